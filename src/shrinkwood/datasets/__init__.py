@@ -1,0 +1,6 @@
+"""Bundled and simulated data sets. Their licence notices are in data/LICENSES.md."""
+
+from shrinkwood.datasets.bundled import NAMES, catalogue, load
+from shrinkwood.datasets.simulated import collinear
+
+__all__ = ["NAMES", "catalogue", "collinear", "load"]

@@ -1,0 +1,1 @@
+"""Files to typed pandas frames, and result tables to files."""
