@@ -1,0 +1,1 @@
+"""What every estimator shares: the base class, folds, seeds, threads, losses and summaries."""

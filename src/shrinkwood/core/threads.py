@@ -1,0 +1,157 @@
+"""The one way to run work in parallel: local threads, or a cluster where joblib names one."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+from shrinkwood.errors import ShrinkwoodError
+
+T = TypeVar("T")
+
+# Set inside a task. Nested maps then run in place, and give up once the event is set.
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+
+
+@cache
+def _cores() -> int:
+    return int(joblib.cpu_count())
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    # Kept between calls: joblib's threads take 10 ms to start and poll, more than a small fit.
+    return ThreadPoolExecutor(max(32, 2 * _cores()), thread_name_prefix="shrinkwood")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that a map started here would use: -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ShrinkwoodError(f"n_jobs={n_jobs!r} must be a number of threads, or -1 for all.")
+    if _stop.get() is not None:
+        return 1
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def raise_if_stopped() -> None:
+    """End a long task early once Ctrl-C or another task's error has ended its map."""
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
+        raise CancelledError
+
+
+class _SingleBlas:
+    """Holds BLAS to one thread while any caller is inside; the limit is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._libraries: list[Any] | None = None
+        self._before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._libraries is None:
+                import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS)
+
+                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+            if self._callers == 0:
+                self._before = [library.get_num_threads() for library in self._libraries]
+                for library in self._libraries:
+                    library.set_num_threads(1)
+            self._callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                for library, threads in zip(self._libraries or [], self._before, strict=True):
+                    library.set_num_threads(threads)
+
+
+single_blas = _SingleBlas()
+
+
+@contextmanager
+def _inside_task(stop: threading.Event) -> Iterator[None]:
+    token = _stop.set(stop)
+    try:
+        with single_blas:
+            yield
+    finally:
+        _stop.reset(token)
+
+
+def thread_map(
+    task: Callable[..., T], items: Iterable[Any], *shared: Any, n_jobs: int | None
+) -> list[T]:
+    """`[task(*shared, item) for item in items]`, on this machine's threads.
+
+    BLAS is held to one thread however many run, so that results have the same bits. The caller
+    works too, and sees Ctrl-C as soon as the tasks under way return or call `raise_if_stopped`.
+    """
+    items = list(items)
+    threads = min(thread_count(n_jobs), len(items))
+    if _stop.get() is not None or len(items) == 1:
+        with single_blas:
+            return [_unless_stopped(task, shared, item) for item in items]
+
+    results: list[Any] = [None] * len(items)
+    errors: dict[int, BaseException] = {}
+    waiting = iter(range(len(items)))
+    stop = threading.Event()
+
+    def work() -> None:
+        with _inside_task(stop):
+            for index in waiting:
+                try:
+                    results[index] = _unless_stopped(task, shared, items[index])
+                except CancelledError:
+                    return
+                except BaseException as error:
+                    errors[index] = error
+                    stop.set()
+
+    others = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
+    try:
+        work()
+        wait([other for other in others if not other.cancel()])
+    finally:
+        stop.set()
+    if errors:
+        raise errors[min(errors)]
+    return results
+
+
+def _unless_stopped(task: Callable[..., T], shared: tuple[Any, ...], item: Any) -> T:
+    raise_if_stopped()
+    return task(*shared, item)
+
+
+def parallel_map(
+    task: Callable[..., T], items: Iterable[Any], *shared: Any, n_jobs: int | None
+) -> list[T]:
+    """`thread_map`, or the same on a cluster under `joblib.parallel_config(backend="dask")`.
+
+    `task` is a module-level function that changes none of its arguments.
+    """
+    return thread_map(task, items, *shared, n_jobs=n_jobs)
+
+
+def row_blocks(n_rows: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` rows. Keep `size` independent of the thread count."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]

@@ -1,0 +1,25 @@
+"""From the losses of each fold to a choice of setting."""
+
+import numpy as np
+
+from shrinkwood.errors import check_choice
+
+RULES = ("min", "1se")
+
+
+def cv_curve(losses: np.ndarray, fold_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard error over folds, weighted by fold size as in glmnet.
+
+    `losses` holds mean held-out losses, folds by settings. One fold has no error: it gets 0.
+    """
+    share = fold_weights / np.sum(fold_weights)
+    mean = share @ losses
+    variance = share @ (losses - mean) ** 2
+    return mean, np.sqrt(variance / max(len(share) - 1, 1))
+
+
+def choose(mean: np.ndarray, error: np.ndarray, rule: str) -> int:
+    """The position that `rule` picks among settings ordered from simplest to most flexible."""
+    check_choice("rule", rule, RULES)
+    best = int(np.nanargmin(mean))
+    return best if rule == "min" else int(np.argmax(mean <= mean[best] + error[best]))

@@ -1,0 +1,77 @@
+"""The language of reports, findings and figures: messages and number formats."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import resources
+
+LANGUAGES = ("en", "fr")
+_current: ContextVar[str] = ContextVar("language", default="en")
+
+
+@contextmanager
+def speaking(language: str) -> Iterator[None]:
+    """Word messages and numbers in `language` inside the block."""
+    token = _current.set(language)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def current() -> str:
+    return _current.get()
+
+
+@cache
+def _catalogue(language: str) -> dict[str, str]:
+    from babel.messages.pofile import read_po
+
+    with resources.files(__package__).joinpath(f"locale/{language}.po").open("rb") as file:
+        return {str(entry.id): str(entry.string) for entry in read_po(file) if entry.id}
+
+
+def _(message: str, /, **values: object) -> str:
+    """Translate a literal `message`, then fill its {fields}. Values are never translated."""
+    if current() != "en":
+        message = _catalogue(current()).get(message) or message
+    return message.format(**values) if values else message
+
+
+def deferred(message: str) -> str:
+    """Mark a module-level message for the catalogue; `_` translates it where it is shown."""
+    return message
+
+
+@cache
+def _symbols(language: str) -> dict[int, str]:
+    if language == "en":
+        return {}
+    from babel.numbers import get_decimal_symbol, get_group_symbol
+
+    return {ord("."): get_decimal_symbol(language), ord(","): get_group_symbol(language)}
+
+
+def localised(digits: str) -> str:
+    """Respell a number that Python formatted, such as "1,250.5"."""
+    return digits.translate(_symbols(current()))
+
+
+def number(value: float, digits: int = 3) -> str:
+    """`value` to `digits` significant digits, with every digit before the point; NaN is empty."""
+    if math.isnan(value):
+        return ""
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
+    if value != 0 and not 1e-4 <= abs(value) < 1e12:
+        return localised(f"{value:.{digits - 1}e}")
+    if value == int(value):
+        return localised(f"{int(value):,}")
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    return localised(f"{value:,.{decimals}f}")
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    return _("{number}%", number=localised(f"{100 * share:,.{decimals}f}"))

@@ -1,0 +1,1 @@
+"""Tools that judge any estimator: comparison, resampling, importance and findings."""

@@ -1,0 +1,20 @@
+"""Inputs that several test modules share."""
+
+from pathlib import Path
+
+import pandas as pd
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+
+
+def small_table():
+    """Eight rows whose fits are known: y ~ x has slope 1.654762."""
+    return pd.DataFrame(
+        {
+            "x": [1, 2, 3, 4, 5, 6, 7, 8],
+            "z": [2, 7, 1, 8, 2, 8, 1, 8],
+            "g": list("aabbccab"),
+            "y": [3, 5, 4, 8, 9, 12, 11, 15],
+        }
+    )
