@@ -1,0 +1,243 @@
+"""Code each column once, so that no tree ever sorts numbers."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.core.kernels import kernel
+from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.trees.ensemble import as_features
+
+MISSING = 255
+"""The code of a missing value; bins take the codes below it."""
+
+_CELLS_PER_TASK = 2**16
+_TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
+_JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
+_JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
+
+
+class Coded(NamedTuple):
+    """Predictors as one byte per value.
+
+    Bin b of numeric column j holds the values from `low[j, b]` to `high[j, b]`. A factor's code is
+    its level; one with more than 255 levels keeps the 254 commonest apart and pools the others.
+    A numeric column that must stay exact and has more than 255 values has no bins: it has a row
+    in `order`.
+    """
+
+    features: np.ndarray  # float64, rows by columns, read-only
+    codes: np.ndarray  # uint8, rows by columns
+    n_levels: np.ndarray  # int64, per column: 0 for a number
+    n_bins: np.ndarray  # int64, per column, without the missing code
+    has_missing: np.ndarray  # bool, per column
+    low: np.ndarray  # float64, columns by bins
+    high: np.ndarray  # float64, columns by bins
+    sorted_as: np.ndarray  # int64, per column: its row of `order`, or -1
+    order: np.ndarray  # uint32: the rows by increasing value, missing ones last
+
+    def thresholds(self, column: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
+        """Thresholds halfway between two bins; infinite where `above` is past the last bin."""
+        last = self.n_bins[column] - 1
+        low = self.high[column, np.minimum(below, last)]
+        high = self.low[column, np.minimum(above, last)]
+        return np.where(above > last, np.inf, midpoint.py_func(low, high))
+
+    def level_codes(self, column: int) -> np.ndarray:
+        """The code of each level of a factor."""
+        return _level_codes(self.features[:, column], int(self.n_levels[column]))
+
+
+@kernel(inline="always")
+def midpoint(low: float, high: float) -> float:
+    """Halfway, without overflow; `low` itself where no number lies between the two."""
+    middle = low / 2 + high / 2
+    return middle * (middle < high) + low * (middle >= high)
+
+
+def code_columns(
+    features: np.ndarray,
+    n_levels: np.ndarray,
+    *,
+    max_bins: int | None = MISSING,
+    response: np.ndarray | None = None,
+    counts: np.ndarray | None = None,
+    n_jobs: int | None = 1,
+) -> Coded:
+    """Code `features`, whose factors hold level numbers and whose gaps are NaN.
+
+    A column with at most `max_bins` values loses nothing. Others get bins of equal count that
+    narrow in the tails, with an edge wherever the mean of `response` (numbers or class codes)
+    clearly jumps. `max_bins=None` keeps every value. `counts` says how often each row is repeated.
+    """
+    features, n_levels = as_features(features), np.array(n_levels, np.int64)
+    n, p = features.shape
+    most = MISSING if max_bins is None else min(max_bins, MISSING)
+    codes, has_missing = np.empty((p, n), np.uint8), np.zeros(p, np.bool_)
+    n_bins = np.minimum(n_levels, MISSING)
+    low, high = np.zeros((2, p, min(n, most)))
+    row_data = np.empty((n, 2))
+    row_data[:, 0] = 1.0 if counts is None else counts
+    row_data[:, 1] = 0.0 if response is None else response - np.mean(response)
+
+    def code(columns: slice) -> np.ndarray:
+        values = features[:, columns].T.copy()
+        gaps = np.isnan(values)
+        has_missing[columns] = gaps.any(axis=1)
+        numeric = np.flatnonzero(n_levels[columns] == 0)
+        # NumPy's vectorised sort gives way to a slow one at the first NaN.
+        order = np.argsort(np.where(gaps, np.inf, values) if gaps.any() else values, axis=1)
+        scratch = np.empty((5, n + 1)), np.empty((2 * MISSING, 2), np.int64)
+        outputs = codes[columns], n_bins[columns], low[columns], high[columns]
+        _bin_columns(values, order, numeric, row_data, most, max_bins is None, *scratch, *outputs)
+        for j in np.flatnonzero(n_levels[columns]):
+            table = np.append(_level_codes(values[j], n_levels[columns][j]), np.uint8(MISSING))
+            codes[columns][j] = table[np.where(gaps[j], -1, values[j]).astype(np.intp)]
+        return order[n_bins[columns] < 0].astype(np.uint32)
+
+    orders = thread_map(code, row_blocks(p, max(1, _CELLS_PER_TASK // n)), n_jobs=n_jobs)
+    exact = n_bins < 0
+    return Coded(
+        features=features,
+        codes=codes.T.copy(),
+        n_levels=n_levels,
+        n_bins=np.maximum(n_bins, 0),
+        has_missing=has_missing,
+        low=low,
+        high=high,
+        sorted_as=np.where(exact, np.cumsum(exact) - 1, -1),
+        order=np.concatenate(orders) if orders else np.empty((0, n), np.uint32),
+    )
+
+
+def _level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
+    if n_levels <= MISSING:
+        return np.arange(n_levels, dtype=np.uint8)
+    frequency = np.bincount(values[~np.isnan(values)].astype(np.intp), minlength=n_levels)
+    table = np.full(n_levels, MISSING - 1, np.uint8)
+    table[np.argsort(-frequency, kind="stable")[: MISSING - 1]] = np.arange(MISSING - 1)
+    return table
+
+
+@kernel(_nrt=False)
+def _bin_columns(
+    values: np.ndarray,
+    order: np.ndarray,
+    numeric: np.ndarray,
+    row_data: np.ndarray,
+    most: int,
+    exact: bool,
+    scratch: np.ndarray,
+    segments: np.ndarray,
+    codes: np.ndarray,
+    n_bins: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`."""
+    distinct, opens_bin = scratch[0], scratch[1]
+    counts, sums, squares = scratch[2], scratch[3], scratch[4]  # of the rows below each value
+    for j in numeric:
+        m = 0
+        count = total = square = 0.0
+        previous = np.nan
+        for i in range(values.shape[1]):
+            row = np.uint64(order[j, i])
+            x = values[j, row]
+            if x != previous and not np.isnan(x):
+                distinct[m], counts[m], sums[m], squares[m] = x, count, total, square
+                opens_bin[m], previous = 1.0, x
+                m += 1
+            if not np.isnan(x):
+                repeats, y = row_data[row, 0], row_data[row, 1]
+                count, total, square = (
+                    count + repeats,
+                    total + repeats * y,
+                    square + repeats * y * y,
+                )
+        counts[m], sums[m], squares[m] = count, total, square
+        if m > most and exact:
+            n_bins[j] = -1
+            m = 0
+        elif m > most:
+            n_jumps = _find_jumps(counts, sums, squares, m, most // _JUMP_SHARE, segments)
+            _spread_bins(counts, m, most - n_jumps, opens_bin)
+            for k in range(2 * n_jumps + 1):
+                opens_bin[segments[k, 0]] = 1.0
+        code = -1
+        for k in range(m):
+            if opens_bin[k]:
+                code += 1
+                low[j, code], n_bins[j] = distinct[k], code + 1
+            high[j, code] = distinct[k]
+        code = 0
+        for i in range(values.shape[1]):
+            row = np.uint64(order[j, i])
+            if m == 0 or np.isnan(values[j, row]):
+                codes[j, row] = MISSING
+            else:
+                code += values[j, row] > high[j, code]
+                codes[j, row] = code
+
+
+@kernel(inline="always")
+def _find_jumps(
+    counts: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+    m: int,
+    most: int,
+    segments: np.ndarray,
+) -> int:
+    """Binary segmentation of the response along one column (Scott and Knott 1974).
+
+    Each jump appends its two sides to `segments`, after the whole range. Returns their number.
+    """
+    segments[0, 0], segments[0, 1] = 0, m
+    n_jumps = done = 0
+    while done <= 2 * n_jumps and n_jumps < most:
+        start, stop = segments[done, 0], segments[done, 1]
+        done += 1
+        count = counts[stop] - counts[start]
+        mean = (sums[stop] - sums[start]) / count
+        best, at = 0.0, start
+        for k in range(start + 1, stop):
+            left = counts[np.uint64(k)] - counts[start]
+            excess = sums[np.uint64(k)] - sums[start] - left * mean
+            if excess * excess > best * left * (count - left):
+                best, at = excess * excess / (left * (count - left)), k
+        gain = best * count
+        residual = squares[stop] - squares[start] - count * mean * mean - gain
+        if gain * count > _JUMP_EVIDENCE * residual and gain > 1e-9 * squares[m]:
+            n_jumps += 1
+            segments[2 * n_jumps - 1, 0], segments[2 * n_jumps - 1, 1] = start, at
+            segments[2 * n_jumps, 0], segments[2 * n_jumps, 1] = at, stop
+    return n_jumps
+
+
+@kernel(inline="always")
+def _spread_bins(counts: np.ndarray, m: int, n_bins: int, opens_bin: np.ndarray) -> None:
+    """Mark the values that open at most `n_bins` bins of about equal mass.
+
+    Mass is a share of the rows, raised in the tails, and no value weighs more than a bin.
+    """
+    mass, n = opens_bin, counts[m]
+    tail = _TAIL_SHARE / (2 * np.log(1 + n / 4))
+    total = 0.0
+    for k in range(m):
+        middle = (counts[k] + counts[k + 1]) / 2
+        density = (1 - _TAIL_SHARE) / n + tail / (2 + min(middle, n - middle))
+        mass[k] = (counts[k + 1] - counts[k]) * density
+        total += mass[k]
+    width = np.inf
+    while total < 0.97 * n_bins * width:
+        width, total = total / n_bins, 0.0
+        for k in range(m):
+            total += min(mass[k], width)
+    below, edge = 0.0, 0.0
+    for k in range(m):
+        own = min(mass[k], width)
+        opens_bin[k] = below + own / 2 >= edge and edge < (n_bins - 0.5) * width
+        if opens_bin[k]:
+            edge = (np.floor((below + own / 2) / width) + 1) * width
+        below += own

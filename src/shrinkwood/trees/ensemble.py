@@ -1,0 +1,299 @@
+"""The one tree format, and prediction from it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.core.kernels import kernel
+from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.errors import ShrinkwoodError
+
+# Rows that share one pass over the trees, and (row, tree) pairs that go down together.
+_ROWS_PER_TASK = 4096
+_PAIRS = 512
+
+
+class Trees(NamedTuple):
+    """Any number of binary trees, as flat arrays.
+
+    A node is a split, written as its position, or a leaf, written `~row` for a row of `value`.
+    Leaves may share a row. A tree's splits are contiguous, and each comes before its children.
+
+    A number goes right when it exceeds the threshold. A split with a NaN threshold is on a factor:
+    the levels that it lists go left and all others right, so growers put the smaller child on
+    the left, and a level that a node never saw follows the larger.
+    """
+
+    n_columns: int
+    root: np.ndarray  # int32, a node per tree
+    first_split: np.ndarray  # int64, per tree, and one more for the end
+    column: np.ndarray  # int32, per split
+    threshold: np.ndarray  # float64, per split
+    missing_right: np.ndarray  # bool, per split
+    children: np.ndarray  # int32, splits by (left, right)
+    gain: np.ndarray  # float64, per split: the fall in training loss
+    first_level: np.ndarray  # int64, per split, and one more: where its `levels` start
+    levels: np.ndarray  # int32, increasing within a split
+    value: np.ndarray  # float64, leaves by outputs
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.root)
+
+    def total(self, features: np.ndarray, *, cycle: int = 1, n_jobs: int | None = 1) -> np.ndarray:
+        """The sum of each row's leaf values: rows by `cycle` by outputs.
+
+        Tree t adds to position t % cycle. Each sum runs in the order of the trees.
+        """
+        return self.total_out_of_bag(features, None, cycle=cycle, n_jobs=n_jobs)[0]
+
+    def total_out_of_bag(
+        self,
+        features: np.ndarray,
+        in_bag: np.ndarray | None,
+        *,
+        cycle: int = 1,
+        n_jobs: int | None = 1,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`total` over the trees that left each row out, and their number: rows by `cycle`.
+
+        `in_bag` holds one bit per tree and row, as `pack_bags` writes it.
+        """
+        features = as_features(features)
+        if features.shape[1] != self.n_columns:
+            raise ShrinkwoodError(
+                f"These trees need {self.n_columns} columns, not {features.shape[1]}."
+            )
+        n = len(features)
+        totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
+        in_bag = np.empty((0, 0), np.uint8) if in_bag is None else in_bag
+
+        def add(rows: slice) -> None:
+            scratch = np.empty((3, _PAIRS), np.int32)
+            _add_values(self, features, rows.start, rows.stop, in_bag, totals, voters, scratch)
+
+        # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
+        size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
+        if n <= size:
+            add(slice(0, n))
+        else:
+            thread_map(add, row_blocks(n, size), n_jobs=n_jobs)
+        return totals, voters
+
+    def leaves(self, features: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+        """The row of `value` that each row reaches in each tree: rows by trees."""
+        numbered = self._replace(value=np.arange(len(self.value), dtype=np.float64)[:, None])
+        return numbered.total(features, cycle=self.n_trees, n_jobs=n_jobs)[:, :, 0].astype(np.intp)
+
+    def part(self, start: int, stop: int) -> "Trees":
+        """Trees `start` to `stop`, as a view that shares all its nodes with the whole."""
+        return self._replace(
+            root=self.root[start:stop], first_split=self.first_split[start : stop + 1]
+        )
+
+    def left_levels(self, split: int) -> np.ndarray:
+        return self.levels[self.first_level[split] : self.first_level[split + 1]]
+
+    def importance(self, kind: str) -> np.ndarray:
+        """Trees by columns: the fall in training loss ("loss"), or the number of "splits"."""
+        splits = slice(self.first_split[0], self.first_split[-1])
+        tree = np.repeat(np.arange(self.n_trees), np.diff(self.first_split))
+        sums = np.bincount(
+            tree * self.n_columns + self.column[splits],
+            self.gain[splits] if kind == "loss" else None,
+            self.n_trees * self.n_columns,
+        )
+        return sums.reshape(self.n_trees, self.n_columns).astype(np.float64)
+
+    def check(self) -> None:
+        """Refuse arrays that would lead a kernel out of bounds or round a cycle."""
+        n = np.size(self.column)
+        layout = [
+            (self.root, np.int32, (np.size(self.root),)),
+            (self.first_split, np.int64, (np.size(self.root) + 1,)),
+            (self.column, np.int32, (n,)),
+            (self.threshold, np.float64, (n,)),
+            (self.missing_right, np.bool_, (n,)),
+            (self.children, np.int32, (n, 2)),
+            (self.gain, np.float64, (n,)),
+            (self.first_level, np.int64, (n + 1,)),
+            (self.levels, np.int32, (np.size(self.levels),)),
+            (self.value, np.float64, (*np.shape(self.value), -1, -1)[:2]),
+        ]
+        sound = (
+            isinstance(self.n_columns, int)
+            and all(
+                isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
+                for array, dtype, shape in layout
+            )
+            and _within(self.column, 0, self.n_columns)
+            and _within(self.root, -len(self.value), n)
+            and _within(self.children, -len(self.value), n)
+            and ((self.children < 0) | (self.children > np.arange(n)[:, None])).all()
+            and _are_offsets(self.first_split, n)
+            and _are_offsets(self.first_level, len(self.levels))
+        )
+        if not sound:
+            raise ShrinkwoodError("The model's trees are damaged. Fit and save it again.")
+
+
+def _within(values: np.ndarray, low: int, stop: int) -> bool:
+    return bool(((values >= low) & (values < stop)).all())
+
+
+def _are_offsets(values: np.ndarray, end: int) -> bool:
+    return _within(values, 0, end + 1) and bool((np.diff(values) >= 0).all())
+
+
+def join(parts: Sequence[Trees], n_jobs: int | None = 1) -> Trees:
+    """All the trees of `parts`, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    sizes = [(p.n_trees, len(p.column), len(p.levels), len(p.value)) for p in parts]
+    starts = np.vstack([np.zeros(4, np.int64), np.cumsum(sizes, axis=0)])
+    whole = empty_trees(parts[0].n_columns, *starts[-1], parts[0].value.shape[1])
+
+    def copy(index: int) -> None:
+        part = parts[index]
+        trees, splits, levels, leaves = map(slice, *starts[index : index + 2].tolist())
+        for nodes, moved in (part.root, whole.root[trees]), (part.children, whole.children[splits]):
+            # Arithmetic on the sign bit: np.where would mispredict every other node.
+            moved[:] = nodes + splits.start + (nodes >> 31) * (splits.start + leaves.start)
+        whole.first_split[1:][trees] = part.first_split[1:] + splits.start
+        whole.first_level[1:][splits] = part.first_level[1:] + levels.start
+        for name in ("column", "threshold", "missing_right", "gain"):
+            getattr(whole, name)[splits] = getattr(part, name)
+        whole.levels[levels], whole.value[leaves] = part.levels, part.value
+
+    thread_map(copy, range(len(parts)), n_jobs=n_jobs)
+    return whole
+
+
+def empty_trees(
+    n_columns: int, n_trees: int, n_splits: int, n_levels: int, n_leaves: int, n_outputs: int
+) -> Trees:
+    """Room for a grower to fill. Only the leading zeros of the two offsets are written."""
+    trees = Trees(
+        n_columns=n_columns,
+        root=np.empty(n_trees, np.int32),
+        first_split=np.empty(n_trees + 1, np.int64),
+        column=np.empty(n_splits, np.int32),
+        threshold=np.empty(n_splits),
+        missing_right=np.empty(n_splits, np.bool_),
+        children=np.empty((n_splits, 2), np.int32),
+        gain=np.empty(n_splits),
+        first_level=np.empty(n_splits + 1, np.int64),
+        levels=np.empty(n_levels, np.int32),
+        value=np.empty((n_leaves, n_outputs)),
+    )
+    trees.first_split[0] = trees.first_level[0] = 0
+    return trees
+
+
+def trimmed(trees: Trees, n_trees: int, n_leaves: int) -> Trees:
+    """The first `n_trees` trees, which use `n_leaves` rows of `value`, without the room to spare."""
+    n_splits = trees.first_split[n_trees]
+    per_split = ("column", "threshold", "missing_right", "children", "gain")
+    return trees._replace(
+        root=trees.root[:n_trees].copy(),
+        first_split=trees.first_split[: n_trees + 1].copy(),
+        first_level=trees.first_level[: n_splits + 1].copy(),
+        levels=trees.levels[: trees.first_level[n_splits]].copy(),
+        value=trees.value[:n_leaves].copy(),
+        **{name: getattr(trees, name)[:n_splits].copy() for name in per_split},
+    )
+
+
+def pack_bags(drawn: np.ndarray) -> np.ndarray:
+    """One bit for each entry of `drawn`, trees by rows, that is not zero."""
+    return np.packbits(drawn, axis=1, bitorder="little")
+
+
+def as_features(features: np.ndarray) -> np.ndarray:
+    """A read-only view in C order, so that kernels compile for one type of array."""
+    view = np.ascontiguousarray(features, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel(_nrt=False)
+def _add_values(
+    trees: Trees,
+    features: np.ndarray,
+    start: int,
+    stop: int,
+    in_bag: np.ndarray,
+    totals: np.ndarray,
+    voters: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add leaf values to `totals`, and trees to `voters`, for rows `start` to `stop`.
+
+    Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
+    No branch depends on the data, so the processor overlaps the waits for memory.
+    """
+    nodes, started, active = scratch[0], scratch[1], scratch[2]
+    row_bits = 0
+    while (1 << row_bits) < min(stop - start, _PAIRS):
+        row_bits += 1
+    row_mask, trees_at_once = (1 << row_bits) - 1, _PAIRS >> row_bits
+    cycle, n_outputs = totals.shape[1:]
+    for first_tree in range(0, len(trees.root), trees_at_once):
+        n_trees = min(trees_at_once, len(trees.root) - first_tree)
+        for first_row in range(start, stop, _PAIRS):
+            n_rows = min(_PAIRS, stop - first_row)
+            n_started = n_active = np.uint64(0)
+            for t in range(n_trees):
+                root = trees.root[first_tree + t]
+                for i in range(n_rows):
+                    pair, row = np.uint64((t << row_bits) + i), np.uint64(first_row + i)
+                    wanted = True
+                    if len(in_bag):
+                        byte = in_bag[np.uint64(first_tree + t), row >> np.uint64(3)]
+                        wanted = (byte >> (row & np.uint64(7))) & np.uint64(1) == 0
+                    nodes[pair], started[n_started], active[n_active] = root, pair, pair
+                    n_started += np.uint64(wanted)
+                    n_active += np.uint64(wanted & (root >= 0))
+
+            block = features[first_row : first_row + n_rows]
+            while n_active:
+                n_kept = np.uint64(0)
+                for j in range(n_active):
+                    pair = np.uint64(np.uint32(active[j]))
+                    split = np.uint32(nodes[pair])
+                    x = block[pair & np.uint64(row_mask), np.uint32(trees.column[split])]
+                    right = x > trees.threshold[split]
+                    if np.isnan(x) | np.isnan(trees.threshold[split]):
+                        right = _goes_right(trees, split, x)
+                    node = trees.children[split, np.uint64(right)]
+                    nodes[pair], active[n_kept] = node, pair
+                    n_kept += np.uint64(node >= 0)
+                n_active = n_kept
+
+            position, last = np.uint64(first_tree % cycle), 0
+            for j in range(n_started):
+                pair = np.uint64(np.uint32(started[j]))
+                if started[j] >> row_bits != last:
+                    last = started[j] >> row_bits
+                    position = np.uint64((first_tree + last) % cycle)
+                row = np.uint64(first_row) + (pair & np.uint64(row_mask))
+                leaf = np.uint32(~nodes[pair])
+                voters[row, position] += 1
+                totals[row, position, 0] += trees.value[leaf, 0]
+                for k in range(1, n_outputs):
+                    totals[row, position, k] += trees.value[leaf, k]
+
+
+@kernel(inline="always")
+def _goes_right(trees: Trees, split: int, x: float) -> bool:
+    """The side of a missing value, or of a factor's level."""
+    if np.isnan(x):
+        return trees.missing_right[split]
+    at = trees.first_level[split]
+    span = trees.first_level[split + 1] - at
+    while span > 1:
+        half = span >> 1
+        at += half * (trees.levels[np.uint64(at + half)] <= x)
+        span -= half
+    return span == 0 or trees.levels[np.uint64(at)] != x
