@@ -1,0 +1,315 @@
+"""The base of every estimator: `fit(data)` with a formula, `fit(X, y)` without.
+
+A subclass declares its settings in `__init__` and writes `_fit` and `_predict` on a `Sample`.
+Resampling calls `_fit_sample` and `_predict_sample`, which skip the reading of tables.
+"""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+
+from shrinkwood.core.families import BINARY, TASKS
+from shrinkwood.core.seeds import as_seed
+from shrinkwood.design.design import Design
+from shrinkwood.design.domain import Domain, learn_domain
+from shrinkwood.design.fingerprint import fingerprint
+from shrinkwood.design.intake import Roles, new_sample, training_sample
+from shrinkwood.design.response import Task
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+
+
+class UnfittedError(ShrinkwoodError, NotFittedError):
+    """A result was asked of a model before `fit`."""
+
+
+class Model(BaseEstimator):
+    """Settings named `formula`, `missing`, `weights`, `groups`, `cluster`, `treatment` and
+    `random_state` are understood here, for the subclasses that have them."""
+
+    formula: str | None
+    design_: Design
+    domain_: Domain
+    classes_: np.ndarray
+
+    _routes_missing: ClassVar[bool] = False
+    _takes_offset: ClassVar[bool] = False
+    _expected_failed_checks: ClassVar[dict[str, str]] = {}
+    """scikit-learn's checks that do not apply, each with its reason."""
+
+    @property
+    def _task(self) -> Task:
+        return "unsupervised"
+
+    @property
+    def _two_classes_only(self) -> bool:
+        return False
+
+    def _fit(self, sample: Sample) -> None:
+        """Check the settings and set the fitted attributes. Every class has a row."""
+        raise NotImplementedError
+
+    def _check_state(self) -> None:
+        """Raise if the attributes of a loaded model disagree with each other."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table (with a formula) or to `X` and `y`.
+
+        `sample_weight` counts repeated rows: a weight of 2 is that row twice.
+        """
+        return self._fit_table(self._training_sample(X, y, sample_weight))
+
+    def _roles(self) -> Roles:
+        return {r: getattr(self, r, None) for r in ("weights", "groups", "cluster", "treatment")}
+
+    def _training_sample(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        missing = getattr(self, "missing", "drop")
+        check_choice("missing", missing, ("drop", "impute"))
+        return training_sample(
+            self.formula,
+            X,
+            y,
+            task=self._task,
+            missing="keep" if self._routes_missing else missing,
+            roles=self._roles() | {role: v for role, v in roles.items() if v is not None},
+            sample_weight=sample_weight,
+        )
+
+    def _fit_table(self, sample: Sample) -> Self:
+        """`_fit_sample`, and what only a model in a user's hands needs."""
+        if sample.design.formula.response is not None:
+            refuse_constant_response(sample)
+        self._fit_sample(sample)
+        self.domain_ = learn_domain(sample.columns.numbers)
+        self.fingerprint_ = fingerprint(sample)
+        sources = sample.design.schema.sources()
+        self.n_features_in_ = len(sources)
+        if sample.design.by_name:
+            self.feature_names_in_ = np.array(sources, dtype=object)
+        return self
+
+    def _fit_sample(self, sample: Sample) -> Self:
+        self._forget()
+        name = type(self).__name__
+        if sample.design.has_offset and not self._takes_offset:
+            raise ShrinkwoodError(
+                f"{name} cannot use an offset. Leave offset() out of the formula."
+            )
+        if sample.classes is not None:
+            sample = sample.with_classes_present()
+            if self._two_classes_only and sample.n_classes > 2:
+                raise ShrinkwoodError(
+                    f"Only binary classification is supported by this family, but"
+                    f" {sample.design.response_name} has {sample.n_classes} classes"
+                    f" ({listed(np.asarray(sample.classes))}). Use family='multinomial'."
+                )
+            self.classes_ = np.asarray(sample.classes)
+        self.design_ = sample.design
+        self.n_rows_, self.n_dropped_ = sample.n, sample.n_dropped
+        try:
+            self._fit(sample)
+        except BaseException:
+            self._forget()  # half of a fit must not pass for a whole one
+            raise
+        return self
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
+    def _seed(self) -> int:
+        return as_seed(getattr(self, "random_state", 0))
+
+    def _check_fitted(self) -> None:
+        if "design_" not in vars(self):
+            raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _new_sample(self, X: Any, **roles: Any) -> Sample:
+        """The rows of `X` that can be predicted; `spread` puts results back among all rows."""
+        self._check_fitted()
+        sample = new_sample(self.design_, X, model_name=type(self).__name__, roles=roles)
+        if sample.n_dropped:
+            warnings.warn(
+                f"{sample.n_dropped:,} of {sample.n_table:,} rows get a missing result, for lack"
+                f" of {listed(sample.dropped)}.",
+                stacklevel=3,
+            )
+        return sample
+
+    def _scored_sample(self, X: Any, y: Any = None, sample_weight: Any = None) -> Sample:
+        """The usable rows of `X` with their response, and the weights or groups that it has."""
+        self._check_fitted()
+        known = getattr(X, "column_names", getattr(X, "columns", ()))
+        roles = {r: v for r, v in self._roles().items() if isinstance(v, str) and v in known}
+        return new_sample(
+            self.design_,
+            X,
+            y,
+            model_name=type(self).__name__,
+            task=self._task,
+            classes=getattr(self, "classes_", None),
+            roles=roles,
+            sample_weight=sample_weight,
+        )
+
+    def _knows(self, sample: Sample) -> str | None:
+        """ "same" for the training rows, "reordered" for them in another order, else None."""
+        theirs, ours = fingerprint(sample), tuple(self.fingerprint_)
+        if theirs[:2] != ours[:2]:
+            return None
+        return "same" if theirs == ours else "reordered"
+
+    def outside_domain(self, X: Any) -> np.ndarray:
+        """For each row, whether it lies where the model has seen no data.
+
+        That is well beyond a numeric column's training range, or off the joint cloud of those
+        columns, even inside every range. About 5% of fresh rows from the training law are flagged
+        on the smallest tables, and far fewer on large ones.
+        """
+        self._check_fitted()
+        return self._outside(new_sample(self.design_, X, model_name=type(self).__name__))
+
+    def _outside(self, sample: Sample) -> np.ndarray:
+        """One flag per row of the user's table."""
+        flags = np.zeros(sample.n_table, bool)
+        flags[sample.rows] = self.domain_.outside(sample.columns.numbers)
+        return flags
+
+    def _interval_table(self, sample: Sample, fit: Any, low: Any, high: Any) -> pd.DataFrame:
+        """What every `predict_interval` returns."""
+        bounds = {"fit": fit, "low": low, "high": high}
+        columns = {name: spread(sample, values) for name, values in bounds.items()}
+        return pd.DataFrame(columns | {"outside_domain": self._outside(sample)}, sample.index)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "design_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._routes_missing or getattr(self, "missing", "") == "impute"
+        return tags
+
+
+class Supervised(Model):
+    """A model with a response. `_task` says whether it is a classifier."""
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        """One number per row, or one probability per row and class. There is at least one row."""
+        raise NotImplementedError
+
+    def _is_classifier(self) -> bool:
+        return self._task == "classification"
+
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
+        """`_predict`, with a column for each class of `sample`, even one that the fit lacked."""
+        if not sample.n:
+            return np.empty((0, len(self.classes_)) if self._is_classifier() else 0)
+        predicted = self._predict(sample.under(self.design_))
+        if sample.classes is None or sample.n_classes == len(self.classes_):
+            return predicted
+        probabilities = np.zeros((sample.n, sample.n_classes))
+        probabilities[:, np.isin(sample.classes, self.classes_)] = predicted
+        return probabilities
+
+    def predict(self, X: Any) -> np.ndarray:
+        """One prediction per row of `X`, on the scale of the formula's left-hand side."""
+        sample = self._new_sample(X)
+        predicted = self._predict_sample(sample)
+        if self._is_classifier():
+            predicted = self.classes_[predicted.argmax(axis=1)]
+        return spread(sample, predicted)
+
+    @available_if(_is_classifier)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """One probability per row of `X` and entry of `classes_`."""
+        sample = self._new_sample(X)
+        return spread(sample, self._predict_sample(sample))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, else R², on the complete rows. A formula needs no `y`."""
+        from sklearn.metrics import r2_score
+
+        if self._is_classifier() and self.formula is None and y is not None:
+            # A fold may hold a class that the fit never saw: it counts as an error.
+            return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
+        sample = self._scored_sample(X, y, sample_weight)
+        predicted = self._predict_sample(sample)
+        if self._is_classifier():
+            return float(np.average(predicted.argmax(axis=1) == sample.y, weights=sample.weights))
+        return float(r2_score(sample.y, predicted, sample_weight=sample.weights))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.positive_only = self._task == "count"
+        if self._is_classifier():
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_class=not self._two_classes_only)
+        else:
+            tags.estimator_type = "regressor"
+            tags.regressor_tags = RegressorTags()
+        return tags
+
+
+class Regressor(Supervised):
+    @property
+    def _task(self) -> Task:
+        return "regression"
+
+
+class Classifier(Supervised):
+    @property
+    def _task(self) -> Task:
+        return "classification"
+
+
+class FamilyModel(Supervised):
+    """A model whose `family` decides what it predicts."""
+
+    family: str
+    _takes_offset = True
+
+    @property
+    def _task(self) -> Task:
+        return (
+            TASKS.get(self.family, "regression") if isinstance(self.family, str) else "regression"
+        )
+
+    @property
+    def _two_classes_only(self) -> bool:
+        return self.family in BINARY
+
+    def _training_sample(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        check_choice("family", self.family, TASKS)
+        return super()._training_sample(X, y, sample_weight, **roles)
+
+
+def spread(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """Results of the rows used, among all rows of the user's table; the others are missing."""
+    if sample.n == sample.n_table:
+        return values
+    shape = (sample.n_table, *values.shape[1:])
+    whole = np.full(shape, np.nan) if values.dtype.kind in "iuf" else np.full(shape, None, object)
+    whole[sample.rows] = values
+    return whole
+
+
+def refuse_constant_response(sample: Sample) -> None:
+    if sample.classes is not None:
+        sample.with_classes_present()
+    elif sample.y.min() == sample.y.max():
+        raise ShrinkwoodError(
+            f"The response {sample.design.response_name!r} is constant ({sample.y[0]:g} in all"
+            f" {sample.n:,} rows used), so there is nothing to predict."
+        )

@@ -1,0 +1,308 @@
+"""The fitted design: everything needed to turn rows into a matrix, as plain data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.columns import Columns, Schema
+from shrinkwood.design.formula import Formula
+from shrinkwood.design.layout import Layout, lay_out
+from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
+from shrinkwood.design.table import Factor
+from shrinkwood.design.transforms import Lookup, State, evaluate, learn_state, learns, width
+from shrinkwood.errors import ShrinkwoodError
+
+if TYPE_CHECKING:
+    from shrinkwood.design.text import Vocabulary
+
+# Past this many columns, a matrix that is mostly zeros is built sparse.
+_SPARSE_FROM = 300
+
+
+class Feature(NamedTuple):
+    """One column of `Design.features`; `levels` is None for numbers."""
+
+    name: str
+    variable: str
+    levels: list[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Terms, levels and frozen transforms.
+
+    `missing` is "drop", "impute", "keep" (trees route missing values) or "refuse". `indicators`
+    lists the variables that had gaps under "impute". `by_name` is false after a fit on an array.
+    """
+
+    formula: Formula
+    schema: Schema
+    missing: str = "drop"
+    indicators: list[str] = field(default_factory=list)
+    one_hot: bool = False
+    by_name: bool = True
+    state: State = field(default_factory=dict)
+    response_state: State = field(default_factory=dict)
+    number_fills: np.ndarray | None = None
+    level_fills: dict[str, int] = field(default_factory=dict)
+    vocabularies: dict[str, "Vocabulary"] = field(default_factory=dict)
+    layout: Layout = field(default_factory=lambda: Layout([], [], np.zeros(1, np.intp), []))
+    is_plain: bool = False
+
+    @property
+    def intercept(self) -> bool:
+        return self.formula.intercept
+
+    @property
+    def has_offset(self) -> bool:
+        return bool(self.formula.offsets)
+
+    @property
+    def response_name(self) -> str:
+        return self.formula.response.name if self.formula.response else "y"
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of `matrix`, which has no intercept."""
+        return self.layout.names
+
+    @property
+    def term_names(self) -> list[str]:
+        return self.layout.term_names
+
+    @property
+    def term_of(self) -> np.ndarray:
+        """For each column of `matrix`, its position in `term_names`."""
+        return np.repeat(np.arange(len(self.term_names)), np.diff(self.layout.starts))
+
+    def term_sources(self) -> list[list[str]]:
+        """For each term, the table's columns that it reads."""
+        terms = [*self.formula.terms, *((name,) for name in self.indicators)]
+        sources = ([c for v in term for c in self.formula.sources_of(v)] for term in terms)
+        return [list(dict.fromkeys(names)) for names in sources]
+
+    @property
+    def learns(self) -> bool:
+        """Whether other training rows would give another matrix, so that folds must relearn."""
+        expressions = self.formula.expressions.values()
+        transforms = any(learns(node) for e in expressions for node in e.walk())
+        return transforms or bool(self.indicators or self.schema.texts)
+
+    def learned(self, columns: Columns, counts: np.ndarray | None = None) -> "Design":
+        """This design with its fills, transforms and vocabularies taken from these rows."""
+        design = self
+        if self.missing == "impute" and not sparse.issparse(columns.numbers):
+            level_fills = {
+                name: int(np.bincount(codes + 1, counts, minlength=2)[1:].argmax())
+                for name, codes in columns.codes.items()
+            }
+            means = _column_means(columns.numbers, counts)
+            design = replace(self, number_fills=means, level_fills=level_fills)
+        expressions = [*self.formula.expressions.values(), *self.formula.offsets]
+        lookup = self.lookup(design._filled(columns)) if expressions else None
+        state = learn_state(expressions, lookup, counts) if lookup else {}
+        vocabularies = {
+            name: documents.learn(dict(self.schema.texts[name].settings), counts, self.one_hot)
+            for name, documents in columns.documents.items()
+        }
+        design = replace(design, state=state, vocabularies=vocabularies)
+        return design.laid_out() if vocabularies or not self.names else design
+
+    def laid_out(self) -> "Design":
+        words = {name: vocabulary.words for name, vocabulary in self.vocabularies.items()}
+        layout = lay_out(self.formula, self.schema.levels, words, self.indicators, self.one_hot)
+        return replace(self, layout=layout, is_plain=layout.names == self.schema.numbers)
+
+    def lookup(self, columns: Columns) -> Lookup:
+        position = _positions(tuple(self.schema.numbers))
+
+        def values(name: str) -> np.ndarray | Factor:
+            if name in columns.codes:
+                return Factor(columns.codes[name], self.schema.levels[name])
+            return np.asarray(columns.numbers[:, position[name]])
+
+        return values
+
+    def _filled(self, columns: Columns) -> Columns:
+        if self.number_fills is None or sparse.issparse(columns.numbers):
+            return columns
+        missing = np.isnan(columns.numbers)
+        numbers = np.where(missing, self.number_fills, columns.numbers) if missing.any() else None
+        codes = {k: np.where(v < 0, self.level_fills[k], v) for k, v in columns.codes.items()}
+        return replace(
+            columns, numbers=columns.numbers if numbers is None else numbers, codes=codes
+        )
+
+    def _values(self, variable: str, lookup: Lookup) -> np.ndarray | Factor:
+        if variable in self.formula.expressions and variable not in self.schema.levels:
+            return evaluate(self.formula.expressions[variable], lookup, self.state)
+        return lookup(variable)
+
+    def offset(self, columns: Columns) -> np.ndarray | None:
+        if not self.has_offset:
+            return None
+        lookup = self.lookup(columns)
+        return np.sum([evaluate(offset, lookup, self.state) for offset in self.formula.offsets], 0)
+
+    def matrix(self, columns: Columns, *, dense: bool = False) -> Any:
+        """The design matrix without its intercept: CSR for sparse input, text or many levels."""
+        if self.is_plain:
+            numbers = self._filled(columns).numbers
+            return self._densified(numbers) if dense else numbers
+        self._check_factors()
+        if self.schema.texts or (not dense and self._is_mostly_zeros()):
+            matrix = sparse.hstack(list(self._sparse_blocks(columns)), format="csr")
+            return self._densified(matrix) if dense else matrix
+        self._check_cells(columns.n, len(self.names))
+        matrix = np.zeros((columns.n, len(self.names)), order="F")
+        starts = self.layout.starts.tolist()
+        for start, stop, (values, cells) in zip(
+            starts, starts[1:], self._blocks(columns), strict=False
+        ):
+            if cells is None:
+                matrix[:, start:stop] = values
+            elif stop > start:
+                np.put_along_axis(matrix[:, start:stop], cells, values, axis=1)
+        return matrix
+
+    def _blocks(self, columns: Columns) -> Iterator[tuple[Any, np.ndarray | None]]:
+        """Each term's nonzero values and, if it has a factor, the column that each falls in."""
+        lookup = lru_cache(maxsize=None)(self.lookup(self._filled(columns)))
+        evaluated: dict[str, np.ndarray | Factor] = {}
+        for term, reduced in zip(self.formula.terms, self.layout.reduced, strict=True):
+            if term[0] in self.vocabularies:
+                yield self.vocabularies[term[0]].matrix(columns.documents[term[0]]), None
+                continue
+            for variable in term:
+                if variable not in evaluated:
+                    evaluated[variable] = self._values(variable, lookup)
+            yield _interaction([(evaluated[v], v in reduced) for v in term])
+        raw = self.lookup(columns)
+        for values in map(raw, self.indicators):
+            missing = values.codes < 0 if isinstance(values, Factor) else np.isnan(values)
+            yield missing[:, None].astype(np.float64), None
+
+    def _sparse_blocks(self, columns: Columns) -> Iterator[Any]:
+        widths = np.diff(self.layout.starts)
+        for size, (values, cells) in zip(widths, self._blocks(columns), strict=True):
+            if cells is None or size == 0:
+                yield sparse.csr_array(values if size else (columns.n, 0), dtype=np.float64)
+                continue
+            starts = np.arange(columns.n + 1) * values.shape[1]
+            block = sparse.csr_array((values.ravel(), cells.ravel(), starts), (columns.n, size))
+            block.eliminate_zeros()
+            yield block
+
+    def _is_mostly_zeros(self) -> bool:
+        if len(self.names) < _SPARSE_FROM:
+            return False
+        widths = np.diff(self.layout.starts)
+        terms = zip(widths, self.formula.terms, strict=False)
+        dummies = sum(size - 1 for size, term in terms if self.schema.levels.keys() & set(term))
+        return bool(dummies > 0.9 * len(self.names))
+
+    def _check_factors(self) -> None:
+        for name, levels in self.schema.levels.items():
+            if len(levels) > MAX_EXPANDED_COLUMNS:
+                raise ShrinkwoodError(
+                    f"{name!r} has {len(levels):,} levels; the limit is {MAX_EXPANDED_COLUMNS:,}."
+                    f" If it is an identifier, leave it out: '... - {name}'."
+                )
+
+    def _check_cells(self, n: int, n_columns: int) -> None:
+        if n * n_columns > MAX_DENSE_CELLS:
+            widest = self.term_names[int(np.diff(self.layout.starts).argmax())]
+            raise ShrinkwoodError(
+                f"The design would have {n:,} rows and {n_columns:,} columns"
+                f" ({8e-9 * n * n_columns:,.0f} GB); the limit is {MAX_DENSE_CELLS:,} cells. Its"
+                f" widest term is {widest!r}. Leave terms out, or use a lasso, which stays sparse."
+            )
+
+    def _densified(self, matrix: Any) -> np.ndarray:
+        if not sparse.issparse(matrix):
+            return np.asarray(matrix)
+        self._check_cells(*matrix.shape)
+        return np.asarray(matrix.toarray())
+
+    def feature_list(self) -> list[Feature]:
+        """The columns of `features`."""
+        found = []
+        for variable in self.formula.variables():
+            expression = self.formula.expressions.get(variable)
+            parts: Any = None
+            if variable in self.vocabularies:
+                parts = self.vocabularies[variable].words
+            elif expression and expression.operation in ("poly", "bs"):
+                parts = range(1, width(expression) + 1)
+            names = [variable] if parts is None else [f"{variable}[{part}]" for part in parts]
+            found += [Feature(name, variable, self.schema.levels.get(variable)) for name in names]
+        return found
+
+    def features(self, columns: Columns) -> Any:
+        """For trees: each variable once, factors as level codes, NaN where missing."""
+        variables = [] if self.is_plain else self.formula.variables()
+        if self.is_plain or variables == self.schema.numbers:
+            return columns.numbers
+        lookup = self.lookup(columns)
+        blocks = [np.empty((0, columns.n))]
+        for variable in variables:
+            if variable not in self.vocabularies:
+                values = self._values(variable, lookup)
+                if isinstance(values, Factor):
+                    values = np.where(values.codes < 0, np.nan, values.codes)
+                blocks.append(np.atleast_2d(values.T))
+        matrix = np.concatenate(blocks).T
+        words = [v.matrix(columns.documents[name]) for name, v in self.vocabularies.items()]
+        return sparse.hstack([sparse.csr_array(matrix), *words], format="csr") if words else matrix
+
+    def check(self) -> None:
+        """Refuse a loaded design whose parts disagree."""
+        fills = self.number_fills
+        if (
+            self.laid_out().names != self.names
+            or self.schema.levels.keys() != self.schema.factors.keys()
+            or (fills is not None and fills.shape != (len(self.schema.numbers),))
+        ):
+            raise ShrinkwoodError("The design's terms and columns do not match.")
+
+
+@lru_cache(maxsize=8)
+def _positions(names: tuple[str, ...]) -> dict[str, int]:
+    return {name: index for index, name in enumerate(names)}
+
+
+def _column_means(numbers: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+    """Means of the values present; 0 for a column that has none."""
+    weights = ~np.isnan(numbers) if counts is None else ~np.isnan(numbers) * counts[:, None]
+    totals = np.nansum(numbers if counts is None else numbers * counts[:, None], axis=0)
+    return totals / np.maximum(weights.sum(axis=0), 1e-300)
+
+
+def _interaction(
+    parts: list[tuple[np.ndarray | Factor, bool]],
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The row-wise product of variables, each marked if it leaves out its first level."""
+    values: Any = None
+    cells: Any = np.zeros((1, 1), np.intp)
+    stride, has_factor = 1, False
+    for part, is_reduced in parts:
+        if isinstance(part, Factor):
+            column = part.codes[:, None].astype(np.intp) - is_reduced
+            block, size = (column >= 0).astype(np.float64), len(part.levels) - is_reduced
+            column, has_factor = np.maximum(column, 0), True
+        else:
+            block = part[:, None] if part.ndim == 1 else part
+            size = block.shape[1]
+            column = np.arange(size)[None, :]
+        if values is None:
+            values, cells = block, column
+        else:
+            count = block.shape[1] * values.shape[1]
+            values = (block[:, :, None] * values[:, None, :]).reshape(-1, count)
+            cells = (stride * column[:, :, None] + cells[:, None, :]).reshape(-1, count)
+        stride *= size
+    return values, cells if has_factor else None

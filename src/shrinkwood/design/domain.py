@@ -1,0 +1,122 @@
+"""The training domain: the cloud on which a model has seen data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.columns import take_rows
+
+_RIDGE = 1e-4
+_RANGE_MARGIN = 0.25
+_MOST_DIRECTIONS = 64
+_SAMPLED_CELLS = 250_000
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A row is outside beyond `low` or `high`, or where its ridge leverage passes `limit`.
+
+    Columns are centred and multiplied by `scale`; past 64 of them, they are then added into 64
+    with fixed random signs (a count sketch), which bounds the cost on wide tables.
+    """
+
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    whitener: np.ndarray
+    limit: float
+
+    def leverage(self, numbers: Any) -> np.ndarray:
+        whitened = _project(numbers, self.centre, self.scale) @ self.whitener
+        return np.einsum("ij,ij->i", whitened, whitened)
+
+    def outside(self, numbers: Any) -> np.ndarray:
+        """A row with missing values is judged on the ranges of the others."""
+        flags = np.empty(numbers.shape[0], bool)
+        step = max(1, _SAMPLED_CELLS // max(1, numbers.shape[1]))
+        for start in range(0, len(flags), step):
+            block = numbers[start : start + step]
+            block = block.toarray() if sparse.issparse(block) else block
+            beyond = ((block < self.low) | (block > self.high)).any(axis=1)
+            flags[start : start + step] = beyond | (self.leverage(block) > self.limit)
+        return flags
+
+    def check(self) -> None:
+        if not self.low.shape == self.high.shape == self.centre.shape == self.scale.shape:
+            raise ValueError("the training domain's arrays differ in length")
+
+
+def sampled_rows(n: int, n_columns: int) -> np.ndarray:
+    """The rows that the domain is learned from: all of a small table."""
+    size = int(np.clip(_SAMPLED_CELLS // max(1, n_columns), 200, 10_000))
+    return np.arange(n) if n <= size else np.sort(np.random.default_rng(0).choice(n, size, False))
+
+
+def _project(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scaled = (numbers - centre) * scale
+    n, p = scaled.shape
+    if p <= _MOST_DIRECTIONS:
+        return scaled
+    whole = p - p % _MOST_DIRECTIONS
+    sketch = scaled[:, :whole].reshape(n, -1, _MOST_DIRECTIONS).sum(axis=1)
+    sketch[:, : p - whole] += scaled[:, whole:]
+    return sketch
+
+
+def learn_domain(numbers: Any) -> Domain:
+    rows = sampled_rows(*numbers.shape)
+    if len(rows) < numbers.shape[0]:
+        numbers = take_rows(numbers, rows)
+    if sparse.issparse(numbers):
+        numbers = numbers[: max(30, 8 * _SAMPLED_CELLS // numbers.shape[1])].toarray()
+    n, p = numbers.shape
+    low, high = _ranges(numbers) if p < n else (np.full(p, -np.inf), np.full(p, np.inf))
+    incomplete = np.isnan(numbers).any(axis=1)
+    complete = numbers[~incomplete] if incomplete.any() else numbers
+    n = len(complete)
+    if n < 3 or p == 0:
+        return Domain(
+            low, high, np.zeros(p), np.zeros(p), np.zeros((min(p, _MOST_DIRECTIONS), 0)), 1.0
+        )
+
+    # With few rows per column, the rows that set the scales sit closer to the centre than fresh
+    # ones ever will. A third of the rows then shape the cloud, and the others set the limit.
+    is_wide = p > _MOST_DIRECTIONS or (3 * p > n >= 9)
+    shaping = complete[::3] if is_wide else complete
+    centre = shaping.mean(axis=0)
+    spread = shaping.std(axis=0)
+    scale = np.divide(1, spread, out=np.zeros(p), where=spread > 1e-13 * np.abs(centre))
+    if p > _MOST_DIRECTIONS:
+        scale *= np.random.default_rng(0).choice([-1.0, 1.0], p)
+    projected = _project(shaping, centre, scale)
+    gram = projected.T @ projected
+    gram.flat[:: len(gram) + 1] += _RIDGE * len(shaping) * max(1, p // _MOST_DIRECTIONS)
+    whitener = np.linalg.inv(np.linalg.cholesky(gram)).T
+    largest = float(Domain(low, high, centre, scale, whitener, 0).leverage(complete).max())
+    if not is_wide:  # the leverage that this row would have had as a new one
+        with_mean = min(largest + 1 / n, 1 - 1e-12)
+        largest = with_mean / (1 - with_mean) - 1 / n
+    return Domain(low, high, centre, scale, whitener, largest * (1 + 1e-9))
+
+
+def _ranges(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's range, widened by a quarter, or by more where the training rows call for it.
+
+    Many or heavy-tailed columns often set records. The margin is then the one that all but 1% of
+    the training rows would have respected, had each been new.
+    """
+    ordered = np.sort(numbers, axis=0)
+    last = np.maximum(len(numbers) - 1 - np.isnan(numbers).sum(axis=0), 0)
+    column = np.arange(numbers.shape[1])
+    low, second = ordered[0], ordered[np.minimum(last, 1), column]
+    high, next_to_last = ordered[last, column], ordered[np.maximum(last - 1, 0), column]
+    with np.errstate(all="ignore"):
+        records = np.append(
+            (second - low) / (high - second), (high - next_to_last) / (next_to_last - low)
+        )
+    records = np.sort(records[np.isfinite(records)])[::-1]
+    margin = records[len(numbers) // 100 :].max(initial=_RANGE_MARGIN) * (high - low)
+    return low - margin, high + margin

@@ -1,0 +1,30 @@
+"""A few numbers by which a model recognises its training rows without keeping them."""
+
+import zlib
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.sample import Sample
+
+_COLUMNS_READ = 3
+
+
+def fingerprint(sample: Sample) -> tuple[int, int, int]:
+    """The row count, a digest that ignores the order of rows, and one that does not."""
+    numbers = sample.columns.numbers
+    if sparse.issparse(numbers):
+        vectors = [numbers.sum(axis=1)]
+    else:
+        vectors = list(numbers.T[:: max(1, numbers.shape[1] // _COLUMNS_READ)][:_COLUMNS_READ])
+    vectors += [*sample.columns.codes.values()][:_COLUMNS_READ]
+    mixed = np.zeros(sample.n)
+    for multiple, vector in enumerate([sample.y, *vectors], 2):
+        if len(vector):
+            mixed += np.sqrt(multiple) * vector
+    bits = np.where(np.isnan(mixed), 0.0, mixed).view(np.uint64)
+    return (
+        sample.n,
+        int(bits.sum() >> np.uint64(12)),
+        zlib.crc32(bits[:: 1 + sample.n // 4096].copy()),
+    )

@@ -1,0 +1,316 @@
+"""The one way in: formulas and tables, or arrays, become a `Sample`."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.columns import (
+    Columns,
+    Schema,
+    find_gaps,
+    infer_schema,
+    read_columns,
+    replay_columns,
+    settle_levels,
+)
+from shrinkwood.design.design import Design
+from shrinkwood.design.expressions import Expression
+from shrinkwood.design.formula import Formula, read_formula, unknown_column
+from shrinkwood.design.response import (
+    Task,
+    as_floats,
+    as_vector,
+    code_classes,
+    code_numbers,
+    infer_task,
+)
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Factor, Table, as_factor, as_frame, as_matrix, label
+from shrinkwood.design.transforms import State, check_compared_levels, evaluate, learn_state
+from shrinkwood.errors import ShrinkwoodError
+
+Roles = dict[str, Any]
+"""For "weights", "groups", "cluster", "treatment" or "time": a column's name or its values."""
+
+
+def as_table(data: Any) -> Table:
+    frame = as_frame(data)
+    if frame is None:
+        raise ShrinkwoodError(
+            f"A formula needs a table with named columns, not a {type(data).__name__}. Pass a data"
+            " frame (read_table reads files), or leave the formula out and call fit(X, y)."
+        )
+    return Table(frame)
+
+
+def training_sample(
+    formula: str | None,
+    data: Any,
+    y: Any = None,
+    *,
+    task: Task | None,
+    missing: str = "drop",
+    roles: Roles | None = None,
+    sample_weight: Any = None,
+    set_aside: tuple[str, ...] = (),
+) -> Sample:
+    """Code the rows and learn their design. With `task=None`, the response decides it."""
+    roles = {role: value for role, value in (roles or {}).items() if value is not None}
+    frame = as_frame(data) if formula is None else as_table(data).frame
+    table = None if frame is None else Table(frame)
+    if table is None:
+        columns = Columns(as_matrix(data))
+        names = [f"x{index}" for index in range(columns.numbers.shape[1])]
+        terms, schema = Formula([(name,) for name in names], {}), Schema(names)
+    else:
+        if not len(table.frame):
+            raise ShrinkwoodError("The table has no rows.")
+        aside = [*set_aside, *(label(v) for v in roles.values() if isinstance(v, str))]
+        terms = _read_terms(formula, table, aside, task)
+        schema, columns = read_columns(infer_schema(terms, table), table)
+        for expression in [*terms.expressions.values(), *filter(None, [terms.response])]:
+            if all(name in table for name in expression.columns()):
+                check_compared_levels(expression, table.values)
+    if formula is None and missing == "drop":
+        missing = "refuse"
+    design = Design(terms, schema, missing, one_hot=task == "unsupervised", by_name=bool(table))
+    sample, gaps = _complete_rows(design, columns, table, y, task, roles, sample_weight)
+    schema, columns = settle_levels(schema, sample.columns)
+    indicators = [name for name, gap in gaps.items() if gap[sample.rows].any()]
+    design = replace(sample.design, schema=schema, indicators=indicators * (missing == "impute"))
+    return replace(sample, design=design.learned(columns, sample.counts), columns=columns)
+
+
+def _read_terms(formula: str | None, table: Table, aside: list[str], task: Task | None) -> Formula:
+    if formula is None:
+        names = [name for name in table.names if name not in aside]
+        if not names:
+            raise ShrinkwoodError("The table has no column to predict from.")
+        return Formula([(name,) for name in names], {})
+    terms = read_formula(formula, table.names, aside)
+    if task == "unsupervised" and terms.response:
+        raise ShrinkwoodError(
+            "This method has no response: start the formula with ~, as '~ a + b'."
+        )
+    if task != "unsupervised" and not terms.response:
+        raise ShrinkwoodError("The formula needs a response on the left of ~, as in 'y ~ x'.")
+    return terms
+
+
+def new_sample(
+    design: Design,
+    data: Any,
+    y: Any = None,
+    *,
+    model_name: str,
+    task: Task = "unsupervised",
+    classes: np.ndarray | None = None,
+    roles: Roles | None = None,
+    sample_weight: Any = None,
+) -> Sample:
+    """The usable rows of new data under a fitted design; with a `task`, their response too."""
+    frame = as_frame(data)
+    schema = design.schema
+    positional = not design.by_name or (frame is None and design.missing != "drop")
+    if positional and not (schema.factors or design.formula.expressions or design.formula.response):
+        table, columns = None, Columns(as_matrix(data if frame is None else frame))
+        if columns.numbers.shape[1] != len(schema.numbers):
+            raise ShrinkwoodError(
+                f"X has {columns.numbers.shape[1]} features, but {model_name} is expecting"
+                f" {len(schema.numbers)} features as input."
+            )
+    else:
+        table = as_table(data if frame is None else frame)
+        columns = replay_columns(schema, table, design.vocabularies)
+    roles = {role: value for role, value in (roles or {}).items() if value is not None}
+    return _complete_rows(design, columns, table, y, task, roles, sample_weight, classes)[0]
+
+
+def _complete_rows(
+    design: Design,
+    columns: Columns,
+    table: Table | None,
+    y: Any,
+    task: Task | None,
+    roles: Roles,
+    sample_weight: Any,
+    classes: np.ndarray | None = None,
+) -> tuple[Sample, dict[str, np.ndarray]]:
+    """Leave out what cannot be used, and code the rest. Also gives the predictors' gaps."""
+    n, is_training = columns.n, not design.layout.reduced and not design.is_plain
+    gaps = find_gaps(design.schema, columns)
+    in_offsets = {name for offset in design.formula.offsets for name in offset.columns()}
+    lacking = {
+        design.formula.sources_of(name)[0]: gap
+        for name, gap in gaps.items()
+        if design.missing in ("drop", "refuse") or name in in_offsets
+    }
+    if lacking and design.missing == "refuse":
+        raise ShrinkwoodError(
+            f"Column {next(iter(lacking))!r} has missing values (NaN). Pass missing='impute', or"
+            " use a formula, which leaves incomplete rows out."
+        )
+    response = None if task == "unsupervised" else _Response(design, table, y, n)
+    vectors = {role: _role_vector(role, value, table, n) for role, value in roles.items()}
+    named = {
+        str(roles[role]) if isinstance(roles[role], str) else role: vectors[role] for role in roles
+    }
+    for name, values in ({design.response_name: response.presence} if response else {}).items():
+        named[name] = values
+    lacking |= {name: gap for name, v in named.items() if (gap := np.asarray(pd.isna(v))).any()}
+    if response and design.formula.response is None and "y" in lacking:
+        raise ShrinkwoodError("y has missing values (NaN). Leave those rows out, or use a formula.")
+
+    complete = np.arange(n)
+    if lacking:
+        complete = np.flatnonzero(~reduce(np.logical_or, lacking.values()))
+    dropped = {name: int(gap.sum()) for name, gap in lacking.items()}
+    if not len(complete) and (response or is_training):
+        worst = max(dropped, key=dropped.__getitem__, default="")
+        raise ShrinkwoodError(
+            f"No row is complete: {worst!r} is missing in {dropped.get(worst, 0):,} of {n:,} rows."
+        )
+    if sample_weight is not None:
+        vectors["sample_weight"] = as_vector(sample_weight, "sample_weight", n)
+    weights = {
+        role: _weights(vectors.pop(role), roles.get(role, role), complete)
+        for role in ("weights", "sample_weight")
+        if role in vectors
+    }
+    positions = np.arange(len(complete))
+    if weights:
+        positions = np.flatnonzero(np.all([w > 0 for w in weights.values()], axis=0))
+        if not len(positions):
+            raise ShrinkwoodError("Every row has a weight of zero.")
+    rows = complete[positions] if weights else complete
+    kept = rows if len(rows) < n else slice(None)
+    fields: dict[str, Any] = {
+        {"weights": "prior_weights", "sample_weight": "counts"}[role]: values[positions]
+        for role, values in weights.items()
+    }
+    for role, values in vectors.items():
+        fields |= _coded_role(role, _at(values, kept))
+    if response:
+        state, coded = response.coded(kept, task, classes, fields.get("counts"))
+        design = design if state is design.response_state else replace(design, response_state=state)
+        fields |= coded
+    index = None if table is None else table.frame.index
+    columns = columns if len(rows) == n else columns.take(rows)
+    sample = Sample(
+        design, columns, rows, positions, n, len(complete), index, dropped=dropped, **fields
+    )
+    return sample, gaps
+
+
+def _at(values: Any, rows: np.ndarray | slice) -> Any:
+    if isinstance(values, Factor):
+        return Factor(values.codes[rows], values.levels)
+    return values.iloc[rows] if isinstance(values, pd.Series) else values[rows]
+
+
+def _role_vector(role: str, value: Any, table: Table | None, n: int) -> np.ndarray | pd.Series:
+    if isinstance(value, str):
+        if table is None:
+            raise ShrinkwoodError(f"{role}={value!r} names a column, so the data must be a table.")
+        value = table.series(label(value))
+    return as_vector(value, role, n)
+
+
+def _weights(values: np.ndarray | pd.Series, name: Any, rows: np.ndarray) -> np.ndarray:
+    name = name if isinstance(name, str) else "weights"
+    weights = as_floats(_at(values, rows), name)
+    if not (weights >= 0).all():
+        bad = weights[~(weights >= 0)][0]
+        raise ShrinkwoodError(f"Weights cannot be negative or missing, but {name!r} holds {bad:g}.")
+    return weights
+
+
+def _coded_role(role: str, values: np.ndarray | pd.Series) -> dict[str, Any]:
+    if role == "time":
+        ordered = getattr(values.dtype, "ordered", False)
+        return {role: as_factor(values).codes if ordered else as_floats(values, role)}
+    if role != "treatment":
+        return {role: pd.factorize(values)[0]}
+    if len(pd.unique(values)) != 2:
+        return {role: as_floats(values, role)}
+    codes, labels = code_classes(values, role)
+    return {role: codes.astype(np.float64), "treatment_labels": [label(v) for v in labels]}
+
+
+class _Response:
+    """The left-hand side, or the `y` passed beside it; where both exist they must agree."""
+
+    def __init__(self, design: Design, table: Table | None, y: Any, n: int) -> None:
+        self.design, self.name = design, design.response_name
+        self.passed = None if y is None else as_vector(y, "y", n)
+        expression = design.formula.response
+        self.as_classes = expression is not None and expression.operation == "C"
+        self.expression: Expression | None = None
+        self.inputs: dict[str, Any] = {}
+        if expression is not None and table is not None:
+            absent = [name for name in expression.columns() if name not in table]
+            if absent and y is None:
+                raise unknown_column(absent[0], table.names)
+            if not absent:
+                self._read(expression.arguments[0] if self.as_classes else expression, table, n)
+                return
+        if self.passed is None:
+            raise ShrinkwoodError(
+                "Without a formula, the model requires y to be passed, but the target y is None."
+            )
+        self.presence = self.passed
+
+    def _read(self, expression: Expression, table: Table, n: int) -> None:
+        if expression.operation in ("poly", "bs", "text", "offset") or not expression.columns():
+            raise ShrinkwoodError(f"{expression.name} cannot be a response.")
+        self.expression = expression
+        if expression.operation == "column":
+            self.presence = as_vector(table.series(expression.value), self.name, n)
+            return
+        self.inputs = {name: table.values(name) for name in expression.columns()}
+        self.presence = np.zeros(n)
+        for values in self.inputs.values():
+            self.presence[values.codes < 0 if isinstance(values, Factor) else np.isnan(values)] = (
+                np.nan
+            )
+
+    def coded(
+        self,
+        rows: np.ndarray | slice,
+        task: Task | None,
+        classes: np.ndarray | None,
+        counts: np.ndarray | None,
+    ) -> tuple[State, dict[str, Any]]:
+        state, values = self.design.response_state, _at(self.presence, rows)
+        if self.expression is not None and self.inputs:
+            lookup = {name: _at(v, rows) for name, v in self.inputs.items()}.__getitem__
+            state = state or learn_state([self.expression], lookup, counts) or state
+            values = evaluate(self.expression, lookup, state)
+        task = task or ("classification" if self.as_classes else infer_task(values, self.name))
+        if task == "classification":
+            y, classes = code_classes(values, self.name, classes)
+            if self.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
+                classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
+        else:
+            y = code_numbers(values, self.name, task)
+        if self.expression is not None and self.passed is not None:
+            self._check_passed(_at(self.passed, rows), y, classes)
+        return state, {"y": y, "task": task, "classes": classes}
+
+    def _check_passed(self, passed: Any, y: np.ndarray, classes: np.ndarray | None) -> None:
+        try:
+            if classes is None:
+                agrees = np.allclose(as_floats(passed, "y"), y, rtol=1e-6, atol=1e-9 * np.ptp(y))
+            else:
+                passed = passed.astype(int) if classes.dtype.kind == "i" else passed
+                agrees = np.array_equal(code_classes(passed, "y", classes)[0], y)
+        except ValueError:
+            agrees = False
+        if not agrees:
+            raise ShrinkwoodError(
+                f"The y that was passed differs from the formula's response. Pass the values of"
+                f" {self.name} as y, or no y at all."
+            )

@@ -1,0 +1,88 @@
+"""Which columns a design matrix has: R's treatment contrasts, under formulaic's names."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from shrinkwood.design.formula import Formula
+from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
+from shrinkwood.design.transforms import width
+from shrinkwood.errors import ShrinkwoodError
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Term t fills the columns `starts[t]:starts[t + 1]`.
+
+    `reduced[t]` lists the factors that leave out their first level in that term.
+    """
+
+    names: list[str]
+    term_names: list[str]
+    starts: np.ndarray
+    reduced: list[tuple[str, ...]]
+
+
+def _reduced_factors(formula: Formula, levels: dict[str, list[str]]) -> list[tuple[str, ...]]:
+    """A factor drops its first level where earlier terms already span the rest of its term."""
+    spanned: dict[frozenset[str], list[frozenset[str]]] = defaultdict(list)
+    if formula.intercept:
+        spanned[frozenset()].append(frozenset())
+    reduced = []
+    for term in formula.terms:
+        factors = frozenset(variable for variable in term if variable in levels)
+        earlier = spanned[frozenset(term) - factors]
+        reduced.append(
+            tuple(f for f in term if f in factors and any(factors - {f} <= e for e in earlier))
+        )
+        earlier.append(factors)
+    return reduced
+
+
+def lay_out(
+    formula: Formula,
+    levels: dict[str, list[str]],
+    words: dict[str, list[str]],
+    indicators: list[str],
+    one_hot: bool,
+) -> Layout:
+    """`indicators` are the columns whose missing values get a column of their own, at the end."""
+    if not (formula.expressions or levels or indicators) and all(
+        len(t) == 1 for t in formula.terms
+    ):
+        names = [variable for (variable,) in formula.terms]
+        return Layout(names, names, np.arange(len(names) + 1), [()] * len(names))
+
+    def labels(variable: str, is_reduced: bool) -> list[str]:
+        if variable in levels:
+            kept = levels[variable][1:] if is_reduced else levels[variable]
+            return [f"{variable}[{'T.' * is_reduced}{level}]" for level in kept]
+        if variable in words:
+            return [f"{variable}[{word}]" for word in words[variable]]
+        expression = formula.expressions.get(variable)
+        if expression is None or expression.operation not in ("poly", "bs"):
+            return [variable]
+        return [f"{variable}[{index + 1}]" for index in range(width(expression))]
+
+    reduced = [()] * len(formula.terms) if one_hot else _reduced_factors(formula, levels)
+    parts = [
+        [labels(variable, variable in dropping) for variable in term]
+        for term, dropping in zip(formula.terms, reduced, strict=True)
+    ]
+    term_names = [":".join(term) for term in formula.terms]
+    widths = [prod(map(len, term)) for term in parts]
+    crossed = sum(w for w, term in zip(widths, formula.terms, strict=True) if len(term) > 1)
+    if crossed > MAX_EXPANDED_COLUMNS:
+        raise ShrinkwoodError(
+            f"The formula's interactions expand to {crossed:,} columns, of which"
+            f" {term_names[widths.index(max(widths))]} has {max(widths):,}; the limit is"
+            f" {MAX_EXPANDED_COLUMNS:,}. Leave that term out or merge rare levels."
+        )
+    # As in R, the first variable of an interaction varies fastest.
+    names = [":".join(reversed(cell)) for term in parts for cell in product(*reversed(term))]
+    flags = [f"missing({name})" for name in indicators]
+    starts = np.cumsum([0, *widths, *[1] * len(flags)])
+    return Layout([*names, *flags], [*term_names, *flags], starts, list(reduced))

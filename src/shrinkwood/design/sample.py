@@ -1,0 +1,177 @@
+"""Coded rows with their design: what every estimator fits and predicts from."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shrinkwood.design.columns import Columns
+from shrinkwood.design.design import Design
+from shrinkwood.design.response import Task
+from shrinkwood.errors import ShrinkwoodError
+
+T = TypeVar("T")
+_PER_ROW = "rows positions y prior_weights counts groups cluster treatment time".split()
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Arrays hold one entry per row used, and are never written to.
+
+    Attributes:
+        rows: each row's position in the user's table, which has `n_table` rows.
+        positions: its position among the `n_complete` rows that a listed fold numbers.
+        y: floats, or for classification positions in `classes`; empty without a response.
+        prior_weights: the `weights` column, all positive.
+        counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
+        groups, cluster: integer codes.
+        treatment: floats; 1 stands for `treatment_labels[1]` where it has two values.
+        dropped: for each column, how many rows it made incomplete.
+    """
+
+    design: Design
+    columns: Columns
+    rows: np.ndarray
+    positions: np.ndarray
+    n_table: int
+    n_complete: int
+    index: pd.Index | None = None
+    task: Task = "unsupervised"
+    y: np.ndarray = field(default_factory=lambda: np.empty(0))
+    classes: np.ndarray | None = None
+    prior_weights: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    cluster: np.ndarray | None = None
+    treatment: np.ndarray | None = None
+    treatment_labels: list[str] | None = None
+    time: np.ndarray | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def n(self) -> int:
+        return len(self.rows)
+
+    @property
+    def n_dropped(self) -> int:
+        return self.n_table - self.n_complete
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def strata(self) -> np.ndarray | None:
+        return None if self.classes is None else self.y
+
+    @property
+    def labels(self) -> pd.Index:
+        """The user's index of these rows, for per-row results."""
+        return pd.Index(self.rows) if self.index is None else self.index[self.rows]
+
+    @property
+    def weights(self) -> np.ndarray | None:
+        """Loss weights: counts times prior weights of mean 1. None if every row weighs 1."""
+        if self.prior_weights is None:
+            return self.counts
+        relative = self.prior_weights / np.average(self.prior_weights, weights=self.counts)
+        return relative if self.counts is None else relative * self.counts
+
+    def total_weight(self, rows: np.ndarray | slice = slice(None)) -> float:
+        weights = self.weights
+        return float(len(self.rows[rows]) if weights is None else weights[rows].sum())
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        return self.cached("offset", lambda: self.design.offset(self.columns))
+
+    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Work on these rows that several models can share, such as a matrix or its coding."""
+        if key not in self._cache:
+            self._cache[key] = make()
+        return self._cache[key]
+
+    def matrix(self) -> Any:
+        """Dense (in either memory order) or CSR, with the columns `design.names`."""
+        return self.cached("matrix", lambda: self.design.matrix(self.columns))
+
+    def dense(self) -> np.ndarray:
+        """`matrix` for methods that cannot work on a sparse one; refused if it is too large."""
+        if isinstance(self._cache.get("matrix"), np.ndarray):
+            return self._cache["matrix"]
+        return self.cached("dense", lambda: self.design.matrix(self.columns, dense=True))
+
+    def features(self) -> Any:
+        """For trees: dense or CSR, with the columns `design.feature_list()`."""
+        return self.cached("features", lambda: self.design.features(self.columns))
+
+    def take(self, rows: np.ndarray | slice) -> "Sample":
+        """The rows at these positions, under the same design."""
+        kept = {
+            name: values[rows]
+            for name in _PER_ROW
+            if (values := getattr(self, name)) is not None and len(values)
+        }
+        return replace(self, columns=self.columns.take(rows), **kept)
+
+    def under(self, design: Design) -> "Sample":
+        return self if design is self.design else replace(self, design=design)
+
+    def relearned(self) -> "Sample":
+        """These rows under a design that learned from them alone; the levels stay shared."""
+        if not self.design.learns:
+            return self
+        return self.under(self.design.learned(self.columns, self.counts))
+
+    def split(self, train: np.ndarray, test: np.ndarray) -> tuple["Sample", "Sample"]:
+        """Training and held-out rows, both under what the training rows alone teach."""
+        training = self.take(train).relearned()
+        return training, self.take(test).under(training.design)
+
+    def repeated(self, times: np.ndarray) -> "Sample":
+        """A resample under the same design: each row stands `times[row]` times in all."""
+        drawn = np.flatnonzero(times)
+        return replace(self.take(drawn), counts=times[drawn].astype(np.float64))
+
+    def with_column_from(self, source: str, rows: np.ndarray) -> "Sample":
+        """These rows, with one column of the table taken from other `rows` of the sample."""
+        schema, columns = self.design.schema, self.columns
+        numbers = columns.numbers
+        if source in schema.numbers:
+            j = schema.numbers.index(source)
+            if sparse.issparse(numbers):
+                parts = [numbers[:, :j], numbers[:, j : j + 1][rows], numbers[:, j + 1 :]]
+                numbers = sparse.hstack(parts, format="csr")
+            else:
+                numbers = numbers.copy(order="K")
+                numbers[:, j] = numbers[rows, j]
+        codes = {
+            name: values[rows] if source in schema.factors[name].columns() else values
+            for name, values in columns.codes.items()
+        }
+        documents = {
+            name: values.take(rows) if source in schema.texts[name].columns() else values
+            for name, values in columns.documents.items()
+        }
+        return replace(self, columns=Columns(numbers, codes, documents))
+
+    def with_classes_present(self) -> "Sample":
+        """Without the classes that a fold or a resample lacks."""
+        if self.classes is None:
+            return self
+        present = np.bincount(self.y, minlength=len(self.classes)) > 0
+        if present.sum() < 2:
+            raise ShrinkwoodError(
+                f"{self.design.response_name} has a single class, {self.classes[present][0]!s}."
+                " A classifier needs more than one class."
+            )
+        if present.all():
+            return self
+        return replace(self, y=(np.cumsum(present) - 1)[self.y], classes=self.classes[present])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_cache": {}}

@@ -1,0 +1,153 @@
+"""From the text of a formula to its tree, by formulaic's parser. Nothing is evaluated."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from shrinkwood.design.expressions import (
+    FUNCTIONS,
+    Expression,
+    column,
+    parse_expression,
+    unknown_function,
+)
+from shrinkwood.design.limits import MAX_FORMULA_LENGTH, MAX_NESTING, MAX_OPERATIONS
+from shrinkwood.errors import ShrinkwoodError
+
+_PIECE = re.compile(
+    r"""(?P<quoted>`[^`]+`)
+      | (?P<string>"[^"]*"|'[^']*')
+      | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w))
+      | (?P<call>\w[\w.]*\s*\()
+      | (?P<setting>\w+\s*=(?!=))
+      | (?P<name>\w[\w.]*)
+      | (?P<symbol>&&?|\|\|?|\S)
+    """,
+    re.VERBOSE,
+)
+_FORMULA_SYMBOLS = frozenset("~+-*/:^.()")
+_CALL_SYMBOLS = frozenset([*"+-*/^()[],<>=!&|", "&&", "||"])
+_IN_PYTHON = {"^": "**", "&": " and ", "&&": " and ", "|": " or ", "||": " or "}
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A formula operator. Its operands are operations, expressions or whole numbers."""
+
+    symbol: str
+    operands: list[Any]
+
+
+class _Masked:
+    """The formula with a placeholder for each name and string.
+
+    Column names may be Python keywords or hold dots and accents, which no parser need then meet.
+    """
+
+    def __init__(self, formula: str) -> None:
+        self.formula = formula
+        self.atoms: dict[str, Expression] = {}
+        self._typed: dict[str, str] = {}
+        self._in_call = [False]
+        self.text = _PIECE.sub(self._mask, formula)
+
+    def _mask(self, match: re.Match[str]) -> str:
+        kind, piece = match.lastgroup, match.group()
+        if kind in ("quoted", "name", "string"):
+            key = f"_{len(self.atoms)}_"
+            text = piece if kind == "name" else piece[1:-1]
+            is_string = kind == "string"
+            self.atoms[key] = (
+                Expression("constant", repr(text), (), text) if is_string else column(text)
+            )
+            self._typed[key] = repr(text) if is_string else piece
+            return f" {key} "
+        if kind == "call":
+            function = piece[:-1].strip()
+            if function not in FUNCTIONS and not (function == "c" and self._in_call[-1]):
+                raise unknown_function(function)
+            piece = f"{function}("
+        elif kind != "number":
+            allowed = _CALL_SYMBOLS if self._in_call[-1] else _FORMULA_SYMBOLS
+            if piece not in allowed and not (kind == "setting" and self._in_call[-1]):
+                raise self.error(
+                    f"{piece!r} has no meaning there. Write it as response ~ a + b, and put"
+                    " names that hold spaces or signs between backticks"
+                )
+        if piece.endswith("("):
+            self._in_call.append(kind == "call" or self._in_call[-1])
+            if len(self._in_call) > MAX_NESTING + 1:
+                raise self.error(f"it nests more than {MAX_NESTING} parentheses")
+        elif piece == ")" and len(self._in_call) > 1:
+            self._in_call.pop()
+        return _IN_PYTHON.get(piece, piece)
+
+    def spell(self, code: str) -> str:
+        code = code.replace(" and ", " & ").replace(" or ", " | ")
+        return re.sub(r"_\d+_", lambda key: self._typed.get(key.group(), key.group()), code)
+
+    def error(self, cause: str) -> ShrinkwoodError:
+        shown = self.formula if len(self.formula) <= 80 else self.formula[:77] + "..."
+        return ShrinkwoodError(f"Cannot read the formula {shown!r}: {cause}.")
+
+    def convert(self, node: Any) -> Any:
+        if not hasattr(node, "operator"):
+            if node.token == ".":
+                return Operation(".", [])
+            if node.token.isdigit():
+                return int(node.token)
+            return parse_expression(node.token, self.atoms, self.spell)
+        # A sum of thousands of terms leans left: follow that edge in a loop, not by recursion.
+        signed = []
+        while hasattr(node, "operator") and node.operator.symbol in "+-" and len(node.args) == 2:
+            signed.append(Operation(node.operator.symbol, [self.convert(node.args[1])]))
+            node = node.args[0]
+        if signed:
+            return Operation("sum", [self.convert(node), *reversed(signed)])
+        return Operation(node.operator.symbol, [self.convert(operand) for operand in node.args])
+
+
+def parse_syntax(formula: object) -> Operation:
+    """The tree of a formula; its root is "~", with one side or two."""
+    if not isinstance(formula, str):
+        raise ShrinkwoodError(
+            f"The formula must be text such as 'y ~ x + z', not a {type(formula).__name__}."
+        )
+    if len(formula) > MAX_FORMULA_LENGTH:
+        raise ShrinkwoodError(
+            f"The formula has {len(formula):,} characters; the limit is {MAX_FORMULA_LENGTH:,}."
+            " A dot stands for all other columns: 'y ~ .'."
+        )
+    return _parse(unicodedata.normalize("NFC", formula))
+
+
+@lru_cache(maxsize=64)
+def _parse(formula: str) -> Operation:
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    masked = _Masked(formula)
+    if masked.text.count("~") != 1:
+        raise masked.error("it needs one ~ between the response and the predictors, as in y ~ x")
+    if masked.text.rstrip().endswith("~"):
+        raise masked.error("nothing follows the ~. A dot stands for all other columns: y ~ .")
+    if masked.text.count("(") != masked.text.count(")"):
+        raise masked.error("its parentheses do not match")
+    try:
+        tree = masked.convert(DefaultFormulaParser().get_ast(masked.text))
+    except FormulaicError as error:
+        cause = masked.spell(str(error).partition("\n")[0]).rstrip(".").replace("`", "'")
+        if cause.startswith("Missing operator"):
+            cause += ". A name that holds spaces goes between backticks: `my column`"
+        elif cause.startswith("Operator"):
+            cause = f"the operator {cause.split()[1]} lacks a term on one side"
+        raise masked.error(cause[0].lower() + cause[1:]) from None
+    except (SyntaxError, OverflowError):
+        raise masked.error("what stands inside a function is not an expression") from None
+    except (RecursionError, MemoryError):
+        raise masked.error(f"a term chains more than {MAX_OPERATIONS} operations") from None
+    if not isinstance(tree, Operation) or tree.symbol != "~":
+        raise masked.error("the ~ cannot stand inside parentheses")
+    return tree

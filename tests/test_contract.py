@@ -1,0 +1,232 @@
+"""What every estimator promises."""
+
+import pickle
+from inspect import signature
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import shrinkwood as sw
+
+# Small settings keep these tests quick.
+SETTINGS = {
+    "OLS": {},
+    "GLM-logit": {"family": "logit"},
+    "GLM-poisson": {"family": "poisson"},
+    "GLM-multinomial": {"family": "multinomial"},
+    "BestSubset": {},
+    "Ridge": {},
+    "Lasso": {"cv": 3},
+    "Lasso-logit": {"family": "logit", "cv": 3},
+    "ElasticNet": {"cv": 3},
+    "TreeRegressor": {"cv": 3},
+    "TreeClassifier": {"cv": 3},
+    "ForestRegressor": {"n_trees": 20},
+    "ForestClassifier": {"n_trees": 20},
+    "BoostingRegressor": {"n_trees": 30},
+    "BoostingClassifier": {"n_trees": 30},
+    "CausalForest": {"n_trees": 100},
+    "BaggingRegressor": {"n_estimators": 5},
+    "BaggingClassifier": {"n_estimators": 5},
+    "KNNRegressor": {"cv": 3},
+    "KNNClassifier": {"cv": 3},
+    "SVMRegressor": {"cv": 2},
+    "SVMClassifier": {"cv": 2},
+    "MLPRegressor": {"cv": 2},
+    "MLPClassifier": {"cv": 2},
+    "LDA": {"cv": 3},
+    "NaiveBayes": {},
+    "PNN": {"cv": 3},
+    "Ensemble": {},
+    "KMeans": {"n_clusters": 3},
+    "Hierarchical": {"n_clusters": 3},
+    "PCA": {},
+}
+every_model = pytest.mark.parametrize("name", SETTINGS)
+UNSUPERVISED = ("KMeans", "Hierarchical", "PCA")
+every_predictor = pytest.mark.parametrize(
+    "name", [name for name in SETTINGS if name not in (*UNSUPERVISED, "CausalForest")]
+)
+
+
+def bare(name):
+    return getattr(sw, name.split("-")[0])(**SETTINGS[name])
+
+
+def with_formula(name, predictors="x + z + g"):
+    model = bare(name)
+    if name == "CausalForest":
+        model.set_params(treatment="treated")
+    response = "label" if is_classifier(model) else "visits" if "poisson" in name else "y"
+    return model.set_params(formula=f"{'' if name in UNSUPERVISED else response} ~ {predictors}")
+
+
+def output(model, data):
+    for method in ("predict_proba", "predict", "transform"):
+        if hasattr(model, method):
+            return np.asarray(getattr(model, method)(data), dtype=float)
+    raise AssertionError("a model must predict or transform")
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    n = 120
+    x, z, g = rng.normal(size=n), rng.normal(size=n), rng.choice(["a", "b", "c"], n)
+    y = 2 * x - z + (g == "b") + rng.normal(size=n)
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "g": g,
+            "y": y,
+            "label": np.where(y + rng.normal(size=n) > 0, "oui", "non"),
+            "visits": rng.poisson(np.exp(0.5 * x)),
+            "treated": rng.integers(2, size=n),
+        }
+    )
+
+
+def test_every_exported_estimator_is_listed():
+    exported = {name for name in sw.__all__ if hasattr(getattr(sw, name), "outside_domain")}
+    assert exported == {name.split("-")[0] for name in SETTINGS}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", [name for name in SETTINGS if name != "CausalForest"])
+def test_scikit_learn_checks(name):
+    model = bare(name)
+    failed = {}
+    for estimator, check in estimator_checks_generator(model):
+        title = check.func.__name__
+        if title not in model._expected_failed_checks and "array_api" not in title:
+            try:
+                check(estimator)
+            except Exception as error:
+                failed[title] = repr(error)[:300]
+    assert not failed
+
+
+@every_model
+def test_shared_defaults(name):
+    parameters = signature(type(bare(name))).parameters
+    assert next(iter(parameters)) == "formula" or name.startswith(("Bagging", "Ensemble"))
+    for setting, default in {"random_state": 0, "n_jobs": -1, "missing": "drop"}.items():
+        assert setting not in parameters or parameters[setting].default == default
+
+
+@every_model
+def test_columns_and_levels_are_matched_by_name(name, data):
+    model = with_formula(name).fit(data)
+    expected = output(model, data)
+    shuffled = data[["g", "y", "z", "x"]].astype({"g": pd.CategoricalDtype(["c", "zz", "a", "b"])})
+    assert_allclose(output(model, shuffled), expected, atol=1e-12)
+    only_c = (data["g"] == "c").to_numpy()
+    assert_allclose(output(model, data[only_c]), expected[only_c], atol=1e-10)
+    with pytest.raises(sw.ShrinkwoodError, match="'z'"):
+        output(model, data.drop(columns="z"))
+    with pytest.raises(sw.ShrinkwoodError, match=r"'g'.*'zz'"):
+        output(model, data.assign(g="zz"))
+
+
+@every_model
+def test_a_row_alone_gets_the_same_result(name, data):
+    model = with_formula(name, "I(scale(x)^2) + poly(z, 2) + x + g").fit(data)
+    whole = output(model, data)
+    assert_allclose(output(model, data.iloc[[7]]), whole[[7]], atol=1e-10)
+    assert_array_equal(output(pickle.loads(pickle.dumps(model)), data), whole)
+    assert len(output(model, data.iloc[:0])) == 0
+
+
+@every_model
+def test_saved_model_gives_the_same_bits(name, data, tmp_path):
+    model = with_formula(name, "scale(x) + z + g").fit(data)
+    sw.save(model, tmp_path / "model.swm")
+    loaded = sw.load(tmp_path / "model.swm")
+    assert_array_equal(output(loaded, data), output(model, data))
+    assert vars(loaded).keys() == vars(model).keys()
+
+
+@every_model
+def test_polars_and_arrow_give_the_same_fit(name, data):
+    expected = output(with_formula(name).fit(data), data)
+    for table in (pl.DataFrame(data.to_dict("list")), pa.Table.from_pandas(data)):
+        assert_allclose(output(with_formula(name).fit(table), table), expected, atol=1e-8)
+
+
+@every_model
+def test_threads_and_the_global_generator_change_nothing(name, data):
+    model = with_formula(name)
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    settings = [{"n_jobs": jobs} if "n_jobs" in model.get_params() else {} for jobs in (1, 2)]
+    first, second = (output(clone(model).set_params(**s).fit(data), data) for s in settings)
+    assert_array_equal(first, second)
+    assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+
+
+@every_model
+def test_a_large_offset_or_unit_changes_nothing(name, data):
+    whole = data.assign(x=np.round(data["x"] * 1024), z=np.round(data["z"] * 1024))
+    moved = whole.assign(x=whole["x"] + 1.7e9, z=whole["z"] * 2.0**-30)
+    expected = output(with_formula(name).fit(whole), whole)
+    assert_allclose(output(with_formula(name).fit(moved), moved), expected, atol=1e-4)
+
+
+@every_predictor
+def test_a_constant_column_does_no_harm(name, data):
+    flat = data.assign(flat=14.62)
+    model = with_formula(name, "x + z + g + flat").fit(flat)
+    assert np.isfinite(output(model, flat)).all()
+    assert_allclose(output(model, flat.assign(flat=15.0)), output(model, flat), atol=1e-9)
+
+
+@every_predictor
+def test_incomplete_rows_keep_their_place(name, data):
+    gappy = data.assign(x=data["x"].mask(data.index % 10 == 3))
+    model = with_formula(name).fit(gappy)
+    if model.design_.missing == "keep":
+        assert model.n_dropped_ == 0
+        assert np.isfinite(output(model, gappy)).all()
+        return
+    assert model.n_dropped_ == 12
+    with pytest.warns(UserWarning, match="12 of 120 rows"):
+        predicted = model.predict(gappy)
+    assert_array_equal(pd.isna(predicted), gappy["x"].isna())
+    assert np.isfinite(output(model.set_params(missing="impute").fit(gappy), gappy)).all()
+
+
+@every_predictor
+def test_scikit_learn_tools_take_formulas(name, data):
+    model = with_formula(name)
+    y = data[model.formula.split()[0]]
+    assert cross_val_score(make_pipeline(model), data, y, cv=2, error_score="raise").min() > -0.6
+    assert GridSearchCV(model, {}, cv=2, error_score="raise").fit(data).best_score_ > -0.6
+    with pytest.raises(sw.ShrinkwoodError, match="differs from the formula's response"):
+        model.fit(data, y.to_numpy()[::-1])
+
+
+@every_predictor
+def test_a_response_that_never_varies_is_refused(name, data):
+    with pytest.raises(sw.ShrinkwoodError, match=r"constant|single class"):
+        with_formula(name).fit(data.assign(y=1.0, visits=1, label="oui"))
+
+
+@every_model
+def test_rows_far_from_the_data_are_flagged(name, data):
+    model = with_formula(name).fit(data)
+    new = pd.DataFrame({"x": [0.0, 30.0], "z": 0.0, "g": "a"})
+    assert model.outside_domain(new).tolist() == [False, True]
+
+
+@every_model
+def test_results_need_a_fit(name, data):
+    with pytest.raises(sw.ShrinkwoodError, match="not fitted"):
+        output(with_formula(name), data)
