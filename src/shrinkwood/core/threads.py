@@ -54,33 +54,27 @@ def raise_if_stopped() -> None:
         raise CancelledError
 
 
-class _SingleBlas:
-    """Holds BLAS to one thread while any caller is inside; the limit is process-wide."""
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS)
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-        self._libraries: list[Any] | None = None
-        self._before: list[int] = []
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SingleBlas(threading.local):
+    """Holds BLAS to one thread. Entering it again costs nothing."""
+
+    depth = 0
 
     def __enter__(self) -> None:
-        with self._lock:
-            if self._libraries is None:
-                import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS)
-
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-            if self._callers == 0:
-                self._before = [library.get_num_threads() for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
-            self._callers += 1
+        if self.depth == 0:
+            self.limit = _blas().limit(limits=1).__enter__()
+        self.depth += 1
 
     def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if self._callers == 0:
-                for library, threads in zip(self._libraries or [], self._before, strict=True):
-                    library.set_num_threads(threads)
+        self.depth -= 1
+        if self.depth == 0:
+            self.limit.__exit__(*exception)
 
 
 single_blas = _SingleBlas()
@@ -126,12 +120,16 @@ def thread_map(
                     errors[index] = error
                     stop.set()
 
-    others = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
-    try:
-        work()
-        wait([other for other in others if not other.cancel()])
-    finally:
-        stop.set()
+    # Only the thread that limited OpenBLAS can restore it, so the caller enters first, leaves last.
+    with single_blas:
+        others = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
+        try:
+            work()
+            wait([other for other in others if not other.cancel()])
+        except KeyboardInterrupt:
+            stop.set()
+            wait(others)
+            raise
     if errors:
         raise errors[min(errors)]
     return results

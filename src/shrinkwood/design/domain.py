@@ -70,7 +70,8 @@ def learn_domain(numbers: Any) -> Domain:
     rows = sampled_rows(*numbers.shape)
     if len(rows) < numbers.shape[0]:
         numbers = take_rows(numbers, rows)
-    if sparse.issparse(numbers):
+    is_sparse = sparse.issparse(numbers)
+    if is_sparse:
         numbers = numbers[: max(30, 8 * _SAMPLED_CELLS // numbers.shape[1])].toarray()
     n, p = numbers.shape
     low, high = _ranges(numbers) if p < n else (np.full(p, -np.inf), np.full(p, np.inf))
@@ -88,6 +89,8 @@ def learn_domain(numbers: Any) -> Domain:
     shaping = complete[::3] if is_wide else complete
     centre = shaping.mean(axis=0)
     spread = shaping.std(axis=0)
+    if is_sparse and spread.any():  # a column with one small entry must not set the limit
+        spread = np.maximum(spread, np.median(spread[spread > 0]))
     scale = np.divide(1, spread, out=np.zeros(p), where=spread > 1e-13 * np.abs(centre))
     if p > _MOST_DIRECTIONS:
         scale *= np.random.default_rng(0).choice([-1.0, 1.0], p)

@@ -55,7 +55,6 @@ def training_sample(
     missing: str = "drop",
     roles: Roles | None = None,
     sample_weight: Any = None,
-    set_aside: tuple[str, ...] = (),
 ) -> Sample:
     """Code the rows and learn their design. With `task=None`, the response decides it."""
     roles = {role: value for role, value in (roles or {}).items() if value is not None}
@@ -68,7 +67,7 @@ def training_sample(
     else:
         if not len(table.frame):
             raise ShrinkwoodError("The table has no rows.")
-        aside = [*set_aside, *(label(v) for v in roles.values() if isinstance(v, str))]
+        aside = [label(value) for value in roles.values() if isinstance(value, str)]
         terms = _read_terms(formula, table, aside, task)
         schema, columns = read_columns(infer_schema(terms, table), table)
         for expression in [*terms.expressions.values(), *filter(None, [terms.response])]:
@@ -154,7 +153,7 @@ def _complete_rows(
             " use a formula, which leaves incomplete rows out."
         )
     response = None if task == "unsupervised" else _Response(design, table, y, n)
-    vectors = {role: _role_vector(role, value, table, n) for role, value in roles.items()}
+    vectors = {role: role_vector(role, value, table, n) for role, value in roles.items()}
     named = {
         str(roles[role]) if isinstance(roles[role], str) else role: vectors[role] for role in roles
     }
@@ -192,7 +191,7 @@ def _complete_rows(
         for role, values in weights.items()
     }
     for role, values in vectors.items():
-        fields |= _coded_role(role, _at(values, kept))
+        fields |= coded_role(role, _at(values, kept))
     if response:
         state, coded = response.coded(kept, task, classes, fields.get("counts"))
         design = design if state is design.response_state else replace(design, response_state=state)
@@ -211,7 +210,7 @@ def _at(values: Any, rows: np.ndarray | slice) -> Any:
     return values.iloc[rows] if isinstance(values, pd.Series) else values[rows]
 
 
-def _role_vector(role: str, value: Any, table: Table | None, n: int) -> np.ndarray | pd.Series:
+def role_vector(role: str, value: Any, table: Table | None, n: int) -> np.ndarray | pd.Series:
     if isinstance(value, str):
         if table is None:
             raise ShrinkwoodError(f"{role}={value!r} names a column, so the data must be a table.")
@@ -228,7 +227,7 @@ def _weights(values: np.ndarray | pd.Series, name: Any, rows: np.ndarray) -> np.
     return weights
 
 
-def _coded_role(role: str, values: np.ndarray | pd.Series) -> dict[str, Any]:
+def coded_role(role: str, values: np.ndarray | pd.Series) -> dict[str, Any]:
     if role == "time":
         ordered = getattr(values.dtype, "ordered", False)
         return {role: as_factor(values).codes if ordered else as_floats(values, role)}

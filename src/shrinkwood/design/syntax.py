@@ -151,3 +151,22 @@ def _parse(formula: str) -> Operation:
     if not isinstance(tree, Operation) or tree.symbol != "~":
         raise masked.error("the ~ cannot stand inside parentheses")
     return tree
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula spells it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def named_columns(formula: str) -> set[str]:
+    """The columns that a formula spells out, as opposed to those that its dot brings in."""
+    atoms = _Masked(unicodedata.normalize("NFC", formula)).atoms.values()
+    return {atom.value for atom in atoms if atom.operation == "column"}
+
+
+def without_columns(formula: str, names: list[str]) -> str:
+    """The formula with `names` taken out of its dot, and so out of the dot's interactions too."""
+    dot = " - ".join([".", *map(quoted, names)])
+    if not names or formula.partition("~")[2].strip() == ".":
+        return formula.rstrip()[:-1] + dot if names else formula
+    return _PIECE.sub(lambda piece: f"({dot})" if piece.group() == "." else piece.group(), formula)
