@@ -1,0 +1,75 @@
+"""Columns that a dot in a formula should not bring in: identifiers and free text."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.design.formula import read_formula
+from shrinkwood.design.syntax import named_columns, without_columns
+from shrinkwood.design.table import Table
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(?:^|[\W_])(?:id|uuid|identifiant|identifier|matricule)(?:$|[\W_]))|[a-z]I[dD]$"
+)
+_NUMBERING_NAME = re.compile(
+    r"(?i)(?:^|[\W_])(?:no|n°|num|num[ée]ro|code|index|row|unnamed)(?:$|[\W_])"
+)
+_FEWEST_VALUES = 8
+_ROWS_READ = 20_000
+
+
+class SetAside(NamedTuple):
+    """`reason` is "identifier", "repeated identifier" or "free text"."""
+
+    column: str
+    reason: str
+    n_values: int
+
+
+def screen(formula: str, table: Table, roles: list[str]) -> tuple[str, list[SetAside]]:
+    """The formula without the columns set aside or used as `roles`, and what was set aside.
+
+    A column that the formula names is always kept.
+    """
+    named = named_columns(formula)
+    dotted = [
+        v for v in read_formula(formula, table.names).variables() if v in table and v not in named
+    ]
+    candidates = [name for name in dotted if name not in roles]
+    aside = [found for name in candidates if (found := _inspect(table, name, len(candidates) == 1))]
+    removed = [*(name for name in dotted if name in roles), *(found.column for found in aside)]
+    return without_columns(formula, removed), aside
+
+
+def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
+    kind = table.kind(name)
+    is_named_so = bool(_IDENTIFIER_NAME.search(name))
+    if kind == "date":
+        return None
+    series = table.series(name)
+    if kind == "number":
+        first = series.iloc[:2].to_numpy(np.float64, na_value=np.nan).tolist()
+        counts_rows = first in ([0, 1], [1, 2]) and not is_alone
+        if not (is_named_so or counts_rows or _NUMBERING_NAME.search(name)):
+            return None
+    values = series.dropna()
+    n_values = int(values.nunique())
+    if n_values < _FEWEST_VALUES:
+        return None
+    if kind == "number":
+        numbers = values.to_numpy(np.float64)
+        if (numbers % 1).any():
+            return None
+        is_numbering = (np.diff(numbers) == 1).all() or bool(_NUMBERING_NAME.search(name))
+        if n_values == len(values) and (is_named_so or is_numbering):
+            return SetAside(name, "identifier", n_values)
+    else:
+        n_words = values.iloc[:_ROWS_READ].astype(str).str.count(r"\s+").mean() + 1
+        if n_words >= 5 and n_values > min(0.2 * len(values), 1000) and n_values >= 20:
+            return SetAside(name, "free text", n_values)
+        if n_values > (0.5 if len(values) >= 40 else 0.9) * len(values):
+            return SetAside(name, "free text" if n_words >= 5 else "identifier", n_values)
+    return (
+        SetAside(name, "repeated identifier", n_values) if is_named_so and n_values >= 20 else None
+    )
