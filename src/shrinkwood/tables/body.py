@@ -1,0 +1,179 @@
+"""Leave out the rows under the header that are not data: blanks, totals and footnotes."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.tables import text
+from shrinkwood.tables.grid import Grid
+from shrinkwood.tables.layout import Header, is_blank
+from shrinkwood.tables.numbers import parse_number
+from shrinkwood.tables.reading import Reading
+
+_TOTAL = re.compile(
+    r"((grand|sub|sous)[- ]?)?(total|totals|totaux)\b.{0,40}"
+    r"|(sum|somme|ensemble|moyenne|mean|average) ?:?",
+    re.IGNORECASE,
+)
+_FOOTNOTE = re.compile(r"(sources?|notes?|champ|lecture|n\.?b\.?) ?:|\*|# |```|©", re.IGNORECASE)
+_LAST_ROWS = 12
+
+
+def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> int:
+    """Drop what is not data, and return the number of blank rows. Only `last` rows end a table."""
+    blank = _blank_rows(grid.cells)
+    if grid.cells.shape[1] == 1:
+        # In a single column, an empty line between values is a missing value.
+        blank = np.logical_and.accumulate(blank[::-1])[::-1] & last
+        grid.short = {}
+    after_blank = grid.cells.index[1:][blank[:-1]]
+    if blank.any():
+        grid.cells = grid.cells[~blank]
+    if last:
+        _drop(grid, _footnotes(grid, after_blank), "footnote", reading)
+        _drop(grid, _totals(grid.cells), "total_row", reading)
+    for label, count in grid.short.items():
+        if label in grid.cells.index:
+            absent = next(name for name in header.names[count:] if name)
+            raise ShrinkwoodError(
+                f"line {label} has {count} of {len(header.names)} cells and ends before column "
+                f"{absent!r}. Add a separator for each empty cell, so that none is misplaced."
+            )
+    return int(blank.sum())
+
+
+def _drop(grid: Grid, positions: list[int], kind: str, reading: Reading) -> None:
+    for position in positions:
+        reading.note(kind, row=grid.line(position))
+    if positions:
+        grid.cells = grid.cells.drop(index=grid.cells.index[positions])
+
+
+def _blank_rows(cells: pd.DataFrame) -> np.ndarray:
+    blank = np.ones(len(cells), dtype=bool)
+    for j in np.argsort([dtype.kind == "O" for dtype in cells.dtypes], kind="stable"):
+        column = cells.iloc[:, j]
+        if column.dtype.kind != "O":
+            blank &= column.isna().to_numpy()
+        elif column.dtype == object:
+            values = column.to_numpy()[blank].tolist()
+            blank[blank] = [isinstance(cell, str) and not text.tidy(cell) for cell in values]
+        else:
+            values = column[blank]
+            blank[blank] = (values.isna() | values.str.isspace()).to_numpy()
+        if not blank.any():
+            break
+    return blank
+
+
+def _row(cells: pd.DataFrame, position: int) -> list[str | float]:
+    values = cells.iloc[position].tolist()
+    return [text.tidy(v) if isinstance(v, str) else "" if v != v else float(v) for v in values]
+
+
+def _footnotes(grid: Grid, after_blank: pd.Index) -> list[int]:
+    """The last rows, from the first that is surely a note, while each holds one piece of text."""
+    cells, start = grid.cells, len(grid.cells)
+    for position in range(len(cells) - 1, max(len(cells) - _LAST_ROWS, 0), -1):
+        filled = [cell for cell in _row(cells, position) if cell != ""]
+        if len(filled) != 1 or parse_number(filled[0]) is not None:
+            break
+        label, words = cells.index[position], str(filled[0])
+        set_apart = label in after_blank or grid.short.get(label) == 1
+        if _FOOTNOTE.match(words) or (set_apart and len(words.split()) > 2):
+            start = position
+    return list(range(start, len(cells)))
+
+
+def _totals(cells: pd.DataFrame) -> list[int]:
+    """Rows that sum up others. The word is not enough: Total is also the name of a company."""
+    if len(cells) < 3:
+        return []
+    labelled = _labelled_totals(cells)
+    is_data = np.ones(len(cells), dtype=bool)
+    is_data[list(labelled)] = False
+    totals, start = [], 0
+    for position, j in sorted(labelled.items()):
+        since_previous = is_data & (np.arange(len(cells)) >= start)
+        since_previous[position:] = False
+        ends_table = not is_data[position:].any()
+        if (
+            any(_sums_up(cells, position, since_previous))
+            or ((ends_table or position == 0) and any(_sums_up(cells, position, is_data, True)))
+            or (ends_table and _is_out_of_place(cells, position, j, is_data))
+        ):
+            totals.append(position)
+        start = position + 1
+    if not labelled and len(cells) > 4:
+        is_data[-1] = False
+        row = _row(cells, -1)
+        if ("" in row or len(row) > 2) and all(_sums_up(cells, len(cells) - 1, is_data)):
+            totals.append(len(cells) - 1)
+    return totals
+
+
+def _labelled_totals(cells: pd.DataFrame) -> dict[int, int]:
+    """Row and column of each cell such as "Total" in the first columns."""
+    found: dict[int, int] = {}
+    for j in range(min(cells.shape[1], 4)):
+        column = cells.iloc[:, j]
+        if column.dtype.kind != "O":
+            continue
+        # Of a file too large for a spreadsheet user to have added subtotals, only the end.
+        start = 0 if column.dtype == object else max(len(column) - _LAST_ROWS, 0)
+        values = column.iloc[start:].tolist()
+        words = {v for v in set(values) if isinstance(v, str) and _TOTAL.fullmatch(v.strip())}
+        rows = [start + i for i, value in enumerate(values) if value in words] if words else []
+        # A label on many rows is a level of a factor, as in Men, Women, Total.
+        if len(rows) <= max(2, min(100, len(column) // 4)):
+            found = dict.fromkeys(rows, j) | found
+    return found
+
+
+def _numbers(cell: str | float) -> dict[str, float]:
+    number = parse_number(text.tidy(cell) if isinstance(cell, str) else float(cell))
+    return {} if number is None else number.values
+
+
+def _sums_up(
+    cells: pd.DataFrame, position: int, rows: np.ndarray, or_mean: bool = False
+) -> Iterator[bool]:
+    """For each filled cell of a row, whether it is the sum of `rows` in its column."""
+    for j, cell in enumerate(_row(cells, position)):
+        if cell != "":
+            column = cells.iloc[:, j]
+            yield any(
+                _is_sum(stated, column[rows], mark, or_mean)
+                for mark, stated in _numbers(cell).items()
+            )
+
+
+def _is_sum(stated: float, column: pd.Series, mark: str, or_mean: bool) -> bool:
+    if column.dtype.kind == "O":
+        values = np.array([_numbers(cell).get(mark, np.nan) for cell in column.tolist()])
+    else:
+        values = column.to_numpy(dtype=float)
+    values = values[np.isfinite(values)]
+    if stated == 0 or np.count_nonzero(values) < 2:
+        return False
+    # Totals are computed before the cells are rounded for display.
+    return bool(
+        np.isclose(stated, values.sum(), rtol=1e-4, atol=0)
+        or (or_mean and np.isclose(stated, values.mean(), rtol=1e-3, atol=0))
+    )
+
+
+def _is_out_of_place(cells: pd.DataFrame, position: int, j: int, is_data: np.ndarray) -> bool:
+    """Whether the word stands among numbers, or its row lacks every label that the others have."""
+    above = [_row(cells, i) for i in np.flatnonzero(is_data)[-5:]]
+    if above and all(_numbers(row[j]) for row in above):
+        return True
+    labels = [
+        cell
+        for k, cell in enumerate(_row(cells, position))
+        if k != j and all(row[k] != "" and not _numbers(row[k]) for row in above)
+    ]
+    return bool(labels) and is_blank(labels)

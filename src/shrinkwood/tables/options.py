@@ -1,0 +1,61 @@
+"""The settings that say how to read a file where the file itself cannot."""
+
+import codecs
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+
+TYPES = ("number", "text", "date", "boolean")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `read_table` for the meaning of each."""
+
+    sheet: str | int | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    header_row: int | None = None
+    types: Mapping[str, str] = field(default_factory=dict)
+    missing_values: Sequence[str | float] = ()
+
+    def __post_init__(self) -> None:
+        check_choice("decimal", self.decimal, (None, ".", ","))
+        check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
+        check_integer("header_row", self.header_row, 0, optional=True)
+        if not isinstance(self.sheet, str):
+            check_integer("sheet", self.sheet, optional=True)
+        if not isinstance(self.types, Mapping):
+            raise ShrinkwoodError('types must give a type by column, such as {"zip": "text"}.')
+        for name, kind in self.types.items():
+            check_choice(f"types[{name!r}]", kind, TYPES)
+        if self.separator is not None and (
+            not isinstance(self.separator, str)
+            or len(self.separator) != 1
+            or self.separator in '"\r\n'
+        ):
+            raise ShrinkwoodError(f"separator={self.separator!r} must be one character, like ';'.")
+        if self.encoding is not None:
+            try:
+                "a".encode(codecs.lookup(self.encoding).name)
+            except (LookupError, TypeError):
+                raise ShrinkwoodError(
+                    f"encoding={self.encoding!r} is not known. Try 'utf-8' or 'cp1252'."
+                ) from None
+
+
+def option(name: str, value: object) -> str:
+    """Spell a setting for Python and for the command line, as messages do."""
+    return f"{name}={value!r} (--{name.replace('_', '-')} {shlex.quote(str(value))})"
+
+
+def type_option(column: str, kind: str) -> str:
+    return f"types={ ({column: kind})!r} (--type {shlex.quote(f'{column}={kind}')})"
+
+
+def missing_option(value: str) -> str:
+    return f"missing_values={[value]!r} (--missing-value {shlex.quote(value)})"

@@ -1,0 +1,186 @@
+"""Read a file as a typed table, whole or in chunks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.tables import bulk
+from shrinkwood.tables.body import trim
+from shrinkwood.tables.columns import Typist, Wanted, type_of
+from shrinkwood.tables.delimited import open_delimited
+from shrinkwood.tables.grid import Grid, Row
+from shrinkwood.tables.layout import HEAD_ROWS, find_header, grid_of, name_columns
+from shrinkwood.tables.options import Options
+from shrinkwood.tables.reading import Reading
+from shrinkwood.tables.sources import Source, name_of, plain_file
+from shrinkwood.tables.text import tidy
+from shrinkwood.tables.typed_files import FORMATS, typed_frames
+from shrinkwood.tables.workbooks import sheet_rows
+
+CHUNK_CELLS = 500_000
+_HEAD_CELLS = 50_000
+
+
+def read_table(
+    path: Source,
+    *,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    header_row: int | None = None,
+    types: Mapping[str, str] | None = None,
+    missing_values: Sequence[str | float] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV, xlsx, xls, ods, Parquet, Stata or SPSS file as people save it.
+
+    `path` may be compressed, an open file, or "-" for standard input. What was decided is in
+    `.attrs["reading"]`. A cell that cannot be read for certain is refused with its line and
+    column, and the message names the setting below that settles it.
+
+    - `sheet`: a name, or a position from 1. By default, the first that holds a table.
+    - `encoding`, `separator`: found by default among UTF-8, UTF-16, cp1252 and `, ; tab |`.
+    - `decimal`: "." or ",", to settle 1,250.
+    - `date_order`: "dmy" or "mdy", to settle 03/04/2024.
+    - `header_row`: the row of names, from 1; 0 if there is none.
+    - `types`: "number", "text", "date" or "boolean", by column.
+    - `missing_values`: more spellings of a missing value, such as -99.
+
+    >>> import io
+    >>> import shrinkwood as sw
+    >>> table = sw.read_table(io.StringIO("ville;prix\\nLyon;1 250,50 €\\nNice;980,00 €\\n"))
+    >>> table["prix"].tolist(), table.attrs["reading"]["separator"]
+    ([1250.5, 980.0], ';')
+    """
+    if isinstance(missing_values, str | int | float):
+        missing_values = [missing_values]
+    options = Options(
+        sheet, encoding, separator, decimal, date_order, header_row, types or {}, missing_values
+    )
+    return read_with(path, options)
+
+
+def read_with(source: Source, options: Options) -> pd.DataFrame:
+    options = replace(options, types={tidy(str(n)): kind for n, kind in options.types.items()})
+    with plain_file(source) as (path, kind):
+        reading = Reading(file=name_of(source), format=kind, notes=[])
+        (grid,) = _grids(path, kind, options, reading, options.types, None)
+        table = Typist(options, reading).table(grid, options.types)
+    table = _with_row_names(table, reading)
+    reading["rows"] = len(table)
+    reading["types"] = dict(zip(table.columns, map(type_of, table.dtypes), strict=True))
+    table.attrs["reading"] = reading
+    return table
+
+
+class Chunk(NamedTuple):
+    """Some rows of a file: their `cells` as written, and the same as a typed `table`."""
+
+    cells: pd.DataFrame
+    table: pd.DataFrame
+    reading: Reading
+
+
+def read_chunks(
+    source: Source, wanted: Mapping[str, Wanted], options: Options, cells: int = CHUNK_CELLS
+) -> Iterator[Chunk]:
+    """Read about `cells` cells at a time, so that memory does not grow with the file.
+
+    `wanted` gives the type, or the known labels, of the columns that matter. A fault in any other
+    column is no reason to stop: that column stays as it was written.
+    """
+    wanted = {**options.types, **wanted}
+    with plain_file(source) as (path, kind):
+        reading = Reading(file=name_of(source), format=kind, notes=[])
+        typist = None
+        for grid in _grids(path, kind, options, reading, wanted, cells):
+            typist = typist or Typist(options, reading)
+            table = typist.table(grid, wanted, strict=wanted)
+            yield Chunk(grid.cells.reset_index(drop=True), table, reading)
+
+
+def _grids(
+    path: Path,
+    kind: str,
+    options: Options,
+    reading: Reading,
+    wanted: Mapping[str, Wanted],
+    cells: int | None,
+) -> Iterator[Grid]:
+    if options.sheet is not None and kind in ("text", *FORMATS):
+        raise ShrinkwoodError(f"sheet={options.sheet!r} was given, but this is not a workbook.")
+    if kind in FORMATS:
+        grids = map(Grid, typed_frames(path, kind, options, reading, wanted, cells))
+    else:
+        grids = _laid_out(path, kind, options, reading, cells)  # type: ignore[assignment]
+    empty = True
+    for grid in grids:
+        if len(grid.cells):
+            empty = False
+            yield grid
+    if empty:
+        raise ShrinkwoodError("the table is empty: it has column names but no rows.")
+
+
+def _laid_out(
+    path: Path, kind: str, options: Options, reading: Reading, cells: int | None
+) -> Iterator[Grid]:
+    file = open_delimited(path, options, reading) if kind == "text" else None
+    rows, unit = (
+        (file.rows(), "line") if file else (sheet_rows(path, options.sheet, reading), "row")
+    )
+    head = _head(rows, options.header_row or 0)
+    header = find_header(head, options.header_row, unit, reading)
+    whole = None
+    if file and cells is None and path.stat().st_size >= bulk.SMALLEST_FILE:
+        whole = bulk.read_bulk(file, head, header, options)
+    body = chain((row for row in head if row[0] > header.last_row), rows)
+    size = None if cells is None else cells // len(header.names) + 1
+    blank_rows = 0
+    for batch, last in [([], True)] if whole else _batches(body, size):
+        grid = whole or grid_of(batch, header, unit)
+        blank_rows += trim(grid, header, reading, last=last)
+        name_columns(grid, header, reading)
+        if last and blank_rows:
+            reading.note("blank_rows", count=blank_rows)
+        yield grid
+
+
+def _head(rows: Iterator[Row], header_row: int) -> list[Row]:
+    """Enough rows to see the layout: fewer where they are wide."""
+    head, cells = [], 0
+    for row in rows:
+        head.append(row)
+        cells += len(row[1])
+        if len(head) >= header_row + (HEAD_ROWS if cells < _HEAD_CELLS else 12):
+            break
+    return head
+
+
+def _batches(rows: Iterator[Row], size: int | None) -> Iterator[tuple[list[Row], bool]]:
+    """Batches, each with whether it is the last. The last is long enough to hold any footnotes."""
+    batch = list(islice(rows, size))
+    while len(ahead := list(islice(rows, HEAD_ROWS))) == HEAD_ROWS:
+        yield batch, False
+        batch = ahead + list(islice(rows, max((size or 0) - HEAD_ROWS, 0)))
+    yield batch + ahead, True
+
+
+def _with_row_names(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """Keep the row names that R and pandas write out of the predictors that "." stands for."""
+    unnamed = {"kind": "unnamed", "column": table.columns[0]}
+    if unnamed not in reading["notes"] or table.shape[1] == 1:
+        return table
+    first = table.iloc[:, 0]
+    if first.dtype.kind not in "iO" or not first.is_unique:
+        return table
+    reading["notes"].remove(unnamed)
+    reading.note("row_names")
+    table = table.iloc[:, 1:]
+    return table if first.dtype.kind == "i" else table.set_axis(first.rename(None))

@@ -1,0 +1,86 @@
+"""The record of what was decided while reading a file, and its wording."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from shrinkwood.errors import listed
+from shrinkwood.language import _, deferred
+
+
+class Reading(dict[str, Any]):
+    """Plain data: `file`, `format`, `rows`, `types` by column, `notes`, and where they apply
+    `sheet`, `encoding`, `separator`, `decimal`, `header_row` and `variable_labels`.
+    """
+
+    def note(self, kind: str, **details: object) -> None:
+        entry = {"kind": kind, **details}
+        if entry not in self.setdefault("notes", []):
+            self["notes"].append(entry)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # pandas deep-copies `attrs` at every column access, which is quadratic on a wide table.
+        return self
+
+
+_NOTES = {
+    "rows_above": deferred("Rows left out above the header: {count}."),
+    "blank_rows": deferred("Blank rows left out: {count}."),
+    "units_row": deferred("Row {row} holds units and was left out."),
+    "total_row": deferred("Row {row} holds totals and was left out."),
+    "footnote": deferred("Row {row} is a footnote and was left out."),
+    "other_sheets": deferred("Sheets that were not read: {values}."),
+    "row_names": deferred("The first column has no name and only labels the rows."),
+    "unnamed": deferred("A column without a name is called {column}."),
+    "missing": deferred("In {column}, read as missing: {values}."),
+    "merged": deferred("In {column}, {values} was merged into {into}."),
+    "kept_apart": deferred("In {column}, {values} differ only by case and were kept apart."),
+    "na_label": deferred("In {column}, 'NA' was kept as a code like the others."),
+    "codes": deferred("{column} holds codes, such as {values}, and was read as text."),
+    "mixed": deferred("{column} mixes numbers with labels such as {values} and was read as text."),
+    "unit": deferred("In {column}, the unit {values} was removed."),
+    "percent": deferred("In {column}, percentages were divided by 100."),
+    "thousands": deferred("In {column}, {values} separates thousands."),
+    "dmy": deferred("In {column}, dates give the day first."),
+    "mdy": deferred("In {column}, dates give the month first."),
+    "short_years": deferred("In {column}, two-digit years were placed from 1930 to 2029."),
+    "utc": deferred("In {column}, times were converted to UTC."),
+    "hours": deferred("In {column}, times were converted to hours."),
+    "value_labels": deferred("In {column}, codes were replaced by their labels."),
+    "partly_labelled": deferred("{column} stays numeric; it has labels only for {values}."),
+}
+_TYPES = {
+    "number": deferred("Numbers: {columns}."),
+    "text": deferred("Text: {columns}."),
+    "date": deferred("Dates: {columns}."),
+    "boolean": deferred("True or false: {columns}."),
+}
+
+
+def describe_reading(reading: Mapping[str, Any]) -> list[str]:
+    """Say how a file was read, from `frame.attrs["reading"]`, in the current language."""
+    sentences = []
+    if "sheet" in reading:
+        sentences.append(_("Sheet: {sheet}.", sheet=repr(reading["sheet"])))
+    if "encoding" in reading:
+        sentences.append(_("Encoding: {encoding}.", encoding=reading["encoding"]))
+    if separator := reading.get("separator"):
+        shown = _("tab") if separator == "\t" else repr(separator)
+        sentences.append(_("Separator: {separator}.", separator=shown))
+    if "decimal" in reading:
+        sentences.append(_("Decimal mark: {mark}.", mark=repr(reading["decimal"])))
+    for kind, template in _TYPES.items():
+        if columns := [name for name, found in reading["types"].items() if found == kind]:
+            sentences.append(_(template, columns=listed(columns, 30)))
+    return sentences + describe_notes(reading)
+
+
+def describe_notes(reading: Mapping[str, Any]) -> list[str]:
+    """Only the sentences about what was left out, merged or converted."""
+    return [
+        _(_NOTES[note["kind"]], **{key: _shown(value) for key, value in note.items()})
+        for note in reading["notes"]
+    ]
+
+
+def _shown(value: object) -> str:
+    return listed(value) if isinstance(value, list) else repr(value)

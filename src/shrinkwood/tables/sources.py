@@ -1,0 +1,134 @@
+"""From a path or a stream, compressed or not, to a plain file and its format."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import IO, Any
+
+from shrinkwood.errors import ShrinkwoodError, listed
+
+Source = str | os.PathLike[str] | IO[Any]
+
+# Files are known by their first bytes: standard input has no name, and many an ".xls" is a CSV.
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip",
+    b"BZh91AY": "bz2",
+    b"\xfd7zXZ": "xz",
+    b"PK\x03\x04": "zip",
+    b"\xd0\xcf\x11\xe0": "xls",
+    b"PAR1\x15": "parquet",
+    b"<stata_dta>": "stata",
+    b"$FL2": "spss",
+    b"$FL3": "spss",
+}
+_SUFFIXES = {".dta": "stata", ".parquet": "parquet", ".sav": "spss", ".bz2": "bz2"}
+_ZIP_MEMBERS = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb", "content.xml": "ods"}
+_OPENERS: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+_DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+
+
+def name_of(source: Source) -> str:
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if source == "-" else os.fspath(source)
+    return str(getattr(source, "name", "the stream"))
+
+
+@contextmanager
+def plain_file(source: Source) -> Iterator[tuple[Path, str]]:
+    """Yield a path that can be read more than once, and its format.
+
+    Errors raised inside the block get the source's name in front.
+    """
+    try:
+        with tempfile.TemporaryDirectory(prefix="shrinkwood-") as folder:
+            path = _on_disk(source, Path(folder, "copy"))
+            kind = _format(path)
+            if kind == "zip" or kind in _OPENERS:
+                path = _unpacked(path, kind, Path(folder))
+                kind = _format(path)
+            if kind == "zip" or kind in _OPENERS:
+                raise ShrinkwoodError("the file is compressed twice. Unpack it first.")
+            yield path, kind
+    except ShrinkwoodError as error:
+        raise ShrinkwoodError(f"{name_of(source)}: {error}") from None
+    except _DAMAGE as error:
+        raise ShrinkwoodError(f"{name_of(source)}: {damaged(error)}") from error
+    except OSError as error:
+        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error.strerror
+        raise ShrinkwoodError(f"{name_of(source)}: {cause or error}.") from error
+
+
+def damaged(error: BaseException) -> ShrinkwoodError:
+    return ShrinkwoodError(f"the file is damaged or incomplete ({error}). Save or copy it again.")
+
+
+def extra(module: str, name: str) -> ModuleType:
+    """Import a module that only the extra called `name` installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise ShrinkwoodError(
+            f"this format needs {package}. Install it with: pip install 'shrinkwood[{name}]'"
+        ) from None
+
+
+def _on_disk(source: Source, copy: Path) -> Path:
+    if isinstance(source, str | os.PathLike) and source != "-":
+        path = Path(source).expanduser()
+        if path.is_file():
+            return path
+        with path.open("rb") as pipe:
+            return _copied(pipe, copy)
+    stream: Any = sys.stdin.buffer if source == "-" else source
+    if not hasattr(stream, "read"):
+        raise ShrinkwoodError(f"expected a path or an open file, not a {type(source).__name__}.")
+    if isinstance(stream, io.TextIOBase):
+        stream = io.BytesIO(stream.read().encode())
+    return _copied(stream, copy)
+
+
+def _copied(stream: IO[bytes], copy: Path) -> Path:
+    with copy.open("wb") as target:
+        shutil.copyfileobj(stream, target)
+    return copy
+
+
+def _format(path: Path) -> str:
+    with path.open("rb") as stream:
+        start = stream.read(16)
+    if not start:
+        raise ShrinkwoodError("the file is empty.")
+    kind = next((kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), None)
+    if kind == "zip":
+        with zipfile.ZipFile(path) as archive:
+            return next((_ZIP_MEMBERS[n] for n in archive.namelist() if n in _ZIP_MEMBERS), kind)
+    return kind or _SUFFIXES.get(path.suffix.lower(), "text")
+
+
+def _unpacked(path: Path, kind: str, folder: Path) -> Path:
+    if kind in _OPENERS:
+        with _OPENERS[kind](path) as stream:
+            return _copied(stream, folder / f"unpacked{Path(path.stem).suffix}")
+    with zipfile.ZipFile(path) as archive:
+        names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if len(names) != 1:
+            raise ShrinkwoodError(f"the archive must hold one table, but holds {listed(names)}.")
+        try:
+            member = archive.open(names[0])
+        except RuntimeError as error:
+            raise ShrinkwoodError(f"the archive cannot be opened ({error}). Unpack it.") from None
+        with member:
+            return _copied(member, folder / f"unpacked{Path(names[0]).suffix}")

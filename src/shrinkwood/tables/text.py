@@ -1,0 +1,91 @@
+"""Text cells: padding, accents, spellings of a missing value, and labels typed two ways."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+
+_SPACES = str.maketrans("\xa0\u202f\u2007\u2009", "    ", "\0\ufeff\u200b")
+_PUNCTUATION = str.maketrans("’‘“”–—‑", "''\"\"---")
+
+_SHEET_ERRORS = (
+    "#N/A #NA #DIV/0! #VALUE! #VALEUR! #REF! #NAME? #NOM? #NUM! #NOMBRE! #NULL! #NUL!".split()
+)
+# "None", "-" and "Na" are real labels, so they mean missing only among numbers or dates.
+MISSING_LABELS = frozenset(
+    [
+        "",
+        *"NA N/A n/a N.A. n.a. N/D n/d N.D. n.d. NaN nan NULL null <NA> . ? \\N".split(),
+        *_SHEET_ERRORS,
+    ]
+)
+_MISSING_VALUES = frozenset(
+    [
+        *(label.casefold() for label in MISSING_LABELS),
+        *"none nat - -- – — .. ... … nd n.d n.a nc n.c. nr nsp s.o. s/o missing manquant".split(),
+        *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
+    ]
+)
+BOOLEANS = {"true": True, "vrai": True, "false": False, "faux": False}
+_SHORT_ANSWERS = [{"m", "f"}, {"h", "f"}, {"y", "n"}, {"o", "n"}, {"t", "f"}, {"yes", "no"}]
+
+
+def tidy(text: str) -> str:
+    """Compose accents, and remove padding and invisible characters."""
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFC", text.translate(_SPACES))
+    return text.strip()
+
+
+def are_tidy(texts: list[str]) -> bool:
+    """Whether `tidy` would change nothing, judged for a whole column at once."""
+    if list(map(str.strip, texts)) != texts:
+        return False
+    whole = "\n".join(texts)
+    return not any(chr(odd) in whole for odd in _SPACES) and unicodedata.is_normalized("NFC", whole)
+
+
+def as_text(cell: object) -> str:
+    """A cell as a label; a workbook's 3.0 is the 3 that its user typed."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    return tidy(str(cell))
+
+
+def means_missing(cell: str | float) -> bool:
+    """Whether a tidy cell stands for a missing number or date."""
+    return cell.casefold() in _MISSING_VALUES if isinstance(cell, str) else cell != cell
+
+
+def missing_labels(labels: Iterable[str]) -> set[str]:
+    """The labels that stand for a missing value. Among country codes, NA is Namibia."""
+    labels = set(labels)
+    missing = labels & MISSING_LABELS
+    others = labels - missing
+    if len(others) > 1 and all(re.fullmatch("[A-Z]{2}", label) for label in others):
+        missing.discard("NA")
+    return missing
+
+
+def spelling_key(label: str) -> str:
+    """What is left of a label without its case, spacing and typographic punctuation."""
+    return " ".join(tidy(label).translate(_PUNCTUATION).casefold().split())
+
+
+def twins(labels: Iterable[str]) -> list[list[str]]:
+    """Groups of labels that share a `spelling_key`."""
+    groups = defaultdict(list)
+    for label in labels:
+        groups[spelling_key(label)].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def is_one_label(group: list[str], column: Iterable[str]) -> bool:
+    """Whether twins are one label typed carelessly, unlike the genotypes AA, Aa and aa."""
+    key = spelling_key(group[0])
+    if sum(map(str.isalpha, key)) < 3:
+        keys = set(map(spelling_key, column))
+        return key == "no" or any(keys == answers for answers in _SHORT_ANSWERS)
+    return not key.isalnum() or all(
+        label in (label.lower(), label.upper(), label.capitalize()) for label in group
+    )

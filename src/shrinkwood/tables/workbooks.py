@@ -1,0 +1,77 @@
+"""The rows of one sheet of an xlsx, xls or ods workbook."""
+
+import datetime
+from collections.abc import Iterator
+from pathlib import Path
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from shrinkwood.errors import ShrinkwoodError, listed, suggestion
+from shrinkwood.tables.grid import Row
+from shrinkwood.tables.reading import Reading
+from shrinkwood.tables.sources import damaged
+from shrinkwood.tables.text import spelling_key
+
+
+def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterator[Row]:
+    """Each row of the chosen sheet with the number that the spreadsheet shows."""
+    try:
+        with path.open("rb") as stream:
+            book = CalamineWorkbook.from_filelike(stream)
+        chosen = _first_table(book) if sheet is None else _named(book, sheet)
+    except PasswordError:
+        raise ShrinkwoodError("the workbook has a password. Save a copy without one.") from None
+    except CalamineError as error:
+        raise damaged(error) from error
+    reading["sheet"] = chosen.name
+    if others := [name for name in book.sheet_names if name != chosen.name]:
+        reading.note("other_sheets", values=others)
+    if chosen.start is None:
+        return iter(())
+    return (
+        (number, [cell if type(cell) in (str, float) else _spelt(cell) for cell in cells])
+        for number, cells in enumerate(chosen.iter_rows(), 1)
+    )
+
+
+def _named(book: CalamineWorkbook, sheet: str | int) -> CalamineSheet:
+    names = book.sheet_names
+    for name in names:
+        if isinstance(sheet, str) and spelling_key(name) == spelling_key(sheet):
+            return book.get_sheet_by_name(name)
+    if not str(sheet).isdecimal():
+        raise ShrinkwoodError(f"there is no sheet {sheet!r}. {suggestion(str(sheet), names)}")
+    if not 1 <= int(sheet) <= len(names):
+        raise ShrinkwoodError(f"there is no sheet {sheet}. Counting from 1: {listed(names)}.")
+    return book.get_sheet_by_index(int(sheet) - 1)
+
+
+def _first_table(book: CalamineWorkbook) -> CalamineSheet:
+    """The first visible sheet with two rows and two columns, so that a page of notes is passed."""
+    sheets = []
+    for entry in book.sheets_metadata:
+        if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
+            sheets.append(book.get_sheet_by_name(entry.name))
+            if sheets[-1].height > 1 and sheets[-1].width > 1:
+                return sheets[-1]
+    if not sheets:
+        raise ShrinkwoodError("the workbook has no visible sheet. Name one with sheet (--sheet).")
+    return max(sheets, key=lambda sheet: sheet.height)
+
+
+def _spelt(cell: object) -> str | float:
+    """Dates, times and truth values as unambiguous text, to be typed like any other cell."""
+    if isinstance(cell, bool):
+        return str(cell)
+    if isinstance(cell, int):
+        return float(cell)
+    if isinstance(cell, datetime.timedelta):
+        return cell / datetime.timedelta(hours=1)
+    return str(cell)
