@@ -1,0 +1,195 @@
+"""What ridge, the lasso and the elastic net share: settings in, a chosen solution out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.core.families import BINARY, TASKS
+from shrinkwood.core.folds import CV, make_folds
+from shrinkwood.core.threads import single_blas
+from shrinkwood.core.tuning import RULES, choose
+from shrinkwood.design.design import Design
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.penalized.moments import Moments
+from shrinkwood.penalized.problem import Path, Penalty, Training
+from shrinkwood.penalized.results import PathResults
+from shrinkwood.penalized.search import automatic_grid, extended, lam_where
+from shrinkwood.penalized.settings import given_lams, penalty_factors
+from shrinkwood.penalized.sources import Study, study_of_moments, study_of_sample
+from shrinkwood.penalized.spectrum import OverRows
+from shrinkwood.penalized.tracing import CrossValidation, Trace, adapted, relaxed
+
+
+class Penalized(PathResults):
+    """A linear model fitted along a path of penalties."""
+
+    lam: Any
+    radius: float | None
+    penalty_factor: Any
+    keep: Any
+    standardize: bool
+    cv: CV
+    n_jobs: int | None
+    relax = adaptive = False
+
+    @property
+    def _l1_ratio(self) -> float:
+        raise NotImplementedError
+
+    def _fit(self, sample: Sample) -> None:
+        self._check_settings()
+        cv = self._folds_wanted(sample)
+        folds = [] if cv is None else make_folds(cv, sample, self._seed())
+        with single_blas:
+            self._fit_study(
+                study_of_sample(
+                    sample, self.family, self._penalty, folds, self.scoring, self.n_jobs
+                )
+            )
+
+    def _fit_moments(self, parts: list[Moments], over_rows: OverRows) -> None:
+        """`_fit` for a gaussian table that is known by the moments of each fold's rows.
+
+        `design_` is already set. Where `_folds_wanted` is None, `parts` holds the whole table's.
+        """
+        self._check_settings()
+        penalty, intercept = self._penalty(self.design_), self.design_.intercept
+        with single_blas:
+            self._fit_study(study_of_moments(parts, penalty, intercept, over_rows, self.n_jobs))
+
+    def _fixed_by(self) -> dict[str, Any]:
+        """The settings that each set the penalty."""
+        return {"lam": self.lam, "radius": self.radius}
+
+    @property
+    def _is_tuned(self) -> bool:
+        return np.ndim(self.lam) > 0 or all(value is None for value in self._fixed_by().values())
+
+    def _folds_wanted(self, sample: Sample) -> CV | None:
+        """The `cv` setting to make folds from, or None if the fit needs none."""
+        return self.cv if self._is_tuned else None
+
+    def _check_settings(self) -> None:
+        check_choice("family", self.family, TASKS)
+        check_choice("rule", self.rule, RULES)
+        check_choice("scoring", self.scoring, ("deviance", "auc", "error"))
+        for name in ("standardize", "relax", "adaptive"):
+            check_choice(name, getattr(self, name), (True, False, np.True_, np.False_))
+        check_number("radius", self.radius, strict=True, optional=True)
+        given_lams(self.lam)
+        needs = {"auc": BINARY, "error": (*BINARY, "multinomial")}.get(self.scoring, TASKS)
+        if self.family not in needs:
+            raise ShrinkwoodError(
+                f"scoring={self.scoring!r} needs a family among {listed(needs)}, not"
+                f" {self.family!r}. Use scoring='deviance'."
+            )
+        if (
+            len(given := [name for name, value in self._fixed_by().items() if value is not None])
+            > 1
+        ):
+            raise ShrinkwoodError(f"{listed(given)} each set the penalty. Give only one of them.")
+        if self.relax and self.radius is not None:
+            raise ShrinkwoodError(
+                "The refit of relax=True would break the bound of radius. Use lam."
+            )
+        if (self.relax or self.adaptive) and self._l1_ratio == 0:
+            raise ShrinkwoodError("relax and adaptive refine an L1 penalty. Set l1_ratio above 0.")
+
+    def _penalty(self, design: Design) -> Penalty:
+        factors = penalty_factors(self.penalty_factor, self.keep, design, self.design_)
+        barred = factors == np.inf
+        factors[barred] = 0
+        l1 = np.where(barred, np.inf, factors * self._l1_ratio)
+        return Penalty(l1, factors * (1 - self._l1_ratio), bool(self.standardize))
+
+    def _fit_study(self, study: Study) -> None:
+        whole, penalty = study.whole, study.penalty
+        null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
+        if self.adaptive:
+            penalty = adapted(whole, penalty)
+
+        def grid() -> np.ndarray:
+            return automatic_grid(whole, penalty, null or self._unpenalised(whole, penalty.free))
+
+        lams = given_lams(self.lam)
+        if lams is not None and lams[-1] == 0:
+            self._unpenalised(whole, np.flatnonzero(penalty.l1 < np.inf))
+        if not self._is_tuned:
+            lam = self._bound_lam(study, penalty, grid) if lams is None else float(lams[0])
+            trace = self._trace_one(study, penalty, lam)
+            self._keep(trace, 0, study, penalty)
+            return
+
+        tracer = self._tracer(study, penalty)
+        if lams is None:
+            trace = extended(tracer, grid(), upward=penalty.is_ridge)
+        else:
+            trace = tracer(lams)
+        if not len(trace.lams) or (lams is not None and len(trace.lams) < len(lams)):
+            raise self._unsolved((grid() if lams is None else lams)[len(trace.lams)])
+        best = choose(trace.mean, trace.error, self.rule)
+        if whole.is_approximate:
+            exact = self._solve_one(
+                whole, penalty, trace.lams[best], trace.penalised[best : best + 1]
+            )
+            path = Path.join([trace.path[:best], exact, trace.path[best + 1 :]])
+            trace = replace(trace, path=path)
+        self._keep(trace, best, study, penalty)
+
+    def _tracer(self, study: Study, penalty: Penalty) -> Callable[[np.ndarray], Trace]:
+        return CrossValidation(study, penalty, self.adaptive, self.relax)
+
+    def _trace_one(self, study: Study, penalty: Penalty, lam: float) -> Trace:
+        path, unknown = self._solve_one(study.whole, penalty, lam, None), np.full(1, np.nan)
+        return Trace(np.array([lam]), path, path, unknown, unknown)
+
+    def _solve_one(self, whole: Training, penalty: Penalty, lam: float, start: Path | None) -> Path:
+        solution = whole.solve(penalty, np.array([lam]), start, exact=True)
+        if self.relax:
+            solution = relaxed(whole, penalty, solution)
+        if not len(solution):
+            raise self._unsolved(lam)
+        return solution
+
+    def _bound_lam(self, study: Study, penalty: Penalty, grid: Callable[[], np.ndarray]) -> float:
+        """The penalty whose solution has the size `radius`; 0 if the bound does not bind."""
+        whole, radius = study.whole, float(self.radius or 0)
+        free_fit = whole.refit(np.flatnonzero(penalty.l1 < np.inf))
+        solution: Path | None = None
+
+        def size(lam: float) -> float:
+            nonlocal solution
+            solution = self._solve_one(whole, penalty, lam, solution)
+            return float(penalty.size(solution, whole.spread)[0])
+
+        if len(free_fit) and penalty.size(free_fit, whole.spread)[0] <= radius:
+            return 0.0
+        largest = grid()[0]
+        lam = lam_where(size, radius, largest)
+        return 1e-13 * largest if lam is None else lam
+
+    def _unpenalised(self, whole: Training, columns: np.ndarray) -> Path:
+        """The fit on `columns` with no penalty, which must exist."""
+        fit = whole.refit(columns)
+        if len(fit):
+            return fit
+        names = listed(self.design_.names[j] for j in columns)
+        if len(columns) >= whole.n:
+            cause = f"there are {len(columns):,} of them for {whole.n:,.0f} rows"
+        else:
+            cause = "they separate the response, so their estimates would be infinite"
+        raise ShrinkwoodError(
+            f"The columns {names} cannot be left unpenalised: {cause}. Give them a penalty above 0,"
+            " through lam, keep or penalty_factor."
+        )
+
+    def _unsolved(self, lam: float) -> ShrinkwoodError:
+        if self.relax:
+            return ShrinkwoodError(
+                f"At lam={lam:g}, the selected terms have no unpenalised fit: they are too many, or"
+                " they separate the response. Use a larger lam, or relax=False."
+            )
+        return ShrinkwoodError(f"The fit did not converge at lam={lam:g}. Use a larger penalty.")

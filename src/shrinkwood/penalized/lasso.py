@@ -1,0 +1,140 @@
+"""The estimators whose penalty has an L1 part, and so selects."""
+
+from typing import Any
+
+from shrinkwood.core.folds import CV
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.errors import check_number
+from shrinkwood.penalized.base import Penalized
+
+
+class Lasso(Penalized):
+    """Minimise deviance/(2n) + lam·|b|₁ on standardised columns, with a free intercept.
+
+    Args:
+        family: "gaussian", "logit", "probit", "poisson" or "multinomial".
+        lam: None to choose by cross-validation on an automatic grid, a grid to choose from, or a
+            number to solve at.
+        radius: instead of `lam`, a bound on |b|₁.
+        relax: refit the selected columns with no penalty.
+        adaptive: divide each column's penalty by the size of a pilot ridge estimate.
+        penalty_factor: a multiplier per column, or a dictionary by term or column name. It is
+            used as given; 0 frees a column and infinity leaves it out.
+        keep: terms or columns that are not penalised.
+        standardize: penalise the slopes per standard deviation, not in their own units.
+        cv: a number of folds, a splitter, or a list of (train, test) positions.
+        rule: "min", or "1se" for the largest penalty within a standard error of the best.
+        scoring: "deviance", "auc" or "error".
+        weights, groups: columns of relative loss weights, and of groups that stay in one fold.
+
+    Attributes:
+        coef_, intercept_: in the original units; a row per class in the multinomial family.
+        lam_: the penalty in use. `lam_min_` and `lam_1se_` are what each rule would choose.
+        selected_: names of the columns with a nonzero coefficient.
+        path_: by decreasing `lam`: `df`, `n_nonzero`, `cv_mean`, `cv_se` and `norm`.
+
+    >>> import shrinkwood as sw
+    >>> sw.Lasso("lpsa ~ .", lam=0.2).fit(sw.datasets.load("prostate")).selected_
+    ['lcavol', 'lweight', 'svi']
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        lam: Any = None,
+        radius: float | None = None,
+        relax: bool = False,
+        adaptive: bool = False,
+        penalty_factor: Any = None,
+        keep: Any = None,
+        standardize: bool = True,
+        cv: CV = 10,
+        rule: str = "min",
+        scoring: str = "deviance",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.lam = lam
+        self.radius = radius
+        self.relax = relax
+        self.adaptive = adaptive
+        self.penalty_factor = penalty_factor
+        self.keep = keep
+        self.standardize = standardize
+        self.cv = cv
+        self.rule = rule
+        self.scoring = scoring
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def _l1_ratio(self) -> float:
+        return 1.0
+
+
+class ElasticNet(Penalized):
+    """Minimise deviance/(2n) + lam·(r·|b|₁ + (1 − r)·|b|₂²/2), with r = `l1_ratio`.
+
+    Where the lasso picks one of several correlated columns, this keeps them together. The other
+    settings and the results are those of `Lasso`; `radius` bounds the bracket above.
+
+    >>> import shrinkwood as sw
+    >>> sw.ElasticNet("lpsa ~ .", lam=0.9).fit(sw.datasets.load("prostate")).selected_
+    ['lcavol', 'svi']
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        lam: Any = None,
+        l1_ratio: float = 0.5,
+        radius: float | None = None,
+        relax: bool = False,
+        adaptive: bool = False,
+        penalty_factor: Any = None,
+        keep: Any = None,
+        standardize: bool = True,
+        cv: CV = 10,
+        rule: str = "min",
+        scoring: str = "deviance",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.lam = lam
+        self.l1_ratio = l1_ratio
+        self.radius = radius
+        self.relax = relax
+        self.adaptive = adaptive
+        self.penalty_factor = penalty_factor
+        self.keep = keep
+        self.standardize = standardize
+        self.cv = cv
+        self.rule = rule
+        self.scoring = scoring
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def _l1_ratio(self) -> float:
+        check_number("l1_ratio", self.l1_ratio, 0, 1)
+        return float(self.l1_ratio)

@@ -1,0 +1,166 @@
+"""What a fitted path keeps, predicts and reports."""
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core import families
+from shrinkwood.core.base import FamilyModel
+from shrinkwood.core.summary import Summary
+from shrinkwood.core.tuning import choose
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.penalized.problem import Path, Penalty
+from shrinkwood.penalized.sources import Study
+from shrinkwood.penalized.tracing import Trace
+
+_MOST_SHOWN = 40
+
+
+class PathResults(FamilyModel):
+    rule: str
+    scoring: str
+
+    def _keep(self, trace: Trace, best: int, study: Study, penalty: Penalty) -> None:
+        path = trace.path
+        if self.family == "multinomial":
+            path = _centred_across_classes(path, penalty)
+        self.solutions_, self.spread_ = path, study.whole.spread
+        self.lam_ = float(trace.lams[best])
+        is_tuned = not np.isnan(trace.mean).any()
+        self.lam_min_, self.lam_1se_ = (
+            float(trace.lams[choose(trace.mean, trace.error, rule)]) if is_tuned else None
+            for rule in ("min", "1se")
+        )
+        in_use = path.slopes.any(axis=1)
+        columns = {
+            "n_nonzero": in_use.sum(axis=1),
+            "cv_mean": -trace.mean if self.scoring == "auc" else trace.mean,
+            "cv_se": trace.error,
+            "norm": penalty.size(path, self.spread_),
+        }
+        extra = self._path_columns(trace, study, penalty)
+        columns = {"df": extra.pop("df")} | columns | extra
+        self.path_ = pd.DataFrame(columns, pd.Index(trace.lams, name="lam"), copy=False)
+
+        coef = np.zeros((path.intercepts.shape[1], len(self.spread_)))
+        coef[:, path.columns] = path.slopes[best]
+        is_single = self.family != "multinomial"
+        self.coef_ = coef[0] if is_single else coef
+        self.intercept_ = float(path.intercepts[best, 0]) if is_single else path.intercepts[best]
+        names = self.design_.names
+        self.selected_ = [names[j] for j in path.columns[in_use[best]].tolist()]
+
+    def _path_columns(self, trace: Trace, study: Study, penalty: Penalty) -> dict[str, np.ndarray]:
+        """`df`, and any other columns of `path_` that depend on the penalty."""
+        return {"df": np.count_nonzero(trace.path.slopes, axis=(1, 2)).astype(np.float64)}
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        eta = sample.matrix() @ self.coef_.T
+        eta += self.intercept_
+        if sample.offset is not None:
+            eta += sample.offset
+        return families.predictions(self.family, eta)
+
+    def _check_state(self) -> None:
+        p, path = len(self.design_.names), self.solutions_
+        shape = (len(self.classes_),) if self.family == "multinomial" else ()
+        if (
+            self.coef_.shape != (*shape, p)
+            or np.shape(self.intercept_) != shape
+            or self.spread_.shape != (p,)
+            or path.intercepts.shape != (len(self.path_), *(shape or (1,)))
+            or not np.isin(path.columns, np.arange(p)).all()
+        ):
+            raise ShrinkwoodError("The coefficients do not match the design's columns.")
+
+    def _terms(self) -> pd.Index:
+        terms = pd.Index(["Intercept"] * self.design_.intercept + self.design_.names, name="term")
+        if self.family != "multinomial":
+            return terms
+        return pd.MultiIndex.from_product([self.classes_, terms], names=["class", "term"])
+
+    def _by_term(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Rows of coefficients in the order of `_terms`."""
+        parts = [intercepts[..., None]] * self.design_.intercept + [slopes]
+        return np.concatenate(parts, axis=-1).reshape(len(slopes), -1)
+
+    def coef_table(self) -> pd.DataFrame:
+        """By term: `estimate` in the original units, and `standardized`, per standard deviation.
+
+        There are no standard errors or p-values: the usual ones ignore shrinkage and selection.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.Lasso("lpsa ~ lcavol + age", lam=0.3).fit(sw.datasets.load("prostate"))
+        >>> float(model.coef_table().loc["age", "estimate"])
+        0.0
+        """
+        self._check_fitted()
+        intercepts, slopes = np.atleast_1d(self.intercept_)[None], np.atleast_2d(self.coef_)[None]
+        columns = {
+            "estimate": self._by_term(intercepts, slopes)[0],
+            "standardized": self._by_term(intercepts * np.nan, slopes * self.spread_)[0],
+        }
+        return pd.DataFrame(columns, self._terms())
+
+    def coef_path(self, *, standardized: bool = False) -> pd.DataFrame:
+        """The coefficients at every penalty of `path_`: lam by term, `Intercept` included.
+
+        With `standardized`, slopes are per standard deviation of their column.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.Lasso("lpsa ~ lcavol + age", lam=[1, 0.3]).fit(sw.datasets.load("prostate"))
+        >>> list(model.coef_path().columns)
+        ['Intercept', 'lcavol', 'age']
+        """
+        self._check_fitted()
+        slopes = self.solutions_.on(np.arange(len(self.spread_)))
+        slopes = slopes * self.spread_ if standardized else slopes
+        values = self._by_term(self.solutions_.intercepts, slopes)
+        return pd.DataFrame(values, self.path_.index, self._terms(), copy=False)
+
+    def summary(self) -> Summary:
+        """The penalty, how it was chosen, and the nonzero coefficients.
+
+        >>> import shrinkwood as sw
+        >>> sw.Lasso("lpsa ~ .").fit(sw.datasets.load("prostate")).summary().title
+        'Lasso (gaussian) of lpsa'
+        """
+        table = self.coef_table()
+        chosen = self.path_.loc[self.lam_]
+        lines = [f"{self.n_rows_:,} rows used, {self.n_dropped_:,} dropped."]
+        if self.family in families.BINARY:
+            lines.append(f"The positive class is {self.classes_[1]!s}.")
+        how = "given" if len(self.path_) == 1 else f"rule {self.rule!r}, among {len(self.path_)}"
+        lines.append(
+            f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.spread_):,}"
+            f" columns in use, df = {chosen['df']:.4g}."
+        )
+        if self.lam_min_ is not None:
+            lines.append(
+                f"Cross-validated {self._score_name}: {chosen['cv_mean']:.4g} (standard error"
+                f" {chosen['cv_se']:.2g})."
+            )
+        table = table[table["estimate"] != 0]
+        size = table["standardized"].abs().fillna(np.inf)
+        shown = table[size.rank(ascending=False, method="first") <= _MOST_SHOWN]
+        notes = ["Estimates are shrunk and have no p-values; compare() gives an honest error."]
+        if len(shown) < len(table):
+            notes.insert(
+                0, f"{len(table) - len(shown):,} smaller coefficients are in coef_table()."
+            )
+        title = f"{type(self).__name__} ({self.family}) of {self.design_.response_name}"
+        return Summary(title, ["\n".join(lines), shown, "\n".join(notes)])
+
+    @property
+    def _score_name(self) -> str:
+        """What `cv_mean` measures."""
+        if self.scoring == "deviance":
+            return "mean squared error" if self.family == "gaussian" else "mean deviance"
+        return "AUC" if self.scoring == "auc" else "error rate"
+
+
+def _centred_across_classes(path: Path, penalty: Penalty) -> Path:
+    """Unpenalised coefficients are only known up to a shift, so they are made to sum to zero."""
+    free = np.isin(path.columns, penalty.free)
+    slopes = path.slopes - path.slopes.mean(axis=1, keepdims=True) * free
+    return Path(path.columns, path.intercepts - path.intercepts.mean(axis=1, keepdims=True), slopes)

@@ -1,0 +1,237 @@
+"""Ridge regression, with what one decomposition gives in the gaussian family."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from shrinkwood.core.folds import CV
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.penalized.base import Penalized
+from shrinkwood.penalized.problem import Penalty
+from shrinkwood.penalized.rows import Rows
+from shrinkwood.penalized.search import lam_where
+from shrinkwood.penalized.sources import Study
+from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, can_decompose
+from shrinkwood.penalized.tracing import Trace
+
+
+class Ridge(Penalized):
+    """Minimise deviance/(2n) + lam·|b|₂²/2 on standardised columns, with a free intercept.
+
+    The settings and results are those of `Lasso`, except these.
+
+    Args:
+        radius: instead of `lam`, a bound on |b|₂.
+        df: instead of `lam`, the effective degrees of freedom Σ d²/(d² + n·lam); gaussian only.
+        cv: None is exact leave-one-out ("loo") in the gaussian family, and 10 folds where that
+            formula does not hold. "gcv" is generalised cross-validation.
+
+    Attributes:
+        path_: also has `gcv` in the gaussian family.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.Ridge("lpsa ~ .", df=5).fit(sw.datasets.load("prostate"))
+    >>> round(float(model.shrinkage()["factor"].sum()), 6)
+    5.0
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "gaussian",
+        lam: Any = None,
+        radius: float | None = None,
+        df: float | None = None,
+        penalty_factor: Any = None,
+        keep: Any = None,
+        standardize: bool = True,
+        cv: CV = None,
+        rule: str = "min",
+        scoring: str = "deviance",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.lam = lam
+        self.radius = radius
+        self.df = df
+        self.penalty_factor = penalty_factor
+        self.keep = keep
+        self.standardize = standardize
+        self.cv = cv
+        self.rule = rule
+        self.scoring = scoring
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def _l1_ratio(self) -> float:
+        return 0.0
+
+    def _fixed_by(self) -> dict[str, Any]:
+        return super()._fixed_by() | {"df": self.df}
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_number("df", self.df, strict=True, optional=True)
+        if isinstance(self.cv, str):
+            check_choice("cv", self.cv, ("loo", "gcv"))
+        if self.df is not None and self.family != "gaussian":
+            raise ShrinkwoodError(f"df needs the gaussian family, not {self.family!r}. Use lam.")
+
+    def _folds_wanted(self, sample: Sample) -> CV | None:
+        if not self._is_tuned or not (self.cv is None or isinstance(self.cv, str)):
+            return super()._folds_wanted(sample)
+        design = sample.design
+        if self.family != "gaussian":
+            obstacle = f"the {self.family} family"
+        elif sample.groups is not None:
+            obstacle = "groups"
+        elif design.indicators or design.schema.texts:
+            obstacle = "imputation or text()"
+        elif not can_decompose(sample.matrix()):
+            obstacle = f"a sparse table of over {MOST_DECOMPOSED:,} rows and columns"
+        elif sample.n < 2:
+            raise ShrinkwoodError("Cross-validation needs more than one row (1 sample).")
+        else:
+            return None
+        if self.cv is not None:
+            raise ShrinkwoodError(f"cv={self.cv!r} does not work with {obstacle}. Use cv=10.")
+        return 10
+
+    def _tracer(self, study: Study, penalty: Penalty) -> Callable[[np.ndarray], Trace]:
+        if study.ready or study.deferred:
+            return super()._tracer(study, penalty)
+        return partial(self._trace_by_formula, study, self._needed_spectrum(study, penalty))
+
+    def _trace_by_formula(self, study: Study, spectrum: Spectrum, lams: np.ndarray) -> Trace:
+        path = spectrum.path(lams)
+        mean, square = spectrum.left_out(lams, study.weight, study.over_rows)
+        error = np.sqrt(np.maximum(square - mean**2, 0) / max(study.whole.n - 1, 1))
+        if isinstance(self.cv, str) and self.cv == "gcv":
+            mean = self._gcv(study, spectrum, lams)
+        return Trace(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error)
+
+    def _trace_one(self, study: Study, penalty: Penalty, lam: float) -> Trace:
+        spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
+        design = self.design_
+        if spectrum is None or self.groups is not None or design.indicators or design.schema.texts:
+            return super()._trace_one(study, penalty, lam)
+        return self._trace_by_formula(study, spectrum, np.array([lam]))
+
+    def _bound_lam(self, study: Study, penalty: Penalty, grid: Callable[[], np.ndarray]) -> float:
+        if self.df is None:
+            return super()._bound_lam(study, penalty, grid)
+        spectrum = self._needed_spectrum(study, penalty)
+        least, most = spectrum.n_free, spectrum.n_free + np.count_nonzero(spectrum.values)
+        if not least < self.df <= most:
+            raise ShrinkwoodError(
+                f"df={self.df:g} must be above {least}, the number of unpenalised columns, and at"
+                f" most {most}, the rank of all the columns."
+            )
+        if self.df == most:
+            return 0.0
+        guess = float(spectrum.values[0])
+        return lam_where(lambda lam: spectrum.df(np.array([lam]))[0], self.df, guess) or 0.0
+
+    def _needed_spectrum(self, study: Study, penalty: Penalty) -> Spectrum:
+        if (spectrum := study.whole.spectrum(penalty)) is None:
+            raise ShrinkwoodError(
+                f"df is not computed for a sparse table of over {MOST_DECOMPOSED:,} rows and"
+                " columns. Use lam."
+            )
+        return spectrum
+
+    def _df_resid(self, study: Study, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
+        return study.whole.n - self.design_.intercept - spectrum.df(lams)
+
+    def _gcv(self, study: Study, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
+        share = self._df_resid(study, spectrum, lams) / study.whole.n
+        infinite = np.full(len(lams), np.inf)
+        return np.divide(spectrum.mean_square(lams), share**2, out=infinite, where=share > 1e-12)
+
+    def _path_columns(self, trace: Trace, study: Study, penalty: Penalty) -> dict[str, np.ndarray]:
+        spectrum, lams = study.whole.spectrum(penalty), trace.lams
+        if spectrum is None:
+            return {"df": np.full(len(lams), np.nan)}
+        if self.family == "gaussian":
+            return {"df": spectrum.df(lams), "gcv": self._gcv(study, spectrum, lams)}
+        assert isinstance(study.whole, Rows)
+        contrasts = max(1, trace.path.intercepts.shape[1] - 1)
+        return {"df": contrasts * spectrum.df(lams / study.whole.curvatures(trace.path))}
+
+    def _keep(self, trace: Trace, best: int, study: Study, penalty: Penalty) -> None:
+        super()._keep(trace, best, study, penalty)
+        spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
+        self.singular_values_: np.ndarray | None = None
+        if spectrum is None:
+            return
+        n, lam = study.whole.n, np.array([self.lam_])
+        self.n_lam_ = n * self.lam_
+        self.singular_values_ = np.sqrt(n * spectrum.values[spectrum.values > 0])
+        df_resid = float(self._df_resid(study, spectrum, lam)[0])
+        rss = n * float(spectrum.mean_square(lam)[0])
+        self.sigma_ = float(np.sqrt(rss / df_resid)) if df_resid > 1e-9 else np.nan
+        with np.errstate(divide="ignore", invalid="ignore"):
+            self.unit_variances_ = spectrum.variances(self.lam_) / n
+
+    def _singular_values(self, wanted: str) -> np.ndarray:
+        self._check_fitted()
+        if self.singular_values_ is None:
+            raise ShrinkwoodError(
+                f"{wanted} needs the gaussian family, and if the table is sparse, at most"
+                f" {MOST_DECOMPOSED:,} rows or columns."
+            )
+        return self.singular_values_
+
+    def shrinkage(self) -> pd.DataFrame:
+        """By principal direction: its `singular_value` d, and the `factor` d²/(d² + n·lam).
+
+        The fit along each direction is that of least squares times its factor.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.Ridge("lpsa ~ lcavol", lam=1).fit(sw.datasets.load("prostate"))
+        >>> model.shrinkage()["factor"].round(6).tolist()
+        [0.5]
+        """
+        d = self._singular_values("shrinkage()")
+        columns = {"singular_value": d, "factor": d**2 / (d**2 + self.n_lam_)}
+        return pd.DataFrame(columns, pd.RangeIndex(1, len(d) + 1, name="direction"))
+
+    def posterior(self, level: float = 0.95, sigma: float | None = None) -> pd.DataFrame:
+        """The Bayesian reading, by term: `mean`, `sd`, and the credible interval `low`, `high`.
+
+        Each standardised slope has the prior N(0, η²), with σ²/η² = n·lam; unpenalised terms have
+        a flat one. σ is `sigma`, or else estimated as √(RSS/(n − 1 − df)) and treated as known.
+        The table's `attrs` hold `sigma` and `prior_sd`, which is η.
+
+        >>> import shrinkwood as sw
+        >>> table = sw.Ridge("lpsa ~ .").fit(sw.datasets.load("prostate")).posterior()
+        >>> bool(table.loc["lcavol", "low"] > 0)
+        True
+        """
+        self._singular_values("posterior()")
+        check_number("level", level, 0, 1, strict=True)
+        check_number("sigma", sigma, strict=True, optional=True)
+        sigma = self.sigma_ if sigma is None else sigma
+        mean = self.coef_table()["estimate"]
+        sd = sigma * np.sqrt(self.unit_variances_[1 - self.design_.intercept :])
+        margin = ndtri((1 + level) / 2) * sd
+        table = pd.DataFrame({"mean": mean, "sd": sd, "low": mean - margin, "high": mean + margin})
+        prior_sd = sigma / self.n_lam_**0.5 if self.n_lam_ else np.inf
+        table.attrs = {"sigma": sigma, "prior_sd": prior_sd}
+        return table

@@ -1,0 +1,251 @@
+"""Training and held-out sets that keep their rows, for what moments cannot serve."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from shrinkwood.core import families
+from shrinkwood.core.threads import thread_map
+from shrinkwood.penalized.columns import Columns, standardise
+from shrinkwood.penalized.descent import Accuracy
+from shrinkwood.penalized.likelihood import CODES, GAUSSIAN
+from shrinkwood.penalized.loss import Loss, weighted_gram
+from shrinkwood.penalized.newton import EXACT, Newton
+from shrinkwood.penalized.problem import Path, Penalty
+from shrinkwood.penalized.screening import TO_THE_END, screened_path
+from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, decompose
+from shrinkwood.penalized.table import Table
+
+# The last Newton step along a path, beside the largest coefficient. The error left is far smaller.
+_PATH_STEP = 1e-4
+_PATH = Accuracy(tight=1e-6, loose=1e-3, budget=3e5)
+_FOLD = Accuracy(tight=1e-6, loose=1e-2, budget=3e5)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One training set. Folds of a table share `columns`, and give no weight to `held_out`."""
+
+    family: str
+    columns: Columns
+    loss: Loss
+    spread: np.ndarray
+    n: float
+    intercept: bool
+    held_out: slice | None = None
+    _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
+    is_approximate = True
+
+    @staticmethod
+    def of(table: Table, rows: np.ndarray, n_jobs: int | None = 1) -> "Rows":
+        weights = table.weights_of(rows)
+        weights = weights / weights.sum()
+        columns = standardise(table.X, rows, weights, table.intercept, n_jobs)
+        offset = None if table.offset is None else table.offset[rows]
+        if table.family == "multinomial":
+            y = (table.y[rows] == np.arange(table.n_classes)[:, None]).astype(float)
+        elif table.family == "gaussian":
+            columns = replace(columns, level=float(weights @ table.target[rows]) * table.intercept)
+            y, offset = table.target[None, rows] - columns.level, None
+        else:
+            y = table.y[None, rows].astype(float)
+        if _lacks_a_class(table.family, y, weights[None]):
+            # The intercept would be infinite. Half a row's worth of every class keeps it finite.
+            y = y + ((0.5 if len(y) == 1 else 1 / len(y)) - y) / (len(rows) + 1)
+        loss = Loss(CODES[table.family], columns.values, y, weights[None], offset, n_jobs)
+        return Rows(table.family, columns, loss, columns.spread, table.count(rows), table.intercept)
+
+    def without(self, parts: list[slice], counts: list[float]) -> "list[Rows] | None":
+        """The training sets that leave out each of `parts`; None if they cannot share columns."""
+        weights = self.loss.weights.repeat(len(parts), axis=0)
+        for row, part in zip(weights, parts, strict=True):
+            row[part] = 0
+        weights /= weights.sum(axis=1, keepdims=True)
+        spreads = self.columns.spreads(weights)
+        if spreads is None or _lacks_a_class(self.family, self.loss.y, weights):
+            return None
+        losses = [replace(self.loss, weights=row[None]) for row in weights]
+        return [
+            replace(self, loss=loss, spread=spread, n=self.n - count, held_out=part)
+            for loss, spread, count, part in zip(losses, spreads, counts, parts, strict=True)
+        ]
+
+    @cached_property
+    def _null(self) -> np.ndarray:
+        """Intercepts that fit the mean response, or nearly so beside an offset."""
+        coef = np.zeros((len(self.loss.y), len(self.spread) + 1))
+        weights, offset = self.loss.weights[0], self.loss.offset
+        if self.intercept:
+            coef[:, 0] = families.link(self.family, self.loss.y @ weights)
+            if self.family == "multinomial":
+                coef[:, 0] -= coef[0, 0]
+            elif offset is not None and self.family == "poisson":
+                coef[:, 0] -= offset.max() + np.log(weights @ np.exp(offset - offset.max()))
+            elif offset is not None:
+                coef[:, 0] -= weights @ offset
+        return coef
+
+    @cached_property
+    def curvature(self) -> float:
+        loss = self.loss.take(np.zeros(1, np.intp))
+        return loss.mean_curvature(loss.predictor(self._null[:, :1]))
+
+    @property
+    def suits_newton(self) -> bool:
+        """Whether a Hessian of all the columns is worth having."""
+        m, n = self._null.size, self.loss.y.shape[1]
+        if self.loss.family == GAUSSIAN:
+            return False
+        return m <= 150 or (m <= 1500 and 1.5 * m <= n and not self.columns.is_sparse)
+
+    def arrays(self, penalty: Penalty, start: Path | None) -> tuple[np.ndarray, ...]:
+        """`l1`, `l2` and the starting point, laid out as the solvers keep coefficients."""
+        l1, l2 = np.zeros((2, *self._null.shape))
+        l1[:, 1:], l2[:, 1:] = penalty.weights(self.spread, self.columns.unit)
+        l1[:, 0] = 0 if self.intercept else np.inf
+        coef = self._null if start is None else self.columns.from_path(start)[-1]
+        if self.family == "multinomial" and self.suits_newton:
+            # Adding the same to every class changes nothing, so the first class is pinned.
+            free = (l1[0] == 0) & (l2[0] == 0)
+            l1[0, free], coef = np.inf, coef - coef[0] * free
+        return l1, l2, coef
+
+    def solve(
+        self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
+    ) -> Path:
+        if self.suits_newton:
+            return _solve_in_step([self], [penalty], lams, [start], exact)[0]
+        n, is_sparse = self.loss.y.shape[1], self.columns.is_sparse
+        if penalty.is_ridge and self.family == "gaussian" and (spectrum := self.spectrum(penalty)):
+            return spectrum.path(lams)
+        if penalty.is_ridge and not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n:
+            return self._solve_rotated(penalty, lams, start, exact)
+        if exact and start is None and not len(start := self.solve(penalty, lams[:1], None)):
+            return start
+        l1, l2, coef = self.arrays(penalty, start)
+        accuracy = TO_THE_END if exact else _PATH if self.held_out is None else _FOLD
+        return screened_path(self.columns, self.loss, l1, l2, lams, coef, accuracy)
+
+    def spectrum(self, penalty: Penalty) -> Spectrum | None:
+        if self.columns.is_sparse and min(len(self.spread), self.loss.y.shape[1]) > MOST_DECOMPOSED:
+            return None
+        if penalty not in self._spectra:
+            self._spectra[penalty] = decompose(self.columns, self.loss, penalty, self.intercept)
+        return self._spectra[penalty]
+
+    def curvatures(self, path: Path) -> np.ndarray:
+        """The mean curvature of the loss at each solution, over at most 2,000 evenly spaced rows."""
+        places = np.append(0, 1 + path.columns)
+        loss = self.loss.thinned(2000).take(places)
+        coefs = self.columns.from_path(path)[:, :, places]
+        return np.array([loss.mean_curvature(eta) for eta in loss.predictor(coefs)])
+
+    def _solve_rotated(
+        self, penalty: Penalty, lams: np.ndarray, start: Path | None, exact: bool
+    ) -> Path:
+        """A ridge solution lies in the span of the rows, so n principal components stand for all
+        the penalised columns (Hastie and Tibshirani 2004)."""
+        l1, l2, coef = self.arrays(penalty, start)
+        shrunk = (l2[-1] > 0) & (l1[-1] == 0)
+        free = np.append(0, 1 + np.flatnonzero(((l2[-1] == 0) & (l1[-1] == 0))[1:]))
+        stretch = np.divide(1, np.sqrt(l2[-1]), out=np.zeros(len(shrunk)), where=shrunk)
+        scaled = self.columns.values * stretch[:, None]
+        variances, axes = np.linalg.eigh(scaled.T @ scaled)
+        kept = variances > 1e-13 * variances[-1]
+        lengths, axes = np.sqrt(variances[kept]), axes[:, kept]
+        values = np.concatenate([self.columns.values[free], (axes * lengths).T])
+        ones = np.ones(len(values) - 1)
+        columns = Columns(values, 0 * ones, ones)
+        small = replace(self, columns=columns, loss=replace(self.loss, values=values), spread=ones)
+        components = (coef * np.sqrt(l2[-1])) @ scaled @ axes / lengths
+        begin = columns.to_path(np.concatenate([coef[:, free], components], axis=1)[None])
+        ridge = Penalty(0 * ones, 1.0 * (np.arange(1, len(values)) >= len(free)))
+        path = small.solve(ridge, lams, begin, exact=exact)
+        solved = np.concatenate([path.intercepts[:, :, None], path.on(np.arange(len(ones)))], 2)
+        duals = solved[:, :, len(free) :].reshape(-1, len(lengths)) / lengths @ axes.T
+        coefs = (duals @ scaled.T * stretch).reshape(-1, *coef.shape)
+        coefs[:, :, free] = solved[:, :, : len(free)]
+        return self.columns.to_path(coefs)
+
+    def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
+        columns = columns[self.spread[columns] > 0]
+        few = replace(
+            self,
+            columns=self.columns.take(columns),
+            loss=self.loss.take(np.append(0, 1 + columns)),
+            spread=self.spread[columns],
+        )
+        nothing = np.zeros(len(columns))
+        if start is not None:
+            start = Path(np.arange(len(columns)), start.intercepts, start.on(columns))
+        fit = few.solve(Penalty(nothing, nothing), np.zeros(1), start, exact=True)
+        fit = Path(columns[fit.columns], fit.intercepts, fit.slopes)
+        too_many = len(columns) + self.intercept > self.n
+        return fit[:0] if too_many or (len(fit) and self.separates(fit)) else fit
+
+    def separates(self, fit: Path) -> bool:
+        """Whether an unpenalised fit has only stopped on its way to infinity.
+
+        The loss is then flat in some direction along which the columns do vary.
+        """
+        if self.loss.family == GAUSSIAN or not len(fit.columns):
+            return False
+        places = np.append(np.zeros(int(self.intercept), np.intp), 1 + fit.columns)
+        loss = self.loss.take(places)
+        variances, axes = linalg.eigh(weighted_gram(loss.values, loss.weights[0]))
+        kept = variances > 1e-7 * variances[-1]
+        classes = np.eye(len(loss.y))[:, min(1, len(loss.y) - 1) :]
+        basis = np.kron(classes, axes[:, kept] / np.sqrt(variances[kept]))
+        hessian = loss.hessian(self.columns.from_path(fit)[0][:, places], 0)
+        return bool(linalg.eigvalsh(basis.T @ hessian @ basis)[0] < 1e-9 * self.curvature)
+
+    def slope_at(self, solution: Path) -> np.ndarray:
+        used = self.loss.take(np.append(0, 1 + solution.columns))
+        coef = self.columns.from_path(solution)[-1][:, np.append(0, 1 + solution.columns)]
+        gradient = used.derivatives(used.predictor(coef))[0] @ self.loss.values.T
+        return np.abs(gradient[:, 1:]).max(axis=0) * self.columns.unit
+
+
+def _lacks_a_class(family: str, y: np.ndarray, weights: np.ndarray) -> bool:
+    if family == "gaussian":
+        return False
+    binary = family in families.BINARY
+    return not (y @ weights.T).all() or (binary and not ((1 - y) @ weights.T).all())
+
+
+def solve_folds(
+    fits: list[Rows], penalties: list[Penalty], lams: np.ndarray, starts: list[Path | None]
+) -> list[Path]:
+    """The paths of a table and of its folds, which follow it in `fits` and share its columns."""
+    whole = fits[0]
+    hessian_cells = len(fits) * whole._null.size**2
+    if whole.suits_newton and hessian_cells <= max(whole.columns.values.size, 4e6):
+        return _solve_in_step(fits, penalties, lams, starts, exact=False)
+    if not whole.suits_newton:
+        whole.columns.rough  # noqa: B018  (made once, before the threads want it)
+    return thread_map(
+        lambda i: fits[i].solve(penalties[i], lams, starts[i]),
+        range(len(fits)),
+        n_jobs=whole.loss.n_jobs if whole.columns.values.size > 20_000 else 1,
+    )
+
+
+def _solve_in_step(
+    fits: list[Rows],
+    penalties: list[Penalty],
+    lams: np.ndarray,
+    starts: list[Path | None],
+    exact: bool,
+) -> list[Path]:
+    whole = fits[0]
+    arrays = [fit.arrays(*rest) for fit, *rest in zip(fits, penalties, starts, strict=True)]
+    l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*arrays, strict=True))
+    held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
+    loss = whole.loss
+    if held_out:
+        loss = replace(loss, weights=np.concatenate([fit.loss.weights for fit in fits]))
+    newton = Newton(loss, l1, l2, start, EXACT if exact else _PATH_STEP, held_out or None)
+    coefs = newton.follow(lams).reshape(-1, len(fits), *whole._null.shape)
+    return [whole.columns.to_path(coefs[:, i]) for i in range(len(fits))]

@@ -1,0 +1,77 @@
+"""Finding the penalty: the automatic grid, its extension, and the value that meets a bound."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shrinkwood.penalized.problem import Path, Penalty, Training
+from shrinkwood.penalized.tracing import Trace
+
+GRID_SIZE = 100
+_EXTENSION = 25  # penalties added at a time
+_MOST_EXTENSIONS = 4
+
+
+def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarray:
+    """Penalties in geometric steps, from one that leaves (nearly) nothing of the penalised slopes.
+
+    `null` is the fit on the unpenalised columns.
+    """
+    spread, scale = training.spread, penalty.scale(training.spread)
+    usable = (spread > 0) & (penalty.l1 < np.inf)
+    columns_per_row = np.count_nonzero(usable) / training.n
+    is_wide = columns_per_row > 1
+    if penalty.is_ridge and (shrunk := usable & (penalty.l2 > 0)).any():
+        # A column's slope is halved by a penalty of about its stiffness.
+        stiffness = training.curvature * (spread / np.where(usable, scale, 1))[shrunk] ** 2
+        stiffness *= max(1.0, columns_per_row) / penalty.l2[shrunk]
+        lowest = stiffness.min() * (1e-2 if is_wide else 1e-4)
+        return np.geomspace(1e3 * stiffness.max(), lowest, GRID_SIZE)
+    shrunk = usable & (penalty.l1 > 0)
+    largest = (training.slope_at(null)[shrunk] / (penalty.l1 * scale)[shrunk]).max(initial=0.0)
+    if not largest:  # the penalty changes nothing
+        return np.ones(1)
+    return largest * (1 + 1e-10) * np.geomspace(1, 1e-2 if is_wide else 1e-4, GRID_SIZE)
+
+
+def extended(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray, upward: bool) -> Trace:
+    """Trace `grid`, and go on past an edge for as long as the best loss lies there.
+
+    Only ridge can go `upward`: an L1 grid starts where every penalised slope is zero.
+    """
+    trace = trace_at(grid)
+    if len(trace.lams) < max(len(grid), 2):
+        return trace
+    steps = (grid[1] / grid[0]) ** np.arange(1, _EXTENSION + 1)
+    for _ in range(_MOST_EXTENSIONS):
+        best = int(np.argmin(trace.mean))
+        if best == len(trace.lams) - 1:
+            more = trace_at(trace.lams[-1] * steps)
+            gain, trace = trace.mean[-1] - more.mean.min(initial=np.inf), trace + more
+        elif best == 0 and upward:
+            more = trace_at(trace.lams[0] / steps[::-1])
+            gain, trace = trace.mean[0] - more.mean.min(initial=np.inf), more + trace
+        else:
+            break
+        # A curve that has levelled off is at its limit: no penalty, or no slopes.
+        if len(more.lams) < _EXTENSION or gain <= 1e-4 * trace.error[np.argmin(trace.mean)]:
+            break
+    return trace
+
+
+def lam_where(measure: Callable[[float], float], target: float, guess: float) -> float | None:
+    """The penalty at which `measure`, which falls as it grows, equals `target`.
+
+    None if even a vanishing penalty does not reach it.
+    """
+    from scipy.optimize import brentq
+
+    high = guess
+    while measure(high) > target:
+        high *= 4
+    low = high / 4
+    while measure(low) < target:
+        if low < 1e-13 * guess:
+            return None
+        low, high = low / 4, low
+    return float(brentq(lambda lam: measure(lam) - target, low, high, xtol=1e-300, rtol=1e-13))

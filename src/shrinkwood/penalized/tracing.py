@@ -1,0 +1,139 @@
+"""A path with its cross-validated losses. Every learned step is repeated inside each fold."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from shrinkwood.core.threads import thread_map
+from shrinkwood.core.tuning import cv_curve
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.penalized.problem import Path, Penalty, Training
+from shrinkwood.penalized.rows import Rows, solve_folds
+from shrinkwood.penalized.sources import Split, Study
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Solutions and losses at decreasing `lams`. `penalised` is `path` before any refit."""
+
+    lams: np.ndarray
+    path: Path
+    penalised: Path
+    mean: np.ndarray
+    error: np.ndarray
+
+    def __add__(self, lower: "Trace") -> "Trace":
+        return Trace(
+            np.append(self.lams, lower.lams),
+            Path.join([self.path, lower.path]),
+            Path.join([self.penalised, lower.penalised]),
+            np.append(self.mean, lower.mean),
+            np.append(self.error, lower.error),
+        )
+
+
+class _Outcome(NamedTuple):
+    """How a fold did, and where it stopped."""
+
+    losses: np.ndarray
+    weight: float
+    penalty: Penalty
+    last: Path | None
+
+
+def adapted(training: Training, penalty: Penalty) -> Penalty:
+    """The adaptive penalty (Zou 2006): each L1 weight is divided by the size of a pilot estimate.
+
+    The pilot is a ridge fit whose penalty fades as 1/n, so it is consistent, and exists for any p.
+    """
+    shrunk = (penalty.l1 > 0) & (penalty.l1 < np.inf)
+    ridge = Penalty(np.where(shrunk, 0.0, penalty.l1), 1.0 * shrunk)
+    lam = training.curvature * np.count_nonzero(training.spread[shrunk]) / training.n
+    pilot = training.solve(ridge, np.array([lam]), None, exact=True)
+    if not len(pilot):
+        raise ShrinkwoodError("The pilot fit of adaptive=True did not converge. Leave it out.")
+    slopes = pilot.on(np.arange(len(shrunk)))[0] * penalty.scale(training.spread)
+    with np.errstate(divide="ignore"):
+        weights = 1 / np.linalg.norm(slopes, axis=0)
+    return replace(penalty, l1=penalty.l1 * np.where(shrunk, weights, 1.0))
+
+
+def relaxed(training: Training, penalty: Penalty, path: Path) -> Path:
+    """Each solution's columns refitted with no penalty, up to the first for which that fails."""
+    pieces, columns = [path[:0]], None
+    for i in range(len(path)):
+        solution = path[i : i + 1]
+        previous, columns = columns, np.union1d(solution.columns, penalty.free)
+        same = previous is not None and np.array_equal(previous, columns)
+        pieces.append(pieces[-1] if same else training.refit(columns, solution))
+        if not len(pieces[-1]):
+            break
+    return Path.join(pieces)
+
+
+class CrossValidation:
+    """Traces a study's path. A call with lower penalties than the last goes on from there."""
+
+    def __init__(self, study: Study, penalty: Penalty, adaptive: bool, relax: bool) -> None:
+        """`penalty` is that of all the rows, already adapted."""
+        self.study, self.penalty, self.adaptive, self.relax = study, penalty, adaptive, relax
+        self.reached, self.last = 0.0, cast(Path | None, None)
+        self.outcomes: list[_Outcome] = []
+
+    def __call__(self, lams: np.ndarray) -> Trace:
+        study, resumes = self.study, lams[0] < self.reached
+
+        def setting(fold: int, training: Training, penalty: Penalty) -> tuple[Penalty, Path | None]:
+            if self.outcomes:
+                return self.outcomes[fold].penalty, self.outcomes[fold].last if resumes else None
+            return (adapted(training, penalty) if self.adaptive else penalty), None
+
+        def judge(split: Split, penalty: Penalty, path: Path) -> _Outcome:
+            final = relaxed(split.training, penalty, path) if self.relax else path
+            losses = split.held_out.loss(final) if len(final) else np.empty(0)
+            return _Outcome(losses, split.held_out.weight, penalty, path[-1:] or None)
+
+        def alone(fold: int) -> _Outcome:
+            split = study.deferred[fold]()
+            penalty, start = setting(fold, split.training, split.penalty)
+            return judge(split, penalty, split.training.solve(penalty, lams, start))
+
+        settings = [(self.penalty, self.last if resumes else None)]
+        settings += [setting(k, s.training, s.penalty) for k, s in enumerate(study.ready)]
+        trainings = [study.whole, *(split.training for split in study.ready)]
+        penalised, *paths = _solve_all(trainings, settings, lams, study.n_jobs)
+        self.outcomes = thread_map(
+            lambda k: judge(study.ready[k], settings[k + 1][0], paths[k]),
+            range(len(paths)),
+            n_jobs=study.n_jobs,
+        ) + thread_map(alone, range(len(study.deferred)), n_jobs=study.n_jobs)
+        self.reached, self.last = lams[-1], penalised[-1:] or None
+
+        path = relaxed(study.whole, self.penalty, penalised) if self.relax else penalised
+        count = min(len(path), *(len(outcome.losses) for outcome in self.outcomes))
+        losses = np.array([outcome.losses[:count] for outcome in self.outcomes])
+        weights = np.array([outcome.weight for outcome in self.outcomes])
+        scored = ~np.isnan(losses).any(axis=1)
+        if not scored.any():
+            raise ShrinkwoodError(
+                "No fold holds both classes, which scoring='auc' needs. Use fewer folds."
+            )
+        curve = cv_curve(losses[scored], weights[scored])
+        return Trace(lams[:count], path[:count], penalised[:count], *curve)
+
+
+def _solve_all(
+    trainings: list[Training],
+    settings: list[tuple[Penalty, Path | None]],
+    lams: np.ndarray,
+    n_jobs: int | None,
+) -> list[Path]:
+    penalties, starts = [penalty for penalty, _ in settings], [start for _, start in settings]
+    if len(trainings) > 1 and isinstance(trainings[0], Rows):
+        return solve_folds(cast(list[Rows], trainings), penalties, lams, starts)
+    return thread_map(
+        lambda i: trainings[i].solve(penalties[i], lams, starts[i]),
+        range(len(trainings)),
+        n_jobs=n_jobs,
+    )

@@ -1,0 +1,42 @@
+import numpy as np
+from numpy.testing import assert_allclose
+
+import shrinkwood as sw
+
+
+def check_ridge(case, expected, data):
+    lams = expected["lams"]
+    model = sw.Ridge(case["formula"], lam=lams).fit(data)
+    assert_allclose(model.coef_path().loc[lams, expected["terms"]], expected["coef"], rtol=1e-8)
+    assert_allclose(model.path_.loc[lams, "df"], expected["df"], rtol=1e-8)
+    assert_allclose(model.path_.loc[lams, "cv_mean"], expected["loo_mse"], rtol=1e-8)
+    for lam, coef in zip(lams, expected["coef"], strict=True):
+        table = sw.Ridge(case["formula"], lam=lam).fit(data).coef_table()
+        assert_allclose(table.loc[expected["terms"], "estimate"], coef, rtol=1e-8)
+
+
+def check_enet(case, expected, data):
+    formula, lams, cv = case["formula"], expected["lams"], expected["cv"]
+    settings = {name: case["args"][name] for name in ("family", "l1_ratio")}
+    folds = 10
+    if cv:
+        fold = np.array(cv["folds"])
+        folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    model = sw.ElasticNet(formula, lam=lams, cv=folds, **settings).fit(data)
+    terms, coef = expected["terms"], np.array(expected["coef"])
+    spread = dict(zip(model.design_.names, model.spread_, strict=True))
+    scale = np.array([spread[term] for term in terms[1:]])
+    tolerance = 1e-4 * np.abs(coef[:, 1:] * scale).max()
+
+    alone = [sw.ElasticNet(formula, lam=lam, **settings).fit(data).coef_path() for lam in lams]
+    for found in (model.coef_path()[terms].to_numpy(), np.vstack([fit[terms] for fit in alone])):
+        assert_allclose(found[:, 1:] * scale, coef[:, 1:] * scale, rtol=0, atol=tolerance)
+        assert_allclose(found[:, 0], coef[:, 0], rtol=1e-4, atol=tolerance)
+        assert np.count_nonzero(found[:, 1:], axis=1).tolist() == expected["nonzero"]
+    automatic = sw.ElasticNet(formula, **settings).fit(data).path_
+    assert_allclose(automatic.index[0], expected["lambda_max"], rtol=1e-8)
+    assert automatic["n_nonzero"].iloc[0] == 0
+    if cv:
+        assert_allclose(model.path_["cv_mean"], cv["mean"], rtol=1e-4)
+        assert_allclose(model.path_["cv_se"], cv["se"], rtol=1e-4)
+        assert (model.lam_, model.lam_1se_) == (cv["lam_min"], cv["lam_1se"])
