@@ -4,26 +4,21 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from string import ascii_lowercase
 
 _SPACES = str.maketrans("\xa0\u202f\u2007\u2009", "    ", "\0\ufeff\u200b")
 _PUNCTUATION = str.maketrans("’‘“”–—‑", "''\"\"---")
 
-_SHEET_ERRORS = (
-    "#N/A #NA #DIV/0! #VALUE! #VALEUR! #REF! #NAME? #NOM? #NUM! #NOMBRE! #NULL! #NUL!".split()
-)
+_SHEET_ERRORS = "#N/A #NA #DIV/0! #VALUE! #VALEUR! #REF! #NAME? #NOM? #NUM! #NOMBRE! #NULL! #NUL!"
+_ANYWHERE = r"NA N/A n/a N.A. n.a. N/D n/d N.D. n.d. NaN nan NULL null <NA> . ? \N"
 # "None", "-" and "Na" are real labels, so they mean missing only among numbers or dates.
-MISSING_LABELS = frozenset(
-    [
-        "",
-        *"NA N/A n/a N.A. n.a. N/D n/d N.D. n.d. NaN nan NULL null <NA> . ? \\N".split(),
-        *_SHEET_ERRORS,
-    ]
-)
+_AMONG_VALUES = "none nat - -- – — .. ... … nd n.d n.a nc n.c. nr nsp s.o. s/o missing manquant"
+MISSING_LABELS = frozenset(["", *_ANYWHERE.split(), *_SHEET_ERRORS.split()])
 _MISSING_VALUES = frozenset(
     [
         *(label.casefold() for label in MISSING_LABELS),
-        *"none nat - -- – — .. ... … nd n.d n.a nc n.c. nr nsp s.o. s/o missing manquant".split(),
-        *(f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"),
+        *_AMONG_VALUES.split(),
+        *(f".{letter}" for letter in ascii_lowercase),
     ]
 )
 BOOLEANS = {"true": True, "vrai": True, "false": False, "faux": False}

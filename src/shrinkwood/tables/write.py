@@ -185,9 +185,7 @@ def _write_xlsx(chunks: Iterable[pd.DataFrame], stream: BinaryIO) -> None:
         def write(row: int, column: int, value: Any, style: Any = None) -> None:
             if isinstance(value, bool | np.bool_):
                 sheet.write_boolean(row, column, bool(value))
-            elif isinstance(value, int | np.integer) and abs(value) < 10**15:
-                sheet.write_number(row, column, value)
-            elif isinstance(value, float | np.floating) and math.isfinite(value):
+            elif _fits_a_number_cell(value):
                 sheet.write_number(row, column, value)
             elif isinstance(value, pd.Timestamp) and value.year > 1900:
                 sheet.write_datetime(
@@ -211,6 +209,13 @@ def _write_xlsx(chunks: Iterable[pd.DataFrame], stream: BinaryIO) -> None:
                 row += 1
                 for j, value in enumerate(values):
                     write(row, j, value)
+
+
+def _fits_a_number_cell(value: Any) -> bool:
+    """A sheet has no infinity, and would round an identifier of more than 15 digits."""
+    if isinstance(value, int | np.integer):
+        return abs(int(value)) < 10**15
+    return isinstance(value, float | np.floating) and math.isfinite(value)
 
 
 def _check_fits(count: int, most: int, what: str) -> None:

@@ -1,0 +1,132 @@
+"""What commands read: a file, standard input or a bundled data set, and the options for it."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shrinkwood.errors import ShrinkwoodError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from shrinkwood.tables.options import Options
+
+Data = Annotated[
+    str,
+    typer.Argument(
+        metavar="DATA",
+        help="A CSV, xlsx, xls, ods, Parquet, Stata or SPSS file, - for standard input, or the"
+        " name of a bundled data set.",
+    ),
+]
+
+
+def _option(name: str, kind: Any, flag: str, metavar: str, about: str) -> inspect.Parameter:
+    option = typer.Option(flag, metavar=metavar, help=about, rich_help_panel="Reading the table")
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+_READING = [
+    _option("sheet", str, "--sheet", "NAME", "A workbook's sheet: its name, or its place from 1."),
+    _option("encoding", str, "--encoding", "NAME", "For text not in UTF-8, UTF-16 or cp1252."),
+    _option("separator", str, "--separator", "CHAR", "The separator of cells, or the word tab."),
+    _option("decimal", str, "--decimal", ".|,", "The decimal mark, to settle 1,250."),
+    _option("date_order", str, "--date-order", "dmy|mdy", "To settle 03/04/2024."),
+    _option("header_row", int, "--header-row", "N", "The row of column names; 0 if there is none."),
+    _option(
+        "types", list[str], "--type", "COLUMN=TYPE", "number, text, date or boolean. Repeatable."
+    ),
+    _option(
+        "missing_values",
+        list[str],
+        "--missing-value",
+        "TEXT",
+        "A cell that means missing, such as -99. Repeatable.",
+    ),
+]
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, which it receives together as `reading`."""
+
+    @wraps(command)
+    def gathered(**arguments: Any) -> None:
+        given = {option.name: arguments.pop(option.name) for option in _READING}
+        command(**arguments, reading=_options(given))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    gathered.__signature__ = inspect.Signature(own + _READING)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in own + _READING}
+    return gathered
+
+
+def _options(given: dict[str, Any]) -> "Options":
+    from shrinkwood.tables.options import Options
+
+    types = {}
+    for pair in given["types"] or []:
+        column, equals, kind = pair.rpartition("=")
+        if not equals:
+            raise ShrinkwoodError(f"--type {pair} needs a column and a type, as in zip=text.")
+        types[column] = kind
+    separator = "\t" if given["separator"] in ("tab", "\\t") else given["separator"]
+    missing = given["missing_values"] or ()
+    return Options(**given | {"types": types, "separator": separator, "missing_values": missing})
+
+
+def bundled(data: str) -> "pd.DataFrame | None":
+    """The data set called `data`, unless a file has that name."""
+    from shrinkwood import datasets
+
+    if data == "-" or Path(data).is_file():
+        return None
+    if data in datasets.NAMES:
+        return datasets.load(data)
+    if data.isidentifier() and not Path(data).exists():
+        raise ShrinkwoodError(
+            f"{data}: there is no such file, and the bundled data sets are "
+            f"{', '.join(datasets.NAMES)}."
+        )
+    return None
+
+
+def load_table(data: str, reading: "Options") -> "pd.DataFrame":
+    from shrinkwood.tables.read import read_with
+
+    table = bundled(data)
+    if table is None:
+        return read_with(data, reading)
+    if reading != type(reading)():
+        raise ShrinkwoodError(f"{data} is a bundled data set, so reading options do not apply.")
+    return table
+
+
+def check_output(output: Path | None, *inputs: str | Path) -> None:
+    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
+    if output is None:
+        return
+    if output.is_dir():
+        raise ShrinkwoodError(f"Cannot write {str(output)!r}: it is a folder.")
+    if not output.parent.is_dir():
+        raise ShrinkwoodError(
+            f"Cannot write {str(output)!r}: the folder {str(output.parent)!r} does not exist."
+        )
+    for source in inputs if output.is_file() else ():
+        try:
+            theirs = os.fstat(0) if source == "-" else os.stat(source)
+        except OSError:
+            continue
+        if os.path.samestat(output.stat(), theirs):
+            raise ShrinkwoodError(
+                f"{str(output)!r} is an input, and would be overwritten. Choose another name."
+            )
