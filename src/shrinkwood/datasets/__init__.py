@@ -1,6 +1,8 @@
 """Bundled and simulated data sets. Their licence notices are in data/LICENSES.md."""
 
 from shrinkwood.datasets.bundled import NAMES, catalogue, load
+from shrinkwood.datasets.incidents import reports
+from shrinkwood.datasets.reports import reports
 from shrinkwood.datasets.simulated import collinear
 
-__all__ = ["NAMES", "catalogue", "collinear", "load"]
+__all__ = ["NAMES", "catalogue", "collinear", "load", "reports"]

@@ -1,0 +1,122 @@
+"""From written French or English to dictionary words."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+from simplemma import is_known, lemmatize
+
+from shrinkwood.design.stop_words import STOP_WORDS
+
+_TOKEN = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+_INVERTED_SUBJECTS = ("-je", "-tu", "-il", "-elle", "-on", "-ils", "-elles", "-ce")
+_LONGEST_WORD = 50
+_CHUNKS_READ_FOR_LANGUAGE = 2000
+
+# The dictionary lists many feminine forms under a verb or a noun ("violente" under "violenter",
+# "cagoulée" alone). Each rule is a feminine ending, its masculine, and the shortest word that it
+# fits: "vente" is no feminine of "vent".
+_FEMININES = (
+    ("ée", "é", 4),
+    ("ive", "if", 6),
+    ("euse", "eux", 7),
+    ("ente", "ent", 7),
+    ("ante", "ant", 7),
+    ("ecte", "ect", 7),
+    ("aine", "ain", 7),
+    ("sine", "sin", 7),
+    ("aise", "ais", 7),
+    ("prise", "pris", 5),
+    ("mise", "mis", 4),
+    ("quise", "quis", 6),
+    ("uite", "uit", 6),
+    ("einte", "eint", 6),
+    ("elle", "el", 8),
+    ("ienne", "ien", 7),
+    ("ète", "et", 7),
+    ("ale", "al", 6),
+    ("ue", "u", 5),
+    ("ie", "i", 6),
+)
+_SHORT_FEMININES = {
+    **{f"{word}e": word for word in "assis brun dur étroit fin gris lent précis rond".split()},
+    **{"blanche": "blanc", "fausse": "faux", "rousse": "roux", "vive": "vif"},
+}
+# Common nouns that those rules, or the dictionary, would take for another word.
+_FRENCH_NOUNS = frozenset(
+    """
+    allée arrivée assemblée chaussée donnée durée entrée fumée gelée montée musée pensée poignée
+    portée rangée rentrée tournée traversée vallée partie sortie mairie avenue étendue issue revue
+    statue tenue conduite entreprise reprise remise chemise montre tentative initiative capitale
+    cheminée dizaine poursuite paris
+    """.split()
+)
+
+
+def tokens(text: str) -> list[str]:
+    """Lower-case words. An apostrophe separates two; a hyphen does not."""
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).lower().replace("‐", "-"))
+
+
+def lemmas(text: str, language: str, wanted: Collection[str] = ()) -> Iterator[str]:
+    """The lemmas of a text, without numbers or stop words.
+
+    A user's own list of `wanted` words overrides the stop words and keeps its compounds whole.
+    """
+    for token in tokens(text):
+        if token in wanted:
+            yield lemma(token, language)
+            continue
+        is_split = "-" in token and (
+            token.endswith(_INVERTED_SUBJECTS) or not is_known(token[:_LONGEST_WORD], language)
+        )
+        for word in token.split("-") if is_split else [token]:
+            is_word = 1 < len(word) <= _LONGEST_WORD and word[0].isalpha()
+            if is_word and (wanted or word not in STOP_WORDS[language]):
+                yield lemma(word, language)
+
+
+@lru_cache(maxsize=100_000)
+def lemma(word: str, language: str) -> str:
+    """The form under which a word's inflections are counted together."""
+    for _ in range(3):  # one look-up can stop half way: "volés", "volé", "voler"
+        if language == "fr":
+            singular = word if word in _FRENCH_NOUNS else word.removesuffix("s")
+            if singular in _FRENCH_NOUNS:
+                return singular
+            word = _masculine(singular) or word
+        found = lemmatize(word, language).lower()
+        if found == word or not _TOKEN.fullmatch(found):
+            break
+        word = found
+    return word
+
+
+def _masculine(word: str) -> str | None:
+    if word.endswith("é") and is_known(word, "fr"):
+        return word
+    for feminine, masculine, shortest in _FEMININES:
+        if word.endswith(feminine) and len(word) >= shortest:
+            candidate = word.removesuffix(feminine) + masculine
+            return candidate if is_known(candidate, "fr") else None
+    # Where the singular is filed as a noun, the plural often is not: "chaudes" gives "chaud".
+    if word.endswith("e") and lemmatize(f"{word}s", "fr") == word[:-1]:
+        return word[:-1]
+    return _SHORT_FEMININES.get(word)
+
+
+def guess_language(chunks: Sequence[str], frequencies: np.ndarray) -> str:
+    """The language with the most stop words, or for mere keywords the most known words."""
+    commonest = np.sort(frequencies)[-_CHUNKS_READ_FOR_LANGUAGE:][:1]
+    words = [
+        (token, frequencies[index])
+        for index in np.flatnonzero(frequencies >= commonest)
+        for token in tokens(chunks[index])
+    ]
+    hits = {name: sum(n for word, n in words if word in STOP_WORDS[name]) for name in ("en", "fr")}
+    if abs(hits["fr"] - hits["en"]) < max(3, 0.03 * sum(n for _, n in words)):
+        for name in hits:
+            hits[name] += sum(n for word, n in words if is_known(word[:_LONGEST_WORD], name))
+    return max(hits, key=hits.__getitem__)

@@ -1,0 +1,229 @@
+"""What k-means and hierarchical clustering share: the choice of k, and the clusters' description."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClusterMixin
+
+from shrinkwood.core.base import Model, spread
+from shrinkwood.core.distances import (
+    by_first_appearance,
+    group_sums,
+    squared_distances,
+    squared_norms,
+)
+from shrinkwood.core.scaling import WORD, cache_blocks, column_kinds, learn_scaling, sample_spread
+from shrinkwood.core.summary import Summary
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.unsupervised.pca import PCA
+
+_SILHOUETTE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class ClusterMap:
+    """Rows on the first two principal components: `points` has `PC1`, `PC2` and `cluster`."""
+
+    points: pd.DataFrame
+    centers: pd.DataFrame
+    shares: np.ndarray
+
+
+class Clusterer(ClusterMixin, Model):
+    """Clusters are numbered from 0, in the order in which their first rows come."""
+
+    n_clusters: int | None
+    max_clusters: int
+    standardize: bool
+
+    def _nearest(self, matrix: Any) -> np.ndarray:
+        """The cluster of each unscaled row."""
+        raise NotImplementedError
+
+    def _scaled(self, sample: Sample) -> tuple[Any, range]:
+        """The scaled rows, and the numbers of clusters to try."""
+        check_choice("standardize", self.standardize, (True, False))
+        check_integer("n_clusters", self.n_clusters, optional=True)
+        check_integer("max_clusters", self.max_clusters, 2)
+        self.scaling_ = learn_scaling(sample, standardize=self.standardize, ddof=1)
+        points = self.scaling_.apply(sample.matrix())
+        distinct = count_distinct(points, self.n_clusters or self.max_clusters)
+        found = f"{distinct:,} distinct point{'s' * (distinct > 1)}"
+        if self.n_clusters is None and (distinct < 2 or sample.n < 3):
+            raise ShrinkwoodError(
+                f"There is no number of clusters to choose with {found} in {sample.n:,} sample"
+                f"{'s' * (sample.n > 1)}. Add rows or columns that vary."
+            )
+        if self.n_clusters is None:
+            return points, range(2, min(distinct, sample.n - 1) + 1)
+        if distinct < self.n_clusters:
+            raise ShrinkwoodError(
+                f"{found}, {self.n_clusters:,} clusters requested (n_samples={sample.n}). Ask for"
+                f" at most {distinct:,}."
+            )
+        return points, range(self.n_clusters, self.n_clusters + 1)
+
+    def _settle(
+        self,
+        sample: Sample,
+        points: Any,
+        candidates: dict[int, np.ndarray],
+        judged: Callable[[int], np.ndarray],
+    ) -> np.ndarray:
+        """Keep the best of the labellings, by k. Returns the new order of its clusters.
+
+        `judged(count)` draws the rows on which silhouettes are measured.
+        """
+        weights = np.ones(sample.n) if sample.weights is None else sample.weights
+        columns = sample_spread(sample)
+        self.mean_ = columns.mean
+        self.total_ss_ = float(columns.squares @ self.scaling_.multiplier**2)
+        fits = {k: _within(points, weights, labels, k) for k, labels in candidates.items()}
+        k, self.selection_ = min(candidates), None
+        if self.n_clusters is None:
+            rows = judged(min(sample.n, _SILHOUETTE_ROWS))
+            distances = np.sqrt(squared_distances(points[rows], points[rows]))
+            np.fill_diagonal(distances, 0)
+            widths = [silhouette(distances, c[rows], weights[rows]) for c in candidates.values()]
+            k += int(np.argmax(np.round(widths, 12)))
+            inertias = [self.total_ss_, *(within.sum() for _, within in fits.values())]
+            self.selection_ = pd.DataFrame(
+                {"inertia": inertias, "silhouette": [np.nan, *widths]},
+                pd.Index([1, *candidates], name="k"),
+            )
+        order = by_first_appearance(candidates[k], k)
+        self.n_clusters_, self.labels_ = k, np.argsort(order)[candidates[k]]
+        self.scaled_centers_, self.within_ss_ = (part[order] for part in fits[k])
+        self.inertia_ = float(fits[k][1].sum())
+        self.sizes_ = np.bincount(self.labels_, sample.counts)
+        return order
+
+    @property
+    def centers_(self) -> pd.DataFrame:
+        self._check_fitted()
+        index = pd.RangeIndex(self.n_clusters_, name="cluster")
+        return pd.DataFrame(self.scaling_.undo(self.scaled_centers_), index, self.design_.names)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The cluster of each row of `X`."""
+        sample = self._new_sample(X)
+        return spread(sample, self._nearest(sample.matrix()) if sample.n else np.empty(0, np.intp))
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
+        """Fit, and give each row's cluster; a row that was left out gets NaN."""
+        sample = self._training_sample(X, y, sample_weight)
+        return spread(sample, self._fit_table(sample).labels_)
+
+    def profile(self) -> pd.DataFrame:
+        """A row per cluster: its `size`, each column's mean in its own units, each level's share."""
+        table = self.centers_.loc[:, column_kinds(self.design_) != WORD]
+        table.insert(0, "size" if "size" not in table else "cluster size", self.sizes_, True)
+        return table
+
+    def words(self, n_words: int = 8) -> pd.DataFrame:
+        """The words most typical of each cluster, for a formula with text().
+
+        Columns: `cluster`, `word`, its mean `weight` there, and the `excess` over its mean in all
+        rows, by which a cluster's words are ranked.
+        """
+        check_integer("n_words", n_words)
+        centers = self.centers_.to_numpy()
+        columns = np.flatnonzero(column_kinds(self.design_) == WORD)
+        words = [word for v in self.design_.vocabularies.values() for word in v.words]
+        if len(self.design_.vocabularies) > 1:
+            words = [self.design_.names[j] for j in columns]
+        excess = (centers - self.mean_)[:, columns]
+        rows = [
+            (cluster, words[j], centers[cluster, columns[j]], gains[j])
+            for cluster, gains in enumerate(excess)
+            for j in np.argsort(-gains.round(12), kind="stable")[:n_words]
+            if gains[j] > 1e-12
+        ]
+        return pd.DataFrame(rows, columns=["cluster", "word", "weight", "excess"])
+
+    def map(self, X: Any) -> ClusterMap:
+        """The rows of `X` and their clusters on the plane that shows them best."""
+        sample = self._new_sample(X)
+        if sample.n < 2:
+            raise ShrinkwoodError("A map of the clusters needs at least two complete rows.")
+        count = min(2, len(self.design_.names))
+        pca = PCA(n_components=count, standardize=self.standardize)._fit_sample(sample)
+        scores = np.pad(pca._scores(sample), [(0, 0), (0, 2 - count)])
+        points = pd.DataFrame(scores, sample.labels, ["PC1", "PC2"])
+        points["cluster"] = self._nearest(sample.matrix())
+        shares = np.pad(pca.variance_["share"].to_numpy(), (0, 2 - count))
+        return ClusterMap(points, points.groupby("cluster").mean(), shares)
+
+    def _summary(self, method: str) -> Summary:
+        self._check_fitted()
+        explained = 1 - self.inertia_ / self.total_ss_ if self.total_ss_ else 0.0
+        notes = [
+            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            f"The clusters account for {explained:.1%} of the sum of squares.",
+        ]
+        if self.selection_ is not None:
+            width = self.selection_["silhouette"].max()
+            notes.append(f"Their number has the largest mean silhouette, {width:.2f}.")
+            if width <= 0.25:
+                notes.append("That is low: the rows form no clearly separate groups.")
+        words = self.words().groupby("cluster")["word"].agg(", ".join).to_frame("typical words")
+        profile = self.profile().T.add_prefix("cluster ")
+        title = f"{method}, {self.n_clusters_} cluster{'s' * (self.n_clusters_ > 1)}"
+        return Summary(title, ["\n".join(notes), profile.head(41), words])
+
+    def _check_state(self) -> None:
+        k, p = self.n_clusters_, len(self.design_.names)
+        shapes = self.scaled_centers_.shape, self.scaling_.unit.shape, self.sizes_.shape
+        if shapes != ((k, p), (p,), (k,)) or k < 1 or self.scaled_centers_.dtype != np.float64:
+            raise ShrinkwoodError("The clusters' centres do not match the columns.")
+
+
+def count_distinct(points: Any, enough: int) -> int:
+    """The number of distinct rows, counted no further than `enough`."""
+    seen: set[bytes] = set()
+    for i in range(points.shape[0]):
+        if isinstance(points, np.ndarray):
+            seen.add((points[i] + 0.0).tobytes())
+        else:
+            entries = slice(points.indptr[i], points.indptr[i + 1])
+            seen.add(points.indices[entries].tobytes() + points.data[entries].tobytes())
+        if len(seen) >= enough:
+            break
+    return len(seen)
+
+
+def _within(
+    points: Any, weights: np.ndarray, labels: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's mean and sum of squares."""
+    mass = np.bincount(labels, weights, k)
+    centres = group_sums(points, labels, k, weights) / mass[:, None]
+    if not isinstance(points, np.ndarray):
+        squares = np.bincount(labels, weights * squared_norms(points), k)
+        return centres, np.maximum(squares - mass * squared_norms(centres), 0)
+    gaps = [squared_norms(points[r] - centres.take(labels[r], 0)) for r in cache_blocks(points)]
+    return centres, np.bincount(labels, weights * np.concatenate(gaps), k)
+
+
+def silhouette(distances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+    """The mean of (b - a) / max(a, b): a is a row's mean distance to the rest of its cluster, b to
+    the nearest other cluster (Rousseeuw 1987). A row alone in its cluster scores 0."""
+    labels = np.unique(labels, return_inverse=True)[1]
+    mass = np.bincount(labels, weights)
+    if len(mass) < 2:
+        return 0.0
+    totals = group_sums(distances, labels, len(mass), weights)
+    own = labels, np.arange(len(labels))
+    others = mass[labels] - np.minimum(weights, 1)
+    inside = totals[own] / np.where(others > 0, others, 1)
+    totals[own] = np.inf
+    outside = (totals / mass[:, None]).min(axis=0)
+    larger = np.maximum(inside, outside)
+    widths = np.divide(
+        outside - inside, larger, out=np.zeros(len(labels)), where=(others > 0) & (larger > 0)
+    )
+    return float(np.average(widths, weights=weights))

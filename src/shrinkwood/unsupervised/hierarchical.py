@@ -1,0 +1,178 @@
+"""Agglomerative clustering, on SciPy's linkage."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist
+
+from shrinkwood.core.distances import content_keys, squared_distances, squared_norms
+from shrinkwood.core.scaling import column_kinds
+from shrinkwood.core.summary import Summary
+from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.unsupervised.clusterer import Clusterer
+
+LINKAGES = ("ward", "complete", "average", "single", "centroid")
+_BYTES_PER_PAIR = 16  # the distances, and SciPy's working copy of them
+_BLOCK_CELLS = 2**20
+_GRAIN = 2**12  # in units of the last place: twelve digits remain
+
+
+class Hierarchical(Clusterer):
+    """Merge the two closest groups until one is left, then cut the tree; as R's hclust.
+
+    Args:
+        formula: one-sided, such as "~ ." or "~ text(report)".
+        n_clusters: where to cut. None takes the largest mean silhouette, from 2 to `max_clusters`.
+        linkage: "ward" (R's ward.D2), "complete", "average", "single" or "centroid".
+        standardize: whether numeric columns are divided by their standard deviation.
+        max_gigabytes: the memory that the distances may take; 4 is about 22,000 rows.
+
+    Attributes:
+        labels_, centers_, inertia_, selection_: as for `KMeans`.
+        heights_: the distance at each merge, in the order of the merges.
+        linkage_matrix_: the tree in SciPy's format, over the rows used.
+
+    A new row joins the cluster of the nearest training row, so the model keeps those rows.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.Hierarchical("~ x", linkage="single", standardize=False)
+    >>> model.fit({"x": [1, 2, 4, 11, 14]}).heights_
+    array([1., 2., 3., 7.])
+    >>> model.labels_
+    array([0, 0, 0, 1, 1])
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_clusters: int | None = None,
+        linkage: str = "ward",
+        standardize: bool = True,
+        max_clusters: int = 10,
+        max_gigabytes: float = 4.0,
+        missing: str = "drop",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.n_clusters = n_clusters
+        self.linkage = linkage
+        self.standardize = standardize
+        self.max_clusters = max_clusters
+        self.max_gigabytes = max_gigabytes
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
+        """Fit to a table (with a formula) or to a matrix."""
+        return super().fit(X, y)
+
+    def _fit(self, sample: Sample) -> None:
+        check_choice("linkage", self.linkage, LINKAGES)
+        self._check_size(sample)
+        points, tried = self._scaled(sample)
+        # Among equal distances the first pair merges first, so the rows take a fixed order.
+        order = np.argsort(content_keys(points, column_kinds(sample.design)), kind="stable")
+        self.points_, self.order_ = points[order], order
+        tree = hierarchy.linkage(_distances(self.points_), self.linkage)
+        children = tree[:, :2].astype(np.intp)
+        tree[:, :2] = np.where(children < sample.n, order[children % sample.n], children)
+        self.linkage_matrix_, self.heights_ = tree, tree[:, 2].copy()
+        self.row_names_ = pd.Series(sample.labels.map(str), dtype="str")
+        self._settle(
+            sample,
+            points,
+            {k: cut_tree(tree, k) for k in tried},
+            lambda count: order[np.arange(count) * sample.n // count],
+        )
+
+    def _check_size(self, sample: Sample) -> None:
+        check_number("max_gigabytes", self.max_gigabytes, strict=True)
+        if sample.weights is not None:
+            raise ShrinkwoodError("Hierarchical takes no weights. Repeat the rows, or use KMeans.")
+        if sample.n < 2:
+            raise ShrinkwoodError("Hierarchical needs at least two rows, but has 1 sample.")
+        gigabytes = _BYTES_PER_PAIR * sample.n * (sample.n - 1) / 2e9
+        if gigabytes > self.max_gigabytes:
+            raise ShrinkwoodError(
+                f"The distances between {sample.n:,} rows would take {gigabytes:,.3g} GB of memory;"
+                f" the limit is max_gigabytes={self.max_gigabytes:g}. Use KMeans, which needs no"
+                " such table, or cluster a sample of the rows and predict the others."
+            )
+
+    def cut(self, n_clusters: int) -> np.ndarray:
+        """The cluster of each row used, had the tree been cut into `n_clusters`."""
+        self._check_fitted()
+        check_integer("n_clusters", n_clusters)
+        distinct = 1 + np.count_nonzero(self.heights_)
+        if n_clusters > distinct:
+            raise ShrinkwoodError(
+                f"{distinct:,} distinct points, {n_clusters:,} clusters requested. Ask for fewer."
+            )
+        return pd.factorize(cut_tree(self.linkage_matrix_, n_clusters))[0]
+
+    def _nearest(self, matrix: Any) -> np.ndarray:
+        norms = squared_norms(self.points_)
+
+        def nearest(rows: slice) -> np.ndarray:
+            squares = squared_distances(self.scaling_.apply(matrix[rows]), self.points_, norms)
+            is_nearest = squares <= squares.min(axis=1, keepdims=True) + 1e-14 * norms.max()
+            return is_nearest.argmax(axis=1)
+
+        blocks = row_blocks(matrix.shape[0], 1 + _BLOCK_CELLS // len(norms))
+        found = np.concatenate(thread_map(nearest, blocks, n_jobs=self.n_jobs))
+        return self.labels_[self.order_[found]]
+
+    def summary(self) -> Summary:
+        """How well the clusters fit, their profile and, for text, their words."""
+        return self._summary(f"Hierarchical clustering ({self.linkage} linkage)")
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        n = len(self.labels_)
+        if (
+            self.points_.shape != (n, len(self.design_.names))
+            or not np.array_equal(np.sort(self.order_), np.arange(n))
+            or self.linkage_matrix_.shape != (n - 1, 4)
+            or not hierarchy.is_valid_linkage(self.linkage_matrix_)
+        ):
+            raise ShrinkwoodError("The tree does not match its rows.")
+
+
+def _distances(points: Any) -> np.ndarray:
+    """Between each pair of rows, condensed.
+
+    The last digits are dropped, so that round-off does not decide between equal distances.
+    """
+    n = points.shape[0]
+    if isinstance(points, np.ndarray):
+        distances = pdist(points)
+    else:
+        distances, filled, norms = np.empty(n * (n - 1) // 2), 0, squared_norms(points)
+        for rows in row_blocks(n, 1 + _BLOCK_CELLS // n):
+            later = slice(rows.start, n)
+            squares = squared_distances(points[rows], points[later], norms[later])
+            squares[squares < 1e-14 * norms[rows, None]] = 0
+            above = squares[np.triu(np.ones(squares.shape, bool), 1)]
+            distances[filled : filled + len(above)] = np.sqrt(above)
+            filled += len(above)
+    bits = distances.view(np.int64)
+    for part in row_blocks(len(bits), 2**16):
+        bits[part] += _GRAIN // 2
+        bits[part] &= -_GRAIN
+    return distances
+
+
+def cut_tree(tree: np.ndarray, k: int) -> np.ndarray:
+    """The groups before the last k - 1 merges; heights cannot tell, since centroids' can fall."""
+    n = len(tree) + 1
+    children = tree[: n - k, :2].astype(np.intp).ravel()
+    parents = np.repeat(np.arange(n, 2 * n - k), 2)
+    links = sparse.csr_array((np.ones(len(children)), (children, parents)), (2 * n - k,) * 2)
+    return connected_components(links, directed=False)[1][:n].astype(np.intp)

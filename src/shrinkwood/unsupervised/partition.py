@@ -1,0 +1,186 @@
+"""The search for the partition with the least within-cluster sum of squares.
+
+Starts are seeded by k-means++ and descend to a local minimum. On a large table they compete on a
+coreset, a weighted sample that has about the same sum of squares as the table for any centres.
+The best then have their least useful centres moved, and the winner is finished on all rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.core.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.core.seeds import stream
+from shrinkwood.core.threads import parallel_map, raise_if_stopped, row_blocks, single_blas
+from shrinkwood.unsupervised.lloyd import assign, hartigan, lloyd
+
+_CORESET_ROWS_PER_CLUSTER = 200
+_LEAST_CORESET = 2500
+_FINALISTS = 2
+_FAILED_MOVES = 3
+# Hartigan's moves matter where one row visibly shifts a centre.
+_SMALL_CLUSTER = 100
+_TOLERANCE = 1e-4
+_ITERATIONS_BETWEEN_INTERRUPTS = 100
+_THREADED_FROM = 20_000
+
+
+class Partition(NamedTuple):
+    inertia: float
+    centres: np.ndarray
+    labels: np.ndarray
+    n_iter: int
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Scaled points, dense or CSR, and their weights."""
+
+    points: Any
+    weights: np.ndarray
+
+    @property
+    def n(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        return squared_norms(self.points)
+
+    @cached_property
+    def rows(self) -> sparse.csr_array:
+        return sparse.csr_array(self.points)
+
+    @cached_property
+    def variance(self) -> float:
+        """The mean variance of a column."""
+        share = self.weights / self.weights.sum()
+        mean = share @ self.points
+        return float(share @ self.norms - mean @ mean) / self.points.shape[1]
+
+    def distances_from(self, rows: np.ndarray) -> np.ndarray:
+        """Squared, from each of these rows to every row."""
+        return squared_distances(as_dense(self.points[rows]), self.points, self.norms)
+
+
+def nearest_centres(points: Any, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each row's nearest centre, and its squared distances to that and to the next."""
+    n = points.shape[0]
+    labels, nearest, second = np.empty(n, np.intp), np.empty(n), np.full(n, np.inf)
+    if isinstance(points, np.ndarray):
+        assign(points, np.arange(n), centres, labels, nearest, second)
+        return labels, nearest**2, second**2
+    for rows in row_blocks(n, 1 + 2**22 // len(centres)):
+        squares = squared_distances(points[rows], centres)
+        labels[rows] = squares.argmin(axis=1)
+        cells = np.arange(len(squares)), labels[rows]
+        nearest[rows], squares[cells] = squares[cells], np.inf
+        second[rows] = squares.min(axis=1)
+    return labels, nearest, second
+
+
+def best_partition(
+    cloud: Cloud, k: int, *, n_init: int, max_iter: int, seed: int, n_jobs: int | None
+) -> Partition:
+    """The cloud has at least k distinct points."""
+    size = max(_LEAST_CORESET, _CORESET_ROWS_PER_CLUSTER * k)
+    with single_blas:
+        arena = coreset(cloud, k, size, stream(seed, 0)) if cloud.n > 2 * size else cloud
+        if arena.n * k < _THREADED_FROM:
+            n_jobs = 1
+        found = parallel_map(_start, range(n_init), arena, k, max_iter, seed, n_jobs=n_jobs)
+        finalists = sorted(enumerate(found), key=lambda start: start[1].inertia)[:_FINALISTS]
+        found = parallel_map(_relocated, finalists, arena, max_iter, seed, n_jobs=n_jobs)
+        best = min(found, key=lambda partition: partition.inertia)
+        return descend(cloud, best.centres, max_iter, tolerance=0.0)
+
+
+def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
+    totals = weights.cumsum()
+    return np.minimum(totals.searchsorted(rng.random(count) * totals[-1], "right"), len(totals) - 1)
+
+
+def seed_centres(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
+    """Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few draws."""
+    chosen = list(_draw(rng, cloud.weights, 1))
+    nearest = cloud.distances_from(np.array(chosen))[0]
+    for _ in range(1, k):
+        candidates = _draw(rng, cloud.weights * nearest, 2 + int(np.log(k)))
+        squares = cloud.distances_from(candidates)
+        best = (np.minimum(squares, nearest, out=squares) @ cloud.weights).argmin()
+        chosen.append(candidates[best])
+        nearest = squares[best]
+    return as_dense(cloud.points[np.array(chosen)])
+
+
+def coreset(cloud: Cloud, k: int, size: int, rng: np.random.Generator) -> Cloud:
+    """Sensitivity sampling (Bachem, Lucic and Krause 2017), so that no small, far group is missed.
+
+    Given rough centres, rows are drawn for their distance to them and for their cluster's rarity.
+    """
+    pilot = Cloud(cloud.points[np.sort(_draw(rng, cloud.weights, size // 3))], np.ones(size // 3))
+    labels, squares, _ = nearest_centres(cloud.points, seed_centres(pilot, k, rng))
+    mass = np.bincount(labels, cloud.weights)
+    chance = 1 / (np.count_nonzero(mass) * mass[labels])
+    if squares.any():
+        chance += squares / (squares @ cloud.weights)
+    chance *= cloud.weights
+    # Systematic draws: a row whose chance is above 1 / size is sure to be in.
+    expected = chance * (size / chance.sum())
+    times = np.diff(np.floor(expected.cumsum() + rng.random()), prepend=0)
+    rows = np.flatnonzero(times)
+    return Cloud(cloud.points[rows], cloud.weights[rows] / np.minimum(expected[rows], 1))
+
+
+def _start(cloud: Cloud, k: int, max_iter: int, seed: int, index: int) -> Partition:
+    return descend(cloud, seed_centres(cloud, k, stream(seed, 1, index)), max_iter, _TOLERANCE)
+
+
+def descend(cloud: Cloud, centres: np.ndarray, max_iter: int, tolerance: float) -> Partition:
+    """From these centres to a local minimum in which no cluster is empty."""
+    points, weights, k = cloud.points, cloud.weights, len(centres)
+    centres, n_iter = np.array(centres, order="C"), 0
+    is_dense = isinstance(points, np.ndarray)
+    labels = np.empty(cloud.n, np.intp) if is_dense else nearest_centres(points, centres)[0]
+    while is_dense and n_iter < max_iter:
+        raise_if_stopped()
+        allowed = min(_ITERATIONS_BETWEEN_INTERRUPTS, max_iter - n_iter)
+        least_move = tolerance and tolerance * cloud.variance
+        used = lloyd(points, weights, centres, labels, allowed, least_move)
+        n_iter += used
+        if used < allowed:
+            break
+    if not is_dense or cloud.n <= _SMALL_CLUSTER * k or not np.bincount(labels, minlength=k).all():
+        rows, sums = cloud.rows, np.zeros((points.shape[1], k))
+        passes = hartigan(rows.data, rows.indices, rows.indptr, weights, labels, sums, max_iter)
+        n_iter = n_iter or passes
+        mass = np.bincount(labels, weights, k)[:, None]
+        np.divide(sums.T, mass, out=centres, where=mass > 0)
+    return Partition(float(nearest_centres(points, centres)[1] @ weights), centres, labels, n_iter)
+
+
+def _relocated(cloud: Cloud, max_iter: int, seed: int, start: tuple[int, Partition]) -> Partition:
+    """Move the centre that would be missed least into a costly cluster, for as long as it pays.
+
+    Descent never takes a centre from a group that has two to a pair of groups that share one
+    (Fritzke 1997).
+    """
+    index, best = start
+    rng, k, failures = stream(seed, 2, index), len(best.centres), 0
+    while failures < min(_FAILED_MOVES, k - 2):
+        if not failures:
+            labels, nearest, second = nearest_centres(cloud.points, best.centres)
+            least_useful = np.bincount(labels, cloud.weights * (second - nearest), k).argsort()
+        spare = least_useful[failures // 2]
+        candidates = _draw(rng, cloud.weights * nearest * (labels != spare), 4 + k // 2)
+        without = np.where(labels == spare, second, nearest)
+        costs = np.minimum(cloud.distances_from(candidates[:32]), without) @ cloud.weights
+        centres = best.centres.copy()
+        centres[spare] = as_dense(cloud.points[candidates[[costs.argmin()]]])
+        trial = descend(cloud, centres, max_iter, _TOLERANCE)
+        failures = 0 if trial.inertia < best.inertia * (1 - _TOLERANCE) else failures + 1
+        best = trial if failures == 0 else best
+    return best
