@@ -1,11 +1,15 @@
 """Code each column once, so that no tree ever sorts numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.design.limits import MAX_DENSE_CELLS
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.trees.ensemble import as_features
 
 MISSING = 255
@@ -26,11 +30,13 @@ class Coded(NamedTuple):
     in `order`.
     """
 
-    features: np.ndarray  # float64, rows by columns, read-only
+    features: np.ndarray  # float64, read-only; of sparse input, only the columns bytes cannot hold
+    feature_of: np.ndarray  # int64, per column: its position in `features`
     codes: np.ndarray  # uint8, rows by columns
     n_levels: np.ndarray  # int64, per column: 0 for a number
     n_bins: np.ndarray  # int64, per column, without the missing code
     has_missing: np.ndarray  # bool, per column
+    varying: np.ndarray  # int64: the columns that are not constant
     low: np.ndarray  # float64, columns by bins
     high: np.ndarray  # float64, columns by bins
     sorted_as: np.ndarray  # int64, per column: its row of `order`, or -1
@@ -43,9 +49,22 @@ class Coded(NamedTuple):
         high = self.low[column, np.minimum(above, last)]
         return np.where(above > last, np.inf, midpoint.py_func(low, high))
 
+    def take(self, rows: np.ndarray | slice) -> "Coded":
+        """All rows (a slice) or those at some positions, under the same bins."""
+        if isinstance(rows, slice):
+            return self
+        position = np.full(len(self.codes), len(rows), np.uint32)
+        position[rows] = np.arange(len(rows))
+        order = position[self.order]
+        order = order[order < len(rows)].reshape(len(order), len(rows))
+        features = as_features(self.features[rows])
+        return self._replace(features=features, codes=self.codes[rows], order=order)
+
     def level_codes(self, column: int) -> np.ndarray:
         """The code of each level of a factor."""
-        return _level_codes(self.features[:, column], int(self.n_levels[column]))
+        n_levels = int(self.n_levels[column])
+        values = self.features[:, self.feature_of[column]] if n_levels > MISSING else np.empty(0)
+        return _level_codes(values, n_levels)
 
 
 @kernel(inline="always")
@@ -55,8 +74,24 @@ def midpoint(low: float, high: float) -> float:
     return middle * (middle < high) + low * (middle >= high)
 
 
+def code_sample(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Coded:
+    """The coding of a sample's features, which the models of one fold share."""
+    n_levels = np.array([len(feature.levels or ()) for feature in sample.design.feature_list()])
+    return sample.cached(
+        ("coded", max_bins),
+        lambda: code_columns(
+            sample.features(),
+            n_levels,
+            max_bins=max_bins,
+            response=sample.y,
+            counts=sample.counts,
+            n_jobs=n_jobs,
+        ),
+    )
+
+
 def code_columns(
-    features: np.ndarray,
+    features: Any,
     n_levels: np.ndarray,
     *,
     max_bins: int | None = MISSING,
@@ -64,24 +99,32 @@ def code_columns(
     counts: np.ndarray | None = None,
     n_jobs: int | None = 1,
 ) -> Coded:
-    """Code `features`, whose factors hold level numbers and whose gaps are NaN.
+    """Code `features`, dense or sparse, whose factors hold level numbers and whose gaps are NaN.
 
     A column with at most `max_bins` values loses nothing. Others get bins of equal count that
     narrow in the tails, with an edge wherever the mean of `response` (numbers or class codes)
     clearly jumps. `max_bins=None` keeps every value. `counts` says how often each row is repeated.
     """
-    features, n_levels = as_features(features), np.array(n_levels, np.int64)
     n, p = features.shape
+    is_sparse, n_levels = sparse.issparse(features), np.array(n_levels, np.int64)
+    if is_sparse and n * p > MAX_DENSE_CELLS:
+        raise ShrinkwoodError(
+            f"Trees need a byte for each of {n:,} rows by {p:,} columns; the limit is"
+            f" {MAX_DENSE_CELLS:,}. Keep fewer columns or words, or use a lasso, which stays sparse."
+        )
+    features = features.tocsc() if is_sparse else features
     most = MISSING if max_bins is None else min(max_bins, MISSING)
     codes, has_missing = np.empty((p, n), np.uint8), np.zeros(p, np.bool_)
-    n_bins = np.minimum(n_levels, MISSING)
-    low, high = np.zeros((2, p, min(n, most)))
+    n_bins, varies = np.minimum(n_levels, MISSING), np.zeros(p, np.bool_)
+    low, high = np.zeros((2, p, min(n + 1, most)))
+    low[:, 1] = high[:, 1] = 1.0  # so that a factor with two levels can be split like a number
     row_data = np.empty((n, 2))
     row_data[:, 0] = 1.0 if counts is None else counts
     row_data[:, 1] = 0.0 if response is None else response - np.mean(response)
 
     def code(columns: slice) -> np.ndarray:
-        values = features[:, columns].T.copy()
+        block = features[:, columns].T
+        values = np.array(block.toarray() if is_sparse else block, np.float64, order="C")
         gaps = np.isnan(values)
         has_missing[columns] = gaps.any(axis=1)
         numeric = np.flatnonzero(n_levels[columns] == 0)
@@ -93,16 +136,20 @@ def code_columns(
         for j in np.flatnonzero(n_levels[columns]):
             table = np.append(_level_codes(values[j], n_levels[columns][j]), np.uint8(MISSING))
             codes[columns][j] = table[np.where(gaps[j], -1, values[j]).astype(np.intp)]
+        varies[columns] = (n_bins[columns] < 0) | (np.ptp(codes[columns], axis=1) > 0)
         return order[n_bins[columns] < 0].astype(np.uint32)
 
     orders = thread_map(code, row_blocks(p, max(1, _CELLS_PER_TASK // n)), n_jobs=n_jobs)
     exact = n_bins < 0
+    kept = exact | (n_levels > MISSING) | (not is_sparse)
     return Coded(
-        features=features,
+        features=as_features(features[:, kept] if is_sparse else features),
+        feature_of=np.cumsum(kept) - 1,
         codes=codes.T.copy(),
         n_levels=n_levels,
         n_bins=np.maximum(n_bins, 0),
         has_missing=has_missing,
+        varying=np.flatnonzero(varies),
         low=low,
         high=high,
         sorted_as=np.where(exact, np.cumsum(exact) - 1, -1),

@@ -1,9 +1,10 @@
 """The one tree format, and prediction from it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.threads import row_blocks, thread_map
@@ -11,6 +12,7 @@ from shrinkwood.errors import ShrinkwoodError
 
 # Rows that share one pass over the trees, and (row, tree) pairs that go down together.
 _ROWS_PER_TASK = 4096
+_CELLS_PER_TASK = 2**22
 _PAIRS = 512
 
 
@@ -44,7 +46,7 @@ class Trees(NamedTuple):
     def total(self, features: np.ndarray, *, cycle: int = 1, n_jobs: int | None = 1) -> np.ndarray:
         """The sum of each row's leaf values: rows by `cycle` by outputs.
 
-        Tree t adds to position t % cycle. Each sum runs in the order of the trees.
+        `features` may be sparse. Tree t adds to position t % cycle. Each sum runs in the order of the trees.
         """
         return self.total_out_of_bag(features, None, cycle=cycle, n_jobs=n_jobs)[0]
 
@@ -60,21 +62,22 @@ class Trees(NamedTuple):
 
         `in_bag` holds one bit per tree and row, as `pack_bags` writes it.
         """
-        features = as_features(features)
         if features.shape[1] != self.n_columns:
             raise ShrinkwoodError(
                 f"These trees need {self.n_columns} columns, not {features.shape[1]}."
             )
-        n = len(features)
+        n = features.shape[0]
         totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
         in_bag = np.empty((0, 0), np.uint8) if in_bag is None else in_bag
 
         def add(rows: slice) -> None:
             scratch = np.empty((3, _PAIRS), np.int32)
-            _add_values(self, features, rows.start, rows.stop, in_bag, totals, voters, scratch)
+            block = as_features(features[rows])
+            _add_values(self, block, rows.start, in_bag, totals[rows], voters[rows], scratch)
 
         # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
         size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
+        size = min(size, max(1, _CELLS_PER_TASK // max(self.n_columns, 1)))
         if n <= size:
             add(slice(0, n))
         else:
@@ -210,9 +213,10 @@ def pack_bags(drawn: np.ndarray) -> np.ndarray:
     return np.packbits(drawn, axis=1, bitorder="little")
 
 
-def as_features(features: np.ndarray) -> np.ndarray:
-    """A read-only view in C order, so that kernels compile for one type of array."""
-    view = np.ascontiguousarray(features, np.float64).view()
+def as_features(features: Any) -> np.ndarray:
+    """Dense, read-only and in C order, so that kernels compile for one type of array."""
+    dense = features.toarray() if sparse.issparse(features) else features
+    view = np.ascontiguousarray(dense, np.float64).view()
     view.flags.writeable = False
     return view
 
@@ -222,32 +226,31 @@ def _add_values(
     trees: Trees,
     features: np.ndarray,
     start: int,
-    stop: int,
     in_bag: np.ndarray,
     totals: np.ndarray,
     voters: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add leaf values to `totals`, and trees to `voters`, for rows `start` to `stop`.
+    """Add leaf values to `totals`, and trees to `voters`. `start` is the first row's bit.
 
     Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
     No branch depends on the data, so the processor overlaps the waits for memory.
     """
     nodes, started, active = scratch[0], scratch[1], scratch[2]
     row_bits = 0
-    while (1 << row_bits) < min(stop - start, _PAIRS):
+    while (1 << row_bits) < min(len(features), _PAIRS):
         row_bits += 1
     row_mask, trees_at_once = (1 << row_bits) - 1, _PAIRS >> row_bits
     cycle, n_outputs = totals.shape[1:]
     for first_tree in range(0, len(trees.root), trees_at_once):
         n_trees = min(trees_at_once, len(trees.root) - first_tree)
-        for first_row in range(start, stop, _PAIRS):
-            n_rows = min(_PAIRS, stop - first_row)
+        for first_row in range(0, len(features), _PAIRS):
+            n_rows = min(_PAIRS, len(features) - first_row)
             n_started = n_active = np.uint64(0)
             for t in range(n_trees):
                 root = trees.root[first_tree + t]
                 for i in range(n_rows):
-                    pair, row = np.uint64((t << row_bits) + i), np.uint64(first_row + i)
+                    pair, row = np.uint64((t << row_bits) + i), np.uint64(start + first_row + i)
                     wanted = True
                     if len(in_bag):
                         byte = in_bag[np.uint64(first_tree + t), row >> np.uint64(3)]

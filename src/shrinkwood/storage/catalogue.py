@@ -1,0 +1,75 @@
+"""The only classes that a model file can name.
+
+A key is part of the file format and never changes; its value follows the class when it moves.
+"""
+
+from functools import cache
+from importlib import import_module
+
+
+def _exported(package: str, names: str) -> dict[str, str]:
+    return {name: f"shrinkwood.{package}:{name}" for name in names.split()}
+
+
+ESTIMATORS = {
+    **_exported("linear", "OLS GLM BestSubset"),
+    **_exported("penalized", "Ridge Lasso ElasticNet"),
+    **_exported("trees", "TreeRegressor TreeClassifier ForestRegressor ForestClassifier"),
+    **_exported("trees", "BoostingRegressor BoostingClassifier CausalForest"),
+    **_exported("learners", "KNNRegressor KNNClassifier SVMRegressor SVMClassifier"),
+    **_exported("learners", "MLPRegressor MLPClassifier LDA NaiveBayes PNN Ensemble"),
+    **_exported("unsupervised", "KMeans Hierarchical PCA TextFeatures"),
+    **_exported("validation.bagging", "BaggingRegressor BaggingClassifier"),
+    **_exported("validation.baseline", "Baseline"),
+}
+
+# Dataclasses and named tuples of fitted state.
+RECORDS = {
+    "Design": "shrinkwood.design.design:Design",
+    "Domain": "shrinkwood.design.domain:Domain",
+    "ErrorModel": "shrinkwood.trees.intervals:ErrorModel",
+    "Expression": "shrinkwood.design.expressions:Expression",
+    "Formula": "shrinkwood.design.formula:Formula",
+    "Layout": "shrinkwood.design.layout:Layout",
+    "Schema": "shrinkwood.design.columns:Schema",
+    "Trees": "shrinkwood.trees.ensemble:Trees",
+    "Vocabulary": "shrinkwood.design.text:Vocabulary",
+}
+
+# Values of the `cv` setting.
+SPLITTERS = {
+    name: f"sklearn.model_selection:{name}"
+    for name in (
+        "GroupKFold",
+        "GroupShuffleSplit",
+        "KFold",
+        "LeaveOneGroupOut",
+        "LeaveOneOut",
+        "LeavePGroupsOut",
+        "LeavePOut",
+        "PredefinedSplit",
+        "RepeatedKFold",
+        "RepeatedStratifiedKFold",
+        "ShuffleSplit",
+        "StratifiedGroupKFold",
+        "StratifiedKFold",
+        "StratifiedShuffleSplit",
+        "TimeSeriesSplit",
+    )
+}
+CLASSES = {"estimator": ESTIMATORS, "record": RECORDS, "splitter": SPLITTERS}
+
+
+def class_at(place: str) -> type:
+    module, name = place.split(":")
+    return getattr(import_module(module), name)
+
+
+@cache
+def entry_of(cls: type) -> tuple[str, str] | None:
+    """The kind and the stable name of a listed class. A subclass is not listed."""
+    for kind, places in CLASSES.items():
+        for name, place in places.items():
+            if place.endswith(f":{cls.__name__}") and class_at(place) is cls:
+                return kind, name
+    return None

@@ -1,0 +1,218 @@
+"""Forests as array functions: resample, grow, and predict out of bag."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.core.losses import quadratic_loss
+from shrinkwood.core.seeds import child_seeds, stream
+from shrinkwood.core.threads import parallel_map, raise_if_stopped, row_blocks
+from shrinkwood.trees.base import as_predictions
+from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.ensemble import Trees, as_features, join, pack_bags
+from shrinkwood.trees.growing import Growth, Target, draw_with_replacement, grow
+
+_ROWS_PER_BATCH = 2**17
+_TREES_PER_BATCH = 64
+_PILOT_TREES = 32
+_PILOT_ROWS = 3000
+_SHUFFLES = 25  # of each column, shared out among the trees
+_IMPORTANCE_ROWS = 2000  # in each shuffle
+_IMPORTANCE_CELLS = 2**22
+_WIDE = 40  # columns from which a pilot on all of them must first earn its cost
+
+
+@dataclass(frozen=True)
+class Bags:
+    """The bootstrap samples of a forest, which its seed can always draw again.
+
+    `groups` are drawn whole, so that a row is never judged by trees that saw its group.
+    `share` below 1 makes smaller samples.
+    """
+
+    seed: int
+    n_trees: int
+    n_rows: int
+    groups: np.ndarray | None = None
+    share: float = 1.0
+
+    def seeds(self) -> np.ndarray:
+        """For each tree, a seed for its rows and one for its columns."""
+        return child_seeds(self.seed, 2 * self.n_trees).reshape(-1, 2)
+
+    def drawn(self, seeds: np.ndarray) -> np.ndarray:
+        """How often each of the trees with these `seeds` takes each row."""
+        n_units = self.n_rows if self.groups is None else int(self.groups.max()) + 1
+        drawn = np.zeros((len(seeds), n_units), np.uint8)
+        draw_with_replacement(seeds[:, 0].copy(), max(1, round(self.share * n_units)), drawn)
+        return drawn if self.groups is None else drawn.take(self.groups, axis=1)
+
+    def batches(self) -> list[np.ndarray]:
+        """`seeds`, cut into tasks that are long enough to hide Python's share."""
+        return in_batches(self.seeds(), self.n_rows)
+
+
+def in_batches(seeds: np.ndarray, rows_each: int) -> list[np.ndarray]:
+    size = min(max(1, _ROWS_PER_BATCH // rows_each), _TREES_PER_BATCH)
+    return [seeds[trees] for trees in row_blocks(len(seeds), size)]
+
+
+def renumbered(groups: np.ndarray | None) -> np.ndarray | None:
+    """Group codes without the gaps that a fold leaves."""
+    return None if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
+def _grow_batch(
+    coded: Coded, target: Target, growth: Growth, bags: Bags, seeds: np.ndarray
+) -> tuple[Trees, np.ndarray]:
+    drawn = bags.drawn(seeds)
+    return grow(coded, target, growth, drawn, seeds[:, 1].copy())[0], pack_bags(drawn)
+
+
+def grow_forest(
+    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
+) -> tuple[Trees, np.ndarray]:
+    """The trees, and the bits that say which rows each one saw."""
+    parts = parallel_map(_grow_batch, bags.batches(), coded, target, growth, bags, n_jobs=n_jobs)
+    return join([trees for trees, _ in parts], n_jobs), np.concatenate([bits for _, bits in parts])
+
+
+def out_of_bag(trees: Trees, features: Any, in_bag: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Each row's mean leaf value over the trees that left it out; NaN if none did."""
+    totals, voters = trees.total_out_of_bag(features, in_bag, n_jobs=n_jobs)
+    return _means(totals, voters)[:, 0]
+
+
+def out_of_bag_stages(
+    trees: Trees, features: Any, in_bag: np.ndarray, n_jobs: int | None
+) -> Iterator[tuple[int, np.ndarray]]:
+    """`out_of_bag` for the first 1, 2, 4... trees, and at last for all."""
+    totals: Any = 0.0
+    voters: Any = 0
+    done = 0
+    while done < trees.n_trees:
+        stop = min(max(1, 2 * done), trees.n_trees)
+        more = trees.part(done, stop).total_out_of_bag(features, in_bag[done:stop], n_jobs=n_jobs)
+        totals, voters, done = totals + more[0], voters + more[1], stop
+        yield done, _means(totals, voters)[:, 0]
+
+
+def _means(totals: np.ndarray, voters: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return totals / voters[..., None]
+
+
+def row_losses(target: Target, values: np.ndarray) -> np.ndarray:
+    """Squared errors or Brier scores of leaf values, rows by outputs."""
+    y = target.y.astype(np.intp) if target.n_classes else target.y
+    return quadratic_loss(y, as_predictions(values, target.n_classes > 0))
+
+
+def mean_where_known(values: np.ndarray, weights: np.ndarray) -> float:
+    known = ~np.isnan(values)
+    total = weights.sum(where=known)
+    return float((values * weights).sum(where=known) / total) if total else np.nan
+
+
+def some_rows(n: int, most: int, seed: int) -> np.ndarray | slice:
+    """All of n rows, or `most` of them at random, in order."""
+    return slice(None) if n <= most else np.sort(stream(seed).choice(n, most, replace=False))
+
+
+def choose_max_features(
+    coded: Coded,
+    features: Any,
+    target: Target,
+    growth: Growth,
+    bags: Bags,
+    n_jobs: int | None,
+) -> int:
+    """Of √p, p/3 and p, the one whose pilot forest has the lowest out-of-bag loss."""
+    p = max(1, len(coded.varying))
+    candidates = sorted({isqrt(p), max(1, p // 3), p})
+    if len(candidates) == 1:
+        return p
+    rows = some_rows(bags.n_rows, max(_PILOT_ROWS, bags.n_rows // 16), bags.seed)
+    target = target.take(rows)
+    groups = None if bags.groups is None else renumbered(bags.groups[rows])
+    shared = coded.take(rows), features[rows], target
+    pilot = Bags(bags.seed + 1, _PILOT_TREES, len(target.y), groups)
+
+    def losses_with(sizes: list[int]) -> list[np.ndarray]:
+        growths = [growth._replace(max_features=size) for size in reversed(sizes)]
+        return parallel_map(_limiting_losses, growths, *shared, pilot, n_jobs=n_jobs)[::-1]
+
+    def lowest(losses: list[np.ndarray]) -> int:
+        return int(np.argmin([mean_where_known(each, target.weights) for each in losses]))
+
+    losses = losses_with(candidates if p < _WIDE else candidates[:-1])
+    if p >= _WIDE and lowest(losses) == len(losses) - 1:
+        losses += losses_with([p])
+    return candidates[lowest(losses)]
+
+
+def _limiting_losses(
+    coded: Coded, features: Any, target: Target, bags: Bags, growth: Growth
+) -> np.ndarray:
+    """Each row's out-of-bag loss, as it would be with infinitely many trees.
+
+    A small forest's loss includes the noise of its few trees, which differs between settings.
+    Two halves of the forest measure that noise.
+    """
+    trees, in_bag = grow_forest(coded, target, growth, bags, 1)
+    halves = _means(*trees.total_out_of_bag(features, in_bag, cycle=2))
+    noise = np.sum((halves[:, 0] - halves[:, 1]) ** 2, axis=1) / (2 if target.n_classes == 2 else 4)
+    return row_losses(target, halves.mean(axis=1)) - noise
+
+
+def permutation_rises(
+    trees: Trees,
+    features: Any,
+    target: Target,
+    bags: Bags,
+    column_groups: list[np.ndarray],
+    seed: int,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """Trees by groups: the rise in a tree's out-of-bag loss when a group's columns are shuffled."""
+    parts = row_blocks(trees.n_trees, -(-trees.n_trees // _SHUFFLES))
+    shared = trees, features, target, bags, column_groups, seed
+    return np.concatenate(parallel_map(_rises, parts, *shared, n_jobs=n_jobs))
+
+
+def _rises(
+    trees: Trees,
+    features: Any,
+    target: Target,
+    bags: Bags,
+    column_groups: list[np.ndarray],
+    seed: int,
+    part: slice,
+) -> np.ndarray:
+    """`permutation_rises` for some trees, which share a draw of rows and their shuffles."""
+    trees, random = trees.part(part.start, part.stop), stream(seed, part.start)
+    most = min(_IMPORTANCE_ROWS, max(100, _IMPORTANCE_CELLS // trees.n_columns))
+    rows = random.permutation(bags.n_rows)[:most]
+    block, target = as_features(features[rows]).copy(), target.take(rows)
+    drawn = bags.drawn(bags.seeds()[part]).take(rows, axis=1)
+    in_bag, (row, tree) = pack_bags(drawn), np.nonzero(drawn.T == 0)
+    pairs = target.take(row)
+
+    def losses() -> np.ndarray:
+        values = trees.total_out_of_bag(block, in_bag, cycle=trees.n_trees)[0][row, tree]
+        return np.bincount(tree, pairs.weights * row_losses(pairs, values), trees.n_trees)
+
+    before, used = losses(), trees.importance("splits").any(axis=0)
+    rises = np.zeros((trees.n_trees, len(column_groups)))
+    for k, columns in enumerate(column_groups):
+        if used[columns].any():
+            raise_if_stopped()
+            own = block[:, columns]
+            block[:, columns] = random.permutation(own)
+            rises[:, k] = losses() - before
+            block[:, columns] = own
+    weights = np.bincount(tree, pairs.weights, trees.n_trees)
+    return rises / np.where(weights > 0, weights, np.inf)[:, None]

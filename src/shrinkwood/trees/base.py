@@ -1,0 +1,87 @@
+"""What the tree and forest estimators share."""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.core.base import Supervised
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.ensemble import Trees
+from shrinkwood.trees.growing import Growth, Target
+
+_ROWS_PER_DEFAULT_LEAF_ROW = 10
+
+
+class TreeModel(Supervised):
+    """A model that predicts from `trees_`, and routes missing predictors itself."""
+
+    trees_: Trees
+    min_leaf: Any
+    max_depth: Any
+    n_jobs: int | None
+
+    _routes_missing = True
+
+    def _growth(self, coded: Coded, sample: Sample, usual_leaf: int) -> Growth:
+        """The size limits, checked. The default leaf shrinks to suit a small table."""
+        check_integer("min_leaf", self.min_leaf, optional=True)
+        check_integer("max_depth", self.max_depth, optional=True)
+        if not coded.codes.shape[1]:
+            raise ShrinkwoodError("A tree needs a predictor on the right of ~, as in 'y ~ x'.")
+        if self.min_leaf is None:
+            least = 1.0 if sample.counts is None else min(1.0, sample.counts.min())
+            min_leaf = max(least, min(usual_leaf, row_count(sample) // _ROWS_PER_DEFAULT_LEAF_ROW))
+        else:
+            min_leaf = self.min_leaf
+            refuse_if_no_split("min_leaf", min_leaf, 2 * min_leaf, sample)
+        growth = Growth(max(1, len(coded.varying)), min_leaf)
+        return growth._replace(max_depth=min(self.max_depth or sample.n, sample.n))
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        totals = self.trees_.total(sample.features(), n_jobs=self.n_jobs)[:, 0]
+        return as_predictions(totals / self.trees_.n_trees, self._is_classifier())
+
+    def _split_importance(self, kind: str) -> np.ndarray:
+        return self.trees_.importance(kind)
+
+    def _n_outputs(self) -> int:
+        return len(self.classes_) if self._is_classifier() and len(self.classes_) > 2 else 1
+
+    def _check_state(self) -> None:
+        shape = self.trees_.n_columns, self.trees_.value.shape[1]
+        if not self.trees_.n_trees or shape != (
+            len(self.design_.feature_list()),
+            self._n_outputs(),
+        ):
+            raise ShrinkwoodError("The model's trees do not match its columns or its classes.")
+
+
+def target_of(sample: Sample) -> Target:
+    if not np.ptp(sample.y) < 1e100:
+        raise ShrinkwoodError(
+            f"{sample.design.response_name} spans more than 1e100, so its squares would overflow."
+            " Rescale it, or take its logarithm."
+        )
+    return Target.of(sample.y, sample.weights, sample.counts, sample.n_classes)
+
+
+def row_count(sample: Sample) -> float:
+    """The number of rows, repeats included."""
+    return sample.n if sample.counts is None else float(sample.counts.sum())
+
+
+def refuse_if_no_split(setting: str, value: int, needed: int, sample: Sample) -> None:
+    if row_count(sample) < needed:
+        raise ShrinkwoodError(
+            f"{setting}={value} allows no split: that takes {needed:,} rows, and there are"
+            f" {row_count(sample):,g}. Lower {setting}."
+        )
+
+
+def as_predictions(values: np.ndarray, is_classifier: bool) -> np.ndarray:
+    """Leaf values, rows by outputs, as numbers or as one probability per class."""
+    if not is_classifier:
+        return values[:, 0]
+    return np.hstack([1 - values, values]) if values.shape[1] == 1 else values

@@ -1,0 +1,234 @@
+"""Random forests and bagged trees (Breiman 2001)."""
+
+from math import isqrt
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core.base import Classifier, Regressor
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.core.summary import Summary
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.language import number, percent
+from shrinkwood.trees import bagged
+from shrinkwood.trees.base import TreeModel, as_predictions, target_of
+from shrinkwood.trees.coding import MISSING, Coded, code_sample
+from shrinkwood.trees.intervals import learn_errors
+
+
+def bins_of(max_bins: int | None) -> int | None:
+    """The coder's setting: one byte holds 255 bins and the missing code; more means exact."""
+    check_integer("max_bins", max_bins, 2, optional=True)
+    return None if max_bins is None or max_bins > MISSING + 1 else min(max_bins, MISSING)
+
+
+def columns_per_split(max_features: Any, coded: Coded) -> int:
+    """`max_features` as a number of columns. Constant columns are never drawn, nor counted."""
+    p, n_columns = max(1, len(coded.varying)), coded.codes.shape[1]
+    if isinstance(max_features, str) and max_features in ("sqrt", "third", "all"):
+        return {"sqrt": isqrt(p), "third": max(1, p // 3), "all": p}[max_features]
+    if isinstance(max_features, Integral):
+        if not isinstance(max_features, bool) and 1 <= int(max_features) <= n_columns:
+            return min(int(max_features), p)
+    elif isinstance(max_features, Real) and 0 < float(max_features) <= 1:
+        return max(1, int(float(max_features) * p + 1e-9))
+    raise ShrinkwoodError(
+        f"max_features={max_features!r} must be a number of predictors from 1 to {n_columns}, a"
+        " share of them above 0 and up to 1.0, 'sqrt', 'third', 'all', or None to have it chosen."
+    )
+
+
+class _Forest(TreeModel):
+    _usual_leaf: ClassVar[int]
+    _expected_failed_checks: ClassVar[dict[str, str]] = dict.fromkeys(
+        [
+            "check_sample_weight_equivalence_on_dense_data",
+            "check_sample_weight_equivalence_on_sparse_data",
+        ],
+        "The copies of a row enter a bootstrap sample together, so that none judges another.",
+    )
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_trees: int = 500,
+        max_features: int | float | str | None = None,
+        min_leaf: int | None = None,
+        max_depth: int | None = None,
+        max_bins: int | None = 256,
+        weights: str | None = None,
+        groups: str | None = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.n_trees = n_trees
+        self.max_features = max_features
+        self.min_leaf = min_leaf
+        self.max_depth = max_depth
+        self.max_bins = max_bins
+        self.weights = weights
+        self.groups = groups
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, sample: Sample) -> None:
+        check_integer("n_trees", self.n_trees)
+        coded, target = code_sample(sample, bins_of(self.max_bins), self.n_jobs), target_of(sample)
+        features, growth = sample.features(), self._growth(coded, sample, self._usual_leaf)
+        self._seed_, self._groups_ = self._seed(), bagged.renumbered(sample.groups)
+        bags = bagged.Bags(self._seed_, self.n_trees, sample.n, self._groups_)
+        self.max_features_ = (
+            bagged.choose_max_features(coded, features, target, growth, bags, self.n_jobs)
+            if self.max_features is None
+            else columns_per_split(self.max_features, coded)
+        )
+        growth = growth._replace(max_features=self.max_features_)
+        self.trees_, in_bag = bagged.grow_forest(coded, target, growth, bags, self.n_jobs)
+
+        curve = []
+        for size, values in bagged.out_of_bag_stages(self.trees_, features, in_bag, self.n_jobs):
+            losses = bagged.row_losses(target, values)
+            curve.append((size, bagged.mean_where_known(losses, target.weights)))
+        self._curve_, self.oob_loss_ = np.array(curve), curve[-1][1]
+        self.oob_prediction_ = as_predictions(values, self._is_classifier())
+        self._study_errors(sample, coded, bags)
+
+    def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
+        raise NotImplementedError
+
+    @property
+    def loss_curve_(self) -> pd.DataFrame:
+        """The `out_of_bag` loss of the first 1, 2, 4... trees."""
+        self._check_fitted()
+        sizes = pd.Index(self._curve_[:, 0].astype(int), name="n_trees")
+        return pd.DataFrame({"out_of_bag": self._curve_[:, 1]}, sizes)
+
+    def summary(self) -> Summary:
+        """The forest's size and its error on the rows that each tree left out."""
+        self._check_fitted()
+        lines = [
+            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            f"{self.trees_.n_trees:,} trees, trying {self.max_features_:,} of"
+            f" {self.trees_.n_columns:,} predictors at each split.",
+            self._accuracy_in_words(),
+        ]
+        return Summary(f"Forest for {self.design_.response_name}", ["\n".join(lines)])
+
+    def _accuracy_in_words(self) -> str:
+        raise NotImplementedError
+
+    def _oob_importance(
+        self, sample: Sample, column_groups: list[np.ndarray], seed: int
+    ) -> np.ndarray:
+        """Trees by groups of feature columns; `sample` holds the training rows, in their order."""
+        bags = bagged.Bags(self._seed_, self.trees_.n_trees, sample.n, self._groups_)
+        return bagged.permutation_rises(
+            self.trees_,
+            sample.features(),
+            target_of(sample),
+            bags,
+            column_groups,
+            seed,
+            self.n_jobs,
+        )
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        groups = self._groups_
+        if groups is not None and not np.array_equal(groups, bagged.renumbered(groups)):
+            raise ShrinkwoodError("The forest's groups are damaged. Fit and save it again.")
+
+
+class ForestRegressor(_Forest, Regressor):
+    """The mean of many deep trees, each grown on a bootstrap sample.
+
+    Args:
+        max_features: the predictors drawn afresh at each split: a number, a share, "sqrt", "third"
+            or "all" (bagging). None picks among those three by the loss of small pilot forests.
+        min_leaf: the rows in a leaf; by default 5, and fewer below 50 rows.
+        max_bins: the thresholds tried in a column, up to 256; None tries every one.
+        weights: a column of relative loss weights.
+        groups: a column whose groups are resampled whole.
+
+    Attributes:
+        oob_prediction_: each training row's prediction by the trees that left it out.
+        oob_loss_: its mean squared error.
+        max_features_, loss_curve_
+
+    >>> import shrinkwood as sw
+    >>> forest = sw.ForestRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
+    >>> round(forest.oob_loss_, 1)
+    0.2
+    """
+
+    _usual_leaf = 5
+
+    def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
+        errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
+        self._errors_ = learn_errors(
+            coded, sample.features(), errors, self.max_features_, bags, self.n_jobs
+        )
+
+    def _accuracy_in_words(self) -> str:
+        return f"Out-of-bag RMSE: {number(np.sqrt(self.oob_loss_), 4)}."
+
+    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+        """`fit`, `low`, `high` and `outside_domain`: wider where the out-of-bag errors were.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("wage")
+        >>> forest = sw.ForestRegressor("wage ~ age + education").fit(data[:2000])
+        >>> new = forest.predict_interval(data[2000:], level=0.9)
+        >>> float(data["wage"][2000:].between(new["low"], new["high"]).mean().round(1))
+        0.9
+        """
+        check_number("level", level, 0, 1, strict=True)
+        sample = self._new_sample(X)
+        return self._interval_table(sample, *self._predict_interval(sample, level))
+
+    def _predict_interval(
+        self, sample: Sample, level: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self._errors_ is None:
+            raise ShrinkwoodError(
+                "No tree left any row out, so the errors are unknown. Use more trees or more groups."
+            )
+        fit = self._predict_sample(sample)
+        low, high = self._errors_.offsets(sample.under(self.design_).features(), level, self.n_jobs)
+        return fit, fit + low, fit + high
+
+
+class ForestClassifier(_Forest, Classifier):
+    """The mean class shares of many trees, each grown on a bootstrap sample.
+
+    The settings are those of `ForestRegressor`, but `min_leaf` is 1 by default.
+
+    Attributes:
+        oob_prediction_: each training row's probabilities from the trees that left it out.
+        oob_loss_, oob_error_: their Brier score, and the share of rows that they misclassify.
+        max_features_, loss_curve_
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> sw.ForestClassifier("arrest ~ . - week").fit(data).predict_proba(data).shape
+    (432, 2)
+    """
+
+    _usual_leaf = 1
+
+    def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
+        wrong = self.oob_prediction_.argmax(axis=1) != sample.y
+        known = np.where(np.isnan(self.oob_prediction_[:, 0]), np.nan, wrong)
+        self.oob_error_ = bagged.mean_where_known(known, target_of(sample).weights)
+
+    def _accuracy_in_words(self) -> str:
+        positive = f"\nPositive class: {self.classes_[1]}." if len(self.classes_) == 2 else ""
+        return (
+            f"Out of bag: {percent(self.oob_error_, 1)} misclassified, Brier score"
+            f" {number(self.oob_loss_, 4)}.{positive}"
+        )

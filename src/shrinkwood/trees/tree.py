@@ -1,0 +1,268 @@
+"""One tree, grown exactly and pruned by cross-validation."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core.base import Classifier, Regressor
+from shrinkwood.core.folds import CV, Fold, make_folds
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.core.summary import Summary
+from shrinkwood.core.threads import parallel_map
+from shrinkwood.core.tuning import RULES, choose, cv_curve
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.language import number
+from shrinkwood.trees import pruning
+from shrinkwood.trees.base import TreeModel, as_predictions, refuse_if_no_split, target_of
+from shrinkwood.trees.coding import Coded, code_sample
+from shrinkwood.trees.ensemble import Trees
+from shrinkwood.trees.growing import Growth, Target, grow
+from shrinkwood.trees.rules import Branch, branches, rule
+
+_USUAL_LEAF = 5
+_CELLS_WORTH_THREADS = 5_000
+
+
+class Grown(NamedTuple):
+    """An unpruned tree with its pruning sequence."""
+
+    tree: Trees
+    path: pruning.Path
+    values: np.ndarray  # a node table
+    margins: np.ndarray
+    leaves: np.ndarray  # the leaf of every row that was coded, drawn or not
+
+
+def grow_whole(
+    coded: Coded, features: Any, target: Target, growth: Growth, rows: np.ndarray | slice
+) -> Grown:
+    """The largest tree that `growth` allows on some `rows`."""
+    drawn = np.zeros((1, len(target.y)), np.uint8)
+    drawn[0, rows] = 1
+    growth = growth._replace(in_forest=False)
+    tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
+    leaves = tree.leaves(features)[:, 0]
+    loss, sums = pruning.leaf_residuals(tree, leaves[rows], target.take(rows))
+    path = pruning.weakest_links(tree, loss)
+    return Grown(tree, path, pruning.node_values(tree, sums[:, 0]), margins, leaves)
+
+
+def _grow_fold(
+    sample: Sample, coded: Coded, target: Target, growth: Growth, fold: Fold | None
+) -> Any:
+    """The tree of all rows; or, for a fold, its pruning sequence and the held-out loss along it."""
+    if fold is None:
+        return grow_whole(coded, sample.features(), target, growth, slice(None))
+    train, test = fold
+    if sample.design.learns:
+        training, held_out = sample.split(train, test)
+        coded = code_sample(training, None, 1)
+        growth = growth._replace(max_features=coded.codes.shape[1])
+        grown = grow_whole(coded, training.features(), target.take(train), growth, slice(None))
+        leaves = grown.tree.leaves(held_out.features())[:, 0]
+    else:
+        grown = grow_whole(coded, sample.features(), target, growth, train)
+        leaves = grown.leaves[test]
+    losses = pruning.held_out_losses(
+        grown.tree, grown.path, grown.values, leaves, target.take(test)
+    )
+    return grown.path, losses
+
+
+class _Tree(TreeModel):
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        max_depth: int | None = None,
+        min_leaf: int | None = None,
+        min_split: int | None = None,
+        alpha: float | None = None,
+        cv: CV = 10,
+        rule: str = "min",
+        weights: str | None = None,
+        groups: str | None = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.max_depth = max_depth
+        self.min_leaf = min_leaf
+        self.min_split = min_split
+        self.alpha = alpha
+        self.cv = cv
+        self.rule = rule
+        self.weights = weights
+        self.groups = groups
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, sample: Sample) -> None:
+        check_integer("min_split", self.min_split, optional=True)
+        check_number("alpha", self.alpha, optional=True)
+        check_choice("rule", self.rule, RULES)
+        min_split = self.min_split or 0
+        refuse_if_no_split("min_split", min_split, min_split, sample)
+        coded, target = code_sample(sample, None, self.n_jobs), target_of(sample)
+        growth = self._growth(coded, sample, _USUAL_LEAF)._replace(min_split=min_split)
+        folds = make_folds(self.cv, sample, self._seed()) if self.alpha is None else []
+        n_jobs = self.n_jobs if coded.codes.size > _CELLS_WORTH_THREADS else 1
+        grown, *by_fold = parallel_map(
+            _grow_fold, [None, *folds], sample, coded, target, growth, n_jobs=n_jobs
+        )
+        path = grown.path
+        if self.alpha is None:
+            mean, error = _cross_validated(path, by_fold, folds, target.weights)
+            entry = len(mean) - 1 - choose(mean[::-1], error[::-1], self.rule)
+        else:
+            mean = error = np.full(len(path.alpha), np.nan)
+            entry = int(pruning.entry_at(path, self.alpha))
+        self.alpha_ = float(path.alpha[entry] if self.alpha is None else self.alpha)
+        self._path_ = np.column_stack([path.alpha, path.n_leaves, path.loss, mean, error])
+
+        kept = path.last > entry
+        self.trees_, nodes = pruning.pruned(grown.tree, kept, grown.values)
+        self.n_leaves_ = len(self.trees_.value)
+        counts = np.bincount(grown.leaves, target.counts, len(grown.tree.value))
+        self._node_counts_ = pruning.node_sums(grown.tree, counts[:, None])[nodes, 0]
+        self._node_values_ = grown.values[nodes]
+        self._margins_, self._gaps_ = grown.margins[kept], coded.has_missing
+
+    @property
+    def pruning_path_(self) -> pd.DataFrame:
+        """The best subtree from each `alpha` up to the next, with its training `loss`.
+
+        `cv_mean` and `cv_se` are per row, and missing where `alpha` was given.
+        """
+        self._check_fitted()
+        table = pd.DataFrame(self._path_, columns=["alpha", "n_leaves", "loss", "cv_mean", "cv_se"])
+        return table.astype({"n_leaves": int})
+
+    def rules(self) -> pd.DataFrame:
+        """Each leaf, from left to right: its `rule`, its `prediction` and its `n` training rows.
+
+        A classifier adds the `probability` of the predicted class.
+
+        >>> import shrinkwood as sw
+        >>> tree = sw.TreeRegressor("log(Salary) ~ Years + Hits", alpha=10)
+        >>> tree.fit(sw.datasets.load("hitters")).rules().round(2)
+                                   rule  prediction   n
+        0                   Years ≤ 4.5        5.11  90
+        1  Years > 4.5 and Hits ≤ 117.5        6.00  90
+        2  Years > 4.5 and Hits > 117.5        6.74  83
+        """
+        leaves = [branch for branch in self._branches() if branch.node < 0]
+        table = self._described(leaves)
+        table.insert(0, "rule", [rule(leaf) for leaf in leaves])
+        return table
+
+    def nodes(self) -> pd.DataFrame:
+        """Every node, before its children: as `rules`, with the `condition` that leads to it.
+
+        >>> import shrinkwood as sw
+        >>> tree = sw.TreeRegressor("log(Salary) ~ Years + Hits", max_depth=1)
+        >>> tree.fit(sw.datasets.load("hitters")).nodes().round(2)
+           depth    condition   leaf  prediction    n
+        0      0               False        5.93  263
+        1      1  Years ≤ 4.5   True        5.11   90
+        2      1  Years > 4.5   True        6.35  173
+        """
+        every = list(self._branches())
+        shape = [(b.depth, str(b.condition or ""), b.node < 0) for b in every]
+        table = pd.DataFrame(shape, columns=["depth", "condition", "leaf"])
+        return table.join(self._described(every))
+
+    def summary(self) -> Summary:
+        """The size of the tree, how it was chosen, and its rules."""
+        rules = self.rules().set_index("rule")
+        how = "as given" if self.alpha is not None else f"by cross-validation, rule {self.rule!r}"
+        lines = [
+            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            f"Leaves: {self.n_leaves_:,}, at alpha = {number(self.alpha_, 4)} ({how}).",
+        ]
+        if self._is_classifier() and len(self.classes_) == 2:
+            lines.append(f"Positive class: {self.classes_[1]}.")
+        return Summary(f"Tree for {self.design_.response_name}", ["\n".join(lines), rules])
+
+    def _branches(self) -> Iterator[Branch]:
+        self._check_fitted()
+        return branches(self.trees_, self.design_, self._margins_, self._gaps_)
+
+    def _described(self, listed: list[Branch]) -> pd.DataFrame:
+        nodes = [branch.node for branch in listed]
+        values = as_predictions(self._node_values_[nodes], self._is_classifier())
+        columns = {"prediction": values}
+        if self._is_classifier():
+            columns = {"prediction": self.classes_[values.argmax(1)], "probability": values.max(1)}
+        counts = self._node_counts_[nodes]
+        return pd.DataFrame(columns | {"n": counts if (counts % 1).any() else counts.astype(int)})
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        n_splits, n_leaves = len(self.trees_.column), len(self.trees_.value)
+        nodes = np.append(self.trees_.root, self.trees_.children)
+        if (
+            len(np.unique(nodes)) != len(nodes)
+            or self._node_values_.shape != (n_splits + n_leaves, self._n_outputs())
+            or self._node_counts_.shape != (n_splits + n_leaves,)
+            or (self._margins_.shape, self._gaps_.shape) != ((n_splits,), (self.trees_.n_columns,))
+        ):
+            raise ShrinkwoodError("The tree's nodes do not match their descriptions.")
+
+
+def _cross_validated(
+    path: pruning.Path,
+    by_fold: list[tuple[pruning.Path, np.ndarray]],
+    folds: list[Fold],
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Mean held-out loss along `path`, and its standard error.
+
+    As in rpart, a subtree stands for the geometric middle of its range of alpha, and a fold scales
+    that by its share of the rows, since alpha is in units of total loss.
+    """
+    middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
+    held_out = np.array([weights[test].sum() for _, test in folds])
+    losses = [
+        own_losses[pruning.entry_at(own_path, middles * weights[train].sum() / weights.sum())]
+        for (own_path, own_losses), (train, _) in zip(by_fold, folds, strict=True)
+    ]
+    return cv_curve(np.array(losses) / held_out[:, None], held_out)
+
+
+class TreeRegressor(_Tree, Regressor):
+    """A regression tree that minimises RSS + alpha · leaves.
+
+    Every threshold is tried, factors split into sets of levels, and missing predictors go to the
+    side that fits best.
+
+    Args:
+        max_depth, min_leaf, min_split: limits on depth, on the rows in a leaf (by default 5, and
+            fewer below 50 rows), and on the rows that a node needs to be split.
+        alpha: the price of a leaf. None chooses it by `cv` and `rule`; 0 prunes nothing.
+        weights: a column of relative loss weights. Size limits count rows, whatever they weigh.
+        groups: a column whose groups each stay in one fold.
+
+    Attributes:
+        n_leaves_, alpha_, pruning_path_
+
+    >>> import shrinkwood as sw
+    >>> tree = sw.TreeRegressor("log(Salary) ~ Years + Hits", alpha=10)
+    >>> tree.fit(sw.datasets.load("hitters")).n_leaves_
+    3
+    """
+
+
+class TreeClassifier(_Tree, Classifier):
+    """A classification tree that minimises n · Gini + alpha · leaves.
+
+    The settings are those of `TreeRegressor`; cross-validation uses the Brier score.
+
+    >>> import shrinkwood as sw
+    >>> tree = sw.TreeClassifier("jobclass ~ education + wage", max_depth=1)
+    >>> tree.fit(sw.datasets.load("wage")).rules()["prediction"].tolist()
+    ['1. Industrial', '2. Information']
+    """
