@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -141,13 +142,67 @@ def _unless_stopped(task: Callable[..., T], shared: tuple[Any, ...], item: Any) 
 
 
 def parallel_map(
-    task: Callable[..., T], items: Iterable[Any], *shared: Any, n_jobs: int | None
+    task: Callable[..., T],
+    items: Iterable[Any],
+    *shared: Any,
+    n_jobs: int | None,
+    advance: Callable[[float], None] = lambda amount: None,
 ) -> list[T]:
     """`thread_map`, or the same on a cluster under `joblib.parallel_config(backend="dask")`.
 
-    `task` is a module-level function that changes none of its arguments.
+    `task` is a module-level function that changes none of its arguments. `advance(1)` is called
+    here as each one ends.
     """
-    return thread_map(task, items, *shared, n_jobs=n_jobs)
+    items = list(items)
+    client = cluster_client()
+    if client is not None and len(items) > 1:
+        return _cluster_map(client, _Work(task, shared), items, advance)
+
+    def counted(item: Any) -> T:
+        result = task(*shared, item)
+        advance(1)
+        return result
+
+    return thread_map(counted, items, n_jobs=n_jobs)
+
+
+def cluster_client() -> Any:
+    """The Dask client that a map started here would use, or None."""
+    if _stop.get() is not None:
+        return None
+    return getattr(joblib.parallel.get_active_backend()[0], "client", None)
+
+
+@dataclass(frozen=True)
+class _Work:
+    """A task with its data, in a shape that Dask sends whole."""
+
+    task: Callable[..., Any]
+    shared: tuple[Any, ...]
+
+
+def _work_on(work: _Work, item: Callable[[], Any]) -> Any:
+    with _inside_task(threading.Event()):
+        return work.task(*work.shared, item())
+
+
+def _cluster_map(
+    client: Any, work: _Work, items: list[Any], advance: Callable[[float], None]
+) -> list[Any]:
+    from distributed import as_completed
+
+    # joblib would send the data with every batch, since it cannot tell how large our objects are.
+    sent = client.scatter(work, broadcast=True, hash=False)
+    # Dask looks inside tuples and lists for keys and tasks; it leaves a function alone.
+    futures = [client.submit(_work_on, sent, lambda item=item: item, pure=False) for item in items]
+    try:
+        for future in as_completed(futures):
+            if future.status != "finished":
+                future.result()
+            advance(1)
+        return list(client.gather(futures))
+    finally:
+        client.cancel([*futures, sent])
 
 
 def row_blocks(n_rows: int, size: int) -> list[slice]:
