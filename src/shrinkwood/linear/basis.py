@@ -1,0 +1,172 @@
+"""From a triangle to the estimable columns, their orthonormal basis and the least-squares fit."""
+
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.linear.rows import dense
+from shrinkwood.linear.triangle import Triangle, upper_of
+
+# A column is aliased when earlier ones leave less than this share of its centred length...
+ALIASED_BELOW = 1e-8
+# ...or no more than the rounding of the stored values, which matters far from the origin.
+_ROUNDING = 4e-15
+_SHIFT_ROUNDING = 1e-12
+
+
+class Basis(NamedTuple):
+    """Coordinates `(1, x - centre) @ whitener` in which the training rows are orthonormal.
+
+    `kept` and the rows of `whitener` run over the intercept and then the design's columns. The
+    first k coordinates span the first k kept columns.
+    """
+
+    kept: np.ndarray
+    centre: np.ndarray
+    whitener: np.ndarray
+
+    @property
+    def rank(self) -> int:
+        return int(self.whitener.shape[1])
+
+    def of(self, matrix: np.ndarray) -> np.ndarray:
+        """The coordinates of the rows of a design matrix, a contiguous column each."""
+        coordinates = (self.whitener[1:].T @ (matrix - self.centre).T).T
+        coordinates += self.whitener[0]
+        return coordinates
+
+    def coordinates(self, block: Sample) -> np.ndarray:
+        """`of` the block's matrix. The latest are kept on the block, for the next iteration."""
+        if not self.kept[1:].any():
+            return np.tile(self.whitener[0], (block.n, 1))
+        latest: dict[int, np.ndarray] = block.cached("coordinates", dict)
+        key = zlib.crc32(self.whitener.ravel("K"), zlib.crc32(self.centre))
+        found = latest.get(key)
+        if found is None:
+            latest.clear()
+            found = latest[key] = self.of(dense(block))
+        return found
+
+    def to_coefficients(self) -> np.ndarray:
+        """The matrix that takes coordinates' coefficients to the intercept and the columns'."""
+        matrix = self.whitener.copy()
+        matrix[0] -= self.centre @ matrix[1:]
+        return matrix
+
+    def from_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
+        shifted = coefficients.copy()
+        shifted[0] += self.centre @ shifted[1:]
+        return solve_triangular(self.whitener[self.kept], shifted[self.kept])
+
+    def leading(self, rank: int) -> "Basis":
+        """The basis of the first `rank` kept columns."""
+        kept = self.kept & (np.cumsum(self.kept) <= rank)
+        return Basis(kept, self.centre, self.whitener[:, :rank].copy())
+
+    def check(self) -> None:
+        shape = (len(self.centre) + 1, int(self.kept.sum()))
+        if self.whitener.shape != shape or self.kept.shape != shape[:1]:
+            raise ValueError("the basis does not match its columns")
+
+
+class Solution(NamedTuple):
+    """`effects` are the coefficients of the basis: each takes its square off the residual sum."""
+
+    basis: Basis
+    effects: np.ndarray
+    rss: float
+
+    def coefficients(self) -> np.ndarray:
+        """The intercept, then each column; 0 where aliased."""
+        return self.basis.to_coefficients() @ self.effects
+
+
+class _Yardsticks(NamedTuple):
+    """Per column: its length centred and as stored, and the remainder that counts as none."""
+
+    spread: np.ndarray
+    size: np.ndarray
+    nothing: np.ndarray
+
+
+def _yardsticks(triangle: Triangle) -> _Yardsticks:
+    spread, first = triangle.spreads(), triangle.upper[0]
+    size = np.hypot(spread, first + first[0] * triangle.centre)
+    nothing = ALIASED_BELOW * spread + _SHIFT_ROUNDING * np.abs(first) + _ROUNDING * size
+    return _Yardsticks(spread[:-1], size[:-1], nothing[:-1])
+
+
+def varying(triangle: Triangle, intercept: bool) -> np.ndarray:
+    """Which of (1, X) are not constant or, without an intercept, not zero."""
+    yardsticks = _yardsticks(triangle)
+    found = (yardsticks.spread if intercept else yardsticks.size) > yardsticks.nothing
+    found[0] = intercept
+    return found
+
+
+def solve(triangle: Triangle, intercept: bool, columns: np.ndarray | None = None) -> Solution:
+    """Least squares on the design's `columns` (a mask), less those that earlier ones explain."""
+    kept = varying(triangle, intercept)
+    if columns is not None:
+        kept[1:] &= columns
+    upper = triangle.upper if intercept else triangle.about(0.0)
+    if not kept.all():
+        upper = upper_of(upper[:, np.append(kept, True)])
+    if (lacking := upper.shape[1] - len(upper)) > 0:
+        upper = np.pad(upper, ((0, lacking), (0, 0)))
+    upper = _without_aliased(upper, kept, _yardsticks(triangle))
+
+    rank = len(upper) - 1
+    whitener = np.zeros((len(kept), rank))
+    effects = upper[:-1, -1].copy()
+    if rank:
+        whitener[kept] = lapack.dtrtri(upper[:-1, :-1])[0]
+    if kept[0]:
+        effects[0] += upper[0, 0] * triangle.centre[-1]
+    centre = triangle.centre[1:-1] * intercept
+    return Solution(Basis(kept, centre, whitener), effects, float(upper[-1, -1] ** 2))
+
+
+def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: _Yardsticks) -> np.ndarray:
+    """Delete aliased columns from left to right, as R does, and clear them in `kept`."""
+    doubtful = 1e4 * yardsticks.nothing
+    j = 0
+    while True:
+        left = np.abs(upper.diagonal()[:-1])
+        suspects = np.flatnonzero(left[j:] <= doubtful[kept][j:])
+        if not len(suspects):
+            return upper
+        j += int(suspects[0])
+        column = np.flatnonzero(kept)[j]
+        multiples = solve_triangular(upper[:j, :j], upper[:j, j]) if j else np.empty(0)
+        inherited = _ROUNDING * np.abs(multiples) @ yardsticks.size[kept][:j]
+        if left[j] > yardsticks.nothing[column] + inherited:
+            j += 1
+            continue
+        kept[column] = False
+        rest = lapack.dtpqrt(0, 1, upper[j + 1 :, j + 1 :], upper[j : j + 1, j + 1 :])[0]
+        upper = np.delete(upper[:-1], j, axis=1)
+        upper[j:, j:] = rest
+
+
+def spans_constant(triangle: Triangle, basis: Basis) -> bool:
+    """Whether the model holds a constant, as an intercept or as all the dummies of a factor."""
+    return bool(basis.kept[0]) or solve(triangle, True, basis.kept[1:]).basis.rank <= basis.rank
+
+
+def exact_ties(triangle: Triangle, basis: Basis) -> np.ndarray:
+    """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
+    aliased = np.flatnonzero(~basis.kept[1:]) + 1
+    yardsticks = _yardsticks(triangle)
+    upper = (triangle.upper if basis.kept[0] else triangle.about(0.0))[:, :-1]
+    relations = basis.whitener @ ((upper @ basis.whitener).T @ upper[:, aliased])
+    relations[aliased, np.arange(len(aliased))] = -1.0
+    relations[0] -= basis.centre @ relations[1:]
+    lengths = yardsticks.spread if basis.kept[0] else yardsticks.size
+    lengths[0] = yardsticks.size[0]
+    ties = np.abs(relations.T) * lengths > 100 * yardsticks.nothing[aliased, None]
+    ties[np.arange(len(aliased)), aliased] = True
+    return ties

@@ -1,0 +1,226 @@
+"""Generalised linear models: logit, probit, Poisson and multinomial."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from shrinkwood.core import families
+from shrinkwood.core.base import FamilyModel
+from shrinkwood.core.summary import Summary
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.linear import wording
+from shrinkwood.linear.basis import solve, spans_constant
+from shrinkwood.linear.estimate import Estimate, row_terms, with_errors
+from shrinkwood.linear.likelihood import (
+    expected_information,
+    likelihood_of,
+    maximise,
+    null_deviance,
+    working_weights,
+)
+from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.rows import Blocks, Rows, row_weights, totals, weighted
+from shrinkwood.linear.separation import fewest_separating, unbounded_terms
+from shrinkwood.linear.triangle import factorise
+
+FAMILIES = ("logit", "probit", "poisson", "multinomial")
+MAX_CLASSES = 100
+
+
+class GLM(Inferential, FamilyModel):
+    """Maximum likelihood for classes and counts, with the inference of R's glm. No penalty.
+
+    Args:
+        formula: such as "arrest ~ age + prio". An exposure goes in as "+ offset(log(years))".
+        family: "logit", "probit", "poisson" or "multinomial".
+        weights: a column of R's prior weights, which multiply each row's log-likelihood.
+        se, cluster, missing, n_jobs: as for `OLS`.
+
+    Attributes:
+        coef_, intercept_: on the scale of the link. A multinomial model has a row per class, of
+            which the first is the baseline and holds zeros.
+        aliased_: the columns that earlier ones explain entirely, which get no estimate.
+        separated_: the terms that predict some rows perfectly. If there are any, the model
+            predicts but refuses inference.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.GLM("arrest ~ age + prio", family="logit").fit(sw.datasets.load("recidivism"))
+    >>> model.coef_table(exponentiate=True)["estimate"].round(2).to_dict()
+    {'Intercept': 1.64, 'age': 0.93, 'prio': 1.11}
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        family: str = "logit",
+        weights: str | None = None,
+        se: str = "classical",
+        cluster: str | None = None,
+        missing: str = "drop",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.family = family
+        self.weights = weights
+        self.se = se
+        self.cluster = cluster
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    def _training_sample(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        if self.family == "gaussian":
+            raise ShrinkwoodError("For family='gaussian', use OLS.")
+        check_choice("family", self.family, FAMILIES)
+        return super()._training_sample(X, y, sample_weight, **roles)
+
+    def _solve(self, rows: Rows) -> None:
+        family, design, n = self.family, rows.head.design, rows.n
+        if family == "multinomial" and design.has_offset:
+            raise ShrinkwoodError("A multinomial model cannot use an offset. Leave offset() out.")
+        if rows.head.n_classes > MAX_CLASSES:
+            raise ShrinkwoodError(
+                f"{design.response_name} has {rows.head.n_classes:,} classes; the limit is"
+                f" {MAX_CLASSES}. Merge rare classes or, if it is a number, use OLS."
+            )
+        triangle = factorise(rows)
+        basis = solve(triangle, design.intercept).basis
+        constant = spans_constant(triangle, basis)
+        likelihood = likelihood_of(family, rows)
+        maximum = maximise(likelihood, basis)
+        size, n_clusters, self.separated_ = maximum.theta.size, 0, []
+        if maximum.flat.size:
+            terms = unbounded_terms(maximum, triangle, design.term_of)
+            self.separated_ = [design.term_names[term] for term in terms] or ["Intercept"]
+            unknown = np.full((size, size), np.nan)
+            estimate = Estimate(family, maximum.basis, maximum.theta, unknown, unknown)
+        else:
+            bread = np.linalg.inv(expected_information(likelihood, maximum))
+            estimate = Estimate(family, maximum.basis, maximum.theta, bread, bread)
+            estimate, n_clusters = with_errors(estimate, rows, self.se)
+            if family != "multinomial":  # as in car, collinearity is judged under the fit's weights
+                triangle = factorise(rows, partial(working_weights, family, 1.0, maximum))
+
+        deviance, null = maximum.deviance, null_deviance(likelihood, len(design.names), constant)
+        df_resid, df_model = (
+            k * likelihood.equations for k in (n - basis.rank, basis.rank - constant)
+        )
+        loglik = float(likelihood.saturated - deviance / 2)
+        chi2 = max(null - deviance, 0.0) if df_model else np.nan
+        pearson = totals(rows, _pearson, estimate)[0]
+        self._estimate_, self._triangle_ = estimate, triangle
+        self._statistics_ = {
+            "n": n,
+            "df_resid": df_resid,
+            "deviance": deviance,
+            "null_deviance": null,
+            "df_model": df_model,
+            "df_null": df_resid + df_model,
+            "chi2": chi2,
+            "chi2_p_value": float(special.chdtrc(df_model, chi2)),
+            "dispersion": float(pearson / df_resid) if df_resid > 0 else np.nan,
+            "loglik": loglik,
+            "aic": 2 * size - 2 * loglik,
+            "bic": float(np.log(n) * size - 2 * loglik),
+            **wording.flags(constant, n_clusters),
+        }
+
+    def _fit_table(self, sample: Sample) -> Self:
+        super()._fit_table(sample)
+        if len(self.separated_) > 1 and self._is_classifier():
+            weights = row_weights(sample)
+            rows = Blocks(sample.with_classes_present(), self.n_jobs, reuse=True)
+            self._narrow_separation(rows, 1.0 if weights is None else weights.min())
+        return self
+
+    def _narrow_separation(self, rows: Rows, least_weight: float) -> None:
+        """Shorten `separated_` by refitting, which folds and resamples have no use for."""
+        if self._statistics_["deviance"] < 1e-3 * least_weight:
+            names = self.design_.term_names
+            terms = [names.index(name) for name in self.separated_]
+            likelihood = likelihood_of(self.family, rows)
+            terms = fewest_separating(likelihood, self._triangle_, terms, least_weight)
+            self.separated_ = [names[term] for term in terms]
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        return families.predictions(self._estimate_.family, self._linear_predictor(sample))
+
+    def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
+        """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
+
+        With `exponentiate`, the estimates and bounds are odds or rate ratios. The errors and
+        tests stay on the log scale, where they hold.
+        """
+        table = super().coef_table(level)
+        if exponentiate:
+            if self.family == "probit":
+                raise ShrinkwoodError(
+                    "A probit coefficient is not the log of a ratio. Use marginal_effects(data),"
+                    " or family='logit' for odds ratios."
+                )
+            bounds = ["estimate", "conf_low", "conf_high"]
+            with np.errstate(over="ignore"):
+                table[bounds] = np.exp(table[bounds])
+        return table
+
+    def predict_interval(
+        self, new: Any, kind: str = "confidence", level: float = 0.95
+    ) -> pd.DataFrame:
+        """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
+
+        A "confidence" interval is for the mean count, or for the probability of `classes_[1]`. A
+        "prediction" interval is for one new count, and allows for overdispersion.
+        """
+        return self._intervals(new, kind, level)
+
+    def _predict_interval(
+        self, sample: Sample, level: float, kind: str = "prediction"
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if self.family == "multinomial":
+            raise ShrinkwoodError(
+                "A multinomial model predicts several probabilities per row. For their intervals,"
+                " use bootstrap(model, data, new=rows)."
+            )
+        if kind == "prediction" and self._is_classifier():
+            raise ShrinkwoodError(
+                "A class has no prediction interval. Ask for kind='confidence', which bounds its"
+                " probability."
+            )
+        return super()._predict_interval(sample, level, kind)
+
+    def _outcome_bounds(
+        self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Quantiles of the negative binomial law that has the variance of count and mean."""
+        from scipy.stats import nbinom
+
+        dispersion = np.fmax(self._statistics_["dispersion"], 1.0)
+        robust = self.se != "classical" or "n_clusters" in self._statistics_
+        # A row of weight w is the average of w counts.
+        total = mean * weights
+        excess = np.maximum(dispersion - 1 + total * variance * (1 if robust else dispersion), 1e-9)
+        low, high = (
+            nbinom.ppf(tail, total / excess, 1 / (1 + excess)) / weights
+            for tail in ((1 - level) / 2, (1 + level) / 2)
+        )
+        return low, high
+
+    def summary(self) -> Summary:
+        """The coefficients and the statistics of the fit, laid out as R does."""
+        return wording.glm_summary(self)
+
+
+def _pearson(estimate: Estimate, block: Sample) -> tuple[float]:
+    terms, weights = row_terms(estimate, block), row_weights(block)
+    if estimate.family == "poisson":
+        squares = terms.score[:, 0] ** 2 / np.maximum(terms.information, 1e-300)
+        return (weighted(block.counts, squares).sum(),)
+    # For classes, the sum over them of (y - p)² / p is the odds against the one observed.
+    surprise = families.deviance(estimate.family, block.y, terms.eta) / 2
+    return (weighted(weights, np.expm1(np.minimum(surprise, 600))).sum(),)

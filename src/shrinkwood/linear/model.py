@@ -1,0 +1,252 @@
+"""What `OLS` and `GLM` share: tables of coefficients, effects, influence and collinearity."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core import families
+from shrinkwood.core.base import Supervised
+from shrinkwood.core.threads import single_blas
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.linear import collinearity, margins
+from shrinkwood.linear.basis import exact_ties
+from shrinkwood.linear.estimate import ERRORS, Estimate, influence, linear_predictor
+from shrinkwood.linear.rows import Blocks, Rows, dense, refuse_wide
+from shrinkwood.linear.triangle import Triangle
+
+KINDS = ("prediction", "confidence")
+WIDE_CHECKS = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "its data have more columns than rows, which is refused",
+)
+_INFERENCE = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
+
+
+class Linear(Supervised):
+    """A model that predicts from `coef_` and `intercept_`."""
+
+    coef_: np.ndarray
+    intercept_: Any
+
+    _takes_offset = True
+    _expected_failed_checks: ClassVar[dict[str, str]] = WIDE_CHECKS
+
+    def _linear_predictor(self, sample: Sample) -> np.ndarray:
+        eta = sample.matrix() @ self.coef_.T
+        eta += self.intercept_
+        return eta if sample.offset is None else eta + sample.offset
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        return self._linear_predictor(sample)
+
+    def _term_index(self) -> pd.Index:
+        return pd.Index(["Intercept"] * self.design_.intercept + self.design_.names, name="term")
+
+    def _check_state(self) -> None:
+        outputs = np.shape(self.intercept_)
+        if self.coef_.shape != (*outputs, len(self.design_.names)):
+            raise ShrinkwoodError("The coefficients do not match the model's columns.")
+
+
+class Inferential(Linear):
+    """A linear model with standard errors. Subclasses write `_solve`."""
+
+    weights: Any
+    se: str
+    cluster: Any
+    n_jobs: int | None
+    aliased_: list[str]
+    separated_: list[str]
+    _estimate_: Estimate
+    _triangle_: Triangle
+    _statistics_: dict[str, float]
+
+    def _solve(self, rows: Rows) -> None:
+        """Set `_estimate_`, `_triangle_`, `_statistics_` and `separated_`."""
+        raise NotImplementedError
+
+    def _fit(self, sample: Sample) -> None:
+        self._fit_rows(Blocks(sample, self.n_jobs, reuse=self._task != "regression"))
+
+    def _fit_rows(self, rows: Rows) -> None:
+        """The whole fit, from summaries of blocks."""
+        check_choice("se", self.se, ERRORS)
+        if self.se == "hc3" and rows.head.cluster is not None:
+            raise ShrinkwoodError(
+                "se='hc3' treats rows as independent, so it cannot go with cluster. Leave se out"
+                " for clustered errors, or use bootstrap(..., cluster=)."
+            )
+        design = rows.head.design
+        remedy = "Use Ridge or Lasso, which are made for this."
+        refuse_wide(design, max(rows.n, rows.head.n), remedy, max(1, rows.head.n_classes - 1))
+        with single_blas:
+            self._solve(rows)
+            coefficients = self._estimate_.coefficients()
+        self.aliased_ = [design.names[j] for j in np.flatnonzero(~self._estimate_.basis.kept[1:])]
+        if self._estimate_.family == "multinomial":
+            by_class = np.vstack([np.zeros(len(coefficients)), coefficients.T])
+            self.intercept_, self.coef_ = by_class[:, 0].copy(), by_class[:, 1:].copy()
+        else:
+            self.intercept_, self.coef_ = float(coefficients[0, 0]), coefficients[1:, 0].copy()
+
+    def _estimate(self) -> Estimate:
+        """The estimate, for inference: refused where the maximum is at infinity."""
+        self._check_fitted()
+        if self.separated_:
+            raise ShrinkwoodError(
+                f"There is separation: for some rows, {listed(self.separated_)} predicts"
+                f" {self.design_.response_name} perfectly, so coefficients are infinite and have no"
+                " standard errors. Merge rare levels, leave the term out, or use"
+                f" Ridge(family={self._estimate_.family!r}). The model can still predict."
+            )
+        return self._estimate_
+
+    def _by_term(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Values by column of (1, X) and equation, in the order of `_coefficient_index`."""
+        return np.where(known[:, None], values, np.nan)[1 - self.design_.intercept :].T.ravel()
+
+    def _coefficient_index(self) -> pd.Index:
+        if self._estimate_.family != "multinomial":
+            return self._term_index()
+        parts = [self.classes_[1:], self._term_index()]
+        return pd.MultiIndex.from_product(parts, names=["class", "term"])
+
+    def _comparable_coefficients(self, whole: "Inferential") -> np.ndarray:
+        """The coefficients of a resample; NaN where a new tie changed what they mean in `whole`."""
+        estimate = self._estimate()
+        known, ties = estimate.basis.kept.copy(), exact_ties(self._triangle_, estimate.basis)
+        is_new = whole._estimate_.basis.kept[1:][~known[1:]]
+        known &= ~ties[is_new].any(axis=0)
+        return self._by_term(estimate.coefficients(), known)
+
+    def _inference_table(
+        self, values: np.ndarray, errors: np.ndarray, index: pd.Index, level: float
+    ) -> pd.DataFrame:
+        check_number("level", level, 0, 1, strict=True)
+        with np.errstate(all="ignore"):
+            statistics = values / errors
+        reach = self._estimate_.quantile(level) * errors
+        p_values = self._estimate_.p_values(statistics)
+        columns = [values, errors, statistics, p_values, values - reach, values + reach]
+        return pd.DataFrame(np.column_stack(columns), index, _INFERENCE.copy())
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each coefficient with its standard error, test and interval; NaN where aliased."""
+        estimate = self._estimate()
+        errors = np.sqrt(estimate.variances(estimate.basis.to_coefficients()))
+        values, errors = (
+            self._by_term(part, estimate.basis.kept) for part in (estimate.coefficients(), errors)
+        )
+        return self._inference_table(values, errors, self._coefficient_index(), level)
+
+    def fit_stats(self) -> pd.Series:
+        """The statistics of the whole fit.
+
+        An entry `uncentred` appears if the model has no constant: it is then compared with a
+        prediction of zero and not with the mean, which flatters it.
+        """
+        self._check_fitted()
+        counts = {"n": self._statistics_["n"], "n_dropped": self.n_dropped_}
+        return pd.Series(counts | self._statistics_, dtype=float)
+
+    def collinearity(self) -> pd.DataFrame:
+        """By term: the variance inflation factor `vif`, generalised for a term of `df` columns.
+
+        `se_factor`, or vif^(1/(2 df)), is comparable across terms: it says how many times wider
+        correlation makes the term's intervals. A term in an exact tie gets infinity.
+        """
+        self._check_fitted()
+        return collinearity.inflation_table(self._triangle_, self._estimate_.basis, self.design_)
+
+    def condition_indices(self) -> pd.DataFrame:
+        """The condition indices of the standardised columns, worst first; above 30 is severe.
+
+        Each comes with the `columns` and `terms` that it ties together, and the share of each of
+        those columns' variance that it causes. An exact tie has an infinite index.
+        """
+        self._check_fitted()
+        return collinearity.condition_table(self._triangle_, self._estimate_.basis, self.design_)
+
+    def influence(self, data: Any, y: Any = None) -> pd.DataFrame:
+        """For each complete row of the training `data`: its leverage, Cook's distance and residual."""
+        return self._influence(self._scored_sample(data, y))
+
+    def _influence(self, sample: Sample) -> pd.DataFrame:
+        parts = Blocks(sample.under(self.design_), self.n_jobs).map(influence, self._estimate())
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, sample.labels)
+
+    def marginal_effects(self, data: Any, level: float = 0.95) -> pd.DataFrame:
+        """How the predicted mean or probability moves with each column, averaged over `data`.
+
+        A number gets the slope per unit, through every term that uses it. A factor gets the
+        change from its first level to each other.
+        """
+        estimate = self._estimate()
+        sample = self._new_sample(data, weights=self._weights_in(data))
+        if not sample.n:
+            raise ShrinkwoodError("Marginal effects need at least one complete row.")
+        names, effects, errors = margins.marginal_effects(estimate, Blocks(sample, self.n_jobs))
+        index = pd.Index(names, name="variable")
+        if estimate.family == "multinomial":
+            index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "variable"])
+        return self._inference_table(effects.T.ravel(), errors.T.ravel(), index, level)
+
+    def _weights_in(self, data: Any) -> str | None:
+        known = getattr(data, "column_names", getattr(data, "columns", data))
+        return self.weights if isinstance(self.weights, str) and self.weights in known else None
+
+    def _intervals(self, new: Any, kind: str, level: float) -> pd.DataFrame:
+        self._estimate()
+        check_choice("kind", kind, KINDS)
+        check_number("level", level, 0, 1, strict=True)
+        weights = None
+        if kind == "prediction" and self.weights is not None:
+            weights = self._weights_in(new)
+            if weights is None:
+                column = f" {self.weights!r}" if isinstance(self.weights, str) else ""
+                raise ShrinkwoodError(
+                    "A row's weight sets the width of its prediction interval, so the new rows"
+                    f" need the weights column{column}. Add it, or ask for kind='confidence'."
+                )
+        sample = self._new_sample(new, weights=weights)
+        return self._interval_table(sample, *self._predict_interval(sample, level, kind))
+
+    def _predict_interval(
+        self, sample: Sample, level: float, kind: str = "prediction"
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        estimate = self._estimate()
+        eta = variance = np.empty(0)
+        if sample.n:
+            parts = Blocks(sample.under(self.design_), self.n_jobs).map(_eta_and_variance, estimate)
+            eta, variance = np.concatenate(parts, axis=1)
+        fit = families.mean_of(estimate.family, eta)
+        if kind == "prediction":
+            weights = 1.0 if sample.prior_weights is None else sample.prior_weights
+            return fit, *self._outcome_bounds(fit, variance, weights, level)
+        reach = estimate.quantile(level) * np.sqrt(variance)
+        low, high = (families.mean_of(estimate.family, end) for end in (eta - reach, eta + reach))
+        return fit, low, high
+
+    def _outcome_bounds(
+        self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds on a new response, given its mean and the variance of its linear predictor."""
+        raise NotImplementedError
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        columns = len(self.design_.names)
+        if (
+            len(self._estimate_.basis.centre) != columns
+            or len(self._triangle_.centre) != columns + 2
+        ):
+            raise ShrinkwoodError("The covariance does not match the model's columns.")
+
+
+def _eta_and_variance(estimate: Estimate, block: Sample) -> np.ndarray:
+    coordinates = estimate.basis.of(dense(block))
+    eta = linear_predictor(estimate.family, coordinates, estimate.theta, block.offset)
+    return np.stack([eta, estimate.variances(coordinates)[:, 0]])

@@ -1,0 +1,162 @@
+"""Tests between nested models, and of one model's terms in sequence."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import clone
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.linear.likelihood import likelihood_of, maximise
+from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.ols import OLS
+from shrinkwood.linear.rows import Blocks, dense
+from shrinkwood.linear.triangle import upper_of
+
+_OUTSIDE_SPAN = 1e-6
+
+
+class _Step(NamedTuple):
+    """A model in a chain. `span` holds its columns in the coordinates of the largest."""
+
+    label: str
+    deviance: float
+    span: np.ndarray
+
+
+def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
+    """Test nested models against each other or, given one model, its terms in sequence.
+
+    Models are formulas (fitted by `OLS`), or `OLS` or `GLM` estimators in any order. All are
+    refitted on the `n` rows that all can use, and listed from the smallest. Each row tests what
+    it adds to the one above: least squares by F, with the variance of the largest model, and a
+    GLM by the likelihood ratio. If the largest model has robust or clustered errors, the tests
+    are Wald's, on those errors.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("wage")
+    >>> table = sw.anova("wage ~ age", "wage ~ age + I(age^2)", data=data)
+    >>> table[["df_resid", "df", "f"]].round(1)
+                           df_resid   df      f
+    model
+    wage ~ age               2998.0  NaN    NaN
+    wage ~ age + I(age^2)    2997.0  1.0  143.1
+    """
+    if not models:
+        raise ShrinkwoodError("anova needs a model: anova('y ~ x', 'y ~ x + z', data=table).")
+    estimators = _estimators(models)
+    samples = [model._training_sample(data, y) for model in estimators]
+    shared = np.flatnonzero(np.bincount(np.concatenate([s.rows for s in samples])) == len(samples))
+    if not len(shared):
+        raise ShrinkwoodError("No row is complete for all the models.")
+    samples = [
+        (s if s.n == len(shared) else s.take(np.isin(s.rows, shared).nonzero()[0]).relearned())
+        for s in samples
+    ]
+    fits = [(model._fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
+    fits.sort(key=lambda fit: fit[0]._estimate_.basis.rank)
+    if len(fits) == 1:
+        table = _tests(fits[0][0], _term_steps(*fits[0])).iloc[1:].rename_axis("term")
+    else:
+        table = _tests(fits[-1][0], _model_steps(fits)).rename_axis("model")
+    return table.assign(n=len(shared), n_dropped=samples[0].n_table - len(shared))
+
+
+def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
+    """Fresh estimators. A bare formula takes the settings of the first estimator given."""
+    for model in models:
+        if not isinstance(model, str | Inferential):
+            raise ShrinkwoodError(
+                f"anova compares formulas, OLS or GLM models, not a {type(model).__name__}."
+            )
+    template = next((model for model in models if not isinstance(model, str)), OLS())
+    return [
+        clone(template).set_params(formula=model) if isinstance(model, str) else clone(model)
+        for model in models
+    ]
+
+
+def _deviance(model: Inferential) -> float:
+    return model._statistics_["rss" if isinstance(model, OLS) else "deviance"]
+
+
+def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
+    estimate, design = model._estimate_, model.design_
+    basis, identity = estimate.basis, np.eye(estimate.basis.rank)
+    ranks = np.cumsum(basis.kept)[design.layout.starts]
+    if isinstance(model, OLS):
+        deviances = [_deviance(model) + np.sum(estimate.theta[rank:] ** 2) for rank in ranks]
+    else:
+        rows = Blocks(sample.with_classes_present(), model.n_jobs, reuse=True)
+        likelihood = likelihood_of(estimate.family, rows)
+        deviances = [maximise(likelihood, basis.leading(rank)).deviance for rank in ranks]
+    labels = ["", *design.term_names]
+    return [_Step(labels[k], deviances[k], identity[:, :rank]) for k, rank in enumerate(ranks)]
+
+
+def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
+    span = np.eye(fits[-1][0]._estimate_.basis.rank)
+    steps = [_Step(str(fits[-1][0].formula), _deviance(fits[-1][0]), span)]
+    for larger, smaller in pairwise(reversed(fits)):
+        span = span @ _embedding(*smaller, *larger)
+        steps.append(_Step(str(smaller[0].formula), _deviance(smaller[0]), span))
+    return steps[::-1]
+
+
+def _embedding(
+    small: Inferential, small_rows: Sample, large: Inferential, large_rows: Sample
+) -> np.ndarray:
+    """The small model's coordinates in terms of the large one's, if the two are nested."""
+    pair = f"{small.formula!r} and {large.formula!r}"
+    differences = {
+        "families": small._estimate_.family != large._estimate_.family,
+        "responses": not np.array_equal(small_rows.y, large_rows.y),
+        "weights": not np.array_equal(
+            np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
+        ),
+    }
+    for what in filter(differences.get, differences):
+        raise ShrinkwoodError(f"{pair} are not nested: they have different {what}.")
+    inner, outer = small._estimate_.basis, large._estimate_.basis
+    gap = np.zeros(small_rows.n)
+    for sign, offset in ((1, small_rows.offset), (-1, large_rows.offset)):
+        gap += 0.0 if offset is None else sign * offset
+    columns = [outer.of(dense(large_rows)), inner.of(dense(small_rows)), gap]
+    upper = upper_of(np.column_stack(columns))
+    inside, outside = upper[: outer.rank, outer.rank :], upper[outer.rank :, outer.rank :]
+    if (np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)).any():
+        raise ShrinkwoodError(
+            f"{pair} are not nested: neither is a special case of the other, so no test applies."
+            " Set their AIC side by side, or use compare."
+        )
+    if inner.rank == outer.rank:
+        raise ShrinkwoodError(f"{pair} are the same model on these rows: there is nothing to test.")
+    if gap.any() and _is_robust(large):
+        raise ShrinkwoodError(f"For a robust test, {pair} must have the same offset.")
+    return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])
+
+
+def _is_robust(model: Inferential) -> bool:
+    return model.se != "classical" or model.cluster is not None
+
+
+def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
+    estimate = largest._estimate_
+    ranks = np.array([step.span.shape[1] for step in steps])
+    df_resid = (largest._statistics_["n"] - ranks) * estimate.theta.shape[1]
+    deviance = np.array([step.deviance for step in steps])
+    df = np.append(np.nan, df_resid[:-1] - df_resid[1:])
+    fall = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))
+    with np.errstate(all="ignore"):
+        chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
+        if _is_robust(largest):
+            chi2[1:] = [largest._estimate().wald(a.span, b.span) for a, b in pairwise(steps)]
+        f = chi2 / df
+    p = special.chdtrc(df, chi2) if estimate.df is None else special.fdtrc(df, estimate.df, f)
+    columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
+    if isinstance(largest, OLS):
+        columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": fall, "f": f}
+    return pd.DataFrame(columns | {"p_value": p}, [step.label for step in steps])

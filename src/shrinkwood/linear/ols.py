@@ -1,0 +1,142 @@
+"""Ordinary and weighted least squares."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from shrinkwood.core.base import Regressor
+from shrinkwood.core.summary import Summary
+from shrinkwood.design.sample import Sample
+from shrinkwood.linear import wording
+from shrinkwood.linear.basis import solve, spans_constant
+from shrinkwood.linear.estimate import Estimate, with_errors
+from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.rows import Rows, totals, weighted
+from shrinkwood.linear.triangle import Triangle, factorise
+
+
+class OLS(Inferential, Regressor):
+    """Least squares with the inference of R's lm, car and sandwich.
+
+    Args:
+        formula: such as "wage ~ age + education"; without one, call `fit(X, y)`.
+        weights: a column of precisions, R's prior weights: a row of weight 2 has half the
+            variance. Survey weights want `se="hc1"`.
+        se: "classical", or "hc1" or "hc3" for errors that allow unequal variances.
+        cluster: a column whose groups may have correlated errors.
+        missing: "drop" leaves incomplete rows out; "impute" fills them and adds an indicator.
+        n_jobs: threads, for long tables.
+
+    Attributes:
+        coef_, intercept_: the coefficients; 0 for an aliased column.
+        aliased_: the columns that earlier ones explain entirely, which get no estimate.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.OLS("lpsa ~ lcavol + svi").fit(sw.datasets.load("prostate"))
+    >>> model.coef_table()[["estimate", "std_error"]].round(2)
+               estimate  std_error
+    term
+    Intercept      1.53       0.12
+    lcavol         0.59       0.08
+    svi            0.67       0.22
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        weights: str | None = None,
+        se: str = "classical",
+        cluster: str | None = None,
+        missing: str = "drop",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.weights = weights
+        self.se = se
+        self.cluster = cluster
+        self.missing = missing
+        self.n_jobs = n_jobs
+
+    def _solve(self, rows: Rows) -> None:
+        triangle = factorise(rows)
+        basis, effects, rss = solve(triangle, rows.head.design.intercept)
+        n, rank, identity = rows.n, basis.rank, np.eye(basis.rank)
+        df = n - rank
+        variance = rss / df if df > 0 else np.nan
+        classical = Estimate(
+            "gaussian", basis, effects[:, None], identity, variance * identity, variance, df
+        )
+        estimate, n_clusters = with_errors(classical, rows, self.se)
+
+        constant = spans_constant(triangle, basis)
+        df_model, total = rank - constant, total_squares(triangle, constant)
+        with np.errstate(all="ignore"):
+            # The sum of the effects keeps its digits where the model explains little.
+            explained = np.sum(effects[1:] ** 2) if basis.kept[0] else total - rss
+            r2 = explained / total
+            f = explained / variance / df_model if df_model else np.nan
+        if estimate is not classical and df_model:
+            ones = triangle.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener
+            f = estimate.wald(ones.T[:, :constant], identity) / df_model
+        self._estimate_, self._triangle_, self.separated_ = estimate, triangle, []
+        self._statistics_ = {
+            "n": n,
+            "df_resid": df,
+            "sigma": float(np.sqrt(variance)),
+            "r2": float(r2),
+            "adj_r2": float(1 - (1 - r2) * (n - constant) / df) if df > 0 else np.nan,
+            "f": float(f),
+            "f_p_value": float(special.fdtrc(df_model, estimate.df, f)),
+            "df_model": df_model,
+            "rss": rss,
+            **{k: float(v) for k, v in criteria(rss, rank, n, log_weights(rows)).items()},
+            **wording.flags(constant, n_clusters),
+        }
+
+    def predict_interval(
+        self, new: Any, kind: str = "prediction", level: float = 0.95
+    ) -> pd.DataFrame:
+        """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
+
+        A "prediction" interval is for one new response, a "confidence" interval for its mean.
+        """
+        return self._intervals(new, kind, level)
+
+    def _outcome_bounds(
+        self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        estimate = self._estimate_
+        reach = estimate.quantile(level) * np.sqrt(variance + estimate.dispersion / weights)
+        return mean - reach, mean + reach
+
+    def summary(self) -> Summary:
+        """The coefficients and the statistics of the fit, laid out as R does."""
+        return wording.ols_summary(self)
+
+
+def total_squares(triangle: Triangle, constant: bool) -> np.float64:
+    """The residual sum of squares of the mean or, without a constant, of zero."""
+    return np.sum((triangle.upper[1:] if constant else triangle.about(0.0))[:, -1] ** 2)
+
+
+def _log_weights(block: Sample) -> tuple[float]:
+    return (weighted(block.counts, np.log(np.asarray(block.prior_weights))).sum(),)
+
+
+def log_weights(rows: Rows) -> float:
+    """The sum of the logs of the prior weights, which the likelihood counts."""
+    return 0.0 if rows.head.prior_weights is None else float(totals(rows, _log_weights)[0])
+
+
+def criteria(rss: Any, rank: Any, n: float, sum_log_weights: float) -> dict[str, Any]:
+    """The Gaussian log-likelihood, AIC and BIC. As in R, sigma counts as a parameter."""
+    with np.errstate(divide="ignore"):
+        loglik = (sum_log_weights - n * (np.log(2 * np.pi * rss / n) + 1)) / 2
+    return {
+        "loglik": loglik,
+        "aic": 2 * (rank + 1) - 2 * loglik,
+        "bic": np.log(n) * (rank + 1) - 2 * loglik,
+    }

@@ -1,0 +1,150 @@
+"""The summaries of `OLS` and `GLM`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from shrinkwood.core.summary import Summary
+from shrinkwood.errors import listed
+from shrinkwood.language import localised, number
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.glm import GLM
+    from shrinkwood.linear.model import Inferential
+
+_STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
+_LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+_HIGH_VIF = 10
+_FEW_CLUSTERS = 30
+
+
+def flags(constant: bool, n_clusters: int) -> dict[str, float]:
+    """The entries of `fit_stats` that only some fits have."""
+    found = {"uncentred": float(not constant), "n_clusters": float(n_clusters)}
+    return {name: value for name, value in found.items() if value}
+
+
+def _p_value(p: float) -> str:
+    return localised("<2e-16") if p < 2e-16 else number(p, 3)
+
+
+def _figure(value: float) -> str:
+    return number(value, 4) or "not defined"
+
+
+def title(name: str, formula: str | None) -> str:
+    return name if formula is None else f"{name}: {formula}"
+
+
+def rows_used(n: float, n_dropped: int) -> str:
+    return f"{number(n)} rows used, {number(n_dropped)} dropped for missing values."
+
+
+def _coefficients(model: "Inferential") -> pd.DataFrame:
+    table = model.coef_table()
+    letter = "z" if model._estimate_.df is None else "t"
+    stars = [next((s for cut, s in _STARS.items() if p < cut), "") for p in table["p_value"]]
+    columns = {
+        "Estimate": [number(value, 4) or "aliased" for value in table["estimate"]],
+        "Std. Error": table["std_error"],
+        f"{letter} value": table["statistic"].map(lambda value: number(value, 3)),
+        f"Pr(>|{letter}|)": table["p_value"].map(_p_value),
+        "": [star.ljust(3) for star in stars],
+    }
+    return pd.DataFrame(columns, table.index)
+
+
+def _errors(model: "Inferential", stats: pd.Series) -> list[str]:
+    lines = [rows_used(stats["n"], model.n_dropped_)]
+    if model.weights is not None:
+        lines.append(f"Weights: {model.weights if isinstance(model.weights, str) else 'given'}.")
+    if "n_clusters" in stats:
+        by = f" by {model.cluster}" if isinstance(model.cluster, str) else ""
+        lines.append(f"Standard errors: clustered{by} ({number(stats['n_clusters'])} clusters).")
+    elif model.se != "classical":
+        lines.append(f"Standard errors: robust ({model.se.upper()}).")
+    return lines
+
+
+def _cautions(model: "Inferential", stats: pd.Series) -> list[str]:
+    lines = []
+    if model.aliased_:
+        lines.append(f"Not estimable, as earlier columns determine them: {listed(model.aliased_)}.")
+    factors = model.collinearity()["se_factor"]
+    inflated = factors[np.isfinite(factors) & (factors**2 > _HIGH_VIF)]
+    if len(inflated):
+        lines.append(
+            f"Collinearity widens the intervals of {listed(inflated.index)} up to"
+            f" {number(inflated.max(), 2)} times. See collinearity() and condition_indices()."
+        )
+    if stats.get("n_clusters", np.inf) < _FEW_CLUSTERS:
+        lines.append("With so few clusters, these errors tend to be too small.")
+    if stats["df_resid"] <= 0:
+        lines.append("There are as many coefficients as rows, so the fit is exact by construction.")
+    return lines
+
+
+def _summary(name: str, model: "Inferential", before: list[str], after: list[str]) -> Summary:
+    stats = model.fit_stats()
+    paragraphs = [before + _errors(model, stats), [_LEGEND], after, _cautions(model, stats)]
+    opening, *closing = ("\n".join(lines) for lines in paragraphs)
+    return Summary(title(name, model.formula), [opening, _coefficients(model), *closing])
+
+
+def ols_summary(model: "Inferential") -> Summary:
+    stats = model.fit_stats()
+    label = " (uncentred)" if "uncentred" in stats else ""
+    lines = [
+        f"Residual standard error: {_figure(stats['sigma'])} on {number(stats['df_resid'])} degrees"
+        " of freedom",
+        f"R²{label}: {_figure(stats['r2'])}, adjusted R²{label}: {_figure(stats['adj_r2'])}",
+    ]
+    if not np.isnan(stats["f"]):
+        robust = " (robust Wald)" * (model.se != "classical" or "n_clusters" in stats)
+        lines.append(
+            f"F-statistic{robust}: {_figure(stats['f'])} on {number(stats['df_model'])} and"
+            f" {number(model._estimate_.df or 0)} DF, p-value: {_p_value(stats['f_p_value'])}"
+        )
+    if label:
+        lines.append("With no constant, R² and F compare the fit with zero, not with the mean.")
+    if stats["df_resid"] > 0 and stats["r2"] > 1 - 1e-14:
+        lines.append("The fit is essentially perfect, so its errors and tests reflect rounding.")
+    return _summary("Least squares", model, [], lines)
+
+
+def glm_summary(model: "GLM") -> Summary:
+    stats, response = model.fit_stats(), model.design_.response_name
+    before = []
+    if model.family == "multinomial":
+        before = [f"Each class of {response} is set against {str(model.classes_[0])!r}."]
+    elif model.family != "poisson":
+        before = [f"Positive class: {response} = {str(model.classes_[1])!r}."]
+    label = " (uncentred)" if "uncentred" in stats else ""
+    lines = [
+        f"{name}: {_figure(stats[deviance])} on {number(stats[df])} degrees of freedom"
+        for name, deviance, df in (
+            (f"Null deviance{label}", "null_deviance", "df_null"),
+            ("Residual deviance", "deviance", "df_resid"),
+        )
+    ]
+    robust = model.se != "classical" or "n_clusters" in stats
+    if stats["df_model"] and not robust:
+        lines.append(
+            f"Likelihood ratio: {_figure(stats['chi2'])} on {number(stats['df_model'])} DF,"
+            f" p-value: {_p_value(stats['chi2_p_value'])}"
+        )
+    lines.append(f"AIC: {_figure(stats['aic'])}")
+    if model.family == "poisson":
+        dispersion, df = stats["dispersion"], stats["df_resid"]
+        lines.append(f"Dispersion (Pearson): {_figure(dispersion)}, where Poisson counts give 1")
+        if dispersion > 1.1 and special.chdtrc(df, dispersion * df) < 0.01:
+            remedy = (
+                "The robust errors allow for it."
+                if robust
+                else f"These errors are about {number(np.sqrt(dispersion), 2)} times too small:"
+                " use se='hc1'."
+            )
+            lines.append(f"There is overdispersion. {remedy}")
+    return _summary(f"{model.family.capitalize()} regression", model, before, lines)
