@@ -2,7 +2,6 @@
 
 from shrinkwood.datasets.bundled import NAMES, catalogue, load
 from shrinkwood.datasets.incidents import reports
-from shrinkwood.datasets.reports import reports
 from shrinkwood.datasets.simulated import collinear
 
 __all__ = ["NAMES", "catalogue", "collinear", "load", "reports"]

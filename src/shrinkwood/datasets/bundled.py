@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from shrinkwood.datasets.incidents import reports
 from shrinkwood.datasets.simulated import collinear
 from shrinkwood.errors import ShrinkwoodError
 
@@ -20,7 +21,7 @@ class _Entry(NamedTuple):
 
 def _read(name: str) -> pd.DataFrame:
     with (files(__package__) / "data" / f"{name}.csv").open("rb") as stream:
-        return pd.read_csv(stream, float_precision="round_trip")
+        return pd.read_csv(stream)
 
 
 _ENTRIES = {
@@ -51,6 +52,7 @@ _ENTRIES = {
     "collinear": _Entry(
         collinear, "Three predictors that lie almost on a line", "Simulated", "MIT"
     ),
+    "reports": _Entry(reports, "Invented incident reports in French", "Simulated", "MIT"),
 }
 NAMES = tuple(_ENTRIES)
 
