@@ -17,8 +17,8 @@ from shrinkwood.tables.numbers import CURRENCY, Number, parse_number, plain_numb
 from shrinkwood.tables.options import Options, missing_option, option, type_option
 from shrinkwood.tables.reading import Reading
 
-# A name from TYPES, or the labels that a fitted model knows.
-Wanted = str | Collection[str]
+# A name from TYPES, the labels that a fitted model knows, or None to let the cells decide.
+Wanted = str | Collection[str] | None
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "number": parse_number,
@@ -91,7 +91,7 @@ class Typist:
             or not (name in fractional or dtype == np.int64)
         ]
 
-    def _start(self, grid: Grid, name: str, wanted: Wanted | None) -> Any:
+    def _start(self, grid: Grid, name: str, wanted: Wanted) -> Any:
         """A column's values, or a `_Column` that waits for the evidence of the others."""
         cells = grid.cells[name]
         if wanted is not None and wanted not in list(_PARSERS):
@@ -110,8 +110,8 @@ class Typist:
                 return self.numbers(plain.values())
         sample = self._sample(cells)
         kind = _likely_kind(sample) if wanted is None else str(wanted)
-        if kind == "number" and sample and all(parse_hours(cell) is not None for cell in sample):
-            kind = "hours"
+        if wanted == "number" and _likely_kind(sample) in ("hours", "boolean"):
+            kind = _likely_kind(sample)  # a model counts both as numbers
         if kind == "date" and (moments := _iso_moments(cells, sample)) is not None:
             return moments
         if kind != "text":

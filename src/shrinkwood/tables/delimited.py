@@ -107,7 +107,7 @@ def _encoding(path: Path) -> str:
 
 
 def _separator(lines: list[str]) -> str:
-    lines = [line.rstrip("\r\n") for line in lines if line.strip()]
+    lines = [line.rstrip("\r\n").replace("\0", "") for line in lines if line.strip()]
     if _is_one_column(lines):
         return ""
     sample = "\n".join(line[:1000] for line in lines)[:12_000]

@@ -114,7 +114,7 @@ def _is_data(cells: list, below: list) -> bool:
 
 def _is_units(cells: list, below: list) -> bool:
     pairs = [(text.as_text(cell), under) for cell, under in zip(cells, below, strict=False)]
-    units = [(cell, under) for cell, under in pairs if cell not in ("", "-")]
+    units = [(cell, under) for cell, under in pairs if cell]
     if any(_is_value(cell) or not _UNITS.fullmatch(cell) for cell, _ in units):
         return False
     return any(_is_value(under) for _, under in units)

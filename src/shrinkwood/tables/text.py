@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from string import ascii_lowercase
 
 _SPACES = str.maketrans("\xa0\u202f\u2007\u2009", "    ", "\0\ufeff\u200b")
-_PUNCTUATION = str.maketrans("’‘“”–—‑", "''\"\"---")
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+_PLAIN = str.maketrans("’‘“”–—‑", "''\"\"---") | _FULL_WIDTH
 
 _SHEET_ERRORS = "#N/A #NA #DIV/0! #VALUE! #VALEUR! #REF! #NAME? #NOM? #NUM! #NOMBRE! #NULL! #NUL!"
 _ANYWHERE = r"NA N/A n/a N.A. n.a. N/D n/d N.D. n.d. NaN nan NULL null <NA> . ? \N"
@@ -63,8 +64,8 @@ def missing_labels(labels: Iterable[str]) -> set[str]:
 
 
 def spelling_key(label: str) -> str:
-    """What is left of a label without its case, spacing and typographic punctuation."""
-    return " ".join(tidy(label).translate(_PUNCTUATION).casefold().split())
+    """What is left of a label without its case, spacing and typography."""
+    return " ".join(tidy(label).translate(_PLAIN).casefold().split())
 
 
 def twins(labels: Iterable[str]) -> list[list[str]]:

@@ -112,7 +112,7 @@ def _labelled(
 
 
 def _with_labels(
-    codes: pd.Series, given: dict, wanted: Wanted | None, options: Options, reading: Reading
+    codes: pd.Series, given: dict, wanted: Wanted, options: Options, reading: Reading
 ) -> Any:
     """A factor where most values have a label. An age whose 99 is "Refused" stays a number."""
     column = str(codes.name)

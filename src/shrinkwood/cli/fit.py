@@ -1,0 +1,106 @@
+"""`shrinkwood fit`: fit one model, print its summary and save it."""
+
+from inspect import signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from shrinkwood.cli.inputs import Data, check_output, load_table, with_reading_options
+from shrinkwood.cli.settings import read_settings, split_arguments
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.validation.lineup import NAMES, make_model, model_class, plain_model
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from shrinkwood.core.base import Model
+    from shrinkwood.tables.options import Options
+
+# Each model has its own settings, so the parser hands over the options that it does not know.
+CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
+_TASKS = ("regression", "classification", "count")
+
+
+@with_reading_options
+def fit(
+    context: typer.Context,
+    data: Data,
+    formula: Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "wage ~ age + sex".')],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model",
+            "-m",
+            metavar="NAME",
+            help=f"One of {', '.join(NAMES)}. By default, the plain linear model of the response.",
+        ),
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(
+            "--task",
+            metavar="TASK",
+            help="regression, classification or count. By default, the response decides.",
+        ),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the model, for shrinkwood predict.")
+    ] = None,
+    *,
+    reading: "Options",
+) -> None:
+    """Fit one model and print its summary.
+
+    Any setting of the model is an option: --n-trees 200, --lam 0.1, --rule 1se, --se hc3,
+    --weights COLUMN, --keep a,b, --no-standardize. An unknown one lists those of the model.
+    """
+    from shrinkwood import storage
+    from shrinkwood.tables import describe_notes
+
+    (data, formula), given = split_arguments([data, formula, *context.args])
+    check_choice("--task", task, (None, *_TASKS))
+    check_output(save, data)
+    if model is not None:
+        model_class(model, "regression")
+    table = load_table(data, reading)
+    for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
+        typer.echo(sentence, err=True)
+    fitted = _set_up(model, formula, table, task, given).fit(table)
+    if reading.missing_values:
+        # So that predict never takes for a number the -99 that meant missing at fit.
+        vars(fitted)["missing_values_"] = list(reading.missing_values)
+    if save is not None:
+        storage.save(fitted, save)
+        typer.echo(f"Saved {save}", err=True)
+    typer.echo(_summary(fitted))
+
+
+def _set_up(
+    name: str | None, formula: str, table: "pd.DataFrame", task: Any, given: dict[str, str | bool]
+) -> "Model":
+    from shrinkwood.design.formula import response_of
+    from shrinkwood.design.intake import training_sample
+
+    n_classes = 0
+    if response_of(formula) is None:
+        if name is None:
+            raise ShrinkwoodError(
+                "The formula has no response. Add one, or give --model pca, kmeans or hierarchical."
+            )
+        task = "unsupervised"
+    elif task in (None, "classification"):
+        sample = training_sample(formula, table, task=task, missing="keep")
+        task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
+    name = name or plain_model(task, n_classes)
+    accepted = [key for key in signature(model_class(name, task)).parameters if key != "formula"]
+    settings = read_settings(given, accepted, name)
+    if isinstance(settings.get("estimator"), str):
+        settings["estimator"] = make_model(settings["estimator"], task, n_classes)
+    return make_model(name, task, n_classes, formula=formula, **settings)
+
+
+def _summary(model: Any) -> str:
+    if hasattr(model, "summary"):
+        return str(model.summary())
+    return f"{model!r}\n{model.n_rows_:,} rows used, {model.n_dropped_:,} left out."

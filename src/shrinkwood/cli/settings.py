@@ -1,0 +1,84 @@
+"""A model's settings, written as command-line options."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from shrinkwood.errors import ShrinkwoodError
+
+_WORDS = {"none": None, "true": True, "false": False}
+_ALIASES = {"seed": "random_state", "threads": "n_jobs", "folds": "cv"}
+# These name a column, which may be called 2024 or none.
+_COLUMNS = ("weights", "groups", "cluster", "treatment")
+# A comma between brackets or backticks belongs to a term, as in poly(x, 2).
+_ITEM = re.compile(r"(?:`[^`]*`|\([^)]*\)|[^,])+")
+
+
+def split_arguments(words: list[str]) -> tuple[list[str], dict[str, str | bool]]:
+    """The two arguments, and the value of each option among them; a bare option is True."""
+    arguments: list[str] = []
+    given: dict[str, str | bool] = {}
+    waiting = None
+    for word in words:
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            name = name.replace("-", "_")
+            negated = name.startswith("no_") and not equals
+            given[name.removeprefix("no_") if negated else name] = value if equals else not negated
+            waiting = None if equals or negated else name
+        elif waiting:
+            given[waiting], waiting = word, None
+        else:
+            arguments.append(word)
+    if len(arguments) != 2:
+        raise ShrinkwoodError(
+            f"fit takes a table and a formula, but got {arguments}. Put the formula between"
+            " quotes, and the model's settings after it."
+        )
+    return arguments, given
+
+
+def read_settings(given: dict[str, str | bool], accepted: Iterable[str], model: str) -> dict:
+    accepted = list(accepted)
+    settings = {}
+    for option, text in given.items():
+        name = option if option in accepted else _ALIASES.get(option, option)
+        if name not in accepted:
+            raise ShrinkwoodError(
+                f"{model} has no setting {_flag(option)}. Its settings are"
+                f" {', '.join(map(_flag, accepted))}."
+            )
+        if isinstance(text, bool) or name in _COLUMNS:
+            settings[name] = text
+        else:
+            settings[name] = _items(text) if name == "keep" else _value(name, text)
+    return settings
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in _ITEM.findall(text)]
+
+
+def _value(name: str, text: str) -> Any:
+    """One value, a list such as 64,32, or a table such as age=0,sex=2."""
+    if re.fullmatch(r"0,\d+", text):
+        raise ShrinkwoodError(
+            f"{_flag(name)} {text} would be a list. Write a number as {text.replace(',', '.')}."
+        )
+    items = _items(text)
+    if items and all("=" in item for item in items):
+        pairs = (item.rpartition("=") for item in items)
+        return {key.strip(): _single(value) for key, _, value in pairs}
+    return [_single(item) for item in items] if "," in text else _single(text)
+
+
+def _single(text: str) -> Any:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return _WORDS.get(text.lower(), text)

@@ -1,0 +1,187 @@
+"""The model file: a zip archive of model.json and arrays/N.npy."""
+
+import json
+import math
+import os
+import zipfile
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from shrinkwood import __version__
+from shrinkwood.core.base import Model
+from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.storage.decoding import Decoder, UnknownClassError
+from shrinkwood.storage.encoding import Encoder
+from shrinkwood.storage.migrations import current_version, migrated
+from shrinkwood.tables.atomic import atomic_write
+
+FORMAT = "shrinkwood model"
+MAX_UNPACKED_BYTES = 4 << 30
+# Parsed JSON takes many times its size in memory, so it has a limit of its own.
+MAX_JSON_BYTES = 64 << 20
+_DOCUMENT = "model.json"
+# A zip archive starts with the header of its first member, whose name follows at this offset.
+_ZIP_START, _FIRST_NAME = b"PK\x03\x04", 30
+
+
+def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model as one file of JSON and arrays, which later releases can open.
+
+    The file holds no code. It replaces an existing one only once it is complete.
+
+    >>> import shrinkwood as sw
+    >>> prostate = sw.datasets.load("prostate")
+    >>> sw.save(sw.OLS("lpsa ~ lcavol + svi").fit(prostate), "psa.swm")
+    """
+    if not isinstance(model, Model):
+        raise ShrinkwoodError(
+            f"save(model, path) needs a fitted shrinkwood model, not a {type(model).__name__}."
+        )
+    model._check_fitted()
+    encoder = Encoder()
+    document = {"format": FORMAT, "version": current_version(), "written_by": __version__}
+    text = json.dumps(document | {"model": encoder.encode(model)}, allow_nan=False)
+    if len(text) > MAX_JSON_BYTES:
+        raise ShrinkwoodError(
+            f"The model's names and settings take {len(text):,} bytes; a model file holds"
+            f" {MAX_JSON_BYTES:,}. Use fewer levels, words or members, or use pickle."
+        )
+    with (
+        atomic_write(path) as stream,
+        zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
+        # Members opened by name carry no date, so that one model always gives the same bytes.
+        with archive.open(_DOCUMENT, "w") as member:
+            member.write(text.encode())
+        for number, array in enumerate(encoder.arrays):
+            with archive.open(_member(number), "w", force_zip64=array.nbytes > 1 << 30) as member:
+                npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_UNPACKED_BYTES) -> Any:
+    """Open a file written by `save`. Nothing in it is run, and its indices are checked.
+
+    A file that would unpack to more than `max_bytes` (4 GiB) is refused.
+
+    >>> import shrinkwood as sw
+    >>> prostate = sw.datasets.load("prostate")
+    >>> model = sw.OLS("lpsa ~ lcavol + svi").fit(prostate)
+    >>> sw.save(model, "psa.swm")
+    >>> bool((sw.load("psa.swm").predict(prostate) == model.predict(prostate)).all())
+    True
+    """
+    check_integer("max_bytes", max_bytes)
+    name = os.fspath(path)
+    try:
+        stream = Path(path).expanduser().open("rb")
+    except OSError as error:
+        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error.strerror
+        raise ShrinkwoodError(f"{name}: {cause}.") from error
+    try:
+        with stream, _opened(stream) as archive:
+            return _model(archive, max_bytes)
+    except _RefusalError as refusal:
+        raise ShrinkwoodError(f"{name} {refusal}") from None
+    except UnknownClassError as error:
+        raise ShrinkwoodError(
+            f"{name} holds a {error}, which shrinkwood {__version__} does not know. It may come"
+            " from a newer release: upgrade shrinkwood."
+        ) from None
+    except ImportError:
+        raise
+    except Exception as error:
+        # Damaged data can fail a constructor or a check in any way.
+        cause = str(error) if isinstance(error, ValueError) else repr(error)
+        raise ShrinkwoodError(
+            f"{name} is damaged ({cause[:200].rstrip('.')}). Copy it again, or refit the model."
+        ) from error
+
+
+class _RefusalError(Exception):
+    """What is wrong with the file, worded to follow its name."""
+
+
+_FOREIGN = "is not a shrinkwood model file. Such files come from sw.save or shrinkwood fit --save."
+
+
+def _member(number: int) -> str:
+    return f"arrays/{number}.npy"
+
+
+def _opened(stream: IO[bytes]) -> zipfile.ZipFile:
+    start = stream.read(_FIRST_NAME + len(_DOCUMENT))
+    try:
+        return zipfile.ZipFile(stream)
+    except (zipfile.BadZipFile, OSError):
+        ours = _ZIP_START + start[len(_ZIP_START) : _FIRST_NAME] + _DOCUMENT.encode()
+        if not ours.startswith(start):
+            raise _RefusalError(_FOREIGN) from None
+        state = "is truncated: its end is missing" if start else "is empty, so it was truncated"
+        raise _RefusalError(f"{state}. Copy it again, or refit the model.") from None
+
+
+def _model(archive: zipfile.ZipFile, max_bytes: int) -> Model:
+    if _DOCUMENT not in archive.namelist():
+        raise _RefusalError(_FOREIGN)
+    members = archive.infolist()
+    # Other methods of compression cannot be stopped at the size that a member declares.
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("it uses another compression than deflate")
+    if (unpacked := sum(member.file_size for member in members)) > max_bytes:
+        raise _RefusalError(
+            f"is too large: it would unpack to {unpacked:,} bytes, and the limit is {max_bytes:,}."
+            " If you trust it, raise max_bytes (--max-bytes)."
+        )
+    document = _document(archive)
+    unread = set(archive.namelist())
+
+    def read_array(number: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        unread.remove(_member(number))  # read twice, a member would count once toward the limit
+        return _array(archive, _member(number), dtype, shape)
+
+    model = Decoder(read_array).decode(migrated(document["model"], document["version"]))
+    if not isinstance(model, Model) or not model.__sklearn_is_fitted__():
+        raise ValueError("it holds no fitted model")
+    return model
+
+
+def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
+    size = archive.getinfo(_DOCUMENT).file_size
+    if size > MAX_JSON_BYTES:
+        raise _RefusalError(
+            f"is too large: its JSON would unpack to {size:,} bytes, and the limit is"
+            f" {MAX_JSON_BYTES:,}."
+        )
+    with archive.open(_DOCUMENT) as member:
+        document = json.loads(member.read(size))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise _RefusalError(_FOREIGN)
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format version, {version!r}, is unknown")
+    if version > current_version():
+        raise _RefusalError(
+            f"is in a newer format (version {version}, from shrinkwood"
+            f" {document.get('written_by')}); this release reads up to version"
+            f" {current_version()}. Upgrade shrinkwood."
+        )
+    return document
+
+
+def _array(
+    archive: zipfile.ZipFile, name: str, dtype: np.dtype, shape: tuple[int, ...]
+) -> np.ndarray:
+    """NumPy allocates what a header declares, so the header is checked against the member first."""
+    spare = archive.getinfo(name).file_size - math.prod(map(int, shape)) * dtype.itemsize
+    with archive.open(name) as member:
+        if npy.read_magic(member) != (1, 0):
+            raise ValueError(f"{name} is not in version 1 of NumPy's format")
+        stored_shape, _, stored_dtype = npy.read_array_header_1_0(member)
+        if (stored_shape, stored_dtype, spare) != (shape, dtype, member.tell()):
+            raise ValueError(f"{name} does not have the type and shape that the model declares")
+        member.seek(0)
+        array = npy.read_array(member, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)
