@@ -1,6 +1,6 @@
 """Coded rows with their design: what every estimator fits and predicts from."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -137,25 +137,25 @@ class Sample:
         drawn = np.flatnonzero(times)
         return replace(self.take(drawn), counts=times[drawn].astype(np.float64))
 
-    def with_column_from(self, source: str, rows: np.ndarray) -> "Sample":
-        """These rows, with one column of the table taken from other `rows` of the sample."""
-        schema, columns = self.design.schema, self.columns
-        numbers = columns.numbers
-        if source in schema.numbers:
-            j = schema.numbers.index(source)
-            if sparse.issparse(numbers):
-                parts = [numbers[:, :j], numbers[:, j : j + 1][rows], numbers[:, j + 1 :]]
-                numbers = sparse.hstack(parts, format="csr")
-            else:
-                numbers = numbers.copy(order="K")
-                numbers[:, j] = numbers[rows, j]
+    def with_columns_from(self, donor: "Sample", sources: Collection[str]) -> "Sample":
+        """These rows, with some columns of the table taken from as many rows of `donor`."""
+        schema, ours, theirs = self.design.schema, self.columns, donor.columns
+        sources = set(sources)
+        taken = np.array([name in sources for name in schema.numbers], bool)
+        numbers = ours.numbers
+        if taken.any() and sparse.issparse(numbers):
+            numbers = sparse.csr_array(numbers * ~taken + theirs.numbers * taken)
+            numbers.eliminate_zeros()
+        elif taken.any():
+            numbers = numbers.copy(order="K")
+            numbers[:, taken] = theirs.numbers[:, taken]
         codes = {
-            name: values[rows] if source in schema.factors[name].columns() else values
-            for name, values in columns.codes.items()
+            name: (theirs if sources & set(factor.columns()) else ours).codes[name]
+            for name, factor in schema.factors.items()
         }
         documents = {
-            name: values.take(rows) if source in schema.texts[name].columns() else values
-            for name, values in columns.documents.items()
+            name: (theirs if sources & set(text.columns()) else ours).documents[name]
+            for name, text in schema.texts.items()
         }
         return replace(self, columns=Columns(numbers, codes, documents))
 

@@ -4,7 +4,11 @@ from importlib import import_module
 from typing import Any
 
 _NAMES = {
+    "explain": "importance partial_dependence boundary",
+    "penalized": "path cv_curve stability",
+    "unsupervised": "clusters elbow dendrogram scree biplot words",
     # No module may share a name with a figure, or importing it would hide the function.
+    "linear": "pairs fit residuals coefficients subsets bootstrap",
     "validation": "comparison roc calibration predicted_against_observed bias_variance",
 }
 _HOME = {name: module for module, names in _NAMES.items() for name in names.split()}

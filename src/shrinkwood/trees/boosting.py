@@ -1,18 +1,13 @@
 """Gradient boosting: the estimators and their defaults."""
 
-from typing import Any
-
 import numpy as np
-import pandas as pd
 from scipy.special import softmax
 
 from shrinkwood.core.base import Classifier
 from shrinkwood.core.seeds import RandomState, child_seeds
-from shrinkwood.core.summary import Summary
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
-from shrinkwood.language import number
 from shrinkwood.trees.base import TreeModel, refuse_if_no_split, target_of
 from shrinkwood.trees.boosting_run import Problem, Recipe, Run
 from shrinkwood.trees.boosting_state import LOGISTIC, POISSON, SQUARED
@@ -28,7 +23,7 @@ _PENALTY_ROWS = 4  # each leaf's Hessian gains that of so many average rows, exc
 class _Boosting(TreeModel):
     baseline_: np.ndarray
 
-    _expected_failed_checks = dict.fromkeys(  # noqa: RUF012
+    _expected_failed_checks = dict.fromkeys(
         [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
         "a weighted row is held out whole, while its copies would be dealt out one by one",
     )

@@ -73,13 +73,7 @@ class Foreign(Supervised):
         return any(type(step).__name__ in _TABLE_STEPS for step in steps)
 
     def _fit(self, sample: Sample) -> None:
-        estimator = clone(self.estimator)
-        unseeded = [
-            name
-            for name, value in estimator.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        estimator.set_params(**dict.fromkeys(unseeded, self._seed() % 2**32))
+        estimator = seeded_clone(self.estimator, self._seed())
         self.as_table_ = self._wants_table()
         self.as_sparse_ = get_tags(estimator).input_tags.sparse
         weights = {}
@@ -105,6 +99,17 @@ class Foreign(Supervised):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         return foreign_predictions(self.estimator_, self._input(sample))
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """An unfitted copy that never draws from NumPy's global generator."""
+    estimator = clone(estimator)
+    unseeded = [
+        name
+        for name, value in estimator.get_params().items()
+        if name.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(unseeded, seed % 2**31))
 
 
 def foreign_predictions(estimator: Any, X: Any) -> np.ndarray:

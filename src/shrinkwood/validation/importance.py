@@ -1,0 +1,236 @@
+"""Which variables a model relies on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from shrinkwood.core.base import Model
+from shrinkwood.core.folds import CV, Fold, make_folds
+from shrinkwood.core.seeds import RandomState, as_seed
+from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.intake import training_sample
+from shrinkwood.design.response import code_classes
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.validation.foreign import as_supervised, foreign_predictions, seeded_clone
+from shrinkwood.validation.permutation import Test, permutation_table, ranked
+from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of
+
+_MAX_ROWS = 10_000
+_MAX_VARIABLES = 200
+
+
+def importance(
+    model: Any,
+    data: Any = None,
+    y: Any = None,
+    *,
+    kind: str = "permutation",
+    held_out: bool | None = None,
+    cv: CV = 10,
+    n_shuffles: int | None = None,
+    max_rows: int = _MAX_ROWS,
+    max_variables: int | None = _MAX_VARIABLES,
+    sample_weight: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = -1,
+) -> pd.DataFrame:
+    """How much each column of the table matters to a model, ours or scikit-learn's.
+
+    A factor, a text, or a column that enters several terms counts as one variable.
+
+    Args:
+        kind: "permutation" is the rise in loss on unseen rows when the variable is shuffled:
+            squared error, Poisson deviance for counts, the Brier score for classes. Tree models
+            also offer, per tree and without `data`, the fall in training "loss" and the number of
+            "splits"; both favour columns with many values.
+        held_out: whether the model never saw these rows. Our models know: on their training rows,
+            forests and bagging use out-of-bag predictions and others are refitted by `cv`. Other
+            estimators are refitted unless this is True.
+        n_shuffles: by default from 20 on a small table down to 1 on a large one.
+        max_rows: more rows than this are sampled.
+        max_variables: of more variables, only those that move the predictions most are listed.
+
+    Returns:
+        By variable, the most important first: `importance` and `std_error`.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> sw.importance(sw.OLS("lpsa ~ .").fit(data), data).index[0]
+    'lcavol'
+    """
+    check_choice("kind", kind, ("permutation", "loss", "splits"))
+    check_predicts(model, "importance")
+    if kind != "permutation":
+        return split_importance(model, kind)
+    check_choice("held_out", held_out, (None, True, False))
+    check_integer("n_shuffles", n_shuffles, optional=True)
+    check_integer("max_rows", max_rows, 2)
+    check_integer("max_variables", max_variables, optional=True)
+    if data is None:
+        raise ShrinkwoodError("Permutation importance needs rows: call importance(model, data).")
+    seed = as_seed(random_state)
+    find_tests = _own_tests if isinstance(model, Model) else _foreign_tests
+    tests, rows, variables, source = find_tests(
+        model, data, y, sample_weight, held_out, _Refitting(cv, max_rows, seed, n_jobs)
+    )
+    if rows.n < 2:
+        raise ShrinkwoodError("Shuffling needs at least two complete rows.")
+    table = permutation_table(
+        tests,
+        rows,
+        variables,
+        n_shuffles=n_shuffles,
+        max_rows=max_rows,
+        max_variables=max_variables,
+        seed=seed,
+        n_jobs=n_jobs,
+    )
+    table.attrs = {"kind": kind, "rows": source}
+    return table
+
+
+def permutation_importance(
+    pairs: Sequence[tuple[Any, Sample]],
+    donors: Sample | None = None,
+    *,
+    seed: int = 0,
+    max_rows: int = _MAX_ROWS,
+    max_variables: int | None = _MAX_VARIABLES,
+    n_jobs: int | None = -1,
+) -> pd.DataFrame:
+    """`importance` from models that are already fitted, each with the rows that it never saw.
+
+    `donors`, the whole sample, supplies the shuffled values; small folds have too few of their own.
+    """
+    table = permutation_table(
+        [_held_out_test(model, sample) for model, sample in pairs],
+        donors,
+        predictors_of(pairs[0][0]),
+        n_shuffles=None,
+        max_rows=max_rows,
+        max_variables=max_variables,
+        seed=seed,
+        n_jobs=n_jobs,
+    )
+    table.attrs = {"kind": "permutation", "rows": "held out"}
+    return table
+
+
+def split_importance(model: Any, kind: str) -> pd.DataFrame:
+    """The mean over a model's trees, with its standard error across them."""
+    if isinstance(model, Model):
+        model._check_fitted()
+    members = getattr(model, "estimators_", [model]) if hasattr(model, "n_estimators") else [model]
+    if not isinstance(model, Model) or not hasattr(members[0], "_split_importance"):
+        raise ShrinkwoodError(
+            f"kind={kind!r} needs one of shrinkwood's tree models, not {type(model).__name__}."
+            " Use kind='permutation'."
+        )
+    position = {name: j for j, name in enumerate(predictors_of(model))}
+    by_tree = []
+    for member in members:
+        by_feature, design = member._split_importance(kind), member.design_
+        by_variable = np.zeros((len(by_feature), len(position)))
+        for values, feature in zip(by_feature.T, design.feature_list(), strict=True):
+            sources = design.formula.sources_of(feature.variable)
+            by_variable[:, [position[name] for name in sources]] += values[:, None] / len(sources)
+        by_tree.append(by_variable)
+    trees = pd.DataFrame(np.vstack(by_tree))
+    table = ranked(list(position), trees.mean().to_numpy(), trees.sem().to_numpy())
+    table.attrs = {"kind": kind, "rows": "training"}
+    return table
+
+
+class _Refitting(NamedTuple):
+    cv: CV
+    max_rows: int
+    seed: int
+    n_jobs: int | None
+
+    def folds(self, sample: Sample) -> list[Fold]:
+        """The first folds of `cv`, until they hold out enough rows."""
+        folds = make_folds(self.cv, sample, self.seed)
+        return folds[: np.searchsorted(np.cumsum([len(t) for _, t in folds]), self.max_rows) + 1]
+
+
+_Tests = tuple[list[Test], Sample | RawRows, list[str], str]
+
+
+def _own_tests(
+    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: _Refitting
+) -> _Tests:
+    if hasattr(model, "treatment"):  # an effect is never observed, so there is no loss to rise
+        sample = model._new_sample(data)
+        return [_held_out_test(model, sample)], sample, predictors_of(model), "given"
+    if held_out or model.__sklearn_is_fitted__():
+        sample = model._scored_sample(data, y, sample_weight)
+        known = model._knows(sample)
+        if held_out and known:
+            raise ShrinkwoodError(
+                "held_out=True, but these are the rows that the model was fitted on."
+            )
+        if held_out or (held_out is None and not known):
+            return [_held_out_test(model, sample)], sample, predictors_of(model), "held out"
+        if known == "same" and hasattr(model, "_out_of_bag"):
+            test = Test(model._out_of_bag, sample, sample)
+            return [test], sample, predictors_of(model), "out of bag"
+    sample = model._training_sample(data, y, sample_weight)
+    shared = clone(model), sample
+    pairs = parallel_map(_refit, refitting.folds(sample), *shared, n_jobs=refitting.n_jobs)
+    tests = [_held_out_test(*pair) for pair in pairs]
+    return tests, sample, predictors_of(pairs[0][0]), "cross-validation"
+
+
+def _refit(model: Model, sample: Sample, fold: Fold) -> tuple[Model, Sample]:
+    training, test = sample.split(*fold)
+    return clone(model)._fit_sample(training), test
+
+
+def _held_out_test(model: Any, sample: Sample) -> Test:
+    return Test(lambda positions: model._predict_sample, sample, sample)
+
+
+def _foreign_tests(
+    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: _Refitting
+) -> _Tests:
+    """The estimator gets the user's own columns, since a pipeline may code them its own way."""
+    rows, task = RawRows.of(data), as_supervised(model)._task
+    blank = np.zeros((rows.n, 1))
+    truth = training_sample(None, blank, y, task=task, sample_weight=sample_weight)
+    rows = rows.take(truth.rows)
+    if held_out:
+        check_is_fitted(model)
+        if truth.classes is not None:
+            y, classes = code_classes(truth.classes[truth.y], "y", model.classes_)
+            truth = replace(truth, y=y, classes=classes)
+        return [_foreign_test(model, rows, truth)], rows, list(rows.position), "held out"
+    folds = refitting.folds(truth)
+    fitted = parallel_map(_refit_foreign, folds, model, rows, truth, n_jobs=refitting.n_jobs)
+    tests = [
+        _foreign_test(member, rows.take(test), truth.take(test))
+        for member, (_, test) in zip(fitted, folds, strict=True)
+    ]
+    return tests, rows, list(rows.position), "cross-validation"
+
+
+def _refit_foreign(model: Any, rows: RawRows, truth: Sample, fold: Fold) -> Any:
+    truth = truth.take(fold[0])
+    y = truth.y if truth.classes is None else truth.classes[truth.y]
+    weights = {} if truth.counts is None else {"sample_weight": truth.counts}
+    return seeded_clone(model, 0).fit(rows.take(fold[0]).data, y, **weights)
+
+
+def _foreign_test(model: Any, rows: RawRows, truth: Sample) -> Test:
+    def predict(rows: RawRows) -> np.ndarray:
+        predicted = foreign_predictions(model, rows.data)
+        if truth.classes is None:
+            return predicted
+        return predicted @ np.equal.outer(model.classes_, truth.classes)  # a fold may lack a class
+
+    return Test(lambda positions: predict, rows, truth)

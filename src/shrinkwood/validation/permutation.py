@@ -1,0 +1,153 @@
+"""Permutation importance (Breiman 2001), on rows that the models never saw."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shrinkwood.core.losses import poisson_deviance, quadratic_loss
+from shrinkwood.core.seeds import stream
+from shrinkwood.core.threads import thread_map
+from shrinkwood.design.sample import Sample
+from shrinkwood.validation.raw_rows import RawRows
+
+Predictor = Callable[[Any], np.ndarray]
+Rows = Sample | RawRows
+
+_ENOUGH_SHUFFLED = 5_000  # rows in all; small tables are shuffled several times to reach it
+_MOST_SHUFFLES = 20
+_MOST_CELLS = 2_000_000  # copied for each variable
+_FEWEST_ROWS = 200
+_SCREENING_ROWS = 50
+_SCREENING_FACTOR = 4
+
+
+class Test(NamedTuple):
+    """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
+
+    predictor: Callable[[np.ndarray], Predictor]
+    rows: Rows
+    truth: Sample  # their response, weights and groups
+
+
+class _Shuffle(NamedTuple):
+    """Rows of one test, several times over, each time beside another row to take values from."""
+
+    predict: Predictor
+    rows: Any
+    donors: Any
+    truth: Sample
+    unchanged: np.ndarray
+
+    def predictions(self, variables: Sequence[str]) -> np.ndarray:
+        return self.predict(self.rows.with_columns_from(self.donors, variables))
+
+
+def permutation_table(
+    tests: Sequence[Test],
+    donors: Rows | None,
+    variables: list[str],
+    *,
+    n_shuffles: int | None,
+    max_rows: int,
+    max_variables: int | None,
+    seed: int,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """By variable: the mean rise in loss when it is shuffled, and the standard error of that mean.
+
+    Values are taken from `donors`, or else from each test's own rows. Rows without a response
+    measure the squared change in the prediction.
+    """
+    n_rows = sum(test.truth.n for test in tests)
+    max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(tests[0].rows)))
+    share = min(1.0, max_rows / n_rows)
+    if n_shuffles is None:
+        n_shuffles = int(np.clip(min(max_rows, _ENOUGH_SHUFFLED) // n_rows, 1, _MOST_SHUFFLES))
+    if max_variables is not None and len(variables) > max_variables:
+        probe = _shuffle(tests[0], donors, _SCREENING_ROWS, 1, stream(seed, len(tests)))
+        variables = _most_influential(probe, variables, max_variables, n_jobs)
+
+    rises, weights, units = [], [], []
+    for index, test in enumerate(tests):
+        count = max(1, round(share * test.truth.n))
+        shuffle = _shuffle(test, donors, count, n_shuffles, stream(seed, index))
+        truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
+        by_variable = thread_map(_rise, variables, shuffle, n_jobs=n_jobs)
+        # A row that is its own donor adds nothing, which happens once in so many.
+        pool = (donors or test.rows).n
+        rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
+        weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
+        units.append((truth.rows if truth.groups is None else truth.groups)[known])
+    mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
+    return ranked(variables, mean, error)
+
+
+def ranked(variables: list[str], values: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+    index = pd.Index(variables, name="variable")
+    table = pd.DataFrame({"importance": values, "std_error": errors}, index)
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _width(rows: Rows) -> int:
+    data = rows.columns.numbers if isinstance(rows, Sample) else rows.data
+    return max(1, data.nnz // rows.n if sparse.issparse(data) else data.shape[1])
+
+
+def _shuffle(
+    test: Test, donors: Rows | None, count: int, n_shuffles: int, random: np.random.Generator
+) -> _Shuffle:
+    donors = donors or test.rows
+    positions = np.tile(np.sort(random.permutation(test.truth.n)[:count]), n_shuffles)
+    if isinstance(donors, Sample) and donors.counts is not None:
+        picks = random.choice(donors.n, len(positions), p=donors.counts / donors.counts.sum())
+    else:
+        decks = [random.permutation(donors.n) for _ in range(-(-len(positions) // donors.n))]
+        picks = np.concatenate(decks)[: len(positions)]
+    predict, rows = test.predictor(positions), test.rows.take(positions)
+    truth = rows if isinstance(rows, Sample) else test.truth.take(positions)
+    return _Shuffle(predict, rows, donors.take(picks), truth, predict(rows))
+
+
+def _rise(shuffle: _Shuffle, variable: str) -> np.ndarray:
+    y, shuffled = shuffle.truth.y, shuffle.predictions([variable])
+    if not len(y):
+        return _squared_size(shuffled - shuffle.unchanged)
+    loss = poisson_deviance if shuffle.truth.task == "count" else quadratic_loss
+    return loss(y, shuffled) - loss(y, shuffle.unchanged)
+
+
+def _squared_size(values: np.ndarray) -> np.ndarray:
+    return np.square(values).reshape(len(values), -1).sum(axis=1)
+
+
+def _most_influential(
+    shuffle: _Shuffle, variables: list[str], count: int, n_jobs: int | None
+) -> list[str]:
+    """Shuffle whole blocks of variables, and look closer at those that move the predictions most.
+
+    The response plays no part, so the choice does not flatter the importances measured later.
+    """
+
+    def movement(block: np.ndarray) -> float:
+        change = shuffle.predictions([variables[j] for j in block]) - shuffle.unchanged
+        return float(np.nansum(_squared_size(change)))
+
+    candidates = np.arange(len(variables))
+    while len(candidates) > count:
+        blocks = np.array_split(candidates, min(len(candidates), _SCREENING_FACTOR * count))
+        order = np.argsort(np.negative(thread_map(movement, blocks, n_jobs=n_jobs)), kind="stable")
+        candidates = np.sort(np.concatenate([blocks[k] for k in order[:count]]))
+    return [variables[j] for j in candidates]
+
+
+def _mean_and_error(
+    values: np.ndarray, weights: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted means along rows of `values`. Entries of one unit, a row or a group, move together."""
+    shares, unit = weights / weights.sum(), np.unique(units, return_inverse=True)[1]
+    mean, n_units = (values * shares).sum(axis=1), unit.max(initial=0) + 1
+    squares = [np.square(np.bincount(unit, row * shares)).sum() for row in values - mean[:, None]]
+    return mean, np.sqrt(np.multiply(squares, n_units / (n_units - 1) if n_units > 1 else np.nan))
