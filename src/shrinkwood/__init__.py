@@ -17,12 +17,13 @@ _NAMES = {
     "trees": "TreeRegressor TreeClassifier ForestRegressor ForestClassifier"
     " BoostingRegressor BoostingClassifier CausalForest",
     "learners": "KNNRegressor KNNClassifier SVMRegressor SVMClassifier MLPRegressor MLPClassifier"
-    " LDA NaiveBayes PNN Ensemble",
+    " LDA NaiveBayes PNN",
     "unsupervised": "KMeans Hierarchical PCA TextFeatures",
     "validation.bagging": "BaggingRegressor BaggingClassifier",
     "validation.bias_variance": "bias_variance",
     "validation.bootstrap": "bootstrap",
     "validation.compare": "compare",
+    "validation.ensemble": "Ensemble",
     "validation.importance": "importance",
     "validation.partial_dependence": "partial_dependence",
     "validation.split": "split",

@@ -17,7 +17,8 @@ ESTIMATORS = {
     **_exported("trees", "TreeRegressor TreeClassifier ForestRegressor ForestClassifier"),
     **_exported("trees", "BoostingRegressor BoostingClassifier CausalForest"),
     **_exported("learners", "KNNRegressor KNNClassifier SVMRegressor SVMClassifier"),
-    **_exported("learners", "MLPRegressor MLPClassifier LDA NaiveBayes PNN Ensemble"),
+    **_exported("learners", "MLPRegressor MLPClassifier LDA NaiveBayes PNN"),
+    **_exported("validation.ensemble", "Ensemble"),
     **_exported("unsupervised", "KMeans Hierarchical PCA TextFeatures"),
     **_exported("validation.bagging", "BaggingRegressor BaggingClassifier"),
     **_exported("validation.baseline", "Baseline"),
@@ -25,14 +26,25 @@ ESTIMATORS = {
 
 # Dataclasses and named tuples of fitted state.
 RECORDS = {
+    "Basis": "shrinkwood.linear.basis:Basis",
     "Design": "shrinkwood.design.design:Design",
+    "Discriminant": "shrinkwood.learners.discriminant:Discriminant",
     "Domain": "shrinkwood.design.domain:Domain",
     "ErrorModel": "shrinkwood.trees.intervals:ErrorModel",
+    "Estimate": "shrinkwood.linear.estimate:Estimate",
     "Expression": "shrinkwood.design.expressions:Expression",
     "Formula": "shrinkwood.design.formula:Formula",
+    "KeptRows": "shrinkwood.learners.kept_rows:KeptRows",
     "Layout": "shrinkwood.design.layout:Layout",
+    "Machines": "shrinkwood.learners.machines:Machines",
+    "Neighbours": "shrinkwood.learners.neighbours:Neighbours",
+    "Network": "shrinkwood.learners.mlp:Network",
+    "Parzen": "shrinkwood.learners.pnn:Parzen",
+    "Scaling": "shrinkwood.core.scaling:Scaling",
+    "Path": "shrinkwood.penalized.problem:Path",
     "Schema": "shrinkwood.design.columns:Schema",
     "Trees": "shrinkwood.trees.ensemble:Trees",
+    "Triangle": "shrinkwood.linear.triangle:Triangle",
     "Vocabulary": "shrinkwood.design.text:Vocabulary",
 }
 

@@ -30,7 +30,7 @@ _CLASSES = {
     "boosting": "trees:Boosting{}",
     "svm": "learners:SVM{}",
     "mlp": "learners:MLP{}",
-    "ensemble": "learners:Ensemble",
+    "ensemble": "validation.ensemble:Ensemble",
 }
 _FIT_ONLY = {
     "causal-forest": "trees:CausalForest",

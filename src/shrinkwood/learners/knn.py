@@ -1,0 +1,123 @@
+"""k nearest neighbours."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.core.base import Classifier, Regressor
+from shrinkwood.core.folds import CV
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.learners.base import Learner
+from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
+from shrinkwood.learners.neighbours import Index, Neighbours, suits_a_tree
+from shrinkwood.learners.rows import ENOUGH_HELD_OUT, Rows
+
+_GRID = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 101, 151, 225)
+
+
+class _KNN(Learner):
+    _title = "Nearest neighbours"
+    _setting = "k"
+    predictor_: Neighbours
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        k: int | Sequence[int] | None = None,
+        cv: CV = 10,
+        rule: str = "min",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        max_hours: float | None = 1.0,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.k = k
+        self.cv = cv
+        self.rule = rule
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.max_hours = max_hours
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_value(self, value: Any) -> None:
+        check_integer("k", value)
+
+    def _grid(self, rows: Rows) -> Iterable[int]:
+        n = _size(rows)
+        return [k for k in _GRID if k <= max(1, min(n / 2, 4 * np.sqrt(n)))]
+
+    def _learn(self, rows: Rows, candidates: list[int]) -> Neighbours:
+        if candidates[0] > _size(rows):
+            raise ShrinkwoodError(
+                f"k={candidates[0]} asks for more neighbours than the {_size(rows):,.0f} rows."
+                " Lower it, or leave it to be tuned."
+            )
+        if len(candidates) > 1:
+            seconds = min(rows.sample.n, ENOUGH_HELD_OUT) * _seconds_per_row(rows.points)
+            self._check_time(seconds, f"tune k on {rows.sample.n:,} rows")
+        return Neighbours(KeptRows.of(rows), _counts(rows), self._tuned(rows, candidates, _path))
+
+    def _block_rows(self) -> int:
+        return 2048 if suits_a_tree(self.predictor_.rows.points) else 8192
+
+    def _seconds_per_row(self) -> float:
+        return _seconds_per_row(self.predictor_.rows.points)
+
+    def _predict(self, sample: Any) -> np.ndarray:
+        self.predictor_.index  # noqa: B018  (built once, before the threads need it)
+        return super()._predict(sample)
+
+
+def _counts(rows: Rows) -> np.ndarray:
+    """A weight below 1 weakens a row's vote, but the row is still one neighbour."""
+    counts = rows.sample.counts
+    return np.ones(rows.sample.n) if counts is None else np.maximum(counts, 1)
+
+
+def _size(rows: Rows) -> float:
+    return float(_counts(rows).sum())
+
+
+def _seconds_per_row(points: Any) -> float:
+    return 1e-4 if suits_a_tree(points) else points.shape[0] * seconds_per_distance(points)
+
+
+def _path(train: Rows, ks: Sequence[int], points: Any) -> np.ndarray:
+    return Index(KeptRows.of(train), _counts(train)).votes(points, ks)
+
+
+class KNNRegressor(_KNN, Regressor):
+    """The mean response of the k nearest rows, on standardised columns.
+
+    Args:
+        k: a number, a list to choose from, or None to choose from 1 to 225 by `cv`. Rows tied with
+            the k-th nearest all count.
+        max_hours: work estimated to take longer is refused before it starts.
+
+    Attributes:
+        k_: the k used.
+        tuning_: by k, `cv_mean` and `cv_se`; None if one k was given.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.KNNRegressor("y ~ x", k=2).fit({"x": [1, 2, 3, 9], "y": [10, 20, 30, 90]})
+    >>> model.predict({"x": [1.4]})
+    array([15.])
+    """
+
+
+class KNNClassifier(_KNN, Classifier):
+    """The share of each class among the k nearest rows. Settings are those of `KNNRegressor`.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.KNNClassifier("y ~ x", k=3).fit({"x": [1, 2, 3, 9], "y": list("aabb")})
+    >>> model.predict_proba({"x": [2]}).round(2)
+    array([[0.67, 0.33]])
+    """

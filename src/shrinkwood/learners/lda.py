@@ -1,0 +1,190 @@
+"""Linear discriminant analysis, with a covariance that can be shrunk toward its diagonal."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shrinkwood.core.base import Classifier
+from shrinkwood.core.distances import as_dense, group_sums
+from shrinkwood.core.folds import CV
+from shrinkwood.core.scaling import LEVEL, cache_blocks, degrees_of_freedom
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.errors import ShrinkwoodError, check_number
+from shrinkwood.learners.base import Learner
+from shrinkwood.learners.discriminant import (
+    Discriminant,
+    class_means,
+    class_table,
+    class_tables,
+    log_priors,
+)
+from shrinkwood.learners.rows import Rows
+
+_GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
+# No variance within classes counts as less than this share of the column's whole variance.
+_LEAST_VARIANCE = 1e-10
+_LARGEST_SIDE = 10_000
+
+
+class Pooled:
+    """The class means and the pooled correlation matrix, decomposed once for every penalty.
+
+    With more columns than rows it is the rows' inner products that are decomposed.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        points, (n, p) = rows.points, rows.points.shape
+        if min(n, p) > _LARGEST_SIDE:
+            raise ShrinkwoodError(
+                f"LDA needs at most {_LARGEST_SIDE:,} rows or columns, but has {n:,} and {p:,}."
+                " Use NaiveBayes, or a ridge or lasso with family='logit'."
+            )
+        self.rows, self.is_wide = rows, p > n
+        self.mass, self.means = class_means(rows, points)
+        self.centre = self.mass @ self.means / self.mass.sum()
+        freedom = degrees_of_freedom(self.mass.sum(), np.count_nonzero(self.mass))
+        self.roots = np.sqrt(rows.weights / freedom)
+        if self.is_wide:
+            squares = class_means(rows, points * points)[1] - self.means**2
+            variances = self.mass @ squares / freedom
+        else:
+            covariance = self._cross_products() / freedom
+            variances = covariance.diagonal()
+        variances = np.maximum(variances, _LEAST_VARIANCE * rows.variances)
+        self.scale = np.divide(1, np.sqrt(variances), out=np.zeros(p), where=variances > 0)
+        if self.is_wide:
+            self.scaled = points @ sparse.diags_array(self.scale)
+            gram = self._residuals(self._residuals(as_dense(self.scaled @ self.scaled.T)).T)
+            self.values, self.vectors = np.linalg.eigh(gram)
+        else:
+            self.values, self.vectors = np.linalg.eigh(
+                covariance * np.outer(self.scale, self.scale)
+            )
+        self.values = np.maximum(self.values, 0)
+
+    def _cross_products(self) -> np.ndarray:
+        rows, points = self.rows, self.rows.points
+        if not isinstance(points, np.ndarray):
+            total = as_dense(points.T @ (sparse.diags_array(rows.weights) @ points))
+            return total - (self.means.T * self.mass) @ self.means
+        cross, weights = np.zeros((points.shape[1],) * 2), rows.sample.weights
+        for block in cache_blocks(points, least=2 * points.shape[1]):
+            residuals = points[block] - self.means.take(rows.y[block], axis=0)
+            if weights is not None:
+                residuals *= np.sqrt(weights[block, None])
+            cross += residuals.T @ residuals
+        return cross
+
+    def _residuals(self, values: np.ndarray) -> np.ndarray:
+        """One row per training row, less its class's mean, weighted."""
+        return (values - class_means(self.rows, values)[1][self.rows.y]) * self.roots[:, None]
+
+    def _solve(self, targets: np.ndarray, penalty: float) -> np.ndarray:
+        """((1 - penalty) R + penalty I)⁻¹ targets, for the pooled correlations R."""
+        shrunk = np.maximum((1 - penalty) * self.values + penalty, _LEAST_VARIANCE)[:, None]
+        if not self.is_wide:
+            along = self.vectors.T @ targets
+            # A redundant column leaves an axis on which neither the rows nor the classes vary.
+            along[(self.values < _LEAST_VARIANCE) & (np.abs(along).max(axis=1) < 1e-6)] = 0
+            return self.vectors @ (along / shrunk)
+        # Woodbury's identity. These multipliers sum to zero in each class but for round-off.
+        along = self.vectors.T @ self._residuals(self.scaled @ targets)
+        multipliers = self.roots[:, None] * (self.vectors @ ((1 - penalty) * along / shrunk))
+        by_class = group_sums(multipliers, self.rows.y, self.rows.n_classes)
+        inside = self.scaled.T @ multipliers - (self.means * self.scale).T @ by_class
+        return (targets - inside) / max(penalty, _LEAST_VARIANCE)
+
+    def discriminant(self, penalty: float) -> Discriminant:
+        gaps = np.where(self.mass[:, None] > 0, self.means - self.centre, 0)
+        linear = self._solve((gaps * self.scale).T, penalty).T * self.scale
+        intercepts = log_priors(self.mass) - np.sum(linear * (self.centre + gaps / 2), axis=1)
+        return Discriminant(intercepts, np.ascontiguousarray(linear))
+
+
+class LDA(Learner, Classifier):
+    """Gaussian classes that share one covariance, (1 - penalty) S + penalty diag(S).
+
+    S is pooled over n - K and the priors are the class shares, so `penalty=0` is R's MASS::lda.
+
+    Args:
+        penalty: from 0 to 1: a number, a list to choose from, or None to choose by `cv`. None
+            keeps 0 unless shrinkage lowers the loss by more than its standard error.
+
+    Attributes:
+        penalty_: the penalty used.
+        priors_, means_: each class's share, and its means in the original units.
+        tuning_: by penalty, `cv_mean` and `cv_se`; None if one was given.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.LDA("y ~ x", penalty=0).fit({"x": [1, 2, 3, 3, 4, 5], "y": list("aaabbb")})
+    >>> model.predict_proba({"x": [3.5]}).round(3)
+    array([[0.269, 0.731]])
+    """
+
+    _title = "Linear discriminant analysis"
+    _setting = "penalty"
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        penalty: float | Sequence[float] | None = None,
+        cv: CV = 10,
+        rule: str = "min",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.penalty = penalty
+        self.cv = cv
+        self.rule = rule
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_value(self, value: Any) -> None:
+        check_number("penalty", value, 0, 1)
+
+    def _grid(self, rows: Rows) -> Iterable[float]:
+        return (*_GRID, 0.0) if _has_enough_rows(rows) else _GRID
+
+    def _learn(self, rows: Rows, candidates: list[float]) -> Discriminant:
+        if candidates == [0] and not _has_enough_rows(rows):
+            raise ShrinkwoodError(
+                f"With penalty=0, {rows.sample.n:,} rows in {rows.n_classes} classes are too few to"
+                f" estimate the covariance of {rows.points.shape[1]:,} columns. Give a penalty"
+                " above 0, or None to tune it."
+            )
+        pooled = Pooled(rows)
+        penalty = self._tuned(rows, candidates, _path)
+        is_default = self.penalty is None and self.rule == "min"
+        if is_default and self.tuning_ is not None and candidates[-1] == 0:
+            mean, error = self.tuning_.loc[penalty]
+            if self.tuning_.loc[0.0, "cv_mean"] <= mean + error:
+                self.penalty_ = penalty = 0.0
+        self.priors_, self.means_ = class_tables(rows, pooled.mass, pooled.means)
+        return pooled.discriminant(penalty)
+
+    def _details(self) -> list[str | pd.DataFrame]:
+        return [class_table(self.priors_, self.means_)]
+
+
+def _has_enough_rows(rows: Rows) -> bool:
+    varies = rows.variances > 0
+    factors = len(set(rows.sample.design.term_of[varies & (rows.kinds == LEVEL)].tolist()))
+    counts = rows.sample.counts
+    n = rows.sample.n if counts is None else np.maximum(counts, 1).sum()
+    return bool(np.count_nonzero(varies) - factors <= n - rows.n_classes)
+
+
+def _path(train: Rows, penalties: Sequence[float], points: Any) -> Iterator[np.ndarray]:
+    pooled = Pooled(train)
+    return (pooled.discriminant(penalty).outputs(points) for penalty in penalties)

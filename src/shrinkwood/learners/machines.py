@@ -1,0 +1,178 @@
+"""Support vector machines as plain arrays, fitted by libsvm and liblinear through scikit-learn.
+
+Classes are told apart pair by pair, in the order of `itertools.combinations`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from shrinkwood.core.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.learners.base import BLOCK_CELLS, solving
+from shrinkwood.learners.rows import Rows, linear_scores
+
+# liblinear penalises the intercept like a coefficient; this leaves a hundredth of that penalty.
+_LINEAR = {"dual": False, "intercept_scaling": 10.0, "random_state": 0}
+
+
+class Recipe(NamedTuple):
+    kernel: str
+    cost: float
+    gamma: float | None
+    epsilon: float = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Machines:
+    """One row of `coefficients` per machine, over the support `vectors` or else the columns.
+
+    `sigmoids` has a slope and an intercept per machine, for the first class of its pair.
+    """
+
+    vectors: Any
+    gamma: float
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+    n_classes: int
+    sigmoids: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        columns = self.coefficients if self.vectors is None else self.vectors
+        return max(1, self.n_classes), columns.shape[1]
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        return squared_norms(self.vectors)
+
+    def decisions(self, points: Any) -> np.ndarray:
+        """By machine and point."""
+        if self.vectors is None:
+            return linear_scores(points, self.coefficients, self.intercepts)
+        decisions = np.empty((len(self.intercepts), points.shape[0]))
+        for rows in row_blocks(points.shape[0], max(16, BLOCK_CELLS // (1 + len(self._norms)))):
+            kernels = squared_distances(points[rows], self.vectors, self._norms)
+            kernels *= -self.gamma
+            np.exp(kernels, out=kernels)
+            decisions[:, rows] = linear_scores(kernels, self.coefficients, self.intercepts)
+        return decisions
+
+    def outputs(self, points: Any) -> np.ndarray:
+        decisions = self.decisions(points)
+        if self.sigmoids is None:
+            return decisions
+        return coupled(decisions, self.sigmoids, self.n_classes)
+
+    def check(self) -> None:
+        count = max(1, self.n_classes * (self.n_classes - 1) // 2)
+        inputs = self.shape[1] if self.vectors is None else self.vectors.shape[0]
+        if (
+            self.coefficients.shape != (count, inputs)
+            or self.intercepts.shape != (count,)
+            or np.shape(self.sigmoids) != ((count, 2) if self.n_classes else ())
+        ):
+            raise ShrinkwoodError("The support vectors and their coefficients do not match.")
+
+
+def fit_machines(rows: Rows, recipe: Recipe, n_jobs: int | None = 1) -> Machines:
+    """Without probabilities. A pair with a class that these rows lack decides 0 everywhere."""
+    gamma = recipe.gamma or 1 / (rows.variances.sum() or 1.0)
+    problems = list(combinations(range(rows.n_classes), 2)) or [None]
+    with solving:
+        fits = thread_map(_fit_one, problems, rows, recipe._replace(gamma=gamma), n_jobs=n_jobs)
+    used = np.unique(np.concatenate([positions for positions, _, _ in fits]))
+    is_linear = recipe.kernel == "linear"
+    used = np.arange(rows.points.shape[1]) if is_linear else used
+    coefficients = np.zeros((len(fits), len(used)))
+    for machine, (positions, values, _) in enumerate(fits):
+        coefficients[machine, np.searchsorted(used, positions)] = values
+    intercepts = np.array([intercept for _, _, intercept in fits])
+    vectors = None if is_linear else rows.points[used]
+    return Machines(vectors, float(gamma), coefficients, intercepts, rows.n_classes)
+
+
+def _fit_one(
+    rows: Rows, recipe: Recipe, pair: tuple[int, int] | None
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The positions of the support vectors or columns, their coefficients, and the intercept."""
+    from sklearn import svm
+
+    is_linear, model = recipe.kernel == "linear", None
+    if pair is None:
+        members = np.arange(rows.sample.n)
+        target, shift, scale = rows.standard_response()
+        if is_linear:
+            loss = "squared_epsilon_insensitive"
+            model = svm.LinearSVR(C=recipe.cost, epsilon=recipe.epsilon, loss=loss, **_LINEAR)
+        else:
+            model = svm.SVR(C=recipe.cost, epsilon=recipe.epsilon, gamma=recipe.gamma)
+    else:
+        members = np.flatnonzero((rows.y == pair[0]) | (rows.y == pair[1]))
+        classes = rows.y[members]
+        if not len(members) or (classes == classes[0]).all():
+            return np.empty(0, np.intp), np.empty(0), 0.0
+        # The solver's steps depend on which class is positive: let the rows say, not the names.
+        target, shift, scale = classes == classes[0], 0.0, 1.0 if classes[0] == pair[0] else -1.0
+        if is_linear:
+            model = svm.LinearSVC(C=recipe.cost, **_LINEAR)
+        else:
+            model = svm.SVC(C=recipe.cost, gamma=recipe.gamma, random_state=0)
+    points = rows.points if len(members) == rows.sample.n else rows.points[members]
+    weights = rows.sample.weights
+    model.fit(points, target, sample_weight=None if weights is None else weights[members])
+    values = as_dense(model.coef_ if is_linear else model.dual_coef_).ravel()
+    positions = np.arange(len(values)) if is_linear else members[model.support_]
+    return positions, scale * values, shift + scale * float(np.ravel(model.intercept_)[0])
+
+
+def fit_sigmoids(
+    decisions: np.ndarray, y: np.ndarray, weights: np.ndarray, n_classes: int
+) -> np.ndarray:
+    """Platt's (1999) sigmoid for each pair of classes, from held-out decisions."""
+    sigmoids = []
+    for values, (first, second) in zip(decisions, combinations(range(n_classes), 2), strict=True):
+        members = (y == first) | (y == second)
+        sigmoids.append(_platt(values[members], y[members] == first, weights[members]))
+    return np.array(sigmoids)
+
+
+def _platt(decisions: np.ndarray, is_first: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    firsts, seconds = weights[is_first].sum(), weights[~is_first].sum()
+    # Targets short of 0 and 1 keep the slope finite when the classes are separated.
+    targets = np.where(is_first, (firsts + 1) / (firsts + 2), 1 / (seconds + 2))
+    flat = np.array([0.0, np.log((firsts + 1) / (seconds + 1))])
+    inputs = np.stack([decisions, np.ones(len(decisions))])
+
+    def loss(sigmoid: np.ndarray) -> float:
+        logits = sigmoid @ inputs
+        return float(weights @ (np.logaddexp(0, logits) - targets * logits))
+
+    sigmoid, current = flat, loss(flat)
+    for _ in range(100):
+        chance = expit(sigmoid @ inputs)
+        curvature = (inputs * (weights * chance * (1 - chance))) @ inputs.T + 1e-9 * np.eye(2)
+        step = np.linalg.solve(curvature, inputs @ (weights * (targets - chance)))
+        while (following := loss(sigmoid + step)) > current + 1e-9:
+            step /= 2
+        sigmoid, current = sigmoid + step, following
+        if np.abs(step).max() < 1e-6:
+            break
+    # A falling sigmoid would say that the machine is reliably wrong, which is the folds' doing.
+    return sigmoid if sigmoid[0] > 0 else flat
+
+
+def coupled(decisions: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
+    """Class probabilities from those of each pair (Price, Knerr, Personnaz and Dreyfus 1994)."""
+    odds = np.exp(np.clip(sigmoids[:, :1] * decisions + sigmoids[:, 1:], -300, 300))
+    against = np.ones((n_classes, decisions.shape[1]))
+    for pair_odds, (first, second) in zip(odds, combinations(range(n_classes), 2), strict=True):
+        against[first] += 1 / pair_odds
+        against[second] += pair_odds
+    shares = 1 / against
+    return shares / shares.sum(axis=0)

@@ -1,0 +1,235 @@
+"""The multilayer perceptron, trained by scikit-learn's L-BFGS."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.core.base import Classifier, Regressor
+from shrinkwood.core.distances import by_first_appearance
+from shrinkwood.core.folds import CV, Fold
+from shrinkwood.core.scaling import LEVEL
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.learners.base import (
+    BLOCK_CELLS,
+    INEXACT_WEIGHTS,
+    Learner,
+    fold_weights,
+    solving,
+)
+from shrinkwood.learners.rows import Rows, content_order, linear_scores, softmax, split_rows
+
+_GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+# Training amplifies round-off. On this grid, a change of unit leaves the inputs the very same.
+_GRAIN = 2.0**-16
+_MOST_WEIGHTS = 20_000_000
+_SECONDS_PER_WEIGHT, _SECONDS_PER_UNIT = 3e-10, 1.5e-8
+
+
+class Architecture(NamedTuple):
+    hidden: tuple[int, ...]
+    max_iter: int
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Each layer's weights, outputs by inputs. Hidden layers are tanh; classes end in a softmax."""
+
+    weights: list[np.ndarray]
+    biases: list[np.ndarray]
+    n_iter: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.weights[-1].shape[0], self.weights[0].shape[1]
+
+    def outputs(self, points: Any) -> np.ndarray:
+        values = linear_scores(points, self.weights[0], self.biases[0])
+        for weights, biases in zip(self.weights[1:], self.biases[1:], strict=True):
+            values = linear_scores(np.tanh(values, out=values).T, weights, biases)
+        return softmax(values) if len(values) > 1 else values
+
+    def check(self) -> None:
+        if [w.shape[:1] for w in self.weights] != [b.shape for b in self.biases] or any(
+            below.shape[:1] != above.shape[1:] for below, above in pairwise(self.weights)
+        ):
+            raise ShrinkwoodError("The network's layers do not fit together.")
+
+
+def fit_network(rows: Rows, architecture: Architecture, penalty: float) -> Network:
+    """The random start goes to levels and classes in order of appearance, not of name."""
+    from sklearn import neural_network
+
+    columns = _columns_by_appearance(rows)
+    if rows.n_classes:
+        classes = by_first_appearance(rows.y, rows.n_classes)
+        kind, target = neural_network.MLPClassifier, np.argsort(classes)[rows.y]
+    else:
+        target, mean, deviation = rows.standard_response()
+        kind, target = neural_network.MLPRegressor, _on_grain(target)
+    hidden, max_iter, seed = architecture
+    model = kind(
+        hidden_layer_sizes=hidden,
+        activation="tanh",
+        solver="lbfgs",
+        alpha=penalty,
+        max_iter=max_iter,
+        random_state=seed % 2**32,
+    )
+    points = rows.points[:, columns] if len(columns) else rows.points[:, :1]
+    with solving:
+        model.fit(_on_grain(points), target, sample_weight=rows.sample.weights)
+    weights, biases = [layer.T.copy() for layer in model.coefs_], list(model.intercepts_)
+    first = np.zeros((hidden[0], rows.points.shape[1]))
+    first[:, columns] = weights[0][:, : len(columns)]
+    if rows.n_classes:
+        # Of two classes, scikit-learn scores the second only. One with no row gets no chance.
+        present = classes[: target.max() + 1]
+        last, offsets = np.zeros((rows.n_classes, hidden[-1])), np.full(rows.n_classes, -np.inf)
+        offsets[present[0]] = 0.0
+        scored = present if len(present) > 2 else present[1:]
+        last[scored], offsets[scored] = weights[-1][: len(scored)], biases[-1][: len(scored)]
+    else:
+        last, offsets = deviation * weights[-1], mean + deviation * biases[-1]
+    biases = [*(layer.copy() for layer in biases[:-1]), offsets]
+    return Network([first, *weights[1:-1], last], biases, max(1, int(model.n_iter_)))
+
+
+def _columns_by_appearance(rows: Rows) -> np.ndarray:
+    """The columns that vary, with each factor's levels in the order in which they first occur."""
+    first_row = np.zeros(rows.points.shape[1], np.intp)
+    levels = np.flatnonzero(rows.kinds == LEVEL)
+    if len(levels):
+        first_row[levels] = rows.points[:, levels].argmax(axis=0)
+    order = np.lexsort([first_row, rows.sample.design.term_of])
+    return order[rows.scaling.unit[order] > 0]
+
+
+def _on_grain(values: Any) -> Any:
+    if sparse.issparse(values):
+        return (values / _GRAIN).rint().sorted_indices() * _GRAIN
+    return np.ascontiguousarray(np.rint(values / _GRAIN) * _GRAIN)
+
+
+class _MLP(Learner):
+    _title = "Multilayer perceptron"
+    _setting = "penalty"
+    _expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
+    predictor_: Network
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        hidden: int | Sequence[int] = 16,
+        penalty: float | Sequence[float] | None = None,
+        max_iter: int = 200,
+        cv: CV = 5,
+        rule: str = "min",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        max_hours: float | None = 1.0,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.hidden = hidden
+        self.penalty = penalty
+        self.max_iter = max_iter
+        self.cv = cv
+        self.rule = rule
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.max_hours = max_hours
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _check_value(self, value: Any) -> None:
+        check_number("penalty", value)
+
+    def _grid(self, rows: Rows) -> Iterable[float]:
+        return _GRID
+
+    def _architecture(self) -> Architecture:
+        is_list = isinstance(self.hidden, list | tuple | np.ndarray) and len(self.hidden)
+        layers: Any = self.hidden if is_list else [self.hidden]
+        for units in layers:
+            check_integer("hidden", units)
+        check_integer("max_iter", self.max_iter)
+        return Architecture(tuple(map(int, layers)), int(self.max_iter), self._seed())
+
+    def _learn(self, rows: Rows, candidates: list[float]) -> Network:
+        architecture, order, penalty = self._architecture(), content_order(rows), candidates[0]
+        folds = self._folds(rows, order) if len(candidates) > 1 else []
+        self._check_size(rows, architecture, 1 + len(folds) * len(candidates))
+        if folds:
+            losses_at = partial(self._losses_at, rows.sample, folds, architecture)
+            penalty = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
+        network = fit_network(rows.take(order), architecture, penalty)
+        self.n_iter_ = network.n_iter
+        return network
+
+    def _losses_at(
+        self, sample: Sample, folds: list[Fold], architecture: Architecture, penalty: float
+    ) -> list[float]:
+        return parallel_map(_loss, folds, sample, architecture, penalty, n_jobs=self.n_jobs)
+
+    def _check_size(self, rows: Rows, architecture: Architecture, n_fits: int) -> None:
+        (n, p), hidden = rows.points.shape, architecture.hidden
+        upper = sum(a * b for a, b in pairwise([*hidden, max(1, rows.n_classes)]))
+        if p * hidden[0] + upper > _MOST_WEIGHTS:
+            raise ShrinkwoodError(
+                f"hidden={self.hidden!r} gives {p * hidden[0] + upper:,} weights; the limit is"
+                f" {_MOST_WEIGHTS:,}. Use fewer units or columns."
+            )
+        products = rows.points.size * hidden[0] + n * upper
+        step = products * _SECONDS_PER_WEIGHT + n * sum(hidden) * _SECONDS_PER_UNIT
+        self._check_time(step * architecture.max_iter * n_fits, f"fit {n:,} rows")
+
+    def _block_rows(self) -> int:
+        return max(64, BLOCK_CELLS // max(max(w.shape) for w in self.predictor_.weights))
+
+
+def _loss(sample: Sample, architecture: Architecture, penalty: float, fold: Fold) -> float:
+    train, test = split_rows(sample, fold)
+    return test.loss(fit_network(train, architecture, penalty).outputs(test.points))
+
+
+class MLPRegressor(_MLP, Regressor):
+    """A network of tanh units that minimises (RSS + penalty |weights|²) / 2, all standardised.
+
+    Args:
+        hidden: the number of hidden units, or one number per layer.
+        penalty: the weight decay: a number, a list to choose from, or None to choose by `cv`.
+        max_iter: the most L-BFGS iterations.
+        max_hours: work estimated to take longer is refused before it starts.
+
+    Attributes:
+        penalty_: the penalty used.
+        tuning_: by penalty, `cv_mean` and `cv_se`; None if one was given.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> sw.MLPRegressor("lpsa ~ lcavol + lweight", penalty=1).fit(data).score(data) > 0.5
+    True
+    """
+
+
+class MLPClassifier(_MLP, Classifier):
+    """`MLPRegressor`'s network with a softmax output, and the log loss in place of RSS / 2.
+
+    >>> import shrinkwood as sw
+    >>> data = {"x": [1, 2, 3, 4, 5, 6] * 5, "y": list("aabbaa") * 5}
+    >>> sw.MLPClassifier("y ~ x", penalty=0.01).fit(data).predict({"x": [1, 3.5, 6]}).tolist()
+    ['a', 'b', 'a']
+    """

@@ -1,0 +1,128 @@
+"""Naive Bayes for numbers, factors and words together."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core.base import Classifier
+from shrinkwood.core.folds import CV
+from shrinkwood.core.scaling import LEVEL, NUMBER
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.learners.base import Learner
+from shrinkwood.learners.discriminant import (
+    Discriminant,
+    class_means,
+    class_table,
+    class_tables,
+    log_priors,
+)
+from shrinkwood.learners.rows import Rows
+
+_GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
+_NO_VARIANCE = 1e-10
+
+
+class ClassSums:
+    """What each class holds of each column. A column that never varies is left out."""
+
+    def __init__(self, rows: Rows) -> None:
+        points, kinds, varies = rows.points, rows.kinds, rows.scaling.unit > 0
+        self.mass, self.means = class_means(rows, points)
+        self.is_number, self.is_level = varies & (kinds == NUMBER), varies & (kinds == LEVEL)
+        self.is_binary = varies & ~self.is_number & ~self.is_level
+        self.terms = rows.sample.design.term_of[self.is_level]
+        mass = self.mass[:, None]
+        if self.is_number.any():
+            about_mean = (class_means(rows, points * points)[1] - self.means**2)[:, self.is_number]
+            variances = about_mean * np.where(mass >= 2, mass / np.maximum(mass - 1, 1), 1)
+            # A class in which a column is constant would veto every other value. It gets the
+            # variance that one more row, a standard deviation away, would give it.
+            self.variances = np.where(about_mean > _NO_VARIANCE, variances, 1 / (mass + 1))
+        if self.is_binary.any():
+            shares = class_means(rows, (points > 0).astype(np.float64))[1]
+            self.occurrences = mass * shares[:, self.is_binary]
+
+    def discriminant(self, smoothing: float) -> Discriminant:
+        mass, intercepts = self.mass[:, None], log_priors(self.mass)
+        linear, quadratic, present = np.zeros(self.means.shape), None, None
+        if self.is_number.any():
+            means, quadratic = self.means[:, self.is_number], np.zeros(linear.shape)
+            quadratic[:, self.is_number] = -0.5 / self.variances
+            linear[:, self.is_number] = means / self.variances
+            intercepts -= 0.5 * np.sum(means**2 / self.variances + np.log(self.variances), axis=1)
+        if self.is_level.any():
+            counts, n_levels = mass * self.means[:, self.is_level], np.bincount(self.terms)
+            shares = (counts + smoothing) / (mass + smoothing * n_levels[self.terms])
+            linear[:, self.is_level] = np.log(shares)
+        if self.is_binary.any():
+            absences, present = np.maximum(mass - self.occurrences, 0), np.zeros(linear.shape)
+            present[:, self.is_binary] = np.log(
+                (self.occurrences + smoothing) / (absences + smoothing)
+            )
+            intercepts += np.log((absences + smoothing) / (mass + 2 * smoothing)).sum(axis=1)
+        return Discriminant(intercepts, linear, quadratic, present)
+
+
+class NaiveBayes(Learner, Classifier):
+    """Columns taken as independent within each class.
+
+    A number is Gaussian, a factor has a share per level, and a word is present or absent.
+
+    Args:
+        smoothing: the count added to each level and word in each class (Laplace's is 1): a number,
+            a list to choose from, or None to choose by `cv`. Numbers need none.
+
+    Attributes:
+        smoothing_: the smoothing used.
+        priors_, means_: each class's share, and its means in the original units.
+        tuning_: by smoothing, `cv_mean` and `cv_se`; None if there was nothing to choose.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.NaiveBayes("y ~ g", smoothing=1).fit({"g": list("uuvv"), "y": list("aabb")})
+    >>> model.predict_proba({"g": ["u"]})
+    array([[0.75, 0.25]])
+    """
+
+    _title = "Naive Bayes"
+    _setting = "smoothing"
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        smoothing: float | Sequence[float] | None = None,
+        cv: CV = 10,
+        rule: str = "min",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.smoothing = smoothing
+        self.cv = cv
+        self.rule = rule
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _grid(self, rows: Rows) -> Iterable[float]:
+        return [1.0] if (rows.kinds == NUMBER).all() else _GRID
+
+    def _learn(self, rows: Rows, candidates: list[float]) -> Discriminant:
+        sums = ClassSums(rows)
+        self.priors_, self.means_ = class_tables(rows, sums.mass, sums.means)
+        return sums.discriminant(self._tuned(rows, candidates, _path))
+
+    def _details(self) -> list[str | pd.DataFrame]:
+        return [class_table(self.priors_, self.means_)]
+
+
+def _path(train: Rows, smoothings: Sequence[float], points: Any) -> Iterator[np.ndarray]:
+    sums = ClassSums(train)
+    return (sums.discriminant(smoothing).outputs(points) for smoothing in smoothings)

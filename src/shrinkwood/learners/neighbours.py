@@ -1,0 +1,123 @@
+"""The votes of nearest neighbours.
+
+All the rows tied with the k-th nearest vote, as in R's class::knn, so row order decides nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from shrinkwood.core.distances import (
+    content_keys,
+    group_sums,
+    squared_distances,
+    squared_norms,
+)
+from shrinkwood.core.scaling import NUMBER
+from shrinkwood.core.threads import row_blocks
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.learners.kept_rows import KeptRows
+
+_TREE_COLUMNS = 10
+_TREE_ROWS = 500
+_DIRECT_CELLS = 400_000
+_VOTE_CELLS = 2**21
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """A row with a count of 3 is three of the k neighbours; its weight is that of its vote."""
+
+    rows: KeptRows
+    counts: np.ndarray
+    k: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    @cached_property
+    def index(self) -> "Index":
+        return Index(self.rows, self.counts)
+
+    def outputs(self, points: Any) -> np.ndarray:
+        return self.index.votes(points, [self.k])[0]
+
+    def check(self) -> None:
+        if self.counts.shape != self.rows.y.shape or self.k < 1:
+            raise ShrinkwoodError("The neighbours' counts do not match their rows.")
+
+
+def suits_a_tree(points: Any) -> bool:
+    n, p = points.shape
+    return isinstance(points, np.ndarray) and p <= _TREE_COLUMNS and n >= _TREE_ROWS
+
+
+class Index:
+    """The distinct training points, each with its count and its total vote."""
+
+    def __init__(self, rows: KeptRows, counts: np.ndarray) -> None:
+        points = rows.points
+        # Each point's votes for the outputs, then their total weight.
+        ballots = np.column_stack([rows.targets(), rows.weights])
+        keys = content_keys(points, np.full(points.shape[1], NUMBER))
+        if len(np.unique(keys)) < len(keys):
+            _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+            if not squared_norms(points - points[first[group]]).any():
+                points, counts = points[first], np.bincount(group, counts)
+                ballots = group_sums(ballots, group, len(first))
+        self.points, self.counts, self.ballots = points, counts, ballots
+        self.norms = squared_norms(points)
+        self.tree = None
+        if suits_a_tree(points):
+            self.tree = KDTree(points, 24, balanced_tree=False, compact_nodes=False)
+
+    def votes(self, points: Any, ks: Sequence[int], width: int = 0) -> np.ndarray:
+        """By k, output and point. `width` neighbours are fetched, and more where ties need it."""
+        width = min(width or max(ks) + 1, len(self.counts))
+        votes = np.empty((len(ks), self.ballots.shape[1] - 1, points.shape[0]))
+        step = 1 + _VOTE_CELLS // (width * self.ballots.shape[1])
+        for rows in row_blocks(points.shape[0], step):
+            squares, nearest = self._search(points[rows], width)
+            reached = self.counts[nearest].cumsum(axis=1)
+            ballots, each = self.ballots.take(nearest, 0).cumsum(axis=1), np.arange(len(nearest))
+            is_open = np.zeros(len(nearest), bool)
+            for position, k in enumerate(ks):
+                kth = np.minimum(np.count_nonzero(reached < k - 1e-9, axis=1), width - 1)
+                radius = squares[each, kth] * (1 + 1e-9) + 1e-12
+                last = np.count_nonzero(squares <= radius[:, None], axis=1) - 1
+                totals = ballots[each, last].T
+                votes[position, :, rows] = totals[:-1] / totals[-1]
+                is_open |= last == width - 1
+            if width < len(self.counts) and is_open.any():
+                again = rows.start + np.flatnonzero(is_open)
+                votes[:, :, again] = self.votes(points[again], ks, 3 * width)
+        return votes
+
+    def _search(self, points: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Squared distances to the nearest points, increasing, and their positions."""
+        n, m = points.shape[0], len(self.counts)
+        if self.tree is not None and 8 * width < m:
+            distances, nearest = self.tree.query(points, width)
+            return distances**2, nearest
+        if n * m > _DIRECT_CELLS and n > 16 and 8 * width < m and isinstance(points, np.ndarray):
+            from sklearn.neighbors import NearestNeighbors
+
+            search = NearestNeighbors(algorithm="brute").fit(self.points)
+            distances, nearest = search.kneighbors(points, width)
+            return distances**2, nearest
+        found = [
+            self._sorted(points[rows], width) for rows in row_blocks(n, 1 + _DIRECT_CELLS // m)
+        ]
+        return np.vstack([part[0] for part in found]), np.vstack([part[1] for part in found])
+
+    def _sorted(self, points: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
+        squares = squared_distances(points, self.points, self.norms)
+        each = np.arange(len(squares))[:, None]
+        nearest = np.argpartition(squares, width - 1, axis=1)[:, :width]
+        nearest = nearest[each, squares[each, nearest].argsort(axis=1)]
+        return squares[each, nearest], nearest

@@ -1,0 +1,121 @@
+"""Scaled rows and their folds: what the array functions of this package work on."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.core.distances import content_keys
+from shrinkwood.core.folds import CV, Fold, make_folds
+from shrinkwood.core.losses import quadratic_loss
+from shrinkwood.core.scaling import Scaling, Spread, column_kinds, learn_scaling, sample_spread
+from shrinkwood.design.columns import take_rows
+from shrinkwood.design.sample import Sample
+
+# A choice among a dozen settings gains nothing from more held-out rows than this.
+ENOUGH_HELD_OUT = 5000
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`y` holds numbers, or codes of `n_classes` classes, of which a fold may lack some."""
+
+    sample: Sample
+    scaling: Scaling
+    points: Any
+    spread: Spread | None
+
+    @classmethod
+    def of(cls, sample: Sample, scaling: Scaling | None = None) -> "Rows":
+        """Under the `scaling` of other rows, or else their own."""
+        spread = None if scaling else sample_spread(sample)
+        scaling = scaling or learn_scaling(sample)
+        return cls(sample, scaling, scaling.apply(sample.matrix()), spread)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.sample.y
+
+    @property
+    def n_classes(self) -> int:
+        return self.sample.n_classes
+
+    @property
+    def weights(self) -> np.ndarray:
+        weights = self.sample.weights
+        return np.ones(self.sample.n) if weights is None else weights
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return column_kinds(self.sample.design)
+
+    @property
+    def variances(self) -> np.ndarray:
+        spread = self.spread or sample_spread(self.sample)
+        return spread.squares / spread.total * self.scaling.multiplier**2
+
+    def standard_response(self) -> tuple[np.ndarray, float, float]:
+        """A numeric response with mean 0 and variance 1, then its mean and standard deviation."""
+        mean = float(np.average(self.y, weights=self.weights))
+        deviation = float(np.sqrt(np.average((self.y - mean) ** 2, weights=self.weights))) or 1.0
+        return (self.y - mean) / deviation, mean, deviation
+
+    def loss(self, outputs: np.ndarray) -> float:
+        return mean_loss(self.sample, outputs)
+
+    def take(self, order: np.ndarray) -> "Rows":
+        """The same rows in another order."""
+        return replace(self, sample=self.sample.take(order), points=take_rows(self.points, order))
+
+
+def mean_loss(sample: Sample, outputs: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
+    """Squared error or Brier score. `outputs` has a column for each of `rows`."""
+    losses = quadratic_loss(sample.y[rows], outputs.T if sample.n_classes else outputs[0])
+    weights = sample.weights
+    return float(np.average(losses, weights=None if weights is None else weights[rows]))
+
+
+def content_order(rows: Rows) -> np.ndarray:
+    """An order of the rows that neither their order in the table nor their labels' names affect."""
+    response = rows.y.astype(np.intp) if rows.n_classes else rows.standard_response()[0]
+    return np.argsort(content_keys(rows.points, rows.kinds, response), kind="stable")
+
+
+def tuning_folds(cv: CV, sample: Sample, order: np.ndarray, seed: int) -> list[Fold]:
+    """The folds of `cv`, each listing its rows in `order`.
+
+    A number of folds is dealt in that order, and on a large table only the first few are kept.
+    """
+    if not isinstance(cv, Integral):
+        rank = np.argsort(order)
+        return [
+            (order[np.sort(rank[train])], order[np.sort(rank[test])])
+            for train, test in make_folds(cv, sample, seed)
+        ]
+    folds = make_folds(cv, sample.take(order), seed)
+    needed = max(2, -(-ENOUGH_HELD_OUT * len(folds) // sample.n))
+    step = max(1, 2 * sample.n // (len(folds) * ENOUGH_HELD_OUT))
+    return [(order[train], order[test[::step]]) for train, test in folds[:needed]]
+
+
+def split_rows(sample: Sample, fold: Fold) -> tuple[Rows, Rows]:
+    """Training and held-out rows, under the design and scales of the training rows alone."""
+    train, test = sample.split(*fold)
+    training = Rows.of(train)
+    return training, Rows.of(test, training.scaling)
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    """Of each column, in place. NumPy reduces a few long rows much faster than many short ones."""
+    scores -= scores.max(axis=0)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    return scores
+
+
+def linear_scores(points: Any, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+    """One row per row of `coefficients`, one column per point."""
+    scores = np.ascontiguousarray(coefficients @ points.T)
+    scores += intercepts[:, None]
+    return scores

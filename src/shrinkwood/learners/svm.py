@@ -1,0 +1,155 @@
+"""Support vector machines."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from shrinkwood.core.base import Classifier, Regressor
+from shrinkwood.core.folds import CV, Fold
+from shrinkwood.core.seeds import RandomState
+from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, Learner, fold_weights
+from shrinkwood.learners.kept_rows import seconds_per_distance
+from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
+from shrinkwood.learners.rows import Rows, content_order, mean_loss, split_rows
+
+_POWERS_OF_FOUR = {"rbf": range(-1, 5), "linear": range(-5, 3)}
+_MOST_CLASSES = 100
+_KERNEL_EVALUATION = 10  # libsvm's, one at a time, in distances computed by the block
+
+
+class _SVM(Learner):
+    _title = "Support vector machine"
+    _setting = "cost"
+    _larger_is_simpler = False
+    _expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
+    predictor_: Machines
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        kernel: str = "rbf",
+        cost: float | Sequence[float] | None = None,
+        gamma: float | None = None,
+        cv: CV = 5,
+        rule: str = "min",
+        weights: str | None = None,
+        groups: str | None = None,
+        missing: str = "drop",
+        max_hours: float | None = 1.0,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.kernel = kernel
+        self.cost = cost
+        self.gamma = gamma
+        self.cv = cv
+        self.rule = rule
+        self.weights = weights
+        self.groups = groups
+        self.missing = missing
+        self.max_hours = max_hours
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _grid(self, rows: Rows) -> Iterable[float]:
+        check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
+        return [4.0**power for power in _POWERS_OF_FOUR[self.kernel]]
+
+    def _learn(self, rows: Rows, candidates: list[float]) -> Machines:
+        check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
+        check_number("gamma", self.gamma, strict=True, optional=True)
+        if rows.n_classes > _MOST_CLASSES:
+            raise ShrinkwoodError(
+                f"{self.design_.response_name} has {rows.n_classes:,} classes, and each pair needs"
+                f" a machine; the limit is {_MOST_CLASSES}. Merge rare classes, or use LDA."
+            )
+        order, cost = content_order(rows), candidates[0]
+        folds = self._folds(rows, order) if rows.n_classes or len(candidates) > 1 else []
+        if self.kernel == "rbf":
+            each = _KERNEL_EVALUATION * seconds_per_distance(rows.points)
+            sizes = [len(train) for train, _ in folds] * len(candidates) + [rows.sample.n]
+            work = f"fit {rows.sample.n:,} rows with kernel='rbf' (kernel='linear' is quick)"
+            self._check_time(each * sum(size**2 for size in sizes) / 2, work)
+        sigmoids: dict[float, np.ndarray] = {}
+
+        def losses_at(cost: float) -> list[float]:
+            sample, recipe = rows.sample, self._recipe(cost)
+            outputs = parallel_map(_held_out, folds, sample, recipe, n_jobs=self.n_jobs)
+            if rows.n_classes:
+                held = np.concatenate([test for _, test in folds])
+                y, weights = rows.y[held], rows.weights[held]
+                sigmoids[cost] = fit_sigmoids(np.hstack(outputs), y, weights, rows.n_classes)
+                outputs = [coupled(part, sigmoids[cost], rows.n_classes) for part in outputs]
+            return [mean_loss(sample, o, test) for o, (_, test) in zip(outputs, folds, strict=True)]
+
+        if len(candidates) > 1:
+            cost = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
+        elif rows.n_classes:
+            losses_at(cost)
+        machines = fit_machines(rows.take(order), self._recipe(cost), self.n_jobs)
+        self.gamma_ = machines.gamma if self.kernel == "rbf" else None
+        return replace(machines, sigmoids=sigmoids.get(cost))
+
+    def _recipe(self, cost: float) -> Recipe:
+        return Recipe(self.kernel, cost, self.gamma)
+
+    def _block_rows(self) -> int:
+        vectors = self.predictor_.vectors
+        if vectors is None:
+            return super()._block_rows()
+        return max(64, 8 * BLOCK_CELLS // max(vectors.shape))
+
+    def _seconds_per_row(self) -> float:
+        vectors = self.predictor_.vectors
+        return 0.0 if vectors is None else 2 * vectors.shape[0] * seconds_per_distance(vectors)
+
+    def _details(self) -> list[Any]:
+        vectors = self.predictor_.vectors
+        if vectors is None:
+            return ["Linear kernel."]
+        return [f"RBF kernel, gamma = {self.gamma_:.4g}; {vectors.shape[0]:,} support vectors."]
+
+
+def _held_out(sample: Sample, recipe: Recipe, fold: Fold) -> np.ndarray:
+    train, test = split_rows(sample, fold)
+    return fit_machines(train, recipe).decisions(test.points)
+
+
+class SVMRegressor(_SVM, Regressor):
+    """Support vector regression, which ignores errors below a tenth of the response's deviation.
+
+    Args:
+        kernel: "rbf" or "linear", on standardised columns.
+        cost: the weight of errors against smoothness, often written C: a number, a list to choose
+            from, or None to choose among powers of 4 by `cv`.
+        gamma: the RBF kernel is exp(-gamma d²). None is 1 over the columns' total variance.
+        max_hours: work estimated to take longer is refused before it starts.
+
+    Attributes:
+        cost_, gamma_: the values used.
+        tuning_: by cost, `cv_mean` and `cv_se`; None if one was given.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> sw.SVMRegressor("lpsa ~ lcavol + lweight").fit(data).score(data) > 0.5
+    True
+    """
+
+
+class SVMClassifier(_SVM, Classifier):
+    """The widest margin between each pair of classes. Settings are those of `SVMRegressor`.
+
+    Probabilities come from a sigmoid fitted to held-out decisions, and `predict` follows them.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.reports(60)
+    >>> sw.SVMClassifier("label ~ text(report)", kernel="linear").fit(data).score(data) > 0.9
+    True
+    """
