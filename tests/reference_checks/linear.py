@@ -32,7 +32,11 @@ def check_ols(case, expected, data):
     bounds = {"statistic": "t", "conf_low": "ci_low", "conf_high": "ci_high"}
     agree_on(table, expected, COLUMNS | bounds)
     agree(table["p_value"], expected["p"], 1e-6)
-    agree_on(stats, expected, {k: k for k in "n n_dropped df_resid sigma loglik aic bic".split()})
+    agree_on(
+        stats,
+        expected,
+        {k: k for k in ["n", "n_dropped", "df_resid", "sigma", "loglik", "aic", "bic"]},
+    )
     if spans_a_constant(case):
         twin = sw.OLS(case["formula"].replace("0 +", ""), weights=weights).fit(data)
         agree(stats, twin.fit_stats())
@@ -76,7 +80,9 @@ def check_anova(case, expected, data):
     arguments = case["args"]
     formulas = [*arguments.get("nested_py", arguments["nested"]), case["formula"]]
     table = sw.anova(*(sw.OLS(f, weights=arguments.get("weights")) for f in formulas), data=data)
-    agree_on(table, expected, {k: k for k in "df_resid rss df ss f n n_dropped".split()})
+    agree_on(
+        table, expected, {k: k for k in ["df_resid", "rss", "df", "ss", "f", "n", "n_dropped"]}
+    )
     agree(table["p_value"], expected["p"], 1e-6)
 
 
@@ -90,7 +96,9 @@ def check_glm(case, expected, data):
     assert list(table.index) == expected["terms"]
     assert model.aliased_ == expected["aliased"]
     agree_on(table, expected, COLUMNS | {"statistic": "z", "p_value": "p"}, 1e-6)
-    agree_on(stats, expected, {k: k for k in "n n_dropped deviance df_resid loglik aic".split()})
+    agree_on(
+        stats, expected, {k: k for k in ["n", "n_dropped", "deviance", "df_resid", "loglik", "aic"]}
+    )
     if spans_a_constant(case):
         agree(stats, sw.GLM(formula.replace("0 +", ""), **settings).fit(data).fit_stats(), 1e-6)
     else:

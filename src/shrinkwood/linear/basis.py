@@ -84,7 +84,7 @@ class Solution(NamedTuple):
         return self.basis.to_coefficients() @ self.effects
 
 
-class _Yardsticks(NamedTuple):
+class Yardsticks(NamedTuple):
     """Per column: its length centred and as stored, and the remainder that counts as none."""
 
     spread: np.ndarray
@@ -92,16 +92,16 @@ class _Yardsticks(NamedTuple):
     nothing: np.ndarray
 
 
-def _yardsticks(triangle: Triangle) -> _Yardsticks:
+def yardsticks_of(triangle: Triangle) -> Yardsticks:
     spread, first = triangle.spreads(), triangle.upper[0]
     size = np.hypot(spread, first + first[0] * triangle.centre)
     nothing = ALIASED_BELOW * spread + _SHIFT_ROUNDING * np.abs(first) + _ROUNDING * size
-    return _Yardsticks(spread[:-1], size[:-1], nothing[:-1])
+    return Yardsticks(spread[:-1], size[:-1], nothing[:-1])
 
 
 def varying(triangle: Triangle, intercept: bool) -> np.ndarray:
     """Which of (1, X) are not constant or, without an intercept, not zero."""
-    yardsticks = _yardsticks(triangle)
+    yardsticks = yardsticks_of(triangle)
     found = (yardsticks.spread if intercept else yardsticks.size) > yardsticks.nothing
     found[0] = intercept
     return found
@@ -117,7 +117,7 @@ def solve(triangle: Triangle, intercept: bool, columns: np.ndarray | None = None
         upper = upper_of(upper[:, np.append(kept, True)])
     if (lacking := upper.shape[1] - len(upper)) > 0:
         upper = np.pad(upper, ((0, lacking), (0, 0)))
-    upper = _without_aliased(upper, kept, _yardsticks(triangle))
+    upper = _without_aliased(upper, kept, yardsticks_of(triangle))
 
     rank = len(upper) - 1
     whitener = np.zeros((len(kept), rank))
@@ -130,7 +130,7 @@ def solve(triangle: Triangle, intercept: bool, columns: np.ndarray | None = None
     return Solution(Basis(kept, centre, whitener), effects, float(upper[-1, -1] ** 2))
 
 
-def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: _Yardsticks) -> np.ndarray:
+def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: Yardsticks) -> np.ndarray:
     """Delete aliased columns from left to right, as R does, and clear them in `kept`."""
     doubtful = 1e4 * yardsticks.nothing
     j = 0
@@ -160,7 +160,7 @@ def spans_constant(triangle: Triangle, basis: Basis) -> bool:
 def exact_ties(triangle: Triangle, basis: Basis) -> np.ndarray:
     """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
-    yardsticks = _yardsticks(triangle)
+    yardsticks = yardsticks_of(triangle)
     upper = (triangle.upper if basis.kept[0] else triangle.about(0.0))[:, :-1]
     relations = basis.whitener @ ((upper @ basis.whitener).T @ upper[:, aliased])
     relations[aliased, np.arange(len(aliased))] = -1.0

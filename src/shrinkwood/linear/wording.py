@@ -1,4 +1,4 @@
-"""The summaries of `OLS` and `GLM`."""
+"""The summaries of the linear models."""
 
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ from shrinkwood.language import localised, number
 if TYPE_CHECKING:
     from shrinkwood.linear.glm import GLM
     from shrinkwood.linear.model import Inferential
+    from shrinkwood.linear.subset import BestSubset
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 _LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -148,3 +149,34 @@ def glm_summary(model: "GLM") -> Summary:
             )
             lines.append(f"There is overdispersion. {remedy}")
     return _summary(f"{model.family.capitalize()} regression", model, before, lines)
+
+
+def subset_summary(model: "BestSubset") -> Summary:
+    table = model.subsets_
+    chosen = table["terms"].map(tuple(model.selected_).__eq__).to_numpy()
+    scores = ["cv_mean", "cv_se"] if model.criterion == "cv" else [model.criterion]
+    shown = table[list(dict.fromkeys(["rss", "adj_r2", *scores]))]
+    if "r2_uncentred" in table:
+        shown = shown.rename(columns={"adj_r2": "adj_r2 (uncentred)"})
+    previous: tuple[str, ...] = ()
+    changes = []
+    for terms in table["terms"]:
+        added = [f"+{term}" for term in terms if term not in previous]
+        changes.append(" ".join(added + [f"-{term}" for term in previous if term not in terms]))
+        previous = terms
+    width = max(map(len, changes))
+    shown.insert(0, "", np.where(chosen, "*", ""))
+    shown["change from the row above".ljust(width)] = [
+        text.ljust(max(width, 25)) for text in changes
+    ]
+    name = "cross-validation" if model.criterion == "cv" else model.criterion
+    opening = (
+        f"{rows_used(model._n_, model.n_dropped_)}\n{model.search.capitalize()} search; {name}"
+        f" chooses {len(model.selected_)} of {len(model.design_.term_names)} terms (*)."
+    )
+    closing = (
+        "No standard errors or p-values are given: these rows chose the terms, so the usual ones"
+        " would overstate the evidence. For honest tests, fit OLS to these terms on other rows."
+    )
+    blocks = [opening, shown, model.coef_table(), closing]
+    return Summary(title("Best subset", model.formula), blocks)
