@@ -16,6 +16,7 @@ import numpy as np
 from shrinkwood.core.kernels import kernel
 
 _SUMS = {"reassoc", "contract"}
+_inner = kernel(fastmath=_SUMS, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _LEAST_PIVOT = 1e-11
 
 
@@ -26,14 +27,33 @@ class Factors(NamedTuple):
     members: np.ndarray
     held: np.ndarray
     size: np.ndarray
+    work: np.ndarray  # scratch, as are the next
+    marks: np.ndarray
 
     @staticmethod
     def empty(fits: int, m: int) -> "Factors":
         members, size = np.empty((fits, m), np.intp), np.zeros(fits, np.intp)
-        return Factors(np.empty((fits, m, m)), members, np.empty((fits, m)), size)
+        scratch = np.empty((4, m)), np.empty(m, np.intp)
+        return Factors(np.empty((fits, m, m)), members, np.empty((fits, m)), size, *scratch)
+
+    def renew(self, fit: int, hessian: np.ndarray, coef: np.ndarray, ridge: np.ndarray) -> None:
+        """Start a fit's factor again. LAPACK makes a large one, unless its columns are tied."""
+        self.size[fit] = 0
+        members = np.flatnonzero(coef)
+        if (size := len(members)) < 100:
+            return
+        block = hessian.take(members, axis=0).take(members, axis=1)
+        block.flat[:: size + 1] += ridge[members]
+        try:
+            upper = np.linalg.cholesky(block.T).T
+        except np.linalg.LinAlgError:
+            return
+        if (upper.diagonal() ** 2 > _LEAST_PIVOT * block.diagonal()).all():
+            self.upper[fit, :size, :size], self.members[fit, :size] = upper, members
+            self.held[fit], self.size[fit] = ridge, size
 
 
-@kernel(fastmath=_SUMS)
+@_inner
 def _substitute_forward(upper: np.ndarray, x: np.ndarray, size: int) -> None:
     """x ← R⁻ᵀx, four rows at a time so that x is read and written a quarter as often."""
     whole = size - size % 4
@@ -55,7 +75,7 @@ def _substitute_forward(upper: np.ndarray, x: np.ndarray, size: int) -> None:
             x[j] -= x[i] * upper[i, j]
 
 
-@kernel(fastmath=_SUMS)
+@_inner
 def _substitute_backward(upper: np.ndarray, x: np.ndarray, size: int) -> None:
     """x ← R⁻¹x, two rows at a time."""
     if size % 2:
@@ -69,7 +89,7 @@ def _substitute_backward(upper: np.ndarray, x: np.ndarray, size: int) -> None:
         x[i] = (a - upper[i, i + 1] * x[i + 1]) / upper[i, i]
 
 
-@kernel(fastmath=_SUMS)
+@_inner
 def _drop(upper: np.ndarray, members: np.ndarray, size: int, place: int) -> None:
     """Take the member at `place` out of the factor, by Givens rotations."""
     one = np.uintp(1)
@@ -86,7 +106,7 @@ def _drop(upper: np.ndarray, members: np.ndarray, size: int, place: int) -> None
             upper[i + 1, k] = cosine * below - sine * above
 
 
-@kernel(fastmath=_SUMS)
+@_inner
 def _add_product(
     hessian: np.ndarray, step: np.ndarray, total: np.ndarray, moved: np.ndarray
 ) -> None:
@@ -108,7 +128,7 @@ def _add_product(
             total[k] += sa * hessian[a, k]
 
 
-@kernel(fastmath=_SUMS)
+@_inner
 def _minimise(
     hessian: np.ndarray,
     gradient: np.ndarray,
@@ -123,9 +143,8 @@ def _minimise(
     """Move `coef`, and the quadratic's `gradient` with it, until no condition is off by more than
     `tolerance`. The factor must be empty or have every nonzero coefficient as a member."""
     upper, members, held = factors.upper[fit], factors.members[fit], factors.held[fit]
-    size, m = factors.size[fit], len(coef)
-    sign, residual, moved, x = np.empty(m), np.empty(m), np.empty(m), np.empty(m)
-    inside, scratch = np.empty(m, np.intp), np.empty(m, np.intp)
+    size, m, work, inside = factors.size[fit], len(coef), factors.work, factors.marks
+    sign, residual, moved, x = work[0], work[1], work[2], work[3]
     repeats = 0
     for turn in range(100 + 10 * m):
         if repeats > 4 + size // 8:  # the repeated solves have cost as much as a new factor
@@ -204,11 +223,11 @@ def _minimise(
                 break
             else:
                 repeats += 1
-        _add_product(hessian, moved, gradient, scratch)
+        _add_product(hessian, moved, gradient, inside)
     return False
 
 
-@kernel
+@kernel(_nrt=False)
 def follow_quadratic(
     hessian: np.ndarray,
     gradient: np.ndarray,
@@ -245,7 +264,7 @@ class Iterates(NamedTuple):
     expected: np.ndarray  # the model's curvature along the step from anchor to coef
 
 
-@kernel(fastmath=_SUMS)
+@kernel(fastmath=_SUMS, _nrt=False)
 def newton_steps(
     state: Iterates,
     factors: Factors,
@@ -263,7 +282,7 @@ def newton_steps(
     to its solution, relative to its largest coefficient.
     """
     m = state.coef.shape[1]
-    step, product, scratch = np.empty(m), np.empty(m), np.empty(m, np.intp)
+    step, product, scratch = factors.work[0], factors.work[1], factors.marks
     for i in range(len(fits)):
         f = fits[i]
         coef, slope, anchor = state.coef[f], state.slope[f], state.anchor[f]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -44,11 +45,11 @@ class Penalized(PathResults):
         cv = self._folds_wanted(sample)
         folds = [] if cv is None else make_folds(cv, sample, self._seed())
         with single_blas:
-            self._fit_study(
-                study_of_sample(
+            with np.errstate(over="ignore", invalid="ignore"):  # `_fit_study` names the column
+                study = study_of_sample(
                     sample, self.family, self._penalty, folds, self.scoring, self.n_jobs
                 )
-            )
+            self._fit_study(study)
 
     def _fit_moments(self, parts: list[Moments], over_rows: OverRows) -> None:
         """`_fit` for a gaussian table that is known by the moments of each fold's rows.
@@ -107,16 +108,26 @@ class Penalized(PathResults):
 
     def _fit_study(self, study: Study) -> None:
         whole, penalty = study.whole, study.penalty
+        if not np.isfinite(whole.spread).all():
+            name = self.design_.names[int(np.isfinite(whole.spread).argmin())]
+            raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
         null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
         if self.adaptive:
             penalty = adapted(whole, penalty)
 
+        @cache
         def grid() -> np.ndarray:
             return automatic_grid(whole, penalty, null or self._unpenalised(whole, penalty.free))
 
         lams = given_lams(self.lam)
         if lams is not None and lams[-1] == 0:
             self._unpenalised(whole, np.flatnonzero(penalty.l1 < np.inf))
+            spectrum = whole.spectrum(penalty) if penalty.is_ridge else None
+            if spectrum is not None and not spectrum.values.all():
+                raise ShrinkwoodError(
+                    "With lam=0, linearly dependent columns have no separate estimates. Use a"
+                    " penalty above 0, or OLS or GLM, which name them."
+                )
         if not self._is_tuned:
             lam = self._bound_lam(study, penalty, grid) if lams is None else float(lams[0])
             trace = self._trace_one(study, penalty, lam)
@@ -128,8 +139,12 @@ class Penalized(PathResults):
             trace = extended(tracer, grid(), upward=penalty.is_ridge)
         else:
             trace = tracer(lams)
-        if not len(trace.lams) or (lams is not None and len(trace.lams) < len(lams)):
-            raise self._unsolved((grid() if lams is None else lams)[len(trace.lams)])
+        # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
+        count, asked = len(trace.lams), grid() if lams is None else lams
+        if count < len(asked) and not (
+            count and lams is None and (self.relax or np.argmin(trace.mean) < count - 1)
+        ):
+            raise self._unsolved(asked[count])
         best = choose(trace.mean, trace.error, self.rule)
         if whole.is_approximate:
             exact = self._solve_one(

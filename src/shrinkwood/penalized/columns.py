@@ -12,6 +12,7 @@ from shrinkwood.penalized.moments import centre_full_columns
 from shrinkwood.penalized.problem import Path, spread_of, unit_of
 
 _BLOCK_CELLS = 60_000
+_TILE = 64
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,17 @@ class Columns:
 
     @cached_property
     def rough(self) -> tuple[Any, np.ndarray]:
-        """`values` at the precision that screening needs, and the length of each column."""
+        """`values` at the precision that screening needs, and the length of each column.
+
+        Dense ones are cut into tiles, which BLAS multiplies without first copying them.
+        """
         if self.is_sparse:
             return self.values, np.zeros(self.values.shape[0])
-        single = self.values.astype(np.float32)
-        return single, np.sqrt(np.vecdot(single, single))
+        m, n = self.values.shape
+        tiles = np.zeros((-(-m // _TILE), n, _TILE), np.float32)
+        for tile, part in zip(tiles, row_blocks(m, _TILE), strict=True):
+            tile[:, : part.stop - part.start] = self.values[part].T
+        return tiles, np.sqrt(np.einsum("tij,tij->tj", tiles, tiles)).ravel()[:m]
 
     @property
     def is_sparse(self) -> bool:

@@ -35,17 +35,6 @@ class Stored(NamedTuple):
         return Stored(values.data, values.indices.astype(np.uint32), values.indptr.astype(np.uintp))
 
 
-class Accuracy(NamedTuple):
-    """How far the optimality conditions may be off, as a share of the largest gradient.
-
-    `tight` is the aim, and `loose` is accepted once `budget` cells were read for one penalty.
-    """
-
-    tight: float
-    loose: float
-    budget: float
-
-
 @kernel(fastmath={"reassoc", "contract"})
 def sweep_until(
     columns: Stored,
@@ -57,11 +46,11 @@ def sweep_until(
     l2: np.ndarray,
     lam: float,
     tolerance: float,
-) -> tuple[float, int]:
+) -> float:
     """Lower the quadratic model whose rows have this `slope` and `curvature` at `coef`.
 
     Moves `coef` and the predictor `eta`. The first sweep reads every column, and the others only
-    those in use. Returns the largest violation met in the first, and the number of cells read.
+    those in use. Returns the largest violation met in the first.
     """
     values, rows, starts = columns
     n, m, dense, intercept = len(slope), len(coef), len(rows) == 0, l1[0] == 0
@@ -72,7 +61,7 @@ def sweep_until(
         total += slope[i]
         mass += curvature[i]
     first = abs(total) if intercept else 0.0
-    count, cells = 0, 0
+    count = 0
     for sweep in range(_MOST_SWEEPS):
         worst = 0.0
         for place in range(m - 1 if sweep == 0 else count):
@@ -80,7 +69,6 @@ def sweep_until(
             if l1[j] == np.inf:
                 continue
             start, stop = starts[j], starts[j + 1]
-            cells += np.intp(stop - start)
             gradient, moment, second = 0.0, 0.0, 0.0
             if sweep == 0:
                 if dense:
@@ -132,7 +120,7 @@ def sweep_until(
     coef[0] += shift
     for i in range(n):
         eta[i] += shift + (now[i] - slope[i]) / curvature[i]
-    return first, cells
+    return first
 
 
 def descent_path(
@@ -141,19 +129,18 @@ def descent_path(
     l2: np.ndarray,
     lams: np.ndarray,
     history: list[tuple[float, np.ndarray]],
-    scales: np.ndarray,
-    accuracy: Accuracy,
+    tolerances: np.ndarray,
 ) -> np.ndarray:
     """Solutions at `lams`, up to the first that does not converge.
 
-    `history` has the last one or two penalties solved, with their solutions. `scales` has the
-    size of the largest gradient to expect at each of `lams`.
+    `history` has the last one or two penalties solved, with their solutions. `tolerances` say
+    how far the optimality conditions may be off at each of `lams`.
     """
     columns = Stored.of(loss.values)
     out = np.empty((len(lams), *l1.shape))
     for i, lam in enumerate(lams):
         out[i] = _extrapolate(history, lam, l1)
-        if not _solve(loss, columns, out[i], l1, l2, lam, scales[i], accuracy):
+        if not _solve(loss, columns, out[i], l1, l2, lam, tolerances[i]):
             return out[:i]
         history = [history[-1], (lam, out[i])]
     return out
@@ -174,25 +161,21 @@ def _solve(
     l1: np.ndarray,
     l2: np.ndarray,
     lam: float,
-    scale: float,
-    accuracy: Accuracy,
+    tolerance: float,
 ) -> bool:
     """Newton steps, class by class, each solved by sweeps. Moves `coef`."""
     eta, weights = loss.predictor(coef), loss.weights[0]
     slope, curvature = loss.derivatives(eta)
-    # Small problems cost calls, not cells, and go on to the tight tolerance.
-    spent = 0 if columns.values.size * 20 < accuracy.budget else accuracy.budget
     for _ in range(_MOST_ROUNDS):
-        tolerance = scale * (accuracy.tight if spent < accuracy.budget else accuracy.loose)
         worst = 0.0
         for k in range(len(coef)):
             own = curvature[k] * (1 - curvature[k]) if loss.family == MULTINOMIAL else curvature[k]
             own = weights * np.maximum(own, _LEAST_CURVATURE * own.max()) + 1e-100
             last_coef, last_eta, last_slope = coef[k].copy(), eta[k].copy(), slope[k]
-            violation, cells = sweep_until(
+            violation = sweep_until(
                 columns, slope[k], own, eta[k], coef[k], l1[k], l2[k], lam, tolerance
             )
-            worst, spent = max(worst, violation), spent + cells
+            worst = max(worst, violation)
             if worst <= tolerance and k == len(coef) - 1:
                 return True
             # Halve a step along which the loss curved over twice as much as the model.

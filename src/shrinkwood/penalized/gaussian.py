@@ -93,5 +93,6 @@ def gram_path(
     coef = np.where(l1 < np.inf, start, 0.0)
     out = np.empty((len(lams), len(coef)))
     factors = Factors.empty(1, len(coef))
+    factors.renew(0, gram, coef, lams[0] * l2)
     gradient = gram @ coef - target
     return out[: follow_quadratic(gram, gradient, coef, l1, l2, lams, factors, tolerance, out)]

@@ -6,19 +6,25 @@ that Newton's method converges quadratically.
 """
 
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkwood.core.kernels import kernel
+from shrinkwood.core.lanes import LANES, load, spread, store
 
 GAUSSIAN, LOGIT, PROBIT, POISSON, MULTINOMIAL = range(5)
 CODES = {"gaussian": 0, "logit": 1, "probit": 2, "poisson": 3, "multinomial": 4}
 
+# The tiles of `add_gradients`: its blocks of rows, their strips, and the fits taken at once.
+BLOCK, STRIP, TRIO = 128, 2 * LANES, 3
+
+_inner = kernel(fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 
 
-@kernel(fastmath={"contract"})
+@_inner
 def _exp(x: float) -> float:
     """exp within ±64, as exp(x/256)²⁵⁶. Unlike the C library's, loops over it are vectorised."""
     x = 64.0 if x > 64 else (-64.0 if x < -64 else x)
@@ -30,61 +36,129 @@ def _exp(x: float) -> float:
     return value
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, _nrt=False)
 def differentiate(
-    family: int, eta: np.ndarray, y: np.ndarray, weights: np.ndarray, curvature: np.ndarray
+    family: int,
+    eta: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    fits: np.ndarray,
+    curvature: np.ndarray,
 ) -> None:
-    """Overwrite `eta` (fits × predictors × rows) with the weighted slopes of the loss.
+    """Overwrite `eta`, a row per fit and predictor, with the weighted slopes of the loss.
 
-    `y` is predictors × rows and `weights` is fits × rows. `curvature` (predictors × rows) gets the
-    last fit's unweighted curvatures, or its probabilities in the multinomial family.
+    `y` has a row per predictor, and `fits` names rows of `weights`. `curvature` gets the last fit's
+    unweighted curvatures, or its probabilities if multinomial, and has two more rows of scratch.
     """
-    fits, classes, n = eta.shape
-    for f in range(fits):
+    classes, n = y.shape
+    for f in range(len(fits)):
+        fit = fits[f]
         if family == GAUSSIAN:
             for i in range(n):
-                eta[f, 0, i] = weights[f, i] * (eta[f, 0, i] - y[0, i])
+                eta[f, i] = weights[fit, i] * (eta[f, i] - y[0, i])
                 curvature[0, i] = 1.0
         elif family == LOGIT:
             for i in range(n):
-                odds = _exp(eta[f, 0, i])
+                odds = _exp(eta[f, i])
                 failure = 1 / (1 + odds)
-                eta[f, 0, i] = weights[f, i] * failure * (odds * (1 - y[0, i]) - y[0, i])
+                eta[f, i] = weights[fit, i] * failure * (odds * (1 - y[0, i]) - y[0, i])
                 curvature[0, i] = odds * failure * failure
         elif family == POISSON:
             for i in range(n):
-                mean = _exp(eta[f, 0, i])
-                eta[f, 0, i] = weights[f, i] * (mean - y[0, i])
+                mean = _exp(eta[f, i])
+                eta[f, i] = weights[fit, i] * (mean - y[0, i])
                 curvature[0, i] = mean
         elif family == PROBIT:
             for i in range(n):
-                z = max(-30.0, min(30.0, eta[f, 0, i]))
+                z = 30.0 if eta[f, i] > 30 else (-30.0 if eta[f, i] < -30 else eta[f, i])
                 density = _NORMAL_PEAK * math.exp(-z * z / 2)
                 tail = math.erfc(abs(z) * _ROOT_HALF) / 2
                 up = density / (tail if z < 0 else 1 - tail)
                 down = density / (1 - tail if z < 0 else tail)
-                eta[f, 0, i] = weights[f, i] * ((1 - y[0, i]) * down - y[0, i] * up)
+                eta[f, i] = weights[fit, i] * ((1 - y[0, i]) * down - y[0, i] * up)
                 curvature[0, i] = y[0, i] * up * (up + z) + (1 - y[0, i]) * down * (down - z)
         else:
-            _softmax(eta[f], curvature)
+            top, total = curvature[classes], curvature[classes + 1]
             for k in range(classes):
+                row = eta[f * classes + k]
                 for i in range(n):
-                    eta[f, k, i] = weights[f, i] * (curvature[k, i] - y[k, i])
+                    top[i] = row[i] if k == 0 or row[i] > top[i] else top[i]
+            for k in range(classes):
+                row = eta[f * classes + k]
+                for i in range(n):
+                    row[i] = _exp(row[i] - top[i])
+                    total[i] = row[i] + (total[i] if k else 0.0)
+            for k in range(classes):
+                row = eta[f * classes + k]
+                for i in range(n):
+                    curvature[k, i] = row[i] / total[i]
+                    row[i] = weights[fit, i] * (curvature[k, i] - y[k, i])
 
 
-@kernel(fastmath={"contract"})
-def _softmax(eta: np.ndarray, out: np.ndarray) -> None:
-    classes, n = eta.shape
-    top, total = np.empty(n), np.empty(n)
-    for i in range(n):
-        top[i], total[i] = eta[0, i], 0.0
-    for k in range(1, classes):
-        for i in range(n):
-            top[i] = eta[k, i] if eta[k, i] > top[i] else top[i]
-    for k in range(classes):
-        for i in range(n):
-            out[k, i] = _exp(eta[k, i] - top[i])
-            total[i] += out[k, i]
-    for k in range(classes):
-        for i in range(n):
-            out[k, i] /= total[i]
+class Tiled(NamedTuple):
+    """Rows cut into blocks, padded with rows of no weight. The first axis counts blocks."""
+
+    values: np.ndarray  # then strips × columns × rows of a strip, flat; an even number of columns
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+
+
+@kernel(fastmath={"contract"}, _nrt=False)
+def add_gradients(
+    family: int,
+    rows: Tiled,
+    coefs: np.ndarray,
+    fits: np.ndarray,
+    eta: np.ndarray,
+    curvature: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add the gradient at each row of `coefs` to `totals`, which is coefs × columns × lanes.
+
+    Both matrix products use a block while it is in the cache, which BLAS cannot do, and which
+    makes this three times faster. `coefs` is padded to whole trios; `eta` is scratch.
+    """
+    m = coefs.shape[1]
+    for block in range(len(rows.values)):
+        values, offset = rows.values[block], rows.offset[block]
+        for i in range(0, BLOCK, STRIP):
+            for f in range(0, len(coefs), TRIO):
+                a0 = b0 = c0 = load(offset, i)
+                a1 = b1 = c1 = load(offset, i + LANES)
+                for j in range(m):
+                    x0, x1 = (
+                        load(values, i * m + j * STRIP),
+                        load(values, i * m + j * STRIP + LANES),
+                    )
+                    a, b, c = spread(coefs[f, j]), spread(coefs[f + 1, j]), spread(coefs[f + 2, j])
+                    a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
+                    a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
+                _store_pair(eta, f * BLOCK + i, a0, a1)
+                _store_pair(eta, (f + 1) * BLOCK + i, b0, b1)
+                _store_pair(eta, (f + 2) * BLOCK + i, c0, c1)
+
+        differentiate(family, eta, rows.y[block], rows.weights[block], fits, curvature)
+
+        for j in range(0, m, 2):
+            for f in range(0, len(coefs), TRIO):
+                at, step = (f * m + j) * LANES, m * LANES
+                a0, a1 = load(totals, at), load(totals, at + LANES)
+                b0, b1 = load(totals, at + step), load(totals, at + step + LANES)
+                c0, c1 = load(totals, at + 2 * step), load(totals, at + 2 * step + LANES)
+                for i in range(0, BLOCK, LANES):
+                    cell = (i - i % STRIP) * m + j * STRIP + i % STRIP
+                    x0, x1 = load(values, cell), load(values, cell + STRIP)
+                    a, b = load(eta, f * BLOCK + i), load(eta, (f + 1) * BLOCK + i)
+                    c = load(eta, (f + 2) * BLOCK + i)
+                    a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
+                    a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
+                _store_pair(totals, at, a0, a1)
+                _store_pair(totals, at + step, b0, b1)
+                _store_pair(totals, at + 2 * step, c0, c1)
+
+
+@_inner
+def _store_pair(array: np.ndarray, position: int, first: Any, second: Any) -> None:
+    store(array, position, first)
+    store(array, position + LANES, second)

@@ -1,6 +1,7 @@
-"""The smooth part of the objective, deviance/(2n), for one or several weightings of the same rows."""
+"""The smooth part of the objective, deviance/(2n), under one or more weightings of the rows."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.core.threads import row_blocks, thread_map
-from shrinkwood.penalized.likelihood import MULTINOMIAL, differentiate
+from shrinkwood.penalized import likelihood
+from shrinkwood.penalized.likelihood import BLOCK, MULTINOMIAL, STRIP, TRIO, Tiled
 
-_BLOCK_CELLS = 50_000  # a block is read twice, so it should stay in the cache
+_BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
 _TASK_CELLS = 300_000  # less work than this does not pay for waking a thread
+_LANE_SUM = np.ones(STRIP // 2)
 
 
 @dataclass(frozen=True)
@@ -30,20 +33,39 @@ class Loss:
     n_jobs: int | None = 1
 
     def take(self, places: np.ndarray) -> "Loss":
-        """The loss of one fit as a function of the rows `places` of `values` alone."""
-        return Loss(self.family, self.values[places], self.y, self.weights, self.offset)
+        """The loss as a function of the rows `places` of `values` alone."""
+        return replace(self, values=self.values[places])
+
+    def _on(self, rows: slice, fit: int) -> "Loss":
+        """One fit's terms for some of the rows."""
+        if rows == slice(0, self.y.shape[1]) and len(self.weights) == 1:
+            return self
+        y, weights = self.y[:, rows].copy(), self.weights[fit, None, rows].copy()
+        offset = None if self.offset is None else self.offset[rows]
+        return Loss(self.family, self.values[:, rows], y, weights, offset)
+
+    def thinned(self, most: int) -> "Loss":
+        """The first fit's loss on at most that many evenly spaced rows."""
+        few = self._on(slice(None, None, -(-self.y.shape[1] // most)), 0)
+        return replace(few, weights=few.weights / few.weights.sum())
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:
         flat = coef.reshape(-1, coef.shape[-1])
         eta = np.ascontiguousarray(flat @ self.values).reshape(*coef.shape[:-1], -1)
         return eta if self.offset is None else eta + self.offset
 
-    def derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The first fit's weighted slopes at each of the predictors `eta`, and the last's curvatures."""
-        slopes, curvature = eta.reshape(-1, *self.y.shape).copy(), np.empty_like(self.y)
-        weights = self.weights[:1].repeat(len(slopes), axis=0)
-        differentiate(self.family, slopes, self.y, weights, curvature)
-        return slopes.reshape(eta.shape), curvature
+    def derivatives(
+        self, eta: np.ndarray, fits: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted slopes at one or several `eta`, and the rows' curvatures at the last.
+
+        Each is weighted as in the first fit, unless `fits` names others.
+        """
+        classes, n = self.y.shape
+        slopes, curvature = eta.reshape(-1, n).copy(), np.empty((classes + 2, n))
+        fits = np.zeros(len(slopes) // classes, np.intp) if fits is None else fits
+        likelihood.differentiate(self.family, slopes, self.y, self.weights, fits, curvature)
+        return slopes.reshape(eta.shape), curvature[:classes]
 
     def mean_curvature(self, eta: np.ndarray) -> float:
         curvature = self.derivatives(eta)[1]
@@ -51,93 +73,99 @@ class Loss:
             curvature = (curvature * (1 - curvature)).sum(axis=0) / (len(curvature) - 1)
         return float(curvature.ravel() @ self.weights[0])
 
-    def thinned(self, most: int) -> "Loss":
-        """The same loss on at most that many evenly spaced rows."""
-        rows = slice(None, None, -(-self.y.shape[1] // most))
-        weights = self.weights[:, rows] / self.weights[:, rows].sum(axis=1, keepdims=True)
-        offset = None if self.offset is None else self.offset[rows]
-        return Loss(self.family, self.values[:, rows], self.y[:, rows].copy(), weights, offset)
+    @cached_property
+    def _shares(self) -> list[slice]:
+        """Rows for the threads. A power of two of them shares out evenly on most machines."""
+        n, work = self.y.shape[1], self.values.size * len(self.y)
+        count = min(16, 2 ** int(np.log2(max(1, work // _TASK_CELLS))))
+        return row_blocks(n, -(-n // (count * BLOCK)) * BLOCK)
 
-    def _cut(self, rows: slice) -> "list[Loss]":
-        is_sparse = sparse.issparse(self.values)
-        size = len(self.y[0]) if is_sparse else max(256, _BLOCK_CELLS // len(self.values) // 8 * 8)
-        blocks = []
-        for start in range(rows.start, rows.stop, size):
-            part = slice(start, min(start + size, rows.stop))
-            y, weights = self.y[:, part].copy(), self.weights[:, part].copy()
-            offset = None if self.offset is None else self.offset[part]
-            blocks.append(Loss(self.family, self.values[:, part], y, weights, offset))
-        return blocks
+    def _summed(self, task: Any, items: list[Any], *shared: Any) -> np.ndarray:
+        if len(items) == 1:
+            return task(*shared, items[0])
+        parts = thread_map(task, items, *shared, n_jobs=self.n_jobs)
+        return sum(parts[1:], parts[0])
 
     @cached_property
-    def blocks(self) -> "list[Loss]":
-        return self._cut(slice(0, self.y.shape[1]))
+    def _tiles(self) -> list[Tiled]:
+        return thread_map(self._tiled, self._shares, n_jobs=self.n_jobs)
 
-    @cached_property
-    def _tasks(self) -> "list[list[Loss]]":
-        # A power of two shares out evenly, and does not depend on the number of threads.
-        count = min(16, 2 ** int(np.log2(max(1, self.values.size // _TASK_CELLS))))
-        size = -(-len(self.blocks) // count)
-        return [self.blocks[part] for part in row_blocks(len(self.blocks), size)]
+    def _tiled(self, rows: slice) -> Tiled:
+        blocks = -(-(rows.stop - rows.start) // BLOCK)
+
+        def cut(array: np.ndarray, size: int, multiple: int = 1) -> np.ndarray:
+            whole, rest = divmod(rows.stop - rows.start, size)
+            m, split = len(array), rows.start + whole * size
+            tiles = _aligned_zeros((blocks * BLOCK // size, m + m % multiple, size))
+            tiles[:whole, :m] = array[:, rows.start : split].reshape(m, whole, size).swapaxes(0, 1)
+            tiles[whole : whole + 1, :m, :rest] = array[:, split : rows.stop]
+            return tiles
+
+        offset = np.zeros(rows.stop) if self.offset is None else self.offset
+        values = cut(self.values, STRIP, multiple=2).reshape(blocks, -1)
+        offset = cut(offset[None], BLOCK).reshape(blocks, -1)
+        return Tiled(values, cut(self.y, BLOCK), cut(self.weights, BLOCK), offset)
 
     def gradients(self, coefs: np.ndarray, fits: np.ndarray) -> np.ndarray:
         """The gradient of each of `fits` at its row of `coefs`, in one pass over the columns."""
-        flat = coefs.reshape(-1, self.values.shape[0])
-        if len(self._tasks) == 1:
-            return _gradients(flat, fits, self.blocks).reshape(coefs.shape)
-        parts = thread_map(_gradients, self._tasks, flat, fits, n_jobs=self.n_jobs)
-        return sum(parts[1:], parts[0]).reshape(coefs.shape)
+        count, m = len(fits) * len(self.y), self.values.shape[0]
+        flat = coefs.reshape(count, m)
+        if not isinstance(self.values, np.ndarray):
+            slopes = self.derivatives(self.predictor(flat), fits)[0]
+            return np.ascontiguousarray(slopes @ self.values.T).reshape(coefs.shape)
+        padded = np.zeros((count + -count % TRIO, m + m % 2))
+        padded[:count, :m] = flat
+        total = self._summed(self._tile_gradients, self._tiles, padded, fits)
+        return np.ascontiguousarray(total[:count, :m]).reshape(coefs.shape)
+
+    def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
+        eta, curvature = _aligned_zeros((len(coefs), BLOCK)), np.empty((len(self.y) + 2, BLOCK))
+        totals = np.zeros((*coefs.shape, len(_LANE_SUM)))
+        likelihood.add_gradients(self.family, rows, coefs, fits, eta, curvature, totals)
+        return totals @ _LANE_SUM
 
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
-        coef = coef.reshape(len(self.y), -1)
-        if len(self._tasks) == 1:
-            return _hessian(coef, fit, self.blocks)
-        parts = thread_map(_hessian, self._tasks, coef, fit, n_jobs=self.n_jobs)
-        return sum(parts[1:], parts[0])
+        return self._summed(self._hessian, self._shares, coef, fit)
 
     def hessians_without(self, coef: np.ndarray, held_out: list[slice]) -> list[np.ndarray]:
         """Every fit's Hessian at one point, for the price of one.
 
         The first fit has all the rows, and each of the others leaves out a slice of `held_out`.
         """
-        coef = coef.reshape(len(self.y), -1)
-        n_jobs = self.n_jobs if len(self._tasks) > 1 else 1
-        parts = thread_map(_hessian, map(self._cut, held_out), coef, 0, n_jobs=n_jobs)
+        n_jobs = self.n_jobs if len(self._shares) > 1 else 1
+        parts = thread_map(self._hessian, held_out, coef, 0, n_jobs=n_jobs)
         total = sum(parts[1:], parts[0])
         kept = [1 - self.weights[0, rows].sum() for rows in held_out]
         return [total, *((total - part) / share for part, share in zip(parts, kept, strict=True))]
 
-
-def _gradients(coefs: np.ndarray, fits: np.ndarray, blocks: list[Loss]) -> np.ndarray:
-    total = np.zeros_like(coefs)
-    for block in blocks:
-        eta = block.predictor(coefs)
-        weights = block.weights if len(fits) == len(block.weights) else block.weights[fits]
-        slopes = eta.reshape(len(fits), *block.y.shape)
-        differentiate(block.family, slopes, block.y, weights, np.empty_like(block.y))
-        total += eta @ block.values.T
-    return total
-
-
-def _hessian(coef: np.ndarray, fit: int, blocks: list[Loss]) -> np.ndarray:
-    classes, m = coef.shape
-    total = np.zeros((classes, m, classes, m))
-    for block in blocks:
-        curvature = block.derivatives(block.predictor(coef))[1]
-        if block.family != MULTINOMIAL:
-            total[0, :, 0] += weighted_gram(block.values, block.weights[fit] * curvature[0])
-            continue
-        # diag(p) − pp' is the sum over pairs of classes of pₐp_b(eₐ − e_b)(eₐ − e_b)'.
-        for a, b in combinations(range(classes), 2):
-            pair = weighted_gram(block.values, block.weights[fit] * curvature[a] * curvature[b])
-            total[a, :, a] += pair
-            total[b, :, b] += pair
-            total[a, :, b] -= pair
-            total[b, :, a] -= pair
-    return total.reshape(classes * m, -1)
+    def _hessian(self, coef: np.ndarray, fit: int, rows: slice) -> np.ndarray:
+        classes, m = len(self.y), self.values.shape[0]
+        total = np.zeros((classes, m, classes, m))
+        size = rows.stop if sparse.issparse(self.values) else max(512, _BLOCK_CELLS // m)
+        for start in range(rows.start, rows.stop, size):
+            block = self._on(slice(start, min(start + size, rows.stop)), fit)
+            curvature = block.derivatives(block.predictor(coef.reshape(classes, m)))[1]
+            if self.family != MULTINOMIAL:
+                total[0, :, 0] += weighted_gram(block.values, block.weights[0] * curvature[0])
+            # diag(p) − pp' is the sum over pairs of classes of pₐp_b(eₐ − e_b)(eₐ − e_b)'.
+            for a, b in combinations(range(classes), 2):
+                pair = weighted_gram(block.values, block.weights[0] * curvature[a] * curvature[b])
+                total[a, :, a] += pair
+                total[b, :, b] += pair
+                total[a, :, b] -= pair
+                total[b, :, a] -= pair
+        return total.reshape(classes * m, -1)
 
 
 def weighted_gram(values: Any, weights: np.ndarray) -> np.ndarray:
     scaled = values * np.sqrt(weights)
     gram = scaled @ scaled.T
     return gram if isinstance(gram, np.ndarray) else gram.toarray()
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    buffer = np.zeros(size + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + size].reshape(shape)

@@ -9,11 +9,12 @@ from collections import deque
 
 import numpy as np
 
-from shrinkwood.core.threads import raise_if_stopped
+from shrinkwood.core.threads import raise_if_stopped, thread_map
 from shrinkwood.penalized.active_set import Factors, Iterates, newton_steps
 from shrinkwood.penalized.loss import Loss
 
-EXACT = 1e-8
+# The last step, beside the largest coefficient. The error left is about a tenth of it.
+ALONG_PATH, EXACT = 1e-4, 1e-8
 _MOST_STEPS = 100
 
 
@@ -43,11 +44,11 @@ class Newton:
         self.price = 3 + m / 12
         # With few rows per coefficient, a fold's curvatures are too unlike those of the whole.
         self.shares = held_out is not None and loss.y.shape[1] >= 8 * m
-        self._renew(self.everyone, together=self.shares)
-        self.least_gradient = 1e-5 * tolerance * hessian[0, 0, 0]
 
     def follow(self, lams: np.ndarray) -> np.ndarray:
         """Solutions as penalties × fits × coefficients, up to the first that does not converge."""
+        self._renew(self.everyone, lams[0], together=self.shares)
+        self.least_gradient = 1e-5 * self.tolerance * self.state.hessian[0, 0, 0]
         out = np.empty((len(lams), *self.state.coef.shape))
         for i, lam in enumerate(lams):
             raise_if_stopped()
@@ -61,7 +62,7 @@ class Newton:
     def _solve(self, lam: float) -> bool:
         pending, coef = self.everyone, self.state.coef
         if self.shares and self.wasted.sum() > 2 * self.price:
-            self._renew(pending, together=True)
+            self._renew(pending, lam, together=True)
         self._step(pending, self._predicted_gradients(lam), False, lam)
         last = np.full(len(pending), np.inf)
         for turn in range(_MOST_STEPS):
@@ -77,7 +78,7 @@ class Newton:
             stale = slow | (self.wasted[pending] > self.price)
             if stale.any():
                 together = self.shares and turn < 3 and stale.sum() > len(coef) / 2
-                self._renew(pending[stale], together)
+                self._renew(pending[stale], lam, together)
         return False
 
     def _step(
@@ -88,16 +89,21 @@ class Newton:
         newton_steps(self.state, self.factors, fits, gradients, measured, lam, least, errors)
         return errors
 
-    def _renew(self, fits: np.ndarray, together: bool) -> None:
+    def _renew(self, fits: np.ndarray, lam: float, together: bool) -> None:
         """New Hessians: all at the first fit's point, or each at its own."""
         state = self.state
         if together and self.held_out is not None:
             fits = self.everyone
             state.hessian[:] = self.loss.hessians_without(state.anchor[0], self.held_out)
-        else:
-            for fit in fits:
+
+        def renew(fit: int) -> None:
+            if not together:
                 state.hessian[fit] = self.loss.hessian(state.anchor[fit], fit)
-        self.factors.size[fits] = self.wasted[fits] = 0
+            self.factors.renew(fit, state.hessian[fit], state.coef[fit], lam * state.l2[fit])
+
+        is_large = state.coef.shape[1] > 100
+        thread_map(renew, fits, n_jobs=self.loss.n_jobs if is_large else 1)
+        self.wasted[fits] = 0
 
     def _predicted_gradients(self, lam: float) -> np.ndarray:
         """Gradients at the current coefficients that steer the model to the solution at `lam`.

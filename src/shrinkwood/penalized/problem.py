@@ -148,7 +148,7 @@ class HeldOut(Protocol):
 
 def spread_of(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
     spread = np.sqrt(np.maximum(variance, 0))
-    return np.where(spread > ROUND_OFF * np.abs(mean), spread, 0.0)
+    return np.where(spread <= ROUND_OFF * np.abs(mean), 0.0, spread)
 
 
 def unit_of(spread: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Training and held-out sets that keep their rows, for what moments cannot serve."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,19 +10,15 @@ from scipy import linalg
 from shrinkwood.core import families
 from shrinkwood.core.threads import thread_map
 from shrinkwood.penalized.columns import Columns, standardise
-from shrinkwood.penalized.descent import Accuracy
 from shrinkwood.penalized.likelihood import CODES, GAUSSIAN
 from shrinkwood.penalized.loss import Loss, weighted_gram
-from shrinkwood.penalized.newton import EXACT, Newton
+from shrinkwood.penalized.newton import ALONG_PATH, EXACT, Newton
 from shrinkwood.penalized.problem import Path, Penalty
-from shrinkwood.penalized.screening import TO_THE_END, screened_path
+from shrinkwood.penalized.screening import screened_path
 from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, decompose
 from shrinkwood.penalized.table import Table
 
-# The last Newton step along a path, beside the largest coefficient. The error left is far smaller.
-_PATH_STEP = 1e-4
-_PATH = Accuracy(tight=1e-6, loose=1e-3, budget=3e5)
-_FOLD = Accuracy(tight=1e-6, loose=1e-2, budget=3e5)
+_SMALL_CELLS = 60_000
 
 
 @dataclass(frozen=True)
@@ -34,12 +31,13 @@ class Rows:
     spread: np.ndarray
     n: float
     intercept: bool
+    is_fold: bool = False
     held_out: slice | None = None
     _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
     is_approximate = True
 
     @staticmethod
-    def of(table: Table, rows: np.ndarray, n_jobs: int | None = 1) -> "Rows":
+    def of(table: Table, rows: np.ndarray, n_jobs: int | None = 1, is_fold: bool = False) -> "Rows":
         weights = table.weights_of(rows)
         weights = weights / weights.sum()
         columns = standardise(table.X, rows, weights, table.intercept, n_jobs)
@@ -55,7 +53,9 @@ class Rows:
             # The intercept would be infinite. Half a row's worth of every class keeps it finite.
             y = y + ((0.5 if len(y) == 1 else 1 / len(y)) - y) / (len(rows) + 1)
         loss = Loss(CODES[table.family], columns.values, y, weights[None], offset, n_jobs)
-        return Rows(table.family, columns, loss, columns.spread, table.count(rows), table.intercept)
+        return Rows(
+            table.family, columns, loss, columns.spread, table.count(rows), table.intercept, is_fold
+        )
 
     def without(self, parts: list[slice], counts: list[float]) -> "list[Rows] | None":
         """The training sets that leave out each of `parts`; None if they cannot share columns."""
@@ -68,7 +68,7 @@ class Rows:
             return None
         losses = [replace(self.loss, weights=row[None]) for row in weights]
         return [
-            replace(self, loss=loss, spread=spread, n=self.n - count, held_out=part)
+            replace(self, loss=loss, spread=spread, n=self.n - count, is_fold=True, held_out=part)
             for loss, spread, count, part in zip(losses, spreads, counts, parts, strict=True)
         ]
 
@@ -100,6 +100,14 @@ class Rows:
             return False
         return m <= 150 or (m <= 1500 and 1.5 * m <= n and not self.columns.is_sparse)
 
+    @property
+    def _accuracy(self) -> float:
+        """Of a screened path. These leave errors several times below glmnet's defaults."""
+        if math.prod(self.columns.values.shape) <= _SMALL_CELLS:
+            return 1e-6
+        # Sparse columns are nearer to orthogonal, so the same gradient hides a smaller error.
+        return (3e-3 if self.is_fold else 3e-5) * (10 if self.columns.is_sparse else 1)
+
     def arrays(self, penalty: Penalty, start: Path | None) -> tuple[np.ndarray, ...]:
         """`l1`, `l2` and the starting point, laid out as the solvers keep coefficients."""
         l1, l2 = np.zeros((2, *self._null.shape))
@@ -125,7 +133,7 @@ class Rows:
         if exact and start is None and not len(start := self.solve(penalty, lams[:1], None)):
             return start
         l1, l2, coef = self.arrays(penalty, start)
-        accuracy = TO_THE_END if exact else _PATH if self.held_out is None else _FOLD
+        accuracy = EXACT if exact else self._accuracy
         return screened_path(self.columns, self.loss, l1, l2, lams, coef, accuracy)
 
     def spectrum(self, penalty: Penalty) -> Spectrum | None:
@@ -246,6 +254,6 @@ def _solve_in_step(
     loss = whole.loss
     if held_out:
         loss = replace(loss, weights=np.concatenate([fit.loss.weights for fit in fits]))
-    newton = Newton(loss, l1, l2, start, EXACT if exact else _PATH_STEP, held_out or None)
+    newton = Newton(loss, l1, l2, start, EXACT if exact else ALONG_PATH, held_out or None)
     coefs = newton.follow(lams).reshape(-1, len(fits), *whole._null.shape)
     return [whole.columns.to_path(coefs[:, i]) for i in range(len(fits))]

@@ -9,20 +9,19 @@ import numpy as np
 
 from shrinkwood.core.threads import raise_if_stopped
 from shrinkwood.penalized.columns import Columns
-from shrinkwood.penalized.descent import Accuracy, descent_path
+from shrinkwood.penalized.descent import descent_path
 from shrinkwood.penalized.gaussian import gram_path
 from shrinkwood.penalized.likelihood import GAUSSIAN
 from shrinkwood.penalized.loss import Loss, weighted_gram
 from shrinkwood.penalized.newton import EXACT, Newton
 from shrinkwood.penalized.problem import Path
 
-_STRETCH = 10  # penalties at most
+_STRETCH = 8  # penalties at most
 _SPAN = 0.6  # and the last is at least this share of the first
-_NEARLY = 0.88  # a gradient this close to its bound joins the working set
+_NEARLY = 0.95  # a gradient this close to its bound joins the working set
+_MOST_SCREENED = 0.6  # past this share of the columns, screening saves nothing
 _SINGLE_PRECISION = 2e-6
 _MOST_FACTORED = 1500
-
-TO_THE_END = Accuracy(1e-8, 1e-8, np.inf)
 
 
 def screened_path(
@@ -32,9 +31,12 @@ def screened_path(
     l2: np.ndarray,
     lams: np.ndarray,
     start: np.ndarray,
-    accuracy: Accuracy,
+    accuracy: float,
 ) -> Path:
-    """Solutions at `lams`, up to the first that does not converge. The loss has one fit."""
+    """Solutions at `lams`, up to the first that does not converge. The loss has one fit.
+
+    `accuracy` is how far the optimality conditions may be off, beside the largest gradient.
+    """
     start = np.where(l1 < np.inf, start, 0.0)
     bound = l1.min(axis=0)
     always, screened = bound == 0, (bound > 0) & (bound < np.inf)
@@ -49,7 +51,7 @@ def screened_path(
 
     history = [(np.inf, start)]
     known = [(reached, gradient)]
-    forced = np.zeros_like(always)
+    forced, nearly = np.zeros_like(always), _NEARLY
     pieces, done = [columns.to_path(start[None])[:0]], 0
     while done < len(steps):
         raise_if_stopped()
@@ -57,7 +59,9 @@ def screened_path(
         stretch = stretch[stretch >= _SPAN * stretch[0]]
         chosen = always | forced | history[-1][1].any(axis=0)
         pressure = _foreseen(known, stretch[-1]) * per_bound
-        chosen[_strongest(pressure, _NEARLY * stretch[-1], chosen)] = True
+        chosen[_strongest(pressure, nearly * stretch[-1], chosen)] = True
+        if np.count_nonzero(chosen) > _MOST_SCREENED * len(chosen):
+            chosen[:], stretch = True, steps[done:]
         places = np.flatnonzero(chosen)
 
         working = loss if chosen.all() else loss.take(places)
@@ -75,6 +79,7 @@ def screened_path(
             sound = int(np.argmax(np.append(broken, True)))
             forced = chosen if sound == 0 else np.zeros_like(forced)
             if broken.any():
+                nearly -= 0.03
                 excess = (pressures / (stretch[: len(coefs), None] + 1e-300)).max(axis=0)
                 forced[_strongest(excess, 0.97, chosen)] = True
             if sound:
@@ -124,7 +129,12 @@ def _rough_gradients(columns: Columns, slopes: np.ndarray) -> tuple[np.ndarray, 
     values, lengths = columns.rough
     flat = slopes.reshape(-1, slopes.shape[-1])
     size = np.sqrt(np.vecdot(flat, flat).max()) + 1e-300
-    gradients = np.multiply((values @ (flat / size).astype(values.dtype).T).T, size, order="C")
+    if columns.is_sparse:
+        gradients = np.ascontiguousarray(flat @ values.T)
+    else:
+        tiles = (flat / size).astype(np.float32) @ values
+        gradients = np.multiply(tiles.swapaxes(0, 1), size, order="C").reshape(len(flat), -1)
+    gradients = gradients[:, : len(lengths)]
     return gradients.reshape(*slopes.shape[:2], -1), _SINGLE_PRECISION * size * lengths
 
 
@@ -135,22 +145,23 @@ def _solve(
     lams: np.ndarray,
     history: list[tuple[float, np.ndarray]],
     scales: np.ndarray,
-    accuracy: Accuracy,
+    accuracy: float,
 ) -> np.ndarray:
     """Solve on a working set, by whichever method suits it."""
-    start, n = history[-1][1], loss.y.shape[1]
-    exact = accuracy is TO_THE_END
+    start = history[-1][1]
+    exact = accuracy <= EXACT
     can_factor = l1.size <= _MOST_FACTORED
     # A factor pays when it is no larger than the columns, or too small to matter.
     cheap = l1.size <= 200 or l1.size**2 <= 8 * loss.values.size
     if loss.family == GAUSSIAN and (cheap or (exact and can_factor)):
         gram = weighted_gram(loss.values, loss.weights[0])
         target = loss.values @ (loss.weights[0] * loss.y[0])
-        tolerance = 1e-3 * accuracy.tight * scales[len(lams) - 1]
+        tolerance = 1e-4 * accuracy * scales[len(lams) - 1]
         return gram_path(gram, target, start[0], l1[0], l2[0], lams, tolerance)[:, None]
     if not (exact and can_factor):
-        coefs = descent_path(loss, l1, l2, lams, history, scales, accuracy)
+        coefs = descent_path(loss, l1, l2, lams, history, accuracy * scales)
         if len(coefs) or not can_factor:
             return coefs
-    newton = Newton(loss, l1.reshape(1, -1), l2.reshape(1, -1), start.reshape(1, -1), EXACT)
+    flat = (array.reshape(1, -1) for array in (l1, l2, start))
+    newton = Newton(loss, *flat, tolerance=EXACT)
     return newton.follow(lams).reshape(-1, *l1.shape)

@@ -61,9 +61,16 @@ def _columns(setting: str, name: Any, design: Design, whole: Design) -> np.ndarr
                 f"{setting} holds the position {name}, outside 0 to {len(whole.names) - 1}."
             )
         name = whole.names[int(name)]
+    if name not in whole.names:
+        name = {_plain(known): known for known in whole.term_names}.get(_plain(name), name)
     if name in design.term_names:
         return np.flatnonzero(design.term_of == design.term_names.index(name))
     if name not in whole.names:
         hint = suggestion(str(name), whole.term_names)
         raise ShrinkwoodError(f"{setting} names {name!r}, which is not in the model. {hint}")
     return np.flatnonzero([name == column for column in design.names])
+
+
+def _plain(term: Any) -> str:
+    """A term's name without what its spelling in a formula may change."""
+    return str(term).replace("**", "^").replace("`", "").replace(" ", "")

@@ -119,16 +119,16 @@ def study_of_sample(
             own,
         )
 
-    everything = training_set(table, penalty, np.arange(sample.n), within)
+    everything = training_set(table, penalty, np.arange(sample.n), within, is_fold=False)
     deferred: list[Callable[[], Split]] = [partial(build, *fold) for fold in folds]
     return Study(everything, weight, penalty, over_rows, [], deferred, n_jobs)
 
 
 def training_set(
-    table: Table, penalty: Penalty, rows: np.ndarray, n_jobs: int | None = 1
+    table: Table, penalty: Penalty, rows: np.ndarray, n_jobs: int | None = 1, is_fold: bool = True
 ) -> Training:
     if not _suits_moments(table, penalty, 1):
-        return Rows.of(table, rows, n_jobs)
+        return Rows.of(table, rows, n_jobs, is_fold)
     count = int(np.clip(len(rows) // (2000 + 8 * table.X.shape[1]), 1, 8))
     parts = moments_by_fold(table, np.array_split(rows, count), n_jobs)
     return Summarised(merged(parts), table.intercept)

@@ -1,0 +1,213 @@
+"""Figures of penalised fits: coefficient paths, the cross-validation curve, selection rates."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.language import _, localised, number, percent
+from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, panel
+
+_MOST_LINES = 500
+_LABEL_GAP = 0.052  # of the axes' height
+
+
+def _path_table(model: Any) -> pd.DataFrame:
+    if hasattr(model, "_check_fitted"):
+        model._check_fitted()
+    if not isinstance(getattr(model, "path_", None), pd.DataFrame):
+        raise ShrinkwoodError(
+            f"{type(model).__name__} has no path. Use Lasso, ElasticNet or Ridge."
+        )
+    if len(model.path_) < 2:
+        raise ShrinkwoodError("The model was fitted at one penalty. Use lam=None, or a grid.")
+    return model.path_
+
+
+def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
+    """Logarithmic, from the simplest model on the left."""
+    if (values > 0).all():
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=values[values > 0].min())
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: _short(value)))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.xaxis.set_inverted(True)
+    ax.set_xlabel(_("Penalty (lam), from strong to weak"))
+
+
+def _short(value: float) -> str:
+    return localised(f"{value:,.6g}")
+
+
+def _plain_ticks(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(FuncFormatter(lambda value, place: _short(value)))
+
+
+def path(
+    model: Any,
+    against: str = "lam",
+    *,
+    n_labels: int = 10,
+    standardized: bool = True,
+    ax: Axes | None = None,
+) -> Figure:
+    """Each coefficient along the path, against "lam", "df" or "norm", with the choice marked.
+
+    The `n_labels` terms that are largest in the chosen fit are named. Slopes are per standard
+    deviation, so that they can be compared, unless `standardized` is false.
+
+    >>> import shrinkwood as sw
+    >>> figure = sw.plot.path(sw.Lasso("lpsa ~ .").fit(sw.datasets.load("prostate")), "norm")
+    """
+    check_choice("against", against, ("lam", "df", "norm"))
+    check_integer("n_labels", n_labels, 0)
+    table = _path_table(model)
+    x = (table.index if against == "lam" else table[against]).to_numpy()
+    if np.isnan(x).any():
+        raise ShrinkwoodError("This model's df is not known. Plot against 'lam' or 'norm'.")
+    coefs = model.coef_path(standardized=standardized)
+    coefs = coefs.loc[:, (coefs.columns.get_level_values("term") != "Intercept") & coefs.any()]
+    values, chosen = coefs.to_numpy(), table.index.get_loc(model.lam_)
+    order = np.lexsort((-np.abs(values).max(axis=0), -np.abs(values[chosen])))
+    named, others = order[:n_labels], order[n_labels:_MOST_LINES]
+
+    figure, ax = panel(ax, height=4.4)
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    faint = [np.column_stack([x, values[:, j]]) for j in others]
+    ax.add_collection(LineCollection(faint, colors="#C4C4C4", linewidths=0.7))
+    for rank, j in enumerate(named):
+        style = "-" if rank < 6 else (0, (4, 1.2))
+        ax.plot(x, values[:, j], color=colour(rank), linewidth=1.6, linestyle=style)
+    ax.axvline(x[chosen], color=INK, linewidth=0.9, linestyle=":")
+    ax.annotate(
+        _("chosen: lam = {lam}", lam=number(model.lam_)),
+        (x[chosen], 1),
+        (0, 3),
+        xycoords=ax.get_xaxis_transform(),
+        textcoords="offset points",
+        ha="center",
+        fontsize="small",
+    )
+    ax.margins(x=0.01)
+    if against == "lam":
+        _penalty_axis(ax, x)
+    else:
+        _plain_ticks(ax.xaxis)
+        ax.set_xlabel(_("Degrees of freedom") if against == "df" else _("Norm of the coefficients"))
+    ax.autoscale_view()
+    _plain_ticks(ax.yaxis)
+    ax.set_ylabel(_("Coefficient per standard deviation") if standardized else _("Coefficient"))
+    names = [n if isinstance(n, str) else f"{n[1]} ({n[0]})" for n in coefs.columns[named]]
+    _name_line_ends(ax, names, values[-1, named])
+    return figure
+
+
+def _name_line_ends(ax: Axes, names: list[str], ends: np.ndarray) -> None:
+    """Labels in the right margin, pushed apart just enough not to overlap."""
+    from scipy.optimize import isotonic_regression
+
+    if not names:
+        return
+    low, high = ax.get_ylim()
+    heights, order = (ends - low) / (high - low), np.argsort(ends)
+    steps = min(_LABEL_GAP, 1 / len(names)) * np.arange(len(names))
+    places = np.clip(isotonic_regression(heights[order] - steps).x, 0, 1 - steps[-1]) + steps
+    for rank, place in zip(order, places, strict=True):
+        line = {"arrowstyle": "-", "color": colour(rank), "relpos": (0, 0.5), "shrinkB": 0}
+        ax.annotate(
+            literal(names[rank], 36),
+            (1, heights[rank]),
+            (1.05, place),
+            xycoords="axes fraction",
+            va="center",
+            fontsize="small",
+            color=INK,
+            arrowprops=line,
+            annotation_clip=False,
+        )
+
+
+def cv_curve(model: Any, *, ax: Axes | None = None) -> Figure:
+    """The cross-validated loss of each penalty with its standard error, and both choices.
+
+    >>> import shrinkwood as sw
+    >>> figure = sw.plot.cv_curve(sw.Lasso("lpsa ~ .").fit(sw.datasets.load("prostate")))
+    """
+    table = _path_table(model)
+    x, mean = table.index.to_numpy(), table["cv_mean"].to_numpy()
+    figure, ax = panel(ax)
+    ax.errorbar(x, mean, table["cv_se"], fmt="o", ms=2.8, color=BLUE, ecolor="#BCD3E3", lw=1.1)
+    _plain_ticks(ax.yaxis)
+    ax.set_ylabel(_loss_name(model))
+    if table.index.name == "lam":
+        _penalty_axis(ax, x)
+        _mark(ax, model.lam_min_, _("best: lam = {lam}", lam=number(model.lam_min_)), INK, ":")
+        within = _("within one standard error: lam = {lam}", lam=number(model.lam_1se_))
+        _mark(ax, model.lam_1se_, within, ORANGE, "--")
+        low, high = ax.get_ylim()
+        ax.set_ylim(low, high + 0.14 * (high - low))  # room for the legend
+        ax.legend(loc="upper right", fontsize="small", frameon=False)
+        _size_axis(ax, table["df"].dropna())
+    else:
+        ax.set_xlabel(literal(table.index.name))
+    return figure
+
+
+def _mark(ax: Axes, value: float, label: str, color: str, style: str) -> None:
+    ax.axvline(value, ymax=0.84, color=color, linestyle=style, linewidth=1.1, label=label)
+
+
+def _size_axis(ax: Axes, df: pd.Series) -> None:
+    if df.empty:
+        return
+    shown = df.iloc[np.unique(np.linspace(0, len(df) - 1, 9).round().astype(int))]
+    top = ax.secondary_xaxis("top")
+    top.set_xticks(shown.index, [_short(round(value, 1)) for value in shown], fontsize="small")
+    top.minorticks_off()
+    top.set_xlabel(_("Degrees of freedom"), fontsize="small")
+
+
+def _loss_name(model: Any) -> str:
+    scoring = getattr(model, "scoring", None)
+    if scoring == "deviance":
+        is_gaussian = model.family == "gaussian"
+        return _("Held-out mean squared error") if is_gaussian else _("Held-out mean deviance")
+    names = {"auc": _("Held-out AUC"), "error": _("Held-out error rate")}
+    return names.get(scoring or "", _("Held-out loss"))
+
+
+def stability(table: pd.DataFrame, *, n_terms: int = 25, ax: Axes | None = None) -> Figure:
+    """The most often selected terms of a `stability` table, by the sign of their coefficient.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> figure = sw.plot.stability(sw.stability(sw.Lasso("lpsa ~ ."), data, n_resamples=10))
+    """
+    check_integer("n_terms", n_terms)
+    if not isinstance(table, pd.DataFrame) or not {"frequency", "positive"} <= set(table):
+        raise ShrinkwoodError("plot.stability needs the table that stability(model, data) returns.")
+    shown = table.head(n_terms)
+    places = np.arange(len(shown))
+    figure, ax = panel(ax, height=1.3 + 0.24 * max(len(shown), 4))
+    ax.barh(places, shown["frequency"], 0.7, color=GREY)
+    ax.barh(places, shown["positive"], 0.7, color=BLUE, label=_("positive"))
+    ax.barh(places, shown["negative"], 0.7, shown["positive"], color=ORANGE, label=_("negative"))
+    marked = places[shown["selected"].to_numpy()]
+    ax.plot(
+        np.full(len(marked), 1.03), marked, "o", ms=4, color=INK, label=_("selected on all rows")
+    )
+    ax.set_yticks(places, [literal(term) for term in shown.index])
+    ax.set(xlim=(0, 1.06), ylim=(len(shown) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: percent(value)))
+    ax.grid(axis="x", color=PALE)
+    ax.tick_params(axis="y", length=0)
+    ax.set_xlabel(_("Share of resamples in which the term is selected"))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
+    return figure

@@ -1,0 +1,108 @@
+"""How often a selecting model keeps each term when the rows change."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from shrinkwood.core.base import Model
+from shrinkwood.core.folds import dealing_order
+from shrinkwood.core.seeds import RandomState, as_seed, child_seeds, stream
+from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+
+_MOST_FAILED = 0.2
+
+
+def stability(
+    model: Model,
+    data: Any,
+    y: Any = None,
+    *,
+    n_resamples: int = 100,
+    method: str = "subsample",
+    random_state: RandomState = 0,
+    n_jobs: int | None = -1,
+) -> pd.DataFrame:
+    """Refit a lasso, an elastic net or `BestSubset` on resamples, tuning included.
+
+    With correlated predictors, one selected model misleads: its terms could have been others.
+
+    Args:
+        model: fitted or not; only its settings are used. Its `groups` are resampled whole.
+        method: "subsample" splits the rows into halves, again and again (Shah and Samworth 2013).
+            "bootstrap" draws them with replacement, which selects noise more often.
+
+    Returns:
+        By term, from the most often selected: `frequency`, the shares of resamples in which its
+        coefficient is `positive` and `negative`, and whether the fit on all rows `selected` it.
+        With several classes the sign is that of the last class against the first.
+
+    >>> import shrinkwood as sw
+    >>> table = sw.stability(sw.Lasso("lpsa ~ ."), sw.datasets.load("prostate"), n_resamples=20)
+    >>> table.loc["lcavol"].tolist()
+    [1.0, 1.0, 0.0, True]
+    """
+    check_integer("n_resamples", n_resamples, 2)
+    check_choice("method", method, ("subsample", "bootstrap"))
+    whole = clone(model) if isinstance(model, Model) else None
+    if whole is not None:
+        sample = whole._training_sample(data, y)
+        whole._fit_table(sample)
+    if whole is None or not hasattr(whole, "selected_"):
+        raise ShrinkwoodError(
+            f"stability needs a model that selects terms, and {type(model).__name__} does not."
+            " Use Lasso, ElasticNet or BestSubset."
+        )
+
+    shared = clone(model), sample, method, as_seed(random_state)
+    results = parallel_map(_refit, range(n_resamples), *shared, n_jobs=n_jobs)
+    signs = [result for result in results if isinstance(result, dict)]
+    if failed := [result for result in results if isinstance(result, str)]:
+        message = f"{len(failed)} of {n_resamples} resamples could not be fitted: {failed[0]}"
+        if len(failed) > _MOST_FAILED * n_resamples:
+            raise ShrinkwoodError(message)
+        warnings.warn(message, stacklevel=2)
+
+    found = pd.DataFrame(
+        [(term, sign > 0, sign < 0) for resample in signs for term, sign in resample.items()],
+        columns=["term", "positive", "negative"],
+    )
+    # A resample's vocabulary may hold words that the whole table's lacks.
+    terms = pd.Index(dict.fromkeys([*sample.design.names, *found["term"]]), name="term")
+    counts = found.assign(frequency=1).groupby("term").sum().reindex(terms, fill_value=0)
+    table = counts[["frequency", "positive", "negative"]].astype(float) / len(signs)
+    table["selected"] = terms.isin(_signs(whole))
+    table.attrs = {"n_resamples": len(signs), "method": method}
+    return table.sort_values("frequency", ascending=False, kind="stable")
+
+
+def _refit(
+    model: Model, sample: Sample, method: str, seed: int, index: int
+) -> dict[str, float] | str:
+    """The signs of the terms selected in one resample, or why it could not be fitted."""
+    if method == "subsample":
+        shuffle = int(child_seeds(seed, 1, index // 2)[0])
+        turn = dealing_order(sample.n, shuffle, sample.strata, sample.groups)
+        resample = sample.take(np.flatnonzero(turn % 2 == index % 2))
+    else:
+        groups = np.arange(sample.n) if sample.groups is None else sample.groups
+        units, unit = np.unique(groups, return_inverse=True)
+        drawn = stream(seed, index).integers(len(units), size=len(units))
+        resample = sample.repeated(np.bincount(drawn, minlength=len(units))[unit])
+    if not resample.n:
+        return "there is only one group."
+    try:
+        return _signs(clone(model)._fit_sample(resample.relearned()))
+    except ShrinkwoodError as error:
+        return str(error)
+
+
+def _signs(model: Any) -> dict[str, float]:
+    coef = model.coef_ if model.coef_.ndim == 1 else model.coef_[-1] - model.coef_[0]
+    selected = set(model.selected_)
+    signs = zip(model.design_.names, np.sign(coef).tolist(), strict=True)
+    return {name: sign for name, sign in signs if name in selected}
