@@ -9,19 +9,16 @@ import numpy as np
 
 from shrinkwood.core.losses import quadratic_loss
 from shrinkwood.core.seeds import child_seeds, stream
-from shrinkwood.core.threads import parallel_map, raise_if_stopped, row_blocks
+from shrinkwood.core.threads import parallel_map, row_blocks
 from shrinkwood.trees.base import as_predictions
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.ensemble import Trees, as_features, join, pack_bags
+from shrinkwood.trees.ensemble import Trees, join, pack_bags
 from shrinkwood.trees.growing import Growth, Target, draw_with_replacement, grow
 
 _ROWS_PER_BATCH = 2**17
 _TREES_PER_BATCH = 64
 _PILOT_TREES = 32
 _PILOT_ROWS = 3000
-_SHUFFLES = 25  # of each column, shared out among the trees
-_IMPORTANCE_ROWS = 2000  # in each shuffle
-_IMPORTANCE_CELLS = 2**22
 _WIDE = 40  # columns from which a pilot on all of them must first earn its cost
 
 
@@ -49,6 +46,10 @@ class Bags:
         drawn = np.zeros((len(seeds), n_units), np.uint8)
         draw_with_replacement(seeds[:, 0].copy(), max(1, round(self.share * n_units)), drawn)
         return drawn if self.groups is None else drawn.take(self.groups, axis=1)
+
+    def bits(self, rows: np.ndarray) -> np.ndarray:
+        """Which trees saw each of `rows`, packed for `out_of_bag`."""
+        return np.concatenate([pack_bags(self.drawn(s).take(rows, axis=1)) for s in self.batches()])
 
     def batches(self) -> list[np.ndarray]:
         """`seeds`, cut into tasks that are long enough to hide Python's share."""
@@ -166,53 +167,3 @@ def _limiting_losses(
     halves = _means(*trees.total_out_of_bag(features, in_bag, cycle=2))
     noise = np.sum((halves[:, 0] - halves[:, 1]) ** 2, axis=1) / (2 if target.n_classes == 2 else 4)
     return row_losses(target, halves.mean(axis=1)) - noise
-
-
-def permutation_rises(
-    trees: Trees,
-    features: Any,
-    target: Target,
-    bags: Bags,
-    column_groups: list[np.ndarray],
-    seed: int,
-    n_jobs: int | None,
-) -> np.ndarray:
-    """Trees by groups: the rise in a tree's out-of-bag loss when a group's columns are shuffled."""
-    parts = row_blocks(trees.n_trees, -(-trees.n_trees // _SHUFFLES))
-    shared = trees, features, target, bags, column_groups, seed
-    return np.concatenate(parallel_map(_rises, parts, *shared, n_jobs=n_jobs))
-
-
-def _rises(
-    trees: Trees,
-    features: Any,
-    target: Target,
-    bags: Bags,
-    column_groups: list[np.ndarray],
-    seed: int,
-    part: slice,
-) -> np.ndarray:
-    """`permutation_rises` for some trees, which share a draw of rows and their shuffles."""
-    trees, random = trees.part(part.start, part.stop), stream(seed, part.start)
-    most = min(_IMPORTANCE_ROWS, max(100, _IMPORTANCE_CELLS // trees.n_columns))
-    rows = random.permutation(bags.n_rows)[:most]
-    block, target = as_features(features[rows]).copy(), target.take(rows)
-    drawn = bags.drawn(bags.seeds()[part]).take(rows, axis=1)
-    in_bag, (row, tree) = pack_bags(drawn), np.nonzero(drawn.T == 0)
-    pairs = target.take(row)
-
-    def losses() -> np.ndarray:
-        values = trees.total_out_of_bag(block, in_bag, cycle=trees.n_trees)[0][row, tree]
-        return np.bincount(tree, pairs.weights * row_losses(pairs, values), trees.n_trees)
-
-    before, used = losses(), trees.importance("splits").any(axis=0)
-    rises = np.zeros((trees.n_trees, len(column_groups)))
-    for k, columns in enumerate(column_groups):
-        if used[columns].any():
-            raise_if_stopped()
-            own = block[:, columns]
-            block[:, columns] = random.permutation(own)
-            rises[:, k] = losses() - before
-            block[:, columns] = own
-    weights = np.bincount(tree, pairs.weights, trees.n_trees)
-    return rises / np.where(weights > 0, weights, np.inf)[:, None]

@@ -1,11 +1,13 @@
 """Code each column once, so that no tree ever sorts numbers."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from shrinkwood.core.kernels import kernel
+from shrinkwood.core.pointers import Pointer, after, bare, step
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
@@ -47,7 +49,7 @@ class Coded(NamedTuple):
         last = self.n_bins[column] - 1
         low = self.high[column, np.minimum(below, last)]
         high = self.low[column, np.minimum(above, last)]
-        return np.where(above > last, np.inf, midpoint.py_func(low, high))
+        return np.where(above > last, np.inf, midpoint(low, high))
 
     def take(self, rows: np.ndarray | slice) -> "Coded":
         """All rows (a slice) or those at some positions, under the same bins."""
@@ -67,7 +69,7 @@ class Coded(NamedTuple):
         return _level_codes(values, n_levels)
 
 
-@kernel(inline="always")
+@step
 def midpoint(low: float, high: float) -> float:
     """Halfway, without overflow; `low` itself where no number lies between the two."""
     middle = low / 2 + high / 2
@@ -114,7 +116,7 @@ def code_columns(
         )
     features = features.tocsc() if is_sparse else features
     most = MISSING if max_bins is None else min(max_bins, MISSING)
-    codes, has_missing = np.empty((p, n), np.uint8), np.zeros(p, np.bool_)
+    codes, has_missing = np.full((p, n), MISSING, np.uint8), np.zeros(p, np.bool_)
     n_bins, varies = np.minimum(n_levels, MISSING), np.zeros(p, np.bool_)
     low, high = np.zeros((2, p, min(n + 1, most)))
     low[:, 1] = high[:, 1] = 1.0  # so that a factor with two levels can be split like a number
@@ -130,7 +132,7 @@ def code_columns(
         numeric = np.flatnonzero(n_levels[columns] == 0)
         # NumPy's vectorised sort gives way to a slow one at the first NaN.
         order = np.argsort(np.where(gaps, np.inf, values) if gaps.any() else values, axis=1)
-        scratch = np.empty((5, n + 1)), np.empty((2 * MISSING, 2), np.int64)
+        scratch = np.empty((5, n + 1)), np.empty(n + MISSING, np.int64)
         outputs = codes[columns], n_bins[columns], low[columns], high[columns]
         _bin_columns(values, order, numeric, row_data, most, max_bins is None, *scratch, *outputs)
         for j in np.flatnonzero(n_levels[columns]):
@@ -166,7 +168,7 @@ def _level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
     return table
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cfunc_wrapper=True)
 def _bin_columns(
     values: np.ndarray,
     order: np.ndarray,
@@ -175,116 +177,106 @@ def _bin_columns(
     most: int,
     exact: bool,
     scratch: np.ndarray,
-    segments: np.ndarray,
+    positions: np.ndarray,
     codes: np.ndarray,
     n_bins: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
 ) -> None:
-    """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`."""
-    distinct, opens_bin = scratch[0], scratch[1]
-    counts, sums, squares = scratch[2], scratch[3], scratch[4]  # of the rows below each value
+    """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`.
+
+    `row_data` holds each row's count and response. `codes` starts as all missing.
+    """
+    distinct, opens_bin = bare(scratch)[0], bare(scratch)[1]
+    counts, sums, squares = bare(scratch)[2], bare(scratch)[3], bare(scratch)[4]  # below each value
+    ranks, segments = bare(positions), after(bare(positions), values.shape[1])
     for j in numeric:
-        m = 0
+        rows, m = bare(order)[j], 0
         count = total = square = 0.0
-        previous = np.nan
+        previous = math.nan
         for i in range(values.shape[1]):
-            row = np.uint64(order[j, i])
-            x = values[j, row]
-            if x != previous and not np.isnan(x):
-                distinct[m], counts[m], sums[m], squares[m] = x, count, total, square
-                opens_bin[m], previous = 1.0, x
-                m += 1
-            if not np.isnan(x):
-                repeats, y = row_data[row, 0], row_data[row, 1]
-                count, total, square = (
-                    count + repeats,
-                    total + repeats * y,
-                    square + repeats * y * y,
-                )
+            x, own = bare(values)[j][rows[i]], bare(row_data)[rows[i]]
+            ranks[i] = -1
+            if math.isnan(x):
+                continue
+            distinct[m], counts[m], sums[m], squares[m] = x, count, total, square
+            opens_bin[m] = 1.0
+            m += x != previous
+            ranks[i], previous, amount = m - 1, x, own[0] * own[1]
+            count, total, square = count + own[0], total + amount, square + amount * own[1]
         counts[m], sums[m], squares[m] = count, total, square
         if m > most and exact:
-            n_bins[j] = -1
-            m = 0
-        elif m > most:
+            bare(n_bins)[j] = -1
+            continue
+        if m > most:
             n_jumps = _find_jumps(counts, sums, squares, m, most // _JUMP_SHARE, segments)
             _spread_bins(counts, m, most - n_jumps, opens_bin)
             for k in range(2 * n_jumps + 1):
-                opens_bin[segments[k, 0]] = 1.0
-        code = -1
+                opens_bin[segments[2 * k]] = 1.0
+        code, code_of = -1, opens_bin
         for k in range(m):
             if opens_bin[k]:
                 code += 1
-                low[j, code], n_bins[j] = distinct[k], code + 1
-            high[j, code] = distinct[k]
-        code = 0
+                bare(low)[j][code] = distinct[k]
+            bare(high)[j][code], code_of[k] = distinct[k], code
+        bare(n_bins)[j] = code + 1
         for i in range(values.shape[1]):
-            row = np.uint64(order[j, i])
-            if m == 0 or np.isnan(values[j, row]):
-                codes[j, row] = MISSING
-            else:
-                code += values[j, row] > high[j, code]
-                codes[j, row] = code
+            if ranks[i] >= 0:
+                bare(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
 
 
-@kernel(inline="always")
+@step
 def _find_jumps(
-    counts: np.ndarray,
-    sums: np.ndarray,
-    squares: np.ndarray,
-    m: int,
-    most: int,
-    segments: np.ndarray,
+    counts: Pointer, sums: Pointer, squares: Pointer, m: int, most: int, segments: Pointer
 ) -> int:
     """Binary segmentation of the response along one column (Scott and Knott 1974).
 
-    Each jump appends its two sides to `segments`, after the whole range. Returns their number.
+    `segments` gets the start and stop of the whole range, then of the two sides of each jump.
+    Returns the number of jumps.
     """
-    segments[0, 0], segments[0, 1] = 0, m
+    segments[0], segments[1] = 0, m
     n_jumps = done = 0
     while done <= 2 * n_jumps and n_jumps < most:
-        start, stop = segments[done, 0], segments[done, 1]
+        start, stop = segments[2 * done], segments[2 * done + 1]
         done += 1
         count = counts[stop] - counts[start]
         mean = (sums[stop] - sums[start]) / count
         best, at = 0.0, start
         for k in range(start + 1, stop):
-            left = counts[np.uint64(k)] - counts[start]
-            excess = sums[np.uint64(k)] - sums[start] - left * mean
-            if excess * excess > best * left * (count - left):
-                best, at = excess * excess / (left * (count - left)), k
+            left = counts[k] - counts[start]
+            excess, balance = sums[k] - sums[start] - left * mean, left * (count - left)
+            if excess * excess > best * balance:
+                best, at = excess * excess / balance, k
         gain = best * count
         residual = squares[stop] - squares[start] - count * mean * mean - gain
         if gain * count > _JUMP_EVIDENCE * residual and gain > 1e-9 * squares[m]:
             n_jumps += 1
-            segments[2 * n_jumps - 1, 0], segments[2 * n_jumps - 1, 1] = start, at
-            segments[2 * n_jumps, 0], segments[2 * n_jumps, 1] = at, stop
+            sides = after(segments, 4 * n_jumps - 2)
+            sides[0], sides[1], sides[2], sides[3] = start, at, at, stop
     return n_jumps
 
 
-@kernel(inline="always")
-def _spread_bins(counts: np.ndarray, m: int, n_bins: int, opens_bin: np.ndarray) -> None:
+@step
+def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
     """Mark the values that open at most `n_bins` bins of about equal mass.
 
     Mass is a share of the rows, raised in the tails, and no value weighs more than a bin.
     """
     mass, n = opens_bin, counts[m]
-    tail = _TAIL_SHARE / (2 * np.log(1 + n / 4))
-    total = 0.0
+    body, tail = (1 - _TAIL_SHARE) / n, _TAIL_SHARE / (2 * math.log(1 + n / 4))
     for k in range(m):
-        middle = (counts[k] + counts[k + 1]) / 2
-        density = (1 - _TAIL_SHARE) / n + tail / (2 + min(middle, n - middle))
-        mass[k] = (counts[k + 1] - counts[k]) * density
-        total += mass[k]
-    width = np.inf
+        inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
+        mass[k] = (counts[k + 1] - counts[k]) * (body + tail / (2 + inward))
+    width = total = 1.0
     while total < 0.97 * n_bins * width:
         width, total = total / n_bins, 0.0
         for k in range(m):
-            total += min(mass[k], width)
-    below, edge = 0.0, 0.0
+            total += mass[k] if mass[k] < width else width
+    below, edge, opened = 0.0, 0.0, 0
     for k in range(m):
-        own = min(mass[k], width)
-        opens_bin[k] = below + own / 2 >= edge and edge < (n_bins - 0.5) * width
-        if opens_bin[k]:
-            edge = (np.floor((below + own / 2) / width) + 1) * width
+        own = mass[k] if mass[k] < width else width
+        opens_bin[k] = 0.0
+        if below + own / 2 >= edge and opened < n_bins:
+            opens_bin[k], opened = 1.0, opened + 1
+            edge = (math.floor((below + own / 2) / width) + 1) * width
         below += own

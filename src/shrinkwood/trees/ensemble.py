@@ -1,5 +1,6 @@
 """The one tree format, and prediction from it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.core.kernels import kernel
+from shrinkwood.core.pointers import after, bare, step
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.errors import ShrinkwoodError
 
@@ -68,12 +70,16 @@ class Trees(NamedTuple):
             )
         n = features.shape[0]
         totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
-        in_bag = np.empty((0, 0), np.uint8) if in_bag is None else in_bag
+        if in_bag is None:
+            in_bag = np.empty((0, 0), np.uint8)
+        elif in_bag.shape != (self.n_trees, (n + 7) // 8):
+            raise ValueError("in_bag must have a bit for each tree and row.")
 
         def add(rows: slice) -> None:
             scratch = np.empty((3, _PAIRS), np.int32)
             block = as_features(features[rows])
-            _add_values(self, block, rows.start, in_bag, totals[rows], voters[rows], scratch)
+            sums = totals.reshape(n, cycle * self.value.shape[1])[rows]
+            _add_values(self, block, rows.start, in_bag, sums, voters[rows], scratch)
 
         # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
         size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
@@ -130,6 +136,7 @@ class Trees(NamedTuple):
                 isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
                 for array, dtype, shape in layout
             )
+            and self.value.shape[1] > 0
             and _within(self.column, 0, self.n_columns)
             and _within(self.root, -len(self.value), n)
             and _within(self.children, -len(self.value), n)
@@ -221,7 +228,7 @@ def as_features(features: Any) -> np.ndarray:
     return view
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cfunc_wrapper=True)
 def _add_values(
     trees: Trees,
     features: np.ndarray,
@@ -236,67 +243,61 @@ def _add_values(
     Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
     No branch depends on the data, so the processor overlaps the waits for memory.
     """
-    nodes, started, active = scratch[0], scratch[1], scratch[2]
-    row_bits = 0
-    while (1 << row_bits) < min(len(features), _PAIRS):
+    (n, n_columns), cycle, n_outputs = features.shape, voters.shape[1], trees.value.shape[1]
+    nodes, started, active = bare(scratch)[0], bare(scratch)[1], bare(scratch)[2]
+    own, row_bits = bare(trees), 0
+    while (1 << row_bits) < min(n, _PAIRS):
         row_bits += 1
     row_mask, trees_at_once = (1 << row_bits) - 1, _PAIRS >> row_bits
-    cycle, n_outputs = totals.shape[1:]
     for first_tree in range(0, len(trees.root), trees_at_once):
-        n_trees = min(trees_at_once, len(trees.root) - first_tree)
-        for first_row in range(0, len(features), _PAIRS):
-            n_rows = min(_PAIRS, len(features) - first_row)
-            n_started = n_active = np.uint64(0)
-            for t in range(n_trees):
-                root = trees.root[first_tree + t]
-                for i in range(n_rows):
-                    pair, row = np.uint64((t << row_bits) + i), np.uint64(start + first_row + i)
-                    wanted = True
-                    if len(in_bag):
-                        byte = in_bag[np.uint64(first_tree + t), row >> np.uint64(3)]
-                        wanted = (byte >> (row & np.uint64(7))) & np.uint64(1) == 0
+        for first_row in range(0, n, _PAIRS):
+            n_started = n_active = 0
+            for t in range(min(trees_at_once, len(trees.root) - first_tree)):
+                root, bits = own.root[first_tree + t], bare(in_bag)[first_tree + t]
+                for i in range(min(_PAIRS, n - first_row)):
+                    pair, row = (t << row_bits) + i, start + first_row + i
+                    wanted = ~(bits[row >> 3] >> (row & 7)) & 1 if len(in_bag) else 1
                     nodes[pair], started[n_started], active[n_active] = root, pair, pair
-                    n_started += np.uint64(wanted)
-                    n_active += np.uint64(wanted & (root >= 0))
+                    n_started, n_active = n_started + wanted, n_active + (wanted & (root >= 0))
 
-            block = features[first_row : first_row + n_rows]
+            block = bare(features)[first_row]
             while n_active:
-                n_kept = np.uint64(0)
+                n_kept = 0
                 for j in range(n_active):
-                    pair = np.uint64(np.uint32(active[j]))
-                    split = np.uint32(nodes[pair])
-                    x = block[pair & np.uint64(row_mask), np.uint32(trees.column[split])]
-                    right = x > trees.threshold[split]
-                    if np.isnan(x) | np.isnan(trees.threshold[split]):
-                        right = _goes_right(trees, split, x)
-                    node = trees.children[split, np.uint64(right)]
+                    pair = active[j]
+                    split = nodes[pair]
+                    x = block[(pair & row_mask) * n_columns + own.column[split]]
+                    right = x > own.threshold[split]
+                    if math.isnan(x) | math.isnan(own.threshold[split]):
+                        right = _goes_right(own, split, x)
+                    node = own.children[0][2 * split + right]
                     nodes[pair], active[n_kept] = node, pair
-                    n_kept += np.uint64(node >= 0)
+                    n_kept += node >= 0
                 n_active = n_kept
 
-            position, last = np.uint64(first_tree % cycle), 0
+            position, last = 0, -1
             for j in range(n_started):
-                pair = np.uint64(np.uint32(started[j]))
-                if started[j] >> row_bits != last:
-                    last = started[j] >> row_bits
-                    position = np.uint64((first_tree + last) % cycle)
-                row = np.uint64(first_row) + (pair & np.uint64(row_mask))
-                leaf = np.uint32(~nodes[pair])
-                voters[row, position] += 1
-                totals[row, position, 0] += trees.value[leaf, 0]
+                pair = started[j]
+                if pair >> row_bits != last:
+                    last = pair >> row_bits
+                    position = (first_tree + last) % cycle
+                row, value = first_row + (pair & row_mask), own.value[~nodes[pair]]
+                bare(voters)[row][position] += 1
+                total = after(bare(totals)[row], position * n_outputs)
+                total[0] += value[0]
                 for k in range(1, n_outputs):
-                    totals[row, position, k] += trees.value[leaf, k]
+                    total[k] += value[k]
 
 
-@kernel(inline="always")
+@step
 def _goes_right(trees: Trees, split: int, x: float) -> bool:
     """The side of a missing value, or of a factor's level."""
-    if np.isnan(x):
-        return trees.missing_right[split]
+    if math.isnan(x):
+        return trees.missing_right[split] != 0
     at = trees.first_level[split]
     span = trees.first_level[split + 1] - at
     while span > 1:
         half = span >> 1
-        at += half * (trees.levels[np.uint64(at + half)] <= x)
+        at += half * (trees.levels[at + half] <= x)
         span -= half
-    return span == 0 or trees.levels[np.uint64(at)] != x
+    return span == 0 or trees.levels[at] != x

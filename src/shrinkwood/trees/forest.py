@@ -1,5 +1,6 @@
 """Random forests and bagged trees (Breiman 2001)."""
 
+from collections.abc import Callable
 from math import isqrt
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -122,20 +123,16 @@ class _Forest(TreeModel):
     def _accuracy_in_words(self) -> str:
         raise NotImplementedError
 
-    def _oob_importance(
-        self, sample: Sample, column_groups: list[np.ndarray], seed: int
-    ) -> np.ndarray:
-        """Trees by groups of feature columns; `sample` holds the training rows, in their order."""
-        bags = bagged.Bags(self._seed_, self.trees_.n_trees, sample.n, self._groups_)
-        return bagged.permutation_rises(
-            self.trees_,
-            sample.features(),
-            target_of(sample),
-            bags,
-            column_groups,
-            seed,
-            self.n_jobs,
-        )
+    def _out_of_bag(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
+        """`_predict` for stand-ins of these training `rows`, each by the trees that left it out."""
+        bags = bagged.Bags(self._seed_, self.trees_.n_trees, self.n_rows_, self._groups_)
+        in_bag = bags.bits(rows)
+
+        def predict(sample: Sample) -> np.ndarray:
+            values = bagged.out_of_bag(self.trees_, sample.features(), in_bag, self.n_jobs)
+            return as_predictions(values, self._is_classifier())
+
+        return predict
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -1,8 +1,8 @@
 """Vectors of 64 bytes for kernels: arithmetic on all lanes at once.
 
 Numba vectorises loops over rows, but not running sums. With one column per lane, eight running
-sums advance in one instruction. LLVM splits the vectors to suit any processor. Positions count
-elements of a flat array, and nothing checks them.
+sums advance in one instruction. LLVM splits the vectors to suit any processor. Positions count the
+elements of a flat array, bare or not, and nothing checks them.
 """
 
 import operator
@@ -12,6 +12,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from shrinkwood.core.pointers import bare_value
 
 LANES = 8
 _INDEX = ir.IntType(32)
@@ -36,7 +38,7 @@ def _vector_of(element: Any) -> _Vector:
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, width: int) -> Any:
     """A pointer to `width` elements of the array `args[0]`, from position `args[1]`."""
-    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    data = bare_value(context, builder, signature.args[0], args[0])
     position = context.cast(builder, args[1], signature.args[1], types.intp)
     vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), width)
     return builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
@@ -142,6 +144,14 @@ def any_lane(typing: Any, mask: Any) -> Any:
         return builder.icmp_unsigned("!=", bits, bits.type(0))
 
     return types.boolean(mask), emit
+
+
+@intrinsic
+def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return vector.element(vector, types.intp), emit
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

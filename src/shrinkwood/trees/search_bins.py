@@ -1,0 +1,165 @@
+"""The best split of a node among binned columns, eight of them side by side.
+
+A histogram has a cell per bin and lane. A cell holds pairs of sums: (weight, response), then
+(count, treated) if the node is counted, then the classes two by two.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.core.lanes import (
+    LANES,
+    add_pair,
+    any_lane,
+    lane_of,
+    load,
+    load_pairs,
+    load_repeated,
+    spread,
+    store,
+    where,
+)
+from shrinkwood.core.pointers import after, step
+from shrinkwood.trees.coding import MISSING, Coded
+from shrinkwood.trees.node import (
+    COUNT,
+    RANKED_ROWS,
+    TREATED,
+    WEIGHT,
+    Node,
+    Scratch,
+    Split,
+    Y,
+    allowed,
+)
+
+_PAIRS = 2 * LANES
+_BYTES = 64
+
+
+@step
+def search_bins(coded: Coded, node: Node, n_lanes: int, work: Scratch, best: Split) -> Split:
+    """Improve on `best` among the first `n_lanes` of `work.lane_columns`."""
+    stride = _PAIRS * (1 + node.counted + ((node.n_classes + 1) >> 1))
+    n_cells = 0
+    for lane in range(n_lanes):
+        n_cells = max(n_cells, coded.n_bins[work.lane_columns[lane]])
+    ranked = (node.n_rows <= RANKED_ROWS) & (3 * node.n_rows < n_cells)
+    if ranked:
+        n_cells = node.n_rows
+        _rank_codes(coded, node, work)
+    _fill_cells(coded, node, n_lanes, ranked, stride, work)
+
+    # A second pass starts from the missing cell, which the first leaves on the right.
+    missing_weights = load_pairs(work.cells, MISSING * stride, False)[0]
+    n_passes = 1 + any_lane(missing_weights > 0.0)
+    for shift in range(n_passes):
+        scores, cuts = _scan_cells(node, stride, -shift, n_cells, shift == n_passes - 1, work)
+        score, winner = best.score, -1
+        for lane in range(LANES):
+            if lane_of(scores, lane) > score + node.tie:
+                score, winner = lane_of(scores, lane), lane
+        if winner >= 0:
+            cut = np.int64(lane_of(cuts, winner))
+            if ranked:
+                at = winner
+                while work.node_ranks[at] != cut:
+                    at += LANES
+                cut = np.int64(work.node_codes[at])
+            missing = shift if lane_of(missing_weights, winner) > 0 else -1
+            best = Split(score, work.lane_columns[winner], cut, missing, 0.0)
+    return best
+
+
+@step
+def _rank_codes(coded: Coded, node: Node, work: Scratch) -> None:
+    """Replace each code by the number of smaller ones in the node, sixteen rows at a time."""
+    columns = load(work.lane_columns, 0)
+    for i in range(node.n_rows):
+        codes = coded.codes[node.rows[i]]
+        for lane in range(LANES):
+            work.node_codes[i * LANES + lane] = codes[lane_of(columns, lane)]
+    for block in range(0, node.n_rows * LANES, 2 * _BYTES):
+        first, second = load(work.node_codes, block), load(work.node_codes, block + _BYTES)
+        first_ranks = second_ranks = spread(np.uint8(0))
+        for i in range(node.n_rows):
+            other = load_repeated(work.node_codes, i * LANES)
+            first_ranks = where(first > other, first_ranks + 1, first_ranks)
+            second_ranks = where(second > other, second_ranks + 1, second_ranks)
+        store(work.node_ranks, block, where(first >= MISSING, MISSING, first_ranks))
+        store(work.node_ranks, block + _BYTES, where(second >= MISSING, MISSING, second_ranks))
+
+
+@step
+def _fill_cells(
+    coded: Coded, node: Node, n_lanes: int, ranked: bool, stride: int, work: Scratch
+) -> None:
+    columns = after(work.lane_columns, LANES * ranked)
+    if stride == _PAIRS:  # the usual case, in a loop that keeps everything in registers
+        held = load(columns, 0)
+        for i in range(node.n_rows):
+            own = work.table[node.rows[i]]
+            codes = after(work.node_ranks, i * LANES) if ranked else coded.codes[node.rows[i]]
+            weight, amount = own[WEIGHT], own[WEIGHT] * (own[Y] - node.origin)
+            for lane in range(LANES):
+                if lane < n_lanes:
+                    at = codes[lane_of(held, lane)] * _PAIRS + 2 * lane
+                    add_pair(work.cells, at, weight, amount)
+        return
+    for i in range(node.n_rows):
+        own = work.table[node.rows[i]]
+        codes = after(work.node_ranks, i * LANES) if ranked else coded.codes[node.rows[i]]
+        weight, amount, class_at = own[WEIGHT], 0.0, 0
+        if node.n_classes:
+            slot = work.slot[np.int64(own[Y])]
+            class_at = _PAIRS * (1 + node.counted + (slot >> 1)) + (slot & 1)
+        else:
+            amount = weight * (own[Y] - node.origin)
+        for lane in range(n_lanes):
+            cell = after(work.cells, codes[columns[lane]] * stride + 2 * lane)
+            add_pair(cell, 0, weight, amount)
+            if node.counted:
+                add_pair(cell, _PAIRS, own[COUNT], own[TREATED])
+            if class_at:
+                cell[class_at] += weight
+
+
+@step
+def _scan_cells(
+    node: Node, stride: int, start: int, stop: int, clear: bool, work: Scratch
+) -> tuple[Any, Any]:
+    """Each lane's best score, and the last cell on its left. Cell -1 is the missing one."""
+    zero, n_pairs = spread(0.0), (node.n_classes + 1) >> 1
+    weight = total = count = treated = best_cut = best_balance = cut = zero
+    best_squares = spread(-1.0)
+    for k in range(2 * n_pairs):
+        store(work.class_sums, k * LANES, zero)
+    for code in range(start, stop):
+        cell = after(work.cells, (code & MISSING) * stride)
+        weights, amounts = load_pairs(cell, 0, clear)
+        weight, total = weight + weights, total + amounts
+        excess = total - weight * node.mean
+        squares, balance = excess * excess, weight * (spread(node.weight) - weight)
+        if node.counted:
+            cell = after(cell, _PAIRS)
+            counts, arms = load_pairs(cell, 0, clear)
+            count, treated = count + counts, treated + arms
+            fits = allowed(node, count, treated) & (balance > 0.0)
+        else:
+            fits = (weight >= node.min_count) & (weight <= node.weight - node.min_count)
+        for k in range(n_pairs):
+            sums = after(work.class_sums, k * _PAIRS)
+            even, odd = load_pairs(cell, (k + 1) * _PAIRS, clear)
+            even, odd = even + load(sums, 0), odd + load(sums, LANES)
+            store(sums, 0, even)
+            store(sums, LANES, odd)
+            even, odd = even - weight * work.shares[2 * k], odd - weight * work.shares[2 * k + 1]
+            squares = squares + (even * even + odd * odd)
+        if code >= 0:
+            # Fractions are compared by cross-multiplying: a division would double the cost.
+            better = fits & (squares * best_balance > best_squares * balance)
+            best_squares = where(better, squares + balance * node.tie, best_squares)
+            best_balance = where(better, balance, best_balance)
+            best_cut, cut = where(better, cut, best_cut), cut + 1.0
+    return best_squares / best_balance - node.tie, best_cut
