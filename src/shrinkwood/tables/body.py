@@ -20,6 +20,8 @@ _TOTAL = re.compile(
 )
 _FOOTNOTE = re.compile(r"(sources?|notes?|champ|lecture|n\.?b\.?) ?:|\*|# |```|©", re.IGNORECASE)
 _LAST_ROWS = 12
+# Nobody adds a row of sums, with no label, to a longer table.
+_MOST_TYPED_ROWS = 100_000
 
 
 def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> int:
@@ -107,7 +109,7 @@ def _totals(cells: pd.DataFrame) -> list[int]:
         ):
             totals.append(position)
         start = position + 1
-    if not labelled and len(cells) > 4:
+    if not labelled and 4 < len(cells) < _MOST_TYPED_ROWS:
         is_data[-1] = False
         row = _row(cells, -1)
         if ("" in row or len(row) > 2) and all(_sums_up(cells, len(cells) - 1, is_data)):
@@ -144,18 +146,15 @@ def _sums_up(
     """For each filled cell of a row, whether it is the sum of `rows` in its column."""
     for j, cell in enumerate(_row(cells, position)):
         if cell != "":
-            column = cells.iloc[:, j]
             yield any(
-                _is_sum(stated, column[rows], mark, or_mean)
+                _is_sum(stated, cells.iloc[:, j].to_numpy()[rows], mark, or_mean)
                 for mark, stated in _numbers(cell).items()
             )
 
 
-def _is_sum(stated: float, column: pd.Series, mark: str, or_mean: bool) -> bool:
-    if column.dtype.kind == "O":
-        values = np.array([_numbers(cell).get(mark, np.nan) for cell in column.tolist()])
-    else:
-        values = column.to_numpy(dtype=float)
+def _is_sum(stated: float, values: np.ndarray, mark: str, or_mean: bool) -> bool:
+    if values.dtype.kind == "O":
+        values = np.array([_numbers(cell).get(mark, np.nan) for cell in values.tolist()])
     values = values[np.isfinite(values)]
     if stated == 0 or np.count_nonzero(values) < 2:
         return False

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.tables import text
 from shrinkwood.tables.conventions import Conventions
 from shrinkwood.tables.dates import is_season, parse_date, parse_hours
-from shrinkwood.tables.grid import Grid
+from shrinkwood.tables.grid import Grid, in_arrow, stretches
 from shrinkwood.tables.labels import read_labels
 from shrinkwood.tables.numbers import CURRENCY, Number, parse_number, plain_numbers
 from shrinkwood.tables.options import Options, missing_option, option, type_option
@@ -28,6 +29,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 }
 _NOUNS = {"number": "a number", "date": "a date", "hours": "a time", "boolean": "true or false"}
 _SAMPLE = 200
+_LONG_COLUMN = 100_000
 _FEW_LABELS = 12
 _LEADING_ZERO = re.compile(r"0[0-9]+")
 _OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)")
@@ -66,13 +68,17 @@ class Typist:
                 return cells[name].array
 
         # Every column gives its evidence before any ambiguous cell is settled.
-        typed = {
-            name: attempt(name, self._start, grid, name, wanted.get(name))
-            for name in self._unfinished(cells, wanted)
-        }
+        names = self._unfinished(cells, wanted)
+        with ThreadPoolExecutor(4) as pool:
+            # Arrow scans a long column of text without the interpreter's lock.
+            each: Any = pool.map if len(cells) > _LONG_COLUMN else map
+            started = each(lambda n: attempt(n, self._start, grid, n, wanted.get(n)), names)
+            typed = dict(zip(names, started, strict=True))
         for name, column in typed.items():
             if isinstance(column, _Column):
                 typed[name] = attempt(name, column.finish)
+        order = {name: position for position, name in enumerate(names)}
+        self.reading["notes"].sort(key=lambda note: order.get(note.get("column"), -1))
         if mark := self.conventions.decimal():
             self.reading["decimal"] = mark
         changed = pd.DataFrame(typed, index=cells.index, copy=False)
@@ -122,7 +128,7 @@ class Typist:
 
     def _sample(self, cells: pd.Series) -> list[str | float]:
         """Values from all along the column, tidy and not missing."""
-        for spread in (cells.iloc[:: len(cells) // _SAMPLE + 1].tolist(), None):
+        for spread in (stretches(cells, _SAMPLE), None):
             values = map(_cell, cells.unique()[:_SAMPLE] if spread is None else spread)
             if sample := [value for value in values if not self.is_missing(value)]:
                 break
@@ -178,10 +184,11 @@ def _iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | No
     if cells.dtype == object or not all(_ISO_DATE.fullmatch(str(cell)) for cell in sample):
         return None
     try:
-        moments = pd.to_datetime(cells, format="ISO8601", cache=False)
+        if in_arrow(cells):
+            return cells.astype("timestamp[us][pyarrow]").astype("datetime64[us]").to_numpy()
+        return pd.to_datetime(cells, format="ISO8601", cache=False).to_numpy("datetime64[us]")
     except ValueError:
         return None
-    return moments.to_numpy("datetime64[us]")
 
 
 class _Column:

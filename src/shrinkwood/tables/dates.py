@@ -70,6 +70,9 @@ class Date(NamedTuple):
 def parse_date(cell: str | float) -> Date | None:
     if not isinstance(cell, str) or len(cell) > 60:
         return None
+    if len(cell) == 10 and cell[4] == cell[7] == "-":
+        with suppress(ValueError):
+            return Date(dict.fromkeys(("dmy", "mdy"), datetime.fromisoformat(cell)))
     text = cell.lower()
     match = next(filter(None, (spelling.fullmatch(text) for spelling in _SPELLINGS)), None)
     if match is None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
@@ -20,7 +21,7 @@ from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _BLOCK = 1 << 17
 # Stands for the separator of a file with one column, where a comma is part of the value.
@@ -86,17 +87,16 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
 
 
 def blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    """A file in pieces that fit the processor's cache and end with a line."""
-    while block := stream.read(_BLOCK):
-        yield block + stream.readline(_BLOCK)
+    """A file in pieces that fit the processor's cache."""
+    return iter(partial(stream.read, _BLOCK), b"")
 
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as stream:
-        # The sample covers the file, less its stretches of plain ASCII, which say nothing.
+        # The sample runs through the file, less its stretches of plain ASCII, which say nothing.
         pieces = blocks(stream)
-        first = next(pieces)
-        sample = b"".join(chain([first], islice((p for p in pieces if not p.isascii()), 2)))
+        telling = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
+        sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(telling, 3))
     found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
     if found is None:
         raise ShrinkwoodError(
@@ -110,8 +110,9 @@ def _separator(lines: list[str]) -> str:
     lines = [line.rstrip("\r\n").replace("\0", "") for line in lines if line.strip()]
     if _is_one_column(lines):
         return ""
-    sample = "\n".join(line[:1000] for line in lines)[:12_000]
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=_SEPARATORS)
+    count = 20 if sum(map(len, lines[:40])) > 2000 else 40
+    sample = "\n".join(line[:500] for line in lines[:count])
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=SEPARATORS)
     if dialect is None:
         raise ShrinkwoodError(
             f"the separator is unclear. Give it, as in {option('separator', ';')}."
@@ -123,6 +124,6 @@ def _is_one_column(lines: list[str]) -> bool:
     """One name above numbers: the comma of 1,5 then belongs to the number."""
     if not lines:
         return True
-    return not set(lines[0]) & set(_SEPARATORS) and all(
-        parse_number(line.strip()) or not set(line) & set(_SEPARATORS) for line in lines[1:]
+    return not set(lines[0]) & set(SEPARATORS) and all(
+        parse_number(line.strip()) or not set(line) & set(SEPARATORS) for line in lines[1:]
     )

@@ -11,6 +11,20 @@ from shrinkwood.errors import ShrinkwoodError
 Row = tuple[int, list]
 
 
+def stretches(cells: pd.Series, size: int) -> list:
+    """About `size` cells from the start, middle and end. Slices spare a long column a copy."""
+    if len(cells) <= size:
+        return cells.tolist()
+    values, third = cells.array, size // 3
+    starts = (0, len(values) // 2, len(values) - third)
+    return [cell for start in starts for cell in values[start : start + third].tolist()]
+
+
+def in_arrow(cells: pd.Series) -> bool:
+    """Whether pandas keeps this text in Arrow, which works on it faster than Python can see it."""
+    return getattr(cells.dtype, "storage", None) == "pyarrow"
+
+
 @dataclass
 class Grid:
     """`cells` holds text, or whole columns of numbers where the reader could vouch for them.

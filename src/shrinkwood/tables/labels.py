@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.tables import text
+from shrinkwood.tables.grid import in_arrow, stretches
 from shrinkwood.tables.reading import Reading
 
 # Beyond this many distinct values a column holds names or sentences, where case may matter.
@@ -41,10 +42,12 @@ def _is_clean(cells: pd.Series) -> bool:
     """Whether a column that pandas has read needs no change, found without recoding it."""
     if cells.dtype != "str":
         return False
-    spread = cells.iloc[:: len(cells) // (2 * _MOST_LEVELS) + 1].dropna()
-    if spread.nunique() > _MOST_LEVELS:
-        labels = cells.dropna().tolist()
-        return text.are_tidy(labels) and not cells.isin(text.MISSING_LABELS).any()
+    if len(set(stretches(cells, 3 * _MOST_LEVELS // 2))) > _MOST_LEVELS:
+        if cells.isin(text.MISSING_LABELS).any():
+            return False
+        if in_arrow(cells) and (cells.str.isascii() | cells.isna()).all():
+            return cells.str.strip().equals(cells)
+        return text.are_tidy((cells.dropna() if cells.hasnans else cells).tolist())
     labels = cells.unique().dropna().tolist()
     return (
         text.are_tidy(labels)

@@ -95,7 +95,7 @@ def _labelled(
     try:
         _, meta = read(path, metadataonly=True, encoding=options.encoding)
         limit = 0 if cells is None else cells // max(meta.number_columns, 1) + 1
-        offset = 0
+        offset, total = 0, meta.number_rows
         while True:
             frame, meta = read(path, row_offset=offset, row_limit=limit, encoding=options.encoding)
             titles = meta.column_names_to_labels.items()
@@ -105,7 +105,7 @@ def _labelled(
             if len(frame) or not offset:
                 yield frame
             offset += len(frame)
-            if not limit or len(frame) < limit or offset == meta.number_rows:
+            if not limit or len(frame) < limit or offset == total:
                 return
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise damaged(error) from error

@@ -1,0 +1,77 @@
+"""Reading a clean 100 MB CSV against pandas, which checks nothing. The floor is 1.5 times its time."""
+
+import csv
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import shrinkwood as sw
+from benchmarks.harness import job, python
+
+FLOOR = 1 / 1.5
+
+
+def race(table: pd.DataFrame, **written):
+    folder = tempfile.TemporaryDirectory()  # lives as long as the runners that refer to it
+    table.to_csv(Path(folder.name, "table.csv"), index=False, **written)
+    dialect = {key: written[key] for key in ("sep", "decimal", "encoding") if key in written}
+    return {
+        "shrinkwood": python(lambda: sw.read_table(Path(folder.name, "table.csv"))),
+        "pandas": python(lambda: pd.read_csv(Path(folder.name, "table.csv"), **dialect)),
+    }
+
+
+def numbers(n: int, p: int) -> pd.DataFrame:
+    values = np.random.default_rng(0).normal(size=(n, p)).round(6)
+    return pd.DataFrame(values).add_prefix("x")
+
+
+def survey(n: int) -> pd.DataFrame:
+    rng = np.random.default_rng(1)
+    return numbers(n, 13).assign(
+        count=rng.integers(0, 1000, n),
+        region=rng.choice(["Québec", "Montréal", "Gaspésie"], n),
+        sex=rng.choice(["F", "M"], n),
+        income=np.where(rng.random(n) < 0.1, np.nan, rng.lognormal(10, 1, n).round(2)),
+    )
+
+
+@job("read-numbers", floor=FLOOR)
+def read_numbers():
+    """530,000 rows of 20 numbers."""
+    return race(numbers(530_000, 20))
+
+
+@job("read-survey", floor=FLOOR)
+def read_survey():
+    """680,000 rows of 15 numbers, one with gaps, and 2 factors."""
+    return race(survey(680_000))
+
+
+@job("read-quoted", floor=FLOOR)
+def read_quoted():
+    """The survey with its text in quotes, as R writes it."""
+    return race(survey(660_000), quoting=csv.QUOTE_NONNUMERIC)
+
+
+@job("read-french", floor=FLOOR)
+def read_french():
+    """The survey in cp1252 with semicolons and decimal commas, which pandas is told of."""
+    return race(survey(680_000), sep=";", decimal=",", encoding="cp1252")
+
+
+@job("read-ledger", floor=FLOOR)
+def read_ledger():
+    """The survey with an identifier and a date, which pandas leaves as text."""
+    n = 600_000
+    days = pd.to_timedelta(np.random.default_rng(2).integers(0, 1500, n), "D")
+    identifiers = [f"C{row:07d}" for row in range(n)]
+    return race(survey(n).assign(id=identifiers, date=pd.Timestamp("2020-01-01") + days))
+
+
+@job("read-wide", floor=FLOOR)
+def read_wide():
+    """2,000 rows of 5,000 numbers."""
+    return race(numbers(2_000, 5_000))

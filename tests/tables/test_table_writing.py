@@ -1,0 +1,106 @@
+import csv
+import os
+import stat
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from pandas.testing import assert_frame_equal
+
+import shrinkwood as sw
+from shrinkwood.tables.atomic import atomic_write, write_text
+
+HOSTILE = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "a;=A1", "{=A1}", "http://a.b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "decimal"),
+    [("t.csv", "."), ("t.csv", ","), ("t.tsv", "."), ("t.csv.gz", "."), ("t.XLSX", ".")],
+)
+def test_tables_come_back_the_same(tmp_path, name, decimal):
+    table = pd.DataFrame(
+        {
+            "x": [1 / 4, -1e-300, np.nan],
+            "n": [1, -2, 3],
+            "mot": ['é, "a"; b', "deux\nlignes", None],
+            "ok": [True, False, True],
+            "jour": pd.to_datetime(["2024-03-04", None, "2024-05-06"]).as_unit("us"),
+        }
+    )
+    sw.write_table(table, tmp_path / name, decimal=decimal)
+    assert_frame_equal(sw.read_table(tmp_path / name), table, check_exact=True)
+
+
+def test_a_labelled_index_is_the_first_column(tmp_path):
+    table = pd.DataFrame({"terms": [("a", "b")], "rss": [1 / 3]}, pd.Index([2], name="size"))
+    sw.write_table(table, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == 'size,terms,rss\n2,"a, b",0.3333333333333333\n'
+
+
+def test_no_live_formula_in_a_workbook(tmp_path):
+    sw.write_table(pd.DataFrame({"=name": HOSTILE}), tmp_path / "t.xlsx")
+    cells = [row[0] for row in openpyxl.load_workbook(tmp_path / "t.xlsx").active.rows]
+    assert [cell.value for cell in cells] == ["=name", *HOSTILE]
+    assert {(cell.data_type, cell.hyperlink) for cell in cells} == {("s", None)}
+
+
+def test_no_live_formula_in_a_csv(tmp_path):
+    sw.write_table(pd.DataFrame({"=name": [*HOSTILE, "-3,5", "-"]}), tmp_path / "t.csv")
+    with (tmp_path / "t.csv").open(newline="") as stream:
+        cells = [cell for (cell,) in csv.reader(stream)]
+    assert cells == ["'=name", *(f"'{cell}" for cell in HOSTILE[:6]), *HOSTILE[6:], "-3,5", "-"]
+    assert '"a;=A1"' in (tmp_path / "t.csv").read_text()
+
+
+def test_markdown_shows_text_literally(tmp_path):
+    texts = ["a|b", "<b>x</b>", "*x* _y_ `z`", "[a](b)", "League[T.N]", "&amp; \\", "~~x~~"]
+    sw.write_table(pd.DataFrame({"I(x ** 2)": texts}), tmp_path / "t.md")
+    tokens = MarkdownIt("js-default", {"html": True}).parse((tmp_path / "t.md").read_text())
+    cells = [token.children for token in tokens if token.type == "inline"]
+    assert {part.type for cell in cells for part in cell} == {"text"}
+    assert ["".join(part.content for part in cell) for cell in cells] == ["I(x ** 2)", *texts]
+
+
+def test_latex_shows_text_literally(tmp_path):
+    table = pd.DataFrame({"p_value": [0.012345, np.nan]}, ["\\input{x} & 5%", "[T.$^~#]"])
+    sw.write_table(table, tmp_path / "t.tex", digits=2)
+    assert (tmp_path / "t.tex").read_text().splitlines() == [
+        r"\begin{tabular}{lr}",
+        r"\hline",
+        r" & p\_value \\",
+        r"\hline",
+        r"\textbackslash{}input\{x\} \& 5\% & 0.012 \\",
+        r"{[}T.\$\textasciicircum{}\textasciitilde{}\#{]} &  \\",
+        r"\hline",
+        r"\end{tabular}",
+    ]
+
+
+def test_refusals_leave_no_file(tmp_path):
+    with pytest.raises(sw.ShrinkwoodError, match=r"\.csv, \.tsv, \.xlsx"):
+        sw.write_table(pd.DataFrame({"a": [1]}), tmp_path / "t.doc")
+    with pytest.raises(sw.ShrinkwoodError, match="1,048,575 rows"):
+        sw.write_table(pd.DataFrame({"a": np.zeros(2**20)}), tmp_path / "t.xlsx")
+    with pytest.raises(sw.ShrinkwoodError, match=r"folder .* does not exist"):
+        sw.write_table(pd.DataFrame({"a": [1]}), tmp_path / "absent" / "t.csv")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_interrupted_write_keeps_the_old_file(tmp_path):
+    write_text(tmp_path / "a", "old")
+    with pytest.raises(KeyboardInterrupt), atomic_write(tmp_path / "a") as stream:
+        stream.write(b"half")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs links and permission bits")
+def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
+    write_text(tmp_path / "a", "old")
+    (tmp_path / "a").chmod(0o600)
+    (tmp_path / "link").symlink_to("a")
+    write_text(tmp_path / "link", "new")
+    assert (tmp_path / "a").read_text() == "new"
+    assert stat.S_IMODE((tmp_path / "a").stat().st_mode) == 0o600
