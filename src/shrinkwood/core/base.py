@@ -89,7 +89,8 @@ class Model(BaseEstimator):
             refuse_constant_response(sample)
         self._fit_sample(sample)
         self.domain_ = learn_domain(sample.columns.numbers)
-        self.fingerprint_ = fingerprint(sample)
+        if len(sample.y):  # only predictions can be flattered by the training rows
+            self.fingerprint_ = fingerprint(sample)
         sources = sample.design.schema.sources()
         self.n_features_in_ = len(sources)
         if sample.design.by_name:
