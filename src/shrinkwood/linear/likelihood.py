@@ -16,7 +16,7 @@ from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
 from shrinkwood.linear.triangle import factorise
 
 _MOST_PASSES = 500
-_CONVERGED = 1e-15
+_CONVERGED, _ROUNDING = 1e-15, 1e-25
 # In an orthonormal basis, an eigenvalue of the information is the mean variance of the rows that
 # inform its direction. Steps stop along a frozen direction; a flat one may lead to infinity.
 _FROZEN, _FLAT = 1e-10, 1e-8
@@ -144,6 +144,7 @@ def newton(
     theta = _start(likelihood, basis) if start is None else start
     step, lowest = theta, np.inf  # a start that overflows is halved towards 0
     whole = scale * likelihood.total_weight
+    negligible = _CONVERGED * min(scale, 1.0) * likelihood.total_weight / rows.n + _ROUNDING * whole
     for _ in range(_MOST_PASSES):
         deviance, gradient, information = totals(rows, _derivatives, family, basis, theta, True)
         if not (deviance <= lowest + 1e-12 * (whole + abs(lowest)) and deviance < np.inf):
@@ -153,7 +154,7 @@ def newton(
         direction, flat = _step(information, gradient, scale)
         step, lowest = direction.reshape(theta.shape), deviance
         theta = theta + step
-        if direction @ gradient <= _CONVERGED * whole / rows.n or deviance < enough:
+        if direction @ gradient <= negligible or deviance < enough:
             return Maximum(basis, theta, max(float(deviance), 0.0), information, flat)
     raise ShrinkwoodError(
         f"The {family} fit did not converge. Look for extreme values in the predictors, or use"
