@@ -72,7 +72,7 @@ class Summarised:
     def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
         nothing = np.zeros(len(self.spread))
         fit = self.solve(Penalty(nothing, nothing).only(columns), np.zeros(1), start)
-        return fit if len(columns) + self.intercept <= self.n else fit[:0]
+        return fit if np.count_nonzero(self.spread[columns]) + self.intercept <= self.n else fit[:0]
 
     def slope_at(self, solution: Path) -> np.ndarray:
         unit = unit_of(self.spread)

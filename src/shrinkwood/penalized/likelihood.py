@@ -12,6 +12,7 @@ import numpy as np
 
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.lanes import LANES, load, spread, store
+from shrinkwood.core.pointers import Pointer, bare, step
 
 GAUSSIAN, LOGIT, PROBIT, POISSON, MULTINOMIAL = range(5)
 CODES = {"gaussian": 0, "logit": 1, "probit": 2, "poisson": 3, "multinomial": 4}
@@ -19,12 +20,11 @@ CODES = {"gaussian": 0, "logit": 1, "probit": 2, "poisson": 3, "multinomial": 4}
 # The tiles of `add_gradients`: its blocks of rows, their strips, and the fits taken at once.
 BLOCK, STRIP, TRIO = 128, 2 * LANES, 3
 
-_inner = kernel(fastmath={"contract"}, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
 
 
-@_inner
+@step
 def _exp(x: float) -> float:
     """exp within ±64, as exp(x/256)²⁵⁶. Unlike the C library's, loops over it are vectorised."""
     x = 64.0 if x > 64 else (-64.0 if x < -64 else x)
@@ -51,48 +51,48 @@ def differentiate(
     unweighted curvatures, or its probabilities if multinomial, and has two more rows of scratch.
     """
     classes, n = y.shape
+    etas, ys, curvatures = bare(eta), bare(y), bare(curvature)
     for f in range(len(fits)):
-        fit = fits[f]
+        row, weight = etas[f * classes], bare(weights)[fits[f]]
+        target, curve = ys[0], curvatures[0]
         if family == GAUSSIAN:
             for i in range(n):
-                eta[f, i] = weights[fit, i] * (eta[f, i] - y[0, i])
-                curvature[0, i] = 1.0
+                row[i], curve[i] = weight[i] * (row[i] - target[i]), 1.0
         elif family == LOGIT:
             for i in range(n):
-                odds = _exp(eta[f, i])
+                odds = _exp(row[i])
                 failure = 1 / (1 + odds)
-                eta[f, i] = weights[fit, i] * failure * (odds * (1 - y[0, i]) - y[0, i])
-                curvature[0, i] = odds * failure * failure
+                row[i] = weight[i] * failure * (odds * (1 - target[i]) - target[i])
+                curve[i] = odds * failure * failure
         elif family == POISSON:
             for i in range(n):
-                mean = _exp(eta[f, i])
-                eta[f, i] = weights[fit, i] * (mean - y[0, i])
-                curvature[0, i] = mean
+                mean = _exp(row[i])
+                row[i], curve[i] = weight[i] * (mean - target[i]), mean
         elif family == PROBIT:
             for i in range(n):
-                z = 30.0 if eta[f, i] > 30 else (-30.0 if eta[f, i] < -30 else eta[f, i])
+                z = 30.0 if row[i] > 30 else (-30.0 if row[i] < -30 else row[i])
                 density = _NORMAL_PEAK * math.exp(-z * z / 2)
                 tail = math.erfc(abs(z) * _ROOT_HALF) / 2
                 up = density / (tail if z < 0 else 1 - tail)
                 down = density / (1 - tail if z < 0 else tail)
-                eta[f, i] = weights[fit, i] * ((1 - y[0, i]) * down - y[0, i] * up)
-                curvature[0, i] = y[0, i] * up * (up + z) + (1 - y[0, i]) * down * (down - z)
+                row[i] = weight[i] * ((1 - target[i]) * down - target[i] * up)
+                curve[i] = target[i] * up * (up + z) + (1 - target[i]) * down * (down - z)
         else:
-            top, total = curvature[classes], curvature[classes + 1]
+            top, total = curvatures[classes], curvatures[classes + 1]
             for k in range(classes):
-                row = eta[f * classes + k]
+                row = etas[f * classes + k]
                 for i in range(n):
                     top[i] = row[i] if k == 0 or row[i] > top[i] else top[i]
             for k in range(classes):
-                row = eta[f * classes + k]
+                row = etas[f * classes + k]
                 for i in range(n):
                     row[i] = _exp(row[i] - top[i])
                     total[i] = row[i] + (total[i] if k else 0.0)
             for k in range(classes):
-                row = eta[f * classes + k]
+                row, target, curve = etas[f * classes + k], ys[k], curvatures[k]
                 for i in range(n):
-                    curvature[k, i] = row[i] / total[i]
-                    row[i] = weights[fit, i] * (curvature[k, i] - y[k, i])
+                    curve[i] = row[i] / total[i]
+                    row[i] = weight[i] * (curve[i] - target[i])
 
 
 class Tiled(NamedTuple):
@@ -114,51 +114,51 @@ def add_gradients(
     curvature: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """Add the gradient at each row of `coefs` to `totals`, which is coefs × columns × lanes.
+    """Add the gradient at each row of `coefs` to `totals`, which is coefs × (columns · lanes).
 
     Both matrix products use a block while it is in the cache, which BLAS cannot do, and which
     makes this three times faster. `coefs` is padded to whole trios; `eta` is scratch.
     """
-    m = coefs.shape[1]
+    count, m = coefs.shape
+    coef, etas, sums = bare(coefs), bare(eta), bare(totals)
     for block in range(len(rows.values)):
-        values, offset = rows.values[block], rows.offset[block]
+        values, offset = bare(rows.values)[block], bare(rows.offset)[block]
         for i in range(0, BLOCK, STRIP):
-            for f in range(0, len(coefs), TRIO):
-                a0 = b0 = c0 = load(offset, i)
-                a1 = b1 = c1 = load(offset, i + LANES)
+            for f in range(0, count, TRIO):
+                a0, a1 = b0, b1 = c0, c1 = _load_pair(offset, i)
                 for j in range(m):
-                    x0, x1 = (
-                        load(values, i * m + j * STRIP),
-                        load(values, i * m + j * STRIP + LANES),
-                    )
-                    a, b, c = spread(coefs[f, j]), spread(coefs[f + 1, j]), spread(coefs[f + 2, j])
+                    x0, x1 = _load_pair(values, i * m + j * STRIP)
+                    a, b, c = spread(coef[f][j]), spread(coef[f + 1][j]), spread(coef[f + 2][j])
                     a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
                     a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
-                _store_pair(eta, f * BLOCK + i, a0, a1)
-                _store_pair(eta, (f + 1) * BLOCK + i, b0, b1)
-                _store_pair(eta, (f + 2) * BLOCK + i, c0, c1)
+                _store_pair(etas[f], i, a0, a1)
+                _store_pair(etas[f + 1], i, b0, b1)
+                _store_pair(etas[f + 2], i, c0, c1)
 
         differentiate(family, eta, rows.y[block], rows.weights[block], fits, curvature)
 
         for j in range(0, m, 2):
-            for f in range(0, len(coefs), TRIO):
-                at, step = (f * m + j) * LANES, m * LANES
-                a0, a1 = load(totals, at), load(totals, at + LANES)
-                b0, b1 = load(totals, at + step), load(totals, at + step + LANES)
-                c0, c1 = load(totals, at + 2 * step), load(totals, at + 2 * step + LANES)
+            for f in range(0, count, TRIO):
+                a0, a1 = _load_pair(sums[f], j * LANES)
+                b0, b1 = _load_pair(sums[f + 1], j * LANES)
+                c0, c1 = _load_pair(sums[f + 2], j * LANES)
                 for i in range(0, BLOCK, LANES):
                     cell = (i - i % STRIP) * m + j * STRIP + i % STRIP
                     x0, x1 = load(values, cell), load(values, cell + STRIP)
-                    a, b = load(eta, f * BLOCK + i), load(eta, (f + 1) * BLOCK + i)
-                    c = load(eta, (f + 2) * BLOCK + i)
+                    a, b, c = load(etas[f], i), load(etas[f + 1], i), load(etas[f + 2], i)
                     a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
                     a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
-                _store_pair(totals, at, a0, a1)
-                _store_pair(totals, at + step, b0, b1)
-                _store_pair(totals, at + 2 * step, c0, c1)
+                _store_pair(sums[f], j * LANES, a0, a1)
+                _store_pair(sums[f + 1], j * LANES, b0, b1)
+                _store_pair(sums[f + 2], j * LANES, c0, c1)
 
 
-@_inner
-def _store_pair(array: np.ndarray, position: int, first: Any, second: Any) -> None:
-    store(array, position, first)
-    store(array, position + LANES, second)
+@step
+def _load_pair(vector: Pointer, position: int) -> tuple[Any, Any]:
+    return load(vector, position), load(vector, position + LANES)
+
+
+@step
+def _store_pair(vector: Pointer, position: int, first: Any, second: Any) -> None:
+    store(vector, position, first)
+    store(vector, position + LANES, second)

@@ -120,9 +120,9 @@ class Loss:
 
     def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
         eta, curvature = _aligned_zeros((len(coefs), BLOCK)), np.empty((len(self.y) + 2, BLOCK))
-        totals = np.zeros((*coefs.shape, len(_LANE_SUM)))
+        totals = np.zeros((len(coefs), coefs.shape[1] * len(_LANE_SUM)))
         likelihood.add_gradients(self.family, rows, coefs, fits, eta, curvature, totals)
-        return totals @ _LANE_SUM
+        return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
 
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
         return self._summed(self._hessian, self._shares, coef, fit)

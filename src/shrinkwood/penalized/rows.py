@@ -179,6 +179,8 @@ class Rows:
 
     def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
         columns = columns[self.spread[columns] > 0]
+        if len(columns) + self.intercept > self.n:
+            return self.columns.to_path(self._null[None])[:0]
         few = replace(
             self,
             columns=self.columns.take(columns),
@@ -190,8 +192,7 @@ class Rows:
             start = Path(np.arange(len(columns)), start.intercepts, start.on(columns))
         fit = few.solve(Penalty(nothing, nothing), np.zeros(1), start, exact=True)
         fit = Path(columns[fit.columns], fit.intercepts, fit.slopes)
-        too_many = len(columns) + self.intercept > self.n
-        return fit[:0] if too_many or (len(fit) and self.separates(fit)) else fit
+        return fit[:0] if len(fit) and self.separates(fit) else fit
 
     def separates(self, fit: Path) -> bool:
         """Whether an unpenalised fit has only stopped on its way to infinity.

@@ -13,7 +13,7 @@ from shrinkwood.penalized.descent import descent_path
 from shrinkwood.penalized.gaussian import gram_path
 from shrinkwood.penalized.likelihood import GAUSSIAN
 from shrinkwood.penalized.loss import Loss, weighted_gram
-from shrinkwood.penalized.newton import EXACT, Newton
+from shrinkwood.penalized.newton import ALONG_PATH, EXACT, Newton
 from shrinkwood.penalized.problem import Path
 
 _STRETCH = 8  # penalties at most
@@ -21,7 +21,7 @@ _SPAN = 0.6  # and the last is at least this share of the first
 _NEARLY = 0.95  # a gradient this close to its bound joins the working set
 _MOST_SCREENED = 0.6  # past this share of the columns, screening saves nothing
 _SINGLE_PRECISION = 2e-6
-_MOST_FACTORED = 1500
+_FEW, _MOST_FACTORED = 400, 1500
 
 
 def screened_path(
@@ -158,10 +158,10 @@ def _solve(
         target = loss.values @ (loss.weights[0] * loss.y[0])
         tolerance = 1e-4 * accuracy * scales[len(lams) - 1]
         return gram_path(gram, target, start[0], l1[0], l2[0], lams, tolerance)[:, None]
-    if not (exact and can_factor):
+    if not (l1.size <= _FEW or (exact and can_factor)):
         coefs = descent_path(loss, l1, l2, lams, history, accuracy * scales)
         if len(coefs) or not can_factor:
             return coefs
     flat = (array.reshape(1, -1) for array in (l1, l2, start))
-    newton = Newton(loss, *flat, tolerance=EXACT)
+    newton = Newton(loss, *flat, tolerance=EXACT if exact else ALONG_PATH)
     return newton.follow(lams).reshape(-1, *l1.shape)

@@ -58,14 +58,27 @@ def stability(
             " Use Lasso, ElasticNet or BestSubset."
         )
 
-    shared = clone(model), sample, method, as_seed(random_state)
+    return selection_table(model, whole, sample, n_resamples, method, as_seed(random_state), n_jobs)
+
+
+def selection_table(
+    model: Model,
+    whole: Model,
+    sample: Sample,
+    n_resamples: int,
+    method: str,
+    seed: int,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """`stability`, once the rows are read and `whole` is fitted to all of them."""
+    shared = clone(model), sample, method, seed
     results = parallel_map(_refit, range(n_resamples), *shared, n_jobs=n_jobs)
     signs = [result for result in results if isinstance(result, dict)]
     if failed := [result for result in results if isinstance(result, str)]:
         message = f"{len(failed)} of {n_resamples} resamples could not be fitted: {failed[0]}"
         if len(failed) > _MOST_FAILED * n_resamples:
             raise ShrinkwoodError(message)
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=3)
 
     found = pd.DataFrame(
         [(term, sign > 0, sign < 0) for resample in signs for term, sign in resample.items()],
