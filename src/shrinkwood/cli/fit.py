@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.inputs import Data, check_output, load_table, with_reading_options
+from shrinkwood.cli.inputs import Data, check_output, load_table, save_model, with_reading_options
 from shrinkwood.cli.settings import read_settings, split_arguments
+from shrinkwood.cli.terminal import announcing_compilation, printable, tell
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.validation.lineup import NAMES, make_model, model_class, plain_model
 
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
 
 # Each model has its own settings, so the parser hands over the options that it does not know.
 CONTEXT = {"allow_extra_args": True, "ignore_unknown_options": True}
+EXAMPLES = """Examples:
+
+shrinkwood fit wage "wage ~ age + I(age^2) + education" --se hc3
+
+shrinkwood fit hitters "log(Salary) ~ ." --model lasso --rule 1se --save salary.swm
+
+shrinkwood fit clients.csv "~ ." --model kmeans --n-clusters 4
+"""
 _TASKS = ("regression", "classification", "count")
 
 
@@ -55,7 +64,6 @@ def fit(
     Any setting of the model is an option: --n-trees 200, --lam 0.1, --rule 1se, --se hc3,
     --weights COLUMN, --keep a,b, --no-standardize. An unknown one lists those of the model.
     """
-    from shrinkwood import storage
     from shrinkwood.tables import describe_notes
 
     (data, formula), given = split_arguments([data, formula, *context.args])
@@ -65,15 +73,13 @@ def fit(
         model_class(model, "regression")
     table = load_table(data, reading)
     for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
-        typer.echo(sentence, err=True)
-    fitted = _set_up(model, formula, table, task, given).fit(table)
-    if reading.missing_values:
-        # So that predict never takes for a number the -99 that meant missing at fit.
-        vars(fitted)["missing_values_"] = list(reading.missing_values)
+        tell(sentence)
+    with announcing_compilation():
+        fitted = _set_up(model, formula, table, task, given).fit(table)
     if save is not None:
-        storage.save(fitted, save)
-        typer.echo(f"Saved {save}", err=True)
-    typer.echo(_summary(fitted))
+        save_model(fitted, save, reading)
+        tell(f"Saved {save}")
+    typer.echo(printable(_summary(fitted)))
 
 
 def _set_up(
@@ -97,10 +103,12 @@ def _set_up(
     settings = read_settings(given, accepted, name)
     if isinstance(settings.get("estimator"), str):
         settings["estimator"] = make_model(settings["estimator"], task, n_classes)
+    if members := settings.get("estimators"):
+        settings["estimators"] = [make_model(member, task, n_classes) for member in members]
     return make_model(name, task, n_classes, formula=formula, **settings)
 
 
 def _summary(model: Any) -> str:
-    if hasattr(model, "summary"):
-        return str(model.summary())
-    return f"{model!r}\n{model.n_rows_:,} rows used, {model.n_dropped_:,} left out."
+    if not hasattr(model, "summary"):
+        return f"{model!r}\n{model.n_rows_:,} rows used, {model.n_dropped_:,} left out."
+    return str(model.summary())

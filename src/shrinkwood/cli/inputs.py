@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,7 @@ from shrinkwood.errors import ShrinkwoodError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from shrinkwood.core.base import Model
     from shrinkwood.tables.options import Options
 
 Data = Annotated[
@@ -109,6 +111,21 @@ def load_table(data: str, reading: "Options") -> "pd.DataFrame":
     if reading != type(reading)():
         raise ShrinkwoodError(f"{data} is a bundled data set, so reading options do not apply.")
     return table
+
+
+def save_model(model: "Model", path: Path, reading: "Options") -> None:
+    """Save with the missing-value codes, so that predict never takes such a -99 for a number."""
+    from shrinkwood import storage
+
+    if reading.missing_values:
+        vars(model)["missing_values_"] = list(reading.missing_values)
+    storage.save(model, path)
+
+
+def reading_for(model: "Model", reading: "Options") -> "Options":
+    """The options for new rows: those given, and the codes that `save_model` kept."""
+    kept = getattr(model, "missing_values_", ())
+    return replace(reading, missing_values=[*reading.missing_values, *kept])
 
 
 def check_output(output: Path | None, *inputs: str | Path) -> None:

@@ -3,21 +3,35 @@
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.inputs import Data, bundled, check_output, load_table, with_reading_options
-from shrinkwood.errors import check_number
+from shrinkwood.cli.inputs import (
+    Data,
+    bundled,
+    check_output,
+    load_table,
+    reading_for,
+    with_reading_options,
+)
+from shrinkwood.cli.terminal import announcing_compilation, printable, tell
+from shrinkwood.errors import check_choice, check_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from shrinkwood.tables.options import Options
     from shrinkwood.tables.read import Chunk
+
+EXAMPLES = """Examples:
+
+shrinkwood predict wage.swm new.csv -o predictions.csv
+
+shrinkwood predict wage.swm enquete.xlsx --sheet 2025 --level 0.9 -o predictions.xlsx
+"""
 
 
 @with_reading_options
@@ -35,6 +49,13 @@ def predict(
             help="A .csv, .tsv, .xlsx, .md or .tex file. By default, CSV on standard output.",
         ),
     ] = None,
+    interval: Annotated[
+        str,
+        typer.Option(
+            metavar="KIND",
+            help="prediction (of a new row), confidence (of its mean, for OLS and GLM) or none.",
+        ),
+    ] = "prediction",
     level: Annotated[float, typer.Option(help="The coverage of intervals.")] = 0.95,
     max_bytes: Annotated[
         int | None, typer.Option(metavar="N", help="Open a model that unpacks to over 4 GiB.")
@@ -52,6 +73,7 @@ def predict(
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.write import format_of, write_chunks, write_csv
 
+    check_choice("--interval", interval, ("prediction", "confidence", "none"))
     check_number("--level", level, 0, 1, strict=True)
     output = None if output == Path("-") else output
     check_output(output, data, model)
@@ -66,7 +88,7 @@ def predict(
 
     def predicted() -> Iterator["pd.DataFrame"]:
         for chunk in chain([first], chunks):
-            results = results_for(fitted, chunk.table, level)
+            results = results_for(fitted, chunk.table, interval, level)
             counts.update(
                 rows=len(results),
                 outside=int(results["outside_domain"].sum()),
@@ -74,13 +96,20 @@ def predict(
             )
             yield with_results(chunk.cells if as_written else chunk.table, results)
 
-    if output is None:
-        write_csv(predicted(), sys.stdout.buffer, separator, decimal)
-        sys.stdout.buffer.flush()
-    else:
-        write_chunks(predicted(), output, separator=separator, decimal=decimal)
+    with announcing_compilation():
+        if output is not None:
+            write_chunks(predicted(), output, separator=separator, decimal=decimal)
+        else:
+            write_csv(predicted(), _StandardOutput(), separator, decimal)
     for sentence in [*describe_notes(first.reading), _tally(counts)]:
-        typer.echo(sentence, err=True)
+        tell(sentence)
+
+
+class _StandardOutput:
+    """UTF-8 for a pipe; for a terminal, text that cannot drive it."""
+
+    def write(self, content: bytes) -> None:
+        typer.echo(printable(content.decode()) if sys.stdout.isatty() else content, nl=False)
 
 
 def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
@@ -91,8 +120,7 @@ def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
     if bundled(data) is not None:
         table = load_table(data, reading)
         return iter([Chunk(table, table, Reading(notes=[]))])
-    missing = [*reading.missing_values, *getattr(model, "missing_values_", ())]
-    return read_chunks(data, column_types(model), replace(reading, missing_values=missing))
+    return read_chunks(data, column_types(model.design_.schema), reading_for(model, reading))
 
 
 def _dialect(reading: dict[str, Any], output: Path | None) -> tuple[str, str]:

@@ -2,10 +2,12 @@
 
 import re
 import warnings
+from inspect import signature
 from typing import Any
 
 import pandas as pd
 
+from shrinkwood.design.columns import Schema
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables.columns import Wanted
@@ -14,9 +16,8 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def column_types(model: Any) -> dict[str, Wanted]:
+def column_types(schema: Schema) -> dict[str, Wanted]:
     """How each column was read at fit; None where only an expression of it is known."""
-    schema = model.design_.schema
     types: dict[str, Wanted] = dict.fromkeys(schema.sources())
     for name, expression in schema.factors.items():
         source = expression.arguments[0] if expression.operation == "C" else expression
@@ -35,26 +36,36 @@ def _type_of_levels(levels: list[str]) -> Wanted:
     return "boolean" if set(levels) <= {"True", "False"} else levels
 
 
-def results_for(model: Any, table: pd.DataFrame, level: float) -> pd.DataFrame:
+def results_for(model: Any, table: pd.DataFrame, interval: str, level: float) -> pd.DataFrame:
     """The columns to add to `table`. The first is missing where a row cannot be predicted."""
     rows = table if model.design_.by_name else table[model.design_.schema.sources()]
     with warnings.catch_warnings():
         # The command counts the incomplete rows of all chunks together.
         warnings.filterwarnings("ignore", ".* rows get a missing result")
-        if _has_intervals(model, rows):
-            return model.predict_interval(rows, level=level).rename(columns={"fit": "prediction"})
+        bounds = _bounds(model, rows, interval, level)
+        if bounds is not None and not hasattr(model, "predict_proba"):
+            return bounds.rename(columns={"fit": "prediction"})
         results = pd.DataFrame(_point_results(model, rows), table.index)
+    if bounds is not None:
+        results = results.join(bounds[["low", "high"]].add_prefix(f"{results.columns[-1]}_"))
     return results.assign(outside_domain=model.outside_domain(rows))
 
 
-def _has_intervals(model: Any, rows: pd.DataFrame) -> bool:
-    if hasattr(model, "predict_proba") or not hasattr(model, "predict_interval"):
-        return False
-    weights = getattr(model, "weights", None)
-    if type(model).__name__ == "OLS" and isinstance(weights, str) and weights not in rows:
-        warnings.warn(f"Intervals need the weights, in a column {weights!r}.", stacklevel=1)
-        return False
-    return True
+def _bounds(model: Any, rows: pd.DataFrame, interval: str, level: float) -> pd.DataFrame | None:
+    method = getattr(model, "predict_interval", None)
+    is_linear = method is not None and "kind" in signature(method).parameters
+    if interval == "confidence" and not is_linear:
+        raise ShrinkwoodError("--interval confidence needs an OLS or GLM model.")
+    is_class = interval == "prediction" and hasattr(model, "predict_proba")
+    if method is None or interval == "none" or is_class:
+        return None
+    if not is_linear:
+        return method(rows, level=level)
+    if interval == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
+        message = f"Prediction intervals need each row's weight, in a column {model.weights!r}."
+        warnings.warn(message, stacklevel=1)
+        return None
+    return method(rows, kind=interval, level=level)
 
 
 def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 from shrinkwood.errors import ShrinkwoodError
 
 _WORDS = {"none": None, "true": True, "false": False}
-_ALIASES = {"seed": "random_state", "threads": "n_jobs", "folds": "cv"}
+_ALIASES = {"seed": "random_state", "jobs": "n_jobs", "folds": "cv"}
 # These name a column, which may be called 2024 or none.
 _COLUMNS = ("weights", "groups", "cluster", "treatment")
 # A comma between brackets or backticks belongs to a term, as in poly(x, 2).
@@ -52,7 +52,7 @@ def read_settings(given: dict[str, str | bool], accepted: Iterable[str], model: 
         if isinstance(text, bool) or name in _COLUMNS:
             settings[name] = text
         else:
-            settings[name] = _items(text) if name == "keep" else _value(name, text)
+            settings[name] = _items(text) if name in ("keep", "estimators") else _value(name, text)
     return settings
 
 

@@ -1,7 +1,9 @@
 """The rows of one sheet of an xlsx, xls or ods workbook."""
 
 import datetime
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from python_calamine import (
@@ -25,7 +27,9 @@ def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterato
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
-        chosen = _first_table(book) if sheet is None else _named(book, sheet)
+        merges = reading["format"] != "ods"  # calamine does not read those of an ods file
+        load = partial(book.get_sheet_by_name, load_merged_cells=merges)
+        chosen = _first_table(book, load) if sheet is None else load(_name(book, sheet))
     except PasswordError:
         raise ShrinkwoodError("the workbook has a password. Save a copy without one.") from None
     except CalamineError as error:
@@ -35,30 +39,46 @@ def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterato
         reading.note("other_sheets", values=others)
     if chosen.start is None:
         return iter(())
-    return (
-        (number, [cell if type(cell) in (str, float) else _spelt(cell) for cell in cells])
-        for number, cells in enumerate(chosen.iter_rows(), 1)
-    )
+    return _rows(chosen, chosen.merged_cell_ranges if merges else [])
 
 
-def _named(book: CalamineWorkbook, sheet: str | int) -> CalamineSheet:
+def _rows(sheet: CalamineSheet, merged: list) -> Iterator[Row]:
+    """A cell merged down several rows belongs to each of them, though only the first holds it."""
+    left = sheet.start[1] if sheet.start else 0
+    continued = defaultdict(list)
+    for (top, column), (bottom, _) in merged:
+        if left <= column < left + sheet.width:
+            for row in range(top + 1, min(bottom, sheet.total_height) + 1):
+                continued[row].append(column - left)
+    above: list = []
+    for row, found in enumerate(sheet.iter_rows()):
+        cells = [cell if type(cell) in (str, float) else _spelt(cell) for cell in found]
+        # Under a title merged over two rows there is nothing to continue.
+        if row in continued and any(cell != "" for cell in cells):
+            for j in continued[row]:
+                cells[j] = above[j]
+        above = list(cells)
+        yield row + 1, cells
+
+
+def _name(book: CalamineWorkbook, sheet: str | int) -> str:
     names = book.sheet_names
     for name in names:
         if isinstance(sheet, str) and spelling_key(name) == spelling_key(sheet):
-            return book.get_sheet_by_name(name)
+            return name
     if not str(sheet).isdecimal():
         raise ShrinkwoodError(f"there is no sheet {sheet!r}. {suggestion(str(sheet), names)}")
     if not 1 <= int(sheet) <= len(names):
         raise ShrinkwoodError(f"there is no sheet {sheet}. Counting from 1: {listed(names)}.")
-    return book.get_sheet_by_index(int(sheet) - 1)
+    return names[int(sheet) - 1]
 
 
-def _first_table(book: CalamineWorkbook) -> CalamineSheet:
+def _first_table(book: CalamineWorkbook, load: Callable[[str], CalamineSheet]) -> CalamineSheet:
     """The first visible sheet with two rows and two columns, so that a page of notes is passed."""
     sheets = []
     for entry in book.sheets_metadata:
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
-            sheets.append(book.get_sheet_by_name(entry.name))
+            sheets.append(load(entry.name))
             if sheets[-1].height > 1 and sheets[-1].width > 1:
                 return sheets[-1]
     if not sheets:
