@@ -90,10 +90,11 @@ class Trees(NamedTuple):
             thread_map(add, row_blocks(n, size), n_jobs=n_jobs)
         return totals, voters
 
-    def leaves(self, features: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
-        """The row of `value` that each row reaches in each tree: rows by trees."""
-        numbered = self._replace(value=np.arange(len(self.value), dtype=np.float64)[:, None])
-        return numbered.total(features, cycle=self.n_trees, n_jobs=n_jobs)[:, :, 0].astype(np.intp)
+    def leaves(self, features: np.ndarray, *, in_bag: np.ndarray | None = None) -> np.ndarray:
+        """The row of `value` that each row reaches in each tree, or -1 where it is `in_bag`."""
+        numbered = self._replace(value=np.arange(1.0, len(self.value) + 1)[:, None])
+        totals = numbered.total_out_of_bag(features, in_bag, cycle=self.n_trees)[0]
+        return totals[:, :, 0].astype(np.intp) - 1
 
     def part(self, start: int, stop: int) -> "Trees":
         """Trees `start` to `stop`, as a view that shares all its nodes with the whole."""

@@ -4,13 +4,14 @@ A node table has a row for each split and then for each leaf, last to first, so 
 tree format is its own position in the table.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkwood.core.kernels import kernel
+from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.ensemble import Trees
-from shrinkwood.trees.growing import Target
+from shrinkwood.trees.growing import Growth, Target, grow
 
 _SAME_ALPHA = 1e-9
 
@@ -22,6 +23,29 @@ class Path(NamedTuple):
     n_leaves: np.ndarray
     loss: np.ndarray
     last: np.ndarray  # per split: the first entry that lacks it
+
+
+class Grown(NamedTuple):
+    """An unpruned tree with its pruning sequence."""
+
+    tree: Trees
+    path: Path
+    values: np.ndarray  # a node table
+    margins: np.ndarray
+    leaves: np.ndarray  # the leaf of every row that was coded, drawn or not
+
+
+def grow_whole(
+    coded: Coded, features: Any, target: Target, growth: Growth, rows: np.ndarray | slice
+) -> Grown:
+    """The largest tree that `growth` allows on some `rows`."""
+    drawn = np.zeros((1, len(target.y)), np.uint8)
+    drawn[0, rows] = 1
+    tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
+    leaves = tree.leaves(features)[:, 0]
+    loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
+    path = weakest_links(tree, loss)
+    return Grown(tree, path, node_values(tree, sums[:, 0]), margins, leaves)
 
 
 def weakest_links(tree: Trees, leaf_loss: float) -> Path:

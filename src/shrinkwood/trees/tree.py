@@ -1,7 +1,7 @@
 """One tree, grown exactly and pruned by cross-validation."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,53 +18,28 @@ from shrinkwood.language import number
 from shrinkwood.trees import pruning
 from shrinkwood.trees.base import TreeModel, as_predictions, refuse_if_no_split, target_of
 from shrinkwood.trees.coding import Coded, code_sample
-from shrinkwood.trees.ensemble import Trees
-from shrinkwood.trees.growing import Growth, Target, grow
+from shrinkwood.trees.growing import Growth, Target
 from shrinkwood.trees.rules import Branch, branches, rule
 
 _USUAL_LEAF = 5
 _CELLS_WORTH_THREADS = 5_000
 
 
-class Grown(NamedTuple):
-    """An unpruned tree with its pruning sequence."""
-
-    tree: Trees
-    path: pruning.Path
-    values: np.ndarray  # a node table
-    margins: np.ndarray
-    leaves: np.ndarray  # the leaf of every row that was coded, drawn or not
-
-
-def grow_whole(
-    coded: Coded, features: Any, target: Target, growth: Growth, rows: np.ndarray | slice
-) -> Grown:
-    """The largest tree that `growth` allows on some `rows`."""
-    drawn = np.zeros((1, len(target.y)), np.uint8)
-    drawn[0, rows] = 1
-    growth = growth._replace(in_forest=False)
-    tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
-    leaves = tree.leaves(features)[:, 0]
-    loss, sums = pruning.leaf_residuals(tree, leaves[rows], target.take(rows))
-    path = pruning.weakest_links(tree, loss)
-    return Grown(tree, path, pruning.node_values(tree, sums[:, 0]), margins, leaves)
-
-
 def _grow_fold(
-    sample: Sample, coded: Coded, target: Target, growth: Growth, fold: Fold | None
+    sample: Sample, coded: Coded, target: Targetth: Growth, fold: Fold | None
 ) -> Any:
     """The tree of all rows; or, for a fold, its pruning sequence and the held-out loss along it."""
     if fold is None:
-        return grow_whole(coded, sample.features(), target, growth, slice(None))
+        return pruning.grow_whole(coded, sample.features(), target, growth, slice(None))
     train, test = fold
     if sample.design.learns:
         training, held_out = sample.split(train, test)
         coded = code_sample(training, None, 1)
         growth = growth._replace(max_features=coded.codes.shape[1])
-        grown = grow_whole(coded, training.features(), target.take(train), growth, slice(None))
+        grown = pruning.grow_whole(coded, training.features(), target.take(train), growth, slice(None))
         leaves = grown.tree.leaves(held_out.features())[:, 0]
     else:
-        grown = grow_whole(coded, sample.features(), target, growth, train)
+        grown = pruning.grow_whole(coded, sample.features(), target, growth, train)
         leaves = grown.leaves[test]
     losses = pruning.held_out_losses(
         grown.tree, grown.path, grown.values, leaves, target.take(test)
@@ -107,7 +82,8 @@ class _Tree(TreeModel):
         min_split = self.min_split or 0
         refuse_if_no_split("min_split", min_split, min_split, sample)
         coded, target = code_sample(sample, None, self.n_jobs), target_of(sample)
-        growth = self._growth(coded, sample, _USUAL_LEAF)._replace(min_split=min_split)
+        growth = self._growth(coded, sample, _USUAL_LEAF)
+        growth = growth._replace(min_split=min_split, in_forest=False)
         folds = make_folds(self.cv, sample, self._seed()) if self.alpha is None else []
         n_jobs = self.n_jobs if coded.codes.size > _CELLS_WORTH_THREADS else 1
         grown, *by_fold = parallel_map(
