@@ -1,7 +1,7 @@
 """The language of reports, findings and figures: messages and number formats."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -75,3 +75,17 @@ def number(value: float, digits: int = 3) -> str:
 
 def percent(share: float, decimals: int = 0) -> str:
     return _("{number}%", number=localised(f"{100 * share:,.{decimals}f}"))
+
+
+def quote(name: object) -> str:
+    return _("“{name}”", name=name)
+
+
+def quote_all(names: Iterable[object], most: int = 8) -> str:
+    """A list of names inside a sentence."""
+    from babel.lists import format_list
+
+    quoted = [quote(name) for name in names]
+    if len(quoted) > most + 1:
+        quoted[most:] = [_("{count} others", count=number(len(quoted) - most))]
+    return format_list(quoted, locale=current())

@@ -253,3 +253,9 @@ def test_many_levels_give_the_same_matrix_sparse():
 def test_bad_columns_are_named(values, cause):
     with pytest.raises(sw.ShrinkwoodError, match=cause):
         sample_of("y ~ x", small_table().assign(x=values))
+
+
+def test_a_row_that_is_left_out_may_hold_a_new_level():
+    table = small_table().assign(x=[1, 2, 3, 4, np.nan, np.nan, 7, 8])
+    design = sample_of("y ~ x + g", table).design
+    assert new_sample(design, table, model_name="").rows.tolist() == [0, 1, 2, 3, 6, 7]

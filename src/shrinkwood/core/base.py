@@ -5,7 +5,9 @@ Resampling calls `_fit_sample` and `_predict_sample`, which skip the reading of 
 """
 
 import warnings
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from shrinkwood.core.families import BINARY, TASKS
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import as_seed
 from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain
@@ -22,7 +25,11 @@ from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import Roles, new_sample, training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+
+if TYPE_CHECKING:
+    from shrinkwood.core.partitions import Partitions
 
 
 class UnfittedError(ShrinkwoodError, NotFittedError):
@@ -63,7 +70,42 @@ class Model(BaseEstimator):
 
         `sample_weight` counts repeated rows: a weight of 2 is that row twice.
         """
+        if is_dask(X):
+            return self._fit_dask(X, y, sample_weight)
         return self._fit_table(self._training_sample(X, y, sample_weight))
+
+    def _fit_dask(self, frame: Any, y: Any, sample_weight: Any) -> Self:
+        from shrinkwood.core.partitions import Partitions
+
+        if not self._fits_partitions():
+            raise ShrinkwoodError(
+                f"{self!r} needs all rows at once, and a Dask table is never gathered silently. Fit"
+                " it on data.compute() or on a sample. OLS, GLM, BestSubset, PCA and the gaussian"
+                " Ridge, Lasso and ElasticNet work partition by partition."
+            )
+        formula = "~ ." if self.formula is None and self._task == "unsupervised" else self.formula
+        if formula is None or y is not None or sample_weight is not None:
+            raise ShrinkwoodError(
+                "With a Dask table, name the response in a formula and any weights in weights=;"
+                " pass neither y nor sample_weight."
+            )
+        parts = Partitions.survey(formula, frame, self._task, self._missing_policy(), self._roles())
+        with self._fitting(parts.head, parts.n_rows, parts.n_dropped):
+            self._fit_partitions(parts)
+        return self._remember(*parts.traces())
+
+    def _fits_partitions(self) -> bool:
+        """Whether `_fit_partitions` serves these settings."""
+        return False
+
+    def _fit_partitions(self, parts: "Partitions") -> None:
+        """`_fit`, from summaries that each partition of a Dask table sends."""
+        raise NotImplementedError
+
+    def _missing_policy(self) -> str:
+        missing = getattr(self, "missing", "drop")
+        check_choice("missing", missing, ("drop", "impute"))
+        return "keep" if self._routes_missing else missing
 
     def _roles(self) -> Roles:
         return {r: getattr(self, r, None) for r in ("weights", "groups", "cluster", "treatment")}
@@ -71,14 +113,12 @@ class Model(BaseEstimator):
     def _training_sample(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
-        missing = getattr(self, "missing", "drop")
-        check_choice("missing", missing, ("drop", "impute"))
         return training_sample(
             self.formula,
             X,
             y,
             task=self._task,
-            missing="keep" if self._routes_missing else missing,
+            missing=self._missing_policy(),
             roles=self._roles() | {role: v for role, v in roles.items() if v is not None},
             sample_weight=sample_weight,
         )
@@ -88,39 +128,45 @@ class Model(BaseEstimator):
         if sample.design.formula.response is not None:
             refuse_constant_response(sample)
         self._fit_sample(sample)
-        self.domain_ = learn_domain(sample.columns.numbers)
-        if len(sample.y):  # only predictions can be flattered by the training rows
-            self.fingerprint_ = fingerprint(sample)
-        sources = sample.design.schema.sources()
+        return self._remember(learn_domain(sample.columns.numbers), fingerprint(sample))
+
+    def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
+        self.domain_, self.fingerprint_ = domain, digest
+        sources = self.design_.schema.sources()
         self.n_features_in_ = len(sources)
-        if sample.design.by_name:
+        if self.design_.by_name:
             self.feature_names_in_ = np.array(sources, dtype=object)
         return self
 
     def _fit_sample(self, sample: Sample) -> Self:
         self._forget()
-        name = type(self).__name__
+        sample = sample.with_classes_present()
+        with self._fitting(sample, sample.n, sample.n_dropped):
+            self._fit(sample)
+        return self
+
+    @contextmanager
+    def _fitting(self, sample: Sample, n_rows: int, n_dropped: int) -> Iterator[None]:
+        """Set what every fit has. Half of a fit must not pass for a whole one."""
+        self._forget()
         if sample.design.has_offset and not self._takes_offset:
             raise ShrinkwoodError(
-                f"{name} cannot use an offset. Leave offset() out of the formula."
+                f"{type(self).__name__} cannot use an offset. Leave offset() out of the formula."
             )
         if sample.classes is not None:
-            sample = sample.with_classes_present()
             if self._two_classes_only and sample.n_classes > 2:
                 raise ShrinkwoodError(
                     f"Only binary classification is supported by this family, but"
                     f" {sample.design.response_name} has {sample.n_classes} classes"
-                    f" ({listed(np.asarray(sample.classes))}). Use family='multinomial'."
+                    f" ({listed(sample.classes)}). Use family='multinomial'."
                 )
-            self.classes_ = np.asarray(sample.classes)
-        self.design_ = sample.design
-        self.n_rows_, self.n_dropped_ = sample.n, sample.n_dropped
+            self.classes_ = sample.classes
+        self.design_, self.n_rows_, self.n_dropped_ = sample.design, n_rows, n_dropped
         try:
-            self._fit(sample)
+            yield
         except BaseException:
-            self._forget()  # half of a fit must not pass for a whole one
+            self._forget()
             raise
-        return self
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_")]:
@@ -168,6 +214,7 @@ class Model(BaseEstimator):
             return None
         return "same" if theirs == ours else "reordered"
 
+    @partitionwise
     def outside_domain(self, X: Any) -> np.ndarray:
         """For each row, whether it lies where the model has seen no data.
 
@@ -221,6 +268,7 @@ class Supervised(Model):
         probabilities[:, np.isin(sample.classes, self.classes_)] = predicted
         return probabilities
 
+    @partitionwise
     def predict(self, X: Any) -> np.ndarray:
         """One prediction per row of `X`, on the scale of the formula's left-hand side."""
         sample = self._new_sample(X)
@@ -230,6 +278,7 @@ class Supervised(Model):
         return spread(sample, predicted)
 
     @available_if(_is_classifier)
+    @partitionwise
     def predict_proba(self, X: Any) -> np.ndarray:
         """One probability per row of `X` and entry of `classes_`."""
         sample = self._new_sample(X)

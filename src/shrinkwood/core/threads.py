@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cache
@@ -181,8 +181,13 @@ class _Work:
     shared: tuple[Any, ...]
 
 
+def on_worker() -> AbstractContextManager[None]:
+    """For a task that Dask runs: it has one thread, since its neighbours have the others."""
+    return _inside_task(threading.Event())
+
+
 def _work_on(work: _Work, item: Callable[[], Any]) -> Any:
-    with _inside_task(threading.Event()):
+    with on_worker():
         return work.task(*work.shared, item())
 
 

@@ -23,8 +23,6 @@ from shrinkwood.errors import ShrinkwoodError, listed, suggestion
 if TYPE_CHECKING:
     from shrinkwood.design.text import Documents, Vocabulary
 
-_UNSEEN = -2
-
 
 @dataclass(frozen=True)
 class Schema:
@@ -143,8 +141,10 @@ def with_reference(factor: Expression, levels: list[str]) -> list[str]:
     return [reference, *(level for level in levels if level != reference)]
 
 
-def replay_columns(schema: Schema, table: Table, vocabularies: dict[str, "Vocabulary"]) -> Columns:
-    """Code new rows as the training rows were."""
+def replay_columns(
+    schema: Schema, table: Table, vocabularies: dict[str, "Vocabulary"]
+) -> tuple[dict[str, list[str]], Columns]:
+    """Code new rows as the training rows were. The levels come back with any new ones last."""
     for name in schema.numbers:
         kind = table.kind(name)
         if (kind == "date") != (name in schema.dates) and table.series(name).notna().any():
@@ -153,20 +153,24 @@ def replay_columns(schema: Schema, table: Table, vocabularies: dict[str, "Vocabu
                 f"Column {name!r} held {was} when the model was fitted, but now holds"
                 f" {table.series(name).dropna().iloc[0]!r}."
             )
-    codes = {}
+    codes, levels = {}, {}
     for name, expression in schema.factors.items():
         factor = _read_factor(expression, table)
-        codes[name] = recoded(factor, schema.levels[name], _UNSEEN).codes
-        unseen = codes[name] == _UNSEEN
-        if unseen.any():
-            values = listed(factor.levels[code] for code in np.unique(factor.codes[unseen]))
+        levels[name] = list(dict.fromkeys([*schema.levels[name], *factor.levels]))
+        codes[name] = recoded(factor, levels[name]).codes
+    documents = _read_documents(schema, table, vocabularies)
+    return levels, Columns(table.numbers(schema.numbers), codes, documents)
+
+
+def refuse_new_levels(schema: Schema, levels: dict[str, list[str]], columns: Columns) -> None:
+    for name, codes in columns.codes.items():
+        known = schema.levels[name]
+        if len(levels[name]) > len(known) and codes.max(initial=0) >= len(known):
+            values = listed(levels[name][code] for code in np.unique(codes[codes >= len(known)]))
             raise ShrinkwoodError(
-                f"Column {expression.columns()[0]!r} has {values}, which the model never saw. It"
-                f" knows {listed(schema.levels[name])}. Recode those rows or leave them out."
+                f"Column {schema.factors[name].columns()[0]!r} has {values}, which the model never"
+                f" saw. It knows {listed(known)}. Recode those rows or leave them out."
             )
-    return Columns(
-        table.numbers(schema.numbers), codes, _read_documents(schema, table, vocabularies)
-    )
 
 
 def _read_documents(

@@ -9,11 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.columns import Columns, Schema
+from shrinkwood.design.expressions import Expression
+from shrinkwood.design.fills import Fills, tally
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.layout import Layout, lay_out
 from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
 from shrinkwood.design.table import Factor
-from shrinkwood.design.transforms import Lookup, State, evaluate, learn_state, learns, width
+from shrinkwood.design.transforms import Lookup, State, Values, evaluate, learn_state, learns, width
 from shrinkwood.errors import ShrinkwoodError
 
 if TYPE_CHECKING:
@@ -47,8 +49,7 @@ class Design:
     by_name: bool = True
     state: State = field(default_factory=dict)
     response_state: State = field(default_factory=dict)
-    number_fills: np.ndarray | None = None
-    level_fills: dict[str, int] = field(default_factory=dict)
+    fills: Fills | None = None
     vocabularies: dict[str, "Vocabulary"] = field(default_factory=dict)
     layout: Layout = field(default_factory=lambda: Layout([], [], np.zeros(1, np.intp), []))
     is_plain: bool = False
@@ -96,21 +97,23 @@ class Design:
         """This design with its fills, transforms and vocabularies taken from these rows."""
         design = self
         if self.missing == "impute" and not sparse.issparse(columns.numbers):
-            level_fills = {
-                name: int(np.bincount(codes + 1, counts, minlength=2)[1:].argmax())
-                for name, codes in columns.codes.items()
-            }
-            means = _column_means(columns.numbers, counts)
-            design = replace(self, number_fills=means, level_fills=level_fills)
-        expressions = [*self.formula.expressions.values(), *self.formula.offsets]
-        lookup = self.lookup(design._filled(columns)) if expressions else None
-        state = learn_state(expressions, lookup, counts) if lookup else {}
+            design = replace(self, fills=Fills.of([tally(self.schema, columns, counts)]))
+        state = learn_state(
+            self.expressions(),
+            lambda expression, state: Values(design.evaluated(expression, state, columns), counts),
+        )
         vocabularies = {
             name: documents.learn(dict(self.schema.texts[name].settings), counts, self.one_hot)
             for name, documents in columns.documents.items()
         }
         design = replace(design, state=state, vocabularies=vocabularies)
         return design.laid_out() if vocabularies or not self.names else design
+
+    def expressions(self) -> list[Expression]:
+        return [*self.formula.expressions.values(), *self.formula.offsets]
+
+    def evaluated(self, expression: Expression, state: State, columns: Columns) -> np.ndarray:
+        return evaluate(expression, self.lookup(self._filled(columns)), state)
 
     def laid_out(self) -> "Design":
         words = {name: vocabulary.words for name, vocabulary in self.vocabularies.items()}
@@ -128,14 +131,7 @@ class Design:
         return values
 
     def _filled(self, columns: Columns) -> Columns:
-        if self.number_fills is None or sparse.issparse(columns.numbers):
-            return columns
-        missing = np.isnan(columns.numbers)
-        numbers = np.where(missing, self.number_fills, columns.numbers) if missing.any() else None
-        codes = {k: np.where(v < 0, self.level_fills[k], v) for k, v in columns.codes.items()}
-        return replace(
-            columns, numbers=columns.numbers if numbers is None else numbers, codes=codes
-        )
+        return columns if self.fills is None else self.fills.applied(columns)
 
     def _values(self, variable: str, lookup: Lookup) -> np.ndarray | Factor:
         if variable in self.formula.expressions and variable not in self.schema.levels:
@@ -261,11 +257,10 @@ class Design:
 
     def check(self) -> None:
         """Refuse a loaded design whose parts disagree."""
-        fills = self.number_fills
         if (
             self.laid_out().names != self.names
             or self.schema.levels.keys() != self.schema.factors.keys()
-            or (fills is not None and fills.shape != (len(self.schema.numbers),))
+            or (self.fills is not None and self.fills.numbers.shape != (len(self.schema.numbers),))
         ):
             raise ShrinkwoodError("The design's terms and columns do not match.")
 
@@ -273,13 +268,6 @@ class Design:
 @lru_cache(maxsize=8)
 def _positions(names: tuple[str, ...]) -> dict[str, int]:
     return {name: index for index, name in enumerate(names)}
-
-
-def _column_means(numbers: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    """Means of the values present; 0 for a column that has none."""
-    weights = ~np.isnan(numbers) if counts is None else ~np.isnan(numbers) * counts[:, None]
-    totals = np.nansum(numbers if counts is None else numbers * counts[:, None], axis=0)
-    return totals / np.maximum(weights.sum(axis=0), 1e-300)
 
 
 def _interaction(

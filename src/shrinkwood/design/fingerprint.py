@@ -25,6 +25,6 @@ def fingerprint(sample: Sample) -> tuple[int, int, int]:
     bits = np.where(np.isnan(mixed), 0.0, mixed).view(np.uint64)
     return (
         sample.n,
-        int(bits.sum() >> np.uint64(12)),
+        int(bits.sum()),
         zlib.crc32(bits[:: 1 + sample.n // 4096].copy()),
     )

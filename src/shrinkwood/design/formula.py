@@ -54,6 +54,7 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
     """Expand `text`. A dot means the `columns` that are neither in the response nor `set_aside`."""
     response = response_of(text)
     spoken_for = {*set_aside, *(response.columns() if response else ())}
+    spoken_for |= _read_as_text(parse_syntax(text))
     algebra = _Algebra(columns, [name for name in columns if name not in spoken_for])
     found = list(algebra.terms(parse_syntax(text).operands[-1]).values())
     expressions = algebra.expressions
@@ -72,6 +73,14 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
     used = set(chain.from_iterable(terms))
     kept = {name: expression for name, expression in expressions.items() if name in used}
     return Formula(terms, kept, response, () in found, offsets)
+
+
+def _read_as_text(node: Any) -> set[str]:
+    """In `y ~ . + text(notes)`, the dot must not bring the notes in again as a factor."""
+    if isinstance(node, Operation):
+        return {name for operand in node.operands for name in _read_as_text(operand)}
+    is_text = isinstance(node, Expression) and node.operation == "text"
+    return set(node.columns()) if is_text else set()
 
 
 def _distinct(terms: Iterable[Iterable[str]]) -> _Terms:

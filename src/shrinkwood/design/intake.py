@@ -13,6 +13,7 @@ from shrinkwood.design.columns import (
     find_gaps,
     infer_schema,
     read_columns,
+    refuse_new_levels,
     replay_columns,
     settle_levels,
 )
@@ -29,11 +30,19 @@ from shrinkwood.design.response import (
 )
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, Table, as_factor, as_frame, as_matrix, label
-from shrinkwood.design.transforms import State, check_compared_levels, evaluate, learn_state
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.design.transforms import State, Values, check_compared_levels, evaluate, learn_state
+from shrinkwood.errors import ShrinkwoodError, listed
 
 Roles = dict[str, Any]
 """For "weights", "groups", "cluster", "treatment" or "time": a column's name or its values."""
+
+
+class NoRowsError(ShrinkwoodError):
+    """Nothing is left to fit: fatal for a table, but not for one of its partitions."""
+
+    def __init__(self, message: str, n_complete: int = 0) -> None:
+        super().__init__(message)
+        self.n_complete = n_complete
 
 
 def as_table(data: Any) -> Table:
@@ -66,9 +75,9 @@ def training_sample(
         terms, schema = Formula([(name,) for name in names], {}), Schema(names)
     else:
         if not len(table.frame):
-            raise ShrinkwoodError("The table has no rows.")
+            raise NoRowsError("The table has no rows.")
         aside = [label(value) for value in roles.values() if isinstance(value, str)]
-        terms = _read_terms(formula, table, aside, task)
+        terms = read_terms(formula, table, aside, task)
         schema, columns = read_columns(infer_schema(terms, table), table)
         for expression in [*terms.expressions.values(), *filter(None, [terms.response])]:
             if all(name in table for name in expression.columns()):
@@ -76,14 +85,16 @@ def training_sample(
     if formula is None and missing == "drop":
         missing = "refuse"
     design = Design(terms, schema, missing, one_hot=task == "unsupervised", by_name=bool(table))
-    sample, gaps = _complete_rows(design, columns, table, y, task, roles, sample_weight)
+    sample, gaps = complete_rows(design, columns, table, y, task, roles, sample_weight)
+    if not sample.n:
+        raise NoRowsError(f"No row is complete: each lacks one of {listed(sample.dropped)}.")
     schema, columns = settle_levels(schema, sample.columns)
     indicators = [name for name, gap in gaps.items() if gap[sample.rows].any()]
     design = replace(sample.design, schema=schema, indicators=indicators * (missing == "impute"))
     return replace(sample, design=design.learned(columns, sample.counts), columns=columns)
 
 
-def _read_terms(formula: str | None, table: Table, aside: list[str], task: Task | None) -> Formula:
+def read_terms(formula: str | None, table: Table, aside: list[str], task: Task | None) -> Formula:
     if formula is None:
         names = [name for name in table.names if name not in aside]
         if not names:
@@ -112,7 +123,7 @@ def new_sample(
 ) -> Sample:
     """The usable rows of new data under a fitted design; with a `task`, their response too."""
     frame = as_frame(data)
-    schema = design.schema
+    schema, levels = design.schema, design.schema.levels
     positional = not design.by_name or (frame is None and design.missing != "drop")
     if positional and not (schema.factors or design.formula.expressions or design.formula.response):
         table, columns = None, Columns(as_matrix(data if frame is None else frame))
@@ -123,12 +134,14 @@ def new_sample(
             )
     else:
         table = as_table(data if frame is None else frame)
-        columns = replay_columns(schema, table, design.vocabularies)
+        levels, columns = replay_columns(schema, table, design.vocabularies)
     roles = {role: value for role, value in (roles or {}).items() if value is not None}
-    return _complete_rows(design, columns, table, y, task, roles, sample_weight, classes)[0]
+    sample = complete_rows(design, columns, table, y, task, roles, sample_weight, classes)[0]
+    refuse_new_levels(schema, levels, sample.columns)  # a row that is left out may hold anything
+    return sample
 
 
-def _complete_rows(
+def complete_rows(
     design: Design,
     columns: Columns,
     table: Table | None,
@@ -139,7 +152,7 @@ def _complete_rows(
     classes: np.ndarray | None = None,
 ) -> tuple[Sample, dict[str, np.ndarray]]:
     """Leave out what cannot be used, and code the rest. Also gives the predictors' gaps."""
-    n, is_training = columns.n, not design.layout.reduced and not design.is_plain
+    n = columns.n
     gaps = find_gaps(design.schema, columns)
     in_offsets = {name for offset in design.formula.offsets for name in offset.columns()}
     lacking = {
@@ -157,8 +170,8 @@ def _complete_rows(
     named = {
         str(roles[role]) if isinstance(roles[role], str) else role: vectors[role] for role in roles
     }
-    for name, values in ({design.response_name: response.presence} if response else {}).items():
-        named[name] = values
+    if response:
+        named[design.response_name] = response.presence
     lacking |= {name: gap for name, v in named.items() if (gap := np.asarray(pd.isna(v))).any()}
     if response and design.formula.response is None and "y" in lacking:
         raise ShrinkwoodError("y has missing values (NaN). Leave those rows out, or use a formula.")
@@ -167,9 +180,9 @@ def _complete_rows(
     if lacking:
         complete = np.flatnonzero(~reduce(np.logical_or, lacking.values()))
     dropped = {name: int(gap.sum()) for name, gap in lacking.items()}
-    if not len(complete) and (response or is_training):
+    if not len(complete) and response:
         worst = max(dropped, key=dropped.__getitem__, default="")
-        raise ShrinkwoodError(
+        raise NoRowsError(
             f"No row is complete: {worst!r} is missing in {dropped.get(worst, 0):,} of {n:,} rows."
         )
     if sample_weight is not None:
@@ -183,7 +196,7 @@ def _complete_rows(
     if weights:
         positions = np.flatnonzero(np.all([w > 0 for w in weights.values()], axis=0))
         if not len(positions):
-            raise ShrinkwoodError("Every row has a weight of zero.")
+            raise NoRowsError("Every row has a weight of zero.", len(complete))
     rows = complete[positions] if weights else complete
     kept = rows if len(rows) < n else slice(None)
     fields: dict[str, Any] = {
@@ -286,7 +299,12 @@ class _Response:
         state, values = self.design.response_state, _at(self.presence, rows)
         if self.expression is not None and self.inputs:
             lookup = {name: _at(v, rows) for name, v in self.inputs.items()}.__getitem__
-            state = state or learn_state([self.expression], lookup, counts) or state
+            if not state and (
+                learned := learn_state(
+                    [self.expression], lambda e, known: Values(evaluate(e, lookup, known), counts)
+                )
+            ):
+                state = learned
             values = evaluate(self.expression, lookup, state)
         task = task or ("classification" if self.as_classes else infer_task(values, self.name))
         if task == "classification":

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.table import as_factor, as_frame, as_numbers, kind_of, recoded
+from shrinkwood.design.table import as_factor, as_frame, as_numbers, kind_of, recoded, refuse_dask
 from shrinkwood.errors import ShrinkwoodError, listed
 
 Task: TypeAlias = Literal["regression", "count", "classification", "unsupervised"]
@@ -15,6 +15,7 @@ Task: TypeAlias = Literal["regression", "count", "classification", "unsupervised
 
 def as_vector(values: Any, name: str, n: int) -> np.ndarray | pd.Series:
     """One value per row, from anything that holds them; plain numbers stay an array."""
+    refuse_dask(values)
     if sparse.issparse(values):
         raise ShrinkwoodError(f"{name} must be one dense value per row, not a sparse matrix.")
     if not isinstance(values, pd.Series):

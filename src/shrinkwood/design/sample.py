@@ -29,6 +29,7 @@ class Sample:
         counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
         groups, cluster: integer codes.
         treatment: floats; 1 stands for `treatment_labels[1]` where it has two values.
+        mean_weight: of the whole table's prior weights, where this is one partition of it.
         dropped: for each column, how many rows it made incomplete.
     """
 
@@ -49,6 +50,7 @@ class Sample:
     treatment: np.ndarray | None = None
     treatment_labels: list[str] | None = None
     time: np.ndarray | None = None
+    mean_weight: float | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -78,7 +80,9 @@ class Sample:
         """Loss weights: counts times prior weights of mean 1. None if every row weighs 1."""
         if self.prior_weights is None:
             return self.counts
-        relative = self.prior_weights / np.average(self.prior_weights, weights=self.counts)
+        relative = self.prior_weights / (
+            self.mean_weight or np.average(self.prior_weights, weights=self.counts)
+        )
         return relative if self.counts is None else relative * self.counts
 
     def total_weight(self, rows: np.ndarray | slice = slice(None)) -> float:

@@ -38,10 +38,23 @@ def label(value: object) -> str:
     return str(value)
 
 
+def is_dask(data: Any) -> bool:
+    return hasattr(type(data), "__dask_graph__")
+
+
+def refuse_dask(data: Any) -> None:
+    if is_dask(data):
+        raise ShrinkwoodError(
+            "This cannot work partition by partition, and a Dask collection is never gathered"
+            " silently. If it fits in memory, pass data.compute() or a sample of it."
+        )
+
+
 def as_frame(data: Any) -> pd.DataFrame | None:
     """A pandas, polars or Arrow table, or a dict of columns, as a frame; None for anything else."""
     if isinstance(data, pd.DataFrame):
         return data
+    refuse_dask(data)
     if sparse.issparse(data) or (isinstance(data, np.ndarray) and data.dtype.names is None):
         return None
     if isinstance(data, Mapping | np.ndarray):
@@ -149,10 +162,10 @@ def as_factor(values: Any) -> Factor:
     return recoded(Factor(codes, labels), list(dict.fromkeys(order)))
 
 
-def recoded(factor: Factor, levels: list[str], absent: int = -1) -> Factor:
-    """The same values as positions in `levels`; one that is not there gets `absent`."""
+def recoded(factor: Factor, levels: list[str]) -> Factor:
+    """The same values as positions in `levels`; one that is not there becomes missing."""
     position = {level: index for index, level in enumerate(levels)}
-    lookup = np.array([*(position.get(level, absent) for level in factor.levels), -1], np.int32)
+    lookup = np.array([*(position.get(level, -1) for level in factor.levels), -1], np.int32)
     return Factor(lookup[factor.codes], levels)
 
 

@@ -39,6 +39,8 @@ _TESTS: dict[str, Callable[..., np.ndarray]] = {
 class Distribution(Protocol):
     """The training values of one expression, wherever they are held."""
 
+    n: float
+
     def average(self, function: Callable[[np.ndarray], np.ndarray]) -> float: ...
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray: ...
@@ -48,12 +50,14 @@ class Values:
     """A distribution in memory; `counts` repeats values."""
 
     def __init__(self, values: np.ndarray, counts: np.ndarray | None) -> None:
+        values = np.atleast_1d(values)
         present = ~np.isnan(values)
         self.values = values[present]
         self.counts = np.ones(len(self.values)) if counts is None else counts[present]
+        self.n = float(self.counts.sum())
 
     def average(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
-        return float(np.sum(function(self.values) * self.counts) / self.counts.sum())
+        return float(np.sum(function(self.values) * self.counts) / self.n)
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         """R's default definition, on the repeated values."""
@@ -70,17 +74,17 @@ def learns(node: Expression) -> bool:
     return node.operation in ("mean", "sd", "scale", "bs")
 
 
-def learn(node: Expression, x: Distribution, n: float) -> np.ndarray:
-    """The numbers that `node` keeps, from the distribution of its argument over n rows."""
+def _learn(node: Expression, x: Distribution) -> np.ndarray:
+    """The numbers that `node` keeps, from the distribution of its argument."""
     if node.operation == "bs":
         return _learn_knots(node, x)
     centre = x.average(lambda values: values)
     if node.operation == "poly":
-        return _learn_recurrence(node, x, centre, n)
+        return _learn_recurrence(node, x, centre)
     settings = dict(node.settings)
     if not settings.get("center", True):
         centre = 0.0
-    variance = x.average(lambda values: (values - centre) ** 2) * n / max(n - 1, 1)
+    variance = x.average(lambda values: (values - centre) ** 2) * x.n / max(x.n - 1, 1)
     varies = variance > (1e-14 * centre) ** 2
     return np.array([centre, np.sqrt(variance) if varies and settings.get("scale", True) else 1.0])
 
@@ -111,7 +115,7 @@ def _orthogonal(x: np.ndarray, recurrence: np.ndarray) -> list[np.ndarray]:
     return basis[1:]
 
 
-def _learn_recurrence(node: Expression, x: Distribution, centre: float, n: float) -> np.ndarray:
+def _learn_recurrence(node: Expression, x: Distribution, centre: float) -> np.ndarray:
     """Row 0 holds the centre and the root of n, which gives R's columns of unit length."""
     steps = np.array([[0.0, 1.0]] * width(node))
 
@@ -128,7 +132,7 @@ def _learn_recurrence(node: Expression, x: Distribution, centre: float, n: float
                 f"{node.name} needs more than {len(steps)} distinct values. Lower the degree."
             )
         steps[degree, 1] = norm
-    return np.vstack([[centre, np.sqrt(n)], steps])
+    return np.vstack([[centre, np.sqrt(x.n)], steps])
 
 
 def _learn_knots(node: Expression, x: Distribution) -> np.ndarray:
@@ -246,13 +250,15 @@ def check_compared_levels(expression: Expression, lookup: Lookup) -> None:
                     raise ShrinkwoodError(f"Column {name!r} has no value {texts[0]!r}. {hint}")
 
 
-def learn_state(expressions: list[Expression], lookup: Lookup, counts: np.ndarray | None) -> State:
-    """Freeze every learning node of `expressions`, innermost first, on rows in memory."""
+def learn_state(
+    expressions: list[Expression], values_of: Callable[[Expression, State], Distribution]
+) -> State:
+    """Freeze every learning node of `expressions`, innermost first."""
     state: State = {}
     for node in (node for expression in expressions for node in expression.walk()):
         if learns(node) and node.name not in state:
-            x = Values(np.atleast_1d(evaluate(node.arguments[0], lookup, state)), counts)
-            if not len(x.values):
+            x = values_of(node.arguments[0], state)
+            if not x.n:
                 raise ShrinkwoodError(f"{node.name} has no value to learn from.")
-            state[node.name] = learn(node, x, float(x.counts.sum()))
+            state[node.name] = _learn(node, x)
     return state

@@ -33,6 +33,7 @@ RECORDS = {
     "ErrorModel": "shrinkwood.trees.intervals:ErrorModel",
     "Estimate": "shrinkwood.linear.estimate:Estimate",
     "Expression": "shrinkwood.design.expressions:Expression",
+    "Fills": "shrinkwood.design.fills:Fills",
     "Formula": "shrinkwood.design.formula:Formula",
     "KeptRows": "shrinkwood.learners.kept_rows:KeptRows",
     "Layout": "shrinkwood.design.layout:Layout",

@@ -1,0 +1,161 @@
+"""One design for a table in partitions, from a small account of each."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.columns import infer_schema, read_columns, settle_levels, with_reference
+from shrinkwood.design.design import Design
+from shrinkwood.design.intake import NoRowsError, Roles, complete_rows, new_sample, read_terms
+from shrinkwood.design.response import Task
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table, label
+from shrinkwood.design.transforms import learns
+from shrinkwood.errors import ShrinkwoodError
+
+
+class Account(NamedTuple):
+    """What one partition holds among the rows that can be used."""
+
+    n_table: int
+    n_complete: int = 0
+    n_rows: int = 0
+    weight: float = 0.0
+    levels: dict[str, list[str]] | None = None
+    gaps: tuple[str, ...] = ()
+    responses: np.ndarray | None = None
+    """Its classes, or its least and greatest response."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns any partition into a `Sample` under the table's design."""
+
+    design: Design
+    task: Task
+    roles: Roles
+    classes: np.ndarray | None = None
+    mean_weight: float | None = None
+
+    @classmethod
+    def plan(
+        cls, formula: str, example: pd.DataFrame, task: Task, missing: str, roles: Roles
+    ) -> "Reader":
+        """Terms and column types, from the first rows. Levels come later, from the accounts."""
+        roles = {role: value for role, value in roles.items() if value is not None}
+        if "groups" in roles or not all(isinstance(value, str) for value in roles.values()):
+            raise ShrinkwoodError(
+                "With a Dask table, weights and cluster must name columns, and groups cannot be"
+                " used: folds follow each row's position."
+            )
+        blank = [
+            name
+            for name, values in example.items()
+            if values.dtype == object and values.isna().all()
+        ]
+        table = Table(example.astype(dict.fromkeys(blank, "str")))
+        terms = read_terms(formula, table, [label(name) for name in roles.values()], task)
+        for node in (node for e in terms.expressions.values() for node in e.walk()):
+            if node.operation == "text" or (
+                node.operation == "bs" and "knots" not in dict(node.settings)
+            ):
+                remedy = (
+                    "Give its knots: bs(x, knots=c(25, 40))."
+                    if node.operation == "bs"
+                    else "Fit on a sample."
+                )
+                raise ShrinkwoodError(
+                    f"{node.name} needs all rows at once, unlike a Dask table. {remedy}"
+                )
+        if terms.response and any(map(learns, terms.response.walk())):
+            raise ShrinkwoodError(f"With a Dask table, make {terms.response.name} a column first.")
+        design = Design(terms, infer_schema(terms, table), missing, one_hot=task == "unsupervised")
+        return cls(design, task, roles)
+
+    def sources(self) -> set[str]:
+        response = self.design.formula.response
+        return {
+            *self.design.schema.sources(),
+            *(response.columns() if response else ()),
+            *map(label, self.roles.values()),
+        }
+
+    def account(self, partition: pd.DataFrame) -> Account:
+        table = Table(partition)
+        schema, columns = read_columns(self.design.schema, table)
+        try:
+            design = replace(self.design, schema=schema)
+            sample, gaps = complete_rows(design, columns, table, None, self.task, self.roles, None)
+        except NoRowsError as error:
+            return Account(len(partition), error.n_complete)
+        plain = replace(
+            schema, factors={k: v._replace(settings=()) for k, v in schema.factors.items()}
+        )
+        extremes = np.array([sample.y.min(), sample.y.max()]) if len(sample.y) else None
+        return Account(
+            len(partition),
+            sample.n_complete,
+            sample.n,
+            0.0 if sample.prior_weights is None else float(sample.prior_weights.sum()),
+            settle_levels(plain, sample.columns)[0].levels,
+            tuple(name for name, gap in gaps.items() if gap[sample.rows].any()),
+            extremes if sample.classes is None else sample.classes,
+        )
+
+    def settled(self, accounts: list[Account], example: pd.DataFrame) -> "Reader":
+        """With the levels, classes and indicators of the whole table."""
+        accounts = [account for account in accounts if account.n_rows]
+        if not accounts:
+            raise ShrinkwoodError("No partition of the table has a complete row.")
+        schema, table, levels = self.design.schema, Table(example), {}
+        for name, factor in schema.factors.items():
+            found = {level for account in accounts for level in (account.levels or {})[name]}
+            source = factor.arguments[0] if factor.arguments else factor
+            dtype = (
+                table.series(source.value).dtype
+                if source.operation == "column"
+                else np.dtype(float)
+            )
+            declared = [label(level) for level in getattr(dtype, "categories", ())]
+            if found <= set(declared):
+                ordered = [level for level in declared if level in found]
+            else:
+                ordered = sorted(found, key=float if dtype.kind in "iuf" else None)
+            levels[name] = with_reference(factor, ordered)
+        gaps = {name for account in accounts for name in account.gaps}
+        indicators = [name for name in [*schema.numbers, *levels] if name in gaps]
+        design = replace(self.design, schema=replace(schema, levels=levels), indicators=indicators)
+        classes = None
+        if self.task != "unsupervised":
+            values = np.unique(np.concatenate([np.asarray(a.responses) for a in accounts]))
+            if len(values) == 1:
+                raise ShrinkwoodError(
+                    f"The response {design.response_name!r} is constant ({values[0]!s}), so there"
+                    " is nothing to predict."
+                )
+            classes = values if self.task == "classification" else None
+        mean_weight = sum(a.weight for a in accounts) / sum(a.n_rows for a in accounts)
+        return replace(
+            self, design=design.laid_out(), classes=classes, mean_weight=mean_weight or None
+        )
+
+    def read(self, partition: pd.DataFrame) -> Sample:
+        sample = new_sample(
+            self.design,
+            partition,
+            model_name="",
+            task=self.task,
+            classes=self.classes,
+            roles=self.roles,
+        )
+        cluster = None
+        if "cluster" in self.roles:  # codes are local to a partition; hashes of the labels are not
+            labels = Table(partition).series(label(self.roles["cluster"])).iloc[sample.rows]
+            kind = np.float64 if labels.dtype.kind == "f" else object
+            distinct = labels.drop_duplicates().to_numpy(kind)
+            cluster = pd.util.hash_array(np.array([label(v) for v in distinct], object))[
+                sample.cluster
+            ]
+        return replace(sample, cluster=cluster, mean_weight=self.mean_weight, index=None)
