@@ -26,7 +26,7 @@ _CELLS_WORTH_THREADS = 5_000
 
 
 def _grow_fold(
-    sample: Sample, coded: Coded, target: Targetth: Growth, fold: Fold | None
+    sample: Sample, coded: Coded, target: Target, growth: Growth, fold: Fold | None
 ) -> Any:
     """The tree of all rows; or, for a fold, its pruning sequence and the held-out loss along it."""
     if fold is None:
@@ -36,7 +36,9 @@ def _grow_fold(
         training, held_out = sample.split(train, test)
         coded = code_sample(training, None, 1)
         growth = growth._replace(max_features=coded.codes.shape[1])
-        grown = pruning.grow_whole(coded, training.features(), target.take(train), growth, slice(None))
+        grown = pruning.grow_whole(
+            coded, training.features(), target.take(train), growth, slice(None)
+        )
         leaves = grown.tree.leaves(held_out.features())[:, 0]
     else:
         grown = pruning.grow_whole(coded, sample.features(), target, growth, train)
