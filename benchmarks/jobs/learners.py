@@ -17,7 +17,9 @@ def calibrated(model):
 
 
 def network(kind):
-    return kind((16,), activation="tanh", solver="lbfgs", alpha=1.0, random_state=0)
+    return kind(
+        hidden_layer_sizes=(16,), activation="tanh", solver="lbfgs", alpha=1.0, random_state=0
+    )
 
 
 # Name: rows, columns, then ours and theirs.

@@ -7,6 +7,8 @@ from scipy import sparse
 
 from shrinkwood.core.scaling import LEVEL
 
+_FEW_CELLS = 4096  # below it, building a sparse matrix is most of the work
+
 
 def as_dense(matrix: Any) -> np.ndarray:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
@@ -30,6 +32,8 @@ def group_sums(points: Any, groups: np.ndarray, n_groups: int, weights: Any = No
     """The weighted sum of each group's rows."""
     n = len(groups)
     weights = np.ones(n) if weights is None else weights
+    if n * n_groups <= _FEW_CELLS and isinstance(points, np.ndarray):
+        return ((groups == np.arange(n_groups)[:, None]) * weights) @ points
     members = sparse.csc_array((weights, groups, np.arange(n + 1)), (n_groups, n))
     return as_dense(members @ points)
 

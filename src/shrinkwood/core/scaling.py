@@ -3,8 +3,8 @@
 Numbers are centred and scaled. Indicators and words are left as they are.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,7 @@ class Scaling:
     unit: np.ndarray
     is_sparse: bool
 
-    @property
+    @cached_property
     def multiplier(self) -> np.ndarray:
         return np.divide(1, self.unit, out=np.zeros(len(self.unit)), where=self.unit > 0)
 
@@ -162,11 +162,6 @@ def learn_scaling(sample: Sample, *, standardize: bool = True, ddof: int = 0) ->
     return scaling_from(
         spread, sample.design, standardize=standardize, ddof=ddof, is_sparse=is_sparse
     )
-
-
-def scaled_blocks(scaling: Scaling, matrix: Any) -> Iterator[tuple[slice, Any]]:
-    for rows in cache_blocks(matrix):
-        yield rows, scaling.apply(matrix[rows])
 
 
 def _is_dense(matrix: Any) -> bool:

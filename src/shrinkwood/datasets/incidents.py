@@ -36,7 +36,8 @@ _FRENCH = {
     ),
     None: (
         "Les faits se sont produits {lundi|mardi|mercredi|jeudi|vendredi|samedi|dimanche} {matin|"
-        "soir|midi|dans la nuit} près {de la gare|du marché|de l'école|du parc|de la mairie|du pont}.",
+        "soir|midi|dans la nuit} près {de la gare|du marché|de l'école|du parc|de la mairie|du"
+        " pont}.",
         "{Un témoin|Une voisine|Un passant|Une commerçante|Le gardien} a {appelé|prévenu|alerté}"
         " {le commissariat|la patrouille|les agents|le standard}.",
         "{subject} {posé·e|présent·e|agité·e|âgé·e|fatigué·e} [a/ont] {donné|confirmé|complété} {un"
@@ -65,16 +66,16 @@ _ENGLISH = {
         "vehicle} at the {junction|bend|lights}.",
         "The road was {slippery|wet|icy|narrow} and the {driver|motorist} could not {brake|slow"
         " down|avoid the impact|keep control}.",
-        "{subject}, {injured|shocked|dazed} in the {collision|accident}, received care {in hospital|"
-        "in the ambulance|from firefighters|on the pavement}.",
+        "{subject}, {injured|shocked|dazed} in the {collision|accident}, received care {in"
+        " hospital|in the ambulance|from firefighters|on the pavement}.",
         "The {damaged|wrecked|stranded} vehicle was {towed|moved|examined} and traffic was"
         " {restored|diverted|halted|slowed}.",
         "According to the {driver|rider|passenger}, the collision was due to {speed|fog|a burst"
         " tyre|a missed signal|rain}.",
     ),
     None: (
-        "It happened on {Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday} {morning|evening|"
-        "afternoon|night} near the {station|market|school|park|library|bridge}.",
+        "It happened on {Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday} {morning|"
+        "evening|afternoon|night} near the {station|market|school|park|library|bridge}.",
         "A {witness|neighbour|visitor|shopkeeper|caretaker} {called|warned|alerted} the {police|"
         "patrol|officers|switchboard}.",
         "{subject}, {calm|worried|young|elderly|tired}, {gave|confirmed|completed} {a statement|an"

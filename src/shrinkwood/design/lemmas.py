@@ -11,8 +11,12 @@ from simplemma import is_known, lemmatize
 from shrinkwood.design.stop_words import STOP_WORDS
 
 _TOKEN = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
-_INVERTED_SUBJECTS = ("-je", "-tu", "-il", "-elle", "-on", "-ils", "-elles", "-ce")
+# A hyphen makes one word of two, except before a French pronoun or beside a number.
+_LOOSE_HYPHEN = re.compile(
+    r"-(?:je|tu|ils?|elles?|on|[nv]ous|[mt]oi|lui|les?|la|en|y|ce|ci|là|mêmes?)$|\d-|-\d"
+)
 _LONGEST_WORD = 50
+_TELLING_STOP_WORDS = 10
 _CHUNKS_READ_FOR_LANGUAGE = 2000
 
 # The dictionary lists many feminine forms under a verb or a noun ("violente" under "violenter",
@@ -40,19 +44,19 @@ _FEMININES = (
     ("ue", "u", 5),
     ("ie", "i", 6),
 )
+_SHORT_ADJECTIVES = "assis brun dur étroit fin gris lent précis rond"
 _SHORT_FEMININES = {
-    **{f"{word}e": word for word in "assis brun dur étroit fin gris lent précis rond".split()},
-    **{"blanche": "blanc", "fausse": "faux", "rousse": "roux", "vive": "vif"},
+    **{f"{word}e": word for word in _SHORT_ADJECTIVES.split()},
+    "blanche": "blanc", "fausse": "faux", "rousse": "roux", "vive": "vif",
 }
 # Common nouns that those rules, or the dictionary, would take for another word.
-_FRENCH_NOUNS = frozenset(
-    """
-    allée arrivée assemblée chaussée donnée durée entrée fumée gelée montée musée pensée poignée
-    portée rangée rentrée tournée traversée vallée partie sortie mairie avenue étendue issue revue
-    statue tenue conduite entreprise reprise remise chemise montre tentative initiative capitale
-    cheminée dizaine poursuite paris
-    """.split()
-)
+_NOUNS = """
+allée arrivée assemblée chaussée cheminée donnée durée entrée fumée gelée montée musée pensée
+poignée portée rangée rentrée tournée traversée vallée partie sortie mairie avenue étendue issue
+revue statue tenue conduite poursuite entreprise reprise remise chemise montre tentative initiative
+capitale dizaine paris rendez-vous
+"""
+_FRENCH_NOUNS = frozenset(_NOUNS.split())
 
 
 def tokens(text: str) -> list[str]:
@@ -69,9 +73,7 @@ def lemmas(text: str, language: str, wanted: Collection[str] = ()) -> Iterator[s
         if token in wanted:
             yield lemma(token, language)
             continue
-        is_split = "-" in token and (
-            token.endswith(_INVERTED_SUBJECTS) or not is_known(token[:_LONGEST_WORD], language)
-        )
+        is_split = _LOOSE_HYPHEN.search(token) and token not in _FRENCH_NOUNS
         for word in token.split("-") if is_split else [token]:
             is_word = 1 < len(word) <= _LONGEST_WORD and word[0].isalpha()
             if is_word and (wanted or word not in STOP_WORDS[language]):
@@ -115,8 +117,12 @@ def guess_language(chunks: Sequence[str], frequencies: np.ndarray) -> str:
         for index in np.flatnonzero(frequencies >= commonest)
         for token in tokens(chunks[index])
     ]
-    hits = {name: sum(n for word, n in words if word in STOP_WORDS[name]) for name in ("en", "fr")}
-    if abs(hits["fr"] - hits["en"]) < max(3, 0.03 * sum(n for _, n in words)):
-        for name in hits:
-            hits[name] += sum(n for word, n in words if is_known(word[:_LONGEST_WORD], name))
-    return max(hits, key=hits.__getitem__)
+    # Distinct words, since a few stop words of one language are nouns in the other: "car", "son".
+    distinct = {word for word, _ in words}
+    scores = {name: len(distinct & STOP_WORDS[name]) for name in ("en", "fr")}
+    if abs(scores["fr"] - scores["en"]) < _TELLING_STOP_WORDS:
+        for name, stop_words in STOP_WORDS.items():
+            scores[name] = sum(
+                n for word, n in words if word in stop_words or is_known(word[:_LONGEST_WORD], name)
+            )
+    return max(scores, key=scores.__getitem__)

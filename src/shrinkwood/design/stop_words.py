@@ -13,12 +13,13 @@ chaque chacun chacune tout toute tous toutes autre autres quelque quelques tel t
 aucun aucune certains certaines
 et ou mais donc or ni car si comme quand lorsque puisque quoique parce afin tandis
 dans par pour sur sous avec sans chez vers entre contre depuis pendant avant après dès jusque
-selon parmi envers lors auprès durant via voici voilà
+selon près parmi envers lors auprès durant via voici voilà
 ne pas plus moins non oui très trop peu assez aussi ainsi alors puis ensuite encore déjà
 ici tant autant cependant pourtant toutefois également comment pourquoi peut-être etc
 être suis es est sommes êtes sont étais était étions étiez étaient été étant fus fut furent
 serai seras sera serons serez seront serais serait serions seriez seraient sois soit soyons soyez
-soient avoir ai as avons avez ont avais avait avions aviez avaient eu eue eus eues eut eurent ayant
+soient peut peuvent pouvait pouvaient pu doit doivent devait devaient dû due dus dues
+avoir ai as avons avez ont avais avait avions aviez avaient eu eue eus eues eut eurent ayant
 aurai auras aura aurons aurez auront aurais aurait aurions auriez auraient aie ait ayons ayez aient
 """
 

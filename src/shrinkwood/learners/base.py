@@ -10,10 +10,11 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from shrinkwood.core.base import Supervised
+from shrinkwood.core.distances import by_first_appearance, content_keys
 from shrinkwood.core.folds import CV, Fold
-from shrinkwood.core.scaling import with_every_level
+from shrinkwood.core.scaling import LEVEL, with_every_level
 from shrinkwood.core.summary import Summary
-from shrinkwood.core.threads import parallel_map, row_blocks, single_blas, thread_map
+from shrinkwood.core.threads import parallel_map, row_blocks, single_blas, thread_count, thread_map
 from shrinkwood.core.tuning import RULES, choose, cv_curve
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
@@ -21,6 +22,7 @@ from shrinkwood.language import number
 from shrinkwood.learners.rows import Rows, content_order, split_rows, tuning_folds
 
 _WARN_FROM_SECONDS = 300
+_THREADED_FROM = 400
 _TIE = 1e-12
 BLOCK_CELLS = 131_072
 
@@ -77,11 +79,11 @@ class Learner(Supervised):
         check_choice("rule", self.rule, RULES)
         if sample.n < 2:
             raise ShrinkwoodError(f"{type(self).__name__} needs two rows, but has 1 sample.")
-        if sample.classes is not None:
-            self.precedence_ = _precedence(sample)
         with single_blas:
             rows = Rows.of(sample)
             self.scaling_, self.tuning_ = rows.scaling, None
+            if rows.n_classes:
+                self.precedence_ = _precedence(rows)
             self.predictor_ = self._learn(rows, self._candidates(rows))
 
     def _candidates(self, rows: Rows) -> list[Any]:
@@ -98,6 +100,11 @@ class Learner(Supervised):
         setattr(self, f"{self._setting}_", values[0])
         return values
 
+    def _threads(self, rows: Rows) -> int | None:
+        """On a small table the work is Python's, and threads would only take turns."""
+        thread_count(self.n_jobs)
+        return self.n_jobs if rows.sample.n >= _THREADED_FROM else 1
+
     def _folds(self, rows: Rows, order: np.ndarray | None = None) -> list[Fold]:
         order = content_order(rows) if order is None else order
         return tuning_folds(self.cv, rows.sample, order, self._seed())
@@ -107,7 +114,8 @@ class Learner(Supervised):
         if len(candidates) == 1:
             return candidates[0]
         folds = self._folds(rows)
-        losses = parallel_map(_losses, folds, rows.sample, candidates, path, n_jobs=self.n_jobs)
+        n_jobs = self._threads(rows)
+        losses = parallel_map(_losses, folds, rows.sample, candidates, path, n_jobs=n_jobs)
         return self._choose(candidates, np.array(losses), fold_weights(rows, folds))
 
     def _tuned_in_turn(
@@ -156,13 +164,16 @@ class Learner(Supervised):
     def _seconds_per_row(self) -> float:
         return 0.0
 
+    def _outputs(self, matrix: Any) -> np.ndarray:
+        return self.predictor_.outputs(self.scaling_.apply(matrix))
+
     def _predict(self, sample: Sample) -> np.ndarray:
         self._check_time(sample.n * self._seconds_per_row(), f"predict {sample.n:,} rows")
         matrix, is_classifier = sample.matrix(), self._is_classifier()
         predicted = np.empty((sample.n, self.predictor_.shape[0]))
 
         def predict(rows: slice) -> None:
-            outputs = self.predictor_.outputs(self.scaling_.apply(matrix[rows]))
+            outputs = self._outputs(matrix[rows])
             if is_classifier:
                 _part_ties(outputs, self.precedence_)
             predicted[rows] = outputs.T
@@ -209,15 +220,18 @@ def fold_weights(rows: Rows, folds: list[Fold]) -> np.ndarray:
     return np.array([rows.sample.total_weight(test) for _, test in folds])
 
 
-def _precedence(sample: Sample) -> np.ndarray:
-    """A rank for each class that owes nothing to its name: the commoner class ranks higher."""
-    numbers, mass = sample.columns.numbers, np.bincount(sample.y, sample.weights)
+def _precedence(rows: Rows) -> np.ndarray:
+    """A rank for each class that owes nothing to its name: by its size, then by its rows."""
+    mass = np.bincount(rows.y, rows.sample.weights)
     keys = [mass]
-    if len(np.unique(mass)) < len(mass):
-        first_rows = np.unique(sample.y, return_index=True)[1]
-        weights = 1.0 if sample.weights is None else sample.weights
-        column = np.nan_to_num(numbers[:, :1] @ np.ones(min(1, numbers.shape[1])))
-        keys = [-first_rows, np.bincount(sample.y, column * weights), mass]
+    if len(set(mass.tolist())) < len(mass):
+        classes = rows.y.astype(np.intp) if (rows.kinds == LEVEL).any() else None
+        contents = np.round(1e4 * content_keys(rows.points, rows.kinds, classes)) * rows.weights
+        keys = [
+            by_first_appearance(rows.y, len(mass)).argsort(),
+            np.bincount(rows.y, contents),
+            mass,
+        ]
     return np.argsort(np.lexsort(keys))
 
 

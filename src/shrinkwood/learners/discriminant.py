@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.core.base import Classifier
 from shrinkwood.core.distances import group_sums
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.learners.base import Learner
 from shrinkwood.learners.rows import Rows, linear_scores, softmax
 
 
@@ -49,15 +51,22 @@ def log_priors(mass: np.ndarray) -> np.ndarray:
     return np.log(mass / mass.sum(), out=np.full(len(mass), -np.inf), where=mass > 0)
 
 
-def class_tables(rows: Rows, mass: np.ndarray, means: np.ndarray) -> tuple[pd.Series, pd.DataFrame]:
-    """The classes' shares, and their means in the original units."""
-    classes = pd.Index(rows.sample.classes, name="class")
-    return (
-        pd.Series(mass / mass.sum(), classes, name="prior"),
-        pd.DataFrame(rows.scaling.undo(means), classes, rows.sample.design.names),
-    )
+class ClassModel(Learner, Classifier):
+    """The classifiers that describe each class by its share and its means."""
 
+    predictor_: Discriminant
+    class_weights_: np.ndarray
+    scaled_means_: np.ndarray
 
-def class_table(priors: pd.Series, means: pd.DataFrame) -> pd.DataFrame:
-    """For a summary: the priors above the means of the first columns."""
-    return pd.concat([priors.to_frame().T, means.T.head(40)])
+    @property
+    def priors_(self) -> pd.Series:
+        shares = self.class_weights_ / self.class_weights_.sum()
+        return pd.Series(shares, pd.Index(self.classes_, name="class"), name="prior")
+
+    @property
+    def means_(self) -> pd.DataFrame:
+        means = self.scaling_.undo(self.scaled_means_)
+        return pd.DataFrame(means, self.priors_.index, self.design_.names)
+
+    def _details(self) -> list[str | pd.DataFrame]:
+        return [pd.concat([self.priors_.to_frame().T, self.means_.T.head(40)])]

@@ -8,6 +8,7 @@ import numpy as np
 from shrinkwood.core.base import Classifier, Regressor
 from shrinkwood.core.folds import CV
 from shrinkwood.core.seeds import RandomState
+from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.learners.base import Learner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
@@ -71,7 +72,7 @@ class _KNN(Learner):
     def _seconds_per_row(self) -> float:
         return _seconds_per_row(self.predictor_.rows.points)
 
-    def _predict(self, sample: Any) -> np.ndarray:
+    def _predict(self, sample: Sample) -> np.ndarray:
         self.predictor_.index  # noqa: B018  (built once, before the threads need it)
         return super()._predict(sample)
 

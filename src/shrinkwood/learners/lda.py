@@ -4,21 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
-from shrinkwood.core.base import Classifier
 from shrinkwood.core.distances import as_dense, group_sums
 from shrinkwood.core.folds import CV
 from shrinkwood.core.scaling import LEVEL, cache_blocks, degrees_of_freedom
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.errors import ShrinkwoodError, check_number
-from shrinkwood.learners.base import Learner
 from shrinkwood.learners.discriminant import (
+    ClassModel,
     Discriminant,
     class_means,
-    class_table,
-    class_tables,
     log_priors,
 )
 from shrinkwood.learners.rows import Rows
@@ -27,6 +23,7 @@ _GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 # No variance within classes counts as less than this share of the column's whole variance.
 _LEAST_VARIANCE = 1e-10
 _LARGEST_SIDE = 10_000
+_SMALL_OFFSET = 100
 
 
 class Pooled:
@@ -104,7 +101,7 @@ class Pooled:
         return Discriminant(intercepts, np.ascontiguousarray(linear))
 
 
-class LDA(Learner, Classifier):
+class LDA(ClassModel):
     """Gaussian classes that share one covariance, (1 - penalty) S + penalty diag(S).
 
     S is pooled over n - K and the priors are the class shares, so `penalty=0` is R's MASS::lda.
@@ -170,11 +167,15 @@ class LDA(Learner, Classifier):
             mean, error = self.tuning_.loc[penalty]
             if self.tuning_.loc[0.0, "cv_mean"] <= mean + error:
                 self.penalty_ = penalty = 0.0
-        self.priors_, self.means_ = class_tables(rows, pooled.mass, pooled.means)
+        self.class_weights_, self.scaled_means_ = pooled.mass, pooled.means
         return pooled.discriminant(penalty)
 
-    def _details(self) -> list[str | pd.DataFrame]:
-        return [class_table(self.priors_, self.means_)]
+    def _outputs(self, matrix: Any) -> np.ndarray:
+        scaling, scores = self.scaling_, self.predictor_
+        if np.abs(scaling.centre * scaling.multiplier).max() > _SMALL_OFFSET:
+            return super()._outputs(matrix)
+        linear = scores.linear * scaling.multiplier  # cheaper than scaling every row
+        return Discriminant(scores.intercepts - linear @ scaling.centre, linear).outputs(matrix)
 
 
 def _has_enough_rows(rows: Rows) -> bool:

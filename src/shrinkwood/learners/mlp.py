@@ -173,16 +173,17 @@ class _MLP(Learner):
         folds = self._folds(rows, order) if len(candidates) > 1 else []
         self._check_size(rows, architecture, 1 + len(folds) * len(candidates))
         if folds:
-            losses_at = partial(self._losses_at, rows.sample, folds, architecture)
+            losses_at = partial(self._losses_at, rows, folds, architecture)
             penalty = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
         network = fit_network(rows.take(order), architecture, penalty)
         self.n_iter_ = network.n_iter
         return network
 
     def _losses_at(
-        self, sample: Sample, folds: list[Fold], architecture: Architecture, penalty: float
+        self, rows: Rows, folds: list[Fold], architecture: Architecture, penalty: float
     ) -> list[float]:
-        return parallel_map(_loss, folds, sample, architecture, penalty, n_jobs=self.n_jobs)
+        n_jobs = self._threads(rows)
+        return parallel_map(_loss, folds, rows.sample, architecture, penalty, n_jobs=n_jobs)
 
     def _check_size(self, rows: Rows, architecture: Architecture, n_fits: int) -> None:
         (n, p), hidden = rows.points.shape, architecture.hidden

@@ -4,18 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from shrinkwood.core.base import Classifier
 from shrinkwood.core.folds import CV
 from shrinkwood.core.scaling import LEVEL, NUMBER
 from shrinkwood.core.seeds import RandomState
-from shrinkwood.learners.base import Learner
 from shrinkwood.learners.discriminant import (
+    ClassModel,
     Discriminant,
     class_means,
-    class_table,
-    class_tables,
     log_priors,
 )
 from shrinkwood.learners.rows import Rows
@@ -65,7 +61,7 @@ class ClassSums:
         return Discriminant(intercepts, linear, quadratic, present)
 
 
-class NaiveBayes(Learner, Classifier):
+class NaiveBayes(ClassModel):
     """Columns taken as independent within each class.
 
     A number is Gaussian, a factor has a share per level, and a word is present or absent.
@@ -116,11 +112,8 @@ class NaiveBayes(Learner, Classifier):
 
     def _learn(self, rows: Rows, candidates: list[float]) -> Discriminant:
         sums = ClassSums(rows)
-        self.priors_, self.means_ = class_tables(rows, sums.mass, sums.means)
+        self.class_weights_, self.scaled_means_ = sums.mass, sums.means
         return sums.discriminant(self._tuned(rows, candidates, _path))
-
-    def _details(self) -> list[str | pd.DataFrame]:
-        return [class_table(self.priors_, self.means_)]
 
 
 def _path(train: Rows, smoothings: Sequence[float], points: Any) -> Iterator[np.ndarray]:

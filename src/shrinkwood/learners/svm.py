@@ -81,7 +81,7 @@ class _SVM(Learner):
 
         def losses_at(cost: float) -> list[float]:
             sample, recipe = rows.sample, self._recipe(cost)
-            outputs = parallel_map(_held_out, folds, sample, recipe, n_jobs=self.n_jobs)
+            outputs = parallel_map(_held_out, folds, sample, recipe, n_jobs=self._threads(rows))
             if rows.n_classes:
                 held = np.concatenate([test for _, test in folds])
                 y, weights = rows.y[held], rows.weights[held]
@@ -93,7 +93,7 @@ class _SVM(Learner):
             cost = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
         elif rows.n_classes:
             losses_at(cost)
-        machines = fit_machines(rows.take(order), self._recipe(cost), self.n_jobs)
+        machines = fit_machines(rows.take(order), self._recipe(cost), self._threads(rows))
         self.gamma_ = machines.gamma if self.kernel == "rbf" else None
         return replace(machines, sigmoids=sigmoids.get(cost))
 

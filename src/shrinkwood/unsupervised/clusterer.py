@@ -1,4 +1,4 @@
-"""What k-means and hierarchical clustering share: the choice of k, and the clusters' description."""
+"""What k-means and hierarchical clustering share: the choice of k and the clusters' profile."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ class Clusterer(ClusterMixin, Model):
         return spread(sample, self._fit_table(sample).labels_)
 
     def profile(self) -> pd.DataFrame:
-        """A row per cluster: its `size`, each column's mean in its own units, each level's share."""
+        """A row per cluster: its `size`, each column's mean in its units, each level's share."""
         table = self.centers_.loc[:, column_kinds(self.design_) != WORD]
         table.insert(0, "size" if "size" not in table else "cluster size", self.sizes_, True)
         return table

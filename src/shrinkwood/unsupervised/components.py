@@ -74,8 +74,12 @@ def _cross_products_of(matrix: np.ndarray, weights: Any, part: slice) -> CrossPr
     n, p = matrix.shape
     roots = np.ones(n) if weights is None else np.sqrt(weights[part])
     shift, sums, cross = typical_row(matrix), np.zeros(p), np.zeros((p, p))
+    # Columns that lie around zero lose no digit without a shift, which spares a pass.
+    needs_shift = (np.abs(shift) > 2 * np.ptp(matrix[:: 1 + n // 8], axis=0)).any()
+    is_copied = bool(needs_shift) or weights is not None
+    shift = shift * needs_shift
     for rows in cache_blocks(matrix, least=max(512, 2 * p)):
-        block = matrix[rows] - shift
+        block = matrix[rows] - shift if is_copied else matrix[rows]
         if weights is not None:
             block *= roots[rows, None]
         sums += roots[rows] @ block

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist
 
 from shrinkwood.core.distances import content_keys, squared_distances, squared_norms
 from shrinkwood.core.scaling import column_kinds
@@ -80,7 +80,7 @@ class Hierarchical(Clusterer):
         # Among equal distances the first pair merges first, so the rows take a fixed order.
         order = np.argsort(content_keys(points, column_kinds(sample.design)), kind="stable")
         self.points_, self.order_ = points[order], order
-        tree = hierarchy.linkage(_distances(self.points_), self.linkage)
+        tree = hierarchy.linkage(_distances(self.points_, self.n_jobs), self.linkage)
         children = tree[:, :2].astype(np.intp)
         tree[:, :2] = np.where(children < sample.n, order[children % sample.n], children)
         self.linkage_matrix_, self.heights_ = tree, tree[:, 2].copy()
@@ -145,27 +145,29 @@ class Hierarchical(Clusterer):
             raise ShrinkwoodError("The tree does not match its rows.")
 
 
-def _distances(points: Any) -> np.ndarray:
+def _distances(points: Any, n_jobs: int | None) -> np.ndarray:
     """Between each pair of rows, condensed.
 
     The last digits are dropped, so that round-off does not decide between equal distances.
     """
     n = points.shape[0]
-    if isinstance(points, np.ndarray):
-        distances = pdist(points)
-    else:
-        distances, filled, norms = np.empty(n * (n - 1) // 2), 0, squared_norms(points)
-        for rows in row_blocks(n, 1 + _BLOCK_CELLS // n):
-            later = slice(rows.start, n)
+    distances, norms = np.empty(n * (n - 1) // 2), squared_norms(points)
+
+    def fill(rows: slice) -> None:
+        later = slice(rows.start, n)
+        if isinstance(points, np.ndarray):
+            block = cdist(points[rows], points[later])
+        else:
             squares = squared_distances(points[rows], points[later], norms[later])
-            squares[squares < 1e-14 * norms[rows, None]] = 0
-            above = squares[np.triu(np.ones(squares.shape, bool), 1)]
-            distances[filled : filled + len(above)] = np.sqrt(above)
-            filled += len(above)
-    bits = distances.view(np.int64)
-    for part in row_blocks(len(bits), 2**16):
-        bits[part] += _GRAIN // 2
-        bits[part] &= -_GRAIN
+            block = np.sqrt(np.where(squares < 1e-14 * norms[rows, None], 0, squares))
+        bits = block.view(np.int64)
+        bits += _GRAIN // 2
+        bits &= -_GRAIN
+        for i, row in enumerate(block, rows.start):
+            start = i * (2 * n - i - 1) // 2
+            distances[start : start + n - i - 1] = row[i + 1 - rows.start :]
+
+    thread_map(fill, row_blocks(n, 64), n_jobs=n_jobs if n > 500 else 1)
     return distances
 
 

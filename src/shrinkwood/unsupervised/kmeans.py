@@ -11,7 +11,13 @@ from shrinkwood.core.threads import parallel_map, thread_map
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import check_integer
 from shrinkwood.unsupervised.clusterer import Clusterer
-from shrinkwood.unsupervised.partition import Cloud, Partition, best_partition, nearest_centres
+from shrinkwood.unsupervised.partition import (
+    Cloud,
+    Partition,
+    best_partition,
+    label_unscaled,
+    nearest_centres,
+)
 
 _WEIGHTS_CHANGE_DRAWS = "Weights change the random starts, and row order numbers the clusters."
 
@@ -91,10 +97,17 @@ class KMeans(Clusterer):
             self.scaled_centers_ = best.centres[order]
 
     def _nearest(self, matrix: Any) -> np.ndarray:
-        def label(rows: slice) -> np.ndarray:
-            return nearest_centres(self.scaling_.apply(matrix[rows]), self.scaled_centers_)[0]
+        scaling, centres = self.scaling_, self.scaled_centers_
+        offset = np.abs(scaling.centre * scaling.multiplier).max()
+        is_direct = isinstance(matrix, np.ndarray) and offset < 100 * np.abs(centres).max()
 
-        return np.concatenate(thread_map(label, cache_blocks(matrix), n_jobs=self.n_jobs))
+        def label(rows: slice) -> np.ndarray:
+            if is_direct:
+                return label_unscaled(matrix[rows], scaling, centres)
+            return nearest_centres(scaling.apply(matrix[rows]), centres)[0]
+
+        blocks = cache_blocks(matrix, least=16_384 if is_direct else 256)
+        return np.concatenate(thread_map(label, blocks, n_jobs=self.n_jobs))
 
     def summary(self) -> Summary:
         """How well the clusters fit, their profile and, for text, their words."""

@@ -4,11 +4,11 @@ import numpy as np
 
 from shrinkwood.core.kernels import kernel
 
-_BLOCK = 128
+_BLOCK = 120  # not a power of two, at which the block's rows would contend for the cache
 
 
 @kernel(_nrt=False)
-def _two_least(
+def two_least(
     products: np.ndarray,
     norms: np.ndarray,
     least: np.ndarray,
@@ -30,7 +30,7 @@ def _two_least(
 
 
 @kernel(fastmath={"reassoc", "contract"}, _nrt=False)
-def _square_gap(rows: np.ndarray, i: int, others: np.ndarray, c: int) -> float:
+def _square_gap(rows: np.ndarray, i: np.uintp, others: np.ndarray, c: np.uintp) -> float:
     total = 0.0
     for j in range(rows.shape[1]):
         total += (rows[i, j] - others[c, j]) ** 2
@@ -49,22 +49,23 @@ def assign(
     """Overwrite, at `rows`, the nearest centre and the distances to it and to the next."""
     k, p = centres.shape
     size = min(_BLOCK, len(rows))
-    block, products = np.zeros((size, p)), np.zeros((k, size))
+    block, products = np.zeros((p, size)), np.zeros((k, size))
     least, following, where = np.zeros(size), np.zeros(size), np.zeros(size)
     norms = np.zeros(k)
     for c in range(k):
-        norms[c] = _square_gap(centres, c, block, 0)
+        for j in range(p):
+            norms[c] += centres[c, j] ** 2
     for start in range(0, len(rows), _BLOCK):
         count = min(_BLOCK, len(rows) - start)
         for i in range(count):
-            row = rows[start + i]
+            row = np.uintp(rows[start + i])
             for j in range(p):
-                block[i, j] = points[row, j]
-        np.dot(centres, block.T, products)
-        _two_least(products, norms, least, following, where)
+                block[j, i] = points[row, j]
+        np.dot(centres, block, products)
+        two_least(products, norms, least, following, where)
         for i in range(count):
-            row, c = rows[start + i], int(where[i])
-            square = _square_gap(block, i, centres, c)
+            row, c = np.uintp(rows[start + i]), np.uintp(where[i])
+            square = _square_gap(points, row, centres, c)
             labels[row] = c
             nearest[row] = np.sqrt(square)
             second[row] = np.sqrt(square + (following[i] - least[i]))

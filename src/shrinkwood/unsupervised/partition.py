@@ -13,12 +13,13 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.core.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.core.scaling import Scaling
 from shrinkwood.core.seeds import stream
 from shrinkwood.core.threads import parallel_map, raise_if_stopped, row_blocks, single_blas
-from shrinkwood.unsupervised.lloyd import assign, hartigan, lloyd
+from shrinkwood.unsupervised.lloyd import assign, hartigan, lloyd, two_least
 
-_CORESET_ROWS_PER_CLUSTER = 200
-_LEAST_CORESET = 2500
+_CORESET_ROWS_PER_CLUSTER = 100
+_LEAST_CORESET = 2000
 _FINALISTS = 2
 _FAILED_MOVES = 3
 # Hartigan's moves matter where one row visibly shifts a centre.
@@ -61,9 +62,19 @@ class Cloud:
         mean = share @ self.points
         return float(share @ self.norms - mean @ mean) / self.points.shape[1]
 
+    @cached_property
+    def _factors(self) -> tuple[np.ndarray, np.ndarray]:
+        """Two matrices whose product is the squared distances between dense rows."""
+        ones = np.ones(self.n)
+        left = np.column_stack([-2 * self.points, self.norms, ones])
+        return left, np.ascontiguousarray(np.vstack([self.points.T, ones, self.norms]))
+
     def distances_from(self, rows: np.ndarray) -> np.ndarray:
-        """Squared, from each of these rows to every row."""
-        return squared_distances(as_dense(self.points[rows]), self.points, self.norms)
+        """Squared, from each of these rows to every row; round-off may leave a 0 negative."""
+        if not isinstance(self.points, np.ndarray):
+            return squared_distances(self.points[rows].toarray(), self.points, self.norms)
+        left, right = self._factors
+        return left[rows] @ right
 
 
 def nearest_centres(points: Any, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -82,13 +93,24 @@ def nearest_centres(points: Any, centres: np.ndarray) -> tuple[np.ndarray, np.nd
     return labels, nearest, second
 
 
+def label_unscaled(block: np.ndarray, scaling: Scaling, centres: np.ndarray) -> np.ndarray:
+    """Each dense row's nearest centre. The scaling goes into the centres, not over the rows."""
+    directions, norms = centres * scaling.multiplier, squared_norms(centres)
+    norms += 2 * directions @ scaling.centre
+    labels = np.empty(len(block))
+    for rows in row_blocks(len(block), 1 + 2**15 // len(centres)):
+        products = directions @ block[rows].T
+        two_least(products, norms, *np.empty((2, products.shape[1])), labels[rows])
+    return labels.astype(np.intp)
+
+
 def best_partition(
     cloud: Cloud, k: int, *, n_init: int, max_iter: int, seed: int, n_jobs: int | None
 ) -> Partition:
     """The cloud has at least k distinct points."""
     size = max(_LEAST_CORESET, _CORESET_ROWS_PER_CLUSTER * k)
     with single_blas:
-        arena = coreset(cloud, k, size, stream(seed, 0)) if cloud.n > 2 * size else cloud
+        arena = coreset(cloud, k, size, stream(seed, 0)) if cloud.n > 1.5 * size else cloud
         if arena.n * k < _THREADED_FROM:
             n_jobs = 1
         found = parallel_map(_start, range(n_init), arena, k, max_iter, seed, n_jobs=n_jobs)
@@ -108,7 +130,7 @@ def seed_centres(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
     chosen = list(_draw(rng, cloud.weights, 1))
     nearest = cloud.distances_from(np.array(chosen))[0]
     for _ in range(1, k):
-        candidates = _draw(rng, cloud.weights * nearest, 2 + int(np.log(k)))
+        candidates = _draw(rng, cloud.weights * np.maximum(nearest, 0), 2 + int(np.log(k)))
         squares = cloud.distances_from(candidates)
         best = (np.minimum(squares, nearest, out=squares) @ cloud.weights).argmin()
         chosen.append(candidates[best])
