@@ -1,5 +1,7 @@
 """Inputs that several test modules share."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -18,3 +20,9 @@ def small_table():
             "y": [3, 5, 4, 8, 9, 12, 11, 15],
         }
     )
+
+
+def run_command(*arguments, **options):
+    """Run the command line in its own process."""
+    command = [sys.executable, "-m", "shrinkwood", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", **options)

@@ -18,6 +18,7 @@ _TEN_FOLDS_UP_TO = 2_000
 _FIVE_FOLDS_UP_TO = 100_000
 _MOST_ROWS_A_SIDE = 200_000
 _FEWEST_ROWS = 6
+_MOST_PLAIN_WORK = 5e10
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,14 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
 def at_most(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
     """A random `count` of these rows, in their order."""
     return rows if len(rows) <= count else np.sort(stream(seed).choice(rows, count, replace=False))
+
+
+def refuse_costly_plain_fit(sample: Sample) -> None:
+    """Least squares costs rows times coefficients squared, and a likelihood several times that."""
+    coefficients = len(sample.design.names) * max(1, sample.n_classes - 1)
+    work = sample.n * coefficients**2 * (1 if sample.task == "regression" else 5)
+    if work > _MOST_PLAIN_WORK and 500 < coefficients < sample.n:
+        raise ShrinkwoodError(
+            f"With {coefficients:,} coefficients and {sample.n:,} rows, the plain linear model"
+            " would take many minutes. Name it among the models to fit it all the same."
+        )

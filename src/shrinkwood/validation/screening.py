@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.design.formula import read_formula
-from shrinkwood.design.syntax import named_columns, without_columns
+from shrinkwood.design.syntax import named_columns, quoted, without_columns
 from shrinkwood.design.table import Table
+from shrinkwood.language import _, number, quote
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|identifiant|identifier|matricule)(?:$|[\W_]))|[a-z]I[dD]$"
@@ -25,6 +26,28 @@ class SetAside(NamedTuple):
     column: str
     reason: str
     n_values: int
+
+    def describe(self) -> str:
+        messages = {
+            "identifier": _(
+                "{column} looks like an identifier ({count} distinct values) and was set aside."
+                " To use it all the same, name it in the formula."
+            ),
+            "repeated identifier": _(
+                "{column} looks like an identifier of {count} units with several rows each, and was"
+                " set aside. Pass it as groups, or rows of one unit will fall on both sides of a"
+                " split and flatter every model."
+            ),
+            "free text": _(
+                "{column} holds free text ({count} distinct values) and was set aside. To use its"
+                " words, add {term} to the formula."
+            ),
+        }
+        return messages[self.reason].format(
+            column=quote(self.column),
+            count=number(self.n_values),
+            term=f"text({quoted(self.column)})",
+        )
 
 
 def screen(formula: str, table: Table, roles: list[str]) -> tuple[str, list[SetAside]]:

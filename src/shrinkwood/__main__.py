@@ -1,0 +1,4 @@
+from shrinkwood.cli import main
+
+if __name__ == "__main__":
+    main()

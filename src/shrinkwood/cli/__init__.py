@@ -1,0 +1,77 @@
+"""The command line. Nothing numerical is imported until a command runs."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from shrinkwood import __version__
+from shrinkwood.cli import fit, predict, report
+from shrinkwood.cli.terminal import console, printable, tell
+from shrinkwood.errors import ShrinkwoodError
+
+_EXAMPLES = """Examples:
+
+shrinkwood report hitters "log(Salary) ~ ." -o report.html
+
+shrinkwood fit wages.csv "wage ~ age + education" --model lasso --save wage.swm
+
+shrinkwood predict wage.swm new.csv -o predictions.csv
+"""
+
+app = typer.Typer(
+    epilog=_EXAMPLES,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(epilog=report.EXAMPLES)(report.report)
+app.command(context_settings=fit.CONTEXT, epilog=fit.EXAMPLES)(fit.fit)
+app.command(epilog=predict.EXAMPLES)(predict.predict)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"shrinkwood {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """From a spreadsheet and a formula to a model you can defend."""
+
+
+@app.command()
+def datasets() -> None:
+    """List the bundled data sets, which any command takes in place of a file."""
+    from shrinkwood.datasets import catalogue
+
+    for name, row in catalogue().iterrows():
+        console().print(f"{name} ({row['rows']:,} rows)", style="bold")
+        console().print(
+            f"{row['description']}\nSource: {row['source']}\nLicence: {row['licence']}\n"
+        )
+
+
+def _show_warning(message: Any, *details: Any) -> None:
+    tell(f"Note: {message}")
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="shrinkwood")
+    except ShrinkwoodError as error:
+        tell(f"Error: {' '.join(printable(str(error)).splitlines())}")
+        sys.exit(2)

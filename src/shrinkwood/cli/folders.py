@@ -1,0 +1,70 @@
+"""A folder or a pattern of files, as one table in partitions."""
+
+import glob
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from shrinkwood.errors import ShrinkwoodError, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from shrinkwood.tables.options import Options
+
+_PARQUET = {".parquet", ".parq", ".pq"}
+_TEXT = {".csv", ".tsv"}
+
+
+def files_of(data: str) -> list[str] | None:
+    """The files that a folder or pattern names, in order; None for a single table."""
+    path = Path(data)
+    if path.is_dir():
+        found = [str(file) for file in path.rglob("*") if (_PARQUET | _TEXT) & set(file.suffixes)]
+    elif not path.exists() and any(sign in data for sign in "*?["):
+        found = glob.glob(data, recursive=True)
+    else:
+        return None
+    # Spark and others leave checksums and logs beside the data.
+    files = sorted(
+        f for f in found if Path(f).is_file() and not Path(f).name.startswith((".", "_"))
+    )
+    if not files:
+        raise ShrinkwoodError(f"{data}: no Parquet or CSV file is there.")
+    return [str(Path(file).resolve()) for file in files]
+
+
+def load_partitions(files: list[str], reading: "Options") -> Any:
+    """Parquet is split by row group. A text file is one partition, typed as the first one is."""
+    from shrinkwood.core.cluster import distributed_module
+    from shrinkwood.tables.read import read_with
+
+    distributed_module()
+    import dask.dataframe as dd
+
+    are_parquet = {Path(file).suffix in _PARQUET for file in files}
+    if len(are_parquet) > 1:
+        raise ShrinkwoodError(
+            "These files mix Parquet and text. Choose with a pattern: 'data/*.csv'."
+        )
+    if True in are_parquet:
+        try:
+            return dd.read_parquet(files)
+        except (OSError, ValueError) as error:
+            raise ShrinkwoodError(f"Cannot read these Parquet files: {error}") from error
+    first = read_with(files[0], reading)
+    decided = first.attrs["reading"]
+    alike = replace(reading, types=decided["types"], decimal=decided.get("decimal"))
+    return dd.from_map(
+        partial(_read_alike, alike), files, meta=first.iloc[:0], enforce_metadata=False
+    )
+
+
+def _read_alike(reading: "Options", file: str) -> "pd.DataFrame":
+    from shrinkwood.tables.read import read_with
+
+    table = read_with(file, reading)
+    if extra := [name for name in table if name not in reading.types]:
+        raise ShrinkwoodError(f"{file} has columns that the first file lacks: {listed(extra)}.")
+    return table[list(reading.types)]

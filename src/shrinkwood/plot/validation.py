@@ -1,0 +1,151 @@
+"""Figures of comparisons and of the bias-variance trade-off."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from shrinkwood.errors import check_choice
+from shrinkwood.language import _
+from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, panel
+from shrinkwood.plot.labels import measure_label, model_label
+
+if TYPE_CHECKING:
+    from shrinkwood.validation.compare import Comparison
+
+_MOST_POINTS = 1500
+_DASHES = ("-", "--", ":", "-.")
+
+
+def comparison(
+    result: "Comparison", measure: str | None = None, *, ax: Axes | None = None
+) -> Figure:
+    """Each model's held-out score with its standard error, beside its training score.
+
+    >>> import shrinkwood as sw
+    >>> result = sw.compare("lpsa ~ .", sw.datasets.load("prostate"), models=["baseline", "ols"])
+    >>> figure = sw.plot.comparison(result)
+    """
+    measure = measure or result.measures[0]
+    check_choice("measure", measure, result.measures)
+    table = result.table[result.table["failure"].isna()]
+    figure, ax = panel(ax, height=1.3 + 0.36 * len(table))
+    rows, held_out, training = np.arange(len(table)), table[measure], table[f"train_{measure}"]
+    ax.hlines(rows, training, held_out, color=PALE, zorder=1)
+    ax.plot(training, rows, "o", color=GREY, markerfacecolor="white", label=_("Training rows"))
+    label = _("Held-out rows, ± one standard error")
+    ax.errorbar(held_out, rows, xerr=table[f"{measure}_se"], fmt="o", color=BLUE, label=label)
+    chosen = table.index.get_loc(result.recommended)
+    ax.axhspan(chosen - 0.45, chosen + 0.45, color=ORANGE, alpha=0.15, linewidth=0, zorder=0)
+    ax.set_yticks(rows, [literal(model_label(name)) for name in table.index])
+    ax.get_yticklabels()[chosen].set_fontweight("bold")
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    # One wild model must not squeeze all the others into a corner.
+    if measure == result.measures[0] and held_out.max() > 5 * held_out.median():
+        ax.set_xscale("log")
+    is_loss = measure not in ("r2", "auc", "accuracy")
+    axis = _("{measure} (lower is better)") if is_loss else _("{measure} (higher is better)")
+    ax.set_xlabel(axis.format(measure=measure_label(measure)))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.4, 1), ncols=2, frameon=False, fontsize=9)
+    return figure
+
+
+def _square(ax: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure, ax = panel(ax, width=4.8, height=4.3)
+    ax.set(xlabel=x_label, ylabel=y_label)
+    return figure, ax
+
+
+def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = None) -> Figure:
+    """Held-out ROC curves of one model; by default, of every model if there are two classes.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> figure = sw.plot.roc(sw.compare("arrest ~ age + prio", data, models=["logit"]))
+    """
+    if model is None and result.evidence.sample.n_classes == 2:
+        names = [name for name in result.models if name != "baseline"] or ["baseline"]
+        curves = {model_label(name): result.roc(name).iloc[:, 0] for name in names}
+    else:
+        curves = dict(result.roc(model).items())
+    figure, ax = _square(ax, _("False positive rate"), _("True positive rate"))
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
+    for index, (name, curve) in enumerate(curves.items()):
+        style = {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
+        ax.plot([0, *curve.index], [0, *curve], label=literal(name, 24), **style)
+    if len(curves) <= 12:
+        ax.legend(loc="lower right", frameon=False, fontsize=9)
+    return figure
+
+
+def calibration(
+    result: "Comparison", model: str | None = None, *, ax: Axes | None = None
+) -> Figure:
+    """Observed shares against predicted probabilities, on held-out rows.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> figure = sw.plot.calibration(sw.compare("arrest ~ age + prio", data, models=["logit"]))
+    """
+    table = result.calibration(model)
+    figure, ax = _square(ax, _("Predicted probability"), _("Observed share"))
+    top = min(1.0, 1.15 * table[["predicted", "observed"]].max(axis=None))
+    ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
+    for index, (name, bins) in enumerate(table.groupby("class", sort=False)):
+        style = {"color": colour(index), "marker": "os^Dv"[index % 5], "elinewidth": 0.8}
+        ax.errorbar(
+            *(bins[c] for c in ("predicted", "observed", "std_error")),
+            label=literal(name, 24),
+            **style,
+        )
+    if 1 < table["class"].nunique() <= 12:
+        ax.legend(loc="upper left", frameon=False, fontsize=9)
+    return figure
+
+
+def predicted_against_observed(
+    result: "Comparison", model: str | None = None, *, ax: Axes | None = None
+) -> Figure:
+    """Each held-out row's response against its prediction.
+
+    >>> import shrinkwood as sw
+    >>> result = sw.compare("lpsa ~ .", sw.datasets.load("prostate"), models=["ols"])
+    >>> figure = sw.plot.predicted_against_observed(result)
+    """
+    table = result.held_out(model)
+    table = table.sample(_MOST_POINTS, random_state=0) if len(table) > _MOST_POINTS else table
+    response = literal(result.evidence.sample.design.response_name, 28)
+    figure, ax = _square(
+        ax, _("Prediction of {name}", name=response), _("Observed value of {name}", name=response)
+    )
+    ends = [table.min(axis=None), table.max(axis=None)]
+    ax.plot(ends, ends, color=GREY, linewidth=0.8)
+    ax.plot(
+        table["predicted"], table["observed"], "o", markersize=3.5, alpha=0.5, markeredgewidth=0
+    )
+    return figure
+
+
+def bias_variance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """The parts of a `bias_variance` table against complexity.
+
+    >>> import pandas as pd
+    >>> import shrinkwood as sw
+    >>> parts = {"bias2": [2, 0], "variance": [0, 1], "irreducible": 1, "total": [3, 2]}
+    >>> figure = sw.plot.bias_variance(pd.DataFrame(parts, [1, 2]))
+    """
+    figure, ax = panel(ax)
+    x = np.arange(len(table))
+    for column, label, style in [
+        ("total", _("Expected error"), {"color": INK, "marker": "o"}),
+        ("bias2", _("Squared bias"), {"color": BLUE, "marker": "s"}),
+        ("variance", _("Variance"), {"color": ORANGE, "marker": "^"}),
+        ("irreducible", _("Irreducible error"), {"color": GREY, "linestyle": "--"}),
+    ]:
+        ax.plot(x, table[column], label=label, **style)
+    ax.set_xticks(x, [literal(value, 14) for value in table.index])
+    ax.set(xlabel=_("Complexity"), ylabel=_("Mean squared error"), ylim=(0, None))
+    ax.legend(frameon=False)
+    return figure

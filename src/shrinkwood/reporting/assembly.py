@@ -1,0 +1,214 @@
+"""From a formula and a table to a finished report."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core.base import Model
+from shrinkwood.core.seeds import RandomState, as_seed
+from shrinkwood.design.formula import response_of
+from shrinkwood.design.intake import as_table
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table, label
+from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+from shrinkwood.language import LANGUAGES, _, speaking
+from shrinkwood.reporting import structure, verdict
+from shrinkwood.reporting.classical import classical_section
+from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
+from shrinkwood.reporting.models import figures_section, recommended_section
+from shrinkwood.reporting.page import Page
+from shrinkwood.tables.atomic import write_text
+from shrinkwood.validation.compare import Comparison, compare
+from shrinkwood.validation.exploration import explore
+from shrinkwood.validation.findings import extrapolation, gather_findings
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `report` returns.
+
+    Attributes:
+        html: the page.
+        result: what `--json` writes, as plain data.
+        models: by name, each model fitted on all rows.
+        comparison: what `compare` returned; None for a one-sided formula.
+    """
+
+    html: str
+    result: dict[str, Any]
+    models: Mapping[str, Model]
+    comparison: Comparison | None
+    page: Page
+
+    @property
+    def model(self) -> Model:
+        """The recommended model, or the k-means of a one-sided formula."""
+        return self.models[self.result["recommended"]]
+
+    def to_json(self) -> str:
+        return json.dumps(self.result, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
+
+    def __repr__(self) -> str:
+        cautions = (f"- {title}. {message}" for _kind, title, message in self.page.findings)
+        return "\n".join([self.page.headline, *self.page.verdict, *cautions])
+
+
+def report(
+    formula: str,
+    data: Any,
+    path: str | PathLike[str] | None = None,
+    *,
+    lang: str = "en",
+    by: str | None = None,
+    new: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = -1,
+    loading: str | None = None,
+    **options: Any,
+) -> Report:
+    """Compare models, say what not to trust, and write it all to `path` as one offline page.
+
+    A one-sided formula, such as "~ .", gives principal components and clusters.
+
+    Args:
+        lang: "en" or "fr".
+        by: a column; the page then shows the errors within each of its values.
+        new: rows that you mean to predict; a finding says if they are unlike the data.
+        loading: the Python expression that gives `data`, for the lines that reproduce the report.
+        options: those of `compare`, such as `models`, `task`, `cv`, `groups` and `time`.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> done = sw.report("lpsa ~ .", data, "report.html", models=["baseline", "ols"])
+    >>> done.result["recommended"]
+    'ols'
+    """
+    check_choice("lang", lang, LANGUAGES)
+    table, seed = as_table(data), as_seed(random_state)
+    options = {name: value for name, value in options.items() if value is not None}
+    if loading is None:
+        file = table.frame.attrs.get("reading", {}).get("file")
+        loading = "..." if file is None else call("sw.read_table", repr(file))
+    with speaking(lang):
+        if response_of(formula) is not None:
+            done = _comparison_report(formula, table, by, new, seed, n_jobs, loading, options)
+        elif options or by is not None:
+            given = listed([*options, *["by"] * (by is not None)])
+            raise ShrinkwoodError(f"A formula without a response cannot use {given}.")
+        else:
+            done = _structure_report(formula, table, new, seed, n_jobs, loading)
+    if path is not None:
+        write_text(path, done.html)
+    return done
+
+
+def _comparison_report(
+    formula: str,
+    table: Table,
+    by: str | None,
+    new: Any,
+    seed: int,
+    n_jobs: int | None,
+    loading: str,
+    options: dict[str, Any],
+) -> Report:
+    if by is not None:
+        table.position(label(by))  # a typo should not wait for the comparison
+    result = compare(formula, table.frame, random_state=seed, n_jobs=n_jobs, **options)
+    evidence = result.evidence
+    findings = gather_findings(evidence, [] if new is None else extrapolation(evidence.sample, new))
+    lines = [
+        f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
+        "print(result)",
+        f"model = result.models[{result.recommended!r}]",
+    ]
+    sections = [
+        data_section(table, evidence.sample),
+        verdict.comparison_section(result),
+        recommended_section(result),
+        classical_section(evidence),
+        figures_section(result),
+        verdict.held_out_section(result, by),
+        reproduction_section(loading, lines, seed),
+    ]
+    shown = [section for section in sections if section.blocks]
+    page = Page(
+        result.formula, verdict.headline(result), verdict.verdict(result), titled(findings), shown
+    )
+    scores = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
+    plain = _result(result.formula, evidence.sample, result.recommended, _records(scores), findings)
+    return Report(
+        page.render(),
+        plain | {"plan": result.plan.describe(), "seed": seed},
+        result.models,
+        result,
+        page,
+    )
+
+
+def _structure_report(
+    formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
+) -> Report:
+    found = explore(formula, table.frame, seed, n_jobs)
+    findings = found.findings(new)
+    lines = [
+        f"pca = {call('sw.PCA', repr(found.formula), n_components=found.pca.n_components)}.fit(data)",
+        f"kmeans = {call('sw.KMeans', repr(found.formula), random_state=seed)}.fit(data)",
+    ]
+    sections = [
+        data_section(table, found.sample),
+        structure.cluster_section(found),
+        structure.component_section(found),
+        reproduction_section(loading, lines, seed),
+    ]
+    page = Page(
+        found.formula,
+        structure.headline(found),
+        structure.verdict(found),
+        titled(findings),
+        sections,
+    )
+    models = [
+        {"name": "pca", "variance_shares": found.pca.variance_["share"].tolist()},
+        {"name": "kmeans", "sizes": found.kmeans.sizes_.tolist(), "silhouette": found.silhouette},
+    ]
+    plain = _result(found.formula, found.sample, "kmeans", models, findings)
+    return Report(
+        page.render(),
+        plain | {"seed": seed},
+        {"pca": found.pca, "kmeans": found.kmeans},
+        None,
+        page,
+    )
+
+
+def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
+
+
+def _result(
+    formula: str,
+    sample: Sample,
+    recommended: str,
+    models: list[dict[str, Any]],
+    findings: pd.DataFrame,
+) -> dict[str, Any]:
+    result = {
+        "formula": formula,
+        "n": sample.n,
+        "n_dropped": sample.n_dropped,
+        "task": "regression" if sample.task == "count" else sample.task,
+        "recommended": recommended,
+        "models": models,
+        "findings": findings.to_dict("records"),
+    }
+    if sample.classes is not None:
+        result["classes"] = sample.classes.tolist()
+    if sample.n_classes == 2:
+        result["positive_class"] = np.asarray(sample.classes).tolist()[1]
+    return result

@@ -1,0 +1,102 @@
+"""The table that a journal expects: the plain linear model's coefficients."""
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood import plot
+from shrinkwood.language import _, localised, number, quote, quote_all
+from shrinkwood.plot.labels import model_label
+from shrinkwood.reporting.page import Block, Grid, Section, pictured
+from shrinkwood.validation.evidence import Evidence
+
+
+def term_name(key: object) -> str:
+    """A row of a coefficient table; a multinomial model has one per class and term."""
+    return " · ".join(map(str, key)) if isinstance(key, tuple) else str(key)
+
+
+def _p_value(p: float) -> str:
+    return localised("< 0.001" if p < 0.001 else "" if np.isnan(p) else f"{p:.3f}")
+
+
+def classical_section(evidence: Evidence) -> Section:
+    model, sample, failure = evidence.classical
+    title = _("The classical table")
+    if model is None or model.separated_:
+        design = evidence.sample.design
+        if model is not None:
+            failure = _("The outcome is separated by {names}.", names=quote_all(model.separated_))
+        elif len(design.names) >= evidence.sample.n:
+            failure = _("The model has more columns than rows.")
+        return Section("classical", title, [f"{_('There is no classical table.')} {failure}"])
+
+    stats, name = model.fit_stats(), evidence.plain_name
+    sentences = [
+        _(
+            "{model}, fitted to the {count} complete rows.",
+            model=model_label(name),
+            count=number(stats["n"]),
+        )
+    ]
+    if name == "ols":
+        r2 = _("Uncentred R²") if "uncentred" in stats else _("R²")
+        sentences.append(
+            _(
+                "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}; F = {f}.",
+                r2_name=r2,
+                r2=number(stats["r2"]),
+                adjusted=number(stats["adj_r2"]),
+                sigma=number(stats["sigma"]),
+                f=number(stats["f"]),
+            )
+        )
+    else:
+        sentences.append(
+            _(
+                "Deviance {deviance}, against {null} without predictors; AIC {aic}.",
+                deviance=number(stats["deviance"], 4),
+                null=number(stats["null_deviance"], 4),
+                aic=number(stats["aic"], 4),
+            )
+        )
+    if sample.classes is not None:
+        sentences.append(_("Odds are set against the class {name}.", name=quote(sample.classes[0])))
+    if model.cluster is not None:
+        sentences.append(_("Standard errors are clustered by group."))
+    elif model.se != "classical":
+        sentences.append(
+            _(
+                "The counts vary {ratio} times more than Poisson counts would, so the standard"
+                " errors are robust (HC1).",
+                ratio=number(stats["dispersion"], 2),
+            )
+        )
+    blocks: list[Block] = [" ".join(sentences), _coefficient_grid(model.coef_table(), name)]
+    if name in ("ols", "poisson"):
+        caption = _(
+            "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
+            " departures from the normal line, and for rows with both high leverage and a large residual."
+        )
+        influence = model._influence(sample).set_axis(sample.rows + 1)
+        blocks += pictured(caption, plot.residuals, influence)
+    return Section("classical", title, blocks)
+
+
+def _coefficient_grid(table: pd.DataFrame, name: str) -> Grid:
+    headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value"), _("95% interval")]
+    ratio = {"ols": None, "poisson": _("Rate ratio")}.get(name, _("Odds ratio"))
+    rows = []
+    for key, row in table.iterrows():
+        cells = [_("not estimable"), "", "", "", ""]
+        if not np.isnan(row["estimate"]):
+            interval = _(
+                "{low} to {high}", low=number(row["conf_low"]), high=number(row["conf_high"])
+            )
+            cells = [number(row["estimate"]), number(row["std_error"]), _p_value(row["p_value"])]
+            cells += [interval, number(np.exp(min(row["estimate"], 700)))]
+        rows.append([term_name(key), *cells[: 4 + bool(ratio)]])
+    note = _(
+        "Each estimate holds the other terms fixed, and describes an association, not a cause."
+        " g[T.b] is the level b of g against its first level."
+    )
+    return Grid([*headers, *filter(None, [ratio])], rows, note)

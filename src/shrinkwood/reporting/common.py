@@ -1,0 +1,89 @@
+"""The sections that every report has: findings, the data as read, and how to reproduce it."""
+
+import platform
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from shrinkwood import __version__
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table
+from shrinkwood.language import _, deferred, number
+from shrinkwood.reporting.page import Block, Code, Grid, Section
+from shrinkwood.tables import describe_reading
+from shrinkwood.validation.overview import column_overview
+
+_FINDING_TITLES = {
+    "leakage": deferred("A predictor gives the answer away"),
+    "no_better_than_baseline": deferred("No clear pattern"),
+    "extrapolation": deferred("New rows unlike the data"),
+    "separation": deferred("Perfect separation"),
+    "overfit": deferred("Overfitting"),
+    "rare_class": deferred("A rare class"),
+    "influential_rows": deferred("Influential rows"),
+    "collinearity": deferred("Collinearity"),
+    "unstable_selection": deferred("Unstable selection"),
+    "aliased": deferred("Redundant columns"),
+    "identifier": deferred("A column set aside"),
+    "dropped_rows": deferred("Missing values"),
+}
+_KINDS = {
+    "number": deferred("number"),
+    "date": deferred("date"),
+    "factor": deferred("category"),
+    "text": deferred("text"),
+}
+_LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
+
+
+def titled(findings: pd.DataFrame) -> list[tuple[str, str, str]]:
+    return [(row.kind, _(_FINDING_TITLES[row.kind]), row.message) for row in findings.itertuples()]
+
+
+def data_section(table: Table, sample: Sample) -> Section:
+    blocks: list[Block] = [
+        _(
+            "The table has {rows} rows and {columns} columns. The analysis uses {used} rows and the"
+            " columns below.",
+            rows=number(sample.n_table),
+            columns=number(len(table.names)),
+            used=number(sample.n),
+        )
+    ]
+    if "reading" in table.frame.attrs:
+        blocks.append(" ".join(describe_reading(table.frame.attrs["reading"])))
+    rows = [
+        [
+            name,
+            _(_KINDS[column.kind]),
+            number(column.n_missing),
+            number(column.n_values),
+            *(value if isinstance(value, str) else number(value, 4) for value in column.spread),
+        ]
+        for name, column in column_overview(table, sample.design).items()
+    ]
+    headers = [_("Column"), _("Type"), _("Missing"), _("Distinct values")]
+    headers += [_("Minimum"), _("Median or commonest"), _("Maximum")]
+    return Section("data", _("The data as read"), [*blocks, Grid(headers, rows)])
+
+
+def call(function: str, *arguments: str, **options: Any) -> str:
+    """A line of Python. `arguments` are code; `options` are values, left out when None."""
+    shown = [f"{name}={_literal(value)}" for name, value in options.items() if value is not None]
+    return f"{function}({', '.join([*arguments, *shown])})"
+
+
+def _literal(value: Any) -> str:
+    text = " ".join(repr(value).split()) if not isinstance(value, str) else repr(value)
+    return text if isinstance(value, str) or len(text) < 300 else "..."
+
+
+def reproduction_section(loading: str, lines: list[str], seed: int) -> Section:
+    versions = [f"shrinkwood {__version__}", f"Python {platform.python_version()}"]
+    versions += [f"{name} {version(name)}" for name in _LIBRARIES]
+    blocks: list[Block] = [
+        Code("\n".join(["import shrinkwood as sw", "", f"data = {loading}", *lines])),
+        _("Random seed: {seed}. Versions: {versions}.", seed=seed, versions=", ".join(versions)),
+    ]
+    return Section("reproduce", _("To reproduce it"), blocks)

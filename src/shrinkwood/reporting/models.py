@@ -1,0 +1,110 @@
+"""The recommended model explained, and the figures of each model."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from shrinkwood import plot
+from shrinkwood.language import _, number, quote
+from shrinkwood.plot.labels import model_label
+from shrinkwood.reporting.classical import term_name
+from shrinkwood.reporting.page import Block, Grid, Heading, Section, pictured
+from shrinkwood.validation.compare import Comparison
+from shrinkwood.validation.evidence import Evidence
+
+_MOST_LEAVES_DRAWN = 24
+
+
+def recommended_section(result: Comparison) -> Section:
+    evidence, name = result.evidence, result.recommended
+    title = _("The recommended model")
+    if name == "baseline":
+        advice = _(
+            "The baseline gives every row the same answer: the mean, or the share of each class. The"
+            " tables and figures below are shown for completeness; their patterns may be chance."
+        )
+        return Section("recommended", title, [advice])
+    blocks: list[Block] = [*_importance(evidence, name)]
+    if curves := evidence.dependence(name):
+        caption = _(
+            "The average prediction as each leading predictor moves and the others stay as they"
+            " are. This describes the model, not the effect of an intervention."
+        )
+        blocks += pictured(caption, plot.partial_dependence, curves)
+    model: Any = evidence.shown(name)
+    if hasattr(model, "coef_path"):
+        blocks += _shrunken_coefficients(model)
+    elif name == evidence.plain_name:
+        blocks.append(_("Its coefficients are in the classical table, below."))
+    return Section("recommended", title, blocks)
+
+
+def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
+    caption = _(
+        "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
+        " Correlated predictors stand in for each other, so each can look less important than it is.",
+        model=quote(model_label(name)),
+    )
+    return pictured(caption, plot.importance, evidence.importance(name), most=12)
+
+
+def _shrunken_coefficients(model: Any) -> list[Block]:
+    table = model.coef_table()
+    table = table[table["estimate"] != 0]
+    table = table.loc[table["standardized"].abs().sort_values(ascending=False).index]
+    rows = [[term_name(key), *map(number, row)] for key, row in table.iterrows()]
+    sentence = _(
+        "It keeps {kept} of {columns} columns. The coefficients are shrunk towards zero on purpose,"
+        " so they have no p-values.",
+        kept=number(len(model.selected_)),
+        columns=number(len(model.design_.names)),
+    )
+    return [sentence, Grid([_("Term"), _("Estimate"), _("Per standard deviation")], rows)]
+
+
+def figures_section(result: Comparison) -> Section:
+    evidence = result.evidence
+    blocks: list[Block] = []
+    for name in result.models:
+        if figures := list(_figures(evidence, name)):
+            blocks += [Heading(model_label(name)), *figures]
+    if blocks and evidence.shows_first_fold:
+        blocks.insert(
+            0, _("To save time on this large table, these are the fits of the first fold.")
+        )
+    return Section("models", _("Each model"), blocks)
+
+
+def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
+    in_fold = evidence.contest.fitted[name][0]
+    if not any(
+        hasattr(in_fold, part) for part in ("path_", "pruning_path_", "loss_curve_", "subsets_")
+    ):
+        return
+    model: Any = evidence.shown(name)
+    if hasattr(model, "path_"):
+        caption = _(
+            "Each coefficient as the penalty changes. A larger penalty pulls them all to zero."
+        )
+        yield from pictured(caption, plot.path, model, n_labels=8)
+        caption = _("The cross-validated loss of each penalty. The lowest point is the one chosen.")
+        yield from pictured(caption, plot.cv_curve, model)
+        if model.design_.vocabularies and name != "ridge":
+            yield from pictured(
+                _("The words that the model kept, and their weights."), plot.words, model
+            )
+    if hasattr(model, "subsets_"):
+        yield from pictured(_("The best model of each size."), plot.subsets, model)
+    if hasattr(model, "pruning_path_"):
+        if 1 < model.n_leaves_ <= _MOST_LEAVES_DRAWN:
+            caption = _(
+                "The pruned tree. Follow the conditions from the root to reach a prediction."
+            )
+            yield from pictured(caption, plot.tree, model)
+        caption = _(
+            "Error against the size of the tree. Training error always falls; cross-validated error tells where to stop."
+        )
+        yield from pictured(caption, plot.pruning, model)
+    if hasattr(model, "loss_curve_"):
+        if name == "forest" != evidence.recommended:
+            yield from _importance(evidence, name)
+        yield from pictured(_("Error against the number of trees."), plot.tree_count, model)

@@ -1,0 +1,148 @@
+"""The parts of a page, and their rendering as one offline HTML file."""
+
+import base64
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+import matplotlib.style
+from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, current, localised, number
+from shrinkwood.plot.canvas import detached
+
+# The browser sets the text, so it can be searched and any script has a font. The salt makes the
+# same analysis give the same bytes.
+_STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "shrinkwood", "font.size": 10.5}
+_MOST_TABLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A number with its standard error."""
+
+    value: str
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table whose first cell names each row. `groups` span the headers after the first."""
+
+    headers: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+    note: str = ""
+    groups: Sequence[tuple[str, int]] = ()
+    marked: int | None = None
+
+    @property
+    def shown(self) -> Sequence[Sequence[str | Cell]]:
+        return self.rows[:_MOST_TABLE_ROWS]
+
+    @property
+    def left_out(self) -> str:
+        more = len(self.rows) - _MOST_TABLE_ROWS
+        return _("Rows not shown: {count}.", count=number(more)) if more > 0 else ""
+
+
+@dataclass(frozen=True)
+class Picture:
+    """`caption` says how to read it, and serves as its alternative text."""
+
+    source: str
+    caption: str
+    width: int
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+Block = str | Grid | Picture | Heading | Code
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`findings` are (kind, title, message)."""
+
+    formula: str
+    headline: str
+    verdict: list[str]
+    findings: list[tuple[str, str, str]]
+    sections: list[Section] = field(default_factory=list)
+
+    def render(self) -> str:
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "."),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        return environment.get_template("page.html").render(
+            page=self,
+            language=current(),
+            kind=lambda block: type(block).__name__,
+            words={
+                "report": _("Report"),
+                "cautions": _("What not to trust"),
+                "no_caution": _("None of our checks raised a concern."),
+                "contents": _("Contents"),
+            },
+        )
+
+
+def pictured(
+    caption: str, draw: Callable[..., Figure], *arguments: Any, **options: Any
+) -> Iterator[Picture]:
+    """The figure that `draw` makes, or nothing if this model has none to give."""
+    with detached(), matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        try:
+            figure = draw(*arguments, **options)
+        except ShrinkwoodError:
+            return
+        if current() != "en":
+            _localise_ticks(figure)
+        svg = io.StringIO()
+        figure.savefig(
+            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
+        )
+    # A hundredth of a point is finer than any screen, and halves the file.
+    compact = re.sub(
+        r"(?<=[ML] )(-?\d+\.\d\d)\d* (-?\d+\.\d\d)\d*(?= \n)", r"\1 \2", svg.getvalue()
+    )
+    encoded = base64.b64encode(compact.encode()).decode()
+    yield Picture(
+        f"data:image/svg+xml;base64,{encoded}", caption, round(96 * figure.get_figwidth())
+    )
+
+
+class _LocalNumbers(ScalarFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return localised(super().__call__(x, pos))
+
+
+def _localise_ticks(figure: Figure) -> None:
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        if type(axis.get_major_formatter()) is ScalarFormatter:
+            axis.set_major_formatter(_LocalNumbers(useOffset=False))

@@ -1,0 +1,184 @@
+"""The comparison in words and as a table: which model to use, and how good it is."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood import plot
+from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.plot.labels import measure_label, model_label
+from shrinkwood.reporting.page import Block, Cell, Grid, Section, pictured
+from shrinkwood.validation.compare import Comparison
+from shrinkwood.validation.contest import INTERVAL_LEVEL
+from shrinkwood.validation.plan import FOREST_TREES, INNER_FOLDS
+
+
+def headline(result: Comparison) -> str:
+    if not result.evidence.beats_baseline:
+        return _("No model beats the baseline")
+    return _("Recommended model: {model}", model=model_label(result.recommended))
+
+
+def verdict(result: Comparison) -> list[str]:
+    evidence = result.evidence
+    sample, name = evidence.sample, result.recommended
+    own, baseline = result.table.loc[name], evidence.contest.table.loc["baseline"]
+    response = quote(sample.design.response_name)
+    if name == "baseline":
+        opening = _(
+            "On rows that they have not seen, the models predict {response} no better than a rule that ignores every predictor.",
+            response=response,
+        )
+    elif sample.classes is None:
+        opening = _(
+            "On rows that it has not seen, it typically misses {response} by {error} (RMSE), against"
+            " {baseline} for the baseline, which ignores the predictors. Its held-out R² is {r2}.",
+            response=response,
+            error=number(own["rmse"]),
+            baseline=number(baseline["rmse"]),
+            r2=localised(f"{own['r2']:.2f}"),
+        )
+    else:
+        opening = _(
+            "On rows that it has not seen, it predicts {response} with an AUC of {auc} (0.5 is"
+            " chance, 1 is perfect). It is right {accuracy} of the time, against {majority} for"
+            " always answering with the commonest class.",
+            response=response,
+            auc=localised(f"{own['auc']:.2f}"),
+            accuracy=percent(own["accuracy"], 1),
+            majority=percent(baseline["accuracy"], 1),
+        )
+    if sample.n_classes == 2:
+        opening += " " + _(
+            "The positive class is {name}.", name=quote(np.asarray(sample.classes)[1])
+        )
+    best = str(result.table["gap"].idxmin())
+    if best == name:
+        return (
+            [opening, _("It has the lowest held-out loss, and no simpler model comes close.")]
+            if name != "baseline" and len(result.models) > 1
+            else [opening]
+        )
+    reason = _(
+        "The lowest held-out loss is that of {best}, but its lead is within one standard error, so"
+        " the simpler model is preferred.",
+        best=quote(model_label(best)),
+    )
+    return [opening, reason]
+
+
+def scored(row: pd.Series, key: str, scale: float) -> Cell:
+    """A measure with its error. `scale` is a typical value, so that a column's digits line up."""
+    value, error = row[key], row.get(f"{key}_se", math.nan)
+    if math.isnan(value):
+        return Cell("")
+    if key.endswith(("accuracy", "coverage")):
+        return Cell(percent(value, 1), "" if math.isnan(error) else percent(error, 1))
+    scale = 0.5 if key.endswith(("r2", "auc", "log_loss")) else abs(scale)
+    if not (1e-4 < scale < 1e9 and abs(value) < 1e3 * scale):
+        return Cell(number(value), number(error, 2))
+    decimals = max(0, 2 - math.floor(math.log10(scale)))
+    shown = ("" if math.isnan(x) else localised(f"{x:z,.{decimals}f}") for x in (value, error))
+    return Cell(*shown)
+
+
+def score_grid(result: Comparison) -> Grid:
+    table, measures = result.table[result.table["failure"].isna()], result.measures
+    keys = [*measures, *(f"train_{key}" for key in measures)]
+    headers = [_("Model"), *map(measure_label, measures * 2)]
+    groups = [(_("Held-out rows"), len(measures)), (_("Training rows"), len(measures))]
+    notes = {
+        "rmse": _(
+            "RMSE and MAE are the root mean squared and mean absolute errors, in the units of the response; R² is the share of its variance explained."
+        ),
+        "deviance": _("Deviance is the Poisson loss, which suits counts."),
+        "log_loss": _(
+            "Log loss punishes confident mistakes. AUC is the chance of ranking a row of a class above a row of another. The baseline's accuracy is the majority rate."
+        ),
+    }
+    note = [notes[key] for key in measures if key in notes]
+    if "coverage" in table:
+        keys += ["coverage", "width"]
+        headers += [_("Coverage"), _("Width")]
+        groups.append((_("{level} intervals", level=percent(INTERVAL_LEVEL)), 2))
+        note.append(_("Coverage is the share of held-out rows inside their prediction interval."))
+    scales = {key: table[key.removeprefix("train_")].median() for key in keys}
+    rows = [
+        [model_label(name), *(scored(row, key, scales[key]) for key in keys)]
+        for name, row in table.iterrows()
+    ]
+    note.append(_("± is one standard error, which allows for the overlap of training sets."))
+    return Grid(headers, rows, " ".join(note), groups, table.index.get_loc(result.recommended))
+
+
+def failures(result: Comparison) -> list[str]:
+    return [
+        _("{model} could not be fitted: {reason}", model=model_label(name), reason=reason)
+        for name, reason in result.table["failure"].dropna().items()
+    ]
+
+
+def comparison_section(result: Comparison) -> Section:
+    method = _(
+        "Every model is scored on the same rows. All that it learns, tuning included ({inner} inner"
+        " folds; forests have {trees} trees), is learned again without those rows.",
+        inner=INNER_FOLDS,
+        trees=FOREST_TREES,
+    )
+    caption = _(
+        "Each model's error on held-out and on training rows. Only the held-out error tells how"
+        " it will do on new rows. The recommended model is highlighted."
+    )
+    blocks: list[Block] = [
+        f"{result.plan.describe()} {method}",
+        score_grid(result),
+        *failures(result),
+    ]
+    blocks += pictured(caption, plot.comparison, result)
+    return Section("comparison", _("The comparison"), blocks)
+
+
+def held_out_section(result: Comparison, by: str | None) -> Section:
+    model = quote(model_label(result.recommended))
+    blocks: list[Block] = []
+    if result.evidence.sample.classes is None:
+        caption = _(
+            "Observed values against the held-out predictions of {model}. A perfect model would put every row on the line.",
+            model=model,
+        )
+        blocks += pictured(caption, plot.predicted_against_observed, result)
+    else:
+        caption = _(
+            "ROC curves on held-out rows. The nearer the top left corner, the better; the diagonal is chance."
+        )
+        blocks += pictured(caption, plot.roc, result)
+        caption = _(
+            "Calibration of {model}. On the diagonal, a predicted probability comes true as often as it says.",
+            model=model,
+        )
+        blocks += pictured(caption, plot.calibration, result)
+    if by is not None:
+        blocks += [
+            _("Held-out errors of {model} by {column}:", model=model, column=quote(by)),
+            _subgroup_grid(result, by),
+        ]
+    return Section("held-out", _("Predictions on held-out rows"), blocks)
+
+
+def _subgroup_grid(result: Comparison, by: str) -> Grid:
+    table, measures = result.by(by), [key for key in result.measures if key != "r2"]
+    means = {"observed": _("Observed mean"), "predicted": _("Predicted mean")}
+    means = {key: title for key, title in means.items() if key in table}
+    rows = [
+        [
+            name,
+            number(row["n"]),
+            *(scored(row, key, table[key].median()) for key in [*measures, *means]),
+        ]
+        for name, row in table.iterrows()
+    ]
+    note = _("A gap between the observed and predicted means shows a bias in that subgroup.")
+    return Grid(
+        [by, _("Rows"), *map(measure_label, measures), *means.values()], rows, note if means else ""
+    )

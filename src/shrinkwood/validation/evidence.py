@@ -1,0 +1,111 @@
+"""What a comparison learned, and the further fits that findings and reports draw on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.core.base import Supervised
+from shrinkwood.design.intake import Roles, training_sample
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.validation import lineup
+from shrinkwood.validation.contest import ROWS_EXPLAINED, Contest
+from shrinkwood.validation.importance import permutation_importance
+from shrinkwood.validation.partial_dependence import dependence
+from shrinkwood.validation.plan import at_most, refuse_costly_plain_fit
+from shrinkwood.validation.screening import SetAside
+
+_OVERDISPERSED_FROM = 1.2
+_REFIT_TO_SHOW_UP_TO = 20_000
+
+
+class Classical(NamedTuple):
+    """The plain linear model on the complete rows, or the reason why there is none."""
+
+    model: Any = None
+    sample: Any = None
+    failure: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    formula: str
+    table: Table
+    roles: Roles
+    sample: Sample
+    contest: Contest
+    models: Mapping[str, Supervised]
+    recommended: str
+    beats_baseline: bool
+    set_aside: list[SetAside]
+    seed: int
+    n_jobs: int | None
+    _importances: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    @property
+    def plain_name(self) -> str:
+        return lineup.plain_model(self.sample.task, self.sample.n_classes)
+
+    def some_rows(self, most: int) -> Sample:
+        sample = self.sample
+        return (
+            sample
+            if sample.n <= most
+            else sample.take(at_most(np.arange(sample.n), most, self.seed))
+        )
+
+    @property
+    def shows_first_fold(self) -> bool:
+        return self.sample.n > _REFIT_TO_SHOW_UP_TO
+
+    def shown(self, name: str) -> Supervised:
+        """The fit to draw: on all rows, unless that would take long and show nothing new."""
+        return self.contest.fitted[name][0] if self.shows_first_fold else self.models[name]
+
+    def importance(self, name: str) -> pd.DataFrame:
+        if name not in self._importances:
+            self._importances[name] = permutation_importance(
+                self.contest.unseen(name),
+                self.contest.entrants[name].sample,
+                seed=self.seed,
+                max_rows=ROWS_EXPLAINED,
+                max_variables=30,
+                n_jobs=self.n_jobs,
+            )
+        return self._importances[name]
+
+    def dependence(self, name: str, count: int = 3) -> list[pd.DataFrame]:
+        """Partial dependence on the most important numbers and factors."""
+        sample, importance = self.contest.entrants[name].sample, self.importance(name)["importance"]
+        texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
+        leading = [
+            variable for variable in importance.index[importance > 0] if variable not in texts
+        ]
+        model = self.shown(name)
+        return [
+            dependence(model, sample, [variable], seed=self.seed) for variable in leading[:count]
+        ]
+
+    @cached_property
+    def classical(self) -> Classical:
+        """Its errors are clustered by the groups, and robust for overdispersed counts."""
+        weights, groups, task = self.roles["weights"], self.roles["groups"], self.sample.task
+        settings = {"formula": self.formula, "weights": weights, "cluster": groups}
+        model: Any = lineup.make_model(
+            self.plain_name, task, self.sample.n_classes, **settings, n_jobs=self.n_jobs
+        )
+        try:
+            refuse_costly_plain_fit(self.sample)
+            roles = {"weights": weights, "cluster": groups}
+            sample = training_sample(self.formula, self.table.frame, task=task, roles=roles)
+            model._fit_table(sample)
+            if task == "count" and model.fit_stats()["dispersion"] > _OVERDISPERSED_FROM:
+                model.set_params(se="hc1")._fit_table(sample)
+        except ShrinkwoodError as error:
+            return Classical(failure=str(error))
+        return Classical(model, sample)

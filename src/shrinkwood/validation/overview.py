@@ -1,0 +1,41 @@
+"""A first look at each column that an analysis uses."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.table import Table, as_factor, as_numbers
+
+
+class ColumnOverview(NamedTuple):
+    """`spread` is the minimum, the median or commonest value, and the maximum; "" where absent."""
+
+    kind: str
+    n_missing: int
+    n_values: int
+    spread: tuple[Any, ...] = ("", "", "")
+
+
+def column_overview(table: Table, design: Design) -> dict[str, ColumnOverview]:
+    """The response's columns, then the predictors' in the table's order."""
+    response = design.formula.response.columns() if design.formula.response else []
+    texts = {name for text in design.schema.texts.values() for name in text.columns()}
+    names = dict.fromkeys([*response, *sorted(design.schema.sources(), key=table.position)])
+    return {name: _overview(table, name, name in texts) for name in names}
+
+
+def _overview(table: Table, name: str, is_text: bool) -> ColumnOverview:
+    series, kind = table.series(name), "text" if is_text else table.kind(name)
+    counts = ColumnOverview(kind, int(series.isna().sum()), int(series.nunique()))
+    if is_text or not counts.n_values:
+        return counts
+    if kind == "factor":
+        codes, levels = as_factor(series)
+        return counts._replace(
+            spread=("", levels[np.bincount(codes[codes >= 0]).argmax()][:40], "")
+        )
+    spread = np.nanquantile(as_numbers(series, name), [0, 0.5, 1]).tolist()
+    if kind == "date":
+        spread = [str(np.datetime64(int(np.floor(day)), "D")) for day in spread]
+    return counts._replace(spread=tuple(spread))

@@ -1,0 +1,154 @@
+"""Each finding is raised on data that has the problem, and none on clean data."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import shrinkwood as sw
+from shrinkwood.validation.findings import extrapolation
+
+
+def clean(seed=0, n=200):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 4)), columns=list("abcd"))
+    table["g"] = rng.choice(["u", "v", "w"], n)
+    return table.assign(y=2 * table["a"] - table["b"] + (table["g"] == "v") + rng.normal(size=n))
+
+
+def as_classes(table):
+    return table.assign(y=np.where(table["y"] > 0, "yes", "no"))
+
+
+def found(table, formula="y ~ .", **options):
+    plain = "ols" if table["y"].nunique() > 3 else "logit"
+    findings = sw.compare(formula, table, models=[plain, "lasso"], cv=5, **options).findings
+    return {row.kind: row for row in findings.itertuples()}
+
+
+def noise(seed, n):
+    return np.random.default_rng(1000 + seed).normal(size=n)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_clean_data_raises_nothing(seed):
+    assert not found(clean(seed))
+    assert not found(as_classes(clean(seed)))
+
+
+def test_powers_and_interactions_are_not_collinearity():
+    table = clean().assign(a=lambda t: t["a"] + 40)
+    assert not found(table, "y ~ a * b + I(a^2) + g")
+
+
+def test_collinearity_and_unstable_selection():
+    findings = found(clean().assign(twin=lambda t: t["a"] + 0.02 * noise(0, 200)))
+    assert set(findings["collinearity"].terms) == {"a", "twin"}
+    assert set(findings["unstable_selection"].terms) == {"a", "twin"}
+
+
+def test_aliased():
+    assert found(clean().assign(total=lambda t: t["a"] + t["b"], same="x"))["aliased"].terms == [
+        "total",
+        "same",
+    ]
+
+
+def test_overfit():
+    extra = pd.DataFrame(noise(0, (60, 30))).add_prefix("n")
+    assert "ols" in found(clean(n=60).join(extra))["overfit"].message
+
+
+@pytest.mark.parametrize(
+    ("classes", "leak"),
+    [
+        (False, lambda t: np.exp(t["y"])),
+        (False, lambda t: t["y"] + 0.05 * noise(0, 200)),
+        (True, lambda t: t["y"].str.upper()),
+        (True, lambda t: (t["y"] == "yes") * 9 + noise(0, 200)),
+        (True, lambda t: t["c"].where(t["y"] == "yes")),
+    ],
+)
+def test_leakage(classes, leak):
+    table = as_classes(clean()) if classes else clean()
+    assert found(table.assign(leak=leak))["leakage"].terms == ["leak"]
+
+
+def test_the_week_of_an_arrest_leaks_it():
+    table = sw.datasets.load("recidivism").rename(columns={"arrest": "y"})
+    assert found(table)["leakage"].terms == ["week"]
+    assert "leakage" not in found(table, "y ~ . - week")
+
+
+def test_a_word_that_names_the_class_leaks():
+    table = as_classes(clean(n=80))
+    notes = np.where(table["y"] == "yes", "the patient relapsed at home", "the patient rested")
+    notes = [
+        f"{note} near {place}" for note, place in zip(notes, ["river", "school"] * 40, strict=True)
+    ]
+    finding = found(table.assign(notes=notes), "y ~ a + text(notes)")["leakage"]
+    assert finding.terms == ["notes"]
+    assert "relapse" in finding.message
+
+
+def test_identifiers_and_free_text_are_set_aside_unless_named():
+    table = clean().assign(
+        name=[f"P{k}" for k in range(200)],
+        line=range(1, 201),
+        patient_id=np.arange(200) // 4,
+        notes=[f"seen on day {k} at the clinic" for k in range(200)],
+    )
+    result = sw.compare("y ~ .^2", table, models=["ols"])
+    assert result.findings.query("kind == 'identifier'")["terms"].sum() == [
+        "name",
+        "line",
+        "patient_id",
+        "notes",
+    ]
+    assert result.models["ols"].design_.schema.sources() == list("abcdg")
+    assert (
+        sw.compare("y ~ . + line", table, models=["ols"]).formula
+        == "y ~ (. - name - patient_id - notes) + line"
+    )
+
+
+def test_rare_class():
+    table = clean(n=400).assign(y=lambda t: np.where(t["y"] > t["y"].quantile(0.98), "ill", "well"))
+    assert "“ill”: only 8 of 400" in found(table)["rare_class"].message
+
+
+def test_separation():
+    table = as_classes(clean())
+    table.loc[table["g"] == "w", "y"] = "yes"
+    assert found(table)["separation"].terms == ["g"]
+
+
+def test_influential_rows():
+    table = clean()
+    table.loc[41, ["a", "y"]] = 8, -20
+    assert found(table)["influential_rows"].message.endswith(": 42.")
+
+
+def test_dropped_rows_are_counted_for_each_use():
+    table = clean()
+    table.loc[:9, "y"] = table.loc[10:14, "c"] = np.nan
+    finding = found(table)["dropped_rows"]
+    assert finding.terms == ["y", "c"]
+    assert "10 of 200" in finding.message
+    assert "185 complete" in finding.message
+
+
+def test_extrapolation():
+    sample = sw.compare("y ~ .", clean(), models=["ols"]).evidence.sample
+    fresh = clean(1, n=50).drop(columns="y")
+    assert not list(extrapolation(sample, fresh))
+    fresh.loc[0, "c"], fresh.loc[1, "g"] = 40, "zz"
+    assert next(extrapolation(sample, fresh)).terms == ["c", "g"]
+
+
+def test_pure_noise_seldom_beats_the_baseline():
+    verdicts = []
+    for seed in range(30):
+        table = clean(seed, n=100).assign(y=noise(seed, 100))
+        result = sw.compare("y ~ .", as_classes(table) if seed % 2 else table)
+        verdicts.append("no_better_than_baseline" in result.findings["kind"].tolist())
+    assert np.mean(verdicts) >= 0.9
