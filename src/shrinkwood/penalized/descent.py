@@ -14,7 +14,8 @@ from shrinkwood.penalized.likelihood import MULTINOMIAL
 from shrinkwood.penalized.loss import Loss
 
 _MOST_ROUNDS = 1000
-_MOST_SWEEPS = 500
+_MOST_SWEEPS = 100
+_CALL_CELLS = 100_000  # what the Python around one call costs
 _LEAST_CURVATURE = 1e-7
 # Overshooting each coordinate's minimum converges for any factor below 2, and much sooner.
 _RELAXATION = 1.3
@@ -37,7 +38,9 @@ class Stored(NamedTuple):
 
 @kernel(fastmath={"reassoc", "contract"})
 def sweep_until(
-    columns: Stored,
+    values: np.ndarray,
+    rows: np.ndarray,
+    starts: np.ndarray,
     slope: np.ndarray,
     curvature: np.ndarray,
     eta: np.ndarray,
@@ -46,13 +49,12 @@ def sweep_until(
     l2: np.ndarray,
     lam: float,
     tolerance: float,
-) -> float:
+) -> tuple[float, int]:
     """Lower the quadratic model whose rows have this `slope` and `curvature` at `coef`.
 
     Moves `coef` and the predictor `eta`. The first sweep reads every column, and the others only
-    those in use. Returns the largest violation met in the first.
+    those in use. Returns the largest violation met in the first, and their number.
     """
-    values, rows, starts = columns
     n, m, dense, intercept = len(slope), len(coef), len(rows) == 0, l1[0] == 0
     now, mean, square, used = np.empty(n), np.empty(m), np.empty(m), np.empty(m, np.intp)
     total, mass = 0.0, 0.0
@@ -120,7 +122,7 @@ def sweep_until(
     coef[0] += shift
     for i in range(n):
         eta[i] += shift + (now[i] - slope[i]) / curvature[i]
-    return first
+    return first, sweep + 1
 
 
 def descent_path(
@@ -130,17 +132,19 @@ def descent_path(
     lams: np.ndarray,
     history: list[tuple[float, np.ndarray]],
     tolerances: np.ndarray,
+    budget: float,
 ) -> np.ndarray:
     """Solutions at `lams`, up to the first that does not converge.
 
     `history` has the last one or two penalties solved, with their solutions. `tolerances` say
-    how far the optimality conditions may be off at each of `lams`.
+    how far the optimality conditions may be off at each of `lams`. It gives up on a penalty that
+    takes more than `budget` cells read.
     """
     columns = Stored.of(loss.values)
     out = np.empty((len(lams), *l1.shape))
     for i, lam in enumerate(lams):
         out[i] = _extrapolate(history, lam, l1)
-        if not _solve(loss, columns, out[i], l1, l2, lam, tolerances[i]):
+        if not _solve(loss, columns, out[i], l1, l2, lam, tolerances[i], budget):
             return out[:i]
         history = [history[-1], (lam, out[i])]
     return out
@@ -162,6 +166,7 @@ def _solve(
     l2: np.ndarray,
     lam: float,
     tolerance: float,
+    budget: float,
 ) -> bool:
     """Newton steps, class by class, each solved by sweeps. Moves `coef`."""
     eta, weights = loss.predictor(coef), loss.weights[0]
@@ -172,12 +177,15 @@ def _solve(
             own = curvature[k] * (1 - curvature[k]) if loss.family == MULTINOMIAL else curvature[k]
             own = weights * np.maximum(own, _LEAST_CURVATURE * own.max()) + 1e-100
             last_coef, last_eta, last_slope = coef[k].copy(), eta[k].copy(), slope[k]
-            violation = sweep_until(
-                columns, slope[k], own, eta[k], coef[k], l1[k], l2[k], lam, tolerance
+            violation, sweeps = sweep_until(
+                *columns, slope[k], own, eta[k], coef[k], l1[k], l2[k], lam, tolerance
             )
             worst = max(worst, violation)
             if worst <= tolerance and k == len(coef) - 1:
                 return True
+            budget -= _CALL_CELLS + sweeps * len(columns.values) / len(coef)
+            if budget < 0:
+                return False
             # Halve a step along which the loss curved over twice as much as the model.
             move = eta[k] - last_eta
             allowed = 2 * (own * move) @ move

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from shrinkwood.penalized.active_set import Factors, follow_quadratic
+from shrinkwood.penalized.active_set import Factors, minimise
 from shrinkwood.penalized.moments import Moments
 from shrinkwood.penalized.problem import Path, Penalty, spread_of, unit_of
 from shrinkwood.penalized.spectrum import Primal
@@ -94,5 +94,5 @@ def gram_path(
     out = np.empty((len(lams), len(coef)))
     factors = Factors.empty(1, len(coef))
     factors.renew(0, gram, coef, lams[0] * l2)
-    gradient = gram @ coef - target
-    return out[: follow_quadratic(gram, gradient, coef, l1, l2, lams, factors, tolerance, out)]
+    one_fit = (array[None] for array in (gram, gram @ coef - target, coef, l1, l2))
+    return out[: minimise(np.zeros(1, np.intp), lams, tolerance, out, *one_fit, *factors)]

@@ -107,22 +107,26 @@ class Tiled(NamedTuple):
 @kernel(fastmath={"contract"}, _nrt=False)
 def add_gradients(
     family: int,
-    rows: Tiled,
     coefs: np.ndarray,
     fits: np.ndarray,
     eta: np.ndarray,
     curvature: np.ndarray,
     totals: np.ndarray,
+    tiles: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
 ) -> None:
     """Add the gradient at each row of `coefs` to `totals`, which is coefs × (columns · lanes).
 
     Both matrix products use a block while it is in the cache, which BLAS cannot do, and which
-    makes this three times faster. `coefs` is padded to whole trios; `eta` is scratch.
+    makes this three times faster. `coefs` is padded to whole trios; `eta` and `curvature` are
+    scratch, and the last four arrays are those of `Tiled`.
     """
     count, m = coefs.shape
     coef, etas, sums = bare(coefs), bare(eta), bare(totals)
-    for block in range(len(rows.values)):
-        values, offset = bare(rows.values)[block], bare(rows.offset)[block]
+    for block in range(len(tiles)):
+        values, offset = bare(tiles)[block], bare(offsets)[block]
         for i in range(0, BLOCK, STRIP):
             for f in range(0, count, TRIO):
                 a0, a1 = b0, b1 = c0, c1 = _load_pair(offset, i)
@@ -135,7 +139,7 @@ def add_gradients(
                 _store_pair(etas[f + 1], i, b0, b1)
                 _store_pair(etas[f + 2], i, c0, c1)
 
-        differentiate(family, eta, rows.y[block], rows.weights[block], fits, curvature)
+        differentiate(family, eta, y[block], weights[block], fits, curvature)
 
         for j in range(0, m, 2):
             for f in range(0, count, TRIO):

@@ -14,7 +14,7 @@ from shrinkwood.penalized import likelihood
 from shrinkwood.penalized.likelihood import BLOCK, MULTINOMIAL, STRIP, TRIO, Tiled
 
 _BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
-_TASK_CELLS = 300_000  # less work than this does not pay for waking a thread
+_TASK_CELLS = 750_000  # less work than this does not pay for waking a thread
 _LANE_SUM = np.ones(STRIP // 2)
 
 
@@ -87,7 +87,9 @@ class Loss:
         return sum(parts[1:], parts[0])
 
     @cached_property
-    def _tiles(self) -> list[Tiled]:
+    def tiles(self) -> list[Tiled]:
+        if not isinstance(self.values, np.ndarray):
+            return []
         return thread_map(self._tiled, self._shares, n_jobs=self.n_jobs)
 
     def _tiled(self, rows: slice) -> Tiled:
@@ -110,33 +112,33 @@ class Loss:
         """The gradient of each of `fits` at its row of `coefs`, in one pass over the columns."""
         count, m = len(fits) * len(self.y), self.values.shape[0]
         flat = coefs.reshape(count, m)
-        if not isinstance(self.values, np.ndarray):
+        if not self.tiles:
             slopes = self.derivatives(self.predictor(flat), fits)[0]
             return np.ascontiguousarray(slopes @ self.values.T).reshape(coefs.shape)
         padded = np.zeros((count + -count % TRIO, m + m % 2))
         padded[:count, :m] = flat
-        total = self._summed(self._tile_gradients, self._tiles, padded, fits)
+        total = self._summed(self._tile_gradients, self.tiles, padded, fits)
         return np.ascontiguousarray(total[:count, :m]).reshape(coefs.shape)
 
     def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
         eta, curvature = _aligned_zeros((len(coefs), BLOCK)), np.empty((len(self.y) + 2, BLOCK))
         totals = np.zeros((len(coefs), coefs.shape[1] * len(_LANE_SUM)))
-        likelihood.add_gradients(self.family, rows, coefs, fits, eta, curvature, totals)
+        likelihood.add_gradients(self.family, coefs, fits, eta, curvature, totals, *rows)
         return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
 
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
         return self._summed(self._hessian, self._shares, coef, fit)
 
-    def hessians_without(self, coef: np.ndarray, held_out: list[slice]) -> list[np.ndarray]:
-        """Every fit's Hessian at one point, for the price of one.
+    def hessians_without(self, coef: np.ndarray, held_out: list[slice], fits: np.ndarray) -> np.ndarray:
+        """The Hessians of `fits` at one point, for the price of one.
 
-        The first fit has all the rows, and each of the others leaves out a slice of `held_out`.
+        Fit 0 has all the rows, and each of the others leaves out its slice of `held_out`.
         """
         n_jobs = self.n_jobs if len(self._shares) > 1 else 1
         parts = thread_map(self._hessian, held_out, coef, 0, n_jobs=n_jobs)
         total = sum(parts[1:], parts[0])
         kept = [1 - self.weights[0, rows].sum() for rows in held_out]
-        return [total, *((total - part) / share for part, share in zip(parts, kept, strict=True))]
+        return np.array([(total - parts[k - 1]) / kept[k - 1] if k else total for k in fits])
 
     def _hessian(self, coef: np.ndarray, fit: int, rows: slice) -> np.ndarray:
         classes, m = len(self.y), self.values.shape[0]

@@ -255,6 +255,19 @@ def _solve_in_step(
     loss = whole.loss
     if held_out:
         loss = replace(loss, weights=np.concatenate([fit.loss.weights for fit in fits]))
-    newton = Newton(loss, l1, l2, start, EXACT if exact else ALONG_PATH, held_out or None)
-    coefs = newton.follow(lams).reshape(-1, len(fits), *whole._null.shape)
+
+    def follow(team: np.ndarray) -> np.ndarray:
+        tolerance = EXACT if exact else ALONG_PATH
+        newton = Newton(loss, l1[team], l2[team], start[team], tolerance, held_out or None, team)
+        return newton.follow(lams)
+
+    # Threads share the rows of each step when a step is long. When it is too short to wake one,
+    # they take half the fits each for the whole path.
+    halves = len(fits) >= 8 and 50_000 < loss.values.size * len(loss.y) < 3_000_000
+    if halves:
+        loss.tiles  # noqa: B018  (made once, before the threads want them)
+    teams = thread_map(follow, np.array_split(np.arange(len(fits)), 1 + halves), n_jobs=loss.n_jobs)
+    reached = min(map(len, teams))
+    coefs = np.concatenate([team[:reached] for team in teams], axis=1)
+    coefs = coefs.reshape(reached, len(fits), *whole._null.shape)
     return [whole.columns.to_path(coefs[:, i]) for i in range(len(fits))]

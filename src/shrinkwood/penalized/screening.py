@@ -21,7 +21,7 @@ _SPAN = 0.6  # and the last is at least this share of the first
 _NEARLY = 0.95  # a gradient this close to its bound joins the working set
 _MOST_SCREENED = 0.6  # past this share of the columns, screening saves nothing
 _SINGLE_PRECISION = 2e-6
-_FEW, _MOST_FACTORED = 400, 1500
+_FEW, _MOST_FACTORED = 200, 1500
 
 
 def screened_path(
@@ -159,7 +159,9 @@ def _solve(
         tolerance = 1e-4 * accuracy * scales[len(lams) - 1]
         return gram_path(gram, target, start[0], l1[0], l2[0], lams, tolerance)[:, None]
     if not (l1.size <= _FEW or (exact and can_factor)):
-        coefs = descent_path(loss, l1, l2, lams, history, accuracy * scales)
+        # Sweeps crawl on ill-conditioned columns: they give way once a Hessian would be cheaper.
+        budget = l1.size**3 / 4 if can_factor else np.inf
+        coefs = descent_path(loss, l1, l2, lams, history, accuracy * scales, budget)
         if len(coefs) or not can_factor:
             return coefs
     flat = (array.reshape(1, -1) for array in (l1, l2, start))
