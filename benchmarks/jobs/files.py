@@ -1,4 +1,4 @@
-"""Reading a clean 100 MB CSV against pandas, which checks nothing. The floor is 1.5 times its time."""
+"""Reading a clean 100 MB CSV, in at most 1.5 times the time of pandas, which checks nothing."""
 
 import csv
 import tempfile

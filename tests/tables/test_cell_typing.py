@@ -42,6 +42,7 @@ def column(cells, **options):
         (["1 250,50 €", "(3,00) €"], [1250.5, -3]),
         (["−1,5", "2,5-", "+3", "１２"], [-1.5, -2.5, 3, 12]),
         (["1,5E+03", "2e-2", "1,250e1"], [1500, 0.02, 12.5]),
+        (["$1,250", "$2,500"], [1250, 2500]),
         (["70 kg", "81,5kg"], [70, 81.5]),
         (["1 an", "2 ans", "30 ans"], [1, 2, 30]),
         (["08:30", "14h15", "1:00 PM"], [8.5, 14.25, 13]),
@@ -91,6 +92,7 @@ def test_dates(read_text, cell):
         ["2009-10", "2010-11"],
         ["1.2.10", "1.3.11"],
         ["T", "F"],
+        ["1980s", "1990s"],
     ],
 )
 def test_labels_stay_as_written(read_text, cells):
@@ -144,6 +146,13 @@ def test_labels_typed_two_ways_are_merged_and_reported(read_text):
     assert table["v"].fillna("").tolist() == ["l'été"] * 3 + ["", "hiver"]
     assert "In 'v', 'L’ÉTÉ' was merged into \"l'été\"." in describe_notes(table.attrs["reading"])
     assert read_text(as_file(["M", "F", "m", "M"]))["v"].tolist() == ["M", "F", "M", "M"]
+
+
+@pytest.mark.parametrize(
+    "cell", ["2024-04", "04/2024", "avr.-24", "April 2024", "2024Q2", "T2 2024"]
+)
+def test_a_month_or_a_quarter_is_its_first_day(cell):
+    assert column([cell]).item() == datetime(2024, 4, 1)
 
 
 def test_truth_values(read_text):

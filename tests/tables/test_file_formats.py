@@ -133,7 +133,7 @@ def test_paths_and_settings_that_are_wrong(tmp_path):
     for setting in ("encoding", "separator", "decimal", "date_order", "header_row", "sheet"):
         with pytest.raises(sw.ShrinkwoodError, match=f"{setting}='nonsense'"):
             sw.read_table(io.StringIO("a,b\n1,2"), **{setting: "nonsense"})
-    with pytest.raises(sw.ShrinkwoodError, match="no column 'prixx'. Did you mean 'prix'"):
+    with pytest.raises(sw.ShrinkwoodError, match=r"no column 'prixx'\. Did you mean 'prix'"):
         sw.read_table(io.StringIO("prix,b\n1,2"), types={"prixx": "text"})
 
 
@@ -199,3 +199,22 @@ def test_spss_declared_missing_values(tmp_path):
     codes = pd.DataFrame({"x": [1.5, -9, 2]})
     pyreadstat.write_sav(codes, tmp_path / "a.sav", missing_ranges={"x": [-9]})
     assert_array_equal(sw.read_table(tmp_path / "a.sav")["x"], [1.5, np.nan, 2])
+
+
+def test_a_stray_cell_far_away_is_refused_before_memory_is_taken(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(sw.ShrinkwoodError, match="stray cells"):
+        sw.read_table(tmp_path / "book.xlsx")
+
+
+def test_a_label_merged_down_belongs_to_each_row(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[None, "Titre"], [], [None, "ville", "n"], [None, "Lyon", 1], [None, None, 2]]:
+        book.active.append(row)
+    book.active.merge_cells("B1:C2")
+    book.active.merge_cells("B4:B5")
+    book.save(tmp_path / "book.xlsx")
+    table = sw.read_table(tmp_path / "book.xlsx")
+    assert table.to_dict("list") == {"ville": ["Lyon", "Lyon"], "n": [1, 2]}

@@ -36,6 +36,10 @@ SAME = {
     "trailing separator on data": HEADER + ROWS.replace("\n", ",\n"),
     "row numbers": "," + HEADER + "".join(f"{i},{r}\n" for i, r in enumerate(ROWS.split())),
     "padded quotes": 'ville, "prix", "n"\n' + ROWS.replace(",20", ', "20"'),
+    "comments": "# made by, a, program, v2\n" + HEADER + ROWS,
+    "R's write.table": (HEADER + "".join(f"{i},{r}\n" for i, r in enumerate(ROWS.split()))).replace(
+        ",", "\t"
+    ),
     "NUL": HEADER + ROWS.replace("Metz", "Metz\0") + "\n" * 100,
 }
 
@@ -51,7 +55,7 @@ def test_encodings(read_text, encoding):
 
 
 def test_an_accent_far_down_decides_the_encoding(read_text):
-    assert read_text("a,b\n" + "x,1\n" * 50_000 + "é,2\n", "cp1252")["a"].iloc[-1] == "é"
+    assert read_text("a,b\n" + f"{'x' * 99},1\n" * 3000 + "é,2\n", "cp1252")["a"].iloc[-1] == "é"
 
 
 def test_another_code_page_is_an_option(read_text):
@@ -63,6 +67,23 @@ def test_another_code_page_is_an_option(read_text):
 @pytest.mark.parametrize("last", ["Total,9,9", "Paris,,", "NA,NA,NA"])
 def test_rows_that_only_look_like_totals_or_notes_stay(read_text, last):
     assert len(read_text(HEADER + ROWS + last)) == 5
+
+
+def test_one_sum_among_numbers_is_a_coincidence(read_text):
+    assert len(read_text("a,b\n1,2\n2,3\n3,4\n5,6\n11,\n")) == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n1,2\n3,4\n\nx,y\n5,6\n7,8\n", "line 5, column 'x'"),
+        ("x,y\n1,5,2,5\n2,5,3,5\n", "line 2 has an extra cell"),
+        ("id,x\n1,2,5\n2,3,5\n", "line 2 has an extra cell"),
+    ],
+)
+def test_data_is_never_taken_for_a_title_or_for_row_names(read_text, text, message):
+    with pytest.raises(sw.ShrinkwoodError, match=message):
+        read_text(text)
 
 
 def test_total_as_a_level_stays(read_text):

@@ -83,7 +83,8 @@ def _options(given: dict[str, Any]) -> "Options":
         types[column] = kind
     separator = "\t" if given["separator"] in ("tab", "\\t") else given["separator"]
     missing = given["missing_values"] or ()
-    return Options(**given | {"types": types, "separator": separator, "missing_values": missing})
+    given.update(types=types, separator=separator, missing_values=missing)
+    return Options(**given)
 
 
 def bundled(data: str) -> "pd.DataFrame | None":
@@ -118,7 +119,7 @@ def save_model(model: "Model", path: Path, reading: "Options") -> None:
     from shrinkwood import storage
 
     if reading.missing_values:
-        vars(model)["missing_values_"] = list(reading.missing_values)
+        model.missing_values_ = list(reading.missing_values)
     storage.save(model, path)
 
 

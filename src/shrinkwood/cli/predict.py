@@ -18,7 +18,7 @@ from shrinkwood.cli.inputs import (
     with_reading_options,
 )
 from shrinkwood.cli.terminal import announcing_compilation, printable, tell
-from shrinkwood.errors import check_choice, check_number
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +79,8 @@ def predict(
     check_output(output, data, model)
     kind = "csv" if output is None else format_of(output)
     fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
+    if not hasattr(fitted, "design_"):
+        raise ShrinkwoodError(f"{model} holds a {type(fitted).__name__}, which predicts nothing.")
     chunks = _chunks(data, fitted, reading)
     first = next(chunks)
     # A text file comes back as it was written, so that it opens in the same spreadsheet.

@@ -41,7 +41,7 @@ def split_arguments(words: list[str]) -> tuple[list[str], dict[str, str | bool]]
 
 def read_settings(given: dict[str, str | bool], accepted: Iterable[str], model: str) -> dict:
     accepted = list(accepted)
-    settings = {}
+    settings: dict[str, Any] = {}
     for option, text in given.items():
         name = option if option in accepted else _ALIASES.get(option, option)
         if name not in accepted:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from shrinkwood import __version__
-from shrinkwood.core.base import Model
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.storage.catalogue import entry_of
 from shrinkwood.storage.decoding import Decoder, UnknownClassError
-from shrinkwood.storage.encoding import Encoder
+from shrinkwood.storage.encoding import Encoder, is_fitted_name
 from shrinkwood.storage.migrations import current_version, migrated
 from shrinkwood.tables.atomic import atomic_write
 
@@ -27,7 +27,7 @@ _DOCUMENT = "model.json"
 _ZIP_START, _FIRST_NAME = b"PK\x03\x04", 30
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model as one file of JSON and arrays, which later releases can open.
 
     The file holds no code. It replaces an existing one only once it is complete.
@@ -36,11 +36,13 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     >>> prostate = sw.datasets.load("prostate")
     >>> sw.save(sw.OLS("lpsa ~ lcavol + svi").fit(prostate), "psa.swm")
     """
-    if not isinstance(model, Model):
+    if not _is_ours(model):
         raise ShrinkwoodError(
-            f"save(model, path) needs a fitted shrinkwood model, not a {type(model).__name__}."
+            f"save(model, path) needs a shrinkwood model, not a {type(model).__name__}. Use pickle"
+            " for other objects."
         )
-    model._check_fitted()
+    if not _is_fitted(model):
+        raise ShrinkwoodError(f"This {type(model).__name__} is not fitted yet. Call fit first.")
     encoder = Encoder()
     document = {"format": FORMAT, "version": current_version(), "written_by": __version__}
     text = json.dumps(document | {"model": encoder.encode(model)}, allow_nan=False)
@@ -107,6 +109,17 @@ class _RefusalError(Exception):
 _FOREIGN = "is not a shrinkwood model file. Such files come from sw.save or shrinkwood fit --save."
 
 
+def _is_ours(model: Any) -> bool:
+    entry = entry_of(type(model))  # type: ignore[arg-type]
+    return entry is not None and entry[0] == "estimator"
+
+
+def _is_fitted(model: Any) -> bool:
+    if hasattr(model, "__sklearn_is_fitted__"):
+        return bool(model.__sklearn_is_fitted__())
+    return any(map(is_fitted_name, vars(model)))
+
+
 def _member(number: int) -> str:
     return f"arrays/{number}.npy"
 
@@ -123,7 +136,7 @@ def _opened(stream: IO[bytes]) -> zipfile.ZipFile:
         raise _RefusalError(f"{state}. Copy it again, or refit the model.") from None
 
 
-def _model(archive: zipfile.ZipFile, max_bytes: int) -> Model:
+def _model(archive: zipfile.ZipFile, max_bytes: int) -> Any:
     if _DOCUMENT not in archive.namelist():
         raise _RefusalError(_FOREIGN)
     members = archive.infolist()
@@ -143,7 +156,7 @@ def _model(archive: zipfile.ZipFile, max_bytes: int) -> Model:
         return _array(archive, _member(number), dtype, shape)
 
     model = Decoder(read_array).decode(migrated(document["model"], document["version"]))
-    if not isinstance(model, Model) or not model.__sklearn_is_fitted__():
+    if not (_is_ours(model) and _is_fitted(model)):
         raise ValueError("it holds no fitted model")
     return model
 

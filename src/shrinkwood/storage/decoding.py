@@ -62,7 +62,8 @@ class Decoder:
             if odd := [name for name in fitted if not is_fitted_name(name)]:
                 raise ValueError(f"{odd[0]!r} is not a fitted attribute")
             vars(instance).update(fitted)
-            instance._check_state()
+            if hasattr(instance, "_check_state"):
+                instance._check_state()
         return instance
 
 

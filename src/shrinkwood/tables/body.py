@@ -111,8 +111,13 @@ def _totals(cells: pd.DataFrame) -> list[int]:
         start = position + 1
     if not labelled and 4 < len(cells) < _MOST_TYPED_ROWS:
         is_data[-1] = False
-        row = _row(cells, -1)
-        if ("" in row or len(row) > 2) and all(_sums_up(cells, len(cells) - 1, is_data)):
+        row, above = _row(cells, -1), _row(cells, -2)
+        # One sum can be a coincidence, so it needs company or the lack of its row's label.
+        lacks_label = any(
+            a != "" and not _numbers(a) for cell, a in zip(row, above, strict=True) if cell == ""
+        )
+        n_filled = len(row) - row.count("")
+        if n_filled >= (1 if lacks_label else 2) and all(_sums_up(cells, len(cells) - 1, is_data)):
             totals.append(len(cells) - 1)
     return totals
 

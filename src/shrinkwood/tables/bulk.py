@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.tables.delimited import SEPARATORS, Delimited, blocks
-from shrinkwood.tables.grid import Grid, Row
+from shrinkwood.tables.grid import Grid, Row, distinct_texts, in_arrow
 from shrinkwood.tables.layout import Header
 from shrinkwood.tables.numbers import PLAIN_MISSING, Plain, parse_number, plain_numbers
 from shrinkwood.tables.options import Options
@@ -169,7 +169,7 @@ def _is_complete(file: Delimited, skipped: int, cells: pd.DataFrame) -> bool:
     pieces = [data[first : first + _PIECE] for first in range(0, len(data), _PIECE)]
 
     def count(byte: int) -> int:
-        return sum(np.count_nonzero(piece == byte) for piece in pieces)
+        return sum(int(np.count_nonzero(piece == byte)) for piece in pieces)
 
     separator, expected = ord(file.separator), len(cells) * (cells.shape[1] - 1)
     may_be_short = cells.iloc[:, -1].hasnans
@@ -180,9 +180,15 @@ def _is_complete(file: Delimited, skipped: int, cells: pd.DataFrame) -> bool:
     if count(_NEWLINE) + (data[-1] != _NEWLINE) == len(cells):
         if not may_be_short:
             return True
-        if not any(t.astype("str").str.contains(file.separator, regex=False).any() for t in texts):
+        if not any(_holds(text, file.separator) for text in texts):
             return count(separator) == expected
     return _separators_outside_quotes(pieces, separator) == expected
+
+
+def _holds(cells: pd.Series, separator: str) -> bool:
+    if in_arrow(cells):
+        return bool(cells.str.contains(separator, regex=False).any())
+    return separator in "".join(distinct_texts(cells))
 
 
 def _separators_outside_quotes(pieces: list[np.ndarray], separator: int) -> int | None:
@@ -197,6 +203,6 @@ def _separators_outside_quotes(pieces: list[np.ndarray], separator: int) -> int 
             return None
         edges = np.concatenate([[0], quotes, [len(data)]])
         outside = np.repeat((np.arange(len(quotes) + 1) & 1) == quoted, np.diff(edges))
-        count += np.count_nonzero((data == separator) & outside)
+        count += int(np.count_nonzero((data == separator) & outside))
         quoted ^= len(quotes) % 2 == 1
     return count

@@ -196,8 +196,13 @@ class _Column:
 
     def __init__(self, typist: Typist, grid: Grid, name: str, kind: str) -> None:
         self.typist, self.grid, self.name, self.kind = typist, grid, name, kind
-        self.codes, distinct = pd.factorize(grid.cells[name], use_na_sentinel=False)
+        cells = grid.cells[name]
+        is_held_by_python = cells.dtype == "str" and not in_arrow(cells)
+        self.codes, distinct = pd.factorize(np.asarray(cells.array) if is_held_by_python else cells)
         self.cells = [_cell(value) for value in distinct.tolist()]
+        if (gaps := self.codes < 0).any():
+            self.codes[gaps] = len(self.cells)
+            self.cells.append("")
         present = [i for i, cell in enumerate(self.cells) if not typist.is_missing(cell)]
         parsed = {i: _PARSERS[kind](self.cells[i]) for i in present}
         self.parsed = {i: value for i, value in parsed.items() if value is not None}

@@ -44,7 +44,9 @@ _SPELLINGS = [
         rf"(?=\d\d\.\d\d\.|.*\d{{4}})(?P<day>\d\d?)\.(?P<month>\d\d?)\.{_YEAR}",
         rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/, ]*{_YEAR}",
         rf"{_WEEKDAY}{_NAME} {_DAY},? (?P<year>\d{{4}})",
-        rf"{_NAME}[- ](?P<year>\d{{4}})",
+        rf"{_NAME}(?:-| (?=\d{{4}})){_YEAR}",
+        r"(?P<year>(?:19|20)\d\d)[- ]?[qt](?P<quarter>[1-4])",
+        r"[qt](?P<quarter>[1-4])[- ](?P<year>(?:19|20)\d\d)",
         r"(?P<month>\d\d)/(?P<year>(?:19|20)\d\d)",
         r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
     )
@@ -85,6 +87,8 @@ def parse_date(cell: str | float) -> Date | None:
     if "first" in parts:
         first, second = int(parts["first"]), int(parts["next"])
         orders = {"dmy": (second, first), "mdy": (first, second)}
+    elif "quarter" in parts:
+        orders = dict.fromkeys(("dmy", "mdy"), (3 * int(parts["quarter"]) - 2, 1))
     else:
         month = _MONTHS.get(parts["name"], 0) if "name" in parts else int(parts["month"])
         orders = dict.fromkeys(("dmy", "mdy"), (month, int(parts.get("day", 1))))

@@ -16,7 +16,6 @@ import clevercsv
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables.grid import Row
-from shrinkwood.tables.numbers import parse_number
 from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
 
@@ -25,7 +24,7 @@ SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _BLOCK = 1 << 17
 # Stands for the separator of a file with one column, where a comma is part of the value.
-_NO_SEPARATOR = "\x1f"
+NO_SEPARATOR = "\x1f"
 
 # The default, 128 kB, is less than a long document in one cell.
 csv.field_size_limit(max(csv.field_size_limit(), 1 << 28))
@@ -71,7 +70,7 @@ def open_delimited(path: Path, options: Options, reading: Reading) -> Delimited:
     hint = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
     separator = options.separator or (hint[1] if hint else _separator(sample))
     reading.update(encoding=codecs.lookup(encoding).name, separator=separator)
-    return Delimited(path, reading["encoding"], separator or _NO_SEPARATOR, 1 if hint else 0)
+    return Delimited(path, reading["encoding"], separator or NO_SEPARATOR, 1 if hint else 0)
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
@@ -108,8 +107,8 @@ def _encoding(path: Path) -> str:
 
 def _separator(lines: list[str]) -> str:
     lines = [line.rstrip("\r\n").replace("\0", "") for line in lines if line.strip()]
-    if _is_one_column(lines):
-        return ""
+    if not lines:
+        raise ShrinkwoodError("the table is empty.")
     count = 20 if sum(map(len, lines[:40])) > 2000 else 40
     sample = "\n".join(line[:500] for line in lines[:count])
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=SEPARATORS)
@@ -118,12 +117,3 @@ def _separator(lines: list[str]) -> str:
             f"the separator is unclear. Give it, as in {option('separator', ';')}."
         )
     return dialect.delimiter or ""
-
-
-def _is_one_column(lines: list[str]) -> bool:
-    """One name above numbers: the comma of 1,5 then belongs to the number."""
-    if not lines:
-        return True
-    return not set(lines[0]) & set(SEPARATORS) and all(
-        parse_number(line.strip()) or not set(line) & set(SEPARATORS) for line in lines[1:]
-    )

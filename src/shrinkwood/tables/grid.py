@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
@@ -23,6 +24,11 @@ def stretches(cells: pd.Series, size: int) -> list:
 def in_arrow(cells: pd.Series) -> bool:
     """Whether pandas keeps this text in Arrow, which works on it faster than Python can see it."""
     return getattr(cells.dtype, "storage", None) == "pyarrow"
+
+
+def distinct_texts(cells: pd.Series) -> list[str]:
+    values = cells.unique().tolist() if in_arrow(cells) else set(np.asarray(cells.array).tolist())
+    return [value for value in values if type(value) is str]
 
 
 @dataclass

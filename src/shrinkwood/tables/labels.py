@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.tables import text
-from shrinkwood.tables.grid import in_arrow, stretches
+from shrinkwood.tables.grid import distinct_texts, in_arrow, stretches
 from shrinkwood.tables.reading import Reading
 
 # Beyond this many distinct values a column holds names or sentences, where case may matter.
@@ -43,12 +43,11 @@ def _is_clean(cells: pd.Series) -> bool:
     if cells.dtype != "str":
         return False
     if len(set(stretches(cells, 3 * _MOST_LEVELS // 2))) > _MOST_LEVELS:
-        if cells.isin(text.MISSING_LABELS).any():
-            return False
         if in_arrow(cells) and (cells.str.isascii() | cells.isna()).all():
-            return cells.str.strip().equals(cells)
-        return text.are_tidy((cells.dropna() if cells.hasnans else cells).tolist())
-    labels = cells.unique().dropna().tolist()
+            return not cells.isin(text.MISSING_LABELS).any() and cells.str.strip().equals(cells)
+        labels = [cell for cell in np.asarray(cells.array).tolist() if type(cell) is str]
+    else:
+        labels = distinct_texts(cells)
     return (
         text.are_tidy(labels)
         and text.MISSING_LABELS.isdisjoint(labels)

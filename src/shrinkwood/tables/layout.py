@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,16 @@ def is_blank(cells: Sequence[object]) -> bool:
     return not any(not isinstance(cell, str) or text.tidy(cell) for cell in cells)
 
 
+def is_cut_at_decimal_commas(head: list[Row]) -> bool:
+    """One name above numbers: the comma of 1,5 belongs to the number and separates nothing."""
+    rows = [cells for _, cells in head if cells]
+    return (
+        bool(rows)
+        and len(rows[0]) == 1
+        and all(len(cells) == 1 or parse_number(",".join(cells).strip()) for cells in rows[1:])
+    )
+
+
 def find_header(head: list[Row], stated: int | None, unit: str, reading: Reading) -> Header:
     """Find the names among the first rows, under any title, export details or group names."""
     rows = [(number, cells) for number, cells in head if not is_blank(cells)]
@@ -45,6 +56,7 @@ def find_header(head: list[Row], stated: int | None, unit: str, reading: Reading
         position = next((i for i, row in enumerate(rows) if row[0] == stated), -1)
         if position < 0:
             raise ShrinkwoodError(f"header_row={stated}, but that {unit} is empty or too far down.")
+
     number, cells = rows[position]
     below = [cells for _, cells in rows[position + 1 : position + 4]]
     if stated is None and below and _is_data(cells, below[0]):
@@ -55,6 +67,10 @@ def find_header(head: list[Row], stated: int | None, unit: str, reading: Reading
         )
     names = [" ".join(text.as_text(cell).splitlines()) for cell in cells]
     _check_distinct(names, f"{unit} {number}")
+    # R's write.table gives its row names no cell in the header. Among commas, a cell too many
+    # on each row may as well be a decimal comma.
+    if reading.get("separator", ",") != "," and _has_row_names(names, rows[position + 1 :]):
+        names.insert(0, "")
     reading["header_row"] = number
     if position:
         reading.note("rows_above", count=position)
@@ -74,17 +90,25 @@ def _is_value(cell: str | float) -> bool:
 
 
 def _header_position(rows: list[Row]) -> int:
+    comments = sum(1 for _ in takewhile(lambda row: str(row[1][0]).startswith("# "), rows[:-1]))
+    if comments and not any(map(_is_value, rows[comments][1])):
+        return comments + _header_position(rows[comments:])
     filled = [_filled(cells) for _, cells in rows[: 2 * _MOST_ROWS_ABOVE]]
     widest = max(filled, key=len)
     # R and pandas leave the first name empty, above the names of the rows.
     widths = [len(used) + (used[0] == widest[0] + 1) for used in filled]
     position = next(i for i, width in enumerate(widths) if 2 * width > len(widest))
+    if position and widths[position - 1] > 1 and _is_data(rows[position][1], rows[position][1]):
+        return position - 1  # the rows are too long for their header, which is no title
     # Group names and export details can be wide too. A later row wins if it is all words, has
-    # values under it, and either names more columns or starts afresh after a blank row.
+    # values under it, and names more columns, or as many after a gap under what was no table.
     for later in range(position + 1, min(len(filled) - 1, _MOST_ROWS_ABOVE)):
-        cells = rows[later][1]
-        afresh = rows[later][0] > rows[later - 1][0] + 1 and widths[later] >= widths[position]
-        if not (afresh or widths[later] > widths[position]):
+        cells, first = rows[later][1], rows[position][1]
+        is_detail = later == position + 1 or any(
+            _is_value(cell) or cell.rstrip().endswith(":") for cell in first
+        )
+        after_gap = rows[later][0] > rows[later - 1][0] + 1
+        if widths[later] + (after_gap and is_detail) <= widths[position]:
             if widths[later] > 2 and any(map(_is_value, cells)):
                 break
             continue
@@ -94,6 +118,14 @@ def _header_position(rows: list[Row]) -> int:
         if any(map(_is_value, rows[later + 1][1])) and not _is_units(cells, rows[later + 1][1]):
             position = later
     return position
+
+
+def _has_row_names(names: list[str], rows: list[Row]) -> bool:
+    return (
+        {len(cells) for _, cells in rows} == {len(names) + 1}
+        and all(cells[-1].strip() for _, cells in rows)
+        and len({cells[0] for _, cells in rows}) == len(rows) > 1
+    )
 
 
 def _is_data(cells: list, below: list) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 
 CURRENCY = r"(?:[A-Z]{1,2} ?)?\$(?: ?(?:CAD?|USD?))?|[€£¥₹]|EUR|USD|CAD|CHF|GBP|F?CFA|euros?"
 UNIT = (
-    rf"%|{CURRENCY}|[kmµμ]?g|[kcm]?m[²³23]?|[mcd]?[lL]|m?s|min|h|°[CF]?|ha|kWh?|km/h|lbs?|kcal"
-    r"|mmHg|mg/d?[lL]|mmol/[lL]|ans?|mois|jours?|years?|months?|days?"
+    rf"%|{CURRENCY}|[kmµμ]?g|[kcm]?m[²³23]?|[mcd]?[lL]|ms|(?<= )s|min|h|°[CF]?|ha|kWh?|km/h|lbs?"
+    r"|kcal|mmHg|mg/d?[lL]|mmol/[lL]|ans?|mois|jours?|years?|months?|days?"
 )
 _ASCII = str.maketrans("−–‑\xa0\u202f\u2009’０１２３４５６７８９．，％－", "---   '0123456789.,%-")
 _CELL = re.compile(
@@ -62,6 +62,8 @@ def parse_number(cell: str | float) -> Number | None:
     marks = "".join(mark for mark in ".," if mark in digits)
     if match["exponent"] and len(values) == 2 and marks:
         values = {marks: values[marks]}
+    if match["before"] in ("$", "£") and len(values) == 2 and marks:
+        values = {".": values["."]}  # only English puts these signs first
     return Number(values, marks, unit) if values else None
 
 

@@ -12,9 +12,15 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables import bulk
 from shrinkwood.tables.body import trim
 from shrinkwood.tables.columns import Typist, Wanted, type_of
-from shrinkwood.tables.delimited import open_delimited
+from shrinkwood.tables.delimited import NO_SEPARATOR, open_delimited
 from shrinkwood.tables.grid import Grid, Row
-from shrinkwood.tables.layout import HEAD_ROWS, find_header, grid_of, name_columns
+from shrinkwood.tables.layout import (
+    HEAD_ROWS,
+    find_header,
+    grid_of,
+    is_cut_at_decimal_commas,
+    name_columns,
+)
 from shrinkwood.tables.options import Options
 from shrinkwood.tables.reading import Reading
 from shrinkwood.tables.sources import Source, name_of, plain_file
@@ -136,12 +142,15 @@ def _laid_out(
         (file.rows(), "line") if file else (sheet_rows(path, options.sheet, reading), "row")
     )
     head = _head(rows, options.header_row or 0)
+    if file and file.separator == "," and not options.separator and is_cut_at_decimal_commas(head):
+        file.separator, reading["separator"] = NO_SEPARATOR, ""
+        head = _head(rows := file.rows(), options.header_row or 0)
     header = find_header(head, options.header_row, unit, reading)
     whole = None
     if file and cells is None and path.stat().st_size >= bulk.SMALLEST_FILE:
         whole = bulk.read_bulk(file, head, header, options)
     body = chain((row for row in head if row[0] > header.last_row), rows)
-    size = None if cells is None else cells // len(header.names) + 1
+    size = None if cells is None else int(cells / _weight(head)) + 1
     blank_rows = 0
     for batch, last in [([], True)] if whole else _batches(body, size):
         grid = whole or grid_of(batch, header, unit)
@@ -161,6 +170,11 @@ def _head(rows: Iterator[Row], header_row: int) -> list[Row]:
         if len(head) >= header_row + (HEAD_ROWS if cells < _HEAD_CELLS else 12):
             break
     return head
+
+
+def _weight(head: list[Row]) -> float:
+    """The usual row's count of cells, where a long text counts for the memory that it takes."""
+    return max(sum(1 + len(str(cell)) // 100 for _, row in head for cell in row) / len(head), 1)
 
 
 def _batches(rows: Iterator[Row], size: int | None) -> Iterator[tuple[list[Row], bool]]:

@@ -64,8 +64,8 @@ def missing_labels(labels: Iterable[str]) -> set[str]:
 
 
 def spelling_key(label: str) -> str:
-    """What is left of a label without its case, spacing and typography."""
-    return " ".join(tidy(label).translate(_PLAIN).casefold().split())
+    """What is left of a label without its case, spacing, typography and final point."""
+    return " ".join(tidy(label).translate(_PLAIN).casefold().rstrip(".").split())
 
 
 def twins(labels: Iterable[str]) -> list[list[str]]:

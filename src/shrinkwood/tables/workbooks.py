@@ -33,6 +33,10 @@ def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterato
     except PasswordError:
         raise ShrinkwoodError("the workbook has a password. Save a copy without one.") from None
     except CalamineError as error:
+        if "Cell limit" in str(error):
+            raise ShrinkwoodError(
+                "a sheet spans over 100 million cells. Delete the stray cells far from its table."
+            ) from None
         raise damaged(error) from error
     reading["sheet"] = chosen.name
     if others := [name for name in book.sheet_names if name != chosen.name]:

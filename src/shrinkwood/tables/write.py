@@ -28,6 +28,8 @@ _FORMATS = {
 }
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠].|[\t\r]", re.DOTALL)
+_SIGNS = '"\r\n\t=+@＝＋－＠'
+_DASH = re.compile(r"-(?![\d.,]+(?:[eE]-\d+)?\0)")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!]")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _LATEX = str.maketrans(
@@ -145,9 +147,8 @@ def _inert(text: str) -> str:
 
 
 def write_csv(chunks: Iterable[pd.DataFrame], stream: Any, separator: str, decimal: str) -> None:
+    # A spreadsheet that splits at another separator must not find a formula either.
     needs_quotes = re.compile(f'[{re.escape(separator)}"\r\n]|[;,\t]\\s*[=+\\-@]')
-    # One search over a whole column spares nearly every column the work for each cell.
-    needs_care = re.compile(needs_quotes.pattern + r"|\0\s*(?:[=+@＝＋－＠\t]|-(?![\d.,]+\0))")
 
     def spelt(value: object) -> str:
         if isinstance(value, float):
@@ -156,7 +157,9 @@ def write_csv(chunks: Iterable[pd.DataFrame], stream: Any, separator: str, decim
 
     def cells(values: list) -> list[str]:
         texts = [value if type(value) is str else spelt(value) for value in values]
-        if not needs_care.search("\0".join(["", *texts, ""])):
+        # A look at the whole column spares nearly every column the work for each cell.
+        whole = "\0".join(["", *texts, ""])
+        if not any(sign in whole for sign in _SIGNS + separator) and not _DASH.search(whole):
             return texts
         texts = [_inert(text) for text in texts]
         return ['"' + t.replace('"', '""') + '"' if needs_quotes.search(t) else t for t in texts]

@@ -1,0 +1,229 @@
+"""`shrinkwood fit` and `shrinkwood predict`, as a user runs them."""
+
+import io
+import subprocess
+import sys
+import tracemalloc
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from typer.testing import CliRunner
+
+import shrinkwood as sw
+from shrinkwood.cli import app
+from shrinkwood.tables import read
+from shrinkwood.validation.lineup import NAMES
+from tests.storage.make_saved_models import rows
+from tests.support import small_table
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small_table().to_csv("t.csv", index=False)
+    rows().to_csv("rows.csv", index=False)
+
+
+def run(*words, input=None):
+    return CliRunner().invoke(app, words, input=input, catch_exceptions=False)
+
+
+def fit(data, formula, *words):
+    assert run("fit", data, formula, "--save", "m.swm", *words).exit_code == 0
+    return sw.load("m.swm")
+
+
+def predict(text, *words):
+    printed = run("predict", "m.swm", "-", *words, input=text.encode()).stdout
+    return pd.read_csv(io.StringIO(printed))
+
+
+def test_the_default_is_the_plain_model_of_the_response():
+    assert "1.655" in run("fit", "t.csv", "y ~ x").stdout
+    assert fit("recidivism", "arrest ~ age + prio").family == "logit"
+    assert fit("rows.csv", "visits ~ x", "--task", "count").family == "poisson"
+
+
+SETTINGS = {
+    "logit": ["yes ~ x + g"],
+    "probit": ["yes ~ x + g"],
+    "poisson": ["visits ~ x + g"],
+    **{name: ["kind ~ x + g"] for name in ("multinomial", "lda", "naive-bayes", "pnn")},
+    **{name: ["y ~ x + g", "--n-trees", "20"] for name in ("forest", "boosting")},
+    **{name: ["y ~ x + g", "--cv", "2"] for name in ("svm", "mlp")},
+    "bagging": ["y ~ x + g", "--estimator", "ols", "--n-estimators", "3"],
+    "ensemble": ["yes ~ x + g", "--estimators", "logit,tree"],
+    "causal-forest": ["y ~ x + g", "--treatment", "treated", "--n-trees", "50"],
+    **{name: ["~ x + z + g", "--n-clusters", "3"] for name in ("kmeans", "hierarchical")},
+    "pca": ["~ x + z"],
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_model_predicts_as_it_does_in_python(name):
+    formula, *settings = SETTINGS.get(name, ["y ~ x + g"])
+    model = fit("rows.csv", formula, "--model", name, *settings)
+    run("predict", "m.swm", "rows.csv", "-o", "out.csv")
+    out, table = pd.read_csv("out.csv"), pd.read_csv("rows.csv")
+    pd.testing.assert_frame_equal(out.iloc[:, : table.shape[1]], table)
+    assert_array_equal(out["outside_domain"], model.outside_domain(table))
+    if name == "pca":
+        assert_allclose(out[["PC1", "PC2"]], model.transform(table))
+    elif hasattr(model, "classes_"):
+        assert_array_equal(out["prediction"], model.predict(table))
+        assert_allclose(out.filter(like="probability_"), model.predict_proba(table))
+    else:
+        assert_allclose(out["prediction"], model.predict(table))
+
+
+def test_settings_are_options():
+    words = ["--lam=0.5,0.1", "--no-standardize", "--keep", "poly(z, 2),g", "--n-jobs", "-1"]
+    model = fit("rows.csv", "y ~ x + poly(z, 2) + g", "-m", "lasso", *words, "--seed", "3")
+    assert (model.lam, model.standardize, model.keep) == ([0.5, 0.1], False, ["poly(z, 2)", "g"])
+    assert (model.n_jobs, model.random_state) == (-1, 3)
+    assert run("fit", "--se", "hc1", "t.csv", "y ~ x", "--save", "m.swm").exit_code == 0
+    assert sw.load("m.swm").se == "hc1"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["t.csv", "y ~ x", "--lam", "1"], "ols has no setting --lam.*--se"),
+        (["t.csv", "y ~ x", "-m", "laso"], "Did you mean 'lasso'"),
+        (["t.csv", "y ~ x", "-m", "lasso", "--lam", "0,1"], "Write a number as 0.1"),
+        (["t.csv", "y ~ x", "-m", "forest", "--n-trees", "many"], "n_trees='many'"),
+        (["t.csv", "y", "~", "x"], "between quotes"),
+        (["t.csv", "~ x"], "pca, kmeans"),
+        (["t.csv", "y ~ x", "--save", "t.csv"], "would be overwritten"),
+        (["hiters", "y ~ x"], "no such file.*hitters"),
+    ],
+)
+def test_fit_refuses(words, message):
+    with pytest.raises(sw.ShrinkwoodError, match=message):
+        run("fit", *words)
+
+
+def test_one_row_for_each_row_in_order():
+    fit("t.csv", "y ~ x + z")
+    text = "z,id,x,prediction\n2,007,1,a\n,008,2,b\n2,=1+1,90,c\n"
+    result = run("predict", "m.swm", "-", input=text)
+    out = pd.read_csv(io.StringIO(result.stdout), dtype={"id": str})
+    assert list(out)[3:] == ["prediction", "prediction_2", "low", "high", "outside_domain"]
+    assert out["id"].tolist() == ["007", "008", "'=1+1"]
+    assert_allclose(out["prediction_2"][:2], [2.150709, np.nan], atol=1e-6)
+    assert out["outside_domain"].tolist() == [False, False, True]
+    assert "Rows: 3. Outside the training domain: 1. Incomplete" in result.stderr
+
+
+def test_intervals():
+    model, new = fit("t.csv", "y ~ x"), pd.DataFrame({"x": [3]})
+    for kind in ("prediction", "confidence"):
+        out = predict("x\n3\n", "--interval", kind, "--level", "0.8")
+        assert_allclose(out["high"], model.predict_interval(new, kind, 0.8)["high"])
+    assert "low" not in predict("x\n3\n", "--interval", "none")
+    fit("t.csv", "y ~ x", "--weights", "z")
+    assert "low" in predict("x,z\n3,2\n")
+    with pytest.warns(UserWarning, match="weight, in a column 'z'"):
+        assert "low" not in predict("x\n3\n")
+
+
+def test_an_incomplete_row_gets_no_class():
+    model = fit("rows.csv", "treated ~ x + z")
+    printed = run("predict", "m.swm", "-", "--interval", "confidence", input="x,z\n1,\n1,2\n")
+    header, incomplete, complete = printed.stdout.splitlines()
+    assert header.split(",")[2:6] == ["prediction", *(f"probability_{c}" for c in (0, 1, "1_low"))]
+    assert incomplete == "1,,,,,,,False"
+    assert complete.split(",")[2] == str(model.predict({"x": 1, "z": 2})[0])
+
+
+def test_columns_are_read_as_they_were_at_fit():
+    lines = [
+        f"{c};{d};{b};{day}/01/2024;{i * i % 7}"
+        for i, (c, d, b, day) in enumerate(
+            zip(
+                ["01", "02", "75", "2A"] * 5,
+                ["2,5", "5", "5"] * 7,
+                ["VRAI", "FAUX", "FAUX", "VRAI", "VRAI"] * 4,
+                range(10, 30),
+                strict=False,
+            )
+        )
+    ]
+    Path("fr.csv").write_text("\n".join(["dep;dose;ok;jour;y", *lines]))
+    model = fit("fr.csv", "y ~ dep + C(dose) + ok + jour")
+    new = {"dep": "75", "dose": 2.5, "ok": True, "jour": pd.Timestamp("2024-01-20")}
+    out = predict("dep,dose,ok,jour\n75,2.50,true,2024-01-20\n")
+    assert_allclose(out["prediction"], model.predict(new))
+    with pytest.raises(sw.ShrinkwoodError, match="line 2, column 'jour': '45311' is not a date"):
+        predict("dep,dose,ok,jour\n75,5,true,45311\n")
+
+
+def test_a_missing_code_declared_at_fit_stays_missing():
+    fit("t.csv", "y ~ x", "--missing-value", "-99")
+    assert predict("x\n-99\n1\n")["prediction"].isna().tolist() == [True, False]
+
+
+def test_a_french_file_comes_back_french_and_a_workbook_holds_numbers():
+    fit("t.csv", "y ~ x")
+    Path("fr.csv").write_bytes("x;où\n1,5;Nîmes\n".encode("cp1252"))
+    run("predict", "m.swm", "fr.csv", "-o", "out.csv")
+    assert Path("out.csv").read_text("utf-8-sig").splitlines()[1].startswith("1,5;Nîmes;3,41071")
+    run("predict", "m.swm", "fr.csv", "-o", "out.xlsx")
+    cells = list(openpyxl.load_workbook("out.xlsx").active.values)[1]
+    assert cells[:3] == (1.5, "Nîmes", pytest.approx(0.928571 + 1.5 * 1.654762))
+
+
+def test_a_model_fitted_on_arrays():
+    sw.save(sw.OLS().fit(small_table()[["x", "z"]].to_numpy(), small_table()["y"]), "m.swm")
+    assert predict("x1,x0\n2,1\n")["prediction"].item() == pytest.approx(2.150709, abs=1e-6)
+
+
+def test_memory_does_not_grow_with_the_file(monkeypatch):
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=3000))
+    fit("t.csv", "y ~ x")
+    peaks = []
+    for n in (3_000, 3_000, 15_000):
+        pd.DataFrame({"x": np.arange(n), "pad": "p" * 150}).to_csv("new.csv", index=False)
+        tracemalloc.start()
+        run("predict", "m.swm", "new.csv", "-o", "out.csv")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
+    assert_allclose(pd.read_csv("out.csv")["prediction"], 0.928571 + 1.654762 * np.arange(n), 1e-6)
+
+
+def test_a_late_fault_keeps_the_old_output(monkeypatch):
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=100))
+    fit("t.csv", "y ~ x + g")
+    Path("out.csv").write_text("old")
+    with pytest.raises(sw.ShrinkwoodError, match="'g' has 'zz'"):
+        predict("x,g\n" + "1,a\n" * 600 + "1,zz\n", "-o", "out.csv")
+    assert Path("out.csv").read_text() == "old"
+
+
+def test_an_input_is_never_overwritten():
+    fit("t.csv", "y ~ x")
+    Path("same.csv").hardlink_to("t.csv")
+    for output in ("t.csv", "./same.csv", "m.swm"):
+        with pytest.raises(sw.ShrinkwoodError, match="would be overwritten"):
+            run("predict", "m.swm", "t.csv", "-o", output)
+    program = "from shrinkwood.cli import main; main()"
+    with open("t.csv") as stream:
+        words = [sys.executable, "-c", program, "predict", "m.swm", "-", "-o", "t.csv"]
+        done = subprocess.run(words, stdin=stream, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert pd.read_csv("t.csv").equals(small_table())
+
+
+def test_help_imports_nothing_numerical():
+    program = (
+        "import sys; from shrinkwood.cli import app\n"
+        "for command in ('fit', 'predict'): app([command, '--help'], standalone_mode=False)\n"
+        "sys.exit(bool({'numpy', 'pandas'} & set(sys.modules)))"
+    )
+    assert "--date-order" in subprocess.check_output([sys.executable, "-c", program], text=True)

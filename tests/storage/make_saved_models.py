@@ -1,0 +1,116 @@
+"""Write one small file for each kind of model, with its results, for later releases to open.
+
+Run `python -m tests.storage.make_saved_models` once for each new version of the format, or with
+the names of new kinds. Files that a release has written are never written again.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import shrinkwood as sw
+from shrinkwood.storage.migrations import current_version
+from shrinkwood.validation.baseline import Baseline
+
+SAVED = Path(__file__).parent / "saved"
+NUMBER, CLASS, CLASSES, COUNT = (f"{y} ~ scale(x) + z + g" for y in ("y", "yes", "kind", "visits"))
+NO_RESPONSE = "~ x + z + g"
+
+KINDS = {
+    "baseline": lambda: Baseline(NUMBER),
+    "ols": lambda: sw.OLS("y ~ bs(x, df=4) + poly(z, 2) * g + C(treated) + day", se="hc3"),
+    "ols-imputed": lambda: sw.OLS("y ~ gappy + g", missing="impute"),
+    "logit": lambda: sw.GLM(CLASS, family="logit"),
+    "poisson": lambda: sw.GLM(f"{COUNT} + offset(log(exposure))", family="poisson"),
+    "multinomial": lambda: sw.GLM(CLASSES, family="multinomial"),
+    "subset": lambda: sw.BestSubset(NUMBER),
+    "ridge": lambda: sw.Ridge(NUMBER),
+    "lasso": lambda: sw.Lasso(NUMBER, cv=3),
+    "lasso-text": lambda: sw.Lasso("y ~ text(note, language='en') + x", cv=3),
+    "elastic-net": lambda: sw.ElasticNet(CLASS, family="logit", cv=3),
+    "tree-regressor": lambda: sw.TreeRegressor(NUMBER, cv=3),
+    "tree-classifier": lambda: sw.TreeClassifier(CLASSES, cv=3),
+    "forest-regressor": lambda: sw.ForestRegressor(NUMBER, n_trees=10),
+    "forest-classifier": lambda: sw.ForestClassifier(CLASSES, n_trees=10),
+    "boosting-regressor": lambda: sw.BoostingRegressor(NUMBER, n_trees=5),
+    "boosting-classifier": lambda: sw.BoostingClassifier(CLASSES, n_trees=5),
+    "causal-forest": lambda: sw.CausalForest(NUMBER, treatment="treated", n_trees=50),
+    "bagging-regressor": lambda: sw.BaggingRegressor(NUMBER, estimator=sw.OLS(), n_estimators=2),
+    "bagging-classifier": lambda: sw.BaggingClassifier(CLASS, n_estimators=3),
+    "ensemble": lambda: sw.Ensemble(NUMBER, estimators=[sw.OLS(), sw.TreeRegressor(cv=3)]),
+    "knn-regressor": lambda: sw.KNNRegressor(NUMBER, cv=3),
+    "knn-classifier": lambda: sw.KNNClassifier(CLASSES, cv=3),
+    "svm-regressor": lambda: sw.SVMRegressor(NUMBER, cv=2),
+    "svm-classifier": lambda: sw.SVMClassifier(CLASSES, cv=2),
+    "mlp-regressor": lambda: sw.MLPRegressor(NUMBER, cv=2),
+    "mlp-classifier": lambda: sw.MLPClassifier(CLASS, cv=2),
+    "lda": lambda: sw.LDA(CLASSES, cv=3),
+    "naive-bayes": lambda: sw.NaiveBayes(CLASSES),
+    "pnn": lambda: sw.PNN(CLASSES, cv=3),
+    "kmeans": lambda: sw.KMeans(NO_RESPONSE, n_clusters=3),
+    "hierarchical": lambda: sw.Hierarchical(NO_RESPONSE, n_clusters=3),
+    "pca": lambda: sw.PCA(NO_RESPONSE),
+    "text-features": lambda: sw.TextFeatures(language="en"),
+}
+
+
+def rows(n=80, seed=0):
+    rng = np.random.default_rng(seed)
+    x, z, g = rng.normal(size=n), rng.normal(size=n), rng.choice(["a", "b", "été"], n)
+    y = 2 * x - z + (g == "b") + rng.normal(size=n)
+    blurred = y + 2 * rng.normal(size=n)
+    return pd.DataFrame(
+        {
+            "x": x,
+            "z": z,
+            "g": g,
+            "gappy": np.where(rng.random(n) < 0.2, np.nan, x),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 300, n), "D"),
+            "note": np.where(blurred > 0, "prices rose sharply", "the price fell"),
+            "treated": rng.integers(2, size=n),
+            "exposure": rng.uniform(1, 3, n),
+            "y": y,
+            "yes": np.where(blurred > 0, "oui", "non"),
+            "kind": np.array(["low", "middle", "high"])[np.digitize(blurred, [-1, 1])],
+            "visits": rng.poisson(np.exp(1 + x / 2)),
+        }
+    )
+
+
+def fitted(kind):
+    model = KINDS[kind]()
+    return model.fit(rows()["note"] if isinstance(model, sw.TextFeatures) else rows())
+
+
+def results(model, table):
+    """Every result that the model gives for these rows, as lists."""
+    if isinstance(model, sw.TextFeatures):
+        return {"transform": model.transform(table["note"]).toarray().tolist()}
+    methods = ["predict", "predict_proba", "transform", "outside_domain"]
+    methods += [] if hasattr(model, "classes_") else ["predict_interval"]
+    found = {name: getattr(model, name)(table) for name in methods if hasattr(model, name)}
+    return {
+        name: np.asarray(value, float if name == "predict_interval" else None).tolist()
+        for name, value in found.items()
+    }
+
+
+def new_rows(folder):
+    return pd.read_csv(folder / "rows.csv", parse_dates=["day"])
+
+
+def main(kinds, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "rows.csv").exists():
+        rows(6, seed=1).round({"x": 3, "z": 3}).to_csv(folder / "rows.csv", index=False)
+    for kind in kinds:
+        model = fitted(kind)
+        sw.save(model, folder / f"{kind}.swm")
+        (folder / f"{kind}.json").write_text(json.dumps(results(model, new_rows(folder))) + "\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or KINDS, SAVED / f"v{current_version()}")

@@ -1,0 +1,29 @@
+"""Files written by earlier releases still open, and give the results that they gave then."""
+
+import json
+
+import pytest
+from numpy.testing import assert_allclose
+
+import shrinkwood as sw
+from shrinkwood.storage.migrations import current_version
+from tests.storage.make_saved_models import KINDS, SAVED, new_rows, results
+
+
+def test_the_current_format_has_a_file_of_each_kind():
+    assert {path.stem for path in SAVED.glob(f"v{current_version()}/*.swm")} == set(KINDS)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("v*/*.swm")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_an_earlier_file_gives_its_results(path):
+    model = sw.load(path)
+    found = results(model, new_rows(path.parent))
+    for method, expected in json.loads(path.with_suffix(".json").read_text()).items():
+        if isinstance(expected[0], str):
+            assert found[method] == expected
+        else:  # another processor may round a sum differently
+            assert_allclose(found[method], expected, rtol=1e-9, atol=1e-12)
+    if hasattr(model, "summary"):
+        assert str(model.summary())
