@@ -100,6 +100,14 @@ def test_defaults_learn_a_curved_boundary(model):
     assert model(cv=3).fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.88
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_tuning_leaves_the_callers_matrix_alone(order):
+    X = np.random.default_rng(0).normal(5, 2, size=(40, 3)).copy(order)
+    before = X.copy()
+    sw.LDA().fit(X, X[:, 0] > 5).predict(X)
+    assert_array_equal(X, before)
+
+
 def test_groups_keep_twins_from_flattering_one_neighbour():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.normal(size=80), "y": rng.normal(size=80), "id": range(80)})

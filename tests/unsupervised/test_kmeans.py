@@ -122,6 +122,13 @@ def test_more_clusters_than_points_is_refused(method, form):
         method().fit(form(np.full((5, 2), 14.62)))
 
 
+def test_points_that_differ_by_round_off_are_one_point():
+    X = np.array([[0.1 + 0.2], [0.3], [5.0], [5.0], [1e3]])
+    assert sw.KMeans().fit(X).n_clusters_ == 3
+    with pytest.raises(sw.ShrinkwoodError, match=r"3 distinct points|round-off"):
+        sw.KMeans(n_clusters=4, standardize=False).fit(np.where(X > 0.3, X + 1e-12, X))
+
+
 def test_rare_distinct_points_of_a_large_table_each_get_a_cluster():
     X = np.zeros((9000, 1))
     X[[10, 5000, 8999], 0] = 1, 2, 3

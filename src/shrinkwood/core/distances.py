@@ -56,7 +56,7 @@ def content_keys(points: Any, kinds: np.ndarray, response: np.ndarray | None = N
     keys = _projected(points, direction)
     has_classes = response is not None and response.dtype.kind == "i"
     if response is not None and not has_classes:
-        keys += np.e * response
+        keys += np.sqrt(7) * response
     for _ in range(2):  # the second round tells apart levels that differ only by their company
         if (kinds == LEVEL).any():
             signature = np.sin(_grainy(keys) @ points)

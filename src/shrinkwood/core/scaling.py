@@ -42,11 +42,12 @@ class Scaling:
     def multiplier(self) -> np.ndarray:
         return np.divide(1, self.unit, out=np.zeros(len(self.unit)), where=self.unit > 0)
 
-    def apply(self, matrix: Any) -> Any:
-        """A new matrix: CSR if the training one was sparse, else dense in C order."""
+    def apply(self, matrix: Any, *, overwrite: bool = False) -> Any:
+        """CSR if the training matrix was sparse. Else dense: a C-order copy, unless `overwrite`."""
         if not self.is_sparse:
             dense = matrix.toarray() if sparse.issparse(matrix) else matrix
-            scaled = np.subtract(dense, self.centre, order="C")
+            scaled = dense if overwrite else np.empty(dense.shape)
+            np.subtract(dense, self.centre, out=scaled)
             scaled *= self.multiplier
             return scaled
         scaled = sparse.csr_array(matrix)

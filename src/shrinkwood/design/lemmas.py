@@ -47,7 +47,10 @@ _FEMININES = (
 _SHORT_ADJECTIVES = "assis brun dur étroit fin gris lent précis rond"
 _SHORT_FEMININES = {
     **{f"{word}e": word for word in _SHORT_ADJECTIVES.split()},
-    "blanche": "blanc", "fausse": "faux", "rousse": "roux", "vive": "vif",
+    "blanche": "blanc",
+    "fausse": "faux",
+    "rousse": "roux",
+    "vive": "vif",
 }
 # Common nouns that those rules, or the dictionary, would take for another word.
 _NOUNS = """
@@ -114,7 +117,7 @@ def guess_language(chunks: Sequence[str], frequencies: np.ndarray) -> str:
     commonest = np.sort(frequencies)[-_CHUNKS_READ_FOR_LANGUAGE:][:1]
     words = [
         (token, frequencies[index])
-        for index in np.flatnonzero(frequencies >= commonest)
+        for index in np.flatnonzero(frequencies >= commonest).tolist()
         for token in tokens(chunks[index])
     ]
     # Distinct words, since a few stop words of one language are nouns in the other: "car", "son".

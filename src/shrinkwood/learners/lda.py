@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from shrinkwood.core.distances import as_dense, group_sums
@@ -42,7 +43,7 @@ class Pooled:
         self.rows, self.is_wide = rows, p > n
         self.mass, self.means = class_means(rows, points)
         self.centre = self.mass @ self.means / self.mass.sum()
-        freedom = degrees_of_freedom(self.mass.sum(), np.count_nonzero(self.mass))
+        freedom = degrees_of_freedom(self.mass.sum(), int(np.count_nonzero(self.mass)))
         self.roots = np.sqrt(rows.weights / freedom)
         if self.is_wide:
             squares = class_means(rows, points * points)[1] - self.means**2
@@ -169,6 +170,14 @@ class LDA(ClassModel):
                 self.penalty_ = penalty = 0.0
         self.class_weights_, self.scaled_means_ = pooled.mass, pooled.means
         return pooled.discriminant(penalty)
+
+    def _details(self) -> list[str | pd.DataFrame]:
+        if self.tuning_ is None or self.penalty_ > 0:
+            return super()._details()
+        return [
+            "No penalty was better than 0 by more than its standard error.",
+            *super()._details(),
+        ]
 
     def _outputs(self, matrix: Any) -> np.ndarray:
         scaling, scores = self.scaling_, self.predictor_

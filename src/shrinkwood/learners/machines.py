@@ -75,7 +75,7 @@ class Machines:
         if (
             self.coefficients.shape != (count, inputs)
             or self.intercepts.shape != (count,)
-            or np.shape(self.sigmoids) != ((count, 2) if self.n_classes else ())
+            or getattr(self.sigmoids, "shape", None) != ((count, 2) if self.n_classes else None)
         ):
             raise ShrinkwoodError("The support vectors and their coefficients do not match.")
 
@@ -83,7 +83,7 @@ class Machines:
 def fit_machines(rows: Rows, recipe: Recipe, n_jobs: int | None = 1) -> Machines:
     """Without probabilities. A pair with a class that these rows lack decides 0 everywhere."""
     gamma = recipe.gamma or 1 / (rows.variances.sum() or 1.0)
-    problems = list(combinations(range(rows.n_classes), 2)) or [None]
+    problems = [*combinations(range(rows.n_classes), 2)] if rows.n_classes else [()]
     with solving:
         fits = thread_map(_fit_one, problems, rows, recipe._replace(gamma=gamma), n_jobs=n_jobs)
     used = np.unique(np.concatenate([positions for positions, _, _ in fits]))
@@ -98,13 +98,13 @@ def fit_machines(rows: Rows, recipe: Recipe, n_jobs: int | None = 1) -> Machines
 
 
 def _fit_one(
-    rows: Rows, recipe: Recipe, pair: tuple[int, int] | None
+    rows: Rows, recipe: Recipe, pair: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The positions of the support vectors or columns, their coefficients, and the intercept."""
     from sklearn import svm
 
     is_linear, model = recipe.kernel == "linear", None
-    if pair is None:
+    if not pair:
         members = np.arange(rows.sample.n)
         target, shift, scale = rows.standard_response()
         if is_linear:

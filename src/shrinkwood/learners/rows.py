@@ -27,11 +27,13 @@ class Rows:
     spread: Spread | None
 
     @classmethod
-    def of(cls, sample: Sample, scaling: Scaling | None = None) -> "Rows":
+    def of(
+        cls, sample: Sample, scaling: Scaling | None = None, *, overwrite: bool = False
+    ) -> "Rows":
         """Under the `scaling` of other rows, or else their own."""
         spread = None if scaling else sample_spread(sample)
         scaling = scaling or learn_scaling(sample)
-        return cls(sample, scaling, scaling.apply(sample.matrix()), spread)
+        return cls(sample, scaling, scaling.apply(sample.matrix(), overwrite=overwrite), spread)
 
     @property
     def y(self) -> np.ndarray:
@@ -102,7 +104,7 @@ def tuning_folds(cv: CV, sample: Sample, order: np.ndarray, seed: int) -> list[F
 def split_rows(sample: Sample, fold: Fold) -> tuple[Rows, Rows]:
     """Training and held-out rows, under the design and scales of the training rows alone."""
     train, test = sample.split(*fold)
-    training = Rows.of(train)
+    training = Rows.of(train, overwrite=True)  # `split` copied these rows for this fold alone
     return training, Rows.of(test, training.scaling)
 
 

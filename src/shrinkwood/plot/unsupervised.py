@@ -72,10 +72,11 @@ def clusters(model: Any, data: Any, *, ax: Axes | None = None) -> Figure:
     for cluster, centre in plane.centers.iterrows():
         own = shown[shown["cluster"] == cluster]
         marker = _MARKERS[cluster // len(PALETTE) % len(_MARKERS)]
-        style = {"color": colour(cluster), "marker": marker, "alpha": 0.7, "linewidths": 0}
+        style: dict[str, Any] = {"color": colour(cluster), "marker": marker, "alpha": 0.7, "lw": 0}
         ax.scatter(own["PC1"], own["PC2"], _point_size(len(shown)), **style)
         ring = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": colour(cluster), "lw": 2}
-        ax.text(*centre, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
+        x, y = centre
+        ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
     _name_components(ax, (1, 2), plane.shares)
     return figure
 
@@ -208,7 +209,7 @@ def biplot(
     reach = np.abs(scores).max() or 1.0
     tips = loadings.to_numpy() * 0.8 * reach / lengths.max()
     figure, ax = panel(ax, height=4.8)
-    ax.scatter(*scores.T, _point_size(len(scores)), color=GREY, alpha=0.4, linewidths=0)
+    ax.scatter(scores[:, 0], scores[:, 1], _point_size(len(scores)), color=GREY, alpha=0.4, lw=0)
     for line in (ax.axhline, ax.axvline):
         line(0, color=PALE, linewidth=0.8, zorder=0)
     edges = np.vstack([scores, tips, [[0, 0]]])

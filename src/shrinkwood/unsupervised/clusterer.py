@@ -89,7 +89,7 @@ class Clusterer(ClusterMixin, Model):
             distances = np.sqrt(squared_distances(points[rows], points[rows]))
             np.fill_diagonal(distances, 0)
             widths = [silhouette(distances, c[rows], weights[rows]) for c in candidates.values()]
-            k += int(np.argmax(np.round(widths, 12)))
+            k = list(candidates)[np.argmax(np.round(widths, 12))]
             inertias = [self.total_ss_, *(within.sum() for _, within in fits.values())]
             self.selection_ = pd.DataFrame(
                 {"inertia": inertias, "silhouette": [np.nan, *widths]},

@@ -101,12 +101,16 @@ def _factor_of(matrix: np.ndarray, weights: Any, about: CrossProducts, part: sli
         block = matrix[rows] - about.shift - about.offset
         if weights is not None:
             block *= np.sqrt(weights[part][rows, None])
-        factors.append(np.linalg.qr(block, mode="r"))
+        factors.append(_triangle(block))
     return stacked(factors)
 
 
 def stacked(factors: list[np.ndarray]) -> np.ndarray:
-    return factors[0] if len(factors) == 1 else np.linalg.qr(np.vstack(factors), mode="r")
+    return factors[0] if len(factors) == 1 else _triangle(np.vstack(factors))
+
+
+def _triangle(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def axes_of_cross_products(cross: np.ndarray, count: int) -> Axes:

@@ -9,7 +9,7 @@ from shrinkwood.core.seeds import RandomState, stream
 from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import parallel_map, thread_map
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import check_integer
+from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.unsupervised.clusterer import Clusterer
 from shrinkwood.unsupervised.partition import (
     Cloud,
@@ -82,12 +82,25 @@ class KMeans(Clusterer):
         points, tried = self._scaled(sample)
         weights = np.ones(sample.n) if sample.weights is None else np.array(sample.weights)
         seed = self._seed()
-        settings = {"n_init": self.n_init, "max_iter": int(self.max_iter), "seed": seed}
-        settings["n_jobs"] = self.n_jobs
+        settings = {
+            "n_init": self.n_init,
+            "max_iter": int(self.max_iter),
+            "seed": seed,
+            "n_jobs": self.n_jobs,
+        }
         found = parallel_map(
             _search, tried[::-1], Cloud(points, weights), settings, n_jobs=self.n_jobs
         )[::-1]
-        candidates = {k: partition.labels for k, partition in zip(tried, found, strict=True)}
+        candidates = {
+            k: partition.labels
+            for k, partition in zip(tried, found, strict=True)
+            if np.bincount(partition.labels, minlength=k).all()
+        }
+        if not candidates:
+            raise ShrinkwoodError(
+                f"Fewer than {tried[0]:,} points differ by more than round-off, beside the spread"
+                " of the whole table. Ask for fewer clusters, or leave out its extreme rows."
+            )
         order = self._settle(
             sample, points, candidates, lambda count: stream(seed).choice(sample.n, count, False)
         )

@@ -64,9 +64,9 @@ def assign(
         np.dot(centres, block, products)
         two_least(products, norms, least, following, where)
         for i in range(count):
-            row, c = np.uintp(rows[start + i]), np.uintp(where[i])
-            square = _square_gap(points, row, centres, c)
-            labels[row] = c
+            row, own = np.uintp(rows[start + i]), np.uintp(where[i])
+            square = _square_gap(points, row, centres, own)
+            labels[row] = own
             nearest[row] = np.sqrt(square)
             second[row] = np.sqrt(square + (following[i] - least[i]))
 

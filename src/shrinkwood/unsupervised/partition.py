@@ -42,6 +42,7 @@ class Cloud:
 
     points: Any
     weights: np.ndarray
+    is_sample: bool = False
 
     @property
     def n(self) -> int:
@@ -154,7 +155,7 @@ def coreset(cloud: Cloud, k: int, size: int, rng: np.random.Generator) -> Cloud:
     expected = chance * (size / chance.sum())
     times = np.diff(np.floor(expected.cumsum() + rng.random()), prepend=0)
     rows = np.flatnonzero(times)
-    return Cloud(cloud.points[rows], cloud.weights[rows] / np.minimum(expected[rows], 1))
+    return Cloud(cloud.points[rows], cloud.weights[rows] / np.minimum(expected[rows], 1), True)
 
 
 def _start(cloud: Cloud, k: int, max_iter: int, seed: int, index: int) -> Partition:
@@ -175,7 +176,8 @@ def descend(cloud: Cloud, centres: np.ndarray, max_iter: int, tolerance: float) 
         n_iter += used
         if used < allowed:
             break
-    if not is_dense or cloud.n <= _SMALL_CLUSTER * k or not np.bincount(labels, minlength=k).all():
+    is_small = cloud.n <= _SMALL_CLUSTER * k and not cloud.is_sample
+    if not is_dense or is_small or not np.bincount(labels, minlength=k).all():
         rows, sums = cloud.rows, np.zeros((points.shape[1], k))
         passes = hartigan(rows.data, rows.indices, rows.indptr, weights, labels, sums, max_iter)
         n_iter = n_iter or passes
