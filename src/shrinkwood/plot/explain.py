@@ -30,7 +30,7 @@ from shrinkwood.validation.surface import Surface, surface
 
 _MARKERS = "o^sDvP"
 _MOST_POINTS = 2_000
-_MOST_OUTLINED = 150  # distinct predictions; a model with more is not a partition
+_MOST_OUTLINED = 60  # distinct predictions; a model with more is not a partition
 
 
 def importance(table: pd.DataFrame, *, most: int = 20, ax: Axes | None = None) -> Figure:
@@ -273,7 +273,9 @@ def _draw_numbers(
     )
     ax.figure.colorbar(mesh, ax=ax, label=title)
     fill = {"color": "white"} if response is None else {"c": response, "norm": scale}
-    ax.scatter(*points, edgecolors=INK, **fill, **_dots(points.shape[1]))
+    ax.scatter(
+        *points, edgecolors=INK if response is None else "white", **fill, **_dots(points.shape[1])
+    )
 
 
 def _draw_classes(

@@ -8,9 +8,10 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy import float64, int32, int64, uint64
+from numpy import float64, int32, int64
 
-from shrinkwood.trees.boosting_state import LOGISTIC, POISSON, SQUARED, Rows, step, summing_step
+from shrinkwood.core.pointers import Pointer, after, step
+from shrinkwood.trees.boosting_state import BLOCK, LOGISTIC, POISSON, SQUARED, Rows, loop
 
 _LARGEST_STEP = 4.0  # LogitBoost's limit (Friedman, Hastie and Tibshirani 2000)
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -30,15 +31,11 @@ def leaf_step(loss: int, gradient: float, hessian: float) -> float:
     return min(max(ratio, -_LARGEST_STEP), _LARGEST_STEP)
 
 
-@step
-def apply_steps(
-    rows: Rows, loss: int, output: int, leaves: np.ndarray, start: uint64, stop: uint64
-) -> None:
-    for i in range(start, stop):
-        fit, change = rows.fit[output, i], leaves[rows.leaf[i]].step
-        rows.fit[output, i] = (
-            fit + change if loss == SQUARED else min(max(fit * change, 1e-100), 1e100)
-        )
+@loop
+def apply_steps(fit: Pointer, leaf: Pointer, steps: Pointer, count: int, adds: bool) -> None:
+    for i in range(count):
+        change = steps[leaf[i]]
+        fit[i] = fit[i] + change if adds else min(max(fit[i] * change, 1e-100), 1e100)
 
 
 @step
@@ -53,82 +50,86 @@ def _log(x: float) -> float:
     return int32(exponent) * 0.6931471805599453 + 2 * z * series
 
 
-@summing_step
-def close_round(
-    rows: Rows, loss: int, start: uint64, stop: uint64, own: np.ndarray, sums: np.ndarray
-) -> None:
+@loop
+def close_round(rows: Rows, plan: Any, start: int, count: int, own: Pointer, sums: Pointer) -> None:
     """Renew the class normalisers, and sum the loss. `own` is scratch, one entry per row."""
-    n_outputs = len(rows.fit)
-    if loss == LOGISTIC:
-        binary = n_outputs == 1  # the first class then has a score of 0 and no output
-        for i in range(start, stop):
-            own[i - start] = rows.normaliser[i] = 1.0 if binary else 0.0
-        for k in range(n_outputs):
-            for i in range(start, stop):
-                fit, so_far = rows.fit[k, i], own[i - start]
-                rows.normaliser[i] += fit
-                own[i - start] = fit if rows.y[i] == k + binary else so_far
-        for i in range(start, stop):
-            own[i - start] = _log(rows.normaliser[i] / own[i - start])
-    elif loss == POISSON:
-        for i in range(start, stop):
-            y, mean = rows.y[i], rows.fit[0, i]
-            own[i - start] = 2 * (y * _log(y / mean) - y + mean)
+    y, fit = after(rows.y, start), after(rows.fit[0], start)
+    if plan.loss == LOGISTIC:
+        normaliser = after(rows.normaliser, start)
+        binary = 1.0 if plan.n_outputs == 1 else 0.0  # the first class then has no output
+        for i in range(count):
+            own[i] = normaliser[i] = binary
+        for k in range(plan.n_outputs):
+            fit = after(rows.fit[k], start)
+            for i in range(count):
+                odds, so_far = fit[i], own[i]
+                normaliser[i] += odds
+                own[i] = odds if y[i] == k + binary else so_far
+        for i in range(count):
+            own[i] = _log(normaliser[i] / own[i])
+    elif plan.loss == POISSON:
+        for i in range(count):
+            own[i] = 2 * (y[i] * _log(y[i] / fit[i]) - y[i] + fit[i])
     else:
-        for i in range(start, stop):
-            error = rows.y[i] - rows.fit[0, i]
-            own[i - start] = error * error
+        for i in range(count):
+            own[i] = (y[i] - fit[i]) * (y[i] - fit[i])
+    for i in range(count if plan.any_weights else 0):
+        own[i] *= rows.weight[start + i] * rows.repeats[start + i]
     training = held_out = 0.0
-    first_weight, first_repeat = start % uint64(len(rows.weight)), start % uint64(len(rows.repeats))
-    for i in range(stop - start):
-        weighted = own[i] * rows.weight[first_weight + i] * rows.repeats[first_repeat + i]
-        is_held_out = rows.held_out[start + i] != 0
-        training += 0.0 if is_held_out else weighted
-        held_out += weighted if is_held_out else 0.0
+    for i in range(count):
+        loss, is_held_out = own[i], rows.held_out[start + i] != 0
+        training += 0.0 if is_held_out else loss
+        held_out += loss if is_held_out else 0.0
     sums[TRAINING_LOSS], sums[HELD_OUT_LOSS] = training, held_out
 
 
-@summing_step
+@step
+def _packed(gradient: float, hessian: float) -> int:
+    return (int64(int32(np.rint(gradient))) << 32) + int32(np.rint(hessian))
+
+
+@loop
 def fill_cells(
-    rows: Rows,
-    plan: Any,
-    start: uint64,
-    stop: uint64,
-    derivatives: np.ndarray,
-    cell: np.ndarray,
-    sums: np.ndarray,
+    rows: Rows, plan: Any, start: int, count: int, scratch: Pointer, sums: Pointer
 ) -> None:
     """Each row's negative gradient and Hessian for the next tree, in fixed point."""
-    n_outputs = len(rows.fit)
-    output = uint64(plan.tree % n_outputs)
+    n_outputs, gradients, hessians = plan.n_outputs, scratch, after(scratch, BLOCK)
+    output = plan.tree % n_outputs
+    y, fit, cells = after(rows.y, start), after(rows.fit[output], start), after(rows.cell, start)
     if plan.loss == LOGISTIC:
         # All classes step at once, which Friedman (2001) allows for with this factor.
         damping = 1.0 if n_outputs == 1 else n_outputs / (n_outputs - 1)
         target = 1.0 if n_outputs == 1 else float64(output)
-        for i in range(start, stop):
-            chance = rows.fit[output, i] / rows.normaliser[i]
-            derivatives[0, i - start] = (1.0 if rows.y[i] == target else 0.0) - chance
-            derivatives[1, i - start] = damping * chance * (1.0 - chance)
+        for i in range(count):
+            chance = fit[i] / rows.normaliser[start + i]
+            gradients[i] = (1.0 if y[i] == target else 0.0) - chance
+            hessians[i] = damping * chance * (1.0 - chance)
     else:
         is_poisson = plan.loss == POISSON
-        for i in range(start, stop):
-            mean = rows.fit[0, i]
-            derivatives[0, i - start] = rows.y[i] - mean
-            derivatives[1, i - start] = mean if is_poisson else 1.0
+        for i in range(count):
+            mean = fit[i]
+            gradients[i], hessians[i] = y[i] - mean, mean if is_poisson else 1.0
 
-    size = hessians = squares = 0.0
-    first_weight, first_repeat = start % uint64(len(rows.weight)), start % uint64(len(rows.repeats))
-    gradient_scale = plan.gradient_scale * plan.refinement
-    hessian_scale = plan.hessian_scale * plan.refinement
-    coarsening = 1 / plan.refinement
-    for i in range(stop - start):
-        weight, repeats = rows.weight[first_weight + i], rows.repeats[first_repeat + i]
-        gradient, hessian = derivatives[0, i] * weight, derivatives[1, i] * weight
-        size += abs(gradient) * repeats
-        hessians += hessian * repeats
-        squares += gradient * gradient * repeats
-        # Rounding comes first, so that a row that counts twice equals two rows to the last bit.
-        upper = np.rint(np.rint(gradient * gradient_scale) * repeats * coarsening)
-        lower = np.rint(np.rint(hessian * hessian_scale) * repeats * coarsening)
-        cell[start + i] = (int64(int32(upper)) << 32) + int32(lower)
-    sums[GRADIENT_SIZE], sums[HESSIAN_SUM], sums[GRADIENT_SQUARES] = size, hessians, squares
+    size = curvature = squares = 0.0
+    gradient_scale, hessian_scale = plan.gradient_scale, plan.hessian_scale
+    if plan.any_weights:
+        fine, coarse = plan.refinement, 1 / plan.refinement
+        for i in range(count):
+            weight, repeats = rows.weight[start + i], rows.repeats[start + i]
+            gradient, hessian = gradients[i] * weight, hessians[i] * weight
+            size += abs(gradient) * repeats
+            curvature += hessian * repeats
+            squares += gradient * gradient * repeats
+            # Rounding comes first, so that a row that counts twice equals two rows to the last bit.
+            cells[i] = _packed(
+                np.rint(gradient * gradient_scale * fine) * repeats * coarse,
+                np.rint(hessian * hessian_scale * fine) * repeats * coarse,
+            )
+    else:
+        for i in range(count):
+            gradient, hessian = gradients[i], hessians[i]
+            size += abs(gradient)
+            curvature += hessian
+            squares += gradient * gradient
+            cells[i] = _packed(gradient * gradient_scale, hessian * hessian_scale)
+    sums[GRADIENT_SIZE], sums[HESSIAN_SUM], sums[GRADIENT_SQUARES] = size, curvature, squares

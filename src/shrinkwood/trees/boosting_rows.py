@@ -2,110 +2,100 @@
 
 from typing import Any
 
-import numpy as np
 from numpy import int64, uint64
 
+from shrinkwood.core.pointers import Pointer, after
 from shrinkwood.trees.boosting_machine import prefetch
-from shrinkwood.trees.boosting_state import LEARNING, N_CODES, RESTING, Partition, step
+from shrinkwood.trees.boosting_state import N_CODES, WIDTH, Partition, loop
 
-_WIDTH = 16  # columns whose histograms fill the fastest cache
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
-_AHEAD = 24
+AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for
 
 
-@step
-def gather_in_root(parts: Partition, held_out: np.ndarray, plan: Any, shard: int) -> None:
+@loop
+def gather_in_root(parts: Partition, held_out: Pointer, plan: Any, shard: int) -> None:
     """Put the rows that the next tree learns from first in the shard, and the others last."""
-    start, stop = uint64(parts.first_row[shard]), uint64(parts.first_row[shard + 1])
-    order, front, back = parts.order, start, stop
+    order, first, last = parts.order, parts.first_row[shard], parts.first_row[shard + 1]
+    front, back = first, last
     if plan.any_resting:
         key, drawn_below = plan.seed + (uint64(plan.tree) << uint64(32)), plan.drawn_below
-        for i in range(start, stop):
-            mixed = (key + i) * uint64(0x9E3779B97F4A7C15)  # as in SplitMix64
+        for row in range(first, last):
+            mixed = (key + uint64(row)) * uint64(0x9E3779B97F4A7C15)  # as in SplitMix64
             mixed = (mixed ^ (mixed >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
             mixed = (mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB)
-            learns = uint64(((mixed >> uint64(32)) < drawn_below) & (held_out[i] == 0))
-            order[front] = order[back - uint64(1)] = i
+            learns = int64((mixed >> uint64(32) < drawn_below) & (held_out[row] == 0))
+            order[front] = order[back - 1] = row
             front += learns
-            back -= uint64(1) - learns
+            back -= 1 - learns
     else:
-        for i in range(start, stop):
-            order[i] = i
-        front = stop
-    span = parts.span
-    span[shard, 0, LEARNING, 0], span[shard, 0, LEARNING, 1] = start, front
-    span[shard, 0, RESTING, 0], span[shard, 0, RESTING, 1] = front, stop
+        for row in range(first, last):
+            order[row] = row
+    start, stop = parts.start[shard], parts.stop[shard]
+    start[0], stop[0], start[1], stop[1] = first, back, back, last
 
 
-@step
-def label_rows(parts: Partition, shard: int, n_leaves: int, leaf_of: np.ndarray) -> None:
-    for leaf in range(n_leaves):
-        for role in range(2):
-            start, stop = parts.span[shard, leaf, role, 0], parts.span[shard, leaf, role, 1]
-            for i in range(uint64(start), uint64(stop)):
-                leaf_of[parts.order[i]] = leaf
+@loop
+def label_rows(parts: Partition, shard: int, n_leaves: int, leaf_of: Pointer) -> None:
+    for span in range(2 * n_leaves):
+        for i in range(parts.start[shard][span], parts.stop[shard][span]):
+            leaf_of[parts.order[i]] = span >> 1
 
 
-@step
+@loop
 def move_rows(
-    parts: Partition, codes: np.ndarray, moves: np.ndarray, shard: int, leaf: int, sibling: int
+    parts: Partition, codes: Pointer, moves: Pointer, shard: int, leaf: int, sibling: int
 ) -> None:
     """Give `sibling` the rows of `leaf` whose code is marked in `moves`, without a branch."""
-    order, spare, span = parts.order, parts.spare, parts.span
+    start, stop = parts.start[shard], parts.stop[shard]
     for role in range(2):
-        start, stop = uint64(span[shard, leaf, role, 0]), uint64(span[shard, leaf, role, 1])
-        moved = start
-        kept = start
-        for i in range(start, stop):
+        first, last = start[2 * leaf + role], stop[2 * leaf + role]
+        order, spare, moved = (
+            after(parts.order, first),
+            after(parts.spare, parts.first_row[shard]),
+            0,
+        )
+        for i in range(last - first):
             row = order[i]
-            goes = uint64(moves[codes[row]])
-            order[kept] = spare[moved] = row
+            goes = moves[codes[row]]
+            order[i - moved] = spare[moved] = row
             moved += goes
-            kept += uint64(1) - goes
-        for i in range(moved - start):
-            order[kept + i] = spare[start + i]
-        span[shard, leaf, role, 1] = span[shard, sibling, role, 0] = kept
-        span[shard, sibling, role, 1] = stop
+        for i in range(moved):
+            order[last - first - moved + i] = spare[i]
+        stop[2 * leaf + role] = start[2 * sibling + role] = last - moved
+        stop[2 * sibling + role] = last
 
 
-@step
-def leaf_size(parts: Partition, repeats: np.ndarray, any_repeats: bool, leaf: int) -> int:
+@loop
+def leaf_size(parts: Partition, repeats: Pointer, plan: Any, leaf: int) -> int:
     """The learning rows of a leaf in all shards, with their repeats."""
     size = 0
-    for shard in range(len(parts.span)):
-        start, stop = parts.span[shard, leaf, LEARNING, 0], parts.span[shard, leaf, LEARNING, 1]
-        size += stop - start
-        if any_repeats:
-            for i in range(uint64(start), uint64(stop)):
-                size += int64(repeats[parts.order[i]]) - 1
+    for shard in range(plan.n_shards):
+        first, last = parts.start[shard][2 * leaf], parts.stop[shard][2 * leaf]
+        size += last - first
+        for i in range(first, last if plan.any_repeats else first):
+            size += int64(repeats[parts.order[i]]) - 1
     return size
 
 
-@step
-def add_rows(parts: Partition, codes: np.ndarray, shard: int, leaf: int, raw: np.ndarray) -> None:
-    """Add the cells of a leaf's learning rows to `raw`, which has `N_CODES` for each column.
+@loop
+def add_rows(
+    order: Pointer, count: int, words: Pointer, n_columns: int, cells: Pointer, raw: Pointer
+) -> None:
+    """Add the cells of `count` rows to `raw`, which has `N_CODES` for each column.
 
-    `codes` is flat, row after row. The inner loop has a constant length so that it unrolls.
+    `words` holds eight codes each. The inner loop has a constant length so that it unrolls.
     """
-    order, cells = parts.order, parts.cell
-    n_columns = uint64(len(raw) // N_CODES)
-    start, stop = parts.span[shard, leaf, LEARNING, 0], parts.span[shard, leaf, LEARNING, 1]
-    last = uint64(stop - 1)
-    for first in range(start, stop, _ROWS_PER_PASS):
-        for column in range(uint64(0), n_columns, uint64(_WIDTH)):
-            width = min(n_columns - column, uint64(_WIDTH))
-            histograms = raw[column * uint64(N_CODES) :]
-            for i in range(uint64(first), uint64(min(first + _ROWS_PER_PASS, stop))):
-                soon = uint64(order[min(i + uint64(_AHEAD), last)])
-                prefetch(codes, soon * n_columns + column + uint64(_WIDTH - 1))
-                prefetch(cells, soon)
-                row = uint64(order[i])
-                cell, at = cells[row], row * n_columns + column
-                if width == _WIDTH:
-                    for j in range(_WIDTH):
-                        histograms[uint64(j * N_CODES + codes[at + uint64(j)])] += cell
-                else:
-                    for j in range(_WIDTH - 1):
-                        if j == width:
-                            break
-                        histograms[uint64(j * N_CODES + codes[at + uint64(j)])] += cell
+    for first in range(0, count, _ROWS_PER_PASS):
+        for column in range(0, n_columns, WIDTH):
+            width, word, histograms = n_columns - column, column >> 3, after(raw, column * N_CODES)
+            for i in range(first, min(first + _ROWS_PER_PASS, count)):
+                if column % (4 * WIDTH) == 0:  # a new cache line
+                    prefetch(words[order[i + AHEAD]], word)
+                    prefetch(cells, order[i + AHEAD])
+                row = order[i]
+                cell, low, high = cells[row], words[row][word], words[row][word + 1]
+                for j in range(WIDTH):
+                    if j % 2 == 0 and j >= width:
+                        break
+                    code = ((low if j < 8 else high) >> (8 * (j % 8))) & 255
+                    histograms[j * N_CODES + code] += cell

@@ -8,14 +8,16 @@ from shrinkwood.core.threads import raise_if_stopped, thread_count, thread_map
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.trees.boosting_grower import START, TICKET_STRIDE, Work, boost
 from shrinkwood.trees.boosting_losses import N_SUMS
+from shrinkwood.trees.boosting_problem import Problem, aligned
+from shrinkwood.trees.boosting_rows import AHEAD
 from shrinkwood.trees.boosting_state import (
     BLOCK,
     LEAF,
     MISSING_CODE,
     N_CODES,
     PLAN,
-    SPLIT,
     SQUARED,
+    WIDTH,
     Grown,
     Histograms,
     Partition,
@@ -33,24 +35,6 @@ _EXACT_REPEATS = 2**22  # past this many rows in all, one repeat is too small to
 _CARRYING_ROWS = range(16_000, 2**21)
 
 
-class Problem(NamedTuple):
-    """What every run on one table shares."""
-
-    coded: Coded
-    codes: np.ndarray  # uint8, rows by the columns that vary
-    by_column: np.ndarray  # its transpose
-    loss: int
-    y: np.ndarray  # float64
-    weight: np.ndarray | None  # of one repeat
-    repeats: np.ndarray | None  # whole numbers
-    start: np.ndarray  # outputs by rows, or by 1: the fit before any tree, as `Rows.fit` holds it
-    penalty: float
-
-    def total_weight(self, rows: np.ndarray) -> float:
-        factors = [factor[rows] for factor in (self.weight, self.repeats) if factor is not None]
-        return float(np.prod(factors, axis=0).sum()) if factors else float(len(rows))
-
-
 class Recipe(NamedTuple):
     learning_rate: float
     max_leaves: int
@@ -66,63 +50,60 @@ class Run:
         self,
         problem: Problem,
         recipe: Recipe,
-        seed: int,
+        seed: int | np.uint64,
         held_out: np.ndarray | None = None,
         *,
         keeps_trees: bool = True,
         n_jobs: int | None = 1,
     ) -> None:
-        (n, p), coded = problem.codes.shape, problem.coded
+        p, n = problem.by_column.shape
         self._problem, self._keeps_trees = problem, keeps_trees
         self._batches: list[Grown] = []
         self._losses: list[np.ndarray] = []
         self.n_outputs = len(problem.start)
-        n_leaves, n_blocks = min(recipe.max_leaves, max(n, 2)), -(-n // BLOCK)
-        first_cell = np.append(0, np.cumsum(coded.n_bins[coded.varying] + 1))
-        _check_memory(n_leaves, int(first_cell[-1]))
-        self.visits_per_round = self.n_outputs * (n * (p + 10) + n_leaves * int(first_cell[-1]))
-        n_shards = min(thread_count(n_jobs), n_blocks, max(1, n * (p + 10) // _VISITS_PER_SHARD))
-        cuts = np.arange(n_shards + 1)
-        is_factor = coded.n_levels[coded.varying] > 0
-
-        self._work = Work(
-            plan=_plan(problem, recipe, seed, held_out is not None, is_factor.any()),
-            leaves=np.zeros(n_leaves, LEAF),
-            codes=problem.codes.reshape(-1),
-            by_column=problem.by_column,
-            first_column=np.searchsorted(first_cell, cuts * first_cell[-1] // n_shards),
-            sides=np.zeros((2, N_CODES), np.uint8),
-            scales=np.ones((self.n_outputs, 2)),
-            sums=np.zeros((n_blocks, N_SUMS)),
-            derivatives=np.empty((n_shards, 2, BLOCK)),
+        n_leaves, n_blocks = (
+            min(recipe.max_leaves, max(min(n, problem.size // recipe.min_leaf), 2)),
+            -(-n // BLOCK),
         )
-        self._rows = Rows(
+        n_shards = min(thread_count(n_jobs), n_blocks, max(1, n * (p + 10) // _VISITS_PER_SHARD))
+        histograms = _histograms(problem, n_leaves, n_shards)
+        cuts, n_cells = np.arange(n_shards + 1), int(histograms.first_cell[-1])
+        self.visits_per_round = self.n_outputs * (n * (p + 10) + n_leaves * n_cells)
+        self._plan = _plan(problem, recipe._replace(max_leaves=n_leaves), seed, held_out, n_shards)
+        self._leaves = np.zeros(n_leaves, LEAF)
+        n_weighted = 0 if problem.weight is None else n
+        rows = Rows(
             y=problem.y,
-            weight=np.ones(BLOCK) if problem.weight is None else problem.weight,
-            repeats=np.ones(BLOCK) if problem.repeats is None else problem.repeats,
+            weight=np.empty(0) if problem.weight is None else problem.weight,
+            repeats=np.ones(n_weighted) if problem.repeats is None else problem.repeats,
             held_out=np.zeros(n, np.uint8),
             fit=np.empty((self.n_outputs, n)),
             normaliser=np.empty(n),
             leaf=np.empty(n, np.uint16),
-        )
-        self._rows.fit[:] = problem.start
-        if held_out is not None:
-            self._rows.held_out[held_out] = 1
-        self._parts = Partition(
-            order=np.empty(n, np.uint32),
-            spare=np.empty(n, np.uint32),
             cell=np.empty(n, np.int64),
-            first_row=np.minimum(cuts * n_blocks // n_shards * BLOCK, n),
-            span=np.zeros((n_shards, n_leaves, 2, 2), np.int64),
         )
-        self._histograms = Histograms(
-            raw=np.empty((n_shards, p * N_CODES), np.int64),
-            running=np.empty((n_leaves, first_cell[-1]), np.int64),
-            first_cell=first_cell,
-            is_factor=is_factor,
-            gain=np.zeros((2, p), np.float32),
-            scratch=np.empty((n_shards, 2 * N_CODES), np.int64),
-            keys=np.empty((n_shards, N_CODES), np.float32),
+        rows.fit[:] = problem.start
+        if held_out is not None:
+            rows.held_out[held_out] = 1
+        parts = Partition(
+            order=np.zeros(n + AHEAD, np.uint32),
+            spare=np.empty(n, np.uint32),
+            first_row=np.minimum(cuts * n_blocks // n_shards * BLOCK, n),
+            start=np.zeros((n_shards, 2 * n_leaves), np.int64),
+            stop=np.zeros((n_shards, 2 * n_leaves), np.int64),
+        )
+        self._work = Work(
+            rows,
+            parts,
+            histograms,
+            problem.words,
+            problem.by_column,
+            first_column=np.searchsorted(histograms.first_cell, cuts * n_cells // n_shards),
+            sides=np.zeros((2, N_CODES), np.uint8),
+            steps=np.empty(n_leaves),
+            scales=np.ones((self.n_outputs, 2)),
+            sums=np.zeros((n_blocks, N_SUMS)),
+            scratch=np.empty((n_shards, 2 * BLOCK)),
         )
 
     def grow(self, n_rounds: int) -> None:
@@ -132,18 +113,21 @@ class Run:
             self._grow_batch(min(per_batch, n_rounds - done) * self.n_outputs)
 
     def _grow_batch(self, n_trees: int) -> None:
-        n_shards, n_leaves = self._parts.span.shape[:2]
-        code_bytes = N_CODES // 8 * int(self._work.plan["has_factors"][0])
+        n_shards, n_splits = len(self._work.scratch), len(self._leaves) - 1
+        code_bytes = N_CODES // 8 * int(self._plan["any_factors"][0])
         grown = Grown(
             n_leaves=np.empty(n_trees, np.int64),
-            splits=np.zeros((n_trees, n_leaves - 1), SPLIT),
-            children=np.empty((n_trees, 2 * (n_leaves - 1)), np.int32),
-            left_codes=np.zeros((n_trees, n_leaves - 1, code_bytes), np.uint8),
-            value=np.empty((n_trees, n_leaves)),
+            column=np.empty((n_trees, n_splits), np.int32),
+            last_bin=np.empty((n_trees, n_splits), np.int32),
+            missing_right=np.empty((n_trees, n_splits), np.bool_),
+            gain=np.empty((n_trees, n_splits)),
+            children=np.empty((n_trees, 2 * n_splits), np.int32),
+            left_codes=np.zeros((n_trees, n_splits * code_bytes), np.uint8),
+            value=np.empty((n_trees, n_splits + 1)),
             loss=np.empty((n_trees + 1, 2)),
         )
-        tickets = np.zeros(n_shards * TICKET_STRIDE, np.int64)
-        shared = self._work, self._rows, self._parts, self._histograms, grown, tickets
+        board = np.zeros(n_shards * TICKET_STRIDE, np.int64)
+        shared = self._work, self._plan, self._leaves, grown, board
         if n_shards == 1:
             boost(*shared, 0)
         else:
@@ -169,12 +153,12 @@ class Run:
         tree = np.nonzero(is_split)[0][:, None]
         children = grown.children.reshape(n_trees, -1, 2)[is_split]
         children = children + np.where(children < 0, -first_leaf[tree], first_split[tree])
-        splits = grown.splits[is_split]
-        column, missing_right = coded.varying[splits["column"]], splits["missing_right"].copy()
+        column = self._problem.columns[grown.column[is_split]]
         on_number = coded.n_levels[column] == 0
-        last_bin, threshold = splits["bin"][on_number], np.full(len(splits), np.nan)
+        last_bin, threshold = grown.last_bin[is_split][on_number], np.full(len(column), np.nan)
         threshold[on_number] = coded.thresholds(column[on_number], last_bin, last_bin + 1)
-        first_level, levels, flipped = _left_levels(coded, column, grown.left_codes[is_split])
+        left_codes = grown.left_codes.reshape(*is_split.shape, -1)[is_split]
+        first_level, levels, flipped = _left_levels(coded, column, left_codes)
         children[flipped] = children[flipped, ::-1]
         return Trees(
             n_columns=len(coded.n_levels),
@@ -182,9 +166,9 @@ class Run:
             first_split=first_split,
             column=column.astype(np.int32),
             threshold=threshold,
-            missing_right=missing_right ^ flipped,
+            missing_right=grown.missing_right[is_split] ^ flipped,
             children=children.astype(np.int32),
-            gain=splits["gain"].copy(),
+            gain=grown.gain[is_split],
             first_level=first_level,
             levels=levels,
             value=grown.value[is_leaf].reshape(-1, 1),
@@ -192,10 +176,18 @@ class Run:
 
 
 def _plan(
-    problem: Problem, recipe: Recipe, seed: int, holds_out: bool, has_factors: bool
+    problem: Problem,
+    recipe: Recipe,
+    seed: int | np.uint64,
+    held_out: np.ndarray | None,
+    n_shards: int,
 ) -> np.ndarray:
-    size = len(problem.y) if problem.repeats is None else int(problem.repeats.sum())
+    size = problem.size
     settings = {
+        "n_shards": n_shards,
+        "n_columns": len(problem.by_column),
+        "n_outputs": len(problem.start),
+        "max_leaves": recipe.max_leaves,
         "loss": problem.loss,
         "max_depth": recipe.max_depth,
         "min_leaf": recipe.min_leaf,
@@ -203,9 +195,10 @@ def _plan(
         "penalty": problem.penalty,
         "drawn_below": int(recipe.subsample * 2**32),
         "seed": seed,
-        "any_resting": holds_out or recipe.subsample < 1,
+        "any_resting": held_out is not None or recipe.subsample < 1,
         "any_repeats": problem.repeats is not None,
-        "has_factors": has_factors,
+        "any_weights": problem.weight is not None,
+        "any_factors": problem.coded.n_levels.any(),
         "carries_root": problem.loss == SQUARED
         and recipe.subsample == 1
         and size in _CARRYING_ROWS,
@@ -217,12 +210,28 @@ def _plan(
     return np.array([tuple(settings.get(name, 0) for name in PLAN.names or ())], PLAN)
 
 
-def _check_memory(n_leaves: int, n_cells: int) -> None:
-    if 8 * n_leaves * n_cells > _MOST_HISTOGRAM_BYTES:
+def _histograms(problem: Problem, n_leaves: int, n_shards: int) -> Histograms:
+    coded, columns = problem.coded, problem.columns
+    n_bins = np.maximum(coded.n_bins[columns], 1)
+    first_cell = np.append(0, np.cumsum((n_bins + 8) // 8 * 8))
+    if (size := 8 * n_leaves * int(first_cell[-1])) > _MOST_HISTOGRAM_BYTES:
         raise ShrinkwoodError(
-            f"Trees of {n_leaves:,} leaves on these columns need {8e-9 * n_leaves * n_cells:,.0f} GB"
-            " of histograms; the limit is 4. Lower max_leaves or max_bins."
+            f"Trees of {n_leaves:,} leaves on these columns need {size / 2**30:,.1f} GB of"
+            f" histograms; the limit is {_MOST_HISTOGRAM_BYTES >> 30} GB."
+            " Lower max_leaves or max_bins."
         )
+    running = aligned((n_leaves + n_shards, first_cell[-1]), np.int64)
+    return Histograms(
+        raw=aligned((n_shards, (len(columns) + WIDTH) * N_CODES), np.int64),
+        running=running,
+        halves=running.view(np.int32),
+        first_cell=first_cell,
+        n_bins=n_bins,
+        is_factor=coded.n_levels[columns] > 0,
+        gain=np.zeros((2, len(columns)), np.float32),
+        levels=np.empty((n_shards, N_CODES), np.int64),
+        keys=np.empty((n_shards, N_CODES), np.float32),
+    )
 
 
 def _left_levels(

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy import float32, int32, int64, uint64
+from numpy import float32, int32, int64
 
-from shrinkwood.trees.boosting_state import MISSING_CODE, N_CODES, Histograms, step
+from shrinkwood.core.pointers import Pointer, after, step
+from shrinkwood.trees.boosting_state import MISSING_CODE, N_CODES, Histograms, loop
 
 _LEVEL_SHRINKAGE = 5  # in average rows, added to each level before the levels are ordered
 _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances for each
@@ -22,213 +23,192 @@ def hessian_of(cell: int) -> int32:
 
 
 @step
-def _gain(left: int, total: int, floor: int, penalty: float32) -> float32:
-    """Twice the fall in the quadratic model of the loss; 0 if a child is too light.
+def _gain(gradient: int32, hessian: int32, total: int, floor: int32, penalty: float32) -> float32:
+    """Twice the fall in the quadratic model of the loss, given the sums on the left.
 
-    Measuring gradients from the parent's mean avoids cancellation, so single precision is enough.
+    It is 0 if a child is too light. Measuring gradients from the parent's mean avoids
+    cancellation, so single precision is enough.
     """
-    on_left, on_right = hessian_of(left), int32(hessian_of(total) - hessian_of(left))
+    on_right = int32(hessian_of(total) - hessian)
     mean = float32(gradient_of(total)) / float32(hessian_of(total))
-    excess = float32(gradient_of(left)) - float32(on_left) * mean
-    a, b = float32(on_left) + penalty, float32(on_right) + penalty
-    gain = excess * excess * (a + b) / (a * b)
-    return gain if min(on_left, on_right) >= int32(floor) else float32(0)
+    excess = float32(gradient) - float32(hessian) * mean
+    left, right = float32(hessian) + penalty, float32(on_right) + penalty
+    gain = excess * excess * (left + right) / (left * right)
+    return gain if (hessian >= floor) & (on_right >= floor) else float32(0)
 
 
-@step
-def _highest_gain(
-    running: np.ndarray,
-    start: uint64,
-    stop: uint64,
-    extra: int,
-    total: int,
-    floor: int,
-    penalty: float32,
-) -> float32:
-    # Non-negative floats are ordered like their bits, and a maximum of integers vectorises.
-    highest = int32(0)
-    for cell in range(start, stop):
-        highest = max(
-            highest, float32(_gain(running[cell] + extra, total, floor, penalty)).view(int32)
-        )
-    return int32(highest).view(float32)
-
-
-@step
+@loop
 def _order_levels(
-    running: np.ndarray, start: int, stop: int, size: int, ordered: np.ndarray, keys: np.ndarray
+    running: Pointer, n_cells: int, size: int, ordered: Pointer, levels: Pointer, keys: Pointer
 ) -> int:
-    """Sort a factor's levels by their shrunken mean (Fisher 1958), and count those present.
+    """Sort the levels present by their shrunken mean (Fisher 1958), and count them.
 
-    `ordered` gets their running sums, and from `N_CODES` on their positions among the cells.
+    `ordered` gets their running sums, and `levels` their positions among the cells.
     """
-    total = running[stop - 1]
+    total = running[n_cells - 1]
     mean = gradient_of(total) / hessian_of(total)
     shrinkage = _LEVEL_SHRINKAGE * hessian_of(total) / size
-    n_levels = before = 0
-    for cell in range(start, stop):
-        own, before = running[uint64(cell)] - before, running[uint64(cell)]
-        key = float32((gradient_of(own) - mean * hessian_of(own)) / (hessian_of(own) + shrinkage))
-        keys[uint64(n_levels)], ordered[uint64(n_levels)] = key, own
-        ordered[uint64(N_CODES + n_levels)] = cell - start
-        n_levels += hessian_of(own) > 0
-    gap = n_levels
-    while gap > 1:  # Shell's sort
-        gap = gap // 3 + 1 if gap > 3 else 1
-        for i in range(uint64(gap), uint64(n_levels)):
-            key, own, level = keys[i], ordered[i], ordered[uint64(N_CODES) + i]
-            at = i
-            while at >= uint64(gap) and keys[at - uint64(gap)] > key:
-                below = at - uint64(gap)
-                keys[at], ordered[at] = keys[below], ordered[below]
-                ordered[uint64(N_CODES) + at] = ordered[uint64(N_CODES) + below]
-                at = below
-            keys[at], ordered[at], ordered[uint64(N_CODES) + at] = key, own, level
-    for i in range(1, n_levels):
-        ordered[uint64(i)] += ordered[uint64(i - 1)]
-    return n_levels
-
-
-@step
-def clear_raw(raw: np.ndarray, first_cell: np.ndarray) -> None:
-    for column in range(len(first_cell) - 1):
-        at = uint64(column * N_CODES)
-        for code in range(uint64(first_cell[column + 1] - first_cell[column] - 1)):
-            raw[at + code] = 0
-        raw[at + uint64(MISSING_CODE)] = 0
-
-
-@step
-def root_total(histograms: Histograms, is_accumulated: bool) -> int:
-    """The sum of all cells, which any one column holds."""
-    n_cells = histograms.first_cell[1]
-    if is_accumulated:
-        return histograms.running[0, n_cells - 1]
+    count = 0
+    for level in range(n_cells):
+        own = running[level] - (running[level - 1] if level else 0)
+        keys[count] = (gradient_of(own) - mean * hessian_of(own)) / (hessian_of(own) + shrinkage)
+        levels[count] = level
+        count += hessian_of(own) > 0
+    # A level's rank is the number of keys below its own, which vectorises as no sort does.
+    for i in range(count):
+        ordered[i] = -1
+    for i in range(count):
+        key, rank = keys[i], int32(0)
+        for other in range(count):
+            rank = int32(rank + (keys[other] < key))
+        place = int64(rank)
+        while ordered[place] >= 0:
+            place += 1
+        ordered[place] = levels[i]
     total = 0
-    for shard in range(len(histograms.raw)):
-        total += histograms.raw[shard, MISSING_CODE]
-        for code in range(n_cells - 1):
-            total += histograms.raw[shard, uint64(code)]
+    for i in range(count):
+        level = levels[i] = ordered[i]
+        total += running[level] - (running[level - 1] if level else 0)
+        ordered[i] = total
+    return count
+
+
+@loop
+def clear_raw(raw: Pointer, n_bins: Pointer, n_columns: int) -> None:
+    for column in range(n_columns):
+        for code in range(n_bins[column]):
+            raw[column * N_CODES + code] = 0
+        raw[column * N_CODES + MISSING_CODE] = 0
+
+
+@step
+def root_total(histograms: Histograms, plan: Any) -> int:
+    """The sum of all cells, which any one column holds."""
+    if plan.root_is_ready:
+        return histograms.running[0][histograms.n_bins[0]]
+    total = 0
+    for shard in range(plan.n_shards):
+        total += histograms.raw[shard][MISSING_CODE]
+        for code in range(histograms.n_bins[0]):
+            total += histograms.raw[shard][code]
     return total
 
 
-@step
-def accumulate(histograms: Histograms, column: int, leaf: int, parent: int) -> None:
-    """Turn the shards' raw cells into a leaf's running sums, and take those from `parent`'s.
+@loop
+def accumulate(histograms: Histograms, column: int, plan: Any) -> None:
+    """Turn the shards' raw cells into the sibling's running sums, and take those from the leaf's.
 
-    What is left in the parent's place is its other child. The root has -1 for a parent.
+    What is left in the leaf's place, which held their parent, is then its own.
     """
-    raw, running = histograms.raw, histograms.running
-    start, stop = uint64(histograms.first_cell[column]), uint64(histograms.first_cell[column + 1])
-    at, n_bins = uint64(column * N_CODES), stop - start - uint64(1)
-    for code in range(n_bins):
-        running[leaf, start + code] = raw[0, at + code]
-    missing = raw[0, at + uint64(MISSING_CODE)]
-    for shard in range(1, len(raw)):
+    first, n_bins = histograms.first_cell[column], histograms.n_bins[column]
+    running = after(histograms.running[plan.sibling], first)
+    cells = after(histograms.raw[0], column * N_CODES)
+    total, missing = 0, cells[MISSING_CODE]
+    for shard in range(1, plan.n_shards):
+        more = after(histograms.raw[shard], column * N_CODES)
         for code in range(n_bins):
-            running[leaf, start + code] += raw[shard, at + code]
-        missing += raw[shard, at + uint64(MISSING_CODE)]
-    running[leaf, start + n_bins] = missing
-    total = 0
-    for cell in range(start, stop):
-        total += running[leaf, cell]
-        running[leaf, cell] = total
-    if parent >= 0:
-        for cell in range(start, stop):
-            running[parent, cell] -= running[leaf, cell]
+            running[code] = cells[code] + more[code]
+        cells, missing = running, missing + more[MISSING_CODE]
+    for code in range(n_bins):
+        total += cells[code]
+        running[code] = total
+    n_cells = histograms.first_cell[column + 1] - first
+    for code in range(n_bins, n_cells):
+        running[code] = total + missing
+    parent = after(histograms.running[plan.leaf], first)
+    for code in range(n_cells if plan.leaf != plan.sibling else 0):
+        parent[code] -= running[code]
 
 
-@step
-def carry_to_root(
-    running: np.ndarray, start: uint64, stop: uint64, leaves: np.ndarray, n_leaves: int, unit: float
-) -> None:
+@loop
+def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: Any) -> None:
     """The next root's sums from this tree's leaves, without reading a row.
 
     Under squared loss a leaf's step lowers each gradient by that step times the Hessian.
     """
-    for leaf in range(n_leaves):
-        fall = leaves[leaf].step * unit
-        for cell in range(start, stop):
-            own = running[leaf, cell]
-            moved = own - (int64(int32(np.rint(fall * hessian_of(own)))) << 32)
-            if leaf == 0:
-                running[0, cell] = moved
-            else:
-                running[0, cell] += moved
+    root = halves[0]
+    for leaf in range(plan.n_leaves):
+        own, fall = halves[leaf], float32(steps[leaf] * plan.gradient_scale / plan.hessian_scale)
+        kept = int32(-1 if leaf else 0)  # the root is built in the first leaf's place
+        for cell in range(first, last):
+            hessian, gradient = own[2 * cell], own[2 * cell + 1]
+            moved = int32(np.rint(fall * float32(hessian)))
+            root[2 * cell] += hessian & kept
+            root[2 * cell + 1] += (gradient & kept) - moved
 
 
 @step
+def _candidates(
+    histograms: Histograms, column: int, leaf: int, size: int, shard: int, own_row: int
+) -> tuple[int, int, int, int]:
+    """The row, first cell and count of a leaf's possible left children; and its missing cell."""
+    first, n_bins = histograms.first_cell[column], histograms.n_bins[column]
+    running = after(histograms.running[leaf], first)
+    if histograms.is_factor[column]:
+        ordered, levels = histograms.running[own_row], histograms.levels[shard]
+        count = _order_levels(running, n_bins + 1, size, ordered, levels, histograms.keys[shard])
+        return own_row, 0, count, 0
+    count = histograms.first_cell[column + 1] - first
+    return leaf, first, count, running[n_bins] - running[n_bins - 1]
+
+
+@loop
 def column_gain(
     histograms: Histograms, column: int, leaf: int, state: Any, plan: Any, shard: int
 ) -> float32:
     """The best that one column offers a leaf. Missing values may go to either side."""
-    running = histograms.running[leaf]
-    start, stop = histograms.first_cell[column], histograms.first_cell[column + 1]
-    total, chance = running[stop - 1], float32(0)
-    if histograms.is_factor[column]:
-        ordered, keys = histograms.scratch[shard], histograms.keys[shard]
-        start, stop = 0, _order_levels(running, start, stop, state.size, ordered, keys)
-        running, missing = ordered, 0
-        chance = float32(_CHANCE_GAIN * max(stop - 2, 0) * plan.dispersion)
-    else:
-        missing = total - running[stop - 2] if stop - start > 1 else 0
-    best = float32(0)
+    own_row = plan.max_leaves + shard
+    row, first, count, missing = _candidates(histograms, column, leaf, state.size, shard, own_row)
+    halves = after(histograms.halves[row], 2 * first)
+    total, floor, penalty = state.total, int32(state.floor), plan.cell_penalty
+    highest = int32(0)  # non-negative floats are ordered like their bits, whose maximum vectorises
     for side in range(1 + (hessian_of(missing) > 0)):
-        gain = _highest_gain(
-            running,
-            uint64(start),
-            uint64(max(stop - 1, start)),
-            side * missing,
-            total,
-            state.floor,
-            plan.cell_penalty,
-        )
-        best = max(best, gain)
-    return best - chance
+        extra_gradient, extra_hessian = gradient_of(side * missing), hessian_of(side * missing)
+        for cell in range(count):
+            hessian = int32(halves[2 * cell] + extra_hessian)
+            gradient = int32(halves[2 * cell + 1] + extra_gradient)
+            gain = float32(_gain(gradient, hessian, total, floor, penalty))
+            highest = max(highest, gain.view(int32))
+    chance = _CHANCE_GAIN * max(count - 2, 0) * plan.dispersion if row == own_row else 0.0
+    return float32(int32(highest).view(float32) - chance)
 
 
-@step
-def describe_split(
-    histograms: Histograms, leaf: int, state: Any, plan: Any, goes_left: np.ndarray
-) -> tuple[int, int, float]:
-    """Mark the codes that go left in a leaf's best split; give its last left bin, cell and gain.
+@loop
+def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Pointer) -> None:
+    """Put the best split of the plan's leaf in the plan, and mark the codes that go left.
 
     Codes that the leaf lacks follow the heavier child, which for a factor is always the right.
     """
-    running, is_factor = histograms.running[leaf], histograms.is_factor[state.column]
-    start, stop = histograms.first_cell[state.column], histograms.first_cell[state.column + 1]
-    total, n_bins = running[stop - 1], stop - start - 1
-    ordered, missing = histograms.scratch[0], total - running[stop - 2]
-    if is_factor:
-        start, stop = (
-            0,
-            _order_levels(running, start, stop, state.size, ordered, histograms.keys[0]),
-        )
-        running, missing = ordered, 0
-    best, at, missing_left = float32(0), start, 0
+    column, total, own_row = state.column, state.total, plan.max_leaves
+    row, first, count, missing = _candidates(histograms, column, plan.leaf, state.size, 0, own_row)
+    running, n_bins = after(histograms.running[row], first), histograms.n_bins[column]
+    floor, penalty = int32(state.floor), plan.cell_penalty
+    best, at, missing_left = float32(0), 0, 0
     for side in range(1 + (hessian_of(missing) > 0)):
-        for cell in range(start, stop - 1):
-            left = running[uint64(cell)] + side * missing
-            gain = _gain(left, total, state.floor, plan.cell_penalty)
+        for cell in range(count):
+            left = running[cell] + side * missing
+            gain = _gain(gradient_of(left), hessian_of(left), total, floor, penalty)
             if gain > best:
                 best, at, missing_left = gain, cell, side
     left_is_heavier = 2 * hessian_of(running[at]) > hessian_of(total)
+    plan.gain = best
 
-    if is_factor:
+    if row == own_row:
+        plan.left = total - running[at] if left_is_heavier else running[at]
         for code in range(N_CODES):
             goes_left[code] = 0
-        for i in range(stop):
-            level = ordered[N_CODES + i]
+        for i in range(count):
+            level = histograms.levels[0][i]
             goes_left[MISSING_CODE if level == n_bins else level] = (i <= at) != left_is_heavier
-        return 0, total - running[at] if left_is_heavier else running[at], best
+        return
 
     last = at  # of the bins that are empty here: the threshold goes halfway across them
-    while last + 2 < stop and hessian_of(running[last + 1]) == hessian_of(running[at]):
+    while last + 1 < n_bins and hessian_of(running[last + 1]) == hessian_of(running[at]):
         last += 1
-    at = last if last + 2 == stop else (at + last) // 2
+    at = last if last + 1 == n_bins else (at + last) >> 1
     if hessian_of(missing) == 0:
         missing_left = int64(left_is_heavier)
+    plan.last_bin, plan.left = at, running[at] + missing_left * missing
     for code in range(N_CODES):
-        goes_left[code] = code <= at - start
+        goes_left[code] = code <= at
     goes_left[MISSING_CODE] = missing_left
-    return at - start, running[at] + missing_left * missing, best

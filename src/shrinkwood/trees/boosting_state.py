@@ -1,4 +1,4 @@
-"""The arrays that the boosting kernels share.
+"""The arrays that the boosting kernel works on. Its parts see them as bare addresses.
 
 A *cell* is one 64-bit integer: a sum of negative gradients in its upper half and a sum of Hessians
 in its lower half, both in fixed point. A row then costs one addition per column, and sums do not
@@ -13,20 +13,24 @@ from typing import NamedTuple
 import numpy as np
 from numba.extending import register_jitable
 
-step = register_jitable(_nrt=False, error_model="numpy")
-"""Marks a part of a kernel. Python never calls it, which spares compiling a wrapper."""
-summing_step = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "nsz"})
-"""The same, for loops whose sums may be regrouped into vectors."""
+from shrinkwood.core.pointers import Pointer
+
+loop = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "nsz"})
+"""A `step` that is compiled apart, to have all the registers, and whose sums may be vectorised."""
 
 SQUARED, POISSON, LOGISTIC = range(3)
-LEARNING, RESTING = range(2)
 BLOCK = 512  # rows whose floating-point sums are taken together, whatever the shards
+WIDTH = 16  # columns whose histograms fill the fastest cache, and whose codes fill two words
 N_CODES = 256
 MISSING_CODE = N_CODES - 1
 
 PLAN = np.dtype(
     [
+        ("n_shards", np.int64),
+        ("n_columns", np.int64),
+        ("n_outputs", np.int64),
         ("loss", np.int64),
+        ("max_leaves", np.int64),
         ("max_depth", np.int64),
         ("min_leaf", np.int64),
         ("learning_rate", np.float64),
@@ -34,8 +38,9 @@ PLAN = np.dtype(
         ("drawn_below", np.uint64),  # a row is drawn when its 32-bit hash is below this
         ("seed", np.uint64),
         ("any_resting", np.bool_),
+        ("any_weights", np.bool_),  # or repeats
         ("any_repeats", np.bool_),
-        ("has_factors", np.bool_),
+        ("any_factors", np.bool_),
         ("carries_root", np.bool_),
         ("refinement", np.float64),  # of the grid to which a row is rounded before it is repeated
         # The tree under way:
@@ -68,62 +73,58 @@ LEAF = np.dtype(
         ("link", np.int64),  # 2 * parent split + side; -1 for the root
         ("column", np.int64),  # of its best split
         ("gain", np.float64),
-        ("step", np.float64),  # what it adds to the score; once grown, the factor for a log link
-    ],
-    align=True,
-)
-
-SPLIT = np.dtype(
-    [
-        ("column", np.int32),
-        ("bin", np.int32),  # the last one on the left, for a number
-        ("gain", np.float64),
-        ("missing_right", np.bool_),
     ],
     align=True,
 )
 
 
 class Rows(NamedTuple):
-    """One entry per row. `weight` and `repeats` are a single block of ones where there are none."""
+    """One entry per row. `weight` and `repeats` are empty unless the plan has weights."""
 
-    y: np.ndarray  # float64: the response, or class codes
-    weight: np.ndarray  # float64, of one repeat
-    repeats: np.ndarray  # float64, whole numbers
-    held_out: np.ndarray  # uint8
-    fit: np.ndarray  # float64, outputs by rows: the score, or its exponential for a log link
-    normaliser: np.ndarray  # float64: turns `fit` into class probabilities
-    leaf: np.ndarray  # uint16, in the last tree
+    y: Pointer  # float64: the response, or class codes
+    weight: Pointer  # float64, of one repeat
+    repeats: Pointer  # float64, whole numbers
+    held_out: Pointer  # uint8
+    fit: Pointer  # float64, outputs by rows: the score, or its exponential for a log link
+    normaliser: Pointer  # float64: turns `fit` into class probabilities
+    leaf: Pointer  # uint16, in the last tree
+    cell: Pointer  # int64
 
 
 class Partition(NamedTuple):
     """Which rows are in which leaf."""
 
-    order: np.ndarray  # uint32: the rows, leaf by leaf within each shard
-    spare: np.ndarray  # uint32
-    cell: np.ndarray  # int64: each row's own
-    first_row: np.ndarray  # int64, per shard, and one more
-    span: np.ndarray  # int64, shards by leaves by (learning, resting) by (start, stop) in `order`
+    order: Pointer  # uint32: the rows, leaf by leaf within each shard
+    spare: Pointer  # uint32
+    first_row: Pointer  # int64, per shard, and one more
+    # Positions in `order`; int64, shards by (leaves * 2): of learning rows, then of resting rows.
+    start: Pointer
+    stop: Pointer
 
 
 class Histograms(NamedTuple):
-    """A column has a cell for each bin, then one for missing values."""
+    """Running sums have a cell per bin, then cells that add the missing values: the total."""
 
-    raw: np.ndarray  # int64, shards by (columns * N_CODES)
-    running: np.ndarray  # int64, leaves by cells: running sums along each column
-    first_cell: np.ndarray  # int64, per column, and one more
-    is_factor: np.ndarray  # bool, per column
-    gain: np.ndarray  # float32, (leaf, sibling) by columns
-    scratch: np.ndarray  # int64, shards by (2 * N_CODES): a factor's running sums, then its levels
-    keys: np.ndarray  # float32, shards by N_CODES: what those levels are sorted by
+    raw: Pointer  # int64, shards by (padded columns * N_CODES)
+    running: Pointer  # int64, (leaves + shards) by cells; a shard orders levels in its own row
+    halves: Pointer  # the same memory as int32: Hessian, gradient, Hessian...
+    first_cell: Pointer  # int64, per column, and one more; multiples of 8, to fill vectors
+    n_bins: Pointer  # int64, per column
+    is_factor: Pointer  # bool, per column
+    gain: Pointer  # float32, (leaf, sibling) by columns
+    levels: Pointer  # int64, shards by N_CODES: a factor's levels, in order
+    keys: Pointer  # float32, shards by N_CODES: what they are ordered by
 
 
 class Grown(NamedTuple):
-    """The trees of one batch."""
+    """The trees of one batch, a row for each."""
 
-    n_leaves: np.ndarray  # int64, per tree
-    splits: np.ndarray  # SPLIT, trees by splits
-    children: np.ndarray  # int32, trees by (2 * splits): a split, or ~leaf
-    left_codes: np.ndarray  # uint8, trees by splits by 32: a bit per code, for factors
-    value: np.ndarray  # float64, trees by leaves
-    loss: np.ndarray  # float64, (trees + 1) by (training, held out): the sums before each round
+    n_leaves: Pointer  # int64
+    column: Pointer  # int32, by splits
+    last_bin: Pointer  # int32, by splits: of those on the left, for a number
+    missing_right: Pointer  # bool, by splits
+    gain: Pointer  # float64, by splits
+    children: Pointer  # int32, by (splits * 2): a split, or ~leaf
+    left_codes: Pointer  # uint8, by (splits * 32): a bit per code, if there are factors
+    value: Pointer  # float64, by leaves
+    loss: Pointer  # float64, by (training, held out): the sums before its round; has one more row

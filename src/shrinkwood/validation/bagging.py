@@ -78,8 +78,6 @@ class _Bagging(Supervised):
 
     @property
     def _task(self) -> Task:
-        if "design_" in vars(self) and "estimators_" in vars(self):
-            return self.estimators_[0]._task
         if self._classifies:
             return "classification"
         return "count" if self._template()._task == "count" else "regression"
@@ -101,9 +99,10 @@ class _Bagging(Supervised):
     def _checked_template(self) -> Supervised:
         template = self._template()
         if hasattr(template, "treatment") or template._is_classifier() != self._classifies:
+            kind = "classifier" if self._classifies else "regressor"
             raise ShrinkwoodError(
-                f"{type(self).__name__} needs a {'classifier' if self._classifies else 'regressor'},"
-                f" and {_name_of(template)} is not one. A linear model's family decides which it is."
+                f"{type(self).__name__} needs a {kind}, and {_name_of(template)} is not one."
+                " A linear model's family decides which it is."
             )
         return template
 

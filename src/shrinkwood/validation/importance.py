@@ -18,7 +18,7 @@ from shrinkwood.design.response import code_classes
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.validation.foreign import as_supervised, foreign_predictions, seeded_clone
-from shrinkwood.validation.permutation import Test, permutation_table, ranked
+from shrinkwood.validation.permutation import Pool, Test, permutation_table, ranked
 from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of
 
 _MAX_ROWS = 10_000
@@ -76,14 +76,14 @@ def importance(
         raise ShrinkwoodError("Permutation importance needs rows: call importance(model, data).")
     seed = as_seed(random_state)
     find_tests = _own_tests if isinstance(model, Model) else _foreign_tests
-    tests, rows, variables, source = find_tests(
+    tests, pool, variables, source = find_tests(
         model, data, y, sample_weight, held_out, _Refitting(cv, max_rows, seed, n_jobs)
     )
-    if rows.n < 2:
+    if pool.truth.n < 2:
         raise ShrinkwoodError("Shuffling needs at least two complete rows.")
     table = permutation_table(
         tests,
-        rows,
+        pool,
         variables,
         n_shuffles=n_shuffles,
         max_rows=max_rows,
@@ -110,7 +110,7 @@ def permutation_importance(
     """
     table = permutation_table(
         [_held_out_test(model, sample) for model, sample in pairs],
-        donors,
+        None if donors is None else Pool(donors, donors),
         predictors_of(pairs[0][0]),
         n_shuffles=None,
         max_rows=max_rows,
@@ -159,7 +159,7 @@ class _Refitting(NamedTuple):
         return folds[: np.searchsorted(np.cumsum([len(t) for _, t in folds]), self.max_rows) + 1]
 
 
-_Tests = tuple[list[Test], Sample | RawRows, list[str], str]
+_Tests = tuple[list[Test], Pool, list[str], str]
 
 
 def _own_tests(
@@ -167,7 +167,7 @@ def _own_tests(
 ) -> _Tests:
     if hasattr(model, "treatment"):  # an effect is never observed, so there is no loss to rise
         sample = model._new_sample(data)
-        return [_held_out_test(model, sample)], sample, predictors_of(model), "given"
+        return [_held_out_test(model, sample)], Pool(sample, sample), predictors_of(model), "given"
     if held_out or model.__sklearn_is_fitted__():
         sample = model._scored_sample(data, y, sample_weight)
         known = model._knows(sample)
@@ -176,15 +176,20 @@ def _own_tests(
                 "held_out=True, but these are the rows that the model was fitted on."
             )
         if held_out or (held_out is None and not known):
-            return [_held_out_test(model, sample)], sample, predictors_of(model), "held out"
-        if known == "same" and hasattr(model, "_out_of_bag"):
-            test = Test(model._out_of_bag, sample, sample)
-            return [test], sample, predictors_of(model), "out of bag"
+            return (
+                [_held_out_test(model, sample)],
+                Pool(sample, sample),
+                predictors_of(model),
+                "held out",
+            )
+        if held_out is None and known == "same" and hasattr(model, "_out_of_bag"):
+            test = Test(model._out_of_bag, Pool(sample, sample))
+            return [test], Pool(sample, sample), predictors_of(model), "out of bag"
     sample = model._training_sample(data, y, sample_weight)
     shared = clone(model), sample
     pairs = parallel_map(_refit, refitting.folds(sample), *shared, n_jobs=refitting.n_jobs)
     tests = [_held_out_test(*pair) for pair in pairs]
-    return tests, sample, predictors_of(pairs[0][0]), "cross-validation"
+    return tests, Pool(sample, sample), predictors_of(pairs[0][0]), "cross-validation"
 
 
 def _refit(model: Model, sample: Sample, fold: Fold) -> tuple[Model, Sample]:
@@ -193,7 +198,7 @@ def _refit(model: Model, sample: Sample, fold: Fold) -> tuple[Model, Sample]:
 
 
 def _held_out_test(model: Any, sample: Sample) -> Test:
-    return Test(lambda positions: model._predict_sample, sample, sample)
+    return Test(lambda positions: model._predict_sample, Pool(sample, sample))
 
 
 def _foreign_tests(
@@ -209,14 +214,19 @@ def _foreign_tests(
         if truth.classes is not None:
             y, classes = code_classes(truth.classes[truth.y], "y", model.classes_)
             truth = replace(truth, y=y, classes=classes)
-        return [_foreign_test(model, rows, truth)], rows, list(rows.position), "held out"
+        return (
+            [_foreign_test(model, rows, truth)],
+            Pool(rows, truth),
+            list(rows.position),
+            "held out",
+        )
     folds = refitting.folds(truth)
     fitted = parallel_map(_refit_foreign, folds, model, rows, truth, n_jobs=refitting.n_jobs)
     tests = [
         _foreign_test(member, rows.take(test), truth.take(test))
         for member, (_, test) in zip(fitted, folds, strict=True)
     ]
-    return tests, rows, list(rows.position), "cross-validation"
+    return tests, Pool(rows, truth), list(rows.position), "cross-validation"
 
 
 def _refit_foreign(model: Any, rows: RawRows, truth: Sample, fold: Fold) -> Any:
@@ -233,4 +243,4 @@ def _foreign_test(model: Any, rows: RawRows, truth: Sample) -> Test:
             return predicted
         return predicted @ np.equal.outer(model.classes_, truth.classes)  # a fold may lack a class
 
-    return Test(lambda positions: predict, rows, truth)
+    return Test(lambda positions: predict, Pool(rows, truth))

@@ -11,6 +11,7 @@ from shrinkwood.core.losses import poisson_deviance, quadratic_loss
 from shrinkwood.core.seeds import stream
 from shrinkwood.core.threads import thread_map
 from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.validation.raw_rows import RawRows
 
 Predictor = Callable[[Any], np.ndarray]
@@ -24,12 +25,20 @@ _SCREENING_ROWS = 50
 _SCREENING_FACTOR = 4
 
 
+class Pool(NamedTuple):
+    rows: Rows  # as the model takes them
+    truth: Sample  # their response, weights and groups
+
+    @property
+    def units(self) -> np.ndarray:
+        return self.truth.rows if self.truth.groups is None else self.truth.groups
+
+
 class Test(NamedTuple):
     """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
 
     predictor: Callable[[np.ndarray], Predictor]
-    rows: Rows
-    truth: Sample  # their response, weights and groups
+    pool: Pool
 
 
 class _Shuffle(NamedTuple):
@@ -39,6 +48,7 @@ class _Shuffle(NamedTuple):
     rows: Any
     donors: Any
     truth: Sample
+    units: np.ndarray  # of the rows, and of their donors
     unchanged: np.ndarray
 
     def predictions(self, variables: Sequence[str]) -> np.ndarray:
@@ -47,7 +57,7 @@ class _Shuffle(NamedTuple):
 
 def permutation_table(
     tests: Sequence[Test],
-    donors: Rows | None,
+    donors: Pool | None,
     variables: list[str],
     *,
     n_shuffles: int | None,
@@ -61,8 +71,8 @@ def permutation_table(
     Values are taken from `donors`, or else from each test's own rows. Rows without a response
     measure the squared change in the prediction.
     """
-    n_rows = sum(test.truth.n for test in tests)
-    max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(tests[0].rows)))
+    n_rows = sum(test.pool.truth.n for test in tests)
+    max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(tests[0].pool.rows)))
     share = min(1.0, max_rows / n_rows)
     if n_shuffles is None:
         n_shuffles = int(np.clip(min(max_rows, _ENOUGH_SHUFFLED) // n_rows, 1, _MOST_SHUFFLES))
@@ -72,15 +82,17 @@ def permutation_table(
 
     rises, weights, units = [], [], []
     for index, test in enumerate(tests):
-        count = max(1, round(share * test.truth.n))
+        count = max(1, round(share * test.pool.truth.n))
         shuffle = _shuffle(test, donors, count, n_shuffles, stream(seed, index))
         truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
+        if not known.any():
+            raise ShrinkwoodError("No row is out of bag. Fit more members, or pass held_out=False.")
         by_variable = thread_map(_rise, variables, shuffle, n_jobs=n_jobs)
         # A row that is its own donor adds nothing, which happens once in so many.
-        pool = (donors or test.rows).n
+        pool = (donors or test.pool).truth.n
         rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
         weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
-        units.append((truth.rows if truth.groups is None else truth.groups)[known])
+        units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
     return ranked(variables, mean, error)
 
@@ -97,18 +109,20 @@ def _width(rows: Rows) -> int:
 
 
 def _shuffle(
-    test: Test, donors: Rows | None, count: int, n_shuffles: int, random: np.random.Generator
+    test: Test, donors: Pool | None, count: int, n_shuffles: int, random: np.random.Generator
 ) -> _Shuffle:
-    donors = donors or test.rows
-    positions = np.tile(np.sort(random.permutation(test.truth.n)[:count]), n_shuffles)
-    if isinstance(donors, Sample) and donors.counts is not None:
-        picks = random.choice(donors.n, len(positions), p=donors.counts / donors.counts.sum())
+    own, donors = test.pool, donors or test.pool
+    positions = np.tile(np.sort(random.permutation(own.truth.n)[:count]), n_shuffles)
+    n_donors, counts = donors.truth.n, donors.truth.counts
+    if counts is not None:
+        picks = random.choice(n_donors, len(positions), p=counts / counts.sum())
     else:
-        decks = [random.permutation(donors.n) for _ in range(-(-len(positions) // donors.n))]
+        decks = [random.permutation(n_donors) for _ in range(-(-len(positions) // n_donors))]
         picks = np.concatenate(decks)[: len(positions)]
-    predict, rows = test.predictor(positions), test.rows.take(positions)
-    truth = rows if isinstance(rows, Sample) else test.truth.take(positions)
-    return _Shuffle(predict, rows, donors.take(picks), truth, predict(rows))
+    predict, rows = test.predictor(positions), own.rows.take(positions)
+    truth = rows if isinstance(rows, Sample) else own.truth.take(positions)
+    units = np.stack([own.units[positions], donors.units[picks]])
+    return _Shuffle(predict, rows, donors.rows.take(picks), truth, units, predict(rows))
 
 
 def _rise(shuffle: _Shuffle, variable: str) -> np.ndarray:
@@ -146,8 +160,17 @@ def _most_influential(
 def _mean_and_error(
     values: np.ndarray, weights: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted means along rows of `values`. Entries of one unit, a row or a group, move together."""
-    shares, unit = weights / weights.sum(), np.unique(units, return_inverse=True)[1]
-    mean, n_units = (values * shares).sum(axis=1), unit.max(initial=0) + 1
-    squares = [np.square(np.bincount(unit, row * shares)).sum() for row in values - mean[:, None]]
-    return mean, np.sqrt(np.multiply(squares, n_units / (n_units - 1) if n_units > 1 else np.nan))
+    """Weighted means along the rows of `values`, and their standard errors.
+
+    Each entry depends on two `units`, rows or groups: the one predicted and the donor. The variance
+    counts every pair of entries that share either (Fafchamps and Gubert 2007).
+    """
+    shares = weights / weights.sum()
+    distinct, unit = np.unique(units, return_inverse=True)
+    (own, donor), n_units = unit.reshape(units.shape), len(distinct)
+    mean, variances = (values * shares).sum(axis=1), []
+    for deviations in (values - mean[:, None]) * shares:
+        as_own, as_donor = (np.bincount(side, deviations, n_units) for side in (own, donor))
+        both = np.square(as_own + as_donor).sum() - np.square(deviations).sum()
+        variances.append(max(both, np.square(as_own).sum()))
+    return mean, np.sqrt(np.multiply(variances, n_units / (n_units - 1) if n_units > 1 else np.nan))
