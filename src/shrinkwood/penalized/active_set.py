@@ -41,7 +41,7 @@ class Factors(NamedTuple):
         """Start a fit's factor again. LAPACK makes a large one, unless its columns are tied."""
         self.size[fit] = 0
         members = np.flatnonzero(coef)
-        if (size := len(members)) < 100:
+        if (size := len(members)) < 200:
             return
         block = hessian.take(members, axis=0).take(members, axis=1)
         block.flat[:: size + 1] += ridge[members]
@@ -245,7 +245,8 @@ def minimise(
 
     The arrays from `hessian` on have a row per fit, and end with those of `Factors`. `gradient` is
     the quadratic's at `coef`, and both are moved. A factor must be empty or have every nonzero
-    coefficient as a member. `out` gets the last fit's solutions. Returns how many of `lams` converged.
+    coefficient as a member. `out` gets the last fit's solutions. Returns how many of `lams`
+    converged.
     """
     m, scratch = coef.shape[1], (bare(work), bare(marks))
     for i in range(len(lams)):

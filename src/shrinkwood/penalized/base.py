@@ -92,6 +92,8 @@ class Penalized(PathResults):
             > 1
         ):
             raise ShrinkwoodError(f"{listed(given)} each set the penalty. Give only one of them.")
+        if self.family == "multinomial" and self.design_.has_offset:
+            raise ShrinkwoodError("A multinomial model cannot use an offset. Leave offset() out.")
         if self.relax and self.radius is not None:
             raise ShrinkwoodError(
                 "The refit of relax=True would break the bound of radius. Use lam."
@@ -135,10 +137,7 @@ class Penalized(PathResults):
             return
 
         tracer = self._tracer(study, penalty)
-        if lams is None:
-            trace = extended(tracer, grid(), upward=penalty.is_ridge)
-        else:
-            trace = tracer(lams)
+        trace = extended(tracer, grid(), penalty.is_ridge) if lams is None else tracer(lams)
         # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
         count, asked = len(trace.lams), grid() if lams is None else lams
         if count < len(asked) and not (

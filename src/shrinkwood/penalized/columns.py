@@ -1,4 +1,4 @@
-"""Rows in the form that the iterative solvers read: standardised columns behind a column of ones."""
+"""Rows as the iterative solvers read them: standardised columns behind a column of ones."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -116,7 +116,8 @@ def standardise(
     n_jobs = n_jobs if n * p > 4 * _BLOCK_CELLS else 1
     thread_map(transpose, row_blocks(n, max(32, _BLOCK_CELLS // (1 + p))), n_jobs=n_jobs)
     parts = thread_map(scale, row_blocks(max(p, 1), 1 + _BLOCK_CELLS // n), n_jobs=n_jobs)
-    return Columns(values, *map(np.concatenate, zip(*parts, strict=True)))
+    centre, spread = map(np.concatenate, zip(*parts, strict=True))
+    return Columns(values, centre, spread)
 
 
 def _standardise_sparse(X: Any, rows: np.ndarray, weights: np.ndarray, intercept: bool) -> Columns:

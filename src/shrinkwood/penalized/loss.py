@@ -129,7 +129,9 @@ class Loss:
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
         return self._summed(self._hessian, self._shares, coef, fit)
 
-    def hessians_without(self, coef: np.ndarray, held_out: list[slice], fits: np.ndarray) -> np.ndarray:
+    def hessians_without(
+        self, coef: np.ndarray, held_out: list[slice], fits: np.ndarray
+    ) -> np.ndarray:
         """The Hessians of `fits` at one point, for the price of one.
 
         Fit 0 has all the rows, and each of the others leaves out its slice of `held_out`.

@@ -14,9 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.core.threads import row_blocks
-from shrinkwood.penalized.problem import Path
+from shrinkwood.penalized.problem import Path, row_count
 
 _BLOCK_CELLS = 100_000
+_PERFECT = 1e-13
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Moments:
         used = np.append(path.columns, len(self.mean) - 1)
         coefs = np.column_stack([path.slopes[:, 0], np.full(len(path), -1.0)])
         variance = np.einsum("ij,ij->i", coefs @ self.cross[used][:, used], coefs) / self.weight
-        return np.maximum(variance, 0) + (coefs @ self.mean[used] + path.intercepts[:, 0]) ** 2
+        bias = coefs @ self.mean[used] + path.intercepts[:, 0]
+        # Smaller errors are round-off, which must not decide between penalties.
+        return np.maximum(variance + bias**2, _PERFECT * self.cross[-1, -1] / self.weight)
 
 
 def summarise(
@@ -59,7 +62,7 @@ def summarise(
     """The moments of `rows` of a dense or sparse X. `weights` include the `counts` of copies."""
     rows = np.arange(len(y)) if rows is None else rows
     p = X.shape[1]
-    n = float(len(rows) if counts is None else counts[rows].sum())
+    n = row_count(counts, rows)
     weight = float(len(rows) if weights is None else weights[rows].sum())
     if not weight:
         return Moments(0.0, 0.0, np.zeros(p + 1), np.zeros((p + 1, p + 1)))

@@ -41,7 +41,13 @@ class Newton:
         team: np.ndarray | None = None,
     ) -> None:
         count, m = start.shape
-        self.loss, self.l1, self.l2, self.tolerance, self.held_out = loss, l1, l2, tolerance, held_out
+        self.loss, self.l1, self.l2, self.tolerance, self.held_out = (
+            loss,
+            l1,
+            l2,
+            tolerance,
+            held_out,
+        )
         self.everyone = np.arange(count)
         self.team = self.everyone if team is None else team
         self.coef = np.where(l1 < np.inf, start, 0.0)
@@ -87,14 +93,17 @@ class Newton:
             _judge_steps(pending, lam, gradients, errors, self.factors.size, *points)
             if not self._minimise(pending[errors < np.inf], lam):
                 return False
-            if _measure_steps(pending, lam, errors, self.coef, self.anchor, self.l1, self.l2) <= self.tolerance:
+            if (
+                _measure_steps(pending, lam, errors, self.coef, self.anchor, self.l1, self.l2)
+                <= self.tolerance
+            ):
                 return True
             unsettled = errors > self.tolerance
             slow = (errors > 0.4 * last)[unsettled]
             pending, last = pending[unsettled], errors[unsettled]
             self.wasted[pending] += 1 if turn else 0.25
             stale = slow | (self.wasted[pending] > self.price)
-            if count := np.count_nonzero(stale):
+            if count := int(np.count_nonzero(stale)):
                 together = self.shares and turn < 3 and count > len(self.coef) / 2
                 self._renew(pending[stale], lam, together)
         return False
@@ -102,7 +111,9 @@ class Newton:
     def _minimise(self, fits: np.ndarray, lam: float) -> bool:
         model = self.hessian, self.slope, self.coef, self.l1, self.l2
         unused = np.empty((1, self.coef.shape[1]))
-        return bool(minimise(fits, np.array([lam]), self.least_gradient, unused, *model, *self.factors))
+        return bool(
+            minimise(fits, np.array([lam]), self.least_gradient, unused, *model, *self.factors)
+        )
 
     def _renew(self, fits: np.ndarray, lam: float, together: bool) -> None:
         """New Hessians: all at the first fit's point, or each at its own."""

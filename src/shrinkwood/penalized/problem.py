@@ -82,7 +82,7 @@ class Path:
 
     @staticmethod
     def through(centre: np.ndarray, slopes: np.ndarray) -> "Path":
-        """Planes with these `slopes` (penalties × columns) through `centre`, whose last entry is y."""
+        """Planes through `centre`, whose last entry is y; `slopes` is penalties × columns."""
         return Path.of((centre[-1] - slopes @ centre[:-1])[:, None], slopes[:, None])
 
     @staticmethod
@@ -154,3 +154,8 @@ def spread_of(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:
 def unit_of(spread: np.ndarray) -> np.ndarray:
     """What a column is divided by."""
     return np.where(spread > 0, spread, 1.0)
+
+
+def row_count(counts: np.ndarray | None, rows: np.ndarray) -> float:
+    """Rows with their copies. A count below one is a weight, and its row is still a row."""
+    return float(len(rows) if counts is None else np.maximum(counts[rows], 1).sum())

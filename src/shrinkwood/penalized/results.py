@@ -31,7 +31,7 @@ class PathResults(FamilyModel):
             float(trace.lams[choose(trace.mean, trace.error, rule)]) if is_tuned else None
             for rule in ("min", "1se")
         )
-        in_use = path.slopes.any(axis=1)
+        in_use = np.asarray(path.slopes.any(axis=1))
         columns = {
             "n_nonzero": in_use.sum(axis=1),
             "cv_mean": -trace.mean if self.scoring == "auc" else trace.mean,

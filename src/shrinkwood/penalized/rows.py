@@ -130,8 +130,10 @@ class Rows:
             return spectrum.path(lams)
         if penalty.is_ridge and not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n:
             return self._solve_rotated(penalty, lams, start, exact)
-        if exact and start is None and not len(start := self.solve(penalty, lams[:1], None)):
-            return start
+        if exact and start is None:
+            start = self.solve(penalty, lams[:1], None)
+            if not len(start):
+                return start
         l1, l2, coef = self.arrays(penalty, start)
         accuracy = EXACT if exact else self._accuracy
         return screened_path(self.columns, self.loss, l1, l2, lams, coef, accuracy)
@@ -144,7 +146,7 @@ class Rows:
         return self._spectra[penalty]
 
     def curvatures(self, path: Path) -> np.ndarray:
-        """The mean curvature of the loss at each solution, over at most 2,000 evenly spaced rows."""
+        """The mean curvature at each solution, over at most 2,000 evenly spaced rows."""
         places = np.append(0, 1 + path.columns)
         loss = self.loss.thinned(2000).take(places)
         coefs = self.columns.from_path(path)[:, :, places]
@@ -249,12 +251,10 @@ def _solve_in_step(
     exact: bool,
 ) -> list[Path]:
     whole = fits[0]
-    arrays = [fit.arrays(*rest) for fit, *rest in zip(fits, penalties, starts, strict=True)]
+    arrays = list(map(Rows.arrays, fits, penalties, starts))
     l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*arrays, strict=True))
     held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
-    loss = whole.loss
-    if held_out:
-        loss = replace(loss, weights=np.concatenate([fit.loss.weights for fit in fits]))
+    loss = replace(whole.loss, weights=np.concatenate([fit.loss.weights for fit in fits]))
 
     def follow(team: np.ndarray) -> np.ndarray:
         tolerance = EXACT if exact else ALONG_PATH

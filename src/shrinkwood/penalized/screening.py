@@ -17,7 +17,7 @@ from shrinkwood.penalized.newton import ALONG_PATH, EXACT, Newton
 from shrinkwood.penalized.problem import Path
 
 _STRETCH = 8  # penalties at most
-_SPAN = 0.6  # and the last is at least this share of the first
+_SPAN = 0.48  # and the last is at least this share of the first
 _NEARLY = 0.95  # a gradient this close to its bound joins the working set
 _MOST_SCREENED = 0.6  # past this share of the columns, screening saves nothing
 _SINGLE_PRECISION = 2e-6
@@ -55,9 +55,12 @@ def screened_path(
     pieces, done = [columns.to_path(start[None])[:0]], 0
     while done < len(steps):
         raise_if_stopped()
-        stretch = steps[done : done + _STRETCH]
+        in_use = history[-1][1].any(axis=0)
+        # While few columns are in use the check costs most, so it is made less often.
+        is_early = np.count_nonzero(in_use) < min(loss.y.shape[1] / 8, len(bound) / 100)
+        stretch = steps[done : done + _STRETCH * (1 + is_early)]
         stretch = stretch[stretch >= _SPAN * stretch[0]]
-        chosen = always | forced | history[-1][1].any(axis=0)
+        chosen = always | forced | in_use
         pressure = _foreseen(known, stretch[-1]) * per_bound
         chosen[_strongest(pressure, nearly * stretch[-1], chosen)] = True
         if np.count_nonzero(chosen) > _MOST_SCREENED * len(chosen):
@@ -164,6 +167,6 @@ def _solve(
         coefs = descent_path(loss, l1, l2, lams, history, accuracy * scales, budget)
         if len(coefs) or not can_factor:
             return coefs
-    flat = (array.reshape(1, -1) for array in (l1, l2, start))
-    newton = Newton(loss, *flat, tolerance=EXACT if exact else ALONG_PATH)
-    return newton.follow(lams).reshape(-1, *l1.shape)
+    l1, l2, start = (array.reshape(1, -1) for array in (l1, l2, start))
+    newton = Newton(loss, l1, l2, start, EXACT if exact else ALONG_PATH)
+    return newton.follow(lams).reshape(-1, *history[-1][1].shape)

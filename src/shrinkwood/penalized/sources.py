@@ -32,7 +32,7 @@ class Split(NamedTuple):
 
 @dataclass
 class Study:
-    """All the rows, and their folds: `ready` ones share the work, `deferred` ones are built in turn.
+    """All the rows, and their folds: `ready` ones share work, `deferred` ones are built in turn.
 
     `over_rows` makes a second pass, which only ridge's leave-one-out error needs.
     """

@@ -11,7 +11,7 @@ from shrinkwood.core import families
 from shrinkwood.core.losses import auc
 from shrinkwood.core.threads import row_blocks
 from shrinkwood.design.sample import Sample
-from shrinkwood.penalized.problem import Path
+from shrinkwood.penalized.problem import Path, row_count
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Table:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
     def count(self, rows: np.ndarray) -> float:
-        return float(len(rows) if self.counts is None else self.counts[rows].sum())
+        return row_count(self.counts, rows)
 
     @staticmethod
     def of(sample: Sample, family: str) -> "Table":

@@ -43,8 +43,8 @@ def stability(
 
     >>> import shrinkwood as sw
     >>> table = sw.stability(sw.Lasso("lpsa ~ ."), sw.datasets.load("prostate"), n_resamples=20)
-    >>> table.loc["lcavol"].tolist()
-    [1.0, 1.0, 0.0, True]
+    >>> table.head(1)[["frequency", "positive"]].to_dict("index")
+    {'lcavol': {'frequency': 1.0, 'positive': 1.0}}
     """
     check_integer("n_resamples", n_resamples, 2)
     check_choice("method", method, ("subsample", "bootstrap"))

@@ -1,0 +1,83 @@
+"""Each compiled loop against a plain version of it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import shrinkwood as sw
+from shrinkwood.core import families
+from shrinkwood.penalized import active_set, descent, likelihood, newton
+from shrinkwood.penalized.gaussian import gram_path
+from shrinkwood.penalized.loss import Loss
+from tests.penalized.problems import FAMILIES, simulate
+
+
+def plain_descent(gram, target, l1, l2):
+    coef = np.zeros(len(target))
+    for _ in range(1500):
+        for j in range(len(coef)):
+            pull = target[j] - gram[j] @ coef + gram[j, j] * coef[j]
+            coef[j] = np.sign(pull) * max(abs(pull) - l1[j], 0) / (gram[j, j] + l2[j])
+    return coef
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_both_quadratic_solvers_match_plain_coordinate_descent(seed):
+    rng = np.random.default_rng(seed)
+    X, y = simulate("gaussian", 30, 11, seed, density=0.6)
+    values = np.vstack([np.ones(30), X.T])
+    l1, l2 = rng.random((2, 12)) * (np.arange(12) > 0) * [[1], [seed % 2]]
+    weights = rng.dirichlet(np.full(30, 5))
+    gram, target = values * weights @ values.T, values @ (weights * y)
+    lams = np.array([0.5, 0.1, 0.02])
+    path = gram_path(gram, target, rng.standard_normal(12), l1, l2, lams, 1e-13)
+    for lam, found in zip(lams, path, strict=True):
+        expected = plain_descent(gram, target, lam * l1, lam * l2)
+        assert_allclose(found, expected, atol=1e-9)
+        for form in (np.ascontiguousarray, sparse.csr_array):
+            coef, eta, columns = np.zeros(12), np.zeros(30), descent.Stored.of(form(values))
+            for _ in range(20):
+                slope = weights * (eta - y)
+                descent.sweep_until(*columns, slope, weights, eta, coef, l1, l2, lam, 1e-12)
+            assert_allclose(coef, expected, atol=1e-9)
+            assert_allclose(eta, coef @ values, atol=1e-9)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("n", "p", "fits"), [(7, 3, 1), (128, 4, 3), (301, 9, 5)])
+def test_gradients_and_hessians(family, n, p, fits):
+    rng = np.random.default_rng(n)
+    X, y = simulate(family, n, p)
+    values = np.vstack([np.ones(n), X.T])
+    is_multinomial = family == "multinomial"
+    targets = 1.0 * (y == np.arange(3)[:, None]) if is_multinomial else 1.0 * y[None]
+    weights, offset = rng.dirichlet(np.ones(n), fits), rng.standard_normal(n)
+    loss = Loss(likelihood.CODES[family], values, targets, weights, offset)
+    coefs = rng.standard_normal((fits, len(targets) * (p + 1)))
+
+    def gradient(coef, fit):
+        eta = (coef.reshape(len(targets), -1) @ values + offset).T
+        score = families.score_and_information(family, y, eta if is_multinomial else eta[:, 0])[0]
+        return -(score.T * weights[fit] @ values.T).ravel()
+
+    order = np.arange(fits)[::-1].copy()
+    expected = [gradient(coefs[i], fit) for i, fit in enumerate(order)]
+    assert_allclose(loss.gradients(coefs, order), expected, rtol=1e-10, atol=1e-12)
+    steps = 1e-5 * np.eye(coefs.shape[1])
+    change = [(gradient(coefs[0] + s, 0) - gradient(coefs[0] - s, 0)) / 2e-5 for s in steps]
+    assert_allclose(loss.hessian(coefs[0], 0), change, rtol=1e-6, atol=1e-8)
+
+
+def test_every_input_form_shares_one_compilation():
+    for family in ("gaussian", "logit", "multinomial"):
+        for shape in ((30, 3), (20, 160)):
+            X, y = simulate(family, *shape)
+            frozen = X.copy()
+            frozen.flags.writeable = False
+            forms = [frozen, X.astype("f4"), np.asfortranarray(X), X[:, :1], sparse.csc_matrix(X)]
+            for form in forms:
+                sw.ElasticNet(family=family, lam=[1, 0.1], cv=2).fit(form, y)
+    kernels = [active_set.minimise, newton._judge_steps, descent.sweep_until]
+    for kernel in [*kernels, likelihood.differentiate, likelihood.add_gradients]:
+        assert len(kernel.signatures) == 1
