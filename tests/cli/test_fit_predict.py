@@ -163,6 +163,13 @@ def test_columns_are_read_as_they_were_at_fit():
         predict("dep,dose,ok,jour\n75,5,true,45311\n")
 
 
+def test_names_and_levels_in_another_case():
+    model = fit("rows.csv", "y ~ x + yes")
+    out = predict("X,Yes\n1,OUI\n")
+    assert list(out)[:2] == ["X", "Yes"]
+    assert_allclose(out["prediction"], model.predict({"x": 1, "yes": "oui"}))
+
+
 def test_a_missing_code_declared_at_fit_stays_missing():
     fit("t.csv", "y ~ x", "--missing-value", "-99")
     assert predict("x\n-99\n1\n")["prediction"].isna().tolist() == [True, False]

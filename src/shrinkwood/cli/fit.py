@@ -61,8 +61,8 @@ def fit(
 ) -> None:
     """Fit one model and print its summary.
 
-    Any setting of the model is an option: --n-trees 200, --lam 0.1, --rule 1se, --se hc3,
-    --weights COLUMN, --keep a,b, --no-standardize. An unknown one lists those of the model.
+    Any setting of the model is an option, such as --n-trees 200 or --keep a,b.
+    An unknown option lists those of the model.
     """
     from shrinkwood.tables import describe_notes
 

@@ -65,8 +65,8 @@ def predict(
 ) -> None:
     """Predict each row of a table with a saved model.
 
-    The output has the input's rows and columns, then the prediction, its probabilities or
-    interval, and outside_domain, which is True where the model has seen no similar rows.
+    After the input's columns come the prediction, its probabilities or interval,
+    and outside_domain: True where the model has seen no similar rows.
     """
     from shrinkwood.cli.predictions import results_for, with_results
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load

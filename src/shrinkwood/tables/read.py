@@ -24,7 +24,7 @@ from shrinkwood.tables.layout import (
 from shrinkwood.tables.options import Options
 from shrinkwood.tables.reading import Reading
 from shrinkwood.tables.sources import Source, name_of, plain_file
-from shrinkwood.tables.text import tidy
+from shrinkwood.tables.text import tidy, twins
 from shrinkwood.tables.typed_files import FORMATS, typed_frames
 from shrinkwood.tables.workbooks import sheet_rows
 
@@ -107,8 +107,17 @@ def read_chunks(
         typist = None
         for grid in _grids(path, kind, options, reading, wanted, cells):
             typist = typist or Typist(options, reading)
-            table = typist.table(grid, wanted, strict=wanted)
-            yield Chunk(grid.cells.reset_index(drop=True), table, reading)
+            written = grid.cells.reset_index(drop=True)
+            grid.cells = grid.cells.rename(columns=_as_wanted(written.columns, wanted))
+            yield Chunk(written, typist.table(grid, wanted, strict=wanted), reading)
+
+
+def _as_wanted(names: pd.Index, wanted: Mapping[str, Wanted]) -> dict[str, str]:
+    """SALAIRE stands for a wanted salaire, where nothing else could."""
+    absent = [name for name in wanted if name not in names]
+    others = [name for name in names if name not in wanted] if absent else []
+    pairs = (group for group in twins([*others, *absent]) if len(group) == 2)
+    return {found: name for found, name in pairs if name in absent and found not in absent}
 
 
 def _grids(
