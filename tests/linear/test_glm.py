@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 from scipy.optimize import linprog
 from scipy.special import expit
+from sklearn.datasets import load_digits
 
 import shrinkwood as sw
 
@@ -253,3 +254,10 @@ def test_bad_requests_are_refused(data):
     ]:
         with pytest.raises(sw.ShrinkwoodError, match=message):
             call()
+
+
+def test_separation_in_many_directions_ends_and_predicts():
+    X, y = load_digits(return_X_y=True)
+    model = sw.GLM(family="multinomial").fit(X[y < 4], y[y < 4])
+    assert 0 < len(model.separated_) < 30
+    assert model.score(X[y < 4], y[y < 4]) == 1

@@ -225,3 +225,16 @@ def test_an_identifier_is_named_before_its_matrix_is_built():
     )
     with pytest.raises(sw.ShrinkwoodError, match=r"'id' has 40,000 levels.*- id"):
         sw.OLS("y ~ .").fit(data)
+
+
+def test_a_total_stored_in_single_precision_is_aliased(data):
+    parts = data.assign(x=100 + data.x, total=100 + data.x + data.w)
+    single = parts.astype(dict.fromkeys(["x", "w", "total", "z"], np.float32))
+    assert sw.OLS("y ~ x + w + total + z").fit(single).aliased_ == ["total"]
+    assert sw.OLS("y ~ t").fit(T.assign(t=2.0**23 + T.x % 2)).aliased_ == []
+
+
+@pytest.mark.parametrize("unit", [1e170, 1e-170])
+def test_values_whose_squares_do_not_exist_are_refused(data, unit):
+    with pytest.raises(sw.ShrinkwoodError, match=r"'x'.*Rescale"):
+        sw.OLS("y ~ z + x").fit(data.assign(x=data.x * unit))

@@ -213,3 +213,38 @@ def test_bad_requests_are_refused(settings, shape, message):
     rng = np.random.default_rng(0)
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.BestSubset(**settings).fit(rng.normal(size=shape), rng.normal(size=shape[0]))
+
+
+@pytest.mark.parametrize("search", ["exact", "forward", "backward"])
+def test_terms_without_columns_and_models_without_terms(search):
+    data = table_of("plain", 0).assign(region="north")
+    model = sw.BestSubset("y ~ region + a + b", search=search).fit(data)
+    assert model.subsets_["terms"].iloc[-1] == ("a", "b")
+    assert sw.BestSubset("y ~ 1", search=search).fit(data).intercept_ == pytest.approx(
+        data.y.mean()
+    )
+    kept = sw.BestSubset("y ~ a + I(a^2)", search=search, keep=["a", "I(a^2)"]).fit(data)
+    assert kept.selected_ == ["a", "I(a ** 2)"]
+
+
+def test_the_criterion_may_prefer_a_model_that_is_not_the_best_of_its_size():
+    columns = hadamard(64).astype(float)
+    data = pd.DataFrame({"x": columns[:, 8], "g": np.resize(list("abcdefgh"), 64)})
+    data["y"] = 0.4 * columns[:, 8] + 0.41 * columns[:, 1] + columns[:, 16]
+    model = sw.BestSubset("y ~ x + g").fit(data)
+    assert model.subsets_.loc[1, "terms"].tolist() == [("g",), ("x",)]
+    assert model.selected_ == ["x"]
+
+
+def test_larger_searches_match_brute_force():
+    rng = np.random.default_rng(0)
+    masks = (np.arange(2**17)[:, None] >> np.arange(17) & 1).astype(bool)
+    X = rng.normal(size=(40, 17)) + 2 * rng.normal(size=(40, 1))
+    y = X[:, :3] @ [1, -1, 0.3] + rng.normal(size=40)
+    table = sw.BestSubset().fit(X, y).subsets_
+    X, y = X - X.mean(axis=0), y - y.mean()
+    for size in (2, 5, 12):
+        chosen = np.nonzero(masks[masks.sum(axis=1) == size])[1].reshape(-1, size)
+        moments = (y @ X)[chosen][:, :, None]
+        solved = np.linalg.solve((X.T @ X)[chosen[:, :, None], chosen[:, None, :]], moments)
+        assert table.loc[size, "rss"] == pytest.approx(y @ y - (moments * solved).sum((1, 2)).max())

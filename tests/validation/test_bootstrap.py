@@ -184,9 +184,9 @@ def test_a_models_own_clusters_are_resampled(data):
 @pytest.mark.parametrize("method", ["percentile", "bca"])
 def test_intervals_cover(method):
     rng, hits = np.random.default_rng(0), []
-    for seed in range(300):
-        x = rng.normal(size=(150, 1))
-        y = x[:, 0] + rng.exponential(size=150)
+    for seed in range(400):
+        x = rng.normal(size=(300, 1))
+        y = x[:, 0] + (1 + np.abs(x[:, 0])) * rng.uniform(-1, 1, 300)
         result = sw.bootstrap(sw.OLS(), x, y, n_resamples=500, method=method, random_state=seed)
         low, high = result.table[BOUNDS].to_numpy()[1]
         hits.append(low <= 1 <= high)

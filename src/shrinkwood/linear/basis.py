@@ -10,10 +10,9 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.linear.rows import dense
 from shrinkwood.linear.triangle import Triangle, upper_of
 
-# A column is aliased when earlier ones leave less than this share of its centred length...
+# A column is aliased when earlier ones leave less than this share of its centred length, or no
+# more than the rounding of the stored values, which matters far from the origin.
 ALIASED_BELOW = 1e-8
-# ...or no more than the rounding of the stored values, which matters far from the origin.
-_ROUNDING = 4e-15
 _SHIFT_ROUNDING = 1e-12
 
 
@@ -43,7 +42,7 @@ class Basis(NamedTuple):
         if not self.kept[1:].any():
             return np.tile(self.whitener[0], (block.n, 1))
         latest: dict[int, np.ndarray] = block.cached("coordinates", dict)
-        key = zlib.crc32(self.whitener.ravel("K"), zlib.crc32(self.centre))
+        key = zlib.crc32(self.whitener.ravel("K").data, zlib.crc32(self.centre.data))
         found = latest.get(key)
         if found is None:
             latest.clear()
@@ -85,18 +84,21 @@ class Solution(NamedTuple):
 
 
 class Yardsticks(NamedTuple):
-    """Per column: its length centred and as stored, and the remainder that counts as none."""
+    """Per column: its length centred and as stored, that of its rounding errors, and the
+    remainder that counts as none."""
 
     spread: np.ndarray
     size: np.ndarray
+    noise: np.ndarray
     nothing: np.ndarray
 
 
 def yardsticks_of(triangle: Triangle) -> Yardsticks:
     spread, first = triangle.spreads(), triangle.upper[0]
     size = np.hypot(spread, first + first[0] * triangle.centre)
-    nothing = ALIASED_BELOW * spread + _SHIFT_ROUNDING * np.abs(first) + _ROUNDING * size
-    return Yardsticks(spread[:-1], size[:-1], nothing[:-1])
+    noise = triangle.rounding * size
+    nothing = ALIASED_BELOW * spread + _SHIFT_ROUNDING * np.abs(first) + noise
+    return Yardsticks(spread[:-1], size[:-1], noise[:-1], nothing[:-1])
 
 
 def varying(triangle: Triangle, intercept: bool) -> np.ndarray:
@@ -142,7 +144,7 @@ def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: Yardsticks
         j += int(suspects[0])
         column = np.flatnonzero(kept)[j]
         multiples = solve_triangular(upper[:j, :j], upper[:j, j]) if j else np.empty(0)
-        inherited = _ROUNDING * np.abs(multiples) @ yardsticks.size[kept][:j]
+        inherited = np.abs(multiples) @ yardsticks.noise[kept][:j]
         if left[j] > yardsticks.nothing[column] + inherited:
             j += 1
             continue

@@ -11,32 +11,38 @@ A second bound serves models that lie many drops away. If diag(g) - V is positiv
 dropping a set of columns adds at least the sum of their b_j²/g_j, here and in every descendant.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from shrinkwood.core.kernels import kernel
+from shrinkwood.core.lanes import LANES, load, spread, store, where
+
+trailing_zeros: Any = numbers.trailing_zeros
 
 # A model must beat the limit by more than rounding, or exact ties would all be explored.
 TIE = 1 - 1e-12
+_WORD_BITS = 64
 
 
 class Root(NamedTuple):
     """A well-conditioned model from which to drop. Sets of terms are the bits of an integer.
 
     Term t owns the columns `starts[t]:starts[t + 1]`, none if it cannot leave, and counts for
-    `sizes[t]` in the model's `size`. `majorant` is g.
+    `sizes[t]` in the model's `size`. `inverse` is V, flat, and `discounts` is 1/g. The columns
+    are padded to whole vectors. No model of more than `most_terms` is wanted.
     """
 
     inverse: np.ndarray
     coefficients: np.ndarray
-    majorant: np.ndarray
+    discounts: np.ndarray
     starts: np.ndarray
     sizes: np.ndarray
     model: int
     size: int
     n_terms: int
+    most_terms: int
     rss: float
 
 
@@ -48,34 +54,118 @@ class Board(NamedTuple):
     limits: np.ndarray
 
 
-@kernel(_nrt=False, fastmath={"contract"})
-def _drop_column(
-    inverse: np.ndarray,
-    products: np.ndarray,
-    coefficients: np.ndarray,
-    diagonals: np.ndarray,
-    depth: int,
-    column: int,
-) -> float:
-    """Fill row `depth` of `products` and the next row of the other two. Returns the cost."""
-    width = inverse.shape[1]
-    row = products[depth]
-    for j in range(width):
-        row[j] = inverse[column, j]
-    for earlier in range(depth):
-        multiple, other = products[earlier, column], products[earlier]
-        for j in range(width):
-            row[j] -= multiple * other[j]
-    scale = 1 / np.sqrt(diagonals[depth, column])
-    effect = coefficients[depth, column] * scale
-    for j in range(width):
-        row[j] *= scale
-        coefficients[depth + 1, j] = coefficients[depth, j] - effect * row[j]
-        diagonals[depth + 1, j] = diagonals[depth, j] - row[j] * row[j]
+class Workspace(NamedTuple):
+    """The path from the root, and the node at its end.
+
+    `products`, `coefficients` and `diagonals` are flat, with a row per dropped column. `models`,
+    `depths` (in columns), `sizes` and `sums` have an entry per dropped term. `order` lists the
+    free terms by falling `costs`; `shares` are their parts of the second bound. `ceilings` holds
+    the highest limit from each size up to the node's.
+    """
+
+    products: np.ndarray
+    coefficients: np.ndarray
+    diagonals: np.ndarray
+    models: np.ndarray
+    depths: np.ndarray
+    sizes: np.ndarray
+    sums: np.ndarray
+    column_costs: np.ndarray
+    column_shares: np.ndarray
+    order: np.ndarray
+    costs: np.ndarray
+    shares: np.ndarray
+    floors: np.ndarray
+    ceilings: np.ndarray
+    keys: np.ndarray
+    places: np.ndarray
+
+
+def _aligned(size: int) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    spare = np.zeros(size + LANES)
+    return spare[-spare.ctypes.data // 8 % LANES :][:size]
+
+
+def workspace(root: Root) -> Workspace:
+    width, levels = len(root.coefficients), len(root.sizes) + 1
+    products, coefficients, diagonals = _aligned(3 * (width + 1) * width).reshape(3, -1)
+    coefficients[:width], diagonals[:width] = root.coefficients, root.inverse[:: width + 1]
+    return Workspace(
+        products=products,
+        coefficients=coefficients,
+        diagonals=diagonals,
+        models=np.full(levels, root.model),
+        depths=np.full(levels, 0),
+        sizes=np.full(levels, root.size),
+        sums=np.full(levels, root.rss),
+        column_costs=np.empty(width),
+        column_shares=np.empty(width),
+        order=np.arange(levels),
+        costs=np.empty(levels),
+        shares=np.empty(levels),
+        floors=np.empty(levels),
+        ceilings=np.empty(root.size + 1),
+        keys=np.zeros(_WORD_BITS, np.uint32),
+        places=np.zeros(_WORD_BITS, np.uint32),
+    )
+
+
+@kernel(_nrt=False, inline="always")
+def _drop_column(root: Root, work: Workspace, depth: int, column: int) -> float:
+    """Extend the path from row `depth`, and return the rise of the residual sum."""
+    width, products = len(root.coefficients), work.products
+    here = depth * width
+    scale = 1 / np.sqrt(work.diagonals[here + column])
+    effect = work.coefficients[here + column] * scale
+    for j in range(0, width, LANES):
+        row = load(root.inverse, column * width + j)
+        for earlier in range(depth):
+            start = earlier * width
+            row = row - load(products, start + j) * products[np.uintp(start + column)]
+        row = row * scale
+        store(products, here + j, row)
+        store(work.coefficients, here + width + j, load(work.coefficients, here + j) - row * effect)
+        store(work.diagonals, here + width + j, load(work.diagonals, here + j) - row * row)
     return effect * effect
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, inline="always")
+def _order_terms(root: Root, work: Workspace, depth: int, free: int) -> int:
+    """List the free terms in `order`, costliest first, and count them.
+
+    For a term of several columns the cost is only a lower bound, which is all that pruning needs.
+    Any order gives the right answer, so costs are ranked on their leading bits, with the term in
+    the last bits to break ties. Counting the larger keys takes no branch, unlike sorting.
+    """
+    width, keys = len(root.coefficients), work.keys
+    for j in range(0, width, LANES):
+        coefficients = load(work.coefficients, depth * width + j)
+        squares = coefficients * coefficients
+        store(work.column_costs, j, squares / load(work.diagonals, depth * width + j))
+        store(work.column_shares, j, squares * load(root.discounts, j))
+    n_free = 0
+    while free:
+        term = np.uintp(trailing_zeros(free))
+        first, stop = np.uintp(root.starts[term]), np.uintp(root.starts[term + np.uintp(1)])
+        cost, share = work.column_costs[first], work.column_shares[first]
+        while (first := first + np.uintp(1)) < stop:
+            share += work.column_shares[first]
+            cost = max(cost, work.column_costs[first], share)
+        work.costs[term], work.shares[term] = cost, share
+        keys[np.uintp(n_free)] = np.float64(cost).view(np.int64) >> 37 << 6 | np.int64(term)
+        n_free, free = n_free + 1, free & (free - 1)
+    for j in range(0, n_free, 2 * LANES):
+        own, places = load(keys, j), spread(np.uint32(0))
+        for other in range(n_free):
+            places = where(own >= keys[other], places, places + 1)
+        store(work.places, j, places)
+    for j in range(n_free):
+        work.order[work.places[j]] = keys[j] & 63
+    return n_free
+
+
+@kernel(_nrt=False, inline="always")
 def _record(board: Board, size: int, rss: float, model: int) -> None:
     worst = 0
     for place in range(board.rss.shape[1]):
@@ -88,30 +178,24 @@ def _record(board: Board, size: int, rss: float, model: int) -> None:
     board.limits[size] = min(board.limits[size], highest * TIE)
 
 
-@kernel
+@kernel(_nrt=False)
 def explore(
-    root: Root, board: Board, most_terms: int, stack: np.ndarray, top: int, budget: int
+    root: Root,
+    work: Workspace,
+    board: Board,
+    stack: np.ndarray,
+    top: int,
+    budget: int,
+    haste: float,
 ) -> int:
     """Visit up to `budget` nodes from the `top` rows of `stack`, and return how many are left.
 
-    A row holds a model and its free terms. The stack needs room for n(n + 1)/2 more, with n terms.
+    A row holds a model and its free terms; with n terms, the stack needs room for n² more. Bounds
+    are multiplied by `haste`: above 1, the search is quick and may miss the best.
     """
-    n_terms, width = len(root.sizes), len(root.coefficients)
-    # The path from the root: one row per dropped column, and one level per dropped term.
-    products = np.empty((width + 1, width))
-    coefficients, diagonals = np.empty((width + 1, width)), np.empty((width + 1, width))
-    models, depths, sizes = (
-        np.empty(n_terms + 1, np.int64),
-        np.empty(n_terms + 1, np.int64),
-        np.empty(n_terms + 1, np.int64),
-    )
-    sums, order = np.empty(n_terms + 1), np.empty(n_terms + 1, np.int64)
-    costs, shares, floors = np.empty(n_terms + 1), np.empty(n_terms + 1), np.empty(n_terms + 1)
-    for j in range(width):
-        coefficients[0, j], diagonals[0, j] = root.coefficients[j], root.inverse[j, j]
-    models[0], depths[0], sizes[0], sums[0] = root.model, 0, root.size, root.rss
+    models, order, shares, floors = work.models, work.order, work.shares, work.floors
     level, widest = 0, 1
-    for term in range(n_terms):
+    for term in range(len(root.sizes)):
         widest = max(widest, root.sizes[term])
 
     while top > 0 and budget > 0:
@@ -119,53 +203,44 @@ def explore(
         model, free = stack[top, 0], stack[top, 1]
         while model & ~models[level]:
             level -= 1
+        depth, size, rss = work.depths[level], work.sizes[level], work.sums[level]
         while models[level] != model:
             term = trailing_zeros(models[level] & ~model)
-            depth, rss = depths[level], sums[level]
             for column in range(root.starts[term], root.starts[term + 1]):
-                rss += _drop_column(root.inverse, products, coefficients, diagonals, depth, column)
+                rss += _drop_column(root, work, depth, column)
                 depth += 1
-            models[level + 1] = models[level] & ~(1 << term)
-            sizes[level + 1] = sizes[level] - root.sizes[term]
-            level += 1
-            depths[level], sums[level] = depth, rss
-        depth, size, rss = depths[level], sizes[level], sums[level]
-        if rss < board.limits[size] and root.n_terms - level <= most_terms:
+            level, size = level + 1, size - root.sizes[term]
+            models[level] = models[level - 1] & ~(1 << term)
+            work.depths[level], work.sizes[level], work.sums[level] = depth, size, rss
+        n_terms = root.n_terms - level
+        if rss < board.limits[size] and n_terms <= root.most_terms:
             _record(board, size, rss, model)
 
-        # Order the free terms by falling cost. For several columns, a lower bound will do.
-        n_free, least_size, waiting = 0, size, free
-        while waiting:
-            term = trailing_zeros(waiting)
-            waiting &= waiting - 1
-            cost, share = 0.0, 0.0
-            for column in range(root.starts[term], root.starts[term + 1]):
-                square = coefficients[depth, column] ** 2
-                cost = max(cost, square / diagonals[depth, column])
-                share += square / root.majorant[column]
-            cost, shares[term], place = max(cost, share), share, n_free
-            while place > 0 and costs[place - 1] < cost:
-                costs[place], order[place] = costs[place - 1], order[place - 1]
-                place -= 1
-            costs[place], order[place] = cost, term
-            n_free, least_size = n_free + 1, least_size - root.sizes[term]
+        n_free = _order_terms(root, work, depth, free)
         # Read from the end, `floors` is at most the smallest share, the next smallest, and so on.
-        lowest = np.inf
+        lowest, least_size = np.inf, size
         for place in range(n_free):
-            floors[place] = lowest = min(lowest, shares[order[place]])
+            floors[place] = lowest = min(lowest, shares[np.uintp(order[place])])
+            least_size -= root.sizes[np.uintp(order[place])]
+        highest = -np.inf
+        for target in range(size - 1, least_size - 1, -1):
+            highest = max(highest, board.limits[np.uintp(target)])
+            work.ceilings[np.uintp(target)] = highest
 
-        for place in range(min(n_free, most_terms - (root.n_terms - level - n_free) + 1)):
-            term = order[place]
+        for place in range(min(n_free, root.most_terms - (n_terms - n_free) + 1)):
+            term, cost = order[place], work.costs[np.uintp(order[place])]
             free &= ~(1 << term)
-            summed, cheapest = shares[term], n_free
-            reached = size - root.sizes[term]
-            for target in range(reached, least_size - 1, -1):
+            reached, smallest = size - root.sizes[np.uintp(term)], least_size
+            least_size += root.sizes[np.uintp(term)]
+            if rss + haste * cost >= work.ceilings[np.uintp(smallest)]:
+                continue
+            summed, cheapest = shares[np.uintp(term)], n_free
+            for target in range(reached, smallest - 1, -1):
                 if target < reached:  # one more term must go
                     cheapest, reached = cheapest - 1, reached - widest
-                    summed += floors[cheapest]
-                if rss + max(costs[place], summed) < board.limits[target]:
+                    summed += floors[np.uintp(cheapest)]
+                if rss + haste * max(cost, summed) < board.limits[np.uintp(target)]:
                     stack[top, 0], stack[top, 1] = model & ~(1 << term), free
                     top += 1
                     break
-            least_size += root.sizes[term]
     return top

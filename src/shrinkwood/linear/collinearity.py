@@ -12,7 +12,7 @@ _TIED_FROM = 2.0
 
 
 def _standardised(triangle: Triangle, basis: Basis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The columns that are independent once centred, and roots of their correlation and its inverse."""
+    """The independent centred columns, with roots of their correlation and of its inverse."""
     centred = solve(triangle, True, basis.kept[1:]).basis
     columns = np.flatnonzero(centred.kept[1:])
     lengths = triangle.spreads()[columns + 1]

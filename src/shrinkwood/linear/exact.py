@@ -6,11 +6,12 @@ from math import prod
 import numpy as np
 from scipy.linalg import lapack
 
+from shrinkwood.core.lanes import LANES
 from shrinkwood.core.progress import progress
 from shrinkwood.core.threads import raise_if_stopped, thread_map
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.basis import exact_ties
-from shrinkwood.linear.branch_bound import TIE, Board, Root, explore
+from shrinkwood.linear.branch_bound import TIE, Board, Root, explore, workspace
 from shrinkwood.linear.stepwise import Problem, Subset, remainder_of
 from shrinkwood.linear.triangle import upper_of
 
@@ -22,6 +23,8 @@ _MOST_INFLATION = 1e5
 # Neither number depends on the threads, so neither does the order of the search.
 _PILES = 8
 _FIRST_BUDGET, _LAST_BUDGET = 2_000, 50_000
+# A hasty search goes first: it is nearly right, and good limits halve the exact one.
+_HASTE = 3.0
 
 
 def exact(
@@ -46,7 +49,7 @@ def exact(
             if root is None:
                 advance(share)
             else:
-                _search(root, board, most, n_jobs, share, advance)
+                _search(root, board, n_jobs, share, advance)
     found = board.rss < np.inf
     return [
         (
@@ -58,7 +61,9 @@ def exact(
 
 
 def _refuse_many_ties(problem: Problem) -> None:
-    basis = problem.refit(tuple(range(problem.n_terms))).basis
+    basis = problem.full.basis
+    if basis.kept[1:].all():
+        return
     ties = {frozenset(problem.term_of[tie[1:]]) for tie in exact_ties(problem.triangle, basis)}
     if prod(max(1, len(tie - set(problem.keep))) for tie in ties) > _MOST_ROOTS:
         raise ShrinkwoodError(
@@ -102,14 +107,31 @@ def _roots(
             rest = [other for other in blocks if other != term]
             waiting += [(remainder.after(term), rest, share / 2), (remainder, rest, share / 2)]
         else:
-            inverse = inverse_root @ inverse_root.T
-            lengths = np.sqrt(inverse.diagonal())
-            spectrum = np.linalg.eigvalsh(inverse / lengths / lengths[:, None])
-            majorant = spectrum.max(initial=1.0) * lengths**2
-            model = sum(1 << k for k, t in enumerate(optional) if t in (*blocks, *remainder.terms))
-            starts, coefficients = np.append(0, np.cumsum(widths)), inverse_root @ upper[:-1, -1]
-            counts = (model, size, model.bit_count())
-            yield Root(inverse, coefficients, majorant, starts, sizes, *counts, rss), share
+            model = sum(
+                1 << k for k, t in enumerate(optional) if t in blocks or t in remainder.terms
+            )
+            arrays = (
+                *_tableau(inverse_root, upper[:-1, -1]),
+                np.append(0, np.cumsum(widths)),
+                sizes,
+            )
+            yield Root(*arrays, model, size, model.bit_count(), most, rss), share
+
+
+def _tableau(
+    inverse_root: np.ndarray, effects: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The kernel's inverse, coefficients and discounts, padded with idle columns."""
+    used = len(effects)
+    width = max(LANES, used + -used % LANES)
+    inverse, coefficients = np.eye(width), np.zeros(width)
+    inverse[:used, :used], coefficients[:used] = (
+        inverse_root @ inverse_root.T,
+        inverse_root @ effects,
+    )
+    lengths = np.sqrt(inverse.diagonal())
+    largest = np.linalg.eigvalsh(inverse / lengths / lengths[:, None])[-1]
+    return inverse.ravel(), coefficients, 1 / (largest * lengths**2)
 
 
 def _safe_inverse(upper: np.ndarray) -> np.ndarray | None:
@@ -124,7 +146,6 @@ def _safe_inverse(upper: np.ndarray) -> np.ndarray | None:
 def _search(
     root: Root,
     board: Board,
-    most: int,
     n_jobs: int | None,
     share: float,
     advance: Callable[[float], None],
@@ -133,9 +154,11 @@ def _search(
     free = sum(1 << k for k in np.flatnonzero(root.sizes).tolist())
     nodes, budget = np.array([[root.model, free]], np.int64), _FIRST_BUDGET
     whole, left = _work(nodes), 1.0
+    if board.rss.shape[1] == 1:  # runners-up would be listed twice
+        _merge(board, [_explore_pile(root, board, _LAST_BUDGET, _HASTE, nodes)[0]])
     while len(nodes):
         piles = [nodes[k::_PILES] for k in range(min(_PILES, len(nodes)))]
-        results = thread_map(_explore_pile, piles, root, board, most, budget, n_jobs=n_jobs)
+        results = thread_map(_explore_pile, piles, root, board, budget, 1.0, n_jobs=n_jobs)
         _merge(board, [found for found, _ in results])
         nodes = np.concatenate([rest for _, rest in results])
         # Small subtrees go first, from the top of the stack: they set the limits for large ones.
@@ -152,12 +175,12 @@ def _work(nodes: np.ndarray) -> float:
 
 
 def _explore_pile(
-    root: Root, board: Board, most: int, budget: int, nodes: np.ndarray
+    root: Root, board: Board, budget: int, haste: float, nodes: np.ndarray
 ) -> tuple[Board, np.ndarray]:
     found = _empty_board(board.limits, board.rss.shape[1])
     stack = np.empty((len(nodes) + (len(root.sizes) + 1) ** 2, 2), np.int64)
     stack[: len(nodes)] = nodes
-    return found, stack[: explore(root, found, most, stack, len(nodes), budget)]
+    return found, stack[: explore(root, workspace(root), found, stack, len(nodes), budget, haste)]
 
 
 def _merge(board: Board, others: list[Board]) -> None:

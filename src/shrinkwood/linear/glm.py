@@ -24,11 +24,12 @@ from shrinkwood.linear.likelihood import (
 )
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.rows import Blocks, Rows, row_weights, totals, weighted
-from shrinkwood.linear.separation import fewest_separating, unbounded_terms
+from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
 from shrinkwood.linear.triangle import factorise
 
 FAMILIES = ("logit", "probit", "poisson", "multinomial")
 MAX_CLASSES = 100
+_MOST_NARROWED = 300
 
 
 class GLM(Inferential, FamilyModel):
@@ -50,7 +51,7 @@ class GLM(Inferential, FamilyModel):
     >>> import shrinkwood as sw
     >>> model = sw.GLM("arrest ~ age + prio", family="logit").fit(sw.datasets.load("recidivism"))
     >>> model.coef_table(exponentiate=True)["estimate"].round(2).to_dict()
-    {'Intercept': 1.64, 'age': 0.93, 'prio': 1.11}
+    {'Intercept': 1.65, 'age': 0.93, 'prio': 1.11}
     """
 
     def __init__(
@@ -133,7 +134,8 @@ class GLM(Inferential, FamilyModel):
 
     def _fit_table(self, sample: Sample) -> Self:
         super()._fit_table(sample)
-        if len(self.separated_) > 1 and self._is_classifier():
+        is_small = self._estimate_.theta.size <= _MOST_NARROWED
+        if len(self.separated_) > 1 and self._is_classifier() and is_small:
             weights = row_weights(sample)
             rows = Blocks(sample.with_classes_present(), self.n_jobs, reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
@@ -141,7 +143,7 @@ class GLM(Inferential, FamilyModel):
 
     def _narrow_separation(self, rows: Rows, least_weight: float) -> None:
         """Shorten `separated_` by refitting, which folds and resamples have no use for."""
-        if self._statistics_["deviance"] < 1e-3 * least_weight:
+        if self._statistics_["deviance"] < COMPLETE * least_weight:
             names = self.design_.term_names
             terms = [names.index(name) for name in self.separated_]
             likelihood = likelihood_of(self.family, rows)
@@ -201,7 +203,7 @@ class GLM(Inferential, FamilyModel):
         from scipy.stats import nbinom
 
         dispersion = np.fmax(self._statistics_["dispersion"], 1.0)
-        robust = self.se != "classical" or "n_clusters" in self._statistics_
+        robust = self._is_robust()
         # A row of weight w is the average of w counts.
         total = mean * weights
         excess = np.maximum(dispersion - 1 + total * variance * (1 if robust else dispersion), 1e-9)

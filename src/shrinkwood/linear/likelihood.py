@@ -15,7 +15,7 @@ from shrinkwood.linear.estimate import by_parameter, linear_predictor
 from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
 from shrinkwood.linear.triangle import factorise
 
-_MOST_PASSES = 500
+_MOST_PASSES = 1000
 _CONVERGED, _ROUNDING = 1e-15, 1e-25
 # In an orthonormal basis, an eigenvalue of the information is the mean variance of the rows that
 # inform its direction. Steps stop along a frozen direction; a flat one may lead to infinity.
@@ -35,7 +35,7 @@ class Likelihood(NamedTuple):
     @property
     def scale(self) -> float:
         """The order of a row's variance, so that tolerances ignore the unit of a count."""
-        return float(self.mean) or 1.0 if self.family == "poisson" else 1.0
+        return (float(self.mean) or 1.0) if self.family == "poisson" else 1.0
 
     @property
     def equations(self) -> int:
@@ -78,7 +78,7 @@ def _derivatives(
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The deviance, and the log-likelihood's gradient and information."""
     z, weights = basis.coordinates(block), row_weights(block)
-    with np.errstate(all="ignore"):  # a step that overflows is halved
+    with np.errstate(all="ignore"):  # a step that overflows is shortened
         eta = linear_predictor(family, z, theta, block.offset)
         deviance = weighted(weights, families.deviance(family, block.y, eta)).sum()
         score, variance = families.score_and_information(family, block.y, eta)
@@ -142,20 +142,25 @@ def newton(
     """Climb until a step would gain nothing, or the deviance is below `enough`."""
     family, rows, scale = likelihood.family, likelihood.rows, likelihood.scale
     theta = _start(likelihood, basis) if start is None else start
-    step, lowest = theta, np.inf  # a start that overflows is halved towards 0
+    step, lowest, gain = theta, np.inf, np.inf  # a start that overflows shrinks towards 0
     whole = scale * likelihood.total_weight
     negligible = _CONVERGED * min(scale, 1.0) * likelihood.total_weight / rows.n + _ROUNDING * whole
     for _ in range(_MOST_PASSES):
         deviance, gradient, information = totals(rows, _derivatives, family, basis, theta, True)
         if not (deviance <= lowest + 1e-12 * (whole + abs(lowest)) and deviance < np.inf):
-            step = step / 2
-            theta = theta - step
+            kept = 0.5 if deviance < 2 * lowest else 0.2
+            theta, step = theta - (1 - kept) * step, kept * step
             continue
         direction, flat = _step(information, gradient, scale)
         step, lowest = direction.reshape(theta.shape), deviance
+        gain, previous_gain = direction @ gradient, gain
+        found = Maximum(basis, theta, max(float(deviance), 0.0), information, flat)
         theta = theta + step
-        if direction @ gradient <= negligible or deviance < enough:
-            return Maximum(basis, theta, max(float(deviance), 0.0), information, flat)
+        if gain <= negligible:
+            return found._replace(theta=theta)
+        # On the way to infinity each gain is 1/e of the last, until frozen directions slow it.
+        if deviance < enough or (flat.size and previous_gain / 2 < gain < _DECIDED * whole):
+            return found
     raise ShrinkwoodError(
         f"The {family} fit did not converge. Look for extreme values in the predictors, or use"
         f" Ridge(family={family!r})."

@@ -91,6 +91,9 @@ class Inferential(Linear):
         else:
             self.intercept_, self.coef_ = float(coefficients[0, 0]), coefficients[1:, 0].copy()
 
+    def _is_robust(self) -> bool:
+        return self.se != "classical" or "n_clusters" in self._statistics_
+
     def _estimate(self) -> Estimate:
         """The estimate, for inference: refused where the maximum is at infinity."""
         self._check_fitted()
@@ -170,7 +173,7 @@ class Inferential(Linear):
         return collinearity.condition_table(self._triangle_, self._estimate_.basis, self.design_)
 
     def influence(self, data: Any, y: Any = None) -> pd.DataFrame:
-        """For each complete row of the training `data`: its leverage, Cook's distance and residual."""
+        """Leverage, Cook's distance and residuals of each complete row of the training `data`."""
         return self._influence(self._scored_sample(data, y))
 
     def _influence(self, sample: Sample) -> pd.DataFrame:

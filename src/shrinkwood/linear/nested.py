@@ -43,7 +43,7 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
                            df_resid   df      f
     model
     wage ~ age               2998.0  NaN    NaN
-    wage ~ age + I(age^2)    2997.0  1.0  143.1
+    wage ~ age + I(age^2)    2997.0  1.0  143.0
     """
     if not models:
         raise ShrinkwoodError("anova needs a model: anova('y ~ x', 'y ~ x + z', data=table).")
@@ -134,13 +134,9 @@ def _embedding(
         )
     if inner.rank == outer.rank:
         raise ShrinkwoodError(f"{pair} are the same model on these rows: there is nothing to test.")
-    if gap.any() and _is_robust(large):
+    if gap.any() and large._is_robust():
         raise ShrinkwoodError(f"For a robust test, {pair} must have the same offset.")
     return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])
-
-
-def _is_robust(model: Inferential) -> bool:
-    return model.se != "classical" or model.cluster is not None
 
 
 def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
@@ -152,7 +148,7 @@ def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
     fall = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))
     with np.errstate(all="ignore"):
         chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
-        if _is_robust(largest):
+        if largest._is_robust():
             chi2[1:] = [largest._estimate().wald(a.span, b.span) for a, b in pairwise(steps)]
         f = chi2 / df
     p = special.chdtrc(df, chi2) if estimate.df is None else special.fdtrc(df, estimate.df, f)

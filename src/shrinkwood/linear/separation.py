@@ -8,6 +8,8 @@ from shrinkwood.linear.basis import solve
 from shrinkwood.linear.likelihood import Likelihood, Maximum, newton
 from shrinkwood.linear.triangle import Triangle
 
+# Below this deviance, every row gives its own class more than half of the probability.
+COMPLETE = 2 * np.log(2)
 _MOST_PRUNED = 8
 
 
@@ -27,8 +29,7 @@ def fewest_separating(
 ) -> list[int]:
     """Under complete separation every coefficient is free: find a few `terms` that are enough."""
     design = likelihood.rows.head.design
-    # Below this deviance, every row gives its own class more than half of the probability.
-    enough = 2 * np.log(2) * least_weight
+    enough = COMPLETE * least_weight
 
     def separates(chosen: list[int]) -> bool:
         basis = solve(triangle, design.intercept, np.isin(design.term_of, chosen)).basis

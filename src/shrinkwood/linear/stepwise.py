@@ -1,8 +1,11 @@
 """Adding and removing whole terms on a triangle: forward and backward search."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from shrinkwood.core.threads import raise_if_stopped
 from shrinkwood.linear.basis import Solution, solve, varying, yardsticks_of
@@ -12,7 +15,8 @@ Subset = tuple[int, ...]
 """Positions of terms, in increasing order."""
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     """Term t owns the design's columns `starts[t]:starts[t + 1]`."""
 
     triangle: Triangle
@@ -38,6 +42,26 @@ class Problem(NamedTuple):
 
     def refit(self, terms: Subset) -> Solution:
         return solve(self.triangle, self.intercept, self.columns(terms))
+
+    @cached_property
+    def full(self) -> Solution:
+        return solve(self.triangle, self.intercept)
+
+    @cached_property
+    def is_regular(self) -> bool:
+        """Whether there is an intercept, rows to spare, and no term that adds nothing."""
+        is_tall = len(self.triangle.upper) == len(self.triangle.centre)
+        return bool(is_tall and np.diff(self.starts).all() and self.full.basis.kept.all())
+
+    def measure(self, terms: Subset) -> tuple[float, int] | None:
+        """The subset's residual sum, by QR, and rank. None if an optional term adds nothing."""
+        if self.is_regular:
+            wanted = self.triangle.upper[1:, np.concatenate([[False], self.columns(terms), [True]])]
+            rank = wanted.shape[1]
+            return lapack.dgeqrf(wanted)[0][rank - 1, -1] ** 2, rank
+        basis, _, rss = self.refit(terms)
+        useful = {*self.term_of[basis.kept[1:]].tolist(), *self.keep}
+        return (rss, basis.rank) if useful.issuperset(terms) else None
 
 
 class Remainder(NamedTuple):
@@ -96,7 +120,7 @@ def forward(problem: Problem, most_terms: int) -> list[Subset]:
         by_column = np.where(squares > 1, (response @ columns) ** 2 / np.maximum(squares, 1), -1.0)
         gains = np.full(problem.n_terms, -1.0)
         gains[waiting & single] = by_column[problem.starts[:-1][waiting & single]]
-        for term in np.flatnonzero(waiting & ~single):
+        for term in np.flatnonzero(waiting & ~single).tolist():
             if (effects := response @ remainder.directions(term)).size:
                 gains[term] = effects @ effects
         if gains.max() < 0:

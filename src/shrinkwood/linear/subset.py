@@ -18,7 +18,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
 from shrinkwood.linear import wording
-from shrinkwood.linear.basis import Solution, spans_constant
+from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.exact import MAX_TERMS, STEPWISE, exact
 from shrinkwood.linear.model import Linear
 from shrinkwood.linear.ols import criteria, log_weights, total_squares
@@ -30,6 +30,9 @@ CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
 SEARCHES = ("exact", "forward", "backward")
 MAX_LISTED_TERMS = 14
 MAX_RUNNERS_UP = 1000
+
+Fits = dict[Subset, tuple[float, int]]
+"""The residual sum and the rank of some subsets."""
 
 
 class FoldSummary(NamedTuple):
@@ -137,16 +140,17 @@ class BestSubset(Linear, Regressor):
         keep = [] if self.keep is None else self.keep
         if isinstance(keep, str) or not np.iterable(keep):
             keep = [str(keep)]
-        spelt = {"".join(name.split()): k for k, name in enumerate(design.term_names)}
+        exactly = {name: k for k, name in enumerate(design.term_names)}
+        loosely = {"".join(name.split()): k for name, k in exactly.items()}
         positions = set()
         for name in map(str, keep):
-            position = spelt.get("".join(name.replace("^", "**").split()))
-            if name not in design.term_names and position is None:
+            position = exactly.get(name, loosely.get("".join(name.replace("^", "**").split())))
+            if position is None:
                 raise ShrinkwoodError(
                     f"keep names {name!r}, which is not a term of the model."
                     f" {suggestion(name, design.term_names)}"
                 )
-            positions.add(design.term_names.index(name) if name in design.term_names else position)
+            positions.add(position)
         return tuple(sorted(positions))
 
     def _problem(self, design: Design, triangle: Triangle) -> Problem:
@@ -172,7 +176,7 @@ class BestSubset(Linear, Regressor):
         most = max(len(problem.keep), min(most, problem.n_terms))
         with single_blas:
             subsets = _search(problem, self.search, most, self.n_best, self.n_jobs)
-            fits = _refitted(problem, subsets)
+            fits = _measured(problem, subsets)
             table = self._table(problem, fits)
             if self.criterion == "cv":
                 table, best = self._cross_validated(table, folds)
@@ -180,25 +184,22 @@ class BestSubset(Linear, Regressor):
                 if self.search == "exact" and (np.diff(problem.starts) > 1).any():
                     rivals = self._leaner_rivals(problem, most, table, self._best(table))
                     if rivals:
-                        fits = dict(sorted((fits | rivals).items(), key=_by_size_then_fit))
+                        fits = dict(
+                            sorted((fits | rivals).items(), key=lambda fit: (len(fit[0]), fit[1]))
+                        )
                         table = self._table(problem, fits)
                 best = self._best(table)
-        chosen = list(fits.values())[best]
+        chosen = problem.refit(list(fits)[best])
         coefficients = chosen.coefficients()
         self.intercept_, self.coef_ = float(coefficients[0]), coefficients[1:]
         self._estimated_ = chosen.basis.kept
         self.selected_ = list(table["terms"].iloc[best])
         self.subsets_ = table[(table.index > 0) | (best == 0)]
 
-    def _table(self, problem: Problem, fits: dict[Subset, Solution]) -> pd.DataFrame:
-        ranks = np.array([fit.basis.rank for fit in fits.values()])
-        return self._scored(problem, list(fits), np.array([f.rss for f in fits.values()]), ranks)
-
-    def _scored(
-        self, problem: Problem, subsets: list[Subset], rss: np.ndarray, ranks: np.ndarray
-    ) -> pd.DataFrame:
+    def _table(self, problem: Problem, fits: Fits) -> pd.DataFrame:
+        subsets, (rss, ranks) = list(fits), map(np.array, zip(*fits.values(), strict=True))
         n, names = self._n_, self.design_.term_names
-        full = problem.refit(tuple(range(problem.n_terms))) if problem.starts[-1] < n else None
+        full = problem.full if problem.starts[-1] < n else None
         constant = problem.intercept or bool(full and spans_constant(problem.triangle, full.basis))
         total = total_squares(problem.triangle, constant)
         # Residual sums that differ by rounding alone must tie, so that the smaller model wins.
@@ -228,9 +229,7 @@ class BestSubset(Linear, Regressor):
             )
         return int(np.nanargmin(scores))
 
-    def _leaner_rivals(
-        self, problem: Problem, most: int, table: pd.DataFrame, best: int
-    ) -> dict[Subset, Solution]:
+    def _leaner_rivals(self, problem: Problem, most: int, table: pd.DataFrame, best: int) -> Fits:
         """The criterion's true optimum, if it is not the best of its size.
 
         A wide factor can win a size on its many columns alone. So a second search counts columns,
@@ -249,7 +248,7 @@ class BestSubset(Linear, Regressor):
             )
         limits = np.where(ranks < n, limits * (1 - 1e-9), -np.inf)
         found = exact(problem, most, 1, self.n_jobs, limits)
-        fits = _refitted(problem, [terms for terms, _ in found])
+        fits = _measured(problem, [terms for terms, _ in found])
         return dict([list(fits.items())[self._best(self._table(problem, fits))]]) if fits else {}
 
     def _cross_validated(
@@ -282,12 +281,7 @@ class BestSubset(Linear, Regressor):
             )
         with single_blas:
             found = exact(problem, self.max_size or problem.n_terms, comb(count, count // 2))
-            subsets = [terms for terms, _ in found]
-            if problem.refit(tuple(range(problem.n_terms))).basis.kept[1:].all():
-                ranks = np.array([problem.columns(s).sum() for s in subsets]) + problem.intercept
-                table = self._scored(problem, subsets, np.array([rss for _, rss in found]), ranks)
-            else:
-                table = self._table(problem, _refitted(problem, subsets))
+            table = self._table(problem, _measured(problem, [terms for terms, _ in found]))
         return table[table.index > 0]
 
     def coef_table(self) -> pd.DataFrame:
@@ -309,24 +303,14 @@ class BestSubset(Linear, Regressor):
             raise ShrinkwoodError("The subsets do not match the model's columns.")
 
 
-def _by_size_then_fit(item: tuple[Subset, Solution]) -> tuple[int, float]:
-    return len(item[0]), item[1].rss
-
-
 def _search(problem: Problem, search: str, most: int, n_best: int, n_jobs: Any) -> list[Subset]:
     if search == "exact":
         return [terms for terms, _ in exact(problem, most, n_best, n_jobs)]
     return (forward if search == "forward" else backward)(problem, most)
 
 
-def _refitted(problem: Problem, subsets: list[Subset]) -> dict[Subset, Solution]:
-    """Each subset's own fit by QR, unless one of its optional terms adds nothing."""
-    fits, term_of = {}, problem.term_of
-    for terms in subsets:
-        fit = problem.refit(terms)
-        if set(terms) <= {*term_of[fit.basis.kept[1:]].tolist(), *problem.keep}:
-            fits[terms] = fit
-    return fits
+def _measured(problem: Problem, subsets: list[Subset]) -> Fits:
+    return {terms: fit for terms in subsets if (fit := problem.measure(terms))}
 
 
 def _held_out_losses(search: str, sizes: np.ndarray, task: tuple[Problem, Triangle]) -> np.ndarray:

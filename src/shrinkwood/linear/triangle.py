@@ -11,14 +11,19 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.linalg import lapack
 
+from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
-from shrinkwood.linear.rows import Rows, dense, row_weights
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.linear.rows import Rows, dense, row_weights, totals
 
 Weigh: TypeAlias = Callable[[Sample], np.ndarray | None]
 
 # Cross-products lose as many digits as the largest variance inflation has.
 _MOST_INFLATION = 1e4
 _FEW_ROWS = 500
+_SMALL_CELLS = 8000
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 6e-8, 4e-15  # a spreadsheet keeps 15 digits
+_LARGEST = 1e140
 
 
 class Triangle(NamedTuple):
@@ -26,11 +31,12 @@ class Triangle(NamedTuple):
 
     `centre` is 0 for the constant and near the mean of the others. Row 0 of `upper` holds what
     is left of the means, so the other rows factor the exactly centred columns. With fewer rows
-    than columns, `upper` is a trapezoid.
+    than columns, `upper` is a trapezoid. `rounding` is the relative error of each column's values.
     """
 
     centre: np.ndarray
     upper: np.ndarray
+    rounding: np.ndarray
 
     @property
     def total_weight(self) -> float:
@@ -47,7 +53,10 @@ class Triangle(NamedTuple):
         return upper
 
     def check(self) -> None:
-        if self.upper.ndim != 2 or self.upper.shape[1:] != self.centre.shape:
+        if (
+            self.upper.ndim != 2
+            or not self.upper.shape[1:] == self.centre.shape == self.rounding.shape
+        ):
             raise ValueError("the triangular factor does not match its columns")
 
 
@@ -56,36 +65,65 @@ def upper_of(matrix: np.ndarray) -> np.ndarray:
     size = min(matrix.shape)
     if not size:
         return matrix[:0]
-    # The recursive routine runs on matrix products even where there are few columns.
-    return np.triu(lapack.dgeqrt(min(size, 16 if size < 256 else 64), matrix)[0][:size])
+    if matrix.size < _SMALL_CELLS:
+        packed = lapack.dgeqrf(matrix)[0]
+    else:  # the recursive routine runs on matrix products even where there are few columns
+        packed = lapack.dgeqrt(min(size, 16 if size < 256 else 64), matrix)[0]
+    return np.triu(packed[:size])
 
 
 def factorise(rows: Rows, weigh: Weigh = row_weights) -> Triangle:
-    centre = _centre(rows.head, weigh(rows.head))
+    first = np.column_stack([dense(rows.head), _response(rows.head)])
+    centre, upper = np.append(0.0, _mean(first, weigh(rows.head))), None
     if rows.n > max(_FEW_ROWS, len(centre)):
-        upper = _safe_cholesky(sum(rows.map(_cross_products, weigh, centre)))
-        if upper is not None:
-            return Triangle(centre, upper)
-    return merge(rows.map(_block_triangle, weigh, centre))
+        upper = _safe_cholesky(*totals(rows, _cross_products, weigh, centre))
+    if upper is None:
+        upper = _stacked(rows.map(_block_upper, weigh, centre))
+    if weigh is row_weights:
+        _refuse_extremes(upper, rows.head.design)
+    return Triangle(centre, upper, np.append(0.0, _rounding(first[:_FEW_ROWS])))
 
 
 def merge(parts: list[Triangle]) -> Triangle:
     """The triangle of the rows of all `parts`."""
-    if len(parts) == 1:
-        return parts[0]
-    centre = parts[0].centre
-    return Triangle(centre, upper_of(np.concatenate([part.about(centre) for part in parts])))
+    upper = _stacked([part.about(parts[0].centre) for part in parts])
+    return Triangle(parts[0].centre, upper, np.max([part.rounding for part in parts], axis=0))
+
+
+def _stacked(uppers: list[np.ndarray]) -> np.ndarray:
+    return uppers[0] if len(uppers) == 1 else upper_of(np.concatenate(uppers))
+
+
+def _rounding(values: np.ndarray) -> np.ndarray:
+    """Stata and many sensors store single precision, where a total is not quite a sum.
+
+    Such a column has fractions, and fills the bits of a single and no more.
+    """
+    bits = np.bitwise_or.reduce(values.view(np.uint64), axis=0)
+    is_single = (bits % 2**29 == 0) & (bits % 2**32 != 0)
+    if is_single.any():
+        is_single &= (values % 0.125 != 0).any(axis=0)
+    return np.where(is_single, _SINGLE_ROUNDING, _DOUBLE_ROUNDING)
+
+
+def _refuse_extremes(upper: np.ndarray, design: Design) -> None:
+    sizes = np.abs(upper[:, 1:]).max(axis=0)
+    for column in np.flatnonzero((sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))):
+        name = [*design.names, design.response_name][column]
+        raise ShrinkwoodError(
+            f"{name!r} is of the order of {sizes[column]:.0e}, where its square cannot be"
+            " computed. Rescale it."
+        )
 
 
 def _response(block: Sample) -> np.ndarray:
     return block.y if block.offset is None else block.y - block.offset
 
 
-def _centre(block: Sample, weights: np.ndarray | None) -> np.ndarray:
+def _mean(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     if weights is None or not weights.any():
-        weights = np.ones(block.n)
-    shares = weights / weights.sum()
-    return np.concatenate([[0.0], shares @ dense(block), [shares @ _response(block)]])
+        weights = np.ones(len(values))
+    return weights / weights.sum() @ values
 
 
 def _shifted(weigh: Weigh, centre: np.ndarray, block: Sample) -> np.ndarray:
@@ -100,18 +138,19 @@ def _shifted(weigh: Weigh, centre: np.ndarray, block: Sample) -> np.ndarray:
     return shifted
 
 
-def _cross_products(weigh: Weigh, centre: np.ndarray, block: Sample) -> np.ndarray:
+def _cross_products(weigh: Weigh, centre: np.ndarray, block: Sample) -> tuple[np.ndarray]:
     shifted = _shifted(weigh, centre, block)
-    return shifted.T @ shifted
+    with np.errstate(all="ignore"):  # QR takes over from an overflow
+        return (shifted.T @ shifted,)
 
 
-def _block_triangle(weigh: Weigh, centre: np.ndarray, block: Sample) -> Triangle:
-    return Triangle(centre, upper_of(_shifted(weigh, centre, block)))
+def _block_upper(weigh: Weigh, centre: np.ndarray, block: Sample) -> np.ndarray:
+    return upper_of(_shifted(weigh, centre, block))
 
 
 def _safe_cholesky(products: np.ndarray) -> np.ndarray | None:
     upper, failed = lapack.dpotrf(products)
-    if failed:
+    if failed or not np.isfinite(upper).all():
         return None
     inverse = lapack.dtrtri(upper)[0]
     inflation = np.einsum("ij,ij->i", inverse, inverse) * products.diagonal()

@@ -103,7 +103,7 @@ def ols_summary(model: "Inferential") -> Summary:
         f"R²{label}: {_figure(stats['r2'])}, adjusted R²{label}: {_figure(stats['adj_r2'])}",
     ]
     if not np.isnan(stats["f"]):
-        robust = " (robust Wald)" * (model.se != "classical" or "n_clusters" in stats)
+        robust = " (robust Wald)" * model._is_robust()
         lines.append(
             f"F-statistic{robust}: {_figure(stats['f'])} on {number(stats['df_model'])} and"
             f" {number(model._estimate_.df or 0)} DF, p-value: {_p_value(stats['f_p_value'])}"
@@ -130,7 +130,7 @@ def glm_summary(model: "GLM") -> Summary:
             ("Residual deviance", "deviance", "df_resid"),
         )
     ]
-    robust = model.se != "classical" or "n_clusters" in stats
+    robust = model._is_robust()
     if stats["df_model"] and not robust:
         lines.append(
             f"Likelihood ratio: {_figure(stats['chi2'])} on {number(stats['df_model'])} DF,"

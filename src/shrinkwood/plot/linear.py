@@ -45,7 +45,7 @@ def _some(n: int) -> np.ndarray:
 
 def _dots(ax: Axes, x: Any, y: Any, color: Any = BLUE, size: float = 16) -> None:
     many = len(x) > 500
-    style = {"alpha": 0.3 if many else 0.65, "linewidths": 0, "rasterized": many}
+    style: dict[str, Any] = {"alpha": 0.3 if many else 0.65, "linewidths": 0, "rasterized": many}
     ax.scatter(x, y, size / 2 if many else size, color=color, **style)
 
 
@@ -117,7 +117,9 @@ def fit(
     sample, schema = model._scored_sample(data), model.design_.schema
     if not schema.numbers:
         raise ShrinkwoodError("The model has no numeric column to draw along.")
-    x = schema.numbers[0] if x is None else x
+    if x is None:  # the first column that is more than a dummy
+        spans = [len(np.unique(values[:1000])) > 2 for values in sample.columns.numbers.T]
+        x = schema.numbers[int(np.argmax(spans))]
     check_choice("x", x, schema.numbers)
     table = Table(as_table(data).frame.iloc[sample.rows])
     held = {name: _typical(table, name, name in schema.numbers) for name in schema.sources()}
@@ -146,7 +148,7 @@ def fit(
     ax.set(xlabel=literal(x), ylabel=response)
     if len(schema.sources()) > 1:
         ax.set_title(_("Other columns at their mean or commonest level"), loc="left", size=10)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize=9)
     return figure
 
 
@@ -193,9 +195,9 @@ def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:
         x, y = np.asarray(x), np.asarray(y)
         _dots(ax, x[rows], y[rows])
         ax.scatter(x[influential], y[influential], 18, color=RED)
-        for row in influential:
+        for row, rise in zip(influential, (3, -8, 3), strict=False):
             label, place = literal(table.index[row], 16), (x[row], y[row])
-            ax.annotate(label, place, (4, 2), textcoords="offset points", size=8, color=INK)
+            ax.annotate(label, place, (4, rise), textcoords="offset points", size=8, color=INK)
         ax.set_title(title, loc="left", size=10)
         ax.set(xlabel=x_label, ylabel=y_label)
     for ax in (axes[0], axes[3]):
@@ -238,7 +240,7 @@ def coefficients(
     table = np.exp(table) if exponentiate else table
 
     figure, ax = panel(ax, height=1.2 + 0.27 * len(table))
-    places, colours = np.arange(len(table)), np.where(clear, BLUE, GREY)
+    places, colours = np.arange(len(table)), [BLUE if is_clear else GREY for is_clear in clear]
     ax.axvline(int(exponentiate), color=INK, lw=0.8)
     ax.hlines(places, table.conf_low, table.conf_high, colors=colours, lw=2)
     ax.scatter(table.estimate, places, 30, c=colours, zorder=3)
@@ -282,7 +284,7 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
         ax.fill_between(best.index, *ends, color=BLUE, alpha=0.15, lw=0)
     label = _("best of each size") if model.search == "exact" else _("stepwise path")
     ax.plot(best.index, best[criterion], "o-", color=BLUE, ms=4, label=label)
-    ring = {"ms": 12, "mfc": "none", "mec": RED, "mew": 2, "label": _("chosen")}
+    ring: dict[str, Any] = {"ms": 12, "mfc": "none", "mec": RED, "mew": 2, "label": _("chosen")}
     ax.plot(chosen.index, chosen[criterion], "o", **ring)
     names = {
         "rss": _("Residual sum of squares"),

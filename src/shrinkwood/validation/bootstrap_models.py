@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from shrinkwood.core.base import Model, Supervised, spread
 from shrinkwood.core.kernels import kernel
+from shrinkwood.core.threads import row_blocks
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.model import Inferential
@@ -19,6 +20,7 @@ from shrinkwood.validation.bootstrap_statistics import THREADS_FROM_ROWS, OneByO
 from shrinkwood.validation.foreign import as_supervised
 
 _MOST_PRODUCTS = 2**23
+_CACHED_CELLS = 2**16
 # In the whole sample's orthonormal basis every pivot is 1; this far below, QR takes over.
 _SMALL_PIVOT = 1e-4
 
@@ -141,17 +143,17 @@ class _LeastSquares:
         first, second = np.tril_indices(rows.shape[1])
         products = None
         if sample.n * len(first) <= _MOST_PRODUCTS:
-            products = np.multiply(rows[:, first[:-1]], rows[:, second[:-1]], order="C")
+            products = np.multiply(rows.T[first[:-1]], rows.T[second[:-1]], order="C")
         if new is None:
             report = basis.to_coefficients()[1 - sample.design.intercept :]
             estimate = model._comparable_coefficients(model)
         else:
             report, estimate = spread(new, basis.of(dense(new))), _predictions(model, new)
-        return cls(rows, products, report, estimate, one_by_one)
+        return cls(np.ascontiguousarray(rows), products, report, estimate, one_by_one)
 
     def __call__(self, counts: np.ndarray) -> tuple[np.ndarray, str | None]:
         if self.products is not None:
-            packed = counts @ self.products
+            packed = np.ascontiguousarray((self.products @ counts.T).T)
         else:
             lower = np.tril_indices(self.rows.shape[1])
             packed = np.array([self._cross_products(times)[lower][:-1] for times in counts])
@@ -163,10 +165,13 @@ class _LeastSquares:
         return values, reason
 
     def _cross_products(self, times: np.ndarray) -> np.ndarray:
-        drawn = np.flatnonzero(times)
-        rows = self.rows.take(drawn, axis=0)
-        rows *= np.sqrt(times[drawn])[:, None]
-        return rows.T @ rows
+        drawn, width = np.flatnonzero(times > 0), self.rows.shape[1]
+        total = np.zeros((width, width))
+        for block in row_blocks(len(drawn), max(_CACHED_CELLS // width, 4 * width)):
+            rows = self.rows.take(drawn[block], axis=0)
+            rows *= np.sqrt(times[drawn[block]])[:, None]
+            total += rows.T @ rows
+        return total
 
 
 @kernel(_nrt=False, fastmath={"reassoc", "contract"})
