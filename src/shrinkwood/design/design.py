@@ -240,8 +240,9 @@ class Design:
 
     def features(self, columns: Columns) -> Any:
         """For trees: each variable once, factors as level codes, NaN where missing."""
-        variables = [] if self.is_plain else self.formula.variables()
-        if self.is_plain or variables == self.schema.numbers:
+        is_plain = self.is_plain and not self.schema.factors  # a lone level has no dummy
+        variables = [] if is_plain else self.formula.variables()
+        if is_plain or variables == self.schema.numbers:
             return columns.numbers
         lookup = self.lookup(columns)
         blocks = [np.empty((0, columns.n))]
