@@ -159,6 +159,22 @@ def _prediction_race(n):
     }
 
 
+@job("bagging", quality="held-out squared error")
+def bagging():
+    """50 unpruned trees with leaves of 5 rows, 5,000 × 10"""
+    from sklearn.ensemble import BaggingRegressor
+    from sklearn.tree import DecisionTreeRegressor
+
+    training, new = _table(5_000, 10, "squared", 0), _table(5_000, 10, "squared", 1)
+    tree = DecisionTreeRegressor(min_samples_leaf=5)
+    models = {
+        "shrinkwood": sw.BaggingRegressor(n_estimators=50),
+        "scikit-learn": BaggingRegressor(tree, 50, oob_score=True, n_jobs=-1, random_state=0),
+    }
+    quality = partial(_held_out_loss, "squared", *new)
+    return {name: python(partial(model.fit, *training), quality) for name, model in models.items()}
+
+
 @job("boosting-predict-one")
 def predict_one():
     """One row through 200 trees of 31 leaves"""

@@ -43,9 +43,10 @@ def test_a_large_offset_in_a_column_or_the_response_costs_no_precision():
     t = 1.7e9 + np.arange(40.0)[:, None]
     late = np.arange(40) >= 20
     assert_array_equal(sw.BoostingClassifier().fit(t, late).predict(t), late)
+    model = sw.BoostingRegressor(early_stopping=False)
     for shift, unit in (1.7e9, 1.0), (0.0, 1e-30), (0.0, 1e30):
-        predicted = sw.BoostingRegressor(subsample=1).fit(t, shift + unit * late).predict(t)
-        assert_allclose((predicted - shift) / unit, late, atol=0.01)
+        predicted = model.fit(t, shift + unit * late).predict(t)
+        assert_allclose((predicted - shift) / unit, late, atol=1e-4)
 
 
 def test_early_stopping_leaves_noise_unlearned():
@@ -129,6 +130,14 @@ def test_sparse_and_dense_input_give_the_same_fit():
 def test_constant_columns_give_the_mean():
     y = np.arange(50.0)
     assert_allclose(sw.BoostingRegressor().fit(np.ones((50, 2)), y).predict([[1, 2]]), 24.5)
+
+
+@pytest.mark.parametrize("level", ["only", None])
+def test_a_factor_with_one_level_or_none_changes_nothing(level):
+    X, y = smooth(100, 0)
+    data = pd.DataFrame({"g": pd.Categorical([level] * 100), "x": X[:, 3], "y": y})
+    alone, beside = (sw.BoostingRegressor(f, n_trees=5).fit(data) for f in ("y ~ x", "y ~ g + x"))
+    assert_array_equal(beside.predict(data), alone.predict(data))
 
 
 def test_separated_classes_stay_finite():

@@ -190,3 +190,13 @@ def test_a_factor_takes_the_best_of_all_sets_of_levels():
         pd.Series(y).groupby(side).transform(lambda v: v - v.mean()).pow(2).sum() for side in sides
     )
     assert_allclose(model._split_importance("loss").sum(), np.var(y) * len(y) - best, rtol=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["squared", "multiclass"])
+def test_many_rows_at_once_get_the_same_bits_as_a_few(loss):
+    X, y = table(loss, 9000, gaps=0.1)
+    level = np.where(np.arange(len(y)) % 9, np.arange(len(y)) % 20 + 5 * (y > 0), np.nan)
+    data = pd.DataFrame(X).assign(unused=1.0, g=pd.Categorical(level))
+    model = booster(loss, n_trees=40).fit(data[:1500], y[:1500])
+    in_parts = [output(model, data[start : start + 1000]) for start in range(0, len(y), 1000)]
+    assert_array_equal(output(model, data), np.concatenate(in_parts))

@@ -272,10 +272,10 @@ def _draw_numbers(
         else _("Predicted {response}", response=name)
     )
     ax.figure.colorbar(mesh, ax=ax, label=title)
-    fill = {"color": "white"} if response is None else {"c": response, "norm": scale}
-    ax.scatter(
-        *points, edgecolors=INK if response is None else "white", **fill, **_dots(points.shape[1])
-    )
+    fill: dict[str, Any] = {"c": response, "norm": scale, "edgecolors": "white"}
+    if response is None:
+        fill = {"color": "white", "edgecolors": INK}
+    ax.scatter(points[0], points[1], **fill, **_dots(points.shape[1]))
 
 
 def _draw_classes(
@@ -288,13 +288,15 @@ def _draw_classes(
     tints = 1 - (1 - inks) * (0.06 + 0.3 * sureness[:, :, None])
     ax.pcolormesh(*edges, tints.transpose(1, 0, 2), rasterized=True)
     _outline(ax, edges, likeliest[:, :, None], color=INK, linewidth=1.1, zorder=2.5)
-    dots = _dots(points.shape[1]) | {"edgecolors": "white"}
+    dots: dict[str, Any] = _dots(points.shape[1]) | {"edgecolors": "white"}
     if response is None:
-        ax.scatter(*points, color=GREY, **dots)
+        ax.scatter(points[0], points[1], color=GREY, **dots)
     for k, name in enumerate(np.asarray(plane.classes)):
         own = points[:, :0] if response is None else points[:, response == k]
         marker = _MARKERS[(k + k // len(PALETTE)) % len(_MARKERS)]
-        ax.scatter(*own, color=colour(k), marker=marker, label=literal(label(name), 25), **dots)
+        ax.scatter(
+            own[0], own[1], color=colour(k), marker=marker, label=literal(label(name), 25), **dots
+        )
     title = literal(plane.response_name, 25)
     ax.legend(
         title=title, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), markerscale=1.5

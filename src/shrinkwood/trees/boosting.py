@@ -18,16 +18,18 @@ from shrinkwood.trees.boosting_problem import Problem, problem_of
 from shrinkwood.trees.boosting_run import Recipe, Run
 from shrinkwood.trees.boosting_state import LOGISTIC, POISSON, SQUARED
 from shrinkwood.trees.boosting_stopping import best_trial
+from shrinkwood.trees.boosting_sweep import total_scores
 from shrinkwood.trees.coding import MISSING, code_sample
 
 _MOST_ROUNDS = 1000
 _ROUNDS_WITHOUT_STOPPING = 100
 _MOST_LEAVES = 4096
+_WIDE = 200  # columns
 # What early stopping starts from, by the least number of rows: learning rate, subsample, and the
 # tree sizes to try. Small tables gain from slow learning, small trees and averaging over draws.
 _DEFAULTS = {
     0: (0.05, 0.65, (3,)),
-    100: (0.05, 0.65, (3, 8)),
+    200: (0.05, 0.65, (3, 8)),
     2_000: (0.1, 0.65, (4, 12, 31)),
     20_000: (0.1, 1.0, (16,)),
     100_000: (0.1, 1.0, (31,)),
@@ -134,7 +136,8 @@ class _Boosting(TreeModel):
         else:
             size = problem.size
             rate, subsample, leaves = 0.1, 1.0, (int(np.clip(np.sqrt(size) / 3, 4, 31)),)
-        if self.n_trees is not None:  # the slow rate counts on having hundreds of trees
+        # The slow rate counts on having hundreds of cheap trees.
+        if self.n_trees is not None or len(problem.columns) > _WIDE:
             rate = 0.1
         min_leaf = self.min_leaf or int(np.clip(round(np.sqrt(size) / 5), 1, 20))
         if size < 20 * min_leaf or not len(problem.coded.varying):
@@ -147,8 +150,7 @@ class _Boosting(TreeModel):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         cycle = len(self.baseline_)
-        totals = self.trees_.total(sample.features(), cycle=cycle, n_jobs=self.n_jobs)
-        scores = totals[:, :, 0] + self.baseline_
+        scores = total_scores(self.trees_, sample.features(), cycle, self.n_jobs) + self.baseline_
         if self._is_classifier():
             return expit(scores * [-1, 1]) if cycle == 1 else softmax(scores, axis=1)
         score = scores[:, 0] if sample.offset is None else scores[:, 0] + sample.offset

@@ -61,6 +61,7 @@ from shrinkwood.trees.boosting_state import (
     Histograms,
     Partition,
     Rows,
+    stage,
 )
 
 START, REFRESH, COUNT, MERGE, SEARCH, PART, STOP = range(7)
@@ -87,7 +88,7 @@ class Work(NamedTuple):
     scratch: Pointer  # float64, shards by (2 * BLOCK)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cfunc_wrapper=True)
 def boost(
     arrays: Work,
     plans: np.ndarray,
@@ -139,7 +140,7 @@ def boost(
         plan.job = REFRESH  # the last job done, from which the next batch carries on
 
 
-@step
+@stage
 def _refresh(work: Work, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.first_cell, work.scratch[shard]
@@ -158,7 +159,7 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
     gather_in_root(work.parts, rows.held_out, plan, shard)
 
 
-@step
+@stage
 def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
     """Each column's gain in the leaf and its sibling, which are one and the same at the root."""
     for column in range(work.first_column[shard], work.first_column[shard + 1]):
@@ -199,7 +200,7 @@ def _next_job(
             return COUNT
     if plan.n_leaves == 0:
         size = leaf_size(work.parts, work.rows.repeats, plan, plan.leaf)
-        _open_leaf(plan, leaves[0], root_total(work.histograms, plan), size, int64(0), int64(-1))
+        _open_leaf(plan, leaves[0], root_total(work.histograms, plan), size, 0, -1)
         plan.n_leaves = 1
         return SEARCH if plan.root_is_ready else MERGE
     if plan.job == COUNT:
@@ -270,7 +271,7 @@ def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: in
 def _keep_best_column(leaf: Any, gains: Pointer, n_columns: int) -> None:
     # A gain this small is the rounding error of a leaf whose gradients are all equal.
     gradient = float(gradient_of(leaf.total))
-    least, leaf.gain = 1e-10 * gradient * gradient / max(hessian_of(leaf.total), 1), 0.0
+    least, leaf.gain = 1e-10 * gradient * gradient / max(int(hessian_of(leaf.total)), 1), 0.0
     for column in range(n_columns):
         if gains[column] > max(leaf.gain, least):
             leaf.gain, leaf.column = gains[column], column
@@ -328,7 +329,7 @@ def _finish_tree(work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: 
     for leaf in range(plan.n_leaves):
         total = leaves[leaf].total
         gradient = gradient_of(total) / plan.gradient_scale
-        hessian = max(hessian_of(total), 1) / plan.hessian_scale + plan.penalty
+        hessian = max(int(hessian_of(total)), 1) / plan.hessian_scale + plan.penalty
         value = grown.value[tree][leaf] = plan.learning_rate * leaf_step(
             plan.loss, gradient, hessian
         )

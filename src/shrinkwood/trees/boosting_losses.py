@@ -84,7 +84,7 @@ def close_round(rows: Rows, plan: Any, start: int, count: int, own: Pointer, sum
 
 
 @step
-def _packed(gradient: float, hessian: float) -> int:
+def _packed(gradient: float, hessian: float) -> int64:
     return (int64(int32(np.rint(gradient))) << 32) + int32(np.rint(hessian))
 
 

@@ -53,7 +53,7 @@ def _order_levels(
         own = running[level] - (running[level - 1] if level else 0)
         keys[count] = (gradient_of(own) - mean * hessian_of(own)) / (hessian_of(own) + shrinkage)
         levels[count] = level
-        count += hessian_of(own) > 0
+        count += int(hessian_of(own) > 0)
     # A level's rank is the number of keys below its own, which vectorises as no sort does.
     for i in range(count):
         ordered[i] = -1

@@ -17,6 +17,8 @@ from shrinkwood.core.pointers import Pointer
 
 loop = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "nsz"})
 """A `step` that is compiled apart, to have all the registers, and whose sums may be vectorised."""
+stage = register_jitable(_nrt=False, inline="always")
+"""A caller of loops. Compiled apart, it would optimise each of them once more."""
 
 SQUARED, POISSON, LOGISTIC = range(3)
 BLOCK = 512  # rows whose floating-point sums are taken together, whatever the shards

@@ -146,7 +146,11 @@ def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str
     names = []
     for variable in given:
         name = label(variable)
-        if isinstance(variable, Integral) and name not in known and 0 <= variable < len(in_order):
+        if (
+            isinstance(variable, Integral)
+            and name not in known
+            and 0 <= int(variable) < len(in_order)
+        ):
             name = in_order[int(variable)]
         if name not in known:
             raise ShrinkwoodError(
