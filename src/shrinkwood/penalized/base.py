@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,9 @@ class Penalized(PathResults):
 
     @property
     def _is_tuned(self) -> bool:
-        return np.ndim(self.lam) > 0 or all(value is None for value in self._fixed_by().values())
+        if self.lam is not None:
+            return not isinstance(self.lam, Real)
+        return all(value is None for value in self._fixed_by().values())
 
     def _folds_wanted(self, sample: Sample) -> CV | None:
         """The `cv` setting to make folds from, or None if the fit needs none."""
@@ -80,7 +83,6 @@ class Penalized(PathResults):
         for name in ("standardize", "relax", "adaptive"):
             check_choice(name, getattr(self, name), (True, False, np.True_, np.False_))
         check_number("radius", self.radius, strict=True, optional=True)
-        given_lams(self.lam)
         needs = {"auc": BINARY, "error": (*BINARY, "multinomial")}.get(self.scoring, TASKS)
         if self.family not in needs:
             raise ShrinkwoodError(

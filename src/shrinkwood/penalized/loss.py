@@ -36,6 +36,11 @@ class Loss:
         """The loss as a function of the rows `places` of `values` alone."""
         return replace(self, values=self.values[places])
 
+    def compact(self) -> "Loss":
+        """A copy with nothing cached, and dense if it is so small that sparse calls cost more."""
+        is_tiny = sparse.issparse(self.values) and math.prod(self.values.shape) <= _BLOCK_CELLS
+        return replace(self, values=self.values.toarray() if is_tiny else self.values)
+
     def _on(self, rows: slice, fit: int) -> "Loss":
         """One fit's terms for some of the rows."""
         if rows == slice(0, self.y.shape[1]) and len(self.weights) == 1:

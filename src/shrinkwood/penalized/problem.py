@@ -77,7 +77,8 @@ class Path:
     @staticmethod
     def of(intercepts: np.ndarray, slopes: np.ndarray, columns: np.ndarray | None = None) -> "Path":
         used = np.flatnonzero(slopes.any(axis=(0, 1)))
-        kept = np.ascontiguousarray(slopes[:, :, used])
+        is_full = len(used) == slopes.shape[2]
+        kept = np.ascontiguousarray(slopes) if is_full else slopes.take(used, axis=2)
         return Path(used if columns is None else columns[used], intercepts.copy(), kept)
 
     @staticmethod
@@ -87,12 +88,14 @@ class Path:
 
     @staticmethod
     def join(paths: "list[Path]") -> "Path":
-        columns = np.unique(np.concatenate([path.columns for path in paths]))
+        columns = np.flatnonzero(np.bincount(np.concatenate([path.columns for path in paths])))
         intercepts = np.concatenate([path.intercepts for path in paths])
         return Path(columns, intercepts, np.concatenate([path.on(columns) for path in paths]))
 
     def on(self, columns: np.ndarray) -> np.ndarray:
         """The slopes laid out over `columns`, which are sorted and include this path's."""
+        if len(columns) == len(self.columns):
+            return self.slopes
         slopes = np.zeros((*self.intercepts.shape, len(columns)))
         slopes[:, :, np.searchsorted(columns, self.columns)] = self.slopes
         return slopes

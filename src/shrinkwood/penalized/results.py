@@ -39,8 +39,7 @@ class PathResults(FamilyModel):
             "norm": penalty.size(path, self.spread_),
         }
         extra = self._path_columns(trace, study, penalty)
-        columns = {"df": extra.pop("df")} | columns | extra
-        self.path_ = pd.DataFrame(columns, pd.Index(trace.lams, name="lam"), copy=False)
+        self._path_ = {"lam": trace.lams, "df": extra.pop("df")} | columns | extra
 
         coef = np.zeros((path.intercepts.shape[1], len(self.spread_)))
         coef[:, path.columns] = path.slopes[best]
@@ -49,6 +48,13 @@ class PathResults(FamilyModel):
         self.intercept_ = float(path.intercepts[best, 0]) if is_single else path.intercepts[best]
         names = self.design_.names
         self.selected_ = [names[j] for j in path.columns[in_use[best]].tolist()]
+
+    @property
+    def path_(self) -> pd.DataFrame:
+        """By decreasing `lam`: `df`, `n_nonzero`, `cv_mean`, `cv_se` and `norm`."""
+        # Made on request: the table takes longer than a small fit, and resampling never reads it.
+        self._check_fitted()
+        return pd.DataFrame(self._path_).set_index("lam")
 
     def _path_columns(self, trace: Trace, study: Study, penalty: Penalty) -> dict[str, np.ndarray]:
         """`df`, and any other columns of `path_` that depend on the penalty."""
@@ -67,8 +73,9 @@ class PathResults(FamilyModel):
         if (
             self.coef_.shape != (*shape, p)
             or np.shape(self.intercept_) != shape
+            or any(column.shape != (len(path),) for column in self._path_.values())
             or self.spread_.shape != (p,)
-            or path.intercepts.shape != (len(self.path_), *(shape or (1,)))
+            or path.intercepts.shape[1:] != (shape or (1,))
             or not np.isin(path.columns, np.arange(p)).all()
         ):
             raise ShrinkwoodError("The coefficients do not match the design's columns.")
@@ -126,11 +133,11 @@ class PathResults(FamilyModel):
         'Lasso (gaussian) of lpsa'
         """
         table = self.coef_table()
-        chosen = self.path_.loc[self.lam_]
+        chosen, count = self.path_.loc[self.lam_], len(self.solutions_)
         lines = [f"{self.n_rows_:,} rows used, {self.n_dropped_:,} dropped."]
         if self.family in families.BINARY:
             lines.append(f"The positive class is {self.classes_[1]!s}.")
-        how = "given" if len(self.path_) == 1 else f"rule {self.rule!r}, among {len(self.path_)}"
+        how = "given" if count == 1 else f"rule {self.rule!r}, among {count}"
         lines.append(
             f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.spread_):,}"
             f" columns in use, df = {chosen['df']:.4g}."

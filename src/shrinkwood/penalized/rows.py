@@ -254,7 +254,8 @@ def _solve_in_step(
     arrays = list(map(Rows.arrays, fits, penalties, starts))
     l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*arrays, strict=True))
     held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
-    loss = replace(whole.loss, weights=np.concatenate([fit.loss.weights for fit in fits]))
+    weights = np.concatenate([fit.loss.weights for fit in fits])
+    loss = replace(whole.loss, weights=weights).compact()
 
     def follow(team: np.ndarray) -> np.ndarray:
         tolerance = EXACT if exact else ALONG_PATH

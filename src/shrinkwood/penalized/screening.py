@@ -168,5 +168,5 @@ def _solve(
         if len(coefs) or not can_factor:
             return coefs
     l1, l2, start = (array.reshape(1, -1) for array in (l1, l2, start))
-    newton = Newton(loss, l1, l2, start, EXACT if exact else ALONG_PATH)
+    newton = Newton(loss.compact(), l1, l2, start, EXACT if exact else ALONG_PATH)
     return newton.follow(lams).reshape(-1, *history[-1][1].shape)

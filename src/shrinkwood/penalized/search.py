@@ -28,7 +28,9 @@ def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarr
         lowest = stiffness.min() * (1e-2 if is_wide else 1e-4)
         return np.geomspace(1e3 * stiffness.max(), lowest, GRID_SIZE)
     shrunk = usable & (penalty.l1 > 0)
-    largest = (training.slope_at(null)[shrunk] / (penalty.l1 * scale)[shrunk]).max(initial=0.0)
+    largest = (training.slope_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])).max(
+        initial=0.0
+    )
     if not largest:  # the penalty changes nothing
         return np.ones(1)
     return largest * (1 + 1e-10) * np.geomspace(1, 1e-2 if is_wide else 1e-4, GRID_SIZE)

@@ -20,7 +20,7 @@ def given_lams(lam: Any) -> np.ndarray | None:
         raise ShrinkwoodError("lam is an empty grid. Give penalties, or None to have them chosen.")
     for value in values:
         check_number("lam", value)
-    return np.unique(np.array(values, dtype=np.float64))[::-1].copy()
+    return np.array(sorted(set(map(float, values)), reverse=True))
 
 
 def penalty_factors(penalty_factor: Any, keep: Any, design: Design, whole: Design) -> np.ndarray:

@@ -129,8 +129,8 @@ def training_set(
 ) -> Training:
     if not _suits_moments(table, penalty, 1):
         return Rows.of(table, rows, n_jobs, is_fold)
-    count = int(np.clip(len(rows) // (2000 + 8 * table.X.shape[1]), 1, 8))
-    parts = moments_by_fold(table, np.array_split(rows, count), n_jobs)
+    count = min(8, len(rows) // (2000 + 8 * table.X.shape[1]))
+    parts = moments_by_fold(table, np.array_split(rows, count) if count else [rows], n_jobs)
     return Summarised(merged(parts), table.intercept)
 
 

@@ -90,7 +90,8 @@ class CrossValidation:
             return (adapted(training, penalty) if self.adaptive else penalty), None
 
         def judge(split: Split, penalty: Penalty, path: Path) -> _Outcome:
-            final = relaxed(split.training, penalty, path) if self.relax else path
+            # A fold that can refit nothing is still judged at the strongest penalty.
+            final = relaxed(split.training, penalty, path) or path[:1] if self.relax else path
             losses = split.held_out.loss(final) if len(final) else np.empty(0)
             return _Outcome(losses, split.held_out.weight, penalty, path[-1:] or None)
 
