@@ -200,3 +200,15 @@ def test_many_rows_at_once_get_the_same_bits_as_a_few(loss):
     model = booster(loss, n_trees=40).fit(data[:1500], y[:1500])
     in_parts = [output(model, data[start : start + 1000]) for start in range(0, len(y), 1000)]
     assert_array_equal(output(model, data), np.concatenate(in_parts))
+
+
+def test_rounding_does_not_add_up_over_many_equal_residuals():
+    rng = np.random.default_rng(0)
+    X = rng.integers(30, size=(600_000, 2)).astype(float)
+    y = 1.0 * (rng.uniform(size=len(X)) < 0.2 + 0.3 * (X[:, 0] > 20))
+    model = booster("squared", n_trees=15, max_leaves=31, learning_rate=0.1, min_leaf=20)
+    trees = model.fit(X, y).trees_
+    residual = y - y.mean() - trees.part(0, 14).total(X)[:, 0, 0]
+    leaf = trees.part(14, 15).leaves(X)[:, 0]
+    means = pd.Series(residual).groupby(leaf).mean()
+    assert_allclose(trees.value[means.index, 0] / 0.1, means, atol=2e-3)

@@ -5,6 +5,7 @@ from typing import Any
 
 _NAMES = {
     "explain": "importance partial_dependence boundary",
+    "trees": "tree pruning tree_count effects",
     "penalized": "path cv_curve stability",
     "unsupervised": "clusters elbow dendrogram scree biplot words",
     # No module may share a name with a figure, or importing it would hide the function.

@@ -33,6 +33,7 @@ from shrinkwood.trees.boosting_losses import (
     close_round,
     fill_cells,
     leaf_step,
+    lower_cells,
 )
 from shrinkwood.trees.boosting_machine import acquire, exchange_if, release
 from shrinkwood.trees.boosting_rows import (
@@ -67,7 +68,7 @@ from shrinkwood.trees.boosting_state import (
 START, REFRESH, COUNT, MERGE, SEARCH, PART, STOP = range(7)
 _IDLE, _POSTED, _TAKEN, _CLOSED = range(4)
 TICKET_STRIDE = 16  # keeps each ticket in a cache line of its own
-_TREES_PER_FRESH_ROOT = 16  # carried sums gather rounding error
+_TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
 
 # Numba's cache watches one file but keys on default arguments, so this one covers the others.
 _PARTS = pointers, boosting_losses, boosting_machine, boosting_rows, boosting_splits, boosting_state
@@ -145,14 +146,17 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.first_cell, work.scratch[shard]
     label_rows(work.parts, shard, plan.n_leaves, rows.leaf)
-    if plan.n_leaves and plan.root_is_ready:
+    if plan.root_is_ready:
         first, last = first_cell[work.first_column[shard]], first_cell[work.first_column[shard + 1]]
         carry_to_root(work.histograms.halves, first, last, work.steps, plan)
     end, fit = work.parts.first_row[shard + 1], rows.fit[(plan.tree - 1) % plan.n_outputs]
     for start in range(work.parts.first_row[shard], end, BLOCK):
-        count, sums, adds = min(BLOCK, end - start), work.sums[start // BLOCK], plan.loss == SQUARED
+        count, sums = min(BLOCK, end - start), work.sums[start // BLOCK]
+        leaf = after(rows.leaf, start)
         if plan.n_leaves:
-            apply_steps(after(fit, start), after(rows.leaf, start), work.steps, count, adds)
+            apply_steps(after(fit, start), leaf, work.steps, count, plan.loss == SQUARED)
+        if plan.root_is_ready:
+            lower_cells(after(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
         if plan.tree % plan.n_outputs == 0:
             close_round(rows, plan, start, count, scratch, sums)
         fill_cells(rows, plan, start, count, scratch, sums)

@@ -38,6 +38,13 @@ def apply_steps(fit: Pointer, leaf: Pointer, steps: Pointer, count: int, adds: b
         fit[i] = fit[i] + change if adds else min(max(fit[i] * change, 1e-100), 1e100)
 
 
+@loop
+def lower_cells(cells: Pointer, leaf: Pointer, steps: Pointer, count: int, scale: float) -> None:
+    """The rows' side of `carry_to_root`."""
+    for i in range(count):
+        cells[i] -= int64(int32(np.rint(steps[leaf[i]] * scale))) << 32
+
+
 @step
 def _log(x: float) -> float:
     """The logarithm to 1e-12, in arithmetic that vectorises; finite at 0."""
@@ -126,10 +133,12 @@ def fill_cells(
                 np.rint(hessian * hessian_scale * fine) * repeats * coarse,
             )
     else:
+        is_carried = plan.root_is_ready
         for i in range(count):
             gradient, hessian = gradients[i], hessians[i]
             size += abs(gradient)
             curvature += hessian
             squares += gradient * gradient
-            cells[i] = _packed(gradient * gradient_scale, hessian * hessian_scale)
+            if not is_carried:
+                cells[i] = _packed(gradient * gradient_scale, hessian * hessian_scale)
     sums[GRADIENT_SIZE], sums[HESSIAN_SUM], sums[GRADIENT_SQUARES] = size, curvature, squares

@@ -32,7 +32,7 @@ _MOST_HISTOGRAM_BYTES = 2**32
 _EXACT_REPEATS = 2**22  # past this many rows in all, one repeat is too small to round by itself
 # The root's sums are carried from tree to tree where rows outnumber cells, and are few enough for
 # their rounding to be negligible.
-_CARRYING_ROWS = range(16_000, 2**21)
+_CARRYING_ROWS = range(16_000, 2**20)
 
 
 class Recipe(NamedTuple):
@@ -200,6 +200,7 @@ def _plan(
         "any_weights": problem.weight is not None,
         "any_factors": problem.coded.n_levels.any(),
         "carries_root": problem.loss == SQUARED
+        and problem.weight is None
         and recipe.subsample == 1
         and size in _CARRYING_ROWS,
         "refinement": 2.0**32 if problem.repeats is not None and size > _EXACT_REPEATS else 1.0,

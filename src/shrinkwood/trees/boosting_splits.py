@@ -124,15 +124,16 @@ def accumulate(histograms: Histograms, column: int, plan: Any) -> None:
 def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: Any) -> None:
     """The next root's sums from this tree's leaves, without reading a row.
 
-    Under squared loss a leaf's step lowers each gradient by that step times the Hessian.
+    Under unweighted squared loss a Hessian counts rows, each of whose gradients falls by its leaf's
+    step. `lower_cells` rounds that step in the same way, so rows and sums agree exactly.
     """
-    root = halves[0]
+    root, per_hessian = halves[0], float32(1 / plan.hessian_scale)
     for leaf in range(plan.n_leaves):
-        own, fall = halves[leaf], float32(steps[leaf] * plan.gradient_scale / plan.hessian_scale)
+        own, fall = halves[leaf], int32(np.rint(steps[leaf] * plan.gradient_scale))
         kept = int32(-1 if leaf else 0)  # the root is built in the first leaf's place
         for cell in range(first, last):
             hessian, gradient = own[2 * cell], own[2 * cell + 1]
-            moved = int32(np.rint(fall * float32(hessian)))
+            moved = int32(fall * int32(float32(hessian) * per_hessian))
             root[2 * cell] += hessian & kept
             root[2 * cell + 1] += (gradient & kept) - moved
 

@@ -146,9 +146,10 @@ class CausalForest(TreeModel, Regressor):
         if sample.treatment_labels:
             fewest = min(fewest, len(np.unique(units[usual])))
         if fewest < _LEAST_UNITS:
+            unit = "rows" if sample.cluster is None else "clusters"
             raise ShrinkwoodError(
-                f"One arm of {name!r} has {fewest} {'rows' if sample.cluster is None else 'clusters'},"
-                f" and a causal forest needs at least {_LEAST_UNITS} in each. Use OLS."
+                f"One arm of {name!r} has too few {unit} ({fewest}): a causal forest needs"
+                f" {_LEAST_UNITS} in each. Use OLS."
             )
         return Target.of(w, sample.weights, sample.counts)
 
@@ -185,10 +186,11 @@ class CausalForest(TreeModel, Regressor):
     def _predict(self, sample: Sample) -> np.ndarray:
         return honest.effects(self.trees_, sample.features(), None, self.n_jobs)[0]
 
-    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
+    def predict_interval(self, X: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Each row's effect (`fit`) with its confidence bounds `low` and `high`.
 
-        The bounds allow for sampling error, but not for the forest's smoothing of sharp changes.
+        Without `X`, the training rows' effects, out of bag. The bounds allow for sampling error,
+        but not for the forest's smoothing of sharp changes.
 
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("recidivism")
@@ -197,10 +199,14 @@ class CausalForest(TreeModel, Regressor):
         ['fit', 'low', 'high', 'outside_domain']
         """
         check_number("level", level, 0, 1, strict=True)
+        self._check_fitted()
+        z = ndtri((1 + level) / 2)
+        if X is None:
+            effect, half = self.effects_, z * self.effect_errors_
+            return pd.DataFrame({"fit": effect, "low": effect - half, "high": effect + half})
         sample = self._new_sample(X)
         effect, error = honest.effects(self.trees_, sample.features(), None, self.n_jobs)
-        half = ndtri((1 + level) / 2) * error
-        return self._interval_table(sample, effect, effect - half, effect + half)
+        return self._interval_table(sample, effect, effect - z * error, effect + z * error)
 
     def average_effect(self, level: float = 0.95) -> pd.Series:
         """The doubly robust mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.

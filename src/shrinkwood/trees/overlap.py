@@ -11,7 +11,7 @@ from shrinkwood.trees.rules import branches, rule
 
 _LEAST_ROWS = 10  # in a region; or a hundredth of the table, if that is more
 _SCARCE = 0.01  # an arm's share of a region, relative to its share of all rows
-_PLENTY = 0.3  # the same, in the neighbouring region, for the edge between them to be a cliff
+_PLENTY = 0.5  # the same, in the neighbouring region, for the edge between them to be a cliff
 _SURPRISE = 15  # rows of the scarce arm that the neighbour's rate would have put in the region
 _BEHIND_CLIFFS = 0.02  # the share of all rows from which a fit is refused
 _IN_TAILS = 0.3
