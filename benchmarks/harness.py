@@ -72,6 +72,8 @@ def python(call: Callable[[], Any], quality: Callable[[Any], float] | None = Non
             except ImportError as error:
                 raise PeerMissingError(str(error)) from error
             times.append(time.perf_counter() - start)
+            if times[0] > 60:  # warming up is lost in so long a run
+                break
         return Result(min(times), None if quality is None else float(quality(result)))
 
     return run

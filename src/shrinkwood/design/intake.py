@@ -171,7 +171,7 @@ def complete_rows(
         str(roles[role]) if isinstance(roles[role], str) else role: vectors[role] for role in roles
     }
     if response:
-        named[design.response_name] = response.presence
+        named |= response.inputs_by_name()
     lacking |= {name: gap for name, v in named.items() if (gap := np.asarray(pd.isna(v))).any()}
     if response and design.formula.response is None and "y" in lacking:
         raise ShrinkwoodError("y has missing values (NaN). Leave those rows out, or use a formula.")
@@ -273,21 +273,24 @@ class _Response:
             raise ShrinkwoodError(
                 "Without a formula, the model requires y to be passed, but the target y is None."
             )
-        self.presence = self.passed
+        self.given = self.passed
 
     def _read(self, expression: Expression, table: Table, n: int) -> None:
         if expression.operation in ("poly", "bs", "text", "offset") or not expression.columns():
             raise ShrinkwoodError(f"{expression.name} cannot be a response.")
         self.expression = expression
         if expression.operation == "column":
-            self.presence = as_vector(table.series(expression.value), self.name, n)
+            self.given = as_vector(table.series(expression.value), self.name, n)
             return
         self.inputs = {name: table.values(name) for name in expression.columns()}
-        self.presence = np.zeros(n)
-        for values in self.inputs.values():
-            self.presence[values.codes < 0 if isinstance(values, Factor) else np.isnan(values)] = (
-                np.nan
-            )
+
+    def inputs_by_name(self) -> dict[str, Any]:
+        """What the response is made of, with NaN where missing."""
+        numbers = {
+            name: np.where(v.codes < 0, np.nan, 0) if isinstance(v, Factor) else v
+            for name, v in self.inputs.items()
+        }
+        return numbers or {self.expression.name if self.expression else self.name: self.given}
 
     def coded(
         self,
@@ -296,8 +299,10 @@ class _Response:
         classes: np.ndarray | None,
         counts: np.ndarray | None,
     ) -> tuple[State, dict[str, Any]]:
-        state, values = self.design.response_state, _at(self.presence, rows)
-        if self.expression is not None and self.inputs:
+        state = self.design.response_state
+        if self.expression is None or not self.inputs:
+            values = _at(self.given, rows)
+        else:
             lookup = {name: _at(v, rows) for name, v in self.inputs.items()}.__getitem__
             if not state and (
                 learned := learn_state(

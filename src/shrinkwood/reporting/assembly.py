@@ -16,7 +16,7 @@ from shrinkwood.design.intake import as_table
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
-from shrinkwood.language import LANGUAGES, _, speaking
+from shrinkwood.language import LANGUAGES, speaking
 from shrinkwood.reporting import structure, verdict
 from shrinkwood.reporting.classical import classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled

@@ -1,8 +1,10 @@
 """Principal component analysis."""
 
 from collections.abc import Callable
+from functools import reduce
 from numbers import Integral
-from typing import Any
+from operator import add
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 
 from shrinkwood.core.base import Model, spread
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.scaling import (
     LEVEL,
     Scaling,
@@ -27,6 +30,9 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes, CrossProducts
+
+if TYPE_CHECKING:
+    from shrinkwood.core.partitions import Partitions
 
 _ALL_SPARSE_COMPONENTS_UP_TO = 500
 _SPARSE_COMPONENTS = 50
@@ -90,6 +96,13 @@ class PCA(TransformerMixin, Model):
             rank = np.count_nonzero(axes.squares > _NO_VARIANCE * axes.squares[0])
             axes = Axes(axes.squares[:rank], axes.directions[:, :rank])
         self._keep(axes, columns, scaling)
+
+    def _fits_partitions(self) -> bool:
+        return True
+
+    def _fit_partitions(self, parts: "Partitions") -> None:
+        products = reduce(add, parts.map(_cross_products))
+        self._fit_cross_products(products, lambda: components.stacked(parts.map(_factor, products)))
 
     def _fit_cross_products(
         self, products: CrossProducts, factor: Callable[[], np.ndarray]
@@ -177,11 +190,13 @@ class PCA(TransformerMixin, Model):
         self._check_fitted()
         return np.array([f"PC{j + 1}" for j in range(self.n_components_)], dtype=object)
 
+    @partitionwise
     def transform(self, X: Any) -> np.ndarray:
         """The scores: one row per row of `X`, one column per component."""
         sample = self._new_sample(X)
         return spread(sample, self._scores(sample))
 
+    @partitionwise
     def scores(self, X: Any) -> pd.DataFrame:
         """`transform`, as a table with the index of `X`."""
         sample = self._new_sample(X)
@@ -242,3 +257,11 @@ class PCA(TransformerMixin, Model):
         )
         if shapes != ((p, count), (count,), (p,), (p,)):
             raise ShrinkwoodError("The components do not match the columns.")
+
+
+def _cross_products(block: Sample) -> CrossProducts:
+    return components.cross_products(block.dense(), block.weights)
+
+
+def _factor(about: CrossProducts, block: Sample) -> np.ndarray:
+    return components.triangular_factor(block.dense(), block.weights, about)

@@ -304,13 +304,8 @@ def dropped_rows(sample: Sample, complete: Sample | None = None) -> Iterator[Fin
             _("The classical table uses only the {count} complete rows.", count=number(complete.n))
         )
     if sentences:
-        response = sample.design.formula.response
-        lacking = (
-            column
-            for name in sample.dropped
-            for column in (response.columns() if response and name == response.name else [name])
-        )
-        yield Finding("dropped_rows", list(dict.fromkeys([*lacking, *filled])), " ".join(sentences))
+        columns = list(dict.fromkeys([*sample.dropped, *filled]))
+        yield Finding("dropped_rows", columns, " ".join(sentences))
 
 
 def extrapolation(sample: Sample, new: Any) -> Iterator[Finding]:

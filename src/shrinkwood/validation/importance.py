@@ -18,7 +18,7 @@ from shrinkwood.design.response import code_classes
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.validation.foreign import as_supervised, foreign_predictions, seeded_clone
-from shrinkwood.validation.permutation import Pool, Test, permutation_table, ranked
+from shrinkwood.validation.permutation import Pool, Unseen, permutation_table, ranked
 from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of
 
 _MAX_ROWS = 10_000
@@ -159,7 +159,7 @@ class _Refitting(NamedTuple):
         return folds[: np.searchsorted(np.cumsum([len(t) for _, t in folds]), self.max_rows) + 1]
 
 
-_Tests = tuple[list[Test], Pool, list[str], str]
+_Tests = tuple[list[Unseen], Pool, list[str], str]
 
 
 def _own_tests(
@@ -183,7 +183,7 @@ def _own_tests(
                 "held out",
             )
         if held_out is None and known == "same" and hasattr(model, "_out_of_bag"):
-            test = Test(model._out_of_bag, Pool(sample, sample))
+            test = Unseen(model._out_of_bag, Pool(sample, sample))
             return [test], Pool(sample, sample), predictors_of(model), "out of bag"
     sample = model._training_sample(data, y, sample_weight)
     shared = clone(model), sample
@@ -197,8 +197,8 @@ def _refit(model: Model, sample: Sample, fold: Fold) -> tuple[Model, Sample]:
     return clone(model)._fit_sample(training), test
 
 
-def _held_out_test(model: Any, sample: Sample) -> Test:
-    return Test(lambda positions: model._predict_sample, Pool(sample, sample))
+def _held_out_test(model: Any, sample: Sample) -> Unseen:
+    return Unseen(lambda positions: model._predict_sample, Pool(sample, sample))
 
 
 def _foreign_tests(
@@ -236,11 +236,11 @@ def _refit_foreign(model: Any, rows: RawRows, truth: Sample, fold: Fold) -> Any:
     return seeded_clone(model, 0).fit(rows.take(fold[0]).data, y, **weights)
 
 
-def _foreign_test(model: Any, rows: RawRows, truth: Sample) -> Test:
+def _foreign_test(model: Any, rows: RawRows, truth: Sample) -> Unseen:
     def predict(rows: RawRows) -> np.ndarray:
         predicted = foreign_predictions(model, rows.data)
         if truth.classes is None:
             return predicted
         return predicted @ np.equal.outer(model.classes_, truth.classes)  # a fold may lack a class
 
-    return Test(lambda positions: predict, Pool(rows, truth))
+    return Unseen(lambda positions: predict, Pool(rows, truth))

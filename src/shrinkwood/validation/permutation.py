@@ -34,7 +34,7 @@ class Pool(NamedTuple):
         return self.truth.rows if self.truth.groups is None else self.truth.groups
 
 
-class Test(NamedTuple):
+class Unseen(NamedTuple):
     """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
 
     predictor: Callable[[np.ndarray], Predictor]
@@ -56,7 +56,7 @@ class _Shuffle(NamedTuple):
 
 
 def permutation_table(
-    tests: Sequence[Test],
+    tests: Sequence[Unseen],
     donors: Pool | None,
     variables: list[str],
     *,
@@ -109,7 +109,7 @@ def _width(rows: Rows) -> int:
 
 
 def _shuffle(
-    test: Test, donors: Pool | None, count: int, n_shuffles: int, random: np.random.Generator
+    test: Unseen, donors: Pool | None, count: int, n_shuffles: int, random: np.random.Generator
 ) -> _Shuffle:
     own, donors = test.pool, donors or test.pool
     positions = np.tile(np.sort(random.permutation(own.truth.n)[:count]), n_shuffles)
