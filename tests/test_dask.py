@@ -62,6 +62,8 @@ MODELS = [
     sw.Ridge("y ~ x + z + g", cv=4, weights="w"),
     sw.Lasso("y ~ x + z + g + w + count"),
     sw.Lasso("y ~ x + poly(z, 2) + g", cv=3, missing="impute", weights="w"),
+    sw.Lasso("y ~ x + z + g + w", relax=True, adaptive=True),
+    sw.Lasso("y ~ x + z", radius=0.5),
     sw.ElasticNet("y ~ x + z + g", lam=0.05),
     sw.BestSubset("y ~ x + z + g + w + count", criterion="cv"),
     sw.BestSubset("y ~ scale(x) + z + g", criterion="cv", cv=2),

@@ -63,7 +63,15 @@ def test_class_scores_equal_scikit_learn(data):
 
 def test_the_default_line_up_prefers_the_true_and_simple_model(data):
     result = sw.compare("y ~ x + z", data)
-    assert list(result.table.index) == ["baseline", "ols", "lasso", "ridge", "tree", "forest", "boosting"]
+    assert list(result.table.index) == [
+        "baseline",
+        "ols",
+        "lasso",
+        "ridge",
+        "tree",
+        "forest",
+        "boosting",
+    ]
     assert result.recommended == "ols"
     assert result.table.loc["ols", "coverage"] == pytest.approx(0.95, abs=0.04)
     assert result.table.loc["ols", "width"] == pytest.approx(2 * 1.96, rel=0.15)

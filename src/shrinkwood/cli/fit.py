@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shrinkwood.cli.cluster import Scheduler, on_cluster
+from shrinkwood.cli.folders import files_of, load_partitions, response_values
 from shrinkwood.cli.inputs import Data, check_output, load_table, save_model, with_reading_options
 from shrinkwood.cli.settings import read_settings, split_arguments
 from shrinkwood.cli.terminal import announcing_compilation, printable, tell
@@ -13,8 +15,6 @@ from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.validation.lineup import NAMES, make_model, model_class, plain_model
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from shrinkwood.core.base import Model
     from shrinkwood.tables.options import Options
 
@@ -56,6 +56,7 @@ def fit(
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the model, for shrinkwood predict.")
     ] = None,
+    scheduler: Scheduler = None,
     *,
     reading: "Options",
 ) -> None:
@@ -63,18 +64,22 @@ def fit(
 
     Any setting of the model is an option, such as --n-trees 200 or --keep a,b.
     An unknown option lists those of the model.
+    DATA may also be a folder, or a quoted pattern, of Parquet or CSV files too large for memory.
     """
     from shrinkwood.tables import describe_notes
 
     (data, formula), given = split_arguments([data, formula, *context.args])
     check_choice("--task", task, (None, *_TASKS))
-    check_output(save, data)
+    files = files_of(data)
+    check_output(save, *(files or [data]))
     if model is not None:
         model_class(model, "regression")
-    table = load_table(data, reading)
-    for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
-        tell(sentence)
-    with announcing_compilation():
+    with on_cluster(scheduler), announcing_compilation():
+        table, example = (
+            load_partitions(files, reading) if files else [load_table(data, reading)] * 2
+        )
+        for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
+            tell(sentence)
         fitted = _set_up(model, formula, table, task, given).fit(table)
     if save is not None:
         save_model(fitted, save, reading)
@@ -83,10 +88,11 @@ def fit(
 
 
 def _set_up(
-    name: str | None, formula: str, table: "pd.DataFrame", task: Any, given: dict[str, str | bool]
+    name: str | None, formula: str, table: Any, task: Any, given: dict[str, str | bool]
 ) -> "Model":
     from shrinkwood.design.formula import response_of
     from shrinkwood.design.intake import training_sample
+    from shrinkwood.design.table import is_dask
 
     n_classes = 0
     if response_of(formula) is None:
@@ -96,7 +102,8 @@ def _set_up(
             )
         task = "unsupervised"
     elif task in (None, "classification"):
-        sample = training_sample(formula, table, task=task, missing="keep")
+        rows = response_values(formula, table) if is_dask(table) else (formula, table)
+        sample = training_sample(*rows, task=task, missing="keep")
         task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
     name = name or plain_model(task, n_classes)
     accepted = [key for key in signature(model_class(name, task)).parameters if key != "formula"]

@@ -35,8 +35,11 @@ def files_of(data: str) -> list[str] | None:
     return [str(Path(file).resolve()) for file in files]
 
 
-def load_partitions(files: list[str], reading: "Options") -> Any:
-    """Parquet is split by row group. A text file is one partition, typed as the first one is."""
+def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.DataFrame"]:
+    """The Dask table, and an example of its columns that says how they were read.
+
+    Parquet is split by row group. A text file is one partition, typed as the first one is.
+    """
     from shrinkwood.core.cluster import distributed_module
     from shrinkwood.tables.read import read_with
 
@@ -50,15 +53,31 @@ def load_partitions(files: list[str], reading: "Options") -> Any:
         )
     if True in are_parquet:
         try:
-            return dd.read_parquet(files)
+            table = dd.read_parquet(files)
         except (OSError, ValueError) as error:
             raise ShrinkwoodError(f"Cannot read these Parquet files: {error}") from error
+        return table, table._meta
     first = read_with(files[0], reading)
     decided = first.attrs["reading"]
     alike = replace(reading, types=decided["types"], decimal=decided.get("decimal"))
-    return dd.from_map(
-        partial(_read_alike, alike), files, meta=first.iloc[:0], enforce_metadata=False
-    )
+    example = first.iloc[:0]
+    read = partial(_read_alike, alike)
+    return dd.from_map(read, files, meta=example, enforce_metadata=False), example
+
+
+def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
+    """The formula without predictors, and enough of the response's values to tell its task."""
+    from shrinkwood.design.formula import response_of
+    from shrinkwood.design.syntax import quoted
+    from shrinkwood.design.table import Table
+
+    response = response_of(formula)
+    assert response is not None
+    known = Table(table._meta)
+    names = [known.series(name).name for name in response.columns()]
+    few = table[names].map_partitions(lambda rows: rows.dropna().drop_duplicates().head(3))
+    left = quoted(response.name) if response.operation == "column" else response.name
+    return f"{left} ~ 1", few.compute()
 
 
 def _read_alike(reading: "Options", file: str) -> "pd.DataFrame":

@@ -62,6 +62,9 @@ class Model(BaseEstimator):
         """Check the settings and set the fitted attributes. Every class has a row."""
         raise NotImplementedError
 
+    def _check_task(self) -> None:
+        """Raise if the settings that decide how the response is read are wrong."""
+
     def _check_state(self) -> None:
         """Raise if the attributes of a loaded model disagree with each other."""
 
@@ -77,6 +80,7 @@ class Model(BaseEstimator):
     def _fit_dask(self, frame: Any, y: Any, sample_weight: Any) -> Self:
         from shrinkwood.core.partitions import Partitions
 
+        self._check_task()
         if not self._fits_partitions():
             raise ShrinkwoodError(
                 f"{self!r} needs all rows at once, and a Dask table is never gathered silently. Fit"
@@ -113,6 +117,7 @@ class Model(BaseEstimator):
     def _training_sample(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
+        self._check_task()
         return training_sample(
             self.formula,
             X,
@@ -338,11 +343,8 @@ class FamilyModel(Supervised):
     def _two_classes_only(self) -> bool:
         return self.family in BINARY
 
-    def _training_sample(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
-    ) -> Sample:
+    def _check_task(self) -> None:
         check_choice("family", self.family, TASKS)
-        return super()._training_sample(X, y, sample_weight, **roles)
 
 
 def spread(sample: Sample, values: np.ndarray) -> np.ndarray:

@@ -86,7 +86,8 @@ class Partitions:
         if not hasattr(frame, "columns"):
             refuse_dask(frame)
         example = frame._meta
-        if (example.dtypes == object).any():  # only values tell dates and decimals from text
+        # Only values tell dates and decimals from text.
+        if any(map(pd.api.types.is_object_dtype, example.dtypes)):
             (example,) = _each(partial(pd.DataFrame.head, n=_HEAD_ROWS), frame.to_delayed()[:1])
         reader = Reader.plan(formula, example, task, missing, roles)
         sources = reader.sources()

@@ -14,7 +14,17 @@ from shrinkwood.design.response import Task
 from shrinkwood.errors import ShrinkwoodError
 
 T = TypeVar("T")
-_PER_ROW = ["rows", "positions", "y", "prior_weights", "counts", "groups", "cluster", "treatment", "time"]
+_PER_ROW = [
+    "rows",
+    "positions",
+    "y",
+    "prior_weights",
+    "counts",
+    "groups",
+    "cluster",
+    "treatment",
+    "time",
+]
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,10 @@ State: TypeAlias = dict[str, np.ndarray]
 
 _ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
     **dict.fromkeys(["I", "offset", "C"], np.asarray),
-    **{name: getattr(np, name) for name in ["log1p", "log2", "log10", "exp", "sqrt", "abs", "negative"]},
+    **{
+        name: getattr(np, name)
+        for name in ["log1p", "log2", "log10", "exp", "sqrt", "abs", "negative"]
+    },
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,

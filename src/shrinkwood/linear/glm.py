@@ -9,6 +9,7 @@ from scipy import special
 
 from shrinkwood.core import families
 from shrinkwood.core.base import FamilyModel
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
@@ -73,13 +74,10 @@ class GLM(Inferential, FamilyModel):
         self.missing = missing
         self.n_jobs = n_jobs
 
-    def _training_sample(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
-    ) -> Sample:
+    def _check_task(self) -> None:
         if self.family == "gaussian":
             raise ShrinkwoodError("For family='gaussian', use OLS.")
         check_choice("family", self.family, FAMILIES)
-        return super()._training_sample(X, y, sample_weight, **roles)
 
     def _solve(self, rows: Rows) -> None:
         family, design, n = self.family, rows.head.design, rows.n
@@ -171,6 +169,7 @@ class GLM(Inferential, FamilyModel):
                 table[bounds] = np.exp(table[bounds])
         return table
 
+    @partitionwise
     def predict_interval(
         self, new: Any, kind: str = "confidence", level: float = 0.95
     ) -> pd.DataFrame:

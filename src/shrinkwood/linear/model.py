@@ -1,6 +1,6 @@
 """What `OLS` and `GLM` share: tables of coefficients, effects, influence and collinearity."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.estimate import ERRORS, Estimate, influence, linear_predictor
 from shrinkwood.linear.rows import Blocks, Rows, dense, refuse_wide
 from shrinkwood.linear.triangle import Triangle
+
+if TYPE_CHECKING:
+    from shrinkwood.core.partitions import Partitions
 
 KINDS = ("prediction", "confidence")
 WIDE_CHECKS = dict.fromkeys(
@@ -69,6 +72,12 @@ class Inferential(Linear):
 
     def _fit(self, sample: Sample) -> None:
         self._fit_rows(Blocks(sample, self.n_jobs, reuse=self._task != "regression"))
+
+    def _fits_partitions(self) -> bool:
+        return True
+
+    def _fit_partitions(self, parts: "Partitions") -> None:
+        self._fit_rows(parts)
 
     def _fit_rows(self, rows: Rows) -> None:
         """The whole fit, from summaries of blocks."""

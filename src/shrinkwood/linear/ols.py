@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from shrinkwood.core.base import Regressor
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
 from shrinkwood.linear import wording
@@ -96,6 +97,7 @@ class OLS(Inferential, Regressor):
             **wording.flags(constant, n_clusters),
         }
 
+    @partitionwise
     def predict_interval(
         self, new: Any, kind: str = "prediction", level: float = 0.95
     ) -> pd.DataFrame:

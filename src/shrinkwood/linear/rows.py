@@ -24,8 +24,11 @@ class Rows(Protocol):
     the design, and a point near the data to centre on.
     """
 
-    n: float
-    head: Sample
+    @property
+    def n(self) -> float: ...
+
+    @property
+    def head(self) -> Sample: ...
 
     def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
         """`task(*shared, block)` for each block that has rows. Tasks are pure."""

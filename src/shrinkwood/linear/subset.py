@@ -1,8 +1,9 @@
 """Least squares on the best subset of the terms."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import comb
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ from shrinkwood.linear.ols import criteria, log_weights, total_squares
 from shrinkwood.linear.rows import MAX_COEFFICIENTS, Blocks, Rows, refuse_wide
 from shrinkwood.linear.stepwise import Problem, Subset, backward, forward
 from shrinkwood.linear.triangle import Triangle, factorise, merge
+
+if TYPE_CHECKING:
+    from shrinkwood.core.partitions import Partitions
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
 SEARCHES = ("exact", "forward", "backward")
@@ -113,6 +117,13 @@ class BestSubset(Linear, Regressor):
         self._check_request(sample.design, max(rows.n, sample.n))
         self._fit_rows(rows, self._folds(sample) if self.criterion == "cv" else [])
 
+    def _fits_partitions(self) -> bool:
+        return True
+
+    def _fit_partitions(self, parts: "Partitions") -> None:
+        self._check_request(parts.design, parts.n)
+        self._fit_rows(parts, self._partition_folds(parts) if self.criterion == "cv" else [])
+
     def _check_request(self, design: Design, n: float) -> None:
         """Refuse bad settings and hopeless searches, before any row is read."""
         check_choice("criterion", self.criterion, CRITERIA)
@@ -157,14 +168,19 @@ class BestSubset(Linear, Regressor):
         return Problem(triangle, design.intercept, design.layout.starts, self._kept(design))
 
     def _folds(self, sample: Sample) -> list[FoldSummary]:
-        def summarised(rows: Sample) -> Triangle:
-            return factorise(Blocks(rows, self.n_jobs))
-
+        summarised = partial(_triangle, n_jobs=self.n_jobs)
         folds = make_folds(self.cv, sample, self._seed())
         if sample.design.learns or as_partition(folds, sample.n) is None:
             splits = (sample.split(train, test) for train, test in folds)
             return [FoldSummary(a.design, summarised(a), summarised(b)) for a, b in splits]
         return fold_summaries(sample.design, [summarised(sample.take(test)) for _, test in folds])
+
+    def _partition_folds(self, parts: "Partitions") -> list[FoldSummary]:
+        if parts.design.learns:
+            splits = parts.splits(self.cv, self._seed())
+            return [FoldSummary(a.design, factorise(a), factorise(b)) for a, b in splits]
+        by_fold = parts.by_fold(_triangle, self.cv, self._seed())
+        return fold_summaries(parts.design, list(map(merge, by_fold)))
 
     def _fit_rows(self, rows: Rows, folds: list[FoldSummary]) -> None:
         """The whole fit, from summaries of blocks. `_check_request` comes first."""
@@ -301,6 +317,10 @@ class BestSubset(Linear, Regressor):
         columns = len(self.design_.names)
         if self._estimated_.shape != (columns + 1,) or len(self._triangle_.centre) != columns + 2:
             raise ShrinkwoodError("The subsets do not match the model's columns.")
+
+
+def _triangle(sample: Sample, n_jobs: int | None = 1) -> Triangle:
+    return factorise(Blocks(sample, n_jobs))
 
 
 def _search(problem: Problem, search: str, most: int, n_best: int, n_jobs: Any) -> list[Subset]:

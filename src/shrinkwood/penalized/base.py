@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,14 +15,15 @@ from shrinkwood.core.tuning import RULES, choose
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
-from shrinkwood.penalized.moments import Moments
 from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.search import automatic_grid, extended, lam_where
 from shrinkwood.penalized.settings import given_lams, penalty_factors
-from shrinkwood.penalized.sources import Study, study_of_moments, study_of_sample
-from shrinkwood.penalized.spectrum import OverRows
+from shrinkwood.penalized.sources import Study, study_of_partitions, study_of_sample
 from shrinkwood.penalized.tracing import CrossValidation, Trace, adapted, relaxed
+
+if TYPE_CHECKING:
+    from shrinkwood.core.partitions import Partitions
 
 
 class Penalized(PathResults):
@@ -52,15 +53,16 @@ class Penalized(PathResults):
                 )
             self._fit_study(study)
 
-    def _fit_moments(self, parts: list[Moments], over_rows: OverRows) -> None:
-        """`_fit` for a gaussian table that is known by the moments of each fold's rows.
+    def _fits_partitions(self) -> bool:
+        return self.family == "gaussian"
 
-        `design_` is already set. Where `_folds_wanted` is None, `parts` holds the whole table's.
-        """
+    def _fit_partitions(self, parts: "Partitions") -> None:
         self._check_settings()
-        penalty, intercept = self._penalty(self.design_), self.design_.intercept
+        study = study_of_partitions(
+            parts, self._penalty, self._folds_wanted(parts.head), self._seed(), self.n_jobs
+        )
         with single_blas:
-            self._fit_study(study_of_moments(parts, penalty, intercept, over_rows, self.n_jobs))
+            self._fit_study(study)
 
     def _fixed_by(self) -> dict[str, Any]:
         """The settings that each set the penalty."""
@@ -89,10 +91,8 @@ class Penalized(PathResults):
                 f"scoring={self.scoring!r} needs a family among {listed(needs)}, not"
                 f" {self.family!r}. Use scoring='deviance'."
             )
-        if (
-            len(given := [name for name, value in self._fixed_by().items() if value is not None])
-            > 1
-        ):
+        given = [name for name, value in self._fixed_by().items() if value is not None]
+        if len(given) > 1:
             raise ShrinkwoodError(f"{listed(given)} each set the penalty. Give only one of them.")
         if self.family == "multinomial" and self.design_.has_offset:
             raise ShrinkwoodError("A multinomial model cannot use an offset. Leave offset() out.")

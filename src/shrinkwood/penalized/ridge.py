@@ -105,7 +105,7 @@ class Ridge(Penalized):
             obstacle = "imputation or text()"
         elif not can_decompose(sample.matrix()):
             obstacle = f"a sparse table of over {MOST_DECOMPOSED:,} rows and columns"
-        elif sample.n < 2:
+        elif self.n_rows_ < 2:
             raise ShrinkwoodError("Cross-validation needs more than one row (1 sample).")
         else:
             return None

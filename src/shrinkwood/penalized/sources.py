@@ -3,20 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from shrinkwood.core.folds import Fold, as_partition
+from shrinkwood.core.folds import CV, Fold, as_partition
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.penalized.gaussian import Summarised
 from shrinkwood.penalized.moments import Moments, complements, merged, summarise
 from shrinkwood.penalized.problem import HeldOut, Penalty, Training
 from shrinkwood.penalized.rows import Rows
-from shrinkwood.penalized.spectrum import OverRows, can_decompose
+from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, OverRows, can_decompose
 from shrinkwood.penalized.table import HeldOutRows, Table
+
+if TYPE_CHECKING:
+    from shrinkwood.core.partitions import Partitions
 
 _MOST_TOGETHER = 32  # folds
 _SMALL = 200_000  # cells, below which threads cost more than they save
@@ -65,9 +69,49 @@ def study_of_moments(
 
 
 def moments_by_fold(table: Table, folds: list[np.ndarray], n_jobs: int | None) -> list[Moments]:
-    """The moments of each set of rows. This is all that a partition of a larger table sends."""
     task = partial(summarise, table.X, table.target, table.weights, table.counts)
     return thread_map(task, folds, n_jobs=n_jobs)
+
+
+def study_of_partitions(
+    parts: "Partitions",
+    penalty_of: Callable[[Design], Penalty],
+    cv: CV | None,
+    seed: int,
+    n_jobs: int | None,
+) -> Study:
+    """From the moments that each partition sends, by fold."""
+    design, penalty = parts.design, penalty_of(parts.design)
+    if len(design.names) > MOST_DECOMPOSED:
+        raise ShrinkwoodError(
+            f"The model has {len(design.names):,} columns; with a Dask table the limit is"
+            f" {MOST_DECOMPOSED:,}, since each partition sends all their cross-products."
+        )
+
+    def over_rows(function: Callable[[Table], np.ndarray]) -> np.ndarray:
+        return np.sum(parts.map(_on_table, function), axis=0)
+
+    def moments(rows: "Partitions") -> Moments:
+        return merged(rows.map(_moments))
+
+    if cv is not None and not design.learns:
+        by_fold = list(map(merged, parts.by_fold(_moments, cv, seed)))
+        return study_of_moments(by_fold, penalty, design.intercept, over_rows, n_jobs)
+    study = study_of_moments([moments(parts)], penalty, design.intercept, over_rows, n_jobs)
+    study.ready = [
+        Split(Summarised(moments(train), design.intercept), moments(test), penalty_of(train.design))
+        for train, test in ([] if cv is None else parts.splits(cv, seed))
+    ]
+    return study
+
+
+def _on_table(function: Callable[[Table], np.ndarray], block: Sample) -> np.ndarray:
+    return _over_rows(Table.of(block, "gaussian"), 1, function)
+
+
+def _moments(block: Sample) -> Moments:
+    table = Table.of(block, "gaussian")
+    return summarise(table.X, table.target, table.weights, table.counts)
 
 
 def study_of_sample(

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from shrinkwood.core.base import Regressor
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import single_blas
@@ -186,6 +187,7 @@ class CausalForest(TreeModel, Regressor):
     def _predict(self, sample: Sample) -> np.ndarray:
         return honest.effects(self.trees_, sample.features(), None, self.n_jobs)[0]
 
+    @partitionwise
     def predict_interval(self, X: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Each row's effect (`fit`) with its confidence bounds `low` and `high`.
 

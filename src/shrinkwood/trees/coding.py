@@ -112,7 +112,8 @@ def code_columns(
     if is_sparse and n * p > MAX_DENSE_CELLS:
         raise ShrinkwoodError(
             f"Trees need a byte for each of {n:,} rows by {p:,} columns; the limit is"
-            f" {MAX_DENSE_CELLS:,}. Keep fewer columns or words, or use a lasso, which stays sparse."
+            f" {MAX_DENSE_CELLS:,}. Keep fewer columns or words, or use a lasso, which stays"
+            " sparse."
         )
     features = features.tocsc() if is_sparse else features
     most = MISSING if max_bins is None else min(max_bins, MISSING)
@@ -266,7 +267,8 @@ def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> No
     body, tail = (1 - _TAIL_SHARE) / n, _TAIL_SHARE / (2 * math.log(1 + n / 4))
     for k in range(m):
         inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
-        mass[k] = (counts[k + 1] - counts[k]) * (body + tail / (2 + inward))
+        own = max(counts[k + 1] - counts[k], 1e-12 * n)  # a value lost to rounding stalls the loop
+        mass[k] = own * (body + tail / (2 + max(inward, 0.0)))
     width = total = 1.0
     while total < 0.97 * n_bins * width:
         width, total = total / n_bins, 0.0

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.core.base import Classifier, Regressor
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
@@ -174,6 +175,7 @@ class ForestRegressor(_Forest, Regressor):
     def _accuracy_in_words(self) -> str:
         return f"Out-of-bag RMSE: {number(np.sqrt(self.oob_loss_), 4)}."
 
+    @partitionwise
     def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
         """`fit`, `low`, `high` and `outside_domain`: wider where the out-of-bag errors were.
 

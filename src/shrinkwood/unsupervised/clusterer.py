@@ -15,6 +15,7 @@ from shrinkwood.core.distances import (
     squared_distances,
     squared_norms,
 )
+from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.scaling import WORD, cache_blocks, column_kinds, learn_scaling, sample_spread
 from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
@@ -108,6 +109,7 @@ class Clusterer(ClusterMixin, Model):
         index = pd.RangeIndex(self.n_clusters_, name="cluster")
         return pd.DataFrame(self.scaling_.undo(self.scaled_centers_), index, self.design_.names)
 
+    @partitionwise
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row of `X`."""
         sample = self._new_sample(X)
