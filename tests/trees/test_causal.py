@@ -11,7 +11,7 @@ import shrinkwood as sw
 from shrinkwood.trees import honest
 from shrinkwood.trees.bagged import Bags
 from shrinkwood.trees.coding import code_columns
-from shrinkwood.trees.node import Growth, Target
+from shrinkwood.trees.growing import Growth, Target
 
 
 def confounded(seed, n=800, slope=0.0):

@@ -107,7 +107,7 @@ def test_default_bins_cost_no_accuracy(shape):
         signal = 50 * (X[:, 0] > 3.09)
     y, losses = signal + rng.normal(size=len(X)), []
     for max_bins in ("auto", None):
-        forest = sw.ForestRegressor(n_trees=30, max_features=2, max_bins=max_bins)
+        forest = sw.ForestRegressor(n_trees=30, max_features="all", max_bins=max_bins)
         forest.fit(X[:10_000], y[:10_000])
         losses.append(np.mean((forest.predict(X[10_000:]) - y[10_000:]) ** 2))
     assert losses[0] < 1.01 * losses[1]

@@ -12,7 +12,7 @@ from shrinkwood.trees import growing
 from shrinkwood.trees.coding import MISSING, code_columns
 from shrinkwood.trees.ensemble import _add_values, join, pack_bags
 from shrinkwood.trees.growing import draw_with_replacement, grow
-from shrinkwood.trees.node import Growth, Target
+from shrinkwood.trees.growing import Growth, Target
 
 
 def goes_right(trees, split, values):

@@ -6,7 +6,7 @@ Resampling calls `_fit_sample` and `_predict_sample`, which skip the reading of 
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from shrinkwood.core.families import BINARY, TASKS
 from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import as_seed
+from shrinkwood.core.threads import single_blas
 from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
@@ -133,7 +134,10 @@ class Model(BaseEstimator):
         if sample.design.formula.response is not None:
             refuse_constant_response(sample)
         self._fit_sample(sample)
-        return self._remember(learn_domain(sample.columns.numbers), fingerprint(sample))
+        numbers = sample.columns.numbers
+        # Once woken, BLAS's threads spin for a while on the cores that the next fit needs.
+        with single_blas if numbers.size > 4096 else nullcontext():
+            return self._remember(learn_domain(numbers), fingerprint(sample))
 
     def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
         self.domain_, self.fingerprint_ = domain, digest

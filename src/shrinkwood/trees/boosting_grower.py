@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int64
 
-from shrinkwood.core import pointers
+from shrinkwood.core import machine, pointers
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.pointers import Pointer, after, bare, step
 from shrinkwood.trees import (
     boosting_losses,
-    boosting_machine,
     boosting_rows,
     boosting_splits,
     boosting_state,
@@ -35,7 +34,7 @@ from shrinkwood.trees.boosting_losses import (
     leaf_step,
     lower_cells,
 )
-from shrinkwood.trees.boosting_machine import acquire, exchange_if, release
+from shrinkwood.core.machine import acquire, exchange_if, release
 from shrinkwood.trees.boosting_rows import (
     add_rows,
     gather_in_root,
@@ -71,7 +70,7 @@ TICKET_STRIDE = 16  # keeps each ticket in a cache line of its own
 _TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
 
 # Numba's cache watches one file but keys on default arguments, so this one covers the others.
-_PARTS = pointers, boosting_losses, boosting_machine, boosting_rows, boosting_splits, boosting_state
+_PARTS = pointers, machine, boosting_losses, boosting_rows, boosting_splits, boosting_state
 _SOURCES = zlib.crc32("".join(map(inspect.getsource, _PARTS)).encode())
 
 

@@ -1,7 +1,7 @@
 """Code each column once, so that no tree ever sorts numbers."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,10 +17,14 @@ from shrinkwood.trees.ensemble import as_features
 MISSING = 255
 """The code of a missing value; bins take the codes below it."""
 
+Bins: TypeAlias = int | Literal["auto"] | None
+
 _CELLS_PER_TASK = 2**16
 _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
+_EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
 _JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
 _JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
+_HIDDEN_SHARE = 3e-4  # of the response's variance, which bins may hide under "auto"
 
 
 class Coded(NamedTuple):
@@ -76,7 +80,7 @@ def midpoint(low: float, high: float) -> float:
     return middle * (middle < high) + low * (middle >= high)
 
 
-def code_sample(sample: Sample, max_bins: int | None, n_jobs: int | None) -> Coded:
+def code_sample(sample: Sample, max_bins: Bins, n_jobs: int | None) -> Coded:
     """The coding of a sample's features, which the models of one fold share."""
     n_levels = np.array([len(feature.levels or ()) for feature in sample.design.feature_list()])
     return sample.cached(
@@ -96,7 +100,7 @@ def code_columns(
     features: Any,
     n_levels: np.ndarray,
     *,
-    max_bins: int | None = MISSING,
+    max_bins: Bins = MISSING,
     response: np.ndarray | None = None,
     counts: np.ndarray | None = None,
     n_jobs: int | None = 1,
@@ -105,7 +109,8 @@ def code_columns(
 
     A column with at most `max_bins` values loses nothing. Others get bins of equal count that
     narrow in the tails, with an edge wherever the mean of `response` (numbers or class codes)
-    clearly jumps. `max_bins=None` keeps every value. `counts` says how often each row is repeated.
+    clearly jumps. `max_bins=None` keeps every value, and "auto" does so in the columns where bins
+    would hide some of the response. `counts` says how often each row is repeated.
     """
     n, p = features.shape
     is_sparse, n_levels = sparse.issparse(features), np.array(n_levels, np.int64)
@@ -116,7 +121,8 @@ def code_columns(
             " sparse."
         )
     features = features.tocsc() if is_sparse else features
-    most = MISSING if max_bins is None else min(max_bins, MISSING)
+    most = MISSING if max_bins is None or max_bins == "auto" else min(max_bins, MISSING)
+    tolerated = {None: -math.inf, "auto": _HIDDEN_SHARE}.get(max_bins, math.inf)
     codes, has_missing = np.full((p, n), MISSING, np.uint8), np.zeros(p, np.bool_)
     n_bins, varies = np.minimum(n_levels, MISSING), np.zeros(p, np.bool_)
     low, high = np.zeros((2, p, min(n + 1, most)))
@@ -135,7 +141,7 @@ def code_columns(
         order = np.argsort(np.where(gaps, np.inf, values) if gaps.any() else values, axis=1)
         scratch = np.empty((5, n + 1)), np.empty(n + MISSING, np.int64)
         outputs = codes[columns], n_bins[columns], low[columns], high[columns]
-        _bin_columns(values, order, numeric, row_data, most, max_bins is None, *scratch, *outputs)
+        _bin_columns(values, order, numeric, row_data, most, tolerated, *scratch, *outputs)
         for j in np.flatnonzero(n_levels[columns]):
             table = np.append(_level_codes(values[j], n_levels[columns][j]), np.uint8(MISSING))
             codes[columns][j] = table[np.where(gaps[j], -1, values[j]).astype(np.intp)]
@@ -176,7 +182,7 @@ def _bin_columns(
     numeric: np.ndarray,
     row_data: np.ndarray,
     most: int,
-    exact: bool,
+    tolerated: float,
     scratch: np.ndarray,
     positions: np.ndarray,
     codes: np.ndarray,
@@ -186,6 +192,7 @@ def _bin_columns(
 ) -> None:
     """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`.
 
+    That is one whose bins would hide more than the `tolerated` share of the response's variance.
     `row_data` holds each row's count and response. `codes` starts as all missing.
     """
     distinct, opens_bin = bare(scratch)[0], bare(scratch)[1]
@@ -206,7 +213,7 @@ def _bin_columns(
             ranks[i], previous, amount = m - 1, x, own[0] * own[1]
             count, total, square = count + own[0], total + amount, square + amount * own[1]
         counts[m], sums[m], squares[m] = count, total, square
-        if m > most and exact:
+        if m > most and tolerated < 0:
             bare(n_bins)[j] = -1
             continue
         if m > most:
@@ -214,6 +221,9 @@ def _bin_columns(
             _spread_bins(counts, m, most - n_jumps, opens_bin)
             for k in range(2 * n_jumps + 1):
                 opens_bin[segments[2 * k]] = 1.0
+            if _hidden_share(counts, sums, squares, m, opens_bin) > tolerated:
+                bare(n_bins)[j] = -1
+                continue
         code, code_of = -1, opens_bin
         for k in range(m):
             if opens_bin[k]:
@@ -258,6 +268,31 @@ def _find_jumps(
 
 
 @step
+def _hidden_share(
+    counts: Pointer, sums: Pointer, squares: Pointer, m: int, opens_bin: Pointer
+) -> float:
+    """The share of the variance within bins that is clearly a trend in the column.
+
+    A mean that moves by d across a bin varies by d²/12 inside it. The step from the bin before
+    stands for d, and five standard deviations of what noise would add are taken off.
+    """
+    start, n_bins, within, trend, noise = 0, 0, squares[m], 0.0, 0.0
+    last_mean = last_count = 0.0
+    for stop in range(1, m + 1):
+        if stop < m and not opens_bin[stop]:
+            continue
+        count = counts[stop] - counts[start]
+        mean = (sums[stop] - sums[start]) / count
+        within -= count * mean * mean
+        if start and stop - start > 1:
+            trend += count * (mean - last_mean) ** 2 / 12
+            noise += (1 + count / last_count) / 12
+        start, n_bins, last_mean, last_count = stop, n_bins + 1, mean, count
+    by_chance = noise * (1 + 5 * math.sqrt(3 / n_bins)) / (m - n_bins)
+    return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
+
+
+@step
 def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
     """Mark the values that open at most `n_bins` bins of about equal mass.
 
@@ -269,6 +304,8 @@ def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> No
         inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
         own = max(counts[k + 1] - counts[k], 1e-12 * n)  # a value lost to rounding stalls the loop
         mass[k] = own * (body + tail / (2 + max(inward, 0.0)))
+    for k in range(n_bins // _EXTREME_SHARE):
+        mass[k] = mass[m - 1 - k] = 1.0
     width = total = 1.0
     while total < 0.97 * n_bins * width:
         width, total = total / n_bins, 0.0

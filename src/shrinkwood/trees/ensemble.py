@@ -76,7 +76,7 @@ class Trees(NamedTuple):
             raise ValueError("in_bag must have a bit for each tree and row.")
 
         def add(rows: slice) -> None:
-            scratch = np.empty((3, _PAIRS), np.int32)
+            scratch = np.empty((4, _PAIRS), np.int32)
             block = as_features(features[rows])
             sums = totals.reshape(n, cycle * self.value.shape[1])[rows]
             _add_values(self, block, rows.start, in_bag, sums, voters[rows], scratch)
@@ -245,7 +245,8 @@ def _add_values(
     No branch depends on the data, so the processor overlaps the waits for memory.
     """
     (n, n_columns), cycle, n_outputs = features.shape, voters.shape[1], trees.value.shape[1]
-    nodes, started, active = bare(scratch)[0], bare(scratch)[1], bare(scratch)[2]
+    nodes, started = bare(scratch)[0], bare(scratch)[1]
+    active, at = bare(scratch)[2], bare(scratch)[3]  # the pairs on their way, and their splits
     own, row_bits = bare(trees), 0
     while (1 << row_bits) < min(n, _PAIRS):
         row_bits += 1
@@ -258,21 +259,24 @@ def _add_values(
                 for i in range(min(_PAIRS, n - first_row)):
                     pair, row = (t << row_bits) + i, start + first_row + i
                     wanted = ~(bits[row >> 3] >> (row & 7)) & 1 if len(in_bag) else 1
-                    nodes[pair], started[n_started], active[n_active] = root, pair, pair
+                    nodes[pair], started[n_started] = root, pair
+                    active[n_active], at[n_active] = pair, root
                     n_started, n_active = n_started + wanted, n_active + (wanted & (root >= 0))
 
             block = bare(features)[first_row]
             while n_active:
-                n_kept = 0
                 for j in range(n_active):
-                    pair = active[j]
-                    split = nodes[pair]
-                    x = block[(pair & row_mask) * n_columns + own.column[split]]
+                    split = at[j]
+                    x = block[(active[j] & row_mask) * n_columns + own.column[split]]
                     right = x > own.threshold[split]
                     if math.isnan(x) | math.isnan(own.threshold[split]):
                         right = _goes_right(own, split, x)
-                    node = own.children[0][2 * split + right]
-                    nodes[pair], active[n_kept] = node, pair
+                    at[j] = own.children[0][2 * split + right]
+                # In a loop of its own, which halves the time: its stores wait for the loads above.
+                n_kept = 0
+                for j in range(n_active):
+                    pair, node = active[j], at[j]
+                    nodes[pair], active[n_kept], at[n_kept] = node, pair, node
                     n_kept += node >= 0
                 n_active = n_kept
 

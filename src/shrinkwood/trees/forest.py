@@ -17,12 +17,14 @@ from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.language import number, percent
 from shrinkwood.trees import bagged
 from shrinkwood.trees.base import TreeModel, as_predictions, target_of
-from shrinkwood.trees.coding import MISSING, Coded, code_sample
+from shrinkwood.trees.coding import MISSING, Bins, Coded, code_sample
 from shrinkwood.trees.intervals import learn_errors
 
 
-def bins_of(max_bins: int | None) -> int | None:
+def bins_of(max_bins: Any) -> Bins:
     """The coder's setting: one byte holds 255 bins and the missing code; more means exact."""
+    if isinstance(max_bins, str) and max_bins == "auto":
+        return "auto"
     check_integer("max_bins", max_bins, 2, optional=True)
     return None if max_bins is None or max_bins > MISSING + 1 else min(max_bins, MISSING)
 
@@ -61,7 +63,7 @@ class _Forest(TreeModel):
         max_features: int | float | str | None = None,
         min_leaf: int | None = None,
         max_depth: int | None = None,
-        max_bins: int | None = 256,
+        max_bins: Bins = "auto",
         weights: str | None = None,
         groups: str | None = None,
         random_state: RandomState = 0,
@@ -149,7 +151,8 @@ class ForestRegressor(_Forest, Regressor):
         max_features: the predictors drawn afresh at each split: a number, a share, "sqrt", "third"
             or "all" (bagging). None picks among those three by the loss of small pilot forests.
         min_leaf: the rows in a leaf; by default 5, and fewer below 50 rows.
-        max_bins: the thresholds tried in a column, up to 256; None tries every one.
+        max_bins: the thresholds tried in a column, up to 256; None tries every one. "auto" is 256,
+            except in a column that the response follows more finely, which stays exact.
         weights: a column of relative loss weights.
         groups: a column whose groups are resampled whole.
 
@@ -195,7 +198,7 @@ class ForestRegressor(_Forest, Regressor):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._errors_ is None:
             raise ShrinkwoodError(
-                "No tree left any row out, so the errors are unknown. Use more trees or more groups."
+                "No tree left any row out, so the errors are unknown. Use more trees or groups."
             )
         fit = self._predict_sample(sample)
         low, high = self._errors_.offsets(sample.under(self.design_).features(), level, self.n_jobs)

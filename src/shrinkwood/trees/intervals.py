@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.trees.bagged import Bags, grow_forest, out_of_bag, renumbered, some_rows
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.ensemble import Trees
@@ -17,6 +18,7 @@ from shrinkwood.trees.growing import Growth, Target
 
 _TREES = 24
 _ROWS = 6000
+_LEAST_TRIED = 8  # columns; with fewer, shallow trees pull every size towards the mean
 _FLOOR = 0.02  # of the mean size, added everywhere so that no size is zero
 _ROWS_PER_TAIL = 10  # needed beyond each bound before the two tails are treated apart
 
@@ -26,6 +28,14 @@ class ErrorModel(NamedTuple):
     scores: np.ndarray  # error over size, increasing
     weights: np.ndarray
 
+    def check(self) -> None:
+        if (
+            not self.sizes.n_trees
+            or self.scores.ndim != 1
+            or self.scores.shape != self.weights.shape
+        ):
+            raise ShrinkwoodError("The forest's errors are damaged. Fit and save it again.")
+
     def offsets(
         self, features: Any, level: float, n_jobs: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -33,9 +43,8 @@ class ErrorModel(NamedTuple):
         size = self.sizes.total(features, n_jobs=n_jobs)[:, 0, 0] / self.sizes.n_trees
         if len(self.scores) * (1 - level) / 2 >= _ROWS_PER_TAIL:
             low = -_conformal_quantile(-self.scores, self.weights, (1 + level) / 2)
-            return low * size, _conformal_quantile(
-                self.scores, self.weights, (1 + level) / 2
-            ) * size
+            high = _conformal_quantile(self.scores, self.weights, (1 + level) / 2)
+            return low * size, high * size
         half = _conformal_quantile(np.abs(self.scores), self.weights, level)
         if (len(self.scores) + 1) * level > len(self.scores):
             # Too few rows to see that far into the tails: suppose that they are no lighter than t.
@@ -65,9 +74,8 @@ def learn_errors(
     min_leaf = max(10.0, np.sqrt(len(rows))) * errors.counts.mean()
     groups = None if bags.groups is None else renumbered(bags.groups[rows])
     bags = Bags(bags.seed + 2, _TREES, len(rows), groups)
-    trees, in_bag = grow_forest(
-        coded.take(rows), sizes, Growth(max_features, min_leaf), bags, n_jobs
-    )
+    growth = Growth(max(max_features, min(_LEAST_TRIED, len(coded.varying))), min_leaf)
+    trees, in_bag = grow_forest(coded.take(rows), sizes, growth, bags, n_jobs)
     size = np.nan_to_num(out_of_bag(trees, features[rows], in_bag, n_jobs)[:, 0], nan=typical)
     scores = errors.y / np.where(size > 0, size, np.inf)
     order = np.argsort(scores, kind="stable")

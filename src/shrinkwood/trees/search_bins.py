@@ -4,6 +4,7 @@ A histogram has a cell per bin and lane. A cell holds pairs of sums: (weight, re
 (count, treated) if the node is counted, then the classes two by two.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -132,7 +133,9 @@ def _scan_cells(
     """Each lane's best score, and the last cell on its left. Cell -1 is the missing one."""
     zero, n_pairs = spread(0.0), (node.n_classes + 1) >> 1
     weight = total = count = treated = best_cut = best_balance = cut = zero
-    best_squares = spread(-1.0)
+    # A barred cut scores minus infinity: masks that outlive a branch are slow without AVX-512.
+    best_squares, never = spread(-1.0), spread(-math.inf)
+    least_balance = node.min_count * (node.weight - node.min_count) * (1 - 1e-12)
     for k in range(2 * n_pairs):
         store(work.class_sums, k * LANES, zero)
     for code in range(start, stop):
@@ -145,9 +148,9 @@ def _scan_cells(
             cell = after(cell, _PAIRS)
             counts, arms = load_pairs(cell, 0, clear)
             count, treated = count + counts, treated + arms
-            fits = allowed(node, count, treated) & (balance > 0.0)
+            squares = where(allowed(node, count, treated) & (balance > 0.0), squares, never)
         else:
-            fits = (weight >= node.min_count) & (weight <= node.weight - node.min_count)
+            squares = where(balance >= least_balance, squares, never)
         for k in range(n_pairs):
             sums = after(work.class_sums, k * _PAIRS)
             even, odd = load_pairs(cell, (k + 1) * _PAIRS, clear)
@@ -158,7 +161,7 @@ def _scan_cells(
             squares = squares + (even * even + odd * odd)
         if code >= 0:
             # Fractions are compared by cross-multiplying: a division would double the cost.
-            better = fits & (squares * best_balance > best_squares * balance)
+            better = squares * best_balance > best_squares * balance
             best_squares = where(better, squares + balance * node.tie, best_squares)
             best_balance = where(better, balance, best_balance)
             best_cut, cut = where(better, cut, best_cut), cut + 1.0

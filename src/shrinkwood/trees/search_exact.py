@@ -92,7 +92,8 @@ def search_levels(
     # Parting normal means at their centre explains 2/π of their spread along one direction.
     handicap = wary * max(m - _FREE_LEVELS, 0) * node.variance / node.n_rows
     handicap *= 2 / np.pi / max(node.n_classes - 1, 1)
-    exhaustive = (node.n_classes > 2) & (m <= _EXHAUSTIVE_LEVELS)
+    # Where two of several classes are left, their order serves unless a size limit bars its best.
+    exhaustive = (node.n_classes + (node.min_count > 1) > 2) & (m <= _EXHAUSTIVE_LEVELS)
     for order in range(node.n_classes if node.n_classes > 2 and not exhaustive else 1):
         for i in range(m):
             own = sums[present[i]]
