@@ -1,4 +1,4 @@
-"""Correlated predictors: unstable signs, a wrong nested choice, and intervals that fail off the cloud.
+"""Correlated predictors: unstable signs, a wrong nested choice, and intervals that fail.
 
 The truth is y = 2 (x1 + x2 + x3), but x2 is nearly 3 x1, and x3 nearly x1 - x2.
 """

@@ -1,4 +1,4 @@
-"""Where the rule changes across the table, a line misses it, a tree finds it, and a forest smooths it."""
+"""A rule that changes across the table: a line misses it, a tree finds it, a forest smooths it."""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,4 @@
-"""A causal forest finds who gains from a treatment, even when the treated differ from the others."""
+"""A causal forest finds who gains from a treatment, even when the treated are unusual."""
 
 import matplotlib.pyplot as plt
 import numpy as np

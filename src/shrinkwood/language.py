@@ -83,9 +83,13 @@ def quote(name: object) -> str:
 
 def quote_all(names: Iterable[object], most: int = 8) -> str:
     """A list of names inside a sentence."""
-    from babel.lists import format_list
-
     quoted = [quote(name) for name in names]
     if len(quoted) > most + 1:
         quoted[most:] = [_("{count} others", count=number(len(quoted) - most))]
-    return format_list(quoted, locale=current())
+    return in_a_list(quoted)
+
+
+def in_a_list(words: Iterable[str]) -> str:
+    from babel.lists import format_list
+
+    return format_list(list(words), locale=current())

@@ -11,8 +11,7 @@ import shrinkwood as sw
 from shrinkwood.trees import growing
 from shrinkwood.trees.coding import MISSING, code_columns
 from shrinkwood.trees.ensemble import _add_values, join, pack_bags
-from shrinkwood.trees.growing import draw_with_replacement, grow
-from shrinkwood.trees.growing import Growth, Target
+from shrinkwood.trees.growing import Growth, Target, draw_with_replacement, grow
 
 
 def goes_right(trees, split, values):

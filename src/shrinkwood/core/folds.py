@@ -123,7 +123,7 @@ def _among_rows_kept(pair: Any, sample: Sample) -> Fold:
                 f"cv holds a position outside 0 to {sample.n_complete - 1}. Positions count the"
                 " rows used, after incomplete rows are left out."
             )
-    if np.intersect1d(*sides).size:
+    if np.intersect1d(sides[0], sides[1]).size:
         raise ShrinkwoodError("A fold of cv has a row on both sides, which would flatter the fit.")
     train, test = (np.flatnonzero(np.isin(sample.positions, side)) for side in sides)
     return train, test

@@ -11,9 +11,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-from shrinkwood.core.pointers import bare_value
+from shrinkwood.core.pointers import bare_value, intrinsic
 
 LANES = 8
 _INDEX = ir.IntType(32)

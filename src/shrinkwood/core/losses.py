@@ -35,7 +35,7 @@ def quadratic_loss(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 def auc(positive: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> float:
     """The chance that a positive row outscores a negative one; NaN without both kinds.
 
-    scikit-learn's version spends a millisecond on checks, which nested folds pay thousands of times.
+    scikit-learn's version spends a millisecond on checks, which nested folds would multiply.
     """
     weights = np.ones(len(score)) if weights is None else weights
     rank = np.unique(score, return_inverse=True)[1]

@@ -3,10 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-intrinsic: Any = extending.intrinsic  # whose callers leave out the first parameter
+from shrinkwood.core.pointers import intrinsic
 
 
 @intrinsic

@@ -8,9 +8,9 @@ no negative positions, so the kernel that takes them must be sure of both.
 import operator
 from typing import Any, TypeAlias
 
-from numba import types
+import numpy as np
+from numba import extending, types
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_jitable,
@@ -18,11 +18,17 @@ from numba.extending import (
     type_callable,
 )
 
+intrinsic: Any = extending.intrinsic  # untyped, since callers leave out the first parameter
+int64: Any = np.int64  # a cast, whose result is a plain integer inside a kernel
+
 Pointer: TypeAlias = Any
 """A vector, as `p[i]`, or a matrix, as `p[i][j]`."""
 
 step = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
-"""Marks a part of a kernel, which allocates nothing and is not compiled to be called from Python."""
+"""Marks a part of a kernel, which allocates nothing and cannot be called from Python."""
+
+
+_RECORD: Any = types.BaseNamedTuple
 
 
 class _Matrix(types.Type):
@@ -50,7 +56,7 @@ def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _bare_type(own: Any) -> Any:
-    if isinstance(own, types.BaseNamedTuple):
+    if isinstance(own, _RECORD):
         return types.BaseTuple.from_types([_bare_type(t) for t in own], own.instance_class)
     if not isinstance(own, types.Array):
         return own
@@ -62,7 +68,7 @@ def _bare_type(own: Any) -> Any:
 
 
 def bare_value(context: Any, builder: Any, own: Any, value: Any) -> Any:
-    if isinstance(own, types.BaseNamedTuple):
+    if isinstance(own, _RECORD):
         members = [(t, builder.extract_value(value, k)) for k, t in enumerate(own)]
         values = [bare_value(context, builder, *member) for member in members]
         return context.make_tuple(builder, _bare_type(own), values)

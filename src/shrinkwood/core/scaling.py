@@ -62,7 +62,8 @@ class Scaling:
         return scaled
 
     def undo(self, scaled: np.ndarray) -> np.ndarray:
-        return self.centre + scaled * self.unit
+        values = self.centre + scaled * self.unit
+        return np.where(np.abs(values) < 1e-14 * np.abs(self.centre), 0.0, values)  # round-off
 
     def check(self) -> None:
         if self.centre.ndim != 1 or self.centre.shape != self.unit.shape:

@@ -25,7 +25,8 @@ def tally(schema: Schema, columns: Columns, counts: np.ndarray | None) -> Tally:
         name: np.bincount(codes + 1, counts, minlength=max(1, len(schema.levels[name])) + 1)[1:]
         for name, codes in columns.codes.items()
     }
-    return Tally(*(np.einsum("i,ij->j", weights, part) for part in (values, present)), levels)
+    totals, known = (np.einsum("i,ij->j", weights, part) for part in (values, present))
+    return Tally(totals, known, levels)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Fills:
 
     @classmethod
     def of(cls, parts: list[Tally]) -> "Fills":
-        totals, counts = (np.sum([part[k] for part in parts], axis=0) for k in (0, 1))
+        totals = np.sum([part.totals for part in parts], axis=0)
+        counts = np.sum([part.counts for part in parts], axis=0)
         levels = {
             name: int(np.sum([part.levels[name] for part in parts], axis=0).argmax())
             for name in parts[0].levels

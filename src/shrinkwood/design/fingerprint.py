@@ -26,5 +26,5 @@ def fingerprint(sample: Sample) -> tuple[int, int, int]:
     return (
         sample.n,
         int(bits.sum()),
-        zlib.crc32(bits[:: 1 + sample.n // 4096].copy()),
+        zlib.crc32(bits[:: 1 + sample.n // 4096].tobytes()),
     )

@@ -143,7 +143,7 @@ def _learn_knots(node: Expression, x: Distribution) -> np.ndarray:
     n_inner = width(node) - degree
     shares = np.linspace(0, 1, 2 if "knots" in settings else n_inner + 2)
     low, *inner, high = x.quantiles(shares)
-    given = [settings.get("lower_bound", low), settings.get("upper_bound", high)]
+    given: list[Any] = [settings.get("lower_bound", low), settings.get("upper_bound", high)]
     given += np.ravel(settings.get("knots", inner)).tolist()
     for knot in given:
         check_number(f"In {node.name}, a knot", knot, -np.inf)

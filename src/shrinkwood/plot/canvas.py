@@ -7,6 +7,9 @@ from typing import Any, cast
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from shrinkwood.language import localised
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE = (
@@ -57,6 +60,15 @@ def panel(ax: Axes | None, *, width: float = WIDTH, height: float = 4.0) -> tupl
         return cast(Figure, ax.figure), ax
     figure, (ax,) = panels(1, 1, width=width, height=height)
     return figure, ax
+
+
+def log_x_axis(ax: Axes) -> None:
+    """A logarithmic scale with plain numbers on it. Call it once the data are drawn."""
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2500 * low else (1,)))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, position: localised(f"{value:,g}")))
+    ax.xaxis.set_minor_formatter(NullFormatter())
 
 
 def colour(index: int) -> str:

@@ -28,6 +28,7 @@ from shrinkwood.plot.canvas import (
 )
 from shrinkwood.validation.surface import Surface, surface
 
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 _MARKERS = "o^sDvP"
 _MOST_POINTS = 2_000
 _MOST_OUTLINED = 60  # distinct predictions; a model with more is not a partition
@@ -90,6 +91,7 @@ def partial_dependence(
         raise ShrinkwoodError(
             "plot.partial_dependence draws tables of sw.partial_dependence(model, data, variable)."
         )
+    is_own = ax is None
     if len(tables) == 1:
         figure, ax = panel(ax)
         axes = [ax]
@@ -111,7 +113,13 @@ def partial_dependence(
         if len(tables) == 1 or (spec and spec.is_first_col()):
             ax.set_ylabel(_predicted_label(table))
         if table.shape[1] > 1 and ax is axes[0]:
-            ax.legend(frameon=False, fontsize="small")
+            keys = ax.get_legend_handles_labels()
+            if is_own:
+                figure.legend(
+                    *keys, loc="outside upper center", ncols=3 if len(tables) == 1 else 5, **_LEGEND
+                )
+            else:
+                ax.legend(*keys, **_LEGEND)
     return figure
 
 
@@ -142,6 +150,8 @@ def _positions(axis: Any, name: str, values: Any, is_factor: bool) -> np.ndarray
     if values.dtype.kind == "M":
         axis.axis_date()
         axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+    elif len(values) == 2:
+        axis.set_ticks(_as_coordinates(values))
     return _as_coordinates(values)
 
 

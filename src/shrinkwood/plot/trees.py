@@ -9,13 +9,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.table import Factor
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.language import _, deferred, number
-from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, panel
+from shrinkwood.language import _, deferred, number, percent
+from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, log_x_axis, panel
 
 _LINE_WIDTH = 22  # characters of a condition
 _INCHES_PER_CHARACTER = 0.066
@@ -101,10 +100,10 @@ def _wrapped(condition: str) -> str:
 
 def _leaf_label(node: Any) -> str:
     if hasattr(node, "probability"):
-        prediction = f"{literal(node.prediction, 24)} ({number(round(node.probability, 2), 2)})"
+        prediction = f"{literal(node.prediction, 24)} ({percent(node.probability)})"
     else:
         prediction = number(node.prediction)
-    return f"{prediction}   n = {number(node.n)}{'' if node.leaf else '  …'}"
+    return f"{prediction} · n = {number(node.n)}{'' if node.leaf else ' …'}"
 
 
 def _fills(model: Any, ends: pd.DataFrame) -> np.ndarray:
@@ -137,9 +136,7 @@ def pruning(model: Any, *, ax: Axes | None = None) -> Figure:
         label = _("Cross-validation, ± 1 standard error")
         ax.plot(size, mean, color=BLUE, marker=marker, ms=3, label=label)
     _mark_choice(ax, model.n_leaves_)
-    _count_axis(ax, _("Leaves"), size.max())
-    ax.set(ylabel=_quadratic_loss_name(model), ylim=(0, None))
-    ax.legend(frameon=False)
+    _finish_curve(ax, _("Leaves"), _quadratic_loss_name(model))
     return figure
 
 
@@ -154,13 +151,15 @@ def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
     curve, is_forest = curve[curve.index > 0], "out_of_bag" in curve
     figure, ax = panel(ax)
     for name, losses in curve.items():
-        style = {"color": GREY if name == "training" else BLUE, "marker": "o" * is_forest, "ms": 3}
+        style: dict[str, Any] = {
+            "color": GREY if name == "training" else BLUE,
+            "marker": "o" * is_forest,
+            "ms": 3,
+        }
         ax.plot(curve.index, losses, label=_(_LOSSES[name]), **style)
     if hasattr(model, "n_trees_"):
         _mark_choice(ax, model.n_trees_)
-    _count_axis(ax, _("Trees"), curve.index.max())
-    ax.set(ylabel=_quadratic_loss_name(model) if is_forest else _("Mean loss"), ylim=(0, None))
-    ax.legend(frameon=False)
+    _finish_curve(ax, _("Trees"), _quadratic_loss_name(model) if is_forest else _("Mean loss"))
     return figure
 
 
@@ -172,11 +171,10 @@ def _mark_choice(ax: Axes, count: int) -> None:
     ax.axvline(count, color=ORANGE, ls="--", lw=1.2, label=_("Chosen: {n}", n=number(count)))
 
 
-def _count_axis(ax: Axes, label: str, largest: float) -> None:
-    ax.set(xscale="log", xlabel=label)
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if largest < 2000 else (1,)))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, position: number(value)))
-    ax.xaxis.set_minor_formatter(NullFormatter())
+def _finish_curve(ax: Axes, count: str, loss: str) -> None:
+    log_x_axis(ax)
+    ax.set(xlabel=count, ylabel=loss)
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=9)
 
 
 def effects(

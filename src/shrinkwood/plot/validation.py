@@ -1,6 +1,6 @@
 """Figures of comparisons and of the bias-variance trade-off."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_choice
 from shrinkwood.language import _
-from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, panel
+from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, log_x_axis, panel
 from shrinkwood.plot.labels import measure_label, model_label
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def comparison(
     ax.set_ylim(len(table) - 0.5, -0.5)
     # One wild model must not squeeze all the others into a corner.
     if measure == result.measures[0] and held_out.max() > 5 * held_out.median():
-        ax.set_xscale("log")
+        log_x_axis(ax)
     is_loss = measure not in ("r2", "auc", "accuracy")
     axis = _("{measure} (lower is better)") if is_loss else _("{measure} (higher is better)")
     ax.set_xlabel(axis.format(measure=measure_label(measure)))
@@ -73,7 +73,7 @@ def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = Non
     figure, ax = _square(ax, _("False positive rate"), _("True positive rate"))
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for index, (name, curve) in enumerate(curves.items()):
-        style = {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
+        style: dict[str, Any] = {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
         ax.plot([0, *curve.index], [0, *curve], label=literal(name, 24), **style)
     if len(curves) <= 12:
         ax.legend(loc="lower right", frameon=False, fontsize=9)
@@ -94,7 +94,11 @@ def calibration(
     top = min(1.0, 1.15 * table[["predicted", "observed"]].max(axis=None))
     ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
     for index, (name, bins) in enumerate(table.groupby("class", sort=False)):
-        style = {"color": colour(index), "marker": "os^Dv"[index % 5], "elinewidth": 0.8}
+        style: dict[str, Any] = {
+            "color": colour(index),
+            "marker": "os^Dv"[index % 5],
+            "elinewidth": 0.8,
+        }
         ax.errorbar(
             *(bins[c] for c in ("predicted", "observed", "std_error")),
             label=literal(name, 24),
@@ -138,13 +142,13 @@ def bias_variance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     """
     figure, ax = panel(ax)
     x = np.arange(len(table))
-    for column, label, style in [
-        ("total", _("Expected error"), {"color": INK, "marker": "o"}),
-        ("bias2", _("Squared bias"), {"color": BLUE, "marker": "s"}),
-        ("variance", _("Variance"), {"color": ORANGE, "marker": "^"}),
-        ("irreducible", _("Irreducible error"), {"color": GREY, "linestyle": "--"}),
+    for column, label, style, hue in [
+        ("total", _("Expected error"), "o-", INK),
+        ("bias2", _("Squared bias"), "s-", BLUE),
+        ("variance", _("Variance"), "^-", ORANGE),
+        ("irreducible", _("Irreducible error"), "--", GREY),
     ]:
-        ax.plot(x, table[column], label=label, **style)
+        ax.plot(x, table[column], style, color=hue, label=label)
     ax.set_xticks(x, [literal(value, 14) for value in table.index])
     ax.set(xlabel=_("Complexity"), ylabel=_("Mean squared error"), ylim=(0, None))
     ax.legend(frameon=False)

@@ -157,7 +157,8 @@ def _structure_report(
     found = explore(formula, table.frame, seed, n_jobs)
     findings = found.findings(new)
     lines = [
-        f"pca = {call('sw.PCA', repr(found.formula), n_components=found.pca.n_components)}.fit(data)",
+        call("pca = sw.PCA", repr(found.formula), n_components=found.pca.n_components)
+        + ".fit(data)",
         f"kmeans = {call('sw.KMeans', repr(found.formula), random_state=seed)}.fit(data)",
     ]
     sections = [

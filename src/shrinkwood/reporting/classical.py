@@ -23,12 +23,9 @@ def classical_section(evidence: Evidence) -> Section:
     model, sample, failure = evidence.classical
     title = _("The classical table")
     if model is None or model.separated_:
-        design = evidence.sample.design
         if model is not None:
             failure = _("The outcome is separated by {names}.", names=quote_all(model.separated_))
-        elif len(design.names) >= evidence.sample.n:
-            failure = _("The model has more columns than rows.")
-        return Section("classical", title, [f"{_('There is no classical table.')} {failure}"])
+        return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
     stats, name = model.fit_stats(), evidence.plain_name
     sentences = [
@@ -42,7 +39,8 @@ def classical_section(evidence: Evidence) -> Section:
         r2 = _("Uncentred R²") if "uncentred" in stats else _("R²")
         sentences.append(
             _(
-                "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}; F = {f}.",
+                "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma};"
+                " F = {f}.",
                 r2_name=r2,
                 r2=number(stats["r2"]),
                 adjusted=number(stats["adj_r2"]),
@@ -75,7 +73,8 @@ def classical_section(evidence: Evidence) -> Section:
     if name in ("ols", "poisson"):
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
-            " departures from the normal line, and for rows with both high leverage and a large residual."
+            " departures from the normal line, and for rows with both high leverage and a large"
+            " residual."
         )
         influence = model._influence(sample).set_axis(sample.rows + 1)
         blocks += pictured(caption, plot.residuals, influence)
@@ -93,7 +92,8 @@ def _coefficient_grid(table: pd.DataFrame, name: str) -> Grid:
                 "{low} to {high}", low=number(row["conf_low"]), high=number(row["conf_high"])
             )
             cells = [number(row["estimate"]), number(row["std_error"]), _p_value(row["p_value"])]
-            cells += [interval, number(np.exp(min(row["estimate"], 700)))]
+            is_intercept = term_name(key).endswith("Intercept")  # whose exponential is no ratio
+            cells += [interval, "" if is_intercept else number(np.exp(min(row["estimate"], 700)))]
         rows.append([term_name(key), *cells[: 4 + bool(ratio)]])
     note = _(
         "Each estimate holds the other terms fixed, and describes an association, not a cause."

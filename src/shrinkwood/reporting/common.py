@@ -9,7 +9,7 @@ import pandas as pd
 from shrinkwood import __version__
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
-from shrinkwood.language import _, deferred, number
+from shrinkwood.language import _, deferred, localised, number
 from shrinkwood.reporting.page import Block, Code, Grid, Section
 from shrinkwood.tables import describe_reading
 from shrinkwood.validation.overview import column_overview
@@ -59,13 +59,18 @@ def data_section(table: Table, sample: Sample) -> Section:
             _(_KINDS[column.kind]),
             number(column.n_missing),
             number(column.n_values),
-            *(value if isinstance(value, str) else number(value, 4) for value in column.spread),
+            *(value if isinstance(value, str) else _as_typed(value) for value in column.spread),
         ]
         for name, column in column_overview(table, sample.design).items()
     ]
     headers = [_("Column"), _("Type"), _("Missing"), _("Distinct values")]
     headers += [_("Minimum"), _("Median or commonest"), _("Maximum")]
     return Section("data", _("The data as read"), [*blocks, Grid(headers, rows)])
+
+
+def _as_typed(value: float) -> str:
+    """No padding with zeros, and no separator in what may be a year."""
+    return localised(f"{value:.4g}") if 1e-4 <= abs(value) < 9999 else number(value, 4)
 
 
 def call(function: str, *arguments: str, **options: Any) -> str:

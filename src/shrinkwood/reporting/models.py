@@ -19,18 +19,19 @@ def recommended_section(result: Comparison) -> Section:
     title = _("The recommended model")
     if name == "baseline":
         advice = _(
-            "The baseline gives every row the same answer: the mean, or the share of each class. The"
-            " tables and figures below are shown for completeness; their patterns may be chance."
+            "The baseline gives every row the same answer: the mean, or the share of each class."
+            " The tables and figures below are shown for completeness; their patterns may be"
+            " chance."
         )
         return Section("recommended", title, [advice])
-    blocks: list[Block] = [*_importance(evidence, name)]
+    model: Any = evidence.shown(name)
+    blocks: list[Block] = [*_importance(evidence, name), *_words(model, name)]
     if curves := evidence.dependence(name):
         caption = _(
             "The average prediction as each leading predictor moves and the others stay as they"
             " are. This describes the model, not the effect of an intervention."
         )
         blocks += pictured(caption, plot.partial_dependence, curves)
-    model: Any = evidence.shown(name)
     if hasattr(model, "coef_path"):
         blocks += _shrunken_coefficients(model)
     elif name == evidence.plain_name:
@@ -41,10 +42,19 @@ def recommended_section(result: Comparison) -> Section:
 def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
-        " Correlated predictors stand in for each other, so each can look less important than it is.",
+        " Correlated predictors stand in for each other, so each can look less important than it"
+        " is.",
         model=quote(model_label(name)),
     )
-    return pictured(caption, plot.importance, evidence.importance(name), most=12)
+    table = evidence.importance(name)
+    if len(table) > 1:
+        yield from pictured(caption, plot.importance, table, most=12)
+
+
+def _words(model: Any, name: str) -> Iterator[Block]:
+    if hasattr(model, "path_") and model.design_.vocabularies:
+        caption = _("The words that weigh most in {model}.", model=quote(model_label(name)))
+        yield from pictured(caption, plot.words, model)
 
 
 def _shrunken_coefficients(model: Any) -> list[Block]:
@@ -88,10 +98,8 @@ def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
         yield from pictured(caption, plot.path, model, n_labels=8)
         caption = _("The cross-validated loss of each penalty. The lowest point is the one chosen.")
         yield from pictured(caption, plot.cv_curve, model)
-        if model.design_.vocabularies and name != "ridge":
-            yield from pictured(
-                _("The words that the model kept, and their weights."), plot.words, model
-            )
+        if name != evidence.recommended:
+            yield from _words(model, name)
     if hasattr(model, "subsets_"):
         yield from pictured(_("The best model of each size."), plot.subsets, model)
     if hasattr(model, "pruning_path_"):
@@ -101,7 +109,8 @@ def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
             )
             yield from pictured(caption, plot.tree, model)
         caption = _(
-            "Error against the size of the tree. Training error always falls; cross-validated error tells where to stop."
+            "Error against the size of the tree. Training error always falls; cross-validated"
+            " error tells where to stop."
         )
         yield from pictured(caption, plot.pruning, model)
     if hasattr(model, "loss_curve_"):

@@ -105,7 +105,7 @@ class Page:
             words={
                 "report": _("Report"),
                 "cautions": _("What not to trust"),
-                "no_caution": _("None of our checks raised a concern."),
+                "no_caution": _("No check raised a concern."),
                 "contents": _("Contents"),
             },
         )

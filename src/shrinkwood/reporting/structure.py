@@ -1,26 +1,35 @@
 """The page of a table without a response: principal components and clusters."""
 
 from shrinkwood import plot
-from shrinkwood.language import _, localised, number, percent
+from shrinkwood.language import _, in_a_list, localised, number, percent
 from shrinkwood.reporting.page import Block, Grid, Section, pictured
 from shrinkwood.validation.exploration import Exploration
 
 _COMPONENTS_SHOWN = 5
+_LEAST_SILHOUETTE = 0.25  # Kaufman and Rousseeuw (1990): no substantial structure below it
+_CLEAR_SILHOUETTE = 0.5
 
 
 def headline(found: Exploration) -> str:
+    if found.silhouette < _LEAST_SILHOUETTE:
+        return _("No clear clusters")
     return _("The rows fall into {count} clusters", count=found.kmeans.n_clusters_)
 
 
 def verdict(found: Exploration) -> list[str]:
     cumulative = found.pca.variance_["cumulative"]
+    caution = _(
+        "k-means cuts up any table. At this silhouette, read the clusters as convenient slices,"
+        " not as natural groups."
+    )
     return [
         _(
             "k-means finds clusters of {sizes} rows. Their mean silhouette is {silhouette}: 0 means"
             " that they touch, 1 that they are far apart.",
-            sizes=" + ".join(number(size) for size in found.kmeans.sizes_),
+            sizes=in_a_list(map(number, found.kmeans.sizes_)),
             silhouette=localised(f"{found.silhouette:.2f}"),
         ),
+        *[caution] * bool(found.silhouette < _CLEAR_SILHOUETTE),
         _(
             "The map of the first two principal components shows {share} of the variance.",
             share=percent(cumulative.iloc[:2].max()),
@@ -32,7 +41,8 @@ def cluster_section(found: Exploration) -> Section:
     kmeans = found.kmeans
     blocks: list[Block] = [
         _(
-            "Numeric columns are standardised. The number of clusters is the one with the best silhouette."
+            "Numeric columns are standardised. The number of clusters is the one with the best"
+            " silhouette."
         )
     ]
     caption = _("The rows on their first two principal components, marked by cluster.")
@@ -58,7 +68,8 @@ def component_section(found: Exploration) -> Section:
     caption = _("The share of the variance that each principal component carries.")
     blocks: list[Block] = [*pictured(caption, plot.scree, pca)]
     caption = _(
-        "Rows and columns on the first two components. Arrows that point the same way are correlated columns."
+        "Rows and columns on the first two components. Arrows that point the same way are"
+        " correlated columns."
     )
     blocks += pictured(caption, plot.biplot, pca, found.frame)
     loadings = pca.loadings_.iloc[:, :_COMPONENTS_SHOWN]

@@ -27,12 +27,14 @@ def verdict(result: Comparison) -> list[str]:
     response = quote(sample.design.response_name)
     if name == "baseline":
         opening = _(
-            "On rows that they have not seen, the models predict {response} no better than a rule that ignores every predictor.",
+            "On rows that they have not seen, the models predict {response} no better than a rule"
+            " that ignores every predictor.",
             response=response,
         )
     elif sample.classes is None:
         opening = _(
-            "On rows that it has not seen, it typically misses {response} by {error} (RMSE), against"
+            "On rows that it has not seen, it typically misses {response} by {error} (RMSE),"
+            " against"
             " {baseline} for the baseline, which ignores the predictors. Its held-out R² is {r2}.",
             response=response,
             error=number(own["rmse"]),
@@ -90,11 +92,13 @@ def score_grid(result: Comparison) -> Grid:
     groups = [(_("Held-out rows"), len(measures)), (_("Training rows"), len(measures))]
     notes = {
         "rmse": _(
-            "RMSE and MAE are the root mean squared and mean absolute errors, in the units of the response; R² is the share of its variance explained."
+            "RMSE and MAE are the root mean squared and mean absolute errors, in the units of the"
+            " response; R² is the share of its variance explained."
         ),
         "deviance": _("Deviance is the Poisson loss, which suits counts."),
         "log_loss": _(
-            "Log loss punishes confident mistakes. AUC is the chance of ranking a row of a class above a row of another. The baseline's accuracy is the majority rate."
+            "Log loss punishes confident mistakes. AUC is the chance of ranking a row of a class"
+            " above a row of another. The baseline's accuracy is the majority rate."
         ),
     }
     note = [notes[key] for key in measures if key in notes]
@@ -104,7 +108,7 @@ def score_grid(result: Comparison) -> Grid:
         groups.append((_("{level} intervals", level=percent(INTERVAL_LEVEL)), 2))
         note.append(_("Coverage is the share of held-out rows inside their prediction interval."))
     scales = {key: table[key.removeprefix("train_")].median() for key in keys}
-    rows = [
+    rows: list[list[str | Cell]] = [
         [model_label(name), *(scored(row, key, scales[key]) for key in keys)]
         for name, row in table.iterrows()
     ]
@@ -144,17 +148,20 @@ def held_out_section(result: Comparison, by: str | None) -> Section:
     blocks: list[Block] = []
     if result.evidence.sample.classes is None:
         caption = _(
-            "Observed values against the held-out predictions of {model}. A perfect model would put every row on the line.",
+            "Observed values against the held-out predictions of {model}. A perfect model would"
+            " put every row on the line.",
             model=model,
         )
         blocks += pictured(caption, plot.predicted_against_observed, result)
     else:
         caption = _(
-            "ROC curves on held-out rows. The nearer the top left corner, the better; the diagonal is chance."
+            "ROC curves on held-out rows. The nearer the top left corner, the better; the diagonal"
+            " is chance."
         )
         blocks += pictured(caption, plot.roc, result)
         caption = _(
-            "Calibration of {model}. On the diagonal, a predicted probability comes true as often as it says.",
+            "Calibration of {model}. On the diagonal, a predicted probability comes true as often"
+            " as it says.",
             model=model,
         )
         blocks += pictured(caption, plot.calibration, result)

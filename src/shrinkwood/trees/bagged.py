@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,6 @@ from shrinkwood.trees.growing import Growth, Target, draw_with_replacement, grow
 
 _ROWS_PER_BATCH = 2**17
 _TREES_PER_BATCH = 64
-_PILOT_TREES = 32
-_PILOT_ROWS = 3000
-_WIDE = 40  # columns from which a pilot on all of them must first earn its cost
 
 
 @dataclass(frozen=True)
@@ -84,7 +80,7 @@ def grow_forest(
 def out_of_bag(trees: Trees, features: Any, in_bag: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Each row's mean leaf value over the trees that left it out; NaN if none did."""
     totals, voters = trees.total_out_of_bag(features, in_bag, n_jobs=n_jobs)
-    return _means(totals, voters)[:, 0]
+    return leaf_means(totals, voters)[:, 0]
 
 
 def out_of_bag_stages(
@@ -98,10 +94,10 @@ def out_of_bag_stages(
         stop = min(max(1, 2 * done), trees.n_trees)
         more = trees.part(done, stop).total_out_of_bag(features, in_bag[done:stop], n_jobs=n_jobs)
         totals, voters, done = totals + more[0], voters + more[1], stop
-        yield done, _means(totals, voters)[:, 0]
+        yield done, leaf_means(totals, voters)[:, 0]
 
 
-def _means(totals: np.ndarray, voters: np.ndarray) -> np.ndarray:
+def leaf_means(totals: np.ndarray, voters: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return totals / voters[..., None]
 
@@ -121,49 +117,3 @@ def mean_where_known(values: np.ndarray, weights: np.ndarray) -> float:
 def some_rows(n: int, most: int, seed: int) -> np.ndarray | slice:
     """All of n rows, or `most` of them at random, in order."""
     return slice(None) if n <= most else np.sort(stream(seed).choice(n, most, replace=False))
-
-
-def choose_max_features(
-    coded: Coded,
-    features: Any,
-    target: Target,
-    growth: Growth,
-    bags: Bags,
-    n_jobs: int | None,
-) -> int:
-    """Of √p, p/3 and p, the one whose pilot forest has the lowest out-of-bag loss."""
-    p = max(1, len(coded.varying))
-    candidates = sorted({isqrt(p), max(1, p // 3), p})
-    if len(candidates) == 1:
-        return p
-    rows = some_rows(bags.n_rows, max(_PILOT_ROWS, bags.n_rows // 16), bags.seed)
-    target = target.take(rows)
-    groups = None if bags.groups is None else renumbered(bags.groups[rows])
-    shared = coded.take(rows), features[rows], target
-    pilot = Bags(bags.seed + 1, _PILOT_TREES, len(target.y), groups)
-
-    def losses_with(sizes: list[int]) -> list[np.ndarray]:
-        growths = [growth._replace(max_features=size) for size in reversed(sizes)]
-        return parallel_map(_limiting_losses, growths, *shared, pilot, n_jobs=n_jobs)[::-1]
-
-    def lowest(losses: list[np.ndarray]) -> int:
-        return int(np.argmin([mean_where_known(each, target.weights) for each in losses]))
-
-    losses = losses_with(candidates if p < _WIDE else candidates[:-1])
-    if p >= _WIDE and lowest(losses) == len(losses) - 1:
-        losses += losses_with([p])
-    return candidates[lowest(losses)]
-
-
-def _limiting_losses(
-    coded: Coded, features: Any, target: Target, bags: Bags, growth: Growth
-) -> np.ndarray:
-    """Each row's out-of-bag loss, as it would be with infinitely many trees.
-
-    A small forest's loss includes the noise of its few trees, which differs between settings.
-    Two halves of the forest measure that noise.
-    """
-    trees, in_bag = grow_forest(coded, target, growth, bags, 1)
-    halves = _means(*trees.total_out_of_bag(features, in_bag, cycle=2))
-    noise = np.sum((halves[:, 0] - halves[:, 1]) ** 2, axis=1) / (2 if target.n_classes == 2 else 4)
-    return row_losses(target, halves.mean(axis=1)) - noise

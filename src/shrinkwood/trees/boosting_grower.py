@@ -15,6 +15,7 @@ from numpy import float32, int64
 
 from shrinkwood.core import machine, pointers
 from shrinkwood.core.kernels import kernel
+from shrinkwood.core.machine import acquire, exchange_if, release
 from shrinkwood.core.pointers import Pointer, after, bare, step
 from shrinkwood.trees import (
     boosting_losses,
@@ -34,7 +35,6 @@ from shrinkwood.trees.boosting_losses import (
     leaf_step,
     lower_cells,
 )
-from shrinkwood.core.machine import acquire, exchange_if, release
 from shrinkwood.trees.boosting_rows import (
     add_rows,
     gather_in_root,

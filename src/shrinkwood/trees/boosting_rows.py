@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy import int64, uint64
 
-from shrinkwood.core.pointers import Pointer, after
 from shrinkwood.core.machine import prefetch
+from shrinkwood.core.pointers import Pointer, after
 from shrinkwood.trees.boosting_state import N_CODES, WIDTH, Partition, loop
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns

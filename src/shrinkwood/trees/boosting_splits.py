@@ -208,7 +208,7 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
         last += 1
     at = last if last + 1 == n_bins else (at + last) >> 1
     if hessian_of(missing) == 0:
-        missing_left = int64(left_is_heavier)
+        missing_left = 1 if left_is_heavier else 0
     plan.last_bin, plan.left = at, running[at] + missing_left * missing
     for code in range(N_CODES):
         goes_left[code] = code <= at

@@ -122,7 +122,7 @@ def code_columns(
         )
     features = features.tocsc() if is_sparse else features
     most = MISSING if max_bins is None or max_bins == "auto" else min(max_bins, MISSING)
-    tolerated = {None: -math.inf, "auto": _HIDDEN_SHARE}.get(max_bins, math.inf)
+    tolerated = _HIDDEN_SHARE if max_bins == "auto" else math.inf if max_bins else -math.inf
     codes, has_missing = np.full((p, n), MISSING, np.uint8), np.zeros(p, np.bool_)
     n_bins, varies = np.minimum(n_levels, MISSING), np.zeros(p, np.bool_)
     low, high = np.zeros((2, p, min(n + 1, most)))

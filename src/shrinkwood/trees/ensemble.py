@@ -48,7 +48,7 @@ class Trees(NamedTuple):
     def total(self, features: np.ndarray, *, cycle: int = 1, n_jobs: int | None = 1) -> np.ndarray:
         """The sum of each row's leaf values: rows by `cycle` by outputs.
 
-        `features` may be sparse. Tree t adds to position t % cycle. Each sum runs in the order of the trees.
+        `features` may be sparse. Tree t adds to position t % cycle. Sums follow the trees' order.
         """
         return self.total_out_of_bag(features, None, cycle=cycle, n_jobs=n_jobs)[0]
 
@@ -163,7 +163,9 @@ def join(parts: Sequence[Trees], n_jobs: int | None = 1) -> Trees:
         return parts[0]
     sizes = [(p.n_trees, len(p.column), len(p.levels), len(p.value)) for p in parts]
     starts = np.vstack([np.zeros(4, np.int64), np.cumsum(sizes, axis=0)])
-    whole = empty_trees(parts[0].n_columns, *starts[-1], parts[0].value.shape[1])
+    n_trees, n_splits, n_levels, n_leaves = starts[-1]
+    n_columns, n_outputs = parts[0].n_columns, parts[0].value.shape[1]
+    whole = empty_trees(n_columns, n_trees, n_splits, n_levels, n_leaves, n_outputs)
 
     def copy(index: int) -> None:
         part = parts[index]
@@ -203,7 +205,7 @@ def empty_trees(
 
 
 def trimmed(trees: Trees, n_trees: int, n_leaves: int) -> Trees:
-    """The first `n_trees` trees, which use `n_leaves` rows of `value`, without the room to spare."""
+    """The first `n_trees` trees, which use `n_leaves` rows of `value`, with no room to spare."""
     n_splits = trees.first_split[n_trees]
     per_split = ("column", "threshold", "missing_right", "children", "gain")
     return trees._replace(

@@ -19,6 +19,7 @@ from shrinkwood.trees import bagged
 from shrinkwood.trees.base import TreeModel, as_predictions, target_of
 from shrinkwood.trees.coding import MISSING, Bins, Coded, code_sample
 from shrinkwood.trees.intervals import learn_errors
+from shrinkwood.trees.pilot import Pilot
 
 
 def bins_of(max_bins: Any) -> Bins:
@@ -86,12 +87,12 @@ class _Forest(TreeModel):
         features, growth = sample.features(), self._growth(coded, sample, self._usual_leaf)
         self._seed_, self._groups_ = self._seed(), bagged.renumbered(sample.groups)
         bags = bagged.Bags(self._seed_, self.n_trees, sample.n, self._groups_)
-        self.max_features_ = (
-            bagged.choose_max_features(coded, features, target, growth, bags, self.n_jobs)
-            if self.max_features is None
-            else columns_per_split(self.max_features, coded)
-        )
-        growth = growth._replace(max_features=self.max_features_)
+        if self.max_features is None:
+            pilot = Pilot.of(coded, features, target, bags, self.n_jobs)
+            growth = pilot.best_growth(growth, may_widen_leaves=self.min_leaf is None)
+        else:
+            growth = growth._replace(max_features=columns_per_split(self.max_features, coded))
+        self.max_features_, self.min_leaf_ = growth.max_features, growth.min_leaf
         self.trees_, in_bag = bagged.grow_forest(coded, target, growth, bags, self.n_jobs)
 
         curve = []
@@ -118,7 +119,7 @@ class _Forest(TreeModel):
         lines = [
             f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
             f"{self.trees_.n_trees:,} trees, trying {self.max_features_:,} of"
-            f" {self.trees_.n_columns:,} predictors at each split.",
+            f" {self.trees_.n_columns:,} predictors at each split; min_leaf = {self.min_leaf_:g}.",
             self._accuracy_in_words(),
         ]
         return Summary(f"Forest for {self.design_.response_name}", ["\n".join(lines)])
@@ -140,7 +141,7 @@ class _Forest(TreeModel):
     def _check_state(self) -> None:
         super()._check_state()
         groups = self._groups_
-        if groups is not None and not np.array_equal(groups, bagged.renumbered(groups)):
+        if groups is not None and (groups != bagged.renumbered(groups)).any():
             raise ShrinkwoodError("The forest's groups are damaged. Fit and save it again.")
 
 
@@ -150,7 +151,8 @@ class ForestRegressor(_Forest, Regressor):
     Args:
         max_features: the predictors drawn afresh at each split: a number, a share, "sqrt", "third"
             or "all" (bagging). None picks among those three by the loss of small pilot forests.
-        min_leaf: the rows in a leaf; by default 5, and fewer below 50 rows.
+        min_leaf: the rows in a leaf; by default 5, and fewer below 50 rows. Where the pilots
+            pick `max_features`, they also try leaves of 15 and 45 rows.
         max_bins: the thresholds tried in a column, up to 256; None tries every one. "auto" is 256,
             except in a column that the response follows more finely, which stays exact.
         weights: a column of relative loss weights.
@@ -159,7 +161,7 @@ class ForestRegressor(_Forest, Regressor):
     Attributes:
         oob_prediction_: each training row's prediction by the trees that left it out.
         oob_loss_: its mean squared error.
-        max_features_, loss_curve_
+        max_features_, min_leaf_, loss_curve_
 
     >>> import shrinkwood as sw
     >>> forest = sw.ForestRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
@@ -208,12 +210,12 @@ class ForestRegressor(_Forest, Regressor):
 class ForestClassifier(_Forest, Classifier):
     """The mean class shares of many trees, each grown on a bootstrap sample.
 
-    The settings are those of `ForestRegressor`, but `min_leaf` is 1 by default.
+    The settings are those of `ForestRegressor`, but `min_leaf` starts at 1.
 
     Attributes:
         oob_prediction_: each training row's probabilities from the trees that left it out.
         oob_loss_, oob_error_: their Brier score, and the share of rows that they misclassify.
-        max_features_, loss_curve_
+        max_features_, min_leaf_, loss_curve_
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("recidivism")

@@ -12,7 +12,7 @@ import numpy as np
 
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.lanes import LANES
-from shrinkwood.core.pointers import Pointer, after, bare, step
+from shrinkwood.core.pointers import Pointer, after, bare, int64, step
 from shrinkwood.core.threads import raise_if_stopped
 from shrinkwood.trees.coding import MISSING, Coded, midpoint
 from shrinkwood.trees.ensemble import Trees, empty_trees, trimmed
@@ -112,7 +112,7 @@ def grow(
     n_outputs = target.n_classes if target.n_classes > 2 else 1
     n_shared = target.n_classes if growth.in_forest else 0
     n_levels = int(coded.n_levels.max(initial=0)) + 1
-    room = np.count_nonzero(drawn)
+    room = int(np.count_nonzero(drawn))
     trees = empty_trees(p, len(drawn), room, room + n_levels, room + n_shared, n_outputs)
     if n_shared:
         trees.value[:n_shared] = np.eye(n_shared)[:, -n_outputs:]
@@ -216,7 +216,7 @@ def _plant(coded: Coded, target: Target, drawn: Pointer, work: Scratch, state: _
     for k in range(state.n_lists):
         listed, n = state.lists[k], 0
         for i in range(state.n_rows):
-            row = np.int64(coded.order[k - 1][i]) if k else i
+            row = int64(coded.order[k - 1][i]) if k else i
             listed[n] = row
             n += drawn[row] > 0
     for k in range(state.n_columns):
@@ -246,7 +246,7 @@ def _summarise(
             work.shares[k] = 0.0
         for i in range(n):
             own = work.table[rows[i]]
-            work.shares[np.int64(own[Y])] += own[WEIGHT]
+            work.shares[int64(own[Y])] += own[WEIGHT]
         mean = variance = 0.0
         for k in range(target.n_classes):
             share = work.shares[k] / weight
@@ -332,7 +332,7 @@ def _search(
 def _random_below(state: Pointer, stop: int) -> int:
     """A draw from Knuth's 64-bit congruential generator, whose high bits alone are fit for use."""
     state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return np.int64((state[0] >> np.uint64(32)) * np.uint64(stop) >> np.uint64(32))
+    return int64((state[0] >> np.uint64(32)) * np.uint64(stop) >> np.uint64(32))
 
 
 @step
@@ -340,7 +340,7 @@ def _add_leaf(
     target: Target, growth: Growth, node: Node, work: Scratch, done: Pointer, trees: Trees
 ) -> int:
     if (target.n_classes > 0) & growth.in_forest & (node.variance == 0):
-        return np.int64(node.origin + node.mean + 0.5)
+        return int64(node.origin + node.mean + 0.5)
     value = trees.value[done[_LEAVES]]
     value[0] = node.origin + node.mean
     for k in range(target.n_classes * (target.n_classes > 2)):
@@ -420,7 +420,7 @@ def _partition(
     n_left, n_right, nearest = 0, 0, MISSING
     for i in range(n):
         row = rows[i]
-        distance = (np.int64(codes[row * stride]) - first_right) & MISSING
+        distance = (int64(codes[row * stride]) - first_right) & MISSING
         rows[n_left] = spare[n_right] = row
         n_right, nearest = n_right + (distance <= reach), min(nearest, distance)
         n_left = i + 1 - n_right

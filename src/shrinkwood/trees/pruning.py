@@ -64,7 +64,7 @@ def weakest_links(tree: Trees, leaf_loss: float) -> Path:
     return Path(ascending[opens], n_leaves, loss, last)
 
 
-def entry_at(path: Path, alpha: np.ndarray | float) -> np.ndarray:
+def entry_at(path: Path, alpha: np.ndarray | float) -> Any:
     """The entry of the smallest subtree that minimises loss + alpha · leaves."""
     return np.searchsorted(path.alpha, alpha * (1 + _SAME_ALPHA), side="right") - 1
 

@@ -21,7 +21,7 @@ from shrinkwood.core.lanes import (
     store,
     where,
 )
-from shrinkwood.core.pointers import after, step
+from shrinkwood.core.pointers import after, int64, step
 from shrinkwood.trees.coding import MISSING, Coded
 from shrinkwood.trees.node import (
     COUNT,
@@ -62,12 +62,12 @@ def search_bins(coded: Coded, node: Node, n_lanes: int, work: Scratch, best: Spl
             if lane_of(scores, lane) > score + node.tie:
                 score, winner = lane_of(scores, lane), lane
         if winner >= 0:
-            cut = np.int64(lane_of(cuts, winner))
+            cut = int64(lane_of(cuts, winner))
             if ranked:
                 at = winner
                 while work.node_ranks[at] != cut:
                     at += LANES
-                cut = np.int64(work.node_codes[at])
+                cut = int64(work.node_codes[at])
             missing = shift if lane_of(missing_weights, winner) > 0 else -1
             best = Split(score, work.lane_columns[winner], cut, missing, 0.0)
     return best
@@ -113,7 +113,7 @@ def _fill_cells(
         codes = after(work.node_ranks, i * LANES) if ranked else coded.codes[node.rows[i]]
         weight, amount, class_at = own[WEIGHT], 0.0, 0
         if node.n_classes:
-            slot = work.slot[np.int64(own[Y])]
+            slot = work.slot[int64(own[Y])]
             class_at = _PAIRS * (1 + node.counted + (slot >> 1)) + (slot & 1)
         else:
             amount = weight * (own[Y] - node.origin)

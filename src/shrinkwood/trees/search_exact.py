@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.core.lanes import add_pair
-from shrinkwood.core.pointers import Pointer, step
+from shrinkwood.core.pointers import Pointer, int64, step
 from shrinkwood.trees.coding import MISSING, Coded
 from shrinkwood.trees.node import (
     CLASSES,
@@ -34,9 +34,9 @@ def level_of(coded: Coded, row: int, column: int) -> int:
     """A row's level; a missing one counts as a level after the last."""
     n_levels = coded.n_levels[column]
     if n_levels <= MISSING:
-        return min(np.int64(coded.codes[row][column]), n_levels)
+        return min(int64(coded.codes[row][column]), n_levels)
     x = value_of(coded, row, column)
-    return n_levels if math.isnan(x) else np.int64(x)
+    return n_levels if math.isnan(x) else int64(x)
 
 
 @step
@@ -60,7 +60,7 @@ def search_sorted(
             if node.counted:
                 count, treated = count + own[COUNT], treated + own[TREATED]
             if node.n_classes:
-                work.class_sums[work.slot[np.int64(own[Y])]] += own[WEIGHT]
+                work.class_sums[work.slot[int64(own[Y])]] += own[WEIGHT]
             else:
                 total += own[WEIGHT] * (own[Y] - node.origin)
             squares = squared_excess(node, work, weight, total)
@@ -107,7 +107,7 @@ def search_levels(
                 moved = _gray_bit(moves, i) if exhaustive else i < moves
                 smaller = moved == (2 * left_count <= node.total_count)
                 if present[i] == coded.n_levels[column]:
-                    missing = np.int64(smaller)
+                    missing = int64(smaller)
                 else:
                     work.chosen[n_chosen] = present[i]
                     n_chosen += smaller
@@ -136,7 +136,7 @@ def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch) -> int:
             sums[COUNT] += own[WEIGHT]
         if node.n_classes:
             sums[WEIGHT] += own[WEIGHT]
-            sums[CLASSES + work.slot[np.int64(own[Y])]] += own[WEIGHT]
+            sums[CLASSES + work.slot[int64(own[Y])]] += own[WEIGHT]
         else:
             add_pair(sums, WEIGHT, own[WEIGHT], own[WEIGHT] * (own[Y] - node.origin))
     return m

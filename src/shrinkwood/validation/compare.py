@@ -28,7 +28,7 @@ from shrinkwood.validation.plan import (
     INNER_FOLDS,
     Plan,
     make_plan,
-    refuse_costly_plain_fit,
+    plain_fit_obstacle,
 )
 from shrinkwood.validation.screening import SetAside, screen
 
@@ -180,8 +180,8 @@ def compare(
     _refuse_hopeless(sample, set_aside)
     plan = make_plan(sample, cv, repeats, test_size, seed)
 
-    shared = {"formula": formula, "missing": "impute", "weights": weights, "groups": groups}
-    shared |= {"random_state": seed, "n_jobs": n_jobs}
+    shared: dict[str, Any] = {"formula": formula, "missing": "impute", "random_state": seed}
+    shared |= {"weights": weights, "groups": groups, "n_jobs": n_jobs}
     chosen = _chosen_models(models, sample, shared)
     entrants = {
         name: _entrant(model, formula, sample, table.frame, roles) for name, model in chosen.items()
@@ -189,11 +189,10 @@ def compare(
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     everyone = {"baseline": Entrant(_named("baseline", sample, shared), sample)} | entrants
     skipped = {name: why for name, model in chosen.items() if (why := _unsuited(model, sample))}
-    if models is None:
-        try:
-            refuse_costly_plain_fit(sample)
-        except ShrinkwoodError as error:
-            skipped[lineup.plain_model(sample.task, sample.n_classes)] = str(error)
+    plain = lineup.plain_model(sample.task, sample.n_classes)
+    is_ours = plain in entrants and entrants[plain].sample is sample
+    if is_ours and (obstacle := plain_fit_obstacle(sample, models is not None)):
+        skipped[plain] = obstacle
     contest = run_contest(everyone, skipped, sample, plan, seed, n_jobs)
 
     working = [name for name in entrants if name in contest.predictions]

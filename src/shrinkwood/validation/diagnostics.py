@@ -1,5 +1,7 @@
 """Tables drawn from held-out predictions: ROC, calibration, and errors by subgroup."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -84,7 +86,7 @@ def subgroups(table: Table, column: str) -> Factor:
         shown = [
             str(np.datetime64(int(cut), "D")) if kind == "date" else number(cut) for cut in cuts
         ]
-        between = [f"> {low}, ≤ {high}" for low, high in zip(shown, shown[1:], strict=False)]
+        between = [f"> {low}, ≤ {high}" for low, high in pairwise(shown)]
         codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
         return Factor(codes, [f"≤ {shown[0]}", *between, f"> {shown[-1]}"])
     factor = as_factor(series)

@@ -17,7 +17,7 @@ from shrinkwood.validation import lineup
 from shrinkwood.validation.contest import ROWS_EXPLAINED, Contest
 from shrinkwood.validation.importance import permutation_importance
 from shrinkwood.validation.partial_dependence import dependence
-from shrinkwood.validation.plan import at_most, refuse_costly_plain_fit
+from shrinkwood.validation.plan import at_most, plain_fit_obstacle
 from shrinkwood.validation.screening import SetAside
 
 _OVERDISPERSED_FROM = 1.2
@@ -99,8 +99,9 @@ class Evidence:
         model: Any = lineup.make_model(
             self.plain_name, task, self.sample.n_classes, **settings, n_jobs=self.n_jobs
         )
+        if obstacle := plain_fit_obstacle(self.sample, is_asked_for=False):
+            return Classical(failure=obstacle)
         try:
-            refuse_costly_plain_fit(self.sample)
             roles = {"weights": weights, "cluster": groups}
             sample = training_sample(self.formula, self.table.frame, task=task, roles=roles)
             model._fit_table(sample)

@@ -130,9 +130,9 @@ def _overfit(evidence: Evidence) -> Iterator[Finding]:
             excess = held_out**power - training**power
             if excess > max(0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power):
                 message = _(
-                    "The model {model} learns noise: its error is {training} on its training rows"
-                    " but {held_out} on new ones. Trust only held-out errors, and prefer fewer terms"
-                    " or a penalised model.",
+                    "The model {model} learns some noise: its error is {training} on its training"
+                    " rows but {held_out} on new ones. Trust only held-out errors. More rows, fewer"
+                    " terms or a stronger penalty would narrow the gap.",
                     model=quote(name),
                     training=number(training),
                     held_out=number(held_out),
@@ -183,7 +183,8 @@ def _influential_rows(evidence: Evidence) -> Iterator[Finding]:
 
 def _main_effects(sample: Sample) -> Sample:
     """One term per column of the table: x goes with x² and x:z by construction, not by accident."""
-    design, terms, seen = sample.design, [], set()
+    design, seen = sample.design, set[str]()
+    terms: list[tuple[str, ...]] = []
     for term, sources in zip(design.formula.terms, design.term_sources(), strict=False):
         if len(term) == 1 and term[0] not in design.vocabularies and not seen >= set(sources):
             terms.append(term)
@@ -317,7 +318,7 @@ def extrapolation(sample: Sample, new: Any) -> Iterator[Finding]:
         raise ShrinkwoodError(f"In the new rows: {error}") from error
     numbers = columns.numbers
     outside = domain.outside(numbers)
-    is_far = (domain.leverage(numbers[outside]) > 4 * domain.limit).any()
+    is_far = bool((domain.leverage(numbers[outside]) > 4 * domain.limit).any())
     beyond = ((numbers < domain.low) | (numbers > domain.high)).any(axis=0)
     names = [name for name, is_beyond in zip(schema.numbers, beyond, strict=True) if is_beyond]
     for variable, codes in columns.codes.items():
@@ -327,7 +328,8 @@ def extrapolation(sample: Sample, new: Any) -> Iterator[Finding]:
     count, chance = int(outside.sum()), min(0.05, 0.003 + 2 / (sample.n + 1))
     if count and (is_far or special.bdtrc(count - 1, columns.n, chance) < 0.05):
         message = _(
-            "The models have seen nothing like {count} of the {rows} new rows, so any prediction for"
+            "The models have seen nothing like {count} of the {rows} new rows, so any prediction"
+            " for"
             " those is a guess.",
             count=number(count),
             rows=number(columns.n),

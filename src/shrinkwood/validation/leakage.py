@@ -12,7 +12,7 @@ _FEWEST_IN_CLASS = 5
 
 
 def single_predictor_shares(sample: Sample) -> list[tuple[Feature, float]]:
-    """Adjusted R² of the response, or of its class indicators, on each likely predictor, best first."""
+    """Adjusted R² of the response, or its class indicators, on each likely column, best first."""
     counts = np.array([_FEWEST_IN_CLASS] * 2) if sample.classes is None else np.bincount(sample.y)
     if sample.n < _FEWEST_ROWS or (counts >= _FEWEST_IN_CLASS).sum() < 2:
         return []

@@ -103,12 +103,19 @@ def at_most(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
     return rows if len(rows) <= count else np.sort(stream(seed).choice(rows, count, replace=False))
 
 
-def refuse_costly_plain_fit(sample: Sample) -> None:
-    """Least squares costs rows times coefficients squared, and a likelihood several times that."""
-    coefficients = len(sample.design.names) * max(1, sample.n_classes - 1)
+def plain_fit_obstacle(sample: Sample, is_asked_for: bool) -> str | None:
+    """Why the plain linear model is not to be fitted, in the current language."""
+    columns = len(sample.design.names)
+    if columns + sample.design.intercept > sample.n:
+        return _("The model has more columns than rows, which takes a penalty, as in the lasso.")
+    # Least squares costs rows times coefficients squared, and a likelihood several times that.
+    coefficients = columns * max(1, sample.n_classes - 1)
     work = sample.n * coefficients**2 * (1 if sample.task == "regression" else 5)
-    if work > _MOST_PLAIN_WORK and 500 < coefficients < sample.n:
-        raise ShrinkwoodError(
-            f"With {coefficients:,} coefficients and {sample.n:,} rows, the plain linear model"
-            " would take many minutes. Name it among the models to fit it all the same."
+    if not is_asked_for and work > _MOST_PLAIN_WORK and 500 < coefficients < sample.n:
+        return _(
+            "With {coefficients} coefficients and {rows} rows, the fit would take many minutes."
+            " Name it among the models to fit it all the same.",
+            coefficients=number(coefficients),
+            rows=number(sample.n),
         )
+    return None

@@ -1,5 +1,6 @@
 """Which rows are held out: one split, or folds that move forward in time."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def forward_folds(time: np.ndarray, shares: np.ndarray, groups: np.ndarray | Non
     nearest = np.unique([np.abs(earlier - share * len(time)).argmin() for share in shares])
     edges = [*moments[nearest + 1], np.inf]
     folds = []
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         is_train, is_test = time < start, (time >= start) & (time < stop)
         if groups is not None:
             is_train &= ~np.isin(groups, groups[is_test])
