@@ -17,11 +17,10 @@ rng = np.random.default_rng(0)
 train, test = draw(150, rng), draw(5000, rng)
 
 neighbour = sw.KNNClassifier("side ~ x1 + x2", k=1).fit(train)
-bagged = sw.BaggingClassifier("side ~ x1 + x2", estimator=sw.KNNClassifier(k=1)).fit(train)
+# A full-size resample holds a given row 63% of the time, so the nearest would still win the vote.
+bagged = sw.BaggingClassifier(neighbour, subsample=0.2).fit(train)
 figure, axes = plt.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
-for ax, (name, model) in zip(
-    axes, {"One neighbour": neighbour, "Bagged": bagged}.items(), strict=True
-):
+for ax, name, model in zip(axes, ["One neighbour", "Bagged"], [neighbour, bagged], strict=True):
     brier = np.mean((model.predict_proba(test)[:, 1] - (test["side"] == "below")) ** 2)
     sw.plot.boundary(model, train, ax=ax)
     ax.set_title(f"{name}: Brier score {brier:.3f} on new rows")

@@ -11,7 +11,6 @@ clusters = sw.KMeans("~ text(report)", n_clusters=data["label"].nunique()).fit(d
 print(clusters.summary())
 sw.plot.words(clusters).savefig("reports_as_text_clusters.png")
 
-data["is_first_kind"] = data["label"] == data["label"].iloc[0]
-lasso = sw.Lasso("is_first_kind ~ text(report)", family="logit").fit(data)
-print(f"Words that tell {data['label'].iloc[0]!r} from the rest:", lasso.selected_)
+lasso = sw.Lasso("label ~ text(report)", family="logit").fit(data)
+print(lasso.summary())
 sw.plot.words(lasso).savefig("reports_as_text.png")

@@ -18,7 +18,6 @@ import shrinkwood as sw
 from shrinkwood.core.threads import parallel_map
 from tests.support import run_command
 
-pytestmark = pytest.mark.xdist_group("cluster")
 CUTS = [0, 150, 150, 160, 400, 600]
 
 

@@ -201,3 +201,16 @@ def test_ctrl_c_ends_a_fit_that_would_take_minutes(kind, n_jobs):
 def test_bad_settings_are_named(settings):
     with pytest.raises(sw.ShrinkwoodError, match=next(iter(settings))):
         sw.ForestRegressor(**settings).fit(np.eye(3), [1, 2, 3])
+
+
+def test_noisy_classes_get_larger_leaves_unless_told_otherwise():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    chance = 1 / (1 + np.exp(-X[:, 0]))
+    y = rng.uniform(size=4000) < chance
+    errors = [
+        np.mean((forest.fit(X[:1000], y[:1000]).predict_proba(X)[1000:, 1] - chance[1000:]) ** 2)
+        for forest in (sw.ForestClassifier(n_trees=100), sw.ForestClassifier(min_leaf=1))
+    ]
+    assert errors[0] < errors[1] / 2
+    assert sw.ForestClassifier(n_trees=5, max_features=2).fit(X, y).min_leaf_ == 1

@@ -24,7 +24,7 @@ def data():
 
 def test_equals_a_loop_over_its_resamples(data):
     model = sw.BaggingRegressor(sw.OLS("y ~ x"), n_estimators=30).fit(data)
-    times = np.array([_draw(seed, len(data), None) for seed in model._seeds_])
+    times = np.array([_draw(seed, len(data), None, 1.0) for seed in model._seeds_])
     assert (times.sum(axis=1) == len(data)).all()
     lines = [np.polyfit(data["x"].repeat(t), data["y"].repeat(t), 1) for t in times]
     each = np.array([np.polyval(line, data["x"]) for line in lines])
@@ -112,3 +112,9 @@ def test_the_estimators_settings_can_be_searched(data):
 def test_a_bad_setting_is_named(data, settings, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.BaggingRegressor("y ~ x", **settings).fit(data)
+
+
+def test_a_smaller_resample_leaves_out_more_rows():
+    X = np.arange(400.0)[:, None]
+    model = sw.BaggingRegressor(sw.OLS(), n_estimators=1, subsample=0.25).fit(X, X[:, 0])
+    assert np.isfinite(model.oob_prediction_).mean() == pytest.approx(np.exp(-0.25), abs=0.03)

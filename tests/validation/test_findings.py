@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
+from shrinkwood.validation.exploration import explore
 from shrinkwood.validation.findings import extrapolation
 
 
@@ -152,3 +153,16 @@ def test_pure_noise_seldom_beats_the_baseline():
         result = sw.compare("y ~ .", as_classes(table) if seed % 2 else table)
         verdicts.append("no_better_than_baseline" in result.findings["kind"].tolist())
     assert np.mean(verdicts) >= 0.9
+
+
+def test_slices_of_one_cloud_are_not_called_clusters():
+    def has_clusters(table, formula="~ ."):
+        return explore(formula, table, 0, 1).has_clusters
+
+    for seed, columns in enumerate([2, 3, 5, 8]):
+        rng = np.random.default_rng(seed)
+        cloud = pd.DataFrame(rng.normal(size=(300, columns)) + rng.normal(size=(300, 1)))
+        cloud = cloud.add_prefix("x")
+        assert not has_clusters(cloud)
+        assert has_clusters(cloud + 6 * rng.integers(2, size=(300, 1)))
+    assert has_clusters(sw.datasets.reports(), "~ text(report)")

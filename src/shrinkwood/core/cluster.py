@@ -17,7 +17,7 @@ def distributed_module() -> ModuleType:
         import distributed
     except ImportError:
         raise ShrinkwoodError(
-            "This needs Dask. In shrinkwood's folder, run: pip install '.[dask]'"
+            "This needs Dask. Install it with: pip install 'shrinkwood[dask]'"
         ) from None
     return distributed
 

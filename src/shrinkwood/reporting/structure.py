@@ -6,22 +6,16 @@ from shrinkwood.reporting.page import Block, Grid, Section, pictured
 from shrinkwood.validation.exploration import Exploration
 
 _COMPONENTS_SHOWN = 5
-_LEAST_SILHOUETTE = 0.25  # Kaufman and Rousseeuw (1990): no substantial structure below it
-_CLEAR_SILHOUETTE = 0.5
 
 
 def headline(found: Exploration) -> str:
-    if found.silhouette < _LEAST_SILHOUETTE:
+    if not found.has_clusters:
         return _("No clear clusters")
     return _("The rows fall into {count} clusters", count=found.kmeans.n_clusters_)
 
 
 def verdict(found: Exploration) -> list[str]:
     cumulative = found.pca.variance_["cumulative"]
-    caution = _(
-        "k-means cuts up any table. At this silhouette, read the clusters as convenient slices,"
-        " not as natural groups."
-    )
     return [
         _(
             "k-means finds clusters of {sizes} rows. Their mean silhouette is {silhouette}: 0 means"
@@ -29,7 +23,6 @@ def verdict(found: Exploration) -> list[str]:
             sizes=in_a_list(map(number, found.kmeans.sizes_)),
             silhouette=localised(f"{found.silhouette:.2f}"),
         ),
-        *[caution] * bool(found.silhouette < _CLEAR_SILHOUETTE),
         _(
             "The map of the first two principal components shows {share} of the variance.",
             share=percent(cumulative.iloc[:2].max()),

@@ -16,7 +16,7 @@ from shrinkwood.core.threads import parallel_map
 from shrinkwood.design.intake import Roles
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.language import number
 from shrinkwood.validation.foreign import Foreign, as_supervised
 from shrinkwood.validation.lineup import make_model
@@ -40,6 +40,7 @@ class _Bagging(Supervised):
         *,
         estimator: Any = None,
         n_estimators: int = 100,
+        subsample: float = 1.0,
         missing: str = "drop",
         weights: str | None = None,
         groups: str | None = None,
@@ -49,6 +50,7 @@ class _Bagging(Supervised):
         self.formula = formula
         self.estimator = estimator
         self.n_estimators = n_estimators
+        self.subsample = subsample
         self.missing = missing
         self.weights = weights
         self.groups = groups
@@ -108,9 +110,12 @@ class _Bagging(Supervised):
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_estimators", self.n_estimators)
+        check_number("subsample", self.subsample, strict=True)
+        check_number("subsample", self.subsample, 0, 1)
         groups = sample.cluster if sample.groups is None else sample.groups
         self._units_ = None if groups is None else pd.factorize(groups)[0]
-        shared = self._checked_template(), sample, self._units_, self._seed()
+        self._share_ = float(self.subsample)
+        shared = self._checked_template(), sample, self._units_, self._share_, self._seed()
         fits = parallel_map(_fit_member, range(self.n_estimators), *shared, n_jobs=self.n_jobs)
         self.estimators_ = [member for member, *_ in fits]
         self._seeds_ = np.array([seed for _, seed, *_ in fits])
@@ -134,7 +139,7 @@ class _Bagging(Supervised):
 
     def _out_of_bag(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
         """Predicts stand-ins for training `rows`, each from the members that left it out."""
-        draws = (_draw(seed, self.n_rows_, self._units_) for seed in self._seeds_)
+        draws = (_draw(seed, self.n_rows_, self._units_, self._share_) for seed in self._seeds_)
         left_out = [np.flatnonzero(times[rows] == 0) for times in draws]
 
         def predict(sample: Sample) -> np.ndarray:
@@ -179,6 +184,8 @@ class BaggingRegressor(_Bagging):
     Args:
         formula: unless the estimator has its own. The estimator may also stand here.
         estimator: ours or scikit-learn's; None is an unpruned tree.
+        subsample: the size of a resample, as a share of the rows. One nearest neighbour needs
+            less than 0.69 for bagging to move its boundary (Hall and Samworth 2005).
         groups: a column whose groups are resampled whole.
 
     Attributes:
@@ -226,19 +233,25 @@ class _RunningMean:
         return (self.total.T / np.where(self.voters > 0, self.voters, np.nan)).T
 
 
-def _draw(seed: int, n: int, units: np.ndarray | None) -> np.ndarray:
+def _draw(seed: int, n: int, units: np.ndarray | None, share: float) -> np.ndarray:
     """How often a bootstrap sample takes each row."""
     n_units = n if units is None else int(units.max()) + 1
-    times = np.bincount(stream(int(seed)).integers(n_units, size=n_units), minlength=n_units)
+    size = min(n_units, max(2, round(share * n_units)))
+    times = np.bincount(stream(int(seed)).integers(n_units, size=size), minlength=n_units)
     return times if units is None else times[units]
 
 
 def _fit_member(
-    template: Supervised, sample: Sample, units: np.ndarray | None, seed: int, index: int
+    template: Supervised,
+    sample: Sample,
+    units: np.ndarray | None,
+    share: float,
+    seed: int,
+    index: int,
 ) -> tuple[Supervised, int, np.ndarray, np.ndarray]:
     """The member, the seed of its rows, the rows that it left out, and its predictions of them."""
     for own_seed in stream(seed, index).integers(2**31, size=_MOST_DRAWS).tolist():
-        times = _draw(own_seed, sample.n, units)
+        times = _draw(own_seed, sample.n, units, share)
         if sample.classes is None or np.ptp(sample.y[times > 0]):
             break
     member: Any = clone(template)

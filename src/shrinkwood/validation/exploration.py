@@ -1,10 +1,13 @@
 """The analysis of a table without a response: principal components and clusters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from shrinkwood.core.seeds import stream
 from shrinkwood.design.intake import as_table, training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
@@ -22,6 +25,8 @@ from shrinkwood.validation.screening import SetAside, screen
 # Kaufman and Rousseeuw (1990) read a mean silhouette below this as no substantial structure.
 _WEAK_SILHOUETTE = 0.25
 _MOST_COMPONENTS = 20
+_CLOUDS = 9
+_CLOUD_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -37,13 +42,35 @@ class Exploration:
     def silhouette(self) -> float:
         return float(self.kmeans.selection_.loc[self.kmeans.n_clusters_, "silhouette"])
 
-    def findings(self, new: Any = None) -> pd.DataFrame:
-        found = [] if new is None else list(extrapolation(self.sample, new))
+    @cached_property
+    def has_clusters(self) -> bool:
+        """Whether k-means parts the rows better than it parts normal clouds of the same shape.
+
+        After Liu, Hayes, Nobel and Marron (2008).
+        """
         # Between documents every distance is large, so even clear topics have low silhouettes.
         if self.silhouette < _WEAK_SILHOUETTE and not self.sample.design.vocabularies:
+            return False
+        k, inertia = self.kmeans.n_clusters_, self.kmeans.selection_["inertia"]
+        n, seed = min(self.sample.n, _CLOUD_ROWS), self.kmeans.random_state
+        spreads = np.asarray(self.pca.sdev_)[: min(_MOST_COMPONENTS, n - 1)]
+
+        def explained_in_cloud(index: int) -> float:
+            noise = stream(seed, index).normal(size=(n, len(spreads)))
+            cloud = np.linalg.qr(noise - noise.mean(axis=0))[0] * spreads
+            within = KMeans(n_clusters=k, standardize=False, random_state=seed).fit(cloud).inertia_
+            return float(np.sum(spreads**2) - within)
+
+        explained = (1 - inertia[k] / inertia[1]) * self.pca.total_variance_
+        return bool(explained > 1.02 * max(map(explained_in_cloud, range(_CLOUDS))))
+
+    def findings(self, new: Any = None) -> pd.DataFrame:
+        found = [] if new is None else list(extrapolation(self.sample, new))
+        if not self.has_clusters:
             message = _(
-                "The clusters overlap heavily (mean silhouette {silhouette}, where clear groups"
-                " reach 0.5). They are convenient slices of one cloud, not natural groups.",
+                "The clusters overlap heavily (mean silhouette {silhouette}), or a table without"
+                " groups would part as well. They are convenient slices of one cloud, not natural"
+                " groups.",
                 silhouette=number(self.silhouette, 2),
             )
             found.append(Finding("no_better_than_baseline", [], message))
