@@ -56,26 +56,32 @@ def raise_if_stopped() -> None:
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas_libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS)
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _SingleBlas(threading.local):
-    """Holds BLAS to one thread. Entering it again costs nothing."""
+    """Holds BLAS to one thread. Entering it again costs nothing.
+
+    threadpoolctl's own limiter describes each library first, which a small fit would feel.
+    """
 
     depth = 0
 
     def __enter__(self) -> None:
         if self.depth == 0:
-            self.limit = _blas().limit(limits=1).__enter__()
+            self.usual = [(library, library.num_threads) for library in _blas_libraries()]
+            for library, _ in self.usual:
+                library.set_num_threads(1)
         self.depth += 1
 
     def __exit__(self, *exception: object) -> None:
         self.depth -= 1
         if self.depth == 0:
-            self.limit.__exit__(*exception)
+            for library, count in self.usual:
+                library.set_num_threads(count)
 
 
 single_blas = _SingleBlas()

@@ -30,8 +30,7 @@ class Domain:
     limit: float
 
     def leverage(self, numbers: Any) -> np.ndarray:
-        whitened = _project(numbers, self.centre, self.scale) @ self.whitener
-        return np.einsum("ij,ij->i", whitened, whitened)
+        return _squared_lengths(_project(numbers - self.centre, self.scale) @ self.whitener)
 
     def outside(self, numbers: Any) -> np.ndarray:
         """A row with missing values is judged on the ranges of the others."""
@@ -51,12 +50,17 @@ class Domain:
 
 def sampled_rows(n: int, n_columns: int) -> np.ndarray:
     """The rows that the domain is learned from: all of a small table."""
-    size = int(np.clip(_SAMPLED_CELLS // max(1, n_columns), 200, 10_000))
+    size = min(max(_SAMPLED_CELLS // max(1, n_columns), 200), 10_000)
     return np.arange(n) if n <= size else np.sort(np.random.default_rng(0).choice(n, size, False))
 
 
-def _project(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    scaled = (numbers - centre) * scale
+def _squared_lengths(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _project(centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Overwrites `centred`."""
+    scaled = np.multiply(centred, scale, out=centred)
     n, p = scaled.shape
     if p <= _MOST_DIRECTIONS:
         return scaled
@@ -74,52 +78,55 @@ def learn_domain(numbers: Any) -> Domain:
     if is_sparse:
         numbers = numbers[: max(30, 8 * _SAMPLED_CELLS // numbers.shape[1])].toarray()
     n, p = numbers.shape
-    low, high = _ranges(numbers) if p < n else (np.full(p, -np.inf), np.full(p, np.inf))
-    incomplete = np.isnan(numbers).any(axis=1)
-    complete = numbers[~incomplete] if incomplete.any() else numbers
+    has_gaps = bool(np.isnan(numbers).any())
+    low, high = _ranges(numbers, has_gaps) if p < n else (np.full(p, -np.inf), np.full(p, np.inf))
+    complete = numbers[~np.isnan(numbers).any(axis=1)] if has_gaps else numbers
     n = len(complete)
     if n < 3 or p == 0:
-        return Domain(
-            low, high, np.zeros(p), np.zeros(p), np.zeros((min(p, _MOST_DIRECTIONS), 0)), 1.0
-        )
+        whitener = np.zeros((min(p, _MOST_DIRECTIONS), 0))
+        return Domain(low, high, np.zeros(p), np.zeros(p), whitener, 1.0)
 
     # With few rows per column, the rows that set the scales sit closer to the centre than fresh
     # ones ever will. A third of the rows then shape the cloud, and the others set the limit.
     is_wide = p > _MOST_DIRECTIONS or (3 * p > n >= 9)
-    shaping = complete[::3] if is_wide else complete
-    centre = shaping.mean(axis=0)
-    spread = shaping.std(axis=0)
+    shaping = slice(None, None, 3 if is_wide else 1)
+    count = len(complete[shaping])
+    centre = complete[shaping].sum(axis=0) / count
+    centred = complete - centre
+    spread = np.sqrt(np.einsum("ij,ij->j", centred[shaping], centred[shaping]) / count)
     if is_sparse and spread.any():  # a column with one small entry must not set the limit
         spread = np.maximum(spread, np.median(spread[spread > 0]))
-    scale = np.divide(1, spread, out=np.zeros(p), where=spread > 1e-13 * np.abs(centre))
+    scale = 1 / np.where(spread > 1e-13 * np.abs(centre), spread, np.inf)
     if p > _MOST_DIRECTIONS:
         scale *= np.random.default_rng(0).choice([-1.0, 1.0], p)
-    projected = _project(shaping, centre, scale)
-    gram = projected.T @ projected
-    gram.flat[:: len(gram) + 1] += _RIDGE * len(shaping) * max(1, p // _MOST_DIRECTIONS)
+    projected = _project(centred, scale)
+    gram = projected[shaping].T @ projected[shaping]
+    gram.flat[:: len(gram) + 1] += _RIDGE * count * max(1, p // _MOST_DIRECTIONS)
     whitener = np.linalg.inv(np.linalg.cholesky(gram)).T
-    largest = float(Domain(low, high, centre, scale, whitener, 0).leverage(complete).max())
+    largest = float(_squared_lengths(projected @ whitener).max())
     if not is_wide:  # the leverage that this row would have had as a new one
         with_mean = min(largest + 1 / n, 1 - 1e-12)
         largest = with_mean / (1 - with_mean) - 1 / n
     return Domain(low, high, centre, scale, whitener, largest * (1 + 1e-9))
 
 
-def _ranges(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ranges(numbers: np.ndarray, has_gaps: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each column's range, widened by a quarter, or by more where the training rows call for it.
 
     Many or heavy-tailed columns often set records. The margin is then the one that all but 1% of
     the training rows would have respected, had each been new.
     """
-    ordered = np.sort(numbers, axis=0)
-    last = np.maximum(len(numbers) - 1 - np.isnan(numbers).sum(axis=0), 0)
-    column = np.arange(numbers.shape[1])
-    low, second = ordered[0], ordered[np.minimum(last, 1), column]
-    high, next_to_last = ordered[last, column], ordered[np.maximum(last - 1, 0), column]
+    ordered, n = numbers.T.copy(), len(numbers)
+    ordered.sort()
+    if not has_gaps and n > 1:
+        ends, inner = ordered[:, [0, -1]], ordered[:, [1, -2]]
+    else:
+        last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=1) - 1, 0)[:, None]
+        ends = np.take_along_axis(ordered, last * [0, 1], 1)
+        inner = np.take_along_axis(ordered, np.clip(last * [0, 1] + [1, -1], 0, last), 1)
     with np.errstate(all="ignore"):
-        records = np.append(
-            (second - low) / (high - second), (high - next_to_last) / (next_to_last - low)
-        )
+        records = (inner - ends) / (ends[:, ::-1] - inner)
     records = np.sort(records[np.isfinite(records)])[::-1]
-    margin = records[len(numbers) // 100 :].max(initial=_RANGE_MARGIN) * (high - low)
+    low, high = ends.T
+    margin = records[n // 100 :].max(initial=_RANGE_MARGIN) * (high - low)
     return low - margin, high + margin
