@@ -195,3 +195,11 @@ def test_ctrl_c_ends_a_fit_that_would_take_hours():
 def test_summary_names_the_positive_class():
     model = sw.BoostingClassifier("arrest ~ age + prio").fit(sw.datasets.load("recidivism"))
     assert f"The positive class is '{model.classes_[1]}'" in repr(model.summary())
+
+
+def test_very_sparse_input_gives_the_bits_of_the_dense_fit():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(900, 40)) * (rng.uniform(size=(900, 40)) < 0.05)
+    X[:, 3] = 0
+    y, model = X[:, :8].sum(axis=1) + rng.normal(size=900) / 4, sw.BoostingRegressor(n_trees=30)
+    assert np.array_equal(model.fit(sparse.csr_array(X), y).predict(X), model.fit(X, y).predict(X))

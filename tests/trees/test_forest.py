@@ -97,6 +97,17 @@ def test_sparse_input_gives_the_dense_fit(max_bins):
     assert_array_equal(forest.fit(thin, y).predict(thin), forest.fit(X, y).predict(X))
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("kind", [sw.ForestClassifier, sw.TreeClassifier])
+def test_sparse_input_gives_the_dense_fit_with_classes_and_weights(kind, n_classes):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-1, 3, (400, 30)) * (rng.uniform(size=(400, 30)) < 0.08)
+    y, weights = (X[:, :6].sum(axis=1) + (rng.uniform(size=400) < 0.1)) % n_classes, rng.random(400)
+    model = kind(weights=weights + 0.5)
+    thin = model.fit(sparse.csr_array(X), y).predict_proba(X)
+    assert_allclose(thin, model.fit(X, y).predict_proba(X), atol=1e-12)
+
+
 @pytest.mark.parametrize("shape", ["heavy tails", "rare threshold"])
 def test_default_bins_cost_no_accuracy(shape):
     rng = np.random.default_rng(1)

@@ -79,16 +79,6 @@ def load(typing: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
-def load_pair(typing: Any, array: Any, position: Any) -> Any:
-    """A vector of only two lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, 2), align=1)
-
-    return _Vector(array.dtype, 2)(array, position), emit
-
-
-@intrinsic
 def load_repeated(typing: Any, array: Any, position: Any) -> Any:
     """Eight bytes, eight times over."""
 

@@ -85,6 +85,10 @@ class _Boosting(TreeModel):
         coded = code_sample(sample, self.max_bins or _default_bins(sample), self.n_jobs)
         self.baseline_, problem = problem_of(sample, coded, self._loss())
         recipes, seeds = self._recipes(problem), child_seeds(self._seed(), 2)
+        # A trial's leaves are a little smaller than the recipe's.
+        useful = coded.without_rarer(3 * recipes[0].min_leaf // 4, sample.counts)
+        if 0 < len(useful.varying) < len(coded.varying):
+            problem = problem_of(sample, useful, self._loss())[1]
         if self.early_stopping:
             most = self.n_trees or _MOST_ROUNDS
             trial = best_trial(sample, problem, recipes, most, int(seeds[0]), self.n_jobs)

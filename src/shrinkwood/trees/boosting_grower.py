@@ -37,6 +37,7 @@ from shrinkwood.trees.boosting_losses import (
 )
 from shrinkwood.trees.boosting_rows import (
     add_rows,
+    add_sparse_rows,
     gather_in_root,
     label_rows,
     leaf_size,
@@ -60,6 +61,7 @@ from shrinkwood.trees.boosting_state import (
     Grown,
     Histograms,
     Partition,
+    Rare,
     Rows,
     stage,
 )
@@ -80,6 +82,7 @@ class Work(NamedTuple):
     histograms: Histograms
     words: Pointer  # int64, rows by (columns / 8): codes, padded to a multiple of WIDTH columns
     by_column: Pointer  # uint8, columns by rows: the same codes
+    rare: Rare
     first_column: Pointer  # int64, per shard, and one more: the columns that it searches
     sides: Pointer  # uint8, (goes left, changes leaf) by codes, in the split under way
     steps: Pointer  # float64, per leaf: what it adds to the fit, or for a log link the factor
@@ -124,12 +127,13 @@ def boost(
                 move_rows(parts, codes, work.sides[1], shard, plan.leaf, plan.sibling)
             elif plan.job == COUNT:
                 raw, first = histograms.raw[shard], parts.start[shard][2 * plan.sibling]
-                order, count = (
-                    after(parts.order, first),
-                    parts.stop[shard][2 * plan.sibling] - first,
-                )
+                order = after(parts.order, first)
+                count = parts.stop[shard][2 * plan.sibling] - first
                 clear_raw(raw, histograms.n_bins, plan.n_columns)
-                add_rows(order, count, work.words, plan.n_columns, work.rows.cell, raw)
+                if plan.is_sparse:
+                    add_sparse_rows(order, count, work.rare, plan.n_columns, work.rows.cell, raw)
+                else:
+                    add_rows(order, count, work.words, plan.n_columns, work.rows.cell, raw)
             else:
                 _search(work, plan, leaves, shard)
             release(tickets, shard * TICKET_STRIDE, _IDLE)

@@ -8,13 +8,14 @@ from shrinkwood.core.threads import row_blocks
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.trees.base import target_of
-from shrinkwood.trees.boosting_state import LOGISTIC, POISSON, WIDTH
+from shrinkwood.trees.boosting_state import LOGISTIC, N_CODES, POISSON, WIDTH, Rare
 from shrinkwood.trees.coding import Coded
 
 _PENALTY_ROWS = 4  # each leaf's Hessian gains that of so many average rows, except in least squares
 _CACHE_LINE = 64
 _ROWS_PER_TRANSPOSE = 2048
 _MOST_REPEATS = 2**31
+_MOST_RARE_SHARE = 0.2  # of the codes; past it, reading them all is quicker
 
 
 class Problem(NamedTuple):
@@ -22,6 +23,7 @@ class Problem(NamedTuple):
     columns: np.ndarray  # those that are searched
     words: np.ndarray  # their codes, as `Work` holds them
     by_column: np.ndarray
+    rare: Rare
     loss: int
     y: np.ndarray  # float64
     weight: np.ndarray | None  # of one repeat
@@ -65,7 +67,8 @@ def problem_of(sample: Sample, coded: Coded, loss: int) -> tuple[np.ndarray, Pro
         weight = weights if repeats is None else weights / repeats
         hessian *= np.average(weight, weights=repeats)
     columns = coded.varying if len(coded.varying) else np.zeros(1, np.int64)
-    layouts, penalty = _layouts(coded.codes, columns), _PENALTY_ROWS * hessian
+    layouts = *_layouts(coded.codes, columns), _rare(coded)
+    penalty = _PENALTY_ROWS * hessian
     return baseline, Problem(coded, columns, *layouts, loss, y, weight, repeats, start, penalty)
 
 
@@ -77,6 +80,21 @@ def _layouts(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.nda
     for rows in row_blocks(n, _ROWS_PER_TRANSPOSE):
         by_row[rows, :p], by_column[:, rows] = codes[rows], codes[rows].T
     return by_row.view(np.int64), by_column
+
+
+def _rare(coded: Coded) -> Rare:
+    n, columns = len(coded.codes), coded.varying
+    if not 0 < len(coded.rare_rows) < _MOST_RARE_SHARE * n * len(columns):
+        return Rare(*np.empty((3, 0), np.int64))
+    column = np.repeat(np.arange(len(coded.usual)), np.diff(coded.first_rare))
+    searched = np.isin(column, columns)
+    rows, position = coded.rare_rows[searched], np.searchsorted(columns, column[searched])
+    others = position * N_CODES + coded.rare_codes[searched]
+    return Rare(
+        usual=np.arange(len(columns)) * N_CODES + coded.usual[columns],
+        first=np.append(0, np.cumsum(np.bincount(rows, minlength=n))),
+        others=others[np.argsort(rows, kind="stable")],
+    )
 
 
 def aligned(shape: tuple[int, int], dtype: type) -> np.ndarray:

@@ -6,7 +6,7 @@ from numpy import int64, uint64
 
 from shrinkwood.core.machine import prefetch
 from shrinkwood.core.pointers import Pointer, after
-from shrinkwood.trees.boosting_state import N_CODES, WIDTH, Partition, loop
+from shrinkwood.trees.boosting_state import N_CODES, WIDTH, Partition, Rare, loop
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
 AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for
@@ -49,11 +49,8 @@ def move_rows(
     start, stop = parts.start[shard], parts.stop[shard]
     for role in range(2):
         first, last = start[2 * leaf + role], stop[2 * leaf + role]
-        order, spare, moved = (
-            after(parts.order, first),
-            after(parts.spare, parts.first_row[shard]),
-            0,
-        )
+        order, spare = after(parts.order, first), after(parts.spare, parts.first_row[shard])
+        moved = 0
         for i in range(last - first):
             row = order[i]
             goes = moves[codes[row]]
@@ -99,3 +96,19 @@ def add_rows(
                         break
                     code = ((low if j < 8 else high) >> (8 * (j % 8))) & 255
                     histograms[j * N_CODES + code] += cell
+
+
+@loop
+def add_sparse_rows(
+    order: Pointer, count: int, rare: Rare, n_columns: int, cells: Pointer, raw: Pointer
+) -> None:
+    """`add_rows`, to the same bits: each column's usual code gets what its others did not."""
+    total = 0
+    for i in range(count):
+        cell = cells[order[i]]
+        total += cell
+        for at in range(rare.first[order[i]], rare.first[order[i] + 1]):
+            raw[rare.others[at]] += cell
+            raw[rare.usual[rare.others[at] // N_CODES]] -= cell
+    for column in range(n_columns):
+        raw[rare.usual[column]] += total

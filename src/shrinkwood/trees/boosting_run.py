@@ -98,6 +98,7 @@ class Run:
             histograms,
             problem.words,
             problem.by_column,
+            problem.rare,
             first_column=np.searchsorted(histograms.first_cell, cuts * n_cells // n_shards),
             sides=np.zeros((2, N_CODES), np.uint8),
             steps=np.empty(n_leaves),
@@ -199,6 +200,7 @@ def _plan(
         "any_repeats": problem.repeats is not None,
         "any_weights": problem.weight is not None,
         "any_factors": problem.coded.n_levels.any(),
+        "is_sparse": len(problem.rare.usual) > 0,
         "carries_root": problem.loss == SQUARED
         and problem.weight is None
         and recipe.subsample == 1

@@ -43,6 +43,7 @@ PLAN = np.dtype(
         ("any_weights", np.bool_),  # or repeats
         ("any_repeats", np.bool_),
         ("any_factors", np.bool_),
+        ("is_sparse", np.bool_),
         ("carries_root", np.bool_),
         ("refinement", np.float64),  # of the grid to which a row is rounded before it is repeated
         # The tree under way:
@@ -91,6 +92,14 @@ class Rows(NamedTuple):
     normaliser: Pointer  # float64: turns `fit` into class probabilities
     leaf: Pointer  # uint16, in the last tree
     cell: Pointer  # int64
+
+
+class Rare(NamedTuple):
+    """Sparse input, as positions in `Histograms.raw`; empty where the codes are read densely."""
+
+    usual: Pointer  # int64, per column: of its commonest code
+    first: Pointer  # int64, per row, and one more: where its `others` start
+    others: Pointer  # int64
 
 
 class Partition(NamedTuple):

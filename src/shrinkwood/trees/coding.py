@@ -33,7 +33,7 @@ class Coded(NamedTuple):
     Bin b of numeric column j holds the values from `low[j, b]` to `high[j, b]`. A factor's code is
     its level; one with more than 255 levels keeps the 254 commonest apart and pools the others.
     A numeric column that must stay exact and has more than 255 values has no bins: it has a row
-    in `order`.
+    in `order`. Of sparse input, the `rare` fields list each column's codes other than its `usual`.
     """
 
     features: np.ndarray  # float64, read-only; of sparse input, only the columns bytes cannot hold
@@ -47,6 +47,10 @@ class Coded(NamedTuple):
     high: np.ndarray  # float64, columns by bins
     sorted_as: np.ndarray  # int64, per column: its row of `order`, or -1
     order: np.ndarray  # uint32: the rows by increasing value, missing ones last
+    usual: np.ndarray  # uint8, per column of sparse input; otherwise empty, like the next three
+    first_rare: np.ndarray  # int64, per column, and one more for the end
+    rare_rows: np.ndarray  # int64
+    rare_codes: np.ndarray  # uint8
 
     def thresholds(self, column: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
         """Thresholds halfway between two bins; infinite where `above` is past the last bin."""
@@ -64,7 +68,23 @@ class Coded(NamedTuple):
         order = position[self.order]
         order = order[order < len(rows)].reshape(len(order), len(rows))
         features = as_features(self.features[rows])
-        return self._replace(features=features, codes=self.codes[rows], order=order)
+        taken = self._replace(features=features, codes=self.codes[rows], order=order)
+        if not len(self.usual):
+            return taken
+        kept = position[self.rare_rows] < len(rows)
+        return taken._replace(
+            first_rare=np.append(0, np.cumsum(kept))[self.first_rare],
+            rare_rows=position[self.rare_rows[kept]].astype(np.int64),
+            rare_codes=self.rare_codes[kept],
+        )
+
+    def without_rarer(self, min_leaf: float, counts: np.ndarray | None) -> "Coded":
+        """Leave out of the search the sparse columns that cannot fill a leaf, as most words."""
+        if not len(self.usual):
+            return self
+        most = np.diff(self.first_rare) * (1 if counts is None else np.ceil(counts.max()))
+        can_split = (most >= min_leaf) | (self.sorted_as >= 0)
+        return self._replace(varying=self.varying[can_split[self.varying]])
 
     def level_codes(self, column: int) -> np.ndarray:
         """The code of each level of a factor."""
@@ -163,7 +183,20 @@ def code_columns(
         high=high,
         sorted_as=np.where(exact, np.cumsum(exact) - 1, -1),
         order=np.concatenate(orders) if orders else np.empty((0, n), np.uint32),
+        **_rare_codes(codes if is_sparse else codes[:0]),
     )
+
+
+def _rare_codes(by_column: np.ndarray) -> dict[str, np.ndarray]:
+    usual = np.array([np.bincount(own).argmax() for own in by_column], np.uint8)
+    usual[usual == MISSING] = 0
+    column, row = np.nonzero(by_column != usual[:, None])
+    return {
+        "usual": usual,
+        "first_rare": np.searchsorted(column, np.arange(len(by_column) + 1)),
+        "rare_rows": np.ascontiguousarray(row),
+        "rare_codes": by_column[column, row],
+    }
 
 
 def _level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:

@@ -86,6 +86,7 @@ class _State(NamedTuple):
     n_columns: int
     counted: bool
     causal: bool
+    sparse: bool
     done: np.ndarray  # where the kernel resumes
     tasks: np.ndarray  # the stack of nodes to visit; a link is a position in the flat children
     lists: np.ndarray  # rows in order, then by each exact column; a node is a range in every list
@@ -123,6 +124,7 @@ def grow(
         n_columns=len(coded.varying),
         counted=causal or not np.array_equal(target.weights, target.counts),
         causal=causal,
+        sparse=len(coded.usual) > 0,
         done=np.array([0, 0, 0, n_shared], np.int64),
         tasks=np.empty((n + 1, 4), np.int64),
         lists=np.empty((1 + len(coded.order), n + 1), np.uint32),
@@ -260,8 +262,8 @@ def _summarise(
     elif min_count < _LEAST_SHARE * count:
         min_count = _LEAST_SHARE * count
     return Node(
-        rows, n, state.counted, weight, count, treated, origin, mean, variance, n_classes,
-        min_count, min_arm, _TIE * variance,
+        rows, n, state.counted, weight, count, treated, state.sparse, origin, mean, variance,
+        n_classes, min_count, min_arm, _TIE * variance,
     )  # fmt: skip
 
 
@@ -306,6 +308,8 @@ def _search(
     """The best split among `max_features` columns, or among further draws if these allow none."""
     columns, random = state.columns, after(state.random, state.done[_TREES] - 1)
     n_lanes, to_draw = 0, growth.max_features
+    for i in range(node.n_rows * node.is_marked):
+        work.in_node[node.rows[i]] = 1
     for k in range(state.n_columns):
         if growth.in_forest:
             other = k + _random_below(random, state.n_columns - k)
@@ -325,6 +329,8 @@ def _search(
             if best.column >= 0:
                 break
             to_draw = growth.max_features
+    for i in range(node.n_rows * node.is_marked):
+        work.in_node[node.rows[i]] = 0
     return best
 
 

@@ -27,6 +27,7 @@ class Node(NamedTuple):
     weight: float
     total_count: float
     treated: float
+    is_marked: bool  # its rows are set in `Scratch.in_node`, as the search of sparse columns needs
     origin: float  # one row's response, taken from all so that large offsets cost no digits
     mean: float  # of the response less `origin`
     variance: float
@@ -48,6 +49,7 @@ class Scratch(NamedTuple):
     """One thread's working memory. `cells` and `level_sums` are all zero between searches."""
 
     table: np.ndarray  # rows of the data by WEIGHT, Y and perhaps COUNT, TREATED
+    in_node: np.ndarray  # per row of the data
     slot: np.ndarray  # per class: its position among those present in the node, or -1
     shares: np.ndarray  # per class present
     class_sums: np.ndarray  # per class present, and per lane where there are lanes
@@ -65,6 +67,7 @@ def new_scratch(n_rows: int, n_levels: int, n_outputs: int, counted: bool) -> Sc
     n_slots = n_outputs + 1
     return Scratch(
         table=_aligned_zeros(n_rows * (4 if counted else 2)).reshape(n_rows, -1),
+        in_node=np.zeros(n_rows, np.uint8),
         slot=np.zeros(n_slots, np.int64),
         shares=np.zeros(n_slots),
         class_sums=np.zeros(n_slots * LANES),

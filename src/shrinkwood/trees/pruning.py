@@ -41,6 +41,7 @@ def grow_whole(
     """The largest tree that `growth` allows on some `rows`."""
     drawn = np.zeros((1, len(target.y)), np.uint8)
     drawn[0, rows] = 1
+    coded = coded.without_rarer(growth.min_leaf, target.counts)
     tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
     leaves = tree.leaves(features)[:, 0]
     loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))

@@ -21,7 +21,7 @@ from shrinkwood.core.lanes import (
     store,
     where,
 )
-from shrinkwood.core.pointers import after, int64, step
+from shrinkwood.core.pointers import Pointer, after, int64, step
 from shrinkwood.trees.coding import MISSING, Coded
 from shrinkwood.trees.node import (
     COUNT,
@@ -43,14 +43,21 @@ _BYTES = 64
 def search_bins(coded: Coded, node: Node, n_lanes: int, work: Scratch, best: Split) -> Split:
     """Improve on `best` among the first `n_lanes` of `work.lane_columns`."""
     stride = _PAIRS * (1 + node.counted + ((node.n_classes + 1) >> 1))
-    n_cells = 0
+    n_cells = n_rare = 0
     for lane in range(n_lanes):
-        n_cells = max(n_cells, coded.n_bins[work.lane_columns[lane]])
-    ranked = (node.n_rows <= RANKED_ROWS) & (3 * node.n_rows < n_cells)
+        column = work.lane_columns[lane]
+        n_cells = max(n_cells, coded.n_bins[column])
+        if node.is_marked:
+            n_rare += coded.first_rare[column + 1] - coded.first_rare[column]
+    by_column = node.is_marked & (n_rare < node.n_rows * n_lanes)
+    ranked = (node.n_rows <= RANKED_ROWS) & (3 * node.n_rows < n_cells) & (not by_column)
     if ranked:
         n_cells = node.n_rows
         _rank_codes(coded, node, work)
-    _fill_cells(coded, node, n_lanes, ranked, stride, work)
+    if by_column:
+        _fill_from_rare_codes(coded, node, n_lanes, stride, work)
+    else:
+        _fill_cells(coded, node, n_lanes, ranked, stride, work)
 
     # A second pass starts from the missing cell, which the first leaves on the right.
     missing_weights = load_pairs(work.cells, MISSING * stride, False)[0]
@@ -111,19 +118,52 @@ def _fill_cells(
     for i in range(node.n_rows):
         own = work.table[node.rows[i]]
         codes = after(work.node_ranks, i * LANES) if ranked else coded.codes[node.rows[i]]
-        weight, amount, class_at = own[WEIGHT], 0.0, 0
-        if node.n_classes:
-            slot = work.slot[int64(own[Y])]
-            class_at = _PAIRS * (1 + node.counted + (slot >> 1)) + (slot & 1)
-        else:
-            amount = weight * (own[Y] - node.origin)
+        amount, class_at = _share_of(own, node, work)
         for lane in range(n_lanes):
             cell = after(work.cells, codes[columns[lane]] * stride + 2 * lane)
-            add_pair(cell, 0, weight, amount)
-            if node.counted:
-                add_pair(cell, _PAIRS, own[COUNT], own[TREATED])
-            if class_at:
-                cell[class_at] += weight
+            _add_row(cell, own, amount, class_at, 1.0, node)
+
+
+@step
+def _share_of(own: Pointer, node: Node, work: Scratch) -> tuple[float, int]:
+    """What a row adds to a cell's response, and where in the cell its class is summed."""
+    if node.n_classes:
+        slot = work.slot[int64(own[Y])]
+        return 0.0, _PAIRS * (1 + node.counted + (slot >> 1)) + (slot & 1)
+    return own[WEIGHT] * (own[Y] - node.origin), 0
+
+
+@step
+def _add_row(
+    cell: Pointer, own: Pointer, amount: float, class_at: int, sign: float, node: Node
+) -> None:
+    add_pair(cell, 0, sign * own[WEIGHT], sign * amount)
+    if node.counted:
+        add_pair(cell, _PAIRS, sign * own[COUNT], sign * own[TREATED])
+    if class_at:
+        cell[class_at] += sign * own[WEIGHT]
+
+
+@step
+def _fill_from_rare_codes(
+    coded: Coded, node: Node, n_lanes: int, stride: int, work: Scratch
+) -> None:
+    """Put the whole node in each column's usual cell, then move out the few other rows."""
+    for lane in range(n_lanes):
+        column, cells = work.lane_columns[lane], after(work.cells, 2 * lane)
+        usual = after(cells, coded.usual[column] * stride)
+        add_pair(usual, 0, node.weight, node.weight * node.mean)
+        if node.counted:
+            add_pair(usual, _PAIRS, node.total_count, node.treated)
+        for k in range(node.n_classes):
+            usual[_PAIRS * (1 + node.counted + (k >> 1)) + (k & 1)] = node.weight * work.shares[k]
+        for at in range(coded.first_rare[column], coded.first_rare[column + 1]):
+            if work.in_node[coded.rare_rows[at]]:
+                own = work.table[coded.rare_rows[at]]
+                amount, class_at = _share_of(own, node, work)
+                cell = after(cells, coded.rare_codes[at] * stride)
+                _add_row(cell, own, amount, class_at, 1.0, node)
+                _add_row(usual, own, amount, class_at, -1.0, node)
 
 
 @step
