@@ -30,6 +30,21 @@ def test_a_given_penalty_is_solved_exactly(kind, family, shape, l1_ratio):
         assert violation(model, X, y, weights) < 1e-6
 
 
+@pytest.mark.parametrize("correlation", [0.99, 0.9999, 0.999999])
+@pytest.mark.parametrize("family", ["gaussian", "logit", "poisson"])
+def test_more_columns_than_rows_may_want_to_enter_at_once(family, correlation):
+    X, y = simulate(family, 40, 140, correlation=correlation)
+    y = y + 5 * X[:, 0] if family == "gaussian" else y
+    assert violation(sw.Lasso(family=family, cv=3).fit(X, y), X, y) < 1e-6
+
+
+def test_one_large_unscaled_column_does_not_fill_the_grid():
+    X, y = simulate("gaussian", 400, 6)
+    X[:, 5] *= 1e9
+    model = sw.Lasso(standardize=False, cv=None).fit(X, y)
+    assert_allclose(model.coef_[:3], [1, -1, 0.5], atol=0.2)
+
+
 @pytest.mark.parametrize("l1_ratio", [1, 0.5, 0])
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("family", FAMILIES)

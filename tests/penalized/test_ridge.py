@@ -80,6 +80,23 @@ def test_unscaled_columns_of_very_different_sizes():
     assert_allclose(model.coef_, (inverse @ np.append(y.sum(), y @ X))[1:], rtol=1e-7)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("size", [1e4, 1e8])
+def test_a_wide_table_with_one_large_unscaled_column(family, size):
+    X, y = simulate(family, 30, 200)
+    X[:, 0] *= size
+    model = sw.Ridge(family=family, lam=[1e15, 1], standardize=False, cv=3).fit(X, y)
+    gradient = (y - model.predict(X)) @ X / 30 - model.lam_ * model.coef_
+    assert_allclose(gradient / spread(X), 0, atol=1e-6)
+
+
+def test_lopsided_penalties_on_too_many_columns_are_refused():
+    X, y = simulate("gaussian", 10, spectrum.MOST_DECOMPOSED + 1)
+    X[:, 0] *= 1e8
+    with pytest.raises(sw.ShrinkwoodError, match="standardize=True"):
+        sw.Ridge(standardize=False).fit(X, y)
+
+
 def test_groups_replace_the_formula_by_folds():
     X, y = simulate("gaussian", 60, 4)
     data = pd.DataFrame(X, columns=list("abcd")).assign(y=y, g=np.arange(60) // 3)

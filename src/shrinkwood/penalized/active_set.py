@@ -167,10 +167,12 @@ def _minimise(
 
         # After a change of penalty the members move first: most violations go away with that.
         admit = turn > 0 or worst == worst_outside
-        before = size
-        for j in range(m):
+        before, newcomers = size, 0
+        # A new factor takes the nonzero coefficients in a first pass, as they cannot be refused.
+        for place in range(m if size else 0, 2 * m):
+            j = place if place < m else place - m
             enters = admit and abs(residual[j]) > _larger(tolerance, 0.2 * worst_outside)
-            if inside[j] or not (coef[j] != 0 or enters):
+            if inside[j] or not (coef[j] != 0 or (enters and place >= m)):
                 continue
             for k in range(size):
                 x[k] = hessian[j][members[k]]
@@ -180,12 +182,13 @@ def _minimise(
             for k in range(size):
                 pivot -= x[k] * x[k]
                 upper[k][size] = x[k]
-            if pivot < least and coef[j] == 0 and size > before > 0:
-                continue  # a twin of a column just admitted
+            if pivot < least and coef[j] == 0 and newcomers:
+                continue  # one dependent column a turn: each tiny pivot magnifies the round-off
             held[j] = lam * l2[j] + _larger(least - pivot, 0.0)
             upper[size][size] = math.sqrt(_larger(pivot, least))
-            members[size] = j
+            members[size], inside[j] = j, 1
             size += 1
+            newcomers += coef[j] == 0
 
         # While the members are still changing, a rough solve is enough.
         enough = _larger(tolerance, 0.02 * worst) if turn == 0 or size > before else tolerance

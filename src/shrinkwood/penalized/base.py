@@ -76,7 +76,9 @@ class Penalized(PathResults):
 
     def _folds_wanted(self, sample: Sample) -> CV | None:
         """The `cv` setting to make folds from, or None if the fit needs none."""
-        return self.cv if self._is_tuned else None
+        if not self._is_tuned:
+            return None
+        return 10 if self.cv is None else self.cv
 
     def _check_settings(self) -> None:
         check_choice("family", self.family, TASKS)

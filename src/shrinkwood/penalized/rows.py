@@ -15,7 +15,7 @@ from shrinkwood.penalized.loss import Loss, weighted_gram
 from shrinkwood.penalized.newton import ALONG_PATH, EXACT, Newton
 from shrinkwood.penalized.problem import Path, Penalty
 from shrinkwood.penalized.screening import screened_path
-from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, decompose
+from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
 from shrinkwood.penalized.table import Table
 
 _SMALL_CELLS = 60_000
@@ -128,7 +128,8 @@ class Rows:
         n, is_sparse = self.loss.y.shape[1], self.columns.is_sparse
         if penalty.is_ridge and self.family == "gaussian" and (spectrum := self.spectrum(penalty)):
             return spectrum.path(lams)
-        if penalty.is_ridge and not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n:
+        is_wide = not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n
+        if penalty.is_ridge and is_wide and not is_lopsided(self.columns, penalty):
             return self._solve_rotated(penalty, lams, start, exact)
         if exact and start is None:
             start = self.solve(penalty, lams[:1], None)
@@ -165,15 +166,17 @@ class Rows:
         variances, axes = np.linalg.eigh(scaled.T @ scaled)
         kept = variances > 1e-13 * variances[-1]
         lengths, axes = np.sqrt(variances[kept]), axes[:, kept]
-        values = np.concatenate([self.columns.values[free], (axes * lengths).T])
-        ones = np.ones(len(values) - 1)
-        columns = Columns(values, 0 * ones, ones)
-        small = replace(self, columns=columns, loss=replace(self.loss, values=values), spread=ones)
-        components = (coef * np.sqrt(l2[-1])) @ scaled @ axes / lengths
+        # The solvers' tolerances are those of standardised columns.
+        root = math.sqrt(len(axes))
+        values = np.concatenate([self.columns.values[free], root * axes.T])
+        unit = np.append(np.ones(len(free) - 1), lengths / root)
+        columns = Columns(values, 0 * unit, unit)
+        small = replace(self, columns=columns, loss=replace(self.loss, values=values), spread=unit)
+        components = (coef * np.sqrt(l2[-1])) @ scaled @ axes / root
         begin = columns.to_path(np.concatenate([coef[:, free], components], axis=1)[None])
-        ridge = Penalty(0 * ones, 1.0 * (np.arange(1, len(values)) >= len(free)))
+        ridge = Penalty(0 * unit, 1.0 * (np.arange(1, len(values)) >= len(free)), standardize=False)
         path = small.solve(ridge, lams, begin, exact=exact)
-        solved = np.concatenate([path.intercepts[:, :, None], path.on(np.arange(len(ones)))], 2)
+        solved = np.concatenate([path.intercepts[:, :, None], path.on(np.arange(len(unit)))], 2)
         duals = solved[:, :, len(free) :].reshape(-1, len(lengths)) / lengths @ axes.T
         coefs = (duals @ scaled.T * stretch).reshape(-1, *coef.shape)
         coefs[:, :, free] = solved[:, :, : len(free)]

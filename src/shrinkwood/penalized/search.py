@@ -28,12 +28,15 @@ def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarr
         lowest = stiffness.min() * (1e-2 if is_wide else 1e-4)
         return np.geomspace(1e3 * stiffness.max(), lowest, GRID_SIZE)
     shrunk = usable & (penalty.l1 > 0)
-    largest = (training.slope_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])).max(
-        initial=0.0
-    )
-    if not largest:  # the penalty changes nothing
+    entries = training.slope_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])
+    if not (largest := entries.max(initial=0.0)):  # the penalty changes nothing
         return np.ones(1)
-    return largest * (1 + 1e-10) * np.geomspace(1, 1e-2 if is_wide else 1e-4, GRID_SIZE)
+    # Unscaled, one column in large units would fill the grid before any other could enter.
+    sizes = spread[shrunk] / scale[shrunk]
+    small_entry = (entries / sizes).max() * np.sort(sizes)[len(sizes) // 4]
+    depth = 1e-2 if is_wide else 1e-4
+    depth = min(depth, depth**0.5 * small_entry / largest)
+    return largest * (1 + 1e-10) * np.geomspace(1, depth, GRID_SIZE)
 
 
 def extended(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray, upward: bool) -> Trace:

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.penalized.columns import Columns
 from shrinkwood.penalized.loss import Loss, weighted_gram
 from shrinkwood.penalized.problem import Path, Penalty, unit_of
@@ -25,6 +26,7 @@ _NEGLIGIBLE = 2e-14  # beside the largest eigenvalue
 # A row whose unpenalised leverage is this close to 1 has a column to itself. Without it that
 # column has no estimate, so it has no leave-one-out residual.
 _ALONE = 1e-9
+_LOPSIDED = 1e9  # leaves seven digits
 
 
 def _principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -228,10 +230,23 @@ def can_decompose(X: Any) -> bool:
     return not sparse.issparse(X) or min(X.shape) <= MOST_DECOMPOSED
 
 
+def is_lopsided(columns: Columns, penalty: Penalty) -> bool:
+    """Whether a few barely penalised columns would drown the others in the rows' products."""
+    l1, l2 = penalty.weights(columns.spread, columns.unit)
+    weakest = np.sort(l2[(l1 == 0) & (l2 > 0)])[: columns.values.shape[1]]
+    return len(weakest) > 0 and weakest[-1] > _LOPSIDED * weakest[0]
+
+
 def decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
     m, n = columns.values.shape
-    if m > n:
+    if m > n and not is_lopsided(columns, penalty):
         return Dual(columns, loss, penalty, intercept)
+    if m > max(n, MOST_DECOMPOSED):
+        raise ShrinkwoodError(
+            "Some columns are penalised a billion times less than others, so round-off would hide"
+            " the others. Use standardize=True and penalty factors of like sizes, or free those"
+            " columns with keep."
+        )
     weights, y = loss.weights[0], loss.y[0]
     raw = np.empty((m + 1, m + 1))
     raw[:m, :m] = weighted_gram(columns.values, weights)
