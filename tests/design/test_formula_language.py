@@ -259,3 +259,11 @@ def test_a_row_that_is_left_out_may_hold_a_new_level():
     table = small_table().assign(x=[1, 2, 3, 4, np.nan, np.nan, 7, 8])
     design = sample_of("y ~ x + g", table).design
     assert new_sample(design, table, model_name="").rows.tolist() == [0, 1, 2, 3, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("predictors", "intercept_in_r"),
+    [("(x + z - 1)^2", False), ("(0 + g):x", False), ("x - (z - 1)", True), ("(0 + x) + 1", True)],
+)
+def test_the_intercept_can_be_removed_inside_parentheses(predictors, intercept_in_r, data):
+    assert read_formula(f"y ~ {predictors}", data.columns).intercept == intercept_in_r

@@ -72,7 +72,7 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
     terms.sort(key=lambda term: (is_a("text", term), len(term)))
     used = set(chain.from_iterable(terms))
     kept = {name: expression for name, expression in expressions.items() if name in used}
-    return Formula(terms, kept, response, () in found, offsets)
+    return Formula(terms, kept, response, algebra.intercept and () in found, offsets)
 
 
 def _read_as_text(node: Any) -> set[str]:
@@ -106,12 +106,15 @@ class _Algebra:
         self.dot = dot
         self.expressions: dict[str, Expression] = {}
         self.interactions = 0
+        # As in R, the last 1 or -1 decides, even from inside parentheses: (a + b - 1)^2.
+        self.adding = self.intercept = True
 
     def terms(self, node: Any) -> _Terms:
         if isinstance(node, Expression) and node.operation != "constant":
             return _distinct([[self.variable(node)]])
         if not isinstance(node, Operation):
             if node == 1:
+                self.intercept = self.adding
                 return _distinct([()])
             shown = node.name if isinstance(node, Expression) else node
             raise ShrinkwoodError(
@@ -148,7 +151,10 @@ class _Algebra:
         found: _Terms = {}
         for part in parts:
             sign = part.symbol if isinstance(part, Operation) and part.symbol in "+-" else ""
-            for key, term in self.terms(part.operands[0] if sign else part).items():
+            self.adding ^= sign == "-"
+            terms = self.terms(part.operands[0] if sign else part)
+            self.adding ^= sign == "-"
+            for key, term in terms.items():
                 if sign == "-":
                     found.pop(key, None)
                 else:

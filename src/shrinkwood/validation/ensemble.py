@@ -117,7 +117,7 @@ class Ensemble(Supervised):
         if len(responses) > 1:
             raise ShrinkwoodError(f"The members have different responses: {listed(responses)}.")
         left = formulas[0].partition("~")[0]
-        return f"{left}~ " + " + ".join(f"({formula.partition('~')[2]})" for formula in formulas)
+        return f"{left}~ " + "".join(f"({text.partition('~')[2]}) + " for text in formulas) + "1"
 
     def _training_sample(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
