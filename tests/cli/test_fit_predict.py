@@ -43,6 +43,11 @@ def predict(text, *words):
     return pd.read_csv(io.StringIO(printed))
 
 
+def test_fit_says_that_the_dot_holds_an_identifier():
+    rows().assign(**{"n° dossier": lambda t: t.index + 100}).to_csv("ids.csv", index=False)
+    assert "add - `n° dossier` to the" in run("fit", "ids.csv", "x ~ .", "-m", "ridge").stderr
+
+
 def test_the_default_is_the_plain_model_of_the_response():
     assert "1.655" in run("fit", "t.csv", "y ~ x").stdout
     assert fit("recidivism", "arrest ~ age + prio").family == "logit"

@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import shrinkwood as sw
+from shrinkwood.language import speaking
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +119,23 @@ def test_a_model_that_cannot_be_fitted_is_listed_and_the_rest_go_on():
     result = sw.compare("y ~ .", wide, models=["ols", "lasso"], cv=4)
     assert "more columns" in result.table.loc["ols", "failure"]
     assert result.recommended == "lasso"
+
+
+def test_common_reasons_for_a_failure_are_translated(data):
+    counts = data.assign(y=data["y"].abs().round())
+    options = {"models": ["poisson", "tree", "lda"], "task": "count", "cv": 2}
+    with speaking("fr"):
+        failure = sw.compare("y ~ x + offset(z)", counts, **options).table["failure"]
+    assert failure["tree"].startswith("Il ne peut pas")
+    assert failure["lda"].startswith("Il prédit des classes")
+
+
+@pytest.mark.parametrize("start", range(0, 64, 8))
+def test_a_few_rows_never_recommend_a_model_worse_than_the_baseline(data, start):
+    rows = data.iloc[start : start + 8].assign(label=lambda t: t["y"] > t["y"].median())
+    result = sw.compare("label ~ x", rows, models=["baseline", "logit", "lda"])
+    assert result.table.loc["baseline", "auc"] == 0.5
+    assert result.table.loc[result.recommended, "gap"] <= result.table.loc["baseline", "gap"]
 
 
 def test_rare_levels_and_classes_abort_nothing(data):

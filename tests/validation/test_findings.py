@@ -112,6 +112,35 @@ def test_identifiers_and_free_text_are_set_aside_unless_named():
     )
 
 
+def test_survey_and_trial_identifiers_are_known_by_name():
+    units = np.arange(200) // 4
+    table = clean().assign(idmen=np.arange(200) * 7, no_patient=units, ideology=units % 25)
+    assert sw.compare("y ~ .", table, models=["ols"]).formula == "y ~ . - idmen - no_patient"
+
+
+def test_an_empty_column_costs_no_row():
+    table = clean().assign(blank=np.nan)
+    result = sw.compare("y ~ .", table, models=["ols"])
+    assert result.findings[["kind", "terms"]].to_numpy().tolist() == [["dropped_rows", ["blank"]]]
+    assert result.evidence.classical.sample.n == explore("~ .", table, 0, 1).sample.n == 200
+
+
+def test_copied_rows_leak_but_rows_that_agree_by_chance_do_not():
+    table = pd.concat([clean(), clean().head(50)])
+    assert found(table)["leakage"].message.startswith("50 of the 250 rows")
+    assert "leakage" not in found(clean().round(), "y ~ a + g")
+
+
+@pytest.mark.parametrize(("column", "code", "n_rows"), [("a", 999999, 1), ("y", -999, 12)])
+def test_a_code_for_missing_is_found_where_cooks_distance_is_blind(column, code, n_rows):
+    table = clean()
+    table.loc[: n_rows - 1, column] = code
+    findings = sw.compare("y ~ .", table, models=["ols"]).findings
+    stray = findings.query("kind == 'influential_rows'").iloc[0]
+    assert stray["terms"] == [column]
+    assert f"{code:,} in “{column}” (rows with it: {n_rows})" in stray["message"]
+
+
 def test_rare_class():
     table = clean(n=400).assign(y=lambda t: np.where(t["y"] > t["y"].quantile(0.98), "ill", "well"))
     assert "“ill”: only 8 of 400" in found(table)["rare_class"].message

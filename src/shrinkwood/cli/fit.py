@@ -80,7 +80,9 @@ def fit(
         )
         for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
             tell(sentence)
-        fitted = _set_up(model, formula, table, task, given).fit(table)
+        unfitted = _set_up(model, formula, table, task, given)
+        _warn_of_unfit_columns(formula, example, given)
+        fitted = unfitted.fit(table)
     if save is not None:
         save_model(fitted, save, reading)
         tell(f"Saved {save}")
@@ -113,6 +115,20 @@ def _set_up(
     if members := settings.get("estimators"):
         settings["estimators"] = [make_model(member, task, n_classes) for member in members]
     return make_model(name, task, n_classes, formula=formula, **settings)
+
+
+def _warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]) -> None:
+    """Unlike the report, fit takes the formula as written, so it only says what the dot holds."""
+    from shrinkwood.design.syntax import quoted
+    from shrinkwood.design.table import Table
+    from shrinkwood.validation.screening import screen
+
+    roles = [value for value in given.values() if isinstance(value, str)]
+    for found in screen(formula, Table(table), roles)[1]:
+        tell(
+            f"Note: the dot brings in {found.column!r} ({found.reason}). To leave it out, add"
+            f" - {quoted(found.column)} to the formula."
+        )
 
 
 def _summary(model: Any) -> str:

@@ -38,7 +38,11 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
 def titled(findings: pd.DataFrame) -> list[tuple[str, str, str]]:
-    return [(row.kind, _(_FINDING_TITLES[row.kind]), row.message) for row in findings.itertuples()]
+    return [(row.kind, _title(row.kind, row.terms), row.message) for row in findings.itertuples()]
+
+
+def _title(kind: str, terms: list[str]) -> str:
+    return _("Copied rows") if kind == "leakage" and not terms else _(_FINDING_TITLES[kind])
 
 
 def data_section(table: Table, sample: Sample) -> Section:

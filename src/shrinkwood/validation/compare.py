@@ -18,6 +18,7 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.language import _, quote
 from shrinkwood.validation import diagnostics, lineup
 from shrinkwood.validation.contest import Entrant, run_contest
 from shrinkwood.validation.evidence import Evidence
@@ -188,7 +189,7 @@ def compare(
     }
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     everyone = {"baseline": Entrant(_named("baseline", sample, shared), sample)} | entrants
-    skipped = {name: why for name, model in chosen.items() if (why := _unsuited(model, sample))}
+    skipped = {name: why for name, entrant in entrants.items() if (why := _unsuited(*entrant))}
     plain = lineup.plain_model(sample.task, sample.n_classes)
     is_ours = plain in entrants and entrants[plain].sample is sample
     if is_ours and (obstacle := plain_fit_obstacle(sample, models is not None)):
@@ -269,14 +270,20 @@ def _chosen_models(models: Any, sample: Sample, shared: dict[str, Any]) -> dict[
 
 
 def _unsuited(model: Supervised, sample: Sample) -> str | None:
-    response = sample.design.response_name
+    """The common reasons not to fit a model, in the current language."""
     if model._is_classifier() and sample.classes is None:
-        return f"It predicts classes, but {response} is taken as numbers. See the option task."
-    if not model._is_classifier() and sample.classes is not None:
-        return f"It predicts numbers, but {response} is taken as classes. See the option task."
-    if model._task == "count" and sample.y.min() < 0:
-        return f"It predicts counts, but {response} holds {sample.y.min():g}."
-    return None
+        reason = _("It predicts classes, but {response} is taken as numbers. See the option task.")
+    elif not model._is_classifier() and sample.classes is not None:
+        reason = _("It predicts numbers, but {response} is taken as classes. See the option task.")
+    elif model._task == "count" and sample.y.min() < 0:
+        reason = _("It predicts counts, but {response} has negative values.")
+    elif sample.n_classes > 2 and model._two_classes_only:
+        reason = _("It predicts two classes, but {response} has more. Use multinomial.")
+    elif sample.design.has_offset and not model._takes_offset:
+        reason = _("It cannot use the offset() of the formula.")
+    else:
+        return None
+    return reason.format(response=quote(sample.design.response_name))
 
 
 def _entrant(

@@ -53,12 +53,19 @@ class Contest:
         best = min(names, key=lambda name: self.scorer.mean(losses[name]).value)
         own = self.scorer.mean(losses[best])
         for name in names:
+            if name != best and self._is_worse_than_baseline(name):
+                continue
             gap = self.scorer.mean(losses[name] - losses[best])
             # One disastrous fold inflates the error of a gap more than the gap itself. It must
             # not buy a tie, so the error counts for at most twice that of the best model's loss.
             if gap.value <= np.nan_to_num(min(gap.error, 2 * own.error)) + 1e-12 * self._scale:
                 return name
         return best
+
+    def _is_worse_than_baseline(self, name: str) -> bool:
+        """On few rows, such a model can tie with the best through a wide error alone."""
+        gaps = self.table["gap"]
+        return bool(gaps[name] > gaps["baseline"])
 
     def unseen(self, name: str) -> list[tuple[Supervised, Sample]]:
         """The fits that were kept, each with its held-out rows."""

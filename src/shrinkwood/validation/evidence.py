@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.core.base import Supervised
-from shrinkwood.design.intake import Roles, training_sample
+from shrinkwood.design.intake import NoRowsError, Roles, training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, number
 from shrinkwood.validation import lineup
 from shrinkwood.validation.contest import ROWS_EXPLAINED, Contest
 from shrinkwood.validation.importance import permutation_importance
@@ -104,9 +105,14 @@ class Evidence:
         try:
             roles = {"weights": weights, "cluster": groups}
             sample = training_sample(self.formula, self.table.frame, task=task, roles=roles)
+            if len(sample.design.names) + sample.design.intercept > sample.n:
+                few = _("Too few rows are complete: {count}.", count=number(sample.n))
+                return Classical(failure=few)
             model._fit_table(sample)
             if task == "count" and model.fit_stats()["dispersion"] > _OVERDISPERSED_FROM:
                 model.set_params(se="hc1")._fit_table(sample)
+        except NoRowsError:
+            return Classical(failure=_("No row is complete."))
         except ShrinkwoodError as error:
             return Classical(failure=str(error))
         return Classical(model, sample)

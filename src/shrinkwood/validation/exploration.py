@@ -68,8 +68,8 @@ class Exploration:
         found = [] if new is None else list(extrapolation(self.sample, new))
         if not self.has_clusters:
             message = _(
-                "The clusters overlap heavily (mean silhouette {silhouette}), or a table without"
-                " groups would part as well. They are convenient slices of one cloud, not natural"
+                "These clusters (mean silhouette {silhouette}) are not clearly better than those of"
+                " a table without groups. They are convenient slices of one cloud, not natural"
                 " groups.",
                 silhouette=number(self.silhouette, 2),
             )

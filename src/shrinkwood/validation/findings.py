@@ -17,6 +17,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, number, percent, quote, quote_all
 from shrinkwood.linear import OLS
+from shrinkwood.validation.anomalies import n_copies, stray_values
 from shrinkwood.validation.evidence import Evidence
 from shrinkwood.validation.leakage import single_predictor_shares
 from shrinkwood.validation.screening import SetAside
@@ -45,11 +46,13 @@ def gather_findings(evidence: Evidence, more: Iterable[Finding] = ()) -> pd.Data
     return findings_table(
         [
             *_leakage(evidence),
+            *_copied_rows(evidence),
             *_no_better_than_baseline(evidence),
             *more,
             *_separation(evidence),
             *_overfit(evidence),
             *_rare_class(evidence),
+            *_stray_values(evidence),
             *_influential_rows(evidence),
             *_collinearity(evidence),
             *_unstable_selection(evidence),
@@ -85,16 +88,43 @@ def _leakage(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("leakage", list(dict.fromkeys(columns)), message)
 
 
+def _copied_rows(evidence: Evidence) -> Iterator[Finding]:
+    sample = evidence.sample
+    if sample.groups is None and sample.time is None and (count := n_copies(_used(evidence))):
+        message = _(
+            "{count} of the {rows} rows are exact copies of other rows. A model is then tested on"
+            " rows that it has learned, which flatters flexible ones most. Remove the copies, or"
+            " keep them on one side with the option groups.",
+            count=number(count),
+            rows=number(sample.n),
+        )
+        yield Finding("leakage", [], message)
+
+
+def _used(evidence: Evidence) -> pd.DataFrame:
+    """The analysed rows of the predictors' and the response's columns, as they were read."""
+    design, table = evidence.sample.design, evidence.table
+    response = design.formula.response.columns() if design.formula.response else []
+    names = list(dict.fromkeys([*response, *design.schema.sources()]))
+    frame = table.frame.iloc[evidence.sample.rows, [table.position(name) for name in names]]
+    return frame.set_axis(names, axis=1)
+
+
 def _no_better_than_baseline(evidence: Evidence) -> Iterator[Finding]:
     if not evidence.beats_baseline:
-        table = evidence.contest.table
+        gain, error = evidence.contest.table.loc["baseline", ["gap", "gap_se"]]
         message = _(
             "No model is clearly better than ignoring the predictors: the best lowers the held-out"
             " loss by {gain}, with a standard error of {error}. Do not read a pattern into these"
             " fits. More rows or other predictors are needed.",
-            gain=number(table.loc["baseline", "gap"], 2),
-            error=number(table.loc["baseline", "gap_se"], 2),
+            gain=number(gain, 2),
+            error=number(error, 2),
         )
+        if gain <= 1e-12 * np.var(evidence.sample.y):
+            message = _(
+                "No model has a lower held-out loss than ignoring the predictors. Do not read a"
+                " pattern into these fits. More rows or other predictors are needed."
+            )
         yield Finding("no_better_than_baseline", [], message)
 
 
@@ -161,6 +191,25 @@ def _rare_class(evidence: Evidence) -> Iterator[Finding]:
         )
         response = sample.design.formula.response
         yield Finding("rare_class", response.columns() if response else [], message)
+
+
+def _stray_values(evidence: Evidence) -> Iterator[Finding]:
+    """Cook's distance misses a code such as 999 that several rows share, or that one row fits."""
+    design = evidence.sample.design
+    plain = {design.response_name, *design.formula.variables()}
+    numbers = _used(evidence).select_dtypes("number", exclude="timedelta")
+    if found := stray_values(numbers.loc[:, numbers.columns.isin(plain)]):
+        name, value, count = found[0]
+        message = _(
+            "Some values of {names} lie very far from all others, such as {value} in {first} (rows"
+            " with it: {count}). Correct any typing error. If it is a code for a missing value,"
+            " declare it with --missing-value.",
+            names=quote_all(stray.column for stray in found),
+            value=number(value, 6),
+            first=quote(name),
+            count=number(count),
+        )
+        yield Finding("influential_rows", [stray.column for stray in found], message)
 
 
 def _influential_rows(evidence: Evidence) -> Iterator[Finding]:
@@ -277,7 +326,9 @@ def _aliased(evidence: Evidence) -> Iterator[Finding]:
 
 
 def identifiers(set_aside: list[SetAside]) -> Iterator[Finding]:
-    return (Finding("identifier", [found.column], found.describe()) for found in set_aside)
+    for found in set_aside:
+        kind = "dropped_rows" if found.reason == "empty" else "identifier"
+        yield Finding(kind, [found.column], found.describe())
 
 
 def dropped_rows(sample: Sample, complete: Sample | None = None) -> Iterator[Finding]:
@@ -329,8 +380,7 @@ def extrapolation(sample: Sample, new: Any) -> Iterator[Finding]:
     if count and (is_far or special.bdtrc(count - 1, columns.n, chance) < 0.05):
         message = _(
             "The models have seen nothing like {count} of the {rows} new rows, so any prediction"
-            " for"
-            " those is a guess.",
+            " for those is a guess.",
             count=number(count),
             rows=number(columns.n),
         )

@@ -78,6 +78,8 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
         test_size = 0.3
     elif cv is None:
         cv = 10 if sample.n <= _TEN_FOLDS_UP_TO and sample.time is None else 5
+        if sample.classes is not None and sample.time is None and sample.n <= cv:
+            cv = sample.n // 2  # folds of one row would give the baseline an AUC of 0
 
     folds = []
     for draw in [seed, *child_seeds(seed, repeats - 1).tolist()]:

@@ -1,9 +1,10 @@
-"""Columns that a dot in a formula should not bring in: identifiers and free text."""
+"""Columns that a dot in a formula should not bring in: identifiers, free text, empty ones."""
 
 import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from shrinkwood.design.formula import read_formula
 from shrinkwood.design.syntax import named_columns, quoted, without_columns
@@ -12,16 +13,20 @@ from shrinkwood.language import _, number, quote
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(?:^|[\W_])(?:id|uuid|identifiant|identifier|matricule)(?:$|[\W_]))|[a-z]I[dD]$"
+    r"|(?i:^(?:(?:no|n°|num|num[ée]ro|code)[\W_]*)?"
+    r"(?:patient|subject|sujet|participant|individu|respondent|r[ée]pondant)"
+    r"(?:[\W_]*(?:id|no|num|number|code))?$)"
 )
 _NUMBERING_NAME = re.compile(
-    r"(?i)(?:^|[\W_])(?:no|n°|num|num[ée]ro|code|index|row|unnamed)(?:$|[\W_])"
+    r"(?i)(?:^|[\W_])(?:no|n°|num|num[ée]ro|code|index|row|unnamed|sire[nt])(?:$|[\W_])"
+    r"|^(?:ident\w*|id(?!ea|le)[a-z]{2,5})$"
 )
 _FEWEST_VALUES = 8
 _ROWS_READ = 20_000
 
 
 class SetAside(NamedTuple):
-    """`reason` is "identifier", "repeated identifier" or "free text"."""
+    """`reason` is "identifier", "repeated identifier", "free text" or "empty"."""
 
     column: str
     reason: str
@@ -42,6 +47,7 @@ class SetAside(NamedTuple):
                 "{column} holds free text ({count} distinct values) and was set aside. To use its"
                 " words, add {term} to the formula."
             ),
+            "empty": _("{column} has no value in any row, and was set aside."),
         }
         return messages[self.reason].format(
             column=quote(self.column),
@@ -68,9 +74,11 @@ def screen(formula: str, table: Table, roles: list[str]) -> tuple[str, list[SetA
 def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
     kind = table.kind(name)
     is_named_so = bool(_IDENTIFIER_NAME.search(name))
+    series = table.series(name)
+    if len(series) and pd.isna(series.array[0]) and series.isna().all():
+        return SetAside(name, "empty", 0)
     if kind == "date":
         return None
-    series = table.series(name)
     if kind == "number":
         first = series.iloc[:2].to_numpy(np.float64, na_value=np.nan).tolist()
         counts_rows = first in ([0, 1], [1, 2]) and not is_alone
