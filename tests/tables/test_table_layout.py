@@ -91,6 +91,16 @@ def test_total_as_a_level_stays(read_text):
     assert len(read_text("an,sexe,n\n" + rows)) == 12
 
 
+@pytest.mark.parametrize("label", ["Sous-total", "Total {}"])
+def test_subtotals_of_short_groups_are_left_out(read_text, label):
+    rows = "".join(f"a{k},{k}\nb{k},10\n{label.format(k)},{k + 10}\n" for k in (1, 2, 3))
+    assert read_text(f"ville,n\n{rows}Ensemble,36\n")["n"].tolist() == [1, 10, 2, 10, 3, 10]
+
+
+def test_the_subtotal_of_one_row_is_left_out(read_text):
+    assert read_text("v,n\na,4\nSubtotal,4\nb,1\nc,2\nSubtotal,3\n")["n"].tolist() == [4, 1, 2]
+
+
 def test_one_column(read_text):
     np.testing.assert_array_equal(read_text("x\n1,5\n\n2,25\n\n")["x"], [1.5, np.nan, 2.25])
 

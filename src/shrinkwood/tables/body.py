@@ -1,6 +1,7 @@
 """Leave out the rows under the header that are not data: blanks, totals and footnotes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,8 +19,10 @@ _TOTAL = re.compile(
     r"|(sum|somme|ensemble|moyenne|mean|average) ?:?",
     re.IGNORECASE,
 )
+_SUBTOTAL = re.compile(r"\s*(sub|sous)", re.IGNORECASE)
 _FOOTNOTE = re.compile(r"(sources?|notes?|champ|lecture|n\.?b\.?) ?:|\*|# |```|©", re.IGNORECASE)
 _LAST_ROWS = 12
+_MOST_TOTALS = 200
 # Nobody adds a row of sums, with no label, to a longer table.
 _MOST_TYPED_ROWS = 100_000
 
@@ -104,6 +107,7 @@ def _totals(cells: pd.DataFrame) -> list[int]:
         ends_table = not is_data[position:].any()
         if (
             any(_sums_up(cells, position, since_previous))
+            or (since_previous.sum() == 1 and _SUBTOTAL.match(cells.iat[position, j]))
             or ((ends_table or position == 0) and any(_sums_up(cells, position, is_data, True)))
             or (ends_table and _is_out_of_place(cells, position, j, is_data))
         ):
@@ -133,9 +137,12 @@ def _labelled_totals(cells: pd.DataFrame) -> dict[int, int]:
         start = 0 if column.dtype == object else max(len(column) - _LAST_ROWS, 0)
         values = column.iloc[start:].tolist()
         words = {v for v in set(values) if isinstance(v, str) and _TOTAL.fullmatch(v.strip())}
-        rows = [start + i for i, value in enumerate(values) if value in words] if words else []
+        counts = Counter(value for value in values if value in words) if words else {}
         # A label on many rows is a level of a factor, as in Men, Women, Total.
-        if len(rows) <= max(2, min(100, len(column) // 4)):
+        most = max(2, min(100, len(column) // 4))
+        words = {word for word, count in counts.items() if count <= most or _SUBTOTAL.match(word)}
+        rows = [start + i for i, value in enumerate(values) if value in words] if words else []
+        if len(rows) <= _MOST_TOTALS:
             found = dict.fromkeys(rows, j) | found
     return found
 

@@ -10,6 +10,7 @@ CURRENCY = r"(?:[A-Z]{1,2} ?)?\$(?: ?(?:CAD?|USD?))?|[€£¥₹]|EUR|USD|CAD|CH
 UNIT = (
     rf"%|{CURRENCY}|[kmµμ]?g|[kcm]?m[²³23]?|[mcd]?[lL]|ms|(?<= )s|min|h|°[CF]?|ha|kWh?|km/h|lbs?"
     r"|kcal|mmHg|mg/d?[lL]|mmol/[lL]|ans?|mois|jours?|years?|months?|days?"
+    r"|(?:[kKM]|Mds?) ?[€$]"
 )
 _ASCII = str.maketrans("−–‑\xa0\u202f\u2009’０１２３４５６７８９．，％－", "---   '0123456789.,%-")
 _CELL = re.compile(
