@@ -105,6 +105,7 @@ class Design:
         vocabularies = {
             name: documents.learn(dict(self.schema.texts[name].settings), counts, self.one_hot)
             for name, documents in columns.documents.items()
+            if name in self.formula.expressions  # an ensemble's members share all its columns
         }
         design = replace(design, state=state, vocabularies=vocabularies)
         return design.laid_out() if vocabularies or not self.names else design

@@ -32,7 +32,8 @@ class Ensemble(Supervised):
     Args:
         formula: for the members that have none of their own. A list of members may stand here.
         estimators: unfitted estimators, or model names such as "ridge". None is a lasso, a forest
-            and boosting. Their formulas may differ, except in the response.
+            and boosting. Their formulas may differ, except in the response. As they share their
+            rows, the `weights`, `groups` or `missing="impute"` of one hold for all.
         shares: each member's weight in the mean; equal if None.
         task: "regression", "classification" or "count". None takes it from the members, or else
             from the formula's response; for arrays and named members, it is regression.
@@ -125,12 +126,13 @@ class Ensemble(Supervised):
         check_choice("missing", self.missing, ("drop", "impute"))
         check_choice("task", self.task, (None, "regression", "classification", "count"))
         formula = self._whole_formula()
+        imputes = any(getattr(m, "missing", None) == "impute" for m in (self, *self._built()))
         return training_sample(
             formula,
             X,
             y,
             task=self._declared_task() or (None if formula else "regression"),
-            missing=self.missing,
+            missing="impute" if imputes else "drop",
             roles=self._roles(),
             sample_weight=sample_weight,
         )
@@ -199,9 +201,7 @@ def _under(formula: str | None, sample: Sample) -> Sample:
     read = {name for variable in variables for name in terms.sources_of(variable)}
     indicators = [name for name in design.indicators if name in read or name in variables]
     design = replace(design, formula=terms, indicators=indicators)
-    design = design.learned(sample.columns, sample.counts)
-    words = {name: kept for name, kept in design.vocabularies.items() if name in variables}
-    return sample.under(replace(design, vocabularies=words).laid_out())
+    return sample.under(design.learned(sample.columns, sample.counts).laid_out())
 
 
 def _columns_named(node: Any) -> Iterator[str]:
