@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from scipy import sparse, special
+from sklearn.model_selection import PredefinedSplit
 
 import shrinkwood as sw
 from benchmarks import harness
@@ -65,7 +66,7 @@ def fresh_deviance(family, X1, y1):
 
 
 def glmnet(family, l1_ratio, folds, X, y, X1, y1):
-    inputs, setup = {"y": y, "y1": y1}, ""
+    inputs, setup = {"y": y, "y1": y1, "fold": folds + 1}, ""
     for name, matrix in {"X": X, "X1": X1}.items():
         if sparse.issparse(matrix):
             cells = matrix.tocoo()
@@ -74,17 +75,17 @@ def glmnet(family, l1_ratio, folds, X, y, X1, y1):
             setup += f"{name} <- Matrix::sparseMatrix({triplets}); "
         else:
             inputs[name] = matrix
-    settings = f"family = {R_FAMILIES[family]}, alpha = {l1_ratio}, nfolds = {folds}"
+    settings = f"family = {R_FAMILIES[family]}, alpha = {l1_ratio}, foldid = fold"
     quality = f'eta <- drop(predict(fit, X1, s = "lambda.min")); mean({R_DEVIANCES[family]})'
-    call = f"set.seed(0); cv.glmnet(X, y, {settings})"
+    call = f"cv.glmnet(X, y, {settings})"
     return harness.r("glmnet", call, quality=quality, setup=setup, **inputs)
 
 
-def scaled_lasso_cv(X, y):
+def scaled_lasso_cv(X, y, folds):
     from sklearn.linear_model import LassoCV
 
     scale = X.std(axis=0)
-    model = LassoCV(eps=1e-4, cv=10, n_jobs=-1).fit(X / scale, y)
+    model = LassoCV(eps=1e-4, cv=PredefinedSplit(folds), n_jobs=-1).fit(X / scale, y)
     model.coef_ /= scale
     return model
 
@@ -92,10 +93,11 @@ def scaled_lasso_cv(X, y):
 def path_race(n, p, family="gaussian", l1_ratio=1.0, folds=10, **columns):
     X, y, X1, y1 = problem(n, p, family, **columns)
     quality = fresh_deviance(family, X1, y1)
-    model = sw.ElasticNet(family=family, l1_ratio=l1_ratio, cv=folds)
+    folds = np.arange(n) % folds  # the same for everyone, since folds move the chosen penalty
+    model = sw.ElasticNet(family=family, l1_ratio=l1_ratio, cv=PredefinedSplit(folds))
     runners = {"shrinkwood": harness.python(lambda: model.fit(X, y), quality)}
     if family == "gaussian" and l1_ratio == 1 and n > p:
-        runners["scikit-learn"] = harness.python(lambda: scaled_lasso_cv(X, y), quality)
+        runners["scikit-learn"] = harness.python(lambda: scaled_lasso_cv(X, y, folds), quality)
     return runners | {"glmnet": glmnet(family, l1_ratio, folds, X, y, X1, y1)}
 
 
@@ -169,7 +171,7 @@ def lasso_formula():
     table = pd.DataFrame(X).add_prefix("x").assign(y=y)
     return {
         "shrinkwood": harness.python(lambda: sw.Lasso("y ~ .").fit(table)),
-        "scikit-learn": harness.python(lambda: scaled_lasso_cv(X, y)),
+        "scikit-learn": harness.python(lambda: scaled_lasso_cv(X, y, np.arange(len(y)) % 10)),
     }
 
 

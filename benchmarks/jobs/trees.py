@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import shrinkwood as sw
 from benchmarks.harness import job, python, r
@@ -172,6 +173,35 @@ def forest_survey():
     )
     ours = python(lambda: model.fit(train), squared_error(test, test["y"]))
     return {"shrinkwood": ours, "ranger": ranger}
+
+
+def documents(n, seed=0):
+    """Counts of 60 words among 10,000, whose frequencies follow Zipf's law."""
+    rng, frequency = np.random.default_rng(seed), 1 / np.arange(10, 10_010)
+    words = rng.choice(10_000, 60 * n, p=frequency / frequency.sum()).astype(np.int32)
+    rows = np.arange(n, dtype=np.int32).repeat(60)
+    X = sparse.csr_array((np.ones(60 * n), (rows, words)), (n, 10_000))
+    return X, X @ (np.arange(10_000) % 10 == 0) + rng.normal(size=n)
+
+
+@job("forest-sparse", quality="held-out MSE")
+def forest_sparse():
+    """Regression forest, 100 trees, 5,000 documents × 10,000 words."""
+    makers = forest_makers("Regressor", 100, 500, 5)
+    del makers["oneDAL"]  # it hands sparse input to scikit-learn
+    return fitting(makers, *documents(5_000), squared_error(*documents(2_000, 1)))
+
+
+@job("boosting-sparse", quality="held-out MSE")
+def boosting_sparse():
+    """100 trees of 31 leaves, 5,000 documents × 10,000 words."""
+    makers = {
+        "shrinkwood": lambda: sw.BoostingRegressor(
+            max_leaves=31, min_leaf=20, early_stopping=False
+        ),
+        "LightGBM": lambda: __import__("lightgbm").LGBMRegressor(verbose=-1),
+    }
+    return fitting(makers, *documents(5_000), squared_error(*documents(2_000, 1)))
 
 
 @job("forest-predict-row")

@@ -1,13 +1,5 @@
 """Unpenalised linear models: inference, diagnosis and the search for subsets."""
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-_HOME = {"OLS": "ols", "GLM": "glm", "BestSubset": "subset", "anova": "nested"}
-__all__ = list(_HOME)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

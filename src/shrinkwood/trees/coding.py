@@ -1,17 +1,19 @@
 """Code each column once, so that no tree ever sorts numbers."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core.kernels import kernel
-from shrinkwood.core.pointers import Pointer, after, bare, step
+from shrinkwood.core.pointers import step
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.trees.binning import bin_columns
 from shrinkwood.trees.ensemble import as_features
 
 MISSING = 255
@@ -20,10 +22,6 @@ MISSING = 255
 Bins: TypeAlias = int | Literal["auto"] | None
 
 _CELLS_PER_TASK = 2**16
-_TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
-_EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
-_JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
-_JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
 _HIDDEN_SHARE = 3e-4  # of the response's variance, which bins may hide under "auto"
 
 
@@ -47,10 +45,10 @@ class Coded(NamedTuple):
     high: np.ndarray  # float64, columns by bins
     sorted_as: np.ndarray  # int64, per column: its row of `order`, or -1
     order: np.ndarray  # uint32: the rows by increasing value, missing ones last
-    usual: np.ndarray  # uint8, per column of sparse input; otherwise empty, like the next three
-    first_rare: np.ndarray  # int64, per column, and one more for the end
-    rare_rows: np.ndarray  # int64
-    rare_codes: np.ndarray  # uint8
+    usual: np.ndarray = np.empty(0, np.uint8)  # per column
+    first_rare: np.ndarray = np.empty(0, np.int64)  # per column, and one more for the end
+    rare_rows: np.ndarray = np.empty(0, np.int64)
+    rare_codes: np.ndarray = np.empty(0, np.uint8)
 
     def thresholds(self, column: np.ndarray, below: np.ndarray, above: np.ndarray) -> np.ndarray:
         """Thresholds halfway between two bins; infinite where `above` is past the last bin."""
@@ -132,24 +130,31 @@ def code_columns(
     clearly jumps. `max_bins=None` keeps every value, and "auto" does so in the columns where bins
     would hide some of the response. `counts` says how often each row is repeated.
     """
-    n, p = features.shape
-    is_sparse, n_levels = sparse.issparse(features), np.array(n_levels, np.int64)
-    if is_sparse and n * p > MAX_DENSE_CELLS:
-        raise ShrinkwoodError(
-            f"Trees need a byte for each of {n:,} rows by {p:,} columns; the limit is"
-            f" {MAX_DENSE_CELLS:,}. Keep fewer columns or words, or use a lasso, which stays"
-            " sparse."
-        )
-    features = features.tocsc() if is_sparse else features
+    n_levels = np.array(n_levels, np.int64)
     most = MISSING if max_bins is None or max_bins == "auto" else min(max_bins, MISSING)
     tolerated = _HIDDEN_SHARE if max_bins == "auto" else math.inf if max_bins else -math.inf
+    row_data = np.empty((features.shape[0], 2))
+    row_data[:, 0] = 1.0 if counts is None else counts
+    row_data[:, 1] = 0.0 if response is None else response - np.mean(response)
+    by_sorting = partial(_code_by_sorting, row_data, most, tolerated, n_jobs)
+    if sparse.issparse(features):
+        return _code_sparse(sparse.csc_array(features), n_levels, most, by_sorting)
+    return by_sorting(features, n_levels)
+
+
+def _code_by_sorting(
+    row_data: np.ndarray,
+    most: int,
+    tolerated: float,
+    n_jobs: int | None,
+    features: Any,
+    n_levels: np.ndarray,
+) -> Coded:
+    (n, p), is_sparse = features.shape, sparse.issparse(features)
     codes, has_missing = np.full((p, n), MISSING, np.uint8), np.zeros(p, np.bool_)
     n_bins, varies = np.minimum(n_levels, MISSING), np.zeros(p, np.bool_)
     low, high = np.zeros((2, p, min(n + 1, most)))
     low[:, 1] = high[:, 1] = 1.0  # so that a factor with two levels can be split like a number
-    row_data = np.empty((n, 2))
-    row_data[:, 0] = 1.0 if counts is None else counts
-    row_data[:, 1] = 0.0 if response is None else response - np.mean(response)
 
     def code(columns: slice) -> np.ndarray:
         block = features[:, columns].T
@@ -161,7 +166,7 @@ def code_columns(
         order = np.argsort(np.where(gaps, np.inf, values) if gaps.any() else values, axis=1)
         scratch = np.empty((5, n + 1)), np.empty(n + MISSING, np.int64)
         outputs = codes[columns], n_bins[columns], low[columns], high[columns]
-        _bin_columns(values, order, numeric, row_data, most, tolerated, *scratch, *outputs)
+        bin_columns(values, order, numeric, row_data, most, tolerated, *scratch, *outputs)
         for j in np.flatnonzero(n_levels[columns]):
             table = np.append(_level_codes(values[j], n_levels[columns][j]), np.uint8(MISSING))
             codes[columns][j] = table[np.where(gaps[j], -1, values[j]).astype(np.intp)]
@@ -183,20 +188,65 @@ def code_columns(
         high=high,
         sorted_as=np.where(exact, np.cumsum(exact) - 1, -1),
         order=np.concatenate(orders) if orders else np.empty((0, n), np.uint32),
-        **_rare_codes(codes if is_sparse else codes[:0]),
     )
 
 
-def _rare_codes(by_column: np.ndarray) -> dict[str, np.ndarray]:
-    usual = np.array([np.bincount(own).argmax() for own in by_column], np.uint8)
-    usual[usual == MISSING] = 0
-    column, row = np.nonzero(by_column != usual[:, None])
-    return {
-        "usual": usual,
-        "first_rare": np.searchsorted(column, np.arange(len(by_column) + 1)),
-        "rare_rows": np.ascontiguousarray(row),
-        "rare_codes": by_column[column, row],
-    }
+def _code_sparse(
+    features: Any, n_levels: np.ndarray, most: int, by_sorting: Callable[[Any, np.ndarray], Coded]
+) -> Coded:
+    """Rank the stored entries and one zero a column. Only columns that need bins are made dense."""
+    n, p = features.shape
+    if n * p > MAX_DENSE_CELLS:
+        raise ShrinkwoodError(
+            f"Trees need a byte for each of {n:,} rows by {p:,} columns; the limit is"
+            f" {MAX_DENSE_CELLS:,}. Keep fewer columns or words, or use a lasso, which stays"
+            " sparse."
+        )
+    stored, with_zeros = np.diff(features.indptr), np.flatnonzero(np.diff(features.indptr) < n)
+    column = np.append(np.repeat(np.arange(p), stored), with_zeros)
+    row = np.append(features.indices, np.full(len(with_zeros), -1)).astype(np.int64)
+    value = np.append(features.data, np.zeros(len(with_zeros)))
+    order = np.lexsort((value, column))
+    column, row, value = column[order], row[order], value[order]
+    is_new = np.append(True, (column[1:] != column[:-1]) | (value[1:] != value[:-1]))
+    n_bins = np.bincount(column[is_new], minlength=p)
+    rank = np.cumsum(is_new) - 1 - (np.cumsum(n_bins) - n_bins)[column]
+    is_hard = (n_bins > most) | (n_levels > 0) | (np.bincount(column, np.isnan(value), p) > 0)
+    hard = np.flatnonzero(is_hard)
+    binned = by_sorting(features[:, hard], n_levels[hard])
+
+    column, row, value, rank = (part[~is_hard[column]] for part in (column, row, value, rank))
+    usual, low = np.zeros(p, np.uint8), np.zeros((p, binned.low.shape[1]))
+    usual[column[row < 0]], low[column, rank] = rank[row < 0], value
+    usual[hard] = [np.bincount(own)[:MISSING].argmax() for own in binned.codes.T]
+    is_rare, (hard_row, hard_column) = (
+        rank != usual[column],
+        (binned.codes != usual[hard]).nonzero(),
+    )
+    column, row = np.append(column[is_rare], hard[hard_column]), np.append(row[is_rare], hard_row)
+    code = np.append(rank[is_rare], binned.codes[hard_row, hard_column]).astype(np.uint8)
+    codes, order = np.tile(usual, (n, 1)), np.argsort(column, kind="stable")
+    codes[row, column] = code
+
+    def merged(easy: np.ndarray, of_hard: np.ndarray) -> np.ndarray:
+        easy[hard] = of_hard
+        return easy
+
+    return binned._replace(
+        feature_of=merged(np.zeros(p, np.int64), binned.feature_of),
+        codes=codes,
+        n_levels=n_levels,
+        varying=np.union1d(np.flatnonzero(~is_hard & (n_bins > 1)), hard[binned.varying]),
+        n_bins=merged(n_bins, binned.n_bins),
+        has_missing=merged(np.zeros(p, np.bool_), binned.has_missing),
+        high=merged(low.copy(), binned.high),
+        low=merged(low, binned.low),
+        sorted_as=merged(np.full(p, -1), binned.sorted_as),
+        usual=usual,
+        first_rare=np.searchsorted(column[order], np.arange(p + 1)),
+        rare_rows=row[order],
+        rare_codes=code[order],
+    )
 
 
 def _level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
@@ -206,149 +256,3 @@ def _level_codes(values: np.ndarray, n_levels: int) -> np.ndarray:
     table = np.full(n_levels, MISSING - 1, np.uint8)
     table[np.argsort(-frequency, kind="stable")[: MISSING - 1]] = np.arange(MISSING - 1)
     return table
-
-
-@kernel(_nrt=False, no_cfunc_wrapper=True)
-def _bin_columns(
-    values: np.ndarray,
-    order: np.ndarray,
-    numeric: np.ndarray,
-    row_data: np.ndarray,
-    most: int,
-    tolerated: float,
-    scratch: np.ndarray,
-    positions: np.ndarray,
-    codes: np.ndarray,
-    n_bins: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-) -> None:
-    """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`.
-
-    That is one whose bins would hide more than the `tolerated` share of the response's variance.
-    `row_data` holds each row's count and response. `codes` starts as all missing.
-    """
-    distinct, opens_bin = bare(scratch)[0], bare(scratch)[1]
-    counts, sums, squares = bare(scratch)[2], bare(scratch)[3], bare(scratch)[4]  # below each value
-    ranks, segments = bare(positions), after(bare(positions), values.shape[1])
-    for j in numeric:
-        rows, m = bare(order)[j], 0
-        count = total = square = 0.0
-        previous = math.nan
-        for i in range(values.shape[1]):
-            x, own = bare(values)[j][rows[i]], bare(row_data)[rows[i]]
-            ranks[i] = -1
-            if math.isnan(x):
-                continue
-            distinct[m], counts[m], sums[m], squares[m] = x, count, total, square
-            opens_bin[m] = 1.0
-            m += x != previous
-            ranks[i], previous, amount = m - 1, x, own[0] * own[1]
-            count, total, square = count + own[0], total + amount, square + amount * own[1]
-        counts[m], sums[m], squares[m] = count, total, square
-        if m > most and tolerated < 0:
-            bare(n_bins)[j] = -1
-            continue
-        if m > most:
-            n_jumps = _find_jumps(counts, sums, squares, m, most // _JUMP_SHARE, segments)
-            _spread_bins(counts, m, most - n_jumps, opens_bin)
-            for k in range(2 * n_jumps + 1):
-                opens_bin[segments[2 * k]] = 1.0
-            if _hidden_share(counts, sums, squares, m, opens_bin) > tolerated:
-                bare(n_bins)[j] = -1
-                continue
-        code, code_of = -1, opens_bin
-        for k in range(m):
-            if opens_bin[k]:
-                code += 1
-                bare(low)[j][code] = distinct[k]
-            bare(high)[j][code], code_of[k] = distinct[k], code
-        bare(n_bins)[j] = code + 1
-        for i in range(values.shape[1]):
-            if ranks[i] >= 0:
-                bare(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
-
-
-@step
-def _find_jumps(
-    counts: Pointer, sums: Pointer, squares: Pointer, m: int, most: int, segments: Pointer
-) -> int:
-    """Binary segmentation of the response along one column (Scott and Knott 1974).
-
-    `segments` gets the start and stop of the whole range, then of the two sides of each jump.
-    Returns the number of jumps.
-    """
-    segments[0], segments[1] = 0, m
-    n_jumps = done = 0
-    while done <= 2 * n_jumps and n_jumps < most:
-        start, stop = segments[2 * done], segments[2 * done + 1]
-        done += 1
-        count = counts[stop] - counts[start]
-        mean = (sums[stop] - sums[start]) / count
-        best, at = 0.0, start
-        for k in range(start + 1, stop):
-            left = counts[k] - counts[start]
-            excess, balance = sums[k] - sums[start] - left * mean, left * (count - left)
-            if excess * excess > best * balance:
-                best, at = excess * excess / balance, k
-        gain = best * count
-        residual = squares[stop] - squares[start] - count * mean * mean - gain
-        if gain * count > _JUMP_EVIDENCE * residual and gain > 1e-9 * squares[m]:
-            n_jumps += 1
-            sides = after(segments, 4 * n_jumps - 2)
-            sides[0], sides[1], sides[2], sides[3] = start, at, at, stop
-    return n_jumps
-
-
-@step
-def _hidden_share(
-    counts: Pointer, sums: Pointer, squares: Pointer, m: int, opens_bin: Pointer
-) -> float:
-    """The share of the variance within bins that is clearly a trend in the column.
-
-    A mean that moves by d across a bin varies by d²/12 inside it. The step from the bin before
-    stands for d, and five standard deviations of what noise would add are taken off.
-    """
-    start, n_bins, within, trend, noise = 0, 0, squares[m], 0.0, 0.0
-    last_mean = last_count = 0.0
-    for stop in range(1, m + 1):
-        if stop < m and not opens_bin[stop]:
-            continue
-        count = counts[stop] - counts[start]
-        mean = (sums[stop] - sums[start]) / count
-        within -= count * mean * mean
-        if start and stop - start > 1:
-            trend += count * (mean - last_mean) ** 2 / 12
-            noise += (1 + count / last_count) / 12
-        start, n_bins, last_mean, last_count = stop, n_bins + 1, mean, count
-    by_chance = noise * (1 + 5 * math.sqrt(3 / n_bins)) / (m - n_bins)
-    return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
-
-
-@step
-def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
-    """Mark the values that open at most `n_bins` bins of about equal mass.
-
-    Mass is a share of the rows, raised in the tails, and no value weighs more than a bin.
-    """
-    mass, n = opens_bin, counts[m]
-    body, tail = (1 - _TAIL_SHARE) / n, _TAIL_SHARE / (2 * math.log(1 + n / 4))
-    for k in range(m):
-        inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
-        own = max(counts[k + 1] - counts[k], 1e-12 * n)  # a value lost to rounding stalls the loop
-        mass[k] = own * (body + tail / (2 + max(inward, 0.0)))
-    for k in range(n_bins // _EXTREME_SHARE):
-        mass[k] = mass[m - 1 - k] = 1.0
-    width = total = 1.0
-    while total < 0.97 * n_bins * width:
-        width, total = total / n_bins, 0.0
-        for k in range(m):
-            total += mass[k] if mass[k] < width else width
-    below, edge, opened = 0.0, 0.0, 0
-    for k in range(m):
-        own = mass[k] if mass[k] < width else width
-        opens_bin[k] = 0.0
-        if below + own / 2 >= edge and opened < n_bins:
-            opens_bin[k], opened = 1.0, opened + 1
-            edge = (math.floor((below + own / 2) / width) + 1) * width
-        below += own

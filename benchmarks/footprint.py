@@ -1,0 +1,71 @@
+"""Start-up, ways in, memory and growth with the rows: `python -m benchmarks.footprint`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+
+import pandas as pd
+import polars as pl
+from sklearn.base import clone, is_regressor
+
+import shrinkwood as sw
+from benchmarks.harness import python
+from benchmarks.jobs.trees import friedman
+
+ROWS, COLUMNS = 200_000, 30
+MODELS = [
+    sw.OLS(),
+    sw.Ridge(),
+    sw.Lasso(),
+    sw.TreeRegressor(cv=3),
+    sw.ForestRegressor(n_trees=20, max_features=10),
+    sw.BoostingRegressor(n_trees=100, early_stopping=False),
+    sw.PCA(),
+    sw.KMeans(n_clusters=10),
+]
+
+
+def start_up():
+    report = ["report", "hitters", "log(Salary) ~ ."]
+    commands = {"--help": ["--help"], "first report": report, "second report": report}
+    with tempfile.TemporaryDirectory() as folder:
+        options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
+        for name, arguments in commands.items():
+            start = time.perf_counter()
+            command = [sys.executable, "-m", "shrinkwood", *arguments]
+            subprocess.run(command, capture_output=True, **options)
+            print(f"{name:<18}{time.perf_counter() - start:6.1f} s")
+
+
+def seconds(model, *data):
+    return python(lambda: model.fit(*data))().seconds
+
+
+def peak_bytes(model, *data):
+    tracemalloc.start()
+    clone(model).fit(*data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def fits():
+    X, y = friedman(ROWS, COLUMNS)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    print(f"\n{ROWS:,} × {COLUMNS}: seconds from arrays, pandas and polars;")
+    print("time over that of a tenth of the rows; peak memory over that of the matrix")
+    for model in MODELS:
+        named = clone(model).set_params(formula="y ~ ." if is_regressor(model) else "~ . - y")
+        times = [seconds(model, X, y), seconds(named, frame), seconds(named, pl.from_pandas(frame))]
+        tenth = slice(ROWS // 10)
+        ratios = times[0] / seconds(model, X[tenth], y[tenth]), peak_bytes(model, X, y) / X.nbytes
+        cells = [*(f"{t:7.3f}" for t in times), *(f"{r:6.1f}×" for r in ratios)]
+        print(f"{type(model).__name__:<18}", *cells, flush=True)
+
+
+if __name__ == "__main__":
+    start_up()
+    fits()

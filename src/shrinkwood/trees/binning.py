@@ -1,0 +1,159 @@
+"""Where the bins of a numeric column end."""
+
+import math
+
+import numpy as np
+
+from shrinkwood.core.kernels import kernel
+from shrinkwood.core.pointers import Pointer, after, bare, step
+
+_TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
+_EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
+_JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
+_JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
+
+
+@kernel(_nrt=False, no_cfunc_wrapper=True)
+def bin_columns(
+    values: np.ndarray,
+    order: np.ndarray,
+    numeric: np.ndarray,
+    row_data: np.ndarray,
+    most: int,
+    tolerated: float,
+    scratch: np.ndarray,
+    positions: np.ndarray,
+    codes: np.ndarray,
+    n_bins: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+) -> None:
+    """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`.
+
+    That is one whose bins would hide more than the `tolerated` share of the response's variance.
+    `row_data` holds each row's count and response. `codes` starts as all missing.
+    """
+    distinct, opens_bin = bare(scratch)[0], bare(scratch)[1]
+    counts, sums, squares = bare(scratch)[2], bare(scratch)[3], bare(scratch)[4]  # below each value
+    ranks, segments = bare(positions), after(bare(positions), values.shape[1])
+    for j in numeric:
+        rows, m = bare(order)[j], 0
+        count = total = square = 0.0
+        previous = math.nan
+        for i in range(values.shape[1]):
+            x, own = bare(values)[j][rows[i]], bare(row_data)[rows[i]]
+            ranks[i] = -1
+            if math.isnan(x):
+                continue
+            distinct[m], counts[m], sums[m], squares[m] = x, count, total, square
+            opens_bin[m] = 1.0
+            m += x != previous
+            ranks[i], previous, amount = m - 1, x, own[0] * own[1]
+            count, total, square = count + own[0], total + amount, square + amount * own[1]
+        counts[m], sums[m], squares[m] = count, total, square
+        if m > most and tolerated < 0:
+            bare(n_bins)[j] = -1
+            continue
+        if m > most:
+            n_jumps = _find_jumps(counts, sums, squares, m, most // _JUMP_SHARE, segments)
+            _spread_bins(counts, m, most - n_jumps, opens_bin)
+            for k in range(2 * n_jumps + 1):
+                opens_bin[segments[2 * k]] = 1.0
+            if _hidden_share(counts, sums, squares, m, opens_bin) > tolerated:
+                bare(n_bins)[j] = -1
+                continue
+        code, code_of = -1, opens_bin
+        for k in range(m):
+            if opens_bin[k]:
+                code += 1
+                bare(low)[j][code] = distinct[k]
+            bare(high)[j][code], code_of[k] = distinct[k], code
+        bare(n_bins)[j] = code + 1
+        for i in range(values.shape[1]):
+            if ranks[i] >= 0:
+                bare(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
+
+
+@step
+def _find_jumps(
+    counts: Pointer, sums: Pointer, squares: Pointer, m: int, most: int, segments: Pointer
+) -> int:
+    """Binary segmentation of the response along one column (Scott and Knott 1974).
+
+    `segments` gets the start and stop of the whole range, then of the two sides of each jump.
+    Returns the number of jumps.
+    """
+    segments[0], segments[1] = 0, m
+    n_jumps = done = 0
+    while done <= 2 * n_jumps and n_jumps < most:
+        start, stop = segments[2 * done], segments[2 * done + 1]
+        done += 1
+        count = counts[stop] - counts[start]
+        mean = (sums[stop] - sums[start]) / count
+        best, at = 0.0, start
+        for k in range(start + 1, stop):
+            left = counts[k] - counts[start]
+            excess, balance = sums[k] - sums[start] - left * mean, left * (count - left)
+            if excess * excess > best * balance:
+                best, at = excess * excess / balance, k
+        gain = best * count
+        residual = squares[stop] - squares[start] - count * mean * mean - gain
+        if gain * count > _JUMP_EVIDENCE * residual and gain > 1e-9 * squares[m]:
+            n_jumps += 1
+            sides = after(segments, 4 * n_jumps - 2)
+            sides[0], sides[1], sides[2], sides[3] = start, at, at, stop
+    return n_jumps
+
+
+@step
+def _hidden_share(
+    counts: Pointer, sums: Pointer, squares: Pointer, m: int, opens_bin: Pointer
+) -> float:
+    """The share of the variance within bins that is clearly a trend in the column.
+
+    A mean that moves by d across a bin varies by d²/12 inside it. The step from the bin before
+    stands for d, and five standard deviations of what noise would add are taken off.
+    """
+    start, n_bins, within, trend, noise = 0, 0, squares[m], 0.0, 0.0
+    last_mean = last_count = 0.0
+    for stop in range(1, m + 1):
+        if stop < m and not opens_bin[stop]:
+            continue
+        count = counts[stop] - counts[start]
+        mean = (sums[stop] - sums[start]) / count
+        within -= count * mean * mean
+        if start and stop - start > 1:
+            trend += count * (mean - last_mean) ** 2 / 12
+            noise += (1 + count / last_count) / 12
+        start, n_bins, last_mean, last_count = stop, n_bins + 1, mean, count
+    by_chance = noise * (1 + 5 * math.sqrt(3 / n_bins)) / (m - n_bins)
+    return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
+
+
+@step
+def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
+    """Mark the values that open at most `n_bins` bins of about equal mass.
+
+    Mass is a share of the rows, raised in the tails, and no value weighs more than a bin.
+    """
+    mass, n = opens_bin, counts[m]
+    body, tail = (1 - _TAIL_SHARE) / n, _TAIL_SHARE / (2 * math.log(1 + n / 4))
+    for k in range(m):
+        inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
+        own = max(counts[k + 1] - counts[k], 1e-12 * n)  # a value lost to rounding stalls the loop
+        mass[k] = own * (body + tail / (2 + max(inward, 0.0)))
+    for k in range(n_bins // _EXTREME_SHARE):
+        mass[k] = mass[m - 1 - k] = 1.0
+    width = total = 1.0
+    while total < 0.97 * n_bins * width:
+        width, total = total / n_bins, 0.0
+        for k in range(m):
+            total += mass[k] if mass[k] < width else width
+    below, edge, opened = 0.0, 0.0, 0
+    for k in range(m):
+        own = mass[k] if mass[k] < width else width
+        opens_bin[k] = 0.0
+        if below + own / 2 >= edge and opened < n_bins:
+            opens_bin[k], opened = 1.0, opened + 1
+            edge = (math.floor((below + own / 2) / width) + 1) * width
+        below += own
