@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import shrinkwood as sw
+from shrinkwood.penalized import descent
 from tests.penalized.problems import FAMILIES, simulate, spread, violation
 
 SHAPES = {"tall": (150, 12), "wide": (40, 220)}
@@ -36,6 +37,13 @@ def test_more_columns_than_rows_may_want_to_enter_at_once(family, correlation):
     X, y = simulate(family, 40, 140, correlation=correlation)
     y = y + 5 * X[:, 0] if family == "gaussian" else y
     assert violation(sw.Lasso(family=family, cv=3).fit(X, y), X, y) < 1e-6
+
+
+def test_descent_does_not_crawl_on_thousands_of_columns_that_share_a_direction(monkeypatch):
+    monkeypatch.setattr(descent, "_MOST_ROUNDS", 30)
+    X, y = simulate("gaussian", 60, 2500, correlation=0.999)
+    y = y + 5 * X[:, 0]
+    assert violation(sw.ElasticNet(lam=2.0).fit(X, y), X, y) < 1e-6
 
 
 def test_one_large_unscaled_column_does_not_fill_the_grid():

@@ -19,6 +19,9 @@ _CALL_CELLS = 100_000  # what the Python around one call costs
 _LEAST_CURVATURE = 1e-7
 # Overshooting each coordinate's minimum converges for any factor below 2, and much sooner.
 _RELAXATION = 1.3
+# On columns that share one strong direction, a fixed order is slower than a random one by up to
+# the square of their number (Lee and Wright 2019). Sweeps after these are shuffled.
+_ORDERLY_SWEEPS = 12
 
 
 class Stored(NamedTuple):
@@ -63,9 +66,15 @@ def sweep_until(
         total += slope[i]
         mass += curvature[i]
     first = abs(total) if intercept else 0.0
-    count = 0
+    count, draw = 0, 1
     for sweep in range(_MOST_SWEEPS):
-        worst = 0.0
+        worst, relaxation = 0.0, _RELAXATION
+        if sweep >= _ORDERLY_SWEEPS:
+            relaxation = 1.0
+            for place in range(1, count):
+                draw = draw * 48271 % 2147483647  # Lehmer's generator
+                other = draw % (place + 1)
+                used[place], used[other] = used[other], used[place]
         for place in range(m - 1 if sweep == 0 else count):
             j = place + 1 if sweep == 0 else used[place]
             if l1[j] == np.inf:
@@ -104,8 +113,8 @@ def sweep_until(
             if step == 0:
                 continue
             worst = max(worst, abs(step) * stiffness)
-            if (coef[j] + _RELAXATION * step) * best > 0:
-                step *= _RELAXATION
+            if (coef[j] + relaxation * step) * best > 0:
+                step *= relaxation
             coef[j] += step
             total += step * mean[j] * mass
             if dense:
