@@ -111,3 +111,10 @@ def test_numbers_follow_the_language():
     assert (number(12345.678), number(0.012345), percent(0.256, 1)) == ("12,346", "0.0123", "25.6%")
     with speaking("fr"):
         assert (number(12345.678), percent(0.256, 1)) == ("12\u202f346", "25,6\u202f%")
+
+
+def test_the_verdict_praises_no_model_that_loses_to_an_unlisted_baseline():
+    table = sw.datasets.load("prostate").assign(noise=[0.0, 1.0, 2.0] * 32 + [1.0])
+    done = sw.report("lpsa ~ noise", table, models=["ols"], cv=3)
+    assert done.page.headline == "No model beats the baseline"
+    assert "no better than a rule" in done.page.verdict[0]

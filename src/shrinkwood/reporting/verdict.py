@@ -25,7 +25,7 @@ def verdict(result: Comparison) -> list[str]:
     sample, name = evidence.sample, result.recommended
     own, baseline = result.table.loc[name], evidence.contest.table.loc["baseline"]
     response = quote(sample.design.response_name)
-    if name == "baseline":
+    if not evidence.beats_baseline:
         opening = _(
             "On rows that they have not seen, the models predict {response} no better than a rule"
             " that ignores every predictor.",
@@ -59,7 +59,7 @@ def verdict(result: Comparison) -> list[str]:
     if best == name:
         return (
             [opening, _("It has the lowest held-out loss, and no simpler model comes close.")]
-            if name != "baseline" and len(result.models) > 1
+            if evidence.beats_baseline and len(result.models) > 1
             else [opening]
         )
     reason = _(
