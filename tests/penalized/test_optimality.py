@@ -46,6 +46,12 @@ def test_descent_does_not_crawl_on_thousands_of_columns_that_share_a_direction(m
     assert violation(sw.ElasticNet(lam=2.0).fit(X, y), X, y) < 1e-6
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_radius_that_a_wide_fit_never_reaches_interpolates(seed):
+    X, y = simulate("gaussian", 100, 1000, seed, correlation=0.998)
+    assert_allclose(sw.Lasso(radius=1e4).fit(X, y).predict(X), y, atol=1e-5)
+
+
 def test_one_large_unscaled_column_does_not_fill_the_grid():
     X, y = simulate("gaussian", 400, 6)
     X[:, 5] *= 1e9

@@ -186,8 +186,10 @@ class Penalized(PathResults):
         if len(free_fit) and penalty.size(free_fit, whole.spread)[0] <= radius:
             return 0.0
         largest = grid()[0]
-        lam = lam_where(size, radius, largest)
-        return 1e-13 * largest if lam is None else lam
+        # With no unpenalised fit, round-off would choose the columns long before lam vanishes.
+        least = 1e-13 * largest if len(free_fit) or penalty.is_ridge else 1e-7 * grid()[-1]
+        lam = lam_where(size, radius, largest, least)
+        return least if lam is None else lam
 
     def _unpenalised(self, whole: Training, columns: np.ndarray) -> Path:
         """The fit on `columns` with no penalty, which must exist."""

@@ -146,7 +146,8 @@ class Ridge(Penalized):
         if self.df == most:
             return 0.0
         guess = float(spectrum.values[0])
-        return lam_where(lambda lam: spectrum.df(np.array([lam]))[0], self.df, guess) or 0.0
+        lam = lam_where(lambda lam: spectrum.df(np.array([lam]))[0], self.df, guess, 1e-13 * guess)
+        return lam or 0.0
 
     def _needed_spectrum(self, study: Study, penalty: Penalty) -> Spectrum:
         if (spectrum := study.whole.spectrum(penalty)) is None:

@@ -64,10 +64,12 @@ def extended(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray, upward: 
     return trace
 
 
-def lam_where(measure: Callable[[float], float], target: float, guess: float) -> float | None:
+def lam_where(
+    measure: Callable[[float], float], target: float, guess: float, least: float
+) -> float | None:
     """The penalty at which `measure`, which falls as it grows, equals `target`.
 
-    None if even a vanishing penalty does not reach it.
+    None if even the penalty `least` does not reach it.
     """
     from scipy.optimize import brentq
 
@@ -76,7 +78,7 @@ def lam_where(measure: Callable[[float], float], target: float, guess: float) ->
         high *= 4
     low = high / 4
     while measure(low) < target:
-        if low < 1e-13 * guess:
+        if low < least:
             return None
         low, high = low / 4, low
     return float(brentq(lambda lam: measure(lam) - target, low, high, xtol=1e-300, rtol=1e-13))

@@ -182,7 +182,13 @@ class Dual(Spectrum):
 
     def path(self, lams: np.ndarray) -> Path:
         duals = (_inverse(self.values, lams).T * self.target) @ self.vectors.T
-        coefs = (duals * self.root) @ self.columns.values.T * self.prior
+        weighted, coefs = duals * self.root, np.empty((len(lams), len(self.prior)))
+
+        def fill(part: slice) -> np.ndarray:
+            products = weighted @ self.columns.values[part].T
+            return np.multiply(products, self.prior[part], out=coefs[:, part])
+
+        self._by_columns(fill)
         coefs[:, self.free] = (self.y - duals @ self.kernel) @ self.solver.T
         return self.columns.to_path(coefs[:, None])
 

@@ -24,10 +24,12 @@ class Trace:
     error: np.ndarray
 
     def __add__(self, lower: "Trace") -> "Trace":
+        path = Path.join([self.path, lower.path])
+        is_refitted = self.path is not self.penalised or lower.path is not lower.penalised
         return Trace(
             np.append(self.lams, lower.lams),
-            Path.join([self.path, lower.path]),
-            Path.join([self.penalised, lower.penalised]),
+            path,
+            Path.join([self.penalised, lower.penalised]) if is_refitted else path,
             np.append(self.mean, lower.mean),
             np.append(self.error, lower.error),
         )
