@@ -246,3 +246,17 @@ def test_values_too_large_to_square_are_named(estimator, family):
 def test_a_multinomial_offset_is_refused():
     with pytest.raises(sw.ShrinkwoodError, match="cannot use an offset"):
         sw.Lasso("g ~ x + offset(z)", family="multinomial").fit(small_table())
+
+
+@pytest.mark.parametrize("kind", [sw.Lasso, sw.Ridge])
+def test_stopping_once_rare_levels_overfit_keeps_the_best_penalty(kind):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=700), "g": rng.integers(230, size=700).astype(str)})
+    data["y"] = data["x"] + rng.logistic(size=700) > 0
+    short = kind("y ~ x + g", family="logit", cv=3).fit(data)
+    lams = short.path_.index.to_numpy()
+    assert len(lams) < 100
+    further = lams[0] * (lams[1] / lams[0]) ** np.arange(len(lams) + 15)
+    whole = kind("y ~ x + g", family="logit", cv=3, lam=further).fit(data)
+    assert short.lam_ == pytest.approx(whole.lam_)
+    assert_allclose(short.path_["cv_mean"], whole.path_["cv_mean"][: len(lams)], rtol=1e-3)

@@ -160,7 +160,7 @@ class Model(BaseEstimator):
         self._forget()
         if sample.design.has_offset and not self._takes_offset:
             raise ShrinkwoodError(
-                f"{type(self).__name__} cannot use an offset. Leave offset() out of the formula."
+                "This model cannot use an offset. Leave offset() out of the formula."
             )
         if sample.classes is not None:
             if self._two_classes_only and sample.n_classes > 2:

@@ -204,7 +204,8 @@ def complete_rows(
         for role, values in weights.items()
     }
     for role, values in vectors.items():
-        fields |= coded_role(role, _at(values, kept))
+        name = roles[role] if isinstance(roles[role], str) else role
+        fields |= coded_role(role, _at(values, kept), name)
     if response:
         state, coded = response.coded(kept, task, classes, fields.get("counts"))
         design = design if state is design.response_state else replace(design, response_state=state)
@@ -240,15 +241,15 @@ def _weights(values: np.ndarray | pd.Series, name: Any, rows: np.ndarray) -> np.
     return weights
 
 
-def coded_role(role: str, values: np.ndarray | pd.Series) -> dict[str, Any]:
+def coded_role(role: str, values: np.ndarray | pd.Series, name: str) -> dict[str, Any]:
     if role == "time":
         ordered = getattr(values.dtype, "ordered", False)
-        return {role: as_factor(values).codes if ordered else as_floats(values, role)}
+        return {role: as_factor(values).codes if ordered else as_floats(values, name)}
     if role != "treatment":
         return {role: pd.factorize(values)[0]}
     if len(pd.unique(values)) != 2:
-        return {role: as_floats(values, role)}
-    codes, labels = code_classes(values, role)
+        return {role: as_floats(values, name)}
+    codes, labels = code_classes(values, name)
     return {role: codes.astype(np.float64), "treatment_labels": [label(v) for v in labels]}
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
 
 T = TypeVar("T")
@@ -102,6 +103,6 @@ def refuse_wide(design: Design, n: float, remedy: str, equations: int = 1) -> No
         if len(levels) > max(n / 2, 10):
             problem += (
                 f" {name!r} has {len(levels):,} levels: if it is an identifier, leave it out with"
-                f" '... - {name}'."
+                f" '... - {quoted(name)}'."
             )
     raise ShrinkwoodError(f"{problem} {remedy}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +17,15 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.results import PathResults
-from shrinkwood.penalized.search import automatic_grid, extended, lam_where
+from shrinkwood.penalized.search import automatic_grid, extended, lam_where, until_overfit
 from shrinkwood.penalized.settings import given_lams, penalty_factors
 from shrinkwood.penalized.sources import Study, study_of_partitions, study_of_sample
 from shrinkwood.penalized.tracing import CrossValidation, Trace, adapted, relaxed
 
 if TYPE_CHECKING:
     from shrinkwood.core.partitions import Partitions
+
+_MANY_COEFFICIENTS = 200
 
 
 class Penalized(PathResults):
@@ -141,6 +143,8 @@ class Penalized(PathResults):
             return
 
         tracer = self._tracer(study, penalty)
+        if lams is None and self._nears_separation():
+            tracer = partial(until_overfit, tracer)
         trace = extended(tracer, grid(), penalty.is_ridge) if lams is None else tracer(lams)
         # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
         count, asked = len(trace.lams), grid() if lams is None else lams
@@ -156,6 +160,17 @@ class Penalized(PathResults):
             path = Path.join([trace.path[:best], exact, trace.path[best + 1 :]])
             trace = replace(trace, path=path)
         self._keep(trace, best, study, penalty)
+
+    def _nears_separation(self) -> bool:
+        """Whether rare levels or words will make the weakest penalties both slow and useless."""
+        design = self.design_
+        coefficients = len(design.names) * (len(self.classes_) - 1 if self._is_classifier() else 1)
+        return (
+            self.family != "gaussian"
+            and self.scoring == "deviance"
+            and bool(design.schema.levels or design.schema.texts)
+            and coefficients > _MANY_COEFFICIENTS
+        )
 
     def _tracer(self, study: Study, penalty: Penalty) -> Callable[[np.ndarray], Trace]:
         return CrossValidation(study, penalty, self.adaptive, self.relax)

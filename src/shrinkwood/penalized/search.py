@@ -8,6 +8,8 @@ from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.tracing import Trace
 
 GRID_SIZE = 100
+_FIRST_STRETCH, _STRETCH = 20, 8
+_OVERFIT = 0.1
 _EXTENSION = 25  # penalties added at a time
 _MOST_EXTENSIONS = 4
 
@@ -39,13 +41,28 @@ def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarr
     return largest * (1 + 1e-10) * np.geomspace(1, depth, GRID_SIZE)
 
 
+def until_overfit(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray) -> Trace:
+    """Trace `grid` by stretches, and stop once the loss is far above its best and still rising."""
+    trace = trace_at(grid[:_FIRST_STRETCH])
+    for start in range(_FIRST_STRETCH, len(grid), _STRETCH):
+        if len(trace.lams) < start:
+            break
+        best = int(np.argmin(trace.mean))
+        margin = max(_OVERFIT * trace.mean[best], 2 * trace.error[best])
+        if trace.mean[-1] > max(trace.mean[best] + margin, trace.mean[-2]):
+            break
+        trace += trace_at(grid[start : start + _STRETCH])
+    return trace
+
+
 def extended(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray, upward: bool) -> Trace:
     """Trace `grid`, and go on past an edge for as long as the best loss lies there.
 
     Only ridge can go `upward`: an L1 grid starts where every penalised slope is zero.
     """
     trace = trace_at(grid)
-    if len(trace.lams) < max(len(grid), 2):
+    is_short = len(trace.lams) < len(grid)
+    if len(trace.lams) < 2 or (is_short and np.argmin(trace.mean) > 0):
         return trace
     steps = (grid[1] / grid[0]) ** np.arange(1, _EXTENSION + 1)
     for _ in range(_MOST_EXTENSIONS):

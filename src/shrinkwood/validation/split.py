@@ -39,10 +39,10 @@ def split(
     for role, value in {"stratify": stratify, "groups": groups, "time": time}.items():
         if value is not None:
             values = role_vector(role, value, table, n)
+            name = value if isinstance(value, str) else role
             if role != "stratify" and pd.isna(values).any():
-                name = value if isinstance(value, str) else role
                 raise ShrinkwoodError(f"{name!r} has missing values, so some rows have no side.")
-            codes |= coded_role(role, values)
+            codes |= coded_role(role, values, name)
     fold = one_split(
         n, test_size, as_seed(random_state), *map(codes.get, ("stratify", "groups", "time"))
     )
