@@ -423,13 +423,13 @@ def _partition(
     many more do. Returns the number of left rows, and how far past the first the nearest byte is.
     """
     codes, stride, first_right, reach = sides
-    n_left, n_right, nearest = 0, 0, MISSING
+    n_right, nearest = 0, MISSING
     for i in range(n):
         row = rows[i]
         distance = (int64(codes[row * stride]) - first_right) & MISSING
-        rows[n_left] = spare[n_right] = row
+        rows[i - n_right] = spare[n_right] = row
         n_right, nearest = n_right + (distance <= reach), min(nearest, distance)
-        n_left = i + 1 - n_right
+    n_left = n - n_right
     for i in range(n_right):
         rows[n_left + i] = spare[i]
     return n_left, nearest
