@@ -32,7 +32,6 @@ def test_agrees_with_r(case):
         FOLDER / "data" / case["data"],
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
     )
     case = case | {"formula": case.get("formula_py", case["formula"])}
     CHECKS[case["kind"]](case, expected, data)

@@ -180,7 +180,7 @@ def documents(n, seed=0):
     rng, frequency = np.random.default_rng(seed), 1 / np.arange(10, 10_010)
     words = rng.choice(10_000, 60 * n, p=frequency / frequency.sum()).astype(np.int32)
     rows = np.arange(n, dtype=np.int32).repeat(60)
-    X = sparse.csr_array((np.ones(60 * n), (rows, words)), (n, 10_000))
+    X = sparse.csr_matrix((np.ones(60 * n), (rows, words)), (n, 10_000))
     return X, X @ (np.arange(10_000) % 10 == 0) + rng.normal(size=n)
 
 

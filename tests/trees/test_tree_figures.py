@@ -35,7 +35,7 @@ def test_twenty_leaves_are_readable(model, wage):
 
 def test_a_tree_of_one_leaf(wage):
     figure = sw.plot.tree(sw.TreeRegressor("wage ~ year", alpha=1e12).fit(wage))
-    assert [text.get_text() for text in figure.axes[0].texts] == ["112   n = 3,000"]
+    assert [text.get_text() for text in figure.axes[0].texts] == ["112 · n = 3,000"]
 
 
 def test_curves_are_the_models_own(wage):

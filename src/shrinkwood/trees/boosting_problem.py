@@ -67,34 +67,37 @@ def problem_of(sample: Sample, coded: Coded, loss: int) -> tuple[np.ndarray, Pro
         weight = weights if repeats is None else weights / repeats
         hessian *= np.average(weight, weights=repeats)
     columns = coded.varying if len(coded.varying) else np.zeros(1, np.int64)
-    layouts = *_layouts(coded.codes, columns), _rare(coded)
+    is_sparse = 0 < len(coded.rare_rows) < _MOST_RARE_SHARE * sample.n * len(coded.varying)
+    layouts = _sparse_layouts(coded) if is_sparse else _layouts(coded.codes, columns)
     penalty = _PENALTY_ROWS * hessian
     return baseline, Problem(coded, columns, *layouts, loss, y, weight, repeats, start, penalty)
 
 
-def _layouts(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _layouts(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rare]:
     """The codes as words, row by row, for histograms; and column by column, for partitions."""
     codes = codes if len(columns) == codes.shape[1] else codes[:, columns]
     n, p = codes.shape
     by_row, by_column = aligned((n, -(-p // WIDTH) * WIDTH), np.uint8), np.empty((p, n), np.uint8)
     for rows in row_blocks(n, _ROWS_PER_TRANSPOSE):
         by_row[rows, :p], by_column[:, rows] = codes[rows], codes[rows].T
-    return by_row.view(np.int64), by_column
+    return by_row.view(np.int64), by_column, Rare(*np.empty((3, 0), np.int64))
 
 
-def _rare(coded: Coded) -> Rare:
+def _sparse_layouts(coded: Coded) -> tuple[np.ndarray, np.ndarray, Rare]:
+    """`_layouts`, where histograms read each row's rare codes in the place of its words."""
     n, columns = len(coded.codes), coded.varying
-    if not 0 < len(coded.rare_rows) < _MOST_RARE_SHARE * n * len(columns):
-        return Rare(*np.empty((3, 0), np.int64))
     column = np.repeat(np.arange(len(coded.usual)), np.diff(coded.first_rare))
     searched = np.isin(column, columns)
     rows, position = coded.rare_rows[searched], np.searchsorted(columns, column[searched])
     others = position * N_CODES + coded.rare_codes[searched]
-    return Rare(
+    by_column = coded.usual[columns].repeat(n).reshape(-1, n)
+    by_column[position, rows] = coded.rare_codes[searched]
+    rare = Rare(
         usual=np.arange(len(columns)) * N_CODES + coded.usual[columns],
         first=np.append(0, np.cumsum(np.bincount(rows, minlength=n))),
         others=others[np.argsort(rows, kind="stable")],
     )
+    return np.empty((0, 0), np.int64), by_column, rare
 
 
 def aligned(shape: tuple[int, int], dtype: type) -> np.ndarray:

@@ -68,7 +68,8 @@ class Run:
         n_shards = min(thread_count(n_jobs), n_blocks, max(1, n * (p + 10) // _VISITS_PER_SHARD))
         histograms = _histograms(problem, n_leaves, n_shards)
         cuts, n_cells = np.arange(n_shards + 1), int(histograms.first_cell[-1])
-        self.visits_per_round = self.n_outputs * (n * (p + 10) + n_leaves * n_cells)
+        n_codes = len(problem.rare.others) or n * p
+        self.visits_per_round = self.n_outputs * (n_codes + 10 * n + n_leaves * n_cells)
         self._plan = _plan(problem, recipe._replace(max_leaves=n_leaves), seed, held_out, n_shards)
         self._leaves = np.zeros(n_leaves, LEAF)
         n_weighted = 0 if problem.weight is None else n

@@ -170,7 +170,7 @@ def _grow(
         done[_TASKS] -= 1
         task = own.tasks[done[_TASKS]]
         start, stop, depth, link = task[_START], task[_STOP], task[_DEPTH], task[_LINK]
-        visits += (stop - start + 50) * (growth.max_features + own.n_lists)
+        visits += (stop - start + 50) * ((growth.max_features >> 4 * own.sparse) + own.n_lists)
 
         node = _summarise(goal, growth, start, stop, scratch, own)
         if own.undecided[0]:  # the parent saw no missing value: send them to its larger child

@@ -37,6 +37,7 @@ from shrinkwood.trees.node import (
 
 _PAIRS = 2 * LANES
 _BYTES = 64
+_RARE_CODES_PER_ROW = 2  # read in order, for the price of one code fetched from a wide row
 
 
 @step
@@ -49,7 +50,7 @@ def search_bins(coded: Coded, node: Node, n_lanes: int, work: Scratch, best: Spl
         n_cells = max(n_cells, coded.n_bins[column])
         if node.is_marked:
             n_rare += coded.first_rare[column + 1] - coded.first_rare[column]
-    by_column = node.is_marked & (n_rare < node.n_rows * n_lanes)
+    by_column = node.is_marked & (n_rare < _RARE_CODES_PER_ROW * node.n_rows * n_lanes)
     ranked = (node.n_rows <= RANKED_ROWS) & (3 * node.n_rows < n_cells) & (not by_column)
     if ranked:
         n_cells = node.n_rows

@@ -66,7 +66,8 @@ def cross_products(matrix: np.ndarray, weights: Any, n_jobs: int | None = 1) -> 
 
 def _parts(matrix: np.ndarray) -> list[slice]:
     n, p = matrix.shape
-    return row_blocks(n, max(-(-n // _PARTS), _CELLS_PER_PART // p, 4 * p))
+    count = min(max(n // max(_CELLS_PER_PART // p, p), 1), _PARTS)  # each part has p² sums
+    return row_blocks(n, -(-n // count))
 
 
 def _cross_products_of(matrix: np.ndarray, weights: Any, part: slice) -> CrossProducts:
