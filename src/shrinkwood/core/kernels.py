@@ -1,27 +1,43 @@
 """The one decorator for compiled loops."""
 
 import logging
+import re
+import sys
+import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numba
 
 _log = logging.getLogger("shrinkwood")
+_OWN_IMPORT = re.compile(rb"^from (shrinkwood\.\w+\.\w+) import", re.MULTILINE)
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compile `function` on first use, release the GIL while it runs, and cache it on disk.
 
     `options` go to `numba.njit`, as in `@kernel(inline="always")`. Division follows NumPy, which
-    spares a test for zero in inner loops. The cache watches only the kernel's own file, so keep
-    a kernel with the helpers and constants that it uses.
+    spares a test for zero in inner loops.
     """
     if function is None:
         return partial(kernel, **options)
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Numba watches only the kernel's own file, but it names the cache after the function.
+    name = function.__qualname__
+    function.__qualname__ = f"{name}_{_checksum(function.__module__):08x}"
     try:
         compiled.enable_caching()
     except RuntimeError:
-        _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", function.__name__)
+        _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", name)
+    function.__qualname__ = name
     return compiled
+
+
+@cache
+def _checksum(module: str) -> int:
+    """Of a module's source, and of all of ours that it imports from, directly or not."""
+    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    imported = [_checksum(name.decode()) for name in _OWN_IMPORT.findall(source)]
+    return zlib.crc32(source + repr(imported).encode())

@@ -5,24 +5,15 @@ job as a ticket per shard; the others watch their ticket. The leader does whatev
 so it never waits for a thread that is absent, and a thread that sees no work for a while leaves.
 """
 
-import inspect
 import math
-import zlib
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, int64
 
-from shrinkwood.core import machine, pointers
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.machine import acquire, exchange_if, release
 from shrinkwood.core.pointers import Pointer, after, bare, step
-from shrinkwood.trees import (
-    boosting_losses,
-    boosting_rows,
-    boosting_splits,
-    boosting_state,
-)
 from shrinkwood.trees.boosting_losses import (
     GRADIENT_SIZE,
     GRADIENT_SQUARES,
@@ -71,10 +62,6 @@ _IDLE, _POSTED, _TAKEN, _CLOSED = range(4)
 TICKET_STRIDE = 16  # keeps each ticket in a cache line of its own
 _TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
 
-# Numba's cache watches one file but keys on default arguments, so this one covers the others.
-_PARTS = pointers, machine, boosting_losses, boosting_rows, boosting_splits, boosting_state
-_SOURCES = zlib.crc32("".join(map(inspect.getsource, _PARTS)).encode())
-
 
 class Work(NamedTuple):
     rows: Rows
@@ -99,7 +86,6 @@ def boost(
     batch: Grown,
     board: np.ndarray,
     member: int,
-    sources: int = _SOURCES,
 ) -> None:
     """Grow trees until `batch` is full, as the leader (member 0), or help with one shard."""
     work, plan, tickets = bare(arrays), plans[0], bare(board)

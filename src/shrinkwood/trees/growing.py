@@ -4,8 +4,6 @@ After Breiman, Friedman, Olshen and Stone (1984). Inside the kernel, arrays are 
 """
 
 import math
-import zlib
-from importlib.resources import files
 from typing import NamedTuple
 
 import numpy as np
@@ -35,12 +33,6 @@ _CAUSAL_IMBALANCE = 0.05  # the least share of a causal node's rows in a child, 
 # Positions in `_State.done`, and in a row of `_State.tasks`.
 _TREES, _TASKS, _SPLITS, _LEAVES = range(4)
 _START, _STOP, _DEPTH, _LINK = range(4)
-
-# Numba's cache watches one file, but it keys on default arguments: this one covers the others.
-_PARTS = "core/lanes core/pointers trees/coding trees/node trees/search_bins trees/search_exact"
-_SOURCES = zlib.crc32(
-    b"".join(files("shrinkwood").joinpath(f"{p}.py").read_bytes() for p in _PARTS.split())
-)
 
 
 class Target(NamedTuple):
@@ -156,7 +148,6 @@ def _grow(
     work: Scratch,
     state: _State,
     trees: Trees,
-    sources: int = _SOURCES,
 ) -> bool:
     """Carry on from `state.done`. False asks to be called again, with room for more levels."""
     level_room = len(trees.levels) - len(work.chosen)
