@@ -92,6 +92,8 @@ def scaled_lasso_cv(X, y, folds):
 
 def path_race(n, p, family="gaussian", l1_ratio=1.0, folds=10, **columns):
     X, y, X1, y1 = problem(n, p, family, **columns)
+    if family == "gaussian" and l1_ratio < 1:  # glmnet's mix is ours only at unit variance
+        y, y1 = y / y.std(), y1 / y.std()
     quality = fresh_deviance(family, X1, y1)
     folds = np.arange(n) % folds  # the same for everyone, since folds move the chosen penalty
     model = sw.ElasticNet(family=family, l1_ratio=l1_ratio, cv=PredefinedSplit(folds))
