@@ -172,7 +172,9 @@ def test_prediction_walks_each_tree():
     assert_array_equal(voters[:, 0], 7 - drawn.sum(axis=0))
     assert trees.importance("splits").sum() == len(trees.column)
     assert trees.importance("loss")[:3].sum() == pytest.approx(parts[0].gain.sum())
-    assert len(_add_values.signatures) == len(growing._grow.signatures) == 1
+    # A model that another test mapped read-only from disk is rightly compiled apart.
+    in_memory = [types for types in _add_values.signatures if types[0][1].mutable]
+    assert len(in_memory) == len(growing._grow.signatures) == 1
 
 
 @pytest.mark.parametrize(
