@@ -118,3 +118,13 @@ def test_the_verdict_praises_no_model_that_loses_to_an_unlisted_baseline():
     done = sw.report("lpsa ~ noise", table, models=["ols"], cv=3)
     assert done.page.headline == "No model beats the baseline"
     assert "no better than a rule" in done.page.verdict[0]
+
+
+def test_a_training_error_of_zero_does_not_squeeze_the_comparison():
+    data = sw.datasets.reports(n=400, language="en")
+    models = ["logit", "lasso", "ridge"]
+    result = sw.compare("label ~ text(report)", data, models=models, cv=3)
+    assert result.table.loc["logit", "train_log_loss"] < 1e-6
+    low, high = sw.plot.comparison(result).axes[0].get_xlim()
+    held_out = result.table["log_loss"]
+    assert held_out.min() / 100 < low < held_out.min() < held_out.max() < high

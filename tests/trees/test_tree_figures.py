@@ -65,3 +65,10 @@ def test_effects_are_drawn_in_order_or_by_a_column(wage):
         == rows["year"].tolist()
     )
     assert len(sw.plot.effects(model, rows, by="education").axes[0].get_xticks()) == 5
+
+
+def test_a_condition_breaks_between_its_name_and_its_threshold():
+    name = "years_in_the_major_leagues"
+    data = sw.datasets.load("hitters").rename(columns={"Years": name})
+    figure = sw.plot.tree(sw.TreeRegressor(f"log(Salary) ~ {name}").fit(data))
+    assert f"{name}\n≤ 4.5" in [text.get_text() for text in figure.axes[0].texts]

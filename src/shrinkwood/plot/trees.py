@@ -93,7 +93,9 @@ def _laid_out(nodes: pd.DataFrame) -> pd.DataFrame:
 def _wrapped(condition: str) -> str:
     """At most two lines."""
     condition = re.sub(r"^\((.*)\)$", r"\1", condition)
-    width = min(max(_LINE_WIDTH, len(condition) // 2 + 6), 2 * _LINE_WIDTH)
+    condition = re.sub("([≤>]) ", "\\1\N{NO-BREAK SPACE}", condition)
+    longest_word = max(map(len, condition.split(" ")))
+    width = min(max(_LINE_WIDTH, len(condition) // 2 + 6, longest_word), 2 * _LINE_WIDTH)
     lines = textwrap.wrap(condition, width, max_lines=2, placeholder=" …")
     return "\n".join(literal(line, width) for line in lines)
 

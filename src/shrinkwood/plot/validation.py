@@ -44,6 +44,10 @@ def comparison(
     ax.set_ylim(len(table) - 0.5, -0.5)
     # One wild model must not squeeze all the others into a corner.
     if measure == result.measures[0] and held_out.max() > 5 * held_out.median():
+        # Nor may a training error of nearly zero: its line runs off the edge.
+        least = max(min(training.min(), held_out.min()), held_out.min() / 20)
+        if least > 0:
+            ax.set_xlim(least / 1.3, 1.3 * (held_out + table[f"{measure}_se"].fillna(0)).max())
         log_x_axis(ax)
     is_loss = measure not in ("r2", "auc", "accuracy")
     axis = _("{measure} (lower is better)") if is_loss else _("{measure} (higher is better)")

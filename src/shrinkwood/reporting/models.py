@@ -68,7 +68,8 @@ def _shrunken_coefficients(model: Any) -> list[Block]:
         kept=number(len(model.selected_)),
         columns=number(len(model.design_.names)),
     )
-    return [sentence, Grid([_("Term"), _("Estimate"), _("Per standard deviation")], rows)]
+    headers = [_("Term"), _("Estimate"), _("Per standard deviation")]
+    return [sentence, Grid(headers, rows, most_rows=30)]
 
 
 def figures_section(result: Comparison) -> Section:

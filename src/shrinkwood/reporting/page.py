@@ -20,7 +20,6 @@ from shrinkwood.plot.canvas import detached
 # The browser sets the text, so it can be searched and any script has a font. The salt makes the
 # same analysis give the same bytes.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "shrinkwood", "font.size": 10.5}
-_MOST_TABLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,15 @@ class Grid:
     note: str = ""
     groups: Sequence[tuple[str, int]] = ()
     marked: int | None = None
+    most_rows: int = 100
 
     @property
     def shown(self) -> Sequence[Sequence[str | Cell]]:
-        return self.rows[:_MOST_TABLE_ROWS]
+        return self.rows[: self.most_rows]
 
     @property
     def left_out(self) -> str:
-        more = len(self.rows) - _MOST_TABLE_ROWS
+        more = len(self.rows) - self.most_rows
         return _("Rows not shown: {count}.", count=number(more)) if more > 0 else ""
 
 

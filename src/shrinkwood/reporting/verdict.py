@@ -47,7 +47,7 @@ def verdict(result: Comparison) -> list[str]:
             " chance, 1 is perfect). It is right {accuracy} of the time, against {majority} for"
             " always answering with the commonest class.",
             response=response,
-            auc=localised(f"{own['auc']:.2f}"),
+            auc=localised(f"{own['auc']:.3f}"),
             accuracy=percent(own["accuracy"], 1),
             majority=percent(baseline["accuracy"], 1),
         )

@@ -19,7 +19,7 @@ from shrinkwood.tables.grid import Row
 from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _BLOCK = 1 << 17
@@ -102,7 +102,7 @@ def _encoding(path: Path) -> str:
             "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS). "
             f"If it is text, name its encoding, as in {option('encoding', 'utf-8')}."
         )
-    return found
+    return "utf-8" if found == "ascii" else found  # which pandas parses twice as fast
 
 
 def _separator(lines: list[str]) -> str:

@@ -164,7 +164,7 @@ def _overfit(evidence: Evidence) -> Iterator[Finding]:
                     " rows but {held_out} on new ones. Trust only held-out errors. More rows, fewer"
                     " terms or a stronger penalty would narrow the gap.",
                     model=quote(name),
-                    training=number(training),
+                    training=number(training if training > 1e-6 * held_out else 0),
                     held_out=number(held_out),
                 )
                 yield Finding("overfit", [], message)
