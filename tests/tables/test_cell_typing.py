@@ -183,7 +183,8 @@ def test_the_reading_is_plain_data(read_text):
 
 
 def test_a_file_without_accents_is_not_said_to_be_in_a_windows_code_page(read_text):
-    assert read_text("a,b\n1,x\n2,y\n").attrs["reading"]["encoding"] == "utf-8"
+    for text in ("a,b\n1,x\n2,y\n", "name,age\nAnne,31\nMark,45\n"):
+        assert read_text(text).attrs["reading"]["encoding"] == "utf-8"
 
 
 LOCALES = st.sampled_from(["en_US", "fr_FR", "fr_CA", "de_DE", "de_CH"])

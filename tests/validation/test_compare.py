@@ -191,6 +191,17 @@ def test_subgroup_errors_add_up(data):
         )
 
 
+def test_the_true_model_is_calibrated():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = rng.random(2000) < 1 / (1 + np.exp(1 - x))
+    table = sw.compare("y ~ x", pd.DataFrame({"x": x, "y": y}), models=["logit"]).calibration()
+    assert len(table) == 10
+    assert table["predicted"].is_monotonic_increasing
+    assert table["observed"].mean() == pytest.approx(y.mean())  # the bins are of equal size
+    assert (abs(table["observed"] - table["predicted"]) < 3 * table["std_error"]).all()
+
+
 def test_roc_area_is_the_auc(data):
     result = sw.compare("label ~ x", data, models=["logit"])
     curve = result.roc()["yes"]
