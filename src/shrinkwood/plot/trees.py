@@ -91,7 +91,7 @@ def _laid_out(nodes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _wrapped(condition: str) -> str:
-    """At most two lines."""
+    """At most two lines; a long name stays whole, and a sign stays with its threshold."""
     condition = re.sub(r"^\((.*)\)$", r"\1", condition)
     condition = re.sub("([≤>]) ", "\\1\N{NO-BREAK SPACE}", condition)
     longest_word = max(map(len, condition.split(" ")))
