@@ -29,8 +29,12 @@ def current() -> str:
 def _catalogue(language: str) -> dict[str, str]:
     from babel.messages.pofile import read_po
 
-    with resources.files(__package__).joinpath(f"locale/{language}.po").open("rb") as file:
-        return {str(entry.id): str(entry.string) for entry in read_po(file) if entry.id}
+    messages = {}
+    for part in resources.files(__package__).joinpath(f"locale/{language}").iterdir():
+        with part.open("rb") as file:
+            entries = read_po(file, charset="utf-8")
+        messages |= {str(entry.id): str(entry.string) for entry in entries if entry.id}
+    return messages
 
 
 def _(message: str, /, **values: object) -> str:
