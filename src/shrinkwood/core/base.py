@@ -24,7 +24,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import Roles, new_sample, training_sample
-from shrinkwood.design.response import Task
+from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
@@ -265,6 +265,18 @@ class Supervised(Model):
 
     def _is_classifier(self) -> bool:
         return self._task == "classification"
+
+    @property
+    def baseline_class_(self) -> Any:
+        """The class that the others are measured against."""
+        return self.classes_[baseline_index(self.classes_, self.design_.baseline)]
+
+    @property
+    def positive_class_(self) -> Any:
+        """Of two classes, the one that coefficients, curves and thresholds speak of."""
+        if len(self.classes_) != 2:
+            raise AttributeError("Only a model of two classes has a positive_class_.")
+        return self.classes_[1 - baseline_index(self.classes_, self.design_.baseline)]
 
     def _predict_sample(self, sample: Sample) -> np.ndarray:
         """`_predict`, with a column for each class of `sample`, even one that the fit lacked."""

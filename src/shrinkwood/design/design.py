@@ -14,6 +14,7 @@ from shrinkwood.design.fills import Fills, tally
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.layout import Layout, lay_out
 from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
+from shrinkwood.design.response import without_factor
 from shrinkwood.design.table import Factor
 from shrinkwood.design.transforms import Lookup, State, Values, evaluate, learn_state, learns, width
 from shrinkwood.errors import ShrinkwoodError
@@ -39,6 +40,7 @@ class Design:
 
     `missing` is "drop", "impute", "keep" (trees route missing values) or "refuse". `indicators`
     lists the variables that had gaps under "impute". `by_name` is false after a fit on an array.
+    `baseline` labels the response's baseline class; None stands for the first in sorted order.
     """
 
     formula: Formula
@@ -53,6 +55,7 @@ class Design:
     vocabularies: dict[str, "Vocabulary"] = field(default_factory=dict)
     layout: Layout = field(default_factory=lambda: Layout([], [], np.zeros(1, np.intp), []))
     is_plain: bool = False
+    baseline: str | None = None
 
     @property
     def intercept(self) -> bool:
@@ -64,7 +67,7 @@ class Design:
 
     @property
     def response_name(self) -> str:
-        return self.formula.response.name if self.formula.response else "y"
+        return without_factor(self.formula.response).name if self.formula.response else "y"
 
     @property
     def names(self) -> list[str]:

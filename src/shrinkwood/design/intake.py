@@ -24,13 +24,17 @@ from shrinkwood.design.response import (
     Task,
     as_floats,
     as_vector,
+    baseline_among,
+    baseline_index,
+    baseline_of,
     code_classes,
     code_numbers,
     infer_task,
+    levels_present,
 )
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, Table, as_factor, as_frame, as_matrix, label
-from shrinkwood.design.transforms import State, Values, check_compared_levels, evaluate, learn_state
+from shrinkwood.design.transforms import Values, check_compared_levels, evaluate, learn_state
 from shrinkwood.errors import ShrinkwoodError, listed
 
 Roles = dict[str, Any]
@@ -207,8 +211,7 @@ def complete_rows(
         name = roles[role] if isinstance(roles[role], str) else role
         fields |= coded_role(role, _at(values, kept), name)
     if response:
-        state, coded = response.coded(kept, task, classes, fields.get("counts"))
-        design = design if state is design.response_state else replace(design, response_state=state)
+        design, coded = response.coded(kept, task, classes, fields.get("counts"))
         fields |= coded
     index = None if table is None else table.frame.index
     columns = columns if len(rows) == n else columns.take(rows)
@@ -250,7 +253,11 @@ def coded_role(role: str, values: np.ndarray | pd.Series, name: str) -> dict[str
     if len(pd.unique(values)) != 2:
         return {role: as_floats(values, name)}
     codes, labels = code_classes(values, name)
-    return {role: codes.astype(np.float64), "treatment_labels": [label(v) for v in labels]}
+    baseline = baseline_index(labels, baseline_of(values))
+    return {
+        role: (codes != baseline).astype(np.float64),
+        "treatment_labels": [label(labels[baseline]), label(labels[1 - baseline])],
+    }
 
 
 class _Response:
@@ -299,8 +306,9 @@ class _Response:
         task: Task | None,
         classes: np.ndarray | None,
         counts: np.ndarray | None,
-    ) -> tuple[State, dict[str, Any]]:
-        state = self.design.response_state
+    ) -> tuple[Design, dict[str, Any]]:
+        """The design with what the response teaches it, and the response's fields of a `Sample`."""
+        design, state = self.design, self.design.response_state
         if self.expression is None or not self.inputs:
             values = _at(self.given, rows)
         else:
@@ -310,18 +318,28 @@ class _Response:
                     [self.expression], lambda e, known: Values(evaluate(e, lookup, known), counts)
                 )
             ):
-                state = learned
+                design, state = replace(design, response_state=learned), learned
             values = evaluate(self.expression, lookup, state)
         task = task or ("classification" if self.as_classes else infer_task(values, self.name))
         if task == "classification":
+            is_training = classes is None
             y, classes = code_classes(values, self.name, classes)
+            if is_training:
+                is_ordered = isinstance(values.dtype, pd.CategoricalDtype)
+                levels = levels_present(values) if is_ordered else [*map(label, classes)]
+                design = replace(design, baseline=baseline_among(levels, design.formula.response))
             if self.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
                 classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
+        elif self.as_classes:
+            raise ShrinkwoodError(
+                f"C() makes classes of the response {self.name!r}, but this model predicts numbers."
+                " Leave C() out, or use a classifier or family='logit'."
+            )
         else:
             y = code_numbers(values, self.name, task)
         if self.expression is not None and self.passed is not None:
             self._check_passed(_at(self.passed, rows), y, classes)
-        return state, {"y": y, "task": task, "classes": classes}
+        return design, {"y": y, "task": task, "classes": classes}
 
     def _check_passed(self, passed: Any, y: np.ndarray, classes: np.ndarray | None) -> None:
         try:

@@ -7,10 +7,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.table import as_factor, as_frame, as_numbers, kind_of, recoded, refuse_dask
+from shrinkwood.design.expressions import Expression
+from shrinkwood.design.formula import response_of
+from shrinkwood.design.syntax import quoted, with_response
+from shrinkwood.design.table import (
+    Table,
+    as_factor,
+    as_frame,
+    as_numbers,
+    is_dask,
+    kind_of,
+    label,
+    recoded,
+    refuse_dask,
+)
+from shrinkwood.design.transforms import Values, evaluate, learn_state
 from shrinkwood.errors import ShrinkwoodError, listed
 
 Task: TypeAlias = Literal["regression", "count", "classification", "unsupervised"]
+
+_NEGATIVE_OF = {"yes": "no", "oui": "non", "true": "false", "vrai": "faux"}
+_TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 def as_vector(values: Any, name: str, n: int) -> np.ndarray | pd.Series:
@@ -18,6 +35,11 @@ def as_vector(values: Any, name: str, n: int) -> np.ndarray | pd.Series:
     refuse_dask(values)
     if sparse.issparse(values):
         raise ShrinkwoodError(f"{name} must be one dense value per row, not a sparse matrix.")
+    if isinstance(values, pd.Categorical | pd.CategoricalIndex):
+        values = pd.Series(values)
+    elif hasattr(values, "to_frame") and not isinstance(values, pd.Series | pd.Index):
+        frame = as_frame(values.to_frame())  # polars: an Enum keeps its order
+        values = values if frame is None else frame.iloc[:, 0]
     if not isinstance(values, pd.Series):
         frame = None if isinstance(values, np.ndarray | list) else as_frame(values)
         values = np.asarray(values if frame is None else frame)
@@ -95,3 +117,92 @@ def code_classes(
                 f" {classes[classes != np.round(classes)][0]:g}, but this model predicts classes."
             )
     return codes, classes
+
+
+def levels_present(column: Any) -> list[str]:
+    """The labels that some row has: in a categorical's own order, otherwise sorted."""
+    factor = as_factor(column)
+    counts = np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:]
+    return [factor.levels[code] for code in np.flatnonzero(counts)]
+
+
+def find_level(wanted: object, levels: list[str], name: str) -> str:
+    """The level that a user means, who may type 1.0 for 1, or TRUE for True or for 1."""
+    text = label(wanted)
+    if text in levels:
+        return text
+    spellings = {text.casefold(), _TRUTH_VALUES.get(text.casefold())}
+    spellings.add(label(pd.to_numeric(text, errors="coerce")))
+    matches = [level for level in levels if level.casefold() in spellings - {"nan"}]
+    if len(matches) != 1:
+        raise ShrinkwoodError(f"In {name}, no row has {text!r}. The levels are {listed(levels)}.")
+    return matches[0]
+
+
+def baseline_among(levels: list[str], response: Expression | None = None) -> str:
+    """The `ref` of C(y, ref=), else the negative of a yes/no pair, else the first level."""
+    if response is not None and "ref" in dict(response.settings):
+        return find_level(dict(response.settings)["ref"], levels, response.name)
+    if len(levels) == 2:
+        first, second = (level.strip().casefold() for level in levels)
+        if _NEGATIVE_OF.get(first) == second:
+            return levels[1]
+    return levels[0]
+
+
+def baseline_of(column: Any) -> str:
+    """The label of a raw column's baseline, by the rule that responses and treatments share."""
+    return baseline_among(levels_present(as_vector(column, "The column", len(column))))
+
+
+def baseline_index(classes: np.ndarray, baseline: str | None) -> int:
+    """Where the baseline stands in `classes`. The first serves if a fold or a resample lacks it."""
+    return next((k for k, value in enumerate(classes) if label(value) == baseline), 0)
+
+
+def without_factor(response: Expression) -> Expression:
+    """The y of C(y)."""
+    return response.arguments[0] if response.operation == "C" else response
+
+
+def with_positive(formula: str, data: Any, level: object) -> str:
+    """The formula whose response, which has two classes, has `level` as its positive class."""
+    response = response_of(formula)
+    if response is None:
+        raise ShrinkwoodError("A positive class needs a response on the left of ~, as in 'y ~ x'.")
+    source = without_factor(response)
+    levels = levels_present(_distinct_responses(source, data))
+    if len(levels) != 2:
+        raise ShrinkwoodError(
+            f"A positive class needs a response with two values, but {source.name} has"
+            f" {len(levels):,} ({listed(levels)}). To choose the baseline of several classes, write"
+            f" C({source.name}, ref=...) on the left of ~."
+        )
+    positive = find_level(level, levels, source.name)
+    baseline = levels[1 - levels.index(positive)]
+    if "ref" in dict(response.settings) and baseline_among(levels, response) == positive:
+        raise ShrinkwoodError(
+            f"{response.name} makes {positive!r} the baseline, so it cannot be the positive class"
+            " too. Keep one of the two."
+        )
+    if "'" in baseline and '"' in baseline:
+        raise ShrinkwoodError(f"A formula cannot quote the level {baseline!r}. Rename it.")
+    quote = '"' if "'" in baseline else "'"
+    spelled = quoted(source.value) if source.operation == "column" else source.name
+    return with_response(formula, f"C({spelled}, ref={quote}{baseline}{quote})")
+
+
+def _distinct_responses(source: Expression, data: Any) -> np.ndarray | pd.Series:
+    if is_dask(data):
+        known = Table(data._meta)
+        used = [data.columns[known.position(name)] for name in source.columns()]
+        data = data[used].drop_duplicates().compute()
+    frame = as_frame(data)
+    if frame is None:
+        raise ShrinkwoodError("A formula needs a table with named columns.")
+    table = Table(frame)
+    if source.operation == "column":
+        table.kind(source.value)  # refuses a column of mixed types
+        return table.series(source.value)
+    state = learn_state([source], lambda e, known: Values(evaluate(e, table.values, known), None))
+    return evaluate(source, table.values, state)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.response import Task
+from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.errors import ShrinkwoodError
 
 T = TypeVar("T")
@@ -38,7 +38,8 @@ class Sample:
         prior_weights: the `weights` column, all positive.
         counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
         groups, cluster: integer codes.
-        treatment: floats; 1 stands for `treatment_labels[1]` where it has two values.
+        treatment: floats; 1 stands for `treatment_labels[1]`, and 0 for the baseline, where it
+            has two values.
         mean_weight: of the whole table's prior weights, where this is one partition of it.
         dropped: for each column, how many rows it made incomplete.
     """
@@ -75,6 +76,16 @@ class Sample:
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def baseline(self) -> int:
+        """The position in `classes` of the class that the others are measured against."""
+        return 0 if self.classes is None else baseline_index(self.classes, self.design.baseline)
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position of the one that is not the baseline."""
+        return 1 - self.baseline
 
     @property
     def strata(self) -> np.ndarray | None:

@@ -1,6 +1,8 @@
 """One design for a table in partitions, from a small account of each."""
 
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +10,9 @@ import pandas as pd
 
 from shrinkwood.design.columns import infer_schema, read_columns, settle_levels, with_reference
 from shrinkwood.design.design import Design
+from shrinkwood.design.expressions import Expression
 from shrinkwood.design.intake import NoRowsError, Roles, complete_rows, new_sample, read_terms
-from shrinkwood.design.response import Task
+from shrinkwood.design.response import Task, baseline_among, without_factor
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, label
 from shrinkwood.design.transforms import learns
@@ -27,6 +30,8 @@ class Account(NamedTuple):
     gaps: tuple[str, ...] = ()
     responses: np.ndarray | None = None
     """Its classes, or its least and greatest response."""
+    orders: dict[str, list[str]] | None = None
+    """The categories of each categorical column, which Dask itself may not know."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +90,11 @@ class Reader:
     def account(self, partition: pd.DataFrame) -> Account:
         table = Table(partition)
         schema, columns = read_columns(self.design.schema, table)
+        formula = self.design.formula
+        if formula.response and formula.response.operation == "C":  # its ref may be elsewhere
+            formula = replace(formula, response=formula.response._replace(settings=()))
         try:
-            design = replace(self.design, schema=schema)
+            design = replace(self.design, schema=schema, formula=formula)
             sample, gaps = complete_rows(design, columns, table, None, self.task, self.roles, None)
         except NoRowsError as error:
             return Account(len(partition), error.n_complete)
@@ -102,6 +110,11 @@ class Reader:
             settle_levels(plain, sample.columns)[0].levels,
             tuple(name for name, gap in gaps.items() if gap[sample.rows].any()),
             extremes if sample.classes is None else sample.classes,
+            {
+                name: [label(level) for level in dtype.categories]
+                for name, dtype in zip(table.names, partition.dtypes, strict=True)
+                if isinstance(dtype, pd.CategoricalDtype)
+            },
         )
 
     def settled(self, accounts: list[Account], example: pd.DataFrame) -> "Reader":
@@ -118,12 +131,9 @@ class Reader:
                 if source.operation == "column"
                 else np.dtype(float)
             )
-            declared = [label(level) for level in getattr(dtype, "categories", ())]
-            if found <= set(declared):
-                ordered = [level for level in declared if level in found]
-            else:
-                ordered = sorted(found, key=float if dtype.kind in "iuf" else None)
-            levels[name] = with_reference(factor, ordered)
+            is_numeric = getattr(dtype, "categories", pd.Index([], dtype)).dtype.kind in "iuf"
+            ordered = sorted(found, key=float if is_numeric else None)
+            levels[name] = with_reference(factor, _as_declared(ordered, source, accounts))
         gaps = {name for account in accounts for name in account.gaps}
         indicators = [name for name in [*schema.numbers, *levels] if name in gaps]
         design = replace(self.design, schema=replace(schema, levels=levels), indicators=indicators)
@@ -135,7 +145,10 @@ class Reader:
                     f"The response {design.response_name!r} is constant ({values[0]!s}), so there"
                     " is nothing to predict."
                 )
-            classes = values if self.task == "classification" else None
+            if self.task == "classification" and (response := design.formula.response):
+                classes = values
+                labels = _as_declared([*map(label, values)], without_factor(response), accounts)
+                design = replace(design, baseline=baseline_among(labels, response))
         mean_weight = sum(a.weight for a in accounts) / sum(a.n_rows for a in accounts)
         return replace(
             self, design=design.laid_out(), classes=classes, mean_weight=mean_weight or None
@@ -159,3 +172,19 @@ class Reader:
                 sample.cluster
             ]
         return replace(sample, cluster=cluster, mean_weight=self.mean_weight, index=None)
+
+
+def _as_declared(levels: list[str], source: Expression, accounts: list[Account]) -> list[str]:
+    """Sorted `levels` in an order that respects every partition's categories, if one does."""
+    orders = {tuple((account.orders or {}).get(source.value, ())) for account in accounts}
+    rank = {level: index for index, level in enumerate(levels)}
+    steps = {step for order in orders for step in pairwise(rank[v] for v in order if v in rank)}
+    if all(before < after for before, after in steps):
+        return levels
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(rank.values(), ()))
+    for before, after in sorted(steps):
+        sorter.add(after, before)
+    try:
+        return [levels[index] for index in sorter.static_order()]
+    except CycleError:
+        return levels

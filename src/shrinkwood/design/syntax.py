@@ -158,6 +158,12 @@ def quoted(name: str) -> str:
     return name if name.isidentifier() else f"`{name}`"
 
 
+def with_response(formula: str, response: str) -> str:
+    """The formula with another left-hand side."""
+    tilde = next(piece for piece in _PIECE.finditer(formula) if piece.group() == "~")
+    return f"{response} {formula[tilde.start() :]}"
+
+
 def named_columns(formula: str) -> set[str]:
     """The columns that a formula spells out, as opposed to those that its dot brings in."""
     atoms = _Masked(unicodedata.normalize("NFC", formula)).atoms.values()
