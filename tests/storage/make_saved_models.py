@@ -5,7 +5,9 @@ the names of new kinds. Files that a release has written are never written again
 """
 
 import json
+import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +20,27 @@ from shrinkwood.validation.baseline import Baseline
 SAVED = Path(__file__).parent / "saved"
 NUMBER, CLASS, CLASSES, COUNT = (f"{y} ~ scale(x) + z + g" for y in ("y", "yes", "kind", "visits"))
 NO_RESPONSE = "~ x + z + g"
+TABLES = [
+    "average_effect",
+    "coef_path",
+    "coef_table",
+    "collinearity",
+    "condition_indices",
+    "fit_stats",
+    "heterogeneity_test",
+    "nodes",
+    "posterior",
+    "profile",
+    "shrinkage",
+]
 
 KINDS = {
     "baseline": lambda: Baseline(NUMBER),
     "ols": lambda: sw.OLS("y ~ bs(x, df=4) + poly(z, 2) * g + C(treated) + day", se="hc3"),
     "ols-imputed": lambda: sw.OLS("y ~ gappy + g", missing="impute"),
+    "ols-clustered": lambda: sw.OLS("y ~ x + z + I(2 * x)", cluster="visits", weights="exposure"),
+    "probit-weighted": lambda: sw.GLM(CLASS, family="probit", weights="exposure"),
+    "logit-ordered": lambda: sw.GLM("state ~ x + z"),
     "logit": lambda: sw.GLM(CLASS, family="logit"),
     "poisson": lambda: sw.GLM(f"{COUNT} + offset(log(exposure))", family="poisson"),
     "multinomial": lambda: sw.GLM(CLASSES, family="multinomial"),
@@ -31,11 +49,15 @@ KINDS = {
     "lasso": lambda: sw.Lasso(NUMBER, cv=3),
     "lasso-text": lambda: sw.Lasso("y ~ text(note, language='en') + x", cv=3),
     "elastic-net": lambda: sw.ElasticNet(CLASS, family="logit", cv=3),
+    "ridge-multinomial": lambda: sw.Ridge(CLASSES, family="multinomial", cv=3),
+    "lasso-poisson": lambda: sw.Lasso(COUNT, family="poisson", lam=0.05),
     "tree-regressor": lambda: sw.TreeRegressor(NUMBER, cv=3),
     "tree-classifier": lambda: sw.TreeClassifier(CLASSES, cv=3),
     "forest-regressor": lambda: sw.ForestRegressor(NUMBER, n_trees=10),
     "forest-classifier": lambda: sw.ForestClassifier(CLASSES, n_trees=10),
     "boosting-regressor": lambda: sw.BoostingRegressor(NUMBER, n_trees=5),
+    "boosting-counts": lambda: sw.BoostingRegressor(COUNT, loss="poisson", n_trees=5),
+    "boosting-ordered": lambda: sw.BoostingClassifier("state ~ x + g", n_trees=5),
     "boosting-classifier": lambda: sw.BoostingClassifier(CLASSES, n_trees=5),
     "causal-forest": lambda: sw.CausalForest(NUMBER, treatment="treated", n_trees=50),
     "bagging-regressor": lambda: sw.BaggingRegressor(NUMBER, estimator=sw.OLS(), n_estimators=2),
@@ -76,6 +98,7 @@ def rows(n=80, seed=0):
             "yes": np.where(blurred > 0, "oui", "non"),
             "kind": np.array(["low", "middle", "high"])[np.digitize(blurred, [-1, 1])],
             "visits": rng.poisson(np.exp(1 + x / 2)),
+            "state": pd.Categorical(np.where(blurred > 0, "ill", "well"), ["well", "ill"]),
         }
     )
 
@@ -98,6 +121,37 @@ def results(model, table):
     }
 
 
+def tables(model):
+    """The numbers of every fitted attribute, of every table that needs no rows, and of summary."""
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    found = {name: getattr(model, name, None) for name in names}
+    for name in TABLES:
+        with suppress(AttributeError, sw.ShrinkwoodError):
+            found[name] = getattr(model, name)()
+    numbers = {name: values for name, v in found.items() if (values := _numbers(v))}
+    return numbers | ({"summary": figures(model.summary())} if hasattr(model, "summary") else {})
+
+
+def _numbers(value):
+    if isinstance(value, pd.DataFrame):
+        columns = value.select_dtypes("number")
+        if len(value) > 30:
+            columns = columns.iloc[:: len(value) // 15]
+        return {str(name): column.astype(float).tolist() for name, column in columns.items()}
+    if isinstance(value, pd.Series) and value.dtype.kind in "iuf":
+        return {str(name): [float(item)] for name, item in value.items()}
+    if (
+        isinstance(value, np.ndarray | np.number | int | float)
+        and np.ravel(value).dtype.kind in "iuf"
+    ):
+        return {"": np.ravel(value).astype(float).tolist()[:30]}
+    return None
+
+
+def figures(summary):
+    return sorted(set(re.findall(r"\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?(?<!,)", str(summary))))
+
+
 def new_rows(folder):
     return pd.read_csv(folder / "rows.csv", parse_dates=["day"])
 
@@ -110,6 +164,7 @@ def main(kinds, folder):
         model = fitted(kind)
         sw.save(model, folder / f"{kind}.swm")
         (folder / f"{kind}.json").write_text(json.dumps(results(model, new_rows(folder))) + "\n")
+        (folder / f"{kind}.tables.json").write_text(json.dumps(tables(model)) + "\n")
 
 
 if __name__ == "__main__":

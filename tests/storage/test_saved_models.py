@@ -7,16 +7,19 @@ from numpy.testing import assert_allclose
 
 import shrinkwood as sw
 from shrinkwood.storage.migrations import current_version
-from tests.storage.make_saved_models import KINDS, SAVED, new_rows, results
+from tests.storage.make_saved_models import KINDS, SAVED, new_rows, results, tables
 
 
 def test_the_current_format_has_a_file_of_each_kind():
     assert {path.stem for path in SAVED.glob(f"v{current_version()}/*.swm")} == set(KINDS)
 
 
-@pytest.mark.parametrize(
+each_file = pytest.mark.parametrize(
     "path", sorted(SAVED.glob("v*/*.swm")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
+
+
+@each_file
 def test_an_earlier_file_gives_its_results(path):
     model = sw.load(path)
     found = results(model, new_rows(path.parent))
@@ -25,5 +28,15 @@ def test_an_earlier_file_gives_its_results(path):
             assert found[method] == expected
         else:  # another processor may round a sum differently
             assert_allclose(found[method], expected, rtol=1e-9, atol=1e-12)
-    if hasattr(model, "summary"):
-        assert str(model.summary())
+
+
+@each_file
+def test_an_earlier_file_gives_its_tables(path):
+    found, expected = (
+        tables(sw.load(path)),
+        json.loads(path.with_suffix(".tables.json").read_text()),
+    )
+    assert set(expected.pop("summary", ())) <= set(found.get("summary", ()))
+    for name, columns in expected.items():
+        for column, values in columns.items():
+            assert_allclose(found[name][column], values, 1e-8, 1e-12, err_msg=f"{name} {column}")
