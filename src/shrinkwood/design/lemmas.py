@@ -15,6 +15,7 @@ _TOKEN = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
 _LOOSE_HYPHEN = re.compile(
     r"-(?:je|tu|ils?|elles?|on|[nv]ous|[mt]oi|lui|les?|la|en|y|ce|ci|là|mêmes?)$|\d-|-\d"
 )
+_LIGATURES = str.maketrans({"œ": "oe", "æ": "ae"})
 _LONGEST_WORD = 50
 _TELLING_STOP_WORDS = 10
 _CHUNKS_READ_FOR_LANGUAGE = 2000
@@ -67,25 +68,47 @@ def tokens(text: str) -> list[str]:
     return _TOKEN.findall(unicodedata.normalize("NFKC", text).lower().replace("‐", "-"))
 
 
-def lemmas(text: str, language: str, wanted: Collection[str] = ()) -> Iterator[str]:
+def without_ligatures(word: str) -> str:
+    return word.translate(_LIGATURES)
+
+
+def lemmas(
+    text: str, language: str, wanted: Collection[str] = (), joins_ligatures: bool = True
+) -> Iterator[str]:
     """The lemmas of a text, without numbers or stop words.
 
     A user's own list of `wanted` words overrides the stop words and keeps its compounds whole.
     """
     for token in tokens(text):
-        if token in wanted:
-            yield lemma(token, language)
+        if wanted and (without_ligatures(token) if joins_ligatures else token) in wanted:
+            yield lemma(token, language, joins_ligatures)
             continue
         is_split = _LOOSE_HYPHEN.search(token) and token not in _FRENCH_NOUNS
         for word in token.split("-") if is_split else [token]:
             is_word = 1 < len(word) <= _LONGEST_WORD and word[0].isalpha()
             if is_word and (wanted or word not in STOP_WORDS[language]):
-                yield lemma(word, language)
+                yield lemma(word, language, joins_ligatures)
 
 
 @lru_cache(maxsize=100_000)
-def lemma(word: str, language: str) -> str:
-    """The form under which a word's inflections are counted together."""
+def lemma(word: str, language: str, joins_ligatures: bool = True) -> str:
+    """The form under which a word's inflections, and its spellings with œ or oe, are counted."""
+    if not joins_ligatures:
+        return _looked_up(word, language)
+    return _usual_spelling(_looked_up(_usual_spelling(word, language), language), language)
+
+
+def _usual_spelling(word: str, language: str) -> str:
+    """One spelling for both: with the ligature where the French dictionary has it."""
+    word = without_ligatures(word)
+    if language == "fr":
+        for tied in (word.replace("oe", "œ"), word.replace("ae", "æ")):
+            if tied != word and is_known(tied, "fr"):
+                return tied
+    return word
+
+
+def _looked_up(word: str, language: str) -> str:
     for _ in range(3):  # one look-up can stop half way: "volés", "volé", "voler"
         if language == "fr":
             singular = word if word in _FRENCH_NOUNS else word.removesuffix("s")

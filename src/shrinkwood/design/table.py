@@ -12,6 +12,7 @@ import pandas as pd
 from pandas.api import types
 from scipy import sparse
 
+from shrinkwood.design.containers import as_column, frame_of_cells, is_plain_number, plain_frame
 from shrinkwood.design.formula import unknown_column
 from shrinkwood.errors import ShrinkwoodError
 
@@ -55,37 +56,46 @@ def as_frame(data: Any) -> pd.DataFrame | None:
     if isinstance(data, pd.DataFrame):
         return data
     refuse_dask(data)
-    if sparse.issparse(data) or (isinstance(data, np.ndarray) and data.dtype.names is None):
+    if sparse.issparse(data):
         return None
-    if isinstance(data, Mapping | np.ndarray):
-        one_row = isinstance(data, Mapping) and all(np.ndim(v) == 0 for v in data.values())
-        try:
-            return pd.DataFrame([data] if one_row else data)
-        except ValueError as error:
-            raise ShrinkwoodError(f"These columns do not form a table: {error}.") from error
-    if not {"polars", "pyarrow"} & sys.modules.keys():
+    if isinstance(data, np.ndarray):
+        if data.dtype.names is None:
+            return frame_of_cells(data) if data.ndim == 2 and data.dtype.kind in "OUST" else None
+        data = {name: data[name] for name in data.dtype.names}
+    elif {"polars", "pyarrow"} & sys.modules.keys() and not isinstance(data, Mapping):
+        import narwhals
+
+        table = narwhals.from_native(data, eager_only=True, pass_through=True)
+        if isinstance(table, narwhals.DataFrame):
+            data = {series.name: series.to_native() for series in table.iter_columns()}
+    if not isinstance(data, Mapping):
         return None
-    import narwhals
+    try:
+        if all(map(types.is_scalar, data.values())):
+            return pd.DataFrame([data])
+        return pd.DataFrame({name: _dict_column(v) for name, v in data.items()}, copy=False)
+    except ValueError as error:
+        raise ShrinkwoodError(f"These columns do not form a table: {error}.") from error
 
-    table = narwhals.from_native(data, eager_only=True, pass_through=True)
-    if not isinstance(table, narwhals.DataFrame):
-        return None
 
-    def values(series: Any) -> Any:  # polars' own to_pandas would need pyarrow
-        if series.dtype == narwhals.Enum:
-            return pd.Categorical(series.to_numpy(), series.dtype.categories)
-        array = series.to_numpy()
-        return pd.Series(array, dtype=object, copy=False) if array.dtype == object else array
-
-    return pd.DataFrame(
-        {series.name: values(series) for series in table.iter_columns()}, copy=False
-    )
+def _dict_column(values: Any) -> Any:
+    """pandas reads its own objects, lists and nested dicts, and repeats a single value."""
+    if types.is_scalar(values) or isinstance(values, pd.Series | Mapping | list | tuple):
+        return values
+    column = as_column(values)
+    return column.array if isinstance(column, pd.Series) else column
 
 
 def as_matrix(data: Any) -> Any:
     """An array as float64, dense or CSR, copied only if it must be."""
     if type(data) is np.ndarray and data.dtype == np.float64 and data.ndim == 2 and data.size:
         return data
+    if isinstance(data, pd.DataFrame):
+        data = Table(data).frame
+    elif isinstance(data, np.ma.MaskedArray):
+        data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    if getattr(data, "dtype", None) == np.dtype(object):
+        data = np.where(pd.isna(data), np.nan, data)
     from sklearn.utils import check_array
 
     try:
@@ -183,16 +193,18 @@ def refuse_numbers_as_text(name: str, factor: Factor) -> None:
 
 
 class Table:
-    """A frame whose columns are found by name, whatever the composition of their accents."""
+    """A frame of plain columns, found by name whatever the composition of their accents."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame = frame
+        self._dtypes = frame.dtypes.tolist()
+        self.frame = plain_frame(frame, self._dtypes)
+        if self.frame is not frame:
+            self._dtypes = self.frame.dtypes.tolist()
         self.names = [label(name) for name in frame.columns.tolist()]
         self._position = {name: index for index, name in enumerate(self.names)}
         self._repeated = set()
         if len(self._position) < len(self.names):
             self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
-        self._dtypes = frame.dtypes.tolist()
 
     def __contains__(self, name: str) -> bool:
         return name in self._position
@@ -208,8 +220,7 @@ class Table:
         return self.frame[self.frame.columns[self.position(name)]]
 
     def _is_plain_number(self, name: str) -> bool:
-        dtype = self._dtypes[self.position(name)]
-        return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        return is_plain_number(self._dtypes[self.position(name)])
 
     def kind(self, name: str) -> str:
         return "number" if self._is_plain_number(name) else kind_of(self.series(name), name)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.lemmas import guess_language, lemma, lemmas, tokens
+from shrinkwood.design.lemmas import guess_language, lemma, lemmas, tokens, without_ligatures
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 
@@ -26,7 +26,8 @@ _DROP_SINGLE_USES_FROM = 20
 class Vocabulary:
     """Column j, named `words[j]`, counts the word whose lemma is `lemmas[j]`.
 
-    `idf` is ln((1 + documents) / (1 + documents with the word)) + 1.
+    `idf` is ln((1 + documents) / (1 + documents with the word)) + 1. A vocabulary saved by 0.1.0
+    has `joins_ligatures` false: it may hold "sœur" and "soeur", and reads new texts as it learned.
     """
 
     words: list[str]
@@ -34,6 +35,7 @@ class Vocabulary:
     language: str
     weighting: str
     idf: np.ndarray
+    joins_ligatures: bool = False
 
     def matrix(self, documents: "Documents") -> sparse.csr_array:
         """One row per document; under tf-idf, each has length 1 unless it has no known word."""
@@ -93,7 +95,7 @@ class Documents:
         weighting = _choice(settings, "weighting", WEIGHTINGS)
         weighting = weighting or ("tfidf" if unsupervised else "presence")
         idf = np.log((1 + repeats.sum()) / (1 + frequency)) + 1
-        return Vocabulary(words, stems, self.language, weighting, idf)
+        return Vocabulary(words, stems, self.language, weighting, idf, joins_ligatures=True)
 
     def _commonest(
         self, settings: Mapping[str, Any], per_entry: np.ndarray, n_documents: float
@@ -125,8 +127,9 @@ def read_documents(
     chunks, chunk_counts = _count_chunks(series, name)
     language = vocabulary.language if vocabulary else _choice(settings, "language", ("fr", "en"))
     language = language or guess_language(chunks, chunk_counts.sum(axis=0))
-    wanted = frozenset(_listed_words(settings))
-    found = [list(lemmas(chunk, language, wanted)) for chunk in chunks]
+    joins = vocabulary is None or vocabulary.joins_ligatures
+    wanted = frozenset(without_ligatures(w) if joins else w for w in _listed_words(settings))
+    found = [list(lemmas(chunk, language, wanted, joins)) for chunk in chunks]
     words = sorted({word for chunk in found for word in chunk})
     if not words and vocabulary is None:
         raise ShrinkwoodError(
