@@ -176,6 +176,7 @@ def test_the_reading_is_plain_data(read_text):
         "Separator: ';'.",
         "Decimal mark: ','.",
         "Numbers: 'prix', 'taux'.",
+        "The text was read as 'cp1252', which gives '1 €', '5 €'.",
         "Rows left out above the header: 1.",
         "In 'prix', the unit '€' was removed.",
         "In 'taux', percentages were divided by 100.",
@@ -237,3 +238,27 @@ def test_any_text_is_read_or_refused(text):
         assert "\n" not in str(error)
     else:
         assert table.columns.is_unique and len(table) == table.attrs["reading"]["rows"] > 0
+
+
+def test_minutes_or_hours():
+    assert column(["48:00", "1:15:00"]).tolist() == [0.8, 1.25]
+    for cells in (["48:00", "55:00"], ["12:30", "1:02:05"]):
+        with pytest.raises(sw.ShrinkwoodError, match="--type v=minutes"):
+            column(cells)
+    assert column(["48:00"], types={"v": "minutes"}).item() == 0.8
+    assert column(["48:00"], types={"v": "hours"}).item() == 48
+
+
+def test_a_short_year_at_either_end():
+    with pytest.raises(sw.ShrinkwoodError, match=r"--date-order dmy.*--date-order ymd"):
+        column(["24/03/15", "23/12/25"])
+    assert column(["24/03/15"], date_order="ymd").item() == datetime(2024, 3, 15)
+    assert column(["24/03/15", "99/12/25"])[0] == datetime(2024, 3, 15)
+    assert column(["24/03/15", "25/12/99"])[0] == datetime(2015, 3, 24)
+
+
+def test_a_comma_where_the_decimal_mark_is_the_point(read_text):
+    assert read_text('v,x\n1,2.5\n"1,3",3.5\n')["v"].tolist() == ["1", "1,3"]
+    with pytest.raises(sw.ShrinkwoodError, match=r"'3,1' may be a list.*--type v=number"):
+        read_text('v,x\n1,2.5\n"3,1",3.5\n')
+    assert read_text('v,x\n1,2\n"1,3",3\n')["v"].tolist() == [1, 1.3]

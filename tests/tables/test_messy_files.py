@@ -29,7 +29,6 @@ def test_each_spelling_gives_the_clean_table(path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("duplicate-header", r"line 1.*'salaire'.*duplicate.*2 and 4"),
         ("extra-cell", r"line 6.*extra cell, '7'.*column 5"),
         ("typo-in-number", r"line 3, column 'salaire': '2980.2S' is not a number"),
     ],
@@ -37,6 +36,12 @@ def test_each_spelling_gives_the_clean_table(path):
 def test_refusals_give_line_column_and_cause(name, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.read_table(MESSY / f"refuse-{name}.csv")
+
+
+def test_a_duplicate_name_is_numbered():
+    table = sw.read_table(MESSY / "refuse-duplicate-header.csv")
+    assert list(table) == ["âge", "salaire", "région", "salaire_2"]
+    assert "'salaire' is a duplicate" in describe_notes(table.attrs["reading"])[0]
 
 
 def test_decimal_commas_in_every_column():

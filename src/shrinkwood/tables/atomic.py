@@ -3,6 +3,8 @@
 import os
 import secrets
 import shutil
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +19,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     An existing file keeps its permissions, and a symbolic link keeps pointing at it.
     """
-    given = Path(path).expanduser()
+    given = Path(os.path.expanduser(path))
     try:
         if given.exists() and not given.is_file():
             # A pipe or a device such as /dev/stdout must be written to, never replaced.
@@ -39,6 +41,16 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def _replacing(target: Path) -> Iterator[BinaryIO]:
     # Opened plainly rather than by tempfile, whose files ignore the umask.
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
+
+    def terminate(*_: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    # Unless the program handles it, SIGTERM ends Python without running any `finally`.
+    is_main = threading.current_thread() is threading.main_thread()
+    if guarded := is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, terminate)
     try:
         with draft.open("xb") as stream:
             if target.exists():
@@ -49,6 +61,8 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+        if guarded:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

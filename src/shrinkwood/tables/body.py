@@ -10,7 +10,7 @@ import pandas as pd
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables import text
 from shrinkwood.tables.grid import Grid
-from shrinkwood.tables.layout import Header, is_blank
+from shrinkwood.tables.layout import Header, is_blank, is_value
 from shrinkwood.tables.numbers import parse_number
 from shrinkwood.tables.reading import Reading
 
@@ -20,7 +20,16 @@ _TOTAL = re.compile(
     re.IGNORECASE,
 )
 _SUBTOTAL = re.compile(r"\s*(sub|sous)", re.IGNORECASE)
-_FOOTNOTE = re.compile(r"(sources?|notes?|champ|lecture|n\.?b\.?) ?:|\*|# |```|©", re.IGNORECASE)
+_FOOTNOTE = re.compile(
+    r"(sources?|notes?|champ|lecture|n\.?b\.?|l[ée]gende?|last updated?) ?:|\*|# |```|©|\(\w\) "
+    r"|data (extracted|from) |données extraites ",
+    re.IGNORECASE,
+)
+_LEGEND = re.compile(
+    r"(?:^|[;,:.] )(\W{1,3}|[a-zA-Z]|[a-z]\.?[a-z]\.?(?= ?[:=]))(?: ?[:=] ?| )(?:\w+ ){0,3}?"
+    r"(?i:secret|confiden|suppress|missing|manquant|not a[vp]|non (?:disp|signif|diffus))"
+)
+_MOST_NOTES = 60
 _LAST_ROWS = 12
 _MOST_TOTALS = 200
 # Nobody adds a row of sums, with no label, to a longer table.
@@ -38,7 +47,9 @@ def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> 
     if blank.any():
         grid.cells = grid.cells[~blank]
     if last:
-        _drop(grid, _footnotes(grid, after_blank), "footnote", reading)
+        notes = _footnotes(grid, after_blank)
+        grid.missing_marks = {mark for note in notes.values() for mark in _LEGEND.findall(note)}
+        _drop(grid, sorted(notes), "footnote", reading)
         _drop(grid, _totals(grid.cells), "total_row", reading)
     for label, count in grid.short.items():
         if label in grid.cells.index:
@@ -79,18 +90,33 @@ def _row(cells: pd.DataFrame, position: int) -> list[str | float]:
     return [text.tidy(v) if isinstance(v, str) else "" if v != v else float(v) for v in values]
 
 
-def _footnotes(grid: Grid, after_blank: pd.Index) -> list[int]:
-    """The last rows, from the first that is surely a note, while each holds one piece of text."""
-    cells, start = grid.cells, len(grid.cells)
-    for position in range(len(cells) - 1, max(len(cells) - _LAST_ROWS, 0), -1):
-        filled = [cell for cell in _row(cells, position) if cell != ""]
-        if len(filled) != 1 or parse_number(filled[0]) is not None:
+def _footnotes(grid: Grid, after_blank: pd.Index) -> dict[int, str]:
+    """The text of the last rows that hold no value, from the first that opens a note.
+
+    A row opens one by its wording, or by being set apart with a sentence or a legend to follow.
+    """
+    cells, lines = grid.cells, {}
+    start, has_prose = len(cells), False
+    has_values = any(
+        is_value(c) for i in range(min(len(cells), 5)) for c in _row(cells, i) if c != ""
+    )
+    for position in range(len(cells) - 1, max(len(cells) - _MOST_NOTES, 0), -1):
+        row = _row(cells, position)
+        filled = [text.as_text(cell) for cell in row if cell != ""] or [""]
+        is_heading = len(filled[0]) > 1 and filled[0].endswith(":")
+        if not filled[0] or (any(map(is_value, filled)) and not (is_heading and len(filled) < 3)):
             break
-        label, words = cells.index[position], str(filled[0])
+        # In a table of words alone, only a row of one cell differs from data.
+        if len(filled) > 3 or (filled[1:] and not has_values):
+            break
+        label, line = cells.index[position], " ".join(filled)
+        lines[position] = line
+        is_legend = bool(_LEGEND.match(line))
+        has_prose |= is_heading or is_legend or (not filled[1:] and len(line.split()) > 2)
         set_apart = label in after_blank or grid.short.get(label) == 1
-        if _FOOTNOTE.match(words) or (set_apart and len(words.split()) > 2):
+        if _FOOTNOTE.match(line) or (set_apart and has_prose) or (is_legend and not filled[1:]):
             start = position
-    return list(range(start, len(cells)))
+    return {position: line for position, line in lines.items() if position >= start}
 
 
 def _totals(cells: pd.DataFrame) -> list[int]:

@@ -75,7 +75,7 @@ def _decimal_mark(
 ) -> tuple[str, bool, bool]:
     """The mark for pandas, whether a cell proves it, and whether it also settles 1.250."""
     shown = {plain.mark for plain in plains if plain is not None and plain.proven}
-    mark = "," if "," in shown and file.separator != "," else "."
+    mark = "," if "," in shown and "." not in shown and file.separator != "," else "."
     others = (c for c, plain in zip(columns, plains, strict=True) if not plain or plain.mark == ",")
     # Any other use of a comma or a point inside a number makes the usual typing decide.
     rival = re.compile(r"\d,\d+\.\d|,\d{3},\d" if mark == "," else r"\d,\d|\.\d{3}\.\d")

@@ -1,7 +1,7 @@
 """From cells to typed columns: the one place where a number, a date or a label is recognised."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,11 +11,11 @@ import pandas as pd
 from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.tables import text
 from shrinkwood.tables.conventions import Conventions
-from shrinkwood.tables.dates import is_season, parse_date, parse_hours
+from shrinkwood.tables.dates import bare_clock_unit, is_season, parse_date, parse_hours
 from shrinkwood.tables.grid import Grid, in_arrow, stretches
 from shrinkwood.tables.labels import read_labels
-from shrinkwood.tables.numbers import CURRENCY, Number, parse_number, plain_numbers
-from shrinkwood.tables.options import Options, missing_option, option, type_option
+from shrinkwood.tables.numbers import CURRENCY, PLAIN_MISSING, Number, parse_number, plain_numbers
+from shrinkwood.tables.options import CLOCKS, Options, missing_option, option, type_option
 from shrinkwood.tables.reading import Reading
 
 # A name from TYPES, the labels that a fitted model knows, or None to let the cells decide.
@@ -32,7 +32,9 @@ _SAMPLE = 200
 _LONG_COLUMN = 100_000
 _FEW_LABELS = 12
 _LEADING_ZERO = re.compile(r"0[0-9]+")
-_OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)")
+_OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)|-oth-")
+# The boxes that a respondent ticked, as in 1,3 or 2;4;5.
+_TICKS = re.compile(r"0|[1-9]\d?(?:[,;] ?[1-9]\d?)*")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 
@@ -46,6 +48,11 @@ class Typist:
         self.declared_missing = {text.as_text(value) for value in options.missing_values}
         numbers = filter(None, map(parse_number, self.declared_missing))
         self.missing_numbers = [value for number in numbers for value in number.values.values()]
+        # Stata and Parquet may store 99.9 in single precision.
+        self.missing_numbers += [float(np.float32(v)) for v in self.missing_numbers if v % 1]
+        dates = filter(None, map(parse_date, self.declared_missing))
+        self.missing_dates = [value for date in dates for value in date.values.values()]
+        self.missing_marks: set[str] = set()
 
     def table(
         self, grid: Grid, wanted: Mapping[str, Wanted], *, strict: Collection[str] | None = None
@@ -56,6 +63,7 @@ class Typist:
             if name not in cells.columns:
                 hint = suggestion(str(name), cells.columns)
                 raise ShrinkwoodError(f"the table has no column {name!r}. {hint}")
+        self.missing_marks |= grid.missing_marks
         if grid.decimal:
             self.conventions.witness("", grid.decimal, grid.decimal)
 
@@ -100,31 +108,45 @@ class Typist:
     def _start(self, grid: Grid, name: str, wanted: Wanted) -> Any:
         """A column's values, or a `_Column` that waits for the evidence of the others."""
         cells = grid.cells[name]
-        if wanted is not None and wanted not in list(_PARSERS):
+        if wanted is None and grid.is_typed and cells.dtype == "str":
+            wanted = "text"
+        if wanted is not None and wanted not in [*_PARSERS, *CLOCKS]:
             return read_labels(cells, self.reading, self.declared_missing, wanted)
         if cells.dtype.kind in "iuf" and wanted in (None, "number"):
             return self.numbers(cells.to_numpy())
         if wanted in (None, type_of(cells.dtype)) and (
             cells.dtype.kind in "bM" or isinstance(cells.dtype, pd.CategoricalDtype)
         ):
-            return cells.array
+            return self._without_declared(cells).array
         if cells.dtype == object and wanted in (None, "number"):
             plain = plain_numbers(cells.tolist())
-            if plain is not None and plain.proven:
+            if plain is not None and plain.proven and not (plain.mark == "," and _are_ticks(cells)):
                 if plain.mark:
                     self.conventions.witness(name, plain.mark, plain.mark)
                 return self.numbers(plain.values())
         sample = self._sample(cells)
         kind = _likely_kind(sample) if wanted is None else str(wanted)
+        kind = "hours" if kind in CLOCKS else kind
         if wanted == "number" and _likely_kind(sample) in ("hours", "boolean"):
             kind = _likely_kind(sample)  # a model counts both as numbers
         if kind == "date" and (moments := _iso_moments(cells, sample)) is not None:
-            return moments
+            return self._without_declared(pd.Series(moments)).array
         if kind != "text":
-            column = _Column(self, grid, name, kind)
+            column = _Column(self, grid, name, kind, wanted)
             if wanted is not None or not column.holds_labels():
                 return column.checked()
         return read_labels(cells, self.reading, self.declared_missing)
+
+    def _without_declared(self, cells: pd.Series) -> pd.Series:
+        """A column of dates, categories or truth values, less the values declared missing."""
+        if cells.dtype.kind == "M":
+            return cells.mask(cells.isin(self.missing_dates)) if self.missing_dates else cells
+        if cells.dtype.kind == "b":
+            return cells
+        levels = cells.cat.categories
+        return cells.cat.remove_categories(
+            [level for level in levels if text.as_text(level) in self.declared_missing]
+        )
 
     def _sample(self, cells: pd.Series) -> list[str | float]:
         """Values from all along the column, tidy and not missing."""
@@ -135,7 +157,9 @@ class Typist:
         return sample
 
     def is_missing(self, cell: str | float) -> bool:
-        return text.means_missing(cell) or cell in self.declared_missing
+        return (
+            text.means_missing(cell) or cell in self.declared_missing or cell in self.missing_marks
+        )
 
     def numbers(self, values: np.ndarray) -> np.ndarray:
         """Integers where all are whole, so that 12 and 12.0 give the same table."""
@@ -159,6 +183,10 @@ def _cell(value: object) -> str | float:
     if isinstance(value, float):
         return value
     return "" if value is None or value is pd.NA or value is pd.NaT else text.tidy(str(value))
+
+
+def _are_ticks(cells: Iterable[str | float]) -> bool:
+    return all(isinstance(c, str) and (c in PLAIN_MISSING or _TICKS.fullmatch(c)) for c in cells)
 
 
 def _likely_kind(sample: list[str | float]) -> str:
@@ -194,8 +222,9 @@ def _iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | No
 class _Column:
     """A column read as `kind`, one distinct cell at a time."""
 
-    def __init__(self, typist: Typist, grid: Grid, name: str, kind: str) -> None:
+    def __init__(self, typist: Typist, grid: Grid, name: str, kind: str, wanted: Wanted) -> None:
         self.typist, self.grid, self.name, self.kind = typist, grid, name, kind
+        self.wanted = wanted
         cells = grid.cells[name]
         is_held_by_python = cells.dtype == "str" and not in_arrow(cells)
         self.codes, distinct = pd.factorize(np.asarray(cells.array) if is_held_by_python else cells)
@@ -221,6 +250,8 @@ class _Column:
         if not self.unread:
             # "6 months" and "2 years" are the labels of a factor, not one quantity.
             units = self._units()
+            if few and self.kind == "number" and len(self._flags()) > 1 and "" not in self._flags():
+                return True
             return few and len(units) > 1 and not any(re.match(f"%|{CURRENCY}", u) for u in units)
         if n_read < n_unread and len(self.parsed) < max(10, len(self.unread)):
             return True
@@ -231,9 +262,19 @@ class _Column:
         )
         identifiers = len(others) > 20 and len(others) > len(self.parsed) / 10
         identifiers = identifiers and sum(str(c)[0].isalpha() for c in others) > len(others) / 2
+        classes = classes or self._holds_ticks()
         if classes or identifiers:
             self._note("mixed", values=others[:3])
         return bool(classes or identifiers)
+
+    def _holds_ticks(self) -> bool:
+        """Whether each cell lists small numbers in rising order."""
+        cells = [self.cells[i] for i in [*self.unread, *self.parsed]]
+        lists = ([int(n) for n in re.findall(r"\d+", str(cell))] for cell in cells)
+        return _are_ticks(cells) and all(ticks == sorted(set(ticks)) for ticks in lists)
+
+    def _flags(self) -> set[str]:
+        return {number.flag for number in self.parsed.values()}
 
     def _codes(self) -> list[str]:
         """Cells such as 01 or a 20-digit account, which a number would not preserve."""
@@ -252,7 +293,7 @@ class _Column:
         for i, number in self.parsed.items():
             if isinstance(number, Number) and (number.unit or any(number.values.values())):
                 units.setdefault(re.sub(r"(?<=an|ur|ar|th|ay|lb|ro)s$", "", number.unit), i)
-        if any(re.fullmatch(CURRENCY, unit) for unit in units):
+        if any(re.fullmatch(f"{CURRENCY}|s", unit) for unit in units):  # s is also a flag
             units.pop("", None)
         return units
 
@@ -280,6 +321,10 @@ class _Column:
         return self
 
     def finish(self) -> Any:
+        if self.kind == "number" and self.wanted is None and self._is_list_among_points():
+            return read_labels(
+                self.grid.cells[self.name], self.typist.reading, self.typist.declared_missing
+            )
         if spelt := sorted({cell for cell in self.absent if isinstance(cell, str)} - {"", "NA"}):
             self._note("missing", values=spelt)
         if self.kind == "boolean":
@@ -288,9 +333,37 @@ class _Column:
         if self.kind == "date":
             return self._spread(self._dates(), "datetime64[us]")
         if self.kind == "hours":
-            self._note("hours")
-            return self.typist.numbers(self._spread(self.parsed, "float64"))
+            return self.typist.numbers(self._spread(self._hours(), "float64"))
         return self.typist.numbers(self._spread(self._numbers(), "float64"))
+
+    def _is_list_among_points(self) -> bool:
+        """Where the decimal mark is the point, 1,3 is two ticked boxes or is refused."""
+        i = next((i for i, number in self.parsed.items() if number.marks), None)
+        if i is None or not self.typist.conventions.has_decimal_point():
+            return False
+        if not _are_ticks(self.cells[i] for i in self.parsed):
+            return False
+        if not self._holds_ticks():
+            raise self._refusal(
+                i,
+                "may be a list, since the file's decimal mark is the point. Say which with "
+                f"{type_option(self.name, 'text')} or {type_option(self.name, 'number')}.",
+            )
+        self.typist.conventions.forget(self.name)
+        self._note("mixed", values=[self.cells[i]])
+        return True
+
+    def _hours(self) -> dict[int, float]:
+        unit = self.wanted if self.wanted in CLOCKS else bare_clock_unit([*self.parsed.values()])
+        if unit is None:
+            raise self._refusal(
+                next(i for i, clock in self.parsed.items() if clock.is_bare),
+                "may start with hours or with minutes. Say which with "
+                f"{type_option(self.name, 'hours')} or {type_option(self.name, 'minutes')}.",
+            )
+        self._note(str(unit))
+        scale = 60 if unit == "minutes" else 1
+        return {i: c.hours / scale if c.is_bare else c.hours for i, c in self.parsed.items()}
 
     def _spread(self, values: dict[int, Any], dtype: str) -> np.ndarray:
         distinct = pd.array([values.get(i) for i in range(len(self.cells))], dtype=dtype)
@@ -307,6 +380,8 @@ class _Column:
             values[i] = number.values[decimals[number.marks]]
         for unit in filter(None, self._units()):
             self._note("percent") if unit == "%" else self._note("unit", values=[unit])
+        if flags := sorted(self._flags() - {""}):
+            self._note("flags", values=flags)
         return values
 
     def _decimal(self, i: int, number: Number) -> str:
@@ -322,17 +397,16 @@ class _Column:
         return mark
 
     def _dates(self) -> dict[int, Any]:
-        order = self.typist.conventions.date_order(self.name)
+        orders = self.typist.conventions.date_orders(self.name)
         values, remarks = {}, set()
         for i, date in self.parsed.items():
-            if date.ambiguous and order is None:
+            values[i] = date.values[orders[0]]
+            if any(date.values[order] != values[i] for order in orders):
+                settings = " or ".join(option("date_order", order) for order in orders)
                 raise self._refusal(
-                    i,
-                    f"may give the day or the month first. Say which with "
-                    f"{option('date_order', 'dmy')} or {option('date_order', 'mdy')}.",
+                    i, f"can be read as more than one date. Say how with {settings}."
                 )
-            values[i] = date.values[order] if date.ambiguous else next(iter(date.values.values()))
-            remarks |= {date.remark, order if date.ambiguous else ""}
+            remarks |= {date.remark, orders[0] if len(set(date.values.values())) > 1 else ""}
         for remark in sorted(filter(None, remarks)):
             self._note(remark)
         return values

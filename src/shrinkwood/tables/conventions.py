@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from shrinkwood.tables.dates import Date
 from shrinkwood.tables.numbers import Number
-from shrinkwood.tables.options import Options
+from shrinkwood.tables.options import DATE_ORDERS, Options
 
 _OTHER = {".": ",", ",": "."}
 
@@ -12,31 +12,43 @@ _OTHER = {".": ",", ",": "."}
 class Conventions:
     """Evidence by topic and column. It accumulates over the chunks of one file.
 
-    The topics are "." and "," (which decimal mark the cells that show this character use) and
-    "date" (which order). An answer of None means that the user must say.
+    The topics are "." and ",": which decimal mark the cells that show this character use. An
+    answer of None means that the user must say.
     """
 
     def __init__(self, options: Options, separator: str | None = None) -> None:
         self._options = options
         self._separator = separator
-        self._seen: dict[str, dict[str, set[str]]] = {
-            topic: defaultdict(set) for topic in (".", ",", "date")
-        }
+        self._seen: dict[str, dict[str, set[str]]] = {mark: defaultdict(set) for mark in ".,"}
+        self._orders: dict[str, set[str]] = defaultdict(lambda: set(DATE_ORDERS))
 
     def witness(self, column: str, topic: str, answer: str) -> None:
         self._seen[topic][column].add(answer)
 
     def learn(self, column: str, cell: Number | Date) -> bool:
         """Take note of a cell; False if it contradicts an earlier one of its column."""
+        if isinstance(cell, Date):
+            self._orders[column].intersection_update(cell.values)
+            return bool(self._orders[column])
         if len(cell.values) > 1:
             return True
-        topics = cell.marks if isinstance(cell, Number) else ["date"]
-        for topic in topics:
+        for topic in cell.marks:
             self._seen[topic][column].update(cell.values)
-        return all(len(self._seen[topic][column]) == 1 for topic in topics)
+        return all(len(self._seen[topic][column]) == 1 for topic in cell.marks)
 
-    def date_order(self, column: str) -> str | None:
-        return self._agreed("date", column, self._options.date_order)
+    def date_orders(self, column: str) -> list[str]:
+        """The orders that the column allows, narrowed by the setting or else by the others."""
+        own, stated = self._orders[column], self._options.date_order
+        narrowed = own & {stated} if stated else own.intersection(*self._orders.values())
+        return sorted(narrowed or own)
+
+    def has_decimal_point(self) -> bool:
+        """Whether the setting, or else some column, shows a point as the file's decimal mark."""
+        stated = self._options.decimal
+        return stated == "." if stated else "." in self._everywhere(".")
+
+    def forget(self, column: str) -> None:
+        self._seen[","].pop(column, None)
 
     def decimal_for(self, mark: str, column: str) -> str | None:
         """The decimal mark of a cell such as 1,250 or 1.250, which shows only `mark`."""

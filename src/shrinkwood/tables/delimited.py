@@ -7,20 +7,25 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
+from statistics import mode
 from typing import IO
 
 import chardet
-import clevercsv
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables.grid import Row
+from shrinkwood.tables.layout import is_value
 from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
 
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-SEPARATORS = ",;\t|"
+# Offered every code page that it knows, chardet takes short French tables for Baltic or Czech.
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp850", "mac-roman")
+# On a tie the first wins, since commas also stand inside cells.
+SEPARATORS = "\t;|,"
+_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _BLOCK = 1 << 17
 # Stands for the separator of a file with one column, where a comma is part of the value.
@@ -46,6 +51,9 @@ class Delimited:
 
         def remembered() -> Iterator[str]:
             for line in islice(_lines(self.path, self.encoding), self.hint_lines, None):
+                if self.separator == " ":
+                    # Any run of blanks parts two cells, and R escapes a quote with a backslash.
+                    line = line.replace("\t", " ").replace('\\"', '""').strip() + "\n"
                 record.append(line)
                 yield line
 
@@ -62,7 +70,7 @@ class Delimited:
 
 
 def open_delimited(path: Path, options: Options, reading: Reading) -> Delimited:
-    encoding = options.encoding or _encoding(path)
+    encoding = options.encoding or _encoding(path, reading)
     with closing(_lines(path, encoding)) as lines:  # type: ignore[type-var]
         sample = list(islice(lines, 60))
     if sample and sample[0].lstrip().lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
@@ -79,9 +87,10 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
             yield stream.readline().removeprefix("\ufeff")
             yield from stream
     except UnicodeError as error:
+        other = "cp850" if codecs.lookup(encoding).name == "cp1252" else "cp1252"
         raise ShrinkwoodError(
             f"the text is not all in {encoding} ({getattr(error, 'reason', error)}). Save it as "
-            f"UTF-8, or name its encoding, as in {option('encoding', 'cp1252')}."
+            f"UTF-8, or name its encoding, as in {option('encoding', other)}."
         ) from None
 
 
@@ -90,30 +99,68 @@ def blocks(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, _BLOCK), b"")
 
 
-def _encoding(path: Path) -> str:
+def _encoding(path: Path, reading: Reading) -> str:
     with path.open("rb") as stream:
-        # The sample runs through the file, less its stretches of plain ASCII, which say nothing.
+        # Stretches of plain ASCII say nothing, and a long file must not be held whole.
         pieces = blocks(stream)
         telling = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
         sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(telling, 3))
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=len(sample))["encoding"]
-    if found is None:
+    # chardet knows languages: digits and a label repeated on every row mislead it.
+    cells = [] if b"\0" in sample[:1000] else re.split(rb'[,;|"\t\r\n]+', sample)
+    words = [cell for cell in dict.fromkeys(cells) if not cell.isascii()]
+    sample = b" ".join(words) or sample
+    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(sample))
+    if found["encoding"] is None:
         raise ShrinkwoodError(
             "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS). "
             f"If it is text, name its encoding, as in {option('encoding', 'utf-8')}."
         )
-    return "utf-8" if found == "ascii" else found  # which pandas parses twice as fast
+    name = codecs.lookup(found["encoding"]).name
+    if name in _CODE_PAGES:
+        shown = [word.decode(name, "replace").strip()[:40] for word in words[:4]]
+        reading.note("encoding", encoding=name, values=shown)
+    return "utf-8" if name == "ascii" else name  # which pandas parses twice as fast
 
 
-def _separator(lines: list[str]) -> str:
-    lines = [line.rstrip("\r\n").replace("\0", "") for line in lines if line.strip()]
-    if not lines:
+def _separator(sample: list[str]) -> str:
+    """The mark that most lines have, outside quotes, in a row and equally often."""
+    lines = _QUOTED.sub('"', "".join(sample).replace("\0", "")).splitlines()
+    lines = [line for line in lines if not line.startswith("# ")] or lines
+    if not (filled := [line for line in lines if line.strip()]):
         raise ShrinkwoodError("the table is empty.")
-    count = 20 if sum(map(len, lines[:40])) > 2000 else 40
-    sample = "\n".join(line[:500] for line in lines[:count])
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=SEPARATORS)
-    if dialect is None:
-        raise ShrinkwoodError(
-            f"the separator is unclear. Give it, as in {option('separator', ';')}."
-        )
-    return dialect.delimiter or ""
+
+    def score(mark: str) -> int:
+        counts = [line.count(mark) for line in lines]
+        run = max((len(list(group)) for has, group in groupby(counts, bool) if has), default=0)
+        return run and run + counts.count(mode(filter(None, counts)))
+
+    best = max(SEPARATORS, key=score)
+    is_aligned = best == "\t" and re.search(r"\d  +\d", filled[-1])
+    if best in filled[0] and not is_aligned:
+        return best
+    if _is_parted_by_spaces(filled):
+        return " "
+    # One column of sentences has its punctuation too.
+    whole = "\n".join(lines)
+    is_prose = best in ",;" and whole.count(best) == whole.count(f"{best} ") and all(lines[:2])
+    return "" if is_prose or score(best) <= 2 else best
+
+
+def _is_parted_by_spaces(lines: list[str]) -> bool:
+    """Whether words line up in columns, unlike those of "Jean Roy" or "12 March 2024"."""
+    names, *rows = (line.split() for line in lines)
+    width = mode(map(len, rows)) if rows else 0
+    regular = [row for row in rows if len(row) == width]
+    if len(names) < 2 or width - len(names) not in (0, 1) or len(regular) < 0.75 * len(rows):
+        return False
+    if all(is_value(line) for line in lines[1:]):
+        if width == len(names) and all(map(is_value, chain(*rows))):
+            raise ShrinkwoodError(
+                f"{lines[1].strip()!r} may be one number or {width}. Give the separator: "
+                f"{option('separator', ';')} for one column, {option('separator', ' ')} for more."
+            )
+        return False
+    return (width == len(names) > 2 and len(regular) == len(rows) > 2) or any(
+        all(cell in ('"', "NA") or is_value(cell) for cell in column)
+        for column in zip(*regular, strict=True)
+    )

@@ -37,6 +37,7 @@ class Grid:
 
     `line_of` turns a label of its index into the number that an editor shows, and `unit` is what
     that number counts. `short` gives, by label, the number of cells of each incomplete line.
+    `missing_marks` are those that a legend explains, and `is_typed` says that text is only text.
     """
 
     cells: pd.DataFrame
@@ -44,6 +45,8 @@ class Grid:
     line_of: Callable[[int], int] = int
     short: dict[int, int] = field(default_factory=dict)
     decimal: str = ""
+    missing_marks: set[str] = field(default_factory=set)
+    is_typed: bool = False
 
     def line(self, position: int) -> int:
         return self.line_of(self.cells.index[position])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import count, dropwhile, takewhile, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -12,13 +12,16 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables import text
 from shrinkwood.tables.dates import parse_date
 from shrinkwood.tables.grid import Grid, Row
-from shrinkwood.tables.numbers import UNIT, parse_number
-from shrinkwood.tables.options import option
+from shrinkwood.tables.numbers import FLAGS, UNIT, parse_number
+from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
 
 HEAD_ROWS = 200
 _MOST_ROWS_ABOVE = 40
+_MOST_ROWS_UNDER = 8
 _UNITS = re.compile(rf"{UNIT}|[(\[].*[)\]]|-")
+_TIME = re.compile(r"(?i)(time|temps|time.period|p[ée]riode?s?|years?|années?)( \(\w+\))?")
+_YEAR = re.compile(r"(18|19|20)\d\d|2100")
 
 
 @dataclass
@@ -43,8 +46,9 @@ def is_cut_at_decimal_commas(head: list[Row]) -> bool:
     )
 
 
-def find_header(head: list[Row], stated: int | None, unit: str, reading: Reading) -> Header:
+def find_header(head: list[Row], options: Options, unit: str, reading: Reading) -> Header:
     """Find the names among the first rows, under any title, export details or group names."""
+    stated = options.header_row
     rows = [(number, cells) for number, cells in head if not is_blank(cells)]
     if not rows:
         raise ShrinkwoodError("the table is empty.")
@@ -58,15 +62,14 @@ def find_header(head: list[Row], stated: int | None, unit: str, reading: Reading
             raise ShrinkwoodError(f"header_row={stated}, but that {unit} is empty or too far down.")
 
     number, cells = rows[position]
-    below = [cells for _, cells in rows[position + 1 : position + 4]]
-    if stated is None and below and _is_data(cells, below[0]):
+    below = [cells for _, cells in rows[position + 1 :]]
+    if stated is None and below and (_is_data(cells, below[0]) or _recurs(cells, below)):
         raise ShrinkwoodError(
             f"{unit} {number} holds values where the column names should be. Add a header, or use "
             f"{option('header_row', 0)} to call the columns x1, x2 and so on, or "
             f"{option('header_row', number)} if these are the names."
         )
     names = [" ".join(text.as_text(cell).splitlines()) for cell in cells]
-    _check_distinct(names, f"{unit} {number}")
     # R's write.table gives its row names no cell in the header. Among commas, a cell too many
     # on each row may as well be a decimal comma.
     if reading.get("separator", ",") != "," and _has_row_names(names, rows[position + 1 :]):
@@ -74,24 +77,102 @@ def find_header(head: list[Row], stated: int | None, unit: str, reading: Reading
     reading["header_row"] = number
     if position:
         reading.note("rows_above", count=position)
-    if len(below) > 1 and _is_units(below[0], below[1]):
-        number = rows[position + 1][0]
-        reading.note("units_row", row=number)
-    return Header(names, number)
+    declared = {text.as_text(value) for value in options.missing_values}
+    for row in rows[position + 1 :][: _rows_about_columns(names, below[:40], declared)]:
+        number, cells = row[0], [text.as_text(cell) for cell in row[1]]
+        reading.note("about_columns", row=number, values=list(filter(None, cells))[:3])
+        if _names_the_rows(cells, names):
+            names = [cell or name for name, cell in zip_longest(names, cells[: len(names)])]
+    return Header(numbered(names, reading), number)
+
+
+def _rows_about_columns(names: list[str], below: list[list], declared: set[str]) -> int:
+    """How many rows under the names give wording, identifiers, units or details.
+
+    Data has values in the columns of numbers and dates. These rows have words there, which recur
+    nowhere below. One such word may be a typo, so it takes two, or a form that no answer has.
+    """
+    found, words = 0, set()
+    for i, row in enumerate(below[:-1][:_MOST_ROWS_UNDER]):
+        cells = [text.as_text(cell) for cell in row]
+        present = {
+            j: c for j, c in enumerate(cells) if not (text.means_missing(c) or c in declared)
+        }
+        misplaced = {
+            cell
+            for j, cell in present.items()
+            if not cell[0].isdigit() and not is_value(cell) and _stands_over_values(cell, j, below)
+        }
+        words |= misplaced
+        if any(map(is_value, present.values())):
+            if not misplaced:
+                break
+        elif (
+            (misplaced and (len(words) > 1 or (not cells[0] and all(r[0] for r in below[i + 1 :]))))
+            or _is_units(row, below[i + 1])
+            or _names_the_rows(cells, names)
+            or all(cell.startswith('{"ImportId"') for cell in cells if cell)
+        ):
+            found = i + 1
+    return found
+
+
+def _stands_over_values(word: str, j: int, rows: list[list]) -> bool:
+    column = [text.as_text(row[j]) for row in rows if j < len(row)]
+    rest = [c for c in dropwhile(lambda c: not is_value(c), column) if not text.means_missing(c)]
+    return column.count(word) == 1 and word not in rest and 2 * sum(map(is_value, rest)) > len(rest)
+
+
+def _names_the_rows(cells: list[str], names: list[str]) -> bool:
+    """A cross-table names its two axes on two rows, as in TIME 2023 2024 above GEO."""
+    used = _filled(cells)
+    if not used or used[-1] >= min(3, len(names) - 1) or any(map(is_value, cells)):
+        return False
+    corner = names[: used[-1] + 1]
+    return any(map(_TIME.fullmatch, cells)) or (
+        any(map(_TIME.fullmatch, corner))
+        and all(map(_is_period, filter(None, names[len(corner) :])))
+    )
+
+
+def _recurs(names: list, below: list[list]) -> bool:
+    """Whether most of the supposed names are found again in their columns, as labels are."""
+    if any(is_value(b) and not is_value(a) for a, b in zip(names, below[0], strict=False)):
+        return False
+    again = sum(any(row[j : j + 1] == [names[j]] for row in below) for j in _filled(names))
+    return again > 0.6 * len(names)
+
+
+def numbered(names: list[str], reading: Reading) -> list[str]:
+    """Give a name that is already taken the first free number, as in age_2."""
+    taken, seen, distinct = set(names), set(), []
+    for name in names:
+        free = name
+        if name and name in seen:
+            free = next(new for k in count(2) if (new := f"{name}_{k}") not in taken)
+            reading.note("duplicate", name=name, into=free)
+        seen.add(name)
+        taken.add(free)
+        distinct.append(free)
+    return distinct
 
 
 def _filled(cells: list) -> list[int]:
     return [j for j, cell in enumerate(cells) if not isinstance(cell, str) or cell.strip()]
 
 
-def _is_value(cell: str | float) -> bool:
+def is_value(cell: str | float) -> bool:
     cell = text.tidy(cell) if isinstance(cell, str) else cell
     return parse_number(cell) is not None or parse_date(cell) is not None
 
 
+def _is_period(cell: str | float) -> bool:
+    return bool(_YEAR.fullmatch(cell := text.as_text(cell)) or parse_date(cell))
+
+
 def _header_position(rows: list[Row]) -> int:
     comments = sum(1 for _ in takewhile(lambda row: str(row[1][0]).startswith("# "), rows[:-1]))
-    if comments and not any(map(_is_value, rows[comments][1])):
+    if comments and not any(map(is_value, rows[comments][1])):
         return comments + _header_position(rows[comments:])
     filled = [_filled(cells) for _, cells in rows[: 2 * _MOST_ROWS_ABOVE]]
     widest = max(filled, key=len)
@@ -105,17 +186,20 @@ def _header_position(rows: list[Row]) -> int:
     for later in range(position + 1, min(len(filled) - 1, _MOST_ROWS_ABOVE)):
         cells, first = rows[later][1], rows[position][1]
         is_detail = later == position + 1 or any(
-            _is_value(cell) or cell.rstrip().endswith(":") for cell in first
+            is_value(cell) or cell.rstrip().endswith(":") for cell in first
         )
         after_gap = rows[later][0] > rows[later - 1][0] + 1
         if widths[later] + (after_gap and is_detail) <= widths[position]:
-            if widths[later] > 2 and any(map(_is_value, cells)):
+            if widths[later] > 2 and any(map(is_value, cells)):
                 break
             continue
-        words = [str(cells[j]).strip() for j in filled[later]]
-        if any(_is_value(word) or text.means_missing(word) for word in words):
+        words = [text.as_text(cells[j]) for j in filled[later]]
+        if after_gap and not is_value(words[0]) and words[1:] and all(map(_is_period, words[1:])):
+            return later
+        if any(is_value(word) or text.means_missing(word) for word in words):
             break
-        if any(map(_is_value, rows[later + 1][1])) and not _is_units(cells, rows[later + 1][1]):
+        under = rows[later + 1][1]
+        if (after_gap and is_detail) or (any(map(is_value, under)) and not _is_units(cells, under)):
             position = later
     return position
 
@@ -129,37 +213,24 @@ def _has_row_names(names: list[str], rows: list[Row]) -> bool:
 
 
 def _is_data(cells: list, below: list) -> bool:
-    """Whether a row has values wherever the next has, and they are not years or 1, 2, 3."""
-    values = []
-    for cell, under in zip(cells, below, strict=False):
-        if _is_value(under) and text.as_text(cell):
-            if not _is_value(cell):
-                return False
-            values.append(text.as_text(cell))
-    if not all(value.isdecimal() and len(value) < 10 for value in values):
-        return not (len(values) > 1 and all(map(parse_date, values)))
-    numbers = np.array(values, dtype=np.int64)
-    years = ((numbers >= 1800) & (numbers <= 2100)).all()
-    counted = numbers.tolist() in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
-    return len(numbers) > 0 and not (counted or (years and len(numbers) > 1))
+    """Whether a row has values wherever the next has, and they are not periods or 1, 2, 3."""
+    pairs = zip(cells, below, strict=False)
+    over = [(text.as_text(c), under) for c, under in pairs if is_value(under) and text.as_text(c)]
+    values = [cell for cell, _ in over]
+    if not values or not all(map(is_value, values)):
+        return False
+    periods = [cell for cell in cells if is_value(cell)]
+    if len(periods) > 1 and all(map(_is_period, periods)):
+        return cells is not below and all(_is_period(under) for _, under in over)
+    return values not in ([str(k + start) for k in range(len(values))] for start in (0, 1))
 
 
 def _is_units(cells: list, below: list) -> bool:
     pairs = [(text.as_text(cell), under) for cell, under in zip(cells, below, strict=False)]
     units = [(cell, under) for cell, under in pairs if cell]
-    if any(_is_value(cell) or not _UNITS.fullmatch(cell) for cell, _ in units):
+    if any(is_value(cell) or not _UNITS.fullmatch(cell) for cell, _ in units):
         return False
-    return any(_is_value(under) for _, under in units)
-
-
-def _check_distinct(names: list[str], place: str) -> None:
-    first: dict[str, int] = {}
-    for j, name in enumerate(names, 1):
-        if name and first.setdefault(name, j) != j:
-            raise ShrinkwoodError(
-                f"{place}: the name {name!r} is a duplicate, in columns {first[name]} and {j}. "
-                "Rename one, or give the row of names with header_row (--header-row)."
-            )
+    return any(is_value(under) for _, under in units)
 
 
 def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
@@ -195,7 +266,14 @@ def name_columns(grid: Grid, header: Header, reading: Reading) -> None:
         filled = column.notna().to_numpy()
         if column.dtype.kind == "O":
             filled = filled & (column.astype("str").str.strip() != "").to_numpy()
-        if 0 < filled.sum() < len(filled) / 2:
+        is_sparse = 0 < filled.sum() < len(filled) / 2
+        before = header.names[j - 1] if j else ""
+        if before and filled.any() and (is_sparse or _is_period(before)):
+            flags = sorted({text.as_text(cell) for cell in column[filled].unique()})
+            if all(re.fullmatch(rf"{FLAGS}|\({FLAGS}\)", flag.lower()) for flag in flags):
+                reading.note("flags", column=before, values=flags)
+                is_sparse, filled = False, filled[:0]
+        if is_sparse:
             position = int(filled.argmax())
             raise grid.refusal(
                 position,

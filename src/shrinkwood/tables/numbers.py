@@ -12,11 +12,14 @@ UNIT = (
     r"|kcal|mmHg|mg/d?[lL]|mmol/[lL]|ans?|mois|jours?|years?|months?|days?"
     r"|(?:[kKM]|Mds?) ?[€$]"
 )
+# The letters that statistics offices put after a value: break, estimated, provisional, revised...
+FLAGS = r"[bcdefnprsuz]{1,4}"
 _ASCII = str.maketrans("−–‑\xa0\u202f\u2009’０１２３４５６７８９．，％－", "---   '0123456789.,%-")
 _CELL = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY}|%)? ?(?P<inner>[-(])?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?"
     rf"(?P<shut>\))? ?(?P<after>{UNIT})?(?P<end>[-)])?"
+    rf"(?P<flag>(?<= ){FLAGS}| ?[(\[]{FLAGS}[)\]]| ?\*{{1,3}})?"
 )
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 
@@ -36,6 +39,7 @@ class Number(NamedTuple):
     values: dict[str, float]
     marks: str = ""
     unit: str = ""
+    flag: str = ""
 
     @property
     def ambiguous(self) -> bool:
@@ -65,7 +69,7 @@ def parse_number(cell: str | float) -> Number | None:
         values = {marks: values[marks]}
     if match["before"] in ("$", "£") and len(values) == 2 and marks:
         values = {".": values["."]}  # only English puts these signs first
-    return Number(values, marks, unit) if values else None
+    return Number(values, marks, unit, (match["flag"] or "").strip()) if values else None
 
 
 # Spellings of a missing value that programs write, and that can be matched without tidying.

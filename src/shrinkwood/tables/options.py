@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 
-TYPES = ("number", "text", "date", "boolean")
+CLOCKS = ("hours", "minutes")
+TYPES = ("number", "text", "date", "boolean", *CLOCKS)
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Options:
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (None, ".", ","))
-        check_choice("date_order", self.date_order, (None, "dmy", "mdy"))
+        check_choice("date_order", self.date_order, (None, *DATE_ORDERS))
         check_integer("header_row", self.header_row, 0, optional=True)
         if not isinstance(self.sheet, str):
             check_integer("sheet", self.sheet, optional=True)
@@ -46,6 +48,12 @@ class Options:
                 raise ShrinkwoodError(
                     f"encoding={self.encoding!r} is not known. Try 'utf-8' or 'cp1252'."
                 ) from None
+
+    def refuse(self, what: str, *names: str) -> None:
+        """Refuse the settings in `names` that were given, since `what` has no use for them."""
+        for name in names:
+            if (value := getattr(self, name)) is not None:
+                raise ShrinkwoodError(f"{option(name, value)} does not apply to {what}. Remove it.")
 
 
 def option(name: str, value: object) -> str:

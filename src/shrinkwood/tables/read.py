@@ -1,5 +1,6 @@
 """Read a file as a typed table, whole or in chunks."""
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -21,11 +22,11 @@ from shrinkwood.tables.layout import (
     is_cut_at_decimal_commas,
     name_columns,
 )
-from shrinkwood.tables.options import Options
+from shrinkwood.tables.options import CLOCKS, Options
 from shrinkwood.tables.reading import Reading
-from shrinkwood.tables.sources import Source, name_of, plain_file
+from shrinkwood.tables.sources import Source, plain_file
 from shrinkwood.tables.text import tidy, twins
-from shrinkwood.tables.typed_files import FORMATS, typed_frames
+from shrinkwood.tables.typed_files import FORMATS, typed_frames, usual_types
 from shrinkwood.tables.workbooks import sheet_rows
 
 CHUNK_CELLS = 500_000
@@ -51,11 +52,11 @@ def read_table(
     column, and the message names the setting below that settles it.
 
     - `sheet`: a name, or a position from 1. By default, the first that holds a table.
-    - `encoding`, `separator`: found by default among UTF-8, UTF-16, cp1252 and `, ; tab |`.
+    - `encoding`, `separator`: replace what was found. " " stands for any run of blanks.
     - `decimal`: "." or ",", to settle 1,250.
-    - `date_order`: "dmy" or "mdy", to settle 03/04/2024.
+    - `date_order`: "dmy", "mdy" or "ymd", to settle 03/04/24.
     - `header_row`: the row of names, from 1; 0 if there is none.
-    - `types`: "number", "text", "date" or "boolean", by column.
+    - `types`: "number", "text", "date" or "boolean", by column; "hours" or "minutes" for 48:10.
     - `missing_values`: more spellings of a missing value, such as -99.
 
     >>> import io
@@ -74,15 +75,35 @@ def read_table(
 
 def read_with(source: Source, options: Options) -> pd.DataFrame:
     options = replace(options, types={tidy(str(n)): kind for n, kind in options.types.items()})
-    with plain_file(source) as (path, kind):
-        reading = Reading(file=name_of(source), format=kind, notes=[])
-        (grid,) = _grids(path, kind, options, reading, options.types, None)
+    if isinstance(source, io.TextIOBase):
+        options.refuse("text that is already decoded", "encoding")
+    with plain_file(source) as (path, reading):
+        (grid,) = _grids(path, options, reading, options.types, None)
         table = Typist(options, reading).table(grid, options.types)
     table = _with_row_names(table, reading)
     reading["rows"] = len(table)
     reading["types"] = dict(zip(table.columns, map(type_of, table.dtypes), strict=True))
     table.attrs["reading"] = reading
+    if "variable_labels" in reading:
+        table.attrs["labels"] = reading["variable_labels"]
     return table
+
+
+def with_options(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
+    """Apply the options to a typed table, or refuse them. No type depends on the rows."""
+    _refuse_unused("frame", options, options.types)
+    names = [name for name in frame if options.missing_values or name in options.types]
+    if not names and not options.types:
+        return frame
+    grid = Grid(
+        usual_types(frame[names] if options.types.keys() <= {*names} else frame), is_typed=True
+    )
+    table = Typist(options, Reading(notes=[])).table(grid, options.types)
+    steady = {"i": "float64", "b": "boolean"}
+    changed = frame.copy(deep=False)
+    for name, column in table.items():
+        changed[name] = column.astype(steady.get(column.dtype.kind, column.dtype)).array
+    return changed
 
 
 class Chunk(NamedTuple):
@@ -101,11 +122,11 @@ def read_chunks(
     `wanted` gives the type, or the known labels, of the columns that matter. A fault in any other
     column is no reason to stop: that column stays as it was written.
     """
-    wanted = {**options.types, **wanted}
-    with plain_file(source) as (path, kind):
-        reading = Reading(file=name_of(source), format=kind, notes=[])
+    clocks = {name: kind for name, kind in options.types.items() if kind in CLOCKS}
+    wanted = {**options.types, **wanted, **clocks}
+    with plain_file(source) as (path, reading):
         typist = None
-        for grid in _grids(path, kind, options, reading, wanted, cells):
+        for grid in _grids(path, options, reading, wanted, cells):
             typist = typist or Typist(options, reading)
             written = grid.cells.reset_index(drop=True)
             grid.cells = grid.cells.rename(columns=_as_wanted(written.columns, wanted))
@@ -120,20 +141,29 @@ def _as_wanted(names: pd.Index, wanted: Mapping[str, Wanted]) -> dict[str, str]:
     return {found: name for found, name in pairs if name in absent and found not in absent}
 
 
-def _grids(
-    path: Path,
-    kind: str,
-    options: Options,
-    reading: Reading,
-    wanted: Mapping[str, Wanted],
-    cells: int | None,
-) -> Iterator[Grid]:
-    if options.sheet is not None and kind in ("text", *FORMATS):
-        raise ShrinkwoodError(f"sheet={options.sheet!r} was given, but this is not a workbook.")
-    if kind in FORMATS:
-        grids = map(Grid, typed_frames(path, kind, options, reading, wanted, cells))
+def _refuse_unused(kind: str, options: Options, wanted: Mapping[str, Wanted]) -> None:
+    if kind == "text":
+        options.refuse("a text file", "sheet")
+    elif kind not in ("frame", *FORMATS):
+        options.refuse("a workbook", "encoding", "separator")
     else:
-        grids = _laid_out(path, kind, options, reading, cells)  # type: ignore[assignment]
+        unused = ["sheet", "separator", "header_row"]
+        unused += ["encoding"] * (kind not in ("stata", "spss"))
+        # These two serve only where a column of text is to be converted.
+        unused += ["decimal"] * ("number" not in wanted.values())
+        unused += ["date_order"] * ("date" not in wanted.values())
+        options.refuse("a table whose columns have their types", *unused)
+
+
+def _grids(
+    path: Path, options: Options, reading: Reading, wanted: Mapping[str, Wanted], cells: int | None
+) -> Iterator[Grid]:
+    _refuse_unused(kind := reading["format"], options, wanted)
+    if kind in FORMATS:
+        frames = typed_frames(path, kind, options, reading, wanted, cells)
+        grids: Iterator[Grid] = (Grid(frame, is_typed=True) for frame in frames)
+    else:
+        grids = _laid_out(path, kind, options, reading, cells)
     empty = True
     for grid in grids:
         if len(grid.cells):
@@ -154,7 +184,7 @@ def _laid_out(
     if file and file.separator == "," and not options.separator and is_cut_at_decimal_commas(head):
         file.separator, reading["separator"] = NO_SEPARATOR, ""
         head = _head(rows := file.rows(), options.header_row or 0)
-    header = find_header(head, options.header_row, unit, reading)
+    header = find_header(head, options, unit, reading)
     whole = None
     if file and cells is None and path.stat().st_size >= bulk.SMALLEST_FILE:
         whole = bulk.read_bulk(file, head, header, options)

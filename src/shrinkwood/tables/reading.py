@@ -7,7 +7,13 @@ from shrinkwood.errors import listed
 from shrinkwood.language import _, deferred
 
 
-class Reading(dict[str, Any]):
+class Record(dict[str, Any]):
+    def __deepcopy__(self, memo: object) -> Self:
+        # pandas deep-copies `attrs` at every column access, which is quadratic on a wide table.
+        return self
+
+
+class Reading(Record):
     """Plain data: `file`, `format`, `rows`, `types` by column, `notes`, and where they apply
     `sheet`, `encoding`, `separator`, `decimal`, `header_row` and `variable_labels`.
     """
@@ -17,15 +23,15 @@ class Reading(dict[str, Any]):
         if entry not in self.setdefault("notes", []):
             self["notes"].append(entry)
 
-    def __deepcopy__(self, memo: object) -> Self:
-        # pandas deep-copies `attrs` at every column access, which is quadratic on a wide table.
-        return self
-
 
 _NOTES = {
     "rows_above": deferred("Rows left out above the header: {count}."),
     "blank_rows": deferred("Blank rows left out: {count}."),
-    "units_row": deferred("Row {row} holds units and was left out."),
+    "about_columns": deferred("Row {row} describes the columns and was left out: {values}."),
+    "encoding": deferred("The text was read as {encoding}, which gives {values}."),
+    "other_files": deferred("Files of the archive that were not read: {values}."),
+    "duplicate": deferred("The name {name} is a duplicate; the later column is called {into}."),
+    "flags": deferred("In {column}, the flags {values} were left out."),
     "total_row": deferred("Row {row} holds totals and was left out."),
     "footnote": deferred("Row {row} is a footnote and was left out."),
     "other_sheets": deferred("Sheets that were not read: {values}."),
@@ -42,6 +48,9 @@ _NOTES = {
     "thousands": deferred("In {column}, {values} separates thousands."),
     "dmy": deferred("In {column}, dates give the day first."),
     "mdy": deferred("In {column}, dates give the month first."),
+    "ymd": deferred("In {column}, dates give the year first."),
+    "local_time": deferred("In {column}, times are local: the name of the zone was left out."),
+    "minutes": deferred("In {column}, minutes and seconds were converted to hours."),
     "short_years": deferred("In {column}, two-digit years were placed from 1930 to 2029."),
     "utc": deferred("In {column}, times were converted to UTC."),
     "hours": deferred("In {column}, times were converted to hours."),

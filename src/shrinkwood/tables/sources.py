@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from types import ModuleType
 from typing import IO, Any
 
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.tables.reading import Reading
 
 Source = str | os.PathLike[str] | IO[Any]
 
@@ -34,7 +36,8 @@ _SIGNATURES = {
     b"$FL3": "spss",
 }
 _SUFFIXES = {".dta": "stata", ".parquet": "parquet", ".sav": "spss", ".bz2": "bz2"}
-_ZIP_MEMBERS = {"xl/workbook.xml": "xlsx", "xl/workbook.bin": "xlsb", "content.xml": "ods"}
+_ZIP_MEMBERS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "content.xml": "ods"}
+_ABOUT_THE_DATA = re.compile(r"(?i)(.*/)?(meta(data|donn|_)|caract|read.?me|lisez|varmod_)")
 _OPENERS: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 _DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
 
@@ -46,21 +49,23 @@ def name_of(source: Source) -> str:
 
 
 @contextmanager
-def plain_file(source: Source) -> Iterator[tuple[Path, str]]:
-    """Yield a path that can be read more than once, and its format.
+def plain_file(source: Source) -> Iterator[tuple[Path, Reading]]:
+    """Yield a path that can be read more than once, and a record that gives its format.
 
     Errors raised inside the block get the source's name in front.
     """
+    reading = Reading(file=name_of(source), notes=[])
     try:
         with tempfile.TemporaryDirectory(prefix="shrinkwood-") as folder:
             path = _on_disk(source, Path(folder, "copy"))
             kind = _format(path)
             if kind == "zip" or kind in _OPENERS:
-                path = _unpacked(path, kind, Path(folder))
+                path = _unpacked(path, kind, Path(folder), reading)
                 kind = _format(path)
             if kind == "zip" or kind in _OPENERS:
                 raise ShrinkwoodError("the file is compressed twice. Unpack it first.")
-            yield path, kind
+            reading["format"] = kind
+            yield path, reading
     except ShrinkwoodError as error:
         raise ShrinkwoodError(f"{name_of(source)}: {error}") from None
     except _DAMAGE as error:
@@ -87,7 +92,7 @@ def extra(module: str, name: str) -> ModuleType:
 
 def _on_disk(source: Source, copy: Path) -> Path:
     if isinstance(source, str | os.PathLike) and source != "-":
-        path = Path(source).expanduser()
+        path = Path(os.path.expanduser(source))
         if path.is_file():
             return path
         with path.open("rb") as pipe:
@@ -114,16 +119,20 @@ def _format(path: Path) -> str:
     kind = next((kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), None)
     if kind == "zip":
         with zipfile.ZipFile(path) as archive:
-            return next((_ZIP_MEMBERS[n] for n in archive.namelist() if n in _ZIP_MEMBERS), kind)
+            names = (name.removeprefix("xl/") for name in archive.namelist())
+            return next((_ZIP_MEMBERS[name] for name in names if name in _ZIP_MEMBERS), kind)
     return kind or _SUFFIXES.get(path.suffix.lower(), "text")
 
 
-def _unpacked(path: Path, kind: str, folder: Path) -> Path:
+def _unpacked(path: Path, kind: str, folder: Path, reading: Reading) -> Path:
     if kind in _OPENERS:
         with _OPENERS[kind](path) as stream:
             return _copied(stream, folder / f"unpacked{Path(path.stem).suffix}")
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+        if 0 < len(about := list(filter(_ABOUT_THE_DATA.match, names))) < len(names):
+            reading.note("other_files", values=about)
+            names = [name for name in names if name not in about]
         if len(names) != 1:
             raise ShrinkwoodError(f"the archive must hold one table, but holds {listed(names)}.")
         try:

@@ -13,12 +13,16 @@ _PLAIN = str.maketrans("’‘“”–—‑", "''\"\"---") | _FULL_WIDTH
 _SHEET_ERRORS = "#N/A #NA #DIV/0! #VALUE! #VALEUR! #REF! #NAME? #NOM? #NUM! #NOMBRE! #NULL! #NUL!"
 _ANYWHERE = r"NA N/A n/a N.A. n.a. N/D n/d N.D. n.d. NaN nan NULL null <NA> . ? \N"
 # "None", "-" and "Na" are real labels, so they mean missing only among numbers or dates.
-_AMONG_VALUES = "none nat - -- – — .. ... … nd n.d n.a nc n.c. nr nsp s.o. s/o missing manquant"
+_AMONG_VALUES = (
+    "none nat - -- – — .. ... … nd n.d n.a nc n.c. nr nsp s.o. s/o missing manquant"
+    " : /// ns n.s. secret (s) (c) (x) (d) (na) (nd) [c] [x] [z] [u]"
+)
 MISSING_LABELS = frozenset(["", *_ANYWHERE.split(), *_SHEET_ERRORS.split()])
 _MISSING_VALUES = frozenset(
     [
         *(label.casefold() for label in MISSING_LABELS),
         *_AMONG_VALUES.split(),
+        "[not completed]",
         *(f".{letter}" for letter in ascii_lowercase),
     ]
 )
@@ -50,7 +54,10 @@ def as_text(cell: object) -> str:
 
 def means_missing(cell: str | float) -> bool:
     """Whether a tidy cell stands for a missing number or date."""
-    return cell.casefold() in _MISSING_VALUES if isinstance(cell, str) else cell != cell
+    if not isinstance(cell, str):
+        return cell != cell
+    # INSEE writes s for a secret value, and Eurostat adds the reason to its colon, as in ": c".
+    return cell.casefold() in _MISSING_VALUES or cell == "s" or (cell[:2] == ": " and len(cell) < 7)
 
 
 def missing_labels(labels: Iterable[str]) -> set[str]:

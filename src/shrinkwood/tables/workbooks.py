@@ -1,6 +1,7 @@
 """The rows of one sheet of an xlsx, xls or ods workbook."""
 
 import datetime
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,6 +21,11 @@ from shrinkwood.tables.grid import Row
 from shrinkwood.tables.reading import Reading
 from shrinkwood.tables.sources import damaged
 from shrinkwood.tables.text import spelling_key
+
+_FRONT_MATTER = re.compile(
+    r"summary|sommaire|résumé|(table of )?contents|structure|notes?|read.?me|lisez.?moi|cover"
+    r"|m[eé]tad(ata|onnées).*|documentation|présentation|about|overview|info(rmation)?s?"
+)
 
 
 def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterator[Row]:
@@ -78,13 +84,17 @@ def _name(book: CalamineWorkbook, sheet: str | int) -> str:
 
 
 def _first_table(book: CalamineWorkbook, load: Callable[[str], CalamineSheet]) -> CalamineSheet:
-    """The first visible sheet with two rows and two columns, so that a page of notes is passed."""
+    """The first visible sheet with two rows and two columns that is not about the others."""
     sheets = []
-    for entry in book.sheets_metadata:
+    for entry in sorted(
+        book.sheets_metadata, key=lambda e: bool(_FRONT_MATTER.fullmatch(spelling_key(e.name)))
+    ):
         if entry.typ == SheetTypeEnum.WorkSheet and entry.visible == SheetVisibleEnum.Visible:
-            sheets.append(load(entry.name))
-            if sheets[-1].height > 1 and sheets[-1].width > 1:
-                return sheets[-1]
+            sheets.append(sheet := load(entry.name))
+            if sheet.height > 1 and sheet.width > 1:
+                cells = {cell for row in sheet.to_python(nrows=60) for cell in row} - {entry.name}
+                if cells.isdisjoint(book.sheet_names) or float in map(type, cells):
+                    return sheet
     if not sheets:
         raise ShrinkwoodError("the workbook has no visible sheet. Name one with sheet (--sheet).")
     return max(sheets, key=lambda sheet: sheet.height)

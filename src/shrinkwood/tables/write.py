@@ -2,9 +2,11 @@
 
 import codecs
 import gzip
+import io
 import math
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -179,39 +181,60 @@ def _values(column: pd.Series) -> list:
 def _write_xlsx(chunks: Iterable[pd.DataFrame], stream: BinaryIO) -> None:
     import xlsxwriter
 
-    with xlsxwriter.Workbook(stream, {"constant_memory": True, "remove_timezone": True}) as book:
-        sheet = book.add_worksheet()
-        bold = book.add_format({"bold": True})
-        day = book.add_format({"num_format": "yyyy-mm-dd"})
-        moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+    # Packed in memory: a zip archive left half written complains again when it is collected.
+    packed = io.BytesIO()
+    with tempfile.TemporaryDirectory(prefix="shrinkwood-", ignore_cleanup_errors=True) as folder:
+        settings = {"constant_memory": True, "remove_timezone": True, "tmpdir": folder}
+        book = xlsxwriter.Workbook(packed, settings)
+        try:
+            _fill(book, chunks)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            for sheet in book.worksheets():
+                sheet.row_data_fh.close()
+    stream.write(packed.getvalue())
 
-        def write(row: int, column: int, value: Any, style: Any = None) -> None:
-            if isinstance(value, bool | np.bool_):
-                sheet.write_boolean(row, column, bool(value))
-            elif _fits_a_number_cell(value):
-                sheet.write_number(row, column, value)
-            elif isinstance(value, pd.Timestamp) and value.year > 1900:
-                sheet.write_datetime(
-                    row, column, value, day if value == value.floor("D") else moment
-                )
-            elif text := _text(value):
-                _check_fits(len(text), _SHEET_CHARACTERS, "characters in a cell")
-                sheet.write_string(row, column, text, style)
 
-        row = 0
-        for chunk in chunks:
-            _check_fits(row + len(chunk), _SHEET_ROWS - 1, "rows")
-            _check_fits(chunk.shape[1], _SHEET_COLUMNS, "columns")
-            if row == 0:
-                sheet.freeze_panes(1, 0)
-                for j, (name, column) in enumerate(chunk.items()):
-                    shown = [name, *(column.head(50) if column.dtype.kind in "OM" else [])]
-                    sheet.set_column(j, j, min(50, max(10, *(len(str(v)) for v in shown)) + 2))
-                    write(0, j, str(name), bold)
-            for values in chunk.itertuples(index=False, name=None):
-                row += 1
-                for j, value in enumerate(values):
-                    write(row, j, value)
+class _EveryDigit(float):
+    """XlsxWriter formats a number to 16 digits, and a float may need 17."""
+
+    def __format__(self, spec: str) -> str:
+        return repr(self).removesuffix(".0").upper()
+
+
+def _fill(book: Any, chunks: Iterable[pd.DataFrame]) -> None:
+    sheet = book.add_worksheet()
+    bold = book.add_format({"bold": True})
+    day = book.add_format({"num_format": "yyyy-mm-dd"})
+    moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+
+    def write(row: int, column: int, value: Any, style: Any = None) -> None:
+        if isinstance(value, bool | np.bool_):
+            sheet.write_boolean(row, column, bool(value))
+        elif _fits_a_number_cell(value):
+            sheet.write_number(row, column, _EveryDigit(value))
+        elif isinstance(value, pd.Timestamp) and value.year > 1900:
+            sheet.write_datetime(row, column, value, day if value == value.floor("D") else moment)
+        elif text := _text(value):
+            _check_fits(len(text), _SHEET_CHARACTERS, "characters in a cell")
+            sheet.write_string(row, column, text, style)
+
+    row = 0
+    for chunk in chunks:
+        _check_fits(row + len(chunk), _SHEET_ROWS - 1, "rows")
+        _check_fits(chunk.shape[1], _SHEET_COLUMNS, "columns")
+        if row == 0:
+            sheet.freeze_panes(1, 0)
+            for j, (name, column) in enumerate(chunk.items()):
+                shown = [name, *(column.head(50) if column.dtype.kind in "OM" else [])]
+                sheet.set_column(j, j, min(50, max(10, *(len(str(v)) for v in shown)) + 2))
+                write(0, j, str(name), bold)
+        for values in chunk.itertuples(index=False, name=None):
+            row += 1
+            for j, value in enumerate(values):
+                write(row, j, value)
 
 
 def _fits_a_number_cell(value: Any) -> bool:
