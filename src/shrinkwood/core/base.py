@@ -6,7 +6,7 @@ Resampling calls `_fit_sample` and `_predict_sample`, which skip the reading of 
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -20,13 +20,16 @@ from shrinkwood.core.families import BINARY, TASKS
 from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import as_seed
 from shrinkwood.core.threads import single_blas
+from shrinkwood.design.averaging import over_unknown_levels
+from shrinkwood.design.containers import as_column
 from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import Roles, new_sample, training_sample
+from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import is_dask
+from shrinkwood.design.table import as_frame, is_dask, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 
 if TYPE_CHECKING:
@@ -59,6 +62,11 @@ class Model(BaseEstimator):
     def _two_classes_only(self) -> bool:
         return False
 
+    @property
+    def _answers_new_levels(self) -> bool:
+        """Whether a level that the fit never saw gets an answer, and not a missing value."""
+        return False
+
     def _fit(self, sample: Sample) -> None:
         """Check the settings and set the fitted attributes. Every class has a row."""
         raise NotImplementedError
@@ -76,7 +84,15 @@ class Model(BaseEstimator):
         """
         if is_dask(X):
             return self._fit_dask(X, y, sample_weight)
-        return self._fit_table(self._training_sample(X, y, sample_weight))
+        sample = self._training_sample(X, y, sample_weight)
+        self._fit_table(sample)
+        if sample.counts is not None:  # for the tools that are handed this table again
+            self._sample_weight_ = np.zeros(sample.n_table)
+            self._sample_weight_[sample.rows] = sample.counts
+            if sample.n < sample.n_complete:
+                with suppress(ShrinkwoodError):  # a row of weight zero may hold anything
+                    self._unweighted_fingerprint_ = fingerprint(self._training_sample(X, y))
+        return self
 
     def _fit_dask(self, frame: Any, y: Any, sample_weight: Any) -> Self:
         from shrinkwood.core.partitions import Partitions
@@ -114,6 +130,12 @@ class Model(BaseEstimator):
 
     def _roles(self) -> Roles:
         return {r: getattr(self, r, None) for r in ("weights", "groups", "cluster", "treatment")}
+
+    def _roles_in(self, X: Any) -> Roles:
+        """The roles whose columns this table has."""
+        frame = as_frame(X)
+        known = set() if frame is None else {label(name) for name in frame.columns}
+        return {r: v for r, v in self._roles().items() if isinstance(v, str) and label(v) in known}
 
     def _training_sample(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
@@ -188,33 +210,42 @@ class Model(BaseEstimator):
         if "design_" not in vars(self):
             raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
+    def _read(self, X: Any, y: Any = None, **options: Any) -> Sample:
+        """New rows under the fitted design, without a word on those that are left out."""
+        self._check_fitted()
+        name, keeps = type(self).__name__, self._answers_new_levels
+        return new_sample(self.design_, X, y, model_name=name, keeps_unknown=keeps, **options)
+
+    def _announced(self, sample: Sample) -> Sample:
+        sample.new_levels.announce(self.design_, self.n_rows_, self._answers_new_levels)
+        return sample
+
     def _new_sample(self, X: Any, **roles: Any) -> Sample:
         """The rows of `X` that can be predicted; `spread` puts results back among all rows."""
-        self._check_fitted()
-        sample = new_sample(self.design_, X, model_name=type(self).__name__, roles=roles)
+        sample = self._announced(self._read(X, roles=roles))
         if sample.n_dropped:
             warnings.warn(
                 f"{sample.n_dropped:,} of {sample.n_table:,} rows get a missing result, for lack"
                 f" of {listed(sample.dropped)}.",
-                stacklevel=3,
+                stacklevel=user_level(),
             )
         return sample
 
     def _scored_sample(self, X: Any, y: Any = None, sample_weight: Any = None) -> Sample:
         """The usable rows of `X` with their response, and the weights or groups that it has."""
         self._check_fitted()
-        known = getattr(X, "column_names", getattr(X, "columns", ()))
-        roles = {r: v for r, v in self._roles().items() if isinstance(v, str) and v in known}
-        return new_sample(
-            self.design_,
+        sample = self._read(
             X,
             y,
-            model_name=type(self).__name__,
             task=self._task,
             classes=getattr(self, "classes_", None),
-            roles=roles,
+            roles=self._roles_in(X),
             sample_weight=sample_weight,
         )
+        if not self._announced(sample).n:
+            where = sample.new_levels.describe(self.design_, is_answered=False)
+            raise ShrinkwoodError(f"No row can be scored. {where}")
+        return sample
 
     def _knows(self, sample: Sample) -> str | None:
         """ "same" for the training rows, "reordered" for them in another order, else None."""
@@ -227,18 +258,17 @@ class Model(BaseEstimator):
     def outside_domain(self, X: Any) -> np.ndarray:
         """For each row, whether it lies where the model has seen no data.
 
-        That is well beyond a numeric column's training range, or off the joint cloud of those
-        columns, even inside every range. About 5% of fresh rows from the training law are flagged
-        on the smallest tables, and far fewer on large ones.
+        That is at a level that the fit never saw, well beyond a numeric column's training range,
+        or off the joint cloud of those columns, even inside every range. About 5% of fresh rows
+        from the training law are flagged on the smallest tables, and far fewer on large ones.
         """
-        self._check_fitted()
-        return self._outside(new_sample(self.design_, X, model_name=type(self).__name__))
+        return self._outside(self._read(X))
 
     def _outside(self, sample: Sample) -> np.ndarray:
         """One flag per row of the user's table."""
         flags = np.zeros(sample.n_table, bool)
         flags[sample.rows] = self.domain_.outside(sample.columns.numbers)
-        return flags
+        return flags if sample.has_new_level is None else flags | sample.has_new_level
 
     def _interval_table(self, sample: Sample, fit: Any, low: Any, high: Any) -> pd.DataFrame:
         """What every `predict_interval` returns."""
@@ -282,7 +312,7 @@ class Supervised(Model):
         """`_predict`, with a column for each class of `sample`, even one that the fit lacked."""
         if not sample.n:
             return np.empty((0, len(self.classes_)) if self._is_classifier() else 0)
-        predicted = self._predict(sample.under(self.design_))
+        predicted = over_unknown_levels(sample.under(self.design_), self._predict)
         if sample.classes is None or sample.n_classes == len(self.classes_):
             return predicted
         probabilities = np.zeros((sample.n, sample.n_classes))
@@ -306,12 +336,17 @@ class Supervised(Model):
         return spread(sample, self._predict_sample(sample))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, else R², on the complete rows. A formula needs no `y`."""
+        """Accuracy for a classifier, else R², on the rows predicted. A formula needs no `y`."""
         from sklearn.metrics import r2_score
 
         if self._is_classifier() and self.formula is None and y is not None:
             # A fold may hold a class that the fit never saw: it counts as an error.
-            return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
+            sample = self._new_sample(X)
+            if sample.n:
+                predicted = self.classes_[self._predict_sample(sample).argmax(axis=1)]
+                hits = (spread(sample, predicted) == np.ravel(as_column(y)))[sample.rows]
+                weights = None if sample_weight is None else np.ravel(sample_weight)[sample.rows]
+                return float(np.average(hits, weights=weights))
         sample = self._scored_sample(X, y, sample_weight)
         predicted = self._predict_sample(sample)
         if self._is_classifier():

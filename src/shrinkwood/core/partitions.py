@@ -14,6 +14,7 @@ import dask
 import numpy as np
 import pandas as pd
 
+from shrinkwood.core.cluster import computed
 from shrinkwood.core.folds import CV, fold_numbers
 from shrinkwood.core.threads import on_worker
 from shrinkwood.design.design import Design
@@ -37,7 +38,7 @@ def _each(task: Callable[..., T], partitions: list[Any], *columns: list[Any]) ->
     """`task(partition, *cells)` on the workers, with one cell of each column per partition."""
     shared = dask.delayed(_Sealed(task), traverse=False)
     calls = [dask.delayed(_run)(shared, *row) for row in zip(partitions, *columns, strict=True)]
-    return list(dask.compute(*calls))
+    return computed(*calls)
 
 
 class _Sealed:
@@ -204,10 +205,10 @@ class _Spread:
     def average(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
         return sum(self._map(lambda values: values.average(function) * values.n)) / self.n
 
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
+    def quantiles(self, shares: np.ndarray, low: float, high: float) -> np.ndarray:
         """Only the ends, which are all that splines with given knots ask for."""
-        ends = np.array(self._map(lambda values: values.quantiles(shares)))
-        return np.array([ends.min(), ends.max()])
+        ends = np.array(self._map(lambda values: values.quantiles(shares, low, high)))
+        return np.array([np.fmin.reduce(ends, None), np.fmax.reduce(ends, None)])
 
 
 def _on_values(

@@ -1,5 +1,6 @@
 """The columns that a formula uses, coded once: numbers in one block, factors as level codes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,16 +10,17 @@ from scipy import sparse
 
 from shrinkwood.design.expressions import Expression, column
 from shrinkwood.design.formula import Formula
+from shrinkwood.design.limits import MAX_PREDICTOR_SIZE, check_size
+from shrinkwood.design.response import find_level
 from shrinkwood.design.table import (
     Factor,
     Table,
     as_factor,
-    label,
     recoded,
     refuse_numbers_as_text,
 )
 from shrinkwood.design.transforms import evaluate
-from shrinkwood.errors import ShrinkwoodError, listed, suggestion
+from shrinkwood.errors import ShrinkwoodError
 
 if TYPE_CHECKING:
     from shrinkwood.design.text import Documents, Vocabulary
@@ -42,11 +44,15 @@ class Schema:
 
 @dataclass(frozen=True)
 class Columns:
-    """Missing is NaN in `numbers` (dense or CSR, in the schema's order) and -1 in `codes`."""
+    """Missing is NaN in `numbers` (dense or CSR, in the schema's order) and -1 in `codes`.
+
+    `unknown` marks, among a factor's missing codes, those of a level that the fit never saw.
+    """
 
     numbers: Any
     codes: dict[str, np.ndarray] = field(default_factory=dict)
     documents: dict[str, "Documents"] = field(default_factory=dict)
+    unknown: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def n(self) -> int:
@@ -57,6 +63,7 @@ class Columns:
             take_rows(self.numbers, rows),
             {name: codes[rows] for name, codes in self.codes.items()},
             {name: documents.take(rows) for name, documents in self.documents.items()},
+            {name: mask[rows] for name, mask in self.unknown.items()},
         )
 
 
@@ -121,8 +128,8 @@ def read_columns(schema: Schema, table: Table) -> tuple[Schema, Columns]:
 def settle_levels(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
     """Forget the levels that no row has, and put each `ref` first."""
     levels, codes = {}, {}
-    for name, known in schema.levels.items():
-        counts = np.bincount(columns.codes[name] + 1, minlength=len(known) + 1)[1:]
+    for name, counts in count_levels(schema, columns).items():
+        known = schema.levels[name]
         levels[name] = with_reference(schema.factors[name], [known[i] for i in counts.nonzero()[0]])
         codes[name] = columns.codes[name]
         if levels[name] != known:
@@ -133,11 +140,7 @@ def settle_levels(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
 def with_reference(factor: Expression, levels: list[str]) -> list[str]:
     if "ref" not in dict(factor.settings):
         return levels
-    reference = label(dict(factor.settings)["ref"])
-    if reference not in levels:
-        raise ShrinkwoodError(
-            f"In {factor.name}, no row has {reference!r}. {suggestion(reference, levels)}"
-        )
+    reference = find_level(dict(factor.settings)["ref"], levels, factor.name)
     return [reference, *(level for level in levels if level != reference)]
 
 
@@ -162,17 +165,6 @@ def replay_columns(
     return levels, Columns(table.numbers(schema.numbers), codes, documents)
 
 
-def refuse_new_levels(schema: Schema, levels: dict[str, list[str]], columns: Columns) -> None:
-    for name, codes in columns.codes.items():
-        known = schema.levels[name]
-        if len(levels[name]) > len(known) and codes.max(initial=0) >= len(known):
-            values = listed(levels[name][code] for code in np.unique(codes[codes >= len(known)]))
-            raise ShrinkwoodError(
-                f"Column {schema.factors[name].columns()[0]!r} has {values}, which the model never"
-                f" saw. It knows {listed(known)}. Recode those rows or leave them out."
-            )
-
-
 def _read_documents(
     schema: Schema, table: Table, vocabularies: dict[str, "Vocabulary"]
 ) -> dict[str, "Documents"]:
@@ -188,24 +180,51 @@ def _read_documents(
     }
 
 
-def find_gaps(schema: Schema, columns: Columns) -> dict[str, np.ndarray]:
-    """Where each column with missing values has them. An infinite value is refused."""
-    gaps = {}
-    numbers = columns.numbers
-    values = numbers.data if sparse.issparse(numbers) else numbers
-    with np.errstate(all="ignore"):
-        all_finite = np.isfinite(values.sum())
-    if not all_finite and sparse.issparse(numbers):
-        for index in numbers.indices[~np.isfinite(values)][:1]:
+def find_gaps(
+    schema: Schema, columns: Columns, bounded: Callable[[str], bool]
+) -> dict[str, np.ndarray]:
+    """Where each column with missing values has them.
+
+    An infinite value is refused, and so is an extreme scale in a column that is `bounded`.
+    """
+    gaps, numbers = {}, columns.numbers
+    with np.errstate(all="ignore"):  # one pass clears nearly every column
+        if sparse.issparse(numbers):
+            squares = np.bincount(numbers.indices, numbers.data**2, numbers.shape[1])
+        else:
+            squares = np.einsum("ij,ij->j", numbers, numbers)
+    suspects = np.flatnonzero(
+        ~(squares < MAX_PREDICTOR_SIZE**2) | (squares < columns.n / MAX_PREDICTOR_SIZE**2)
+    )
+    if sparse.issparse(numbers):
+        held = numbers[:, suspects].tocsc()
+        suspected = [
+            (suspects[k], held.data[held.indptr[k] : held.indptr[k + 1]])
+            for k in np.flatnonzero(np.diff(held.indptr))
+        ]
+    else:
+        suspected = [(index, numbers[:, index]) for index in suspects]
+    for index, values in suspected:
+        name, size = schema.numbers[index], np.fmax.reduce(np.abs(values), initial=0.0)
+        if sparse.issparse(numbers) and not np.isfinite(values).all():
+            raise ShrinkwoodError(f"Column {name!r} of the sparse matrix holds NaN or infinity.")
+        if np.isinf(size):
             raise ShrinkwoodError(
-                f"Column {schema.numbers[index]!r} of the sparse matrix holds NaN or infinity."
+                f"Column {name!r} holds an infinity, first in row"
+                f" {np.isinf(values).argmax() + 1}. Correct it or make it missing."
             )
-    elif not all_finite:
-        for index in np.flatnonzero(~np.isfinite(values).all(axis=0)):
-            if np.isinf(values[:, index]).any():
-                raise ShrinkwoodError(
-                    f"Column {schema.numbers[index]!r} holds an infinity, first in row"
-                    f" {np.isinf(values[:, index]).argmax() + 1}. Correct it or make it missing."
-                )
-            gaps[schema.numbers[index]] = np.isnan(values[:, index])
+        if bounded(name):
+            check_size(name, size, MAX_PREDICTOR_SIZE)
+        if np.isnan(squares[index]):
+            gaps[name] = np.isnan(values)
     return gaps | {name: codes < 0 for name, codes in columns.codes.items() if (codes < 0).any()}
+
+
+def count_levels(
+    schema: Schema, columns: Columns, counts: np.ndarray | None = None
+) -> dict[str, np.ndarray]:
+    """The rows of each level of each factor, repeats included."""
+    return {
+        name: np.bincount(columns.codes[name] + 1, counts, len(levels) + 1)[1:].astype(np.float64)
+        for name, levels in schema.levels.items()
+    }

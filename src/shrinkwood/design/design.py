@@ -9,12 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.columns import Columns, Schema
-from shrinkwood.design.expressions import Expression
+from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.fills import Fills, tally
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.layout import Layout, lay_out
 from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
-from shrinkwood.design.response import without_factor
 from shrinkwood.design.table import Factor
 from shrinkwood.design.transforms import Lookup, State, Values, evaluate, learn_state, learns, width
 from shrinkwood.errors import ShrinkwoodError
@@ -41,6 +40,7 @@ class Design:
     `missing` is "drop", "impute", "keep" (trees route missing values) or "refuse". `indicators`
     lists the variables that had gaps under "impute". `by_name` is false after a fit on an array.
     `baseline` labels the response's baseline class; None stands for the first in sorted order.
+    `level_counts` holds the training rows of each factor's levels; without it they count as equal.
     """
 
     formula: Formula
@@ -56,6 +56,7 @@ class Design:
     layout: Layout = field(default_factory=lambda: Layout([], [], np.zeros(1, np.intp), []))
     is_plain: bool = False
     baseline: str | None = None
+    level_counts: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def intercept(self) -> bool:
@@ -265,6 +266,11 @@ class Design:
         if (
             self.laid_out().names != self.names
             or self.schema.levels.keys() != self.schema.factors.keys()
+            or any(
+                np.shape(counts) != (len(self.schema.levels.get(name, ())),)
+                or not np.all(counts > 0)
+                for name, counts in self.level_counts.items()
+            )
             or (self.fills is not None and self.fills.numbers.shape != (len(self.schema.numbers),))
         ):
             raise ShrinkwoodError("The design's terms and columns do not match.")

@@ -4,11 +4,12 @@ Python's parser supplies the tree; only the nodes and functions listed here get 
 """
 
 import ast
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from shrinkwood.design.limits import MAX_OPERATIONS
-from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, suggestion
 
 # Each function takes one expression, then these settings, by position or by name.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
@@ -63,6 +64,11 @@ def column(name: str) -> Expression:
     return Expression("column", name, value=name)
 
 
+def without_factor(response: Expression) -> Expression:
+    """The y of C(y)."""
+    return response.arguments[0] if response.operation == "C" else response
+
+
 def parse_expression(
     code: str, atoms: dict[str, Expression], spell: Callable[[str], str]
 ) -> Expression:
@@ -110,7 +116,9 @@ def parse_expression(
         if len(values) > len(known) or any(key not in known for key, _ in given):
             allowed = f"one column, then {', '.join(known)}" if known else "one argument"
             raise ShrinkwoodError(f"In {name}, the function takes only {allowed}.")
-        return tuple((key, literal(value)) for key, value in given)
+        settings = tuple((key, literal(value)) for key, value in given)
+        _check_settings(name, settings)
+        return settings
 
     def literal(node: ast.expr) -> Any:
         match node:
@@ -129,6 +137,42 @@ def parse_expression(
         )
 
     return convert(ast.parse(code, mode="eval").body, 0)
+
+
+def _check_settings(name: str, given: tuple[tuple[str, Any], ...]) -> None:
+    """Refuse a setting that another would override, or whose value would not be read."""
+    keys, settings = [key for key, _ in given], dict(given)
+    for key in keys:
+        if keys.count(key) > 1:
+            raise ShrinkwoodError(f"In {name}, {key} is given twice. Keep one.")
+        if key in ("min_documents", "max_words") and "vocabulary" in keys:
+            raise ShrinkwoodError(
+                f"In {name}, vocabulary already says which words to keep. Leave {key} out."
+            )
+    if settings.get("raw", True) not in (True, False):
+        raise ShrinkwoodError(f"In {name}, raw must be TRUE or FALSE.")
+    for key in ("center", "scale"):
+        if not isinstance(settings.get(key, True), int | float):
+            raise ShrinkwoodError(f"In {name}, {key} must be TRUE, FALSE or one number.")
+    if not isinstance(settings.get("scale", True), bool):
+        check_number(f"In {name}, scale", settings["scale"], strict=True)
+    for key in ("lower_bound", "upper_bound"):
+        check_number(f"In {name}, {key}", settings.get(key), -math.inf, optional=True)
+    knots = settings.get("knots", ())
+    knots = knots if isinstance(knots, tuple) else (knots,)
+    for knot in knots:
+        check_number(f"In {name}, a knot", knot, -math.inf)
+    low, high = settings.get("lower_bound", -math.inf), settings.get("upper_bound", math.inf)
+    if low >= high or not all(low <= knot <= high for knot in knots):
+        raise ShrinkwoodError(
+            f"In {name}, lower_bound must lie below upper_bound, with any knots between them."
+        )
+    degree = settings.get("degree", 3)
+    check_integer(f"In {name}, degree", degree)
+    if {"df", "knots"} <= set(keys) and settings["df"] != len(knots) + degree:
+        raise ShrinkwoodError(
+            f"In {name}, the knots already set df, to their number plus the degree. Leave df out."
+        )
 
 
 def unknown_function(name: str) -> ShrinkwoodError:

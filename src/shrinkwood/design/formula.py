@@ -6,7 +6,7 @@ from itertools import chain, combinations
 from math import comb
 from typing import Any, TypeAlias
 
-from shrinkwood.design.expressions import Expression
+from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.design.syntax import Operation, parse_syntax
 from shrinkwood.errors import ShrinkwoodError, suggestion
@@ -29,6 +29,12 @@ class Formula:
 
     def variables(self) -> list[str]:
         return list(dict.fromkeys(chain.from_iterable(self.terms)))
+
+    def is_only_logged(self, name: str) -> bool:
+        """Whether every variable that reads this column takes a logarithm."""
+        readers = [e for e in [*self.expressions.values(), *self.offsets] if name in e.columns()]
+        logged = [any(node.operation.startswith("log") for node in e.walk()) for e in readers]
+        return bool(readers) and all(logged) and name not in self.variables()
 
     def sources_of(self, variable: str) -> list[str]:
         """The table's columns that a variable reads."""
@@ -65,7 +71,8 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
             raise ShrinkwoodError(f"{matches[0]} cannot be part of an interaction.")
         return bool(matches)
 
-    if response and any(response.name in term for term in found):
+    spellings = {response.name, without_factor(response).name} if response else set()
+    if response and any(not spellings.isdisjoint(term) for term in found):
         raise ShrinkwoodError(f"{response.name!r} is on both sides of the formula.")
     offsets = tuple(expressions[term[0]] for term in found if is_a("offset", term))
     terms = [term for term in found if term and not is_a("offset", term)]

@@ -10,16 +10,18 @@ import pandas as pd
 from shrinkwood.design.columns import (
     Columns,
     Schema,
+    count_levels,
     find_gaps,
     infer_schema,
     read_columns,
-    refuse_new_levels,
     replay_columns,
     settle_levels,
 )
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import Expression
 from shrinkwood.design.formula import Formula, read_formula, unknown_column
+from shrinkwood.design.limits import check_class_count
+from shrinkwood.design.new_levels import NewLevels, new_level_masks
 from shrinkwood.design.response import (
     Task,
     as_floats,
@@ -33,7 +35,7 @@ from shrinkwood.design.response import (
     levels_present,
 )
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Factor, Table, as_factor, as_frame, as_matrix, label
+from shrinkwood.design.table import Factor, Table, as_factor, as_frame, as_matrix, kind_of, label
 from shrinkwood.design.transforms import Values, check_compared_levels, evaluate, learn_state
 from shrinkwood.errors import ShrinkwoodError, listed
 
@@ -92,9 +94,16 @@ def training_sample(
     sample, gaps = complete_rows(design, columns, table, y, task, roles, sample_weight)
     if not sample.n:
         raise NoRowsError(f"No row is complete: each lacks one of {listed(sample.dropped)}.")
+    n_repeated = sample.n if sample.counts is None else sample.counts.sum()
+    check_class_count(design.response_name, sample.n_classes, sample.n, n_repeated)
     schema, columns = settle_levels(schema, sample.columns)
     indicators = [name for name, gap in gaps.items() if gap[sample.rows].any()]
-    design = replace(sample.design, schema=schema, indicators=indicators * (missing == "impute"))
+    design = replace(
+        sample.design,
+        schema=schema,
+        indicators=indicators * (missing == "impute"),
+        level_counts=count_levels(schema, columns, sample.counts),
+    )
     return replace(sample, design=design.learned(columns, sample.counts), columns=columns)
 
 
@@ -124,8 +133,12 @@ def new_sample(
     classes: np.ndarray | None = None,
     roles: Roles | None = None,
     sample_weight: Any = None,
+    keeps_unknown: bool = False,
 ) -> Sample:
-    """The usable rows of new data under a fitted design; with a `task`, their response too."""
+    """The usable rows of new data under a fitted design; with a `task`, their response too.
+
+    A row with a level that the fit never saw is left out, or with `keeps_unknown` marked.
+    """
     frame = as_frame(data)
     schema, levels = design.schema, design.schema.levels
     positional = not design.by_name or (frame is None and design.missing != "drop")
@@ -140,9 +153,21 @@ def new_sample(
         table = as_table(data if frame is None else frame)
         levels, columns = replay_columns(schema, table, design.vocabularies)
     roles = {role: value for role, value in (roles or {}).items() if value is not None}
-    sample = complete_rows(design, columns, table, y, task, roles, sample_weight, classes)[0]
-    refuse_new_levels(schema, levels, sample.columns)  # a row that is left out may hold anything
-    return sample
+    sample, _ = complete_rows(
+        design, columns, table, y, task, roles, sample_weight, classes, is_training=False
+    )
+    in_table = new_level_masks(design, levels, columns)
+    if not in_table:
+        return replace(sample, new_levels=NewLevels(sample.n))
+    has_new_level = np.any([*in_table.values()], axis=0)
+    found = NewLevels.of(design, levels, sample.columns)
+    sample = replace(sample, new_levels=found, has_new_level=has_new_level)
+    if not keeps_unknown:
+        return sample.take(np.flatnonzero(~has_new_level[sample.rows]))
+    unknown = new_level_masks(design, levels, sample.columns)
+    codes = sample.columns.codes
+    codes = codes | {name: np.where(mask, -1, codes[name]) for name, mask in unknown.items()}
+    return replace(sample, columns=replace(sample.columns, codes=codes, unknown=unknown))
 
 
 def complete_rows(
@@ -154,10 +179,14 @@ def complete_rows(
     roles: Roles,
     sample_weight: Any,
     classes: np.ndarray | None = None,
+    *,
+    is_training: bool = True,
 ) -> tuple[Sample, dict[str, np.ndarray]]:
     """Leave out what cannot be used, and code the rest. Also gives the predictors' gaps."""
     n = columns.n
-    gaps = find_gaps(design.schema, columns)
+    gaps = find_gaps(
+        design.schema, columns, lambda name: is_training and not design.formula.is_only_logged(name)
+    )
     in_offsets = {name for offset in design.formula.offsets for name in offset.columns()}
     lacking = {
         design.formula.sources_of(name)[0]: gap
@@ -250,7 +279,13 @@ def coded_role(role: str, values: np.ndarray | pd.Series, name: str) -> dict[str
         return {role: as_factor(values).codes if ordered else as_floats(values, name)}
     if role != "treatment":
         return {role: pd.factorize(values)[0]}
-    if len(pd.unique(values)) != 2:
+    arms = pd.unique(values)
+    if len(arms) != 2 and isinstance(values, pd.Series) and kind_of(values, name) == "factor":
+        raise ShrinkwoodError(
+            f"A treatment compares two arms, but {name!r} has {len(arms):,} ({listed(arms)}). Keep"
+            " the rows of two arms at a time; numbers in their place would be read as a dose."
+        )
+    if len(arms) != 2:
         return {role: as_floats(values, name)}
     codes, labels = code_classes(values, name)
     baseline = baseline_index(labels, baseline_of(values))

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.expressions import Expression
+from shrinkwood.design.containers import as_column
+from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.formula import response_of
+from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
 from shrinkwood.design.syntax import quoted, with_response
 from shrinkwood.design.table import (
     Table,
@@ -22,7 +24,7 @@ from shrinkwood.design.table import (
     refuse_dask,
 )
 from shrinkwood.design.transforms import Values, evaluate, learn_state
-from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.errors import ShrinkwoodError, listed, suggestion
 
 Task: TypeAlias = Literal["regression", "count", "classification", "unsupervised"]
 
@@ -35,20 +37,14 @@ def as_vector(values: Any, name: str, n: int) -> np.ndarray | pd.Series:
     refuse_dask(values)
     if sparse.issparse(values):
         raise ShrinkwoodError(f"{name} must be one dense value per row, not a sparse matrix.")
-    if isinstance(values, pd.Categorical | pd.CategoricalIndex):
-        values = pd.Series(values)
-    elif hasattr(values, "to_frame") and not isinstance(values, pd.Series | pd.Index):
-        frame = as_frame(values.to_frame())  # polars: an Enum keeps its order
-        values = values if frame is None else frame.iloc[:, 0]
-    if not isinstance(values, pd.Series):
-        frame = None if isinstance(values, np.ndarray | list) else as_frame(values)
-        values = np.asarray(values if frame is None else frame)
-        if values.ndim == 2 and values.shape[1] == 1 and name == "y":
-            from sklearn.exceptions import DataConversionWarning
+    frame = None if isinstance(values, np.ndarray | list | pd.Series) else as_frame(values)
+    values = as_column(values) if frame is None else frame
+    if values.ndim == 2 and values.shape[1] == 1 and name == "y":
+        from sklearn.exceptions import DataConversionWarning
 
-            message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=5)
-            values = values[:, 0]
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        values = as_column(values[:, 0] if frame is None else frame.iloc[:, 0])
     if values.shape != (n,):
         raise ShrinkwoodError(
             f"{name} must have one value for each of the {n:,} rows, but its shape is"
@@ -58,7 +54,7 @@ def as_vector(values: Any, name: str, n: int) -> np.ndarray | pd.Series:
         raise ShrinkwoodError(f"Complex data not supported in {name}.")
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return np.asarray(values)
-    return values if isinstance(values, pd.Series) else pd.Series(values, dtype=object)
+    return values
 
 
 def as_floats(values: np.ndarray | pd.Series, name: str) -> np.ndarray:
@@ -82,6 +78,7 @@ def code_numbers(values: np.ndarray | pd.Series, name: str, task: Task) -> np.nd
             " predicts numbers. Use a classifier, or family='logit'."
         )
     y = as_floats(values, name)
+    check_size(name, max(y.max(), -y.min()), MAX_RESPONSE_SIZE)
     if task == "count" and y.min() < 0:
         raise ShrinkwoodError(f"The response {name!r} must be a count, but holds {y.min():g}.")
     return y
@@ -135,7 +132,7 @@ def find_level(wanted: object, levels: list[str], name: str) -> str:
     spellings.add(label(pd.to_numeric(text, errors="coerce")))
     matches = [level for level in levels if level.casefold() in spellings - {"nan"}]
     if len(matches) != 1:
-        raise ShrinkwoodError(f"In {name}, no row has {text!r}. The levels are {listed(levels)}.")
+        raise ShrinkwoodError(f"In {name}, no row has {text!r}. {suggestion(text, levels)}")
     return matches[0]
 
 
@@ -158,11 +155,6 @@ def baseline_of(column: Any) -> str:
 def baseline_index(classes: np.ndarray, baseline: str | None) -> int:
     """Where the baseline stands in `classes`. The first serves if a fold or a resample lacks it."""
     return next((k for k, value in enumerate(classes) if label(value) == baseline), 0)
-
-
-def without_factor(response: Expression) -> Expression:
-    """The y of C(y)."""
-    return response.arguments[0] if response.operation == "C" else response
 
 
 def with_positive(formula: str, data: Any, level: object) -> str:

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
+from shrinkwood.design.new_levels import NewLevels
 from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.errors import ShrinkwoodError
 
@@ -42,6 +43,8 @@ class Sample:
             has two values.
         mean_weight: of the whole table's prior weights, where this is one partition of it.
         dropped: for each column, how many rows it made incomplete.
+        new_levels: of new rows, the levels that the fit never saw among the complete ones.
+        has_new_level: a flag for each row of the user's table; None if no row has one.
     """
 
     design: Design
@@ -63,6 +66,8 @@ class Sample:
     time: np.ndarray | None = None
     mean_weight: float | None = None
     dropped: dict[str, int] = field(default_factory=dict)
+    new_levels: NewLevels = field(default_factory=NewLevels)
+    has_new_level: np.ndarray | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -174,15 +179,17 @@ class Sample:
         elif taken.any():
             numbers = numbers.copy(order="K")
             numbers[:, taken] = theirs.numbers[:, taken]
-        codes = {
-            name: (theirs if sources & set(factor.columns()) else ours).codes[name]
+        owners = {
+            name: theirs if sources & set(factor.columns()) else ours
             for name, factor in schema.factors.items()
         }
+        codes = {name: owner.codes[name] for name, owner in owners.items()}
+        unknown = {name: o.unknown[name] for name, o in owners.items() if name in o.unknown}
         documents = {
             name: (theirs if sources & set(text.columns()) else ours).documents[name]
             for name, text in schema.texts.items()
         }
-        return replace(self, columns=Columns(numbers, codes, documents))
+        return replace(self, columns=Columns(numbers, codes, documents, unknown))
 
     def with_classes_present(self) -> "Sample":
         """Without the classes that a fold or a resample lacks."""

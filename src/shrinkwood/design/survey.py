@@ -1,5 +1,6 @@
 """One design for a table in partitions, from a small account of each."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -8,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.columns import infer_schema, read_columns, settle_levels, with_reference
+from shrinkwood.design.columns import count_levels, infer_schema, read_columns, with_reference
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import Expression
+from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.intake import NoRowsError, Roles, complete_rows, new_sample, read_terms
-from shrinkwood.design.response import Task, baseline_among, without_factor
+from shrinkwood.design.response import Task, baseline_among
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, label
 from shrinkwood.design.transforms import learns
@@ -26,7 +27,8 @@ class Account(NamedTuple):
     n_complete: int = 0
     n_rows: int = 0
     weight: float = 0.0
-    levels: dict[str, list[str]] | None = None
+    levels: dict[str, dict[str, float]] | None = None
+    """The rows of each level that is present."""
     gaps: tuple[str, ...] = ()
     responses: np.ndarray | None = None
     """Its classes, or its least and greatest response."""
@@ -98,21 +100,22 @@ class Reader:
             sample, gaps = complete_rows(design, columns, table, None, self.task, self.roles, None)
         except NoRowsError as error:
             return Account(len(partition), error.n_complete)
-        plain = replace(
-            schema, factors={k: v._replace(settings=()) for k, v in schema.factors.items()}
-        )
+        levels = {
+            name: {schema.levels[name][code]: counts[code] for code in np.flatnonzero(counts)}
+            for name, counts in count_levels(schema, sample.columns).items()
+        }
         extremes = np.array([sample.y.min(), sample.y.max()]) if len(sample.y) else None
         return Account(
             len(partition),
             sample.n_complete,
             sample.n,
             0.0 if sample.prior_weights is None else float(sample.prior_weights.sum()),
-            settle_levels(plain, sample.columns)[0].levels,
+            levels,
             tuple(name for name, gap in gaps.items() if gap[sample.rows].any()),
             extremes if sample.classes is None else sample.classes,
             {
                 name: [label(level) for level in dtype.categories]
-                for name, dtype in zip(table.names, partition.dtypes, strict=True)
+                for name, dtype in zip(table.names, table.frame.dtypes, strict=True)
                 if isinstance(dtype, pd.CategoricalDtype)
             },
         )
@@ -123,8 +126,11 @@ class Reader:
         if not accounts:
             raise ShrinkwoodError("No partition of the table has a complete row.")
         schema, table, levels = self.design.schema, Table(example), {}
+        level_counts = {}
         for name, factor in schema.factors.items():
-            found = {level for account in accounts for level in (account.levels or {})[name]}
+            found: Counter[str] = Counter()
+            for account in accounts:
+                found.update((account.levels or {})[name])
             source = factor.arguments[0] if factor.arguments else factor
             dtype = (
                 table.series(source.value).dtype
@@ -134,9 +140,15 @@ class Reader:
             is_numeric = getattr(dtype, "categories", pd.Index([], dtype)).dtype.kind in "iuf"
             ordered = sorted(found, key=float if is_numeric else None)
             levels[name] = with_reference(factor, _as_declared(ordered, source, accounts))
+            level_counts[name] = np.array([found[level] for level in levels[name]], np.float64)
         gaps = {name for account in accounts for name in account.gaps}
         indicators = [name for name in [*schema.numbers, *levels] if name in gaps]
-        design = replace(self.design, schema=replace(schema, levels=levels), indicators=indicators)
+        design = replace(
+            self.design,
+            schema=replace(schema, levels=levels),
+            indicators=indicators,
+            level_counts=level_counts,
+        )
         classes = None
         if self.task != "unsupervised":
             values = np.unique(np.concatenate([np.asarray(a.responses) for a in accounts]))

@@ -46,7 +46,7 @@ class Distribution(Protocol):
 
     def average(self, function: Callable[[np.ndarray], np.ndarray]) -> float: ...
 
-    def quantiles(self, shares: np.ndarray) -> np.ndarray: ...
+    def quantiles(self, shares: np.ndarray, low: float, high: float) -> np.ndarray: ...
 
 
 class Values:
@@ -62,9 +62,14 @@ class Values:
     def average(self, function: Callable[[np.ndarray], np.ndarray]) -> float:
         return float(np.sum(function(self.values) * self.counts) / self.n)
 
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        """R's default definition, on the repeated values."""
-        order = np.argsort(self.values)
+    def quantiles(
+        self, shares: np.ndarray, low: float = -np.inf, high: float = np.inf
+    ) -> np.ndarray:
+        """R's default definition, on the repeated values from `low` to `high`; NaN if none."""
+        inside = np.flatnonzero((self.values >= low) & (self.values <= high))
+        if not len(inside):
+            return np.full(len(shares), np.nan)
+        order = inside[np.argsort(self.values[inside])]
         last = np.cumsum(self.counts[order] / min(1.0, self.counts.min())) - 1
         first = np.append(0, last[:-1] + 1)
         ranks = np.column_stack([first, last]).ravel()
@@ -85,8 +90,10 @@ def _learn(node: Expression, x: Distribution) -> np.ndarray:
     if node.operation == "poly":
         return _learn_recurrence(node, x, centre)
     settings = dict(node.settings)
-    if not settings.get("center", True):
-        centre = 0.0
+    if settings.get("center", True) is not True:
+        centre = float(settings["center"])
+    if not isinstance(settings.get("scale", True), bool):
+        return np.array([centre, settings["scale"]], np.float64)
     variance = x.average(lambda values: (values - centre) ** 2) * x.n / max(x.n - 1, 1)
     varies = variance > (1e-14 * centre) ** 2
     return np.array([centre, np.sqrt(variance) if varies and settings.get("scale", True) else 1.0])
@@ -98,7 +105,6 @@ def width(node: Expression) -> int:
     if node.operation not in ("poly", "bs"):
         return 1
     degree = settings.get("degree", 1 if node.operation == "poly" else 3)
-    check_integer(f"In {node.name}, degree", degree)
     check_number(f"In {node.name}, degree", degree, 1, MAX_DEGREE)
     if node.operation == "poly":
         return int(degree)
@@ -142,11 +148,12 @@ def _learn_knots(node: Expression, x: Distribution) -> np.ndarray:
     settings, degree = dict(node.settings), dict(node.settings).get("degree", 3)
     n_inner = width(node) - degree
     shares = np.linspace(0, 1, 2 if "knots" in settings else n_inner + 2)
-    low, *inner, high = x.quantiles(shares)
+    bounds = settings.get("lower_bound", -np.inf), settings.get("upper_bound", np.inf)
+    low, *inner, high = x.quantiles(shares, *bounds)
+    if np.isnan(low):
+        raise ShrinkwoodError(f"In {node.name}, no row lies between the bounds. Widen them.")
     given: list[Any] = [settings.get("lower_bound", low), settings.get("upper_bound", high)]
     given += np.ravel(settings.get("knots", inner)).tolist()
-    for knot in given:
-        check_number(f"In {node.name}, a knot", knot, -np.inf)
     low, high, *inner = given
     # As in R, quantiles that fall on a boundary move inside; a knot beyond one widens it.
     low, high = min(given), max(given)

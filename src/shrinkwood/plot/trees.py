@@ -15,6 +15,7 @@ from shrinkwood.design.table import Factor
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, deferred, number, percent
 from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, log_x_axis, panel
+from shrinkwood.trees.tree import probability_heading
 
 _LINE_WIDTH = 22  # characters of a condition
 _INCHES_PER_CHARACTER = 0.066
@@ -38,7 +39,7 @@ def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
     nodes = _result(model, "nodes", "a TreeRegressor or a TreeClassifier")()
     nodes = _laid_out(_folded(nodes, max_leaves))
     ends = nodes[nodes["end"]]
-    labels = [_leaf_label(node) for node in ends.itertuples()]
+    labels = [_leaf_label(model, node) for _index, node in ends.iterrows()]
     right = nodes["x"].max() + _INCHES_PER_CHARACTER * (max(map(len, labels)) + 4)
     figure, ax = panel(ax, width=max(right + 0.3, 3), height=0.44 * len(ends) + 0.7)
     for node in nodes[1:].itertuples():
@@ -100,20 +101,24 @@ def _wrapped(condition: str) -> str:
     return "\n".join(literal(line, width) for line in lines)
 
 
-def _leaf_label(node: Any) -> str:
-    if hasattr(node, "probability"):
-        prediction = f"{literal(node.prediction, 24)} ({percent(node.probability)})"
+def _leaf_label(model: Any, node: pd.Series) -> str:
+    if hasattr(model, "classes_"):
+        shown = getattr(model, "positive_class_", node["prediction"])
+        chance = percent(node[probability_heading(shown)])
+        prediction = f"{literal(node['prediction'], 24)} · P({literal(shown, 24)}) = {chance}"
     else:
-        prediction = number(node.prediction)
-    return f"{prediction} · n = {number(node.n)}{'' if node.leaf else ' …'}"
+        prediction = number(node["prediction"])
+    return f"{prediction} · n = {number(node['n'])}{'' if node['leaf'] else ' …'}"
 
 
 def _fills(model: Any, ends: pd.DataFrame) -> np.ndarray:
     """Darker for a higher prediction, or for a surer class."""
-    if "probability" in ends:
+    if hasattr(model, "classes_"):
         hues = [colour(k) for k in pd.Index(model.classes_).get_indexer(ends["prediction"])]
-        chance = 1 / len(model.classes_)
-        strength = (ends["probability"].to_numpy() - chance) / (1 - chance)
+        chance, highest = 1 / len(model.classes_), ends.filter(regex="^probability_").max(axis=1)
+        if len(model.classes_) == 2:
+            highest = np.maximum(highest, 1 - highest)
+        strength = (np.asarray(highest) - chance) / (1 - chance)
     else:
         values = ends["prediction"].to_numpy()
         hues, strength = [BLUE] * len(ends), (values - values.min()) / (np.ptp(values) or 1)
@@ -208,7 +213,7 @@ def effects(
     ax.axhspan(average["conf_low"], average["conf_high"], color=ORANGE, alpha=0.2, lw=0, zorder=2)
     ax.axhline(average["estimate"], color=ORANGE, label=_("Average effect"))
     ax.axhline(0, color=INK, lw=0.7)
-    ax.set_ylabel(_("Effect on {name}", name=literal(model.design_.response_name)))
+    ax.set_ylabel(literal(model._effect_name(), 90), wrap=True)
     ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return figure
 

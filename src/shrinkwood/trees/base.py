@@ -24,6 +24,10 @@ class TreeModel(Supervised):
 
     _routes_missing = True
 
+    @property
+    def _answers_new_levels(self) -> bool:
+        return True
+
     def _growth(self, coded: Coded, sample: Sample, usual_leaf: int) -> Growth:
         """The size limits, checked. The default leaf shrinks to suit a small table."""
         check_integer("min_leaf", self.min_leaf, optional=True)
@@ -59,11 +63,6 @@ class TreeModel(Supervised):
 
 
 def target_of(sample: Sample) -> Target:
-    if not np.ptp(sample.y) < 1e100:
-        raise ShrinkwoodError(
-            f"{sample.design.response_name} spans more than 1e100, so its squares would overflow."
-            " Rescale it, or take its logarithm."
-        )
     return Target.of(sample.y, sample.weights, sample.counts, sample.n_classes)
 
 

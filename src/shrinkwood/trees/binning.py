@@ -114,18 +114,19 @@ def _hidden_share(
     A mean that moves by d across a bin varies by d²/12 inside it. The step from the bin before
     stands for d, and five standard deviations of what noise would add are taken off.
     """
-    start, n_bins, within, trend, noise = 0, 0, squares[m], 0.0, 0.0
+    start, n_bins, between, trend, noise = 0, 0, 0.0, 0.0, 0.0
     last_mean = last_count = 0.0
     for stop in range(1, m + 1):
         if stop < m and not opens_bin[stop]:
             continue
         count = counts[stop] - counts[start]
         mean = (sums[stop] - sums[start]) / count
-        within -= count * mean * mean
+        between += count * mean * mean
         if start and stop - start > 1:
             trend += count * (mean - last_mean) ** 2 / 12
             noise += (1 + count / last_count) / 12
         start, n_bins, last_mean, last_count = stop, n_bins + 1, mean, count
+    within = squares[m] - between
     by_chance = noise * (1 + 5 * math.sqrt(3 / n_bins)) / (m - n_bins)
     return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
 

@@ -39,7 +39,7 @@ _LOSS_NAMES = {SQUARED: "mean squared error", POISSON: "mean deviance", LOGISTIC
 
 class _Boosting(TreeModel):
     baseline_: np.ndarray
-    """The score of each output before any tree."""
+    """The score of each output before any tree; of two classes, the log-odds of `classes_[1]`."""
 
     _expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
@@ -187,7 +187,7 @@ class _Boosting(TreeModel):
         else:
             lines.append(f"Training {name}: {number(losses['training'])}.")
         if self._is_classifier() and len(self.classes_) == 2:
-            lines.append(f"The positive class is {listed(self.classes_[1:])}.")
+            lines.append(f"The positive class is {listed([self.positive_class_])}.")
         return Summary(f"Boosting for {self.design_.response_name}", ["\n".join(lines)])
 
     def _check_state(self) -> None:

@@ -26,7 +26,7 @@ class Trees(NamedTuple):
 
     A number goes right when it exceeds the threshold. A split with a NaN threshold is on a factor:
     the levels that it lists go left and all others right, so growers put the smaller child on
-    the left, and a level that a node never saw follows the larger.
+    the left, and a known level that a node never saw follows the larger.
     """
 
     n_columns: int

@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from shrinkwood.core.base import Classifier, Regressor
 from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.core.summary import Summary
+from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.language import number, percent
@@ -202,8 +204,20 @@ class ForestRegressor(_Forest, Regressor):
             raise ShrinkwoodError(
                 "No tree left any row out, so the errors are unknown. Use more trees or groups."
             )
-        fit = self._predict_sample(sample)
-        low, high = self._errors_.offsets(sample.under(self.design_).features(), level, self.n_jobs)
+        if not sample.n:
+            return np.empty(0), np.empty(0), np.empty(0)
+        errors, centre = self._errors_, np.nanmean(self.oob_prediction_)
+
+        def parts(rows: Sample) -> np.ndarray:
+            fit, offsets = self._predict(rows), errors.offsets(rows.features(), level, self.n_jobs)
+            return np.column_stack([fit, (fit - centre) ** 2, *offsets])
+
+        fit, square, low, high = over_unknown_levels(sample.under(self.design_), parts).T
+        if sample.has_new_level is not None:  # the spread between the known levels adds to theirs
+            between = np.maximum(square - (fit - centre) ** 2, 0) * ndtri((1 + level) / 2) ** 2
+            half = (high - low) / 2
+            more = (np.sqrt(half**2 + between) - half) * sample.has_new_level[sample.rows]
+            low, high = low - more, high + more
         return fit, fit + low, fit + high
 
 
@@ -231,7 +245,7 @@ class ForestClassifier(_Forest, Classifier):
         self.oob_error_ = bagged.mean_where_known(known, target_of(sample).weights)
 
     def _accuracy_in_words(self) -> str:
-        positive = f"\nPositive class: {self.classes_[1]}." if len(self.classes_) == 2 else ""
+        positive = f"\nPositive class: {self.positive_class_}." if len(self.classes_) == 2 else ""
         return (
             f"Out of bag: {percent(self.oob_error_, 1)} misclassified, Brier score"
             f" {number(self.oob_loss_, 4)}.{positive}"

@@ -13,6 +13,7 @@ from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import parallel_map
 from shrinkwood.core.tuning import RULES, choose, cv_curve
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.language import number
 from shrinkwood.trees import pruning
@@ -23,6 +24,10 @@ from shrinkwood.trees.rules import Branch, branches, rule
 
 _USUAL_LEAF = 5
 _CELLS_WORTH_THREADS = 5_000
+
+
+def probability_heading(name: object) -> str:
+    return f"probability_{label(name)}"
 
 
 def _grow_fold(
@@ -122,7 +127,8 @@ class _Tree(TreeModel):
     def rules(self) -> pd.DataFrame:
         """Each leaf, from left to right: its `rule`, its `prediction` and its `n` training rows.
 
-        A classifier adds the `probability` of the predicted class.
+        A classifier adds `probability_<class>`: of the positive class if there are two, and
+        otherwise of each.
 
         >>> import shrinkwood as sw
         >>> tree = sw.TreeRegressor("log(Salary) ~ Years + Hits", alpha=10)
@@ -162,7 +168,7 @@ class _Tree(TreeModel):
             f"Leaves: {self.n_leaves_:,}, at alpha = {number(self.alpha_, 4)} ({how}).",
         ]
         if self._is_classifier() and len(self.classes_) == 2:
-            lines.append(f"Positive class: {self.classes_[1]}.")
+            lines.append(f"Positive class: {self.positive_class_}.")
         return Summary(f"Tree for {self.design_.response_name}", ["\n".join(lines), rules])
 
     def _branches(self) -> Iterator[Branch]:
@@ -174,7 +180,12 @@ class _Tree(TreeModel):
         values = as_predictions(self._node_values_[nodes], self._is_classifier())
         columns = {"prediction": values}
         if self._is_classifier():
-            columns = {"prediction": self.classes_[values.argmax(1)], "probability": values.max(1)}
+            shown = [self.positive_class_] if len(self.classes_) == 2 else self.classes_
+            columns = {"prediction": self.classes_[values.argmax(1)]} | {
+                probability_heading(name): values[:, k]
+                for k, name in enumerate(self.classes_)
+                if name in shown
+            }
         counts = self._node_counts_[nodes]
         return pd.DataFrame(columns | {"n": counts if (counts % 1).any() else counts.astype(int)})
 
