@@ -5,11 +5,13 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import numba
+
+from shrinkwood.errors import ShrinkwoodError
 
 _log = logging.getLogger("shrinkwood")
 _OWN_IMPORT = re.compile(rb"^from (shrinkwood\.\w+\.\w+) import", re.MULTILINE)
@@ -20,9 +22,14 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
 
     `options` go to `numba.njit`, as in `@kernel(inline="always")`. Division follows NumPy, which
     spares a test for zero in inner loops.
+
+    Never keep a running subtraction in a loop: add up, and subtract once. LLVM 22 gets the former
+    wrong for Apple's processors (llvm/llvm-project#201065).
     """
     if function is None:
         return partial(kernel, **options)
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _interpreted(function)
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     # Numba watches only the kernel's own file, but it names the cache after the function.
     name = function.__qualname__
@@ -33,6 +40,21 @@ def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any
         _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", name)
     function.__qualname__ = name
     return compiled
+
+
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The kernel as plain Python, which fails where it meets a processor's instruction."""
+
+    @wraps(function)
+    def run(*arguments: Any, **named: Any) -> Any:
+        try:
+            return function(*arguments, **named)
+        except NotImplementedError as error:
+            raise ShrinkwoodError(
+                "This model runs only as compiled code. Unset NUMBA_DISABLE_JIT."
+            ) from error
+
+    return run
 
 
 @cache

@@ -120,10 +120,11 @@ def _drop_column(root: Root, work: Workspace, depth: int, column: int) -> float:
     effect = work.coefficients[here + column] * scale
     for j in range(0, width, LANES):
         row = load(root.inverse, column * width + j)
+        explained = row * 0.0
         for earlier in range(depth):
             start = earlier * width
-            row = row - load(products, start + j) * products[np.uintp(start + column)]
-        row = row * scale
+            explained = explained + load(products, start + j) * products[np.uintp(start + column)]
+        row = (row - explained) * scale
         store(products, here + j, row)
         store(work.coefficients, here + width + j, load(work.coefficients, here + j) - row * effect)
         store(work.diagonals, here + width + j, load(work.diagonals, here + j) - row * row)
@@ -218,10 +219,11 @@ def explore(
 
         n_free = _order_terms(root, work, depth, free)
         # Read from the end, `floors` is at most the smallest share, the next smallest, and so on.
-        lowest, least_size = np.inf, size
+        lowest, free_size = np.inf, 0
         for place in range(n_free):
             floors[place] = lowest = min(lowest, shares[np.uintp(order[place])])
-            least_size -= root.sizes[np.uintp(order[place])]
+            free_size += root.sizes[np.uintp(order[place])]
+        least_size = size - free_size
         highest = -np.inf
         for target in range(size - 1, least_size - 1, -1):
             highest = max(highest, board.limits[np.uintp(target)])
