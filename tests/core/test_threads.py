@@ -1,7 +1,8 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
 
 import shrinkwood as sw
 from shrinkwood.core.threads import parallel_map, thread_count
@@ -44,3 +45,19 @@ def test_an_error_stops_the_remaining_tasks(error):
     with pytest.raises(error):
         parallel_map(task, range(5000), n_jobs=2)
     assert len(started) < 2500
+
+
+def test_other_threads_can_limit_blas_after_a_map():
+    def under_a_limit():
+        with threadpool_limits(1):
+            return set(blas_threads())
+
+    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
+        usual = library.num_threads
+        library.set_num_threads(2)
+        try:
+            parallel_map(abs, range(2), n_jobs=2)
+            assert ThreadPoolExecutor().submit(under_a_limit).result() == {1}
+        finally:
+            with threadpool_limits(None):
+                library.set_num_threads(usual)

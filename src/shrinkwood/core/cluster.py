@@ -1,8 +1,11 @@
-"""Connecting to a Dask cluster."""
+"""Connecting to a Dask cluster, and waiting for its results."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import joblib
 
@@ -10,6 +13,7 @@ from shrinkwood.errors import ShrinkwoodError
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
+_POLL_SECONDS = 0.5
 
 
 def distributed_module() -> ModuleType:
@@ -42,3 +46,58 @@ def connected(address: str) -> Iterator[None]:
             ) from None
         with joblib.parallel_config(backend="dask"):
             yield
+
+
+def computed(*collections: Any) -> list[Any]:
+    """`dask.compute`, which on a cluster would wait for ever once the last worker is lost."""
+    import dask
+    from dask.base import get_scheduler
+
+    client = getattr(get_scheduler(), "__self__", None)
+    if not hasattr(client, "gather"):
+        return list(dask.compute(*collections))
+    with explaining_losses():
+        return gathered(client, client.compute(list(collections)))
+
+
+def gathered(
+    client: Any, futures: list[Any], advance: Callable[[float], None] = lambda amount: None
+) -> list[Any]:
+    """The results of `futures`, with `advance` told how many more have ended."""
+    from distributed import wait
+
+    pending, last_staffed = set(futures), time.monotonic()
+    # A cluster that grows on demand may start empty, and take long to get its first worker.
+    was_staffed = bool(client.nthreads())
+    try:
+        while pending:
+            try:
+                done, pending = wait(pending, _POLL_SECONDS, "FIRST_COMPLETED")
+            except TimeoutError:
+                if client.nthreads():
+                    was_staffed, last_staffed = True, time.monotonic()
+                elif was_staffed and time.monotonic() - last_staffed > _WORKER_SECONDS:
+                    raise ConnectionError("no worker is left") from None
+                continue
+            for future in done:
+                if future.status != "finished":
+                    future.result()
+            advance(len(done))
+        return list(client.gather(futures))
+    finally:
+        client.cancel(futures)
+
+
+@contextmanager
+def explaining_losses() -> Iterator[None]:
+    """Dask does a lost worker's tasks again where it can. Where it cannot, say so plainly."""
+    from distributed import KilledWorker
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except (KilledWorker, CancelledError, CommClosedError, ConnectionError) as error:
+        raise ShrinkwoodError(
+            "The Dask cluster lost a worker or its scheduler, and could not finish. Workers most"
+            " often die for lack of memory: read their logs, start them again and retry."
+        ) from error

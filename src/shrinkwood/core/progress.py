@@ -25,8 +25,10 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
 
     def advance(amount: float) -> None:
         bar.advance(task, amount)
-        if time.monotonic() - started > _QUIET_SECONDS:
+        if not bar.live.is_started and time.monotonic() - started > _QUIET_SECONDS:
             bar.start()
+            # After Ctrl-C the process may end before the bar does, and leave the cursor hidden.
+            bar.console.show_cursor()
 
     try:
         yield advance

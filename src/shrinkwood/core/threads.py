@@ -12,8 +12,9 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import CONTROLLING_THREAD_OWNERSHIP, ThreadpoolController
 
+from shrinkwood.core.cluster import explaining_losses, gathered
 from shrinkwood.errors import ShrinkwoodError
 
 T = TypeVar("T")
@@ -72,6 +73,8 @@ class _SingleBlas(threading.local):
 
     def __enter__(self) -> None:
         if self.depth == 0:
+            # The thread that limits OpenBLAS shuts out all others until it says that it is done.
+            CONTROLLING_THREAD_OWNERSHIP.increment()
             self.usual = [(library, library.num_threads) for library in _blas_libraries()]
             for library, _ in self.usual:
                 library.set_num_threads(1)
@@ -82,6 +85,7 @@ class _SingleBlas(threading.local):
         if self.depth == 0:
             for library, count in self.usual:
                 library.set_num_threads(count)
+            CONTROLLING_THREAD_OWNERSHIP.decrement()
 
 
 single_blas = _SingleBlas()
@@ -200,20 +204,17 @@ def _work_on(work: _Work, item: Callable[[], Any]) -> Any:
 def _cluster_map(
     client: Any, work: _Work, items: list[Any], advance: Callable[[float], None]
 ) -> list[Any]:
-    from distributed import as_completed
-
-    # joblib would send the data with every batch, since it cannot tell how large our objects are.
-    sent = client.scatter(work, broadcast=True, hash=False)
-    # Dask looks inside tuples and lists for keys and tasks; it leaves a function alone.
-    futures = [client.submit(_work_on, sent, lambda item=item: item, pure=False) for item in items]
-    try:
-        for future in as_completed(futures):
-            if future.status != "finished":
-                future.result()
-            advance(1)
-        return list(client.gather(futures))
-    finally:
-        client.cancel([*futures, sent])
+    with explaining_losses():
+        # joblib would send the data with every batch: it cannot tell how large our objects are.
+        sent = client.scatter(work, broadcast=True, hash=False)
+        # Dask looks inside tuples and lists for keys and tasks; it leaves a function alone.
+        futures = [
+            client.submit(_work_on, sent, lambda item=item: item, pure=False) for item in items
+        ]
+        try:
+            return gathered(client, futures, advance)
+        finally:
+            client.cancel(sent)
 
 
 def row_blocks(n_rows: int, size: int) -> list[slice]:

@@ -189,8 +189,10 @@ class Learner(Supervised):
         self._check_fitted()
         notes = [f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out."]
         if self._is_classifier():
-            positive = f"; the positive one is {listed(self.classes_[1:])}"
-            notes.append(f"Classes: {listed(self.classes_)}{positive * (len(self.classes_) == 2)}.")
+            classes = f"Classes: {listed(self.classes_)}"
+            if len(self.classes_) == 2:
+                classes += f"; the positive one is {listed([self.positive_class_])}"
+            notes.append(f"{classes}.")
         setting = f"{self._setting} = {getattr(self, self._setting + '_'):.4g}"
         blocks = self._details()
         if self.tuning_ is not None:

@@ -4,7 +4,7 @@ Classes are told apart pair by pair, in the order of `itertools.combinations`.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from shrinkwood.core.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.core.interrupts import interruptible
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.base import BLOCK_CELLS, solving
@@ -19,6 +20,8 @@ from shrinkwood.learners.rows import Rows, linear_scores
 
 # liblinear penalises the intercept like a coefficient; this leaves a hundredth of that penalty.
 _LINEAR = {"dual": False, "intercept_scaling": 10.0, "random_state": 0}
+# How often a solver may go over the table; with a kernel, for each row.
+_LINEAR_PASSES, _KERNEL_PASSES = 1000, 100
 
 
 class Recipe(NamedTuple):
@@ -124,8 +127,9 @@ def _fit_one(
         else:
             model = svm.SVC(C=recipe.cost, gamma=recipe.gamma, random_state=0)
     points = rows.points if len(members) == rows.sample.n else rows.points[members]
-    weights = rows.sample.weights
-    model.fit(points, target, sample_weight=None if weights is None else weights[members])
+    weights = None if rows.sample.weights is None else rows.sample.weights[members]
+    passes = _LINEAR_PASSES if is_linear else _KERNEL_PASSES * len(members)
+    interruptible(partial(model.fit, points, target, sample_weight=weights), passes * points.size)
     values = as_dense(model.coef_ if is_linear else model.dual_coef_).ravel()
     positions = np.arange(len(values)) if is_linear else members[model.support_]
     return positions, scale * values, shift + scale * float(np.ravel(model.intercept_)[0])

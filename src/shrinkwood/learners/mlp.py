@@ -12,6 +12,7 @@ from scipy import sparse
 from shrinkwood.core.base import Classifier, Regressor
 from shrinkwood.core.distances import by_first_appearance
 from shrinkwood.core.folds import CV, Fold
+from shrinkwood.core.interrupts import interruptible
 from shrinkwood.core.scaling import LEVEL
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.core.threads import parallel_map
@@ -85,8 +86,9 @@ def fit_network(rows: Rows, architecture: Architecture, penalty: float) -> Netwo
         random_state=seed % 2**32,
     )
     points = rows.points[:, columns] if len(columns) else rows.points[:, :1]
+    train = partial(model.fit, _on_grain(points), target, sample_weight=rows.sample.weights)
     with solving:
-        model.fit(_on_grain(points), target, sample_weight=rows.sample.weights)
+        interruptible(train, max_iter * sum(hidden) * (points.size + rows.sample.n * max(hidden)))
     weights, biases = [layer.T.copy() for layer in model.coefs_], list(model.intercepts_)
     first = np.zeros((hidden[0], rows.points.shape[1]))
     first[:, columns] = weights[0][:, : len(columns)]

@@ -65,6 +65,8 @@ class _SVM(Learner):
     def _learn(self, rows: Rows, candidates: list[float]) -> Machines:
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
         check_number("gamma", self.gamma, strict=True, optional=True)
+        if self.kernel == "linear" and self.gamma is not None:
+            raise ShrinkwoodError("gamma belongs to kernel='rbf'. Leave it out of a linear kernel.")
         if rows.n_classes > _MOST_CLASSES:
             raise ShrinkwoodError(
                 f"{self.design_.response_name} has {rows.n_classes:,} classes, and each pair needs"

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
+from shrinkwood.core.interrupts import interruptible
 from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.penalized.columns import Columns
@@ -31,7 +32,7 @@ _LOPSIDED = 1e9  # leaves seven digits
 
 def _principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues from the largest, those within round-off set to 0, and their eigenvectors."""
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = interruptible(partial(np.linalg.eigh, gram), len(gram) ** 3)
     values[values < _NEGLIGIBLE * values.max(initial=0.0)] = 0
     return values[::-1].copy(), vectors[:, ::-1].copy()
 
@@ -244,6 +245,11 @@ def is_lopsided(columns: Columns, penalty: Penalty) -> bool:
 
 
 def decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
+    m, n = columns.values.shape
+    return interruptible(partial(_decompose, columns, loss, penalty, intercept), m * n * min(m, n))
+
+
+def _decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
     m, n = columns.values.shape
     if m > n and not is_lopsided(columns, penalty):
         return Dual(columns, loss, penalty, intercept)

@@ -4,17 +4,21 @@ A tall table is reduced to its centred cross-products, or to a triangular factor
 would lose digits. Both merge across blocks of rows, so the rows may be anywhere.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
 from shrinkwood.core.distances import as_dense
+from shrinkwood.core.interrupts import interruptible
 from shrinkwood.core.scaling import Spread, cache_blocks, typical_row
 from shrinkwood.core.threads import row_blocks, thread_map
+
+T = TypeVar("T")
 
 # Squaring a matrix leaves an eigenvalue this far below the largest with nine correct digits.
 _RESOLVED = 1e-7
@@ -60,8 +64,14 @@ class CrossProducts:
 
 
 def cross_products(matrix: np.ndarray, weights: Any, n_jobs: int | None = 1) -> CrossProducts:
-    parts = thread_map(_cross_products_of, _parts(matrix), matrix, weights, n_jobs=n_jobs)
-    return reduce(CrossProducts.__add__, parts)
+    return reduce(CrossProducts.__add__, _by_parts(_cross_products_of, n_jobs, matrix, weights))
+
+
+def _by_parts(
+    task: Callable[..., T], n_jobs: int | None, matrix: np.ndarray, *rest: Any
+) -> list[T]:
+    work = partial(thread_map, task, _parts(matrix), matrix, *rest, n_jobs=n_jobs)
+    return interruptible(work, matrix.size * matrix.shape[1] / _PARTS)
 
 
 def _parts(matrix: np.ndarray) -> list[slice]:
@@ -93,7 +103,7 @@ def triangular_factor(
     matrix: np.ndarray, weights: Any, about: CrossProducts, n_jobs: int | None = 1
 ) -> np.ndarray:
     """R of the rows centred on `about`'s mean. Factors of other rows merge by `stacked`."""
-    return stacked(thread_map(_factor_of, _parts(matrix), matrix, weights, about, n_jobs=n_jobs))
+    return stacked(_by_parts(_factor_of, n_jobs, matrix, weights, about))
 
 
 def _factor_of(matrix: np.ndarray, weights: Any, about: CrossProducts, part: slice) -> np.ndarray:
@@ -111,7 +121,12 @@ def stacked(factors: list[np.ndarray]) -> np.ndarray:
 
 
 def _triangle(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(np.linalg.qr(rows, mode="r"))
+    return np.asarray(interruptible(partial(np.linalg.qr, rows, mode="r"), _cost(rows)))
+
+
+def _cost(matrix: Any) -> int:
+    """Of a decomposition, in multiplications."""
+    return int(max(matrix.shape) * min(matrix.shape) ** 2)
 
 
 def axes_of_cross_products(cross: np.ndarray, count: int) -> Axes:
@@ -119,18 +134,23 @@ def axes_of_cross_products(cross: np.ndarray, count: int) -> Axes:
     if size >= _LANCZOS_FROM and 20 * count <= size:
         values, vectors = eigsh(cross, count, which="LA", v0=_start(size))
     else:
-        values, vectors = np.linalg.eigh(cross)
+        values, vectors = interruptible(partial(np.linalg.eigh, cross), _cost(cross))
     return Axes(np.maximum(values[::-1][:count], 0), vectors[:, ::-1][:, :count])
 
 
 def axes_of_factor(factor: np.ndarray, count: int) -> Axes:
     """`factor` is the centred matrix itself, or any other with the same cross-products."""
-    _, values, vectors = linalg.svd(factor, full_matrices=False, check_finite=False)
+    decompose = partial(np.linalg.svd, factor, full_matrices=False)
+    _, values, vectors = interruptible(decompose, _cost(factor))
     return Axes(values[:count] ** 2, vectors[:count].T)
 
 
 def axes_of_wide(points: Any, mean: np.ndarray, weights: Any, count: int) -> Axes:
     """For sparse rows, which are centred implicitly, or dense ones fewer than their columns."""
+    return interruptible(partial(_axes_of_wide, points, mean, weights, count), _cost(points))
+
+
+def _axes_of_wide(points: Any, mean: np.ndarray, weights: Any, count: int) -> Axes:
     n, p = points.shape
     roots = np.ones(n) if weights is None else np.sqrt(weights)
     if isinstance(points, np.ndarray):
