@@ -213,8 +213,8 @@ def test_a_late_fault_keeps_the_old_output(monkeypatch):
     monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=100))
     fit("t.csv", "y ~ x + g")
     Path("out.csv").write_text("old")
-    with pytest.raises(sw.ShrinkwoodError, match="'g' has 'zz'"):
-        predict("x,g\n" + "1,a\n" * 600 + "1,zz\n", "-o", "out.csv")
+    with pytest.raises(sw.ShrinkwoodError, match="'zz' is not a number"):
+        predict("x,g\n" + "1,a\n" * 600 + "zz,a\n", "-o", "out.csv")
     assert Path("out.csv").read_text() == "old"
 
 
@@ -239,3 +239,47 @@ def test_help_imports_nothing_numerical():
         "sys.exit(bool({'numpy', 'pandas'} & set(sys.modules)))"
     )
     assert "--date-order" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+@pytest.mark.parametrize(("name", "is_answered"), [("ols", False), ("tree", True)])
+def test_a_new_level_costs_its_rows_and_the_batch_is_the_whole_file(name, is_answered, monkeypatch):
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=100))
+    fit("rows.csv", "y ~ x + g", "-m", name)
+    text = "x,g\n" + "0,yy\n" * 150 + "0,a\n" * 600 + "0,zz\n"
+    done = run("predict", "m.swm", "-", input=text)
+    out = pd.read_csv(io.StringIO(done.stdout))
+    assert_array_equal(out["outside_domain"], out["g"] != "a")
+    assert_array_equal(out["prediction"].notna(), is_answered | (out["g"] == "a"))
+    assert done.stderr.count("column 'g' has 'yy', 'zz'") == 1
+    with pytest.raises(sw.ShrinkwoodError, match="'g' seems to have been recoded"):
+        predict("x,g\n" + "0,a\n" * 150 + "0,zz\n" * 600, "-o", "out.csv")
+    assert not Path("out.csv").exists()
+
+
+def test_the_positive_class_orients_the_fit_and_the_interval():
+    usual = fit("rows.csv", "yes ~ x")
+    other = fit("rows.csv", "yes ~ x", "--positive", "non")
+    assert (usual.positive_class_, other.positive_class_) == ("oui", "non")
+    assert_allclose(other.coef_table()["estimate"], -usual.coef_table()["estimate"])
+    low, chance, high = (
+        predict("x\n1\n", "--interval", "confidence")[f"probability_non{end}"].item()
+        for end in ("_low", "", "_high")
+    )
+    assert low < chance < high
+    assert chance == pytest.approx(usual.predict_proba({"x": 1})[0, 0])
+    done = run("fit", "rows.csv", "yes ~ x", "-m", "lda", "--positive", "non")
+    assert "the positive one is 'non'" in done.stdout
+
+
+def test_reading_options_apply_to_every_source():
+    table = sw.datasets.load("wage")[["wage", "age", "year"]]
+    Path("parts").mkdir()
+    table.to_parquet("whole.parquet")
+    table[:1000].to_parquet("parts/0.parquet")
+    table[1000:].to_parquet("parts/1.parquet")
+    expected = sw.OLS("wage ~ age + C(year)").fit(table[table["age"] != 40]).coef_
+    for source in ("wage", "whole.parquet", "parts"):
+        options = ["--missing-value", "40", "--type", "year=text"]
+        assert_allclose(fit(source, "wage ~ age + year", *options).coef_, expected)
+        with pytest.raises(sw.ShrinkwoodError, match="--separator.*does not apply"):
+            fit(source, "wage ~ age", "--separator", ";")

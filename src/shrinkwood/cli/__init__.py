@@ -8,8 +8,9 @@ import typer
 
 from shrinkwood import __version__
 from shrinkwood.cli import fit, predict, report
-from shrinkwood.cli.terminal import console, printable, tell
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.cli.options import StrictCommand
+from shrinkwood.cli.process import run_to_the_end
+from shrinkwood.cli.terminal import console, tell
 
 _EXAMPLES = """Examples:
 
@@ -27,9 +28,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(epilog=report.EXAMPLES)(report.report)
-app.command(context_settings=fit.CONTEXT, epilog=fit.EXAMPLES)(fit.fit)
-app.command(epilog=predict.EXAMPLES)(predict.predict)
+app.command(cls=StrictCommand, epilog=report.EXAMPLES)(report.report)
+app.command(cls=StrictCommand, context_settings=fit.CONTEXT, epilog=fit.EXAMPLES)(fit.fit)
+app.command(cls=StrictCommand, epilog=predict.EXAMPLES)(predict.predict)
 
 
 def _print_version(wanted: bool) -> None:
@@ -70,8 +71,5 @@ def main() -> None:
     warnings.showwarning = _show_warning  # type: ignore[assignment]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
-    try:
-        app(prog_name="shrinkwood")
-    except ShrinkwoodError as error:
-        tell(f"Error: {' '.join(printable(str(error)).splitlines())}")
-        sys.exit(2)
+    # Left to itself on Windows, Typer takes the formula "~ ." for a home folder.
+    run_to_the_end(lambda: app(prog_name="shrinkwood", windows_expand_args=False))

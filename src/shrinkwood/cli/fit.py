@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.cluster import Scheduler, on_cluster
 from shrinkwood.cli.folders import files_of, load_partitions, response_values
-from shrinkwood.cli.inputs import Data, check_output, load_table, save_model, with_reading_options
+from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_options
+from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import read_settings, split_arguments
-from shrinkwood.cli.terminal import announcing_compilation, printable, tell
+from shrinkwood.cli.terminal import printable, tell
+from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.validation.lineup import NAMES, make_model, model_class, plain_model
 
@@ -53,8 +54,12 @@ def fit(
             help="regression, classification or count. By default, the response decides.",
         ),
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="Of two classes, the one to explain.")
+    ] = None,
     save: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Save the model, for shrinkwood predict.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Save the model, for shrinkwood predict."),
     ] = None,
     scheduler: Scheduler = None,
     *,
@@ -66,27 +71,36 @@ def fit(
     An unknown option lists those of the model.
     DATA may also be a folder, or a quoted pattern, of Parquet or CSV files too large for memory.
     """
+    from shrinkwood.design.response import with_positive
     from shrinkwood.tables import describe_notes
 
     (data, formula), given = split_arguments([data, formula, *context.args])
+    data, save = expanded(data), expanded(save)
     check_choice("--task", task, (None, *_TASKS))
     files = files_of(data)
-    check_output(save, *(files or [data]))
+    check_outputs({"--save": save}, files or [data])
     if model is not None:
         model_class(model, "regression")
-    with on_cluster(scheduler), announcing_compilation():
-        table, example = (
-            load_partitions(files, reading) if files else [load_table(data, reading)] * 2
-        )
-        for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
-            tell(sentence)
-        unfitted = _set_up(model, formula, table, task, given)
+    table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
+    for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
+        tell(sentence)
+
+    def fit_and_summarise() -> tuple["Model", str]:
+        oriented = formula if positive is None else with_positive(formula, table, positive)
+        unfitted = _set_up(model, oriented, table, task, given)
+        if positive is not None and unfitted._task != "classification":
+            raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
         _warn_of_unfit_columns(formula, example, given)
         fitted = unfitted.fit(table)
-    if save is not None:
-        save_model(fitted, save, reading)
-        tell(f"Saved {save}")
-    typer.echo(printable(_summary(fitted)))
+        return fitted, _summary(fitted)
+
+    fitted, summary = compute(fit_and_summarise, scheduler)
+    try:
+        if save is not None:
+            save_model(fitted, save, reading)
+            tell(f"Saved {save}")
+    finally:
+        typer.echo(printable(summary))
 
 
 def _set_up(
@@ -96,8 +110,10 @@ def _set_up(
     from shrinkwood.design.intake import training_sample
     from shrinkwood.design.table import is_dask
 
-    n_classes = 0
+    n_classes, asked = 0, task
     if response_of(formula) is None:
+        if task is not None:
+            raise ShrinkwoodError("--task needs a response on the left of ~, as in 'y ~ x'.")
         if name is None:
             raise ShrinkwoodError(
                 "The formula has no response. Add one, or give --model pca, kmeans or hierarchical."
@@ -114,7 +130,14 @@ def _set_up(
         settings["estimator"] = make_model(settings["estimator"], task, n_classes)
     if members := settings.get("estimators"):
         settings["estimators"] = [make_model(member, task, n_classes) for member in members]
-    return make_model(name, task, n_classes, formula=formula, **settings)
+    model = make_model(name, task, n_classes, formula=formula, **settings)
+    # Any model of numbers can take counts.
+    if asked not in (None, model._task) and (asked, model._task) != ("count", "regression"):
+        raise ShrinkwoodError(
+            f"--task {asked} does not apply to {name}, whose task here is {model._task}. Leave out"
+            " --task, or choose another model."
+        )
+    return model
 
 
 def _warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]) -> None:

@@ -41,7 +41,7 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
     Parquet is split by row group. A text file is one partition, typed as the first one is.
     """
     from shrinkwood.core.cluster import distributed_module
-    from shrinkwood.tables.read import read_with
+    from shrinkwood.tables.read import read_with, with_options
 
     distributed_module()
     import dask.dataframe as dd
@@ -56,10 +56,15 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
             table = dd.read_parquet(files)
         except (OSError, ValueError) as error:
             raise ShrinkwoodError(f"Cannot read these Parquet files: {error}") from error
-        return table, table._meta
+        example = with_options(table._meta, reading)
+        if reading.types or reading.missing_values:
+            read = partial(with_options, options=reading)
+            table = table.map_partitions(read, meta=example, enforce_metadata=False)
+        return table, example
     first = read_with(files[0], reading)
     decided = first.attrs["reading"]
-    alike = replace(reading, types=decided["types"], decimal=decided.get("decimal"))
+    types = {**decided["types"], **reading.types}
+    alike = replace(reading, types=types, decimal=decided.get("decimal"))
     example = first.iloc[:0]
     read = partial(_read_alike, alike)
     return dd.from_map(read, files, meta=example, enforce_metadata=False), example
@@ -67,6 +72,7 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
 
 def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
     """The formula without predictors, and enough of the response's values to tell its task."""
+    from shrinkwood.core.cluster import computed
     from shrinkwood.design.formula import response_of
     from shrinkwood.design.syntax import quoted
     from shrinkwood.design.table import Table
@@ -77,7 +83,7 @@ def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
     names = [known.series(name).name for name in response.columns()]
     few = table[names].map_partitions(lambda rows: rows.dropna().drop_duplicates().head(3))
     left = quoted(response.name) if response.operation == "column" else response.name
-    return f"{left} ~ 1", few.compute()
+    return f"{left} ~ 1", computed(few)[0]
 
 
 def _read_alike(reading: "Options", file: str) -> "pd.DataFrame":

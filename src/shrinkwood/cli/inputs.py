@@ -1,7 +1,6 @@
 """What commands read: a file, standard input or a bundled data set, and the options for it."""
 
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import wraps
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from shrinkwood.cli.options import repeated
 from shrinkwood.errors import ShrinkwoodError
 
 if TYPE_CHECKING:
@@ -38,15 +38,22 @@ def _option(name: str, kind: Any, flag: str, metavar: str, about: str) -> inspec
     )
 
 
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _READING = [
     _option("sheet", str, "--sheet", "NAME", "A workbook's sheet: its name, or its place from 1."),
-    _option("encoding", str, "--encoding", "NAME", "For text not in UTF-8, UTF-16 or cp1252."),
-    _option("separator", str, "--separator", "CHAR", "The separator of cells, or the word tab."),
+    _option("encoding", str, "--encoding", "NAME", "Replaces the encoding that was found."),
+    _option(
+        "separator", str, "--separator", "CHAR", "The separator of cells, or the word tab or space."
+    ),
     _option("decimal", str, "--decimal", ".|,", "The decimal mark, to settle 1,250."),
-    _option("date_order", str, "--date-order", "dmy|mdy", "To settle 03/04/2024."),
+    _option("date_order", str, "--date-order", "dmy|mdy|ymd", "To settle 03/04/2024."),
     _option("header_row", int, "--header-row", "N", "The row of column names; 0 if there is none."),
     _option(
-        "types", list[str], "--type", "COLUMN=TYPE", "number, text, date or boolean. Repeatable."
+        "types",
+        list[str],
+        "--type",
+        "COLUMN=TYPE",
+        "number, text, date or boolean; hours or minutes to settle 48:10. Repeatable.",
     ),
     _option(
         "missing_values",
@@ -75,13 +82,14 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 def _options(given: dict[str, Any]) -> "Options":
     from shrinkwood.tables.options import Options
 
-    types = {}
+    types: dict[str, str] = {}
     for pair in given["types"] or []:
         column, equals, kind = pair.rpartition("=")
         if not equals:
             raise ShrinkwoodError(f"--type {pair} needs a column and a type, as in zip=text.")
-        types[column] = kind
-    separator = "\t" if given["separator"] in ("tab", "\\t") else given["separator"]
+        if types.setdefault(column, kind) != kind:
+            raise repeated(f"--type {column}")
+    separator = _SEPARATORS.get(given["separator"], given["separator"])
     missing = given["missing_values"] or ()
     given.update(types=types, separator=separator, missing_values=missing)
     return Options(**given)
@@ -104,14 +112,10 @@ def bundled(data: str) -> "pd.DataFrame | None":
 
 
 def load_table(data: str, reading: "Options") -> "pd.DataFrame":
-    from shrinkwood.tables.read import read_with
+    from shrinkwood.tables.read import read_with, with_options
 
     table = bundled(data)
-    if table is None:
-        return read_with(data, reading)
-    if reading != type(reading)():
-        raise ShrinkwoodError(f"{data} is a bundled data set, so reading options do not apply.")
-    return table
+    return read_with(data, reading) if table is None else with_options(table, reading)
 
 
 def save_model(model: "Model", path: Path, reading: "Options") -> None:
@@ -127,24 +131,3 @@ def reading_for(model: "Model", reading: "Options") -> "Options":
     """The options for new rows: those given, and the codes that `save_model` kept."""
     kept = getattr(model, "missing_values_", ())
     return replace(reading, missing_values=[*reading.missing_values, *kept])
-
-
-def check_output(output: Path | None, *inputs: str | Path) -> None:
-    """Refuse, before any work, an output that cannot be written or that is one of the inputs."""
-    if output is None:
-        return
-    if output.is_dir():
-        raise ShrinkwoodError(f"Cannot write {str(output)!r}: it is a folder.")
-    if not output.parent.is_dir():
-        raise ShrinkwoodError(
-            f"Cannot write {str(output)!r}: the folder {str(output.parent)!r} does not exist."
-        )
-    for source in inputs if output.is_file() else ():
-        try:
-            theirs = os.fstat(0) if source == "-" else os.stat(source)
-        except OSError:
-            continue
-        if os.path.samestat(output.stat(), theirs):
-            raise ShrinkwoodError(
-                f"{str(output)!r} is an input, and would be overwritten. Choose another name."
-            )

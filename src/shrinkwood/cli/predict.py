@@ -1,8 +1,8 @@
 """`shrinkwood predict`: add a saved model's predictions to the rows of a table."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -12,12 +12,13 @@ import typer
 from shrinkwood.cli.inputs import (
     Data,
     bundled,
-    check_output,
     load_table,
     reading_for,
     with_reading_options,
 )
-from shrinkwood.cli.terminal import announcing_compilation, printable, tell
+from shrinkwood.cli.paths import check_outputs, expanded
+from shrinkwood.cli.terminal import printable, tell
+from shrinkwood.cli.work import compute
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 
 if TYPE_CHECKING:
@@ -50,13 +51,17 @@ def predict(
         ),
     ] = None,
     interval: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="KIND",
-            help="prediction (of a new row), confidence (of its mean, for OLS and GLM) or none.",
+            help="prediction (of a new row), confidence (of its mean, for OLS and GLM) or none."
+            " By default, prediction where the model has one.",
         ),
-    ] = "prediction",
-    level: Annotated[float, typer.Option(help="The coverage of intervals.")] = 0.95,
+    ] = None,
+    level: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The coverage of intervals; 0.95 by default."),
+    ] = None,
     max_bytes: Annotated[
         int | None, typer.Option(metavar="N", help="Open a model that unpacks to over 4 GiB.")
     ] = None,
@@ -68,15 +73,15 @@ def predict(
     After the input's columns come the prediction, its probabilities or interval,
     and outside_domain: True where the model has seen no similar rows.
     """
-    from shrinkwood.cli.predictions import results_for, with_results
+    from shrinkwood.cli.predictions import Batch, with_results
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.write import format_of, write_chunks, write_csv
 
-    check_choice("--interval", interval, ("prediction", "confidence", "none"))
-    check_number("--level", level, 0, 1, strict=True)
-    output = None if output == Path("-") else output
-    check_output(output, data, model)
+    check_choice("--interval", interval, (None, "prediction", "confidence", "none"))
+    check_number("--level", level, 0, 1, strict=True, optional=True)
+    model, data, output = map(expanded, (model, data, None if output == Path("-") else output))
+    check_outputs({"--output": output}, [data, model])
     kind = "csv" if output is None else format_of(output)
     fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
     if not hasattr(fitted, "design_"):
@@ -86,24 +91,19 @@ def predict(
     # A text file comes back as it was written, so that it opens in the same spreadsheet.
     as_written = kind in ("csv", "tsv") and first.reading.get("format") == "text"
     separator, decimal = _dialect(first.reading, output) if as_written else (",", ".")
-    counts: Counter[str] = Counter()
+    batch = Batch(fitted, interval, level)
 
     def predicted() -> Iterator["pd.DataFrame"]:
         for chunk in chain([first], chunks):
-            results = results_for(fitted, chunk.table, interval, level)
-            counts.update(
-                rows=len(results),
-                outside=int(results["outside_domain"].sum()),
-                missing=int(results.iloc[:, 0].isna().sum()),
-            )
+            results = compute(partial(batch.results, chunk.table))
             yield with_results(chunk.cells if as_written else chunk.table, results)
+        batch.refuse_recoded()
 
-    with announcing_compilation():
-        if output is not None:
-            write_chunks(predicted(), output, separator=separator, decimal=decimal)
-        else:
-            write_csv(predicted(), _StandardOutput(), separator, decimal)
-    for sentence in [*describe_notes(first.reading), _tally(counts)]:
+    if output is not None:
+        write_chunks(predicted(), output, separator=separator, decimal=decimal)
+    else:
+        write_csv(predicted(), _StandardOutput(), separator, decimal)
+    for sentence in [*describe_notes(first.reading), *batch.notes()]:
         tell(sentence)
 
 
@@ -119,22 +119,23 @@ def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
     from shrinkwood.tables.read import Chunk, read_chunks
     from shrinkwood.tables.reading import Reading
 
+    schema = model.design_.schema
+    wanted = column_types(schema)
+    for column, kind in reading.types.items():
+        is_number, is_date = column in schema.numbers, column in schema.dates
+        if (is_number and kind in ("text", "date")) or (is_date and kind != "date"):
+            raise ShrinkwoodError(
+                f"--type {column}={kind} does not apply: the model reads a {wanted[column]} there."
+            )
     if bundled(data) is not None:
-        table = load_table(data, reading)
+        table = load_table(data, reading_for(model, reading))
         return iter([Chunk(table, table, Reading(notes=[]))])
-    return read_chunks(data, column_types(model.design_.schema), reading_for(model, reading))
+    return read_chunks(data, wanted, reading_for(model, reading))
 
 
 def _dialect(reading: dict[str, Any], output: Path | None) -> tuple[str, str]:
     separator = reading["separator"]
     decimal = reading.get("decimal", "," if separator == ";" else ".")
-    if not separator or (separator != ";" and output is not None):
+    if not separator.strip(" ") or (separator != ";" and output is not None):
         separator = ";" if decimal == "," and separator != "," else ","
     return separator, decimal
-
-
-def _tally(counts: Counter[str]) -> str:
-    tally = f"Rows: {counts['rows']:,}. Outside the training domain: {counts['outside']:,}."
-    if counts["missing"]:
-        tally += f" Incomplete, so without a prediction: {counts['missing']:,}."
-    return tally

@@ -2,16 +2,19 @@
 
 import re
 import warnings
+from collections.abc import Iterator
 from inspect import signature
 from typing import Any
 
 import pandas as pd
 
 from shrinkwood.design.columns import Schema
+from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables.columns import Wanted
 
+_LEVEL = 0.95
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -36,36 +39,89 @@ def _type_of_levels(levels: list[str]) -> Wanted:
     return "boolean" if set(levels) <= {"True", "False"} else levels
 
 
-def results_for(model: Any, table: pd.DataFrame, interval: str, level: float) -> pd.DataFrame:
-    """The columns to add to `table`. The first is missing where a row cannot be predicted."""
-    rows = table if model.design_.by_name else table[model.design_.schema.sources()]
+class Batch:
+    """The predictions for a table that comes in chunks, and what to say of it as a whole."""
+
+    def __init__(self, model: Any, interval: str | None, level: float | None) -> None:
+        self.model, self.interval, self.level = model, interval, level
+        self.n_rows = self.n_outside = self.n_missing = 0
+        self.new_levels = NewLevels()
+
+    def results(self, table: pd.DataFrame) -> pd.DataFrame:
+        design = self.model.design_
+        rows = table if design.by_name else table[design.schema.sources()]
+        with part_of_a_batch():
+            results = results_for(self.model, rows, self.interval, self.level)
+        self.n_rows += len(results)
+        self.n_outside += int(results["outside_domain"].sum())
+        self.n_missing += int(results.iloc[:, 0].isna().sum())
+        if design.schema.factors:
+            self.new_levels = NewLevels.total([self.new_levels, self.model._read(rows).new_levels])
+        return results
+
+    def refuse_recoded(self) -> None:
+        for message in self.new_levels.recoded(self.model.design_, self.model.n_rows_).values():
+            raise ShrinkwoodError(message)
+
+    def notes(self) -> Iterator[str]:
+        is_answered, n_new = self.model._answers_new_levels, self.new_levels.n_new
+        if n_new:
+            yield f"Note: {self.new_levels.describe(self.model.design_, is_answered)}"
+        tally = f"Rows: {self.n_rows:,}. Outside the training domain: {self.n_outside:,}."
+        if self.n_missing:
+            cause = "Incomplete or with a new level" if n_new and not is_answered else "Incomplete"
+            tally += f" {cause}, so without a prediction: {self.n_missing:,}."
+        yield tally
+
+
+def results_for(
+    model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
+) -> pd.DataFrame:
+    """The columns to add to `rows`. The first is missing where a row cannot be predicted."""
     with warnings.catch_warnings():
         # The command counts the incomplete rows of all chunks together.
         warnings.filterwarnings("ignore", ".* rows get a missing result")
         bounds = _bounds(model, rows, interval, level)
         if bounds is not None and not hasattr(model, "predict_proba"):
             return bounds.rename(columns={"fit": "prediction"})
-        results = pd.DataFrame(_point_results(model, rows), table.index)
+        results = pd.DataFrame(_point_results(model, rows), rows.index)
     if bounds is not None:
-        results = results.join(bounds[["low", "high"]].add_prefix(f"{results.columns[-1]}_"))
+        prefix = f"probability_{label(model.positive_class_)}_"
+        results = results.join(bounds[["low", "high"]].add_prefix(prefix))
     return results.assign(outside_domain=model.outside_domain(rows))
 
 
-def _bounds(model: Any, rows: pd.DataFrame, interval: str, level: float) -> pd.DataFrame | None:
+def _bounds(
+    model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
+) -> pd.DataFrame | None:
+    """Intervals that were asked for are given or refused; the default gives what it can."""
+    if interval == "none":
+        if level is not None:
+            raise ShrinkwoodError("--level does not apply with --interval none. Keep one.")
+        return None
+    is_asked, kind = interval is not None or level is not None, interval or "prediction"
     method = getattr(model, "predict_interval", None)
     is_linear = method is not None and "kind" in signature(method).parameters
-    if interval == "confidence" and not is_linear:
+    if kind == "confidence" and not is_linear:
         raise ShrinkwoodError("--interval confidence needs an OLS or GLM model.")
-    is_class = interval == "prediction" and hasattr(model, "predict_proba")
-    if method is None or interval == "none" or is_class:
+    if method is None or (kind == "prediction" and hasattr(model, "predict_proba")):
+        if is_asked:
+            remedy = (
+                "Give --interval confidence" if is_linear else "Leave out --interval and --level"
+            )
+            raise ShrinkwoodError(
+                f"This {type(model).__name__} has no prediction interval. {remedy}."
+            )
         return None
     if not is_linear:
-        return method(rows, level=level)
-    if interval == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
+        return method(rows, level=level or _LEVEL)
+    if kind == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
         message = f"Prediction intervals need each row's weight, in a column {model.weights!r}."
+        if is_asked:
+            raise ShrinkwoodError(message)
         warnings.warn(message, stacklevel=1)
         return None
-    return method(rows, kind=interval, level=level)
+    return method(rows, kind=kind, level=level or _LEVEL)
 
 
 def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:

@@ -1,21 +1,22 @@
 """`shrinkwood report`: the main job."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.cluster import Scheduler, on_cluster
 from shrinkwood.cli.inputs import (
     Data,
     bundled,
-    check_output,
     load_table,
     save_model,
     with_reading_options,
 )
-from shrinkwood.cli.terminal import announcing_compilation, console, printable, tell
+from shrinkwood.cli.paths import check_outputs, expanded
+from shrinkwood.cli.terminal import console, printable, tell
+from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.language import LANGUAGES, _, speaking
 from shrinkwood.validation.lineup import PREDICTORS
@@ -69,6 +70,18 @@ def report(
     new: Annotated[
         str | None, _option("--new", "FILE", "Check that these rows resemble the data.", "Results")
     ] = None,
+    positive: Annotated[
+        str | None, _option("--positive", "LEVEL", "Of two classes, the one to explain.", "Results")
+    ] = None,
+    se: Annotated[
+        str | None,
+        _option(
+            "--se", "KIND", "Standard errors: classical, or hc0 to hc3 for robust ones.", "Results"
+        ),
+    ] = None,
+    cluster: Annotated[
+        str | None, _option("--cluster", "COLUMN", "Cluster the standard errors.", "Results")
+    ] = None,
     models: Annotated[
         list[str] | None, _option("--models --model -m", "A,B", f"Among {', '.join(PREDICTORS)}.")
     ] = None,
@@ -95,28 +108,30 @@ def report(
 ) -> None:
     """Compare models on unseen rows, say what not to trust, and write one HTML page."""
     check_choice("--lang", lang, LANGUAGES)
+    data, new, output, json, save = map(expanded, (data, new, output, json, save))
     prints_json = json == Path("-")
-    targets = [path for path in (output, None if prints_json else json, save) if path is not None]
-    for path in targets:
-        check_output(path, data, *filter(None, [new]))
-    if len({path.resolve() for path in targets}) < len(targets):
-        raise ShrinkwoodError("--output, --json and --save must name different files.")
+    targets = {"--output": output, "--json": None if prints_json else json, "--save": save}
+    check_outputs(targets, [data, new])
     table = load_table(data, reading)
-    roles = [name for name in (groups, time, weights) if name is not None]
+    roles = [name for name in (groups, time, weights, cluster) if name is not None]
 
     from shrinkwood import reporting
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.atomic import write_text
 
-    with speaking(lang), on_cluster(scheduler), announcing_compilation():
+    with speaking(lang):
         for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
             tell(sentence)
-        done = reporting.report(
+        work = partial(
+            reporting.report,
             formula,
             table,
             lang=lang,
             by=by,
-            new=None if new is None else _new_rows(new, formula, table, roles, reading),
+            new=None if new is None else _new_rows(new, data, formula, table, roles, reading),
+            positive=positive,
+            se=se,
+            cluster=cluster,
             random_state=seed,
             n_jobs=jobs,
             loading=_loading(data, table, reading),
@@ -129,19 +144,40 @@ def report(
             time=time,
             weights=weights,
         )
-        if save is not None:
-            save_model(done.model, save, reading)
+        done = compute(work, scheduler)
         write_text(output, done.html)
         if prints_json:
-            typer.echo(done.to_json(), nl=False)
-            return
-        if json is not None:
-            write_text(json, done.to_json())
-        _print(done, targets)
+            typer.echo(done.to_json().encode(), nl=False)  # UTF-8, whatever the console's code page
+        else:
+            if json is not None:
+                write_text(json, done.to_json())
+            _print(done)
+        if save is not None:
+            _save_recommended(done, save, scheduler, reading)
+        if not prints_json:
+            files = ", ".join(str(path) for path in targets.values() if path is not None)
+            console().print("\n" + printable(_("Written: {files}", files=files)), soft_wrap=True)
+
+
+def _save_recommended(
+    done: "Report", path: Path, scheduler: str | None, reading: "Options"
+) -> None:
+    """The model may need a last fit on all rows, whose failure must not cost the page."""
+    try:
+        save_model(compute(lambda: done.model, scheduler), path, reading)
+    except ShrinkwoodError as error:
+        raise ShrinkwoodError(
+            f"The page is written, but the model is not saved. {error}"
+        ) from error
 
 
 def _new_rows(
-    source: str, formula: str, table: "pd.DataFrame", roles: list[str], reading: "Options"
+    source: str,
+    data: str,
+    formula: str,
+    table: "pd.DataFrame",
+    roles: list[str],
+    reading: "Options",
 ) -> "pd.DataFrame":
     """Each column is read as the type that it has in `table`, as `predict` would."""
     import pandas as pd
@@ -150,30 +186,41 @@ def _new_rows(
     from shrinkwood.design.columns import infer_schema, read_columns
     from shrinkwood.design.formula import read_formula
     from shrinkwood.design.table import Table
-    from shrinkwood.tables.read import read_chunks
+    from shrinkwood.tables.options import Options
+    from shrinkwood.tables.read import read_chunks, with_options
     from shrinkwood.validation.screening import screen
 
     if (rows := bundled(source)) is not None:
-        return rows
+        return with_options(rows, Options(missing_values=reading.missing_values))
     known = Table(table)
     terms = read_formula(screen(formula, known, roles)[0], known.names)
     schema = read_columns(infer_schema(terms, known), known)[0]
-    chunks = read_chunks(
-        source, column_types(schema), replace(reading, sheet=None, header_row=None, types={})
+    wanted = column_types(schema)
+    # The options describe `data`. These rows may have another layout, or another format.
+    is_alike = Path(source).suffix.lower() == Path(data).suffix.lower() or "-" in (source, data)
+    shared = Options(
+        encoding=reading.encoding if is_alike else None,
+        separator=reading.separator if is_alike else None,
+        decimal=reading.decimal if "number" in wanted.values() else None,
+        date_order=reading.date_order if "date" in wanted.values() else None,
+        types={name: kind for name, kind in reading.types.items() if name in wanted},
+        missing_values=reading.missing_values,
     )
+    chunks = read_chunks(source, wanted, shared)
     return pd.concat([chunk.table for chunk in chunks], ignore_index=True)
 
 
 def _loading(data: str, table: "pd.DataFrame", reading: "Options") -> str:
     from shrinkwood.reporting.common import call
 
-    if "reading" not in table.attrs:
-        return call("sw.datasets.load", repr(data))
     given = {name: value for name, value in asdict(reading).items() if value or value == 0}
-    return call("sw.read_table", repr(data), **given)
+    if "reading" in table.attrs:
+        return call("sw.read_table", repr(data), **given)
+    loaded = call("sw.datasets.load", repr(data))
+    return call("sw.read_table", loaded, **given) if given else loaded
 
 
-def _print(done: "Report", written: list[Path]) -> None:
+def _print(done: "Report") -> None:
     from rich import box
     from rich.padding import Padding
     from rich.table import Table
@@ -203,6 +250,3 @@ def _print(done: "Report", written: list[Path]) -> None:
     for _kind, title, message in done.page.findings:
         out.print(f"\n{title}", style="yellow")
         out.print(Padding(printable(message), (0, 0, 0, 2), expand=False))
-    out.print(
-        "\n" + printable(_("Written: {files}", files=", ".join(map(str, written)))), soft_wrap=True
-    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from shrinkwood.cli.options import repeated
 from shrinkwood.errors import ShrinkwoodError
 
 _WORDS = {"none": None, "true": True, "false": False}
@@ -25,7 +26,10 @@ def split_arguments(words: list[str]) -> tuple[list[str], dict[str, str | bool]]
             name, equals, value = word[2:].partition("=")
             name = name.replace("-", "_")
             negated = name.startswith("no_") and not equals
-            given[name.removeprefix("no_") if negated else name] = value if equals else not negated
+            name = name.removeprefix("no_") if negated else name
+            if name in given:
+                raise repeated(_flag(name))
+            given[name] = value if equals else not negated
             waiting = None if equals or negated else name
         elif waiting:
             given[waiting], waiting = word, None
@@ -49,6 +53,10 @@ def read_settings(given: dict[str, str | bool], accepted: Iterable[str], model: 
                 f"{model} has no setting {_flag(option)}. Its settings are"
                 f" {', '.join(map(_flag, accepted))}."
             )
+        if name in settings:
+            raise repeated(_flag(name))
+        if isinstance(text, bool) and name in _COLUMNS:
+            raise ShrinkwoodError(f"{_flag(option)} needs the name of a column.")
         if isinstance(text, bool) or name in _COLUMNS:
             settings[name] = text
         else:
@@ -73,7 +81,10 @@ def _value(name: str, text: str) -> Any:
     items = _items(text)
     if items and all("=" in item for item in items):
         pairs = (item.rpartition("=") for item in items)
-        return {key.strip(): _single(value) for key, _, value in pairs}
+        table = {key.strip(): _single(value) for key, _, value in pairs}
+        if len(table) < len(items):
+            raise ShrinkwoodError(f"{_flag(name)} {text} gives a name twice. Keep one.")
+        return table
     return [_single(item) for item in items] if "," in text else _single(text)
 
 

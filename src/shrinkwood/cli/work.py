@@ -1,0 +1,31 @@
+"""Where a command's long work runs: within reach of Ctrl-C, and on `--scheduler` if given."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Annotated, TypeVar
+
+import typer
+
+from shrinkwood.cli.terminal import announcing_compilation
+
+T = TypeVar("T")
+
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Work on the Dask cluster at this address: tcp://HOST:8786."
+    ),
+]
+
+
+def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
+    """`work()`, which must write no file, since a signal abandons it wherever it is."""
+    from shrinkwood.core.cluster import connected
+    from shrinkwood.core.interrupts import interruptible
+
+    def placed() -> T:
+        with nullcontext() if scheduler is None else connected(scheduler):
+            return work()
+
+    with announcing_compilation():
+        return interruptible(placed)
