@@ -1,6 +1,9 @@
 import csv
 import os
+import signal
 import stat
+import subprocess
+import sys
 
 import numpy as np
 import openpyxl
@@ -104,3 +107,36 @@ def test_a_replaced_file_keeps_its_link_and_permissions(tmp_path):
     write_text(tmp_path / "link", "new")
     assert (tmp_path / "a").read_text() == "new"
     assert stat.S_IMODE((tmp_path / "a").stat().st_mode) == 0o600
+
+
+def test_a_workbook_keeps_every_digit(tmp_path):
+    table = pd.DataFrame({"x": [0.1 + 0.2, 1e-300, 2.0, *np.random.default_rng(0).normal(size=50)]})
+    sw.write_table(table, tmp_path / "t.xlsx")
+    assert_frame_equal(sw.read_table(tmp_path / "t.xlsx"), table, check_exact=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.xlsx", "t.md", "t.tex"])
+def test_a_full_disk_is_one_error(tmp_path, name):
+    (tmp_path / name).symlink_to("/dev/full")
+    with pytest.raises(sw.ShrinkwoodError, match="No space left"):
+        sw.write_table(pd.DataFrame({"x": range(5000)}), tmp_path / name)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
+def test_sigterm_leaves_no_draft(tmp_path):
+    script = (
+        "import signal; from shrinkwood.tables.atomic import atomic_write\n"
+        "with atomic_write('t.csv'): signal.raise_signal(signal.SIGTERM)"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGTERM
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_home_folder(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    sw.write_table(pd.DataFrame({"x": [1, 2]}), "~/t.csv")
+    assert sw.read_table("~/t.csv").equals(sw.read_table(tmp_path / "t.csv"))

@@ -29,6 +29,7 @@ _LEGEND = re.compile(
     r"(?:^|[;,:.] )(\W{1,3}|[a-zA-Z]|[a-z]\.?[a-z]\.?(?= ?[:=]))(?: ?[:=] ?| )(?:\w+ ){0,3}?"
     r"(?i:secret|confiden|suppress|missing|manquant|not a[vp]|non (?:disp|signif|diffus))"
 )
+_KEY = re.compile(r"(\W{1,3}|[a-z.]{1,4}|\(\w+\)) ?[:=] \w+ \w|\d\. [A-ZÉ]\w* \w+ ")
 _MOST_NOTES = 60
 _LAST_ROWS = 12
 _MOST_TOTALS = 200
@@ -114,7 +115,15 @@ def _footnotes(grid: Grid, after_blank: pd.Index) -> dict[int, str]:
         is_legend = bool(_LEGEND.match(line))
         has_prose |= is_heading or is_legend or (not filled[1:] and len(line.split()) > 2)
         set_apart = label in after_blank or grid.short.get(label) == 1
-        if _FOOTNOTE.match(line) or (set_apart and has_prose) or (is_legend and not filled[1:]):
+        # Nor can a sentence alone be the year or the date of a row.
+        is_misplaced = row[0] == line and len(line.split()) > 4 and is_value(_row(cells, 0)[0])
+        is_misplaced |= has_values and not filled[1:] and bool(_KEY.match(line))
+        if (
+            is_misplaced
+            or _FOOTNOTE.match(line)
+            or (set_apart and has_prose)
+            or (is_legend and not filled[1:])
+        ):
             start = position
     return {position: line for position, line in lines.items() if position >= start}
 

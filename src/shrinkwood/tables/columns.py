@@ -32,7 +32,7 @@ _SAMPLE = 200
 _LONG_COLUMN = 100_000
 _FEW_LABELS = 12
 _LEADING_ZERO = re.compile(r"0[0-9]+")
-_OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)|-oth-")
+_OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)")
 # The boxes that a respondent ticked, as in 1,3 or 2;4;5.
 _TICKS = re.compile(r"0|[1-9]\d?(?:[,;] ?[1-9]\d?)*")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
@@ -262,7 +262,7 @@ class _Column:
         )
         identifiers = len(others) > 20 and len(others) > len(self.parsed) / 10
         identifiers = identifiers and sum(str(c)[0].isalpha() for c in others) > len(others) / 2
-        classes = classes or self._holds_ticks()
+        classes = classes or self._holds_ticks() or others == ["-oth-"]  # LimeSurvey's "Other"
         if classes or identifiers:
             self._note("mixed", values=others[:3])
         return bool(classes or identifiers)

@@ -18,7 +18,8 @@ from shrinkwood.tables.reading import Reading
 _WORDING = (
     r"(system |user )?missing( data| values?)?|((valeur|donnee)s? )?manquante?s?|unknown|inconnue?"
     r"|(refus(ed|al|e)?|declined?|prefers? not)( to (answer|say)| de repondre)?"
-    r"|(dont|do not|does not|doesnt) (know|remember)|(cant|cannot) (choose|say)|no (answer|response)"
+    r"|(dont|do not|does not|doesnt) (know|remember)|(cant|cannot) (choose|say)"
+    r"|no (answer|response)"
     r"|not (applicable|asked|answered|available|ascertained|stated|reported|known|in universe)"
     r"( in (this )?(survey|wave|country))?|inapplicable|does not apply|(item )?non ?response"
     r"|((legitimate|valid) )?skip(ped)?|(je )?ne (sai[st]|se prononce|sapplique) pas|sans objet"

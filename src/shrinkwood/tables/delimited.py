@@ -23,9 +23,10 @@ from shrinkwood.tables.reading import Reading
 # Offered every code page that it knows, chardet takes short French tables for Baltic or Czech.
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp850", "mac-roman")
+_WESTERN = set("àâäáãçéèêëíîïñóôöœúùûüß€£°²µ’‘“”«»–—…©\xa0")
 # On a tie the first wins, since commas also stand inside cells.
 SEPARATORS = "\t;|,"
-_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
+_QUOTED = re.compile(r'"(?<![^\s,;|]")(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _BLOCK = 1 << 17
 # Stands for the separator of a file with one column, where a comma is part of the value.
@@ -109,7 +110,8 @@ def _encoding(path: Path, reading: Reading) -> str:
     cells = [] if b"\0" in sample[:1000] else re.split(rb'[,;|"\t\r\n]+', sample)
     words = [cell for cell in dict.fromkeys(cells) if not cell.isascii()]
     sample = b" ".join(words) or sample
-    found = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES, max_bytes=len(sample))
+    pages = _CODE_PAGES[:1] if _reads_as_western(sample) else _CODE_PAGES
+    found = chardet.detect(sample, include_encodings=_UNICODE + pages, max_bytes=len(sample))
     if found["encoding"] is None:
         raise ShrinkwoodError(
             "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS). "
@@ -120,6 +122,16 @@ def _encoding(path: Path, reading: Reading) -> str:
         shown = [word.decode(name, "replace").strip()[:40] for word in words[:4]]
         reading.note("encoding", encoding=name, values=shown)
     return "utf-8" if name == "ascii" else name  # which pandas parses twice as fast
+
+
+def _reads_as_western(sample: bytes) -> bool:
+    """With a few words to go by, chardet would turn Hélène into the Czech Hélčne."""
+    words = sample.decode("cp1252", "replace").replace("m³", "").lower()
+    signs = re.findall(r"[^\0-\x7f]", words)
+    is_other_script = 3 * len(re.findall("[à-ÿ]{2}", words)) >= len(signs)
+    if re.search(r"[a-z][“”–—][a-z]", words):
+        return False
+    return 10 * sum(sign not in _WESTERN for sign in signs) <= len(signs) and not is_other_script
 
 
 def _separator(sample: list[str]) -> str:

@@ -119,8 +119,10 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
 
 def _stands_over_values(word: str, j: int, rows: list[list]) -> bool:
     column = [text.as_text(row[j]) for row in rows if j < len(row)]
+    if column.count(word) > 1:
+        return False
     rest = [c for c in dropwhile(lambda c: not is_value(c), column) if not text.means_missing(c)]
-    return column.count(word) == 1 and word not in rest and 2 * sum(map(is_value, rest)) > len(rest)
+    return word not in rest and 2 * sum(map(is_value, rest)) > len(rest)
 
 
 def _names_the_rows(cells: list[str], names: list[str]) -> bool:
@@ -214,10 +216,13 @@ def _has_row_names(names: list[str], rows: list[Row]) -> bool:
 
 def _is_data(cells: list, below: list) -> bool:
     """Whether a row has values wherever the next has, and they are not periods or 1, 2, 3."""
-    pairs = zip(cells, below, strict=False)
-    over = [(text.as_text(c), under) for c, under in pairs if is_value(under) and text.as_text(c)]
-    values = [cell for cell, _ in over]
-    if not values or not all(map(is_value, values)):
+    over = []
+    for cell, under in zip(cells, below, strict=False):
+        if is_value(under) and text.as_text(cell):
+            if not is_value(cell):
+                return False
+            over.append((text.as_text(cell), under))
+    if not (values := [cell for cell, _ in over]):
         return False
     periods = [cell for cell in cells if is_value(cell)]
     if len(periods) > 1 and all(map(_is_period, periods)):
