@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,22 +13,19 @@ from shrinkwood.core.losses import quadratic_loss
 from shrinkwood.core.seeds import RandomState, stream
 from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import parallel_map
-from shrinkwood.design.intake import Roles
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.language import number
 from shrinkwood.validation.foreign import Foreign, as_supervised
 from shrinkwood.validation.lineup import make_model
+from shrinkwood.validation.wrapper import Wrapper, adapted, formula_of, given_roles
 
 _MOST_DRAWS = 50  # for a resample that holds two classes
 
 
-class _Bagging(Supervised):
-    estimators_: list[Supervised]
-
+class _Bagging(Wrapper):
     _classifies: ClassVar[bool]
-    _takes_offset = True  # the estimator accepts or refuses it
     _expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are resampled together."
         for kind in ("dense", "sparse")
@@ -64,16 +61,19 @@ class _Bagging(Supervised):
             if estimator is not None:
                 raise ShrinkwoodError("Two estimators were given. Pass one, as estimator=.")
             formula, estimator = None, formula
+        task: Task = "classification" if self._classifies else "regression"
         if estimator is None:
-            task: Task = "classification" if self._classifies else "regression"
             estimator = make_model("tree", task, alpha=0)
-        template: Any = clone(as_supervised(estimator))
-        if formula is not None and template.formula not in (None, formula):
+        template = adapted(as_supervised(estimator), task, formula)
+        if (
+            formula is not None
+            and isinstance(template.formula, str)
+            and template.formula != formula
+        ):
             raise ShrinkwoodError(
                 f"The estimator has the formula {template.formula!r}, and the bagging {formula!r}."
                 " Give only one."
             )
-        template.formula = formula or template.formula
         if self.missing == "impute" and hasattr(template, "missing"):
             template.missing = "impute"
         return template
@@ -88,19 +88,28 @@ class _Bagging(Supervised):
     def _routes_missing(self) -> bool:  # type: ignore[override]
         return self._template()._routes_missing
 
-    def _roles(self) -> Roles:
-        own = {role: column for role, column in super()._roles().items() if column is not None}
-        return self._template()._roles() | own
+    def _built(self) -> list[Supervised]:
+        return [self._template()]
+
+    def _whole_formula(self) -> str | None:
+        return formula_of(self._template())
+
+    def _adopt(self, task: Task, formula: str | None) -> Self:
+        if formula is not None and not isinstance(self.formula, str):
+            template = adapted(self._template(), self._task, formula)
+            self.formula, self.estimator = template.formula, template
+        return self
 
     def _training_sample(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
         check_choice("missing", self.missing, ("drop", "impute"))
-        return self._checked_template()._training_sample(X, y, sample_weight, **self._roles())
+        roles = self._roles() | given_roles(roles)
+        return self._checked_template()._training_sample(X, y, sample_weight, **roles)
 
     def _checked_template(self) -> Supervised:
         template = self._template()
-        if hasattr(template, "treatment") or template._is_classifier() != self._classifies:
+        if template._is_classifier() != self._classifies:
             kind = "classifier" if self._classifies else "regressor"
             raise ShrinkwoodError(
                 f"{type(self).__name__} needs a {kind}, and {_name_of(template)} is not one."
@@ -167,7 +176,7 @@ class _Bagging(Supervised):
             f"Out-of-bag {loss}: {number(self.oob_loss_)}.",
         ]
         if self._classifies and len(self.classes_) == 2:
-            lines.append(f"The positive class is {listed(self.classes_[1:])}.")
+            lines.append(f"The positive class is {listed([self.positive_class_])}.")
         return Summary(f"Bagging for {self.design_.response_name}", ["\n".join(lines)])
 
     def _check_state(self) -> None:

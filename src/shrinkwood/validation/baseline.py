@@ -25,6 +25,10 @@ class Baseline(Supervised):
     def _task(self) -> Task:
         return self.task
 
+    @property
+    def _answers_new_levels(self) -> bool:
+        return True
+
     def _fit(self, sample: Sample) -> None:
         y, weights, offset = sample.y, sample.weights, sample.offset
         if sample.classes is not None:

@@ -1,5 +1,6 @@
 """The expected error of a model, split into its three parts by simulation."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,10 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from shrinkwood.core.base import Supervised
+from shrinkwood.core.base import Supervised, spread
 from shrinkwood.core.seeds import RandomState, as_seed, stream
 from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.intake import as_table
+from shrinkwood.design.table import as_frame, as_numbers
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.validation.foreign import as_supervised
+from shrinkwood.validation.wrapper import adapted, formula_of
 
 Generator = Callable[[int, np.random.Generator], pd.DataFrame]
 
@@ -31,7 +36,7 @@ def bias_variance(
     `models` maps a complexity (a degree, a depth) to a regressor with a formula. `generate(n, rng)`
     draws a table with the predictors, the response, and a column `truth` that holds the response's
     true mean, which the models never see. Each is fitted to the same `n_repeats` tables of `n`
-    rows, and judged on `n_test` other rows.
+    rows, and judged on `n_test` other rows, which count alike whatever the weights of the fits.
 
     >>> import pandas as pd
     >>> import shrinkwood as sw
@@ -54,18 +59,17 @@ def bias_variance(
             "models must map each complexity to a regressor with a formula, as in"
             " {1: OLS('y ~ x'), 2: OLS('y ~ poly(x, 2)')}."
         )
+    regressors = [adapted(model, "regression") for model in models.values()]
     seed = as_seed(random_state)
-    test = generate(n_test, stream(seed))
-    if not isinstance(test, pd.DataFrame) or truth not in test:
+    test = as_frame(generate(n_test, stream(seed)))
+    if test is None or truth not in test:
         raise ShrinkwoodError(f"generate must return a table with the true mean in {truth!r}.")
-    mean = test[truth].to_numpy(np.float64)
-    shared = (list(models.values()), generate, truth, n, test, seed)
+    mean = as_numbers(test[truth], truth)
+    shared = (regressors, generate, truth, n, test, seed)
     predictions = np.array(parallel_map(_predictions, range(n_repeats), *shared, n_jobs=n_jobs))
-    variance = predictions.var(axis=0, ddof=1).mean(axis=1)
-    # The average of the repeats is itself noisy, which would pass for bias.
-    bias2 = ((predictions.mean(axis=0) - mean) ** 2).mean(axis=1) - variance / n_repeats
-    first = clone(next(iter(models.values())))
-    noise = np.mean((first._training_sample(test.drop(columns=truth)).y - mean) ** 2)
+    variance, bias2 = _spread_and_bias(np.ma.masked_invalid(predictions), mean)
+    scored = regressors[0]._training_sample(test.drop(columns=truth))
+    noise = np.mean((scored.y - mean[scored.rows]) ** 2)
     table = pd.DataFrame(
         {"bias2": np.maximum(bias2, 0), "variance": variance, "irreducible": noise},
         pd.Index(list(models), name="complexity"),
@@ -73,8 +77,24 @@ def bias_variance(
     return table.assign(total=table.sum(axis=1))
 
 
+def _spread_and_bias(predictions: Any, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From predictions by repeat, model and row, masked where a fit gave none."""
+    if share := np.ma.count_masked(predictions) / predictions.size:
+        warnings.warn(
+            f"{100 * share:.2g}% of the predictions are missing and are left out: their rows are"
+            " incomplete, or have a level that the training table lacked.",
+            stacklevel=3,
+        )
+    variances = predictions.var(axis=0, ddof=1)
+    # The average of the repeats is itself noisy, which would pass for bias.
+    squares = (predictions.mean(axis=0) - mean) ** 2 - variances / predictions.count(axis=0)
+    return variances.mean(axis=1).filled(np.nan), squares.mean(axis=1).filled(np.nan)
+
+
 def _is_regressor(model: object) -> bool:
-    return isinstance(model, Supervised) and bool(model.formula) and not model._is_classifier()
+    if not isinstance(model, Supervised):
+        return False
+    return bool(formula_of(as_supervised(model))) and not model._is_classifier()
 
 
 def _predictions(
@@ -86,5 +106,7 @@ def _predictions(
     seed: int,
     repeat: int,
 ) -> list[np.ndarray]:
-    train = generate(n, stream(seed, repeat)).drop(columns=truth)
-    return [clone(model).fit(train).predict(test) for model in models]
+    train = as_table(generate(n, stream(seed, repeat))).frame.drop(columns=truth)
+    fits = [clone(model).fit(train) for model in models]
+    samples = [fit._read(test) for fit in fits]
+    return [spread(s, fit._predict_sample(s)) for fit, s in zip(fits, samples, strict=True)]

@@ -12,7 +12,7 @@ from shrinkwood.core.progress import progress
 from shrinkwood.core.seeds import RandomState, as_seed, child_seeds
 from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import parallel_map, row_blocks, single_blas
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.language import number
 from shrinkwood.validation.bootstrap_draws import Jackknife, Resamples, jackknife
 from shrinkwood.validation.bootstrap_statistics import Statistic, function_statistic
@@ -112,10 +112,10 @@ def bootstrap(
     resamples = Resamples(child_seeds(seed, n_resamples), n_units)
     replicates, reason = _replicate(statistic, resamples, n_jobs)
     failed = np.isnan(replicates) & np.isfinite(estimate)
-    n_failed, notes = int(failed.any(axis=1).sum()), []
+    n_failed, notes = int(failed.any(axis=1).sum()), [*filter(None, [statistic.note])]
     if n_failed:
-        notes.append(_failures(failed, np.isfinite(estimate), reason))
-        warnings.warn(notes[0], stacklevel=2)
+        notes.append(_failures(failed, statistic, reason))
+        warnings.warn(notes[-1], stacklevel=2)
     left_out = None
     if method == "bca":
         left_out = _replicate(statistic, jackknife(n_units, seed), n_jobs)[0]
@@ -171,12 +171,21 @@ def _evaluate(
     return statistic.evaluate(counts if statistic.units is None else counts[:, statistic.units])
 
 
-def _failures(failed: np.ndarray, defined: np.ndarray, reason: str | None) -> str:
-    cause = f"The first error was {reason}" if reason else "They gave no finite value."
+def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> str:
+    """Names the values that failed, where others did not."""
+    defined = np.isfinite(statistic.estimate.to_numpy())
     count = f"{failed.any(axis=1).sum():,} of {len(failed):,} resamples failed"
+    cause = f"The first error was {reason}" if reason else statistic.why_missing
     if (failed.mean(axis=0)[defined] > 0.5).all():
         raise ShrinkwoodError(f"{count}, too many for an interval. {cause}")
-    return f"{count} and are left out of the intervals that they affect. {cause}"
+    affected = failed.any(axis=0)
+    if affected[defined].all():
+        return f"{count} and are left out of the intervals that they affect. {cause}"
+    names = listed(map(str, statistic.estimate.index[affected]))
+    return (
+        f"{count} for some of {names}, and are left out of those intervals only. {cause} The other"
+        " values have every resample."
+    )
 
 
 def _intervals(

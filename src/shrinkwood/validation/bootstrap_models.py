@@ -12,12 +12,14 @@ from shrinkwood.core.base import Model, Supervised, spread
 from shrinkwood.core.kernels import kernel
 from shrinkwood.core.threads import row_blocks
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
 from shrinkwood.linear.rows import dense, row_weights, weighted
+from shrinkwood.validation.absent_levels import AbsentLevels
 from shrinkwood.validation.bootstrap_statistics import THREADS_FROM_ROWS, OneByOne, Statistic
-from shrinkwood.validation.foreign import as_supervised
+from shrinkwood.validation.foreign import Foreign, as_supervised
+from shrinkwood.validation.wrapper import given_roles
 
 _MOST_PRODUCTS = 2**23
 _CACHED_CELLS = 2**16
@@ -30,12 +32,16 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     if isinstance(estimator, Model) and (
         not isinstance(estimator, Supervised) or hasattr(estimator, "treatment")
     ):
+        why = ", which has a treatment," if hasattr(estimator, "treatment") else ""
         raise ShrinkwoodError(
-            f"bootstrap cannot refit a {type(estimator).__name__} by itself. Pass a function that"
-            " fits it to the rows given and returns the numbers wanted."
+            f"bootstrap cannot refit a {type(estimator).__name__}{why} by itself. Pass a function"
+            " that fits it to the rows given and returns the numbers wanted."
         )
     template = as_supervised(clone(estimator))
-    sample = template._training_sample(data, y, cluster=cluster)
+    own = given_roles(template._roles())
+    # A cluster of the model's that `cluster` replaces must still stay out of the formula's dot.
+    groups = None if cluster is None else own.get("groups", own.get("cluster"))
+    sample = template._training_sample(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
     sample = replace(sample, cluster=None, groups=units if sample.groups is None else sample.groups)
@@ -49,11 +55,32 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
         rows = replace(rows, classes=sample.classes)
         estimate = _labelled_predictions(whole, rows)
     one_by_one = OneByOne(_Refit(template, whole, sample, rows, estimate.index), len(estimate))
+    note = _orientation(whole, rows is None)
+    statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, note=note)
+    if rows is not None or isinstance(whole, Inferential):
+        drawn = f"the {'rows' if units is None else 'clusters'} drawn"
+        why = (
+            f"A coefficient has no value where {drawn} lack its level or the baseline level, or tie"
+            " its column to others."
+            if rows is None
+            else f"A row has no prediction where {drawn} lack its level."
+        )
+        statistic = statistic._replace(why_missing=why)
     if type(whole) is OLS and not sample.design.learns:
         evaluate = _LeastSquares.of(whole, sample, rows, one_by_one)
-        return Statistic(estimate, evaluate, sample.n, units, slow=False)
+        return statistic._replace(evaluate=evaluate, slow=False)
     threaded = sample.n >= THREADS_FROM_ROWS or not isinstance(whole, Inferential)
-    return Statistic(estimate, one_by_one, sample.n, units, slow=True, threaded=threaded)
+    return statistic._replace(threaded=threaded)
+
+
+def _orientation(model: Supervised, of_coefficients: bool) -> str | None:
+    if not model._is_classifier():
+        return None
+    if len(model.classes_) == 2:
+        return f"The positive class is {listed([model.positive_class_])}."
+    if of_coefficients and isinstance(model, Inferential):
+        return f"The baseline class is {listed([model.baseline_class_])}."
+    return None
 
 
 def _coefficients(model: Supervised) -> pd.Series:
@@ -69,6 +96,10 @@ def _coefficients(model: Supervised) -> pd.Series:
     values = np.column_stack(
         [np.broadcast_to(getattr(fitted, "intercept_", 0), len(slopes)), slopes]
     )
+    # scikit-learn's coefficients speak of the second class in sorted order.
+    is_foreign_binary = isinstance(model, Foreign) and len(getattr(model, "classes_", ())) == 2
+    if is_foreign_binary and len(values) == 1 and model.positive_class_ != model.classes_[1]:
+        values = -values
     skip = 1 - model.design_.intercept
     index = pd.Index(["Intercept", *model.design_.names][skip:], name="term")
     if len(values) > 1:
@@ -77,10 +108,17 @@ def _coefficients(model: Supervised) -> pd.Series:
     return pd.Series(values[:, skip:].ravel(), index)
 
 
-def _predictions(model: Supervised, rows: Sample) -> np.ndarray:
-    """Numbers, the probability of the second of two classes, or those of all classes."""
-    predicted = model._predict_sample(rows)
-    return spread(rows, predicted[:, 1] if rows.n_classes == 2 else predicted).ravel()
+def _predictions(model: Supervised, rows: Sample, resample: Sample | None = None) -> np.ndarray:
+    """Numbers, the probability of the positive class, or those of all classes.
+
+    A level that the `resample` lacks is one that its fit never saw.
+    """
+    absent = AbsentLevels({}) if resample is None else AbsentLevels.of(resample)
+    predicted = absent.averaged(model._predict_sample, rows)
+    if not model._answers_new_levels:
+        for mask in absent.masks(rows).values():
+            predicted[mask] = np.nan
+    return spread(rows, predicted[:, rows.positive] if rows.n_classes == 2 else predicted).ravel()
 
 
 def _labelled_predictions(model: Supervised, rows: Sample) -> pd.Series:
@@ -105,7 +143,7 @@ class _Refit:
         resample = self.sample.repeated(times).relearned()
         model = copy(self.template)._fit_sample(resample)
         if self.rows is not None:
-            return _predictions(model, self.rows)
+            return _predictions(model, self.rows, resample)
         if resample.classes is not None and len(model.classes_) < resample.n_classes:
             raise ShrinkwoodError("The resample lacks one of the classes.")
         if model.design_.names != self.whole.design_.names:
@@ -186,9 +224,10 @@ def _solve_packed(systems: np.ndarray, solutions: np.ndarray) -> None:
         for i in range(size + 1):
             line = packed[i * (i + 1) // 2 :]
             for j in range(min(i + 1, size)):
-                above, left = packed[j * (j + 1) // 2 :], line[j]
+                above, known = packed[j * (j + 1) // 2 :], 0.0
                 for k in range(j):
-                    left -= line[k] * above[k]
+                    known += line[k] * above[k]
+                left = line[j] - known
                 if j < i:
                     line[j] = left * above[j]
                 else:  # the diagonal is kept inverted

@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from shrinkwood.core.threads import raise_if_stopped
-from shrinkwood.design.table import as_frame, as_numbers
+from shrinkwood.design.containers import as_column, plain_series
+from shrinkwood.design.table import Table, as_frame, as_matrix, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError, check_choice
 
 NAMED = ("mean", "median", "std", "var", "correlation")
@@ -33,6 +34,8 @@ class Statistic(NamedTuple):
     units: np.ndarray | None
     slow: bool
     threaded: bool = True
+    note: str | None = None
+    why_missing: str = "They gave no finite value."
 
 
 @dataclass(frozen=True)
@@ -91,12 +94,17 @@ def _labelled(result: Any, name: str) -> pd.Series:
 
 
 def _as_rows(data: Any) -> Any:
-    if isinstance(data, pd.Series):
-        return data
     if sparse.issparse(data):
         return data.tocsr()
-    frame = as_frame(data)
-    rows = np.asarray(data) if frame is None else frame
+    is_cells = isinstance(data, np.ndarray) and data.dtype.names is None
+    frame = None if is_cells or isinstance(data, pd.Series) else as_frame(data)
+    if frame is not None:
+        rows: Any = Table(frame).frame
+    elif isinstance(data, pd.Series):
+        rows = plain_series(data)
+    else:
+        rows = as_column(data)
+        rows = as_matrix(rows) if np.ma.is_masked(rows) else np.asarray(rows)
     if not rows.ndim or not len(rows):
         raise ShrinkwoodError("bootstrap needs a table or an array that has rows.")
     return rows
@@ -106,10 +114,11 @@ def _clusters(cluster: Any, data: Any) -> np.ndarray | None:
     if cluster is None:
         return None
     if isinstance(cluster, str):
-        if cluster not in getattr(data, "columns", ()):
+        table = Table(data) if isinstance(data, pd.DataFrame) else None
+        if table is None or label(cluster) not in table:
             raise ShrinkwoodError(f"cluster={cluster!r} is not a column of the data.")
-        cluster = data[cluster]
-    labels = np.asarray(cluster)
+        cluster = table.series(label(cluster))
+    labels = np.asarray(as_column(cluster))
     if labels.shape != data.shape[:1] or pd.isna(labels).any():
         raise ShrinkwoodError(f"cluster needs a label for each of the {data.shape[0]:,} rows.")
     return pd.factorize(labels)[0]
@@ -124,9 +133,11 @@ def function_statistic(function: Any, data: Any, y: Any, cluster: Any) -> Statis
     units = _clusters(cluster, data)
     if isinstance(function, str):
         check_choice("statistic", function, NAMED)
-        table = pd.DataFrame(data).drop(columns=[cluster] if isinstance(cluster, str) else [])
+        table = pd.DataFrame(data)
+        if isinstance(cluster, str):
+            table = table.loc[:, [label(name) != label(cluster) for name in table.columns]]
         if y is not None:
-            table = pd.concat([table, pd.DataFrame(np.asarray(y), table.index)], axis=1)
+            table = pd.concat([table, pd.DataFrame(np.asarray(arguments[1]), table.index)], axis=1)
         return _common(function, table, 1, units)
     name = next((name for known, name in _NUMPY.items() if function is known), None)
     is_vector = y is None and data.ndim == 1 and data.dtype.kind in "biuf"
@@ -141,10 +152,10 @@ def function_statistic(function: Any, data: Any, y: Any, cluster: Any) -> Statis
 
 
 def _common(name: str, table: pd.DataFrame, ddof: int, units: np.ndarray | None) -> Statistic:
-    columns = np.array([as_numbers(values, str(label)) for label, values in table.items()])
-    for label in table.columns[~np.isfinite(columns).all(axis=-1)]:
+    columns = np.array([as_numbers(values, str(key)) for key, values in table.items()])
+    for key in table.columns[~np.isfinite(columns).all(axis=-1)]:
         raise ShrinkwoodError(
-            f"Column {label!r} has missing or infinite values. Leave those rows out first."
+            f"Column {key!r} has missing or infinite values. Leave those rows out first."
         )
     labels = list(table.columns)
     if name == "correlation":

@@ -32,6 +32,9 @@ from shrinkwood.validation.plan import (
     plain_fit_obstacle,
 )
 from shrinkwood.validation.screening import SetAside, screen
+from shrinkwood.validation.wrapper import adapted, formula_of, given_roles, is_same_role
+
+_SHARED_ROLES = {"weights": "all are scored alike", "groups": "all are held to the same folds"}
 
 
 class Refitted(Mapping[str, Supervised]):
@@ -109,7 +112,10 @@ class Comparison:
         return diagnostics.held_out_table(self.evidence.contest, model or self.recommended)
 
     def by(self, column: str, model: str | None = None) -> pd.DataFrame:
-        """Held-out errors within each value of `column`, or each quartile if it has many."""
+        """Held-out errors within each value of `column`, or each quartile if it has many.
+
+        Standard errors are taken over rows, or over `groups`.
+        """
         groups = diagnostics.subgroups(self.evidence.table, column)
         return diagnostics.subgroup_table(self.evidence.contest, model or self.recommended, groups)
 
@@ -123,7 +129,7 @@ class Comparison:
             f"Recommended: {self.recommended}",
         ]
         if sample.n_classes == 2:
-            blocks.insert(1, f"Positive class: {np.asarray(sample.classes)[1]}")
+            blocks.insert(1, f"Positive class: {np.asarray(sample.classes)[sample.positive]}")
         blocks += [f"{name} could not be fitted. {reason}" for name, reason in failed.items()]
         return Summary(f"{self.formula}, on {sample.n:,} rows", blocks)
 
@@ -289,16 +295,33 @@ def _unsuited(model: Supervised, sample: Sample) -> str | None:
 def _entrant(
     model: Supervised, formula: str, sample: Sample, frame: pd.DataFrame, roles: Roles
 ) -> Entrant:
-    """A model may bring its own formula, as long as it predicts the same rows."""
-    own_weights = getattr(model, "weights", None)
-    if own_weights is not None and not np.array_equal(own_weights, roles["weights"]):
-        raise ShrinkwoodError("Give weights to compare, not to one model: all are scored alike.")
-    if model.formula in (None, formula):
+    """A model may bring its own formula and cluster, as long as it predicts the same rows."""
+    model = adapted(model, sample.task, formula)
+    own_roles = given_roles(model._roles())
+    for role, reason in _SHARED_ROLES.items():
+        if role in own_roles and not is_same_role(own_roles.pop(role), roles[role]):
+            raise ShrinkwoodError(f"Give {role} to compare, not to one model: {reason}.")
+        if hasattr(model, role):  # so that the refitted model takes them into other tools
+            setattr(model, role, roles[role])
+    own_formula = formula_of(model)
+    if own_formula == formula and not own_roles:
         return Entrant(model, sample)
-    own = training_sample(model.formula, frame, task=sample.task, missing="impute", roles=roles)
+    own = training_sample(
+        own_formula, frame, task=sample.task, missing="impute", roles=roles | own_roles
+    )
+    if own_roles and own.n < sample.n and own.dropped != sample.dropped:
+        raise ShrinkwoodError(
+            f"The {' or '.join(own_roles)} of {type(model).__name__} has missing values, and all"
+            " models must predict the same rows. Leave those rows out of the table."
+        )
     if not (np.array_equal(own.rows, sample.rows) and np.array_equal(own.y, sample.y)):
         raise ShrinkwoodError(
-            f"The model with the formula {model.formula!r} must predict"
+            f"The model with the formula {own_formula!r} must predict"
             f" {sample.design.response_name}, like the others, or their errors cannot be compared."
+        )
+    if own.baseline != sample.baseline:
+        raise ShrinkwoodError(
+            f"The formulas {own_formula!r} and {formula!r} have different baseline classes. Give"
+            " them the same left-hand side."
         )
     return Entrant(model, own)

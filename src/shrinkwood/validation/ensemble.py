@@ -2,41 +2,42 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from shrinkwood.core.base import Supervised
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.core.summary import Summary
+from shrinkwood.design.containers import as_column
 from shrinkwood.design.expressions import Expression
 from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import Operation, parse_syntax
+from shrinkwood.design.table import kind_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.validation.foreign import as_supervised
 from shrinkwood.validation.lineup import PREDICTORS, make_model
+from shrinkwood.validation.wrapper import Wrapper, adapted, formula_of, given_roles
 
 _DEFAULT_MEMBERS = ("lasso", "forest", "boosting")
-_ROLES = ("weights", "groups", "cluster")
 _RANDOM_MEMBERS = "Forests and boosting draw rows, so weights equal repeats only on average."
 
 
-class Ensemble(Supervised):
+class Ensemble(Wrapper):
     """The mean of several models' predictions, or of their class probabilities.
 
     Args:
         formula: for the members that have none of their own. A list of members may stand here.
         estimators: unfitted estimators, or model names such as "ridge". None is a lasso, a forest
             and boosting. Their formulas may differ, except in the response. As they share their
-            rows, the `weights`, `groups` or `missing="impute"` of one hold for all.
+            rows, the `weights`, `groups`, `cluster` or `missing="impute"` of one hold for all.
         shares: each member's weight in the mean; equal if None.
         task: "regression", "classification" or "count". None takes it from the members, or else
-            from the formula's response; for arrays and named members, it is regression.
+            from the response. Without a formula, a `y` of numbers means regression.
 
     Attributes:
         estimators_: the fitted members, all from the same rows.
@@ -53,7 +54,6 @@ class Ensemble(Supervised):
         "check_sample_weight_equivalence_on_dense_data": _RANDOM_MEMBERS,
         "check_sample_weight_equivalence_on_sparse_data": _RANDOM_MEMBERS,
     }
-    _takes_offset = True  # each member accepts or refuses it
 
     def __init__(
         self,
@@ -92,25 +92,25 @@ class Ensemble(Supervised):
         return [member for member in self._listed() if not isinstance(member, str)]
 
     def _declared_task(self) -> Task | None:
-        return self.task or next((member._task for member in self._built()), None)
+        tasks = (
+            member._declared_task() if isinstance(member, Ensemble) else member._task
+            for member in self._built()
+        )
+        return self.task or next(filter(None, tasks), None)
+
+    def _adopt(self, task: Task, formula: str | None) -> Self:
+        self.task = self._declared_task() or task
+        if formula is not None and not isinstance(self.formula, str):
+            self.formula, self.estimators = formula, self.formula or self.estimators
+        return self
 
     @property
     def _task(self) -> Task:
         return vars(self).get("task_") or self._declared_task() or "regression"
 
-    def _roles(self) -> dict[str, Any]:
-        roles = {}
-        for role in _ROLES:
-            named = {getattr(model, role, None) for model in (self, *self._built())} - {None}
-            if len(named) > 1:
-                raise ShrinkwoodError(f"The members name different {role}: {listed(named)}.")
-            roles[role] = next(iter(named), None)
-        return roles
-
     def _whole_formula(self) -> str | None:
-        """One formula that reads every column that any member does."""
         own = None if isinstance(self.formula, list | tuple) else self.formula
-        given = [own, *(member.formula for member in self._built())]
+        given = [own, *map(formula_of, self._built())]
         formulas = list(dict.fromkeys(formula for formula in given if formula is not None))
         if len(formulas) < 2:
             return next(iter(formulas), None)
@@ -125,15 +125,17 @@ class Ensemble(Supervised):
     ) -> Sample:
         check_choice("missing", self.missing, ("drop", "impute"))
         check_choice("task", self.task, (None, "regression", "classification", "count"))
-        formula = self._whole_formula()
+        formula, task = self._whole_formula(), self._declared_task()
+        if task is None and formula is None:
+            task = "classification" if _holds_categories(y) else "regression"
         imputes = any(getattr(m, "missing", None) == "impute" for m in (self, *self._built()))
         return training_sample(
             formula,
             X,
             y,
-            task=self._declared_task() or (None if formula else "regression"),
+            task=task,
             missing="impute" if imputes else "drop",
-            roles=self._roles(),
+            roles=self._roles() | given_roles(roles),
             sample_weight=sample_weight,
         )
 
@@ -150,9 +152,9 @@ class Ensemble(Supervised):
             )
         self.shares_ = np.array(shares) / sum(shares)
         own = self.formula if isinstance(self.formula, str) else None
-        is_mixed = len({own, *(member.formula for member in members)} - {None}) > 1
+        is_mixed = len({own, *map(formula_of, members)} - {None}) > 1
         self.estimators_ = [
-            member._fit_sample(_under(member.formula or own, sample) if is_mixed else sample)
+            member._fit_sample(_under(formula_of(member) or own, sample) if is_mixed else sample)
             for member in members
         ]
 
@@ -161,12 +163,13 @@ class Ensemble(Supervised):
             check_choice("estimators", member, [name for name in PREDICTORS if name != "ensemble"])
             shared = {"random_state": self._seed(), "n_jobs": self.n_jobs}
             member = make_model(member, sample.task, sample.n_classes, **shared)
+        member = adapted(member, sample.task)
         if member._is_classifier() != (sample.classes is not None):
             raise ShrinkwoodError(
                 f"{type(member).__name__} does not do {sample.task}. The members must all be"
                 " classifiers or all be regressors; a linear model's family decides which it is."
             )
-        return clone(member)
+        return member
 
     def _predict(self, sample: Sample) -> np.ndarray:
         members = zip(self.shares_, self.estimators_, strict=True)
@@ -177,7 +180,7 @@ class Ensemble(Supervised):
         self._check_fitted()
         notes = f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out."
         if self._is_classifier() and len(self.classes_) == 2:
-            notes += f" The positive class is {listed(self.classes_[1:])}."
+            notes += f" The positive class is {listed([self.positive_class_])}."
         names = [type(member).__name__ for member in self.estimators_]
         table = pd.DataFrame({"share": self.shares_}, names)
         return Summary(f"Ensemble for {self.design_.response_name}", [notes, table])
@@ -187,6 +190,11 @@ class Ensemble(Supervised):
             isinstance(member, Supervised) for member in self.estimators_
         ):
             raise ShrinkwoodError("The ensemble's members and shares do not match.")
+
+
+def _holds_categories(y: Any) -> bool:
+    column = as_column(y)
+    return isinstance(column, pd.Series) and kind_of(column, "y") == "factor"
 
 
 def _under(formula: str | None, sample: Sample) -> Sample:

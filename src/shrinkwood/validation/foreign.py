@@ -9,7 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from shrinkwood.core.base import Supervised
+from shrinkwood.core.base import Model, Supervised
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
@@ -20,6 +20,11 @@ _TABLE_STEPS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetE
 
 def as_supervised(estimator: Any) -> Supervised:
     """One of our predictive models as it is; any other estimator wrapped in `Foreign`."""
+    if hasattr(estimator, "treatment") and isinstance(estimator, Model):
+        raise ShrinkwoodError(
+            f"{type(estimator).__name__} estimates the effect of a treatment, and this needs a"
+            " model that predicts the response."
+        )
     if isinstance(estimator, Supervised):
         return estimator
     needs = ("fit", "predict", "get_params", "__sklearn_tags__")

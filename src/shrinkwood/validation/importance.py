@@ -1,25 +1,30 @@
 """Which variables a model relies on."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from shrinkwood.core.base import Model
 from shrinkwood.core.folds import CV, Fold, make_folds
 from shrinkwood.core.seeds import RandomState, as_seed
 from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import code_classes
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.validation.absent_levels import AbsentLevels
 from shrinkwood.validation.foreign import as_supervised, foreign_predictions, seeded_clone
-from shrinkwood.validation.permutation import Pool, Unseen, permutation_table, ranked
-from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of
+from shrinkwood.validation.permutation import Pool, Unseen, grouped, permutation_table, ranked
+from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of, unscored_sample
+from shrinkwood.validation.wrapper import given_roles
 
 _MAX_ROWS = 10_000
 _MAX_VARIABLES = 200
@@ -54,6 +59,7 @@ def importance(
             estimators are refitted unless this is True.
         n_shuffles: by default from 20 on a small table down to 1 on a large one.
         max_rows: more rows than this are sampled.
+        sample_weight: how often each row stands. On its training rows, a model needs its own again.
         max_variables: of more variables, only those that move the predictions most are listed.
 
     Returns:
@@ -67,6 +73,11 @@ def importance(
     check_choice("kind", kind, ("permutation", "loss", "splits"))
     check_predicts(model, "importance")
     if kind != "permutation":
+        if sample_weight is not None:
+            raise ShrinkwoodError(
+                f"kind={kind!r} reads the fitted trees, so it takes no sample_weight. Give it"
+                " to fit."
+            )
         return split_importance(model, kind)
     check_choice("held_out", held_out, (None, True, False))
     check_integer("n_shuffles", n_shuffles, optional=True)
@@ -91,7 +102,7 @@ def importance(
         seed=seed,
         n_jobs=n_jobs,
     )
-    table.attrs = {"kind": kind, "rows": source}
+    table.attrs |= {"kind": kind, "rows": source}
     return table
 
 
@@ -118,7 +129,7 @@ def permutation_importance(
         seed=seed,
         n_jobs=n_jobs,
     )
-    table.attrs = {"kind": "permutation", "rows": "held out"}
+    table.attrs |= {"kind": "permutation", "rows": "held out"}
     return table
 
 
@@ -155,7 +166,7 @@ class _Refitting(NamedTuple):
 
     def folds(self, sample: Sample) -> list[Fold]:
         """The first folds of `cv`, until they hold out enough rows."""
-        folds = make_folds(self.cv, sample, self.seed)
+        folds = make_folds(self.cv, grouped(sample), self.seed)
         return folds[: np.searchsorted(np.cumsum([len(t) for _, t in folds]), self.max_rows) + 1]
 
 
@@ -166,11 +177,12 @@ def _own_tests(
     model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: _Refitting
 ) -> _Tests:
     if hasattr(model, "treatment"):  # an effect is never observed, so there is no loss to rise
-        sample = model._new_sample(data)
+        model._check_fitted()
+        sample = unscored_sample(model, data, ["weights", "cluster"], sample_weight)
         return [_held_out_test(model, sample)], Pool(sample, sample), predictors_of(model), "given"
     if held_out or model.__sklearn_is_fitted__():
-        sample = model._scored_sample(data, y, sample_weight)
-        known = model._knows(sample)
+        model._check_fitted()
+        sample, known = _recognised(model, data, y, sample_weight)
         if held_out and known:
             raise ShrinkwoodError(
                 "held_out=True, but these are the rows that the model was fitted on."
@@ -187,18 +199,50 @@ def _own_tests(
             return [test], Pool(sample, sample), predictors_of(model), "out of bag"
     sample = model._training_sample(data, y, sample_weight)
     shared = clone(model), sample
-    pairs = parallel_map(_refit, refitting.folds(sample), *shared, n_jobs=refitting.n_jobs)
-    tests = [_held_out_test(*pair) for pair in pairs]
-    return tests, Pool(sample, sample), predictors_of(pairs[0][0]), "cross-validation"
+    fits = parallel_map(_refit, refitting.folds(sample), *shared, n_jobs=refitting.n_jobs)
+    tests = [_held_out_test(*fit) for fit in fits]
+    return tests, Pool(sample, sample), predictors_of(fits[0][0]), "cross-validation"
 
 
-def _refit(model: Model, sample: Sample, fold: Fold) -> tuple[Model, Sample]:
+def _recognised(model: Any, data: Any, y: Any, sample_weight: Any) -> tuple[Sample, str | None]:
+    """The rows, and whether the model knows them, as `Model._knows` says it.
+
+    Weights of zero leave rows out, so the training table need not look like the training rows.
+    """
+    unweighted = getattr(model, "_unweighted_fingerprint_", None)
+
+    def is_training_table() -> bool:
+        with suppress(ShrinkwoodError):  # other rows need not fit the model's roles
+            digest = fingerprint(model._training_sample(data, y))
+            return digest[:2] == tuple(unweighted or model.fingerprint_)[:2]
+        return False
+
+    if unweighted and sample_weight is None and is_training_table():
+        raise ShrinkwoodError(
+            "The model was fitted on these rows with a sample_weight. Pass the same sample_weight."
+        )
+    if not all(isinstance(role, str) for role in given_roles(model._roles()).values()):
+        with suppress(ShrinkwoodError):  # a role's own values go with the training rows alone
+            sample = model._training_sample(data, y, sample_weight).under(model.design_)
+            if model._knows(sample) == "same":
+                return sample, "same"
+    sample = model._scored_sample(data, y, sample_weight)
+    known = model._knows(sample)
+    if not known and sample_weight is not None and is_training_table():
+        known = "reordered"
+    return sample, known
+
+
+def _refit(model: Model, sample: Sample, fold: Fold) -> tuple[Model, Sample, AbsentLevels]:
     training, test = sample.split(*fold)
-    return clone(model)._fit_sample(training), test
+    return clone(model)._fit_sample(training), test, AbsentLevels.of(training)
 
 
-def _held_out_test(model: Any, sample: Sample) -> Unseen:
-    return Unseen(lambda positions: model._predict_sample, Pool(sample, sample))
+def _held_out_test(model: Any, sample: Sample, absent: AbsentLevels | None = None) -> Unseen:
+    predict = model._predict_sample
+    if absent is not None:
+        predict = partial(absent.averaged, predict)
+    return Unseen(lambda positions: predict, Pool(sample, sample))
 
 
 def _foreign_tests(
@@ -219,6 +263,11 @@ def _foreign_tests(
             Pool(rows, truth),
             list(rows.position),
             "held out",
+        )
+    if sample_weight is not None and not has_fit_parameter(model, "sample_weight"):
+        raise ShrinkwoodError(
+            f"{type(model).__name__} cannot be refitted with a sample_weight. Leave it out, or pass"
+            " rows that the model never saw and held_out=True."
         )
     folds = refitting.folds(truth)
     fitted = parallel_map(_refit_foreign, folds, model, rows, truth, n_jobs=refitting.n_jobs)

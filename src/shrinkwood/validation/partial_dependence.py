@@ -13,13 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from shrinkwood.core.base import Model
 from shrinkwood.core.seeds import RandomState, as_seed
 from shrinkwood.core.threads import row_blocks
-from shrinkwood.design.intake import new_sample
+from shrinkwood.design.containers import plain_series
+from shrinkwood.design.new_levels import part_of_a_batch
+from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
 from shrinkwood.validation.foreign import foreign_predictions
 from shrinkwood.validation.plan import at_most
-from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of
+from shrinkwood.validation.raw_rows import RawRows, check_predicts, predictors_of, unscored_sample
 
 _POINTS = 30
 _POINTS_EACH_OF_TWO = 15
@@ -49,7 +51,7 @@ def partial_dependence(
 
     Returns:
         By value, or pair of values: `prediction`, which for two classes is the probability of
-        `classes_[1]`. More classes get a column each.
+        the positive class, named in `attrs["positive"]`. More classes get a column each.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("wage")
@@ -75,8 +77,13 @@ def partial_dependence(
         values = {name: axes[name].take(pick) for name, pick in zip(names, picks, strict=True)}
         return foreign_predictions(model, rows.take(positions).with_values(values).data)
 
+    for name in names:
+        if isinstance(model, Model) and types.is_list_like(grids.get(name)):
+            tried = rows.take(np.zeros(len(axes[name]), np.intp)).with_values({name: axes[name]})
+            model._announced(model._read(tried.data))  # a grid may hold levels of its own
     chosen = at_most(np.arange(rows.n), max_rows, as_seed(random_state))
-    table = _averaged(model, predict, axes, chosen, weights, len(rows.position))
+    with part_of_a_batch():
+        table = _averaged(model, predict, axes, chosen, weights, len(rows.position))
     table.attrs["factors"] = [n for n in names if is_factor(model, n, rows.column(n))]
     return table
 
@@ -121,9 +128,7 @@ def usable_rows(
         weights, known = None, list(rows.position)
     else:
         model._check_fitted()
-        column = getattr(model, "weights", None)
-        roles = {"weights": column} if isinstance(column, str) and column in rows.position else {}
-        sample = new_sample(model.design_, data, model_name=type(model).__name__, roles=roles)
+        sample = unscored_sample(model, rows.data, ["weights"])
         rows, weights = as_named(model, rows).take(sample.rows), sample.weights
         known = predictors_of(model)
     if not rows.n:
@@ -175,7 +180,7 @@ def _axis(rows: RawRows, name: str, grid: Any, default: int) -> pd.Series:
     if grid is None or not types.is_list_like(grid):
         check_integer("grid", grid, 2, optional=True)
         return values.take(grid_rows(values, name, grid or default))
-    axis = pd.Series(list(grid))
+    axis = plain_series(pd.Series(list(grid)))
     if axis.empty:
         raise ShrinkwoodError(f"The grid of {name!r} has no value.")
     if isinstance(values.dtype, pd.CategoricalDtype) and axis.isin(values.cat.categories).all():
@@ -240,11 +245,16 @@ def _averaged(
     ]
     index = pd.Index(values[0]) if len(values) == 1 else pd.MultiIndex.from_arrays(values)
     mean = np.concatenate(means)
+    positive = None
     if mean.shape[1] > 2:
         table = pd.DataFrame(mean, index, [label(name) for name in model.classes_])
+    elif mean.shape[1] == 2:
+        baseline = model.design_.baseline if isinstance(model, Model) else None
+        column = 1 - baseline_index(model.classes_, baseline)
+        table = pd.DataFrame({"prediction": mean[:, column]}, index)
+        positive = label(model.classes_[column])
     else:
-        table = pd.DataFrame({"prediction": mean[:, -1]}, index)
-    positive = label(model.classes_[1]) if mean.shape[1] == 2 else None
+        table = pd.DataFrame({"prediction": mean[:, 0]}, index)
     table.attrs = {
         "response": response_name_of(model),
         "positive": positive,

@@ -1,6 +1,7 @@
 """Permutation importance (Breiman 2001), on rows that the models never saw."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +32,14 @@ class Pool(NamedTuple):
 
     @property
     def units(self) -> np.ndarray:
-        return self.truth.rows if self.truth.groups is None else self.truth.groups
+        groups = grouped(self.truth).groups
+        return self.truth.rows if groups is None else groups
+
+
+def grouped(sample: Sample) -> Sample:
+    """Rows of one cluster are not independent, so without groups the clusters stand for them."""
+    has_only_clusters = sample.groups is None and sample.cluster is not None
+    return replace(sample, groups=sample.cluster) if has_only_clusters else sample
 
 
 class Unseen(NamedTuple):
@@ -76,7 +84,8 @@ def permutation_table(
     share = min(1.0, max_rows / n_rows)
     if n_shuffles is None:
         n_shuffles = int(np.clip(min(max_rows, _ENOUGH_SHUFFLED) // n_rows, 1, _MOST_SHUFFLES))
-    if max_variables is not None and len(variables) > max_variables:
+    n_variables = len(variables)
+    if max_variables is not None and n_variables > max_variables:
         probe = _shuffle(tests[0], donors, _SCREENING_ROWS, 1, stream(seed, len(tests)))
         variables = _most_influential(probe, variables, max_variables, n_jobs)
 
@@ -94,7 +103,10 @@ def permutation_table(
         weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
         units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
-    return ranked(variables, mean, error)
+    table = ranked(variables, mean, error)
+    if len(table) < n_variables:
+        table.attrs["n_variables"] = n_variables
+    return table
 
 
 def ranked(variables: list[str], values: np.ndarray, errors: np.ndarray) -> pd.DataFrame:

@@ -11,8 +11,10 @@ from scipy import sparse
 from shrinkwood.core.base import Model
 from shrinkwood.design.columns import take_rows
 from shrinkwood.design.formula import unknown_column
-from shrinkwood.design.table import as_frame, as_matrix, label
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table, as_frame, as_matrix, label
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.validation.wrapper import given_roles
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class RawRows:
     @classmethod
     def of(cls, data: Any) -> "RawRows":
         frame = as_frame(data)
-        data = as_matrix(data) if frame is None else frame
+        data = as_matrix(data) if frame is None else Table(frame).frame
         names = [f"x{j}" for j in range(data.shape[1])] if frame is None else frame.columns
         return cls(data, {label(name): j for j, name in enumerate(names)})
 
@@ -65,6 +67,16 @@ class RawRows:
 
     def with_columns_from(self, donor: "RawRows", names: Collection[str]) -> "RawRows":
         return self.with_values({name: donor.column(name) for name in names})
+
+
+def unscored_sample(
+    model: Model, data: Any, roles: Collection[str], sample_weight: Any = None
+) -> Sample:
+    """The rows that a model can predict, with those of its `roles` that go with them."""
+    rows, own = RawRows.of(data), given_roles(model._roles())
+    values = {role: v for role, v in own.items() if not isinstance(v, str) and len(v) == rows.n}
+    found = {role: v for role, v in (values | model._roles_in(rows.data)).items() if role in roles}
+    return model._announced(model._read(rows.data, roles=found, sample_weight=sample_weight))
 
 
 def predictors_of(model: Model) -> list[str]:

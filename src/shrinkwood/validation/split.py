@@ -51,7 +51,7 @@ def split(
 
 
 def _rows_of(data: Any, frame: pd.DataFrame | None, rows: np.ndarray) -> Any:
-    if frame is None:
+    if frame is None or (isinstance(data, np.ndarray) and data.dtype.names is None):
         return data[rows] if hasattr(data, "shape") else np.asarray(data)[rows]
     is_polars_or_arrow = hasattr(data, "schema") and not isinstance(data, pd.DataFrame)
     if not is_polars_or_arrow:

@@ -11,7 +11,9 @@ from shrinkwood.core.base import Model
 from shrinkwood.core.folds import dealing_order
 from shrinkwood.core.seeds import RandomState, as_seed, child_seeds, stream
 from shrinkwood.core.threads import parallel_map
+from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 
 _MOST_FAILED = 0.2
@@ -39,7 +41,8 @@ def stability(
     Returns:
         By term, from the most often selected: `frequency`, the shares of resamples in which its
         coefficient is `positive` and `negative`, and whether the fit on all rows `selected` it.
-        With several classes the sign is that of the last class against the first.
+        The sign is that of `attrs["positive_class"]` against `attrs["baseline_class"]`: with more
+        than two classes, of the last class that is not the baseline.
 
     >>> import shrinkwood as sw
     >>> table = sw.stability(sw.Lasso("lpsa ~ ."), sw.datasets.load("prostate"), n_resamples=20)
@@ -90,6 +93,9 @@ def selection_table(
     table = counts[["frequency", "positive", "negative"]].astype(float) / len(signs)
     table["selected"] = terms.isin(_signs(whole))
     table.attrs = {"n_resamples": len(signs), "method": method}
+    if sample.classes is not None:
+        positive, baseline = (label(whole.classes_[k]) for k in _contrast(whole))
+        table.attrs |= {"positive_class": positive, "baseline_class": baseline}
     return table.sort_values("frequency", ascending=False, kind="stable")
 
 
@@ -114,8 +120,18 @@ def _refit(
         return str(error)
 
 
+def _contrast(model: Any) -> tuple[int, int]:
+    """The positions in `classes_` of the class that signs speak of, and of the baseline."""
+    baseline = baseline_index(model.classes_, model.design_.baseline)
+    return max(k for k in range(len(model.classes_)) if k != baseline), baseline
+
+
 def _signs(model: Any) -> dict[str, float]:
-    coef = model.coef_ if model.coef_.ndim == 1 else model.coef_[-1] - model.coef_[0]
-    selected = set(model.selected_)
-    signs = zip(model.design_.names, np.sign(coef).tolist(), strict=True)
-    return {name: sign for name, sign in signs if name in selected}
+    """By column of the design, since `BestSubset` selects a factor's columns under one name."""
+    coef = np.nan_to_num(model.coef_)
+    selected = np.atleast_2d(coef).any(axis=0)
+    if coef.ndim == 2:
+        positive, baseline = _contrast(model)
+        coef = coef[positive] - coef[baseline]
+    signs = zip(model.design_.names, np.sign(coef).tolist(), selected, strict=True)
+    return {name: sign for name, sign, is_selected in signs if is_selected}

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from shrinkwood.core.base import Model
 from shrinkwood.core.threads import row_blocks
+from shrinkwood.design.new_levels import part_of_a_batch
 from shrinkwood.design.response import as_floats, as_vector, code_classes
 from shrinkwood.design.table import kind_of
 from shrinkwood.errors import ShrinkwoodError
@@ -64,10 +65,12 @@ def surface(model: Any, data: Any, y: Any, variables: Sequence[str | int] | None
             name: axes[name].take(at) for name, at in zip(names, cells[:, block], strict=True)
         }
         plane = typical.take(np.zeros(block.stop - block.start, np.intp)).with_values(values)
-        parts.append(foreign_predictions(model, plane.data))
+        with part_of_a_batch():
+            parts.append(foreign_predictions(model, plane.data))
     predicted = np.concatenate(parts).reshape(*shape, *parts[0].shape[1:])
     classes = np.asarray(model.classes_) if is_classifier(model) else None
-    points, response = _observed(model, data, y, names)
+    with part_of_a_batch():
+        points, response = _observed(model, data, y, names)
     return Surface(
         axes,
         predicted,
