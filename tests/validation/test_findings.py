@@ -131,8 +131,8 @@ def test_copied_rows_leak_but_rows_that_agree_by_chance_do_not():
     assert "leakage" not in found(clean().round(), "y ~ a + g")
 
 
-@pytest.mark.parametrize(("column", "code", "n_rows"), [("a", 999999, 1), ("y", -999, 12)])
-def test_a_code_for_missing_is_found_where_cooks_distance_is_blind(column, code, n_rows):
+@pytest.mark.parametrize(("column", "code", "n_rows"), [("a", 999999, 1), ("y", -999, 2)])
+def test_a_stray_value_is_found_where_cooks_distance_is_blind(column, code, n_rows):
     table = clean()
     table.loc[: n_rows - 1, column] = code
     findings = sw.compare("y ~ .", table, models=["ols"]).findings
@@ -150,6 +150,13 @@ def test_separation():
     table = as_classes(clean())
     table.loc[table["g"] == "w", "y"] = "yes"
     assert found(table)["separation"].terms == ["g"]
+
+
+def test_separation_by_words_is_named_without_a_plain_model():
+    findings = sw.compare(
+        "label ~ text(report)", sw.datasets.reports(), models=["lasso"], cv=3
+    ).findings
+    assert findings.query("kind == 'separation'")["terms"].tolist() == [["report"]]
 
 
 def test_influential_rows():
@@ -184,10 +191,58 @@ def test_pure_noise_seldom_beats_the_baseline():
     assert np.mean(verdicts) >= 0.9
 
 
-def test_slices_of_one_cloud_are_not_called_clusters():
-    def has_clusters(table, formula="~ ."):
-        return explore(formula, table, 0, 1).has_clusters
+def has_clusters(table, formula="~ ."):
+    return explore(formula, table, 0, 1).has_clusters
 
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.choice(["a", "b"], (200, 5)),
+        lambda rng: rng.choice(["a", "b"], (200, 2)),
+        lambda rng: rng.integers(5, size=(200, 2)),
+        lambda rng: rng.random((200, 2)),
+        lambda rng: rng.lognormal(size=(200, 3)) * (rng.random((200, 3)) < 0.5),
+        lambda rng: np.exp(rng.normal(size=(200, 3)) + rng.normal(size=(200, 1))),
+    ],
+    ids=["five factors", "two factors", "scales", "uniform", "zero-inflated", "skewed together"],
+)
+def test_the_shapes_of_columns_are_not_clusters(draw):
+    assert not has_clusters(pd.DataFrame(draw(np.random.default_rng(0))).add_prefix("x"))
+
+
+def test_groups_are_found_in_one_column_and_in_factors():
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=(200, 1))
+    assert has_clusters(pd.DataFrame(rng.normal(size=(200, 2)) + group * [9, 0]).add_prefix("x"))
+    answers = np.where(rng.random((200, 5)) < 0.85, group, rng.integers(3, size=(200, 5)))
+    assert has_clusters(pd.DataFrame(answers).add_prefix("x").astype("category"))
+
+
+@pytest.mark.parametrize(("n_groups", "is_said"), [(14, True), (4, False)])
+def test_the_ceiling_of_the_search_is_named(n_groups, is_said):
+    rng = np.random.default_rng(0)
+    centres = 20 * np.eye(n_groups)[np.arange(140) % n_groups]
+    done = sw.report("~ .", pd.DataFrame(centres + rng.normal(size=centres.shape)).add_prefix("x"))
+    assert ("10 clusters or more" in done.page.headline) == is_said
+    assert ("ceiling" in repr(done)) == ("max_clusters" in str(done.model.summary())) == is_said
+
+
+def test_a_nearly_empty_column_is_set_aside_or_named():
+    table = clean().assign(note=[1.0] + [np.nan] * 199)
+    found = explore("~ .", table, 0, 1)
+    assert found.sample.n == 200
+    assert found.findings().query("kind == 'dropped_rows'")["terms"].tolist() == [["note"]]
+    for fit in (
+        lambda *given: explore(*given, 0, 1),
+        lambda f, t: sw.KMeans(f).fit(t),
+        lambda f, t: sw.PCA(f).fit(t),
+    ):
+        with pytest.raises(sw.ShrinkwoodError, match="note"):
+            fit("~ a + note", table)
+
+
+def test_slices_of_one_cloud_are_not_called_clusters():
     for seed, columns in enumerate([2, 3, 5, 8]):
         rng = np.random.default_rng(seed)
         cloud = pd.DataFrame(rng.normal(size=(300, columns)) + rng.normal(size=(300, 1)))

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from shrinkwood.language import localised
+from shrinkwood.language import _, localised, number
 
 # Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE = (
@@ -69,6 +69,19 @@ def log_x_axis(ax: Axes) -> None:
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2500 * low else (1,)))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, position: localised(f"{value:,g}")))
     ax.xaxis.set_minor_formatter(NullFormatter())
+
+
+def say_shown(ax: Axes, *notes: str) -> None:
+    """Say, above the axes, what the figure leaves out. Empty notes are skipped."""
+    if text := "\n".join(filter(None, notes)):
+        ax.set_title(text, loc="left", size="small", color=GREY)
+
+
+def rows_shown(shown: int, total: int) -> str:
+    """The note for a random sample of rows; empty if all are drawn."""
+    if shown >= total:
+        return ""
+    return _("Shown: {shown} rows of {total}, at random", shown=number(shown), total=number(total))
 
 
 def colour(index: int) -> str:

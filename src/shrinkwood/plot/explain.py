@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.language import _
+from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import (
     GREY,
     INK,
@@ -25,6 +25,8 @@ from shrinkwood.plot.canvas import (
     literal,
     panel,
     panels,
+    rows_shown,
+    say_shown,
 )
 from shrinkwood.validation.surface import Surface, surface
 
@@ -62,6 +64,13 @@ def importance(table: pd.DataFrame, *, most: int = 20, ax: Axes | None = None) -
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color=PALE)
+    if len(shown) < (total := table.attrs.get("n_variables", len(table))):
+        note = _(
+            "Shown: the {shown} most important variables of {total}",
+            shown=number(len(shown)),
+            total=number(total),
+        )
+        say_shown(ax, note)
     if table.attrs.get("kind") == "loss":
         ax.set_xlabel(_("Fall in training loss, per tree"))
     elif table.attrs.get("kind") == "splits":
@@ -259,10 +268,11 @@ def boundary(
             ax, edges, by_cell, color="white" if plane.classes is None else GREY, linewidth=0.8
         )
     ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
-    if plane.holds_others:
-        ax.set_title(
-            _("Other predictors at their typical values"), loc="left", size="small", color=GREY
-        )
+    say_shown(
+        ax,
+        _("Other predictors at their typical values") if plane.holds_others else "",
+        rows_shown(len(shown), len(spots[0])),
+    )
     return figure
 
 

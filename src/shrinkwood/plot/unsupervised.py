@@ -24,6 +24,8 @@ from shrinkwood.plot.canvas import (
     literal,
     panel,
     panels,
+    rows_shown,
+    say_shown,
 )
 
 _MOST_POINTS = 5000
@@ -77,6 +79,7 @@ def clusters(model: Any, data: Any, *, ax: Axes | None = None) -> Figure:
         ring = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": colour(cluster), "lw": 2}
         x, y = centre
         ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
+    say_shown(ax, rows_shown(len(shown), len(plane.points)))
     _name_components(ax, (1, 2), plane.shares)
     return figure
 
@@ -176,6 +179,11 @@ def scree(model: Any, *, max_components: int = 20, ax: Axes | None = None) -> Fi
     ax.yaxis.set_major_formatter(FuncFormatter(lambda share, tick: percent(share, decimals)))
     ax.grid(axis="y", color=PALE)
     ax.legend(**_ABOVE)
+    total = max(model.n_components_, min(model.n_rows_ - 1, len(model.design_.names)))
+    if len(table) < total:
+        say_shown(
+            ax, _("Shown: the first {shown} of {total}", shown=len(table), total=number(total))
+        )
     return figure
 
 
@@ -200,7 +208,8 @@ def biplot(
         raise ShrinkwoodError(
             f"components={components!r} must be two numbers from 1 to {model.n_components_}."
         )
-    scores = _thinned(model.scores(data)[names].dropna()).to_numpy()
+    complete = model.scores(data)[names].dropna()
+    scores = _thinned(complete).to_numpy()
     if not len(scores):
         raise ShrinkwoodError("A biplot needs at least one complete row.")
     loadings = model.loadings_[names]
@@ -235,6 +244,12 @@ def biplot(
             )
             ax.update_datalim([(place[0] + side * 0.15 * span[0], y)])
     ax.autoscale_view()
+    arrows = _(
+        "Shown: the {shown} columns of {total} with the largest loadings",
+        shown=number(len(loadings)),
+        total=number(len(lengths)),
+    )
+    say_shown(ax, arrows * (len(loadings) < len(lengths)), rows_shown(len(scores), len(complete)))
     _name_components(ax, components, model.variance_.loc[names, "share"])
     return figure
 
@@ -279,30 +294,45 @@ def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -
         titles = [
             _("Cluster {k} ({n} rows)", k=k, n=number(size)) for k, size in enumerate(model.sizes_)
         ]
-        return _word_panels(bars, titles, _("Weight above the mean of all rows"))
+        limit = _("Shown: at most {count} words in each panel, the largest", count=max_words or 8)
+        return _word_panels(bars, titles, _("Weight above the mean of all rows"), limit)
     names, estimates = _words_by_column(model), model.coef_table()["estimate"]
+    all_terms = estimates.index
+
+    estimates = estimates[estimates.index.get_level_values(-1).isin(names) & (estimates != 0)]
 
     def largest(values: pd.Series) -> pd.Series:
-        values = values[values.index.isin(names) & (values != 0)].rename(names)
+        values = values.rename(names)
         kept = values.abs().nlargest(max_words or 25).index
         return values[kept].sort_values(ascending=False)
 
+    def note(shown: int) -> str:
+        text = _(
+            "Shown: the {shown} largest of {total} coefficients of words",
+            shown=number(shown),
+            total=number(len(estimates)),
+        )
+        return text if shown < len(estimates) else ""
+
     if estimates.index.nlevels > 1:
-        classes = estimates.index.unique("class")
-        bars = [largest(estimates.xs(label, level="class")) for label in classes]
-        return _word_panels(bars, [literal(label) for label in classes], _("Coefficient"))
+        of_class = estimates.index.get_level_values("class")
+        bars = [
+            largest(estimates[of_class == k].droplevel("class")) for k in all_terms.unique("class")
+        ]
+        titles = [literal(label) for label in all_terms.unique("class")]
+        return _word_panels(bars, titles, _("Coefficient"), note(sum(map(len, bars))))
     values = largest(estimates)
     figure, ax = panel(ax, height=1.3 + 0.21 * max(4, len(values)))
     _word_bars(ax, values, [BLUE if value > 0 else ORANGE for value in values])
-    ax.set_xlabel(_("Coefficient"))
+    ax.set_xlabel("\n".join(filter(None, [_("Coefficient"), note(len(values))])))
     if hasattr(model, "classes_") and len(values):
-        sides = zip(model.classes_, (ORANGE, BLUE), strict=True)
+        sides = (model.baseline_class_, ORANGE), (model.positive_class_, BLUE)
         keys = [Patch(color=c, label=_("Points to {label}", label=literal(k))) for k, c in sides]
         ax.legend(handles=keys, **_ABOVE)
     return figure
 
 
-def _word_panels(bars: list[pd.Series], titles: list[str], label: str) -> Figure:
+def _word_panels(bars: list[pd.Series], titles: list[str], label: str, note: str) -> Figure:
     columns = 2 if len(bars) == 4 else min(3, len(bars))
     rows, longest = -(-len(bars) // columns), max(4, *map(len, bars))
     figure, axes = panels(
@@ -316,6 +346,8 @@ def _word_panels(bars: list[pd.Series], titles: list[str], label: str) -> Figure
     for ax in axes[len(bars) :]:
         ax.remove()
     figure.supxlabel(label, fontsize=10)
+    if note:
+        figure.suptitle(note, x=0.01, ha="left", size="small", color=GREY)
     return figure
 
 

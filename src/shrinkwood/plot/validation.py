@@ -9,13 +9,26 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_choice
 from shrinkwood.language import _
-from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, log_x_axis, panel
+from shrinkwood.plot.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    colour,
+    literal,
+    log_x_axis,
+    panel,
+    rows_shown,
+    say_shown,
+)
 from shrinkwood.plot.labels import measure_label, model_label
 
 if TYPE_CHECKING:
     from shrinkwood.validation.compare import Comparison
 
 _MOST_POINTS = 1500
+_MOST_KEYS = 12
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -35,8 +48,8 @@ def comparison(
     rows, held_out, training = np.arange(len(table)), table[measure], table[f"train_{measure}"]
     ax.hlines(rows, training, held_out, color=PALE, zorder=1)
     ax.plot(training, rows, "o", color=GREY, markerfacecolor="white", label=_("Training rows"))
-    label = _("Held-out rows, ± one standard error")
-    ax.errorbar(held_out, rows, xerr=table[f"{measure}_se"], fmt="o", color=BLUE, label=label)
+    key = _("Held-out rows, ± one standard error")
+    ax.errorbar(held_out, rows, xerr=table[f"{measure}_se"], fmt="o", color=BLUE, label=key)
     chosen = table.index.get_loc(result.recommended)
     ax.axhspan(chosen - 0.45, chosen + 0.45, color=ORANGE, alpha=0.15, linewidth=0, zorder=0)
     ax.set_yticks(rows, [literal(model_label(name)) for name in table.index])
@@ -62,6 +75,20 @@ def _square(ax: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, ax
 
 
+def _class_note(result: "Comparison", n_curves: int) -> str:
+    """Which class the curves are of, where no legend tells."""
+    sample = result.evidence.sample
+    if sample.n_classes == 2:
+        return _(
+            "Positive class: {response} = {level}",
+            response=literal(sample.design.response_name, 25),
+            level=literal(np.asarray(sample.classes)[sample.positive], 20),
+        )
+    if n_curves > _MOST_KEYS:
+        return _("One curve for each of {count} classes", count=n_curves)
+    return ""
+
+
 def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = None) -> Figure:
     """Held-out ROC curves of one model; by default, of every model if there are two classes.
 
@@ -79,7 +106,8 @@ def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = Non
     for index, (name, curve) in enumerate(curves.items()):
         style: dict[str, Any] = {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
         ax.plot([0, *curve.index], [0, *curve], label=literal(name, 24), **style)
-    if len(curves) <= 12:
+    say_shown(ax, _class_note(result, len(curves)))
+    if len(curves) <= _MOST_KEYS or result.evidence.sample.n_classes == 2:
         ax.legend(loc="lower right", frameon=False, fontsize=9)
     return figure
 
@@ -108,7 +136,9 @@ def calibration(
             label=literal(name, 24),
             **style,
         )
-    if 1 < table["class"].nunique() <= 12:
+    n_curves = table["class"].nunique()
+    say_shown(ax, _class_note(result, n_curves))
+    if 1 < n_curves <= _MOST_KEYS:
         ax.legend(loc="upper left", frameon=False, fontsize=9)
     return figure
 
@@ -123,11 +153,13 @@ def predicted_against_observed(
     >>> figure = sw.plot.predicted_against_observed(result)
     """
     table = result.held_out(model)
+    note = rows_shown(_MOST_POINTS, len(table))
     table = table.sample(_MOST_POINTS, random_state=0) if len(table) > _MOST_POINTS else table
     response = literal(result.evidence.sample.design.response_name, 28)
     figure, ax = _square(
         ax, _("Prediction of {name}", name=response), _("Observed value of {name}", name=response)
     )
+    say_shown(ax, note)
     ends = [table.min(axis=None), table.max(axis=None)]
     ax.plot(ends, ends, color=GREY, linewidth=0.8)
     ax.plot(

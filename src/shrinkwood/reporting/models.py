@@ -5,6 +5,7 @@ from typing import Any
 
 from shrinkwood import plot
 from shrinkwood.language import _, number, quote
+from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.labels import model_label
 from shrinkwood.reporting.classical import term_name
 from shrinkwood.reporting.page import Block, Grid, Heading, Section, pictured
@@ -31,6 +32,12 @@ def recommended_section(result: Comparison) -> Section:
             "The average prediction as each leading predictor moves and the others stay as they"
             " are. This describes the model, not the effect of an intervention."
         )
+        if len(curves) < (total := len(evidence.sample.design.schema.sources())):
+            caption += " " + _(
+                "Predictors shown: {shown} of {total}, by importance.",
+                shown=len(curves),
+                total=number(total),
+            )
         blocks += pictured(caption, plot.partial_dependence, curves)
     if hasattr(model, "coef_path"):
         blocks += _shrunken_coefficients(model)
@@ -48,6 +55,10 @@ def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
     )
     table = evidence.importance(name)
     if len(table) > 1:
+        table = table.copy()
+        table.attrs["n_variables"] = len(
+            evidence.contest.entrants[name].sample.design.schema.sources()
+        )
         yield from pictured(caption, plot.importance, table, most=12)
 
 
@@ -69,7 +80,7 @@ def _shrunken_coefficients(model: Any) -> list[Block]:
         columns=number(len(model.design_.names)),
     )
     headers = [_("Term"), _("Estimate"), _("Per standard deviation")]
-    return [sentence, Grid(headers, rows, most_rows=30)]
+    return [sentence, *notes(model), Grid(headers, rows, most_rows=30)]
 
 
 def figures_section(result: Comparison) -> Section:
@@ -100,6 +111,7 @@ def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
         caption = _("The cross-validated loss of each penalty. The lowest point is the one chosen.")
         yield from pictured(caption, plot.cv_curve, model)
         if name != evidence.recommended:
+            yield from notes(model)
             yield from _words(model, name)
     if hasattr(model, "subsets_"):
         yield from pictured(_("The best model of each size."), plot.subsets, model)
@@ -109,6 +121,11 @@ def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
                 "The pruned tree. Follow the conditions from the root to reach a prediction."
             )
             yield from pictured(caption, plot.tree, model)
+        elif model.n_leaves_ > 1:
+            yield _(
+                "The pruned tree has {count} leaves, too many to draw.",
+                count=number(model.n_leaves_),
+            )
         caption = _(
             "Error against the size of the tree. Training error always falls; cross-validated"
             " error tells where to stop."

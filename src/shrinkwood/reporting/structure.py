@@ -6,17 +6,20 @@ from shrinkwood.reporting.page import Block, Grid, Section, pictured
 from shrinkwood.validation.exploration import Exploration
 
 _COMPONENTS_SHOWN = 5
+_LOADINGS_SHOWN = 30
 
 
 def headline(found: Exploration) -> str:
     if not found.has_clusters:
         return _("No clear clusters")
+    if found.kmeans.at_max_clusters_:
+        return _("The rows fall into {count} clusters or more", count=found.kmeans.n_clusters_)
     return _("The rows fall into {count} clusters", count=found.kmeans.n_clusters_)
 
 
 def verdict(found: Exploration) -> list[str]:
     cumulative = found.pca.variance_["cumulative"]
-    return [
+    sentences = [
         _(
             "k-means finds clusters of {sizes} rows. Their mean silhouette is {silhouette}: 0 means"
             " that they touch, 1 that they are far apart.",
@@ -28,6 +31,14 @@ def verdict(found: Exploration) -> list[str]:
             share=percent(cumulative.iloc[:2].max()),
         ),
     ]
+    if found.kmeans.at_max_clusters_:
+        ceiling = _(
+            "The search stops at {count} clusters and chose that ceiling, so the best number may"
+            " be larger.",
+            count=found.kmeans.n_clusters_,
+        )
+        sentences.insert(1, ceiling)
+    return sentences
 
 
 def cluster_section(found: Exploration) -> Section:
@@ -66,13 +77,21 @@ def component_section(found: Exploration) -> Section:
     )
     blocks += pictured(caption, plot.biplot, pca, found.frame)
     loadings = pca.loadings_.iloc[:, :_COMPONENTS_SHOWN]
-    if len(loadings) > 30:
-        loadings = loadings.loc[loadings.abs().max(axis=1).nlargest(30).index]
+    note = _("Loadings: the weight of each column in each component.")
+    if len(loadings) > _LOADINGS_SHOWN:
+        note += (
+            " "
+            + _(
+                "Shown: the {shown} columns of {total} with the largest loadings",
+                shown=_LOADINGS_SHOWN,
+                total=number(len(loadings)),
+            )
+            + "."
+        )
+        loadings = loadings.loc[loadings.abs().max(axis=1).nlargest(_LOADINGS_SHOWN).index]
     shares = pca.variance_["share"].iloc[:_COMPONENTS_SHOWN]
     rows = [[_("Share of variance"), *(percent(share, 1) for share in shares)]]
     rows += [[name, *(localised(f"{x:z.2f}") for x in row)] for name, row in loadings.iterrows()]
     headers = ["", *(_("Component {number}", number=k + 1) for k in range(len(shares)))]
-    blocks.append(
-        Grid(headers, rows, _("Loadings: the weight of each column in each component."), marked=0)
-    )
+    blocks.append(Grid(headers, rows, note, marked=0))
     return Section("components", _("Principal components"), blocks)

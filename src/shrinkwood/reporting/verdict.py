@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.design.table import label
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.plot.labels import measure_label, model_label
 from shrinkwood.reporting.page import Block, Cell, Grid, Section, pictured
@@ -52,9 +53,7 @@ def verdict(result: Comparison) -> list[str]:
             majority=percent(baseline["accuracy"], 1),
         )
     if sample.n_classes == 2:
-        opening += " " + _(
-            "The positive class is {name}.", name=quote(np.asarray(sample.classes)[1])
-        )
+        opening += " " + _("The positive class is {name}.", name=_positive_class(result))
     best = str(result.table["gap"].idxmin())
     if best == name:
         return (
@@ -68,6 +67,11 @@ def verdict(result: Comparison) -> list[str]:
         best=quote(model_label(best)),
     )
     return [opening, reason]
+
+
+def _positive_class(result: Comparison) -> str:
+    sample = result.evidence.sample
+    return quote(label(np.asarray(sample.classes)[sample.positive]))
 
 
 def scored(row: pd.Series, key: str, scale: float) -> Cell:
@@ -112,7 +116,10 @@ def score_grid(result: Comparison) -> Grid:
         [model_label(name), *(scored(row, key, scales[key]) for key in keys)]
         for name, row in table.iterrows()
     ]
-    note.append(_("± is one standard error, which allows for the overlap of training sets."))
+    if result.evidence.contest.scorer.overlap:
+        note.append(_("± is one standard error, which allows for the overlap of training sets."))
+    else:
+        note.append(_("± is one standard error."))
     return Grid(headers, rows, " ".join(note), groups, table.index.get_loc(result.recommended))
 
 
@@ -176,6 +183,12 @@ def held_out_section(result: Comparison, by: str | None) -> Section:
 def _subgroup_grid(result: Comparison, by: str) -> Grid:
     table, measures = result.by(by), [key for key in result.measures if key != "r2"]
     means = {"observed": _("Observed mean"), "predicted": _("Predicted mean")}
+    if result.evidence.sample.n_classes == 2:
+        name = _positive_class(result)
+        means = {
+            "observed": _("Observed share of {name}", name=name),
+            "predicted": _("Predicted share of {name}", name=name),
+        }
     means = {key: title for key, title in means.items() if key in table}
     rows = [
         [
@@ -185,7 +198,10 @@ def _subgroup_grid(result: Comparison, by: str) -> Grid:
         ]
         for name, row in table.iterrows()
     ]
-    note = _("A gap between the observed and predicted means shows a bias in that subgroup.")
-    return Grid(
-        [by, _("Rows"), *map(measure_label, measures), *means.values()], rows, note if means else ""
-    )
+    note = _("± is one standard error, taken over the subgroup's rows.")
+    if result.evidence.sample.groups is not None:
+        note = _("± is one standard error, taken over the groups that the subgroup holds.")
+    if means:
+        gap = _("A gap between the observed and predicted means shows a bias in that subgroup.")
+        note = f"{note} {gap}"
+    return Grid([by, _("Rows"), *map(measure_label, measures), *means.values()], rows, note)

@@ -20,9 +20,10 @@ from shrinkwood.core.scaling import WORD, cache_blocks, column_kinds, learn_scal
 from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
-from shrinkwood.unsupervised.pca import PCA
+from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 
 _SILHOUETTE_ROWS = 2000
+_PROFILE_ROWS = 40
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Clusterer(ClusterMixin, Model):
         check_choice("standardize", self.standardize, (True, False))
         check_integer("n_clusters", self.n_clusters, optional=True)
         check_integer("max_clusters", self.max_clusters, 2)
+        refuse_few_complete_rows(sample, self.n_clusters or 3)
         self.scaling_ = learn_scaling(sample, standardize=self.standardize, ddof=1)
         points = self.scaling_.apply(sample.matrix())
         distinct = count_distinct(points, self.n_clusters or self.max_clusters)
@@ -102,6 +104,12 @@ class Clusterer(ClusterMixin, Model):
         self.inertia_ = float(fits[k][1].sum())
         self.sizes_ = np.bincount(self.labels_, sample.counts)
         return order
+
+    @property
+    def at_max_clusters_(self) -> bool:
+        """Whether the number chosen is the largest tried, so that more might fit better."""
+        self._check_fitted()
+        return self.selection_ is not None and self.n_clusters_ == self.max_clusters
 
     @property
     def centers_(self) -> pd.DataFrame:
@@ -172,10 +180,16 @@ class Clusterer(ClusterMixin, Model):
             notes.append(f"Their number has the largest mean silhouette, {width:.2f}.")
             if width <= 0.25:
                 notes.append("That is low: the rows form no clearly separate groups.")
+        if self.at_max_clusters_:
+            notes.append("It is also the largest number tried: raise max_clusters to try more.")
         words = self.words().groupby("cluster")["word"].agg(", ".join).to_frame("typical words")
         profile = self.profile().T.add_prefix("cluster ")
+        if len(profile) > _PROFILE_ROWS + 1:
+            notes.append(
+                f"The first {_PROFILE_ROWS} of {len(profile) - 1:,} columns; see profile()."
+            )
         title = f"{method}, {self.n_clusters_} cluster{'s' * (self.n_clusters_ > 1)}"
-        return Summary(title, ["\n".join(notes), profile.head(41), words])
+        return Summary(title, ["\n".join(notes), profile.head(_PROFILE_ROWS + 1), words])
 
     def _check_state(self) -> None:
         k, p = self.n_clusters_, len(self.design_.names)

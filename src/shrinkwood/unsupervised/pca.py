@@ -27,7 +27,7 @@ from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import thread_map
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes, CrossProducts
 
@@ -78,6 +78,7 @@ class PCA(TransformerMixin, Model):
         self.n_jobs = n_jobs
 
     def _fit(self, sample: Sample) -> None:
+        refuse_few_complete_rows(sample, 2)
         matrix, weights = sample.matrix(), sample.weights
         n, p = matrix.shape
         is_sparse = not isinstance(matrix, np.ndarray)
@@ -257,6 +258,16 @@ class PCA(TransformerMixin, Model):
         )
         if shapes != ((p, count), (count,), (p,), (p,)):
             raise ShrinkwoodError("The components do not match the columns.")
+
+
+def refuse_few_complete_rows(sample: Sample, least: int) -> None:
+    """Name the columns whose gaps left too few rows, the emptiest first."""
+    if sample.n_complete < least and sample.dropped:
+        emptiest = sorted(sample.dropped, key=lambda name: -sample.dropped[name])
+        raise ShrinkwoodError(
+            f"Too few rows are complete: {sample.n_complete} of {sample.n_table:,}. The others lack"
+            f" one of {listed(emptiest)}. Leave the emptiest columns out of the formula."
+        )
 
 
 def _cross_products(block: Sample) -> CrossProducts:

@@ -15,6 +15,7 @@ from shrinkwood.core.progress import progress
 from shrinkwood.core.threads import parallel_map
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.validation.absent_levels import AbsentLevels
 from shrinkwood.validation.plan import Plan, at_most
 from shrinkwood.validation.scores import Estimate, Scorer
 
@@ -93,12 +94,14 @@ def _fit_fold(
     try:
         train, test = sample.split(*folds[k])
         model._fit_sample(train)
-        interval = None
+        interval, absent = None, AbsentLevels.of(train)
         if sample.task != "classification" and hasattr(model, "_predict_interval"):
-            held_out, *bounds = model._predict_interval(test, INTERVAL_LEVEL)
-            interval = np.column_stack(bounds)
+            bounded = absent.averaged(
+                lambda rows: np.column_stack(model._predict_interval(rows, INTERVAL_LEVEL)), test
+            )
+            held_out, interval = bounded[:, 0], bounded[:, 1:]
         else:
-            held_out = model._predict_sample(test)
+            held_out = absent.averaged(model._predict_sample, test)
         training = model._predict_sample(
             train if len(scored[k]) == train.n else sample.take(scored[k])
         )

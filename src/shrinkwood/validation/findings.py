@@ -14,16 +14,21 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.domain import learn_domain
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.language import _, in_a_list, localised, number, percent, quote, quote_all
 from shrinkwood.linear import OLS
+from shrinkwood.penalized import wording
 from shrinkwood.validation.anomalies import n_copies, stray_values
 from shrinkwood.validation.evidence import Evidence
 from shrinkwood.validation.leakage import single_predictor_shares
+from shrinkwood.validation.missing_codes import as_typed, find_codes
 from shrinkwood.validation.screening import SetAside
 from shrinkwood.validation.stability import selection_table
 
 _HIGH_VIF = 10
+_CODES_LISTED = 6
+_PENALIZED = ("lasso", "ridge", "elastic-net")
 _ROWS_EXAMINED = 5_000
 # These fit their training rows closely by design, which says nothing about new rows.
 _INTERPOLATING = ("bagging", "forest", "boosting", "knn", "pnn", "svm", "ensemble")
@@ -43,8 +48,10 @@ def findings_table(findings: Iterable[Finding]) -> pd.DataFrame:
 
 def gather_findings(evidence: Evidence, more: Iterable[Finding] = ()) -> pd.DataFrame:
     """The gravest first, worded in the current language."""
+    codes = list(missing_codes(evidence.table, evidence.sample))
     return findings_table(
         [
+            *codes,
             *_leakage(evidence),
             *_copied_rows(evidence),
             *_no_better_than_baseline(evidence),
@@ -52,7 +59,7 @@ def gather_findings(evidence: Evidence, more: Iterable[Finding] = ()) -> pd.Data
             *_separation(evidence),
             *_overfit(evidence),
             *_rare_class(evidence),
-            *_stray_values(evidence),
+            *_stray_values(evidence, [column for found in codes for column in found.terms]),
             *_influential_rows(evidence),
             *_collinearity(evidence),
             *_unstable_selection(evidence),
@@ -90,7 +97,8 @@ def _leakage(evidence: Evidence) -> Iterator[Finding]:
 
 def _copied_rows(evidence: Evidence) -> Iterator[Finding]:
     sample = evidence.sample
-    if sample.groups is None and sample.time is None and (count := n_copies(_used(evidence))):
+    is_linked = sample.groups is not None or sample.time is not None
+    if not is_linked and (count := n_copies(_used(evidence.table, sample))):
         message = _(
             "{count} of the {rows} rows are exact copies of other rows. A model is then tested on"
             " rows that it has learned, which flatters flexible ones most. Remove the copies, or"
@@ -101,12 +109,12 @@ def _copied_rows(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("leakage", [], message)
 
 
-def _used(evidence: Evidence) -> pd.DataFrame:
+def _used(table: Table, sample: Sample) -> pd.DataFrame:
     """The analysed rows of the predictors' and the response's columns, as they were read."""
-    design, table = evidence.sample.design, evidence.table
+    design = sample.design
     response = design.formula.response.columns() if design.formula.response else []
     names = list(dict.fromkeys([*response, *design.schema.sources()]))
-    frame = table.frame.iloc[evidence.sample.rows, [table.position(name) for name in names]]
+    frame = table.frame.iloc[sample.rows, [table.position(name) for name in names]]
     return frame.set_axis(names, axis=1)
 
 
@@ -138,6 +146,12 @@ def _separation(evidence: Evidence) -> Iterator[Finding]:
             names=quote_all(model.separated_),
         )
         yield Finding("separation", _sources(model.design_, model.separated_), message)
+    elif evidence.sample.classes is not None and evidence.recommended in _PENALIZED:
+        # With many words there is no plain model to reveal it.
+        model = evidence.shown(evidence.recommended)
+        if separated := getattr(model, "separated_", None):
+            message = " ".join(wording.notes(model))
+            yield Finding("separation", _sources(model.design_, separated), message)
 
 
 def _overfit(evidence: Evidence) -> Iterator[Finding]:
@@ -193,11 +207,39 @@ def _rare_class(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("rare_class", response.columns() if response else [], message)
 
 
-def _stray_values(evidence: Evidence) -> Iterator[Finding]:
-    """Cook's distance misses a code such as 999 that several rows share, or that one row fits."""
+def missing_codes(table: Table, sample: Sample) -> Iterator[Finding]:
+    """A code in a factor is a level of its own, and misleads no model."""
+    numbers = _used(table, sample).select_dtypes("number", exclude="timedelta")
+    design = sample.design
+    response = design.formula.response.columns() if design.formula.response else []
+    if found := find_codes(
+        numbers.loc[:, numbers.columns.isin([*response, *design.schema.numbers])]
+    ):
+        cases = [
+            _(
+                "{values} in {column} ({count} rows)",
+                values=" / ".join(localised(as_typed(value)) for value in code.values),
+                column=quote(code.column),
+                count=number(code.n_rows),
+            )
+            for code in found[:_CODES_LISTED]
+        ]
+        if others := [code.column for code in found[_CODES_LISTED:]]:
+            cases.append(_("others in {names}", names=quote_all(others)))
+        message = _(
+            "Some numbers stand apart from all others and look like codes for a missing value:"
+            " {cases}. They were taken as true values, which can distort every result. If they mean"
+            " “unknown”, make those cells empty, or declare them with --missing-value.",
+            cases=in_a_list(cases),
+        )
+        yield Finding("missing_code", [code.column for code in found], message)
+
+
+def _stray_values(evidence: Evidence, coded: list[str]) -> Iterator[Finding]:
+    """Cook's distance misses a wild value that two rows share, or that one row fits."""
     design = evidence.sample.design
-    plain = {design.response_name, *design.formula.variables()}
-    numbers = _used(evidence).select_dtypes("number", exclude="timedelta")
+    plain = {design.response_name, *design.formula.variables()} - set(coded)
+    numbers = _used(evidence.table, evidence.sample).select_dtypes("number", exclude="timedelta")
     if found := stray_values(numbers.loc[:, numbers.columns.isin(plain)]):
         name, value, count = found[0]
         message = _(
@@ -327,7 +369,7 @@ def _aliased(evidence: Evidence) -> Iterator[Finding]:
 
 def identifiers(set_aside: list[SetAside]) -> Iterator[Finding]:
     for found in set_aside:
-        kind = "dropped_rows" if found.reason == "empty" else "identifier"
+        kind = "dropped_rows" if found.reason in ("empty", "mostly empty") else "identifier"
         yield Finding(kind, [found.column], found.describe())
 
 

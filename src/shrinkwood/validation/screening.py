@@ -26,7 +26,7 @@ _ROWS_READ = 20_000
 
 
 class SetAside(NamedTuple):
-    """`reason` is "identifier", "repeated identifier", "free text" or "empty"."""
+    """`reason` is "identifier", "repeated identifier", "free text", "empty" or "mostly empty"."""
 
     column: str
     reason: str
@@ -48,6 +48,10 @@ class SetAside(NamedTuple):
                 " words, add {term} to the formula."
             ),
             "empty": _("{column} has no value in any row, and was set aside."),
+            "mostly empty": _(
+                "{column} is empty in most rows (rows with a value: {count}), and was set aside. To"
+                " use it and lose the other rows, name it in the formula."
+            ),
         }
         return messages[self.reason].format(
             column=quote(self.column),
@@ -56,7 +60,9 @@ class SetAside(NamedTuple):
         )
 
 
-def screen(formula: str, table: Table, roles: list[str]) -> tuple[str, list[SetAside]]:
+def screen(
+    formula: str, table: Table, roles: list[str], *, needs_complete_rows: bool = False
+) -> tuple[str, list[SetAside]]:
     """The formula without the columns set aside or used as `roles`, and what was set aside.
 
     A column that the formula names is always kept.
@@ -67,8 +73,18 @@ def screen(formula: str, table: Table, roles: list[str]) -> tuple[str, list[SetA
     ]
     candidates = [name for name in dotted if name not in roles]
     aside = [found for name in candidates if (found := _inspect(table, name, len(candidates) == 1))]
+    if needs_complete_rows:
+        kept = [name for name in candidates if name not in {found.column for found in aside}]
+        aside += _mostly_empty(table, kept)
     removed = [*(name for name in dotted if name in roles), *(found.column for found in aside)]
     return without_columns(formula, removed), aside
+
+
+def _mostly_empty(table: Table, names: list[str]) -> list[SetAside]:
+    """Columns that would cost more than half of the rows that the fullest one has."""
+    counts = {name: int(table.series(name).count()) for name in names}
+    least = max(counts.values(), default=0) / 2
+    return [SetAside(name, "mostly empty", n) for name, n in counts.items() if n < least]
 
 
 def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
