@@ -281,5 +281,5 @@ def test_reading_options_apply_to_every_source():
     for source in ("wage", "whole.parquet", "parts"):
         options = ["--missing-value", "40", "--type", "year=text"]
         assert_allclose(fit(source, "wage ~ age + year", *options).coef_, expected)
-        with pytest.raises(sw.ShrinkwoodError, match="--separator.*does not apply"):
+        with pytest.raises(sw.ShrinkwoodError, match=r"--separator.*does not apply"):
             fit(source, "wage ~ age", "--separator", ";")

@@ -71,7 +71,7 @@ def test_the_results_outlive_a_failed_refit(monkeypatch):
         raise sw.ShrinkwoodError("No refit.")
 
     monkeypatch.setattr(reporting.Report, "model", property(fail))
-    with pytest.raises(sw.ShrinkwoodError, match="page is written.*No refit"):
+    with pytest.raises(sw.ShrinkwoodError, match=r"page is written.*No refit"):
         run("report", *QUICK, "--save", "new.swm", "--json", "r.json")
     assert sorted(os.listdir()) == ["m.swm", "r.json", "report.html", "t.csv"]
 

@@ -66,7 +66,13 @@ def test_abandoned_work_stops_once_it_is_back_in_python():
 )
 def test_a_fit_does_not_wait_for_its_solver(model, shape, owner, routine, deaf_call, monkeypatch):
     X = np.random.default_rng(0).normal(size=shape)
-    monkeypatch.setattr(owner, routine, deaf_call)
+    real = getattr(owner, routine)
+
+    def solver(first, *others, **options):
+        is_brief = isinstance(first, np.ndarray) and len(first) < 100
+        return (real if is_brief else deaf_call)(first, *others, **options)
+
+    monkeypatch.setattr(owner, routine, solver)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, None if isinstance(model, sw.PCA) else X[:, 0])
     assert not hasattr(model, "design_")
