@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 ROOT = Path(__file__).parent.parent
-SHARED = ROOT.parent / "shared"
 
 
 def small_table():

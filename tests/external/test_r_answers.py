@@ -1,4 +1,4 @@
-"""R's answers. Each kind of case has a `check_<kind>` function in tests/reference_checks."""
+"""R's answers. Each kind of case has a `check_<kind>` function in `checks`."""
 
 import importlib
 import json
@@ -7,20 +7,17 @@ import pkgutil
 import pandas as pd
 import pytest
 
-from tests import reference_checks
-from tests.support import SHARED
+from tests.external import SHARED, checks
 
 FOLDER = SHARED / "reference"
 if not FOLDER.is_dir():
-    pytest.skip("R's answers are not in ../shared/reference", allow_module_level=True)
+    pytest.skip(f"{FOLDER} is absent", allow_module_level=True)
 
 CASES = json.loads((FOLDER / "cases.json").read_text())
 CHECKS = {
     name.removeprefix("check_"): function
-    for module in pkgutil.iter_modules(reference_checks.__path__)
-    for name, function in vars(
-        importlib.import_module(f"{reference_checks.__name__}.{module.name}")
-    ).items()
+    for module in pkgutil.iter_modules(checks.__path__)
+    for name, function in vars(importlib.import_module(f"{checks.__name__}.{module.name}")).items()
     if name.startswith("check_")
 }
 

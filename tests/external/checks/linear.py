@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 import shrinkwood as sw
+from tests.reference.support import agree, relative_error
 
 COLUMNS = {"estimate": "coef", "std_error": "se"}
-
-
-def agree(actual, expected, rtol=1e-8, atol=0.0):
-    assert_allclose(np.asarray(actual, float), np.array(expected, float), rtol=rtol, atol=atol)
 
 
 def agree_on(table, expected, keys, rtol=1e-8):
@@ -25,7 +21,7 @@ def spans_a_constant(case):
 
 def check_ols(case, expected, data):
     weights = case["args"].get("weights")
-    model = sw.OLS(case["formula"], weights=weights).fit(data)
+    model = sw.OLS(case["formula"], weights=weights, se="classical").fit(data)
     table, stats = model.coef_table(), model.fit_stats()
     assert list(table.index) == expected["terms"]
     assert model.aliased_ == expected["aliased"]
@@ -38,7 +34,7 @@ def check_ols(case, expected, data):
         {k: k for k in ["n", "n_dropped", "df_resid", "sigma", "loglik", "aic", "bic"]},
     )
     if spans_a_constant(case):
-        twin = sw.OLS(case["formula"].replace("0 +", ""), weights=weights).fit(data)
+        twin = sw.OLS(case["formula"].replace("0 +", ""), weights=weights, se="classical").fit(data)
         agree(stats, twin.fit_stats())
     else:
         agree_on(stats, expected, {k: k for k in ("r2", "adj_r2", "f")})
@@ -71,9 +67,8 @@ def check_nist(case, expected, data):
     table, stats = model.coef_table(), model.fit_stats()
     ours = {"coef": table["estimate"], "se": table["std_error"], **stats[["sigma", "r2"]]}
     for key, values in ours.items():
-        truth = np.array(expected[key])
-        error = np.abs(np.asarray(values) - truth) / np.where(truth == 0, 1, np.abs(truth))
-        assert np.max(error) <= 10.0 ** (2 - min(expected["r_digits"][key], 12)), key
+        error = relative_error(values, expected[key])
+        assert error <= 10.0 ** (2 - min(expected["r_digits"][key], 12)), key
 
 
 def check_anova(case, expected, data):
@@ -90,7 +85,11 @@ def check_glm(case, expected, data):
     arguments, formula = case["args"], case["formula"]
     if "offset" in arguments:
         formula += f" + offset({arguments['offset']})"
-    settings = {"family": arguments["family"], "weights": arguments.get("weights")}
+    settings = {
+        "family": arguments["family"],
+        "weights": arguments.get("weights"),
+        "se": "classical",
+    }
     model = sw.GLM(formula, **settings).fit(data)
     table, stats = model.coef_table(), model.fit_stats()
     assert list(table.index) == expected["terms"]

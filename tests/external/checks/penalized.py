@@ -1,7 +1,10 @@
+"""Ridge, and glmnet's paths."""
+
 import numpy as np
 from numpy.testing import assert_allclose
 
 import shrinkwood as sw
+from tests.reference.support import agree_on_path, splits_of
 
 
 def check_ridge(case, expected, data):
@@ -18,20 +21,15 @@ def check_ridge(case, expected, data):
 def check_enet(case, expected, data):
     formula, lams, cv = case["formula"], expected["lams"], expected["cv"]
     settings = {name: case["args"][name] for name in ("family", "l1_ratio")}
-    folds = 10
-    if cv:
-        fold = np.array(cv["folds"])
-        folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+    folds = splits_of(cv["folds"]) if cv else 10
     model = sw.ElasticNet(formula, lam=lams, cv=folds, **settings).fit(data)
     terms, coef = expected["terms"], np.array(expected["coef"])
     spread = dict(zip(model.design_.names, model.spread_, strict=True))
     scale = np.array([spread[term] for term in terms[1:]])
-    tolerance = 1e-4 * np.abs(coef[:, 1:] * scale).max()
 
     alone = [sw.ElasticNet(formula, lam=lam, **settings).fit(data).coef_path() for lam in lams]
     for found in (model.coef_path()[terms].to_numpy(), np.vstack([fit[terms] for fit in alone])):
-        assert_allclose(found[:, 1:] * scale, coef[:, 1:] * scale, rtol=0, atol=tolerance)
-        assert_allclose(found[:, 0], coef[:, 0], rtol=1e-4, atol=tolerance)
+        agree_on_path(found, coef, scale)
         assert np.count_nonzero(found[:, 1:], axis=1).tolist() == expected["nonzero"]
     automatic = sw.ElasticNet(formula, **settings).fit(data).path_
     assert_allclose(automatic.index[0], expected["lambda_max"], rtol=1e-8)

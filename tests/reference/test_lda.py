@@ -1,0 +1,16 @@
+"""`LDA` against MASS::lda."""
+
+from sklearn.metrics import confusion_matrix
+
+import shrinkwood as sw
+from tests.reference.support import agree, data_of, each_case, fitted
+
+
+@each_case("lda")
+def test_posteriors_and_classes(case):
+    model, data = fitted(sw.LDA, case, penalty=0), data_of(case)
+    assert list(map(str, model.classes_)) == case["classes"]
+    agree(model.priors_, case["priors"])
+    agree(model.predict_proba(data.loc[case["rows"]]), case["probabilities"])
+    observed = data[case["formula"].split()[0]]
+    assert confusion_matrix(observed, model.predict(data)).tolist() == case["confusion"]
