@@ -86,10 +86,11 @@ class Model(BaseEstimator):
             return self._fit_dask(X, y, sample_weight)
         sample = self._training_sample(X, y, sample_weight)
         self._fit_table(sample)
-        if sample.counts is not None:  # for the tools that are handed this table again
-            self._sample_weight_ = np.zeros(sample.n_table)
-            self._sample_weight_[sample.rows] = sample.counts
-            if sample.n < sample.n_complete:
+        has_zeros = sample.n < sample.n_complete
+        if sample.counts is not None and (has_zeros or np.ptp(sample.counts)):
+            # So that a tool knows this table when it comes again without its sample_weight.
+            self._unweighted_fingerprint_ = self.fingerprint_
+            if has_zeros:
                 with suppress(ShrinkwoodError):  # a row of weight zero may hold anything
                     self._unweighted_fingerprint_ = fingerprint(self._training_sample(X, y))
         return self
