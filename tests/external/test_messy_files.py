@@ -22,7 +22,7 @@ def test_each_spelling_gives_the_clean_table(path):
     table, clean = sw.read_table(path), sw.read_table(MESSY / "clean.csv")
     assert_frame_equal(table, clean, check_exact=True)
     if "or-refuse" in path.name:
-        assert table.attrs["reading"] != clean.attrs["reading"]
+        assert table.attrs["reading"]["notes"]
 
 
 @pytest.mark.parametrize(

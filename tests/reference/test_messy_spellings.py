@@ -67,6 +67,7 @@ def clean(read):
 
 def test_the_clean_table(clean):
     assert list(clean) == ["année", "dépense", "matière", "agréé"]
+    assert not clean.attrs["reading"]["notes"]
     assert clean["année"].tolist() == list(range(2016, 2025))
     spent = [1480.75, 3025.5, np.nan, 2260.25, 940.5, 12115, 1875.25, 4302.75, 2718.5]
     np.testing.assert_array_equal(clean["dépense"], spent)
@@ -98,7 +99,7 @@ def test_a_workbook_with_a_title_and_a_number_typed_as_text(clean, tmp_path):
 def test_what_is_merged_or_left_out_is_recorded(read, clean, text):
     table = read(text.encode())
     assert_frame_equal(table, clean, check_exact=True)
-    assert table.attrs["reading"] != clean.attrs["reading"]
+    assert table.attrs["reading"]["notes"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,7 @@ def test_a_repeated_name_is_numbered_and_recorded(read, clean):
     assert table.columns[3].startswith("dépense")
     assert table.columns.is_unique
     assert_frame_equal(table.set_axis(clean.columns, axis=1), clean, check_exact=True)
-    assert table.attrs["reading"] != clean.attrs["reading"]
+    assert table.attrs["reading"]["notes"]
 
 
 def test_decimal_commas_in_every_column(read):
