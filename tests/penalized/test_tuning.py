@@ -239,7 +239,7 @@ def test_bad_settings_are_named(settings, message):
 @pytest.mark.parametrize("estimator", [sw.Lasso, sw.Ridge])
 @pytest.mark.parametrize("family", ["gaussian", "logit"])
 def test_values_too_large_to_square_are_named(estimator, family):
-    with pytest.raises(sw.ShrinkwoodError, match="'z' are too large"):
+    with pytest.raises(sw.ShrinkwoodError, match=r"'z' .* too large to square"):
         estimator("y ~ x + z", family=family).fit(SEPARATED.assign(z=1e200 * SEPARATED["z"]))
 
 

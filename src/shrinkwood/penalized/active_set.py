@@ -68,9 +68,10 @@ def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
         for k in range(i + 4, size):
             x[k] -= a * p[k] + b * q[k] + c * r[k] + d * s[k]
     for i in range(whole, size):
+        known = 0.0
         for k in range(whole, i):
-            x[i] -= x[k] * upper[k][i]
-        x[i] /= upper[i][i]
+            known += x[k] * upper[k][i]
+        x[i] = (x[i] - known) / upper[i][i]
 
 
 @step
@@ -79,12 +80,12 @@ def _substitute_backward(upper: Pointer, x: Pointer, size: int) -> None:
     if size % 2:
         x[size - 1] /= upper[size - 1][size - 1]
     for i in range(size - size % 2 - 2, -1, -2):
-        p, q, a, b = upper[i], upper[i + 1], x[i], x[i + 1]
+        p, q, a, b = upper[i], upper[i + 1], 0.0, 0.0
         for k in range(i + 2, size):
-            a -= p[k] * x[k]
-            b -= q[k] * x[k]
-        x[i + 1] = b / q[i + 1]
-        x[i] = (a - p[i + 1] * x[i + 1]) / p[i]
+            a += p[k] * x[k]
+            b += q[k] * x[k]
+        x[i + 1] = (x[i + 1] - b) / q[i + 1]
+        x[i] = (x[i] - a - p[i + 1] * x[i + 1]) / p[i]
 
 
 @step
@@ -179,9 +180,11 @@ def _minimise(
             _substitute_forward(upper, x, size)
             pivot = hessian[j][j] + lam * l2[j]
             least = _LEAST_PIVOT * pivot + 1e-30
+            explained = 0.0
             for k in range(size):
-                pivot -= x[k] * x[k]
+                explained += x[k] * x[k]
                 upper[k][size] = x[k]
+            pivot -= explained
             if pivot < least and coef[j] == 0 and newcomers:
                 continue  # one dependent column a turn: each tiny pivot magnifies the round-off
             held[j] = lam * l2[j] + _larger(least - pivot, 0.0)

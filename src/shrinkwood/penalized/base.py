@@ -18,6 +18,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, liste
 from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.search import automatic_grid, extended, lam_where, until_overfit
+from shrinkwood.penalized.separation import supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
 from shrinkwood.penalized.sources import Study, study_of_partitions, study_of_sample
 from shrinkwood.penalized.tracing import CrossValidation, Trace, adapted, relaxed
@@ -146,9 +147,12 @@ class Penalized(PathResults):
         if lams is None and self._nears_separation():
             tracer = partial(until_overfit, tracer)
         trace = extended(tracer, grid(), penalty.is_ridge) if lams is None else tracer(lams)
-        # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
         count, asked = len(trace.lams), grid() if lams is None else lams
-        if count < len(asked) and not (
+        may_separate = lams is None and self.family != "gaussian" and self.scoring == "deviance"
+        if may_separate and (length := supported_length(whole, penalty, trace)):
+            trace = trace.head(length)
+        # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
+        elif count < len(asked) and not (
             count and lams is None and (self.relax or np.argmin(trace.mean) < count - 1)
         ):
             raise self._unsolved(asked[count])

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkwood.penalized.active_set import Factors, minimise
 from shrinkwood.penalized.moments import Moments
-from shrinkwood.penalized.problem import Path, Penalty, spread_of, unit_of
+from shrinkwood.penalized.problem import Path, Penalty, probes, spread_of, unit_of
 from shrinkwood.penalized.spectrum import Primal
 
 _TOLERANCE = 1e-13
@@ -47,6 +47,16 @@ class Summarised:
         cross /= unit
         cross /= unit[:, None]
         return cross
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.centre[:-1]
+
+    def gram(self, columns: np.ndarray) -> np.ndarray:
+        return self.products[np.ix_(columns, columns)]
+
+    def signatures(self) -> np.ndarray:
+        return self.products[:-1, :-1] @ probes(len(self.spread))
 
     def spectrum(self, penalty: Penalty) -> Primal:
         if penalty not in self._spectra:

@@ -31,6 +31,8 @@ class Lasso(Penalized):
         coef_, intercept_: in the original units; a row per class in the multinomial family.
         lam_: the penalty in use. `lam_min_` and `lam_1se_` are what each rule would choose.
         selected_: names of the columns with a nonzero coefficient.
+        duplicates_: each column left at 0 because it copies a selected one, with that one's name.
+        separated_: the columns in use that predict some rows perfectly, the largest slope first.
         path_: by decreasing `lam`: `df`, `n_nonzero`, `cv_mean`, `cv_se` and `norm`.
 
     >>> import shrinkwood as sw

@@ -121,6 +121,16 @@ class Training(Protocol):
         """Each column's 1/n standard deviation, exactly 0 where it is constant."""
 
     @property
+    def means(self) -> np.ndarray:
+        """Each column's mean, or 0 in a model without an intercept."""
+
+    def gram(self, columns: np.ndarray) -> np.ndarray:
+        """Mean products of `columns`, less their `means` and over their `spread`."""
+
+    def signatures(self) -> np.ndarray:
+        """Two random projections of each standardised column, equal only for equal columns."""
+
+    @property
     def curvature(self) -> float:
         """The loss's curvature in the intercept, before any column enters."""
 
@@ -147,6 +157,11 @@ class HeldOut(Protocol):
 
     def loss(self, path: Path) -> np.ndarray:
         """The mean loss of each solution."""
+
+
+def probes(size: int) -> np.ndarray:
+    """Two fixed directions that no data favour."""
+    return np.random.default_rng(0).random((size, 2)) - 0.5
 
 
 def spread_of(variance: np.ndarray, mean: np.ndarray) -> np.ndarray:

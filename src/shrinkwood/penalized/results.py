@@ -1,5 +1,9 @@
 """What a fitted path keeps, predicts and reports."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +13,9 @@ from shrinkwood.core.summary import Summary
 from shrinkwood.core.tuning import choose
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.penalized import ties, wording
 from shrinkwood.penalized.problem import Path, Penalty
+from shrinkwood.penalized.separation import separating_columns
 from shrinkwood.penalized.sources import Study
 from shrinkwood.penalized.tracing import Trace
 
@@ -19,12 +25,23 @@ _MOST_SHOWN = 40
 class PathResults(FamilyModel):
     rule: str
     scoring: str
+    # What a model that was saved without them has to say.
+    separated_: Sequence[str] = ()
+    duplicates_: Mapping[str, str] = MappingProxyType({})
 
     def _keep(self, trace: Trace, best: int, study: Study, penalty: Penalty) -> None:
-        path = trace.path
+        whole, names = study.whole, self.design_.names
+        first, sign = ties.first_copies(whole, penalty)
+        path = ties.without_copies(whole, trace.path, first, sign)
+        if self.family == "multinomial":
+            path = ties.sparsest_across_classes(path, penalty)
+        solved = path[best : best + 1]
+        if (fit := ties.without_crumbs(whole, penalty, solved)) is not solved:
+            path = Path.join([path[:best], fit, path[best + 1 :]])
+        trace = replace(trace, path=path)
         if self.family == "multinomial":
             path = _centred_across_classes(path, penalty)
-        self.solutions_, self.spread_ = path, study.whole.spread
+        self.solutions_, self.spread_ = path, whole.spread
         self.lam_ = float(trace.lams[best])
         is_tuned = not np.isnan(trace.mean).any()
         self.lam_min_, self.lam_1se_ = (
@@ -46,8 +63,12 @@ class PathResults(FamilyModel):
         is_single = self.family != "multinomial"
         self.coef_ = coef[0] if is_single else coef
         self.intercept_ = float(path.intercepts[best, 0]) if is_single else path.intercepts[best]
-        names = self.design_.names
-        self.selected_ = [names[j] for j in path.columns[in_use[best]].tolist()]
+        self.selected_ = [names[j] for j in fit.columns.tolist()]
+        copies = np.flatnonzero((first != np.arange(len(first))) & coef.any(axis=0)[first])
+        self.duplicates_ = {names[j]: names[first[j]] for j in copies.tolist()}
+        separating = separating_columns(whole, penalty, self.lam_, fit)
+        sizes = np.abs(coef[:, separating]).max(axis=0) * self.spread_[separating]
+        self.separated_ = [names[j] for j in separating[np.argsort(-sizes, kind="stable")].tolist()]
 
     @property
     def path_(self) -> pd.DataFrame:
@@ -65,7 +86,9 @@ class PathResults(FamilyModel):
         eta += self.intercept_
         if sample.offset is not None:
             eta += sample.offset
-        return families.predictions(self.family, eta)
+        predicted = families.predictions(self.family, eta)
+        is_reversed = self.family in families.BINARY and self.positive_class_ == self.classes_[0]
+        return predicted[:, ::-1] if is_reversed else predicted
 
     def _check_state(self) -> None:
         p, path = len(self.design_.names), self.solutions_
@@ -107,7 +130,12 @@ class PathResults(FamilyModel):
             "estimate": self._by_term(intercepts, slopes)[0],
             "standardized": self._by_term(intercepts * np.nan, slopes * self.spread_)[0],
         }
-        return pd.DataFrame(columns, self._terms())
+        return self._oriented(pd.DataFrame(columns, self._terms()))
+
+    def _oriented(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self.family in families.BINARY:
+            table.attrs["positive_class"] = str(self.positive_class_)
+        return table
 
     def coef_path(self, *, standardized: bool = False) -> pd.DataFrame:
         """The coefficients at every penalty of `path_`: lam by term, `Intercept` included.
@@ -123,7 +151,7 @@ class PathResults(FamilyModel):
         slopes = self.solutions_.on(np.arange(len(self.spread_)))
         slopes = slopes * self.spread_ if standardized else slopes
         values = self._by_term(self.solutions_.intercepts, slopes)
-        return pd.DataFrame(values, self.path_.index, self._terms(), copy=False)
+        return self._oriented(pd.DataFrame(values, self.path_.index, self._terms(), copy=False))
 
     def summary(self) -> Summary:
         """The penalty, how it was chosen, and the nonzero coefficients.
@@ -135,8 +163,6 @@ class PathResults(FamilyModel):
         table = self.coef_table()
         chosen, count = self.path_.loc[self.lam_], len(self.solutions_)
         lines = [f"{self.n_rows_:,} rows used, {self.n_dropped_:,} dropped."]
-        if self.family in families.BINARY:
-            lines.append(f"The positive class is {self.classes_[1]!s}.")
         how = "given" if count == 1 else f"rule {self.rule!r}, among {count}"
         lines.append(
             f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.spread_):,}"
@@ -150,7 +176,10 @@ class PathResults(FamilyModel):
         table = table[table["estimate"] != 0]
         size = table["standardized"].abs().fillna(np.inf)
         shown = table[size.rank(ascending=False, method="first") <= _MOST_SHOWN]
-        notes = ["Estimates are shrunk and have no p-values; compare() gives an honest error."]
+        notes = [
+            *wording.notes(self),
+            "Estimates are shrunk and have no p-values; compare() gives an honest error.",
+        ]
         if len(shown) < len(table):
             notes.insert(
                 0, f"{len(table) - len(shown):,} smaller coefficients are in coef_table()."

@@ -13,7 +13,7 @@ from shrinkwood.penalized.columns import Columns, standardise
 from shrinkwood.penalized.likelihood import CODES, GAUSSIAN
 from shrinkwood.penalized.loss import Loss, weighted_gram
 from shrinkwood.penalized.newton import ALONG_PATH, EXACT, Newton
-from shrinkwood.penalized.problem import Path, Penalty
+from shrinkwood.penalized.problem import Path, Penalty, probes
 from shrinkwood.penalized.screening import screened_path
 from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
 from shrinkwood.penalized.table import Table
@@ -91,6 +91,24 @@ class Rows:
     def curvature(self) -> float:
         loss = self.loss.take(np.zeros(1, np.intp))
         return loss.mean_curvature(loss.predictor(self._null[:, :1]))
+
+    @cached_property
+    def _drifts(self) -> np.ndarray:
+        """The means of the standardised columns, which are not centred if they are sparse."""
+        return (self.loss.values @ self.loss.weights[0])[1:] * self.intercept
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.columns.centre + self._drifts * self.columns.unit
+
+    def gram(self, columns: np.ndarray) -> np.ndarray:
+        drifts = self._drifts[columns]
+        products = weighted_gram(self.loss.values[1 + columns], self.loss.weights[0])
+        return products - np.outer(drifts, drifts)
+
+    def signatures(self) -> np.ndarray:
+        directions = probes(self.loss.y.shape[1])
+        return (self.loss.values @ (directions - directions.mean(axis=0) * self.intercept))[1:]
 
     @property
     def suits_newton(self) -> bool:

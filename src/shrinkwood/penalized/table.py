@@ -16,7 +16,10 @@ from shrinkwood.penalized.problem import Path, row_count
 
 @dataclass(frozen=True)
 class Table:
-    """The arrays of a fit. Classes are codes, and `weights` include the `counts` of copies."""
+    """The arrays of a fit. `weights` include the `counts` of copies.
+
+    Classes are codes; in a binary family, 1 is the positive class.
+    """
 
     family: str
     X: Any
@@ -42,7 +45,8 @@ class Table:
     def of(sample: Sample, family: str) -> "Table":
         X = sample.matrix()
         X = sparse.csr_array(X) if sparse.issparse(X) else X
-        per_row = sample.y, sample.weights, sample.counts, sample.offset
+        y = (sample.y == sample.positive).astype(np.intp) if family in families.BINARY else sample.y
+        per_row = y, sample.weights, sample.counts, sample.offset
         return Table(family, X, *per_row, sample.n_classes, sample.design.intercept)
 
     def __getitem__(self, rows: slice) -> "Table":

@@ -23,6 +23,10 @@ class Trace:
     mean: np.ndarray
     error: np.ndarray
 
+    def head(self, count: int) -> "Trace":
+        paths = self.path[:count], self.penalised[:count]
+        return Trace(self.lams[:count], *paths, self.mean[:count], self.error[:count])
+
     def __add__(self, lower: "Trace") -> "Trace":
         path = Path.join([self.path, lower.path])
         is_refitted = self.path is not self.penalised or lower.path is not lower.penalised

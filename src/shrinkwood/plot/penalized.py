@@ -73,7 +73,8 @@ def path(
     if np.isnan(x).any():
         raise ShrinkwoodError("This model's df is not known. Plot against 'lam' or 'norm'.")
     coefs = model.coef_path(standardized=standardized)
-    coefs = coefs.loc[:, (coefs.columns.get_level_values("term") != "Intercept") & coefs.any()]
+    coefs = coefs.loc[:, coefs.columns.get_level_values("term") != "Intercept"]
+    n_unused, coefs = int((~coefs.any()).sum()), coefs.loc[:, coefs.any()]
     values, chosen = coefs.to_numpy(), table.index.get_loc(model.lam_)
     order = np.lexsort((-np.abs(values).max(axis=0), -np.abs(values[chosen])))
     named, others = order[:n_labels], order[n_labels:_MOST_LINES]
@@ -103,10 +104,31 @@ def path(
         ax.set_xlabel(_("Degrees of freedom") if against == "df" else _("Norm of the coefficients"))
     ax.autoscale_view()
     _plain_ticks(ax.yaxis)
-    ax.set_ylabel(_("Coefficient per standard deviation") if standardized else _("Coefficient"))
+    unit = _("Coefficient per standard deviation") if standardized else _("Coefficient")
+    ax.set_ylabel(_towards(unit, coefs))
+    label = ax.get_xlabel()
+    if len(named) + len(others) < len(order):
+        label += "\n" + _(
+            "Only the {shown} largest of {count} coefficients are drawn.",
+            shown=number(len(named) + len(others)),
+            count=number(len(order)),
+        )
+    if n_unused:
+        label += "\n" + _(
+            "Coefficients that stay at 0 are not drawn ({count}).", count=number(n_unused)
+        )
+    ax.set_xlabel(label)
     names = [n if isinstance(n, str) else f"{n[1]} ({n[0]})" for n in coefs.columns[named]]
     _name_line_ends(ax, names, values[-1, named])
     return figure
+
+
+def _towards(label: str, table: pd.DataFrame) -> str:
+    """`label`, with the class that a positive coefficient favours if the table names one."""
+    if "positive_class" not in table.attrs:
+        return label
+    positive = literal(table.attrs["positive_class"], 24)
+    return label + "\n" + _("Positive coefficients point to {label}.", label=positive)
 
 
 def _name_line_ends(ax: Axes, names: list[str], ends: np.ndarray) -> None:
@@ -208,6 +230,13 @@ def stability(table: pd.DataFrame, *, n_terms: int = 25, ax: Axes | None = None)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: percent(value)))
     ax.grid(axis="x", color=PALE)
     ax.tick_params(axis="y", length=0)
-    ax.set_xlabel(_("Share of resamples in which the term is selected"))
+    label = _towards(_("Share of resamples in which the term is selected"), table)
+    if len(shown) < len(table):
+        label += "\n" + _(
+            "Only the {shown} most often selected of {count} terms are drawn.",
+            shown=number(len(shown)),
+            count=number(len(table)),
+        )
+    ax.set_xlabel(label)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, fontsize="small")
     return figure

@@ -1,0 +1,79 @@
+"""Columns that predict some rows perfectly, whose slopes only the penalty keeps finite.
+
+Their held-out loss falls for ever as the penalty vanishes, by amounts that are no evidence:
+n rows cannot tell a chance of 1/n from one of 10⁻⁹.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.penalized.likelihood import GAUSSIAN, POISSON
+from shrinkwood.penalized.loss import Loss
+from shrinkwood.penalized.problem import Path, Penalty, Training, unit_of
+from shrinkwood.penalized.rows import Rows
+from shrinkwood.penalized.tracing import Trace
+
+_LEAST_GAIN = 2.0  # in deviance over all rows: what AIC asks of one more coefficient
+_GLANCE = 500  # rows, which clear most columns
+
+
+def separating_columns(training: Training, penalty: Penalty, lam: float, fit: Path) -> np.ndarray:
+    """The columns of `fit` that separate the response: each alone, or else all together.
+
+    The second takes an unpenalised fit, so it is tried only under a penalty too weak to matter.
+    """
+    if not isinstance(training, Rows) or training.loss.family == GAUSSIAN or not len(fit.columns):
+        return fit.columns[:0]
+    columns, loss = fit.columns, training.loss
+    if loss.y.shape[1] > 2 * _GLANCE and not training.columns.is_sparse:
+        columns = _one_sided(loss.thinned(_GLANCE), columns, training.intercept)
+    columns = _one_sided(loss, columns, training.intercept)
+    if len(columns) or not 0 < lam <= _faint(training, penalty, fit.columns):
+        return columns
+    return columns if len(training.refit(fit.columns, fit)) else fit.columns
+
+
+def _one_sided(loss: Loss, columns: np.ndarray, intercept: bool) -> np.ndarray:
+    """The `columns` on which a class lies wholly to one side of the others, ties allowed.
+
+    For counts, those on which every count above zero lies at one end.
+    """
+    if not len(columns):
+        return columns
+    values, found = loss.values[1 + columns], np.zeros(len(columns), bool)
+    for inside in loss.y > 0:
+        others = np.ones_like(inside) if loss.family == POISSON else ~inside
+        if not (inside.any() and others.any()):
+            return columns
+        (low, high), (least, most) = _range(values[:, inside]), _range(values[:, others])
+        for below, above in ((high, least), (most, low)):
+            found |= below <= above if intercept else (below <= 0) & (above >= 0)
+    return columns[found]
+
+
+def _range(values: np.ndarray | sparse.csr_array) -> list[np.ndarray]:
+    ends = values.min(axis=1), values.max(axis=1)
+    return [end.toarray().ravel() if sparse.issparse(end) else end for end in ends]
+
+
+def _faint(training: Training, penalty: Penalty, columns: np.ndarray) -> float:
+    """The lam at which the penalty on these columns weighs as much as one row."""
+    l1, l2 = penalty.weights(training.spread, unit_of(training.spread))
+    price = (l1 + l2)[columns]
+    return float(1 / (training.n * price[price > 0].min(initial=np.inf)))
+
+
+def supported_length(training: Training, penalty: Penalty, trace: Trace) -> int | None:
+    """How many penalties of `trace` to keep, if its best one owes its weakness to separation.
+
+    It then ends at the first faint penalty that leaves the held-out deviance little to gain.
+    """
+    if not len(trace.lams):
+        return None
+    best = int(np.argmin(trace.mean))
+    lam, fit = trace.lams[best], trace.penalised[best : best + 1]
+    faint = _faint(training, penalty, fit.columns)
+    if lam > faint or not len(separating_columns(training, penalty, lam, fit)):
+        return None
+    enough = trace.mean <= trace.mean[best] + _LEAST_GAIN / training.n
+    return 1 + int(np.argmax(enough & (trace.lams <= faint)))
