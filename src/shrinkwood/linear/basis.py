@@ -159,14 +159,20 @@ def spans_constant(triangle: Triangle, basis: Basis) -> bool:
     return bool(basis.kept[0]) or solve(triangle, True, basis.kept[1:]).basis.rank <= basis.rank
 
 
-def exact_ties(triangle: Triangle, basis: Basis) -> np.ndarray:
-    """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
+def null_relations(triangle: Triangle, basis: Basis) -> np.ndarray:
+    """For each aliased column, a column of multiples of (1, X) that add up to zero in every row."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
-    yardsticks = yardsticks_of(triangle)
     upper = (triangle.upper if basis.kept[0] else triangle.about(0.0))[:, :-1]
     relations = basis.whitener @ ((upper @ basis.whitener).T @ upper[:, aliased])
     relations[aliased, np.arange(len(aliased))] = -1.0
     relations[0] -= basis.centre @ relations[1:]
+    return relations
+
+
+def exact_ties(triangle: Triangle, basis: Basis) -> np.ndarray:
+    """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
+    aliased = np.flatnonzero(~basis.kept[1:]) + 1
+    yardsticks, relations = yardsticks_of(triangle), null_relations(triangle, basis)
     lengths = yardsticks.spread if basis.kept[0] else yardsticks.size
     lengths[0] = yardsticks.size[0]
     ties = np.abs(relations.T) * lengths > 100 * yardsticks.nothing[aliased, None]

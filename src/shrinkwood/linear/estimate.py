@@ -1,24 +1,52 @@
 """A fitted linear predictor with its covariance, and what each row contributes to it.
 
 Everything is in the coordinates of a `Basis`, where collinearity costs no precision. A
-multinomial model has one equation per class after the first; the others have one. Parameters run
+multinomial model has one equation per class but the baseline; the others have one. Parameters run
 over equations first, then over coordinates.
 """
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from shrinkwood.core import families
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.basis import Basis
-from shrinkwood.linear.rows import Rows, sum_by, totals, weighted
+from shrinkwood.linear.few_clusters import FewClusters
+from shrinkwood.linear.rows import weighted
+from shrinkwood.linear.sandwich import chi_squared
 
-ERRORS = ("classical", "hc1", "hc3")
 _FULL_LEVERAGE = 1 - 1e-9
+
+
+class Spread(NamedTuple):
+    """The errors that tests and intervals rest on, and their degrees of freedom (None: normal)."""
+
+    errors: np.ndarray
+    df: np.ndarray | float | None
+
+    def reach(self, level: float) -> np.ndarray:
+        """How far an interval goes on each side."""
+        return quantile(level, self.df) * self.errors
+
+    def p_values(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            below = -np.abs(values / self.errors)
+        return 2 * (special.ndtr(below) if self.df is None else special.stdtr(self.df, below))
+
+
+def quantile(level: float, df: np.ndarray | float | None) -> Any:
+    tail = (1 + level) / 2
+    return special.ndtri(tail) if df is None else special.stdtrit(df, tail)
+
+
+class Wald(NamedTuple):
+    """`chi2` is on the estimate's covariance; `p_value` allows for few clusters."""
+
+    chi2: float
+    p_value: float
 
 
 @dataclass(frozen=True)
@@ -26,7 +54,8 @@ class Estimate:
     """`theta` has a row per coordinate and a column per equation.
 
     `bread` inverts the information at a `dispersion` of 1. Tests and intervals use Student's t
-    on `df` degrees of freedom, or the normal law where that is None.
+    on `df` degrees of freedom, or the normal law where that is None. `clusters` holds the
+    fields of a `FewClusters`, where that corrects them.
     """
 
     family: str
@@ -36,44 +65,40 @@ class Estimate:
     covariance: np.ndarray
     dispersion: float = 1.0
     df: float | None = None
+    clusters: tuple[Any, ...] = ()
+
+    @property
+    def few_clusters(self) -> FewClusters | None:
+        return FewClusters(*self.clusters) if self.clusters else None
 
     def coefficients(self) -> np.ndarray:
         """The intercept and each column, by equation; 0 where aliased."""
         return self.basis.to_coefficients() @ self.theta
 
-    def variances(self, coordinates: np.ndarray) -> np.ndarray:
-        """The variance of `coordinates @ theta`."""
-        equations = self.theta.shape[1]
-        blocks = (self.covariance[k::equations, k::equations] for k in range(equations))
-        variances = [np.einsum("ij,ij->i", coordinates @ block, coordinates) for block in blocks]
-        return np.maximum(np.column_stack(variances), 0.0)
+    def errors(self, contrasts: np.ndarray) -> np.ndarray:
+        """The standard error of each row of `contrasts` times the parameters."""
+        variances = np.einsum("ij,ij->i", contrasts @ self.covariance, contrasts)
+        return np.sqrt(np.maximum(variances, 0.0))
 
-    def quantile(self, level: float) -> float:
-        """How many standard errors an interval reaches on each side."""
-        tail = (1 + level) / 2
-        return float(special.ndtri(tail) if self.df is None else special.stdtrit(self.df, tail))
+    def spread(self, contrasts: np.ndarray) -> Spread:
+        few = self.few_clusters
+        return Spread(*few.errors(contrasts)) if few else Spread(self.errors(contrasts), self.df)
 
-    def p_values(self, statistics: np.ndarray) -> np.ndarray:
-        below = -np.abs(statistics)
-        return 2 * (special.ndtr(below) if self.df is None else special.stdtr(self.df, below))
-
-    def wald(self, smaller: np.ndarray, larger: np.ndarray) -> float:
-        """Wald's chi-squared for what one span of coordinates adds to another that it holds.
-
-        NaN where the covariance cannot tell, as with fewer clusters than constraints.
-        """
+    def wald(self, smaller: np.ndarray, larger: np.ndarray) -> Wald:
+        """Wald's test of what one span of coordinates adds to another that it holds."""
         root = np.linalg.inv(np.linalg.cholesky(self.bread))
         equations = np.eye(self.theta.shape[1])
         small, large = (np.linalg.qr(root @ np.kron(s, equations))[0] for s in (smaller, larger))
         added = np.linalg.svd(large - small @ (small.T @ large), full_matrices=False)[0]
-        contrasts = root.T @ added[:, : large.shape[1] - small.shape[1]]
-        variance = contrasts.T @ self.covariance @ contrasts
-        if not variance.size or not np.isfinite(variance).all():
-            return np.nan
-        variances, axes = np.linalg.eigh(variance)
-        if variances[0] <= 1e-12 * variances[-1]:
-            return np.nan
-        return float(np.sum((self.theta.ravel() @ contrasts @ axes) ** 2 / variances))
+        count = large.shape[1] - small.shape[1]
+        contrasts = added[:, :count].T @ root
+        values = contrasts @ self.theta.ravel()
+        chi2 = chi_squared(values, contrasts @ self.covariance @ contrasts.T)
+        if np.isnan(chi2) or self.df is None:
+            return Wald(chi2, float(special.chdtrc(count, chi2)))
+        few = self.few_clusters
+        f, df = few.joint_test(contrasts, values) if few else (chi2 / count, self.df)
+        return Wald(chi2, float(special.fdtrc(count, df, f)))
 
     def check(self) -> None:
         square = (self.theta.size, self.theta.size)
@@ -81,6 +106,8 @@ class Estimate:
             self.bread.shape == self.covariance.shape == square
         ):
             raise ValueError("the coefficients do not match their covariance")
+        if few := self.few_clusters:
+            few.check()
 
 
 def linear_predictor(
@@ -136,6 +163,15 @@ class Deletion(NamedTuple):
     distance: np.ndarray
 
 
+def leverage_of(estimate: Estimate, block: Sample, terms: RowTerms) -> np.ndarray:
+    z = terms.coordinates
+    if estimate.family == "multinomial":
+        return deletion(estimate, block, terms).leverage
+    # The coordinates of least squares are orthonormal, so its bread is the identity.
+    reached = z if estimate.family == "gaussian" else (estimate.bread @ z.T).T
+    return np.einsum("ij,ij->i", reached, z) * terms.information
+
+
 def deletion(estimate: Estimate, block: Sample, terms: RowTerms) -> Deletion:
     z, (rank, equations) = terms.coordinates, estimate.theta.shape
     bread = estimate.bread.reshape(rank, equations, rank, equations)
@@ -173,45 +209,3 @@ def influence(estimate: Estimate, block: Sample) -> dict[str, np.ndarray]:
         "residual": residual,
         "std_residual": np.copysign(standardised, residual),
     }
-
-
-def _meat(estimate: Estimate, leave_out: bool, block: Sample) -> tuple[np.ndarray]:
-    terms = row_terms(estimate, block)
-    score = terms.score
-    if leave_out:
-        score = deletion(estimate, block, terms).score
-        if (alone := np.isnan(score[:, 0])).any():
-            # A row that is fitted whatever its value shows no variance: it gets the model's.
-            score[alone, 0] = np.sqrt(estimate.dispersion * terms.information[alone])
-    copies = None if block.counts is None else np.sqrt(block.counts)
-    scores = by_parameter(terms.coordinates, weighted(copies, score))
-    return (scores.T @ scores,)
-
-
-def _cluster_scores(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarray]:
-    terms = row_terms(estimate, block)
-    scores = by_parameter(terms.coordinates, weighted(block.counts, terms.score))
-    return sum_by(np.asarray(block.cluster), scores)
-
-
-def with_errors(estimate: Estimate, rows: Rows, se: str) -> tuple[Estimate, int]:
-    """The estimate with sandwich errors if `se` or clusters ask, and the number of clusters.
-
-    MacKinnon and White (1985); Liang and Zeger (1986) with the small-sample factor of Stata.
-    """
-    n, n_clusters, df = rows.n, 0, estimate.df
-    df_resid = n - estimate.basis.rank
-    if (se == "classical" and rows.head.cluster is None) or df_resid <= 0:
-        return estimate, 0
-    if rows.head.cluster is None:
-        (meat,) = totals(rows, _meat, estimate, se == "hc3")
-        meat = meat if se == "hc3" else meat * (n / df_resid)
-    else:
-        labels, scores = zip(*rows.map(_cluster_scores, estimate), strict=True)
-        sums = sum_by(np.concatenate(labels), np.concatenate(scores))[1]
-        n_clusters = len(sums)
-        if n_clusters < 2:
-            raise ShrinkwoodError("Clustered errors need two clusters or more, but there is one.")
-        meat = sums.T @ sums * (n_clusters / (n_clusters - 1) * (n - 1) / df_resid)
-        df = n_clusters - 1.0
-    return replace(estimate, covariance=estimate.bread @ meat @ estimate.bread, df=df), n_clusters

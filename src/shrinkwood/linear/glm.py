@@ -14,17 +14,20 @@ from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.linear import wording
-from shrinkwood.linear.basis import solve, spans_constant
-from shrinkwood.linear.estimate import Estimate, row_terms, with_errors
+from shrinkwood.linear.basis import spans_constant
+from shrinkwood.linear.estimate import Estimate, row_terms
+from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import (
     expected_information,
+    is_overdispersed,
     likelihood_of,
     maximise,
     null_deviance,
     working_weights,
 )
 from shrinkwood.linear.model import Inferential
-from shrinkwood.linear.rows import Blocks, Rows, row_weights, totals, weighted
+from shrinkwood.linear.robust import with_errors
+from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
 from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
 from shrinkwood.linear.triangle import factorise
 
@@ -40,12 +43,14 @@ class GLM(Inferential, FamilyModel):
         formula: such as "arrest ~ age + prio". An exposure goes in as "+ offset(log(years))".
         family: "logit", "probit", "poisson" or "multinomial".
         weights: a column of R's prior weights, which multiply each row's log-likelihood.
-        se, cluster, missing, n_jobs: as for `OLS`.
+        se: "classical", "hc1" or "hc3". None means "hc1" with weights or overdispersed counts, and
+            otherwise "classical". It also takes weights as relative, so that their unit is moot.
+        cluster, missing, n_jobs: as for `OLS`.
 
     Attributes:
-        coef_, intercept_: on the scale of the link. A multinomial model has a row per class, of
-            which the first is the baseline and holds zeros.
-        aliased_: the columns that earlier ones explain entirely, which get no estimate.
+        coef_, intercept_: on the scale of the link, for `positive_class_`. A multinomial model
+            has a row per entry of `classes_`, with zeros for `baseline_class_`.
+        aliased_: the columns that others explain entirely, which get no estimate.
         separated_: the terms that predict some rows perfectly. If there are any, the model
             predicts but refuses inference.
 
@@ -61,7 +66,7 @@ class GLM(Inferential, FamilyModel):
         *,
         family: str = "logit",
         weights: str | None = None,
-        se: str = "classical",
+        se: str | None = None,
         cluster: str | None = None,
         missing: str = "drop",
         n_jobs: int | None = -1,
@@ -89,30 +94,40 @@ class GLM(Inferential, FamilyModel):
                 f" {MAX_CLASSES}. Merge rare classes or, if it is a number, use OLS."
             )
         triangle = factorise(rows)
-        basis = solve(triangle, design.intercept).basis
+        basis = identified(triangle, design).basis
         constant = spans_constant(triangle, basis)
         likelihood = likelihood_of(family, rows)
         maximum = maximise(likelihood, basis)
         size, n_clusters, self.separated_ = maximum.theta.size, 0, []
+        # Weights that are only relative act as a dispersion equal to their mean.
+        is_relative = self.se is None and rows.head.prior_weights is not None
+        unit = float(likelihood.total_weight / n) if is_relative else 1.0
         if maximum.flat.size:
             terms = unbounded_terms(maximum, triangle, design.term_of)
             self.separated_ = [design.term_names[term] for term in terms] or ["Intercept"]
             unknown = np.full((size, size), np.nan)
-            estimate = Estimate(family, maximum.basis, maximum.theta, unknown, unknown)
+            estimate = Estimate(family, maximum.basis, maximum.theta, unknown, unknown, unit)
         else:
             bread = np.linalg.inv(expected_information(likelihood, maximum))
-            estimate = Estimate(family, maximum.basis, maximum.theta, bread, bread)
-            estimate, n_clusters = with_errors(estimate, rows, self.se)
-            if family != "multinomial":  # as in car, collinearity is judged under the fit's weights
-                triangle = factorise(rows, partial(working_weights, family, 1.0, maximum))
-
-        deviance, null = maximum.deviance, null_deviance(likelihood, len(design.names), constant)
+            estimate = Estimate(family, maximum.basis, maximum.theta, bread, unit * bread, unit)
         df_resid, df_model = (
             k * likelihood.equations for k in (n - basis.rank, basis.rank - constant)
         )
-        loglik = float(likelihood.saturated - deviance / 2)
+        pearson = totals(rows, _pearson, estimate)[0] / unit
+        dispersion = float(pearson / df_resid) if df_resid > 0 else np.nan
+        is_doubtful = is_relative or (
+            family == "poisson" and is_overdispersed(dispersion, df_resid)
+        )
+        self._se_ = self.se or ("hc1" if is_doubtful else "classical")
+        if not self.separated_:
+            estimate, n_clusters = with_errors(estimate, rows, self._se_)
+            if family != "multinomial":  # as in car, collinearity is judged under the fit's weights
+                triangle = factorise(rows, partial(working_weights, family, 1.0, maximum))
+
+        deviance = maximum.deviance / unit
+        null = null_deviance(likelihood, len(design.names), constant) / unit
+        loglik = float(likelihood.saturated / unit - deviance / 2)
         chi2 = max(null - deviance, 0.0) if df_model else np.nan
-        pearson = totals(rows, _pearson, estimate)[0]
         self._estimate_, self._triangle_ = estimate, triangle
         self._statistics_ = {
             "n": n,
@@ -123,7 +138,7 @@ class GLM(Inferential, FamilyModel):
             "df_null": df_resid + df_model,
             "chi2": chi2,
             "chi2_p_value": float(special.chdtrc(df_model, chi2)),
-            "dispersion": float(pearson / df_resid) if df_resid > 0 else np.nan,
+            "dispersion": dispersion,
             "loglik": loglik,
             "aic": 2 * size - 2 * loglik,
             "bic": float(np.log(n) * size - 2 * loglik),
@@ -135,13 +150,13 @@ class GLM(Inferential, FamilyModel):
         is_small = self._estimate_.theta.size <= _MOST_NARROWED
         if len(self.separated_) > 1 and self._is_classifier() and is_small:
             weights = row_weights(sample)
-            rows = Blocks(sample.with_classes_present(), self.n_jobs, reuse=True)
+            rows = self._blocks(sample.with_classes_present(), reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
         return self
 
     def _narrow_separation(self, rows: Rows, least_weight: float) -> None:
         """Shorten `separated_` by refitting, which folds and resamples have no use for."""
-        if self._statistics_["deviance"] < COMPLETE * least_weight:
+        if self._statistics_["deviance"] * self._estimate_.dispersion < COMPLETE * least_weight:
             names = self.design_.term_names
             terms = [names.index(name) for name in self.separated_]
             likelihood = likelihood_of(self.family, rows)
@@ -149,7 +164,8 @@ class GLM(Inferential, FamilyModel):
             self.separated_ = [names[term] for term in terms]
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        return families.predictions(self._estimate_.family, self._linear_predictor(sample))
+        predicted = families.predictions(self._estimate_.family, self._linear_predictor(sample))
+        return predicted[:, ::-1] if self._two_classes_only and self._baseline() else predicted
 
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
@@ -175,8 +191,8 @@ class GLM(Inferential, FamilyModel):
     ) -> pd.DataFrame:
         """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
 
-        A "confidence" interval is for the mean count, or for the probability of `classes_[1]`. A
-        "prediction" interval is for one new count, and allows for overdispersion.
+        A "confidence" interval is for the mean count, or for the probability of `positive_class_`.
+        A "prediction" interval is for one new count, and allows for overdispersion.
         """
         return self._intervals(new, kind, level)
 
@@ -204,6 +220,7 @@ class GLM(Inferential, FamilyModel):
         dispersion = np.fmax(self._statistics_["dispersion"], 1.0)
         robust = self._is_robust()
         # A row of weight w is the average of w counts.
+        weights = weights / self._estimate_.dispersion
         total = mean * weights
         excess = np.maximum(dispersion - 1 + total * variance * (1 if robust else dispersion), 1e-9)
         low, high = (

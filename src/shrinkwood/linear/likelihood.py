@@ -205,6 +205,11 @@ def maximise(likelihood: Likelihood, basis: Basis) -> Maximum:
     return maximum
 
 
+def is_overdispersed(dispersion: float, df_resid: float) -> bool:
+    """Whether Pearson's dispersion is above 1 by enough to matter, and by more than chance."""
+    return bool(dispersion > 1.1 and special.chdtrc(df_resid, dispersion * df_resid) < 0.05)
+
+
 def null_deviance(likelihood: Likelihood, n_columns: int, constant: bool) -> float:
     """The deviance of a constant, if the model has one, plus the offset."""
     whitener = np.eye(n_columns + 1, int(constant)) / np.sqrt(likelihood.total_weight)

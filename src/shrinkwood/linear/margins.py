@@ -1,107 +1,168 @@
-"""Average marginal effects of the table's own columns, with errors by the delta method."""
+"""Average marginal effects: move one column of the table, and run the whole design again.
 
-from collections.abc import Iterator
+Errors come from the delta method.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shrinkwood.core import families
 from shrinkwood.design.columns import Columns
-from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
-from shrinkwood.linear.estimate import Estimate, linear_predictor, mean_slopes
+from shrinkwood.design.table import Table
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.linear.basis import null_relations
+from shrinkwood.linear.estimate import Estimate, mean_slopes
+from shrinkwood.linear.moves import Move, dense_numbers, nudged, steps_in, with_level
 from shrinkwood.linear.rows import Rows, row_weights, totals
+from shrinkwood.linear.triangle import Triangle
 
-_STEP = 1e-5  # near the cube root of the rounding error, the best step for a central difference
-_JUMPS = ("<", "<=", ">", ">=", "==", "!=", "C")
-
-
-def _numbers(design: Design) -> list[str]:
-    """The numeric columns in which the prediction is smooth."""
-    formula = design.formula
-    used = {source for variable in formula.variables() for source in formula.sources_of(variable)}
-    nodes = (node for expression in formula.expressions.values() for node in expression.walk())
-    jumping = {source for node in nodes if node.operation in _JUMPS for source in node.columns()}
-    return [name for name in design.schema.numbers if name in used - jumping]
+_TIE_HOLDS_WITHIN = 1e-5
 
 
-def _factors(design: Design) -> dict[str, list[str]]:
-    variables = design.formula.variables()
-    return {name: levels for name, levels in design.schema.levels.items() if name in variables}
+class Margins(NamedTuple):
+    """`effects` are by output and name; `contrasts` add an axis for the parameters."""
+
+    names: list[str]
+    effects: np.ndarray
+    contrasts: np.ndarray
+    cautions: list[str]
 
 
-def _contrasts(
-    block: Sample, spreads: np.ndarray
-) -> Iterator[tuple[Columns, Columns, np.ndarray | float]]:
-    """For each effect: the rows before and after a change, and the size of the change."""
-    design, columns = block.design, block.columns
-    numbers = _dense_numbers(columns)
-    for name in _numbers(design):
-        j = design.schema.numbers.index(name)
-        values = numbers[:, j]
-        # A step below the value itself keeps log(x) and 1/x defined.
-        step = _STEP * np.where(values == 0, spreads[j], np.minimum(np.abs(values), spreads[j]))
-        step = np.maximum(step, 4 * np.spacing(np.abs(values)))
-        if not design.formula.expressions:
-            step = np.maximum(step, _STEP * spreads[j])
-        before, after = numbers.copy(order="K"), numbers.copy(order="K")
-        before[:, j] -= step
-        after[:, j] += step
-        change = np.nan_to_num(after[:, j] - before[:, j], nan=np.inf)
-        yield replace(columns, numbers=before), replace(columns, numbers=after), change
-    for name, levels in _factors(design).items():
-        baseline, *others = (
-            replace(columns, codes=columns.codes | {name: np.full(block.n, level, np.int32)})
-            for level in range(len(levels))
-        )
-        yield from ((baseline, other, 1.0) for other in others)
+def marginal_effects(
+    estimate: Estimate, triangle: Triangle, rows: Rows, table: Table | None, moves: Sequence[Move]
+) -> Margins:
+    """`table` holds the rows as the user gave them, if the design has factors."""
+    basis, (rank, equations) = estimate.basis, estimate.theta.shape
+    outputs = equations + 1 if estimate.family == "multinomial" else 1
+    names = [name for move in moves for name in move.names]
+    if not names:
+        return Margins([], np.empty((outputs, 0)), np.empty((outputs, 0, rank * equations)), [])
+    deviations, counts = totals(rows, _moments)
+    spreads = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
+    effects, gradients, shifts, weight = totals(rows, _sums, estimate, table, moves, spreads)
+    effects /= weight
+
+    cautions = []
+    starts = np.cumsum([0, *(len(move.names) for move in moves)])
+    for move, first in zip(moves, starts, strict=False):
+        if move.levels is not None:
+            continue
+        has_steps = bool(steps_in(rows.head.design, move.column))
+        if has_steps and not gradients[first].any():
+            effects[first] = np.nan
+            cautions.append(
+                f"{move.column!r} only acts through steps, so it has no slope. For their effect,"
+                " make the comparison a column of the table."
+            )
+        elif np.isnan(effects[first]).any():
+            cautions.append(f"{move.column!r} has no marginal effect: {_why_none(rows, move)}.")
+        elif has_steps:
+            cautions.append(
+                f"The slope of {move.column!r} leaves out any step where a comparison changes."
+            )
+    effects[_unidentified(triangle, estimate, shifts)] = np.nan
+    contrasts = np.einsum("noje,jr->onre", gradients / weight, basis.whitener, optimize=True)
+    return Margins(names, effects.T, contrasts.reshape(outputs, len(names), -1), cautions)
 
 
-def _dense_numbers(columns: Columns) -> np.ndarray:
-    numbers = columns.numbers
-    return numbers if isinstance(numbers, np.ndarray) else numbers.toarray()
+def _why_none(rows: Rows, move: Move) -> str:
+    if move.column in rows.head.design.schema.numbers:
+        return "in some rows, a function of it has no finite slope"
+    return "it is text, or enters only through a comparison inside C()"
+
+
+def _unidentified(triangle: Triangle, estimate: Estimate, shifts: np.ndarray) -> np.ndarray:
+    """Which moves shift an aliased column away from the tie that it had in the training rows."""
+    aliased = ~estimate.basis.kept[1:]
+    relations = null_relations(triangle, estimate.basis)[1:]
+    broken = np.abs(shifts @ relations) > _TIE_HOLDS_WITHIN * (np.abs(shifts) @ np.abs(relations))
+    return np.any(broken & (shifts[:, aliased] != 0), axis=1)
 
 
 def _moments(block: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Column sums of absolute deviations within the block, and the counts behind them."""
-    numbers = np.ma.masked_invalid(_dense_numbers(block.columns))
+    numbers = np.ma.masked_invalid(dense_numbers(block.columns))
     return np.abs(numbers - numbers.mean(axis=0)).sum(axis=0).filled(0.0), numbers.count(axis=0)
 
 
-def _summed_effects(
-    estimate: Estimate, spreads: np.ndarray, block: Sample
-) -> tuple[np.ndarray, np.ndarray, float]:
-    family, weights = estimate.family, row_weights(block)
+class _Rows(NamedTuple):
+    """A block's design matrix, dense or sparse, and its offset."""
+
+    matrix: Any
+    offset: np.ndarray | float
+
+
+def _changes(
+    block: Sample, table: Table | None, move: Move, spreads: np.ndarray
+) -> Iterator[tuple[_Rows, _Rows, np.ndarray | float] | None]:
+    """For each effect: the rows before and after, and the size of the move; None if it has none."""
+    design = block.design
+
+    def run(columns: Columns) -> _Rows:
+        offset = design.offset(columns)
+        return _Rows(design.matrix(columns), 0.0 if offset is None else offset)
+
+    if move.levels is not None:
+        assert table is not None
+        own = Table(table.frame.iloc[block.rows])
+        each = (run(with_level(design, block.columns, own, move, level)) for level in move.levels)
+        baseline = next(each)
+        yield from ((baseline, other, 1.0) for other in each)
+    elif move.column in design.schema.numbers:
+        columns = replace(block.columns, numbers=dense_numbers(block.columns))
+        try:
+            before, after, change = nudged(design, columns, move.column, spreads)
+            yield run(before), run(after), change
+        except ShrinkwoodError:  # such as sqrt(x) at 0
+            yield None
+    else:
+        yield None
+
+
+def _sums(
+    estimate: Estimate,
+    table: Table | None,
+    moves: Sequence[Move],
+    spreads: np.ndarray,
+    block: Sample,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """By name: the effects, their gradients in the centred columns, and those columns' shifts."""
+    family, centre, weights = estimate.family, estimate.basis.centre, row_weights(block)
     weights = np.ones(block.n) if weights is None else weights
-
-    def means(columns: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        z = estimate.basis.of(block.design.matrix(columns, dense=True))
-        eta = linear_predictor(family, z, estimate.theta, block.offset)
-        return families.mean_of(family, eta).reshape(block.n, -1), z, mean_slopes(family, eta)
-
-    effects, gradients = [], []
-    for before, after, change in _contrasts(block, spreads):
-        (low, *at_low), (high, *at_high) = means(before), means(after)
-        shares = weights / change
-        effects.append(shares @ (high - low))
-        ends = [
-            np.einsum("ij,iok->ojk", z, slopes * shares[:, None, None], optimize=True)
-            for z, slopes in (at_low, at_high)
-        ]
-        gradients.append((ends[1] - ends[0]).reshape(len(ends[0]), -1))
-    return np.array(effects), np.array(gradients), weights.sum()
-
-
-def marginal_effects(estimate: Estimate, rows: Rows) -> tuple[list[str], np.ndarray, np.ndarray]:
-    """Names, then effects and their standard errors by name and output."""
-    design = rows.head.design
-    factors = _factors(design).items()
-    names = _numbers(design) + [f"{f}[T.{level}]" for f, levels in factors for level in levels[1:]]
-    if not names:
-        nothing = np.empty((0, rows.head.n_classes if estimate.family == "multinomial" else 1))
-        return names, nothing, nothing
-    deviations, counts = totals(rows, _moments)
-    spreads = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
-    effects, gradients, weight = totals(rows, _summed_effects, estimate, spreads)
-    variances = np.sum(gradients @ estimate.covariance * gradients, axis=-1)
-    return names, effects / weight, np.sqrt(np.maximum(variances, 0.0)) / weight
+    coefficients, equations = estimate.coefficients(), estimate.theta.shape[1]
+    if family == "multinomial":
+        coefficients = np.column_stack([np.zeros(len(coefficients)), coefficients])
+    else:
+        coefficients = coefficients[:, 0]
+    outputs = coefficients[0].size
+    count = sum(len(move.names) for move in moves)
+    effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
+    gradients = np.zeros((count, outputs, len(centre) + 1, equations))
+    changes = (change for move in moves for change in _changes(block, table, move, spreads))
+    for k, found in enumerate(changes):
+        if found is None:
+            continue
+        before, after, change = found
+        # Columns that did not move cancel exactly, whatever their size.
+        moved, shares = after.matrix - before.matrix, weights / change
+        low = ((before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset).T
+        rise = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
+        high = low + rise
+        if family != "gaussian":
+            rise = families.mean_of(family, high) - families.mean_of(family, low)
+        effects[k] = shares @ rise
+        at_low, at_high = (
+            mean_slopes(family, eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
+        )
+        bent, direct = at_high - at_low, moved.T @ at_high
+        constant = bent.sum(axis=0)
+        by_column = direct + before.matrix.T @ bent - np.outer(centre, constant)
+        gradients[k] = (
+            np.vstack([constant, by_column]).reshape(-1, outputs, equations).swapaxes(0, 1)
+        )
+        shifts[k] = direct[:, -1]
+    return effects, gradients, shifts, weights.sum()

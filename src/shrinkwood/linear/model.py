@@ -1,5 +1,7 @@
 """What `OLS` and `GLM` share: tables of coefficients, effects, influence and collinearity."""
 
+import warnings
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -8,12 +10,24 @@ import pandas as pd
 from shrinkwood.core import families
 from shrinkwood.core.base import Supervised
 from shrinkwood.core.threads import single_blas
+from shrinkwood.design.intake import as_table
+from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.linear import collinearity, margins
 from shrinkwood.linear.basis import exact_ties
-from shrinkwood.linear.estimate import ERRORS, Estimate, influence, linear_predictor
-from shrinkwood.linear.rows import Blocks, Rows, dense, refuse_wide
+from shrinkwood.linear.estimate import Estimate, Spread, influence, linear_predictor
+from shrinkwood.linear.moves import moves_of
+from shrinkwood.linear.robust import ERRORS
+from shrinkwood.linear.rows import (
+    BaselineFirst,
+    Blocks,
+    Rows,
+    baseline_first,
+    class_order,
+    dense,
+    refuse_wide,
+)
 from shrinkwood.linear.triangle import Triangle
 
 if TYPE_CHECKING:
@@ -57,7 +71,7 @@ class Inferential(Linear):
     """A linear model with standard errors. Subclasses write `_solve`."""
 
     weights: Any
-    se: str
+    se: str | None
     cluster: Any
     n_jobs: int | None
     aliased_: list[str]
@@ -65,23 +79,33 @@ class Inferential(Linear):
     _estimate_: Estimate
     _triangle_: Triangle
     _statistics_: dict[str, float]
+    _se_: str | None = None  # what `se` came to; a file that lacks it has `se` itself
 
     def _solve(self, rows: Rows) -> None:
-        """Set `_estimate_`, `_triangle_`, `_statistics_` and `separated_`."""
+        """Set `_estimate_`, `_triangle_`, `_statistics_`, `_se_` and `separated_`."""
         raise NotImplementedError
 
     def _fit(self, sample: Sample) -> None:
-        self._fit_rows(Blocks(sample, self.n_jobs, reuse=self._task != "regression"))
+        self._fit_rows(self._blocks(sample, reuse=self._task != "regression"))
+
+    def _baseline(self) -> int:
+        """The position of the baseline in `classes_`."""
+        return baseline_index(self.classes_, self.design_.baseline) if self._is_classifier() else 0
+
+    def _blocks(self, sample: Sample, *, reuse: bool = False) -> Blocks:
+        """Rows with a response, as the equations read it."""
+        return Blocks(baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse)
 
     def _fits_partitions(self) -> bool:
         return True
 
     def _fit_partitions(self, parts: "Partitions") -> None:
-        self._fit_rows(parts)
+        self._fit_rows(BaselineFirst(parts))
 
     def _fit_rows(self, rows: Rows) -> None:
         """The whole fit, from summaries of blocks."""
-        check_choice("se", self.se, ERRORS)
+        if self.se is not None:
+            check_choice("se", self.se, ERRORS)
         if self.se == "hc3" and rows.head.cluster is not None:
             raise ShrinkwoodError(
                 "se='hc3' treats rows as independent, so it cannot go with cluster. Leave se out"
@@ -96,12 +120,20 @@ class Inferential(Linear):
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~self._estimate_.basis.kept[1:])]
         if self._estimate_.family == "multinomial":
             by_class = np.vstack([np.zeros(len(coefficients)), coefficients.T])
+            by_class = by_class[np.argsort(self._class_order())]
             self.intercept_, self.coef_ = by_class[:, 0].copy(), by_class[:, 1:].copy()
         else:
             self.intercept_, self.coef_ = float(coefficients[0, 0]), coefficients[1:, 0].copy()
 
+    def _class_order(self) -> np.ndarray:
+        return class_order(len(self.classes_), self._baseline())
+
+    def _errors_used(self) -> str:
+        """ "classical", "hc1", "hc3" or "clustered"."""
+        return "clustered" if "n_clusters" in self._statistics_ else str(self._se_ or self.se)
+
     def _is_robust(self) -> bool:
-        return self.se != "classical" or "n_clusters" in self._statistics_
+        return self._errors_used() != "classical"
 
     def _estimate(self) -> Estimate:
         """The estimate, for inference: refused where the maximum is at infinity."""
@@ -122,7 +154,7 @@ class Inferential(Linear):
     def _coefficient_index(self) -> pd.Index:
         if self._estimate_.family != "multinomial":
             return self._term_index()
-        parts = [self.classes_[1:], self._term_index()]
+        parts = [self.classes_[self._class_order()[1:]], self._term_index()]
         return pd.MultiIndex.from_product(parts, names=["class", "term"])
 
     def _comparable_coefficients(self, whole: "Inferential") -> np.ndarray:
@@ -134,24 +166,45 @@ class Inferential(Linear):
         return self._by_term(estimate.coefficients(), known)
 
     def _inference_table(
-        self, values: np.ndarray, errors: np.ndarray, index: pd.Index, level: float
+        self, values: np.ndarray, contrasts: np.ndarray, index: pd.Index, level: float
     ) -> pd.DataFrame:
+        """A row per value, which is missing or varies as that row of `contrasts` does."""
         check_number("level", level, 0, 1, strict=True)
+        estimate = self._estimate_
+        errors = np.where(np.isnan(values), np.nan, estimate.errors(contrasts))
+        spread = estimate.spread(contrasts) if estimate.clusters else Spread(errors, estimate.df)
         with np.errstate(all="ignore"):
             statistics = values / errors
-        reach = self._estimate_.quantile(level) * errors
-        p_values = self._estimate_.p_values(statistics)
+        reach, p_values = spread.reach(level), spread.p_values(values)
         columns = [values, errors, statistics, p_values, values - reach, values + reach]
-        return pd.DataFrame(np.column_stack(columns), index, _INFERENCE.copy())
+        table = pd.DataFrame(np.column_stack(columns), index, _INFERENCE.copy())
+        table.attrs["se"] = self._errors_used()
+        if self._is_classifier():
+            table.attrs["response"] = self.design_.response_name
+            named = self.classes_[self._class_order()].tolist()
+            table.attrs["baseline_class"] = named[0]
+            if self._two_classes_only:
+                table.attrs["positive_class"] = named[1]
+                table.columns.name = f"{self.design_.response_name} = {named[1]}"
+        return table
+
+    def _coefficient_contrasts(self) -> np.ndarray:
+        """The multiples of the parameters that give each entry of `_coefficient_index`."""
+        by_term = self._estimate_.basis.to_coefficients()[1 - self.design_.intercept :]
+        return np.vstack([np.kron(by_term, own) for own in np.eye(self._estimate_.theta.shape[1])])
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient with its standard error, test and interval; NaN where aliased."""
+        """Each coefficient with its standard error, test and interval; NaN where aliased.
+
+        With few clusters, p-values and intervals rest on the CR2 errors that `summary` shows.
+        """
         estimate = self._estimate()
-        errors = np.sqrt(estimate.variances(estimate.basis.to_coefficients()))
-        values, errors = (
-            self._by_term(part, estimate.basis.kept) for part in (estimate.coefficients(), errors)
-        )
-        return self._inference_table(values, errors, self._coefficient_index(), level)
+        values = self._by_term(estimate.coefficients(), estimate.basis.kept)
+        index = self._coefficient_index()
+        table = self._inference_table(values, self._coefficient_contrasts(), index, level)
+        if estimate.family == "multinomial":
+            table.columns.name = f"against {self.baseline_class_}"
+        return table
 
     def fit_stats(self) -> pd.Series:
         """The statistics of the whole fit.
@@ -186,25 +239,35 @@ class Inferential(Linear):
         return self._influence(self._scored_sample(data, y))
 
     def _influence(self, sample: Sample) -> pd.DataFrame:
-        parts = Blocks(sample.under(self.design_), self.n_jobs).map(influence, self._estimate())
+        parts = self._blocks(sample.under(self.design_)).map(influence, self._estimate())
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, sample.labels)
 
-    def marginal_effects(self, data: Any, level: float = 0.95) -> pd.DataFrame:
+    def marginal_effects(
+        self, data: Any, level: float = 0.95, *, variables: str | Sequence[str] | None = None
+    ) -> pd.DataFrame:
         """How the predicted mean or probability moves with each column, averaged over `data`.
 
-        A number gets the slope per unit, through every term that uses it. A factor gets the
-        change from its first level to each other.
+        The column is moved wherever the formula reads it. A number gets the slope per unit, and
+        a factor the change from its first level to each other. An effect that the data cannot
+        identify is missing. `variables` names the columns wanted; by default, all.
         """
         estimate = self._estimate()
+        moves = moves_of(self.design_, variables)
         sample = self._new_sample(data, weights=self._weights_in(data))
         if not sample.n:
             raise ShrinkwoodError("Marginal effects need at least one complete row.")
-        names, effects, errors = margins.marginal_effects(estimate, Blocks(sample, self.n_jobs))
-        index = pd.Index(names, name="variable")
+        table = as_table(data) if self.design_.schema.factors else None
+        rows = Blocks(sample, self.n_jobs)
+        found = margins.marginal_effects(estimate, self._triangle_, rows, table, moves)
+        for caution in found.cautions:
+            warnings.warn(caution, stacklevel=2)
+        index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
         if estimate.family == "multinomial":
             index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "variable"])
-        return self._inference_table(effects.T.ravel(), errors.T.ravel(), index, level)
+            outputs = np.argsort(self._class_order())
+        contrasts = found.contrasts[outputs].reshape(len(index), estimate.theta.size)
+        return self._inference_table(found.effects[outputs].ravel(), contrasts, index, level)
 
     def _weights_in(self, data: Any) -> str | None:
         known = getattr(data, "column_names", getattr(data, "columns", data))
@@ -230,16 +293,16 @@ class Inferential(Linear):
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         estimate = self._estimate()
-        eta = variance = np.empty(0)
+        eta = width = np.empty(0)
         if sample.n:
-            parts = Blocks(sample.under(self.design_), self.n_jobs).map(_eta_and_variance, estimate)
-            eta, variance = np.concatenate(parts, axis=1)
+            blocks = Blocks(sample.under(self.design_), self.n_jobs)
+            parts = blocks.map(_eta_and_width, estimate, level if kind == "confidence" else None)
+            eta, width = np.concatenate(parts, axis=1)
         fit = families.mean_of(estimate.family, eta)
         if kind == "prediction":
             weights = 1.0 if sample.prior_weights is None else sample.prior_weights
-            return fit, *self._outcome_bounds(fit, variance, weights, level)
-        reach = estimate.quantile(level) * np.sqrt(variance)
-        low, high = (families.mean_of(estimate.family, end) for end in (eta - reach, eta + reach))
+            return fit, *self._outcome_bounds(fit, width**2, weights, level)
+        low, high = (families.mean_of(estimate.family, end) for end in (eta - width, eta + width))
         return fit, low, high
 
     def _outcome_bounds(
@@ -258,7 +321,8 @@ class Inferential(Linear):
             raise ShrinkwoodError("The covariance does not match the model's columns.")
 
 
-def _eta_and_variance(estimate: Estimate, block: Sample) -> np.ndarray:
-    coordinates = estimate.basis.of(dense(block))
-    eta = linear_predictor(estimate.family, coordinates, estimate.theta, block.offset)
-    return np.stack([eta, estimate.variances(coordinates)[:, 0]])
+def _eta_and_width(estimate: Estimate, level: float | None, block: Sample) -> np.ndarray:
+    """The linear predictor, with the reach of its interval or, without a level, its error."""
+    z = estimate.basis.of(dense(block))
+    eta = linear_predictor(estimate.family, z, estimate.theta, block.offset)
+    return np.stack([eta, estimate.errors(z) if level is None else estimate.spread(z).reach(level)])

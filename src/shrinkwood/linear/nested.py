@@ -13,7 +13,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.likelihood import likelihood_of, maximise
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
-from shrinkwood.linear.rows import Blocks, dense
+from shrinkwood.linear.rows import dense
 from shrinkwood.linear.triangle import upper_of
 
 _OUTSIDE_SPAN = 1e-6
@@ -90,9 +90,10 @@ def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
     if isinstance(model, OLS):
         deviances = [_deviance(model) + np.sum(estimate.theta[rank:] ** 2) for rank in ranks]
     else:
-        rows = Blocks(sample.with_classes_present(), model.n_jobs, reuse=True)
+        rows = model._blocks(sample.with_classes_present(), reuse=True)
         likelihood = likelihood_of(estimate.family, rows)
-        deviances = [maximise(likelihood, basis.leading(rank)).deviance for rank in ranks]
+        maxima = (maximise(likelihood, basis.leading(rank)) for rank in ranks)
+        deviances = [maximum.deviance / estimate.dispersion for maximum in maxima]
     labels = ["", *design.term_names]
     return [_Step(labels[k], deviances[k], identity[:, :rank]) for k, rank in enumerate(ranks)]
 
@@ -148,10 +149,12 @@ def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
     fall = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))
     with np.errstate(all="ignore"):
         chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
-        if largest._is_robust():
-            chi2[1:] = [largest._estimate().wald(a.span, b.span) for a, b in pairwise(steps)]
         f = chi2 / df
     p = special.chdtrc(df, chi2) if estimate.df is None else special.fdtrc(df, estimate.df, f)
+    if largest._is_robust():
+        for k, (smaller, larger) in enumerate(pairwise(steps), 1):
+            chi2[k], p[k] = largest._estimate().wald(smaller.span, larger.span)
+            f[k] = chi2[k] / max(df[k], 1)
     columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
     if isinstance(largest, OLS):
         columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": fall, "f": f}

@@ -11,9 +11,11 @@ from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
 from shrinkwood.linear import wording
-from shrinkwood.linear.basis import solve, spans_constant
-from shrinkwood.linear.estimate import Estimate, with_errors
+from shrinkwood.linear.basis import spans_constant
+from shrinkwood.linear.estimate import Estimate, quantile
+from shrinkwood.linear.identification import identified
 from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import Rows, totals, weighted
 from shrinkwood.linear.triangle import Triangle, factorise
 
@@ -25,14 +27,14 @@ class OLS(Inferential, Regressor):
         formula: such as "wage ~ age + education"; without one, call `fit(X, y)`.
         weights: a column of precisions, R's prior weights: a row of weight 2 has half the
             variance. Survey weights want `se="hc1"`.
-        se: "classical", or "hc1" or "hc3" for errors that allow unequal variances.
+        se: "classical", which None means here, or "hc1" or "hc3" to allow unequal variances.
         cluster: a column whose groups may have correlated errors.
         missing: "drop" leaves incomplete rows out; "impute" fills them and adds an indicator.
         n_jobs: threads, for long tables.
 
     Attributes:
         coef_, intercept_: the coefficients; 0 for an aliased column.
-        aliased_: the columns that earlier ones explain entirely, which get no estimate.
+        aliased_: the columns that others explain entirely, which get no estimate.
 
     >>> import shrinkwood as sw
     >>> model = sw.OLS("lpsa ~ lcavol + svi").fit(sw.datasets.load("prostate"))
@@ -49,7 +51,7 @@ class OLS(Inferential, Regressor):
         formula: str | None = None,
         *,
         weights: str | None = None,
-        se: str = "classical",
+        se: str | None = None,
         cluster: str | None = None,
         missing: str = "drop",
         n_jobs: int | None = -1,
@@ -63,14 +65,15 @@ class OLS(Inferential, Regressor):
 
     def _solve(self, rows: Rows) -> None:
         triangle = factorise(rows)
-        basis, effects, rss = solve(triangle, rows.head.design.intercept)
+        basis, effects, rss = identified(triangle, rows.head.design)
         n, rank, identity = rows.n, basis.rank, np.eye(basis.rank)
         df = n - rank
         variance = rss / df if df > 0 else np.nan
         classical = Estimate(
             "gaussian", basis, effects[:, None], identity, variance * identity, variance, df
         )
-        estimate, n_clusters = with_errors(classical, rows, self.se)
+        self._se_ = self.se or "classical"
+        estimate, n_clusters = with_errors(classical, rows, self._se_)
 
         constant = spans_constant(triangle, basis)
         df_model, total = rank - constant, total_squares(triangle, constant)
@@ -79,9 +82,11 @@ class OLS(Inferential, Regressor):
             explained = np.sum(effects[1:] ** 2) if basis.kept[0] else total - rss
             r2 = explained / total
             f = explained / variance / df_model if df_model else np.nan
+        p_value = special.fdtrc(df_model, df, f)
         if estimate is not classical and df_model:
             ones = triangle.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener
-            f = estimate.wald(ones.T[:, :constant], identity) / df_model
+            chi2, p_value = estimate.wald(ones.T[:, :constant], identity)
+            f = chi2 / df_model
         self._estimate_, self._triangle_, self.separated_ = estimate, triangle, []
         self._statistics_ = {
             "n": n,
@@ -90,7 +95,7 @@ class OLS(Inferential, Regressor):
             "r2": float(r2),
             "adj_r2": float(1 - (1 - r2) * (n - constant) / df) if df > 0 else np.nan,
             "f": float(f),
-            "f_p_value": float(special.fdtrc(df_model, estimate.df, f)),
+            "f_p_value": float(p_value),
             "df_model": df_model,
             "rss": rss,
             **{k: float(v) for k, v in criteria(rss, rank, n, log_weights(rows)).items()},
@@ -111,7 +116,7 @@ class OLS(Inferential, Regressor):
         self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
         estimate = self._estimate_
-        reach = estimate.quantile(level) * np.sqrt(variance + estimate.dispersion / weights)
+        reach = quantile(level, estimate.df) * np.sqrt(variance + estimate.dispersion / weights)
         return mean - reach, mean + reach
 
     def summary(self) -> Summary:

@@ -1,6 +1,8 @@
 """Rows as the solvers see them: blocks that can be summarised one at a time, anywhere."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -55,6 +57,13 @@ class Blocks:
 
         return thread_map(run, self._blocks, n_jobs=self._n_jobs)
 
+    def by_cluster(self, labels: np.ndarray) -> "Blocks":
+        """The rows of these clusters, in order, so that a cluster spans few blocks."""
+        cluster = np.asarray(self._sample.cluster)
+        rows = np.flatnonzero(np.isin(cluster, labels))
+        ordered = rows[np.argsort(cluster[rows], kind="stable")]
+        return Blocks(self._sample.take(ordered), self._n_jobs)
+
 
 def totals(rows: Rows, task: Callable[..., tuple[Any, ...]], *shared: Any) -> list[Any]:
     """The sum over blocks of each part of a summary."""
@@ -78,12 +87,31 @@ def weighted(weights: np.ndarray | None, values: np.ndarray) -> np.ndarray:
     return values if weights is None else (values.T * weights).T
 
 
-def sum_by(labels: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels in order, and the sum of the rows of `values` under each."""
-    order = np.argsort(labels, kind="stable")
-    ordered = labels[order]
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    return ordered[starts], np.add.reduceat(values[order], starts)
+def baseline_first(sample: Sample, baseline: int) -> Sample:
+    """The rows with their classes numbered as the equations are: the baseline is 0."""
+    if not baseline:
+        return sample
+    order = class_order(sample.n_classes, baseline)
+    return replace(sample, y=np.argsort(order)[sample.y], classes=np.asarray(sample.classes)[order])
+
+
+def class_order(n_classes: int, baseline: int) -> np.ndarray:
+    return np.r_[baseline, np.delete(np.arange(n_classes), baseline)]
+
+
+class BaselineFirst:
+    """The `Rows` of a table held elsewhere, each block under `baseline_first`."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._baseline = rows, rows.head.baseline
+        self.n, self.head = rows.n, baseline_first(rows.head, self._baseline)
+
+    def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
+        return self._rows.map(_on_baseline_first, partial(task, *shared), self._baseline)
+
+
+def _on_baseline_first(task: Callable[[Sample], T], baseline: int, block: Sample) -> T:
+    return task(baseline_first(block, baseline))
 
 
 def refuse_wide(design: Design, n: float, remedy: str, equations: int = 1) -> None:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from shrinkwood.core.summary import Summary
 from shrinkwood.errors import listed
 from shrinkwood.language import localised, number
+from shrinkwood.linear.likelihood import is_overdispersed
 
 if TYPE_CHECKING:
     from shrinkwood.linear.glm import GLM
@@ -54,7 +54,18 @@ def _coefficients(model: "Inferential") -> pd.DataFrame:
         f"Pr(>|{letter}|)": table["p_value"].map(_p_value),
         "": [star.ljust(3) for star in stars],
     }
-    return pd.DataFrame(columns, table.index)
+    shown = pd.DataFrame(columns, table.index)
+    if model._estimate_.clusters:
+        errors, df = model._estimate_.spread(model._coefficient_contrasts())
+        known = table["estimate"].notna().to_numpy()
+        shown.insert(3, "CR2 error", np.where(known, errors, np.nan))
+        shown.insert(4, "df", [number(value, 3) for value in np.where(known, df, np.nan)])
+    return shown
+
+
+def carried(table: pd.DataFrame) -> pd.Index:
+    """The rows of a clustered coefficient table that rest on one cluster, and so have no test."""
+    return table.index[table["estimate"].notna() & table["conf_low"].isna()]
 
 
 def _errors(model: "Inferential", stats: pd.Series) -> list[str]:
@@ -64,15 +75,24 @@ def _errors(model: "Inferential", stats: pd.Series) -> list[str]:
     if "n_clusters" in stats:
         by = f" by {model.cluster}" if isinstance(model.cluster, str) else ""
         lines.append(f"Standard errors: clustered{by} ({number(stats['n_clusters'])} clusters).")
-    elif model.se != "classical":
-        lines.append(f"Standard errors: robust ({model.se.upper()}).")
+        if model._estimate_.clusters:
+            lines.append(
+                "P-values and intervals use the CR2 error, on Bell and McCaffrey's degrees of"
+                " freedom (df)."
+            )
+    elif model._is_robust():
+        why = "the weights" if model.weights is not None else "overdispersion"
+        because = f", because of {why}" * (model.se is None)
+        lines.append(f"Standard errors: robust ({model._errors_used().upper()}){because}.")
+    elif model.se is None:
+        lines.append("Standard errors: classical.")
     return lines
 
 
 def _cautions(model: "Inferential", stats: pd.Series) -> list[str]:
     lines = []
     if model.aliased_:
-        lines.append(f"Not estimable, as earlier columns determine them: {listed(model.aliased_)}.")
+        lines.append(f"Not estimable, as other columns determine them: {listed(model.aliased_)}.")
     factors = model.collinearity()["se_factor"]
     inflated = factors[np.isfinite(factors) & (factors**2 > _HIGH_VIF)]
     if len(inflated):
@@ -80,7 +100,13 @@ def _cautions(model: "Inferential", stats: pd.Series) -> list[str]:
             f"Collinearity widens the intervals of {listed(inflated.index)} up to"
             f" {number(inflated.max(), 2)} times. See collinearity() and condition_indices()."
         )
-    if stats.get("n_clusters", np.inf) < _FEW_CLUSTERS:
+    if model._estimate_.clusters:
+        if len(alone := carried(model.coef_table())):
+            lines.append(
+                f"No p-value or interval for {listed(alone)}: one cluster alone carries each, so"
+                " nothing shows how it would vary from one cluster to another."
+            )
+    elif stats.get("n_clusters", np.inf) < _FEW_CLUSTERS:  # fitted before the correction existed
         lines.append("With so few clusters, these errors tend to be too small.")
     if stats["df_resid"] <= 0:
         lines.append("There are as many coefficients as rows, so the fit is exact by construction.")
@@ -102,7 +128,13 @@ def ols_summary(model: "Inferential") -> Summary:
         " of freedom",
         f"R²{label}: {_figure(stats['r2'])}, adjusted R²{label}: {_figure(stats['adj_r2'])}",
     ]
-    if not np.isnan(stats["f"]):
+    if model._estimate_.clusters and not np.isnan(stats["f"]):
+        p_value = _p_value(stats["f_p_value"]) or "none, as too few clusters inform it"
+        lines.append(
+            f"F-statistic (robust Wald): {_figure(stats['f'])} on {number(stats['df_model'])} DF,"
+            f" p-value (CR2): {p_value}"
+        )
+    elif not np.isnan(stats["f"]):
         robust = " (robust Wald)" * model._is_robust()
         lines.append(
             f"F-statistic{robust}: {_figure(stats['f'])} on {number(stats['df_model'])} and"
@@ -119,9 +151,9 @@ def glm_summary(model: "GLM") -> Summary:
     stats, response = model.fit_stats(), model.design_.response_name
     before = []
     if model.family == "multinomial":
-        before = [f"Each class of {response} is set against {str(model.classes_[0])!r}."]
+        before = [f"Each class of {response} is set against {str(model.baseline_class_)!r}."]
     elif model.family != "poisson":
-        before = [f"Positive class: {response} = {str(model.classes_[1])!r}."]
+        before = [f"Positive class: {response} = {str(model.positive_class_)!r}."]
     label = " (uncentred)" if "uncentred" in stats else ""
     lines = [
         f"{name}: {_figure(stats[deviance])} on {number(stats[df])} degrees of freedom"
@@ -137,15 +169,16 @@ def glm_summary(model: "GLM") -> Summary:
             f" p-value: {_p_value(stats['chi2_p_value'])}"
         )
     lines.append(f"AIC: {_figure(stats['aic'])}")
+    if model.se is None and model.weights is not None:
+        lines.append("These figures take the weights as relative, with a mean of 1.")
     if model.family == "poisson":
         dispersion, df = stats["dispersion"], stats["df_resid"]
         lines.append(f"Dispersion (Pearson): {_figure(dispersion)}, where Poisson counts give 1")
-        if dispersion > 1.1 and special.chdtrc(df, dispersion * df) < 0.01:
+        if is_overdispersed(dispersion, df):
             remedy = (
                 "The robust errors allow for it."
                 if robust
-                else f"These errors are about {number(np.sqrt(dispersion), 2)} times too small:"
-                " use se='hc1'."
+                else "These errors assume that there is none: use se='hc1'."
             )
             lines.append(f"There is overdispersion. {remedy}")
     return _summary(f"{model.family.capitalize()} regression", model, before, lines)

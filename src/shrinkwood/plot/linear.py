@@ -1,5 +1,6 @@
 """Figures of linear models: the data, the fit, its residuals, its coefficients and its rivals."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from scipy.special import ndtri
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.table import Table, as_factor, as_numbers
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.language import _, localised, percent
+from shrinkwood.language import _, localised, number, percent
 from shrinkwood.plot.canvas import (
     BLUE,
     GREY,
@@ -49,6 +50,11 @@ def _dots(ax: Axes, x: Any, y: Any, color: Any = BLUE, size: float = 16) -> None
     ax.scatter(x, y, size / 2 if many else size, color=color, **style)
 
 
+def _say_first(figure: Figure, count: int, total: int) -> None:
+    text = _("Only the first {count} of {total} are drawn.", count=count, total=number(total))
+    figure.supxlabel(text, size=9, color=INK)
+
+
 def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = None) -> Figure:
     """Each numeric column against each other, with histograms; `by` colours the rows by a factor.
 
@@ -58,6 +64,7 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
     >>> figure = sw.plot.pairs(sw.datasets.collinear())
     """
     table = as_table(data)
+    numeric: Sequence[str] = ()
     if columns is None:
         numeric = [name for name in table.names if name != by and table.kind(name) == "number"]
         columns = numeric[:_MOST_PAIRED]
@@ -89,6 +96,8 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
         ax.set_xlabel(literal(columns[j], 16) if i == count - 1 else "")
         ax.set_ylabel(literal(columns[i], 16) if j == 0 else "")
     figure.align_labels()
+    if len(numeric) > count:
+        _say_first(figure, count, len(numeric))
     return figure
 
 
@@ -138,13 +147,14 @@ def fit(
         band = model.predict_interval(grid, kind, level)
         ax.fill_between(grid[x], band.low, band.high, color=BLUE, alpha=alpha, lw=0, label=label)
     rows = _some(sample.n)
-    _dots(ax, np.asarray(along)[rows], sample.y[rows], GREY)
+    observed = sample.y == sample.positive if model._is_classifier() else sample.y
+    _dots(ax, np.asarray(along)[rows], observed[rows], GREY)
     ax.plot(grid[x], band.fit.mask(band.outside_domain), color=BLUE, lw=2)
     if band.outside_domain.any():
         ax.plot(grid[x], band.fit, ":", color=BLUE, label=_("outside the training domain"))
     response = literal(model.design_.response_name)
     if model._is_classifier():
-        response = f"P({response} = {literal(model.classes_[1])})"
+        response = f"P({response} = {literal(model.positive_class_)})"
     ax.set(xlabel=literal(x), ylabel=response)
     if len(schema.sources()) > 1:
         ax.set_title(_("Other columns at their mean or commonest level"), loc="left", size=10)
@@ -210,11 +220,32 @@ def _label(key: Any) -> str:
     return literal(": ".join(map(str, key)) if isinstance(key, tuple) else key)
 
 
+def narrowest_terms(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most `most` rows, in order. The widest terms give way, whatever their estimates."""
+    terms = pd.Series(
+        [re.sub(r"\[.*?\]", "", str(key)) for key in table.index.get_level_values(-1)]
+    )
+    widths = terms.map(terms.value_counts()).to_numpy()
+    return table.iloc[np.sort(np.argsort(widths, kind="stable")[:most])]
+
+
+def _subject(table: pd.DataFrame) -> str:
+    """The class that a table's estimates speak of, if any."""
+    response = literal(table.attrs.get("response", ""))
+    if "positive_class" in table.attrs:
+        return f"{response} = {literal(table.attrs['positive_class'])}"
+    if "baseline_class" in table.attrs and table.index.names[-1] == "term":
+        level = literal(table.attrs["baseline_class"])
+        return _("Against {response} = {level}", response=response, level=level)
+    return ""
+
+
 def coefficients(
     model: Any, *, level: float = 0.95, exponentiate: bool = False, ax: Axes | None = None
 ) -> Figure:
-    """Estimates with their intervals, without the intercept; past fifty, the clearest ones.
+    """Estimates with their intervals, without the intercept.
 
+    Past fifty, the widest terms are cut short, and the figure says so.
     Takes an `OLS` or a `GLM`, a bootstrap, or any table with `estimate`, `conf_low` and
     `conf_high`, such as `marginal_effects`. `exponentiate` shows odds or rate ratios.
 
@@ -231,15 +262,26 @@ def coefficients(
         raise ShrinkwoodError(
             f"A {type(model).__name__} gives no intervals. Draw those of bootstrap(model, data)."
         )
+    notes = [_subject(table)]
+    if n_missing := int(table["estimate"].isna().sum()):
+        notes.append(_("Not estimable, and not drawn: {count}", count=number(n_missing)))
     table = table[bounds].dropna(subset="estimate")
     slopes = table[table.index.get_level_values(-1) != "Intercept"]
     table = slopes if len(slopes) else table
-    clarity = (table.estimate / (table.conf_high - table.conf_low)).abs().to_numpy()
-    table = table.iloc[np.sort(np.argsort(-clarity)[:_MOST_COEFFICIENTS])]
+    total, table = len(table), narrowest_terms(table, _MOST_COEFFICIENTS)
     clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
     table = np.exp(table) if exponentiate else table
 
     figure, ax = panel(ax, height=1.2 + 0.27 * len(table))
+    if total > len(table):
+        notes.append(
+            _(
+                "{count} of {total} drawn: the widest terms are cut short",
+                count=len(table),
+                total=number(total),
+            )
+        )
+    ax.set_title("\n".join(filter(None, notes)), loc="left", size=10)
     places, colours = np.arange(len(table)), [BLUE if is_clear else GREY for is_clear in clear]
     ax.axvline(int(exponentiate), color=INK, lw=0.8)
     ax.hlines(places, table.conf_low, table.conf_high, colors=colours, lw=2)
@@ -333,6 +375,8 @@ def bootstrap(result: "Bootstrap", term: Any = None, *, ax: Axes | None = None) 
         ax.set(xlabel=_label(table.index[position]), yticks=[])
         ax.spines["left"].set_visible(False)
         ax.locator_params(axis="x", nbins=4)
+    if term is None and drawn.sum() > len(positions):
+        _say_first(figure, len(positions), drawn.sum())
     for spare in axes[len(positions) :]:
         spare.set_visible(False)
     if len(positions) == 1:

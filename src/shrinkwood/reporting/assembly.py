@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -11,14 +11,17 @@ import pandas as pd
 
 from shrinkwood.core.base import Model
 from shrinkwood.core.seeds import RandomState, as_seed
-from shrinkwood.design.formula import response_of
+from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import as_table
+from shrinkwood.design.response import with_positive
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.syntax import without_columns
 from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.language import LANGUAGES, speaking
+from shrinkwood.linear.robust import ERRORS
 from shrinkwood.reporting import structure, verdict
-from shrinkwood.reporting.classical import classical_section
+from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.models import figures_section, recommended_section
 from shrinkwood.reporting.page import Page
@@ -66,6 +69,9 @@ def report(
     lang: str = "en",
     by: str | None = None,
     new: Any = None,
+    positive: Any = None,
+    se: str | None = None,
+    cluster: str | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
     loading: str | None = None,
@@ -79,6 +85,11 @@ def report(
         lang: "en" or "fr".
         by: a column; the page then shows the errors within each of its values.
         new: rows that you mean to predict; a finding says if they are unlike the data.
+        positive: of a response's two classes, the one that odds, curves and sentences speak of.
+        se: "classical", "hc1" or "hc3", for the classical table. By default its errors are robust
+            with weights, unequal variances or overdispersion, and clustered by any `groups`.
+        cluster: a column by which to cluster that table's errors. It also serves as `groups`,
+            unless `groups` or `time` is given or the formula names it.
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
         options: those of `compare`, such as `models`, `task`, `cv`, `groups` and `time`.
 
@@ -94,17 +105,57 @@ def report(
     if loading is None:
         file = table.frame.attrs.get("reading", {}).get("file")
         loading = "..." if file is None else call("sw.read_table", repr(file))
+    own = {"by": by, "positive": positive, "se": se, "cluster": cluster}
+    given = [*options, *(name for name, value in own.items() if value is not None)]
     with speaking(lang):
         if response_of(formula) is not None:
-            done = _comparison_report(formula, table, by, new, seed, n_jobs, loading, options)
-        elif options or by is not None:
-            given = listed([*options, *["by"] * (by is not None)])
-            raise ShrinkwoodError(f"A formula without a response cannot use {given}.")
+            if positive is not None:
+                formula = with_positive(formula, table.frame, positive)
+            errors = _errors_asked(se, cluster, table)
+            if cluster is not None:
+                formula, options = _with_cluster(formula, table, label(cluster), options)
+            done = _comparison_report(
+                formula, table, by, new, seed, n_jobs, loading, options, errors
+            )
+        elif given:
+            raise ShrinkwoodError(f"A formula without a response cannot use {listed(given)}.")
         else:
             done = _structure_report(formula, table, new, seed, n_jobs, loading)
     if path is not None:
         write_text(path, done.html)
     return done
+
+
+def _errors_asked(se: str | None, cluster: str | None, table: Table) -> dict[str, Any]:
+    """The settings of the classical table, checked before the comparison starts."""
+    if se is not None:
+        check_choice("se", se, ERRORS)
+    if cluster is None:
+        return {"se": se}
+    if se not in (None, "hc1"):
+        raise ShrinkwoodError(
+            f"se={se!r} treats rows as independent, so it cannot go with cluster. Keep one of them."
+        )
+    if not isinstance(cluster, str):
+        raise ShrinkwoodError("cluster must be the name of one column of the table.")
+    if table.series(label(cluster)).nunique() < 2:
+        raise ShrinkwoodError(f"Clustered errors need two clusters or more; {cluster!r} has fewer.")
+    return {"cluster": cluster}
+
+
+def _with_cluster(
+    formula: str, table: Table, cluster: str, options: dict[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """A cluster is no predictor, and stays on one side of each split.
+
+    If the formula asks for it, though, the models need rows of every cluster to learn from.
+    """
+    terms = read_formula(formula, table.names, [cluster])
+    if any(cluster in terms.sources_of(variable) for variable in terms.variables()):
+        return formula, options
+    if options.keys() & {"groups", "time"}:
+        return without_columns(formula, [cluster]), options
+    return formula, options | {"groups": cluster}
 
 
 def _comparison_report(
@@ -116,16 +167,19 @@ def _comparison_report(
     n_jobs: int | None,
     loading: str,
     options: dict[str, Any],
+    errors: dict[str, Any],
 ) -> Report:
     if by is not None:
         table.position(label(by))  # a typo should not wait for the comparison
     result = compare(formula, table.frame, random_state=seed, n_jobs=n_jobs, **options)
-    evidence = result.evidence
+    evidence = replace(result.evidence, **errors)
+    result = replace(result, evidence=evidence)
     findings = gather_findings(evidence, [] if new is None else extrapolation(evidence.sample, new))
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",
         f"model = result.models[{result.recommended!r}]",
+        *classical_lines(evidence),
     ]
     sections = [
         data_section(table, evidence.sample),
@@ -211,5 +265,5 @@ def _result(
     if sample.classes is not None:
         result["classes"] = sample.classes.tolist()
     if sample.n_classes == 2:
-        result["positive_class"] = np.asarray(sample.classes).tolist()[1]
+        result["positive_class"] = np.asarray(sample.classes).tolist()[sample.positive]
     return result

@@ -1,11 +1,17 @@
 """The table that a journal expects: the plain linear model's coefficients."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
 from shrinkwood.language import _, localised, number, quote, quote_all
+from shrinkwood.linear.wording import carried
 from shrinkwood.plot.labels import model_label
+from shrinkwood.plot.linear import narrowest_terms
+from shrinkwood.reporting.common import call
 from shrinkwood.reporting.page import Block, Grid, Section, pictured
 from shrinkwood.validation.evidence import Evidence
 
@@ -57,19 +63,22 @@ def classical_section(evidence: Evidence) -> Section:
                 aic=number(stats["aic"], 4),
             )
         )
-    if sample.classes is not None:
-        sentences.append(_("Odds are set against the class {name}.", name=quote(sample.classes[0])))
-    if model.cluster is not None:
-        sentences.append(_("Standard errors are clustered by group."))
-    elif model.se != "classical":
+    if sample.prior_weights is not None and evidence.se != "classical":
+        sentences.append(_("Weights are scaled to a mean of 1."))
+    if sample.n_classes == 2:
         sentences.append(
             _(
-                "The counts vary {ratio} times more than Poisson counts would, so the standard"
-                " errors are robust (HC1).",
-                ratio=number(stats["dispersion"], 2),
+                "Odds are those of {positive} against {baseline}.",
+                positive=quote(model.positive_class_),
+                baseline=quote(model.baseline_class_),
             )
         )
-    blocks: list[Block] = [" ".join(sentences), _coefficient_grid(model.coef_table(), name)]
+    elif sample.classes is not None:
+        baseline = quote(model.baseline_class_)
+        sentences.append(_("Odds are set against the class {name}.", name=baseline))
+    table = model.coef_table()
+    sentences += _about_errors(model, table, is_asked_for=evidence.se is not None)
+    blocks: list[Block] = [" ".join(sentences), _coefficient_grid(table, name)]
     if name in ("ols", "poisson"):
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
@@ -81,16 +90,65 @@ def classical_section(evidence: Evidence) -> Section:
     return Section("classical", title, blocks)
 
 
+def _about_errors(model: Any, table: pd.DataFrame, is_asked_for: bool) -> Iterator[str]:
+    kind, stats = table.attrs["se"], model.fit_stats()
+    if kind == "classical":
+        yield _("Standard errors are classical.")
+    elif kind == "clustered":
+        yield _(
+            "Standard errors are clustered by {name} ({count} clusters).",
+            name=quote(model.cluster if isinstance(model.cluster, str) else "groups"),
+            count=number(stats["n_clusters"]),
+        )
+        if model._estimate_.clusters:
+            yield _(
+                "P-values and intervals use the CR2 error with Bell and McCaffrey's degrees of"
+                " freedom, which allow for few or unequal clusters."
+            )
+        if len(alone := carried(table)):
+            yield _(
+                "There is no p-value for {names}: one cluster alone carries each, so nothing shows"
+                " how it would vary from one cluster to another.",
+                names=quote_all(map(term_name, alone)),
+            )
+    elif is_asked_for:
+        yield _("Standard errors are robust ({kind}).", kind=kind.upper())
+    elif model.weights is not None:
+        yield _("The rows are weighted, so standard errors are robust ({kind}).", kind=kind.upper())
+    elif "dispersion" in stats:
+        yield _(
+            "The counts vary {ratio} times more than Poisson counts would, so the standard"
+            " errors are robust (HC1).",
+            ratio=number(stats["dispersion"], 2),
+        )
+    else:
+        yield _(
+            "The residuals have unequal variances, so standard errors are robust ({kind}).",
+            kind=kind.upper(),
+        )
+
+
+def classical_lines(evidence: Evidence) -> list[str]:
+    """The code that gives the table."""
+    model = evidence.classical.model
+    if model is None or model.separated_:
+        return []
+    settings = {key: getattr(model, key, None) for key in ("family", "weights", "se", "cluster")}
+    estimator = call(f"sw.{type(model).__name__}", "result.formula", **settings)
+    return [f"classical = {estimator}.fit(data).coef_table()"]
+
+
 def _coefficient_grid(table: pd.DataFrame, name: str) -> Grid:
     headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value"), _("95% interval")]
     ratio = {"ols": None, "poisson": _("Rate ratio")}.get(name, _("Odds ratio"))
-    rows = []
-    for key, row in table.iterrows():
+    rows, shown = [], narrowest_terms(table, Grid.most_rows)
+    for key, row in shown.iterrows():
         cells = [_("not estimable"), "", "", "", ""]
         if not np.isnan(row["estimate"]):
             interval = _(
                 "{low} to {high}", low=number(row["conf_low"]), high=number(row["conf_high"])
             )
+            interval = "" if np.isnan(row["conf_low"]) else interval
             cells = [number(row["estimate"]), number(row["std_error"]), _p_value(row["p_value"])]
             is_intercept = term_name(key).endswith("Intercept")  # whose exponential is no ratio
             cells += [interval, "" if is_intercept else number(np.exp(min(row["estimate"], 700)))]
@@ -99,4 +157,9 @@ def _coefficient_grid(table: pd.DataFrame, name: str) -> Grid:
         "Each estimate holds the other terms fixed, and describes an association, not a cause."
         " g[T.b] is the level b of g against its first level."
     )
+    if len(shown) < len(table):
+        note += " " + _(
+            "{count} coefficients are not shown: the last ones of the widest terms.",
+            count=number(len(table) - len(shown)),
+        )
     return Grid([*headers, *filter(None, [ratio])], rows, note)

@@ -18,6 +18,7 @@ _FINDING_TITLES = {
     "leakage": deferred("A predictor gives the answer away"),
     "no_better_than_baseline": deferred("No clear pattern"),
     "extrapolation": deferred("New rows unlike the data"),
+    "missing_code": deferred("A code for missing values"),
     "separation": deferred("Perfect separation"),
     "overfit": deferred("Overfitting"),
     "rare_class": deferred("A rare class"),

@@ -28,7 +28,7 @@ def _classes_against_rest(contest: Contest, model: str) -> dict[str, tuple[np.nd
     if classes is None:
         raise ShrinkwoodError("This needs a comparison of classifiers, not of regressions.")
     probabilities = _predictions(contest, model)
-    shown = [1] if len(classes) == 2 else np.unique(y)
+    shown = [contest.scorer.sample.positive] if len(classes) == 2 else np.unique(y)
     return {label(classes[k]): (y == k, probabilities[:, k]) for k in shown}
 
 
@@ -114,8 +114,11 @@ def subgroup_table(contest: Contest, model: str, groups: Factor) -> pd.DataFrame
         for key, (value, error) in own.measures(predicted[members]).items():
             row |= {key: value, f"{key}_se": error}
         if scorer.sample.n_classes <= 2:
-            expected = predicted[members] if predicted.ndim == 1 else predicted[members, 1]
-            row |= {"observed": own.mean(own.y).value, "predicted": own.mean(expected).value}
+            observed, expected = own.y, predicted[members]
+            if scorer.sample.n_classes == 2:
+                positive = scorer.sample.positive
+                observed, expected = observed == positive, expected[:, positive]
+            row |= {"observed": own.mean(observed).value, "predicted": own.mean(expected).value}
         names.append(groups.levels[code] if code >= 0 else _("(missing)"))
         rows.append(row)
     return pd.DataFrame(rows, pd.Index(names, name="subgroup"))

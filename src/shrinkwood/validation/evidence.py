@@ -1,7 +1,7 @@
 """What a comparison learned, and the further fits that findings and reports draw on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, number
+from shrinkwood.linear.robust import unequal_variances
 from shrinkwood.validation import lineup
 from shrinkwood.validation.contest import ROWS_EXPLAINED, Contest
 from shrinkwood.validation.importance import permutation_importance
@@ -21,7 +22,7 @@ from shrinkwood.validation.partial_dependence import dependence
 from shrinkwood.validation.plan import at_most, plain_fit_obstacle
 from shrinkwood.validation.screening import SetAside
 
-_OVERDISPERSED_FROM = 1.2
+_HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _REFIT_TO_SHOW_UP_TO = 20_000
 
 
@@ -46,6 +47,8 @@ class Evidence:
     set_aside: list[SetAside]
     seed: int
     n_jobs: int | None
+    se: str | None = None
+    cluster: str | None = None
     _importances: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
 
     @property
@@ -94,23 +97,30 @@ class Evidence:
 
     @cached_property
     def classical(self) -> Classical:
-        """Its errors are clustered by the groups, and robust for overdispersed counts."""
-        weights, groups, task = self.roles["weights"], self.roles["groups"], self.sample.task
-        settings = {"formula": self.formula, "weights": weights, "cluster": groups}
+        """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, or else
+        robust where classical ones would be wrong."""
+        weights, task = self.roles["weights"], self.sample.task
+        cluster = self.roles["groups"] if self.se is None and self.cluster is None else self.cluster
+        settings = {"formula": self.formula, "weights": weights, "cluster": cluster, "se": self.se}
         model: Any = lineup.make_model(
             self.plain_name, task, self.sample.n_classes, **settings, n_jobs=self.n_jobs
         )
         if obstacle := plain_fit_obstacle(self.sample, is_asked_for=False):
             return Classical(failure=obstacle)
         try:
-            roles = {"weights": weights, "cluster": groups}
+            roles = {"weights": weights, "cluster": cluster}
             sample = training_sample(self.formula, self.table.frame, task=task, roles=roles)
             if len(sample.design.names) + sample.design.intercept > sample.n:
                 few = _("Too few rows are complete: {count}.", count=number(sample.n))
                 return Classical(failure=few)
+            if self.se != "classical":  # weights of mean 1, so that their unit shows nowhere
+                sample = replace(sample, prior_weights=sample.weights)
             model._fit_table(sample)
-            if task == "count" and model.fit_stats()["dispersion"] > _OVERDISPERSED_FROM:
-                model.set_params(se="hc1")._fit_table(sample)
+            is_ours = task == "regression" and self.se is None and cluster is None
+            if is_ours and (
+                weights is not None or unequal_variances(model._estimate_, sample) < 0.05
+            ):
+                model.set_params(se="hc3" if sample.n <= _HC3_UP_TO else "hc1")._fit_table(sample)
         except NoRowsError:
             return Classical(failure=_("No row is complete."))
         except ShrinkwoodError as error:

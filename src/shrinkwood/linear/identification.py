@@ -1,0 +1,55 @@
+"""Which columns to give up when a tie leaves a choice.
+
+R drops the latest. If that is one dummy of many, a column that is constant within the factor's
+levels takes its place, and seems to have a precise effect. So the finest factor goes first here.
+"""
+
+from math import prod
+
+import numpy as np
+
+from shrinkwood.design.design import Design
+from shrinkwood.linear.basis import Solution, solve
+from shrinkwood.linear.triangle import Triangle, upper_of
+
+
+def identified(triangle: Triangle, design: Design) -> Solution:
+    """Least squares in the formula's order, without the columns that a factor's dummies absorb."""
+    solution = solve(triangle, design.intercept)
+    if solution.basis.kept[1:].all() or not design.schema.levels:
+        return solution
+    kept, starts = np.ones(len(design.names), bool), design.layout.starts
+    for terms in _precedences(design):
+        rivals = [j for t in terms for j in range(starts[t], starts[t + 1]) if kept[j]]
+        if rivals:
+            ordered = _of_columns(triangle, np.array(rivals))
+            kept[rivals] = solve(ordered, design.intercept).basis.kept[1:]
+    return solve(triangle, design.intercept, kept)
+
+
+def _precedences(design: Design) -> tuple[list[int], list[int]]:
+    """The single factors, finest first; then all terms, those made of factors first.
+
+    A term always follows those that it contains, so that `A + A:B` keeps A.
+    """
+    levels = design.schema.levels
+    terms = [frozenset(term) for term in design.formula.terms]
+    factors = [term & levels.keys() for term in terms]
+    cells = [prod(len(levels[name]) for name in names) for names in factors]
+
+    def rank(t: int) -> tuple[bool, int]:
+        return factors[t] != terms[t], -cells[t]
+
+    ranked = sorted(range(len(terms)), key=rank)
+    order: dict[int, None] = {}
+    for t in ranked:
+        contained = [s for s in range(t) if terms[s] < terms[t]] if len(terms[t]) > 1 else []
+        order |= dict.fromkeys([*contained, t])
+    singles = [t for t in ranked if len(terms[t]) == len(factors[t]) == 1]
+    return singles, [*order, *range(len(terms), len(design.term_names))]
+
+
+def _of_columns(triangle: Triangle, columns: np.ndarray) -> Triangle:
+    chosen = np.r_[0, columns + 1, -1]
+    upper = upper_of(triangle.upper[:, chosen])
+    return Triangle(triangle.centre[chosen], upper, triangle.rounding[chosen])

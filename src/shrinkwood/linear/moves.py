@@ -1,0 +1,133 @@
+"""Changes to one column of the table, carried to every place where the formula reads it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.columns import Columns
+from shrinkwood.design.design import Design
+from shrinkwood.design.expressions import Expression
+from shrinkwood.design.response import without_factor
+from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label, recoded
+from shrinkwood.design.transforms import evaluate
+from shrinkwood.errors import ShrinkwoodError, suggestion
+
+_STEP = 1e-5  # near the cube root of the rounding error, the best step for a central difference
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+
+
+class Move(NamedTuple):
+    """A column and the names of its effects: a slope, or each of `levels` against the first."""
+
+    column: str
+    names: list[str]
+    levels: list[str] | None = None
+
+
+def moves_of(design: Design, variables: str | Sequence[str] | None) -> list[Move]:
+    """A move for each column named or, by default, for all: numbers first."""
+    schema, factors = design.schema, dict[str, Move]()
+    in_terms = design.formula.variables()
+    for variable in sorted(schema.factors, key=lambda name: name not in in_terms):
+        source, levels = without_factor(schema.factors[variable]), schema.levels[variable]
+        if source.operation == "column":
+            names = [f"{variable}[T.{level}]" for level in levels[1:]]
+            factors.setdefault(source.value, Move(source.value, names, levels))
+    moves = {name: Move(name, [name]) for name in schema.sources() if name not in factors} | factors
+    if variables is None:
+        return list(moves.values())
+    known = moves | {
+        variable: moves[sources[0]]
+        for variable, factor in schema.factors.items()
+        if len(sources := factor.columns()) == 1
+    }
+    wanted = [label(name) for name in ([variables] if isinstance(variables, str) else variables)]
+    for name in wanted:
+        if name not in known:
+            raise ShrinkwoodError(f"The model reads no column {name!r}. {suggestion(name, moves)}")
+    return list({known[name].column: known[name] for name in wanted}.values())
+
+
+def dense_numbers(columns: Columns) -> np.ndarray:
+    numbers = columns.numbers
+    return numbers if isinstance(numbers, np.ndarray) else numbers.toarray()
+
+
+def steps_in(design: Design, column: str) -> list[Expression]:
+    """The comparisons and factors at which the prediction may jump as `column` moves."""
+    nodes = (node for expression in design.expressions() for node in expression.walk())
+    return [n for n in nodes if n.operation in (*_COMPARISONS, "C") and column in n.columns()]
+
+
+def _with_number(
+    design: Design, columns: Columns, name: str, values: np.ndarray | float
+) -> Columns:
+    numbers = columns.numbers.copy(order="K")
+    numbers[:, design.schema.numbers.index(name)] = values
+    return replace(columns, numbers=numbers)
+
+
+def nudged(
+    design: Design, columns: Columns, name: str, spreads: np.ndarray
+) -> tuple[Columns, Columns, np.ndarray]:
+    """The rows with a number a little lower and a little higher, and the gap between the two."""
+    j = design.schema.numbers.index(name)
+    values = columns.numbers[:, j]
+    step = np.full(len(values), _STEP * spreads[j])
+    if any(name in expression.columns() for expression in design.expressions()):
+        # A step below the value itself keeps log(x) and 1/x defined.
+        step = np.where(values == 0, step, np.minimum(_STEP * np.abs(values), step))
+    step = np.maximum(step, 4 * np.spacing(np.abs(values)))
+    low, high = values - step, values + step
+    inside_factors = [node for factor in design.schema.factors.values() for node in factor.walk()]
+    for node in steps_in(design, name):
+        if node not in inside_factors:  # whose codes stay as they are
+            below, at, above = (
+                design.evaluated(node, design.state, _with_number(design, columns, name, end))
+                for end in (values - step, values, values + step)
+            )
+            astride = (below != at) | (at != above)
+            low = np.where(astride, values + step, low)
+            high = np.where(astride, values + 3 * step, high)
+    before, after = (_with_number(design, columns, name, end) for end in (low, high))
+    return before, after, np.nan_to_num(high - low, nan=np.inf)
+
+
+def with_level(design: Design, columns: Columns, table: Table, move: Move, level: str) -> Columns:
+    """The rows with a column at `level` throughout. `table` holds them as they were given."""
+    schema, name = design.schema, move.column
+
+    def lookup(source: str) -> np.ndarray | Factor:
+        if source != name:
+            return table.values(source)
+        if table.kind(name) == "factor" and name not in schema.numbers:
+            return Factor(np.zeros(columns.n, np.int32), [level])
+        return np.full(columns.n, _number_of(level, table.kind(name)))
+
+    codes = dict(columns.codes)
+    for variable, factor in schema.factors.items():
+        source, levels = without_factor(factor), schema.levels[variable]
+        if name not in source.columns():
+            continue
+        if source.operation == "column":
+            codes[variable] = np.full(columns.n, levels.index(level), np.int32)
+            continue
+        found = as_factor(evaluate(source, lookup, {}))
+        if unseen := sorted(set(found.levels) - set(levels)):
+            raise ShrinkwoodError(
+                f"With {name} at {level}, {variable} would be {unseen[0]}, which the model never"
+                f" saw. Name the other columns in variables=."
+            )
+        codes[variable] = recoded(found, levels).codes
+    if name in schema.numbers:
+        columns = _with_number(design, columns, name, _number_of(level, table.kind(name)))
+    return replace(columns, codes=codes)
+
+
+def _number_of(level: str, kind: str) -> float:
+    if kind == "date":
+        return float(as_numbers(pd.Series([pd.Timestamp(level)]), level)[0])
+    return float({"False": "0", "True": "1"}.get(level, level))
