@@ -148,3 +148,70 @@ def test_a_rare_but_random_treatment_is_accepted():
 def test_a_treatment_is_required():
     with pytest.raises(sw.ShrinkwoodError, match="needs a treatment"):
         fit(confounded(0), treatment=None)
+
+
+def villages(seed, n=2000, n_villages=250, share=0.5):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(n, 2)), columns=["a", "b"])
+    data = data.assign(k=rng.integers(n_villages, size=n), w=1 * (rng.random(n) < share))
+    return data.assign(c="v" + data["k"].astype(str), y=data["a"] + data["w"] + rng.normal(size=n))
+
+
+@pytest.mark.parametrize("shape", [(2000, 250, 0.5), (1000, 100, 0.1), (400, 200, 0.5)])
+def test_a_randomised_trial_is_accepted_whatever_its_factors(shape):
+    for seed in range(3):
+        effect = fit(villages(seed, *shape), n_trees=50).average_effect()
+        assert effect["estimate"] == pytest.approx(1, abs=3.5 * effect["std_error"])
+
+
+@pytest.mark.parametrize(
+    ("eligible", "message"),
+    [(lambda d: d["k"] >= 25, "c is one of"), (lambda d: d["a"] < 1.6, r"a > 1\.\d+, none has")],
+)
+def test_a_real_void_among_many_levels_is_still_refused(eligible, message):
+    with pytest.raises(sw.ShrinkwoodError, match=f"do not overlap.*{message}"):
+        fit(villages(0).assign(w=lambda d: d["w"] * eligible(d)))
+
+
+def test_levels_whose_rates_merely_differ_are_accepted():
+    data, rng = villages(0), np.random.default_rng(1)
+    treated = rng.random(2000) < rng.uniform(0.15, 0.85, 250)[data["k"]]
+    effect = fit(data.assign(w=treated, y=data["y"] - data["w"] + treated)).average_effect()
+    assert effect["estimate"] == pytest.approx(1, abs=3 * effect["std_error"])
+
+
+def test_arms_and_classes_follow_their_baselines_and_are_named():
+    data = confounded(0, 400).assign(y=lambda d: 1 * (d["y"] > 1))
+    plain = fit(data).average_effect()
+    arm = pd.Categorical.from_codes(data["w"], ["placebo", "drug"])
+    named = data.assign(w=arm, y=pd.Categorical.from_codes(data["y"], ["well", "ill"]))
+    model = fit(named)
+    assert_allclose(model.average_effect(), plain)
+    assert model.positive_class_ == "ill"
+    assert model.average_effect().name == "Effect on P(y = ill) of w = drug against placebo"
+    assert "P(y = ill) of w = drug against placebo" in str(model.summary())
+
+    text = named.astype({"w": str, "y": str})
+    model = sw.CausalForest("C(y, ref='well') ~ . - effect", treatment="C(w, ref='placebo')")
+    assert_allclose(model.set_params(n_trees=100).fit(text).average_effect(), plain)
+    assert_allclose(fit(data.assign(y=8 * data["y"])).average_effect(), 8 * plain)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "treatment"),
+    [("w", list("ABC"), "w"), ("w", [1, 2, 3], "C(w, ref=1)"), ("y", list("ABC"), "w")],
+)
+def test_three_arms_or_classes_are_refused_as_such(column, values, treatment):
+    with pytest.raises(sw.ShrinkwoodError, match=r"two (arms|classes), but .* has 3"):
+        fit(confounded(0, 300).assign(**{column: values * 100}), treatment=treatment)
+
+
+def test_a_new_level_gets_the_mean_effect_of_the_known_ones():
+    data = villages(0, 600, 2).assign(y=lambda d: d["y"] + 3 * d["w"] * d["k"])
+    model, new = fit(data), pd.DataFrame({"a": 0.0, "b": 0.0, "c": ["v0", "v1", "v9"]})
+    with pytest.warns(UserWarning, match="v9"):
+        table, effects = model.predict_interval(new), model.predict(new)
+    share = data["k"].mean()
+    assert effects[2] == pytest.approx(effects[:2] @ [1 - share, share])
+    assert_allclose(table["fit"], effects)
+    assert table["outside_domain"].tolist() == [False, False, True]

@@ -13,10 +13,14 @@ from shrinkwood.core.lazy import partitionwise
 from shrinkwood.core.seeds import RandomState
 from shrinkwood.core.summary import Summary
 from shrinkwood.core.threads import single_blas
+from shrinkwood.design.averaging import over_unknown_levels
+from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.formula import response_of
+from shrinkwood.design.intake import Roles, training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
-from shrinkwood.language import number
-from shrinkwood.trees import centring, honest, overlap
+from shrinkwood.language import _, number
+from shrinkwood.trees import arms, centring, honest, overlap
 from shrinkwood.trees.bagged import Bags, renumbered
 from shrinkwood.trees.base import TreeModel, row_count, target_of
 from shrinkwood.trees.coding import Coded, code_sample
@@ -32,11 +36,13 @@ _CENTRING_TREES = 50, 200  # a quarter of n_trees, within these bounds
 class CausalForest(TreeModel, Regressor):
     """The effect of a treatment on each row, supposing that the predictors hold every confounder.
 
-    `predict` gives effects, not outcomes. A treatment with two values compares the second in
-    sorted order with the first; any other is a dose, whose effect is per unit.
+    `predict` gives effects, not outcomes. A treatment with two values is compared with its
+    baseline; other numbers are a dose, whose effect is per unit. On a response of two classes,
+    effects are changes in the probability of `positive_class_`.
 
     Args:
-        treatment: its column. With arrays, call `fit(X, y, treatment=w)`.
+        treatment: its column, or "C(column, ref=baseline)". With arrays, call
+            `fit(X, y, treatment=w)`.
         cluster: a column of groups that are resampled whole, and that standard errors allow for.
         max_features: as for `ForestRegressor`; by default √p + 20, as in grf.
         min_leaf: the treated rows, and the untreated rows, in a leaf.
@@ -95,8 +101,38 @@ class CausalForest(TreeModel, Regressor):
         sample = self._training_sample(X, y, sample_weight, treatment=treatment, cluster=cluster)
         return self._fit_table(sample)
 
+    def _treatment_factor(self) -> Expression | None:
+        """The `treatment` setting, if it is written C(column, ref=...)."""
+        if not (isinstance(self.treatment, str) and self.treatment.startswith("C(")):
+            return None
+        factor = response_of(f"{self.treatment} ~ 1")
+        if factor is None or without_factor(factor).operation != "column":
+            raise ShrinkwoodError(
+                f"treatment={self.treatment!r} must be a column, or C(column, ref=baseline)."
+            )
+        return factor
+
+    def _roles(self) -> Roles:
+        factor = self._treatment_factor()
+        return super()._roles() | ({"treatment": factor.columns()[0]} if factor else {})
+
+    def _training_sample(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        sample = training_sample(
+            self.formula,
+            X,
+            y,
+            task=None,
+            missing=self._missing_policy(),
+            roles=self._roles() | {role: v for role, v in roles.items() if v is not None},
+            sample_weight=sample_weight,
+        )
+        return arms.with_baseline_arm(arms.with_numbers_kept(sample), self._treatment_factor())
+
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees, _LEAST_TREES)
+        sample = arms.with_numeric_outcome(sample)
         outcome, treatment = target_of(sample), self._checked_treatment(sample)
         # Bins that knew the outcome would let a row shape the splits that it must not.
         blind = replace(sample, y=treatment.y)
@@ -127,7 +163,22 @@ class CausalForest(TreeModel, Regressor):
         self._scores_ = self.effects_ + w / variance * (y - w * self.effects_)
 
     def _treatment_name(self) -> str:
-        return self.treatment if isinstance(self.treatment, str) else "treatment"
+        column = self._roles()["treatment"]
+        return column if isinstance(column, str) else "treatment"
+
+    def _contrast(self) -> str:
+        name, labels = self._treatment_name(), self.treatment_labels_
+        if not labels:
+            return _("one unit of {name}", name=name)
+        return _("{name} = {arm} against {baseline}", name=name, arm=labels[1], baseline=labels[0])
+
+    def _outcome_name(self) -> str:
+        name = self.design_.response_name
+        return f"P({name} = {self.positive_class_})" if "classes_" in vars(self) else name
+
+    def _effect_name(self) -> str:
+        outcome, contrast = self._outcome_name(), self._contrast()
+        return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
 
     def _checked_treatment(self, sample: Sample) -> Target:
         w, name = sample.treatment, self._treatment_name()
@@ -207,8 +258,11 @@ class CausalForest(TreeModel, Regressor):
             effect, half = self.effects_, z * self.effect_errors_
             return pd.DataFrame({"fit": effect, "low": effect - half, "high": effect + half})
         sample = self._new_sample(X)
-        effect, error = honest.effects(self.trees_, sample.features(), None, self.n_jobs)
+        effect, error = over_unknown_levels(sample, self._effects_and_errors).T
         return self._interval_table(sample, effect, effect - z * error, effect + z * error)
+
+    def _effects_and_errors(self, sample: Sample) -> np.ndarray:
+        return np.column_stack(honest.effects(self.trees_, sample.features(), None, self.n_jobs))
 
     def average_effect(self, level: float = 0.95) -> pd.Series:
         """The doubly robust mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.
@@ -223,7 +277,8 @@ class CausalForest(TreeModel, Regressor):
         estimate, error, df = self._last_slope(np.ones((len(self._scores_), 1)), self._scores_)
         half = stdtrit(df, (1 + level) / 2) * error
         bounds = {"conf_low": estimate - half, "conf_high": estimate + half}
-        return pd.Series({"estimate": estimate, "std_error": error} | bounds)
+        results = {"estimate": estimate, "std_error": error} | bounds
+        return pd.Series(results, name=self._effect_name())
 
     def heterogeneity_test(self) -> pd.Series:
         """Whether the differences between `effects_` are real (Chernozhukov and others 2018).
@@ -274,16 +329,10 @@ class CausalForest(TreeModel, Regressor):
 
     def summary(self) -> Summary:
         """The average effect, and the evidence that effects differ."""
-        average, test, labels = (
-            self.average_effect(),
-            self.heterogeneity_test(),
-            self.treatment_labels_,
-        )
-        name = self._treatment_name()
-        contrast = f"{name} = {labels[1]} against {labels[0]}" if labels else f"one unit of {name}"
+        average, test = self.average_effect(), self.heterogeneity_test()
         low, high = np.quantile(self.effects_, [0.1, 0.9])
         return Summary(
-            f"Causal forest: the effect on {self.design_.response_name} of {contrast}",
+            f"Causal forest: the effect on {self._outcome_name()} of {self._contrast()}",
             [
                 f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
                 average.to_frame("average effect").T,
