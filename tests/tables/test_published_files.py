@@ -136,7 +136,8 @@ def test_world_bank_archive():
         archive.writestr("Metadata_Country_API_GDP.csv", "a,b\n1,2\n")
         archive.writestr(
             "API_GDP.csv",
-            '\ufeff"Data Source","World Development Indicators",\n\n"Last Updated Date","2024-06-28",'
+            '\ufeff"Data Source","World Development Indicators",\n\n'
+            '"Last Updated Date","2024-06-28",'
             '\n\n"Country Name","Country Code","Indicator Name","1960","1961",\n'
             '"Aruba","ABW","GDP","","",\n"Korea, Rep.","KOR","GDP","","6.9",\n'
             '"Chad","TCD","GDP","1.25","1.4",\n',
@@ -217,7 +218,7 @@ def test_limesurvey(read_text):
 
 def test_redcap(read_text):
     table = read_text(
-        "Record ID,Repeat Instrument,Survey Timestamp,Race (choice=Asian),Complete?,Dose,Complete?\n"
+        "Record ID,Repeat Instrument,Survey Timestamp,Race (choice=A),Complete?,Dose,Complete?\n"
         "1,,[not completed],Checked,Incomplete,,\n1,Visit,,,,2.5,Complete\n"
         "2,,2024-03-04 10:15:00,Unchecked,Complete,,\n"
     )
@@ -301,3 +302,23 @@ def test_code_pages_are_found_and_shown(read_text, encoding, words):
     table = read_text("v;n\n" + "".join(f"{word};1\n" for word in words.split()), encoding)
     assert table["v"].tolist() == words.split()
     assert f"read as '{encoding}', which gives '{words.split()[0]}'" in notes(table)
+
+
+@pytest.mark.parametrize(
+    ("text", "shape"),
+    [
+        ("a,b\n\nx,y\nz,w\nu,v\n", (3, 2)),
+        ("a,b\n\nBob,1990\nAnn,1985\n", (2, 2)),
+        ("a,b,c\nyear,,\nday,1,2\nmonth,3,4\n", (3, 3)),
+        ("a,b\nA1,1\nB1,2\nC1,\n" + "4,5\n" * 2, (5, 2)),
+        ("a,2020\nFR,1.5\nDE,2.5\n", (2, 2)),
+        ("a,b\nYour name?,How old are you?\nBob,30\nAnn,40\n", (2, 2)),
+        ("a,b\nA,1\nB,2\nC,3\n\nFootnotes:\n1,Rounded to the unit\n2,Without the north\n", (3, 2)),
+        ("a,b\n2019,1\n2020,2\n\nFlags\np,provisional\ne,estimated\n", (2, 2)),
+        ("a,b\n1,all went well\n\n2,it was too long\nSource: our survey\n", (2, 2)),
+        ("My title\na b c d\n1 2 7 1\n2 3 8 1\n3 5 1 1\n", (3, 4)),
+    ],
+)
+def test_only_what_is_not_data_is_left_out(read_text, text, shape):
+    table = read_text(text, types={"a": "text"})
+    assert table.shape == shape

@@ -29,7 +29,7 @@ _LEGEND = re.compile(
     r"(?:^|[;,:.] )(\W{1,3}|[a-zA-Z]|[a-z]\.?[a-z]\.?(?= ?[:=]))(?: ?[:=] ?| )(?:\w+ ){0,3}?"
     r"(?i:secret|confiden|suppress|missing|manquant|not a[vp]|non (?:disp|signif|diffus))"
 )
-_KEY = re.compile(r"(\W{1,3}|[a-z.]{1,4}|\(\w+\)) ?[:=] \w+ \w|\d\. [A-ZÉ]\w* \w+ ")
+_KEY = re.compile(r"(\W{1,3}|[a-z.]{1,4}|\(\w+\)) ?[:=] \w|\d\. [A-ZÉ]\w* \w+ ")
 _MOST_NOTES = 60
 _LAST_ROWS = 12
 _MOST_TOTALS = 200
@@ -92,38 +92,33 @@ def _row(cells: pd.DataFrame, position: int) -> list[str | float]:
 
 
 def _footnotes(grid: Grid, after_blank: pd.Index) -> dict[int, str]:
-    """The text of the last rows that hold no value, from the first that opens a note.
+    """The text of the last rows that hold no data, from the first that opens a note.
 
     A row opens one by its wording, or by being set apart with a sentence or a legend to follow.
     """
     cells, lines = grid.cells, {}
     start, has_prose = len(cells), False
-    has_values = any(
-        is_value(c) for i in range(min(len(cells), 5)) for c in _row(cells, i) if c != ""
-    )
+    top = [_row(cells, i) for i in range(min(len(cells), 3))]
+    has_values = any(is_value(cell) for row in top for cell in row)
     for position in range(len(cells) - 1, max(len(cells) - _MOST_NOTES, 0), -1):
         row = _row(cells, position)
-        filled = [text.as_text(cell) for cell in row if cell != ""] or [""]
-        is_heading = len(filled[0]) > 1 and filled[0].endswith(":")
-        if not filled[0] or (any(map(is_value, filled)) and not (is_heading and len(filled) < 3)):
-            break
+        first, *others = [text.as_text(cell) for cell in row if cell != ""] or [""]
         # In a table of words alone, only a row of one cell differs from data.
-        if len(filled) > 3 or (filled[1:] and not has_values):
+        if not first or len(others) > 2 * has_values:
             break
-        label, line = cells.index[position], " ".join(filled)
-        lines[position] = line
-        is_legend = bool(_LEGEND.match(line))
-        has_prose |= is_heading or is_legend or (not filled[1:] and len(line.split()) > 2)
+        lines[position] = line = " ".join([first, *others])
+        is_heading = len(first) > 1 and first.endswith(":")
+        if any(map(is_value, [first, *others])) and not (is_heading and len(others) < 2):
+            if len(others) == 1 and len(first) < 3 and len(others[0].split()) > 2:
+                continue  # a numbered note, or else data, since it opens nothing
+            break
+        has_prose |= is_heading or (len(first) < 3 if others else len(line.split()) > 2)
+        label = cells.index[position]
         set_apart = label in after_blank or grid.short.get(label) == 1
-        # Nor can a sentence alone be the year or the date of a row.
-        is_misplaced = row[0] == line and len(line.split()) > 4 and is_value(_row(cells, 0)[0])
-        is_misplaced |= has_values and not filled[1:] and bool(_KEY.match(line))
-        if (
-            is_misplaced
-            or _FOOTNOTE.match(line)
-            or (set_apart and has_prose)
-            or (is_legend and not filled[1:])
-        ):
+        set_apart &= not others or is_heading or bool(_LEGEND.match(line))
+        is_among_values = row[0] == line and len(line.split()) > 4 and is_value(top[0][0])
+        is_key = has_values and not others and _KEY.match(line)
+        if _FOOTNOTE.match(line) or is_key or is_among_values or (set_apart and has_prose):
             start = position
     return {position: line for position, line in lines.items() if position >= start}
 

@@ -163,16 +163,19 @@ def _is_parted_by_spaces(lines: list[str]) -> bool:
     names, *rows = (line.split() for line in lines)
     width = mode(map(len, rows)) if rows else 0
     regular = [row for row in rows if len(row) == width]
-    if len(names) < 2 or width - len(names) not in (0, 1) or len(regular) < 0.75 * len(rows):
+    if width < 2 or len(regular) < 0.75 * len(rows):
         return False
+    columns = list(zip(*regular, strict=True))
+    start = len(names) != width and len(regular) > 2  # the names may be under a title
+    n_values = sum(all(c in ('"', "NA", "?") or is_value(c) for c in v[start:]) for v in columns)
     if all(is_value(line) for line in lines[1:]):
-        if width == len(names) and all(map(is_value, chain(*rows))):
+        if width == len(names) == n_values:
             raise ShrinkwoodError(
                 f"{lines[1].strip()!r} may be one number or {width}. Give the separator: "
                 f"{option('separator', ';')} for one column, {option('separator', ' ')} for more."
             )
         return False
-    return (width == len(names) > 2 and len(regular) == len(rows) > 2) or any(
-        all(cell in ('"', "NA") or is_value(cell) for cell in column)
-        for column in zip(*regular, strict=True)
-    )
+    if len(names) == width:
+        return n_values > 0 or (width > 2 and len(regular) == len(rows) > 2)
+    has_row_names = 1 < len(names) == width - 1 and columns[0][:2] in (("1", "2"), ('"', '"'))
+    return has_row_names or n_values >= 0.75 * width

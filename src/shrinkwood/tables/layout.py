@@ -81,7 +81,7 @@ def find_header(head: list[Row], options: Options, unit: str, reading: Reading) 
     for row in rows[position + 1 :][: _rows_about_columns(names, below[:40], declared)]:
         number, cells = row[0], [text.as_text(cell) for cell in row[1]]
         reading.note("about_columns", row=number, values=list(filter(None, cells))[:3])
-        if _names_the_rows(cells, names):
+        if _names_the_rows(cells, names, below):
             names = [cell or name for name, cell in zip_longest(names, cells[: len(names)])]
     return Header(numbered(names, reading), number)
 
@@ -92,26 +92,26 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
     Data has values in the columns of numbers and dates. These rows have words there, which recur
     nowhere below. One such word may be a typo, so it takes two, or a form that no answer has.
     """
-    found, words = 0, set()
+    found = 0
     for i, row in enumerate(below[:-1][:_MOST_ROWS_UNDER]):
         cells = [text.as_text(cell) for cell in row]
-        present = {
-            j: c for j, c in enumerate(cells) if not (text.means_missing(c) or c in declared)
-        }
-        misplaced = {
+        present = {j: c for j, c in enumerate(cells) if not text.means_missing(c)}
+        words = {
             cell
             for j, cell in present.items()
-            if not cell[0].isdigit() and not is_value(cell) and _stands_over_values(cell, j, below)
+            if not (cell[0].isdigit() or cell in declared or is_value(cell))
+            and _stands_over_values(cell, j, below)
         }
-        words |= misplaced
+        lacks_its_key = not cells[0] and all(later[0] != "" for later in below[i + 1 :])
+        is_wording = len(words) > 1 or any(found or lacks_its_key or "?" in word for word in words)
+        if all(cell.startswith('{"ImportId"') for cell in cells if cell):
+            return i + 1
         if any(map(is_value, present.values())):
-            if not misplaced:
+            # A detail such as "Last update" has a value, so it goes only with a later row.
+            if not words:
                 break
-        elif (
-            (misplaced and (len(words) > 1 or (not cells[0] and all(r[0] for r in below[i + 1 :]))))
-            or _is_units(row, below[i + 1])
-            or _names_the_rows(cells, names)
-            or all(cell.startswith('{"ImportId"') for cell in cells if cell)
+        elif _names_the_rows(cells, names, below) or (
+            i == found and (is_wording or _is_units(row, below[i + 1]))
         ):
             found = i + 1
     return found
@@ -125,16 +125,16 @@ def _stands_over_values(word: str, j: int, rows: list[list]) -> bool:
     return word not in rest and 2 * sum(map(is_value, rest)) > len(rest)
 
 
-def _names_the_rows(cells: list[str], names: list[str]) -> bool:
+def _names_the_rows(cells: list[str], names: list[str], below: list[list]) -> bool:
     """A cross-table names its two axes on two rows, as in TIME 2023 2024 above GEO."""
-    used = _filled(cells)
+    used = [j for j, cell in enumerate(cells) if cell]
     if not used or used[-1] >= min(3, len(names) - 1) or any(map(is_value, cells)):
         return False
-    corner = names[: used[-1] + 1]
-    return any(map(_TIME.fullmatch, cells)) or (
-        any(map(_TIME.fullmatch, corner))
-        and all(map(_is_period, filter(None, names[len(corner) :])))
-    )
+    corner, across = names[: used[-1] + 1], filter(None, names[used[-1] + 1 :])
+    if any(map(_TIME.fullmatch, corner)) and not any(map(_is_period, corner)):
+        return all(map(_is_period, across))
+    j = used[0]
+    return bool(_TIME.fullmatch(cells[j])) and any(_is_period(r[j]) for r in below if r[j:])
 
 
 def _recurs(names: list, below: list[list]) -> bool:
@@ -187,21 +187,23 @@ def _header_position(rows: list[Row]) -> int:
     # values under it, and names more columns, or as many after a gap under what was no table.
     for later in range(position + 1, min(len(filled) - 1, _MOST_ROWS_ABOVE)):
         cells, first = rows[later][1], rows[position][1]
-        is_detail = later == position + 1 or any(
-            is_value(cell) or cell.rstrip().endswith(":") for cell in first
-        )
+        is_detail = any(is_value(cell) or cell.rstrip().endswith(":") for cell in first)
         after_gap = rows[later][0] > rows[later - 1][0] + 1
-        if widths[later] + (after_gap and is_detail) <= widths[position]:
+        is_wider = widths[later] > widths[position]
+        may_tie = after_gap and (is_detail or later == position + 1)
+        if widths[later] + may_tie <= widths[position]:
             if widths[later] > 2 and any(map(is_value, cells)):
                 break
             continue
         words = [text.as_text(cells[j]) for j in filled[later]]
-        if after_gap and not is_value(words[0]) and words[1:] and all(map(_is_period, words[1:])):
+        under = rows[later + 1][1]
+        is_apart = after_gap and (is_detail or (is_wider and widths[position] <= 2))
+        has_periods = words[1:] and all(map(_is_period, words[1:])) and not is_value(words[0])
+        if is_apart and has_periods and not _is_data(cells, under):
             return later
         if any(is_value(word) or text.means_missing(word) for word in words):
             break
-        under = rows[later + 1][1]
-        if (after_gap and is_detail) or (any(map(is_value, under)) and not _is_units(cells, under)):
+        if is_apart or (any(map(is_value, under)) and not _is_units(cells, under)):
             position = later
     return position
 
@@ -225,7 +227,9 @@ def _is_data(cells: list, below: list) -> bool:
     if not (values := [cell for cell, _ in over]):
         return False
     periods = [cell for cell in cells if is_value(cell)]
-    if len(periods) > 1 and all(map(_is_period, periods)):
+    # A lone year may be a count, unless it stands over fractions.
+    is_over_fraction = re.fullmatch(r"-?\d+[.,]\d+", text.as_text(over[0][1]))
+    if (len(periods) > 1 or is_over_fraction) and all(map(_is_period, periods)):
         return cells is not below and all(_is_period(under) for _, under in over)
     return values not in ([str(k + start) for k in range(len(values))] for start in (0, 1))
 

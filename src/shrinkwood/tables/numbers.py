@@ -19,7 +19,7 @@ _CELL = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY}|%)? ?(?P<inner>[-(])?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?\.?)(?P<exponent>[eE][-+]?[0-9]+)?"
     rf"(?P<shut>\))? ?(?P<after>{UNIT})?(?P<end>[-)])?"
-    rf"(?P<flag>(?<= ){FLAGS}| ?[(\[]{FLAGS}[)\]]| ?\*{{1,3}})?"
+    rf"(?P<flag>(?<= )(?:{FLAGS}|[EPR])| ?[(\[](?i:{FLAGS})[)\]]| ?\*{{1,3}})?"
 )
 _INFINITY = re.compile(r"[-+]?inf(?:inity)?", re.IGNORECASE)
 

@@ -34,7 +34,7 @@ _HEAD_CELLS = 50_000
 
 
 def read_table(
-    path: Source,
+    path: Source | pd.DataFrame,
     *,
     sheet: str | int | None = None,
     encoding: str | None = None,
@@ -47,9 +47,10 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, xlsx, xls, ods, Parquet, Stata or SPSS file as people save it.
 
-    `path` may be compressed, an open file, or "-" for standard input. What was decided is in
-    `.attrs["reading"]`. A cell that cannot be read for certain is refused with its line and
-    column, and the message names the setting below that settles it.
+    `path` may be compressed, an open file, "-" for standard input, or a pandas table to apply the
+    settings to. What was decided about a file is in `.attrs["reading"]`. A cell that cannot be read
+    for certain is refused with its line and column, and the message names the setting that
+    settles it.
 
     - `sheet`: a name, or a position from 1. By default, the first that holds a table.
     - `encoding`, `separator`: replace what was found. " " stands for any run of blanks.
@@ -73,7 +74,9 @@ def read_table(
     return read_with(path, options)
 
 
-def read_with(source: Source, options: Options) -> pd.DataFrame:
+def read_with(source: Source | pd.DataFrame, options: Options) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return with_options(source, options)
     options = replace(options, types={tidy(str(n)): kind for n, kind in options.types.items()})
     if isinstance(source, io.TextIOBase):
         options.refuse("text that is already decoded", "encoding")
