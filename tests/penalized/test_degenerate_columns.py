@@ -43,6 +43,12 @@ def test_a_word_of_one_class_gets_about_firths_coefficient():
     assert model.coef_.min() == pytest.approx(-np.log(40.5 / 0.5 * 80.5 / 0.5), rel=0.1)
 
 
+def test_a_relaxed_path_names_the_separation_that_stops_it():
+    model = sw.Lasso("y ~ word", family="logit", relax=True, cv=3).fit(one_sided("logit"))
+    assert (model.selected_, model.separated_) == ([], ["word"])
+    assert "relax=False" in str(model.summary())
+
+
 def test_columns_that_separate_only_together_are_named():
     X = np.random.default_rng(0).normal(size=(200, 2))
     X = X[np.abs(X.sum(axis=1)) > 0.7]

@@ -18,7 +18,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, liste
 from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.search import automatic_grid, extended, lam_where, until_overfit
-from shrinkwood.penalized.separation import supported_length
+from shrinkwood.penalized.separation import separating_columns, supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
 from shrinkwood.penalized.sources import Study, study_of_partitions, study_of_sample
 from shrinkwood.penalized.tracing import CrossValidation, Trace, adapted, relaxed
@@ -164,6 +164,10 @@ class Penalized(PathResults):
             path = Path.join([trace.path[:best], exact, trace.path[best + 1 :]])
             trace = replace(trace, path=path)
         self._keep(trace, best, study, penalty)
+        if self.relax and best + 1 == count < len(asked):  # the next refit did not exist
+            beyond = whole.solve(penalty, asked[count : count + 1], trace.penalised[-1:])
+            columns = separating_columns(whole, penalty, asked[count], beyond)
+            self.separated_ = [self.design_.names[j] for j in columns.tolist()]
 
     def _nears_separation(self) -> bool:
         """Whether rare levels or words will make the weakest penalties both slow and useless."""

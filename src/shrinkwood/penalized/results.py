@@ -64,7 +64,7 @@ class PathResults(FamilyModel):
         self.coef_ = coef[0] if is_single else coef
         self.intercept_ = float(path.intercepts[best, 0]) if is_single else path.intercepts[best]
         self.selected_ = [names[j] for j in fit.columns.tolist()]
-        copies = np.flatnonzero((first != np.arange(len(first))) & coef.any(axis=0)[first])
+        copies = np.flatnonzero((first != np.arange(len(first))) & coef[:, first].any(axis=0))
         self.duplicates_ = {names[j]: names[first[j]] for j in copies.tolist()}
         separating = separating_columns(whole, penalty, self.lam_, fit)
         sizes = np.abs(coef[:, separating]).max(axis=0) * self.spread_[separating]

@@ -14,7 +14,13 @@ def notes(model: Any) -> Iterator[str]:
             "The positive class is {positive}: a positive coefficient makes it more likely.",
             positive=model.positive_class_,
         )
-    if model.separated_:
+    if model.separated_ and model.relax:
+        yield _(
+            "There is separation: with {names}, the refit would be infinite, so the path stopped"
+            " while the fit was still improving. Use relax=False.",
+            names=quote_all(model.separated_),
+        )
+    elif model.separated_:
         yield _(
             "There is separation: for some rows, {response} follows with certainty from {names}."
             " Only the penalty keeps such a coefficient finite, so read its sign and not its size.",
