@@ -1,12 +1,15 @@
 """`shrinkwood report`, run as a user runs it."""
 
+import html
 import json
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import shrinkwood as sw
+from shrinkwood.cli import app
 from tests.support import run_command
 
 
@@ -73,3 +76,16 @@ def test_datasets_are_listed_with_their_licences():
     shown = run_command("datasets").stdout
     assert "hitters (322 rows)" in shown
     assert shown.count("Licence") == len(sw.datasets.NAMES)
+
+
+def test_the_positive_class_and_the_errors_reach_the_report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = ["report", "recidivism", "arrest ~ age", "-m", "baseline,logit", "--cv", "2"]
+    words += ["--positive", "0", "--cluster", "prio", "--missing-value", "44"]
+    done = CliRunner().invoke(app, [*words, "--json", "-"], catch_exceptions=False)
+    assert json.loads(done.stdout)["positive_class"] == 0
+    page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "cluster='prio'" in page
+    assert "sw.read_table(sw.datasets.load('recidivism'), missing_values=['44'])" in page
+    with pytest.raises(sw.ShrinkwoodError, match="se='hc3' treats rows as independent"):
+        CliRunner().invoke(app, [*words, "--se", "hc3"], catch_exceptions=False)

@@ -75,9 +75,7 @@ def report(
     ] = None,
     se: Annotated[
         str | None,
-        _option(
-            "--se", "KIND", "Standard errors: classical, or hc0 to hc3 for robust ones.", "Results"
-        ),
+        _option("--se", "KIND", "Standard errors: classical, hc1 or hc3.", "Results"),
     ] = None,
     cluster: Annotated[
         str | None, _option("--cluster", "COLUMN", "Cluster the standard errors.", "Results")

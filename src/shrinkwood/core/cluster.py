@@ -53,7 +53,7 @@ def computed(*collections: Any) -> list[Any]:
     import dask
     from dask.base import get_scheduler
 
-    client = getattr(get_scheduler(), "__self__", None)
+    client: Any = getattr(get_scheduler(), "__self__", None)
     if not hasattr(client, "gather"):
         return list(dask.compute(*collections))
     with explaining_losses():
