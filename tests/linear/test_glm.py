@@ -147,7 +147,7 @@ def test_the_unit_of_a_poisson_response_moves_only_the_intercept(data, unit):
 
 def test_rates_a_billion_times_apart_are_not_separation():
     counts = pd.DataFrame({"g": list("aabb"), "count": [1, 2, 3e10, 6e10]})
-    model = fitted("poisson", counts, "g")
+    model = fitted("poisson", counts, "g", se="classical")
     assert_allclose(model.coef_table()["estimate"], np.log([1.5, 3e10]), rtol=1e-9)
     assert model.coef_table()["std_error"].iloc[0] == approx(1 / np.sqrt(3))
 

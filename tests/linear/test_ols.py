@@ -134,8 +134,12 @@ def test_robust_tests_agree_with_statsmodels(data, formula, kind):
     )
     errors = {"cluster": "firm"} if clustered else {"se": kind.lower()}
     model = sw.OLS(formula, **errors).fit(data)
-    assert_allclose(model.coef_table().loc[["x", "z"], "p_value"], peer.pvalues[["x", "z"]], 1e-7)
-    assert_allclose(model.fit_stats()[["f", "f_p_value"]], [peer.fvalue, peer.f_pvalue], 1e-7)
+    table, stats = model.coef_table().loc[["x", "z"]], model.fit_stats()
+    assert_allclose(table["statistic"], peer.tvalues[table.index], 1e-7)
+    assert_allclose(stats["f"], peer.fvalue, 1e-7)
+    if not clustered:  # whose p-values are checked in test_few_clusters.py
+        assert_allclose(table["p_value"], peer.pvalues[table.index], 1e-7)
+        assert_allclose(stats["f_p_value"], peer.f_pvalue, 1e-7)
 
 
 def test_a_row_that_is_alone_in_its_level_leaves_other_errors_intact(data):

@@ -163,7 +163,10 @@ def null_relations(triangle: Triangle, basis: Basis) -> np.ndarray:
     """For each aliased column, a column of multiples of (1, X) that add up to zero in every row."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
     upper = (triangle.upper if basis.kept[0] else triangle.about(0.0))[:, :-1]
-    relations = basis.whitener @ ((upper @ basis.whitener).T @ upper[:, aliased])
+    if not len(aliased):
+        return np.empty((len(basis.kept), 0))
+    # A GLM's triangle has its working weights, under which the basis is no longer orthonormal.
+    relations = basis.whitener @ np.linalg.lstsq(upper @ basis.whitener, upper[:, aliased])[0]
     relations[aliased, np.arange(len(aliased))] = -1.0
     relations[0] -= basis.centre @ relations[1:]
     return relations

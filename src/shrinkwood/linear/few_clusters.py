@@ -40,7 +40,7 @@ def root_of(rows: np.ndarray) -> np.ndarray:
     else:
         values, vectors = np.linalg.eigh(rows.T @ rows)
         root = (vectors * np.sqrt(np.abs(values))).T
-    return root[values > 1e-13 * values[-1]]
+    return root[values > 1e-13 * values.max(initial=0.0)]
 
 
 def _leverages(root: np.ndarray) -> np.ndarray:

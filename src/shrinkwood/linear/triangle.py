@@ -81,7 +81,10 @@ def factorise(rows: Rows, weigh: Weigh = row_weights) -> Triangle:
         upper = _stacked(rows.map(_block_upper, weigh, centre))
     if weigh is row_weights:
         _refuse_extremes(upper, rows.head.design)
-    return Triangle(centre, upper, np.append(0.0, _rounding(first[:_FEW_ROWS])))
+    rounding = _rounding(first[:_FEW_ROWS])
+    if rows.head.design.formula.expressions:
+        rounding[:-1] = np.minimum(rounding[:-1], _source_rounding(rows.head))
+    return Triangle(centre, upper, np.append(0.0, rounding))
 
 
 def merge(parts: list[Triangle]) -> Triangle:
@@ -104,6 +107,19 @@ def _rounding(values: np.ndarray) -> np.ndarray:
     if is_single.any():
         is_single &= (values % 0.125 != 0).any(axis=0)
     return np.where(is_single, _SINGLE_ROUNDING, _DOUBLE_ROUNDING)
+
+
+def _source_rounding(block: Sample) -> np.ndarray:
+    """By column, the worst among those that it is computed from: an exact power that happens to
+    fill the bits of a single was not rounded."""
+    design = block.design
+    rounding = _rounding(np.asarray(block.columns.numbers[:_FEW_ROWS]))
+    by_name = dict(zip(design.schema.numbers, rounding, strict=True))
+    by_term = [
+        max(by_name.get(name, _DOUBLE_ROUNDING) for name in names)
+        for names in design.term_sources()
+    ]
+    return np.array(by_term)[design.term_of]
 
 
 def _refuse_extremes(upper: np.ndarray, design: Design) -> None:

@@ -180,7 +180,10 @@ def glm_summary(model: "GLM") -> Summary:
                 if robust
                 else "These errors assume that there is none: use se='hc1'."
             )
-            lines.append(f"There is overdispersion. {remedy}")
+            lines.append(
+                f"There is overdispersion: the counts spread {number(np.sqrt(dispersion), 2)} times"
+                f" wider than Poisson counts. {remedy}"
+            )
     return _summary(f"{model.family.capitalize()} regression", model, before, lines)
 
 
