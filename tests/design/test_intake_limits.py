@@ -92,3 +92,11 @@ def test_numbers_given_to_scale_and_bounds_given_to_bs_are_used():
     assert_allclose(matrix("scale(x, 5, FALSE)")[:, 0], DATA.x - 5)
     # As in R, the knots are quantiles of the values between the bounds.
     assert_allclose(matrix("bs(x, df=4, lower_bound=12)"), matrix("bs(x, 4, 16, 3, 12, 20)"))
+
+
+@pytest.mark.parametrize("row", [0, 1000, 2004])
+def test_a_gap_is_found_anywhere_in_a_long_narrow_array(row):
+    long = np.ones((2005, 3))
+    long[row, 1] = np.nan
+    with pytest.raises(sw.ShrinkwoodError, match="'x1' has missing"):
+        sw.OLS().fit(long, np.arange(2005.0))

@@ -177,7 +177,7 @@ def test_defaults_learn_from_thirty_rows(model):
         ({"alpha": -1}, "alpha=-1"),
         ({"rule": "best"}, "rule='best'"),
         ({"formula": "y ~ 1"}, "needs a predictor"),
-        ({"formula": "I(10^(10*y)) ~ x"}, "overflow"),
+        ({"formula": "I(10^(10*y)) ~ x"}, "Rescale it"),
     ],
 )
 def test_impossible_requests_name_their_cause(settings, message):

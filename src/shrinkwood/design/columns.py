@@ -25,6 +25,8 @@ from shrinkwood.errors import ShrinkwoodError
 if TYPE_CHECKING:
     from shrinkwood.design.text import Documents, Vocabulary
 
+_ROWS_ABREAST = 32
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -189,10 +191,7 @@ def find_gaps(
     """
     gaps, numbers = {}, columns.numbers
     with np.errstate(all="ignore"):  # one pass clears nearly every column
-        if sparse.issparse(numbers):
-            squares = np.bincount(numbers.indices, numbers.data**2, numbers.shape[1])
-        else:
-            squares = np.einsum("ij,ij->j", numbers, numbers)
+        squares = _sums_of_squares(numbers)
     suspects = np.flatnonzero(
         ~(squares < MAX_PREDICTOR_SIZE**2) | (squares < columns.n / MAX_PREDICTOR_SIZE**2)
     )
@@ -218,6 +217,18 @@ def find_gaps(
         if np.isnan(squares[index]):
             gaps[name] = np.isnan(values)
     return gaps | {name: codes < 0 for name, codes in columns.codes.items() if (codes < 0).any()}
+
+
+def _sums_of_squares(numbers: Any) -> np.ndarray:
+    n, p = numbers.shape
+    if sparse.issparse(numbers):
+        return np.bincount(numbers.indices, numbers.data**2, p)
+    if n < _ROWS_ABREAST**2 or not (0 < p < _ROWS_ABREAST and numbers.flags.c_contiguous):
+        return np.asarray(np.einsum("ij,ij->j", numbers, numbers))
+    # Short rows make a slow inner loop, so several are laid end to end.
+    whole = n - n % _ROWS_ABREAST
+    abreast = _sums_of_squares(numbers[:whole].reshape(-1, _ROWS_ABREAST * p))
+    return np.asarray(abreast.reshape(-1, p).sum(axis=0) + _sums_of_squares(numbers[whole:]))
 
 
 def count_levels(
