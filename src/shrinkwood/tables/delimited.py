@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import chain, filterfalse, groupby, islice
 from pathlib import Path
 from statistics import mode
 from typing import IO
@@ -24,6 +24,7 @@ from shrinkwood.tables.reading import Reading
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp850", "mac-roman")
 _WESTERN = set("àâäáãçéèêëíîïñóôöœúùûüß€£°²µ’‘“”«»–—…©\xa0")
+_ONE_CELL_A_LINE = bytes.maketrans(b',;|"\t', b"\n" * 5)
 # On a tie the first wins, since commas also stand inside cells.
 SEPARATORS = "\t;|,"
 _QUOTED = re.compile(r'"(?<![^\s,;|]")(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
@@ -107,8 +108,8 @@ def _encoding(path: Path, reading: Reading) -> str:
         telling = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
         sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(telling, 3))
     # chardet knows languages: digits and a label repeated on every row mislead it.
-    cells = [] if b"\0" in sample[:1000] else re.split(rb'[,;|"\t\r\n]+', sample)
-    words = [cell for cell in dict.fromkeys(cells) if not cell.isascii()]
+    cells = [] if b"\0" in sample[:1000] else sample.translate(_ONE_CELL_A_LINE).splitlines()
+    words = list(dict.fromkeys(filterfalse(bytes.isascii, cells)))
     sample = b" ".join(words) or sample
     pages = _CODE_PAGES[:1] if _reads_as_western(sample) else _CODE_PAGES
     found = chardet.detect(sample, include_encodings=_UNICODE + pages, max_bytes=len(sample))

@@ -99,7 +99,7 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
         words = {
             cell
             for j, cell in present.items()
-            if not (cell[0].isdigit() or cell in declared or is_value(cell))
+            if not (cell.lstrip("-")[:1].isdigit() or cell in declared or is_value(cell))
             and _stands_over_values(cell, j, below)
         }
         lacks_its_key = not cells[0] and all(later[0] != "" for later in below[i + 1 :])
@@ -187,8 +187,10 @@ def _header_position(rows: list[Row]) -> int:
     # values under it, and names more columns, or as many after a gap under what was no table.
     for later in range(position + 1, min(len(filled) - 1, _MOST_ROWS_ABOVE)):
         cells, first = rows[later][1], rows[position][1]
-        is_detail = any(is_value(cell) or cell.rstrip().endswith(":") for cell in first)
         after_gap = rows[later][0] > rows[later - 1][0] + 1
+        is_detail = after_gap and any(
+            is_value(cell) or cell.rstrip().endswith(":") for cell in first
+        )
         is_wider = widths[later] > widths[position]
         may_tie = after_gap and (is_detail or later == position + 1)
         if widths[later] + may_tie <= widths[position]:
