@@ -178,7 +178,7 @@ def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> s
     cause = f"The first error was {reason}" if reason else statistic.why_missing
     if (failed.mean(axis=0)[defined] > 0.5).all():
         raise ShrinkwoodError(f"{count}, too many for an interval. {cause}")
-    affected = failed.any(axis=0)
+    affected = failed.sum(axis=0) > 0
     if affected[defined].all():
         return f"{count} and are left out of the intervals that they affect. {cause}"
     names = listed(map(str, statistic.estimate.index[affected]))

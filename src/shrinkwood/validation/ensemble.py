@@ -17,7 +17,6 @@ from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import Operation, parse_syntax
-from shrinkwood.design.table import kind_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.validation.foreign import as_supervised
 from shrinkwood.validation.lineup import PREDICTORS, make_model
@@ -193,8 +192,7 @@ class Ensemble(Wrapper):
 
 
 def _holds_categories(y: Any) -> bool:
-    column = as_column(y)
-    return isinstance(column, pd.Series) and kind_of(column, "y") == "factor"
+    return pd.api.types.infer_dtype(as_column(y)) in ("string", "categorical")
 
 
 def _under(formula: str | None, sample: Sample) -> Sample:

@@ -129,7 +129,7 @@ def _contrast(model: Any) -> tuple[int, int]:
 def _signs(model: Any) -> dict[str, float]:
     """By column of the design, since `BestSubset` selects a factor's columns under one name."""
     coef = np.nan_to_num(model.coef_)
-    selected = np.atleast_2d(coef).any(axis=0)
+    selected = np.count_nonzero(np.atleast_2d(coef), axis=0)
     if coef.ndim == 2:
         positive, baseline = _contrast(model)
         coef = coef[positive] - coef[baseline]
