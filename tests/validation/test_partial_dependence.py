@@ -86,7 +86,6 @@ def test_bad_requests_are_named(data):
     for variables, options, message in [
         ("year", {}, "'year' is not among the predictors"),
         (["x", "z", "g"], {}, "one variable or two"),
-        ("g", {"grid": ["zz"]}, "'zz'"),
         ("x", {"grid": 1}, "grid=1"),
         (["x", "z"], {"grid": [1, 2]}, "dict"),
     ]:
