@@ -1,6 +1,7 @@
 """Rows as the solvers see them: blocks that can be summarised one at a time, anywhere."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -47,13 +48,13 @@ class Blocks:
         self.n = float(sample.n if sample.counts is None else sample.counts.sum())
         self.head = sample.take(slices[0])
         self._sample, self._n_jobs = sample, n_jobs
-        self._blocks: list[Sample | slice] = [self.head, *slices[1:]]
+        self._blocks: list[Sample | slice | np.ndarray] = [self.head, *slices[1:]]
         if reuse and sample.n * width <= _MOST_KEPT_CELLS:
             self._blocks[1:] = map(sample.take, slices[1:])
 
     def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
-        def run(block: Sample | slice) -> T:
-            return task(*shared, self._sample.take(block) if isinstance(block, slice) else block)
+        def run(block: Sample | slice | np.ndarray) -> T:
+            return task(*shared, block if isinstance(block, Sample) else self._sample.take(block))
 
         return thread_map(run, self._blocks, n_jobs=self._n_jobs)
 
@@ -62,7 +63,9 @@ class Blocks:
         cluster = np.asarray(self._sample.cluster)
         rows = np.flatnonzero(np.isin(cluster, labels))
         ordered = rows[np.argsort(cluster[rows], kind="stable")]
-        return Blocks(self._sample.take(ordered), self._n_jobs)
+        regrouped = copy(self)
+        regrouped._blocks = [ordered[part] for part in row_blocks(len(ordered), self.head.n)]
+        return regrouped
 
 
 def totals(rows: Rows, task: Callable[..., tuple[Any, ...]], *shared: Any) -> list[Any]:

@@ -55,8 +55,8 @@ def _coefficients(model: "Inferential") -> pd.DataFrame:
         "": [star.ljust(3) for star in stars],
     }
     shown = pd.DataFrame(columns, table.index)
-    if model._estimate_.clusters:
-        errors, df = model._estimate_.spread(model._coefficient_contrasts())
+    if few := model._estimate_.few_clusters:
+        errors, df = few.errors(model._coefficient_contrasts())
         known = table["estimate"].notna().to_numpy()
         shown.insert(3, "CR2 error", np.where(known, errors, np.nan))
         shown.insert(4, "df", [number(value, 3) for value in np.where(known, df, np.nan)])
