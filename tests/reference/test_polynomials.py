@@ -4,7 +4,6 @@ import re
 from fractions import Fraction
 
 import numpy as np
-import pytest
 
 import shrinkwood as sw
 from tests.reference.support import data_of, each_case, relative_error
@@ -47,7 +46,6 @@ def test_correct_digits(case):
         assert relative_error(found[name], truth) <= allowed, name
 
 
-@pytest.mark.xfail(reason="the fourth powers fill 24 bits, and are taken for rounded singles")
 def test_exact_powers_of_eighths_are_not_aliased():
     x = 3 + np.arange(41) / 8
     assert sw.OLS("y ~ poly(x, 9, raw=TRUE)").fit({"x": x, "y": np.sin(x)}).aliased_ == []
