@@ -107,7 +107,7 @@ def test_scikit_learn_checks(name):
     failed = {}
     for estimator, check in estimator_checks_generator(model):
         title = check.func.__name__
-        if title not in model._expected_failed_checks and "array_api" not in title:
+        if title not in model.expected_failed_checks and "array_api" not in title:
             try:
                 check(estimator)
             except Exception as error:

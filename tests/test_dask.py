@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.core.threads import parallel_map
+from shrinkwood.runtime.threads import parallel_map
 from tests.support import run_command
 
 CUTS = [0, 150, 150, 160, 400, 600]
@@ -86,7 +86,7 @@ def test_partitions_give_the_fit_of_the_whole_table(client, data, model):
             pd.testing.assert_frame_equal(ours, theirs, rtol=1e-8, atol=1e-11)
     assert_array_equal(remote.domain_.high, local.domain_.high)
     if not isinstance(model, sw.PCA):
-        assert remote._knows(remote._scored_sample(data))
+        assert remote.matches_training_data(remote.read_scored(data))
 
 
 @pytest.mark.filterwarnings("ignore:.*missing result")

@@ -7,7 +7,7 @@ import pandas as pd
 
 import shrinkwood as sw
 from benchmarks.harness import job, python
-from shrinkwood.core.losses import log_loss, poisson_deviance, squared_error
+from shrinkwood.families.losses import log_loss, poisson_deviance, squared_error
 
 
 def _table(n, p, loss, seed):

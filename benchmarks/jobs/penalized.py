@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit
 import shrinkwood as sw
 from benchmarks import harness
 from benchmarks.harness import job
-from shrinkwood.core.families import deviance
+from shrinkwood.families.by_name import deviance
 
 FRESH = 2000  # rows kept aside to judge the chosen fit
 R_FAMILIES = {

@@ -1,47 +1,42 @@
 from . import datasets as datasets, plot as plot
-from .errors import ShrinkwoodError as ShrinkwoodError
-from .learners import (
-    LDA as LDA,
-    PNN as PNN,
-    KNNClassifier as KNNClassifier,
-    KNNRegressor as KNNRegressor,
-    MLPClassifier as MLPClassifier,
-    MLPRegressor as MLPRegressor,
-    NaiveBayes as NaiveBayes,
-    SVMClassifier as SVMClassifier,
-    SVMRegressor as SVMRegressor,
-)
-from .linear import GLM as GLM, OLS as OLS, BestSubset as BestSubset, anova as anova
-from .penalized import ElasticNet as ElasticNet, Lasso as Lasso, Ridge as Ridge
-from .reporting import report as report
-from .storage import load as load, save as save
-from .tables import read_table as read_table, write_table as write_table
-from .trees import (
-    BoostingClassifier as BoostingClassifier,
-    BoostingRegressor as BoostingRegressor,
-    CausalForest as CausalForest,
-    ForestClassifier as ForestClassifier,
-    ForestRegressor as ForestRegressor,
-    TreeClassifier as TreeClassifier,
-    TreeRegressor as TreeRegressor,
-)
-from .unsupervised import (
-    PCA as PCA,
-    Hierarchical as Hierarchical,
-    KMeans as KMeans,
-    TextFeatures as TextFeatures,
-)
-from .validation.bagging import (
+from .causal.forest import CausalForest as CausalForest
+from .ensembles.bagging import (
     BaggingClassifier as BaggingClassifier,
     BaggingRegressor as BaggingRegressor,
 )
-from .validation.bias_variance import bias_variance as bias_variance
-from .validation.bootstrap import bootstrap as bootstrap
-from .validation.compare import compare as compare
-from .validation.ensemble import Ensemble as Ensemble
-from .validation.importance import importance as importance
-from .validation.partial_dependence import partial_dependence as partial_dependence
-from .validation.split import split as split
-from .validation.stability import stability as stability
+from .ensembles.stacking import Ensemble as Ensemble
+from .errors import ShrinkwoodError as ShrinkwoodError
+from .evaluation.compare import compare as compare
+from .interpretation.bias_variance import bias_variance as bias_variance
+from .interpretation.bootstrap.intervals import bootstrap as bootstrap
+from .interpretation.importance import importance as importance
+from .interpretation.partial_dependence import partial_dependence as partial_dependence
+from .interpretation.stability import stability as stability
+from .learners.knn import KNNClassifier as KNNClassifier, KNNRegressor as KNNRegressor
+from .learners.lda import LDA as LDA
+from .learners.mlp import MLPClassifier as MLPClassifier, MLPRegressor as MLPRegressor
+from .learners.naive_bayes import NaiveBayes as NaiveBayes
+from .learners.pnn import PNN as PNN
+from .learners.svm import SVMClassifier as SVMClassifier, SVMRegressor as SVMRegressor
+from .linear.glm import GLM as GLM
+from .linear.nested import anova as anova
+from .linear.ols import OLS as OLS
+from .linear.subsets.best import BestSubset as BestSubset
+from .penalized.lasso import ElasticNet as ElasticNet, Lasso as Lasso
+from .penalized.ridge import Ridge as Ridge
+from .reporting import report as report
+from .resampling.split import split as split
+from .storage import load as load, save as save
+from .tables import read_table as read_table, write_table as write_table
+from .trees.boosting.estimators import (
+    BoostingClassifier as BoostingClassifier,
+    BoostingRegressor as BoostingRegressor,
+)
+from .trees.forest import ForestClassifier as ForestClassifier, ForestRegressor as ForestRegressor
+from .trees.tree import TreeClassifier as TreeClassifier, TreeRegressor as TreeRegressor
+from .unsupervised.hierarchical import Hierarchical as Hierarchical
+from .unsupervised.kmeans import KMeans as KMeans
+from .unsupervised.pca import PCA as PCA
+from .unsupervised.text_features import TextFeatures as TextFeatures
 
 __version__: str

@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
+from shrinkwood.evaluation.lineup import NAMES
 from shrinkwood.tables import read
-from shrinkwood.validation.lineup import NAMES
 from tests.storage.make_saved_models import rows
 from tests.support import small_table
 

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 import shrinkwood as sw
-from shrinkwood.linear import few_clusters
+from shrinkwood.inference import few_clusters
 
 
 def panel(sizes, seed=0):

@@ -9,8 +9,8 @@ from scipy.linalg import hadamard
 from sklearn.model_selection import KFold
 
 import shrinkwood as sw
-from shrinkwood.linear import exact
-from shrinkwood.linear.branch_bound import explore
+from shrinkwood.linear.subsets import exact
+from shrinkwood.linear.subsets.branch_bound import explore
 
 
 def table_of(kind, seed, n=60):

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core import families
+from shrinkwood.families import by_name as families
 
 FAMILIES = tuple(families.TASKS)
 

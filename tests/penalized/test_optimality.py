@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.penalized import descent
+from shrinkwood.penalized.solvers import descent
 from tests.penalized.problems import FAMILIES, simulate, spread, violation
 
 SHAPES = {"tall": (150, 12), "wide": (40, 220)}

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.core import families
-from shrinkwood.penalized import active_set, descent, likelihood, newton
-from shrinkwood.penalized.gaussian import gram_path
-from shrinkwood.penalized.loss import Loss
+from shrinkwood.families import by_name as families, compiled as likelihood
+from shrinkwood.penalized.solvers import active_set, descent, newton
+from shrinkwood.penalized.solvers.gaussian import gram_path
+from shrinkwood.penalized.solvers.loss import Loss
 from tests.penalized.problems import FAMILIES, simulate
 
 

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.penalized import rows, spectrum
+from shrinkwood.penalized import rows
+from shrinkwood.penalized.solvers import spectrum
 from tests.penalized.problems import simulate, spread, violation
 from tests.support import small_table
 

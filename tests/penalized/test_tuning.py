@@ -9,8 +9,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit
 
 import shrinkwood as sw
-from shrinkwood.core.families import deviance
-from shrinkwood.penalized import descent, newton
+from shrinkwood.families.by_name import deviance
+from shrinkwood.penalized.solvers import descent, newton
 from tests.penalized.problems import FAMILIES, interleaved_folds, simulate, spread, violation
 from tests.support import small_table
 

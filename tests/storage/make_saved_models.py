@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
+from shrinkwood.linear.baseline import Baseline
 from shrinkwood.storage.migrations import current_version
-from shrinkwood.validation.baseline import Baseline
 
 SAVED = Path(__file__).parent / "saved"
 NUMBER, CLASS, CLASSES, COUNT = (f"{y} ~ scale(x) + z + g" for y in ("y", "yes", "kind", "visits"))

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.trees import growing
+from shrinkwood.trees.cart import growing
+from shrinkwood.trees.cart.growing import Growth, Target, draw_with_replacement, grow
 from shrinkwood.trees.coding import MISSING, code_columns
-from shrinkwood.trees.ensemble import _add_values, join, pack_bags
-from shrinkwood.trees.growing import Growth, Target, draw_with_replacement, grow
+from shrinkwood.trees.packed import _add_values, join, pack_bags
 
 
 def goes_right(trees, split, values):

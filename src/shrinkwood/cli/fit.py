@@ -13,10 +13,10 @@ from shrinkwood.cli.settings import read_settings, split_arguments
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.validation.lineup import NAMES, make_model, model_class, plain_model
+from shrinkwood.evaluation.lineup import NAMES, make_model, model_class, plain_model
 
 if TYPE_CHECKING:
-    from shrinkwood.core.base import Model
+    from shrinkwood.estimator.base import Model
     from shrinkwood.tables.options import Options
 
 # Each model has its own settings, so the parser hands over the options that it does not know.
@@ -88,7 +88,7 @@ def fit(
     def fit_and_summarise() -> tuple["Model", str]:
         oriented = formula if positive is None else with_positive(formula, table, positive)
         unfitted = _set_up(model, oriented, table, task, given)
-        if positive is not None and unfitted._task != "classification":
+        if positive is not None and unfitted.response_task != "classification":
             raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
         _warn_of_unfit_columns(formula, example, given)
         fitted = unfitted.fit(table)
@@ -132,9 +132,12 @@ def _set_up(
         settings["estimators"] = [make_model(member, task, n_classes) for member in members]
     model = make_model(name, task, n_classes, formula=formula, **settings)
     # Any model of numbers can take counts.
-    if asked not in (None, model._task) and (asked, model._task) != ("count", "regression"):
+    if asked not in (None, model.response_task) and (asked, model.response_task) != (
+        "count",
+        "regression",
+    ):
         raise ShrinkwoodError(
-            f"--task {asked} does not apply to {name}, whose task here is {model._task}. Leave out"
+            f"--task {asked} does not apply to {name}, whose task here is {model.response_task}. Leave out"
             " --task, or choose another model."
         )
     return model
@@ -142,9 +145,9 @@ def _set_up(
 
 def _warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]) -> None:
     """Unlike the report, fit takes the formula as written, so it only says what the dot holds."""
+    from shrinkwood.audit.screening import screen
     from shrinkwood.design.syntax import quoted
     from shrinkwood.design.table import Table
-    from shrinkwood.validation.screening import screen
 
     roles = [value for value in given.values() if isinstance(value, str)]
     for found in screen(formula, Table(table), roles)[1]:

@@ -40,7 +40,7 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
 
     Parquet is split by row group. A text file is one partition, typed as the first one is.
     """
-    from shrinkwood.core.cluster import distributed_module
+    from shrinkwood.runtime.cluster import distributed_module
     from shrinkwood.tables.read import read_with, with_options
 
     distributed_module()
@@ -72,10 +72,10 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
 
 def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
     """The formula without predictors, and enough of the response's values to tell its task."""
-    from shrinkwood.core.cluster import computed
     from shrinkwood.design.formula import response_of
     from shrinkwood.design.syntax import quoted
     from shrinkwood.design.table import Table
+    from shrinkwood.runtime.cluster import computed
 
     response = response_of(formula)
     assert response is not None

@@ -15,7 +15,7 @@ from shrinkwood.errors import ShrinkwoodError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from shrinkwood.core.base import Model
+    from shrinkwood.estimator.base import Model
     from shrinkwood.tables.options import Options
 
 Data = Annotated[

@@ -64,7 +64,7 @@ class Batch:
             raise ShrinkwoodError(message)
 
     def notes(self) -> Iterator[str]:
-        is_answered, n_new = self.model._answers_new_levels, self.new_levels.n_new
+        is_answered, n_new = self.model.answers_new_levels, self.new_levels.n_new
         if n_new:
             yield f"Note: {self.new_levels.describe(self.model.design_, is_answered)}"
         tally = f"Rows: {self.n_rows:,}. Outside the training domain: {self.n_outside:,}."

@@ -18,8 +18,8 @@ from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import console, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.evaluation.lineup import PREDICTORS
 from shrinkwood.language import LANGUAGES, _, speaking
-from shrinkwood.validation.lineup import PREDICTORS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -180,13 +180,13 @@ def _new_rows(
     """Each column is read as the type that it has in `table`, as `predict` would."""
     import pandas as pd
 
+    from shrinkwood.audit.screening import screen
     from shrinkwood.cli.predictions import column_types
     from shrinkwood.design.columns import infer_schema, read_columns
     from shrinkwood.design.formula import read_formula
     from shrinkwood.design.table import Table
     from shrinkwood.tables.options import Options
     from shrinkwood.tables.read import read_chunks, with_options
-    from shrinkwood.validation.screening import screen
 
     if (rows := bundled(source)) is not None:
         return with_options(rows, Options(missing_values=reading.missing_values))

@@ -20,8 +20,8 @@ Scheduler = Annotated[
 
 def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
     """`work()`, which must write no file, since a signal abandons it wherever it is."""
-    from shrinkwood.core.cluster import connected
-    from shrinkwood.core.interrupts import interruptible
+    from shrinkwood.runtime.cluster import connected
+    from shrinkwood.runtime.interrupts import interruptible
 
     def placed() -> T:
         with nullcontext() if scheduler is None else connected(scheduler):

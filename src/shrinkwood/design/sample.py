@@ -148,19 +148,19 @@ class Sample:
         }
         return replace(self, columns=self.columns.take(rows), **kept)
 
-    def under(self, design: Design) -> "Sample":
+    def with_design(self, design: Design) -> "Sample":
         return self if design is self.design else replace(self, design=design)
 
     def relearned(self) -> "Sample":
         """These rows under a design that learned from them alone; the levels stay shared."""
         if not self.design.learns:
             return self
-        return self.under(self.design.learned(self.columns, self.counts))
+        return self.with_design(self.design.learned(self.columns, self.counts))
 
     def split(self, train: np.ndarray, test: np.ndarray) -> tuple["Sample", "Sample"]:
         """Training and held-out rows, both under what the training rows alone teach."""
         training = self.take(train).relearned()
-        return training, self.take(test).under(training.design)
+        return training, self.take(test).with_design(training.design)
 
     def repeated(self, times: np.ndarray) -> "Sample":
         """A resample under the same design: each row stands `times[row]` times in all."""

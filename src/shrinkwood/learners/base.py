@@ -9,17 +9,23 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from shrinkwood.core.base import Supervised
-from shrinkwood.core.distances import by_first_appearance, content_keys
-from shrinkwood.core.folds import CV, Fold
-from shrinkwood.core.scaling import LEVEL, with_every_level
-from shrinkwood.core.summary import Summary
-from shrinkwood.core.threads import parallel_map, row_blocks, single_blas, thread_count, thread_map
-from shrinkwood.core.tuning import RULES, choose, cv_curve
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import LEVEL, with_every_level
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.base import Supervised
 from shrinkwood.language import number
 from shrinkwood.learners.rows import Rows, content_order, split_rows, tuning_folds
+from shrinkwood.numerics.distances import by_first_appearance, content_keys
+from shrinkwood.resampling.folds import CV, Fold
+from shrinkwood.resampling.tuning import RULES, choose, cv_curve
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import (
+    parallel_map,
+    row_blocks,
+    single_blas,
+    thread_count,
+    thread_map,
+)
 
 _WARN_FROM_SECONDS = 300
 _THREADED_FROM = 400
@@ -72,8 +78,8 @@ class Learner(Supervised):
     def _learn(self, rows: Rows, candidates: list[Any]) -> Predictor:
         raise NotImplementedError
 
-    def _fit_sample(self, sample: Sample) -> Self:
-        return super()._fit_sample(with_every_level(sample))
+    def fit_sample(self, sample: Sample) -> Self:
+        return super().fit_sample(with_every_level(sample))
 
     def _fit(self, sample: Sample) -> None:
         check_choice("rule", self.rule, RULES)
@@ -169,7 +175,7 @@ class Learner(Supervised):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         self._check_time(sample.n * self._seconds_per_row(), f"predict {sample.n:,} rows")
-        matrix, is_classifier = sample.matrix(), self._is_classifier()
+        matrix, is_classifier = sample.matrix(), self.is_classifier()
         predicted = np.empty((sample.n, self.predictor_.shape[0]))
 
         def predict(rows: slice) -> None:
@@ -186,9 +192,9 @@ class Learner(Supervised):
 
     def summary(self) -> Summary:
         """The rows, the classes, the setting used and how the others fared."""
-        self._check_fitted()
+        self.check_fitted()
         notes = [f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out."]
-        if self._is_classifier():
+        if self.is_classifier():
             classes = f"Classes: {listed(self.classes_)}"
             if len(self.classes_) == 2:
                 classes += f"; the positive one is {listed([self.positive_class_])}"
@@ -196,19 +202,19 @@ class Learner(Supervised):
         setting = f"{self._setting} = {getattr(self, self._setting + '_'):.4g}"
         blocks = self._details()
         if self.tuning_ is not None:
-            loss = "Brier score" if self._is_classifier() else "squared error"
+            loss = "Brier score" if self.is_classifier() else "squared error"
             setting += f", chosen by the cross-validated {loss}"
             blocks.insert(0, self.tuning_.rename(lambda value: f"{self._setting} = {value:.4g}"))
         title = f"{self._title} for {self.design_.response_name}"
         return Summary(title, ["\n".join([*notes, setting + "."]), *blocks])
 
     def _check_state(self) -> None:
-        outputs = len(self.classes_) if self._is_classifier() else 1
+        outputs = len(self.classes_) if self.is_classifier() else 1
         p = len(self.design_.names)
         if (
             self.predictor_.shape != (outputs, p)
             or self.scaling_.unit.shape != (p,)
-            or (self._is_classifier() and self.precedence_.shape != (outputs,))
+            or (self.is_classifier() and self.precedence_.shape != (outputs,))
         ):
             raise ShrinkwoodError("The model does not match its columns and classes.")
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.core.base import Classifier
-from shrinkwood.core.distances import group_sums
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.base import Classifier
 from shrinkwood.learners.base import Learner
 from shrinkwood.learners.rows import Rows, linear_scores, softmax
+from shrinkwood.numerics.distances import group_sums
 
 
 @dataclass(frozen=True, eq=False)

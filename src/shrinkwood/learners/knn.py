@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.base import Classifier, Regressor
-from shrinkwood.core.folds import CV
-from shrinkwood.core.seeds import RandomState
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.learners.base import Learner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.neighbours import Index, Neighbours, suits_a_tree
 from shrinkwood.learners.rows import ENOUGH_HELD_OUT, Rows
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV
 
 _GRID = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 101, 151, 225)
 

@@ -7,10 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.core.distances import as_dense, group_sums
-from shrinkwood.core.folds import CV
-from shrinkwood.core.scaling import LEVEL, cache_blocks, degrees_of_freedom
-from shrinkwood.core.seeds import RandomState
+from shrinkwood.design.scaling import LEVEL, cache_blocks, degrees_of_freedom
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.learners.discriminant import (
     ClassModel,
@@ -19,6 +16,9 @@ from shrinkwood.learners.discriminant import (
     log_priors,
 )
 from shrinkwood.learners.rows import Rows
+from shrinkwood.numerics.distances import as_dense, group_sums
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV
 
 _GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 # No variance within classes counts as less than this share of the column's whole variance.

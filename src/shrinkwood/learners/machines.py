@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from shrinkwood.core.distances import as_dense, squared_distances, squared_norms
-from shrinkwood.core.interrupts import interruptible
-from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.base import BLOCK_CELLS, solving
 from shrinkwood.learners.rows import Rows, linear_scores
+from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # liblinear penalises the intercept like a coefficient; this leaves a hundredth of that penalty.
 _LINEAR = {"dual": False, "intercept_scaling": 10.0, "random_state": 0}

@@ -9,15 +9,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core.base import Classifier, Regressor
-from shrinkwood.core.distances import by_first_appearance
-from shrinkwood.core.folds import CV, Fold
-from shrinkwood.core.interrupts import interruptible
-from shrinkwood.core.scaling import LEVEL
-from shrinkwood.core.seeds import RandomState
-from shrinkwood.core.threads import parallel_map
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import LEVEL
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.learners.base import (
     BLOCK_CELLS,
     INEXACT_WEIGHTS,
@@ -26,6 +21,11 @@ from shrinkwood.learners.base import (
     solving,
 )
 from shrinkwood.learners.rows import Rows, content_order, linear_scores, softmax, split_rows
+from shrinkwood.numerics.distances import by_first_appearance
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV, Fold
+from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.threads import parallel_map
 
 _GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 # Training amplifies round-off. On this grid, a change of unit leaves the inputs the very same.
@@ -124,7 +124,7 @@ def _on_grain(values: Any) -> Any:
 class _MLP(Learner):
     _title = "Multilayer perceptron"
     _setting = "penalty"
-    _expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
+    expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Network
 
     def __init__(

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.folds import CV
-from shrinkwood.core.scaling import LEVEL, NUMBER
-from shrinkwood.core.seeds import RandomState
+from shrinkwood.design.scaling import LEVEL, NUMBER
 from shrinkwood.learners.discriminant import (
     ClassModel,
     Discriminant,
@@ -15,6 +13,8 @@ from shrinkwood.learners.discriminant import (
     log_priors,
 )
 from shrinkwood.learners.rows import Rows
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV
 
 _GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _NO_VARIANCE = 1e-10

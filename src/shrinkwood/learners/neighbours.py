@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from shrinkwood.core.distances import (
+from shrinkwood.design.scaling import NUMBER
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.learners.kept_rows import KeptRows
+from shrinkwood.numerics.distances import (
     content_keys,
     group_sums,
     squared_distances,
     squared_norms,
 )
-from shrinkwood.core.scaling import NUMBER
-from shrinkwood.core.threads import row_blocks
-from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.learners.kept_rows import KeptRows
+from shrinkwood.runtime.threads import row_blocks
 
 _TREE_COLUMNS = 10
 _TREE_ROWS = 500

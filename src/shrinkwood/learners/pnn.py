@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.base import Classifier
-from shrinkwood.core.distances import squared_distances, squared_norms
-from shrinkwood.core.folds import CV
-from shrinkwood.core.seeds import RandomState
-from shrinkwood.core.threads import raise_if_stopped, row_blocks
 from shrinkwood.errors import check_number
+from shrinkwood.estimator.base import Classifier
 from shrinkwood.learners.base import BLOCK_CELLS, Learner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.rows import ENOUGH_HELD_OUT, Rows
+from shrinkwood.numerics.distances import squared_distances, squared_norms
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV
+from shrinkwood.runtime.threads import raise_if_stopped, row_blocks
 
 _GRID_SIZE = 14
 _SECONDS_PER_EXP = 3e-9

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.distances import content_keys
-from shrinkwood.core.folds import CV, Fold, make_folds
-from shrinkwood.core.losses import quadratic_loss
-from shrinkwood.core.scaling import Scaling, Spread, column_kinds, learn_scaling, sample_spread
 from shrinkwood.design.columns import take_rows
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import Scaling, Spread, column_kinds, learn_scaling, sample_spread
+from shrinkwood.families.losses import quadratic_loss
+from shrinkwood.numerics.distances import content_keys
+from shrinkwood.resampling.folds import CV, Fold, make_folds
 
 # A choice among a dozen settings gains nothing from more held-out rows than this.
 ENOUGH_HELD_OUT = 5000

@@ -6,16 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shrinkwood.core.base import Classifier, Regressor
-from shrinkwood.core.folds import CV, Fold
-from shrinkwood.core.seeds import RandomState
-from shrinkwood.core.threads import parallel_map
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, Learner, fold_weights
 from shrinkwood.learners.kept_rows import seconds_per_distance
 from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
 from shrinkwood.learners.rows import Rows, content_order, mean_loss, split_rows
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV, Fold
+from shrinkwood.runtime.threads import parallel_map
 
 _POWERS_OF_FOUR = {"rbf": range(-1, 5), "linear": range(-5, 3)}
 _MOST_CLASSES = 100
@@ -26,7 +26,7 @@ class _SVM(Learner):
     _title = "Support vector machine"
     _setting = "cost"
     _larger_is_simpler = False
-    _expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
+    expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Machines
 
     def __init__(

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.linear.qr import QRFactor, upper_of
 from shrinkwood.linear.rows import dense
-from shrinkwood.linear.triangle import Triangle, upper_of
 
 # A column is aliased when earlier ones leave less than this share of its centred length, or no
 # more than the rounding of the stored values, which matters far from the origin.
@@ -83,7 +83,7 @@ class Solution(NamedTuple):
         return self.basis.to_coefficients() @ self.effects
 
 
-class Yardsticks(NamedTuple):
+class RankTolerances(NamedTuple):
     """Per column: its length centred and as stored, that of its rounding errors, and the
     remainder that counts as none."""
 
@@ -93,23 +93,23 @@ class Yardsticks(NamedTuple):
     nothing: np.ndarray
 
 
-def yardsticks_of(triangle: Triangle) -> Yardsticks:
+def rank_tolerances(triangle: QRFactor) -> RankTolerances:
     spread, first = triangle.spreads(), triangle.upper[0]
     size = np.hypot(spread, first + first[0] * triangle.centre)
     noise = triangle.rounding * size
     nothing = ALIASED_BELOW * spread + _SHIFT_ROUNDING * np.abs(first) + noise
-    return Yardsticks(spread[:-1], size[:-1], noise[:-1], nothing[:-1])
+    return RankTolerances(spread[:-1], size[:-1], noise[:-1], nothing[:-1])
 
 
-def varying(triangle: Triangle, intercept: bool) -> np.ndarray:
+def varying(triangle: QRFactor, intercept: bool) -> np.ndarray:
     """Which of (1, X) are not constant or, without an intercept, not zero."""
-    yardsticks = yardsticks_of(triangle)
-    found = (yardsticks.spread if intercept else yardsticks.size) > yardsticks.nothing
+    tolerances = rank_tolerances(triangle)
+    found = (tolerances.spread if intercept else tolerances.size) > tolerances.nothing
     found[0] = intercept
     return found
 
 
-def solve(triangle: Triangle, intercept: bool, columns: np.ndarray | None = None) -> Solution:
+def solve(triangle: QRFactor, intercept: bool, columns: np.ndarray | None = None) -> Solution:
     """Least squares on the design's `columns` (a mask), less those that earlier ones explain."""
     kept = varying(triangle, intercept)
     if columns is not None:
@@ -119,7 +119,7 @@ def solve(triangle: Triangle, intercept: bool, columns: np.ndarray | None = None
         upper = upper_of(upper[:, np.append(kept, True)])
     if (lacking := upper.shape[1] - len(upper)) > 0:
         upper = np.pad(upper, ((0, lacking), (0, 0)))
-    upper = _without_aliased(upper, kept, yardsticks_of(triangle))
+    upper = _without_aliased(upper, kept, rank_tolerances(triangle))
 
     rank = len(upper) - 1
     whitener = np.zeros((len(kept), rank))
@@ -132,9 +132,9 @@ def solve(triangle: Triangle, intercept: bool, columns: np.ndarray | None = None
     return Solution(Basis(kept, centre, whitener), effects, float(upper[-1, -1] ** 2))
 
 
-def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: Yardsticks) -> np.ndarray:
+def _without_aliased(upper: np.ndarray, kept: np.ndarray, tolerances: RankTolerances) -> np.ndarray:
     """Delete aliased columns from left to right, as R does, and clear them in `kept`."""
-    doubtful = 1e4 * yardsticks.nothing
+    doubtful = 1e4 * tolerances.nothing
     j = 0
     while True:
         left = np.abs(upper.diagonal()[:-1])
@@ -144,8 +144,8 @@ def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: Yardsticks
         j += int(suspects[0])
         column = np.flatnonzero(kept)[j]
         multiples = solve_triangular(upper[:j, :j], upper[:j, j]) if j else np.empty(0)
-        inherited = np.abs(multiples) @ yardsticks.noise[kept][:j]
-        if left[j] > yardsticks.nothing[column] + inherited:
+        inherited = np.abs(multiples) @ tolerances.noise[kept][:j]
+        if left[j] > tolerances.nothing[column] + inherited:
             j += 1
             continue
         kept[column] = False
@@ -154,12 +154,12 @@ def _without_aliased(upper: np.ndarray, kept: np.ndarray, yardsticks: Yardsticks
         upper[j:, j:] = rest
 
 
-def spans_constant(triangle: Triangle, basis: Basis) -> bool:
+def spans_constant(triangle: QRFactor, basis: Basis) -> bool:
     """Whether the model holds a constant, as an intercept or as all the dummies of a factor."""
     return bool(basis.kept[0]) or solve(triangle, True, basis.kept[1:]).basis.rank <= basis.rank
 
 
-def null_relations(triangle: Triangle, basis: Basis) -> np.ndarray:
+def null_relations(triangle: QRFactor, basis: Basis) -> np.ndarray:
     """For each aliased column, a column of multiples of (1, X) that add up to zero in every row."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
     upper = (triangle.upper if basis.kept[0] else triangle.about(0.0))[:, :-1]
@@ -172,12 +172,12 @@ def null_relations(triangle: Triangle, basis: Basis) -> np.ndarray:
     return relations
 
 
-def exact_ties(triangle: Triangle, basis: Basis) -> np.ndarray:
+def exact_ties(triangle: QRFactor, basis: Basis) -> np.ndarray:
     """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
-    yardsticks, relations = yardsticks_of(triangle), null_relations(triangle, basis)
-    lengths = yardsticks.spread if basis.kept[0] else yardsticks.size
-    lengths[0] = yardsticks.size[0]
-    ties = np.abs(relations.T) * lengths > 100 * yardsticks.nothing[aliased, None]
+    tolerances, relations = rank_tolerances(triangle), null_relations(triangle, basis)
+    lengths = tolerances.spread if basis.kept[0] else tolerances.size
+    lengths[0] = tolerances.size[0]
+    ties = np.abs(relations.T) * lengths > 100 * tolerances.nothing[aliased, None]
     ties[np.arange(len(aliased)), aliased] = True
     return ties

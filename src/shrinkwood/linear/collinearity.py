@@ -5,13 +5,13 @@ import pandas as pd
 
 from shrinkwood.design.design import Design
 from shrinkwood.linear.basis import Basis, exact_ties, solve
-from shrinkwood.linear.triangle import Triangle
+from shrinkwood.linear.qr import QRFactor
 
 # A column belongs to a near tie that alone adds this much to its variance inflation.
 _TIED_FROM = 2.0
 
 
-def _standardised(triangle: Triangle, basis: Basis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _standardised(triangle: QRFactor, basis: Basis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The independent centred columns, with roots of their correlation and of its inverse."""
     centred = solve(triangle, True, basis.kept[1:]).basis
     columns = np.flatnonzero(centred.kept[1:])
@@ -20,7 +20,7 @@ def _standardised(triangle: Triangle, basis: Basis) -> tuple[np.ndarray, np.ndar
     return columns, root, centred.whitener[columns + 1, 1:] * lengths[:, None]
 
 
-def inflation_table(triangle: Triangle, basis: Basis, design: Design) -> pd.DataFrame:
+def inflation_table(triangle: QRFactor, basis: Basis, design: Design) -> pd.DataFrame:
     """Fox and Monette's (1992) generalised variance inflation factors."""
     columns, root, inverse_root = _standardised(triangle, basis)
     term_of, n_terms = design.term_of, len(design.term_names)
@@ -37,7 +37,7 @@ def inflation_table(triangle: Triangle, basis: Basis, design: Design) -> pd.Data
     return pd.DataFrame(table, pd.Index(design.term_names, name="term"))
 
 
-def condition_table(triangle: Triangle, basis: Basis, design: Design) -> pd.DataFrame:
+def condition_table(triangle: QRFactor, basis: Basis, design: Design) -> pd.DataFrame:
     """Belsley, Kuh and Welsch's (1980) condition indices, worst first."""
     columns, root, _ = _standardised(triangle, basis)
     found = [

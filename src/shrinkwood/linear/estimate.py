@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from shrinkwood.core import families
 from shrinkwood.design.sample import Sample
+from shrinkwood.families import by_name as families
+from shrinkwood.inference.few_clusters import FewClusters
+from shrinkwood.inference.sandwich import chi_squared
 from shrinkwood.linear.basis import Basis
-from shrinkwood.linear.few_clusters import FewClusters
 from shrinkwood.linear.rows import weighted
-from shrinkwood.linear.sandwich import chi_squared
 
 _FULL_LEVERAGE = 1 - 1e-9
 

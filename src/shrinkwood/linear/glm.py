@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from shrinkwood.core import families
-from shrinkwood.core.base import FamilyModel
-from shrinkwood.core.lazy import partitionwise
-from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.estimator.base import FamilyModel
+from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.families import by_name as families
 from shrinkwood.linear import wording
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.estimate import Estimate, row_terms
@@ -26,10 +25,11 @@ from shrinkwood.linear.likelihood import (
     working_weights,
 )
 from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
 from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
-from shrinkwood.linear.triangle import factorise
+from shrinkwood.results.summary import Summary
 
 FAMILIES = ("logit", "probit", "poisson", "multinomial")
 MAX_CLASSES = 100
@@ -128,8 +128,8 @@ class GLM(Inferential, FamilyModel):
         null = null_deviance(likelihood, len(design.names), constant) / unit
         loglik = float(likelihood.saturated / unit - deviance / 2)
         chi2 = max(null - deviance, 0.0) if df_model else np.nan
-        self._estimate_, self._triangle_ = estimate, triangle
-        self._statistics_ = {
+        self.estimate_, self.qr_ = estimate, triangle
+        self.statistics_ = {
             "n": n,
             "df_resid": df_resid,
             "deviance": deviance,
@@ -145,10 +145,10 @@ class GLM(Inferential, FamilyModel):
             **wording.flags(constant, n_clusters),
         }
 
-    def _fit_table(self, sample: Sample) -> Self:
-        super()._fit_table(sample)
-        is_small = self._estimate_.theta.size <= _MOST_NARROWED
-        if len(self.separated_) > 1 and self._is_classifier() and is_small:
+    def fit_final(self, sample: Sample) -> Self:
+        super().fit_final(sample)
+        is_small = self.estimate_.theta.size <= _MOST_NARROWED
+        if len(self.separated_) > 1 and self.is_classifier() and is_small:
             weights = row_weights(sample)
             rows = self._blocks(sample.with_classes_present(), reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
@@ -156,16 +156,16 @@ class GLM(Inferential, FamilyModel):
 
     def _narrow_separation(self, rows: Rows, least_weight: float) -> None:
         """Shorten `separated_` by refitting, which folds and resamples have no use for."""
-        if self._statistics_["deviance"] * self._estimate_.dispersion < COMPLETE * least_weight:
+        if self.statistics_["deviance"] * self.estimate_.dispersion < COMPLETE * least_weight:
             names = self.design_.term_names
             terms = [names.index(name) for name in self.separated_]
             likelihood = likelihood_of(self.family, rows)
-            terms = fewest_separating(likelihood, self._triangle_, terms, least_weight)
+            terms = fewest_separating(likelihood, self.qr_, terms, least_weight)
             self.separated_ = [names[term] for term in terms]
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        predicted = families.predictions(self._estimate_.family, self._linear_predictor(sample))
-        return predicted[:, ::-1] if self._two_classes_only and self._baseline() else predicted
+        predicted = families.predictions(self.estimate_.family, self._linear_predictor(sample))
+        return predicted[:, ::-1] if self.two_classes_only and self._baseline() else predicted
 
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
@@ -196,7 +196,7 @@ class GLM(Inferential, FamilyModel):
         """
         return self._intervals(new, kind, level)
 
-    def _predict_interval(
+    def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.family == "multinomial":
@@ -204,12 +204,12 @@ class GLM(Inferential, FamilyModel):
                 "A multinomial model predicts several probabilities per row. For their intervals,"
                 " use bootstrap(model, data, new=rows)."
             )
-        if kind == "prediction" and self._is_classifier():
+        if kind == "prediction" and self.is_classifier():
             raise ShrinkwoodError(
                 "A class has no prediction interval. Ask for kind='confidence', which bounds its"
                 " probability."
             )
-        return super()._predict_interval(sample, level, kind)
+        return super().interval_sample(sample, level, kind)
 
     def _outcome_bounds(
         self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
@@ -217,10 +217,10 @@ class GLM(Inferential, FamilyModel):
         """Quantiles of the negative binomial law that has the variance of count and mean."""
         from scipy.stats import nbinom
 
-        dispersion = np.fmax(self._statistics_["dispersion"], 1.0)
+        dispersion = np.fmax(self.statistics_["dispersion"], 1.0)
         robust = self._is_robust()
         # A row of weight w is the average of w counts.
-        weights = weights / self._estimate_.dispersion
+        weights = weights / self.estimate_.dispersion
         total = mean * weights
         excess = np.maximum(dispersion - 1 + total * variance * (1 if robust else dispersion), 1e-9)
         low, high = (

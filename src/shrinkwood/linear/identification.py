@@ -10,10 +10,10 @@ import numpy as np
 
 from shrinkwood.design.design import Design
 from shrinkwood.linear.basis import Solution, solve
-from shrinkwood.linear.triangle import Triangle, upper_of
+from shrinkwood.linear.qr import QRFactor, upper_of
 
 
-def identified(triangle: Triangle, design: Design) -> Solution:
+def identified(triangle: QRFactor, design: Design) -> Solution:
     """Least squares in the formula's order, without the columns that a factor's dummies absorb."""
     solution = solve(triangle, design.intercept)
     if solution.basis.kept[1:].all() or not design.schema.levels:
@@ -49,7 +49,7 @@ def _precedences(design: Design) -> tuple[list[int], list[int]]:
     return singles, [*order, *range(len(terms), len(design.term_names))]
 
 
-def _of_columns(triangle: Triangle, columns: np.ndarray) -> Triangle:
+def _of_columns(triangle: QRFactor, columns: np.ndarray) -> QRFactor:
     chosen = np.r_[0, columns + 1, -1]
     upper = upper_of(triangle.upper[:, chosen])
-    return Triangle(triangle.centre[chosen], upper, triangle.rounding[chosen])
+    return QRFactor(triangle.centre[chosen], upper, triangle.rounding[chosen])

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
-from shrinkwood.core import families
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families import by_name as families
 from shrinkwood.linear.basis import Basis, solve
 from shrinkwood.linear.estimate import by_parameter, linear_predictor
+from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
-from shrinkwood.linear.triangle import factorise
 
 _MOST_PASSES = 1000
 _CONVERGED, _ROUNDING = 1e-15, 1e-25

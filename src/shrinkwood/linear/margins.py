@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shrinkwood.core import families
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families import by_name as families
 from shrinkwood.linear.basis import null_relations
 from shrinkwood.linear.estimate import Estimate, mean_slopes
 from shrinkwood.linear.moves import Move, dense_numbers, nudged, steps_in, with_level
+from shrinkwood.linear.qr import QRFactor
 from shrinkwood.linear.rows import Rows, row_weights, totals
-from shrinkwood.linear.triangle import Triangle
 
 _TIE_HOLDS_WITHIN = 1e-5
 
@@ -33,7 +33,7 @@ class Margins(NamedTuple):
 
 
 def marginal_effects(
-    estimate: Estimate, triangle: Triangle, rows: Rows, table: Table | None, moves: Sequence[Move]
+    estimate: Estimate, triangle: QRFactor, rows: Rows, table: Table | None, moves: Sequence[Move]
 ) -> Margins:
     """`table` holds the rows as the user gave them, if the design has factors."""
     basis, (rank, equations) = estimate.basis, estimate.theta.shape
@@ -75,7 +75,7 @@ def _why_none(rows: Rows, move: Move) -> str:
     return "it is text, or enters only through a comparison inside C()"
 
 
-def _unidentified(triangle: Triangle, estimate: Estimate, shifts: np.ndarray) -> np.ndarray:
+def _unidentified(triangle: QRFactor, estimate: Estimate, shifts: np.ndarray) -> np.ndarray:
     """Which moves shift an aliased column away from the tie that it had in the training rows."""
     aliased = ~estimate.basis.kept[1:]
     relations = null_relations(triangle, estimate.basis)[1:]

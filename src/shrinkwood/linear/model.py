@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from shrinkwood.core import families
-from shrinkwood.core.base import Supervised
-from shrinkwood.core.threads import single_blas
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.base import Supervised
+from shrinkwood.families import by_name as families
 from shrinkwood.linear import collinearity, margins
 from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.estimate import Estimate, Spread, influence, linear_predictor
 from shrinkwood.linear.moves import moves_of
+from shrinkwood.linear.qr import QRFactor
 from shrinkwood.linear.robust import ERRORS
 from shrinkwood.linear.rows import (
     BaselineFirst,
@@ -28,10 +28,10 @@ from shrinkwood.linear.rows import (
     dense,
     refuse_wide,
 )
-from shrinkwood.linear.triangle import Triangle
+from shrinkwood.runtime.threads import single_blas
 
 if TYPE_CHECKING:
-    from shrinkwood.core.partitions import Partitions
+    from shrinkwood.design.partitions import Partitions
 
 KINDS = ("prediction", "confidence")
 WIDE_CHECKS = dict.fromkeys(
@@ -47,8 +47,8 @@ class Linear(Supervised):
     coef_: np.ndarray
     intercept_: Any
 
-    _takes_offset = True
-    _expected_failed_checks: ClassVar[dict[str, str]] = WIDE_CHECKS
+    takes_offset = True
+    expected_failed_checks: ClassVar[dict[str, str]] = WIDE_CHECKS
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T
@@ -76,21 +76,21 @@ class Inferential(Linear):
     n_jobs: int | None
     aliased_: list[str]
     separated_: list[str]
-    _estimate_: Estimate
-    _triangle_: Triangle
-    _statistics_: dict[str, float]
+    estimate_: Estimate
+    qr_: QRFactor
+    statistics_: dict[str, float]
     _se_: str | None = None  # what `se` came to; a file that lacks it has `se` itself
 
     def _solve(self, rows: Rows) -> None:
-        """Set `_estimate_`, `_triangle_`, `_statistics_`, `_se_` and `separated_`."""
+        """Set `estimate_`, `qr_`, `statistics_`, `_se_` and `separated_`."""
         raise NotImplementedError
 
     def _fit(self, sample: Sample) -> None:
-        self._fit_rows(self._blocks(sample, reuse=self._task != "regression"))
+        self._fit_rows(self._blocks(sample, reuse=self.response_task != "regression"))
 
     def _baseline(self) -> int:
         """The position of the baseline in `classes_`."""
-        return baseline_index(self.classes_, self.design_.baseline) if self._is_classifier() else 0
+        return baseline_index(self.classes_, self.design_.baseline) if self.is_classifier() else 0
 
     def _blocks(self, sample: Sample, *, reuse: bool = False) -> Blocks:
         """Rows with a response, as the equations read it."""
@@ -116,9 +116,9 @@ class Inferential(Linear):
         refuse_wide(design, max(rows.n, rows.head.n), remedy, max(1, rows.head.n_classes - 1))
         with single_blas:
             self._solve(rows)
-            coefficients = self._estimate_.coefficients()
-        self.aliased_ = [design.names[j] for j in np.flatnonzero(~self._estimate_.basis.kept[1:])]
-        if self._estimate_.family == "multinomial":
+            coefficients = self.estimate_.coefficients()
+        self.aliased_ = [design.names[j] for j in np.flatnonzero(~self.estimate_.basis.kept[1:])]
+        if self.estimate_.family == "multinomial":
             by_class = np.vstack([np.zeros(len(coefficients)), coefficients.T])
             by_class = by_class[np.argsort(self._class_order())]
             self.intercept_, self.coef_ = by_class[:, 0].copy(), by_class[:, 1:].copy()
@@ -130,38 +130,38 @@ class Inferential(Linear):
 
     def _errors_used(self) -> str:
         """ "classical", "hc1", "hc3" or "clustered"."""
-        return "clustered" if "n_clusters" in self._statistics_ else str(self._se_ or self.se)
+        return "clustered" if "n_clusters" in self.statistics_ else str(self._se_ or self.se)
 
     def _is_robust(self) -> bool:
         return self._errors_used() != "classical"
 
     def _estimate(self) -> Estimate:
         """The estimate, for inference: refused where the maximum is at infinity."""
-        self._check_fitted()
+        self.check_fitted()
         if self.separated_:
             raise ShrinkwoodError(
                 f"There is separation: for some rows, {listed(self.separated_)} predicts"
                 f" {self.design_.response_name} perfectly, so coefficients are infinite and have no"
                 " standard errors. Merge rare levels, leave the term out, or use"
-                f" Ridge(family={self._estimate_.family!r}). The model can still predict."
+                f" Ridge(family={self.estimate_.family!r}). The model can still predict."
             )
-        return self._estimate_
+        return self.estimate_
 
     def _by_term(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Values by column of (1, X) and equation, in the order of `_coefficient_index`."""
         return np.where(known[:, None], values, np.nan)[1 - self.design_.intercept :].T.ravel()
 
     def _coefficient_index(self) -> pd.Index:
-        if self._estimate_.family != "multinomial":
+        if self.estimate_.family != "multinomial":
             return self._term_index()
         parts = [self.classes_[self._class_order()[1:]], self._term_index()]
         return pd.MultiIndex.from_product(parts, names=["class", "term"])
 
-    def _comparable_coefficients(self, whole: "Inferential") -> np.ndarray:
+    def comparable_coefficients(self, whole: "Inferential") -> np.ndarray:
         """The coefficients of a resample; NaN where a new tie changed what they mean in `whole`."""
         estimate = self._estimate()
-        known, ties = estimate.basis.kept.copy(), exact_ties(self._triangle_, estimate.basis)
-        is_new = whole._estimate_.basis.kept[1:][~known[1:]]
+        known, ties = estimate.basis.kept.copy(), exact_ties(self.qr_, estimate.basis)
+        is_new = whole.estimate_.basis.kept[1:][~known[1:]]
         known &= ~ties[is_new].any(axis=0)
         return self._by_term(estimate.coefficients(), known)
 
@@ -170,7 +170,7 @@ class Inferential(Linear):
     ) -> pd.DataFrame:
         """A row per value, which is missing or varies as that row of `contrasts` does."""
         check_number("level", level, 0, 1, strict=True)
-        estimate = self._estimate_
+        estimate = self.estimate_
         errors = np.where(np.isnan(values), np.nan, estimate.errors(contrasts))
         spread = estimate.spread(contrasts) if estimate.clusters else Spread(errors, estimate.df)
         with np.errstate(all="ignore"):
@@ -179,19 +179,19 @@ class Inferential(Linear):
         columns = [values, errors, statistics, p_values, values - reach, values + reach]
         table = pd.DataFrame(np.column_stack(columns), index, _INFERENCE.copy())
         table.attrs["se"] = self._errors_used()
-        if self._is_classifier():
+        if self.is_classifier():
             table.attrs["response"] = self.design_.response_name
             named = self.classes_[self._class_order()].tolist()
             table.attrs["baseline_class"] = named[0]
-            if self._two_classes_only:
+            if self.two_classes_only:
                 table.attrs["positive_class"] = named[1]
                 table.columns.name = f"{self.design_.response_name} = {named[1]}"
         return table
 
     def _coefficient_contrasts(self) -> np.ndarray:
         """The multiples of the parameters that give each entry of `_coefficient_index`."""
-        by_term = self._estimate_.basis.to_coefficients()[1 - self.design_.intercept :]
-        return np.vstack([np.kron(by_term, own) for own in np.eye(self._estimate_.theta.shape[1])])
+        by_term = self.estimate_.basis.to_coefficients()[1 - self.design_.intercept :]
+        return np.vstack([np.kron(by_term, own) for own in np.eye(self.estimate_.theta.shape[1])])
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient with its standard error, test and interval; NaN where aliased.
@@ -212,9 +212,9 @@ class Inferential(Linear):
         An entry `uncentred` appears if the model has no constant: it is then compared with a
         prediction of zero and not with the mean, which flatters it.
         """
-        self._check_fitted()
-        counts = {"n": self._statistics_["n"], "n_dropped": self.n_dropped_}
-        return pd.Series(counts | self._statistics_, dtype=float)
+        self.check_fitted()
+        counts = {"n": self.statistics_["n"], "n_dropped": self.n_dropped_}
+        return pd.Series(counts | self.statistics_, dtype=float)
 
     def collinearity(self) -> pd.DataFrame:
         """By term: the variance inflation factor `vif`, generalised for a term of `df` columns.
@@ -222,8 +222,8 @@ class Inferential(Linear):
         `se_factor`, or vif^(1/(2 df)), is comparable across terms: it says how many times wider
         correlation makes the term's intervals. A term in an exact tie gets infinity.
         """
-        self._check_fitted()
-        return collinearity.inflation_table(self._triangle_, self._estimate_.basis, self.design_)
+        self.check_fitted()
+        return collinearity.inflation_table(self.qr_, self.estimate_.basis, self.design_)
 
     def condition_indices(self) -> pd.DataFrame:
         """The condition indices of the standardised columns, worst first; above 30 is severe.
@@ -231,15 +231,15 @@ class Inferential(Linear):
         Each comes with the `columns` and `terms` that it ties together, and the share of each of
         those columns' variance that it causes. An exact tie has an infinite index.
         """
-        self._check_fitted()
-        return collinearity.condition_table(self._triangle_, self._estimate_.basis, self.design_)
+        self.check_fitted()
+        return collinearity.condition_table(self.qr_, self.estimate_.basis, self.design_)
 
     def influence(self, data: Any, y: Any = None) -> pd.DataFrame:
         """Leverage, Cook's distance and residuals of each complete row of the training `data`."""
-        return self._influence(self._scored_sample(data, y))
+        return self.influence_sample(self.read_scored(data, y))
 
-    def _influence(self, sample: Sample) -> pd.DataFrame:
-        parts = self._blocks(sample.under(self.design_)).map(influence, self._estimate())
+    def influence_sample(self, sample: Sample) -> pd.DataFrame:
+        parts = self._blocks(sample.with_design(self.design_)).map(influence, self._estimate())
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, sample.labels)
 
@@ -254,12 +254,12 @@ class Inferential(Linear):
         """
         estimate = self._estimate()
         moves = moves_of(self.design_, variables)
-        sample = self._new_sample(data, weights=self._weights_in(data))
+        sample = self.read_new(data, weights=self._weights_in(data))
         if not sample.n:
             raise ShrinkwoodError("Marginal effects need at least one complete row.")
         table = as_table(data) if self.design_.schema.factors else None
         rows = Blocks(sample, self.n_jobs)
-        found = margins.marginal_effects(estimate, self._triangle_, rows, table, moves)
+        found = margins.marginal_effects(estimate, self.qr_, rows, table, moves)
         for caution in found.cautions:
             warnings.warn(caution, stacklevel=2)
         index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
@@ -286,16 +286,16 @@ class Inferential(Linear):
                     "A row's weight sets the width of its prediction interval, so the new rows"
                     f" need the weights column{column}. Add it, or ask for kind='confidence'."
                 )
-        sample = self._new_sample(new, weights=weights)
-        return self._interval_table(sample, *self._predict_interval(sample, level, kind))
+        sample = self.read_new(new, weights=weights)
+        return self._interval_table(sample, *self.interval_sample(sample, level, kind))
 
-    def _predict_interval(
+    def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         estimate = self._estimate()
         eta = width = np.empty(0)
         if sample.n:
-            blocks = Blocks(sample.under(self.design_), self.n_jobs)
+            blocks = Blocks(sample.with_design(self.design_), self.n_jobs)
             parts = blocks.map(_eta_and_width, estimate, level if kind == "confidence" else None)
             eta, width = np.concatenate(parts, axis=1)
         fit = families.mean_of(estimate.family, eta)
@@ -314,10 +314,7 @@ class Inferential(Linear):
     def _check_state(self) -> None:
         super()._check_state()
         columns = len(self.design_.names)
-        if (
-            len(self._estimate_.basis.centre) != columns
-            or len(self._triangle_.centre) != columns + 2
-        ):
+        if len(self.estimate_.basis.centre) != columns or len(self.qr_.centre) != columns + 2:
             raise ShrinkwoodError("The covariance does not match the model's columns.")
 
 

@@ -13,8 +13,8 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.likelihood import likelihood_of, maximise
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
+from shrinkwood.linear.qr import upper_of
 from shrinkwood.linear.rows import dense
-from shrinkwood.linear.triangle import upper_of
 
 _OUTSIDE_SPAN = 1e-6
 
@@ -48,7 +48,7 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
     if not models:
         raise ShrinkwoodError("anova needs a model: anova('y ~ x', 'y ~ x + z', data=table).")
     estimators = _estimators(models)
-    samples = [model._training_sample(data, y) for model in estimators]
+    samples = [model.read_training(data, y) for model in estimators]
     shared = np.flatnonzero(np.bincount(np.concatenate([s.rows for s in samples])) == len(samples))
     if not len(shared):
         raise ShrinkwoodError("No row is complete for all the models.")
@@ -56,8 +56,8 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
         (s if s.n == len(shared) else s.take(np.isin(s.rows, shared).nonzero()[0]).relearned())
         for s in samples
     ]
-    fits = [(model._fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
-    fits.sort(key=lambda fit: fit[0]._estimate_.basis.rank)
+    fits = [(model.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
+    fits.sort(key=lambda fit: fit[0].estimate_.basis.rank)
     if len(fits) == 1:
         table = _tests(fits[0][0], _term_steps(*fits[0])).iloc[1:].rename_axis("term")
     else:
@@ -80,11 +80,11 @@ def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
 
 
 def _deviance(model: Inferential) -> float:
-    return model._statistics_["rss" if isinstance(model, OLS) else "deviance"]
+    return model.statistics_["rss" if isinstance(model, OLS) else "deviance"]
 
 
 def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
-    estimate, design = model._estimate_, model.design_
+    estimate, design = model.estimate_, model.design_
     basis, identity = estimate.basis, np.eye(estimate.basis.rank)
     ranks = np.cumsum(basis.kept)[design.layout.starts]
     if isinstance(model, OLS):
@@ -99,7 +99,7 @@ def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
 
 
 def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
-    span = np.eye(fits[-1][0]._estimate_.basis.rank)
+    span = np.eye(fits[-1][0].estimate_.basis.rank)
     steps = [_Step(str(fits[-1][0].formula), _deviance(fits[-1][0]), span)]
     for larger, smaller in pairwise(reversed(fits)):
         span = span @ _embedding(*smaller, *larger)
@@ -113,7 +113,7 @@ def _embedding(
     """The small model's coordinates in terms of the large one's, if the two are nested."""
     pair = f"{small.formula!r} and {large.formula!r}"
     differences = {
-        "families": small._estimate_.family != large._estimate_.family,
+        "families": small.estimate_.family != large.estimate_.family,
         "responses": not np.array_equal(small_rows.y, large_rows.y),
         "weights": not np.array_equal(
             np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
@@ -121,7 +121,7 @@ def _embedding(
     }
     for what in filter(differences.get, differences):
         raise ShrinkwoodError(f"{pair} are not nested: they have different {what}.")
-    inner, outer = small._estimate_.basis, large._estimate_.basis
+    inner, outer = small.estimate_.basis, large.estimate_.basis
     gap = np.zeros(small_rows.n)
     for sign, offset in ((1, small_rows.offset), (-1, large_rows.offset)):
         gap += 0.0 if offset is None else sign * offset
@@ -141,9 +141,9 @@ def _embedding(
 
 
 def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
-    estimate = largest._estimate_
+    estimate = largest.estimate_
     ranks = np.array([step.span.shape[1] for step in steps])
-    df_resid = (largest._statistics_["n"] - ranks) * estimate.theta.shape[1]
+    df_resid = (largest.statistics_["n"] - ranks) * estimate.theta.shape[1]
     deviance = np.array([step.deviance for step in steps])
     df = np.append(np.nan, df_resid[:-1] - df_resid[1:])
     fall = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))

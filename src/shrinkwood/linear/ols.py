@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from shrinkwood.core.base import Regressor
-from shrinkwood.core.lazy import partitionwise
-from shrinkwood.core.summary import Summary
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.base import Regressor
+from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.linear import wording
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.estimate import Estimate, quantile
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.qr import QRFactor, factorise
 from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import Rows, totals, weighted
-from shrinkwood.linear.triangle import Triangle, factorise
+from shrinkwood.results.summary import Summary
 
 
 class OLS(Inferential, Regressor):
@@ -87,8 +87,8 @@ class OLS(Inferential, Regressor):
             ones = triangle.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener
             chi2, p_value = estimate.wald(ones.T[:, :constant], identity)
             f = chi2 / df_model
-        self._estimate_, self._triangle_, self.separated_ = estimate, triangle, []
-        self._statistics_ = {
+        self.estimate_, self.qr_, self.separated_ = estimate, triangle, []
+        self.statistics_ = {
             "n": n,
             "df_resid": df,
             "sigma": float(np.sqrt(variance)),
@@ -115,7 +115,7 @@ class OLS(Inferential, Regressor):
     def _outcome_bounds(
         self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        estimate = self._estimate_
+        estimate = self.estimate_
         reach = quantile(level, estimate.df) * np.sqrt(variance + estimate.dispersion / weights)
         return mean - reach, mean + reach
 
@@ -124,7 +124,7 @@ class OLS(Inferential, Regressor):
         return wording.ols_summary(self)
 
 
-def total_squares(triangle: Triangle, constant: bool) -> np.float64:
+def total_squares(triangle: QRFactor, constant: bool) -> np.float64:
     """The residual sum of squares of the mean or, without a constant, of zero."""
     return np.sum((triangle.upper[1:] if constant else triangle.about(0.0))[:, -1] ** 2)
 

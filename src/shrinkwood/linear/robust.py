@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from shrinkwood.core import families
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families import by_name as families
+from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
+from shrinkwood.inference.sandwich import cluster_factor, hc1_factor, sandwich, sum_by
 from shrinkwood.linear.estimate import (
     Estimate,
     RowTerms,
@@ -17,9 +19,7 @@ from shrinkwood.linear.estimate import (
     leverage_of,
     row_terms,
 )
-from shrinkwood.linear.few_clusters import FewClusters, root_of, singled_out
 from shrinkwood.linear.rows import Blocks, Rows, row_weights, totals, weighted
-from shrinkwood.linear.sandwich import cluster_factor, hc1_factor, sandwich, sum_by
 
 ERRORS = ("classical", "hc1", "hc3")
 

@@ -8,11 +8,11 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.threads import row_blocks, thread_map
 
 T = TypeVar("T")
 

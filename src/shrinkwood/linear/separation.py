@@ -6,14 +6,14 @@ import numpy as np
 
 from shrinkwood.linear.basis import solve
 from shrinkwood.linear.likelihood import Likelihood, Maximum, newton
-from shrinkwood.linear.triangle import Triangle
+from shrinkwood.linear.qr import QRFactor
 
 # Below this deviance, every row gives its own class more than half of the probability.
 COMPLETE = 2 * np.log(2)
 _MOST_PRUNED = 8
 
 
-def unbounded_terms(maximum: Maximum, triangle: Triangle, term_of: np.ndarray) -> list[int]:
+def unbounded_terms(maximum: Maximum, triangle: QRFactor, term_of: np.ndarray) -> list[int]:
     """The terms that move along a flat direction, those with the largest effects first."""
     basis = maximum.basis
     lengths = triangle.spreads() if basis.kept[0] else np.linalg.norm(triangle.about(0.0), axis=0)
@@ -25,7 +25,7 @@ def unbounded_terms(maximum: Maximum, triangle: Triangle, term_of: np.ndarray) -
 
 
 def fewest_separating(
-    likelihood: Likelihood, triangle: Triangle, terms: list[int], least_weight: float
+    likelihood: Likelihood, triangle: QRFactor, terms: list[int], least_weight: float
 ) -> list[int]:
     """Under complete separation every coefficient is free: find a few `terms` that are enough."""
     design = likelihood.rows.head.design

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from shrinkwood.core.summary import Summary
 from shrinkwood.errors import listed
 from shrinkwood.language import localised, number
 from shrinkwood.linear.likelihood import is_overdispersed
+from shrinkwood.results.summary import Summary
 
 if TYPE_CHECKING:
     from shrinkwood.linear.glm import GLM
     from shrinkwood.linear.model import Inferential
-    from shrinkwood.linear.subset import BestSubset
+    from shrinkwood.linear.subsets.best import BestSubset
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 _LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -45,7 +45,7 @@ def rows_used(n: float, n_dropped: int) -> str:
 
 def _coefficients(model: "Inferential") -> pd.DataFrame:
     table = model.coef_table()
-    letter = "z" if model._estimate_.df is None else "t"
+    letter = "z" if model.estimate_.df is None else "t"
     stars = [next((s for cut, s in _STARS.items() if p < cut), "") for p in table["p_value"]]
     columns = {
         "Estimate": [number(value, 4) or "aliased" for value in table["estimate"]],
@@ -55,7 +55,7 @@ def _coefficients(model: "Inferential") -> pd.DataFrame:
         "": [star.ljust(3) for star in stars],
     }
     shown = pd.DataFrame(columns, table.index)
-    if few := model._estimate_.few_clusters:
+    if few := model.estimate_.few_clusters:
         errors, df = few.errors(model._coefficient_contrasts())
         known = table["estimate"].notna().to_numpy()
         shown.insert(3, "CR2 error", np.where(known, errors, np.nan))
@@ -75,7 +75,7 @@ def _errors(model: "Inferential", stats: pd.Series) -> list[str]:
     if "n_clusters" in stats:
         by = f" by {model.cluster}" if isinstance(model.cluster, str) else ""
         lines.append(f"Standard errors: clustered{by} ({number(stats['n_clusters'])} clusters).")
-        if model._estimate_.clusters:
+        if model.estimate_.clusters:
             lines.append(
                 "P-values and intervals use the CR2 error, on Bell and McCaffrey's degrees of"
                 " freedom (df)."
@@ -100,7 +100,7 @@ def _cautions(model: "Inferential", stats: pd.Series) -> list[str]:
             f"Collinearity widens the intervals of {listed(inflated.index)} up to"
             f" {number(inflated.max(), 2)} times. See collinearity() and condition_indices()."
         )
-    if model._estimate_.clusters:
+    if model.estimate_.clusters:
         if len(alone := carried(model.coef_table())):
             lines.append(
                 f"No p-value or interval for {listed(alone)}: one cluster alone carries each, so"
@@ -128,7 +128,7 @@ def ols_summary(model: "Inferential") -> Summary:
         " of freedom",
         f"R²{label}: {_figure(stats['r2'])}, adjusted R²{label}: {_figure(stats['adj_r2'])}",
     ]
-    if model._estimate_.clusters and not np.isnan(stats["f"]):
+    if model.estimate_.clusters and not np.isnan(stats["f"]):
         p_value = _p_value(stats["f_p_value"]) or "none, as too few clusters inform it"
         lines.append(
             f"F-statistic (robust Wald): {_figure(stats['f'])} on {number(stats['df_model'])} DF,"
@@ -138,7 +138,7 @@ def ols_summary(model: "Inferential") -> Summary:
         robust = " (robust Wald)" * model._is_robust()
         lines.append(
             f"F-statistic{robust}: {_figure(stats['f'])} on {number(stats['df_model'])} and"
-            f" {number(model._estimate_.df or 0)} DF, p-value: {_p_value(stats['f_p_value'])}"
+            f" {number(model.estimate_.df or 0)} DF, p-value: {_p_value(stats['f_p_value'])}"
         )
     if label:
         lines.append("With no constant, R² and F compare the fit with zero, not with the mean.")

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from shrinkwood.core.families import BINARY, TASKS
-from shrinkwood.core.folds import CV, make_folds
-from shrinkwood.core.threads import single_blas
-from shrinkwood.core.tuning import RULES, choose
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.families.by_name import BINARY, TASKS
 from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.search import automatic_grid, extended, lam_where, until_overfit
 from shrinkwood.penalized.separation import separating_columns, supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
-from shrinkwood.penalized.sources import Study, study_of_partitions, study_of_sample
-from shrinkwood.penalized.tracing import CrossValidation, Trace, adapted, relaxed
+from shrinkwood.penalized.sources import CVProblem, study_of_partitions, study_of_sample
+from shrinkwood.penalized.tracing import CrossValidation, CVPath, adapted, relaxed
+from shrinkwood.resampling.folds import CV, make_folds
+from shrinkwood.resampling.tuning import RULES, choose
+from shrinkwood.runtime.threads import single_blas
 
 if TYPE_CHECKING:
-    from shrinkwood.core.partitions import Partitions
+    from shrinkwood.design.partitions import Partitions
 
 _MANY_COEFFICIENTS = 200
 
@@ -115,7 +115,7 @@ class Penalized(PathResults):
         l1 = np.where(barred, np.inf, factors * self._l1_ratio)
         return Penalty(l1, factors * (1 - self._l1_ratio), bool(self.standardize))
 
-    def _fit_study(self, study: Study) -> None:
+    def _fit_study(self, study: CVProblem) -> None:
         whole, penalty = study.whole, study.penalty
         if not np.isfinite(whole.spread).all():
             name = self.design_.names[int(np.isfinite(whole.spread).argmin())]
@@ -172,7 +172,7 @@ class Penalized(PathResults):
     def _nears_separation(self) -> bool:
         """Whether rare levels or words will make the weakest penalties both slow and useless."""
         design = self.design_
-        coefficients = len(design.names) * (len(self.classes_) - 1 if self._is_classifier() else 1)
+        coefficients = len(design.names) * (len(self.classes_) - 1 if self.is_classifier() else 1)
         return (
             self.family != "gaussian"
             and self.scoring == "deviance"
@@ -180,12 +180,12 @@ class Penalized(PathResults):
             and coefficients > _MANY_COEFFICIENTS
         )
 
-    def _tracer(self, study: Study, penalty: Penalty) -> Callable[[np.ndarray], Trace]:
+    def _tracer(self, study: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
         return CrossValidation(study, penalty, self.adaptive, self.relax)
 
-    def _trace_one(self, study: Study, penalty: Penalty, lam: float) -> Trace:
+    def _trace_one(self, study: CVProblem, penalty: Penalty, lam: float) -> CVPath:
         path, unknown = self._solve_one(study.whole, penalty, lam, None), np.full(1, np.nan)
-        return Trace(np.array([lam]), path, path, unknown, unknown)
+        return CVPath(np.array([lam]), path, path, unknown, unknown)
 
     def _solve_one(self, whole: Training, penalty: Penalty, lam: float, start: Path | None) -> Path:
         solution = whole.solve(penalty, np.array([lam]), start, exact=True)
@@ -195,7 +195,9 @@ class Penalized(PathResults):
             raise self._unsolved(lam)
         return solution
 
-    def _bound_lam(self, study: Study, penalty: Penalty, grid: Callable[[], np.ndarray]) -> float:
+    def _bound_lam(
+        self, study: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
+    ) -> float:
         """The penalty whose solution has the size `radius`; 0 if the bound does not bind."""
         whole, radius = study.whole, float(self.radius or 0)
         free_fit = whole.refit(np.flatnonzero(penalty.l1 < np.inf))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from shrinkwood.core.folds import CV
-from shrinkwood.core.seeds import RandomState
 from shrinkwood.errors import check_number
+from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.base import Penalized
+from shrinkwood.resampling.folds import CV
 
 
 class Lasso(Penalized):

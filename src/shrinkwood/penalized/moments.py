@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core.threads import row_blocks
 from shrinkwood.penalized.problem import Path, row_count
+from shrinkwood.runtime.threads import row_blocks
 
 _BLOCK_CELLS = 100_000
 _PERFECT = 1e-13

@@ -8,7 +8,7 @@ import numpy as np
 from shrinkwood.errors import ShrinkwoodError
 
 if TYPE_CHECKING:
-    from shrinkwood.penalized.spectrum import Spectrum
+    from shrinkwood.penalized.solvers.spectrum import Spectrum
 
 # A spread this small beside a column's mean is round-off: the column is constant.
 ROUND_OFF = 1e-14

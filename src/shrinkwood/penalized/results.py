@@ -7,17 +7,17 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from shrinkwood.core import families
-from shrinkwood.core.base import FamilyModel
-from shrinkwood.core.summary import Summary
-from shrinkwood.core.tuning import choose
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.base import FamilyModel
+from shrinkwood.families import by_name as families
 from shrinkwood.penalized import ties, wording
 from shrinkwood.penalized.problem import Path, Penalty
 from shrinkwood.penalized.separation import separating_columns
-from shrinkwood.penalized.sources import Study
-from shrinkwood.penalized.tracing import Trace
+from shrinkwood.penalized.sources import CVProblem
+from shrinkwood.penalized.tracing import CVPath
+from shrinkwood.resampling.tuning import choose
+from shrinkwood.results.summary import Summary
 
 _MOST_SHOWN = 40
 
@@ -29,7 +29,7 @@ class PathResults(FamilyModel):
     separated_: Sequence[str] = ()
     duplicates_: Mapping[str, str] = MappingProxyType({})
 
-    def _keep(self, trace: Trace, best: int, study: Study, penalty: Penalty) -> None:
+    def _keep(self, trace: CVPath, best: int, study: CVProblem, penalty: Penalty) -> None:
         whole, names = study.whole, self.design_.names
         first, sign = ties.first_copies(whole, penalty)
         path = ties.without_copies(whole, trace.path, first, sign)
@@ -74,10 +74,12 @@ class PathResults(FamilyModel):
     def path_(self) -> pd.DataFrame:
         """By decreasing `lam`: `df`, `n_nonzero`, `cv_mean`, `cv_se` and `norm`."""
         # Made on request: the table takes longer than a small fit, and resampling never reads it.
-        self._check_fitted()
+        self.check_fitted()
         return pd.DataFrame(self._path_).set_index("lam")
 
-    def _path_columns(self, trace: Trace, study: Study, penalty: Penalty) -> dict[str, np.ndarray]:
+    def _path_columns(
+        self, trace: CVPath, study: CVProblem, penalty: Penalty
+    ) -> dict[str, np.ndarray]:
         """`df`, and any other columns of `path_` that depend on the penalty."""
         return {"df": np.count_nonzero(trace.path.slopes, axis=(1, 2)).astype(np.float64)}
 
@@ -124,7 +126,7 @@ class PathResults(FamilyModel):
         >>> float(model.coef_table().loc["age", "estimate"])
         0.0
         """
-        self._check_fitted()
+        self.check_fitted()
         intercepts, slopes = np.atleast_1d(self.intercept_)[None], np.atleast_2d(self.coef_)[None]
         columns = {
             "estimate": self._by_term(intercepts, slopes)[0],
@@ -147,7 +149,7 @@ class PathResults(FamilyModel):
         >>> list(model.coef_path().columns)
         ['Intercept', 'lcavol', 'age']
         """
-        self._check_fitted()
+        self.check_fitted()
         slopes = self.solutions_.on(np.arange(len(self.spread_)))
         slopes = slopes * self.spread_ if standardized else slopes
         values = self._by_term(self.solutions_.intercepts, slopes)

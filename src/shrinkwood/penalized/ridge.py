@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from shrinkwood.core.folds import CV
-from shrinkwood.core.seeds import RandomState
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.base import Penalized
 from shrinkwood.penalized.problem import Penalty
 from shrinkwood.penalized.rows import Rows
 from shrinkwood.penalized.search import lam_where
-from shrinkwood.penalized.sources import Study
-from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, can_decompose
-from shrinkwood.penalized.tracing import Trace
+from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, can_decompose
+from shrinkwood.penalized.sources import CVProblem
+from shrinkwood.penalized.tracing import CVPath
+from shrinkwood.resampling.folds import CV
 
 
 class Ridge(Penalized):
@@ -113,27 +113,29 @@ class Ridge(Penalized):
             raise ShrinkwoodError(f"cv={self.cv!r} does not work with {obstacle}. Use cv=10.")
         return 10
 
-    def _tracer(self, study: Study, penalty: Penalty) -> Callable[[np.ndarray], Trace]:
+    def _tracer(self, study: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
         if study.ready or study.deferred:
             return super()._tracer(study, penalty)
         return partial(self._trace_by_formula, study, self._needed_spectrum(study, penalty))
 
-    def _trace_by_formula(self, study: Study, spectrum: Spectrum, lams: np.ndarray) -> Trace:
+    def _trace_by_formula(self, study: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> CVPath:
         path = spectrum.path(lams)
         mean, square = spectrum.left_out(lams, study.weight, study.over_rows)
         error = np.sqrt(np.maximum(square - mean**2, 0) / max(study.whole.n - 1, 1))
         if isinstance(self.cv, str) and self.cv == "gcv":
             mean = self._gcv(study, spectrum, lams)
-        return Trace(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error)
+        return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error)
 
-    def _trace_one(self, study: Study, penalty: Penalty, lam: float) -> Trace:
+    def _trace_one(self, study: CVProblem, penalty: Penalty, lam: float) -> CVPath:
         spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
         design = self.design_
         if spectrum is None or self.groups is not None or design.indicators or design.schema.texts:
             return super()._trace_one(study, penalty, lam)
         return self._trace_by_formula(study, spectrum, np.array([lam]))
 
-    def _bound_lam(self, study: Study, penalty: Penalty, grid: Callable[[], np.ndarray]) -> float:
+    def _bound_lam(
+        self, study: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
+    ) -> float:
         if self.df is None:
             return super()._bound_lam(study, penalty, grid)
         spectrum = self._needed_spectrum(study, penalty)
@@ -149,7 +151,7 @@ class Ridge(Penalized):
         lam = lam_where(lambda lam: spectrum.df(np.array([lam]))[0], self.df, guess, 1e-13 * guess)
         return lam or 0.0
 
-    def _needed_spectrum(self, study: Study, penalty: Penalty) -> Spectrum:
+    def _needed_spectrum(self, study: CVProblem, penalty: Penalty) -> Spectrum:
         if (spectrum := study.whole.spectrum(penalty)) is None:
             raise ShrinkwoodError(
                 f"df is not computed for a sparse table of over {MOST_DECOMPOSED:,} rows and"
@@ -157,15 +159,17 @@ class Ridge(Penalized):
             )
         return spectrum
 
-    def _df_resid(self, study: Study, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
+    def _df_resid(self, study: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
         return study.whole.n - self.design_.intercept - spectrum.df(lams)
 
-    def _gcv(self, study: Study, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
+    def _gcv(self, study: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
         share = self._df_resid(study, spectrum, lams) / study.whole.n
         infinite = np.full(len(lams), np.inf)
         return np.divide(spectrum.mean_square(lams), share**2, out=infinite, where=share > 1e-12)
 
-    def _path_columns(self, trace: Trace, study: Study, penalty: Penalty) -> dict[str, np.ndarray]:
+    def _path_columns(
+        self, trace: CVPath, study: CVProblem, penalty: Penalty
+    ) -> dict[str, np.ndarray]:
         spectrum, lams = study.whole.spectrum(penalty), trace.lams
         if spectrum is None:
             return {"df": np.full(len(lams), np.nan)}
@@ -175,7 +179,7 @@ class Ridge(Penalized):
         contrasts = max(1, trace.path.intercepts.shape[1] - 1)
         return {"df": contrasts * spectrum.df(lams / study.whole.curvatures(trace.path))}
 
-    def _keep(self, trace: Trace, best: int, study: Study, penalty: Penalty) -> None:
+    def _keep(self, trace: CVPath, best: int, study: CVProblem, penalty: Penalty) -> None:
         super()._keep(trace, best, study, penalty)
         spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
         self.singular_values_: np.ndarray | None = None
@@ -191,7 +195,7 @@ class Ridge(Penalized):
             self.unit_variances_ = spectrum.variances(self.lam_) / n
 
     def _singular_values(self, wanted: str) -> np.ndarray:
-        self._check_fitted()
+        self.check_fitted()
         if self.singular_values_ is None:
             raise ShrinkwoodError(
                 f"{wanted} needs the gaussian family, and if the table is sparse, at most"

@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from shrinkwood.core import families
-from shrinkwood.core.threads import thread_map
-from shrinkwood.penalized.columns import Columns, standardise
-from shrinkwood.penalized.likelihood import CODES, GAUSSIAN
-from shrinkwood.penalized.loss import Loss, weighted_gram
-from shrinkwood.penalized.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.families import by_name as families
+from shrinkwood.families.compiled import CODES, GAUSSIAN
 from shrinkwood.penalized.problem import Path, Penalty, probes
-from shrinkwood.penalized.screening import screened_path
-from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
+from shrinkwood.penalized.solvers.columns import Columns, standardise
+from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
+from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.penalized.solvers.screening import screened_path
+from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
 from shrinkwood.penalized.table import Table
+from shrinkwood.runtime.threads import thread_map
 
 _SMALL_CELLS = 60_000
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from shrinkwood.penalized.problem import Path, Penalty, Training
-from shrinkwood.penalized.tracing import Trace
+from shrinkwood.penalized.tracing import CVPath
 
 GRID_SIZE = 100
 _FIRST_STRETCH, _STRETCH = 20, 8
@@ -41,8 +41,8 @@ def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarr
     return largest * (1 + 1e-10) * np.geomspace(1, depth, GRID_SIZE)
 
 
-def until_overfit(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray) -> Trace:
-    """Trace `grid` by stretches, and stop once the loss is far above its best and still rising."""
+def until_overfit(trace_at: Callable[[np.ndarray], CVPath], grid: np.ndarray) -> CVPath:
+    """CVPath `grid` by stretches, and stop once the loss is far above its best and still rising."""
     trace = trace_at(grid[:_FIRST_STRETCH])
     for start in range(_FIRST_STRETCH, len(grid), _STRETCH):
         if len(trace.lams) < start:
@@ -55,8 +55,8 @@ def until_overfit(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray) -> 
     return trace
 
 
-def extended(trace_at: Callable[[np.ndarray], Trace], grid: np.ndarray, upward: bool) -> Trace:
-    """Trace `grid`, and go on past an edge for as long as the best loss lies there.
+def extended(trace_at: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward: bool) -> CVPath:
+    """CVPath `grid`, and go on past an edge for as long as the best loss lies there.
 
     Only ridge can go `upward`: an L1 grid starts where every penalised slope is zero.
     """

@@ -7,11 +7,11 @@ n rows cannot tell a chance of 1/n from one of 10⁻⁹.
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.penalized.likelihood import GAUSSIAN, POISSON
-from shrinkwood.penalized.loss import Loss
+from shrinkwood.families.compiled import GAUSSIAN, POISSON
 from shrinkwood.penalized.problem import Path, Penalty, Training, unit_of
 from shrinkwood.penalized.rows import Rows
-from shrinkwood.penalized.tracing import Trace
+from shrinkwood.penalized.solvers.loss import Loss
+from shrinkwood.penalized.tracing import CVPath
 
 _LEAST_GAIN = 2.0  # in deviance over all rows: what AIC asks of one more coefficient
 _GLANCE = 500  # rows, which clear most columns
@@ -63,7 +63,7 @@ def _faint(training: Training, penalty: Penalty, columns: np.ndarray) -> float:
     return float(1 / (training.n * price[price > 0].min(initial=np.inf)))
 
 
-def supported_length(training: Training, penalty: Penalty, trace: Trace) -> int | None:
+def supported_length(training: Training, penalty: Penalty, trace: CVPath) -> int | None:
     """How many penalties of `trace` to keep, if its best one owes its weakness to separation.
 
     It then ends at the first faint penalty that leaves the held-out deviance little to gain.

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from shrinkwood.core.folds import CV, Fold, as_partition
-from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.penalized.gaussian import Summarised
 from shrinkwood.penalized.moments import Moments, complements, merged, summarise
 from shrinkwood.penalized.problem import HeldOut, Penalty, Training
 from shrinkwood.penalized.rows import Rows
-from shrinkwood.penalized.spectrum import MOST_DECOMPOSED, OverRows, can_decompose
+from shrinkwood.penalized.solvers.gaussian import GramProblem
+from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, OverRows, can_decompose
 from shrinkwood.penalized.table import HeldOutRows, Table
+from shrinkwood.resampling.folds import CV, Fold, as_partition
+from shrinkwood.runtime.threads import row_blocks, thread_map
 
 if TYPE_CHECKING:
-    from shrinkwood.core.partitions import Partitions
+    from shrinkwood.design.partitions import Partitions
 
 _MOST_TOGETHER = 32  # folds
 _SMALL = 200_000  # cells, below which threads cost more than they save
@@ -35,7 +35,7 @@ class Split(NamedTuple):
 
 
 @dataclass
-class Study:
+class CVProblem:
     """All the rows, and their folds: `ready` ones share work, `deferred` ones are built in turn.
 
     `over_rows` makes a second pass, which only ridge's leave-one-out error needs.
@@ -56,16 +56,18 @@ def study_of_moments(
     intercept: bool,
     over_rows: OverRows,
     n_jobs: int | None = 1,
-) -> Study:
+) -> CVProblem:
     """From the moments of each fold's held-out rows; a single part means no folds."""
     parts = [part for part in parts if part.weight]
     total = merged(parts)
     others = complements(parts) if len(parts) > 1 else []
     ready = [
-        Split(Summarised(rest, intercept), part, penalty)
+        Split(GramProblem(rest, intercept), part, penalty)
         for rest, part in zip(others, parts, strict=False)
     ]
-    return Study(Summarised(total, intercept), total.weight, penalty, over_rows, ready, [], n_jobs)
+    return CVProblem(
+        GramProblem(total, intercept), total.weight, penalty, over_rows, ready, [], n_jobs
+    )
 
 
 def moments_by_fold(table: Table, folds: list[np.ndarray], n_jobs: int | None) -> list[Moments]:
@@ -79,7 +81,7 @@ def study_of_partitions(
     cv: CV | None,
     seed: int,
     n_jobs: int | None,
-) -> Study:
+) -> CVProblem:
     """From the moments that each partition sends, by fold."""
     design, penalty = parts.design, penalty_of(parts.design)
     if len(design.names) > MOST_DECOMPOSED:
@@ -99,7 +101,9 @@ def study_of_partitions(
         return study_of_moments(by_fold, penalty, design.intercept, over_rows, n_jobs)
     study = study_of_moments([moments(parts)], penalty, design.intercept, over_rows, n_jobs)
     study.ready = [
-        Split(Summarised(moments(train), design.intercept), moments(test), penalty_of(train.design))
+        Split(
+            GramProblem(moments(train), design.intercept), moments(test), penalty_of(train.design)
+        )
         for train, test in ([] if cv is None else parts.splits(cv, seed))
     ]
     return study
@@ -121,7 +125,7 @@ def study_of_sample(
     folds: list[Fold],
     scoring: str,
     n_jobs: int | None,
-) -> Study:
+) -> CVProblem:
     table, penalty = Table.of(sample, family), penalty_of(sample.design)
     n_jobs = n_jobs if table.X.size > _SMALL // max(1, 10 * len(folds)) else 1
     within = n_jobs if table.X.size > _SMALL else 1
@@ -146,7 +150,7 @@ def study_of_sample(
                 Split(training, HeldOutRows(table, test, scoring), penalty)
                 for training, test in zip(trainings, tests, strict=True)
             ]
-            return Study(whole, weight, penalty, over_rows, ready, [], n_jobs)
+            return CVProblem(whole, weight, penalty, over_rows, ready, [], n_jobs)
 
     def build(train: np.ndarray, test: np.ndarray) -> Split:
         if not sample.design.learns:
@@ -165,7 +169,7 @@ def study_of_sample(
 
     everything = training_set(table, penalty, np.arange(sample.n), within, is_fold=False)
     deferred: list[Callable[[], Split]] = [partial(build, *fold) for fold in folds]
-    return Study(everything, weight, penalty, over_rows, [], deferred, n_jobs)
+    return CVProblem(everything, weight, penalty, over_rows, [], deferred, n_jobs)
 
 
 def training_set(
@@ -175,7 +179,7 @@ def training_set(
         return Rows.of(table, rows, n_jobs, is_fold)
     count = min(8, len(rows) // (2000 + 8 * table.X.shape[1]))
     parts = moments_by_fold(table, np.array_split(rows, count) if count else [rows], n_jobs)
-    return Summarised(merged(parts), table.intercept)
+    return GramProblem(merged(parts), table.intercept)
 
 
 def _suits_moments(table: Table, penalty: Penalty, copies: int) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core import families
-from shrinkwood.core.losses import auc
-from shrinkwood.core.threads import row_blocks
 from shrinkwood.design.sample import Sample
+from shrinkwood.families import by_name as families
+from shrinkwood.families.losses import auc
 from shrinkwood.penalized.problem import Path, row_count
+from shrinkwood.runtime.threads import row_blocks
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from shrinkwood.core.threads import thread_map
-from shrinkwood.core.tuning import cv_curve
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.penalized.problem import Path, Penalty, Training
 from shrinkwood.penalized.rows import Rows, solve_folds
-from shrinkwood.penalized.sources import Split, Study
+from shrinkwood.penalized.sources import CVProblem, Split
+from shrinkwood.resampling.tuning import cv_curve
+from shrinkwood.runtime.threads import thread_map
 
 
 @dataclass(frozen=True)
-class Trace:
+class CVPath:
     """Solutions and losses at decreasing `lams`. `penalised` is `path` before any refit."""
 
     lams: np.ndarray
@@ -23,14 +23,14 @@ class Trace:
     mean: np.ndarray
     error: np.ndarray
 
-    def head(self, count: int) -> "Trace":
+    def head(self, count: int) -> "CVPath":
         paths = self.path[:count], self.penalised[:count]
-        return Trace(self.lams[:count], *paths, self.mean[:count], self.error[:count])
+        return CVPath(self.lams[:count], *paths, self.mean[:count], self.error[:count])
 
-    def __add__(self, lower: "Trace") -> "Trace":
+    def __add__(self, lower: "CVPath") -> "CVPath":
         path = Path.join([self.path, lower.path])
         is_refitted = self.path is not self.penalised or lower.path is not lower.penalised
-        return Trace(
+        return CVPath(
             np.append(self.lams, lower.lams),
             path,
             Path.join([self.penalised, lower.penalised]) if is_refitted else path,
@@ -81,13 +81,13 @@ def relaxed(training: Training, penalty: Penalty, path: Path) -> Path:
 class CrossValidation:
     """Traces a study's path. A call with lower penalties than the last goes on from there."""
 
-    def __init__(self, study: Study, penalty: Penalty, adaptive: bool, relax: bool) -> None:
+    def __init__(self, study: CVProblem, penalty: Penalty, adaptive: bool, relax: bool) -> None:
         """`penalty` is that of all the rows, already adapted."""
         self.study, self.penalty, self.adaptive, self.relax = study, penalty, adaptive, relax
         self.reached, self.last = 0.0, cast(Path | None, None)
         self.outcomes: list[_Outcome] = []
 
-    def __call__(self, lams: np.ndarray) -> Trace:
+    def __call__(self, lams: np.ndarray) -> CVPath:
         study, resumes = self.study, lams[0] < self.reached
 
         def setting(fold: int, training: Training, penalty: Penalty) -> tuple[Penalty, Path | None]:
@@ -127,7 +127,7 @@ class CrossValidation:
                 "No fold holds both classes, which scoring='auc' needs. Use fewer folds."
             )
         curve = cv_curve(losses[scored], weights[scored])
-        return Trace(lams[:count], path[:count], penalised[:count], *curve)
+        return CVPath(lams[:count], path[:count], penalised[:count], *curve)
 
 
 def _solve_all(

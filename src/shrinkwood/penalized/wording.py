@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from shrinkwood.core.families import BINARY
+from shrinkwood.families.by_name import BINARY
 from shrinkwood.language import _, quote, quote_all
 
 

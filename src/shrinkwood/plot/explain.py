@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.interpretation.surface import Surface, surface
 from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import (
     GREY,
@@ -28,7 +29,6 @@ from shrinkwood.plot.canvas import (
     rows_shown,
     say_shown,
 )
-from shrinkwood.validation.surface import Surface, surface
 
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 _MARKERS = "o^sDvP"

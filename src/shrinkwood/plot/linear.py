@@ -30,8 +30,8 @@ from shrinkwood.plot.canvas import (
 )
 
 if TYPE_CHECKING:
-    from shrinkwood.linear.subset import BestSubset
-    from shrinkwood.validation.bootstrap import Bootstrap
+    from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
+    from shrinkwood.linear.subsets.best import BestSubset
 
 _MOST_POINTS = 5000
 _MOST_PAIRED = 10
@@ -123,7 +123,7 @@ def fit(
     _require(model, "influence", "an OLS or a GLM")
     if model.formula is None:
         raise ShrinkwoodError("plot.fit needs a model that was fitted with a formula.")
-    sample, schema = model._scored_sample(data), model.design_.schema
+    sample, schema = model.read_scored(data), model.design_.schema
     if not schema.numbers:
         raise ShrinkwoodError("The model has no numeric column to draw along.")
     if x is None:  # the first column that is more than a dummy
@@ -141,19 +141,19 @@ def fit(
 
     figure, ax = panel(ax)
     bands = {"confidence": (_("{level} confidence", level=percent(level)), 0.35)}
-    if not model._is_classifier():
+    if not model.is_classifier():
         bands = {"prediction": (_("{level} prediction", level=percent(level)), 0.12)} | bands
     for kind, (label, alpha) in bands.items():
         band = model.predict_interval(grid, kind, level)
         ax.fill_between(grid[x], band.low, band.high, color=BLUE, alpha=alpha, lw=0, label=label)
     rows = _some(sample.n)
-    observed = sample.y == sample.positive if model._is_classifier() else sample.y
+    observed = sample.y == sample.positive if model.is_classifier() else sample.y
     _dots(ax, np.asarray(along)[rows], observed[rows], GREY)
     ax.plot(grid[x], band.fit.mask(band.outside_domain), color=BLUE, lw=2)
     if band.outside_domain.any():
         ax.plot(grid[x], band.fit, ":", color=BLUE, label=_("outside the training domain"))
     response = literal(model.design_.response_name)
-    if model._is_classifier():
+    if model.is_classifier():
         response = f"P({response} = {literal(model.positive_class_)})"
     ax.set(xlabel=literal(x), ylabel=response)
     if len(schema.sources()) > 1:
@@ -311,7 +311,7 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
     >>> figure = sw.plot.subsets(sw.BestSubset("lpsa ~ .").fit(sw.datasets.load("prostate")))
     """
     _require(model, "submodels", "a BestSubset")
-    model._check_fitted()
+    model.check_fitted()
     table = model.subsets_
     check_choice("criterion", criterion, [name for name in table if name not in ("terms", "df")])
     cloud = model.submodels() if model._can_list() and "cv" not in criterion else table

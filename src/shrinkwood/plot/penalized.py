@@ -18,8 +18,8 @@ _LABEL_GAP = 0.052  # of the axes' height
 
 
 def _path_table(model: Any) -> pd.DataFrame:
-    if hasattr(model, "_check_fitted"):
-        model._check_fitted()
+    if hasattr(model, "check_fitted"):
+        model.check_fitted()
     if not isinstance(getattr(model, "path_", None), pd.DataFrame):
         raise ShrinkwoodError(
             f"{type(model).__name__} has no path. Use Lasso, ElasticNet or Ridge."

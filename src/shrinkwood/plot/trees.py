@@ -57,8 +57,8 @@ def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
 
 
 def _result(model: Any, name: str, wanted: str) -> Any:
-    if hasattr(model, "_check_fitted"):
-        model._check_fitted()
+    if hasattr(model, "check_fitted"):
+        model.check_fitted()
     if not hasattr(model, name):
         raise ShrinkwoodError(f"This figure needs {wanted}, not a {type(model).__name__}.")
     return getattr(model, name)

@@ -42,7 +42,7 @@ _ABOVE: dict[str, Any] = {
 def _require(model: Any, method: str, figure: str, kind: str) -> None:
     if not hasattr(type(model), method):
         raise ShrinkwoodError(f"plot.{figure} needs a fitted {kind}, not {type(model).__name__}.")
-    model._check_fitted()
+    model.check_fitted()
 
 
 def _thinned(table: pd.DataFrame) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from shrinkwood.plot.canvas import (
 from shrinkwood.plot.labels import measure_label, model_label
 
 if TYPE_CHECKING:
-    from shrinkwood.validation.compare import Comparison
+    from shrinkwood.evaluation.compare import Comparison
 
 _MOST_POINTS = 1500
 _MOST_KEYS = 12

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.core.base import Model
-from shrinkwood.core.seeds import RandomState, as_seed
+from shrinkwood.audit.findings import extrapolation, gather_findings
 from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.response import with_positive
@@ -18,17 +17,18 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import without_columns
 from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+from shrinkwood.estimator.base import Model
+from shrinkwood.evaluation.compare import Comparison, compare
+from shrinkwood.evaluation.exploration import explore
 from shrinkwood.language import LANGUAGES, speaking
 from shrinkwood.linear.robust import ERRORS
+from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import structure, verdict
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.models import figures_section, recommended_section
 from shrinkwood.reporting.page import Page
 from shrinkwood.tables.atomic import write_text
-from shrinkwood.validation.compare import Comparison, compare
-from shrinkwood.validation.exploration import explore
-from shrinkwood.validation.findings import extrapolation, gather_findings
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.language import _, localised, number, quote, quote_all
 from shrinkwood.linear.wording import carried
 from shrinkwood.plot.labels import model_label
 from shrinkwood.plot.linear import narrowest_terms
 from shrinkwood.reporting.common import call
 from shrinkwood.reporting.page import Block, Grid, Section, pictured
-from shrinkwood.validation.evidence import Evidence
 
 
 def term_name(key: object) -> str:
@@ -85,7 +85,7 @@ def classical_section(evidence: Evidence) -> Section:
             " departures from the normal line, and for rows with both high leverage and a large"
             " residual."
         )
-        influence = model._influence(sample).set_axis(sample.rows + 1)
+        influence = model.influence_sample(sample).set_axis(sample.rows + 1)
         blocks += pictured(caption, plot.residuals, influence)
     return Section("classical", title, blocks)
 
@@ -100,7 +100,7 @@ def _about_errors(model: Any, table: pd.DataFrame, is_asked_for: bool) -> Iterat
             name=quote(model.cluster if isinstance(model.cluster, str) else "groups"),
             count=number(stats["n_clusters"]),
         )
-        if model._estimate_.clusters:
+        if model.estimate_.clusters:
             yield _(
                 "P-values and intervals use the CR2 error with Bell and McCaffrey's degrees of"
                 " freedom, which allow for few or unequal clusters."

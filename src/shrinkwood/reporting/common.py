@@ -9,10 +9,10 @@ import pandas as pd
 from shrinkwood import __version__
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
+from shrinkwood.evaluation.overview import column_overview
 from shrinkwood.language import _, deferred, localised, number
 from shrinkwood.reporting.page import Block, Code, Grid, Section
 from shrinkwood.tables import describe_reading
-from shrinkwood.validation.overview import column_overview
 
 _FINDING_TITLES = {
     "leakage": deferred("A predictor gives the answer away"),

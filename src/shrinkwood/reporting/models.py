@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from shrinkwood import plot
+from shrinkwood.evaluation.compare import Comparison
+from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.language import _, number, quote
 from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.labels import model_label
 from shrinkwood.reporting.classical import term_name
 from shrinkwood.reporting.page import Block, Grid, Heading, Section, pictured
-from shrinkwood.validation.compare import Comparison
-from shrinkwood.validation.evidence import Evidence
 
 _MOST_LEAVES_DRAWN = 24
 

@@ -1,9 +1,9 @@
 """The page of a table without a response: principal components and clusters."""
 
 from shrinkwood import plot
+from shrinkwood.evaluation.exploration import Exploration
 from shrinkwood.language import _, in_a_list, localised, number, percent
 from shrinkwood.reporting.page import Block, Grid, Section, pictured
-from shrinkwood.validation.exploration import Exploration
 
 _COMPONENTS_SHOWN = 5
 _LOADINGS_SHOWN = 30

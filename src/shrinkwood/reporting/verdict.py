@@ -7,12 +7,12 @@ import pandas as pd
 
 from shrinkwood import plot
 from shrinkwood.design.table import label
+from shrinkwood.evaluation.compare import Comparison
+from shrinkwood.evaluation.cv_results import INTERVAL_LEVEL
+from shrinkwood.evaluation.plan import FOREST_TREES, INNER_FOLDS
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.plot.labels import measure_label, model_label
 from shrinkwood.reporting.page import Block, Cell, Grid, Section, pictured
-from shrinkwood.validation.compare import Comparison
-from shrinkwood.validation.contest import INTERVAL_LEVEL
-from shrinkwood.validation.plan import FOREST_TREES, INNER_FOLDS
 
 
 def headline(result: Comparison) -> str:

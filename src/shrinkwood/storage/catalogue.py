@@ -8,7 +8,10 @@ from importlib import import_module
 
 
 def _exported(package: str, names: str) -> dict[str, str]:
-    return {name: f"shrinkwood.{package}:{name}" for name in names.split()}
+    return {
+        name: f"shrinkwood.{package}:{name}" if "." in package else f"shrinkwood:{name}"
+        for name in names.split()
+    }
 
 
 ESTIMATORS = {
@@ -18,10 +21,10 @@ ESTIMATORS = {
     **_exported("trees", "BoostingRegressor BoostingClassifier CausalForest"),
     **_exported("learners", "KNNRegressor KNNClassifier SVMRegressor SVMClassifier"),
     **_exported("learners", "MLPRegressor MLPClassifier LDA NaiveBayes PNN"),
-    **_exported("validation.ensemble", "Ensemble"),
+    **_exported("ensembles.stacking", "Ensemble"),
     **_exported("unsupervised", "KMeans Hierarchical PCA TextFeatures"),
-    **_exported("validation.bagging", "BaggingRegressor BaggingClassifier"),
-    **_exported("validation.baseline", "Baseline"),
+    **_exported("ensembles.bagging", "BaggingRegressor BaggingClassifier"),
+    **_exported("linear.baseline", "Baseline"),
 }
 
 # Dataclasses and named tuples of fitted state.
@@ -41,11 +44,11 @@ RECORDS = {
     "Neighbours": "shrinkwood.learners.neighbours:Neighbours",
     "Network": "shrinkwood.learners.mlp:Network",
     "Parzen": "shrinkwood.learners.pnn:Parzen",
-    "Scaling": "shrinkwood.core.scaling:Scaling",
+    "Scaling": "shrinkwood.design.scaling:Scaling",
     "Path": "shrinkwood.penalized.problem:Path",
     "Schema": "shrinkwood.design.columns:Schema",
-    "Trees": "shrinkwood.trees.ensemble:Trees",
-    "Triangle": "shrinkwood.linear.triangle:Triangle",
+    "Trees": "shrinkwood.trees.packed:Trees",
+    "Triangle": "shrinkwood.linear.qr:QRFactor",
     "Vocabulary": "shrinkwood.design.text:Vocabulary",
 }
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.losses import quadratic_loss
-from shrinkwood.core.seeds import child_seeds, stream
-from shrinkwood.core.threads import parallel_map, row_blocks
+from shrinkwood.families.losses import quadratic_loss
+from shrinkwood.numerics.seeds import child_seeds, stream
+from shrinkwood.runtime.threads import parallel_map, row_blocks
 from shrinkwood.trees.base import as_predictions
+from shrinkwood.trees.cart.growing import Growth, Target, draw_with_replacement, grow
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.ensemble import Trees, join, pack_bags
-from shrinkwood.trees.growing import Growth, Target, draw_with_replacement, grow
+from shrinkwood.trees.packed import Trees, join, pack_bags
 
 _ROWS_PER_BATCH = 2**17
 _TREES_PER_BATCH = 64

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.base import Supervised
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.base import Supervised
+from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.ensemble import Trees
-from shrinkwood.trees.growing import Growth, Target
+from shrinkwood.trees.packed import Trees
 
 _ROWS_PER_DEFAULT_LEAF_ROW = 10
 
@@ -22,10 +22,10 @@ class TreeModel(Supervised):
     max_depth: Any
     n_jobs: int | None
 
-    _routes_missing = True
+    routes_missing = True
 
     @property
-    def _answers_new_levels(self) -> bool:
+    def answers_new_levels(self) -> bool:
         return True
 
     def _growth(self, coded: Coded, sample: Sample, usual_leaf: int) -> Growth:
@@ -45,13 +45,13 @@ class TreeModel(Supervised):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         totals = self.trees_.total(sample.features(), n_jobs=self.n_jobs)[:, 0]
-        return as_predictions(totals / self.trees_.n_trees, self._is_classifier())
+        return as_predictions(totals / self.trees_.n_trees, self.is_classifier())
 
-    def _split_importance(self, kind: str) -> np.ndarray:
+    def split_importance(self, kind: str) -> np.ndarray:
         return self.trees_.importance(kind)
 
     def _n_outputs(self) -> int:
-        return len(self.classes_) if self._is_classifier() and len(self.classes_) > 2 else 1
+        return len(self.classes_) if self.is_classifier() and len(self.classes_) > 2 else 1
 
     def _check_state(self) -> None:
         shape = self.trees_.n_columns, self.trees_.value.shape[1]

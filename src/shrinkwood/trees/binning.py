@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from shrinkwood.core.kernels import kernel
-from shrinkwood.core.pointers import Pointer, after, bare, step
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import Pointer, after, bare, step
 
 _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
 _EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
@@ -13,7 +13,7 @@ _JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
 _JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
 
 
-@kernel(_nrt=False, no_cfunc_wrapper=True)
+@kernel(allocates=False, no_cfunc_wrapper=True)
 def bin_columns(
     values: np.ndarray,
     order: np.ndarray,

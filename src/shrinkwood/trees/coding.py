@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core.pointers import step
-from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.pointers import step
+from shrinkwood.runtime.threads import row_blocks, thread_map
 from shrinkwood.trees.binning import bin_columns
-from shrinkwood.trees.ensemble import as_features
+from shrinkwood.trees.packed import as_features
 
 MISSING = 255
 """The code of a missing value; bins take the codes below it."""

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from shrinkwood.core.base import Classifier, Regressor
-from shrinkwood.core.lazy import partitionwise
-from shrinkwood.core.seeds import RandomState
-from shrinkwood.core.summary import Summary
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.estimator.base import Classifier, Regressor
+from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.language import number, percent
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.results.summary import Summary
 from shrinkwood.trees import bagged
 from shrinkwood.trees.base import TreeModel, as_predictions, target_of
 from shrinkwood.trees.coding import MISSING, Bins, Coded, code_sample
@@ -50,7 +50,7 @@ def columns_per_split(max_features: Any, coded: Coded) -> int:
 
 class _Forest(TreeModel):
     _usual_leaf: ClassVar[int]
-    _expected_failed_checks: ClassVar[dict[str, str]] = dict.fromkeys(
+    expected_failed_checks: ClassVar[dict[str, str]] = dict.fromkeys(
         [
             "check_sample_weight_equivalence_on_dense_data",
             "check_sample_weight_equivalence_on_sparse_data",
@@ -102,7 +102,7 @@ class _Forest(TreeModel):
             losses = bagged.row_losses(target, values)
             curve.append((size, bagged.mean_where_known(losses, target.weights)))
         self._curve_, self.oob_loss_ = np.array(curve), curve[-1][1]
-        self.oob_prediction_ = as_predictions(values, self._is_classifier())
+        self.oob_prediction_ = as_predictions(values, self.is_classifier())
         self._study_errors(sample, coded, bags)
 
     def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
@@ -111,13 +111,13 @@ class _Forest(TreeModel):
     @property
     def loss_curve_(self) -> pd.DataFrame:
         """The `out_of_bag` loss of the first 1, 2, 4... trees."""
-        self._check_fitted()
+        self.check_fitted()
         sizes = pd.Index(self._curve_[:, 0].astype(int), name="n_trees")
         return pd.DataFrame({"out_of_bag": self._curve_[:, 1]}, sizes)
 
     def summary(self) -> Summary:
         """The forest's size and its error on the rows that each tree left out."""
-        self._check_fitted()
+        self.check_fitted()
         lines = [
             f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
             f"{self.trees_.n_trees:,} trees, trying {self.max_features_:,} of"
@@ -129,14 +129,14 @@ class _Forest(TreeModel):
     def _accuracy_in_words(self) -> str:
         raise NotImplementedError
 
-    def _out_of_bag(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
+    def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
         """`_predict` for stand-ins of these training `rows`, each by the trees that left it out."""
         bags = bagged.Bags(self._seed_, self.trees_.n_trees, self.n_rows_, self._groups_)
         in_bag = bags.bits(rows)
 
         def predict(sample: Sample) -> np.ndarray:
             values = bagged.out_of_bag(self.trees_, sample.features(), in_bag, self.n_jobs)
-            return as_predictions(values, self._is_classifier())
+            return as_predictions(values, self.is_classifier())
 
         return predict
 
@@ -194,10 +194,10 @@ class ForestRegressor(_Forest, Regressor):
         0.9
         """
         check_number("level", level, 0, 1, strict=True)
-        sample = self._new_sample(X)
-        return self._interval_table(sample, *self._predict_interval(sample, level))
+        sample = self.read_new(X)
+        return self._interval_table(sample, *self.interval_sample(sample, level))
 
-    def _predict_interval(
+    def interval_sample(
         self, sample: Sample, level: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._errors_ is None:
@@ -212,7 +212,7 @@ class ForestRegressor(_Forest, Regressor):
             fit, offsets = self._predict(rows), errors.offsets(rows.features(), level, self.n_jobs)
             return np.column_stack([fit, (fit - centre) ** 2, *offsets])
 
-        fit, square, low, high = over_unknown_levels(sample.under(self.design_), parts).T
+        fit, square, low, high = over_unknown_levels(sample.with_design(self.design_), parts).T
         if sample.has_new_level is not None:  # the spread between the known levels adds to theirs
             between = np.maximum(square - (fit - centre) ** 2, 0) * ndtri((1 + level) / 2) ** 2
             half = (high - low) / 2

@@ -12,9 +12,9 @@ from scipy.special import stdtrit
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.trees.bagged import Bags, grow_forest, out_of_bag, renumbered, some_rows
+from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.ensemble import Trees
-from shrinkwood.trees.growing import Growth, Target
+from shrinkwood.trees.packed import Trees
 
 _TREES = 24
 _ROWS = 6000

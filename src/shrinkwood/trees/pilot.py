@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.core.threads import parallel_map
+from shrinkwood.runtime.threads import parallel_map
 from shrinkwood.trees import bagged
+from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.growing import Growth, Target
 
 _TREES = 32
 _ROWS = 3000

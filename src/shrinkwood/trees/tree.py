@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.core.base import Classifier, Regressor
-from shrinkwood.core.folds import CV, Fold, make_folds
-from shrinkwood.core.seeds import RandomState
-from shrinkwood.core.summary import Summary
-from shrinkwood.core.threads import parallel_map
-from shrinkwood.core.tuning import RULES, choose, cv_curve
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.language import number
-from shrinkwood.trees import pruning
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV, Fold, make_folds
+from shrinkwood.resampling.tuning import RULES, choose, cv_curve
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import parallel_map
 from shrinkwood.trees.base import TreeModel, as_predictions, refuse_if_no_split, target_of
+from shrinkwood.trees.cart import pruning
+from shrinkwood.trees.cart.growing import Growth, Target
+from shrinkwood.trees.cart.rules import Branch, branches, rule
 from shrinkwood.trees.coding import Coded, code_sample
-from shrinkwood.trees.growing import Growth, Target
-from shrinkwood.trees.rules import Branch, branches, rule
 
 _USUAL_LEAF = 5
 _CELLS_WORTH_THREADS = 5_000
@@ -120,7 +120,7 @@ class _Tree(TreeModel):
 
         `cv_mean` and `cv_se` are per row, and missing where `alpha` was given.
         """
-        self._check_fitted()
+        self.check_fitted()
         table = pd.DataFrame(self._path_, columns=["alpha", "n_leaves", "loss", "cv_mean", "cv_se"])
         return table.astype({"n_leaves": int})
 
@@ -167,19 +167,19 @@ class _Tree(TreeModel):
             f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
             f"Leaves: {self.n_leaves_:,}, at alpha = {number(self.alpha_, 4)} ({how}).",
         ]
-        if self._is_classifier() and len(self.classes_) == 2:
+        if self.is_classifier() and len(self.classes_) == 2:
             lines.append(f"Positive class: {self.positive_class_}.")
         return Summary(f"Tree for {self.design_.response_name}", ["\n".join(lines), rules])
 
     def _branches(self) -> Iterator[Branch]:
-        self._check_fitted()
+        self.check_fitted()
         return branches(self.trees_, self.design_, self._margins_, self._gaps_)
 
     def _described(self, listed: list[Branch]) -> pd.DataFrame:
         nodes = [branch.node for branch in listed]
-        values = as_predictions(self._node_values_[nodes], self._is_classifier())
+        values = as_predictions(self._node_values_[nodes], self.is_classifier())
         columns = {"prediction": values}
-        if self._is_classifier():
+        if self.is_classifier():
             shown = [self.positive_class_] if len(self.classes_) == 2 else self.classes_
             columns = {"prediction": self.classes_[values.argmax(1)]} | {
                 probability_heading(name): values[:, k]

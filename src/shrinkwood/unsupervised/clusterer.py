@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 
-from shrinkwood.core.base import Model, spread
-from shrinkwood.core.distances import (
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import WORD, cache_blocks, column_kinds, learn_scaling, sample_spread
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.estimator.base import Model, expand_to_table
+from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.numerics.distances import (
     by_first_appearance,
     group_sums,
     squared_distances,
     squared_norms,
 )
-from shrinkwood.core.lazy import partitionwise
-from shrinkwood.core.scaling import WORD, cache_blocks, column_kinds, learn_scaling, sample_spread
-from shrinkwood.core.summary import Summary
-from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.results.summary import Summary
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 
 _SILHOUETTE_ROWS = 2000
@@ -108,25 +108,27 @@ class Clusterer(ClusterMixin, Model):
     @property
     def at_max_clusters_(self) -> bool:
         """Whether the number chosen is the largest tried, so that more might fit better."""
-        self._check_fitted()
+        self.check_fitted()
         return self.selection_ is not None and self.n_clusters_ == self.max_clusters
 
     @property
     def centers_(self) -> pd.DataFrame:
-        self._check_fitted()
+        self.check_fitted()
         index = pd.RangeIndex(self.n_clusters_, name="cluster")
         return pd.DataFrame(self.scaling_.undo(self.scaled_centers_), index, self.design_.names)
 
     @partitionwise
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row of `X`."""
-        sample = self._new_sample(X)
-        return spread(sample, self._nearest(sample.matrix()) if sample.n else np.empty(0, np.intp))
+        sample = self.read_new(X)
+        return expand_to_table(
+            sample, self._nearest(sample.matrix()) if sample.n else np.empty(0, np.intp)
+        )
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and give each row's cluster; a row that was left out gets NaN."""
-        sample = self._training_sample(X, y, sample_weight)
-        return spread(sample, self._fit_table(sample).labels_)
+        sample = self.read_training(X, y, sample_weight)
+        return expand_to_table(sample, self.fit_final(sample).labels_)
 
     def profile(self) -> pd.DataFrame:
         """A row per cluster: its `size`, each column's mean in its units, each level's share."""
@@ -157,11 +159,11 @@ class Clusterer(ClusterMixin, Model):
 
     def map(self, X: Any) -> ClusterMap:
         """The rows of `X` and their clusters on the plane that shows them best."""
-        sample = self._new_sample(X)
+        sample = self.read_new(X)
         if sample.n < 2:
             raise ShrinkwoodError("A map of the clusters needs at least two complete rows.")
         count = min(2, len(self.design_.names))
-        pca = PCA(n_components=count, standardize=self.standardize)._fit_sample(sample)
+        pca = PCA(n_components=count, standardize=self.standardize).fit_sample(sample)
         scores = np.pad(pca._scores(sample), [(0, 0), (0, 2 - count)])
         points = pd.DataFrame(scores, sample.labels, ["PC1", "PC2"])
         points["cluster"] = self._nearest(sample.matrix())
@@ -169,7 +171,7 @@ class Clusterer(ClusterMixin, Model):
         return ClusterMap(points, points.groupby("cluster").mean(), shares)
 
     def _summary(self, method: str) -> Summary:
-        self._check_fitted()
+        self.check_fitted()
         explained = 1 - self.inertia_ / self.total_ss_ if self.total_ss_ else 0.0
         notes = [
             f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",

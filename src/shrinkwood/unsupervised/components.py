@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
-from shrinkwood.core.distances import as_dense
-from shrinkwood.core.interrupts import interruptible
-from shrinkwood.core.scaling import Spread, cache_blocks, typical_row
-from shrinkwood.core.threads import row_blocks, thread_map
+from shrinkwood.design.scaling import Spread, cache_blocks, typical_row
+from shrinkwood.numerics.distances import as_dense
+from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.threads import row_blocks, thread_map
 
 T = TypeVar("T")
 

@@ -9,12 +9,12 @@ from scipy.cluster import hierarchy
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from shrinkwood.core.distances import content_keys, squared_distances, squared_norms
-from shrinkwood.core.scaling import column_kinds
-from shrinkwood.core.summary import Summary
-from shrinkwood.core.threads import row_blocks, thread_map
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import column_kinds
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import row_blocks, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
 
 LINKAGES = ("ward", "complete", "average", "single", "centroid")
@@ -108,7 +108,7 @@ class Hierarchical(Clusterer):
 
     def cut(self, n_clusters: int) -> np.ndarray:
         """The cluster of each row used, had the tree been cut into `n_clusters`."""
-        self._check_fitted()
+        self.check_fitted()
         check_integer("n_clusters", n_clusters)
         distinct = 1 + np.count_nonzero(self.heights_)
         if n_clusters > distinct:

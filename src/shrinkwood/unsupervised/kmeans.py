@@ -4,12 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from shrinkwood.core.scaling import cache_blocks
-from shrinkwood.core.seeds import RandomState, stream
-from shrinkwood.core.summary import Summary
-from shrinkwood.core.threads import parallel_map, thread_map
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import cache_blocks
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.numerics.seeds import RandomState, stream
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import parallel_map, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
 from shrinkwood.unsupervised.partition import (
     Cloud,
@@ -46,7 +46,7 @@ class KMeans(Clusterer):
     1           3  12.0
     """
 
-    _expected_failed_checks: ClassVar[dict[str, str]] = {
+    expected_failed_checks: ClassVar[dict[str, str]] = {
         "check_sample_weight_equivalence_on_dense_data": _WEIGHTS_CHANGE_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": _WEIGHTS_CHANGE_DRAWS,
     }

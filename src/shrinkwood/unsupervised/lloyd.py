@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from shrinkwood.core.kernels import kernel
+from shrinkwood.runtime.kernels import kernel
 
 _BLOCK = 120  # not a power of two, at which the block's rows would contend for the cache
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def two_least(
     products: np.ndarray,
     norms: np.ndarray,
@@ -29,7 +29,7 @@ def two_least(
             least[i] = score if score < best else best
 
 
-@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
+@kernel(fastmath={"reassoc", "contract"}, allocates=False)
 def _square_gap(rows: np.ndarray, i: np.uintp, others: np.ndarray, c: np.uintp) -> float:
     total = 0.0
     for j in range(rows.shape[1]):
@@ -130,7 +130,7 @@ def lloyd(
     return max(iteration, 1)
 
 
-@kernel(_nrt=False)
+@kernel(allocates=False)
 def _add(
     points: np.ndarray, i: int, weight: float, sums: np.ndarray, mass: np.ndarray, c: int
 ) -> None:

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.core.distances import as_dense, squared_distances, squared_norms
-from shrinkwood.core.scaling import Scaling
-from shrinkwood.core.seeds import stream
-from shrinkwood.core.threads import parallel_map, raise_if_stopped, row_blocks, single_blas
+from shrinkwood.design.scaling import Scaling
+from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.numerics.seeds import stream
+from shrinkwood.runtime.threads import parallel_map, raise_if_stopped, row_blocks, single_blas
 from shrinkwood.unsupervised.lloyd import assign, hartigan, lloyd, two_least
 
 _CORESET_ROWS_PER_CLUSTER = 100

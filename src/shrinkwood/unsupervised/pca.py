@@ -11,9 +11,9 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin
 
-from shrinkwood.core.base import Model, spread
-from shrinkwood.core.lazy import partitionwise
-from shrinkwood.core.scaling import (
+from shrinkwood.design.limits import MAX_DENSE_CELLS
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import (
     LEVEL,
     Scaling,
     Spread,
@@ -23,16 +23,16 @@ from shrinkwood.core.scaling import (
     degrees_of_freedom,
     scaling_from,
 )
-from shrinkwood.core.summary import Summary
-from shrinkwood.core.threads import thread_map
-from shrinkwood.design.limits import MAX_DENSE_CELLS
-from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
+from shrinkwood.estimator.base import Model, expand_to_table
+from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes, CrossProducts
 
 if TYPE_CHECKING:
-    from shrinkwood.core.partitions import Partitions
+    from shrinkwood.design.partitions import Partitions
 
 _ALL_SPARSE_COMPONENTS_UP_TO = 500
 _SPARSE_COMPONENTS = 50
@@ -188,20 +188,20 @@ class PCA(TransformerMixin, Model):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """PC1, PC2 and so on."""
-        self._check_fitted()
+        self.check_fitted()
         return np.array([f"PC{j + 1}" for j in range(self.n_components_)], dtype=object)
 
     @partitionwise
     def transform(self, X: Any) -> np.ndarray:
         """The scores: one row per row of `X`, one column per component."""
-        sample = self._new_sample(X)
-        return spread(sample, self._scores(sample))
+        sample = self.read_new(X)
+        return expand_to_table(sample, self._scores(sample))
 
     @partitionwise
     def scores(self, X: Any) -> pd.DataFrame:
         """`transform`, as a table with the index of `X`."""
-        sample = self._new_sample(X)
-        scores = spread(sample, self._scores(sample))
+        sample = self.read_new(X)
+        scores = expand_to_table(sample, self._scores(sample))
         return pd.DataFrame(scores, sample.index, self.get_feature_names_out())
 
     def _scores(self, sample: Sample) -> np.ndarray:
@@ -224,7 +224,7 @@ class PCA(TransformerMixin, Model):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows of the design matrix that these scores stand for, in the original units."""
-        self._check_fitted()
+        self.check_fitted()
         scores = np.asarray(X, dtype=np.float64)
         if scores.ndim != 2 or scores.shape[1] != self.n_components_:
             raise ShrinkwoodError(
@@ -234,7 +234,7 @@ class PCA(TransformerMixin, Model):
 
     def summary(self) -> Summary:
         """The variance of the first ten components, and the largest loadings of the first five."""
-        self._check_fitted()
+        self.check_fitted()
         loadings = self.loadings_.iloc[:, :5]
         largest = np.sort(np.argsort(-loadings.abs().max(axis=1).to_numpy(), kind="stable")[:30])
         scale = "standardised" if self.standardize else "in their own units"

@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from shrinkwood.core.base import UnfittedError
 from shrinkwood.design.table import as_frame
 from shrinkwood.design.text import Documents, Vocabulary, read_documents
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.base import UnfittedError
 
 
 class TextFeatures(BaseEstimator):

@@ -1,0 +1,1 @@
+"""Findings: what not to trust."""

@@ -1,0 +1,140 @@
+"""Honest causal trees in little bags (Athey, Tibshirani and Wager 2019).
+
+Each pair of trees shares half of the rows. Each tree chooses its splits on half of those, and fills
+its leaves from the other half. The outcome and the treatment arrive centred.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.threads import parallel_map, row_blocks, thread_map
+from shrinkwood.trees.bagged import Bags, in_batches
+from shrinkwood.trees.cart.growing import Growth, Target, grow
+from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.packed import Trees, join, pack_bags
+
+N_MOMENTS = 5
+"""A leaf holds the mean over its rows of their weight times 1, y, w, wy and w²."""
+
+_LEAVES_PER_TASK = 2**19
+
+
+def grow_honest_forest(
+    coded: Coded, features: Any, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
+) -> tuple[Trees, np.ndarray]:
+    """The trees, an even number of them, and the bits that say which rows each one's bag held."""
+    y, w = target.y, target.treatment
+    moments = target.weights * np.array([np.ones(len(y)), y, w, w * y, w * w])
+    batches = in_batches(bags.seeds()[: (bags.n_trees + 1) // 2], bags.n_rows)
+    shared = coded, features, target, moments, growth, bags
+    parts = parallel_map(_grow_pairs, batches, *shared, n_jobs=n_jobs)
+    return join([trees for trees, _ in parts], n_jobs), np.concatenate([bits for _, bits in parts])
+
+
+def _grow_pairs(
+    coded: Coded,
+    features: Any,
+    target: Target,
+    moments: np.ndarray,
+    growth: Growth,
+    bags: Bags,
+    seeds: np.ndarray,
+) -> tuple[Trees, np.ndarray]:
+    n_units = bags.n_rows if bags.groups is None else int(bags.groups.max()) + 1
+    splits, fills = np.zeros((2, 2 * len(seeds), n_units), np.uint8)
+    for pair, seed in enumerate(seeds[:, 0]):
+        random = np.random.default_rng(seed)
+        half = random.choice(n_units, n_units // 2, replace=False)
+        for tree, units in enumerate([half, random.permutation(half)], 2 * pair):
+            splits[tree, units[: len(half) // 2]] = fills[tree, units[len(half) // 2 :]] = 1
+    if bags.groups is not None:
+        splits, fills = splits.take(bags.groups, axis=1), fills.take(bags.groups, axis=1)
+    trees = grow(coded, target, growth, splits, seeds.ravel())[0]
+
+    reached = trees.leaves(features, in_bag=pack_bags(1 - fills))
+    value, counts = np.zeros((len(trees.value), N_MOMENTS)), np.zeros(len(trees.value))
+    _fill_leaves(reached, moments, target.counts, value, counts, trees.children)
+    return trees._replace(value=value), pack_bags(splits | fills)
+
+
+@kernel(allocates=False)
+def _fill_leaves(
+    reached: np.ndarray,
+    moments: np.ndarray,
+    row_counts: np.ndarray,
+    value: np.ndarray,
+    counts: np.ndarray,
+    children: np.ndarray,
+) -> None:
+    """Average `moments` into the leaves `reached`; where a branch got no row, take the other."""
+    for row in range(len(reached)):
+        for leaf in reached[row]:
+            if leaf >= 0:
+                counts[leaf] += row_counts[row]
+                for k in range(N_MOMENTS):
+                    value[leaf, k] += moments[k, row]
+    for leaf in range(len(value)):
+        for k in range(N_MOMENTS if counts[leaf] else 0):
+            value[leaf, k] /= counts[leaf]
+    for split in range(len(children) - 1, -1, -1):
+        for side in range(2):
+            child = children[split, side]
+            if child >= 0 and children[child, 0] == children[child, 1]:
+                children[split, side] = children[child, 0]
+        for side in range(2):
+            if children[split, side] < 0 and counts[~children[split, side]] == 0:
+                children[split, side] = children[split, 1 - side]
+
+
+def effects(
+    trees: Trees, features: Any, in_bag: np.ndarray | None, n_jobs: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's effect and its standard error; with `in_bag`, from the pairs that left it out."""
+    results = np.empty((features.shape[0], 4))
+
+    def estimate(rows: slice) -> None:
+        bits = None if in_bag is None else in_bag[:, rows.start // 8 : (rows.stop + 7) // 8].copy()
+        _solve(trees.leaves(features[rows], in_bag=bits), trees.value, results[rows])
+
+    size = 8 * max(1, _LEAVES_PER_TASK // trees.n_trees // 8)
+    thread_map(estimate, row_blocks(len(results), size), n_jobs=n_jobs)
+    effect, between, within, n_pairs = results.T
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # The posterior mean of a variance that is known to be positive, under a flat prior.
+        error = np.maximum(between, within) * np.sqrt(2 / n_pairs)
+        z = (between - within) / error
+        lift = np.exp(-z * z / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+        return effect.copy(), np.sqrt(np.where(error == 0, 0.0, error * (z + lift)))
+
+
+@kernel(allocates=False)
+def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
+    """For each row: the slope of y on w over its leaves, the variance of the pairs' influence on
+    it, the part of that which the trees' own randomness explains, and the number of pairs."""
+    for row in range(len(reached)):
+        leaves = reached[row]
+        one = y = w = wy = ww = n_trees = 0.0
+        for leaf in leaves:
+            if leaf >= 0:
+                one, y, w = one + value[leaf, 0], y + value[leaf, 1], w + value[leaf, 2]
+                wy, ww, n_trees = wy + value[leaf, 3], ww + value[leaf, 4], n_trees + 1
+        y_mean, w_mean = y / one, w / one
+        spread = ww - w * w_mean
+        effect = (wy - w * y_mean) / spread
+        level = y_mean - effect * w_mean
+        between = within = first = 0.0
+        for tree in range(len(leaves)):
+            if leaves[tree] >= 0:
+                own = value[leaves[tree]]
+                residual = own[1] - effect * own[2] - level * own[0]
+                influence = own[3] - effect * own[4] - level * own[2] - w_mean * residual
+                if tree & 1:
+                    between += (first + influence) * (first + influence)
+                    within += (first - influence) * (first - influence)
+                first = influence
+        scale = n_trees / (2 * spread * spread)
+        results[row, 0], results[row, 1] = effect, between * scale
+        results[row, 2], results[row, 3] = within * scale, n_trees / 2

@@ -1,0 +1,88 @@
+"""What the predictors alone say of an outcome or a treatment, without a row's own help.
+
+A causal estimate is biased by the product of the errors in these two predictions. A forest alone
+flattens trends, so it starts from a cross-fitted linear model, and their mix is fitted last.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import nnls
+from scipy.special import expit, logit
+
+from shrinkwood.resampling.folds import stratified_permutation
+from shrinkwood.trees.bagged import Bags, grow_forest, out_of_bag
+from shrinkwood.trees.cart.growing import Growth, Target
+from shrinkwood.trees.coding import Coded
+
+_FOLDS = 10
+_MOST_LEVELS = 50
+_MOST_TERMS = 500
+_FARTHEST_Z = 4.0
+_MOST_ODDS_RATIO = 100.0  # between a row's propensity and the share treated
+
+
+def linear_basis(coded: Coded, features: Any) -> np.ndarray:
+    """Standardised numbers and indicators of levels; empty for a very wide table."""
+    n_levels = coded.n_levels[coded.varying]
+    factors = coded.varying[(n_levels > 0) & (n_levels <= _MOST_LEVELS)]
+    numbers = coded.varying[n_levels == 0]
+    if sparse.issparse(features) or len(numbers) + coded.n_levels[factors].sum() > _MOST_TERMS:
+        return np.empty((len(coded.codes), 0))
+    values = features[:, numbers]
+    scores = np.nan_to_num((values - np.nanmean(values, axis=0)) / np.nanstd(values, axis=0))
+    levels = [coded.codes[:, [j]] == np.arange(coded.n_levels[j]) for j in factors]
+    return np.hstack([scores.clip(-_FARTHEST_Z, _FARTHEST_Z), *levels])
+
+
+def _cross_fitted_trend(basis: np.ndarray, target: Target, bags: Bags) -> np.ndarray:
+    """Ridge predictions of the centred response, each from the other folds."""
+    fold = stratified_permutation(bags.n_rows, bags.seed, None, bags.groups) % _FOLDS
+    parts = [np.flatnonzero(fold == k) for k in range(_FOLDS)]
+    root = np.sqrt(target.weights)[:, None]
+    blocks = (np.column_stack([basis[rows], target.y[rows]]) * root[rows] for rows in parts)
+    products = np.array([block.T @ block for block in blocks])
+    training = products.sum(axis=0) - products
+    penalty = basis.shape[1] * target.weights.mean() * np.eye(basis.shape[1])
+    slopes = np.linalg.solve(training[:, :-1, :-1] + penalty, training[:, :-1, -1:])[..., 0]
+    trend = np.empty(bags.n_rows)
+    for rows, own in zip(parts, slopes, strict=True):
+        trend[rows] = basis[rows] @ own
+    return trend
+
+
+def expected_value(
+    coded: Coded,
+    features: Any,
+    basis: np.ndarray,
+    target: Target,
+    growth: Growth,
+    bags: Bags,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """The mean of `target.y` given each row's predictors."""
+    mean = np.average(target.y, weights=target.weights)
+    centred = target._replace(y=target.y - mean)
+    trend = _cross_fitted_trend(basis, centred, bags)
+    trees, in_bag = grow_forest(coded, centred._replace(y=centred.y - trend), growth, bags, n_jobs)
+    members = np.column_stack([trend, np.nan_to_num(out_of_bag(trees, features, in_bag, n_jobs))])
+    members -= np.average(members, axis=0, weights=target.weights)
+    root = np.sqrt(target.weights)
+    return mean + members @ nnls(members * root[:, None], centred.y * root)[0]
+
+
+def as_propensity(expected: np.ndarray, treated: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Probabilities from a logit of the treatment on its expected value (Platt 1999)."""
+    share = np.average(treated, weights=weights)
+    basis = np.column_stack([np.ones(len(treated)), (expected - share) / (share * (1 - share))])
+    coefficients = np.array([logit(share), 0.0])
+    bounds = logit(share) + np.log(_MOST_ODDS_RATIO) * np.array([-1, 1])
+    for _ in range(30):
+        fitted = expit((basis @ coefficients).clip(*bounds))
+        curvature = (basis.T * (weights * fitted * (1 - fitted))) @ basis
+        change = np.linalg.lstsq(curvature, basis.T @ (weights * (treated - fitted)))[0]
+        if np.abs(change).max() < 1e-8:
+            break
+        coefficients += change / max(1.0, np.abs(change).max())
+    return fitted

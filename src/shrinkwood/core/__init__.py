@@ -1,1 +1,0 @@
-"""What every estimator shares: the base class, folds, seeds, threads, losses and summaries."""

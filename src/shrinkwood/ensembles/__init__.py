@@ -1,0 +1,1 @@
+"""Estimators made of others: bagging, stacking and scikit-learn's adapter."""

@@ -1,0 +1,1 @@
+"""Models compared on rows that they have not seen."""

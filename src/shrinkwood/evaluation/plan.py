@@ -1,0 +1,123 @@
+"""How much resampling a comparison does: less per row as the table grows."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.language import _, number
+from shrinkwood.numerics.seeds import child_seeds, stream
+from shrinkwood.resampling.folds import CV, Fold, make_folds
+from shrinkwood.resampling.split import forward_folds, one_split
+
+INNER_FOLDS = 5
+FOREST_TREES = 200
+_TEN_FOLDS_UP_TO = 2_000
+_FIVE_FOLDS_UP_TO = 100_000
+_MOST_ROWS_A_SIDE = 200_000
+_FEWEST_ROWS = 6
+_MOST_PLAIN_WORK = 5e10
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`kind` is "shuffled", "stratified", "time" or "given"."""
+
+    folds: list[Fold]
+    kind: str
+    grouped: bool
+    repeats: int = 1
+
+    @property
+    def overlap(self) -> float:
+        """Held-out rows per training row: the term that Nadeau and Bengio (2003) add to 1/K."""
+        return sum(len(test) for _, test in self.folds) / sum(len(train) for train, _ in self.folds)
+
+    def describe(self) -> str:
+        count = len(self.folds) // self.repeats
+        train, test = (number(len(side)) for side in self.folds[0])
+        if count == 1:
+            sentences = [
+                _(
+                    "One split: {train} training rows and {test} held-out rows.",
+                    train=train,
+                    test=test,
+                )
+            ]
+        else:
+            sentences = [_("Cross-validation in {count} folds.", count=count)]
+        if self.repeats > 1:
+            sentences.append(_("It is repeated {count} times.", count=self.repeats))
+        if self.kind == "stratified":
+            sentences.append(_("Each class keeps its share."))
+        if self.kind == "time":
+            sentences.append(_("Models learn from earlier rows only."))
+        if self.grouped:
+            sentences.append(_("No group is on both sides."))
+        return " ".join(sentences)
+
+
+def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, seed: int) -> Plan:
+    check_integer("repeats", repeats)
+    if sample.n < _FEWEST_ROWS:
+        raise ShrinkwoodError(
+            f"A comparison on unseen rows needs at least {_FEWEST_ROWS} rows with a response; the"
+            f" table has {sample.n}."
+        )
+    if cv is not None and test_size is not None:
+        raise ShrinkwoodError("Give cv (folds) or test_size (one split), not both.")
+    is_given = cv is not None and not isinstance(cv, Integral)
+    if is_given and sample.time is not None:
+        raise ShrinkwoodError("With time, cv must be a number of periods.")
+    if repeats > 1 and (is_given or sample.time is not None):
+        raise ShrinkwoodError("Only shuffled folds can be repeated: these would not change.")
+    is_capped = cv is None and test_size is None and sample.n > _FIVE_FOLDS_UP_TO
+    if is_capped:
+        test_size = 0.3
+    elif cv is None:
+        cv = 10 if sample.n <= _TEN_FOLDS_UP_TO and sample.time is None else 5
+        if sample.classes is not None and sample.time is None and sample.n <= cv:
+            cv = sample.n // 2  # folds of one row would give the baseline an AUC of 0
+
+    folds = []
+    for draw in [seed, *child_seeds(seed, repeats - 1).tolist()]:
+        if test_size is not None:
+            folds.append(
+                one_split(sample.n, test_size, draw, sample.strata, sample.groups, sample.time)
+            )
+        elif sample.time is not None:
+            check_integer("cv", cv, 2)
+            folds += forward_folds(sample.time, np.arange(1, cv + 1) / (cv + 1), sample.groups)
+        else:
+            folds += make_folds(cv, sample, draw)
+    if is_capped:
+        most = _MOST_ROWS_A_SIDE
+        folds = [(at_most(train, most, seed), at_most(test, most, seed)) for train, test in folds]
+    shuffled = "shuffled" if sample.classes is None else "stratified"
+    kind = "given" if is_given else shuffled if sample.time is None else "time"
+    return Plan(folds, kind, sample.groups is not None and not is_given, repeats)
+
+
+def at_most(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """A random `count` of these rows, in their order."""
+    return rows if len(rows) <= count else np.sort(stream(seed).choice(rows, count, replace=False))
+
+
+def plain_fit_obstacle(sample: Sample, is_asked_for: bool) -> str | None:
+    """Why the plain linear model is not to be fitted, in the current language."""
+    columns = len(sample.design.names)
+    if columns + sample.design.intercept > sample.n:
+        return _("The model has more columns than rows, which takes a penalty, as in the lasso.")
+    # Least squares costs rows times coefficients squared, and a likelihood several times that.
+    coefficients = columns * max(1, sample.n_classes - 1)
+    work = sample.n * coefficients**2 * (1 if sample.task == "regression" else 5)
+    if not is_asked_for and work > _MOST_PLAIN_WORK and 500 < coefficients < sample.n:
+        return _(
+            "With {coefficients} coefficients and {rows} rows, the fit would take many minutes."
+            " Name it among the models to fit it all the same.",
+            coefficients=number(coefficients),
+            rows=number(sample.n),
+        )
+    return None

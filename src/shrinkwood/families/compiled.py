@@ -1,0 +1,172 @@
+"""Slopes and curvatures of each family's loss in the linear predictor, for many fits at once.
+
+The solvers ask for these thousands of times, which is why they are compiled and not taken from
+`core.families`, their reference in the tests. Probit curvature is observed, not expected, so
+that Newton's method converges quadratically.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import Pointer, bare, step
+from shrinkwood.runtime.simd import LANES, broadcast, load, store
+
+GAUSSIAN, LOGIT, PROBIT, POISSON, MULTINOMIAL = range(5)
+CODES = {"gaussian": 0, "logit": 1, "probit": 2, "poisson": 3, "multinomial": 4}
+
+# The tiles of `add_gradients`: its blocks of rows, their strips, and the fits taken at once.
+BLOCK, STRIP, TRIO = 128, 2 * LANES, 3
+
+_TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
+
+
+@step
+def _exp(x: float) -> float:
+    """exp within ±64, as exp(x/256)²⁵⁶. Unlike the C library's, loops over it are vectorised."""
+    x = 64.0 if x > 64 else (-64.0 if x < -64 else x)
+    value = 0.0
+    for term in _TAYLOR:
+        value = value * (x * (1 / 256)) + term
+    for _ in range(8):
+        value *= value
+    return value
+
+
+@kernel(fastmath={"contract"}, allocates=False)
+def differentiate(
+    family: int,
+    eta: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    fits: np.ndarray,
+    curvature: np.ndarray,
+) -> None:
+    """Overwrite `eta`, a row per fit and predictor, with the weighted slopes of the loss.
+
+    `y` has a row per predictor, and `fits` names rows of `weights`. `curvature` gets the last fit's
+    unweighted curvatures, or its probabilities if multinomial, and has two more rows of scratch.
+    """
+    classes, n = y.shape
+    etas, ys, curvatures = bare(eta), bare(y), bare(curvature)
+    for f in range(len(fits)):
+        row, weight = etas[f * classes], bare(weights)[fits[f]]
+        target, curve = ys[0], curvatures[0]
+        if family == GAUSSIAN:
+            for i in range(n):
+                row[i], curve[i] = weight[i] * (row[i] - target[i]), 1.0
+        elif family == LOGIT:
+            for i in range(n):
+                odds = _exp(row[i])
+                failure = 1 / (1 + odds)
+                row[i] = weight[i] * failure * (odds * (1 - target[i]) - target[i])
+                curve[i] = odds * failure * failure
+        elif family == POISSON:
+            for i in range(n):
+                mean = _exp(row[i])
+                row[i], curve[i] = weight[i] * (mean - target[i]), mean
+        elif family == PROBIT:
+            for i in range(n):
+                z = 30.0 if row[i] > 30 else (-30.0 if row[i] < -30 else row[i])
+                density = _NORMAL_PEAK * math.exp(-z * z / 2)
+                tail = math.erfc(abs(z) * _ROOT_HALF) / 2
+                up = density / (tail if z < 0 else 1 - tail)
+                down = density / (1 - tail if z < 0 else tail)
+                row[i] = weight[i] * ((1 - target[i]) * down - target[i] * up)
+                curve[i] = target[i] * up * (up + z) + (1 - target[i]) * down * (down - z)
+        else:
+            top, total = curvatures[classes], curvatures[classes + 1]
+            for k in range(classes):
+                row = etas[f * classes + k]
+                for i in range(n):
+                    top[i] = row[i] if k == 0 or row[i] > top[i] else top[i]
+            for k in range(classes):
+                row = etas[f * classes + k]
+                for i in range(n):
+                    row[i] = _exp(row[i] - top[i])
+                    total[i] = row[i] + (total[i] if k else 0.0)
+            for k in range(classes):
+                row, target, curve = etas[f * classes + k], ys[k], curvatures[k]
+                for i in range(n):
+                    curve[i] = row[i] / total[i]
+                    row[i] = weight[i] * (curve[i] - target[i])
+
+
+class Tiled(NamedTuple):
+    """Rows cut into blocks, padded with rows of no weight. The first axis counts blocks."""
+
+    values: np.ndarray  # then strips × columns × rows of a strip, flat; an even number of columns
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+
+
+@kernel(fastmath={"contract"}, allocates=False)
+def add_gradients(
+    family: int,
+    coefs: np.ndarray,
+    fits: np.ndarray,
+    eta: np.ndarray,
+    curvature: np.ndarray,
+    totals: np.ndarray,
+    tiles: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    """Add the gradient at each row of `coefs` to `totals`, which is coefs × (columns · lanes).
+
+    Both matrix products use a block while it is in the cache, which BLAS cannot do, and which
+    makes this three times faster. `coefs` is padded to whole trios; `eta` and `curvature` are
+    scratch, and the last four arrays are those of `Tiled`.
+    """
+    count, m = coefs.shape
+    coef, etas, sums = bare(coefs), bare(eta), bare(totals)
+    for block in range(len(tiles)):
+        values, offset = bare(tiles)[block], bare(offsets)[block]
+        for i in range(0, BLOCK, STRIP):
+            for f in range(0, count, TRIO):
+                a0, a1 = b0, b1 = c0, c1 = _load_pair(offset, i)
+                for j in range(m):
+                    x0, x1 = _load_pair(values, i * m + j * STRIP)
+                    a, b, c = (
+                        broadcast(coef[f][j]),
+                        broadcast(coef[f + 1][j]),
+                        broadcast(coef[f + 2][j]),
+                    )
+                    a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
+                    a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
+                _store_pair(etas[f], i, a0, a1)
+                _store_pair(etas[f + 1], i, b0, b1)
+                _store_pair(etas[f + 2], i, c0, c1)
+
+        differentiate(family, eta, y[block], weights[block], fits, curvature)
+
+        for j in range(0, m, 2):
+            for f in range(0, count, TRIO):
+                a0, a1 = _load_pair(sums[f], j * LANES)
+                b0, b1 = _load_pair(sums[f + 1], j * LANES)
+                c0, c1 = _load_pair(sums[f + 2], j * LANES)
+                for i in range(0, BLOCK, LANES):
+                    cell = (i - i % STRIP) * m + j * STRIP + i % STRIP
+                    x0, x1 = load(values, cell), load(values, cell + STRIP)
+                    a, b, c = load(etas[f], i), load(etas[f + 1], i), load(etas[f + 2], i)
+                    a0, b0, c0 = a0 + x0 * a, b0 + x0 * b, c0 + x0 * c
+                    a1, b1, c1 = a1 + x1 * a, b1 + x1 * b, c1 + x1 * c
+                _store_pair(sums[f], j * LANES, a0, a1)
+                _store_pair(sums[f + 1], j * LANES, b0, b1)
+                _store_pair(sums[f + 2], j * LANES, c0, c1)
+
+
+@step
+def _load_pair(vector: Pointer, position: int) -> tuple[Any, Any]:
+    return load(vector, position), load(vector, position + LANES)
+
+
+@step
+def _store_pair(vector: Pointer, position: int, first: Any, second: Any) -> None:
+    store(vector, position, first)
+    store(vector, position + LANES, second)

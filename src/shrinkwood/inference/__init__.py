@@ -1,0 +1,1 @@
+"""Covariances, Wald tests and coefficient tables."""

@@ -1,0 +1,181 @@
+"""Tests that hold their level with few or unequal clusters. Plain arrays only.
+
+The covariance is Bell and McCaffrey's (2002) CR2, with their degrees of freedom for one contrast
+and those of Pustejovsky and Tipton (2018) for several. Parameters are first whitened, so that the
+information is the identity. All then follows from each cluster's share A of it, whose eigenvalues
+are the cluster's leverages (Niccodemi et al. 2020): no matrix has a side as long as a cluster.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.inference.sandwich import chi_squared
+
+# Below this leverage, errors move by 0.25% and there are some 200 degrees of freedom or more.
+NEGLIGIBLE = 0.005
+_FULL = 1 - 1e-6
+# A contrast is carried by a cluster when no residual can show this share of its variance.
+_CARRIED_FROM = 0.01
+_MOST_SINGLED_OUT, _ALWAYS_SINGLED_OUT = 500, 0.25
+_MOST_CROSSED = 2048
+_MOST_CELLS = 4_000_000
+
+
+def singled_out(total_leverages: np.ndarray) -> np.ndarray:
+    """Which clusters to correct one by one, given the trace of each share: all, if they are few."""
+    chosen = total_leverages > _ALWAYS_SINGLED_OUT
+    if total_leverages.max() > NEGLIGIBLE:
+        chosen[np.argsort(-total_leverages, kind="stable")[:_MOST_SINGLED_OUT]] = True
+    return chosen
+
+
+def root_of(rows: np.ndarray) -> np.ndarray:
+    """Orthogonal rows with the same cross-products, no more of them than their rank."""
+    if len(rows) <= rows.shape[1]:
+        values, vectors = np.linalg.eigh(rows @ rows.T)
+        root = vectors.T @ rows
+    else:
+        values, vectors = np.linalg.eigh(rows.T @ rows)
+        root = (vectors * np.sqrt(np.abs(values))).T
+    return root[values > 1e-13 * values.max(initial=0.0)]
+
+
+def _leverages(root: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", root, root)
+
+
+def _stretches(root: np.ndarray) -> np.ndarray:
+    """The eigenvalues of (I - A)^(-1/2), or 0 where the fit leaves the cluster no residual."""
+    leverages = _leverages(root)
+    return (leverages < _FULL) / np.sqrt(1 - np.minimum(leverages, _FULL))
+
+
+class FewClusters(NamedTuple):
+    """`whitener` is a root of the bread, and `covariance` is CR2 in whitened parameters.
+
+    Rows `starts[g]:starts[g + 1]` of `roots` are the `root_of` a share. `n_pooled` more clusters
+    weigh too little to be told apart.
+    """
+
+    whitener: np.ndarray
+    covariance: np.ndarray
+    roots: np.ndarray
+    starts: np.ndarray
+    n_pooled: int
+
+    @classmethod
+    def of(
+        cls, whitener: np.ndarray, roots: list[np.ndarray], scores: np.ndarray, pooled: np.ndarray
+    ) -> "FewClusters | None":
+        """From whitened roots and scores; `pooled` are the other clusters' scores, already scaled.
+
+        None where the correction is negligible.
+        """
+        stacked = np.concatenate(roots)
+        if _leverages(stacked).max(initial=0.0) <= NEGLIGIBLE:
+            return None
+        adjusted = np.array(
+            [
+                score + ((_stretches(root) - 1) / _leverages(root) * (root @ score)) @ root
+                for root, score in zip(roots, scores, strict=True)
+            ]
+        )
+        covariance = adjusted.T @ adjusted + pooled.T @ pooled
+        return cls(whitener, covariance, stacked, np.cumsum([0, *map(len, roots)]), len(pooled))
+
+    def errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each row: its error and degrees of freedom, both NaN if one cluster carries it."""
+        whitened = contrasts @ self.whitener
+        variances = np.einsum("ij,ij->i", whitened @ self.covariance, whitened)
+        lengths = np.linalg.norm(whitened, axis=1)
+        df = np.where(lengths == 0, np.inf, np.nan)
+        usable = np.flatnonzero(lengths > 0)
+        cells = len(self.starts) * len(self.whitener)
+        step = max(16, _MOST_CELLS // cells)
+        for start in range(0, len(usable), step):
+            rows = usable[start : start + step]
+            directions = (whitened[rows] / lengths[rows, None]).T
+            seen = self._hidden(directions).max(axis=0) < _CARRIED_FROM
+            if seen.any():
+                df[rows[seen]] = self._each_freedom(directions[:, seen])
+        return np.where(np.isnan(df), np.nan, np.sqrt(np.maximum(variances, 0.0))), df
+
+    def joint_test(self, contrasts: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+        """F and its denominator's degrees of freedom, for rows estimated at `values`; or NaN."""
+        count = len(values)
+        directions, lengths = np.linalg.qr((contrasts @ self.whitener).T)
+        covariance = directions.T @ self.covariance @ directions
+        chi2 = chi_squared(np.linalg.solve(lengths.T, values), covariance)
+        if np.isnan(chi2) or self._hidden(directions).sum(axis=1).max() >= _CARRIED_FROM:
+            return np.nan, np.nan
+        freedom = self._joint_freedom(directions)
+        df = freedom - count + 1
+        return (chi2 * df / (freedom * count), df) if df > 0 else (np.nan, np.nan)
+
+    def _each_root(self) -> Iterator[np.ndarray]:
+        return (self.roots[start:stop] for start, stop in pairwise(self.starts))
+
+    def _hidden(self, directions: np.ndarray) -> np.ndarray:
+        """By cluster and unit direction, the share of variance that has a leverage of 1."""
+        full = np.flatnonzero(_leverages(self.roots) >= _FULL)
+        hidden = np.zeros((len(self.starts) - 1, directions.shape[1]))
+        owners = np.searchsorted(self.starts, full, side="right") - 1
+        np.add.at(hidden, owners, (self.roots[full] @ directions) ** 2)
+        return hidden
+
+    def _parts(self, directions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """By cluster: a root of the variance that it shows, and its pull on the fit.
+
+        Two clusters' adjusted scores covary by minus the product of their pulls.
+        """
+        for root in self._each_root():
+            stretches, projected = _stretches(root), root @ directions
+            yield projected[stretches > 0], (root.T * stretches) @ projected
+
+    def _each_freedom(self, directions: np.ndarray) -> np.ndarray:
+        shown, each_pull = zip(*self._parts(directions), strict=True)
+        shares = np.array([np.sum(part**2, axis=0) for part in shown])
+        pulls = np.ascontiguousarray(np.transpose(each_pull, (2, 0, 1)))
+        across = pulls.transpose(0, 2, 1)
+        products = pulls @ across if len(shown) < len(directions) else across @ pulls
+        crossed = np.sum(products**2, axis=(1, 2)) - np.sum(np.sum(pulls**2, axis=2) ** 2, axis=1)
+        total, squares = shares.sum(axis=0), np.sum(shares**2, axis=0) + crossed
+        if self.n_pooled:
+            rest = np.maximum(1 - total - self._hidden(directions).sum(axis=0), 0.0)
+            total, squares = total + rest, squares + rest**2 / self.n_pooled
+        return np.clip(total**2 / squares, 1, len(shown) + self.n_pooled - 1)
+
+    def _joint_freedom(self, directions: np.ndarray) -> float:
+        """Those of the Wishart law whose entries have the same total variance."""
+        count = directions.shape[1]
+        rest, variance, kept = np.eye(count), 0.0, []
+        most = max(1, _MOST_CROSSED // count)
+        for shown, pull in self._parts(directions):
+            share = shown.T @ shown
+            rest, variance = rest - share, variance + _wishart_variance(share)
+            kept.append((np.vdot(pull, pull), pull))
+            if len(kept) > most:  # what light clusters add together is of the second order
+                del kept[min(range(len(kept)), key=lambda k: kept[k][0])]
+        pulls = np.hstack([pull for _, pull in kept])
+        products = (pulls.T @ pulls).reshape(len(kept), count, len(kept), count).swapaxes(1, 2)
+        variance += _wishart_variance(products[~np.eye(len(kept), dtype=bool)])
+        if self.n_pooled:
+            variance += _wishart_variance(rest) / self.n_pooled
+        return min(count * (count + 1) / variance, len(self.starts) + self.n_pooled - 2)
+
+    def check(self) -> None:
+        size = len(self.whitener)
+        if not (
+            self.whitener.shape == self.covariance.shape == (size, size)
+            and self.roots.shape == (self.starts[-1], size)
+        ):
+            raise ValueError("the clusters do not match their covariance")
+
+
+def _wishart_variance(blocks: np.ndarray) -> float:
+    """The sum of tr(P²) + tr(P)² over square blocks P."""
+    traces = np.trace(blocks, axis1=-2, axis2=-1)
+    return float(np.sum(blocks * blocks.swapaxes(-1, -2)) + np.sum(traces**2))

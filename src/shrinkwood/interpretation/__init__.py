@@ -1,0 +1,1 @@
+"""What any model relies on: importance, dependence, stability and the bootstrap."""

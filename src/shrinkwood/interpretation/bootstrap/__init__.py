@@ -1,0 +1,1 @@
+"""Bootstrap intervals for a statistic or a model."""

@@ -1,0 +1,229 @@
+"""Bootstrap intervals for any statistic, and for any model's coefficients or predictions."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
+from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_statistic
+from shrinkwood.language import number
+from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
+from shrinkwood.resampling.draws import Jackknife, Resamples, jackknife
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.progress import progress
+from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
+
+METHODS = ("percentile", "bca")
+MAX_VALUES = 200_000_000
+_CACHED_COUNTS, _MOST_COUNTS = 2**17, 2**21
+
+
+@dataclass(frozen=True, repr=False)
+class Bootstrap:
+    """What `bootstrap` returns.
+
+    Attributes:
+        table: by value, its `estimate`, `bias`, `std_error`, `conf_low` and `conf_high`. It gains
+            `n_failed` if resamples failed, and `method` if BCa was not defined for some value.
+        replicates: a row per resample and a column per value; NaN where it failed.
+        method: "bca" if every interval is, else "percentile" or "bca and percentile".
+        n_failed: the resamples that failed for at least one value.
+    """
+
+    table: pd.DataFrame
+    replicates: pd.DataFrame
+    method: str
+    level: float
+    n_failed: int
+    n_clusters: int | None
+    notes: list[str]
+
+    def summary(self) -> Summary:
+        unit = "rows" if self.n_clusters is None else f"{number(self.n_clusters)} clusters"
+        title = (
+            f"Bootstrap: {number(len(self.replicates))} resamples of {unit},"
+            f" {100 * self.level:g}% {self.method.replace('bca', 'BCa')} intervals"
+        )
+        return Summary(title, [self.table, *self.notes])
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def bootstrap(
+    statistic_or_model: Any,
+    data: Any,
+    y: Any = None,
+    *,
+    n_resamples: int = 2000,
+    method: str = "percentile",
+    level: float = 0.95,
+    cluster: Any = None,
+    new: Any = None,
+    random_state: RandomState = 0,
+    n_jobs: int | None = -1,
+) -> Bootstrap:
+    """Standard errors and intervals, from resamples of the rows or of whole clusters.
+
+    Args:
+        statistic_or_model: a function of the data (and of `y`, if given) that returns numbers;
+            "mean", "median", "std", "var" or "correlation", for each column or pair; or an
+            estimator, which is refitted from scratch on each resample.
+        method: "percentile", or "bca", which corrects for bias and skew (Efron 1987).
+        cluster: a column or a label per row. A model's own `cluster` or `groups` is the default.
+        new: rows for which to bootstrap a model's predictions, in place of its coefficients.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> sw.bootstrap("mean", data["lpsa"]).table.round(1).abs()
+          estimate  bias  std_error  conf_low  conf_high
+    mean       2.5   0.0        0.1       2.2        2.7
+    >>> sw.bootstrap(sw.OLS("lpsa ~ lcavol"), data).replicates.shape
+    (2000, 2)
+    """
+    check_integer("n_resamples", n_resamples, 2)
+    check_choice("method", method, METHODS)
+    check_number("level", level, 0, 1, strict=True)
+    seed = as_seed(random_state)
+    statistic = _statistic(statistic_or_model, data, y, cluster, new)
+    estimate = statistic.estimate.to_numpy()
+    if not np.isfinite(estimate).any():
+        raise ShrinkwoodError(
+            "The statistic is not a finite number on the data themselves. Look for missing values"
+            " or a constant column."
+        )
+    n_units = statistic.n_rows if statistic.units is None else int(statistic.units.max()) + 1
+    if n_units < 2:
+        unit = "row" if statistic.units is None else "cluster"
+        raise ShrinkwoodError(f"The bootstrap needs more than one {unit}.")
+    if n_resamples * len(estimate) > MAX_VALUES:
+        raise ShrinkwoodError(
+            f"n_resamples={n_resamples:,} times {len(estimate):,} values is past the limit of"
+            f" {MAX_VALUES:,}. Ask for fewer of either."
+        )
+
+    resamples = Resamples(child_seeds(seed, n_resamples), n_units)
+    replicates, reason = _replicate(statistic, resamples, n_jobs)
+    failed = np.isnan(replicates) & np.isfinite(estimate)
+    n_failed, notes = int(failed.any(axis=1).sum()), [*filter(None, [statistic.note])]
+    if n_failed:
+        notes.append(_failures(failed, statistic, reason))
+        warnings.warn(notes[-1], stacklevel=2)
+    left_out = None
+    if method == "bca":
+        left_out = _replicate(statistic, jackknife(n_units, seed), n_jobs)[0]
+    columns, fell_back = _intervals(estimate, replicates, left_out, level)
+    table = pd.DataFrame(columns, statistic.estimate.index)
+    if n_failed:
+        table["n_failed"] = failed.sum(axis=0)
+    if fell_back.any():
+        table["method"] = np.where(fell_back, "percentile", "bca")
+        method = "percentile" if fell_back[np.isfinite(estimate)].all() else "bca and percentile"
+        notes.append(
+            "BCa is not defined where leaving out one unit changes nothing, or where the resamples"
+            " all fall on one side of the estimate. Those intervals are percentile intervals."
+        )
+    n_clusters = None if statistic.units is None else n_units
+    frame = pd.DataFrame(replicates, columns=statistic.estimate.index, copy=False)
+    return Bootstrap(table, frame, method, level, n_failed, n_clusters, notes)
+
+
+def _statistic(subject: Any, data: Any, y: Any, cluster: Any, new: Any) -> Statistic:
+    if hasattr(subject, "fit") and not isinstance(subject, type):
+        from shrinkwood.interpretation.bootstrap.models import model_statistic
+
+        with single_blas:
+            return model_statistic(subject, data, y, cluster, new)
+    if isinstance(subject, type) or not (callable(subject) or isinstance(subject, str)):
+        raise ShrinkwoodError(
+            "bootstrap takes a function, a statistic's name or a model such as OLS('y ~ x'), and"
+            f" then the data; it got {subject!r:.60}."
+        )
+    if new is not None:
+        raise ShrinkwoodError("new= gives rows to predict, so it needs a model.")
+    return function_statistic(subject, data, y, cluster)
+
+
+def _replicate(
+    statistic: Statistic, draws: Resamples | Jackknife, n_jobs: int | None
+) -> tuple[np.ndarray, str | None]:
+    size = 8 if statistic.slow else min(512, max(16, _CACHED_COUNTS // statistic.n_rows))
+    batches = row_blocks(draws.size, max(1, min(size, _MOST_COUNTS // statistic.n_rows)))
+    n_jobs = n_jobs if statistic.threaded else 1
+    with progress("Resampling", len(batches)) as advance:
+        results = parallel_map(_evaluate, batches, statistic, draws, n_jobs=n_jobs, advance=advance)
+    values = np.concatenate([values for values, _ in results])
+    values[~np.isfinite(values)] = np.nan
+    return values, next((reason for _, reason in results if reason), None)
+
+
+def _evaluate(
+    statistic: Statistic, draws: Resamples | Jackknife, batch: slice
+) -> tuple[np.ndarray, str | None]:
+    counts = draws.counts(batch)
+    return statistic.evaluate(counts if statistic.units is None else counts[:, statistic.units])
+
+
+def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> str:
+    """Names the values that failed, where others did not."""
+    defined = np.isfinite(statistic.estimate.to_numpy())
+    count = f"{failed.any(axis=1).sum():,} of {len(failed):,} resamples failed"
+    cause = f"The first error was {reason}" if reason else statistic.why_missing
+    if (failed.mean(axis=0)[defined] > 0.5).all():
+        raise ShrinkwoodError(f"{count}, too many for an interval. {cause}")
+    affected = failed.sum(axis=0) > 0
+    if affected[defined].all():
+        return f"{count} and are left out of the intervals that they affect. {cause}"
+    names = listed(map(str, statistic.estimate.index[affected]))
+    return (
+        f"{count} for some of {names}, and are left out of those intervals only. {cause} The other"
+        " values have every resample."
+    )
+
+
+def _intervals(
+    estimate: np.ndarray, replicates: np.ndarray, left_out: np.ndarray | None, level: float
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The table's columns, and for each value whether BCa gave way to the percentiles."""
+    tails = np.array([1 - level, 1 + level]) / 2
+    rows, fell_back = np.full((len(estimate), 4), np.nan), np.zeros(len(estimate), bool)
+    for j, ordered in enumerate(np.sort(np.ascontiguousarray(replicates.T), axis=1)):
+        ordered = ordered[~np.isnan(ordered)]
+        if len(ordered) < 2 or not np.isfinite(estimate[j]):
+            continue
+        deviations, shares = ordered - estimate[j], tails
+        if left_out is not None and deviations.any():
+            corrected = bca_shares(deviations, left_out[:, j] - estimate[j], tails)
+            shares, fell_back[j] = tails if corrected is None else corrected, corrected is None
+        # Order statistic (B + 1) p, as in R's boot.
+        bounds = np.interp(shares * (len(ordered) + 1) - 1, np.arange(len(ordered)), ordered)
+        rows[j] = deviations.mean(), deviations.std(ddof=1), *bounds
+    names = ["bias", "std_error", "conf_low", "conf_high"]
+    return {"estimate": estimate, **dict(zip(names, rows.T, strict=True))}, fell_back
+
+
+def bca_shares(
+    deviations: np.ndarray, left_out: np.ndarray, tails: np.ndarray
+) -> np.ndarray | None:
+    """The shares of the replicates below each BCa bound; None where they are not defined.
+
+    Both arrays are differences from the estimate. Ties count for half, as lumpy statistics need.
+    """
+    rounding = 1e-9 * deviations.std()
+    below = (np.mean(deviations < -rounding) + np.mean(deviations <= rounding)) / 2
+    left_out = left_out[np.isfinite(left_out)]
+    if not 0 < below < 1 or not len(left_out) or np.ptp(left_out) <= rounding:
+        return None
+    influence = (left_out.mean() - left_out) / np.ptp(left_out)
+    acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
+    shifted = special.ndtri(below) + special.ndtri(tails)
+    if (acceleration * shifted >= 1).any():
+        return None
+    return special.ndtr(special.ndtri(below) + shifted / (1 - acceleration * shifted))

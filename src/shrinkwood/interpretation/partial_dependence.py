@@ -1,0 +1,268 @@
+"""How a model's prediction moves with one or two variables."""
+
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from shrinkwood.design.containers import plain_series
+from shrinkwood.design.new_levels import part_of_a_batch
+from shrinkwood.design.response import baseline_index
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import kind_of, label
+from shrinkwood.ensembles.sklearn_adapter import foreign_predictions
+from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
+from shrinkwood.estimator.base import Model
+from shrinkwood.evaluation.plan import at_most
+from shrinkwood.interpretation.raw_rows import (
+    RawRows,
+    check_predicts,
+    predictors_of,
+    unscored_sample,
+)
+from shrinkwood.numerics.seeds import RandomState, as_seed
+from shrinkwood.runtime.threads import row_blocks
+
+_POINTS = 30
+_POINTS_EACH_OF_TWO = 15
+_MAX_ROWS = 1_000
+CELLS_PER_CALL = 4_000_000
+_TAIL = 0.01  # of the rows at each end, where a model has too little to go on
+
+
+def partial_dependence(
+    model: Any,
+    data: Any,
+    variables: str | int | Sequence[str | int],
+    *,
+    grid: Any = None,
+    max_rows: int = _MAX_ROWS,
+    random_state: RandomState = 0,
+) -> pd.DataFrame:
+    """The mean prediction when every row is given the same value of a variable (Friedman 2001).
+
+    Args:
+        model: fitted, ours or scikit-learn's.
+        variables: a column's name or position, or two of them.
+        grid: the values to try, a dict of them by variable, or how many: 30 by default, or 15 each
+            for two variables. A number's are observed values from its 1st to its 99th percentile.
+            A factor's are its commonest levels.
+        max_rows: more rows than this are sampled.
+
+    Returns:
+        By value, or pair of values: `prediction`, which for two classes is the probability of
+        the positive class, named in `attrs["positive"]`. More classes get a column each.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("wage")
+    >>> model = sw.OLS("wage ~ age + I(age^2) + education").fit(data)
+    >>> sw.partial_dependence(model, data, "age", grid=[25, 50, 75])["prediction"].idxmax()
+    np.int64(50)
+    """
+    check_integer("max_rows", max_rows)
+    rows, weights, known = usable_rows(model, data, "partial_dependence")
+    names = variables_named(variables, known, rows)
+    default = _POINTS if len(names) == 1 else _POINTS_EACH_OF_TWO
+    if isinstance(grid, Mapping):
+        grids = {variables_named(key, names, rows)[0]: values for key, values in grid.items()}
+    elif len(names) > 1 and not (grid is None or isinstance(grid, Integral)):
+        raise ShrinkwoodError(
+            "For two variables, grid is a number or a dict of values by variable."
+        )
+    else:
+        grids = dict.fromkeys(names, grid)
+    axes = {name: _axis(rows, name, grids.get(name), default) for name in names}
+
+    def predict(positions: np.ndarray, picks: list[np.ndarray]) -> np.ndarray:
+        values = {name: axes[name].take(pick) for name, pick in zip(names, picks, strict=True)}
+        return foreign_predictions(model, rows.take(positions).with_values(values).data)
+
+    for name in names:
+        if isinstance(model, Model) and types.is_list_like(grids.get(name)):
+            tried = rows.take(np.zeros(len(axes[name]), np.intp)).with_values({name: axes[name]})
+            model._announced(model._read(tried.data))  # a grid may hold levels of its own
+    chosen = at_most(np.arange(rows.n), max_rows, as_seed(random_state))
+    with part_of_a_batch():
+        table = _averaged(model, predict, axes, chosen, weights, len(rows.position))
+    table.attrs["factors"] = [n for n in names if is_factor(model, n, rows.column(n))]
+    return table
+
+
+def dependence(
+    model: Any,
+    sample: Sample,
+    variables: Sequence[str],
+    *,
+    n_points: int = _POINTS,
+    max_rows: int = 300,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """`partial_dependence` on rows that are already coded. Texts have none."""
+    columns = {name: _coded_column(sample, name) for name in variables}
+    sources = [grid_rows(values, name, n_points) for name, values in columns.items()]
+    axes = {name: columns[name].take(at) for name, at in zip(variables, sources, strict=True)}
+
+    def predict(positions: np.ndarray, picks: list[np.ndarray]) -> np.ndarray:
+        rows = sample.take(positions)
+        for name, at, pick in zip(variables, sources, picks, strict=True):
+            rows = rows.with_columns_from(sample.take(at[pick]), [name])
+        return model.predict_sample(rows)
+
+    width = 1 + len(sample.design.schema.numbers)
+    chosen = at_most(
+        np.arange(sample.n), min(max_rows, max(20, CELLS_PER_CALL // width // 10)), seed
+    )
+    table = _averaged(model, predict, axes, chosen, sample.weights, width)
+    table.attrs["factors"] = [n for n in variables if kind_of(columns[n], n) == "factor"]
+    return table
+
+
+def usable_rows(
+    model: Any, data: Any, function: str
+) -> tuple[RawRows, np.ndarray | None, list[str]]:
+    """The rows that the model can predict, their weights, and the variables that can be set."""
+    check_predicts(model, function)
+    rows = RawRows.of(data)
+    if not isinstance(model, Model):
+        check_is_fitted(model)
+        weights, known = None, list(rows.position)
+    else:
+        model.check_fitted()
+        sample = unscored_sample(model, rows.data, ["weights"])
+        rows, weights = as_named(model, rows).take(sample.rows), sample.weights
+        known = predictors_of(model)
+    if not rows.n:
+        raise ShrinkwoodError(f"{function} needs at least one complete row.")
+    return rows, weights, known
+
+
+def as_named(model: Any, rows: RawRows) -> RawRows:
+    """Where a model of ours reads the columns by position, they take its names."""
+    if not isinstance(model, Model) or (
+        model.design_.by_name and isinstance(rows.data, pd.DataFrame)
+    ):
+        return rows
+    return RawRows(rows.data, {name: j for j, name in enumerate(model.design_.schema.numbers)})
+
+
+def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str]:
+    given = list(variables) if types.is_list_like(variables) else [variables]
+    in_order = list(rows.position)
+    names = []
+    for variable in given:
+        name = label(variable)
+        if (
+            isinstance(variable, Integral)
+            and name not in known
+            and 0 <= int(variable) < len(in_order)
+        ):
+            name = in_order[int(variable)]
+        if name not in known:
+            raise ShrinkwoodError(
+                f"{name!r} is not among the predictors. {suggestion(name, known)}"
+            )
+        names.append(name)
+    if not 1 <= len(set(names)) == len(names) <= 2:
+        raise ShrinkwoodError(f"Name one variable or two different ones, not {variables!r:.60}.")
+    return names
+
+
+def is_factor(model: Any, name: str, values: pd.Series) -> bool:
+    if isinstance(model, Model):
+        reads = (factor.arguments for factor in model.design_.schema.factors.values())
+        if any(arguments and arguments[0].name == name for arguments in reads):  # C(name)
+            return True
+    return types.is_bool_dtype(values) or kind_of(values, name) == "factor"
+
+
+def _axis(rows: RawRows, name: str, grid: Any, default: int) -> pd.Series:
+    values = rows.column(name)
+    if grid is None or not types.is_list_like(grid):
+        check_integer("grid", grid, 2, optional=True)
+        return values.take(grid_rows(values, name, grid or default))
+    axis = plain_series(pd.Series(list(grid)))
+    if axis.empty:
+        raise ShrinkwoodError(f"The grid of {name!r} has no value.")
+    if isinstance(values.dtype, pd.CategoricalDtype) and axis.isin(values.cat.categories).all():
+        return axis.astype(values.dtype)
+    return axis
+
+
+def grid_rows(values: pd.Series, name: str, n_points: int) -> np.ndarray:
+    """The position of one row for each value of the grid, in the order of the values."""
+    codes, distinct = pd.factorize(values, sort=True)
+    present = np.flatnonzero(codes >= 0)
+    if not len(present):
+        raise ShrinkwoodError(f"{name!r} is missing in every row.")
+    counts, a_row = np.bincount(codes[present]), np.empty(len(distinct), np.intp)
+    a_row[codes[present]] = present
+    if len(distinct) <= n_points:
+        return a_row
+    if kind_of(values, name) == "factor":
+        return a_row[np.sort(np.argsort(-counts, kind="stable")[:n_points])]
+    # A value that most rows share, such as zero, must not take up most of the grid.
+    mass = np.cumsum(np.minimum(counts, len(present) / n_points))
+    return a_row[
+        np.unique(np.searchsorted(mass, mass[-1] * np.linspace(_TAIL, 1 - _TAIL, n_points)))
+    ]
+
+
+def _coded_column(sample: Sample, name: str) -> pd.Series:
+    schema, columns = sample.design.schema, sample.columns
+    if name in schema.numbers:
+        values = columns.numbers[:, [schema.numbers.index(name)]]
+        numbers = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+        return pd.to_datetime(numbers, unit="D") if name in schema.dates else numbers
+    for variable, factor in schema.factors.items():
+        if name in factor.columns():
+            return pd.Series(
+                pd.Categorical.from_codes(columns.codes[variable], schema.levels[variable])
+            )
+    raise ShrinkwoodError(f"{name!r} is not a number or a factor of the model.")
+
+
+def response_name_of(model: Any) -> str:
+    return model.design_.response_name if isinstance(model, Model) else "y"
+
+
+def _averaged(
+    model: Any,
+    predict: Callable[[np.ndarray, list[np.ndarray]], np.ndarray],
+    axes: dict[str, pd.Series],
+    chosen: np.ndarray,
+    weights: np.ndarray | None,
+    width: int,
+) -> pd.DataFrame:
+    """`predict(rows, picks)` gives each row the values at `picks` along the axes."""
+    cells = np.indices([len(axis) for axis in axes.values()]).reshape(len(axes), -1)
+    weights, means = None if weights is None else weights[chosen], []
+    for block in row_blocks(cells.shape[1], max(1, CELLS_PER_CALL // (len(chosen) * (width + 20)))):
+        n_cells = block.stop - block.start
+        predicted = predict(np.tile(chosen, n_cells), list(cells[:, block].repeat(len(chosen), 1)))
+        means.append(np.average(predicted.reshape(n_cells, len(chosen), -1), 1, weights))
+    values = [
+        axis.take(at).rename(name) for (name, axis), at in zip(axes.items(), cells, strict=True)
+    ]
+    index = pd.Index(values[0]) if len(values) == 1 else pd.MultiIndex.from_arrays(values)
+    mean = np.concatenate(means)
+    positive = None
+    if mean.shape[1] > 2:
+        table = pd.DataFrame(mean, index, [label(name) for name in model.classes_])
+    elif mean.shape[1] == 2:
+        baseline = model.design_.baseline if isinstance(model, Model) else None
+        column = 1 - baseline_index(model.classes_, baseline)
+        table = pd.DataFrame({"prediction": mean[:, column]}, index)
+        positive = label(model.classes_[column])
+    else:
+        table = pd.DataFrame({"prediction": mean[:, 0]}, index)
+    table.attrs = {
+        "response": response_name_of(model),
+        "positive": positive,
+        "is_effect": hasattr(model, "treatment"),
+    }
+    return table

@@ -1,0 +1,188 @@
+"""Permutation importance (Breiman 2001), on rows that the models never saw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families.losses import poisson_deviance, quadratic_loss
+from shrinkwood.interpretation.raw_rows import RawRows
+from shrinkwood.numerics.seeds import stream
+from shrinkwood.runtime.threads import thread_map
+
+Predictor = Callable[[Any], np.ndarray]
+Rows = Sample | RawRows
+
+_ENOUGH_SHUFFLED = 5_000  # rows in all; small tables are shuffled several times to reach it
+_MOST_SHUFFLES = 20
+_MOST_CELLS = 2_000_000  # copied for each variable
+_FEWEST_ROWS = 200
+_SCREENING_ROWS = 50
+_SCREENING_FACTOR = 4
+
+
+class Pool(NamedTuple):
+    rows: Rows  # as the model takes them
+    truth: Sample  # their response, weights and groups
+
+    @property
+    def units(self) -> np.ndarray:
+        groups = grouped(self.truth).groups
+        return self.truth.rows if groups is None else groups
+
+
+def grouped(sample: Sample) -> Sample:
+    """Rows of one cluster are not independent, so without groups the clusters stand for them."""
+    has_only_clusters = sample.groups is None and sample.cluster is not None
+    return replace(sample, groups=sample.cluster) if has_only_clusters else sample
+
+
+class Unseen(NamedTuple):
+    """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
+
+    predictor: Callable[[np.ndarray], Predictor]
+    pool: Pool
+
+
+class _Shuffle(NamedTuple):
+    """Rows of one test, several times over, each time beside another row to take values from."""
+
+    predict: Predictor
+    rows: Any
+    donors: Any
+    truth: Sample
+    units: np.ndarray  # of the rows, and of their donors
+    unchanged: np.ndarray
+
+    def predictions(self, variables: Sequence[str]) -> np.ndarray:
+        return self.predict(self.rows.with_columns_from(self.donors, variables))
+
+
+def permutation_table(
+    tests: Sequence[Unseen],
+    donors: Pool | None,
+    variables: list[str],
+    *,
+    n_shuffles: int | None,
+    max_rows: int,
+    max_variables: int | None,
+    seed: int,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """By variable: the mean rise in loss when it is shuffled, and the standard error of that mean.
+
+    Values are taken from `donors`, or else from each test's own rows. Rows without a response
+    measure the squared change in the prediction.
+    """
+    n_rows = sum(test.pool.truth.n for test in tests)
+    max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(tests[0].pool.rows)))
+    share = min(1.0, max_rows / n_rows)
+    if n_shuffles is None:
+        n_shuffles = int(np.clip(min(max_rows, _ENOUGH_SHUFFLED) // n_rows, 1, _MOST_SHUFFLES))
+    n_variables = len(variables)
+    if max_variables is not None and n_variables > max_variables:
+        probe = _shuffle(tests[0], donors, _SCREENING_ROWS, 1, stream(seed, len(tests)))
+        variables = _most_influential(probe, variables, max_variables, n_jobs)
+
+    rises, weights, units = [], [], []
+    for index, test in enumerate(tests):
+        count = max(1, round(share * test.pool.truth.n))
+        shuffle = _shuffle(test, donors, count, n_shuffles, stream(seed, index))
+        truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
+        if not known.any():
+            raise ShrinkwoodError("No row is out of bag. Fit more members, or pass held_out=False.")
+        by_variable = thread_map(_rise, variables, shuffle, n_jobs=n_jobs)
+        # A row that is its own donor adds nothing, which happens once in so many.
+        pool = (donors or test.pool).truth.n
+        rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
+        weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
+        units.append(shuffle.units[:, known])
+    mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
+    table = ranked(variables, mean, error)
+    if len(table) < n_variables:
+        table.attrs["n_variables"] = n_variables
+    return table
+
+
+def ranked(variables: list[str], values: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+    index = pd.Index(variables, name="variable")
+    table = pd.DataFrame({"importance": values, "std_error": errors}, index)
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _width(rows: Rows) -> int:
+    data = rows.columns.numbers if isinstance(rows, Sample) else rows.data
+    return max(1, data.nnz // rows.n if sparse.issparse(data) else data.shape[1])
+
+
+def _shuffle(
+    test: Unseen, donors: Pool | None, count: int, n_shuffles: int, random: np.random.Generator
+) -> _Shuffle:
+    own, donors = test.pool, donors or test.pool
+    positions = np.tile(np.sort(random.permutation(own.truth.n)[:count]), n_shuffles)
+    n_donors, counts = donors.truth.n, donors.truth.counts
+    if counts is not None:
+        picks = random.choice(n_donors, len(positions), p=counts / counts.sum())
+    else:
+        decks = [random.permutation(n_donors) for _ in range(-(-len(positions) // n_donors))]
+        picks = np.concatenate(decks)[: len(positions)]
+    predict, rows = test.predictor(positions), own.rows.take(positions)
+    truth = rows if isinstance(rows, Sample) else own.truth.take(positions)
+    units = np.stack([own.units[positions], donors.units[picks]])
+    return _Shuffle(predict, rows, donors.rows.take(picks), truth, units, predict(rows))
+
+
+def _rise(shuffle: _Shuffle, variable: str) -> np.ndarray:
+    y, shuffled = shuffle.truth.y, shuffle.predictions([variable])
+    if not len(y):
+        return _squared_size(shuffled - shuffle.unchanged)
+    loss = poisson_deviance if shuffle.truth.task == "count" else quadratic_loss
+    return loss(y, shuffled) - loss(y, shuffle.unchanged)
+
+
+def _squared_size(values: np.ndarray) -> np.ndarray:
+    return np.square(values).reshape(len(values), -1).sum(axis=1)
+
+
+def _most_influential(
+    shuffle: _Shuffle, variables: list[str], count: int, n_jobs: int | None
+) -> list[str]:
+    """Shuffle whole blocks of variables, and look closer at those that move the predictions most.
+
+    The response plays no part, so the choice does not flatter the importances measured later.
+    """
+
+    def movement(block: np.ndarray) -> float:
+        change = shuffle.predictions([variables[j] for j in block]) - shuffle.unchanged
+        return float(np.nansum(_squared_size(change)))
+
+    candidates = np.arange(len(variables))
+    while len(candidates) > count:
+        blocks = np.array_split(candidates, min(len(candidates), _SCREENING_FACTOR * count))
+        order = np.argsort(np.negative(thread_map(movement, blocks, n_jobs=n_jobs)), kind="stable")
+        candidates = np.sort(np.concatenate([blocks[k] for k in order[:count]]))
+    return [variables[j] for j in candidates]
+
+
+def _mean_and_error(
+    values: np.ndarray, weights: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weighted means along the rows of `values`, and their standard errors.
+
+    Each entry depends on two `units`, rows or groups: the one predicted and the donor. The variance
+    counts every pair of entries that share either (Fafchamps and Gubert 2007).
+    """
+    shares = weights / weights.sum()
+    distinct, unit = np.unique(units, return_inverse=True)
+    (own, donor), n_units = unit.reshape(units.shape), len(distinct)
+    mean, variances = (values * shares).sum(axis=1), []
+    for deviations in (values - mean[:, None]) * shares:
+        as_own, as_donor = (np.bincount(side, deviations, n_units) for side in (own, donor))
+        both = np.square(as_own + as_donor).sum() - np.square(deviations).sum()
+        variances.append(max(both, np.square(as_own).sum()))
+    return mean, np.sqrt(np.multiply(variances, n_units / (n_units - 1) if n_units > 1 else np.nan))

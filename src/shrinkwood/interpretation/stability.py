@@ -1,0 +1,137 @@
+"""How often a selecting model keeps each term when the rows change."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from shrinkwood.design.response import baseline_index
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import label
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.estimator.base import Model
+from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds, stream
+from shrinkwood.resampling.folds import stratified_permutation
+from shrinkwood.runtime.threads import parallel_map
+
+_MOST_FAILED = 0.2
+
+
+def stability(
+    model: Model,
+    data: Any,
+    y: Any = None,
+    *,
+    n_resamples: int = 100,
+    method: str = "subsample",
+    random_state: RandomState = 0,
+    n_jobs: int | None = -1,
+) -> pd.DataFrame:
+    """Refit a lasso, an elastic net or `BestSubset` on resamples, tuning included.
+
+    With correlated predictors, one selected model misleads: its terms could have been others.
+
+    Args:
+        model: fitted or not; only its settings are used. Its `groups` are resampled whole.
+        method: "subsample" splits the rows into halves, again and again (Shah and Samworth 2013).
+            "bootstrap" draws them with replacement, which selects noise more often.
+
+    Returns:
+        By term, from the most often selected: `frequency`, the shares of resamples in which its
+        coefficient is `positive` and `negative`, and whether the fit on all rows `selected` it.
+        The sign is that of `attrs["positive_class"]` against `attrs["baseline_class"]`: with more
+        than two classes, of the last class that is not the baseline.
+
+    >>> import shrinkwood as sw
+    >>> table = sw.stability(sw.Lasso("lpsa ~ ."), sw.datasets.load("prostate"), n_resamples=20)
+    >>> table.head(1)[["frequency", "positive"]].to_dict("index")
+    {'lcavol': {'frequency': 1.0, 'positive': 1.0}}
+    """
+    check_integer("n_resamples", n_resamples, 2)
+    check_choice("method", method, ("subsample", "bootstrap"))
+    whole = clone(model) if isinstance(model, Model) else None
+    if whole is not None:
+        sample = whole.read_training(data, y)
+        whole.fit_final(sample)
+    if whole is None or not hasattr(whole, "selected_"):
+        raise ShrinkwoodError(
+            f"stability needs a model that selects terms, and {type(model).__name__} does not."
+            " Use Lasso, ElasticNet or BestSubset."
+        )
+
+    return selection_table(model, whole, sample, n_resamples, method, as_seed(random_state), n_jobs)
+
+
+def selection_table(
+    model: Model,
+    whole: Model,
+    sample: Sample,
+    n_resamples: int,
+    method: str,
+    seed: int,
+    n_jobs: int | None,
+) -> pd.DataFrame:
+    """`stability`, once the rows are read and `whole` is fitted to all of them."""
+    shared = clone(model), sample, method, seed
+    results = parallel_map(_refit, range(n_resamples), *shared, n_jobs=n_jobs)
+    signs = [result for result in results if isinstance(result, dict)]
+    if failed := [result for result in results if isinstance(result, str)]:
+        message = f"{len(failed)} of {n_resamples} resamples could not be fitted: {failed[0]}"
+        if len(failed) > _MOST_FAILED * n_resamples:
+            raise ShrinkwoodError(message)
+        warnings.warn(message, stacklevel=3)
+
+    found = pd.DataFrame(
+        [(term, sign > 0, sign < 0) for resample in signs for term, sign in resample.items()],
+        columns=["term", "positive", "negative"],
+    )
+    # A resample's vocabulary may hold words that the whole table's lacks.
+    terms = pd.Index(dict.fromkeys([*sample.design.names, *found["term"]]), name="term")
+    counts = found.assign(frequency=1).groupby("term").sum().reindex(terms, fill_value=0)
+    table = counts[["frequency", "positive", "negative"]].astype(float) / len(signs)
+    table["selected"] = terms.isin(_signs(whole))
+    table.attrs = {"n_resamples": len(signs), "method": method}
+    if sample.classes is not None:
+        positive, baseline = (label(whole.classes_[k]) for k in _contrast(whole))
+        table.attrs |= {"positive_class": positive, "baseline_class": baseline}
+    return table.sort_values("frequency", ascending=False, kind="stable")
+
+
+def _refit(
+    model: Model, sample: Sample, method: str, seed: int, index: int
+) -> dict[str, float] | str:
+    """The signs of the terms selected in one resample, or why it could not be fitted."""
+    if method == "subsample":
+        shuffle = int(child_seeds(seed, 1, index // 2)[0])
+        turn = stratified_permutation(sample.n, shuffle, sample.strata, sample.groups)
+        resample = sample.take(np.flatnonzero(turn % 2 == index % 2))
+    else:
+        groups = np.arange(sample.n) if sample.groups is None else sample.groups
+        units, unit = np.unique(groups, return_inverse=True)
+        drawn = stream(seed, index).integers(len(units), size=len(units))
+        resample = sample.repeated(np.bincount(drawn, minlength=len(units))[unit])
+    if not resample.n:
+        return "there is only one group."
+    try:
+        return _signs(clone(model).fit_sample(resample.relearned()))
+    except ShrinkwoodError as error:
+        return str(error)
+
+
+def _contrast(model: Any) -> tuple[int, int]:
+    """The positions in `classes_` of the class that signs speak of, and of the baseline."""
+    baseline = baseline_index(model.classes_, model.design_.baseline)
+    return max(k for k in range(len(model.classes_)) if k != baseline), baseline
+
+
+def _signs(model: Any) -> dict[str, float]:
+    """By column of the design, since `BestSubset` selects a factor's columns under one name."""
+    coef = np.nan_to_num(model.coef_)
+    selected = np.count_nonzero(np.atleast_2d(coef), axis=0)
+    if coef.ndim == 2:
+        positive, baseline = _contrast(model)
+        coef = coef[positive] - coef[baseline]
+    signs = zip(model.design_.names, np.sign(coef).tolist(), selected, strict=True)
+    return {name: sign for name, sign, is_selected in signs if is_selected}

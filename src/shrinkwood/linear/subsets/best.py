@@ -1,0 +1,347 @@
+"""Least squares on the best subset of the terms."""
+
+from collections.abc import Sequence
+from functools import partial
+from math import comb
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
+from shrinkwood.estimator.base import Regressor
+from shrinkwood.linear import wording
+from shrinkwood.linear.basis import spans_constant
+from shrinkwood.linear.model import Linear
+from shrinkwood.linear.ols import criteria, log_weights, total_squares
+from shrinkwood.linear.qr import QRFactor, factorise, merge
+from shrinkwood.linear.rows import MAX_COEFFICIENTS, Blocks, Rows, refuse_wide
+from shrinkwood.linear.subsets.exact import MAX_TERMS, STEPWISE, exact
+from shrinkwood.linear.subsets.stepwise import Problem, Subset, backward, forward
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.folds import CV, as_partition, make_folds
+from shrinkwood.resampling.tuning import RULES, choose, cv_curve
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.progress import progress
+from shrinkwood.runtime.threads import parallel_map, single_blas
+
+if TYPE_CHECKING:
+    from shrinkwood.design.partitions import Partitions
+
+CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
+SEARCHES = ("exact", "forward", "backward")
+MAX_LISTED_TERMS = 14
+MAX_RUNNERS_UP = 1000
+
+Fits = dict[Subset, tuple[float, int]]
+"""The residual sum and the rank of some subsets."""
+
+
+class FoldSummary(NamedTuple):
+    """A fold's training and held-out rows, under the design that the training rows teach."""
+
+    design: Design
+    train: QRFactor
+    test: QRFactor
+
+
+def fold_summaries(design: Design, parts: list[QRFactor]) -> list[FoldSummary]:
+    """The folds of a partition, from one triangle per part."""
+    return [
+        FoldSummary(design, merge([*parts[:k], *parts[k + 1 :]]), part)
+        for k, part in enumerate(parts)
+    ]
+
+
+class BestSubset(Linear, Regressor):
+    """The best least-squares model of every size, and the one that a criterion prefers.
+
+    A size counts terms: a factor, a spline or an interaction enters or leaves whole.
+
+    Args:
+        criterion: "bic", "aic", "cp", "adj_r2", or "cv", which repeats the search in each fold.
+        search: "exact" (branch and bound, up to 60 optional terms), "forward" or "backward".
+        max_size: the most terms in a model, kept ones included.
+        keep: terms that every model has.
+        n_best: how many models of each size an exact search lists.
+        weights: a column of precisions, as for `OLS`.
+        cv, rule, groups, random_state: the folds of `criterion="cv"`.
+
+    Attributes:
+        subsets_: by size, the `terms` with their `rss`, `r2`, `adj_r2`, `cp`, `aic` and `bic`.
+        selected_: the terms of the chosen model, which `coef_` and `predict` use.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.BestSubset("Salary ~ .").fit(sw.datasets.load("hitters"))
+    >>> model.selected_
+    ['AtBat', 'Hits', 'Walks', 'CRBI', 'Division', 'PutOuts']
+    >>> model.subsets_.loc[2, "terms"]
+    ('Hits', 'CRBI')
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        criterion: str = "bic",
+        search: str = "exact",
+        max_size: int | None = None,
+        keep: str | Sequence[str] | None = None,
+        n_best: int = 1,
+        weights: str | None = None,
+        cv: CV = 10,
+        rule: str = "min",
+        groups: str | None = None,
+        missing: str = "drop",
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.criterion = criterion
+        self.search = search
+        self.max_size = max_size
+        self.keep = keep
+        self.n_best = n_best
+        self.weights = weights
+        self.cv = cv
+        self.rule = rule
+        self.groups = groups
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit(self, sample: Sample) -> None:
+        rows = Blocks(sample, self.n_jobs)
+        self._check_request(sample.design, max(rows.n, sample.n))
+        self._fit_rows(rows, self._folds(sample) if self.criterion == "cv" else [])
+
+    def _fits_partitions(self) -> bool:
+        return True
+
+    def _fit_partitions(self, parts: "Partitions") -> None:
+        self._check_request(parts.design, parts.n)
+        self._fit_rows(parts, self._partition_folds(parts) if self.criterion == "cv" else [])
+
+    def _check_request(self, design: Design, n: float) -> None:
+        """Refuse bad settings and hopeless searches, before any row is read."""
+        check_choice("criterion", self.criterion, CRITERIA)
+        check_choice("search", self.search, SEARCHES)
+        check_choice("rule", self.rule, RULES)
+        check_integer("n_best", self.n_best)
+        check_number("n_best", self.n_best, 1, MAX_RUNNERS_UP)
+        keep = self._kept(design)
+        check_integer("max_size", self.max_size, max(1, len(keep)), optional=True)
+        if self.n_best > 1 and self.search != "exact":
+            raise ShrinkwoodError(f"n_best={self.n_best} needs search='exact'.")
+        # With columns to spare, information criteria run on to a perfect fit.
+        is_bounded = self.criterion == "cv" or (self.max_size and self.criterion != "cp")
+        remedy = "Use search='forward' with criterion='cv' or a max_size, or use Ridge or Lasso."
+        refuse_wide(
+            design, MAX_COEFFICIENTS if self.search == "forward" and is_bounded else n, remedy
+        )
+        if self.search == "exact" and len(design.term_names) - len(keep) > MAX_TERMS:
+            raise ShrinkwoodError(
+                f"An exact search takes at most {MAX_TERMS} optional terms, but the model has"
+                f" {len(design.term_names) - len(keep):,}. {STEPWISE}"
+            )
+
+    def _kept(self, design: Design) -> Subset:
+        keep = [] if self.keep is None else self.keep
+        if isinstance(keep, str) or not np.iterable(keep):
+            keep = [str(keep)]
+        exactly = {name: k for k, name in enumerate(design.term_names)}
+        loosely = {"".join(name.split()): k for name, k in exactly.items()}
+        positions = set()
+        for name in map(str, keep):
+            position = exactly.get(name, loosely.get("".join(name.replace("^", "**").split())))
+            if position is None:
+                raise ShrinkwoodError(
+                    f"keep names {name!r}, which is not a term of the model."
+                    f" {suggestion(name, design.term_names)}"
+                )
+            positions.add(position)
+        return tuple(sorted(positions))
+
+    def _problem(self, design: Design, triangle: QRFactor) -> Problem:
+        return Problem(triangle, design.intercept, design.layout.starts, self._kept(design))
+
+    def _folds(self, sample: Sample) -> list[FoldSummary]:
+        summarised = partial(_triangle, n_jobs=self.n_jobs)
+        folds = make_folds(self.cv, sample, self._seed())
+        if sample.design.learns or as_partition(folds, sample.n) is None:
+            splits = (sample.split(train, test) for train, test in folds)
+            return [FoldSummary(a.design, summarised(a), summarised(b)) for a, b in splits]
+        return fold_summaries(sample.design, [summarised(sample.take(test)) for _, test in folds])
+
+    def _partition_folds(self, parts: "Partitions") -> list[FoldSummary]:
+        if parts.design.learns:
+            splits = parts.splits(self.cv, self._seed())
+            return [FoldSummary(a.design, factorise(a), factorise(b)) for a, b in splits]
+        by_fold = parts.by_fold(_triangle, self.cv, self._seed())
+        return fold_summaries(parts.design, list(map(merge, by_fold)))
+
+    def _fit_rows(self, rows: Rows, folds: list[FoldSummary]) -> None:
+        """The whole fit, from summaries of blocks. `_check_request` comes first."""
+        design = rows.head.design
+        self.qr_, self._n_, self._log_weights_ = factorise(rows), rows.n, log_weights(rows)
+        problem = self._problem(design, self.qr_)
+        is_wide = len(design.names) + design.intercept > rows.n
+        most = self.max_size or (int(rows.n // 2) if is_wide else problem.n_terms)
+        most = max(len(problem.keep), min(most, problem.n_terms))
+        with single_blas:
+            subsets = _search(problem, self.search, most, self.n_best, self.n_jobs)
+            fits = _measured(problem, subsets)
+            table = self._table(problem, fits)
+            if self.criterion == "cv":
+                table, best = self._cross_validated(table, folds)
+            else:
+                if self.search == "exact" and (np.diff(problem.starts) > 1).any():
+                    rivals = self._leaner_rivals(problem, most, table, self._best(table))
+                    if rivals:
+                        fits = dict(
+                            sorted((fits | rivals).items(), key=lambda fit: (len(fit[0]), fit[1]))
+                        )
+                        table = self._table(problem, fits)
+                best = self._best(table)
+        chosen = problem.refit(list(fits)[best])
+        coefficients = chosen.coefficients()
+        self.intercept_, self.coef_ = float(coefficients[0]), coefficients[1:]
+        self._estimated_ = chosen.basis.kept
+        self.selected_ = list(table["terms"].iloc[best])
+        self.subsets_ = table[(table.index > 0) | (best == 0)]
+
+    def _table(self, problem: Problem, fits: Fits) -> pd.DataFrame:
+        subsets, (rss, ranks) = list(fits), map(np.array, zip(*fits.values(), strict=True))
+        n, names = self._n_, self.design_.term_names
+        full = problem.full if problem.starts[-1] < n else None
+        constant = problem.intercept or bool(full and spans_constant(problem.triangle, full.basis))
+        total = total_squares(problem.triangle, constant)
+        # Residual sums that differ by rounding alone must tie, so that the smaller model wins.
+        floored = np.where(ranks < n, np.maximum(rss, 1e-24 * total), np.nan)
+        variance = np.nan
+        if full and full.basis.rank < n:
+            variance = max(full.rss, 1e-24 * total) / (n - full.basis.rank)
+        with np.errstate(all="ignore"):
+            scores = criteria(floored, ranks, n, self._log_weights_)
+            columns = {
+                "terms": pd.array([tuple(names[t] for t in terms) for terms in subsets], object),
+                "rss": rss,
+                "r2" if constant else "r2_uncentred": 1 - rss / total,
+                "adj_r2": 1 - floored / (n - ranks) / (total / (n - constant)),
+                "cp": floored / variance - n + 2 * ranks,
+                "aic": scores["aic"],
+                "bic": scores["bic"],
+                "df": ranks - problem.intercept,
+            }
+        return pd.DataFrame(columns, pd.Index([len(terms) for terms in subsets], name="size"))
+
+    def _best(self, table: pd.DataFrame) -> int:
+        scores = table[self.criterion].to_numpy() * (-1 if self.criterion == "adj_r2" else 1)
+        if np.isnan(scores).all():
+            raise ShrinkwoodError(
+                f"criterion={self.criterion!r} needs more rows than columns. Use criterion='cv'."
+            )
+        return int(np.nanargmin(scores))
+
+    def _leaner_rivals(self, problem: Problem, most: int, table: pd.DataFrame, best: int) -> Fits:
+        """The criterion's true optimum, if it is not the best of its size.
+
+        A wide factor can win a size on its many columns alone. So a second search counts columns,
+        and looks only below the residual sum at which each count would tie with `best`.
+        """
+        n, rss, rank = self._n_, table["rss"].iloc[best], table["df"].iloc[best] + problem.intercept
+        ranks = problem.refit(problem.keep).basis.rank + np.arange(problem.starts[-1] + 1)
+        if self.criterion == "cp":
+            variance = rss / (table["cp"].iloc[best] + n - 2 * rank)
+            limits = rss + 2 * variance * (rank - ranks)
+        elif self.criterion == "adj_r2":
+            limits = rss * (n - ranks) / (n - rank)
+        else:
+            limits = rss * np.exp(
+                (2 if self.criterion == "aic" else np.log(n)) * (rank - ranks) / n
+            )
+        limits = np.where(ranks < n, limits * (1 - 1e-9), -np.inf)
+        found = exact(problem, most, 1, self.n_jobs, limits)
+        fits = _measured(problem, [terms for terms, _ in found])
+        return dict([list(fits.items())[self._best(self._table(problem, fits))]]) if fits else {}
+
+    def _cross_validated(
+        self, table: pd.DataFrame, folds: list[FoldSummary]
+    ) -> tuple[pd.DataFrame, int]:
+        sizes, first = np.unique(table.index, return_index=True)
+        tasks = [(self._problem(fold.design, fold.train), fold.test) for fold in folds]
+        with progress("Searching subsets in each fold", len(tasks)) as advance:
+            losses = parallel_map(
+                _held_out_losses, tasks, self.search, sizes, n_jobs=self.n_jobs, advance=advance
+            )
+        mean, error = cv_curve(np.array(losses), np.array([f.test.total_weight for f in folds]))
+        curve = np.full((2, len(table)), np.nan)
+        curve[:, first] = mean, error
+        best = int(first[choose(mean, error, self.rule)])
+        return table.assign(cv_mean=curve[0], cv_se=curve[1]), best
+
+    def _can_list(self) -> bool:
+        return len(self.design_.term_names) - len(self._kept(self.design_)) <= MAX_LISTED_TERMS
+
+    def submodels(self) -> pd.DataFrame:
+        """Every subset, in the form of `subsets_`; for at most 14 optional terms."""
+        self.check_fitted()
+        problem = self._problem(self.design_, self.qr_)
+        count = len(problem.optional())
+        if not self._can_list():
+            raise ShrinkwoodError(
+                f"{count} optional terms have too many subsets to list; the limit is"
+                f" {MAX_LISTED_TERMS}. Set n_best to get the runners-up of each size in subsets_."
+            )
+        with single_blas:
+            found = exact(problem, self.max_size or problem.n_terms, comb(count, count // 2))
+            table = self._table(problem, _measured(problem, [terms for terms, _ in found]))
+        return table[table.index > 0]
+
+    def coef_table(self) -> pd.DataFrame:
+        """The chosen model's coefficients. Errors and p-values would ignore the selection."""
+        self.check_fitted()
+        skip = 1 - self.design_.intercept
+        values = np.append(self.intercept_, self.coef_)[skip:]
+        return pd.DataFrame({"estimate": values}, self._term_index())[self._estimated_[skip:]]
+
+    def summary(self) -> Summary:
+        """The best model of each size, and the coefficients of the chosen one."""
+        self.check_fitted()
+        return wording.subset_summary(self)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        columns = len(self.design_.names)
+        if self._estimated_.shape != (columns + 1,) or len(self.qr_.centre) != columns + 2:
+            raise ShrinkwoodError("The subsets do not match the model's columns.")
+
+
+def _triangle(sample: Sample, n_jobs: int | None = 1) -> QRFactor:
+    return factorise(Blocks(sample, n_jobs))
+
+
+def _search(problem: Problem, search: str, most: int, n_best: int, n_jobs: Any) -> list[Subset]:
+    if search == "exact":
+        return [terms for terms, _ in exact(problem, most, n_best, n_jobs)]
+    return (forward if search == "forward" else backward)(problem, most)
+
+
+def _measured(problem: Problem, subsets: list[Subset]) -> Fits:
+    return {terms: fit for terms in subsets if (fit := problem.measure(terms))}
+
+
+def _held_out_losses(search: str, sizes: np.ndarray, task: tuple[Problem, QRFactor]) -> np.ndarray:
+    """For each size, the mean squared error of the best model that the fold has up to it."""
+    problem, test = task
+    subsets = _search(problem, search, int(sizes[-1]), 1, 1)
+    centre = problem.triangle.centre * problem.intercept
+    upper, losses = test.about(centre), []
+    for terms in subsets:
+        basis, effects, _ = problem.refit(terms)
+        shifted = basis.whitener @ effects
+        shifted[0] -= centre[-1]
+        losses.append(np.sum((upper[:, -1] - upper[:, :-1] @ shifted) ** 2) / test.total_weight)
+    return np.array(losses)[np.searchsorted([len(s) for s in subsets], sizes, "right") - 1]

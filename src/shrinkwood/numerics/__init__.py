@@ -1,0 +1,1 @@
+"""Array arithmetic that several models share: moments, QR factors, distances and seeds."""

@@ -1,0 +1,77 @@
+"""Euclidean geometry of scaled rows, dense or CSR."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.scaling import LEVEL
+
+_FEW_CELLS = 4096  # below it, building a sparse matrix is most of the work
+
+
+def as_dense(matrix: Any) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def squared_norms(points: Any) -> np.ndarray:
+    if isinstance(points, np.ndarray):
+        return np.einsum("ij,ij->i", points, points)
+    return points.power(2) @ np.ones(points.shape[1])
+
+
+def squared_distances(rows: Any, others: Any, norms: np.ndarray | None = None) -> np.ndarray:
+    """From each of `rows` to each of `others`, whose `norms` may be known already."""
+    squares = as_dense((-2 * rows) @ others.T)
+    squares += squared_norms(others) if norms is None else norms
+    squares += squared_norms(rows)[:, None]
+    return np.maximum(squares, 0, out=squares)
+
+
+def group_sums(points: Any, groups: np.ndarray, n_groups: int, weights: Any = None) -> np.ndarray:
+    """The weighted sum of each group's rows."""
+    n = len(groups)
+    weights = np.ones(n) if weights is None else weights
+    if n * n_groups <= _FEW_CELLS and isinstance(points, np.ndarray):
+        return ((groups == np.arange(n_groups)[:, None]) * weights) @ points
+    members = sparse.csc_array((weights, groups, np.arange(n + 1)), (n_groups, n))
+    return as_dense(members @ points)
+
+
+def by_first_appearance(groups: np.ndarray, n_groups: int) -> np.ndarray:
+    """The groups in the order in which their first rows come; any that has no row is last."""
+    first = np.full(n_groups, len(groups))
+    np.minimum.at(first, groups, np.arange(len(groups)))
+    return np.argsort(first, kind="stable")
+
+
+def content_keys(points: Any, kinds: np.ndarray, response: np.ndarray | None = None) -> np.ndarray:
+    """A number per row that depends on what the row holds, not on where it stands.
+
+    Sorting by it frees a method from the order of the rows. It is a fixed projection, in which a
+    level or a class is known by the rows that have it, never by its name. An integer `response`
+    holds classes.
+    """
+    direction = np.where(kinds == LEVEL, 0, np.sin(np.arange(1, len(kinds) + 1) ** 1.5))
+    keys = _projected(points, direction)
+    has_classes = response is not None and response.dtype.kind == "i"
+    if response is not None and not has_classes:
+        keys += np.sqrt(7) * response
+    for _ in range(2):  # the second round tells apart levels that differ only by their company
+        if (kinds == LEVEL).any():
+            signature = np.sin(_grainy(keys) @ points)
+            keys += _projected(points, np.where(kinds == LEVEL, signature, 0))
+        if response is not None and has_classes:
+            keys += np.sin(np.bincount(response, _grainy(keys)))[response]
+    return keys
+
+
+def _grainy(keys: np.ndarray) -> np.ndarray:
+    """Whole numbers, whose sums are exact in any order."""
+    return np.round(1000 * (2 + np.cos(keys)))
+
+
+def _projected(points: Any, direction: np.ndarray) -> np.ndarray:
+    # BLAS rounds a row differently according to its position; einsum does not.
+    is_dense = isinstance(points, np.ndarray)
+    return np.einsum("ij,j->i", points, direction) if is_dense else points @ direction

@@ -1,0 +1,1 @@
+"""The algorithms that follow a path of penalties."""

@@ -1,0 +1,268 @@
+"""Exact minimisation of a quadratic plus the penalty, by an active-set method.
+
+The method is that of Osborne, Presnell and Turlach (2000): solve for the members with their signs
+held, stop at the first that reaches zero and drop it, then admit the columns that break the
+optimality conditions. The members' Cholesky factor is updated, so correlation costs nothing.
+
+The factor is of the Hessian plus `held` on the diagonal. `held` is the ridge term when a member
+came in, or a little more if it depended on the others. Repeating the solve makes up the difference,
+so one factor serves several penalties and duplicated columns need no special case.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import Pointer, bare, step
+
+_SUMS = {"reassoc", "contract"}
+_LEAST_PIVOT = 1e-11
+
+
+class Factors(NamedTuple):
+    """One Cholesky factor per fit, with its members in order. A size of 0 asks for a new one."""
+
+    upper: np.ndarray
+    members: np.ndarray
+    held: np.ndarray
+    size: np.ndarray
+    work: np.ndarray  # scratch, as are the next
+    marks: np.ndarray
+
+    @staticmethod
+    def empty(fits: int, m: int) -> "Factors":
+        members, size = np.empty((fits, m), np.intp), np.zeros(fits, np.intp)
+        scratch = np.empty((4, m)), np.empty(m, np.intp)
+        return Factors(np.empty((fits, m, m)), members, np.empty((fits, m)), size, *scratch)
+
+    def renew(self, fit: int, hessian: np.ndarray, coef: np.ndarray, ridge: np.ndarray) -> None:
+        """Start a fit's factor again. LAPACK makes a large one, unless its columns are tied."""
+        self.size[fit] = 0
+        members = np.flatnonzero(coef)
+        if (size := len(members)) < 200:
+            return
+        block = hessian.take(members, axis=0).take(members, axis=1)
+        block.flat[:: size + 1] += ridge[members]
+        try:
+            upper = np.linalg.cholesky(block.T).T
+        except np.linalg.LinAlgError:
+            return
+        if (upper.diagonal() ** 2 > _LEAST_PIVOT * block.diagonal()).all():
+            self.upper[fit, :size, :size], self.members[fit, :size] = upper, members
+            self.held[fit], self.size[fit] = ridge, size
+
+
+@step
+def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
+    """x ← R⁻ᵀx, four rows at a time so that x is read and written a quarter as often."""
+    whole = size - size % 4
+    for i in range(0, whole, 4):
+        p, q, r, s = upper[i], upper[i + 1], upper[i + 2], upper[i + 3]
+        a = x[i] / p[i]
+        b = (x[i + 1] - a * p[i + 1]) / q[i + 1]
+        c = (x[i + 2] - a * p[i + 2] - b * q[i + 2]) / r[i + 2]
+        d = (x[i + 3] - a * p[i + 3] - b * q[i + 3] - c * r[i + 3]) / s[i + 3]
+        x[i], x[i + 1], x[i + 2], x[i + 3] = a, b, c, d
+        for k in range(i + 4, size):
+            x[k] -= a * p[k] + b * q[k] + c * r[k] + d * s[k]
+    for i in range(whole, size):
+        known = 0.0
+        for k in range(whole, i):
+            known += x[k] * upper[k][i]
+        x[i] = (x[i] - known) / upper[i][i]
+
+
+@step
+def _substitute_backward(upper: Pointer, x: Pointer, size: int) -> None:
+    """x ← R⁻¹x, two rows at a time."""
+    if size % 2:
+        x[size - 1] /= upper[size - 1][size - 1]
+    for i in range(size - size % 2 - 2, -1, -2):
+        p, q, a, b = upper[i], upper[i + 1], 0.0, 0.0
+        for k in range(i + 2, size):
+            a += p[k] * x[k]
+            b += q[k] * x[k]
+        x[i + 1] = (x[i + 1] - b) / q[i + 1]
+        x[i] = (x[i] - a - p[i + 1] * x[i + 1]) / p[i]
+
+
+@step
+def _drop(upper: Pointer, members: Pointer, size: int, place: int) -> None:
+    """Take the member at `place` out of the factor, by Givens rotations."""
+    for i in range(size):
+        row = upper[i]
+        for k in range(place if i <= place else i - 1, size - 1):
+            row[k] = row[k + 1]
+    for i in range(place, size - 1):
+        members[i] = members[i + 1]
+        p, q = upper[i], upper[i + 1]
+        length = math.sqrt(p[i] * p[i] + q[i] * q[i])
+        cosine, sine = p[i] / length, q[i] / length
+        for k in range(i, size - 1):
+            p[k], q[k] = cosine * p[k] + sine * q[k], cosine * q[k] - sine * p[k]
+
+
+@step
+def _add_product(hessian: Pointer, x: Pointer, total: Pointer, m: int, used: Pointer) -> None:
+    """total += hessian @ x, reading only the rows where x is not zero. `used` is scratch."""
+    count = 0
+    for j in range(m):
+        used[count] = j
+        count += x[j] != 0
+    for i in range(0, count - 3, 4):
+        a, b, c, d = x[used[i]], x[used[i + 1]], x[used[i + 2]], x[used[i + 3]]
+        p, q = hessian[used[i]], hessian[used[i + 1]]
+        r, s = hessian[used[i + 2]], hessian[used[i + 3]]
+        for k in range(m):
+            total[k] += a * p[k] + b * q[k] + c * r[k] + d * s[k]
+    for i in range(count - count % 4, count):
+        a, p = x[used[i]], hessian[used[i]]
+        for k in range(m):
+            total[k] += a * p[k]
+
+
+@step
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@step
+def _minimise(
+    m: int,
+    quadratic: tuple[Pointer, ...],
+    lam: float,
+    factor: tuple[Pointer, ...],
+    size: int,
+    scratch: tuple[Pointer, ...],
+    tolerance: float,
+) -> int:
+    """Solve one problem of `minimise`. Returns the new size of its factor, or -1 on failure."""
+    hessian, gradient, coef, l1, l2 = quadratic
+    upper, members, held = factor
+    work, inside = scratch
+    sign, residual, moved, x = work[0], work[1], work[2], work[3]
+    repeats = 0
+    for turn in range(100 + 10 * m):
+        if repeats > 4 + size // 8:  # the repeated solves have cost as much as a new factor
+            size = repeats = 0
+        for j in range(m):
+            inside[j], moved[j] = 0, 0.0
+        for k in range(size):
+            inside[members[k]] = 1
+
+        worst, worst_outside = 0.0, 0.0
+        for j in range(m):
+            residual[j] = 0.0
+            if coef[j] != 0 or (l1[j] < np.inf and abs(gradient[j]) > lam * l1[j]):
+                sign[j] = 1.0 if coef[j] > 0 or (coef[j] == 0 and gradient[j] < 0) else -1.0
+                residual[j] = gradient[j] + lam * (l1[j] * sign[j] + l2[j] * coef[j])
+                if not abs(residual[j]) < np.inf:
+                    return -1
+                worst = _larger(worst, abs(residual[j]))
+                if coef[j] == 0:
+                    worst_outside = _larger(worst_outside, abs(residual[j]))
+        if worst <= tolerance:
+            return size
+
+        # After a change of penalty the members move first: most violations go away with that.
+        admit = turn > 0 or worst == worst_outside
+        before, newcomers = size, 0
+        # A new factor takes the nonzero coefficients in a first pass, as they cannot be refused.
+        for place in range(m if size else 0, 2 * m):
+            j = place if place < m else place - m
+            enters = admit and abs(residual[j]) > _larger(tolerance, 0.2 * worst_outside)
+            if inside[j] or not (coef[j] != 0 or (enters and place >= m)):
+                continue
+            for k in range(size):
+                x[k] = hessian[j][members[k]]
+            _substitute_forward(upper, x, size)
+            pivot = hessian[j][j] + lam * l2[j]
+            least = _LEAST_PIVOT * pivot + 1e-30
+            explained = 0.0
+            for k in range(size):
+                explained += x[k] * x[k]
+                upper[k][size] = x[k]
+            pivot -= explained
+            if pivot < least and coef[j] == 0 and newcomers:
+                continue  # one dependent column a turn: each tiny pivot magnifies the round-off
+            held[j] = lam * l2[j] + _larger(least - pivot, 0.0)
+            upper[size][size] = math.sqrt(_larger(pivot, least))
+            members[size], inside[j] = j, 1
+            size += 1
+            newcomers += coef[j] == 0
+
+        # While the members are still changing, a rough solve is enough.
+        enough = _larger(tolerance, 0.02 * worst) if turn == 0 or size > before else tolerance
+        while size > 0:
+            for k in range(size):
+                x[k] = -residual[members[k]]
+            _substitute_forward(upper, x, size)
+            _substitute_backward(upper, x, size)
+            length, leaver = 1.0, -1
+            for k in range(size):
+                j = members[k]
+                if lam * l1[j] > 0 and x[k] * sign[j] < 0 and -coef[j] / x[k] <= length:
+                    length, leaver = -coef[j] / x[k], k
+            left = 0.0
+            for k in range(size):
+                j = members[k]
+                change = -coef[j] if k == leaver else length * x[k]
+                coef[j] += change
+                moved[j] += change
+                residual[j] = (1 - length) * residual[j] + (lam * l2[j] - held[j]) * change
+                left = _larger(left, abs(residual[j]))
+            if leaver >= 0:
+                for k in range(size - 1, -1, -1):
+                    j = members[k]
+                    if lam * l1[j] > 0 and x[k] * sign[j] < 0 and coef[j] * sign[j] <= 0:
+                        moved[j] -= coef[j]
+                        coef[j] = 0.0
+                        _drop(upper, members, size, k)
+                        size -= 1
+            elif left <= enough or repeats > 4 + size // 8:
+                break
+            else:
+                repeats += 1
+        _add_product(hessian, moved, gradient, m, inside)
+    return -1
+
+
+@kernel(fastmath=_SUMS, allocates=False)
+def minimise(
+    fits: np.ndarray,
+    lams: np.ndarray,
+    tolerance: float,
+    out: np.ndarray,
+    hessian: np.ndarray,
+    gradient: np.ndarray,
+    coef: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    upper: np.ndarray,
+    members: np.ndarray,
+    held: np.ndarray,
+    size: np.ndarray,
+    work: np.ndarray,
+    marks: np.ndarray,
+) -> int:
+    """Solve each of `fits` at each of `lams`, until no condition is off by more than `tolerance`.
+
+    The arrays from `hessian` on have a row per fit, and end with those of `Factors`. `gradient` is
+    the quadratic's at `coef`, and both are moved. A factor must be empty or have every nonzero
+    coefficient as a member. `out` gets the last fit's solutions. Returns how many of `lams`
+    converged.
+    """
+    m, scratch = coef.shape[1], (bare(work), bare(marks))
+    for i in range(len(lams)):
+        for place in range(len(fits)):
+            f = fits[place]
+            quadratic = bare(hessian[f]), bare(gradient)[f], bare(coef)[f], bare(l1)[f], bare(l2)[f]
+            factor = bare(upper[f]), bare(members)[f], bare(held)[f]
+            size[f] = _minimise(m, quadratic, lams[i], factor, size[f], scratch, tolerance)
+            if size[f] < 0:
+                return i
+            for j in range(m):
+                out[i, j] = coef[f, j]
+    return len(lams)

@@ -1,0 +1,132 @@
+"""Rows as the iterative solvers read them: standardised columns behind a column of ones."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.penalized.moments import centre_full_columns
+from shrinkwood.penalized.problem import Path, spread_of, unit_of
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+_BLOCK_CELLS = 60_000
+_TILE = 64
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`values` holds a row of ones, then (x − centre)/unit for each column: dense, or CSR.
+
+    Solvers keep coefficients as predictors × (1 + columns), the intercept first.
+    """
+
+    values: Any
+    centre: np.ndarray
+    spread: np.ndarray
+    level: float = 0.0  # what was taken from a gaussian response
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        return unit_of(self.spread)
+
+    @cached_property
+    def rough(self) -> tuple[Any, np.ndarray]:
+        """`values` at the precision that screening needs, and the length of each column.
+
+        Dense ones are cut into tiles, which BLAS multiplies without first copying them.
+        """
+        if self.is_sparse:
+            return self.values, np.zeros(self.values.shape[0])
+        m, n = self.values.shape
+        tiles = np.zeros((-(-m // _TILE), n, _TILE), np.float32)
+        for tile, part in zip(tiles, row_blocks(m, _TILE), strict=True):
+            tile[:, : part.stop - part.start] = self.values[part].T
+        return tiles, np.sqrt(np.einsum("tij,tij->tj", tiles, tiles)).ravel()[:m]
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.values)
+
+    def to_path(self, coefs: np.ndarray, places: np.ndarray | None = None) -> Path:
+        """Solutions over the rows `places` of `values`, which start with 0, in original units."""
+        columns = np.arange(len(self.spread)) if places is None else places[1:] - 1
+        slopes = coefs[:, :, 1:] / self.unit[columns]
+        return Path.of(coefs[:, :, 0] - slopes @ self.centre[columns] + self.level, slopes, columns)
+
+    def from_path(self, path: Path) -> np.ndarray:
+        """The solutions of `path` as the solvers keep them."""
+        coefs = np.zeros((*path.intercepts.shape, 1 + len(self.spread)))
+        coefs[:, :, 0] = path.intercepts - self.level + path.slopes @ self.centre[path.columns]
+        coefs[:, :, 1 + path.columns] = path.slopes * self.unit[path.columns]
+        return coefs
+
+    def spreads(self, weights: np.ndarray) -> np.ndarray | None:
+        """The columns' spreads under each row of `weights`, which sum to one.
+
+        None if an outlier dwarfs one of these subsets, whose digits the shared scale would lose.
+        """
+        means, squares = np.empty((2, len(weights), self.values.shape[0]))
+        size = len(means[0]) if self.is_sparse else 1 + _BLOCK_CELLS // weights.shape[1]
+        for part in row_blocks(len(means[0]), size):
+            block = self.values[part]
+            means[:, part], squares[:, part] = weights @ block.T, weights @ (block * block).T
+        variances = (squares - means**2)[:, 1:]
+        doubtful = (variances < 1e-5 * squares[:, 1:]) & (self.spread > 0)
+        for subset in np.flatnonzero(doubtful.any(axis=1)):
+            block = self.values[1 + np.flatnonzero(doubtful[subset])][:, weights[subset] > 0]
+            if abs(block.max(axis=1) - block.min(axis=1)).max() > 0:
+                return None
+        return np.where(doubtful, 0.0, np.sqrt(np.maximum(variances, 0))) * self.spread
+
+    def take(self, columns: np.ndarray) -> "Columns":
+        values = self.values[np.append(0, 1 + columns)]
+        return replace(
+            self, values=values, centre=self.centre[columns], spread=self.spread[columns]
+        )
+
+
+def standardise(
+    X: Any, rows: np.ndarray, weights: np.ndarray, intercept: bool, n_jobs: int | None
+) -> Columns:
+    """Standardise `rows` of X under `weights`, which follow `rows` and sum to one."""
+    if sparse.issparse(X):
+        return _standardise_sparse(X, rows, weights, intercept)
+    n, p = len(rows), X.shape[1]
+    values = np.empty((1 + p, n))
+    values[0] = 1
+    body = values[1:]
+
+    def transpose(part: slice) -> None:
+        chosen = rows[part]
+        body[:, part] = (X.take(chosen, axis=0) if X.flags.c_contiguous else X[chosen]).T
+
+    def scale(part: slice) -> tuple[np.ndarray, np.ndarray]:
+        block = body[part]
+        mean = block @ weights
+        block -= mean[:, None]
+        drift = block @ weights  # what round-off left in the mean
+        spread = spread_of((block * block) @ weights - drift**2, mean)
+        if not intercept:
+            block += mean[:, None]
+        block *= ((spread > 0) / unit_of(spread))[:, None]
+        return mean * intercept, spread
+
+    n_jobs = n_jobs if n * p > 4 * _BLOCK_CELLS else 1
+    thread_map(transpose, row_blocks(n, max(32, _BLOCK_CELLS // (1 + p))), n_jobs=n_jobs)
+    parts = thread_map(scale, row_blocks(max(p, 1), 1 + _BLOCK_CELLS // n), n_jobs=n_jobs)
+    centre, spread = map(np.concatenate, zip(*parts, strict=True))
+    return Columns(values, centre, spread)
+
+
+def _standardise_sparse(X: Any, rows: np.ndarray, weights: np.ndarray, intercept: bool) -> Columns:
+    matrix = sparse.csc_array(X[rows], dtype=np.float64)
+    matrix.sum_duplicates()
+    centred = matrix if intercept else matrix.copy()
+    shift = centre_full_columns(centred)
+    mean = weights @ centred
+    spread = spread_of(weights @ (centred * centred) - mean**2, mean + shift)
+    matrix.data *= np.repeat((spread > 0) / unit_of(spread), np.diff(matrix.indptr))
+    values = sparse.vstack([sparse.csr_array(np.ones((1, len(rows)))), matrix.T], format="csr")
+    return Columns(sparse.csr_array(values), shift * intercept, spread)

@@ -1,0 +1,180 @@
+"""The smooth part of the objective, deviance/(2n), under one or more weightings of the rows."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.families import compiled as likelihood
+from shrinkwood.families.compiled import BLOCK, MULTINOMIAL, STRIP, TRIO, Tiled
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+_BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
+_TASK_CELLS = 750_000  # less work than this does not pay for waking a thread
+_LANE_SUM = np.ones(STRIP // 2)
+
+
+@dataclass(frozen=True)
+class Loss:
+    """`values` is (1 + columns) × rows, `y` is predictors × rows and `weights` is fits × rows.
+
+    Each fit's weights sum to one, and are zero on the rows that it holds out.
+    """
+
+    family: int
+    values: Any
+    y: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray | None
+    n_jobs: int | None = 1
+
+    def take(self, places: np.ndarray) -> "Loss":
+        """The loss as a function of the rows `places` of `values` alone."""
+        return replace(self, values=self.values[places])
+
+    def compact(self) -> "Loss":
+        """A copy with nothing cached, and dense if it is so small that sparse calls cost more."""
+        is_tiny = sparse.issparse(self.values) and math.prod(self.values.shape) <= _BLOCK_CELLS
+        return replace(self, values=self.values.toarray() if is_tiny else self.values)
+
+    def _on(self, rows: slice, fit: int) -> "Loss":
+        """One fit's terms for some of the rows."""
+        if rows == slice(0, self.y.shape[1]) and len(self.weights) == 1:
+            return self
+        y, weights = self.y[:, rows].copy(), self.weights[fit, None, rows].copy()
+        offset = None if self.offset is None else self.offset[rows]
+        return Loss(self.family, self.values[:, rows], y, weights, offset)
+
+    def thinned(self, most: int) -> "Loss":
+        """The first fit's loss on at most that many evenly spaced rows."""
+        few = self._on(slice(None, None, -(-self.y.shape[1] // most)), 0)
+        return replace(few, weights=few.weights / few.weights.sum())
+
+    def predictor(self, coef: np.ndarray) -> np.ndarray:
+        flat = coef.reshape(-1, coef.shape[-1])
+        eta = np.ascontiguousarray(flat @ self.values).reshape(*coef.shape[:-1], -1)
+        return eta if self.offset is None else eta + self.offset
+
+    def derivatives(
+        self, eta: np.ndarray, fits: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted slopes at one or several `eta`, and the rows' curvatures at the last.
+
+        Each is weighted as in the first fit, unless `fits` names others.
+        """
+        classes, n = self.y.shape
+        slopes, curvature = eta.reshape(-1, n).copy(), np.empty((classes + 2, n))
+        fits = np.zeros(len(slopes) // classes, np.intp) if fits is None else fits
+        likelihood.differentiate(self.family, slopes, self.y, self.weights, fits, curvature)
+        return slopes.reshape(eta.shape), curvature[:classes]
+
+    def mean_curvature(self, eta: np.ndarray) -> float:
+        curvature = self.derivatives(eta)[1]
+        if self.family == MULTINOMIAL:  # averaged over the K − 1 directions that matter
+            curvature = (curvature * (1 - curvature)).sum(axis=0) / (len(curvature) - 1)
+        return float(curvature.ravel() @ self.weights[0])
+
+    @cached_property
+    def _shares(self) -> list[slice]:
+        """Rows for the threads. A power of two of them shares out evenly on most machines."""
+        n, work = self.y.shape[1], self.values.size * len(self.y)
+        count = min(16, 2 ** int(np.log2(max(1, work // _TASK_CELLS))))
+        return row_blocks(n, -(-n // (count * BLOCK)) * BLOCK)
+
+    def _summed(self, task: Any, items: list[Any], *shared: Any) -> np.ndarray:
+        if len(items) == 1:
+            return task(*shared, items[0])
+        parts = thread_map(task, items, *shared, n_jobs=self.n_jobs)
+        return sum(parts[1:], parts[0])
+
+    @cached_property
+    def tiles(self) -> list[Tiled]:
+        if not isinstance(self.values, np.ndarray):
+            return []
+        return thread_map(self._tiled, self._shares, n_jobs=self.n_jobs)
+
+    def _tiled(self, rows: slice) -> Tiled:
+        blocks = -(-(rows.stop - rows.start) // BLOCK)
+
+        def cut(array: np.ndarray, size: int, multiple: int = 1) -> np.ndarray:
+            whole, rest = divmod(rows.stop - rows.start, size)
+            m, split = len(array), rows.start + whole * size
+            tiles = _aligned_zeros((blocks * BLOCK // size, m + m % multiple, size))
+            tiles[:whole, :m] = array[:, rows.start : split].reshape(m, whole, size).swapaxes(0, 1)
+            tiles[whole : whole + 1, :m, :rest] = array[:, split : rows.stop]
+            return tiles
+
+        offset = np.zeros(rows.stop) if self.offset is None else self.offset
+        values = cut(self.values, STRIP, multiple=2).reshape(blocks, -1)
+        offset = cut(offset[None], BLOCK).reshape(blocks, -1)
+        return Tiled(values, cut(self.y, BLOCK), cut(self.weights, BLOCK), offset)
+
+    def gradients(self, coefs: np.ndarray, fits: np.ndarray) -> np.ndarray:
+        """The gradient of each of `fits` at its row of `coefs`, in one pass over the columns."""
+        count, m = len(fits) * len(self.y), self.values.shape[0]
+        flat = coefs.reshape(count, m)
+        if not self.tiles:
+            slopes = self.derivatives(self.predictor(flat), fits)[0]
+            return np.ascontiguousarray(slopes @ self.values.T).reshape(coefs.shape)
+        padded = np.zeros((count + -count % TRIO, m + m % 2))
+        padded[:count, :m] = flat
+        total = self._summed(self._tile_gradients, self.tiles, padded, fits)
+        return np.ascontiguousarray(total[:count, :m]).reshape(coefs.shape)
+
+    def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
+        eta, curvature = _aligned_zeros((len(coefs), BLOCK)), np.empty((len(self.y) + 2, BLOCK))
+        totals = np.zeros((len(coefs), coefs.shape[1] * len(_LANE_SUM)))
+        likelihood.add_gradients(self.family, coefs, fits, eta, curvature, totals, *rows)
+        return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
+
+    def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
+        return self._summed(self._hessian, self._shares, coef, fit)
+
+    def hessians_without(
+        self, coef: np.ndarray, held_out: list[slice], fits: np.ndarray
+    ) -> np.ndarray:
+        """The Hessians of `fits` at one point, for the price of one.
+
+        Fit 0 has all the rows, and each of the others leaves out its slice of `held_out`.
+        """
+        n_jobs = self.n_jobs if len(self._shares) > 1 else 1
+        parts = thread_map(self._hessian, held_out, coef, 0, n_jobs=n_jobs)
+        total = sum(parts[1:], parts[0])
+        kept = [1 - self.weights[0, rows].sum() for rows in held_out]
+        return np.array([(total - parts[k - 1]) / kept[k - 1] if k else total for k in fits])
+
+    def _hessian(self, coef: np.ndarray, fit: int, rows: slice) -> np.ndarray:
+        classes, m = len(self.y), self.values.shape[0]
+        total = np.zeros((classes, m, classes, m))
+        size = rows.stop if sparse.issparse(self.values) else max(512, _BLOCK_CELLS // m)
+        for start in range(rows.start, rows.stop, size):
+            block = self._on(slice(start, min(start + size, rows.stop)), fit)
+            curvature = block.derivatives(block.predictor(coef.reshape(classes, m)))[1]
+            if self.family != MULTINOMIAL:
+                total[0, :, 0] += weighted_gram(block.values, block.weights[0] * curvature[0])
+            # diag(p) − pp' is the sum over pairs of classes of pₐp_b(eₐ − e_b)(eₐ − e_b)'.
+            for a, b in combinations(range(classes), 2):
+                pair = weighted_gram(block.values, block.weights[0] * curvature[a] * curvature[b])
+                total[a, :, a] += pair
+                total[b, :, b] += pair
+                total[a, :, b] -= pair
+                total[b, :, a] -= pair
+        return total.reshape(classes * m, -1)
+
+
+def weighted_gram(values: Any, weights: np.ndarray) -> np.ndarray:
+    scaled = values * np.sqrt(weights)
+    gram = scaled @ scaled.T
+    return gram if isinstance(gram, np.ndarray) else gram.toarray()
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    buffer = np.zeros(size + 8)
+    start = -buffer.ctypes.data % 64 // 8
+    return buffer[start : start + size].reshape(shape)

@@ -1,0 +1,268 @@
+"""Gaussian ridge through one decomposition, of the columns' products or else of the rows'.
+
+Unpenalised columns are projected out first. `values` are the squared singular values of what is
+left, over n, so the fit along each direction is shrunk by value/(value + lam).
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.penalized.problem import Path, Penalty, unit_of
+from shrinkwood.penalized.solvers.columns import Columns
+from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
+from shrinkwood.penalized.table import Table
+from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+OverRows: TypeAlias = Callable[[Callable[[Table], np.ndarray]], np.ndarray]
+"""Applies a function to blocks of rows that cover the table, and adds up the results."""
+
+MOST_DECOMPOSED = 3000
+_NEGLIGIBLE = 2e-14  # beside the largest eigenvalue
+# A row whose unpenalised leverage is this close to 1 has a column to itself. Without it that
+# column has no estimate, so it has no leave-one-out residual.
+_ALONE = 1e-9
+_LOPSIDED = 1e9  # leaves seven digits
+
+
+def _principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues from the largest, those within round-off set to 0, and their eigenvectors."""
+    values, vectors = interruptible(partial(np.linalg.eigh, gram), len(gram) ** 3)
+    values[values < _NEGLIGIBLE * values.max(initial=0.0)] = 0
+    return values[::-1].copy(), vectors[:, ::-1].copy()
+
+
+def _inverse(values: np.ndarray, lams: np.ndarray) -> np.ndarray:
+    """1/(value + lam), values by penalties; 0 for the directions in which nothing varies."""
+    total = values[:, None] + lams
+    return np.divide(1, total, out=np.zeros_like(total), where=values[:, None] > 0)
+
+
+class Spectrum:
+    """What both decompositions offer."""
+
+    values: np.ndarray
+    n_free: int  # the rank of the unpenalised columns, without the intercept
+
+    def df(self, lams: np.ndarray) -> np.ndarray:
+        return self.n_free + self.values @ _inverse(self.values, lams)
+
+    def path(self, lams: np.ndarray) -> Path:
+        raise NotImplementedError
+
+    def mean_square(self, lams: np.ndarray) -> np.ndarray:
+        """Of the training residuals."""
+        raise NotImplementedError
+
+    def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
+        """The means of the second and fourth powers of the leave-one-out residuals."""
+        raise NotImplementedError
+
+    def variances(self, lam: float) -> np.ndarray:
+        """Posterior variances of the intercept and the slopes, in units of σ²/n."""
+        raise NotImplementedError
+
+
+class Primal(Spectrum):
+    """From the mean `products` of the standardised columns and the response."""
+
+    def __init__(
+        self,
+        products: np.ndarray,
+        centre: np.ndarray,
+        spread: np.ndarray,
+        penalty: Penalty,
+        intercept: bool,
+    ) -> None:
+        unit = unit_of(spread)
+        l1, l2 = penalty.weights(spread, unit)
+        free, shrunk = np.flatnonzero((l1 == 0) & (l2 == 0)), np.flatnonzero((l1 == 0) & (l2 > 0))
+        values, vectors = _principal(products[free][:, free])
+        basis = vectors[:, values > 0] / np.sqrt(values[values > 0])
+        overlap = basis.T @ products[free][:, shrunk]
+        gram = products[shrunk][:, shrunk] - overlap.T @ overlap
+        self.values, vectors = _principal(gram)
+        stretch = 1 / np.sqrt(l2[shrunk])
+        if (stretch != 1).any():
+            # Stretching a square root of the products, not the products, keeps twice the digits.
+            rank = np.count_nonzero(self.values)
+            _, singular, vectors = np.linalg.svd((vectors * np.sqrt(self.values)).T * stretch)
+            self.values = np.where(np.arange(len(singular)) < rank, singular**2, 0.0)
+            vectors = vectors.T * stretch[:, None]
+
+        self.n_free = basis.shape[1]
+        directions = np.zeros((len(unit), self.n_free + len(shrunk)))
+        directions[free] = np.concatenate([basis, -basis @ overlap @ vectors], axis=1)
+        directions[shrunk, self.n_free :] = vectors
+        self.directions = directions / unit[:, None]
+        self.target, self.total = products[-1, :-1] @ directions, products[-1, -1]
+        self.centre, self.intercept = centre, intercept
+
+    def _gains(self, lams: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.ones((self.n_free, len(lams))), _inverse(self.values, lams)])
+
+    def path(self, lams: np.ndarray) -> Path:
+        return Path.through(self.centre, (self._gains(lams).T * self.target) @ self.directions.T)
+
+    def mean_square(self, lams: np.ndarray) -> np.ndarray:
+        gains = self._gains(lams)
+        gains[self.n_free :] *= 1 + lams * gains[self.n_free :]
+        return np.maximum(self.total - self.target**2 @ gains, 0)
+
+    def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
+        return over_rows(partial(self._left_out_sums, self._gains(lams), weight)) / weight
+
+    def _left_out_sums(self, gains: np.ndarray, weight: float, table: Table) -> np.ndarray:
+        sums = np.zeros((2, gains.shape[1]))
+        fits = gains * self.target[:, None]
+        for rows in row_blocks(len(table.y), 256 + 30_000 // sum(gains.shape)):
+            X = table.X[rows]
+            if sparse.issparse(X):
+                scores = X @ self.directions - self.centre[:-1] @ self.directions
+            else:
+                scores = (X - self.centre[:-1]) @ self.directions
+            weights = np.ones(len(scores)) if table.weights is None else table.weights[rows]
+            residuals = scores @ fits
+            residuals -= (table.target[rows] - self.centre[-1])[:, None]
+            scores *= scores
+            # 1 − leverage, over the row's share of the weight.
+            slack = scores @ gains
+            np.subtract((weight / weights - self.intercept)[:, None], slack, out=slack)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                residuals /= slack
+            leverage = (self.intercept + scores[:, : self.n_free].sum(axis=1)) * weights / weight
+            residuals[leverage > 1 - _ALONE] = 0
+            residuals *= residuals
+            sums[0] += (weight**2 / weights) @ residuals
+            residuals *= residuals
+            sums[1] += (weight**4 / weights**3) @ residuals
+        return sums
+
+    def variances(self, lam: float) -> np.ndarray:
+        spreads = np.concatenate([np.ones(self.n_free), 1 / (self.values + lam)])
+        at_origin = self.intercept + (self.centre[:-1] @ self.directions) ** 2 @ spreads
+        return np.append(at_origin, self.directions**2 @ spreads)
+
+
+class Dual(Spectrum):
+    """From the products of the rows, for tables with more columns than rows."""
+
+    def __init__(self, columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> None:
+        l1, l2 = penalty.weights(columns.spread, columns.unit)
+        l1, l2 = np.append(0 if intercept else np.inf, l1), np.append(0, l2)
+        self.columns, self.root, self.n_jobs = columns, np.sqrt(loss.weights[0]), loss.n_jobs
+        self.free = np.flatnonzero((l1 == 0) & (l2 == 0))
+        self.prior = np.divide(1, l2, out=np.zeros_like(l2), where=(l1 == 0) & (l2 > 0))
+        self.y = self.root * loss.y[0]
+        self.kernel = sum(self._by_columns(self._kernel)) * np.outer(self.root, self.root)
+
+        free = columns.values[self.free]
+        free = (free.toarray() if columns.is_sparse else free) * self.root
+        self.solver = np.linalg.pinv(free.T, rtol=1e-7)
+        within = free.T @ self.solver
+        rank = round(np.trace(within))
+        half = self.kernel - (free.T @ (self.solver @ self.kernel))
+        projected = half - (half @ free.T) @ self.solver
+        # A negative eigenvalue sets the unpenalised directions apart from the empty ones.
+        values, vectors = _principal(projected - within * (1 + np.trace(projected)) / len(within))
+        self.values, self.vectors = values[: len(values) - rank], vectors[:, : len(values) - rank]
+        self.n_free, self.target = rank - intercept, self.y @ self.vectors
+
+    def _by_columns(self, task: Callable[[slice], np.ndarray]) -> list[np.ndarray]:
+        m, n = self.columns.values.shape
+        size = m if self.columns.is_sparse and task == self._kernel else max(2 * n, m // 16, 500)
+        return thread_map(task, row_blocks(m, size), n_jobs=self.n_jobs)
+
+    def _kernel(self, part: slice) -> np.ndarray:
+        return weighted_gram(self.columns.values[part].T, self.prior[part])
+
+    def path(self, lams: np.ndarray) -> Path:
+        duals = (_inverse(self.values, lams).T * self.target) @ self.vectors.T
+        weighted, coefs = duals * self.root, np.empty((len(lams), len(self.prior)))
+
+        def fill(part: slice) -> np.ndarray:
+            products = weighted @ self.columns.values[part].T
+            return np.multiply(products, self.prior[part], out=coefs[:, part])
+
+        self._by_columns(fill)
+        coefs[:, self.free] = (self.y - duals @ self.kernel) @ self.solver.T
+        return self.columns.to_path(coefs[:, None])
+
+    def _unexplained(self, lams: np.ndarray) -> np.ndarray:
+        return np.where(self.values[:, None] > 0, lams * _inverse(self.values, lams), 1.0)
+
+    def mean_square(self, lams: np.ndarray) -> np.ndarray:
+        return self.target**2 @ self._unexplained(lams) ** 2
+
+    def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
+        unexplained = self._unexplained(lams)
+        slack = self.vectors**2 @ unexplained
+        residuals = (self.vectors * self.target) @ unexplained / self.root[:, None]
+        predictable = np.vecdot(self.vectors, self.vectors)[:, None] > _ALONE
+        with np.errstate(divide="ignore", invalid="ignore"):
+            squares = np.where(predictable, residuals / slack, 0.0) ** 2
+        return np.stack([self.root**2 @ squares, self.root**2 @ squares**2])
+
+    def variances(self, lam: float) -> np.ndarray:
+        columns, values = self.columns, self.columns.values
+        whitened = self.vectors * np.sqrt(_inverse(self.values, np.array([lam])).T)
+        whitened *= self.root[:, None]
+
+        def explained(part: slice) -> np.ndarray:
+            scores = values[part] @ whitened
+            return np.vecdot(scores, scores)
+
+        known = np.concatenate(self._by_columns(explained))
+        variances = self.prior * np.maximum(1 - self.prior * known, 0) / lam
+        # The intercept and the unpenalised slopes also move with the penalised ones.
+        wanted = np.union1d(0, self.free)
+        contrasts = np.zeros((len(wanted), len(variances)))
+        contrasts[np.arange(len(wanted)), wanted] = 1
+        contrasts[0, 1:] = -columns.centre / columns.unit
+        through_rows = contrasts[:, self.free] @ self.solver
+        contrasts -= (through_rows * self.root) @ values.T
+        scores = (contrasts * self.prior) @ values @ whitened
+        unknown = np.maximum(contrasts**2 @ self.prior - np.vecdot(scores, scores), 0)
+        variances[wanted] = np.vecdot(through_rows, through_rows) + unknown / lam
+        return variances / np.append(1, columns.unit) ** 2
+
+
+def can_decompose(X: Any) -> bool:
+    """Whether the smaller of a matrix's two tables of products is worth making dense."""
+    return not sparse.issparse(X) or min(X.shape) <= MOST_DECOMPOSED
+
+
+def is_lopsided(columns: Columns, penalty: Penalty) -> bool:
+    """Whether a few barely penalised columns would drown the others in the rows' products."""
+    l1, l2 = penalty.weights(columns.spread, columns.unit)
+    weakest = np.sort(l2[(l1 == 0) & (l2 > 0)])[: columns.values.shape[1]]
+    return len(weakest) > 0 and weakest[-1] > _LOPSIDED * weakest[0]
+
+
+def decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
+    m, n = columns.values.shape
+    return interruptible(partial(_decompose, columns, loss, penalty, intercept), m * n * min(m, n))
+
+
+def _decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
+    m, n = columns.values.shape
+    if m > n and not is_lopsided(columns, penalty):
+        return Dual(columns, loss, penalty, intercept)
+    if m > max(n, MOST_DECOMPOSED):
+        raise ShrinkwoodError(
+            "Some columns are penalised a billion times less than others, so round-off would hide"
+            " the others. Use standardize=True and penalty factors of like sizes, or free those"
+            " columns with keep."
+        )
+    weights, y = loss.weights[0], loss.y[0]
+    raw = np.empty((m + 1, m + 1))
+    raw[:m, :m] = weighted_gram(columns.values, weights)
+    raw[m] = raw[:, m] = np.append(columns.values @ (weights * y), weights @ y**2)
+    mean = raw[0, 1:] * intercept
+    centre = np.append(columns.centre, columns.level) + mean * np.append(columns.unit, 1)
+    return Primal(raw[1:, 1:] - np.outer(mean, mean), centre, columns.spread, penalty, intercept)

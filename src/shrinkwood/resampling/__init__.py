@@ -1,0 +1,1 @@
+"""Folds, bootstrap draws, and fitting a model on each."""

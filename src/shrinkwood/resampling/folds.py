@@ -1,0 +1,139 @@
+"""Cross-validation folds."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.numerics.seeds import child_seeds
+
+Fold: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""Positions of the training rows and of the held-out rows."""
+
+CV: TypeAlias = Any
+"""A number of folds, a scikit-learn splitter, or a list of (train, test) positions."""
+
+
+def shuffled_positions(positions: np.ndarray, n: int, seed: int) -> np.ndarray:
+    """Where each of `positions` lands in a seeded shuffle of range(n).
+
+    A Feistel network with cycle walking (Black and Rogaway 2002): each position is mapped alone,
+    so a partition of a table on another machine finds its folds without the whole shuffle.
+    """
+    keys = child_seeds(seed, 6)
+    half = max(2, ((n - 1).bit_length() + 1) // 2)
+    shift, mask = np.uint64(64 - half), np.uint64(2**half - 1)
+
+    def scramble(values: np.ndarray) -> np.ndarray:
+        left, right = values >> np.uint64(half), values & mask
+        for key in keys:
+            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+            left, right = right, left ^ (mixed >> shift)
+        return (left << np.uint64(half)) | right
+
+    if 2 * len(positions) >= n:  # most positions are wanted: one table beats repeated walks
+        step = scramble(np.arange(4**half, dtype=np.uint64)).astype(np.intp).__getitem__
+    else:
+        step = lambda values: scramble(values.astype(np.uint64)).astype(np.intp)  # noqa: E731
+    landed = step(positions)
+    outside = np.flatnonzero(landed >= n)
+    while len(outside):
+        landed[outside] = step(landed[outside])
+        outside = outside[landed[outside] >= n]
+    return landed
+
+
+def fold_numbers(positions: np.ndarray, n: int, n_folds: int, seed: int) -> np.ndarray:
+    """The fold of each of `positions` among n rows, without strata or groups."""
+    return shuffled_positions(positions, n, seed) % n_folds
+
+
+def stratified_permutation(
+    n: int, seed: int, strata: np.ndarray | None = None, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """Each row's turn when rows, or whole groups, are dealt out like cards, stratum by stratum.
+
+    Strata and groups are taken in order of appearance, so their spelling changes nothing.
+    """
+    if groups is not None:
+        _, first_row, group = np.unique(groups, return_index=True, return_inverse=True)
+        by_appearance = np.argsort(first_row)
+        group_strata = None if strata is None else strata[first_row[by_appearance]]
+        turn = np.empty(len(first_row), np.intp)
+        turn[by_appearance] = stratified_permutation(len(first_row), seed, group_strata)
+        return turn[group]
+    turn = shuffled_positions(np.arange(n), n, seed)
+    if strata is not None:
+        shuffled = np.empty(n, np.intp)
+        shuffled[turn] = np.arange(n)
+        _, first_row, stratum = np.unique(strata, return_index=True, return_inverse=True)
+        rank = np.argsort(np.argsort(first_row)).astype(np.min_scalar_type(len(first_row)))
+        turn[shuffled[np.argsort(rank[stratum[shuffled]], kind="stable")]] = np.arange(n)
+    return turn
+
+
+def make_folds(cv: CV, sample: Sample, seed: int) -> list[Fold]:
+    """The folds that a `cv` setting means for these rows.
+
+    A number gives shuffled folds, stratified for classes, that keep each group whole; with fewer
+    rows or groups than that, each is left out in turn.
+    """
+    if isinstance(cv, Integral):
+        check_integer("cv", cv, 2)
+        turn = stratified_permutation(sample.n, seed, sample.strata, sample.groups)
+        units = int(turn.max()) + 1
+        if units < 2:
+            unit = "row (1 sample)" if sample.groups is None else "group"
+            raise ShrinkwoodError(f"Cross-validation needs more than one {unit}.")
+        fold = turn % int(cv)
+        return [
+            (np.flatnonzero(fold != k), np.flatnonzero(fold == k))
+            for k in range(min(int(cv), units))
+        ]
+    if hasattr(cv, "get_n_splits"):
+        groups = {} if sample.groups is None else {"groups": sample.groups}
+        try:
+            folds = list(cv.split(np.empty((sample.n, 0)), sample.y, **groups))
+        except ValueError as error:
+            raise ShrinkwoodError(f"cv={cv!r} cannot split these rows: {error}") from error
+    elif isinstance(cv, Iterable) and not isinstance(cv, str):
+        folds = [_among_rows_kept(pair, sample) for pair in cv]
+    else:
+        raise ShrinkwoodError(
+            f"cv={cv!r} must be a number of folds, a splitter or a list of (train, test) positions."
+        )
+    folds = [(train, test) for train, test in folds if len(train) and len(test)]
+    if not folds:
+        raise ShrinkwoodError("cv gives no fold that has both training and held-out rows.")
+    return folds
+
+
+def _among_rows_kept(pair: Any, sample: Sample) -> Fold:
+    """A listed fold, for a sample that may be a resample of the rows that the list numbers."""
+    sides = [np.asarray(side) for side in pair] if isinstance(pair, Iterable) else []
+    if len(sides) != 2 or any(s.ndim != 1 or (s.size and s.dtype.kind not in "iu") for s in sides):
+        raise ShrinkwoodError("Each fold of cv must be a pair (train, test) of row positions.")
+    for side in sides:
+        if side.size and not 0 <= side.min() <= side.max() < sample.n_complete:
+            raise ShrinkwoodError(
+                f"cv holds a position outside 0 to {sample.n_complete - 1}. Positions count the"
+                " rows used, after incomplete rows are left out."
+            )
+    if np.intersect1d(sides[0], sides[1]).size:
+        raise ShrinkwoodError("A fold of cv has a row on both sides, which would flatter the fit.")
+    train, test = (np.flatnonzero(np.isin(sample.positions, side)) for side in sides)
+    return train, test
+
+
+def as_partition(folds: list[Fold], n: int) -> np.ndarray | None:
+    """Each row's fold, if every row is held out once and trains all the other folds; else None."""
+    fold = np.full(n, -1, np.intp)
+    for k, (train, test) in enumerate(folds):
+        if len(train) + len(test) != n or (fold[test] >= 0).any():
+            return None
+        fold[test] = k
+    return fold if (fold >= 0).all() else None

@@ -1,0 +1,1 @@
+"""Result tables and summaries, which every output renders."""

@@ -1,0 +1,70 @@
+"""The one decorator for compiled loops."""
+
+import logging
+import re
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache, partial, wraps
+from pathlib import Path
+from typing import Any
+
+import numba
+
+from shrinkwood.errors import ShrinkwoodError
+
+_log = logging.getLogger("shrinkwood")
+_OWN_IMPORT = re.compile(rb"^from (shrinkwood(?:\.\w+){2,}) import", re.MULTILINE)
+
+
+def kernel(
+    function: Callable[..., Any] | None = None, /, *, allocates: bool = True, **options: Any
+) -> Any:
+    """Compile `function` on first use, release the GIL while it runs, and cache it on disk.
+
+    A kernel that never `allocates` an array counts no references, and compiles sooner.
+    `options` go to `numba.njit`, as in `@kernel(inline="always")`. Division follows NumPy, which
+    spares a test for zero in inner loops.
+
+    Never keep a running subtraction in a loop: add up, and subtract once. LLVM 22 gets the former
+    wrong for Apple's processors (llvm/llvm-project#201065).
+    """
+    if function is None:
+        return partial(kernel, allocates=allocates, **options)
+    if not allocates:
+        options["_nrt"] = False
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _interpreted(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    # Numba watches only the kernel's own file, but it names the cache after the function.
+    name = function.__qualname__
+    function.__qualname__ = f"{name}_{_checksum(function.__module__):08x}"
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", name)
+    function.__qualname__ = name
+    return compiled
+
+
+def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The kernel as plain Python, which fails where it meets a processor's instruction."""
+
+    @wraps(function)
+    def run(*arguments: Any, **named: Any) -> Any:
+        try:
+            return function(*arguments, **named)
+        except NotImplementedError as error:
+            raise ShrinkwoodError(
+                "This model runs only as compiled code. Unset NUMBA_DISABLE_JIT."
+            ) from error
+
+    return run
+
+
+@cache
+def _checksum(module: str) -> int:
+    """Of a module's source, and of all of ours that it imports from, directly or not."""
+    source = Path(str(sys.modules[module].__file__)).read_bytes()
+    imported = [_checksum(name.decode()) for name in _OWN_IMPORT.findall(source)]
+    return zlib.crc32(source + repr(imported).encode())

@@ -1,0 +1,1 @@
+"""Gradient boosting, with its best-leaf-first grower."""

@@ -1,0 +1,302 @@
+"""Gradient boosting: the estimators and their defaults."""
+
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, softmax
+
+from shrinkwood.design.response import Task
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
+from shrinkwood.estimator.base import Classifier
+from shrinkwood.language import number
+from shrinkwood.numerics.seeds import RandomState, child_seeds
+from shrinkwood.results.summary import Summary
+from shrinkwood.trees.base import TreeModel, refuse_if_no_split, row_count
+from shrinkwood.trees.boosting.problem import Problem, problem_of
+from shrinkwood.trees.boosting.run import Recipe, Run
+from shrinkwood.trees.boosting.state import LOGISTIC, POISSON, SQUARED
+from shrinkwood.trees.boosting.stopping import best_trial
+from shrinkwood.trees.boosting.sweep import total_scores
+from shrinkwood.trees.coding import MISSING, code_sample
+
+_MOST_ROUNDS = 1000
+_ROUNDS_WITHOUT_STOPPING = 100
+_MOST_LEAVES = 4096
+_WIDE = 200  # columns
+# What early stopping starts from, by the least number of rows: learning rate, subsample, and the
+# tree sizes to try. Small tables gain from slow learning, small trees and averaging over draws.
+_DEFAULTS = {
+    0: (0.05, 0.65, (3,)),
+    200: (0.05, 0.65, (3, 8)),
+    2_000: (0.1, 0.65, (4, 12, 31)),
+    20_000: (0.1, 1.0, (16,)),
+    100_000: (0.1, 1.0, (31,)),
+}
+_LOSS_NAMES = {SQUARED: "mean squared error", POISSON: "mean deviance", LOGISTIC: "log loss"}
+
+
+class _Boosting(TreeModel):
+    baseline_: np.ndarray
+    """The score of each output before any tree; of two classes, the log-odds of `classes_[1]`."""
+
+    expected_failed_checks: ClassVar[dict[str, str]] = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
+        for kind in ("dense", "sparse")
+    }
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        n_trees: int | None = None,
+        learning_rate: float | None = None,
+        max_leaves: int | None = None,
+        min_leaf: int | None = None,
+        early_stopping: bool = True,
+        max_depth: int | None = None,
+        subsample: float | None = None,
+        max_bins: int | None = None,
+        weights: str | None = None,
+        groups: str | None = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.formula = formula
+        self.n_trees = n_trees
+        self.learning_rate = learning_rate
+        self.max_leaves = max_leaves
+        self.min_leaf = min_leaf
+        self.early_stopping = early_stopping
+        self.max_depth = max_depth
+        self.subsample = subsample
+        self.max_bins = max_bins
+        self.weights = weights
+        self.groups = groups
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _loss(self) -> int:
+        return LOGISTIC
+
+    def _fit(self, sample: Sample) -> None:
+        self._check_settings(sample)
+        coded = code_sample(sample, self.max_bins or _default_bins(sample), self.n_jobs)
+        self.baseline_, problem = problem_of(sample, coded, self._loss())
+        recipes, seeds = self._recipes(problem), child_seeds(self._seed(), 2)
+        # A trial's leaves are a little smaller than the recipe's.
+        useful = coded.without_rarer(3 * recipes[0].min_leaf // 4, sample.counts)
+        if 0 < len(useful.varying) < len(coded.varying):
+            problem = problem_of(sample, useful, self._loss())[1]
+        if self.early_stopping:
+            most = self.n_trees or _MOST_ROUNDS
+            trial = best_trial(sample, problem, recipes, most, int(seeds[0]), self.n_jobs)
+            recipe, n_rounds, run, self._losses_ = trial
+        else:
+            recipe, n_rounds, run = recipes[0], self.n_trees or _ROUNDS_WITHOUT_STOPPING, None
+        if run is None:
+            run = Run(problem, recipe, seeds[1], n_jobs=self.n_jobs)
+            run.grow(n_rounds)
+        if not self.early_stopping:
+            self._losses_ = run.losses() * [1 / sample.total_weight(), np.nan]
+        self.trees_, self.n_trees_ = run.trees(n_rounds), n_rounds
+        self.learning_rate_, self.max_leaves_ = recipe.learning_rate, recipe.max_leaves
+        self.min_leaf_, self.subsample_ = recipe.min_leaf, recipe.subsample
+        if not len(self.trees_.column) and self.min_leaf and _only_min_leaf_stops(problem, recipe):
+            raise ShrinkwoodError(
+                f"min_leaf={self.min_leaf} allows no split: no column parts the rows into two sets"
+                " that large. Lower min_leaf."
+            )
+
+    def _check_settings(self, sample: Sample) -> None:
+        for name in ("n_trees", "min_leaf", "max_depth"):
+            check_integer(name, getattr(self, name), optional=True)
+        for name, most in {"max_leaves": _MOST_LEAVES, "max_bins": MISSING}.items():
+            check_integer(name, getattr(self, name), 2, optional=True)
+            check_number(name, getattr(self, name), 2, most, optional=True)
+        for name in ("learning_rate", "subsample"):
+            check_number(name, getattr(self, name), 0, strict=True, optional=True)
+            check_number(name, getattr(self, name), 0, 1, optional=True)
+        if not isinstance(self.early_stopping, np.bool_):
+            check_choice("early_stopping", self.early_stopping, (True, False))
+        if not sample.design.formula.terms:
+            raise ShrinkwoodError("Boosting needs a predictor on the right of ~, as in 'y ~ x'.")
+        needed = 2 * (self.min_leaf or 1)
+        if self.min_leaf is not None and sample.n < needed:
+            refuse_if_no_split("min_leaf", self.min_leaf, needed, sample)
+        if self.subsample and self.subsample * max(row_count(sample), sample.n) < needed:
+            raise ShrinkwoodError(
+                f"subsample={self.subsample} allows no split: that takes {needed:,} of the"
+                f" {row_count(sample):,g} rows. Raise subsample or lower min_leaf."
+            )
+
+    def _recipes(self, problem: Problem) -> list[Recipe]:
+        """The settings to choose from."""
+        if self.early_stopping:
+            # Copies are held out and drawn together, so they make a table no larger.
+            size = len(problem.y)
+            rate, subsample, leaves = _DEFAULTS[max(n for n in _DEFAULTS if n <= size)]
+        else:
+            size = problem.size
+            rate, subsample, leaves = 0.1, 1.0, (int(np.clip(np.sqrt(size) / 3, 4, 31)),)
+        # The slow rate counts on having hundreds of cheap trees.
+        if self.n_trees is not None or len(problem.columns) > _WIDE:
+            rate = 0.1
+        min_leaf = self.min_leaf or int(np.clip(round(np.sqrt(size) / 5), 1, 20))
+        if size < 20 * min_leaf or not len(problem.coded.varying):
+            subsample = 1.0
+        depth = min(self.max_depth or _MOST_LEAVES, _MOST_LEAVES)
+        if self.max_leaves or self.max_depth:
+            leaves = (self.max_leaves or min(2 ** int(depth), _MOST_LEAVES),)
+        rate, subsample = float(self.learning_rate or rate), float(self.subsample or subsample)
+        return [Recipe(rate, int(count), int(depth), int(min_leaf), subsample) for count in leaves]
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        cycle = len(self.baseline_)
+        scores = total_scores(self.trees_, sample.features(), cycle, self.n_jobs) + self.baseline_
+        if self.is_classifier():
+            return expit(scores * [-1, 1]) if cycle == 1 else softmax(scores, axis=1)
+        score = scores[:, 0] if sample.offset is None else scores[:, 0] + sample.offset
+        return np.exp(score) if self._loss() == POISSON else score
+
+    @property
+    def loss_curve_(self) -> pd.DataFrame:
+        """By number of trees: the mean `training` loss and, with early stopping, the `held_out`."""
+        self.check_fitted()
+        rounds = pd.RangeIndex(1, len(self._losses_) + 1, name="n_trees")
+        return pd.DataFrame(self._losses_, rounds, ["training", "held_out"]).dropna(axis=1)
+
+    def summary(self) -> Summary:
+        """The number and size of the trees, and their loss."""
+        self.check_fitted()
+        losses, name = self.loss_curve_.loc[self.n_trees_], _LOSS_NAMES[self._loss()]
+        each = " for each class" if len(self.baseline_) > 1 else ""
+        lines = [
+            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            f"{self.n_trees_:,} trees{each} of up to {self.max_leaves_:,} leaves, at a learning"
+            f" rate of {self.learning_rate_:g}.",
+        ]
+        if "held_out" in losses:
+            lines.append(
+                f"Held-out {name}: {number(losses['held_out'])}, a little optimistic since it"
+                " chose the trees."
+            )
+            if len(self._losses_) - self.n_trees_ < 5:
+                lines.append("It was still falling at the last tree: raise n_trees.")
+        else:
+            lines.append(f"Training {name}: {number(losses['training'])}.")
+        if self.is_classifier() and len(self.classes_) == 2:
+            lines.append(f"The positive class is {listed([self.positive_class_])}.")
+        return Summary(f"Boosting for {self.design_.response_name}", ["\n".join(lines)])
+
+    def _check_state(self) -> None:
+        cycle, trees = self._n_outputs(), self.trees_
+        if (
+            np.shape(self.baseline_) != (cycle,)
+            or (trees.n_trees, trees.value.shape[1]) != (self.n_trees_ * cycle, 1)
+            or trees.n_columns != len(self.design_.feature_list())
+        ):
+            raise ShrinkwoodError("The model's trees do not match its columns or its classes.")
+
+
+def _default_bins(sample: Sample) -> int:
+    """Fewer on a short, wide table, where searching the bins would cost more than filling them."""
+    n_columns = max(1, sample.features().shape[1])
+    return int(np.clip(max(max(row_count(sample), sample.n) // 20, 2048 // n_columns), 31, MISSING))
+
+
+def _only_min_leaf_stops(problem: Problem, recipe: Recipe) -> bool:
+    """Whether a tree on all rows splits with smaller leaves, but not with these."""
+    splits = []
+    for min_leaf in (1, recipe.min_leaf):
+        run = Run(problem, recipe._replace(min_leaf=min_leaf, subsample=1.0), 0)
+        run.grow(1)
+        splits.append(len(run.trees(1).column))
+    return splits[0] > splits[1] == 0
+
+
+class BoostingRegressor(_Boosting):
+    """A sum of small trees, each fitted to what the ones before it left unexplained.
+
+    A setting left at None is chosen to suit the table.
+
+    Args:
+        loss: "squared", or "poisson" for counts and rates, whose offset is on the log scale.
+        n_trees: with early stopping, the most (1,000); without it, the number (100).
+        learning_rate: the share of each tree's step that is taken.
+        max_leaves, max_depth, min_leaf: limits on each tree.
+        early_stopping: choose the number of trees, and on smaller tables their size, on held-out
+            rows.
+        subsample: the share of the rows that each tree draws.
+        max_bins: the thresholds tried in a column, up to 255.
+        weights: a column of relative loss weights.
+        groups: a column whose groups are held out whole.
+
+    Attributes:
+        n_trees_, learning_rate_, max_leaves_, min_leaf_, subsample_: what was used.
+        loss_curve_: the loss against the number of trees.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.BoostingRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
+    >>> bool(model.loss_curve_["held_out"][model.n_trees_] < 0.3)
+    True
+    """
+
+    takes_offset = True
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        *,
+        loss: str = "squared",
+        n_trees: int | None = None,
+        learning_rate: float | None = None,
+        max_leaves: int | None = None,
+        min_leaf: int | None = None,
+        early_stopping: bool = True,
+        max_depth: int | None = None,
+        subsample: float | None = None,
+        max_bins: int | None = None,
+        weights: str | None = None,
+        groups: str | None = None,
+        random_state: RandomState = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        super().__init__(
+            formula,
+            n_trees=n_trees,
+            learning_rate=learning_rate,
+            max_leaves=max_leaves,
+            min_leaf=min_leaf,
+            early_stopping=early_stopping,
+            max_depth=max_depth,
+            subsample=subsample,
+            max_bins=max_bins,
+            weights=weights,
+            groups=groups,
+            random_state=random_state,
+            n_jobs=n_jobs,
+        )
+        self.loss = loss
+
+    @property
+    def response_task(self) -> Task:
+        return "count" if self.loss == "poisson" else "regression"
+
+    def _loss(self) -> int:
+        check_choice("loss", self.loss, ("squared", "poisson"))
+        return POISSON if self.loss == "poisson" else SQUARED
+
+
+class BoostingClassifier(_Boosting, Classifier):
+    """Boosted trees for the log-odds, by Newton steps as in LogitBoost.
+
+    It has the settings and results of `BoostingRegressor`. Beyond two classes each round grows one
+    tree per class, and `n_trees` counts rounds.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> sw.BoostingClassifier("arrest ~ age + prio").fit(data).predict_proba(data).shape
+    (432, 2)
+    """

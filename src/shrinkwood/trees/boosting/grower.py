@@ -1,0 +1,333 @@
+"""The boosting kernel: trees grown best leaf first (Friedman 2001; Ke and others 2017).
+
+A split takes microseconds, too little to hand to a thread pool. So one thread leads, and posts each
+job as a ticket per shard; the others watch their ticket. The leader does whatever nobody has taken,
+so it never waits for a thread that is absent, and a thread that sees no work for a while leaves.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32, int64
+
+from shrinkwood.runtime.atomics import acquire, exchange_if, release
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import Pointer, after, bare, step
+from shrinkwood.trees.boosting.losses import (
+    GRADIENT_SIZE,
+    GRADIENT_SQUARES,
+    HELD_OUT_LOSS,
+    HESSIAN_SUM,
+    TRAINING_LOSS,
+    apply_steps,
+    close_round,
+    fill_cells,
+    leaf_step,
+    lower_cells,
+)
+from shrinkwood.trees.boosting.rows import (
+    add_rows,
+    add_sparse_rows,
+    gather_in_root,
+    label_rows,
+    leaf_size,
+    move_rows,
+)
+from shrinkwood.trees.boosting.splits import (
+    accumulate,
+    carry_to_root,
+    clear_raw,
+    column_gain,
+    describe_split,
+    gradient_of,
+    hessian_of,
+    root_total,
+)
+from shrinkwood.trees.boosting.state import (
+    BLOCK,
+    MISSING_CODE,
+    N_CODES,
+    SQUARED,
+    Grown,
+    Histograms,
+    Partition,
+    Rare,
+    Rows,
+    stage,
+)
+
+START, REFRESH, COUNT, MERGE, SEARCH, PART, STOP = range(7)
+_IDLE, _POSTED, _TAKEN, _CLOSED = range(4)
+TICKET_STRIDE = 16  # keeps each ticket in a cache line of its own
+_TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
+
+
+class Work(NamedTuple):
+    rows: Rows
+    parts: Partition
+    histograms: Histograms
+    words: Pointer  # int64, rows by (columns / 8): codes, padded to a multiple of WIDTH columns
+    by_column: Pointer  # uint8, columns by rows: the same codes
+    rare: Rare
+    first_column: Pointer  # int64, per shard, and one more: the columns that it searches
+    sides: Pointer  # uint8, (goes left, changes leaf) by codes, in the split under way
+    steps: Pointer  # float64, per leaf: what it adds to the fit, or for a log link the factor
+    scales: Pointer  # float64, outputs by (gradient, Hessian): powers of two
+    sums: Pointer  # float64, blocks by N_SUMS
+    scratch: Pointer  # float64, shards by (2 * BLOCK)
+
+
+@kernel(allocates=False, no_cfunc_wrapper=True)
+def boost(
+    arrays: Work,
+    plans: np.ndarray,
+    leaves: np.ndarray,
+    batch: Grown,
+    board: np.ndarray,
+    member: int,
+) -> None:
+    """Grow trees until `batch` is full, as the leader (member 0), or help with one shard."""
+    work, plan, tickets = bare(arrays), plans[0], bare(board)
+    parts, histograms = work.parts, work.histograms
+    first_tree, led = plan.tree, 0 if member else plan.n_shards
+    while True:
+        if member == 0:
+            tree = plan.tree - first_tree
+            plan.job = _next_job(work, plan, leaves, bare(batch), tree, len(batch.n_leaves))
+        for shard in range(led):
+            release(tickets, shard * TICKET_STRIDE, _CLOSED if plan.job == STOP else _POSTED)
+        # Longer tables have longer jobs, and so longer waits for the slowest shard.
+        patience = 2**21 + 64 * len(arrays.parts.order)
+        while patience and acquire(tickets, member * TICKET_STRIDE) == _IDLE:
+            patience -= 1
+        if not patience or acquire(tickets, member * TICKET_STRIDE) == _CLOSED:
+            break
+        for shard in range(member, max(member + 1, led)):
+            if not exchange_if(tickets, shard * TICKET_STRIDE, _POSTED, _TAKEN):
+                continue
+            if plan.job == REFRESH:
+                _refresh(work, plan, shard)
+            elif plan.job == PART:
+                codes = work.by_column[leaves[plan.leaf].column]
+                move_rows(parts, codes, work.sides[1], shard, plan.leaf, plan.sibling)
+            elif plan.job == COUNT:
+                raw, first = histograms.raw[shard], parts.start[shard][2 * plan.sibling]
+                order = after(parts.order, first)
+                count = parts.stop[shard][2 * plan.sibling] - first
+                clear_raw(raw, histograms.n_bins, plan.n_columns)
+                if plan.is_sparse:
+                    add_sparse_rows(order, count, work.rare, plan.n_columns, work.rows.cell, raw)
+                else:
+                    add_rows(order, count, work.words, plan.n_columns, work.rows.cell, raw)
+            else:
+                _search(work, plan, leaves, shard)
+            release(tickets, shard * TICKET_STRIDE, _IDLE)
+        for shard in range(led):
+            while acquire(tickets, shard * TICKET_STRIDE) != _IDLE:
+                pass
+    if member == 0:
+        plan.job = REFRESH  # the last job done, from which the next batch carries on
+
+
+@stage
+def _refresh(work: Work, plan: Any, shard: int) -> None:
+    """Add the last tree to the fit, and make the next tree's cells and root."""
+    rows, first_cell, scratch = work.rows, work.histograms.first_cell, work.scratch[shard]
+    label_rows(work.parts, shard, plan.n_leaves, rows.leaf)
+    if plan.root_is_ready:
+        first, last = first_cell[work.first_column[shard]], first_cell[work.first_column[shard + 1]]
+        carry_to_root(work.histograms.halves, first, last, work.steps, plan)
+    end, fit = work.parts.first_row[shard + 1], rows.fit[(plan.tree - 1) % plan.n_outputs]
+    for start in range(work.parts.first_row[shard], end, BLOCK):
+        count, sums = min(BLOCK, end - start), work.sums[start // BLOCK]
+        leaf = after(rows.leaf, start)
+        if plan.n_leaves:
+            apply_steps(after(fit, start), leaf, work.steps, count, plan.loss == SQUARED)
+        if plan.root_is_ready:
+            lower_cells(after(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
+        if plan.tree % plan.n_outputs == 0:
+            close_round(rows, plan, start, count, scratch, sums)
+        fill_cells(rows, plan, start, count, scratch, sums)
+    gather_in_root(work.parts, rows.held_out, plan, shard)
+
+
+@stage
+def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
+    """Each column's gain in the leaf and its sibling, which are one and the same at the root."""
+    for column in range(work.first_column[shard], work.first_column[shard + 1]):
+        if plan.job == MERGE:
+            accumulate(work.histograms, column, plan)
+        for side in range(1 + (plan.leaf != plan.sibling)):
+            leaf, gain = plan.sibling if side else plan.leaf, float32(0)
+            state = leaves[leaf]
+            if _may_split(plan, state):
+                gain = column_gain(work.histograms, column, leaf, state, plan, shard)
+            work.histograms.gain[side][column] = gain
+
+
+@step
+def _may_split(plan: Any, leaf: Any) -> bool:
+    has_room = (plan.n_leaves < plan.max_leaves) & (leaf.depth < plan.max_depth)
+    return has_room & (leaf.size >= 2 * plan.min_leaf)
+
+
+@step
+def _next_job(
+    work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: int, n_trees: int
+) -> int:
+    """Take in the results of the job just done, and set up the next.
+
+    A tree is REFRESH, COUNT and MERGE for its root, then PART, COUNT and MERGE for each split.
+    """
+    if plan.job == START:
+        return REFRESH
+    if plan.job == REFRESH:
+        plan.n_leaves = plan.leaf = plan.sibling = 0
+        if not _settle_scales(work, plan, grown.loss[tree]):
+            plan.root_is_ready = False
+            return REFRESH
+        if tree == n_trees:
+            return STOP
+        if not plan.root_is_ready:
+            return COUNT
+    if plan.n_leaves == 0:
+        size = leaf_size(work.parts, work.rows.repeats, plan, plan.leaf)
+        _open_leaf(plan, leaves[0], root_total(work.histograms, plan), size, 0, -1)
+        plan.n_leaves = 1
+        return SEARCH if plan.root_is_ready else MERGE
+    if plan.job == COUNT:
+        return MERGE
+    if plan.job == PART:
+        parent, sibling = leaves[plan.leaf], leaves[plan.sibling]
+        if not _record_split(work, plan, parent, sibling, grown, tree):
+            return SEARCH
+        if plan.carries_root or _may_split(plan, parent):
+            return COUNT
+    else:
+        for side in range(1 + (plan.leaf != plan.sibling)):
+            state = leaves[plan.sibling if side else plan.leaf]
+            _keep_best_column(state, work.histograms.gain[side], plan.n_columns)
+
+    best, gain = 0, 0.0
+    for leaf in range(plan.n_leaves):
+        if leaves[leaf].gain > gain:
+            best, gain = leaf, leaves[leaf].gain
+    if gain == 0 or plan.n_leaves == plan.max_leaves:
+        _finish_tree(work, plan, leaves, grown, tree)
+        return REFRESH
+    plan.leaf, plan.sibling = best, plan.n_leaves
+    describe_split(work.histograms, leaves[best], plan, work.sides[0])
+    # The lighter child moves, since the rows that stay need no second copy.
+    right_moves = plan.right_moves = 2 * hessian_of(plan.left) > hessian_of(leaves[best].total)
+    for code in range(N_CODES):
+        work.sides[1][code] = work.sides[0][code] ^ right_moves
+    return PART
+
+
+@step
+def _settle_scales(work: Work, plan: Any, losses: Pointer) -> bool:
+    """Choose scales under which no sum can overflow, and say if the cells already have them."""
+    size = hessians = squares = training = held_out = 0.0
+    for block in range((work.parts.first_row[plan.n_shards] + BLOCK - 1) // BLOCK):
+        sums = work.sums[block]
+        size += sums[GRADIENT_SIZE]
+        hessians += sums[HESSIAN_SUM]
+        squares += sums[GRADIENT_SQUARES]
+        training += sums[TRAINING_LOSS]
+        held_out += sums[HELD_OUT_LOSS]
+    losses[0], losses[1] = training, held_out
+    gradient_scale, hessian_scale = _scale_for(size), _scale_for(hessians)
+    settled = (gradient_scale == plan.gradient_scale) & (hessian_scale == plan.hessian_scale)
+    scales = work.scales[plan.tree % plan.n_outputs]
+    plan.gradient_scale = scales[0] = gradient_scale
+    plan.hessian_scale = scales[1] = hessian_scale
+    plan.cell_penalty = min(plan.penalty * hessian_scale, 2.0**31)
+    plan.dispersion = squares * gradient_scale * gradient_scale / max(hessians * hessian_scale, 1.0)
+    return settled
+
+
+@step
+def _scale_for(total: float) -> float:
+    """The power of two that brings `total` near 2**30."""
+    return math.ldexp(1.0, min(30 - math.frexp(total * math.sqrt(0.5))[1], 500))
+
+
+@step
+def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: int) -> None:
+    leaf.total, leaf.size, leaf.depth, leaf.link, leaf.gain = total, size, depth, link, 0.0
+    # Histograms count no rows, so they ask of a child the Hessian of `min_leaf` average rows.
+    leaf.floor = max(1, math.ceil(float(plan.min_leaf) * hessian_of(total) / max(size, 1)))
+
+
+@step
+def _keep_best_column(leaf: Any, gains: Pointer, n_columns: int) -> None:
+    # A gain this small is the rounding error of a leaf whose gradients are all equal.
+    gradient = float(gradient_of(leaf.total))
+    least, leaf.gain = 1e-10 * gradient * gradient / max(int(hessian_of(leaf.total)), 1), 0.0
+    for column in range(n_columns):
+        if gains[column] > max(leaf.gain, least):
+            leaf.gain, leaf.column = gains[column], column
+
+
+@step
+def _record_split(
+    work: Work, plan: Any, parent: Any, sibling: Any, grown: Grown, tree: int
+) -> bool:
+    """Write down the split just made, leaving the child with fewer rows in `sibling`.
+
+    If that child is below `min_leaf`, undo the split and ask the next one for a heavier child.
+    """
+    side = int64(plan.right_moves)
+    total = parent.total - plan.left if side else plan.left
+    size = leaf_size(work.parts, work.rows.repeats, plan, plan.sibling)
+    swap = 2 * size > parent.size
+    if swap:
+        total, size, side = parent.total - total, parent.size - size, 1 - side
+    for shard in range(plan.n_shards):
+        start, stop = work.parts.start[shard], work.parts.stop[shard]
+        for role in range(2):
+            stayed, moved = 2 * plan.leaf + role, 2 * plan.sibling + role
+            if size < plan.min_leaf:
+                stop[stayed] = stop[moved]
+            elif swap:
+                start[stayed], start[moved] = start[moved], start[stayed]
+                stop[stayed], stop[moved] = stop[moved], stop[stayed]
+    if size < plan.min_leaf:
+        needed = min(float(plan.min_leaf) * hessian_of(total) / max(size, 1), 2.0**31 - 2)
+        parent.floor, plan.sibling = max(int64(needed), parent.floor) + 1, plan.leaf
+        return False
+
+    split, children = plan.sibling - 1, grown.children[tree]
+    grown.column[tree][split], grown.last_bin[tree][split] = parent.column, plan.last_bin
+    grown.gain[tree][split] = (
+        plan.gain * plan.hessian_scale / plan.gradient_scale / plan.gradient_scale
+    )
+    grown.missing_right[tree][split] = 1 - work.sides[0][MISSING_CODE]
+    for code in range(N_CODES if plan.any_factors else 0):
+        grown.left_codes[tree][(split * N_CODES + code) >> 3] |= work.sides[0][code] << (code & 7)
+    if parent.link >= 0:
+        children[parent.link] = split
+    link, other_link, depth = 2 * split + side, 2 * split + 1 - side, parent.depth + 1
+    children[link], children[other_link] = ~plan.sibling, ~plan.leaf
+    _open_leaf(plan, sibling, total, size, depth, link)
+    _open_leaf(plan, parent, parent.total - total, parent.size - size, depth, other_link)
+    plan.n_leaves += 1
+    return True
+
+
+@step
+def _finish_tree(work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: int) -> None:
+    grown.n_leaves[tree] = plan.n_leaves
+    for leaf in range(plan.n_leaves):
+        total = leaves[leaf].total
+        gradient = gradient_of(total) / plan.gradient_scale
+        hessian = max(int(hessian_of(total)), 1) / plan.hessian_scale + plan.penalty
+        value = grown.value[tree][leaf] = plan.learning_rate * leaf_step(
+            plan.loss, gradient, hessian
+        )
+        work.steps[leaf] = value if plan.loss == SQUARED else math.exp(value)
+    plan.tree += 1
+    plan.root_is_ready = plan.carries_root and plan.tree % _TREES_PER_FRESH_ROOT != 0
+    scales = work.scales[plan.tree % plan.n_outputs]
+    plan.gradient_scale, plan.hessian_scale = scales[0], scales[1]

@@ -1,0 +1,1 @@
+"""The depth-first grower of single trees and forests, and pruning."""

@@ -1,0 +1,190 @@
+"""Cost-complexity pruning of one tree (Breiman, Friedman, Olshen and Stone 1984, chapter 10).
+
+A node table has a row for each split and then for each leaf, last to first, so that a node of the
+tree format is its own position in the table.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.trees.cart.growing import Growth, Target, grow
+from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.packed import Trees
+
+_SAME_ALPHA = 1e-9
+
+
+class Path(NamedTuple):
+    """The best subtrees by increasing alpha: entry i keeps the splits whose `last` exceeds i."""
+
+    alpha: np.ndarray
+    n_leaves: np.ndarray
+    loss: np.ndarray
+    last: np.ndarray  # per split: the first entry that lacks it
+
+
+class Grown(NamedTuple):
+    """An unpruned tree with its pruning sequence."""
+
+    tree: Trees
+    path: Path
+    values: np.ndarray  # a node table
+    margins: np.ndarray
+    leaves: np.ndarray  # the leaf of every row that was coded, drawn or not
+
+
+def grow_whole(
+    coded: Coded, features: Any, target: Target, growth: Growth, rows: np.ndarray | slice
+) -> Grown:
+    """The largest tree that `growth` allows on some `rows`."""
+    drawn = np.zeros((1, len(target.y)), np.uint8)
+    drawn[0, rows] = 1
+    coded = coded.without_rarer(growth.min_leaf, target.counts)
+    tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
+    leaves = tree.leaves(features)[:, 0]
+    loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
+    path = weakest_links(tree, loss)
+    return Grown(tree, path, node_values(tree, sums[:, 0]), margins, leaves)
+
+
+def weakest_links(tree: Trees, leaf_loss: float) -> Path:
+    """The exact pruning sequence of a tree whose leaves have the loss `leaf_loss`."""
+    n = len(tree.gain)
+    alphas, blocks, heaps = np.empty(n), np.empty((n, 2)), np.empty((n, 3), np.int64)
+    _collapse_points(tree.children, tree.gain, alphas, blocks, heaps)
+    order = np.argsort(alphas, kind="stable")
+    ascending = np.append(0.0, alphas[order])
+    opens = np.append(True, ascending[1:] > ascending[:-1] * (1 + _SAME_ALPHA))
+    last = np.empty(n, np.intp)
+    last[order] = np.cumsum(opens)[1:] - 1
+    size = int(opens.sum())
+    n_leaves = n + 1 - np.cumsum(np.bincount(last, minlength=size))
+    loss = leaf_loss + np.cumsum(np.bincount(last, tree.gain, size))
+    return Path(ascending[opens], n_leaves, loss, last)
+
+
+def entry_at(path: Path, alpha: np.ndarray | float) -> Any:
+    """The entry of the smallest subtree that minimises loss + alpha · leaves."""
+    return np.searchsorted(path.alpha, alpha * (1 + _SAME_ALPHA), side="right") - 1
+
+
+@kernel(allocates=False)
+def _collapse_points(
+    children: np.ndarray,
+    gain: np.ndarray,
+    alphas: np.ndarray,
+    blocks: np.ndarray,
+    heaps: np.ndarray,
+) -> None:
+    """The alpha from which each split is pruned, in O(n log n) on a tree of any depth.
+
+    From the leaves up, a split absorbs the blocks of splits below it that would outlast it; its
+    alpha is then its block's gain per split. The blocks below wait in a skew heap: `heaps` holds
+    each block's two heap children, and the top of the heap for its branch.
+    """
+    for split in range(len(gain) - 1, -1, -1):
+        total, size = gain[split], 1.0
+        left, right = children[split, 0], children[split, 1]
+        first, second = heaps[left, 2] if left >= 0 else -1, heaps[right, 2] if right >= 0 else -1
+        while True:
+            owner, side = split, 2
+            while first >= 0 and second >= 0:
+                if alphas[first] < alphas[second]:
+                    first, second = second, first
+                heaps[owner, side], owner, side = first, first, 0
+                first, heaps[owner, 1] = heaps[owner, 1], heaps[owner, 0]
+            heaps[owner, side] = max(first, second)
+            top = heaps[split, 2]
+            if top < 0 or alphas[top] < total / size:
+                break
+            total, size = total + blocks[top, 0], size + blocks[top, 1]
+            first, second = heaps[top, 0], heaps[top, 1]
+        alphas[split], blocks[split, 0], blocks[split, 1] = total / size, total, size
+        heaps[split, 0], heaps[split, 1], heaps[split, 2] = top, -1, split
+    for split in range(len(gain)):
+        for side in range(2):
+            if children[split, side] >= 0:
+                alphas[children[split, side]] = min(alphas[children[split, side]], alphas[split])
+
+
+@kernel(allocates=False)
+def _sum_upwards(children: np.ndarray, table: np.ndarray) -> None:
+    for split in range(len(children) - 1, -1, -1):
+        for k in range(table.shape[1]):
+            table[split, k] = table[children[split, 0], k] + table[children[split, 1], k]
+
+
+def node_sums(tree: Trees, per_leaf: np.ndarray) -> np.ndarray:
+    """A node table of sums over the leaves below, from a table of leaves by quantities."""
+    table = np.empty((len(tree.children) + len(per_leaf), per_leaf.shape[1]))
+    table[len(tree.children) :] = per_leaf[::-1]
+    _sum_upwards(tree.children, table)
+    return table
+
+
+def node_values(tree: Trees, leaf_weights: np.ndarray) -> np.ndarray:
+    """A node table of what each node would predict as a leaf."""
+    sums = node_sums(tree, np.column_stack([leaf_weights, leaf_weights[:, None] * tree.value]))
+    values = sums[:, 1:] / sums[:, :1]
+    values[len(tree.children) :] = tree.value[::-1]
+    return values
+
+
+def leaf_residuals(tree: Trees, leaves: np.ndarray, target: Target) -> tuple[float, np.ndarray]:
+    """The loss of some rows, and for each leaf their weight and their weighted residuals."""
+    n_leaves, n_outputs = tree.value.shape
+    weights = np.bincount(leaves, target.weights, n_leaves)
+    if n_outputs == 1:
+        residuals = target.y - tree.value[leaves, 0]
+        sums = np.bincount(leaves, target.weights * residuals, n_leaves)
+        loss = np.sum(target.weights * residuals**2) * (2 if target.n_classes else 1)
+        return float(loss), np.column_stack([weights, sums])
+    cells = leaves * n_outputs + target.y.astype(np.intp)
+    by_class = np.bincount(cells, target.weights, tree.value.size).reshape(tree.value.shape)
+    loss = np.sum(by_class * (1 - 2 * tree.value + np.sum(tree.value**2, axis=1, keepdims=True)))
+    return float(loss), np.column_stack([weights, by_class - weights[:, None] * tree.value])
+
+
+def held_out_losses(
+    tree: Trees, path: Path, values: np.ndarray, leaves: np.ndarray, target: Target
+) -> np.ndarray:
+    """The total loss of held-out rows, which reach `leaves`, under each subtree of the path."""
+    loss, sums = leaf_residuals(tree, leaves, target)
+    # Sums about the root's value add up the tree, and keep their digits under a large offset.
+    centred = values - values[0]
+    sums[:, 1:] += sums[:, :1] * (tree.value - values[0])
+    table = node_sums(tree, sums)[tree.children]
+    own = centred[tree.children]
+    shift = own - centred[: len(own), None]
+    residuals = table[..., 1:] - table[..., :1] * own
+    rise = np.sum(shift * (2 * residuals + table[..., :1] * shift), axis=(1, 2))
+    rise *= 2 if target.n_classes == 2 else 1
+    return loss + np.cumsum(np.bincount(path.last, rise, len(path.alpha)))
+
+
+def pruned(tree: Trees, kept: np.ndarray, values: np.ndarray) -> tuple[Trees, np.ndarray]:
+    """The subtree of the `kept` splits, and for each row of its node table the old row."""
+    splits = np.flatnonzero(kept)
+    children = tree.children[splits]
+    renamed = np.zeros(len(values), np.int32)
+    renamed[splits] = np.arange(len(splits))
+    is_leaf = ~np.append(kept, np.zeros(len(tree.value), np.bool_))[children]
+    leaves = children[is_leaf] if len(splits) else tree.root
+    renamed[leaves] = ~np.arange(len(leaves))
+    sizes = np.diff(tree.first_level)
+    subtree = Trees(
+        n_columns=tree.n_columns,
+        root=renamed[tree.root],
+        first_split=np.array([0, len(splits)], np.int64),
+        column=tree.column[splits],
+        threshold=tree.threshold[splits],
+        missing_right=tree.missing_right[splits],
+        children=renamed[children],
+        gain=tree.gain[splits],
+        first_level=np.append(0, np.cumsum(sizes[splits])),
+        levels=tree.levels[np.repeat(kept, sizes)],
+        value=values[leaves],
+    )
+    return subtree, np.append(splits, leaves[::-1])

@@ -1,0 +1,310 @@
+"""The one tree format, and prediction from it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import after, bare, step
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+# Rows that share one pass over the trees, and (row, tree) pairs that go down together.
+_ROWS_PER_TASK = 4096
+_CELLS_PER_TASK = 2**22
+_PAIRS = 512
+
+
+class Trees(NamedTuple):
+    """Any number of binary trees, as flat arrays.
+
+    A node is a split, written as its position, or a leaf, written `~row` for a row of `value`.
+    Leaves may share a row. A tree's splits are contiguous, and each comes before its children.
+
+    A number goes right when it exceeds the threshold. A split with a NaN threshold is on a factor:
+    the levels that it lists go left and all others right, so growers put the smaller child on
+    the left, and a known level that a node never saw follows the larger.
+    """
+
+    n_columns: int
+    root: np.ndarray  # int32, a node per tree
+    first_split: np.ndarray  # int64, per tree, and one more for the end
+    column: np.ndarray  # int32, per split
+    threshold: np.ndarray  # float64, per split
+    missing_right: np.ndarray  # bool, per split
+    children: np.ndarray  # int32, splits by (left, right)
+    gain: np.ndarray  # float64, per split: the fall in training loss
+    first_level: np.ndarray  # int64, per split, and one more: where its `levels` start
+    levels: np.ndarray  # int32, increasing within a split
+    value: np.ndarray  # float64, leaves by outputs
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.root)
+
+    def total(self, features: np.ndarray, *, cycle: int = 1, n_jobs: int | None = 1) -> np.ndarray:
+        """The sum of each row's leaf values: rows by `cycle` by outputs.
+
+        `features` may be sparse. Tree t adds to position t % cycle. Sums follow the trees' order.
+        """
+        return self.total_out_of_bag(features, None, cycle=cycle, n_jobs=n_jobs)[0]
+
+    def total_out_of_bag(
+        self,
+        features: np.ndarray,
+        in_bag: np.ndarray | None,
+        *,
+        cycle: int = 1,
+        n_jobs: int | None = 1,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`total` over the trees that left each row out, and their number: rows by `cycle`.
+
+        `in_bag` holds one bit per tree and row, as `pack_bags` writes it.
+        """
+        if features.shape[1] != self.n_columns:
+            raise ShrinkwoodError(
+                f"These trees need {self.n_columns} columns, not {features.shape[1]}."
+            )
+        n = features.shape[0]
+        totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
+        if in_bag is None:
+            in_bag = np.empty((0, 0), np.uint8)
+        elif in_bag.shape != (self.n_trees, (n + 7) // 8):
+            raise ValueError("in_bag must have a bit for each tree and row.")
+
+        def add(rows: slice) -> None:
+            scratch = np.empty((4, _PAIRS), np.int32)
+            block = as_features(features[rows])
+            sums = totals.reshape(n, cycle * self.value.shape[1])[rows]
+            _add_values(self, block, rows.start, in_bag, sums, voters[rows], scratch)
+
+        # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
+        size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
+        size = min(size, max(1, _CELLS_PER_TASK // max(self.n_columns, 1)))
+        if n <= size:
+            add(slice(0, n))
+        else:
+            thread_map(add, row_blocks(n, size), n_jobs=n_jobs)
+        return totals, voters
+
+    def leaves(self, features: np.ndarray, *, in_bag: np.ndarray | None = None) -> np.ndarray:
+        """The row of `value` that each row reaches in each tree, or -1 where it is `in_bag`."""
+        numbered = self._replace(value=np.arange(1.0, len(self.value) + 1)[:, None])
+        totals = numbered.total_out_of_bag(features, in_bag, cycle=self.n_trees)[0]
+        return totals[:, :, 0].astype(np.intp) - 1
+
+    def part(self, start: int, stop: int) -> "Trees":
+        """Trees `start` to `stop`, as a view that shares all its nodes with the whole."""
+        return self._replace(
+            root=self.root[start:stop], first_split=self.first_split[start : stop + 1]
+        )
+
+    def left_levels(self, split: int) -> np.ndarray:
+        return self.levels[self.first_level[split] : self.first_level[split + 1]]
+
+    def importance(self, kind: str) -> np.ndarray:
+        """Trees by columns: the fall in training loss ("loss"), or the number of "splits"."""
+        splits = slice(self.first_split[0], self.first_split[-1])
+        tree = np.repeat(np.arange(self.n_trees), np.diff(self.first_split))
+        sums = np.bincount(
+            tree * self.n_columns + self.column[splits],
+            self.gain[splits] if kind == "loss" else None,
+            self.n_trees * self.n_columns,
+        )
+        return sums.reshape(self.n_trees, self.n_columns).astype(np.float64)
+
+    def check(self) -> None:
+        """Refuse arrays that would lead a kernel out of bounds or round a cycle."""
+        n = np.size(self.column)
+        layout = [
+            (self.root, np.int32, (np.size(self.root),)),
+            (self.first_split, np.int64, (np.size(self.root) + 1,)),
+            (self.column, np.int32, (n,)),
+            (self.threshold, np.float64, (n,)),
+            (self.missing_right, np.bool_, (n,)),
+            (self.children, np.int32, (n, 2)),
+            (self.gain, np.float64, (n,)),
+            (self.first_level, np.int64, (n + 1,)),
+            (self.levels, np.int32, (np.size(self.levels),)),
+            (self.value, np.float64, (*np.shape(self.value), -1, -1)[:2]),
+        ]
+        sound = (
+            isinstance(self.n_columns, int)
+            and all(
+                isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
+                for array, dtype, shape in layout
+            )
+            and self.value.shape[1] > 0
+            and _within(self.column, 0, self.n_columns)
+            and _within(self.root, -len(self.value), n)
+            and _within(self.children, -len(self.value), n)
+            and ((self.children < 0) | (self.children > np.arange(n)[:, None])).all()
+            and _are_offsets(self.first_split, n)
+            and _are_offsets(self.first_level, len(self.levels))
+        )
+        if not sound:
+            raise ShrinkwoodError("The model's trees are damaged. Fit and save it again.")
+
+
+def _within(values: np.ndarray, low: int, stop: int) -> bool:
+    return bool(((values >= low) & (values < stop)).all())
+
+
+def _are_offsets(values: np.ndarray, end: int) -> bool:
+    return _within(values, 0, end + 1) and bool((np.diff(values) >= 0).all())
+
+
+def join(parts: Sequence[Trees], n_jobs: int | None = 1) -> Trees:
+    """All the trees of `parts`, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    sizes = [(p.n_trees, len(p.column), len(p.levels), len(p.value)) for p in parts]
+    starts = np.vstack([np.zeros(4, np.int64), np.cumsum(sizes, axis=0)])
+    n_trees, n_splits, n_levels, n_leaves = starts[-1]
+    n_columns, n_outputs = parts[0].n_columns, parts[0].value.shape[1]
+    whole = empty_trees(n_columns, n_trees, n_splits, n_levels, n_leaves, n_outputs)
+
+    def copy(index: int) -> None:
+        part = parts[index]
+        trees, splits, levels, leaves = map(slice, *starts[index : index + 2].tolist())
+        for nodes, moved in (part.root, whole.root[trees]), (part.children, whole.children[splits]):
+            # Arithmetic on the sign bit: np.where would mispredict every other node.
+            moved[:] = nodes + splits.start + (nodes >> 31) * (splits.start + leaves.start)
+        whole.first_split[1:][trees] = part.first_split[1:] + splits.start
+        whole.first_level[1:][splits] = part.first_level[1:] + levels.start
+        for name in ("column", "threshold", "missing_right", "gain"):
+            getattr(whole, name)[splits] = getattr(part, name)
+        whole.levels[levels], whole.value[leaves] = part.levels, part.value
+
+    thread_map(copy, range(len(parts)), n_jobs=n_jobs)
+    return whole
+
+
+def empty_trees(
+    n_columns: int, n_trees: int, n_splits: int, n_levels: int, n_leaves: int, n_outputs: int
+) -> Trees:
+    """Room for a grower to fill. Only the leading zeros of the two offsets are written."""
+    trees = Trees(
+        n_columns=n_columns,
+        root=np.empty(n_trees, np.int32),
+        first_split=np.empty(n_trees + 1, np.int64),
+        column=np.empty(n_splits, np.int32),
+        threshold=np.empty(n_splits),
+        missing_right=np.empty(n_splits, np.bool_),
+        children=np.empty((n_splits, 2), np.int32),
+        gain=np.empty(n_splits),
+        first_level=np.empty(n_splits + 1, np.int64),
+        levels=np.empty(n_levels, np.int32),
+        value=np.empty((n_leaves, n_outputs)),
+    )
+    trees.first_split[0] = trees.first_level[0] = 0
+    return trees
+
+
+def trimmed(trees: Trees, n_trees: int, n_leaves: int) -> Trees:
+    """The first `n_trees` trees, which use `n_leaves` rows of `value`, with no room to spare."""
+    n_splits = trees.first_split[n_trees]
+    per_split = ("column", "threshold", "missing_right", "children", "gain")
+    return trees._replace(
+        root=trees.root[:n_trees].copy(),
+        first_split=trees.first_split[: n_trees + 1].copy(),
+        first_level=trees.first_level[: n_splits + 1].copy(),
+        levels=trees.levels[: trees.first_level[n_splits]].copy(),
+        value=trees.value[:n_leaves].copy(),
+        **{name: getattr(trees, name)[:n_splits].copy() for name in per_split},
+    )
+
+
+def pack_bags(drawn: np.ndarray) -> np.ndarray:
+    """One bit for each entry of `drawn`, trees by rows, that is not zero."""
+    return np.packbits(drawn, axis=1, bitorder="little")
+
+
+def as_features(features: Any) -> np.ndarray:
+    """Dense, read-only and in C order, so that kernels compile for one type of array."""
+    dense = features.toarray() if sparse.issparse(features) else features
+    view = np.ascontiguousarray(dense, np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel(allocates=False, no_cfunc_wrapper=True)
+def _add_values(
+    trees: Trees,
+    features: np.ndarray,
+    start: int,
+    in_bag: np.ndarray,
+    totals: np.ndarray,
+    voters: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add leaf values to `totals`, and trees to `voters`. `start` is the first row's bit.
+
+    Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
+    No branch depends on the data, so the processor overlaps the waits for memory.
+    """
+    (n, n_columns), cycle, n_outputs = features.shape, voters.shape[1], trees.value.shape[1]
+    nodes, started = bare(scratch)[0], bare(scratch)[1]
+    active, at = bare(scratch)[2], bare(scratch)[3]  # the pairs on their way, and their splits
+    own, row_bits = bare(trees), 0
+    while (1 << row_bits) < min(n, _PAIRS):
+        row_bits += 1
+    row_mask, trees_at_once = (1 << row_bits) - 1, _PAIRS >> row_bits
+    for first_tree in range(0, len(trees.root), trees_at_once):
+        for first_row in range(0, n, _PAIRS):
+            n_started = n_active = 0
+            for t in range(min(trees_at_once, len(trees.root) - first_tree)):
+                root, bits = own.root[first_tree + t], bare(in_bag)[first_tree + t]
+                for i in range(min(_PAIRS, n - first_row)):
+                    pair, row = (t << row_bits) + i, start + first_row + i
+                    wanted = ~(bits[row >> 3] >> (row & 7)) & 1 if len(in_bag) else 1
+                    nodes[pair], started[n_started] = root, pair
+                    active[n_active], at[n_active] = pair, root
+                    n_started, n_active = n_started + wanted, n_active + (wanted & (root >= 0))
+
+            block = bare(features)[first_row]
+            while n_active:
+                for j in range(n_active):
+                    split = at[j]
+                    x = block[(active[j] & row_mask) * n_columns + own.column[split]]
+                    right = x > own.threshold[split]
+                    if math.isnan(x) | math.isnan(own.threshold[split]):
+                        right = _goes_right(own, split, x)
+                    at[j] = own.children[0][2 * split + right]
+                # In a loop of its own, which halves the time: its stores wait for the loads above.
+                n_kept = 0
+                for j in range(n_active):
+                    pair, node = active[j], at[j]
+                    nodes[pair], active[n_kept], at[n_kept] = node, pair, node
+                    n_kept += node >= 0
+                n_active = n_kept
+
+            position, last = 0, -1
+            for j in range(n_started):
+                pair = started[j]
+                if pair >> row_bits != last:
+                    last = pair >> row_bits
+                    position = (first_tree + last) % cycle
+                row, value = first_row + (pair & row_mask), own.value[~nodes[pair]]
+                bare(voters)[row][position] += 1
+                total = after(bare(totals)[row], position * n_outputs)
+                total[0] += value[0]
+                for k in range(1, n_outputs):
+                    total[k] += value[k]
+
+
+@step
+def _goes_right(trees: Trees, split: int, x: float) -> bool:
+    """The side of a missing value, or of a factor's level."""
+    if math.isnan(x):
+        return trees.missing_right[split] != 0
+    at = trees.first_level[split]
+    span = trees.first_level[split + 1] - at
+    while span > 1:
+        half = span >> 1
+        at += half * (trees.levels[at + half] <= x)
+        span -= half
+    return span == 0 or trees.levels[at] != x

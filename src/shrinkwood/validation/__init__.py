@@ -1,1 +1,0 @@
-"""Tools that judge any estimator: comparison, resampling, importance and findings."""
