@@ -49,10 +49,39 @@ def recoded(value):
 
 def test_every_estimator_is_listed_and_has_a_kind():
     exported = {name for name in sw.__all__ if hasattr(getattr(sw, name), "get_params")}
-    assert exported | {"Baseline"} == set(catalogue.ESTIMATORS)
-    assert {type(make()).__name__ for make in KINDS.values()} == set(catalogue.ESTIMATORS)
-    for places in catalogue.CLASSES.values():
-        assert all(isinstance(catalogue.class_at(place), type) for place in places.values())
+    places = catalogue.estimator_places()
+    assert exported | {"Baseline"} == set(places)
+    assert {type(make()).__name__ for make in KINDS.values()} == set(places)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fit_sets_only_what_its_class_declares(kind):
+    model = fitted(kind)
+    assert set(vars(model)) == {*model.setting_names(), *model.fitted_state()}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_with_a_renamed_key_is_refused_on_loading(kind, path):
+    def rename(members):
+        state = members["model.json"]["model"]["fitted"]
+        state["renamed_"] = state.pop(list(state)[-1])
+
+    sw.save(fitted(kind), path)
+    rewrite(path, rename)
+    refused(path, "damaged.*renamed_")
+
+
+def test_a_design_that_spells_its_terms_another_way_is_whole(path):
+    def respell(members):
+        layout = members["model.json"]["model"]["fitted"]["design_"]["fields"]["layout"]["fields"]
+        layout["names"] = [name.replace("[T.", "=").rstrip("]") for name in layout["names"]]
+
+    model = fitted("logit")
+    sw.save(model, path)
+    rewrite(path, respell)
+    loaded = sw.load(path)
+    assert_array_equal(loaded.predict_proba(rows()), model.predict_proba(rows()))
+    assert "g=b" in loaded.coef_table().index
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -170,8 +199,8 @@ def test_plain_values_keep_their_types(value):
 def test_arrays_keep_their_bits_and_order(tmp_path_factory, array, transposed):
     array = array.T if transposed else array
     model = pickle.loads(pickle.dumps(fitted("baseline")))
-    model.extra_ = array
-    found = reloaded(model, tmp_path_factory.getbasetemp() / "array.swm").extra_
+    model.feature_names_in_ = array
+    found = reloaded(model, tmp_path_factory.getbasetemp() / "array.swm").feature_names_in_
     assert (found.dtype, found.shape, found.tobytes()) == (
         array.dtype,
         array.shape,
@@ -248,11 +277,14 @@ def test_a_newer_file(path):
 
 
 def test_an_older_file_goes_through_each_step(path, monkeypatch):
+    def doubled(name, settings, state):
+        if name == "OLS":
+            state["coef_"] = 2 * state["coef_"]
+        return name
+
     sw.save(fitted("ols"), path)
-    renamed = {"se": "hc1"}
-    step = lambda node: node | {"settings": node["settings"] | renamed}  # noqa: E731
-    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, step])
-    assert sw.load(path).se == "hc1"
+    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, doubled])
+    assert_array_equal(sw.load(path).coef_, 2 * fitted("ols").coef_)
 
 
 def test_a_changed_byte_is_noticed_or_harmless(path):
@@ -278,6 +310,7 @@ def npy(array):
         (lambda m: m["model.json"]["model"].update({"class": "os.system"}), "does not know"),
         (lambda m: m["model.json"]["model"]["fitted"].update(predict=1), "not a fitted attribute"),
         (lambda m: m["model.json"]["model"]["fitted"].pop("design_"), "damaged"),
+        (lambda m: m["model.json"]["model"]["fitted"].pop("aliased_"), "lacks 'aliased_'"),
         (lambda m: m["model.json"].update(model=[]), "no fitted model"),
         (lambda m: m.update({"model.json": b"[" * 100_000}), "damaged"),
         (lambda m: m.update({"arrays/0.npy": npy(np.array([{}]))}), "type and shape"),

@@ -17,6 +17,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.estimator.base import Regressor
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.results.summary import Summary
@@ -61,32 +62,31 @@ class CausalForest(TreeModel, Regressor):
     2
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        treatment: str | None = None,
-        n_trees: int = 2000,
-        cluster: str | None = None,
-        max_features: int | float | str | None = None,
-        min_leaf: int | None = None,
-        max_depth: int | None = None,
-        max_bins: int | None = 256,
-        weights: str | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.treatment = treatment
-        self.n_trees = n_trees
-        self.cluster = cluster
-        self.max_features = max_features
-        self.min_leaf = min_leaf
-        self.max_depth = max_depth
-        self.max_bins = max_bins
-        self.weights = weights
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    treatment: str | None = None
+    n_trees: int = 2000
+    cluster: str | None = None
+    max_features: int | float | str | None = None
+    min_leaf: int | None = None
+    max_depth: int | None = None
+    max_bins: int | None = 256
+    weights: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    max_features_: int = fitted()
+    treatment_labels_: list[str] = fitted()
+    _counts_: np.ndarray = fitted()
+    _scores_: np.ndarray = fitted()
+    propensity_: np.ndarray = fitted()
+    _clusters_: Any = fitted()
+    _weights_: np.ndarray = fitted()
+    effects_: np.ndarray = fitted()
+    effect_errors_: np.ndarray = fitted()
+    _outcome_residuals_: np.ndarray = fitted()
+    _treatment_residuals_: np.ndarray = fitted()
+
+    predicts_effects = True
+    interval_kinds = ("confidence",)
 
     def fit(
         self,

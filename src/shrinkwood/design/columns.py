@@ -21,6 +21,7 @@ from shrinkwood.design.table import (
 )
 from shrinkwood.design.transforms import evaluate
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
     from shrinkwood.design.text import Documents, Vocabulary
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _ROWS_ABREAST = 32
 
 
+@saved
 @dataclass(frozen=True)
 class Schema:
     """How each column is read. Factors and texts are keyed by variable: "g", "C(year)"."""

@@ -17,6 +17,7 @@ from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
 from shrinkwood.design.table import Factor
 from shrinkwood.design.transforms import Lookup, State, Values, evaluate, learn_state, learns, width
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
     from shrinkwood.design.text import Vocabulary
@@ -33,6 +34,7 @@ class Feature(NamedTuple):
     levels: list[str] | None
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Design:
     """Terms, levels and frozen transforms.
@@ -264,7 +266,8 @@ class Design:
     def check(self) -> None:
         """Refuse a loaded design whose parts disagree."""
         if (
-            self.laid_out().names != self.names
+            not np.array_equal(self.laid_out().layout.starts, self.layout.starts)
+            or len(self.names) != self.layout.starts[-1]
             or self.schema.levels.keys() != self.schema.factors.keys()
             or any(
                 np.shape(counts) != (len(self.schema.levels.get(name, ())),)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.columns import take_rows
+from shrinkwood.runtime.records import saved
 
 _RIDGE = 1e-4
 _RANGE_MARGIN = 0.25
@@ -14,6 +15,7 @@ _MOST_DIRECTIONS = 64
 _SAMPLED_CELLS = 250_000
 
 
+@saved
 @dataclass(frozen=True)
 class Domain:
     """A row is outside beyond `low` or `high`, or where its ridge leverage passes `limit`.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from shrinkwood.design.limits import MAX_OPERATIONS
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, suggestion
+from shrinkwood.runtime.records import saved
 
 # Each function takes one expression, then these settings, by position or by name.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
@@ -41,6 +42,7 @@ _OUTERMOST_ONLY = ("C", "factor", "offset", "text", "poly", "bs")
 _TRUTHS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
 
 
+@saved
 class Expression(NamedTuple):
     """`operation` is "column" or "constant" (see `value`), a function or an operator."""
 

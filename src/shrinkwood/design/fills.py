@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.columns import Columns, Schema
+from shrinkwood.runtime.records import saved
 
 
 class Tally(NamedTuple):
@@ -29,6 +30,7 @@ def tally(schema: Schema, columns: Columns, counts: np.ndarray | None) -> Tally:
     return Tally(totals, known, levels)
 
 
+@saved
 @dataclass(frozen=True)
 class Fills:
     numbers: np.ndarray

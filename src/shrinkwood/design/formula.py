@@ -10,6 +10,7 @@ from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.design.syntax import Operation, parse_syntax
 from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.runtime.records import saved
 
 Term: TypeAlias = tuple[str, ...]
 """The names of the variables that a term multiplies; the intercept has none."""
@@ -17,6 +18,7 @@ Term: TypeAlias = tuple[str, ...]
 _Terms: TypeAlias = dict[frozenset[str], Term]
 
 
+@saved
 @dataclass(frozen=True)
 class Formula:
     """A variable is a column's name, or a key of `expressions`."""

@@ -11,8 +11,10 @@ from shrinkwood.design.formula import Formula
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.design.transforms import width
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
 
 
+@saved
 @dataclass(frozen=True)
 class Layout:
     """Term t fills the columns `starts[t]:starts[t + 1]`.

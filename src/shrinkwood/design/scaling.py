@@ -13,6 +13,7 @@ from scipy import sparse
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks
 
 NUMBER, LEVEL, FLAG, WORD = range(4)
@@ -30,6 +31,7 @@ class Spread(NamedTuple):
     squares: np.ndarray
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """A scaled value is (value - centre) / unit. A constant column has unit 0, and scales to 0."""

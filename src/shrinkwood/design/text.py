@@ -14,6 +14,7 @@ from scipy import sparse
 from shrinkwood.design.lemmas import guess_language, lemma, lemmas, tokens, without_ligatures
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.runtime.records import saved
 
 WEIGHTINGS = ("presence", "count", "tfidf")
 _SPELLINGS = {"french": "fr", "français": "fr", "english": "en", "tf-idf": "tfidf"}
@@ -22,6 +23,7 @@ _DEFAULT_MAX_WORDS = 20_000
 _DROP_SINGLE_USES_FROM = 20
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Column j, named `words[j]`, counts the word whose lemma is `lemmas[j]`.

@@ -1,7 +1,7 @@
 """Bootstrap aggregation of any estimator (Breiman 1996)."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from shrinkwood.ensembles.sklearn_adapter import SklearnAdapter, as_supervised
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of, given_roles
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.evaluation.lineup import make_model
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.language import number
@@ -25,34 +26,30 @@ _MOST_DRAWS = 50  # for a resample that holds two classes
 
 
 class _Bagging(Wrapper):
+    formula: Any = field(default=None, kw_only=False)
+    estimator: Any = None
+    n_estimators: int = 100
+    subsample: float = 1.0
+    missing: str = "drop"
+    weights: str | None = None
+    groups: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    _units_: Any = fitted()
+    _share_: float = fitted()
+    _seeds_: np.ndarray = fitted()
+    _curve_: np.ndarray = fitted()
+    oob_prediction_: np.ndarray = fitted()
+    oob_loss_: float = fitted()
+
     _classifies: ClassVar[bool]
     expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are resampled together."
         for kind in ("dense", "sparse")
     }
 
-    def __init__(
-        self,
-        formula: Any = None,
-        *,
-        estimator: Any = None,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        missing: str = "drop",
-        weights: str | None = None,
-        groups: str | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.subsample = subsample
-        self.missing = missing
-        self.weights = weights
-        self.groups = groups
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    has_out_of_bag = True
 
     def _template(self) -> Supervised:
         """A copy of the estimator, with our formula and our treatment of missing values."""

@@ -13,6 +13,7 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model, Supervised
+from shrinkwood.estimator.declared import fitted
 
 # Steps that pick columns by name or encode categories, and so want a table.
 _TABLE_STEPS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
@@ -46,22 +47,15 @@ class SklearnAdapter(Supervised):
     A `random_state` that the estimator leaves at None is taken from ours.
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        estimator: Any = None,
-        missing: str = "drop",
-        weights: str | None = None,
-        groups: str | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        self.formula = formula
-        self.estimator = estimator
-        self.missing = missing
-        self.weights = weights
-        self.groups = groups
-        self.random_state = random_state
+    estimator: Any = None
+    missing: str = "drop"
+    weights: str | None = None
+    groups: str | None = None
+    random_state: int | None = 0
+
+    as_table_: Any = fitted()
+    as_sparse_: Any = fitted()
+    estimator_: Any = fitted()
 
     @property
     def response_task(self) -> Task:

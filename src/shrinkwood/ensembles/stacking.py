@@ -1,7 +1,7 @@
 """The average of several models."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of, given_roles
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.evaluation.lineup import PREDICTORS, make_model
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.results.summary import Summary
@@ -49,33 +50,23 @@ class Ensemble(Wrapper):
     True
     """
 
+    formula: Any = field(default=None, kw_only=False)
+    estimators: Sequence[Any] | None = None
+    shares: Sequence[float] | None = None
+    task: Task | None = None
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    task_: str = fitted()
+    shares_: np.ndarray = fitted()
+
     expected_failed_checks: ClassVar[dict[str, str]] = {
         "check_sample_weight_equivalence_on_dense_data": _RANDOM_MEMBERS,
         "check_sample_weight_equivalence_on_sparse_data": _RANDOM_MEMBERS,
     }
-
-    def __init__(
-        self,
-        formula: Any = None,
-        *,
-        estimators: Sequence[Any] | None = None,
-        shares: Sequence[float] | None = None,
-        task: Task | None = None,
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.estimators = estimators
-        self.shares = shares
-        self.task = task
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _listed(self) -> list[Any]:
         given = self.formula if isinstance(self.formula, list | tuple) else self.estimators

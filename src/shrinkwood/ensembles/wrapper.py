@@ -10,13 +10,14 @@ from shrinkwood.design.intake import Roles
 from shrinkwood.design.response import Task
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 
 
 class Wrapper(Supervised):
     """Its members share their rows, so a role that one of them names holds for all."""
 
     takes_offset = True  # each member accepts or refuses it
-    estimators_: list[Supervised]
+    estimators_: list[Supervised] = fitted()
 
     @property
     def answers_new_levels(self) -> bool:

@@ -7,11 +7,11 @@ Resampling calls `fit_sample` and `predict_sample`, which skip the reading of ta
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
@@ -27,7 +27,10 @@ from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import as_frame, is_dask, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import Declared, fitted
+from shrinkwood.families import Family
 from shrinkwood.families.by_name import BINARY, TASKS
 from shrinkwood.numerics.seeds import as_seed
 from shrinkwood.runtime.threads import single_blas
@@ -40,19 +43,28 @@ class UnfittedError(ShrinkwoodError, NotFittedError):
     """A result was asked of a model before `fit`."""
 
 
-class Model(BaseEstimator):
+class Model(Capabilities, Declared):
     """Settings named `formula`, `missing`, `weights`, `groups`, `cluster`, `treatment` and
     `random_state` are understood here, for the subclasses that have them."""
 
-    formula: str | None
-    design_: Design
-    domain_: Domain
-    classes_: np.ndarray
+    formula: str | None = field(default=None, kw_only=False)
+    design_: Design = fitted()
+    domain_: Domain = fitted(optional=True)
+    classes_: np.ndarray = fitted(optional=True)
+    n_features_in_: int = fitted(optional=True)
+    _unweighted_fingerprint_: Any = fitted(optional=True)
+    fingerprint_: Any = fitted(optional=True)
+    feature_names_in_: np.ndarray = fitted(optional=True)
+    n_rows_: int = fitted()
+    n_dropped_: int = fitted()
 
-    routes_missing: ClassVar[bool] = False
-    takes_offset: ClassVar[bool] = False
     expected_failed_checks: ClassVar[dict[str, str]] = {}
     """scikit-learn's checks that do not apply, each with its reason."""
+
+    @classmethod
+    def settings_for(cls, family: Family) -> dict[str, Any]:
+        """The settings that suit the model to a response of this family, where it has them."""
+        return {"task": family.task, "family": family.name}
 
     @property
     def response_task(self) -> Task:
@@ -228,7 +240,7 @@ class Model(BaseEstimator):
         return sample
 
     def read_new(self, X: Any, **roles: Any) -> Sample:
-        """The rows of `X` that can be predicted; `expand_to_table` puts results back among all rows."""
+        """The rows of `X` that can be predicted; see `expand_to_table` for their results."""
         sample = self._announced(self._read(X, roles=roles))
         if sample.n_dropped:
             warnings.warn(

@@ -13,6 +13,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, with_every_level
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import number
 from shrinkwood.learners.rows import Rows, content_order, split_rows, tuning_folds
 from shrinkwood.numerics.distances import by_first_appearance, content_keys
@@ -63,8 +64,10 @@ class Learner(Supervised):
     cv: CV
     rule: str
     n_jobs: int | None
-    predictor_: Predictor
-    tuning_: pd.DataFrame | None
+    predictor_: Predictor = fitted()
+    tuning_: pd.DataFrame | None = fitted()
+    scaling_: Any = fitted()
+    precedence_: np.ndarray = fitted(optional=True)
     _title: ClassVar[str]
     _setting: ClassVar[str]
     _larger_is_simpler: ClassVar[bool] = True

@@ -8,11 +8,14 @@ import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Classifier
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.base import Learner
 from shrinkwood.learners.rows import Rows, linear_scores, softmax
 from shrinkwood.numerics.distances import group_sums
+from shrinkwood.runtime.records import saved
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Discriminant:
     """A class's score is `intercepts` + `linear`·x + `quadratic`·x² + `present`·(x > 0)."""
@@ -54,9 +57,9 @@ def log_priors(mass: np.ndarray) -> np.ndarray:
 class ClassModel(Learner, Classifier):
     """The classifiers that describe each class by its share and its means."""
 
-    predictor_: Discriminant
-    class_weights_: np.ndarray
-    scaled_means_: np.ndarray
+    predictor_: Discriminant = fitted()
+    class_weights_: np.ndarray = fitted()
+    scaled_means_: np.ndarray = fitted()
 
     @property
     def priors_(self) -> pd.Series:

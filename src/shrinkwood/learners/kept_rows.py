@@ -7,8 +7,10 @@ import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.rows import Rows
+from shrinkwood.runtime.records import saved
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class KeptRows:
     """Scaled points; `y` holds class codes, or numbers if `n_classes` is 0."""

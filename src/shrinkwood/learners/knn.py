@@ -8,6 +8,7 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.base import Classifier, Regressor
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.base import Learner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.neighbours import Index, Neighbours, suits_a_tree
@@ -19,34 +20,19 @@ _GRID = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 101, 151, 225)
 
 
 class _KNN(Learner):
+    k: int | Sequence[int] | None = None
+    cv: CV = 10
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    max_hours: float | None = 1.0
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
     _title = "Nearest neighbours"
     _setting = "k"
-    predictor_: Neighbours
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        k: int | Sequence[int] | None = None,
-        cv: CV = 10,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        max_hours: float | None = 1.0,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.k = k
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.max_hours = max_hours
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    predictor_: Neighbours = fitted()
 
     def _check_value(self, value: Any) -> None:
         check_integer("k", value)
@@ -113,6 +99,8 @@ class KNNRegressor(_KNN, Regressor):
     array([15.])
     """
 
+    k_: int = fitted()
+
 
 class KNNClassifier(_KNN, Classifier):
     """The share of each class among the k nearest rows. Settings are those of `KNNRegressor`.
@@ -122,3 +110,5 @@ class KNNClassifier(_KNN, Classifier):
     >>> model.predict_proba({"x": [2]}).round(2)
     array([[0.67, 0.33]])
     """
+
+    k_: int = fitted()

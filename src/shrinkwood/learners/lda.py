@@ -9,6 +9,7 @@ from scipy import sparse
 
 from shrinkwood.design.scaling import LEVEL, cache_blocks, degrees_of_freedom
 from shrinkwood.errors import ShrinkwoodError, check_number
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.discriminant import (
     ClassModel,
     Discriminant,
@@ -122,31 +123,19 @@ class LDA(ClassModel):
     array([[0.269, 0.731]])
     """
 
+    penalty: float | Sequence[float] | None = None
+    cv: CV = 10
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    penalty_: float = fitted()
+
     _title = "Linear discriminant analysis"
     _setting = "penalty"
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        penalty: float | Sequence[float] | None = None,
-        cv: CV = 10,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.penalty = penalty
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _check_value(self, value: Any) -> None:
         check_number("penalty", value, 0, 1)

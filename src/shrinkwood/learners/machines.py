@@ -16,6 +16,7 @@ from shrinkwood.learners.base import BLOCK_CELLS, solving
 from shrinkwood.learners.rows import Rows, linear_scores
 from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
 from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # liblinear penalises the intercept like a coefficient; this leaves a hundredth of that penalty.
@@ -31,6 +32,7 @@ class Recipe(NamedTuple):
     epsilon: float = 0.1
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Machines:
     """One row of `coefficients` per machine, over the support `vectors` or else the columns.

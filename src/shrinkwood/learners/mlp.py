@@ -13,6 +13,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.estimator.base import Classifier, Regressor
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.base import (
     BLOCK_CELLS,
     INEXACT_WEIGHTS,
@@ -25,6 +26,7 @@ from shrinkwood.numerics.distances import by_first_appearance
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, Fold
 from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import parallel_map
 
 _GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
@@ -40,6 +42,7 @@ class Architecture(NamedTuple):
     seed: int
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Network:
     """Each layer's weights, outputs by inputs. Hidden layers are tanh; classes end in a softmax."""
@@ -122,39 +125,23 @@ def _on_grain(values: Any) -> Any:
 
 
 class _MLP(Learner):
+    hidden: int | Sequence[int] = 16
+    penalty: float | Sequence[float] | None = None
+    max_iter: int = 200
+    cv: CV = 5
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    max_hours: float | None = 1.0
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
     _title = "Multilayer perceptron"
     _setting = "penalty"
     expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
-    predictor_: Network
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        hidden: int | Sequence[int] = 16,
-        penalty: float | Sequence[float] | None = None,
-        max_iter: int = 200,
-        cv: CV = 5,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        max_hours: float | None = 1.0,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.hidden = hidden
-        self.penalty = penalty
-        self.max_iter = max_iter
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.max_hours = max_hours
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    predictor_: Network = fitted()
+    n_iter_: int = fitted()
 
     def _check_value(self, value: Any) -> None:
         check_number("penalty", value)
@@ -227,6 +214,8 @@ class MLPRegressor(_MLP, Regressor):
     True
     """
 
+    penalty_: float = fitted()
+
 
 class MLPClassifier(_MLP, Classifier):
     """`MLPRegressor`'s network with a softmax output, and the log loss in place of RSS / 2.
@@ -236,3 +225,5 @@ class MLPClassifier(_MLP, Classifier):
     >>> sw.MLPClassifier("y ~ x", penalty=0.01).fit(data).predict({"x": [1, 3.5, 6]}).tolist()
     ['a', 'b', 'a']
     """
+
+    penalty_: float = fitted()

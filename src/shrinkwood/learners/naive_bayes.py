@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shrinkwood.design.scaling import LEVEL, NUMBER
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.discriminant import (
     ClassModel,
     Discriminant,
@@ -81,31 +82,19 @@ class NaiveBayes(ClassModel):
     array([[0.75, 0.25]])
     """
 
+    smoothing: float | Sequence[float] | None = None
+    cv: CV = 10
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    smoothing_: float = fitted()
+
     _title = "Naive Bayes"
     _setting = "smoothing"
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        smoothing: float | Sequence[float] | None = None,
-        cv: CV = 10,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.smoothing = smoothing
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _grid(self, rows: Rows) -> Iterable[float]:
         return [1.0] if (rows.kinds == NUMBER).all() else _GRID

@@ -20,6 +20,7 @@ from shrinkwood.numerics.distances import (
     squared_distances,
     squared_norms,
 )
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks
 
 _TREE_COLUMNS = 10
@@ -28,6 +29,7 @@ _DIRECT_CELLS = 400_000
 _VOTE_CELLS = 2**21
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Neighbours:
     """A row with a count of 3 is three of the k neighbours; its weight is that of its vote."""

@@ -9,12 +9,14 @@ import numpy as np
 
 from shrinkwood.errors import check_number
 from shrinkwood.estimator.base import Classifier
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.base import BLOCK_CELLS, Learner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.rows import ENOUGH_HELD_OUT, Rows
 from shrinkwood.numerics.distances import squared_distances, squared_norms
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import raise_if_stopped, row_blocks
 
 _GRID_SIZE = 14
@@ -22,6 +24,7 @@ _SECONDS_PER_EXP = 3e-9
 _LEAST_EXPONENT = -600.0  # beyond it, exp takes a slow path to numbers that count for nothing
 
 
+@saved
 @dataclass(frozen=True, eq=False)
 class Parzen:
     rows: KeptRows
@@ -76,34 +79,20 @@ class PNN(Learner, Classifier):
     ['a', 'b']
     """
 
+    bandwidth: float | Sequence[float] | None = None
+    cv: CV = 10
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    max_hours: float | None = 1.0
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
     _title = "Probabilistic neural network"
     _setting = "bandwidth"
-    predictor_: Parzen
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        bandwidth: float | Sequence[float] | None = None,
-        cv: CV = 10,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        max_hours: float | None = 1.0,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.bandwidth = bandwidth
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.max_hours = max_hours
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    predictor_: Parzen = fitted()
+    bandwidth_: float = fitted()
 
     def _check_value(self, value: Any) -> None:
         check_number("bandwidth", value, 1e-100, 1e100)

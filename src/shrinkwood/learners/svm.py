@@ -9,6 +9,7 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.base import Classifier, Regressor
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, Learner, fold_weights
 from shrinkwood.learners.kept_rows import seconds_per_distance
 from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
@@ -23,40 +24,24 @@ _KERNEL_EVALUATION = 10  # libsvm's, one at a time, in distances computed by the
 
 
 class _SVM(Learner):
+    kernel: str = "rbf"
+    cost: float | Sequence[float] | None = None
+    gamma: float | None = None
+    cv: CV = 5
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    max_hours: float | None = 1.0
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
     _title = "Support vector machine"
     _setting = "cost"
     _larger_is_simpler = False
     expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
-    predictor_: Machines
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        kernel: str = "rbf",
-        cost: float | Sequence[float] | None = None,
-        gamma: float | None = None,
-        cv: CV = 5,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        max_hours: float | None = 1.0,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.kernel = kernel
-        self.cost = cost
-        self.gamma = gamma
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.max_hours = max_hours
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    predictor_: Machines = fitted()
+    gamma_: float = fitted()
 
     def _grid(self, rows: Rows) -> Iterable[float]:
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
@@ -144,6 +129,8 @@ class SVMRegressor(_SVM, Regressor):
     True
     """
 
+    cost_: float = fitted()
+
 
 class SVMClassifier(_SVM, Classifier):
     """The widest margin between each pair of classes. Settings are those of `SVMRegressor`.
@@ -155,3 +142,5 @@ class SVMClassifier(_SVM, Classifier):
     >>> sw.SVMClassifier("label ~ text(report)", kernel="linear").fit(data).score(data) > 0.9
     True
     """
+
+    cost_: float = fitted()

@@ -6,20 +6,19 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 
 
 class Baseline(Supervised):
     """Ignores the predictors: the mean, the class shares or, with an offset, the overall rate."""
 
+    task: Task = "regression"
+    weights: str | None = None
+
+    level_: float = fitted()
+
     routes_missing = True
     takes_offset = True
-
-    def __init__(
-        self, formula: str | None = None, *, task: Task = "regression", weights: str | None = None
-    ) -> None:
-        self.formula = formula
-        self.task = task
-        self.weights = weights
 
     @property
     def response_task(self) -> Task:

@@ -9,6 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 from shrinkwood.design.sample import Sample
 from shrinkwood.linear.qr import QRFactor, upper_of
 from shrinkwood.linear.rows import dense
+from shrinkwood.runtime.records import saved
 
 # A column is aliased when earlier ones leave less than this share of its centred length, or no
 # more than the rounding of the stored values, which matters far from the origin.
@@ -16,6 +17,7 @@ ALIASED_BELOW = 1e-8
 _SHIFT_ROUNDING = 1e-12
 
 
+@saved
 class Basis(NamedTuple):
     """Coordinates `(1, x - centre) @ whitener` in which the training rows are orthonormal.
 

@@ -17,6 +17,7 @@ from shrinkwood.inference.few_clusters import FewClusters
 from shrinkwood.inference.sandwich import chi_squared
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.rows import weighted
+from shrinkwood.runtime.records import saved
 
 _FULL_LEVERAGE = 1 - 1e-9
 
@@ -49,6 +50,7 @@ class Wald(NamedTuple):
     p_value: float
 
 
+@saved
 @dataclass(frozen=True)
 class Estimate:
     """`theta` has a row per coordinate and a column per equation.

@@ -60,24 +60,12 @@ class GLM(Inferential, FamilyModel):
     {'Intercept': 1.65, 'age': 0.93, 'prio': 1.11}
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        family: str = "logit",
-        weights: str | None = None,
-        se: str | None = None,
-        cluster: str | None = None,
-        missing: str = "drop",
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.family = family
-        self.weights = weights
-        self.se = se
-        self.cluster = cluster
-        self.missing = missing
-        self.n_jobs = n_jobs
+    family: str = "logit"
+    weights: str | None = None
+    se: str | None = None
+    cluster: str | None = None
+    missing: str = "drop"
+    n_jobs: int | None = -1
 
     def _check_task(self) -> None:
         if self.family == "gaussian":

@@ -12,6 +12,7 @@ from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.families import by_name as families
 from shrinkwood.linear import collinearity, margins
 from shrinkwood.linear.basis import exact_ties
@@ -44,11 +45,13 @@ _INFERENCE = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_lo
 class Linear(Supervised):
     """A model that predicts from `coef_` and `intercept_`."""
 
-    coef_: np.ndarray
-    intercept_: Any
+    coef_: np.ndarray = fitted()
+    intercept_: Any = fitted()
 
     takes_offset = True
     expected_failed_checks: ClassVar[dict[str, str]] = WIDE_CHECKS
+
+    has_coefficients = True
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T
@@ -74,12 +77,15 @@ class Inferential(Linear):
     se: str | None
     cluster: Any
     n_jobs: int | None
-    aliased_: list[str]
-    separated_: list[str]
-    estimate_: Estimate
-    qr_: QRFactor
-    statistics_: dict[str, float]
-    _se_: str | None = None  # what `se` came to; a file that lacks it has `se` itself
+    aliased_: list[str] = fitted()
+    separated_: list[str] = fitted()
+    estimate_: Estimate = fitted()
+    qr_: QRFactor = fitted()
+    statistics_: dict[str, float] = fitted()
+    _se_: str | None = fitted()
+
+    has_inference = True
+    interval_kinds = KINDS
 
     def _solve(self, rows: Rows) -> None:
         """Set `estimate_`, `qr_`, `statistics_`, `_se_` and `separated_`."""

@@ -46,22 +46,11 @@ class OLS(Inferential, Regressor):
     svi            0.67       0.22
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        weights: str | None = None,
-        se: str | None = None,
-        cluster: str | None = None,
-        missing: str = "drop",
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.weights = weights
-        self.se = se
-        self.cluster = cluster
-        self.missing = missing
-        self.n_jobs = n_jobs
+    weights: str | None = None
+    se: str | None = None
+    cluster: str | None = None
+    missing: str = "drop"
+    n_jobs: int | None = -1
 
     def _solve(self, rows: Rows) -> None:
         triangle = factorise(rows)

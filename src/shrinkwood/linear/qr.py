@@ -15,6 +15,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.rows import Rows, dense, row_weights, totals
+from shrinkwood.runtime.records import saved
 
 Weigh: TypeAlias = Callable[[Sample], np.ndarray | None]
 
@@ -26,6 +27,7 @@ _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 6e-8, 4e-15  # a spreadsheet keeps 15 digit
 _LARGEST = 1e140
 
 
+@saved
 class QRFactor(NamedTuple):
     """R such that R'R = A'WA, where A has the columns (1, X, y - offset) minus `centre`.
 

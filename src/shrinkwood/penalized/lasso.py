@@ -40,44 +40,22 @@ class Lasso(Penalized):
     ['lcavol', 'lweight', 'svi']
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        family: str = "gaussian",
-        lam: Any = None,
-        radius: float | None = None,
-        relax: bool = False,
-        adaptive: bool = False,
-        penalty_factor: Any = None,
-        keep: Any = None,
-        standardize: bool = True,
-        cv: CV = 10,
-        rule: str = "min",
-        scoring: str = "deviance",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.family = family
-        self.lam = lam
-        self.radius = radius
-        self.relax = relax
-        self.adaptive = adaptive
-        self.penalty_factor = penalty_factor
-        self.keep = keep
-        self.standardize = standardize
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    family: str = "gaussian"
+    lam: Any = None
+    radius: float | None = None
+    relax: bool = False
+    adaptive: bool = False
+    penalty_factor: Any = None
+    keep: Any = None
+    standardize: bool = True
+    cv: CV = 10
+    rule: str = "min"
+    scoring: str = "deviance"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
 
     @property
     def _l1_ratio(self) -> float:
@@ -95,46 +73,23 @@ class ElasticNet(Penalized):
     ['lcavol', 'svi']
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        family: str = "gaussian",
-        lam: Any = None,
-        l1_ratio: float = 0.5,
-        radius: float | None = None,
-        relax: bool = False,
-        adaptive: bool = False,
-        penalty_factor: Any = None,
-        keep: Any = None,
-        standardize: bool = True,
-        cv: CV = 10,
-        rule: str = "min",
-        scoring: str = "deviance",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.family = family
-        self.lam = lam
-        self.l1_ratio = l1_ratio
-        self.radius = radius
-        self.relax = relax
-        self.adaptive = adaptive
-        self.penalty_factor = penalty_factor
-        self.keep = keep
-        self.standardize = standardize
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    family: str = "gaussian"
+    lam: Any = None
+    l1_ratio: float = 0.5
+    radius: float | None = None
+    relax: bool = False
+    adaptive: bool = False
+    penalty_factor: Any = None
+    keep: Any = None
+    standardize: bool = True
+    cv: CV = 10
+    rule: str = "min"
+    scoring: str = "deviance"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
 
     @property
     def _l1_ratio(self) -> float:

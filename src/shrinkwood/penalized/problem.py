@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol, Self
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
     from shrinkwood.penalized.solvers.spectrum import Spectrum
@@ -56,6 +57,7 @@ class Penalty:
         return replace(self, l1=l1, l2=np.zeros_like(l1))
 
 
+@saved
 @dataclass(frozen=True)
 class Path:
     """Solutions in the original units, one per penalty; columns that stay at zero are left out.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import FamilyModel
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.families import by_name as families
 from shrinkwood.penalized import ties, wording
 from shrinkwood.penalized.problem import Path, Penalty
@@ -26,8 +27,19 @@ class PathResults(FamilyModel):
     rule: str
     scoring: str
     # What a model that was saved without them has to say.
-    separated_: Sequence[str] = ()
-    duplicates_: Mapping[str, str] = MappingProxyType({})
+    separated_: Sequence[str] = fitted()
+    duplicates_: Mapping[str, str] = fitted()
+    lam_: float = fitted()
+    _path_: Any = fitted()
+    coef_: np.ndarray = fitted()
+    intercept_: float | np.ndarray = fitted()
+    selected_: list[str] = fitted()
+    solutions_: Any = fitted()
+    spread_: np.ndarray = fitted()
+    lam_min_: float | None = fitted()
+    lam_1se_: float | None = fitted()
+
+    has_coefficients = selects_terms = has_penalty_path = True
 
     def _keep(self, trace: CVPath, best: int, study: CVProblem, penalty: Penalty) -> None:
         whole, names = study.whole, self.design_.names

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.base import Penalized
 from shrinkwood.penalized.problem import Penalty
@@ -41,42 +42,26 @@ class Ridge(Penalized):
     5.0
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        family: str = "gaussian",
-        lam: Any = None,
-        radius: float | None = None,
-        df: float | None = None,
-        penalty_factor: Any = None,
-        keep: Any = None,
-        standardize: bool = True,
-        cv: CV = None,
-        rule: str = "min",
-        scoring: str = "deviance",
-        weights: str | None = None,
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.family = family
-        self.lam = lam
-        self.radius = radius
-        self.df = df
-        self.penalty_factor = penalty_factor
-        self.keep = keep
-        self.standardize = standardize
-        self.cv = cv
-        self.rule = rule
-        self.scoring = scoring
-        self.weights = weights
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    family: str = "gaussian"
+    lam: Any = None
+    radius: float | None = None
+    df: float | None = None
+    penalty_factor: Any = None
+    keep: Any = None
+    standardize: bool = True
+    cv: CV = None
+    rule: str = "min"
+    scoring: str = "deviance"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    singular_values_: np.ndarray | None = fitted()
+    n_lam_: float = fitted(optional=True)
+    sigma_: float = fitted(optional=True)
+    unit_variances_: np.ndarray = fitted(optional=True)
 
     @property
     def _l1_ratio(self) -> float:
@@ -182,7 +167,7 @@ class Ridge(Penalized):
     def _keep(self, trace: CVPath, best: int, study: CVProblem, penalty: Penalty) -> None:
         super()._keep(trace, best, study, penalty)
         spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
-        self.singular_values_: np.ndarray | None = None
+        self.singular_values_ = None
         if spectrum is None:
             return
         n, lam = study.whole.n, np.array([self.lam_])

@@ -14,8 +14,8 @@ from shrinkwood import __version__
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.storage.catalogue import entry_of
 from shrinkwood.storage.decoding import Decoder, UnknownClassError
-from shrinkwood.storage.encoding import Encoder, is_fitted_name
-from shrinkwood.storage.migrations import current_version, migrated
+from shrinkwood.storage.encoding import Encoder
+from shrinkwood.storage.migrations import current_version, steps_from
 from shrinkwood.tables.atomic import atomic_write
 
 FORMAT = "shrinkwood model"
@@ -41,7 +41,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             f"save(model, path) needs a shrinkwood model, not a {type(model).__name__}. Use pickle"
             " for other objects."
         )
-    if not _is_fitted(model):
+    if not model.fitted_state():
         raise ShrinkwoodError(f"This {type(model).__name__} is not fitted yet. Call fit first.")
     encoder = Encoder()
     document = {"format": FORMAT, "version": current_version(), "written_by": __version__}
@@ -110,14 +110,8 @@ _FOREIGN = "is not a shrinkwood model file. Such files come from sw.save or shri
 
 
 def _is_ours(model: Any) -> bool:
-    entry = entry_of(type(model))  # type: ignore[arg-type]
+    entry = entry_of(type(model))
     return entry is not None and entry[0] == "estimator"
-
-
-def _is_fitted(model: Any) -> bool:
-    if hasattr(model, "__sklearn_is_fitted__"):
-        return bool(model.__sklearn_is_fitted__())
-    return any(map(is_fitted_name, vars(model)))
 
 
 def _member(number: int) -> str:
@@ -155,8 +149,8 @@ def _model(archive: zipfile.ZipFile, max_bytes: int) -> Any:
         unread.remove(_member(number))  # read twice, a member would count once toward the limit
         return _array(archive, _member(number), dtype, shape)
 
-    model = Decoder(read_array).decode(migrated(document["model"], document["version"]))
-    if not (_is_ours(model) and _is_fitted(model)):
+    model = Decoder(read_array, steps_from(document["version"])).decode(document["model"])
+    if not (_is_ours(model) and model.fitted_state()):
         raise ValueError("it holds no fitted model")
     return model
 

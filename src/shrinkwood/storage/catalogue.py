@@ -1,59 +1,17 @@
-"""The only classes that a model file can name.
+"""The only classes that a model file can name. A name is part of the format."""
 
-A key is part of the file format and never changes; its value follows the class when it moves.
-"""
+import dataclasses
+from typing import Any
 
-from functools import cache
-from importlib import import_module
+import shrinkwood.design.text  # noqa: F401  (a design imports its vocabularies only when it has any)
+from shrinkwood.estimator.registry import MODELS, class_at
+from shrinkwood.families import FAMILIES
+from shrinkwood.runtime.records import RECORDS
 
-
-def _exported(package: str, names: str) -> dict[str, str]:
-    return {
-        name: f"shrinkwood.{package}:{name}" if "." in package else f"shrinkwood:{name}"
-        for name in names.split()
-    }
-
-
-ESTIMATORS = {
-    **_exported("linear", "OLS GLM BestSubset"),
-    **_exported("penalized", "Ridge Lasso ElasticNet"),
-    **_exported("trees", "TreeRegressor TreeClassifier ForestRegressor ForestClassifier"),
-    **_exported("trees", "BoostingRegressor BoostingClassifier CausalForest"),
-    **_exported("learners", "KNNRegressor KNNClassifier SVMRegressor SVMClassifier"),
-    **_exported("learners", "MLPRegressor MLPClassifier LDA NaiveBayes PNN"),
-    **_exported("ensembles.stacking", "Ensemble"),
-    **_exported("unsupervised", "KMeans Hierarchical PCA TextFeatures"),
-    **_exported("ensembles.bagging", "BaggingRegressor BaggingClassifier"),
-    **_exported("linear.baseline", "Baseline"),
-}
-
-# Dataclasses and named tuples of fitted state.
-RECORDS = {
-    "Basis": "shrinkwood.linear.basis:Basis",
-    "Design": "shrinkwood.design.design:Design",
-    "Discriminant": "shrinkwood.learners.discriminant:Discriminant",
-    "Domain": "shrinkwood.design.domain:Domain",
-    "ErrorModel": "shrinkwood.trees.intervals:ErrorModel",
-    "Estimate": "shrinkwood.linear.estimate:Estimate",
-    "Expression": "shrinkwood.design.expressions:Expression",
-    "Fills": "shrinkwood.design.fills:Fills",
-    "Formula": "shrinkwood.design.formula:Formula",
-    "KeptRows": "shrinkwood.learners.kept_rows:KeptRows",
-    "Layout": "shrinkwood.design.layout:Layout",
-    "Machines": "shrinkwood.learners.machines:Machines",
-    "Neighbours": "shrinkwood.learners.neighbours:Neighbours",
-    "Network": "shrinkwood.learners.mlp:Network",
-    "Parzen": "shrinkwood.learners.pnn:Parzen",
-    "Scaling": "shrinkwood.design.scaling:Scaling",
-    "Path": "shrinkwood.penalized.problem:Path",
-    "Schema": "shrinkwood.design.columns:Schema",
-    "Trees": "shrinkwood.trees.packed:Trees",
-    "Triangle": "shrinkwood.linear.qr:QRFactor",
-    "Vocabulary": "shrinkwood.design.text:Vocabulary",
-}
+KINDS = ("estimator", "record", "family", "splitter")
 
 # Values of the `cv` setting.
-SPLITTERS = {
+_SPLITTERS = {
     name: f"sklearn.model_selection:{name}"
     for name in (
         "GroupKFold",
@@ -73,19 +31,30 @@ SPLITTERS = {
         "TimeSeriesSplit",
     )
 }
-CLASSES = {"estimator": ESTIMATORS, "record": RECORDS, "splitter": SPLITTERS}
 
 
-def class_at(place: str) -> type:
-    module, name = place.split(":")
-    return getattr(import_module(module), name)
+def estimator_places() -> dict[str, str]:
+    places = [place for entry in MODELS.values() for place in entry.places]
+    places.append(".unsupervised.text_features:TextFeatures")
+    return {place.split(":")[1]: place for place in places}
 
 
-@cache
+def class_named(kind: str, name: str) -> Any:
+    """The listed class, or None. Importing an estimator lists the records of its state."""
+    if kind in ("record", "family"):
+        return RECORDS.get(name) if kind == "record" else FAMILIES.get(name)
+    place = (estimator_places() if kind == "estimator" else _SPLITTERS).get(name)
+    return place and class_at(place)
+
+
 def entry_of(cls: type) -> tuple[str, str] | None:
-    """The kind and the stable name of a listed class. A subclass is not listed."""
-    for kind, places in CLASSES.items():
-        for name, place in places.items():
-            if place.endswith(f":{cls.__name__}") and class_at(place) is cls:
-                return kind, name
-    return None
+    """The kind and the name of a listed class. A subclass is not listed."""
+    names = [("family", name) for name in FAMILIES] + [(kind, cls.__name__) for kind in KINDS]
+    return next((entry for entry in reversed(names) if class_named(*entry) is cls), None)
+
+
+def field_names(record: Any) -> list[str]:
+    """What is saved of a dataclass or a named tuple."""
+    if dataclasses.is_dataclass(record):
+        return [field.name for field in dataclasses.fields(record) if field.init]
+    return list(record._fields)

@@ -1,14 +1,15 @@
 """Rebuild a model from JSON values and arrays, checking each part before it can be used."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.storage.catalogue import CLASSES, class_at
-from shrinkwood.storage.encoding import ARRAY_KINDS, SEQUENCES, Unsaved, is_fitted_name
+from shrinkwood.storage.catalogue import KINDS, class_named, field_names
+from shrinkwood.storage.encoding import ARRAY_KINDS, SEQUENCES, Unsaved
+from shrinkwood.storage.migrations import Step
 
 ReadArray = Callable[[int, np.dtype, tuple[int, ...]], np.ndarray]
 
@@ -20,8 +21,8 @@ class UnknownClassError(LookupError):
 class Decoder:
     """Any exception that `decode` raises means that the file is not what `save` writes."""
 
-    def __init__(self, read_array: ReadArray) -> None:
-        self._read_array = read_array
+    def __init__(self, read_array: ReadArray, steps: Sequence[Step] = ()) -> None:
+        self._read_array, self._steps = read_array, steps
         self._shared: dict[int, Any] = {}
 
     def decode(self, node: Any) -> Any:
@@ -30,7 +31,7 @@ class Decoder:
         if not isinstance(node, dict):
             return node
         kind = node["type"]
-        if kind in CLASSES:
+        if kind in KINDS:
             return self._instance(node)
         if kind == "same":
             return self._shared[node["id"]]
@@ -46,25 +47,33 @@ class Decoder:
         return {name: self.decode(node) for name, node in nodes.items()}
 
     def _instance(self, node: dict[str, Any]) -> Any:
-        place = CLASSES[node["type"]].get(node["class"])
-        if place is None:
-            raise UnknownClassError(node["class"])
-        cls = class_at(place)
-        if node["type"] == "record":
-            record = cls(**self._fields(node["fields"]))
-            if hasattr(record, "check"):
-                record.check()
-            if not isinstance(record, tuple):
-                self._shared[node["id"]] = record
-            return record
-        instance = cls(**self._fields(node["settings"]))
-        if node["type"] == "estimator" and (fitted := self._fields(node["fitted"])):
-            if odd := [name for name in fitted if not is_fitted_name(name)]:
-                raise ValueError(f"{odd[0]!r} is not a fitted attribute")
-            vars(instance).update(fitted)
-            if hasattr(instance, "_check_state"):
-                instance._check_state()
-        return instance
+        kind, name = node["type"], node["class"]
+        if kind == "estimator":
+            _known_class(kind, name)  # first, since its module lists the records of its state
+        settings = self._fields(node.get("settings", {}))
+        state = self._fields(node.get("fitted" if kind == "estimator" else "fields", {}))
+        for step in self._steps:
+            name = step(name, settings, state)
+        cls = _known_class(kind, name)
+        if kind in ("estimator", "splitter"):
+            instance = cls(**settings)
+            if kind == "estimator" and state:
+                instance.restore_state(state)
+            return instance
+        if odd := sorted(state.keys() ^ set(field_names(cls))):
+            raise ValueError(f"its {name} has, or lacks, {odd[0]!r}")
+        record = cls(**state)
+        if hasattr(record, "check"):
+            record.check()
+        if "id" in node:
+            self._shared[node["id"]] = record
+        return record
+
+
+def _known_class(kind: str, name: str) -> Any:
+    if cls := class_named(kind, name):
+        return cls
+    raise UnknownClassError(name)
 
 
 def _objects(shape: list[int], items: list) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.storage.catalogue import entry_of
+from shrinkwood.storage.catalogue import entry_of, field_names
 
 ARRAY_KINDS = "biufUMm"
 SEQUENCES = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -110,7 +110,7 @@ class Encoder:
         return self._node("column", dtype=str(column.dtype), items=items)
 
     def _instance(self, value: Any) -> dict[str, Any]:
-        entry = entry_of(type(value))  # type: ignore[arg-type]
+        entry = entry_of(type(value))
         if entry is None:
             raise ShrinkwoodError(
                 f"Cannot save a {type(value).__module__}.{type(value).__qualname__}: a model file"
@@ -119,19 +119,16 @@ class Encoder:
         kind, name = entry
         node: dict[str, Any] = {"type": kind, "class": name}
         if kind == "estimator":
-            fitted = {key: item for key, item in vars(value).items() if is_fitted_name(key)}
             settings = self._settings(value.get_params(deep=False))
-            return node | {"settings": settings, "fitted": self._fields(fitted)}
+            return node | {"settings": settings, "fitted": self._fields(value.fitted_state())}
         if kind == "splitter":
             # Repeated splitters keep some of their arguments in `cvargs`.
             held = getattr(value, "cvargs", {}) | vars(value)
             names = signature(type(value)).parameters
             return node | {"settings": self._settings({key: held[key] for key in names})}
-        if isinstance(value, tuple):
-            return node | {"fields": self._fields(value._asdict())}  # type: ignore[attr-defined]
         if id(value) in self._shared:
             return {"type": "same", "id": self._shared[id(value)][0]}
-        given = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+        given = {field: getattr(value, field) for field in field_names(value)}
         node |= {"fields": self._fields(given), "id": len(self._shared)}
         self._shared[id(value)] = node["id"], value
         return node
@@ -147,7 +144,3 @@ class Encoder:
         return self._fields(
             {k: v if is_data(v) else Unsaved(type(v).__name__) for k, v in settings.items()}
         )
-
-
-def is_fitted_name(name: str) -> bool:
-    return name.endswith("_") and not name.startswith("__")

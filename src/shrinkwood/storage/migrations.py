@@ -1,21 +1,25 @@
 """Bring the files of earlier releases up to the current format.
 
-The names of settings, fitted attributes and fields are the format. Whoever renames, adds or
-reshapes one appends a step here; the files in tests/storage/saved show whether it is enough.
+The names of settings, fitted attributes and fields are the format, and tests/storage/schema.json
+lists them. Whoever changes one after a release appends a step here.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-# Step i takes the model's JSON node in version i + 1 and returns it in version i + 2.
-STEPS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
+from shrinkwood.storage import format_1
+
+Fields = dict[str, Any]
+Step = Callable[[str, Fields, Fields], str]
+"""Takes a class's name, settings and state, with their arrays read and their own parts migrated.
+Changes the last two in place, and returns the class's name in the next format."""
+
+STEPS: list[Step] = [format_1.upgrade]
 
 
 def current_version() -> int:
     return len(STEPS) + 1
 
 
-def migrated(node: dict[str, Any], version: int) -> dict[str, Any]:
-    for step in STEPS[version - 1 :]:
-        node = step(node)
-    return node
+def steps_from(version: int) -> list[Step]:
+    return STEPS[version - 1 :]

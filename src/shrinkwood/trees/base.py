@@ -7,6 +7,7 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.base import Supervised
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees
@@ -17,12 +18,14 @@ _ROWS_PER_DEFAULT_LEAF_ROW = 10
 class TreeModel(Supervised):
     """A model that predicts from `trees_`, and routes missing predictors itself."""
 
-    trees_: Trees
+    trees_: Trees = fitted()
     min_leaf: Any
     max_depth: Any
     n_jobs: int | None
 
     routes_missing = True
+
+    has_split_importance = True
 
     @property
     def answers_new_levels(self) -> bool:

@@ -14,6 +14,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import number, percent
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.results.summary import Summary
@@ -49,6 +50,24 @@ def columns_per_split(max_features: Any, coded: Coded) -> int:
 
 
 class _Forest(TreeModel):
+    n_trees: int = 500
+    max_features: int | float | str | None = None
+    min_leaf: int | None = None
+    max_depth: int | None = None
+    max_bins: Bins = "auto"
+    weights: str | None = None
+    groups: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    oob_prediction_: np.ndarray = fitted()
+    _seed_: int = fitted()
+    _groups_: Any = fitted()
+    max_features_: int = fitted()
+    min_leaf_: int | float = fitted()
+    _curve_: np.ndarray = fitted()
+    oob_loss_: float = fitted()
+
     _usual_leaf: ClassVar[int]
     expected_failed_checks: ClassVar[dict[str, str]] = dict.fromkeys(
         [
@@ -58,30 +77,7 @@ class _Forest(TreeModel):
         "The copies of a row enter a bootstrap sample together, so that none judges another.",
     )
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        n_trees: int = 500,
-        max_features: int | float | str | None = None,
-        min_leaf: int | None = None,
-        max_depth: int | None = None,
-        max_bins: Bins = "auto",
-        weights: str | None = None,
-        groups: str | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.n_trees = n_trees
-        self.max_features = max_features
-        self.min_leaf = min_leaf
-        self.max_depth = max_depth
-        self.max_bins = max_bins
-        self.weights = weights
-        self.groups = groups
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    has_out_of_bag = True
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees)
@@ -171,7 +167,11 @@ class ForestRegressor(_Forest, Regressor):
     0.2
     """
 
+    _errors_: Any = fitted()
+
     _usual_leaf = 5
+
+    interval_kinds = ("prediction",)
 
     def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
         errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
@@ -236,6 +236,8 @@ class ForestClassifier(_Forest, Classifier):
     >>> sw.ForestClassifier("arrest ~ . - week").fit(data).predict_proba(data).shape
     (432, 2)
     """
+
+    oob_error_: float = fitted()
 
     _usual_leaf = 1
 

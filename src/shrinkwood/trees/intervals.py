@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
 from shrinkwood.trees.bagged import Bags, grow_forest, out_of_bag, renumbered, some_rows
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
@@ -23,6 +24,7 @@ _FLOOR = 0.02  # of the mean size, added everywhere so that no size is zero
 _ROWS_PER_TAIL = 10  # needed beyond each bound before the two tails are treated apart
 
 
+@saved
 class ErrorModel(NamedTuple):
     sizes: Trees
     scores: np.ndarray  # error over size, increasing

@@ -10,6 +10,7 @@ from scipy import sparse
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.kernels import kernel
 from shrinkwood.runtime.pointers import after, bare, step
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # Rows that share one pass over the trees, and (row, tree) pairs that go down together.
@@ -18,6 +19,7 @@ _CELLS_PER_TASK = 2**22
 _PAIRS = 512
 
 
+@saved
 class Trees(NamedTuple):
     """Any number of binary trees, as flat arrays.
 

@@ -10,6 +10,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.base import Classifier, Regressor
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import number
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, Fold, make_folds
@@ -55,32 +56,24 @@ def _grow_fold(
 
 
 class _Tree(TreeModel):
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        max_depth: int | None = None,
-        min_leaf: int | None = None,
-        min_split: int | None = None,
-        alpha: float | None = None,
-        cv: CV = 10,
-        rule: str = "min",
-        weights: str | None = None,
-        groups: str | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.max_depth = max_depth
-        self.min_leaf = min_leaf
-        self.min_split = min_split
-        self.alpha = alpha
-        self.cv = cv
-        self.rule = rule
-        self.weights = weights
-        self.groups = groups
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    max_depth: int | None = None
+    min_leaf: int | None = None
+    min_split: int | None = None
+    alpha: float | None = None
+    cv: CV = 10
+    rule: str = "min"
+    weights: str | None = None
+    groups: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    alpha_: float = fitted()
+    _path_: np.ndarray = fitted()
+    n_leaves_: int = fitted()
+    _node_counts_: np.ndarray = fitted()
+    _node_values_: np.ndarray = fitted()
+    _margins_: np.ndarray = fitted()
+    _gaps_: np.ndarray = fitted()
 
     def _fit(self, sample: Sample) -> None:
         check_integer("min_split", self.min_split, optional=True)

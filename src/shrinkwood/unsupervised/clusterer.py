@@ -13,6 +13,7 @@ from shrinkwood.design.scaling import WORD, cache_blocks, column_kinds, learn_sc
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model, expand_to_table
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.distances import (
     by_first_appearance,
     group_sums,
@@ -37,6 +38,17 @@ class ClusterMap:
 
 class Clusterer(ClusterMixin, Model):
     """Clusters are numbered from 0, in the order in which their first rows come."""
+
+    scaling_: Any = fitted()
+    mean_: np.ndarray = fitted()
+    total_ss_: float = fitted()
+    inertia_: float = fitted()
+    sizes_: np.ndarray = fitted()
+    selection_: Any = fitted()
+    n_clusters_: int = fitted()
+    labels_: np.ndarray = fitted()
+    scaled_centers_: np.ndarray = fitted()
+    within_ss_: np.ndarray = fitted()
 
     n_clusters: int | None
     max_clusters: int

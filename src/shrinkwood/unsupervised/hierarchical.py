@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import column_kinds
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import row_blocks, thread_map
@@ -48,26 +49,19 @@ class Hierarchical(Clusterer):
     array([0, 0, 0, 1, 1])
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        n_clusters: int | None = None,
-        linkage: str = "ward",
-        standardize: bool = True,
-        max_clusters: int = 10,
-        max_gigabytes: float = 4.0,
-        missing: str = "drop",
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.n_clusters = n_clusters
-        self.linkage = linkage
-        self.standardize = standardize
-        self.max_clusters = max_clusters
-        self.max_gigabytes = max_gigabytes
-        self.missing = missing
-        self.n_jobs = n_jobs
+    n_clusters: int | None = None
+    linkage: str = "ward"
+    standardize: bool = True
+    max_clusters: int = 10
+    max_gigabytes: float = 4.0
+    missing: str = "drop"
+    n_jobs: int | None = -1
+
+    row_names_: Any = fitted()
+    points_: np.ndarray = fitted()
+    order_: np.ndarray = fitted()
+    linkage_matrix_: np.ndarray = fitted()
+    heights_: np.ndarray = fitted()
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Fit to a table (with a formula) or to a matrix."""

@@ -7,6 +7,7 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import cache_blocks
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.seeds import RandomState, stream
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import parallel_map, thread_map
@@ -46,35 +47,22 @@ class KMeans(Clusterer):
     1           3  12.0
     """
 
+    n_clusters: int | None = None
+    standardize: bool = True
+    n_init: int = 10
+    max_clusters: int = 10
+    max_iter: int = 300
+    weights: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    n_iter_: int = fitted()
+
     expected_failed_checks: ClassVar[dict[str, str]] = {
         "check_sample_weight_equivalence_on_dense_data": _WEIGHTS_CHANGE_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": _WEIGHTS_CHANGE_DRAWS,
     }
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        n_clusters: int | None = None,
-        standardize: bool = True,
-        n_init: int = 10,
-        max_clusters: int = 10,
-        max_iter: int = 300,
-        weights: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.n_clusters = n_clusters
-        self.standardize = standardize
-        self.n_init = n_init
-        self.max_clusters = max_clusters
-        self.max_iter = max_iter
-        self.weights = weights
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_init", self.n_init)

@@ -26,6 +26,7 @@ from shrinkwood.design.scaling import (
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.base import Model, expand_to_table
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
@@ -60,22 +61,18 @@ class PCA(TransformerMixin, Model):
     ((97, 2), ['PC1', 'PC2'])
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        n_components: float | None = None,
-        standardize: bool = True,
-        weights: str | None = None,
-        missing: str = "drop",
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.n_components = n_components
-        self.standardize = standardize
-        self.weights = weights
-        self.missing = missing
-        self.n_jobs = n_jobs
+    n_components: float | None = None
+    standardize: bool = True
+    weights: str | None = None
+    missing: str = "drop"
+    n_jobs: int | None = -1
+
+    total_variance_: float = fitted()
+    n_components_: int = fitted()
+    sdev_: np.ndarray = fitted()
+    directions_: np.ndarray = fitted()
+    mean_: np.ndarray = fitted()
+    scaling_: Any = fitted()
 
     def _fit(self, sample: Sample) -> None:
         refuse_few_complete_rows(sample, 2)

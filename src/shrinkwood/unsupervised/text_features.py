@@ -1,21 +1,22 @@
 """Texts to a sparse matrix of words, outside a formula."""
 
 from collections.abc import Iterable
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from shrinkwood.design.table import as_frame
 from shrinkwood.design.text import Documents, Vocabulary, read_documents
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import UnfittedError
+from shrinkwood.estimator.declared import Declared, fitted
 
 
-class TextFeatures(BaseEstimator):
+class TextFeatures(Declared):
     """One column per word of French or English texts, counted by lemma and without stop words.
 
     Args:
@@ -34,20 +35,14 @@ class TextFeatures(BaseEstimator):
     ['femme', 'homme', 'masqué']
     """
 
-    def __init__(
-        self,
-        language: str | None = None,
-        *,
-        weighting: str = "tfidf",
-        vocabulary: Iterable[str] | None = None,
-        min_documents: int = 1,
-        max_words: int | None = None,
-    ) -> None:
-        self.language = language
-        self.weighting = weighting
-        self.vocabulary = vocabulary
-        self.min_documents = min_documents
-        self.max_words = max_words
+    language: str | None = field(default=None, kw_only=False)
+    weighting: str = "tfidf"
+    vocabulary: Iterable[str] | None = None
+    min_documents: int = 1
+    max_words: int | None = None
+
+    vocabulary_: Any = fitted()
+    language_: str = fitted()
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn the vocabulary of a list or a column of texts."""

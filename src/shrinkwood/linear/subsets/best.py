@@ -12,6 +12,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
 from shrinkwood.estimator.base import Regressor
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.linear import wording
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.model import Linear
@@ -81,36 +82,27 @@ class BestSubset(Linear, Regressor):
     ('Hits', 'CRBI')
     """
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        criterion: str = "bic",
-        search: str = "exact",
-        max_size: int | None = None,
-        keep: str | Sequence[str] | None = None,
-        n_best: int = 1,
-        weights: str | None = None,
-        cv: CV = 10,
-        rule: str = "min",
-        groups: str | None = None,
-        missing: str = "drop",
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.criterion = criterion
-        self.search = search
-        self.max_size = max_size
-        self.keep = keep
-        self.n_best = n_best
-        self.weights = weights
-        self.cv = cv
-        self.rule = rule
-        self.groups = groups
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    criterion: str = "bic"
+    search: str = "exact"
+    max_size: int | None = None
+    keep: str | Sequence[str] | None = None
+    n_best: int = 1
+    weights: str | None = None
+    cv: CV = 10
+    rule: str = "min"
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    _estimated_: np.ndarray = fitted()
+    selected_: list[str] = fitted()
+    subsets_: pd.DataFrame = fitted()
+    qr_: Any = fitted()
+    _n_: float = fitted()
+    _log_weights_: float = fitted()
+
+    selects_terms = True
 
     def _fit(self, sample: Sample) -> None:
         rows = Blocks(sample, self.n_jobs)

@@ -1,6 +1,6 @@
 """Gradient boosting: the estimators and their defaults."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.base import Classifier
+from shrinkwood.estimator.declared import fitted
+from shrinkwood.families import Family
 from shrinkwood.language import number
 from shrinkwood.numerics.seeds import RandomState, child_seeds
 from shrinkwood.results.summary import Summary
@@ -38,44 +40,32 @@ _LOSS_NAMES = {SQUARED: "mean squared error", POISSON: "mean deviance", LOGISTIC
 
 
 class _Boosting(TreeModel):
-    baseline_: np.ndarray
+    n_trees: int | None = None
+    learning_rate: float | None = None
+    max_leaves: int | None = None
+    min_leaf: int | None = None
+    early_stopping: bool = True
+    max_depth: int | None = None
+    subsample: float | None = None
+    max_bins: int | None = None
+    weights: str | None = None
+    groups: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    baseline_: np.ndarray = fitted()
+    _losses_: np.ndarray = fitted()
+    n_trees_: int = fitted()
+    learning_rate_: float = fitted()
+    max_leaves_: int = fitted()
+    min_leaf_: int = fitted()
+    subsample_: float = fitted()
     """The score of each output before any tree; of two classes, the log-odds of `classes_[1]`."""
 
     expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
         for kind in ("dense", "sparse")
     }
-
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        n_trees: int | None = None,
-        learning_rate: float | None = None,
-        max_leaves: int | None = None,
-        min_leaf: int | None = None,
-        early_stopping: bool = True,
-        max_depth: int | None = None,
-        subsample: float | None = None,
-        max_bins: int | None = None,
-        weights: str | None = None,
-        groups: str | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.formula = formula
-        self.n_trees = n_trees
-        self.learning_rate = learning_rate
-        self.max_leaves = max_leaves
-        self.min_leaf = min_leaf
-        self.early_stopping = early_stopping
-        self.max_depth = max_depth
-        self.subsample = subsample
-        self.max_bins = max_bins
-        self.weights = weights
-        self.groups = groups
-        self.random_state = random_state
-        self.n_jobs = n_jobs
 
     def _loss(self) -> int:
         return LOGISTIC
@@ -243,42 +233,13 @@ class BoostingRegressor(_Boosting):
     True
     """
 
+    loss: str = "squared"
+
     takes_offset = True
 
-    def __init__(
-        self,
-        formula: str | None = None,
-        *,
-        loss: str = "squared",
-        n_trees: int | None = None,
-        learning_rate: float | None = None,
-        max_leaves: int | None = None,
-        min_leaf: int | None = None,
-        early_stopping: bool = True,
-        max_depth: int | None = None,
-        subsample: float | None = None,
-        max_bins: int | None = None,
-        weights: str | None = None,
-        groups: str | None = None,
-        random_state: RandomState = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        super().__init__(
-            formula,
-            n_trees=n_trees,
-            learning_rate=learning_rate,
-            max_leaves=max_leaves,
-            min_leaf=min_leaf,
-            early_stopping=early_stopping,
-            max_depth=max_depth,
-            subsample=subsample,
-            max_bins=max_bins,
-            weights=weights,
-            groups=groups,
-            random_state=random_state,
-            n_jobs=n_jobs,
-        )
-        self.loss = loss
+    @classmethod
+    def settings_for(cls, family: Family) -> dict[str, Any]:
+        return {"loss": "poisson" if family.task == "count" else "squared"}
 
     @property
     def response_task(self) -> Task:

@@ -1,0 +1,30 @@
+"""What a model says that it can do. Tools read these, and never probe for a method."""
+
+from typing import ClassVar
+
+
+class Capabilities:
+    """Each one that a model turns on promises the members named beside it.
+
+    One that depends on the model's settings is overridden by a property.
+    """
+
+    routes_missing: ClassVar[bool] = False
+    """It fits and predicts rows whose predictors have gaps."""
+    takes_offset: ClassVar[bool] = False
+    predicts_effects: ClassVar[bool] = False
+    """`predict` gives a treatment's effect, which is never observed, so nothing can score it."""
+    has_coefficients: ClassVar[bool] = False
+    """`coef_`, `intercept_` and `coef_table()`."""
+    has_inference: ClassVar[bool] = False
+    """Standard errors in `coef_table()`; `fit_stats()`, `influence()` and `marginal_effects()`."""
+    selects_terms: ClassVar[bool] = False
+    """`selected_`."""
+    has_penalty_path: ClassVar[bool] = False
+    """`path_`, `lam_` and `coef_path()`."""
+    has_out_of_bag: ClassVar[bool] = False
+    """`oob_prediction_` and `out_of_bag_predictor(rows)`."""
+    has_split_importance: ClassVar[bool] = False
+    """`split_importance(kind)`."""
+    interval_kinds: ClassVar[tuple[str, ...]] = ()
+    """Of "prediction" and "confidence": `predict_interval()` and `interval_sample()`."""

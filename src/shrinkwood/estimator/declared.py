@@ -1,0 +1,59 @@
+"""How a model declares its settings and its fitted state, once, in the body of its class."""
+
+from dataclasses import dataclass, field, fields
+from functools import cache
+from typing import Any, Literal, dataclass_transform
+
+from sklearn.base import BaseEstimator
+
+
+def fitted(*, optional: bool = False, init: Literal[False] = False) -> Any:
+    """Marks an attribute that `fit` sets and a model file keeps; `optional` if only some fits do.
+
+    `init` is there for type checkers, which read it to leave the attribute out of the constructor.
+    """
+    return field(init=init, repr=False, metadata={"optional": optional})
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, fitted))
+class Declared(BaseEstimator):
+    """Annotated attributes are keyword settings, which the constructor stores, or `fitted()`."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True, eq=False, repr=False, match_args=False)(cls)
+        super().__init_subclass__()
+
+    @classmethod
+    @cache
+    def setting_names(cls) -> tuple[str, ...]:
+        return tuple(own.name for own in fields(cls) if own.init)  # type: ignore[arg-type]
+
+    @classmethod
+    @cache
+    def state_schema(cls) -> dict[str, bool]:
+        """For each fitted attribute, whether a fit may lack it."""
+        return {own.name: own.metadata["optional"] for own in fields(cls) if not own.init}  # type: ignore[arg-type]
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return sorted(cls.setting_names())  # scikit-learn would inspect a signature at each clone
+
+    def fitted_state(self) -> dict[str, Any]:
+        """What a model file keeps beside the settings; empty before `fit`."""
+        held = vars(self)
+        return {name: held[name] for name in self.state_schema() if name in held}
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        """Take the `fitted_state` of a saved model, if it is whole."""
+        schema = self.state_schema()
+        if unknown := [name for name in state if name not in schema]:
+            raise ValueError(f"{unknown[0]!r} is not a fitted attribute of {type(self).__name__}")
+        if lacking := [
+            name for name, optional in schema.items() if not (optional or name in state)
+        ]:
+            raise ValueError(f"its {type(self).__name__} lacks {lacking[0]!r}")
+        vars(self).update(state)
+        self._check_state()
+
+    def _check_state(self) -> None:
+        """Raise if the attributes of a loaded model disagree with each other."""

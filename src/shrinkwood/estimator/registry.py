@@ -1,0 +1,146 @@
+"""The one list of models: for `compare`, the commands, the report and model files.
+
+Classes are named by strings, so reading the list imports nothing numerical.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.language import _, deferred
+
+if TYPE_CHECKING:
+    from shrinkwood.design.response import Task
+
+NUMBERS, CLASSES, COUNTS = ("regression", "count"), ("classification",), ("count",)
+PREDICTIVE = NUMBERS + CLASSES
+_PATH = ("path", "cv_curve", "words")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A model as users name it.
+
+    Attributes:
+        place: "module:Class", where "{}" stands for Regressor or Classifier. A module that starts
+            with a dot is one of ours.
+        rank: lower is simpler, and preferred in a tie. None if it does not predict the response.
+        tasks: the responses that it takes.
+        figures: the functions of `plot` that the report calls on its fit.
+        is_default: whether `compare` tries it unasked, on the tasks that it takes.
+        settings: those that the name implies.
+        comparing: those that keep a comparison's many fits quick.
+    """
+
+    name: str
+    label: str
+    place: str
+    rank: float | None = None
+    tasks: tuple[str, ...] = PREDICTIVE
+    figures: tuple[str, ...] = ()
+    is_default: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    comparing: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def places(self) -> list[str]:
+        return sorted({self.place.format(kind) for kind in ("Regressor", "Classifier")})
+
+    def model_class(self, task: "Task") -> Any:
+        return class_at(self.place.format("Classifier" if task in CLASSES else "Regressor"))
+
+
+MODELS: dict[str, Entry] = {}
+
+
+def register(*fields: Any, **options: Any) -> None:
+    """Add the model that `Entry(*fields, **options)` describes."""
+    entry = Entry(*fields, **options)
+    MODELS[entry.name] = entry
+
+
+def _register_glm(name: str, label: str, tasks: tuple[str, ...]) -> None:
+    register(name, label, ".linear.glm:GLM", 1, tasks, settings={"family": name})
+
+
+# fmt: off
+register("baseline", deferred("Baseline"), ".linear.baseline:Baseline", 0, is_default=True)
+register("ols", deferred("Least squares (OLS)"), ".linear.ols:OLS", 1, NUMBERS)
+_register_glm("logit", deferred("Logit"), CLASSES)
+_register_glm("probit", deferred("Probit"), CLASSES)
+_register_glm("poisson", deferred("Poisson regression"), COUNTS)
+_register_glm("multinomial", deferred("Multinomial logit"), CLASSES)
+register("subset", deferred("Best subset"), ".linear.subsets.best:BestSubset", 2, NUMBERS,
+         figures=("subsets",))
+register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, figures=_PATH, is_default=True)
+register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, figures=_PATH)
+register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, figures=_PATH, is_default=True)
+register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
+register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
+register("tree", deferred("Pruned tree"), ".trees.tree:Tree{}", 8,
+         figures=("tree", "pruning"), is_default=True)
+register("knn", deferred("Nearest neighbours"), ".learners.knn:KNN{}", 9)
+register("pnn", deferred("Probabilistic network"), ".learners.pnn:PNN", 10, CLASSES)
+register("bagging", deferred("Bagging"), ".ensembles.bagging:Bagging{}", 11,
+         figures=("tree_count",))
+register("forest", deferred("Random forest"), ".trees.forest:Forest{}", 12,
+         figures=("importance", "tree_count"), is_default=True, comparing={"n_trees": 200})
+register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{}", 13,
+         figures=("tree_count",), is_default=True)
+register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14)
+register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
+register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16)
+register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest", tasks=NUMBERS)
+register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans", tasks=("unsupervised",))
+register("hierarchical", deferred("Hierarchical clustering"),
+         ".unsupervised.hierarchical:Hierarchical", tasks=("unsupervised",))
+register("pca", deferred("Principal components"), ".unsupervised.pca:PCA", tasks=("unsupervised",))
+# fmt: on
+
+
+def class_at(place: str) -> Any:
+    module, name = place.split(":")
+    return getattr(import_module(module, "shrinkwood"), name)
+
+
+def entry_named(name: str) -> Entry:
+    if name not in MODELS:
+        raise ShrinkwoodError(f"There is no model named {name!r}. {suggestion(name, MODELS)}")
+    return MODELS[name]
+
+
+def model_label(name: str) -> str:
+    """What readers call a model; a name that a user chose stays as it is."""
+    return _(MODELS[name].label) if name in MODELS else name
+
+
+def predictors() -> list[str]:
+    """The models that predict a response, from the simplest to the hardest to explain."""
+    ranks = {name: entry.rank for name, entry in MODELS.items() if entry.rank is not None}
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def plain_model(task: "Task", n_classes: int = 0) -> str:
+    """The name of the unpenalised linear model for a response."""
+    from shrinkwood.families import default_family
+
+    family = default_family(task, n_classes)
+    return "ols" if family.is_least_squares else family.name
+
+
+def default_lineup(task: "Task", n_classes: int = 0) -> list[str]:
+    plain = plain_model(task, n_classes)
+    suited = {name for name, entry in MODELS.items() if entry.is_default and task in entry.tasks}
+    return [name for name in predictors() if name == plain or name in suited]
+
+
+def make_model(name: str, task: "Task", n_classes: int = 0, **shared: Any) -> Any:
+    """The named model, set up for the response. Of `shared`, it gets the settings that it has."""
+    from shrinkwood.families import default_family
+
+    entry = entry_named(name)
+    cls = entry.model_class(task)
+    settings = cls.settings_for(default_family(task, n_classes)) | dict(entry.settings) | shared
+    return cls(**{key: value for key, value in settings.items() if key in cls.setting_names()})

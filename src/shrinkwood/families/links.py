@@ -1,0 +1,31 @@
+"""Link functions: from a mean to the linear predictor `eta`, and back."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+_LARGEST_LOG = 700.0  # exp overflows just above
+
+
+class Link(NamedTuple):
+    """`slope` is the derivative of `inverse`."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+    inverse: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+
+
+def _exp(eta: np.ndarray) -> np.ndarray:
+    return np.exp(np.minimum(eta, _LARGEST_LOG))
+
+
+def _expit(eta: np.ndarray) -> np.ndarray:
+    return 1 / (1 + _exp(-eta))  # NumPy's vectorised exp is several times faster than SciPy's expit
+
+
+IDENTITY = Link(lambda mean: mean, lambda eta: eta, np.ones_like)
+LOG = Link(np.log, _exp, _exp)
+LOGIT = Link(special.logit, _expit, lambda eta: _expit(eta) * _expit(-eta))
+PROBIT = Link(special.ndtri, special.ndtr, lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi))
