@@ -26,7 +26,7 @@ from shrinkwood.design.survey import Reader
 from shrinkwood.design.table import label, refuse_dask
 from shrinkwood.design.transforms import State, Values, learn_state
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.resampling.folds import CV, fold_numbers
+from shrinkwood.numerics.seeds import fold_numbers
 from shrinkwood.runtime.cluster import computed
 from shrinkwood.runtime.threads import on_worker
 
@@ -123,24 +123,28 @@ class Partitions:
             self._traces.extend(trace for _, trace in visits)
         return [summary for summary, _ in visits]
 
+    def by_cluster(self, labels: np.ndarray) -> "Partitions":
+        """As they are: moving rows between workers would cost more than it saves."""
+        return self
+
     def traces(self) -> tuple[Domain, tuple[int, int, int]]:
         """The training domain and the fingerprint, once a pass has been made."""
         numbers, digests = zip(*self._traces, strict=True)
         return learn_domain(np.concatenate(numbers)), (self.n_rows, sum(digests) % 2**64, 0)
 
-    def _folds(self, cv: CV, seed: int) -> _Folds:
+    def _folds(self, cv: object, seed: int) -> _Folds:
         if not isinstance(cv, Integral):
             raise ShrinkwoodError("With a Dask table, cv must be a number of folds.")
         check_integer("cv", cv, 2)
         return _Folds(self.n_rows, min(int(cv), self.n_rows), seed)
 
-    def by_fold(self, task: Callable[[Sample], T], cv: CV, seed: int) -> list[list[T]]:
+    def by_fold(self, task: Callable[[Sample], T], cv: object, seed: int) -> list[list[T]]:
         """For each fold, `task` on its held-out rows in each partition: one pass in all."""
         folds = self._folds(cv, seed)
         found = self.map(_by_fold, task, folds)
         return [[part[k] for part in found if k in part] for k in range(folds.count)]
 
-    def splits(self, cv: CV, seed: int) -> Iterator[tuple["Partitions", "Partitions"]]:
+    def splits(self, cv: object, seed: int) -> Iterator[tuple["Partitions", "Partitions"]]:
         """Each fold's training and held-out rows, under what the training rows alone teach."""
         folds = self._folds(cv, seed)
         for k in range(folds.count):
