@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import shrinkwood as sw
 from shrinkwood.causal import honest
-from shrinkwood.trees.bagged import Bags
+from shrinkwood.resampling.draws import Bags
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import code_columns
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 
 import shrinkwood as sw
-from shrinkwood.trees.bagged import Bags
+from shrinkwood.resampling.draws import Bags
 
 
 def test_out_of_bag_results_use_the_trees_that_left_a_row_out():
@@ -21,7 +21,7 @@ def test_out_of_bag_results_use_the_trees_that_left_a_row_out():
     y = X[:, 0] + rng.normal(size=200)
     forest = sw.ForestRegressor(n_trees=70).fit(X, y)
     bags = Bags(0, 70, 200)
-    drawn, values = bags.drawn(bags.seeds()).T, forest.trees_.total(X, cycle=70)[:, :, 0]
+    drawn, values = bags.counts(bags.seeds()).T, forest.trees_.total(X, cycle=70)[:, :, 0]
     assert_allclose(np.sum(drawn * values, axis=0), y @ drawn)  # leaves are means of these draws
     expected = np.mean(values, axis=1, where=drawn == 0)
     assert_allclose(forest.oob_prediction_, expected)

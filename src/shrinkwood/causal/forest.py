@@ -20,13 +20,13 @@ from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
-from shrinkwood.trees.bagged import Bags, renumbered
 from shrinkwood.trees.base import TreeModel, row_count, target_of
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded, code_sample
-from shrinkwood.trees.forest import bins_of, columns_per_split
+from shrinkwood.trees.forest.estimators import bins_of, columns_per_split
 
 _USUAL_LEAF = 5
 _LEAST_TREES = 50

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr
 
+from shrinkwood.resampling.draws import Bags, by_row, count_units
 from shrinkwood.runtime.kernels import kernel
 from shrinkwood.runtime.threads import parallel_map, row_blocks, thread_map
-from shrinkwood.trees.bagged import Bags, in_batches
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.forest.bagged import in_batches
 from shrinkwood.trees.packed import Trees, join, pack_bags
 
 N_MOMENTS = 5
@@ -43,15 +44,14 @@ def _grow_pairs(
     bags: Bags,
     seeds: np.ndarray,
 ) -> tuple[Trees, np.ndarray]:
-    n_units = bags.n_rows if bags.groups is None else int(bags.groups.max()) + 1
+    n_units = count_units(bags.n_rows, bags.groups)
     splits, fills = np.zeros((2, 2 * len(seeds), n_units), np.uint8)
     for pair, seed in enumerate(seeds[:, 0]):
         random = np.random.default_rng(seed)
         half = random.choice(n_units, n_units // 2, replace=False)
         for tree, units in enumerate([half, random.permutation(half)], 2 * pair):
             splits[tree, units[: len(half) // 2]] = fills[tree, units[len(half) // 2 :]] = 1
-    if bags.groups is not None:
-        splits, fills = splits.take(bags.groups, axis=1), fills.take(bags.groups, axis=1)
+    splits, fills = by_row(splits, bags.groups), by_row(fills, bags.groups)
     trees = grow(coded, target, growth, splits, seeds.ravel())[0]
 
     reached = trees.leaves(features, in_bag=pack_bags(1 - fills))
@@ -122,8 +122,8 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
                 one, y, w = one + value[leaf, 0], y + value[leaf, 1], w + value[leaf, 2]
                 wy, ww, n_trees = wy + value[leaf, 3], ww + value[leaf, 4], n_trees + 1
         y_mean, w_mean = y / one, w / one
-        spread = ww - w * w_mean
-        effect = (wy - w * y_mean) / spread
+        w_squares = ww - w * w_mean
+        effect = (wy - w * y_mean) / w_squares
         level = y_mean - effect * w_mean
         between = within = first = 0.0
         for tree in range(len(leaves)):
@@ -135,6 +135,6 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
                     between += (first + influence) * (first + influence)
                     within += (first - influence) * (first - influence)
                 first = influence
-        scale = n_trees / (2 * spread * spread)
+        scale = n_trees / (2 * w_squares * w_squares)
         results[row, 0], results[row, 1] = effect, between * scale
         results[row, 2], results[row, 3] = within * scale, n_trees / 2

@@ -11,10 +11,12 @@ from scipy import sparse
 from scipy.optimize import nnls
 from scipy.special import expit, logit
 
+from shrinkwood.numerics.platt import platt_scaling
+from shrinkwood.resampling.draws import Bags
 from shrinkwood.resampling.folds import stratified_permutation
-from shrinkwood.trees.bagged import Bags, grow_forest, out_of_bag
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.forest.bagged import grow_forest, out_of_bag
 
 _FOLDS = 10
 _MOST_LEVELS = 50
@@ -75,14 +77,7 @@ def expected_value(
 def as_propensity(expected: np.ndarray, treated: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Probabilities from a logit of the treatment on its expected value (Platt 1999)."""
     share = np.average(treated, weights=weights)
-    basis = np.column_stack([np.ones(len(treated)), (expected - share) / (share * (1 - share))])
-    coefficients = np.array([logit(share), 0.0])
-    bounds = logit(share) + np.log(_MOST_ODDS_RATIO) * np.array([-1, 1])
-    for _ in range(30):
-        fitted = expit((basis @ coefficients).clip(*bounds))
-        curvature = (basis.T * (weights * fitted * (1 - fitted))) @ basis
-        change = np.linalg.lstsq(curvature, basis.T @ (weights * (treated - fitted)))[0]
-        if np.abs(change).max() < 1e-8:
-            break
-        coefficients += change / max(1.0, np.abs(change).max())
-    return fitted
+    scores = (expected - share) / (share * (1 - share))
+    bounds = logit(share) - np.log(_MOST_ODDS_RATIO), logit(share) + np.log(_MOST_ODDS_RATIO)
+    slope, intercept = platt_scaling(scores, treated, weights, bounds)
+    return expit((slope * scores + intercept).clip(*bounds))

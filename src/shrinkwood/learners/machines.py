@@ -9,12 +9,12 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.base import BLOCK_CELLS, solving
 from shrinkwood.learners.rows import Rows, linear_scores
 from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.numerics.platt import platt_scaling
 from shrinkwood.runtime.interrupts import interruptible
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks, thread_map
@@ -144,33 +144,17 @@ def fit_sigmoids(
     sigmoids = []
     for values, (first, second) in zip(decisions, combinations(range(n_classes), 2), strict=True):
         members = (y == first) | (y == second)
-        sigmoids.append(_platt(values[members], y[members] == first, weights[members]))
+        sigmoids.append(_sigmoid(values[members], y[members] == first, weights[members]))
     return np.array(sigmoids)
 
 
-def _platt(decisions: np.ndarray, is_first: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _sigmoid(decisions: np.ndarray, is_first: np.ndarray, weights: np.ndarray) -> np.ndarray:
     firsts, seconds = weights[is_first].sum(), weights[~is_first].sum()
     # Targets short of 0 and 1 keep the slope finite when the classes are separated.
     targets = np.where(is_first, (firsts + 1) / (firsts + 2), 1 / (seconds + 2))
-    flat = np.array([0.0, np.log((firsts + 1) / (seconds + 1))])
-    inputs = np.stack([decisions, np.ones(len(decisions))])
-
-    def loss(sigmoid: np.ndarray) -> float:
-        logits = sigmoid @ inputs
-        return float(weights @ (np.logaddexp(0, logits) - targets * logits))
-
-    sigmoid, current = flat, loss(flat)
-    for _ in range(100):
-        chance = expit(sigmoid @ inputs)
-        curvature = (inputs * (weights * chance * (1 - chance))) @ inputs.T + 1e-9 * np.eye(2)
-        step = np.linalg.solve(curvature, inputs @ (weights * (targets - chance)))
-        while (following := loss(sigmoid + step)) > current + 1e-9:
-            step /= 2
-        sigmoid, current = sigmoid + step, following
-        if np.abs(step).max() < 1e-6:
-            break
+    sigmoid = platt_scaling(decisions, targets, weights)
     # A falling sigmoid would say that the machine is reliably wrong, which is the folds' doing.
-    return sigmoid if sigmoid[0] > 0 else flat
+    return sigmoid if sigmoid[0] > 0 else np.array([0.0, np.log((firsts + 1) / (seconds + 1))])
 
 
 def coupled(decisions: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:

@@ -17,12 +17,13 @@ from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import number, percent
 from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.summary import Summary
-from shrinkwood.trees import bagged
 from shrinkwood.trees.base import TreeModel, as_predictions, target_of
 from shrinkwood.trees.coding import MISSING, Bins, Coded, code_sample
-from shrinkwood.trees.intervals import learn_errors
-from shrinkwood.trees.pilot import Pilot
+from shrinkwood.trees.forest import bagged
+from shrinkwood.trees.forest.intervals import learn_errors
+from shrinkwood.trees.forest.pilot import Pilot
 
 
 def bins_of(max_bins: Any) -> Bins:
@@ -83,8 +84,8 @@ class _Forest(TreeModel):
         check_integer("n_trees", self.n_trees)
         coded, target = code_sample(sample, bins_of(self.max_bins), self.n_jobs), target_of(sample)
         features, growth = sample.features(), self._growth(coded, sample, self._usual_leaf)
-        self._seed_, self._groups_ = self._seed(), bagged.renumbered(sample.groups)
-        bags = bagged.Bags(self._seed_, self.n_trees, sample.n, self._groups_)
+        self._seed_, self._groups_ = self._seed(), renumbered(sample.groups)
+        bags = Bags(self._seed_, self.n_trees, sample.n, self._groups_)
         if self.max_features is None:
             pilot = Pilot.of(coded, features, target, bags, self.n_jobs)
             growth = pilot.best_growth(growth, may_widen_leaves=self.min_leaf is None)
@@ -101,7 +102,7 @@ class _Forest(TreeModel):
         self.oob_prediction_ = as_predictions(values, self.is_classifier())
         self._study_errors(sample, coded, bags)
 
-    def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
+    def _study_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         raise NotImplementedError
 
     @property
@@ -127,8 +128,8 @@ class _Forest(TreeModel):
 
     def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
         """`_predict` for stand-ins of these training `rows`, each by the trees that left it out."""
-        bags = bagged.Bags(self._seed_, self.trees_.n_trees, self.n_rows_, self._groups_)
-        in_bag = bags.bits(rows)
+        bags = Bags(self._seed_, self.trees_.n_trees, self.n_rows_, self._groups_)
+        in_bag = bagged.in_bag_bits(bags, rows)
 
         def predict(sample: Sample) -> np.ndarray:
             values = bagged.out_of_bag(self.trees_, sample.features(), in_bag, self.n_jobs)
@@ -139,7 +140,7 @@ class _Forest(TreeModel):
     def _check_state(self) -> None:
         super()._check_state()
         groups = self._groups_
-        if groups is not None and (groups != bagged.renumbered(groups)).any():
+        if groups is not None and (groups != renumbered(groups)).any():
             raise ShrinkwoodError("The forest's groups are damaged. Fit and save it again.")
 
 
@@ -173,7 +174,7 @@ class ForestRegressor(_Forest, Regressor):
 
     interval_kinds = ("prediction",)
 
-    def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
+    def _study_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
         self._errors_ = learn_errors(
             coded, sample.features(), errors, self.max_features_, bags, self.n_jobs
@@ -241,7 +242,7 @@ class ForestClassifier(_Forest, Classifier):
 
     _usual_leaf = 1
 
-    def _study_errors(self, sample: Sample, coded: Coded, bags: bagged.Bags) -> None:
+    def _study_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         wrong = self.oob_prediction_.argmax(axis=1) != sample.y
         known = np.where(np.isnan(self.oob_prediction_[:, 0]), np.nan, wrong)
         self.oob_error_ = bagged.mean_where_known(known, target_of(sample).weights)

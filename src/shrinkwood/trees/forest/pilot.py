@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.threads import parallel_map
-from shrinkwood.trees import bagged
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.forest import bagged
 
 _TREES = 32
 _ROWS = 3000
@@ -23,18 +24,16 @@ class Pilot:
     coded: Coded
     features: Any
     target: Target
-    bags: bagged.Bags
+    bags: Bags
     n_jobs: int | None
 
     @classmethod
     def of(
-        cls, coded: Coded, features: Any, target: Target, bags: bagged.Bags, n_jobs: int | None
+        cls, coded: Coded, features: Any, target: Target, bags: Bags, n_jobs: int | None
     ) -> "Pilot":
         rows = bagged.some_rows(bags.n_rows, max(_ROWS, bags.n_rows // 16), bags.seed)
-        target = target.take(rows)
-        groups = None if bags.groups is None else bagged.renumbered(bags.groups[rows])
-        own = bagged.Bags(bags.seed + 1, _TREES, len(target.y), groups)
-        return cls(coded.take(rows), features[rows], target, own, n_jobs)
+        own = bags.among(rows, _TREES, 1)
+        return cls(coded.take(rows), features[rows], target.take(rows), own, n_jobs)
 
     def best_growth(self, growth: Growth, may_widen_leaves: bool) -> Growth:
         """The best of √p, p/3 and p columns a split; then larger leaves, which suit noisy data."""

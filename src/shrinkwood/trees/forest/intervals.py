@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.records import saved
-from shrinkwood.trees.bagged import Bags, grow_forest, out_of_bag, renumbered, some_rows
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.forest.bagged import grow_forest, out_of_bag, some_rows
 from shrinkwood.trees.packed import Trees
 
 _TREES = 24
@@ -50,8 +51,8 @@ class ErrorModel(NamedTuple):
         half = _conformal_quantile(np.abs(self.scores), self.weights, level)
         if (len(self.scores) + 1) * level > len(self.scores):
             # Too few rows to see that far into the tails: suppose that they are no lighter than t.
-            spread = np.sqrt(np.average(self.scores**2, weights=self.weights))
-            half = max(half, spread * stdtrit(len(self.scores), (1 + level) / 2))
+            std = np.sqrt(np.average(self.scores**2, weights=self.weights))
+            half = max(half, std * stdtrit(len(self.scores), (1 + level) / 2))
         return -half * size, half * size
 
 
@@ -74,8 +75,7 @@ def learn_errors(
     typical = np.average(np.abs(errors.y), weights=errors.weights)
     sizes = errors._replace(y=np.abs(errors.y) + _FLOOR * typical)
     min_leaf = max(10.0, np.sqrt(len(rows))) * errors.counts.mean()
-    groups = None if bags.groups is None else renumbered(bags.groups[rows])
-    bags = Bags(bags.seed + 2, _TREES, len(rows), groups)
+    bags = bags.among(rows, _TREES, 2)
     growth = Growth(max(max_features, min(_LEAST_TRIED, len(coded.varying))), min_leaf)
     trees, in_bag = grow_forest(coded.take(rows), sizes, growth, bags, n_jobs)
     size = np.nan_to_num(out_of_bag(trees, features[rows], in_bag, n_jobs)[:, 0], nan=typical)
