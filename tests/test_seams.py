@@ -5,9 +5,9 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
+from shrinkwood.estimator.supervised import Regressor
 
 import shrinkwood as sw
-from shrinkwood.estimator.base import Regressor
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import MODELS, NUMBERS, Entry
 from shrinkwood.families import FAMILIES, Family

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from shrinkwood.design.response import Task
 
 NUMBERS, CLASSES, COUNTS = ("regression", "count"), ("classification",), ("count",)
-PREDICTIVE = NUMBERS + CLASSES
-_PATH = ("path", "cv_curve", "words")
+PREDICTIVE, NO_RESPONSE = NUMBERS + CLASSES, ("unsupervised",)
+_PATH, _CLUSTERS = ("path", "cv_curve", "words"), ("clusters", "elbow", "words")
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,10 @@ class Entry:
             with a dot is one of ours.
         rank: lower is simpler, and preferred in a tie. None if it does not predict the response.
         tasks: the responses that it takes.
-        figures: the functions of `plot` that the report calls on its fit.
+        figures: the functions of `plot` that draw its fit, in the order of the report.
         is_default: whether `compare` tries it unasked, on the tasks that it takes.
+        leaves_one_out: on numbers, it tunes itself by exact leave-one-out, with no folds.
+        interpolates: it fits its training rows closely by design, which is no sign of overfit.
         settings: those that the name implies.
         comparing: those that keep a comparison's many fits quick.
     """
@@ -41,6 +43,8 @@ class Entry:
     tasks: tuple[str, ...] = PREDICTIVE
     figures: tuple[str, ...] = ()
     is_default: bool = False
+    leaves_one_out: bool = False
+    interpolates: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     comparing: Mapping[str, Any] = field(default_factory=dict)
 
@@ -76,27 +80,34 @@ register("subset", deferred("Best subset"), ".linear.subsets.best:BestSubset", 2
          figures=("subsets",))
 register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, figures=_PATH, is_default=True)
 register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, figures=_PATH)
-register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, figures=_PATH, is_default=True)
+register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5,
+         figures=_PATH, is_default=True, leaves_one_out=True)
 register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
 register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
 register("tree", deferred("Pruned tree"), ".trees.tree:Tree{}", 8,
          figures=("tree", "pruning"), is_default=True)
-register("knn", deferred("Nearest neighbours"), ".learners.knn:KNN{}", 9)
-register("pnn", deferred("Probabilistic network"), ".learners.pnn:PNN", 10, CLASSES)
+register("knn", deferred("Nearest neighbours"), ".learners.knn:KNN{}", 9, interpolates=True)
+register("pnn", deferred("Probabilistic network"), ".learners.pnn:PNN", 10, CLASSES,
+         interpolates=True)
 register("bagging", deferred("Bagging"), ".ensembles.bagging:Bagging{}", 11,
-         figures=("tree_count",))
+         figures=("tree_count",), interpolates=True)
 register("forest", deferred("Random forest"), ".trees.forest:Forest{}", 12,
-         figures=("importance", "tree_count"), is_default=True, comparing={"n_trees": 200})
+         figures=("importance", "tree_count"), is_default=True, interpolates=True,
+         comparing={"n_trees": 200})
 register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{}", 13,
-         figures=("tree_count",), is_default=True)
-register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14)
+         figures=("tree_count",), is_default=True, interpolates=True)
+register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14, interpolates=True)
 register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
-register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16)
-register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest", tasks=NUMBERS)
-register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans", tasks=("unsupervised",))
+register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16, interpolates=True)
+register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest",
+         tasks=NUMBERS, figures=("effects",))
+register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans",
+         tasks=NO_RESPONSE, figures=_CLUSTERS)
 register("hierarchical", deferred("Hierarchical clustering"),
-         ".unsupervised.hierarchical:Hierarchical", tasks=("unsupervised",))
-register("pca", deferred("Principal components"), ".unsupervised.pca:PCA", tasks=("unsupervised",))
+         ".unsupervised.hierarchical:Hierarchical",
+         tasks=NO_RESPONSE, figures=(*_CLUSTERS, "dendrogram"))
+register("pca", deferred("Principal components"), ".unsupervised.pca:PCA",
+         tasks=NO_RESPONSE, figures=("scree", "biplot"))
 # fmt: on
 
 
@@ -114,6 +125,14 @@ def entry_named(name: str) -> Entry:
 def model_label(name: str) -> str:
     """What readers call a model; a name that a user chose stays as it is."""
     return _(MODELS[name].label) if name in MODELS else name
+
+
+def figures_of(model: object) -> tuple[str, ...]:
+    """The figures of the entry whose class `model` has or extends."""
+    places = (f"{cls.__module__}:{cls.__qualname__}" for cls in type(model).__mro__)
+    classes = {place.removeprefix("shrinkwood") for place in places}
+    entries = (entry for entry in MODELS.values() if classes.intersection(entry.places))
+    return tuple(dict.fromkeys(figure for entry in entries for figure in entry.figures))
 
 
 def predictors() -> list[str]:
