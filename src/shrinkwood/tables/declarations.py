@@ -1,7 +1,6 @@
 """What Stata and SPSS say of a column: the labels of its values, and the format of its dates."""
 
 import re
-import unicodedata
 from collections import Counter
 from typing import Any
 
@@ -14,22 +13,6 @@ from shrinkwood.tables.columns import Wanted
 from shrinkwood.tables.options import Options, missing_option, type_option
 from shrinkwood.tables.reading import Reading
 
-# Matched against a whole label in lower case, without accents, apostrophes or points.
-_WORDING = (
-    r"(system |user )?missing( data| values?)?|((valeur|donnee)s? )?manquante?s?|unknown|inconnue?"
-    r"|(refus(ed|al|e)?|declined?|prefers? not)( to (answer|say)| de repondre)?"
-    r"|(dont|do not|does not|doesnt) (know|remember)|(cant|cannot) (choose|say)"
-    r"|no (answer|response)"
-    r"|not (applicable|asked|answered|available|ascertained|stated|reported|known|in universe)"
-    r"( in (this )?(survey|wave|country))?|inapplicable|does not apply|(item )?non ?response"
-    r"|((legitimate|valid) )?skip(ped)?|(je )?ne (sai[st]|se prononce|sapplique) pas|sans objet"
-    r"|(prefere ne pas|ne (veut|souhaite) pas) repondre|(sans|pas de|aucune|non) reponse"
-    r"|non (concerne|renseigne|declare|disponible|applicable|pose|demande|precise)e?s?"
-    r"|dk|rf|na|nr|nsp|nspp|nrp|niu|iap|inap"
-)
-_NO_ANSWER = re.compile(
-    rf"(?:\d+ )?(?:{_WORDING})(?: (?:or |ou )?(?:{_WORDING}))*(?: spontane\w*)?"
-)
 _STATA_TIME = re.compile(r"%-?(?:t([cCdwmqh])|d)(.*)")
 _SPSS_DATE = re.compile(r"([AEJS]?DATE|QYR|MOYR|WKYR|DATETIME|YMDHMS)[\d.]*")
 _DURATION = re.compile(r"[DM]?TIME[\d.]*|%-?t[cC](HH|Hh|hH|hh|MM|mm|SS|ss|[ap]m|[AP]M|[:._s!])+")
@@ -90,12 +73,6 @@ def _dates(numbers: pd.Series, shown_as: str) -> pd.Series:
     return pd.Series(moments.astype("datetime64[us]"), numbers.index).mask(numbers.isna())
 
 
-def _is_no_answer(label: str) -> bool:
-    bare = re.sub(r"[\u0300-\u036f.]", "", unicodedata.normalize("NFD", label.casefold()))
-    words = re.findall(r"\w+", re.sub(r"['’‘´`ʼ]|(?<=\b[nd])/(?=[ak]\b)", "", bare))
-    return _NO_ANSWER.fullmatch(" ".join(words)) is not None
-
-
 def _name_categories(labels: dict, answers: list) -> bool:
     """Unlike labels that mark the ends of a scale, or restate its numbers as in "2 children"."""
     rests = {
@@ -122,7 +99,7 @@ def _with_labels(
     seen = sorted(codes.dropna().unique().tolist())
     dropped = {c for c in seen if {text.as_text(c), labels.get(c) or None} & declared}
     codes, seen = codes.mask(codes.isin(dropped)), [code for code in seen if code not in dropped]
-    unanswered = [code for code in seen if code in labels and _is_no_answer(labels[code])]
+    unanswered = [code for code in seen if code in labels and text.is_no_answer(labels[code])]
     answers = [code for code in seen if code not in unanswered]
     if wanted == "number" or (
         wanted is None and not (is_text or _name_categories(labels, answers))

@@ -91,6 +91,7 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
 
     Data has values in the columns of numbers and dates. These rows have words there, which recur
     nowhere below. One such word may be a typo, so it takes two, or a form that no answer has.
+    A respondent's "unknown" or "refused" is never one.
     """
     found = 0
     for i, row in enumerate(below[:-1][:_MOST_ROWS_UNDER]):
@@ -100,8 +101,12 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
             cell
             for j, cell in present.items()
             if not (cell.lstrip("-")[:1].isdigit() or cell in declared or is_value(cell))
+            and not text.is_no_answer(cell)
             and _stands_over_values(cell, j, below)
         }
+        labels = {j: row[j] for j, cell in present.items() if not is_value(cell)}
+        if any(later[j : j + 1] == [c] for later in below[i + 3 :] for j, c in labels.items()):
+            break  # a label that comes back in its column is an answer
         lacks_its_key = not cells[0] and all(later[0] != "" for later in below[i + 1 :])
         is_wording = len(words) > 1 or any(found or lacks_its_key or "?" in word for word in words)
         if all(cell.startswith('{"ImportId"') for cell in cells if cell):

@@ -26,6 +26,22 @@ _MISSING_VALUES = frozenset(
         *(f".{letter}" for letter in ascii_lowercase),
     ]
 )
+# Matched against a whole label in lower case, without accents, apostrophes or points.
+_WORDING = (
+    r"(system |user )?missing( data| values?)?|((valeur|donnee)s? )?manquante?s?|unknown|inconnue?"
+    r"|(refus(ed|al|e)?|declined?|prefers? not)( to (answer|say)| de repondre)?"
+    r"|(dont|do not|does not|doesnt) (know|remember)|(cant|cannot) (choose|say)"
+    r"|no (answer|response)"
+    r"|not (applicable|asked|answered|available|ascertained|stated|reported|known|in universe)"
+    r"( in (this )?(survey|wave|country))?|inapplicable|does not apply|(item )?non ?response"
+    r"|((legitimate|valid) )?skip(ped)?|(je )?ne (sai[st]|se prononce|sapplique) pas|sans objet"
+    r"|(prefere ne pas|ne (veut|souhaite) pas) repondre|(sans|pas de|aucune|non) reponse"
+    r"|non (concerne|renseigne|declare|disponible|applicable|pose|demande|precise)e?s?"
+    r"|dk|rf|na|nr|nsp|nspp|nrp|niu|iap|inap"
+)
+_NO_ANSWER = re.compile(
+    rf"(?:\d+ )?(?:{_WORDING})(?: (?:or |ou )?(?:{_WORDING}))*(?: spontane\w*)?"
+)
 BOOLEANS = {"true": True, "vrai": True, "false": False, "faux": False}
 _SHORT_ANSWERS = [{"m", "f"}, {"h", "f"}, {"y", "n"}, {"o", "n"}, {"t", "f"}, {"yes", "no"}]
 
@@ -58,6 +74,13 @@ def means_missing(cell: str | float) -> bool:
         return cell != cell
     # INSEE writes s for a secret value, and Eurostat adds the reason to its colon, as in ": c".
     return cell.casefold() in _MISSING_VALUES or cell == "s" or (cell[:2] == ": " and len(cell) < 7)
+
+
+def is_no_answer(label: str) -> bool:
+    """Whether a whole label says so, in the usual words of English and French surveys."""
+    bare = re.sub(r"[\u0300-\u036f.]", "", unicodedata.normalize("NFD", label.casefold()))
+    words = re.findall(r"\w+", re.sub(r"['’‘´`ʼ]|(?<=\b[nd])/(?=[ak]\b)", "", bare))
+    return _NO_ANSWER.fullmatch(" ".join(words)) is not None
 
 
 def missing_labels(labels: Iterable[str]) -> set[str]:
