@@ -32,7 +32,10 @@ from .trees.boosting.estimators import (
     BoostingClassifier as BoostingClassifier,
     BoostingRegressor as BoostingRegressor,
 )
-from .trees.forest import ForestClassifier as ForestClassifier, ForestRegressor as ForestRegressor
+from .trees.forest.estimators import (
+    ForestClassifier as ForestClassifier,
+    ForestRegressor as ForestRegressor,
+)
 from .trees.tree import TreeClassifier as TreeClassifier, TreeRegressor as TreeRegressor
 from .unsupervised.hierarchical import Hierarchical as Hierarchical
 from .unsupervised.kmeans import KMeans as KMeans

@@ -328,5 +328,5 @@ def test_only_what_is_not_data_is_left_out(read_text, text, shape):
 def test_a_first_respondent_who_answers_in_words_is_not_taken_for_wording(tmp_path, first):
     rows = "Bob,m,31,2000\nCy,m,45,3100\nDi,f,28,1800\nEd,m,52,2500\nFay,f,33,2100\n"
     (tmp_path / "a.csv").write_text(f"name,sex,age,income\n{first}\n{rows}")
-    with pytest.raises(sw.ShrinkwoodError, match="line 2.*is not a number"):
+    with pytest.raises(sw.ShrinkwoodError, match=r"line 2.*is not a number"):
         sw.read_table(tmp_path / "a.csv")

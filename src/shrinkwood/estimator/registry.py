@@ -91,7 +91,7 @@ register("pnn", deferred("Probabilistic network"), ".learners.pnn:PNN", 10, CLAS
          interpolates=True)
 register("bagging", deferred("Bagging"), ".ensembles.bagging:Bagging{}", 11,
          figures=("tree_count",), interpolates=True)
-register("forest", deferred("Random forest"), ".trees.forest:Forest{}", 12,
+register("forest", deferred("Random forest"), ".trees.forest.estimators:Forest{}", 12,
          figures=("importance", "tree_count"), is_default=True, interpolates=True,
          comparing={"n_trees": 200})
 register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{}", 13,
