@@ -6,18 +6,19 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from shrinkwood.runtime.pointers import intrinsic
+from shrinkwood.runtime.pointers import element_address, intrinsic
 
 
 @intrinsic
 def prefetch(typing: Any, vector: Any, position: Any) -> Any:
-    """Start to fetch an element that will soon be read."""
+    """Start to fetch an element that will soon be read. Any position is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         flag = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        element = element_address(context, builder, signature, args, count=0)
+        address = builder.bitcast(element, cgutils.voidptr_t)
         builder.call(function, [address, flag(0), flag(3), flag(1)])  # read, keep, data
 
     return types.none(vector, types.intp), emit
@@ -28,7 +29,7 @@ def acquire(typing: Any, vector: Any, position: Any) -> Any:
     """Read an int64, and see all that its writer wrote before `release`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.gep(args[0], [args[1]])
+        address = element_address(context, builder, signature, args)
         return builder.load_atomic(address, "acquire", 8)
 
     return types.int64(vector, types.intp), emit
@@ -37,7 +38,8 @@ def acquire(typing: Any, vector: Any, position: Any) -> Any:
 @intrinsic
 def release(typing: Any, vector: Any, position: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store_atomic(args[2], builder.gep(args[0], [args[1]]), "release", 8)
+        address = element_address(context, builder, signature, args)
+        builder.store_atomic(args[2], address, "release", 8)
 
     return types.none(vector, types.intp, types.int64), emit
 
@@ -47,7 +49,7 @@ def exchange_if(typing: Any, vector: Any, position: Any, expected: Any, value: A
     """Write `value` over `expected`; of several threads that try, one is told that it did."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.gep(args[0], [args[1]])
+        address = element_address(context, builder, signature, args)
         outcome = builder.cmpxchg(address, args[2], args[3], "acq_rel", "acquire")
         return builder.extract_value(outcome, 1)
 

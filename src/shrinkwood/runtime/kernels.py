@@ -1,17 +1,23 @@
-"""The one decorator for compiled loops."""
+"""The one decorator for compiled loops, and their cache."""
 
 import logging
+import os
 import re
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
 
 from shrinkwood.errors import ShrinkwoodError
+
+CHECKS_BOUNDS = os.environ.get("SHRINKWOOD_CHECK_BOUNDS") == "1"
+"""Kernels then raise IndexError in the place of an overrun. They are slower, and cached apart."""
 
 _log = logging.getLogger("shrinkwood")
 _OWN_IMPORT = re.compile(rb"^from (shrinkwood(?:\.\w+){2,}) import", re.MULTILINE)
@@ -35,16 +41,33 @@ def kernel(
         options["_nrt"] = False
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return _interpreted(function)
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    options |= {"nogil": True, "error_model": "numpy", "boundscheck": CHECKS_BOUNDS}
+    compiled = numba.njit(**options)(function)
     # Numba watches only the kernel's own file, but it names the cache after the function.
     name = function.__qualname__
-    function.__qualname__ = f"{name}_{_checksum(function.__module__):08x}"
+    function.__qualname__ = (
+        f"{name}_{_checksum(function.__module__):08x}" + "_checked" * CHECKS_BOUNDS
+    )
     try:
         compiled.enable_caching()
     except RuntimeError:
         _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", name)
     function.__qualname__ = name
     return compiled
+
+
+def on_first_compilation(notify: Callable[[], None]) -> AbstractContextManager[Any]:
+    """Within this block, call `notify` once if a kernel turns out not to be in the cache."""
+    once = cache(notify)
+
+    class Listener(event.Listener):
+        def on_start(self, started: Any) -> None:
+            once()
+
+        def on_end(self, ended: Any) -> None:
+            """Nothing to add."""
+
+    return event.install_listener("numba:compile", Listener())
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,21 +2,31 @@
 
 Numba vectorises loops over rows, but not running sums. With one column per lane, eight running
 sums advance in one instruction. LLVM splits the vectors to suit any processor. Positions count the
-elements of a flat array, bare or not, and nothing checks them.
+elements of a flat array, bare or not, and are checked only as those of pointers are.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from shrinkwood.runtime.pointers import bare_value, intrinsic
+from shrinkwood.runtime.pointers import element_address, intrinsic
 
 LANES = 8
+_VECTOR_BYTES = 64
 _INDEX = ir.IntType(32)
+
+
+def aligned_zeros(*shape: int, dtype: type = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + _VECTOR_BYTES, np.uint8)
+    return room[-room.ctypes.data % _VECTOR_BYTES :][:size].view(dtype).reshape(shape)
 
 
 class _Vector(types.Type):
@@ -33,15 +43,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _vector_of(element: Any) -> _Vector:
-    return _Vector(element, 512 // element.bitwidth)
+    return _Vector(element, 8 * _VECTOR_BYTES // element.bitwidth)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, width: int) -> Any:
     """A pointer to `width` elements of the array `args[0]`, from position `args[1]`."""
-    data = bare_value(context, builder, signature.args[0], args[0])
-    position = context.cast(builder, args[1], signature.args[1], types.intp)
+    first = element_address(context, builder, signature, args, width)
     vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), width)
-    return builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
+    return builder.bitcast(first, vector.as_pointer())
 
 
 def _shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
@@ -152,6 +161,16 @@ def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
         return builder.extract_element(*args)
 
     return vector.element(vector, types.intp), emit
+
+
+@intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set in an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return bits(bits), emit
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

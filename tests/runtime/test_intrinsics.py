@@ -1,0 +1,174 @@
+"""Pointers, vectors and atomics, against NumPy. `test_bounds` runs this file again, checked."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from shrinkwood.runtime import simd
+from shrinkwood.runtime.atomics import acquire, exchange_if, prefetch, release
+from shrinkwood.runtime.kernels import CHECKS_BOUNDS, kernel, on_first_compilation
+from shrinkwood.runtime.pointers import after, bare, flat
+
+
+class Record(NamedTuple):
+    matrix: np.ndarray
+    flags: np.ndarray
+    number: int
+
+
+@kernel
+def _read_and_write(record):
+    own = bare(record)
+    own.matrix[2][1] = own.number
+    own.flags[1] = True
+    return own.matrix[1][2], flat(own.matrix)[5], after(own.matrix[1], 1)[2], own.flags[0]
+
+
+def test_pointers_reach_the_elements_that_arrays_do():
+    matrix, flags = np.arange(12.0).reshape(3, 4), np.array([True, False, False])
+    assert _read_and_write(Record(matrix, flags, -1)) == (6, 5, 7, 1)
+    assert matrix[2].tolist() == [8, -1, 10, 11]
+    assert flags.tolist() == [True, True, False]
+
+
+def test_an_array_with_gaps_has_no_bare_address():
+    with pytest.raises((TypeError, numba.TypingError), match="C order"):
+        _read_and_write(Record(np.zeros((3, 8))[:, ::2], np.zeros(3, bool), 0))
+
+
+@kernel
+def _arithmetic(x, y, out):
+    a, b, rows = simd.load(x, 1), simd.load(bare(y), 0), bare(out)
+    simd.store(rows[0], 0, (a + b) * 3 - a / b)
+    simd.store(rows[1], 0, simd.where((a > b) & (a <= 1.0), a, simd.broadcast(9.0)))
+    simd.store(rows[2], 0, simd.where(a >= b, 0.0, b))
+    return simd.lane_of(a, 5), simd.any_lane(a > 100.0), simd.any_lane(a >= x[8])
+
+
+def test_vectors_compute_lane_by_lane_at_any_alignment():
+    x, y = np.random.default_rng(0).normal(size=(2, 9))
+    x[3], x[4], x[8] = np.nan, y[3], 50
+    a, b, out = x[1:], y[:8], np.empty((3, 8))
+    assert _arithmetic(x, y, out) == (a[5], False, True)
+    expected = (a + b) * 3 - a / b, np.where((a > b) & (a <= 1), a, 9), np.where(a >= b, 0, b)
+    assert_array_equal(out, expected)
+
+
+@kernel
+def _bytes(codes, out):
+    own = simd.load(codes, 0)
+    simd.store(out, 0, simd.where(own > simd.load_repeated(codes, 32), own + 10, own))
+
+
+def test_bytes_are_unsigned_and_wrap_round():
+    codes, out = np.arange(0, 256, 4, dtype=np.uint8), np.empty(64, np.uint8)
+    _bytes(codes, out)
+    assert_array_equal(out, np.where(codes > np.tile(codes[32:40], 8), codes + 10, codes))
+
+
+@kernel
+def _pairs(cells, out, clear):
+    simd.add_pair(cells, 3, 0.5, 0.25)
+    first, second = simd.load_pairs(cells, 1, clear)
+    simd.store(out, 0, first)
+    simd.store(out, 8, second)
+
+
+@pytest.mark.parametrize("clear", [False, True])
+def test_pairs_are_added_parted_and_cleared(clear):
+    cells, out = np.arange(1.0, 19), np.empty(16)
+    expected = cells + np.bincount([3, 4], [0.5, 0.25], 18)
+    _pairs(cells, out, clear)
+    assert_array_equal(out, np.append(expected[1:17:2], expected[2:17:2]))
+    expected[1:17] *= not clear
+    assert_array_equal(cells, expected)
+
+
+def test_aligned_zeros_start_on_a_cache_line():
+    for zeros in [simd.aligned_zeros(n, 3, dtype=np.int32) for n in range(1, 20)]:
+        assert (zeros.ctypes.data % 64, zeros.shape[1], zeros.dtype) == (0, 3, np.int32)
+        assert not zeros.any()
+
+
+def test_the_lowest_bit_is_found_and_compilation_is_announced_once():
+    notices = []
+    with on_first_compilation(lambda: notices.append("compiling")):
+        lowest = numba.njit(lambda bits: simd.trailing_zeros(bits))
+        assert [lowest(bits) for bits in (1, 12, 2**62, -(2**63))] == [0, 2, 62, 63]
+        assert lowest(np.uint8(6)) == 1
+    assert notices == ["compiling"]
+
+
+@kernel
+def _claim(tickets, wins):
+    board = bare(tickets)
+    for i in range(len(tickets)):
+        prefetch(board, i + 64)
+        if exchange_if(board, i, 0, 1):
+            wins[i] += 1
+            release(board, i, acquire(board, i) + 1)
+
+
+def test_of_several_threads_exactly_one_takes_each_ticket():
+    tickets, wins = np.zeros(500_000, np.int64), np.zeros((4, 500_000), np.int8)
+    _claim(tickets[:0], wins[0])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(_claim, [tickets] * 4, wins))
+    assert (wins.sum(axis=0) == 1).all()
+    assert (tickets == 2).all()
+
+
+# Each access, with the last position at which it fits a matrix of 3 rows by 20 columns.
+LAST = {
+    "read": 19, "write": 19, "row": 2, "flat": 59, "after": 17, "load": 12, "store": 12,
+    "add_pair": 18, "load_pairs": 4, "load_repeated": 12, "acquire": 19, "release": 19,
+    "exchange_if": 19, "array": 19,
+}  # fmt: skip
+
+
+@kernel
+def _access(kind, at, floats, integers, codes):
+    matrix, row, board = bare(floats), bare(floats)[1], bare(integers)
+    if kind == 0:
+        row[0] = row[at]
+    elif kind == 1:
+        row[at] = 0.0
+    elif kind == 2:
+        matrix[at][0] = 0.0
+    elif kind == 3:
+        flat(matrix)[at] = 0.0
+    elif kind == 4:
+        after(row, at)[2] = 0.0
+    elif kind == 5:
+        simd.load(floats[1], at)
+    elif kind == 6:
+        simd.store(row, at, simd.broadcast(0.0))
+    elif kind == 7:
+        simd.add_pair(row, at, 0.0, 0.0)
+    elif kind == 8:
+        simd.load_pairs(row, at, False)
+    elif kind == 9:
+        simd.load_repeated(codes, at)
+    elif kind == 10:
+        acquire(board, at)
+    elif kind == 11:
+        release(board, at, 0)
+    elif kind == 12:
+        exchange_if(board, at, 0, 0)
+    else:
+        integers[at] = 0
+
+
+@pytest.mark.parametrize("name", LAST if CHECKS_BOUNDS else [])
+def test_an_overrun_by_one_element_is_caught(name):
+    kind = list(LAST).index(name)
+    arrays = np.zeros((3, 20)), np.zeros(20, np.int64), np.zeros(20, np.uint8)
+    for inside in (0, LAST[name]):
+        _access(kind, inside, *arrays)
+    for outside in (LAST[name] + 1, -21 if name == "array" else -1):
+        with pytest.raises(IndexError, match="out of bounds"):
+            _access(kind, outside, *arrays)
