@@ -5,7 +5,7 @@ Numbers are centred and scaled. Indicators and words are left as they are.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,22 +13,17 @@ from scipy import sparse
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.numerics.moments import (
+    ColumnMoments,
+    cache_blocks,  # noqa: F401
+    column_moments,
+    degrees_of_freedom,
+    std_of,
+)
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import row_blocks
 
 NUMBER, LEVEL, FLAG, WORD = range(4)
 """Kinds of column: a FLAG marks the missing values of another."""
-
-_BLOCK_CELLS = 65_536
-_ROUND_OFF = 1e-14
-
-
-class Spread(NamedTuple):
-    """The rows' total weight, and each column's mean and sum of squares about it."""
-
-    total: float
-    mean: np.ndarray
-    squares: np.ndarray
 
 
 @saved
@@ -101,72 +96,33 @@ def with_every_level(sample: Sample) -> Sample:
     return sample.cached("every level", recoded)
 
 
-def cache_blocks(matrix: Any, least: int = 256) -> list[slice]:
-    """Blocks of rows that fit in the processor's cache."""
-    n, p = matrix.shape
-    return row_blocks(n, max(least, _BLOCK_CELLS // max(1, p) if _is_dense(matrix) else 16_384))
-
-
-def typical_row(matrix: np.ndarray) -> np.ndarray:
-    """Values of the table near its means. Sums about them lose nothing to a large offset."""
-    some = np.sort(matrix[:: 1 + len(matrix) // 8], axis=0)
-    return some[len(some) // 2]
-
-
-def column_spread(matrix: Any, weights: np.ndarray | None) -> Spread:
-    n, p = matrix.shape
-    weights = np.ones(n) if weights is None else weights
-    total = float(weights.sum())
-    if not _is_dense(matrix):
-        entry = np.repeat(weights, np.diff(matrix.indptr))
-        shift = np.bincount(matrix.indices, entry * matrix.data, p) / total
-        deviations = matrix.data - shift[matrix.indices]
-        is_full = np.bincount(matrix.indices, minlength=p) == n
-        zeros = np.where(is_full, 0, total - np.bincount(matrix.indices, entry, p))
-        sums = np.bincount(matrix.indices, entry * deviations, p) - zeros * shift
-        squares = np.bincount(matrix.indices, entry * deviations**2, p) + zeros * shift**2
-    else:
-        shift, sums, squares = typical_row(matrix), np.zeros(p), np.zeros(p)
-        for rows in cache_blocks(matrix):
-            deviations = matrix[rows] - shift
-            sums += weights[rows] @ deviations
-            squares += weights[rows] @ np.square(deviations, out=deviations)
-    return Spread(total, shift + sums / total, np.maximum(squares - sums**2 / total, 0))
-
-
 def scaling_from(
-    spread: Spread, design: Design, *, standardize: bool, ddof: int, is_sparse: bool = False
+    moments: ColumnMoments, design: Design, *, standardize: bool, ddof: int, is_sparse: bool = False
 ) -> Scaling:
-    """The scaling of columns with this spread; variances divide by the total weight less `ddof`."""
+    """The scaling of columns with these moments; variances divide by the total weight less `ddof`."""
     if not design.names:
         raise ShrinkwoodError("The formula has no predictor. Name at least one column after ~.")
-    if not np.isfinite(spread.squares).all():
-        name = design.names[np.isfinite(spread.squares).argmin()]
+    if not np.isfinite(moments.squares).all():
+        name = design.names[np.isfinite(moments.squares).argmin()]
         raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
-    deviation = np.sqrt(spread.squares / degrees_of_freedom(spread.total, ddof))
-    varies = deviation > _ROUND_OFF * np.abs(spread.mean)
+    std = std_of(moments.squares / degrees_of_freedom(moments.weight, ddof), moments.mean)
+    varies = std > 0
     is_number = column_kinds(design) == NUMBER
-    unit = np.where(is_number & standardize, deviation, 1.0) * varies
-    # A column whose mean exceeds its spread is mostly nonzero, so centring it costs no memory.
-    is_centred = is_number & (np.abs(spread.mean) > deviation) if is_sparse else is_number
-    return Scaling(np.where(is_centred | ~varies, spread.mean, 0.0), unit, is_sparse)
+    unit = np.where(is_number & standardize, std, 1.0) * varies
+    # A column whose mean exceeds its standard deviation is mostly nonzero: centring fills little.
+    is_centred = is_number & (np.abs(moments.mean) > std) if is_sparse else is_number
+    return Scaling(np.where(is_centred | ~varies, moments.mean, 0.0), unit, is_sparse)
 
 
-def degrees_of_freedom(total: float, ddof: int) -> float:
-    """Weights that add up to less than a few rows are shares, with no freedom to take off."""
-    return total - ddof if total >= ddof + 1 else total
-
-
-def sample_spread(sample: Sample) -> Spread:
-    return sample.cached("spread", lambda: column_spread(sample.matrix(), sample.weights))
+def sample_moments(sample: Sample) -> ColumnMoments:
+    return sample.cached("column moments", lambda: column_moments(sample.matrix(), sample.weights))
 
 
 def learn_scaling(sample: Sample, *, standardize: bool = True, ddof: int = 0) -> Scaling:
-    spread, is_sparse = sample_spread(sample), not _is_dense(sample.matrix())
+    moments, is_sparse = sample_moments(sample), sparse.issparse(sample.matrix())
     return scaling_from(
-        spread, sample.design, standardize=standardize, ddof=ddof, is_sparse=is_sparse
+        moments, sample.design, standardize=standardize, ddof=ddof, is_sparse=is_sparse
     )
 
 
-def _is_dense(matrix: Any) -> bool:
-    return isinstance(matrix, np.ndarray)
+Spread, sample_spread = ColumnMoments, sample_moments

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import ClusterMixin
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import WORD, cache_blocks, column_kinds, learn_scaling, sample_spread
+from shrinkwood.design.scaling import WORD, Scaling, column_kinds, learn_scaling, sample_moments
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model, expand_to_table
 from shrinkwood.estimator.dask_predict import partitionwise
@@ -20,6 +20,7 @@ from shrinkwood.numerics.distances import (
     squared_distances,
     squared_norms,
 )
+from shrinkwood.numerics.moments import cache_blocks
 from shrinkwood.results.summary import Summary
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 
@@ -39,20 +40,24 @@ class ClusterMap:
 class Clusterer(ClusterMixin, Model):
     """Clusters are numbered from 0, in the order in which their first rows come."""
 
-    scaling_: Any = fitted()
+    n_clusters: int | None = None
+    standardize: bool = True
+    max_clusters: int = 10
+    missing: str = "drop"
+    n_jobs: int | None = -1
+
+    scaling_: Scaling = fitted()
     mean_: np.ndarray = fitted()
     total_ss_: float = fitted()
     inertia_: float = fitted()
     sizes_: np.ndarray = fitted()
-    selection_: Any = fitted()
+    selection_: pd.DataFrame | None = fitted()
     n_clusters_: int = fitted()
     labels_: np.ndarray = fitted()
     scaled_centers_: np.ndarray = fitted()
     within_ss_: np.ndarray = fitted()
 
-    n_clusters: int | None
-    max_clusters: int
-    standardize: bool
+    finds_clusters = True
 
     def _nearest(self, matrix: Any) -> np.ndarray:
         """The cluster of each unscaled row."""
@@ -82,25 +87,25 @@ class Clusterer(ClusterMixin, Model):
             )
         return points, range(self.n_clusters, self.n_clusters + 1)
 
-    def _settle(
+    def _keep_best(
         self,
         sample: Sample,
         points: Any,
         candidates: dict[int, np.ndarray],
-        judged: Callable[[int], np.ndarray],
+        silhouette_rows: Callable[[int], np.ndarray],
     ) -> np.ndarray:
         """Keep the best of the labellings, by k. Returns the new order of its clusters.
 
-        `judged(count)` draws the rows on which silhouettes are measured.
+        `silhouette_rows(count)` draws the rows on which silhouettes are measured.
         """
         weights = np.ones(sample.n) if sample.weights is None else sample.weights
-        columns = sample_spread(sample)
+        columns = sample_moments(sample)
         self.mean_ = columns.mean
         self.total_ss_ = float(columns.squares @ self.scaling_.multiplier**2)
         fits = {k: _within(points, weights, labels, k) for k, labels in candidates.items()}
         k, self.selection_ = min(candidates), None
         if self.n_clusters is None:
-            rows = judged(min(sample.n, _SILHOUETTE_ROWS))
+            rows = silhouette_rows(min(sample.n, _SILHOUETTE_ROWS))
             distances = np.sqrt(squared_distances(points[rows], points[rows]))
             np.fill_diagonal(distances, 0)
             widths = [silhouette(distances, c[rows], weights[rows]) for c in candidates.values()]
@@ -176,7 +181,7 @@ class Clusterer(ClusterMixin, Model):
             raise ShrinkwoodError("A map of the clusters needs at least two complete rows.")
         count = min(2, len(self.design_.names))
         pca = PCA(n_components=count, standardize=self.standardize).fit_sample(sample)
-        scores = np.pad(pca._scores(sample), [(0, 0), (0, 2 - count)])
+        scores = np.pad(pca.transform_sample(sample), [(0, 0), (0, 2 - count)])
         points = pd.DataFrame(scores, sample.labels, ["PC1", "PC2"])
         points["cluster"] = self._nearest(sample.matrix())
         shares = np.pad(pca.variance_["share"].to_numpy(), (0, 2 - count))

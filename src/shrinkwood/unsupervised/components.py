@@ -5,16 +5,15 @@ would lose digits. Both merge across blocks of rows, so the rows may be anywhere
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
-from shrinkwood.design.scaling import Spread, cache_blocks, typical_row
 from shrinkwood.numerics.distances import as_dense
+from shrinkwood.numerics.moments import Moments, cache_blocks, cross_products, merged
 from shrinkwood.runtime.interrupts import interruptible
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -39,88 +38,46 @@ class Axes(NamedTuple):
         return bool(self.squares[-1] > _RESOLVED * self.squares[0])
 
 
-@dataclass(frozen=True)
-class CrossProducts:
-    """Cross-products about the rows' own mean, which is `shift + offset`; `+` merges two sets.
-
-    The mean is kept in two parts so that merging loses nothing to a large offset.
-    """
-
-    total: float
-    shift: np.ndarray
-    offset: np.ndarray
-    cross: np.ndarray
-
-    def __add__(self, other: "CrossProducts") -> "CrossProducts":
-        """Chan, Golub and LeVeque's pairwise update."""
-        total = self.total + other.total
-        gap = (other.shift - self.shift) + (other.offset - self.offset)
-        cross = self.cross + other.cross + np.outer(gap, gap * self.total * other.total / total)
-        return CrossProducts(total, self.shift, self.offset + gap * other.total / total, cross)
-
-    @property
-    def spread(self) -> Spread:
-        return Spread(self.total, self.shift + self.offset, np.maximum(self.cross.diagonal(), 0))
-
-
-def cross_products(matrix: np.ndarray, weights: Any, n_jobs: int | None = 1) -> CrossProducts:
-    return reduce(CrossProducts.__add__, _by_parts(_cross_products_of, n_jobs, matrix, weights))
-
-
-def _by_parts(
-    task: Callable[..., T], n_jobs: int | None, matrix: np.ndarray, *rest: Any
-) -> list[T]:
-    work = partial(thread_map, task, _parts(matrix), matrix, *rest, n_jobs=n_jobs)
-    return interruptible(work, matrix.size * matrix.shape[1] / _PARTS)
-
-
-def _parts(matrix: np.ndarray) -> list[slice]:
-    n, p = matrix.shape
-    count = min(max(n // max(_CELLS_PER_PART // p, p), 1), _PARTS)  # each part has p² sums
-    return row_blocks(n, -(-n // count))
-
-
-def _cross_products_of(matrix: np.ndarray, weights: Any, part: slice) -> CrossProducts:
-    matrix = matrix[part]
-    n, p = matrix.shape
-    roots = np.ones(n) if weights is None else np.sqrt(weights[part])
-    shift, sums, cross = typical_row(matrix), np.zeros(p), np.zeros((p, p))
-    # Columns that lie around zero lose no digit without a shift, which spares a pass.
-    needs_shift = (np.abs(shift) > 2 * np.ptp(matrix[:: 1 + n // 8], axis=0)).any()
-    is_copied = bool(needs_shift) or weights is not None
-    shift = shift * needs_shift
-    for rows in cache_blocks(matrix, least=max(512, 2 * p)):
-        block = matrix[rows] - shift if is_copied else matrix[rows]
-        if weights is not None:
-            block *= roots[rows, None]
-        sums += roots[rows] @ block
-        cross += block.T @ block
-    total = float(n if weights is None else weights[part].sum())
-    return CrossProducts(total, shift, sums / total, cross - np.outer(sums, sums / total))
+def moments_of(matrix: np.ndarray, weights: Any, n_jobs: int | None = 1) -> Moments:
+    return merged(_by_parts(cross_products, n_jobs, matrix, weights))
 
 
 def triangular_factor(
-    matrix: np.ndarray, weights: Any, about: CrossProducts, n_jobs: int | None = 1
+    matrix: np.ndarray, weights: Any, about: Moments, n_jobs: int | None = 1
 ) -> np.ndarray:
     """R of the rows centred on `about`'s mean. Factors of other rows merge by `stacked`."""
-    return stacked(_by_parts(_factor_of, n_jobs, matrix, weights, about))
+    return stacked(_by_parts(partial(_factor_of, about), n_jobs, matrix, weights))
 
 
-def _factor_of(matrix: np.ndarray, weights: Any, about: CrossProducts, part: slice) -> np.ndarray:
-    matrix, factors = matrix[part], []
+def _by_parts(
+    task: Callable[[np.ndarray, Any], T], n_jobs: int | None, matrix: np.ndarray, weights: Any
+) -> list[T]:
+    """`task` on a few parts of the rows, with their weights."""
+    n, p = matrix.shape
+    count = min(max(n // max(_CELLS_PER_PART // p, p), 1), _PARTS)  # each part has p² sums
+
+    def run(rows: slice) -> T:
+        return task(matrix[rows], None if weights is None else weights[rows])
+
+    work = partial(thread_map, run, row_blocks(n, -(-n // count)), n_jobs=n_jobs)
+    return interruptible(work, matrix.size * p / _PARTS)
+
+
+def _factor_of(about: Moments, matrix: np.ndarray, weights: Any) -> np.ndarray:
+    factors = []
     for rows in cache_blocks(matrix, least=8 * matrix.shape[1]):
-        block = matrix[rows] - about.shift - about.offset
+        block = matrix[rows] - about.origin - about.centre
         if weights is not None:
-            block *= np.sqrt(weights[part][rows, None])
-        factors.append(_triangle(block))
+            block *= np.sqrt(weights[rows, None])
+        factors.append(_qr_factor(block))
     return stacked(factors)
 
 
 def stacked(factors: list[np.ndarray]) -> np.ndarray:
-    return factors[0] if len(factors) == 1 else _triangle(np.vstack(factors))
+    return factors[0] if len(factors) == 1 else _qr_factor(np.vstack(factors))
 
 
-def _triangle(rows: np.ndarray) -> np.ndarray:
+def _qr_factor(rows: np.ndarray) -> np.ndarray:
     return np.asarray(interruptible(partial(np.linalg.qr, rows, mode="r"), _cost(rows)))
 
 

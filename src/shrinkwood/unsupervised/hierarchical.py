@@ -49,19 +49,16 @@ class Hierarchical(Clusterer):
     array([0, 0, 0, 1, 1])
     """
 
-    n_clusters: int | None = None
     linkage: str = "ward"
-    standardize: bool = True
-    max_clusters: int = 10
     max_gigabytes: float = 4.0
-    missing: str = "drop"
-    n_jobs: int | None = -1
 
-    row_names_: Any = fitted()
-    points_: np.ndarray = fitted()
+    row_names_: pd.Series = fitted()
+    points_: np.ndarray | sparse.csr_array = fitted()
     order_: np.ndarray = fitted()
     linkage_matrix_: np.ndarray = fitted()
     heights_: np.ndarray = fitted()
+
+    has_dendrogram = True
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Fit to a table (with a formula) or to a matrix."""
@@ -79,7 +76,7 @@ class Hierarchical(Clusterer):
         tree[:, :2] = np.where(children < sample.n, order[children % sample.n], children)
         self.linkage_matrix_, self.heights_ = tree, tree[:, 2].copy()
         self.row_names_ = pd.Series(sample.labels.map(str), dtype="str")
-        self._settle(
+        self._keep_best(
             sample,
             points,
             {k: cut_tree(tree, k) for k in tried},

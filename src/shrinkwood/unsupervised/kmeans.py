@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import cache_blocks
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.numerics.moments import cache_blocks
 from shrinkwood.numerics.seeds import RandomState, stream
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import parallel_map, thread_map
@@ -47,15 +47,10 @@ class KMeans(Clusterer):
     1           3  12.0
     """
 
-    n_clusters: int | None = None
-    standardize: bool = True
     n_init: int = 10
-    max_clusters: int = 10
     max_iter: int = 300
     weights: str | None = None
-    missing: str = "drop"
     random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     n_iter_: int = fitted()
 
@@ -89,7 +84,7 @@ class KMeans(Clusterer):
                 f"Fewer than {tried[0]:,} points differ by more than round-off, beside the spread"
                 " of the whole table. Ask for fewer clusters, or leave out its extreme rows."
             )
-        order = self._settle(
+        order = self._keep_best(
             sample, points, candidates, lambda count: stream(seed).choice(sample.n, count, False)
         )
         best = found[tried.index(self.n_clusters_)]

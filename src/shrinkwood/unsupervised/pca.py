@@ -1,9 +1,7 @@
 """Principal component analysis."""
 
 from collections.abc import Callable
-from functools import reduce
 from numbers import Integral
-from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,24 +11,23 @@ from sklearn.base import TransformerMixin
 
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import (
-    LEVEL,
-    Scaling,
-    Spread,
-    cache_blocks,
-    column_kinds,
-    column_spread,
-    degrees_of_freedom,
-    scaling_from,
-)
+from shrinkwood.design.scaling import LEVEL, Scaling, column_kinds, scaling_from
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.base import Model, expand_to_table
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.numerics.moments import (
+    ColumnMoments,
+    Moments,
+    cache_blocks,
+    column_moments,
+    degrees_of_freedom,
+    merged,
+)
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
-from shrinkwood.unsupervised.components import Axes, CrossProducts
+from shrinkwood.unsupervised.components import Axes
 
 if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
@@ -72,7 +69,9 @@ class PCA(TransformerMixin, Model):
     sdev_: np.ndarray = fitted()
     directions_: np.ndarray = fitted()
     mean_: np.ndarray = fitted()
-    scaling_: Any = fitted()
+    scaling_: Scaling = fitted()
+
+    has_components = True
 
     def _fit(self, sample: Sample) -> None:
         refuse_few_complete_rows(sample, 2)
@@ -80,13 +79,13 @@ class PCA(TransformerMixin, Model):
         n, p = matrix.shape
         is_sparse = not isinstance(matrix, np.ndarray)
         if not is_sparse and n > p > 0:
-            products = components.cross_products(matrix, weights, self.n_jobs)
-            self._fit_cross_products(
-                products,
-                lambda: components.triangular_factor(matrix, weights, products, self.n_jobs),
+            moments = components.moments_of(matrix, weights, self.n_jobs)
+            self._fit_moments(
+                moments,
+                lambda: components.triangular_factor(matrix, weights, moments, self.n_jobs),
             )
             return
-        columns = column_spread(matrix, weights)
+        columns = column_moments(matrix, weights)
         scaling = self._scaling(columns, is_sparse)
         mean = (columns.mean - scaling.centre) * scaling.multiplier
         axes = components.axes_of_wide(scaling.apply(matrix), mean, weights, self._count(is_sparse))
@@ -99,25 +98,23 @@ class PCA(TransformerMixin, Model):
         return True
 
     def _fit_partitions(self, parts: "Partitions") -> None:
-        products = reduce(add, parts.map(_cross_products))
-        self._fit_cross_products(products, lambda: components.stacked(parts.map(_factor, products)))
+        moments = merged(parts.map(_moments))
+        self._fit_moments(moments, lambda: components.stacked(parts.map(_factor, moments)))
 
-    def _fit_cross_products(
-        self, products: CrossProducts, factor: Callable[[], np.ndarray]
-    ) -> None:
+    def _fit_moments(self, moments: Moments, factor: Callable[[], np.ndarray]) -> None:
         """Fit from merged sums, once `design_` and `n_rows_` are set.
 
         `factor()` gives R of the centred rows; it is called only if the sums lose digits.
         """
-        scaling = self._scaling(products.spread, is_sparse=False)
+        scaling = self._scaling(moments.columns, is_sparse=False)
         multiplier, count = scaling.multiplier, self._count(is_sparse=False)
-        cross = products.cross * np.outer(multiplier, multiplier)
+        cross = moments.cross * np.outer(multiplier, multiplier)
         axes = components.axes_of_cross_products(cross, count)
         if not axes.is_resolved:
             axes = components.axes_of_factor(factor() * multiplier, count)
-        self._keep(axes, products.spread, scaling)
+        self._keep(axes, moments.columns, scaling)
 
-    def _scaling(self, columns: Spread, is_sparse: bool) -> Scaling:
+    def _scaling(self, columns: ColumnMoments, is_sparse: bool) -> Scaling:
         check_choice("standardize", self.standardize, (True, False))
         if self.n_rows_ < 2:
             raise ShrinkwoodError("PCA needs at least two rows, but has 1 sample.")
@@ -150,8 +147,8 @@ class PCA(TransformerMixin, Model):
             )
         return count
 
-    def _keep(self, axes: Axes, columns: Spread, scaling: Scaling) -> None:
-        freedom = degrees_of_freedom(columns.total, 1)
+    def _keep(self, axes: Axes, columns: ColumnMoments, scaling: Scaling) -> None:
+        freedom = degrees_of_freedom(columns.weight, 1)
         self.total_variance_ = float(columns.squares @ scaling.multiplier**2 / freedom)
         variance = axes.squares / freedom
         if self.n_components is not None and not isinstance(self.n_components, Integral):
@@ -192,22 +189,23 @@ class PCA(TransformerMixin, Model):
     def transform(self, X: Any) -> np.ndarray:
         """The scores: one row per row of `X`, one column per component."""
         sample = self.read_new(X)
-        return expand_to_table(sample, self._scores(sample))
+        return expand_to_table(sample, self.transform_sample(sample))
 
     @partitionwise
     def scores(self, X: Any) -> pd.DataFrame:
         """`transform`, as a table with the index of `X`."""
         sample = self.read_new(X)
-        scores = expand_to_table(sample, self._scores(sample))
+        scores = expand_to_table(sample, self.transform_sample(sample))
         return pd.DataFrame(scores, sample.index, self.get_feature_names_out())
 
-    def _scores(self, sample: Sample) -> np.ndarray:
+    def transform_sample(self, sample: Sample) -> np.ndarray:
+        """The scores of rows that are already read."""
         scores = np.empty((sample.n, self.n_components_))
         if not sample.n:
             return scores
         matrix = sample.matrix()
         rotation = self.directions_ * self.scaling_.multiplier[:, None]
-        # Centring the scores spares a pass, but only where no mean dwarfs its column's spread.
+        # Centring the scores spares a pass, but only where no mean dwarfs the variation.
         is_far = np.abs(self.mean_ * self.scaling_.multiplier) > 100 * self.sdev_[0]
         shift = Scaling(self.mean_ * is_far, np.ones(len(is_far)), sparse.issparse(matrix))
         centre = (self.mean_ - shift.centre) @ rotation
@@ -267,9 +265,9 @@ def refuse_few_complete_rows(sample: Sample, least: int) -> None:
         )
 
 
-def _cross_products(block: Sample) -> CrossProducts:
-    return components.cross_products(block.dense(), block.weights)
+def _moments(block: Sample) -> Moments:
+    return components.moments_of(block.dense(), block.weights)
 
 
-def _factor(about: CrossProducts, block: Sample) -> np.ndarray:
+def _factor(about: Moments, block: Sample) -> np.ndarray:
     return components.triangular_factor(block.dense(), block.weights, about)

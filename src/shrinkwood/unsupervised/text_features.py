@@ -41,7 +41,7 @@ class TextFeatures(Declared):
     min_documents: int = 1
     max_words: int | None = None
 
-    vocabulary_: Any = fitted()
+    vocabulary_: Vocabulary = fitted()
     language_: str = fitted()
 
     def fit(self, X: Any, y: Any = None) -> Self:
