@@ -36,12 +36,18 @@ class RowBlocks(Protocol):
 
 
 class Blocks:
-    """A sample in memory. With `reuse`, its blocks keep what tasks cache on them."""
+    """A sample in memory. With `reuse`, its blocks keep what tasks cache on them.
 
-    def __init__(self, sample: Sample, n_jobs: int | None = -1, *, reuse: bool = False) -> None:
+    `whole` makes one block, for a loss that does not sum over rows.
+    """
+
+    def __init__(
+        self, sample: Sample, n_jobs: int | None = -1, *, reuse: bool = False, whole: bool = False
+    ) -> None:
         width = (len(sample.design.names) + 2) * max(1, sample.n_classes - 1)
         # A summary has width² cells, so a block needs several times `width` rows to be worth it.
-        slices = row_blocks(sample.n, max(_BLOCK_CELLS // width, 8 * width, 2048))
+        size = max(_BLOCK_CELLS // width, 8 * width, 2048)
+        slices = [slice(None)] if whole else row_blocks(sample.n, size)
         self.n = float(sample.n if sample.counts is None else sample.counts.sum())
         self.head = sample.take(slices[0])
         self._sample, self._n_jobs = sample, n_jobs

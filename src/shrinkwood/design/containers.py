@@ -1,6 +1,7 @@
 """Columns of any container, brought to the few types that a plain pandas table has."""
 
 import sys
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -103,12 +104,15 @@ def plain_frame(frame: pd.DataFrame, dtypes: list[Any]) -> pd.DataFrame:
     return frame
 
 
-def frame_of_cells(cells: np.ndarray) -> pd.DataFrame | None:
-    """A matrix of objects or texts as a table with columns x0, x1...; None if it has no word."""
-    columns, has_words = {}, False
+def frame_of_cells(cells: np.ndarray, factors: Collection[str] = ()) -> pd.DataFrame | None:
+    """A matrix of objects or texts as a table with columns x0, x1...; None if it has no word.
+
+    The columns in `factors` count as words, even where they look like numbers.
+    """
+    columns, has_words = {}, bool(factors)
     for position in range(cells.shape[1]):
         column = as_column(cells[:, position])
-        if types.infer_dtype(column, skipna=True) == "string":
+        if f"x{position}" not in factors and types.infer_dtype(column, skipna=True) == "string":
             try:
                 column = column.astype(np.float64)
             except (TypeError, ValueError):

@@ -23,6 +23,8 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
     "bs": ("df", "knots", "degree", "lower_bound", "upper_bound"),
     "text": ("language", "weighting", "vocabulary", "min_documents", "max_words"),
 }
+RESPONSE_FUNCTIONS: dict[str, int] = {}
+"""Those that only stand on the left of ~, with their number of operands; see `response_kind`."""
 _OPERATORS = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -100,6 +102,9 @@ def parse_expression(
                     return applied(_OPERATORS[type(op)], left, right)
             case ast.BoolOp(op, operands):
                 return applied(_OPERATORS[type(op)], *operands)
+            case ast.Call(ast.Name(id=function), operands, []) if function in RESPONSE_FUNCTIONS:
+                if not depth and len(operands) == RESPONSE_FUNCTIONS[function]:
+                    return applied(function, *operands)
             case ast.Call(ast.Name(id=function), [argument, *others], keywords):
                 if function not in FUNCTIONS:
                     raise unknown_function(function)

@@ -18,8 +18,9 @@ def fingerprint(sample: Sample) -> tuple[int, int, int]:
     else:
         vectors = list(numbers.T[:: max(1, numbers.shape[1] // _COLUMNS_READ)][:_COLUMNS_READ])
     vectors += [*sample.columns.codes.values()][:_COLUMNS_READ]
+    responses = [*sample.response.vectors().values()] or [sample.y]
     mixed = np.zeros(sample.n)
-    for multiple, vector in enumerate([sample.y, *vectors], 2):
+    for multiple, vector in enumerate([*responses, *vectors], 2):
         if len(vector):
             mixed += np.sqrt(multiple) * vector
     bits = np.where(np.isnan(mixed), 0.0, mixed).view(np.uint64)

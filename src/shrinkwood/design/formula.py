@@ -6,7 +6,7 @@ from itertools import chain, combinations
 from math import comb
 from typing import Any, TypeAlias
 
-from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.expressions import RESPONSE_FUNCTIONS, Expression, without_factor
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.design.syntax import Operation, parse_syntax
 from shrinkwood.errors import ShrinkwoodError, suggestion
@@ -142,6 +142,8 @@ class _Algebra:
         return self.product(node.symbol, self.terms(left), self.terms(right))
 
     def variable(self, expression: Expression) -> str:
+        if expression.operation in RESPONSE_FUNCTIONS:
+            raise ShrinkwoodError(f"{expression.name} is a response: it goes on the left of ~.")
         for name in expression.columns():
             if name not in self.columns:
                 raise unknown_column(name, self.columns)

@@ -17,30 +17,26 @@ from shrinkwood.design.columns import (
     replay_columns,
     settle_levels,
 )
+from shrinkwood.design.containers import frame_of_cells
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import Expression
-from shrinkwood.design.formula import Formula, read_formula, unknown_column
+from shrinkwood.design.formula import Formula, read_formula
+from shrinkwood.design.left_side import LeftSide
 from shrinkwood.design.limits import check_class_count
 from shrinkwood.design.new_levels import NewLevels, new_level_masks
-from shrinkwood.design.response import (
-    Task,
-    as_floats,
-    as_vector,
-    baseline_among,
-    baseline_index,
-    baseline_of,
-    code_classes,
-    code_numbers,
-    infer_task,
-    levels_present,
+from shrinkwood.design.response import Response, Task
+from shrinkwood.design.roles import (
+    NO_ROLES,
+    Roles,
+    coded_role as _coded_role,
+    coded_treatment,
+    coded_weights,
+    role_vector,
 )
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Factor, Table, as_factor, as_frame, as_matrix, kind_of, label
-from shrinkwood.design.transforms import Values, check_compared_levels, evaluate, learn_state
+from shrinkwood.design.table import Table, as_frame, as_matrix
+from shrinkwood.design.transforms import check_compared_levels
+from shrinkwood.design.vectors import as_vector, at_rows
 from shrinkwood.errors import ShrinkwoodError, listed
-
-Roles = dict[str, Any]
-"""For "weights", "groups", "cluster", "treatment" or "time": a column's name or its values."""
 
 
 class NoRowsError(ShrinkwoodError):
@@ -68,11 +64,11 @@ def training_sample(
     *,
     task: Task | None,
     missing: str = "drop",
-    roles: Roles | None = None,
+    roles: Roles = NO_ROLES,
     sample_weight: Any = None,
 ) -> Sample:
     """Code the rows and learn their design. With `task=None`, the response decides it."""
-    roles = {role: value for role, value in (roles or {}).items() if value is not None}
+    roles = Roles(**roles) if isinstance(roles, dict) else roles  # TRANSITION
     frame = as_frame(data) if formula is None else as_table(data).frame
     table = None if frame is None else Table(frame)
     if table is None:
@@ -82,8 +78,7 @@ def training_sample(
     else:
         if not len(table.frame):
             raise NoRowsError("The table has no rows.")
-        aside = [label(value) for value in roles.values() if isinstance(value, str)]
-        terms = read_terms(formula, table, aside, task)
+        terms = read_terms(formula, table, roles.columns(), task)
         schema, columns = read_columns(infer_schema(terms, table), table)
         for expression in [*terms.expressions.values(), *filter(None, [terms.response])]:
             if all(name in table for name in expression.columns()):
@@ -131,7 +126,7 @@ def new_sample(
     model_name: str,
     task: Task = "unsupervised",
     classes: np.ndarray | None = None,
-    roles: Roles | None = None,
+    roles: Roles = NO_ROLES,
     sample_weight: Any = None,
     keeps_unknown: bool = False,
 ) -> Sample:
@@ -139,20 +134,17 @@ def new_sample(
 
     A row with a level that the fit never saw is left out, or with `keeps_unknown` marked.
     """
-    frame = as_frame(data)
+    frame = _as_cells(design, data, model_name) if _is_fit_on_cells(design) else None
+    frame = as_frame(data) if frame is None else frame
     schema, levels = design.schema, design.schema.levels
     positional = not design.by_name or (frame is None and design.missing != "drop")
     if positional and not (schema.factors or design.formula.expressions or design.formula.response):
         table, columns = None, Columns(as_matrix(data if frame is None else frame))
-        if columns.numbers.shape[1] != len(schema.numbers):
-            raise ShrinkwoodError(
-                f"X has {columns.numbers.shape[1]} features, but {model_name} is expecting"
-                f" {len(schema.numbers)} features as input."
-            )
+        _check_width(columns.numbers.shape[1], len(schema.numbers), model_name)
     else:
         table = as_table(data if frame is None else frame)
         levels, columns = replay_columns(schema, table, design.vocabularies)
-    roles = {role: value for role, value in (roles or {}).items() if value is not None}
+    roles = Roles(**roles) if isinstance(roles, dict) else roles  # TRANSITION
     sample, _ = complete_rows(
         design, columns, table, y, task, roles, sample_weight, classes, is_training=False
     )
@@ -168,6 +160,31 @@ def new_sample(
     codes = sample.columns.codes
     codes = codes | {name: np.where(mask, -1, codes[name]) for name, mask in unknown.items()}
     return replace(sample, columns=replace(sample.columns, codes=codes, unknown=unknown))
+
+
+def _is_fit_on_cells(design: Design) -> bool:
+    """Whether the training rows were a matrix with words, whose columns became x0, x1..."""
+    if design.formula.response or not design.schema.factors:
+        return False
+    return all(term == (f"x{index}",) for index, term in enumerate(design.formula.terms))
+
+
+def _as_cells(design: Design, data: Any, model_name: str) -> pd.DataFrame | None:
+    """A matrix or a list of rows, whose factors stay factors even if this batch has no word."""
+    if not isinstance(data, list | tuple | np.ndarray):
+        return None
+    cells = np.asanyarray(data, object)
+    if cells.ndim != 2:
+        return None
+    _check_width(cells.shape[1], len(design.formula.terms), model_name)
+    return frame_of_cells(cells, design.schema.factors)
+
+
+def _check_width(width: int, expected: int, model_name: str) -> None:
+    if width != expected:
+        raise ShrinkwoodError(
+            f"X has {width} features, but {model_name} is expecting {expected} features as input."
+        )
 
 
 def complete_rows(
@@ -198,195 +215,64 @@ def complete_rows(
             f"Column {next(iter(lacking))!r} has missing values (NaN). Pass missing='impute', or"
             " use a formula, which leaves incomplete rows out."
         )
-    response = None if task == "unsupervised" else _Response(design, table, y, n)
-    vectors = {role: role_vector(role, value, table, n) for role, value in roles.items()}
-    named = {
-        str(roles[role]) if isinstance(roles[role], str) else role: vectors[role] for role in roles
-    }
-    if response:
-        named |= response.inputs_by_name()
+    left = None if task == "unsupervised" else LeftSide(design, table, y, n)
+    vectors = {role: role_vector(role, value, table, n) for role, value in roles.given().items()}
+    named = {roles.name_of(role): values for role, values in vectors.items()}
+    if left:
+        named |= left.sources()
     lacking |= {name: gap for name, v in named.items() if (gap := np.asarray(pd.isna(v))).any()}
-    if response and design.formula.response is None and "y" in lacking:
+    if left and design.formula.response is None and "y" in lacking:
         raise ShrinkwoodError("y has missing values (NaN). Leave those rows out, or use a formula.")
 
     complete = np.arange(n)
     if lacking:
         complete = np.flatnonzero(~reduce(np.logical_or, lacking.values()))
     dropped = {name: int(gap.sum()) for name, gap in lacking.items()}
-    if not len(complete) and response:
+    if not len(complete) and left:
         worst = max(dropped, key=dropped.__getitem__, default="")
         raise NoRowsError(
             f"No row is complete: {worst!r} is missing in {dropped.get(worst, 0):,} of {n:,} rows."
         )
+    weights = {}
+    if "weights" in vectors:
+        prior = at_rows(vectors.pop("weights"), complete)
+        weights["prior"] = coded_weights(prior, roles.name_of("weights"))
     if sample_weight is not None:
-        vectors["sample_weight"] = as_vector(sample_weight, "sample_weight", n)
-    weights = {
-        role: _weights(vectors.pop(role), roles.get(role, role), complete)
-        for role in ("weights", "sample_weight")
-        if role in vectors
-    }
+        repeats = at_rows(as_vector(sample_weight, "sample_weight", n), complete)
+        weights["counts"] = coded_weights(repeats, "sample_weight")
     positions = np.arange(len(complete))
     if weights:
         positions = np.flatnonzero(np.all([w > 0 for w in weights.values()], axis=0))
         if not len(positions):
             raise NoRowsError("Every row has a weight of zero.", len(complete))
+        weights = {kind: values[positions] for kind, values in weights.items()}
     rows = complete[positions] if weights else complete
     kept = rows if len(rows) < n else slice(None)
-    fields: dict[str, Any] = {
-        {"weights": "prior_weights", "sample_weight": "counts"}[role]: values[positions]
-        for role, values in weights.items()
-    }
+
+    coded, arms, response = {"weights": weights.get("prior")}, None, Response()
     for role, values in vectors.items():
-        name = roles[role] if isinstance(roles[role], str) else role
-        fields |= coded_role(role, _at(values, kept), name)
-    if response:
-        design, coded = response.coded(kept, task, classes, fields.get("counts"))
-        fields |= coded
-    index = None if table is None else table.frame.index
-    columns = columns if len(rows) == n else columns.take(rows)
+        if role == "treatment":
+            coded[role], arms = coded_treatment(at_rows(values, kept), roles.name_of(role))
+        else:
+            coded[role] = _coded_role(role, at_rows(values, kept), roles.name_of(role))
+    if left:
+        design, response = left.read(kept, task, classes, weights.get("counts"))
     sample = Sample(
-        design, columns, rows, positions, n, len(complete), index, dropped=dropped, **fields
+        design,
+        columns if len(rows) == n else columns.take(rows),
+        rows,
+        positions,
+        n_table=n,
+        n_complete=len(complete),
+        index=None if table is None else table.frame.index,
+        response=response,
+        roles=Roles(**coded),
+        counts=weights.get("counts"),
+        treatment_labels=arms,
+        dropped=dropped,
     )
     return sample, gaps
 
 
-def _at(values: Any, rows: np.ndarray | slice) -> Any:
-    if isinstance(values, Factor):
-        return Factor(values.codes[rows], values.levels)
-    return values.iloc[rows] if isinstance(values, pd.Series) else values[rows]
-
-
-def role_vector(role: str, value: Any, table: Table | None, n: int) -> np.ndarray | pd.Series:
-    if isinstance(value, str):
-        if table is None:
-            raise ShrinkwoodError(f"{role}={value!r} names a column, so the data must be a table.")
-        value = table.series(label(value))
-    return as_vector(value, role, n)
-
-
-def _weights(values: np.ndarray | pd.Series, name: Any, rows: np.ndarray) -> np.ndarray:
-    name = name if isinstance(name, str) else "weights"
-    weights = as_floats(_at(values, rows), name)
-    if not (weights >= 0).all():
-        bad = weights[~(weights >= 0)][0]
-        raise ShrinkwoodError(f"Weights cannot be negative or missing, but {name!r} holds {bad:g}.")
-    return weights
-
-
-def coded_role(role: str, values: np.ndarray | pd.Series, name: str) -> dict[str, Any]:
-    if role == "time":
-        ordered = getattr(values.dtype, "ordered", False)
-        return {role: as_factor(values).codes if ordered else as_floats(values, name)}
-    if role != "treatment":
-        return {role: pd.factorize(values)[0]}
-    arms = pd.unique(values)
-    if len(arms) != 2 and isinstance(values, pd.Series) and kind_of(values, name) == "factor":
-        raise ShrinkwoodError(
-            f"A treatment compares two arms, but {name!r} has {len(arms):,} ({listed(arms)}). Keep"
-            " the rows of two arms at a time; numbers in their place would be read as a dose."
-        )
-    if len(arms) != 2:
-        return {role: as_floats(values, name)}
-    codes, labels = code_classes(values, name)
-    baseline = baseline_index(labels, baseline_of(values))
-    return {
-        role: (codes != baseline).astype(np.float64),
-        "treatment_labels": [label(labels[baseline]), label(labels[1 - baseline])],
-    }
-
-
-class _Response:
-    """The left-hand side, or the `y` passed beside it; where both exist they must agree."""
-
-    def __init__(self, design: Design, table: Table | None, y: Any, n: int) -> None:
-        self.design, self.name = design, design.response_name
-        self.passed = None if y is None else as_vector(y, "y", n)
-        expression = design.formula.response
-        self.as_classes = expression is not None and expression.operation == "C"
-        self.expression: Expression | None = None
-        self.inputs: dict[str, Any] = {}
-        if expression is not None and table is not None:
-            absent = [name for name in expression.columns() if name not in table]
-            if absent and y is None:
-                raise unknown_column(absent[0], table.names)
-            if not absent:
-                self._read(expression.arguments[0] if self.as_classes else expression, table, n)
-                return
-        if self.passed is None:
-            raise ShrinkwoodError(
-                "Without a formula, the model requires y to be passed, but the target y is None."
-            )
-        self.given = self.passed
-
-    def _read(self, expression: Expression, table: Table, n: int) -> None:
-        if expression.operation in ("poly", "bs", "text", "offset") or not expression.columns():
-            raise ShrinkwoodError(f"{expression.name} cannot be a response.")
-        self.expression = expression
-        if expression.operation == "column":
-            self.given = as_vector(table.series(expression.value), self.name, n)
-            return
-        self.inputs = {name: table.values(name) for name in expression.columns()}
-
-    def inputs_by_name(self) -> dict[str, Any]:
-        """What the response is made of, with NaN where missing."""
-        numbers = {
-            name: np.where(v.codes < 0, np.nan, 0) if isinstance(v, Factor) else v
-            for name, v in self.inputs.items()
-        }
-        return numbers or {self.expression.name if self.expression else self.name: self.given}
-
-    def coded(
-        self,
-        rows: np.ndarray | slice,
-        task: Task | None,
-        classes: np.ndarray | None,
-        counts: np.ndarray | None,
-    ) -> tuple[Design, dict[str, Any]]:
-        """The design with what the response teaches it, and the response's fields of a `Sample`."""
-        design, state = self.design, self.design.response_state
-        if self.expression is None or not self.inputs:
-            values = _at(self.given, rows)
-        else:
-            lookup = {name: _at(v, rows) for name, v in self.inputs.items()}.__getitem__
-            if not state and (
-                learned := learn_state(
-                    [self.expression], lambda e, known: Values(evaluate(e, lookup, known), counts)
-                )
-            ):
-                design, state = replace(design, response_state=learned), learned
-            values = evaluate(self.expression, lookup, state)
-        task = task or ("classification" if self.as_classes else infer_task(values, self.name))
-        if task == "classification":
-            is_training = classes is None
-            y, classes = code_classes(values, self.name, classes)
-            if is_training:
-                is_ordered = isinstance(values.dtype, pd.CategoricalDtype)
-                levels = levels_present(values) if is_ordered else [*map(label, classes)]
-                design = replace(design, baseline=baseline_among(levels, design.formula.response))
-            if self.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
-                classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
-        elif self.as_classes:
-            raise ShrinkwoodError(
-                f"C() makes classes of the response {self.name!r}, but this model predicts numbers."
-                " Leave C() out, or use a classifier or family='logit'."
-            )
-        else:
-            y = code_numbers(values, self.name, task)
-        if self.expression is not None and self.passed is not None:
-            self._check_passed(_at(self.passed, rows), y, classes)
-        return design, {"y": y, "task": task, "classes": classes}
-
-    def _check_passed(self, passed: Any, y: np.ndarray, classes: np.ndarray | None) -> None:
-        try:
-            if classes is None:
-                agrees = np.allclose(as_floats(passed, "y"), y, rtol=1e-6, atol=1e-9 * np.ptp(y))
-            else:
-                passed = passed.astype(int) if classes.dtype.kind == "i" else passed
-                agrees = np.array_equal(code_classes(passed, "y", classes)[0], y)
-        except ValueError:
-            agrees = False
-        if not agrees:
-            raise ShrinkwoodError(
-                f"The y that was passed differs from the formula's response. Pass the values of"
-                f" {self.name} as y, or no y at all."
-            )
+def coded_role(role: str, values: Any, name: str) -> Any:  # TRANSITION
+    return {role: _coded_role(role, values, name)}

@@ -19,8 +19,8 @@ from shrinkwood.design.domain import Domain, learn_domain, sampled_rows
 from shrinkwood.design.expressions import Expression
 from shrinkwood.design.fills import Fills, Tally, tally
 from shrinkwood.design.fingerprint import fingerprint
-from shrinkwood.design.intake import Roles
 from shrinkwood.design.response import Task
+from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Reader
 from shrinkwood.design.table import label, refuse_dask
@@ -78,7 +78,7 @@ class Partitions:
     n_dropped: int
     head: Sample
     side: tuple[_Folds, int, bool] | None = None
-    _traces: list[Any] = field(default_factory=list)
+    _samplings: list[Any] = field(default_factory=list)
 
     @classmethod
     def survey(
@@ -115,21 +115,21 @@ class Partitions:
         """`task(*shared, block)` for each partition, as a `Sample`. Tasks are pure."""
         # The first pass also brings back the rows of the training domain, which spares one.
         sampled = None
-        if self.side is None and not self._traces:
+        if self.side is None and not self._samplings:
             sampled = sampled_rows(self.n_rows, len(self.design.schema.numbers))
         visit = partial(_visit, self.reader, self.side, sampled, partial(task, *shared))
         visits = [found for found in _each(visit, self.partitions, self.starts) if found]
         if sampled is not None:
-            self._traces.extend(trace for _, trace in visits)
+            self._samplings.extend(sampling for _, sampling in visits)
         return [summary for summary, _ in visits]
 
     def by_cluster(self, labels: np.ndarray) -> "Partitions":
         """As they are: moving rows between workers would cost more than it saves."""
         return self
 
-    def traces(self) -> tuple[Domain, tuple[int, int, int]]:
+    def domain_and_fingerprint(self) -> tuple[Domain, tuple[int, int, int]]:
         """The training domain and the fingerprint, once a pass has been made."""
-        numbers, digests = zip(*self._traces, strict=True)
+        numbers, digests = zip(*self._samplings, strict=True)
         return learn_domain(np.concatenate(numbers)), (self.n_rows, sum(digests) % 2**64, 0)
 
     def _folds(self, cv: object, seed: int) -> _Folds:
@@ -161,7 +161,7 @@ class Partitions:
         filled = self
         if self.design.missing == "impute":
             filled = self._under(replace(self.design, fills=Fills.of(self.map(_tally))))
-        state = learn_state(self.design.expressions(), partial(_Spread, filled))
+        state = learn_state(self.design.expressions(), partial(_Distribution, filled))
         return filled._under(replace(filled.design, state=state))
 
 
@@ -180,14 +180,14 @@ def _visit(
 ) -> tuple[Any, ...]:
     block = reader.read(partition)
     block = replace(block, positions=start + np.arange(block.n))
-    trace = None
+    sampling = None
     if sampled is not None:
         own = sampled[(sampled >= start) & (sampled < start + block.n)] - start
-        trace = block.columns.numbers[own], fingerprint(block)[1]
+        sampling = block.columns.numbers[own], fingerprint(block)[1]
     if side is not None:
         folds, k, is_held_out = side
         block = block.take(np.flatnonzero((folds.of(block) == k) == is_held_out))
-    return (task(block), trace) if block.n else ()
+    return (task(block), sampling) if block.n else ()
 
 
 def _by_fold(task: Callable[[Sample], T], folds: _Folds, block: Sample) -> dict[int, T]:
@@ -199,7 +199,7 @@ def _tally(block: Sample) -> Tally:
     return tally(block.design.schema, block.columns, None)
 
 
-class _Spread:
+class _Distribution:
     """The distribution of an expression over all partitions; each question is a pass."""
 
     def __init__(self, parts: Partitions, expression: Expression, state: State) -> None:

@@ -1,91 +1,197 @@
-"""The response: numbers, counts or classes."""
+"""The response: numbers, counts, or classes with their baseline."""
 
-import warnings
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from shrinkwood.design.containers import as_column
-from shrinkwood.design.expressions import Expression, without_factor
-from shrinkwood.design.formula import response_of
+from shrinkwood.design.expressions import FUNCTIONS, RESPONSE_FUNCTIONS, Expression, without_factor
 from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
-from shrinkwood.design.syntax import quoted, with_response
-from shrinkwood.design.table import (
-    Table,
-    as_factor,
-    as_frame,
-    as_numbers,
-    is_dask,
-    kind_of,
-    label,
-    recoded,
-    refuse_dask,
-)
-from shrinkwood.design.transforms import Values, evaluate, learn_state
+from shrinkwood.design.table import as_factor, kind_of, label, recoded
+from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
 
+Kind = TypeVar("Kind", bound="Response")
 Task: TypeAlias = Literal["regression", "count", "classification", "unsupervised"]
 
 _NEGATIVE_OF = {"yes": "no", "oui": "non", "true": "false", "vrai": "faux"}
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
-def as_vector(values: Any, name: str, n: int) -> np.ndarray | pd.Series:
-    """One value per row, from anything that holds them; plain numbers stay an array."""
-    refuse_dask(values)
-    if sparse.issparse(values):
-        raise ShrinkwoodError(f"{name} must be one dense value per row, not a sparse matrix.")
-    frame = None if isinstance(values, np.ndarray | list | pd.Series) else as_frame(values)
-    values = as_column(values) if frame is None else frame
-    if values.ndim == 2 and values.shape[1] == 1 and name == "y":
-        from sklearn.exceptions import DataConversionWarning
+class Reading(NamedTuple):
+    """What a response is read with. `classes` and `baseline` are a fitted model's, if any."""
 
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
-        values = as_column(values[:, 0] if frame is None else frame.iloc[:, 0])
-    if values.shape != (n,):
-        raise ShrinkwoodError(
-            f"{name} must have one value for each of the {n:,} rows, but its shape is"
-            f" {values.shape}."
-        )
-    if values.dtype.kind == "c":
-        raise ShrinkwoodError(f"Complex data not supported in {name}.")
-    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
-        return np.asarray(values)
-    return values
+    name: str
+    expression: Expression | None = None
+    classes: np.ndarray | None = None
+    baseline: str | None = None
 
 
-def as_floats(values: np.ndarray | pd.Series, name: str) -> np.ndarray:
-    numbers = values if isinstance(values, np.ndarray) else as_numbers(values, name)
-    numbers = np.ascontiguousarray(numbers, dtype=np.float64)
-    if np.isinf(numbers).any():
-        raise ShrinkwoodError(f"{name!r} holds an infinity. Correct it or make it missing.")
-    return numbers
+@dataclass(frozen=True, eq=False)
+class Response:
+    """The outcome of each row; this base class stands for having none.
+
+    A new kind, such as successes out of trials, is a subclass under `@response_kind` that gives
+    its `task`, its `function` and `read`. Every other member follows from `per_row`.
+    """
+
+    y: np.ndarray = field(default_factory=lambda: np.empty(0))
+    classes: np.ndarray | None = None
+    baseline: str | None = None
+    """The label of the class that the others are measured against."""
+
+    task: ClassVar[Task] = "unsupervised"
+    function: ClassVar[str | None] = None
+    """What asks for this kind on the left of ~. It takes `n_operands` columns."""
+    n_operands: ClassVar[int] = 1
+    per_row: ClassVar[tuple[str, ...]] = ("y",)
+    """The fields that hold one entry per row."""
+    mismatch: ClassVar[str] = "This model cannot take a response such as {name}. Use another."
+
+    @classmethod
+    def read(cls, reading: Reading, *operands: Vector) -> Self:
+        """Check and code the values of the complete rows."""
+        raise NotImplementedError
+
+    @property
+    def strata(self) -> np.ndarray | None:
+        """Codes whose shares each fold should keep."""
+        return None
+
+    def vectors(self) -> dict[str, np.ndarray]:
+        """What differs from row to row, and so enters a fingerprint."""
+        return {name: getattr(self, name) for name in self.per_row} if len(self.y) else {}
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, **{name: values[rows] for name, values in self.vectors().items()})
+
+    def distinct(self) -> np.ndarray:
+        """Enough of the values to tell, over several partitions, whether they vary."""
+        return np.array([self.y.min(), self.y.max()]) if len(self.y) else self.y
+
+    def check_varies(self, name: str) -> None:
+        if len(self.y) and not any(map(np.ptp, self.vectors().values())):
+            raise ShrinkwoodError(
+                f"The response {name!r} is constant ({self.y[0]:g} in all {len(self.y):,} rows"
+                " used), so there is nothing to predict."
+            )
+
+    def as_fitted(self, name: str) -> Self:
+        """As a model is fitted to it, once a fold or a resample has taken its rows."""
+        return self
+
+    def agrees_with(self, passed: Vector) -> bool:
+        """Whether a `y` passed beside the formula holds the same values."""
+        return np.allclose(as_floats(passed, "y"), self.y, rtol=1e-6, atol=1e-9 * np.ptp(self.y))
 
 
-def infer_task(values: np.ndarray | pd.Series, name: str) -> Task:
+KINDS: dict[str, type[Response]] = {}
+"""By the function that asks for each, or the task for which it reads a plain column."""
+
+
+def response_kind(kind: type[Kind]) -> type[Kind]:
+    """Let formulas use this kind of response."""
+    if kind.n_operands == 1:
+        KINDS.setdefault(kind.task, kind)
+    if kind.function:
+        KINDS[kind.function] = kind
+        if kind.function not in FUNCTIONS:
+            RESPONSE_FUNCTIONS[kind.function] = kind.n_operands
+    return kind
+
+
+@response_kind
+class Numbers(Response):
+    task = "regression"
+
+    @classmethod
+    def read(cls, reading: Reading, *operands: Vector) -> Self:
+        (values,), name = operands, reading.name
+        if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
+            raise ShrinkwoodError(
+                f"The response {name!r} holds categories such as {values.iloc[0]!r}, but this model"
+                " predicts numbers. Use a classifier, or family='logit'."
+            )
+        y = as_floats(values, name)
+        check_size(name, max(y.max(), -y.min()), MAX_RESPONSE_SIZE)
+        return cls(y)
+
+
+@response_kind
+class Counts(Numbers):
+    task = "count"
+
+    @classmethod
+    def read(cls, reading: Reading, *operands: Vector) -> Self:
+        counts = super().read(reading, *operands)
+        if (least := counts.y.min()) < 0:
+            raise ShrinkwoodError(
+                f"The response {reading.name!r} must be a count, but holds {least:g}."
+            )
+        return counts
+
+
+@response_kind
+class Classes(Response):
+    """`y` holds positions in `classes`, which are sorted unless a solver has reordered them."""
+
+    classes: np.ndarray
+
+    task = "classification"
+    function = "C"
+    mismatch = (
+        "C() makes classes of the response {name!r}, but this model predicts numbers. Leave C()"
+        " out, or use a classifier or family='logit'."
+    )
+
+    @classmethod
+    def read(cls, reading: Reading, *operands: Vector) -> Self:
+        (values,), baseline = operands, reading.baseline
+        y, classes = code_classes(values, reading.name, reading.classes)
+        if reading.classes is None:
+            is_ordered = isinstance(values.dtype, pd.CategoricalDtype)
+            levels = levels_present(values) if is_ordered else [*map(label, classes)]
+            baseline = baseline_among(levels, reading.expression)
+        if reading.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
+            classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
+        return cls(y, classes, baseline)
+
+    @property
+    def strata(self) -> np.ndarray:
+        return self.y
+
+    def distinct(self) -> np.ndarray:
+        return self.classes
+
+    def check_varies(self, name: str) -> None:
+        self.as_fitted(name)
+
+    def as_fitted(self, name: str) -> Self:
+        """Without the classes that no row has."""
+        present = np.bincount(self.y, minlength=len(self.classes)) > 0
+        if present.sum() < 2:
+            raise ShrinkwoodError(
+                f"{name} has a single class, {self.classes[present][0]!s}. A classifier needs more"
+                " than one class."
+            )
+        if present.all():
+            return self
+        return replace(self, y=(np.cumsum(present) - 1)[self.y], classes=self.classes[present])
+
+    def agrees_with(self, passed: Vector) -> bool:
+        passed = passed.astype(int) if self.classes.dtype.kind == "i" else passed
+        return np.array_equal(code_classes(passed, "y", self.classes)[0], self.y)
+
+
+def infer_task(values: Vector, name: str) -> Task:
     """Text, categories and two values are classes; other numbers are regression."""
     is_text = isinstance(values, pd.Series) and kind_of(values, name) == "factor"
     return "classification" if is_text or len(pd.unique(values)) == 2 else "regression"
 
 
-def code_numbers(values: np.ndarray | pd.Series, name: str, task: Task) -> np.ndarray:
-    if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
-        raise ShrinkwoodError(
-            f"The response {name!r} holds categories such as {values.iloc[0]!r}, but this model"
-            " predicts numbers. Use a classifier, or family='logit'."
-        )
-    y = as_floats(values, name)
-    check_size(name, max(y.max(), -y.min()), MAX_RESPONSE_SIZE)
-    if task == "count" and y.min() < 0:
-        raise ShrinkwoodError(f"The response {name!r} must be a count, but holds {y.min():g}.")
-    return y
-
-
 def code_classes(
-    values: np.ndarray | pd.Series, name: str, classes: np.ndarray | None = None
+    values: Vector, name: str, classes: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions in the sorted classes, which are found here unless a model already has them."""
     if classes is not None:
@@ -157,44 +263,12 @@ def baseline_index(classes: np.ndarray, baseline: str | None) -> int:
     return next((k for k, value in enumerate(classes) if label(value) == baseline), 0)
 
 
-def with_positive(formula: str, data: Any, level: object) -> str:
-    """The formula whose response, which has two classes, has `level` as its positive class."""
-    response = response_of(formula)
-    if response is None:
-        raise ShrinkwoodError("A positive class needs a response on the left of ~, as in 'y ~ x'.")
-    source = without_factor(response)
-    levels = levels_present(_distinct_responses(source, data))
-    if len(levels) != 2:
-        raise ShrinkwoodError(
-            f"A positive class needs a response with two values, but {source.name} has"
-            f" {len(levels):,} ({listed(levels)}). To choose the baseline of several classes, write"
-            f" C({source.name}, ref=...) on the left of ~."
-        )
-    positive = find_level(level, levels, source.name)
-    baseline = levels[1 - levels.index(positive)]
-    if "ref" in dict(response.settings) and baseline_among(levels, response) == positive:
-        raise ShrinkwoodError(
-            f"{response.name} makes {positive!r} the baseline, so it cannot be the positive class"
-            " too. Keep one of the two."
-        )
-    if "'" in baseline and '"' in baseline:
-        raise ShrinkwoodError(f"A formula cannot quote the level {baseline!r}. Rename it.")
-    quote = '"' if "'" in baseline else "'"
-    spelled = quoted(source.value) if source.operation == "column" else source.name
-    return with_response(formula, f"C({spelled}, ref={quote}{baseline}{quote})")
+def __getattr__(name: str) -> Any:  # TRANSITION
+    if name == "with_positive":
+        from shrinkwood.design.left_side import with_positive
+
+        return with_positive
+    raise AttributeError(name)
 
 
-def _distinct_responses(source: Expression, data: Any) -> np.ndarray | pd.Series:
-    if is_dask(data):
-        known = Table(data._meta)
-        used = [data.columns[known.position(name)] for name in source.columns()]
-        data = data[used].drop_duplicates().compute()
-    frame = as_frame(data)
-    if frame is None:
-        raise ShrinkwoodError("A formula needs a table with named columns.")
-    table = Table(frame)
-    if source.operation == "column":
-        table.kind(source.value)  # refuses a column of mixed types
-        return table.series(source.value)
-    state = learn_state([source], lambda e, known: Values(evaluate(e, table.values, known), None))
-    return evaluate(source, table.values, state)
+_ = without_factor  # TRANSITION

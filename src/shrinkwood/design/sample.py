@@ -11,21 +11,10 @@ from scipy import sparse
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
 from shrinkwood.design.new_levels import NewLevels
-from shrinkwood.design.response import Task, baseline_index
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.design.response import Classes, Response, Task, baseline_index
+from shrinkwood.design.roles import NO_ROLES, Roles
 
 T = TypeVar("T")
-_PER_ROW = [
-    "rows",
-    "positions",
-    "y",
-    "prior_weights",
-    "counts",
-    "groups",
-    "cluster",
-    "treatment",
-    "time",
-]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +24,8 @@ class Sample:
     Attributes:
         rows: each row's position in the user's table, which has `n_table` rows.
         positions: its position among the `n_complete` rows that a listed fold numbers.
-        y: floats, or for classification positions in `classes`; empty without a response.
-        prior_weights: the `weights` column, all positive.
         counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
-        groups, cluster: integer codes.
-        treatment: floats; 1 stands for `treatment_labels[1]`, and 0 for the baseline, where it
-            has two values.
+        treatment_labels: of a treatment with two arms, the baseline and then the other.
         mean_weight: of the whole table's prior weights, where this is one partition of it.
         dropped: for each column, how many rows it made incomplete.
         new_levels: of new rows, the levels that the fit never saw among the complete ones.
@@ -54,16 +39,10 @@ class Sample:
     n_table: int
     n_complete: int
     index: pd.Index | None = None
-    task: Task = "unsupervised"
-    y: np.ndarray = field(default_factory=lambda: np.empty(0))
-    classes: np.ndarray | None = None
-    prior_weights: np.ndarray | None = None
+    response: Response = field(default_factory=Response)
+    roles: Roles = NO_ROLES
     counts: np.ndarray | None = None
-    groups: np.ndarray | None = None
-    cluster: np.ndarray | None = None
-    treatment: np.ndarray | None = None
     treatment_labels: list[str] | None = None
-    time: np.ndarray | None = None
     mean_weight: float | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     new_levels: NewLevels = field(default_factory=NewLevels)
@@ -79,13 +58,45 @@ class Sample:
         return self.n_table - self.n_complete
 
     @property
+    def y(self) -> np.ndarray:
+        return self.response.y
+
+    @property
+    def task(self) -> Task:
+        return self.response.task
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.response.classes
+
+    @property
+    def prior_weights(self) -> np.ndarray | None:
+        return self.roles.weights
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self.roles.groups
+
+    @property
+    def cluster(self) -> np.ndarray | None:
+        return self.roles.cluster
+
+    @property
+    def time(self) -> np.ndarray | None:
+        return self.roles.time
+
+    @property
+    def treatment(self) -> np.ndarray | None:
+        return self.roles.treatment
+
+    @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 
     @property
     def baseline(self) -> int:
         """The position in `classes` of the class that the others are measured against."""
-        return 0 if self.classes is None else baseline_index(self.classes, self.design.baseline)
+        return 0 if self.classes is None else baseline_index(self.classes, self.response.baseline)
 
     @property
     def positive(self) -> int:
@@ -94,7 +105,7 @@ class Sample:
 
     @property
     def strata(self) -> np.ndarray | None:
-        return None if self.classes is None else self.y
+        return self.response.strata
 
     @property
     def labels(self) -> pd.Index:
@@ -141,12 +152,29 @@ class Sample:
 
     def take(self, rows: np.ndarray | slice) -> "Sample":
         """The rows at these positions, under the same design."""
-        kept = {
-            name: values[rows]
-            for name in _PER_ROW
-            if (values := getattr(self, name)) is not None and len(values)
-        }
-        return replace(self, columns=self.columns.take(rows), **kept)
+        return replace(
+            self,
+            columns=self.columns.take(rows),
+            rows=self.rows[rows],
+            positions=self.positions[rows],
+            response=self.response.take(rows),
+            roles=self.roles.take(rows),
+            counts=None if self.counts is None else self.counts[rows],
+        )
+
+    def with_response(self, response: Response) -> "Sample":
+        return self if response is self.response else replace(self, response=response)
+
+    def with_classes(self, classes: np.ndarray | None, y: np.ndarray | None = None) -> "Sample":
+        """With other classes, in which `y` gives each row's position; new rows have no `y`."""
+        if classes is None:
+            return self
+        return self.with_response(
+            Classes(self.y if y is None else y, classes, self.design.baseline)
+        )
+
+    def with_roles(self, **roles: np.ndarray | None) -> "Sample":
+        return replace(self, roles=replace(self.roles, **roles))
 
     def with_design(self, design: Design) -> "Sample":
         return self if design is self.design else replace(self, design=design)
@@ -193,17 +221,41 @@ class Sample:
 
     def with_classes_present(self) -> "Sample":
         """Without the classes that a fold or a resample lacks."""
-        if self.classes is None:
-            return self
-        present = np.bincount(self.y, minlength=len(self.classes)) > 0
-        if present.sum() < 2:
-            raise ShrinkwoodError(
-                f"{self.design.response_name} has a single class, {self.classes[present][0]!s}."
-                " A classifier needs more than one class."
-            )
-        if present.all():
-            return self
-        return replace(self, y=(np.cumsum(present) - 1)[self.y], classes=self.classes[present])
+        return self.with_response(self.response.as_fitted(self.design.response_name))
+
+    def check_response_varies(self) -> None:
+        self.response.check_varies(self.design.response_name)
+
+    def expand_to_table(self, values: np.ndarray) -> np.ndarray:
+        """Results of these rows, among all rows of the user's table; the others are missing."""
+        if self.n == self.n_table:
+            return values
+        shape, is_number = (self.n_table, *values.shape[1:]), values.dtype.kind in "iuf"
+        whole = np.full(shape, np.nan) if is_number else np.full(shape, None, object)
+        whole[self.rows] = values
+        return whole
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_cache": {}}
+
+
+# TRANSITION start
+_init = Sample.__init__
+
+
+def _old_init(self: Any, *a: Any, **k: Any) -> None:
+    from shrinkwood.design.response import KINDS
+
+    for old in ("prior_weights", "groups", "cluster", "time", "treatment"):
+        if old in k:
+            k["roles"] = replace(k["roles"], **{old.removeprefix("prior_"): k.pop(old)})
+    if {"y", "classes", "task"} & k.keys():
+        r = k["response"]
+        y, classes, task = k.pop("y", r.y), k.pop("classes", r.classes), k.pop("task", r.task)
+        kind = Classes if classes is not None else KINDS.get(task, Response)
+        k["response"] = kind(y, classes, k["design"].baseline)
+    _init(self, *a, **k)
+
+
+Sample.__init__ = _old_init  # type: ignore[method-assign]
+# TRANSITION end

@@ -12,8 +12,9 @@ import pandas as pd
 from shrinkwood.design.columns import count_levels, infer_schema, read_columns, with_reference
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import Expression, without_factor
-from shrinkwood.design.intake import NoRowsError, Roles, complete_rows, new_sample, read_terms
+from shrinkwood.design.intake import NoRowsError, complete_rows, new_sample, read_terms
 from shrinkwood.design.response import Task, baseline_among
+from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, label
 from shrinkwood.design.transforms import learns
@@ -51,8 +52,7 @@ class Reader:
         cls, formula: str, example: pd.DataFrame, task: Task, missing: str, roles: Roles
     ) -> "Reader":
         """Terms and column types, from the first rows. Levels come later, from the accounts."""
-        roles = {role: value for role, value in roles.items() if value is not None}
-        if "groups" in roles or not all(isinstance(value, str) for value in roles.values()):
+        if roles.groups is not None or not all(map(columns_named, roles.given().values())):
             raise ShrinkwoodError(
                 "With a Dask table, weights and cluster must name columns, and groups cannot be"
                 " used: folds follow each row's position."
@@ -63,7 +63,7 @@ class Reader:
             if values.dtype == object and values.isna().all()
         ]
         table = Table(example.astype(dict.fromkeys(blank, "str")))
-        terms = read_terms(formula, table, [label(name) for name in roles.values()], task)
+        terms = read_terms(formula, table, roles.columns(), task)
         for node in (node for e in terms.expressions.values() for node in e.walk()):
             if node.operation == "text" or (
                 node.operation == "bs" and "knots" not in dict(node.settings)
@@ -86,7 +86,7 @@ class Reader:
         return {
             *self.design.schema.sources(),
             *(response.columns() if response else ()),
-            *map(label, self.roles.values()),
+            *self.roles.columns(),
         }
 
     def account(self, partition: pd.DataFrame) -> Account:
@@ -104,7 +104,6 @@ class Reader:
             name: {schema.levels[name][code]: counts[code] for code in np.flatnonzero(counts)}
             for name, counts in count_levels(schema, sample.columns).items()
         }
-        extremes = np.array([sample.y.min(), sample.y.max()]) if len(sample.y) else None
         return Account(
             len(partition),
             sample.n_complete,
@@ -112,7 +111,7 @@ class Reader:
             0.0 if sample.prior_weights is None else float(sample.prior_weights.sum()),
             levels,
             tuple(name for name, gap in gaps.items() if gap[sample.rows].any()),
-            extremes if sample.classes is None else sample.classes,
+            sample.response.distinct(),
             {
                 name: [label(level) for level in dtype.categories]
                 for name, dtype in zip(table.names, table.frame.dtypes, strict=True)
@@ -175,15 +174,13 @@ class Reader:
             classes=self.classes,
             roles=self.roles,
         )
-        cluster = None
-        if "cluster" in self.roles:  # codes are local to a partition; hashes of the labels are not
-            labels = Table(partition).series(label(self.roles["cluster"])).iloc[sample.rows]
+        if self.roles.cluster:  # codes are local to a partition; hashes of the labels are not
+            labels = Table(partition).series(label(self.roles.cluster)).iloc[sample.rows]
             kind = np.float64 if labels.dtype.kind == "f" else object
             distinct = labels.drop_duplicates().to_numpy(kind)
-            cluster = pd.util.hash_array(np.array([label(v) for v in distinct], object))[
-                sample.cluster
-            ]
-        return replace(sample, cluster=cluster, mean_weight=self.mean_weight, index=None)
+            hashes = pd.util.hash_array(np.array([label(v) for v in distinct], object))
+            sample = sample.with_roles(cluster=hashes[sample.cluster])
+        return replace(sample, mean_weight=self.mean_weight, index=None)
 
 
 def _as_declared(levels: list[str], source: Expression, accounts: list[Account]) -> list[str]:

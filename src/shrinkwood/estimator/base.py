@@ -1,8 +1,4 @@
-"""The base of every estimator: `fit(data)` with a formula, `fit(X, y)` without.
-
-A subclass declares its settings in `__init__` and writes `_fit` and `_predict` on a `Sample`.
-Resampling calls `fit_sample` and `predict_sample`, which skip the reading of tables.
-"""
+"""The base of every estimator: `fit(data)` with a formula, `fit(X, y)` without."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,28 +7,26 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import ClassifierTags, RegressorTags, Tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 
-from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.containers import as_column
 from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
-from shrinkwood.design.intake import Roles, new_sample, training_sample
+from shrinkwood.design.intake import new_sample, training_sample
 from shrinkwood.design.new_levels import user_level
-from shrinkwood.design.response import Task, baseline_index
+from shrinkwood.design.response import Task
+from shrinkwood.design.roles import ROLES, Roles
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import as_frame, is_dask, label
+from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import Declared, fitted
 from shrinkwood.families import Family
-from shrinkwood.families.by_name import BINARY, TASKS
 from shrinkwood.numerics.seeds import as_seed
+from shrinkwood.results.lines import rows_line
+from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
 
 if TYPE_CHECKING:
@@ -44,19 +38,20 @@ class UnfittedError(ShrinkwoodError, NotFittedError):
 
 
 class Model(Capabilities, Declared):
-    """Settings named `formula`, `missing`, `weights`, `groups`, `cluster`, `treatment` and
-    `random_state` are understood here, for the subclasses that have them."""
+    """Settings named `missing`, `random_state` or after a role are understood here."""
 
     formula: str | None = field(default=None, kw_only=False)
     design_: Design = fitted()
     domain_: Domain = fitted(optional=True)
     classes_: np.ndarray = fitted(optional=True)
     n_features_in_: int = fitted(optional=True)
-    _unweighted_fingerprint_: Any = fitted(optional=True)
-    fingerprint_: Any = fitted(optional=True)
+    _unweighted_fingerprint_: tuple[int, int, int] = fitted(optional=True)
+    fingerprint_: tuple[int, int, int] = fitted(optional=True)
     feature_names_in_: np.ndarray = fitted(optional=True)
     n_rows_: int = fitted()
     n_dropped_: int = fitted()
+    missing_values_: list[str] = fitted(optional=True)
+    """The codes for a gap that the command line read the training file with."""
 
     expected_failed_checks: ClassVar[dict[str, str]] = {}
     """scikit-learn's checks that do not apply, each with its reason."""
@@ -85,9 +80,6 @@ class Model(Capabilities, Declared):
 
     def _check_task(self) -> None:
         """Raise if the settings that decide how the response is read are wrong."""
-
-    def _check_state(self) -> None:
-        """Raise if the attributes of a loaded model disagree with each other."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table (with a formula) or to `X` and `y`.
@@ -126,11 +118,11 @@ class Model(Capabilities, Declared):
                 " pass neither y nor sample_weight."
             )
         parts = Partitions.survey(
-            formula, frame, self.response_task, self._missing_policy(), self.named_roles()
+            formula, frame, self.response_task, self.missing_policy(), self.named_roles()
         )
         with self._fitting(parts.head, parts.n_rows, parts.n_dropped):
             self._fit_partitions(parts)
-        return self._remember(*parts.traces())
+        return self._remember(*parts.domain_and_fingerprint())
 
     def _fits_partitions(self) -> bool:
         """Whether `_fit_partitions` serves these settings."""
@@ -140,21 +132,24 @@ class Model(Capabilities, Declared):
         """`_fit`, from summaries that each partition of a Dask table sends."""
         raise NotImplementedError
 
-    def _missing_policy(self) -> str:
+    def missing_policy(self) -> str:
+        """What becomes of a gap in a predictor: "drop", "impute", or "keep" for the model."""
         missing = getattr(self, "missing", "drop")
         check_choice("missing", missing, ("drop", "impute"))
         return "keep" if self.routes_missing else missing
 
     def named_roles(self) -> Roles:
-        return {r: getattr(self, r, None) for r in ("weights", "groups", "cluster", "treatment")}
+        """The roles that the settings give."""
+        settings = self.setting_names()
+        return Roles(**{role: getattr(self, role) for role in ROLES if role in settings})
 
-    def _roles_in(self, X: Any) -> Roles:
-        """The roles whose columns this table has."""
-        frame = as_frame(X)
-        known = set() if frame is None else {label(name) for name in frame.columns}
-        return {
-            r: v for r, v in self.named_roles().items() if isinstance(v, str) and label(v) in known
-        }
+    @property
+    def honoured_roles(self) -> set[str]:
+        """Those that the model has a setting for, and those that only say which rows go together.
+
+        The latter are honoured by whatever draws the folds or resamples.
+        """
+        return {*ROLES} & {*self.setting_names(), "groups", "cluster", "time"}
 
     def read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
@@ -165,15 +160,15 @@ class Model(Capabilities, Declared):
             X,
             y,
             task=self.response_task,
-            missing=self._missing_policy(),
-            roles=self.named_roles() | {role: v for role, v in roles.items() if v is not None},
+            missing=self.missing_policy(),
+            roles=self.named_roles().overridden(**roles),
             sample_weight=sample_weight,
         )
 
     def fit_final(self, sample: Sample) -> Self:
         """`fit_sample`, and what only a model in a user's hands needs."""
         if sample.design.formula.response is not None:
-            refuse_constant_response(sample)
+            sample.check_response_varies()
         self.fit_sample(sample)
         numbers = sample.columns.numbers
         # Once woken, BLAS's threads spin for a while on the cores that the next fit needs.
@@ -199,6 +194,12 @@ class Model(Capabilities, Declared):
     def _fitting(self, sample: Sample, n_rows: int, n_dropped: int) -> Iterator[None]:
         """Set what every fit has. Half of a fit must not pass for a whole one."""
         self._forget()
+        for role in sample.roles.given():
+            if role not in self.honoured_roles:
+                raise ShrinkwoodError(
+                    f"{type(self).__name__} cannot use {role}. Leave {role} out, or choose a model"
+                    " that has this setting."
+                )
         if sample.design.has_offset and not self.takes_offset:
             raise ShrinkwoodError(
                 "This model cannot use an offset. Leave offset() out of the formula."
@@ -229,7 +230,7 @@ class Model(Capabilities, Declared):
         if "design_" not in vars(self):
             raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _read(self, X: Any, y: Any = None, **options: Any) -> Sample:
+    def read_quietly(self, X: Any, y: Any = None, **options: Any) -> Sample:
         """New rows under the fitted design, without a word on those that are left out."""
         self.check_fitted()
         name, keeps = type(self).__name__, self.answers_new_levels
@@ -240,8 +241,8 @@ class Model(Capabilities, Declared):
         return sample
 
     def read_new(self, X: Any, **roles: Any) -> Sample:
-        """The rows of `X` that can be predicted; see `expand_to_table` for their results."""
-        sample = self._announced(self._read(X, roles=roles))
+        """The rows of `X` that can be predicted; see `Sample.expand_to_table` for their results."""
+        sample = self._announced(self.read_quietly(X, roles=Roles(**roles)))
         if sample.n_dropped:
             warnings.warn(
                 f"{sample.n_dropped:,} of {sample.n_table:,} rows get a missing result, for lack"
@@ -250,15 +251,19 @@ class Model(Capabilities, Declared):
             )
         return sample
 
+    def read_unscored(self, X: Any, roles: Roles, sample_weight: Any = None) -> Sample:
+        """The usable rows of `X` with these roles, for a tool that averages over them."""
+        return self._announced(self.read_quietly(X, roles=roles, sample_weight=sample_weight))
+
     def read_scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Sample:
         """The usable rows of `X` with their response, and the weights or groups that it has."""
         self.check_fitted()
-        sample = self._read(
+        sample = self.read_quietly(
             X,
             y,
             task=self.response_task,
             classes=getattr(self, "classes_", None),
-            roles=self._roles_in(X),
+            roles=self.named_roles().within(X),
             sample_weight=sample_weight,
         )
         if not self._announced(sample).n:
@@ -273,15 +278,28 @@ class Model(Capabilities, Declared):
             return None
         return "same" if theirs == ours else "reordered"
 
+    def is_training_table(self, X: Any, y: Any = None) -> bool:
+        """Whether the fit had these rows, in any order, with or without a `sample_weight`."""
+        ours = vars(self).get("_unweighted_fingerprint_", self.fingerprint_)
+        with suppress(ShrinkwoodError):  # other rows need not fit the model's roles
+            return fingerprint(self.read_training(X, y))[:2] == tuple(ours)[:2]
+        return False
+
+    def summary(self) -> Summary:
+        """The settings and the rows used, for a model that has nothing more to say."""
+        self.check_fitted()
+        return Summary(repr(self), [rows_line(self.n_rows_, self.n_dropped_)])
+
     @partitionwise
     def outside_domain(self, X: Any) -> np.ndarray:
         """For each row, whether it lies where the model has seen no data.
 
         That is at a level that the fit never saw, well beyond a numeric column's training range,
         or off the joint cloud of those columns, even inside every range. About 5% of fresh rows
-        from the training law are flagged on the smallest tables, and far fewer on large ones.
+        from the training distribution are flagged on the smallest tables, and far fewer on large
+        ones.
         """
-        return self._outside(self._read(X))
+        return self._outside(self.read_quietly(X))
 
     def _outside(self, sample: Sample) -> np.ndarray:
         """One flag per row of the user's table."""
@@ -289,12 +307,13 @@ class Model(Capabilities, Declared):
         flags[sample.rows] = self.domain_.outside(sample.columns.numbers)
         return flags if sample.has_new_level is None else flags | sample.has_new_level
 
-    def _interval_table(self, sample: Sample, fit: Any, low: Any, high: Any) -> pd.DataFrame:
-        """What every `predict_interval` returns."""
-        bounds = {"fit": fit, "low": low, "high": high}
-        columns = {name: expand_to_table(sample, values) for name, values in bounds.items()}
-        return pd.DataFrame(columns | {"outside_domain": self._outside(sample)}, sample.index)
+    # TRANSITION start
+    _read, _missing_policy = read_quietly, missing_policy
 
+    def _roles_in(self, X: Any) -> Any:
+        return self.named_roles().within(X).given()
+
+    # TRANSITION end
     def __sklearn_is_fitted__(self) -> bool:
         return "design_" in vars(self)
 
@@ -305,133 +324,14 @@ class Model(Capabilities, Declared):
         return tags
 
 
-class Supervised(Model):
-    """A model with a response. `response_task` says whether it is a classifier."""
+# TRANSITION start
+def __getattr__(name: str) -> Any:
+    if name in ("Supervised", "Regressor", "Classifier", "FamilyModel"):
+        from shrinkwood.estimator import supervised
 
-    def _predict(self, sample: Sample) -> np.ndarray:
-        """One number per row, or one probability per row and class. There is at least one row."""
-        raise NotImplementedError
-
-    def is_classifier(self) -> bool:
-        return self.response_task == "classification"
-
-    @property
-    def baseline_class_(self) -> Any:
-        """The class that the others are measured against."""
-        return self.classes_[baseline_index(self.classes_, self.design_.baseline)]
-
-    @property
-    def positive_class_(self) -> Any:
-        """Of two classes, the one that coefficients, curves and thresholds speak of."""
-        if len(self.classes_) != 2:
-            raise AttributeError("Only a model of two classes has a positive_class_.")
-        return self.classes_[1 - baseline_index(self.classes_, self.design_.baseline)]
-
-    def predict_sample(self, sample: Sample) -> np.ndarray:
-        """`_predict`, with a column for each class of `sample`, even one that the fit lacked."""
-        if not sample.n:
-            return np.empty((0, len(self.classes_)) if self.is_classifier() else 0)
-        predicted = over_unknown_levels(sample.with_design(self.design_), self._predict)
-        if sample.classes is None or sample.n_classes == len(self.classes_):
-            return predicted
-        probabilities = np.zeros((sample.n, sample.n_classes))
-        probabilities[:, np.isin(sample.classes, self.classes_)] = predicted
-        return probabilities
-
-    @partitionwise
-    def predict(self, X: Any) -> np.ndarray:
-        """One prediction per row of `X`, on the scale of the formula's left-hand side."""
-        sample = self.read_new(X)
-        predicted = self.predict_sample(sample)
-        if self.is_classifier():
-            predicted = self.classes_[predicted.argmax(axis=1)]
-        return expand_to_table(sample, predicted)
-
-    @available_if(is_classifier)
-    @partitionwise
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """One probability per row of `X` and entry of `classes_`."""
-        sample = self.read_new(X)
-        return expand_to_table(sample, self.predict_sample(sample))
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, else R², on the rows predicted. A formula needs no `y`."""
-        from sklearn.metrics import r2_score
-
-        if self.is_classifier() and self.formula is None and y is not None:
-            # A fold may hold a class that the fit never saw: it counts as an error.
-            sample = self.read_new(X)
-            if sample.n:
-                predicted = self.classes_[self.predict_sample(sample).argmax(axis=1)]
-                hits = (expand_to_table(sample, predicted) == np.ravel(as_column(y)))[sample.rows]
-                weights = None if sample_weight is None else np.ravel(sample_weight)[sample.rows]
-                return float(np.average(hits, weights=weights))
-        sample = self.read_scored(X, y, sample_weight)
-        predicted = self.predict_sample(sample)
-        if self.is_classifier():
-            return float(np.average(predicted.argmax(axis=1) == sample.y, weights=sample.weights))
-        return float(r2_score(sample.y, predicted, sample_weight=sample.weights))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.positive_only = self.response_task == "count"
-        if self.is_classifier():
-            tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=not self.two_classes_only)
-        else:
-            tags.estimator_type = "regressor"
-            tags.regressor_tags = RegressorTags()
-        return tags
+        return getattr(supervised, name)
+    raise AttributeError(name)
 
 
-class Regressor(Supervised):
-    @property
-    def response_task(self) -> Task:
-        return "regression"
-
-
-class Classifier(Supervised):
-    @property
-    def response_task(self) -> Task:
-        return "classification"
-
-
-class FamilyModel(Supervised):
-    """A model whose `family` decides what it predicts."""
-
-    family: str
-    takes_offset = True
-
-    @property
-    def response_task(self) -> Task:
-        return (
-            TASKS.get(self.family, "regression") if isinstance(self.family, str) else "regression"
-        )
-
-    @property
-    def two_classes_only(self) -> bool:
-        return self.family in BINARY
-
-    def _check_task(self) -> None:
-        check_choice("family", self.family, TASKS)
-
-
-def expand_to_table(sample: Sample, values: np.ndarray) -> np.ndarray:
-    """Results of the rows used, among all rows of the user's table; the others are missing."""
-    if sample.n == sample.n_table:
-        return values
-    shape = (sample.n_table, *values.shape[1:])
-    whole = np.full(shape, np.nan) if values.dtype.kind in "iuf" else np.full(shape, None, object)
-    whole[sample.rows] = values
-    return whole
-
-
-def refuse_constant_response(sample: Sample) -> None:
-    if sample.classes is not None:
-        sample.with_classes_present()
-    elif sample.y.min() == sample.y.max():
-        raise ShrinkwoodError(
-            f"The response {sample.design.response_name!r} is constant ({sample.y[0]:g} in all"
-            f" {sample.n:,} rows used), so there is nothing to predict."
-        )
+expand_to_table, refuse_constant_response = Sample.expand_to_table, Sample.check_response_varies
+# TRANSITION end

@@ -17,7 +17,8 @@ class Capabilities:
     has_coefficients: ClassVar[bool] = False
     """`coef_`, `intercept_` and `coef_table()`."""
     has_inference: ClassVar[bool] = False
-    """Standard errors in `coef_table()`; `fit_stats()`, `influence()` and `marginal_effects()`."""
+    """Standard errors in `coef_table()`, by the setting `se`; `fit_stats()`, `influence()`,
+    `marginal_effects()` and `comparable_coefficients()`."""
     selects_terms: ClassVar[bool] = False
     """`selected_`."""
     has_penalty_path: ClassVar[bool] = False
@@ -28,3 +29,15 @@ class Capabilities:
     """`split_importance(kind)`."""
     interval_kinds: ClassVar[tuple[str, ...]] = ()
     """Of "prediction" and "confidence": `predict_interval()` and `interval_sample()`."""
+    is_least_squares: ClassVar[bool] = False
+    """`orthonormal_rows()` and `orthonormal_contrasts()`, from which resamples are solved."""
+    finds_clusters: ClassVar[bool] = False
+    """`labels_`, `selection_`, `profile()`, `words()` and `map()`; `predict` gives a cluster."""
+    has_dendrogram: ClassVar[bool] = False
+    """`linkage_matrix_`, `heights_`, `row_names_` and `cut()`."""
+    has_components: ClassVar[bool] = False
+    """`loadings_`, `variance_`, `transform()` and `scores()`."""
+    uses_scheduler: ClassVar[bool] = False
+    """A fit in memory has tasks to send to a Dask cluster."""
+    unused_settings: ClassVar[tuple[str, ...]] = ()
+    """Those that its other settings leave without effect, as a fixed penalty does `cv`."""

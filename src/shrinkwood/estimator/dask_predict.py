@@ -75,7 +75,7 @@ class _Call:
         self, partition: pd.DataFrame, recoded: dict[str, str]
     ) -> pd.Series | pd.DataFrame:
         # The verdict counted incomplete rows too, which may hold anything.
-        for name in self.model._read(partition).new_levels.counts if recoded else ():
+        for name in self.model.read_quietly(partition).new_levels.counts if recoded else ():
             if name in recoded:
                 raise ShrinkwoodError(recoded[name])
         with on_worker(), part_of_a_batch():

@@ -1,0 +1,155 @@
+"""The left of ~, or a `y` beside the predictors, read into a `Response`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.formula import response_of, unknown_column
+from shrinkwood.design.response import (
+    KINDS,
+    Reading,
+    Response,
+    Task,
+    baseline_among,
+    find_level,
+    infer_task,
+    levels_present,
+)
+from shrinkwood.design.syntax import quoted, with_response
+from shrinkwood.design.table import Factor, Table, as_frame, is_dask
+from shrinkwood.design.transforms import Values, evaluate, learn_state
+from shrinkwood.design.vectors import Vector, as_vector, at_rows
+from shrinkwood.errors import ShrinkwoodError, listed
+
+
+class LeftSide:
+    """The response before its rows are chosen. A formula's and a passed `y` must agree."""
+
+    def __init__(self, design: Design, table: Table | None, y: Any, n: int) -> None:
+        self.design, self.name = design, design.response_name
+        self.passed = None if y is None else as_vector(y, "y", n)
+        written = design.formula.response
+        self.kind = KINDS.get(written.operation) if written else None
+        self.operands: tuple[Expression, ...] = ()
+        self.columns: dict[str, Any] = {}
+        """The columns that stand alone, as given."""
+        self.inputs: dict[str, Any] = {}
+        """The columns that are computed with, as numbers or factors."""
+        if written and table is not None:
+            absent = [name for name in written.columns() if name not in table]
+            if absent and y is None:
+                raise unknown_column(absent[0], table.names)
+            if not absent:
+                self.operands = written.arguments if self.kind else (written,)
+                for operand in self.operands:
+                    self._gather(operand, table, n)
+                return
+        if self.passed is None:
+            raise ShrinkwoodError(
+                "Without a formula, the model requires y to be passed, but the target y is None."
+            )
+
+    def _gather(self, operand: Expression, table: Table, n: int) -> None:
+        if operand.operation in ("poly", "bs", "text", "offset") or not operand.columns():
+            raise ShrinkwoodError(f"{operand.name} cannot be a response.")
+        if operand.operation == "column":
+            self.columns[operand.name] = as_vector(table.series(operand.value), operand.name, n)
+        else:
+            self.inputs |= {name: table.values(name) for name in operand.columns()}
+
+    def sources(self) -> dict[str, Any]:
+        """What the response is made of, by name, with NaN where missing."""
+        inputs = {
+            name: np.where(values.codes < 0, np.nan, 0) if isinstance(values, Factor) else values
+            for name, values in self.inputs.items()
+        }
+        return inputs | self.columns or {self.name: self.passed}
+
+    def read(
+        self,
+        rows: np.ndarray | slice,
+        task: Task | None,
+        classes: np.ndarray | None,
+        counts: np.ndarray | None,
+    ) -> tuple[Design, Response]:
+        """The design with what the response teaches it, and the response of these rows."""
+        design = self.design
+        lookup = {name: at_rows(values, rows) for name, values in self.inputs.items()}.__getitem__
+        if self.inputs and not design.response_state:
+            state = learn_state(
+                list(self.operands), lambda e, known: Values(evaluate(e, lookup, known), counts)
+            )
+            design = replace(design, response_state=state)
+        operands = [
+            at_rows(self.columns[operand.name], rows)
+            if operand.operation == "column"
+            else evaluate(operand, lookup, design.response_state)
+            for operand in self.operands
+        ] or [at_rows(self.passed, rows)]
+        kind = self.kind or KINDS[task or infer_task(operands[0], self.name)]
+        if task not in (None, kind.task):
+            raise ShrinkwoodError(kind.mismatch.format(name=self.name))
+        reading = Reading(self.name, design.formula.response, classes, design.baseline)
+        response = kind.read(reading, *operands)
+        if self.operands and self.passed is not None:
+            self._check_passed(response, at_rows(self.passed, rows))
+        if response.baseline != design.baseline:
+            design = replace(design, baseline=response.baseline)
+        return design, response
+
+    def _check_passed(self, response: Response, passed: Vector) -> None:
+        try:
+            agrees = response.agrees_with(passed)
+        except ValueError:
+            agrees = False
+        if not agrees:
+            raise ShrinkwoodError(
+                f"The y that was passed differs from the formula's response. Pass the values of"
+                f" {self.name} as y, or no y at all."
+            )
+
+
+def with_positive(formula: str, data: Any, level: object) -> str:
+    """The formula whose response, which has two classes, has `level` as its positive class."""
+    response = response_of(formula)
+    if response is None:
+        raise ShrinkwoodError("A positive class needs a response on the left of ~, as in 'y ~ x'.")
+    source = without_factor(response)
+    levels = levels_present(_distinct_responses(source, data))
+    if len(levels) != 2:
+        raise ShrinkwoodError(
+            f"A positive class needs a response with two values, but {source.name} has"
+            f" {len(levels):,} ({listed(levels)}). To choose the baseline of several classes, write"
+            f" C({source.name}, ref=...) on the left of ~."
+        )
+    positive = find_level(level, levels, source.name)
+    baseline = levels[1 - levels.index(positive)]
+    if "ref" in dict(response.settings) and baseline_among(levels, response) == positive:
+        raise ShrinkwoodError(
+            f"{response.name} makes {positive!r} the baseline, so it cannot be the positive class"
+            " too. Keep one of the two."
+        )
+    if "'" in baseline and '"' in baseline:
+        raise ShrinkwoodError(f"A formula cannot quote the level {baseline!r}. Rename it.")
+    quote = '"' if "'" in baseline else "'"
+    spelled = quoted(source.value) if source.operation == "column" else source.name
+    return with_response(formula, f"C({spelled}, ref={quote}{baseline}{quote})")
+
+
+def _distinct_responses(source: Expression, data: Any) -> Vector:
+    if is_dask(data):
+        known = Table(data._meta)
+        used = [data.columns[known.position(name)] for name in source.columns()]
+        data = data[used].drop_duplicates().compute()
+    frame = as_frame(data)
+    if frame is None:
+        raise ShrinkwoodError("A formula needs a table with named columns.")
+    table = Table(frame)
+    if source.operation == "column":
+        table.kind(source.value)  # refuses a column of mixed types
+        return table.series(source.value)
+    state = learn_state([source], lambda e, known: Values(evaluate(e, table.values, known), None))
+    return evaluate(source, table.values, state)

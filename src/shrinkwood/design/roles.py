@@ -1,0 +1,137 @@
+"""The columns that are neither response nor predictor: weights, groups and their like."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.response import baseline_index, baseline_of, code_classes
+from shrinkwood.design.table import Table, as_factor, as_frame, kind_of, label
+from shrinkwood.design.vectors import Vector, as_floats, as_vector
+from shrinkwood.errors import ShrinkwoodError, listed
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Roles:
+    """As a user names them, each is a column's name or its values; None where there is none.
+
+    In a `Sample`, each is an array whose first axis is the rows: positive `weights`; integer codes
+    for `groups` and `cluster`; numbers for the others. A treatment of two arms is 0 for the
+    baseline and 1 for the other.
+    """
+
+    weights: Any = None
+    groups: Any = None
+    cluster: Any = None
+    time: Any = None
+    treatment: Any = None
+    instrument: Any = None
+
+    def given(self) -> dict[str, Any]:
+        return {role: value for role, value in vars(self).items() if value is not None}
+
+    def columns(self) -> list[str]:
+        """The columns that are named, which a formula's dot leaves out."""
+        return [name for value in self.given().values() for name in columns_named(value)]
+
+    def name_of(self, role: str) -> str:
+        """What messages call a role: its column, if it has one."""
+        return " and ".join(columns_named(getattr(self, role))) or role
+
+    def only(self, *roles: str) -> "Roles":
+        return Roles(**{role: value for role, value in self.given().items() if role in roles})
+
+    def within(self, data: Any) -> "Roles":
+        """Those that name columns of this table."""
+        frame = as_frame(data)
+        known = set() if frame is None else set(map(label, frame.columns))
+        named = {role: set(columns_named(value)) for role, value in self.given().items()}
+        return self.only(*(role for role, names in named.items() if names and names <= known))
+
+    def overridden(self, **roles: Any) -> "Roles":
+        """With those of `roles` that are not None in the place of ours."""
+        return replace(self, **Roles(**roles).given())
+
+    def merged(self, *others: "Roles") -> "Roles":
+        """The roles of models that share their rows, which must not disagree."""
+        found = self.given()
+        for other in others:
+            for role, value in other.given().items():
+                if not is_same_role(found.setdefault(role, value), value):
+                    raise ShrinkwoodError(
+                        f"The models name different {role}: {found[role]!r:.40} and {value!r:.40}."
+                        " As they share their rows, give only one."
+                    )
+        return Roles(**found)
+
+    def take(self, rows: np.ndarray | slice) -> "Roles":
+        given = self.given()
+        return Roles(**{role: values[rows] for role, values in given.items()}) if given else self
+
+    # TRANSITION start
+    def items(self) -> Any:
+        return vars(self).items()
+
+    def __getitem__(self, role: str) -> Any:
+        return getattr(self, role)
+
+    def __or__(self, other: Any) -> "Roles":
+        return replace(self, **dict(other.items()))
+
+    # TRANSITION end
+
+
+ROLES = tuple(vars(Roles()))
+NO_ROLES = Roles()
+
+
+def columns_named(value: Any) -> list[str]:
+    """The columns that a role's setting names; none if it holds the values themselves."""
+    return [label(value)] if isinstance(value, str) else []
+
+
+def is_same_role(first: Any, second: Any) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def role_vector(role: str, value: Any, table: Table | None, n: int) -> Vector:
+    if isinstance(value, str):
+        if table is None:
+            raise ShrinkwoodError(f"{role}={value!r} names a column, so the data must be a table.")
+        value = table.series(label(value))
+    return as_vector(value, role, n)
+
+
+def coded_weights(values: Vector, name: str) -> np.ndarray:
+    weights = as_floats(values, name)
+    if not (weights >= 0).all():
+        bad = weights[~(weights >= 0)][0]
+        raise ShrinkwoodError(f"Weights cannot be negative or missing, but {name!r} holds {bad:g}.")
+    return weights
+
+
+def coded_role(role: str, values: Vector, name: str) -> np.ndarray:
+    """Complete values as a `Sample` holds them; anything that only labels rows becomes codes."""
+    if role == "time" and getattr(values.dtype, "ordered", False):
+        return as_factor(values).codes
+    if role in ("time", "instrument"):
+        return as_floats(values, name)
+    return pd.factorize(values)[0]
+
+
+def coded_treatment(values: Vector, name: str) -> tuple[np.ndarray, list[str] | None]:
+    """A dose, or two arms as 0 and 1 with their labels."""
+    arms = pd.unique(values)
+    if len(arms) != 2:
+        if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
+            raise ShrinkwoodError(
+                f"A treatment compares two arms, but {name!r} has {len(arms):,} ({listed(arms)})."
+                " Keep the rows of two arms at a time; numbers in their place would be read as a"
+                " dose."
+            )
+        return as_floats(values, name), None
+    codes, labels = code_classes(values, name)
+    baseline = baseline_index(labels, baseline_of(values))
+    treated = (codes != baseline).astype(np.float64)
+    return treated, [label(labels[baseline]), label(labels[1 - baseline])]
