@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.audit.findings import extrapolation
+from shrinkwood.audit.findings import CLUSTERING_CHECKS, COMPARISON_CHECKS
 from shrinkwood.evaluation.exploration import explore
+from tests.support import ROOT
 
 
 def clean(seed=0, n=200):
@@ -132,13 +133,13 @@ def test_copied_rows_leak_but_rows_that_agree_by_chance_do_not():
 
 
 @pytest.mark.parametrize(("column", "code", "n_rows"), [("a", 999999, 1), ("y", -999, 2)])
-def test_a_stray_value_is_found_where_cooks_distance_is_blind(column, code, n_rows):
+def test_an_outlier_is_found_where_cooks_distance_is_blind(column, code, n_rows):
     table = clean()
     table.loc[: n_rows - 1, column] = code
     findings = sw.compare("y ~ .", table, models=["ols"]).findings
-    stray = findings.query("kind == 'influential_rows'").iloc[0]
-    assert stray["terms"] == [column]
-    assert f"{code:,} in “{column}” (rows with it: {n_rows})" in stray["message"]
+    outlier = findings.query("kind == 'influential_rows'").iloc[0]
+    assert outlier["terms"] == [column]
+    assert f"{code:,} in “{column}” (rows with it: {n_rows})" in outlier["message"]
 
 
 def test_rare_class():
@@ -175,11 +176,17 @@ def test_dropped_rows_are_counted_for_each_use():
 
 
 def test_extrapolation():
-    sample = sw.compare("y ~ .", clean(), models=["ols"]).evidence.sample
+    evidence = sw.compare("y ~ .", clean(), models=["ols"]).evidence
     fresh = clean(1, n=50).drop(columns="y")
-    assert not list(extrapolation(sample, fresh))
+    assert evidence.findings(fresh).empty
     fresh.loc[0, "c"], fresh.loc[1, "g"] = 40, "zz"
-    assert next(extrapolation(sample, fresh)).terms == ["c", "g"]
+    assert evidence.findings(fresh).set_index("kind").loc["extrapolation", "terms"] == ["c", "g"]
+
+
+def test_the_manual_explains_every_kind():
+    manual = (ROOT / "docs" / "comparison.md").read_text("utf-8")
+    kinds = {kind for kind, _ in COMPARISON_CHECKS + CLUSTERING_CHECKS}
+    assert [kind for kind in kinds if f"| `{kind}` |" not in manual] == []
 
 
 def test_pure_noise_seldom_beats_the_baseline():

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.audit.anomalies import stray_values
 from shrinkwood.audit.missing_codes import find_codes
+from shrinkwood.audit.outliers import find_outliers
 
 N = 300
 CLEAN = {
@@ -32,7 +32,7 @@ CLEAN = {
 def test_clean_columns_are_left_alone(shape):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({f"x{k}": CLEAN[shape](rng) for k in range(200)})
-    assert len(find_codes(table)) + len(stray_values(table)) <= 2
+    assert len(find_codes(table)) + len(find_outliers(table)) <= 2
 
 
 @pytest.mark.parametrize(

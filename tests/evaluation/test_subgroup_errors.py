@@ -7,6 +7,8 @@ from scipy import special, stats
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
+from shrinkwood.design.roles import Roles
+from shrinkwood.evaluation.measures import measure_all
 from shrinkwood.evaluation.scores import Scorer
 
 
@@ -21,13 +23,13 @@ def world(task, n, group_size=1):
         y, predicted = rng.poisson(np.exp(x / 4)), np.exp(x / 4)
     else:
         y, predicted = x + rng.normal(size=n)[group] + rng.normal(size=n) / 2, x
-    roles = {"groups": "group"} if group_size > 1 else {}
+    roles = Roles(groups="group" if group_size > 1 else None)
     table = pd.DataFrame({"x": x, "y": y, "group": group})
     return training_sample("y ~ x", table, task=task, roles=roles), predicted
 
 
 def measures(sample, predicted, rows):
-    return Scorer.of(sample, [rows], None).measures(predicted[rows])
+    return measure_all(Scorer.of(sample, [rows], None), predicted[rows])
 
 
 @pytest.mark.parametrize(

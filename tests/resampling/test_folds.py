@@ -6,8 +6,10 @@ from sklearn.metrics import roc_auc_score
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
+from shrinkwood.design.roles import Roles
 from shrinkwood.families.losses import auc
-from shrinkwood.resampling.folds import as_partition, fold_numbers, make_folds, shuffled_positions
+from shrinkwood.numerics.seeds import fold_numbers, shuffled_positions
+from shrinkwood.resampling.folds import as_partition, make_folds
 
 
 def sample_of(y, task, **options):
@@ -39,7 +41,7 @@ def test_classes_are_spread_evenly_however_they_are_spelt():
 
 def test_a_group_stays_in_one_fold():
     groups = np.random.default_rng(0).integers(23, size=200)
-    sample = sample_of(np.arange(200) % 2, "classification", roles={"groups": groups})
+    sample = sample_of(np.arange(200) % 2, "classification", roles=Roles(groups=groups))
     for train, test in make_folds(5, sample, 0):
         assert not set(groups[train]) & set(groups[test])
 

@@ -1,17 +1,71 @@
-"""How much of the response one predictor, or one word, explains by itself."""
+"""Scores that are too good: a predictor that gives the response away, or copied rows."""
+
+from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results
 from shrinkwood.design.design import Feature
 from shrinkwood.design.sample import Sample
+from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.resampling.folds import subsample
 
 _MOST_EXAMINED = 60
 _FEWEST_ROWS = 20
 _FEWEST_IN_CLASS = 5
+_SHARE_OF_COPIES = 0.1
 
 
-def single_predictor_shares(sample: Sample) -> list[tuple[Feature, float]]:
+def telling_predictors(results: Results) -> Iterator[Finding]:
+    sample = subsample(results.sample, ROWS_EXAMINED, results.seed)
+    threshold = 0.98 if sample.classes is None else 0.9 if sample.n_classes == 2 else 0.95
+    shares = _single_predictor_shares(sample)
+    if ranked := [feature for feature, share in shares if share >= threshold]:
+        message = _(
+            "One predictor alone explains {share} of {response}: {names}. If it is recorded after"
+            " the outcome or derived from it, it will not be there when you predict, and every"
+            " score on this page is too good. Check, then remove it from the formula.",
+            share=percent(shares[0][1], 1),
+            response=quote(sample.design.response_name),
+            names=quote_all(feature.name for feature in ranked),
+        )
+        columns = (c for f in ranked for c in sample.design.formula.sources_of(f.variable))
+        yield Finding(list(dict.fromkeys(columns)), message)
+
+
+def copied_rows(results: Results) -> Iterator[Finding]:
+    sample = results.sample
+    is_linked = sample.groups is not None or sample.time is not None
+    if not is_linked and (count := _n_copies(results.used)):
+        message = _(
+            "{count} of the {rows} rows are exact copies of other rows. A model is then tested on"
+            " rows that it has learned, which flatters flexible ones most. Remove the copies, or"
+            " keep them on one side with the option groups.",
+            count=number(count),
+            rows=number(sample.n),
+        )
+        yield Finding([], message)
+
+
+def _n_copies(table: pd.DataFrame) -> int:
+    """How many rows repeat another, if they are many and chance cannot explain it; else 0."""
+    # One column of nearly all distinct values rules copies out, without hashing the others.
+    counts = []
+    for name in table.columns:
+        counts.append(table[name].nunique())
+        if counts[-1] > (1 - _SHARE_OF_COPIES) * len(table):
+            return 0
+    copies = int(table.duplicated().sum())
+    distinct = len(table) - copies
+    if copies < _SHARE_OF_COPIES * len(table) or distinct < _FEWEST_ROWS:
+        return 0
+    # Coarse columns repeat by chance. Two that each tell most rows apart do not repeat together.
+    return copies if sum(count > distinct / 2 for count in counts) >= 2 else 0
+
+
+def _single_predictor_shares(sample: Sample) -> list[tuple[Feature, float]]:
     """Adjusted R² of the response, or its class indicators, on each likely column, best first."""
     counts = np.array([_FEWEST_IN_CLASS] * 2) if sample.classes is None else np.bincount(sample.y)
     if sample.n < _FEWEST_ROWS or (counts >= _FEWEST_IN_CLASS).sum() < 2:

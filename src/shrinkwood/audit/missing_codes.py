@@ -1,10 +1,14 @@
 """Numbers such as -9, 99 or -200 that stand for "unknown" in many rows of a column."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from shrinkwood.audit.inputs import Analysis, Finding
+from shrinkwood.language import _, in_a_list, localised, number, quote, quote_all
 
 # What surveys and instruments write: 9, 99, 998, 777, 99.9, 999.99, -1, -8, -99, -100, -200.
 _USUAL = re.compile(r"-?(9+[6-9]?|8{2,}|7{2,}|6{3,}|9+\.9+)|[78]|-[1-8]|-(1|2)0{2,}")
@@ -15,12 +19,42 @@ _MOST_CODES = 5
 _MANY_VALUES = 12
 _NEIGHBOURS = 10
 _CHANCE = 1e-3
+_CODES_LISTED = 6
 
 
 class Code(NamedTuple):
     column: str
     values: list[float]
     n_rows: int
+
+
+def suspect_codes(analysis: Analysis) -> Iterator[Finding]:
+    if found := codes_in(analysis):
+        cases = [
+            _(
+                "{values} in {column} ({count} rows)",
+                values=" / ".join(localised(_as_typed(value)) for value in code.values),
+                column=quote(code.column),
+                count=number(code.n_rows),
+            )
+            for code in found[:_CODES_LISTED]
+        ]
+        if others := [code.column for code in found[_CODES_LISTED:]]:
+            cases.append(_("others in {names}", names=quote_all(others)))
+        message = _(
+            "Some numbers stand apart from all others and look like codes for a missing value:"
+            " {cases}. They were taken as true values, which can distort every result. If they mean"
+            " “unknown”, make those cells empty, or declare them with --missing-value.",
+            cases=in_a_list(cases),
+        )
+        yield Finding([code.column for code in found], message)
+
+
+def codes_in(analysis: Analysis) -> list[Code]:
+    """A code in a factor is a level of its own, and misleads no model."""
+    sample = analysis.sample
+    numbers = [*analysis.response_columns, *sample.design.schema.numbers]
+    return sample.cached("missing codes", lambda: find_codes(analysis.numbers(numbers)))
 
 
 def find_codes(numbers: pd.DataFrame) -> list[Code]:
@@ -46,7 +80,7 @@ def _leading_codes(values: np.ndarray, counts: np.ndarray) -> int:
         return 0
     n_codes = 0
     for size in range(1, min(_MOST_CODES, len(values) - 2) + 1):
-        is_usual = bool(_USUAL.fullmatch(as_typed(values[size - 1])))
+        is_usual = bool(_USUAL.fullmatch(_as_typed(values[size - 1])))
         if not is_usual:
             return n_codes or int(size == 1 and _is_remote_heap(values, counts))
         is_last_negative = n_codes > 0 and values[size - 1] < 0 <= values[size]
@@ -65,7 +99,7 @@ def _stand_apart(values: np.ndarray, counts: np.ndarray, size: int) -> bool:
         return False
     near = rest[: _NEIGHBOURS + 1]
     steps = gap / (abs(near[-1] - near[0]) / (len(near) - 1))
-    # Rows that strayed into the gap would spread over it, not all land on its far side.
+    # Rows that fell by chance into the gap would spread over it, not all land on its far side.
     is_heap = steps > size and n_rows * np.log(size / steps) < np.log(_CHANCE)
     if len(rest) < _MANY_VALUES:
         is_scale = extent <= len(rest) and not (rest % 1).any()
@@ -97,6 +131,6 @@ def _is_remote_heap(values: np.ndarray, counts: np.ndarray) -> bool:
     return bool(is_common and abs(code - rest[0]) > ranges * abs(rest[-1] - rest[0]))
 
 
-def as_typed(value: float) -> str:
+def _as_typed(value: float) -> str:
     """Seven digits undo the rounding of a decimal that was stored in single precision."""
     return f"{value:.7g}" if value % 1 else f"{value:.0f}"

@@ -15,10 +15,10 @@ _MOST_SCALE_POINTS = 12
 _MODES_TRIED = 21
 
 
-def normal_cloud(n: int, spreads: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Centred, uncorrelated normal columns, whose lengths are exactly `spreads`."""
-    noise = rng.normal(size=(n, len(spreads)))
-    return np.linalg.qr(noise - noise.mean(axis=0))[0] * spreads
+def normal_cloud(n: int, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Centred, uncorrelated normal columns, whose lengths are exactly `lengths`."""
+    noise = rng.normal(size=(n, len(lengths)))
+    return np.linalg.qr(noise - noise.mean(axis=0))[0] * lengths
 
 
 def tables_without_groups(sample: Sample, seed: int) -> Iterator[Sample]:
@@ -32,10 +32,10 @@ def tables_without_groups(sample: Sample, seed: int) -> Iterator[Sample]:
     for column in margins.T:
         column[:] = with_one_mode(column)
     scores = special.ndtri(stats.rankdata(numbers, axis=0) / (n + 1))
-    _rows, spreads, axes = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
+    _rows, lengths, axes = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
     for index in count():
         rng = stream(seed, 1, index)
-        ranks = (normal_cloud(n, spreads, rng) @ axes).argsort(axis=0).argsort(axis=0)
+        ranks = (normal_cloud(n, lengths, rng) @ axes).argsort(axis=0).argsort(axis=0)
         codes = {name: rng.permutation(own) for name, own in sample.columns.codes.items()}
         yield replace(sample, columns=Columns(np.take_along_axis(margins, ranks, axis=0), codes))
 

@@ -1,6 +1,7 @@
 """Columns that a dot in a formula should not bring in: identifiers, free text, empty ones."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,10 @@ class SetAside(NamedTuple):
     reason: str
     n_values: int
 
+    @property
+    def is_empty(self) -> bool:
+        return self.reason in ("empty", "mostly empty")
+
     def describe(self) -> str:
         messages = {
             "identifier": _(
@@ -61,7 +66,7 @@ class SetAside(NamedTuple):
 
 
 def screen(
-    formula: str, table: Table, roles: list[str], *, needs_complete_rows: bool = False
+    formula: str, table: Table, roles: Collection[str], *, needs_complete_rows: bool = False
 ) -> tuple[str, list[SetAside]]:
     """The formula without the columns set aside or used as `roles`, and what was set aside.
 

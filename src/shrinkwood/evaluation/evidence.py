@@ -1,22 +1,23 @@
 """What a comparison learned, and the further fits that findings and reports draw on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from shrinkwood.audit.findings import COMPARISON_CHECKS, findings_table
+from shrinkwood.audit.inputs import Classical, Results
 from shrinkwood.audit.screening import SetAside
-from shrinkwood.design.intake import NoRowsError, Roles, training_sample
-from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Table
+from shrinkwood.design.intake import NoRowsError, training_sample
+from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import Supervised
-from shrinkwood.evaluation import lineup
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.evaluation.candidates import Problem
 from shrinkwood.evaluation.cv_results import ROWS_EXPLAINED, CVResults
-from shrinkwood.evaluation.plan import at_most, plain_fit_obstacle
+from shrinkwood.evaluation.measures import MEASURES
+from shrinkwood.evaluation.plan import plain_fit_obstacle
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.partial_dependence import dependence
 from shrinkwood.language import _, number
@@ -26,42 +27,16 @@ _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _REFIT_TO_SHOW_UP_TO = 20_000
 
 
-class Classical(NamedTuple):
-    """The plain linear model on the complete rows, or the reason why there is none."""
-
-    model: Any = None
-    sample: Any = None
-    failure: str = ""
-
-
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    formula: str
-    table: Table
-    roles: Roles
-    sample: Sample
-    contest: CVResults
+class Evidence(Problem):
+    cv_results: CVResults
     models: Mapping[str, Supervised]
     recommended: str
     beats_baseline: bool
     set_aside: list[SetAside]
-    seed: int
-    n_jobs: int | None
     se: str | None = None
     cluster: str | None = None
     _importances: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
-
-    @property
-    def plain_name(self) -> str:
-        return lineup.plain_model(self.sample.task, self.sample.n_classes)
-
-    def some_rows(self, most: int) -> Sample:
-        sample = self.sample
-        return (
-            sample
-            if sample.n <= most
-            else sample.take(at_most(np.arange(sample.n), most, self.seed))
-        )
 
     @property
     def shows_first_fold(self) -> bool:
@@ -69,13 +44,13 @@ class Evidence:
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
-        return self.contest.fitted[name][0] if self.shows_first_fold else self.models[name]
+        return self.cv_results.fitted[name][0] if self.shows_first_fold else self.models[name]
 
     def importance(self, name: str) -> pd.DataFrame:
         if name not in self._importances:
             self._importances[name] = permutation_importance(
-                self.contest.unseen(name),
-                self.contest.entrants[name].sample,
+                self.cv_results.unseen(name),
+                self.cv_results.candidates[name].sample,
                 seed=self.seed,
                 max_rows=ROWS_EXPLAINED,
                 max_variables=30,
@@ -85,7 +60,10 @@ class Evidence:
 
     def dependence(self, name: str, count: int = 3) -> list[pd.DataFrame]:
         """Partial dependence on the most important numbers and factors."""
-        sample, importance = self.contest.entrants[name].sample, self.importance(name)["importance"]
+        sample, importance = (
+            self.cv_results.candidates[name].sample,
+            self.importance(name)["importance"],
+        )
         texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
         leading = [
             variable for variable in importance.index[importance > 0] if variable not in texts
@@ -95,26 +73,46 @@ class Evidence:
             dependence(model, sample, [variable], seed=self.seed) for variable in leading[:count]
         ]
 
+    def findings(self, new: Any = None) -> pd.DataFrame:
+        """With `new` rows, also whether the models have seen anything like them."""
+        fitted, name = self.cv_results.fitted, self.recommended
+        measure = self.cv_results.scorer.family.measures[0]
+        is_penalized = self.sample.classes is not None and fitted[name][0].has_penalty_path
+        results = Results(
+            self.table,
+            self.sample,
+            self.set_aside,
+            new,
+            self.classical,
+            scores=self.cv_results.table,
+            measure=measure,
+            power=MEASURES[measure].power,
+            beats_baseline=self.beats_baseline,
+            featured=[own for own in (name, self.plain_name) if own in self.models],
+            penalized=self.shown(name) if is_penalized else None,
+            lasso=next((fit for fit in fitted.get("lasso", []) if fit.has_penalty_path), None),
+            seed=self.seed,
+            n_jobs=self.n_jobs,
+        )
+        return findings_table(results, COMPARISON_CHECKS)
+
     @cached_property
     def classical(self) -> Classical:
         """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, or else
         robust where classical ones would be wrong."""
-        weights, task = self.roles["weights"], self.sample.task
-        cluster = self.roles["groups"] if self.se is None and self.cluster is None else self.cluster
-        settings = {"formula": self.formula, "weights": weights, "cluster": cluster, "se": self.se}
-        model: Any = lineup.make_model(
-            self.plain_name, task, self.sample.n_classes, **settings, n_jobs=self.n_jobs
-        )
+        weights, task = self.roles.weights, self.sample.task
+        cluster = self.roles.groups if self.se is None and self.cluster is None else self.cluster
+        model = self.make_model(self.plain_name, cluster=cluster, se=self.se)
         if obstacle := plain_fit_obstacle(self.sample, is_asked_for=False):
             return Classical(failure=obstacle)
         try:
-            roles = {"weights": weights, "cluster": cluster}
+            roles = Roles(weights=weights, cluster=cluster)
             sample = training_sample(self.formula, self.table.frame, task=task, roles=roles)
             if len(sample.design.names) + sample.design.intercept > sample.n:
                 few = _("Too few rows are complete: {count}.", count=number(sample.n))
                 return Classical(failure=few)
             if self.se != "classical":  # weights of mean 1, so that their unit shows nowhere
-                sample = replace(sample, prior_weights=sample.weights)
+                sample = sample.with_roles(weights=sample.weights)
             model.fit_final(sample)
             is_ours = task == "regression" and self.se is None and cluster is None
             if is_ours and (

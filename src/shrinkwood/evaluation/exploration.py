@@ -8,23 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.audit.findings import (
-    Finding,
-    dropped_rows,
-    extrapolation,
-    findings_table,
-    identifiers,
-    missing_codes,
-)
+from shrinkwood.audit.findings import CLUSTERING_CHECKS, findings_table
+from shrinkwood.audit.inputs import Clustering
 from shrinkwood.audit.null_tables import normal_cloud, tables_without_groups
 from shrinkwood.audit.screening import SetAside, screen
 from shrinkwood.design.intake import as_table, training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.evaluation.plan import at_most
-from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import stream
+from shrinkwood.resampling.folds import subsample
 from shrinkwood.unsupervised.kmeans import KMeans
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 
@@ -66,7 +59,7 @@ class Exploration:
     def _beats_same_columns(self) -> bool:
         """Levels, short scales and long tails part well, whatever the rows have in common."""
         seed = self.kmeans.random_state
-        sample = self.sample.take(at_most(np.arange(self.sample.n), _CLOUD_ROWS, seed))
+        sample = subsample(self.sample, _CLOUD_ROWS, seed)
 
         def share_within(rows: Sample) -> float:
             model = KMeans(n_clusters=self.kmeans.n_clusters_, random_state=seed, n_jobs=1)
@@ -85,29 +78,20 @@ class Exploration:
         """Clouds with the table's covariance, after Liu, Hayes, Nobel and Marron (2008)."""
         k, inertia = self.kmeans.n_clusters_, self.kmeans.selection_["inertia"]
         n, seed = min(self.sample.n, _CLOUD_ROWS), self.kmeans.random_state
-        spreads = np.asarray(self.pca.sdev_)[: min(_MOST_COMPONENTS, n - 1)]
+        sdev = np.asarray(self.pca.sdev_)[: min(_MOST_COMPONENTS, n - 1)]
 
         def explained_in_cloud(index: int) -> float:
-            cloud = normal_cloud(n, spreads, stream(seed, index))
+            cloud = normal_cloud(n, sdev, stream(seed, index))
             within = KMeans(n_clusters=k, standardize=False, random_state=seed).fit(cloud).inertia_
-            return float(np.sum(spreads**2) - within)
+            return float(np.sum(sdev**2) - within)
 
         explained = (1 - inertia[k] / inertia[1]) * self.pca.total_variance_
         return bool(explained > 1.02 * max(map(explained_in_cloud, range(_CLOUDS))))
 
     def findings(self, new: Any = None) -> pd.DataFrame:
-        found = list(missing_codes(self.table, self.sample))
-        if new is not None:
-            found += extrapolation(self.sample, new)
-        if not self.has_clusters:
-            message = _(
-                "These clusters (mean silhouette {silhouette}) are not clearly better than those of"
-                " a table without groups. They are convenient slices of one cloud, not natural"
-                " groups.",
-                silhouette=number(self.silhouette, 2),
-            )
-            found.append(Finding("no_better_than_baseline", [], message))
-        return findings_table([*found, *identifiers(self.set_aside), *dropped_rows(self.sample)])
+        verdict: dict[str, Any] = {"has_clusters": self.has_clusters, "silhouette": self.silhouette}
+        clustering = Clustering(self.table, self.sample, self.set_aside, new, **verdict)
+        return findings_table(clustering, CLUSTERING_CHECKS)
 
 
 def explore(formula: str, data: Any, seed: int, n_jobs: int | None) -> Exploration:

@@ -9,12 +9,12 @@ from shrinkwood.design.table import Table, as_factor, as_numbers
 
 
 class ColumnOverview(NamedTuple):
-    """`spread` is the minimum, the median or commonest value, and the maximum; "" where absent."""
+    """`range_summary`: the minimum, median or commonest value, and maximum; "" where absent."""
 
     kind: str
     n_missing: int
     n_values: int
-    spread: tuple[Any, ...] = ("", "", "")
+    range_summary: tuple[Any, ...] = ("", "", "")
 
 
 def column_overview(table: Table, design: Design) -> dict[str, ColumnOverview]:
@@ -33,9 +33,9 @@ def _overview(table: Table, name: str, is_text: bool) -> ColumnOverview:
     if kind == "factor":
         codes, levels = as_factor(series)
         return counts._replace(
-            spread=("", levels[np.bincount(codes[codes >= 0]).argmax()][:40], "")
+            range_summary=("", levels[np.bincount(codes[codes >= 0]).argmax()][:40], "")
         )
-    spread = np.nanquantile(as_numbers(series, name), [0, 0.5, 1]).tolist()
+    values = np.nanquantile(as_numbers(series, name), [0, 0.5, 1]).tolist()
     if kind == "date":
-        spread = [str(np.datetime64(int(np.floor(day)), "D")) for day in spread]
-    return counts._replace(spread=tuple(spread))
+        values = [str(np.datetime64(int(np.floor(day)), "D")) for day in values]
+    return counts._replace(range_summary=tuple(values))

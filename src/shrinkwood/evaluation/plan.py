@@ -8,12 +8,11 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
-from shrinkwood.numerics.seeds import child_seeds, stream
-from shrinkwood.resampling.folds import CV, Fold, make_folds
+from shrinkwood.numerics.seeds import child_seeds
+from shrinkwood.resampling.folds import CV, Fold, at_most, make_folds
 from shrinkwood.resampling.split import forward_folds, one_split
 
 INNER_FOLDS = 5
-FOREST_TREES = 200
 _TEN_FOLDS_UP_TO = 2_000
 _FIVE_FOLDS_UP_TO = 100_000
 _MOST_ROWS_A_SIDE = 200_000
@@ -98,11 +97,6 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
     shuffled = "shuffled" if sample.classes is None else "stratified"
     kind = "given" if is_given else shuffled if sample.time is None else "time"
     return Plan(folds, kind, sample.groups is not None and not is_given, repeats)
-
-
-def at_most(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """A random `count` of these rows, in their order."""
-    return rows if len(rows) <= count else np.sort(stream(seed).choice(rows, count, replace=False))
 
 
 def plain_fit_obstacle(sample: Sample, is_asked_for: bool) -> str | None:

@@ -8,48 +8,13 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.numerics.seeds import child_seeds, stream
+from shrinkwood.numerics.seeds import shuffled_positions, stream
 
 Fold: TypeAlias = tuple[np.ndarray, np.ndarray]
 """Positions of the training rows and of the held-out rows."""
 
 CV: TypeAlias = Any
 """A number of folds, a scikit-learn splitter, or a list of (train, test) positions."""
-
-
-def shuffled_positions(positions: np.ndarray, n: int, seed: int) -> np.ndarray:
-    """Where each of `positions` lands in a seeded shuffle of range(n).
-
-    A Feistel network with cycle walking (Black and Rogaway 2002): each position is mapped alone,
-    so a partition of a table on another machine finds its folds without the whole shuffle.
-    """
-    keys = child_seeds(seed, 6)
-    half = max(2, ((n - 1).bit_length() + 1) // 2)
-    shift, mask = np.uint64(64 - half), np.uint64(2**half - 1)
-
-    def scramble(values: np.ndarray) -> np.ndarray:
-        left, right = values >> np.uint64(half), values & mask
-        for key in keys:
-            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-            left, right = right, left ^ (mixed >> shift)
-        return (left << np.uint64(half)) | right
-
-    if 2 * len(positions) >= n:  # most positions are wanted: one table beats repeated walks
-        step = scramble(np.arange(4**half, dtype=np.uint64)).astype(np.intp).__getitem__
-    else:
-        step = lambda values: scramble(values.astype(np.uint64)).astype(np.intp)  # noqa: E731
-    landed = step(positions)
-    outside = np.flatnonzero(landed >= n)
-    while len(outside):
-        landed[outside] = step(landed[outside])
-        outside = outside[landed[outside] >= n]
-    return landed
-
-
-def fold_numbers(positions: np.ndarray, n: int, n_folds: int, seed: int) -> np.ndarray:
-    """The fold of each of `positions` among n rows, without strata or groups."""
-    return shuffled_positions(positions, n, seed) % n_folds
 
 
 def stratified_permutation(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.intake import coded_role, role_vector
+from shrinkwood.design.roles import coded_role, role_vector
 from shrinkwood.design.table import Table, as_frame
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.numerics.seeds import RandomState, as_seed
@@ -42,7 +42,7 @@ def split(
             name = value if isinstance(value, str) else role
             if role != "stratify" and pd.isna(values).any():
                 raise ShrinkwoodError(f"{name!r} has missing values, so some rows have no side.")
-            codes |= coded_role(role, values, name)
+            codes[role] = coded_role(role, values, name)
     fold = one_split(
         n, test_size, as_seed(random_state), *map(codes.get, ("stratify", "groups", "time"))
     )

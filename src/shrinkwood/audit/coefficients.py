@@ -1,0 +1,132 @@
+"""Coefficients that cannot be read at face value."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from sklearn.base import clone
+
+from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results
+from shrinkwood.design.design import Design
+from shrinkwood.design.response import Numbers
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.interpretation.stability import selection_table
+from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.linear.ols import OLS
+from shrinkwood.penalized import wording
+from shrinkwood.resampling.folds import subsample
+
+_HIGH_VIF = 10
+
+
+def separation(results: Results) -> Iterator[Finding]:
+    model = results.classical.model
+    if model is not None and model.separated_:
+        message = _(
+            "For some rows, the outcome follows with certainty from {names}. The plain linear"
+            " model's coefficients are then infinite, and it has no table. Merge rare levels,"
+            " remove the term, or use ridge.",
+            names=quote_all(model.separated_),
+        )
+        yield Finding(_sources(model.design_, model.separated_), message)
+    elif (model := results.penalized) is not None and model.separated_:
+        # With many words there is no plain model to reveal it.
+        yield Finding(_sources(model.design_, model.separated_), " ".join(wording.notes(model)))
+
+
+def aliased(results: Results) -> Iterator[Finding]:
+    model = results.classical.model
+    design = results.sample.design if model is None else model.design_
+    single = [name for name, levels in design.schema.levels.items() if len(levels) < 2]
+    names = [*([] if model is None or design.vocabularies else model.aliased_), *single]
+    if names:
+        message = _(
+            "No coefficient can be estimated for {names}: each is constant or an exact combination"
+            " of other predictors. Removing them changes no prediction of the linear model.",
+            names=quote_all(names),
+        )
+        yield Finding(_sources(design, names), message)
+
+
+def collinearity(results: Results) -> Iterator[Finding]:
+    sample = _main_effects(subsample(results.sample, 4 * ROWS_EXAMINED, results.seed))
+    n, columns = sample.n, len(sample.design.names)
+    if not 2 <= columns < min(n - 2, 1000):
+        return
+    inflation = OLS().fit_sample(sample).collinearity()["se_factor"] ** 2
+    # Even unrelated columns inflate each other when they are nearly as many as the rows.
+    inflation = inflation[np.isfinite(inflation) & (inflation * (n - columns) / n > _HIGH_VIF)]
+    if len(inflation):
+        inflation = inflation.sort_values(ascending=False)
+        message = _(
+            "Other predictors nearly determine {names} (variance inflation up to {vif}, where 10 is"
+            " high). Their separate coefficients, and even their signs, are unreliable. Predictions"
+            " hold only for rows in which these columns move together as they do here.",
+            names=quote_all(inflation.index),
+            vif=number(round(inflation.max())),
+        )
+        yield Finding(_sources(sample.design, inflation.index), message)
+
+
+def _main_effects(sample: Sample) -> Sample:
+    """One term per column of the table: x goes with x² and x:z by construction, not by accident."""
+    design, seen = sample.design, set[str]()
+    terms: list[tuple[str, ...]] = []
+    for term, sources in zip(design.formula.terms, design.term_sources(), strict=False):
+        if len(term) == 1 and term[0] not in design.vocabularies and not seen >= set(sources):
+            terms.append(term)
+            seen.update(sources)
+    formula = replace(design.formula, terms=terms, intercept=True, offsets=())
+    schema = replace(design.schema, texts={})
+    design = replace(design, formula=formula, schema=schema, indicators=[], vocabularies={})
+    return sample.with_design(design.laid_out()).with_response(Numbers(sample.y.astype(float)))
+
+
+def unstable_selection(results: Results) -> Iterator[Finding]:
+    """Terms that matter but come and go, or that trade places with a close correlate."""
+    lasso, sample = results.lasso, subsample(results.sample, ROWS_EXAMINED, results.seed)
+    if not results.beats_baseline or lasso is None or sample.design.vocabularies:
+        return
+    fixed = clone(lasso).set_params(lam=lasso.lam_)
+    try:
+        whole = clone(fixed).fit_sample(sample)
+        table = selection_table(fixed, whole, sample, 40, "subsample", results.seed, results.n_jobs)
+    except ShrinkwoodError:
+        return
+    names = sample.design.names
+    frequency = table[["positive", "negative"]].max(axis=1).reindex(names).to_numpy()
+    size = np.abs(np.atleast_2d(whole.coef_) * whole.spread_).max(axis=0)
+    matters = size > 0.25 * size.max()
+    doubt = np.minimum(frequency, 1 - frequency)
+    wavering = np.flatnonzero(doubt > 0)
+    if not matters.any() or not len(wavering) or sample.n_classes > 2 or len(names) > 5_000:
+        return
+    matrix, leaders = sample.dense(), np.flatnonzero(matters)
+    scaled = (matrix - matrix.mean(axis=0)) / np.where(whole.spread_ > 0, whole.spread_, np.inf)
+    sources, term_of = sample.design.term_sources(), sample.design.term_of
+    correlation = np.abs(scaled[:, wavering].T @ scaled[:, leaders]) / sample.n
+    # Half-samples share the accident that favours one of two near twins, so any swap counts.
+    close = correlation > np.where(doubt[wavering] > 0.15, 0.85, 0.97)[:, None]
+    unstable = {int(j) for j in wavering if matters[j] and frequency[j] < 0.5}
+    for j, leader in zip(wavering[close.nonzero()[0]], leaders[close.nonzero()[1]], strict=True):
+        if not set(sources[term_of[j]]) & set(sources[term_of[leader]]):
+            unstable |= {int(j), int(leader)}
+    if unstable:
+        ranked = sorted(unstable, key=frequency.__getitem__)
+        message = _(
+            "The lasso's choice among {names} changes with the rows drawn: {first} is kept in"
+            " {share} of half-samples. Do not read its list as the predictors that matter.",
+            names=quote_all(names[j] for j in ranked),
+            first=quote(names[ranked[0]]),
+            share=percent(frequency[ranked[0]]),
+        )
+        yield Finding(_sources(sample.design, (names[j] for j in ranked)), message)
+
+
+def _sources(design: Design, terms: Iterable[str]) -> list[str]:
+    """The table's columns behind these terms, or behind these columns of the design."""
+    by_term = design.term_sources()
+    known = dict(zip(design.term_names, by_term, strict=True))
+    known |= {name: by_term[t] for name, t in zip(design.names, design.term_of, strict=True)}
+    return list(dict.fromkeys(column for term in terms for column in known.get(term, [])))

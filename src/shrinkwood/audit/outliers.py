@@ -1,0 +1,93 @@
+"""Single values and rows that weigh too much."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.audit.inputs import Finding, Results
+from shrinkwood.audit.missing_codes import codes_in
+from shrinkwood.language import _, number, quote, quote_all
+
+_RANGES_AWAY = 10
+_FEWEST_VALUES = 5
+_FEWEST_ROWS = 20
+_TAIL_ROWS = 10
+# A Pareto tail takes a step this much longer than its last ten once in a thousand columns.
+_TAIL_STEPS = 10
+
+
+class Outlier(NamedTuple):
+    column: str
+    value: float
+    n_rows: int
+
+
+def influential_rows(results: Results) -> Iterator[Finding]:
+    model, sample, _failure = results.classical
+    if model is None or model.separated_ or sample.n_classes > 2:
+        return
+    distance = np.nan_to_num(model.influence_sample(sample)["cooks_distance"].to_numpy())
+    # In a clean table the largest distance falls about as 1/n.
+    flagged = np.flatnonzero(distance > np.clip(40 / sample.n, 0.2, 1))
+    if len(flagged):
+        flagged = flagged[np.argsort(-distance[flagged])]
+        message = _(
+            "The linear model leans heavily on a few rows (Cook's distance up to {distance}). Check"
+            " them for typing errors, and refit without them. Counting data rows from 1: {rows}.",
+            distance=number(distance.max(), 2),
+            rows=", ".join(str(row + 1) for row in sample.rows[flagged[:10]]),
+        )
+        yield Finding([], message)
+
+
+def far_values(results: Results) -> Iterator[Finding]:
+    """Cook's distance misses an outlier that two rows share, or that one row fits."""
+    design = results.sample.design
+    plain = {design.response_name, *design.formula.variables()} - {
+        code.column for code in codes_in(results)
+    }
+    if found := find_outliers(results.numbers(plain)):
+        name, value, count = found[0]
+        message = _(
+            "Some values of {names} lie very far from all others, such as {value} in {first} (rows"
+            " with it: {count}). Correct any typing error. If it is a code for a missing value,"
+            " declare it with --missing-value.",
+            names=quote_all(outlier.column for outlier in found),
+            value=number(value, 6),
+            first=quote(name),
+            count=number(count),
+        )
+        yield Finding([outlier.column for outlier in found], message)
+
+
+def find_outliers(numbers: pd.DataFrame) -> list[Outlier]:
+    """Each column's extreme value, where it is far from all others even for a skewed column."""
+    found = []
+    for name, x in zip(numbers.columns, numbers.to_numpy(float, na_value=np.nan).T, strict=True):
+        x = np.sort(x[np.isfinite(x)])
+        if len(x) < _FEWEST_ROWS or np.count_nonzero(np.diff(x)) + 1 < _FEWEST_VALUES:
+            continue
+        between = x[(x > x[0]) & (x < x[-1])]
+        value, inwards = max(
+            [(x[0], between), (x[-1], between[::-1])], key=lambda end: abs(end[0] - end[1][0])
+        )
+        n_rows = int((x == value).sum())
+        is_far = abs(value - inwards[0]) > _RANGES_AWAY * np.ptp(between)
+        is_true_zero = value == 0 and n_rows > max(2, 0.01 * len(x))
+        if is_far and not is_true_zero and not _continues_tail(value, inwards):
+            found.append(Outlier(name, float(value), n_rows))
+    return found
+
+
+def _continues_tail(value: float, inwards: np.ndarray) -> bool:
+    """Whether a tail as heavy as that of the next rows (Hill 1975) could reach `value`."""
+    if value * inwards[0] <= 0:
+        return False
+    middle = np.median(inwards)
+    tail = np.abs(inwards[: min(_TAIL_ROWS + 1, len(inwards) // 2)] - middle)
+    logs = np.log(tail[tail > 0])
+    if len(logs) < 2:
+        return False
+    return bool(np.log(abs(value - middle)) - logs[0] < _TAIL_STEPS * (logs[:-1] - logs[-1]).mean())

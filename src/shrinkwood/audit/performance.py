@@ -1,0 +1,88 @@
+"""Scores that mean less than they seem to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shrinkwood.audit.inputs import Clustering, Finding, Results
+from shrinkwood.estimator.registry import MODELS
+from shrinkwood.language import _, number, percent, quote, quote_all
+
+
+def no_better_than_baseline(results: Results) -> Iterator[Finding]:
+    if not results.beats_baseline:
+        gain, error = results.scores.loc["baseline", ["gap", "gap_se"]]
+        message = _(
+            "No model is clearly better than ignoring the predictors: the best lowers the held-out"
+            " loss by {gain}, with a standard error of {error}. Do not read a pattern into these"
+            " fits. More rows or other predictors are needed.",
+            gain=number(gain, 2),
+            error=number(error, 2),
+        )
+        if gain <= 1e-12 * np.var(results.sample.y):
+            message = _(
+                "No model has a lower held-out loss than ignoring the predictors. Do not read a"
+                " pattern into these fits. More rows or other predictors are needed."
+            )
+        yield Finding([], message)
+
+
+def no_clusters(clustering: Clustering) -> Iterator[Finding]:
+    if not clustering.has_clusters:
+        message = _(
+            "These clusters (mean silhouette {silhouette}) are not clearly better than those of a"
+            " table without groups. They are convenient slices of one cloud, not natural groups.",
+            silhouette=number(clustering.silhouette, 2),
+        )
+        yield Finding([], message)
+
+
+def overfit(results: Results) -> Iterator[Finding]:
+    table, sample = results.scores, results.sample
+    columns = len(sample.design.names)
+    if columns >= sample.n and not sample.design.vocabularies:
+        message = _(
+            "There are {columns} columns for {rows} rows, so a plain linear model would fit any"
+            " response exactly. Only penalised models and held-out errors mean something here.",
+            columns=number(columns),
+            rows=number(sample.n),
+        )
+        yield Finding([], message)
+        return
+    measure, power = results.measure, results.power
+    for name in results.featured:
+        if not (name in MODELS and MODELS[name].interpolates):
+            held_out, training = table.loc[name, [measure, f"train_{measure}"]]
+            excess = held_out**power - training**power
+            if excess > max(0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power):
+                message = _(
+                    "The model {model} learns some noise: its error is {training} on its training"
+                    " rows but {held_out} on new ones. Trust only held-out errors. More rows, fewer"
+                    " terms or a stronger penalty would narrow the gap.",
+                    model=quote(name),
+                    training=number(training if training > 1e-6 * held_out else 0),
+                    held_out=number(held_out),
+                )
+                yield Finding([], message)
+                return
+
+
+def rare_class(results: Results) -> Iterator[Finding]:
+    sample = results.sample
+    if sample.classes is None:
+        return
+    counts = np.bincount(sample.y)
+    rare = (counts < 0.1 * sample.n / len(counts)) | (
+        counts < min(10, 0.5 * sample.n / len(counts))
+    )
+    if rare.any():
+        message = _(
+            "Few rows belong to {names}: only {count} of {rows} for the rarest. Always answering"
+            " with the commonest class is already right {majority} of the time, so judge by AUC"
+            " and log loss, not by accuracy.",
+            names=quote_all(sample.classes[rare]),
+            count=number(counts.min()),
+            rows=number(sample.n),
+            majority=percent(counts.max() / sample.n, 1),
+        )
+        yield Finding(results.response_columns, message)

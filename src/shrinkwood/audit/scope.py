@@ -1,0 +1,83 @@
+"""Columns and rows that the results do not cover."""
+
+from collections.abc import Iterator
+
+from scipy import special
+
+from shrinkwood.audit.inputs import Analysis, Finding
+from shrinkwood.design.columns import replay_columns
+from shrinkwood.design.domain import learn_domain
+from shrinkwood.design.intake import as_table
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, number, quote_all
+
+
+def identifiers(analysis: Analysis) -> list[Finding]:
+    return [Finding([s.column], s.describe()) for s in analysis.set_aside if not s.is_empty]
+
+
+def empty_columns(analysis: Analysis) -> list[Finding]:
+    return [Finding([s.column], s.describe()) for s in analysis.set_aside if s.is_empty]
+
+
+def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
+    """Rows that no model used, and those that only the classical table lacks."""
+    sample, complete = analysis.sample, analysis.classical.sample
+    sentences, rows = [], number(sample.n_table)
+    if sample.n_dropped:
+        sentences.append(
+            _(
+                "{count} of {rows} rows were left out for lack of {names}. The results may not"
+                " hold for rows like them.",
+                count=number(sample.n_dropped),
+                rows=rows,
+                names=quote_all(sample.dropped),
+            )
+        )
+    filled = [
+        c for name in sample.design.indicators for c in sample.design.formula.sources_of(name)
+    ]
+    if filled:
+        sentences.append(
+            _("Missing values of {names} were filled in inside each fold.", names=quote_all(filled))
+        )
+    if filled and complete is not None:
+        sentences.append(
+            _("The classical table uses only the {count} complete rows.", count=number(complete.n))
+        )
+    if sentences:
+        columns = list(dict.fromkeys([*sample.dropped, *filled]))
+        yield Finding(columns, " ".join(sentences))
+
+
+def extrapolation(analysis: Analysis) -> Iterator[Finding]:
+    """Raised when more new rows are outside than chance explains, or any is far outside."""
+    sample, new = analysis.sample, analysis.new
+    if new is None:
+        return
+    schema, domain = sample.design.schema, learn_domain(sample.columns.numbers)
+    try:
+        columns = replay_columns(schema, as_table(new), sample.design.vocabularies)[1]
+    except ShrinkwoodError as error:
+        raise ShrinkwoodError(f"In the new rows: {error}") from error
+    numbers = columns.numbers
+    outside = domain.outside(numbers)
+    is_far = bool((domain.leverage(numbers[outside]) > 4 * domain.limit).any())
+    beyond = ((numbers < domain.low) | (numbers > domain.high)).any(axis=0)
+    names = [name for name, is_beyond in zip(schema.numbers, beyond, strict=True) if is_beyond]
+    for variable, codes in columns.codes.items():
+        if (is_new := codes >= len(schema.levels[variable])).any():
+            outside, is_far = outside | is_new, True
+            names += schema.factors[variable].columns()
+    count, chance = int(outside.sum()), min(0.05, 0.003 + 2 / (sample.n + 1))
+    if count and (is_far or special.bdtrc(count - 1, columns.n, chance) < 0.05):
+        message = _(
+            "The models have seen nothing like {count} of the {rows} new rows, so any prediction"
+            " for those is a guess.",
+            count=number(count),
+            rows=number(columns.n),
+        )
+        cause = _("Each value is in range, but not in that combination.")
+        if names:
+            cause = _("They have unseen values of {names}.", names=quote_all(names))
+        yield Finding(names, f"{message} {cause}")

@@ -1,0 +1,60 @@
+"""Held-out errors within the values of a column."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label
+from shrinkwood.evaluation.cv_results import CVResults
+from shrinkwood.evaluation.measures import as_columns, measure_all
+from shrinkwood.evaluation.scores import Scorer
+from shrinkwood.language import _, number
+
+_MOST_SUBGROUPS = 20
+
+
+def subgroups(table: Table, column: str) -> Factor:
+    """A column's values as groups; a number or date with many values is cut at its quartiles."""
+    name = label(column)
+    series, kind = table.series(name), table.kind(name)
+    if kind != "factor" and series.nunique() > 10:
+        values = as_numbers(series, name)
+        cuts = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
+        shown = [
+            str(np.datetime64(int(cut), "D")) if kind == "date" else number(cut) for cut in cuts
+        ]
+        between = [f"> {low}, ≤ {high}" for low, high in pairwise(shown)]
+        codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+        return Factor(codes, [f"≤ {shown[0]}", *between, f"> {shown[-1]}"])
+    factor = as_factor(series)
+    if len(factor.levels) > _MOST_SUBGROUPS:
+        largest = np.sort(
+            np.argsort(-np.bincount(factor.codes[factor.codes >= 0]))[: _MOST_SUBGROUPS - 1]
+        )
+        codes = np.where(
+            np.isin(factor.codes, largest), np.searchsorted(largest, factor.codes), len(largest)
+        )
+        levels = [*(factor.levels[k] for k in largest), _("(all others)")]
+        return Factor(np.where(factor.codes < 0, -1, codes), levels)
+    return factor
+
+
+def subgroup_table(cv_results: CVResults, model: str, groups: Factor) -> pd.DataFrame:
+    """By subgroup: `n`, the held-out measures, and the mean `observed` and `predicted`."""
+    scorer, predicted = cv_results.scorer, cv_results.predicted(model)
+    codes = groups.codes[scorer.sample.rows[scorer.rows]]
+    names, rows = [], []
+    for code in sorted(np.unique(codes), key=lambda code: code < 0):
+        members = codes == code
+        own = Scorer.of(scorer.sample, [scorer.rows[members]], None)
+        row = {"n": len(np.unique(own.rows)), **as_columns(measure_all(own, predicted[members]))}
+        if scorer.sample.n_classes <= 2:
+            observed, expected = own.y, predicted[members]
+            if scorer.sample.n_classes == 2:
+                positive = scorer.sample.positive
+                observed, expected = observed == positive, expected[:, positive]
+            row |= {"observed": own.mean(observed).value, "predicted": own.mean(expected).value}
+        names.append(groups.levels[code] if code >= 0 else _("(missing)"))
+        rows.append(row)
+    return pd.DataFrame(rows, pd.Index(names, name="subgroup"))
