@@ -9,64 +9,54 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import shrinkwood as sw
+from shrinkwood.design.roles import ROLES
+from shrinkwood.estimator.capabilities import Capabilities
+from shrinkwood.estimator.registry import MODELS, make_model
 
-# Small settings keep these tests quick.
-SETTINGS = {
-    "OLS": {},
-    "GLM-logit": {"family": "logit"},
-    "GLM-poisson": {"family": "poisson"},
-    "GLM-multinomial": {"family": "multinomial"},
-    "BestSubset": {},
-    "Ridge": {},
-    "Lasso": {"cv": 3},
-    "Lasso-logit": {"family": "logit", "cv": 3},
-    "ElasticNet": {"cv": 3},
-    "TreeRegressor": {"cv": 3},
-    "TreeClassifier": {"cv": 3},
-    "ForestRegressor": {"n_trees": 20},
-    "ForestClassifier": {"n_trees": 20},
-    "BoostingRegressor": {"n_trees": 30},
-    "BoostingClassifier": {"n_trees": 30},
-    "CausalForest": {"n_trees": 100},
-    "BaggingRegressor": {"n_estimators": 5},
-    "BaggingClassifier": {"n_estimators": 5},
-    "KNNRegressor": {"cv": 3},
-    "KNNClassifier": {"cv": 3},
-    "SVMRegressor": {"cv": 2},
-    "SVMClassifier": {"cv": 2, "cost": [1, 4]},
-    "MLPRegressor": {"penalty": 1.0, "max_iter": 40},
-    "MLPClassifier": {"penalty": 1.0, "max_iter": 40},
-    "LDA": {"cv": 3},
-    "NaiveBayes": {},
-    "PNN": {"cv": 3},
-    "Ensemble": {},
-    "KMeans": {"n_clusters": 3},
-    "Hierarchical": {"n_clusters": 3},
-    "PCA": {},
+# Small settings keep these tests quick. A model gets those that it has.
+QUICK = {"cv": 3, "n_trees": 20, "n_estimators": 5, "n_clusters": 3}
+QUICK_BY_NAME = {
+    "boosting": {"n_trees": 30},
+    "causal-forest": {"n_trees": 100},
+    "svm": {"cv": 2, "cost": [1, 4]},
+    "mlp": {"penalty": 1.0, "max_iter": 40},
 }
-every_model = pytest.mark.parametrize("name", SETTINGS)
-UNSUPERVISED = ("KMeans", "Hierarchical", "PCA")
-every_predictor = pytest.mark.parametrize(
-    "name", [name for name in SETTINGS if name not in (*UNSUPERVISED, "CausalForest")]
-)
+RESPONSES = {"regression": "y", "count": "visits", "classification": "label", "unsupervised": ""}
+# Each class of each entry, and one penalised model of classes. The baseline reads no predictor.
+CASES = {
+    f"{name}-{task}": (name, task)
+    for name, entry in MODELS.items()
+    for task in entry.tasks
+    if name != "baseline"
+    and (
+        task == entry.tasks[0]
+        or (task == "classification" and (len(entry.places) > 1 or name == "lasso"))
+    )
+}
 
 
-def bare(name):
-    return getattr(sw, name.split("-")[0])(**SETTINGS[name])
+def bare(case):
+    name, task = CASES[case]
+    return make_model(name, task, 2, **QUICK | QUICK_BY_NAME.get(name, {}))
 
 
-def with_formula(name, predictors="x + z + g"):
-    model = bare(name)
-    if name == "CausalForest":
+def with_formula(case, predictors="x + z + g"):
+    model = bare(case)
+    if "treatment" in model.honoured_roles:
         model.set_params(treatment="treated")
-    response = "label" if is_classifier(model) else "visits" if "poisson" in name else "y"
-    return model.set_params(formula=f"{'' if name in UNSUPERVISED else response} ~ {predictors}")
+    return model.set_params(formula=f"{RESPONSES[CASES[case][1]]} ~ {predictors}")
+
+
+every_model = pytest.mark.parametrize("name", CASES)
+every_predictor = pytest.mark.parametrize(
+    "name", [case for case, (name, _) in CASES.items() if MODELS[name].rank is not None]
+)
 
 
 def output(model, data):
@@ -95,13 +85,13 @@ def data():
     )
 
 
-def test_every_exported_estimator_is_listed():
+def test_every_exported_estimator_is_in_the_registry():
     exported = {name for name in sw.__all__ if hasattr(getattr(sw, name), "outside_domain")}
-    assert exported == {name.split("-")[0] for name in SETTINGS}
+    assert exported == {type(bare(name)).__name__ for name in CASES}
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [name for name in SETTINGS if name != "CausalForest"])
+@pytest.mark.parametrize("name", [name for name in CASES if "causal" not in name])
 def test_scikit_learn_checks(name):
     model = bare(name)
     failed = {}
@@ -118,7 +108,7 @@ def test_scikit_learn_checks(name):
 @every_model
 def test_shared_defaults(name):
     parameters = signature(type(bare(name))).parameters
-    assert next(iter(parameters)) == "formula" or name.startswith(("Bagging", "Ensemble"))
+    assert next(iter(parameters)) == "formula" or name.startswith(("bagging", "ensemble"))
     for setting, default in {"random_state": 0, "n_jobs": -1, "missing": "drop"}.items():
         assert setting not in parameters or parameters[setting].default == default
 
@@ -230,3 +220,113 @@ def test_rows_far_from_the_data_are_flagged(name, data):
 def test_results_need_a_fit(name, data):
     with pytest.raises(sw.ShrinkwoodError, match="not fitted"):
         output(with_formula(name), data)
+
+
+def routes_missing(model, data):
+    assert np.isfinite(output(model, data.assign(x=np.nan))).all()
+
+
+def takes_offset(model, data):
+    shifted = clone(model).set_params(formula=f"{model.formula} + offset(z)")
+    try:
+        shifted.fit(data)
+    except sw.ShrinkwoodError as error:  # a member, or the family, may still refuse it by name
+        assert "offset" in str(error)
+    else:
+        assert np.isfinite(output(shifted, data)).all()
+
+
+def predicts_effects(model, data):
+    assert abs(model.predict(data).mean()) < 1  # the treatment does nothing
+
+
+def has_coefficients(model, data):
+    assert np.isfinite(model.intercept_).all()
+    assert np.shape(model.coef_)[-1] == len(model.design_.names)
+    assert len(model.coef_table())
+
+
+def has_inference(model, data):
+    assert "se" in model.setting_names()
+    assert (model.coef_table()["std_error"] > 0).all()
+    assert len(model.fit_stats())
+    assert len(model.marginal_effects(data))
+    assert len(model.comparable_coefficients())
+    assert callable(model.influence)
+
+
+def selects_terms(model, data):
+    assert "x" in list(model.selected_)
+
+
+def has_penalty_path(model, data):
+    assert model.lam_ >= 0
+    assert len(model.path_) == len(model.coef_path())
+
+
+def has_out_of_bag(model, data):
+    assert len(model.oob_prediction_) == len(data)
+    assert callable(model.out_of_bag_predictor)
+
+
+def has_split_importance(model, data):
+    assert len(model.split_importance("impurity"))
+
+
+def interval_kinds(model, data):
+    sample = model.read_new(data)
+    for kind in model.interval_kinds:
+        _, low, high = model.interval_sample(sample, 0.9, kind)
+        assert len(low) == len(data)
+        assert (low <= high).all()
+    assert {"fit", "low", "high", "outside_domain"} <= set(model.predict_interval(data))
+
+
+def is_least_squares(model, data):
+    assert callable(model.orthonormal_rows)
+    assert callable(model.orthonormal_contrasts)
+
+
+def finds_clusters(model, data):
+    assert set(model.predict(data)) <= set(model.labels_)
+    assert len(model.profile(data))
+    assert callable(model.words)
+    assert callable(model.map)
+
+
+def has_dendrogram(model, data):
+    assert len(model.linkage_matrix_) == len(model.heights_) == len(data) - 1
+    assert len(set(model.cut(2))) == 2
+
+
+def has_components(model, data):
+    assert len(model.loadings_) == len(model.design_.names)
+    assert len(model.variance_)
+    assert_allclose(model.scores(data), model.transform(data))
+
+
+def uses_scheduler(model, data):
+    assert "n_jobs" in model.setting_names()
+
+
+def unused_settings(model, data):
+    assert set(model.unused_settings) <= set(model.setting_names())
+
+
+@every_model
+def test_each_declared_capability_keeps_its_promise(name, data):
+    model = with_formula(name).fit(data)
+    for capability in Capabilities.__annotations__:
+        check = globals()[capability]  # a new capability needs its check, above
+        if getattr(model, capability):
+            check(model, data)
+    assert str(model.summary())
+
+
+@every_model
+def test_a_role_that_is_not_honoured_is_refused_by_name(name, data):
+    model = with_formula(name)
+    sample = model.read_training(data)
+    for role in set(ROLES) - model.honoured_roles:
+        with pytest.raises(sw.ShrinkwoodError, match=f"cannot use {role}"):
+            model.fit_sample(sample.with_roles(**{role: np.ones(sample.n)}))

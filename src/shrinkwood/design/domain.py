@@ -95,10 +95,10 @@ def learn_domain(numbers: Any) -> Domain:
     count = len(complete[shaping])
     centre = complete[shaping].sum(axis=0) / count
     centred = complete - centre
-    spread = np.sqrt(np.einsum("ij,ij->j", centred[shaping], centred[shaping]) / count)
-    if is_sparse and spread.any():  # a column with one small entry must not set the limit
-        spread = np.maximum(spread, np.median(spread[spread > 0]))
-    scale = 1 / np.where(spread > 1e-13 * np.abs(centre), spread, np.inf)
+    std = np.sqrt(np.einsum("ij,ij->j", centred[shaping], centred[shaping]) / count)
+    if is_sparse and std.any():  # a column with one small entry must not set the limit
+        std = np.maximum(std, np.median(std[std > 0]))
+    scale = 1 / np.where(std > 1e-13 * np.abs(centre), std, np.inf)
     if p > _MOST_DIRECTIONS:
         scale *= np.random.default_rng(0).choice([-1.0, 1.0], p)
     projected = _project(centred, scale)

@@ -19,7 +19,7 @@ After a fit:
     read_scored(X, y)                 with their response, and the roles that they have
     read_unscored(X, roles)           with these roles, and no response
     read_quietly(X)                   without any warning
-    matches_training_data(sample), is_training_table(X, y)
+    matches_training_data(sample), is_training_table(X, y), had_uneven_counts
 
 With a response:
     is_classifier(), classes_, baseline_class_, positive_class_, family_object (of a FamilyModel)

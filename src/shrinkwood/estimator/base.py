@@ -278,6 +278,11 @@ class Model(Capabilities, Declared):
             return None
         return "same" if theirs == ours else "reordered"
 
+    @property
+    def had_uneven_counts(self) -> bool:
+        """Whether the fit had a `sample_weight` that a tool must be given again."""
+        return "_unweighted_fingerprint_" in vars(self)
+
     def is_training_table(self, X: Any, y: Any = None) -> bool:
         """Whether the fit had these rows, in any order, with or without a `sample_weight`."""
         ours = vars(self).get("_unweighted_fingerprint_", self.fingerprint_)
