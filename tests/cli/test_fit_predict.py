@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
-from shrinkwood.evaluation.lineup import NAMES
+from shrinkwood.estimator.registry import MODELS
 from shrinkwood.tables import read
 from tests.storage.make_saved_models import rows
 from tests.support import small_table
@@ -69,7 +69,7 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", MODELS)
 def test_every_model_predicts_as_it_does_in_python(name):
     formula, *settings = SETTINGS.get(name, ["y ~ x + g"])
     model = fit("rows.csv", formula, "--model", name, *settings)

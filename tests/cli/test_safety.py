@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -155,6 +156,12 @@ def test_every_option_of_one_value_is_refused_twice():
         (["--type", "x=text", "--type", "x=number"], "--type x is given more"),
         (["--weights"], "needs the name of a column"),
         (["--task", "classification", "-m", "ols"], "does not apply to ols"),
+        (["--task", "count", "-m", "forest"], "--task count does not apply to forest"),
+        (["-m", "lasso", "--lam", "1", "--cv", "3"], "--cv would have no effect"),
+        (["-m", "ridge", "--df", "1", "--folds", "3", "--rule", "1se"], "--cv and --rule would"),
+        (["-m", "tree", "--alpha", "0", "--rule", "1se"], "--rule would have no effect"),
+        (["-m", "knn", "--k", "3", "--cv", "3"], "--cv would have no effect"),
+        (["-m", "subset", "--criterion", "bic", "--cv", "3"], "--cv would have no effect"),
         (["--positive", "3"], "two values"),
         (["-m", "svm", "--kernel", "linear", "--gamma", "1"], "gamma belongs"),
     ],
@@ -162,6 +169,22 @@ def test_every_option_of_one_value_is_refused_twice():
 def test_fit_ignores_no_option(words, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
         run("fit", "t.csv", "y ~ x", *words)
+
+
+def test_fit_takes_the_options_that_act():
+    run("fit", "t.csv", "y ~ x", "-m", "lasso", "--lam", "1,0.1", "--cv", "3", "--save", "m.swm")
+    assert sw.load("m.swm").cv == 3
+    assert "Poisson" in run("fit", "t.csv", "I(y^2) ~ x", "--task", "count").stdout
+
+
+@pytest.mark.parametrize("words", [["ols"], ["boosting"], ["lasso"], ["tree", "--alpha", "0"]])
+def test_a_scheduler_needs_work_to_send(words, monkeypatch):
+    monkeypatch.setattr("shrinkwood.runtime.cluster.connected", nullcontext)
+    with pytest.raises(sw.ShrinkwoodError, match="--scheduler does not apply"):
+        run("fit", "t.csv", "y ~ x", "--scheduler", "unused", "-m", *words)
+    assert (
+        "Tree for y" in run("fit", "t.csv", "y ~ x", "--scheduler", "unused", "-m", "tree").stdout
+    )
 
 
 def test_a_task_needs_a_response():

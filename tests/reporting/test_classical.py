@@ -42,23 +42,23 @@ def reported(formula, data=DATA, **options):
     ],
 )
 def test_errors_suit_the_data_and_are_named(data, options, kind, said):
-    _, text, grid = reported("y ~ x", data, **options)
+    _, text, table = reported("y ~ x", data, **options)
     peer = smf.wls("y ~ x", data, weights=data.w if "weights" in options else 1).fit(cov_type=kind)
-    assert [row[2] for row in grid.rows] == [number(error) for error in peer.bse]
+    assert [row[2] for row in table.rows] == [number(error) for error in peer.bse]
     assert said in text
 
 
 @pytest.mark.parametrize("formula", ["y ~ x", "I(y > 0) ~ x"])
 def test_the_unit_of_the_weights_shows_nowhere(formula):
     first, second = (reported(formula, DATA.assign(w=DATA.w * k), weights="w") for k in (1, 1e6))
-    assert first[1:] == second[1:]
+    assert (first[1], first[2].rows) == (second[1], second[2].rows)
     assert first[0].page.findings == second[0].page.findings
 
 
 @pytest.mark.parametrize(("options", "groups"), [({}, "firm"), ({"time": "w"}, None)])
 def test_a_cluster_is_no_predictor_and_keeps_its_rows_together(options, groups):
-    done, text, grid = reported("y ~ .", cluster="firm", **options)
-    assert "firm" not in [row[0] for row in grid.rows]
+    done, text, table = reported("y ~ .", cluster="firm", **options)
+    assert "firm" not in [row[0] for row in table.rows]
     assert done.comparison.evidence.roles["groups"] == groups
     assert "10 clusters" in text
     assert "CR2" in text
@@ -72,10 +72,10 @@ def test_a_cluster_that_the_formula_names_is_seen_in_every_fold():
 
 def test_the_positive_class_orients_the_table():
     data = DATA.assign(state=np.where(DATA.y > 0, "ill", "well"))
-    done, text, grid = reported("state ~ x", data, positive="ill")
+    done, text, table = reported("state ~ x", data, positive="ill")
     assert done.result["positive_class"] == "ill"
     assert "“ill” against “well”" in text
-    assert float(grid.rows[1][1]) > 0
+    assert float(table.rows[1][1]) > 0
 
 
 @pytest.mark.parametrize(

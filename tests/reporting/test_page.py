@@ -130,3 +130,11 @@ def test_a_training_error_of_zero_does_not_squeeze_the_comparison():
     low, high = sw.plot.comparison(result).axes[0].get_xlim()
     held_out = result.table["log_loss"]
     assert held_out.min() / 100 < low < held_out.min() < held_out.max() < high
+
+
+def test_a_model_under_a_name_of_ones_own_keeps_its_figures():
+    data = sw.datasets.load("prostate")
+    done = sw.report("lpsa ~ lcavol + age", data, models={"mine": sw.Lasso(cv=2)}, cv=2)
+    (section,) = (section for section in done.page.sections if section.anchor == "models")
+    assert section.blocks[0].text == "mine"
+    assert "as the penalty changes" in section.blocks[1].caption

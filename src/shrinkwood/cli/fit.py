@@ -1,6 +1,5 @@
 """`shrinkwood fit`: fit one model, print its summary and save it."""
 
-from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,11 +8,11 @@ import typer
 from shrinkwood.cli.folders import files_of, load_partitions, response_values
 from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_options
 from shrinkwood.cli.paths import check_outputs, expanded
-from shrinkwood.cli.settings import read_settings, split_arguments
+from shrinkwood.cli.settings import flag, read_settings, split_arguments
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.evaluation.lineup import NAMES, make_model, model_class, plain_model
+from shrinkwood.estimator.registry import MODELS, entry_named, make_model, plain_model
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
@@ -43,7 +42,7 @@ def fit(
             "--model",
             "-m",
             metavar="NAME",
-            help=f"One of {', '.join(NAMES)}. By default, the plain linear model of the response.",
+            help=f"One of {', '.join(MODELS)}. By default, the plain linear model of the response.",
         ),
     ] = None,
     task: Annotated[
@@ -71,7 +70,7 @@ def fit(
     An unknown option lists those of the model.
     DATA may also be a folder, or a quoted pattern, of Parquet or CSV files too large for memory.
     """
-    from shrinkwood.design.response import with_positive
+    from shrinkwood.design.left_side import with_positive
     from shrinkwood.tables import describe_notes
 
     (data, formula), given = split_arguments([data, formula, *context.args])
@@ -80,7 +79,7 @@ def fit(
     files = files_of(data)
     check_outputs({"--save": save}, files or [data])
     if model is not None:
-        model_class(model, "regression")
+        entry_named(model)
     table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
     for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
         tell(sentence)
@@ -90,9 +89,14 @@ def fit(
         unfitted = _set_up(model, oriented, table, task, given)
         if positive is not None and unfitted.response_task != "classification":
             raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
+        if scheduler is not None and not (files or unfitted.uses_scheduler):
+            raise ShrinkwoodError(
+                "--scheduler does not apply: with these settings, this model has no work to send"
+                " to a cluster unless DATA is a folder of files. Leave it out."
+            )
         _warn_of_unfit_columns(formula, example, given)
         fitted = unfitted.fit(table)
-        return fitted, _summary(fitted)
+        return fitted, str(fitted.summary())
 
     fitted, summary = compute(fit_and_summarise, scheduler)
     try:
@@ -124,21 +128,24 @@ def _set_up(
         sample = training_sample(*rows, task=task, missing="keep")
         task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
     name = name or plain_model(task, n_classes)
-    accepted = [key for key in signature(model_class(name, task)).parameters if key != "formula"]
+    accepted = [
+        key for key in entry_named(name).model_class(task).setting_names() if key != "formula"
+    ]
     settings = read_settings(given, accepted, name)
     if isinstance(settings.get("estimator"), str):
         settings["estimator"] = make_model(settings["estimator"], task, n_classes)
     if members := settings.get("estimators"):
         settings["estimators"] = [make_model(member, task, n_classes) for member in members]
-    model = make_model(name, task, n_classes, formula=formula, **settings)
-    # Any model of numbers can take counts.
-    if asked not in (None, model.response_task) and (asked, model.response_task) != (
-        "count",
-        "regression",
-    ):
+    model: Model = make_model(name, task, n_classes, formula=formula, **settings)
+    if asked not in (None, model.response_task):
         raise ShrinkwoodError(
-            f"--task {asked} does not apply to {name}, whose task here is {model.response_task}. Leave out"
-            " --task, or choose another model."
+            f"--task {asked} does not apply to {name}, whose task here is {model.response_task}."
+            " Leave out --task, or choose another model."
+        )
+    if unused := [flag(key) for key in settings if key in model.unused_settings]:
+        raise ShrinkwoodError(
+            f"{' and '.join(unused)} would have no effect: the other settings leave {name} nothing"
+            f" to choose by cross-validation. Leave out {' and '.join(unused)}."
         )
     return model
 
@@ -155,9 +162,3 @@ def _warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool
             f"Note: the dot brings in {found.column!r} ({found.reason}). To leave it out, add"
             f" - {quoted(found.column)} to the formula."
         )
-
-
-def _summary(model: Any) -> str:
-    if not hasattr(model, "summary"):
-        return f"{model!r}\n{model.n_rows_:,} rows used, {model.n_dropped_:,} left out."
-    return str(model.summary())

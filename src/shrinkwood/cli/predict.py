@@ -22,8 +22,6 @@ from shrinkwood.cli.work import compute
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from shrinkwood.tables.options import Options
     from shrinkwood.tables.read import Chunk
 
@@ -54,7 +52,7 @@ def predict(
         str | None,
         typer.Option(
             metavar="KIND",
-            help="prediction (of a new row), confidence (of its mean, for OLS and GLM) or none."
+            help="prediction (of a new row), confidence (of its mean or its effect) or none."
             " By default, prediction where the model has one.",
         ),
     ] = None,
@@ -74,9 +72,12 @@ def predict(
     and outside_domain: True where the model has seen no similar rows.
     """
     from shrinkwood.cli.predictions import Batch, with_results
+    from shrinkwood.estimator.base import Model
+    from shrinkwood.results.table import ResultTable
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load
     from shrinkwood.tables import describe_notes
-    from shrinkwood.tables.write import format_of, write_chunks, write_csv
+    from shrinkwood.tables.csv_writer import write_csv
+    from shrinkwood.tables.write import format_of, write_parts
 
     check_choice("--interval", interval, (None, "prediction", "confidence", "none"))
     check_number("--level", level, 0, 1, strict=True, optional=True)
@@ -84,7 +85,7 @@ def predict(
     check_outputs({"--output": output}, [data, model])
     kind = "csv" if output is None else format_of(output)
     fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
-    if not hasattr(fitted, "design_"):
+    if not isinstance(fitted, Model):
         raise ShrinkwoodError(f"{model} holds a {type(fitted).__name__}, which predicts nothing.")
     chunks = _chunks(data, fitted, reading)
     first = next(chunks)
@@ -93,14 +94,15 @@ def predict(
     separator, decimal = _dialect(first.reading, output) if as_written else (",", ".")
     batch = Batch(fitted, interval, level)
 
-    def predicted() -> Iterator["pd.DataFrame"]:
+    def predicted() -> Iterator[ResultTable]:
         for chunk in chain([first], chunks):
             results = compute(partial(batch.results, chunk.table))
-            yield with_results(chunk.cells if as_written else chunk.table, results)
+            rows = with_results(chunk.cells if as_written else chunk.table, results)
+            yield ResultTable.from_frame(rows, with_index=False)
         batch.refuse_recoded()
 
     if output is not None:
-        write_chunks(predicted(), output, separator=separator, decimal=decimal)
+        write_parts(predicted(), output, separator=separator, decimal=decimal)
     else:
         write_csv(predicted(), _StandardOutput(), separator, decimal)
     for sentence in [*describe_notes(first.reading), *batch.notes()]:

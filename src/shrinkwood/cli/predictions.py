@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Iterator
-from inspect import signature
 from typing import Any
 
 import pandas as pd
@@ -50,13 +49,16 @@ class Batch:
     def results(self, table: pd.DataFrame) -> pd.DataFrame:
         design = self.model.design_
         rows = table if design.by_name else table[design.schema.sources()]
-        with part_of_a_batch():
-            results = results_for(self.model, rows, self.interval, self.level)
+        with part_of_a_batch(), warnings.catch_warnings():
+            # The command counts the incomplete rows of all chunks together.
+            warnings.filterwarnings("ignore", ".* rows get a missing result")
+            results = _results(self.model, rows, self.interval, self.level)
+            if design.schema.factors:
+                found = self.model.read_quietly(rows).new_levels
+                self.new_levels = NewLevels.total([self.new_levels, found])
         self.n_rows += len(results)
         self.n_outside += int(results["outside_domain"].sum())
         self.n_missing += int(results.iloc[:, 0].isna().sum())
-        if design.schema.factors:
-            self.new_levels = NewLevels.total([self.new_levels, self.model._read(rows).new_levels])
         return results
 
     def refuse_recoded(self) -> None:
@@ -74,17 +76,14 @@ class Batch:
         yield tally
 
 
-def results_for(
+def _results(
     model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
 ) -> pd.DataFrame:
     """The columns to add to `rows`. The first is missing where a row cannot be predicted."""
-    with warnings.catch_warnings():
-        # The command counts the incomplete rows of all chunks together.
-        warnings.filterwarnings("ignore", ".* rows get a missing result")
-        bounds = _bounds(model, rows, interval, level)
-        if bounds is not None and not hasattr(model, "predict_proba"):
-            return bounds.rename(columns={"fit": "prediction"})
-        results = pd.DataFrame(_point_results(model, rows), rows.index)
+    bounds = _bounds(model, rows, interval, level)
+    if bounds is not None and model.response_task != "classification":
+        return bounds.rename(columns={"fit": "prediction"})
+    results = pd.DataFrame(_point_results(model, rows), rows.index)
     if bounds is not None:
         prefix = f"probability_{label(model.positive_class_)}_"
         results = results.join(bounds[["low", "high"]].add_prefix(prefix))
@@ -99,43 +98,37 @@ def _bounds(
         if level is not None:
             raise ShrinkwoodError("--level does not apply with --interval none. Keep one.")
         return None
-    is_asked, kind = interval is not None or level is not None, interval or "prediction"
-    method = getattr(model, "predict_interval", None)
-    is_linear = method is not None and "kind" in signature(method).parameters
-    if kind == "confidence" and not is_linear:
-        raise ShrinkwoodError("--interval confidence needs an OLS or GLM model.")
-    if method is None or (kind == "prediction" and hasattr(model, "predict_proba")):
-        if is_asked:
-            remedy = (
-                "Give --interval confidence" if is_linear else "Leave out --interval and --level"
-            )
-            raise ShrinkwoodError(
-                f"This {type(model).__name__} has no prediction interval. {remedy}."
-            )
-        return None
-    if not is_linear:
-        return method(rows, level=level or _LEVEL)
+    is_asked, kinds = interval is not None or level is not None, model.interval_kinds
+    # An effect is never observed, so its usual interval is one of confidence.
+    kind = interval or ("confidence" if model.predicts_effects else "prediction")
+    if kind not in kinds:
+        if not is_asked:
+            return None
+        remedy = f"Give --interval {kinds[0]}" if kinds else "Leave out --interval and --level"
+        raise ShrinkwoodError(f"This {type(model).__name__} has no {kind} interval. {remedy}.")
+    if len(kinds) == 1:
+        return model.predict_interval(rows, level=level or _LEVEL)
     if kind == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
         message = f"Prediction intervals need each row's weight, in a column {model.weights!r}."
         if is_asked:
             raise ShrinkwoodError(message)
         warnings.warn(message, stacklevel=1)
         return None
-    return method(rows, kind=kind, level=level or _LEVEL)
+    return model.predict_interval(rows, kind=kind, level=level or _LEVEL)
 
 
 def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
-    if hasattr(model, "predict_proba"):
+    if model.response_task == "classification":
         probabilities = model.predict_proba(rows)
         classes = pd.array(model.classes_).take(probabilities.argmax(axis=1))
         classes[pd.isna(probabilities[:, 0])] = None
         names = [f"probability_{label(name)}" for name in model.classes_.tolist()]
         return {"prediction": classes, **dict(zip(names, probabilities.T, strict=True))}
-    if hasattr(model, "labels_") and hasattr(model, "predict"):
-        return {"prediction": pd.array(model.predict(rows), dtype="Int64")}
-    if hasattr(model, "predict"):
+    if model.response_task != "unsupervised":
         return {"prediction": model.predict(rows)}
-    if hasattr(model, "loadings_"):
+    if model.finds_clusters:
+        return {"prediction": pd.array(model.predict(rows), dtype="Int64")}
+    if model.has_components:
         scores = pd.DataFrame(model.transform(rows)).to_numpy()
         return dict(zip(model.get_feature_names_out(), scores.T, strict=True))
     raise ShrinkwoodError(f"A {type(model).__name__} does not predict new rows.")

@@ -15,10 +15,10 @@ from shrinkwood.cli.inputs import (
     with_reading_options,
 )
 from shrinkwood.cli.paths import check_outputs, expanded
-from shrinkwood.cli.terminal import console, printable, tell
+from shrinkwood.cli.terminal import console, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.evaluation.lineup import PREDICTORS
+from shrinkwood.estimator.registry import predictors
 from shrinkwood.language import LANGUAGES, _, speaking
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def report(
         str | None, _option("--cluster", "COLUMN", "Cluster the standard errors.", "Results")
     ] = None,
     models: Annotated[
-        list[str] | None, _option("--models --model -m", "A,B", f"Among {', '.join(PREDICTORS)}.")
+        list[str] | None, _option("--models --model -m", "A,B", f"Among {', '.join(predictors())}.")
     ] = None,
     task: Annotated[
         str | None, _option("--task", "TASK", "regression, classification or count.")
@@ -219,28 +219,18 @@ def _loading(data: str, table: "pd.DataFrame", reading: "Options") -> str:
 
 
 def _print(done: "Report") -> None:
-    from rich import box
     from rich.padding import Padding
-    from rich.table import Table
 
-    from shrinkwood.reporting.page import Cell
-    from shrinkwood.reporting.verdict import failures, score_grid
+    from shrinkwood.reporting.verdict import failures, score_table
+    from shrinkwood.results.table import ResultTable
 
     out = console()
     if (result := done.comparison) is not None:
-        grid, shown = score_grid(result), len(result.measures) + 1
         out.print(result.plan.describe(), _("Scores on held-out rows, ± one standard error:"))
-        table = Table(box=box.SIMPLE_HEAD)
-        for position, header in enumerate(grid.headers[:shown]):
-            table.add_column(header, justify="right" if position else "left")
-        for position, (name, row) in enumerate(zip(result.models, grid.rows, strict=True)):
-            cells = [
-                f"{c.value} ± {c.error}".removesuffix(" ± ")
-                for c in row[:shown]
-                if isinstance(c, Cell)
-            ]
-            table.add_row(name, *cells, style="bold" if position == grid.marked else None)
-        out.print(table)
+        scores, end = score_table(result), len(result.measures) + 1
+        # Under the names that --models takes, and without the training rows.
+        rows = [[name, *row[1:end]] for name, row in zip(result.models, scores.rows, strict=True)]
+        print_table(ResultTable.from_rows(scores.headers[:end], rows, marked=scores.marked))
         for sentence in failures(result):
             out.print(printable(sentence))
     out.print(printable(done.page.headline), style="bold")

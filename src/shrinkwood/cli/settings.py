@@ -1,7 +1,6 @@
 """A model's settings, written as command-line options."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -28,7 +27,7 @@ def split_arguments(words: list[str]) -> tuple[list[str], dict[str, str | bool]]
             negated = name.startswith("no_") and not equals
             name = name.removeprefix("no_") if negated else name
             if name in given:
-                raise repeated(_flag(name))
+                raise repeated(flag(name))
             given[name] = value if equals else not negated
             waiting = None if equals or negated else name
         elif waiting:
@@ -43,20 +42,19 @@ def split_arguments(words: list[str]) -> tuple[list[str], dict[str, str | bool]]
     return arguments, given
 
 
-def read_settings(given: dict[str, str | bool], accepted: Iterable[str], model: str) -> dict:
-    accepted = list(accepted)
+def read_settings(given: dict[str, str | bool], accepted: list[str], model: str) -> dict:
     settings: dict[str, Any] = {}
     for option, text in given.items():
         name = option if option in accepted else _ALIASES.get(option, option)
         if name not in accepted:
             raise ShrinkwoodError(
-                f"{model} has no setting {_flag(option)}. Its settings are"
-                f" {', '.join(map(_flag, accepted))}."
+                f"{model} has no setting {flag(option)}. Its settings are"
+                f" {', '.join(map(flag, accepted))}."
             )
         if name in settings:
-            raise repeated(_flag(name))
+            raise repeated(flag(name))
         if isinstance(text, bool) and name in _COLUMNS:
-            raise ShrinkwoodError(f"{_flag(option)} needs the name of a column.")
+            raise ShrinkwoodError(f"{flag(option)} needs the name of a column.")
         if isinstance(text, bool) or name in _COLUMNS:
             settings[name] = text
         else:
@@ -64,7 +62,7 @@ def read_settings(given: dict[str, str | bool], accepted: Iterable[str], model: 
     return settings
 
 
-def _flag(name: str) -> str:
+def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
@@ -76,14 +74,14 @@ def _value(name: str, text: str) -> Any:
     """One value, a list such as 64,32, or a table such as age=0,sex=2."""
     if re.fullmatch(r"0,\d+", text):
         raise ShrinkwoodError(
-            f"{_flag(name)} {text} would be a list. Write a number as {text.replace(',', '.')}."
+            f"{flag(name)} {text} would be a list. Write a number as {text.replace(',', '.')}."
         )
     items = _items(text)
     if items and all("=" in item for item in items):
         pairs = (item.rpartition("=") for item in items)
         table = {key.strip(): _single(value) for key, _, value in pairs}
         if len(table) < len(items):
-            raise ShrinkwoodError(f"{_flag(name)} {text} gives a name twice. Keep one.")
+            raise ShrinkwoodError(f"{flag(name)} {text} gives a name twice. Keep one.")
         return table
     return [_single(item) for item in items] if "," in text else _single(text)
 

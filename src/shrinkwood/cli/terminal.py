@@ -2,12 +2,12 @@
 
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from shrinkwood.results.table import ResultTable
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -24,28 +24,22 @@ def console() -> "Console":
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
+def print_table(table: "ResultTable") -> None:
+    """The headers and rows, fitted to the terminal's width, with the marked row in bold."""
+    from rich import box
+    from rich.table import Table
+
+    from shrinkwood.results.table import cell_text
+
+    drawn = Table(box=box.SIMPLE_HEAD)
+    for header, side in zip(table.full_headers, table.alignment, strict=True):
+        drawn.add_column(printable(header), justify="right" if side == "r" else "left")
+    for position, row in enumerate(table.rows):
+        cells = (printable(cell_text(cell)) for cell in row)
+        drawn.add_row(*cells, style="bold" if position == table.marked else None)
+    console().print(drawn)
+
+
 def tell(message: str) -> None:
     """A line on standard error, which leaves standard output to results."""
     print(printable(message), file=sys.stderr)
-
-
-@contextmanager
-def announcing_compilation() -> Iterator[None]:
-    """Explain the wait, once, if a kernel turns out not to be in the cache."""
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        has_spoken = False
-
-        def on_start(self, started: Any) -> None:
-            if not self.has_spoken:
-                self.has_spoken = True
-                tell(
-                    "Compiling for this machine. This happens once, and takes up to half a minute."
-                )
-
-        def on_end(self, ended: Any) -> None:
-            """Nothing to add."""
-
-    with event.install_listener("numba:compile", Announcer()):
-        yield

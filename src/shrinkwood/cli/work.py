@@ -6,9 +6,10 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from shrinkwood.cli.terminal import announcing_compilation
+from shrinkwood.cli.terminal import tell
 
 T = TypeVar("T")
+_COMPILING = "Compiling for this machine. This happens once, and takes up to half a minute."
 
 Scheduler = Annotated[
     str | None,
@@ -22,10 +23,11 @@ def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
     """`work()`, which must write no file, since a signal abandons it wherever it is."""
     from shrinkwood.runtime.cluster import connected
     from shrinkwood.runtime.interrupts import interruptible
+    from shrinkwood.runtime.kernels import on_first_compilation
 
     def placed() -> T:
         with nullcontext() if scheduler is None else connected(scheduler):
             return work()
 
-    with announcing_compilation():
+    with on_first_compilation(lambda: tell(_COMPILING)):
         return interruptible(placed)

@@ -1,28 +1,18 @@
 # No module may share a name with a figure, or importing it would hide the function.
 
-from .explain import (
-    boundary as boundary,
-    importance as importance,
-    partial_dependence as partial_dependence,
-)
-from .linear import (
-    bootstrap as bootstrap,
-    coefficients as coefficients,
-    fit as fit,
-    pairs as pairs,
-    residuals as residuals,
-    subsets as subsets,
-)
+from .attribution import importance as importance
+from .causal import effects as effects
+from .clustering import clusters as clusters, dendrogram as dendrogram, elbow as elbow
+from .components import biplot as biplot, scree as scree
+from .dependence import partial_dependence as partial_dependence
+from .estimates import bootstrap as bootstrap, coefficients as coefficients
+from .learning_curves import pruning as pruning, tree_count as tree_count
 from .penalized import cv_curve as cv_curve, path as path, stability as stability
-from .trees import effects as effects, pruning as pruning, tree as tree, tree_count as tree_count
-from .unsupervised import (
-    biplot as biplot,
-    clusters as clusters,
-    dendrogram as dendrogram,
-    elbow as elbow,
-    scree as scree,
-    words as words,
-)
+from .regression import fit as fit, residuals as residuals
+from .scatter import pairs as pairs
+from .selection import subsets as subsets
+from .surfaces import boundary as boundary
+from .trees import tree as tree
 from .validation import (
     bias_variance as bias_variance,
     calibration as calibration,
@@ -30,3 +20,4 @@ from .validation import (
     predicted_against_observed as predicted_against_observed,
     roc as roc,
 )
+from .vocabulary import words as words

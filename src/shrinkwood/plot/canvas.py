@@ -1,27 +1,26 @@
-"""What all figures share: axes, colours and literal text."""
+"""What all figures share: axes, notes and literal text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, cast
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from shrinkwood.language import _, localised, number
+from shrinkwood.plot.colours import GREY, INK, PALETTE
 
-# Okabe and Ito's palette, which stays distinct under the common colour blindnesses.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY = PALETTE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-)
-INK, GREY, PALE = "#222222", "#767676", "#E3E3E3"
 WIDTH = 6.4
+LEGEND_ABOVE: dict[str, Any] = {
+    "frameon": False,
+    "ncols": 2,
+    "loc": "lower right",
+    "bbox_to_anchor": (1, 1),
+    "borderaxespad": 0,
+}
 
 _detached: ContextVar[bool] = ContextVar("detached", default=False)
 
@@ -62,6 +61,26 @@ def panel(ax: Axes | None, *, width: float = WIDTH, height: float = 4.0) -> tupl
     return figure, ax
 
 
+def panel_grid(
+    count: int, width: float, margin: float, row_height: float, **options: Any
+) -> tuple[Figure, list[Axes]]:
+    """`count` axes, at most three across."""
+    columns = 2 if count == 4 else min(3, count)
+    rows = -(-count // columns)
+    figure, axes = panels(rows, columns, width=width, height=margin + rows * row_height, **options)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def name_bars(ax: Axes, labels: Iterable[str], **style: Any) -> None:
+    """Label horizontal bars, the first at the top."""
+    labels = list(labels)
+    ax.set_yticks(range(len(labels)), labels, **style)
+    ax.set_ylim(max(1, len(labels)) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+
+
 def log_x_axis(ax: Axes) -> None:
     """A logarithmic scale with plain numbers on it. Call it once the data are drawn."""
     ax.set_xscale("log")
@@ -77,6 +96,11 @@ def say_shown(ax: Axes, *notes: str) -> None:
         ax.set_title(text, loc="left", size="small", color=GREY)
 
 
+def say_first(figure: Figure, count: int, total: int) -> None:
+    text = _("Only the first {count} of {total} are drawn.", count=count, total=number(total))
+    figure.supxlabel(text, size=9, color=INK)
+
+
 def rows_shown(shown: int, total: int) -> str:
     """The note for a random sample of rows; empty if all are drawn."""
     if shown >= total:
@@ -84,8 +108,15 @@ def rows_shown(shown: int, total: int) -> str:
     return _("Shown: {shown} rows of {total}, at random", shown=number(shown), total=number(total))
 
 
-def colour(index: int) -> str:
-    return PALETTE[index % len(PALETTE)]
+def spaced(heights: np.ndarray, gap: float) -> np.ndarray:
+    """The nearest heights for labels that keep their order and stay `gap` apart."""
+    from scipy.optimize import isotonic_regression
+
+    steps, places = gap * np.arange(len(heights)), heights.copy()
+    if len(heights):
+        order = np.argsort(heights)
+        places[order] = isotonic_regression(heights[order] - steps).x + steps
+    return places
 
 
 def literal(text: object, most: int = 40) -> str:

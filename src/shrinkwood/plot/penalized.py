@@ -11,19 +11,28 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.language import _, localised, number, percent
-from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, panel
+from shrinkwood.plot.canvas import (
+    literal,
+    name_bars,
+    panel,
+    spaced,
+)
+from shrinkwood.plot.checks import require_figure
+from shrinkwood.plot.colours import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    colour,
+)
 
 _MOST_LINES = 500
 _LABEL_GAP = 0.052  # of the axes' height
 
 
-def _path_table(model: Any) -> pd.DataFrame:
-    if hasattr(model, "check_fitted"):
-        model.check_fitted()
-    if not isinstance(getattr(model, "path_", None), pd.DataFrame):
-        raise ShrinkwoodError(
-            f"{type(model).__name__} has no path. Use Lasso, ElasticNet or Ridge."
-        )
+def _path_table(model: Any, figure: str) -> pd.DataFrame:
+    require_figure(model, figure, "a Lasso, an ElasticNet or a Ridge")
     if len(model.path_) < 2:
         raise ShrinkwoodError("The model was fitted at one penalty. Use lam=None, or a grid.")
     return model.path_
@@ -35,7 +44,7 @@ def _penalty_axis(ax: Axes, values: np.ndarray) -> None:
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=values[values > 0].min())
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: _short(value)))
+    _plain_ticks(ax.xaxis)
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_inverted(True)
     ax.set_xlabel(_("Penalty (lam), from strong to weak"))
@@ -45,9 +54,8 @@ def _short(value: float) -> str:
     return localised(f"{value:,.6g}")
 
 
-def _plain_ticks(*axes: Any) -> None:
-    for axis in axes:
-        axis.set_major_formatter(FuncFormatter(lambda value, place: _short(value)))
+def _plain_ticks(axis: Any) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, place: _short(value)))
 
 
 def path(
@@ -68,7 +76,7 @@ def path(
     """
     check_choice("against", against, ("lam", "df", "norm"))
     check_integer("n_labels", n_labels, 0)
-    table = _path_table(model)
+    table = _path_table(model, "path")
     x = (table.index if against == "lam" else table[against]).to_numpy()
     if np.isnan(x).any():
         raise ShrinkwoodError("This model's df is not known. Plot against 'lam' or 'norm'.")
@@ -133,14 +141,13 @@ def _towards(label: str, table: pd.DataFrame) -> str:
 
 def _name_line_ends(ax: Axes, names: list[str], ends: np.ndarray) -> None:
     """Labels in the right margin, pushed apart just enough not to overlap."""
-    from scipy.optimize import isotonic_regression
-
     if not names:
         return
     low, high = ax.get_ylim()
     heights, order = (ends - low) / (high - low), np.argsort(ends)
-    steps = min(_LABEL_GAP, 1 / len(names)) * np.arange(len(names))
-    places = np.clip(isotonic_regression(heights[order] - steps).x, 0, 1 - steps[-1]) + steps
+    gap = min(_LABEL_GAP, 1 / len(names))
+    steps = gap * np.arange(len(names))
+    places = np.clip(spaced(heights[order], gap) - steps, 0, 1 - steps[-1]) + steps
     for rank, place in zip(order, places, strict=True):
         line = {"arrowstyle": "-", "color": colour(rank), "relpos": (0, 0.5), "shrinkB": 0}
         ax.annotate(
@@ -162,23 +169,20 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Figure:
     >>> import shrinkwood as sw
     >>> figure = sw.plot.cv_curve(sw.Lasso("lpsa ~ .").fit(sw.datasets.load("prostate")))
     """
-    table = _path_table(model)
+    table = _path_table(model, "cv_curve")
     x, mean = table.index.to_numpy(), table["cv_mean"].to_numpy()
     figure, ax = panel(ax)
     ax.errorbar(x, mean, table["cv_se"], fmt="o", ms=2.8, color=BLUE, ecolor="#BCD3E3", lw=1.1)
     _plain_ticks(ax.yaxis)
     ax.set_ylabel(_loss_name(model))
-    if table.index.name == "lam":
-        _penalty_axis(ax, x)
-        _mark(ax, model.lam_min_, _("best: lam = {lam}", lam=number(model.lam_min_)), INK, ":")
-        within = _("within one standard error: lam = {lam}", lam=number(model.lam_1se_))
-        _mark(ax, model.lam_1se_, within, ORANGE, "--")
-        low, high = ax.get_ylim()
-        ax.set_ylim(low, high + 0.14 * (high - low))  # room for the legend
-        ax.legend(loc="upper right", fontsize="small", frameon=False)
-        _size_axis(ax, table["df"].dropna())
-    else:
-        ax.set_xlabel(literal(table.index.name))
+    _penalty_axis(ax, x)
+    _mark(ax, model.lam_min_, _("best: lam = {lam}", lam=number(model.lam_min_)), INK, ":")
+    within = _("within one standard error: lam = {lam}", lam=number(model.lam_1se_))
+    _mark(ax, model.lam_1se_, within, ORANGE, "--")
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, high + 0.14 * (high - low))  # room for the legend
+    ax.legend(loc="upper right", fontsize="small", frameon=False)
+    _size_axis(ax, table["df"].dropna())
     return figure
 
 
@@ -197,12 +201,11 @@ def _size_axis(ax: Axes, df: pd.Series) -> None:
 
 
 def _loss_name(model: Any) -> str:
-    scoring = getattr(model, "scoring", None)
-    if scoring == "deviance":
-        is_gaussian = model.family == "gaussian"
-        return _("Held-out mean squared error") if is_gaussian else _("Held-out mean deviance")
     names = {"auc": _("Held-out AUC"), "error": _("Held-out error rate")}
-    return names.get(scoring or "", _("Held-out loss"))
+    loss = names.get(model.scoring) or _(
+        "Held-out {loss}", loss=_(model.family_object.deviance_name)
+    )
+    return loss[0].upper() + loss[1:]  # in French, the name comes first
 
 
 def stability(table: pd.DataFrame, *, n_terms: int = 25, ax: Axes | None = None) -> Figure:
@@ -225,11 +228,10 @@ def stability(table: pd.DataFrame, *, n_terms: int = 25, ax: Axes | None = None)
     ax.plot(
         np.full(len(marked), 1.03), marked, "o", ms=4, color=INK, label=_("selected on all rows")
     )
-    ax.set_yticks(places, [literal(term) for term in shown.index])
-    ax.set(xlim=(0, 1.06), ylim=(len(shown) - 0.4, -0.6))
+    name_bars(ax, map(literal, shown.index))
+    ax.set_xlim(0, 1.06)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: percent(value)))
     ax.grid(axis="x", color=PALE)
-    ax.tick_params(axis="y", length=0)
     label = _towards(_("Share of resamples in which the term is selected"), table)
     if len(shown) < len(table):
         label += "\n" + _(

@@ -1,4 +1,4 @@
-"""Figures of trees, forests and causal forests."""
+"""A single tree, drawn."""
 
 import re
 import textwrap
@@ -10,20 +10,23 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from shrinkwood.design.intake import as_table
-from shrinkwood.design.table import Factor
-from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.language import _, deferred, number, percent
-from shrinkwood.plot.canvas import BLUE, GREY, INK, ORANGE, PALE, colour, literal, log_x_axis, panel
+from shrinkwood.errors import check_integer
+from shrinkwood.language import number, percent
+from shrinkwood.plot.canvas import (
+    literal,
+    panel,
+)
+from shrinkwood.plot.checks import require_figure
+from shrinkwood.plot.colours import (
+    BLUE,
+    GREY,
+    INK,
+    colour,
+)
 from shrinkwood.trees.tree import probability_heading
 
 _LINE_WIDTH = 22  # characters of a condition
 _INCHES_PER_CHARACTER = 0.066
-_LOSSES = {
-    "training": deferred("Training rows"),
-    "held_out": deferred("Held-out rows"),
-    "out_of_bag": deferred("Out of bag"),
-}
 
 
 def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
@@ -36,8 +39,8 @@ def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
     >>> figure = sw.plot.tree(model)
     """
     check_integer("max_leaves", max_leaves, 2)
-    nodes = _result(model, "nodes", "a TreeRegressor or a TreeClassifier")()
-    nodes = _laid_out(_folded(nodes, max_leaves))
+    require_figure(model, "tree", "a TreeRegressor or a TreeClassifier")
+    nodes = _laid_out(_folded(model.nodes(), max_leaves))
     ends = nodes[nodes["end"]]
     labels = [_leaf_label(model, node) for _index, node in ends.iterrows()]
     right = nodes["x"].max() + _INCHES_PER_CHARACTER * (max(map(len, labels)) + 4)
@@ -54,14 +57,6 @@ def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
     ax.set_title(literal(model.design_.response_name), loc="left")
     ax.set_axis_off()
     return figure
-
-
-def _result(model: Any, name: str, wanted: str) -> Any:
-    if hasattr(model, "check_fitted"):
-        model.check_fitted()
-    if not hasattr(model, name):
-        raise ShrinkwoodError(f"This figure needs {wanted}, not a {type(model).__name__}.")
-    return getattr(model, name)
 
 
 def _folded(nodes: pd.DataFrame, max_leaves: int) -> pd.DataFrame:
@@ -82,11 +77,11 @@ def _laid_out(nodes: pd.DataFrame) -> pd.DataFrame:
         text=nodes["condition"].map(_wrapped), x=0.0, y=nodes["end"].cumsum() - 1.0
     )
     widths = nodes["text"].map(lambda text: max(map(len, text.split("\n"))))
-    families = list(nodes[1:].groupby("parent").groups.items())
-    for parent, children in families:
+    siblings = list(nodes[1:].groupby("parent").groups.items())
+    for parent, children in siblings:
         length = _INCHES_PER_CHARACTER * widths[children].max() + 0.2
         nodes.loc[children, "x"] = nodes.loc[parent, "x"] + length
-    for parent, children in reversed(families):
+    for parent, children in reversed(siblings):
         nodes.loc[parent, "y"] = nodes.loc[children, "y"].mean()
     return nodes
 
@@ -102,8 +97,8 @@ def _wrapped(condition: str) -> str:
 
 
 def _leaf_label(model: Any, node: pd.Series) -> str:
-    if hasattr(model, "classes_"):
-        shown = getattr(model, "positive_class_", node["prediction"])
+    if model.is_classifier():
+        shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
         chance = percent(node[probability_heading(shown)])
         prediction = f"{literal(node['prediction'], 24)} · P({literal(shown, 24)}) = {chance}"
     else:
@@ -113,7 +108,7 @@ def _leaf_label(model: Any, node: pd.Series) -> str:
 
 def _fills(model: Any, ends: pd.DataFrame) -> np.ndarray:
     """Darker for a higher prediction, or for a surer class."""
-    if hasattr(model, "classes_"):
+    if model.is_classifier():
         hues = [colour(k) for k in pd.Index(model.classes_).get_indexer(ends["prediction"])]
         chance, highest = 1 / len(model.classes_), ends.filter(regex="^probability_").max(axis=1)
         if len(model.classes_) == 2:
@@ -123,109 +118,3 @@ def _fills(model: Any, ends: pd.DataFrame) -> np.ndarray:
         values = ends["prediction"].to_numpy()
         hues, strength = [BLUE] * len(ends), (values - values.min()) / (np.ptp(values) or 1)
     return 1 - (0.08 + 0.45 * strength[:, None]) * (1 - np.array([to_rgb(hue) for hue in hues]))
-
-
-def pruning(model: Any, *, ax: Axes | None = None) -> Figure:
-    """Training and cross-validated error against the size of the tree, with the size chosen.
-
-    >>> import shrinkwood as sw
-    >>> model = sw.TreeRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
-    >>> figure = sw.plot.pruning(model)
-    """
-    path = _result(model, "pruning_path_", "a TreeRegressor or a TreeClassifier")
-    figure, ax = panel(ax)
-    size, marker = path["n_leaves"], "o" if len(path) <= 40 else ""
-    training = path["loss"] / model.nodes()["n"].iloc[0]
-    ax.plot(size, training, color=GREY, marker=marker, ms=3, label=_("Training rows"))
-    if path["cv_mean"].notna().any():
-        mean, error = path["cv_mean"], path["cv_se"]
-        ax.fill_between(size, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
-        label = _("Cross-validation, ± 1 standard error")
-        ax.plot(size, mean, color=BLUE, marker=marker, ms=3, label=label)
-    _mark_choice(ax, model.n_leaves_)
-    _finish_curve(ax, _("Leaves"), _quadratic_loss_name(model))
-    return figure
-
-
-def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
-    """The error of a forest or a booster against its number of trees.
-
-    >>> import shrinkwood as sw
-    >>> model = sw.ForestRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
-    >>> figure = sw.plot.tree_count(model)
-    """
-    curve = _result(model, "loss_curve_", "a forest or a booster").dropna(axis=1, how="all")
-    curve, is_forest = curve[curve.index > 0], "out_of_bag" in curve
-    figure, ax = panel(ax)
-    for name, losses in curve.items():
-        style: dict[str, Any] = {
-            "color": GREY if name == "training" else BLUE,
-            "marker": "o" * is_forest,
-            "ms": 3,
-        }
-        ax.plot(curve.index, losses, label=_(_LOSSES[name]), **style)
-    if hasattr(model, "n_trees_"):
-        _mark_choice(ax, model.n_trees_)
-    _finish_curve(ax, _("Trees"), _quadratic_loss_name(model) if is_forest else _("Mean loss"))
-    return figure
-
-
-def _quadratic_loss_name(model: Any) -> str:
-    return _("Brier score") if hasattr(model, "classes_") else _("Mean squared error")
-
-
-def _mark_choice(ax: Axes, count: int) -> None:
-    ax.axvline(count, color=ORANGE, ls="--", lw=1.2, label=_("Chosen: {n}", n=number(count)))
-
-
-def _finish_curve(ax: Axes, count: str, loss: str) -> None:
-    log_x_axis(ax)
-    ax.set(xlabel=count, ylabel=loss)
-    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=9)
-
-
-def effects(
-    model: Any, data: Any = None, *, by: str | None = None, ax: Axes | None = None
-) -> Figure:
-    """A causal forest's effects with their 95% intervals, beside the average effect.
-
-    The rows are those of `data`, or else the training rows, out of bag. They are ordered by effect,
-    or by the column `by` of `data`.
-
-    >>> import shrinkwood as sw
-    >>> data = sw.datasets.load("recidivism")
-    >>> model = sw.CausalForest("arrest ~ age + prio", treatment="fin").fit(data)
-    >>> figure = sw.plot.effects(model, data, by="age")
-    """
-    average = _result(model, "average_effect", "a CausalForest")()
-    table = model.predict_interval(data)
-    figure, ax = panel(ax)
-    if by is None:
-        table = table.sort_values("fit")
-        position = np.linspace(0, 100, len(table))
-        ax.set_xlabel(_("Rows, from the lowest effect to the highest (%)"))
-    else:
-        position = _positions(data, by, ax)
-    shown = np.unique(np.linspace(0, len(table) - 1, 400).round().astype(int))
-    table, position = table.iloc[shown], position[shown]
-    ax.vlines(position, table["low"], table["high"], color=PALE, lw=1, label=_("95% interval"))
-    ax.plot(position, table["fit"], "o", color=BLUE, ms=2.5, label=_("Effect on a row"))
-    ax.axhspan(average["conf_low"], average["conf_high"], color=ORANGE, alpha=0.2, lw=0, zorder=2)
-    ax.axhline(average["estimate"], color=ORANGE, label=_("Average effect"))
-    ax.axhline(0, color=INK, lw=0.7)
-    ax.set_ylabel(literal(model._effect_name(), 90), wrap=True)
-    ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-    return figure
-
-
-def _positions(data: Any, by: str, ax: Axes) -> np.ndarray:
-    """A column along the horizontal axis; the rows of a level are spread side by side."""
-    if data is None:
-        raise ShrinkwoodError(f"by={by!r} needs the rows: call effects(model, data, by={by!r}).")
-    values = as_table(data).values(by)
-    ax.set_xlabel(literal(by))
-    if not isinstance(values, Factor):
-        return values
-    ax.set_xticks(range(len(values.levels)), [literal(level, 16) for level in values.levels])
-    spread = np.linspace(-0.35, 0.35, len(values.codes))
-    return np.where(values.codes < 0, np.nan, values.codes + spread)

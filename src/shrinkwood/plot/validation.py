@@ -8,24 +8,28 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_choice
+from shrinkwood.estimator.registry import model_label
+from shrinkwood.evaluation.measures import measure_label
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    colour,
     literal,
     log_x_axis,
     panel,
     rows_shown,
     say_shown,
 )
-from shrinkwood.plot.labels import measure_label, model_label
+from shrinkwood.plot.colours import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    colour,
+)
+from shrinkwood.plot.points import thinned
 
 if TYPE_CHECKING:
-    from shrinkwood.evaluation.compare import Comparison
+    from shrinkwood.evaluation.comparison import Comparison
 
 _MOST_POINTS = 1500
 _MOST_KEYS = 12
@@ -126,16 +130,9 @@ def calibration(
     top = min(1.0, 1.15 * table[["predicted", "observed"]].max(axis=None))
     ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
     for index, (name, bins) in enumerate(table.groupby("class", sort=False)):
-        style: dict[str, Any] = {
-            "color": colour(index),
-            "marker": "os^Dv"[index % 5],
-            "elinewidth": 0.8,
-        }
-        ax.errorbar(
-            *(bins[c] for c in ("predicted", "observed", "std_error")),
-            label=literal(name, 24),
-            **style,
-        )
+        style: dict[str, Any] = {"color": colour(index), "marker": "os^Dv"[index % 5]}
+        points = (bins[column] for column in ("predicted", "observed", "std_error"))
+        ax.errorbar(*points, label=literal(name, 24), elinewidth=0.8, **style)
     n_curves = table["class"].nunique()
     say_shown(ax, _class_note(result, n_curves))
     if 1 < n_curves <= _MOST_KEYS:
@@ -154,7 +151,7 @@ def predicted_against_observed(
     """
     table = result.held_out(model)
     note = rows_shown(_MOST_POINTS, len(table))
-    table = table.sample(_MOST_POINTS, random_state=0) if len(table) > _MOST_POINTS else table
+    table = thinned(table, _MOST_POINTS)
     response = literal(result.evidence.sample.design.response_name, 28)
     figure, ax = _square(
         ax, _("Prediction of {name}", name=response), _("Observed value of {name}", name=response)

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.audit.findings import extrapolation, gather_findings
 from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import as_table
-from shrinkwood.design.response import with_positive
+from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import without_columns
 from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.base import Model
-from shrinkwood.evaluation.compare import Comparison, compare
+from shrinkwood.evaluation.compare import compare
+from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.exploration import explore
 from shrinkwood.language import LANGUAGES, speaking
 from shrinkwood.linear.robust import ERRORS
@@ -174,7 +174,7 @@ def _comparison_report(
     result = compare(formula, table.frame, random_state=seed, n_jobs=n_jobs, **options)
     evidence = replace(result.evidence, **errors)
     result = replace(result, evidence=evidence)
-    findings = gather_findings(evidence, [] if new is None else extrapolation(evidence.sample, new))
+    findings = evidence.findings(new)
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",

@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.evidence import Evidence
+from shrinkwood.families import Family, default_family
+from shrinkwood.inference.wald import untested
 from shrinkwood.language import _, localised, number, quote, quote_all
-from shrinkwood.linear.wording import carried
-from shrinkwood.plot.labels import model_label
-from shrinkwood.plot.linear import narrowest_terms
+from shrinkwood.plot.estimates import narrowest_terms
 from shrinkwood.reporting.common import call
-from shrinkwood.reporting.page import Block, Grid, Section, pictured
+from shrinkwood.reporting.page import MOST_ROWS, Block, Section, pictured
+from shrinkwood.results.table import ResultTable
 
 
 def term_name(key: object) -> str:
@@ -33,15 +35,15 @@ def classical_section(evidence: Evidence) -> Section:
             failure = _("The outcome is separated by {names}.", names=quote_all(model.separated_))
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
-    stats, name = model.fit_stats(), evidence.plain_name
+    stats, family = model.fit_stats(), default_family(sample.task, sample.n_classes)
     sentences = [
         _(
             "{model}, fitted to the {count} complete rows.",
-            model=model_label(name),
+            model=model_label(evidence.plain_name),
             count=number(stats["n"]),
         )
     ]
-    if name == "ols":
+    if family.is_least_squares:
         r2 = _("Uncentred R²") if "uncentred" in stats else _("R²")
         sentences.append(
             _(
@@ -78,8 +80,8 @@ def classical_section(evidence: Evidence) -> Section:
         sentences.append(_("Odds are set against the class {name}.", name=baseline))
     table = model.coef_table()
     sentences += _about_errors(model, table, is_asked_for=evidence.se is not None)
-    blocks: list[Block] = [" ".join(sentences), _coefficient_grid(table, name)]
-    if name in ("ols", "poisson"):
+    blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, family)]
+    if sample.classes is None:
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
             " departures from the normal line, and for rows with both high leverage and a large"
@@ -100,12 +102,12 @@ def _about_errors(model: Any, table: pd.DataFrame, is_asked_for: bool) -> Iterat
             name=quote(model.cluster if isinstance(model.cluster, str) else "groups"),
             count=number(stats["n_clusters"]),
         )
-        if model.estimate_.clusters:
+        if model.corrects_few_clusters:
             yield _(
                 "P-values and intervals use the CR2 error with Bell and McCaffrey's degrees of"
                 " freedom, which allow for few or unequal clusters."
             )
-        if len(alone := carried(table)):
+        if len(alone := untested(table)):
             yield _(
                 "There is no p-value for {names}: one cluster alone carries each, so nothing shows"
                 " how it would vary from one cluster to another.",
@@ -133,33 +135,36 @@ def classical_lines(evidence: Evidence) -> list[str]:
     model = evidence.classical.model
     if model is None or model.separated_:
         return []
-    settings = {key: getattr(model, key, None) for key in ("family", "weights", "se", "cluster")}
+    settings = {key: model.get_params().get(key) for key in ("family", "weights", "se", "cluster")}
     estimator = call(f"sw.{type(model).__name__}", "result.formula", **settings)
     return [f"classical = {estimator}.fit(data).coef_table()"]
 
 
-def _coefficient_grid(table: pd.DataFrame, name: str) -> Grid:
+def _coefficient_table(model: Any, table: pd.DataFrame, family: Family) -> ResultTable:
     headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value"), _("95% interval")]
-    ratio = {"ols": None, "poisson": _("Rate ratio")}.get(name, _("Odds ratio"))
-    rows, shown = [], narrowest_terms(table, Grid.most_rows)
+    if family.ratio_name is not None:
+        headers.append(_(family.ratio_name))
+        table = table.assign(ratio=model.coef_table(exponentiate=True)["estimate"])
+    rows, shown = [], narrowest_terms(table, MOST_ROWS)
     for key, row in shown.iterrows():
-        cells = [_("not estimable"), "", "", "", ""]
-        if not np.isnan(row["estimate"]):
-            interval = _(
-                "{low} to {high}", low=number(row["conf_low"]), high=number(row["conf_high"])
-            )
-            interval = "" if np.isnan(row["conf_low"]) else interval
-            cells = [number(row["estimate"]), number(row["std_error"]), _p_value(row["p_value"])]
-            is_intercept = term_name(key).endswith("Intercept")  # whose exponential is no ratio
-            cells += [interval, "" if is_intercept else number(np.exp(min(row["estimate"], 700)))]
-        rows.append([term_name(key), *cells[: 4 + bool(ratio)]])
-    note = _(
-        "Each estimate holds the other terms fixed, and describes an association, not a cause."
-        " g[T.b] is the level b of g against its first level."
-    )
-    if len(shown) < len(table):
-        note += " " + _(
-            "{count} coefficients are not shown: the last ones of the widest terms.",
-            count=number(len(table) - len(shown)),
+        interval = _("{low} to {high}", low=number(row["conf_low"]), high=number(row["conf_high"]))
+        cells = [
+            term_name(key),
+            number(row["estimate"]) or _("not estimable"),
+            number(row["std_error"]),
+            _p_value(row["p_value"]),
+            "" if np.isnan(row["conf_low"]) else interval,
+        ]
+        if "ratio" in row:  # which the intercept's exponential is not
+            cells.append("" if term_name(key).endswith("Intercept") else number(row["ratio"]))
+        rows.append(cells)
+    notes = [
+        _(
+            "Each estimate holds the other terms fixed, and describes an association, not a cause."
+            " g[T.b] is the level b of g against its first level."
         )
-    return Grid([*headers, *filter(None, [ratio])], rows, note)
+    ]
+    if left_out := len(table) - len(shown):
+        note = _("{count} coefficients are not shown: the last ones of the widest terms.")
+        notes.append(note.format(count=number(left_out)))
+    return ResultTable.from_rows(headers, rows, notes=notes)

@@ -11,7 +11,8 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.evaluation.overview import column_overview
 from shrinkwood.language import _, deferred, localised, number
-from shrinkwood.reporting.page import Block, Code, Grid, Section
+from shrinkwood.reporting.page import Block, Code, Section
+from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
 
 _FINDING_TITLES = {
@@ -64,13 +65,16 @@ def data_section(table: Table, sample: Sample) -> Section:
             _(_KINDS[column.kind]),
             number(column.n_missing),
             number(column.n_values),
-            *(value if isinstance(value, str) else _as_typed(value) for value in column.spread),
+            *(
+                value if isinstance(value, str) else _as_typed(value)
+                for value in column.range_summary
+            ),
         ]
         for name, column in column_overview(table, sample.design).items()
     ]
     headers = [_("Column"), _("Type"), _("Missing"), _("Distinct values")]
     headers += [_("Minimum"), _("Median or commonest"), _("Maximum")]
-    return Section("data", _("The data as read"), [*blocks, Grid(headers, rows)])
+    return Section("data", _("The data as read"), [*blocks, ResultTable.from_rows(headers, rows)])
 
 
 def _as_typed(value: float) -> str:

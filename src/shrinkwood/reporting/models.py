@@ -4,15 +4,32 @@ from collections.abc import Iterator
 from typing import Any
 
 from shrinkwood import plot
-from shrinkwood.evaluation.compare import Comparison
+from shrinkwood.estimator.registry import figures_of, model_label
+from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.evidence import Evidence
-from shrinkwood.language import _, number, quote
+from shrinkwood.language import _, deferred, number, quote
 from shrinkwood.penalized.wording import notes
-from shrinkwood.plot.labels import model_label
 from shrinkwood.reporting.classical import term_name
-from shrinkwood.reporting.page import Block, Grid, Heading, Section, pictured
+from shrinkwood.reporting.page import Block, Heading, Section, pictured
+from shrinkwood.results.table import ResultTable
 
 _MOST_LEAVES_DRAWN = 24
+_CAPTIONS = {
+    "path": deferred(
+        "Each coefficient as the penalty changes. A larger penalty pulls them all to zero."
+    ),
+    "cv_curve": deferred(
+        "The cross-validated loss of each penalty. The lowest point is the one chosen."
+    ),
+    "subsets": deferred("The best model of each size."),
+    "tree": deferred("The pruned tree. Follow the conditions from the root to reach a prediction."),
+    "pruning": deferred(
+        "Error against the size of the tree. Training error always falls; cross-validated error"
+        " tells where to stop."
+    ),
+    "tree_count": deferred("Error against the number of trees."),
+}
+_OPTIONS = {"path": {"n_labels": 8}}
 
 
 def recommended_section(result: Comparison) -> Section:
@@ -39,7 +56,7 @@ def recommended_section(result: Comparison) -> Section:
                 total=number(total),
             )
         blocks += pictured(caption, plot.partial_dependence, curves)
-    if hasattr(model, "coef_path"):
+    if model.has_penalty_path:
         blocks += _shrunken_coefficients(model)
     elif name == evidence.plain_name:
         blocks.append(_("Its coefficients are in the classical table, below."))
@@ -57,13 +74,13 @@ def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
     if len(table) > 1:
         table = table.copy()
         table.attrs["n_variables"] = len(
-            evidence.contest.entrants[name].sample.design.schema.sources()
+            evidence.cv_results.candidates[name].sample.design.schema.sources()
         )
         yield from pictured(caption, plot.importance, table, most=12)
 
 
 def _words(model: Any, name: str) -> Iterator[Block]:
-    if hasattr(model, "path_") and model.design_.vocabularies:
+    if "words" in figures_of(model) and model.design_.vocabularies:
         caption = _("The words that weigh most in {model}.", model=quote(model_label(name)))
         yield from pictured(caption, plot.words, model)
 
@@ -80,7 +97,7 @@ def _shrunken_coefficients(model: Any) -> list[Block]:
         columns=number(len(model.design_.names)),
     )
     headers = [_("Term"), _("Estimate"), _("Per standard deviation")]
-    return [sentence, *notes(model), Grid(headers, rows, most_rows=30)]
+    return [sentence, *notes(model), ResultTable.from_rows(headers, rows).capped(30)]
 
 
 def figures_section(result: Comparison) -> Section:
@@ -97,41 +114,18 @@ def figures_section(result: Comparison) -> Section:
 
 
 def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
-    in_fold = evidence.contest.fitted[name][0]
-    if not any(
-        hasattr(in_fold, part) for part in ("path_", "pruning_path_", "loss_curve_", "subsets_")
-    ):
-        return
-    model: Any = evidence.shown(name)
-    if hasattr(model, "path_"):
-        caption = _(
-            "Each coefficient as the penalty changes. A larger penalty pulls them all to zero."
-        )
-        yield from pictured(caption, plot.path, model, n_labels=8)
-        caption = _("The cross-validated loss of each penalty. The lowest point is the one chosen.")
-        yield from pictured(caption, plot.cv_curve, model)
-        if name != evidence.recommended:
-            yield from notes(model)
-            yield from _words(model, name)
-    if hasattr(model, "subsets_"):
-        yield from pictured(_("The best model of each size."), plot.subsets, model)
-    if hasattr(model, "pruning_path_"):
-        if 1 < model.n_leaves_ <= _MOST_LEAVES_DRAWN:
-            caption = _(
-                "The pruned tree. Follow the conditions from the root to reach a prediction."
-            )
-            yield from pictured(caption, plot.tree, model)
-        elif model.n_leaves_ > 1:
-            yield _(
-                "The pruned tree has {count} leaves, too many to draw.",
-                count=number(model.n_leaves_),
-            )
-        caption = _(
-            "Error against the size of the tree. Training error always falls; cross-validated"
-            " error tells where to stop."
-        )
-        yield from pictured(caption, plot.pruning, model)
-    if hasattr(model, "loss_curve_"):
-        if name == "forest" != evidence.recommended:
-            yield from _importance(evidence, name)
-        yield from pictured(_("Error against the number of trees."), plot.tree_count, model)
+    """Those that the model's entry lists, less what the recommended model's section has shown."""
+    is_explained = name == evidence.recommended
+    # A fold's fit is at hand, so a model without figures is never fitted again.
+    for figure in figures_of(evidence.cv_results.fitted[name][0]):
+        model: Any = evidence.shown(name)
+        if figure == "importance":
+            yield from () if is_explained else _importance(evidence, name)
+        elif figure == "words":
+            yield from () if is_explained else (*notes(model), *_words(model, name))
+        elif figure == "tree" and model.n_leaves_ > _MOST_LEAVES_DRAWN:
+            count = number(model.n_leaves_)
+            yield _("The pruned tree has {count} leaves, too many to draw.", count=count)
+        elif figure != "tree" or model.n_leaves_ > 1:
+            draw, options = getattr(plot, figure), _OPTIONS.get(figure, {})
+            yield from pictured(_(_CAPTIONS[figure]), draw, model, **options)

@@ -4,7 +4,7 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,41 +14,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _, current, localised, number
+from shrinkwood.language import _, current, localised
 from shrinkwood.plot.canvas import detached
+from shrinkwood.results.display import as_html
+from shrinkwood.results.table import ResultTable
 
+MOST_ROWS = 100
 # The browser sets the text, so it can be searched and any script has a font. The salt makes the
 # same analysis give the same bytes.
 _STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "shrinkwood", "font.size": 10.5}
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A number with its standard error."""
-
-    value: str
-    error: str = ""
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A table whose first cell names each row. `groups` span the headers after the first."""
-
-    headers: Sequence[str]
-    rows: Sequence[Sequence[str | Cell]]
-    note: str = ""
-    groups: Sequence[tuple[str, int]] = ()
-    marked: int | None = None
-    most_rows: int = 100
-
-    @property
-    def shown(self) -> Sequence[Sequence[str | Cell]]:
-        return self.rows[: self.most_rows]
-
-    @property
-    def left_out(self) -> str:
-        more = len(self.rows) - self.most_rows
-        return _("Rows not shown: {count}.", count=number(more)) if more > 0 else ""
 
 
 @dataclass(frozen=True)
@@ -70,7 +44,7 @@ class Code:
     text: str
 
 
-Block = str | Grid | Picture | Heading | Code
+Block = str | ResultTable | Picture | Heading | Code
 
 
 @dataclass(frozen=True)
@@ -101,6 +75,7 @@ class Page:
         return environment.get_template("page.html").render(
             page=self,
             language=current(),
+            as_html=lambda table: as_html(table.capped(MOST_ROWS)),
             kind=lambda block: type(block).__name__,
             words={
                 "report": _("Report"),

@@ -3,7 +3,8 @@
 from shrinkwood import plot
 from shrinkwood.evaluation.exploration import Exploration
 from shrinkwood.language import _, in_a_list, localised, number, percent
-from shrinkwood.reporting.page import Block, Grid, Section, pictured
+from shrinkwood.reporting.page import Block, Section, pictured
+from shrinkwood.results.table import ResultTable
 
 _COMPONENTS_SHOWN = 5
 _LOADINGS_SHOWN = 30
@@ -58,7 +59,7 @@ def cluster_section(found: Exploration) -> Section:
     ]
     headers = ["", *(_("Cluster {label}", label=label) for label in profile.index)]
     note = _("Means in the original units; for a category, the share of each level.")
-    blocks.append(Grid(headers, rows, note if len(rows) > 1 else ""))
+    blocks.append(ResultTable.from_rows(headers, rows, notes=[note] if len(rows) > 1 else []))
     if found.sample.design.vocabularies:
         caption = _("The words that are more frequent in each cluster than elsewhere.")
         blocks += pictured(caption, plot.words, kmeans)
@@ -77,21 +78,18 @@ def component_section(found: Exploration) -> Section:
     )
     blocks += pictured(caption, plot.biplot, pca, found.frame)
     loadings = pca.loadings_.iloc[:, :_COMPONENTS_SHOWN]
-    note = _("Loadings: the weight of each column in each component.")
+    notes = [_("Loadings: the weight of each column in each component.")]
     if len(loadings) > _LOADINGS_SHOWN:
-        note += (
-            " "
-            + _(
-                "Shown: the {shown} columns of {total} with the largest loadings",
-                shown=_LOADINGS_SHOWN,
-                total=number(len(loadings)),
-            )
-            + "."
+        shown = _(
+            "Shown: the {shown} columns of {total} with the largest loadings",
+            shown=_LOADINGS_SHOWN,
+            total=number(len(loadings)),
         )
+        notes.append(f"{shown}.")
         loadings = loadings.loc[loadings.abs().max(axis=1).nlargest(_LOADINGS_SHOWN).index]
     shares = pca.variance_["share"].iloc[:_COMPONENTS_SHOWN]
     rows = [[_("Share of variance"), *(percent(share, 1) for share in shares)]]
     rows += [[name, *(localised(f"{x:z.2f}") for x in row)] for name, row in loadings.iterrows()]
     headers = ["", *(_("Component {number}", number=k + 1) for k in range(len(shares)))]
-    blocks.append(Grid(headers, rows, note, marked=0))
+    blocks.append(ResultTable.from_rows(headers, rows, notes=notes, marked=0))
     return Section("components", _("Principal components"), blocks)

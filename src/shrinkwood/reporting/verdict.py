@@ -7,12 +7,14 @@ import pandas as pd
 
 from shrinkwood import plot
 from shrinkwood.design.table import label
-from shrinkwood.evaluation.compare import Comparison
+from shrinkwood.estimator.registry import MODELS, model_label
+from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.cv_results import INTERVAL_LEVEL
-from shrinkwood.evaluation.plan import FOREST_TREES, INNER_FOLDS
+from shrinkwood.evaluation.measures import measure_label
+from shrinkwood.evaluation.plan import INNER_FOLDS
 from shrinkwood.language import _, localised, number, percent, quote
-from shrinkwood.plot.labels import measure_label, model_label
-from shrinkwood.reporting.page import Block, Cell, Grid, Section, pictured
+from shrinkwood.reporting.page import Block, Section, pictured
+from shrinkwood.results.table import Cell, ResultTable
 
 
 def headline(result: Comparison) -> str:
@@ -24,7 +26,7 @@ def headline(result: Comparison) -> str:
 def verdict(result: Comparison) -> list[str]:
     evidence = result.evidence
     sample, name = evidence.sample, result.recommended
-    own, baseline = result.table.loc[name], evidence.contest.table.loc["baseline"]
+    own, baseline = result.table.loc[name], evidence.cv_results.table.loc["baseline"]
     response = quote(sample.design.response_name)
     if not evidence.beats_baseline:
         opening = _(
@@ -74,7 +76,7 @@ def _positive_class(result: Comparison) -> str:
     return quote(label(np.asarray(sample.classes)[sample.positive]))
 
 
-def scored(row: pd.Series, key: str, scale: float) -> Cell:
+def _scored(row: pd.Series, key: str, scale: float) -> Cell:
     """A measure with its error. `scale` is a typical value, so that a column's digits line up."""
     value, error = row[key], row.get(f"{key}_se", math.nan)
     if math.isnan(value):
@@ -89,12 +91,12 @@ def scored(row: pd.Series, key: str, scale: float) -> Cell:
     return Cell(*shown)
 
 
-def score_grid(result: Comparison) -> Grid:
+def score_table(result: Comparison) -> ResultTable:
     table, measures = result.table[result.table["failure"].isna()], result.measures
     keys = [*measures, *(f"train_{key}" for key in measures)]
     headers = [_("Model"), *map(measure_label, measures * 2)]
     groups = [(_("Held-out rows"), len(measures)), (_("Training rows"), len(measures))]
-    notes = {
+    meanings = {
         "rmse": _(
             "RMSE and MAE are the root mean squared and mean absolute errors, in the units of the"
             " response; R² is the share of its variance explained."
@@ -105,22 +107,23 @@ def score_grid(result: Comparison) -> Grid:
             " above a row of another. The baseline's accuracy is the majority rate."
         ),
     }
-    note = [notes[key] for key in measures if key in notes]
+    notes = [meanings[key] for key in measures if key in meanings]
     if "coverage" in table:
         keys += ["coverage", "width"]
         headers += [_("Coverage"), _("Width")]
         groups.append((_("{level} intervals", level=percent(INTERVAL_LEVEL)), 2))
-        note.append(_("Coverage is the share of held-out rows inside their prediction interval."))
+        notes.append(_("Coverage is the share of held-out rows inside their prediction interval."))
     scales = {key: table[key.removeprefix("train_")].median() for key in keys}
-    rows: list[list[str | Cell]] = [
-        [model_label(name), *(scored(row, key, scales[key]) for key in keys)]
+    rows = [
+        [model_label(name), *(_scored(row, key, scales[key]) for key in keys)]
         for name, row in table.iterrows()
     ]
-    if result.evidence.contest.scorer.overlap:
-        note.append(_("± is one standard error, which allows for the overlap of training sets."))
+    if result.evidence.cv_results.scorer.overlap:
+        notes.append(_("± is one standard error, which allows for the overlap of training sets."))
     else:
-        note.append(_("± is one standard error."))
-    return Grid(headers, rows, " ".join(note), groups, table.index.get_loc(result.recommended))
+        notes.append(_("± is one standard error."))
+    marked = table.index.get_loc(result.recommended)
+    return ResultTable.from_rows(headers, rows, groups=groups, notes=notes, marked=marked)
 
 
 def failures(result: Comparison) -> list[str]:
@@ -135,7 +138,7 @@ def comparison_section(result: Comparison) -> Section:
         "Every model is scored on the same rows. All that it learns, tuning included ({inner} inner"
         " folds; forests have {trees} trees), is learned again without those rows.",
         inner=INNER_FOLDS,
-        trees=FOREST_TREES,
+        trees=MODELS["forest"].comparing["n_trees"],
     )
     caption = _(
         "Each model's error on held-out and on training rows. Only the held-out error tells how"
@@ -143,7 +146,7 @@ def comparison_section(result: Comparison) -> Section:
     )
     blocks: list[Block] = [
         f"{result.plan.describe()} {method}",
-        score_grid(result),
+        score_table(result),
         *failures(result),
     ]
     blocks += pictured(caption, plot.comparison, result)
@@ -175,12 +178,12 @@ def held_out_section(result: Comparison, by: str | None) -> Section:
     if by is not None:
         blocks += [
             _("Held-out errors of {model} by {column}:", model=model, column=quote(by)),
-            _subgroup_grid(result, by),
+            _subgroup_table(result, by),
         ]
     return Section("held-out", _("Predictions on held-out rows"), blocks)
 
 
-def _subgroup_grid(result: Comparison, by: str) -> Grid:
+def _subgroup_table(result: Comparison, by: str) -> ResultTable:
     table, measures = result.by(by), [key for key in result.measures if key != "r2"]
     means = {"observed": _("Observed mean"), "predicted": _("Predicted mean")}
     if result.evidence.sample.n_classes == 2:
@@ -194,14 +197,13 @@ def _subgroup_grid(result: Comparison, by: str) -> Grid:
         [
             name,
             number(row["n"]),
-            *(scored(row, key, table[key].median()) for key in [*measures, *means]),
+            *(_scored(row, key, table[key].median()) for key in [*measures, *means]),
         ]
         for name, row in table.iterrows()
     ]
     note = _("± is one standard error, taken over the subgroup's rows.")
     if result.evidence.sample.groups is not None:
         note = _("± is one standard error, taken over the groups that the subgroup holds.")
-    if means:
-        gap = _("A gap between the observed and predicted means shows a bias in that subgroup.")
-        note = f"{note} {gap}"
-    return Grid([by, _("Rows"), *map(measure_label, measures), *means.values()], rows, note)
+    gap = _("A gap between the observed and predicted means shows a bias in that subgroup.")
+    headers = [by, _("Rows"), *map(measure_label, measures), *means.values()]
+    return ResultTable.from_rows(headers, rows, notes=[note, gap] if means else [note])

@@ -1,0 +1,22 @@
+"""Refusing a model that a figure cannot draw. `kind` tells the user what it can."""
+
+from typing import Any
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.registry import figures_of
+
+
+def require_figure(model: Any, figure: str, kind: str) -> None:
+    """`model` must be fitted, and its entry in the registry must list `figure`."""
+    _require(figure in figures_of(model), model, figure, kind)
+
+
+def require_inference(model: Any, figure: str) -> None:
+    _require(isinstance(model, Model) and model.has_inference, model, figure, "an OLS or a GLM")
+
+
+def _require(is_suited: bool, model: Any, figure: str, kind: str) -> None:
+    if not is_suited:
+        raise ShrinkwoodError(f"plot.{figure} needs {kind}, not a {type(model).__name__}.")
+    model.check_fitted()

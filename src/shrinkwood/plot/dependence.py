@@ -1,0 +1,125 @@
+"""Figures of how predictions move with a variable."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
+from shrinkwood.plot.canvas import (
+    WIDTH,
+    literal,
+    panel,
+    panel_grid,
+)
+from shrinkwood.plot.colours import (
+    GREY,
+    MARKERS,
+    PALE,
+    PALETTE,
+    colour,
+)
+from shrinkwood.plot.variables import label_axis, prediction_label
+
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
+
+
+def partial_dependence(
+    tables: pd.DataFrame | Sequence[pd.DataFrame], *, ax: Axes | None = None
+) -> Figure:
+    """A table of `sw.partial_dependence`, or several on one vertical scale.
+
+    The ticks along a numeric axis are the grid: by default, quantiles of the rows.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("wage")
+    >>> model = sw.BoostingRegressor("wage ~ age + education").fit(data)
+    >>> tables = [sw.partial_dependence(model, data, name) for name in ("age", "education")]
+    >>> figure = sw.plot.partial_dependence(tables)
+    """
+    tables = list(tables) if isinstance(tables, list | tuple) else [tables]
+    if not tables or not all(isinstance(t, pd.DataFrame) and t.index.names[0] for t in tables):
+        raise ShrinkwoodError(
+            "plot.partial_dependence draws tables of sw.partial_dependence(model, data, variable)."
+        )
+    is_own = ax is None
+    if len(tables) == 1:
+        figure, ax = panel(ax)
+        axes = [ax]
+    elif ax is not None:
+        raise ShrinkwoodError("Several tables take several panels. Leave ax out.")
+    else:
+        width = WIDTH if len(tables) in (2, 4) else 1.3 * WIDTH
+        shares = all(table.index.nlevels == 1 for table in tables)
+        figure, axes = panel_grid(len(tables), width, 0.4, 2.6, sharey=shares)
+    for table, ax in zip(tables, axes, strict=True):
+        if table.index.nlevels == 2:
+            _draw_pair(ax, table)
+            continue
+        _draw_curves(ax, table, table.attrs.get("factors", []))
+        spec = ax.get_subplotspec()
+        if len(tables) == 1 or (spec and spec.is_first_col()):
+            ax.set_ylabel(_predicted_label(table))
+        if table.shape[1] > 1 and ax is axes[0]:
+            keys = ax.get_legend_handles_labels()
+            if is_own:
+                figure.legend(
+                    *keys, loc="outside upper center", ncols=3 if len(tables) == 1 else 5, **_LEGEND
+                )
+            else:
+                ax.legend(*keys, **_LEGEND)
+    return figure
+
+
+def _predicted_label(table: pd.DataFrame, level: object = None) -> str:
+    response = table.attrs.get("response", "y")
+    level = table.attrs.get("positive") if level is None else level
+    if level is not None:
+        text = _("Probability of {response} = {level}")
+        return text.format(response=literal(response, 25), level=literal(level, 20))
+    if table.shape[1] > 1:
+        return _("Probability")
+    return prediction_label(response, bool(table.attrs.get("is_effect")))
+
+
+def _draw_curves(ax: Axes, table: pd.DataFrame, factors: list[str]) -> None:
+    """One curve per column; points for a factor, whose levels have no order to join."""
+    name = str(table.index.name)
+    is_factor = name in factors or table.index.dtype.kind not in "iufM"
+    x = label_axis(ax.xaxis, name, table.index, is_factor)
+    for k, (title, values) in enumerate(table.items()):
+        style: dict[str, Any] = {"color": colour(k), "label": literal(title, 25)}
+        if is_factor:
+            ax.plot(x, values, linestyle="none", marker=MARKERS[k % len(MARKERS)], **style)
+        else:
+            line = ("-", "--", ":")[k // len(PALETTE) % 3]
+            ax.plot(x, values, linestyle=line, marker="o" if len(x) < 8 else "", **style)
+    if is_factor:
+        ax.set_xlim(-0.5, len(x) - 0.5)
+    else:
+        ax.vlines(x, 0, 0.025, color=GREY, linewidth=0.7, transform=ax.get_xaxis_transform())
+    ax.grid(axis="y", color=PALE)
+
+
+def _draw_pair(ax: Axes, table: pd.DataFrame) -> None:
+    """A curve per level where a variable is a factor, or else a map."""
+    if table.shape[1] > 1:
+        raise ShrinkwoodError("For two variables, draw one class at a time: table[['class']].")
+    factors, (first, second) = table.attrs.get("factors", []), map(str, table.index.names)
+    across, down = (table.index.unique(level) for level in (0, 1))
+    wide = pd.DataFrame(table.to_numpy().reshape(len(across), len(down)), across, down)
+    title = _predicted_label(table, None if "prediction" in table else table.columns[0])
+    if first in factors and second not in factors:
+        wide, second = wide.T, first
+    if second in factors and wide.shape[1] <= 2 * len(PALETTE):
+        _draw_curves(ax, wide, factors)
+        ax.set_ylabel(title)
+        ax.legend(title=literal(second), loc="center left", bbox_to_anchor=(1, 0.5), **_LEGEND)
+        return
+    x = label_axis(ax.xaxis, str(wide.index.name), wide.index, wide.index.name in factors)
+    y = label_axis(ax.yaxis, second, wide.columns, second in factors)
+    mesh = ax.pcolormesh(x, y, wide.to_numpy().T, shading="nearest")
+    ax.figure.colorbar(mesh, ax=ax, label=title)

@@ -1,0 +1,167 @@
+"""Figures of estimates with their uncertainty: intervals, and bootstrap distributions."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
+
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.estimator.base import Model
+from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
+from shrinkwood.language import _, localised, number, percent
+from shrinkwood.plot.canvas import (
+    WIDTH,
+    literal,
+    panel,
+    panel_grid,
+    say_first,
+)
+from shrinkwood.plot.colours import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+)
+
+_MOST_COEFFICIENTS = 50
+_MOST_HISTOGRAMS = 12
+
+
+def _label(key: Any) -> str:
+    return literal(": ".join(map(str, key)) if isinstance(key, tuple) else key)
+
+
+def narrowest_terms(table: pd.DataFrame, most: int) -> pd.DataFrame:
+    """At most `most` rows, in order. The widest terms give way, whatever their estimates."""
+    terms = pd.Series(
+        [re.sub(r"\[.*?\]", "", str(key)) for key in table.index.get_level_values(-1)]
+    )
+    widths = terms.map(terms.value_counts()).to_numpy()
+    return table.iloc[np.sort(np.argsort(widths, kind="stable")[:most])]
+
+
+def _subject(table: pd.DataFrame) -> str:
+    """The class that a table's estimates speak of, if any."""
+    response = literal(table.attrs.get("response", ""))
+    if "positive_class" in table.attrs:
+        return f"{response} = {literal(table.attrs['positive_class'])}"
+    if "baseline_class" in table.attrs and table.index.names[-1] == "term":
+        level = literal(table.attrs["baseline_class"])
+        return _("Against {response} = {level}", response=response, level=level)
+    return ""
+
+
+def _coefficient_table(model: Any, level: float, as_ratios: bool) -> pd.DataFrame:
+    if as_ratios and model.family_object.ratio_name is None:
+        raise ShrinkwoodError(
+            "This model's coefficients are not the logs of ratios. Leave exponentiate out."
+        )
+    return model.coef_table(level)
+
+
+def coefficients(
+    model: Any, *, level: float = 0.95, exponentiate: bool = False, ax: Axes | None = None
+) -> Figure:
+    """Estimates with their intervals, without the intercept.
+
+    Past fifty, the widest terms are cut short, and the figure says so.
+    Takes an `OLS` or a `GLM`, a bootstrap, or any table with `estimate`, `conf_low` and
+    `conf_high`, such as `marginal_effects`. `exponentiate` shows odds or rate ratios.
+
+    >>> import shrinkwood as sw
+    >>> figure = sw.plot.coefficients(sw.OLS("lpsa ~ .").fit(sw.datasets.load("prostate")))
+    """
+    table = model.table if isinstance(model, Bootstrap) else model
+    if isinstance(model, Model) and model.has_inference:
+        table = _coefficient_table(model, level, exponentiate)
+    bounds = ["estimate", "conf_low", "conf_high"]
+    if not isinstance(table, pd.DataFrame) or not set(bounds) <= set(table):
+        raise ShrinkwoodError(
+            f"A {type(model).__name__} gives no intervals. Draw those of bootstrap(model, data)."
+        )
+    notes = [_subject(table)]
+    if n_missing := int(table["estimate"].isna().sum()):
+        notes.append(_("Not estimable, and not drawn: {count}", count=number(n_missing)))
+    table = table[bounds].dropna(subset="estimate")
+    slopes = table[table.index.get_level_values(-1) != "Intercept"]
+    table = slopes if len(slopes) else table
+    total, table = len(table), narrowest_terms(table, _MOST_COEFFICIENTS)
+    clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
+    table = np.exp(table) if exponentiate else table
+
+    figure, ax = panel(ax, height=1.2 + 0.27 * len(table))
+    if total > len(table):
+        notes.append(
+            _(
+                "{count} of {total} drawn: the widest terms are cut short",
+                count=len(table),
+                total=number(total),
+            )
+        )
+    ax.set_title("\n".join(filter(None, notes)), loc="left", size=10)
+    places, colours = np.arange(len(table)), [BLUE if is_clear else GREY for is_clear in clear]
+    ax.axvline(int(exponentiate), color=INK, lw=0.8)
+    ax.hlines(places, table.conf_low, table.conf_high, colors=colours, lw=2)
+    ax.scatter(table.estimate, places, 30, c=colours, zorder=3)
+    ax.set_yticks(places, [_label(key) for key in table.index])
+    ax.set_ylim(len(table) - 0.4, -0.6)
+    ax.grid(axis="y", color=PALE, lw=0.6)
+    if exponentiate:
+        ax.set_xscale("log")
+        low, high = ax.get_xlim()
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+        if high < 5 * low:
+            ax.xaxis.set_major_locator(MaxNLocator(6))
+        ax.xaxis.set_major_formatter(lambda value, position: localised(f"{value:g}"))
+        ax.minorticks_off()
+    ax.set_xlabel(_("Ratio and its interval") if exponentiate else _("Estimate and its interval"))
+    return figure
+
+
+def bootstrap(result: Bootstrap, term: Any = None, *, ax: Axes | None = None) -> Figure:
+    """The distribution of the replicates, with the estimate and the interval.
+
+    Draws `term`, or else each of the first twelve values.
+
+    >>> import shrinkwood as sw
+    >>> figure = sw.plot.bootstrap(sw.bootstrap("median", sw.datasets.load("prostate")["lpsa"]))
+    """
+    if not isinstance(result, Bootstrap):
+        raise ShrinkwoodError("plot.bootstrap draws the result of sw.bootstrap(model, data).")
+    table = result.table
+    drawn = table["std_error"].notna().to_numpy()
+    if term is not None:
+        check_choice("term", term, list(table.index[drawn]))
+        drawn = np.array([key == term for key in table.index])
+    positions = np.flatnonzero(drawn)[: _MOST_HISTOGRAMS if ax is None else 1]
+    if not len(positions):
+        raise ShrinkwoodError("No value of this bootstrap has replicates to draw.")
+    if len(positions) == 1:
+        figure, ax = panel(ax)
+        axes = [ax]
+    else:
+        figure, axes = panel_grid(len(positions), WIDTH + 1, 0.6, 1.9)
+    for ax, position in zip(axes, positions, strict=True):
+        row = table.iloc[position]
+        ax.hist(result.replicates.iloc[:, position].dropna(), 40, color=BLUE, alpha=0.7)
+        interval = _("{level} interval", level=percent(result.level))
+        ax.axvspan(
+            row.conf_low, row.conf_high, color=ORANGE, alpha=0.18, lw=0, zorder=0, label=interval
+        )
+        ax.axvline(row.estimate, color=INK, label=_("estimate"))
+        ax.set(xlabel=_label(table.index[position]), yticks=[])
+        ax.spines["left"].set_visible(False)
+        ax.locator_params(axis="x", nbins=4)
+    if term is None and drawn.sum() > len(positions):
+        say_first(figure, len(positions), drawn.sum())
+    if len(positions) == 1:
+        axes[0].legend(frameon=False)
+    else:
+        keys = axes[0].get_legend_handles_labels()
+        figure.legend(*keys, loc="outside upper center", ncols=2, frameon=False)
+    return figure

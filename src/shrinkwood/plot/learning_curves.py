@@ -1,0 +1,83 @@
+"""Error against the size of a tree, or against the number of trees."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from shrinkwood.language import _, deferred, number
+from shrinkwood.plot.canvas import (
+    log_x_axis,
+    panel,
+)
+from shrinkwood.plot.checks import require_figure
+from shrinkwood.plot.colours import (
+    BLUE,
+    GREY,
+    ORANGE,
+)
+
+_LOSSES = {
+    "training": deferred("Training rows"),
+    "held_out": deferred("Held-out rows"),
+    "out_of_bag": deferred("Out of bag"),
+}
+
+
+def pruning(model: Any, *, ax: Axes | None = None) -> Figure:
+    """Training and cross-validated error against the size of the tree, with the size chosen.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.TreeRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
+    >>> figure = sw.plot.pruning(model)
+    """
+    require_figure(model, "pruning", "a TreeRegressor or a TreeClassifier")
+    path = model.pruning_path_
+    figure, ax = panel(ax)
+    size, marker = path["n_leaves"], "o" if len(path) <= 40 else ""
+    training = path["loss"] / model.nodes()["n"].iloc[0]
+    ax.plot(size, training, color=GREY, marker=marker, ms=3, label=_("Training rows"))
+    if path["cv_mean"].notna().any():
+        mean, error = path["cv_mean"], path["cv_se"]
+        ax.fill_between(size, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
+        label = _("Cross-validation, ± 1 standard error")
+        ax.plot(size, mean, color=BLUE, marker=marker, ms=3, label=label)
+    _mark_choice(ax, model.n_leaves_)
+    _finish_curve(ax, _("Leaves"), _quadratic_loss_name(model))
+    return figure
+
+
+def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
+    """The error of a forest or a booster against its number of trees.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.ForestRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
+    >>> figure = sw.plot.tree_count(model)
+    """
+    require_figure(model, "tree_count", "a forest or a booster")
+    curve = model.loss_curve_.dropna(axis=1, how="all")
+    curve, is_forest = curve[curve.index > 0], "out_of_bag" in curve
+    figure, ax = panel(ax)
+    for name, losses in curve.items():
+        hue = GREY if name == "training" else BLUE
+        ax.plot(
+            curve.index, losses, label=_(_LOSSES[name]), color=hue, marker="o" * is_forest, ms=3
+        )
+    if not is_forest:
+        _mark_choice(ax, model.n_trees_)
+    _finish_curve(ax, _("Trees"), _quadratic_loss_name(model) if is_forest else _("Mean loss"))
+    return figure
+
+
+def _quadratic_loss_name(model: Any) -> str:
+    return _("Brier score") if model.is_classifier() else _("Mean squared error")
+
+
+def _mark_choice(ax: Axes, count: int) -> None:
+    ax.axvline(count, color=ORANGE, ls="--", lw=1.2, label=_("Chosen: {n}", n=number(count)))
+
+
+def _finish_curve(ax: Axes, count: str, loss: str) -> None:
+    log_x_axis(ax)
+    ax.set(xlabel=count, ylabel=loss)
+    ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), fontsize=9)

@@ -1,0 +1,141 @@
+"""Figures of a linear model against its data: the fit and the residuals."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from shrinkwood.design.intake import as_table
+from shrinkwood.design.table import Table, as_numbers
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.language import _, percent
+from shrinkwood.plot.canvas import (
+    literal,
+    panel,
+    panels,
+)
+from shrinkwood.plot.checks import require_inference
+from shrinkwood.plot.colours import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+)
+from shrinkwood.plot.points import dots, rows_to_draw
+
+if TYPE_CHECKING:
+    pass
+
+
+def _typical(table: Table, name: str, is_number: bool) -> Any:
+    series = table.series(name)
+    if not is_number:
+        return series.mode().iloc[0]
+    return (pd.to_datetime(series) if table.kind(name) == "date" else series).mean()
+
+
+def fit(
+    model: Any, data: Any, x: str | None = None, *, level: float = 0.95, ax: Axes | None = None
+) -> Figure:
+    """The fit of an `OLS` or `GLM` along the numeric column `x`, with its bands and the data.
+
+    Other columns are held at their mean or commonest level. The curve is dotted where such rows
+    are outside the training domain.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> figure = sw.plot.fit(sw.OLS("lpsa ~ lcavol").fit(data), data)
+    """
+    require_inference(model, "fit")
+    if model.formula is None:
+        raise ShrinkwoodError("plot.fit needs a model that was fitted with a formula.")
+    sample, schema = model.read_scored(data), model.design_.schema
+    if not schema.numbers:
+        raise ShrinkwoodError("The model has no numeric column to draw along.")
+    if x is None:  # the first column that is more than a dummy
+        spans = [len(np.unique(values[:1000])) > 2 for values in sample.columns.numbers.T]
+        x = schema.numbers[int(np.argmax(spans))]
+    check_choice("x", x, schema.numbers)
+    table = Table(as_table(data).frame.iloc[sample.rows])
+    held = {name: _typical(table, name, name in schema.numbers) for name in schema.sources()}
+    if isinstance(model.weights, str):
+        held.setdefault(model.weights, _typical(table, model.weights, True))
+    is_date = x in schema.dates
+    along = pd.to_datetime(table.series(x)) if is_date else as_numbers(table.series(x), x)
+    low, high = (along.min(), along.max()) if is_date else (np.nanmin(along), np.nanmax(along))
+    grid = pd.DataFrame(held | {x: low + (high - low) * np.linspace(0, 1, 200)})
+
+    figure, ax = panel(ax)
+    bands = {"confidence": (_("{level} confidence", level=percent(level)), 0.35)}
+    if "prediction" in model.interval_kinds:
+        bands = {"prediction": (_("{level} prediction", level=percent(level)), 0.12)} | bands
+    for kind, (label, alpha) in bands.items():
+        band = model.predict_interval(grid, kind, level)
+        ax.fill_between(grid[x], band.low, band.high, color=BLUE, alpha=alpha, lw=0, label=label)
+    rows = rows_to_draw(sample.n)
+    observed = sample.y == sample.positive if model.is_classifier() else sample.y
+    dots(ax, np.asarray(along)[rows], observed[rows], GREY)
+    ax.plot(grid[x], band.fit.mask(band.outside_domain), color=BLUE, lw=2)
+    if band.outside_domain.any():
+        ax.plot(grid[x], band.fit, ":", color=BLUE, label=_("outside the training domain"))
+    response = literal(model.design_.response_name)
+    if model.is_classifier():
+        response = f"P({response} = {literal(model.positive_class_)})"
+    ax.set(xlabel=literal(x), ylabel=response)
+    if len(schema.sources()) > 1:
+        ax.set_title(_("Other columns at their mean or commonest level"), loc="left", size=10)
+    ax.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize=9)
+    return figure
+
+
+def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:
+    """R's four diagnostic panels, from a model and its data or from its `influence` table.
+
+    The three rows of largest Cook's distance are labelled.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("prostate")
+    >>> figure = sw.plot.residuals(sw.OLS("lpsa ~ lcavol + svi").fit(data), data)
+    """
+    table = model
+    if not isinstance(model, pd.DataFrame):
+        require_inference(model, "residuals")
+        table = model.influence(data, y)
+    if "std_residual" not in table:
+        raise ShrinkwoodError("A multinomial model has no single residual per row to draw.")
+    table = table[table["std_residual"].notna()]
+    standard = table["std_residual"].to_numpy()
+    normal = ndtri((standard.argsort().argsort() + 0.5) / max(1, len(table)))
+    influential = np.argsort(-table["cooks_distance"].to_numpy())[:3]
+    extreme = np.argsort(-np.abs(standard))[:100]
+    rows = np.unique(np.concatenate([rows_to_draw(len(table)), influential, extreme]))
+    fitted, standardised = _("Fitted value"), _("Standardised residual")
+    views = [
+        (_("Is there a pattern left?"), fitted, table.fitted, _("Residual"), table.residual),
+        (_("Are the errors normal?"), _("Normal quantile"), normal, standardised, standard),
+        (
+            _("Is the spread constant?"),
+            fitted,
+            table.fitted,
+            "√|" + standardised + "|",
+            np.sqrt(np.abs(standard)),
+        ),
+        (_("Do a few rows decide?"), _("Leverage"), table.leverage, standardised, standard),
+    ]
+    figure, axes = panels(2, 2, width=7.4, height=6.2)
+    for ax, (title, x_label, x, y_label, y) in zip(axes, views, strict=True):
+        x, y = np.asarray(x), np.asarray(y)
+        dots(ax, x[rows], y[rows])
+        ax.scatter(x[influential], y[influential], 18, color=RED)
+        for row, rise in zip(influential, (3, -8, 3), strict=False):
+            label, place = literal(table.index[row], 16), (x[row], y[row])
+            ax.annotate(label, place, (4, rise), textcoords="offset points", size=8, color=INK)
+        ax.set_title(title, loc="left", size=10)
+        ax.set(xlabel=x_label, ylabel=y_label)
+    for ax in (axes[0], axes[3]):
+        ax.axhline(0, color=GREY, lw=1, zorder=0)
+    axes[1].axline((0, 0), slope=1, color=GREY, lw=1, zorder=0)
+    return figure

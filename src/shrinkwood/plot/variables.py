@@ -1,0 +1,50 @@
+"""A model's variables on a figure: their names, and their places along an axis."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.dates import ConciseDateFormatter, date2num
+
+from shrinkwood.design.table import label
+from shrinkwood.language import _
+from shrinkwood.plot.canvas import literal
+
+
+def label_axis(axis: Any, name: str, values: Any, is_factor: bool) -> np.ndarray:
+    """Label a Matplotlib axis, and say where `values` lie along it."""
+    axis.set_label_text(literal(name))
+    if is_factor:
+        labels = [literal(label(value), 18) for value in values]
+        axis.set_ticks(range(len(values)), labels)
+        if axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 24:
+            axis.set_ticklabels(
+                labels, rotation=35, ha="right", rotation_mode="anchor", size="small"
+            )
+        return np.arange(len(values), dtype=float)
+    if values.dtype.kind == "M":
+        axis.axis_date()
+        axis.set_major_formatter(ConciseDateFormatter(axis.get_major_locator()))
+    elif len(values) == 2:
+        axis.set_ticks(coordinates(values))
+    return coordinates(values)
+
+
+def coordinates(values: Any) -> np.ndarray:
+    if values.dtype.kind == "M":
+        return np.asarray(date2num(values))
+    return np.asarray(values.to_numpy(float, na_value=np.nan))
+
+
+def words_by_column(model: Any) -> dict[str, str]:
+    """The word of each text column; with several texts, the column's whole name."""
+    vocabularies = model.design_.vocabularies
+    return {
+        f"{term}[{word}]": word if len(vocabularies) == 1 else f"{term}[{word}]"
+        for term, vocabulary in vocabularies.items()
+        for word in vocabulary.words
+    }
+
+
+def prediction_label(response: object, is_effect: bool) -> str:
+    text = _("Effect on {response}") if is_effect else _("Predicted {response}")
+    return text.format(response=literal(response, 25))
