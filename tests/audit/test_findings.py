@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.audit.findings import CLUSTERING_CHECKS, COMPARISON_CHECKS
+from shrinkwood.audit.findings import CHECKS
 from shrinkwood.evaluation.exploration import explore
 from tests.support import ROOT
 
@@ -185,8 +185,7 @@ def test_extrapolation():
 
 def test_the_manual_explains_every_kind():
     manual = (ROOT / "docs" / "comparison.md").read_text("utf-8")
-    kinds = {kind for kind, _ in COMPARISON_CHECKS + CLUSTERING_CHECKS}
-    assert [kind for kind in kinds if f"| `{kind}` |" not in manual] == []
+    assert [kind for kind, *_ in CHECKS if f"| `{kind}` |" not in manual] == []
 
 
 def test_pure_noise_seldom_beats_the_baseline():

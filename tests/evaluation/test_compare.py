@@ -10,6 +10,8 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import shrinkwood as sw
+from shrinkwood.evaluation.measures import MEASURES, Measure
+from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.language import speaking
 
 
@@ -251,3 +253,18 @@ def test_bias_and_variance_of_polynomials_match_theory():
     assert_allclose(table["bias2"], [9 * 4 / 45, 0], atol=0.04)
     assert table.loc[2, "variance"] == pytest.approx(3 / 200, rel=0.2)
     assert_allclose(table["irreducible"], 1, atol=0.06)
+
+
+def test_a_measure_that_the_family_names_reaches_every_table(monkeypatch):
+    def bias(scorer, predicted):
+        return scorer.mean(predicted - scorer.y)
+
+    monkeypatch.setitem(MEASURES, "bias", Measure("Bias", bias, bias))
+    monkeypatch.setattr(Gaussian, "measures", ("rmse", "bias"))
+    result = sw.compare("lpsa ~ .", sw.datasets.load("prostate"), models=["ols"], cv=3)
+    rows, by_svi = result.held_out(), result.by("svi")
+    assert result.measures == ["rmse", "bias"]
+    assert result.table.loc["ols", "bias"] == pytest.approx(
+        rows.predicted.mean() - rows.observed.mean()
+    )
+    np.testing.assert_allclose(by_svi["bias"], by_svi["predicted"] - by_svi["observed"])

@@ -88,22 +88,24 @@ def unstable_selection(results: Results) -> Iterator[Finding]:
     lasso, sample = results.lasso, subsample(results.sample, ROWS_EXAMINED, results.seed)
     if not results.beats_baseline or lasso is None or sample.design.vocabularies:
         return
+    names = sample.design.names
+    if sample.n_classes > 2 or len(names) > 5_000:
+        return
     fixed = clone(lasso).set_params(lam=lasso.lam_)
     try:
         whole = clone(fixed).fit_sample(sample)
         table = selection_table(fixed, whole, sample, 40, "subsample", results.seed, results.n_jobs)
     except ShrinkwoodError:
         return
-    names = sample.design.names
     frequency = table[["positive", "negative"]].max(axis=1).reindex(names).to_numpy()
-    size = np.abs(np.atleast_2d(whole.coef_) * whole.spread_).max(axis=0)
+    size = np.abs(np.atleast_2d(whole.coef_) * whole.std_).max(axis=0)
     matters = size > 0.25 * size.max()
     doubt = np.minimum(frequency, 1 - frequency)
     wavering = np.flatnonzero(doubt > 0)
-    if not matters.any() or not len(wavering) or sample.n_classes > 2 or len(names) > 5_000:
+    if not matters.any() or not len(wavering):
         return
     matrix, leaders = sample.dense(), np.flatnonzero(matters)
-    scaled = (matrix - matrix.mean(axis=0)) / np.where(whole.spread_ > 0, whole.spread_, np.inf)
+    scaled = (matrix - matrix.mean(axis=0)) / np.where(whole.std_ > 0, whole.std_, np.inf)
     sources, term_of = sample.design.term_sources(), sample.design.term_of
     correlation = np.abs(scaled[:, wavering].T @ scaled[:, leaders]) / sample.n
     # Half-samples share the accident that favours one of two near twins, so any swap counts.

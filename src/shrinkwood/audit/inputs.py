@@ -36,8 +36,8 @@ class Analysis:
     table: Table
     sample: Sample
     set_aside: list[SetAside]
-    new: Any = None
-    classical: Classical = field(default_factory=Classical)
+    new: Any
+    classical: Classical = field(default_factory=Classical, kw_only=True)
 
     @property
     def response_columns(self) -> list[str]:
@@ -56,7 +56,7 @@ class Analysis:
         return numbers.loc[:, numbers.columns.isin(among)]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False)
 class Clustering(Analysis):
     has_clusters: bool
     silhouette: float

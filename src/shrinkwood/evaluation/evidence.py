@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from shrinkwood.audit.findings import COMPARISON_CHECKS, findings_table
+from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Classical, Results
 from shrinkwood.audit.screening import SetAside
 from shrinkwood.design.intake import NoRowsError, training_sample
@@ -21,7 +21,6 @@ from shrinkwood.evaluation.plan import plain_fit_obstacle
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.partial_dependence import dependence
 from shrinkwood.language import _, number
-from shrinkwood.linear.robust import unequal_variances
 
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _REFIT_TO_SHOW_UP_TO = 20_000
@@ -60,18 +59,12 @@ class Evidence(Problem):
 
     def dependence(self, name: str, count: int = 3) -> list[pd.DataFrame]:
         """Partial dependence on the most important numbers and factors."""
-        sample, importance = (
-            self.cv_results.candidates[name].sample,
-            self.importance(name)["importance"],
-        )
+        sample, model = self.cv_results.candidates[name].sample, self.shown(name)
         texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
-        leading = [
-            variable for variable in importance.index[importance > 0] if variable not in texts
-        ]
-        model = self.shown(name)
-        return [
-            dependence(model, sample, [variable], seed=self.seed) for variable in leading[:count]
-        ]
+        importance = self.importance(name)["importance"]
+        useful = importance.index[importance > 0]
+        leading = [variable for variable in useful if variable not in texts][:count]
+        return [dependence(model, sample, [variable], seed=self.seed) for variable in leading]
 
     def findings(self, new: Any = None) -> pd.DataFrame:
         """With `new` rows, also whether the models have seen anything like them."""
@@ -83,7 +76,7 @@ class Evidence(Problem):
             self.sample,
             self.set_aside,
             new,
-            self.classical,
+            classical=self.classical,
             scores=self.cv_results.table,
             measure=measure,
             power=MEASURES[measure].power,
@@ -94,7 +87,7 @@ class Evidence(Problem):
             seed=self.seed,
             n_jobs=self.n_jobs,
         )
-        return findings_table(results, COMPARISON_CHECKS)
+        return findings_table(results)
 
     @cached_property
     def classical(self) -> Classical:
@@ -114,10 +107,10 @@ class Evidence(Problem):
             if self.se != "classical":  # weights of mean 1, so that their unit shows nowhere
                 sample = sample.with_roles(weights=sample.weights)
             model.fit_final(sample)
-            is_ours = task == "regression" and self.se is None and cluster is None
-            if is_ours and (
-                weights is not None or unequal_variances(model.estimate_, sample) < 0.05
-            ):
+            may_switch = (
+                model.family_object.is_least_squares and self.se is None and cluster is None
+            )
+            if may_switch and (weights is not None or model.unequal_variances(sample) < 0.05):
                 model.set_params(se="hc3" if sample.n <= _HC3_UP_TO else "hc1").fit_final(sample)
         except NoRowsError:
             return Classical(failure=_("No row is complete."))

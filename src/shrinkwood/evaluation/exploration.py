@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.audit.findings import CLUSTERING_CHECKS, findings_table
+from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Clustering
 from shrinkwood.audit.null_tables import normal_cloud, tables_without_groups
 from shrinkwood.audit.screening import SetAside, screen
@@ -89,9 +89,8 @@ class Exploration:
         return bool(explained > 1.02 * max(map(explained_in_cloud, range(_CLOUDS))))
 
     def findings(self, new: Any = None) -> pd.DataFrame:
-        verdict: dict[str, Any] = {"has_clusters": self.has_clusters, "silhouette": self.silhouette}
-        clustering = Clustering(self.table, self.sample, self.set_aside, new, **verdict)
-        return findings_table(clustering, CLUSTERING_CHECKS)
+        analysis = (self.table, self.sample, self.set_aside, new)
+        return findings_table(Clustering(*analysis, self.has_clusters, self.silhouette))
 
 
 def explore(formula: str, data: Any, seed: int, n_jobs: int | None) -> Exploration:

@@ -21,6 +21,7 @@ class Measure(NamedTuple):
     label: str
     over_folds: Callable[[Scorer, np.ndarray], Estimate]
     over_rows: Callable[[RowScorer, np.ndarray], Estimate]
+    is_loss: bool = True
     power: int = 1
 
 
@@ -116,11 +117,11 @@ def _log_loss_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:
 MEASURES = {
     "rmse": Measure(deferred("RMSE"), _rmse, _rmse_over_rows, power=2),
     "mae": Measure(deferred("MAE"), _mae, _mae_over_rows),
-    "r2": Measure(deferred("R²"), _r2, _r2_over_rows),
+    "r2": Measure(deferred("R²"), _r2, _r2_over_rows, is_loss=False),
     "deviance": Measure(deferred("Deviance"), _mean_loss, _deviance_over_rows),
     "log_loss": Measure(deferred("Log loss"), _mean_loss, _log_loss_over_rows),
-    "auc": Measure(deferred("AUC"), auc_over_folds, auc_over_rows),
-    "accuracy": Measure(deferred("Accuracy"), _accuracy, _accuracy_over_rows),
+    "auc": Measure(deferred("AUC"), auc_over_folds, auc_over_rows, is_loss=False),
+    "accuracy": Measure(deferred("Accuracy"), _accuracy, _accuracy_over_rows, is_loss=False),
 }
 
 
