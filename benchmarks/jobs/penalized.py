@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit
 import shrinkwood as sw
 from benchmarks import harness
 from benchmarks.harness import job
-from shrinkwood.families.by_name import deviance
+from shrinkwood.families import family_named
 
 FRESH = 2000  # rows kept aside to judge the chosen fit
 R_FAMILIES = {
@@ -62,7 +62,8 @@ def problem(n, p, family="gaussian", correlation=0.6, density=None):
 
 
 def fresh_deviance(family, X1, y1):
-    return lambda model: deviance(family, y1, X1 @ model.coef_.T + model.intercept_).mean()
+    deviance = family_named(family).deviance
+    return lambda model: deviance(y1, X1 @ model.coef_.T + model.intercept_).mean()
 
 
 def glmnet(family, l1_ratio, folds, X, y, X1, y1):

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.families import by_name as families
+from shrinkwood.families import family_named
 
-FAMILIES = tuple(families.TASKS)
+FAMILIES = ("gaussian", "logit", "probit", "poisson", "multinomial")
 
 
 def simulate(family, n, p, seed=0, correlation=0.5, density=1.0):
@@ -38,7 +38,7 @@ def violation(model, X, y, weights=None, offset=0.0, factors=1.0, at=None):
         lam, slopes, intercepts = row.name, coefs[:, 1:], coefs[:, 0]
     eta = X @ slopes.T + intercepts
     eta = eta if model.family == "multinomial" else eta[:, 0] + offset
-    score = families.score_and_information(model.family, y, eta)[0].reshape(len(y), -1)
+    score = family_named(model.family).score_and_information(y, eta)[0].reshape(len(y), -1)
     share = np.ones(len(y)) if weights is None else weights
     score = score.T * share / share.sum()
     scale = spread(X, weights) if model.standardize else 1.0

@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from tests.penalized.solvers.paths import FAMILIES, simulate, violation
 
 import shrinkwood as sw
-from shrinkwood.penalized.problem import Path, Penalty
-from shrinkwood.penalized.sources import training_set
-from shrinkwood.penalized.table import Table
-from shrinkwood.penalized.ties import without_crumbs
-from tests.penalized.problems import FAMILIES, simulate, violation
+from shrinkwood.families import family_named
+from shrinkwood.penalized.cv_problem import training_set
+from shrinkwood.penalized.solvers.arrays import FitArrays
+from shrinkwood.penalized.solvers.path import Path, Penalty
+from shrinkwood.penalized.ties import without_tied_remainders
 
 
 def one_sided(family, n=120):
@@ -113,9 +114,9 @@ def test_a_crumb_goes_to_the_columns_that_add_up_to_its_own(family, form):
     X, y = simulate(family, 50, 4, density=0.5)
     X[:, 2] = X[:, 0] + X[:, 1] + 5
     penalty = Penalty(np.ones(4), np.zeros(4))
-    training = training_set(Table(family, form(X), y), penalty, np.arange(50))
+    training = training_set(FitArrays(family_named(family), form(X), y), penalty, np.arange(50))
     fit = Path(np.arange(4), np.zeros((1, 1)), np.array([[[1, 2, 1e-6, 1e-6]]]))
-    tidy = without_crumbs(training, penalty, fit)
+    tidy = without_tied_remainders(training, penalty, fit)
     assert tidy.columns.tolist() == [0, 1, 3]
     assert_allclose(tidy.slopes.ravel(), [1 + 1e-6, 2 + 1e-6, 1e-6], rtol=1e-12)
     assert tidy.intercepts.item() == pytest.approx(5e-6)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from shrinkwood.penalized.moments import summarise
+from shrinkwood.numerics.moments import joint_moments
 from tests.penalized.problems import simulate
 
 
@@ -18,7 +18,7 @@ def test_merged_moments_are_those_of_all_the_rows(form):
     X[:, 1] += 1e6
     weights = np.linspace(0.5, 3, 90)
     blocks = np.split(np.arange(90), [0, 1, 40])
-    total = reduce(add, (summarise(form(X), y, weights, rows=rows) for rows in blocks))
+    total = reduce(add, (joint_moments(form(X), y, weights, rows=rows) for rows in blocks))
     both = np.column_stack([X, y])
     assert (total.n, total.weight) == pytest.approx((90, weights.sum()))
     assert_allclose(total.mean, np.average(both, axis=0, weights=weights))

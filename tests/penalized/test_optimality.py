@@ -111,7 +111,7 @@ def test_a_large_sparse_table_is_never_made_dense():
     model = sw.Lasso(family="logit", lam=0.008).fit(X, y)
     residual = y - model.predict_proba(X)[:, 1]
     used = model.coef_ != 0
-    pull = (residual @ X)[used] / model.spread_[used] / len(y)
+    pull = (residual @ X)[used] / model.std_[used] / len(y)
     assert_allclose(pull, 0.008 * np.sign(model.coef_[used]), rtol=1e-5)
     assert used.sum() > 100
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.families import by_name as families, compiled as likelihood
+from shrinkwood.families import compiled, family_named
 from shrinkwood.penalized.solvers import active_set, descent, newton
 from shrinkwood.penalized.solvers.gaussian import gram_path
 from shrinkwood.penalized.solvers.loss import Loss
@@ -53,12 +53,14 @@ def test_gradients_and_hessians(family, n, p, fits):
     is_multinomial = family == "multinomial"
     targets = 1.0 * (y == np.arange(3)[:, None]) if is_multinomial else 1.0 * y[None]
     weights, offset = rng.dirichlet(np.ones(n), fits), rng.standard_normal(n)
-    loss = Loss(likelihood.CODES[family], values, targets, weights, offset)
+    loss = Loss(family_named(family), values, targets, weights, offset)
     coefs = rng.standard_normal((fits, len(targets) * (p + 1)))
 
     def gradient(coef, fit):
         eta = (coef.reshape(len(targets), -1) @ values + offset).T
-        score = families.score_and_information(family, y, eta if is_multinomial else eta[:, 0])[0]
+        score = family_named(family).score_and_information(y, eta if is_multinomial else eta[:, 0])[
+            0
+        ]
         return -(score.T * weights[fit] @ values.T).ravel()
 
     order = np.arange(fits)[::-1].copy()
@@ -79,5 +81,5 @@ def test_every_input_form_shares_one_compilation():
             for form in forms:
                 sw.ElasticNet(family=family, lam=[1, 0.1], cv=2).fit(form, y)
     kernels = [active_set.minimise, newton._judge_steps, descent.sweep_until]
-    for kernel in [*kernels, likelihood.differentiate, likelihood.add_gradients]:
+    for kernel in [*kernels, compiled.differentiate, compiled.add_gradients]:
         assert len(kernel.signatures) == 1

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.penalized import rows
+from shrinkwood.penalized import row_problem
 from shrinkwood.penalized.solvers import spectrum
 from tests.penalized.problems import simulate, spread, violation
 from tests.support import small_table
@@ -117,7 +117,7 @@ def test_a_row_with_a_free_column_to_itself_does_not_spoil_the_choice(p):
 
 def test_a_sparse_table_too_large_to_decompose(monkeypatch):
     monkeypatch.setattr(spectrum, "MOST_DECOMPOSED", 20)
-    monkeypatch.setattr(rows, "MOST_DECOMPOSED", 20)
+    monkeypatch.setattr(row_problem, "MOST_DECOMPOSED", 20)
     X, y = simulate("gaussian", 60, 200, density=0.2)
     model = sw.Ridge(lam=[3, 1]).fit(sparse.csr_array(X), y)
     assert violation(model, X, y) < 1e-6

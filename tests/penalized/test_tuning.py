@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit
 
 import shrinkwood as sw
-from shrinkwood.families.by_name import deviance
+from shrinkwood.families import family_named
 from shrinkwood.penalized.solvers import descent, newton
 from tests.penalized.problems import FAMILIES, interleaved_folds, simulate, spread, violation
 from tests.support import small_table
@@ -31,7 +31,7 @@ def loop_over_folds(settings, X, y, folds, loss=None, weights=None):
         eta = predictor(model, X[test])
         if loss:
             return loss(y[test], eta)
-        return np.average(deviance(family, y[test], eta), weights=weights[test])
+        return np.average(family_named(family).deviance(y[test], eta), weights=weights[test])
 
     sizes = [weights[test].sum() for _, test in folds]
     return [np.average([judge(lam, *fold) for fold in folds], weights=sizes) for lam in LAMS]

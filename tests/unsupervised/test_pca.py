@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
+from shrinkwood.numerics.qr import stacked
 from shrinkwood.unsupervised import components
 
 
@@ -60,7 +61,7 @@ def test_sums_and_factors_of_separate_rows_merge():
     X, weights = rng.integers(100, size=(90, 3)) + 0.0, rng.uniform(1, 2, 90)
     parts = [(X[rows] + 1.7e9, weights[rows]) for rows in (slice(25), slice(25, None))]
     merged = components.moments_of(*parts[0]) + components.moments_of(*parts[1])
-    factor = components.stacked([components.triangular_factor(*part, merged) for part in parts])
+    factor = stacked([components.triangular_factor(*part, merged) for part in parts])
     expected = np.cov(X.T, aweights=weights, ddof=0) * weights.sum()
     assert_allclose(merged.cross, expected, rtol=1e-12)
     assert_allclose(factor.T @ factor, expected, rtol=1e-12)

@@ -99,7 +99,7 @@ def with_every_level(sample: Sample) -> Sample:
 def scaling_from(
     moments: ColumnMoments, design: Design, *, standardize: bool, ddof: int, is_sparse: bool = False
 ) -> Scaling:
-    """The scaling of columns with these moments; variances divide by the total weight less `ddof`."""
+    """Variances divide by the total weight less `ddof`."""
     if not design.names:
         raise ShrinkwoodError("The formula has no predictor. Name at least one column after ~.")
     if not np.isfinite(moments.squares).all():

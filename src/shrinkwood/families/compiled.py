@@ -1,8 +1,8 @@
 """Slopes and curvatures of each family's loss in the linear predictor, for many fits at once.
 
-The solvers ask for these thousands of times, which is why they are compiled and not taken from
-`core.families`, their reference in the tests. Probit curvature is observed, not expected, so
-that Newton's method converges quadratically.
+The solvers ask for these thousands of times, so the commonest families have them compiled. Any
+other goes through its NumPy methods, which are also the reference of these in the tests. Probit
+curvature is observed, not expected, so that Newton's method converges quadratically.
 """
 
 import math
@@ -10,18 +10,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shrinkwood.families.classes import Logit, Multinomial, Probit
+from shrinkwood.families.family import Family
+from shrinkwood.families.gaussian import Gaussian
+from shrinkwood.families.poisson import Poisson
 from shrinkwood.runtime.kernels import kernel
 from shrinkwood.runtime.pointers import Pointer, bare, step
 from shrinkwood.runtime.simd import LANES, broadcast, load, store
 
-GAUSSIAN, LOGIT, PROBIT, POISSON, MULTINOMIAL = range(5)
-CODES = {"gaussian": 0, "logit": 1, "probit": 2, "poisson": 3, "multinomial": 4}
+_GAUSSIAN, _LOGIT, _PROBIT, _POISSON, _MULTINOMIAL = range(5)
+_CODES: dict[type[Family], int] = {
+    Gaussian: _GAUSSIAN,
+    Logit: _LOGIT,
+    Probit: _PROBIT,
+    Poisson: _POISSON,
+    Multinomial: _MULTINOMIAL,
+}
 
 # The tiles of `add_gradients`: its blocks of rows, their strips, and the fits taken at once.
 BLOCK, STRIP, TRIO = 128, 2 * LANES, 3
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
+
+
+def kernel_code(family: Family) -> int | None:
+    """What names `family` to the kernels. A subclass has none, since they would ignore its code."""
+    return _CODES.get(type(family))
 
 
 @step
@@ -38,7 +53,7 @@ def _exp(x: float) -> float:
 
 @kernel(fastmath={"contract"}, allocates=False)
 def differentiate(
-    family: int,
+    code: int,
     eta: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
@@ -55,20 +70,20 @@ def differentiate(
     for f in range(len(fits)):
         row, weight = etas[f * classes], bare(weights)[fits[f]]
         target, curve = ys[0], curvatures[0]
-        if family == GAUSSIAN:
+        if code == _GAUSSIAN:
             for i in range(n):
                 row[i], curve[i] = weight[i] * (row[i] - target[i]), 1.0
-        elif family == LOGIT:
+        elif code == _LOGIT:
             for i in range(n):
                 odds = _exp(row[i])
                 failure = 1 / (1 + odds)
                 row[i] = weight[i] * failure * (odds * (1 - target[i]) - target[i])
                 curve[i] = odds * failure * failure
-        elif family == POISSON:
+        elif code == _POISSON:
             for i in range(n):
                 mean = _exp(row[i])
                 row[i], curve[i] = weight[i] * (mean - target[i]), mean
-        elif family == PROBIT:
+        elif code == _PROBIT:
             for i in range(n):
                 z = 30.0 if row[i] > 30 else (-30.0 if row[i] < -30 else row[i])
                 density = _NORMAL_PEAK * math.exp(-z * z / 2)
@@ -106,7 +121,7 @@ class Tiled(NamedTuple):
 
 @kernel(fastmath={"contract"}, allocates=False)
 def add_gradients(
-    family: int,
+    code: int,
     coefs: np.ndarray,
     fits: np.ndarray,
     eta: np.ndarray,
@@ -143,7 +158,7 @@ def add_gradients(
                 _store_pair(etas[f + 1], i, b0, b1)
                 _store_pair(etas[f + 2], i, c0, c1)
 
-        differentiate(family, eta, y[block], weights[block], fits, curvature)
+        differentiate(code, eta, y[block], weights[block], fits, curvature)
 
         for j in range(0, m, 2):
             for f in range(0, count, TRIO):

@@ -11,14 +11,17 @@ import numpy as np
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
-from shrinkwood.families.by_name import BINARY, TASKS
-from shrinkwood.penalized.problem import Path, Penalty, Training
+from shrinkwood.families import FAMILIES, Family
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.penalized.cv_path import CrossValidation, CVPath, adapted, relaxed
+from shrinkwood.penalized.cv_problem import CVProblem, problem_of_partitions, problem_of_sample
+from shrinkwood.penalized.problem import TrainingSet
 from shrinkwood.penalized.results import PathResults
+from shrinkwood.penalized.row_problem import can_separate
 from shrinkwood.penalized.search import automatic_grid, extended, lam_where, until_overfit
 from shrinkwood.penalized.separation import separating_columns, supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
-from shrinkwood.penalized.sources import CVProblem, study_of_partitions, study_of_sample
-from shrinkwood.penalized.tracing import CrossValidation, CVPath, adapted, relaxed
+from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.folds import CV, make_folds
 from shrinkwood.resampling.tuning import RULES, choose
 from shrinkwood.runtime.threads import single_blas
@@ -32,14 +35,23 @@ _MANY_COEFFICIENTS = 200
 class Penalized(PathResults):
     """A linear model fitted along a path of penalties."""
 
-    lam: Any
-    radius: float | None
-    penalty_factor: Any
-    keep: Any
-    standardize: bool
-    cv: CV
-    n_jobs: int | None
-    relax = adaptive = False
+    lam: Any = None
+    radius: float | None = None
+    penalty_factor: Any = None
+    keep: Any = None
+    standardize: bool = True
+    cv: CV = 10
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
+    relax = adaptive = False  # settings only where the penalty has an L1 part
+
+    @property
+    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self._is_tuned else ("cv", "rule", "scoring")
 
     @property
     def _l1_ratio(self) -> float:
@@ -47,25 +59,31 @@ class Penalized(PathResults):
 
     def _fit(self, sample: Sample) -> None:
         self._check_settings()
+        self.family_object.check_response(sample.y, sample.design.response_name)
         cv = self._folds_wanted(sample)
         folds = [] if cv is None else make_folds(cv, sample, self._seed())
         with single_blas:
-            with np.errstate(over="ignore", invalid="ignore"):  # `_fit_study` names the column
-                study = study_of_sample(
-                    sample, self.family, self._penalty, folds, self.scoring, self.n_jobs
+            with np.errstate(over="ignore", invalid="ignore"):  # `_fit_problem` names the column
+                problem = problem_of_sample(
+                    sample, self.family_object, self._penalty, folds, self.scoring, self.n_jobs
                 )
-            self._fit_study(study)
+            self._fit_problem(problem)
 
     def _fits_partitions(self) -> bool:
-        return self.family == "gaussian"
+        return self.family_object.is_least_squares
 
     def _fit_partitions(self, parts: "Partitions") -> None:
         self._check_settings()
-        study = study_of_partitions(
-            parts, self._penalty, self._folds_wanted(parts.head), self._seed(), self.n_jobs
+        problem = problem_of_partitions(
+            parts,
+            self.family_object,
+            self._penalty,
+            self._folds_wanted(parts.head),
+            self._seed(),
+            self.n_jobs,
         )
         with single_blas:
-            self._fit_study(study)
+            self._fit_problem(problem)
 
     def _fixed_by(self) -> dict[str, Any]:
         """The settings that each set the penalty."""
@@ -84,14 +102,14 @@ class Penalized(PathResults):
         return 10 if self.cv is None else self.cv
 
     def _check_settings(self) -> None:
-        check_choice("family", self.family, TASKS)
+        family = self.family_object
         check_choice("rule", self.rule, RULES)
         check_choice("scoring", self.scoring, ("deviance", "auc", "error"))
         for name in ("standardize", "relax", "adaptive"):
             check_choice(name, getattr(self, name), (True, False, np.True_, np.False_))
         check_number("radius", self.radius, strict=True, optional=True)
-        needs = {"auc": BINARY, "error": (*BINARY, "multinomial")}.get(self.scoring, TASKS)
-        if self.family not in needs:
+        if not _can_score(type(family), self.scoring):
+            needs = [name for name, kind in FAMILIES.items() if _can_score(kind, self.scoring)]
             raise ShrinkwoodError(
                 f"scoring={self.scoring!r} needs a family among {listed(needs)}, not"
                 f" {self.family!r}. Use scoring='deviance'."
@@ -99,8 +117,10 @@ class Penalized(PathResults):
         given = [name for name, value in self._fixed_by().items() if value is not None]
         if len(given) > 1:
             raise ShrinkwoodError(f"{listed(given)} each set the penalty. Give only one of them.")
-        if self.family == "multinomial" and self.design_.has_offset:
-            raise ShrinkwoodError("A multinomial model cannot use an offset. Leave offset() out.")
+        if self.design_.has_offset and not family.takes_offset:
+            raise ShrinkwoodError(
+                f"A {family.name} model cannot use an offset. Leave offset() out."
+            )
         if self.relax and self.radius is not None:
             raise ShrinkwoodError(
                 "The refit of relax=True would break the bound of radius. Use lam."
@@ -115,10 +135,10 @@ class Penalized(PathResults):
         l1 = np.where(barred, np.inf, factors * self._l1_ratio)
         return Penalty(l1, factors * (1 - self._l1_ratio), bool(self.standardize))
 
-    def _fit_study(self, study: CVProblem) -> None:
-        whole, penalty = study.whole, study.penalty
-        if not np.isfinite(whole.spread).all():
-            name = self.design_.names[int(np.isfinite(whole.spread).argmin())]
+    def _fit_problem(self, problem: CVProblem) -> None:
+        whole, penalty = problem.whole, problem.penalty
+        if not np.isfinite(whole.std).all():
+            name = self.design_.names[int(np.isfinite(whole.std).argmin())]
             raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
         null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
         if self.adaptive:
@@ -138,56 +158,65 @@ class Penalized(PathResults):
                     " penalty above 0, or OLS or GLM, which name them."
                 )
         if not self._is_tuned:
-            lam = self._bound_lam(study, penalty, grid) if lams is None else float(lams[0])
-            trace = self._trace_one(study, penalty, lam)
-            self._keep(trace, 0, study, penalty)
+            lam = self._bound_lam(problem, penalty, grid) if lams is None else float(lams[0])
+            cv_path = self._path_at(problem, penalty, lam)
+            self._keep(cv_path, 0, problem, penalty)
             return
 
-        tracer = self._tracer(study, penalty)
+        validate = self._validator(problem, penalty)
         if lams is None and self._nears_separation():
-            tracer = partial(until_overfit, tracer)
-        trace = extended(tracer, grid(), penalty.is_ridge) if lams is None else tracer(lams)
-        count, asked = len(trace.lams), grid() if lams is None else lams
-        may_separate = lams is None and self.family != "gaussian" and self.scoring == "deviance"
-        if may_separate and (length := supported_length(whole, penalty, trace)):
-            trace = trace.head(length)
+            validate = partial(until_overfit, validate)
+        cv_path = extended(validate, grid(), penalty.is_ridge) if lams is None else validate(lams)
+        count, asked = len(cv_path.lams), grid() if lams is None else lams
+        if (
+            lams is None
+            and self._may_separate
+            and (length := supported_length(whole, penalty, cv_path))
+        ):
+            cv_path = cv_path.head(length)
         # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
         elif count < len(asked) and not (
-            count and lams is None and (self.relax or np.argmin(trace.mean) < count - 1)
+            count and lams is None and (self.relax or np.argmin(cv_path.mean) < count - 1)
         ):
             raise self._unsolved(asked[count])
-        best = choose(trace.mean, trace.error, self.rule)
+        best = choose(cv_path.mean, cv_path.error, self.rule)
         if whole.is_approximate:
             exact = self._solve_one(
-                whole, penalty, trace.lams[best], trace.penalised[best : best + 1]
+                whole, penalty, cv_path.lams[best], cv_path.penalised[best : best + 1]
             )
-            path = Path.join([trace.path[:best], exact, trace.path[best + 1 :]])
-            trace = replace(trace, path=path)
-        self._keep(trace, best, study, penalty)
+            path = Path.join([cv_path.path[:best], exact, cv_path.path[best + 1 :]])
+            cv_path = replace(cv_path, path=path)
+        self._keep(cv_path, best, problem, penalty)
         if self.relax and best + 1 == count < len(asked):  # the next refit did not exist
-            beyond = whole.solve(penalty, asked[count : count + 1], trace.penalised[-1:])
+            beyond = whole.solve(penalty, asked[count : count + 1], cv_path.penalised[-1:])
             columns = separating_columns(whole, penalty, asked[count], beyond)
             self.separated_ = [self.design_.names[j] for j in columns.tolist()]
+
+    @property
+    def _may_separate(self) -> bool:
+        """Whether separation could lower the held-out loss for ever as the penalty vanishes."""
+        return can_separate(self.family_object) and self.scoring == "deviance"
 
     def _nears_separation(self) -> bool:
         """Whether rare levels or words will make the weakest penalties both slow and useless."""
         design = self.design_
         coefficients = len(design.names) * (len(self.classes_) - 1 if self.is_classifier() else 1)
         return (
-            self.family != "gaussian"
-            and self.scoring == "deviance"
+            self._may_separate
             and bool(design.schema.levels or design.schema.texts)
             and coefficients > _MANY_COEFFICIENTS
         )
 
-    def _tracer(self, study: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
-        return CrossValidation(study, penalty, self.adaptive, self.relax)
+    def _validator(self, problem: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
+        return CrossValidation(problem, penalty, self.adaptive, self.relax)
 
-    def _trace_one(self, study: CVProblem, penalty: Penalty, lam: float) -> CVPath:
-        path, unknown = self._solve_one(study.whole, penalty, lam, None), np.full(1, np.nan)
+    def _path_at(self, problem: CVProblem, penalty: Penalty, lam: float) -> CVPath:
+        path, unknown = self._solve_one(problem.whole, penalty, lam, None), np.full(1, np.nan)
         return CVPath(np.array([lam]), path, path, unknown, unknown)
 
-    def _solve_one(self, whole: Training, penalty: Penalty, lam: float, start: Path | None) -> Path:
+    def _solve_one(
+        self, whole: TrainingSet, penalty: Penalty, lam: float, start: Path | None
+    ) -> Path:
         solution = whole.solve(penalty, np.array([lam]), start, exact=True)
         if self.relax:
             solution = relaxed(whole, penalty, solution)
@@ -196,19 +225,19 @@ class Penalized(PathResults):
         return solution
 
     def _bound_lam(
-        self, study: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
+        self, problem: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
     ) -> float:
         """The penalty whose solution has the size `radius`; 0 if the bound does not bind."""
-        whole, radius = study.whole, float(self.radius or 0)
+        whole, radius = problem.whole, float(self.radius or 0)
         free_fit = whole.refit(np.flatnonzero(penalty.l1 < np.inf))
         solution: Path | None = None
 
         def size(lam: float) -> float:
             nonlocal solution
             solution = self._solve_one(whole, penalty, lam, solution)
-            return float(penalty.size(solution, whole.spread)[0])
+            return float(penalty.size(solution, whole.std)[0])
 
-        if len(free_fit) and penalty.size(free_fit, whole.spread)[0] <= radius:
+        if len(free_fit) and penalty.size(free_fit, whole.std)[0] <= radius:
             return 0.0
         largest = grid()[0]
         # With no unpenalised fit, round-off would choose the columns long before lam vanishes.
@@ -216,7 +245,7 @@ class Penalized(PathResults):
         lam = lam_where(size, radius, largest, least)
         return least if lam is None else lam
 
-    def _unpenalised(self, whole: Training, columns: np.ndarray) -> Path:
+    def _unpenalised(self, whole: TrainingSet, columns: np.ndarray) -> Path:
         """The fit on `columns` with no penalty, which must exist."""
         fit = whole.refit(columns)
         if len(fit):
@@ -238,3 +267,7 @@ class Penalized(PathResults):
                 " they separate the response. Use a larger lam, or relax=False."
             )
         return ShrinkwoodError(f"The fit did not converge at lam={lam:g}. Use a larger penalty.")
+
+
+def _can_score(family: type[Family], scoring: str) -> bool:
+    return scoring == "deviance" or family.two_classes or (family.per_class and scoring == "error")

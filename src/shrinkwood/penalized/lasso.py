@@ -1,14 +1,15 @@
 """The estimators whose penalty has an L1 part, and so selects."""
 
-from typing import Any
-
 from shrinkwood.errors import check_number
-from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.base import Penalized
-from shrinkwood.resampling.folds import CV
 
 
-class Lasso(Penalized):
+class _Selector(Penalized):
+    relax: bool = False
+    adaptive: bool = False
+
+
+class Lasso(_Selector):
     """Minimise deviance/(2n) + lam·|b|₁ on standardised columns, with a free intercept.
 
     Args:
@@ -40,29 +41,12 @@ class Lasso(Penalized):
     ['lcavol', 'lweight', 'svi']
     """
 
-    family: str = "gaussian"
-    lam: Any = None
-    radius: float | None = None
-    relax: bool = False
-    adaptive: bool = False
-    penalty_factor: Any = None
-    keep: Any = None
-    standardize: bool = True
-    cv: CV = 10
-    rule: str = "min"
-    scoring: str = "deviance"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
-
     @property
     def _l1_ratio(self) -> float:
         return 1.0
 
 
-class ElasticNet(Penalized):
+class ElasticNet(_Selector):
     """Minimise deviance/(2n) + lam·(r·|b|₁ + (1 − r)·|b|₂²/2), with r = `l1_ratio`.
 
     Where the lasso picks one of several correlated columns, this keeps them together. The other
@@ -73,23 +57,7 @@ class ElasticNet(Penalized):
     ['lcavol', 'svi']
     """
 
-    family: str = "gaussian"
-    lam: Any = None
     l1_ratio: float = 0.5
-    radius: float | None = None
-    relax: bool = False
-    adaptive: bool = False
-    penalty_factor: Any = None
-    keep: Any = None
-    standardize: bool = True
-    cv: CV = 10
-    rule: str = "min"
-    scoring: str = "deviance"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     @property
     def _l1_ratio(self) -> float:

@@ -1,85 +1,84 @@
 """What a fitted path keeps, predicts and reports."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import FamilyModel
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.families import by_name as families
+from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.penalized import ties, wording
-from shrinkwood.penalized.problem import Path, Penalty
+from shrinkwood.penalized.cv_path import CVPath
+from shrinkwood.penalized.cv_problem import CVProblem
 from shrinkwood.penalized.separation import separating_columns
-from shrinkwood.penalized.sources import CVProblem
-from shrinkwood.penalized.tracing import CVPath
+from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.tuning import choose
+from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 
 _MOST_SHOWN = 40
 
 
 class PathResults(FamilyModel):
-    rule: str
-    scoring: str
-    # What a model that was saved without them has to say.
-    separated_: Sequence[str] = fitted()
-    duplicates_: Mapping[str, str] = fitted()
+    family: str = "gaussian"
+    rule: str = "min"
+    scoring: str = "deviance"
+
+    separated_: list[str] = fitted()
+    duplicates_: dict[str, str] = fitted()
     lam_: float = fitted()
-    _path_: Any = fitted()
+    _path_: dict[str, np.ndarray] = fitted()
     coef_: np.ndarray = fitted()
     intercept_: float | np.ndarray = fitted()
     selected_: list[str] = fitted()
-    solutions_: Any = fitted()
-    spread_: np.ndarray = fitted()
+    solutions_: Path = fitted()
+    std_: np.ndarray = fitted()
     lam_min_: float | None = fitted()
     lam_1se_: float | None = fitted()
 
     has_coefficients = selects_terms = has_penalty_path = True
 
-    def _keep(self, trace: CVPath, best: int, study: CVProblem, penalty: Penalty) -> None:
-        whole, names = study.whole, self.design_.names
+    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, penalty: Penalty) -> None:
+        whole, names = problem.whole, self.design_.names
+        per_class = self.family_object.per_class
         first, sign = ties.first_copies(whole, penalty)
-        path = ties.without_copies(whole, trace.path, first, sign)
-        if self.family == "multinomial":
+        path = ties.without_copies(whole, cv_path.path, first, sign)
+        if per_class:
             path = ties.sparsest_across_classes(path, penalty)
         solved = path[best : best + 1]
-        if (fit := ties.without_crumbs(whole, penalty, solved)) is not solved:
+        if (fit := ties.without_tied_remainders(whole, penalty, solved)) is not solved:
             path = Path.join([path[:best], fit, path[best + 1 :]])
-        trace = replace(trace, path=path)
-        if self.family == "multinomial":
+        cv_path = replace(cv_path, path=path)
+        if per_class:
             path = _centred_across_classes(path, penalty)
-        self.solutions_, self.spread_ = path, whole.spread
-        self.lam_ = float(trace.lams[best])
-        is_tuned = not np.isnan(trace.mean).any()
+        self.solutions_, self.std_ = path, whole.std
+        self.lam_ = float(cv_path.lams[best])
+        is_tuned = not np.isnan(cv_path.mean).any()
         self.lam_min_, self.lam_1se_ = (
-            float(trace.lams[choose(trace.mean, trace.error, rule)]) if is_tuned else None
+            float(cv_path.lams[choose(cv_path.mean, cv_path.error, rule)]) if is_tuned else None
             for rule in ("min", "1se")
         )
         in_use = np.asarray(path.slopes.any(axis=1))
         columns = {
             "n_nonzero": in_use.sum(axis=1),
-            "cv_mean": -trace.mean if self.scoring == "auc" else trace.mean,
-            "cv_se": trace.error,
-            "norm": penalty.size(path, self.spread_),
+            "cv_mean": -cv_path.mean if self.scoring == "auc" else cv_path.mean,
+            "cv_se": cv_path.error,
+            "norm": penalty.size(path, self.std_),
         }
-        extra = self._path_columns(trace, study, penalty)
-        self._path_ = {"lam": trace.lams, "df": extra.pop("df")} | columns | extra
+        extra = self._path_columns(cv_path, problem, penalty)
+        self._path_ = {"lam": cv_path.lams, "df": extra.pop("df")} | columns | extra
 
-        coef = np.zeros((path.intercepts.shape[1], len(self.spread_)))
+        coef = np.zeros((path.intercepts.shape[1], len(self.std_)))
         coef[:, path.columns] = path.slopes[best]
-        is_single = self.family != "multinomial"
-        self.coef_ = coef[0] if is_single else coef
-        self.intercept_ = float(path.intercepts[best, 0]) if is_single else path.intercepts[best]
+        self.coef_ = coef if per_class else coef[0]
+        self.intercept_ = path.intercepts[best] if per_class else float(path.intercepts[best, 0])
         self.selected_ = [names[j] for j in fit.columns.tolist()]
         copies = np.flatnonzero((first != np.arange(len(first))) & coef[:, first].any(axis=0))
         self.duplicates_ = {names[j]: names[first[j]] for j in copies.tolist()}
         separating = separating_columns(whole, penalty, self.lam_, fit)
-        sizes = np.abs(coef[:, separating]).max(axis=0) * self.spread_[separating]
+        sizes = np.abs(coef[:, separating]).max(axis=0) * self.std_[separating]
         self.separated_ = [names[j] for j in separating[np.argsort(-sizes, kind="stable")].tolist()]
 
     @property
@@ -90,28 +89,29 @@ class PathResults(FamilyModel):
         return pd.DataFrame(self._path_).set_index("lam")
 
     def _path_columns(
-        self, trace: CVPath, study: CVProblem, penalty: Penalty
+        self, cv_path: CVPath, problem: CVProblem, penalty: Penalty
     ) -> dict[str, np.ndarray]:
         """`df`, and any other columns of `path_` that depend on the penalty."""
-        return {"df": np.count_nonzero(trace.path.slopes, axis=(1, 2)).astype(np.float64)}
+        return {"df": np.count_nonzero(cv_path.path.slopes, axis=(1, 2)).astype(np.float64)}
 
     def _predict(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T
         eta += self.intercept_
         if sample.offset is not None:
             eta += sample.offset
-        predicted = families.predictions(self.family, eta)
-        is_reversed = self.family in families.BINARY and self.positive_class_ == self.classes_[0]
+        family = self.family_object
+        predicted = family.predictions(eta)
+        is_reversed = family.two_classes and self.positive_class_ == self.classes_[0]
         return predicted[:, ::-1] if is_reversed else predicted
 
     def _check_state(self) -> None:
         p, path = len(self.design_.names), self.solutions_
-        shape = (len(self.classes_),) if self.family == "multinomial" else ()
+        shape = (len(self.classes_),) if self.family_object.per_class else ()
         if (
             self.coef_.shape != (*shape, p)
             or np.shape(self.intercept_) != shape
             or any(column.shape != (len(path),) for column in self._path_.values())
-            or self.spread_.shape != (p,)
+            or self.std_.shape != (p,)
             or path.intercepts.shape[1:] != (shape or (1,))
             or not np.isin(path.columns, np.arange(p)).all()
         ):
@@ -119,7 +119,7 @@ class PathResults(FamilyModel):
 
     def _terms(self) -> pd.Index:
         terms = pd.Index(["Intercept"] * self.design_.intercept + self.design_.names, name="term")
-        if self.family != "multinomial":
+        if not self.family_object.per_class:
             return terms
         return pd.MultiIndex.from_product([self.classes_, terms], names=["class", "term"])
 
@@ -142,12 +142,12 @@ class PathResults(FamilyModel):
         intercepts, slopes = np.atleast_1d(self.intercept_)[None], np.atleast_2d(self.coef_)[None]
         columns = {
             "estimate": self._by_term(intercepts, slopes)[0],
-            "standardized": self._by_term(intercepts * np.nan, slopes * self.spread_)[0],
+            "standardized": self._by_term(intercepts * np.nan, slopes * self.std_)[0],
         }
         return self._oriented(pd.DataFrame(columns, self._terms()))
 
     def _oriented(self, table: pd.DataFrame) -> pd.DataFrame:
-        if self.family in families.BINARY:
+        if self.family_object.two_classes:
             table.attrs["positive_class"] = str(self.positive_class_)
         return table
 
@@ -162,8 +162,8 @@ class PathResults(FamilyModel):
         ['Intercept', 'lcavol', 'age']
         """
         self.check_fitted()
-        slopes = self.solutions_.on(np.arange(len(self.spread_)))
-        slopes = slopes * self.spread_ if standardized else slopes
+        slopes = self.solutions_.on(np.arange(len(self.std_)))
+        slopes = slopes * self.std_ if standardized else slopes
         values = self._by_term(self.solutions_.intercepts, slopes)
         return self._oriented(pd.DataFrame(values, self.path_.index, self._terms(), copy=False))
 
@@ -176,7 +176,7 @@ class PathResults(FamilyModel):
         """
         table = self.coef_table()
         chosen, count = self.path_.loc[self.lam_], len(self.solutions_)
-        lines = [f"{self.n_rows_:,} rows used, {self.n_dropped_:,} dropped."]
+        lines = [rows_line(self.n_rows_, self.n_dropped_)]
         how = "given" if count == 1 else f"rule {self.rule!r}, among {count}"
         lines.append(
             f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.spread_):,}"
@@ -205,7 +205,7 @@ class PathResults(FamilyModel):
     def _score_name(self) -> str:
         """What `cv_mean` measures."""
         if self.scoring == "deviance":
-            return "mean squared error" if self.family == "gaussian" else "mean deviance"
+            return self.family_object.deviance_name
         return "AUC" if self.scoring == "auc" else "error rate"
 
 

@@ -11,14 +11,13 @@ from scipy.special import ndtri
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.base import Penalized
-from shrinkwood.penalized.problem import Penalty
-from shrinkwood.penalized.rows import Rows
+from shrinkwood.penalized.cv_path import CVPath
+from shrinkwood.penalized.cv_problem import CVProblem
+from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.search import lam_where
+from shrinkwood.penalized.solvers.path import Penalty
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, can_decompose
-from shrinkwood.penalized.sources import CVProblem
-from shrinkwood.penalized.tracing import CVPath
 from shrinkwood.resampling.folds import CV
 
 
@@ -42,21 +41,8 @@ class Ridge(Penalized):
     5.0
     """
 
-    family: str = "gaussian"
-    lam: Any = None
-    radius: float | None = None
     df: float | None = None
-    penalty_factor: Any = None
-    keep: Any = None
-    standardize: bool = True
     cv: CV = None
-    rule: str = "min"
-    scoring: str = "deviance"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     singular_values_: np.ndarray | None = fitted()
     n_lam_: float = fitted(optional=True)
@@ -75,14 +61,14 @@ class Ridge(Penalized):
         check_number("df", self.df, strict=True, optional=True)
         if isinstance(self.cv, str):
             check_choice("cv", self.cv, ("loo", "gcv"))
-        if self.df is not None and self.family != "gaussian":
+        if self.df is not None and not self.family_object.is_least_squares:
             raise ShrinkwoodError(f"df needs the gaussian family, not {self.family!r}. Use lam.")
 
     def _folds_wanted(self, sample: Sample) -> CV | None:
         if not self._is_tuned or not (self.cv is None or isinstance(self.cv, str)):
             return super()._folds_wanted(sample)
         design = sample.design
-        if self.family != "gaussian":
+        if not self.family_object.is_least_squares:
             obstacle = f"the {self.family} family"
         elif sample.groups is not None:
             obstacle = "groups"
@@ -98,32 +84,32 @@ class Ridge(Penalized):
             raise ShrinkwoodError(f"cv={self.cv!r} does not work with {obstacle}. Use cv=10.")
         return 10
 
-    def _tracer(self, study: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
-        if study.ready or study.deferred:
-            return super()._tracer(study, penalty)
-        return partial(self._trace_by_formula, study, self._needed_spectrum(study, penalty))
+    def _validator(self, problem: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
+        if problem.ready or problem.deferred:
+            return super()._validator(problem, penalty)
+        return partial(self._path_by_formula, problem, self._needed_spectrum(problem, penalty))
 
-    def _trace_by_formula(self, study: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> CVPath:
+    def _path_by_formula(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> CVPath:
         path = spectrum.path(lams)
-        mean, square = spectrum.left_out(lams, study.weight, study.over_rows)
-        error = np.sqrt(np.maximum(square - mean**2, 0) / max(study.whole.n - 1, 1))
+        mean, square = spectrum.left_out(lams, problem.weight, problem.over_rows)
+        error = np.sqrt(np.maximum(square - mean**2, 0) / max(problem.whole.n - 1, 1))
         if isinstance(self.cv, str) and self.cv == "gcv":
-            mean = self._gcv(study, spectrum, lams)
+            mean = self._gcv(problem, spectrum, lams)
         return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error)
 
-    def _trace_one(self, study: CVProblem, penalty: Penalty, lam: float) -> CVPath:
-        spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
+    def _path_at(self, problem: CVProblem, penalty: Penalty, lam: float) -> CVPath:
+        spectrum = self._exact_spectrum(problem, penalty)
         design = self.design_
         if spectrum is None or self.groups is not None or design.indicators or design.schema.texts:
-            return super()._trace_one(study, penalty, lam)
-        return self._trace_by_formula(study, spectrum, np.array([lam]))
+            return super()._path_at(problem, penalty, lam)
+        return self._path_by_formula(problem, spectrum, np.array([lam]))
 
     def _bound_lam(
-        self, study: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
+        self, problem: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
     ) -> float:
         if self.df is None:
-            return super()._bound_lam(study, penalty, grid)
-        spectrum = self._needed_spectrum(study, penalty)
+            return super()._bound_lam(problem, penalty, grid)
+        spectrum = self._needed_spectrum(problem, penalty)
         least, most = spectrum.n_free, spectrum.n_free + np.count_nonzero(spectrum.values)
         if not least < self.df <= most:
             raise ShrinkwoodError(
@@ -136,44 +122,48 @@ class Ridge(Penalized):
         lam = lam_where(lambda lam: spectrum.df(np.array([lam]))[0], self.df, guess, 1e-13 * guess)
         return lam or 0.0
 
-    def _needed_spectrum(self, study: CVProblem, penalty: Penalty) -> Spectrum:
-        if (spectrum := study.whole.spectrum(penalty)) is None:
+    def _exact_spectrum(self, problem: CVProblem, penalty: Penalty) -> Spectrum | None:
+        """The decomposition, where it gives the fit itself and not only its degrees of freedom."""
+        return problem.whole.spectrum(penalty) if self.family_object.is_least_squares else None
+
+    def _needed_spectrum(self, problem: CVProblem, penalty: Penalty) -> Spectrum:
+        if (spectrum := problem.whole.spectrum(penalty)) is None:
             raise ShrinkwoodError(
                 f"df is not computed for a sparse table of over {MOST_DECOMPOSED:,} rows and"
                 " columns. Use lam."
             )
         return spectrum
 
-    def _df_resid(self, study: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
-        return study.whole.n - self.design_.intercept - spectrum.df(lams)
+    def _df_resid(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
+        return problem.whole.n - self.design_.intercept - spectrum.df(lams)
 
-    def _gcv(self, study: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
-        share = self._df_resid(study, spectrum, lams) / study.whole.n
+    def _gcv(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
+        share = self._df_resid(problem, spectrum, lams) / problem.whole.n
         infinite = np.full(len(lams), np.inf)
         return np.divide(spectrum.mean_square(lams), share**2, out=infinite, where=share > 1e-12)
 
     def _path_columns(
-        self, trace: CVPath, study: CVProblem, penalty: Penalty
+        self, cv_path: CVPath, problem: CVProblem, penalty: Penalty
     ) -> dict[str, np.ndarray]:
-        spectrum, lams = study.whole.spectrum(penalty), trace.lams
+        spectrum, lams = problem.whole.spectrum(penalty), cv_path.lams
         if spectrum is None:
             return {"df": np.full(len(lams), np.nan)}
-        if self.family == "gaussian":
-            return {"df": spectrum.df(lams), "gcv": self._gcv(study, spectrum, lams)}
-        assert isinstance(study.whole, Rows)
-        contrasts = max(1, trace.path.intercepts.shape[1] - 1)
-        return {"df": contrasts * spectrum.df(lams / study.whole.curvatures(trace.path))}
+        if self.family_object.is_least_squares:
+            return {"df": spectrum.df(lams), "gcv": self._gcv(problem, spectrum, lams)}
+        assert isinstance(problem.whole, RowProblem)
+        contrasts = max(1, cv_path.path.intercepts.shape[1] - 1)
+        return {"df": contrasts * spectrum.df(lams / problem.whole.curvatures(cv_path.path))}
 
-    def _keep(self, trace: CVPath, best: int, study: CVProblem, penalty: Penalty) -> None:
-        super()._keep(trace, best, study, penalty)
-        spectrum = study.whole.spectrum(penalty) if self.family == "gaussian" else None
+    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, penalty: Penalty) -> None:
+        super()._keep(cv_path, best, problem, penalty)
+        spectrum = self._exact_spectrum(problem, penalty)
         self.singular_values_ = None
         if spectrum is None:
             return
-        n, lam = study.whole.n, np.array([self.lam_])
+        n, lam = problem.whole.n, np.array([self.lam_])
         self.n_lam_ = n * self.lam_
         self.singular_values_ = np.sqrt(n * spectrum.values[spectrum.values > 0])
-        df_resid = float(self._df_resid(study, spectrum, lam)[0])
+        df_resid = float(self._df_resid(problem, spectrum, lam)[0])
         rss = n * float(spectrum.mean_square(lam)[0])
         self.sigma_ = float(np.sqrt(rss / df_resid)) if df_resid > 1e-9 else np.nan
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from shrinkwood.penalized.problem import Path, Penalty, Training
-from shrinkwood.penalized.tracing import CVPath
+from shrinkwood.penalized.cv_path import CVPath
+from shrinkwood.penalized.problem import TrainingSet
+from shrinkwood.penalized.solvers.path import Path, Penalty
 
 GRID_SIZE = 100
 _FIRST_STRETCH, _STRETCH = 20, 8
@@ -14,18 +15,18 @@ _EXTENSION = 25  # penalties added at a time
 _MOST_EXTENSIONS = 4
 
 
-def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarray:
+def automatic_grid(training: TrainingSet, penalty: Penalty, null: Path) -> np.ndarray:
     """Penalties in geometric steps, from one that leaves (nearly) nothing of the penalised slopes.
 
     `null` is the fit on the unpenalised columns.
     """
-    spread, scale = training.spread, penalty.scale(training.spread)
-    usable = (spread > 0) & (penalty.l1 < np.inf)
+    std, scale = training.std, penalty.scale(training.std)
+    usable = (std > 0) & (penalty.l1 < np.inf)
     columns_per_row = np.count_nonzero(usable) / training.n
     is_wide = columns_per_row > 1
     if penalty.is_ridge and (shrunk := usable & (penalty.l2 > 0)).any():
         # A column's slope is halved by a penalty of about its stiffness.
-        stiffness = training.curvature * (spread / np.where(usable, scale, 1))[shrunk] ** 2
+        stiffness = training.curvature * (std / np.where(usable, scale, 1))[shrunk] ** 2
         stiffness *= max(1.0, columns_per_row) / penalty.l2[shrunk]
         lowest = stiffness.min() * (1e-2 if is_wide else 1e-4)
         return np.geomspace(1e3 * stiffness.max(), lowest, GRID_SIZE)
@@ -34,51 +35,51 @@ def automatic_grid(training: Training, penalty: Penalty, null: Path) -> np.ndarr
     if not (largest := entries.max(initial=0.0)):  # the penalty changes nothing
         return np.ones(1)
     # Unscaled, one column in large units would fill the grid before any other could enter.
-    sizes = spread[shrunk] / scale[shrunk]
+    sizes = std[shrunk] / scale[shrunk]
     small_entry = (entries / sizes).max() * np.sort(sizes)[len(sizes) // 4]
     depth = 1e-2 if is_wide else 1e-4
     depth = min(depth, depth**0.5 * small_entry / largest)
     return largest * (1 + 1e-10) * np.geomspace(1, depth, GRID_SIZE)
 
 
-def until_overfit(trace_at: Callable[[np.ndarray], CVPath], grid: np.ndarray) -> CVPath:
-    """CVPath `grid` by stretches, and stop once the loss is far above its best and still rising."""
-    trace = trace_at(grid[:_FIRST_STRETCH])
+def until_overfit(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray) -> CVPath:
+    """Go down `grid` by stretches, until the loss is far above its best and still rising."""
+    cv_path = validate(grid[:_FIRST_STRETCH])
     for start in range(_FIRST_STRETCH, len(grid), _STRETCH):
-        if len(trace.lams) < start:
+        if len(cv_path.lams) < start:
             break
-        best = int(np.argmin(trace.mean))
-        margin = max(_OVERFIT * trace.mean[best], 2 * trace.error[best])
-        if trace.mean[-1] > max(trace.mean[best] + margin, trace.mean[-2]):
+        best = int(np.argmin(cv_path.mean))
+        margin = max(_OVERFIT * cv_path.mean[best], 2 * cv_path.error[best])
+        if cv_path.mean[-1] > max(cv_path.mean[best] + margin, cv_path.mean[-2]):
             break
-        trace += trace_at(grid[start : start + _STRETCH])
-    return trace
+        cv_path += validate(grid[start : start + _STRETCH])
+    return cv_path
 
 
-def extended(trace_at: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward: bool) -> CVPath:
-    """CVPath `grid`, and go on past an edge for as long as the best loss lies there.
+def extended(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward: bool) -> CVPath:
+    """Cross-validate `grid`, and go on past an edge for as long as the best loss lies there.
 
     Only ridge can go `upward`: an L1 grid starts where every penalised slope is zero.
     """
-    trace = trace_at(grid)
-    is_short = len(trace.lams) < len(grid)
-    if len(trace.lams) < 2 or (is_short and np.argmin(trace.mean) > 0):
-        return trace
+    cv_path = validate(grid)
+    is_short = len(cv_path.lams) < len(grid)
+    if len(cv_path.lams) < 2 or (is_short and np.argmin(cv_path.mean) > 0):
+        return cv_path
     steps = (grid[1] / grid[0]) ** np.arange(1, _EXTENSION + 1)
     for _ in range(_MOST_EXTENSIONS):
-        best = int(np.argmin(trace.mean))
-        if best == len(trace.lams) - 1:
-            more = trace_at(trace.lams[-1] * steps)
-            gain, trace = trace.mean[-1] - more.mean.min(initial=np.inf), trace + more
+        best = int(np.argmin(cv_path.mean))
+        if best == len(cv_path.lams) - 1:
+            more = validate(cv_path.lams[-1] * steps)
+            gain, cv_path = cv_path.mean[-1] - more.mean.min(initial=np.inf), cv_path + more
         elif best == 0 and upward:
-            more = trace_at(trace.lams[0] / steps[::-1])
-            gain, trace = trace.mean[0] - more.mean.min(initial=np.inf), more + trace
+            more = validate(cv_path.lams[0] / steps[::-1])
+            gain, cv_path = cv_path.mean[0] - more.mean.min(initial=np.inf), more + cv_path
         else:
             break
         # A curve that has levelled off is at its limit: no penalty, or no slopes.
-        if len(more.lams) < _EXTENSION or gain <= 1e-4 * trace.error[np.argmin(trace.mean)]:
+        if len(more.lams) < _EXTENSION or gain <= 1e-4 * cv_path.error[np.argmin(cv_path.mean)]:
             break
-    return trace
+    return cv_path
 
 
 def lam_where(

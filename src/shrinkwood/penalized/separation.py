@@ -7,22 +7,28 @@ n rows cannot tell a chance of 1/n from one of 10⁻⁹.
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.families.compiled import GAUSSIAN, POISSON
-from shrinkwood.penalized.problem import Path, Penalty, Training, unit_of
-from shrinkwood.penalized.rows import Rows
+from shrinkwood.penalized.cv_path import CVPath
+from shrinkwood.penalized.problem import TrainingSet
+from shrinkwood.penalized.row_problem import RowProblem, can_separate
 from shrinkwood.penalized.solvers.loss import Loss
-from shrinkwood.penalized.tracing import CVPath
+from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
 
 _LEAST_GAIN = 2.0  # in deviance over all rows: what AIC asks of one more coefficient
 _GLANCE = 500  # rows, which clear most columns
 
 
-def separating_columns(training: Training, penalty: Penalty, lam: float, fit: Path) -> np.ndarray:
+def separating_columns(
+    training: TrainingSet, penalty: Penalty, lam: float, fit: Path
+) -> np.ndarray:
     """The columns of `fit` that separate the response: each alone, or else all together.
 
     The second takes an unpenalised fit, so it is tried only under a penalty too weak to matter.
     """
-    if not isinstance(training, Rows) or training.loss.family == GAUSSIAN or not len(fit.columns):
+    if (
+        not isinstance(training, RowProblem)
+        or not can_separate(training.family)
+        or not len(fit.columns)
+    ):
         return fit.columns[:0]
     columns, loss = fit.columns, training.loss
     if loss.y.shape[1] > 2 * _GLANCE and not training.columns.is_sparse:
@@ -42,7 +48,7 @@ def _one_sided(loss: Loss, columns: np.ndarray, intercept: bool) -> np.ndarray:
         return columns
     values, found = loss.values[1 + columns], np.zeros(len(columns), bool)
     for inside in loss.y > 0:
-        others = np.ones_like(inside) if loss.family == POISSON else ~inside
+        others = np.ones_like(inside) if loss.family.task == "count" else ~inside
         if not (inside.any() and others.any()):
             return columns
         (low, high), (least, most) = _range(values[:, inside]), _range(values[:, others])
@@ -56,24 +62,24 @@ def _range(values: np.ndarray | sparse.csr_array) -> list[np.ndarray]:
     return [end.toarray().ravel() if sparse.issparse(end) else end for end in ends]
 
 
-def _faint(training: Training, penalty: Penalty, columns: np.ndarray) -> float:
+def _faint(training: TrainingSet, penalty: Penalty, columns: np.ndarray) -> float:
     """The lam at which the penalty on these columns weighs as much as one row."""
-    l1, l2 = penalty.weights(training.spread, unit_of(training.spread))
+    l1, l2 = penalty.weights(training.std, unit_of(training.std))
     price = (l1 + l2)[columns]
     return float(1 / (training.n * price[price > 0].min(initial=np.inf)))
 
 
-def supported_length(training: Training, penalty: Penalty, trace: CVPath) -> int | None:
-    """How many penalties of `trace` to keep, if its best one owes its weakness to separation.
+def supported_length(training: TrainingSet, penalty: Penalty, cv_path: CVPath) -> int | None:
+    """How many penalties of `cv_path` to keep, if its best one owes its weakness to separation.
 
     It then ends at the first faint penalty that leaves the held-out deviance little to gain.
     """
-    if not len(trace.lams):
+    if not len(cv_path.lams):
         return None
-    best = int(np.argmin(trace.mean))
-    lam, fit = trace.lams[best], trace.penalised[best : best + 1]
+    best = int(np.argmin(cv_path.mean))
+    lam, fit = cv_path.lams[best], cv_path.penalised[best : best + 1]
     faint = _faint(training, penalty, fit.columns)
     if lam > faint or not len(separating_columns(training, penalty, lam, fit)):
         return None
-    enough = trace.mean <= trace.mean[best] + _LEAST_GAIN / training.n
-    return 1 + int(np.argmax(enough & (trace.lams <= faint)))
+    enough = cv_path.mean <= cv_path.mean[best] + _LEAST_GAIN / training.n
+    return 1 + int(np.argmax(enough & (cv_path.lams <= faint)))

@@ -8,20 +8,21 @@ uniqueness"). An L2 part makes the solution unique, so nothing here applies to i
 import numpy as np
 from scipy import linalg
 
-from shrinkwood.penalized.problem import Path, Penalty, Training, unit_of
+from shrinkwood.penalized.problem import TrainingSet
+from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
 
 _SAME = 1e-11
-_CRUMB = 1e-4  # of the largest standardised slope
+_NEGLIGIBLE = 1e-4  # of the largest standardised slope
 _MOST_COMPARED = 1500
 
 
-def first_copies(training: Training, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
+def first_copies(training: TrainingSet, penalty: Penalty) -> tuple[np.ndarray, np.ndarray]:
     """For each column, the first that is the same once standardised and as much penalised, and
     the sign between the two. Most columns are their own first copy."""
-    first, sign = np.arange(len(training.spread)), np.ones(len(training.spread))
+    first, sign = np.arange(len(training.std)), np.ones(len(training.std))
     if penalty.l2.any():
         return first, sign
-    price = penalty.weights(training.spread, unit_of(training.spread))[0]
+    price = penalty.weights(training.std, unit_of(training.std))[0]
     columns = np.flatnonzero((price > 0) & (price < np.inf))
     if len(columns) < 2:
         return first, sign
@@ -40,37 +41,37 @@ def first_copies(training: Training, penalty: Penalty) -> tuple[np.ndarray, np.n
     return first, sign
 
 
-def without_copies(training: Training, path: Path, first: np.ndarray, sign: np.ndarray) -> Path:
+def without_copies(training: TrainingSet, path: Path, first: np.ndarray, sign: np.ndarray) -> Path:
     """The same fits, with each slope given to its column's first copy."""
     if np.array_equal(first[path.columns], path.columns):
         return path
     columns, places = np.unique(first[path.columns], return_inverse=True)
     slopes = np.zeros((*path.intercepts.shape, len(columns)))
-    np.add.at(slopes.T, places, (path.slopes * (sign * training.spread)[path.columns]).T)
-    return _with_slopes(training, path, columns, slopes / training.spread[columns])
+    np.add.at(slopes.T, places, (path.slopes * (sign * training.std)[path.columns]).T)
+    return _with_slopes(training, path, columns, slopes / training.std[columns])
 
 
-def without_crumbs(training: Training, penalty: Penalty, fit: Path) -> Path:
+def without_tied_remainders(training: TrainingSet, penalty: Penalty, fit: Path) -> Path:
     """One solution, less the tiny slopes of columns that the others in use add up to."""
     if penalty.l2.any() or not 1 < len(fit.columns) <= _MOST_COMPARED:
         return fit
-    spread = training.spread[fit.columns]
-    slopes = fit.slopes[0] * spread
-    large = np.abs(slopes) > _CRUMB * np.abs(slopes).max()
+    std = training.std[fit.columns]
+    slopes = fit.slopes[0] * std
+    large = np.abs(slopes) > _NEGLIGIBLE * np.abs(slopes).max()
     tiny = ~large & (slopes != 0)
     if not tiny.any():
         return fit
     gram = training.gram(fit.columns)
-    for row, hosts, crumbs in zip(slopes, large, map(np.flatnonzero, tiny), strict=True):
-        if not (hosts.any() and len(crumbs)):
+    for row, others, small in zip(slopes, large, map(np.flatnonzero, tiny), strict=True):
+        if not (others.any() and len(small)):
             continue
-        block, cross = gram[np.ix_(hosts, hosts)], gram[np.ix_(hosts, crumbs)]
+        block, cross = gram[np.ix_(others, others)], gram[np.ix_(others, small)]
         block.flat[:: len(block) + 1] *= 1 + _SAME
         shares = linalg.lu_solve(linalg.lu_factor(block), cross)
-        tied = (shares * cross).sum(axis=0) > (1 - 1e-9) * gram[crumbs, crumbs]
-        row[hosts] += shares[:, tied] @ row[crumbs[tied]]
-        row[crumbs[tied]] = 0
-    return _with_slopes(training, fit, fit.columns, slopes[None] / spread)
+        tied = (shares * cross).sum(axis=0) > (1 - 1e-9) * gram[small, small]
+        row[others] += shares[:, tied] @ row[small[tied]]
+        row[small[tied]] = 0
+    return _with_slopes(training, fit, fit.columns, slopes[None] / std)
 
 
 def sparsest_across_classes(path: Path, penalty: Penalty) -> Path:
@@ -85,7 +86,9 @@ def sparsest_across_classes(path: Path, penalty: Penalty) -> Path:
     return Path(path.columns, path.intercepts, path.slopes - shift[:, None])
 
 
-def _with_slopes(training: Training, path: Path, columns: np.ndarray, slopes: np.ndarray) -> Path:
+def _with_slopes(
+    training: TrainingSet, path: Path, columns: np.ndarray, slopes: np.ndarray
+) -> Path:
     """`path` with other slopes, and intercepts that keep its predictions at the mean."""
     means = training.means
     at_mean = path.intercepts + path.slopes @ means[path.columns]

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from shrinkwood.families.by_name import BINARY
 from shrinkwood.language import _, quote, quote_all
 
 
 def notes(model: Any) -> Iterator[str]:
     """The class that the signs point to, then any separation and duplicates."""
-    if model.family in BINARY:
+    if model.family_object.two_classes:
         yield _(
             "The positive class is {positive}: a positive coefficient makes it more likely.",
             positive=model.positive_class_,

@@ -11,7 +11,7 @@ from sklearn.base import ClusterMixin
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import WORD, Scaling, column_kinds, learn_scaling, sample_moments
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
-from shrinkwood.estimator.base import Model, expand_to_table
+from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.distances import (
@@ -21,6 +21,7 @@ from shrinkwood.numerics.distances import (
     squared_norms,
 )
 from shrinkwood.numerics.moments import cache_blocks
+from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 
@@ -138,14 +139,14 @@ class Clusterer(ClusterMixin, Model):
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row of `X`."""
         sample = self.read_new(X)
-        return expand_to_table(
-            sample, self._nearest(sample.matrix()) if sample.n else np.empty(0, np.intp)
+        return sample.expand_to_table(
+            self._nearest(sample.matrix()) if sample.n else np.empty(0, np.intp)
         )
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and give each row's cluster; a row that was left out gets NaN."""
         sample = self.read_training(X, y, sample_weight)
-        return expand_to_table(sample, self.fit_final(sample).labels_)
+        return sample.expand_to_table(self.fit_final(sample).labels_)
 
     def profile(self) -> pd.DataFrame:
         """A row per cluster: its `size`, each column's mean in its units, each level's share."""
@@ -191,7 +192,7 @@ class Clusterer(ClusterMixin, Model):
         self.check_fitted()
         explained = 1 - self.inertia_ / self.total_ss_ if self.total_ss_ else 0.0
         notes = [
-            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            rows_line(self.n_rows_, self.n_dropped_),
             f"The clusters account for {explained:.1%} of the sum of squares.",
         ]
         if self.selection_ is not None:

@@ -14,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
 from shrinkwood.numerics.distances import as_dense
 from shrinkwood.numerics.moments import Moments, cache_blocks, cross_products, merged
+from shrinkwood.numerics.qr import stacked, upper_of
 from shrinkwood.runtime.interrupts import interruptible
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -69,16 +70,8 @@ def _factor_of(about: Moments, matrix: np.ndarray, weights: Any) -> np.ndarray:
         block = matrix[rows] - about.origin - about.centre
         if weights is not None:
             block *= np.sqrt(weights[rows, None])
-        factors.append(_qr_factor(block))
+        factors.append(interruptible(partial(upper_of, block), _cost(block)))
     return stacked(factors)
-
-
-def stacked(factors: list[np.ndarray]) -> np.ndarray:
-    return factors[0] if len(factors) == 1 else _qr_factor(np.vstack(factors))
-
-
-def _qr_factor(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(interruptible(partial(np.linalg.qr, rows, mode="r"), _cost(rows)))
 
 
 def _cost(matrix: Any) -> int:

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import column_kinds
+from shrinkwood.design.scaling import LEVEL, column_kinds
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
@@ -69,7 +69,9 @@ class Hierarchical(Clusterer):
         self._check_size(sample)
         points, tried = self._scaled(sample)
         # Among equal distances the first pair merges first, so the rows take a fixed order.
-        order = np.argsort(content_keys(points, column_kinds(sample.design)), kind="stable")
+        order = np.argsort(
+            content_keys(points, column_kinds(sample.design) == LEVEL), kind="stable"
+        )
         self.points_, self.order_ = points[order], order
         tree = hierarchy.linkage(_distances(self.points_, self.n_jobs), self.linkage)
         children = tree[:, :2].astype(np.intp)

@@ -54,6 +54,7 @@ class KMeans(Clusterer):
 
     n_iter_: int = fitted()
 
+    uses_scheduler = True
     expected_failed_checks: ClassVar[dict[str, str]] = {
         "check_sample_weight_equivalence_on_dense_data": _WEIGHTS_CHANGE_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": _WEIGHTS_CHANGE_DRAWS,

@@ -13,7 +13,7 @@ from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, Scaling, column_kinds, scaling_from
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
-from shrinkwood.estimator.base import Model, expand_to_table
+from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.numerics.moments import (
@@ -24,6 +24,8 @@ from shrinkwood.numerics.moments import (
     degrees_of_freedom,
     merged,
 )
+from shrinkwood.numerics.qr import stacked
+from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
@@ -99,7 +101,7 @@ class PCA(TransformerMixin, Model):
 
     def _fit_partitions(self, parts: "Partitions") -> None:
         moments = merged(parts.map(_moments))
-        self._fit_moments(moments, lambda: components.stacked(parts.map(_factor, moments)))
+        self._fit_moments(moments, lambda: stacked(parts.map(_factor, moments)))
 
     def _fit_moments(self, moments: Moments, factor: Callable[[], np.ndarray]) -> None:
         """Fit from merged sums, once `design_` and `n_rows_` are set.
@@ -189,13 +191,13 @@ class PCA(TransformerMixin, Model):
     def transform(self, X: Any) -> np.ndarray:
         """The scores: one row per row of `X`, one column per component."""
         sample = self.read_new(X)
-        return expand_to_table(sample, self.transform_sample(sample))
+        return sample.expand_to_table(self.transform_sample(sample))
 
     @partitionwise
     def scores(self, X: Any) -> pd.DataFrame:
         """`transform`, as a table with the index of `X`."""
         sample = self.read_new(X)
-        scores = expand_to_table(sample, self.transform_sample(sample))
+        scores = sample.expand_to_table(self.transform_sample(sample))
         return pd.DataFrame(scores, sample.index, self.get_feature_names_out())
 
     def transform_sample(self, sample: Sample) -> np.ndarray:
@@ -236,7 +238,7 @@ class PCA(TransformerMixin, Model):
         return Summary(
             f"Principal components of {len(loadings):,} columns",
             [
-                f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out. Numbers are {scale}.",
+                f"{rows_line(self.n_rows_, self.n_dropped_)} Numbers are {scale}.",
                 self.variance_.head(10),
                 "Loadings" if len(largest) == len(loadings) else "The largest loadings",
                 loadings.iloc[largest].round(4),

@@ -24,8 +24,8 @@ def check_enet(case, expected, data):
     folds = splits_of(cv["folds"]) if cv else 10
     model = sw.ElasticNet(formula, lam=lams, cv=folds, **settings).fit(data)
     terms, coef = expected["terms"], np.array(expected["coef"])
-    spread = dict(zip(model.design_.names, model.spread_, strict=True))
-    scale = np.array([spread[term] for term in terms[1:]])
+    std = dict(zip(model.design_.names, model.std_, strict=True))
+    scale = np.array([std[term] for term in terms[1:]])
 
     alone = [sw.ElasticNet(formula, lam=lam, **settings).fit(data).coef_path() for lam in lams]
     for found in (model.coef_path()[terms].to_numpy(), np.vstack([fit[terms] for fit in alone])):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.penalized.moments import centre_full_columns
-from shrinkwood.penalized.problem import Path, spread_of, unit_of
+from shrinkwood.numerics.moments import centre_full_columns, std_of
+from shrinkwood.penalized.solvers.path import Path, unit_of
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 60_000
@@ -16,7 +16,7 @@ _TILE = 64
 
 
 @dataclass(frozen=True)
-class Columns:
+class ScaledColumns:
     """`values` holds a row of ones, then (x − centre)/unit for each column: dense, or CSR.
 
     Solvers keep coefficients as predictors × (1 + columns), the intercept first.
@@ -24,12 +24,12 @@ class Columns:
 
     values: Any
     centre: np.ndarray
-    spread: np.ndarray
-    level: float = 0.0  # what was taken from a gaussian response
+    std: np.ndarray
+    y_centre: float = 0.0  # what was taken from a gaussian response
 
     @cached_property
     def unit(self) -> np.ndarray:
-        return unit_of(self.spread)
+        return unit_of(self.std)
 
     @cached_property
     def rough(self) -> tuple[Any, np.ndarray]:
@@ -51,19 +51,21 @@ class Columns:
 
     def to_path(self, coefs: np.ndarray, places: np.ndarray | None = None) -> Path:
         """Solutions over the rows `places` of `values`, which start with 0, in original units."""
-        columns = np.arange(len(self.spread)) if places is None else places[1:] - 1
+        columns = np.arange(len(self.std)) if places is None else places[1:] - 1
         slopes = coefs[:, :, 1:] / self.unit[columns]
-        return Path.of(coefs[:, :, 0] - slopes @ self.centre[columns] + self.level, slopes, columns)
+        return Path.of(
+            coefs[:, :, 0] - slopes @ self.centre[columns] + self.y_centre, slopes, columns
+        )
 
     def from_path(self, path: Path) -> np.ndarray:
         """The solutions of `path` as the solvers keep them."""
-        coefs = np.zeros((*path.intercepts.shape, 1 + len(self.spread)))
-        coefs[:, :, 0] = path.intercepts - self.level + path.slopes @ self.centre[path.columns]
+        coefs = np.zeros((*path.intercepts.shape, 1 + len(self.std)))
+        coefs[:, :, 0] = path.intercepts - self.y_centre + path.slopes @ self.centre[path.columns]
         coefs[:, :, 1 + path.columns] = path.slopes * self.unit[path.columns]
         return coefs
 
-    def spreads(self, weights: np.ndarray) -> np.ndarray | None:
-        """The columns' spreads under each row of `weights`, which sum to one.
+    def stds(self, weights: np.ndarray) -> np.ndarray | None:
+        """The columns' standard deviations under each row of `weights`, which sum to one.
 
         None if an outlier dwarfs one of these subsets, whose digits the shared scale would lose.
         """
@@ -73,23 +75,21 @@ class Columns:
             block = self.values[part]
             means[:, part], squares[:, part] = weights @ block.T, weights @ (block * block).T
         variances = (squares - means**2)[:, 1:]
-        doubtful = (variances < 1e-5 * squares[:, 1:]) & (self.spread > 0)
+        doubtful = (variances < 1e-5 * squares[:, 1:]) & (self.std > 0)
         for subset in np.flatnonzero(doubtful.any(axis=1)):
             block = self.values[1 + np.flatnonzero(doubtful[subset])][:, weights[subset] > 0]
             if abs(block.max(axis=1) - block.min(axis=1)).max() > 0:
                 return None
-        return np.where(doubtful, 0.0, np.sqrt(np.maximum(variances, 0))) * self.spread
+        return np.where(doubtful, 0.0, np.sqrt(np.maximum(variances, 0))) * self.std
 
-    def take(self, columns: np.ndarray) -> "Columns":
+    def take(self, columns: np.ndarray) -> "ScaledColumns":
         values = self.values[np.append(0, 1 + columns)]
-        return replace(
-            self, values=values, centre=self.centre[columns], spread=self.spread[columns]
-        )
+        return replace(self, values=values, centre=self.centre[columns], std=self.std[columns])
 
 
 def standardise(
     X: Any, rows: np.ndarray, weights: np.ndarray, intercept: bool, n_jobs: int | None
-) -> Columns:
+) -> ScaledColumns:
     """Standardise `rows` of X under `weights`, which follow `rows` and sum to one."""
     if sparse.issparse(X):
         return _standardise_sparse(X, rows, weights, intercept)
@@ -107,26 +107,28 @@ def standardise(
         mean = block @ weights
         block -= mean[:, None]
         drift = block @ weights  # what round-off left in the mean
-        spread = spread_of((block * block) @ weights - drift**2, mean)
+        std = std_of((block * block) @ weights - drift**2, mean)
         if not intercept:
             block += mean[:, None]
-        block *= ((spread > 0) / unit_of(spread))[:, None]
-        return mean * intercept, spread
+        block *= ((std > 0) / unit_of(std))[:, None]
+        return mean * intercept, std
 
     n_jobs = n_jobs if n * p > 4 * _BLOCK_CELLS else 1
     thread_map(transpose, row_blocks(n, max(32, _BLOCK_CELLS // (1 + p))), n_jobs=n_jobs)
     parts = thread_map(scale, row_blocks(max(p, 1), 1 + _BLOCK_CELLS // n), n_jobs=n_jobs)
-    centre, spread = map(np.concatenate, zip(*parts, strict=True))
-    return Columns(values, centre, spread)
+    centre, std = map(np.concatenate, zip(*parts, strict=True))
+    return ScaledColumns(values, centre, std)
 
 
-def _standardise_sparse(X: Any, rows: np.ndarray, weights: np.ndarray, intercept: bool) -> Columns:
+def _standardise_sparse(
+    X: Any, rows: np.ndarray, weights: np.ndarray, intercept: bool
+) -> ScaledColumns:
     matrix = sparse.csc_array(X[rows], dtype=np.float64)
     matrix.sum_duplicates()
     centred = matrix if intercept else matrix.copy()
     shift = centre_full_columns(centred)
     mean = weights @ centred
-    spread = spread_of(weights @ (centred * centred) - mean**2, mean + shift)
-    matrix.data *= np.repeat((spread > 0) / unit_of(spread), np.diff(matrix.indptr))
+    std = std_of(weights @ (centred * centred) - mean**2, mean + shift)
+    matrix.data *= np.repeat((std > 0) / unit_of(std), np.diff(matrix.indptr))
     values = sparse.vstack([sparse.csr_array(np.ones((1, len(rows)))), matrix.T], format="csr")
-    return Columns(sparse.csr_array(values), shift * intercept, spread)
+    return ScaledColumns(sparse.csr_array(values), shift * intercept, std)

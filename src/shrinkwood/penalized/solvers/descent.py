@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.families.compiled import MULTINOMIAL
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.runtime.kernels import kernel
 
 _MOST_ROUNDS = 1000
 _MOST_SWEEPS = 100
+_MOST_HALVINGS = 200
 _CALL_CELLS = 100_000  # what the Python around one call costs
 _LEAST_CURVATURE = 1e-7
 # Overshooting each coordinate's minimum converges for any factor below 2, and much sooner.
@@ -183,7 +183,7 @@ def _solve(
     for _ in range(_MOST_ROUNDS):
         worst = 0.0
         for k in range(len(coef)):
-            own = curvature[k] * (1 - curvature[k]) if loss.family == MULTINOMIAL else curvature[k]
+            own = curvature[k] * (1 - curvature[k]) if loss.family.per_class else curvature[k]
             own = weights * np.maximum(own, _LEAST_CURVATURE * own.max()) + 1e-100
             last_coef, last_eta, last_slope = coef[k].copy(), eta[k].copy(), slope[k]
             violation, sweeps = sweep_until(
@@ -198,8 +198,11 @@ def _solve(
             # Halve a step along which the loss curved over twice as much as the model.
             move = eta[k] - last_eta
             allowed = 2 * (own * move) @ move
-            slope, curvature = loss.derivatives(eta)
-            while (slope[k] - last_slope) @ move > allowed + 1e-20:
-                coef[k], eta[k] = (coef[k] + last_coef) / 2, (eta[k] + last_eta) / 2
+            for _ in range(_MOST_HALVINGS):
                 slope, curvature = loss.derivatives(eta)
+                if (slope[k] - last_slope) @ move <= allowed + 1e-20:
+                    break
+                coef[k], eta[k] = (coef[k] + last_coef) / 2, (eta[k] + last_eta) / 2
+            else:
+                return False
     return False

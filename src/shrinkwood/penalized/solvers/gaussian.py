@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from shrinkwood.penalized.moments import Moments
-from shrinkwood.penalized.problem import Path, Penalty, probes, spread_of, unit_of
+from shrinkwood.numerics.moments import Moments, std_of
 from shrinkwood.penalized.solvers.active_set import Factors, minimise
+from shrinkwood.penalized.solvers.path import Path, Penalty, probes, unit_of
 from shrinkwood.penalized.solvers.spectrum import Primal
 
 _TOLERANCE = 1e-13
@@ -28,9 +28,9 @@ class GramProblem:
         return self.moments.n
 
     @cached_property
-    def spread(self) -> np.ndarray:
+    def std(self) -> np.ndarray:
         variance = np.diag(self.moments.cross) / self.moments.weight
-        return spread_of(variance, self.moments.mean)[:-1]
+        return std_of(variance, self.moments.mean)[:-1]
 
     @cached_property
     def centre(self) -> np.ndarray:
@@ -43,7 +43,7 @@ class GramProblem:
         mean, cross = self.moments.mean, self.moments.cross / self.moments.weight
         if not self.intercept:
             cross += np.outer(mean, mean)
-        unit = np.append(unit_of(self.spread), 1.0)
+        unit = np.append(unit_of(self.std), 1.0)
         cross /= unit
         cross /= unit[:, None]
         return cross
@@ -56,11 +56,11 @@ class GramProblem:
         return self.products[np.ix_(columns, columns)]
 
     def signatures(self) -> np.ndarray:
-        return self.products[:-1, :-1] @ probes(len(self.spread))
+        return self.products[:-1, :-1] @ probes(len(self.std))
 
     def spectrum(self, penalty: Penalty) -> Primal:
         if penalty not in self._spectra:
-            parts = self.products, self.centre, self.spread, penalty, self.intercept
+            parts = self.products, self.centre, self.std, penalty, self.intercept
             self._spectra[penalty] = Primal(*parts)
         return self._spectra[penalty]
 
@@ -69,8 +69,8 @@ class GramProblem:
     ) -> Path:
         if penalty.is_ridge:
             return self.spectrum(penalty).path(lams)
-        unit = unit_of(self.spread)
-        l1, l2 = penalty.weights(self.spread, unit)
+        unit = unit_of(self.std)
+        l1, l2 = penalty.weights(self.std, unit)
         coef = np.zeros(len(unit))
         if start is not None:
             coef[start.columns] = start.slopes[-1, 0] * unit[start.columns]
@@ -80,12 +80,12 @@ class GramProblem:
         return Path.through(self.centre, slopes)
 
     def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
-        nothing = np.zeros(len(self.spread))
+        nothing = np.zeros(len(self.std))
         fit = self.solve(Penalty(nothing, nothing).only(columns), np.zeros(1), start)
-        return fit if np.count_nonzero(self.spread[columns]) + self.intercept <= self.n else fit[:0]
+        return fit if np.count_nonzero(self.std[columns]) + self.intercept <= self.n else fit[:0]
 
     def slope_at(self, solution: Path) -> np.ndarray:
-        unit = unit_of(self.spread)
+        unit = unit_of(self.std)
         coef = solution.slopes[-1, 0] * unit[solution.columns]
         return np.abs(coef @ self.products[solution.columns, :-1] - self.products[-1, :-1]) * unit
 

@@ -9,8 +9,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.families import compiled as likelihood
-from shrinkwood.families.compiled import BLOCK, MULTINOMIAL, STRIP, TRIO, Tiled
+from shrinkwood.families import Family
+from shrinkwood.families.compiled import (
+    BLOCK,
+    STRIP,
+    TRIO,
+    Tiled,
+    add_gradients,
+    differentiate,
+    kernel_code,
+)
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
@@ -22,10 +30,12 @@ _LANE_SUM = np.ones(STRIP // 2)
 class Loss:
     """`values` is (1 + columns) × rows, `y` is predictors × rows and `weights` is fits × rows.
 
-    Each fit's weights sum to one, and are zero on the rows that it holds out.
+    Each fit's weights sum to one, and are zero on the rows that it holds out. If the family's
+    loss does not sum over rows, they are never cut into blocks or thinned, and the Hessian is made
+    of each row's own curvature alone, which costs steps and not accuracy.
     """
 
-    family: int
+    family: Family
     values: Any
     y: np.ndarray
     weights: np.ndarray
@@ -51,7 +61,8 @@ class Loss:
 
     def thinned(self, most: int) -> "Loss":
         """The first fit's loss on at most that many evenly spaced rows."""
-        few = self._on(slice(None, None, -(-self.y.shape[1] // most)), 0)
+        step = -(-self.y.shape[1] // most) if self.family.sums_over_rows else 1
+        few = self._on(slice(None, None, step), 0)
         return replace(few, weights=few.weights / few.weights.sum())
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:
@@ -64,17 +75,33 @@ class Loss:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weighted slopes at one or several `eta`, and the rows' curvatures at the last.
 
-        Each is weighted as in the first fit, unless `fits` names others.
+        Each is weighted as in the first fit, unless `fits` names others. With a predictor per
+        class, the classes' probabilities stand for the curvatures.
         """
         classes, n = self.y.shape
         slopes, curvature = eta.reshape(-1, n).copy(), np.empty((classes + 2, n))
         fits = np.zeros(len(slopes) // classes, np.intp) if fits is None else fits
-        likelihood.differentiate(self.family, slopes, self.y, self.weights, fits, curvature)
+        if (code := kernel_code(self.family)) is not None:
+            differentiate(code, slopes, self.y, self.weights, fits, curvature)
+        else:
+            for own, fit in zip(slopes.reshape(-1, classes, n), fits, strict=True):
+                own[:], curvature[:classes] = self._plain_derivatives(own, self.weights[fit])
         return slopes.reshape(eta.shape), curvature[:classes]
+
+    def _plain_derivatives(
+        self, eta: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Through the family's methods. The solvers shorten a step whose slopes are not finite."""
+        if self.family.per_class:
+            probabilities = self.family.mean(eta.T).T
+            return weights * (probabilities - self.y), probabilities
+        with np.errstate(all="ignore"):
+            score, curvature = self.family.score_and_curvature(self.y[0], eta[0], weights)
+            return -weights * score, curvature
 
     def mean_curvature(self, eta: np.ndarray) -> float:
         curvature = self.derivatives(eta)[1]
-        if self.family == MULTINOMIAL:  # averaged over the K − 1 directions that matter
+        if self.family.per_class:  # averaged over the K − 1 directions that matter
             curvature = (curvature * (1 - curvature)).sum(axis=0) / (len(curvature) - 1)
         return float(curvature.ravel() @ self.weights[0])
 
@@ -82,7 +109,11 @@ class Loss:
     def _shares(self) -> list[slice]:
         """Rows for the threads. A power of two of them shares out evenly on most machines."""
         n, work = self.y.shape[1], self.values.size * len(self.y)
-        count = min(16, 2 ** int(np.log2(max(1, work // _TASK_CELLS))))
+        count = (
+            min(16, 2 ** int(np.log2(max(1, work // _TASK_CELLS))))
+            if self.family.sums_over_rows
+            else 1
+        )
         return row_blocks(n, -(-n // (count * BLOCK)) * BLOCK)
 
     def _summed(self, task: Any, items: list[Any], *shared: Any) -> np.ndarray:
@@ -93,7 +124,8 @@ class Loss:
 
     @cached_property
     def tiles(self) -> list[Tiled]:
-        if not isinstance(self.values, np.ndarray):
+        """The rows as the compiled gradients read them; none where those cannot serve."""
+        if sparse.issparse(self.values) or kernel_code(self.family) is None:
             return []
         return thread_map(self._tiled, self._shares, n_jobs=self.n_jobs)
 
@@ -128,7 +160,7 @@ class Loss:
     def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
         eta, curvature = _aligned_zeros((len(coefs), BLOCK)), np.empty((len(self.y) + 2, BLOCK))
         totals = np.zeros((len(coefs), coefs.shape[1] * len(_LANE_SUM)))
-        likelihood.add_gradients(self.family, coefs, fits, eta, curvature, totals, *rows)
+        add_gradients(kernel_code(self.family), coefs, fits, eta, curvature, totals, *rows)
         return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
 
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
@@ -150,11 +182,12 @@ class Loss:
     def _hessian(self, coef: np.ndarray, fit: int, rows: slice) -> np.ndarray:
         classes, m = len(self.y), self.values.shape[0]
         total = np.zeros((classes, m, classes, m))
-        size = rows.stop if sparse.issparse(self.values) else max(512, _BLOCK_CELLS // m)
+        is_cut = self.family.sums_over_rows and not sparse.issparse(self.values)
+        size = max(512, _BLOCK_CELLS // m) if is_cut else rows.stop
         for start in range(rows.start, rows.stop, size):
             block = self._on(slice(start, min(start + size, rows.stop)), fit)
             curvature = block.derivatives(block.predictor(coef.reshape(classes, m)))[1]
-            if self.family != MULTINOMIAL:
+            if not self.family.per_class:
                 total[0, :, 0] += weighted_gram(block.values, block.weights[0] * curvature[0])
             # diag(p) − pp' is the sum over pairs of classes of pₐp_b(eₐ − e_b)(eₐ − e_b)'.
             for a, b in combinations(range(classes), 2):

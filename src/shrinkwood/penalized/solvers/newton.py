@@ -22,7 +22,7 @@ _MOST_STEPS = 100
 
 
 class Newton:
-    """`l1`, `l2` and `start` have a row per fit, which `team` numbers among those of the loss.
+    """`l1`, `l2` and `start` have a row per fit, which `fit_ids` numbers among those of the loss.
 
     `held_out` lets fits share the work of their Hessians, as in `Loss.hessians_without`.
 
@@ -38,20 +38,15 @@ class Newton:
         start: np.ndarray,
         tolerance: float,
         held_out: list[slice] | None = None,
-        team: np.ndarray | None = None,
+        fit_ids: np.ndarray | None = None,
     ) -> None:
         count, m = start.shape
-        self.loss, self.l1, self.l2, self.tolerance, self.held_out = (
-            loss,
-            l1,
-            l2,
-            tolerance,
-            held_out,
-        )
+        self.loss, self.l1, self.l2 = loss, l1, l2
+        self.tolerance, self.held_out = tolerance, held_out
         self.everyone = np.arange(count)
-        self.team = self.everyone if team is None else team
+        self.fit_ids = self.everyone if fit_ids is None else fit_ids
         self.coef = np.where(l1 < np.inf, start, 0.0)
-        self.slope = loss.gradients(self.coef, self.team)
+        self.slope = loss.gradients(self.coef, self.fit_ids)
         self.anchor, self.anchor_slope = self.coef.copy(), self.slope.copy()
         self.hessian, self.factors = np.empty((count, m, m)), Factors.empty(count, m)
         self.history: deque[tuple[float, np.ndarray, np.ndarray]] = deque(maxlen=3)
@@ -88,7 +83,7 @@ class Newton:
         points = self.coef, self.slope, self.anchor, self.anchor_slope, self.l2
         last = np.full(len(pending), np.inf)
         for turn in range(_MOST_STEPS):
-            gradients = self.loss.gradients(self.coef[pending], self.team[pending])
+            gradients = self.loss.gradients(self.coef[pending], self.fit_ids[pending])
             errors = np.empty_like(last)
             _judge_steps(pending, lam, gradients, errors, self.factors.size, *points)
             if not self._minimise(pending[errors < np.inf], lam):
@@ -119,11 +114,13 @@ class Newton:
         """New Hessians: all at the first fit's point, or each at its own."""
         if together and self.held_out is not None:
             fits = self.everyone
-            self.hessian[:] = self.loss.hessians_without(self.anchor[0], self.held_out, self.team)
+            self.hessian[:] = self.loss.hessians_without(
+                self.anchor[0], self.held_out, self.fit_ids
+            )
 
         def renew(fit: int) -> None:
             if not together:
-                self.hessian[fit] = self.loss.hessian(self.anchor[fit], self.team[fit])
+                self.hessian[fit] = self.loss.hessian(self.anchor[fit], self.fit_ids[fit])
             self.factors.renew(fit, self.hessian[fit], self.coef[fit], lam * self.l2[fit])
 
         if self.coef.shape[1] > 100:
@@ -183,8 +180,8 @@ def _judge_steps(
             actual += (gradient[j] - anchor_slope[j] + ridge) * step
             expected += (slope[j] - anchor_slope[j] + ridge) * step
         ratio = actual / expected if expected > 0 else 1.0
-        if ratio > 2:
-            share = 1 / ratio if ratio < 10 else 0.1
+        if ratio > 2 or not math.isfinite(actual):
+            share = 1 / ratio if 2 < ratio < 10 else 0.1
             for j in range(m):
                 coef[j] = anchor[j] + share * (coef[j] - anchor[j])
             sizes[f], doubts[i] = 0, np.inf

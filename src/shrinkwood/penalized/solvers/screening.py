@@ -7,13 +7,12 @@ it is solved again from the first penalty at which a column left out should have
 
 import numpy as np
 
-from shrinkwood.families.compiled import GAUSSIAN
-from shrinkwood.penalized.problem import Path
-from shrinkwood.penalized.solvers.columns import Columns
+from shrinkwood.penalized.solvers.columns import ScaledColumns
 from shrinkwood.penalized.solvers.descent import descent_path
 from shrinkwood.penalized.solvers.gaussian import gram_path
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.penalized.solvers.path import Path
 from shrinkwood.runtime.threads import raise_if_stopped
 
 _STRETCH = 8  # penalties at most
@@ -25,7 +24,7 @@ _FEW, _MOST_FACTORED = 200, 1500
 
 
 def screened_path(
-    columns: Columns,
+    columns: ScaledColumns,
     loss: Loss,
     l1: np.ndarray,
     l2: np.ndarray,
@@ -127,7 +126,7 @@ def _strongest(pressure: np.ndarray, threshold: float, chosen: np.ndarray) -> np
     return above if len(above) <= most else above[np.argsort(-pressure[above])[:most]]
 
 
-def _rough_gradients(columns: Columns, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rough_gradients(columns: ScaledColumns, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every column's gradient for each solution, and a bound on its rounding error."""
     values, lengths = columns.rough
     flat = slopes.reshape(-1, slopes.shape[-1])
@@ -156,7 +155,7 @@ def _solve(
     can_factor = l1.size <= _MOST_FACTORED
     # A factor pays when it is no larger than the columns, or too small to matter.
     cheap = l1.size <= 200 or l1.size**2 <= 8 * loss.values.size
-    if loss.family == GAUSSIAN and (cheap or (exact and can_factor)):
+    if loss.family.is_least_squares and (cheap or (exact and can_factor)):
         gram = weighted_gram(loss.values, loss.weights[0])
         target = loss.values @ (loss.weights[0] * loss.y[0])
         tolerance = 1e-4 * accuracy * scales[len(lams) - 1]

@@ -12,14 +12,14 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.penalized.problem import Path, Penalty, unit_of
-from shrinkwood.penalized.solvers.columns import Columns
+from shrinkwood.penalized.solvers.arrays import FitArrays
+from shrinkwood.penalized.solvers.columns import ScaledColumns
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
-from shrinkwood.penalized.table import Table
+from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
 from shrinkwood.runtime.interrupts import interruptible
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
-OverRows: TypeAlias = Callable[[Callable[[Table], np.ndarray]], np.ndarray]
+OverRows: TypeAlias = Callable[[Callable[[FitArrays], np.ndarray]], np.ndarray]
 """Applies a function to blocks of rows that cover the table, and adds up the results."""
 
 MOST_DECOMPOSED = 3000
@@ -75,12 +75,12 @@ class Primal(Spectrum):
         self,
         products: np.ndarray,
         centre: np.ndarray,
-        spread: np.ndarray,
+        std: np.ndarray,
         penalty: Penalty,
         intercept: bool,
     ) -> None:
-        unit = unit_of(spread)
-        l1, l2 = penalty.weights(spread, unit)
+        unit = unit_of(std)
+        l1, l2 = penalty.weights(std, unit)
         free, shrunk = np.flatnonzero((l1 == 0) & (l2 == 0)), np.flatnonzero((l1 == 0) & (l2 > 0))
         values, vectors = _principal(products[free][:, free])
         basis = vectors[:, values > 0] / np.sqrt(values[values > 0])
@@ -117,18 +117,18 @@ class Primal(Spectrum):
     def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
         return over_rows(partial(self._left_out_sums, self._gains(lams), weight)) / weight
 
-    def _left_out_sums(self, gains: np.ndarray, weight: float, table: Table) -> np.ndarray:
+    def _left_out_sums(self, gains: np.ndarray, weight: float, arrays: FitArrays) -> np.ndarray:
         sums = np.zeros((2, gains.shape[1]))
         fits = gains * self.target[:, None]
-        for rows in row_blocks(len(table.y), 256 + 30_000 // sum(gains.shape)):
-            X = table.X[rows]
+        for rows in row_blocks(len(arrays.y), 256 + 30_000 // sum(gains.shape)):
+            X = arrays.X[rows]
             if sparse.issparse(X):
                 scores = X @ self.directions - self.centre[:-1] @ self.directions
             else:
                 scores = (X - self.centre[:-1]) @ self.directions
-            weights = np.ones(len(scores)) if table.weights is None else table.weights[rows]
+            weights = np.ones(len(scores)) if arrays.weights is None else arrays.weights[rows]
             residuals = scores @ fits
-            residuals -= (table.target[rows] - self.centre[-1])[:, None]
+            residuals -= (arrays.target[rows] - self.centre[-1])[:, None]
             scores *= scores
             # 1 − leverage, over the row's share of the weight.
             slack = scores @ gains
@@ -144,16 +144,18 @@ class Primal(Spectrum):
         return sums
 
     def variances(self, lam: float) -> np.ndarray:
-        spreads = np.concatenate([np.ones(self.n_free), 1 / (self.values + lam)])
-        at_origin = self.intercept + (self.centre[:-1] @ self.directions) ** 2 @ spreads
-        return np.append(at_origin, self.directions**2 @ spreads)
+        variances = np.concatenate([np.ones(self.n_free), 1 / (self.values + lam)])
+        at_origin = self.intercept + (self.centre[:-1] @ self.directions) ** 2 @ variances
+        return np.append(at_origin, self.directions**2 @ variances)
 
 
 class Dual(Spectrum):
     """From the products of the rows, for tables with more columns than rows."""
 
-    def __init__(self, columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> None:
-        l1, l2 = penalty.weights(columns.spread, columns.unit)
+    def __init__(
+        self, columns: ScaledColumns, loss: Loss, penalty: Penalty, intercept: bool
+    ) -> None:
+        l1, l2 = penalty.weights(columns.std, columns.unit)
         l1, l2 = np.append(0 if intercept else np.inf, l1), np.append(0, l2)
         self.columns, self.root, self.n_jobs = columns, np.sqrt(loss.weights[0]), loss.n_jobs
         self.free = np.flatnonzero((l1 == 0) & (l2 == 0))
@@ -237,19 +239,19 @@ def can_decompose(X: Any) -> bool:
     return not sparse.issparse(X) or min(X.shape) <= MOST_DECOMPOSED
 
 
-def is_lopsided(columns: Columns, penalty: Penalty) -> bool:
+def is_lopsided(columns: ScaledColumns, penalty: Penalty) -> bool:
     """Whether a few barely penalised columns would drown the others in the rows' products."""
-    l1, l2 = penalty.weights(columns.spread, columns.unit)
+    l1, l2 = penalty.weights(columns.std, columns.unit)
     weakest = np.sort(l2[(l1 == 0) & (l2 > 0)])[: columns.values.shape[1]]
     return len(weakest) > 0 and weakest[-1] > _LOPSIDED * weakest[0]
 
 
-def decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
+def decompose(columns: ScaledColumns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
     m, n = columns.values.shape
     return interruptible(partial(_decompose, columns, loss, penalty, intercept), m * n * min(m, n))
 
 
-def _decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
+def _decompose(columns: ScaledColumns, loss: Loss, penalty: Penalty, intercept: bool) -> Spectrum:
     m, n = columns.values.shape
     if m > n and not is_lopsided(columns, penalty):
         return Dual(columns, loss, penalty, intercept)
@@ -264,5 +266,5 @@ def _decompose(columns: Columns, loss: Loss, penalty: Penalty, intercept: bool) 
     raw[:m, :m] = weighted_gram(columns.values, weights)
     raw[m] = raw[:, m] = np.append(columns.values @ (weights * y), weights @ y**2)
     mean = raw[0, 1:] * intercept
-    centre = np.append(columns.centre, columns.level) + mean * np.append(columns.unit, 1)
-    return Primal(raw[1:, 1:] - np.outer(mean, mean), centre, columns.spread, penalty, intercept)
+    centre = np.append(columns.centre, columns.y_centre) + mean * np.append(columns.unit, 1)
+    return Primal(raw[1:, 1:] - np.outer(mean, mean), centre, columns.std, penalty, intercept)

@@ -1,4 +1,4 @@
-"""Training and held-out sets that keep their rows, for what moments cannot serve."""
+"""Training sets that keep their rows, for the fits that moments cannot serve."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,28 +7,27 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from shrinkwood.families import by_name as families
-from shrinkwood.families.compiled import CODES, GAUSSIAN
-from shrinkwood.penalized.problem import Path, Penalty, probes
-from shrinkwood.penalized.solvers.columns import Columns, standardise
+from shrinkwood.families import Family
+from shrinkwood.families.links import LOG
+from shrinkwood.penalized.solvers.arrays import FitArrays
+from shrinkwood.penalized.solvers.columns import ScaledColumns, standardise
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.penalized.solvers.path import Path, Penalty, probes
 from shrinkwood.penalized.solvers.screening import screened_path
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
-from shrinkwood.penalized.table import Table
 from shrinkwood.runtime.threads import thread_map
 
 _SMALL_CELLS = 60_000
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowProblem:
     """One training set. Folds of a table share `columns`, and give no weight to `held_out`."""
 
-    family: str
-    columns: Columns
+    columns: ScaledColumns
     loss: Loss
-    spread: np.ndarray
+    std: np.ndarray
     n: float
     intercept: bool
     is_fold: bool = False
@@ -36,52 +35,59 @@ class Rows:
     _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
     is_approximate = True
 
+    @property
+    def family(self) -> Family:
+        return self.loss.family
+
     @staticmethod
-    def of(table: Table, rows: np.ndarray, n_jobs: int | None = 1, is_fold: bool = False) -> "Rows":
-        weights = table.weights_of(rows)
+    def of(
+        arrays: FitArrays, rows: np.ndarray, n_jobs: int | None = 1, is_fold: bool = False
+    ) -> "RowProblem":
+        family, weights = arrays.family, arrays.weights_of(rows)
         weights = weights / weights.sum()
-        columns = standardise(table.X, rows, weights, table.intercept, n_jobs)
-        offset = None if table.offset is None else table.offset[rows]
-        if table.family == "multinomial":
-            y = (table.y[rows] == np.arange(table.n_classes)[:, None]).astype(float)
-        elif table.family == "gaussian":
-            columns = replace(columns, level=float(weights @ table.target[rows]) * table.intercept)
-            y, offset = table.target[None, rows] - columns.level, None
+        columns = standardise(arrays.X, rows, weights, arrays.intercept, n_jobs)
+        offset = None if arrays.offset is None else arrays.offset[rows]
+        if family.per_class:
+            y = (arrays.y[rows] == np.arange(arrays.n_classes)[:, None]).astype(float)
+        elif family.is_least_squares:
+            columns = replace(
+                columns, y_centre=float(weights @ arrays.target[rows]) * arrays.intercept
+            )
+            y, offset = arrays.target[None, rows] - columns.y_centre, None
         else:
-            y = table.y[None, rows].astype(float)
-        if _lacks_a_class(table.family, y, weights[None]):
+            y = arrays.y[None, rows]
+            y = y.astype(float) if family.sums_over_rows else y
+        if _lacks_a_class(family, y, weights[None]):
             # The intercept would be infinite. Half a row's worth of every class keeps it finite.
             y = y + ((0.5 if len(y) == 1 else 1 / len(y)) - y) / (len(rows) + 1)
-        loss = Loss(CODES[table.family], columns.values, y, weights[None], offset, n_jobs)
-        return Rows(
-            table.family, columns, loss, columns.spread, table.count(rows), table.intercept, is_fold
-        )
+        loss = Loss(family, columns.values, y, weights[None], offset, n_jobs)
+        return RowProblem(columns, loss, columns.std, arrays.count(rows), arrays.intercept, is_fold)
 
-    def without(self, parts: list[slice], counts: list[float]) -> "list[Rows] | None":
+    def without(self, parts: list[slice], counts: list[float]) -> "list[RowProblem] | None":
         """The training sets that leave out each of `parts`; None if they cannot share columns."""
         weights = self.loss.weights.repeat(len(parts), axis=0)
         for row, part in zip(weights, parts, strict=True):
             row[part] = 0
         weights /= weights.sum(axis=1, keepdims=True)
-        spreads = self.columns.spreads(weights)
-        if spreads is None or _lacks_a_class(self.family, self.loss.y, weights):
+        stds = self.columns.stds(weights)
+        if stds is None or _lacks_a_class(self.family, self.loss.y, weights):
             return None
         losses = [replace(self.loss, weights=row[None]) for row in weights]
         return [
-            replace(self, loss=loss, spread=spread, n=self.n - count, is_fold=True, held_out=part)
-            for loss, spread, count, part in zip(losses, spreads, counts, parts, strict=True)
+            replace(self, loss=loss, std=std, n=self.n - count, is_fold=True, held_out=part)
+            for loss, std, count, part in zip(losses, stds, counts, parts, strict=True)
         ]
 
     @cached_property
     def _null(self) -> np.ndarray:
         """Intercepts that fit the mean response, or nearly so beside an offset."""
-        coef = np.zeros((len(self.loss.y), len(self.spread) + 1))
+        coef = np.zeros((len(self.loss.y), len(self.std) + 1))
         weights, offset = self.loss.weights[0], self.loss.offset
         if self.intercept:
-            coef[:, 0] = families.link(self.family, self.loss.y @ weights)
-            if self.family == "multinomial":
+            coef[:, 0] = self.family.link.function(self.loss.y @ weights)
+            if self.family.per_class:
                 coef[:, 0] -= coef[0, 0]
-            elif offset is not None and self.family == "poisson":
+            elif offset is not None and self.family.link is LOG:
                 coef[:, 0] -= offset.max() + np.log(weights @ np.exp(offset - offset.max()))
             elif offset is not None:
                 coef[:, 0] -= weights @ offset
@@ -114,7 +120,7 @@ class Rows:
     def suits_newton(self) -> bool:
         """Whether a Hessian of all the columns is worth having."""
         m, n = self._null.size, self.loss.y.shape[1]
-        if self.loss.family == GAUSSIAN:
+        if self.family.is_least_squares:
             return False
         return m <= 150 or (m <= 1500 and 1.5 * m <= n and not self.columns.is_sparse)
 
@@ -126,13 +132,13 @@ class Rows:
         # Sparse columns are nearer to orthogonal, so the same gradient hides a smaller error.
         return (3e-3 if self.is_fold else 3e-5) * (10 if self.columns.is_sparse else 1)
 
-    def arrays(self, penalty: Penalty, start: Path | None) -> tuple[np.ndarray, ...]:
+    def layout(self, penalty: Penalty, start: Path | None) -> tuple[np.ndarray, ...]:
         """`l1`, `l2` and the starting point, laid out as the solvers keep coefficients."""
         l1, l2 = np.zeros((2, *self._null.shape))
-        l1[:, 1:], l2[:, 1:] = penalty.weights(self.spread, self.columns.unit)
+        l1[:, 1:], l2[:, 1:] = penalty.weights(self.std, self.columns.unit)
         l1[:, 0] = 0 if self.intercept else np.inf
         coef = self._null if start is None else self.columns.from_path(start)[-1]
-        if self.family == "multinomial" and self.suits_newton:
+        if self.family.per_class and self.suits_newton:
             # Adding the same to every class changes nothing, so the first class is pinned.
             free = (l1[0] == 0) & (l2[0] == 0)
             l1[0, free], coef = np.inf, coef - coef[0] * free
@@ -144,7 +150,11 @@ class Rows:
         if self.suits_newton:
             return _solve_in_step([self], [penalty], lams, [start], exact)[0]
         n, is_sparse = self.loss.y.shape[1], self.columns.is_sparse
-        if penalty.is_ridge and self.family == "gaussian" and (spectrum := self.spectrum(penalty)):
+        if (
+            penalty.is_ridge
+            and self.family.is_least_squares
+            and (spectrum := self.spectrum(penalty))
+        ):
             return spectrum.path(lams)
         is_wide = not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n
         if penalty.is_ridge and is_wide and not is_lopsided(self.columns, penalty):
@@ -153,12 +163,12 @@ class Rows:
             start = self.solve(penalty, lams[:1], None)
             if not len(start):
                 return start
-        l1, l2, coef = self.arrays(penalty, start)
+        l1, l2, coef = self.layout(penalty, start)
         accuracy = EXACT if exact else self._accuracy
         return screened_path(self.columns, self.loss, l1, l2, lams, coef, accuracy)
 
     def spectrum(self, penalty: Penalty) -> Spectrum | None:
-        if self.columns.is_sparse and min(len(self.spread), self.loss.y.shape[1]) > MOST_DECOMPOSED:
+        if self.columns.is_sparse and min(len(self.std), self.loss.y.shape[1]) > MOST_DECOMPOSED:
             return None
         if penalty not in self._spectra:
             self._spectra[penalty] = decompose(self.columns, self.loss, penalty, self.intercept)
@@ -176,7 +186,7 @@ class Rows:
     ) -> Path:
         """A ridge solution lies in the span of the rows, so n principal components stand for all
         the penalised columns (Hastie and Tibshirani 2004)."""
-        l1, l2, coef = self.arrays(penalty, start)
+        l1, l2, coef = self.layout(penalty, start)
         shrunk = (l2[-1] > 0) & (l1[-1] == 0)
         free = np.append(0, 1 + np.flatnonzero(((l2[-1] == 0) & (l1[-1] == 0))[1:]))
         stretch = np.divide(1, np.sqrt(l2[-1]), out=np.zeros(len(shrunk)), where=shrunk)
@@ -188,8 +198,8 @@ class Rows:
         root = math.sqrt(len(axes))
         values = np.concatenate([self.columns.values[free], root * axes.T])
         unit = np.append(np.ones(len(free) - 1), lengths / root)
-        columns = Columns(values, 0 * unit, unit)
-        small = replace(self, columns=columns, loss=replace(self.loss, values=values), spread=unit)
+        columns = ScaledColumns(values, 0 * unit, unit)
+        small = replace(self, columns=columns, loss=replace(self.loss, values=values), std=unit)
         components = (coef * np.sqrt(l2[-1])) @ scaled @ axes / root
         begin = columns.to_path(np.concatenate([coef[:, free], components], axis=1)[None])
         ridge = Penalty(0 * unit, 1.0 * (np.arange(1, len(values)) >= len(free)), standardize=False)
@@ -201,14 +211,14 @@ class Rows:
         return self.columns.to_path(coefs)
 
     def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
-        columns = columns[self.spread[columns] > 0]
+        columns = columns[self.std[columns] > 0]
         if len(columns) + self.intercept > self.n:
             return self.columns.to_path(self._null[None])[:0]
         few = replace(
             self,
             columns=self.columns.take(columns),
             loss=self.loss.take(np.append(0, 1 + columns)),
-            spread=self.spread[columns],
+            std=self.std[columns],
         )
         nothing = np.zeros(len(columns))
         if start is not None:
@@ -222,7 +232,7 @@ class Rows:
 
         The loss is then flat in some direction along which the columns do vary.
         """
-        if self.loss.family == GAUSSIAN or not len(fit.columns):
+        if self.family.is_least_squares or not len(fit.columns):
             return False
         places = np.append(np.zeros(int(self.intercept), np.intp), 1 + fit.columns)
         loss = self.loss.take(places)
@@ -240,15 +250,20 @@ class Rows:
         return np.abs(gradient[:, 1:]).max(axis=0) * self.columns.unit
 
 
-def _lacks_a_class(family: str, y: np.ndarray, weights: np.ndarray) -> bool:
-    if family == "gaussian":
+def can_separate(family: Family) -> bool:
+    """Whether a response can lie at the edge of the link, where estimates are infinite."""
+    return family.task in ("classification", "count")
+
+
+def _lacks_a_class(family: Family, y: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether a class, or any count above zero, is absent under some row of `weights`."""
+    if not can_separate(family):
         return False
-    binary = family in families.BINARY
-    return not (y @ weights.T).all() or (binary and not ((1 - y) @ weights.T).all())
+    return not (y @ weights.T).all() or (family.two_classes and not ((1 - y) @ weights.T).all())
 
 
 def solve_folds(
-    fits: list[Rows], penalties: list[Penalty], lams: np.ndarray, starts: list[Path | None]
+    fits: list[RowProblem], penalties: list[Penalty], lams: np.ndarray, starts: list[Path | None]
 ) -> list[Path]:
     """The paths of a table and of its folds, which follow it in `fits` and share its columns."""
     whole = fits[0]
@@ -265,22 +280,24 @@ def solve_folds(
 
 
 def _solve_in_step(
-    fits: list[Rows],
+    fits: list[RowProblem],
     penalties: list[Penalty],
     lams: np.ndarray,
     starts: list[Path | None],
     exact: bool,
 ) -> list[Path]:
     whole = fits[0]
-    arrays = list(map(Rows.arrays, fits, penalties, starts))
-    l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*arrays, strict=True))
+    layouts = list(map(RowProblem.layout, fits, penalties, starts))
+    l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*layouts, strict=True))
     held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
     weights = np.concatenate([fit.loss.weights for fit in fits])
     loss = replace(whole.loss, weights=weights).compact()
 
-    def follow(team: np.ndarray) -> np.ndarray:
+    def follow(fit_ids: np.ndarray) -> np.ndarray:
         tolerance = EXACT if exact else ALONG_PATH
-        newton = Newton(loss, l1[team], l2[team], start[team], tolerance, held_out or None, team)
+        newton = Newton(
+            loss, l1[fit_ids], l2[fit_ids], start[fit_ids], tolerance, held_out or None, fit_ids
+        )
         return newton.follow(lams)
 
     # Threads share the rows of each step when a step is long. When it is too short to wake one,
@@ -288,8 +305,10 @@ def _solve_in_step(
     halves = len(fits) >= 8 and 50_000 < loss.values.size * len(loss.y) < 3_000_000
     if halves:
         loss.tiles  # noqa: B018  (made once, before the threads want them)
-    teams = thread_map(follow, np.array_split(np.arange(len(fits)), 1 + halves), n_jobs=loss.n_jobs)
-    reached = min(map(len, teams))
-    coefs = np.concatenate([team[:reached] for team in teams], axis=1)
+    shares = thread_map(
+        follow, np.array_split(np.arange(len(fits)), 1 + halves), n_jobs=loss.n_jobs
+    )
+    reached = min(map(len, shares))
+    coefs = np.concatenate([fit_ids[:reached] for fit_ids in shares], axis=1)
     coefs = coefs.reshape(reached, len(fits), *whole._null.shape)
     return [whole.columns.to_path(coefs[:, i]) for i in range(len(fits))]

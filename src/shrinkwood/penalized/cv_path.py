@@ -6,9 +6,10 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.penalized.problem import Path, Penalty, Training
-from shrinkwood.penalized.rows import Rows, solve_folds
-from shrinkwood.penalized.sources import CVProblem, Split
+from shrinkwood.penalized.cv_problem import CVProblem, Split
+from shrinkwood.penalized.problem import TrainingSet
+from shrinkwood.penalized.row_problem import RowProblem, solve_folds
+from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.tuning import cv_curve
 from shrinkwood.runtime.threads import thread_map
 
@@ -39,7 +40,7 @@ class CVPath:
         )
 
 
-class _Outcome(NamedTuple):
+class _FoldResult(NamedTuple):
     """How a fold did, and where it stopped."""
 
     losses: np.ndarray
@@ -48,24 +49,24 @@ class _Outcome(NamedTuple):
     last: Path | None
 
 
-def adapted(training: Training, penalty: Penalty) -> Penalty:
+def adapted(training: TrainingSet, penalty: Penalty) -> Penalty:
     """The adaptive penalty (Zou 2006): each L1 weight is divided by the size of a pilot estimate.
 
     The pilot is a ridge fit whose penalty fades as 1/n, so it is consistent, and exists for any p.
     """
     shrunk = (penalty.l1 > 0) & (penalty.l1 < np.inf)
     ridge = Penalty(np.where(shrunk, 0.0, penalty.l1), 1.0 * shrunk)
-    lam = training.curvature * np.count_nonzero(training.spread[shrunk]) / training.n
+    lam = training.curvature * np.count_nonzero(training.std[shrunk]) / training.n
     pilot = training.solve(ridge, np.array([lam]), None, exact=True)
     if not len(pilot):
         raise ShrinkwoodError("The pilot fit of adaptive=True did not converge. Leave it out.")
-    slopes = pilot.on(np.arange(len(shrunk)))[0] * penalty.scale(training.spread)
+    slopes = pilot.on(np.arange(len(shrunk)))[0] * penalty.scale(training.std)
     with np.errstate(divide="ignore"):
         weights = 1 / np.linalg.norm(slopes, axis=0)
     return replace(penalty, l1=penalty.l1 * np.where(shrunk, weights, 1.0))
 
 
-def relaxed(training: Training, penalty: Penalty, path: Path) -> Path:
+def relaxed(training: TrainingSet, penalty: Penalty, path: Path) -> Path:
     """Each solution's columns refitted with no penalty, up to the first for which that fails."""
     pieces, columns = [path[:0]], None
     for i in range(len(path)):
@@ -79,48 +80,50 @@ def relaxed(training: Training, penalty: Penalty, path: Path) -> Path:
 
 
 class CrossValidation:
-    """Traces a study's path. A call with lower penalties than the last goes on from there."""
+    """Gives the `CVPath` of some penalties. Lower ones than the last resume from its solutions."""
 
-    def __init__(self, study: CVProblem, penalty: Penalty, adaptive: bool, relax: bool) -> None:
+    def __init__(self, problem: CVProblem, penalty: Penalty, adaptive: bool, relax: bool) -> None:
         """`penalty` is that of all the rows, already adapted."""
-        self.study, self.penalty, self.adaptive, self.relax = study, penalty, adaptive, relax
+        self.problem, self.penalty, self.adaptive, self.relax = problem, penalty, adaptive, relax
         self.reached, self.last = 0.0, cast(Path | None, None)
-        self.outcomes: list[_Outcome] = []
+        self.results: list[_FoldResult] = []
 
     def __call__(self, lams: np.ndarray) -> CVPath:
-        study, resumes = self.study, lams[0] < self.reached
+        problem, resumes = self.problem, lams[0] < self.reached
 
-        def setting(fold: int, training: Training, penalty: Penalty) -> tuple[Penalty, Path | None]:
-            if self.outcomes:
-                return self.outcomes[fold].penalty, self.outcomes[fold].last if resumes else None
+        def setting(
+            fold: int, training: TrainingSet, penalty: Penalty
+        ) -> tuple[Penalty, Path | None]:
+            if self.results:
+                return self.results[fold].penalty, self.results[fold].last if resumes else None
             return (adapted(training, penalty) if self.adaptive else penalty), None
 
-        def judge(split: Split, penalty: Penalty, path: Path) -> _Outcome:
-            # A fold that can refit nothing is still judged at the strongest penalty.
+        def score(split: Split, penalty: Penalty, path: Path) -> _FoldResult:
+            # A fold that can refit nothing is still scored at the strongest penalty.
             final = relaxed(split.training, penalty, path) or path[:1] if self.relax else path
             losses = split.held_out.loss(final) if len(final) else np.empty(0)
-            return _Outcome(losses, split.held_out.weight, penalty, path[-1:] or None)
+            return _FoldResult(losses, split.held_out.weight, penalty, path[-1:] or None)
 
-        def alone(fold: int) -> _Outcome:
-            split = study.deferred[fold]()
+        def alone(fold: int) -> _FoldResult:
+            split = problem.deferred[fold]()
             penalty, start = setting(fold, split.training, split.penalty)
-            return judge(split, penalty, split.training.solve(penalty, lams, start))
+            return score(split, penalty, split.training.solve(penalty, lams, start))
 
         settings = [(self.penalty, self.last if resumes else None)]
-        settings += [setting(k, s.training, s.penalty) for k, s in enumerate(study.ready)]
-        trainings = [study.whole, *(split.training for split in study.ready)]
-        penalised, *paths = _solve_all(trainings, settings, lams, study.n_jobs)
-        self.outcomes = thread_map(
-            lambda k: judge(study.ready[k], settings[k + 1][0], paths[k]),
+        settings += [setting(k, s.training, s.penalty) for k, s in enumerate(problem.ready)]
+        trainings = [problem.whole, *(split.training for split in problem.ready)]
+        penalised, *paths = _solve_all(trainings, settings, lams, problem.n_jobs)
+        self.results = thread_map(
+            lambda k: score(problem.ready[k], settings[k + 1][0], paths[k]),
             range(len(paths)),
-            n_jobs=study.n_jobs,
-        ) + thread_map(alone, range(len(study.deferred)), n_jobs=study.n_jobs)
+            n_jobs=problem.n_jobs,
+        ) + thread_map(alone, range(len(problem.deferred)), n_jobs=problem.n_jobs)
         self.reached, self.last = lams[-1], penalised[-1:] or None
 
-        path = relaxed(study.whole, self.penalty, penalised) if self.relax else penalised
-        count = min(len(path), *(len(outcome.losses) for outcome in self.outcomes))
-        losses = np.array([outcome.losses[:count] for outcome in self.outcomes])
-        weights = np.array([outcome.weight for outcome in self.outcomes])
+        path = relaxed(problem.whole, self.penalty, penalised) if self.relax else penalised
+        count = min(len(path), *(len(result.losses) for result in self.results))
+        losses = np.array([result.losses[:count] for result in self.results])
+        weights = np.array([result.weight for result in self.results])
         scored = ~np.isnan(losses).any(axis=1)
         if not scored.any():
             raise ShrinkwoodError(
@@ -131,14 +134,14 @@ class CrossValidation:
 
 
 def _solve_all(
-    trainings: list[Training],
+    trainings: list[TrainingSet],
     settings: list[tuple[Penalty, Path | None]],
     lams: np.ndarray,
     n_jobs: int | None,
 ) -> list[Path]:
     penalties, starts = [penalty for penalty, _ in settings], [start for _, start in settings]
-    if len(trainings) > 1 and isinstance(trainings[0], Rows):
-        return solve_folds(cast(list[Rows], trainings), penalties, lams, starts)
+    if len(trainings) > 1 and isinstance(trainings[0], RowProblem):
+        return solve_folds(cast(list[RowProblem], trainings), penalties, lams, starts)
     return thread_map(
         lambda i: trainings[i].solve(penalties[i], lams, starts[i]),
         range(len(trainings)),

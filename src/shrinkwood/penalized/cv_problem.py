@@ -1,0 +1,210 @@
+"""Where a fit gets its training sets: rows in memory, or summaries of rows that live elsewhere."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families import Family
+from shrinkwood.numerics.moments import Moments, complements, merged
+from shrinkwood.penalized.held_out import HeldOutMoments, HeldOutRows
+from shrinkwood.penalized.problem import HeldOut, TrainingSet
+from shrinkwood.penalized.row_problem import RowProblem
+from shrinkwood.penalized.solvers.arrays import FitArrays
+from shrinkwood.penalized.solvers.gaussian import GramProblem
+from shrinkwood.penalized.solvers.path import Penalty
+from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, OverRows, can_decompose
+from shrinkwood.resampling.folds import CV, Fold, as_partition
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+if TYPE_CHECKING:
+    from shrinkwood.design.partitions import Partitions
+
+_MOST_TOGETHER = 32  # folds
+_SMALL = 200_000  # cells, below which threads cost more than they save
+
+
+class Split(NamedTuple):
+    """One fold, with the penalty over its own columns."""
+
+    training: TrainingSet
+    held_out: HeldOut
+    penalty: Penalty
+
+
+@dataclass
+class CVProblem:
+    """All the rows, and their folds: `ready` ones share work, `deferred` ones are built in turn.
+
+    `over_rows` makes a second pass, which only ridge's leave-one-out error needs.
+    """
+
+    whole: TrainingSet
+    weight: float
+    penalty: Penalty
+    over_rows: OverRows
+    ready: list[Split] = field(default_factory=list)
+    deferred: list[Callable[[], Split]] = field(default_factory=list)
+    n_jobs: int | None = 1
+
+
+def problem_of_moments(
+    parts: list[Moments],
+    penalty: Penalty,
+    intercept: bool,
+    over_rows: OverRows,
+    n_jobs: int | None = 1,
+) -> CVProblem:
+    """From the moments of each fold's held-out rows; a single part means no folds."""
+    parts = [part for part in parts if part.weight]
+    total = merged(parts)
+    others = complements(parts) if len(parts) > 1 else []
+    ready = [
+        Split(GramProblem(rest, intercept), HeldOutMoments(part), penalty)
+        for rest, part in zip(others, parts, strict=False)
+    ]
+    return CVProblem(
+        GramProblem(total, intercept), total.weight, penalty, over_rows, ready, [], n_jobs
+    )
+
+
+def problem_of_partitions(
+    parts: "Partitions",
+    family: Family,
+    penalty_of: Callable[[Design], Penalty],
+    cv: CV | None,
+    seed: int,
+    n_jobs: int | None,
+) -> CVProblem:
+    """From the moments that each partition sends, by fold."""
+    design, penalty = parts.design, penalty_of(parts.design)
+    if len(design.names) > MOST_DECOMPOSED:
+        raise ShrinkwoodError(
+            f"The model has {len(design.names):,} columns; with a Dask table the limit is"
+            f" {MOST_DECOMPOSED:,}, since each partition sends all their cross-products."
+        )
+
+    def over_rows(function: Callable[[FitArrays], np.ndarray]) -> np.ndarray:
+        return np.sum(parts.map(_on_block, family, function), axis=0)
+
+    def moments(rows: "Partitions") -> Moments:
+        return merged(rows.map(_moments, family))
+
+    if cv is not None and not design.learns:
+        by_fold = list(map(merged, parts.by_fold(partial(_moments, family), cv, seed)))
+        return problem_of_moments(by_fold, penalty, design.intercept, over_rows, n_jobs)
+    problem = problem_of_moments([moments(parts)], penalty, design.intercept, over_rows, n_jobs)
+    problem.ready = [
+        Split(
+            GramProblem(moments(train), design.intercept),
+            HeldOutMoments(moments(test)),
+            penalty_of(train.design),
+        )
+        for train, test in ([] if cv is None else parts.splits(cv, seed))
+    ]
+    return problem
+
+
+def _on_block(
+    family: Family, function: Callable[[FitArrays], np.ndarray], block: Sample
+) -> np.ndarray:
+    return _over_rows(FitArrays.of(block, family), 1, function)
+
+
+def _moments(family: Family, block: Sample) -> Moments:
+    return FitArrays.of(block, family).moments()
+
+
+def problem_of_sample(
+    sample: Sample,
+    family: Family,
+    penalty_of: Callable[[Design], Penalty],
+    folds: list[Fold],
+    scoring: str,
+    n_jobs: int | None,
+) -> CVProblem:
+    arrays, penalty = FitArrays.of(sample, family), penalty_of(sample.design)
+    n_jobs = n_jobs if arrays.X.size > _SMALL // max(1, 10 * len(folds)) else 1
+    within = n_jobs if arrays.X.size > _SMALL else 1
+    over_rows = partial(_over_rows, arrays, within)
+    tests = [test for _, test in folds]
+    shared = (
+        1 < len(folds) <= _MOST_TOGETHER
+        and family.sums_over_rows
+        and not sample.design.learns
+        and as_partition(folds, sample.n) is not None
+    )
+    if shared and _suits_moments(arrays, penalty, 2 * len(folds)):
+        parts = thread_map(arrays.moments, tests, n_jobs=within)
+        return problem_of_moments(parts, penalty, arrays.intercept, over_rows, within)
+
+    weight = sample.total_weight()
+    if shared and not (family.is_least_squares and penalty.is_ridge):
+        whole = RowProblem.of(arrays, np.concatenate(tests), n_jobs)
+        ends = np.cumsum([len(test) for test in tests])
+        spans = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
+        if trainings := whole.without(spans, [arrays.count(test) for test in tests]):
+            ready = [
+                Split(training, HeldOutRows(arrays, test, scoring), penalty)
+                for training, test in zip(trainings, tests, strict=True)
+            ]
+            return CVProblem(whole, weight, penalty, over_rows, ready, [], n_jobs)
+
+    def build(train: np.ndarray, test: np.ndarray) -> Split:
+        beside = None if family.sums_over_rows else train
+        if not sample.design.learns:
+            held_out = HeldOutRows(arrays, test, scoring, beside)
+            return Split(training_set(arrays, penalty, train), held_out, penalty)
+        training, unseen = sample.split(train, test)
+        if beside is None:
+            # Relative weights are rescaled in each part, so the fold keeps those of the whole.
+            scored = replace(FitArrays.of(unseen, family), weights=arrays.weights_of(test))
+            held_out = HeldOutRows(scored, np.arange(len(test)), scoring)
+        else:
+            scored = FitArrays.of(sample.with_design(training.design), family)
+            held_out = HeldOutRows(scored, test, scoring, beside)
+        own = penalty_of(training.design)
+        fitted = training_set(FitArrays.of(training, family), own, np.arange(len(train)))
+        return Split(fitted, held_out, own)
+
+    everything = training_set(arrays, penalty, np.arange(sample.n), within, is_fold=False)
+    deferred: list[Callable[[], Split]] = [partial(build, *fold) for fold in folds]
+    return CVProblem(everything, weight, penalty, over_rows, [], deferred, n_jobs)
+
+
+def training_set(
+    arrays: FitArrays,
+    penalty: Penalty,
+    rows: np.ndarray,
+    n_jobs: int | None = 1,
+    is_fold: bool = True,
+) -> TrainingSet:
+    if not _suits_moments(arrays, penalty, 1):
+        return RowProblem.of(arrays, rows, n_jobs, is_fold)
+    count = min(8, len(rows) // (2000 + 8 * arrays.X.shape[1]))
+    parts = thread_map(arrays.moments, np.array_split(rows, max(count, 1)), n_jobs=n_jobs)
+    return GramProblem(merged(parts), arrays.intercept)
+
+
+def _suits_moments(arrays: FitArrays, penalty: Penalty, copies: int) -> bool:
+    """Whether that many matrices of cross-products are small, or no larger than the table."""
+    n, p = arrays.X.shape
+    if not arrays.family.is_least_squares:
+        return False
+    if penalty.is_ridge and copies == 1:
+        return p < n and can_decompose(arrays.X)
+    return p <= 150 or (p < n and copies * p * p <= max(arrays.X.size, 8e6))
+
+
+def _over_rows(
+    arrays: FitArrays, n_jobs: int | None, function: Callable[[FitArrays], np.ndarray]
+) -> np.ndarray:
+    blocks = row_blocks(len(arrays.y), max(1024, -(-len(arrays.y) // 16)))
+    if len(blocks) == 1:
+        return function(arrays)
+    return np.sum(thread_map(lambda rows: function(arrays[rows]), blocks, n_jobs=n_jobs), axis=0)

@@ -1,0 +1,68 @@
+"""A sample as plain arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.families import Family
+from shrinkwood.numerics.moments import Moments, joint_moments, row_count
+from shrinkwood.penalized.solvers.path import Path
+
+
+@dataclass(frozen=True)
+class FitArrays:
+    """The arrays of a fit. `weights` include the `counts` of copies.
+
+    Classes are codes; in a binary family, 1 is the positive class.
+    """
+
+    family: Family
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    counts: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    n_classes: int = 0
+    intercept: bool = True
+
+    @cached_property
+    def target(self) -> np.ndarray:
+        """A gaussian response, less its offset."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def count(self, rows: np.ndarray) -> float:
+        return row_count(self.counts, rows)
+
+    def moments(self, rows: np.ndarray | None = None) -> Moments:
+        """Of the columns and the `target`."""
+        return joint_moments(self.X, self.target, self.weights, self.counts, rows)
+
+    @staticmethod
+    def of(sample: Sample, family: Family) -> "FitArrays":
+        X = sample.matrix()
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+        y = (sample.y == sample.positive).astype(np.intp) if family.two_classes else sample.y
+        per_row = y, sample.weights, sample.counts, sample.offset
+        return FitArrays(family, X, *per_row, sample.n_classes, sample.design.intercept)
+
+    def __getitem__(self, rows: slice) -> "FitArrays":
+        names = ("X", "y", "weights", "counts", "offset")
+        present = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: v[rows] for name, v in present.items() if v is not None})
+
+    def predictor(self, path: Path, rows: np.ndarray) -> np.ndarray:
+        """Penalties × rows, and a last axis of classes in the multinomial family."""
+        X, offset = self.X[rows][:, path.columns], self.offset
+        slopes = path.slopes.reshape(path.intercepts.size, -1)
+        eta = (slopes @ X.T).reshape(*path.intercepts.shape, -1)
+        eta += path.intercepts[:, :, None]
+        if offset is not None:
+            eta += offset[rows]
+        return eta.transpose(0, 2, 1) if self.family.per_class else eta[:, 0]
