@@ -12,7 +12,7 @@ from sklearn import naive_bayes, neighbors, neural_network, svm
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.learners.machines import coupled, fit_sigmoids
-from shrinkwood.learners.rows import Rows, content_order
+from shrinkwood.learners.scaled_rows import ScaledRows, content_order
 
 both_forms = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 
@@ -162,7 +162,9 @@ def test_networks_are_scikit_learns(n_classes):
     if n_classes:
         labels = np.minimum(labels, n_classes - 1)
         # The random start is dealt to the classes as they come in the rows' fixed order.
-        order = content_order(Rows.of(training_sample(None, X, labels, task="classification")))
+        order = content_order(
+            ScaledRows.of(training_sample(None, X, labels, task="classification"))
+        )
         codes, classes = pd.factorize(labels[order])
         theirs = neural_network.MLPClassifier(**settings).fit(rounded[order], codes)
         predicted = sw.MLPClassifier(**ours).fit(X, labels).predict_proba(X)

@@ -1,13 +1,28 @@
-"""Which way round a causal effect is: the treatment's baseline, and the outcome's class."""
+"""Read a treatment and an outcome: the arms, which is the baseline, and the outcome's class."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from shrinkwood.design.expressions import Expression
-from shrinkwood.design.response import baseline_among
+from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.formula import response_of
+from shrinkwood.design.response import Numbers, baseline_among
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
+
+_LEAST_UNITS = 5  # rows or clusters in each arm
+
+
+def treatment_factor(treatment: object) -> Expression | None:
+    """The `treatment` setting, if it is written C(column, ref=...)."""
+    if not (isinstance(treatment, str) and treatment.startswith("C(")):
+        return None
+    factor = response_of(f"{treatment} ~ 1")
+    if factor is None or without_factor(factor).operation != "column":
+        raise ShrinkwoodError(
+            f"treatment={treatment!r} must be a column, or C(column, ref=baseline)."
+        )
+    return factor
 
 
 def with_baseline_arm(sample: Sample, factor: Expression | None) -> Sample:
@@ -23,7 +38,7 @@ def with_baseline_arm(sample: Sample, factor: Expression | None) -> Sample:
         )
     if baseline_among(labels, factor) == labels[0]:
         return sample
-    return replace(sample, treatment=1 - sample.treatment, treatment_labels=labels[::-1])
+    return replace(sample.with_roles(treatment=1 - sample.treatment), treatment_labels=labels[::-1])
 
 
 def with_numbers_kept(sample: Sample) -> Sample:
@@ -34,7 +49,7 @@ def with_numbers_kept(sample: Sample) -> Sample:
         return sample
     design = replace(sample.design, baseline=None)
     y = classes[sample.y].astype(np.float64)
-    return replace(sample, design=design, y=y, classes=None, task="regression")
+    return sample.with_design(design).with_response(Numbers(y))
 
 
 def with_numeric_outcome(sample: Sample) -> Sample:
@@ -47,5 +62,30 @@ def with_numeric_outcome(sample: Sample) -> Sample:
             f" {sample.design.response_name} has {sample.n_classes:,} ({listed(sample.classes)})."
             " Set one class against the others, in a new column."
         )
-    y = (sample.y == sample.positive).astype(np.float64)
-    return replace(sample, y=y, classes=None, task="regression")
+    return sample.with_response(Numbers((sample.y == sample.positive).astype(np.float64)))
+
+
+def checked_treatment(sample: Sample, name: str) -> np.ndarray:
+    w = sample.treatment
+    if w is None:
+        raise ShrinkwoodError(
+            "A causal forest needs a treatment: name its column, as in treatment='treated', or"
+            " call fit(X, y, treatment=w)."
+        )
+    if w.min() == w.max():
+        raise ShrinkwoodError(
+            f"Treated and untreated rows do not overlap: {name!r} is {w[0]:g} in every row."
+        )
+    units = np.arange(sample.n) if sample.cluster is None else sample.cluster
+    values, frequencies = np.unique(w, return_counts=True)
+    usual = w == values[frequencies.argmax()]
+    fewest = len(np.unique(units[~usual]))
+    if sample.treatment_labels:
+        fewest = min(fewest, len(np.unique(units[usual])))
+    if fewest < _LEAST_UNITS:
+        unit = "rows" if sample.cluster is None else "clusters"
+        raise ShrinkwoodError(
+            f"One arm of {name!r} has too few {unit} ({fewest}): a causal forest needs"
+            f" {_LEAST_UNITS} in each. Use OLS."
+        )
+    return w

@@ -6,32 +6,31 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr, stdtrit
 
-from shrinkwood.causal import arms, honest, nuisance as centring, overlap
+from shrinkwood.causal import arms, honest, nuisance, overlap, scores
 from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.expressions import Expression, without_factor
-from shrinkwood.design.formula import response_of
-from shrinkwood.design.intake import Roles, training_sample
+from shrinkwood.design.intake import training_sample
+from shrinkwood.design.response import Numbers
+from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
-from shrinkwood.estimator.base import Regressor
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, number
-from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.draws import Bags, renumbered
+from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
 from shrinkwood.trees.base import TreeModel, row_count, target_of
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded, code_sample
-from shrinkwood.trees.forest.estimators import bins_of, columns_per_split
+from shrinkwood.trees.forest.settings import bins_of, columns_per_split
 
 _USUAL_LEAF = 5
 _LEAST_TREES = 50
-_LEAST_UNITS = 5  # rows or clusters in each arm
-_CENTRING_TREES = 50, 200  # a quarter of n_trees, within these bounds
+_NUISANCE_TREES = 50, 200  # a quarter of n_trees, within these bounds
 
 
 class CausalForest(TreeModel, Regressor):
@@ -66,19 +65,14 @@ class CausalForest(TreeModel, Regressor):
     n_trees: int = 2000
     cluster: str | None = None
     max_features: int | float | str | None = None
-    min_leaf: int | None = None
-    max_depth: int | None = None
     max_bins: int | None = 256
-    weights: str | None = None
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     max_features_: int = fitted()
-    treatment_labels_: list[str] = fitted()
+    treatment_labels_: list[str] | None = fitted()
     _counts_: np.ndarray = fitted()
     _scores_: np.ndarray = fitted()
     propensity_: np.ndarray = fitted()
-    _clusters_: Any = fitted()
+    _clusters_: np.ndarray | None = fitted()
     _weights_: np.ndarray = fitted()
     effects_: np.ndarray = fitted()
     effect_errors_: np.ndarray = fitted()
@@ -86,6 +80,7 @@ class CausalForest(TreeModel, Regressor):
     _treatment_residuals_: np.ndarray = fitted()
 
     predicts_effects = True
+    uses_scheduler = True
     interval_kinds = ("confidence",)
 
     def fit(
@@ -101,20 +96,9 @@ class CausalForest(TreeModel, Regressor):
         sample = self.read_training(X, y, sample_weight, treatment=treatment, cluster=cluster)
         return self.fit_final(sample)
 
-    def _treatment_factor(self) -> Expression | None:
-        """The `treatment` setting, if it is written C(column, ref=...)."""
-        if not (isinstance(self.treatment, str) and self.treatment.startswith("C(")):
-            return None
-        factor = response_of(f"{self.treatment} ~ 1")
-        if factor is None or without_factor(factor).operation != "column":
-            raise ShrinkwoodError(
-                f"treatment={self.treatment!r} must be a column, or C(column, ref=baseline)."
-            )
-        return factor
-
     def named_roles(self) -> Roles:
-        factor = self._treatment_factor()
-        return super().named_roles() | ({"treatment": factor.columns()[0]} if factor else {})
+        factor = arms.treatment_factor(self.treatment)
+        return super().named_roles().overridden(treatment=factor.columns()[0] if factor else None)
 
     def read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
@@ -124,18 +108,21 @@ class CausalForest(TreeModel, Regressor):
             X,
             y,
             task=None,
-            missing=self._missing_policy(),
-            roles=self.named_roles() | {role: v for role, v in roles.items() if v is not None},
+            missing=self.missing_policy(),
+            roles=self.named_roles().overridden(**roles),
             sample_weight=sample_weight,
         )
-        return arms.with_baseline_arm(arms.with_numbers_kept(sample), self._treatment_factor())
+        return arms.with_baseline_arm(
+            arms.with_numbers_kept(sample), arms.treatment_factor(self.treatment)
+        )
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees, _LEAST_TREES)
         sample = arms.with_numeric_outcome(sample)
-        outcome, treatment = target_of(sample), self._checked_treatment(sample)
+        w, outcome = arms.checked_treatment(sample, self._treatment_name()), target_of(sample)
+        treatment = Target.of(w, sample.weights, sample.counts)
         # Bins that knew the outcome would let a row shape the splits that it must not.
-        blind = replace(sample, y=treatment.y)
+        blind = sample.with_response(Numbers(treatment.y))
         coded, features = code_sample(blind, bins_of(self.max_bins), self.n_jobs), sample.features()
         growth, p = self._growth(coded, sample, _USUAL_LEAF), max(1, len(coded.varying))
         chosen = self.max_features
@@ -149,7 +136,7 @@ class CausalForest(TreeModel, Regressor):
         bags = Bags(self._seed(), self.n_trees, sample.n, self._clusters_)
 
         with single_blas:
-            y, w, variance = self._centred(sample, coded, outcome, treatment, bags)
+            y, w, variance = self._residuals(sample, coded, outcome, treatment, bags)
         centred = outcome._replace(y=y, treatment=w)
         self.trees_, in_bag = honest.grow_honest_forest(
             coded, features, centred, growth, bags, self.n_jobs
@@ -160,10 +147,10 @@ class CausalForest(TreeModel, Regressor):
         unknown = ~np.isfinite(self.effects_)  # in every bag: one row in 2^(n_trees/2)
         self.effects_[unknown] = np.sum(outcome.weights * w * y) / np.sum(outcome.weights * w * w)
         self._outcome_residuals_, self._treatment_residuals_ = y, w
-        self._scores_ = self.effects_ + w / variance * (y - w * self.effects_)
+        self._scores_ = scores.doubly_robust_scores(self.effects_, y, w, variance)
 
     def _treatment_name(self) -> str:
-        column = self.named_roles()["treatment"]
+        column = self.named_roles().treatment
         return column if isinstance(column, str) else "treatment"
 
     def _contrast(self) -> str:
@@ -176,54 +163,30 @@ class CausalForest(TreeModel, Regressor):
         name = self.design_.response_name
         return f"P({name} = {self.positive_class_})" if "classes_" in vars(self) else name
 
-    def _effect_name(self) -> str:
+    def effect_name(self) -> str:
+        """What the effects measure, in words, for an axis or a heading."""
         outcome, contrast = self._outcome_name(), self._contrast()
         return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
 
-    def _checked_treatment(self, sample: Sample) -> Target:
-        w, name = sample.treatment, self._treatment_name()
-        if w is None:
-            raise ShrinkwoodError(
-                "A causal forest needs a treatment: name its column, as in treatment='treated', or"
-                " call fit(X, y, treatment=w)."
-            )
-        if w.min() == w.max():
-            raise ShrinkwoodError(
-                f"Treated and untreated rows do not overlap: {name!r} is {w[0]:g} in every row."
-            )
-        units = np.arange(sample.n) if sample.cluster is None else sample.cluster
-        values, frequencies = np.unique(w, return_counts=True)
-        usual = w == values[frequencies.argmax()]
-        fewest = len(np.unique(units[~usual]))
-        if sample.treatment_labels:
-            fewest = min(fewest, len(np.unique(units[usual])))
-        if fewest < _LEAST_UNITS:
-            unit = "rows" if sample.cluster is None else "clusters"
-            raise ShrinkwoodError(
-                f"One arm of {name!r} has too few {unit} ({fewest}): a causal forest needs"
-                f" {_LEAST_UNITS} in each. Use OLS."
-            )
-        return Target.of(w, sample.weights, sample.counts)
-
-    def _centred(
+    def _residuals(
         self, sample: Sample, coded: Coded, outcome: Target, treatment: Target, bags: Bags
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outcome and the treatment less their expected values, and the latter's variance."""
         features, name = sample.features(), self._treatment_name()
         if sample.treatment_labels:
             overlap.refuse_without_overlap(sample, coded, treatment, name)
-        basis = centring.linear_basis(coded, features)
-        n_trees = int(np.clip(self.n_trees // 4, *_CENTRING_TREES))
+        basis = nuisance.linear_basis(coded, features)
+        n_trees = int(np.clip(self.n_trees // 4, *_NUISANCE_TREES))
         smooth = max(_USUAL_LEAF, np.sqrt(sample.n) / 2) * row_count(sample) / sample.n
 
         def expected(target: Target, min_leaf: float, index: int) -> np.ndarray:
             own = replace(bags, seed=bags.seed + index, n_trees=n_trees, share=0.5)
             growth = Growth(self.max_features_, min_leaf)
-            return centring.expected_value(coded, features, basis, target, growth, own, self.n_jobs)
+            return nuisance.expected_value(coded, features, basis, target, growth, own, self.n_jobs)
 
         self.propensity_ = expected(treatment, smooth, 1)
         if sample.treatment_labels:
-            self.propensity_ = centring.as_propensity(
+            self.propensity_ = nuisance.as_propensity(
                 self.propensity_, treatment.y, treatment.weights
             )
         overlap.refuse_if_determined(treatment, self.propensity_, name)
@@ -253,7 +216,7 @@ class CausalForest(TreeModel, Regressor):
         """
         check_number("level", level, 0, 1, strict=True)
         self.check_fitted()
-        z = ndtri((1 + level) / 2)
+        z = critical_value(level)
         if X is None:
             effect, half = self.effects_, z * self.effect_errors_
             return pd.DataFrame({"fit": effect, "low": effect - half, "high": effect + half})
@@ -274,11 +237,9 @@ class CausalForest(TreeModel, Regressor):
         """
         self.check_fitted()
         check_number("level", level, 0, 1, strict=True)
-        estimate, error, df = self._last_slope(np.ones((len(self._scores_), 1)), self._scores_)
-        half = stdtrit(df, (1 + level) / 2) * error
-        bounds = {"conf_low": estimate - half, "conf_high": estimate + half}
-        results = {"estimate": estimate, "std_error": error} | bounds
-        return pd.Series(results, name=self._effect_name())
+        return scores.average_score(self._scores_, self._sampling(), level).rename(
+            self.effect_name()
+        )
 
     def heterogeneity_test(self) -> pd.Series:
         """Whether the differences between `effects_` are real (Chernozhukov and others 2018).
@@ -292,34 +253,11 @@ class CausalForest(TreeModel, Regressor):
         ['estimate', 'std_error', 'statistic', 'p_value']
         """
         self.check_fitted()
-        w = self._treatment_residuals_
-        differences = self.effects_ - np.average(self.effects_, weights=self._weights_)
-        terms = np.column_stack([w, w * differences / (np.abs(differences).max() or 1)])
-        slope, error, df = self._last_slope(terms, self._outcome_residuals_)
-        statistic = slope / error if error else 0.0
-        estimate, error = np.array([slope, error]) / (np.abs(differences).max() or 1)
-        results = {"estimate": estimate, "std_error": error, "statistic": statistic}
-        return pd.Series(results | {"p_value": stdtr(df, -statistic)})
+        y, w = self._outcome_residuals_, self._treatment_residuals_
+        return scores.calibration_test(self.effects_, y, w, self._sampling())
 
-    def _last_slope(self, terms: np.ndarray, y: np.ndarray) -> tuple[float, float, float]:
-        """The last weighted least-squares slope, its robust error and its degrees of freedom."""
-        root = np.sqrt(self._weights_)
-        with single_blas:
-            solver = np.linalg.pinv(terms * root[:, None]) * root
-            slopes = solver @ y
-            influence = solver[-1] * (y - terms @ slopes)
-        if self._clusters_ is None:
-            squares, n = np.sum(influence**2 / self._counts_), self._counts_.sum()
-        else:
-            squares, n = (
-                np.sum(np.bincount(self._clusters_, influence) ** 2),
-                self._clusters_.max() + 1,
-            )
-        if n <= 1:
-            raise ShrinkwoodError(
-                "sample_weight counts repeats; give sampling weights as weights=."
-            )
-        return float(slopes[-1]), float(np.sqrt(squares * n / (n - 1))), float(n - 1)
+    def _sampling(self) -> scores.Sampling:
+        return scores.Sampling(self._weights_, self._counts_, self._clusters_)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:
         """Refused: no row shows its own effect."""
@@ -334,7 +272,7 @@ class CausalForest(TreeModel, Regressor):
         return Summary(
             f"Causal forest: the effect on {self._outcome_name()} of {self._contrast()}",
             [
-                f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+                rows_line(self.n_rows_, self.n_dropped_),
                 average.to_frame("average effect").T,
                 f"The middle 80% of estimated effects run from {number(low)} to {number(high)}."
                 f"\nTest that they differ: p = {number(test['p_value'], 2)}."

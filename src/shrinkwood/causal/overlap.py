@@ -85,7 +85,7 @@ def _refuse_voids(sample: Sample, coded: Coded, target: Target, name: str) -> No
 def _refuse_barred_levels(
     sample: Sample, coded: Coded, column: int, target: Target, name: str
 ) -> None:
-    """Raise if more small levels lack an arm than the spread of the others' rates explains."""
+    """Raise if more small levels lack an arm than the variance of the others' rates explains."""
     feature, codes = (
         sample.design.feature_list()[column],
         coded.features[:, coded.feature_of[column]],
@@ -109,7 +109,7 @@ def _refuse_barred_levels(
 def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     """The share of levels that cannot have the arm, and its log-likelihood ratio against none.
 
-    The others' rates follow a beta law, so this is a zero-inflated beta-binomial model.
+    The others' rates follow a beta distribution, so this is a zero-inflated beta-binomial model.
     """
     from scipy.optimize import minimize
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import Classifier
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Classifier
 from shrinkwood.learners.base import Learner
-from shrinkwood.learners.rows import Rows, linear_scores, softmax
+from shrinkwood.learners.outputs import linear_scores, softmax
+from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import group_sums
 from shrinkwood.runtime.records import saved
 
@@ -43,7 +44,7 @@ class Discriminant:
             raise ShrinkwoodError("The class scores' coefficients differ in shape.")
 
 
-def class_means(rows: Rows, values: Any) -> tuple[np.ndarray, np.ndarray]:
+def class_means(rows: ScaledRows, values: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each class's total weight and its mean of `values`, which is 0 for a class with no row."""
     mass = np.bincount(rows.y, rows.weights, rows.n_classes)
     sums = group_sums(values, rows.y, rows.n_classes, rows.weights)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.learners.rows import Rows
+from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.runtime.records import saved
 
 
@@ -21,7 +21,7 @@ class KeptRows:
     n_classes: int
 
     @classmethod
-    def of(cls, rows: Rows) -> "KeptRows":
+    def of(cls, rows: ScaledRows) -> "KeptRows":
         return cls(rows.points, rows.y.copy(), rows.weights.copy(), rows.n_classes)
 
     @property

@@ -7,50 +7,49 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.learners.base import Learner
+from shrinkwood.estimator.supervised import Classifier, Regressor
+from shrinkwood.learners.base import TimedLearner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.neighbours import Index, Neighbours, suits_a_tree
-from shrinkwood.learners.rows import ENOUGH_HELD_OUT, Rows
-from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV
+from shrinkwood.learners.scaled_rows import ENOUGH_HELD_OUT, ScaledRows
 
 _GRID = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 101, 151, 225)
 
 
-class _KNN(Learner):
+class _KNN(TimedLearner):
     k: int | Sequence[int] | None = None
-    cv: CV = 10
-    rule: str = "min"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    max_hours: float | None = 1.0
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
+
+    predictor_: Neighbours = fitted()
+    k_: int = fitted()
 
     _title = "Nearest neighbours"
     _setting = "k"
-    predictor_: Neighbours = fitted()
+
+    def _given(self) -> int | Sequence[int] | None:
+        return self.k
+
+    def _used(self) -> int:
+        return self.k_
 
     def _check_value(self, value: Any) -> None:
         check_integer("k", value)
 
-    def _grid(self, rows: Rows) -> Iterable[int]:
-        n = _size(rows)
+    def _grid(self, rows: ScaledRows) -> Iterable[int]:
+        n = rows.counts.sum()
         return [k for k in _GRID if k <= max(1, min(n / 2, 4 * np.sqrt(n)))]
 
-    def _learn(self, rows: Rows, candidates: list[int]) -> Neighbours:
-        if candidates[0] > _size(rows):
+    def _learn(self, rows: ScaledRows, candidates: list[int]) -> Neighbours:
+        if candidates[0] > (n := rows.counts.sum()):
             raise ShrinkwoodError(
-                f"k={candidates[0]} asks for more neighbours than the {_size(rows):,.0f} rows."
+                f"k={candidates[0]} asks for more neighbours than the {n:,.0f} rows."
                 " Lower it, or leave it to be tuned."
             )
         if len(candidates) > 1:
             seconds = min(rows.sample.n, ENOUGH_HELD_OUT) * _seconds_per_row(rows.points)
             self._check_time(seconds, f"tune k on {rows.sample.n:,} rows")
-        return Neighbours(KeptRows.of(rows), _counts(rows), self._tuned(rows, candidates, _path))
+        self.k_ = self._tuned(rows, candidates, _path)
+        return Neighbours(KeptRows.of(rows), rows.counts, self.k_)
 
     def _block_rows(self) -> int:
         return 2048 if suits_a_tree(self.predictor_.rows.points) else 8192
@@ -63,22 +62,12 @@ class _KNN(Learner):
         return super()._predict(sample)
 
 
-def _counts(rows: Rows) -> np.ndarray:
-    """A weight below 1 weakens a row's vote, but the row is still one neighbour."""
-    counts = rows.sample.counts
-    return np.ones(rows.sample.n) if counts is None else np.maximum(counts, 1)
-
-
-def _size(rows: Rows) -> float:
-    return float(_counts(rows).sum())
-
-
 def _seconds_per_row(points: Any) -> float:
     return 1e-4 if suits_a_tree(points) else points.shape[0] * seconds_per_distance(points)
 
 
-def _path(train: Rows, ks: Sequence[int], points: Any) -> np.ndarray:
-    return Index(KeptRows.of(train), _counts(train)).votes(points, ks)
+def _path(train: ScaledRows, ks: Sequence[int], points: Any) -> np.ndarray:
+    return Index(KeptRows.of(train), train.counts).votes(points, ks)
 
 
 class KNNRegressor(_KNN, Regressor):
@@ -99,8 +88,6 @@ class KNNRegressor(_KNN, Regressor):
     array([15.])
     """
 
-    k_: int = fitted()
-
 
 class KNNClassifier(_KNN, Classifier):
     """The share of each class among the k nearest rows. Settings are those of `KNNRegressor`.
@@ -110,5 +97,3 @@ class KNNClassifier(_KNN, Classifier):
     >>> model.predict_proba({"x": [2]}).round(2)
     array([[0.67, 0.33]])
     """
-
-    k_: int = fitted()

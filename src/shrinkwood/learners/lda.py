@@ -7,19 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.scaling import LEVEL, cache_blocks, degrees_of_freedom
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.learners.discriminant import (
-    ClassModel,
-    Discriminant,
-    class_means,
-    log_priors,
-)
-from shrinkwood.learners.rows import Rows
+from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_means, log_priors
+from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, group_sums
-from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV
+from shrinkwood.numerics.moments import cache_blocks, degrees_of_freedom
 
 _GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 # No variance within classes counts as less than this share of the column's whole variance.
@@ -34,7 +27,7 @@ class Pooled:
     With more columns than rows it is the rows' inner products that are decomposed.
     """
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: ScaledRows) -> None:
         points, (n, p) = rows.points, rows.points.shape
         if min(n, p) > _LARGEST_SIDE:
             raise ShrinkwoodError(
@@ -124,26 +117,25 @@ class LDA(ClassModel):
     """
 
     penalty: float | Sequence[float] | None = None
-    cv: CV = 10
-    rule: str = "min"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     penalty_: float = fitted()
 
     _title = "Linear discriminant analysis"
     _setting = "penalty"
 
+    def _given(self) -> float | Sequence[float] | None:
+        return self.penalty
+
+    def _used(self) -> float:
+        return self.penalty_
+
     def _check_value(self, value: Any) -> None:
         check_number("penalty", value, 0, 1)
 
-    def _grid(self, rows: Rows) -> Iterable[float]:
+    def _grid(self, rows: ScaledRows) -> Iterable[float]:
         return (*_GRID, 0.0) if _has_enough_rows(rows) else _GRID
 
-    def _learn(self, rows: Rows, candidates: list[float]) -> Discriminant:
+    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
         if candidates == [0] and not _has_enough_rows(rows):
             raise ShrinkwoodError(
                 f"With penalty=0, {rows.sample.n:,} rows in {rows.n_classes} classes are too few to"
@@ -151,14 +143,14 @@ class LDA(ClassModel):
                 " above 0, or None to tune it."
             )
         pooled = Pooled(rows)
-        penalty = self._tuned(rows, candidates, _path)
+        self.penalty_ = self._tuned(rows, candidates, _path)
         is_default = self.penalty is None and self.rule == "min"
         if is_default and self.tuning_ is not None and candidates[-1] == 0:
-            mean, error = self.tuning_.loc[penalty]
+            mean, error = self.tuning_.loc[self.penalty_]
             if self.tuning_.loc[0.0, "cv_mean"] <= mean + error:
-                self.penalty_ = penalty = 0.0
+                self.penalty_ = 0.0
         self.class_weights_, self.scaled_means_ = pooled.mass, pooled.means
-        return pooled.discriminant(penalty)
+        return pooled.discriminant(self.penalty_)
 
     def _details(self) -> list[str | pd.DataFrame]:
         if self.tuning_ is None or self.penalty_ > 0:
@@ -176,14 +168,12 @@ class LDA(ClassModel):
         return Discriminant(scores.intercepts - linear @ scaling.centre, linear).outputs(matrix)
 
 
-def _has_enough_rows(rows: Rows) -> bool:
+def _has_enough_rows(rows: ScaledRows) -> bool:
     varies = rows.variances > 0
-    factors = len(set(rows.sample.design.term_of[varies & (rows.kinds == LEVEL)].tolist()))
-    counts = rows.sample.counts
-    n = rows.sample.n if counts is None else np.maximum(counts, 1).sum()
-    return bool(np.count_nonzero(varies) - factors <= n - rows.n_classes)
+    factors = len(set(rows.sample.design.term_of[varies & rows.is_level].tolist()))
+    return bool(np.count_nonzero(varies) - factors <= rows.counts.sum() - rows.n_classes)
 
 
-def _path(train: Rows, penalties: Sequence[float], points: Any) -> Iterator[np.ndarray]:
+def _path(train: ScaledRows, penalties: Sequence[float], points: Any) -> Iterator[np.ndarray]:
     pooled = Pooled(train)
     return (pooled.discriminant(penalty).outputs(points) for penalty in penalties)

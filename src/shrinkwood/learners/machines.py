@@ -12,7 +12,8 @@ import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.base import BLOCK_CELLS, solving
-from shrinkwood.learners.rows import Rows, linear_scores
+from shrinkwood.learners.outputs import linear_scores
+from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
 from shrinkwood.numerics.platt import platt_scaling
 from shrinkwood.runtime.interrupts import interruptible
@@ -80,12 +81,12 @@ class Machines:
         if (
             self.coefficients.shape != (count, inputs)
             or self.intercepts.shape != (count,)
-            or getattr(self.sigmoids, "shape", None) != ((count, 2) if self.n_classes else None)
+            or np.shape(self.sigmoids) != ((count, 2) if self.n_classes else ())
         ):
             raise ShrinkwoodError("The support vectors and their coefficients do not match.")
 
 
-def fit_machines(rows: Rows, recipe: Recipe, n_jobs: int | None = 1) -> Machines:
+def fit_machines(rows: ScaledRows, recipe: Recipe, n_jobs: int | None = 1) -> Machines:
     """Without probabilities. A pair with a class that these rows lack decides 0 everywhere."""
     gamma = recipe.gamma or 1 / (rows.variances.sum() or 1.0)
     problems = [*combinations(range(rows.n_classes), 2)] if rows.n_classes else [()]
@@ -103,12 +104,12 @@ def fit_machines(rows: Rows, recipe: Recipe, n_jobs: int | None = 1) -> Machines
 
 
 def _fit_one(
-    rows: Rows, recipe: Recipe, pair: tuple[int, ...]
+    rows: ScaledRows, recipe: Recipe, pair: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The positions of the support vectors or columns, their coefficients, and the intercept."""
     from sklearn import svm
 
-    is_linear, model = recipe.kernel == "linear", None
+    is_linear = recipe.kernel == "linear"
     if not pair:
         members = np.arange(rows.sample.n)
         target, shift, scale = rows.standard_response()

@@ -9,29 +9,27 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import LEVEL
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
-from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.learners.base import (
     BLOCK_CELLS,
     INEXACT_WEIGHTS,
-    Learner,
+    TimedLearner,
     fold_weights,
     solving,
 )
-from shrinkwood.learners.rows import Rows, content_order, linear_scores, softmax, split_rows
+from shrinkwood.learners.outputs import linear_scores, softmax
+from shrinkwood.learners.scaled_rows import ScaledRows, content_order, mean_loss, scaled_split
 from shrinkwood.numerics.distances import by_first_appearance
-from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV, Fold
+from shrinkwood.resampling.cross_fit import Split, cross_fit
+from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.interrupts import interruptible
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import parallel_map
 
 _GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
-# Training amplifies round-off. On this grid, a change of unit leaves the inputs the very same.
-_GRAIN = 2.0**-16
+# Training amplifies round-off. Rounded to this step, the inputs do not depend on their unit.
+_ROUNDING_STEP = 2.0**-16
 _MOST_WEIGHTS = 20_000_000
 _SECONDS_PER_WEIGHT, _SECONDS_PER_UNIT = 3e-10, 1.5e-8
 
@@ -68,7 +66,7 @@ class Network:
             raise ShrinkwoodError("The network's layers do not fit together.")
 
 
-def fit_network(rows: Rows, architecture: Architecture, penalty: float) -> Network:
+def fit_network(rows: ScaledRows, architecture: Architecture, penalty: float) -> Network:
     """The random start goes to levels and classes in order of appearance, not of name."""
     from sklearn import neural_network
 
@@ -78,7 +76,7 @@ def fit_network(rows: Rows, architecture: Architecture, penalty: float) -> Netwo
         kind, target = neural_network.MLPClassifier, np.argsort(classes)[rows.y]
     else:
         target, mean, deviation = rows.standard_response()
-        kind, target = neural_network.MLPRegressor, _on_grain(target)
+        kind, target = neural_network.MLPRegressor, _rounded(target)
     hidden, max_iter, seed = architecture
     model = kind(
         hidden_layer_sizes=hidden,
@@ -89,7 +87,7 @@ def fit_network(rows: Rows, architecture: Architecture, penalty: float) -> Netwo
         random_state=seed % 2**32,
     )
     points = rows.points[:, columns] if len(columns) else rows.points[:, :1]
-    train = partial(model.fit, _on_grain(points), target, sample_weight=rows.sample.weights)
+    train = partial(model.fit, _rounded(points), target, sample_weight=rows.sample.weights)
     with solving:
         interruptible(train, max_iter * sum(hidden) * (points.size + rows.sample.n * max(hidden)))
     weights, biases = [layer.T.copy() for layer in model.coefs_], list(model.intercepts_)
@@ -108,45 +106,45 @@ def fit_network(rows: Rows, architecture: Architecture, penalty: float) -> Netwo
     return Network([first, *weights[1:-1], last], biases, max(1, int(model.n_iter_)))
 
 
-def _columns_by_appearance(rows: Rows) -> np.ndarray:
+def _columns_by_appearance(rows: ScaledRows) -> np.ndarray:
     """The columns that vary, with each factor's levels in the order in which they first occur."""
     first_row = np.zeros(rows.points.shape[1], np.intp)
-    levels = np.flatnonzero(rows.kinds == LEVEL)
+    levels = np.flatnonzero(rows.is_level)
     if len(levels):
         first_row[levels] = rows.points[:, levels].argmax(axis=0)
     order = np.lexsort([first_row, rows.sample.design.term_of])
     return order[rows.scaling.unit[order] > 0]
 
 
-def _on_grain(values: Any) -> Any:
+def _rounded(values: Any) -> Any:
     if sparse.issparse(values):
-        return (values / _GRAIN).rint().sorted_indices() * _GRAIN
-    return np.ascontiguousarray(np.rint(values / _GRAIN) * _GRAIN)
+        return (values / _ROUNDING_STEP).rint().sorted_indices() * _ROUNDING_STEP
+    return np.ascontiguousarray(np.rint(values / _ROUNDING_STEP) * _ROUNDING_STEP)
 
 
-class _MLP(Learner):
+class _MLP(TimedLearner):
     hidden: int | Sequence[int] = 16
     penalty: float | Sequence[float] | None = None
     max_iter: int = 200
     cv: CV = 5
-    rule: str = "min"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    max_hours: float | None = 1.0
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     _title = "Multilayer perceptron"
     _setting = "penalty"
     expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Network = fitted()
+    penalty_: float = fitted()
     n_iter_: int = fitted()
+
+    def _given(self) -> float | Sequence[float] | None:
+        return self.penalty
+
+    def _used(self) -> float:
+        return self.penalty_
 
     def _check_value(self, value: Any) -> None:
         check_number("penalty", value)
 
-    def _grid(self, rows: Rows) -> Iterable[float]:
+    def _grid(self, rows: ScaledRows) -> Iterable[float]:
         return _GRID
 
     def _architecture(self) -> Architecture:
@@ -157,24 +155,22 @@ class _MLP(Learner):
         check_integer("max_iter", self.max_iter)
         return Architecture(tuple(map(int, layers)), int(self.max_iter), self._seed())
 
-    def _learn(self, rows: Rows, candidates: list[float]) -> Network:
+    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Network:
         architecture, order, penalty = self._architecture(), content_order(rows), candidates[0]
         folds = self._folds(rows, order) if len(candidates) > 1 else []
         self._check_size(rows, architecture, 1 + len(folds) * len(candidates))
+
+        def losses_at(penalty: float) -> list[float]:
+            task = partial(_loss, architecture, penalty)
+            return cross_fit(task, rows.sample, folds, self._threads(rows))
+
         if folds:
-            losses_at = partial(self._losses_at, rows, folds, architecture)
             penalty = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
         network = fit_network(rows.take(order), architecture, penalty)
-        self.n_iter_ = network.n_iter
+        self.penalty_, self.n_iter_ = penalty, network.n_iter
         return network
 
-    def _losses_at(
-        self, rows: Rows, folds: list[Fold], architecture: Architecture, penalty: float
-    ) -> list[float]:
-        n_jobs = self._threads(rows)
-        return parallel_map(_loss, folds, rows.sample, architecture, penalty, n_jobs=n_jobs)
-
-    def _check_size(self, rows: Rows, architecture: Architecture, n_fits: int) -> None:
+    def _check_size(self, rows: ScaledRows, architecture: Architecture, n_fits: int) -> None:
         (n, p), hidden = rows.points.shape, architecture.hidden
         upper = sum(a * b for a, b in pairwise([*hidden, max(1, rows.n_classes)]))
         if p * hidden[0] + upper > _MOST_WEIGHTS:
@@ -190,9 +186,9 @@ class _MLP(Learner):
         return max(64, BLOCK_CELLS // max(max(w.shape) for w in self.predictor_.weights))
 
 
-def _loss(sample: Sample, architecture: Architecture, penalty: float, fold: Fold) -> float:
-    train, test = split_rows(sample, fold)
-    return test.loss(fit_network(train, architecture, penalty).outputs(test.points))
+def _loss(architecture: Architecture, penalty: float, split: Split) -> float:
+    train, points = scaled_split(split)
+    return mean_loss(split.test, fit_network(train, architecture, penalty).outputs(points))
 
 
 class MLPRegressor(_MLP, Regressor):
@@ -214,8 +210,6 @@ class MLPRegressor(_MLP, Regressor):
     True
     """
 
-    penalty_: float = fitted()
-
 
 class MLPClassifier(_MLP, Classifier):
     """`MLPRegressor`'s network with a softmax output, and the log loss in place of RSS / 2.
@@ -225,5 +219,3 @@ class MLPClassifier(_MLP, Classifier):
     >>> sw.MLPClassifier("y ~ x", penalty=0.01).fit(data).predict({"x": [1, 3.5, 6]}).tolist()
     ['a', 'b', 'a']
     """
-
-    penalty_: float = fitted()

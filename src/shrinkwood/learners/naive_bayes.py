@@ -5,17 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.design.scaling import LEVEL, NUMBER
+from shrinkwood.design.scaling import NUMBER
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.learners.discriminant import (
-    ClassModel,
-    Discriminant,
-    class_means,
-    log_priors,
-)
-from shrinkwood.learners.rows import Rows
-from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV
+from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_means, log_priors
+from shrinkwood.learners.scaled_rows import ScaledRows
 
 _GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03)
 _NO_VARIANCE = 1e-10
@@ -24,10 +17,10 @@ _NO_VARIANCE = 1e-10
 class ClassSums:
     """What each class holds of each column. A column that never varies is left out."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: ScaledRows) -> None:
         points, kinds, varies = rows.points, rows.kinds, rows.scaling.unit > 0
         self.mass, self.means = class_means(rows, points)
-        self.is_number, self.is_level = varies & (kinds == NUMBER), varies & (kinds == LEVEL)
+        self.is_number, self.is_level = varies & (kinds == NUMBER), varies & rows.is_level
         self.is_binary = varies & ~self.is_number & ~self.is_level
         self.terms = rows.sample.design.term_of[self.is_level]
         mass = self.mass[:, None]
@@ -83,28 +76,28 @@ class NaiveBayes(ClassModel):
     """
 
     smoothing: float | Sequence[float] | None = None
-    cv: CV = 10
-    rule: str = "min"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     smoothing_: float = fitted()
 
     _title = "Naive Bayes"
     _setting = "smoothing"
 
-    def _grid(self, rows: Rows) -> Iterable[float]:
+    def _given(self) -> float | Sequence[float] | None:
+        return self.smoothing
+
+    def _used(self) -> float:
+        return self.smoothing_
+
+    def _grid(self, rows: ScaledRows) -> Iterable[float]:
         return [1.0] if (rows.kinds == NUMBER).all() else _GRID
 
-    def _learn(self, rows: Rows, candidates: list[float]) -> Discriminant:
+    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
         sums = ClassSums(rows)
         self.class_weights_, self.scaled_means_ = sums.mass, sums.means
-        return sums.discriminant(self._tuned(rows, candidates, _path))
+        self.smoothing_ = self._tuned(rows, candidates, _path)
+        return sums.discriminant(self.smoothing_)
 
 
-def _path(train: Rows, smoothings: Sequence[float], points: Any) -> Iterator[np.ndarray]:
+def _path(train: ScaledRows, smoothings: Sequence[float], points: Any) -> Iterator[np.ndarray]:
     sums = ClassSums(train)
     return (sums.discriminant(smoothing).outputs(points) for smoothing in smoothings)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from shrinkwood.design.scaling import NUMBER
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.kept_rows import KeptRows
 from shrinkwood.numerics.distances import (
@@ -66,7 +65,7 @@ class Index:
         points = rows.points
         # Each point's votes for the outputs, then their total weight.
         ballots = np.column_stack([rows.targets(), rows.weights])
-        keys = content_keys(points, np.full(points.shape[1], NUMBER))
+        keys = content_keys(points, np.zeros(points.shape[1], bool))
         if len(np.unique(keys)) < len(keys):
             _, first, group = np.unique(keys, return_index=True, return_inverse=True)
             if not squared_norms(points - points[first[group]]).any():

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from shrinkwood.errors import check_number
-from shrinkwood.estimator.base import Classifier
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.learners.base import BLOCK_CELLS, Learner
+from shrinkwood.estimator.supervised import Classifier
+from shrinkwood.learners.base import BLOCK_CELLS, TimedLearner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
-from shrinkwood.learners.rows import ENOUGH_HELD_OUT, Rows
+from shrinkwood.learners.scaled_rows import ENOUGH_HELD_OUT, ScaledRows
 from shrinkwood.numerics.distances import squared_distances, squared_norms
-from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import raise_if_stopped, row_blocks
 
@@ -61,7 +59,7 @@ class Parzen:
         check_number("bandwidth", self.bandwidth, strict=True)
 
 
-class PNN(Learner, Classifier):
+class PNN(TimedLearner, Classifier):
     """Each class's probability is its share of the Gaussian kernels around the training rows.
 
     Args:
@@ -80,33 +78,32 @@ class PNN(Learner, Classifier):
     """
 
     bandwidth: float | Sequence[float] | None = None
-    cv: CV = 10
-    rule: str = "min"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    max_hours: float | None = 1.0
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     _title = "Probabilistic neural network"
     _setting = "bandwidth"
     predictor_: Parzen = fitted()
     bandwidth_: float = fitted()
 
+    def _given(self) -> float | Sequence[float] | None:
+        return self.bandwidth
+
+    def _used(self) -> float:
+        return self.bandwidth_
+
     def _check_value(self, value: Any) -> None:
         check_number("bandwidth", value, 1e-100, 1e100)
 
-    def _grid(self, rows: Rows) -> Iterable[float]:
+    def _grid(self, rows: ScaledRows) -> Iterable[float]:
         radius = np.sqrt(rows.variances.sum()) or 1.0
         return [float(f"{2 * radius * 0.5 ** (step / 2):.3g}") for step in range(_GRID_SIZE)]
 
-    def _learn(self, rows: Rows, candidates: list[float]) -> Parzen:
+    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Parzen:
         if len(candidates) > 1:
             each = _seconds_per_row(rows.points, len(candidates))
             work = f"tune its bandwidth on {rows.sample.n:,} rows"
             self._check_time(min(rows.sample.n, ENOUGH_HELD_OUT) * each, work)
-        return Parzen(KeptRows.of(rows), self._tuned(rows, candidates, _path))
+        self.bandwidth_ = self._tuned(rows, candidates, _path)
+        return Parzen(KeptRows.of(rows), self.bandwidth_)
 
     def _block_rows(self) -> int:
         return max(64, 8 * BLOCK_CELLS // len(self.predictor_.rows.y))
@@ -119,5 +116,5 @@ def _seconds_per_row(points: Any, n_bandwidths: int) -> float:
     return points.shape[0] * (seconds_per_distance(points) + n_bandwidths * _SECONDS_PER_EXP)
 
 
-def _path(train: Rows, bandwidths: Sequence[float], points: Any) -> np.ndarray:
+def _path(train: ScaledRows, bandwidths: Sequence[float], points: Any) -> np.ndarray:
     return Parzen(KeptRows.of(train), bandwidths[0]).path(points, bandwidths)

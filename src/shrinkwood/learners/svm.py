@@ -2,52 +2,51 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
-from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, Learner, fold_weights
+from shrinkwood.estimator.supervised import Classifier, Regressor
+from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner, fold_weights
 from shrinkwood.learners.kept_rows import seconds_per_distance
 from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
-from shrinkwood.learners.rows import Rows, content_order, mean_loss, split_rows
-from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV, Fold
-from shrinkwood.runtime.threads import parallel_map
+from shrinkwood.learners.scaled_rows import ScaledRows, content_order, mean_loss, scaled_split
+from shrinkwood.resampling.cross_fit import Split, cross_fit
+from shrinkwood.resampling.folds import CV
 
 _POWERS_OF_FOUR = {"rbf": range(-1, 5), "linear": range(-5, 3)}
 _MOST_CLASSES = 100
 _KERNEL_EVALUATION = 10  # libsvm's, one at a time, in distances computed by the block
 
 
-class _SVM(Learner):
+class _SVM(TimedLearner):
     kernel: str = "rbf"
     cost: float | Sequence[float] | None = None
     gamma: float | None = None
     cv: CV = 5
-    rule: str = "min"
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    max_hours: float | None = 1.0
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     _title = "Support vector machine"
     _setting = "cost"
     _larger_is_simpler = False
     expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Machines = fitted()
-    gamma_: float = fitted()
+    cost_: float = fitted()
+    gamma_: float | None = fitted()
 
-    def _grid(self, rows: Rows) -> Iterable[float]:
+    def _given(self) -> float | Sequence[float] | None:
+        return self.cost
+
+    def _used(self) -> float:
+        return self.cost_
+
+    def _grid(self, rows: ScaledRows) -> Iterable[float]:
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
         return [4.0**power for power in _POWERS_OF_FOUR[self.kernel]]
 
-    def _learn(self, rows: Rows, candidates: list[float]) -> Machines:
+    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Machines:
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
         check_number("gamma", self.gamma, strict=True, optional=True)
         if self.kernel == "linear" and self.gamma is not None:
@@ -67,8 +66,8 @@ class _SVM(Learner):
         sigmoids: dict[float, np.ndarray] = {}
 
         def losses_at(cost: float) -> list[float]:
-            sample, recipe = rows.sample, self._recipe(cost)
-            outputs = parallel_map(_held_out, folds, sample, recipe, n_jobs=self._threads(rows))
+            task, sample = partial(_decisions, self._recipe(cost)), rows.sample
+            outputs = cross_fit(task, sample, folds, self._threads(rows))
             if rows.n_classes:
                 held = np.concatenate([test for _, test in folds])
                 y, weights = rows.y[held], rows.weights[held]
@@ -81,7 +80,7 @@ class _SVM(Learner):
         elif rows.n_classes:
             losses_at(cost)
         machines = fit_machines(rows.take(order), self._recipe(cost), self._threads(rows))
-        self.gamma_ = machines.gamma if self.kernel == "rbf" else None
+        self.cost_, self.gamma_ = cost, machines.gamma if self.kernel == "rbf" else None
         return replace(machines, sigmoids=sigmoids.get(cost))
 
     def _recipe(self, cost: float) -> Recipe:
@@ -104,13 +103,13 @@ class _SVM(Learner):
         return [f"RBF kernel, gamma = {self.gamma_:.4g}; {vectors.shape[0]:,} support vectors."]
 
 
-def _held_out(sample: Sample, recipe: Recipe, fold: Fold) -> np.ndarray:
-    train, test = split_rows(sample, fold)
-    return fit_machines(train, recipe).decisions(test.points)
+def _decisions(recipe: Recipe, split: Split) -> np.ndarray:
+    train, points = scaled_split(split)
+    return fit_machines(train, recipe).decisions(points)
 
 
 class SVMRegressor(_SVM, Regressor):
-    """Support vector regression, which ignores errors below a tenth of the response's deviation.
+    """Support vector regression, which ignores residuals below 0.1 standard deviations.
 
     Args:
         kernel: "rbf" or "linear", on standardised columns.
@@ -129,8 +128,6 @@ class SVMRegressor(_SVM, Regressor):
     True
     """
 
-    cost_: float = fitted()
-
 
 class SVMClassifier(_SVM, Classifier):
     """The widest margin between each pair of classes. Settings are those of `SVMRegressor`.
@@ -143,4 +140,6 @@ class SVMClassifier(_SVM, Classifier):
     True
     """
 
-    cost_: float = fitted()
+    @property
+    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name in super().unused_settings if name != "cv")  # for the sigmoids

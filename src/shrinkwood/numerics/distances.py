@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.design.scaling import LEVEL
-
 _FEW_CELLS = 4096  # below it, building a sparse matrix is most of the work
 
 
@@ -45,28 +43,32 @@ def by_first_appearance(groups: np.ndarray, n_groups: int) -> np.ndarray:
     return np.argsort(first, kind="stable")
 
 
-def content_keys(points: Any, kinds: np.ndarray, response: np.ndarray | None = None) -> np.ndarray:
+def content_keys(
+    points: Any, is_level: np.ndarray, response: np.ndarray | None = None
+) -> np.ndarray:
     """A number per row that depends on what the row holds, not on where it stands.
 
     Sorting by it frees a method from the order of the rows. It is a fixed projection, in which a
-    level or a class is known by the rows that have it, never by its name. An integer `response`
-    holds classes.
+    level or a class is known by the rows that have it, never by its name. `is_level` marks the
+    columns that indicate a factor's levels. An integer `response` holds classes.
     """
-    direction = np.where(kinds == LEVEL, 0, np.sin(np.arange(1, len(kinds) + 1) ** 1.5))
+    direction = np.where(is_level, 0, np.sin(np.arange(1, len(is_level) + 1) ** 1.5))
     keys = _projected(points, direction)
     has_classes = response is not None and response.dtype.kind == "i"
     if response is not None and not has_classes:
         keys += np.sqrt(7) * response
-    for _ in range(2):  # the second round tells apart levels that differ only by their company
-        if (kinds == LEVEL).any():
-            signature = np.sin(_grainy(keys) @ points)
-            keys += _projected(points, np.where(kinds == LEVEL, signature, 0))
+    for _ in range(
+        2
+    ):  # the second round tells apart levels that differ only by their rows' other levels
+        if is_level.any():
+            signature = np.sin(_integer_keys(keys) @ points)
+            keys += _projected(points, np.where(is_level, signature, 0))
         if response is not None and has_classes:
-            keys += np.sin(np.bincount(response, _grainy(keys)))[response]
+            keys += np.sin(np.bincount(response, _integer_keys(keys)))[response]
     return keys
 
 
-def _grainy(keys: np.ndarray) -> np.ndarray:
+def _integer_keys(keys: np.ndarray) -> np.ndarray:
     """Whole numbers, whose sums are exact in any order."""
     return np.round(1000 * (2 + np.cos(keys)))
 

@@ -60,10 +60,10 @@ class Bags:
         _draw_bags(seeds[:, 0].copy(), max(1, round(self.share * n_units)), counts)
         return by_row(counts, self.groups)
 
-    def among(self, rows: np.ndarray, n_trees: int, index: int) -> "Bags":
+    def among(self, rows: np.ndarray | slice, n_trees: int, index: int) -> "Bags":
         """Those of an auxiliary forest on some `rows`, which `index` tells from the others."""
         groups = None if self.groups is None else renumbered(self.groups[rows])
-        return Bags(self.seed + index, n_trees, len(rows), groups)
+        return Bags(self.seed + index, n_trees, len(np.arange(self.n_rows)[rows]), groups)
 
 
 class Resamples(NamedTuple):

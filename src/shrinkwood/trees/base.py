@@ -1,13 +1,12 @@
 """What the tree and forest estimators share."""
 
-from typing import Any
-
 import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.estimator.base import Supervised
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees
@@ -18,13 +17,15 @@ _ROWS_PER_DEFAULT_LEAF_ROW = 10
 class TreeModel(Supervised):
     """A model that predicts from `trees_`, and routes missing predictors itself."""
 
+    min_leaf: int | None = None
+    max_depth: int | None = None
+    weights: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
     trees_: Trees = fitted()
-    min_leaf: Any
-    max_depth: Any
-    n_jobs: int | None
 
     routes_missing = True
-
     has_split_importance = True
 
     @property
@@ -57,11 +58,9 @@ class TreeModel(Supervised):
         return len(self.classes_) if self.is_classifier() and len(self.classes_) > 2 else 1
 
     def _check_state(self) -> None:
-        shape = self.trees_.n_columns, self.trees_.value.shape[1]
-        if not self.trees_.n_trees or shape != (
-            len(self.design_.feature_list()),
-            self._n_outputs(),
-        ):
+        expected = len(self.design_.feature_list()), self._n_outputs()
+        trees = self.trees_
+        if not trees.n_trees or (trees.n_columns, trees.value.shape[1]) != expected:
             raise ShrinkwoodError("The model's trees do not match its columns or its classes.")
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
-from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.language import number
-from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, Fold, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
+from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import parallel_map
 from shrinkwood.trees.base import TreeModel, as_predictions, refuse_if_no_split, target_of
@@ -34,7 +34,10 @@ def probability_heading(name: object) -> str:
 def _grow_fold(
     sample: Sample, coded: Coded, target: Target, growth: Growth, fold: Fold | None
 ) -> Any:
-    """The tree of all rows; or, for a fold, its pruning sequence and the held-out loss along it."""
+    """The tree of all rows; or, for a fold, its pruning sequence and the held-out loss along it.
+
+    Unlike `cross_fit`, folds share the sorted columns, unless the design learns from the rows.
+    """
     if fold is None:
         return pruning.grow_whole(coded, sample.features(), target, growth, slice(None))
     train, test = fold
@@ -56,16 +59,11 @@ def _grow_fold(
 
 
 class _Tree(TreeModel):
-    max_depth: int | None = None
-    min_leaf: int | None = None
     min_split: int | None = None
     alpha: float | None = None
     cv: CV = 10
     rule: str = "min"
-    weights: str | None = None
     groups: str | None = None
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     alpha_: float = fitted()
     _path_: np.ndarray = fitted()
@@ -74,6 +72,14 @@ class _Tree(TreeModel):
     _node_values_: np.ndarray = fitted()
     _margins_: np.ndarray = fitted()
     _gaps_: np.ndarray = fitted()
+
+    @property
+    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.alpha is None else ("cv", "rule")
+
+    @property
+    def uses_scheduler(self) -> bool:  # type: ignore[override]
+        return self.alpha is None
 
     def _fit(self, sample: Sample) -> None:
         check_integer("min_split", self.min_split, optional=True)
@@ -157,11 +163,11 @@ class _Tree(TreeModel):
         rules = self.rules().set_index("rule")
         how = "as given" if self.alpha is not None else f"by cross-validation, rule {self.rule!r}"
         lines = [
-            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            rows_line(self.n_rows_, self.n_dropped_),
             f"Leaves: {self.n_leaves_:,}, at alpha = {number(self.alpha_, 4)} ({how}).",
         ]
         if self.is_classifier() and len(self.classes_) == 2:
-            lines.append(f"Positive class: {self.positive_class_}.")
+            lines.append(positive_class_line(self.positive_class_))
         return Summary(f"Tree for {self.design_.response_name}", ["\n".join(lines), rules])
 
     def _branches(self) -> Iterator[Branch]:

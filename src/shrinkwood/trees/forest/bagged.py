@@ -83,6 +83,6 @@ def mean_where_known(values: np.ndarray, weights: np.ndarray) -> float:
     return float((values * weights).sum(where=known) / total) if total else np.nan
 
 
-def some_rows(n: int, most: int, seed: int) -> np.ndarray:
+def some_rows(n: int, most: int, seed: int) -> np.ndarray | slice:
     """All of n rows, or `most` of them at random, in order."""
-    return np.arange(n) if n <= most else np.sort(stream(seed).choice(n, most, replace=False))
+    return slice(None) if n <= most else np.sort(stream(seed).choice(n, most, replace=False))

@@ -1,69 +1,39 @@
 """Random forests and bagged trees (Breiman 2001)."""
 
 from collections.abc import Callable
-from math import isqrt
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
-from shrinkwood.estimator.base import Classifier, Regressor
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Classifier, Regressor
+from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import number, percent
-from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.draws import Bags, renumbered
+from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.trees.base import TreeModel, as_predictions, target_of
-from shrinkwood.trees.coding import MISSING, Bins, Coded, code_sample
+from shrinkwood.trees.coding import Bins, Coded, code_sample
 from shrinkwood.trees.forest import bagged
-from shrinkwood.trees.forest.intervals import learn_errors
+from shrinkwood.trees.forest.intervals import ErrorModel, learn_errors
 from shrinkwood.trees.forest.pilot import Pilot
-
-
-def bins_of(max_bins: Any) -> Bins:
-    """The coder's setting: one byte holds 255 bins and the missing code; more means exact."""
-    if isinstance(max_bins, str) and max_bins == "auto":
-        return "auto"
-    check_integer("max_bins", max_bins, 2, optional=True)
-    return None if max_bins is None or max_bins > MISSING + 1 else min(max_bins, MISSING)
-
-
-def columns_per_split(max_features: Any, coded: Coded) -> int:
-    """`max_features` as a number of columns. Constant columns are never drawn, nor counted."""
-    p, n_columns = max(1, len(coded.varying)), coded.codes.shape[1]
-    if isinstance(max_features, str) and max_features in ("sqrt", "third", "all"):
-        return {"sqrt": isqrt(p), "third": max(1, p // 3), "all": p}[max_features]
-    if isinstance(max_features, Integral):
-        if not isinstance(max_features, bool) and 1 <= int(max_features) <= n_columns:
-            return min(int(max_features), p)
-    elif isinstance(max_features, Real) and 0 < float(max_features) <= 1:
-        return max(1, int(float(max_features) * p + 1e-9))
-    raise ShrinkwoodError(
-        f"max_features={max_features!r} must be a number of predictors from 1 to {n_columns}, a"
-        " share of them above 0 and up to 1.0, 'sqrt', 'third', 'all', or None to have it chosen."
-    )
+from shrinkwood.trees.forest.settings import bins_of, columns_per_split
 
 
 class _Forest(TreeModel):
     n_trees: int = 500
     max_features: int | float | str | None = None
-    min_leaf: int | None = None
-    max_depth: int | None = None
     max_bins: Bins = "auto"
-    weights: str | None = None
     groups: str | None = None
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     oob_prediction_: np.ndarray = fitted()
     _seed_: int = fitted()
-    _groups_: Any = fitted()
+    _groups_: np.ndarray | None = fitted()
     max_features_: int = fitted()
     min_leaf_: int | float = fitted()
     _curve_: np.ndarray = fitted()
@@ -79,6 +49,7 @@ class _Forest(TreeModel):
     )
 
     has_out_of_bag = True
+    uses_scheduler = True
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees)
@@ -100,9 +71,9 @@ class _Forest(TreeModel):
             curve.append((size, bagged.mean_where_known(losses, target.weights)))
         self._curve_, self.oob_loss_ = np.array(curve), curve[-1][1]
         self.oob_prediction_ = as_predictions(values, self.is_classifier())
-        self._study_errors(sample, coded, bags)
+        self._assess_errors(sample, coded, bags)
 
-    def _study_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
+    def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         raise NotImplementedError
 
     @property
@@ -116,18 +87,18 @@ class _Forest(TreeModel):
         """The forest's size and its error on the rows that each tree left out."""
         self.check_fitted()
         lines = [
-            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            rows_line(self.n_rows_, self.n_dropped_),
             f"{self.trees_.n_trees:,} trees, trying {self.max_features_:,} of"
             f" {self.trees_.n_columns:,} predictors at each split; min_leaf = {self.min_leaf_:g}.",
-            self._accuracy_in_words(),
+            *self._accuracy_lines(),
         ]
         return Summary(f"Forest for {self.design_.response_name}", ["\n".join(lines)])
 
-    def _accuracy_in_words(self) -> str:
+    def _accuracy_lines(self) -> list[str]:
         raise NotImplementedError
 
     def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
-        """`_predict` for stand-ins of these training `rows`, each by the trees that left it out."""
+        """Predicts altered copies of these training `rows`, each by the trees that left it out."""
         bags = Bags(self._seed_, self.trees_.n_trees, self.n_rows_, self._groups_)
         in_bag = bagged.in_bag_bits(bags, rows)
 
@@ -168,20 +139,19 @@ class ForestRegressor(_Forest, Regressor):
     0.2
     """
 
-    _errors_: Any = fitted()
+    _errors_: ErrorModel | None = fitted()
 
     _usual_leaf = 5
-
     interval_kinds = ("prediction",)
 
-    def _study_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
+    def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
         self._errors_ = learn_errors(
             coded, sample.features(), errors, self.max_features_, bags, self.n_jobs
         )
 
-    def _accuracy_in_words(self) -> str:
-        return f"Out-of-bag RMSE: {number(np.sqrt(self.oob_loss_), 4)}."
+    def _accuracy_lines(self) -> list[str]:
+        return [f"Out-of-bag RMSE: {number(np.sqrt(self.oob_loss_), 4)}."]
 
     @partitionwise
     def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
@@ -214,8 +184,8 @@ class ForestRegressor(_Forest, Regressor):
             return np.column_stack([fit, (fit - centre) ** 2, *offsets])
 
         fit, square, low, high = over_unknown_levels(sample.with_design(self.design_), parts).T
-        if sample.has_new_level is not None:  # the spread between the known levels adds to theirs
-            between = np.maximum(square - (fit - centre) ** 2, 0) * ndtri((1 + level) / 2) ** 2
+        if sample.has_new_level is not None:  # add the variance between the known levels
+            between = np.maximum(square - (fit - centre) ** 2, 0) * critical_value(level) ** 2
             half = (high - low) / 2
             more = (np.sqrt(half**2 + between) - half) * sample.has_new_level[sample.rows]
             low, high = low - more, high + more
@@ -242,14 +212,12 @@ class ForestClassifier(_Forest, Classifier):
 
     _usual_leaf = 1
 
-    def _study_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
+    def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         wrong = self.oob_prediction_.argmax(axis=1) != sample.y
         known = np.where(np.isnan(self.oob_prediction_[:, 0]), np.nan, wrong)
         self.oob_error_ = bagged.mean_where_known(known, target_of(sample).weights)
 
-    def _accuracy_in_words(self) -> str:
-        positive = f"\nPositive class: {self.positive_class_}." if len(self.classes_) == 2 else ""
-        return (
-            f"Out of bag: {percent(self.oob_error_, 1)} misclassified, Brier score"
-            f" {number(self.oob_loss_, 4)}.{positive}"
-        )
+    def _accuracy_lines(self) -> list[str]:
+        error, loss = percent(self.oob_error_, 1), number(self.oob_loss_, 4)
+        positive = [positive_class_line(self.positive_class_)] if len(self.classes_) == 2 else []
+        return [f"Out of bag: {error} misclassified, Brier score {loss}.", *positive]

@@ -8,9 +8,9 @@ place of a calibration set.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.inference.wald import critical_value
 from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
@@ -52,7 +52,7 @@ class ErrorModel(NamedTuple):
         if (len(self.scores) + 1) * level > len(self.scores):
             # Too few rows to see that far into the tails: suppose that they are no lighter than t.
             std = np.sqrt(np.average(self.scores**2, weights=self.weights))
-            half = max(half, std * stdtrit(len(self.scores), (1 + level) / 2))
+            half = max(half, std * critical_value(level, len(self.scores)))
         return -half * size, half * size
 
 

@@ -8,9 +8,16 @@ import numpy as np
 
 from shrinkwood.design.columns import take_rows
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import Scaling, Spread, column_kinds, learn_scaling, sample_spread
+from shrinkwood.design.scaling import (
+    LEVEL,
+    Scaling,
+    column_kinds,
+    learn_scaling,
+    sample_moments,
+)
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.numerics.distances import content_keys
+from shrinkwood.resampling.cross_fit import Split
 from shrinkwood.resampling.folds import CV, Fold, make_folds
 
 # A choice among a dozen settings gains nothing from more held-out rows than this.
@@ -18,22 +25,19 @@ ENOUGH_HELD_OUT = 5000
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScaledRows:
     """`y` holds numbers, or codes of `n_classes` classes, of which a fold may lack some."""
 
     sample: Sample
     scaling: Scaling
     points: Any
-    spread: Spread | None
+    variances: np.ndarray
 
     @classmethod
-    def of(
-        cls, sample: Sample, scaling: Scaling | None = None, *, overwrite: bool = False
-    ) -> "Rows":
-        """Under the `scaling` of other rows, or else their own."""
-        spread = None if scaling else sample_spread(sample)
-        scaling = scaling or learn_scaling(sample)
-        return cls(sample, scaling, scaling.apply(sample.matrix(), overwrite=overwrite), spread)
+    def of(cls, sample: Sample, *, overwrite: bool = False) -> "ScaledRows":
+        scaling, moments = learn_scaling(sample), sample_moments(sample)
+        variances = moments.squares / moments.weight * scaling.multiplier**2
+        return cls(sample, scaling, scaling.apply(sample.matrix(), overwrite=overwrite), variances)
 
     @property
     def y(self) -> np.ndarray:
@@ -53,9 +57,14 @@ class Rows:
         return column_kinds(self.sample.design)
 
     @property
-    def variances(self) -> np.ndarray:
-        spread = self.spread or sample_spread(self.sample)
-        return spread.squares / spread.total * self.scaling.multiplier**2
+    def is_level(self) -> np.ndarray:
+        return self.kinds == LEVEL
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many rows each one stands for. A weight below 1 leaves it a whole row."""
+        counts = self.sample.counts
+        return np.ones(self.sample.n) if counts is None else np.maximum(counts, 1)
 
     def standard_response(self) -> tuple[np.ndarray, float, float]:
         """A numeric response with mean 0 and variance 1, then its mean and standard deviation."""
@@ -63,10 +72,7 @@ class Rows:
         deviation = float(np.sqrt(np.average((self.y - mean) ** 2, weights=self.weights))) or 1.0
         return (self.y - mean) / deviation, mean, deviation
 
-    def loss(self, outputs: np.ndarray) -> float:
-        return mean_loss(self.sample, outputs)
-
-    def take(self, order: np.ndarray) -> "Rows":
+    def take(self, order: np.ndarray) -> "ScaledRows":
         """The same rows in another order."""
         return replace(self, sample=self.sample.take(order), points=take_rows(self.points, order))
 
@@ -78,10 +84,10 @@ def mean_loss(sample: Sample, outputs: np.ndarray, rows: np.ndarray | slice = sl
     return float(np.average(losses, weights=None if weights is None else weights[rows]))
 
 
-def content_order(rows: Rows) -> np.ndarray:
+def content_order(rows: ScaledRows) -> np.ndarray:
     """An order of the rows that neither their order in the table nor their labels' names affect."""
     response = rows.y.astype(np.intp) if rows.n_classes else rows.standard_response()[0]
-    return np.argsort(content_keys(rows.points, rows.kinds, response), kind="stable")
+    return np.argsort(content_keys(rows.points, rows.is_level, response), kind="stable")
 
 
 def tuning_folds(cv: CV, sample: Sample, order: np.ndarray, seed: int) -> list[Fold]:
@@ -101,23 +107,7 @@ def tuning_folds(cv: CV, sample: Sample, order: np.ndarray, seed: int) -> list[F
     return [(order[train], order[test[::step]]) for train, test in folds[:needed]]
 
 
-def split_rows(sample: Sample, fold: Fold) -> tuple[Rows, Rows]:
-    """Training and held-out rows, under the design and scales of the training rows alone."""
-    train, test = sample.split(*fold)
-    training = Rows.of(train, overwrite=True)  # `split` copied these rows for this fold alone
-    return training, Rows.of(test, training.scaling)
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    """Of each column, in place. NumPy reduces a few long rows much faster than many short ones."""
-    scores -= scores.max(axis=0)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=0)
-    return scores
-
-
-def linear_scores(points: Any, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
-    """One row per row of `coefficients`, one column per point."""
-    scores = np.ascontiguousarray(coefficients @ points.T)
-    scores += intercepts[:, None]
-    return scores
+def scaled_split(split: Split) -> tuple[ScaledRows, Any]:
+    """A fold's training rows, and its held-out points under the scales of the former."""
+    train = ScaledRows.of(split.train, overwrite=True)
+    return train, train.scaling.apply(split.test.matrix())
