@@ -9,7 +9,7 @@ import shrinkwood as sw
 
 _KERNEL = """
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.core.trial_helper import answer
+from shrinkwood.runtime.trial_helper import answer
 
 @kernel
 def ask():
@@ -23,9 +23,9 @@ def answer():
     return {}
 """
 _RUN = """
-import shrinkwood.core
-shrinkwood.core.__path__.append(".")
-from shrinkwood.core.trial_kernel import ask
+import shrinkwood.runtime
+shrinkwood.runtime.__path__.append(".")
+from shrinkwood.runtime.trial_kernel import ask
 print(ask(), len(ask.stats.cache_hits))
 """
 

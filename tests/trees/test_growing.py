@@ -9,7 +9,7 @@ from scipy import sparse
 
 import shrinkwood as sw
 from shrinkwood.trees.cart import growing
-from shrinkwood.trees.cart.growing import Growth, Target, draw_with_replacement, grow
+from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import MISSING, code_columns
 from shrinkwood.trees.packed import _add_values, join, pack_bags
 
@@ -225,11 +225,3 @@ def test_counts_bin_like_repeated_rows():
     counted = code_columns(X, [0], response=y, counts=counts)
     repeated = code_columns(X.repeat(counts, axis=0), [0], response=y.repeat(counts))
     assert_array_equal(counted.codes.repeat(counts, axis=0), repeated.codes)
-
-
-def test_bootstrap_draws_are_uniform():
-    drawn = np.zeros((2000, 50), np.uint8)
-    draw_with_replacement(np.random.SeedSequence(0).generate_state(2000, np.uint64), 50, drawn)
-    assert (drawn.sum(axis=1) == 50).all()
-    assert np.abs(drawn.mean(axis=0) - 1).max() < 4 / np.sqrt(2000)
-    assert np.mean(drawn == 0) == pytest.approx(0.98**50, abs=0.005)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import after, bare, step
+from shrinkwood.runtime.pointers import after, bare, flat, step
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -267,7 +267,7 @@ def _add_values(
                     active[n_active], at[n_active] = pair, root
                     n_started, n_active = n_started + wanted, n_active + (wanted & (root >= 0))
 
-            block = bare(features)[first_row]
+            block = after(flat(bare(features)), first_row * n_columns)
             while n_active:
                 for j in range(n_active):
                     split = at[j]
@@ -275,7 +275,7 @@ def _add_values(
                     right = x > own.threshold[split]
                     if math.isnan(x) | math.isnan(own.threshold[split]):
                         right = _goes_right(own, split, x)
-                    at[j] = own.children[0][2 * split + right]
+                    at[j] = flat(own.children)[2 * split + right]
                 # In a loop of its own, which halves the time: its stores wait for the loads above.
                 n_kept = 0
                 for j in range(n_active):

@@ -4,21 +4,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
-from shrinkwood.estimator.base import Classifier
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.families import Family
+from shrinkwood.estimator.supervised import Classifier
+from shrinkwood.families import FAMILIES, Family, default_family
+from shrinkwood.families.boosting import BoostingLoss
 from shrinkwood.language import number
-from shrinkwood.numerics.seeds import RandomState, child_seeds
+from shrinkwood.numerics.seeds import child_seeds
+from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.trees.base import TreeModel, refuse_if_no_split, row_count
 from shrinkwood.trees.boosting.problem import Problem, problem_of
 from shrinkwood.trees.boosting.run import Recipe, Run
-from shrinkwood.trees.boosting.state import LOGISTIC, POISSON, SQUARED
 from shrinkwood.trees.boosting.stopping import best_trial
 from shrinkwood.trees.boosting.sweep import total_scores
 from shrinkwood.trees.coding import MISSING, code_sample
@@ -36,49 +36,44 @@ _DEFAULTS = {
     20_000: (0.1, 1.0, (16,)),
     100_000: (0.1, 1.0, (31,)),
 }
-_LOSS_NAMES = {SQUARED: "mean squared error", POISSON: "mean deviance", LOGISTIC: "log loss"}
 
 
 class _Boosting(TreeModel):
     n_trees: int | None = None
     learning_rate: float | None = None
     max_leaves: int | None = None
-    min_leaf: int | None = None
     early_stopping: bool = True
-    max_depth: int | None = None
     subsample: float | None = None
     max_bins: int | None = None
-    weights: str | None = None
     groups: str | None = None
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
     baseline_: np.ndarray = fitted()
+    """The score of each output before any tree; of two classes, the log-odds of `classes_[1]`."""
     _losses_: np.ndarray = fitted()
     n_trees_: int = fitted()
     learning_rate_: float = fitted()
     max_leaves_: int = fitted()
     min_leaf_: int = fitted()
     subsample_: float = fitted()
-    """The score of each output before any tree; of two classes, the log-odds of `classes_[1]`."""
 
     expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
         for kind in ("dense", "sparse")
     }
 
-    def _loss(self) -> int:
-        return LOGISTIC
+    def _loss(self) -> BoostingLoss:
+        return _loss_for(self.response_task)
 
     def _fit(self, sample: Sample) -> None:
         self._check_settings(sample)
         coded = code_sample(sample, self.max_bins or _default_bins(sample), self.n_jobs)
-        self.baseline_, problem = problem_of(sample, coded, self._loss())
+        problem = problem_of(sample, coded, self._loss())
+        self.baseline_ = problem.start.baseline
         recipes, seeds = self._recipes(problem), child_seeds(self._seed(), 2)
         # A trial's leaves are a little smaller than the recipe's.
         useful = coded.without_rarer(3 * recipes[0].min_leaf // 4, sample.counts)
         if 0 < len(useful.varying) < len(coded.varying):
-            problem = problem_of(sample, useful, self._loss())[1]
+            problem = problem_of(sample, useful, problem.loss)
         if self.early_stopping:
             most = self.n_trees or _MOST_ROUNDS
             trial = best_trial(sample, problem, recipes, most, int(seeds[0]), self.n_jobs)
@@ -125,7 +120,7 @@ class _Boosting(TreeModel):
         """The settings to choose from."""
         if self.early_stopping:
             # Copies are held out and drawn together, so they make a table no larger.
-            size = len(problem.y)
+            size = len(problem.start.y)
             rate, subsample, leaves = _DEFAULTS[max(n for n in _DEFAULTS if n <= size)]
         else:
             size = problem.size
@@ -145,10 +140,9 @@ class _Boosting(TreeModel):
     def _predict(self, sample: Sample) -> np.ndarray:
         cycle = len(self.baseline_)
         scores = total_scores(self.trees_, sample.features(), cycle, self.n_jobs) + self.baseline_
-        if self.is_classifier():
-            return expit(scores * [-1, 1]) if cycle == 1 else softmax(scores, axis=1)
-        score = scores[:, 0] if sample.offset is None else scores[:, 0] + sample.offset
-        return np.exp(score) if self._loss() == POISSON else score
+        if sample.offset is not None:
+            scores += sample.offset[:, None]
+        return self._loss().predictions(scores)
 
     @property
     def loss_curve_(self) -> pd.DataFrame:
@@ -160,10 +154,10 @@ class _Boosting(TreeModel):
     def summary(self) -> Summary:
         """The number and size of the trees, and their loss."""
         self.check_fitted()
-        losses, name = self.loss_curve_.loc[self.n_trees_], _LOSS_NAMES[self._loss()]
+        losses, name = self.loss_curve_.loc[self.n_trees_], self._loss().label
         each = " for each class" if len(self.baseline_) > 1 else ""
         lines = [
-            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
+            rows_line(self.n_rows_, self.n_dropped_),
             f"{self.n_trees_:,} trees{each} of up to {self.max_leaves_:,} leaves, at a learning"
             f" rate of {self.learning_rate_:g}.",
         ]
@@ -188,6 +182,21 @@ class _Boosting(TreeModel):
             or trees.n_columns != len(self.design_.feature_list())
         ):
             raise ShrinkwoodError("The model's trees do not match its columns or its classes.")
+
+
+def _loss_for(task: Task) -> BoostingLoss:
+    loss = default_family(task).boosting
+    assert loss is not None
+    return loss
+
+
+def _regression_losses() -> dict[str, tuple[Task, BoostingLoss]]:
+    """What the `loss` setting may name."""
+    return {
+        family.boosting.name: (family.task, family.boosting)
+        for family in FAMILIES.values()
+        if family.boosting and family.task in ("regression", "count")
+    }
 
 
 def _default_bins(sample: Sample) -> int:
@@ -239,15 +248,16 @@ class BoostingRegressor(_Boosting):
 
     @classmethod
     def settings_for(cls, family: Family) -> dict[str, Any]:
-        return {"loss": "poisson" if family.task == "count" else "squared"}
+        return {"loss": (family.boosting or _loss_for(family.task)).name}
 
     @property
     def response_task(self) -> Task:
-        return "count" if self.loss == "poisson" else "regression"
+        tasks = (task for name, (task, _) in _regression_losses().items() if name == self.loss)
+        return next(tasks, "regression")  # a bad setting is for `fit` to refuse
 
-    def _loss(self) -> int:
-        check_choice("loss", self.loss, ("squared", "poisson"))
-        return POISSON if self.loss == "poisson" else SQUARED
+    def _loss(self) -> BoostingLoss:
+        check_choice("loss", self.loss, losses := _regression_losses())
+        return losses[self.loss][1]
 
 
 class BoostingClassifier(_Boosting, Classifier):

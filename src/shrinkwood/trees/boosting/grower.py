@@ -11,20 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int64
 
+from shrinkwood.families.boosting_kernels import leaf_step, row_derivatives, row_losses
 from shrinkwood.runtime.atomics import acquire, exchange_if, release
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, step
-from shrinkwood.trees.boosting.losses import (
+from shrinkwood.runtime.pointers import Pointer, after, bare, stage, step
+from shrinkwood.trees.boosting.cells import (
     GRADIENT_SIZE,
     GRADIENT_SQUARES,
     HELD_OUT_LOSS,
     HESSIAN_SUM,
     TRAINING_LOSS,
     apply_steps,
-    close_round,
     fill_cells,
-    leaf_step,
     lower_cells,
+    sum_losses,
 )
 from shrinkwood.trees.boosting.rows import (
     add_rows,
@@ -48,13 +48,11 @@ from shrinkwood.trees.boosting.state import (
     BLOCK,
     MISSING_CODE,
     N_CODES,
-    SQUARED,
     Grown,
     Histograms,
     Partition,
     Rare,
-    Rows,
-    stage,
+    RowArrays,
 )
 
 START, REFRESH, COUNT, MERGE, SEARCH, PART, STOP = range(7)
@@ -64,7 +62,7 @@ _TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
 
 
 class Work(NamedTuple):
-    rows: Rows
+    rows: RowArrays
     parts: Partition
     histograms: Histograms
     words: Pointer  # int64, rows by (columns / 8): codes, padded to a multiple of WIDTH columns
@@ -134,6 +132,7 @@ def boost(
 def _refresh(work: Work, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.first_cell, work.scratch[shard]
+    output, hessians = plan.tree % plan.n_outputs, after(scratch, BLOCK)
     label_rows(work.parts, shard, plan.n_leaves, rows.leaf)
     if plan.root_is_ready:
         first, last = first_cell[work.first_column[shard]], first_cell[work.first_column[shard + 1]]
@@ -143,12 +142,14 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
         count, sums = min(BLOCK, end - start), work.sums[start // BLOCK]
         leaf = after(rows.leaf, start)
         if plan.n_leaves:
-            apply_steps(after(fit, start), leaf, work.steps, count, plan.loss == SQUARED)
+            apply_steps(after(fit, start), leaf, work.steps, count, plan.is_additive)
         if plan.root_is_ready:
             lower_cells(after(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
-        if plan.tree % plan.n_outputs == 0:
-            close_round(rows, plan, start, count, scratch, sums)
-        fill_cells(rows, plan, start, count, scratch, sums)
+        if output == 0:
+            row_losses(plan.loss, rows, plan.n_outputs, start, count, scratch)
+            sum_losses(rows, plan, start, count, scratch, sums)
+        row_derivatives(plan.loss, rows, plan.n_outputs, output, start, count, scratch, hessians)
+        fill_cells(rows, plan, start, count, scratch, hessians, sums)
     gather_in_root(work.parts, rows.held_out, plan, shard)
 
 
@@ -326,7 +327,7 @@ def _finish_tree(work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: 
         value = grown.value[tree][leaf] = plan.learning_rate * leaf_step(
             plan.loss, gradient, hessian
         )
-        work.steps[leaf] = value if plan.loss == SQUARED else math.exp(value)
+        work.steps[leaf] = value if plan.is_additive else math.exp(value)
     plan.tree += 1
     plan.root_is_ready = plan.carries_root and plan.tree % _TREES_PER_FRESH_ROOT != 0
     scales = work.scales[plan.tree % plan.n_outputs]

@@ -5,8 +5,8 @@ from typing import Any
 from numpy import int64, uint64
 
 from shrinkwood.runtime.atomics import prefetch
-from shrinkwood.runtime.pointers import Pointer, after
-from shrinkwood.trees.boosting.state import N_CODES, WIDTH, Partition, Rare, loop
+from shrinkwood.runtime.pointers import Pointer, after, loop
+from shrinkwood.trees.boosting.state import N_CODES, WIDTH, Partition, Rare
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
 AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for

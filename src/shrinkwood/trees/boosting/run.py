@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.simd import aligned_zeros
 from shrinkwood.runtime.threads import raise_if_stopped, thread_count, thread_map
+from shrinkwood.trees.boosting.cells import N_SUMS
 from shrinkwood.trees.boosting.grower import START, TICKET_STRIDE, Work, boost
-from shrinkwood.trees.boosting.losses import N_SUMS
-from shrinkwood.trees.boosting.problem import Problem, aligned
+from shrinkwood.trees.boosting.problem import Problem
 from shrinkwood.trees.boosting.rows import AHEAD
 from shrinkwood.trees.boosting.state import (
     BLOCK,
@@ -16,12 +17,11 @@ from shrinkwood.trees.boosting.state import (
     MISSING_CODE,
     N_CODES,
     PLAN,
-    SQUARED,
     WIDTH,
     Grown,
     Histograms,
     Partition,
-    Rows,
+    RowArrays,
 )
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees
@@ -60,11 +60,9 @@ class Run:
         self._problem, self._keeps_trees = problem, keeps_trees
         self._batches: list[Grown] = []
         self._losses: list[np.ndarray] = []
-        self.n_outputs = len(problem.start)
-        n_leaves, n_blocks = (
-            min(recipe.max_leaves, max(min(n, problem.size // recipe.min_leaf), 2)),
-            -(-n // BLOCK),
-        )
+        self.n_outputs = len(problem.start.baseline)
+        n_leaves = min(recipe.max_leaves, max(min(n, problem.size // recipe.min_leaf), 2))
+        n_blocks = -(-n // BLOCK)
         n_shards = min(thread_count(n_jobs), n_blocks, max(1, n * (p + 10) // _VISITS_PER_SHARD))
         histograms = _histograms(problem, n_leaves, n_shards)
         cuts, n_cells = np.arange(n_shards + 1), int(histograms.first_cell[-1])
@@ -73,8 +71,8 @@ class Run:
         self._plan = _plan(problem, recipe._replace(max_leaves=n_leaves), seed, held_out, n_shards)
         self._leaves = np.zeros(n_leaves, LEAF)
         n_weighted = 0 if problem.weight is None else n
-        rows = Rows(
-            y=problem.y,
+        rows = RowArrays(
+            y=problem.start.y,
             weight=np.empty(0) if problem.weight is None else problem.weight,
             repeats=np.ones(n_weighted) if problem.repeats is None else problem.repeats,
             held_out=np.zeros(n, np.uint8),
@@ -83,7 +81,7 @@ class Run:
             leaf=np.empty(n, np.uint16),
             cell=np.empty(n, np.int64),
         )
-        rows.fit[:] = problem.start
+        rows.fit[:] = problem.start.fit
         if held_out is not None:
             rows.held_out[held_out] = 1
         parts = Partition(
@@ -115,6 +113,11 @@ class Run:
             self._grow_batch(min(per_batch, n_rounds - done) * self.n_outputs)
 
     def _grow_batch(self, n_trees: int) -> None:
+        """Leaves every row's fit up to date, and the next tree's cells made from it.
+
+        So a loss that ties rows together has its place between batches of one round: it may change
+        `RowArrays.fit`, and set the plan's job to START, which makes the cells again.
+        """
         n_shards, n_splits = len(self._work.scratch), len(self._leaves) - 1
         code_bytes = N_CODES // 8 * int(self._plan["any_factors"][0])
         grown = Grown(
@@ -188,9 +191,10 @@ def _plan(
     settings = {
         "n_shards": n_shards,
         "n_columns": len(problem.by_column),
-        "n_outputs": len(problem.start),
+        "n_outputs": len(problem.start.baseline),
         "max_leaves": recipe.max_leaves,
-        "loss": problem.loss,
+        "loss": problem.loss.code,
+        "is_additive": problem.loss.is_additive,
         "max_depth": recipe.max_depth,
         "min_leaf": recipe.min_leaf,
         "learning_rate": recipe.learning_rate,
@@ -202,7 +206,7 @@ def _plan(
         "any_weights": problem.weight is not None,
         "any_factors": problem.coded.n_levels.any(),
         "is_sparse": len(problem.rare.usual) > 0,
-        "carries_root": problem.loss == SQUARED
+        "carries_root": problem.loss.is_additive
         and problem.weight is None
         and recipe.subsample == 1
         and size in _CARRYING_ROWS,
@@ -224,9 +228,9 @@ def _histograms(problem: Problem, n_leaves: int, n_shards: int) -> Histograms:
             f" histograms; the limit is {_MOST_HISTOGRAM_BYTES >> 30} GB."
             " Lower max_leaves or max_bins."
         )
-    running = aligned((n_leaves + n_shards, first_cell[-1]), np.int64)
+    running = aligned_zeros(n_leaves + n_shards, first_cell[-1], dtype=np.int64)
     return Histograms(
-        raw=aligned((n_shards, (len(columns) + WIDTH) * N_CODES), np.int64),
+        raw=aligned_zeros(n_shards, (len(columns) + WIDTH) * N_CODES, dtype=np.int64),
         running=running,
         halves=running.view(np.int32),
         first_cell=first_cell,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32, int64
 
-from shrinkwood.runtime.pointers import Pointer, after, step
-from shrinkwood.trees.boosting.state import MISSING_CODE, N_CODES, Histograms, loop
+from shrinkwood.runtime.pointers import Pointer, after, loop, step
+from shrinkwood.trees.boosting.state import MISSING_CODE, N_CODES, Histograms
 
 _LEVEL_SHRINKAGE = 5  # in average rows, added to each level before the levels are ordered
 _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances for each

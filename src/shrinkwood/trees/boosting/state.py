@@ -11,16 +11,9 @@ Rows are cut into *shards*, one per thread. Each tree learns from some rows of a
 from typing import NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from shrinkwood.runtime.pointers import Pointer
 
-loop = register_jitable(_nrt=False, error_model="numpy", fastmath={"reassoc", "nsz"})
-"""A `step` that is compiled apart, to have all the registers, and whose sums may be vectorised."""
-stage = register_jitable(_nrt=False, inline="always")
-"""A caller of loops. Compiled apart, it would optimise each of them once more."""
-
-SQUARED, POISSON, LOGISTIC = range(3)
 BLOCK = 512  # rows whose floating-point sums are taken together, whatever the shards
 WIDTH = 16  # columns whose histograms fill the fastest cache, and whose codes fill two words
 N_CODES = 256
@@ -31,7 +24,8 @@ PLAN = np.dtype(
         ("n_shards", np.int64),
         ("n_columns", np.int64),
         ("n_outputs", np.int64),
-        ("loss", np.int64),
+        ("loss", np.int64),  # the `code` of a `BoostingLoss`
+        ("is_additive", np.bool_),
         ("max_leaves", np.int64),
         ("max_depth", np.int64),
         ("min_leaf", np.int64),
@@ -81,7 +75,7 @@ LEAF = np.dtype(
 )
 
 
-class Rows(NamedTuple):
+class RowArrays(NamedTuple):
     """One entry per row. `weight` and `repeats` are empty unless the plan has weights."""
 
     y: Pointer  # float64: the response, or class codes

@@ -8,20 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shrinkwood.resampling.draws import random_below
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, int64, step
+from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64, step
 from shrinkwood.runtime.simd import LANES
 from shrinkwood.runtime.threads import raise_if_stopped
-from shrinkwood.trees.cart.node import COUNT, TREATED, WEIGHT, Node, Scratch, Split, Y, new_scratch
-from shrinkwood.trees.cart.search_bins import search_bins
-from shrinkwood.trees.cart.search_exact import (
-    level_of,
-    search_levels,
-    search_sorted,
-    sort_levels,
-    value_of,
+from shrinkwood.trees.cart.node import (
+    COUNT,
+    TREATED,
+    WEIGHT,
+    Node,
+    Scratch,
+    Split,
+    State,
+    Y,
+    new_scratch,
 )
-from shrinkwood.trees.coding import MISSING, Coded, midpoint
+from shrinkwood.trees.cart.partition import add_split
+from shrinkwood.trees.cart.search_bins import search_bins
+from shrinkwood.trees.cart.search_exact import search_levels, search_sorted
+from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, empty_trees, trimmed
 
 _VISITS_BETWEEN_PAUSES = 20_000_000  # about a tenth of a second: Ctrl-C is seen in the pauses
@@ -30,7 +36,7 @@ _SLACK = 1 - 1e-9  # for sums of fractional counts
 _LEAST_SHARE = 1e-10  # of a node's count in a child: less could be an empty child's rounding
 _CAUSAL_IMBALANCE = 0.05  # the least share of a causal node's rows in a child, as in grf
 
-# Positions in `_State.done`, and in a row of `_State.tasks`.
+# Positions in `State.done`, and in a row of `State.tasks`.
 _TREES, _TASKS, _SPLITS, _LEAVES = range(4)
 _START, _STOP, _DEPTH, _LINK = range(4)
 
@@ -72,26 +78,6 @@ class Growth(NamedTuple):
     in_forest: bool = True  # draw columns at random and be wary of factors with many levels
 
 
-class _State(NamedTuple):
-    n_rows: int
-    n_lists: int
-    n_columns: int
-    counted: bool
-    causal: bool
-    sparse: bool
-    done: np.ndarray  # where the kernel resumes
-    tasks: np.ndarray  # the stack of nodes to visit; a link is a position in the flat children
-    lists: np.ndarray  # rows in order, then by each exact column; a node is a range in every list
-    spare: np.ndarray
-    goes_right: np.ndarray  # per row of the data
-    columns: np.ndarray
-    random: np.ndarray  # per tree
-    undecided: np.ndarray  # the count of the last split, if its missing values still need a side
-    level_numbers: np.ndarray
-    sent_left: np.ndarray  # per level: the last split that sent it left
-    margins: np.ndarray
-
-
 def grow(
     coded: Coded, target: Target, growth: Growth, drawn: np.ndarray, seeds: np.ndarray
 ) -> tuple[Trees, np.ndarray]:
@@ -110,7 +96,7 @@ def grow(
     if n_shared:
         trees.value[:n_shared] = np.eye(n_shared)[:, -n_outputs:]
     causal = len(target.treatment) > 0
-    state = _State(
+    state = State(
         n_rows=n,
         n_lists=1 + len(coded.order),
         n_columns=len(coded.varying),
@@ -146,7 +132,7 @@ def _grow(
     growth: Growth,
     drawn: np.ndarray,
     work: Scratch,
-    state: _State,
+    state: State,
     trees: Trees,
 ) -> bool:
     """Carry on from `state.done`. False asks to be called again, with room for more levels."""
@@ -176,7 +162,7 @@ def _grow(
         else:
             child = done[_SPLITS]
             done[_SPLITS] += 1
-            middle = start + _add_split(data, node, start, best, child, scratch, own, made)
+            middle = start + add_split(data, node, start, best, child, scratch, own, made)
             score = (best.score + best.handicap) * (1 + (goal.n_classes == 2))
             made.gain[child] = score * node.weight if score > node.tie else 0.0
             own.undecided[0] = node.total_count * (best.missing < 0)
@@ -185,20 +171,20 @@ def _grow(
         if link < 0:
             made.root[done[_TREES] - 1] = child
         else:
-            made.children[0][link] = child
+            flat(made.children)[link] = child
         made.first_split[done[_TREES]] = done[_SPLITS]
     return True
 
 
 @step
-def _push(state: _State, start: int, stop: int, depth: int, link: int) -> None:
+def _push(state: State, start: int, stop: int, depth: int, link: int) -> None:
     task = state.tasks[state.done[_TASKS]]
     task[_START], task[_STOP], task[_DEPTH], task[_LINK] = start, stop, depth, link
     state.done[_TASKS] += 1
 
 
 @step
-def _plant(coded: Coded, target: Target, drawn: Pointer, work: Scratch, state: _State) -> None:
+def _plant(coded: Coded, target: Target, drawn: Pointer, work: Scratch, state: State) -> None:
     """List the rows of a new tree, and make its root the next task."""
     for row in range(state.n_rows):
         own = work.table[row]
@@ -221,7 +207,7 @@ def _plant(coded: Coded, target: Target, drawn: Pointer, work: Scratch, state: _
 
 @step
 def _summarise(
-    target: Target, growth: Growth, start: int, stop: int, work: Scratch, state: _State
+    target: Target, growth: Growth, start: int, stop: int, work: Scratch, state: State
 ) -> Node:
     rows, n = after(state.lists[0], start), stop - start
     treated = _relabel(target, rows, n, work) if state.causal else 0.0
@@ -270,8 +256,8 @@ def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
         weight, y_sum, w_sum = weight + own, y_sum + own * y, w_sum + own * w
         wy_sum, ww_sum = wy_sum + own * w * y, ww_sum + own * w * w
     y_mean, w_mean = y_sum / weight, w_sum / weight
-    spread = ww_sum - w_sum * w_mean
-    effect = (wy_sum - w_sum * y_mean) / spread if spread > 0 else 0.0
+    w_squares = ww_sum - w_sum * w_mean
+    effect = (wy_sum - w_sum * y_mean) / w_squares if w_squares > 0 else 0.0
     for i in range(n):
         entry, w = work.table[rows[i]], target.treatment[rows[i]] - w_mean
         entry[Y] = w * (target.y[rows[i]] - y_mean - effect * w)
@@ -294,7 +280,7 @@ def _may_split(node: Node, growth: Growth, depth: int) -> bool:
 
 @step
 def _search(
-    coded: Coded, growth: Growth, node: Node, start: int, work: Scratch, state: _State, best: Split
+    coded: Coded, growth: Growth, node: Node, start: int, work: Scratch, state: State, best: Split
 ) -> Split:
     """The best split among `max_features` columns, or among further draws if these allow none."""
     columns, random = state.columns, after(state.random, state.done[_TREES] - 1)
@@ -303,8 +289,8 @@ def _search(
         work.in_node[node.rows[i]] = 1
     for k in range(state.n_columns):
         if growth.in_forest:
-            other = k + _random_below(random, state.n_columns - k)
-            columns[k], columns[other] = columns[other], columns[k]
+            random[0], ahead = random_below(random[0], state.n_columns - k)
+            columns[k], columns[k + ahead] = columns[k + ahead], columns[k]
         column, to_draw = columns[k], to_draw - 1
         if coded.n_levels[column] > 2:
             best = search_levels(coded, node, column, growth.in_forest, work, best)
@@ -326,13 +312,6 @@ def _search(
 
 
 @step
-def _random_below(state: Pointer, stop: int) -> int:
-    """A draw from Knuth's 64-bit congruential generator, whose high bits alone are fit for use."""
-    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return int64((state[0] >> np.uint64(32)) * np.uint64(stop) >> np.uint64(32))
-
-
-@step
 def _add_leaf(
     target: Target, growth: Growth, node: Node, work: Scratch, done: Pointer, trees: Trees
 ) -> int:
@@ -347,89 +326,3 @@ def _add_leaf(
             value[k] = k == node.origin
     done[_LEAVES] += 1
     return done[_LEAVES] - 1
-
-
-@step
-def _add_split(
-    coded: Coded,
-    node: Node,
-    start: int,
-    best: Split,
-    split: int,
-    work: Scratch,
-    state: _State,
-    trees: Trees,
-) -> int:
-    """Record the split and part the node's rows in every list. Returns how many went left."""
-    column, sides = best.column, (state.goes_right, 1, 1, 0)
-    trees.column[split], trees.missing_right[split] = column, best.missing == 0
-    trees.first_level[split + 1] = trees.first_level[split]
-    below = above = math.nan
-    binned = False
-    if coded.n_levels[column] > 2:
-        sort_levels(work.chosen, best.cut, state.level_numbers)
-        state.sent_left[coded.n_levels[column]] = split if best.missing == 1 else -1
-        for i in range(best.cut):
-            trees.levels[trees.first_level[split] + i] = work.chosen[i]
-            state.sent_left[work.chosen[i]] = split
-        trees.first_level[split + 1] += best.cut
-        for i in range(node.n_rows):
-            row = node.rows[i]
-            state.goes_right[row] = state.sent_left[level_of(coded, row, column)] != split
-    elif coded.sorted_as[column] >= 0:
-        rows = after(state.lists[1 + coded.sorted_as[column]], start)
-        for i in range(node.n_rows):
-            missing_left = best.missing == 1 and math.isnan(value_of(coded, rows[i], column))
-            state.goes_right[rows[i]] = (i > best.cut) & (not missing_left)
-        below, above = (
-            value_of(coded, rows[best.cut], column),
-            value_of(coded, rows[best.cut + 1], column),
-        )
-        above = math.inf if math.isnan(above) else above
-    else:
-        binned, reach = True, MISSING - (best.missing == 1) - best.cut - 1
-        sides = after(coded.codes[0], column), trees.n_columns, best.cut + 1, reach
-
-    n_left = nearest = 0
-    for k in range(state.n_lists):
-        n_left, nearest = _partition(after(state.lists[k], start), node.n_rows, sides, state.spare)
-    if binned:
-        code = best.cut + 1 + nearest
-        below, above = (
-            coded.high[column][best.cut],
-            coded.low[column][code] if code < MISSING else math.inf,
-        )
-    trees.threshold[split] = above if above == math.inf else midpoint(below, above)
-    state.margins[split] = trees.threshold[split] - below
-    return n_left
-
-
-@step
-def _partition(
-    rows: Pointer, n: int, sides: tuple[Pointer, int, int, int], spare: Pointer
-) -> tuple[int, int]:
-    """Put the left rows first, in their order, without a branch.
-
-    `sides` gives a byte for each row (an address and a stride), the first that goes right, and how
-    many more do. Returns the number of left rows, and how far past the first the nearest byte is.
-    """
-    codes, stride, first_right, reach = sides
-    n_right, nearest = 0, MISSING
-    for i in range(n):
-        row = rows[i]
-        distance = (int64(codes[row * stride]) - first_right) & MISSING
-        rows[i - n_right] = spare[n_right] = row
-        n_right, nearest = n_right + (distance <= reach), min(nearest, distance)
-    n_left = n - n_right
-    for i in range(n_right):
-        rows[n_left + i] = spare[i]
-    return n_left, nearest
-
-
-@kernel(allocates=False)
-def draw_with_replacement(seeds: np.ndarray, n_draws: int, drawn: np.ndarray) -> None:
-    """Count `n_draws` draws among the columns of `drawn`, which starts at zero. Spoils `seeds`."""
-    for tree in range(len(seeds)):
-        state, own = after(bare(seeds), tree), bare(drawn)[tree]
-        for _ in range(n_draws):
-            own[_random_below(state, drawn.shape[1])] += 1

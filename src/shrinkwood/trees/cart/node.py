@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.pointers import Pointer, step
-from shrinkwood.runtime.simd import LANES
+from shrinkwood.runtime.simd import LANES, aligned_zeros
 from shrinkwood.trees.coding import MISSING
 
 WEIGHT, Y, COUNT, TREATED, CLASSES = range(5)
@@ -45,6 +45,28 @@ class Split(NamedTuple):
     handicap: float  # already taken off `score`
 
 
+class State(NamedTuple):
+    """How far the grower has come in a batch of trees."""
+
+    n_rows: int
+    n_lists: int
+    n_columns: int
+    counted: bool
+    causal: bool
+    sparse: bool
+    done: np.ndarray  # where the kernel resumes
+    tasks: np.ndarray  # the stack of nodes to visit; a link is a position in the flat children
+    lists: np.ndarray  # rows in order, then by each exact column; a node is a range in every list
+    spare: np.ndarray
+    goes_right: np.ndarray  # per row of the data
+    columns: np.ndarray
+    random: np.ndarray  # per tree
+    undecided: np.ndarray  # the count of the last split, if its missing values still need a side
+    level_numbers: np.ndarray
+    sent_left: np.ndarray  # per level: the last split that sent it left
+    margins: np.ndarray
+
+
 class Scratch(NamedTuple):
     """One thread's working memory. `cells` and `level_sums` are all zero between searches."""
 
@@ -66,13 +88,13 @@ class Scratch(NamedTuple):
 def new_scratch(n_rows: int, n_levels: int, n_outputs: int, counted: bool) -> Scratch:
     n_slots = n_outputs + 1
     return Scratch(
-        table=_aligned_zeros(n_rows * (4 if counted else 2)).reshape(n_rows, -1),
+        table=aligned_zeros(n_rows, 4 if counted else 2),
         in_node=np.zeros(n_rows, np.uint8),
         slot=np.zeros(n_slots, np.int64),
         shares=np.zeros(n_slots),
         class_sums=np.zeros(n_slots * LANES),
         lane_columns=np.arange(2 * LANES) % LANES * (np.arange(2 * LANES) >= LANES),
-        cells=_aligned_zeros((MISSING + 1) * (CLASSES + n_slots) * LANES),
+        cells=aligned_zeros((MISSING + 1) * (CLASSES + n_slots) * LANES),
         node_codes=np.zeros(RANKED_ROWS * LANES, np.uint8),
         node_ranks=np.zeros(RANKED_ROWS * LANES, np.uint8),
         level_sums=np.zeros((n_levels, CLASSES + n_outputs)),
@@ -80,12 +102,6 @@ def new_scratch(n_rows: int, n_levels: int, n_outputs: int, counted: bool) -> Sc
         present=np.empty(n_levels + 1, np.int64),
         chosen=np.empty(n_levels, np.int64),
     )
-
-
-def _aligned_zeros(size: int) -> np.ndarray:
-    """Floats that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(size + LANES)
-    return room[-room.ctypes.data // 8 % LANES :][:size]
 
 
 @step

@@ -89,10 +89,10 @@ def search_levels(
     """
     sums, present = work.level_sums, work.present
     m = _sum_by_level(coded, node, column, work)
-    # Parting normal means at their centre explains 2/π of their spread along one direction.
-    # That spread is a chi-square, taken here two standard deviations above its mean.
-    spread = m + 2 * math.sqrt(2 * m) - (_FREE_LEVELS + 2 * math.sqrt(2 * _FREE_LEVELS))
-    handicap = wary * max(spread, 0.0) * node.variance / node.n_rows
+    # Parting normal means at their centre explains 2/π of their sum of squares along one direction.
+    # That sum is a chi-square, taken here two standard deviations above its mean.
+    excess = m + 2 * math.sqrt(2 * m) - (_FREE_LEVELS + 2 * math.sqrt(2 * _FREE_LEVELS))
+    handicap = wary * max(excess, 0.0) * node.variance / node.n_rows
     handicap *= 2 / np.pi / max(node.n_classes - 1, 1)
     # Where two of several classes are left, their order serves unless a size limit bars its best.
     exhaustive = (node.n_classes + (node.min_count > 1) > 2) & (m <= _EXHAUSTIVE_LEVELS)
