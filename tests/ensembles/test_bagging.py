@@ -12,7 +12,8 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import ExtraTreeRegressor
 
 import shrinkwood as sw
-from shrinkwood.ensembles.bagging import _draw
+from shrinkwood.numerics.seeds import stream
+from shrinkwood.resampling.draws import bootstrap_counts
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +23,14 @@ def data():
     return table.assign(y=2 * table["x"] + (table["g"] == "b") + rng.normal(size=150))
 
 
+def resamples(model):
+    seeds = model._seeds_.tolist()
+    return np.array([bootstrap_counts(stream(seed), model.n_rows_, None) for seed in seeds])
+
+
 def test_equals_a_loop_over_its_resamples(data):
     model = sw.BaggingRegressor(sw.OLS("y ~ x"), n_estimators=30).fit(data)
-    times = np.array([_draw(seed, len(data), None, 1.0) for seed in model._seeds_])
+    times = resamples(model)
     assert (times.sum(axis=1) == len(data)).all()
     lines = [np.polyfit(data["x"].repeat(t), data["y"].repeat(t), 1) for t in times]
     each = np.array([np.polyval(line, data["x"]) for line in lines])
@@ -32,6 +38,39 @@ def test_equals_a_loop_over_its_resamples(data):
     assert_allclose(model.predict(data), each.mean(axis=0))
     assert_allclose(model.oob_prediction_, unseen)
     assert_allclose(model.oob_loss_, np.mean((data["y"] - unseen) ** 2))
+
+
+@pytest.mark.parametrize("rare", ["A first", "z last"])
+def test_a_level_that_a_resample_lacks_gets_the_mean_over_its_levels(data, rare, tmp_path):
+    rows = data.assign(g=data["g"].mask(data.index == 0, rare))
+    model = sw.BaggingRegressor(sw.OLS("y ~ g"), n_estimators=12).fit(rows)
+    times = resamples(model)
+    lacks = times[:, 0] == 0
+    # The mean of the levels' means, by their frequency, is the resample's mean.
+    each = np.where(lacks, times @ rows["y"] / len(rows), rows["y"][0])
+    assert 0 < lacks.sum() < len(lacks)
+    assert_allclose(model.predict(rows[:1]), each.mean())
+    assert_allclose(model.oob_prediction_[0], each[lacks].mean())
+    sw.save(model, tmp_path / "model.swm")
+    assert_array_equal(sw.load(tmp_path / "model.swm").predict(rows), model.predict(rows))
+
+
+def test_a_wrapper_can_do_what_its_members_can():
+    poisson, logit = sw.GLM(family="poisson"), sw.GLM(family="logit")
+    assert sw.BaggingRegressor(poisson).takes_offset
+    assert not sw.Ensemble([poisson, sw.TreeRegressor()]).takes_offset
+    assert sw.BaggingRegressor().has_split_importance
+    assert not sw.BaggingRegressor(poisson).has_split_importance
+    assert sw.Ensemble([sw.TreeClassifier(), logit]).two_classes_only
+
+
+def test_the_splits_of_members_with_their_own_words_add_up(data):
+    words = np.array([f"w{k}x" for k in range(60)])
+    rows = data.assign(note=[" ".join(words[[k % 60, k % 7]]) for k in range(150)])
+    model = sw.BaggingRegressor("y ~ x + text(note)", n_estimators=4).fit(rows)
+    each = [sw.importance(member, kind="splits")["importance"] for member in model.estimators_]
+    found = sw.importance(model, kind="splits")["importance"]
+    assert_allclose(found, (sum(each) / 4)[found.index])
 
 
 def test_our_estimators_and_scikit_learns_see_the_same_rows(data):

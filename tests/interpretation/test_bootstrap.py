@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.linear_model import LinearRegression
 
 import shrinkwood as sw
-from shrinkwood.interpretation.bootstrap import models as bootstrap_models
+from shrinkwood.interpretation.bootstrap import least_squares
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.draws import Resamples
 
@@ -96,7 +96,7 @@ def test_a_flat_jackknife_falls_back_and_says_so():
 @pytest.mark.parametrize("cluster", [None, "firm"])
 @pytest.mark.parametrize("formula", ["y ~ x * g + offset(z)", "y ~ 0 + x + I(2 * x) + z"])
 def test_batched_least_squares_equals_refitting(data, formula, cluster, products, monkeypatch):
-    monkeypatch.setattr(bootstrap_models, "_MOST_PRODUCTS", products)
+    monkeypatch.setattr(least_squares, "_MOST_PRODUCTS", products)
     model, settings = sw.OLS(formula, weights="w"), {"n_resamples": 12, "cluster": cluster}
     plain = sw.bootstrap(lambda rows: model.fit(rows).coef_table().estimate, data, **settings)
     assert_allclose(sw.bootstrap(model, data, **settings).replicates, plain.replicates, rtol=1e-8)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import sparse
@@ -99,8 +100,17 @@ def test_wide_tables_list_the_variables_that_matter(as_input):
     y = 3 * X[:, 7] + 2 * X[:, 800] + X[:, 1499]
     model = sw.Lasso(lam=0.1).fit(as_input(X[:200]), y[:200])
     table = sw.importance(model, as_input(X[200:]), y[200:], max_variables=5)
-    assert len(table) == 5
+    assert (len(table), table.attrs["n_variables"]) == (5, 1500)
     assert table.index[:3].tolist() == ["x7", "x800", "x1499"]
+
+
+@pytest.mark.parametrize("kind", ["permutation", "splits"])
+def test_the_figure_of_a_shortened_table_says_how_many_variables_it_omits(kind):
+    data = linear(100, 0)
+    table = sw.importance(sw.ForestRegressor("y ~ .", n_trees=10).fit(data), data, kind=kind)
+    with detached():
+        figure = sw.plot.importance(table.head(2))
+    assert any("2 most important variables of 3" in t.get_text() for t in figure.findobj(Text))
 
 
 def test_a_pipeline_gets_the_users_own_columns():

@@ -1,8 +1,7 @@
 """Bootstrap aggregation of any estimator (Breiman 1996)."""
 
 from collections.abc import Callable
-from dataclasses import field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,15 +9,17 @@ from sklearn.base import clone
 
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
-from shrinkwood.ensembles.sklearn_adapter import SklearnAdapter, as_supervised
-from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of, given_roles
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
-from shrinkwood.estimator.base import Supervised
+from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name
+from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.evaluation.lineup import make_model
+from shrinkwood.estimator.registry import make_model
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.language import number
-from shrinkwood.numerics.seeds import RandomState, stream
+from shrinkwood.numerics.seeds import stream
+from shrinkwood.resampling.absent_levels import AbsentLevels
+from shrinkwood.resampling.draws import bootstrap_counts
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import parallel_map
 
@@ -26,29 +27,19 @@ _MOST_DRAWS = 50  # for a resample that holds two classes
 
 
 class _Bagging(Wrapper):
-    formula: Any = field(default=None, kw_only=False)
     estimator: Any = None
     n_estimators: int = 100
     subsample: float = 1.0
-    missing: str = "drop"
-    weights: str | None = None
-    groups: str | None = None
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
-    _units_: Any = fitted()
+    _units_: np.ndarray | None = fitted()
     _share_: float = fitted()
     _seeds_: np.ndarray = fitted()
     _curve_: np.ndarray = fitted()
+    _level_counts_: dict[int, dict[str, np.ndarray]] = fitted()  # where a resample lacks a level
     oob_prediction_: np.ndarray = fitted()
     oob_loss_: float = fitted()
 
     _classifies: ClassVar[bool]
-    expected_failed_checks: ClassVar[dict[str, str]] = {
-        f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are resampled together."
-        for kind in ("dense", "sparse")
-    }
-
     has_out_of_bag = True
 
     def _template(self) -> Supervised:
@@ -71,7 +62,7 @@ class _Bagging(Wrapper):
                 f"The estimator has the formula {template.formula!r}, and the bagging {formula!r}."
                 " Give only one."
             )
-        if self.missing == "impute" and hasattr(template, "missing"):
+        if self.missing == "impute" and "missing" in template.setting_names():
             template.missing = "impute"
         return template
 
@@ -85,7 +76,11 @@ class _Bagging(Wrapper):
     def routes_missing(self) -> bool:  # type: ignore[override]
         return self._template().routes_missing
 
-    def _built(self) -> list[Supervised]:
+    @property
+    def has_split_importance(self) -> bool:  # type: ignore[override]
+        return self._template().has_split_importance
+
+    def _given_members(self) -> list[Supervised]:
         return [self._template()]
 
     def _whole_formula(self) -> str | None:
@@ -101,7 +96,7 @@ class _Bagging(Wrapper):
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
         check_choice("missing", self.missing, ("drop", "impute"))
-        roles = self.named_roles() | given_roles(roles)
+        roles = self.named_roles().overridden(**roles).given()
         return self._checked_template().read_training(X, y, sample_weight, **roles)
 
     def _checked_template(self) -> Supervised:
@@ -109,7 +104,7 @@ class _Bagging(Wrapper):
         if template.is_classifier() != self._classifies:
             kind = "classifier" if self._classifies else "regressor"
             raise ShrinkwoodError(
-                f"{type(self).__name__} needs a {kind}, and {_name_of(template)} is not one."
+                f"{type(self).__name__} needs a {kind}, and {class_name(template)} is not one."
                 " A linear model's family decides which it is."
             )
         return template
@@ -123,38 +118,56 @@ class _Bagging(Wrapper):
         self._share_ = float(self.subsample)
         shared = self._checked_template(), sample, self._units_, self._share_, self._seed()
         fits = parallel_map(_fit_member, range(self.n_estimators), *shared, n_jobs=self.n_jobs)
-        self.estimators_ = [member for member, *_ in fits]
-        self._seeds_ = np.array([seed for _, seed, *_ in fits])
+        self.estimators_ = [fit.member for fit in fits]
+        self._seeds_ = np.array([fit.seed for fit in fits])
+        self._level_counts_ = {k: fit.counts for k, fit in enumerate(fits) if fit.counts}
 
         mean = _RunningMean(sample)
         weights = np.ones(sample.n) if sample.weights is None else sample.weights
         self._curve_ = np.full(len(fits), np.nan)
-        for index, (*_, left_out, predicted) in enumerate(fits):
-            mean.add(left_out, predicted)
-            if (judged := mean.voters > 0).any():
+        for index, fit in enumerate(fits):
+            mean.add(fit.left_out, fit.predicted)
+            if (scored := mean.voters > 0).any():
                 losses = quadratic_loss(sample.y, mean.value())
-                self._curve_[index] = np.average(losses[judged], weights=weights[judged])
+                self._curve_[index] = np.average(losses[scored], weights=weights[scored])
         self.oob_prediction_, self.oob_loss_ = mean.value(), float(self._curve_[-1])
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        total = sum(_predictions(member, sample, self._labels()) for member in self.estimators_)
+        total = sum(self._predict_member(k, sample) for k in range(len(self.estimators_)))
         return np.asarray(total) / len(self.estimators_)
 
-    def _labels(self) -> np.ndarray | None:
-        return self.classes_ if self._classifies else None
+    def _predict_member(self, index: int, sample: Sample) -> np.ndarray:
+        classes = self.classes_ if self._classifies else None
+        counts = self._level_counts_.get(index, {})
+        return _predictions(self.estimators_[index], counts, sample, classes)
 
     def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
         """Predicts stand-ins for training `rows`, each from the members that left it out."""
-        draws = (_draw(seed, self.n_rows_, self._units_, self._share_) for seed in self._seeds_)
+        shared = self.n_rows_, self._units_, self._share_
+        draws = (bootstrap_counts(stream(seed), *shared) for seed in self._seeds_.tolist())
         left_out = [np.flatnonzero(times[rows] == 0) for times in draws]
 
         def predict(sample: Sample) -> np.ndarray:
             mean = _RunningMean(sample)
-            for member, unseen in zip(self.estimators_, left_out, strict=True):
-                mean.add(unseen, _predictions(member, sample.take(unseen), self._labels()))
+            for index, unseen in enumerate(left_out):
+                mean.add(unseen, self._predict_member(index, sample.take(unseen)))
             return mean.value()
 
         return predict
+
+    def split_importance(self, kind: str) -> np.ndarray:
+        """A row per tree. A word that only a resample has counts under another of its text."""
+        features = self.design_.feature_list()
+        by_name = {feature.name: j for j, feature in enumerate(features)}
+        by_variable = {feature.variable: j for j, feature in enumerate(features)}
+        tables = []
+        member: Any
+        for member in self.estimators_:
+            own, values = member.design_.feature_list(), member.split_importance(kind)
+            columns = [by_name.get(feature.name, by_variable[feature.variable]) for feature in own]
+            tables.append(np.zeros((len(values), len(features))))
+            np.add.at(tables[-1].T, columns, values.T)
+        return np.vstack(tables)
 
     @property
     def loss_curve_(self) -> pd.DataFrame:
@@ -167,13 +180,10 @@ class _Bagging(Wrapper):
         """What was bagged, and its loss on the rows that each member left out."""
         self.check_fitted()
         loss = "Brier score" if self._classifies else "mean squared error"
-        lines = [
-            f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out.",
-            f"The mean of {len(self.estimators_):,} fits of {_name_of(self.estimators_[0])}.",
+        lines = self._summary_lines(
+            f"The mean of {len(self.estimators_):,} fits of {class_name(self.estimators_[0])}.",
             f"Out-of-bag {loss}: {number(self.oob_loss_)}.",
-        ]
-        if self._classifies and len(self.classes_) == 2:
-            lines.append(f"The positive class is {listed([self.positive_class_])}.")
+        )
         return Summary(f"Bagging for {self.design_.response_name}", ["\n".join(lines)])
 
     def _check_state(self) -> None:
@@ -239,12 +249,12 @@ class _RunningMean:
         return (self.total.T / np.where(self.voters > 0, self.voters, np.nan)).T
 
 
-def _draw(seed: int, n: int, units: np.ndarray | None, share: float) -> np.ndarray:
-    """How often a bootstrap sample takes each row."""
-    n_units = n if units is None else int(units.max()) + 1
-    size = min(n_units, max(2, round(share * n_units)))
-    times = np.bincount(stream(int(seed)).integers(n_units, size=size), minlength=n_units)
-    return times if units is None else times[units]
+class _MemberFit(NamedTuple):
+    member: Supervised
+    seed: int  # of its resample
+    counts: dict[str, np.ndarray]  # of the resample's levels, if it lacks one that it must average
+    left_out: np.ndarray
+    predicted: np.ndarray  # for the rows left out
 
 
 def _fit_member(
@@ -254,31 +264,30 @@ def _fit_member(
     share: float,
     seed: int,
     index: int,
-) -> tuple[Supervised, int, np.ndarray, np.ndarray]:
-    """The member, the seed of its rows, the rows that it left out, and its predictions of them."""
+) -> _MemberFit:
     for own_seed in stream(seed, index).integers(2**31, size=_MOST_DRAWS).tolist():
-        times = _draw(own_seed, sample.n, units, share)
+        times = bootstrap_counts(stream(own_seed), sample.n, units, share)
         if sample.classes is None or np.ptp(sample.y[times > 0]):
             break
     member: Any = clone(template)
-    if hasattr(member, "random_state"):
+    if "random_state" in member.setting_names():
         member.random_state = own_seed
     resample = sample.repeated(times if sample.counts is None else times * sample.counts)
     member.fit_sample(resample.relearned())
+    counts = {} if member.answers_new_levels else AbsentLevels.of(resample).counts
+    if all(rows.all() for rows in counts.values()):
+        counts = {}
     left_out = np.flatnonzero(times == 0)
-    return member, own_seed, left_out, _predictions(member, sample.take(left_out), sample.classes)
+    predicted = _predictions(member, counts, sample.take(left_out), sample.classes)
+    return _MemberFit(member, own_seed, counts, left_out, predicted)
 
 
-def _predictions(member: Supervised, sample: Sample, classes: np.ndarray | None) -> np.ndarray:
+def _predictions(
+    member: Supervised, counts: dict[str, np.ndarray], sample: Sample, classes: np.ndarray | None
+) -> np.ndarray:
     """With a column for each of `classes`, even one that the member's resample lacked."""
-    if classes is None:
-        return member.predict_sample(sample)
-    if not sample.n:
+    if classes is not None and not sample.n:
         return np.empty((0, len(classes)))
-    return member.predict_sample(
-        sample if sample.classes is classes else replace(sample, classes=classes)
-    )
-
-
-def _name_of(member: Supervised) -> str:
-    return type(member.estimator if isinstance(member, SklearnAdapter) else member).__name__
+    if classes is not None and sample.classes is not classes:
+        sample = sample.with_classes(classes)
+    return AbsentLevels(counts).averaged(member.predict_sample, sample)

@@ -1,4 +1,7 @@
-"""Any scikit-learn estimator, fitted and judged like one of ours."""
+"""Any scikit-learn estimator, fitted and scored like one of ours.
+
+Such estimators declare no capabilities, so this module alone looks at their attributes.
+"""
 
 from typing import Any
 
@@ -12,8 +15,9 @@ from sklearn.utils.validation import has_fit_parameter
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import Model, Supervised
+from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Supervised
 
 # Steps that pick columns by name or encode categories, and so want a table.
 _TABLE_STEPS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
@@ -21,7 +25,7 @@ _TABLE_STEPS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetE
 
 def as_supervised(estimator: Any) -> Supervised:
     """One of our predictive models as it is; any other estimator wrapped in `SklearnAdapter`."""
-    if hasattr(estimator, "treatment") and isinstance(estimator, Model):
+    if isinstance(estimator, Model) and estimator.predicts_effects:
         raise ShrinkwoodError(
             f"{type(estimator).__name__} estimates the effect of a treatment, and this needs a"
             " model that predicts the response."
@@ -41,6 +45,14 @@ def as_supervised(estimator: Any) -> Supervised:
     return SklearnAdapter(estimator=estimator)
 
 
+def check_predicts(model: Any, function: str) -> None:
+    is_unsupervised = isinstance(model, Model) and model.response_task == "unsupervised"
+    if is_unsupervised or isinstance(model, type) or not hasattr(model, "predict"):
+        raise ShrinkwoodError(
+            f"{function} needs a model that predicts a response, not {model!r:.60}."
+        )
+
+
 class SklearnAdapter(Supervised):
     """Gives `estimator` the design matrix, or a table of the variables if it codes them itself.
 
@@ -53,8 +65,8 @@ class SklearnAdapter(Supervised):
     groups: str | None = None
     random_state: int | None = 0
 
-    as_table_: Any = fitted()
-    as_sparse_: Any = fitted()
+    as_table_: bool = fitted()
+    as_sparse_: bool = fitted()
     estimator_: Any = fitted()
 
     @property
@@ -97,7 +109,29 @@ class SklearnAdapter(Supervised):
         return matrix
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        return foreign_predictions(self.estimator_, self._input(sample))
+        return sklearn_predictions(self.estimator_, self._input(sample))
+
+
+def class_name(model: Supervised) -> str:
+    """The name of the class that the user chose."""
+    return type(model.estimator if isinstance(model, SklearnAdapter) else model).__name__
+
+
+def linear_coefficients(model: Any) -> np.ndarray | None:
+    """A row per equation: the intercept, then the slopes. Of two classes, the positive one's."""
+    if not isinstance(model, SklearnAdapter):
+        return _stacked(model.intercept_, model.coef_) if model.has_coefficients else None
+    if not hasattr(model.estimator_, "coef_"):
+        return None
+    values = _stacked(getattr(model.estimator_, "intercept_", 0), model.estimator_.coef_)
+    # scikit-learn's coefficients speak of the second class in sorted order.
+    is_binary = model.is_classifier() and len(model.classes_) == 2 and len(values) == 1
+    return -values if is_binary and model.positive_class_ != model.classes_[1] else values
+
+
+def _stacked(intercept: Any, coef: np.ndarray) -> np.ndarray:
+    slopes = np.atleast_2d(coef)
+    return np.column_stack([np.broadcast_to(intercept, len(slopes)), slopes])
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
@@ -111,7 +145,7 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     return estimator.set_params(**dict.fromkeys(unseeded, seed % 2**31))
 
 
-def foreign_predictions(estimator: Any, X: Any) -> np.ndarray:
+def sklearn_predictions(estimator: Any, X: Any) -> np.ndarray:
     """Numbers, or class probabilities. A classifier that has none gives its vote."""
     if not is_classifier(estimator):
         return np.asarray(estimator.predict(X), np.float64).reshape(-1)

@@ -1,8 +1,8 @@
 """The average of several models."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import field, replace
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,14 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import Operation, parse_syntax
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
-from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of, given_roles
+from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
-from shrinkwood.estimator.base import Supervised
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.evaluation.lineup import PREDICTORS, make_model
-from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.estimator.registry import make_model, predictors
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.results.summary import Summary
 
 _DEFAULT_MEMBERS = ("lasso", "forest", "boosting")
-_RANDOM_MEMBERS = "Forests and boosting draw rows, so weights equal repeats only on average."
 
 
 class Ensemble(Wrapper):
@@ -50,23 +48,12 @@ class Ensemble(Wrapper):
     True
     """
 
-    formula: Any = field(default=None, kw_only=False)
     estimators: Sequence[Any] | None = None
     shares: Sequence[float] | None = None
     task: Task | None = None
-    weights: str | None = None
-    groups: str | None = None
-    missing: str = "drop"
-    random_state: RandomState = 0
-    n_jobs: int | None = -1
 
-    task_: str = fitted()
+    task_: Task = fitted()
     shares_: np.ndarray = fitted()
-
-    expected_failed_checks: ClassVar[dict[str, str]] = {
-        "check_sample_weight_equivalence_on_dense_data": _RANDOM_MEMBERS,
-        "check_sample_weight_equivalence_on_sparse_data": _RANDOM_MEMBERS,
-    }
 
     def _listed(self) -> list[Any]:
         given = self.formula if isinstance(self.formula, list | tuple) else self.estimators
@@ -78,13 +65,13 @@ class Ensemble(Wrapper):
             )
         return [member if isinstance(member, str) else as_supervised(member) for member in given]
 
-    def _built(self) -> list[Supervised]:
+    def _given_members(self) -> list[Supervised]:
         return [member for member in self._listed() if not isinstance(member, str)]
 
     def _declared_task(self) -> Task | None:
         tasks = (
             member._declared_task() if isinstance(member, Ensemble) else member.response_task
-            for member in self._built()
+            for member in self._given_members()
         )
         return self.task or next(filter(None, tasks), None)
 
@@ -100,11 +87,11 @@ class Ensemble(Wrapper):
 
     def _whole_formula(self) -> str | None:
         own = None if isinstance(self.formula, list | tuple) else self.formula
-        given = [own, *map(formula_of, self._built())]
+        given = [own, *map(formula_of, self._given_members())]
         formulas = list(dict.fromkeys(formula for formula in given if formula is not None))
         if len(formulas) < 2:
             return next(iter(formulas), None)
-        responses = {getattr(response_of(formula), "name", "") for formula in formulas}
+        responses = {left.name if left else "" for left in map(response_of, formulas)}
         if len(responses) > 1:
             raise ShrinkwoodError(f"The members have different responses: {listed(responses)}.")
         left = formulas[0].partition("~")[0]
@@ -118,14 +105,17 @@ class Ensemble(Wrapper):
         formula, task = self._whole_formula(), self._declared_task()
         if task is None and formula is None:
             task = "classification" if _holds_categories(y) else "regression"
-        imputes = any(getattr(m, "missing", None) == "impute" for m in (self, *self._built()))
+        imputes = any(
+            model.get_params(deep=False).get("missing") == "impute"
+            for model in (self, *self._given_members())
+        )
         return training_sample(
             formula,
             X,
             y,
             task=task,
             missing="impute" if imputes else "drop",
-            roles=self.named_roles() | given_roles(roles),
+            roles=self.named_roles().overridden(**roles),
             sample_weight=sample_weight,
         )
 
@@ -144,13 +134,17 @@ class Ensemble(Wrapper):
         own = self.formula if isinstance(self.formula, str) else None
         is_mixed = len({own, *map(formula_of, members)} - {None}) > 1
         self.estimators_ = [
-            member.fit_sample(_under(formula_of(member) or own, sample) if is_mixed else sample)
+            member.fit_sample(
+                _with_terms(sample, formula_of(member) or own) if is_mixed else sample
+            )
             for member in members
         ]
 
     def _member(self, member: Any, sample: Sample) -> Any:
         if isinstance(member, str):
-            check_choice("estimators", member, [name for name in PREDICTORS if name != "ensemble"])
+            check_choice(
+                "estimators", member, [name for name in predictors() if name != "ensemble"]
+            )
             shared = {"random_state": self._seed(), "n_jobs": self.n_jobs}
             member = make_model(member, sample.task, sample.n_classes, **shared)
         member = adapted(member, sample.task)
@@ -168,9 +162,7 @@ class Ensemble(Wrapper):
     def summary(self) -> Summary:
         """The members and their shares."""
         self.check_fitted()
-        notes = f"{self.n_rows_:,} rows used, {self.n_dropped_:,} left out."
-        if self.is_classifier() and len(self.classes_) == 2:
-            notes += f" The positive class is {listed([self.positive_class_])}."
+        notes = " ".join(self._summary_lines())
         names = [type(member).__name__ for member in self.estimators_]
         table = pd.DataFrame({"share": self.shares_}, names)
         return Summary(f"Ensemble for {self.design_.response_name}", [notes, table])
@@ -186,7 +178,7 @@ def _holds_categories(y: Any) -> bool:
     return pd.api.types.infer_dtype(as_column(y)) in ("string", "categorical")
 
 
-def _under(formula: str | None, sample: Sample) -> Sample:
+def _with_terms(sample: Sample, formula: str | None) -> Sample:
     """The same coded rows, with the terms of one member's formula."""
     if formula is None:
         return sample

@@ -1,30 +1,56 @@
 """What the models that are made of other models share."""
 
-from collections.abc import Iterable
-from typing import Any, Self
+from dataclasses import field
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import clone
 
-from shrinkwood.design.intake import Roles
 from shrinkwood.design.response import Task
-from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import Supervised
+from shrinkwood.design.roles import Roles
+from shrinkwood.errors import listed
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.numerics.seeds import RandomState
+from shrinkwood.results.lines import rows_line
 
 
 class Wrapper(Supervised):
     """Its members share their rows, so a role that one of them names holds for all."""
 
-    takes_offset = True  # each member accepts or refuses it
+    formula: Any = field(default=None, kw_only=False)
+    missing: str = "drop"
+    weights: str | None = None
+    groups: str | None = None
+    random_state: RandomState = 0
+    n_jobs: int | None = -1
+
     estimators_: list[Supervised] = fitted()
+
+    uses_scheduler = True
+    expected_failed_checks: ClassVar[dict[str, str]] = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are drawn together."
+        for kind in ("dense", "sparse")
+    }
+
+    @property
+    def takes_offset(self) -> bool:  # type: ignore[override]
+        return all(member.takes_offset for member in self._given_members())
+
+    @property
+    def honoured_roles(self) -> set[str]:
+        each = [member.honoured_roles for member in self._given_members()]
+        return set.intersection(*each) if each else super().honoured_roles
+
+    @property
+    def two_classes_only(self) -> bool:
+        return any(member.two_classes_only for member in self._given_members())
 
     @property
     def answers_new_levels(self) -> bool:
         return all(member.answers_new_levels for member in self.estimators_)
 
-    def _built(self) -> list[Supervised]:
-        """The members that are estimators already, unfitted."""
+    def _given_members(self) -> list[Supervised]:
+        """The members that were given as estimators and not by name, unfitted."""
         raise NotImplementedError
 
     def _whole_formula(self) -> str | None:
@@ -36,27 +62,14 @@ class Wrapper(Supervised):
         raise NotImplementedError
 
     def named_roles(self) -> Roles:
-        return merged_roles(
-            [super().named_roles(), *(member.named_roles() for member in self._built())]
-        )
+        members = (member.named_roles() for member in self._given_members())
+        return super().named_roles().merged(*members)
 
-
-def merged_roles(declared: Iterable[Roles]) -> Roles:
-    merged: Roles = {}
-    for roles in declared:
-        for role, value in roles.items():
-            if merged.get(role) is None:
-                merged[role] = value
-            elif value is not None and not is_same_role(value, merged[role]):
-                raise ShrinkwoodError(
-                    f"The models name different {role}: {merged[role]!r:.40} and {value!r:.40}."
-                    " As they share their rows, give only one."
-                )
-    return merged
-
-
-def is_same_role(first: Any, second: Any) -> bool:
-    return first is second or np.array_equal(first, second)
+    def _summary_lines(self, *own: str) -> list[str]:
+        lines = [rows_line(self.n_rows_, self.n_dropped_), *own]
+        if self.is_classifier() and len(self.classes_) == 2:
+            lines.append(f"The positive class is {listed([self.positive_class_])}.")
+        return lines
 
 
 def formula_of(model: Supervised) -> str | None:
@@ -70,7 +83,3 @@ def adapted(model: Supervised, task: Task, formula: str | None = None) -> Any:
         return model._adopt(task, formula)
     model.formula = model.formula or formula
     return model
-
-
-def given_roles(roles: Roles) -> Roles:
-    return {role: value for role, value in roles.items() if value is not None}

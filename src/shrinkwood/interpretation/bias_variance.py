@@ -13,7 +13,7 @@ from shrinkwood.design.table import as_frame, as_numbers
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.estimator.base import Supervised, expand_to_table
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
 from shrinkwood.runtime.threads import parallel_map
 
@@ -36,7 +36,7 @@ def bias_variance(
     `models` maps a complexity (a degree, a depth) to a regressor with a formula. `generate(n, rng)`
     draws a table with the predictors, the response, and a column `truth` that holds the response's
     true mean, which the models never see. Each is fitted to the same `n_repeats` tables of `n`
-    rows, and judged on `n_test` other rows, which count alike whatever the weights of the fits.
+    rows, and scored on `n_test` other rows, which count alike whatever the weights of the fits.
 
     >>> import pandas as pd
     >>> import shrinkwood as sw
@@ -67,7 +67,7 @@ def bias_variance(
     mean = as_numbers(test[truth], truth)
     shared = (regressors, generate, truth, n, test, seed)
     predictions = np.array(parallel_map(_predictions, range(n_repeats), *shared, n_jobs=n_jobs))
-    variance, bias2 = _spread_and_bias(np.ma.masked_invalid(predictions), mean)
+    variance, bias2 = _variance_and_bias(np.ma.masked_invalid(predictions), mean)
     scored = regressors[0].read_training(test.drop(columns=truth))
     noise = np.mean((scored.y - mean[scored.rows]) ** 2)
     table = pd.DataFrame(
@@ -77,7 +77,7 @@ def bias_variance(
     return table.assign(total=table.sum(axis=1))
 
 
-def _spread_and_bias(predictions: Any, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _variance_and_bias(predictions: Any, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From predictions by repeat, model and row, masked where a fit gave none."""
     if share := np.ma.count_masked(predictions) / predictions.size:
         warnings.warn(
@@ -108,5 +108,5 @@ def _predictions(
 ) -> list[np.ndarray]:
     train = as_table(generate(n, stream(seed, repeat))).frame.drop(columns=truth)
     fits = [clone(model).fit(train) for model in models]
-    samples = [fit._read(test) for fit in fits]
-    return [expand_to_table(s, fit.predict_sample(s)) for fit, s in zip(fits, samples, strict=True)]
+    samples = [fit.read_quietly(test) for fit in fits]
+    return [s.expand_to_table(fit.predict_sample(s)) for fit, s in zip(fits, samples, strict=True)]

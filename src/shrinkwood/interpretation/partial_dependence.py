@@ -7,25 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
-from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from shrinkwood.design.containers import plain_series
-from shrinkwood.design.new_levels import part_of_a_batch
 from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import kind_of, label
-from shrinkwood.ensembles.sklearn_adapter import foreign_predictions
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
-from shrinkwood.estimator.base import Model
-from shrinkwood.evaluation.plan import at_most
-from shrinkwood.interpretation.raw_rows import (
-    RawRows,
-    check_predicts,
-    predictors_of,
-    unscored_sample,
-)
+from shrinkwood.interpretation.predictor import Predictor, as_predictor
+from shrinkwood.interpretation.raw_rows import RawRows, matrix_column
 from shrinkwood.numerics.seeds import RandomState, as_seed
+from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.threads import row_blocks
 
 _POINTS = 30
@@ -65,8 +56,9 @@ def partial_dependence(
     np.int64(50)
     """
     check_integer("max_rows", max_rows)
-    rows, weights, known = usable_rows(model, data, "partial_dependence")
-    names = variables_named(variables, known, rows)
+    predictor = as_predictor(model, "partial_dependence")
+    rows, weights = predictor.usable_rows(data)
+    names = variables_named(variables, predictor.variables(rows), rows)
     default = _POINTS if len(names) == 1 else _POINTS_EACH_OF_TWO
     if isinstance(grid, Mapping):
         grids = {variables_named(key, names, rows)[0]: values for key, values in grid.items()}
@@ -80,16 +72,15 @@ def partial_dependence(
 
     def predict(positions: np.ndarray, picks: list[np.ndarray]) -> np.ndarray:
         values = {name: axes[name].take(pick) for name, pick in zip(names, picks, strict=True)}
-        return foreign_predictions(model, rows.take(positions).with_values(values).data)
+        return predictor.predict(rows.take(positions).with_values(values))
 
     for name in names:
-        if isinstance(model, Model) and types.is_list_like(grids.get(name)):
+        if types.is_list_like(grids.get(name)):  # a grid may hold levels of its own
             tried = rows.take(np.zeros(len(axes[name]), np.intp)).with_values({name: axes[name]})
-            model._announced(model._read(tried.data))  # a grid may hold levels of its own
+            predictor.check_levels(tried)
     chosen = at_most(np.arange(rows.n), max_rows, as_seed(random_state))
-    with part_of_a_batch():
-        table = _averaged(model, predict, axes, chosen, weights, len(rows.position))
-    table.attrs["factors"] = [n for n in names if is_factor(model, n, rows.column(n))]
+    table = _averaged(predictor, predict, axes, chosen, weights, len(rows.position))
+    table.attrs["factors"] = [n for n in names if predictor.is_factor(n, rows.column(n))]
     return table
 
 
@@ -117,37 +108,11 @@ def dependence(
     chosen = at_most(
         np.arange(sample.n), min(max_rows, max(20, CELLS_PER_CALL // width // 10)), seed
     )
-    table = _averaged(model, predict, axes, chosen, sample.weights, width)
+    table = _averaged(
+        as_predictor(model, "dependence"), predict, axes, chosen, sample.weights, width
+    )
     table.attrs["factors"] = [n for n in variables if kind_of(columns[n], n) == "factor"]
     return table
-
-
-def usable_rows(
-    model: Any, data: Any, function: str
-) -> tuple[RawRows, np.ndarray | None, list[str]]:
-    """The rows that the model can predict, their weights, and the variables that can be set."""
-    check_predicts(model, function)
-    rows = RawRows.of(data)
-    if not isinstance(model, Model):
-        check_is_fitted(model)
-        weights, known = None, list(rows.position)
-    else:
-        model.check_fitted()
-        sample = unscored_sample(model, rows.data, ["weights"])
-        rows, weights = as_named(model, rows).take(sample.rows), sample.weights
-        known = predictors_of(model)
-    if not rows.n:
-        raise ShrinkwoodError(f"{function} needs at least one complete row.")
-    return rows, weights, known
-
-
-def as_named(model: Any, rows: RawRows) -> RawRows:
-    """Where a model of ours reads the columns by position, they take its names."""
-    if not isinstance(model, Model) or (
-        model.design_.by_name and isinstance(rows.data, pd.DataFrame)
-    ):
-        return rows
-    return RawRows(rows.data, {name: j for j, name in enumerate(model.design_.schema.numbers)})
 
 
 def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str]:
@@ -170,14 +135,6 @@ def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str
     if not 1 <= len(set(names)) == len(names) <= 2:
         raise ShrinkwoodError(f"Name one variable or two different ones, not {variables!r:.60}.")
     return names
-
-
-def is_factor(model: Any, name: str, values: pd.Series) -> bool:
-    if isinstance(model, Model):
-        reads = (factor.arguments for factor in model.design_.schema.factors.values())
-        if any(arguments and arguments[0].name == name for arguments in reads):  # C(name)
-            return True
-    return types.is_bool_dtype(values) or kind_of(values, name) == "factor"
 
 
 def _axis(rows: RawRows, name: str, grid: Any, default: int) -> pd.Series:
@@ -215,8 +172,7 @@ def grid_rows(values: pd.Series, name: str, n_points: int) -> np.ndarray:
 def _coded_column(sample: Sample, name: str) -> pd.Series:
     schema, columns = sample.design.schema, sample.columns
     if name in schema.numbers:
-        values = columns.numbers[:, [schema.numbers.index(name)]]
-        numbers = pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+        numbers = matrix_column(columns.numbers, schema.numbers.index(name))
         return pd.to_datetime(numbers, unit="D") if name in schema.dates else numbers
     for variable, factor in schema.factors.items():
         if name in factor.columns():
@@ -226,12 +182,8 @@ def _coded_column(sample: Sample, name: str) -> pd.Series:
     raise ShrinkwoodError(f"{name!r} is not a number or a factor of the model.")
 
 
-def response_name_of(model: Any) -> str:
-    return model.design_.response_name if isinstance(model, Model) else "y"
-
-
 def _averaged(
-    model: Any,
+    predictor: Predictor,
     predict: Callable[[np.ndarray, list[np.ndarray]], np.ndarray],
     axes: dict[str, pd.Series],
     chosen: np.ndarray,
@@ -249,20 +201,14 @@ def _averaged(
         axis.take(at).rename(name) for (name, axis), at in zip(axes.items(), cells, strict=True)
     ]
     index = pd.Index(values[0]) if len(values) == 1 else pd.MultiIndex.from_arrays(values)
-    mean = np.concatenate(means)
-    positive = None
-    if mean.shape[1] > 2:
-        table = pd.DataFrame(mean, index, [label(name) for name in model.classes_])
-    elif mean.shape[1] == 2:
-        baseline = model.design_.baseline if isinstance(model, Model) else None
-        column = 1 - baseline_index(model.classes_, baseline)
-        table = pd.DataFrame({"prediction": mean[:, column]}, index)
-        positive = label(model.classes_[column])
-    else:
-        table = pd.DataFrame({"prediction": mean[:, 0]}, index)
+    mean, classes, positive = np.concatenate(means), predictor.classes, None
+    if classes is not None and len(classes) == 2:
+        column = 1 - baseline_index(classes, predictor.baseline)
+        mean, classes, positive = mean[:, [column]], None, label(classes[column])
+    table = pd.DataFrame(mean, index, ["prediction"] if classes is None else [*map(label, classes)])
     table.attrs = {
-        "response": response_name_of(model),
+        "response": predictor.response_name,
         "positive": positive,
-        "is_effect": hasattr(model, "treatment"),
+        "is_effect": predictor.predicts_effects,
     }
     return table

@@ -1,7 +1,6 @@
 """Permutation importance (Breiman 2001), on rows that the models never saw."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.runtime.threads import thread_map
 
-Predictor = Callable[[Any], np.ndarray]
+Predict = Callable[[Any], np.ndarray]
 Rows = Sample | RawRows
 
 _ENOUGH_SHUFFLED = 5_000  # rows in all; small tables are shuffled several times to reach it
@@ -39,20 +38,25 @@ class Pool(NamedTuple):
 def grouped(sample: Sample) -> Sample:
     """Rows of one cluster are not independent, so without groups the clusters stand for them."""
     has_only_clusters = sample.groups is None and sample.cluster is not None
-    return replace(sample, groups=sample.cluster) if has_only_clusters else sample
+    return sample.with_roles(groups=sample.cluster) if has_only_clusters else sample
 
 
 class Unseen(NamedTuple):
     """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
 
-    predictor: Callable[[np.ndarray], Predictor]
+    predictor: Callable[[np.ndarray], Predict]
     pool: Pool
+
+    @classmethod
+    def of(cls, predict: Predict, pool: Pool) -> "Unseen":
+        """Where one function predicts all the rows."""
+        return cls(lambda positions: predict, pool)
 
 
 class _Shuffle(NamedTuple):
     """Rows of one test, several times over, each time beside another row to take values from."""
 
-    predict: Predictor
+    predict: Predict
     rows: Any
     donors: Any
     truth: Sample
@@ -104,8 +108,7 @@ def permutation_table(
         units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
     table = ranked(variables, mean, error)
-    if len(table) < n_variables:
-        table.attrs["n_variables"] = n_variables
+    table.attrs["n_variables"] = n_variables
     return table
 
 

@@ -1,4 +1,4 @@
-"""A user's table or matrix, uncoded, for asking any fitted estimator what it would predict."""
+"""A user's table or matrix, uncoded, in which rows can be picked and columns replaced."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -10,11 +10,7 @@ from scipy import sparse
 
 from shrinkwood.design.columns import take_rows
 from shrinkwood.design.formula import unknown_column
-from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, as_frame, as_matrix, label
-from shrinkwood.ensembles.wrapper import given_roles
-from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import Model
 
 
 @dataclass(frozen=True)
@@ -45,8 +41,7 @@ class RawRows:
         j = self.position[name]
         if isinstance(self.data, pd.DataFrame):
             return self.data.iloc[:, j]
-        values = self.data[:, [j]]
-        return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+        return matrix_column(self.data, j)
 
     def with_values(self, columns: dict[str, pd.Series]) -> "RawRows":
         where = [self.position[name] for name in columns]
@@ -69,26 +64,6 @@ class RawRows:
         return self.with_values({name: donor.column(name) for name in names})
 
 
-def unscored_sample(
-    model: Model, data: Any, roles: Collection[str], sample_weight: Any = None
-) -> Sample:
-    """The rows that a model can predict, with those of its `roles` that go with them."""
-    rows, own = RawRows.of(data), given_roles(model.named_roles())
-    values = {role: v for role, v in own.items() if not isinstance(v, str) and len(v) == rows.n}
-    found = {role: v for role, v in (values | model._roles_in(rows.data)).items() if role in roles}
-    return model._announced(model._read(rows.data, roles=found, sample_weight=sample_weight))
-
-
-def predictors_of(model: Model) -> list[str]:
-    """The table's columns that a fitted model's terms read; an offset is not a predictor."""
-    formula = model.design_.formula
-    sources = (name for variable in formula.variables() for name in formula.sources_of(variable))
-    return list(dict.fromkeys(sources))
-
-
-def check_predicts(model: Any, function: str) -> None:
-    is_unsupervised = isinstance(model, Model) and model.response_task == "unsupervised"
-    if is_unsupervised or isinstance(model, type) or not hasattr(model, "predict"):
-        raise ShrinkwoodError(
-            f"{function} needs a model that predicts a response, not {model!r:.60}."
-        )
+def matrix_column(matrix: Any, position: int) -> pd.Series:
+    values = matrix[:, [position]]
+    return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])

@@ -13,6 +13,7 @@ from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds, stream
+from shrinkwood.resampling.draws import bootstrap_counts, renumbered
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.runtime.threads import parallel_map
 
@@ -51,16 +52,13 @@ def stability(
     """
     check_integer("n_resamples", n_resamples, 2)
     check_choice("method", method, ("subsample", "bootstrap"))
-    whole = clone(model) if isinstance(model, Model) else None
-    if whole is not None:
-        sample = whole.read_training(data, y)
-        whole.fit_final(sample)
-    if whole is None or not hasattr(whole, "selected_"):
+    if not (isinstance(model, Model) and model.selects_terms):
         raise ShrinkwoodError(
             f"stability needs a model that selects terms, and {type(model).__name__} does not."
             " Use Lasso, ElasticNet or BestSubset."
         )
-
+    sample = model.read_training(data, y)
+    whole = clone(model).fit_final(sample)
     return selection_table(model, whole, sample, n_resamples, method, as_seed(random_state), n_jobs)
 
 
@@ -108,10 +106,8 @@ def _refit(
         turn = stratified_permutation(sample.n, shuffle, sample.strata, sample.groups)
         resample = sample.take(np.flatnonzero(turn % 2 == index % 2))
     else:
-        groups = np.arange(sample.n) if sample.groups is None else sample.groups
-        units, unit = np.unique(groups, return_inverse=True)
-        drawn = stream(seed, index).integers(len(units), size=len(units))
-        resample = sample.repeated(np.bincount(drawn, minlength=len(units))[unit])
+        times = bootstrap_counts(stream(seed, index), sample.n, renumbered(sample.groups))
+        resample = sample.repeated(times)
     if not resample.n:
         return "there is only one group."
     try:

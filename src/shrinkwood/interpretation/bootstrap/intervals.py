@@ -12,7 +12,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, chec
 from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_statistic
 from shrinkwood.language import number
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
-from shrinkwood.resampling.draws import Jackknife, Resamples, jackknife
+from shrinkwood.resampling.draws import Jackknife, Resamples, by_row, count_units, jackknife
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
@@ -99,7 +99,7 @@ def bootstrap(
             "The statistic is not a finite number on the data themselves. Look for missing values"
             " or a constant column."
         )
-    n_units = statistic.n_rows if statistic.units is None else int(statistic.units.max()) + 1
+    n_units = count_units(statistic.n_rows, statistic.units)
     if n_units < 2:
         unit = "row" if statistic.units is None else "cluster"
         raise ShrinkwoodError(f"The bootstrap needs more than one {unit}.")
@@ -167,8 +167,7 @@ def _replicate(
 def _evaluate(
     statistic: Statistic, draws: Resamples | Jackknife, batch: slice
 ) -> tuple[np.ndarray, str | None]:
-    counts = draws.counts(batch)
-    return statistic.evaluate(counts if statistic.units is None else counts[:, statistic.units])
+    return statistic.evaluate(by_row(draws.counts(batch), statistic.units))
 
 
 def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> str:

@@ -170,7 +170,7 @@ def _common(name: str, table: pd.DataFrame, ddof: int, units: np.ndarray | None)
 
 @dataclass(frozen=True)
 class _Moments:
-    """Means, spreads and correlations, from one product of the counts with centred powers."""
+    """Means, standard deviations and correlations, from the counts times centred powers."""
 
     name: str
     centre: np.ndarray
@@ -194,13 +194,13 @@ class _Moments:
             if self.name != "correlation":
                 variances *= n / (n - self.ddof)
                 return variances if self.name == "var" else np.sqrt(variances), None
-            spreads = np.sqrt(np.where(variances > 0, variances, np.nan))
+            stds = np.sqrt(np.where(variances > 0, variances, np.nan))
             blocks = [
                 (
                     counts @ (deviations[j + 1 :] * deviations[j]).T / n
                     - means[:, [j]] * means[:, j + 1 :]
                 )
-                / (spreads[:, [j]] * spreads[:, j + 1 :])
+                / (stds[:, [j]] * stds[:, j + 1 :])
                 for j in range(len(deviations) - 1)
             ]
         return np.clip(np.hstack(blocks), -1, 1), None

@@ -1,0 +1,140 @@
+"""Rows that a model never saw: the user's own, those out of bag, or those of refitted folds."""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from shrinkwood.design.intake import training_sample
+from shrinkwood.design.response import code_classes
+from shrinkwood.design.roles import columns_named
+from shrinkwood.design.sample import Sample
+from shrinkwood.ensembles.sklearn_adapter import as_supervised, seeded_clone, sklearn_predictions
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.base import Model
+from shrinkwood.interpretation.permutation import Pool, Unseen, grouped
+from shrinkwood.interpretation.predictor import predictors_of, unscored_sample
+from shrinkwood.interpretation.raw_rows import RawRows
+from shrinkwood.resampling.cross_fit import Split, cross_fit, fit_fold
+from shrinkwood.resampling.folds import CV, make_folds
+
+
+class Refitting(NamedTuple):
+    cv: CV
+    max_rows: int
+    seed: int
+    n_jobs: int | None
+
+    def run(self, task: Any, sample: Sample) -> list[Any]:
+        """`task` on the first folds of `cv`, until they hold out enough rows."""
+        folds = make_folds(self.cv, grouped(sample), self.seed)
+        enough = np.searchsorted(np.cumsum([len(test) for _, test in folds]), self.max_rows) + 1
+        return cross_fit(task, sample, folds[:enough], self.n_jobs)
+
+
+class Found(NamedTuple):
+    tests: list[Unseen]
+    pool: Pool  # all the rows
+    variables: list[str]
+    source: str
+
+
+def unseen_rows(
+    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: Refitting
+) -> Found:
+    """Our models know their training rows; scikit-learn's are refitted unless `held_out`."""
+    if not isinstance(model, Model):
+        return _of_sklearn(model, data, y, sample_weight, held_out, refitting)
+    if model.predicts_effects:  # an effect is never observed, so there is no loss to rise
+        model.check_fitted()
+        rows = RawRows.of(data)
+        sample = unscored_sample(model, rows, "weights", "cluster", sample_weight=sample_weight)
+        return _without_refits(model, sample, "given")
+    if held_out or model.__sklearn_is_fitted__():
+        model.check_fitted()
+        sample, known = _recognised(model, data, y, sample_weight)
+        if held_out and known:
+            raise ShrinkwoodError(
+                "held_out=True, but these are the rows that the model was fitted on."
+            )
+        if held_out or (held_out is None and not known):
+            return _without_refits(model, sample, "held out")
+        if held_out is None and known == "same" and model.has_out_of_bag:
+            return _without_refits(model, sample, "out of bag")
+    sample = model.read_training(data, y, sample_weight)
+    fits = refitting.run(partial(fit_fold, clone(model)), sample)
+    tests = [Unseen.of(fit.predict, Pool(fit.test, fit.test)) for fit in fits]
+    return Found(tests, Pool(sample, sample), predictors_of(fits[0].model), "cross-validation")
+
+
+def _without_refits(model: Any, sample: Sample, source: str) -> Found:
+    pool = Pool(sample, sample)
+    if source == "out of bag":
+        test = Unseen(model.out_of_bag_predictor, pool)
+    else:
+        test = Unseen.of(model.predict_sample, pool)
+    return Found([test], pool, predictors_of(model), source)
+
+
+def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sample, str | None]:
+    """The rows, and whether the model knows them, as `Model.matches_training_data` says it.
+
+    Weights of zero leave rows out, so the training table need not look like the training rows.
+    """
+    if sample_weight is None and model.had_uneven_counts and model.is_training_table(data, y):
+        raise ShrinkwoodError(
+            "The model was fitted on these rows with a sample_weight. Pass the same sample_weight."
+        )
+    if not all(map(columns_named, model.named_roles().given().values())):
+        with suppress(ShrinkwoodError):  # a role's own values go with the training rows alone
+            sample = model.read_training(data, y, sample_weight).with_design(model.design_)
+            if model.matches_training_data(sample) == "same":
+                return sample, "same"
+    sample = model.read_scored(data, y, sample_weight)
+    known = model.matches_training_data(sample)
+    if not known and sample_weight is not None and model.is_training_table(data, y):
+        known = "reordered"
+    return sample, known
+
+
+def _of_sklearn(
+    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: Refitting
+) -> Found:
+    """The estimator gets the user's own columns, since a pipeline may code them its own way."""
+    table, task = RawRows.of(data), as_supervised(model).response_task
+    truth = training_sample(None, np.zeros((table.n, 1)), y, task=task, sample_weight=sample_weight)
+    if held_out:
+        check_is_fitted(model)
+        if truth.classes is not None:
+            y, classes = code_classes(truth.classes[truth.y], "y", model.classes_)
+            truth = truth.with_classes(classes, y)
+        fits = [(model, truth)]
+    elif sample_weight is not None and not has_fit_parameter(model, "sample_weight"):
+        raise ShrinkwoodError(
+            f"{type(model).__name__} cannot be refitted with a sample_weight. Leave it out, or pass"
+            " rows that the model never saw and held_out=True."
+        )
+    else:
+        fits = refitting.run(partial(_refit_sklearn, model, table), truth)
+    tests = [
+        Unseen.of(partial(_predict_sklearn, fit, test.classes), Pool(table.take(test.rows), test))
+        for fit, test in fits
+    ]
+    source = "held out" if held_out else "cross-validation"
+    return Found(tests, Pool(table.take(truth.rows), truth), list(table.position), source)
+
+
+def _refit_sklearn(model: Any, table: RawRows, split: Split) -> tuple[Any, Sample]:
+    train = split.train
+    y = train.y if train.classes is None else train.classes[train.y]
+    weights = {} if train.counts is None else {"sample_weight": train.counts}
+    return seeded_clone(model, 0).fit(table.take(train.rows).data, y, **weights), split.test
+
+
+def _predict_sklearn(model: Any, classes: np.ndarray | None, rows: RawRows) -> np.ndarray:
+    """With a column for each of `classes`, even one that the fold lacked."""
+    predicted = sklearn_predictions(model, rows.data)
+    return predicted if classes is None else predicted @ np.equal.outer(model.classes_, classes)
