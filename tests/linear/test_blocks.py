@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.linear.qr import factorise, merge
+from shrinkwood.linear.qr import factorise
+from shrinkwood.numerics.qr import merge
 
 
 class Partitions:
@@ -23,6 +24,9 @@ class Partitions:
     def map(self, task, *shared):
         task, shared, blocks = pickle.loads(pickle.dumps((task, shared, self.blocks)))
         return [task(*shared, block) for block in blocks]
+
+    def by_cluster(self, labels):
+        return self
 
 
 def table(n):
@@ -54,7 +58,7 @@ def test_partitions_give_the_fit_of_the_whole(response, model, terms, errors):
     assert_allclose(model.fit_stats(), stats, rtol=1e-8)
 
 
-def test_triangles_merge_across_centres():
+def test_qr_factors_merge_across_centres():
     sample = sw.OLS("y ~ x + g + t").read_training(table(900))
     parts = [sample.take(rows) for rows in np.split(np.arange(900), [2, 300])]
     upper = merge([factorise(Partitions(part, [])) for part in parts]).about(0.0)

@@ -1,9 +1,10 @@
 """One object per family. No other package tests a family's name: it asks the object."""
 
+from difflib import get_close_matches
 from typing import Any
 
 from shrinkwood.design.response import Task
-from shrinkwood.errors import check_choice
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.classes import Logit, Multinomial, Probit
 from shrinkwood.families.family import Family
 from shrinkwood.families.gaussian import Gaussian
@@ -16,8 +17,12 @@ FAMILIES: dict[str, type[Family]] = {
 
 def family_named(name: Any) -> Family:
     """The family of a `family` setting."""
-    check_choice("family", name, FAMILIES)
-    return FAMILIES[name]()
+    if isinstance(name, str) and name in FAMILIES:
+        return FAMILIES[name]()
+    nearest = get_close_matches(str(name).casefold(), FAMILIES, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    options = ", ".join(map(repr, FAMILIES))
+    raise ShrinkwoodError(f"family={name!r} is not known.{hint} Choose from {options}.")
 
 
 def default_family(task: Task, n_classes: int = 0) -> Family:

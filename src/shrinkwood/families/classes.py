@@ -3,10 +3,13 @@
 import numpy as np
 from scipy import special
 
-from shrinkwood.families.family import Family
+from shrinkwood.design.sample import Sample
+from shrinkwood.families.boosting import LogisticLoss
+from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import LOG, LOGIT, PROBIT
 from shrinkwood.families.losses import log_loss
 from shrinkwood.language import deferred
+from shrinkwood.numerics.products import root_weighted, row_kronecker, weighted
 
 
 class _Classes(Family):
@@ -21,6 +24,9 @@ class _Classes(Family):
 
     def loss(self, y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return log_loss(y, predicted)
+
+    def typical_information(self, overall_mean: float) -> float:
+        return 1.0
 
     def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Summed over the classes, (y - p)² / p is the odds against the one observed."""
@@ -37,6 +43,7 @@ class _TwoClasses(_Classes):
 
 class Logit(_TwoClasses):
     name, link = "logit", LOGIT
+    boosting = LogisticLoss()
     ratio_name = deferred("Odds ratio")
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
@@ -73,10 +80,15 @@ class Multinomial(_Classes):
 
     name, link = "multinomial", LOG
     per_class, takes_offset = True, False
+    boosting = LogisticLoss()
     ratio_name = deferred("Odds ratio")
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return special.softmax(eta, axis=-1)
+
+    def mean_slopes(self, eta: np.ndarray) -> np.ndarray:
+        shares = self.mean(eta)
+        return shares[:, :, None] * (np.eye(eta.shape[1]) - shares[:, None, :])[:, :, 1:]
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         own = y[..., None] == np.arange(eta.shape[-1])
@@ -88,3 +100,23 @@ class Multinomial(_Classes):
     ) -> tuple[np.ndarray, np.ndarray]:
         mean = self.mean(eta)
         return (y[..., None] == np.arange(eta.shape[-1])) - mean, self.variance(mean)
+
+    def derivatives(
+        self,
+        rows: Sample,
+        columns: np.ndarray,
+        eta: np.ndarray,
+        weights: np.ndarray | None,
+        observed: bool,
+    ) -> Derivatives:
+        """Each class but the first has an equation. Coefficients run over equations first."""
+        mean, equations = self.mean(eta)[:, 1:], eta.shape[1] - 1
+        shares = row_kronecker(columns, root_weighted(weights, mean))
+        information, own = -(shares.T @ shares), root_weighted(weights, columns).T @ shares
+        for k in range(equations):
+            information[k::equations, k::equations] += own[:, k::equations]
+        score = (rows.y[:, None] == np.arange(1, equations + 1)) - mean
+        gradient = (columns.T @ weighted(weights, score)).ravel()
+        return Derivatives(
+            weighted(weights, self.deviance(rows.y, eta)).sum(), gradient, information
+        )

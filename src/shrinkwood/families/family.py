@@ -1,13 +1,30 @@
 """What a linear predictor `eta` means for a response, and how well it fits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from scipy import special
 
 from shrinkwood.design.response import Task
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families.boosting import BoostingLoss
 from shrinkwood.families.links import Link
 from shrinkwood.language import deferred
+from shrinkwood.numerics.products import gram, weighted
+
+ByRow: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""A value for each row, from `y` and `eta`."""
+
+
+class Derivatives(NamedTuple):
+    """The deviance, and the log-likelihood's gradient and information in the coefficients."""
+
+    deviance: float
+    gradient: np.ndarray
+    information: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -32,13 +49,22 @@ class Family:
     is_least_squares: ClassVar[bool] = False
     """Means and cross-products are enough to fit it."""
     sums_over_rows: ClassVar[bool] = True
-    """If not, as in a partial likelihood, methods need all the rows at once, never a block."""
+    """If not, as in a partial likelihood, it overrides `derivatives` and gets all rows at once."""
+
+    boosting: ClassVar[BoostingLoss | None] = None
+    """None where boosting cannot fit it, and falls back on the default family of its task."""
 
     ratio_name: ClassVar[str | None] = None
     """What the exponential of a coefficient is, where it is anything."""
     deviance_name: ClassVar[str] = deferred("mean deviance")
     measures: ClassVar[tuple[str, ...]] = ("deviance", "rmse", "mae", "r2")
     """What a comparison shows. The first ranks the models, by `loss`."""
+    nominal_rows: ClassVar[str | None] = None
+    """What has a dispersion of 1, as in "Poisson counts", if real rows may be overdispersed."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name.capitalize()} regression"
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         raise NotImplementedError
@@ -52,9 +78,22 @@ class Family:
 
     def check_response(self, y: np.ndarray, name: str) -> None:
         """Raise if `y` holds a value that the distribution cannot give."""
+        if self.task != "regression" or self.is_least_squares or not self.sums_over_rows:
+            return  # classes and counts are checked as they are read
+        with np.errstate(all="ignore"):
+            deviance = self.deviance(y, np.ones(len(y)))
+        if (impossible := ~np.isfinite(deviance) | (deviance < -1e-9)).any():
+            raise ShrinkwoodError(
+                f"{name!r} has the value {y[impossible][0]:g}, which family={self.name!r} cannot"
+                " give. Leave out such rows, or choose another family."
+            )
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.inverse(eta)
+
+    def mean_slopes(self, eta: np.ndarray) -> np.ndarray:
+        """The derivative of the means in the equations: rows by outputs by equations."""
+        return self.link.slope(eta)[:, None, None]
 
     def predictions(self, eta: np.ndarray) -> np.ndarray:
         """Means, or one probability column per class."""
@@ -81,6 +120,86 @@ class Family:
     ) -> np.ndarray | None:
         """Under a non-canonical link, the curvature that makes Newton's method quadratic."""
         return None
+
+    def score_and_curvature(
+        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What a Newton step needs of each row, per unit of its weight.
+
+        Only a loss that does not sum over rows reads `weights`, as risk sets do.
+        """
+        score, expected = self.score_and_information(y, eta)
+        observed = self.observed_information(y, eta, score)
+        return score, expected if observed is None else observed
+
+    def held_out_deviance(
+        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray, held_out: slice
+    ) -> np.ndarray:
+        """The weighted total over the rows `held_out`, for each fit on the first axis of `eta`.
+
+        A loss that does not sum over rows is also given the rows that the fits were trained on.
+        """
+        return self.deviance(y[held_out], eta[:, held_out]) @ weights[held_out]
+
+    def derivatives(
+        self,
+        rows: Sample,
+        columns: np.ndarray,
+        eta: np.ndarray,
+        weights: np.ndarray | None,
+        observed: bool,
+    ) -> Derivatives:
+        """All that Newton's method asks, for the coefficients of `columns`. Blocks' add up."""
+        score, information = (
+            self.score_and_curvature(rows.y, eta, weights)
+            if observed
+            else self.score_and_information(rows.y, eta)
+        )
+        return Derivatives(
+            weighted(weights, self.deviance(rows.y, eta)).sum(),
+            weighted(weights, score) @ columns,
+            gram(columns, weighted(weights, information)),
+        )
+
+    def refitted(self, total: Callable[[ByRow], float]) -> Self:
+        """With its own parameters at their best for the current `eta`. Fits alternate the two.
+
+        `total` gives a weighted sum over all the rows of the fit, wherever they are held.
+        """
+        return self
+
+    def typical_information(self, overall_mean: float) -> float:
+        """The order of a row's information, so that tolerances ignore the response's unit."""
+        if not (overall_mean and self.sums_over_rows):
+            return 1.0
+        mean = np.array([overall_mean])
+        return float(self.score_and_information(mean, self.link.function(mean))[1][0])
+
+    def at_boundary(self, y: np.ndarray) -> np.ndarray:
+        """The rows that only an infinite `eta` fits exactly, and so can cause separation."""
+        return y == 0 if self.task == "count" else np.full(len(y), self.task == "classification")
+
+    def is_overdispersed(self, dispersion: float, df_resid: float) -> bool:
+        """Whether Pearson's dispersion is above 1 by enough to matter, and by more than chance."""
+        is_large = self.nominal_rows is not None and dispersion > 1.1
+        return bool(is_large and special.chdtrc(df_resid, dispersion * df_resid) < 0.05)
+
+    def quantile(
+        self, share: float, mean: np.ndarray, variance: np.ndarray, weights: np.ndarray | float
+    ) -> np.ndarray:
+        """That of a new response with this mean and variance, which bounds its prediction.
+
+        The distribution is negative binomial for counts, gamma for positive means, else normal.
+        """
+        if self.task == "count":
+            from scipy.stats import nbinom
+
+            # A row of weight w is the average of w counts.
+            excess = np.maximum(variance * weights / mean - 1, 1e-9)
+            return nbinom.ppf(share, mean * weights / excess, 1 / (1 + excess)) / weights
+        if self.link.is_positive:
+            return special.gammaincinv(mean**2 / variance, share) * variance / mean
+        return mean + special.ndtri(share) * np.sqrt(variance)
 
     def pearson(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Each row's squared Pearson residual."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shrinkwood.families.boosting import SquaredLoss
 from shrinkwood.families.family import Family
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.language import deferred
@@ -12,6 +13,8 @@ class Gaussian(Family):
     estimates_dispersion = is_least_squares = True
     deviance_name = deferred("mean squared error")
     measures = ("rmse", "mae", "r2")
+    boosting = SquaredLoss()
+    title = "Least squares"
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return np.ones_like(mean)

@@ -10,11 +10,12 @@ _LARGEST_LOG = 700.0  # exp overflows just above
 
 
 class Link(NamedTuple):
-    """`slope` is the derivative of `inverse`."""
+    """`slope` is the derivative of `inverse`, whose values are all above 0 if `is_positive`."""
 
     function: Callable[[np.ndarray], np.ndarray]
     inverse: Callable[[np.ndarray], np.ndarray]
     slope: Callable[[np.ndarray], np.ndarray]
+    is_positive: bool = True
 
 
 def _exp(eta: np.ndarray) -> np.ndarray:
@@ -25,7 +26,7 @@ def _expit(eta: np.ndarray) -> np.ndarray:
     return 1 / (1 + _exp(-eta))  # NumPy's vectorised exp is several times faster than SciPy's expit
 
 
-IDENTITY = Link(lambda mean: mean, lambda eta: eta, np.ones_like)
+IDENTITY = Link(lambda mean: mean, lambda eta: eta, np.ones_like, is_positive=False)
 LOG = Link(np.log, _exp, _exp)
-LOGIT = Link(special.logit, _expit, lambda eta: _expit(eta) * _expit(-eta))
+LOGIT = Link(special.logit, _expit, lambda eta: (mean := _expit(eta)) * (1 - mean))
 PROBIT = Link(special.ndtri, special.ndtr, lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi))

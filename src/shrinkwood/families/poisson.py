@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import gammaln, xlogy
 
+from shrinkwood.families.boosting import PoissonLoss
 from shrinkwood.families.family import Family
 from shrinkwood.families.links import LOG
 from shrinkwood.families.losses import poisson_deviance
@@ -11,7 +12,9 @@ from shrinkwood.language import deferred
 
 class Poisson(Family):
     name, task, link = "poisson", "count", LOG
+    boosting = PoissonLoss()
     ratio_name = deferred("Rate ratio")
+    nominal_rows = "Poisson counts"
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.inference.sandwich import chi_squared
+from shrinkwood.inference.wald import chi_squared
+from shrinkwood.runtime.records import saved
 
 # Below this leverage, errors move by 0.25% and there are some 200 degrees of freedom or more.
 NEGLIGIBLE = 0.005
@@ -53,6 +54,7 @@ def _stretches(root: np.ndarray) -> np.ndarray:
     return (leverages < _FULL) / np.sqrt(1 - np.minimum(leverages, _FULL))
 
 
+@saved
 class FewClusters(NamedTuple):
     """`whitener` is a root of the bread, and `covariance` is CR2 in whitened parameters.
 
@@ -87,7 +89,7 @@ class FewClusters(NamedTuple):
         return cls(whitener, covariance, stacked, np.cumsum([0, *map(len, roots)]), len(pooled))
 
     def errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row: its error and degrees of freedom, both NaN if one cluster carries it."""
+        """By row: the standard error and degrees of freedom; NaN if one cluster carries it."""
         whitened = contrasts @ self.whitener
         variances = np.einsum("ij,ij->i", whitened @ self.covariance, whitened)
         lengths = np.linalg.norm(whitened, axis=1)
@@ -149,7 +151,7 @@ class FewClusters(NamedTuple):
         return np.clip(total**2 / squares, 1, len(shown) + self.n_pooled - 1)
 
     def _joint_freedom(self, directions: np.ndarray) -> float:
-        """Those of the Wishart law whose entries have the same total variance."""
+        """Those of the Wishart distribution whose entries have the same total variance."""
         count = directions.shape[1]
         rest, variance, kept = np.eye(count), 0.0, []
         most = max(1, _MOST_CROSSED // count)

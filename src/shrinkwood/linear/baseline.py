@@ -5,8 +5,8 @@ import numpy as np
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.base import Supervised
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Supervised
 
 
 class Baseline(Supervised):
@@ -15,7 +15,7 @@ class Baseline(Supervised):
     task: Task = "regression"
     weights: str | None = None
 
-    level_: float = fitted()
+    level_: float | np.ndarray = fitted()
 
     routes_missing = True
     takes_offset = True

@@ -1,4 +1,4 @@
-"""From a triangle to the estimable columns, their orthonormal basis and the least-squares fit."""
+"""From a QR factor to the estimable columns, their orthonormal basis and the least-squares fit."""
 
 import zlib
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.linear.qr import QRFactor, upper_of
 from shrinkwood.linear.rows import dense
+from shrinkwood.numerics.qr import QRFactor, upper_of
 from shrinkwood.runtime.records import saved
 
 # A column is aliased when earlier ones leave less than this share of its centred length, or no
@@ -89,39 +89,39 @@ class RankTolerances(NamedTuple):
     """Per column: its length centred and as stored, that of its rounding errors, and the
     remainder that counts as none."""
 
-    spread: np.ndarray
+    centred: np.ndarray
     size: np.ndarray
     noise: np.ndarray
     nothing: np.ndarray
 
 
-def rank_tolerances(triangle: QRFactor) -> RankTolerances:
-    spread, first = triangle.spreads(), triangle.upper[0]
-    size = np.hypot(spread, first + first[0] * triangle.centre)
-    noise = triangle.rounding * size
-    nothing = ALIASED_BELOW * spread + _SHIFT_ROUNDING * np.abs(first) + noise
-    return RankTolerances(spread[:-1], size[:-1], noise[:-1], nothing[:-1])
+def rank_tolerances(qr: QRFactor) -> RankTolerances:
+    centred, first = qr.centred_lengths(), qr.upper[0]
+    size = np.hypot(centred, first + first[0] * qr.centre)
+    noise = qr.rounding * size
+    nothing = ALIASED_BELOW * centred + _SHIFT_ROUNDING * np.abs(first) + noise
+    return RankTolerances(centred[:-1], size[:-1], noise[:-1], nothing[:-1])
 
 
-def varying(triangle: QRFactor, intercept: bool) -> np.ndarray:
+def varying(qr: QRFactor, intercept: bool) -> np.ndarray:
     """Which of (1, X) are not constant or, without an intercept, not zero."""
-    tolerances = rank_tolerances(triangle)
-    found = (tolerances.spread if intercept else tolerances.size) > tolerances.nothing
+    tolerances = rank_tolerances(qr)
+    found = (tolerances.centred if intercept else tolerances.size) > tolerances.nothing
     found[0] = intercept
     return found
 
 
-def solve(triangle: QRFactor, intercept: bool, columns: np.ndarray | None = None) -> Solution:
+def solve(qr: QRFactor, intercept: bool, columns: np.ndarray | None = None) -> Solution:
     """Least squares on the design's `columns` (a mask), less those that earlier ones explain."""
-    kept = varying(triangle, intercept)
+    kept = varying(qr, intercept)
     if columns is not None:
         kept[1:] &= columns
-    upper = triangle.upper if intercept else triangle.about(0.0)
+    upper = qr.upper if intercept else qr.about(0.0)
     if not kept.all():
         upper = upper_of(upper[:, np.append(kept, True)])
     if (lacking := upper.shape[1] - len(upper)) > 0:
         upper = np.pad(upper, ((0, lacking), (0, 0)))
-    upper = _without_aliased(upper, kept, rank_tolerances(triangle))
+    upper = _without_aliased(upper, kept, rank_tolerances(qr))
 
     rank = len(upper) - 1
     whitener = np.zeros((len(kept), rank))
@@ -129,8 +129,8 @@ def solve(triangle: QRFactor, intercept: bool, columns: np.ndarray | None = None
     if rank:
         whitener[kept] = lapack.dtrtri(upper[:-1, :-1])[0]
     if kept[0]:
-        effects[0] += upper[0, 0] * triangle.centre[-1]
-    centre = triangle.centre[1:-1] * intercept
+        effects[0] += upper[0, 0] * qr.centre[-1]
+    centre = qr.centre[1:-1] * intercept
     return Solution(Basis(kept, centre, whitener), effects, float(upper[-1, -1] ** 2))
 
 
@@ -156,29 +156,29 @@ def _without_aliased(upper: np.ndarray, kept: np.ndarray, tolerances: RankTolera
         upper[j:, j:] = rest
 
 
-def spans_constant(triangle: QRFactor, basis: Basis) -> bool:
+def spans_constant(qr: QRFactor, basis: Basis) -> bool:
     """Whether the model holds a constant, as an intercept or as all the dummies of a factor."""
-    return bool(basis.kept[0]) or solve(triangle, True, basis.kept[1:]).basis.rank <= basis.rank
+    return bool(basis.kept[0]) or solve(qr, True, basis.kept[1:]).basis.rank <= basis.rank
 
 
-def null_relations(triangle: QRFactor, basis: Basis) -> np.ndarray:
+def null_relations(qr: QRFactor, basis: Basis) -> np.ndarray:
     """For each aliased column, a column of multiples of (1, X) that add up to zero in every row."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
-    upper = (triangle.upper if basis.kept[0] else triangle.about(0.0))[:, :-1]
+    upper = (qr.upper if basis.kept[0] else qr.about(0.0))[:, :-1]
     if not len(aliased):
         return np.empty((len(basis.kept), 0))
-    # A GLM's triangle has its working weights, under which the basis is no longer orthonormal.
+    # A GLM's QR factor has its working weights, under which the basis is no longer orthonormal.
     relations = basis.whitener @ np.linalg.lstsq(upper @ basis.whitener, upper[:, aliased])[0]
     relations[aliased, np.arange(len(aliased))] = -1.0
     relations[0] -= basis.centre @ relations[1:]
     return relations
 
 
-def exact_ties(triangle: QRFactor, basis: Basis) -> np.ndarray:
+def exact_ties(qr: QRFactor, basis: Basis) -> np.ndarray:
     """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
-    tolerances, relations = rank_tolerances(triangle), null_relations(triangle, basis)
-    lengths = tolerances.spread if basis.kept[0] else tolerances.size
+    tolerances, relations = rank_tolerances(qr), null_relations(qr, basis)
+    lengths = tolerances.centred if basis.kept[0] else tolerances.size
     lengths[0] = tolerances.size[0]
     ties = np.abs(relations.T) * lengths > 100 * tolerances.nothing[aliased, None]
     ties[np.arange(len(aliased)), aliased] = True

@@ -1,28 +1,28 @@
-"""How far the columns repeat each other, from their triangle alone. Columns are centred."""
+"""How far the columns repeat each other, from their QR factor alone. Columns are centred."""
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
 from shrinkwood.linear.basis import Basis, exact_ties, solve
-from shrinkwood.linear.qr import QRFactor
+from shrinkwood.numerics.qr import QRFactor
 
 # A column belongs to a near tie that alone adds this much to its variance inflation.
 _TIED_FROM = 2.0
 
 
-def _standardised(triangle: QRFactor, basis: Basis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _standardised(qr: QRFactor, basis: Basis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The independent centred columns, with roots of their correlation and of its inverse."""
-    centred = solve(triangle, True, basis.kept[1:]).basis
+    centred = solve(qr, True, basis.kept[1:]).basis
     columns = np.flatnonzero(centred.kept[1:])
-    lengths = triangle.spreads()[columns + 1]
-    root = triangle.upper[1:, columns + 1] / lengths
+    lengths = qr.centred_lengths()[columns + 1]
+    root = qr.upper[1:, columns + 1] / lengths
     return columns, root, centred.whitener[columns + 1, 1:] * lengths[:, None]
 
 
-def inflation_table(triangle: QRFactor, basis: Basis, design: Design) -> pd.DataFrame:
+def inflation_table(qr: QRFactor, basis: Basis, design: Design) -> pd.DataFrame:
     """Fox and Monette's (1992) generalised variance inflation factors."""
-    columns, root, inverse_root = _standardised(triangle, basis)
+    columns, root, inverse_root = _standardised(qr, basis)
     term_of, n_terms = design.term_of, len(design.term_names)
     df = np.bincount(term_of[columns], minlength=n_terms)
     vif = np.full(n_terms, np.inf)
@@ -30,19 +30,18 @@ def inflation_table(triangle: QRFactor, basis: Basis, design: Design) -> pd.Data
         own = term_of[columns] == term
         lengths = [np.linalg.svdvals(part) for part in (root[:, own], inverse_root[own])]
         vif[term] = np.exp(2 * np.log(lengths).sum())
-    for tie in exact_ties(triangle, basis):
+    for tie in exact_ties(qr, basis):
         if len(terms := np.unique(term_of[tie[1:]])) > 1:
             vif[terms] = np.inf
     table = {"vif": vif, "df": df, "se_factor": vif ** (0.5 / np.maximum(df, 1))}
     return pd.DataFrame(table, pd.Index(design.term_names, name="term"))
 
 
-def condition_table(triangle: QRFactor, basis: Basis, design: Design) -> pd.DataFrame:
+def condition_table(qr: QRFactor, basis: Basis, design: Design) -> pd.DataFrame:
     """Belsley, Kuh and Welsch's (1980) condition indices, worst first."""
-    columns, root, _ = _standardised(triangle, basis)
+    columns, root, _ = _standardised(qr, basis)
     found = [
-        (np.inf, np.flatnonzero(tie[1:]), np.ones(tie[1:].sum()))
-        for tie in exact_ties(triangle, basis)
+        (np.inf, np.flatnonzero(tie[1:]), np.ones(tie[1:].sum())) for tie in exact_ties(qr, basis)
     ]
     _, lengths, axes = np.linalg.svd(root, full_matrices=False)
     inflation = (axes / lengths[:, None]) ** 2

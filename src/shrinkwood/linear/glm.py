@@ -1,42 +1,46 @@
-"""Generalised linear models: logit, probit, Poisson and multinomial."""
+"""Generalised linear models, for any family but least squares."""
 
+from dataclasses import fields
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from shrinkwood.design.blocks import RowBlocks
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.estimator.base import FamilyModel
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.dask_predict import partitionwise
-from shrinkwood.families import by_name as families
-from shrinkwood.linear import wording
+from shrinkwood.estimator.supervised import FamilyModel
+from shrinkwood.families.links import LOG
+from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.linear.basis import spans_constant
-from shrinkwood.linear.estimate import Estimate, row_terms
+from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import (
+    Likelihood,
+    Maximum,
     expected_information,
-    is_overdispersed,
     likelihood_of,
-    maximise,
+    log_likelihood,
+    maximise_jointly,
     null_deviance,
+    total_of,
     working_weights,
 )
-from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.model import KINDS, Inferential, optional_statistics
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
-from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
+from shrinkwood.linear.rows import row_weights
 from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
+from shrinkwood.linear.summaries import glm_summary
 from shrinkwood.results.summary import Summary
 
-FAMILIES = ("logit", "probit", "poisson", "multinomial")
 MAX_CLASSES = 100
 _MOST_NARROWED = 300
 
 
-class GLM(Inferential, FamilyModel):
+class GLM(FamilyModel, Inferential):
     """Maximum likelihood for classes and counts, with the inference of R's glm. No penalty.
 
     Args:
@@ -61,76 +65,66 @@ class GLM(Inferential, FamilyModel):
     """
 
     family: str = "logit"
-    weights: str | None = None
-    se: str | None = None
-    cluster: str | None = None
-    missing: str = "drop"
-    n_jobs: int | None = -1
+
+    @property
+    def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        if not self.is_classifier():
+            return KINDS
+        return ("confidence",) if self.two_classes_only else ()
 
     def _check_task(self) -> None:
-        if self.family == "gaussian":
-            raise ShrinkwoodError("For family='gaussian', use OLS.")
-        check_choice("family", self.family, FAMILIES)
+        if self.family_object.is_least_squares:
+            raise ShrinkwoodError(f"For family={self.family!r}, use OLS.")
 
-    def _solve(self, rows: Rows) -> None:
-        family, design, n = self.family, rows.head.design, rows.n
-        if family == "multinomial" and design.has_offset:
-            raise ShrinkwoodError("A multinomial model cannot use an offset. Leave offset() out.")
-        if rows.head.n_classes > MAX_CLASSES:
+    def _check_rows(self, head: Sample) -> None:
+        if head.design.has_offset and not self.family_object.takes_offset:
             raise ShrinkwoodError(
-                f"{design.response_name} has {rows.head.n_classes:,} classes; the limit is"
+                f"A {self.family} model cannot use an offset. Leave offset() out."
+            )
+        if head.n_classes > MAX_CLASSES:
+            raise ShrinkwoodError(
+                f"{head.design.response_name} has {head.n_classes:,} classes; the limit is"
                 f" {MAX_CLASSES}. Merge rare classes or, if it is a number, use OLS."
             )
-        triangle = factorise(rows)
-        basis = identified(triangle, design).basis
-        constant = spans_constant(triangle, basis)
-        likelihood = likelihood_of(family, rows)
-        maximum = maximise(likelihood, basis)
-        size, n_clusters, self.separated_ = maximum.theta.size, 0, []
-        # Weights that are only relative act as a dispersion equal to their mean.
-        is_relative = self.se is None and rows.head.prior_weights is not None
-        unit = float(likelihood.total_weight / n) if is_relative else 1.0
-        if maximum.flat.size:
-            terms = unbounded_terms(maximum, triangle, design.term_of)
-            self.separated_ = [design.term_names[term] for term in terms] or ["Intercept"]
-            unknown = np.full((size, size), np.nan)
-            estimate = Estimate(family, maximum.basis, maximum.theta, unknown, unknown, unit)
-        else:
-            bread = np.linalg.inv(expected_information(likelihood, maximum))
-            estimate = Estimate(family, maximum.basis, maximum.theta, bread, unit * bread, unit)
-        df_resid, df_model = (
-            k * likelihood.equations for k in (n - basis.rank, basis.rank - constant)
-        )
-        pearson = totals(rows, _pearson, estimate)[0] / unit
-        dispersion = float(pearson / df_resid) if df_resid > 0 else np.nan
-        is_doubtful = is_relative or (
-            family == "poisson" and is_overdispersed(dispersion, df_resid)
-        )
-        self._se_ = self.se or ("hc1" if is_doubtful else "classical")
-        if not self.separated_:
-            estimate, n_clusters = with_errors(estimate, rows, self._se_)
-            if family != "multinomial":  # as in car, collinearity is judged under the fit's weights
-                triangle = factorise(rows, partial(working_weights, family, 1.0, maximum))
 
-        deviance = maximum.deviance / unit
-        null = null_deviance(likelihood, len(design.names), constant) / unit
-        loglik = float(likelihood.saturated / unit - deviance / 2)
-        chi2 = max(null - deviance, 0.0) if df_model else np.nan
-        self.estimate_, self.qr_ = estimate, triangle
+    def _solve(self, rows: RowBlocks) -> None:
+        self._check_rows(rows.head)
+        design, n = rows.head.design, rows.n
+        likelihood, qr = likelihood_of(self.family_object, rows), factorise(rows)
+        basis = identified(qr, design).basis
+        constant = spans_constant(qr, basis)
+        likelihood, maximum = maximise_jointly(likelihood, basis)
+        family, n_clusters, self.separated_ = likelihood.family, 0, []
+        if maximum.flat.size:
+            terms = unbounded_terms(maximum, qr, design.term_of)
+            self.separated_ = [design.term_names[term] for term in terms] or ["Intercept"]
+
+        df_resid = (n - basis.rank) * likelihood.equations
+        is_weighted = rows.head.prior_weights is not None
+        is_relative = is_weighted and self.se is None and not family.estimates_dispersion
+        unit = float(likelihood.total_weight / n) if is_relative else 1.0
+        dispersion = np.nan
+        if df_resid > 0 and family.sums_over_rows:
+            dispersion = float(total_of(likelihood, maximum, family.pearson) / unit / df_resid)
+        is_doubtful = is_relative or family.is_overdispersed(dispersion, df_resid)
+        self.se_ = self.se or ("hc1" if is_doubtful else "classical")
+
+        scale, df = (dispersion, df_resid) if family.estimates_dispersion else (unit, None)
+        bread = np.full_like(maximum.information, np.nan)
+        if not self.separated_:
+            bread = np.linalg.inv(expected_information(likelihood, maximum))
+        classical = Estimate(family, maximum.basis, maximum.theta, bread, scale * bread, scale, df)
+        self.estimate_, self.qr_ = classical, qr
+        if not self.separated_:
+            self.estimate_, n_clusters = with_errors(classical, rows, self.se_)
+            # As in car, collinearity is judged under the fit's weights.
+            if family.sums_over_rows and not family.per_class:
+                self.qr_ = factorise(rows, partial(working_weights, family, 1.0, maximum))
         self.statistics_ = {
             "n": n,
             "df_resid": df_resid,
-            "deviance": deviance,
-            "null_deviance": null,
-            "df_model": df_model,
-            "df_null": df_resid + df_model,
-            "chi2": chi2,
-            "chi2_p_value": float(special.chdtrc(df_model, chi2)),
-            "dispersion": dispersion,
-            "loglik": loglik,
-            "aic": 2 * size - 2 * loglik,
-            "bic": float(np.log(n) * size - 2 * loglik),
-            **wording.flags(constant, n_clusters),
+            **_deviance_statistics(likelihood, maximum, classical, constant, dispersion),
+            **optional_statistics(constant, n_clusters),
         }
 
     def fit_final(self, sample: Sample) -> Self:
@@ -142,17 +136,17 @@ class GLM(Inferential, FamilyModel):
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
         return self
 
-    def _narrow_separation(self, rows: Rows, least_weight: float) -> None:
+    def _narrow_separation(self, rows: RowBlocks, least_weight: float) -> None:
         """Shorten `separated_` by refitting, which folds and resamples have no use for."""
-        if self.statistics_["deviance"] * self.estimate_.dispersion < COMPLETE * least_weight:
+        if self.statistics_["deviance"] * self.estimate_.weight_unit < COMPLETE * least_weight:
             names = self.design_.term_names
             terms = [names.index(name) for name in self.separated_]
-            likelihood = likelihood_of(self.family, rows)
+            likelihood = likelihood_of(self.estimate_.family, rows)
             terms = fewest_separating(likelihood, self.qr_, terms, least_weight)
             self.separated_ = [names[term] for term in terms]
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        predicted = families.predictions(self.estimate_.family, self._linear_predictor(sample))
+        predicted = self.estimate_.family.predictions(self._linear_predictor(sample))
         return predicted[:, ::-1] if self.two_classes_only and self._baseline() else predicted
 
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
@@ -163,10 +157,11 @@ class GLM(Inferential, FamilyModel):
         """
         table = super().coef_table(level)
         if exponentiate:
-            if self.family == "probit":
+            if self.family_object.ratio_name is None and self.family_object.link is not LOG:
+                odds = ", or family='logit' for odds ratios" * self.is_classifier()
                 raise ShrinkwoodError(
-                    "A probit coefficient is not the log of a ratio. Use marginal_effects(data),"
-                    " or family='logit' for odds ratios."
+                    f"A {self.family} coefficient is not the log of a ratio. Use"
+                    f" marginal_effects(data){odds}."
                 )
             bounds = ["estimate", "conf_low", "conf_high"]
             with np.errstate(over="ignore"):
@@ -187,10 +182,10 @@ class GLM(Inferential, FamilyModel):
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if self.family == "multinomial":
+        if self.family_object.per_class:
             raise ShrinkwoodError(
-                "A multinomial model predicts several probabilities per row. For their intervals,"
-                " use bootstrap(model, data, new=rows)."
+                f"A {self.family} model predicts several probabilities per row. For their"
+                " intervals, use bootstrap(model, data, new=rows)."
             )
         if kind == "prediction" and self.is_classifier():
             raise ShrinkwoodError(
@@ -199,34 +194,33 @@ class GLM(Inferential, FamilyModel):
             )
         return super().interval_sample(sample, level, kind)
 
-    def _outcome_bounds(
-        self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Quantiles of the negative binomial law that has the variance of count and mean."""
-        from scipy.stats import nbinom
-
-        dispersion = np.fmax(self.statistics_["dispersion"], 1.0)
-        robust = self._is_robust()
-        # A row of weight w is the average of w counts.
-        weights = weights / self.estimate_.dispersion
-        total = mean * weights
-        excess = np.maximum(dispersion - 1 + total * variance * (1 if robust else dispersion), 1e-9)
-        low, high = (
-            nbinom.ppf(tail, total / excess, 1 / (1 + excess)) / weights
-            for tail in ((1 - level) / 2, (1 + level) / 2)
-        )
-        return low, high
-
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
-        return wording.glm_summary(self)
+        return glm_summary(self)
 
 
-def _pearson(estimate: Estimate, block: Sample) -> tuple[float]:
-    terms, weights = row_terms(estimate, block), row_weights(block)
-    if estimate.family == "poisson":
-        squares = terms.score[:, 0] ** 2 / np.maximum(terms.information, 1e-300)
-        return (weighted(block.counts, squares).sum(),)
-    # For classes, the sum over them of (y - p)² / p is the odds against the one observed.
-    surprise = families.deviance(estimate.family, block.y, terms.eta) / 2
-    return (weighted(weights, np.expm1(np.minimum(surprise, 600))).sum(),)
+def _deviance_statistics(
+    likelihood: Likelihood, maximum: Maximum, classical: Estimate, constant: bool, dispersion: float
+) -> dict[str, float]:
+    """The fit against the null model, and its criteria."""
+    family, n, unit = likelihood.family, likelihood.rows.n, classical.weight_unit
+    df_model = (maximum.basis.rank - constant) * likelihood.equations
+    deviance = maximum.deviance / unit
+    null = null_deviance(likelihood, len(maximum.basis.centre), constant) / unit
+    chi2 = max(null - deviance, 0.0) if df_model else np.nan
+    if family.estimates_dispersion:
+        chi2 = chi2 / dispersion if dispersion else np.nan
+    loglik = float(log_likelihood(likelihood, maximum.deviance) / unit)
+    size = maximum.theta.size + len(fields(family)) + family.estimates_dispersion
+    return {
+        "deviance": deviance,
+        "null_deviance": null,
+        "df_model": df_model,
+        "df_null": (n - constant) * likelihood.equations,
+        "chi2": chi2,
+        "chi2_p_value": float(joint_p_value(chi2, df_model, classical.df)),
+        "dispersion": dispersion,
+        "loglik": loglik,
+        "aic": 2 * size - 2 * loglik,
+        "bic": float(np.log(n) * size - 2 * loglik),
+    }

@@ -10,21 +10,21 @@ import numpy as np
 
 from shrinkwood.design.design import Design
 from shrinkwood.linear.basis import Solution, solve
-from shrinkwood.linear.qr import QRFactor, upper_of
+from shrinkwood.numerics.qr import QRFactor
 
 
-def identified(triangle: QRFactor, design: Design) -> Solution:
+def identified(qr: QRFactor, design: Design) -> Solution:
     """Least squares in the formula's order, without the columns that a factor's dummies absorb."""
-    solution = solve(triangle, design.intercept)
+    solution = solve(qr, design.intercept)
     if solution.basis.kept[1:].all() or not design.schema.levels:
         return solution
     kept, starts = np.ones(len(design.names), bool), design.layout.starts
     for terms in _precedences(design):
         rivals = [j for t in terms for j in range(starts[t], starts[t + 1]) if kept[j]]
         if rivals:
-            ordered = _of_columns(triangle, np.array(rivals))
+            ordered = qr.of_columns(np.array(rivals))
             kept[rivals] = solve(ordered, design.intercept).basis.kept[1:]
-    return solve(triangle, design.intercept, kept)
+    return solve(qr, design.intercept, kept)
 
 
 def _precedences(design: Design) -> tuple[list[int], list[int]]:
@@ -47,9 +47,3 @@ def _precedences(design: Design) -> tuple[list[int], list[int]]:
         order |= dict.fromkeys([*contained, t])
     singles = [t for t in ranked if len(terms[t]) == len(factors[t]) == 1]
     return singles, [*order, *range(len(terms), len(design.term_names))]
-
-
-def _of_columns(triangle: QRFactor, columns: np.ndarray) -> QRFactor:
-    chosen = np.r_[0, columns + 1, -1]
-    upper = upper_of(triangle.upper[:, chosen])
-    return QRFactor(triangle.centre[chosen], upper, triangle.rounding[chosen])

@@ -1,21 +1,25 @@
 """Maximum likelihood by Newton's method, one pass over the rows per step."""
 
+from dataclasses import astuple
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 from scipy.linalg import lapack
 
+from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.families import by_name as families
+from shrinkwood.families import Family
+from shrinkwood.families.family import ByRow, Derivatives
 from shrinkwood.linear.basis import Basis, solve
-from shrinkwood.linear.estimate import by_parameter, linear_predictor
+from shrinkwood.linear.estimate import linear_predictor
 from shrinkwood.linear.qr import factorise
-from shrinkwood.linear.rows import Rows, row_weights, totals, weighted
+from shrinkwood.linear.rows import row_weights
+from shrinkwood.numerics.products import gram, weighted
 
-_MOST_PASSES = 1000
+_MOST_PASSES, _MOST_ROUNDS = 1000, 100
+_SETTLED = 1e-9
 _CONVERGED, _ROUNDING = 1e-15, 1e-25
 # In an orthonormal basis, an eigenvalue of the information is the mean variance of the rows that
 # inform its direction. Steps stop along a frozen direction; a flat one may lead to infinity.
@@ -26,20 +30,18 @@ _DECIDED = 1e-6
 class Likelihood(NamedTuple):
     """A family on some rows. `mean` is that of the response, or each class's share."""
 
-    family: str
-    rows: Rows
+    family: Family
+    rows: RowBlocks
     mean: np.ndarray
     total_weight: float
-    saturated: float
 
     @property
     def scale(self) -> float:
-        """The order of a row's variance, so that tolerances ignore the unit of a count."""
-        return (float(self.mean) or 1.0) if self.family == "poisson" else 1.0
+        return self.family.typical_information(float(self.mean.sum()))
 
     @property
     def equations(self) -> int:
-        return len(self.mean) - 1 if self.family == "multinomial" else 1
+        return len(self.mean) - 1 if self.family.per_class else 1
 
 
 class Maximum(NamedTuple):
@@ -52,75 +54,56 @@ class Maximum(NamedTuple):
     flat: np.ndarray
 
 
-def _response_totals(family: str, block: Sample) -> tuple[np.ndarray, float, float]:
+def _response_totals(family: Family, block: Sample) -> tuple[np.ndarray, float]:
+    family.check_response(block.y, block.design.response_name)
     weights, y = row_weights(block), block.y
     weights = np.ones(block.n) if weights is None else weights
-    if family == "multinomial":
-        return np.bincount(y, weights, block.n_classes), weights.sum(), 0.0
-    saturated = 0.0
-    if family == "poisson":
-        saturated = weights @ (special.xlogy(y, y) - y - special.gammaln(y + 1))
-    return weights @ y, weights.sum(), saturated
+    total = np.bincount(y, weights, block.n_classes) if family.per_class else weights @ y
+    return total, weights.sum()
 
 
-def likelihood_of(family: str, rows: Rows) -> Likelihood:
-    total, weight, saturated = totals(rows, _response_totals, family)
-    return Likelihood(family, rows, total / weight, weight, saturated)
-
-
-def _gram(coordinates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    scaled = weighted(np.sqrt(weights), coordinates)
-    return scaled.T @ scaled
+def likelihood_of(family: Family, rows: RowBlocks) -> Likelihood:
+    total, weight = totals(rows, _response_totals, family)
+    return Likelihood(family, rows, total / weight, weight)
 
 
 def _derivatives(
-    family: str, basis: Basis, theta: np.ndarray, observed: bool, block: Sample
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """The deviance, and the log-likelihood's gradient and information."""
-    z, weights = basis.coordinates(block), row_weights(block)
+    family: Family, basis: Basis, theta: np.ndarray, observed: bool, block: Sample
+) -> Derivatives:
+    z = basis.coordinates(block)
     with np.errstate(all="ignore"):  # a step that overflows is shortened
         eta = linear_predictor(family, z, theta, block.offset)
-        deviance = weighted(weights, families.deviance(family, block.y, eta)).sum()
-        score, variance = families.score_and_information(family, block.y, eta)
-        if family != "multinomial":
-            if family == "probit" and observed:  # scoring would converge only linearly
-                variance = np.maximum(score * (score + eta), 0.0)
-            return deviance, weighted(weights, score) @ z, _gram(z, weighted(weights, variance))
-        root = None if weights is None else np.sqrt(weights)
-        shares = by_parameter(z, weighted(root, families.mean_of(family, eta)[:, 1:]))
-        information = -(shares.T @ shares)
-        own, equations = weighted(root, z).T @ shares, theta.shape[1]
-        for k in range(equations):
-            information[k::equations, k::equations] += own[:, k::equations]
-        return deviance, (z.T @ weighted(weights, score[:, 1:])).ravel(), information
+        return family.derivatives(block, z, eta, row_weights(block), observed)
 
 
 def expected_information(likelihood: Likelihood, maximum: Maximum) -> np.ndarray:
-    if likelihood.family != "probit":
+    """Newton's method ends on the observed information, which differs only if a family says so."""
+    family, rows = likelihood.family, likelihood.rows
+    if type(family).observed_information is Family.observed_information:
         return maximum.information
-    return totals(likelihood.rows, _derivatives, "probit", maximum.basis, maximum.theta, False)[2]
+    return totals(rows, _derivatives, family, maximum.basis, maximum.theta, False)[2]
 
 
 def _working_fit(
-    family: str, basis: Basis, mean: float, block: Sample
+    family: Family, basis: Basis, mean: float, block: Sample
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The normal equations of a scoring step from halfway between each row and the mean."""
+    """The normal equations of a scoring step from the family's starting values."""
     z, weights = basis.coordinates(block), row_weights(block)
-    eta = families.link(family, (block.y + mean) / 2)
-    score, variance = families.score_and_information(family, block.y, eta)
+    eta = family.starting_eta(block.y, mean)
+    score, variance = family.score_and_information(block.y, eta)
     working = variance * (eta if block.offset is None else eta - block.offset) + score
-    return _gram(z, weighted(weights, variance)), weighted(weights, working) @ z
+    return gram(z, weighted(weights, variance)), weighted(weights, working) @ z
 
 
 def _start(likelihood: Likelihood, basis: Basis) -> np.ndarray:
     family, mean = likelihood.family, likelihood.mean
     if basis.rank == 1 and basis.kept[0] and likelihood.rows.head.offset is None and mean.all():
-        eta = np.log(mean[1:] / mean[0]) if mean.ndim else families.link(family, mean)
+        eta = np.log(mean[1:] / mean[0]) if mean.ndim else family.link.function(mean)
         return np.reshape(eta, (1, -1)) / basis.whitener[0, 0]
-    if family == "multinomial" or not basis.rank:
+    if family.per_class or not (basis.rank and family.sums_over_rows):
         return np.zeros((basis.rank, likelihood.equations))
-    gram, moments = totals(likelihood.rows, _working_fit, family, basis, float(mean) or 1.0)
-    return np.linalg.solve(gram, moments)[:, None]
+    products, moments = totals(likelihood.rows, _working_fit, family, basis, float(mean) or 1.0)
+    return np.linalg.solve(products, moments)[:, None]
 
 
 def _step(
@@ -156,30 +139,35 @@ def newton(
         gain, previous_gain = direction @ gradient, gain
         found = Maximum(basis, theta, max(float(deviance), 0.0), information, flat)
         theta = theta + step
-        if gain <= negligible:
+        unit = deviance / rows.n if family.estimates_dispersion else 0.0
+        if gain <= negligible + _CONVERGED * unit:
             return found._replace(theta=theta)
         # On the way to infinity each gain is 1/e of the last, until frozen directions slow it.
         if deviance < enough or (flat.size and previous_gain / 2 < gain < _DECIDED * whole):
             return found
-    raise ShrinkwoodError(
-        f"The {family} fit did not converge. Look for extreme values in the predictors, or use"
-        f" Ridge(family={family!r})."
+    raise _no_convergence(family)
+
+
+def _no_convergence(family: Family) -> ShrinkwoodError:
+    return ShrinkwoodError(
+        f"The {family.name} fit did not converge. Look for extreme values in the predictors, or"
+        f" use Ridge(family={family.name!r})."
     )
 
 
-def _eta(family: str, maximum: Maximum, block: Sample) -> np.ndarray:
+def _eta(family: Family, maximum: Maximum, block: Sample) -> np.ndarray:
     return linear_predictor(family, maximum.basis.coordinates(block), maximum.theta, block.offset)
 
 
-def working_weights(family: str, scale: float, maximum: Maximum, block: Sample) -> np.ndarray:
-    variance = families.score_and_information(family, block.y, _eta(family, maximum, block))[1]
+def working_weights(family: Family, scale: float, maximum: Maximum, block: Sample) -> np.ndarray:
+    variance = family.score_and_information(block.y, _eta(family, maximum, block))[1]
     return weighted(row_weights(block), variance.reshape(block.n, -1).sum(axis=1) / scale)
 
 
-def _undecided(family: str, scale: float, maximum: Maximum, block: Sample) -> np.ndarray:
+def _undecided(family: Family, scale: float, maximum: Maximum, block: Sample) -> np.ndarray:
     """1 for each row whose outcome the fit does not make certain."""
-    uncertain = families.deviance(family, block.y, _eta(family, maximum, block)) > _DECIDED * scale
-    return (uncertain | (block.y > 0) if family == "poisson" else uncertain).astype(np.float64)
+    uncertain = family.deviance(block.y, _eta(family, maximum, block)) > _DECIDED * scale
+    return (uncertain | ~family.at_boundary(block.y)).astype(np.float64)
 
 
 def maximise(likelihood: Likelihood, basis: Basis) -> Maximum:
@@ -191,7 +179,7 @@ def maximise(likelihood: Likelihood, basis: Basis) -> Maximum:
     maximum = newton(likelihood, basis)
     rows, intercept, columns = likelihood.rows, bool(basis.kept[0]), basis.kept[1:]
     for _ in range(3):
-        if not maximum.flat.size:
+        if not (maximum.flat.size and likelihood.family.sums_over_rows):
             break
         fit = (likelihood.family, likelihood.scale, maximum)
         bases = (
@@ -205,9 +193,39 @@ def maximise(likelihood: Likelihood, basis: Basis) -> Maximum:
     return maximum
 
 
-def is_overdispersed(dispersion: float, df_resid: float) -> bool:
-    """Whether Pearson's dispersion is above 1 by enough to matter, and by more than chance."""
-    return bool(dispersion > 1.1 and special.chdtrc(df_resid, dispersion * df_resid) < 0.05)
+def maximise_jointly(likelihood: Likelihood, basis: Basis) -> tuple[Likelihood, Maximum]:
+    """In turn over the coefficients and the family's own parameters, as R's glm.nb does."""
+    maximum = maximise(likelihood, basis)
+    for _ in range(_MOST_ROUNDS):
+        family = likelihood.family
+        better = family.refitted(partial(total_of, likelihood, maximum))
+        if better is family or np.allclose(astuple(better), astuple(family), _SETTLED, 0):
+            return likelihood, maximum
+        likelihood = likelihood._replace(family=better)
+        maximum = newton(likelihood, maximum.basis, maximum.theta)
+    raise _no_convergence(likelihood.family)
+
+
+def total_of(likelihood: Likelihood, maximum: Maximum, by_row: ByRow) -> float:
+    """The weighted sum of `by_row(y, eta)`."""
+    return totals(likelihood.rows, _total, likelihood.family, maximum, by_row)[0]
+
+
+def _total(family: Family, maximum: Maximum, by_row: ByRow, block: Sample) -> tuple[float]:
+    return (weighted(row_weights(block), by_row(block.y, _eta(family, maximum, block))).sum(),)
+
+
+def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
+    """As in R, a dispersion is here the mean deviance, and not Pearson's estimate."""
+    family = likelihood.family
+    dispersion = deviance / likelihood.total_weight if family.estimates_dispersion else 1.0
+    if not dispersion:
+        return np.inf
+    return totals(likelihood.rows, _saturated, family, dispersion)[0] - deviance / (2 * dispersion)
+
+
+def _saturated(family: Family, dispersion: float, block: Sample) -> tuple[float]:
+    return (weighted(row_weights(block), family.saturated_loglik(block.y, dispersion)).sum(),)
 
 
 def null_deviance(likelihood: Likelihood, n_columns: int, constant: bool) -> float:

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.families import by_name as families
 from shrinkwood.linear.basis import null_relations
-from shrinkwood.linear.estimate import Estimate, mean_slopes
+from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.moves import Move, dense_numbers, nudged, steps_in, with_level
-from shrinkwood.linear.qr import QRFactor
-from shrinkwood.linear.rows import Rows, row_weights, totals
+from shrinkwood.linear.rows import row_weights
+from shrinkwood.numerics.qr import QRFactor
 
 _TIE_HOLDS_WITHIN = 1e-5
 
@@ -33,17 +33,17 @@ class Margins(NamedTuple):
 
 
 def marginal_effects(
-    estimate: Estimate, triangle: QRFactor, rows: Rows, table: Table | None, moves: Sequence[Move]
+    estimate: Estimate, qr: QRFactor, rows: RowBlocks, table: Table | None, moves: Sequence[Move]
 ) -> Margins:
     """`table` holds the rows as the user gave them, if the design has factors."""
     basis, (rank, equations) = estimate.basis, estimate.theta.shape
-    outputs = equations + 1 if estimate.family == "multinomial" else 1
+    outputs = equations + 1 if estimate.family.per_class else 1
     names = [name for move in moves for name in move.names]
     if not names:
         return Margins([], np.empty((outputs, 0)), np.empty((outputs, 0, rank * equations)), [])
     deviations, counts = totals(rows, _moments)
-    spreads = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
-    effects, gradients, shifts, weight = totals(rows, _sums, estimate, table, moves, spreads)
+    scales = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
+    effects, gradients, shifts, weight = totals(rows, _sums, estimate, table, moves, scales)
     effects /= weight
 
     cautions = []
@@ -64,21 +64,21 @@ def marginal_effects(
             cautions.append(
                 f"The slope of {move.column!r} leaves out any step where a comparison changes."
             )
-    effects[_unidentified(triangle, estimate, shifts)] = np.nan
+    effects[_unidentified(qr, estimate, shifts)] = np.nan
     contrasts = np.einsum("noje,jr->onre", gradients / weight, basis.whitener, optimize=True)
     return Margins(names, effects.T, contrasts.reshape(outputs, len(names), -1), cautions)
 
 
-def _why_none(rows: Rows, move: Move) -> str:
+def _why_none(rows: RowBlocks, move: Move) -> str:
     if move.column in rows.head.design.schema.numbers:
         return "in some rows, a function of it has no finite slope"
     return "it is text, or enters only through a comparison inside C()"
 
 
-def _unidentified(triangle: QRFactor, estimate: Estimate, shifts: np.ndarray) -> np.ndarray:
+def _unidentified(qr: QRFactor, estimate: Estimate, shifts: np.ndarray) -> np.ndarray:
     """Which moves shift an aliased column away from the tie that it had in the training rows."""
     aliased = ~estimate.basis.kept[1:]
-    relations = null_relations(triangle, estimate.basis)[1:]
+    relations = null_relations(qr, estimate.basis)[1:]
     broken = np.abs(shifts @ relations) > _TIE_HOLDS_WITHIN * (np.abs(shifts) @ np.abs(relations))
     return np.any(broken & (shifts[:, aliased] != 0), axis=1)
 
@@ -97,7 +97,7 @@ class _Rows(NamedTuple):
 
 
 def _changes(
-    block: Sample, table: Table | None, move: Move, spreads: np.ndarray
+    block: Sample, table: Table | None, move: Move, scales: np.ndarray
 ) -> Iterator[tuple[_Rows, _Rows, np.ndarray | float] | None]:
     """For each effect: the rows before and after, and the size of the move; None if it has none."""
     design = block.design
@@ -115,7 +115,7 @@ def _changes(
     elif move.column in design.schema.numbers:
         columns = replace(block.columns, numbers=dense_numbers(block.columns))
         try:
-            before, after, change = nudged(design, columns, move.column, spreads)
+            before, after, change = nudged(design, columns, move.column, scales)
             yield run(before), run(after), change
         except ShrinkwoodError:  # such as sqrt(x) at 0
             yield None
@@ -127,14 +127,14 @@ def _sums(
     estimate: Estimate,
     table: Table | None,
     moves: Sequence[Move],
-    spreads: np.ndarray,
+    scales: np.ndarray,
     block: Sample,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """By name: the effects, their gradients in the centred columns, and those columns' shifts."""
     family, centre, weights = estimate.family, estimate.basis.centre, row_weights(block)
     weights = np.ones(block.n) if weights is None else weights
     coefficients, equations = estimate.coefficients(), estimate.theta.shape[1]
-    if family == "multinomial":
+    if family.per_class:
         coefficients = np.column_stack([np.zeros(len(coefficients)), coefficients])
     else:
         coefficients = coefficients[:, 0]
@@ -142,7 +142,7 @@ def _sums(
     count = sum(len(move.names) for move in moves)
     effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
     gradients = np.zeros((count, outputs, len(centre) + 1, equations))
-    changes = (change for move in moves for change in _changes(block, table, move, spreads))
+    changes = (change for move in moves for change in _changes(block, table, move, scales))
     for k, found in enumerate(changes):
         if found is None:
             continue
@@ -152,11 +152,11 @@ def _sums(
         low = ((before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset).T
         rise = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
         high = low + rise
-        if family != "gaussian":
-            rise = families.mean_of(family, high) - families.mean_of(family, low)
+        if not family.is_least_squares:
+            rise = family.mean(high) - family.mean(low)
         effects[k] = shares @ rise
         at_low, at_high = (
-            mean_slopes(family, eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
+            family.mean_slopes(eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
         )
         bent, direct = at_high - at_low, moved.T @ at_high
         constant = bent.sum(axis=0)

@@ -7,51 +7,42 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
-from shrinkwood.estimator.base import Supervised
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.families import by_name as families
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.families import Family
+from shrinkwood.inference.wald import coefficient_table, critical_value
 from shrinkwood.linear import collinearity, margins
 from shrinkwood.linear.basis import exact_ties
-from shrinkwood.linear.estimate import Estimate, Spread, influence, linear_predictor
+from shrinkwood.linear.estimate import Estimate, influence, linear_predictor
 from shrinkwood.linear.moves import moves_of
-from shrinkwood.linear.qr import QRFactor
-from shrinkwood.linear.robust import ERRORS
-from shrinkwood.linear.rows import (
-    BaselineFirst,
-    Blocks,
-    Rows,
-    baseline_first,
-    class_order,
-    dense,
-    refuse_wide,
-)
+from shrinkwood.linear.robust import ERRORS, unequal_variances
+from shrinkwood.linear.rows import BaselineFirst, baseline_first, class_order, dense, refuse_wide
+from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.runtime.threads import single_blas
 
 if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
 
 KINDS = ("prediction", "confidence")
-WIDE_CHECKS = dict.fromkeys(
+_WIDE_CHECKS = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
     "its data have more columns than rows, which is refused",
 )
-_INFERENCE = pd.Index(["estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high"])
 
 
 class Linear(Supervised):
     """A model that predicts from `coef_` and `intercept_`."""
 
     coef_: np.ndarray = fitted()
-    intercept_: Any = fitted()
+    intercept_: float | np.ndarray = fitted()
 
-    takes_offset = True
-    expected_failed_checks: ClassVar[dict[str, str]] = WIDE_CHECKS
-
-    has_coefficients = True
+    takes_offset = has_coefficients = True
+    expected_failed_checks: ClassVar[dict[str, str]] = _WIDE_CHECKS
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T
@@ -73,26 +64,31 @@ class Linear(Supervised):
 class Inferential(Linear):
     """A linear model with standard errors. Subclasses write `_solve`."""
 
-    weights: Any
-    se: str | None
-    cluster: Any
-    n_jobs: int | None
+    weights: str | None = None
+    se: str | None = None
+    cluster: str | None = None
+    missing: str = "drop"
+    n_jobs: int | None = -1
+
     aliased_: list[str] = fitted()
     separated_: list[str] = fitted()
     estimate_: Estimate = fitted()
     qr_: QRFactor = fitted()
     statistics_: dict[str, float] = fitted()
-    _se_: str | None = fitted()
+    se_: str = fitted()
 
     has_inference = True
-    interval_kinds = KINDS
 
-    def _solve(self, rows: Rows) -> None:
-        """Set `estimate_`, `qr_`, `statistics_`, `_se_` and `separated_`."""
+    @property
+    def family_object(self) -> Family:
+        raise NotImplementedError
+
+    def _solve(self, rows: RowBlocks) -> None:
+        """Set `estimate_`, `qr_`, `statistics_`, `se_` and `separated_`."""
         raise NotImplementedError
 
     def _fit(self, sample: Sample) -> None:
-        self._fit_rows(self._blocks(sample, reuse=self.response_task != "regression"))
+        self._fit_rows(self._blocks(sample, reuse=not self.family_object.is_least_squares))
 
     def _baseline(self) -> int:
         """The position of the baseline in `classes_`."""
@@ -100,15 +96,18 @@ class Inferential(Linear):
 
     def _blocks(self, sample: Sample, *, reuse: bool = False) -> Blocks:
         """Rows with a response, as the equations read it."""
-        return Blocks(baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse)
+        whole = not self.family_object.sums_over_rows
+        return Blocks(
+            baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse, whole=whole
+        )
 
     def _fits_partitions(self) -> bool:
-        return True
+        return self.family_object.sums_over_rows
 
     def _fit_partitions(self, parts: "Partitions") -> None:
         self._fit_rows(BaselineFirst(parts))
 
-    def _fit_rows(self, rows: Rows) -> None:
+    def _fit_rows(self, rows: RowBlocks) -> None:
         """The whole fit, from summaries of blocks."""
         if self.se is not None:
             check_choice("se", self.se, ERRORS)
@@ -124,7 +123,7 @@ class Inferential(Linear):
             self._solve(rows)
             coefficients = self.estimate_.coefficients()
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~self.estimate_.basis.kept[1:])]
-        if self.estimate_.family == "multinomial":
+        if self.estimate_.family.per_class:
             by_class = np.vstack([np.zeros(len(coefficients)), coefficients.T])
             by_class = by_class[np.argsort(self._class_order())]
             self.intercept_, self.coef_ = by_class[:, 0].copy(), by_class[:, 1:].copy()
@@ -134,12 +133,22 @@ class Inferential(Linear):
     def _class_order(self) -> np.ndarray:
         return class_order(len(self.classes_), self._baseline())
 
-    def _errors_used(self) -> str:
-        """ "classical", "hc1", "hc3" or "clustered"."""
-        return "clustered" if "n_clusters" in self.statistics_ else str(self._se_ or self.se)
+    @property
+    def errors_used(self) -> str:
+        """The kind of standard errors: "classical", "hc1", "hc3" or "clustered"."""
+        return "clustered" if "n_clusters" in self.statistics_ else self.se_
+
+    @property
+    def corrects_few_clusters(self) -> bool:
+        """Whether p-values and intervals rest on CR2 errors."""
+        return self.estimate_.few_clusters is not None
 
     def _is_robust(self) -> bool:
-        return self._errors_used() != "classical"
+        return self.errors_used != "classical"
+
+    def unequal_variances(self, sample: Sample) -> float:
+        """The p-value of Koenker's test, on the training rows, that the variance is as assumed."""
+        return unequal_variances(self._estimate(), sample)
 
     def _estimate(self) -> Estimate:
         """The estimate, for inference: refused where the maximum is at infinity."""
@@ -149,7 +158,7 @@ class Inferential(Linear):
                 f"There is separation: for some rows, {listed(self.separated_)} predicts"
                 f" {self.design_.response_name} perfectly, so coefficients are infinite and have no"
                 " standard errors. Merge rare levels, leave the term out, or use"
-                f" Ridge(family={self.estimate_.family!r}). The model can still predict."
+                f" Ridge(family={self.estimate_.family.name!r}). The model can still predict."
             )
         return self.estimate_
 
@@ -158,7 +167,7 @@ class Inferential(Linear):
         return np.where(known[:, None], values, np.nan)[1 - self.design_.intercept :].T.ravel()
 
     def _coefficient_index(self) -> pd.Index:
-        if self.estimate_.family != "multinomial":
+        if not self.estimate_.family.per_class:
             return self._term_index()
         parts = [self.classes_[self._class_order()[1:]], self._term_index()]
         return pd.MultiIndex.from_product(parts, names=["class", "term"])
@@ -175,16 +184,11 @@ class Inferential(Linear):
         self, values: np.ndarray, contrasts: np.ndarray, index: pd.Index, level: float
     ) -> pd.DataFrame:
         """A row per value, which is missing or varies as that row of `contrasts` does."""
-        check_number("level", level, 0, 1, strict=True)
         estimate = self.estimate_
-        errors = np.where(np.isnan(values), np.nan, estimate.errors(contrasts))
-        spread = estimate.spread(contrasts) if estimate.clusters else Spread(errors, estimate.df)
-        with np.errstate(all="ignore"):
-            statistics = values / errors
-        reach, p_values = spread.reach(level), spread.p_values(values)
-        columns = [values, errors, statistics, p_values, values - reach, values + reach]
-        table = pd.DataFrame(np.column_stack(columns), index, _INFERENCE.copy())
-        table.attrs["se"] = self._errors_used()
+        test_errors, df = estimate.test_errors(contrasts)
+        errors = estimate.errors(contrasts) if estimate.few_clusters else test_errors
+        table = coefficient_table(values, errors, index, level, df, test_errors)
+        table.attrs["se"] = self.errors_used
         if self.is_classifier():
             table.attrs["response"] = self.design_.response_name
             named = self.classes_[self._class_order()].tolist()
@@ -208,7 +212,7 @@ class Inferential(Linear):
         values = self._by_term(estimate.coefficients(), estimate.basis.kept)
         index = self._coefficient_index()
         table = self._inference_table(values, self._coefficient_contrasts(), index, level)
-        if estimate.family == "multinomial":
+        if estimate.family.per_class:
             table.columns.name = f"against {self.baseline_class_}"
         return table
 
@@ -269,15 +273,15 @@ class Inferential(Linear):
         for caution in found.cautions:
             warnings.warn(caution, stacklevel=2)
         index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
-        if estimate.family == "multinomial":
+        if estimate.family.per_class:
             index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "variable"])
             outputs = np.argsort(self._class_order())
         contrasts = found.contrasts[outputs].reshape(len(index), estimate.theta.size)
         return self._inference_table(found.effects[outputs].ravel(), contrasts, index, level)
 
     def _weights_in(self, data: Any) -> str | None:
-        known = getattr(data, "column_names", getattr(data, "columns", data))
-        return self.weights if isinstance(self.weights, str) and self.weights in known else None
+        weights = self.named_roles().within(data).weights
+        return weights if isinstance(weights, str) else None
 
     def _intervals(self, new: Any, kind: str, level: float) -> pd.DataFrame:
         self._estimate()
@@ -304,18 +308,30 @@ class Inferential(Linear):
             blocks = Blocks(sample.with_design(self.design_), self.n_jobs)
             parts = blocks.map(_eta_and_width, estimate, level if kind == "confidence" else None)
             eta, width = np.concatenate(parts, axis=1)
-        fit = families.mean_of(estimate.family, eta)
+        fit = estimate.family.mean(eta)
         if kind == "prediction":
             weights = 1.0 if sample.prior_weights is None else sample.prior_weights
-            return fit, *self._outcome_bounds(fit, width**2, weights, level)
-        low, high = (families.mean_of(estimate.family, end) for end in (eta - width, eta + width))
-        return fit, low, high
+            return fit, *self._prediction_bounds(eta, width**2, weights, level)
+        ends = estimate.family.mean(eta - width), estimate.family.mean(eta + width)
+        return fit, np.minimum(*ends), np.maximum(*ends)  # a link may be decreasing
 
-    def _outcome_bounds(
-        self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
+    def _prediction_bounds(
+        self, eta: np.ndarray, eta_variance: np.ndarray, weights: np.ndarray | float, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds on a new response, given its mean and the variance of its linear predictor."""
-        raise NotImplementedError
+        """Bounds on a new response, which allow for its own variance and for that of its mean."""
+        estimate, family = self.estimate_, self.estimate_.family
+        mean, weights = family.mean(eta), weights / estimate.weight_unit
+        own, of_mean = family.variance(mean) / weights, family.link.slope(eta) ** 2 * eta_variance
+        if family.estimates_dispersion:
+            widening = critical_value(level, estimate.df) / critical_value(level)
+            variance = (estimate.dispersion * own + of_mean) * widening**2
+        else:  # robust errors already allow for overdispersion
+            dispersion = np.fmax(self.statistics_["dispersion"], 1.0)
+            variance = dispersion * own + of_mean * (1 if self._is_robust() else dispersion)
+        low, high = (
+            family.quantile((1 + side) / 2, mean, variance, weights) for side in (-level, level)
+        )
+        return low, high
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -325,7 +341,16 @@ class Inferential(Linear):
 
 
 def _eta_and_width(estimate: Estimate, level: float | None, block: Sample) -> np.ndarray:
-    """The linear predictor, with the reach of its interval or, without a level, its error."""
+    """`eta`, with its interval's half-width or, without a level, its standard error."""
     z = estimate.basis.of(dense(block))
     eta = linear_predictor(estimate.family, z, estimate.theta, block.offset)
-    return np.stack([eta, estimate.errors(z) if level is None else estimate.spread(z).reach(level)])
+    if level is None:
+        return np.stack([eta, estimate.errors(z)])
+    errors, df = estimate.test_errors(z)
+    return np.stack([eta, critical_value(level, df) * errors])
+
+
+def optional_statistics(constant: bool, n_clusters: int) -> dict[str, float]:
+    """The entries of `fit_stats` that only some fits have."""
+    found = {"uncentred": float(not constant), "n_clusters": float(n_clusters)}
+    return {name: value for name, value in found.items() if value}

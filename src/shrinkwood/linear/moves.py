@@ -71,12 +71,12 @@ def _with_number(
 
 
 def nudged(
-    design: Design, columns: Columns, name: str, spreads: np.ndarray
+    design: Design, columns: Columns, name: str, scales: np.ndarray
 ) -> tuple[Columns, Columns, np.ndarray]:
     """The rows with a number a little lower and a little higher, and the gap between the two."""
     j = design.schema.numbers.index(name)
     values = columns.numbers[:, j]
-    step = np.full(len(values), _STEP * spreads[j])
+    step = np.full(len(values), _STEP * scales[j])
     if any(name in expression.columns() for expression in design.expressions()):
         # A step below the value itself keeps log(x) and 1/x defined.
         step = np.where(values == 0, step, np.minimum(_STEP * np.abs(values), step))

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 from sklearn.base import clone
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.linear.likelihood import likelihood_of, maximise
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
-from shrinkwood.linear.qr import upper_of
 from shrinkwood.linear.rows import dense
+from shrinkwood.numerics.qr import upper_of
 
 _OUTSIDE_SPAN = 1e-6
 
@@ -80,30 +80,35 @@ def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
 
 
 def _deviance(model: Inferential) -> float:
-    return model.statistics_["rss" if isinstance(model, OLS) else "deviance"]
+    return model.statistics_["rss" if model.is_least_squares else "deviance"]
 
 
 def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
     estimate, design = model.estimate_, model.design_
     basis, identity = estimate.basis, np.eye(estimate.basis.rank)
     ranks = np.cumsum(basis.kept)[design.layout.starts]
-    if isinstance(model, OLS):
+    if model.is_least_squares:
         deviances = [_deviance(model) + np.sum(estimate.theta[rank:] ** 2) for rank in ranks]
     else:
         rows = model._blocks(sample.with_classes_present(), reuse=True)
         likelihood = likelihood_of(estimate.family, rows)
         maxima = (maximise(likelihood, basis.leading(rank)) for rank in ranks)
-        deviances = [maximum.deviance / estimate.dispersion for maximum in maxima]
+        deviances = [maximum.deviance / estimate.weight_unit for maximum in maxima]
     labels = ["", *design.term_names]
     return [_Step(labels[k], deviances[k], identity[:, :rank]) for k, rank in enumerate(ranks)]
 
 
 def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
-    span = np.eye(fits[-1][0].estimate_.basis.rank)
-    steps = [_Step(str(fits[-1][0].formula), _deviance(fits[-1][0]), span)]
-    for larger, smaller in pairwise(reversed(fits)):
-        span = span @ _embedding(*smaller, *larger)
-        steps.append(_Step(str(smaller[0].formula), _deviance(smaller[0]), span))
+    largest = fits[-1][0]
+    span = np.eye(largest.estimate_.basis.rank)
+    steps = [_Step(str(largest.formula), _deviance(largest), span)]
+    for larger, (model, sample) in pairwise(reversed(fits)):
+        span, deviance = span @ _embedding(model, sample, *larger), _deviance(model)
+        if model.estimate_.family != largest.estimate_.family:
+            # Each fitted its own parameter, so only their likelihoods are on one scale.
+            gain = largest.statistics_["loglik"] - model.statistics_["loglik"]
+            deviance = _deviance(largest) + 2 * gain
+        steps.append(_Step(str(model.formula), deviance, span))
     return steps[::-1]
 
 
@@ -113,7 +118,7 @@ def _embedding(
     """The small model's coordinates in terms of the large one's, if the two are nested."""
     pair = f"{small.formula!r} and {large.formula!r}"
     differences = {
-        "families": small.estimate_.family != large.estimate_.family,
+        "families": small.family_object != large.family_object,
         "responses": not np.array_equal(small_rows.y, large_rows.y),
         "weights": not np.array_equal(
             np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
@@ -150,12 +155,14 @@ def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
         f = chi2 / df
-    p = special.chdtrc(df, chi2) if estimate.df is None else special.fdtrc(df, estimate.df, f)
+    p = joint_p_value(chi2, df, estimate.df)
     if largest._is_robust():
         for k, (smaller, larger) in enumerate(pairwise(steps), 1):
             chi2[k], p[k] = largest._estimate().wald(smaller.span, larger.span)
             f[k] = chi2[k] / max(df[k], 1)
     columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
-    if isinstance(largest, OLS):
+    if largest.is_least_squares:
         columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": fall, "f": f}
+    elif estimate.family.estimates_dispersion:
+        columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "f": f}
     return pd.DataFrame(columns | {"p_value": p}, [step.label for step in steps])

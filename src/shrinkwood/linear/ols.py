@@ -6,17 +6,21 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
-from shrinkwood.estimator.base import Regressor
 from shrinkwood.estimator.dask_predict import partitionwise
-from shrinkwood.linear import wording
+from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.linear.basis import spans_constant
-from shrinkwood.linear.estimate import Estimate, quantile
+from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.identification import identified
-from shrinkwood.linear.model import Inferential
-from shrinkwood.linear.qr import QRFactor, factorise
+from shrinkwood.linear.model import KINDS, Inferential, optional_statistics
+from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
-from shrinkwood.linear.rows import Rows, totals, weighted
+from shrinkwood.linear.rows import dense, row_weights
+from shrinkwood.linear.summaries import ols_summary
+from shrinkwood.numerics.products import root_weighted, weighted
+from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.summary import Summary
 
 
@@ -46,26 +50,27 @@ class OLS(Inferential, Regressor):
     svi            0.67       0.22
     """
 
-    weights: str | None = None
-    se: str | None = None
-    cluster: str | None = None
-    missing: str = "drop"
-    n_jobs: int | None = -1
+    is_least_squares = True
+    interval_kinds = KINDS
 
-    def _solve(self, rows: Rows) -> None:
-        triangle = factorise(rows)
-        basis, effects, rss = identified(triangle, rows.head.design)
+    @property
+    def family_object(self) -> Gaussian:
+        return Gaussian()
+
+    def _solve(self, rows: RowBlocks) -> None:
+        qr = factorise(rows)
+        basis, effects, rss = identified(qr, rows.head.design)
         n, rank, identity = rows.n, basis.rank, np.eye(basis.rank)
         df = n - rank
         variance = rss / df if df > 0 else np.nan
         classical = Estimate(
-            "gaussian", basis, effects[:, None], identity, variance * identity, variance, df
+            Gaussian(), basis, effects[:, None], identity, variance * identity, variance, df
         )
-        self._se_ = self.se or "classical"
-        estimate, n_clusters = with_errors(classical, rows, self._se_)
+        self.se_ = self.se or "classical"
+        estimate, n_clusters = with_errors(classical, rows, self.se_)
 
-        constant = spans_constant(triangle, basis)
-        df_model, total = rank - constant, total_squares(triangle, constant)
+        constant = spans_constant(qr, basis)
+        df_model, total = rank - constant, total_squares(qr, constant)
         with np.errstate(all="ignore"):
             # The sum of the effects keeps its digits where the model explains little.
             explained = np.sum(effects[1:] ** 2) if basis.kept[0] else total - rss
@@ -73,10 +78,10 @@ class OLS(Inferential, Regressor):
             f = explained / variance / df_model if df_model else np.nan
         p_value = special.fdtrc(df_model, df, f)
         if estimate is not classical and df_model:
-            ones = triangle.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener
+            ones = qr.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener
             chi2, p_value = estimate.wald(ones.T[:, :constant], identity)
             f = chi2 / df_model
-        self.estimate_, self.qr_, self.separated_ = estimate, triangle, []
+        self.estimate_, self.qr_, self.separated_ = estimate, qr, []
         self.statistics_ = {
             "n": n,
             "df_resid": df,
@@ -88,7 +93,7 @@ class OLS(Inferential, Regressor):
             "df_model": df_model,
             "rss": rss,
             **{k: float(v) for k, v in criteria(rss, rank, n, log_weights(rows)).items()},
-            **wording.flags(constant, n_clusters),
+            **optional_statistics(constant, n_clusters),
         }
 
     @partitionwise
@@ -101,28 +106,32 @@ class OLS(Inferential, Regressor):
         """
         return self._intervals(new, kind, level)
 
-    def _outcome_bounds(
-        self, mean: np.ndarray, variance: np.ndarray, weights: Any, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        estimate = self.estimate_
-        reach = quantile(level, estimate.df) * np.sqrt(variance + estimate.dispersion / weights)
-        return mean - reach, mean + reach
+    def orthonormal_rows(self, sample: Sample) -> np.ndarray:
+        """The training rows in the fit's orthonormal basis, then the residual; both weighted."""
+        coordinates = self.estimate_.basis.of(dense(sample))
+        residuals = sample.y - coordinates @ self.estimate_.theta[:, 0]
+        residuals = residuals if sample.offset is None else residuals - sample.offset
+        return root_weighted(row_weights(sample), np.column_stack([coordinates, residuals]))
+
+    def orthonormal_contrasts(self, new: Sample | None = None) -> np.ndarray:
+        """The multiples of the basis's parameters that give each coefficient, or row of `new`."""
+        return self._coefficient_contrasts() if new is None else self.estimate_.basis.of(dense(new))
 
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
-        return wording.ols_summary(self)
+        return ols_summary(self)
 
 
-def total_squares(triangle: QRFactor, constant: bool) -> np.float64:
+def total_squares(qr: QRFactor, constant: bool) -> np.float64:
     """The residual sum of squares of the mean or, without a constant, of zero."""
-    return np.sum((triangle.upper[1:] if constant else triangle.about(0.0))[:, -1] ** 2)
+    return np.sum((qr.upper[1:] if constant else qr.about(0.0))[:, -1] ** 2)
 
 
 def _log_weights(block: Sample) -> tuple[float]:
     return (weighted(block.counts, np.log(np.asarray(block.prior_weights))).sum(),)
 
 
-def log_weights(rows: Rows) -> float:
+def log_weights(rows: RowBlocks) -> float:
     """The sum of the logs of the prior weights, which the likelihood counts."""
     return 0.0 if rows.head.prior_weights is None else float(totals(rows, _log_weights)[0])
 

@@ -6,25 +6,24 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.families import by_name as families
 from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
-from shrinkwood.inference.sandwich import cluster_factor, hc1_factor, sandwich, sum_by
+from shrinkwood.inference.sandwich import cluster_factor, cr1, hc1, sandwich, sum_by
 from shrinkwood.linear.estimate import (
     Estimate,
     RowTerms,
-    by_parameter,
     deletion,
     leverage_of,
     row_terms,
 )
-from shrinkwood.linear.rows import Blocks, Rows, row_weights, totals, weighted
+from shrinkwood.linear.rows import row_weights
+from shrinkwood.numerics.products import gram, row_kronecker, weighted
 
 ERRORS = ("classical", "hc1", "hc3")
 
 
-def with_errors(estimate: Estimate, rows: Rows, se: str) -> tuple[Estimate, int]:
+def with_errors(estimate: Estimate, rows: RowBlocks, se: str) -> tuple[Estimate, int]:
     """The estimate with sandwich errors if `se` or clusters ask, and the number of clusters."""
     rank = estimate.basis.rank
     if (se == "classical" and rows.head.cluster is None) or rows.n <= rank:
@@ -32,8 +31,9 @@ def with_errors(estimate: Estimate, rows: Rows, se: str) -> tuple[Estimate, int]
     if rows.head.cluster is not None:
         return _clustered(estimate, rows)
     (meat,) = totals(rows, _meat, estimate, se == "hc3")
-    meat = meat if se == "hc3" else meat * hc1_factor(rows.n, rank)
-    return replace(estimate, covariance=sandwich(estimate.bread, meat)), 0
+    bread = estimate.bread
+    covariance = sandwich(bread, meat) if se == "hc3" else hc1(bread, meat, rows.n, rank).covariance
+    return replace(estimate, covariance=covariance), 0
 
 
 def _meat(estimate: Estimate, leave_out: bool, block: Sample) -> tuple[np.ndarray]:
@@ -44,43 +44,37 @@ def _meat(estimate: Estimate, leave_out: bool, block: Sample) -> tuple[np.ndarra
         if (alone := np.isnan(score[:, 0])).any():
             # A row that is fitted whatever its value shows no variance: it gets the model's.
             score[alone, 0] = np.sqrt(estimate.dispersion * terms.information[alone])
-    copies = None if block.counts is None else np.sqrt(block.counts)
-    scores = by_parameter(terms.coordinates, weighted(copies, score))
-    return (scores.T @ scores,)
+    return (gram(row_kronecker(terms.coordinates, score), block.counts),)
 
 
-def _clustered(estimate: Estimate, rows: Rows) -> tuple[Estimate, int]:
+def _clustered(estimate: Estimate, rows: RowBlocks) -> tuple[Estimate, int]:
     parts = zip(*rows.map(_cluster_sums, estimate), strict=True)
     labels, sums = sum_by(*map(np.concatenate, parts))
     scores, n_clusters = sums[:, :-1], len(labels)
-    if n_clusters < 2:
-        raise ShrinkwoodError("Clustered errors need two clusters or more, but there is one.")
-    factor = cluster_factor(rows.n, estimate.basis.rank, n_clusters)
-    covariance = sandwich(estimate.bread, scores.T @ scores * factor)
+    covariance, df = cr1(estimate.bread, scores, rows.n, estimate.basis.rank)
     few = None
     if (chosen := singled_out(sums[:, -1])).any():
+        factor = cluster_factor(rows.n, estimate.basis.rank, n_clusters)
         whitener = np.linalg.cholesky(estimate.bread)
         roots, whitened = _roots(estimate, rows, whitener, labels[chosen]), scores @ whitener
         few = FewClusters.of(whitener, roots, whitened[chosen], whitened[~chosen] * np.sqrt(factor))
-    df = n_clusters - 1.0
-    return replace(estimate, covariance=covariance, df=df, clusters=tuple(few or ())), n_clusters
+    return replace(estimate, covariance=covariance, df=df, few_clusters=few), n_clusters
 
 
 def _cluster_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarray]:
     """By cluster: the scores, then the leverage."""
     terms = row_terms(estimate, block)
-    scores = by_parameter(terms.coordinates, terms.score)
+    scores = row_kronecker(terms.coordinates, terms.score)
     values = np.column_stack([scores, leverage_of(estimate, block, terms)])
     return sum_by(np.asarray(block.cluster), weighted(block.counts, values))
 
 
 def _roots(
-    estimate: Estimate, rows: Rows, whitener: np.ndarray, labels: np.ndarray
+    estimate: Estimate, rows: RowBlocks, whitener: np.ndarray, labels: np.ndarray
 ) -> list[np.ndarray]:
     """A root of each listed cluster's share of the information."""
-    rows = rows.by_cluster(labels) if isinstance(rows, Blocks) else rows
     pieces = defaultdict(list)
-    for found in rows.map(_block_roots, estimate, whitener, labels):
+    for found in rows.by_cluster(labels).map(_block_roots, estimate, whitener, labels):
         for label, root in found.items():
             pieces[label].append(root)
     own = (pieces[label] for label in labels.tolist())
@@ -98,16 +92,16 @@ def _block_roots(
     for label, own, is_wanted in zip(present, np.split(order, starts[1:]), wanted, strict=True):
         if is_wanted:
             z = terms.coordinates[own]
-            rows = np.concatenate([by_parameter(z, part[own]) for part in information])
+            rows = np.concatenate([row_kronecker(z, part[own]) for part in information])
             found[int(label)] = root_of(rows @ whitener)
     return found
 
 
 def _information_roots(estimate: Estimate, block: Sample, terms: RowTerms) -> list[np.ndarray]:
     """Arrays of rows by equations, whose outer products add up to each row's information."""
-    if estimate.family != "multinomial":
+    if not estimate.family.per_class:
         return [np.sqrt(weighted(block.counts, terms.information))[:, None]]
-    shares = families.mean_of(estimate.family, terms.eta)
+    shares = estimate.family.mean(terms.eta)
     sizes = np.sqrt(weighted(row_weights(block), shares))
     indicators = np.eye(shares.shape[1])
     return [sizes[:, [k]] * (own - shares)[:, 1:] for k, own in enumerate(indicators)]
@@ -117,7 +111,7 @@ def unequal_variances(estimate: Estimate, sample: Sample) -> float:
     """The p-value of Koenker's (1981) test that least squares' errors have one variance.
 
     Squared residuals are set against all columns, and against the fit and the leverage alone,
-    which keeps power among many columns and sees a spread that grows in both directions.
+    which keeps power among many columns and sees a variance that grows in both directions.
     """
     terms = row_terms(estimate, sample)
     squares = terms.score[:, 0] ** 2 / terms.information

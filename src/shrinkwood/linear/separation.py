@@ -6,17 +6,17 @@ import numpy as np
 
 from shrinkwood.linear.basis import solve
 from shrinkwood.linear.likelihood import Likelihood, Maximum, newton
-from shrinkwood.linear.qr import QRFactor
+from shrinkwood.numerics.qr import QRFactor
 
 # Below this deviance, every row gives its own class more than half of the probability.
 COMPLETE = 2 * np.log(2)
 _MOST_PRUNED = 8
 
 
-def unbounded_terms(maximum: Maximum, triangle: QRFactor, term_of: np.ndarray) -> list[int]:
+def unbounded_terms(maximum: Maximum, qr: QRFactor, term_of: np.ndarray) -> list[int]:
     """The terms that move along a flat direction, those with the largest effects first."""
     basis = maximum.basis
-    lengths = triangle.spreads() if basis.kept[0] else np.linalg.norm(triangle.about(0.0), axis=0)
+    lengths = qr.centred_lengths() if basis.kept[0] else np.linalg.norm(qr.about(0.0), axis=0)
     standardise = basis.whitener[1:] * lengths[1:-1, None]
     moves = np.linalg.norm(standardise @ maximum.flat.reshape(basis.rank, -1), axis=1)
     effects = np.bincount(term_of, np.abs(standardise @ maximum.theta).sum(axis=1))
@@ -25,14 +25,14 @@ def unbounded_terms(maximum: Maximum, triangle: QRFactor, term_of: np.ndarray) -
 
 
 def fewest_separating(
-    likelihood: Likelihood, triangle: QRFactor, terms: list[int], least_weight: float
+    likelihood: Likelihood, qr: QRFactor, terms: list[int], least_weight: float
 ) -> list[int]:
     """Under complete separation every coefficient is free: find a few `terms` that are enough."""
     design = likelihood.rows.head.design
     enough = COMPLETE * least_weight
 
     def separates(chosen: list[int]) -> bool:
-        basis = solve(triangle, design.intercept, np.isin(design.term_of, chosen)).basis
+        basis = solve(qr, design.intercept, np.isin(design.term_of, chosen)).basis
         return newton(likelihood, basis, enough=enough).deviance < enough
 
     count = bisect_left(range(len(terms)), True, lo=1, key=lambda k: separates(terms[:k]))

@@ -8,19 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
-from shrinkwood.estimator.base import Regressor
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.linear import wording
+from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.model import Linear
 from shrinkwood.linear.ols import criteria, log_weights, total_squares
-from shrinkwood.linear.qr import QRFactor, factorise, merge
-from shrinkwood.linear.rows import MAX_COEFFICIENTS, Blocks, Rows, refuse_wide
+from shrinkwood.linear.qr import factorise
+from shrinkwood.linear.rows import MAX_COEFFICIENTS, refuse_wide
 from shrinkwood.linear.subsets.exact import MAX_TERMS, STEPWISE, exact
 from shrinkwood.linear.subsets.stepwise import Problem, Subset, backward, forward
+from shrinkwood.linear.summaries import rows_used, title
+from shrinkwood.numerics.qr import QRFactor, merge
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, as_partition, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
@@ -49,7 +51,7 @@ class FoldSummary(NamedTuple):
 
 
 def fold_summaries(design: Design, parts: list[QRFactor]) -> list[FoldSummary]:
-    """The folds of a partition, from one triangle per part."""
+    """The folds of a partition, from one QR factor per part."""
     return [
         FoldSummary(design, merge([*parts[:k], *parts[k + 1 :]]), part)
         for k, part in enumerate(parts)
@@ -95,14 +97,22 @@ class BestSubset(Linear, Regressor):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
-    _estimated_: np.ndarray = fitted()
+    estimated_: np.ndarray = fitted()
     selected_: list[str] = fitted()
     subsets_: pd.DataFrame = fitted()
-    qr_: Any = fitted()
-    _n_: float = fitted()
-    _log_weights_: float = fitted()
+    qr_: QRFactor = fitted()
+    n_rows_: float = fitted()
+    log_weights_: float = fitted()
 
     selects_terms = True
+
+    @property
+    def uses_scheduler(self) -> bool:  # type: ignore[override]
+        return self.criterion == "cv"
+
+    @property
+    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.criterion == "cv" else ("cv", "rule")
 
     def _fit(self, sample: Sample) -> None:
         rows = Blocks(sample, self.n_jobs)
@@ -156,11 +166,11 @@ class BestSubset(Linear, Regressor):
             positions.add(position)
         return tuple(sorted(positions))
 
-    def _problem(self, design: Design, triangle: QRFactor) -> Problem:
-        return Problem(triangle, design.intercept, design.layout.starts, self._kept(design))
+    def _problem(self, design: Design, qr: QRFactor) -> Problem:
+        return Problem(qr, design.intercept, design.layout.starts, self._kept(design))
 
     def _folds(self, sample: Sample) -> list[FoldSummary]:
-        summarised = partial(_triangle, n_jobs=self.n_jobs)
+        summarised = partial(_factorised, n_jobs=self.n_jobs)
         folds = make_folds(self.cv, sample, self._seed())
         if sample.design.learns or as_partition(folds, sample.n) is None:
             splits = (sample.split(train, test) for train, test in folds)
@@ -171,13 +181,13 @@ class BestSubset(Linear, Regressor):
         if parts.design.learns:
             splits = parts.splits(self.cv, self._seed())
             return [FoldSummary(a.design, factorise(a), factorise(b)) for a, b in splits]
-        by_fold = parts.by_fold(_triangle, self.cv, self._seed())
+        by_fold = parts.by_fold(_factorised, self.cv, self._seed())
         return fold_summaries(parts.design, list(map(merge, by_fold)))
 
-    def _fit_rows(self, rows: Rows, folds: list[FoldSummary]) -> None:
+    def _fit_rows(self, rows: RowBlocks, folds: list[FoldSummary]) -> None:
         """The whole fit, from summaries of blocks. `_check_request` comes first."""
         design = rows.head.design
-        self.qr_, self._n_, self._log_weights_ = factorise(rows), rows.n, log_weights(rows)
+        self.qr_, self.n_rows_, self.log_weights_ = factorise(rows), rows.n, log_weights(rows)
         problem = self._problem(design, self.qr_)
         is_wide = len(design.names) + design.intercept > rows.n
         most = self.max_size or (int(rows.n // 2) if is_wide else problem.n_terms)
@@ -200,23 +210,23 @@ class BestSubset(Linear, Regressor):
         chosen = problem.refit(list(fits)[best])
         coefficients = chosen.coefficients()
         self.intercept_, self.coef_ = float(coefficients[0]), coefficients[1:]
-        self._estimated_ = chosen.basis.kept
+        self.estimated_ = chosen.basis.kept
         self.selected_ = list(table["terms"].iloc[best])
         self.subsets_ = table[(table.index > 0) | (best == 0)]
 
     def _table(self, problem: Problem, fits: Fits) -> pd.DataFrame:
         subsets, (rss, ranks) = list(fits), map(np.array, zip(*fits.values(), strict=True))
-        n, names = self._n_, self.design_.term_names
+        n, names = self.n_rows_, self.design_.term_names
         full = problem.full if problem.starts[-1] < n else None
-        constant = problem.intercept or bool(full and spans_constant(problem.triangle, full.basis))
-        total = total_squares(problem.triangle, constant)
+        constant = problem.intercept or bool(full and spans_constant(problem.qr, full.basis))
+        total = total_squares(problem.qr, constant)
         # Residual sums that differ by rounding alone must tie, so that the smaller model wins.
         floored = np.where(ranks < n, np.maximum(rss, 1e-24 * total), np.nan)
         variance = np.nan
         if full and full.basis.rank < n:
             variance = max(full.rss, 1e-24 * total) / (n - full.basis.rank)
         with np.errstate(all="ignore"):
-            scores = criteria(floored, ranks, n, self._log_weights_)
+            scores = criteria(floored, ranks, n, self.log_weights_)
             columns = {
                 "terms": pd.array([tuple(names[t] for t in terms) for terms in subsets], object),
                 "rss": rss,
@@ -243,7 +253,11 @@ class BestSubset(Linear, Regressor):
         A wide factor can win a size on its many columns alone. So a second search counts columns,
         and looks only below the residual sum at which each count would tie with `best`.
         """
-        n, rss, rank = self._n_, table["rss"].iloc[best], table["df"].iloc[best] + problem.intercept
+        n, rss, rank = (
+            self.n_rows_,
+            table["rss"].iloc[best],
+            table["df"].iloc[best] + problem.intercept,
+        )
         ranks = problem.refit(problem.keep).basis.rank + np.arange(problem.starts[-1] + 1)
         if self.criterion == "cp":
             variance = rss / (table["cp"].iloc[best] + n - 2 * rank)
@@ -274,7 +288,7 @@ class BestSubset(Linear, Regressor):
         best = int(first[choose(mean, error, self.rule)])
         return table.assign(cv_mean=curve[0], cv_se=curve[1]), best
 
-    def _can_list(self) -> bool:
+    def can_list_submodels(self) -> bool:
         return len(self.design_.term_names) - len(self._kept(self.design_)) <= MAX_LISTED_TERMS
 
     def submodels(self) -> pd.DataFrame:
@@ -282,7 +296,7 @@ class BestSubset(Linear, Regressor):
         self.check_fitted()
         problem = self._problem(self.design_, self.qr_)
         count = len(problem.optional())
-        if not self._can_list():
+        if not self.can_list_submodels():
             raise ShrinkwoodError(
                 f"{count} optional terms have too many subsets to list; the limit is"
                 f" {MAX_LISTED_TERMS}. Set n_best to get the runners-up of each size in subsets_."
@@ -297,21 +311,33 @@ class BestSubset(Linear, Regressor):
         self.check_fitted()
         skip = 1 - self.design_.intercept
         values = np.append(self.intercept_, self.coef_)[skip:]
-        return pd.DataFrame({"estimate": values}, self._term_index())[self._estimated_[skip:]]
+        return pd.DataFrame({"estimate": values}, self._term_index())[self.estimated_[skip:]]
 
     def summary(self) -> Summary:
         """The best model of each size, and the coefficients of the chosen one."""
         self.check_fitted()
-        return wording.subset_summary(self)
+        name = "cross-validation" if self.criterion == "cv" else self.criterion
+        opening = (
+            f"{rows_used(self.n_rows_, self.n_dropped_)}\n{self.search.capitalize()} search; {name}"
+            f" chooses {len(self.selected_)} of {len(self.design_.term_names)} terms (*)."
+        )
+        closing = (
+            "No standard errors or p-values are given: these rows chose the terms, so the usual"
+            " ones would overstate the evidence. For honest tests, fit OLS to these terms on other"
+            " rows."
+        )
+        sizes = _shown(self.subsets_, self.selected_, self.criterion)
+        blocks = [opening, sizes, self.coef_table(), closing]
+        return Summary(title("Best subset", self.formula), blocks)
 
     def _check_state(self) -> None:
         super()._check_state()
         columns = len(self.design_.names)
-        if self._estimated_.shape != (columns + 1,) or len(self.qr_.centre) != columns + 2:
+        if self.estimated_.shape != (columns + 1,) or len(self.qr_.centre) != columns + 2:
             raise ShrinkwoodError("The subsets do not match the model's columns.")
 
 
-def _triangle(sample: Sample, n_jobs: int | None = 1) -> QRFactor:
+def _factorised(sample: Sample, n_jobs: int | None = 1) -> QRFactor:
     return factorise(Blocks(sample, n_jobs))
 
 
@@ -329,7 +355,7 @@ def _held_out_losses(search: str, sizes: np.ndarray, task: tuple[Problem, QRFact
     """For each size, the mean squared error of the best model that the fold has up to it."""
     problem, test = task
     subsets = _search(problem, search, int(sizes[-1]), 1, 1)
-    centre = problem.triangle.centre * problem.intercept
+    centre = problem.qr.centre * problem.intercept
     upper, losses = test.about(centre), []
     for terms in subsets:
         basis, effects, _ = problem.refit(terms)
@@ -337,3 +363,24 @@ def _held_out_losses(search: str, sizes: np.ndarray, task: tuple[Problem, QRFact
         shifted[0] -= centre[-1]
         losses.append(np.sum((upper[:, -1] - upper[:, :-1] @ shifted) ** 2) / test.total_weight)
     return np.array(losses)[np.searchsorted([len(s) for s in subsets], sizes, "right") - 1]
+
+
+def _shown(table: pd.DataFrame, selected: list[str], criterion: str) -> pd.DataFrame:
+    """`subsets_` for reading: the scores, a star on the choice, and what each size changes."""
+    chosen = table["terms"].map(tuple(selected).__eq__).to_numpy()
+    scores = ["cv_mean", "cv_se"] if criterion == "cv" else [criterion]
+    shown = table[list(dict.fromkeys(["rss", "adj_r2", *scores]))]
+    if "r2_uncentred" in table:
+        shown = shown.rename(columns={"adj_r2": "adj_r2 (uncentred)"})
+    previous: tuple[str, ...] = ()
+    changes = []
+    for terms in table["terms"]:
+        added = [f"+{term}" for term in terms if term not in previous]
+        changes.append(" ".join(added + [f"-{term}" for term in previous if term not in terms]))
+        previous = terms
+    width = max(map(len, changes))
+    shown.insert(0, "", np.where(chosen, "*", ""))
+    shown["change from the row above".ljust(width)] = [
+        text.ljust(max(width, 25)) for text in changes
+    ]
+    return shown

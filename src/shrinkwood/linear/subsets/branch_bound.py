@@ -11,15 +11,20 @@ A second bound serves models that lie many drops away. If diag(g) - V is positiv
 dropping a set of columns adds at least the sum of their b_j²/g_j, here and in every descendant.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.simd import LANES, broadcast, load, store, where
-
-trailing_zeros: Any = numbers.trailing_zeros
+from shrinkwood.runtime.simd import (
+    LANES,
+    aligned_zeros,
+    broadcast,
+    load,
+    store,
+    trailing_zeros,
+    where,
+)
 
 # A model must beat the limit by more than rounding, or exact ties would all be explored.
 TIE = 1 - 1e-12
@@ -81,15 +86,9 @@ class Workspace(NamedTuple):
     places: np.ndarray
 
 
-def _aligned(size: int) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + LANES)
-    return spare[-spare.ctypes.data // 8 % LANES :][:size]
-
-
 def workspace(root: Root) -> Workspace:
     width, levels = len(root.coefficients), len(root.sizes) + 1
-    products, coefficients, diagonals = _aligned(3 * (width + 1) * width).reshape(3, -1)
+    products, coefficients, diagonals = aligned_zeros(3 * (width + 1) * width).reshape(3, -1)
     coefficients[:width], diagonals[:width] = root.coefficients, root.inverse[:: width + 1]
     return Workspace(
         products=products,

@@ -8,9 +8,9 @@ from scipy.linalg import lapack
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.basis import exact_ties
-from shrinkwood.linear.qr import upper_of
 from shrinkwood.linear.subsets.branch_bound import TIE, Board, Root, explore, workspace
 from shrinkwood.linear.subsets.stepwise import Problem, Subset, remainder_of
+from shrinkwood.numerics.qr import upper_of
 from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.simd import LANES
 from shrinkwood.runtime.threads import raise_if_stopped, thread_map
@@ -64,7 +64,7 @@ def _refuse_many_ties(problem: Problem) -> None:
     basis = problem.full.basis
     if basis.kept[1:].all():
         return
-    ties = {frozenset(problem.term_of[tie[1:]]) for tie in exact_ties(problem.triangle, basis)}
+    ties = {frozenset(problem.term_of[tie[1:]]) for tie in exact_ties(problem.qr, basis)}
     if prod(max(1, len(tie - set(problem.keep))) for tie in ties) > _MOST_ROOTS:
         raise ShrinkwoodError(
             f"{(~basis.kept[1:]).sum()} columns are exact combinations of others, too many for an"

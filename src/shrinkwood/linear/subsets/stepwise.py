@@ -1,4 +1,4 @@
-"""Adding and removing whole terms on a triangle: forward and backward search."""
+"""Adding and removing whole terms on a QR factor: forward and backward search."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shrinkwood.linear.basis import Solution, rank_tolerances, solve, varying
-from shrinkwood.linear.qr import QRFactor
+from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.runtime.threads import raise_if_stopped
 
 Subset = tuple[int, ...]
@@ -19,7 +19,7 @@ Subset = tuple[int, ...]
 class Problem:
     """Term t owns the design's columns `starts[t]:starts[t + 1]`."""
 
-    triangle: QRFactor
+    qr: QRFactor
     intercept: bool
     starts: np.ndarray
     keep: Subset
@@ -41,22 +41,22 @@ class Problem:
         return chosen.repeat(self.starts[1:] - self.starts[:-1])
 
     def refit(self, terms: Subset) -> Solution:
-        return solve(self.triangle, self.intercept, self.columns(terms))
+        return solve(self.qr, self.intercept, self.columns(terms))
 
     @cached_property
     def full(self) -> Solution:
-        return solve(self.triangle, self.intercept)
+        return solve(self.qr, self.intercept)
 
     @cached_property
     def is_regular(self) -> bool:
         """Whether there is an intercept, rows to spare, and no term that adds nothing."""
-        is_tall = len(self.triangle.upper) == len(self.triangle.centre)
+        is_tall = len(self.qr.upper) == len(self.qr.centre)
         return bool(is_tall and np.diff(self.starts).all() and self.full.basis.kept.all())
 
     def measure(self, terms: Subset) -> tuple[float, int] | None:
         """The subset's residual sum, by QR, and rank. None if an optional term adds nothing."""
         if self.is_regular:
-            wanted = self.triangle.upper[1:, np.concatenate([[False], self.columns(terms), [True]])]
+            wanted = self.qr.upper[1:, np.concatenate([[False], self.columns(terms), [True]])]
             rank = wanted.shape[1]
             return lapack.dgeqrf(wanted)[0][rank - 1, -1] ** 2, rank
         basis, _, rss = self.refit(terms)
@@ -98,9 +98,9 @@ class Remainder(NamedTuple):
 
 def remainder_of(problem: Problem) -> Remainder:
     """What the intercept and the terms to keep leave."""
-    triangle, intercept = problem.triangle, problem.intercept
-    upper = triangle.upper[1:] if intercept else triangle.about(0.0)
-    scales = np.where(varying(triangle, intercept), rank_tolerances(triangle).nothing, np.inf)
+    qr, intercept = problem.qr, problem.intercept
+    upper = qr.upper[1:] if intercept else qr.about(0.0)
+    scales = np.where(varying(qr, intercept), rank_tolerances(qr).nothing, np.inf)
     remainder = Remainder(upper[:, 1:-1] / scales[1:], upper[:, -1], problem.starts)
     for term in problem.keep:
         remainder = remainder.after(term)
@@ -147,7 +147,7 @@ def backward(problem: Problem, most_terms: int) -> list[Subset]:
 def _costs(problem: Problem, terms: Subset, candidates: list[int]) -> list[float]:
     """What removing each candidate adds to the residual sum; -1 if the others make up for it."""
     basis, effects, rss = problem.refit(terms)
-    usable = varying(problem.triangle, problem.intercept)[1:] & problem.columns(terms)
+    usable = varying(problem.qr, problem.intercept)[1:] & problem.columns(terms)
     if basis.kept[1:].sum() < usable.sum():  # an aliased column may step in: only a refit can tell
         fits = (problem.refit(tuple(t for t in terms if t != term)) for term in candidates)
         return [fit.rss - rss if fit.basis.rank < basis.rank else -1.0 for fit in fits]
