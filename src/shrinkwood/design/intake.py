@@ -68,7 +68,6 @@ def training_sample(
     sample_weight: Any = None,
 ) -> Sample:
     """Code the rows and learn their design. With `task=None`, the response decides it."""
-    roles = Roles(**roles) if isinstance(roles, dict) else roles  # TRANSITION
     frame = as_frame(data) if formula is None else as_table(data).frame
     table = None if frame is None else Table(frame)
     if table is None:
@@ -144,7 +143,6 @@ def new_sample(
     else:
         table = as_table(data if frame is None else frame)
         levels, columns = replay_columns(schema, table, design.vocabularies)
-    roles = Roles(**roles) if isinstance(roles, dict) else roles  # TRANSITION
     sample, _ = complete_rows(
         design, columns, table, y, task, roles, sample_weight, classes, is_training=False
     )
@@ -272,7 +270,3 @@ def complete_rows(
         dropped=dropped,
     )
     return sample, gaps
-
-
-def coded_role(role: str, values: Any, name: str) -> Any:  # TRANSITION
-    return {role: _coded_role(role, values, name)}

@@ -69,18 +69,6 @@ class Roles:
         given = self.given()
         return Roles(**{role: values[rows] for role, values in given.items()}) if given else self
 
-    # TRANSITION start
-    def items(self) -> Any:
-        return vars(self).items()
-
-    def __getitem__(self, role: str) -> Any:
-        return getattr(self, role)
-
-    def __or__(self, other: Any) -> "Roles":
-        return replace(self, **dict(other.items()))
-
-    # TRANSITION end
-
 
 ROLES = tuple(vars(Roles()))
 NO_ROLES = Roles()

@@ -237,25 +237,3 @@ class Sample:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_cache": {}}
-
-
-# TRANSITION start
-_init = Sample.__init__
-
-
-def _old_init(self: Any, *a: Any, **k: Any) -> None:
-    from shrinkwood.design.response import KINDS
-
-    for old in ("prior_weights", "groups", "cluster", "time", "treatment"):
-        if old in k:
-            k["roles"] = replace(k["roles"], **{old.removeprefix("prior_"): k.pop(old)})
-    if {"y", "classes", "task"} & k.keys():
-        r = k["response"]
-        y, classes, task = k.pop("y", r.y), k.pop("classes", r.classes), k.pop("task", r.task)
-        kind = Classes if classes is not None else KINDS.get(task, Response)
-        k["response"] = kind(y, classes, k["design"].baseline)
-    _init(self, *a, **k)
-
-
-Sample.__init__ = _old_init  # type: ignore[method-assign]
-# TRANSITION end

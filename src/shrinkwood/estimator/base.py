@@ -312,13 +312,6 @@ class Model(Capabilities, Declared):
         flags[sample.rows] = self.domain_.outside(sample.columns.numbers)
         return flags if sample.has_new_level is None else flags | sample.has_new_level
 
-    # TRANSITION start
-    _read, _missing_policy = read_quietly, missing_policy
-
-    def _roles_in(self, X: Any) -> Any:
-        return self.named_roles().within(X).given()
-
-    # TRANSITION end
     def __sklearn_is_fitted__(self) -> bool:
         return "design_" in vars(self)
 
@@ -327,16 +320,3 @@ class Model(Capabilities, Declared):
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.routes_missing or getattr(self, "missing", "") == "impute"
         return tags
-
-
-# TRANSITION start
-def __getattr__(name: str) -> Any:
-    if name in ("Supervised", "Regressor", "Classifier", "FamilyModel"):
-        from shrinkwood.estimator import supervised
-
-        return getattr(supervised, name)
-    raise AttributeError(name)
-
-
-expand_to_table, refuse_constant_response = Sample.expand_to_table, Sample.check_response_varies
-# TRANSITION end
