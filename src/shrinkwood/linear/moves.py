@@ -9,8 +9,7 @@ import pandas as pd
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import Expression
-from shrinkwood.design.response import without_factor
+from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label, recoded
 from shrinkwood.design.transforms import evaluate
 from shrinkwood.errors import ShrinkwoodError, suggestion

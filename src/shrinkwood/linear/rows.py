@@ -11,7 +11,6 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.numerics.products import weighted  # noqa: F401
 
 T = TypeVar("T")
 
