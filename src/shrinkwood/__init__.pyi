@@ -1,5 +1,6 @@
 from . import datasets as datasets, plot as plot
 from .causal.forest import CausalForest as CausalForest
+from .design.new_levels import NewLevelWarning as NewLevelWarning
 from .ensembles.bagging import (
     BaggingClassifier as BaggingClassifier,
     BaggingRegressor as BaggingRegressor,

@@ -3,29 +3,44 @@
 from copy import deepcopy
 from typing import Any
 
+from shrinkwood.families import family_named
+
+_LINEAR, _PENALIZED = ("OLS", "GLM"), ("Ridge", "Lasso", "ElasticNet")
+_BAGGING = ("BaggingRegressor", "BaggingClassifier")
+
 _CLASSES = {"Triangle": "QRFactor"}
-_INFERENCE = {"_estimate_": "estimate_", "_statistics_": "statistics_", "_triangle_": "qr_"}
-_RENAMED: dict[str, dict[str, str]] = {
-    "OLS": _INFERENCE,
-    "GLM": _INFERENCE,
-    "BestSubset": {"_triangle_": "qr_"},
+_RENAMED: dict[tuple[str, ...], dict[str, str]] = {
+    _LINEAR: {"_estimate_": "estimate_", "_statistics_": "statistics_", "_triangle_": "qr_"},
+    _PENALIZED: {"spread_": "std_"},
+    ("BestSubset",): {
+        "_triangle_": "qr_",
+        "_estimated_": "estimated_",
+        "_log_weights_": "log_weights_",
+        "_n_": "n_obs_",
+    },
 }
-_NOTHING_TO_NAME = {"separated_": [], "duplicates_": {}}
-_ADDED: dict[str, dict[str, Any]] = {
-    # The baseline class was the first in sorted order, and levels were not counted.
-    "Design": {"baseline": None, "level_counts": {}},
-    "Estimate": {"clusters": ()},
-    "Vocabulary": {"joins_ligatures": False},
-    **dict.fromkeys(["Ridge", "Lasso", "ElasticNet"], _NOTHING_TO_NAME),
+# Each value stands for what 0.1.0 did: no baseline but the first class, no count of the levels...
+_ADDED: dict[tuple[str, ...], dict[str, Any]] = {
+    ("Design",): {"baseline": None, "level_counts": {}},
+    ("Estimate",): {"few_clusters": None},
+    ("Vocabulary",): {"joins_ligatures": False},
+    _PENALIZED: {"separated_": [], "duplicates_": {}},
+    _BAGGING: {"_level_counts_": {}},
 }
 
 
 def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
     if not state:  # an unfitted model, given to another as a setting
         return name
-    for old, new in _RENAMED.get(name, {}).items():
+    for old, new in _rules_for(name, _RENAMED).items():
         state[new] = state.pop(old)
-    state |= deepcopy(_ADDED.get(name, {}))
-    if name in ("OLS", "GLM"):
-        state["_se_"] = settings["se"]
+    state |= deepcopy(_rules_for(name, _ADDED))
+    if name in _LINEAR:
+        state["se_"] = settings["se"]
+    if name == "Estimate":
+        state["family"] = family_named(state["family"])
     return _CLASSES.get(name, name)
+
+
+def _rules_for(name: str, rules: dict[tuple[str, ...], dict[str, Any]]) -> dict[str, Any]:
+    return {key: value for names in rules if name in names for key, value in rules[names].items()}
