@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from tests.penalized.solvers.paths import FAMILIES, simulate, violation
 
 import shrinkwood as sw
 from shrinkwood.families import family_named
@@ -13,6 +12,7 @@ from shrinkwood.penalized.cv_problem import training_set
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.ties import without_tied_remainders
+from tests.penalized.problems import FAMILIES, simulate, violation
 
 
 def one_sided(family, n=120):

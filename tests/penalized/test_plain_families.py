@@ -16,7 +16,7 @@ ROUTES = {
     "newton": (sw.Lasso, {}, (150, 6), np.asarray),
     "relax": (sw.Lasso, {"relax": True}, (150, 6), np.asarray),
     "screening": (sw.Lasso, {}, (60, 400), np.asarray),
-    "sparse descent": (sw.ElasticNet, {"l1_ratio": 0.05}, (80, 400), sparse.csr_array),
+    "sparse descent": (sw.ElasticNet, {"l1_ratio": 0.05}, (60, 260), sparse.csr_array),
     "wide ridge": (sw.Ridge, {}, (40, 200), np.asarray),
 }
 

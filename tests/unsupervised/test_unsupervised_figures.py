@@ -64,8 +64,8 @@ def test_the_wrong_model_is_named(data):
     model = sw.KMeans(n_clusters=2).fit(data)
     for figure, message in [
         (sw.plot.elbow, "n_clusters=None"),
-        (sw.plot.dendrogram, "Hierarchical, not KMeans"),
-        (sw.plot.scree, "PCA, not KMeans"),
+        (sw.plot.dendrogram, "Hierarchical, not a KMeans"),
+        (sw.plot.scree, "PCA, not a KMeans"),
         (sw.plot.words, "no words"),
     ]:
         with pytest.raises(sw.ShrinkwoodError, match=message):

@@ -13,13 +13,7 @@ from scipy import sparse
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.numerics.moments import (
-    ColumnMoments,
-    cache_blocks,  # noqa: F401
-    column_moments,
-    degrees_of_freedom,
-    std_of,
-)
+from shrinkwood.numerics.moments import ColumnMoments, column_moments, degrees_of_freedom, std_of
 from shrinkwood.runtime.records import saved
 
 NUMBER, LEVEL, FLAG, WORD = range(4)
@@ -102,9 +96,7 @@ def scaling_from(
     """Variances divide by the total weight less `ddof`."""
     if not design.names:
         raise ShrinkwoodError("The formula has no predictor. Name at least one column after ~.")
-    if not np.isfinite(moments.squares).all():
-        name = design.names[np.isfinite(moments.squares).argmin()]
-        raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
+    check_squares(moments.squares, design)
     std = std_of(moments.squares / degrees_of_freedom(moments.weight, ddof), moments.mean)
     varies = std > 0
     is_number = column_kinds(design) == NUMBER
@@ -112,6 +104,13 @@ def scaling_from(
     # A column whose mean exceeds its standard deviation is mostly nonzero: centring fills little.
     is_centred = is_number & (np.abs(moments.mean) > std) if is_sparse else is_number
     return Scaling(np.where(is_centred | ~varies, moments.mean, 0.0), unit, is_sparse)
+
+
+def check_squares(sizes: np.ndarray, design: Design) -> None:
+    """Name the first column whose sum of squares, or a size made from it, has overflowed."""
+    if not np.isfinite(sizes).all():
+        name = design.names[np.isfinite(sizes).argmin()]
+        raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
 
 
 def sample_moments(sample: Sample) -> ColumnMoments:
@@ -123,6 +122,3 @@ def learn_scaling(sample: Sample, *, standardize: bool = True, ddof: int = 0) ->
     return scaling_from(
         moments, sample.design, standardize=standardize, ddof=ddof, is_sparse=is_sparse
     )
-
-
-Spread, sample_spread = ColumnMoments, sample_moments

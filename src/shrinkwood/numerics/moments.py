@@ -27,10 +27,6 @@ class ColumnMoments(NamedTuple):
     mean: np.ndarray
     squares: np.ndarray
 
-    @property
-    def total(self) -> float:
-        return self.weight
-
 
 @dataclass(frozen=True)
 class Moments:

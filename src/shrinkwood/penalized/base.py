@@ -10,6 +10,7 @@ import numpy as np
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.scaling import check_squares
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.families import FAMILIES, Family
 from shrinkwood.numerics.seeds import RandomState
@@ -74,14 +75,8 @@ class Penalized(PathResults):
 
     def _fit_partitions(self, parts: "Partitions") -> None:
         self._check_settings()
-        problem = problem_of_partitions(
-            parts,
-            self.family_object,
-            self._penalty,
-            self._folds_wanted(parts.head),
-            self._seed(),
-            self.n_jobs,
-        )
+        family, cv = self.family_object, self._folds_wanted(parts.head)
+        problem = problem_of_partitions(parts, family, self._penalty, cv, self._seed(), self.n_jobs)
         with single_blas:
             self._fit_problem(problem)
 
@@ -137,12 +132,10 @@ class Penalized(PathResults):
 
     def _fit_problem(self, problem: CVProblem) -> None:
         whole, penalty = problem.whole, problem.penalty
-        if not np.isfinite(whole.std).all():
-            name = self.design_.names[int(np.isfinite(whole.std).argmin())]
-            raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
+        check_squares(whole.std, self.design_)
         null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
         if self.adaptive:
-            penalty = adapted(whole, penalty)
+            penalty = problem.penalty = adapted(whole, penalty)
 
         @cache
         def grid() -> np.ndarray:
@@ -151,19 +144,19 @@ class Penalized(PathResults):
         lams = given_lams(self.lam)
         if lams is not None and lams[-1] == 0:
             self._unpenalised(whole, np.flatnonzero(penalty.l1 < np.inf))
-            spectrum = whole.spectrum(penalty) if penalty.is_ridge else None
+            spectrum = problem.spectrum() if penalty.is_ridge else None
             if spectrum is not None and not spectrum.values.all():
                 raise ShrinkwoodError(
                     "With lam=0, linearly dependent columns have no separate estimates. Use a"
                     " penalty above 0, or OLS or GLM, which name them."
                 )
         if not self._is_tuned:
-            lam = self._bound_lam(problem, penalty, grid) if lams is None else float(lams[0])
-            cv_path = self._path_at(problem, penalty, lam)
-            self._keep(cv_path, 0, problem, penalty)
+            lam = self._bound_lam(problem, grid) if lams is None else float(lams[0])
+            cv_path = self._path_at(problem, lam)
+            self._keep(cv_path, 0, problem)
             return
 
-        validate = self._validator(problem, penalty)
+        validate = self._validator(problem)
         if lams is None and self._nears_separation():
             validate = partial(until_overfit, validate)
         cv_path = extended(validate, grid(), penalty.is_ridge) if lams is None else validate(lams)
@@ -179,14 +172,12 @@ class Penalized(PathResults):
             count and lams is None and (self.relax or np.argmin(cv_path.mean) < count - 1)
         ):
             raise self._unsolved(asked[count])
-        best = choose(cv_path.mean, cv_path.error, self.rule)
+        best = choose(cv_path.mean, cv_path.se, self.rule)
         if whole.is_approximate:
-            exact = self._solve_one(
-                whole, penalty, cv_path.lams[best], cv_path.penalised[best : best + 1]
-            )
+            exact = self._solve_one(problem, cv_path.lams[best], cv_path.penalised[best : best + 1])
             path = Path.join([cv_path.path[:best], exact, cv_path.path[best + 1 :]])
             cv_path = replace(cv_path, path=path)
-        self._keep(cv_path, best, problem, penalty)
+        self._keep(cv_path, best, problem)
         if self.relax and best + 1 == count < len(asked):  # the next refit did not exist
             beyond = whole.solve(penalty, asked[count : count + 1], cv_path.penalised[-1:])
             columns = separating_columns(whole, penalty, asked[count], beyond)
@@ -207,16 +198,15 @@ class Penalized(PathResults):
             and coefficients > _MANY_COEFFICIENTS
         )
 
-    def _validator(self, problem: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
-        return CrossValidation(problem, penalty, self.adaptive, self.relax)
+    def _validator(self, problem: CVProblem) -> Callable[[np.ndarray], CVPath]:
+        return CrossValidation(problem, self.adaptive, self.relax)
 
-    def _path_at(self, problem: CVProblem, penalty: Penalty, lam: float) -> CVPath:
-        path, unknown = self._solve_one(problem.whole, penalty, lam, None), np.full(1, np.nan)
+    def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
+        path, unknown = self._solve_one(problem, lam, None), np.full(1, np.nan)
         return CVPath(np.array([lam]), path, path, unknown, unknown)
 
-    def _solve_one(
-        self, whole: TrainingSet, penalty: Penalty, lam: float, start: Path | None
-    ) -> Path:
+    def _solve_one(self, problem: CVProblem, lam: float, start: Path | None) -> Path:
+        whole, penalty = problem.whole, problem.penalty
         solution = whole.solve(penalty, np.array([lam]), start, exact=True)
         if self.relax:
             solution = relaxed(whole, penalty, solution)
@@ -224,17 +214,15 @@ class Penalized(PathResults):
             raise self._unsolved(lam)
         return solution
 
-    def _bound_lam(
-        self, problem: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
-    ) -> float:
+    def _bound_lam(self, problem: CVProblem, grid: Callable[[], np.ndarray]) -> float:
         """The penalty whose solution has the size `radius`; 0 if the bound does not bind."""
-        whole, radius = problem.whole, float(self.radius or 0)
+        whole, penalty, radius = problem.whole, problem.penalty, float(self.radius or 0)
         free_fit = whole.refit(np.flatnonzero(penalty.l1 < np.inf))
         solution: Path | None = None
 
         def size(lam: float) -> float:
             nonlocal solution
-            solution = self._solve_one(whole, penalty, lam, solution)
+            solution = self._solve_one(problem, lam, solution)
             return float(penalty.size(solution, whole.std)[0])
 
         if len(free_fit) and penalty.size(free_fit, whole.std)[0] <= radius:

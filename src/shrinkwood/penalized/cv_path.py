@@ -22,11 +22,11 @@ class CVPath:
     path: Path
     penalised: Path
     mean: np.ndarray
-    error: np.ndarray
+    se: np.ndarray
 
     def head(self, count: int) -> "CVPath":
         paths = self.path[:count], self.penalised[:count]
-        return CVPath(self.lams[:count], *paths, self.mean[:count], self.error[:count])
+        return CVPath(self.lams[:count], *paths, self.mean[:count], self.se[:count])
 
     def __add__(self, lower: "CVPath") -> "CVPath":
         path = Path.join([self.path, lower.path])
@@ -36,7 +36,7 @@ class CVPath:
             path,
             Path.join([self.penalised, lower.penalised]) if is_refitted else path,
             np.append(self.mean, lower.mean),
-            np.append(self.error, lower.error),
+            np.append(self.se, lower.se),
         )
 
 
@@ -82,21 +82,19 @@ def relaxed(training: TrainingSet, penalty: Penalty, path: Path) -> Path:
 class CrossValidation:
     """Gives the `CVPath` of some penalties. Lower ones than the last resume from its solutions."""
 
-    def __init__(self, problem: CVProblem, penalty: Penalty, adaptive: bool, relax: bool) -> None:
-        """`penalty` is that of all the rows, already adapted."""
-        self.problem, self.penalty, self.adaptive, self.relax = problem, penalty, adaptive, relax
+    def __init__(self, problem: CVProblem, adaptive: bool, relax: bool) -> None:
+        """The problem's own penalty is already adapted; those of its folds are not."""
+        self.problem, self.adaptive, self.relax = problem, adaptive, relax
         self.reached, self.last = 0.0, cast(Path | None, None)
         self.results: list[_FoldResult] = []
 
     def __call__(self, lams: np.ndarray) -> CVPath:
         problem, resumes = self.problem, lams[0] < self.reached
 
-        def setting(
-            fold: int, training: TrainingSet, penalty: Penalty
-        ) -> tuple[Penalty, Path | None]:
+        def setting(fold: int, split: Split) -> tuple[Penalty, Path | None]:
             if self.results:
                 return self.results[fold].penalty, self.results[fold].last if resumes else None
-            return (adapted(training, penalty) if self.adaptive else penalty), None
+            return adapted(split.training, split.penalty) if self.adaptive else split.penalty, None
 
         def score(split: Split, penalty: Penalty, path: Path) -> _FoldResult:
             # A fold that can refit nothing is still scored at the strongest penalty.
@@ -106,11 +104,11 @@ class CrossValidation:
 
         def alone(fold: int) -> _FoldResult:
             split = problem.deferred[fold]()
-            penalty, start = setting(fold, split.training, split.penalty)
+            penalty, start = setting(fold, split)
             return score(split, penalty, split.training.solve(penalty, lams, start))
 
-        settings = [(self.penalty, self.last if resumes else None)]
-        settings += [setting(k, s.training, s.penalty) for k, s in enumerate(problem.ready)]
+        settings = [(problem.penalty, self.last if resumes else None)]
+        settings += [setting(fold, split) for fold, split in enumerate(problem.ready)]
         trainings = [problem.whole, *(split.training for split in problem.ready)]
         penalised, *paths = _solve_all(trainings, settings, lams, problem.n_jobs)
         self.results = thread_map(
@@ -120,7 +118,7 @@ class CrossValidation:
         ) + thread_map(alone, range(len(problem.deferred)), n_jobs=problem.n_jobs)
         self.reached, self.last = lams[-1], penalised[-1:] or None
 
-        path = relaxed(problem.whole, self.penalty, penalised) if self.relax else penalised
+        path = relaxed(problem.whole, problem.penalty, penalised) if self.relax else penalised
         count = min(len(path), *(len(result.losses) for result in self.results))
         losses = np.array([result.losses[:count] for result in self.results])
         weights = np.array([result.weight for result in self.results])

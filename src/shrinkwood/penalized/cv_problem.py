@@ -18,7 +18,7 @@ from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.path import Penalty
-from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, OverRows, can_decompose
+from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, OverRows, Spectrum, can_decompose
 from shrinkwood.resampling.folds import CV, Fold, as_partition
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -51,6 +51,9 @@ class CVProblem:
     ready: list[Split] = field(default_factory=list)
     deferred: list[Callable[[], Split]] = field(default_factory=list)
     n_jobs: int | None = 1
+
+    def spectrum(self) -> Spectrum | None:
+        return self.whole.spectrum(self.penalty)
 
 
 def problem_of_moments(

@@ -40,8 +40,8 @@ class PathResults(FamilyModel):
 
     has_coefficients = selects_terms = has_penalty_path = True
 
-    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, penalty: Penalty) -> None:
-        whole, names = problem.whole, self.design_.names
+    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem) -> None:
+        whole, penalty, names = problem.whole, problem.penalty, self.design_.names
         per_class = self.family_object.per_class
         first, sign = ties.first_copies(whole, penalty)
         path = ties.without_copies(whole, cv_path.path, first, sign)
@@ -57,17 +57,17 @@ class PathResults(FamilyModel):
         self.lam_ = float(cv_path.lams[best])
         is_tuned = not np.isnan(cv_path.mean).any()
         self.lam_min_, self.lam_1se_ = (
-            float(cv_path.lams[choose(cv_path.mean, cv_path.error, rule)]) if is_tuned else None
+            float(cv_path.lams[choose(cv_path.mean, cv_path.se, rule)]) if is_tuned else None
             for rule in ("min", "1se")
         )
         in_use = np.asarray(path.slopes.any(axis=1))
         columns = {
             "n_nonzero": in_use.sum(axis=1),
             "cv_mean": -cv_path.mean if self.scoring == "auc" else cv_path.mean,
-            "cv_se": cv_path.error,
+            "cv_se": cv_path.se,
             "norm": penalty.size(path, self.std_),
         }
-        extra = self._path_columns(cv_path, problem, penalty)
+        extra = self._path_columns(cv_path, problem)
         self._path_ = {"lam": cv_path.lams, "df": extra.pop("df")} | columns | extra
 
         coef = np.zeros((path.intercepts.shape[1], len(self.std_)))
@@ -88,9 +88,7 @@ class PathResults(FamilyModel):
         self.check_fitted()
         return pd.DataFrame(self._path_).set_index("lam")
 
-    def _path_columns(
-        self, cv_path: CVPath, problem: CVProblem, penalty: Penalty
-    ) -> dict[str, np.ndarray]:
+    def _path_columns(self, cv_path: CVPath, problem: CVProblem) -> dict[str, np.ndarray]:
         """`df`, and any other columns of `path_` that depend on the penalty."""
         return {"df": np.count_nonzero(cv_path.path.slopes, axis=(1, 2)).astype(np.float64)}
 
@@ -179,7 +177,7 @@ class PathResults(FamilyModel):
         lines = [rows_line(self.n_rows_, self.n_dropped_)]
         how = "given" if count == 1 else f"rule {self.rule!r}, among {count}"
         lines.append(
-            f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.spread_):,}"
+            f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.std_):,}"
             f" columns in use, df = {chosen['df']:.4g}."
         )
         if self.lam_min_ is not None:

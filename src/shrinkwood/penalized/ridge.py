@@ -16,7 +16,6 @@ from shrinkwood.penalized.cv_path import CVPath
 from shrinkwood.penalized.cv_problem import CVProblem
 from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.search import lam_where
-from shrinkwood.penalized.solvers.path import Penalty
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, can_decompose
 from shrinkwood.resampling.folds import CV
 
@@ -84,10 +83,10 @@ class Ridge(Penalized):
             raise ShrinkwoodError(f"cv={self.cv!r} does not work with {obstacle}. Use cv=10.")
         return 10
 
-    def _validator(self, problem: CVProblem, penalty: Penalty) -> Callable[[np.ndarray], CVPath]:
+    def _validator(self, problem: CVProblem) -> Callable[[np.ndarray], CVPath]:
         if problem.ready or problem.deferred:
-            return super()._validator(problem, penalty)
-        return partial(self._path_by_formula, problem, self._needed_spectrum(problem, penalty))
+            return super()._validator(problem)
+        return partial(self._path_by_formula, problem, self._needed_spectrum(problem))
 
     def _path_by_formula(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> CVPath:
         path = spectrum.path(lams)
@@ -97,19 +96,17 @@ class Ridge(Penalized):
             mean = self._gcv(problem, spectrum, lams)
         return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error)
 
-    def _path_at(self, problem: CVProblem, penalty: Penalty, lam: float) -> CVPath:
-        spectrum = self._exact_spectrum(problem, penalty)
+    def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
+        spectrum = self._exact_spectrum(problem)
         design = self.design_
         if spectrum is None or self.groups is not None or design.indicators or design.schema.texts:
-            return super()._path_at(problem, penalty, lam)
+            return super()._path_at(problem, lam)
         return self._path_by_formula(problem, spectrum, np.array([lam]))
 
-    def _bound_lam(
-        self, problem: CVProblem, penalty: Penalty, grid: Callable[[], np.ndarray]
-    ) -> float:
+    def _bound_lam(self, problem: CVProblem, grid: Callable[[], np.ndarray]) -> float:
         if self.df is None:
-            return super()._bound_lam(problem, penalty, grid)
-        spectrum = self._needed_spectrum(problem, penalty)
+            return super()._bound_lam(problem, grid)
+        spectrum = self._needed_spectrum(problem)
         least, most = spectrum.n_free, spectrum.n_free + np.count_nonzero(spectrum.values)
         if not least < self.df <= most:
             raise ShrinkwoodError(
@@ -122,12 +119,12 @@ class Ridge(Penalized):
         lam = lam_where(lambda lam: spectrum.df(np.array([lam]))[0], self.df, guess, 1e-13 * guess)
         return lam or 0.0
 
-    def _exact_spectrum(self, problem: CVProblem, penalty: Penalty) -> Spectrum | None:
+    def _exact_spectrum(self, problem: CVProblem) -> Spectrum | None:
         """The decomposition, where it gives the fit itself and not only its degrees of freedom."""
-        return problem.whole.spectrum(penalty) if self.family_object.is_least_squares else None
+        return problem.spectrum() if self.family_object.is_least_squares else None
 
-    def _needed_spectrum(self, problem: CVProblem, penalty: Penalty) -> Spectrum:
-        if (spectrum := problem.whole.spectrum(penalty)) is None:
+    def _needed_spectrum(self, problem: CVProblem) -> Spectrum:
+        if (spectrum := problem.spectrum()) is None:
             raise ShrinkwoodError(
                 f"df is not computed for a sparse table of over {MOST_DECOMPOSED:,} rows and"
                 " columns. Use lam."
@@ -142,10 +139,8 @@ class Ridge(Penalized):
         infinite = np.full(len(lams), np.inf)
         return np.divide(spectrum.mean_square(lams), share**2, out=infinite, where=share > 1e-12)
 
-    def _path_columns(
-        self, cv_path: CVPath, problem: CVProblem, penalty: Penalty
-    ) -> dict[str, np.ndarray]:
-        spectrum, lams = problem.whole.spectrum(penalty), cv_path.lams
+    def _path_columns(self, cv_path: CVPath, problem: CVProblem) -> dict[str, np.ndarray]:
+        spectrum, lams = problem.spectrum(), cv_path.lams
         if spectrum is None:
             return {"df": np.full(len(lams), np.nan)}
         if self.family_object.is_least_squares:
@@ -154,9 +149,9 @@ class Ridge(Penalized):
         contrasts = max(1, cv_path.path.intercepts.shape[1] - 1)
         return {"df": contrasts * spectrum.df(lams / problem.whole.curvatures(cv_path.path))}
 
-    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, penalty: Penalty) -> None:
-        super()._keep(cv_path, best, problem, penalty)
-        spectrum = self._exact_spectrum(problem, penalty)
+    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem) -> None:
+        super()._keep(cv_path, best, problem)
+        spectrum = self._exact_spectrum(problem)
         self.singular_values_ = None
         if spectrum is None:
             return

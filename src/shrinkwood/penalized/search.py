@@ -49,7 +49,7 @@ def until_overfit(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray) ->
         if len(cv_path.lams) < start:
             break
         best = int(np.argmin(cv_path.mean))
-        margin = max(_OVERFIT * cv_path.mean[best], 2 * cv_path.error[best])
+        margin = max(_OVERFIT * cv_path.mean[best], 2 * cv_path.se[best])
         if cv_path.mean[-1] > max(cv_path.mean[best] + margin, cv_path.mean[-2]):
             break
         cv_path += validate(grid[start : start + _STRETCH])
@@ -77,7 +77,7 @@ def extended(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, upward:
         else:
             break
         # A curve that has levelled off is at its limit: no penalty, or no slopes.
-        if len(more.lams) < _EXTENSION or gain <= 1e-4 * cv_path.error[np.argmin(cv_path.mean)]:
+        if len(more.lams) < _EXTENSION or gain <= 1e-4 * cv_path.se[np.argmin(cv_path.mean)]:
             break
     return cv_path
 

@@ -80,8 +80,9 @@ class GramProblem:
         return Path.through(self.centre, slopes)
 
     def refit(self, columns: np.ndarray, start: Path | None = None) -> Path:
-        nothing = np.zeros(len(self.std))
-        fit = self.solve(Penalty(nothing, nothing).only(columns), np.zeros(1), start)
+        l1 = np.full(len(self.std), np.inf)
+        l1[columns] = 0
+        fit = self.solve(Penalty(l1, np.zeros_like(l1)), np.zeros(1), start)
         return fit if np.count_nonzero(self.std[columns]) + self.intercept <= self.n else fit[:0]
 
     def slope_at(self, solution: Path) -> np.ndarray:

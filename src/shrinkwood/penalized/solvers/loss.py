@@ -19,6 +19,7 @@ from shrinkwood.families.compiled import (
     differentiate,
     kernel_code,
 )
+from shrinkwood.runtime.simd import aligned_zeros
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
@@ -109,11 +110,9 @@ class Loss:
     def _shares(self) -> list[slice]:
         """Rows for the threads. A power of two of them shares out evenly on most machines."""
         n, work = self.y.shape[1], self.values.size * len(self.y)
-        count = (
-            min(16, 2 ** int(np.log2(max(1, work // _TASK_CELLS))))
-            if self.family.sums_over_rows
-            else 1
-        )
+        if not self.family.sums_over_rows:
+            return [slice(0, n)]
+        count = min(16, 2 ** int(np.log2(max(1, work // _TASK_CELLS))))
         return row_blocks(n, -(-n // (count * BLOCK)) * BLOCK)
 
     def _summed(self, task: Any, items: list[Any], *shared: Any) -> np.ndarray:
@@ -135,7 +134,7 @@ class Loss:
         def cut(array: np.ndarray, size: int, multiple: int = 1) -> np.ndarray:
             whole, rest = divmod(rows.stop - rows.start, size)
             m, split = len(array), rows.start + whole * size
-            tiles = _aligned_zeros((blocks * BLOCK // size, m + m % multiple, size))
+            tiles = aligned_zeros(blocks * BLOCK // size, m + m % multiple, size)
             tiles[:whole, :m] = array[:, rows.start : split].reshape(m, whole, size).swapaxes(0, 1)
             tiles[whole : whole + 1, :m, :rest] = array[:, split : rows.stop]
             return tiles
@@ -158,7 +157,7 @@ class Loss:
         return np.ascontiguousarray(total[:count, :m]).reshape(coefs.shape)
 
     def _tile_gradients(self, coefs: np.ndarray, fits: np.ndarray, rows: Tiled) -> np.ndarray:
-        eta, curvature = _aligned_zeros((len(coefs), BLOCK)), np.empty((len(self.y) + 2, BLOCK))
+        eta, curvature = aligned_zeros(len(coefs), BLOCK), np.empty((len(self.y) + 2, BLOCK))
         totals = np.zeros((len(coefs), coefs.shape[1] * len(_LANE_SUM)))
         add_gradients(kernel_code(self.family), coefs, fits, eta, curvature, totals, *rows)
         return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
@@ -203,11 +202,3 @@ def weighted_gram(values: Any, weights: np.ndarray) -> np.ndarray:
     scaled = values * np.sqrt(weights)
     gram = scaled @ scaled.T
     return gram if isinstance(gram, np.ndarray) else gram.toarray()
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape)
-    buffer = np.zeros(size + 8)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start + size].reshape(shape)

@@ -1,7 +1,6 @@
 """What every solver is given and what it returns."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -43,12 +42,6 @@ class Penalty:
         varies = std > 0
         stretch = np.where(varies, self.scale(std) / unit, 1.0)
         return np.where(varies, self.l1 * stretch, np.inf), self.l2 * stretch**2
-
-    def only(self, columns: np.ndarray) -> Self:
-        """No penalty on `columns`, and the others barred."""
-        l1 = np.full_like(self.l1, np.inf)
-        l1[columns] = 0
-        return replace(self, l1=l1, l2=np.zeros_like(l1))
 
 
 @saved
