@@ -152,12 +152,13 @@ class GLM(FamilyModel, Inferential):
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
 
-        With `exponentiate`, the estimates and bounds are odds or rate ratios. The errors and
-        tests stay on the log scale, where they hold.
+        With `exponentiate`, the estimates and bounds are odds or rate ratios. Standard errors
+        and tests stay on the log scale, where they hold.
         """
         table = super().coef_table(level)
         if exponentiate:
-            if self.family_object.ratio_name is None and self.family_object.link is not LOG:
+            family = self.family_object
+            if family.ratio_name is None and family.link is not LOG:
                 odds = ", or family='logit' for odds ratios" * self.is_classifier()
                 raise ShrinkwoodError(
                     f"A {self.family} coefficient is not the log of a ratio. Use"

@@ -1,6 +1,6 @@
 """Average marginal effects: move one column of the table, and run the whole design again.
 
-Errors come from the delta method.
+Standard errors come from the delta method.
 """
 
 from collections.abc import Iterator, Sequence
@@ -89,7 +89,7 @@ def _moments(block: Sample) -> tuple[np.ndarray, np.ndarray]:
     return np.abs(numbers - numbers.mean(axis=0)).sum(axis=0).filled(0.0), numbers.count(axis=0)
 
 
-class _Rows(NamedTuple):
+class _Predictors(NamedTuple):
     """A block's design matrix, dense or sparse, and its offset."""
 
     matrix: Any
@@ -98,13 +98,13 @@ class _Rows(NamedTuple):
 
 def _changes(
     block: Sample, table: Table | None, move: Move, scales: np.ndarray
-) -> Iterator[tuple[_Rows, _Rows, np.ndarray | float] | None]:
+) -> Iterator[tuple[_Predictors, _Predictors, np.ndarray | float] | None]:
     """For each effect: the rows before and after, and the size of the move; None if it has none."""
     design = block.design
 
-    def run(columns: Columns) -> _Rows:
+    def run(columns: Columns) -> _Predictors:
         offset = design.offset(columns)
-        return _Rows(design.matrix(columns), 0.0 if offset is None else offset)
+        return _Predictors(design.matrix(columns), 0.0 if offset is None else offset)
 
     if move.levels is not None:
         assert table is not None

@@ -62,7 +62,7 @@ class Linear(Supervised):
 
 
 class Inferential(Linear):
-    """A linear model with standard errors. Subclasses write `_solve`."""
+    """A linear model with standard errors. Subclasses give `family_object` and `_solve`."""
 
     weights: str | None = None
     se: str | None = None

@@ -108,7 +108,7 @@ def _information_roots(estimate: Estimate, block: Sample, terms: RowTerms) -> li
 
 
 def unequal_variances(estimate: Estimate, sample: Sample) -> float:
-    """The p-value of Koenker's (1981) test that least squares' errors have one variance.
+    """The p-value of Koenker's (1981) test that the residuals have the variance assumed.
 
     Squared residuals are set against all columns, and against the fit and the leverage alone,
     which keeps power among many columns and sees a variance that grows in both directions.

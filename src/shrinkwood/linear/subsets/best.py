@@ -101,7 +101,7 @@ class BestSubset(Linear, Regressor):
     selected_: list[str] = fitted()
     subsets_: pd.DataFrame = fitted()
     qr_: QRFactor = fitted()
-    n_rows_: float = fitted()
+    n_obs_: float = fitted()
     log_weights_: float = fitted()
 
     selects_terms = True
@@ -187,7 +187,7 @@ class BestSubset(Linear, Regressor):
     def _fit_rows(self, rows: RowBlocks, folds: list[FoldSummary]) -> None:
         """The whole fit, from summaries of blocks. `_check_request` comes first."""
         design = rows.head.design
-        self.qr_, self.n_rows_, self.log_weights_ = factorise(rows), rows.n, log_weights(rows)
+        self.qr_, self.n_obs_, self.log_weights_ = factorise(rows), rows.n, log_weights(rows)
         problem = self._problem(design, self.qr_)
         is_wide = len(design.names) + design.intercept > rows.n
         most = self.max_size or (int(rows.n // 2) if is_wide else problem.n_terms)
@@ -216,7 +216,7 @@ class BestSubset(Linear, Regressor):
 
     def _table(self, problem: Problem, fits: Fits) -> pd.DataFrame:
         subsets, (rss, ranks) = list(fits), map(np.array, zip(*fits.values(), strict=True))
-        n, names = self.n_rows_, self.design_.term_names
+        n, names = self.n_obs_, self.design_.term_names
         full = problem.full if problem.starts[-1] < n else None
         constant = problem.intercept or bool(full and spans_constant(problem.qr, full.basis))
         total = total_squares(problem.qr, constant)
@@ -254,7 +254,7 @@ class BestSubset(Linear, Regressor):
         and looks only below the residual sum at which each count would tie with `best`.
         """
         n, rss, rank = (
-            self.n_rows_,
+            self.n_obs_,
             table["rss"].iloc[best],
             table["df"].iloc[best] + problem.intercept,
         )
@@ -318,7 +318,7 @@ class BestSubset(Linear, Regressor):
         self.check_fitted()
         name = "cross-validation" if self.criterion == "cv" else self.criterion
         opening = (
-            f"{rows_used(self.n_rows_, self.n_dropped_)}\n{self.search.capitalize()} search; {name}"
+            f"{rows_used(self.n_obs_, self.n_dropped_)}\n{self.search.capitalize()} search; {name}"
             f" chooses {len(self.selected_)} of {len(self.design_.term_names)} terms (*)."
         )
         closing = (
