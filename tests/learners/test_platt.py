@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
+from shrinkwood.learners.machines import fit_sigmoids
 from shrinkwood.numerics.platt import platt_scaling
 
 rng = np.random.default_rng(0)
@@ -26,3 +27,8 @@ def test_bounded_probabilities_solve_the_score_equations():
 def test_a_constant_score_gives_the_overall_share():
     slope, intercept = platt_scaling(np.full(300, 2.0), TARGETS, WEIGHTS)
     assert expit(2 * slope + intercept) == pytest.approx(np.average(TARGETS, weights=WEIGHTS))
+
+
+def test_a_pair_of_classes_with_no_held_out_row_gets_even_odds():
+    sigmoids = fit_sigmoids(np.tile(SCORES, (6, 1)), TARGETS.astype(int), WEIGHTS, 4)
+    assert sigmoids[-1].tolist() == [0, 0]

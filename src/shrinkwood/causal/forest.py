@@ -112,15 +112,14 @@ class CausalForest(TreeModel, Regressor):
             roles=self.named_roles().overridden(**roles),
             sample_weight=sample_weight,
         )
-        return arms.with_baseline_arm(
-            arms.with_numbers_kept(sample), arms.treatment_factor(self.treatment)
-        )
+        factor = arms.treatment_factor(self.treatment)
+        return arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees, _LEAST_TREES)
         sample = arms.with_numeric_outcome(sample)
-        w, outcome = arms.checked_treatment(sample, self._treatment_name()), target_of(sample)
-        treatment = Target.of(w, sample.weights, sample.counts)
+        assigned = arms.checked_treatment(sample, self._treatment_name())
+        outcome, treatment = target_of(sample), Target.of(assigned, sample.weights, sample.counts)
         # Bins that knew the outcome would let a row shape the splits that it must not.
         blind = sample.with_response(Numbers(treatment.y))
         coded, features = code_sample(blind, bins_of(self.max_bins), self.n_jobs), sample.features()

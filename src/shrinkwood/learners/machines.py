@@ -78,10 +78,11 @@ class Machines:
     def check(self) -> None:
         count = max(1, self.n_classes * (self.n_classes - 1) // 2)
         inputs = self.shape[1] if self.vectors is None else self.vectors.shape[0]
+        sigmoids = None if self.sigmoids is None else self.sigmoids.shape
         if (
             self.coefficients.shape != (count, inputs)
             or self.intercepts.shape != (count,)
-            or np.shape(self.sigmoids) != ((count, 2) if self.n_classes else ())
+            or sigmoids != ((count, 2) if self.n_classes else None)
         ):
             raise ShrinkwoodError("The support vectors and their coefficients do not match.")
 
@@ -151,11 +152,14 @@ def fit_sigmoids(
 
 def _sigmoid(decisions: np.ndarray, is_first: np.ndarray, weights: np.ndarray) -> np.ndarray:
     firsts, seconds = weights[is_first].sum(), weights[~is_first].sum()
+    flat = np.array([0.0, np.log((firsts + 1) / (seconds + 1))])
+    if not (firsts and seconds):  # rare classes, of which no row was held out
+        return flat
     # Targets short of 0 and 1 keep the slope finite when the classes are separated.
     targets = np.where(is_first, (firsts + 1) / (firsts + 2), 1 / (seconds + 2))
     sigmoid = platt_scaling(decisions, targets, weights)
     # A falling sigmoid would say that the machine is reliably wrong, which is the folds' doing.
-    return sigmoid if sigmoid[0] > 0 else np.array([0.0, np.log((firsts + 1) / (seconds + 1))])
+    return sigmoid if sigmoid[0] > 0 else flat
 
 
 def coupled(decisions: np.ndarray, sigmoids: np.ndarray, n_classes: int) -> np.ndarray:
