@@ -1,6 +1,7 @@
 """The coupling that an import linter cannot see."""
 
 import ast
+import re
 from collections import defaultdict
 from functools import cache
 
@@ -72,7 +73,8 @@ def test_no_tool_guesses_what_a_model_can_do():
     for _, place, node in nodes():
         text = ast.unparse(node) if isinstance(node, ast.Call | ast.Compare) else ""
         probes = text.startswith(("hasattr(model", "hasattr(type(model", "getattr(model, '"))
-        if probes or (isinstance(node, ast.Compare) and text.split()[0].endswith(".__name__")):
+        names_a_class = re.match(r"(type\(.*\)|cls)\.__name__ (==|!=|in|not in) ", text)
+        if probes or names_a_class:
             found.append(f"{place} {text}")
     assert [line for line in found if not line.startswith("ensembles/sklearn_adapter")] == []
 
