@@ -251,7 +251,7 @@ def has_inference(model, data):
     assert (model.coef_table()["std_error"] > 0).all()
     assert len(model.fit_stats())
     assert len(model.marginal_effects(data))
-    assert len(model.comparable_coefficients())
+    assert len(model.comparable_coefficients(model))
     assert callable(model.influence)
 
 
@@ -274,9 +274,8 @@ def has_split_importance(model, data):
 
 
 def interval_kinds(model, data):
-    sample = model.read_new(data)
-    for kind in model.interval_kinds:
-        _, low, high = model.interval_sample(sample, 0.9, kind)
+    if "prediction" in model.interval_kinds:
+        _, low, high = model.interval_sample(model.read_new(data), 0.9)
         assert len(low) == len(data)
         assert (low <= high).all()
     assert {"fit", "low", "high", "outside_domain"} <= set(model.predict_interval(data))
@@ -289,7 +288,7 @@ def is_least_squares(model, data):
 
 def finds_clusters(model, data):
     assert set(model.predict(data)) <= set(model.labels_)
-    assert len(model.profile(data))
+    assert len(model.profile())
     assert callable(model.words)
     assert callable(model.map)
 

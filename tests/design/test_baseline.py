@@ -10,6 +10,7 @@ import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.response import baseline_of
+from shrinkwood.design.roles import Roles
 
 IS_EVENT = np.array([0] * 6 + [1] * 2 + [0] * 2 + [1] * 6)
 
@@ -46,7 +47,7 @@ def test_the_rule_in_memory_and_on_dask(left, baseline, event, categories):
     if left == "y":
         assert baseline_of(data.y) == str(baseline)
         assert sw.LDA().fit(data[["x"]], data.y.array).positive_class_ == event
-        roles = {"treatment": "y"}
+        roles = Roles(treatment="y")
         treated = training_sample("x ~ 1", data, task="regression", roles=roles).treatment
         assert_allclose(treated, IS_EVENT)
 

@@ -95,7 +95,7 @@ def test_after_a_fit_on_a_matrix_with_words_any_rows_are_predicted():
     assert model.predict(rows) == pytest.approx(y)
     for container in (list, np.array, lambda cells: np.array(cells, object)):
         assert model.predict(container([[3.0, "02"]])) == pytest.approx([11])
-    with pytest.warns(UserWarning, match="for lack of 'x1'"):
-        assert np.isnan(model.predict(np.array([[3.0, np.nan]]))).all()
+    with pytest.raises(sw.ShrinkwoodError, match="'x1' has missing values"):
+        model.predict(np.array([[3.0, np.nan]]))
     with pytest.raises(sw.ShrinkwoodError, match="X has 3 features"):
         model.predict([[3.0, "02", 1]])

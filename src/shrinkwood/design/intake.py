@@ -27,7 +27,7 @@ from shrinkwood.design.response import Response, Task
 from shrinkwood.design.roles import (
     NO_ROLES,
     Roles,
-    coded_role as _coded_role,
+    coded_role,
     coded_treatment,
     coded_weights,
     role_vector,
@@ -252,7 +252,7 @@ def complete_rows(
         if role == "treatment":
             coded[role], arms = coded_treatment(at_rows(values, kept), roles.name_of(role))
         else:
-            coded[role] = _coded_role(role, at_rows(values, kept), roles.name_of(role))
+            coded[role] = coded_role(role, at_rows(values, kept), roles.name_of(role))
     if left:
         design, response = left.read(kept, task, classes, weights.get("counts"))
     sample = Sample(

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.expressions import FUNCTIONS, RESPONSE_FUNCTIONS, Expression, without_factor
+from shrinkwood.design.expressions import FUNCTIONS, RESPONSE_FUNCTIONS, Expression
 from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
 from shrinkwood.design.table import as_factor, kind_of, label, recoded
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
@@ -64,7 +64,8 @@ class Response:
         return {name: getattr(self, name) for name in self.per_row} if len(self.y) else {}
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return replace(self, **{name: values[rows] for name, values in self.vectors().items()})
+        taken: dict[str, Any] = {name: values[rows] for name, values in self.vectors().items()}
+        return replace(self, **taken) if taken else self
 
     def distinct(self) -> np.ndarray:
         """Enough of the values to tell, over several partitions, whether they vary."""
@@ -103,7 +104,7 @@ def response_kind(kind: type[Kind]) -> type[Kind]:
 
 @response_kind
 class Numbers(Response):
-    task = "regression"
+    task: ClassVar[Task] = "regression"
 
     @classmethod
     def read(cls, reading: Reading, *operands: Vector) -> Self:
@@ -261,14 +262,3 @@ def baseline_of(column: Any) -> str:
 def baseline_index(classes: np.ndarray, baseline: str | None) -> int:
     """Where the baseline stands in `classes`. The first serves if a fold or a resample lacks it."""
     return next((k for k, value in enumerate(classes) if label(value) == baseline), 0)
-
-
-def __getattr__(name: str) -> Any:  # TRANSITION
-    if name == "with_positive":
-        from shrinkwood.design.left_side import with_positive
-
-        return with_positive
-    raise AttributeError(name)
-
-
-_ = without_factor  # TRANSITION

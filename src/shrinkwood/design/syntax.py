@@ -8,6 +8,7 @@ from typing import Any
 
 from shrinkwood.design.expressions import (
     FUNCTIONS,
+    RESPONSE_FUNCTIONS,
     Expression,
     column,
     parse_expression,
@@ -66,7 +67,8 @@ class _Masked:
             return f" {key} "
         if kind == "call":
             function = piece[:-1].strip()
-            if function not in FUNCTIONS and not (function == "c" and self._in_call[-1]):
+            is_known = function in FUNCTIONS or function in RESPONSE_FUNCTIONS
+            if not is_known and not (function == "c" and self._in_call[-1]):
                 raise unknown_function(function)
             piece = f"{function}("
         elif kind != "number":

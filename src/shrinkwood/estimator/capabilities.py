@@ -18,7 +18,7 @@ class Capabilities:
     """`coef_`, `intercept_` and `coef_table()`."""
     has_inference: ClassVar[bool] = False
     """Standard errors in `coef_table()`, by the setting `se`; `fit_stats()`, `influence()`,
-    `marginal_effects()` and `comparable_coefficients()`."""
+    `marginal_effects()` and `comparable_coefficients(whole)`."""
     selects_terms: ClassVar[bool] = False
     """`selected_`."""
     has_penalty_path: ClassVar[bool] = False
@@ -28,7 +28,8 @@ class Capabilities:
     has_split_importance: ClassVar[bool] = False
     """`split_importance(kind)`."""
     interval_kinds: ClassVar[tuple[str, ...]] = ()
-    """Of "prediction" and "confidence": `predict_interval()` and `interval_sample()`."""
+    """Of "prediction" and "confidence": `predict_interval()`. The first also promises
+    `interval_sample(sample, level)`."""
     is_least_squares: ClassVar[bool] = False
     """`orthonormal_rows()` and `orthonormal_contrasts()`, from which resamples are solved."""
     finds_clusters: ClassVar[bool] = False

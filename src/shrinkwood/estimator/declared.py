@@ -26,13 +26,13 @@ class Declared(BaseEstimator):
     @classmethod
     @cache
     def setting_names(cls) -> tuple[str, ...]:
-        return tuple(own.name for own in fields(cls) if own.init)  # type: ignore[arg-type]
+        return tuple(own.name for own in fields(cls) if own.init)
 
     @classmethod
     @cache
     def state_schema(cls) -> dict[str, bool]:
         """For each fitted attribute, whether a fit may lack it."""
-        return {own.name: own.metadata["optional"] for own in fields(cls) if not own.init}  # type: ignore[arg-type]
+        return {own.name: own.metadata["optional"] for own in fields(cls) if not own.init}
 
     @classmethod
     def _get_param_names(cls) -> list[str]:
@@ -52,7 +52,7 @@ class Declared(BaseEstimator):
             name for name, optional in schema.items() if not (optional or name in state)
         ]:
             raise ValueError(f"its {type(self).__name__} lacks {lacking[0]!r}")
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._check_state()
 
     def _check_state(self) -> None:
