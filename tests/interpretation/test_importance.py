@@ -162,9 +162,8 @@ def test_fitted_folds_can_be_reused():
     halves = np.arange(300), np.arange(300, 600)
     splits = sample.split(*halves), sample.split(*halves[::-1])
     pairs = [(sw.OLS().fit_sample(training), test) for training, test in splits]
-    for donors in (None, sample):
-        table = permutation_importance(pairs, donors)
-        assert_allclose(table["importance"], [8, 3.375, 0], rtol=0.2, atol=0.05)
+    table = permutation_importance(pairs, sample)
+    assert_allclose(table["importance"], [8, 3.375, 0], rtol=0.2, atol=0.05)
 
 
 def test_bad_requests_are_named():

@@ -53,11 +53,7 @@ class _Bagging(Wrapper):
         if estimator is None:
             estimator = make_model("tree", task, alpha=0)
         template = adapted(as_supervised(estimator), task, formula)
-        if (
-            formula is not None
-            and isinstance(template.formula, str)
-            and template.formula != formula
-        ):
+        if formula and isinstance(template.formula, str) and template.formula != formula:
             raise ShrinkwoodError(
                 f"The estimator has the formula {template.formula!r}, and the bagging {formula!r}."
                 " Give only one."
@@ -187,11 +183,7 @@ class _Bagging(Wrapper):
         return Summary(f"Bagging for {self.design_.response_name}", ["\n".join(lines)])
 
     def _check_state(self) -> None:
-        members = self.estimators_
-        if not (members and all(isinstance(member, Supervised) for member in members)) or (
-            self._seeds_.shape != (len(members),)
-        ):
-            raise ShrinkwoodError("The bagged models are damaged. Fit and save them again.")
+        self._check_members(self._seeds_)
 
 
 class BaggingRegressor(_Bagging):

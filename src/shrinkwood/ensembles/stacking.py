@@ -1,6 +1,6 @@
 """The average of several models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.containers import as_column
-from shrinkwood.design.expressions import Expression
 from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import Operation, parse_syntax
+from shrinkwood.design.syntax import named_columns
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
@@ -168,10 +167,7 @@ class Ensemble(Wrapper):
         return Summary(f"Ensemble for {self.design_.response_name}", [notes, table])
 
     def _check_state(self) -> None:
-        if self.shares_.shape != (len(self.estimators_),) or not all(
-            isinstance(member, Supervised) for member in self.estimators_
-        ):
-            raise ShrinkwoodError("The ensemble's members and shares do not match.")
+        self._check_members(self.shares_)
 
 
 def _holds_categories(y: Any) -> bool:
@@ -184,18 +180,10 @@ def _with_terms(sample: Sample, formula: str | None) -> Sample:
         return sample
     design = sample.design
     sources = design.schema.sources()
-    others = [name for name in _columns_named(parse_syntax(formula)) if name not in sources]
+    others = sorted(named_columns(formula).difference(sources))
     terms = read_formula(formula, [*sources, *others], others)
     variables = terms.variables()
     read = {name for variable in variables for name in terms.sources_of(variable)}
     indicators = [name for name in design.indicators if name in read or name in variables]
     design = replace(design, formula=terms, indicators=indicators)
     return sample.with_design(design.learned(sample.columns, sample.counts).laid_out())
-
-
-def _columns_named(node: Any) -> Iterator[str]:
-    if isinstance(node, Expression):
-        yield from node.columns()
-    elif isinstance(node, Operation):
-        for operand in node.operands:
-            yield from _columns_named(operand)

@@ -3,11 +3,12 @@
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import clone
 
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
-from shrinkwood.errors import listed
+from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.numerics.seeds import RandomState
@@ -70,6 +71,12 @@ class Wrapper(Supervised):
         if self.is_classifier() and len(self.classes_) == 2:
             lines.append(f"The positive class is {listed([self.positive_class_])}.")
         return lines
+
+    def _check_members(self, one_each: np.ndarray) -> None:
+        members = self.estimators_
+        are_models = members and all(isinstance(member, Supervised) for member in members)
+        if not are_models or one_each.shape != (len(members),):
+            raise ShrinkwoodError("The members are damaged. Fit and save the model again.")
 
 
 def formula_of(model: Supervised) -> str | None:

@@ -10,9 +10,16 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import check_predicts
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
-from shrinkwood.interpretation.permutation import Pool, Unseen, permutation_table, ranked
+from shrinkwood.interpretation.permutation import (
+    Options,
+    Pool,
+    Tests,
+    Unseen,
+    permutation_table,
+    ranked,
+)
 from shrinkwood.interpretation.predictor import predictors_of
-from shrinkwood.interpretation.unseen_rows import Refitting, unseen_rows
+from shrinkwood.interpretation.unseen_rows import unseen_rows
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import CV
 
@@ -76,50 +83,26 @@ def importance(
     check_integer("max_variables", max_variables, optional=True)
     if data is None:
         raise ShrinkwoodError("Permutation importance needs rows: call importance(model, data).")
-    seed = as_seed(random_state)
-    refitting = Refitting(cv, max_rows, seed, n_jobs)
-    tests, pool, variables, source = unseen_rows(model, data, y, sample_weight, held_out, refitting)
-    if pool.truth.n < 2:
+    options = Options(as_seed(random_state), n_jobs, max_rows, max_variables, n_shuffles, cv)
+    tests = unseen_rows(model, data, y, sample_weight, held_out, options)
+    if tests.donors.truth.n < 2:
         raise ShrinkwoodError("Shuffling needs at least two complete rows.")
-    table = permutation_table(
-        tests,
-        pool,
-        variables,
-        n_shuffles=n_shuffles,
-        max_rows=max_rows,
-        max_variables=max_variables,
-        seed=seed,
-        n_jobs=n_jobs,
-    )
-    table.attrs |= {"kind": kind, "rows": source}
-    return table
+    return permutation_table(tests, options)
 
 
 def permutation_importance(
     pairs: Sequence[tuple[Any, Sample]],
-    donors: Sample | None = None,
+    whole: Sample,
     *,
     seed: int = 0,
     max_rows: int = _MAX_ROWS,
     max_variables: int | None = _MAX_VARIABLES,
     n_jobs: int | None = -1,
 ) -> pd.DataFrame:
-    """`importance` from models that are already fitted, each with the rows that it never saw.
-
-    `donors`, the whole sample, supplies the shuffled values; small folds have too few of their own.
-    """
-    table = permutation_table(
-        [Unseen.of(model.predict_sample, Pool(sample, sample)) for model, sample in pairs],
-        None if donors is None else Pool(donors, donors),
-        predictors_of(pairs[0][0]),
-        n_shuffles=None,
-        max_rows=max_rows,
-        max_variables=max_variables,
-        seed=seed,
-        n_jobs=n_jobs,
-    )
-    table.attrs |= {"kind": "permutation", "rows": "held out"}
-    return table
+    """`importance` from fitted models, each with the rows of `whole` that it never saw."""
+    unseen = [Unseen.of(model.predict_sample, Pool(sample, sample)) for model, sample in pairs]
+    tests = Tests(unseen, Pool(whole, whole), predictors_of(pairs[0][0]), "held out")
+    return permutation_table(tests, Options(seed, n_jobs, max_rows, max_variables))
 
 
 def _split_importance(model: Any, kind: str) -> pd.DataFrame:
@@ -138,6 +121,5 @@ def _split_importance(model: Any, kind: str) -> pd.DataFrame:
         sources = design.formula.sources_of(feature.variable)
         by_variable[:, [position[name] for name in sources]] += values[:, None] / len(sources)
     trees = pd.DataFrame(by_variable)
-    table = ranked(list(position), trees.mean().to_numpy(), trees.sem().to_numpy())
-    table.attrs = {"kind": kind, "rows": "training", "n_variables": len(table)}
-    return table
+    attrs = {"kind": kind, "rows": "training", "n_variables": len(position)}
+    return ranked(list(position), trees.mean().to_numpy(), trees.sem().to_numpy(), attrs)

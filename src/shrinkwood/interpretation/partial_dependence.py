@@ -204,7 +204,8 @@ def _averaged(
     mean, classes, positive = np.concatenate(means), predictor.classes, None
     if classes is not None and len(classes) == 2:
         column = 1 - baseline_index(classes, predictor.baseline)
-        mean, classes, positive = mean[:, [column]], None, label(classes[column])
+        mean, positive = mean[:, [column]], label(classes[column])
+        classes = None
     table = pd.DataFrame(mean, index, ["prediction"] if classes is None else [*map(label, classes)])
     table.attrs = {
         "response": predictor.response_name,

@@ -12,6 +12,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.losses import poisson_deviance, quadratic_loss
 from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.numerics.seeds import stream
+from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.threads import thread_map
 
 Predict = Callable[[Any], np.ndarray]
@@ -53,6 +54,24 @@ class Unseen(NamedTuple):
         return cls(lambda positions: predict, pool)
 
 
+class Tests(NamedTuple):
+    unseen: list[Unseen]
+    donors: Pool  # all the rows: a small fold has too few values of its own to shuffle
+    variables: list[str]
+    source: str  # why the rows count as unseen
+
+
+class Options(NamedTuple):
+    """Those of `importance`."""
+
+    seed: int
+    n_jobs: int | None
+    max_rows: int
+    max_variables: int | None
+    n_shuffles: int | None = None
+    cv: CV = 10
+
+
 class _Shuffle(NamedTuple):
     """Rows of one test, several times over, each time beside another row to take values from."""
 
@@ -67,34 +86,25 @@ class _Shuffle(NamedTuple):
         return self.predict(self.rows.with_columns_from(self.donors, variables))
 
 
-def permutation_table(
-    tests: Sequence[Unseen],
-    donors: Pool | None,
-    variables: list[str],
-    *,
-    n_shuffles: int | None,
-    max_rows: int,
-    max_variables: int | None,
-    seed: int,
-    n_jobs: int | None,
-) -> pd.DataFrame:
+def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
     """By variable: the mean rise in loss when it is shuffled, and the standard error of that mean.
 
-    Values are taken from `donors`, or else from each test's own rows. Rows without a response
-    measure the squared change in the prediction.
+    Rows without a response measure the squared change in the prediction.
     """
-    n_rows = sum(test.pool.truth.n for test in tests)
-    max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(tests[0].pool.rows)))
+    unseen, donors, variables, source = tests
+    seed, n_jobs, max_rows, max_variables, n_shuffles, _ = options
+    attrs = {"kind": "permutation", "rows": source, "n_variables": len(variables)}
+    n_rows = sum(test.pool.truth.n for test in unseen)
+    max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(unseen[0].pool.rows)))
     share = min(1.0, max_rows / n_rows)
     if n_shuffles is None:
         n_shuffles = int(np.clip(min(max_rows, _ENOUGH_SHUFFLED) // n_rows, 1, _MOST_SHUFFLES))
-    n_variables = len(variables)
-    if max_variables is not None and n_variables > max_variables:
-        probe = _shuffle(tests[0], donors, _SCREENING_ROWS, 1, stream(seed, len(tests)))
+    if max_variables is not None and len(variables) > max_variables:
+        probe = _shuffle(unseen[0], donors, _SCREENING_ROWS, 1, stream(seed, len(unseen)))
         variables = _most_influential(probe, variables, max_variables, n_jobs)
 
     rises, weights, units = [], [], []
-    for index, test in enumerate(tests):
+    for index, test in enumerate(unseen):
         count = max(1, round(share * test.pool.truth.n))
         shuffle = _shuffle(test, donors, count, n_shuffles, stream(seed, index))
         truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
@@ -102,19 +112,18 @@ def permutation_table(
             raise ShrinkwoodError("No row is out of bag. Fit more members, or pass held_out=False.")
         by_variable = thread_map(_rise, variables, shuffle, n_jobs=n_jobs)
         # A row that is its own donor adds nothing, which happens once in so many.
-        pool = (donors or test.pool).truth.n
+        pool = donors.truth.n
         rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
         weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
         units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
-    table = ranked(variables, mean, error)
-    table.attrs["n_variables"] = n_variables
-    return table
+    return ranked(variables, mean, error, attrs)
 
 
-def ranked(variables: list[str], values: np.ndarray, errors: np.ndarray) -> pd.DataFrame:
+def ranked(variables: list[str], values: Any, errors: Any, attrs: dict[Any, Any]) -> pd.DataFrame:
     index = pd.Index(variables, name="variable")
     table = pd.DataFrame({"importance": values, "std_error": errors}, index)
+    table.attrs = attrs
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
@@ -124,9 +133,9 @@ def _width(rows: Rows) -> int:
 
 
 def _shuffle(
-    test: Unseen, donors: Pool | None, count: int, n_shuffles: int, random: np.random.Generator
+    test: Unseen, donors: Pool, count: int, n_shuffles: int, random: np.random.Generator
 ) -> _Shuffle:
-    own, donors = test.pool, donors or test.pool
+    own = test.pool
     positions = np.tile(np.sort(random.permutation(own.truth.n)[:count]), n_shuffles)
     n_donors, counts = donors.truth.n, donors.truth.counts
     if counts is not None:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -15,39 +15,19 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, seeded_clone, sklearn_predictions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
-from shrinkwood.interpretation.permutation import Pool, Unseen, grouped
+from shrinkwood.interpretation.permutation import Options, Pool, Tests, Unseen, grouped
 from shrinkwood.interpretation.predictor import predictors_of, unscored_sample
 from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.resampling.cross_fit import Split, cross_fit, fit_fold
-from shrinkwood.resampling.folds import CV, make_folds
-
-
-class Refitting(NamedTuple):
-    cv: CV
-    max_rows: int
-    seed: int
-    n_jobs: int | None
-
-    def run(self, task: Any, sample: Sample) -> list[Any]:
-        """`task` on the first folds of `cv`, until they hold out enough rows."""
-        folds = make_folds(self.cv, grouped(sample), self.seed)
-        enough = np.searchsorted(np.cumsum([len(test) for _, test in folds]), self.max_rows) + 1
-        return cross_fit(task, sample, folds[:enough], self.n_jobs)
-
-
-class Found(NamedTuple):
-    tests: list[Unseen]
-    pool: Pool  # all the rows
-    variables: list[str]
-    source: str
+from shrinkwood.resampling.folds import make_folds
 
 
 def unseen_rows(
-    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: Refitting
-) -> Found:
+    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, options: Options
+) -> Tests:
     """Our models know their training rows; scikit-learn's are refitted unless `held_out`."""
     if not isinstance(model, Model):
-        return _of_sklearn(model, data, y, sample_weight, held_out, refitting)
+        return _of_sklearn(model, data, y, sample_weight, held_out, options)
     if model.predicts_effects:  # an effect is never observed, so there is no loss to rise
         model.check_fitted()
         rows = RawRows.of(data)
@@ -65,18 +45,25 @@ def unseen_rows(
         if held_out is None and known == "same" and model.has_out_of_bag:
             return _without_refits(model, sample, "out of bag")
     sample = model.read_training(data, y, sample_weight)
-    fits = refitting.run(partial(fit_fold, clone(model)), sample)
+    fits = _refits(partial(fit_fold, clone(model)), sample, options)
     tests = [Unseen.of(fit.predict, Pool(fit.test, fit.test)) for fit in fits]
-    return Found(tests, Pool(sample, sample), predictors_of(fits[0].model), "cross-validation")
+    return Tests(tests, Pool(sample, sample), predictors_of(fits[0].model), "cross-validation")
 
 
-def _without_refits(model: Any, sample: Sample, source: str) -> Found:
+def _refits(task: Any, sample: Sample, options: Options) -> list[Any]:
+    """`task` on the first folds of `cv`, until they hold out enough rows."""
+    folds = make_folds(options.cv, grouped(sample), options.seed)
+    enough = np.searchsorted(np.cumsum([len(test) for _, test in folds]), options.max_rows) + 1
+    return cross_fit(task, sample, folds[:enough], options.n_jobs)
+
+
+def _without_refits(model: Any, sample: Sample, source: str) -> Tests:
     pool = Pool(sample, sample)
     if source == "out of bag":
         test = Unseen(model.out_of_bag_predictor, pool)
     else:
         test = Unseen.of(model.predict_sample, pool)
-    return Found([test], pool, predictors_of(model), source)
+    return Tests([test], pool, predictors_of(model), source)
 
 
 def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sample, str | None]:
@@ -101,8 +88,8 @@ def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sa
 
 
 def _of_sklearn(
-    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, refitting: Refitting
-) -> Found:
+    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, options: Options
+) -> Tests:
     """The estimator gets the user's own columns, since a pipeline may code them its own way."""
     table, task = RawRows.of(data), as_supervised(model).response_task
     truth = training_sample(None, np.zeros((table.n, 1)), y, task=task, sample_weight=sample_weight)
@@ -118,13 +105,13 @@ def _of_sklearn(
             " rows that the model never saw and held_out=True."
         )
     else:
-        fits = refitting.run(partial(_refit_sklearn, model, table), truth)
+        fits = _refits(partial(_refit_sklearn, model, table), truth, options)
     tests = [
         Unseen.of(partial(_predict_sklearn, fit, test.classes), Pool(table.take(test.rows), test))
         for fit, test in fits
     ]
     source = "held out" if held_out else "cross-validation"
-    return Found(tests, Pool(table.take(truth.rows), truth), list(table.position), source)
+    return Tests(tests, Pool(table.take(truth.rows), truth), list(table.position), source)
 
 
 def _refit_sklearn(model: Any, table: RawRows, split: Split) -> tuple[Any, Sample]:

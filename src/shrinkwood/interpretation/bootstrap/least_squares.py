@@ -1,7 +1,5 @@
 """Least squares on many resamples at once, from their cross-products."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from shrinkwood.interpretation.bootstrap.statistics import OneByOne
@@ -14,7 +12,6 @@ _CACHED_CELLS = 2**16
 _SMALL_PIVOT = 1e-4
 
 
-@dataclass(frozen=True)
 class LeastSquares:
     """Works in the whole sample's orthonormal basis; `one_by_one` refits singular resamples.
 
@@ -23,21 +20,15 @@ class LeastSquares:
     the change in the coefficients, which `contrasts` turn into the values wanted.
     """
 
-    rows: np.ndarray
-    products: np.ndarray | None
-    contrasts: np.ndarray
-    estimate: np.ndarray
-    one_by_one: OneByOne
-
-    @classmethod
-    def of(
-        cls, rows: np.ndarray, contrasts: np.ndarray, estimate: np.ndarray, one_by_one: OneByOne
-    ) -> "LeastSquares":
+    def __init__(
+        self, rows: np.ndarray, contrasts: np.ndarray, estimate: np.ndarray, one_by_one: OneByOne
+    ) -> None:
+        self.rows, self.contrasts = np.ascontiguousarray(rows), contrasts
+        self.estimate, self.one_by_one = estimate, one_by_one
         first, second = np.tril_indices(rows.shape[1])
-        products = None
+        self.products = None
         if len(rows) * len(first) <= _MOST_PRODUCTS:
-            products = np.multiply(rows.T[first[:-1]], rows.T[second[:-1]], order="C")
-        return cls(np.ascontiguousarray(rows), products, contrasts, estimate, one_by_one)
+            self.products = np.multiply(rows.T[first[:-1]], rows.T[second[:-1]], order="C")
 
     def __call__(self, counts: np.ndarray) -> tuple[np.ndarray, str | None]:
         if self.products is not None:

@@ -15,6 +15,7 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.bootstrap.least_squares import LeastSquares
 from shrinkwood.interpretation.bootstrap.statistics import THREADS_FROM_ROWS, OneByOne, Statistic
+from shrinkwood.interpretation.permutation import grouped
 from shrinkwood.resampling.absent_levels import AbsentLevels
 
 
@@ -35,9 +36,7 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     sample = template.read_training(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
-    sample = sample.with_roles(
-        cluster=None, groups=units if sample.groups is None else sample.groups
-    )
+    sample = grouped(sample).with_roles(cluster=None)
     if template.has_inference:
         template.set_params(se="classical")
     whole: Any = copy(template).fit_sample(sample)
@@ -63,7 +62,7 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
         contrasts = whole.orthonormal_contrasts(rows)
         contrasts = contrasts if rows is None else rows.expand_to_table(contrasts)
         coordinates = whole.orthonormal_rows(sample)
-        evaluate = LeastSquares.of(coordinates, contrasts, estimate.to_numpy(), one_by_one)
+        evaluate = LeastSquares(coordinates, contrasts, estimate.to_numpy(), one_by_one)
         return statistic._replace(evaluate=evaluate, slow=False)
     threaded = sample.n >= THREADS_FROM_ROWS or not whole.has_inference
     return statistic._replace(threaded=threaded)

@@ -162,25 +162,19 @@ def _common(name: str, table: pd.DataFrame, ddof: int, units: np.ndarray | None)
         labels = [f"{first}, {second}" for first, second in combinations(labels, 2)]
     if not labels:
         raise ShrinkwoodError(f"The {name} needs more columns than the {len(columns)} given.")
-    evaluate = _Medians.of(columns) if name == "median" else _Moments.of(name, columns, ddof)
+    evaluate = _Medians(columns) if name == "median" else _Moments(name, columns, ddof)
     estimate = evaluate(np.ones((1, len(table))))[0][0]
     series = pd.Series(estimate, labels if len(labels) > 1 else [name])
     return Statistic(series, evaluate, len(table), units, slow=False)
 
 
-@dataclass(frozen=True)
 class _Moments:
     """Means, standard deviations and correlations, from the counts times centred powers."""
 
-    name: str
-    centre: np.ndarray
-    deviations: np.ndarray
-    ddof: int
-
-    @classmethod
-    def of(cls, name: str, columns: np.ndarray, ddof: int) -> "_Moments":
-        centre = np.median(columns, axis=1)  # unlike the mean, exact for a constant
-        return cls(name, centre, columns - centre[:, None], ddof)
+    def __init__(self, name: str, columns: np.ndarray, ddof: int) -> None:
+        self.name, self.ddof = name, ddof
+        self.centre = np.median(columns, axis=1)  # unlike the mean, exact for a constant
+        self.deviations = columns - self.centre[:, None]
 
     def __call__(self, counts: np.ndarray) -> tuple[np.ndarray, str | None]:
         n, deviations = counts.sum(axis=1, keepdims=True), self.deviations
@@ -206,17 +200,12 @@ class _Moments:
         return np.clip(np.hstack(blocks), -1, 1), None
 
 
-@dataclass(frozen=True)
 class _Medians:
     """Each column is sorted once; a resample's median is where its counts reach half."""
 
-    orders: np.ndarray
-    ordered: np.ndarray
-
-    @classmethod
-    def of(cls, columns: np.ndarray) -> "_Medians":
-        orders = np.argsort(columns, axis=1)
-        return cls(orders, np.take_along_axis(columns, orders, axis=1))
+    def __init__(self, columns: np.ndarray) -> None:
+        self.orders = np.argsort(columns, axis=1)
+        self.ordered = np.take_along_axis(columns, self.orders, axis=1)
 
     def __call__(self, counts: np.ndarray) -> tuple[np.ndarray, str | None]:
         n, medians = counts.sum(axis=1), []
