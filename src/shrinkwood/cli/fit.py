@@ -7,12 +7,13 @@ import typer
 
 from shrinkwood.cli.folders import files_of, load_partitions, response_values
 from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_options
+from shrinkwood.cli.options import option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, split_arguments
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.estimator.registry import MODELS, entry_named, make_model, plain_model
+from shrinkwood.estimator.registry import MODELS, PREDICTIVE, entry_named, make_model, plain_model
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
@@ -28,7 +29,8 @@ shrinkwood fit hitters "log(Salary) ~ ." --model lasso --rule 1se --save salary.
 
 shrinkwood fit clients.csv "~ ." --model kmeans --n-clusters 4
 """
-_TASKS = ("regression", "classification", "count")
+_MODEL_HELP = f"One of {', '.join(MODELS)}. By default, the plain linear model of the response."
+_TASK_HELP = "regression, classification or count. By default, the response decides."
 
 
 @with_reading_options
@@ -36,29 +38,13 @@ def fit(
     context: typer.Context,
     data: Data,
     formula: Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "wage ~ age + sex".')],
-    model: Annotated[
-        str | None,
-        typer.Option(
-            "--model",
-            "-m",
-            metavar="NAME",
-            help=f"One of {', '.join(MODELS)}. By default, the plain linear model of the response.",
-        ),
-    ] = None,
-    task: Annotated[
-        str | None,
-        typer.Option(
-            "--task",
-            metavar="TASK",
-            help="regression, classification or count. By default, the response decides.",
-        ),
-    ] = None,
+    model: Annotated[str | None, option("--model -m", "NAME", _MODEL_HELP)] = None,
+    task: Annotated[str | None, option("--task", "TASK", _TASK_HELP)] = None,
     positive: Annotated[
-        str | None, typer.Option(metavar="LEVEL", help="Of two classes, the one to explain.")
+        str | None, option("--positive", "LEVEL", "Of two classes, the one to explain.")
     ] = None,
     save: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Save the model, for shrinkwood predict."),
+        Path | None, option("--save", "FILE", "Save the model, for shrinkwood predict.")
     ] = None,
     scheduler: Scheduler = None,
     *,
@@ -75,7 +61,7 @@ def fit(
 
     (data, formula), given = split_arguments([data, formula, *context.args])
     data, save = expanded(data), expanded(save)
-    check_choice("--task", task, (None, *_TASKS))
+    check_choice("--task", task, (None, *PREDICTIVE))
     files = files_of(data)
     check_outputs({"--save": save}, files or [data])
     if model is not None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.options import repeated
+from shrinkwood.cli.options import option, repeated
 from shrinkwood.errors import ShrinkwoodError
 
 if TYPE_CHECKING:
@@ -29,12 +29,9 @@ Data = Annotated[
 
 
 def _option(name: str, kind: Any, flag: str, metavar: str, about: str) -> inspect.Parameter:
-    option = typer.Option(flag, metavar=metavar, help=about, rich_help_panel="Reading the table")
+    described = Annotated[kind | None, option(flag, metavar, about, "Reading the table")]
     return inspect.Parameter(
-        name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, option],
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=described
     )
 
 
@@ -70,7 +67,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def gathered(**arguments: Any) -> None:
-        given = {option.name: arguments.pop(option.name) for option in _READING}
+        given = {p.name: arguments.pop(p.name) for p in _READING}
         command(**arguments, reading=_options(given))
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]

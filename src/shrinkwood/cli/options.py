@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+import typer
 from typer.core import TyperCommand
 
 from shrinkwood.errors import ShrinkwoodError
@@ -13,10 +14,14 @@ class StrictCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         given = self.make_parser(ctx).parse_args(list(args))[2]
-        for option, count in Counter(given).items():
-            if count > 1 and not option.multiple and not option.is_eager:
-                raise repeated(option.opts[0])
+        for parameter, count in Counter(given).items():
+            if count > 1 and not parameter.multiple and not parameter.is_eager:
+                raise repeated(parameter.opts[0])
         return super().parse_args(ctx, args)
+
+
+def option(flags: str, metavar: str, about: str, panel: str | None = None) -> Any:
+    return typer.Option(*flags.split(), metavar=metavar, help=about, rich_help_panel=panel)
 
 
 def repeated(flag: str) -> ShrinkwoodError:

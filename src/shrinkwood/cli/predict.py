@@ -9,13 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from shrinkwood.cli.inputs import (
-    Data,
-    bundled,
-    load_table,
-    reading_for,
-    with_reading_options,
-)
+from shrinkwood.cli.inputs import Data, bundled, load_table, reading_for, with_reading_options
+from shrinkwood.cli.options import option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import compute
@@ -31,6 +26,11 @@ shrinkwood predict wage.swm new.csv -o predictions.csv
 
 shrinkwood predict wage.swm enquete.xlsx --sheet 2025 --level 0.9 -o predictions.xlsx
 """
+_OUTPUT_HELP = "A .csv, .tsv, .xlsx, .md or .tex file. By default, CSV on standard output."
+_INTERVAL_HELP = (
+    "prediction (of a new row), confidence (of its mean or its effect) or none. By default,"
+    " prediction where the model has one."
+)
 
 
 @with_reading_options
@@ -39,29 +39,13 @@ def predict(
         Path, typer.Argument(metavar="MODEL", help="A file from shrinkwood fit --save or sw.save.")
     ],
     data: Data,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="A .csv, .tsv, .xlsx, .md or .tex file. By default, CSV on standard output.",
-        ),
-    ] = None,
-    interval: Annotated[
-        str | None,
-        typer.Option(
-            metavar="KIND",
-            help="prediction (of a new row), confidence (of its mean or its effect) or none."
-            " By default, prediction where the model has one.",
-        ),
-    ] = None,
+    output: Annotated[Path | None, option("--output -o", "FILE", _OUTPUT_HELP)] = None,
+    interval: Annotated[str | None, option("--interval", "KIND", _INTERVAL_HELP)] = None,
     level: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="The coverage of intervals; 0.95 by default."),
+        float | None, option("--level", "SHARE", "The coverage of intervals; 0.95 by default.")
     ] = None,
     max_bytes: Annotated[
-        int | None, typer.Option(metavar="N", help="Open a model that unpacks to over 4 GiB.")
+        int | None, option("--max-bytes", "N", "Open a model that unpacks to over 4 GiB.")
     ] = None,
     *,
     reading: "Options",

@@ -3,17 +3,12 @@
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shrinkwood.cli.inputs import (
-    Data,
-    bundled,
-    load_table,
-    save_model,
-    with_reading_options,
-)
+from shrinkwood.cli.inputs import Data, bundled, load_table, save_model, with_reading_options
+from shrinkwood.cli.options import option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import console, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
@@ -38,9 +33,8 @@ shrinkwood report visits.csv "cost ~ ." --groups patient --by region --save cost
 shrinkwood report clients.csv "~ ."
 """
 
-
-def _option(flag: str, metavar: str, about: str, panel: str = "The comparison") -> Any:
-    return typer.Option(*flag.split(), metavar=metavar, help=about, rich_help_panel=panel)
+_result = partial(option, panel="Results")
+_comparing = partial(option, panel="The comparison")
 
 
 @with_reading_options
@@ -54,52 +48,48 @@ def report(
             " principal components and clusters.",
         ),
     ],
-    output: Annotated[Path, _option("--output -o", "FILE", "The page.", "Results")] = Path(
-        "report.html"
-    ),
+    output: Annotated[Path, _result("--output -o", "FILE", "The page.")] = Path("report.html"),
     json: Annotated[
-        Path | None, _option("--json", "FILE", "The results as JSON; - prints them.", "Results")
+        Path | None, _result("--json", "FILE", "The results as JSON; - prints them.")
     ] = None,
-    save: Annotated[
-        Path | None, _option("--save", "FILE", "Keep the recommended model.", "Results")
-    ] = None,
-    lang: Annotated[str, _option("--lang", "en|fr", "The language.", "Results")] = "en",
-    by: Annotated[
-        str | None, _option("--by", "COLUMN", "Show errors by subgroup.", "Results")
-    ] = None,
+    save: Annotated[Path | None, _result("--save", "FILE", "Keep the recommended model.")] = None,
+    lang: Annotated[str, _result("--lang", "en|fr", "The language.")] = "en",
+    by: Annotated[str | None, _result("--by", "COLUMN", "Show errors by subgroup.")] = None,
     new: Annotated[
-        str | None, _option("--new", "FILE", "Check that these rows resemble the data.", "Results")
+        str | None, _result("--new", "FILE", "Check that these rows resemble the data.")
     ] = None,
     positive: Annotated[
-        str | None, _option("--positive", "LEVEL", "Of two classes, the one to explain.", "Results")
+        str | None, _result("--positive", "LEVEL", "Of two classes, the one to explain.")
     ] = None,
     se: Annotated[
-        str | None,
-        _option("--se", "KIND", "Standard errors: classical, hc1 or hc3.", "Results"),
+        str | None, _result("--se", "KIND", "Standard errors: classical, hc1 or hc3.")
     ] = None,
     cluster: Annotated[
-        str | None, _option("--cluster", "COLUMN", "Cluster the standard errors.", "Results")
+        str | None, _result("--cluster", "COLUMN", "Cluster the standard errors.")
     ] = None,
     models: Annotated[
-        list[str] | None, _option("--models --model -m", "A,B", f"Among {', '.join(predictors())}.")
+        list[str] | None,
+        _comparing("--models --model -m", "A,B", f"Among {', '.join(predictors())}."),
     ] = None,
     task: Annotated[
-        str | None, _option("--task", "TASK", "regression, classification or count.")
+        str | None, _comparing("--task", "TASK", "regression, classification or count.")
     ] = None,
-    cv: Annotated[int | None, _option("--cv", "N", "The number of folds.")] = None,
-    repeats: Annotated[int | None, _option("--repeats", "N", "Shuffle the folds N times.")] = None,
+    cv: Annotated[int | None, _comparing("--cv", "N", "The number of folds.")] = None,
+    repeats: Annotated[
+        int | None, _comparing("--repeats", "N", "Shuffle the folds N times.")
+    ] = None,
     test_size: Annotated[
-        float | None, _option("--test-size", "SHARE", "One split, in place of folds.")
+        float | None, _comparing("--test-size", "SHARE", "One split, in place of folds.")
     ] = None,
     groups: Annotated[
-        str | None, _option("--groups", "COLUMN", "Keep each group in one fold.")
+        str | None, _comparing("--groups", "COLUMN", "Keep each group in one fold.")
     ] = None,
     time: Annotated[
-        str | None, _option("--time", "COLUMN", "Predict later rows from earlier ones.")
+        str | None, _comparing("--time", "COLUMN", "Predict later rows from earlier ones.")
     ] = None,
-    weights: Annotated[str | None, _option("--weights", "COLUMN", "Weigh the rows.")] = None,
-    seed: Annotated[int, _option("--seed --random-state", "N", "The random seed.")] = 0,
-    jobs: Annotated[int, _option("--jobs --n-jobs", "N", "Threads; -1 uses every core.")] = -1,
+    weights: Annotated[str | None, _comparing("--weights", "COLUMN", "Weigh the rows.")] = None,
+    seed: Annotated[int, _comparing("--seed --random-state", "N", "The random seed.")] = 0,
+    jobs: Annotated[int, _comparing("--jobs --n-jobs", "N", "Threads; -1 uses every core.")] = -1,
     scheduler: Scheduler = None,
     *,
     reading: "Options",

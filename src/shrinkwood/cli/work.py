@@ -4,8 +4,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Annotated, TypeVar
 
-import typer
-
+from shrinkwood.cli.options import option
 from shrinkwood.cli.terminal import tell
 
 T = TypeVar("T")
@@ -13,9 +12,7 @@ _COMPILING = "Compiling for this machine. This happens once, and takes up to hal
 
 Scheduler = Annotated[
     str | None,
-    typer.Option(
-        metavar="ADDRESS", help="Work on the Dask cluster at this address: tcp://HOST:8786."
-    ),
+    option("--scheduler", "ADDRESS", "Work on the Dask cluster at this address: tcp://HOST:8786."),
 ]
 
 

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from shrinkwood.design.intake import as_table
-from shrinkwood.design.table import Table, as_numbers
-from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.interpretation.transect import transect
 from shrinkwood.language import _, percent
 from shrinkwood.plot.canvas import (
     literal,
@@ -30,13 +29,6 @@ if TYPE_CHECKING:
     pass
 
 
-def _typical(table: Table, name: str, is_number: bool) -> Any:
-    series = table.series(name)
-    if not is_number:
-        return series.mode().iloc[0]
-    return (pd.to_datetime(series) if table.kind(name) == "date" else series).mean()
-
-
 def fit(
     model: Any, data: Any, x: str | None = None, *, level: float = 0.95, ax: Axes | None = None
 ) -> Figure:
@@ -52,22 +44,9 @@ def fit(
     require_inference(model, "fit")
     if model.formula is None:
         raise ShrinkwoodError("plot.fit needs a model that was fitted with a formula.")
-    sample, schema = model.read_scored(data), model.design_.schema
-    if not schema.numbers:
-        raise ShrinkwoodError("The model has no numeric column to draw along.")
-    if x is None:  # the first column that is more than a dummy
-        spans = [len(np.unique(values[:1000])) > 2 for values in sample.columns.numbers.T]
-        x = schema.numbers[int(np.argmax(spans))]
-    check_choice("x", x, schema.numbers)
-    table = Table(as_table(data).frame.iloc[sample.rows])
-    held = {name: _typical(table, name, name in schema.numbers) for name in schema.sources()}
-    if isinstance(model.weights, str):
-        held.setdefault(model.weights, _typical(table, model.weights, True))
-    is_date = x in schema.dates
-    along = pd.to_datetime(table.series(x)) if is_date else as_numbers(table.series(x), x)
-    low, high = (along.min(), along.max()) if is_date else (np.nanmin(along), np.nanmax(along))
-    grid = pd.DataFrame(held | {x: low + (high - low) * np.linspace(0, 1, 200)})
-
+    sample = model.read_scored(data)
+    along, grid = transect(model, data, sample, x)
+    x = str(along.name)
     figure, ax = panel(ax)
     bands = {"confidence": (_("{level} confidence", level=percent(level)), 0.35)}
     if "prediction" in model.interval_kinds:
@@ -85,7 +64,7 @@ def fit(
     if model.is_classifier():
         response = f"P({response} = {literal(model.positive_class_)})"
     ax.set(xlabel=literal(x), ylabel=response)
-    if len(schema.sources()) > 1:
+    if len(model.design_.schema.sources()) > 1:
         ax.set_title(_("Other columns at their mean or commonest level"), loc="left", size=10)
     ax.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize=9)
     return figure
@@ -113,16 +92,11 @@ def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:
     extreme = np.argsort(-np.abs(standard))[:100]
     rows = np.unique(np.concatenate([rows_to_draw(len(table)), influential, extreme]))
     fitted, standardised = _("Fitted value"), _("Standardised residual")
+    root = np.sqrt(np.abs(standard))
     views = [
         (_("Is there a pattern left?"), fitted, table.fitted, _("Residual"), table.residual),
         (_("Are the errors normal?"), _("Normal quantile"), normal, standardised, standard),
-        (
-            _("Is the spread constant?"),
-            fitted,
-            table.fitted,
-            "√|" + standardised + "|",
-            np.sqrt(np.abs(standard)),
-        ),
+        (_("Is the spread constant?"), fitted, table.fitted, f"√|{standardised}|", root),
         (_("Do a few rows decide?"), _("Leverage"), table.leverage, standardised, standard),
     ]
     figure, axes = panels(2, 2, width=7.4, height=6.2)

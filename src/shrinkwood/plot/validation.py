@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_choice
 from shrinkwood.estimator.registry import model_label
-from shrinkwood.evaluation.measures import measure_label
+from shrinkwood.evaluation.measures import MEASURES, measure_label
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
     literal,
@@ -66,7 +66,7 @@ def comparison(
         if least > 0:
             ax.set_xlim(least / 1.3, 1.3 * (held_out + table[f"{measure}_se"].fillna(0)).max())
         log_x_axis(ax)
-    is_loss = measure not in ("r2", "auc", "accuracy")
+    is_loss = MEASURES[measure].is_loss
     axis = _("{measure} (lower is better)") if is_loss else _("{measure} (higher is better)")
     ax.set_xlabel(axis.format(measure=measure_label(measure)))
     ax.legend(loc="lower center", bbox_to_anchor=(0.4, 1), ncols=2, frameon=False, fontsize=9)

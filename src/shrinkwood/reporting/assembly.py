@@ -196,13 +196,8 @@ def _comparison_report(
     )
     scores = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
     plain = _result(result.formula, evidence.sample, result.recommended, _records(scores), findings)
-    return Report(
-        page.render(),
-        plain | {"plan": result.plan.describe(), "seed": seed},
-        result.models,
-        result,
-        page,
-    )
+    plain |= {"plan": result.plan.describe(), "seed": seed}
+    return Report(page.render(), plain, result.models, result, page)
 
 
 def _structure_report(
@@ -221,25 +216,15 @@ def _structure_report(
         structure.component_section(found),
         reproduction_section(loading, lines, seed),
     ]
-    page = Page(
-        found.formula,
-        structure.headline(found),
-        structure.verdict(found),
-        titled(findings),
-        sections,
-    )
+    headline, sentences = structure.headline(found), structure.verdict(found)
+    page = Page(found.formula, headline, sentences, titled(findings), sections)
     models = [
         {"name": "pca", "variance_shares": found.pca.variance_["share"].tolist()},
         {"name": "kmeans", "sizes": found.kmeans.sizes_.tolist(), "silhouette": found.silhouette},
     ]
     plain = _result(found.formula, found.sample, "kmeans", models, findings)
-    return Report(
-        page.render(),
-        plain | {"seed": seed},
-        {"pca": found.pca, "kmeans": found.kmeans},
-        None,
-        page,
-    )
+    fits: dict[str, Model] = {"pca": found.pca, "kmeans": found.kmeans}
+    return Report(page.render(), plain | {"seed": seed}, fits, None, page)
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

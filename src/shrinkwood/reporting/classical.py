@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.evidence import Evidence
-from shrinkwood.families import Family, default_family
 from shrinkwood.inference.wald import untested
 from shrinkwood.language import _, localised, number, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
@@ -35,52 +35,12 @@ def classical_section(evidence: Evidence) -> Section:
             failure = _("The outcome is separated by {names}.", names=quote_all(model.separated_))
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
-    stats, family = model.fit_stats(), default_family(sample.task, sample.n_classes)
-    sentences = [
-        _(
-            "{model}, fitted to the {count} complete rows.",
-            model=model_label(evidence.plain_name),
-            count=number(stats["n"]),
-        )
-    ]
-    if family.is_least_squares:
-        r2 = _("Uncentred R²") if "uncentred" in stats else _("R²")
-        sentences.append(
-            _(
-                "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma};"
-                " F = {f}.",
-                r2_name=r2,
-                r2=number(stats["r2"]),
-                adjusted=number(stats["adj_r2"]),
-                sigma=number(stats["sigma"]),
-                f=number(stats["f"]),
-            )
-        )
-    else:
-        sentences.append(
-            _(
-                "Deviance {deviance}, against {null} without predictors; AIC {aic}.",
-                deviance=number(stats["deviance"], 4),
-                null=number(stats["null_deviance"], 4),
-                aic=number(stats["aic"], 4),
-            )
-        )
-    if sample.prior_weights is not None and evidence.se != "classical":
-        sentences.append(_("Weights are scaled to a mean of 1."))
-    if sample.n_classes == 2:
-        sentences.append(
-            _(
-                "Odds are those of {positive} against {baseline}.",
-                positive=quote(model.positive_class_),
-                baseline=quote(model.baseline_class_),
-            )
-        )
-    elif sample.classes is not None:
-        baseline = quote(model.baseline_class_)
-        sentences.append(_("Odds are set against the class {name}.", name=baseline))
     table = model.coef_table()
-    sentences += _about_errors(model, table, is_asked_for=evidence.se is not None)
-    blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, family)]
+    sentences = [
+        *_about_fit(evidence, model, sample),
+        *_about_errors(model, table, is_asked_for=evidence.se is not None),
+    ]
+    blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table)]
     if sample.classes is None:
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
@@ -90,6 +50,37 @@ def classical_section(evidence: Evidence) -> Section:
         influence = model.influence_sample(sample).set_axis(sample.rows + 1)
         blocks += pictured(caption, plot.residuals, influence)
     return Section("classical", title, blocks)
+
+
+def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
+    stats, name = model.fit_stats(), model_label(evidence.plain_name)
+    yield _("{model}, fitted to the {count} complete rows.", model=name, count=number(stats["n"]))
+    if model.family_object.is_least_squares:
+        yield _(
+            "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}; F = {f}.",
+            r2_name=_("Uncentred R²") if "uncentred" in stats else _("R²"),
+            r2=number(stats["r2"]),
+            adjusted=number(stats["adj_r2"]),
+            sigma=number(stats["sigma"]),
+            f=number(stats["f"]),
+        )
+    else:
+        yield _(
+            "Deviance {deviance}, against {null} without predictors; AIC {aic}.",
+            deviance=number(stats["deviance"], 4),
+            null=number(stats["null_deviance"], 4),
+            aic=number(stats["aic"], 4),
+        )
+    if sample.prior_weights is not None and evidence.se != "classical":
+        yield _("Weights are scaled to a mean of 1.")
+    if sample.n_classes == 2:
+        yield _(
+            "Odds are those of {positive} against {baseline}.",
+            positive=quote(model.positive_class_),
+            baseline=quote(model.baseline_class_),
+        )
+    elif sample.classes is not None:
+        yield _("Odds are set against the class {name}.", name=quote(model.baseline_class_))
 
 
 def _about_errors(model: Any, table: pd.DataFrame, is_asked_for: bool) -> Iterator[str]:
@@ -140,10 +131,10 @@ def classical_lines(evidence: Evidence) -> list[str]:
     return [f"classical = {estimator}.fit(data).coef_table()"]
 
 
-def _coefficient_table(model: Any, table: pd.DataFrame, family: Family) -> ResultTable:
+def _coefficient_table(model: Any, table: pd.DataFrame) -> ResultTable:
     headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value"), _("95% interval")]
-    if family.ratio_name is not None:
-        headers.append(_(family.ratio_name))
+    if ratio_name := model.family_object.ratio_name:
+        headers.append(_(ratio_name))
         table = table.assign(ratio=model.coef_table(exponentiate=True)["estimate"])
     rows, shown = [], narrowest_terms(table, MOST_ROWS)
     for key, row in shown.iterrows():

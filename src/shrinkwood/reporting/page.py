@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jinja2
@@ -62,7 +62,7 @@ class Page:
     headline: str
     verdict: list[str]
     findings: list[tuple[str, str, str]]
-    sections: list[Section] = field(default_factory=list)
+    sections: list[Section]
 
     def render(self) -> str:
         environment = jinja2.Environment(
