@@ -23,10 +23,9 @@ from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
-from shrinkwood.trees.base import TreeModel, row_count, target_of
+from shrinkwood.trees.base import TreeModel, bins_of, columns_per_split, row_count, target_of
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded, code_sample
-from shrinkwood.trees.forest.settings import bins_of, columns_per_split
 
 _USUAL_LEAF = 5
 _LEAST_TREES = 50

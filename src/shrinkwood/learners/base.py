@@ -131,7 +131,7 @@ class Learner(Supervised):
         folds = self._folds(rows)
         task = partial(_losses, candidates, path)
         losses = cross_fit(task, rows.sample, folds, self._threads(rows))
-        return self._choose(candidates, np.array(losses), fold_weights(rows, folds))
+        return self._choose(candidates, np.array(losses), rows.fold_weights(folds))
 
     def _tuned_in_turn(
         self, candidates: list[Any], weights: np.ndarray, losses_at: Callable[[Any], list[float]]
@@ -219,15 +219,14 @@ class TimedLearner(Learner):
 
     def _check_time(self, seconds: float, work: str) -> None:
         """Refuse or announce long work. `seconds` is a rough figure for one core."""
-        max_hours = self.max_hours
-        check_number("max_hours", max_hours, strict=True, optional=True)
-        if max_hours is None:
+        check_number("max_hours", self.max_hours, strict=True, optional=True)
+        if self.max_hours is None:
             return
-        if seconds > 3600 * max_hours:
+        if seconds > 3600 * self.max_hours:
             raise ShrinkwoodError(
                 f"{type(self).__name__} would take about {number(seconds / 3600, 2)} hours to"
-                f" {work}; the limit is max_hours={max_hours:g}. Train on a sample of the rows, use"
-                " a forest or boosting, or raise the limit."
+                f" {work}; the limit is max_hours={self.max_hours:g}. Train on a sample of the"
+                " rows, use a forest or boosting, or raise the limit."
             )
         if seconds > _WARN_FROM_SECONDS:
             name = type(self).__name__
@@ -238,10 +237,6 @@ class TimedLearner(Learner):
 def _losses(candidates: list[Any], path: Path, split: Split) -> list[float]:
     train, points = scaled_split(split)
     return [mean_loss(split.test, outputs) for outputs in path(train, candidates, points)]
-
-
-def fold_weights(rows: ScaledRows, folds: list[Fold]) -> np.ndarray:
-    return np.array([rows.sample.total_weight(test) for _, test in folds])
 
 
 class _Solving:

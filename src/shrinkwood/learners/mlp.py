@@ -16,7 +16,6 @@ from shrinkwood.learners.base import (
     BLOCK_CELLS,
     INEXACT_WEIGHTS,
     TimedLearner,
-    fold_weights,
     solving,
 )
 from shrinkwood.learners.outputs import linear_scores, softmax
@@ -165,7 +164,7 @@ class _MLP(TimedLearner):
             return cross_fit(task, rows.sample, folds, self._threads(rows))
 
         if folds:
-            penalty = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
+            penalty = self._tuned_in_turn(candidates, rows.fold_weights(folds), losses_at)
         network = fit_network(rows.take(order), architecture, penalty)
         self.penalty_, self.n_iter_ = penalty, network.n_iter
         return network

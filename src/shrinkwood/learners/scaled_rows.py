@@ -8,13 +8,7 @@ import numpy as np
 
 from shrinkwood.design.columns import take_rows
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import (
-    LEVEL,
-    Scaling,
-    column_kinds,
-    learn_scaling,
-    sample_moments,
-)
+from shrinkwood.design.scaling import LEVEL, Scaling, column_kinds, learn_scaling, sample_moments
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.numerics.distances import content_keys
 from shrinkwood.resampling.cross_fit import Split
@@ -71,6 +65,9 @@ class ScaledRows:
         mean = float(np.average(self.y, weights=self.weights))
         deviation = float(np.sqrt(np.average((self.y - mean) ** 2, weights=self.weights))) or 1.0
         return (self.y - mean) / deviation, mean, deviation
+
+    def fold_weights(self, folds: list[Fold]) -> np.ndarray:
+        return np.array([self.sample.total_weight(test) for _, test in folds])
 
     def take(self, order: np.ndarray) -> "ScaledRows":
         """The same rows in another order."""

@@ -10,7 +10,7 @@ import numpy as np
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
-from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner, fold_weights
+from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner
 from shrinkwood.learners.kept_rows import seconds_per_distance
 from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
 from shrinkwood.learners.scaled_rows import ScaledRows, content_order, mean_loss, scaled_split
@@ -66,7 +66,7 @@ class _SVM(TimedLearner):
         sigmoids: dict[float, np.ndarray] = {}
 
         def losses_at(cost: float) -> list[float]:
-            task, sample = partial(_decisions, self._recipe(cost)), rows.sample
+            task, sample = partial(_decisions, Recipe(self.kernel, cost, self.gamma)), rows.sample
             outputs = cross_fit(task, sample, folds, self._threads(rows))
             if rows.n_classes:
                 held = np.concatenate([test for _, test in folds])
@@ -76,15 +76,13 @@ class _SVM(TimedLearner):
             return [mean_loss(sample, o, test) for o, (_, test) in zip(outputs, folds, strict=True)]
 
         if len(candidates) > 1:
-            cost = self._tuned_in_turn(candidates, fold_weights(rows, folds), losses_at)
+            cost = self._tuned_in_turn(candidates, rows.fold_weights(folds), losses_at)
         elif rows.n_classes:
             losses_at(cost)
-        machines = fit_machines(rows.take(order), self._recipe(cost), self._threads(rows))
+        recipe = Recipe(self.kernel, cost, self.gamma)
+        machines = fit_machines(rows.take(order), recipe, self._threads(rows))
         self.cost_, self.gamma_ = cost, machines.gamma if self.kernel == "rbf" else None
         return replace(machines, sigmoids=sigmoids.get(cost))
-
-    def _recipe(self, cost: float) -> Recipe:
-        return Recipe(self.kernel, cost, self.gamma)
 
     def _block_rows(self) -> int:
         vectors = self.predictor_.vectors

@@ -1,5 +1,9 @@
 """What the tree and forest estimators share."""
 
+from math import isqrt
+from numbers import Integral, Real
+from typing import Any
+
 import numpy as np
 
 from shrinkwood.design.sample import Sample
@@ -8,7 +12,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.trees.cart.growing import Growth, Target
-from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.coding import MISSING, Bins, Coded
 from shrinkwood.trees.packed import Trees
 
 _ROWS_PER_DEFAULT_LEAF_ROW = 10
@@ -86,3 +90,27 @@ def as_predictions(values: np.ndarray, is_classifier: bool) -> np.ndarray:
     if not is_classifier:
         return values[:, 0]
     return np.hstack([1 - values, values]) if values.shape[1] == 1 else values
+
+
+def bins_of(max_bins: Any) -> Bins:
+    """The coder's setting: one byte holds 255 bins and the missing code; more means exact."""
+    if isinstance(max_bins, str) and max_bins == "auto":
+        return "auto"
+    check_integer("max_bins", max_bins, 2, optional=True)
+    return None if max_bins is None or max_bins > MISSING + 1 else min(max_bins, MISSING)
+
+
+def columns_per_split(max_features: Any, coded: Coded) -> int:
+    """`max_features` as a number of columns. Constant columns are never drawn, nor counted."""
+    p, n_columns = max(1, len(coded.varying)), coded.codes.shape[1]
+    if isinstance(max_features, str) and max_features in ("sqrt", "third", "all"):
+        return {"sqrt": isqrt(p), "third": max(1, p // 3), "all": p}[max_features]
+    if isinstance(max_features, Integral):
+        if not isinstance(max_features, bool) and 1 <= int(max_features) <= n_columns:
+            return min(int(max_features), p)
+    elif isinstance(max_features, Real) and 0 < float(max_features) <= 1:
+        return max(1, int(float(max_features) * p + 1e-9))
+    raise ShrinkwoodError(
+        f"max_features={max_features!r} must be a number of predictors from 1 to {n_columns}, a"
+        " share of them above 0 and up to 1.0, 'sqrt', 'third', 'all', or None to have it chosen."
+    )

@@ -17,12 +17,11 @@ from shrinkwood.language import number, percent
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
-from shrinkwood.trees.base import TreeModel, as_predictions, target_of
+from shrinkwood.trees.base import TreeModel, as_predictions, bins_of, columns_per_split, target_of
 from shrinkwood.trees.coding import Bins, Coded, code_sample
 from shrinkwood.trees.forest import bagged
 from shrinkwood.trees.forest.intervals import ErrorModel, learn_errors
 from shrinkwood.trees.forest.pilot import Pilot
-from shrinkwood.trees.forest.settings import bins_of, columns_per_split
 
 
 class _Forest(TreeModel):
