@@ -72,10 +72,6 @@ def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
     )
     table = evidence.importance(name)
     if len(table) > 1:
-        table = table.copy()
-        table.attrs["n_variables"] = len(
-            evidence.cv_results.candidates[name].sample.design.schema.sources()
-        )
         yield from pictured(caption, plot.importance, table, most=12)
 
 

@@ -93,7 +93,8 @@ class ResultTable:
         """The table line by line: errors that go below have become rows."""
         if not self.errors_below:
             return self
-        rows, starts = [], []
+        rows: list[list[Any]] = []
+        starts = []
         for row in self.rows:
             starts.append(len(rows))
             rows.append([c.value if isinstance(c, Cell) else c for c in row])
