@@ -6,6 +6,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+collect_ignore = ["tests/runtime/overruns.py"]  # a script, for a process that checks bounds
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

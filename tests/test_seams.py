@@ -5,11 +5,11 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose, assert_array_equal
-from shrinkwood.estimator.supervised import Regressor
 
 import shrinkwood as sw
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import MODELS, NUMBERS, Entry
+from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families import FAMILIES, Family
 from shrinkwood.families.links import LOG
 

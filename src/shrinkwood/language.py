@@ -29,7 +29,7 @@ def current() -> str:
 def _catalogue(language: str) -> dict[str, str]:
     from babel.messages.pofile import read_po
 
-    messages = {}
+    messages: dict[str, str] = {}
     for part in resources.files(__package__).joinpath(f"locale/{language}").iterdir():
         with part.open("rb") as file:
             entries = read_po(file, charset="utf-8")

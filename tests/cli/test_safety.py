@@ -87,7 +87,8 @@ def stuck(*arguments):
     os.kill(os.getpid(), {})
     threading.Event().wait()
 
-predictions.results_for = stuck
+assert predictions._results
+predictions._results = stuck
 main()
 """
 

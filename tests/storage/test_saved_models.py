@@ -39,6 +39,8 @@ def test_an_earlier_file_gives_its_tables(path):
     assert set(expected.pop("summary", ())) <= set(found.get("summary", ()))
     # Now probability_<class>, for the reason that the changelog gives.
     expected.get("nodes", {}).pop("probability", None)
+    if "spread_" in expected:  # undocumented, and renamed
+        expected["std_"] = expected.pop("spread_")
     for name, columns in expected.items():
         for column, values in columns.items():
             assert_allclose(found[name][column], values, 1e-8, 1e-12, err_msg=f"{name} {column}")

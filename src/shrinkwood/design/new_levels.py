@@ -23,7 +23,15 @@ _is_part: ContextVar[bool] = ContextVar("is_part", default=False)
 
 
 class NewLevelWarning(UserWarning):
-    """Some rows have a level that the fit never saw. `levels` lists the values by column."""
+    """Some rows have a level that the fit never saw. `levels` lists the values by column.
+
+    >>> import warnings, shrinkwood as sw
+    >>> model = sw.OLS("y ~ g").fit({"g": list("aabb"), "y": [1, 2, 3, 4]})
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     predicted = model.predict({"g": ["b", "c"]})
+    >>> predicted.round(1).tolist(), caught[0].message.levels
+    ([3.5, nan], {'g': ['c']})
+    """
 
     levels: dict[str, list[str]]
 

@@ -50,7 +50,7 @@ class Model(Capabilities, Declared):
     feature_names_in_: np.ndarray = fitted(optional=True)
     n_rows_: int = fitted()
     n_dropped_: int = fitted()
-    missing_values_: list[str] = fitted(optional=True)
+    missing_values_: list[str | float] = fitted(optional=True)
     """The codes for a gap that the command line read the training file with."""
 
     expected_failed_checks: ClassVar[dict[str, str]] = {}
