@@ -11,12 +11,13 @@ from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.containers import as_column
 from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
-from shrinkwood.estimator.base import Model
+from shrinkwood.errors import check_number
+from shrinkwood.estimator.calibrated import Calibrated
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.families import FAMILIES, Family, default_family, family_named
 
 
-class Supervised(Model):
+class Supervised(Calibrated):
     """A model with a response. `response_task` says whether it is a classifier."""
 
     def _predict(self, sample: Sample) -> np.ndarray:
@@ -50,11 +51,23 @@ class Supervised(Model):
         return probabilities
 
     @partitionwise
-    def predict(self, X: Any) -> np.ndarray:
-        """One prediction per row of `X`, on the scale of the formula's left-hand side."""
+    def predict(self, X: Any, *, scale: str = "formula") -> np.ndarray:
+        """One prediction per row of `X`, on the scale of the formula's left-hand side.
+
+        With `log(price)` there, `scale="original"` gives the mean price.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("wage")
+        >>> model = sw.OLS("log(wage) ~ age + education").fit(data)
+        >>> round(model.predict(data, scale="original").mean()), round(data["wage"].mean())
+        (112, 112)
+        """
+        self._check_scale(scale)
         sample = self.read_new(X)
         predicted = self.predict_sample(sample)
-        if self.is_classifier():
+        if scale == "original":
+            predicted = self.original_mean(sample, predicted)
+        elif self.is_classifier():
             predicted = self.classes_[predicted.argmax(axis=1)]
         return sample.expand_to_table(predicted)
 
@@ -65,8 +78,45 @@ class Supervised(Model):
         sample = self.read_new(X)
         return sample.expand_to_table(self.predict_sample(sample))
 
-    def _interval_table(self, sample: Sample, fit: Any, low: Any, high: Any) -> pd.DataFrame:
-        """What every `predict_interval` returns."""
+    @available_if(lambda self: not self.is_classifier())
+    @partitionwise
+    def predict_interval(
+        self, X: Any, level: float = 0.95, *, scale: str = "formula"
+    ) -> pd.DataFrame:
+        """For each row: `fit`, `low` and `high` for one new response, and `outside_domain`.
+
+        The bounds come from errors on held-out rows, and are wider where those were larger.
+        `scale="original"` undoes a transformed response, and `fit` is then its mean.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("wage")
+        >>> model = sw.Lasso("log(wage) ~ age + education").fit(data[:2000])
+        >>> new = model.predict_interval(data[2000:], level=0.9, scale="original")
+        >>> float(data["wage"][2000:].between(new["low"], new["high"]).mean().round(1))
+        0.9
+        """
+        self._check_scale(scale)
+        check_number("level", level, 0, 1, strict=True)
+        sample = self.read_new(X)
+        return self._interval_table(sample, *self.interval_sample(sample, level), scale)
+
+    def _interval_table(
+        self,
+        sample: Sample,
+        fit: Any,
+        low: Any,
+        high: Any,
+        scale: str = "formula",
+        confidence: float | None = None,
+    ) -> pd.DataFrame:
+        """What every `predict_interval` returns. Bounds on a mean come with their `confidence`."""
+        self._check_scale(scale)
+        if scale == "original":
+            if confidence is None:
+                low, high = self.original_bounds(low, high)
+            else:
+                low, high = self._original_mean_bounds(sample, fit, low, high, confidence)
+            fit = self.original_mean(sample, fit)
         bounds = {"fit": fit, "low": low, "high": high}
         columns = {name: sample.expand_to_table(values) for name, values in bounds.items()}
         return pd.DataFrame(columns | {"outside_domain": self._outside(sample)}, sample.index)

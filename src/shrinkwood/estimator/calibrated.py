@@ -1,0 +1,220 @@
+"""What a regressor's errors give: prediction intervals, and answers on the response's own scale.
+
+A model's `_fit` passes its held-out predictions to `_hold_out`, and needs to do nothing more.
+"""
+
+from contextlib import suppress
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import clone
+
+from shrinkwood.design.averaging import over_unknown_levels
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.conformal import Calibration, HeldOut, effective_rows, some_rows
+from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.inverse import Inverse, inverse_of
+from shrinkwood.estimator.smearing import Smearing
+
+_MOST_RESIDUALS = 10_000
+_EARLIER_SHARE = 0.7
+
+
+class Calibrated(Model):
+    _held_out_: HeldOut | Calibration = fitted(optional=True)
+    _smearing_: Smearing = fitted(optional=True)
+    """From the residuals of a linear model that held nothing out."""
+
+    _holding_out: ClassVar[str] = "Fit it again with its default settings."
+    """The remedy, in a sentence, for a fit that held no row out."""
+
+    def predict_sample(self, sample: Sample) -> np.ndarray:
+        raise NotImplementedError
+
+    @property
+    def _predicts_numbers(self) -> bool:
+        return self.response_task in ("regression", "count") and not self.predicts_effects
+
+    def _hold_out(
+        self,
+        sample: Sample,
+        predicted: np.ndarray,
+        rows: np.ndarray | None = None,
+        *,
+        is_forward: bool = False,
+    ) -> None:
+        """Keep the predictions of these `rows` of the training sample, by fits that lacked them.
+
+        By default there is one for every row, missing where it was never held out. The folds must
+        keep groups whole. If the sample has a time, `is_forward` says that each row was predicted
+        from earlier ones; otherwise the errors come from one more fit, on the earlier rows.
+        """
+        if not self._predicts_numbers:
+            return
+        if sample.time is not None and not is_forward:
+            with suppress(ShrinkwoodError):  # too few earlier rows, so no interval
+                self._hold_out_latest(sample, sample.time)
+            return
+        known = np.flatnonzero(np.isfinite(predicted))
+        known = known[some_rows(len(known))]
+        if len(known) > 1:
+            rows = known if rows is None else rows[known]
+            self._held_out_ = HeldOut.of(sample, np.asarray(predicted[known], np.float64), rows)
+
+    def _hold_out_latest(self, sample: Sample, time: np.ndarray) -> None:
+        cut = np.quantile(time, _EARLIER_SHARE, method="higher")
+        is_late = time >= cut if cut > time.min() else time > cut
+        late = np.flatnonzero(is_late)
+        if len(late):
+            late = late[some_rows(len(late))]
+            train, test = sample.with_roles(time=None).split(np.flatnonzero(~is_late), late)
+            predicted = clone(self).fit_sample(train).predict_sample(test)
+            self._hold_out(sample, predicted, late, is_forward=True)
+
+    def fit_sample(self, sample: Sample) -> Self:
+        super().fit_sample(sample)
+        # With few parameters, residuals are nearly as large as held-out errors.
+        if self.has_coefficients and "_held_out_" not in vars(self) and self._needs_smearing():
+            rows = some_rows(sample.n, _MOST_RESIDUALS)
+            some = sample if len(rows) == sample.n else sample.take(rows)
+            errors = some.y - self.predict_sample(some)
+            weights = np.ones(some.n) if some.weights is None else some.weights
+            if (known := np.isfinite(errors)).any():
+                y, errors, weights = some.y[known], errors[known], weights[known]
+                self._smearing_ = Smearing.of(y, errors, weights, errors, effective_rows(weights))
+        return self
+
+    def drop_held_out(self) -> Self:
+        """For a member of another model, which has errors of its own."""
+        vars(self).pop("_held_out_", None)
+        return self
+
+    def _needs_smearing(self) -> bool:
+        inverse = inverse_of(self.design_) if self._predicts_numbers else None
+        return inverse is not None and not inverse.is_linear
+
+    def _calibration(self) -> Calibration | None:
+        held = vars(self).get("_held_out_")
+        return held.calibration if isinstance(held, HeldOut) else held
+
+    def fitted_state(self) -> dict[str, Any]:
+        calibration = self._calibration()
+        return super().fitted_state() | ({"_held_out_": calibration} if calibration else {})
+
+    @property
+    def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("prediction",) if "_held_out_" in vars(self) else ()
+
+    def why_no_interval(self) -> str:
+        """For a fitted model whose `interval_kinds` is empty."""
+        if not self._predicts_numbers:
+            return f"This {type(self).__name__} does not predict a number, so it has no interval."
+        return (
+            f"This {type(self).__name__} has no held-out errors, which an interval needs: its fit"
+            " held no row out, or it was fitted on a Dask table, or saved by version 0.1.0."
+            f" {self._holding_out}"
+        )
+
+    def interval_sample(
+        self, sample: Sample, level: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        calibration = self._calibration()
+        if calibration is None:
+            raise ShrinkwoodError(self.why_no_interval())
+        fit = self.predict_sample(sample)
+        if not sample.n:
+            return fit, fit, fit
+        offsets = calibration.offsets(sample, fit, level)
+        if sample.columns.unknown:
+            half = (offsets[1] - offsets[0]) / 2
+            between = self._variance_between_levels(sample, fit) * _normal_bound(level) ** 2
+            offsets += np.outer([-1, 1], np.sqrt(half**2 + between) - half)
+        if not calibration.is_whole:  # a biased model's errors may all lie on one side
+            offsets = np.array([np.minimum(offsets[0], 0), np.maximum(offsets[1], 0)])
+        low, high = calibration.possible(fit + offsets)
+        return fit, low, high
+
+    def _variance_between_levels(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
+        """Of the predictions that an unknown level's is the mean of; 0 in other rows."""
+        centre = fit.mean()
+        squares = over_unknown_levels(
+            sample.with_design(self.design_), lambda rows: (self.predict_sample(rows) - centre) ** 2
+        )
+        is_unknown = np.any(list(sample.columns.unknown.values()), axis=0)
+        return np.maximum(squares - (fit - centre) ** 2, 0) * is_unknown
+
+    @property
+    def original_name(self) -> str | None:
+        """The column under a transformed response, if `scale="original"` can give its mean."""
+        with suppress(ShrinkwoodError):
+            self._check_scale("original")
+            inverse = self._inverse()
+            return inverse.column if inverse.steps else None
+        return None
+
+    def _smearing(self) -> Smearing | None:
+        calibration = self._calibration()
+        return vars(self).get("_smearing_") if calibration is None else calibration.smearing
+
+    def _inverse(self) -> Inverse:
+        name = self.design_.response_name
+        if not self._predicts_numbers:
+            raise ShrinkwoodError(
+                f"scale='original' undoes the transform of a number, but this model of {name} does"
+                " not predict one. Leave scale out."
+            )
+        smearing = self._smearing() if self._needs_smearing() else None
+        inverse = inverse_of(self.design_, None if smearing is None else smearing.response_range)
+        if inverse is None:
+            raise ShrinkwoodError(
+                f"{name} cannot be undone: it mixes several columns, or does not keep the order of"
+                " one. Leave scale out, or model a one-to-one transform such as log() or sqrt()."
+            )
+        return inverse
+
+    def _check_scale(self, scale: str) -> None:
+        self.check_fitted()
+        check_choice("scale", scale, ("formula", "original"))
+        if scale == "original" and not self._inverse().is_linear and self._smearing() is None:
+            raise ShrinkwoodError(
+                f"The mean of {self._inverse().column} depends on the errors of"
+                f" {self.design_.response_name}, and this {type(self).__name__} kept none: its fit"
+                " held no row out, or it was fitted on a Dask table, or saved by version 0.1.0."
+                f" {self._holding_out}"
+            )
+
+    def original_values(self, values: np.ndarray) -> np.ndarray:
+        """Observed responses, with the transform undone."""
+        return self._inverse()(values)
+
+    def original_bounds(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bounds of a prediction interval, with the transform undone. It may be decreasing."""
+        ends = self.original_values(low), self.original_values(high)
+        return np.minimum(*ends), np.maximum(*ends)
+
+    def original_mean(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
+        """The mean of the untransformed response, in rows whose predictions are `fit`."""
+        self._check_scale("original")
+        inverse, smearing, calibration = self._inverse(), self._smearing(), self._calibration()
+        if inverse.is_linear or smearing is None or not sample.n:
+            return inverse(fit)
+        return smearing.mean(inverse, fit, calibration.size(sample, fit) if calibration else 1.0)
+
+    def _original_mean_bounds(
+        self, sample: Sample, fit: np.ndarray, low: np.ndarray, high: np.ndarray, level: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A confidence interval's, which also allow for the error of the smearing."""
+        smearing = self._smearing()
+        more = smearing.std_error(self._inverse()) * _normal_bound(level) if smearing else 0.0
+        ends = [
+            self.original_mean(sample, fit + side * np.hypot(bound - fit, more))
+            for side, bound in ((-1, low), (1, high))
+        ]
+        return np.minimum(*ends), np.maximum(*ends)
+
+
+def _normal_bound(level: float) -> float:
+    return float(special.ndtri((1 + level) / 2))

@@ -1,0 +1,149 @@
+"""Where the errors are large: the log of their size, as a sum of a few simple curves.
+
+Variables enter one at a time, while a score test says that the size follows them. With no evidence
+the size is constant, so a small table is not given widths that are themselves noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
+
+_MOST_NUMBERS = 200  # in a wider table, only the prediction and the factors are searched
+_MOST_CURVES, _MOST_LEVELS = 8, 30
+_KNOT_SHARES = (0.01, 0.2, 0.5, 0.8, 0.99)
+_FALSE_ENTRY = 0.05
+_LEAST_ROWS = 40
+_PRIOR_ROWS = 4.0  # of a typical size, added at each knot and level
+_LARGEST_RATIO = 6.0  # so that one wild error does not draw a curve
+_FOLDS, _STEPS = 5, 8
+
+
+class Variables(NamedTuple):
+    """What the size of an error may follow: numbers, and level codes by factor."""
+
+    numbers: np.ndarray
+    codes: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, sample: Sample, rows: np.ndarray | slice = slice(None)) -> "Variables":
+        numbers = sample.columns.numbers
+        numbers = (numbers if numbers.shape[1] <= _MOST_NUMBERS else numbers[:, :0])[rows]
+        codes = {name: codes[rows] for name, codes in sample.columns.codes.items()}
+        return cls(numbers.toarray() if sparse.issparse(numbers) else numbers, codes)
+
+    def values(self, source: int | str | None, fit: np.ndarray) -> np.ndarray:
+        if source is None:
+            return fit
+        return self.codes[source] if isinstance(source, str) else self.numbers[:, source]
+
+
+@saved
+class NoiseCurve(NamedTuple):
+    """`source` is a number's position, a factor's name, or None for the prediction.
+
+    A number's `heights` are joined by lines, and the last is that of a gap. A factor's `knots` are
+    level codes, and its last height is that of any other level.
+    """
+
+    source: int | str | None
+    knots: np.ndarray
+    heights: np.ndarray
+
+    def check(self) -> None:
+        if not len(self.knots) or self.heights.shape != (len(self.knots) + 1,):
+            raise ShrinkwoodError("The model's held-out errors are damaged. Fit and save it again.")
+
+    def at(self, values: np.ndarray) -> np.ndarray:
+        if isinstance(self.source, str):
+            place = np.minimum(np.searchsorted(self.knots, values), len(self.knots) - 1)
+            return self.heights[np.where(self.knots[place] == values, place, -1)]
+        between = np.interp(values, self.knots, self.heights[:-1])
+        return np.where(np.isnan(values), self.heights[-1], between)
+
+    def basis(self, values: np.ndarray) -> np.ndarray:
+        """A row per height."""
+        return np.array([self._replace(heights=h).at(values) for h in np.eye(len(self.heights))])
+
+
+def _flat_curve(source: int | str | None, values: np.ndarray) -> NoiseCurve | None:
+    if isinstance(source, str):
+        counts = np.bincount(values[values >= 0])
+        knots = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+    else:
+        known = np.sort(values[np.isfinite(values)])
+        places = (np.array(_KNOT_SHARES) * len(known)).astype(np.intp)
+        knots = np.unique(known[places]) if len(known) else known
+    return NoiseCurve(source, knots, np.zeros(len(knots) + 1)) if len(knots) else None
+
+
+def design_effect(values: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> float:
+    """How many rows are worth one independent row, for a mean of `values`."""
+    parts = weights * (values - np.average(values, weights=weights))
+    if groups is None or not parts.any():
+        return 1.0
+    return max(1.0, float(np.sum(np.bincount(groups, parts) ** 2) / (parts @ parts)))
+
+
+def _excess(sizes: np.ndarray, log_size: np.ndarray) -> np.ndarray:
+    return np.minimum(sizes * np.exp(-log_size), _LARGEST_RATIO) - 1
+
+
+def _heights(basis: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """A ridge gamma regression with the log link, whose Fisher information never changes."""
+    weighted = basis * weights
+    inverse = np.linalg.inv(weighted @ basis.T + _PRIOR_ROWS * np.eye(len(basis)))
+    heights = np.zeros(len(basis))
+    for _ in range(_STEPS):
+        step = inverse @ (weighted @ _excess(sizes, heights @ basis) - _PRIOR_ROWS * heights)
+        heights += step / max(1.0, np.abs(step @ basis).max())
+    return heights
+
+
+def learn_noise(
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    candidates: dict[int | str | None, np.ndarray],
+) -> tuple[list[NoiseCurve], np.ndarray]:
+    """The curves, and each row's log size from curves fitted without it or its group."""
+    n, typical = len(sizes), np.average(sizes, weights=weights)
+    log_size = np.zeros(n)
+    if n < _LEAST_ROWS or not typical:
+        return [], log_size
+    # Weights now sum to the number of equal rows that they are worth.
+    sizes, weights = sizes / typical, weights * weights.sum() / (weights @ weights)
+    curves = [c for source, x in candidates.items() if (c := _flat_curve(source, x)) is not None]
+    bases = [curve.basis(candidates[curve.source]) for curve in curves]
+    grams = [(basis * weights) @ basis.T for basis in bases]
+    inverses = [np.linalg.inv(gram + _PRIOR_ROWS * np.eye(len(gram))) for gram in grams]
+    df = np.array([max(1, np.count_nonzero(gram.diagonal()) - 1) for gram in grams])
+    needed = special.chdtri(df, _FALSE_ENTRY / max(1, len(curves)))
+
+    chosen: list[int] = []
+    while len(chosen) < min(_MOST_CURVES, len(curves)):
+        excess = _excess(sizes, log_size)
+        excess -= np.average(excess, weights=weights)
+        variance = np.average(excess**2, weights=weights) * design_effect(excess, weights, groups)
+        scores = [basis @ (weights * excess) for basis in bases]
+        explained = [s @ inverse @ s for s, inverse in zip(scores, inverses, strict=True)]
+        margins = np.array(explained) - needed * max(variance, 1e-12)
+        margins[chosen] = 0
+        if margins.max() <= 0:
+            break
+        chosen.append(int(margins.argmax()))
+        basis = np.vstack([bases[k] for k in chosen])
+        heights = _heights(basis, sizes, weights)
+        log_size = heights @ basis
+    if not chosen:
+        return [], log_size
+
+    fold = (np.arange(n) if groups is None else groups) % _FOLDS
+    for k in range(_FOLDS):
+        log_size[fold == k] = _heights(basis, sizes, weights * (fold != k)) @ basis[:, fold == k]
+    parts = np.split(heights, np.cumsum([len(bases[k]) for k in chosen])[:-1])
+    return [curves[k]._replace(heights=h) for k, h in zip(chosen, parts, strict=True)], log_size
