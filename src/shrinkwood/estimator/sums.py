@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.families import Family
 from shrinkwood.families.links import IDENTITY, Link
 
 
@@ -46,3 +47,12 @@ class Sum:
     members: Sequence[Member] = ()
     about: int = 1
     averages_unknown: bool = True
+
+
+def linear_sum(model: Any, family: Family, **parts: Any) -> Sum | None:
+    """The `Sum` of a model whose `terms` give the linear predictor of `family`."""
+    if family.two_classes:
+        parts["about"] = list(model.classes_).index(model.positive_class_)
+    elif model.is_classifier() and not family.per_class:
+        return None  # one predictor for several classes is the score of none of them
+    return Sum(link=family.link, **parts)
