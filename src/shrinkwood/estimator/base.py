@@ -200,6 +200,13 @@ class Model(Capabilities, Declared):
                     f"{type(self).__name__} cannot use {role}. Leave {role} out, or choose a model"
                     " that has this setting."
                 )
+        sample.design.formula.check_taken_by(
+            type(self).__name__,
+            smooths=self.smooths,
+            absorbs=self.absorbs,
+            takes_instruments=self.takes_instruments,
+            takes_strata=self.takes_strata,
+        )
         if sample.design.has_offset and not self.takes_offset:
             raise ShrinkwoodError(
                 "This model cannot use an offset. Leave offset() out of the formula."

@@ -30,6 +30,7 @@ class Calibrated(Model):
 
     _holding_out: ClassVar[str] = "Fit it again with its default settings."
     """The remedy, in a sentence, for a fit that held no row out."""
+    _noise_follows_predictors: ClassVar[bool] = True
 
     def predict_sample(self, sample: Sample) -> np.ndarray:
         raise NotImplementedError
@@ -62,7 +63,8 @@ class Calibrated(Model):
         known = known[some_rows(len(known))]
         if len(known) > 1:
             rows = known if rows is None else rows[known]
-            self._held_out_ = HeldOut.of(sample, np.asarray(predicted[known], np.float64), rows)
+            fit = np.asarray(predicted[known], np.float64)
+            self._held_out_ = HeldOut.of(sample, fit, rows, self._noise_follows_predictors)
 
     def _hold_out_latest(self, sample: Sample, time: np.ndarray) -> None:
         cut = np.quantile(time, _EARLIER_SHARE, method="higher")

@@ -12,6 +12,14 @@ class Capabilities:
     routes_missing: ClassVar[bool] = False
     """It fits and predicts rows whose predictors have gaps."""
     takes_offset: ClassVar[bool] = False
+    smooths: ClassVar[bool] = False
+    """It fits a curve to each `s(x)` of a formula."""
+    absorbs: ClassVar[bool] = False
+    """It takes fixed effects: `y ~ x | firm`."""
+    takes_instruments: ClassVar[bool] = False
+    """It takes `y ~ x | d ~ z`."""
+    takes_strata: ClassVar[bool] = False
+    """It gives each level of `strata(g)` a baseline hazard of its own."""
     predicts_effects: ClassVar[bool] = False
     """`predict` gives a treatment's effect, which is never observed, so nothing can score it."""
     has_coefficients: ClassVar[bool] = False
@@ -29,7 +37,7 @@ class Capabilities:
     """`split_importance(kind)`."""
     interval_kinds: ClassVar[tuple[str, ...]] = ()
     """Of "prediction" and "confidence": `predict_interval()`. The first also promises
-    `interval_sample(sample, level)`."""
+    `interval_sample(sample, level)`. Most models have it once a fit has held rows out."""
     is_least_squares: ClassVar[bool] = False
     """`orthonormal_rows()` and `orthonormal_contrasts()`, from which resamples are solved."""
     finds_clusters: ClassVar[bool] = False

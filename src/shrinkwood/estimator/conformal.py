@@ -125,7 +125,9 @@ class HeldOut:
     is_count: bool
 
     @classmethod
-    def of(cls, sample: Sample, fit: np.ndarray, rows: np.ndarray) -> "HeldOut":
+    def of(
+        cls, sample: Sample, fit: np.ndarray, rows: np.ndarray, with_predictors: bool
+    ) -> "HeldOut":
         weights = sample.weights
         groups = sample.cluster if sample.groups is None else sample.groups
         return cls(
@@ -133,7 +135,7 @@ class HeldOut:
             fit,
             np.ones(len(rows)) if weights is None else weights[rows],
             None if groups is None else groups[rows].reshape(len(rows), -1)[:, 0],
-            Variables.of(sample, rows),
+            Variables.of(sample, rows) if with_predictors else Variables(np.empty((0, 0)), {}),
             sample.task == "count",
         )
 

@@ -6,6 +6,12 @@ from typing import Any, Literal, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
+# Settings that choose among fixed words; others may name columns, whose case matters.
+_WORDS = frozenset(
+    {"se", "family", "link", "missing", "task", "rule", "scoring", "criterion", "search"}
+    | {"kernel", "linkage", "loss", "cv", "lam_scale", "shares", "learner"}
+)
+
 
 def fitted(*, optional: bool = False, init: Literal[False] = False) -> Any:
     """Marks an attribute that `fit` sets and a model file keeps; `optional` if only some fits do.
@@ -22,6 +28,18 @@ class Declared(BaseEstimator):
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True, eq=False, repr=False, match_args=False)(cls)
         super().__init_subclass__()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A model reads `se="HC1"` as "hc1", and remembers the spelling for `get_params`."""
+        if name in _WORDS:
+            vars(self).pop(f"_given_{name}", None)
+            if isinstance(value, str) and value != value.lower():
+                vars(self)[f"_given_{name}"], value = value, value.lower()
+        super().__setattr__(name, value)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        given = vars(self)
+        return {k: given.get(f"_given_{k}", v) for k, v in super().get_params(deep).items()}
 
     @classmethod
     @cache

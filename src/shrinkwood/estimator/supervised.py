@@ -14,6 +14,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import check_number
 from shrinkwood.estimator.calibrated import Calibrated
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.sums import Sum
 from shrinkwood.families import FAMILIES, Family, default_family, family_named
 
 
@@ -23,6 +24,10 @@ class Supervised(Calibrated):
     def _predict(self, sample: Sample) -> np.ndarray:
         """One number per row, or one probability per row and class. There is at least one row."""
         raise NotImplementedError
+
+    def as_sum(self) -> Sum | None:
+        """The fitted model's output as a sum, on some scale; None if it is not one."""
+        return None
 
     def is_classifier(self) -> bool:
         return self.response_task == "classification"

@@ -76,6 +76,10 @@ class Learner(Supervised):
     def uses_scheduler(self) -> bool:  # type: ignore[override]
         return "cv" not in self.unused_settings
 
+    @property
+    def _holding_out(self) -> str:  # type: ignore[override]
+        return f"Fit it again with {self._setting}=None, or with a list of values to choose from."
+
     def _given(self) -> Any:
         raise NotImplementedError
 
@@ -130,21 +134,39 @@ class Learner(Supervised):
             return candidates[0]
         folds = self._folds(rows)
         task = partial(_losses, candidates, path)
-        losses = cross_fit(task, rows.sample, folds, self._threads(rows))
-        return self._choose(candidates, np.array(losses), rows.fold_weights(folds))
+        losses, outputs = zip(
+            *cross_fit(task, rows.sample, folds, self._threads(rows)), strict=True
+        )
+        best = self._choose(candidates, np.array(losses), rows.fold_weights(folds))
+        if not rows.n_classes:
+            self._hold_out_folds(rows, folds, [own[candidates.index(best)] for own in outputs])
+        return best
+
+    def _hold_out_folds(self, rows: ScaledRows, folds: list[Fold], outputs: list[Any]) -> None:
+        tests = np.concatenate([test for _, test in folds])
+        self._hold_out(rows.sample, np.hstack(outputs)[0], tests)
 
     def _tuned_in_turn(
-        self, candidates: list[Any], weights: np.ndarray, losses_at: Callable[[Any], list[float]]
+        self,
+        rows: ScaledRows,
+        folds: list[Fold],
+        candidates: list[Any],
+        outputs_at: Callable[[Any], list[np.ndarray]],
     ) -> Any:
         """The same where each candidate costs a fit: stop once one is clearly past the best."""
         losses: list[list[float]] = []
+        weights, outputs = rows.fold_weights(folds), {}
         for value in candidates:
-            losses.append(losses_at(value))
+            outputs[value] = outputs_at(value)
+            by_fold = zip(outputs[value], folds, strict=True)
+            losses.append([mean_loss(rows.sample, own, test) for own, (_, test) in by_fold])
             mean, error = cv_curve(np.transpose(losses), weights)
             best = mean.argmin()
             if self._given() is None and mean[-1] > mean[best] + error[best]:
                 break
-        return self._choose(candidates[: len(losses)], np.transpose(losses), weights)
+        chosen = self._choose(candidates[: len(losses)], np.transpose(losses), weights)
+        self._hold_out_folds(rows, folds, outputs[chosen])
+        return chosen
 
     def _choose(self, candidates: list[Any], losses: np.ndarray, weights: np.ndarray) -> Any:
         mean, error = cv_curve(losses, weights)
@@ -234,9 +256,14 @@ class TimedLearner(Learner):
             warnings.warn(message, stacklevel=2)
 
 
-def _losses(candidates: list[Any], path: Path, split: Split) -> list[float]:
+def _losses(candidates: list[Any], path: Path, split: Split) -> tuple[list[float], list[Any]]:
+    """Each candidate's loss and, for a number, its outputs."""
     train, points = scaled_split(split)
-    return [mean_loss(split.test, outputs) for outputs in path(train, candidates, points)]
+    losses, kept = [], []
+    for outputs in path(train, candidates, points):
+        losses.append(mean_loss(split.test, outputs))
+        kept.append(None if train.n_classes else outputs)
+    return losses, kept
 
 
 class _Solving:

@@ -19,7 +19,7 @@ from shrinkwood.learners.base import (
     solving,
 )
 from shrinkwood.learners.outputs import linear_scores, softmax
-from shrinkwood.learners.scaled_rows import ScaledRows, content_order, mean_loss, scaled_split
+from shrinkwood.learners.scaled_rows import ScaledRows, content_order, scaled_split
 from shrinkwood.numerics.distances import by_first_appearance
 from shrinkwood.resampling.cross_fit import Split, cross_fit
 from shrinkwood.resampling.folds import CV
@@ -159,12 +159,12 @@ class _MLP(TimedLearner):
         folds = self._folds(rows, order) if len(candidates) > 1 else []
         self._check_size(rows, architecture, 1 + len(folds) * len(candidates))
 
-        def losses_at(penalty: float) -> list[float]:
-            task = partial(_loss, architecture, penalty)
+        def outputs_at(penalty: float) -> list[np.ndarray]:
+            task = partial(_outputs, architecture, penalty)
             return cross_fit(task, rows.sample, folds, self._threads(rows))
 
         if folds:
-            penalty = self._tuned_in_turn(candidates, rows.fold_weights(folds), losses_at)
+            penalty = self._tuned_in_turn(rows, folds, candidates, outputs_at)
         network = fit_network(rows.take(order), architecture, penalty)
         self.penalty_, self.n_iter_ = penalty, network.n_iter
         return network
@@ -185,9 +185,9 @@ class _MLP(TimedLearner):
         return max(64, BLOCK_CELLS // max(max(w.shape) for w in self.predictor_.weights))
 
 
-def _loss(architecture: Architecture, penalty: float, split: Split) -> float:
+def _outputs(architecture: Architecture, penalty: float, split: Split) -> np.ndarray:
     train, points = scaled_split(split)
-    return mean_loss(split.test, fit_network(train, architecture, penalty).outputs(points))
+    return fit_network(train, architecture, penalty).outputs(points)
 
 
 class MLPRegressor(_MLP, Regressor):

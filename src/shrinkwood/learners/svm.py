@@ -13,7 +13,7 @@ from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner
 from shrinkwood.learners.kept_rows import seconds_per_distance
 from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
-from shrinkwood.learners.scaled_rows import ScaledRows, content_order, mean_loss, scaled_split
+from shrinkwood.learners.scaled_rows import ScaledRows, content_order, scaled_split
 from shrinkwood.resampling.cross_fit import Split, cross_fit
 from shrinkwood.resampling.folds import CV
 
@@ -65,7 +65,7 @@ class _SVM(TimedLearner):
             self._check_time(each * sum(size**2 for size in sizes) / 2, work)
         sigmoids: dict[float, np.ndarray] = {}
 
-        def losses_at(cost: float) -> list[float]:
+        def outputs_at(cost: float) -> list[np.ndarray]:
             task, sample = partial(_decisions, Recipe(self.kernel, cost, self.gamma)), rows.sample
             outputs = cross_fit(task, sample, folds, self._threads(rows))
             if rows.n_classes:
@@ -73,12 +73,12 @@ class _SVM(TimedLearner):
                 y, weights = rows.y[held], rows.weights[held]
                 sigmoids[cost] = fit_sigmoids(np.hstack(outputs), y, weights, rows.n_classes)
                 outputs = [coupled(part, sigmoids[cost], rows.n_classes) for part in outputs]
-            return [mean_loss(sample, o, test) for o, (_, test) in zip(outputs, folds, strict=True)]
+            return outputs
 
         if len(candidates) > 1:
-            cost = self._tuned_in_turn(candidates, rows.fold_weights(folds), losses_at)
+            cost = self._tuned_in_turn(rows, folds, candidates, outputs_at)
         elif rows.n_classes:
-            losses_at(cost)
+            outputs_at(cost)
         recipe = Recipe(self.kernel, cost, self.gamma)
         machines = fit_machines(rows.take(order), recipe, self._threads(rows))
         self.cost_, self.gamma_ = cost, machines.gamma if self.kernel == "rbf" else None

@@ -6,7 +6,9 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.families.links import LOG
 
 
 class Baseline(Supervised):
@@ -19,6 +21,8 @@ class Baseline(Supervised):
 
     routes_missing = True
     takes_offset = True
+    _noise_follows_predictors = False
+    _holding_out = "Fit it again, on more than one row or group."
 
     @property
     def response_task(self) -> Task:
@@ -38,6 +42,23 @@ class Baseline(Supervised):
             self.level_ = np.average(y, weights=weights) / np.average(
                 np.exp(offset), weights=weights
             )
+        if sample.classes is None:
+            self._hold_out(sample, self._left_out(sample))
+
+    def _left_out(self, sample: Sample) -> np.ndarray:
+        """Each row's prediction from the other rows, or from the other groups."""
+        weights = np.ones(sample.n) if sample.weights is None else sample.weights
+        offset = 0.0 if sample.offset is None else sample.offset
+        exposure, shift = (np.exp(offset), 0.0) if self.task == "count" else (1.0, offset)
+
+        def of_others(values: np.ndarray) -> np.ndarray:
+            groups = sample.groups
+            own = values if groups is None else np.bincount(groups, values)[groups]
+            return values.sum() - own
+
+        totals, sizes = of_others(weights * (sample.y - shift)), of_others(weights * exposure)
+        is_known = sizes > 1e-12 * np.sum(weights * exposure)
+        return totals / np.where(is_known, sizes, np.nan) * exposure + shift
 
     def _predict(self, sample: Sample) -> np.ndarray:
         predicted = np.full((sample.n, *np.shape(self.level_)), self.level_)
@@ -46,6 +67,11 @@ class Baseline(Supervised):
         return (
             predicted * np.exp(sample.offset) if self.task == "count" else predicted + sample.offset
         )
+
+    def as_sum(self) -> Sum:
+        if self.task == "count":
+            return Sum(link=LOG, terms=lambda rows: np.log(self._predict(rows)), reads=[])
+        return Sum(terms=self._predict, reads=[])
 
     def _check_state(self) -> None:
         if np.shape(self.level_) != (self.classes_.shape if self.is_classifier() else ()):

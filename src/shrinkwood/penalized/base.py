@@ -1,25 +1,35 @@
 """What ridge, the lasso and the elastic net share: settings in, a chosen solution out."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.domain import Domain
+from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import check_squares
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.families import FAMILIES, Family
 from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.penalized.cv_path import CrossValidation, CVPath, adapted, relaxed
+from shrinkwood.penalized.cv_path import CrossValidation, CVPath, Predictions, adapted, relaxed
 from shrinkwood.penalized.cv_problem import CVProblem, problem_of_partitions, problem_of_sample
+from shrinkwood.penalized.lam_scale import LAM_SCALES, UserScale, rss_per_mean
 from shrinkwood.penalized.problem import TrainingSet
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.row_problem import can_separate
-from shrinkwood.penalized.search import automatic_grid, extended, lam_where, until_overfit
+from shrinkwood.penalized.search import (
+    automatic_grid,
+    extended,
+    lam_where,
+    overshot_limit,
+    until_overfit,
+)
 from shrinkwood.penalized.separation import separating_columns, supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
 from shrinkwood.penalized.solvers.path import Path, Penalty
@@ -48,15 +58,12 @@ class Penalized(PathResults):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
+    _holding_out = "Fit it in memory, and leave the penalty to cross-validation or give lam a grid."
     relax = adaptive = False  # settings only where the penalty has an L1 part
 
     @property
     def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self._is_tuned else ("cv", "rule", "scoring")
-
-    @property
-    def _l1_ratio(self) -> float:
-        raise NotImplementedError
 
     def _fit(self, sample: Sample) -> None:
         self._check_settings()
@@ -68,7 +75,14 @@ class Penalized(PathResults):
                 problem = problem_of_sample(
                     sample, self.family_object, self._penalty, folds, self.scoring, self.n_jobs
                 )
-            self._fit_problem(problem)
+            predict_held_out = self._fit_problem(problem)
+            if predict_held_out is not None:
+                self._hold_out(sample, *predict_held_out())
+
+    def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
+        if note := self._grid_note():  # here, so that folds and resamples do not repeat it
+            warnings.warn(note, stacklevel=user_level())
+        return super()._remember(domain, digest)
 
     def _fits_partitions(self) -> bool:
         return self.family_object.is_least_squares
@@ -99,6 +113,7 @@ class Penalized(PathResults):
     def _check_settings(self) -> None:
         family = self.family_object
         check_choice("rule", self.rule, RULES)
+        check_choice("lam_scale", self.lam_scale, LAM_SCALES)
         check_choice("scoring", self.scoring, ("deviance", "auc", "error"))
         for name in ("standardize", "relax", "adaptive"):
             check_choice(name, getattr(self, name), (True, False, np.True_, np.False_))
@@ -120,18 +135,30 @@ class Penalized(PathResults):
             raise ShrinkwoodError(
                 "The refit of relax=True would break the bound of radius. Use lam."
             )
+        if self.radius is not None and self._mean_l1_ratio != self._l1_ratio:
+            raise ShrinkwoodError(
+                "An elastic net's radius bounds the penalty as lam_scale='mean' writes it. Leave"
+                " lam_scale out, or use lam."
+            )
         if (self.relax or self.adaptive) and self._l1_ratio == 0:
             raise ShrinkwoodError("relax and adaptive refine an L1 penalty. Set l1_ratio above 0.")
+
+    def fitted_penalty(self) -> Penalty:
+        """What `lam_` multiplies on the "mean" scale, before any adaptive weights."""
+        return self._penalty(self.design_)
 
     def _penalty(self, design: Design) -> Penalty:
         factors = penalty_factors(self.penalty_factor, self.keep, design, self.design_)
         barred = factors == np.inf
         factors[barred] = 0
-        l1 = np.where(barred, np.inf, factors * self._l1_ratio)
-        return Penalty(l1, factors * (1 - self._l1_ratio), bool(self.standardize))
+        l1 = np.where(barred, np.inf, factors * self._mean_l1_ratio)
+        return Penalty(l1, factors * (1 - self._mean_l1_ratio), bool(self.standardize))
 
-    def _fit_problem(self, problem: CVProblem) -> None:
+    def _fit_problem(self, problem: CVProblem) -> Predictions | None:
+        """Set the results, and return the chosen penalty's held-out predictions, if any."""
         whole, penalty = problem.whole, problem.penalty
+        self._rss_per_mean_ = rss_per_mean(whole.n, self._mean_l1_ratio)
+        scale = UserScale(self._lam_unit, given_lams(self.lam))
         check_squares(whole.std, self.design_)
         null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
         if self.adaptive:
@@ -141,7 +168,7 @@ class Penalized(PathResults):
         def grid() -> np.ndarray:
             return automatic_grid(whole, penalty, null or self._unpenalised(whole, penalty.free))
 
-        lams = given_lams(self.lam)
+        lams = scale.solved()
         if lams is not None and lams[-1] == 0:
             self._unpenalised(whole, np.flatnonzero(penalty.l1 < np.inf))
             spectrum = problem.spectrum() if penalty.is_ridge else None
@@ -153,8 +180,8 @@ class Penalized(PathResults):
         if not self._is_tuned:
             lam = self._bound_lam(problem, grid) if lams is None else float(lams[0])
             cv_path = self._path_at(problem, lam)
-            self._keep(cv_path, 0, problem)
-            return
+            self._keep(cv_path, 0, problem, scale)
+            return cv_path.held_out[0]
 
         validate = self._validator(problem)
         if lams is None and self._nears_separation():
@@ -177,11 +204,14 @@ class Penalized(PathResults):
             exact = self._solve_one(problem, cv_path.lams[best], cv_path.penalised[best : best + 1])
             path = Path.join([cv_path.path[:best], exact, cv_path.path[best + 1 :]])
             cv_path = replace(cv_path, path=path)
-        self._keep(cv_path, best, problem)
+        self._keep(cv_path, best, problem, scale)
+        if lams is not None and (limit := overshot_limit(lams, best, grid()[0], penalty)):
+            self._useful_lam_ = limit * scale.unit
         if self.relax and best + 1 == count < len(asked):  # the next refit did not exist
             beyond = whole.solve(penalty, asked[count : count + 1], cv_path.penalised[-1:])
             columns = separating_columns(whole, penalty, asked[count], beyond)
             self.separated_ = [self.design_.names[j] for j in columns.tolist()]
+        return cv_path.held_out[best]
 
     @property
     def _may_separate(self) -> bool:
@@ -203,7 +233,7 @@ class Penalized(PathResults):
 
     def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
         path, unknown = self._solve_one(problem, lam, None), np.full(1, np.nan)
-        return CVPath(np.array([lam]), path, path, unknown, unknown)
+        return CVPath(np.array([lam]), path, path, unknown, unknown, [None])
 
     def _solve_one(self, problem: CVProblem, lam: float, start: Path | None) -> Path:
         whole, penalty = problem.whole, problem.penalty
@@ -249,6 +279,7 @@ class Penalized(PathResults):
         )
 
     def _unsolved(self, lam: float) -> ShrinkwoodError:
+        lam *= self._lam_unit
         if self.relax:
             return ShrinkwoodError(
                 f"At lam={lam:g}, the selected terms have no unpenalised fit: they are too many, or"

@@ -1,7 +1,9 @@
 """A path with its cross-validated losses. Every learned step is repeated inside each fold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from functools import partial
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.tuning import cv_curve
 from shrinkwood.runtime.threads import thread_map
 
+Predictions: TypeAlias = Callable[[], tuple[np.ndarray, np.ndarray]]
+"""Gives held-out predictions at one penalty, and their rows' positions in the sample."""
+
 
 @dataclass(frozen=True)
 class CVPath:
@@ -23,10 +28,12 @@ class CVPath:
     penalised: Path
     mean: np.ndarray
     se: np.ndarray
+    held_out: list[Predictions | None]
 
     def head(self, count: int) -> "CVPath":
         paths = self.path[:count], self.penalised[:count]
-        return CVPath(self.lams[:count], *paths, self.mean[:count], self.se[:count])
+        curve = self.mean[:count], self.se[:count]
+        return CVPath(self.lams[:count], *paths, *curve, self.held_out[:count])
 
     def __add__(self, lower: "CVPath") -> "CVPath":
         path = Path.join([self.path, lower.path])
@@ -37,6 +44,7 @@ class CVPath:
             Path.join([self.penalised, lower.penalised]) if is_refitted else path,
             np.append(self.mean, lower.mean),
             np.append(self.se, lower.se),
+            self.held_out + lower.held_out,
         )
 
 
@@ -47,6 +55,14 @@ class _FoldResult(NamedTuple):
     weight: float
     penalty: Penalty
     last: Path | None
+    predict: Callable[[int], np.ndarray] | None
+    positions: np.ndarray | None
+
+
+def _held_out_at(results: list[_FoldResult], index: int) -> tuple[np.ndarray, np.ndarray]:
+    parts = [(result.predict(index), result.positions) for result in results if result.predict]
+    predicted, positions = map(np.concatenate, zip(*parts, strict=True))
+    return predicted, positions
 
 
 def adapted(training: TrainingSet, penalty: Penalty) -> Penalty:
@@ -100,7 +116,14 @@ class CrossValidation:
             # A fold that can refit nothing is still scored at the strongest penalty.
             final = relaxed(split.training, penalty, path) or path[:1] if self.relax else path
             losses = split.held_out.loss(final) if len(final) else np.empty(0)
-            return _FoldResult(losses, split.held_out.weight, penalty, path[-1:] or None)
+            predict = positions = None
+            if split.witnesses is not None and len(final):
+                arrays, rows, positions = split.witnesses
+                predict = partial(arrays.mean_at, final, rows=rows)
+                if problem.deferred:  # the paths of all the folds would not fit in memory
+                    predict = arrays.family.mean(arrays.predictor(final, rows)).__getitem__
+            last = path[-1:] or None
+            return _FoldResult(losses, split.held_out.weight, penalty, last, predict, positions)
 
         def alone(fold: int) -> _FoldResult:
             split = problem.deferred[fold]()
@@ -128,7 +151,11 @@ class CrossValidation:
                 "No fold holds both classes, which scoring='auc' needs. Use fewer folds."
             )
         curve = cv_curve(losses[scored], weights[scored])
-        return CVPath(lams[:count], path[:count], penalised[:count], *curve)
+        held_out: list[Predictions | None] = [
+            partial(_held_out_at, self.results, k) if self.results[0].predict else None
+            for k in range(count)
+        ]
+        return CVPath(lams[:count], path[:count], penalised[:count], *curve, held_out)
 
 
 def _solve_all(

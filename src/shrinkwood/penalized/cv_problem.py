@@ -10,6 +10,7 @@ import numpy as np
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.conformal import MOST_ERRORS
 from shrinkwood.families import Family
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.penalized.held_out import HeldOutMoments, HeldOutRows
@@ -29,19 +30,29 @@ _MOST_TOGETHER = 32  # folds
 _SMALL = 200_000  # cells, below which threads cost more than they save
 
 
+class Witnesses(NamedTuple):
+    """Held-out `rows` of `arrays` whose errors are kept, with their `positions` in the sample."""
+
+    arrays: FitArrays
+    rows: np.ndarray
+    positions: np.ndarray
+
+
 class Split(NamedTuple):
     """One fold, with the penalty over its own columns."""
 
     training: TrainingSet
     held_out: HeldOut
     penalty: Penalty
+    witnesses: Witnesses | None = None
 
 
 @dataclass
 class CVProblem:
     """All the rows, and their folds: `ready` ones share work, `deferred` ones are built in turn.
 
-    `over_rows` makes a second pass, which only ridge's leave-one-out error needs.
+    `over_rows` makes a second pass, which only ridge's leave-one-out error needs. `arrays` are
+    the rows, if they are in memory.
     """
 
     whole: TrainingSet
@@ -51,6 +62,7 @@ class CVProblem:
     ready: list[Split] = field(default_factory=list)
     deferred: list[Callable[[], Split]] = field(default_factory=list)
     n_jobs: int | None = 1
+    arrays: FitArrays | None = None
 
     def spectrum(self) -> Spectrum | None:
         return self.whole.spectrum(self.penalty)
@@ -136,6 +148,12 @@ def problem_of_sample(
     within = n_jobs if arrays.X.size > _SMALL else 1
     over_rows = partial(_over_rows, arrays, within)
     tests = [test for _, test in folds]
+    step = max(1, -(-sum(map(len, tests)) // MOST_ERRORS))
+
+    def witnesses(of: FitArrays, rows: np.ndarray, test: np.ndarray) -> Witnesses | None:
+        is_number = family.task in ("regression", "count")
+        return Witnesses(of, rows[::step], test[::step]) if is_number else None
+
     shared = (
         1 < len(folds) <= _MOST_TOGETHER
         and family.sums_over_rows
@@ -144,7 +162,12 @@ def problem_of_sample(
     )
     if shared and _suits_moments(arrays, penalty, 2 * len(folds)):
         parts = thread_map(arrays.moments, tests, n_jobs=within)
-        return problem_of_moments(parts, penalty, arrays.intercept, over_rows, within)
+        problem = problem_of_moments(parts, penalty, arrays.intercept, over_rows, within)
+        problem.ready = [
+            split._replace(witnesses=witnesses(arrays, test, test))
+            for split, test in zip(problem.ready, tests, strict=True)
+        ]
+        return problem
 
     weight = sample.total_weight()
     if shared and not (family.is_least_squares and penalty.is_ridge):
@@ -153,7 +176,12 @@ def problem_of_sample(
         spans = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
         if trainings := whole.without(spans, [arrays.count(test) for test in tests]):
             ready = [
-                Split(training, HeldOutRows(arrays, test, scoring), penalty)
+                Split(
+                    training,
+                    HeldOutRows(arrays, test, scoring),
+                    penalty,
+                    witnesses(arrays, test, test),
+                )
                 for training, test in zip(trainings, tests, strict=True)
             ]
             return CVProblem(whole, weight, penalty, over_rows, ready, [], n_jobs)
@@ -162,7 +190,8 @@ def problem_of_sample(
         beside = None if family.sums_over_rows else train
         if not sample.design.learns:
             held_out = HeldOutRows(arrays, test, scoring, beside)
-            return Split(training_set(arrays, penalty, train), held_out, penalty)
+            fitted = training_set(arrays, penalty, train)
+            return Split(fitted, held_out, penalty, witnesses(arrays, test, test))
         training, unseen = sample.split(train, test)
         if beside is None:
             # Relative weights are rescaled in each part, so the fold keeps those of the whole.
@@ -173,11 +202,11 @@ def problem_of_sample(
             held_out = HeldOutRows(scored, test, scoring, beside)
         own = penalty_of(training.design)
         fitted = training_set(FitArrays.of(training, family), own, np.arange(len(train)))
-        return Split(fitted, held_out, own)
+        return Split(fitted, held_out, own, witnesses(scored, held_out.rows, test))
 
     everything = training_set(arrays, penalty, np.arange(sample.n), within, is_fold=False)
     deferred: list[Callable[[], Split]] = [partial(build, *fold) for fold in folds]
-    return CVProblem(everything, weight, penalty, over_rows, [], deferred, n_jobs)
+    return CVProblem(everything, weight, penalty, over_rows, [], deferred, n_jobs, arrays)
 
 
 def training_set(

@@ -16,6 +16,8 @@ class Lasso(_Selector):
         family: "gaussian", "logit", "probit", "poisson" or "multinomial".
         lam: None to choose by cross-validation on an automatic grid, a grid to choose from, or a
             number to solve at.
+        lam_scale: "mean" for the objective above, or "rss" for the textbooks' RSS + lam·|b|₁. It
+            holds for `lam` and for every penalty in the results.
         radius: instead of `lam`, a bound on |b|₁.
         relax: refit the selected columns with no penalty.
         adaptive: divide each column's penalty by the size of a pilot ridge estimate.
@@ -50,7 +52,8 @@ class ElasticNet(_Selector):
     """Minimise deviance/(2n) + lam·(r·|b|₁ + (1 − r)·|b|₂²/2), with r = `l1_ratio`.
 
     Where the lasso picks one of several correlated columns, this keeps them together. The other
-    settings and the results are those of `Lasso`; `radius` bounds the bracket above.
+    settings and the results are those of `Lasso`; `radius` bounds the bracket above. With
+    `lam_scale="rss"` the objective is RSS + lam·(r·|b|₁ + (1 − r)·|b|₂²).
 
     >>> import shrinkwood as sw
     >>> sw.ElasticNet("lpsa ~ .", lam=0.9).fit(sw.datasets.load("prostate")).selected_

@@ -8,10 +8,12 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.penalized import ties, wording
 from shrinkwood.penalized.cv_path import CVPath
 from shrinkwood.penalized.cv_problem import CVProblem
+from shrinkwood.penalized.lam_scale import UserScale, mean_l1_ratio, rss_l1_ratio
 from shrinkwood.penalized.separation import separating_columns
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.tuning import choose
@@ -25,6 +27,7 @@ class PathResults(FamilyModel):
     family: str = "gaussian"
     rule: str = "min"
     scoring: str = "deviance"
+    lam_scale: str = "mean"
 
     separated_: list[str] = fitted()
     duplicates_: dict[str, str] = fitted()
@@ -37,10 +40,26 @@ class PathResults(FamilyModel):
     std_: np.ndarray = fitted()
     lam_min_: float | None = fitted()
     lam_1se_: float | None = fitted()
+    _rss_per_mean_: float = fitted(optional=True)
+    _useful_lam_: float = fitted(optional=True)
+    """The largest useful penalty, if a given grid lies almost wholly above it."""
 
     has_coefficients = selects_terms = has_penalty_path = True
 
-    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem) -> None:
+    @property
+    def _l1_ratio(self) -> float:
+        raise NotImplementedError
+
+    @property
+    def _mean_l1_ratio(self) -> float:
+        return mean_l1_ratio(self._l1_ratio, self.lam_scale)
+
+    @property
+    def _lam_unit(self) -> float:
+        """The user's penalties over the solvers'."""
+        return self._rss_per_mean_ if self.lam_scale == "rss" else 1.0
+
+    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
         whole, penalty, names = problem.whole, problem.penalty, self.design_.names
         per_class = self.family_object.per_class
         first, sign = ties.first_copies(whole, penalty)
@@ -54,10 +73,11 @@ class PathResults(FamilyModel):
         if per_class:
             path = _centred_across_classes(path, penalty)
         self.solutions_, self.std_ = path, whole.std
-        self.lam_ = float(cv_path.lams[best])
+        shown = scale.shown(cv_path.lams)
+        self.lam_ = float(shown[best])
         is_tuned = not np.isnan(cv_path.mean).any()
         self.lam_min_, self.lam_1se_ = (
-            float(cv_path.lams[choose(cv_path.mean, cv_path.se, rule)]) if is_tuned else None
+            float(shown[choose(cv_path.mean, cv_path.se, rule)]) if is_tuned else None
             for rule in ("min", "1se")
         )
         in_use = np.asarray(path.slopes.any(axis=1))
@@ -68,7 +88,7 @@ class PathResults(FamilyModel):
             "norm": penalty.size(path, self.std_),
         }
         extra = self._path_columns(cv_path, problem)
-        self._path_ = {"lam": cv_path.lams, "df": extra.pop("df")} | columns | extra
+        self._path_ = {"lam": shown, "df": extra.pop("df")} | columns | extra
 
         coef = np.zeros((path.intercepts.shape[1], len(self.std_)))
         coef[:, path.columns] = path.slopes[best]
@@ -77,7 +97,7 @@ class PathResults(FamilyModel):
         self.selected_ = [names[j] for j in fit.columns.tolist()]
         copies = np.flatnonzero((first != np.arange(len(first))) & coef[:, first].any(axis=0))
         self.duplicates_ = {names[j]: names[first[j]] for j in copies.tolist()}
-        separating = separating_columns(whole, penalty, self.lam_, fit)
+        separating = separating_columns(whole, penalty, float(cv_path.lams[best]), fit)
         sizes = np.abs(coef[:, separating]).max(axis=0) * self.std_[separating]
         self.separated_ = [names[j] for j in separating[np.argsort(-sizes, kind="stable")].tolist()]
 
@@ -92,13 +112,20 @@ class PathResults(FamilyModel):
         """`df`, and any other columns of `path_` that depend on the penalty."""
         return {"df": np.count_nonzero(cv_path.path.slopes, axis=(1, 2)).astype(np.float64)}
 
-    def _predict(self, sample: Sample) -> np.ndarray:
+    def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T
         eta += self.intercept_
         if sample.offset is not None:
             eta += sample.offset
+        return eta
+
+    def as_sum(self) -> Sum | None:
+        terms, slopes = self._linear_predictor, self.coef_
+        return linear_sum(self, self.family_object, terms=terms, coefficients=slopes)
+
+    def _predict(self, sample: Sample) -> np.ndarray:
         family = self.family_object
-        predicted = family.predictions(eta)
+        predicted = family.predictions(self._linear_predictor(sample))
         is_reversed = family.two_classes and self.positive_class_ == self.classes_[0]
         return predicted[:, ::-1] if is_reversed else predicted
 
@@ -180,6 +207,8 @@ class PathResults(FamilyModel):
             f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.std_):,}"
             f" columns in use, df = {chosen['df']:.4g}."
         )
+        if "_rss_per_mean_" in vars(self):
+            lines.append(self._scales_line())
         if self.lam_min_ is not None:
             lines.append(
                 f"Cross-validated {self._score_name}: {chosen['cv_mean']:.4g} (standard error"
@@ -189,6 +218,7 @@ class PathResults(FamilyModel):
         size = table["standardized"].abs().fillna(np.inf)
         shown = table[size.rank(ascending=False, method="first") <= _MOST_SHOWN]
         notes = [
+            *filter(None, [self._grid_note()]),
             *wording.notes(self),
             "Estimates are shrunk and have no p-values; compare() gives an honest error.",
         ]
@@ -198,6 +228,29 @@ class PathResults(FamilyModel):
             )
         title = f"{type(self).__name__} ({self.family}) of {self.design_.response_name}"
         return Summary(title, ["\n".join(lines), shown, "\n".join(notes)])
+
+    def _scales_line(self) -> str:
+        mean, ratio = self.lam_ / self._lam_unit, self._mean_l1_ratio
+        loss = "RSS" if self.family_object.is_least_squares else "deviance"
+        line = (
+            f"That is {mean:.4g} beside {loss}/2n (lam_scale='mean'), and"
+            f" {mean * self._rss_per_mean_:.4g} in {loss} + lam * penalty (lam_scale='rss')."
+        )
+        if 0 < ratio < 1:
+            line += f" Their l1_ratio is {ratio:.4g} and {rss_l1_ratio(ratio):.4g}."
+        return line
+
+    def _grid_note(self) -> str | None:
+        if "_useful_lam_" not in vars(self):
+            return None
+        effect = "leaves no slope" if self._l1_ratio else "already halves the slopes"
+        remedy = "Give smaller values, or leave lam out."
+        if self.lam_scale == "mean":
+            remedy += " If they are a textbook's, for RSS + lam * penalty, add lam_scale='rss'."
+        return (
+            f"Nearly all of the grid of lam lies above {self._useful_lam_:.3g}, the largest useful"
+            f" penalty, which {effect}. {remedy}"
+        )
 
     @property
     def _score_name(self) -> str:

@@ -10,13 +10,15 @@ from scipy.special import ndtri
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.penalized.base import Penalized
-from shrinkwood.penalized.cv_path import CVPath
+from shrinkwood.penalized.cv_path import CVPath, Predictions
 from shrinkwood.penalized.cv_problem import CVProblem
+from shrinkwood.penalized.lam_scale import UserScale
 from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.search import lam_where
-from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, can_decompose
+from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, LeftOut, Spectrum, can_decompose
 from shrinkwood.resampling.folds import CV
 
 
@@ -26,6 +28,7 @@ class Ridge(Penalized):
     The settings and results are those of `Lasso`, except these.
 
     Args:
+        lam_scale: with "rss", the objective is the textbooks' RSS + lam·|b|₂².
         radius: instead of `lam`, a bound on |b|₂.
         df: instead of `lam`, the effective degrees of freedom Σ d²/(d² + n·lam); gaussian only.
         cv: None is exact leave-one-out ("loo") in the gaussian family, and 10 folds where that
@@ -90,11 +93,17 @@ class Ridge(Penalized):
 
     def _path_by_formula(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> CVPath:
         path = spectrum.path(lams)
-        mean, square = spectrum.left_out(lams, problem.weight, problem.over_rows)
+        kept = None
+        held_out: list[Predictions | None] = [None] * len(lams)
+        if (arrays := problem.arrays) is not None:
+            rows = some_rows(len(arrays.y))
+            kept = LeftOut(rows, np.empty((len(rows), len(lams))))
+            held_out = [partial(kept.predictions, arrays.y, k) for k in range(len(lams))]
+        mean, square = spectrum.left_out(lams, problem.weight, problem.over_rows, kept)
         error = np.sqrt(np.maximum(square - mean**2, 0) / max(problem.whole.n - 1, 1))
         if isinstance(self.cv, str) and self.cv == "gcv":
             mean = self._gcv(problem, spectrum, lams)
-        return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error)
+        return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error, held_out)
 
     def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
         spectrum = self._exact_spectrum(problem)
@@ -149,20 +158,20 @@ class Ridge(Penalized):
         contrasts = max(1, cv_path.path.intercepts.shape[1] - 1)
         return {"df": contrasts * spectrum.df(lams / problem.whole.curvatures(cv_path.path))}
 
-    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem) -> None:
-        super()._keep(cv_path, best, problem)
+    def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
+        super()._keep(cv_path, best, problem, scale)
         spectrum = self._exact_spectrum(problem)
         self.singular_values_ = None
         if spectrum is None:
             return
-        n, lam = problem.whole.n, np.array([self.lam_])
-        self.n_lam_ = n * self.lam_
+        n, lam = problem.whole.n, cv_path.lams[best : best + 1]
+        self.n_lam_ = n * float(lam[0])
         self.singular_values_ = np.sqrt(n * spectrum.values[spectrum.values > 0])
         df_resid = float(self._df_resid(problem, spectrum, lam)[0])
         rss = n * float(spectrum.mean_square(lam)[0])
         self.sigma_ = float(np.sqrt(rss / df_resid)) if df_resid > 1e-9 else np.nan
         with np.errstate(divide="ignore", invalid="ignore"):
-            self.unit_variances_ = spectrum.variances(self.lam_) / n
+            self.unit_variances_ = spectrum.variances(float(lam[0])) / n
 
     def _singular_values(self, wanted: str) -> np.ndarray:
         self.check_fitted()

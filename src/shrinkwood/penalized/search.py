@@ -13,6 +13,8 @@ _FIRST_STRETCH, _STRETCH = 20, 8
 _OVERFIT = 0.1
 _EXTENSION = 25  # penalties added at a time
 _MOST_EXTENSIONS = 4
+_RIDGE_HEADROOM = 1e3  # of the grid's top, over the penalty that halves a slope
+_NEARLY_ALL = 0.9
 
 
 def automatic_grid(training: TrainingSet, penalty: Penalty, null: Path) -> np.ndarray:
@@ -29,7 +31,7 @@ def automatic_grid(training: TrainingSet, penalty: Penalty, null: Path) -> np.nd
         stiffness = training.curvature * (std / np.where(usable, scale, 1))[shrunk] ** 2
         stiffness *= max(1.0, columns_per_row) / penalty.l2[shrunk]
         lowest = stiffness.min() * (1e-2 if is_wide else 1e-4)
-        return np.geomspace(1e3 * stiffness.max(), lowest, GRID_SIZE)
+        return np.geomspace(_RIDGE_HEADROOM * stiffness.max(), lowest, GRID_SIZE)
     shrunk = usable & (penalty.l1 > 0)
     entries = training.slope_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])
     if not (largest := entries.max(initial=0.0)):  # the penalty changes nothing
@@ -40,6 +42,20 @@ def automatic_grid(training: TrainingSet, penalty: Penalty, null: Path) -> np.nd
     depth = 1e-2 if is_wide else 1e-4
     depth = min(depth, depth**0.5 * small_entry / largest)
     return largest * (1 + 1e-10) * np.geomspace(1, depth, GRID_SIZE)
+
+
+def overshot_limit(lams: np.ndarray, best: int, top: float, penalty: Penalty) -> float | None:
+    """The largest useful penalty, if nearly all of `lams` reach it. `top` starts our own grid.
+
+    There an L1 penalty leaves no slope, and ridge halves them. Ridge may have a use for more, so
+    its grid is not blamed if the `best` lies inside it and above that limit.
+    """
+    limit, positive = top / _RIDGE_HEADROOM if penalty.is_ridge else top, lams[lams > 0]
+    if len(positive) < 2 or not (penalty.is_ridge or penalty.l1[penalty.l1 < np.inf].any()):
+        return None
+    if penalty.is_ridge and lams[best] > max(limit, positive[-1]):
+        return None
+    return float(limit) if np.mean(positive >= limit) >= _NEARLY_ALL else None
 
 
 def until_overfit(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray) -> CVPath:

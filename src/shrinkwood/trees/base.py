@@ -9,6 +9,7 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.trees.cart.growing import Growth, Target
@@ -54,6 +55,11 @@ class TreeModel(Supervised):
     def _predict(self, sample: Sample) -> np.ndarray:
         totals = self.trees_.total(sample.features(), n_jobs=self.n_jobs)[:, 0]
         return as_predictions(totals / self.trees_.n_trees, self.is_classifier())
+
+    def as_sum(self) -> Sum | None:
+        if self.predicts_effects:  # an effect is a ratio of two sums
+            return None
+        return Sum(trees=self.trees_, tree_share=1 / self.trees_.n_trees)
 
     def split_importance(self, kind: str) -> np.ndarray:
         return self.trees_.importance(kind)

@@ -1,7 +1,7 @@
 """One tree, grown exactly and pruned by cross-validation."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,35 +31,50 @@ def probability_heading(name: object) -> str:
     return f"probability_{label(name)}"
 
 
+class _FoldTree(NamedTuple):
+    """A fold's pruning sequence, the held-out loss along it, and where the held-out rows fall."""
+
+    path: pruning.Path
+    losses: np.ndarray
+    reached: pruning.Reached | None
+
+
 def _grow_fold(
-    sample: Sample, coded: Coded, target: Target, growth: Growth, fold: Fold | None
+    sample: Sample,
+    coded: Coded,
+    target: Target,
+    growth: Growth,
+    max_leaves: int | None,
+    fold: Fold | None,
 ) -> Any:
-    """The tree of all rows; or, for a fold, its pruning sequence and the held-out loss along it.
+    """The tree of all rows, or a fold's `_FoldTree`.
 
     Unlike `cross_fit`, folds share the sorted columns, unless the design learns from the rows.
     """
     if fold is None:
-        return pruning.grow_whole(coded, sample.features(), target, growth, slice(None))
+        return pruning.grow_whole(coded, sample.features(), target, growth, slice(None), max_leaves)
     train, test = fold
     if sample.design.learns:
         training, held_out = sample.split(train, test)
         coded = code_sample(training, None, 1)
         growth = growth._replace(max_features=coded.codes.shape[1])
         grown = pruning.grow_whole(
-            coded, training.features(), target.take(train), growth, slice(None)
+            coded, training.features(), target.take(train), growth, slice(None), max_leaves
         )
         leaves = grown.tree.leaves(held_out.features())[:, 0]
     else:
-        grown = pruning.grow_whole(coded, sample.features(), target, growth, train)
+        grown = pruning.grow_whole(coded, sample.features(), target, growth, train, max_leaves)
         leaves = grown.leaves[test]
     losses = pruning.held_out_losses(
         grown.tree, grown.path, grown.values, leaves, target.take(test)
     )
-    return grown.path, losses
+    reached = pruning.Reached(grown.tree.children, grown.values, leaves)
+    return _FoldTree(grown.path, losses, None if target.n_classes else reached)
 
 
 class _Tree(TreeModel):
     min_split: int | None = None
+    max_leaves: int | None = None
     alpha: float | None = None
     cv: CV = 10
     rule: str = "min"
@@ -73,6 +88,8 @@ class _Tree(TreeModel):
     _margins_: np.ndarray = fitted()
     _gaps_: np.ndarray = fitted()
 
+    _holding_out = "Fit it again with alpha=None, so that cross-validation prunes it."
+
     @property
     def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self.alpha is None else ("cv", "rule")
@@ -83,6 +100,7 @@ class _Tree(TreeModel):
 
     def _fit(self, sample: Sample) -> None:
         check_integer("min_split", self.min_split, optional=True)
+        check_integer("max_leaves", self.max_leaves, 2, optional=True)
         check_number("alpha", self.alpha, optional=True)
         check_choice("rule", self.rule, RULES)
         min_split = self.min_split or 0
@@ -90,15 +108,32 @@ class _Tree(TreeModel):
         coded, target = code_sample(sample, None, self.n_jobs), target_of(sample)
         growth = self._growth(coded, sample, _USUAL_LEAF)
         growth = growth._replace(min_split=min_split, in_forest=False)
+        if self.max_leaves is not None:
+            growth = growth._replace(max_depth=min(growth.max_depth, self.max_leaves - 1))
         folds = make_folds(self.cv, sample, self._seed()) if self.alpha is None else []
         n_jobs = self.n_jobs if coded.codes.size > _CELLS_WORTH_THREADS else 1
         grown, *by_fold = parallel_map(
-            _grow_fold, [None, *folds], sample, coded, target, growth, n_jobs=n_jobs
+            _grow_fold,
+            [None, *folds],
+            sample,
+            coded,
+            target,
+            growth,
+            self.max_leaves,
+            n_jobs=n_jobs,
         )
         path = grown.path
         if self.alpha is None:
-            mean, error = _cross_validated(path, by_fold, folds, target.weights)
+            entries = _matching_entries(path, by_fold, folds, target.weights)
+            mean, error = _cross_validated(by_fold, entries, folds, target.weights)
             entry = len(mean) - 1 - choose(mean[::-1], error[::-1], self.rule)
+            if not self.is_classifier():
+                predicted = [
+                    fold.reached.predictions(fold.path.last > own[entry])
+                    for fold, own in zip(by_fold, entries, strict=True)
+                ]
+                rows = np.concatenate([test for _, test in folds])
+                self._hold_out(sample, np.concatenate(predicted), rows)
         else:
             mean = error = np.full(len(path.alpha), np.nan)
             entry = int(pruning.entry_at(path, self.alpha))
@@ -201,23 +236,27 @@ class _Tree(TreeModel):
             raise ShrinkwoodError("The tree's nodes do not match their descriptions.")
 
 
-def _cross_validated(
-    path: pruning.Path,
-    by_fold: list[tuple[pruning.Path, np.ndarray]],
-    folds: list[Fold],
-    weights: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Mean held-out loss along `path`, and its standard error.
+def _matching_entries(
+    path: pruning.Path, by_fold: list[_FoldTree], folds: list[Fold], weights: np.ndarray
+) -> list[np.ndarray]:
+    """For each fold, the entry of its own sequence that stands for each entry of `path`.
 
     As in rpart, a subtree stands for the geometric middle of its range of alpha, and a fold scales
     that by its share of the rows, since alpha is in units of total loss.
     """
     middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
-    held_out = np.array([weights[test].sum() for _, test in folds])
-    losses = [
-        own_losses[pruning.entry_at(own_path, middles * weights[train].sum() / weights.sum())]
-        for (own_path, own_losses), (train, _) in zip(by_fold, folds, strict=True)
+    return [
+        pruning.entry_at(fold.path, middles * weights[train].sum() / weights.sum())
+        for fold, (train, _) in zip(by_fold, folds, strict=True)
     ]
+
+
+def _cross_validated(
+    by_fold: list[_FoldTree], entries: list[np.ndarray], folds: list[Fold], weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean held-out loss at these entries, and its standard error."""
+    held_out = np.array([weights[test].sum() for _, test in folds])
+    losses = [fold.losses[own] for fold, own in zip(by_fold, entries, strict=True)]
     return cv_curve(np.array(losses) / held_out[:, None], held_out)
 
 
@@ -230,6 +269,8 @@ class TreeRegressor(_Tree, Regressor):
     Args:
         max_depth, min_leaf, min_split: limits on depth, on the rows in a leaf (by default 5, and
             fewer below 50 rows), and on the rows that a node needs to be split.
+        max_leaves: growth stops there, having always split the leaf with the most to gain. Pruning
+            follows, as after the other limits: add `alpha=0` to keep every leaf.
         alpha: the price of a leaf. None chooses it by `cv` and `rule`; 0 prunes nothing.
         weights: a column of relative loss weights. Size limits count rows, whatever they weigh.
         groups: a column whose groups each stay in one fold.

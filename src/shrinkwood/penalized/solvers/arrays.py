@@ -28,6 +28,8 @@ class FitArrays:
     offset: np.ndarray | None = None
     n_classes: int = 0
     intercept: bool = True
+    start: int = 0
+    """Of a block, the position of its first row in the whole."""
 
     @cached_property
     def target(self) -> np.ndarray:
@@ -55,7 +57,21 @@ class FitArrays:
     def __getitem__(self, rows: slice) -> "FitArrays":
         names = ("X", "y", "weights", "counts", "offset")
         present = {name: getattr(self, name) for name in names}
-        return replace(self, **{name: v[rows] for name, v in present.items() if v is not None})
+        taken = {name: v[rows] for name, v in present.items() if v is not None}
+        return replace(self, start=self.start + (rows.start or 0), **taken)
+
+    def mean_at(self, path: Path, index: int, rows: np.ndarray) -> np.ndarray:
+        """What one solution predicts for a few rows, in a family with one equation."""
+        is_whole = len(path.columns) * 4 > self.X.shape[1] or sparse.issparse(self.X)
+        slopes = path.slopes[index, 0]
+        if is_whole:
+            coef = np.zeros(self.X.shape[1])
+            coef[path.columns] = slopes
+            eta = self.X[rows] @ coef
+        else:
+            eta = self.X[rows[:, None], path.columns] @ slopes
+        eta += path.intercepts[index, 0]
+        return self.family.mean(eta if self.offset is None else eta + self.offset[rows])
 
     def predictor(self, path: Path, rows: np.ndarray) -> np.ndarray:
         """Penalties × rows, and a last axis of classes in the multinomial family."""

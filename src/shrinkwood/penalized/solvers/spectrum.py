@@ -6,7 +6,7 @@ left, over n, so the fit along each direction is shrunk by value/(value + lam).
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -43,6 +43,16 @@ def _inverse(values: np.ndarray, lams: np.ndarray) -> np.ndarray:
     return np.divide(1, total, out=np.zeros_like(total), where=values[:, None] > 0)
 
 
+class LeftOut(NamedTuple):
+    """Room for the leave-one-out `errors` of some increasing `rows`, by row and penalty."""
+
+    rows: np.ndarray
+    errors: np.ndarray
+
+    def predictions(self, y: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return y[self.rows] - self.errors[:, index], self.rows
+
+
 class Spectrum:
     """What both decompositions offer."""
 
@@ -59,7 +69,9 @@ class Spectrum:
         """Of the training residuals."""
         raise NotImplementedError
 
-    def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
+    def left_out(
+        self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
+    ) -> np.ndarray:
         """The means of the second and fourth powers of the leave-one-out residuals."""
         raise NotImplementedError
 
@@ -114,10 +126,14 @@ class Primal(Spectrum):
         gains[self.n_free :] *= 1 + lams * gains[self.n_free :]
         return np.maximum(self.total - self.target**2 @ gains, 0)
 
-    def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
-        return over_rows(partial(self._left_out_sums, self._gains(lams), weight)) / weight
+    def left_out(
+        self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
+    ) -> np.ndarray:
+        return over_rows(partial(self._left_out_sums, self._gains(lams), weight, kept)) / weight
 
-    def _left_out_sums(self, gains: np.ndarray, weight: float, arrays: FitArrays) -> np.ndarray:
+    def _left_out_sums(
+        self, gains: np.ndarray, weight: float, kept: LeftOut | None, arrays: FitArrays
+    ) -> np.ndarray:
         sums = np.zeros((2, gains.shape[1]))
         fits = gains * self.target[:, None]
         for rows in row_blocks(len(arrays.y), 256 + 30_000 // sum(gains.shape)):
@@ -137,6 +153,11 @@ class Primal(Spectrum):
                 residuals /= slack
             leverage = (self.intercept + scores[:, : self.n_free].sum(axis=1)) * weights / weight
             residuals[leverage > 1 - _ALONE] = 0
+            if kept is not None:
+                first = arrays.start + rows.start
+                part = slice(*np.searchsorted(kept.rows, [first, first + len(scores)]))
+                own = kept.rows[part] - first
+                np.multiply(residuals[own], -weight / weights[own, None], out=kept.errors[part])
             residuals *= residuals
             sums[0] += (weight**2 / weights) @ residuals
             residuals *= residuals
@@ -201,13 +222,18 @@ class Dual(Spectrum):
     def mean_square(self, lams: np.ndarray) -> np.ndarray:
         return self.target**2 @ self._unexplained(lams) ** 2
 
-    def left_out(self, lams: np.ndarray, weight: float, over_rows: OverRows) -> np.ndarray:
+    def left_out(
+        self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
+    ) -> np.ndarray:
         unexplained = self._unexplained(lams)
         slack = self.vectors**2 @ unexplained
         residuals = (self.vectors * self.target) @ unexplained / self.root[:, None]
         predictable = np.vecdot(self.vectors, self.vectors)[:, None] > _ALONE
         with np.errstate(divide="ignore", invalid="ignore"):
-            squares = np.where(predictable, residuals / slack, 0.0) ** 2
+            errors = np.where(predictable, residuals / slack, 0.0)
+        if kept is not None:
+            kept.errors[:] = errors[kept.rows]
+        squares = errors**2
         return np.stack([self.root**2 @ squares, self.root**2 @ squares**2])
 
     def variances(self, lam: float) -> np.ndarray:

@@ -4,6 +4,7 @@ A node table has a row for each split and then for each leaf, last to first, so 
 tree format is its own position in the table.
 """
 
+import heapq
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,17 +37,39 @@ class Grown(NamedTuple):
 
 
 def grow_whole(
-    coded: Coded, features: Any, target: Target, growth: Growth, rows: np.ndarray | slice
+    coded: Coded,
+    features: Any,
+    target: Target,
+    growth: Growth,
+    rows: np.ndarray | slice,
+    max_leaves: int | None = None,
 ) -> Grown:
-    """The largest tree that `growth` allows on some `rows`."""
+    """The largest tree that `growth` and `max_leaves` allow on some `rows`."""
     drawn = np.zeros((1, len(target.y)), np.uint8)
     drawn[0, rows] = 1
     coded = coded.without_rarer(growth.min_leaf, target.counts)
     tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
     leaves = tree.leaves(features)[:, 0]
     loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
+    if max_leaves is not None and len(tree.value) > max_leaves:
+        kept = best_first(tree, max_leaves - 1)
+        tree, margins = pruned(tree, kept, node_values(tree, sums[:, 0]))[0], margins[kept]
+        leaves = tree.leaves(features)[:, 0]
+        loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
     path = weakest_links(tree, loss)
     return Grown(tree, path, node_values(tree, sums[:, 0]), margins, leaves)
+
+
+def best_first(tree: Trees, n_splits: int) -> np.ndarray:
+    """The first splits of a tree that always splits the leaf with the most to gain."""
+    kept, waiting = np.zeros(len(tree.gain), np.bool_), [(-tree.gain[0], 0)]
+    for _ in range(n_splits):
+        split = heapq.heappop(waiting)[1]
+        kept[split] = True
+        for child in tree.children[split].tolist():
+            if child >= 0:
+                heapq.heappush(waiting, (-tree.gain[child], child))
+    return kept
 
 
 def weakest_links(tree: Trees, leaf_loss: float) -> Path:
@@ -114,6 +137,28 @@ def _sum_upwards(children: np.ndarray, table: np.ndarray) -> None:
     for split in range(len(children) - 1, -1, -1):
         for k in range(table.shape[1]):
             table[split, k] = table[children[split, 0], k] + table[children[split, 1], k]
+
+
+@kernel(allocates=False)
+def _pass_down(children: np.ndarray, kept: np.ndarray, values: np.ndarray) -> None:
+    for split in range(len(children)):
+        if not kept[split]:
+            values[children[split, 0]] = values[split]
+            values[children[split, 1]] = values[split]
+
+
+class Reached(NamedTuple):
+    """The `leaves` that some rows reach in a regression tree, whose node table is `values`."""
+
+    children: np.ndarray
+    values: np.ndarray
+    leaves: np.ndarray
+
+    def predictions(self, kept: np.ndarray) -> np.ndarray:
+        """By the subtree of the `kept` splits."""
+        values = self.values[:, 0].copy()
+        _pass_down(self.children, kept, values)
+        return values[~self.leaves]
 
 
 def node_sums(tree: Trees, per_leaf: np.ndarray) -> np.ndarray:
