@@ -14,6 +14,7 @@ from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import make_model
+from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.language import number
@@ -40,6 +41,7 @@ class _Bagging(Wrapper):
     oob_loss_: float = fitted()
 
     _classifies: ClassVar[bool]
+    _holding_out = "Fit it again, with enough n_estimators for some to leave rows out."
     has_out_of_bag = True
 
     def _template(self) -> Supervised:
@@ -71,6 +73,10 @@ class _Bagging(Wrapper):
     @property
     def routes_missing(self) -> bool:  # type: ignore[override]
         return self._template().routes_missing
+
+    @property
+    def smooths(self) -> bool:  # type: ignore[override]
+        return self._template().smooths
 
     @property
     def has_split_importance(self) -> bool:  # type: ignore[override]
@@ -127,10 +133,17 @@ class _Bagging(Wrapper):
                 losses = quadratic_loss(sample.y, mean.value())
                 self._curve_[index] = np.average(losses[scored], weights=weights[scored])
         self.oob_prediction_, self.oob_loss_ = mean.value(), float(self._curve_[-1])
+        self._hold_out(sample, self.oob_prediction_)
 
     def _predict(self, sample: Sample) -> np.ndarray:
         total = sum(self._predict_member(k, sample) for k in range(len(self.estimators_)))
         return np.asarray(total) / len(self.estimators_)
+
+    def as_sum(self) -> Sum:
+        share, counts = 1 / len(self.estimators_), self._level_counts_
+        return Sum(
+            members=[Member(share, own, counts.get(k)) for k, own in enumerate(self.estimators_)]
+        )
 
     def _predict_member(self, index: int, sample: Sample) -> np.ndarray:
         classes = self.classes_ if self._classifies else None
@@ -265,7 +278,8 @@ def _fit_member(
     if "random_state" in member.setting_names():
         member.random_state = own_seed
     resample = sample.repeated(times if sample.counts is None else times * sample.counts)
-    member.fit_sample(resample.relearned())
+    # Resamples ignore time; a member given it would refit itself, for errors that nobody reads.
+    member.fit_sample(resample.with_roles(time=None).relearned()).drop_held_out()
     counts = {} if member.answers_new_levels else AbsentLevels.of(resample).counts
     if all(rows.all() for rows in counts.values()):
         counts = {}

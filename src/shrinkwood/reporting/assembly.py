@@ -20,7 +20,7 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.evaluation.compare import compare
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.exploration import explore
-from shrinkwood.language import LANGUAGES, speaking
+from shrinkwood.language import LANGUAGES, current, speaking
 from shrinkwood.linear.robust import ERRORS
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import structure, verdict
@@ -66,7 +66,7 @@ def report(
     data: Any,
     path: str | PathLike[str] | None = None,
     *,
-    lang: str = "en",
+    lang: str | None = None,
     by: str | None = None,
     new: Any = None,
     positive: Any = None,
@@ -82,7 +82,7 @@ def report(
     A one-sided formula, such as "~ .", gives principal components and clusters.
 
     Args:
-        lang: "en" or "fr".
+        lang: "en" or "fr"; by default, the language that `set_language` chose.
         by: a column; the page then shows the errors within each of its values.
         new: rows that you mean to predict; a finding says if they are unlike the data.
         positive: of a response's two classes, the one that odds, curves and sentences speak of.
@@ -99,6 +99,7 @@ def report(
     >>> done.result["recommended"]
     'ols'
     """
+    lang = current() if lang is None else lang
     check_choice("lang", lang, LANGUAGES)
     table, seed = as_table(data), as_seed(random_state)
     options = {name: value for name, value in options.items() if value is not None}

@@ -9,6 +9,7 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Classifier
 from shrinkwood.families import FAMILIES, Family, default_family
 from shrinkwood.families.boosting import BoostingLoss
@@ -56,6 +57,7 @@ class _Boosting(TreeModel):
     min_leaf_: int = fitted()
     subsample_: float = fitted()
 
+    _holding_out = "Fit it again with early_stopping=True, which holds rows out."
     expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
         for kind in ("dense", "sparse")
@@ -77,7 +79,10 @@ class _Boosting(TreeModel):
         if self.early_stopping:
             most = self.n_trees or _MOST_ROUNDS
             trial = best_trial(sample, problem, recipes, most, int(seeds[0]), self.n_jobs)
-            recipe, n_rounds, run, self._losses_ = trial
+            recipe, n_rounds, run, self._losses_, rows, fit = trial
+            if sample.classes is None:
+                # An additive fit is of what the baseline and the offset leave of the response.
+                self._hold_out(sample, fit[0] + sample.y[rows] - problem.start.y[rows], rows)
         else:
             recipe, n_rounds, run = recipes[0], self.n_trees or _ROUNDS_WITHOUT_STOPPING, None
         if run is None:
@@ -143,6 +148,14 @@ class _Boosting(TreeModel):
         if sample.offset is not None:
             scores += sample.offset[:, None]
         return self._loss().predictions(scores)
+
+    def as_sum(self) -> Sum:
+        def start(sample: Sample) -> np.ndarray:
+            offset = np.zeros(sample.n) if sample.offset is None else sample.offset
+            return self.baseline_ + offset[:, None]
+
+        link = default_family(self.response_task).link
+        return Sum(link=link, terms=start, reads=[], trees=self.trees_, cycle=len(self.baseline_))
 
     @property
     def loss_curve_(self) -> pd.DataFrame:

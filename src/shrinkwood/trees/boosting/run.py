@@ -145,6 +145,10 @@ class Run:
         """Rounds by (training, held out): the total loss after each."""
         return np.concatenate(self._losses)
 
+    def fit_of(self, rows: np.ndarray) -> np.ndarray:
+        """Outputs by these rows: `RowArrays.fit` after the last round."""
+        return self._work.rows.fit[:, rows]
+
     def trees(self, n_rounds: int) -> Trees:
         """The first `n_rounds` rounds."""
         coded, n_trees = self._problem.coded, n_rounds * self.n_outputs

@@ -27,6 +27,8 @@ class Trial(NamedTuple):
     n_rounds: int
     run: Run | None  # None if the trees are to be grown again on all rows
     losses: np.ndarray  # rounds by (training, held out): the mean after each
+    rows: np.ndarray  # those held out
+    fit: np.ndarray  # outputs by those rows, when the runs stopped: a little past `n_rounds`
 
     @property
     def loss(self) -> float:
@@ -77,7 +79,9 @@ def best_trial(
             for rows, own_seed in zip(held_out, seeds, strict=True)
         ]
         n_rounds, losses = _grow_until_stalled(runs, recipe.learning_rate, most_rounds, n_jobs)
-        return Trial(recipe, n_rounds, None if refits else runs[0], losses / weights)
+        fit = np.hstack([run.fit_of(rows) for run, rows in zip(runs, held_out, strict=True)])
+        kept = None if refits else runs[0]
+        return Trial(recipe, n_rounds, kept, losses / weights, np.concatenate(held_out), fit)
 
     best = tried(recipes[0])
     for recipe in recipes[1:]:

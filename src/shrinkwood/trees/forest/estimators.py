@@ -1,15 +1,14 @@
 """Random forests and bagged trees (Breiman 2001)."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
-from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.inference.wald import critical_value
@@ -148,24 +147,11 @@ class ForestRegressor(_Forest, Regressor):
         self._errors_ = learn_errors(
             coded, sample.features(), errors, self.max_features_, bags, self.n_jobs
         )
+        if self._needs_smearing():
+            self._hold_out(sample, self.oob_prediction_, is_forward=True)
 
     def _accuracy_lines(self) -> list[str]:
         return [f"Out-of-bag RMSE: {number(np.sqrt(self.oob_loss_), 4)}."]
-
-    @partitionwise
-    def predict_interval(self, X: Any, level: float = 0.95) -> pd.DataFrame:
-        """`fit`, `low`, `high` and `outside_domain`: wider where the out-of-bag errors were.
-
-        >>> import shrinkwood as sw
-        >>> data = sw.datasets.load("wage")
-        >>> forest = sw.ForestRegressor("wage ~ age + education").fit(data[:2000])
-        >>> new = forest.predict_interval(data[2000:], level=0.9)
-        >>> float(data["wage"][2000:].between(new["low"], new["high"]).mean().round(1))
-        0.9
-        """
-        check_number("level", level, 0, 1, strict=True)
-        sample = self.read_new(X)
-        return self._interval_table(sample, *self.interval_sample(sample, level))
 
     def interval_sample(
         self, sample: Sample, level: float

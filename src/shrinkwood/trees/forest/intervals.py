@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.inference.wald import critical_value
+from shrinkwood.estimator.conformal import conformal_bounds
 from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
@@ -22,7 +22,6 @@ _TREES = 24
 _ROWS = 6000
 _LEAST_TRIED = 8  # columns; with fewer, shallow trees pull every size towards the mean
 _FLOOR = 0.02  # of the mean size, added everywhere so that no size is zero
-_ROWS_PER_TAIL = 10  # needed beyond each bound before the two tails are treated apart
 
 
 @saved
@@ -44,23 +43,8 @@ class ErrorModel(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         """What to add to predictions for the lower and the upper bound."""
         size = self.sizes.total(features, n_jobs=n_jobs)[:, 0, 0] / self.sizes.n_trees
-        if len(self.scores) * (1 - level) / 2 >= _ROWS_PER_TAIL:
-            low = -_conformal_quantile(-self.scores, self.weights, (1 + level) / 2)
-            high = _conformal_quantile(self.scores, self.weights, (1 + level) / 2)
-            return low * size, high * size
-        half = _conformal_quantile(np.abs(self.scores), self.weights, level)
-        if (len(self.scores) + 1) * level > len(self.scores):
-            # Too few rows to see that far into the tails: suppose that they are no lighter than t.
-            std = np.sqrt(np.average(self.scores**2, weights=self.weights))
-            half = max(half, std * critical_value(level, len(self.scores)))
-        return -half * size, half * size
-
-
-def _conformal_quantile(scores: np.ndarray, weights: np.ndarray, level: float) -> float:
-    order = np.argsort(scores)
-    below = np.cumsum(weights[order])
-    wanted = level * (below[-1] + below[-1] / len(scores))
-    return float(scores[order[min(np.searchsorted(below, wanted), len(scores) - 1)]])
+        low, high = conformal_bounds(self.scores, self.weights, len(self.scores), level)
+        return low * size, high * size
 
 
 def learn_errors(
