@@ -1,0 +1,133 @@
+"""Penalised Newton steps on the rows, alternating with the search for smoothness."""
+
+import numpy as np
+
+from shrinkwood.additive.products import Block
+from shrinkwood.additive.smoothing import TOLERANCE, Equation, Noise
+from shrinkwood.families import Family
+from shrinkwood.runtime.threads import raise_if_stopped
+
+_MOST_SWEEPS = 40
+
+
+class Fit:
+    """`equations[k][b]` holds block b for class k; other families have a single k.
+
+    Every class has an equation, so that the penalties favour none. They are updated in turn.
+    """
+
+    def __init__(
+        self,
+        blocks: list[Block],
+        family: Family,
+        y: np.ndarray,
+        weights: np.ndarray,
+        offset: np.ndarray | None,
+        n_rows: float,
+    ) -> None:
+        self.family, self.y, self.weights, self.n_rows = family, y, weights, n_rows
+        intercepts = self._intercepts(offset)
+        self.eta = np.repeat(intercepts[:, None], len(y), axis=1)
+        if offset is not None:
+            self.eta += offset
+        self.can_diverge = bool(family.at_boundary(y).any())
+        self.equations = []
+        for k, intercept in enumerate(intercepts):
+            information = float(self._derivatives(k)[1].sum())
+            self.equations.append([Equation(b, information, self.can_diverge) for b in blocks])
+            self.equations[k][0].coefficients[0] = intercept
+        self.deviance = self._deviance()
+        self.least_dispersion = 1e-16 * self.deviance / n_rows + 1e-290
+        self.sweeps = 0
+        while self.sweeps < _MOST_SWEEPS and not self._sweep():
+            raise_if_stopped()
+
+    @property
+    def linear_predictor(self) -> np.ndarray:
+        return self.eta.T if self.family.per_class else self.eta[0]
+
+    @property
+    def dispersion(self) -> float:
+        return self.equations[0][0].dispersion
+
+    def _intercepts(self, offset: np.ndarray | None) -> np.ndarray:
+        family, y, weights = self.family, self.y, self.weights
+        if family.per_class:
+            return np.log(np.bincount(y, weights) / weights.sum())
+        mean = np.average(y, weights=weights)
+        if family.link.is_positive:  # a fold may hold nothing but zeros
+            mean = mean or 0.1 / weights.sum()
+        shift = 0 if offset is None else np.average(offset, weights=weights)
+        return family.link.function(np.array([mean])) - shift
+
+    def _total(self, by_row: np.ndarray) -> float:
+        return float(self.weights @ by_row)
+
+    def _deviance(self) -> float:
+        with np.errstate(all="ignore"):
+            return self._total(self.family.deviance(self.y, self.linear_predictor))
+
+    def _derivatives(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        score, information = self.family.score_and_information(self.y, self.linear_predictor)
+        if self.family.per_class:
+            score, information = score[:, k], information[:, k]
+        return self.weights * score, self.weights * np.maximum(information, 1e-12)
+
+    def _noise(self, equation: Equation, k: int) -> Noise:
+        """Overdispersed counts are smoothed as under a quasi-likelihood."""
+        family = self.family
+        if not (family.estimates_dispersion or family.nominal_rows):
+            return Noise(0.0, self.n_rows, 1.0, 1.0)
+        pearson = self._total(family.pearson(self.y, self.linear_predictor))
+        others = sum(other.edf - 1 for other in self.equations[k] if other is not equation)
+        least = self.least_dispersion if family.estimates_dispersion else 1.0
+        return Noise(pearson, self.n_rows - others, least, np.inf)
+
+    def _sweep(self) -> bool:
+        """Update every equation once, and say whether they had all settled."""
+        gain, unrest, is_linear = 0.0, 0.0, self.family.is_least_squares
+        for k, equations in enumerate(self.equations):
+            for equation in equations:
+                score, information = self._derivatives(k)
+                if not (is_linear and self.sweeps):
+                    equation.matrix, equation.diagonal = equation.block.cross_products(information)
+                rounds = 0 if self.sweeps >= _MOST_SWEEPS - 3 else 12 if is_linear else ROUNDS
+                gradient = equation.block.products(score)
+                step = equation.newton_step(gradient, self._noise(equation, k), rounds)
+                gain += self._advance(equation, k, step) / equation.dispersion
+                unrest = max(unrest, equation.unrest)
+        if self.family.per_class:
+            self._recentre()
+        before, eta = self.family, self.linear_predictor
+        self.family = before.refitted(lambda by_row: self._total(by_row(self.y, eta)))
+        if self.family != before:
+            self.deviance = self._deviance()
+        self.sweeps += 1
+        return gain < GAIN and unrest < 5 * TOLERANCE
+
+    def _advance(self, equation: Equation, k: int, step: np.ndarray) -> float:
+        """Take the step, halved until the penalised deviance falls. Gives that fall."""
+        ridge, start, move = equation.ridge()[1:], self.eta[k].copy(), equation.block.effect(step)
+        before = self.deviance + ridge @ equation.coefficients[1:] ** 2
+        for share in 0.5 ** np.arange(12):
+            self.eta[k] = start + share * move
+            coefficients, deviance = equation.coefficients + share * step, self._deviance()
+            fall = before - deviance - ridge @ coefficients[1:] ** 2
+            if fall >= -1e-12 * abs(before):
+                equation.coefficients, self.deviance = coefficients, deviance
+                return float(fall)
+        self.eta[k] = start
+        return 0.0
+
+    def _recentre(self) -> None:
+        """A shift of all classes changes no probability: take the one that costs least."""
+        for equations in zip(*self.equations, strict=True):
+            ridges = np.array([equation.ridge() for equation in equations])
+            coefficients = np.array([equation.coefficients for equation in equations])
+            shift = np.average(coefficients, axis=0, weights=ridges)
+            for equation in equations:
+                equation.coefficients = equation.coefficients - shift
+
+
+ROUNDS = 1
+GAIN = 0.1

@@ -1,0 +1,247 @@
+"""The generalised additive model."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import clone
+
+from shrinkwood.additive.fitting import Fit
+from shrinkwood.additive.held_out import left_out_predictions
+from shrinkwood.additive.inputs import inputs_of, with_unknown_coded
+from shrinkwood.additive.products import blocks_of, check_width
+from shrinkwood.additive.results import FittedTerms, fitted_terms
+from shrinkwood.additive.shapes import ColumnsShape, CurveShape, Shape
+from shrinkwood.additive.terms import MOST_COLUMNS, terms_of
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_number, listed, suggestion
+from shrinkwood.estimator.conformal import some_rows
+from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.sums import Sum, linear_sum
+from shrinkwood.estimator.supervised import FamilyModel
+from shrinkwood.language import number
+from shrinkwood.resampling.folds import make_folds
+from shrinkwood.results.lines import positive_class_line, rows_line
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import single_blas
+
+MAX_CLASSES = 50
+
+
+class GAM(FamilyModel):
+    """A sum of curves, one per column, each as smooth as the data ask (by REML).
+
+    Args:
+        formula: `s(x)` marks the smooth terms. With no `s()`, every numeric column of five values
+            or more is smooth, and every term is shrunk.
+        family: "gaussian", "logit", "poisson", "multinomial" or another family of `GLM`.
+        weights: a column of relative weights.
+        groups: a column whose rows go together, so that intervals hold for new groups.
+        missing: "drop" incomplete rows, or "impute" their gaps and add a term for each.
+
+    Attributes:
+        terms_: by term, its `kind`, its effective degrees of freedom `edf` (0 for nothing, 1 for a
+            line), and `spread`, the standard deviation of its effect on the scale of the link.
+        intercept_: the mean of the linear predictor; one per class in a multinomial model.
+        dispersion_: the variance of the noise, or its ratio to the family's.
+        family_parameters_: those that were fitted, such as a negative binomial's theta.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.GAM("wage ~ s(age) + s(year) + education").fit(sw.datasets.load("wage"))
+    >>> model.terms_["edf"].round().to_dict()
+    {'s(age)': 5.0, 's(year)': 1.0, 'education': 4.0}
+    """
+
+    family: str = "gaussian"
+    weights: str | None = None
+    groups: str | None = None
+    missing: str = "drop"
+
+    parts_: FittedTerms = fitted()
+    dispersion_: float = fitted()
+    family_parameters_: dict[str, float] = fitted()
+
+    smooths = True
+    _holding_out = "Fit it on more rows, groups or periods."
+
+    @property
+    def answers_new_levels(self) -> bool:
+        return True
+
+    def _check_rows(self, sample: Sample) -> None:
+        family, design = self.family_object, sample.design
+        if not family.sums_over_rows:
+            raise ShrinkwoodError(f"GAM cannot fit family={self.family!r}. Choose another family.")
+        family.check_response(sample.y, design.response_name)
+        if design.has_offset and not family.takes_offset:
+            raise ShrinkwoodError(
+                f"A {family.name} model cannot use an offset. Leave offset() out."
+            )
+        if not design.intercept:
+            raise ShrinkwoodError(
+                "An additive model centres its terms, so it needs an intercept. Leave out the - 1."
+            )
+        if sample.n_classes > MAX_CLASSES:
+            raise ShrinkwoodError(
+                f"{design.response_name} has {sample.n_classes:,} classes; the limit of an additive"
+                f" model is {MAX_CLASSES}. Merge rare classes, or use ridge."
+            )
+        check_width(len(design.term_names))
+
+    def _fit(self, sample: Sample) -> None:
+        self._check_rows(sample)
+        family, y = self.family_object, sample.y
+        if family.two_classes:
+            y = (y == sample.positive).astype(np.float64)
+        weights = np.ones(sample.n) if sample.weights is None else sample.weights
+        n_rows = sample.n if sample.counts is None else float(sample.counts.sum())
+        with single_blas:
+            terms = terms_of(inputs_of(sample), weights, sample.n_classes * family.per_class or 1)
+            blocks = blocks_of([term for term in terms if term], sample.n)
+            fit = Fit(blocks, family, y, weights, sample.offset, n_rows)
+            self.parts_ = fitted_terms(fit, terms, sample.baseline if family.per_class else None)
+            self.dispersion_, self.family_parameters_ = float(fit.dispersion), asdict(fit.family)
+            if not self.is_classifier():
+                self._keep_errors(sample, fit)
+
+    def _keep_errors(self, sample: Sample, fit: Fit) -> None:
+        """Leaving one row out costs little. Leaving groups out takes a second fit."""
+        if sample.groups is None or sample.time is not None:
+            rows = some_rows(sample.n)
+            self._hold_out(sample, left_out_predictions(fit, rows), rows)
+            return
+        with suppress(ShrinkwoodError):  # too few groups, so no interval
+            train, rows = make_folds(3, sample, 0)[0]
+            training, test = sample.with_roles(groups=None).split(train, rows)
+            self._hold_out(sample, clone(self).fit_sample(training).predict_sample(test), rows)
+
+    def _effects(self, sample: Sample) -> Iterator[np.ndarray]:
+        """Each term's, as rows by equations."""
+        for shape, own in zip(self.parts_.shapes, inputs_of(sample), strict=True):
+            effects = np.zeros((sample.n, 1)) if shape is None else shape.at(own.values)
+            yield effects if own.unknown is None else effects * ~own.unknown[:, None]
+
+    def predict_sample(self, sample: Sample) -> np.ndarray:
+        return super().predict_sample(with_unknown_coded(sample))
+
+    def _linear_predictor(self, sample: Sample) -> np.ndarray:
+        eta = np.tile(self.parts_.intercepts, (sample.n, 1))
+        for effects in self._effects(sample):
+            eta += effects
+        if sample.offset is not None:
+            eta += sample.offset[:, None]
+        return eta if self.family_object.per_class else eta[:, 0]
+
+    def as_sum(self) -> Sum | None:
+        family = self.family_object
+        return linear_sum(self, family, terms=self._linear_predictor, averages_unknown=False)
+
+    def _predict(self, sample: Sample) -> np.ndarray:
+        family = self.family_object
+        predicted = family.predictions(self._linear_predictor(sample))
+        return predicted[:, ::-1] if family.two_classes and self._is_first_positive else predicted
+
+    @property
+    def _is_first_positive(self) -> bool:
+        return bool(self.positive_class_ == self.classes_[0])
+
+    @property
+    def intercept_(self) -> Any:
+        intercepts = self.parts_.intercepts
+        return intercepts if self.family_object.per_class else float(intercepts[0])
+
+    @property
+    def terms_(self) -> pd.DataFrame:
+        parts = self.parts_
+        columns = {"kind": parts.kinds, "edf": parts.edf, "spread": parts.spreads}
+        return pd.DataFrame(columns, pd.Index(self.design_.term_names, name="term"))
+
+    def shape(self, term: str, *, level: float = 0.95) -> pd.DataFrame:
+        """A term's `effect` on the scale of the link, with a pointwise band from `low` to `high`.
+
+        There is a row for each point of a curve or level of a factor, with its `share` of the
+        training rows. Other terms have a row per column, whose effect is a slope. A multinomial
+        model has those rows for each `class`, against the baseline.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.GAM("wage ~ s(age) + education").fit(sw.datasets.load("wage"))
+        >>> model.shape("age").loc[[20, 45], "effect"].round().tolist()
+        [-33.0, 7.0]
+        """
+        self.check_fitted()
+        check_number("level", level, 0, 1, strict=True)
+        position = self._position(term)
+        shape = self.parts_.shapes[position]
+        if shape is None:
+            raise ShrinkwoodError(
+                f"{term!r} never varied in the training rows, so it has no shape."
+            )
+        rows, index, shares = self._points(position, shape)
+        margins = special.ndtri((1 + level) / 2) * shape.errors[rows]
+        tables = [
+            pd.DataFrame({"effect": own, "low": own - margin, "high": own + margin} | shares, index)
+            for own, margin in zip(shape.effects[rows].T, margins.T, strict=True)
+        ]
+        if not self.family_object.per_class:
+            return tables[0]
+        by_class = dict(zip(self.classes_, tables, strict=True))
+        del by_class[self.baseline_class_]
+        return pd.concat(by_class, names=["class"])
+
+    def _position(self, term: str) -> int:
+        names = self.design_.term_names
+        for name in (term, f"s({term})"):
+            if name in names:
+                return names.index(name)
+        raise ShrinkwoodError(f"The model has no term {term!r}. {suggestion(term, names)}")
+
+    def _points(self, position: int, shape: Shape) -> tuple[Any, pd.Index, dict[str, np.ndarray]]:
+        """The rows of a shape that users see, their labels, and their shares where they have any."""
+        design, name = self.design_, self.design_.term_names[position]
+        if isinstance(shape, ColumnsShape):
+            labels = [design.names[design.layout.starts[position] + j] for j in shape.kept]
+            return slice(None), pd.Index(labels, name=name), {}
+        if isinstance(shape, CurveShape):
+            rows = slice(*shape.bulk)
+            name = name[2:-1] if name in design.formula.smooths else name
+            index = pd.Index(shape.nodes[rows], name=name)
+        else:
+            rows, index = slice(-1), pd.Index(design.schema.levels[name], name=name)
+        return rows, index, {"share": shape.shares[rows]}
+
+    def summary(self) -> Summary:
+        """The terms, with the freedom that each was given and the size of its effect."""
+        self.check_fitted()
+        design, parts = self.design_, self.parts_
+        lines = [rows_line(self.n_rows_, self.n_dropped_)]
+        if self.two_classes_only:
+            lines.append(positive_class_line(self.positive_class_))
+        facts = {
+            "Effective degrees of freedom": parts.edf.sum() + max(1, len(parts.intercepts) - 1)
+        }
+        if self.family_object.estimates_dispersion or self.family_object.nominal_rows:
+            facts["Dispersion"] = self.dispersion_
+        facts |= {name.capitalize(): value for name, value in self.family_parameters_.items()}
+        lines.append(" ".join(f"{name}: {number(value)}." for name, value in facts.items()))
+        notes = [
+            "An edf of 0 is no effect, 1 is a line, and more is a curve. The spread is the standard"
+            " deviation of a term's effect, on the scale of the link."
+        ]
+        widths = zip(design.term_names, parts.kinds, np.diff(design.layout.starts), strict=True)
+        if cut := [name for name, kind, n in widths if kind == "columns" and n > MOST_COLUMNS]:
+            notes.append(f"Of {listed(cut)}, only the {MOST_COLUMNS} commonest columns are used.")
+        title = f"Additive model of {design.response_name} ({self.family_object.name})"
+        return Summary(title, ["\n".join(lines), self.terms_, "\n".join(notes)])
+
+    def _check_state(self) -> None:
+        n_equations = len(self.classes_) if self.family_object.per_class else 1
+        parts = self.parts_
+        if (
+            len(parts.shapes) != len(self.design_.term_names)
+            or len(parts.intercepts) != n_equations
+        ):
+            raise ShrinkwoodError("The additive model's shapes do not match its terms.")

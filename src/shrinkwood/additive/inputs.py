@@ -1,0 +1,67 @@
+"""What each term of a design reads: numbers, level codes, or several columns."""
+
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Factor
+
+
+class Input(NamedTuple):
+    """`unknown` marks the rows of "columns" that hold a level which the fit never saw."""
+
+    kind: Literal["numbers", "codes", "columns"]
+    values: Any
+    is_marked: bool = False
+    basis_size: int | None = None
+    n_levels: int = 0
+    unknown: np.ndarray | None = None
+
+
+def with_unknown_coded(sample: Sample) -> Sample:
+    """A level that the fit never saw gets the code after the last, and so is not a gap."""
+    columns, levels = sample.columns, sample.design.schema.levels
+    if not columns.unknown:
+        return sample
+    coded = {
+        name: np.where(mask, len(levels[name]), columns.codes[name])
+        for name, mask in columns.unknown.items()
+    }
+    return replace(sample, columns=replace(columns, codes=columns.codes | coded, unknown={}))
+
+
+def inputs_of(sample: Sample) -> list[Input]:
+    """One for each of `design.term_names`."""
+    design, columns = sample.design, with_unknown_coded(sample).columns
+    if sparse.issparse(columns.numbers):
+        return [Input("numbers", column) for column in sample.dense().T]
+    filled = columns if design.fills is None else design.fills.applied(columns)
+    levels, starts, smooths = design.schema.levels, design.layout.starts, design.formula.smooths
+    lookup, matrix, found = design.lookup(filled), None, []
+    for index, term in enumerate(design.formula.terms):
+        name, start, stop = term[0], starts[index], starts[index + 1]
+        if len(term) == 1 and name in levels:
+            found.append(Input("codes", filled.codes[name], n_levels=len(levels[name])))
+        elif len(term) == 1 and stop - start == 1 and name not in design.vocabularies:
+            expression = design.formula.expressions.get(name)
+            values: Any = (
+                design.evaluated(expression, design.state, columns) if expression else lookup(name)
+            )
+            numbers = np.ascontiguousarray(np.ravel(values), np.float64)
+            is_marked = name in smooths
+            size = dict(expression.settings).get("k") if expression and is_marked else None
+            found.append(Input("numbers", numbers, is_marked, size))
+        else:
+            if matrix is None:
+                known = {v: np.where(c < len(levels[v]), c, 0) for v, c in columns.codes.items()}
+                matrix = design.matrix(replace(columns, codes=known))
+            masks = [filled.codes[v] == len(levels[v]) for v in term if v in levels]
+            unknown = np.any(masks, axis=0) if masks else None
+            found.append(Input("columns", matrix[:, start:stop], unknown=unknown))
+    for raw in map(design.lookup(columns), design.indicators):
+        is_missing = raw.codes < 0 if isinstance(raw, Factor) else np.isnan(raw)
+        found.append(Input("numbers", is_missing.astype(np.float64)))
+    return found

@@ -1,0 +1,103 @@
+"""Several terms side by side, after an intercept: their effects and weighted cross-products."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.additive import kernels
+from shrinkwood.additive.terms import Levels, Term
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.numerics.products import gram
+
+MOST_COEFFICIENTS = 1_200
+_MOST_IN_FULL = 300
+_LEAST_TO_ABSORB = 60
+
+
+class Block:
+    """Terms whose coefficients are solved together.
+
+    Coefficients run over the intercept, the terms held as columns, then those held as cells. The
+    last of these may be `absorbed`: a factor whose diagonal cross-products are never expanded.
+    """
+
+    def __init__(self, terms: list[Term], absorbed: Levels | None, n_rows: int) -> None:
+        plain = [term for term in terms if term.cells is None]
+        self.celled = [term for term in terms if term.cells is not None]
+        self.celled += [absorbed] if absorbed else []
+        self.terms, self.absorbed = plain + self.celled, absorbed
+        ends = np.cumsum([1, *(term.size for term in self.terms)]).tolist()
+        self.spans = {term: slice(*ends[i : i + 2]) for i, term in enumerate(self.terms)}
+        self.size = ends[-1]
+        self.n_full = self.size - (absorbed.size if absorbed else 0)
+        self.dense = np.concatenate(
+            [np.ones((n_rows, 1)), *(term.columns(slice(None)) for term in plain)], axis=1
+        )
+
+    def effect(self, coefficients: np.ndarray) -> np.ndarray:
+        total = self.dense @ coefficients[: self.dense.shape[1]]
+        for term in self.celled:
+            term.add_effect(total, coefficients[self.spans[term]])
+        return np.asarray(total)
+
+    def products(self, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([values @ self.dense, *(t.products(values) for t in self.celled)])
+
+    def columns(self, rows: np.ndarray) -> np.ndarray:
+        """Those of every term but the absorbed one."""
+        others = [term.columns(rows) for term in self.celled if term is not self.absorbed]
+        return np.concatenate([self.dense[rows], *others], axis=1)
+
+    def cross_products(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """X'WX without the absorbed factor's columns, and that factor's diagonal.
+
+        A row of a long table counts at its nearest node. That slows Newton's method a little, and
+        does not move its solution, as the gradient is exact.
+        """
+        width, n = self.dense.shape[1], len(weights)
+        matrix, diagonal = np.zeros((self.size, self.n_full)), np.empty(0)
+        matrix[:width, :width] = gram(self.dense, weights)
+        for term in self.celled:
+            span = self.spans[term]
+            if width == 1:
+                totals = np.bincount(np.asarray(term.cells), weights, term.n_cells)[:, None]
+            else:
+                by_cell = (weights, term.cells, np.arange(n + 1))
+                totals = sparse.csc_array(by_cell, (term.n_cells, n)) @ self.dense
+            matrix[span, :width] = term.from_cells(totals)
+            if term is self.absorbed:
+                diagonal = totals[:, 0]
+            else:
+                matrix[span, span] = term.from_cells(term.from_cells(np.diag(totals[:, 0])).T)
+        for earlier, later in combinations(self.celled, 2):
+            table = np.zeros((earlier.n_cells, later.n_cells))
+            kernels.cross_tabulate(table, earlier.cells, later.cells, weights)
+            products = later.from_cells(earlier.from_cells(table).T)
+            matrix[self.spans[later], self.spans[earlier]] = products
+        if self.celled:
+            full = matrix[: self.n_full]
+            full[:] = np.tril(full) + np.tril(full, -1).T
+        return matrix, diagonal
+
+
+def blocks_of(terms: list[Term], n_rows: int) -> list[Block]:
+    """One block, and one more for each large factor after the largest. They are fitted in turn."""
+    factors = [t for t in terms if isinstance(t, Levels) and t.size >= _LEAST_TO_ABSORB]
+    factors.sort(key=lambda term: -term.size)
+    rest = [term for term in terms if term not in factors[:1]]
+    apart = []
+    for factor in factors[1:]:
+        if factor.size > _MOST_IN_FULL or sum(term.size for term in rest) > 2 * _MOST_IN_FULL:
+            rest.remove(factor)
+            apart.append(Block([], factor, n_rows))
+    check_width(sum(term.size for term in rest))
+    return [Block(rest, factors[0] if factors else None, n_rows), *apart]
+
+
+def check_width(n_coefficients: int) -> None:
+    if n_coefficients > MOST_COEFFICIENTS:
+        raise ShrinkwoodError(
+            f"This additive model would need at least {n_coefficients:,} coefficients; the limit is"
+            f" {MOST_COEFFICIENTS:,}. Leave terms out, or use a lasso or ridge."
+        )

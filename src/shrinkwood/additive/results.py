@@ -1,0 +1,69 @@
+"""From a finished fit to what a model keeps: centred shapes, their errors and their freedom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shrinkwood.additive.fitting import Fit
+from shrinkwood.additive.shapes import Shape
+from shrinkwood.additive.terms import Term
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
+
+
+@saved
+@dataclass(frozen=True)
+class FittedTerms:
+    """An intercept per equation; the rest is by term. One that never varied has no shape."""
+
+    intercepts: np.ndarray
+    shapes: list[Shape | None]
+    kinds: list[str]
+    edf: np.ndarray
+    spreads: np.ndarray
+
+    def check(self) -> None:
+        widths = {shape.effects.shape[1:] for shape in self.shapes if shape}
+        lengths = {len(self.shapes), len(self.kinds), len(self.edf), len(self.spreads)}
+        if len(lengths) > 1 or widths - {self.intercepts.shape}:
+            raise ShrinkwoodError("The additive model's shapes do not match each other.")
+
+
+def fitted_terms(fit: Fit, terms: list[Term | None], baseline: int | None) -> FittedTerms:
+    """With a `baseline` class, every other one is measured against it.
+
+    The variance of such a difference is taken as the sum of its two classes' variances.
+    """
+    n_equations = len(fit.equations)
+    intercepts = np.zeros(n_equations)
+    found: dict[Term | None, tuple[Shape | None, str, float, float]] = {}
+    for equations in zip(*fit.equations, strict=True):
+        block = equations[0].block
+        coefficients = np.column_stack([equation.coefficients for equation in equations])
+        freedom = np.sum([equation.posterior.freedom for equation in equations], axis=0)
+        if baseline is not None:
+            coefficients = coefficients - coefficients[:, [baseline]]
+            freedom *= 1 - 1 / n_equations
+        intercepts += coefficients[0]
+        posteriors = [equation.cautious_posterior() for equation in equations]
+        for term, span in block.spans.items():
+            if term is block.absorbed:
+                each = [posterior.variances[span] for posterior in posteriors]
+            else:
+                each = [term.variances(own.covariance[span, span]) for own in posteriors]
+            variances = fit.dispersion * np.maximum(np.column_stack(each), 0)
+            if baseline is not None:
+                variances += variances[:, [baseline]]
+                variances[:, baseline] = 0
+            shape, mean = term.shape(coefficients[span], np.sqrt(variances))
+            intercepts += mean
+            spread = np.sqrt(term.mean_squares(shape).sum() / max(1, n_equations - 1))
+            found[term] = shape, term.kind, freedom[span].sum(), spread
+    rows = [found.get(term, (None, "constant", 0.0, 0.0)) for term in terms]
+    return FittedTerms(
+        intercepts,
+        [row[0] for row in rows],
+        [row[1] for row in rows],
+        np.array([row[2] for row in rows]),
+        np.array([row[3] for row in rows]),
+    )

@@ -1,0 +1,166 @@
+"""Penalties by restricted maximum likelihood, from a block's cross-products alone.
+
+A penalty is the ratio of the noise's variance to that of its coefficients. At REML's optimum, the
+coefficients' penalty equals their degrees of freedom times the noise's variance (Wood and Fasiolo,
+2017). Fisher scoring reaches that point in fewer steps than their Fellner-Schall update.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from shrinkwood.additive.products import Block
+
+_LARGEST_CHANGE = 12.0
+_FAINTEST = {"bend": 1e-5, "level": 1e-2, "line": 1e-2, "column": 1e-2, "step": 1e-2}
+POOL = 0.0
+
+
+class Posterior:
+    """The inverse of the penalised cross-products, with an absorbed factor swept out."""
+
+    def __init__(self, matrix: np.ndarray, diagonal: np.ndarray, ridge: np.ndarray) -> None:
+        width = matrix.shape[1]
+        full = matrix[:width].copy()
+        self.level_precisions = diagonal + ridge[width:]
+        self.level_means = matrix[width:] / self.level_precisions[:, None]
+        # The small share of each diagonal keeps exactly collinear columns within round-off.
+        raised = ridge[:width] + 1e-12 * full.diagonal()
+        if len(diagonal):
+            full -= self.level_means.T @ matrix[width:]
+        full.flat[:: width + 1] += raised
+        factor, failed = lapack.dpotrf(full.T, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The penalised cross-products are not positive definite.")
+        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        self.covariance = lower + lower.T
+        self.covariance.flat[:: width + 1] /= 2
+        self.variances = self.covariance.diagonal()
+        if len(diagonal):
+            shared = np.einsum("ij,ij->i", self.level_means @ self.covariance, self.level_means)
+            self.variances = np.concatenate([self.variances, 1 / self.level_precisions + shared])
+        self.freedom = np.maximum(1 - ridge * self.variances, 0)
+
+    def solve(self, vector: np.ndarray) -> np.ndarray:
+        own, levels = vector[: len(self.covariance)], vector[len(self.covariance) :]
+        solved = self.covariance @ (own - levels @ self.level_means)
+        return np.concatenate([solved, levels / self.level_precisions - self.level_means @ solved])
+
+
+class Noise(NamedTuple):
+    """Pearson's statistic at the current coefficients, and the bounds of the dispersion.
+
+    `n_free` is the number of rows less the degrees of freedom of other blocks.
+    """
+
+    pearson: float
+    n_free: float
+    least: float
+    most: float
+
+
+class Equation:
+    """A block's coefficients and penalties, for the response or for one of its classes.
+
+    `information` is the rows' total. With `can_diverge`, no penalty falls so low that separated
+    classes or zero counts would run to infinity.
+    """
+
+    matrix: np.ndarray
+    diagonal: np.ndarray
+    posterior: Posterior
+
+    def __init__(self, block: Block, information: float, can_diverge: bool) -> None:
+        self.block, self.coefficients = block, np.zeros(block.size)
+        penalties = [penalty for term in block.terms for penalty in term.penalties]
+        self.kinds = np.array([penalty.kind for penalty in penalties], str)
+        self.sizes = np.array([1, *(penalty.size for penalty in penalties)])
+        self.starts = np.cumsum(self.sizes) - self.sizes
+        self.is_learned = np.array([penalty.is_learned for penalty in penalties], bool)
+        faintest = np.array([_FAINTEST[penalty.kind] for penalty in penalties])
+        self.least = faintest * (1 if can_diverge else 1e-7 * information)
+        self.most = np.maximum(1e4 * information, self.least)
+        first = information * np.where(self.kinds == "bend", 1e-2, 2e-2)
+        first = np.maximum(np.minimum(first, 30 * information / len(block.dense)), self.least)
+        self.strengths = np.where(self.is_learned, first, self.least)
+        self.pace, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
+        self.edf, self.dispersion, self.unrest = 0.0, 1.0, 0.0
+
+    def ridge(self, strengths: np.ndarray | None = None) -> np.ndarray:
+        """Each coefficient's penalty; the intercept has next to none."""
+        strengths = self.strengths if strengths is None else strengths
+        return np.repeat(np.concatenate([[1e-10 * self.matrix[0, 0]], strengths]), self.sizes)
+
+    def by_penalty(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.starts)[1:]
+
+    def _times(self, vector: np.ndarray) -> np.ndarray:
+        width = self.block.n_full
+        levels = self.matrix[width:] @ vector[:width] + self.diagonal * vector[width:]
+        return np.concatenate([vector @ self.matrix, levels])
+
+    def newton_step(self, gradient: np.ndarray, noise: Noise, rounds: int) -> np.ndarray:
+        """Improve the penalties on the quadratic model, and give the step to its optimum."""
+        for remaining in range(rounds, -1, -1):
+            ridge = self.ridge()
+            ridge[0] = 0
+            self.posterior = Posterior(self.matrix, self.diagonal, self.ridge())
+            step = self.posterior.solve(gradient - ridge * self.coefficients)
+            self.edf = self.posterior.freedom.sum()
+            pearson = noise.pearson + step @ (self._times(step) - 2 * gradient)
+            dispersion = max(pearson, 1e-4 * noise.pearson) / max(noise.n_free - self.edf, 0.5)
+            self.dispersion = min(max(dispersion, noise.least), noise.most)
+            if not len(self.strengths):
+                break
+            improved = self._improved(ridge, self.coefficients + step)
+            if self.unrest < TOLERANCE or not remaining:
+                break
+            self.strengths = improved
+        return step
+
+    def _improved(self, ridge: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        """One scoring step on the variances. `unrest` is the most that it would gain on any."""
+        freedom = self.by_penalty(self.posterior.freedom)
+        slope = self.by_penalty(ridge * coefficients**2) / self.dispersion - freedom
+        curvature = self._curvature(ridge)
+        ratio = np.clip(1 + self.pace * slope / curvature, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+        improved = np.clip(self.strengths / ratio, self.least, self.most)
+        improved = np.where(self.is_learned, improved, self.strengths)
+        move = self.strengths / improved - 1
+        self.unrest = float(np.abs(slope * move).max())
+        self.pace = np.where(
+            move * self.last_move < 0, self.pace / 2, np.minimum(self.pace * 1.3, 1)
+        )
+        self.last_move = move
+        return improved
+
+    def _curvature(self, ridge: np.ndarray) -> np.ndarray:
+        """A diagonal bound on Fisher's information, so that rival terms do not overshoot."""
+        width, posterior = self.block.n_full, self.posterior
+        starts = self.starts[self.starts < width]
+        squares = posterior.covariance**2
+        squares *= ridge[:width]
+        squares.flat[:: width + 1] = 0
+        sums = np.add.reduceat(np.add.reduceat(squares, starts, axis=1), starts)[1:, 1:]
+        own = self.by_penalty(posterior.freedom**2) + 1e-30
+        count = len(sums)
+        sums *= self.strengths[:count, None]
+        sums.flat[:: count + 1] += own[:count]
+        roots = np.sqrt(sums.diagonal())
+        own[:count] = np.maximum(roots * (sums @ (self.is_learned[:count] / roots)), own[:count])
+        return own
+
+    def cautious_posterior(self) -> Posterior:
+        """For bands: under penalties that leave every part some freedom.
+
+        A term that was shrunk to a line or to nothing would otherwise claim that for certain.
+        """
+        information = np.concatenate([self.matrix.diagonal(), self.diagonal])
+        usual = self.by_penalty(information) / self.sizes[1:]
+        weak = usual * np.where(self.kinds == "line", 0.05, 1.0)
+        strengths = np.maximum(np.minimum(self.strengths, weak), self.least)
+        return Posterior(self.matrix, self.diagonal, self.ridge(strengths))
+
+
+TOLERANCE = 0.02

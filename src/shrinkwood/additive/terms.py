@@ -1,0 +1,219 @@
+"""Each term's columns and penalties on the training rows, and its shape once they are fitted."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.additive import kernels
+from shrinkwood.additive.inputs import Input
+from shrinkwood.additive.shapes import ColumnsShape, CurveShape, LevelShape, Shape, dense_columns
+from shrinkwood.additive.splines import basis_of, grid_of
+
+LEAST_TO_BEND = 5
+MANY_LEVELS = 10
+MOST_COLUMNS = 500
+TALL = 16_000  # from so many rows, two-way tables beat a product of matrices
+
+
+class Penalty(NamedTuple):
+    """A ridge on `size` consecutive coefficients. One that is not `is_learned` stays faint."""
+
+    kind: str
+    size: int
+    is_learned: bool = True
+
+
+class Term:
+    """With `cells`, each row's node or level, its cross-products come from tables of counts."""
+
+    kind: str
+    penalties: list[Penalty]
+    shares: np.ndarray
+    cells: np.ndarray | None = None
+    n_cells = 0
+
+    @property
+    def size(self) -> int:
+        return sum(penalty.size for penalty in self.penalties)
+
+    def columns(self, rows: np.ndarray | slice) -> np.ndarray:
+        raise NotImplementedError
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        """Of the shape's effects, from the covariance of the coefficients."""
+        raise NotImplementedError
+
+    def shape(self, coefficients: np.ndarray, errors: np.ndarray) -> tuple[Shape, np.ndarray]:
+        """Centred on the training rows, with what that leaves to the intercept."""
+        raise NotImplementedError
+
+    def mean_squares(self, shape: Shape) -> np.ndarray:
+        """Of its effects over the training rows, by equation."""
+        return np.asarray(self.shares @ shape.effects[: len(self.shares)] ** 2)
+
+    def from_cells(self, totals: np.ndarray) -> np.ndarray:
+        """From a row per cell to a row per coefficient."""
+        return totals
+
+    def add_effect(self, total: np.ndarray, coefficients: np.ndarray) -> None:
+        raise NotImplementedError
+
+    def products(self, values: np.ndarray) -> np.ndarray:
+        """Each column's product with `values`."""
+        raise NotImplementedError
+
+
+class Curve(Term):
+    def __init__(
+        self,
+        values: np.ndarray,
+        distinct: np.ndarray,
+        weights: np.ndarray,
+        n_bends: int,
+        is_shrunk: bool,
+    ) -> None:
+        grid = grid_of(distinct)
+        self.nodes, self.n_cells = grid.nodes, len(grid.nodes)
+        self.bulk = grid.inner.start, grid.inner.stop
+        is_tall = len(values) >= TALL
+        if is_tall:
+            self.positions = kernels.locate(values, grid.nodes)
+        else:
+            self.positions = np.interp(values, grid.nodes, np.arange(self.n_cells))
+        nearest = (self.positions + 0.5).astype(np.uint16)
+        counts = np.bincount(nearest, weights, self.n_cells)
+        self.shares = counts / counts.sum()
+        parts = basis_of(grid, self.shares, n_bends)
+        self.kind = "smooth" if "bend" in parts else "linear"
+        self.basis = np.concatenate(list(parts.values()), axis=1)
+        self.penalties = [
+            Penalty(kind, part.shape[1], is_shrunk or kind != "line")
+            for kind, part in parts.items()
+        ]
+        self.cells = nearest if is_tall and self.size > 3 else None
+
+    def columns(self, rows: np.ndarray | slice) -> np.ndarray:
+        positions = self.positions[rows]
+        left = np.minimum(positions.astype(np.intp), self.n_cells - 2)
+        columns = self.basis.take(left, axis=0)
+        if (fractions := positions - left).any():
+            columns += (self.basis[1:] - self.basis[:-1]).take(left, axis=0) * fractions[:, None]
+        return columns
+
+    def from_cells(self, totals: np.ndarray) -> np.ndarray:
+        return self.basis.T @ totals
+
+    def add_effect(self, total: np.ndarray, coefficients: np.ndarray) -> None:
+        kernels.add_interpolated(total, self.positions, self.basis @ coefficients)
+
+    def products(self, values: np.ndarray) -> np.ndarray:
+        totals = np.zeros(self.n_cells)
+        kernels.spread(totals, self.positions, values)
+        return self.from_cells(totals)
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("ij,ij->i", self.basis @ covariance, self.basis))
+
+    def shape(self, coefficients: np.ndarray, errors: np.ndarray) -> tuple[Shape, np.ndarray]:
+        shape = CurveShape(self.nodes, self.bulk, self.shares, self.basis @ coefficients, errors)
+        return shape, np.zeros(coefficients.shape[1])
+
+
+class Levels(Term):
+    kind = "factor"
+
+    def __init__(self, codes: np.ndarray, count: int, weights: np.ndarray, is_shrunk: bool) -> None:
+        self.codes, self.n_cells = codes.astype(np.intp), count
+        self.shares = np.bincount(self.codes, weights, count) / weights.sum()
+        self.penalties = [Penalty("level", count, is_shrunk or count >= MANY_LEVELS)]
+        if count > (3 if len(codes) >= TALL else 40):
+            self.cells = codes.astype(np.min_scalar_type(max(count, 256)))
+
+    def columns(self, rows: np.ndarray | slice) -> np.ndarray:
+        return (self.codes[rows, None] == np.arange(self.n_cells)).astype(np.float64)
+
+    def add_effect(self, total: np.ndarray, coefficients: np.ndarray) -> None:
+        total += coefficients[self.codes]
+
+    def products(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.codes, values, self.n_cells)
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        with_mean = covariance @ self.shares
+        return np.asarray(covariance.diagonal() - 2 * with_mean + self.shares @ with_mean)
+
+    def shape(self, coefficients: np.ndarray, errors: np.ndarray) -> tuple[Shape, np.ndarray]:
+        mean = self.shares @ coefficients
+        unseen = np.zeros((1, len(mean)))
+        effects = np.vstack([coefficients, unseen]) - mean
+        return LevelShape(np.append(self.shares, 0), effects, np.vstack([errors, unseen])), mean
+
+
+class Columns(Term):
+    """An interaction, a fixed basis or a text: its commonest columns, under one ridge."""
+
+    kind = "columns"
+
+    def __init__(self, matrix: np.ndarray, weights: np.ndarray) -> None:
+        self.shares = shares = weights / weights.sum()
+        present = shares @ (matrix != 0)
+        commonest = np.sort(np.argsort(-present, kind="stable")[:MOST_COLUMNS])
+        columns = dense_columns(matrix, commonest)
+        varies = np.ptp(columns, axis=0) > 0
+        self.kept, columns = commonest[varies], columns[:, varies]
+        self.low, self.high, self.means = columns.min(0), columns.max(0), shares @ columns
+        columns -= self.means
+        # A rare level or word keeps its own unit, and so is shrunk more than a common one.
+        self.scales = np.sqrt(shares @ columns**2 / present[self.kept])
+        self.values = columns / self.scales
+        self.penalties = [Penalty("column", len(self.kept))] if len(self.kept) else []
+
+    def columns(self, rows: np.ndarray | slice) -> np.ndarray:
+        return np.asarray(self.values[rows])
+
+    def mean_squares(self, shape: Shape) -> np.ndarray:
+        return np.asarray(self.shares @ (self.values @ (shape.effects * self.scales[:, None])) ** 2)
+
+    def variances(self, covariance: np.ndarray) -> np.ndarray:
+        return np.asarray(covariance.diagonal() / self.scales**2)
+
+    def shape(self, coefficients: np.ndarray, errors: np.ndarray) -> tuple[Shape, np.ndarray]:
+        slopes = coefficients / self.scales[:, None]
+        shape = ColumnsShape(self.kept, self.low, self.high, self.means, slopes, errors)
+        return shape, np.zeros(slopes.shape[1])
+
+
+def terms_of(inputs: list[Input], weights: np.ndarray, n_equations: int) -> list[Term | None]:
+    """None for a term that never varies. Where some are marked s(), plain ones are not shrunk."""
+    is_automatic = not any(own.is_marked for own in inputs)
+    distinct = {i: np.unique(own.values) for i, own in enumerate(inputs) if own.kind == "numbers"}
+    smooth = {
+        index
+        for index, values in distinct.items()
+        if (len(values) >= LEAST_TO_BEND if is_automatic else inputs[index].is_marked)
+    }
+    n_bends = _bends_for(len(smooth), n_equations)
+    terms: list[Term | None] = []
+    for index, own in enumerate(inputs):
+        term: Term | None = None
+        if own.kind == "columns":
+            term = Columns(own.values, weights)
+        elif own.kind == "codes" and own.values.min() < own.values.max():
+            term = Levels(own.values, own.n_levels, weights, is_automatic)
+        elif own.kind == "numbers" and _varies(distinct[index]):
+            count = own.basis_size - 2 if own.basis_size else n_bends * (index in smooth)
+            term = Curve(own.values, distinct[index], weights, count, is_automatic or own.is_marked)
+        terms.append(term if term and term.size else None)
+    return terms
+
+
+def _varies(distinct: np.ndarray) -> bool:
+    """By more than round-off."""
+    return bool(distinct[-1] - distinct[0] > 1e-13 * abs(distinct[-1]))
+
+
+def _bends_for(n_smooth: int, n_equations: int) -> int:
+    """The cost is cubic in the coefficients, so many curves each get fewer knots."""
+    n_smooth = max(n_smooth, 1)
+    wanted = min(max(160 // (n_smooth * min(n_equations, 2)), 8), 24)
+    return max(min(wanted, 500 // n_smooth - 1), 0)

@@ -1,0 +1,116 @@
+"""The figure of an additive model: each term's shape, with its band."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, number
+from shrinkwood.plot.canvas import WIDTH, literal, panel, panel_grid, say_first, say_shown
+from shrinkwood.plot.checks import require_figure
+from shrinkwood.plot.colours import GREY, INK, colour
+from shrinkwood.plot.variables import label_axis
+
+_MOST_PANELS = 9
+_MOST_NAMED = 12
+_TICKS = 41
+
+
+def shapes(
+    model: Any,
+    terms: str | Sequence[str] | None = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Figure:
+    """The effect of each term of a `GAM` with its pointwise band, all on one vertical scale.
+
+    By default, the nine terms that matter most. The ticks under a curve are quantiles of the rows.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.GAM("wage ~ age + year + education").fit(sw.datasets.load("wage"))
+    >>> figure = sw.plot.shapes(model)
+    """
+    require_figure(model, "shapes", "a GAM")
+    table = model.terms_
+    ranked = table[table["kind"] != "constant"].sort_values("spread", ascending=False).index
+    names = [terms] if isinstance(terms, str) else ranked[:_MOST_PANELS] if terms is None else terms
+    tables = [model.shape(name, level=level) for name in names]
+    if not tables:
+        raise ShrinkwoodError("There is no shape to draw. Name a term that varies.")
+    if len(tables) == 1:
+        figure, only = panel(ax)
+        axes = [only]
+    elif ax is not None:
+        raise ShrinkwoodError("Several terms take several panels. Name one, or leave ax out.")
+    else:
+        width = WIDTH if len(tables) in (2, 4) else 1.3 * WIDTH
+        figure, axes = panel_grid(len(tables), width, 0.4, 2.5, sharey=True)
+    for own, shape in zip(axes, tables, strict=True):
+        _draw_term(own, shape)
+    if len(tables) == 1:
+        axes[0].set_ylabel(_effect_label(model))
+    else:
+        figure.supylabel(_effect_label(model), size="medium")
+    if tables[0].index.nlevels == 2:
+        keys = axes[0].get_legend_handles_labels()
+        if ax is None:
+            figure.legend(*keys, loc="outside upper center", ncols=4, frameon=False)
+        else:
+            ax.legend(*keys, frameon=False)
+    if terms is None and len(ranked) > len(tables):
+        say_first(figure, len(tables), len(ranked))
+    return figure
+
+
+def _effect_label(model: Any) -> str:
+    family, response = model.family_object, literal(model.design_.response_name, 25)
+    if family.per_class:
+        text = _("Effect on the log odds against {level}")
+        return text.format(level=literal(model.baseline_class_, 20))
+    if family.two_classes:
+        response += f" = {literal(model.positive_class_, 20)}"
+    if family.link.is_positive:
+        return _("Effect on {response}, on the scale of the link").format(response=response)
+    return _("Effect on {response}").format(response=response)
+
+
+def _draw_term(ax: Axes, table: pd.DataFrame) -> None:
+    classes = table.index.unique(0) if table.index.nlevels == 2 else []
+    by_class = {name: table.loc[name] for name in classes} or {"": table}
+    first = next(iter(by_class.values()))
+    is_named = first.index.dtype.kind not in "fM"
+    rows = _named_rows(ax, list(by_class.values())) if is_named else np.arange(len(first))
+    x = label_axis(ax.xaxis, str(first.index.name), first.index[rows], is_named)
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    for k, (name, shape) in enumerate(by_class.items()):
+        effect, low, high = shape[["effect", "low", "high"]].to_numpy()[rows].T
+        style: dict[str, Any] = {"color": colour(k), "label": literal(name, 25)}
+        if is_named or len(x) == 2:
+            shift = 0.5 * (x[-1] - x[0]) / len(x) * ((k + 0.5) / len(by_class) - 0.5)
+            ax.errorbar(x + shift, effect, [effect - low, high - effect], fmt="o", ms=4, **style)
+            ax.margins(x=0.5 / len(x))
+        else:
+            ax.fill_between(x, low, high, color=colour(k), alpha=0.2, linewidth=0)
+            ax.plot(x, effect, **style)
+    if not is_named and len(x) > 2:
+        below = first["share"].cumsum().to_numpy()
+        ticks = x[np.searchsorted(below, np.linspace(0, below[-1], _TICKS))]
+        ax.vlines(ticks, 0, 0.03, color=INK, linewidth=0.6, transform=ax.get_xaxis_transform())
+
+
+def _named_rows(ax: Axes, tables: list[pd.DataFrame]) -> np.ndarray:
+    """All the levels or columns, or of many, the lowest and the highest."""
+    count = len(tables[0])
+    notes = [] if "share" in tables[0] else [_("The slope of each column")]
+    rows = np.arange(count)
+    if count > _MOST_NAMED:
+        order = np.argsort(np.mean([table["effect"] for table in tables], axis=0))
+        rows = np.concatenate([order[: _MOST_NAMED // 2], order[-_MOST_NAMED // 2 :]])
+        notes.append(_("The lowest and highest of {count}", count=number(count)))
+    say_shown(ax, *notes)
+    return rows
