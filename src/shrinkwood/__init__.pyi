@@ -1,4 +1,5 @@
 from . import datasets as datasets, plot as plot
+from .additive.gam import GAM as GAM
 from .causal.forest import CausalForest as CausalForest
 from .design.new_levels import NewLevelWarning as NewLevelWarning
 from .ensembles.bagging import (
@@ -8,8 +9,10 @@ from .ensembles.bagging import (
 from .ensembles.stacking import Ensemble as Ensemble
 from .errors import ShrinkwoodError as ShrinkwoodError
 from .evaluation.compare import compare as compare
+from .evaluation.evaluate import evaluate as evaluate
 from .interpretation.bias_variance import bias_variance as bias_variance
 from .interpretation.bootstrap.intervals import bootstrap as bootstrap
+from .interpretation.explanation import explain as explain
 from .interpretation.importance import importance as importance
 from .interpretation.partial_dependence import partial_dependence as partial_dependence
 from .interpretation.stability import stability as stability
@@ -27,6 +30,7 @@ from .penalized.lasso import ElasticNet as ElasticNet, Lasso as Lasso
 from .penalized.ridge import Ridge as Ridge
 from .reporting import report as report
 from .resampling.split import split as split
+from .results.language_setting import set_language as set_language
 from .storage import load as load, save as save
 from .tables import read_table as read_table, write_table as write_table
 from .trees.boosting.estimators import (

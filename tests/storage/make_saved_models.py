@@ -51,6 +51,8 @@ KINDS = {
     "elastic-net": lambda: sw.ElasticNet(CLASS, family="logit", cv=3),
     "ridge-multinomial": lambda: sw.Ridge(CLASSES, family="multinomial", cv=3),
     "lasso-poisson": lambda: sw.Lasso(COUNT, family="poisson", lam=0.05),
+    "gam": lambda: sw.GAM("y ~ s(x) + z + g + z:g + gappy", missing="impute"),
+    "gam-classes": lambda: sw.GAM(CLASSES, family="multinomial"),
     "tree-regressor": lambda: sw.TreeRegressor(NUMBER, cv=3),
     "tree-classifier": lambda: sw.TreeClassifier(CLASSES, cv=3),
     "forest-regressor": lambda: sw.ForestRegressor(NUMBER, n_trees=10),
@@ -75,6 +77,7 @@ KINDS = {
     "kmeans": lambda: sw.KMeans(NO_RESPONSE, n_clusters=3),
     "hierarchical": lambda: sw.Hierarchical(NO_RESPONSE, n_clusters=3),
     "pca": lambda: sw.PCA(NO_RESPONSE),
+    "pca-supplementary": lambda: sw.PCA("~ x + z", supplementary=["g", "y"]),
     "text-features": lambda: sw.TextFeatures(language="en"),
 }
 

@@ -82,6 +82,8 @@ register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, figures=_PATH,
 register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, figures=_PATH)
 register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5,
          figures=_PATH, is_default=True, leaves_one_out=True)
+register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5,
+         figures=("shapes",), is_default=True)
 register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
 register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
 register("tree", deferred("Pruned tree"), ".trees.tree:Tree{}", 8,
@@ -107,7 +109,7 @@ register("hierarchical", deferred("Hierarchical clustering"),
          ".unsupervised.hierarchical:Hierarchical",
          tasks=NO_RESPONSE, figures=(*_CLUSTERS, "dendrogram"))
 register("pca", deferred("Principal components"), ".unsupervised.pca:PCA",
-         tasks=NO_RESPONSE, figures=("scree", "biplot"))
+         tasks=NO_RESPONSE, figures=("scree", "biplot", "circle", "levels", "rows"))
 # fmt: on
 
 

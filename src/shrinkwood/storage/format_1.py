@@ -21,7 +21,9 @@ _RENAMED: dict[tuple[str, ...], dict[str, str]] = {
 }
 # Each value stands for what 0.1.0 did: no baseline but the first class, no count of the levels...
 _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
-    ("Design",): {"baseline": None, "level_counts": {}},
+    ("Design",): {"baseline": None, "level_counts": {}, "instruments": None, "event": None},
+    ("Formula",): {"absorbed": [], "instrumented": [], "instruments": [], "strata": []},
+    ("Schema",): {"absorbed": [], "lags": {}, "panel": None},
     ("Estimate",): {"few_clusters": None},
     ("Vocabulary",): {"joins_ligatures": False},
     _PENALIZED: {"separated_": [], "duplicates_": {}},
