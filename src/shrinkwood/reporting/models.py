@@ -22,6 +22,9 @@ _CAPTIONS = {
         "The cross-validated loss of each penalty. The lowest point is the one chosen."
     ),
     "subsets": deferred("The best model of each size."),
+    "shapes": deferred(
+        "How the prediction moves with each term while the others stay fixed, with 95% bands."
+    ),
     "tree": deferred("The pruned tree. Follow the conditions from the root to reach a prediction."),
     "pruning": deferred(
         "Error against the size of the tree. Training error always falls; cross-validated error"
