@@ -8,21 +8,29 @@ from functools import cache
 from importlib import resources
 
 LANGUAGES = ("en", "fr")
-_current: ContextVar[str] = ContextVar("language", default="en")
+_in_block: ContextVar[str | None] = ContextVar("language", default=None)
+_chosen = "en"
+
+
+def choose(language: str) -> str:
+    """Set the language of the whole process, and give the one that it replaces."""
+    global _chosen
+    previous, _chosen = _chosen, language
+    return previous
 
 
 @contextmanager
 def speaking(language: str) -> Iterator[None]:
-    """Word messages and numbers in `language` inside the block."""
-    token = _current.set(language)
+    """Word messages and numbers in `language` inside the block, for this thread alone."""
+    token = _in_block.set(language)
     try:
         yield
     finally:
-        _current.reset(token)
+        _in_block.reset(token)
 
 
 def current() -> str:
-    return _current.get()
+    return _in_block.get() or _chosen
 
 
 @cache

@@ -1,7 +1,7 @@
 """Bundled and simulated data sets. Their licence notices are in data/LICENSES.md."""
 
 from shrinkwood.datasets.bundled import NAMES, catalogue, load
-from shrinkwood.datasets.incidents import reports
+from shrinkwood.datasets.incidents import adjectives, reports
 from shrinkwood.datasets.simulated import collinear
 
-__all__ = ["NAMES", "catalogue", "collinear", "load", "reports"]
+__all__ = ["NAMES", "adjectives", "catalogue", "collinear", "load", "reports"]

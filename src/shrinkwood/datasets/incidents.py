@@ -11,78 +11,102 @@ from shrinkwood.errors import check_choice, check_integer
 # that agrees with the subject, and "[a/b]" is its singular and plural.
 _FRENCH = {
     "vol": (
-        "{subject} {masqué·e|cagoulé·e|ganté·e|pressé·e} [a/ont] {volé|dérobé|emporté|arraché} {un"
-        " sac|un portefeuille|des bijoux|un téléphone|un ordinateur|une montre|de l'argent}.",
+        "{subject} {masqué·e|cagoulé·e|ganté·e|armé·e} et {pressé·e|menaçant·e|violent·e} [a/ont]"
+        " {volé|dérobé|emporté|arraché} {un sac|un portefeuille|un bijou|un téléphone|un"
+        " ordinateur} {neuf|précieux|coûteux}.",
         "La {serrure|porte|fenêtre|vitrine} {du garage|de l'appartement|du magasin|de la cave} a"
-        " été {forcée|fracturée|brisée} avec {un tournevis|un levier|une pince|un marteau}.",
+        " été {forcée|fracturée|brisée} avec {un tournevis|un levier|un marteau} par un individu"
+        " {masqué|cagoulé|ganté|suspect} et {discret|rapide|silencieux}.",
         "{Le propriétaire|La gérante|Le locataire|La cliente} {signale|constate|déclare} le vol"
-        " {d'un vélo|de bijoux|d'un sac|de la caisse|d'outils|d'une tablette}.",
-        "{subject} {masqué·e|cagoulé·e|inconnu·e} [a/ont] pris la fuite avec {le butin|l'argent|le"
-        " sac} {à pied|par le jardin|par l'escalier|dans la foule}.",
-        "Après {le vol|le cambriolage|l'effraction}, {des indices|des outils|des gants} ont été"
-        " retrouvés près {du coffre|de la porte|des tiroirs|de l'armoire}.",
+        " {d'un vélo|d'un collier|d'un sac|d'un tableau} {neuf|précieux|coûteux} par un rôdeur"
+        " {suspect|inconnu|discret}.",
+        "{subject} {masqué·e|cagoulé·e|inconnu·e} et {armé·e|menaçant·e|violent·e} [a/ont] pris la"
+        " fuite avec {le butin|l'argent|le sac} {à pied|par le jardin|par l'escalier|dans la"
+        " foule}.",
+        "Après {le vol|le cambriolage|le pillage}, {rapide|silencieux|violent}, {des indices|des"
+        " outils|des gants} {suspects|inconnus} ont été retrouvés près {du coffre|de la porte|des"
+        " tiroirs|de l'armoire}.",
     ),
     "accident": (
         "{Une voiture|Un camion|Une moto|Un autobus|Une camionnette} a {percuté|heurté|renversé}"
-        " {un cycliste|un piéton|un poteau|une barrière|un véhicule} au {carrefour|virage|feu}.",
-        "La chaussée était {glissante|mouillée|verglacée|étroite} et le {conducteur|chauffeur} n'a"
-        " pas pu {freiner|ralentir|éviter le choc|garder le contrôle}.",
-        "{subject} {blessé·e|choqué·e|étourdi·e} dans {la collision|l'accident} [a/ont] reçu des"
-        " soins {à l'hôpital|dans l'ambulance|des pompiers|sur le trottoir}.",
-        "Le véhicule {endommagé|accidenté|immobilisé} a été {remorqué|déplacé|examiné} et la"
-        " circulation {rétablie|déviée|interrompue|ralentie}.",
-        "Selon {le conducteur|la conductrice|le passager}, la collision est due {à la vitesse|au"
-        " brouillard|à un pneu crevé|à un refus de priorité|à la pluie}.",
+        " {un cycliste|un piéton|un motard} {imprudent|distrait} au {carrefour|virage|croisement}"
+        " {dangereux|étroit|glissant}.",
+        "La chaussée était {glissante|mouillée|verglacée|étroite} et le {conducteur|chauffeur},"
+        " {ivre|distrait|imprudent}, n'a pas pu {freiner|ralentir|éviter le choc|garder le"
+        " contrôle}.",
+        "{subject} {blessé·e|choqué·e|étourdi·e} dans {un choc|un accident} {frontal|grave|brutal}"
+        " [a/ont] reçu des soins {à l'hôpital|dans l'ambulance|des pompiers|sur le trottoir}.",
+        "Le véhicule {endommagé|accidenté} a été {remorqué|déplacé|examiné} et la circulation"
+        " {rétablie|déviée|interrompue} sur cet axe {dangereux|glissant|verglacé}.",
+        "Selon {le conducteur|le chauffeur|le passager}, {blessé|choqué|ivre}, la collision"
+        " {frontale|grave|brutale} est due {à la vitesse|au brouillard|à un pneu|à la pluie}.",
     ),
     None: (
         "Les faits se sont produits {lundi|mardi|mercredi|jeudi|vendredi|samedi|dimanche} {matin|"
         "soir|midi|dans la nuit} près {de la gare|du marché|de l'école|du parc|de la mairie|du"
-        " pont}.",
-        "{Un témoin|Une voisine|Un passant|Une commerçante|Le gardien} a {appelé|prévenu|alerté}"
-        " {le commissariat|la patrouille|les agents|le standard}.",
+        " pont}, dans un secteur {désert|animé|sombre|tranquille}.",
+        "{Un témoin|Un voisin|Un passant|Un commerçant|Le gardien} {inquiet|attentif|âgé} a"
+        " {appelé|prévenu|alerté} {le commissariat|la patrouille|les agents|le standard}.",
         "{subject} {posé·e|présent·e|agité·e|âgé·e|fatigué·e} [a/ont] {donné|confirmé|complété} {un"
         " témoignage|une déclaration|le récit|une description}.",
-        "{Des photographies|Des images|Des notes|Des mesures} ont été {jointes|ajoutées|versées} au"
-        " {dossier|rapport|procès-verbal|registre}.",
+        "{Des photographies|Des images|Des notes|Des mesures} {précises|utiles} ont été {jointes|"
+        "ajoutées|versées} au {dossier|rapport|procès-verbal|registre}.",
         "Le quartier était {désert|animé|sombre|bruyant|tranquille} à l'arrivée {de l'équipe|des"
         " agents|de la patrouille}.",
     ),
 }
 _ENGLISH = {
     "theft": (
-        "{subject}, {masked|hooded|gloved|hurried}, {stole|snatched|grabbed|took} {a bag|a wallet|"
-        "jewels|a phone|a laptop|a watch|money}.",
+        "{subject}, {masked|hooded|gloved|armed} and {hasty|menacing|violent}, {stole|snatched|"
+        "grabbed|took} a {new|precious|costly} {bag|wallet|jewel|phone|laptop|watch}.",
         "The {lock|door|window|gate} of the {garage|flat|shop|cellar} was {forced|broken|smashed}"
-        " with {a screwdriver|a crowbar|pliers|a hammer}.",
-        "The {owner|manager|tenant|customer} {reports|noticed|declared} the theft of {a bicycle|"
-        "jewels|a bag|the till|tools|a tablet}.",
-        "{subject}, {masked|hooded|unknown}, fled with the {loot|money|bag} {on foot|through the"
-        " garden|down the stairs|into the crowd}.",
-        "After the {theft|burglary|raid}, {fingerprints|tools|gloves} were found near the {safe|"
-        "door|drawers|wardrobe}.",
+        " with {a screwdriver|a crowbar|a hammer} by a {stealthy|swift|silent}, {masked|hooded|"
+        "gloved|suspicious} figure.",
+        "The {owner|manager|tenant|customer} {reports|noticed|declared} the theft of a {new|"
+        "precious|costly} {bicycle|necklace|bag|tablet} by a {suspicious|strange|stealthy}"
+        " prowler.",
+        "{subject}, {masked|hooded|strange} and {armed|menacing|violent}, fled with the {loot|"
+        "money|bag} {on foot|through the garden|down the stairs|into the crowd}.",
+        "After the {swift|silent|violent} {theft|burglary|raid}, {suspicious|strange}"
+        " {fingerprints|tools|boots} were found near the {safe|door|drawers|wardrobe}.",
     ),
     "accident": (
-        "A {car|lorry|motorcycle|bus|van} {hit|struck|clipped} a {cyclist|pedestrian|pole|barrier|"
-        "vehicle} at the {junction|bend|lights}.",
-        "The road was {slippery|wet|icy|narrow} and the {driver|motorist} could not {brake|slow"
-        " down|avoid the impact|keep control}.",
-        "{subject}, {injured|shocked|dazed} in the {collision|accident}, received care {in"
-        " hospital|in the ambulance|from firefighters|on the pavement}.",
-        "The {damaged|wrecked|stranded} vehicle was {towed|moved|examined} and traffic was"
-        " {restored|diverted|halted|slowed}.",
-        "According to the {driver|rider|passenger}, the collision was due to {speed|fog|a burst"
-        " tyre|a missed signal|rain}.",
+        "A {car|lorry|motorcycle|bus|van} {hit|struck|clipped} a {reckless|careless} {cyclist|"
+        "pedestrian|rider} at the {dangerous|narrow|slippery} {junction|bend|crossing}.",
+        "The road was {slippery|wet|icy|narrow} and the {drunken|careless|reckless} {driver|"
+        "motorist} could not {brake|slow down|avoid the impact|keep control}.",
+        "{subject}, {injured|shocked|dazed} in the {frontal|serious|brutal} {collision|accident},"
+        " received care {in hospital|in the ambulance|from firefighters|on the pavement}.",
+        "The {damaged|wrecked} vehicle was {towed|moved|examined} and traffic was {restored|"
+        "diverted|halted} on the {dangerous|slippery|icy} stretch.",
+        "According to the {injured|shocked|drunken} {driver|rider|passenger}, the {frontal|serious|"
+        "brutal} collision was due to {speed|fog|a tyre|rain}.",
     ),
     None: (
         "It happened on {Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday} {morning|"
-        "evening|afternoon|night} near the {station|market|school|park|library|bridge}.",
-        "A {witness|neighbour|visitor|shopkeeper|caretaker} {called|warned|alerted} the {police|"
-        "patrol|officers|switchboard}.",
+        "evening|afternoon|night} near the {deserted|busy|dark|quiet} {station|market|school|park|"
+        "library|bridge}.",
+        "An {anxious|attentive|elderly} {witness|neighbour|visitor|shopkeeper|caretaker} {called|"
+        "warned|alerted} the {police|patrol|officers|switchboard}.",
         "{subject}, {calm|worried|young|elderly|tired}, {gave|confirmed|completed} {a statement|an"
         " account|the story|a description}.",
-        "{Photographs|Images|Notes|Measurements} were {attached|added|copied} to the {file|report|"
-        "record|register}.",
+        "{Precise|Useful} {photographs|images|notes|measurements} were {attached|added|copied} to"
+        " the {file|report|record|register}.",
         "The area was {deserted|busy|dark|noisy|quiet} when the {team|officers|patrol} arrived.",
+    ),
+}
+_ADJECTIVES = {
+    "fr": (
+        "accidenté agité animé armé attentif blessé brutal bruyant cagoulé choqué coûteux dangereux"
+        " discret distrait désert endommagé fatigué frontal ganté glissant grave imprudent inconnu"
+        " inquiet ivre masqué menaçant mouillé neuf posé pressé précieux précis présent rapide"
+        " silencieux sombre suspect tranquille utile verglacé violent âgé étourdi étroit"
+    ),
+    "en": (
+        "anxious armed attentive brutal busy calm careless costly damaged dangerous dark dazed"
+        " deserted drunken elderly frontal gloved hasty hooded icy injured masked menacing narrow"
+        " new noisy precious precise quiet reckless serious shocked silent slippery stealthy"
+        " strange suspicious swift tired useful violent wet worried wrecked young"
     ),
 }
 _SENTENCES = {"fr": _FRENCH, "en": _ENGLISH}
@@ -120,6 +144,17 @@ def reports(n: int = 100, language: str = "fr", random_state: int | None = 0) ->
     table = pd.DataFrame(rows, columns=["report", "label"])
     table.attrs["synthetic"] = True
     return table
+
+
+def adjectives(language: str = "fr") -> list[str]:
+    """The adjectives of `reports`, of which each has about eight, as a `vocabulary` to count.
+
+    >>> import shrinkwood as sw
+    >>> sw.datasets.adjectives("fr")[:3]
+    ['accidenté', 'agité', 'animé']
+    """
+    check_choice("language", language, _ADJECTIVES)
+    return _ADJECTIVES[language].split()
 
 
 def _fill(sentence: str, language: str, rng: np.random.Generator) -> str:

@@ -1,16 +1,17 @@
 """What all figures share: axes, notes and literal text."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, ScalarFormatter
 
-from shrinkwood.language import _, localised, number
+from shrinkwood.language import _, current, localised, number, speaking
 from shrinkwood.plot.colours import GREY, INK, PALETTE
 
 WIDTH = 6.4
@@ -50,12 +51,14 @@ def panels(
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_prop_cycle(color=PALETTE)
         ax.set_axisbelow(True)
+        localise_ticks(ax)
     return figure, axes
 
 
 def panel(ax: Axes | None, *, width: float = WIDTH, height: float = 4.0) -> tuple[Figure, Axes]:
     """The caller's axes, or new ones."""
     if ax is not None:
+        localise_ticks(ax)
         return cast(Figure, ax.figure), ax
     figure, (ax,) = panels(1, 1, width=width, height=height)
     return figure, ax
@@ -81,12 +84,53 @@ def name_bars(ax: Axes, labels: Iterable[str], **style: Any) -> None:
     ax.tick_params(axis="y", length=0)
 
 
+# Matplotlib writes the ticks when a figure is shown or saved, so they remember their language.
+
+
+class _LocalNumbers(ScalarFormatter):
+    def __init__(self) -> None:
+        super().__init__(useOffset=False)
+        self.language = current()
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        with speaking(self.language):
+            return localised(super().__call__(x, pos))
+
+
+def localise_ticks(ax: Axes) -> None:
+    """Give plain axes the current language's decimal mark."""
+    for axis in (ax.xaxis, ax.yaxis):
+        if current() != "en" and type(axis.get_major_formatter()) is ScalarFormatter:
+            axis.set_major_formatter(_LocalNumbers())
+            axis.isDefault_majfmt = True  # so that dates and categories still bring their own
+
+
+def write_ticks(axis: Axis, text: Callable[[float], str]) -> None:
+    """Label each tick with `text(value)`, in the current language."""
+    language = current()
+
+    def write(value: float, position: int) -> str:
+        with speaking(language):
+            return text(value)
+
+    axis.set_major_formatter(FuncFormatter(write))
+
+
+def legend_below(ax: Axes) -> None:
+    """The keys, if there are any, under the horizontal axis's name."""
+    if labels := ax.get_legend_handles_labels()[1]:
+        inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+        columns = int(np.clip(inches / (0.45 + 0.055 * max(map(len, labels))), 1, 4))
+        under: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
+        ax.legend(frameon=False, ncols=columns, fontsize=9, borderaxespad=4, **under)
+
+
 def log_x_axis(ax: Axes) -> None:
     """A logarithmic scale with plain numbers on it. Call it once the data are drawn."""
     ax.set_xscale("log")
     low, high = ax.get_xlim()
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 2500 * low else (1,)))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, position: localised(f"{value:,g}")))
+    write_ticks(ax.xaxis, lambda value: localised(f"{value:,g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 

@@ -7,9 +7,12 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.registry import figures_of
 
 
-def require_figure(model: Any, figure: str, kind: str) -> None:
-    """`model` must be fitted, and its entry in the registry must list `figure`."""
-    _require(figure in figures_of(model), model, figure, kind)
+def require_figure(model: Any, figure: str, kind: str, caller: str | None = None) -> None:
+    """`model` must be fitted, and its entry in the registry must list `figure`.
+
+    `caller` is another figure, which suits the same models.
+    """
+    _require(figure in figures_of(model), model, caller or figure, kind)
 
 
 def require_inference(model: Any, figure: str) -> None:

@@ -1,6 +1,7 @@
 """Figures of estimates with their uncertainty: intervals, and bootstrap distributions."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.language import _, localised, number, percent
 from shrinkwood.plot.canvas import (
     WIDTH,
+    legend_below,
     literal,
     panel,
     panel_grid,
     say_first,
+    write_ticks,
 )
 from shrinkwood.plot.colours import (
     BLUE,
@@ -117,16 +120,23 @@ def coefficients(
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
         if high < 5 * low:
             ax.xaxis.set_major_locator(MaxNLocator(6))
-        ax.xaxis.set_major_formatter(lambda value, position: localised(f"{value:g}"))
+        write_ticks(ax.xaxis, lambda value: localised(f"{value:g}"))
         ax.minorticks_off()
     ax.set_xlabel(_("Ratio and its interval") if exponentiate else _("Estimate and its interval"))
     return figure
 
 
-def bootstrap(result: Bootstrap, term: Any = None, *, ax: Axes | None = None) -> Figure:
+def bootstrap(
+    result: Bootstrap,
+    term: Any = None,
+    *,
+    beside: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+) -> Figure:
     """The distribution of the replicates, with the estimate and the interval.
 
-    Draws `term`, or else each of the first twelve values.
+    Draws `term`, or else each of the first twelve values. `beside` names other intervals of one
+    value, to draw under its own, as in `{"Known σ": (168.0, 172.1)}`.
 
     >>> import shrinkwood as sw
     >>> figure = sw.plot.bootstrap(sw.bootstrap("median", sw.datasets.load("prostate")["lpsa"]))
@@ -141,6 +151,8 @@ def bootstrap(result: Bootstrap, term: Any = None, *, ax: Axes | None = None) ->
     positions = np.flatnonzero(drawn)[: _MOST_HISTOGRAMS if ax is None else 1]
     if not len(positions):
         raise ShrinkwoodError("No value of this bootstrap has replicates to draw.")
+    if beside and (len(positions) > 1 or any(np.shape(ends) != (2,) for ends in beside.values())):
+        raise ShrinkwoodError("beside needs a single term, and a pair (low, high) for each name.")
     if len(positions) == 1:
         figure, ax = panel(ax)
         axes = [ax]
@@ -159,9 +171,27 @@ def bootstrap(result: Bootstrap, term: Any = None, *, ax: Axes | None = None) ->
         ax.locator_params(axis="x", nbins=4)
     if term is None and drawn.sum() > len(positions):
         say_first(figure, len(positions), drawn.sum())
-    if len(positions) == 1:
+    if beside:
+        _stack_intervals(axes[0], [("Bootstrap", (row.conf_low, row.conf_high)), *beside.items()])
+        legend_below(axes[0])
+    elif len(positions) == 1:
         axes[0].legend(frameon=False)
     else:
         keys = axes[0].get_legend_handles_labels()
         figure.legend(*keys, loc="outside upper center", ncols=2, frameon=False)
     return figure
+
+
+def _stack_intervals(ax: Axes, intervals: list[tuple[str, Any]]) -> None:
+    """Bars under a histogram, each with its name and its ends."""
+    top = ax.get_ylim()[1]
+    for rank, (name, (low, high)) in enumerate(intervals, 1):
+        height = -0.12 * top * rank
+        ax.plot([low, high], [height, height], "|-", color=INK if rank > 1 else ORANGE, lw=2, ms=7)
+        text = _(
+            "{name}: {low} to {high}", name=literal(name), low=number(low, 4), high=number(high, 4)
+        )
+        place = (low + high) / 2, height
+        ax.annotate(text, place, (0, 4), textcoords="offset points", ha="center", size=8.5)
+    ax.set_ylim(height - 0.06 * top, top)
+    ax.lines[0].set_ydata([1 - top / np.ptp(ax.get_ylim()), 1])  # the estimate stops above them

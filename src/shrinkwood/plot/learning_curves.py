@@ -1,12 +1,16 @@
 """Error against the size of a tree, or against the number of trees."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shrinkwood.errors import check_number
 from shrinkwood.language import _, deferred, number
 from shrinkwood.plot.canvas import (
+    legend_below,
     log_x_axis,
     panel,
 )
@@ -15,6 +19,7 @@ from shrinkwood.plot.colours import (
     BLUE,
     GREY,
     ORANGE,
+    colour,
 )
 
 _LOSSES = {
@@ -24,14 +29,22 @@ _LOSSES = {
 }
 
 
-def pruning(model: Any, *, ax: Axes | None = None) -> Figure:
+def pruning(
+    model: Any, *, alpha: float | Sequence[float] | None = None, ax: Axes | None = None
+) -> Figure:
     """Training and cross-validated error against the size of the tree, with the size chosen.
+
+    Given one or several `alpha`, it draws instead what pruning minimises, RSS + alpha · leaves, and
+    rings each minimum.
 
     >>> import shrinkwood as sw
     >>> model = sw.TreeRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
     >>> figure = sw.plot.pruning(model)
+    >>> figure = sw.plot.pruning(model, alpha=[3, 15])
     """
     require_figure(model, "pruning", "a TreeRegressor or a TreeClassifier")
+    if alpha is not None:
+        return _cost_complexity(model, np.ravel(np.array(alpha, object)).tolist(), ax)
     path = model.pruning_path_
     figure, ax = panel(ax)
     size, marker = path["n_leaves"], "o" if len(path) <= 40 else ""
@@ -44,6 +57,30 @@ def pruning(model: Any, *, ax: Axes | None = None) -> Figure:
         ax.plot(size, mean, color=BLUE, marker=marker, ms=3, label=label)
     _mark_choice(ax, model.n_leaves_)
     _finish_curve(ax, _("Leaves"), _quadratic_loss_name(model))
+    return figure
+
+
+def _cost_complexity(model: Any, alphas: list[float], ax: Axes | None) -> Figure:
+    for alpha in alphas:
+        check_number("alpha", alpha)
+    path = model.pruning_path_[::-1]  # on a tie, the smaller tree wins
+    size, loss = path["n_leaves"].to_numpy(), path["loss"].to_numpy()
+    style: dict[str, Any] = {"marker": "o" if len(path) <= 40 else "", "ms": 3}
+    name = "n · Gini" if model.is_classifier() else _("RSS")
+    figure, ax = panel(ax, height=4.4)
+    ax.plot(size, loss, color=GREY, label=name, **style)
+    highest = loss[0]
+    for k, alpha in enumerate(alphas):
+        cost = loss + alpha * size
+        best, highest = cost.argmin(), max(highest, cost[0])
+        key = _("α = {alpha}; best size: {count}", alpha=number(alpha), count=number(size[best]))
+        ax.plot(size, cost, color=colour(k), label=key, **style)
+        ax.plot(size[best], cost[best], "o", ms=11, mfc="none", mec=colour(k), mew=1.8)
+    log_x_axis(ax)
+    # A large tree's price must not flatten the minima.
+    ax.set_ylim(0, 1.25 * highest or None)
+    ax.set(xlabel=_("Leaves"), ylabel=_("{loss} + α · leaves", loss=name))
+    legend_below(ax)
     return figure
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import NullFormatter
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.language import _, localised, number, percent
@@ -16,6 +16,7 @@ from shrinkwood.plot.canvas import (
     name_bars,
     panel,
     spaced,
+    write_ticks,
 )
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import (
@@ -55,7 +56,7 @@ def _short(value: float) -> str:
 
 
 def _plain_ticks(axis: Any) -> None:
-    axis.set_major_formatter(FuncFormatter(lambda value, place: _short(value)))
+    write_ticks(axis, _short)
 
 
 def path(
@@ -230,7 +231,7 @@ def stability(table: pd.DataFrame, *, n_terms: int = 25, ax: Axes | None = None)
     )
     name_bars(ax, map(literal, shown.index))
     ax.set_xlim(0, 1.06)
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda value, place: percent(value)))
+    write_ticks(ax.xaxis, percent)
     ax.grid(axis="x", color=PALE)
     label = _towards(_("Share of resamples in which the term is selected"), table)
     if len(shown) < len(table):

@@ -23,7 +23,7 @@ def point_size(n: int) -> float:
     return float(np.clip(4000 / n, 4, 22))
 
 
-def dots(ax: Axes, x: Any, y: Any, color: Any = BLUE, size: float = 16) -> None:
+def dots(ax: Axes, x: Any, y: Any, color: Any = BLUE, size: float = 16, label: str = "") -> None:
     many = len(x) > 500
     style: dict[str, Any] = {"alpha": 0.3 if many else 0.65, "linewidths": 0, "rasterized": many}
-    ax.scatter(x, y, size / 2 if many else size, color=color, **style)
+    ax.scatter(x, y, size / 2 if many else size, color=color, label=label, **style)

@@ -1,73 +1,25 @@
-"""Figures of a linear model against its data: the fit and the residuals."""
+"""Figures of a linear model against its data: the residuals."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.interpretation.transect import transect
-from shrinkwood.language import _, percent
+from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
     literal,
-    panel,
     panels,
 )
 from shrinkwood.plot.checks import require_inference
 from shrinkwood.plot.colours import (
-    BLUE,
     GREY,
     INK,
     RED,
 )
 from shrinkwood.plot.points import dots, rows_to_draw
-
-if TYPE_CHECKING:
-    pass
-
-
-def fit(
-    model: Any, data: Any, x: str | None = None, *, level: float = 0.95, ax: Axes | None = None
-) -> Figure:
-    """The fit of an `OLS` or `GLM` along the numeric column `x`, with its bands and the data.
-
-    Other columns are held at their mean or commonest level. The curve is dotted where such rows
-    are outside the training domain.
-
-    >>> import shrinkwood as sw
-    >>> data = sw.datasets.load("prostate")
-    >>> figure = sw.plot.fit(sw.OLS("lpsa ~ lcavol").fit(data), data)
-    """
-    require_inference(model, "fit")
-    if model.formula is None:
-        raise ShrinkwoodError("plot.fit needs a model that was fitted with a formula.")
-    sample = model.read_scored(data)
-    along, grid = transect(model, data, sample, x)
-    x = str(along.name)
-    figure, ax = panel(ax)
-    bands = {"confidence": (_("{level} confidence", level=percent(level)), 0.35)}
-    if "prediction" in model.interval_kinds:
-        bands = {"prediction": (_("{level} prediction", level=percent(level)), 0.12)} | bands
-    for kind, (label, alpha) in bands.items():
-        band = model.predict_interval(grid, kind, level)
-        ax.fill_between(grid[x], band.low, band.high, color=BLUE, alpha=alpha, lw=0, label=label)
-    rows = rows_to_draw(sample.n)
-    observed = sample.y == sample.positive if model.is_classifier() else sample.y
-    dots(ax, np.asarray(along)[rows], observed[rows], GREY)
-    ax.plot(grid[x], band.fit.mask(band.outside_domain), color=BLUE, lw=2)
-    if band.outside_domain.any():
-        ax.plot(grid[x], band.fit, ":", color=BLUE, label=_("outside the training domain"))
-    response = literal(model.design_.response_name)
-    if model.is_classifier():
-        response = f"P({response} = {literal(model.positive_class_)})"
-    ax.set(xlabel=literal(x), ylabel=response)
-    if len(model.design_.schema.sources()) > 1:
-        ax.set_title(_("Other columns at their mean or commonest level"), loc="left", size=10)
-    ax.legend(frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize=9)
-    return figure
 
 
 def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:

@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize, to_rgb
+from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
+from scipy import ndimage
 
 from shrinkwood.design.table import label
+from shrinkwood.estimator.registry import figures_of
 from shrinkwood.interpretation.surface import Surface, surface
-from shrinkwood.language import _
+from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import (
     literal,
+    localise_ticks,
     panel,
     rows_shown,
     say_shown,
@@ -30,6 +34,10 @@ from shrinkwood.plot.variables import coordinates, label_axis, prediction_label
 
 _MOST_POINTS = 2_000
 _MOST_OUTLINED = 60  # distinct predictions; a model with more is not a partition
+_MOST_LABELLED = 20
+# Viridis, mixed with white so that the points stand out from it.
+_VIVID = colormaps["viridis"]
+_PALE = ListedColormap(0.55 + 0.45 * _VIVID(np.linspace(0, 1, 256))[:, :3])
 
 
 def boundary(
@@ -42,8 +50,9 @@ def boundary(
 ) -> Figure:
     """What any fitted model predicts over two of its variables, under the rows of `data`.
 
-    A classifier shows its decision boundary, and a tree its partition. If the model has more
-    predictors, name two `variables`; the others are held at their median or commonest value.
+    A classifier shows its decision boundary, and a tree its regions, labelled where they fit. If
+    the model has more predictors, name two `variables`; the others are held at their median or
+    commonest value.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("hitters")
@@ -74,9 +83,9 @@ def boundary(
     draw(ax, plane, edges, points, response)
     by_cell = plane.predicted.reshape(*plane.predicted.shape[:2], -1)
     if len(np.unique(by_cell[:, :, -1])) <= _MOST_OUTLINED:
-        _outline(
-            ax, edges, by_cell, color="white" if plane.classes is None else GREY, linewidth=0.8
-        )
+        _outline(ax, edges, by_cell, color=INK if plane.classes is None else GREY, linewidth=0.8)
+    if "tree" in figures_of(model):
+        _label_regions(ax, plane, edges, by_cell)
     ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     say_shown(
         ax,
@@ -94,10 +103,10 @@ def _draw_numbers(
     ax: Axes, plane: Surface, edges: list[np.ndarray], points: np.ndarray, response: Any
 ) -> None:
     scale = Normalize(np.nanmin(plane.predicted), np.nanmax(plane.predicted))
-    mesh = ax.pcolormesh(*edges, plane.predicted.T, norm=scale, rasterized=True)
+    mesh = ax.pcolormesh(*edges, plane.predicted.T, norm=scale, cmap=_PALE, rasterized=True)
     title = prediction_label(plane.response_name, plane.is_effect)
-    ax.figure.colorbar(mesh, ax=ax, label=title)
-    fill: dict[str, Any] = {"c": response, "norm": scale, "edgecolors": "white"}
+    localise_ticks(ax.figure.colorbar(mesh, ax=ax, label=title).ax)
+    fill: dict[str, Any] = {"c": response, "norm": scale, "cmap": _VIVID, "edgecolors": INK}
     if response is None:
         fill = {"color": "white", "edgecolors": INK}
     ax.scatter(points[0], points[1], **fill, **_dots(points.shape[1]))
@@ -126,6 +135,32 @@ def _draw_classes(
     ax.legend(
         title=title, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), markerscale=1.5
     )
+
+
+def _label_regions(ax: Axes, plane: Surface, edges: list[np.ndarray], by_cell: np.ndarray) -> None:
+    """Write each region's prediction at its middle; if all have room, number them from the left."""
+    values, codes = np.unique(by_cell.reshape(-1, by_cell.shape[2]), axis=0, return_inverse=True)
+    if len(values) > _MOST_LABELLED:
+        return
+    codes, boxes = codes.reshape(by_cell.shape[:2]), []
+    for code, value in enumerate(values):
+        parts, count = ndimage.label(codes == code)
+        for part in range(1, count + 1):
+            cells = np.argwhere(parts == part)
+            # Two leaves of one value may touch, and the middle of their union lie outside it.
+            middle = cells[((cells - cells.mean(axis=0)) ** 2).sum(axis=1).argmin()]
+            room = (np.ptp(cells, axis=0) + 1) / codes.shape
+            boxes.append((tuple(cells[0]), middle, value, room.min() >= 0.08))
+    is_numbered = all(has_room for *_rest, has_room in boxes)
+    plate = {"boxstyle": "round,pad=0.25", "fc": "white", "ec": GREY, "lw": 0.5, "alpha": 0.9}
+    for rank, (_corner, middle, value, has_room) in enumerate(sorted(boxes, key=lambda b: b[0]), 1):
+        if has_room:
+            x, y = (edge[at : at + 2].mean() for edge, at in zip(edges, middle, strict=True))
+            text = number(value[0])
+            if plane.classes is not None:
+                text = literal(label(plane.classes[value.argmax()]), 14)
+            text = f"R{rank}\n{text}" if is_numbered else text
+            ax.text(x, y, text, ha="center", va="center", size=9, color=INK, bbox=plate, zorder=4)
 
 
 def _outline(ax: Axes, edges: list[np.ndarray], by_cell: np.ndarray, **style: Any) -> None:

@@ -30,7 +30,7 @@ _INCHES_PER_CHARACTER = 0.066
 
 
 def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
-    """A tree from left to right: a condition on each branch, then a prediction and its rows.
+    """A tree from left to right: a condition on each branch, and each node's prediction and rows.
 
     A tree with more than `max_leaves` leaves is drawn with its smallest branches folded.
 
@@ -40,16 +40,22 @@ def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
     """
     check_integer("max_leaves", max_leaves, 2)
     require_figure(model, "tree", "a TreeRegressor or a TreeClassifier")
-    nodes = _laid_out(_folded(model.nodes(), max_leaves))
+    nodes = _folded(model.nodes(), max_leaves)
+    notes = ["" if node["end"] else _inner_label(model, node) for _index, node in nodes.iterrows()]
+    nodes = _laid_out(nodes.assign(note=notes))
     ends = nodes[nodes["end"]]
     labels = [_leaf_label(model, node) for _index, node in ends.iterrows()]
     right = nodes["x"].max() + _INCHES_PER_CHARACTER * (max(map(len, labels)) + 4)
     figure, ax = panel(ax, width=max(right + 0.3, 3), height=0.44 * len(ends) + 0.7)
-    for node in nodes[1:].itertuples():
-        x, y = nodes.loc[node.parent, ["x", "y"]]
+    for node in nodes.itertuples():
+        x, y = nodes.loc[node.parent, ["x", "y"]] if node.parent >= 0 else (0, node.y)
         thickness = 0.7 + 3 * node.n / nodes["n"].iloc[0]
         ax.plot([x, x, node.x], [y, node.y, node.y], color="#B0B0B0", lw=thickness, zorder=1)
-        ax.annotate(node.text, (x, node.y), (4, 3), textcoords="offset points", size=8, color=INK)
+        beside: dict[str, Any] = {"xy": (x, node.y), "textcoords": "offset points"}
+        if node.text:
+            ax.annotate(node.text, xytext=(4, 3), size=8, color=INK, **beside)
+        if node.note:
+            ax.annotate(node.note, xytext=(4, -4), size=7.5, va="top", color=GREY, **beside)
     for node, label, fill in zip(ends.itertuples(), labels, _fills(model, ends), strict=True):
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": GREY, "linewidth": 0.5}
         ax.text(node.x, node.y, label, size=8, va="center", color=INK, bbox=box)
@@ -72,11 +78,14 @@ def _folded(nodes: pd.DataFrame, max_leaves: int) -> pd.DataFrame:
 
 
 def _laid_out(nodes: pd.DataFrame) -> pd.DataFrame:
-    """Each branch is as long as its `text`, in inches; a split lies between its children."""
+    """A branch is as long as its `text` and `note`, in inches; a split is between its children."""
     nodes = nodes.assign(
         text=nodes["condition"].map(_wrapped), x=0.0, y=nodes["end"].cumsum() - 1.0
     )
-    widths = nodes["text"].map(lambda text: max(map(len, text.split("\n"))))
+    widths = (nodes["text"] + "\n" + nodes["note"]).map(
+        lambda text: max(map(len, text.split("\n")))
+    )
+    nodes.loc[0, "x"] = _INCHES_PER_CHARACTER * widths[0] + 0.15
     siblings = list(nodes[1:].groupby("parent").groups.items())
     for parent, children in siblings:
         length = _INCHES_PER_CHARACTER * widths[children].max() + 0.2
@@ -96,10 +105,23 @@ def _wrapped(condition: str) -> str:
     return "\n".join(literal(line, width) for line in lines)
 
 
+def _inner_label(model: Any, node: pd.Series) -> str:
+    """As a leaf's label, but narrow."""
+    rows = f"n = {number(node['n'])}"
+    if not model.is_classifier():
+        return f"{number(node['prediction'])} · {rows}"
+    return f"{literal(node['prediction'], 18)}\nP = {_chance(model, node)[1]} · {rows}"
+
+
+def _chance(model: Any, node: pd.Series) -> tuple[Any, str]:
+    """The positive class, or else the likeliest, and its probability."""
+    shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
+    return shown, percent(node[probability_heading(shown)])
+
+
 def _leaf_label(model: Any, node: pd.Series) -> str:
     if model.is_classifier():
-        shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
-        chance = percent(node[probability_heading(shown)])
+        shown, chance = _chance(model, node)
         prediction = f"{literal(node['prediction'], 24)} · P({literal(shown, 24)}) = {chance}"
     else:
         prediction = number(node["prediction"])

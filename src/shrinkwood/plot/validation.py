@@ -15,7 +15,6 @@ from shrinkwood.plot.canvas import (
     literal,
     log_x_axis,
     panel,
-    rows_shown,
     say_shown,
 )
 from shrinkwood.plot.colours import (
@@ -26,12 +25,10 @@ from shrinkwood.plot.colours import (
     PALE,
     colour,
 )
-from shrinkwood.plot.points import thinned
 
 if TYPE_CHECKING:
     from shrinkwood.evaluation.comparison import Comparison
 
-_MOST_POINTS = 1500
 _MOST_KEYS = 12
 _DASHES = ("-", "--", ":", "-.")
 
@@ -137,31 +134,6 @@ def calibration(
     say_shown(ax, _class_note(result, n_curves))
     if 1 < n_curves <= _MOST_KEYS:
         ax.legend(loc="upper left", frameon=False, fontsize=9)
-    return figure
-
-
-def predicted_against_observed(
-    result: "Comparison", model: str | None = None, *, ax: Axes | None = None
-) -> Figure:
-    """Each held-out row's response against its prediction.
-
-    >>> import shrinkwood as sw
-    >>> result = sw.compare("lpsa ~ .", sw.datasets.load("prostate"), models=["ols"])
-    >>> figure = sw.plot.predicted_against_observed(result)
-    """
-    table = result.held_out(model)
-    note = rows_shown(_MOST_POINTS, len(table))
-    table = thinned(table, _MOST_POINTS)
-    response = literal(result.evidence.sample.design.response_name, 28)
-    figure, ax = _square(
-        ax, _("Prediction of {name}", name=response), _("Observed value of {name}", name=response)
-    )
-    say_shown(ax, note)
-    ends = [table.min(axis=None), table.max(axis=None)]
-    ax.plot(ends, ends, color=GREY, linewidth=0.8)
-    ax.plot(
-        table["predicted"], table["observed"], "o", markersize=3.5, alpha=0.5, markeredgewidth=0
-    )
     return figure
 
 

@@ -11,11 +11,10 @@ from typing import Any
 import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _, current, localised
-from shrinkwood.plot.canvas import detached
+from shrinkwood.language import _, current
+from shrinkwood.plot.canvas import detached, localise_ticks
 from shrinkwood.results.display import as_html
 from shrinkwood.results.table import ResultTable
 
@@ -96,8 +95,8 @@ def pictured(
             figure = draw(*arguments, **options)
         except ShrinkwoodError:
             return
-        if current() != "en":
-            _localise_ticks(figure)
+        for ax in figure.axes:  # colour bars too
+            localise_ticks(ax)
         svg = io.StringIO()
         figure.savefig(
             svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
@@ -110,14 +109,3 @@ def pictured(
     yield Picture(
         f"data:image/svg+xml;base64,{encoded}", caption, round(96 * figure.get_figwidth())
     )
-
-
-class _LocalNumbers(ScalarFormatter):
-    def __call__(self, x: float, pos: int | None = None) -> str:
-        return localised(super().__call__(x, pos))
-
-
-def _localise_ticks(figure: Figure) -> None:
-    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
-        if type(axis.get_major_formatter()) is ScalarFormatter:
-            axis.set_major_formatter(_LocalNumbers(useOffset=False))

@@ -3,10 +3,12 @@
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.numerics.moments import cache_blocks
 from shrinkwood.numerics.seeds import RandomState, stream
 from shrinkwood.results.summary import Summary
@@ -16,6 +18,7 @@ from shrinkwood.unsupervised.partition import (
     Cloud,
     Partition,
     best_partition,
+    iterate,
     label_unscaled,
     nearest_centres,
 )
@@ -31,12 +34,15 @@ class KMeans(Clusterer):
         n_clusters: k. None takes the largest mean silhouette, from 2 to `max_clusters`.
         standardize: whether numeric columns are divided by their standard deviation.
         n_init: how many k-means++ starts to compare.
+        init: the first centres, a row each, in the columns' own units. Plain Lloyd iterations run
+            from them, with no other start, and the clusters keep their order.
 
     Attributes:
         labels_: the cluster of each row used.
         centers_: cluster by column, in the original units.
         inertia_: the within-cluster sum of squares of the scaled columns, out of `total_ss_`.
         selection_: by k, `inertia` and `silhouette`; None if `n_clusters` was given.
+        history_: with `init`, the centres and the inertia at each iteration.
 
     >>> import shrinkwood as sw
     >>> model = sw.KMeans("~ x").fit({"x": [1, 2, 3, 11, 12, 13]})
@@ -47,24 +53,42 @@ class KMeans(Clusterer):
     1           3  12.0
     """
 
+    init: Any = None
     n_init: int = 10
     max_iter: int = 300
     weights: str | None = None
     random_state: RandomState = 0
 
     n_iter_: int = fitted()
+    _step_centers_: np.ndarray = fitted(optional=True)
+    _step_sizes_: np.ndarray = fitted(optional=True)
+    _step_inertia_: np.ndarray = fitted(optional=True)
 
-    uses_scheduler = True
     expected_failed_checks: ClassVar[dict[str, str]] = {
         "check_sample_weight_equivalence_on_dense_data": _WEIGHTS_CHANGE_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": _WEIGHTS_CHANGE_DRAWS,
     }
+
+    @property
+    def uses_scheduler(self) -> bool:  # type: ignore[override]
+        return self.init is None
+
+    @property
+    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.init is None else ("n_init", "max_clusters")
+
+    @property
+    def _given_clusters(self) -> int | None:
+        return self.n_clusters if self.init is None else len(self._first_centres())
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_init", self.n_init)
         check_integer("max_iter", self.max_iter)
         points, tried = self._scaled(sample)
         weights = np.ones(sample.n) if sample.weights is None else np.array(sample.weights)
+        if self.init is not None:
+            self._fit_from_centres(sample, Cloud(points, weights))
+            return
         seed = self._seed()
         settings = {
             "n_init": self.n_init,
@@ -92,6 +116,77 @@ class KMeans(Clusterer):
         self.n_iter_ = best.n_iter
         if best.n_iter >= self.max_iter:  # the labels follow these centres, not their own means
             self.scaled_centers_ = best.centres[order]
+
+    def _first_centres(self) -> np.ndarray:
+        """`init`, checked. A table gives its columns by name."""
+        init, names = self.init, self.design_.names
+        wrong = ShrinkwoodError(
+            f"init needs a row per cluster, with a number for each of {listed(names)}. Leave it out"
+            " for k-means++ starts."
+        )
+        try:
+            if isinstance(init, pd.DataFrame | dict):
+                init = pd.DataFrame(init).rename(columns=str)
+                init = init[names] if self.design_.by_name else init
+            centres = np.array(init, np.float64)
+        except (KeyError, TypeError, ValueError):
+            raise wrong from None
+        centres = centres[:, None] if centres.ndim == len(names) == 1 else centres
+        if centres.shape[1:] != (len(names),) or not (len(centres) and np.isfinite(centres).all()):
+            raise wrong
+        if self.n_clusters not in (None, len(centres)):
+            raise ShrinkwoodError(
+                f"init has {len(centres):,} centres, but n_clusters={self.n_clusters}. Leave"
+                " n_clusters out."
+            )
+        return centres
+
+    def _fit_from_centres(self, sample: Sample, cloud: Cloud) -> None:
+        start = as_dense(self.scaling_.apply(self._first_centres()))
+        found, history = iterate(cloud, np.ascontiguousarray(start), self.max_iter)
+        if not history.sizes[-1].all():
+            raise ShrinkwoodError(
+                f"Cluster {history.sizes[-1].argmin()} ends with no row. Start its centre nearer"
+                " the rows, and apart from the other centres."
+            )
+        order = self._keep_best(sample, cloud.points, {len(start): found.labels}, np.arange)
+        given = np.argsort(order)
+        self.labels_, self.scaled_centers_, self.n_iter_ = found.labels, found.centres, found.n_iter
+        self.within_ss_, self.sizes_ = self.within_ss_[given], self.sizes_[given]
+        self._step_centers_, self._step_sizes_, self._step_inertia_ = history
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        """By `iteration` and `cluster`: the centre, its `size` in rows, and the total `inertia`.
+
+        Iteration 0 holds the given centres. At each later one they move to the means of their rows,
+        and each row then joins the nearest; at the last, no row changes cluster.
+
+        >>> import shrinkwood as sw
+        >>> sw.KMeans("~ x", init=[1, 2], standardize=False).fit({"x": [1, 2, 6]}).history_
+                             x  size  inertia
+        iteration cluster
+        0         0        1.0     1     16.0
+                  1        2.0     2     16.0
+        1         0        1.0     2      5.0
+                  1        4.0     1      5.0
+        2         0        1.5     2      0.5
+                  1        6.0     1      0.5
+        """
+        self.check_fitted()
+        if "_step_centers_" not in vars(self):
+            raise AttributeError("Only a KMeans that was given init has a history_.")
+        count, k, p = self._step_centers_.shape
+        index = pd.MultiIndex.from_product([range(count), range(k)], names=["iteration", "cluster"])
+        centres = self.scaling_.undo(self._step_centers_.reshape(-1, p))
+        totals = {"size": self._step_sizes_.ravel(), "inertia": self._step_inertia_.repeat(k)}
+        parts = pd.DataFrame(centres, index, self.design_.names), pd.DataFrame(totals, index)
+        return pd.concat(parts, axis=1)
+
+    def labels_at(self, iteration: int, sample: Sample) -> np.ndarray:
+        """Each row's cluster at an iteration of `history_`."""
+        points = self.scaling_.apply(sample.matrix())
+        return nearest_centres(points, self._step_centers_[iteration])[0]
 
     def _nearest(self, matrix: Any) -> np.ndarray:
         scaling, centres = self.scaling_, self.scaled_centers_

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.scaling import Scaling
-from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
+from shrinkwood.numerics.distances import as_dense, group_sums, squared_distances, squared_norms
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.runtime.threads import parallel_map, raise_if_stopped, row_blocks, single_blas
 from shrinkwood.unsupervised.lloyd import assign, hartigan, lloyd, two_least
@@ -184,6 +184,29 @@ def descend(cloud: Cloud, centres: np.ndarray, max_iter: int, tolerance: float) 
         mass = np.bincount(labels, weights, k)[:, None]
         np.divide(sums.T, mass, out=centres, where=mass > 0)
     return Partition(float(nearest_centres(points, centres)[1] @ weights), centres, labels, n_iter)
+
+
+class Iterations(NamedTuple):
+    """For the start and then each of Lloyd's iterations, once the rows have joined the centres."""
+
+    centres: np.ndarray
+    sizes: np.ndarray
+    inertia: np.ndarray
+
+
+def iterate(cloud: Cloud, centres: np.ndarray, max_iter: int) -> tuple[Partition, Iterations]:
+    """Lloyd's iterations as they are done by hand. A centre with no row stays where it is."""
+    k, steps, previous = len(centres), [], np.empty(0, np.intp)
+    while True:
+        labels, squares, _ = nearest_centres(cloud.points, centres)
+        steps.append((centres, np.bincount(labels, minlength=k), squares @ cloud.weights))
+        if np.array_equal(labels, previous) or len(steps) > max_iter:
+            break
+        mass, previous = np.bincount(labels, cloud.weights, k)[:, None], labels
+        sums = group_sums(cloud.points, labels, k, cloud.weights)
+        centres = np.divide(sums, mass, out=centres.copy(), where=mass > 0)
+    history = Iterations(*map(np.array, zip(*steps, strict=True)))
+    return Partition(float(history.inertia[-1]), centres, labels, len(steps) - 1), history
 
 
 def _relocated(cloud: Cloud, max_iter: int, seed: int, start: tuple[int, Partition]) -> Partition:

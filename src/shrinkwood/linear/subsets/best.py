@@ -12,19 +12,21 @@ from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
+from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
-from shrinkwood.linear.basis import spans_constant
+from shrinkwood.linear.basis import Solution, spans_constant
 from shrinkwood.linear.model import Linear
 from shrinkwood.linear.ols import criteria, log_weights, total_squares
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.rows import MAX_COEFFICIENTS, refuse_wide
 from shrinkwood.linear.subsets.exact import MAX_TERMS, STEPWISE, exact
+from shrinkwood.linear.subsets.held_out import cautious_leave_one_out, fold_losses, predictions
 from shrinkwood.linear.subsets.stepwise import Problem, Subset, backward, forward
 from shrinkwood.linear.summaries import rows_used, title
 from shrinkwood.numerics.qr import QRFactor, merge
 from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.resampling.folds import CV, as_partition, make_folds
+from shrinkwood.resampling.folds import CV, Fold, as_partition, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.progress import progress
@@ -105,6 +107,7 @@ class BestSubset(Linear, Regressor):
     log_weights_: float = fitted()
 
     selects_terms = True
+    _holding_out = "With groups, or no rows to spare, use criterion='cv'."
 
     @property
     def uses_scheduler(self) -> bool:  # type: ignore[override]
@@ -117,7 +120,21 @@ class BestSubset(Linear, Regressor):
     def _fit(self, sample: Sample) -> None:
         rows = Blocks(sample, self.n_jobs)
         self._check_request(sample.design, max(rows.n, sample.n))
-        self._fit_rows(rows, self._folds(sample) if self.criterion == "cv" else [])
+        folds = make_folds(self.cv, sample, self._seed()) if self.criterion == "cv" else []
+        summaries = self._folds(sample, folds) if folds else []
+        problem, chosen, by_fold = self._fit_rows(rows, summaries)
+        with single_blas:
+            if folds:
+                predicted = np.full(sample.n, np.nan)
+                for (_, test), summary, coefficients in zip(folds, summaries, by_fold, strict=True):
+                    unseen = test[some_rows(len(test))]
+                    part = sample.take(unseen).with_design(summary.design)
+                    predicted[unseen] = predictions(part, coefficients)
+                self._hold_out(sample, predicted)
+            elif sample.groups is None and problem.starts[-1] + 1 < sample.n:
+                some = some_rows(sample.n)
+                part = sample if len(some) == sample.n else sample.take(some)
+                self._hold_out(sample, cautious_leave_one_out(part, chosen, problem.full), some)
 
     def _fits_partitions(self) -> bool:
         return True
@@ -169,9 +186,8 @@ class BestSubset(Linear, Regressor):
     def _problem(self, design: Design, qr: QRFactor) -> Problem:
         return Problem(qr, design.intercept, design.layout.starts, self._kept(design))
 
-    def _folds(self, sample: Sample) -> list[FoldSummary]:
+    def _folds(self, sample: Sample, folds: list[Fold]) -> list[FoldSummary]:
         summarised = partial(_factorised, n_jobs=self.n_jobs)
-        folds = make_folds(self.cv, sample, self._seed())
         if sample.design.learns or as_partition(folds, sample.n) is None:
             splits = (sample.split(train, test) for train, test in folds)
             return [FoldSummary(a.design, summarised(a), summarised(b)) for a, b in splits]
@@ -184,9 +200,14 @@ class BestSubset(Linear, Regressor):
         by_fold = parts.by_fold(_factorised, self.cv, self._seed())
         return fold_summaries(parts.design, list(map(merge, by_fold)))
 
-    def _fit_rows(self, rows: RowBlocks, folds: list[FoldSummary]) -> None:
-        """The whole fit, from summaries of blocks. `_check_request` comes first."""
-        design = rows.head.design
+    def _fit_rows(
+        self, rows: RowBlocks, folds: list[FoldSummary]
+    ) -> tuple[Problem, Solution, list[np.ndarray]]:
+        """The whole fit, from summaries of blocks. `_check_request` comes first.
+
+        Gives the problem, the chosen fit, and each fold's coefficients at the chosen size.
+        """
+        design, by_fold = rows.head.design, list[np.ndarray]()
         self.qr_, self.n_obs_, self.log_weights_ = factorise(rows), rows.n, log_weights(rows)
         problem = self._problem(design, self.qr_)
         is_wide = len(design.names) + design.intercept > rows.n
@@ -197,7 +218,7 @@ class BestSubset(Linear, Regressor):
             fits = _measured(problem, subsets)
             table = self._table(problem, fits)
             if self.criterion == "cv":
-                table, best = self._cross_validated(table, folds)
+                table, best, by_fold = self._cross_validated(table, folds)
             else:
                 if self.search == "exact" and (np.diff(problem.starts) > 1).any():
                     rivals = self._leaner_rivals(problem, most, table, self._best(table))
@@ -213,6 +234,7 @@ class BestSubset(Linear, Regressor):
         self.estimated_ = chosen.basis.kept
         self.selected_ = list(table["terms"].iloc[best])
         self.subsets_ = table[(table.index > 0) | (best == 0)]
+        return problem, chosen, by_fold
 
     def _table(self, problem: Problem, fits: Fits) -> pd.DataFrame:
         subsets, (rss, ranks) = list(fits), map(np.array, zip(*fits.values(), strict=True))
@@ -275,24 +297,38 @@ class BestSubset(Linear, Regressor):
 
     def _cross_validated(
         self, table: pd.DataFrame, folds: list[FoldSummary]
-    ) -> tuple[pd.DataFrame, int]:
+    ) -> tuple[pd.DataFrame, int, list[np.ndarray]]:
         sizes, first = np.unique(table.index, return_index=True)
         tasks = [(self._problem(fold.design, fold.train), fold.test) for fold in folds]
         with progress("Searching subsets in each fold", len(tasks)) as advance:
-            losses = parallel_map(
+            found = parallel_map(
                 _held_out_losses, tasks, self.search, sizes, n_jobs=self.n_jobs, advance=advance
             )
-        mean, error = cv_curve(np.array(losses), np.array([f.test.total_weight for f in folds]))
+        losses = np.array([own for own, _ in found])
+        mean, error = cv_curve(losses, np.array([f.test.total_weight for f in folds]))
         curve = np.full((2, len(table)), np.nan)
         curve[:, first] = mean, error
-        best = int(first[choose(mean, error, self.rule)])
-        return table.assign(cv_mean=curve[0], cv_se=curve[1]), best
+        best = choose(mean, error, self.rule)
+        by_fold = [coefficients[best] for _, coefficients in found]
+        return table.assign(cv_mean=curve[0], cv_se=curve[1]), int(first[best]), by_fold
 
     def can_list_submodels(self) -> bool:
         return len(self.design_.term_names) - len(self._kept(self.design_)) <= MAX_LISTED_TERMS
 
-    def submodels(self) -> pd.DataFrame:
-        """Every subset, in the form of `subsets_`; for at most 14 optional terms."""
+    def count_submodels(self) -> dict[int, int]:
+        """By size, how many models there are to choose from: 2^p in all, with p optional terms."""
+        self.check_fitted()
+        n_terms, n_kept = len(self.design_.term_names), len(self._kept(self.design_))
+        counts, count = {}, 1
+        for size in range(n_kept, min(self.max_size or n_terms, n_terms) + 1):
+            counts[size], count = count, count * (n_terms - size) // (size - n_kept + 1)
+        return counts
+
+    def submodels(self, *, empty: bool = False) -> pd.DataFrame:
+        """Every subset, in the form of `subsets_`; for at most 14 optional terms.
+
+        `empty` includes the model with no term.
+        """
         self.check_fitted()
         problem = self._problem(self.design_, self.qr_)
         count = len(problem.optional())
@@ -304,7 +340,7 @@ class BestSubset(Linear, Regressor):
         with single_blas:
             found = exact(problem, self.max_size or problem.n_terms, comb(count, count // 2))
             table = self._table(problem, _measured(problem, [terms for terms, _ in found]))
-        return table[table.index > 0]
+        return table if empty else table[table.index > 0]
 
     def coef_table(self) -> pd.DataFrame:
         """The chosen model's coefficients. Errors and p-values would ignore the selection."""
@@ -351,18 +387,15 @@ def _measured(problem: Problem, subsets: list[Subset]) -> Fits:
     return {terms: fit for terms in subsets if (fit := problem.measure(terms))}
 
 
-def _held_out_losses(search: str, sizes: np.ndarray, task: tuple[Problem, QRFactor]) -> np.ndarray:
-    """For each size, the mean squared error of the best model that the fold has up to it."""
+def _held_out_losses(
+    search: str, sizes: np.ndarray, task: tuple[Problem, QRFactor]
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each size, the mean squared error and coefficients of the fold's best model up to it."""
     problem, test = task
     subsets = _search(problem, search, int(sizes[-1]), 1, 1)
-    centre = problem.qr.centre * problem.intercept
-    upper, losses = test.about(centre), []
-    for terms in subsets:
-        basis, effects, _ = problem.refit(terms)
-        shifted = basis.whitener @ effects
-        shifted[0] -= centre[-1]
-        losses.append(np.sum((upper[:, -1] - upper[:, :-1] @ shifted) ** 2) / test.total_weight)
-    return np.array(losses)[np.searchsorted([len(s) for s in subsets], sizes, "right") - 1]
+    reached = np.searchsorted([len(s) for s in subsets], sizes, "right") - 1
+    losses, coefficients = fold_losses(problem, subsets, test)
+    return losses[reached], coefficients[reached]
 
 
 def _shown(table: pd.DataFrame, selected: list[str], criterion: str) -> pd.DataFrame:

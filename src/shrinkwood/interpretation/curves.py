@@ -1,0 +1,182 @@
+"""Models' predictions along one numeric column, while the others stay at typical values."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.roles import columns_named
+from shrinkwood.design.table import as_numbers, kind_of, label
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.base import Model
+from shrinkwood.interpretation.predictor import Predictor, as_predictor
+from shrinkwood.interpretation.raw_rows import RawRows
+
+_STEPS = 800  # enough for a tree's jump to look vertical
+
+
+def named_models(models: Any) -> dict[Any, Any]:
+    """One model, a list or a dict, as a dict. Unnamed ones go by their class, or their settings."""
+    if not isinstance(models, Mapping):
+        models = list(models) if isinstance(models, list | tuple) else [models]
+        namings = (
+            [type(model).__name__ for model in models],
+            [" ".join(repr(model).replace("formula=", "").split()) for model in models],
+            [f"{type(model).__name__} {k}" for k, model in enumerate(models, 1)],
+        )
+        names = next(names for names in namings if len(set(names)) == len(names))
+        models = dict(zip(names, models, strict=True))
+    if not models:
+        raise ShrinkwoodError("There is no model in this list. Pass at least one fitted model.")
+    return dict(models)
+
+
+class Transect(NamedTuple):
+    """Rows that run along the column `x`, to put to models of one response."""
+
+    predictors: dict[Any, Predictor]
+    x: str
+    grid: RawRows
+    grids: list[RawRows]  # for each model: one that reads `x` as a factor gets the nearest level
+    holds_others: bool
+
+    @property
+    def first(self) -> Predictor:
+        return next(iter(self.predictors.values()))
+
+    def curves(self) -> pd.DataFrame:
+        """A column per model; of two classes, the positive one's; of more, a column per class."""
+        classes = self.first.classes
+        if classes is not None and len(classes) > 2:
+            return pd.DataFrame(
+                self.first.predict(self.grids[0]), columns=list(map(label, classes))
+            )
+        predicted = [
+            own.predict(grid)
+            for own, grid in zip(self.predictors.values(), self.grids, strict=True)
+        ]
+        if classes is not None:
+            predicted = [probabilities[:, self.positive] for probabilities in predicted]
+        return pd.DataFrame(np.column_stack(predicted), columns=list(map(str, self.predictors)))
+
+    @property
+    def positive(self) -> int:
+        model = self.first.model
+        return int(model.positive_class_ == model.classes_[1]) if isinstance(model, Model) else 1
+
+    def outside(self) -> np.ndarray:
+        """For each row of the grid and each model, whether it is outside the training domain."""
+        flags = [
+            own.model.outside_domain(grid.data)
+            if isinstance(own.model, Model)
+            else np.zeros(grid.n)
+            for own, grid in zip(self.predictors.values(), self.grids, strict=True)
+        ]
+        return np.column_stack(flags).astype(bool)
+
+    def bands(self, level: float) -> dict[str, pd.DataFrame]:
+        """By kind, widest first, the intervals of a model that is drawn alone, as one curve."""
+        check_number("level", level, 0, 1, strict=True)
+        model, classes = self.first.model, self.first.classes
+        is_one_curve = len(self.predictors) == 1 and (classes is None or len(classes) == 2)
+        kinds = model.interval_kinds if is_one_curve and isinstance(model, Model) else ()
+        return {
+            kind: model.predict_interval(
+                self.grids[0].data, level=level, **({"kind": kind} if len(kinds) > 1 else {})
+            )
+            for kind in sorted(kinds, reverse=True)
+        }
+
+    def points(self, data: Any, y: Any) -> tuple[pd.Series, np.ndarray | None]:
+        """The rows' `x`, and their response if it is known, on the scale of the curves."""
+        rows, response = self.first.observed(data, y)
+        if response is not None and self.first.classes is not None:
+            response = (response == self.positive) * 1.0 if len(self.first.classes) == 2 else None
+        return _along(rows, self.x), response
+
+
+def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Transect:
+    """The grid spans both tables. By default, `x` is the first column that is more than a dummy."""
+    predictors = {name: as_predictor(m, "plot.fit") for name, m in named_models(models).items()}
+    _check_alike(list(predictors.values()))
+    first = next(iter(predictors.values()))
+    rows = first.usable_rows(data)[0]
+    known = list(dict.fromkeys(name for own in predictors.values() for name in own.variables(rows)))
+    kinds = {name: kind_of(rows.column(name), name) for name in known}
+    factors = {
+        name
+        for name in known
+        for own in predictors.values()
+        if own.is_factor(name, rows.column(name))
+    }
+    numeric = [name for name in known if kinds[name] != "factor"]
+    if not numeric:
+        raise ShrinkwoodError("The model has no numeric column to draw along.")
+    if x is None:
+        x = max(numeric, key=lambda name: (rows.column(name).nunique() > 2, name not in factors))
+    check_choice("x", x, numeric)
+
+    along = _along(rows, x).dropna()
+    if held_out is not None:
+        along = pd.concat([along, _along(first.usable_rows(held_out)[0], x)])
+    steps = pd.Series(along.min() + (along.max() - along.min()) * np.linspace(0, 1, _STEPS))
+    others = {*known, *(name for own in predictors.values() for name in _also_read(own, rows))} - {
+        x
+    }
+    typical = rows.take(np.zeros(1, np.intp))
+    if others:
+        typical = typical.with_values({n: _typical(rows, n, n in factors) for n in others})
+    grid = typical.take(np.zeros(len(steps), np.intp)).with_values({x: steps})
+    grids = [
+        _at_nearest_level(grid, rows, x)
+        if x in own.variables(rows) and own.is_factor(x, rows.column(x))
+        else grid
+        for own in predictors.values()
+    ]
+    return Transect(predictors, x, grid, grids, len(known) > 1)
+
+
+def _at_nearest_level(grid: RawRows, rows: RawRows, x: str) -> RawRows:
+    levels = rows.take(np.flatnonzero(rows.column(x).notna() & ~rows.column(x).duplicated()))
+    levels = levels.take(np.argsort(_along(levels, x).to_numpy()))
+    nearest = pd.Index(_along(levels, x)).get_indexer(grid.column(x), method="nearest")
+    return grid.with_values({x: levels.column(x).take(nearest)})
+
+
+def _check_alike(predictors: list[Predictor]) -> None:
+    responses = {(own.response_name, own.predicts_effects, str(own.classes)) for own in predictors}
+    if len(responses) > 1:
+        names = listed(own.response_name for own in predictors)
+        raise ShrinkwoodError(
+            f"The models do not predict the same thing ({names}), so they cannot share an axis."
+            " Draw them apart."
+        )
+    classes = predictors[0].classes
+    if len(predictors) > 1 and classes is not None and len(classes) > 2:
+        raise ShrinkwoodError("Each of these classes takes a curve. Draw one model at a time.")
+
+
+def _also_read(predictor: Predictor, rows: RawRows) -> list[str]:
+    """With the predictors, the offsets and weights, on which a curve or its bands depend."""
+    model = predictor.model
+    if not isinstance(model, Model):
+        return []
+    names = [*model.design_.schema.sources(), *columns_named(model.named_roles().weights)]
+    return [name for name in names if name in rows.position]
+
+
+def _along(rows: RawRows, name: str) -> pd.Series:
+    values = rows.column(name)
+    if kind_of(values, name) == "date":
+        return pd.to_datetime(values)
+    return pd.Series(as_numbers(values, name))
+
+
+def _typical(rows: RawRows, name: str, is_factor: bool) -> pd.Series:
+    values = rows.column(name)
+    if values.isna().all():
+        return values.iloc[:1]
+    if is_factor or kind_of(values, name) == "factor":
+        return values.mode().iloc[:1]
+    return pd.Series([_along(rows, name).mean()])

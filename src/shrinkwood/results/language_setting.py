@@ -1,0 +1,31 @@
+"""The user's choice of language."""
+
+from shrinkwood.errors import check_choice
+from shrinkwood.language import LANGUAGES, choose
+
+
+class set_language:
+    """Word the figures in "en" or "fr": from now on, or only inside a `with` block.
+
+    Titles, legends and numbers follow it, and a figure keeps the language that it was made in.
+    Like Matplotlib's settings, it holds for all threads.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.TreeRegressor("log(Salary) ~ Years").fit(sw.datasets.load("hitters"))
+    >>> with sw.set_language("fr"):
+    ...     sw.plot.pruning(model).axes[0].get_xlabel()
+    'Feuilles'
+    """
+
+    def __init__(self, language: str) -> None:
+        check_choice("language", language, LANGUAGES)
+        self._language, self._previous = language, choose(language)
+
+    def __enter__(self) -> None:
+        choose(self._language)
+
+    def __exit__(self, *exception: object) -> None:
+        choose(self._previous)
+
+    def __repr__(self) -> str:
+        return f"set_language({self._language!r})"
