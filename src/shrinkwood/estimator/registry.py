@@ -100,7 +100,8 @@ register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{
          figures=("tree_count",), is_default=True, interpolates=True)
 register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14, interpolates=True)
 register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
-register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16, interpolates=True)
+register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,
+         is_default=True, interpolates=True)
 register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest",
          tasks=NUMBERS, figures=("effects",))
 register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans",

@@ -32,6 +32,8 @@ _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
 
 
 def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
+    if name == "Ensemble":
+        _spell_out_defaults(settings)
     if not state:  # an unfitted model, given to another as a setting
         return name
     for old, new in _rules_for(name, _RENAMED).items():
@@ -42,6 +44,14 @@ def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
     if name == "Estimate":
         state["family"] = family_named(state["family"])
     return _CLASSES.get(name, name)
+
+
+def _spell_out_defaults(settings: dict[str, Any]) -> None:
+    """None now means learned shares, and other members."""
+    if settings["shares"] is None:
+        settings["shares"] = "equal"
+    if settings["estimators"] is None and not isinstance(settings["formula"], list | tuple):
+        settings["estimators"] = ["lasso", "forest", "boosting"]
 
 
 def _rules_for(name: str, rules: dict[tuple[str, ...], dict[str, Any]]) -> dict[str, Any]:
