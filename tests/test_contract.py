@@ -273,6 +273,20 @@ def has_split_importance(model, data):
     assert len(model.split_importance("impurity"))
 
 
+def takes_formula_part(formula):
+    def check(model, data):
+        response = model.formula.split("~")[0]
+        assert clone(model).set_params(formula=f"{response} ~ {formula}").fit(data).n_rows_
+
+    return check
+
+
+smooths = takes_formula_part("s(x) + z")
+absorbs = takes_formula_part("x | g")
+takes_instruments = takes_formula_part("g | x ~ z")
+takes_strata = takes_formula_part("x + strata(g)")
+
+
 def interval_kinds(model, data):
     if "prediction" in model.interval_kinds:
         _, low, high = model.interval_sample(model.read_new(data), 0.9)

@@ -82,11 +82,11 @@ class Calibrated(Model):
         if self.has_coefficients and "_held_out_" not in vars(self) and self._needs_smearing():
             rows = some_rows(sample.n, _MOST_RESIDUALS)
             some = sample if len(rows) == sample.n else sample.take(rows)
-            errors = some.y - self.predict_sample(some)
+            fit = self.predict_sample(some)
             weights = np.ones(some.n) if some.weights is None else some.weights
-            if (known := np.isfinite(errors)).any():
-                y, errors, weights = some.y[known], errors[known], weights[known]
-                self._smearing_ = Smearing.of(y, errors, weights, errors, effective_rows(weights))
+            if (known := np.isfinite(fit)).any():
+                y, fit, weights = some.y[known], fit[known], weights[known]
+                self._smearing_ = Smearing.of(y, fit, weights, effective_rows(weights))
         return self
 
     def drop_held_out(self) -> Self:

@@ -157,17 +157,17 @@ class HeldOut:
         count = int(np.clip(n // _ROWS_PER_BAND, 1, _MOST_BANDS)) if fit_varies else 1
         starts = _band_starts(fit[order], count)
         centres = np.array([np.median(band) for band in np.split(fit[order], starts[1:])])
-        scores = relative * np.exp(-log_size)
+        sizes = _usual_size(fit, self.is_count) * np.exp(log_size)
         return Calibration(
             curves,
-            scores[order],
+            (errors / sizes)[order],
             weights[order],
             n,
             starts,
             centres,
             self.is_count,
             is_whole=self.is_count and not (self.y % 1).any(),
-            smearing=Smearing.of(self.y, errors, weights, scores, n),
+            smearing=Smearing.of(self.y, fit, weights, n, sizes, may_slope=bool(fit_varies)),
         )
 
 

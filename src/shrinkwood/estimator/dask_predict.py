@@ -11,6 +11,7 @@ import pandas as pd
 
 from shrinkwood.design.columns import replay_columns
 from shrinkwood.design.design import Design
+from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
 from shrinkwood.design.table import Table, is_dask, label, refuse_dask
 from shrinkwood.errors import ShrinkwoodError
@@ -29,6 +30,8 @@ def partitionwise(method: Method) -> Method:
         frame, *others = arguments
         if not hasattr(frame, "columns"):
             refuse_dask(frame)
+        self.check_fitted()
+        refuse_lags(self.design_.formula, "a Dask table")
         call = _Call(self, method.__name__, others, options)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -14,32 +14,57 @@ from shrinkwood.runtime.records import saved
 
 _EDGES = special.ndtr(np.linspace(-3.6, 3.6, 19))  # finer in the tails, where inverses bend most
 _SURE = 3.0  # standard errors
+_WILD = 12.0  # times the mean size of an error
+_USUAL = (0.005, 0.995)
+
+
+def _evident_part(errors: np.ndarray, x: np.ndarray, weights: np.ndarray, n: float) -> float:
+    """The slope of the errors on `x`, if it is beyond doubt. `weights` sum to 1."""
+    products = errors * x
+    mean = weights @ products
+    is_sure = mean**2 * n > _SURE**2 * (weights @ (products - mean) ** 2)
+    return float(mean / (weights @ x**2)) if is_sure else 0.0
 
 
 @saved
 class Smearing(NamedTuple):
     """A few `points` with their `shares` stand for `n` centred errors over their sizes.
 
-    `bias` is the mean error, where it is beyond doubt. `error_range` and `response_range` hold the
-    least and the greatest that were seen.
+    The mean error runs in a line between the two `biases`, at the two ends of `fit_range`: a model
+    that averages is too low on high responses. The other ranges hold the extremes that were seen.
     """
 
     points: np.ndarray
     shares: np.ndarray
     n: float
-    bias: float
+    fit_range: np.ndarray
+    biases: np.ndarray
     error_range: np.ndarray
     response_range: np.ndarray
 
     @classmethod
     def of(
-        cls, y: np.ndarray, errors: np.ndarray, weights: np.ndarray, scores: np.ndarray, n: float
+        cls,
+        y: np.ndarray,
+        fit: np.ndarray,
+        weights: np.ndarray,
+        n: float,
+        sizes: np.ndarray | float = 1.0,
+        may_slope: bool = False,
     ) -> "Smearing":
-        """`scores` are the errors over their sizes."""
-        weights = weights / weights.sum()
-        bias = float(weights @ errors)
-        is_biased = bias**2 * n > _SURE**2 * (weights @ (errors - bias) ** 2)
-        scores = scores - weights @ scores
+        weights, errors = weights / weights.sum(), y - fit
+        # One absurd prediction must not move the centre of all the errors.
+        limit = _WILD * sizes * (weights @ np.abs(errors / sizes))
+        errors = np.clip(errors, -limit, limit)
+        fit_range = np.quantile(fit, _USUAL)
+        centre = weights @ np.clip(fit, *fit_range)
+        place = np.clip(fit, *fit_range) - centre
+        slope = _evident_part(errors, place, weights, n) if may_slope else 0.0
+        errors = errors - slope * place
+        bias = _evident_part(errors, np.ones(len(y)), weights, n)
+        errors = errors - weights @ errors
+        scores = errors / sizes
+        scores -= weights @ scores
         edges = np.sort(scores)[(_EDGES * len(scores)).astype(np.intp)]
         slices = np.searchsorted(edges, scores)
         shares = np.bincount(slices, weights)
@@ -49,12 +74,14 @@ class Smearing(NamedTuple):
         spreads = np.sqrt(np.bincount(slices, weights * (scores - means[slices]) ** 2) / shares)
         # Two points for each slice keep its mean and its variance.
         points = np.append((means - spreads)[used], (means + spreads)[used])
-        error_range, y_range = (np.array([v.min(), v.max()]) for v in (errors - bias, y))
-        return cls(points, np.tile(shares[used] / 2, 2), n, bias * is_biased, error_range, y_range)
+        error_range, y_range = (np.array([v.min(), v.max()]) for v in (errors, y))
+        shares, biases = np.tile(shares[used] / 2, 2), bias + slope * (fit_range - centre)
+        return cls(points, shares, n, fit_range, biases, error_range, y_range)
 
     def check(self) -> None:
-        ranges = self.error_range.shape, self.response_range.shape
-        if self.points.ndim != 1 or self.points.shape != self.shares.shape or set(ranges) != {(2,)}:
+        pairs = self.fit_range, self.biases, self.error_range, self.response_range
+        ranges = {pair.shape for pair in pairs}
+        if self.points.ndim != 1 or self.points.shape != self.shares.shape or ranges != {(2,)}:
             raise ShrinkwoodError("The model's residuals are damaged. Fit and save it again.")
 
     def _undone(self, inverse: Inverse, values: np.ndarray) -> np.ndarray:
@@ -62,7 +89,7 @@ class Smearing(NamedTuple):
         return inverse(np.clip(values, *self.response_range) if inverse.has_pole else values)
 
     def mean(self, inverse: Inverse, fit: np.ndarray, size: np.ndarray | float) -> np.ndarray:
-        total, fit = np.zeros(len(fit)), fit + self.bias
+        total, fit = np.zeros(len(fit)), fit + np.interp(fit, self.fit_range, self.biases)
         for point, share in zip(self.points, self.shares, strict=True):
             total += share * self._undone(inverse, fit + np.clip(size * point, *self.error_range))
         return total

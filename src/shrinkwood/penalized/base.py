@@ -157,7 +157,7 @@ class Penalized(PathResults):
     def _fit_problem(self, problem: CVProblem) -> Predictions | None:
         """Set the results, and return the chosen penalty's held-out predictions, if any."""
         whole, penalty = problem.whole, problem.penalty
-        self._rss_per_mean_ = rss_per_mean(whole.n, self._mean_l1_ratio)
+        self._rss_per_mean_ = rss_per_mean(problem.weight, self._mean_l1_ratio)
         scale = UserScale(self._lam_unit, given_lams(self.lam))
         check_squares(whole.std, self.design_)
         null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
