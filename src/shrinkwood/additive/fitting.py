@@ -34,7 +34,9 @@ class Fit:
         self.equations = []
         for k, intercept in enumerate(intercepts):
             information = float(self._derivatives(k)[1].sum())
-            self.equations.append([Equation(b, information, self.can_diverge) for b in blocks])
+            self.equations.append(
+                [Equation(b, information, n_rows, self.can_diverge) for b in blocks]
+            )
             self.equations[k][0].coefficients[0] = intercept
         self.deviance = self._deviance()
         self.least_dispersion = 1e-16 * self.deviance / n_rows + 1e-290
@@ -71,7 +73,11 @@ class Fit:
         score, information = self.family.score_and_information(self.y, self.linear_predictor)
         if self.family.per_class:
             score, information = score[:, k], information[:, k]
-        return self.weights * score, self.weights * np.maximum(information, 1e-12)
+        if self.can_diverge:
+            # A row that is confidently wrong has next to no curvature, and would ask for a leap.
+            largest_residual = max(20, 2 * self.n_rows / max(self._total(information), 1e-12))
+            information = np.maximum(information, np.abs(score) / largest_residual + 1e-12)
+        return self.weights * score, self.weights * information
 
     def _noise(self, equation: Equation, k: int) -> Noise:
         """Overdispersed counts are smoothed as under a quasi-likelihood."""
@@ -85,17 +91,16 @@ class Fit:
 
     def _sweep(self) -> bool:
         """Update every equation once, and say whether they had all settled."""
-        gain, unrest, is_linear = 0.0, 0.0, self.family.is_least_squares
+        gain = unrest = 0.0
         for k, equations in enumerate(self.equations):
             for equation in equations:
                 score, information = self._derivatives(k)
-                if not (is_linear and self.sweeps):
-                    equation.matrix, equation.diagonal = equation.block.cross_products(information)
-                rounds = 0 if self.sweeps >= _MOST_SWEEPS - 3 else 12 if is_linear else ROUNDS
+                equation.weigh(information)
+                rounds = self._rounds(equation)
                 gradient = equation.block.products(score)
                 step = equation.newton_step(gradient, self._noise(equation, k), rounds)
                 gain += self._advance(equation, k, step) / equation.dispersion
-                unrest = max(unrest, equation.unrest)
+                unrest = max(unrest, equation.unrest if rounds else np.inf)
         if self.family.per_class:
             self._recentre()
         before, eta = self.family, self.linear_predictor
@@ -103,7 +108,17 @@ class Fit:
         if self.family != before:
             self.deviance = self._deviance()
         self.sweeps += 1
-        return gain < GAIN and unrest < 5 * TOLERANCE
+        return gain < 5 * TOLERANCE and unrest < 5 * TOLERANCE
+
+    def _rounds(self, equation: Equation) -> int:
+        """How many times to improve the penalties before the rows are read again."""
+        if self.sweeps >= _MOST_SWEEPS - 3:
+            return 0  # the coefficients catch up with the last penalties
+        if self.family.is_least_squares:
+            return 12
+        if not self.sweeps or equation.was_cut:
+            return 0  # the quadratic model is not to be trusted yet
+        return 3 if len(self.y) > 100 * equation.block.n_full else 1
 
     def _advance(self, equation: Equation, k: int, step: np.ndarray) -> float:
         """Take the step, halved until the penalised deviance falls. Gives that fall."""
@@ -115,6 +130,7 @@ class Fit:
             fall = before - deviance - ridge @ coefficients[1:] ** 2
             if fall >= -1e-12 * abs(before):
                 equation.coefficients, self.deviance = coefficients, deviance
+                equation.was_cut = bool(share < 1 and fall > TOLERANCE * equation.dispersion)
                 return float(fall)
         self.eta[k] = start
         return 0.0
@@ -124,10 +140,7 @@ class Fit:
         for equations in zip(*self.equations, strict=True):
             ridges = np.array([equation.ridge() for equation in equations])
             coefficients = np.array([equation.coefficients for equation in equations])
+            ridges[:, 0] = 1
             shift = np.average(coefficients, axis=0, weights=ridges)
             for equation in equations:
                 equation.coefficients = equation.coefficients - shift
-
-
-ROUNDS = 1
-GAIN = 0.1

@@ -200,7 +200,7 @@ class GAM(FamilyModel):
         raise ShrinkwoodError(f"The model has no term {term!r}. {suggestion(term, names)}")
 
     def _points(self, position: int, shape: Shape) -> tuple[Any, pd.Index, dict[str, np.ndarray]]:
-        """The rows of a shape that users see, their labels, and their shares where they have any."""
+        """The rows of a shape that users see, their labels, and any shares."""
         design, name = self.design_, self.design_.term_names[position]
         if isinstance(shape, ColumnsShape):
             labels = [design.names[design.layout.starts[position] + j] for j in shape.kept]

@@ -12,9 +12,12 @@ from scipy.linalg import lapack
 
 from shrinkwood.additive.products import Block
 
+TOLERANCE = 0.02
+"""On the REML score, in units of deviance, that any one penalty could still gain."""
+
 _LARGEST_CHANGE = 12.0
-_FAINTEST = {"bend": 1e-5, "level": 1e-2, "line": 1e-2, "column": 1e-2, "step": 1e-2}
-POOL = 0.0
+_FEW_TERMS = 12
+_FAINTEST = {"bend": 1e-4, "level": 1e-2, "line": 1e-2, "column": 1e-2, "step": 1e-2}
 
 
 class Posterior:
@@ -63,15 +66,11 @@ class Noise(NamedTuple):
 class Equation:
     """A block's coefficients and penalties, for the response or for one of its classes.
 
-    `information` is the rows' total. With `can_diverge`, no penalty falls so low that separated
-    classes or zero counts would run to infinity.
+    `information` is the total of `n_rows`. With `can_diverge`, no penalty falls so low that
+    separated classes or zero counts would run to infinity.
     """
 
-    matrix: np.ndarray
-    diagonal: np.ndarray
-    posterior: Posterior
-
-    def __init__(self, block: Block, information: float, can_diverge: bool) -> None:
+    def __init__(self, block: Block, information: float, n_rows: float, can_diverge: bool) -> None:
         self.block, self.coefficients = block, np.zeros(block.size)
         penalties = [penalty for term in block.terms for penalty in term.penalties]
         self.kinds = np.array([penalty.kind for penalty in penalties], str)
@@ -81,18 +80,36 @@ class Equation:
         faintest = np.array([_FAINTEST[penalty.kind] for penalty in penalties])
         self.least = faintest * (1 if can_diverge else 1e-7 * information)
         self.most = np.maximum(1e4 * information, self.least)
-        first = information * np.where(self.kinds == "bend", 1e-2, 2e-2)
-        first = np.maximum(np.minimum(first, 30 * information / len(block.dense)), self.least)
+        first = max(information * min(0.02, 30 / n_rows), 10.0 * can_diverge)
         self.strengths = np.where(self.is_learned, first, self.least)
+        self.pools = _pools(self.kinds, self.is_learned, n_rows)
         self.pace, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
+        self.was_cut = False
         self.edf, self.dispersion, self.unrest = 0.0, 1.0, 0.0
+        self._information: np.ndarray | None = None
+        self._posterior: Posterior | None = None
+
+    def weigh(self, information: np.ndarray) -> None:
+        """Take the cross-products under each row's `information`, unless it has barely moved."""
+        if self._information is not None:
+            change, usual = np.abs(information - self._information), information.mean()
+            if change.mean() < 0.02 * usual and (change < 0.5 * information + 0.02 * usual).all():
+                return
+        self.matrix, self.diagonal = self.block.cross_products(information)
+        self._information, self._posterior = information, None
+
+    @property
+    def posterior(self) -> Posterior:
+        if self._posterior is None:
+            self._posterior = Posterior(self.matrix, self.diagonal, self.ridge())
+        return self._posterior
 
     def ridge(self, strengths: np.ndarray | None = None) -> np.ndarray:
-        """Each coefficient's penalty; the intercept has next to none."""
+        """Each coefficient's penalty; the intercept has none."""
         strengths = self.strengths if strengths is None else strengths
-        return np.repeat(np.concatenate([[1e-10 * self.matrix[0, 0]], strengths]), self.sizes)
+        return np.concatenate([[0], strengths]).repeat(self.sizes)
 
-    def by_penalty(self, values: np.ndarray) -> np.ndarray:
+    def _by_penalty(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.starts)[1:]
 
     def _times(self, vector: np.ndarray) -> np.ndarray:
@@ -104,34 +121,35 @@ class Equation:
         """Improve the penalties on the quadratic model, and give the step to its optimum."""
         for remaining in range(rounds, -1, -1):
             ridge = self.ridge()
-            ridge[0] = 0
-            self.posterior = Posterior(self.matrix, self.diagonal, self.ridge())
             step = self.posterior.solve(gradient - ridge * self.coefficients)
             self.edf = self.posterior.freedom.sum()
             pearson = noise.pearson + step @ (self._times(step) - 2 * gradient)
             dispersion = max(pearson, 1e-4 * noise.pearson) / max(noise.n_free - self.edf, 0.5)
             self.dispersion = min(max(dispersion, noise.least), noise.most)
-            if not len(self.strengths):
+            if not (remaining and len(self.strengths)):
                 break
             improved = self._improved(ridge, self.coefficients + step)
-            if self.unrest < TOLERANCE or not remaining:
+            if self.unrest < TOLERANCE:
                 break
-            self.strengths = improved
+            self.strengths, self._posterior = improved, None
         return step
 
     def _improved(self, ridge: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """One scoring step on the variances. `unrest` is the most that it would gain on any."""
-        freedom = self.by_penalty(self.posterior.freedom)
-        slope = self.by_penalty(ridge * coefficients**2) / self.dispersion - freedom
+        freedom = self._by_penalty(self.posterior.freedom)
+        slope = self._by_penalty(ridge * coefficients**2) / self.dispersion - freedom
         curvature = self._curvature(ridge)
-        ratio = np.clip(1 + self.pace * slope / curvature, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
-        improved = np.clip(self.strengths / ratio, self.least, self.most)
+        for members, weight in self.pools:
+            logs = np.log(self.strengths[members])
+            slope[members] += weight * np.tanh((logs - logs.mean()) / 2)
+            curvature[members] += weight / 2
+        ratio = np.clip(1 + slope / curvature, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+        improved = np.clip(self.strengths / ratio**self.pace, self.least, self.most)
         improved = np.where(self.is_learned, improved, self.strengths)
         move = self.strengths / improved - 1
         self.unrest = float(np.abs(slope * move).max())
-        self.pace = np.where(
-            move * self.last_move < 0, self.pace / 2, np.minimum(self.pace * 1.3, 1)
-        )
+        has_overshot = move * self.last_move < 0
+        self.pace = np.where(has_overshot, self.pace / 2, np.minimum(self.pace * 1.2, 1))
         self.last_move = move
         return improved
 
@@ -143,7 +161,7 @@ class Equation:
         squares *= ridge[:width]
         squares.flat[:: width + 1] = 0
         sums = np.add.reduceat(np.add.reduceat(squares, starts, axis=1), starts)[1:, 1:]
-        own = self.by_penalty(posterior.freedom**2) + 1e-30
+        own = self._by_penalty(posterior.freedom**2) + 1e-30
         count = len(sums)
         sums *= self.strengths[:count, None]
         sums.flat[:: count + 1] += own[:count]
@@ -157,10 +175,22 @@ class Equation:
         A term that was shrunk to a line or to nothing would otherwise claim that for certain.
         """
         information = np.concatenate([self.matrix.diagonal(), self.diagonal])
-        usual = self.by_penalty(information) / self.sizes[1:]
+        usual = self._by_penalty(information) / self.sizes[1:]
         weak = usual * np.where(self.kinds == "line", 0.05, 1.0)
         strengths = np.maximum(np.minimum(self.strengths, weak), self.least)
         return Posterior(self.matrix, self.diagonal, self.ridge(strengths))
 
 
-TOLERANCE = 0.02
+def _pools(
+    kinds: np.ndarray, is_learned: np.ndarray, n_rows: float
+) -> list[tuple[np.ndarray, float]]:
+    """Sets of penalties that are drawn towards their geometric mean, and by how many df.
+
+    Among many terms and few rows, some fit by chance, and separate variances would trust them.
+    """
+    pools = []
+    for alike in ((kinds == "line") | (kinds == "level"), kinds == "bend"):
+        members = np.flatnonzero(alike & is_learned)
+        if len(members) > _FEW_TERMS:
+            pools.append((members, min(2, 100 * (len(members) - _FEW_TERMS) / n_rows)))
+    return pools

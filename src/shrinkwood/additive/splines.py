@@ -13,7 +13,6 @@ from shrinkwood.additive.kernels import MOST_NODES
 _INNER_NODES = MOST_NODES - 4
 _EVEN_SHARE = 0.25  # of nodes, spread evenly; the others follow the quantiles
 _LEAST_FOR_STRAYS = 12
-_SPACING_POWER = 0.0
 
 
 class Grid(NamedTuple):
@@ -82,9 +81,8 @@ def _bends(nodes: np.ndarray, inner: slice, count: int) -> np.ndarray:
     place = np.arange(1, len(bulk) - 1) * ((count + 1) / (len(bulk) - 1))
     hats = np.maximum(1 - np.abs(place[:, None] - np.arange(1, count + 1)), 0)
     hats *= (bulk[2:] - bulk[:-2])[:, None]
-    widths = hats.sum(axis=0)
     kinks = np.zeros((len(nodes), count))
-    kinks[inner.start + 2 : inner.stop] = hats * widths ** (_SPACING_POWER / 2 - 1)
+    kinks[inner.start + 2 : inner.stop] = hats / np.sqrt(hats.sum(axis=0))
     gaps = np.concatenate([[0], nodes[1:] - nodes[:-1]])
     return (kinks.cumsum(axis=0) * gaps[:, None]).cumsum(axis=0)
 
