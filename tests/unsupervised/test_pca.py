@@ -67,11 +67,13 @@ def test_sums_and_factors_of_separate_rows_merge():
     assert_allclose(factor.T @ factor, expected, rtol=1e-12)
 
 
-def test_factors_are_unscaled_indicators_whatever_their_spelling_and_the_row_order():
+def test_factors_weigh_the_same_whatever_their_spelling_and_the_row_order():
     data = pd.DataFrame({"x": np.sin(np.arange(30)), "g": list("aab") * 10, "flat": 14.62})
     model = sw.PCA("~ .").fit(data)
     assert list(model.loadings_.index) == ["x", "g[a]", "g[b]", "flat"]
-    assert_allclose(model.total_variance_, 1 + 2 * (data["g"] == "a").var())
+    assert_allclose([model.total_variance_, model.n_components_], 2)
+    unscaled = sw.PCA("~ .", standardize=False).fit(data)
+    assert_allclose(unscaled.total_variance_, data["x"].var() + 2 * (data["g"] == "a").var())
     other = data.replace({"g": {"a": "z"}})
     respelt = sw.PCA("~ .").fit(other[::-1])
     assert_allclose(respelt.transform(other), model.transform(data), atol=1e-10)

@@ -1,6 +1,7 @@
 """Columns on a common scale, for the methods that measure distances between rows.
 
-Numbers are centred and scaled. Indicators and words are left as they are.
+Numbers are centred and scaled. Words are left as they are, and so are indicators, unless
+`with_levels_weighed` follows.
 """
 
 from dataclasses import dataclass, replace
@@ -104,6 +105,29 @@ def scaling_from(
     # A column whose mean exceeds its standard deviation is mostly nonzero: centring fills little.
     is_centred = is_number & (np.abs(moments.mean) > std) if is_sparse else is_number
     return Scaling(np.where(is_centred | ~varies, moments.mean, 0.0), unit, is_sparse)
+
+
+def with_levels_weighed(scaling: Scaling, moments: ColumnMoments, design: Design) -> Scaling:
+    """Each indicator over the root of its level's share, as in the factor analysis of mixed data.
+
+    No factor can then give an axis more variance than a standardised number does. Factors alone
+    are also averaged, which makes it multiple correspondence analysis.
+    """
+    if not design.schema.levels:
+        return scaling
+    is_level = (column_kinds(design) == LEVEL) & (scaling.unit > 0)
+    squared = moments.mean[is_level] * moments.weight / degrees_of_freedom(moments.weight, 1)
+    unit = scaling.unit.copy()
+    unit[is_level] = np.sqrt(squared * max(count_lone_factors(design, unit), 1))
+    return replace(scaling, unit=unit)
+
+
+def count_lone_factors(design: Design, unit: np.ndarray) -> int:
+    """How many factors vary, if nothing else does; otherwise 0."""
+    varies = unit > 0
+    if (column_kinds(design)[varies] != LEVEL).any():
+        return 0
+    return len(np.unique(design.term_of[varies]))
 
 
 def check_squares(sizes: np.ndarray, design: Design) -> None:

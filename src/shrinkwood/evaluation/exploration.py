@@ -18,6 +18,7 @@ from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.folds import subsample
+from shrinkwood.unsupervised.description import Description
 from shrinkwood.unsupervised.kmeans import KMeans
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 
@@ -27,6 +28,8 @@ _MOST_COMPONENTS = 20
 _CLOUDS = 9
 _CLOUD_ROWS = 2000
 _NULL_TABLES = 19
+_SHUFFLES = 39
+_LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,44 @@ class Exploration:
 
     @property
     def frame(self) -> pd.DataFrame:
-        """The rows that were used."""
-        return self.table.frame.iloc[self.sample.rows]
+        """The rows that were used, under their names if they have any, else counted from 1."""
+        frame = self.table.frame.iloc[self.sample.rows]
+        if not self.has_row_names:
+            return frame.set_axis(self.sample.rows + 1)
+        return frame.set_axis(self._row_names.iloc[self.sample.rows].tolist())
+
+    @property
+    def has_row_names(self) -> bool:
+        return not self._row_names.empty
+
+    @cached_property
+    def _row_names(self) -> pd.Series:
+        """An index of labels, else the first unused column of words that tells the rows apart."""
+        used, index = self.sample.design.schema.sources(), self.table.frame.index
+        unused = (self.table.series(name) for name in self.table.names if name not in used)
+        for names in (index.to_series(), *unused):
+            is_text = pd.api.types.infer_dtype(names, skipna=False) == "string"
+            if is_text and names.is_unique and names.str.len().max() <= _LONGEST_NAME:
+                return names
+        return pd.Series()
+
+    @cached_property
+    def parallel(self) -> pd.DataFrame:
+        seed = self.kmeans.random_state
+        return self.pca.parallel_analysis(self.frame, repeats=_SHUFFLES, random_state=seed)
+
+    @property
+    def n_axes(self) -> int:
+        """How many components beat chance."""
+        return int(self.parallel["keep"].sum())
+
+    @cached_property
+    def description(self) -> Description:
+        return self.kmeans.describe(self.frame, random_state=self.kmeans.random_state)
+
+    @property
+    def unstable(self) -> list[int]:
+        return np.flatnonzero(~self.description.clusters["stable"]).tolist()
 
     @property
     def silhouette(self) -> float:
@@ -49,12 +88,15 @@ class Exploration:
 
     @cached_property
     def has_clusters(self) -> bool:
-        """Whether k-means parts the rows better than it parts tables that have no groups."""
+        """Whether k-means parts the rows better than tables without groups, and stably in part."""
         # Between documents every distance is large, so even clear topics have low silhouettes.
-        if self.sample.design.vocabularies:
-            return self._beats_normal_clouds()
-        is_apart = self.silhouette >= _WEAK_SILHOUETTE
-        return is_apart and self._beats_normal_clouds() and self._beats_same_columns()
+        is_text = bool(self.sample.design.vocabularies)
+        return (
+            (is_text or self.silhouette >= _WEAK_SILHOUETTE)
+            and self._beats_normal_clouds()
+            and (is_text or self._beats_same_columns())
+            and len(self.unstable) < self.kmeans.n_clusters_
+        )
 
     def _beats_same_columns(self) -> bool:
         """Levels, short scales and long tails part well, whatever the rows have in common."""
@@ -78,14 +120,18 @@ class Exploration:
         """Clouds with the table's covariance, after Liu, Hayes, Nobel and Marron (2008)."""
         k, inertia = self.kmeans.n_clusters_, self.kmeans.selection_["inertia"]
         n, seed = min(self.sample.n, _CLOUD_ROWS), self.kmeans.random_state
-        sdev = np.asarray(self.pca.sdev_)[: min(_MOST_COMPONENTS, n - 1)]
+        pca = self.pca
+        if self.sample.design.schema.levels:  # k-means does not weigh levels, as PCA does
+            points = self.kmeans.scaling_.apply(self.sample.matrix())
+            pca = PCA(n_components=pca.n_components, standardize=False).fit(points)
+        sdev = np.asarray(pca.sdev_)[: min(_MOST_COMPONENTS, n - 1)]
 
         def explained_in_cloud(index: int) -> float:
             cloud = normal_cloud(n, sdev, stream(seed, index))
             within = KMeans(n_clusters=k, standardize=False, random_state=seed).fit(cloud).inertia_
             return float(np.sum(sdev**2) - within)
 
-        explained = (1 - inertia[k] / inertia[1]) * self.pca.total_variance_
+        explained = (1 - inertia[k] / inertia[1]) * pca.total_variance_
         return bool(explained > 1.02 * max(map(explained_in_cloud, range(_CLOUDS))))
 
     def findings(self, new: Any = None) -> pd.DataFrame:

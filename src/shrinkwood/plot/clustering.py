@@ -1,5 +1,6 @@
 """Figures of clusters."""
 
+from collections.abc import Collection
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -27,12 +28,18 @@ from shrinkwood.plot.colours import (
     RED,
     colour,
 )
-from shrinkwood.plot.components import name_components
+from shrinkwood.plot.components import name_components, scatter_piles
 from shrinkwood.plot.points import point_size, thinned
 
+_FADED = "#B0B0B0"
 
-def clusters(model: Any, data: Any, *, ax: Axes | None = None) -> Figure:
-    """The rows of `data` on their first two principal components, by cluster.
+
+def clusters(
+    model: Any, data: Any, *, unstable: Collection[int] = (), ax: Axes | None = None
+) -> Figure:
+    """The rows of `data` by cluster: on two numbers, or on their first two principal components.
+
+    The clusters listed as `unstable` are grey.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
@@ -43,15 +50,19 @@ def clusters(model: Any, data: Any, *, ax: Axes | None = None) -> Figure:
     figure, ax = panel(ax, height=4.6)
     shown = thinned(plane.points)
     for cluster, centre in plane.centers.iterrows():
-        own = shown[shown["cluster"] == cluster]
+        own = shown[shown.iloc[:, 2] == cluster].to_numpy()
+        ink = _FADED if cluster in unstable else colour(cluster)
         marker = MARKERS[cluster // len(PALETTE) % len(MARKERS)]
-        style: dict[str, Any] = {"color": colour(cluster), "marker": marker, "alpha": 0.7, "lw": 0}
-        ax.scatter(own["PC1"], own["PC2"], point_size(len(shown)), **style)
-        ring = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": colour(cluster), "lw": 2}
+        style: dict[str, Any] = {"color": ink, "marker": marker, "alpha": 0.7, "lw": 0}
+        scatter_piles(ax, own[:, :2], point_size(len(shown)), **style)
+        ring = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": ink, "lw": 2}
         x, y = centre
         ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)
     say_shown(ax, rows_shown(len(shown), len(plane.points)))
-    name_components(ax, (1, 2), plane.shares)
+    if plane.shares is None:
+        ax.set(xlabel=literal(plane.points.columns[0]), ylabel=literal(plane.points.columns[1]))
+    else:
+        name_components(ax, (1, 2), plane.shares)
     return figure
 
 

@@ -3,24 +3,27 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number, percent
 from shrinkwood.plot.canvas import (
-    LEGEND_ABOVE,
+    legend_below,
     literal,
     panel,
     rows_shown,
     say_shown,
     spaced,
+    write_ticks,
 )
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import (
     BLUE,
     GREY,
+    INK,
     ORANGE,
     PALE,
 )
@@ -35,26 +38,61 @@ def name_components(ax: Axes, positions: tuple[int, int], shares: Any) -> None:
         )
 
 
-def scree(model: Any, *, max_components: int = 20, ax: Axes | None = None) -> Figure:
+def scatter_piles(ax: Axes, points: np.ndarray, size: float, **style: Any) -> None:
+    """Rows that coincide, as answers to a survey do, make one dot that grows with their number."""
+    _distinct, first, counts = np.unique(
+        points.round(9), axis=0, return_index=True, return_counts=True
+    )
+    order = np.argsort(first)
+    ax.scatter(*points[first[order]].T, np.minimum(size * counts[order] ** 0.75, 400), **style)
+
+
+def component_names(model: Any, components: tuple[int, int]) -> list[str]:
+    names = [f"PC{position}" for position in components]
+    if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(model.variance_.index):
+        raise ShrinkwoodError(
+            f"components={components!r} must be two numbers from 1 to {model.n_components_}."
+        )
+    return names
+
+
+def scree(
+    model: Any,
+    parallel: pd.DataFrame | None = None,
+    *,
+    max_components: int = 20,
+    ax: Axes | None = None,
+) -> Figure:
     """Each principal component's share of the variance, and the running total.
+
+    `parallel`, the table of `parallel_analysis`, puts in its place the shares that chance gives.
 
     >>> import shrinkwood as sw
     >>> figure = sw.plot.scree(sw.PCA("~ .").fit(sw.datasets.load("prostate")))
     """
     require_figure(model, "scree", "a PCA")
     check_integer("max_components", max_components)
+    if not (parallel is None or (isinstance(parallel, pd.DataFrame) and "chance" in parallel)):
+        raise ShrinkwoodError("parallel must be the table of model.parallel_analysis(data).")
     table = model.variance_.head(max_components)
     figure, ax = panel(ax, height=3.4)
     positions = np.arange(1, len(table) + 1)
     ax.bar(positions, table["share"], color=BLUE, label=_("This component"))
-    ax.plot(positions, table["cumulative"], "o-", color=ORANGE, markersize=4, label=_("Cumulative"))
+    if parallel is None:
+        total_line: dict[str, Any] = {"color": ORANGE, "markersize": 4, "label": _("Cumulative")}
+        ax.plot(positions, table["cumulative"], "o-", **total_line)
+    else:
+        chance = parallel["chance"].head(len(table))
+        ax.plot(positions[: len(chance)], chance, "_--", color=INK, label=_("Shuffled variables"))
     ax.set(xlabel=_("Component"), ylabel=_("Share of the variance"), xticks=positions)
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    decimals = int(table["cumulative"].iloc[-1] < 0.06)
-    ax.yaxis.set_major_formatter(FuncFormatter(lambda share, tick: percent(share, decimals)))
+    decimals = int(ax.get_ylim()[1] < 0.06)
+    write_ticks(ax.yaxis, lambda share: percent(share, decimals))
     ax.grid(axis="y", color=PALE)
-    ax.legend(**LEGEND_ABOVE)
-    total = max(model.n_components_, min(model.n_rows_ - 1, len(model.design_.names)))
+    legend_below(ax)
+    total = model.n_components_
+    if model.variance_["cumulative"].iloc[-1] < 1 - 1e-9:
+        total = max(total, min(model.n_rows_ - 1, len(model.design_.names)))
     if len(table) < total:
         say_shown(
             ax, _("Shown: the first {shown} of {total}", shown=len(table), total=number(total))
@@ -78,11 +116,7 @@ def biplot(
     """
     require_figure(model, "biplot", "a PCA")
     check_integer("max_arrows", max_arrows)
-    names = [f"PC{position}" for position in components]
-    if len(names) != 2 or not set(names) <= set(model.variance_.index):
-        raise ShrinkwoodError(
-            f"components={components!r} must be two numbers from 1 to {model.n_components_}."
-        )
+    names = component_names(model, components)
     complete = model.scores(data)[names].dropna()
     scores = thinned(complete).to_numpy()
     if not len(scores):

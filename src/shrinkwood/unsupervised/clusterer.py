@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin
+from sklearn.base import ClusterMixin, clone
 
+from shrinkwood.design.intake import NoRowsError, as_table, training_sample
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import WORD, Scaling, column_kinds, learn_scaling, sample_moments
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.design.scaling import (
+    NUMBER,
+    WORD,
+    Scaling,
+    column_kinds,
+    learn_scaling,
+    sample_moments,
+)
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
@@ -21,21 +29,33 @@ from shrinkwood.numerics.distances import (
     squared_norms,
 )
 from shrinkwood.numerics.moments import cache_blocks
+from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
+from shrinkwood.unsupervised.description import (
+    STABLE_FROM,
+    Description,
+    jaccard_stability,
+    traits_of,
+)
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
+from shrinkwood.unsupervised.supplementary import names_given
 
 _SILHOUETTE_ROWS = 2000
 _PROFILE_ROWS = 40
+_TYPICAL_ROWS = 5
 
 
 @dataclass(frozen=True)
 class ClusterMap:
-    """Rows on the first two principal components: `points` has `PC1`, `PC2` and `cluster`."""
+    """Rows on a plane: `points` has its two coordinates and `cluster`.
+
+    `shares` of the variance are those of principal components; None for the variables themselves.
+    """
 
     points: pd.DataFrame
     centers: pd.DataFrame
-    shares: np.ndarray
+    shares: np.ndarray | None
 
 
 class Clusterer(ClusterMixin, Model):
@@ -64,29 +84,35 @@ class Clusterer(ClusterMixin, Model):
         """The cluster of each unscaled row."""
         raise NotImplementedError
 
+    @property
+    def _given_clusters(self) -> int | None:
+        """The number of clusters, if the settings fix it."""
+        return self.n_clusters
+
     def _scaled(self, sample: Sample) -> tuple[Any, range]:
         """The scaled rows, and the numbers of clusters to try."""
         check_choice("standardize", self.standardize, (True, False))
         check_integer("n_clusters", self.n_clusters, optional=True)
         check_integer("max_clusters", self.max_clusters, 2)
-        refuse_few_complete_rows(sample, self.n_clusters or 3)
+        given = self._given_clusters
+        refuse_few_complete_rows(sample, given or 3)
         self.scaling_ = learn_scaling(sample, standardize=self.standardize, ddof=1)
         points = self.scaling_.apply(sample.matrix())
-        distinct = count_distinct(points, self.n_clusters or self.max_clusters)
+        distinct = count_distinct(points, given or self.max_clusters)
         found = f"{distinct:,} distinct point{'s' * (distinct > 1)}"
-        if self.n_clusters is None and (distinct < 2 or sample.n < 3):
+        if given is None and (distinct < 2 or sample.n < 3):
             raise ShrinkwoodError(
                 f"There is no number of clusters to choose with {found} in {sample.n:,} sample"
                 f"{'s' * (sample.n > 1)}. Add rows or columns that vary."
             )
-        if self.n_clusters is None:
+        if given is None:
             return points, range(2, min(distinct, sample.n - 1) + 1)
-        if distinct < self.n_clusters:
+        if distinct < given:
             raise ShrinkwoodError(
-                f"{found}, {self.n_clusters:,} clusters requested (n_samples={sample.n}). Ask for"
+                f"{found}, {given:,} clusters requested (n_samples={sample.n}). Ask for"
                 f" at most {distinct:,}."
             )
-        return points, range(self.n_clusters, self.n_clusters + 1)
+        return points, range(given, given + 1)
 
     def _keep_best(
         self,
@@ -105,7 +131,7 @@ class Clusterer(ClusterMixin, Model):
         self.total_ss_ = float(columns.squares @ self.scaling_.multiplier**2)
         fits = {k: _within(points, weights, labels, k) for k, labels in candidates.items()}
         k, self.selection_ = min(candidates), None
-        if self.n_clusters is None:
+        if self._given_clusters is None:
             rows = silhouette_rows(min(sample.n, _SILHOUETTE_ROWS))
             distances = np.sqrt(squared_distances(points[rows], points[rows]))
             np.fill_diagonal(distances, 0)
@@ -175,18 +201,99 @@ class Clusterer(ClusterMixin, Model):
         ]
         return pd.DataFrame(rows, columns=["cluster", "word", "weight", "excess"])
 
+    def describe(
+        self,
+        data: Any,
+        *,
+        supplementary: str | list[str] | None = None,
+        max_p_value: float = 0.05,
+        repeats: int = 50,
+        random_state: RandomState = 0,
+        sample_weight: Any = None,
+    ) -> Description:
+        """The means and levels that mark each cluster of `data`, as FactoMineR's catdes.
+
+        A row per trait: `cluster`, `variable`, `level`, its mean or share `in_cluster` and
+        `overall`, the `share_of_level` that the cluster holds, `v_test`, `p_value` and the
+        cluster's `stability`. The tests describe and do not prove, since the clusters were made to
+        differ. The result's `clusters` has each one's size, stability and most typical rows.
+
+        Args:
+            supplementary: other columns to describe the clusters by.
+            max_p_value: traits above it are left out; 1 keeps them all.
+            repeats: how many resamples are clustered again, to measure stability.
+
+        >>> import shrinkwood as sw
+        >>> data = {"x": [1, 2, 3, 2, 11, 12, 13, 12]}
+        >>> found = sw.KMeans("~ x", n_clusters=2).fit(data).describe(data)
+        >>> found["v_test"].round(2).tolist(), found.clusters["stable"].tolist()
+        ([-2.62, 2.62], [True, True])
+        """
+        check_number("max_p_value", max_p_value, 0, 1)
+        check_integer("repeats", repeats)
+        sample = self.read_unscored(data, self.named_roles(), sample_weight)
+        if sample.n < 2:
+            raise ShrinkwoodError("Describing clusters needs at least two complete rows.")
+        labels, k = self._nearest(sample.matrix()), self.n_clusters_
+        parts = [traits_of(sample, labels, k)]
+        for name in names_given(supplementary):
+            if name not in self.design_.term_names:
+                own = _one_column(data, name, sample)
+                parts.append(traits_of(own, labels[own.rows], k))
+        traits = pd.concat(parts)
+        traits = traits[traits["p_value"] <= max_p_value]
+        traits = traits.iloc[np.lexsort([-traits["v_test"].round(9), traits["cluster"]])]
+        stability = self._stability(sample, labels, repeats, as_seed(random_state))
+        found = Description(traits.assign(stability=stability[traits["cluster"]]))
+        found.index = pd.RangeIndex(len(found))
+        columns = {
+            "size": np.bincount(labels, sample.counts, k),
+            "stability": stability,
+            "stable": stability.round(2) >= STABLE_FROM,
+            "typical_rows": self._typical_rows(sample, labels),
+        }
+        found.clusters = pd.DataFrame(columns, pd.RangeIndex(k, name="cluster"))
+        return found
+
+    def _stability(self, sample: Sample, labels: np.ndarray, repeats: int, seed: int) -> np.ndarray:
+        points, model = self.scaling_.apply(sample.matrix()), clone(self)
+        if "init" in self.setting_names():  # from the same centres, any cluster would come back
+            model.set_params(init=None)
+
+        def cluster_again(rows: np.ndarray) -> np.ndarray:
+            model.n_clusters = count_distinct(points[rows], self.n_clusters_)
+            return model.fit_sample(sample.take(rows)).labels_
+
+        return jaccard_stability(cluster_again, labels, self.n_clusters_, repeats, seed)
+
+    def _typical_rows(self, sample: Sample, labels: np.ndarray) -> list[list[Any]]:
+        """For each cluster, the names of the rows nearest its centre."""
+        squares = squared_distances(self.scaling_.apply(sample.matrix()), self.scaled_centers_)
+        own = squares[np.arange(sample.n), labels] / (squares.max() or 1)
+        order = np.argsort(own.round(14), kind="stable")
+        return [
+            sample.labels[order[labels[order] == cluster][:_TYPICAL_ROWS]].tolist()
+            for cluster in range(self.n_clusters_)
+        ]
+
     def map(self, X: Any) -> ClusterMap:
-        """The rows of `X` and their clusters on the plane that shows them best."""
+        """The rows of `X` and their clusters, on two numbers or on two principal components."""
         sample = self.read_new(X)
         if sample.n < 2:
             raise ShrinkwoodError("A map of the clusters needs at least two complete rows.")
-        count = min(2, len(self.design_.names))
-        pca = PCA(n_components=count, standardize=self.standardize).fit_sample(sample)
-        scores = np.pad(pca.transform_sample(sample), [(0, 0), (0, 2 - count)])
-        points = pd.DataFrame(scores, sample.labels, ["PC1", "PC2"])
-        points["cluster"] = self._nearest(sample.matrix())
-        shares = np.pad(pca.variance_["share"].to_numpy(), (0, 2 - count))
-        return ClusterMap(points, points.groupby("cluster").mean(), shares)
+        shares = None
+        if column_kinds(self.design_).tolist() == [NUMBER, NUMBER]:
+            points = pd.DataFrame(sample.dense(), sample.labels, self.design_.names)
+        else:
+            count = min(2, len(self.design_.names))
+            pca = PCA(n_components=count, standardize=self.standardize).fit_sample(sample)
+            scores = np.pad(pca.transform_sample(sample), [(0, 0), (0, 2 - count)])
+            points = pd.DataFrame(scores, sample.labels, ["PC1", "PC2"])
+            shares = np.pad(pca.variance_["share"].to_numpy(), (0, 2 - count))
+        labels = self._nearest(sample.matrix())
+        centers = points.groupby(labels).mean().rename_axis("cluster")
+        points.insert(2, "cluster", labels, allow_duplicates=True)
+        return ClusterMap(points, centers, shares)
 
     def _summary(self, method: str) -> Summary:
         self.check_fitted()
@@ -216,6 +323,17 @@ class Clusterer(ClusterMixin, Model):
         shapes = self.scaled_centers_.shape, self.scaling_.unit.shape, self.sizes_.shape
         if shapes != ((k, p), (p,), (k,)) or k < 1 or self.scaled_centers_.dtype != np.float64:
             raise ShrinkwoodError("The clusters' centres do not match the columns.")
+
+
+def _one_column(data: Any, name: str, sample: Sample) -> Sample:
+    """A column of the table, in those of the sample's rows that have it."""
+    frame = as_table(data).series(name).iloc[sample.rows].to_frame(name)
+    try:
+        return training_sample("~ .", frame, task="unsupervised", sample_weight=sample.weights)
+    except NoRowsError:
+        raise ShrinkwoodError(
+            f"The supplementary variable {name!r} has no value in the rows used."
+        ) from None
 
 
 def count_distinct(points: Any, enough: int) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, svds
 
-from shrinkwood.numerics.distances import as_dense
+from shrinkwood.numerics.distances import as_dense, squared_norms
 from shrinkwood.numerics.moments import Moments, cache_blocks, cross_products, merged
 from shrinkwood.numerics.qr import stacked, upper_of
 from shrinkwood.runtime.interrupts import interruptible
@@ -127,6 +127,17 @@ def _axes_of_wide(points: Any, mean: np.ndarray, weights: Any, count: int) -> Ax
     along = np.outer(weighted @ mean - roots * (mean @ mean) / 2, roots)
     gram = as_dense(weighted @ transposed) - along - along.T
     return _from_rows(axes_of_cross_products(gram, count), operator)
+
+
+def squared_cross_products(
+    points: Any, columns: np.ndarray, mean: np.ndarray, weights: Any
+) -> np.ndarray:
+    """For each of `columns`, the sum of its squared centred cross-products with all columns."""
+    weights = np.ones(points.shape[0]) if weights is None else weights
+    cross = (sparse.diags_array(weights) @ points[:, columns]).T @ points
+    cross = cross if isinstance(cross, np.ndarray) else sparse.csr_array(cross)
+    sums = weights.sum() * mean[columns]
+    return np.asarray(squared_norms(cross) - 2 * sums * (cross @ mean) + sums**2 * (mean @ mean))
 
 
 def _from_rows(of_rows: Axes, centred: Any) -> Axes:

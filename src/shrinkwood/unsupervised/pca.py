@@ -1,21 +1,30 @@
 """Principal component analysis."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
 
+from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.scaling import LEVEL, Scaling, column_kinds, scaling_from
+from shrinkwood.design.scaling import (
+    LEVEL,
+    Scaling,
+    column_kinds,
+    scaling_from,
+    with_levels_weighed,
+)
+from shrinkwood.design.syntax import quoted
+from shrinkwood.design.table import is_dask, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
-from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.dask_predict import partitionwise
-from shrinkwood.estimator.declared import fitted
+from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.moments import (
     ColumnMoments,
     Moments,
@@ -25,28 +34,43 @@ from shrinkwood.numerics.moments import (
     merged,
 )
 from shrinkwood.numerics.qr import stacked
+from shrinkwood.numerics.seeds import RandomState, as_seed
+from shrinkwood.resampling.folds import subsample
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes
+from shrinkwood.unsupervised.parallel_analysis import against_chance
+from shrinkwood.unsupervised.reading import Components
+from shrinkwood.unsupervised.supplementary import Placed, names_given, placed, ratio, sums_of
 
 if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
 
 _ALL_SPARSE_COMPONENTS_UP_TO = 500
 _SPARSE_COMPONENTS = 50
+# Beside the largest variance, what round-off leaves of a null one: from squares, and from QR.
 _NO_VARIANCE = 1e-14
+_NO_VARIANCE_BY_QR = 1e-24
+_SHUFFLED_ROWS = 20_000
+_SHUFFLED_COMPONENTS = 20
 
 
-class PCA(TransformerMixin, Model):
+class PCA(TransformerMixin, Components):
     """The uncorrelated combinations of the columns that have the most variance, as R's prcomp.
+
+    With factors it is the factor analysis of mixed data, and with factors alone multiple
+    correspondence analysis, as FactoMineR's FAMD and MCA.
 
     Args:
         formula: one-sided, such as "~ a + b" or "~ .".
         n_components: how many to keep, or the share of the variance to reach, such as 0.9. None
-            keeps all, or 50 of a sparse matrix with more than 500 rows and columns.
-        standardize: whether numeric columns are divided by their standard deviation.
+            keeps all that have any variance, or 50 of a sparse matrix with more than 500 rows and
+            columns.
+        standardize: whether numbers are divided by their standard deviation, and each level's
+            indicator by the root of its share.
+        supplementary: columns that take no part in the fit, but are placed on its components.
 
     Attributes:
         sdev_: each component's standard deviation.
@@ -61,21 +85,76 @@ class PCA(TransformerMixin, Model):
     """
 
     n_components: float | None = None
-    standardize: bool = True
+    supplementary: str | list[str] | None = None
     weights: str | None = None
     missing: str = "drop"
     n_jobs: int | None = -1
 
-    total_variance_: float = fitted()
-    n_components_: int = fitted()
-    sdev_: np.ndarray = fitted()
-    directions_: np.ndarray = fitted()
-    mean_: np.ndarray = fitted()
-    scaling_: Scaling = fitted()
-
     has_components = True
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to a table or to a matrix. `sample_weight` counts repeated rows."""
+        names = names_given(self.supplementary)
+        if not names:
+            return super().fit(X, y, sample_weight)
+        self._forget()
+        example = as_table(X._meta if is_dask(X) else X)
+        for name in names:
+            example.position(name)
+        formula = (self.formula or "~ .") + "".join(f" - {quoted(name)}" for name in names)
+        active = clone(self).set_params(formula=formula, supplementary=None)
+        active.fit(X, y, sample_weight)
+        if used := [name for name in names if name in active.design_.schema.sources()]:
+            raise ShrinkwoodError(
+                f"A supplementary variable takes no part in the fit, but the formula uses"
+                f" {listed(used)}. Leave it out of one or the other."
+            )
+        extra = active._place(X, names, sample_weight)
+        vars(self).update(active.fitted_state(), supplementary_=extra)
+        return self
+
+    def _place(self, X: Any, names: list[str], sample_weight: Any) -> list[Placed]:
+        summarise = partial(self._supplementary_sums, names, sample_weight)
+        if is_dask(X):
+            import dask
+
+            from shrinkwood.runtime.cluster import computed
+
+            read = {*names, *self.design_.schema.sources(), *self.named_roles().columns()}
+            blocks = X[[name for name in X.columns if label(name) in read]].to_delayed()
+            parts = computed(*map(dask.delayed(summarise, traverse=False), blocks))
+        else:
+            parts = [summarise(X)]
+        weights, *sums = zip(*filter(None, parts), strict=True)
+        spread = self.sdev_ * np.sqrt(self._shrinkage())
+
+        def standardised(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            scores = (means - self._scaled_mean()) @ self.directions_
+            return ratio(scores, spread), self._squared_lengths(means) / self._shrinkage()
+
+        return [
+            placed(name, list(own), sum(weights), standardised)
+            for name, own in zip(names, sums, strict=True)
+        ]
+
+    def _supplementary_sums(self, names: list[str], sample_weight: Any, block: Any) -> list[Any]:
+        """The weight of a block of rows, then each variable's sums; empty if no row is usable."""
+        try:
+            sample = self.read_quietly(block, roles=self.named_roles(), sample_weight=sample_weight)
+        except NoRowsError:
+            return []
+        if not sample.n:
+            return []
+        weights = np.ones(sample.n) if sample.counts is None else sample.counts
+        if sample.prior_weights is not None:  # as given: blocks do not share their mean
+            weights = weights * sample.prior_weights
+        rows = sample.rows, weights, self.scaling_.apply(sample.matrix())
+        table, scores = as_table(block), self.transform_sample(sample)
+        return [weights.sum(), *(sums_of(table, name, *rows, scores) for name in names)]
+
     def _fit(self, sample: Sample) -> None:
+        if names_given(self.supplementary):
+            raise ShrinkwoodError("Supplementary variables are read from a table. Call fit(data).")
         refuse_few_complete_rows(sample, 2)
         matrix, weights = sample.matrix(), sample.weights
         n, p = matrix.shape
@@ -90,11 +169,13 @@ class PCA(TransformerMixin, Model):
         columns = column_moments(matrix, weights)
         scaling = self._scaling(columns, is_sparse)
         mean = (columns.mean - scaling.centre) * scaling.multiplier
-        axes = components.axes_of_wide(scaling.apply(matrix), mean, weights, self._count(is_sparse))
-        if self.n_components is None and n <= p:  # repeated rows leave axes that are arbitrary
-            rank = np.count_nonzero(axes.squares > _NO_VARIANCE * axes.squares[0])
-            axes = Axes(axes.squares[:rank], axes.directions[:, :rank])
-        self._keep(axes, columns, scaling)
+        points = scaling.apply(matrix)
+        axes = components.axes_of_wide(points, mean, weights, self._count(scaling))
+        levels = self._levels()
+        links = np.empty(0)
+        if len(levels):
+            links = components.squared_cross_products(points, levels, mean, weights)
+        self._keep(self._without_null(axes, _NO_VARIANCE), columns, scaling, links)
 
     def _fits_partitions(self) -> bool:
         return True
@@ -109,12 +190,23 @@ class PCA(TransformerMixin, Model):
         `factor()` gives R of the centred rows; it is called only if the sums lose digits.
         """
         scaling = self._scaling(moments.columns, is_sparse=False)
-        multiplier, count = scaling.multiplier, self._count(is_sparse=False)
+        multiplier, count = scaling.multiplier, self._count(scaling)
         cross = moments.cross * np.outer(multiplier, multiplier)
         axes = components.axes_of_cross_products(cross, count)
         if not axes.is_resolved:
             axes = components.axes_of_factor(factor() * multiplier, count)
-        self._keep(axes, moments.columns, scaling)
+            axes = self._without_null(axes, _NO_VARIANCE_BY_QR)
+        self._keep(axes, moments.columns, scaling, squared_norms(cross[self._levels()]))
+
+    def _levels(self) -> np.ndarray:
+        return np.flatnonzero(column_kinds(self.design_) == LEVEL)
+
+    def _without_null(self, axes: Axes, negligible: float) -> Axes:
+        """Axes without variance point anywhere, so only a count that was asked for keeps them."""
+        if self.n_components is not None:
+            return axes
+        rank = np.count_nonzero(axes.squares > negligible * axes.squares[0])
+        return Axes(axes.squares[:rank], axes.directions[:, :rank])
 
     def _scaling(self, columns: ColumnMoments, is_sparse: bool) -> Scaling:
         check_choice("standardize", self.standardize, (True, False))
@@ -125,15 +217,18 @@ class PCA(TransformerMixin, Model):
         )
         if not scaling.unit.any():
             raise ShrinkwoodError("Every column is constant, so there is no variance to analyse.")
-        return scaling
+        return with_levels_weighed(scaling, columns, self.design_) if self.standardize else scaling
 
-    def _count(self, is_sparse: bool) -> int:
+    def _count(self, scaling: Scaling) -> int:
         """How many components to compute."""
         n, p = self.n_rows_, len(self.design_.names)
-        most = min(n - 1, p)
+        varies, levels = scaling.unit > 0, self._levels()
+        # The levels of a factor add up to 1, which costs it an axis.
+        n_factors = len(set(self.design_.term_of[levels[varies[levels]]])) if len(levels) else 0
+        most = min(n - 1, int(np.count_nonzero(varies)) - n_factors)
         if not isinstance(self.n_components, Integral):
             check_number("n_components", self.n_components, 0, 1, strict=True, optional=True)
-            is_large = is_sparse and most > _ALL_SPARSE_COMPONENTS_UP_TO
+            is_large = scaling.is_sparse and most > _ALL_SPARSE_COMPONENTS_UP_TO
             return _SPARSE_COMPONENTS if is_large else most
         check_integer("n_components", self.n_components)
         count = int(self.n_components)
@@ -149,9 +244,17 @@ class PCA(TransformerMixin, Model):
             )
         return count
 
-    def _keep(self, axes: Axes, columns: ColumnMoments, scaling: Scaling) -> None:
+    def _keep(
+        self, axes: Axes, columns: ColumnMoments, scaling: Scaling, links: np.ndarray
+    ) -> None:
+        """`links` sums, for each level, its squared cross-products with all the scaled columns."""
         freedom = degrees_of_freedom(columns.weight, 1)
         self.total_variance_ = float(columns.squares @ scaling.multiplier**2 / freedom)
+        self.total_weight_, self.supplementary_ = float(columns.weight), []
+        self.column_sdev_ = np.sqrt(columns.squares / freedom) * scaling.multiplier
+        self.reach_, levels = np.full(len(columns.mean), np.nan), self._levels()
+        if len(levels):
+            self.reach_[levels] = ratio(links, (freedom * self.column_sdev_[levels]) ** 2)
         variance = axes.squares / freedom
         if self.n_components is not None and not isinstance(self.n_components, Integral):
             reached = np.cumsum(variance) / self.total_variance_
@@ -169,24 +272,6 @@ class PCA(TransformerMixin, Model):
         directions = components.with_fixed_signs(axes.directions[:, : len(variance)], priority)
         self.directions_ = np.ascontiguousarray(directions)
 
-    @property
-    def loadings_(self) -> pd.DataFrame:
-        names = self.get_feature_names_out()
-        return pd.DataFrame(self.directions_, pd.Index(self.design_.names, name="variable"), names)
-
-    @property
-    def variance_(self) -> pd.DataFrame:
-        index = pd.Index(self.get_feature_names_out(), name="component")
-        variance = self.sdev_**2
-        share = variance / self.total_variance_
-        columns = {"sdev": self.sdev_, "variance": variance, "share": share}
-        return pd.DataFrame(columns | {"cumulative": share.cumsum()}, index)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """PC1, PC2 and so on."""
-        self.check_fitted()
-        return np.array([f"PC{j + 1}" for j in range(self.n_components_)], dtype=object)
-
     @partitionwise
     def transform(self, X: Any) -> np.ndarray:
         """The scores: one row per row of `X`, one column per component."""
@@ -197,8 +282,7 @@ class PCA(TransformerMixin, Model):
     def scores(self, X: Any) -> pd.DataFrame:
         """`transform`, as a table with the index of `X`."""
         sample = self.read_new(X)
-        scores = sample.expand_to_table(self.transform_sample(sample))
-        return pd.DataFrame(scores, sample.index, self.get_feature_names_out())
+        return self._by_row(self.transform_sample(sample), sample)
 
     def transform_sample(self, sample: Sample) -> np.ndarray:
         """The scores of rows that are already read."""
@@ -229,21 +313,66 @@ class PCA(TransformerMixin, Model):
             )
         return self.mean_ + scores @ self.directions_.T * self.scaling_.unit
 
+    def parallel_analysis(
+        self,
+        data: Any,
+        *,
+        repeats: int = 99,
+        random_state: RandomState = 0,
+        sample_weight: Any = None,
+    ) -> pd.DataFrame:
+        """How many components to keep: those that beat tables whose variables are shuffled.
+
+        By component, up to the 20th: its `share` of the variance in `data`, the share that `chance`
+        exceeds one time in 20, and whether to `keep` it. At most 20,000 rows are drawn.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("hitters")
+        >>> pca = sw.PCA("~ Hits + Runs + Walks + Years + CHits").fit(data)
+        >>> pca.parallel_analysis(data)["keep"].tolist()
+        [True, True, False, False, False]
+        """
+        check_integer("repeats", repeats, 19)
+        seed = as_seed(random_state)
+        sample = self.read_unscored(data, self.named_roles(), sample_weight)
+        refuse_few_complete_rows(sample, 2)
+        sample = subsample(sample, _SHUFFLED_ROWS, seed)
+        count = max(min(self.n_components_, sample.n - 1, _SHUFFLED_COMPONENTS), 1)
+        model = PCA(n_components=count, standardize=self.standardize, n_jobs=self.n_jobs)
+        model.weights = self.weights
+
+        def shares_of(rows: Sample) -> np.ndarray:
+            return model.fit_sample(rows).sdev_ ** 2 / model.total_variance_
+
+        table = against_chance(shares_of, sample, repeats, seed)
+        return table.set_axis(self.variance_.index[:count])
+
     def summary(self) -> Summary:
-        """The variance of the first ten components, and the largest loadings of the first five."""
+        """The variance of the first ten components, and how to read the first five."""
         self.check_fitted()
         loadings = self.loadings_.iloc[:, :5]
         largest = np.sort(np.argsort(-loadings.abs().max(axis=1).to_numpy(), kind="stable")[:30])
-        scale = "standardised" if self.standardize else "in their own units"
-        return Summary(
-            f"Principal components of {len(loadings):,} columns",
-            [
-                f"{rows_line(self.n_rows_, self.n_dropped_)} Numbers are {scale}.",
-                self.variance_.head(10),
-                "Loadings" if len(largest) == len(loadings) else "The largest loadings",
-                loadings.iloc[largest].round(4),
-            ],
-        )
+        blocks: list[Any] = [
+            f"{rows_line(self.n_rows_, self.n_dropped_)} {self._scale_line()}",
+            self.variance_.head(10),
+            "Loadings" if len(largest) == len(loadings) else "The largest loadings",
+            loadings.iloc[largest].round(4),
+        ]
+        if self._has_spreads:
+            blocks.append("\n".join(self.oppositions(2)))
+        if self._has_spreads and self.supplementary_:
+            extra = self.correlations().iloc[len(loadings) :, :5].round(4)
+            blocks += ["Correlations of the supplementary variables and levels", extra]
+        return Summary(f"Principal components of {len(loadings):,} columns", blocks)
+
+    def _scale_line(self) -> str:
+        if not self.standardize:
+            return "Numbers are in their own units."
+        if not (self._has_spreads and len(self._levels())):
+            return "Numbers are standardised."
+        if self._is_correspondence_analysis():
+            return "With factors alone, this is multiple correspondence analysis."
+        return "Numbers are standardised, and factors weighed as in the analysis of mixed data."
 
     def _check_state(self) -> None:
         p, count = len(self.design_.names), self.n_components_
@@ -255,6 +384,11 @@ class PCA(TransformerMixin, Model):
         )
         if shapes != ((p, count), (count,), (p,), (p,)):
             raise ShrinkwoodError("The components do not match the columns.")
+        if self._has_spreads:
+            found = self._placed()
+            sizes = {len(found.names), len(found.terms), len(found.shares), len(found.reach)}
+            if sizes != {len(found.correlations)} or not self.total_weight_ > 0:
+                raise ShrinkwoodError("The correlations do not match the columns.")
 
 
 def refuse_few_complete_rows(sample: Sample, least: int) -> None:

@@ -1,0 +1,108 @@
+"""Variables that take no part in a PCA, placed on its components from sums that merge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.table import Table, as_factor, as_numbers, label
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.numerics.distances import group_sums
+from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of
+from shrinkwood.runtime.records import saved
+
+
+@saved
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """Numbers and levels on the components, an entry each.
+
+    Attributes:
+        terms: the variable that each belongs to.
+        shares: of the rows, for a level; NaN for a number.
+        correlations: with each component; a level's are those of its indicator.
+        reach: for a level, its squared correlations times the variances, over all components,
+            kept or not. It is to a level's mean point what the squared length is to a row.
+    """
+
+    names: list[str]
+    terms: list[str]
+    shares: np.ndarray
+    correlations: np.ndarray
+    reach: np.ndarray
+
+    @property
+    def is_level(self) -> np.ndarray:
+        return ~np.isnan(self.shares)
+
+    def __add__(self, other: "Placed") -> "Placed":
+        return Placed(
+            self.names + other.names,
+            self.terms + other.terms,
+            np.concatenate([self.shares, other.shares]),
+            np.concatenate([self.correlations, other.correlations]),
+            np.concatenate([self.reach, other.reach]),
+        )
+
+
+def names_given(supplementary: Any) -> list[str]:
+    if supplementary is None:
+        return []
+    names = supplementary if pd.api.types.is_list_like(supplementary) else [supplementary]
+    return list(dict.fromkeys(map(label, names)))
+
+
+def sums_of(
+    table: Table, name: str, rows: np.ndarray, weights: np.ndarray, points: Any, scores: np.ndarray
+) -> Moments | pd.DataFrame | None:
+    """Of one variable in one block of rows; None if it has no value there.
+
+    A number gives its moments with the scores; a factor, each level's weight and sum of points.
+    """
+    series = table.series(name).iloc[rows]
+    present = np.flatnonzero(series.notna())
+    if not len(present):
+        return None
+    if table.kind(name) != "factor":
+        values = as_numbers(series, name)[present]
+        if not np.isfinite(values).all():
+            raise ShrinkwoodError(f"{name!r} has infinite values. Make them missing.")
+        return cross_products(np.column_stack([values, scores[present]]), weights[present])
+    factor = as_factor(series)
+    codes, count = factor.codes[present].astype(np.intp), len(factor.levels)
+    sums = group_sums(points[present], codes, count, weights[present])
+    mass = np.bincount(codes, weights[present], count)
+    return pd.DataFrame(np.column_stack([mass, sums]), factor.levels)
+
+
+def placed(
+    name: str,
+    parts: list[Any],
+    total: float,
+    standardised: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+) -> Placed:
+    """`standardised(means)` gives mean points' scores in standard deviations, and their lengths."""
+    parts = [part for part in parts if part is not None]
+    if not parts:
+        raise ShrinkwoodError(f"The supplementary variable {name!r} has no value in the rows used.")
+    if isinstance(parts[0], Moments):
+        moments, nothing = merged(parts), np.full(1, np.nan)
+        spread = std_of(moments.cross.diagonal() / moments.weight, moments.mean)
+        found = ratio(moments.cross[:1, 1:] / moments.weight, spread[0] * spread[1:])
+        return Placed([name], [name], nothing, found, nothing)
+    is_ordered = all(part.index.equals(parts[0].index) for part in parts)
+    table = pd.concat(parts).groupby(level=0, sort=not is_ordered).sum()
+    table = table[table[0] > 0]
+    mass, sums = table.to_numpy()[:, 0], table.to_numpy()[:, 1:]
+    odds = ratio(mass, np.where(mass < total * (1 - 1e-12), total - mass, 0))
+    scores, squared_lengths = standardised(sums / mass[:, None])
+    names = [f"{name}[{level}]" for level in table.index]
+    correlations = scores * np.sqrt(odds[:, None])
+    return Placed(names, [name] * len(names), mass / total, correlations, squared_lengths * odds)
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """NaN where there is nothing to divide by, as for a constant column."""
+    return np.asarray(above / np.where(below > 0, below, np.nan))
