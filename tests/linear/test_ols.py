@@ -207,7 +207,7 @@ def test_summary_reads_like_r():
     ("call", "message"),
     [
         (lambda: sw.OLS().fit(np.eye(3, 5), [1, 2, 4]), "more columns.*Ridge or Lasso"),
-        (lambda: sw.OLS("y ~ x", se="HC7").fit(T), "se='HC7'"),
+        (lambda: sw.OLS("y ~ x", se="hc7").fit(T), "se='hc7'"),
         (lambda: sw.OLS("y ~ x", se="hc3", cluster="g").fit(T), "cannot go with cluster"),
         (lambda: sw.OLS("y ~ x", cluster="g").fit(T.assign(g="a")), "two clusters"),
         (lambda: sw.OLS("y ~ 0").fit(T), "nothing to fit"),

@@ -59,7 +59,8 @@ class FewClusters(NamedTuple):
     """`whitener` is a root of the bread, and `covariance` is CR2 in whitened parameters.
 
     Rows `starts[g]:starts[g + 1]` of `roots` are the `root_of` a share. `n_pooled` more clusters
-    weigh too little to be told apart.
+    weigh too little to be told apart. Whitened parameters may outnumber the others, by some that
+    were estimated too but that no contrast involves.
     """
 
     whitener: np.ndarray
@@ -95,7 +96,7 @@ class FewClusters(NamedTuple):
         lengths = np.linalg.norm(whitened, axis=1)
         df = np.where(lengths == 0, np.inf, np.nan)
         usable = np.flatnonzero(lengths > 0)
-        cells = len(self.starts) * len(self.whitener)
+        cells = len(self.starts) * len(self.covariance)
         step = max(16, _MOST_CELLS // cells)
         for start in range(0, len(usable), step):
             rows = usable[start : start + step]
@@ -107,15 +108,24 @@ class FewClusters(NamedTuple):
 
     def joint_test(self, contrasts: np.ndarray, values: np.ndarray) -> tuple[float, float]:
         """F and its denominator's degrees of freedom, for rows estimated at `values`; or NaN."""
-        count = len(values)
         directions, lengths = np.linalg.qr((contrasts @ self.whitener).T)
-        covariance = directions.T @ self.covariance @ directions
+        covariance, df = self._for_f_test(directions)
         chi2 = chi_squared(np.linalg.solve(lengths.T, values), covariance)
-        if np.isnan(chi2) or self._hidden(directions).sum(axis=1).max() >= _CARRIED_FROM:
-            return np.nan, np.nan
-        freedom = self._joint_freedom(directions)
-        df = freedom - count + 1
-        return (chi2 * df / (freedom * count), df) if df > 0 else (np.nan, np.nan)
+        return (np.nan, np.nan) if np.isnan(chi2) else (chi2 / len(values), df)
+
+    def test_covariances(self, contrasts: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """That under which Wald's statistic over the number of rows is F, with its freedom."""
+        directions, lengths = np.linalg.qr((contrasts @ self.whitener).T)
+        covariance, df = self._for_f_test(directions)
+        return [(lengths.T @ covariance @ lengths, df)]
+
+    def _for_f_test(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
+        covariance, df = directions.T @ self.covariance @ directions, np.nan
+        can_tell = not np.isnan(chi_squared(np.zeros(len(covariance)), covariance))
+        if can_tell and self._hidden(directions).sum(axis=1).max() < _CARRIED_FROM:
+            df = self._joint_freedom(directions) - len(covariance) + 1
+        df = df if df > 0 else np.nan
+        return covariance * (df + len(covariance) - 1) / df, df
 
     def _each_root(self) -> Iterator[np.ndarray]:
         return (self.roots[start:stop] for start, stop in pairwise(self.starts))
@@ -169,9 +179,10 @@ class FewClusters(NamedTuple):
         return min(count * (count + 1) / variance, len(self.starts) + self.n_pooled - 2)
 
     def check(self) -> None:
-        size = len(self.whitener)
+        size = self.whitener.shape[-1]
         if not (
-            self.whitener.shape == self.covariance.shape == (size, size)
+            self.whitener.ndim == 2
+            and self.covariance.shape == (size, size)
             and self.roots.shape == (self.starts[-1], size)
         ):
             raise ValueError("the clusters do not match their covariance")

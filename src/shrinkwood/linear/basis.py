@@ -57,6 +57,10 @@ class Basis(NamedTuple):
         matrix[0] -= self.centre @ matrix[1:]
         return matrix
 
+    def to_kept(self) -> np.ndarray:
+        """`to_coefficients` without the aliased columns, which makes it square."""
+        return self.to_coefficients()[self.kept]
+
     def from_coefficients(self, coefficients: np.ndarray) -> np.ndarray:
         shifted = coefficients.copy()
         shifted[0] += self.centre @ shifted[1:]

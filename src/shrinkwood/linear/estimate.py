@@ -6,7 +6,7 @@ over equations first, then over coordinates.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -14,6 +14,8 @@ from scipy import special
 from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
 from shrinkwood.inference.few_clusters import FewClusters
+from shrinkwood.inference.sandwich import sandwich
+from shrinkwood.inference.several_ways import SeveralWays
 from shrinkwood.inference.wald import (
     DegreesOfFreedom,
     Wald,
@@ -44,7 +46,7 @@ class Estimate:
     covariance: np.ndarray
     dispersion: float = 1.0
     df: float | None = None
-    few_clusters: FewClusters | None = None
+    few_clusters: FewClusters | SeveralWays | None = None
 
     @property
     def weight_unit(self) -> float:
@@ -59,6 +61,17 @@ class Estimate:
         """The standard error of each row of `contrasts` times the parameters."""
         return standard_errors(contrasts, self.covariance)
 
+    def covariance_of(self, contrasts: np.ndarray) -> np.ndarray:
+        """The full covariance of the rows of `contrasts` times the parameters."""
+        return sandwich(contrasts, self.covariance)
+
+    def test_covariances(self, contrasts: np.ndarray) -> list[tuple[np.ndarray, Any]]:
+        """Those that a joint test rests on, each with its `df`; the largest p-value counts."""
+        few = self.few_clusters
+        return (
+            few.test_covariances(contrasts) if few else [(self.covariance_of(contrasts), self.df)]
+        )
+
     def test_errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, DegreesOfFreedom]:
         """The standard errors that tests and intervals rest on, and their degrees of freedom."""
         few = self.few_clusters
@@ -72,12 +85,15 @@ class Estimate:
         added = np.linalg.svd(large - small @ (small.T @ large), full_matrices=False)[0]
         count = large.shape[1] - small.shape[1]
         contrasts = added[:, :count].T @ root
-        values = contrasts @ self.theta.ravel()
-        test = wald_test(values, contrasts @ self.covariance @ contrasts.T, self.df)
+        return self.joint_test(contrasts, contrasts @ self.theta.ravel())
+
+    def joint_test(self, contrasts: np.ndarray, values: np.ndarray) -> Wald:
+        """Wald's test that independent rows of `contrasts`, estimated at `values`, are all 0."""
+        test = wald_test(values, self.covariance_of(contrasts), self.df)
         if self.few_clusters is None or np.isnan(test.chi2):
             return test
         f, df = self.few_clusters.joint_test(contrasts, values)
-        return Wald(test.chi2, float(special.fdtrc(count, df, f)))
+        return Wald(test.chi2, float(special.fdtrc(len(values), df, f)))
 
     def check(self) -> None:
         square = (self.theta.size, self.theta.size)

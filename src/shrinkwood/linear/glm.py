@@ -7,15 +7,20 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.blocks import RowBlocks
+from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.families.links import LOG
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
+from shrinkwood.linear.fixed_effects.effects import FixedEffects
+from shrinkwood.linear.fixed_effects.errors import Errors, Scores
+from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import (
     Likelihood,
@@ -34,6 +39,8 @@ from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import row_weights
 from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
 from shrinkwood.linear.summaries import glm_summary
+from shrinkwood.numerics.products import weighted
+from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.summary import Summary
 
 MAX_CLASSES = 100
@@ -45,11 +52,12 @@ class GLM(FamilyModel, Inferential):
 
     Args:
         formula: such as "arrest ~ age + prio". An exposure goes in as "+ offset(log(years))".
+            A Poisson model absorbs the fixed effects that follow a bar: "y ~ x | firm + year".
         family: "logit", "probit", "poisson" or "multinomial".
         weights: a column of R's prior weights, which multiply each row's log-likelihood.
         se: "classical", "hc1" or "hc3". None means "hc1" with weights or overdispersed counts, and
             otherwise "classical". It also takes weights as relative, so that their unit is moot.
-        cluster, missing, n_jobs: as for `OLS`.
+        cluster, panel, missing, n_jobs: as for `OLS`, whose default clustering applies too.
 
     Attributes:
         coef_, intercept_: on the scale of the link, for `positive_class_`. A multinomial model
@@ -69,7 +77,7 @@ class GLM(FamilyModel, Inferential):
     @property
     def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
         if not self.is_classifier():
-            return KINDS
+            return KINDS[:1] if self.__sklearn_is_fitted__() and self._effects else KINDS
         return ("confidence",) if self.two_classes_only else ()
 
     def _check_task(self) -> None:
@@ -91,23 +99,18 @@ class GLM(FamilyModel, Inferential):
         self._check_rows(rows.head)
         design, n = rows.head.design, rows.n
         likelihood, qr = likelihood_of(self.family_object, rows), factorise(rows)
-        basis = identified(qr, design).basis
+        basis = identified(qr, design, design.intercept).basis
         constant = spans_constant(qr, basis)
         likelihood, maximum = maximise_jointly(likelihood, basis)
-        family, n_clusters, self.separated_ = likelihood.family, 0, []
-        if maximum.flat.size:
-            terms = unbounded_terms(maximum, qr, design.term_of)
-            self.separated_ = [design.term_names[term] for term in terms] or ["Intercept"]
+        family, n_clusters = likelihood.family, 0
+        self.separated_ = self._separating(maximum, qr)
 
         df_resid = (n - basis.rank) * likelihood.equations
-        is_weighted = rows.head.prior_weights is not None
-        is_relative = is_weighted and self.se is None and not family.estimates_dispersion
-        unit = float(likelihood.total_weight / n) if is_relative else 1.0
+        unit = self._weight_unit(likelihood)
         dispersion = np.nan
         if df_resid > 0 and family.sums_over_rows:
             dispersion = float(total_of(likelihood, maximum, family.pearson) / unit / df_resid)
-        is_doubtful = is_relative or family.is_overdispersed(dispersion, df_resid)
-        self.se_ = self.se or ("hc1" if is_doubtful else "classical")
+        self.se_ = self.se or self._default_se(rows.head, dispersion, df_resid)
 
         scale, df = (dispersion, df_resid) if family.estimates_dispersion else (unit, None)
         bread = np.full_like(maximum.information, np.nan)
@@ -126,6 +129,71 @@ class GLM(FamilyModel, Inferential):
             **_deviance_statistics(likelihood, maximum, classical, constant, dispersion),
             **optional_statistics(constant, n_clusters),
         }
+
+    def _separating(self, maximum: Maximum, qr: QRFactor) -> list[str]:
+        if not maximum.flat.size:
+            return []
+        terms = unbounded_terms(maximum, qr, self.design_.term_of)
+        return [self.design_.term_names[term] for term in terms] or ["Intercept"]
+
+    def _takes_weights_as_relative(self, head: Sample) -> bool:
+        is_weighted = head.prior_weights is not None
+        return is_weighted and self.se is None and not self.family_object.estimates_dispersion
+
+    def _weight_unit(self, likelihood: Likelihood) -> float:
+        is_relative = self._takes_weights_as_relative(likelihood.rows.head)
+        return float(likelihood.total_weight / likelihood.rows.n) if is_relative else 1.0
+
+    def _default_se(self, head: Sample, dispersion: float, df_resid: float) -> str:
+        is_doubtful = self.family_object.is_overdispersed(dispersion, df_resid)
+        return "hc1" if is_doubtful or self._takes_weights_as_relative(head) else "classical"
+
+    def _fit(self, sample: Sample) -> None:
+        family = self.family_object
+        # Under other likelihoods, effects estimated from few rows each bias the slopes.
+        is_poisson = family.task == "count" and family.link is LOG and not fields(family)
+        if sample.design.formula.absorbed and not is_poisson:
+            raise ShrinkwoodError(
+                f"family={self.family!r} cannot absorb fixed effects. Use family='poisson' or OLS,"
+                " or write the factors before the bar: y ~ x + C(firm)."
+            )
+        super()._fit(sample)
+
+    def _solve_within(self, within: Within) -> None:
+        family, sample, n = self.family_object, within.sample, within.n
+        likelihood = likelihood_of(family, Blocks(sample, self.n_jobs))
+        maximum, effects, eta, information, first_qr = maximise_absorbing(within, family)
+        within.stop_sweeping()
+        basis, unit = maximum.basis, self._weight_unit(likelihood)
+        self.separated_ = self._separating(maximum, first_qr)
+        df_resid = n - basis.rank - within.n_absorbed
+        pearson = weighted(within.weights, family.pearson(sample.y, eta)).sum()
+        dispersion = float(pearson / unit / df_resid) if df_resid > 0 else np.nan
+        errors = Errors(within, self.se, self._default_se(sample, dispersion, df_resid))
+
+        bread = maximum.information
+        factor = unit * (n - 1) / df_resid if df_resid > 0 else np.nan  # as in fixest
+        classical = Estimate(family, basis, maximum.theta, bread, factor * bread, unit)
+        self.estimate_, self.qr_, self.se_ = classical, within.qr, errors.se
+        if not self.separated_:
+            residual = family.score_and_information(sample.y, eta)[0]
+            scores = Scores(errors, within.multiples(basis), information)
+            self.estimate_ = scores.applied(classical, residual)
+        slopes = classical.coefficients()[1:, 0]
+        self.effects_ = FixedEffects.of(within, family, slopes, effects, information)
+        self.statistics_ = {
+            "n": n,
+            "df_resid": df_resid,
+            **_deviance_statistics(
+                likelihood, maximum, classical, True, dispersion, within.n_absorbed
+            ),
+            **within.dropped(),
+            **optional_statistics(True, errors.n_clusters),
+        }
+
+    def as_sum(self) -> Sum | None:
+        family, terms = self.estimate_.family, self._linear_predictor
+        return linear_sum(self, family, terms=terms, coefficients=self.coef_, reads=self._reads())
 
     def fit_final(self, sample: Sample) -> Self:
         super().fit_final(sample)
@@ -170,15 +238,15 @@ class GLM(FamilyModel, Inferential):
         return table
 
     @partitionwise
-    def predict_interval(
-        self, new: Any, kind: str = "confidence", level: float = 0.95
+    def predict_interval(  # type: ignore[override]
+        self, new: Any, kind: str = "confidence", level: float = 0.95, *, scale: str = "formula"
     ) -> pd.DataFrame:
         """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
 
         A "confidence" interval is for the mean count, or for the probability of `positive_class_`.
         A "prediction" interval is for one new count, and allows for overdispersion.
         """
-        return self._intervals(new, kind, level)
+        return self._intervals(new, kind, level, scale)
 
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
@@ -201,18 +269,23 @@ class GLM(FamilyModel, Inferential):
 
 
 def _deviance_statistics(
-    likelihood: Likelihood, maximum: Maximum, classical: Estimate, constant: bool, dispersion: float
+    likelihood: Likelihood,
+    maximum: Maximum,
+    classical: Estimate,
+    constant: bool,
+    dispersion: float,
+    n_absorbed: int = 0,
 ) -> dict[str, float]:
     """The fit against the null model, and its criteria."""
     family, n, unit = likelihood.family, likelihood.rows.n, classical.weight_unit
-    df_model = (maximum.basis.rank - constant) * likelihood.equations
+    df_model = (maximum.basis.rank + n_absorbed - constant) * likelihood.equations
     deviance = maximum.deviance / unit
     null = null_deviance(likelihood, len(maximum.basis.centre), constant) / unit
     chi2 = max(null - deviance, 0.0) if df_model else np.nan
     if family.estimates_dispersion:
         chi2 = chi2 / dispersion if dispersion else np.nan
     loglik = float(log_likelihood(likelihood, maximum.deviance) / unit)
-    size = maximum.theta.size + len(fields(family)) + family.estimates_dispersion
+    size = maximum.theta.size + n_absorbed + len(fields(family)) + family.estimates_dispersion
     return {
         "deviance": deviance,
         "null_deviance": null,

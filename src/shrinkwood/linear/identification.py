@@ -13,18 +13,20 @@ from shrinkwood.linear.basis import Solution, solve
 from shrinkwood.numerics.qr import QRFactor
 
 
-def identified(qr: QRFactor, design: Design) -> Solution:
-    """Least squares in the formula's order, without the columns that a factor's dummies absorb."""
-    solution = solve(qr, design.intercept)
-    if solution.basis.kept[1:].all() or not design.schema.levels:
+def identified(
+    qr: QRFactor, design: Design, intercept: bool, columns: np.ndarray | None = None
+) -> Solution:
+    """Least squares on `columns` (a mask) in order, less those that a factor's dummies absorb."""
+    kept = np.ones(len(design.names), bool) if columns is None else columns.copy()
+    solution, starts = solve(qr, intercept, kept), design.layout.starts
+    if solution.basis.kept[1:][kept].all() or not design.schema.levels:
         return solution
-    kept, starts = np.ones(len(design.names), bool), design.layout.starts
     for terms in _precedences(design):
         rivals = [j for t in terms for j in range(starts[t], starts[t + 1]) if kept[j]]
         if rivals:
             ordered = qr.of_columns(np.array(rivals))
-            kept[rivals] = solve(ordered, design.intercept).basis.kept[1:]
-    return solve(qr, design.intercept, kept)
+            kept[rivals] = solve(ordered, intercept).basis.kept[1:]
+    return solve(qr, intercept, kept)
 
 
 def _precedences(design: Design) -> tuple[list[int], list[int]]:

@@ -145,10 +145,10 @@ def newton(
         # On the way to infinity each gain is 1/e of the last, until frozen directions slow it.
         if deviance < enough or (flat.size and previous_gain / 2 < gain < _DECIDED * whole):
             return found
-    raise _no_convergence(family)
+    raise no_convergence(family)
 
 
-def _no_convergence(family: Family) -> ShrinkwoodError:
+def no_convergence(family: Family) -> ShrinkwoodError:
     return ShrinkwoodError(
         f"The {family.name} fit did not converge. Look for extreme values in the predictors, or"
         f" use Ridge(family={family.name!r})."
@@ -203,7 +203,7 @@ def maximise_jointly(likelihood: Likelihood, basis: Basis) -> tuple[Likelihood, 
             return likelihood, maximum
         likelihood = likelihood._replace(family=better)
         maximum = newton(likelihood, maximum.basis, maximum.theta)
-    raise _no_convergence(likelihood.family)
+    raise no_convergence(likelihood.family)
 
 
 def total_of(likelihood: Likelihood, maximum: Maximum, by_row: ByRow) -> float:

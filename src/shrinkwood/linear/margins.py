@@ -16,6 +16,7 @@ from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.basis import null_relations
 from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.moves import Move, dense_numbers, nudged, steps_in, with_level
 from shrinkwood.linear.rows import row_weights
 from shrinkwood.numerics.qr import QRFactor
@@ -33,7 +34,12 @@ class Margins(NamedTuple):
 
 
 def marginal_effects(
-    estimate: Estimate, qr: QRFactor, rows: RowBlocks, table: Table | None, moves: Sequence[Move]
+    estimate: Estimate,
+    absorbed: FixedEffects | None,
+    qr: QRFactor,
+    rows: RowBlocks,
+    table: Table | None,
+    moves: Sequence[Move],
 ) -> Margins:
     """`table` holds the rows as the user gave them, if the design has factors."""
     basis, (rank, equations) = estimate.basis, estimate.theta.shape
@@ -43,7 +49,9 @@ def marginal_effects(
         return Margins([], np.empty((outputs, 0)), np.empty((outputs, 0, rank * equations)), [])
     deviations, counts = totals(rows, _moments)
     scales = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
-    effects, gradients, shifts, weight = totals(rows, _sums, estimate, table, moves, scales)
+    effects, gradients, shifts, weight = totals(
+        rows, _sums, estimate, absorbed, table, moves, scales
+    )
     effects /= weight
 
     cautions = []
@@ -125,6 +133,7 @@ def _changes(
 
 def _sums(
     estimate: Estimate,
+    absorbed: FixedEffects | None,
     table: Table | None,
     moves: Sequence[Move],
     scales: np.ndarray,
@@ -142,6 +151,10 @@ def _sums(
     count = sum(len(move.names) for move in moves)
     effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
     gradients = np.zeros((count, outputs, len(centre) + 1, equations))
+    # As a coefficient moves, the fixed effects take back their part of its column.
+    level, taken_back = 0.0, None
+    if absorbed is not None and not family.is_least_squares:
+        level, taken_back = absorbed.added(block), absorbed.explained(block)
     changes = (change for move in moves for change in _changes(block, table, move, scales))
     for k, found in enumerate(changes):
         if found is None:
@@ -149,7 +162,7 @@ def _sums(
         before, after, change = found
         # Columns that did not move cancel exactly, whatever their size.
         moved, shares = after.matrix - before.matrix, weights / change
-        low = ((before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset).T
+        low = ((before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset + level).T
         rise = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
         high = low + rise
         if not family.is_least_squares:
@@ -161,6 +174,8 @@ def _sums(
         bent, direct = at_high - at_low, moved.T @ at_high
         constant = bent.sum(axis=0)
         by_column = direct + before.matrix.T @ bent - np.outer(centre, constant)
+        if taken_back is not None:
+            by_column -= taken_back.T @ bent
         gradients[k] = (
             np.vstack([constant, by_column]).reshape(-1, outputs, equations).swapaxes(0, 1)
         )

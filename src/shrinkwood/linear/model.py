@@ -1,7 +1,8 @@
 """What `OLS` and `GLM` share: tables of coefficients, effects, influence and collinearity."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -9,16 +10,22 @@ import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.intake import as_table
+from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.response import baseline_index
+from shrinkwood.design.roles import columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import Family
 from shrinkwood.inference.wald import coefficient_table, critical_value
 from shrinkwood.linear import collinearity, margins
 from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.estimate import Estimate, influence, linear_predictor
+from shrinkwood.linear.fixed_effects.effects import FixedEffects
+from shrinkwood.linear.fixed_effects.errors import default_cluster
+from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.moves import moves_of
 from shrinkwood.linear.robust import ERRORS, unequal_variances
 from shrinkwood.linear.rows import BaselineFirst, baseline_first, class_order, dense, refuse_wide
@@ -52,8 +59,20 @@ class Linear(Supervised):
     def _predict(self, sample: Sample) -> np.ndarray:
         return self._linear_predictor(sample)
 
+    def as_sum(self) -> Sum | None:
+        return Sum(terms=self._linear_predictor, coefficients=self.coef_, reads=self._reads())
+
+    def _reads(self) -> list[list[str]] | None:
+        """The columns that each part of the linear predictor reads, if not those of the terms."""
+        return None
+
+    @property
+    def _has_intercept(self) -> bool:
+        """Fixed effects take its place."""
+        return self.design_.intercept and not self.design_.formula.absorbed
+
     def _term_index(self) -> pd.Index:
-        return pd.Index(["Intercept"] * self.design_.intercept + self.design_.names, name="term")
+        return pd.Index(["Intercept"] * self._has_intercept + self.design_.names, name="term")
 
     def _check_state(self) -> None:
         outputs = np.shape(self.intercept_)
@@ -66,7 +85,8 @@ class Inferential(Linear):
 
     weights: str | None = None
     se: str | None = None
-    cluster: str | None = None
+    cluster: str | list[str] | None = None
+    panel: tuple[str, str] | None = None
     missing: str = "drop"
     n_jobs: int | None = -1
 
@@ -76,8 +96,9 @@ class Inferential(Linear):
     qr_: QRFactor = fitted()
     statistics_: dict[str, float] = fitted()
     se_: str = fitted()
+    effects_: FixedEffects = fitted(optional=True)
 
-    has_inference = True
+    has_inference = absorbs = True
 
     @property
     def family_object(self) -> Family:
@@ -87,8 +108,52 @@ class Inferential(Linear):
         """Set `estimate_`, `qr_`, `statistics_`, `se_` and `separated_`."""
         raise NotImplementedError
 
+    def _solve_within(self, within: Within) -> None:
+        """`_solve` with fixed effects, which also sets `effects_`, or with instruments."""
+        raise NotImplementedError
+
     def _fit(self, sample: Sample) -> None:
-        self._fit_rows(self._blocks(sample, reuse=not self.family_object.is_least_squares))
+        if self._is_plain:
+            self._fit_rows(self._blocks(sample, reuse=not self.family_object.is_least_squares))
+        else:
+            self._fit_by(lambda: self._solve_within(Within(sample, self.n_jobs)), sample, sample.n)
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the fit has neither fixed effects nor instruments."""
+        formula = self.design_.formula
+        return not (formula.absorbed or formula.instruments)
+
+    @property
+    def _effects(self) -> FixedEffects | None:
+        return self.effects_ if self.design_.formula.absorbed else None
+
+    def _linear_predictor(self, sample: Sample) -> np.ndarray:
+        eta, effects = super()._linear_predictor(sample), self._effects
+        if effects is None:
+            return eta
+        return np.where(effects.unlinked(sample), np.nan, eta + effects.added(sample))
+
+    def _reads(self) -> list[list[str]] | None:
+        if self._effects is None:
+            return None
+        return [*self.design_.term_sources(), *(own.columns() for own in self.design_.absorbed)]
+
+    def _announced(self, sample: Sample) -> Sample:
+        if self._effects is not None and (count := int(self._effects.unlinked(sample).sum())):
+            warnings.warn(
+                f"{count:,} of {sample.n_table:,} rows get a missing prediction: no training rows"
+                f" link their levels of {listed(self.absorbed_factors)}, so the sum of those"
+                " effects is unknown.",
+                stacklevel=user_level(),
+            )
+        return super()._announced(sample)
+
+    def _outside(self, sample: Sample) -> np.ndarray:
+        flags = super()._outside(sample)
+        if self._effects is not None:
+            flags[sample.rows] |= self._effects.unlinked(sample)
+        return flags
 
     def _baseline(self) -> int:
         """The position of the baseline in `classes_`."""
@@ -109,18 +174,23 @@ class Inferential(Linear):
 
     def _fit_rows(self, rows: RowBlocks) -> None:
         """The whole fit, from summaries of blocks."""
+        self._fit_by(partial(self._solve, rows), rows.head, rows.n)
+
+    def _fit_by(self, solve: Callable[[], None], head: Sample, n: float) -> None:
         if self.se is not None:
             check_choice("se", self.se, ERRORS)
-        if self.se == "hc3" and rows.head.cluster is not None:
+        if self.se == "hc3" and head.roles.cluster is not None:
             raise ShrinkwoodError(
                 "se='hc3' treats rows as independent, so it cannot go with cluster. Leave se out"
                 " for clustered errors, or use bootstrap(..., cluster=)."
             )
-        design = rows.head.design
+        design = head.design
         remedy = "Use Ridge or Lasso, which are made for this."
-        refuse_wide(design, max(rows.n, rows.head.n), remedy, max(1, rows.head.n_classes - 1))
+        refuse_wide(
+            design, max(n, head.n), remedy, max(1, head.n_classes - 1), absorbs=not head.n_classes
+        )
         with single_blas:
-            self._solve(rows)
+            solve()
             coefficients = self.estimate_.coefficients()
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~self.estimate_.basis.kept[1:])]
         if self.estimate_.family.per_class:
@@ -139,6 +209,49 @@ class Inferential(Linear):
         return "clustered" if "n_clusters" in self.statistics_ else self.se_
 
     @property
+    def cluster_columns(self) -> list[str]:
+        """What the errors are clustered on: `cluster`'s columns, or the first absorbed factor."""
+        if self.errors_used != "clustered":
+            return []
+        return self.absorbed_factors[:1] if self.cluster is None else columns_named(self.cluster)
+
+    def default_cluster(self, sample: Sample) -> np.ndarray | None:
+        """Each row's cluster, where the errors are clustered although `cluster` is not set."""
+        return default_cluster(sample) if self.se is None else None
+
+    @property
+    def absorbed_factors(self) -> list[str]:
+        """The names of the fixed effects that follow the formula's bar."""
+        self.check_fitted()
+        return [factor.name for factor in self.design_.absorbed]
+
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """For each absorbed factor, the effect of each level that the fit used.
+
+        The first factor's effects hold the intercept. Each other factor is measured against its
+        first level, in each set of levels that rows link together.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.OLS("wage ~ age | year").fit(sw.datasets.load("wage"))
+        >>> model.fixed_effects()["year"].round().tolist()[:3]
+        [77.0, 82.0, 81.0]
+        """
+        self._estimate()
+        if self._effects is None:
+            raise ShrinkwoodError(
+                "This model absorbs no fixed effects. They follow a bar: 'y ~ x | firm + year'."
+            )
+        return self._effects.listed(self.design_)
+
+    def _refuse_unless_plain(self, what: str) -> None:
+        self.check_fitted()
+        if not self._is_plain:
+            raise ShrinkwoodError(
+                f"{what} is not available with fixed effects or instruments. Fit the model without"
+                " the bar, with C(firm) for the effects of firm."
+            )
+
+    @property
     def corrects_few_clusters(self) -> bool:
         """Whether p-values and intervals rest on CR2 errors."""
         return self.estimate_.few_clusters is not None
@@ -148,6 +261,7 @@ class Inferential(Linear):
 
     def unequal_variances(self, sample: Sample) -> float:
         """The p-value of Koenker's test, on the training rows, that the variance is as assumed."""
+        self._refuse_unless_plain("The test of unequal variances")
         return unequal_variances(self._estimate(), sample)
 
     def _estimate(self) -> Estimate:
@@ -164,7 +278,7 @@ class Inferential(Linear):
 
     def _by_term(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Values by column of (1, X) and equation, in the order of `_coefficient_index`."""
-        return np.where(known[:, None], values, np.nan)[1 - self.design_.intercept :].T.ravel()
+        return np.where(known[:, None], values, np.nan)[1 - self._has_intercept :].T.ravel()
 
     def _coefficient_index(self) -> pd.Index:
         if not self.estimate_.family.per_class:
@@ -181,12 +295,21 @@ class Inferential(Linear):
         return self._by_term(estimate.coefficients(), known)
 
     def _inference_table(
-        self, values: np.ndarray, contrasts: np.ndarray, index: pd.Index, level: float
+        self,
+        values: np.ndarray,
+        contrasts: np.ndarray,
+        index: pd.Index,
+        level: float,
+        noise: float = 0.0,
     ) -> pd.DataFrame:
-        """A row per value, which is missing or varies as that row of `contrasts` does."""
+        """A row per value, which is missing or varies as that row of `contrasts` does.
+
+        `noise` is a further, independent error, as a share of the value.
+        """
         estimate = self.estimate_
         test_errors, df = estimate.test_errors(contrasts)
         errors = estimate.errors(contrasts) if estimate.few_clusters else test_errors
+        errors, test_errors = np.hypot([errors, test_errors], noise * values)
         table = coefficient_table(values, errors, index, level, df, test_errors)
         table.attrs["se"] = self.errors_used
         if self.is_classifier():
@@ -200,7 +323,7 @@ class Inferential(Linear):
 
     def _coefficient_contrasts(self) -> np.ndarray:
         """The multiples of the parameters that give each entry of `_coefficient_index`."""
-        by_term = self.estimate_.basis.to_coefficients()[1 - self.design_.intercept :]
+        by_term = self.estimate_.basis.to_coefficients()[1 - self._has_intercept :]
         return np.vstack([np.kron(by_term, own) for own in np.eye(self.estimate_.theta.shape[1])])
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
@@ -249,6 +372,7 @@ class Inferential(Linear):
         return self.influence_sample(self.read_scored(data, y))
 
     def influence_sample(self, sample: Sample) -> pd.DataFrame:
+        self._refuse_unless_plain("influence")
         parts = self._blocks(sample.with_design(self.design_)).map(influence, self._estimate())
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, sample.labels)
@@ -269,7 +393,7 @@ class Inferential(Linear):
             raise ShrinkwoodError("Marginal effects need at least one complete row.")
         table = as_table(data) if self.design_.schema.factors else None
         rows = Blocks(sample, self.n_jobs)
-        found = margins.marginal_effects(estimate, self.qr_, rows, table, moves)
+        found = margins.marginal_effects(estimate, self._effects, self.qr_, rows, table, moves)
         for caution in found.cautions:
             warnings.warn(caution, stacklevel=2)
         index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
@@ -277,13 +401,18 @@ class Inferential(Linear):
             index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "variable"])
             outputs = np.argsort(self._class_order())
         contrasts = found.contrasts[outputs].reshape(len(index), estimate.theta.size)
-        return self._inference_table(found.effects[outputs].ravel(), contrasts, index, level)
+        noise = 0.0
+        if self._effects is not None and not estimate.family.is_least_squares:
+            # Under a log link, an error in the effects' common level multiplies each result.
+            noise = np.sqrt(self._row_dispersion() / self._effects.total_information)
+        effects = found.effects[outputs].ravel()
+        return self._inference_table(effects, contrasts, index, level, noise)
 
     def _weights_in(self, data: Any) -> str | None:
         weights = self.named_roles().within(data).weights
         return weights if isinstance(weights, str) else None
 
-    def _intervals(self, new: Any, kind: str, level: float) -> pd.DataFrame:
+    def _intervals(self, new: Any, kind: str, level: float, scale: str) -> pd.DataFrame:
         self._estimate()
         check_choice("kind", kind, KINDS)
         check_number("level", level, 0, 1, strict=True)
@@ -297,14 +426,25 @@ class Inferential(Linear):
                     f" need the weights column{column}. Add it, or ask for kind='confidence'."
                 )
         sample = self.read_new(new, weights=weights)
-        return self._interval_table(sample, *self.interval_sample(sample, level, kind))
+        bounds = self.interval_sample(sample, level, kind)
+        return self._interval_table(sample, *bounds, scale, level if kind == "confidence" else None)
 
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         estimate = self._estimate()
         eta = width = np.empty(0)
-        if sample.n:
+        if self._effects is not None and kind == "confidence":
+            raise ShrinkwoodError(
+                "Fixed effects have no standard errors, so a mean has no confidence interval. Ask"
+                " for kind='prediction', or write the factors as C(firm)."
+            )
+        if sample.n and self._effects is not None:
+            sample, effects = sample.with_design(self.design_), self._effects
+            z = estimate.basis.of(dense(sample) - effects.explained(sample))
+            of_effects = np.sqrt(self._row_dispersion() * effects.variance(sample))
+            eta, width = self._linear_predictor(sample), np.hypot(estimate.errors(z), of_effects)
+        elif sample.n:
             blocks = Blocks(sample.with_design(self.design_), self.n_jobs)
             parts = blocks.map(_eta_and_width, estimate, level if kind == "confidence" else None)
             eta, width = np.concatenate(parts, axis=1)
@@ -314,6 +454,13 @@ class Inferential(Linear):
             return fit, *self._prediction_bounds(eta, width**2, weights, level)
         ends = estimate.family.mean(eta - width), estimate.family.mean(eta + width)
         return fit, np.minimum(*ends), np.maximum(*ends)  # a link may be decreasing
+
+    def _row_dispersion(self) -> float:
+        """The variance of a row of weight 1, over that of its family."""
+        estimate = self.estimate_
+        if estimate.family.estimates_dispersion or not self._is_robust():
+            return estimate.dispersion
+        return estimate.dispersion * float(np.fmax(self.statistics_["dispersion"], 1.0))
 
     def _prediction_bounds(
         self, eta: np.ndarray, eta_variance: np.ndarray, weights: np.ndarray | float, level: float
@@ -338,6 +485,14 @@ class Inferential(Linear):
         columns = len(self.design_.names)
         if len(self.estimate_.basis.centre) != columns or len(self.qr_.centre) != columns + 2:
             raise ShrinkwoodError("The covariance does not match the model's columns.")
+        if self.design_.formula.absorbed:
+            sizes = [factor.n_levels for factor in self.design_.absorbed]
+            effects = vars(self).get("effects_")
+            if not effects or (np.diff(effects.starts).tolist(), len(effects.slopes)) != (
+                sizes,
+                columns,
+            ):
+                raise ShrinkwoodError("The fixed effects do not match the model's factors.")
 
 
 def _eta_and_width(estimate: Estimate, level: float | None, block: Sample) -> np.ndarray:

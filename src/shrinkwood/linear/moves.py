@@ -9,13 +9,12 @@ import pandas as pd
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.expressions import STEPS, Expression, without_factor
 from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label, recoded
 from shrinkwood.design.transforms import evaluate
 from shrinkwood.errors import ShrinkwoodError, suggestion
 
 _STEP = 1e-5  # near the cube root of the rounding error, the best step for a central difference
-_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 class Move(NamedTuple):
@@ -35,7 +34,9 @@ def moves_of(design: Design, variables: str | Sequence[str] | None) -> list[Move
         if source.operation == "column":
             names = [f"{variable}[T.{level}]" for level in levels[1:]]
             factors.setdefault(source.value, Move(source.value, names, levels))
-    moves = {name: Move(name, [name]) for name in schema.sources() if name not in factors} | factors
+    moves = {
+        name: Move(name, [name]) for name in schema.predictors() if name not in factors
+    } | factors
     if variables is None:
         return list(moves.values())
     known = moves | {
@@ -58,7 +59,7 @@ def dense_numbers(columns: Columns) -> np.ndarray:
 def steps_in(design: Design, column: str) -> list[Expression]:
     """The comparisons and factors at which the prediction may jump as `column` moves."""
     nodes = (node for expression in design.expressions() for node in expression.walk())
-    return [n for n in nodes if n.operation in (*_COMPARISONS, "C") and column in n.columns()]
+    return [n for n in nodes if n.operation in STEPS and column in n.columns()]
 
 
 def _with_number(

@@ -10,13 +10,16 @@ from sklearn.base import clone
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
+from shrinkwood.linear.fixed_effects.demeaning import Demeaner
+from shrinkwood.linear.fixed_effects.within import Within, factors_of, screening_of
 from shrinkwood.linear.likelihood import likelihood_of, maximise
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
 from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import upper_of
 
-_OUTSIDE_SPAN = 1e-6
+_OUTSIDE_SPAN, _ABSORBED = 1e-6, 1e-8
 
 
 class _Step(NamedTuple):
@@ -25,6 +28,7 @@ class _Step(NamedTuple):
     label: str
     deviance: float
     span: np.ndarray
+    n_absorbed: int
 
 
 def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
@@ -34,7 +38,8 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
     refitted on the `n` rows that all can use, and listed from the smallest. Each row tests what
     it adds to the one above: least squares by F, with the variance of the largest model, and a
     GLM by the likelihood ratio. If the largest model has robust or clustered errors, the tests
-    are Wald's, on those errors.
+    are Wald's, on those errors, as they are with instruments. A model may add fixed effects to
+    another only under classical errors.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("wage")
@@ -52,17 +57,34 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
     shared = np.flatnonzero(np.bincount(np.concatenate([s.rows for s in samples])) == len(samples))
     if not len(shared):
         raise ShrinkwoodError("No row is complete for all the models.")
-    samples = [
-        (s if s.n == len(shared) else s.take(np.isin(s.rows, shared).nonzero()[0]).relearned())
-        for s in samples
-    ]
+    n_dropped = samples[0].n_table - len(shared)
+    samples = _informative([_at(sample, shared) for sample in samples])
     fits = [(model.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
-    fits.sort(key=lambda fit: fit[0].estimate_.basis.rank)
+    fits.sort(key=lambda fit: fit[0].estimate_.basis.rank + _n_absorbed(fit[0]))
     if len(fits) == 1:
         table = _tests(fits[0][0], _term_steps(*fits[0])).iloc[1:].rename_axis("term")
     else:
         table = _tests(fits[-1][0], _model_steps(fits)).rename_axis("model")
-    return table.assign(n=len(shared), n_dropped=samples[0].n_table - len(shared))
+    return table.assign(n=samples[0].n, n_dropped=n_dropped)
+
+
+def _at(sample: Sample, rows: np.ndarray) -> Sample:
+    if sample.n == len(rows):
+        return sample
+    return sample.take(np.isin(sample.rows, rows).nonzero()[0]).relearned()
+
+
+def _informative(samples: list[Sample]) -> list[Sample]:
+    """Without the rows that any model's fixed effects would drop."""
+    for sample in samples:
+        kept = screening_of(sample, factors_of(sample)).kept if sample.design.absorbed else None
+        if kept is not None and len(kept):
+            return _informative([_at(other, sample.rows[kept]) for other in samples])
+    return samples
+
+
+def _n_absorbed(model: Inferential) -> int:
+    return int(model.statistics_.get("n_absorbed", 0))
 
 
 def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
@@ -80,35 +102,42 @@ def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
 
 
 def _deviance(model: Inferential) -> float:
-    return model.statistics_["rss" if model.is_least_squares else "deviance"]
+    return model.statistics_["rss" if model.family_object.is_least_squares else "deviance"]
 
 
 def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
     estimate, design = model.estimate_, model.design_
     basis, identity = estimate.basis, np.eye(estimate.basis.rank)
     ranks = np.cumsum(basis.kept)[design.layout.starts]
-    if model.is_least_squares:
+    if model.family_object.is_least_squares:
         deviances = [_deviance(model) + np.sum(estimate.theta[rank:] ** 2) for rank in ranks]
+    elif design.absorbed:
+        masks = (np.arange(len(design.names)) < stop for stop in design.layout.starts)
+        found = (
+            maximise_absorbing(Within(sample, model.n_jobs), estimate.family, m) for m in masks
+        )
+        deviances = [fit.maximum.deviance / estimate.weight_unit for fit in found]
     else:
         rows = model._blocks(sample.with_classes_present(), reuse=True)
         likelihood = likelihood_of(estimate.family, rows)
         maxima = (maximise(likelihood, basis.leading(rank)) for rank in ranks)
         deviances = [maximum.deviance / estimate.weight_unit for maximum in maxima]
     labels = ["", *design.term_names]
-    return [_Step(labels[k], deviances[k], identity[:, :rank]) for k, rank in enumerate(ranks)]
+    steps = zip(labels, deviances, (identity[:, :rank] for rank in ranks), strict=True)
+    return [_Step(*step, _n_absorbed(model)) for step in steps]
 
 
 def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
     largest = fits[-1][0]
     span = np.eye(largest.estimate_.basis.rank)
-    steps = [_Step(str(largest.formula), _deviance(largest), span)]
+    steps = [_Step(str(largest.formula), _deviance(largest), span, _n_absorbed(largest))]
     for larger, (model, sample) in pairwise(reversed(fits)):
         span, deviance = span @ _embedding(model, sample, *larger), _deviance(model)
         if model.estimate_.family != largest.estimate_.family:
             # Each fitted its own parameter, so only their likelihoods are on one scale.
             gain = largest.statistics_["loglik"] - model.statistics_["loglik"]
             deviance = _deviance(largest) + 2 * gain
-        steps.append(_Step(str(model.formula), deviance, span))
+        steps.append(_Step(str(model.formula), deviance, span, _n_absorbed(model)))
     return steps[::-1]
 
 
@@ -119,6 +148,7 @@ def _embedding(
     pair = f"{small.formula!r} and {large.formula!r}"
     differences = {
         "families": small.family_object != large.family_object,
+        "instruments": _instrumentation(small) != _instrumentation(large),
         "responses": not np.array_equal(small_rows.y, large_rows.y),
         "weights": not np.array_equal(
             np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
@@ -131,23 +161,48 @@ def _embedding(
     for sign, offset in ((1, small_rows.offset), (-1, large_rows.offset)):
         gap += 0.0 if offset is None else sign * offset
     columns = [outer.of(dense(large_rows)), inner.of(dense(small_rows)), gap]
-    upper = upper_of(np.column_stack(columns))
+    matrix, holds_effects = np.column_stack(columns), True
+    if large.absorbed_factors:
+        lines, factors = np.ascontiguousarray(matrix.T), factors_of(large_rows)
+        Demeaner(factors, large.n_jobs).demean(lines)
+        # What the effects absorb of a column is inside the large model.
+        is_absorbed = np.linalg.norm(lines, axis=1) < _ABSORBED * np.linalg.norm(matrix, axis=0)
+        matrix = lines.T * ~is_absorbed
+    for codes in small_rows.absorbed:
+        holds_effects &= bool(large.absorbed_factors) and any(
+            factors.is_nested(f, codes) for f in range(len(factors))
+        )
+    upper = upper_of(matrix)
     inside, outside = upper[: outer.rank, outer.rank :], upper[outer.rank :, outer.rank :]
-    if (np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)).any():
+    strays = np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)
+    if strays.any() or not holds_effects:
         raise ShrinkwoodError(
             f"{pair} are not nested: neither is a special case of the other, so no test applies."
             " Set their AIC side by side, or use compare."
         )
-    if inner.rank == outer.rank:
+    if _n_absorbed(small) != _n_absorbed(large) and _needs_wald(large):
+        raise ShrinkwoodError(
+            f"{pair} absorb different fixed effects, which only classical errors and no instruments"
+            " can test. Pass models with se='classical', or give both the same effects."
+        )
+    if inner.rank + _n_absorbed(small) == outer.rank + _n_absorbed(large):
         raise ShrinkwoodError(f"{pair} are the same model on these rows: there is nothing to test.")
-    if gap.any() and large._is_robust():
+    if gap.any() and _needs_wald(large):
         raise ShrinkwoodError(f"For a robust test, {pair} must have the same offset.")
     return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])
 
 
+def _instrumentation(model: Inferential) -> set[tuple[str, ...]]:
+    return set(model.design_.formula.instruments)
+
+
+def _needs_wald(model: Inferential) -> bool:
+    return model._is_robust() or bool(_instrumentation(model))
+
+
 def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
     estimate = largest.estimate_
-    ranks = np.array([step.span.shape[1] for step in steps])
+    ranks = np.array([step.span.shape[1] + step.n_absorbed for step in steps])
     df_resid = (largest.statistics_["n"] - ranks) * estimate.theta.shape[1]
     deviance = np.array([step.deviance for step in steps])
     df = np.append(np.nan, df_resid[:-1] - df_resid[1:])
@@ -156,12 +211,14 @@ def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
         chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
         f = chi2 / df
     p = joint_p_value(chi2, df, estimate.df)
-    if largest._is_robust():
+    if _needs_wald(largest):
         for k, (smaller, larger) in enumerate(pairwise(steps), 1):
             chi2[k], p[k] = largest._estimate().wald(smaller.span, larger.span)
             f[k] = chi2[k] / max(df[k], 1)
     columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
-    if largest.is_least_squares:
+    if _instrumentation(largest):  # two stages do not minimise the sum of squares
+        columns = {"df_resid": df_resid, "df": df, "f": f}
+    elif largest.family_object.is_least_squares:
         columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": fall, "f": f}
     elif estimate.family.estimates_dispersion:
         columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "f": f}

@@ -8,12 +8,19 @@ from scipy import special
 
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian
-from shrinkwood.linear.basis import spans_constant
+from shrinkwood.inference.anderson_rubin import AndersonRubin
+from shrinkwood.linear.basis import Basis, spans_constant
 from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.fixed_effects.effects import FixedEffects
+from shrinkwood.linear.fixed_effects.errors import Errors, Regression
+from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
+from shrinkwood.linear.instruments import TwoStages, weak_terms
 from shrinkwood.linear.model import KINDS, Inferential, optional_statistics
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
@@ -28,17 +35,22 @@ class OLS(Inferential, Regressor):
     """Least squares with the inference of R's lm, car and sandwich.
 
     Args:
-        formula: such as "wage ~ age + education"; without one, call `fit(X, y)`.
+        formula: such as "wage ~ age + education"; without one, call `fit(X, y)`. Fixed effects and
+            instruments follow bars: "y ~ x | firm + year", "y ~ x | d ~ z", "y ~ x | firm | d ~ z".
         weights: a column of precisions, R's prior weights: a row of weight 2 has half the
             variance. Survey weights want `se="hc1"`.
-        se: "classical", which None means here, or "hc1" or "hc3" to allow unequal variances.
-        cluster: a column whose groups may have correlated errors.
+        se: "classical", or "hc1" or "hc3" to allow unequal variances. None means "classical", or
+            clustered on the first absorbed factor if that has 30 levels or more.
+        cluster: a column whose groups may have correlated errors, or a list of such columns.
+        panel: the columns (unit, time) that `lag` and `diff` follow.
         missing: "drop" leaves incomplete rows out; "impute" fills them and adds an indicator.
         n_jobs: threads, for long tables.
 
     Attributes:
         coef_, intercept_: the coefficients; 0 for an aliased column.
         aliased_: the columns that others explain entirely, which get no estimate.
+        first_stage_: with instruments, each instrumented term's `f`, with its `df` and `p_value`.
+        anderson_rubin_: if one term is weakly instrumented, its `confidence_set(level)`.
 
     >>> import shrinkwood as sw
     >>> model = sw.OLS("lpsa ~ lcavol + svi").fit(sw.datasets.load("prostate"))
@@ -50,8 +62,25 @@ class OLS(Inferential, Regressor):
     svi            0.67       0.22
     """
 
-    is_least_squares = True
-    interval_kinds = KINDS
+    first_stage_: pd.DataFrame = fitted(optional=True)
+    anderson_rubin_: AndersonRubin = fitted(optional=True)
+
+    takes_instruments = True
+
+    @property
+    def is_least_squares(self) -> bool:  # type: ignore[override]
+        return not self.__sklearn_is_fitted__() or self._is_plain
+
+    @property
+    def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        is_limited = self.__sklearn_is_fitted__() and (self._effects or self.weakly_instrumented)
+        return KINDS[:1] if is_limited else KINDS
+
+    @property
+    def weakly_instrumented(self) -> list[str]:
+        """The terms whose first-stage F, plain or conditional, is below 10."""
+        self.check_fitted()
+        return weak_terms(self.first_stage_) if self.design_.formula.instruments else []
 
     @property
     def family_object(self) -> Gaussian:
@@ -59,7 +88,7 @@ class OLS(Inferential, Regressor):
 
     def _solve(self, rows: RowBlocks) -> None:
         qr = factorise(rows)
-        basis, effects, rss = identified(qr, rows.head.design)
+        basis, effects, rss = identified(qr, rows.head.design, rows.head.design.intercept)
         n, rank, identity = rows.n, basis.rank, np.eye(basis.rank)
         df = n - rank
         variance = rss / df if df > 0 else np.nan
@@ -78,33 +107,98 @@ class OLS(Inferential, Regressor):
             f = explained / variance / df_model if df_model else np.nan
         p_value = special.fdtrc(df_model, df, f)
         if estimate is not classical and df_model:
-            ones = qr.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener
-            chi2, p_value = estimate.wald(ones.T[:, :constant], identity)
+            chi2, p_value = estimate.wald(_ones(qr, basis)[:, :constant], identity)
             f = chi2 / df_model
         self.estimate_, self.qr_, self.separated_ = estimate, qr, []
         self.statistics_ = {
-            "n": n,
-            "df_resid": df,
-            "sigma": float(np.sqrt(variance)),
-            "r2": float(r2),
-            "adj_r2": float(1 - (1 - r2) * (n - constant) / df) if df > 0 else np.nan,
-            "f": float(f),
-            "f_p_value": float(p_value),
-            "df_model": df_model,
-            "rss": rss,
-            **{k: float(v) for k, v in criteria(rss, rank, n, log_weights(rows)).items()},
+            **_statistics(n, rank, constant, rss, r2, log_weights(rows), (f, p_value, df_model)),
             **optional_statistics(constant, n_clusters),
         }
 
+    def _solve_within(self, within: Within) -> None:
+        sample, errors = within.sample, Errors(within, self.se)
+        response = within.columns[-1]
+        mean = np.average(response, weights=within.weights)
+        total = weighted(within.weights, response - mean) @ (response - mean)
+        in_response = within.sweep(within.weights)
+        within.stop_sweeping()
+        stages = TwoStages(within) if sample.design.formula.instruments else None
+        qr = stages.qr if stages else within.design_qr
+        solution = stages.solution if stages else identified(qr, sample.design, False)
+        basis, own = solution.basis, within.multiples(solution.basis)
+        residual = within.raw(-1) - own @ solution.effects
+        regression = Regression(errors, stages.fitted if stages else own)
+        estimate = regression.fitted(basis, solution.effects, residual, mend=True)
+        self.estimate_, self.qr_, self.se_, self.separated_ = estimate, qr, errors.se, []
+
+        rss, found = float(np.sum((within.qr.upper @ residual) ** 2)), within.dropped()
+        constant, ones = True, np.empty((basis.rank, 0))
+        with np.errstate(all="ignore"):
+            if within.factors is None:
+                constant = spans_constant(qr, basis)
+                total, ones = total_squares(qr, constant), _ones(qr, basis)[:, :constant]
+            else:
+                slopes = solution.coefficients()[1:]
+                values = in_response - slopes @ within.slopes
+                self.effects_ = FixedEffects.of(within, Gaussian(), slopes, values, within.weights)
+                found["r2_within"] = float(1 - rss / total_squares(qr, False))
+            r2 = 1 - rss / total
+        df_model = basis.rank - ones.shape[1]
+        chi2, p_value = estimate.wald(ones, np.eye(basis.rank)) if df_model else (np.nan, np.nan)
+        logs = 0.0 if sample.prior_weights is None else _log_weights(sample)[0]
+        if stages:
+            self.first_stage_, tests, weak = stages.diagnostics(errors)
+            found, logs = found | tests, np.nan  # two stages maximise no likelihood
+            if weak:
+                self.anderson_rubin_ = weak
+        test, rank = (chi2 / max(df_model, 1), p_value, df_model), basis.rank + within.n_absorbed
+        self.statistics_ = {
+            **_statistics(within.n, rank, constant, rss, r2, logs, test),
+            **found,
+            **optional_statistics(constant, errors.n_clusters),
+        }
+
+    def _inference_table(
+        self,
+        values: np.ndarray,
+        contrasts: np.ndarray,
+        index: pd.Index,
+        level: float,
+        noise: float = 0.0,
+    ) -> pd.DataFrame:
+        """A multiple of a weakly instrumented coefficient gets Anderson and Rubin's test."""
+        table = super()._inference_table(values, contrasts, index, level, noise)
+        if "anderson_rubin_" in vars(self):
+            column = self.design_.names.index(self.first_stage_.index[0])
+            own, weak = self.estimate_.basis.to_coefficients()[1 + column], self.anderson_rubin_
+            times = contrasts @ own / (own @ own)
+            gaps = np.linalg.norm(contrasts - np.outer(times, own), axis=1)
+            rows = (gaps < 1e-9 * np.abs(times) * np.linalg.norm(own)) & ~np.isnan(values)
+            bounds = np.sort(np.outer(times[rows], weak.bounds(level)))
+            table.loc[rows, ["conf_low", "conf_high"]] = bounds
+            table.loc[rows, "p_value"] = weak.p_value(0.0)
+        return table
+
+    def interval_sample(
+        self, sample: Sample, level: float, kind: str = "prediction"
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if kind == "confidence" and self.weakly_instrumented:
+            raise ShrinkwoodError(
+                "The instruments are weak, so a confidence interval for a mean would not hold."
+                " summary() says what does."
+            )
+        return super().interval_sample(sample, level, kind)
+
     @partitionwise
-    def predict_interval(
-        self, new: Any, kind: str = "prediction", level: float = 0.95
+    def predict_interval(  # type: ignore[override]
+        self, new: Any, kind: str = "prediction", level: float = 0.95, *, scale: str = "formula"
     ) -> pd.DataFrame:
         """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
 
         A "prediction" interval is for one new response, a "confidence" interval for its mean.
+        `scale="original"` undoes a transformed response.
         """
-        return self._intervals(new, kind, level)
+        return self._intervals(new, kind, level, scale)
 
     def orthonormal_rows(self, sample: Sample) -> np.ndarray:
         """The training rows in the fit's orthonormal basis, then the residual; both weighted."""
@@ -119,7 +213,37 @@ class OLS(Inferential, Regressor):
 
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
-        return ols_summary(self)
+        return ols_summary(self, vars(self).get("first_stage_"), vars(self).get("anderson_rubin_"))
+
+
+def _ones(qr: QRFactor, basis: Basis) -> np.ndarray:
+    """The constant's direction among the coordinates, as a column."""
+    return (qr.about(np.r_[0.0, basis.centre, 0.0])[:1, :-1] @ basis.whitener).T
+
+
+def _statistics(
+    n: float,
+    rank: int,
+    constant: bool,
+    rss: float,
+    r2: float,
+    sum_log_weights: float,
+    test: tuple[float, float, int],
+) -> dict[str, float]:
+    """`rank` counts absorbed effects. `test` is the slopes' F, its p-value and their count."""
+    df = n - rank
+    return {
+        "n": n,
+        "df_resid": df,
+        "sigma": float(np.sqrt(rss / df)) if df > 0 else np.nan,
+        "r2": float(r2),
+        "adj_r2": float(1 - (1 - r2) * (n - constant) / df) if df > 0 else np.nan,
+        "f": float(test[0]),
+        "f_p_value": float(test[1]),
+        "df_model": test[2],
+        "rss": rss,
+        **{name: float(value) for name, value in criteria(rss, rank, n, sum_log_weights).items()},
+    }
 
 
 def total_squares(qr: QRFactor, constant: bool) -> np.float64:

@@ -33,29 +33,31 @@ def factorise(rows: RowBlocks, weigh: Weigh = row_weights) -> QRFactor:
     if upper is None:
         upper = stacked(rows.map(_block_upper, weigh, centre))
     if weigh is row_weights:
-        _refuse_extremes(upper, rows.head.design)
+        refuse_extremes(upper, rows.head.design)
     rounding = rounding_of(first[:_FEW_ROWS])
-    if rows.head.design.formula.expressions:
-        rounding[:-1] = np.minimum(rounding[:-1], _source_rounding(rows.head))
+    rounding[:-1] = column_rounding(rows.head, rounding[:-1])
     return QRFactor(centre, upper, np.append(0.0, rounding))
 
 
-def _source_rounding(block: Sample) -> np.ndarray:
-    """By column, the worst among those that it is computed from: an exact power that happens to
-    fill the bits of a single was not rounded."""
+def column_rounding(block: Sample, seen: np.ndarray) -> np.ndarray:
+    """That `seen` in each column, up to the worst among those that it is computed from: an exact
+    power that happens to fill the bits of a single was not rounded."""
     design = block.design
+    if not (design.formula.expressions and len(seen)):
+        return seen
     rounding = rounding_of(np.asarray(block.columns.numbers[:_FEW_ROWS]))
     by_name = dict(zip(design.schema.numbers, rounding, strict=True))
     by_term = [
         max(by_name.get(name, DOUBLE_ROUNDING) for name in names) for names in design.term_sources()
     ]
-    return np.array(by_term)[design.term_of]
+    return np.minimum(seen, np.array(by_term)[design.term_of])
 
 
-def _refuse_extremes(upper: np.ndarray, design: Design) -> None:
+def refuse_extremes(upper: np.ndarray, design: Design) -> None:
     sizes = np.abs(upper[:, 1:]).max(axis=0)
     for column in np.flatnonzero((sizes > _LARGEST) | ((sizes > 0) & (sizes < 1 / _LARGEST))):
-        name = [*design.names, design.response_name][column]
+        instruments = design.instruments.names if design.instruments else []
+        name = [*design.names, *instruments, design.response_name][column]
         raise ShrinkwoodError(
             f"{name!r} is of the order of {sizes[column]:.0e}, where its square cannot be"
             " computed. Rescale it."

@@ -1,7 +1,10 @@
 """The passes over the rows that robust and clustered errors need."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -9,7 +12,14 @@ from scipy import special
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
-from shrinkwood.inference.sandwich import cluster_factor, cr1, hc1, sandwich, sum_by
+from shrinkwood.inference.sandwich import cluster_factor, hc1, sandwich, sum_by
+from shrinkwood.inference.several_ways import (
+    clustered,
+    clustered_meat,
+    corrections,
+    crossed,
+    without_negative_variances,
+)
 from shrinkwood.linear.estimate import (
     Estimate,
     RowTerms,
@@ -26,9 +36,9 @@ ERRORS = ("classical", "hc1", "hc3")
 def with_errors(estimate: Estimate, rows: RowBlocks, se: str) -> tuple[Estimate, int]:
     """The estimate with sandwich errors if `se` or clusters ask, and the number of clusters."""
     rank = estimate.basis.rank
-    if (se == "classical" and rows.head.cluster is None) or rows.n <= rank:
+    if (se == "classical" and rows.head.roles.cluster is None) or rows.n <= rank:
         return estimate, 0
-    if rows.head.cluster is not None:
+    if rows.head.roles.cluster is not None:
         return _clustered(estimate, rows)
     (meat,) = totals(rows, _meat, estimate, se == "hc3")
     bread = estimate.bread
@@ -48,25 +58,63 @@ def _meat(estimate: Estimate, leave_out: bool, block: Sample) -> tuple[np.ndarra
 
 
 def _clustered(estimate: Estimate, rows: RowBlocks) -> tuple[Estimate, int]:
-    parts = zip(*rows.map(_cluster_sums, estimate), strict=True)
-    labels, sums = sum_by(*map(np.concatenate, parts))
-    scores, n_clusters = sums[:, :-1], len(labels)
-    covariance, df = cr1(estimate.bread, scores, rows.n, estimate.basis.rank)
-    few = None
-    if (chosen := singled_out(sums[:, -1])).any():
-        factor = cluster_factor(rows.n, estimate.basis.rank, n_clusters)
-        whitener = np.linalg.cholesky(estimate.bread)
-        roots, whitened = _roots(estimate, rows, whitener, labels[chosen]), scores @ whitener
-        few = FewClusters.of(whitener, roots, whitened[chosen], whitened[~chosen] * np.sqrt(factor))
-    return replace(estimate, covariance=covariance, df=df, few_clusters=few), n_clusters
+    cells, sums = map(np.concatenate, zip(*rows.map(_cell_sums, estimate), strict=True))
+    ways, rank = list(cells.T), estimate.basis.rank
+    each = [sum_by(way, sums) for way in ways]
+    meat = clustered_meat(
+        ways, [own[:, :-1] for _, own in each], lambda codes: sum_by(codes, sums[:, :-1])[1]
+    )
+    n_clusters = min(len(labels) for labels, _ in each)
+    together = clustered(estimate.bread, meat, rows.n, rank, n_clusters)
+    if len(ways) > 1:
+        to_kept = np.kron(estimate.basis.to_kept(), np.eye(estimate.theta.shape[1]))
+        mended = without_negative_variances(together.covariance, to_kept)
+        together = together._replace(covariance=mended)
+    few = [
+        _correction(estimate, _OneWay(rows, way) if len(ways) > 1 else rows, *own)
+        for way, own in enumerate(each)
+    ]
+    found = replace(estimate, **together._asdict(), few_clusters=corrections(together, few))
+    return found, n_clusters
 
 
-def _cluster_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarray]:
-    """By cluster: the scores, then the leverage."""
-    terms = row_terms(estimate, block)
+def _correction(
+    estimate: Estimate, rows: RowBlocks, labels: np.ndarray, sums: np.ndarray
+) -> FewClusters | None:
+    if not (chosen := singled_out(sums[:, -1])).any():
+        return None
+    factor = cluster_factor(rows.n, estimate.basis.rank, len(labels))
+    whitener = np.linalg.cholesky(estimate.bread)
+    roots, whitened = _roots(estimate, rows, whitener, labels[chosen]), sums[:, :-1] @ whitener
+    return FewClusters.of(whitener, roots, whitened[chosen], whitened[~chosen] * np.sqrt(factor))
+
+
+def _cell_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """By combination of clusters: its label in each way; the scores, then the leverage."""
+    terms, ways = row_terms(estimate, block), block.roles.cluster.reshape(block.n, -1)
     scores = row_kronecker(terms.coordinates, terms.score)
     values = np.column_stack([scores, leverage_of(estimate, block, terms)])
-    return sum_by(np.asarray(block.cluster), weighted(block.counts, values))
+    codes = crossed(list(ways.T))
+    cells = np.empty((codes.max() + 1, ways.shape[1]), ways.dtype)
+    cells[codes] = ways
+    return cells, sum_by(codes, weighted(block.counts, values))[1]
+
+
+class _OneWay:
+    """`RowBlocks` that are clustered in several ways, as if in one of them alone."""
+
+    def __init__(self, rows: RowBlocks, way: int) -> None:
+        self._rows, self._way, self.n, self.head = rows, way, rows.n, rows.head
+
+    def map(self, task: Callable[..., Any], *shared: Any) -> list[Any]:
+        return self._rows.map(_in_one_way, partial(task, *shared), self._way)
+
+    def by_cluster(self, labels: np.ndarray) -> "_OneWay":
+        return self
+
+
+def _in_one_way(task: Callable[[Sample], Any], way: int, block: Sample) -> Any:
+    return task(block.with_roles(cluster=block.roles.cluster[:, way]))
 
 
 def _roots(

@@ -59,7 +59,9 @@ def _on_baseline_first(task: Callable[[Sample], T], baseline: int, block: Sample
     return task(baseline_first(block, baseline))
 
 
-def refuse_wide(design: Design, n: float, remedy: str, equations: int = 1) -> None:
+def refuse_wide(
+    design: Design, n: float, remedy: str, equations: int = 1, *, absorbs: bool = False
+) -> None:
     """Refuse more columns than rows, or than can be solved for, before any matrix is built."""
     columns = len(design.names) + design.intercept
     if columns == 0:
@@ -78,4 +80,8 @@ def refuse_wide(design: Design, n: float, remedy: str, equations: int = 1) -> No
                 f" {name!r} has {len(levels):,} levels: if it is an identifier, leave it out with"
                 f" '... - {quoted(name)}'."
             )
+    sizes = {name: len(levels) for name, levels in design.schema.levels.items()}
+    if absorbs and sizes and sizes[finest := max(sizes, key=sizes.__getitem__)] > columns / 2:
+        source = quoted(design.formula.sources_of(finest)[0])
+        remedy = f"For an effect by level, absorb it after a bar: 'y ~ x | {source}'."
     raise ShrinkwoodError(f"{problem} {remedy}")

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import listed
+from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.wald import untested
 from shrinkwood.language import localised, number
+from shrinkwood.linear.instruments import WEAK_BELOW, weak_terms
 from shrinkwood.linear.model import Inferential
 from shrinkwood.results.summary import Summary
 
@@ -48,19 +50,45 @@ def _coefficients(model: Inferential) -> pd.DataFrame:
     if few := model.estimate_.few_clusters:
         errors, df = few.errors(model._coefficient_contrasts())
         known = table["estimate"].notna().to_numpy()
-        shown.insert(3, "CR2 error", np.where(known, errors, np.nan))
+        heading = "Test error" if len(model.cluster_columns) > 1 else "CR2 error"
+        shown.insert(3, heading, np.where(known, errors, np.nan))
         shown.insert(4, "df", [number(value, 3) for value in np.where(known, df, np.nan)])
     return shown
 
 
+def _absorbed(model: Inferential, stats: pd.Series) -> list[str]:
+    if "n_absorbed" not in stats:
+        return []
+    sizes = np.add.reduceat(model.effects_.information > 0, model.effects_.starts[:-1])
+    named = (
+        f"{name} ({number(size)} levels)"
+        for name, size in zip(model.absorbed_factors, sizes.tolist(), strict=True)
+    )
+    lines = [f"Fixed effects: {', '.join(named)}."]
+    if count := stats["n_singletons"]:
+        lines.append(f"Singletons dropped, as each is alone in its level: {number(count)}.")
+    if count := stats.get("n_all_zero"):
+        lines.append(f"Rows dropped, as their level has only zero counts: {number(count)}.")
+    return lines
+
+
 def _errors(model: Inferential, stats: pd.Series) -> list[str]:
-    lines = [rows_used(stats["n"], model.n_dropped_)]
+    lines = [rows_used(stats["n"], model.n_dropped_), *_absorbed(model, stats)]
     if model.weights is not None:
         lines.append(f"Weights: {model.weights if isinstance(model.weights, str) else 'given'}.")
     if "n_clusters" in stats:
-        by = f" by {model.cluster}" if isinstance(model.cluster, str) else ""
-        lines.append(f"Standard errors: clustered{by} ({number(stats['n_clusters'])} clusters).")
-        if model.corrects_few_clusters:
+        columns, count = model.cluster_columns, number(stats["n_clusters"])
+        by = f" by {' and '.join(columns)}" if columns else ""
+        if len(columns) > 1:
+            lines.append(f"Standard errors: clustered{by} ({count} clusters in the fewest).")
+        else:
+            lines.append(f"Standard errors: clustered{by} ({count} clusters).")
+        if model.corrects_few_clusters and len(columns) > 1:
+            lines.append(
+                "P-values and intervals use the most cautious of these errors and of each way's"
+                " CR2 error, on its degrees of freedom (df)."
+            )
+        elif model.corrects_few_clusters:
             lines.append(
                 "P-values and intervals use the CR2 error, on Bell and McCaffrey's degrees of"
                 " freedom (df)."
@@ -76,7 +104,12 @@ def _errors(model: Inferential, stats: pd.Series) -> list[str]:
 
 def _cautions(model: Inferential, stats: pd.Series) -> list[str]:
     lines = []
-    if model.aliased_:
+    if model.aliased_ and "n_absorbed" in stats:
+        lines.append(
+            "Not estimable, as the fixed effects, alone or with other columns, absorb them:"
+            f" {listed(model.aliased_)}."
+        )
+    elif model.aliased_:
         lines.append(f"Not estimable, as other columns determine them: {listed(model.aliased_)}.")
     factors = model.collinearity()["se_factor"]
     inflated = factors[np.isfinite(factors) & (factors**2 > _HIGH_VIF)]
@@ -86,7 +119,8 @@ def _cautions(model: Inferential, stats: pd.Series) -> list[str]:
             f" {number(inflated.max(), 2)} times. See collinearity() and condition_indices()."
         )
     if model.corrects_few_clusters:
-        if len(alone := untested(model.coef_table())):
+        table = model.coef_table()
+        if len(alone := untested(table[table["p_value"].isna()])):
             lines.append(
                 f"No p-value or interval for {listed(alone)}: one cluster alone carries each, so"
                 " nothing shows how it would vary from one cluster to another."
@@ -98,16 +132,80 @@ def _cautions(model: Inferential, stats: pd.Series) -> list[str]:
     return lines
 
 
-def _summary(model: Inferential, before: list[str], after: list[str]) -> Summary:
-    stats = model.fit_stats()
-    paragraphs = [before + _errors(model, stats), [_LEGEND], after, _cautions(model, stats)]
+def _summary(
+    model: Inferential, before: list[str], after: list[str], instruments: list[str] | None = None
+) -> Summary:
+    stats, cautions = model.fit_stats(), _cautions(model, model.fit_stats())
+    paragraphs = [before + _errors(model, stats), [_LEGEND], after, instruments or [], cautions]
     opening, *closing = ("\n".join(lines) for lines in paragraphs)
-    return Summary(
-        title(model.family_object.title, model.formula), [opening, _coefficients(model), *closing]
-    )
+    name = "Two-stage least squares" if instruments else model.family_object.title
+    return Summary(title(name, model.formula), [opening, _coefficients(model), *closing])
 
 
-def ols_summary(model: Inferential) -> Summary:
+def _instruments(model: Inferential, first_stage: pd.DataFrame, stats: pd.Series) -> list[str]:
+    lines = []
+    for term, row in first_stage.iterrows():
+        line = (
+            f"First-stage F for {term}: {_figure(row['f'])} on {number(row['df'])} DF, p-value:"
+            f" {_p_value(row['p_value']) or 'not defined'}"
+        )
+        if "conditional_f" in row:
+            line += f"; conditional on the other terms: {_figure(row['conditional_f'])}"
+        lines.append(line)
+    tests = {
+        f"Overidentification ({'Hansen' if model._is_robust() else 'Sargan'})": "overid_chi2",
+        "Endogeneity (Wu-Hausman)": "endogeneity_f",
+    }
+    for label, key in tests.items():
+        if key in stats:
+            name = key.partition("_")[0]
+            lines.append(
+                f"{label}: {_figure(stats[key])} on {number(stats[f'{name}_df'])} DF, p-value:"
+                f" {_p_value(stats[f'{name}_p_value']) or 'not defined'}"
+            )
+    if "overid_chi2" not in stats:
+        lines.append("With no instrument to spare, overidentification cannot be tested.")
+    if len(first_stage) > 1 and (weak := weak_terms(first_stage)):
+        lines.append(
+            f"The instruments are weak for {listed(weak)} (F below {WEAK_BELOW}). With several"
+            " instrumented terms, the intervals and p-values then do not hold."
+        )
+    return lines
+
+
+def _weak_instruments(term: str, test: AndersonRubin) -> list[str]:
+    pieces = test.confidence_set(0.95)
+    lines = [
+        f"The instruments are weak (F below {WEAK_BELOW}), so the p-value and interval of {term}"
+        " are Anderson and Rubin's. Its standard error, and the other tests, may mislead."
+    ]
+    if not pieces:
+        lines.append(
+            "The 95% confidence set is empty: every value is rejected, which suggests that an"
+            " instrument is not valid."
+        )
+    elif len(pieces) > 1:
+        lines.append(
+            f"The 95% confidence set is split: {', or '.join(map(_in_words, pieces))}."
+            " coef_table() gives its outer bounds."
+        )
+    elif np.isinf(pieces[0]).any():
+        lines.append(f"The 95% confidence set is unbounded: {_in_words(pieces[0])}.")
+    else:
+        lines.append(f"The 95% confidence interval is {_in_words(pieces[0])}.")
+    return lines
+
+
+def _in_words(piece: tuple[float, float]) -> str:
+    low, high = piece
+    if np.isinf(low):
+        return "any value" if np.isinf(high) else f"below {_figure(high)}"
+    return f"above {_figure(low)}" if np.isinf(high) else f"from {_figure(low)} to {_figure(high)}"
+
+
+def ols_summary(
+    model: Inferential, first_stage: pd.DataFrame | None, weak: AndersonRubin | None
+) -> Summary:
     stats = model.fit_stats()
     label = " (uncentred)" if "uncentred" in stats else ""
     lines = [
@@ -115,6 +213,8 @@ def ols_summary(model: Inferential) -> Summary:
         " of freedom",
         f"R²{label}: {_figure(stats['r2'])}, adjusted R²{label}: {_figure(stats['adj_r2'])}",
     ]
+    if "r2_within" in stats:
+        lines[-1] += f", within R²: {_figure(stats['r2_within'])}"
     if model.corrects_few_clusters and not np.isnan(stats["f"]):
         p_value = _p_value(stats["f_p_value"]) or "none, as too few clusters inform it"
         lines.append(
@@ -131,7 +231,12 @@ def ols_summary(model: Inferential) -> Summary:
         lines.append("With no constant, R² and F compare the fit with zero, not with the mean.")
     if stats["df_resid"] > 0 and stats["r2"] > 1 - 1e-14:
         lines.append("The fit is essentially perfect, so its errors and tests reflect rounding.")
-    return _summary(model, [], lines)
+    if first_stage is None:
+        return _summary(model, [], lines)
+    instruments = _instruments(model, first_stage, stats)
+    if weak:
+        instruments += _weak_instruments(first_stage.index[0], weak)
+    return _summary(model, [], lines, instruments)
 
 
 def glm_summary(model: Inferential) -> Summary:

@@ -1,0 +1,75 @@
+"""Anderson and Rubin's (1949) test of one instrumented coefficient. Plain arrays only.
+
+At the true coefficient b, the instruments explain nothing of y - b d, however weak they are. The
+confidence set holds each b at which that is not rejected.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from shrinkwood.inference.wald import chi_squared
+from shrinkwood.runtime.records import saved
+
+
+@saved
+class AndersonRubin(NamedTuple):
+    """At b = `centre` + `scale` t, the instruments' slopes are `moments[0]` + t `moments[1]`.
+
+    Their covariance is quadratic in t, with the three matrices `covariances[k]`, and their Wald
+    statistic over their number is F on `df[k]`. With several k, the most cautious test decides.
+    """
+
+    centre: float
+    scale: float
+    moments: np.ndarray
+    covariances: np.ndarray
+    df: np.ndarray
+
+    def p_value(self, value: float) -> float:
+        """That of the hypothesis that the coefficient is `value`; NaN if no test applies."""
+        t, count = (value - self.centre) / self.scale, self.moments.shape[1]
+        moments = self.moments[0] + t * self.moments[1]
+        chi2 = [chi_squared(moments, v[0] + t * v[1] + t**2 * v[2]) for v in self.covariances]
+        return float(np.max(special.fdtrc(count, self.df, np.divide(chi2, count))))
+
+    def confidence_set(self, level: float) -> list[tuple[float, float]]:
+        """Disjoint intervals in order: none, or some whose outer ends may be infinite."""
+        if np.isnan(self.df).any():
+            return [(-np.inf, np.inf)]
+        ends = np.concatenate([self._crossings(k, level) for k in range(len(self.df))])
+        ends = np.unique(self.centre + self.scale * ends)
+        reach = self.scale + np.abs(ends - self.centre).max(initial=0.0)
+        marks = [self.centre - 3 * reach, *ends.tolist(), self.centre + 3 * reach]
+        pieces: list[tuple[float, float]] = []
+        spans = zip(pairwise(marks), pairwise([-np.inf, *ends.tolist(), np.inf]), strict=True)
+        for (left, right), (low, high) in spans:
+            if not self.p_value((left + right) / 2) < 1 - level:
+                is_joined = pieces and pieces[-1][1] == low
+                pieces.append((pieces.pop()[0] if is_joined else low, high))
+        return pieces
+
+    def bounds(self, level: float) -> tuple[float, float]:
+        """The outer ends of the set; NaN if it is empty, or if no test applies."""
+        pieces = [] if np.isnan(self.df).any() else self.confidence_set(level)
+        return (pieces[0][0], pieces[-1][1]) if pieces else (np.nan, np.nan)
+
+    def _crossings(self, k: int, level: float) -> np.ndarray:
+        """Each t where g'V⁻¹g is the critical value c: cV - gg' is then singular."""
+        (start, slope), count = self.moments, self.moments.shape[1]
+        mixed = np.outer(start, slope)
+        squares = np.array([np.outer(start, start), mixed + mixed.T, np.outer(slope, slope)])
+        terms = count * special.fdtri(count, self.df[k], level) * self.covariances[k] - squares
+        constant, linear, quadratic = terms / (np.abs(terms).max() or 1.0)
+        zero, one = np.zeros((count, count)), np.eye(count)
+        roots = linalg.eigvals(
+            np.block([[zero, one], [-constant, -linear]]), linalg.block_diag(one, quadratic)
+        )
+        return roots[np.isfinite(roots) & (roots.imag == 0)].real
+
+    def check(self) -> None:
+        count = self.moments.shape[-1]
+        if self.covariances.shape != (len(self.df), 3, count, count) or len(self.moments) != 2:
+            raise ValueError("the instruments do not match their covariance")

@@ -1,0 +1,95 @@
+"""Errors clustered in several ways at once, as by firm and by year. Plain arrays only."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from shrinkwood.inference.few_clusters import FewClusters
+from shrinkwood.inference.sandwich import Sandwich, cluster_factor, sandwich
+from shrinkwood.inference.wald import chi_squared, critical_value, standard_errors
+from shrinkwood.numerics.products import gram
+from shrinkwood.runtime.records import saved
+
+
+def crossed(ways: Sequence[np.ndarray]) -> np.ndarray:
+    """A code from 0 for each combination of labels that occurs."""
+    codes = pd.factorize(ways[0])[0]
+    for way in ways[1:]:
+        own, labels = pd.factorize(way)
+        codes = pd.factorize(codes * len(labels) + own)[0]
+    return codes
+
+
+def clustered_meat(
+    ways: Sequence[np.ndarray],
+    each_sums: Sequence[np.ndarray],
+    sums_by: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Cameron, Gelbach and Miller's (2011): that of each way, less what was counted twice.
+
+    `each_sums` holds the scores summed by each way, and `sums_by` sums them by other codes.
+    """
+    meat = sum(map(gram, each_sums[1:]), gram(each_sums[0]))
+    for count in range(2, len(ways) + 1):
+        for chosen in combinations(ways, count):
+            meat = meat - (-1) ** count * gram(sums_by(crossed(chosen)))
+    return meat
+
+
+def clustered(bread: np.ndarray, meat: np.ndarray, n: float, rank: int, fewest: int) -> Sandwich:
+    """With the small-sample factor of the way that has the `fewest` clusters, as in fixest."""
+    return Sandwich(sandwich(bread, meat * cluster_factor(n, rank, fewest)), fewest - 1.0)
+
+
+def without_negative_variances(covariance: np.ndarray, to_coefficients: np.ndarray) -> np.ndarray:
+    """A difference of covariances may be none: the coefficients' negative eigenvalues become 0."""
+    if not np.isfinite(covariance).all() or np.linalg.eigvalsh(covariance).min(initial=0.0) >= 0:
+        return covariance
+    values, vectors = np.linalg.eigh(sandwich(to_coefficients, covariance))
+    excess = np.linalg.solve(to_coefficients, vectors * np.sqrt(-np.minimum(values, 0.0)))
+    return covariance + excess @ excess.T
+
+
+@saved
+class SeveralWays(NamedTuple):
+    """Tests that claim no more than any one way with few clusters allows on its own.
+
+    Each takes the most cautious of `covariance` on `df` degrees of freedom and of the corrected
+    `ways`, much as MacKinnon, Nielsen and Webb (2024) take the largest error.
+    """
+
+    covariance: np.ndarray
+    df: float
+    ways: list[FewClusters]
+
+    def errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        together = standard_errors(contrasts, self.covariance), np.full(len(contrasts), self.df)
+        errors, df = np.stack([together, *(way.errors(contrasts) for way in self.ways)], axis=1)
+        widest = (critical_value(0.95, df) * errors).argmax(axis=0), np.arange(len(contrasts))
+        return errors[widest], df[widest]  # a NaN counts as the widest
+
+    def joint_test(self, contrasts: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+        chi2 = chi_squared(values, sandwich(contrasts, self.covariance))
+        tests = [(chi2 / len(values), self.df)]
+        tests += [way.joint_test(contrasts, values) for way in self.ways]
+        return tests[np.argmax([special.fdtrc(len(values), df, f) for f, df in tests])]
+
+    def test_covariances(self, contrasts: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        each = (way.test_covariances(contrasts)[0] for way in self.ways)
+        return [(sandwich(contrasts, self.covariance), self.df), *each]
+
+    def check(self) -> None:
+        if any(self.covariance.shape != (len(way.whitener),) * 2 for way in self.ways):
+            raise ValueError("the clusters do not match their covariance")
+
+
+def corrections(
+    together: Sandwich, ways: Sequence[FewClusters | None]
+) -> FewClusters | SeveralWays | None:
+    """What tests rest on, given each way's own correction; None where it is negligible."""
+    needed = [way for way in ways if way is not None]
+    return SeveralWays(*together, needed) if needed and len(ways) > 1 else ways[0]

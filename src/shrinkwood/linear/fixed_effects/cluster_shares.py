@@ -1,0 +1,150 @@
+"""Each cluster's share of the information, for the correction of few clusters.
+
+Effects that lie within clusters change nothing in it (Pustejovsky and Tipton 2018). Those that
+cross clusters, as years cross states, add leverage. They come back as dummies, which no contrast
+involves; if they are too many for that, each cluster's score is stretched by their mean leverage.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
+from shrinkwood.inference.several_ways import crossed
+from shrinkwood.linear.fixed_effects import kernels
+from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
+from shrinkwood.numerics.products import weighted
+from shrinkwood.runtime.threads import thread_map
+
+_MOST_FLOPS = 3e8
+_ROUNDING = 1e-10
+_MOST_LEVERAGE = 0.9
+_THREADS_FROM_CELLS = 200_000
+
+
+def sums_by(
+    lines: np.ndarray, weights: np.ndarray | None, codes: np.ndarray, n_jobs: int | None = 1
+) -> np.ndarray:
+    """A row per code, with the weighted sum of each line."""
+    sums, stacked = np.zeros((len(lines), codes.max() + 1)), codes.astype(np.uint32)[None]
+    by_row = UNWEIGHTED if weights is None else weights
+    thread_map(
+        lambda j: kernels.add_by_level(stacked, lines[j], by_row, sums[j]),
+        range(len(lines)),
+        n_jobs=n_jobs if lines.size >= _THREADS_FROM_CELLS else 1,
+    )
+    return sums.T
+
+
+class ClusterShares(NamedTuple):
+    """`roots` and `stretches` are those of the `chosen` clusters.
+
+    `dummies` has a row per row and a column per chosen cluster and dummy, and `whitener` makes one
+    cluster's sums over them orthonormal coordinates.
+    """
+
+    chosen: np.ndarray
+    is_pooled: np.ndarray
+    roots: list[np.ndarray]
+    stretches: np.ndarray
+    dummies: Any = None
+    whitener: Any = None
+
+    @classmethod
+    def of(
+        cls,
+        z: np.ndarray,
+        information: np.ndarray | None,
+        way: np.ndarray,
+        factors: Factors | None,
+        nested: list[int],
+    ) -> "ClusterShares | None":
+        """`z` has a line per orthonormal coordinate. None where no cluster needs the correction."""
+        traces = sums_by(np.einsum("ij,ij->j", z, z)[None], information, way)[:, 0]
+        if not (chosen := singled_out(traces)).any():
+            return None
+        is_present = np.bincount(way) > 0
+        chosen &= is_present
+        information = np.ones(len(way)) if information is None else information
+        count = int(chosen.sum())
+        group = np.where(chosen, chosen.cumsum() - 1, count)[way]  # the last holds those pooled
+        members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:count])
+        rooted = (z * np.sqrt(information)).T
+        exact, leverage = [], np.zeros(len(traces))
+        for f in [] if factors is None else np.argsort(factors.sizes).tolist():
+            assert factors is not None
+            if f in nested:
+                continue
+            if count * float(len(z) + factors.sizes[[*exact, f]].sum()) ** 3 <= _MOST_FLOPS:
+                exact.append(f)
+            else:
+                leverage += _leverage_of(factors.codes[f], z, information, way)
+        share = np.minimum(leverage / np.maximum(traces, 1e-300), _MOST_LEVERAGE)[chosen]
+        start = chosen, is_present & ~chosen
+        if factors is None or not exact:
+            return cls(*start, [root_of(rooted[own]) for own in members[:-1]], (1 - share) ** -0.5)
+
+        dummies, with_z, squares = _dummy_products(factors, exact, nested, z, information, group)
+        values, vectors = np.linalg.eigh(squares.sum(axis=0))
+        informed = values > _ROUNDING * information.sum()
+        whitener = vectors[:, informed] / np.sqrt(values[informed])
+        own = np.array([rooted[rows].T @ rooted[rows] for rows in members[:-1]])
+        mixed, squares = whitener.T @ with_z[:count], whitener.T @ squares[:count] @ whitener
+        values, vectors = np.linalg.eigh(np.block([[own, mixed.swapaxes(1, 2)], [mixed, squares]]))
+        roots = [
+            (axes * np.sqrt(np.abs(sizes))).T[sizes > _ROUNDING]
+            for sizes, axes in zip(values, vectors, strict=True)
+        ]
+        return cls(*start, roots, (1 - share) ** -0.5, dummies, whitener)
+
+    def corrected(self, score: np.ndarray, sums: np.ndarray, factor: float) -> FewClusters | None:
+        """From the rows' scores and the clusters' `sums`; `factor` is Stata's."""
+        rank, scores = sums.shape[1], sums[self.chosen] * self.stretches[:, None]
+        if self.dummies is not None:
+            by_dummy = (score @ self.dummies).reshape(-1, len(self.whitener))[: len(scores)]
+            scores = np.hstack([scores, by_dummy @ self.whitener])
+        whitener = np.eye(rank, scores.shape[1])
+        pooled = sums[self.is_pooled] @ whitener * np.sqrt(factor)
+        return FewClusters.of(whitener, self.roots, scores, pooled)
+
+
+def _leverage_of(
+    levels: np.ndarray, z: np.ndarray, information: np.ndarray, way: np.ndarray
+) -> np.ndarray:
+    """By cluster, the squared length of what one factor's means take from its own coordinates."""
+    cells = crossed([way, levels])
+    some_row = np.empty(cells.max() + 1, np.intp)
+    some_row[cells] = np.arange(len(cells))
+    taken = np.sum(sums_by(z, information, cells) ** 2, axis=1)
+    return np.bincount(way[some_row], taken / np.bincount(levels, information)[levels[some_row]])
+
+
+def _dummy_products(
+    factors: Factors,
+    exact: list[int],
+    nested: list[int],
+    z: np.ndarray,
+    information: np.ndarray,
+    group: np.ndarray,
+) -> tuple[Any, np.ndarray, np.ndarray]:
+    """The dummies by group; by group, their products with `z` and with each other.
+
+    The finest nested factor is swept out of them, as it was out of `z`.
+    """
+    is_dummy = np.zeros(factors.n_levels, bool)
+    is_dummy[factors.codes[exact]] = True
+    size, n, n_groups = int(is_dummy.sum()), len(group), group.max() + 1
+    columns = (is_dummy.cumsum() - 1)[factors.codes[exact]].T
+    ones, starts = np.ones(columns.size), np.arange(n + 1) * len(exact)
+    plain = sparse.csr_array((ones, columns.ravel(), starts), (n, size))
+    places = (columns + size * group[:, None]).ravel()
+    grouped = sparse.csr_array((ones, places, starts), (n, size * n_groups))
+    squares = grouped.T @ (sparse.diags_array(information) @ plain)
+    if nested:
+        levels = factors.codes[max(nested, key=factors.sizes.__getitem__)].astype(np.intp)
+        roots = information / np.sqrt(np.bincount(levels, information)[levels])
+        sums = sparse.csr_array((roots, (levels, np.arange(n))))
+        squares = squares - (sums @ grouped).T @ (sums @ plain)
+    with_z = (grouped.T @ weighted(information, z.T)).reshape(n_groups, size, len(z))
+    return grouped, with_z, squares.toarray().reshape(n_groups, size, size)

@@ -1,0 +1,136 @@
+"""What a model keeps of its fixed effects, to predict with them and to list them."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.sample import Sample
+from shrinkwood.families import Family
+from shrinkwood.linear.fixed_effects.factors import Factors
+from shrinkwood.linear.fixed_effects.within import Within, factors_of
+from shrinkwood.linear.rows import dense
+from shrinkwood.runtime.records import saved
+
+_ZERO_MEAN = 1e-16
+
+
+@saved
+class FixedEffects(NamedTuple):
+    """Arrays run over the levels of all the factors, of which f starts at `starts[f]`.
+
+    `information` is 0 for a level whose rows were all set aside. `slopes` has a line per column of
+    the design, with that column's own effects. `sets` has a line per pair of factors, with the
+    label of each level's connected set, or -1 where the level goes with any other.
+    """
+
+    starts: np.ndarray
+    values: np.ndarray
+    information: np.ndarray
+    slopes: np.ndarray
+    sets: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        within: Within,
+        family: Family,
+        coefficients: np.ndarray,
+        values: np.ndarray,
+        information: np.ndarray | None,
+    ) -> "FixedEffects":
+        """The levels set aside get what their dummies would: an exact fit, or a mean of zero."""
+        assert within.factors is not None
+        factors, whole, screening = within.all_factors, within.whole, within.screening
+        used = within.factors
+        totals = used.rows_by_level if information is None else used.sums(information)
+        lines = np.vstack([within.slopes, values]) * (totals > 0)
+        is_free = screening.all_zero | (factors.rows_by_level == 0)
+        for f in range(len(factors)):  # a level that a fold lacks is an average one
+            own, weights = lines[:, factors.span(f)], totals[factors.span(f)]
+            own[:, is_free[factors.span(f)]] = (own @ weights / weights.sum())[:, None]
+        if screening.singletons:
+            rows = np.concatenate([rows for _, rows in screening.singletons])
+            targets = _exact_fits(whole.take(rows), family, coefficients)
+            stop = len(rows)
+            for f, batch in reversed(screening.singletons):
+                alone, own = factors.take(batch), targets[stop - len(batch) : stop]
+                lines[:, alone.codes[f]] += (own - sum(lines[:, c].T for c in alone.codes)).T
+                stop -= len(batch)
+        if screening.all_zero.any():
+            lines[-1, screening.all_zero] += family.link.function(np.array(_ZERO_MEAN))
+            factors = factors.take(np.flatnonzero(~screening.all_zero[factors.codes].any(axis=0)))
+        sets = np.empty((len(_pairs(factors)), factors.n_levels), np.int32)
+        for line, pair in zip(sets, _pairs(factors), strict=True):
+            line[:] = factors.connected_sets(*pair)
+        sets[:, is_free] = -1
+        return cls(factors.starts, lines[-1].copy(), totals, lines[:-1].copy(), sets)
+
+    def unlinked(self, sample: Sample) -> np.ndarray:
+        """The rows whose levels no chain of training rows joins, so that their sum is arbitrary."""
+        factors, found = factors_of(sample), np.zeros(sample.n, bool)
+        for labels, pair in zip(self.sets, _pairs(factors), strict=True):
+            first, second = labels[factors.codes[list(pair)]]
+            found |= (first != second) & (first >= 0) & (second >= 0)
+        return found
+
+    def added(self, sample: Sample) -> np.ndarray:
+        """Each row's sum of effects."""
+        return factors_of(sample).added(self.values)
+
+    def explained(self, sample: Sample) -> np.ndarray:
+        """The part of the design matrix that the effects account for."""
+        return sum(self.slopes[:, codes].T for codes in factors_of(sample).codes)  # type: ignore[return-value]
+
+    @property
+    def total_information(self) -> float:
+        return float(self.information[: self.starts[1]].sum())
+
+    def variance(self, sample: Sample) -> np.ndarray:
+        """That of `added` at a dispersion of 1: exact for one factor, or for a balanced panel."""
+        least = self.information[self.information > 0].min()
+        own = factors_of(sample).added(1 / np.maximum(self.information, least))
+        return own - (len(self.starts) - 2) / self.total_information
+
+    def listed(self, design: Design) -> dict[str, pd.Series]:
+        """In each connected set, the first level of every factor but the first is 0."""
+        found = []
+        for f, factor in enumerate(design.absorbed):
+            levels = np.arange(self.starts[f], self.starts[f + 1])
+            found.append(
+                pd.Series(levels, factor.index())[self.information[levels] > 0].sort_index()
+            )
+        values, first = self.values.copy(), found[0].to_numpy()
+        for labels, positions in zip(self.sets, found[1:], strict=False):
+            own, shift = positions.to_numpy(), np.zeros(len(values))
+            present, earliest = np.unique(labels[own], return_index=True)
+            shift[present] = values[own[earliest]]
+            values[own] -= shift[labels[own]]
+            values[first] += shift[labels[first]]
+        return {
+            factor.name: pd.Series(values[positions], positions.index, name="effect")
+            for factor, positions in zip(design.absorbed, found, strict=True)
+        }
+
+    def check(self) -> None:
+        size, count = self.starts[-1], len(self.starts) - 1
+        if not (
+            self.values.shape == self.information.shape == self.slopes.shape[1:] == (size,)
+            and self.sets.shape == (count * (count - 1) // 2, size)
+        ):
+            raise ValueError("the fixed effects do not match their levels")
+
+
+def _pairs(factors: Factors) -> Sequence[tuple[int, int]]:
+    return list(combinations(range(len(factors)), 2))
+
+
+def _exact_fits(rows: Sample, family: Family, coefficients: np.ndarray) -> np.ndarray:
+    """By row: its columns, then the sum of effects that gives its response."""
+    matrix = dense(rows)
+    eta = family.link.function(np.maximum(rows.y, _ZERO_MEAN) if rows.task == "count" else rows.y)
+    eta = eta if rows.offset is None else eta - rows.offset
+    return np.column_stack([matrix, eta - matrix @ coefficients])

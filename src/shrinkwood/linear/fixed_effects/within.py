@@ -1,0 +1,167 @@
+"""The rows of a fit, with the fixed effects or else the mean swept out of each column."""
+
+import numpy as np
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.linear.basis import Basis
+from shrinkwood.linear.fixed_effects.demeaning import Demeaner
+from shrinkwood.linear.fixed_effects.factors import Factors, Screening, screened
+from shrinkwood.linear.qr import column_rounding, refuse_extremes
+from shrinkwood.linear.rows import dense, row_weights
+from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, stacked, upper_of
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+_BLOCK_CELLS = 2**17
+# What sweeping leaves of a column that the effects explain: by means, and by iteration.
+_LEFT_BY_MEANS, _LEFT_BY_ITERATION = 1e-13, 1e-8
+
+
+def factors_of(sample: Sample) -> Factors:
+    return Factors.of(sample.absorbed, [factor.n_levels for factor in sample.design.absorbed])
+
+
+def screening_of(sample: Sample, factors: Factors) -> Screening:
+    return screened(factors, sample.counts, sample.y == 0 if sample.task == "count" else None)
+
+
+class Within:
+    """`columns` has a line per column of the design, then per instrument, then the response.
+
+    `sample` and `factors` hold the rows that `screening` kept of `whole` and `all_factors`.
+    "Multiples" are arrays with a row for the constant and then one per line of `columns`.
+    """
+
+    def __init__(self, whole: Sample, n_jobs: int | None) -> None:
+        self.whole = self.sample = whole
+        self.n_jobs, self.n_absorbed = n_jobs, 0
+        self.factors: Factors | None = None
+        if whole.design.absorbed:
+            self._screen()
+        sample = self.sample
+        self.weights = row_weights(sample)
+        self.n = float(sample.n if sample.counts is None else sample.counts.sum())
+        self.width = len(sample.design.names)
+        self.has_intercept = sample.design.intercept and self.factors is None
+        parts = [dense(sample).T, sample.y[None]]
+        if sample.design.instruments:
+            parts.insert(1, sample.instrument_matrix().T)
+        self.columns = np.empty((sum(map(len, parts)), sample.n))
+        np.concatenate(parts, out=self.columns)
+        if sample.offset is not None:
+            self.columns[-1] -= sample.offset
+        self._blocks = row_blocks(sample.n, max(_BLOCK_CELLS // len(self.columns), 4096))
+        self._rounding = rounding_of(self.columns[:, :500].T.copy())
+        self._rounding[: self.width] = column_rounding(sample, self._rounding[: self.width])
+        some = self.columns[:, :: 1 + sample.n // 10_000]
+        self._sizes: np.ndarray | None = np.abs(some).mean(axis=1)
+
+    def _screen(self) -> None:
+        self.all_factors = factors = factors_of(self.whole)
+        self.screening = screening_of(self.whole, factors)
+        if (kept := self.screening.kept) is not None:
+            if not len(kept):
+                names = " + ".join(factor.name for factor in self.whole.design.absorbed)
+                raise ShrinkwoodError(
+                    f"The fixed effects {names} fit every row exactly, so no row is left to"
+                    " estimate from. Absorb factors whose levels have several rows."
+                )
+            self.sample, factors = self.whole.take(kept), factors.take(kept)
+        self.factors, self._demeaner = factors, Demeaner(factors, self.n_jobs)
+        # fixest's count, which takes the factors as connected.
+        self.n_absorbed = int(factors.sizes.sum()) - len(factors) + 1
+        self.slopes = np.zeros((len(self.whole.design.names), factors.n_levels))
+
+    def sweep(self, weights: np.ndarray | None) -> np.ndarray:
+        """Demean the columns, set `qr` and `slopes`, and give the effects found in the response.
+
+        To sweep again under other weights is to start from near the answer.
+        """
+        centre = np.zeros(len(self.columns))
+        if self.factors is None:
+            centre = np.average(self.columns, axis=1, weights=weights)
+            self.columns -= centre[:, None]
+            upper, found = self._upper(weights), centre[-1:]
+        else:
+            effects, swept = self._demeaner.demean(self.columns, weights)
+            self.slopes += effects[: self.width]
+            upper, found = self._upper(weights), effects[-1]
+            if self._sizes is not None:
+                upper, self._sizes = self._without_absorbed(upper, self._sizes, swept), None
+        self.qr = QRFactor(np.append(0.0, centre), upper, np.append(0.0, self._rounding))
+        refuse_extremes(upper, self.sample.design)
+        return found
+
+    def stop_sweeping(self) -> None:
+        """Free the solver's copy of the rows, before the errors need that room."""
+        vars(self).pop("_demeaner", None)
+
+    def _without_absorbed(
+        self, upper: np.ndarray, sizes: np.ndarray, swept: np.ndarray
+    ) -> np.ndarray:
+        """Clear the columns of which only noise is left. Rounding is now a share of what is."""
+        noise = np.maximum(self._rounding, _LEFT_BY_MEANS) * sizes * abs(upper[0, 0])
+        noise += _LEFT_BY_ITERATION * swept
+        lengths = np.linalg.norm(upper[:, 1:], axis=0)
+        is_absorbed = lengths <= noise
+        self.columns[is_absorbed], upper[:, 1:][:, is_absorbed] = 0.0, 0.0
+        self._rounding = noise / np.where(is_absorbed, np.inf, lengths)
+        return upper_of(upper)
+
+    def _upper(self, weights: np.ndarray | None) -> np.ndarray:
+        def rooted(rows: slice) -> np.ndarray:
+            block = np.ones((len(self.columns) + 1, rows.stop - rows.start))
+            block[1:] = self.columns[:, rows]
+            return block.T if weights is None else (block * np.sqrt(weights[rows])).T
+
+        def products(rows: slice) -> np.ndarray:
+            block = rooted(rows)
+            with np.errstate(all="ignore"):  # QR takes over from an overflow
+                return block.T @ block
+
+        if len(self._blocks) > 1:
+            upper = safe_cholesky(np.sum(thread_map(products, self._blocks, n_jobs=self.n_jobs), 0))
+            if upper is not None:
+                return upper
+        return stacked(thread_map(lambda r: upper_of(rooted(r)), self._blocks, n_jobs=self.n_jobs))
+
+    @property
+    def design_qr(self) -> QRFactor:
+        """`qr` without the instruments."""
+        return self.qr.of_columns(np.arange(self.width))
+
+    def raw(self, line: int) -> np.ndarray:
+        """The multiples that give one line of `columns`, with its mean if that was taken out."""
+        multiples, at = np.zeros(len(self.columns) + 1), 1 + line % len(self.columns)
+        multiples[0], multiples[at] = self.qr.centre[at], 1.0
+        return multiples
+
+    def multiples(self, basis: Basis, lines: np.ndarray | None = None) -> np.ndarray:
+        """Those that give the coordinates of a basis of these lines; by default, the design's."""
+        at = 1 + (np.arange(self.width) if lines is None else lines)
+        found = np.zeros((len(self.columns) + 1, basis.rank))
+        found[at] = basis.whitener[1:]
+        found[0] = basis.whitener[0] + (self.qr.centre[at] - basis.centre) @ basis.whitener[1:]
+        return found
+
+    def combined(self, multiples: np.ndarray) -> np.ndarray:
+        """The rows' values: a vector, or a line per column of `multiples`."""
+        found = np.empty((*multiples.shape[1:], self.sample.n))
+        by_line, constant = multiples[1:].T, np.asarray(multiples[0])[..., None]
+
+        def fill(rows: slice) -> None:
+            np.add(by_line @ self.columns[:, rows], constant, out=found[..., rows])
+
+        thread_map(fill, self._blocks, n_jobs=self.n_jobs)
+        return found
+
+    def dropped(self) -> dict[str, float]:
+        """The entries of `fit_stats` on the rows that the effects fit whatever their value."""
+        if self.factors is None:
+            return {}
+        counts = np.ones(self.whole.n) if self.whole.counts is None else self.whole.counts
+        alone = sum(float(counts[rows].sum()) for _, rows in self.screening.singletons)
+        found = {"n_absorbed": float(self.n_absorbed), "n_singletons": float(alone)}
+        if self.whole.task == "count":
+            found["n_all_zero"] = float(counts.sum()) - self.n - alone
+        return found

@@ -1,0 +1,171 @@
+"""Two-stage least squares and its tests, all from the QR factor of columns and instruments."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, special
+
+from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.inference.anderson_rubin import AndersonRubin
+from shrinkwood.inference.wald import Wald, chi_squared
+from shrinkwood.linear.basis import Solution, solve
+from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.fixed_effects.errors import Errors, Regression
+from shrinkwood.linear.fixed_effects.within import Within
+from shrinkwood.linear.identification import identified
+from shrinkwood.numerics.qr import QRFactor, upper_of
+
+WEAK_BELOW = 10
+"""Staiger and Stock's (1997) rule, for the first-stage F."""
+_NO_ANGLE = 1e-7
+
+
+class Diagnostics(NamedTuple):
+    first_stage: pd.DataFrame
+    statistics: dict[str, float]
+    anderson_rubin: AndersonRubin | None
+
+
+class TwoStages:
+    """`solution` and `qr` are those of the second stage, whose coordinates are `fitted`.
+
+    `first` spans the exogenous columns and then, in its last `n_excluded`, the instruments.
+    """
+
+    def __init__(self, within: Within) -> None:
+        self.within, design, qr = within, within.sample.design, within.qr
+        intercept, is_instrumented = within.has_intercept, np.asarray(design.is_instrumented)
+        outer = identified(within.design_qr, design, intercept, ~is_instrumented).basis
+        exogenous = np.flatnonzero(outer.kept[1:])
+
+        def after_exogenous(others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            lines = np.append(exogenous, others)
+            basis = solve(qr.of_columns(lines), intercept).basis
+            return others[basis.kept[1 + len(exogenous) :]], within.multiples(basis, lines)
+
+        self.lines, self.plain = after_exogenous(np.flatnonzero(is_instrumented))
+        excluded, self.first = after_exogenous(np.arange(within.width, len(within.columns) - 1))
+        self.n_excluded, self.names = len(excluded), [design.names[j] for j in self.lines]
+        self._check_order()
+
+        self._span, upper = qr.upper @ self.first, qr.upper.copy()
+        for line in self.lines:
+            own = qr.upper @ within.raw(line)
+            upper[:, 1 + line] += self._span @ (own @ self._span) - own
+        self.qr = QRFactor(qr.centre, upper_of(upper), qr.rounding).of_columns(
+            np.arange(within.width)
+        )
+        kept = np.isin(np.arange(within.width), [*exogenous, *self.lines])
+        self.solution: Solution = solve(self.qr, intercept, kept)
+        cosines = np.linalg.svdvals(self._span.T @ qr.upper @ self.plain)
+        if self.solution.basis.rank < self.plain.shape[1] or cosines.min() < _NO_ANGLE:
+            raise ShrinkwoodError(
+                f"The instruments do not move {listed(self.names)} in as many separate ways as"
+                " there are terms, so the coefficients are not identified. Add an instrument."
+            )
+        own = within.multiples(self.solution.basis)
+        self.fitted = self.first @ (self._span.T @ qr.upper @ own)
+        self.residual = within.raw(-1) - own @ self.solution.effects
+
+    def _check_order(self) -> None:
+        design = self.within.sample.design
+        if not len(self.lines):
+            names = np.array(design.names)[np.asarray(design.is_instrumented)].tolist()
+            raise ShrinkwoodError(
+                f"The fixed effects or the other columns determine {listed(names)}, so nothing is"
+                " left to instrument. Leave out the instruments, or what determines it."
+            )
+        if self.n_excluded < len(self.lines):
+            raise ShrinkwoodError(
+                f"Each instrumented column needs an instrument, but there are {len(self.lines)}"
+                f" such columns ({listed(self.names)}) and {self.n_excluded} usable instruments. An"
+                " instrument does not count if the fixed effects or the other columns determine it."
+            )
+
+    def diagnostics(self, errors: Errors) -> Diagnostics:
+        first = Regression(errors, self.first)
+        table = pd.DataFrame(
+            [self._strength(first, line) for line in self.lines], pd.Index(self.names, name="term")
+        )
+        statistics = {
+            "first_stage_f": float(np.min(table["f"].to_numpy())),
+            **self._overidentification(errors, first),
+            **self._endogeneity(errors),
+        }
+        is_weak = len(self.lines) == 1 and not statistics["first_stage_f"] >= WEAK_BELOW
+        return Diagnostics(table, statistics, self._anderson_rubin(first) if is_weak else None)
+
+    def _excluded(self, multiples: np.ndarray) -> np.ndarray:
+        """The coordinates along the instruments, once the exogenous columns are allowed for."""
+        return self._span[:, -self.n_excluded :].T @ self.within.qr.upper @ multiples
+
+    def _strength(self, first: Regression, line: int) -> dict[str, float]:
+        target, count = self.within.raw(line), self.n_excluded
+        chi2, p_value = _test_of_last(first.of(target), count)
+        found = {"f": chi2 / count, "df": count, "p_value": p_value}
+        if len(self.lines) > 1:
+            # Sanderson and Windmeijer (2016): the same, for what the other terms leave of this one.
+            others = np.column_stack([self.within.raw(j) for j in self.lines if j != line])
+            slopes = np.linalg.lstsq(self._excluded(others), self._excluded(target))[0]
+            chi2 = _test_of_last(first.of(target - others @ slopes), count).chi2
+            found["conditional_f"] = chi2 / (count - len(self.lines) + 1)
+        return found
+
+    def _overidentification(self, errors: Errors, first: Regression) -> dict[str, float]:
+        """Sargan's test or, under robust errors, Hansen's J."""
+        within, df = self.within, self.n_excluded - len(self.lines)
+        if not df:
+            return {}
+        spare = linalg.null_space((within.qr.upper @ self.fitted).T @ self._span)
+        residual = within.qr.upper @ self.residual
+        meat = np.eye(df) * (residual @ residual) / within.n
+        if not errors.is_classical:
+            meat = spare.T @ first.scores.meat(within.combined(self.residual)) @ spare
+        # Effects shrink the residuals: uncorrected, two periods would double the statistic.
+        shrinkage = 1 - max(errors.n_counted - 1, 0) / within.n
+        chi2 = chi_squared(residual @ self._span @ spare, meat) * shrinkage
+        p_value = float(special.chdtrc(df, chi2))
+        return {"overid_chi2": chi2, "overid_df": df, "overid_p_value": p_value}
+
+    def _endogeneity(self, errors: Errors) -> dict[str, float]:
+        """Wu and Hausman's test: whether the first stage's fit adds to plain least squares."""
+        upper = self.within.qr.upper
+        added = self.fitted - self.plain @ ((upper @ self.plain).T @ (upper @ self.fitted))
+        _, sines, axes = np.linalg.svd(upper @ added, full_matrices=False)
+        count = int(np.sum(sines[: len(self.lines)] > _NO_ANGLE))
+        if not count:
+            return {}
+        both = np.hstack([self.plain, added @ axes[:count].T / sines[:count]])
+        chi2, p = _test_of_last(Regression(errors, both).of(self.within.raw(-1)), count)
+        return {"endogeneity_f": chi2 / count, "endogeneity_df": count, "endogeneity_p_value": p}
+
+    def _anderson_rubin(self, first: Regression) -> AndersonRubin:
+        within, line = self.within, self.lines[0]
+        own = within.qr.upper @ within.raw(line)
+        left = abs(own @ within.qr.upper @ self.plain[:, -1])
+        scale = float(np.linalg.norm(within.qr.upper @ self.residual) / left) or 1.0
+        start, slope = self.residual, -scale * within.raw(line)
+        contrasts = np.eye(self.first.shape[1])[-self.n_excluded :]
+        forms = [
+            first.of(target, mend=False).test_covariances(contrasts)
+            for target in (start, slope, start + slope)
+        ]
+        constant, square, both = (np.array([form[0] for form in each]) for each in forms)
+        return AndersonRubin(
+            float(self.solution.coefficients()[1 + line]),
+            scale,
+            np.array([self._excluded(start), self._excluded(slope)]),
+            np.stack([constant, both - constant - square, square], axis=1),
+            np.array([df for _, df in forms[0]], float),
+        )
+
+
+def _test_of_last(estimate: Estimate, count: int) -> Wald:
+    identity = np.eye(estimate.basis.rank)
+    return estimate.wald(identity[:, :-count], identity)
+
+
+def weak_terms(first_stage: pd.DataFrame) -> list[str]:
+    strength = first_stage.filter(["f", "conditional_f"]).min(axis=1, skipna=False)
+    return list(first_stage.index[~(strength >= WEAK_BELOW)])
