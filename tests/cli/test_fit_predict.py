@@ -283,3 +283,86 @@ def test_reading_options_apply_to_every_source():
         assert_allclose(fit(source, "wage ~ age + year", *options).coef_, expected)
         with pytest.raises(sw.ShrinkwoodError, match=r"--separator.*does not apply"):
             fit(source, "wage ~ age", "--separator", ";")
+
+
+def test_a_transformed_response_also_comes_on_its_own_scale():
+    data = sw.datasets.load("wage")[["wage", "age"]]
+    data.to_csv("wage.csv", index=False)
+    for name in ("ols", "lasso"):
+        model = fit("wage.csv", "log(wage) ~ age", "--model", name)
+        out = predict("age\n30\n50\n", "--level", "0.9")
+        assert list(out)[1:5] == ["prediction", "low", "high", "outside_domain"]
+        expected = model.predict_interval(out[["age"]], level=0.9, scale="original")
+        assert_allclose(out[["prediction_wage", "low_wage", "high_wage"]], expected.iloc[:, :3])
+        assert (out["prediction_wage"] > 1.02 * np.exp(out["prediction"])).all()
+        alone = predict("age\n30\n50\n", "--interval", "none")
+        assert_allclose(alone.iloc[:, -1], out["prediction_wage"])
+
+
+def test_a_model_without_an_interval_says_why():
+    model = fit("t.csv", "y ~ x", "--model", "boosting", "--no-early-stopping")
+    assert model.why_no_interval() in run("predict", "m.swm", "t.csv").stderr.replace("\n", " ")
+    assert "interval" not in run("predict", "m.swm", "t.csv", "--interval", "none").stderr
+
+
+def test_explain_writes_the_leading_reasons_and_names_its_background():
+    data = sw.datasets.load("prostate")
+    model = fit("prostate", "lpsa ~ lcavol + lweight + age + svi")
+    new = data[:4].assign(age=[50, 60, None, 70])
+    new.to_csv("new.csv", index=False)
+    for words, background, said in [
+        (["--background", "prostate"], data, "97 usable rows of prostate"),
+        ([], new.dropna(), "3 usable rows of this table"),
+    ]:
+        printed = run("predict", "m.swm", "new.csv", "--explain", "--reasons", "2", *words)
+        out = pd.read_csv(io.StringIO(printed.stdout))
+        names = model.design_.names
+        values = ((new[names] - background[names].mean()) * model.coef_).dropna()
+        for row, own in values.iterrows():
+            leading = own[own.abs().nlargest(2).index]
+            assert list(out.loc[row, ["reason_1", "reason_2"]]) == list(leading.index)
+            assert_allclose(out.filter(like="contribution").loc[row], leading)
+        assert_allclose(out["baseline"].dropna(), model.predict(background).mean())
+        assert out.loc[2, "explained":].isna().all()
+        assert said in printed.stderr
+
+
+def test_the_background_is_drawn_from_the_whole_file(monkeypatch):
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=300))
+    model = fit("t.csv", "y ~ x")
+    pd.DataFrame({"x": np.arange(3000) / 3000, "other": 0}).to_csv("sorted.csv", index=False)
+    printed = run("predict", "m.swm", "sorted.csv", "--explain")
+    out = pd.read_csv(io.StringIO(printed.stdout))
+    (baseline,) = out["baseline"].unique()
+    assert (baseline - model.intercept_) / model.coef_[0] == pytest.approx(0.5, abs=0.06)
+    assert_allclose(baseline + out["contribution_1"], out["prediction"])
+    assert "200 rows drawn from" in printed.stderr
+
+
+def test_explain_refuses_what_it_cannot_do():
+    fit("t.csv", "y ~ x")
+    for words, message in [
+        (["--explain"], "--background FILE"),
+        (["--reasons", "2"], "only with --explain"),
+        (["--explain", "--background", "-"], "only once"),
+        (["--explain", "--background", "t.csv", "-o", "t.csv"], "is an input"),
+    ]:
+        with pytest.raises(sw.ShrinkwoodError, match=message):
+            predict("x\n1\n", *words)
+
+
+def test_lags_see_the_whole_file_and_count_for_their_column(monkeypatch):
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=40))
+    x, noise = np.random.default_rng(0).normal(size=(2, 120))
+    year, firm = np.divmod(np.arange(120), 20)
+    data = pd.DataFrame({"firm": firm, "year": year, "x": x, "y": x + firm + noise})
+    data.to_csv("panel.csv", index=False)
+    model = sw.OLS("y ~ x + lag(x) | firm", panel=("firm", "year")).fit(data)
+    sw.save(model, "m.swm")
+    out = pd.read_csv(io.StringIO(run("predict", "m.swm", "panel.csv", "--explain").stdout))[20:]
+    with pytest.warns(UserWarning, match="missing result"):
+        assert_allclose(out["prediction"], model.predict(data)[20:])
+    assert {*out["reason_1"], *out["reason_2"]} == {"x", "firm"}
+    assert_allclose(
+        out["baseline"] + out.filter(like="contribution").sum(axis=1), out["prediction"]
+    )

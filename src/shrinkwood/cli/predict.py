@@ -14,9 +14,10 @@ from shrinkwood.cli.options import option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import compute
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 
 if TYPE_CHECKING:
+    from shrinkwood.cli.reasons import Explainer
     from shrinkwood.tables.options import Options
     from shrinkwood.tables.read import Chunk
 
@@ -25,12 +26,16 @@ EXAMPLES = """Examples:
 shrinkwood predict wage.swm new.csv -o predictions.csv
 
 shrinkwood predict wage.swm enquete.xlsx --sheet 2025 --level 0.9 -o predictions.xlsx
+
+shrinkwood predict wage.swm new.csv --explain --background training.csv
 """
 _OUTPUT_HELP = "A .csv, .tsv, .xlsx, .md or .tex file. By default, CSV on standard output."
 _INTERVAL_HELP = (
     "prediction (of a new row), confidence (of its mean or its effect) or none. By default,"
     " prediction where the model has one."
 )
+_BACKGROUND_HELP = "The rows that --explain compares with. By default, those being predicted."
+_REASONS = 3
 
 
 @with_reading_options
@@ -44,6 +49,13 @@ def predict(
     level: Annotated[
         float | None, option("--level", "SHARE", "The coverage of intervals; 0.95 by default.")
     ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the variables that move each prediction most.")
+    ] = False,
+    background: Annotated[str | None, option("--background", "FILE", _BACKGROUND_HELP)] = None,
+    reasons: Annotated[
+        int | None, option("--reasons", "N", f"How many --explain gives; {_REASONS} by default.")
+    ] = None,
     max_bytes: Annotated[
         int | None, option("--max-bytes", "N", "Open a model that unpacks to over 4 GiB.")
     ] = None,
@@ -53,9 +65,10 @@ def predict(
     """Predict each row of a table with a saved model.
 
     After the input's columns come the prediction, its probabilities or interval,
-    and outside_domain: True where the model has seen no similar rows.
+    and outside_domain: True where the model has seen no similar rows. A model of
+    log(price) also gives prices.
     """
-    from shrinkwood.cli.predictions import Batch, with_results
+    from shrinkwood.cli.predictions import Batch, model_columns, with_results
     from shrinkwood.estimator.base import Model
     from shrinkwood.results.table import ResultTable
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load
@@ -65,8 +78,14 @@ def predict(
 
     check_choice("--interval", interval, (None, "prediction", "confidence", "none"))
     check_number("--level", level, 0, 1, strict=True, optional=True)
+    check_integer("--reasons", reasons, optional=True)
+    if not explain and (background is not None or reasons is not None):
+        raise ShrinkwoodError("--background and --reasons apply only with --explain. Add it.")
+    if background == data == "-":
+        raise ShrinkwoodError("Standard input can be read only once. Give --background a file.")
     model, data, output = map(expanded, (model, data, None if output == Path("-") else output))
-    check_outputs({"--output": output}, [data, model])
+    background = expanded(background)
+    check_outputs({"--output": output}, [data, model, *filter(None, [background])])
     kind = "csv" if output is None else format_of(output)
     fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
     if not isinstance(fitted, Model):
@@ -76,12 +95,17 @@ def predict(
     # A text file comes back as it was written, so that it opens in the same spreadsheet.
     as_written = kind in ("csv", "tsv") and first.reading.get("format") == "text"
     separator, decimal = _dialect(first.reading, output) if as_written else (",", ".")
-    batch = Batch(fitted, interval, level)
+    batch, explainer = Batch(fitted, interval, level), None
+    if explain:
+        explainer = compute(partial(_explainer, fitted, data, first, background, reading, reasons))
 
     def predicted() -> Iterator[ResultTable]:
         for chunk in chain([first], chunks):
-            results = compute(partial(batch.results, chunk.table))
+            table = model_columns(fitted, chunk.table)
+            results = compute(partial(batch.results, table))
             rows = with_results(chunk.cells if as_written else chunk.table, results)
+            if explainer is not None:
+                rows = with_results(rows, compute(partial(explainer.reasons, table)))
             yield ResultTable.from_frame(rows, with_index=False)
         batch.refuse_recoded()
 
@@ -91,6 +115,32 @@ def predict(
         write_csv(predicted(), _StandardOutput(), separator, decimal)
     for sentence in [*describe_notes(first.reading), *batch.notes()]:
         tell(sentence)
+    if explainer is not None:
+        tell(explainer.note())
+
+
+def _explainer(
+    model: Any,
+    data: str,
+    first: "Chunk",
+    background: str | None,
+    reading: "Options",
+    count: int | None,
+) -> "Explainer":
+    """A model file holds no rows, so the background is a file: by default the input, read again."""
+    from shrinkwood.cli.predictions import model_columns
+    from shrinkwood.cli.reasons import Explainer
+    from shrinkwood.ensembles.sklearn_adapter import check_predicts
+    from shrinkwood.tables.options import Options
+
+    check_predicts(model, "--explain")
+    if background is None:  # a pipe cannot be read again, so its first rows stand for it
+        chunks = _chunks(data, model, reading) if Path(data).is_file() else iter([first])
+    else:  # a sheet or a separator is the input's own
+        shared = reading if background == data else Options(missing_values=reading.missing_values)
+        chunks = _chunks(background, model, shared)
+    tables = (model_columns(model, chunk.table) for chunk in chunks)
+    return Explainer(model, tables, background, count or _REASONS)
 
 
 class _StandardOutput:
@@ -116,7 +166,9 @@ def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
     if bundled(data) is not None:
         table = load_table(data, reading_for(model, reading))
         return iter([Chunk(table, table, Reading(notes=[]))])
-    return read_chunks(data, wanted, reading_for(model, reading))
+    # A lag looks at other rows, which may lie anywhere in the file.
+    whole: dict[str, Any] = {"cells": None} if schema.lags else {}
+    return read_chunks(data, wanted, reading_for(model, reading), **whole)
 
 
 def _dialect(reading: dict[str, Any], output: Path | None) -> tuple[str, str]:

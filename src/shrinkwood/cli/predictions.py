@@ -26,7 +26,9 @@ def column_types(schema: Schema) -> dict[str, Wanted]:
         if source.operation == "column":
             types[source.value] = _type_of_levels(schema.levels[name])
     types |= {text.columns()[0]: [] for text in schema.texts.values()}
-    return types | dict.fromkeys(schema.numbers, "number") | dict.fromkeys(schema.dates, "date")
+    types |= {name: [] for factor in schema.absorbed for name in factor.text_columns()}
+    types |= dict.fromkeys(schema.numbers, "number") | dict.fromkeys(schema.dates, "date")
+    return {name: types[name] for name in schema.sources()}
 
 
 def _type_of_levels(levels: list[str]) -> Wanted:
@@ -38,6 +40,11 @@ def _type_of_levels(levels: list[str]) -> Wanted:
     return "boolean" if set(levels) <= {"True", "False"} else levels
 
 
+def model_columns(model: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """A model fitted on an array reads its columns by position."""
+    return table if model.design_.by_name else table[model.design_.schema.sources()]
+
+
 class Batch:
     """The predictions for a table that comes in chunks, and what to say of it as a whole."""
 
@@ -46,9 +53,8 @@ class Batch:
         self.n_rows = self.n_outside = self.n_missing = 0
         self.new_levels = NewLevels()
 
-    def results(self, table: pd.DataFrame) -> pd.DataFrame:
+    def results(self, rows: pd.DataFrame) -> pd.DataFrame:
         design = self.model.design_
-        rows = table if design.by_name else table[design.schema.sources()]
         with part_of_a_batch(), warnings.catch_warnings():
             # The command counts the incomplete rows of all chunks together.
             warnings.filterwarnings("ignore", ".* rows get a missing result")
@@ -69,6 +75,12 @@ class Batch:
         is_answered, n_new = self.model.answers_new_levels, self.new_levels.n_new
         if n_new:
             yield f"Note: {self.new_levels.describe(self.model.design_, is_answered)}"
+        if (
+            self.interval is None
+            and _predicts_numbers(self.model)
+            and not self.model.interval_kinds
+        ):
+            yield f"Note: {self.model.why_no_interval()}"
         tally = f"Rows: {self.n_rows:,}. Outside the training domain: {self.n_outside:,}."
         if self.n_missing:
             cause = "Incomplete or with a new level" if n_new and not is_answered else "Incomplete"
@@ -80,19 +92,39 @@ def _results(
     model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
 ) -> pd.DataFrame:
     """The columns to add to `rows`. The first is missing where a row cannot be predicted."""
-    bounds = _bounds(model, rows, interval, level)
-    if bounds is not None and model.response_task != "classification":
-        return bounds.rename(columns={"fit": "prediction"})
+    options = _interval_options(model, rows, interval, level)
+    if _predicts_numbers(model):
+        results = _numbers(model, rows, options)
+        if (name := model.original_name) is None:
+            return results
+        original = _numbers(model, rows, options, scale="original").drop(columns="outside_domain")
+        return pd.concat([results, original.add_suffix(f"_{name}")], axis=1)
     results = pd.DataFrame(_point_results(model, rows), rows.index)
-    if bounds is not None:
+    if options is not None:
+        bounds = model.predict_interval(rows, **options)
         prefix = f"probability_{label(model.positive_class_)}_"
         results = results.join(bounds[["low", "high"]].add_prefix(prefix))
     return results.assign(outside_domain=model.outside_domain(rows))
 
 
-def _bounds(
+def _predicts_numbers(model: Any) -> bool:
+    return model.response_task not in ("classification", "unsupervised")
+
+
+def _numbers(
+    model: Any, rows: pd.DataFrame, options: dict[str, Any] | None, **scale: str
+) -> pd.DataFrame:
+    if options is not None:
+        return model.predict_interval(rows, **options, **scale).rename(
+            columns={"fit": "prediction"}
+        )
+    results = pd.DataFrame({"prediction": model.predict(rows, **scale)}, rows.index)
+    return results.assign(outside_domain=model.outside_domain(rows))
+
+
+def _interval_options(
     model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
-) -> pd.DataFrame | None:
+) -> dict[str, Any] | None:
     """Intervals that were asked for are given or refused; the default gives what it can."""
     if interval == "none":
         if level is not None:
@@ -104,17 +136,19 @@ def _bounds(
     if kind not in kinds:
         if not is_asked:
             return None
-        remedy = f"Give --interval {kinds[0]}" if kinds else "Leave out --interval and --level"
-        raise ShrinkwoodError(f"This {type(model).__name__} has no {kind} interval. {remedy}.")
+        remedy = f"Give --interval {kinds[0]}." if kinds else "Leave out --interval and --level."
+        if not kinds and _predicts_numbers(model):
+            remedy = model.why_no_interval()
+        raise ShrinkwoodError(f"This {type(model).__name__} has no {kind} interval. {remedy}")
     if len(kinds) == 1:
-        return model.predict_interval(rows, level=level or _LEVEL)
+        return {"level": level or _LEVEL}
     if kind == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
         message = f"Prediction intervals need each row's weight, in a column {model.weights!r}."
         if is_asked:
             raise ShrinkwoodError(message)
         warnings.warn(message, stacklevel=1)
         return None
-    return model.predict_interval(rows, kind=kind, level=level or _LEVEL)
+    return {"kind": kind, "level": level or _LEVEL}
 
 
 def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
@@ -124,8 +158,6 @@ def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
         classes[pd.isna(probabilities[:, 0])] = None
         names = [f"probability_{label(name)}" for name in model.classes_.tolist()]
         return {"prediction": classes, **dict(zip(names, probabilities.T, strict=True))}
-    if model.response_task != "unsupervised":
-        return {"prediction": model.predict(rows)}
     if model.finds_clusters:
         return {"prediction": pd.array(model.predict(rows), dtype="Int64")}
     if model.has_components:

@@ -1,6 +1,6 @@
 """The answer for an unknown level: the mean of those for the known levels, by their frequency."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from math import prod
@@ -16,13 +16,31 @@ _ROWS_AT_ONCE = 2048
 
 def over_unknown_levels(sample: Sample, answer: Callable[[Sample], np.ndarray]) -> np.ndarray:
     """`answer(sample)`, which has an entry or a row per row, averaged where a level is unknown."""
-    names = [name for name in sample.columns.unknown if sample.design.schema.levels[name]]
-    if not names:
+    if not _unknown_factors(sample):
         return answer(sample)
+    places, answers = [], []
+    for block, copies, shares in known_copies(sample):
+        each = answer(copies)
+        each = each.reshape(len(shares), len(block), *each.shape[1:])
+        places.append(block)
+        answers.append(np.einsum("i,i...->...", shares, each))
+    return np.concatenate(answers)[np.argsort(np.concatenate(places))]
+
+
+def _unknown_factors(sample: Sample) -> list[str]:
+    return [name for name in sample.columns.unknown if sample.design.schema.levels[name]]
+
+
+def known_copies(sample: Sample) -> Iterator[tuple[np.ndarray, Sample, np.ndarray]]:
+    """Positions of rows, all of them once for each stand-in in turn, and the stand-ins' shares.
+
+    It yields nothing if no level is unknown.
+    """
+    if not (names := _unknown_factors(sample)):
+        return
     masks = np.column_stack([sample.columns.unknown[name] for name in names])
     patterns, pattern_of = np.unique(masks, axis=0, return_inverse=True)
     sample = replace(sample, columns=replace(sample.columns, unknown={}))
-    places, answers = [], []
     for index, pattern in enumerate(patterns):
         unknown = [name for name, is_unknown in zip(names, pattern, strict=True) if is_unknown]
         codes, shares = _stand_ins(sample.design, unknown)
@@ -31,11 +49,7 @@ def over_unknown_levels(sample: Sample, answer: Callable[[Sample], np.ndarray]) 
             copies = sample.take(np.tile(block, len(shares)))
             swapped = {name: codes[:, k].repeat(len(block)) for k, name in enumerate(unknown)}
             columns = replace(copies.columns, codes=copies.columns.codes | swapped)
-            each = answer(replace(copies, columns=columns))
-            each = each.reshape(len(shares), len(block), *each.shape[1:])
-            places.append(block)
-            answers.append(np.einsum("i,i...->...", shares, each))
-    return np.concatenate(answers)[np.argsort(np.concatenate(places))]
+            yield block, replace(copies, columns=columns), shares
 
 
 def _stand_ins(design: Design, variables: list[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import check_predicts
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
+from shrinkwood.interpretation.correlated import Together
 from shrinkwood.interpretation.permutation import (
     Options,
     Pool,
@@ -33,6 +34,7 @@ def importance(
     y: Any = None,
     *,
     kind: str = "permutation",
+    together: Together = False,
     held_out: bool | None = None,
     cv: CV = 10,
     n_shuffles: int | None = None,
@@ -51,6 +53,9 @@ def importance(
             squared error, Poisson deviance for counts, the Brier score for classes. Tree models
             also offer, per tree and without `data`, the fall in training "loss" and the number of
             "splits"; both favour columns with many values.
+        together: variables to shuffle as one, so that none stands in for another. True groups the
+            numbers whose rank correlations average 0.8 in size, and a number sets that level.
+            Or give the groups: lists of columns, or a dict of such lists by name.
         held_out: whether the model never saw these rows. Our models know: on their training rows,
             forests and bagging use out-of-bag predictions and others are refitted by `cv`. Other
             estimators are refitted unless this is True.
@@ -61,7 +66,8 @@ def importance(
 
     Returns:
         By variable, the most important first: `importance` and `std_error`.
-        `attrs["n_variables"]` counts the variables, listed or not.
+        `attrs["n_variables"]` counts the variables, listed or not, and `attrs["groups"]` has the
+        members of any groups.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
@@ -76,6 +82,8 @@ def importance(
                 f"kind={kind!r} reads the fitted trees, so it takes no sample_weight. Give it"
                 " to fit."
             )
+        if together is not False:
+            raise ShrinkwoodError(f"kind={kind!r} shuffles nothing. Leave out together.")
         return _split_importance(model, kind)
     check_choice("held_out", held_out, (None, True, False))
     check_integer("n_shuffles", n_shuffles, optional=True)
@@ -83,7 +91,8 @@ def importance(
     check_integer("max_variables", max_variables, optional=True)
     if data is None:
         raise ShrinkwoodError("Permutation importance needs rows: call importance(model, data).")
-    options = Options(as_seed(random_state), n_jobs, max_rows, max_variables, n_shuffles, cv)
+    seed = as_seed(random_state)
+    options = Options(seed, n_jobs, max_rows, max_variables, n_shuffles, cv, together)
     tests = unseen_rows(model, data, y, sample_weight, held_out, options)
     if tests.donors.truth.n < 2:
         raise ShrinkwoodError("Shuffling needs at least two complete rows.")
@@ -94,6 +103,7 @@ def permutation_importance(
     pairs: Sequence[tuple[Any, Sample]],
     whole: Sample,
     *,
+    together: Together = False,
     seed: int = 0,
     max_rows: int = _MAX_ROWS,
     max_variables: int | None = _MAX_VARIABLES,
@@ -102,7 +112,9 @@ def permutation_importance(
     """`importance` from fitted models, each with the rows of `whole` that it never saw."""
     unseen = [Unseen.of(model.predict_sample, Pool(sample, sample)) for model, sample in pairs]
     tests = Tests(unseen, Pool(whole, whole), predictors_of(pairs[0][0]), "held out")
-    return permutation_table(tests, Options(seed, n_jobs, max_rows, max_variables))
+    return permutation_table(
+        tests, Options(seed, n_jobs, max_rows, max_variables, together=together)
+    )
 
 
 def _split_importance(model: Any, kind: str) -> pd.DataFrame:

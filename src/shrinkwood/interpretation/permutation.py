@@ -10,6 +10,7 @@ from scipy import sparse
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.losses import poisson_deviance, quadratic_loss
+from shrinkwood.interpretation.correlated import Together, shuffled_sets
 from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.folds import CV
@@ -70,6 +71,7 @@ class Options(NamedTuple):
     max_variables: int | None
     n_shuffles: int | None = None
     cv: CV = 10
+    together: Together = False
 
 
 class _Shuffle(NamedTuple):
@@ -92,8 +94,8 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
     Rows without a response measure the squared change in the prediction.
     """
     unseen, donors, variables, source = tests
-    seed, n_jobs, max_rows, max_variables, n_shuffles, _ = options
-    attrs = {"kind": "permutation", "rows": source, "n_variables": len(variables)}
+    seed, n_jobs, max_rows, max_variables, n_shuffles, _, together = options
+    attrs: dict[str, Any] = {"kind": "permutation", "rows": source, "n_variables": len(variables)}
     n_rows = sum(test.pool.truth.n for test in unseen)
     max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(unseen[0].pool.rows)))
     share = min(1.0, max_rows / n_rows)
@@ -102,6 +104,10 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
     if max_variables is not None and len(variables) > max_variables:
         probe = _shuffle(unseen[0], donors, _SCREENING_ROWS, 1, stream(seed, len(unseen)))
         variables = _most_influential(probe, variables, max_variables, n_jobs)
+    sets = shuffled_sets(together, donors.rows, tests.variables, variables)
+    if groups := {name: own for name, own in sets.items() if own != [name]}:
+        n_merged = sum(len(own) - 1 for own in groups.values())
+        attrs |= {"groups": groups, "n_variables": len(tests.variables) - n_merged}
 
     rises, weights, units = [], [], []
     for index, test in enumerate(unseen):
@@ -110,14 +116,14 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
         truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
         if not known.any():
             raise ShrinkwoodError("No row is out of bag. Fit more members, or pass held_out=False.")
-        by_variable = thread_map(_rise, variables, shuffle, n_jobs=n_jobs)
+        by_variable = thread_map(_rise, sets.values(), shuffle, n_jobs=n_jobs)
         # A row that is its own donor adds nothing, which happens once in so many.
         pool = donors.truth.n
         rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
         weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
         units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
-    return ranked(variables, mean, error, attrs)
+    return ranked(list(sets), mean, error, attrs)
 
 
 def ranked(variables: list[str], values: Any, errors: Any, attrs: dict[Any, Any]) -> pd.DataFrame:
@@ -149,8 +155,8 @@ def _shuffle(
     return _Shuffle(predict, rows, donors.rows.take(picks), truth, units, predict(rows))
 
 
-def _rise(shuffle: _Shuffle, variable: str) -> np.ndarray:
-    y, shuffled = shuffle.truth.y, shuffle.predictions([variable])
+def _rise(shuffle: _Shuffle, variables: list[str]) -> np.ndarray:
+    y, shuffled = shuffle.truth.y, shuffle.predictions(variables)
     if not len(y):
         return _squared_size(shuffled - shuffle.unchanged)
     loss = poisson_deviance if shuffle.truth.task == "count" else quadratic_loss

@@ -13,6 +13,7 @@ from pandas.api import types
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import part_of_a_batch
 from shrinkwood.design.response import code_classes
 from shrinkwood.design.roles import NO_ROLES, columns_named
@@ -85,6 +86,7 @@ class _OwnPredictor(Predictor):
 
     def __init__(self, model: Model, tool: str) -> None:
         super().__init__(model, tool)
+        refuse_lags(model.design_.formula, tool)
         self.design, self.predicts_effects = model.design_, model.predicts_effects
         self.response_name, self.baseline = self.design.response_name, self.design.baseline
 

@@ -118,9 +118,12 @@ class Chunk(NamedTuple):
 
 
 def read_chunks(
-    source: Source, wanted: Mapping[str, Wanted], options: Options, cells: int = CHUNK_CELLS
+    source: Source,
+    wanted: Mapping[str, Wanted],
+    options: Options,
+    cells: int | None = CHUNK_CELLS,
 ) -> Iterator[Chunk]:
-    """Read about `cells` cells at a time, so that memory does not grow with the file.
+    """Read about `cells` cells at a time, so that memory does not grow with the file; None is all.
 
     `wanted` gives the type, or the known labels, of the columns that matter. A fault in any other
     column is no reason to stop: that column stays as it was written.

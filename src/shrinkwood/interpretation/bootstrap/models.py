@@ -29,12 +29,14 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
             f"bootstrap cannot refit a {type(estimator).__name__}{why} by itself. Pass a function"
             " that fits it to the rows given and returns the numbers wanted."
         )
-    template = as_supervised(clone(estimator))
+    template: Any = as_supervised(clone(estimator))
     own = template.named_roles().given()
     # A cluster of the model's that `cluster` replaces must still stay out of the formula's dot.
     groups = None if cluster is None else own.get("groups", own.get("cluster"))
     sample = template.read_training(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
+    if units is None and template.has_inference:
+        units = template.default_cluster(sample)
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
     sample = grouped(sample).with_roles(cluster=None)
     if template.has_inference:
@@ -105,6 +107,9 @@ def _predictions(model: Supervised, rows: Sample, resample: Sample | None = None
     if not model.answers_new_levels:
         for mask in absent.masks(rows).values():
             predicted[mask] = np.nan
+        if resample is not None:
+            for own, drawn in zip(rows.absorbed, resample.absorbed, strict=True):
+                predicted[~np.isin(own, drawn)] = np.nan
     predicted = predicted[:, rows.positive] if rows.n_classes == 2 else predicted
     return rows.expand_to_table(predicted).ravel()
 

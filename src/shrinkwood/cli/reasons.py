@@ -1,0 +1,74 @@
+"""`shrinkwood predict --explain`: a background, and each row's leading reasons against it."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.new_levels import part_of_a_batch
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.interpretation.explanation import explain_sample
+from shrinkwood.interpretation.reasons import Reasons, scale_label
+from shrinkwood.language import number
+
+_BACKGROUND_ROWS = 200
+
+
+def drawn_background(model: Any, tables: Iterable[pd.DataFrame]) -> tuple[Sample, int]:
+    """Rows drawn evenly from those that the model can predict, and the number of the latter."""
+    random, keys, n_usable = np.random.default_rng(0), np.empty(0), 0
+    kept: list[pd.DataFrame] = []
+    with part_of_a_batch():
+        for table in tables:
+            pool = pd.concat([*kept, table], ignore_index=True)
+            sample = model.read_quietly(
+                pool, roles=model.named_roles().only("weights").within(pool)
+            )
+            n_usable += sample.n - len(keys)
+            keys = np.append(keys, random.random(sample.n - len(keys)))
+            drawn = np.sort(np.argsort(keys)[:_BACKGROUND_ROWS])
+            keys, kept = keys[drawn], [pool.iloc[sample.rows[drawn]]]
+    return sample.take(drawn), n_usable
+
+
+class Explainer:
+    """`source` names the background in the note; None if it is the table being predicted."""
+
+    def __init__(
+        self, model: Any, tables: Iterable[pd.DataFrame], source: str | None, count: int
+    ) -> None:
+        self.model, self.source, self.count, self.error = model, source, count, 0.0
+        self.background, self.n_usable = drawn_background(model, tables)
+        if source is None and self.n_usable < 2:
+            raise ShrinkwoodError(
+                "--explain compares each row with others, and this table has too few. Give"
+                " --background FILE, such as the table that the model was fitted on."
+            )
+
+    def reasons(self, rows: pd.DataFrame) -> pd.DataFrame:
+        with part_of_a_batch(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the predictions have already given them
+            sample = self.model.read_quietly(rows)
+            found = explain_sample(self.model, sample, self.background)
+        table = found.table(None, rows.index, sample.rows)
+        self.error = max([self.error, *table.attrs["std_error"].values()])
+        reasons = Reasons.of(table)
+        labels = {name: scale_label(table.attrs, name) for name in {*reasons.classes}}
+        columns = reasons.by_rank(self.count).set_axis(rows.index)
+        scales = pd.Series([labels[name] for name in reasons.classes], rows.index, object)
+        columns.insert(0, "explained", scales.where(columns["baseline"].notna()))
+        return columns
+
+    def note(self) -> str:
+        n, source = self.background.n, self.source or "this table"
+        rows = f"{n:,} rows drawn from" if n < self.n_usable else f"the {n:,} usable rows of"
+        sentences = [f"Reasons compare each row with {rows} {source}."]
+        if self.source is None:
+            sentences.append("To compare with the training table, give it as --background.")
+        if self.error:
+            error = number(self.error, 2)
+            sentences.append(f"They are sampled, with standard errors of up to {error}.")
+        return " ".join(sentences)

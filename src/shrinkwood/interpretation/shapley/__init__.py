@@ -1,0 +1,1 @@
+"""Interventional Shapley values: exact for sums of terms and of trees, sampled otherwise."""

@@ -1,0 +1,139 @@
+"""Exact Shapley values of a sum of terms, each of which reads a few variables."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.expressions import column
+from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.sums import Sum
+from shrinkwood.interpretation.shapley.game import Game, Output
+
+MOST_IN_A_TERM = 12
+"""Variables: every subset of them is tried."""
+
+Subset = tuple[int, ...]
+
+
+def groups_read(parts: Sum, game: Game) -> list[Sequence[str]]:
+    """The variables of each function that `parts.terms` adds up."""
+    design = game.rows.design
+    reads = design.term_sources() if parts.reads is None else parts.reads
+    return [*reads, *(offset.columns() for offset in design.formula.offsets)]
+
+
+def term_values(parts: Sum, game: Game, output: Output) -> np.ndarray:
+    """Rows by variables by outputs, where `output` gives `parts.terms`."""
+    values = np.zeros((game.rows.n, len(game.variables), output(game.rows.take(slice(1))).shape[1]))
+    groups = groups_read(parts, game)
+    if parts.coefficients is None:
+        _add_any_terms(values, game, output, groups)
+        return values
+    slopes = np.atleast_2d(parts.coefficients).T
+    solved = _add_linear_terms(values, game, slopes)
+    sources = game.rows.design.term_sources()
+    # Terms come first among the groups, and absorbed factors and offsets after them.
+    others = [g for t, g in enumerate(groups) if t >= len(sources) or not solved[t]]
+    solved_slopes = slopes * solved[game.rows.design.term_of, None]
+    _add_any_terms(values, game, lambda rows: output(rows) - rows.matrix() @ solved_slopes, others)
+    return values
+
+
+def _subsets(group: Sequence[int]) -> Iterator[Subset]:
+    for size in range(1, len(group) + 1):
+        yield from combinations(sorted(group), size)
+
+
+def _share_out(values: np.ndarray, subsets: set[Subset], worth: Callable[[Subset], Any]) -> None:
+    """Share equally what each set is `worth` beyond its own subsets (Harsanyi's dividends)."""
+    dividends: dict[Subset, np.ndarray] = {}
+    for subset in sorted(subsets, key=lambda own: (len(own), own)):
+        inner = (dividends[part] for part in _subsets(subset) if part != subset)
+        dividends[subset] = worth(subset) - sum(inner)
+        values[:, subset] += dividends[subset][:, None] / len(subset)
+
+
+def _add_any_terms(
+    values: np.ndarray, game: Game, output: Output, groups: list[Sequence[str]]
+) -> None:
+    subsets = {subset for group in groups for subset in _subsets(game.positions(set(group)))}
+    if not subsets:
+        return
+    interacting = {j for subset in subsets if len(subset) > 1 for j in subset}
+    baseline = game.weights @ output(game.background)
+    # The effect of a variable that interacts with none is the same beside any one row.
+    alone = game.against(np.array([game.weights.argmax()]))
+    of_background = replace(alone, rows=game.background)
+
+    def worth(subset: Subset) -> np.ndarray:
+        is_own = np.isin(np.arange(len(game.variables)), subset)[None]
+        if subset[0] in interacting:
+            return game.mean_mix(output, is_own)[:, 0] - baseline
+        mean = game.weights @ of_background.mean_mix(output, is_own)[:, 0]
+        return alone.mean_mix(output, is_own)[:, 0] - mean
+
+    _share_out(values, subsets, worth)
+
+
+def _add_linear_terms(values: np.ndarray, game: Game, slopes: np.ndarray) -> np.ndarray:
+    """Solve the terms that are products of functions of one variable each, and say which."""
+    design, place = game.rows.design, {name: j for j, name in enumerate(game.variables)}
+    sources, formula = design.term_sources(), design.formula
+    solved = np.array([len(names) == 1 for names in sources], bool)
+    columns = np.flatnonzero(solved[design.term_of])
+    owners = np.array([place[sources[t][0]] for t in design.term_of[columns]], np.intp)
+    means = game.weights @ game.background.matrix()
+    for output, own in enumerate(slopes.T):
+        spread = sparse.csr_array((own[columns], (columns, owners)), (len(own), len(place)))
+        totals = game.rows.matrix() @ spread
+        values[:, :, output] = (totals.toarray() if sparse.issparse(totals) else totals) - (
+            means @ spread
+        )
+    for t, term in enumerate(formula.terms):
+        if len(sources[t]) > 1 and all(len(formula.sources_of(v)) == 1 for v in term):
+            _add_product(values, game, t, slopes)
+            solved[t] = True
+    return solved
+
+
+def _add_product(values: np.ndarray, game: Game, t: int, slopes: np.ndarray) -> None:
+    """An interaction is linear in what the background brings to it, so a mean stands for it."""
+    design = game.rows.design
+    term, (start, stop) = design.formula.terms[t], design.layout.starts[t : t + 2]
+    owners = game.positions(design.formula.sources_of(variable)[0] for variable in term)
+    ours, theirs = (
+        [_block(side, variable, variable in design.layout.reduced[t]) for variable in term]
+        for side in (game.rows, game.background)
+    )
+    axes, row, output = list(range(len(term))), len(term), len(term) + 1
+    # In a term's columns the first variable varies fastest.
+    cells = slopes[start:stop].reshape(*(b.shape[1] for b in ours[::-1]), slopes.shape[1])
+
+    def mean_mix(subset: Subset) -> np.ndarray:
+        own = [k for k in axes if owners[k] in subset]
+        other = [k for k in axes if k not in own]
+        blocks = (item for k in other for item in (theirs[k], [row, k]))
+        mean = np.einsum(game.weights, [row], *blocks, other, optimize=True)
+        left = np.einsum(cells, [*axes[::-1], output], mean, other, [*own, output])
+        if not own:
+            return left
+        blocks = (item for k in own for item in (ours[k], [row, k]))
+        return np.einsum(left, [*own, output], *blocks, [row, output], optimize=True)
+
+    baseline = mean_mix(())
+    _share_out(values, set(_subsets([*{*owners}])), lambda subset: mean_mix(subset) - baseline)
+
+
+def _block(sample: Sample, variable: str, is_reduced: bool) -> np.ndarray:
+    """The columns that one variable of the formula brings to a product."""
+    design = sample.design
+    columns = sample.columns if design.fills is None else design.fills.applied(sample.columns)
+    if variable in design.schema.levels:
+        levels = np.arange(is_reduced, len(design.schema.levels[variable]))
+        return (columns.codes[variable][:, None] == levels).astype(np.float64)
+    expression = design.formula.expressions.get(variable) or column(variable)
+    return design.evaluated(expression, design.state, columns).reshape(sample.n, -1)
