@@ -1,6 +1,5 @@
 """A rule that changes across the table: a line misses it, a tree finds it, a forest smooths it."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -14,8 +13,5 @@ data = pd.DataFrame({"x1": x1, "x2": x2, "y": y})
 result = sw.compare("y ~ x1 + x2", data, models=["ols", "tree", "forest"], test_size=0.3)
 print(result)
 
-figure, axes = plt.subplots(1, 3, figsize=(13, 4.2), layout="constrained", sharex=True, sharey=True)
-for ax, name in zip(axes, result.models, strict=True):
-    sw.plot.predicted_against_observed(result, name, ax=ax)
-    ax.set_title(f"{name}: held-out R² {result.table.loc[name, 'r2']:.2f}")
-figure.savefig("interaction.png")
+sw.plot.predicted_against_observed(result, "ols").savefig("interaction_line.png")
+sw.plot.predicted_against_observed(result, "forest").savefig("interaction.png")

@@ -1,7 +1,5 @@
 """When most rows share a class, accuracy hardly moves. AUC shows what the classifiers learn."""
 
-import matplotlib.pyplot as plt
-
 import shrinkwood as sw
 
 data = sw.datasets.load("recidivism")
@@ -22,7 +20,5 @@ models = [
 result = sw.compare("arrest ~ . - week", data, models=models, cv=5)
 print(result)
 
-figure, axes = plt.subplots(1, 2, figsize=(13, 5), layout="constrained")
-for ax, measure in zip(axes, ["auc", "accuracy"], strict=True):
-    sw.plot.comparison(result, measure, ax=ax)
-figure.savefig("recidivism.png")
+sw.plot.comparison(result, "auc").savefig("recidivism.png")
+sw.plot.comparison(result, "accuracy").savefig("recidivism_accuracy.png")

@@ -1,6 +1,5 @@
 """A causal forest finds who gains from a treatment, even when the treated are unusual."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
@@ -19,12 +18,5 @@ print(f"True average effect {effect.mean():.2f}; difference in means {naive:.2f}
 print(forest.average_effect().round(2))
 print(forest.heterogeneity_test())
 
-people = pd.DataFrame({"age": np.linspace(21, 59, 77), "schooling": 12.0})
-interval = forest.predict_interval(people)
-figure, ax = plt.subplots(layout="constrained")
-ax.fill_between(people["age"], interval["low"], interval["high"], alpha=0.25, label="95% interval")
-ax.plot(people["age"], interval["fit"], label="Causal forest")
-ax.plot(people["age"], np.where(people["age"] < 35, 4, 0), "k--", label="Truth")
-ax.set(xlabel="age", ylabel="Effect of training on income")
-ax.legend()
+figure = sw.plot.fit(forest, data, "age", truth=lambda rows: 4.0 * (rows["age"] < 35))
 figure.savefig("who_benefits.png")

@@ -32,8 +32,7 @@ _FRENCH = {
         " {un cycliste|un piéton|un motard} {imprudent|distrait} au {carrefour|virage|croisement}"
         " {dangereux|étroit|glissant}.",
         "La chaussée était {glissante|mouillée|verglacée|étroite} et le {conducteur|chauffeur},"
-        " {ivre|distrait|imprudent}, n'a pas pu {freiner|ralentir|éviter le choc|garder le"
-        " contrôle}.",
+        " {ivre|distrait|imprudent}, n'a pas pu {freiner|ralentir|maîtriser} son véhicule.",
         "{subject} {blessé·e|choqué·e|étourdi·e} dans {un choc|un accident} {frontal|grave|brutal}"
         " [a/ont] reçu des soins {à l'hôpital|dans l'ambulance|des pompiers|sur le trottoir}.",
         "Le véhicule {endommagé|accidenté} a été {remorqué|déplacé|examiné} et la circulation"
@@ -74,7 +73,7 @@ _ENGLISH = {
         "A {car|lorry|motorcycle|bus|van} {hit|struck|clipped} a {reckless|careless} {cyclist|"
         "pedestrian|rider} at the {dangerous|narrow|slippery} {junction|bend|crossing}.",
         "The road was {slippery|wet|icy|narrow} and the {drunken|careless|reckless} {driver|"
-        "motorist} could not {brake|slow down|avoid the impact|keep control}.",
+        "motorist} could not {stop|slow|control} the vehicle.",
         "{subject}, {injured|shocked|dazed} in the {frontal|serious|brutal} {collision|accident},"
         " received care {in hospital|in the ambulance|from firefighters|on the pavement}.",
         "The {damaged|wrecked} vehicle was {towed|moved|examined} and traffic was {restored|"

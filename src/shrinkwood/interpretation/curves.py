@@ -104,11 +104,9 @@ def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Tra
     rows = first.usable_rows(data)[0]
     known = list(dict.fromkeys(name for own in predictors.values() for name in own.variables(rows)))
     kinds = {name: kind_of(rows.column(name), name) for name in known}
+    read = {*known, *(name for own in predictors.values() for name in _also_read(own, rows))}
     factors = {
-        name
-        for name in known
-        for own in predictors.values()
-        if own.is_factor(name, rows.column(name))
+        name for name in read for own in predictors.values() if _reads_levels(own, rows, name)
     }
     numeric = [name for name in known if kinds[name] != "factor"]
     if not numeric:
@@ -121,20 +119,28 @@ def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Tra
     if held_out is not None:
         along = pd.concat([along, _along(first.usable_rows(held_out)[0], x)])
     steps = pd.Series(along.min() + (along.max() - along.min()) * np.linspace(0, 1, _STEPS))
-    others = {*known, *(name for own in predictors.values() for name in _also_read(own, rows))} - {
-        x
-    }
+    others = read - {x}
     typical = rows.take(np.zeros(1, np.intp))
     if others:
         typical = typical.with_values({n: _typical(rows, n, n in factors) for n in others})
     grid = typical.take(np.zeros(len(steps), np.intp)).with_values({x: steps})
     grids = [
         _at_nearest_level(grid, rows, x)
-        if x in own.variables(rows) and own.is_factor(x, rows.column(x))
+        if x in own.variables(rows) and _reads_levels(own, rows, x)
         else grid
         for own in predictors.values()
     ]
     return Transect(predictors, x, grid, grids, len(known) > 1)
+
+
+def _reads_levels(predictor: Predictor, rows: RawRows, name: str) -> bool:
+    """Whether a column is a factor to this model: by its type, in `C()`, or as an absorbed one."""
+    if predictor.is_factor(name, rows.column(name)):
+        return True
+    if not isinstance(predictor.model, Model):
+        return False
+    schema = predictor.model.design_.schema
+    return name in schema.sources() and name not in schema.numbers
 
 
 def _at_nearest_level(grid: RawRows, rows: RawRows, x: str) -> RawRows:

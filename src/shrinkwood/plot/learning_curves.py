@@ -78,7 +78,8 @@ def _cost_complexity(model: Any, alphas: list[float], ax: Axes | None) -> Figure
         ax.plot(size[best], cost[best], "o", ms=11, mfc="none", mec=colour(k), mew=1.8)
     log_x_axis(ax)
     # A large tree's price must not flatten the minima.
-    ax.set_ylim(0, 1.25 * highest or None)
+    span = highest - loss.min() or 1
+    ax.set_ylim(loss.min() - 0.08 * span, highest + 0.3 * span)
     ax.set(xlabel=_("Leaves"), ylabel=_("{loss} + α · leaves", loss=name))
     legend_below(ax)
     return figure

@@ -31,7 +31,7 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
     """The models by size, the best of each joined and the chosen one marked.
 
     `criterion` is a column of `subsets_`. Every submodel is drawn where there are few enough, and
-    otherwise those in `subsets_`; the top axis counts the possible models of each size.
+    otherwise those in `subsets_`; the top counts the possible models, by size where that fits.
 
     >>> import shrinkwood as sw
     >>> figure = sw.plot.subsets(sw.BestSubset("lpsa ~ .").fit(sw.datasets.load("prostate")))

@@ -122,7 +122,7 @@ def _draw_classes(
     tints = 1 - (1 - inks) * (0.06 + 0.3 * sureness[:, :, None])
     ax.pcolormesh(*edges, tints.transpose(1, 0, 2), rasterized=True)
     _outline(ax, edges, likeliest[:, :, None], color=INK, linewidth=1.1, zorder=2.5)
-    style: dict[str, Any] = _dots(points.shape[1]) | {"edgecolors": "white"}
+    style: dict[str, Any] = _dots(points.shape[1]) | {"edgecolors": INK}
     if response is None:
         ax.scatter(points[0], points[1], color=GREY, **style)
     for k, name in enumerate(np.asarray(plane.classes)):

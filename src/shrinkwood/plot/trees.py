@@ -106,22 +106,21 @@ def _wrapped(condition: str) -> str:
 
 
 def _inner_label(model: Any, node: pd.Series) -> str:
-    """As a leaf's label, but narrow."""
-    rows = f"n = {number(node['n'])}"
+    """The mean, or the commonest class and its share, with the rows."""
+    rows, prediction = f"n = {number(node['n'])}", node["prediction"]
     if not model.is_classifier():
-        return f"{number(node['prediction'])} · {rows}"
-    return f"{literal(node['prediction'], 18)}\nP = {_chance(model, node)[1]} · {rows}"
-
-
-def _chance(model: Any, node: pd.Series) -> tuple[Any, str]:
-    """The positive class, or else the likeliest, and its probability."""
-    shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
-    return shown, percent(node[probability_heading(shown)])
+        return f"{number(prediction)} · {rows}"
+    heading = probability_heading(prediction)
+    share = (
+        node[heading] if heading in node else 1 - node[probability_heading(model.positive_class_)]
+    )
+    return f"{literal(prediction, 18)}\n{percent(share)} · {rows}"
 
 
 def _leaf_label(model: Any, node: pd.Series) -> str:
     if model.is_classifier():
-        shown, chance = _chance(model, node)
+        shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
+        chance = percent(node[probability_heading(shown)])
         prediction = f"{literal(node['prediction'], 24)} · P({literal(shown, 24)}) = {chance}"
     else:
         prediction = number(node["prediction"])
