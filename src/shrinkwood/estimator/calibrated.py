@@ -91,7 +91,7 @@ class Calibrated(Model):
 
     def drop_held_out(self) -> Self:
         """For a member of another model, which has errors of its own."""
-        vars(self).pop("_held_out_", None)
+        self.__dict__.pop("_held_out_", None)
         return self
 
     def _needs_smearing(self) -> bool:
@@ -105,6 +105,13 @@ class Calibrated(Model):
     def fitted_state(self) -> dict[str, Any]:
         calibration = self._calibration()
         return super().fitted_state() | ({"_held_out_": calibration} if calibration else {})
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        super().restore_state(state)
+        calibration, schema = self._calibration(), self.design_.schema
+        known = {None, *range(len(schema.numbers)), *schema.levels}
+        if calibration and any(curve.source not in known for curve in calibration.curves):
+            raise ShrinkwoodError("The model's held-out errors do not match its columns.")
 
     @property
     def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]

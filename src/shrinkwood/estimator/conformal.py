@@ -101,7 +101,8 @@ class Calibration(NamedTuple):
         share = self.n / len(self.scores)
         smallest = np.diff(self.starts, append=len(self.scores)).min() * share
         is_banded = smallest * (1 - level) / 2 >= _ROWS_PER_TAIL / 2
-        cuts, centres = (self.starts[1:], self.centres) if is_banded else ([], self.centres[:1])
+        centres = self.centres if is_banded else self.centres[:1]
+        cuts = self.starts[1 : len(centres)]
         bands = zip(np.split(self.scores, cuts), np.split(self.weights, cuts), strict=True)
         bounds = np.array([conformal_bounds(s, w, share * len(s), level) for s, w in bands])
         size = self.size(sample, fit)

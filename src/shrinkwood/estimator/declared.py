@@ -32,9 +32,9 @@ class Declared(BaseEstimator):
     def __setattr__(self, name: str, value: Any) -> None:
         """A model reads `se="HC1"` as "hc1", and remembers the spelling for `get_params`."""
         if name in _WORDS:
-            vars(self).pop(f"_given_{name}", None)
+            self.__dict__.pop(f"_given_{name}", None)
             if isinstance(value, str) and value != value.lower():
-                vars(self)[f"_given_{name}"], value = value, value.lower()
+                self.__dict__[f"_given_{name}"], value = value, value.lower()
         super().__setattr__(name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -116,7 +116,8 @@ class CrossValidation:
             # A fold that can refit nothing is still scored at the strongest penalty.
             final = relaxed(split.training, penalty, path) or path[:1] if self.relax else path
             losses = split.held_out.loss(final) if len(final) else np.empty(0)
-            predict = positions = None
+            predict: Callable[[int], np.ndarray] | None = None
+            positions = None
             if split.witnesses is not None and len(final):
                 arrays, rows, positions = split.witnesses
                 predict = partial(arrays.mean_at, final, rows=rows)
