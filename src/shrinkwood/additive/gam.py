@@ -40,7 +40,6 @@ class GAM(FamilyModel):
             or more is smooth, and every term is shrunk.
         family: "gaussian", "logit", "poisson", "multinomial" or another family of `GLM`.
         weights: a column of relative weights.
-        groups: a column whose rows go together, so that intervals hold for new groups.
         missing: "drop" incomplete rows, or "impute" their gaps and add a term for each.
 
     Attributes:
@@ -58,7 +57,6 @@ class GAM(FamilyModel):
 
     family: str = "gaussian"
     weights: str | None = None
-    groups: str | None = None
     missing: str = "drop"
 
     parts_: FittedTerms = fitted()
@@ -170,7 +168,7 @@ class GAM(FamilyModel):
         >>> import shrinkwood as sw
         >>> model = sw.GAM("wage ~ s(age) + education").fit(sw.datasets.load("wage"))
         >>> model.shape("age").loc[[20, 45], "effect"].round().tolist()
-        [-33.0, 7.0]
+        [-31.0, 7.0]
         """
         self.check_fitted()
         check_number("level", level, 0, 1, strict=True)

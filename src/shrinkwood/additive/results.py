@@ -45,13 +45,21 @@ def fitted_terms(fit: Fit, terms: list[Term | None], baseline: int | None) -> Fi
             coefficients = coefficients - coefficients[:, [baseline]]
             freedom *= 1 - 1 / n_equations
         intercepts += coefficients[0]
-        posteriors = [equation.cautious_posterior() for equation in equations]
+        cautious = [equation.cautious_posterior() for equation in equations]
+        dispersion = equations[0].dispersion
         for term, span in block.spans.items():
             if term is block.absorbed:
-                each = [posterior.variances[span] for posterior in posteriors]
+                each = [
+                    dispersion * own.variances[span] + bias[span] ** 2 for own, bias in cautious
+                ]
             else:
-                each = [term.variances(own.covariance[span, span]) for own in posteriors]
-            variances = fit.dispersion * np.maximum(np.column_stack(each), 0)
+                each = [
+                    term.variances(
+                        dispersion * own.covariance[span, span] + np.outer(bias[span], bias[span])
+                    )
+                    for own, bias in cautious
+                ]
+            variances = np.maximum(np.column_stack(each), 0)
             if baseline is not None:
                 variances += variances[:, [baseline]]
                 variances[:, baseline] = 0

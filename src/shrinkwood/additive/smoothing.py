@@ -17,6 +17,7 @@ TOLERANCE = 0.02
 
 _LARGEST_CHANGE = 12.0
 _FEW_TERMS = 12
+_MOST_FREEDOM = 0.6
 _FAINTEST = {"bend": 1e-4, "level": 1e-2, "line": 1e-2, "column": 1e-2, "step": 1e-2}
 
 
@@ -80,7 +81,9 @@ class Equation:
         faintest = np.array([_FAINTEST[penalty.kind] for penalty in penalties])
         self.least = faintest * (1 if can_diverge else 1e-7 * information)
         self.most = np.maximum(1e4 * information, self.least)
-        first = max(information * min(0.02, 30 / n_rows), 10.0 * can_diverge)
+        # At first the terms together vary less than the noise, however many they are.
+        in_rows = max(min(0.02 * n_rows, 30), 2 * len(penalties) - n_rows / 4)
+        first = max(information * in_rows / n_rows, 10.0 * can_diverge)
         self.strengths = np.where(self.is_learned, first, self.least)
         self.pools = _pools(self.kinds, self.is_learned, n_rows)
         self.pace, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
@@ -128,26 +131,36 @@ class Equation:
             self.dispersion = min(max(dispersion, noise.least), noise.most)
             if not (remaining and len(self.strengths)):
                 break
-            improved = self._improved(ridge, self.coefficients + step)
+            improved = self._improved(ridge, self.coefficients + step, noise.n_free)
             if self.unrest < TOLERANCE:
                 break
             self.strengths, self._posterior = improved, None
         return step
 
-    def _improved(self, ridge: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    def _improved(self, ridge: np.ndarray, coefficients: np.ndarray, n_free: float) -> np.ndarray:
         """One scoring step on the variances. `unrest` is the most that it would gain on any."""
         freedom = self._by_penalty(self.posterior.freedom)
         slope = self._by_penalty(ridge * coefficients**2) / self.dispersion - freedom
         curvature = self._curvature(ridge)
+        change, pooled_gain = slope / curvature, 0.0
         for members, weight in self.pools:
+            # The pool moves freely as a whole; only its members' differences are held back.
             logs = np.log(self.strengths[members])
-            slope[members] += weight * np.tanh((logs - logs.mean()) / 2)
-            curvature[members] += weight / 2
-        ratio = np.clip(1 + slope / curvature, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
+            pull = np.tanh((logs - logs.mean()) / 2)
+            common = np.clip(slope[members].sum() / curvature[members].sum(), -0.8, 4)
+            pooled_gain = max(pooled_gain, common * slope[members].sum())
+            slope[members] += weight * (pull - pull.mean()) - common * curvature[members]
+            change[members] = (1 + common) * (
+                1 + slope[members] / (curvature[members] + weight)
+            ) - 1
+        most = _LARGEST_CHANGE
+        if self.edf > _MOST_FREEDOM * n_free and self.block.n_full > n_free:
+            most, pooled_gain = 1.0, 0.0  # it would run through every row, and find no noise
+        ratio = np.clip(1 + change, 1 / _LARGEST_CHANGE, most)
         improved = np.clip(self.strengths / ratio**self.pace, self.least, self.most)
         improved = np.where(self.is_learned, improved, self.strengths)
         move = self.strengths / improved - 1
-        self.unrest = float(np.abs(slope * move).max())
+        self.unrest = float(max(np.abs(slope * move).max(), pooled_gain))
         has_overshot = move * self.last_move < 0
         self.pace = np.where(has_overshot, self.pace / 2, np.minimum(self.pace * 1.2, 1))
         self.last_move = move
@@ -169,16 +182,23 @@ class Equation:
         own[:count] = np.maximum(roots * (sums @ (self.is_learned[:count] / roots)), own[:count])
         return own
 
-    def cautious_posterior(self) -> Posterior:
-        """For bands: under penalties that leave every part some freedom.
+    def cautious_posterior(self) -> tuple[Posterior, np.ndarray]:
+        """For bands: under penalties that leave every part some freedom, and how far the
+        coefficients would then move, which stands for their bias.
 
         A term that was shrunk to a line or to nothing would otherwise claim that for certain.
         """
         information = np.concatenate([self.matrix.diagonal(), self.diagonal])
         usual = self._by_penalty(information) / self.sizes[1:]
-        weak = usual * np.where(self.kinds == "line", 0.05, 1.0)
+        is_bend = self.kinds == "bend"
+        weak = usual * np.where(
+            is_bend, self.sizes[1:] / 16, np.where(self.kinds == "line", 0.05, 1)
+        )
         strengths = np.maximum(np.minimum(self.strengths, weak), self.least)
-        return Posterior(self.matrix, self.diagonal, self.ridge(strengths))
+        posterior = Posterior(self.matrix, self.diagonal, self.ridge(strengths))
+        return posterior, posterior.solve(
+            self.ridge(self.strengths - strengths) * self.coefficients
+        )
 
 
 def _pools(
@@ -191,6 +211,6 @@ def _pools(
     pools = []
     for alike in ((kinds == "line") | (kinds == "level"), kinds == "bend"):
         members = np.flatnonzero(alike & is_learned)
-        if len(members) > _FEW_TERMS:
-            pools.append((members, min(2, 100 * (len(members) - _FEW_TERMS) / n_rows)))
+        if (excess := (len(members) - _FEW_TERMS) / n_rows) > 0:
+            pools.append((members, min(2, 100 * excess) + 4 * excess))
     return pools

@@ -29,7 +29,8 @@ def shapes(
 ) -> Figure:
     """The effect of each term of a `GAM` with its pointwise band, all on one vertical scale.
 
-    By default, the nine terms that matter most. The ticks under a curve are quantiles of the rows.
+    By default, the nine curves and factors that matter most; name an interaction to see its
+    slopes. The ticks under a curve are quantiles of the rows.
 
     >>> import shrinkwood as sw
     >>> model = sw.GAM("wage ~ age + year + education").fit(sw.datasets.load("wage"))
@@ -37,7 +38,9 @@ def shapes(
     """
     require_figure(model, "shapes", "a GAM")
     table = model.terms_
-    ranked = table[table["kind"] != "constant"].sort_values("spread", ascending=False).index
+    table = table[table["kind"] != "constant"].sort_values("spread", ascending=False)
+    is_slopes = table["kind"] == "columns"  # they are not on the scale of the effects
+    ranked = table.index if is_slopes.all() else table.index[~is_slopes]
     names = [terms] if isinstance(terms, str) else ranked[:_MOST_PANELS] if terms is None else terms
     tables = [model.shape(name, level=level) for name in names]
     if not tables:
@@ -62,8 +65,8 @@ def shapes(
             figure.legend(*keys, loc="outside upper center", ncols=4, frameon=False)
         else:
             ax.legend(*keys, frameon=False)
-    if terms is None and len(ranked) > len(tables):
-        say_first(figure, len(tables), len(ranked))
+    if terms is None and len(table) > len(tables):
+        say_first(figure, len(tables), len(table))
     return figure
 
 
