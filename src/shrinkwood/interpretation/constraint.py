@@ -46,7 +46,7 @@ def constraint_of(model: Any, data: Any, y: Any) -> Constraint:
     table = np.column_stack([sample.dense() / np.where(scale > 0, scale, 1), response])
     if model.design_.intercept:
         table = table - np.average(table, axis=0, weights=weights)
-    upper = np.linalg.qr(table * np.sqrt(weights)[:, None], mode="r")
+    upper = np.asarray(np.linalg.qr(table * np.sqrt(weights)[:, None], mode="r"))
     root, solution = upper[:2, :2], model.coef_ * scale
     if len(root) < 2 or np.linalg.cond(root) > 1e12:
         raise ShrinkwoodError("The two columns are collinear, so least squares has no one answer.")

@@ -55,9 +55,9 @@ def steps(model: Any, data: Any, *, variables: Sequence[str] | None = None) -> F
             zip(centres(max(iteration - 1, 0)), centres(iteration), strict=True)
         ):
             marker = MARKERS[k // len(PALETTE) % len(MARKERS)]
-            own = points[labels == k].T
+            x, y = points[labels == k].T
             ax.scatter(
-                *own, 1.5 * point_size(drawn.n), color=colour(k), marker=marker, lw=0, alpha=0.7
+                x, y, 1.5 * point_size(drawn.n), color=colour(k), marker=marker, lw=0, alpha=0.7
             )
             ax.plot(*zip(old, new, strict=True), color=INK, lw=1, marker=".", ms=4)
             ax.plot(*new, "X", mfc=colour(k), mec=INK, ms=11, zorder=4)
