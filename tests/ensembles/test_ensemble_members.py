@@ -18,7 +18,7 @@ def data():
 
 def assert_is_mean_of_members(members, data):
     alone = np.mean([member.fit(data).predict(data) for member in members], axis=0)
-    assert_allclose(sw.Ensemble(estimators=members).fit(data).predict(data), alone)
+    assert_allclose(sw.Ensemble(estimators=members, shares="equal").fit(data).predict(data), alone)
 
 
 @pytest.mark.parametrize("model", [sw.Lasso, sw.TreeRegressor])

@@ -29,7 +29,7 @@ def test_members_keep_their_own_formulas(data, tmp_path):
 
 def test_classifiers_average_their_probabilities(data):
     formula = "League ~ Hits + NewLeague"
-    model = sw.Ensemble(formula, estimators=["lda", "naive-bayes"]).fit(data)
+    model = sw.Ensemble(formula, estimators=["lda", "naive-bayes"], shares="equal").fit(data)
     alone = [kind(formula).fit(data).predict_proba(data) for kind in (sw.LDA, sw.NaiveBayes)]
     assert_allclose(model.predict_proba(data), np.mean(alone, axis=0))
     assert "The positive class is 'N'" in str(model.summary())
@@ -39,7 +39,9 @@ def test_a_member_reads_only_its_own_text():
     data = sw.datasets.reports(60).assign(x=np.arange(60) % 7)
     members = [sw.NaiveBayes("label ~ text(report)"), sw.TreeClassifier("label ~ x", alpha=0)]
     alone = [clone(member).fit(data).predict_proba(data) for member in members]
-    assert_allclose(sw.Ensemble(members).fit(data).predict_proba(data), np.mean(alone, axis=0))
+    assert_allclose(
+        sw.Ensemble(members, shares="equal").fit(data).predict_proba(data), np.mean(alone, axis=0)
+    )
 
 
 def test_arrays_and_a_members_weights_work(data):
@@ -60,6 +62,7 @@ def test_arrays_and_a_members_weights_work(data):
         ({"estimators": [sw.KNNRegressor("Hits ~ Years")]}, "different responses"),
         ({"estimators": ["knn"], "shares": [1, 2]}, "one weight for each"),
         ({"estimators": ["knn"], "shares": [-1]}, "shares="),
+        ({"estimators": ["knn"], "shares": "same"}, "equal"),
     ],
 )
 def test_bad_members_are_named(settings, message, data):

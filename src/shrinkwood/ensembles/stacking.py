@@ -1,63 +1,89 @@
-"""The average of several models."""
+"""The weighted mean of several models."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.containers import as_column
+from shrinkwood.design.domain import learn_domain
+from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import named_columns
-from shrinkwood.ensembles.sklearn_adapter import as_supervised
+from shrinkwood.ensembles.shares import held_out_predictions, learn_shares, mixed
+from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.registry import make_model, predictors
+from shrinkwood.estimator.registry import MODELS, make_model, predictors
+from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.language import number
+from shrinkwood.resampling.tuning import INNER_FOLDS
 from shrinkwood.results.summary import Summary
 
-_DEFAULT_MEMBERS = ("lasso", "forest", "boosting")
+DEFAULT_MEMBERS = ("ridge", "gam", "forest", "boosting")
+"""They err in different ways: a plane, a sum of curves, local means, and interactions."""
 
 
 class Ensemble(Wrapper):
-    """The mean of several models' predictions, or of their class probabilities.
+    """A weighted mean of several models' predictions, or of their class probabilities.
 
     Args:
         formula: for the members that have none of their own. A list of members may stand here.
-        estimators: unfitted estimators, or model names such as "ridge". None is a lasso, a forest
-            and boosting. Their formulas may differ, except in the response. As they share their
-            rows, the `weights`, `groups`, `cluster` or `missing="impute"` of one hold for all.
-        shares: each member's weight in the mean; equal if None.
+        estimators: unfitted estimators, or model names such as "ridge". None is ridge, an additive
+            model, a forest and boosting, less any that cannot fit the table. Their formulas may
+            differ, except in the response. As they share their rows, the `weights`, `groups`,
+            `cluster` or `missing="impute"` of one hold for all.
+        shares: each member's weight in the mean, or "equal". None learns them from held-out
+            predictions, whose errors also give the prediction intervals.
+        missing: "impute" keeps every row: trees route the gaps, and the other members fill them.
+            "drop" leaves incomplete rows out.
         task: "regression", "classification" or "count". None takes it from the members, or else
             from the response. Without a formula, a `y` of numbers means regression.
 
     Attributes:
-        estimators_: the fitted members, all from the same rows.
+        estimators_: the members, each fitted on all the rows.
         shares_: their weights, which add up to 1.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
-    >>> model = sw.Ensemble("lpsa ~ lcavol + lweight", estimators=["ridge", sw.KNNRegressor(k=9)])
-    >>> model.fit(data).score(data) > 0.5
-    True
+    >>> model = sw.Ensemble("lpsa ~ lcavol + lweight", estimators=["baseline", "ols"]).fit(data)
+    >>> model.shares_.round(1).tolist()
+    [0.1, 0.9]
     """
 
     estimators: Sequence[Any] | None = None
-    shares: Sequence[float] | None = None
+    shares: Sequence[float] | Literal["equal"] | None = None
+    missing: str = "impute"
     task: Task | None = None
 
     task_: Task = fitted()
     shares_: np.ndarray = fitted()
+    _n_held_out_: int = fitted(optional=True)
+    """The rows that the shares were learned from."""
+
+    smooths = True
+    _holding_out = "Fit it again with shares=None, which holds rows out."
+
+    @property
+    def _has_default_members(self) -> bool:
+        return self.estimators is None and not isinstance(self.formula, list | tuple)
+
+    @property
+    def answers_new_levels(self) -> bool:
+        return self._has_default_members or super().answers_new_levels
 
     def _listed(self) -> list[Any]:
         given = self.formula if isinstance(self.formula, list | tuple) else self.estimators
         if given is None:
-            return list(_DEFAULT_MEMBERS)
+            return list(DEFAULT_MEMBERS)
         if not isinstance(given, list | tuple) or not given:
             raise ShrinkwoodError(
                 f"estimators={given!r:.60} must be a list of estimators or names."
@@ -121,23 +147,76 @@ class Ensemble(Wrapper):
     def _fit(self, sample: Sample) -> None:
         self.task_ = sample.task
         members = [self._member(member, sample) for member in self._listed()]
-        shares = [1.0] * len(members) if self.shares is None else list(np.ravel(self.shares))
+        shares = self._given_shares(len(members))
+        # With no member that smooths, one of them will refuse an s() by name.
+        plain = sample.without_smooths() if any(own.smooths for own in members) else sample
+        formula = self.formula if isinstance(self.formula, str) else None
+        is_mixed = len({formula, *map(formula_of, members)} - {None}) > 1
+        may_leave_out = self._has_default_members and not isinstance(shares, np.ndarray)
+        fits, refusals = [], []
+        for member in members:
+            rows = sample if member.smooths else plain
+            if is_mixed:
+                rows = _with_terms(sample, formula_of(member) or formula)
+            try:
+                # Time would only serve a member's own intervals, at the price of one more fit.
+                fits.append((member.fit_sample(rows.with_roles(time=None)).drop_held_out(), rows))
+            except ShrinkwoodError as refusal:
+                if not may_leave_out:
+                    raise
+                refusals.append(refusal)
+        if not fits:
+            raise refusals[0]
+        self.estimators_ = [member for member, _ in fits]
+        if shares is None:
+            predicted, held_out = held_out_predictions(fits, self._seed(), self.n_jobs)
+            self._adopt_shares(
+                sample, learn_shares(predicted, sample, held_out), predicted, held_out
+            )
+        else:
+            shares = np.ones(len(fits)) if isinstance(shares, str) else shares
+            self.shares_ = shares / shares.sum()
+
+    def _given_shares(self, count: int) -> np.ndarray | str | None:
+        if self.shares is None or isinstance(self.shares, str):
+            check_choice("shares", self.shares, (None, "equal"))
+            return self.shares
+        shares = list(np.ravel(self.shares))
         for share in shares:
             check_number("shares", share)
-        if len(shares) != len(members) or not any(shares):
+        if len(shares) != count or not any(shares):
             raise ShrinkwoodError(
-                f"shares={self.shares!r} needs one weight for each of the {len(members)} members,"
+                f"shares={self.shares!r} needs one weight for each of the {count} members,"
                 " not all zero."
             )
-        self.shares_ = np.array(shares) / sum(shares)
-        own = self.formula if isinstance(self.formula, str) else None
-        is_mixed = len({own, *map(formula_of, members)} - {None}) > 1
-        self.estimators_ = [
-            member.fit_sample(
-                _with_terms(sample, formula_of(member) or own) if is_mixed else sample
-            )
-            for member in members
-        ]
+        return np.array(shares, np.float64)
+
+    def _adopt_shares(
+        self, sample: Sample, shares: np.ndarray, predicted: np.ndarray, rows: np.ndarray
+    ) -> None:
+        self.shares_, self._n_held_out_ = shares, len(rows)
+        self._hold_out(sample, mixed(shares, predicted), rows, is_forward=True)
+
+    def assemble(
+        self,
+        sample: Sample,
+        members: Sequence[Supervised],
+        predicted: np.ndarray,
+        rows: np.ndarray,
+        shares: np.ndarray,
+    ) -> Self:
+        """In the place of a fit, take members that were fitted on `sample`, and their shares.
+
+        Those were learned from `predicted`: by member, the held-out predictions of some `rows`.
+        """
+        sample = sample.with_classes_present()
+        with self._fitting(sample, sample.n, sample.n_dropped):
+            self.task_ = sample.task
+            self.estimators_ = [copy(member).drop_held_out() for member in members]
+            self._adopt_shares(sample, shares, predicted, rows)
+        if "domain_" in vars(members[0]):
+            self._remember(learn_domain(sample.columns.numbers), fingerprint(sample))
+        return self
 
     def _member(self, member: Any, sample: Sample) -> Any:
         if isinstance(member, str):
@@ -145,6 +224,8 @@ class Ensemble(Wrapper):
                 "estimators", member, [name for name in predictors() if name != "ensemble"]
             )
             shared = {"random_state": self._seed(), "n_jobs": self.n_jobs}
+            if self._has_default_members:
+                shared |= quick_settings(member, sample)
             member = make_model(member, sample.task, sample.n_classes, **shared)
         member = adapted(member, sample.task)
         if member.is_classifier() != (sample.classes is not None):
@@ -154,20 +235,44 @@ class Ensemble(Wrapper):
             )
         return member
 
+    def _counted(self) -> list[Member]:
+        members = map(Member, self.shares_, self.estimators_)
+        return [member for member in members if member.share]
+
     def _predict(self, sample: Sample) -> np.ndarray:
-        members = zip(self.shares_, self.estimators_, strict=True)
-        return np.sum([share * member.predict_sample(sample) for share, member in members], axis=0)
+        if sample.classes is not None and sample.n_classes != len(self.classes_):
+            sample = sample.with_classes(self.classes_)  # the caller adds those that a fold lacked
+        shares = self.shares_[self.shares_ > 0]
+        return mixed(shares, [own.model.predict_sample(sample) for own in self._counted()])
+
+    def as_sum(self) -> Sum:
+        return Sum(members=self._counted())
 
     def summary(self) -> Summary:
         """The members and their shares."""
         self.check_fitted()
-        notes = " ".join(self._summary_lines())
-        names = [type(member).__name__ for member in self.estimators_]
+        lines = []
+        if count := vars(self).get("_n_held_out_"):
+            lines.append(f"The shares were learned from {number(count)} held-out rows.")
+        elif count == 0:
+            lines.append("The shares are equal: no row could be held out to learn them.")
+        names = [class_name(member) for member in self.estimators_]
         table = pd.DataFrame({"share": self.shares_}, names)
+        notes = " ".join(self._summary_lines(*lines))
         return Summary(f"Ensemble for {self.design_.response_name}", [notes, table])
 
     def _check_state(self) -> None:
         self._check_members(self.shares_)
+
+
+def quick_settings(name: str, sample: Sample) -> dict[str, Any]:
+    """Those that suit a named model to being fitted many times, here or in a comparison."""
+    entry = MODELS[name]
+    has_shortcut = (
+        sample.task == "regression" and sample.groups is None and not sample.design.learns
+    )
+    tuning = {} if entry.leaves_one_out and has_shortcut else {"cv": INNER_FOLDS}
+    return tuning | dict(entry.comparing)
 
 
 def _holds_categories(y: Any) -> bool:

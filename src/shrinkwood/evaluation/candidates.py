@@ -1,22 +1,27 @@
 """From the `models` of a comparison to estimators, each with the rows that it reads."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 
+from shrinkwood.design.expressions import without_factor
+from shrinkwood.design.formula import response_of
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.roles import Roles, is_same_role
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.syntax import quoted, with_response, without_smooths
 from shrinkwood.design.table import Table
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
+from shrinkwood.ensembles.stacking import DEFAULT_MEMBERS, quick_settings
 from shrinkwood.ensembles.wrapper import adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator import registry
+from shrinkwood.estimator.inverse import inverse_of
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.evaluation.plan import INNER_FOLDS, plain_fit_obstacle
+from shrinkwood.evaluation.plan import plain_fit_obstacle
 from shrinkwood.language import _, quote
 
 _SHARED_ROLES = {"weights": "all are scored alike", "groups": "all are held to the same folds"}
@@ -37,56 +42,89 @@ class Problem:
     def plain_name(self) -> str:
         return registry.plain_model(self.sample.task, self.sample.n_classes)
 
+    def formula_for(self, model: Supervised) -> str:
+        """A model that fits no curves gets the plain column in the place of `s(x)`."""
+        return self.formula if model.smooths else without_smooths(self.formula)
+
     def make_model(self, name: str, **settings: Any) -> Any:
-        shared = {"formula": self.formula, "weights": self.roles.weights, "n_jobs": self.n_jobs}
+        shared = {"weights": self.roles.weights, "n_jobs": self.n_jobs}
         sample = self.sample
-        return registry.make_model(name, sample.task, sample.n_classes, **shared, **settings)
+        model = registry.make_model(name, sample.task, sample.n_classes, **shared, **settings)
+        return model.set_params(formula=self.formula_for(model))
 
 
 class Candidate(NamedTuple):
-    """An unfitted model, the rows under the design that it reads, and any reason not to fit it."""
+    """An unfitted model, the rows under the design that it reads, and any reason not to fit it.
+
+    With `is_transformed`, it predicts a transform of the response, which is undone to score it. An
+    ensemble that has `members` is put together from their fits, and never fitted itself.
+    """
 
     model: Supervised
     sample: Sample
     obstacle: str | None
+    is_transformed: bool = False
+    members: Mapping[str, "Candidate"] | None = None
 
 
-class Refitted(Mapping[str, Supervised]):
-    """Models by name, each fitted on all rows when it is first asked for."""
-
-    def __init__(self, candidates: dict[str, Candidate]) -> None:
-        self._candidates = candidates
-        self._fitted: dict[str, Supervised] = {}
-
-    def __getitem__(self, name: str) -> Supervised:
-        if name not in self._fitted:
-            model, sample, _obstacle = self._candidates[name]
-            self._fitted[name] = clone(model).fit_final(sample)
-        return self._fitted[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._candidates
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._candidates)
-
-    def __len__(self) -> int:
-        return len(self._candidates)
-
-
-def make_candidates(models: Any, problem: Problem) -> dict[str, Candidate]:
-    sample, candidates = problem.sample, {}
-    is_asked_for = models is not None
+def make_candidates(models: Any, problem: Problem) -> tuple[dict[str, Candidate], Problem]:
+    """By name; and the problem on which they are scored."""
+    sample, is_asked_for = problem.sample, models is not None
     if not is_asked_for:
         models = registry.default_lineup(sample.task, sample.n_classes)
-    for name, given in _by_name(models).items():
-        model = _named(given, problem) if isinstance(given, str) else as_supervised(given)
-        model = adapted(model, sample.task, problem.formula)
-        own = _sample_for(model, problem)
-        is_plain = name == problem.plain_name and own is sample
-        too_wide = plain_fit_obstacle(sample, is_asked_for) if is_plain else None
-        candidates[str(name)] = Candidate(model, own, too_wide or _unsuited(model, own))
-    return candidates
+    given = {str(name): model for name, model in _by_name(models).items()}
+    built = {name: _built(model, problem) for name, model in given.items()}
+    scored = _on_common_scale(built.values(), problem)
+    candidates = {name: _candidate(model, scored) for name, model in built.items()}
+    plain = candidates.get(problem.plain_name)
+    if plain and formula_of(plain.model) == problem.formula_for(plain.model):
+        obstacle = plain_fit_obstacle(sample, is_asked_for) or plain.obstacle
+        candidates[problem.plain_name] = plain._replace(obstacle=obstacle)
+    keys = {model: name for name, model in given.items() if isinstance(model, str)}
+    if "ensemble" in keys and scored is problem:
+        members = {
+            keys.get(name, f"{name} of {keys['ensemble']}"): named_candidate(name, problem)
+            for name in DEFAULT_MEMBERS
+        }
+        candidates[keys["ensemble"]] = candidates[keys["ensemble"]]._replace(members=members)
+    return candidates, scored
+
+
+def named_candidate(name: str, problem: Problem) -> Candidate:
+    return _candidate(_built(name, problem), problem)
+
+
+def _built(given: Any, problem: Problem) -> Supervised:
+    model = _named(given, problem) if isinstance(given, str) else as_supervised(given)
+    return adapted(model, problem.sample.task, problem.formula_for(model))
+
+
+def _candidate(model: Supervised, problem: Problem) -> Candidate:
+    own = _sample_for(model, problem)
+    return Candidate(model, own, _unsuited(model, own), _is_transform_of(own, problem.sample))
+
+
+def _on_common_scale(models: Iterable[Supervised], problem: Problem) -> Problem:
+    """If the models transform one column in different ways, the problem of predicting it as it is."""
+    formulas = [problem.formula, *filter(None, map(formula_of, models))]
+    responses = [without_factor(left) for left in map(response_of, formulas) if left]
+    columns = {name for left in responses for name in left.columns()}
+    differ = len({left.name for left in responses}) > 1
+    is_plain = responses[0].operation == "column"
+    if is_plain or not differ or len(columns) > 1 or problem.sample.classes is not None:
+        return problem
+    formula = with_response(problem.formula, quoted(*columns))
+    task, frame = problem.sample.task, problem.table.frame
+    sample = training_sample(formula, frame, task=task, missing="impute", roles=problem.roles)
+    return replace(problem, formula=formula, sample=sample)
+
+
+def _is_transform_of(own: Sample, scored: Sample) -> bool:
+    if own.classes is not None or own.n != scored.n or np.array_equal(own.y, scored.y):
+        return False
+    inverse = inverse_of(own.design, np.array([own.y.min(), own.y.max()]))
+    tolerance = 1e-9 * np.ptp(scored.y)
+    return inverse is not None and np.allclose(inverse(own.y), scored.y, 1e-6, tolerance)
 
 
 def _by_name(models: Any) -> Mapping[Any, Any]:
@@ -107,11 +145,7 @@ def _named(name: str, problem: Problem) -> Any:
     entry, sample = registry.entry_named(name), problem.sample
     if entry.rank is None:
         raise ShrinkwoodError(f"{name} does not predict the response, so it cannot be compared.")
-    has_shortcut = (
-        sample.task == "regression" and sample.groups is None and not sample.design.learns
-    )
-    tuning = {} if entry.leaves_one_out and has_shortcut else {"cv": INNER_FOLDS}
-    settings = {"missing": "impute", "random_state": problem.seed, **tuning, **entry.comparing}
+    settings = {"missing": "impute", "random_state": problem.seed} | quick_settings(name, sample)
     return problem.make_model(name, **settings)
 
 
@@ -145,8 +179,8 @@ def _sample_for(model: Supervised, problem: Problem) -> Sample:
         if role in model.setting_names():
             model.set_params(**{role: shared.get(role)})
     own_formula = formula_of(model)
-    if own_formula == formula and not own_roles:
-        return sample
+    if own_formula == problem.formula_for(model) and not own_roles:
+        return sample if model.smooths else sample.without_smooths()
     roles = problem.roles.overridden(**own_roles)
     own = training_sample(
         own_formula, problem.table.frame, task=sample.task, missing="impute", roles=roles
@@ -156,10 +190,12 @@ def _sample_for(model: Supervised, problem: Problem) -> Sample:
             f"The {' or '.join(own_roles)} of {type(model).__name__} has missing values, and all"
             " models must predict the same rows. Leave those rows out of the table."
         )
-    if not (np.array_equal(own.rows, sample.rows) and np.array_equal(own.y, sample.y)):
+    is_same = np.array_equal(own.y, sample.y) or _is_transform_of(own, sample)
+    if not (is_same and np.array_equal(own.rows, sample.rows)):
         raise ShrinkwoodError(
             f"The model with the formula {own_formula!r} must predict"
-            f" {sample.design.response_name}, like the others, or their errors cannot be compared."
+            f" {sample.design.response_name} like the others, or a one-to-one transform of it, or"
+            " their errors cannot be compared."
         )
     if own.baseline != sample.baseline:
         raise ShrinkwoodError(

@@ -12,9 +12,9 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
-from shrinkwood.evaluation.candidates import Problem, Refitted, make_candidates
+from shrinkwood.evaluation.candidates import Problem, make_candidates, named_candidate
 from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.cv_results import cross_validate
+from shrinkwood.evaluation.cv_results import Refitted, cross_validate
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import make_plan
 from shrinkwood.numerics.seeds import RandomState, as_seed
@@ -41,7 +41,8 @@ def compare(
     Args:
         models: names (see docs/comparison.md), or a dict from your own names to estimators, ours
             or scikit-learn's, simplest first. By default: a baseline, the plain linear model,
-            lasso, ridge, a pruned tree, a forest and boosting.
+            lasso, ridge, an additive model, a pruned tree, a forest, boosting and an ensemble.
+            Models of `log(price)` and of `price` may meet: all are then scored in prices.
         task: "regression", "classification" or "count". By default, text or two values are classes.
         cv: folds. By default 10 up to 2,000 rows, 5 up to 100,000, then one split.
         repeats: how many times to shuffle the folds.
@@ -66,12 +67,12 @@ def compare(
     _refuse_hopeless(sample, set_aside)
     plan = make_plan(sample, cv, repeats, test_size, seed)
 
-    problem = Problem(formula, table, roles, sample, seed, n_jobs)
-    candidates = make_candidates(models, problem)
-    # The baseline always runs, since "is any model better than none?" is always worth asking.
-    results = cross_validate(
-        make_candidates("baseline", problem) | candidates, sample, plan, seed, n_jobs
+    candidates, problem = make_candidates(
+        models, Problem(formula, table, roles, sample, seed, n_jobs)
     )
+    # The baseline always runs, since "is any model better than none?" is always worth asking.
+    baseline = {"baseline": named_candidate("baseline", problem)}
+    results = cross_validate(baseline | candidates, problem.sample, plan, seed, n_jobs)
     working = [name for name in candidates if name in results.predictions]
     if not working:
         reason = results.table["failure"].dropna().iloc[0]
@@ -82,8 +83,9 @@ def compare(
         **vars(problem),
         set_aside=set_aside,
         cv_results=results,
-        models=Refitted({name: candidates[name] for name in working}),
+        models=Refitted(working, results),
         recommended=results.simplest_as_good(working),
+        most_accurate=min(working, key=results.table["gap"].get),
         beats_baseline=results.simplest_as_good(["baseline", *working]) != "baseline",
     )
     return Comparison(results.table.loc[list(candidates)], plan, evidence)
@@ -91,6 +93,12 @@ def compare(
 
 def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
     response = sample.design.response_name
+    if sample.design.formula.absorbed or sample.design.formula.instruments:
+        raise ShrinkwoodError(
+            "Only OLS and GLM take fixed effects or instruments after a bar, so no line-up can"
+            " share this formula. Fit it with OLS or `shrinkwood fit`. To compare such a model,"
+            " give compare a formula without the bar, and the model its own."
+        )
     if not sample.design.formula.terms:
         why = "".join(f" {found.describe()}" for found in set_aside[:1])
         raise ShrinkwoodError(f"The formula has no predictor to compare models on.{why}")

@@ -24,6 +24,7 @@ class Comparison:
         table: by model, each held-out measure and its `_se`, the same on training rows (`train_`),
             interval `coverage` and `width`, the `gap` in loss to the best, and any `failure`.
         recommended: the simplest model whose gap is within one standard error.
+        most_accurate: the model with the lowest held-out loss.
         models: each model refitted on all rows.
         formula: the formula, less the columns set aside.
     """
@@ -35,6 +36,10 @@ class Comparison:
     @property
     def recommended(self) -> str:
         return self.evidence.recommended
+
+    @property
+    def most_accurate(self) -> str:
+        return self.evidence.most_accurate
 
     @property
     def models(self) -> Mapping[str, Supervised]:
@@ -81,7 +86,7 @@ class Comparison:
         blocks = [
             self.plan.describe(),
             shown.drop(failed.index),
-            f"Recommended: {self.recommended}",
+            f"Recommended: {self.recommended}\nMost accurate: {self.most_accurate}",
         ]
         if sample.n_classes == 2:
             blocks.insert(1, positive_class_line(np.asarray(sample.classes)[sample.positive]))

@@ -1,34 +1,28 @@
 """Fitting every model on every fold, and the table of what each scored."""
 
-from concurrent.futures import CancelledError
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.evaluation.blending import Blend
 from shrinkwood.evaluation.candidates import Candidate
+from shrinkwood.evaluation.fold_results import FoldResult, try_fold
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.evaluation.scores import Scorer
-from shrinkwood.resampling.cross_fit import Split, cross_fit_each, fit_fold
+from shrinkwood.resampling.cross_fit import cross_fit_each
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import progress
 
-INTERVAL_LEVEL = 0.95
 ROWS_EXPLAINED = 2_000
 _TRAINING_ROWS_SCORED = 5_000
-
-
-class _FoldResult(NamedTuple):
-    held_out: np.ndarray
-    training: np.ndarray
-    interval: np.ndarray | None
-    model: Supervised | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,7 @@ class CVResults:
     scorer: Scorer
     predictions: dict[str, np.ndarray]
     fitted: dict[str, list[Supervised]]
+    blends: dict[str, Blend]
 
     def predicted(self, name: str) -> np.ndarray:
         if name not in self.predictions:
@@ -76,30 +71,73 @@ class CVResults:
         ]
 
 
-def _try_fold(
-    model: Supervised, sample: Sample, scored: list[np.ndarray], n_kept: int, split: Split
-) -> _FoldResult | str:
-    """One model on one fold, or the reason why it could not be fitted."""
-    train, test, k = split
-    try:
-        fit, interval = fit_fold(model, split), None
-        if sample.classes is None and "prediction" in fit.model.interval_kinds:
-            bounded = fit.absent.averaged(
-                lambda rows: np.column_stack(fit.model.interval_sample(rows, INTERVAL_LEVEL)), test
-            )
-            held_out, interval = bounded[:, 0], bounded[:, 1:]
+class Refitted(Mapping[str, Supervised]):
+    """Models by name, each fitted on all rows when it is first asked for."""
+
+    def __init__(self, names: list[str], results: CVResults) -> None:
+        self._names, self._results = names, results
+        self._fitted: dict[str, Supervised] = {}
+
+    def __getitem__(self, name: str) -> Supervised:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._fit(name, self._results.candidates[name])
+
+    def _fit(self, name: str, candidate: Candidate) -> Supervised:
+        if name in self._fitted:
+            return self._fitted[name]
+        if blend := self._results.blends.get(name):
+            model = blend.final([self._fit(*member) for member in blend.members.items()])
         else:
-            held_out = fit.predict(test)
-        training = fit.model.predict_sample(
-            train if len(scored[k]) == train.n else sample.take(scored[k])
-        )
-    except CancelledError:
-        raise
-    except Exception as error:  # any estimator can enter, and the others must go on
-        return str(error) if isinstance(error, ShrinkwoodError) else repr(error)
-    if not np.isfinite(held_out).all():
-        return "Some of its predictions are not finite."
-    return _FoldResult(held_out, training, interval, fit.model if k < n_kept else None)
+            model = clone(candidate.model).fit_final(candidate.sample)
+        return self._fitted.setdefault(name, model)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _fit_folds(
+    candidates: dict[str, Candidate], plan: Plan, scored: list[np.ndarray], n_jobs: int | None
+) -> tuple[dict[str, list[FoldResult]], dict[str, str]]:
+    """The results of the models that every fold could fit, and why the others failed."""
+    folds = plan.folds
+    held_out = np.cumsum([len(test) for _, test in folds[: len(folds) // plan.repeats]])
+    n_kept = min(len(held_out), int(np.searchsorted(held_out, ROWS_EXPLAINED)) + 1)
+    failures = {name: own.obstacle for name, own in candidates.items() if own.obstacle}
+    tasks = {
+        name: (partial(try_fold, own, scored, n_kept), own.sample)
+        for name, own in candidates.items()
+        if not (own.obstacle or own.members)
+    }
+    with progress("Comparing models", len(tasks) * len(folds)) as advance:
+        outcomes = cross_fit_each(list(tasks.values()), folds, n_jobs, advance)
+    results = {}
+    for name, outcome in zip(tasks, outcomes, strict=True):
+        if reasons := [reason for reason in outcome if isinstance(reason, str)]:
+            failures[name] = reasons[0]
+        else:
+            results[name] = [result for result in outcome if isinstance(result, FoldResult)]
+    return results, failures
+
+
+def _interval_columns(results: list[FoldResult], sample: Sample, plan: Plan) -> dict[str, float]:
+    """Over the held-out rows that have an interval: an ensemble has none in the first period."""
+    rows, bounds = [], []
+    for (_, test), result in zip(plan.folds, results, strict=True):
+        if result.interval is not None and (known := ~np.isnan(result.interval[:, 0])).any():
+            rows.append(test[known])
+            bounds.append(result.interval[known])
+    if not rows:
+        return {}
+    scorer, (low, high) = Scorer.of(sample, rows, plan.overlap), np.concatenate(bounds).T
+    coverage = scorer.mean((low <= scorer.y) & (scorer.y <= high))
+    return as_columns({"coverage": coverage, "width": scorer.mean(high - low)})
 
 
 def cross_validate(
@@ -107,34 +145,26 @@ def cross_validate(
 ) -> CVResults:
     folds = plan.folds
     scored = [at_most(train, _TRAINING_ROWS_SCORED, seed) for train, _ in folds]
-    held_out = np.cumsum([len(test) for _, test in folds[: len(folds) // plan.repeats]])
-    n_kept = min(len(held_out), int(np.searchsorted(held_out, ROWS_EXPLAINED)) + 1)
-    tasks = {
-        name: (partial(_try_fold, model, own, scored, n_kept), own)
-        for name, (model, own, obstacle) in candidates.items()
-        if not obstacle
-    }
-    with progress("Comparing models", len(tasks) * len(folds)) as advance:
-        outcomes = cross_fit_each(list(tasks.values()), folds, n_jobs, advance)
+    members = {key: one for own in candidates.values() for key, one in (own.members or {}).items()}
+    outcomes, failures = _fit_folds(candidates | members, plan, scored, n_jobs)
+    blends = {}
+    for name, own in candidates.items():
+        if own.members and any(key in outcomes for key in own.members):
+            blends[name] = Blend.of(own, outcomes, plan, seed)
+            outcomes[name] = blends[name].fold_results()
+        elif own.members:
+            failures[name] = failures[next(iter(own.members))]
 
     scorer = Scorer.of(sample, [test for _, test in folds], plan.overlap)
     training_scorer = Scorer.of(sample, scored, None)
-    failures = {name: own.obstacle for name, own in candidates.items() if own.obstacle}
     rows, predictions, fitted = {}, {}, {}
-    for name, outcome in zip(tasks, outcomes, strict=True):
-        results = [result for result in outcome if isinstance(result, _FoldResult)]
-        if len(results) < len(folds):
-            failures[name] = next(reason for reason in outcome if isinstance(reason, str))
-            continue
+    for name in filter(outcomes.__contains__, candidates):
+        results = outcomes[name]
         predictions[name] = np.concatenate([result.held_out for result in results])
         fitted[name] = [result.model for result in results if result.model is not None]
         training = measure_all(training_scorer, np.concatenate([r.training for r in results]))
         rows[name] = as_columns(measure_all(scorer, predictions[name]))
-        rows[name] |= as_columns(training, "train_")
-        if results[0].interval is not None:
-            low, high = np.concatenate([result.interval for result in results]).T
-            coverage = scorer.mean((low <= scorer.y) & (scorer.y <= high))
-            rows[name] |= as_columns({"coverage": coverage, "width": scorer.mean(high - low)})
+        rows[name] |= as_columns(training, "train_") | _interval_columns(results, sample, plan)
     if not predictions:
         raise ShrinkwoodError(f"No model could be fitted. {failures[next(iter(candidates))]}")
 
@@ -143,5 +173,6 @@ def cross_validate(
     for name, loss in losses.items():
         rows[name] |= as_columns({"gap": scorer.mean(loss - best)})
     table = pd.DataFrame.from_dict(rows, "index").reindex(list(candidates)).rename_axis("model")
+    table = table[sorted(table, key=lambda column: column.startswith("gap"))]
     table["failure"] = pd.Series(failures, dtype="str")
-    return CVResults(candidates, table, scorer, predictions, fitted)
+    return CVResults(candidates, table, scorer, predictions, fitted, blends)

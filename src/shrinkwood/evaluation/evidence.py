@@ -31,6 +31,7 @@ class Evidence(Problem):
     cv_results: CVResults
     models: Mapping[str, Supervised]
     recommended: str
+    most_accurate: str
     beats_baseline: bool
     set_aside: list[SetAside]
     se: str | None = None
@@ -100,7 +101,7 @@ class Evidence(Problem):
             return Classical(failure=obstacle)
         try:
             roles = Roles(weights=weights, cluster=cluster)
-            sample = training_sample(self.formula, self.table.frame, task=task, roles=roles)
+            sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)
             if len(sample.design.names) + sample.design.intercept > sample.n:
                 few = _("Too few rows are complete: {count}.", count=number(sample.n))
                 return Classical(failure=few)

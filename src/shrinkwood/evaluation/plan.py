@@ -12,7 +12,6 @@ from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import CV, Fold, at_most, make_folds
 from shrinkwood.resampling.split import forward_folds, one_split
 
-INNER_FOLDS = 5
 _TEN_FOLDS_UP_TO = 2_000
 _FIVE_FOLDS_UP_TO = 100_000
 _MOST_ROWS_A_SIDE = 200_000

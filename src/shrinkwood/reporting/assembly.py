@@ -197,7 +197,7 @@ def _comparison_report(
     )
     scores = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
     plain = _result(result.formula, evidence.sample, result.recommended, _records(scores), findings)
-    plain |= {"plan": result.plan.describe(), "seed": seed}
+    plain |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     return Report(page.render(), plain, result.models, result, page)
 
 
@@ -210,6 +210,7 @@ def _structure_report(
         call("pca = sw.PCA", repr(found.formula), n_components=found.pca.n_components)
         + ".fit(data)",
         f"kmeans = {call('sw.KMeans', repr(found.formula), random_state=seed)}.fit(data)",
+        "print(pca.parallel_analysis(data), pca.contributions(), kmeans.describe(data))",
     ]
     sections = [
         data_section(table, found.sample),
@@ -220,8 +221,17 @@ def _structure_report(
     headline, sentences = structure.headline(found), structure.verdict(found)
     page = Page(found.formula, headline, sentences, titled(findings), sections)
     models = [
-        {"name": "pca", "variance_shares": found.pca.variance_["share"].tolist()},
-        {"name": "kmeans", "sizes": found.kmeans.sizes_.tolist(), "silhouette": found.silhouette},
+        {
+            "name": "pca",
+            "variance_shares": found.pca.variance_["share"].tolist(),
+            "components_kept": found.n_axes,
+        },
+        {
+            "name": "kmeans",
+            "sizes": found.kmeans.sizes_.tolist(),
+            "silhouette": found.silhouette,
+            "stable": found.description.clusters["stable"].tolist(),
+        },
     ]
     plain = _result(found.formula, found.sample, "kmeans", models, findings)
     fits: dict[str, Model] = {"pca": found.pca, "kmeans": found.kmeans}

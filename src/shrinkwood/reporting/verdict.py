@@ -9,11 +9,11 @@ from shrinkwood import plot
 from shrinkwood.design.table import label
 from shrinkwood.estimator.registry import MODELS, model_label
 from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.cv_results import INTERVAL_LEVEL
+from shrinkwood.evaluation.fold_results import INTERVAL_LEVEL
 from shrinkwood.evaluation.measures import measure_label
-from shrinkwood.evaluation.plan import INNER_FOLDS
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.reporting.page import Block, Section, pictured
+from shrinkwood.resampling.tuning import INNER_FOLDS
 from shrinkwood.results.table import Cell, ResultTable
 
 
@@ -56,19 +56,53 @@ def verdict(result: Comparison) -> list[str]:
         )
     if sample.n_classes == 2:
         opening += " " + _("The positive class is {name}.", name=_positive_class(result))
-    best = str(result.table["gap"].idxmin())
-    if best == name:
-        return (
-            [opening, _("It has the lowest held-out loss, and no simpler model comes close.")]
-            if evidence.beats_baseline and len(result.models) > 1
-            else [opening]
+    return [opening, *_trade_offs(result)]
+
+
+def _trade_offs(result: Comparison) -> list[str]:
+    """What a simpler model costs, in figures: readers know better than we do what is large."""
+    name, best, names = result.recommended, result.most_accurate, list(result.models)
+    if best != name:
+        reason = _(
+            "The lowest held-out loss is that of {best}, but its lead is within one standard error,"
+            " so the simpler model is preferred.",
+            best=quote(model_label(best)),
         )
-    reason = _(
-        "The lowest held-out loss is that of {best}, but its lead is within one standard error, so"
-        " the simpler model is preferred.",
-        best=quote(model_label(best)),
+        return [f"{reason} {_cost(result, name, best)}"]
+    simpler = [own for own in names[: names.index(name)] if own != "baseline"]
+    if not (simpler and result.evidence.beats_baseline):
+        return []
+    readable = [own for own in simpler if own in MODELS and not MODELS[own].interpolates]
+    rivals = (min(group, key=result.table["gap"].get) for group in (simpler, readable) if group)
+    costs = (_cost(result, rival, name) for rival in dict.fromkeys(rivals))
+    return [" ".join([_("It has the lowest held-out loss."), *costs])]
+
+
+def _cost(result: Comparison, simpler: str, best: str) -> str:
+    sample, own, other = result.evidence.sample, *(result.table.loc[n] for n in (simpler, best))
+    names = {"simpler": quote(model_label(simpler)), "best": quote(model_label(best))}
+    if sample.classes is not None:
+        return _(
+            "Choosing {simpler} over {best} means being right {own} of the time instead of {other},"
+            " with a log loss of {own_loss} instead of {other_loss}.",
+            own=percent(own["accuracy"], 1),
+            other=percent(other["accuracy"], 1),
+            own_loss=number(own["log_loss"]),
+            other_loss=number(other["log_loss"]),
+            **names,
+        )
+    names["response"] = quote(sample.design.response_name)
+    if own["rmse"] <= other["rmse"]:  # counts are ranked by their deviance
+        return _("Choosing {simpler} over {best} adds nothing to the typical miss.", **names)
+    return _(
+        "Choosing {simpler} over {best} adds {cost} to the typical miss of {response}, or {share}"
+        " (an RMSE of {own} instead of {other}).",
+        cost=number(own["rmse"] - other["rmse"], 2),
+        share=percent(own["rmse"] / other["rmse"] - 1, 1) if other["rmse"] else "∞",
+        own=number(own["rmse"]),
+        other=number(other["rmse"]),
+        **names,
     )
-    return [opening, reason]
 
 
 def _positive_class(result: Comparison) -> str:
@@ -140,6 +174,16 @@ def comparison_section(result: Comparison) -> Section:
         inner=INNER_FOLDS,
         trees=MODELS["forest"].comparing["n_trees"],
     )
+    if result.evidence.cv_results.blends:
+        method += " " + _(
+            "The ensemble is a weighted mean of other models, whose shares are never learned from"
+            " the rows that score it."
+        )
+    if any(own.is_transformed for own in result.evidence.cv_results.candidates.values()):
+        method += " " + _(
+            "Models of a transformed response are scored on their mean for {response} itself.",
+            response=quote(result.evidence.sample.design.response_name),
+        )
     caption = _(
         "Each model's error on held-out and on training rows. Only the held-out error tells how"
         " it will do on new rows. The recommended model is highlighted."

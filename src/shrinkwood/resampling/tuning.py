@@ -4,6 +4,8 @@ import numpy as np
 
 from shrinkwood.errors import check_choice
 
+INNER_FOLDS = 5
+"""For the tuning of a model that is itself fitted on many folds."""
 RULES = ("min", "1se")
 
 

@@ -31,9 +31,10 @@ _WIDE = 200  # columns
 # What early stopping starts from, by the least number of rows: learning rate, subsample, and the
 # tree sizes to try. Small tables gain from slow learning, small trees and averaging over draws.
 _DEFAULTS = {
-    0: (0.05, 0.65, (3,)),
-    200: (0.05, 0.65, (3, 8)),
-    2_000: (0.1, 0.65, (4, 12, 31)),
+    0: (0.05, 0.85, (3,)),
+    200: (0.05, 0.85, (3, 8)),
+    2_000: (0.1, 0.85, (4, 12)),
+    5_000: (0.1, 0.85, (4, 12, 31)),
     20_000: (0.1, 1.0, (16,)),
     100_000: (0.1, 1.0, (31,)),
 }
@@ -136,11 +137,17 @@ class _Boosting(TreeModel):
         min_leaf = self.min_leaf or int(np.clip(round(np.sqrt(size) / 5), 1, 20))
         if size < 20 * min_leaf or not len(problem.coded.varying):
             subsample = 1.0
+        # Where rows are drawn by default, the splits are too. Their noise averages out, so leaves
+        # can be small enough for rare cases.
+        is_randomised = subsample < 1 and self.subsample is None
+        if is_randomised:
+            min_leaf = self.min_leaf or max(1, min_leaf // 4)
         depth = min(self.max_depth or _MOST_LEAVES, _MOST_LEAVES)
         if self.max_leaves or self.max_depth:
             leaves = (self.max_leaves or min(2 ** int(depth), _MOST_LEAVES),)
         rate, subsample = float(self.learning_rate or rate), float(self.subsample or subsample)
-        return [Recipe(rate, int(count), int(depth), int(min_leaf), subsample) for count in leaves]
+        shared = int(depth), int(min_leaf), subsample, is_randomised
+        return [Recipe(rate, int(count), *shared) for count in leaves]
 
     def _predict(self, sample: Sample) -> np.ndarray:
         cycle = len(self.baseline_)
@@ -240,7 +247,8 @@ class BoostingRegressor(_Boosting):
         max_leaves, max_depth, min_leaf: limits on each tree.
         early_stopping: choose the number of trees, and on smaller tables their size, on held-out
             rows.
-        subsample: the share of the rows that each tree draws.
+        subsample: the share of the rows that each tree draws. Left at None under 20,000 rows,
+            splits are randomised too.
         max_bins: the thresholds tried in a column, up to 255.
         weights: a column of relative loss weights.
         groups: a column whose groups are held out whole.

@@ -33,6 +33,7 @@ from shrinkwood.trees.boosting.rows import (
     label_rows,
     leaf_size,
     move_rows,
+    uniform_draw,
 )
 from shrinkwood.trees.boosting.splits import (
     accumulate,
@@ -208,7 +209,7 @@ def _next_job(
     else:
         for side in range(1 + (plan.leaf != plan.sibling)):
             state = leaves[plan.sibling if side else plan.leaf]
-            _keep_best_column(state, work.histograms.gain[side], plan.n_columns)
+            _keep_best_column(state, work.histograms.gain[side], plan, side)
 
     best, gain = 0, 0.0
     for leaf in range(plan.n_leaves):
@@ -262,13 +263,19 @@ def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: in
 
 
 @step
-def _keep_best_column(leaf: Any, gains: Pointer, n_columns: int) -> None:
+def _keep_best_column(leaf: Any, gains: Pointer, plan: Any, side: int) -> None:
+    """If randomised, the best of a random half, unless none of those can split the leaf."""
     # A gain this small is the rounding error of a leaf whose gradients are all equal.
     gradient = float(gradient_of(leaf.total))
     least, leaf.gain = 1e-10 * gradient * gradient / max(int(hessian_of(leaf.total)), 1), 0.0
-    for column in range(n_columns):
-        if gains[column] > max(leaf.gain, least):
-            leaf.gain, leaf.column = gains[column], column
+    top = 0.0
+    for column in range(plan.n_columns):
+        score = float(gains[column])
+        if score > max(top, least):
+            if plan.is_randomised and uniform_draw(plan, 1 + side, column) < 0.5:
+                score *= 1e-30
+            if score > top:
+                top, leaf.gain, leaf.column = score, gains[column], column
 
 
 @step

@@ -12,7 +12,7 @@ from shrinkwood.trees.base import target_of
 from shrinkwood.trees.boosting.state import N_CODES, WIDTH, Rare
 from shrinkwood.trees.coding import Coded
 
-_PENALTY_ROWS = 4  # each leaf's Hessian gains that of so many average rows, except in least squares
+_PENALTY_ROWS = 4  # each leaf's Hessian gains that of so many average rows
 _ROWS_PER_TRANSPOSE = 2048
 _MOST_REPEATS = 2**31
 _MOST_RARE_SHARE = 0.2  # of the codes; past it, reading them all is quicker
@@ -28,7 +28,11 @@ class Problem(NamedTuple):
     start: Start
     weight: np.ndarray | None  # of one repeat
     repeats: np.ndarray | None  # whole numbers, which size limits count
-    penalty: float
+    mean_weight: float  # of one repeat
+
+    def penalty(self, has_small_leaves: bool) -> float:
+        """Least squares needs none, unless its leaves may hold very few rows."""
+        return _PENALTY_ROWS * (self.start.hessian or has_small_leaves) * self.mean_weight
 
     @property
     def size(self) -> int:
@@ -38,17 +42,17 @@ class Problem(NamedTuple):
 def problem_of(sample: Sample, coded: Coded, loss: BoostingLoss) -> Problem:
     target = target_of(sample)
     start = loss.start(target.y, target.weights, sample.offset)
-    weights, hessian = target.weights, start.hessian
+    weights, mean_weight = target.weights, 1.0
     repeats = weight = None
     if sample.counts is not None and (sample.counts >= 1.5).any():
         repeats = np.clip(np.rint(sample.counts), 1, _MOST_REPEATS)
     if sample.weights is not None:
         weight = weights if repeats is None else weights / repeats
-        hessian *= np.average(weight, weights=repeats)
+        mean_weight = np.average(weight, weights=repeats)
     columns = coded.varying if len(coded.varying) else np.zeros(1, np.int64)
     is_sparse = 0 < len(coded.rare_rows) < _MOST_RARE_SHARE * sample.n * len(coded.varying)
     layouts = _sparse_layouts(coded) if is_sparse else _layouts(coded.codes, columns)
-    return Problem(coded, columns, *layouts, loss, start, weight, repeats, _PENALTY_ROWS * hessian)
+    return Problem(coded, columns, *layouts, loss, start, weight, repeats, mean_weight)
 
 
 def _layouts(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rare]:

@@ -5,11 +5,31 @@ from typing import Any
 from numpy import int64, uint64
 
 from shrinkwood.runtime.atomics import prefetch
-from shrinkwood.runtime.pointers import Pointer, after, loop
+from shrinkwood.runtime.pointers import Pointer, after, loop, step
 from shrinkwood.trees.boosting.state import N_CODES, WIDTH, Partition, Rare
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
 AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for
+
+
+@step
+def _tree_key(plan: Any) -> uint64:
+    return plan.seed + (uint64(plan.tree) << uint64(32))
+
+
+@step
+def _hashed(key: uint64) -> uint64:
+    """32 random bits, as in SplitMix64."""
+    mixed = key * uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    return (mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB) >> uint64(32)
+
+
+@step
+def uniform_draw(plan: Any, purpose: int, index: int) -> float:
+    """One for each split of each tree, `purpose` from 1 to 3, and `index`."""
+    split = uint64(4 * plan.n_leaves + purpose) << uint64(48)
+    return _hashed(_tree_key(plan) + split + uint64(index)) / 2.0**32
 
 
 @loop
@@ -18,12 +38,9 @@ def gather_in_root(parts: Partition, held_out: Pointer, plan: Any, shard: int) -
     order, first, last = parts.order, parts.first_row[shard], parts.first_row[shard + 1]
     front, back = first, last
     if plan.any_resting:
-        key, drawn_below = plan.seed + (uint64(plan.tree) << uint64(32)), plan.drawn_below
+        key, drawn_below = _tree_key(plan), plan.drawn_below
         for row in range(first, last):
-            mixed = (key + uint64(row)) * uint64(0x9E3779B97F4A7C15)  # as in SplitMix64
-            mixed = (mixed ^ (mixed >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-            mixed = (mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB)
-            learns = int64((mixed >> uint64(32) < drawn_below) & (held_out[row] == 0))
+            learns = int64((_hashed(key + uint64(row)) < drawn_below) & (held_out[row] == 0))
             order[front] = order[back - 1] = row
             front += learns
             back -= 1 - learns

@@ -36,11 +36,17 @@ _CARRYING_ROWS = range(16_000, 2**20)
 
 
 class Recipe(NamedTuple):
+    """With `is_randomised`, a split takes a good column and threshold in the place of the best.
+
+    Successive trees then cut in different places, and their sum is smoother.
+    """
+
     learning_rate: float
     max_leaves: int
     max_depth: int
     min_leaf: int
     subsample: float
+    is_randomised: bool = False
 
 
 class Run:
@@ -202,7 +208,8 @@ def _plan(
         "max_depth": recipe.max_depth,
         "min_leaf": recipe.min_leaf,
         "learning_rate": recipe.learning_rate,
-        "penalty": problem.penalty,
+        "penalty": problem.penalty(recipe.is_randomised),
+        "is_randomised": recipe.is_randomised,
         "drawn_below": int(recipe.subsample * 2**32),
         "seed": seed,
         "any_resting": held_out is not None or recipe.subsample < 1,

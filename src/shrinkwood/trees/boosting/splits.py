@@ -6,10 +6,14 @@ import numpy as np
 from numpy import float32, int32, int64
 
 from shrinkwood.runtime.pointers import Pointer, after, loop, step
+from shrinkwood.trees.boosting.rows import uniform_draw
 from shrinkwood.trees.boosting.state import MISSING_CODE, N_CODES, Histograms
 
 _LEVEL_SHRINKAGE = 5  # in average rows, added to each level before the levels are ordered
 _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances for each
+# A randomised threshold's gain is raised by up to this share of it, but by no more than so many
+# variances of a gradient: a true jump in the response is still found exactly.
+_JITTER, _MOST_JITTER = 0.3, 3.0
 
 
 @step
@@ -184,13 +188,17 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
     row, first, count, missing = _candidates(histograms, column, plan.leaf, state.size, 0, own_row)
     running, n_bins = after(histograms.running[row], first), histograms.n_bins[column]
     floor, penalty = int32(state.floor), plan.cell_penalty
-    best, at, missing_left = float32(0), 0, 0
+    best, top, at, missing_left = float32(0), 0.0, 0, 0
+    most_jitter = _MOST_JITTER * plan.dispersion if plan.is_randomised else 0.0
     for side in range(1 + (hessian_of(missing) > 0)):
         for cell in range(count):
             left = running[cell] + side * missing
             gain = _gain(gradient_of(left), hessian_of(left), total, floor, penalty)
-            if gain > best:
-                best, at, missing_left = gain, cell, side
+            jitter = min(_JITTER * gain, most_jitter)
+            if gain + jitter > top:
+                score = gain + jitter * uniform_draw(plan, 3, cell)
+                if score > top:
+                    best, top, at, missing_left = gain, score, cell, side
     left_is_heavier = 2 * hessian_of(running[at]) > hessian_of(total)
     plan.gain = best
 

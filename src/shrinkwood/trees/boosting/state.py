@@ -33,6 +33,7 @@ PLAN = np.dtype(
         ("penalty", np.float64),  # added to each leaf's Hessian
         ("drawn_below", np.uint64),  # a row is drawn when its 32-bit hash is below this
         ("seed", np.uint64),
+        ("is_randomised", np.bool_),  # as in `Recipe`
         ("any_resting", np.bool_),
         ("any_weights", np.bool_),  # or repeats
         ("any_repeats", np.bool_),
