@@ -22,7 +22,7 @@ ESTIMATORS = [
 ]
 UNSUPERVISED = {"PCA", "KMeans", "Hierarchical"}
 SELECTORS = {"Lasso", "ElasticNet", "BestSubset", "Ridge"}
-TAKE_OFFSETS = {"OLS", "GLM", "Ensemble", "BoostingRegressor", *SELECTORS}
+TAKE_OFFSETS = {"OLS", "GLM", "GAM", "Ensemble", "BoostingRegressor", *SELECTORS}
 COLUMNS = {"weights": "w", "groups": "firm", "cluster": "firm", "time": "year", "treatment": "arm"}
 ROLES = [*COLUMNS, "sample_weight", "offset"]
 QUICK = {
