@@ -116,7 +116,8 @@ def results(model, table):
     if isinstance(model, sw.TextFeatures):
         return {"transform": model.transform(table["note"]).toarray().tolist()}
     methods = ["predict", "predict_proba", "transform", "outside_domain"]
-    methods += [] if hasattr(model, "classes_") else ["predict_interval"]
+    if model.interval_kinds and not hasattr(model, "classes_"):
+        methods.append("predict_interval")
     found = {name: getattr(model, name)(table) for name in methods if hasattr(model, name)}
     return {
         name: np.asarray(value, float if name == "predict_interval" else None).tolist()
