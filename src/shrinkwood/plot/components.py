@@ -44,7 +44,8 @@ def scatter_piles(ax: Axes, points: np.ndarray, size: float, **style: Any) -> No
         points.round(9), axis=0, return_index=True, return_counts=True
     )
     order = np.argsort(first)
-    ax.scatter(*points[first[order]].T, np.minimum(size * counts[order] ** 0.75, 400), **style)
+    x, y = points[first[order]].T
+    ax.scatter(x, y, np.minimum(size * counts[order] ** 0.75, 400), **style)
 
 
 def component_names(model: Any, components: tuple[int, int]) -> list[str]:

@@ -97,7 +97,8 @@ def levels(
         is_extra = own["is_extra"].iloc[0]
         key = _("{name} (supplementary)", name=literal(term, 24)) if is_extra else literal(term, 24)
         ax.scatter(
-            *own[names].to_numpy().T,
+            own[names[0]],
+            own[names[1]],
             30,
             marker=MARKERS[index % len(MARKERS)],
             facecolors="white" if is_extra else colour(index),
@@ -170,7 +171,7 @@ def rows(
         ax.scatter([], [], 28, label=key, **style)
     if len(extra):
         ring: dict[str, Any] = {"marker": "D", "facecolors": "none", "edgecolors": RED}
-        ax.scatter(*extra.to_numpy().T, 28, label=_("Supplementary"), **ring)
+        ax.scatter(extra[names[0]], extra[names[1]], 28, label=_("Supplementary"), **ring)
     named = [part if len(part) <= max_names else part[:0] for part in (extra, shown)]
     inks = [RED] * len(named[0]) + [INK] * len(named[1])
     labels = [literal(name, 20) for part in named for name in part.index]

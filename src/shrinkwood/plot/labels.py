@@ -23,7 +23,7 @@ def name_points(
     Earlier names choose first, and keep off the `arrows` from the origin, if there are any.
     Returns how many found room.
     """
-    ax.figure.get_figure(root=True).draw_without_rendering()  # type: ignore[union-attr]
+    ax.figure.get_figure(root=True).draw_without_rendering()
     scale = 72 / ax.figure.dpi
     spots, origin = ax.transData.transform(points) * scale, ax.transData.transform((0, 0)) * scale
     low, high = ax.bbox.get_points() * scale
@@ -33,7 +33,7 @@ def name_points(
     gaps, turns = (grid.ravel() for grid in np.meshgrid(_GAPS, _TURNS, indexing="ij"))
     for point, spot, name, colour in zip(points, spots, names, colours, strict=True):
         text = ax.text(0, 0, name, size=_SIZE)
-        half = text.get_window_extent().size * scale / 2 + _MARGIN
+        half = np.array(text.get_window_extent().size) * scale / 2 + _MARGIN
         text.remove()
         angles = np.arctan2(*(spot - origin)[::-1]) + turns
         rays = np.column_stack([np.cos(angles), np.sin(angles)])

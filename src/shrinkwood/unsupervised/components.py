@@ -130,7 +130,7 @@ def _axes_of_wide(points: Any, mean: np.ndarray, weights: Any, count: int) -> Ax
 
 
 def squared_cross_products(
-    points: Any, columns: np.ndarray, mean: np.ndarray, weights: Any
+    points: Any, mean: np.ndarray, weights: Any, columns: np.ndarray
 ) -> np.ndarray:
     """For each of `columns`, the sum of its squared centred cross-products with all columns."""
     weights = np.ones(points.shape[0]) if weights is None else weights

@@ -46,7 +46,7 @@ class Description(pd.DataFrame):
         clusters: by cluster, its `size`, `stability`, whether it is `stable`, and `typical_rows`.
     """
 
-    _metadata: ClassVar[list[str]] = ["clusters"]  # type: ignore[misc]
+    _metadata: ClassVar[list[str]] = ["clusters"]
     clusters: pd.DataFrame
 
     def strongest(self, cluster: int, count: int) -> pd.DataFrame:

@@ -110,7 +110,7 @@ class PCA(TransformerMixin, Components):
                 f" {listed(used)}. Leave it out of one or the other."
             )
         extra = active._place(X, names, sample_weight)
-        vars(self).update(active.fitted_state(), supplementary_=extra)
+        self.restore_state(active.fitted_state() | {"supplementary_": extra})
         return self
 
     def _place(self, X: Any, names: list[str], sample_weight: Any) -> list[Placed]:
@@ -171,10 +171,7 @@ class PCA(TransformerMixin, Components):
         mean = (columns.mean - scaling.centre) * scaling.multiplier
         points = scaling.apply(matrix)
         axes = components.axes_of_wide(points, mean, weights, self._count(scaling))
-        levels = self._levels()
-        links = np.empty(0)
-        if len(levels):
-            links = components.squared_cross_products(points, levels, mean, weights)
+        links = partial(components.squared_cross_products, points, mean, weights)
         self._keep(self._without_null(axes, _NO_VARIANCE), columns, scaling, links)
 
     def _fits_partitions(self) -> bool:
@@ -189,16 +186,19 @@ class PCA(TransformerMixin, Components):
 
         `factor()` gives R of the centred rows; it is called only if the sums lose digits.
         """
-        scaling = self._scaling(moments.columns, is_sparse=False)
+        columns = moments.columns
+        scaling = self._scaling(columns, is_sparse=False)
         multiplier, count = scaling.multiplier, self._count(scaling)
         cross = moments.cross * np.outer(multiplier, multiplier)
         axes = components.axes_of_cross_products(cross, count)
         if not axes.is_resolved:
             axes = components.axes_of_factor(factor() * multiplier, count)
             axes = self._without_null(axes, _NO_VARIANCE_BY_QR)
-        self._keep(axes, moments.columns, scaling, squared_norms(cross[self._levels()]))
+        self._keep(axes, columns, scaling, lambda levels: squared_norms(cross[levels]))
 
     def _levels(self) -> np.ndarray:
+        if self.design_.is_plain:
+            return np.empty(0, np.intp)
         return np.flatnonzero(column_kinds(self.design_) == LEVEL)
 
     def _without_null(self, axes: Axes, negligible: float) -> Axes:
@@ -245,16 +245,20 @@ class PCA(TransformerMixin, Components):
         return count
 
     def _keep(
-        self, axes: Axes, columns: ColumnMoments, scaling: Scaling, links: np.ndarray
+        self,
+        axes: Axes,
+        columns: ColumnMoments,
+        scaling: Scaling,
+        links: Callable[[np.ndarray], np.ndarray],
     ) -> None:
-        """`links` sums, for each level, its squared cross-products with all the scaled columns."""
+        """`links(levels)` sums the squared cross-products of each with all the scaled columns."""
         freedom = degrees_of_freedom(columns.weight, 1)
         self.total_variance_ = float(columns.squares @ scaling.multiplier**2 / freedom)
         self.total_weight_, self.supplementary_ = float(columns.weight), []
         self.column_sdev_ = np.sqrt(columns.squares / freedom) * scaling.multiplier
         self.reach_, levels = np.full(len(columns.mean), np.nan), self._levels()
         if len(levels):
-            self.reach_[levels] = ratio(links, (freedom * self.column_sdev_[levels]) ** 2)
+            self.reach_[levels] = ratio(links(levels), (freedom * self.column_sdev_[levels]) ** 2)
         variance = axes.squares / freedom
         if self.n_components is not None and not isinstance(self.n_components, Integral):
             reached = np.cumsum(variance) / self.total_variance_
@@ -268,7 +272,8 @@ class PCA(TransformerMixin, Components):
         self.sdev_ = np.sqrt(variance)
         self.mean_, self.scaling_ = columns.mean, scaling
         # The two levels of a factor have opposite loadings: the commoner one sets the sign.
-        priority = np.where(column_kinds(self.design_) == LEVEL, columns.mean, 2.0)
+        priority = np.full(len(columns.mean), 2.0)
+        priority[levels] = columns.mean[levels]
         directions = components.with_fixed_signs(axes.directions[:, : len(variance)], priority)
         self.directions_ = np.ascontiguousarray(directions)
 
