@@ -60,6 +60,7 @@ class Block:
         matrix[:width, :width] = gram(self.dense, weights)
         for term in self.celled:
             span = self.spans[term]
+            totals: np.ndarray
             if width == 1:
                 totals = np.bincount(np.asarray(term.cells), weights, term.n_cells)[:, None]
             else:

@@ -187,14 +187,15 @@ class Equation:
         coefficients would then move, which stands for their bias.
 
         A term that was shrunk to a line or to nothing would otherwise claim that for certain.
+        A curve's penalty is at least halved, since it is itself an estimate.
         """
         information = np.concatenate([self.matrix.diagonal(), self.diagonal])
         usual = self._by_penalty(information) / self.sizes[1:]
         is_bend = self.kinds == "bend"
         weak = usual * np.where(
-            is_bend, self.sizes[1:] / 16, np.where(self.kinds == "line", 0.05, 1)
+            is_bend, self.sizes[1:] / 32, np.where(self.kinds == "line", 0.05, 1)
         )
-        strengths = np.maximum(np.minimum(self.strengths, weak), self.least)
+        strengths = np.maximum(np.minimum(self.strengths / (1 + is_bend), weak), self.least)
         posterior = Posterior(self.matrix, self.diagonal, self.ridge(strengths))
         return posterior, posterior.solve(
             self.ridge(self.strengths - strengths) * self.coefficients
