@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from typer.testing import CliRunner
 
 import shrinkwood as sw
+from shrinkwood.cli import app
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.fixed_effects import cluster_shares, counts, demeaning
 from shrinkwood.linear.fixed_effects.factors import Factors
@@ -254,6 +256,14 @@ def test_a_saved_model_is_whole(model, data, tmp_path):
     assert_allclose(again.predict(data), model.predict(data))
     for name, effects in model.fixed_effects().items():
         assert again.fixed_effects()[name].equals(effects)
+
+
+def test_the_command_takes_a_panel_and_two_clusters(data, tmp_path):
+    data.to_csv(tmp_path / "panel.csv", index=False)
+    formula, pair = "y ~ lag(x, 1) | worker + year", ["worker", "year"]
+    options = ["--panel", "worker,year", "--cluster", "worker,year"]
+    result = CliRunner().invoke(app, ["fit", str(tmp_path / "panel.csv"), formula, *options])
+    assert repr(sw.OLS(formula, panel=pair, cluster=pair).fit(data).summary()) in result.output
 
 
 def test_what_cannot_work_is_refused_by_name(data):

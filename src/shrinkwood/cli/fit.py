@@ -9,7 +9,7 @@ from shrinkwood.cli.folders import files_of, load_partitions, response_values
 from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_options
 from shrinkwood.cli.options import option
 from shrinkwood.cli.paths import check_outputs, expanded
-from shrinkwood.cli.settings import flag, read_settings, split_arguments
+from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
@@ -98,6 +98,7 @@ def _set_up(
 ) -> "Model":
     from shrinkwood.design.formula import response_of
     from shrinkwood.design.intake import training_sample
+    from shrinkwood.design.roles import Roles
     from shrinkwood.design.table import is_dask
 
     n_classes, asked = 0, task
@@ -111,7 +112,8 @@ def _set_up(
         task = "unsupervised"
     elif task in (None, "classification"):
         rows = response_values(formula, table) if is_dask(table) else (formula, table)
-        sample = training_sample(*rows, task=task, missing="keep")
+        panel = several_columns(text) if isinstance(text := given.get("panel"), str) else None
+        sample = training_sample(*rows, task=task, missing="keep", roles=Roles(panel=panel))
         task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
     name = name or plain_model(task, n_classes)
     accepted = [
@@ -142,7 +144,8 @@ def _warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool
     from shrinkwood.design.syntax import quoted
     from shrinkwood.design.table import Table
 
-    roles = [value for value in given.values() if isinstance(value, str)]
+    texts = [value for value in given.values() if isinstance(value, str)]
+    roles = [*texts, *(name for text in texts for name in text.split(","))]
     for found in screen(formula, Table(table), roles)[1]:
         tell(
             f"Note: the dot brings in {found.column!r} ({found.reason}). To leave it out, add"

@@ -10,7 +10,8 @@ from shrinkwood.errors import ShrinkwoodError
 _WORDS = {"none": None, "true": True, "false": False}
 _ALIASES = {"seed": "random_state", "jobs": "n_jobs", "folds": "cv"}
 # These name a column, which may be called 2024 or none.
-_COLUMNS = ("weights", "groups", "cluster", "treatment")
+_COLUMNS = ("weights", "groups", "cluster", "treatment", "panel")
+_SEVERAL_COLUMNS = ("cluster", "panel")
 # A comma between brackets or backticks belongs to a term, as in poly(x, 2).
 _ITEM = re.compile(r"(?:`[^`]*`|\([^)]*\)|[^,])+")
 
@@ -55,11 +56,19 @@ def read_settings(given: dict[str, str | bool], accepted: list[str], model: str)
             raise repeated(flag(name))
         if isinstance(text, bool) and name in _COLUMNS:
             raise ShrinkwoodError(f"{flag(option)} needs the name of a column.")
-        if isinstance(text, bool) or name in _COLUMNS:
+        if isinstance(text, str) and name in _SEVERAL_COLUMNS:
+            settings[name] = several_columns(text)
+        elif isinstance(text, bool) or name in _COLUMNS:
             settings[name] = text
         else:
             settings[name] = _items(text) if name in ("keep", "estimators") else _value(name, text)
     return settings
+
+
+def several_columns(text: str) -> str | list[str]:
+    """One column, or a list such as firm,year. Backticks keep a comma in a name."""
+    names = [name.strip("`") for name in _items(text)]
+    return names[0] if len(names) == 1 else names
 
 
 def flag(name: str) -> str:

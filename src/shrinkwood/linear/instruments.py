@@ -34,7 +34,7 @@ class TwoStages:
     """
 
     def __init__(self, within: Within) -> None:
-        self.within, design, qr = within, within.sample.design, within.qr
+        self.within, design, qr = within, within.design, within.qr
         intercept, is_instrumented = within.has_intercept, np.asarray(design.is_instrumented)
         outer = identified(within.design_qr, design, intercept, ~is_instrumented).basis
         exogenous = np.flatnonzero(outer.kept[1:])
@@ -69,7 +69,7 @@ class TwoStages:
         self.residual = within.raw(-1) - own @ self.solution.effects
 
     def _check_order(self) -> None:
-        design = self.within.sample.design
+        design = self.within.design
         if not len(self.lines):
             names = np.array(design.names)[np.asarray(design.is_instrumented)].tolist()
             raise ShrinkwoodError(

@@ -71,7 +71,7 @@ class ClusterShares(NamedTuple):
         group = np.where(chosen, chosen.cumsum() - 1, count)[way]  # the last holds those pooled
         members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:count])
         rooted = (z * np.sqrt(information)).T
-        exact, leverage = [], np.zeros(len(traces))
+        exact, leverage = list[int](), np.zeros(len(traces))
         for f in [] if factors is None else np.argsort(factors.sizes).tolist():
             assert factors is not None
             if f in nested:

@@ -58,7 +58,7 @@ def maximise_absorbing(
         found = within.sweep(information)
         if not step:
             first_qr = within.qr
-            first = identified(first_qr, within.sample.design, False, columns).basis
+            first = identified(first_qr, within.design, False, columns).basis
         basis, along = _orthonormal(within, first)
         change = basis.whitener[1:] @ along
         moved = change @ within.columns[:-1]

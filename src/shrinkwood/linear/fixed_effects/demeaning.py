@@ -22,9 +22,9 @@ MOST_STEPS = 10_000
 # The squared error allowed, as a share of what is left of a column or, at least, of what it was.
 _OF_REMAINDER, _OF_START = 1e-18, 1e-22
 _STEPS_BETWEEN_REVIEWS, _STEPS_WORTH_FACTORISING = 6, 25
-_FLOPS_PER_ROW = 20
+_FLOPS_PER_ROW = 6  # what SuperLU does while a step reads one row
 _FEW_LEVELS = 64
-_MOST_FILL = 1e8
+_MOST_FILL, _LEAST_LINKED = 1e8, 1e-4
 _RIDGE = 1e-9  # the system is singular: a constant can move from one factor to another
 _THREADS_FROM_ROWS, _MOST_PARTS = 50_000, 8
 
@@ -117,6 +117,7 @@ class _System:
         self._parts = [self._starts[a : b + 1] for a, b in pairwise(cuts)]
         self._is_large = factors.sizes[others] > _FEW_LEVELS
         self._large = np.flatnonzero(np.repeat(self._is_large, factors.sizes[others]))
+        self._linked = np.ones(int(is_other.sum()))
         self._factorisation: Any = None
         self._flops: float | None = None
 
@@ -138,7 +139,7 @@ class _System:
         return sum(parts[1:], parts[0]).reshape(effects.shape)
 
     def _preconditioned(self, residual: np.ndarray) -> np.ndarray:
-        guess = residual / self._totals[:, None]
+        guess = residual / (self._totals * self._linked)[:, None]
         if self._factorisation is not None:
             guess[self._large] = self._factorisation.solve(residual[self._large])
         return guess
@@ -162,7 +163,7 @@ class _System:
             if step % _STEPS_BETWEEN_REVIEWS == 2:  # the first two steps always gain much
                 gap = float(np.log(error[is_open] / allowed[is_open]).max())
                 pace, reviewed = (reviewed - gap) / _STEPS_BETWEEN_REVIEWS, gap
-                if self._factorise_if_it_pays(gap / max(pace, gap / MOST_STEPS)):
+                if self._precondition_better(gap / max(pace, gap / MOST_STEPS)):
                     previous[:] = np.inf
                     continue
             direction = (guess + direction * (error / previous)) * is_open
@@ -178,7 +179,8 @@ class _System:
             " or values, or absorb fewer factors."
         )
 
-    def _factorise_if_it_pays(self, steps_left: float) -> bool:
+    def _precondition_better(self, steps_left: float) -> bool:
+        """Factorise the system if that pays, or else use its diagonal. False if nothing changes."""
         if self._is_fresh or not len(self._large) or steps_left < _STEPS_WORTH_FACTORISING:
             return False
         from scipy.sparse.linalg import splu
@@ -191,7 +193,10 @@ class _System:
             return False
         self._flops = _flops_to_factorise(matrix)
         if self._flops > budget:
-            return False
+            # Only workers who move tell a firm from the others, and their share varies widely.
+            shares = matrix.diagonal() / self._totals[self._large]
+            self._linked[self._large] = np.maximum(shares, _LEAST_LINKED)
+            return True
         self._factorisation = splu(
             matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
         )

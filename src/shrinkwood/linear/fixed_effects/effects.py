@@ -44,7 +44,7 @@ class FixedEffects(NamedTuple):
     ) -> "FixedEffects":
         """The levels set aside get what their dummies would: an exact fit, or a mean of zero."""
         assert within.factors is not None
-        factors, whole, screening = within.all_factors, within.whole, within.screening
+        factors, whole, screening = factors_of(within.whole), within.whole, within.screening
         used = within.factors
         totals = used.rows_by_level if information is None else used.sums(information)
         lines = np.vstack([within.slopes, values]) * (totals > 0)

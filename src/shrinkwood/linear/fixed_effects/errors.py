@@ -26,10 +26,11 @@ CLUSTERED_FROM_LEVELS = 30
 
 def default_cluster(sample: Sample) -> np.ndarray | None:
     """The codes of the first absorbed factor, if it has enough levels to cluster on."""
-    if not sample.design.absorbed:
-        return None
-    codes = sample.absorbed[0]
-    return codes if np.count_nonzero(np.bincount(codes)) >= CLUSTERED_FROM_LEVELS else None
+    return sample.absorbed[0] if sample.absorbed and _has_many(sample.absorbed[0]) else None
+
+
+def _has_many(codes: np.ndarray) -> bool:
+    return bool(np.count_nonzero(np.bincount(codes)) >= CLUSTERED_FROM_LEVELS)
 
 
 class Errors:
@@ -41,17 +42,12 @@ class Errors:
                 "se='hc3' is not available with fixed effects or instruments. Use se='hc1', or"
                 " cluster."
             )
-        self.within, self.se, sample, factors = (
-            within,
-            se or fallback,
-            within.sample,
-            within.factors,
-        )
+        self.within, self.se, factors = within, se or fallback, within.factors
         self.ways: list[np.ndarray] = []
-        if sample.clusters is not None:
-            self.ways = list(np.ascontiguousarray(sample.clusters.T))
-        elif se is None and (codes := default_cluster(sample)) is not None:
-            self.ways = [codes]
+        if within.clusters is not None:
+            self.ways = list(np.ascontiguousarray(within.clusters.T))
+        elif se is None and factors is not None and _has_many(factors.codes[0]):
+            self.ways = [factors.codes[0]]
         self.sizes = [int(np.count_nonzero(np.bincount(way))) for way in self.ways]
         self.nested = [
             [f for f in range(len(factors)) if factors.is_nested(f, way)] if factors else []
@@ -90,12 +86,12 @@ class Scores:
 
     def _meat(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """With each row's score and, for each way, the clusters' sums."""
-        ways, sample = self.errors.ways, self.errors.within.sample
-        score = weighted(sample.prior_weights, residual)
+        ways, within = self.errors.ways, self.errors.within
+        score = weighted(within.prior_weights, residual)
         if not ways:
-            return gram(self._z.T, weighted(sample.counts, score**2)), score, []
-        score = weighted(sample.counts, score)
-        summed = partial(sums_by, self._z, score, n_jobs=self.errors.within.n_jobs)
+            return gram(self._z.T, weighted(within.counts, score**2)), score, []
+        score = weighted(within.counts, score)
+        summed = partial(sums_by, self._z, score, n_jobs=within.n_jobs)
         each = [summed(way) for way in ways]
         return clustered_meat(ways, each, summed), score, each
 

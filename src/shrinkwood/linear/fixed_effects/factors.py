@@ -111,7 +111,7 @@ def screened(factors: Factors, counts: np.ndarray | None, is_zero: np.ndarray | 
                 np.subtract.at(positions, levels, np.tile(rows, len(factors)))
                 touched.append(levels)
         doubtful = np.unique(np.concatenate(touched)) if touched else doubtful[:0]
-    kept = np.flatnonzero(is_kept)
+    kept = np.flatnonzero(is_kept).astype(np.int32)
     if is_zero is not None and singletons and len(kept):
         # A level may owe its only counts to singletons.
         later = screened(

@@ -1,5 +1,7 @@
 """The rows of a fit, with the fixed effects or else the mean swept out of each column."""
 
+from functools import cached_property
+
 import numpy as np
 
 from shrinkwood.design.sample import Sample
@@ -28,18 +30,20 @@ def screening_of(sample: Sample, factors: Factors) -> Screening:
 class Within:
     """`columns` has a line per column of the design, then per instrument, then the response.
 
-    `sample` and `factors` hold the rows that `screening` kept of `whole` and `all_factors`.
+    All but `whole` speaks of the rows that `screening` kept.
     "Multiples" are arrays with a row for the constant and then one per line of `columns`.
     """
 
     def __init__(self, whole: Sample, n_jobs: int | None) -> None:
-        self.whole = self.sample = whole
+        self.whole, self.design = whole, whole.design
         self.n_jobs, self.n_absorbed = n_jobs, 0
         self.factors: Factors | None = None
+        self.screening = Screening(None, [], np.empty(0, bool))
         if whole.design.absorbed:
             self._screen()
-        sample = self.sample
-        self.weights = row_weights(sample)
+        sample = self._kept_rows()  # not held on to: least squares needs no second copy of them
+        self.n_rows, self.counts, self.clusters = sample.n, sample.counts, sample.clusters
+        self.weights, self.prior_weights = row_weights(sample), sample.prior_weights
         self.n = float(sample.n if sample.counts is None else sample.counts.sum())
         self.width = len(sample.design.names)
         self.has_intercept = sample.design.intercept and self.factors is None
@@ -56,21 +60,33 @@ class Within:
         some = self.columns[:, :: 1 + sample.n // 10_000]
         self._sizes: np.ndarray | None = np.abs(some).mean(axis=1)
 
+    def _kept_rows(self) -> Sample:
+        return self.whole if self.screening.kept is None else self.whole.take(self.screening.kept)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self._kept_rows()
+
+    @cached_property
+    def _demeaner(self) -> Demeaner:
+        assert self.factors is not None
+        return Demeaner(self.factors, self.n_jobs)
+
     def _screen(self) -> None:
-        self.all_factors = factors = factors_of(self.whole)
+        factors = factors_of(self.whole)
         self.screening = screening_of(self.whole, factors)
         if (kept := self.screening.kept) is not None:
             if not len(kept):
-                names = " + ".join(factor.name for factor in self.whole.design.absorbed)
+                names = " + ".join(factor.name for factor in self.design.absorbed)
                 raise ShrinkwoodError(
                     f"The fixed effects {names} fit every row exactly, so no row is left to"
                     " estimate from. Absorb factors whose levels have several rows."
                 )
-            self.sample, factors = self.whole.take(kept), factors.take(kept)
-        self.factors, self._demeaner = factors, Demeaner(factors, self.n_jobs)
+            factors = factors.take(kept)
+        self.factors = factors
         # fixest's count, which takes the factors as connected.
         self.n_absorbed = int(factors.sizes.sum()) - len(factors) + 1
-        self.slopes = np.zeros((len(self.whole.design.names), factors.n_levels))
+        self.slopes = np.zeros((len(self.design.names), factors.n_levels))
 
     def sweep(self, weights: np.ndarray | None) -> np.ndarray:
         """Demean the columns, set `qr` and `slopes`, and give the effects found in the response.
@@ -89,7 +105,7 @@ class Within:
             if self._sizes is not None:
                 upper, self._sizes = self._without_absorbed(upper, self._sizes, swept), None
         self.qr = QRFactor(np.append(0.0, centre), upper, np.append(0.0, self._rounding))
-        refuse_extremes(upper, self.sample.design)
+        refuse_extremes(upper, self.design)
         return found
 
     def stop_sweeping(self) -> None:
@@ -146,7 +162,7 @@ class Within:
 
     def combined(self, multiples: np.ndarray) -> np.ndarray:
         """The rows' values: a vector, or a line per column of `multiples`."""
-        found = np.empty((*multiples.shape[1:], self.sample.n))
+        found = np.empty((*multiples.shape[1:], self.n_rows))
         by_line, constant = multiples[1:].T, np.asarray(multiples[0])[..., None]
 
         def fill(rows: slice) -> None:
