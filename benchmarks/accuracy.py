@@ -2,7 +2,7 @@
 
     python -m benchmarks.accuracy [--tables ames concrete] [--models boosting catboost]
 
-Each table is shuffled once and cut to 15,000 rows, which are dealt in turn into three parts. A model
+Each table is shuffled once and cut to 15,000 rows, dealt in turn into three parts. A model
 learns from two parts and predicts the third: each part in turn under 3,000 rows, else the first
 alone. Its loss is the mean squared error, or the log loss for classes. The peers are told which
 columns are factors, and nobody is given any other setting.

@@ -66,7 +66,7 @@ def mixed(shares: np.ndarray, predicted: np.ndarray | Sequence[np.ndarray]) -> n
 def held_out_predictions(
     members: Sequence[tuple[Supervised, Sample]], seed: int, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of fitted members, each with its training rows: their predictions, and the rows that all have.
+    """Of fitted members, each with its training rows: their predictions, and of which rows.
 
     A member is fitted again on folds, unless it has predicted its rows out of bag.
     """

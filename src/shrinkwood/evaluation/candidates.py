@@ -105,7 +105,7 @@ def _candidate(model: Supervised, problem: Problem) -> Candidate:
 
 
 def _on_common_scale(models: Iterable[Supervised], problem: Problem) -> Problem:
-    """If the models transform one column in different ways, the problem of predicting it as it is."""
+    """If the models transform one column in different ways, that of predicting it as it is."""
     formulas = [problem.formula, *filter(None, map(formula_of, models))]
     responses = [without_factor(left) for left in map(response_of, formulas) if left]
     columns = {name for left in responses for name in left.columns()}
