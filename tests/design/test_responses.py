@@ -72,7 +72,7 @@ def test_a_new_kind_is_constant_only_if_all_its_parts_are():
     [
         (FORMULA, "cannot take a response such as censored"),
         ("age ~ censored(days, died)", "goes on the left"),
-        ("censored(days) ~ age", "cannot contain censored"),
+        ("censored(days) ~ age", "must be written censored"),
     ],
 )
 def test_a_new_kind_is_refused_where_it_does_not_belong(formula, message):

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.expressions import Expression, column
+from shrinkwood.design.absorbed import Absorbed
+from shrinkwood.design.expressions import LAGS, Expression, column
 from shrinkwood.design.formula import Formula
+from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.limits import MAX_PREDICTOR_SIZE, check_size
 from shrinkwood.design.response import find_level
 from shrinkwood.design.table import (
@@ -32,18 +34,35 @@ _ROWS_ABREAST = 32
 @saved
 @dataclass(frozen=True)
 class Schema:
-    """How each column is read. Factors and texts are keyed by variable: "g", "C(year)"."""
+    """How each column is read. Factors and texts are keyed by variable: "g", "C(year)".
+
+    Each of the `lags` is added to the table as a column, and then read like any other.
+    """
 
     numbers: list[str]
     dates: list[str] = field(default_factory=list)
     factors: dict[str, Expression] = field(default_factory=dict)
     levels: dict[str, list[str]] = field(default_factory=dict)
     texts: dict[str, Expression] = field(default_factory=dict)
+    absorbed: list[Absorbed] = field(default_factory=list)
+    lags: dict[str, Expression] = field(default_factory=dict)
+    panel: Panel | None = None
+
+    def predictors(self) -> list[str]:
+        """The columns and lags that are coded, absorbed factors apart."""
+        coded = [*self.factors.values(), *self.texts.values()]
+        return list(dict.fromkeys([*self.numbers, *(c for e in coded for c in e.inputs())]))
+
+    def sources_of(self, name: str) -> list[str]:
+        return self.lags[name].columns() if name in self.lags else [name]
 
     def sources(self) -> list[str]:
         """The table's columns that are read."""
-        coded = [*self.factors.values(), *self.texts.values()]
-        return list(dict.fromkeys([*self.numbers, *(c for e in coded for c in e.columns())]))
+        names = self.predictors()
+        if self.lags and self.panel:
+            names = [c for name in names for c in self.sources_of(name)]
+            names += [self.panel.unit, self.panel.time]
+        return list(dict.fromkeys([*names, *(c for a in self.absorbed for c in a.columns())]))
 
 
 @dataclass(frozen=True)
@@ -51,12 +70,15 @@ class Columns:
     """Missing is NaN in `numbers` (dense or CSR, in the schema's order) and -1 in `codes`.
 
     `unknown` marks, among a factor's missing codes, those of a level that the fit never saw.
+    `absorbed` holds the codes of each fixed effect.
     """
 
     numbers: Any
     codes: dict[str, np.ndarray] = field(default_factory=dict)
     documents: dict[str, "Documents"] = field(default_factory=dict)
     unknown: dict[str, np.ndarray] = field(default_factory=dict)
+    absorbed: tuple[np.ndarray, ...] = ()
+    instruments: "Columns | None" = None
 
     @property
     def n(self) -> int:
@@ -68,6 +90,8 @@ class Columns:
             {name: codes[rows] for name, codes in self.codes.items()},
             {name: documents.take(rows) for name, documents in self.documents.items()},
             {name: mask[rows] for name, mask in self.unknown.items()},
+            tuple(codes[rows] for codes in self.absorbed),
+            self.instruments and self.instruments.take(rows),
         )
 
 
@@ -80,11 +104,16 @@ def take_rows(matrix: Any, rows: np.ndarray | slice) -> Any:
     return matrix.take(rows, axis=0)
 
 
-def infer_schema(formula: Formula, table: Table) -> Schema:
+def infer_schema(formula: Formula, table: Table, panel: Panel | None = None) -> Schema:
     """Which columns are numbers, factors and texts. Levels are left for `read_columns`."""
-    schema = Schema([])
+    nodes = (node for e in [*formula.expressions.values(), *formula.offsets] for node in e.walk())
+    schema = Schema([], lags={n.name: n for n in nodes if n.operation in LAGS}, panel=panel)
+    for term in formula.absorbed:
+        parts = [formula.expressions.get(name) or column(name) for name in term]
+        schema.absorbed.append(Absorbed(":".join(term), parts, []))
     seen = set()
-    expressions = [formula.expressions.get(name) or name for name in formula.variables()]
+    variables = [*formula.variables(), *formula.strata]
+    expressions = [formula.expressions.get(name) or name for name in variables]
     for variable in [*expressions, *formula.offsets]:
         if isinstance(variable, Expression) and variable.operation in ("C", "text"):
             if variable.operation == "text" and variable.arguments[0].operation != "column":
@@ -93,7 +122,7 @@ def infer_schema(formula: Formula, table: Table) -> Schema:
                 variable
             )
             continue
-        for name in variable.columns() if isinstance(variable, Expression) else [variable]:
+        for name in variable.inputs() if isinstance(variable, Expression) else [variable]:
             if name in seen:
                 continue
             seen.add(name)
@@ -121,12 +150,15 @@ def read_columns(schema: Schema, table: Table) -> tuple[Schema, Columns]:
     for name, factor in factors.items():
         if name in table and not isinstance(table.series(name).dtype, pd.CategoricalDtype):
             refuse_numbers_as_text(name, factor)
+    absorbed = [factor.read(table) for factor in schema.absorbed]
     columns = Columns(
         table.numbers(schema.numbers),
         {name: factor.codes for name, factor in factors.items()},
         _read_documents(schema, table, {}),
+        absorbed=tuple(codes for _, codes in absorbed),
     )
-    return replace(schema, levels={name: f.levels for name, f in factors.items()}), columns
+    levels = {name: factor.levels for name, factor in factors.items()}
+    return replace(schema, levels=levels, absorbed=[factor for factor, _ in absorbed]), columns
 
 
 def settle_levels(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
@@ -141,6 +173,15 @@ def settle_levels(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
     return replace(schema, levels=levels), replace(columns, codes=codes)
 
 
+def settle_absorbed(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
+    """Forget the fixed effects that no row has."""
+    settled = list(map(Absorbed.settled, schema.absorbed, columns.absorbed))
+    return (
+        replace(schema, absorbed=[factor for factor, _ in settled]),
+        replace(columns, absorbed=tuple(codes for _, codes in settled)),
+    )
+
+
 def with_reference(factor: Expression, levels: list[str]) -> list[str]:
     if "ref" not in dict(factor.settings):
         return levels
@@ -151,7 +192,11 @@ def with_reference(factor: Expression, levels: list[str]) -> list[str]:
 def replay_columns(
     schema: Schema, table: Table, vocabularies: dict[str, "Vocabulary"]
 ) -> tuple[dict[str, list[str]], Columns]:
-    """Code new rows as the training rows were. The levels come back with any new ones last."""
+    """Code new rows as the training rows were. The levels that are new come back, by variable.
+
+    Their codes follow those of the known levels.
+    """
+    table = with_lags(table, schema.lags.values(), schema.panel)
     for name in schema.numbers:
         kind = table.kind(name)
         if (kind == "date") != (name in schema.dates) and table.series(name).notna().any():
@@ -160,13 +205,17 @@ def replay_columns(
                 f"Column {name!r} held {was} when the model was fitted, but now holds"
                 f" {table.series(name).dropna().iloc[0]!r}."
             )
-    codes, levels = {}, {}
+    codes, new = {}, {}
     for name, expression in schema.factors.items():
         factor = _read_factor(expression, table)
-        levels[name] = list(dict.fromkeys([*schema.levels[name], *factor.levels]))
-        codes[name] = recoded(factor, levels[name]).codes
-    documents = _read_documents(schema, table, vocabularies)
-    return levels, Columns(table.numbers(schema.numbers), codes, documents)
+        levels = list(dict.fromkeys([*schema.levels[name], *factor.levels]))
+        codes[name], new[name] = recoded(factor, levels).codes, levels[len(schema.levels[name]) :]
+    absorbed = [fixed.replay(table) for fixed in schema.absorbed]
+    new |= {
+        fixed.name: labels for fixed, (_, labels) in zip(schema.absorbed, absorbed, strict=True)
+    }
+    documents, fixed_codes = _read_documents(schema, table, vocabularies), (c for c, _ in absorbed)
+    return new, Columns(table.numbers(schema.numbers), codes, documents, {}, tuple(fixed_codes))
 
 
 def _read_documents(

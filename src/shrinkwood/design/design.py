@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from shrinkwood.design.absorbed import Absorbed
 from shrinkwood.design.columns import Columns, Schema
-from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.expressions import BASES, Expression, without_factor
 from shrinkwood.design.fills import Fills, tally
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.layout import Layout, lay_out
@@ -43,6 +45,8 @@ class Design:
     lists the variables that had gaps under "impute". `by_name` is false after a fit on an array.
     `baseline` labels the response's baseline class; None stands for the first in sorted order.
     `level_counts` holds the training rows of each factor's levels; without it they count as equal.
+    `instruments` has the excluded instruments as its terms. `event` labels the value that marks an
+    event in a `Surv` response.
     """
 
     formula: Formula
@@ -59,6 +63,8 @@ class Design:
     is_plain: bool = False
     baseline: str | None = None
     level_counts: dict[str, np.ndarray] = field(default_factory=dict)
+    instruments: "Design | None" = None
+    event: str | None = None
 
     @property
     def intercept(self) -> bool:
@@ -67,6 +73,29 @@ class Design:
     @property
     def has_offset(self) -> bool:
         return bool(self.formula.offsets)
+
+    @property
+    def absorbed(self) -> list[Absorbed]:
+        return self.schema.absorbed
+
+    @property
+    def is_instrumented(self) -> np.ndarray:
+        """For each column of `matrix`."""
+        terms = self.formula.terms
+        return np.isin(self.term_of, [terms.index(term) for term in self.formula.instrumented])
+
+    @property
+    def event_condition(self) -> str:
+        """Of a `Surv` response, what marks an event: "arrest = 1", or the formula's own test."""
+        assert self.formula.response is not None
+        event = self.formula.response.arguments[1]
+        is_test = event.operation != "column" and self.event == "1"
+        return event.name if is_test else f"{event.name} = {self.event}"
+
+    @property
+    def stratum_labels(self) -> list[str]:
+        """Every combination of the strata's levels, in the order of `Sample.stratum`."""
+        return [*map(", ".join, product(*(self.schema.levels[v] for v in self.formula.strata)))]
 
     @property
     def response_name(self) -> str:
@@ -97,7 +126,8 @@ class Design:
         """Whether other training rows would give another matrix, so that folds must relearn."""
         expressions = self.formula.expressions.values()
         transforms = any(learns(node) for e in expressions for node in e.walk())
-        return transforms or bool(self.indicators or self.schema.texts)
+        in_instruments = self.instruments is not None and self.instruments.learns
+        return transforms or in_instruments or bool(self.indicators or self.schema.texts)
 
     def learned(self, columns: Columns, counts: np.ndarray | None = None) -> "Design":
         """This design with its fills, transforms and vocabularies taken from these rows."""
@@ -114,6 +144,9 @@ class Design:
             if name in self.formula.expressions  # an ensemble's members share all its columns
         }
         design = replace(design, state=state, vocabularies=vocabularies)
+        if self.instruments and columns.instruments:
+            instruments = self.instruments.learned(columns.instruments, counts)
+            design = replace(design, instruments=instruments)
         return design.laid_out() if vocabularies or not self.names else design
 
     def expressions(self) -> list[Expression]:
@@ -239,7 +272,7 @@ class Design:
             parts: Any = None
             if variable in self.vocabularies:
                 parts = self.vocabularies[variable].words
-            elif expression and expression.operation in ("poly", "bs"):
+            elif expression and expression.operation in BASES:
                 parts = range(1, width(expression) + 1)
             names = [variable] if parts is None else [f"{variable}[{part}]" for part in parts]
             found += [Feature(name, variable, self.schema.levels.get(variable)) for name in names]

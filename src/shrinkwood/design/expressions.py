@@ -6,25 +6,50 @@ Python's parser supplies the tree; only the nodes and functions listed here get 
 import ast
 import math
 from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from shrinkwood.design.limits import MAX_OPERATIONS
-from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, suggestion
+from shrinkwood.design.settings import Settings, as_tuple, check_settings
+from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.runtime.records import saved
+
+CALENDAR = ("year", "month", "weekday")
+LAGS = ("lag", "diff")
+BASES = ("poly", "bs", "ns")
+"""The functions that give several columns."""
+STEPS = ("<", "<=", ">", ">=", "==", "!=", "%in%", "C", *CALENDAR)
+"""The operations whose value jumps as a number moves."""
+DOT = "_dot_"
+"""Stands for the dot of R's names, such as include.lowest, while Python's parser reads them."""
 
 # Each function takes one expression, then these settings, by position or by name.
 FUNCTIONS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(["I", "log1p", "log2", "log10", "exp", "sqrt", "abs", "offset"], ()),
-    **dict.fromkeys(["mean", "sd"], ()),
-    **dict.fromkeys(["C", "factor"], ("ref",)),
+    **dict.fromkeys(["I", "log1p", "log2", "log10", "exp", "sqrt", "abs", "asinh", "offset"], ()),
+    **dict.fromkeys(["mean", "sd", "ifelse", "pmin", "pmax", "strata", "as.Date", *CALENDAR], ()),
+    **dict.fromkeys(["C", "factor", "as.factor", "relevel"], ("ref",)),
+    **dict.fromkeys([*LAGS, "s"], ("k",)),
     "log": ("base",),
     "scale": ("center", "scale"),
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree", "lower_bound", "upper_bound"),
+    "ns": ("df", "knots", "lower_bound", "upper_bound"),
+    "cut": ("breaks", "labels", "include.lowest", "right"),
     "text": ("language", "weighting", "vocabulary", "min_documents", "max_words"),
 }
-RESPONSE_FUNCTIONS: dict[str, int] = {}
-"""Those that only stand on the left of ~, with their number of operands; see `response_kind`."""
+# These take from so many to so many expressions, and no setting.
+_OPERANDS = {
+    "ifelse": (3, 3, "a test, the value where it holds, and the value elsewhere"),
+    "pmin": (2, math.inf, "two values or more"),
+    "pmax": (2, math.inf, "two values or more"),
+    "strata": (1, math.inf, "one column or more"),
+}
+_FACTORS = ("C", "factor", "as.factor", "relevel")
+RESPONSE_FUNCTIONS: dict[str, tuple[str, ...]] = {
+    "cbind": ("successes", "failures"),
+    "Surv": ("time", "event"),
+}
+"""Those that only stand on the left of ~, with the names of their operands."""
 _OPERATORS = {
     ast.Add: "+",
     ast.Sub: "-",
@@ -40,8 +65,12 @@ _OPERATORS = {
     ast.And: "&",
     ast.Or: "|",
 }
-_OUTERMOST_ONLY = ("C", "factor", "offset", "text", "poly", "bs")
-_TRUTHS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
+_OUTERMOST_ONLY = (*_FACTORS, *BASES, "offset", "text", "s", "strata")
+_NAMED_VALUES = {
+    **dict.fromkeys(["TRUE", "True", "T"], True),
+    **dict.fromkeys(["FALSE", "False", "F"], False),
+    "Inf": math.inf,
+}
 
 
 @saved
@@ -52,7 +81,7 @@ class Expression(NamedTuple):
     name: str
     arguments: tuple[Any, ...] = ()
     value: Any = None
-    settings: tuple[tuple[str, Any], ...] = ()
+    settings: Settings = ()
 
     def walk(self) -> Iterator["Expression"]:
         """Every node, innermost first."""
@@ -62,6 +91,22 @@ class Expression(NamedTuple):
 
     def columns(self) -> list[str]:
         return list(dict.fromkeys(node.value for node in self.walk() if node.operation == "column"))
+
+    def inputs(self) -> list[str]:
+        """What it is computed from, row by row: columns, and lags as if they were columns."""
+        if self.operation == "column" or self.operation in LAGS:
+            return [self.name]
+        return list(dict.fromkeys(name for part in self.arguments for name in part.inputs()))
+
+    @property
+    def is_text(self) -> bool:
+        return self.operation == "constant" and isinstance(self.value, str)
+
+    @property
+    def gives_labels(self) -> bool:
+        if self.operation == "ifelse":
+            return any(part.is_text or part.gives_labels for part in self.arguments[1:])
+        return self.operation == "cut"
 
 
 def column(name: str) -> Expression:
@@ -92,94 +137,114 @@ def parse_expression(
 
         match node:
             case ast.Name(id=key) if key in atoms:
+                if spell(key) in ("TRUE", "FALSE"):
+                    return Expression("constant", name, value=float(name == "TRUE"))
                 return atoms[key]
             case ast.Constant(value=int() | float() as value):
                 return Expression("constant", name, value=float(value))
             case ast.UnaryOp(op=ast.UAdd() | ast.USub() as sign, operand=operand):
                 return applied("negative" if isinstance(sign, ast.USub) else "I", operand)
+            case ast.UnaryOp(op=ast.Not(), operand=operand):
+                return applied("!", operand)
+            case ast.BinOp(left, ast.MatMult(), right):
+                return applied("%in%", left, settings=(("values", as_tuple(literal(right))),))
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 if type(op) in _OPERATORS:
                     return applied(_OPERATORS[type(op)], left, right)
             case ast.BoolOp(op, operands):
                 return applied(_OPERATORS[type(op)], *operands)
-            case ast.Call(ast.Name(id=function), operands, []) if function in RESPONSE_FUNCTIONS:
-                if not depth and len(operands) == RESPONSE_FUNCTIONS[function]:
-                    return applied(function, *operands)
-            case ast.Call(ast.Name(id=function), [argument, *others], keywords):
+            case ast.Call(ast.Name(id=function), operands, keywords) if (
+                function in RESPONSE_FUNCTIONS and not depth
+            ):
+                return applied(function, *_response_operands(name, function, operands, keywords))
+            case ast.Call(ast.Name(id=function), [argument, *others], keywords) if (
+                function not in RESPONSE_FUNCTIONS
+            ):
+                function = function.replace(DOT, ".")
                 if function not in FUNCTIONS:
                     raise unknown_function(function)
                 if depth and function in _OUTERMOST_ONLY:
                     raise ShrinkwoodError(f"{name} cannot stand inside another function.")
-                settings = read_settings(name, FUNCTIONS[function], others, keywords)
-                return applied(
-                    "C" if function == "factor" else function, argument, settings=settings
-                )
+                if function in _OPERANDS:
+                    least, most, wanted = _OPERANDS[function]
+                    if keywords or not least <= 1 + len(others) <= most:
+                        raise ShrinkwoodError(f"In {name}, the function takes only {wanted}.")
+                    return applied(function, argument, *others)
+                settings = read_settings(name, function, others, keywords)
+                if function == "as.Date":
+                    return Expression("date", name, value=day_number(literal(argument), name))
+                if function == "relevel":
+                    return _releveled(name, convert(argument, depth), settings)
+                operation = "C" if function in _FACTORS else function
+                return applied(operation, argument, settings=settings)
         raise refuse(node)
 
     def read_settings(
-        name: str, known: tuple[str, ...], values: list[ast.expr], keywords: list[ast.keyword]
-    ) -> tuple[tuple[str, Any], ...]:
-        given = [*zip(known, values, strict=False), *((str(k.arg), k.value) for k in keywords)]
+        name: str, function: str, values: list[ast.expr], keywords: list[ast.keyword]
+    ) -> Settings:
+        known, given = FUNCTIONS[function], list(zip(FUNCTIONS[function], values, strict=False))
+        for keyword in keywords:
+            match str(keyword.arg).replace(DOT, "."), keyword.value:
+                case "Boundary.knots", ast.Call(args=[low, high]) | ast.List([low, high]):
+                    given += [("lower_bound", low), ("upper_bound", high)]
+                case key, value:
+                    given.append((key, value))
         if len(values) > len(known) or any(key not in known for key, _ in given):
             allowed = f"one column, then {', '.join(known)}" if known else "one argument"
             raise ShrinkwoodError(f"In {name}, the function takes only {allowed}.")
         settings = tuple((key, literal(value)) for key, value in given)
-        _check_settings(name, settings)
+        check_settings(name, function, settings)
         return settings
 
     def literal(node: ast.expr) -> Any:
         match node:
             case ast.Constant(value=int() | float() as value):
                 return value
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as value)):
-                return -value
+            case ast.UnaryOp(ast.USub(), operand) if type(size := literal(operand)) in (int, float):
+                return -size
             case ast.Name(id=key) if key in atoms and atoms[key].operation == "constant":
                 return atoms[key].value
-            case ast.Name(id=key) if key in atoms and atoms[key].value in _TRUTHS:
-                return _TRUTHS[atoms[key].value]
+            case ast.Name(id=key) if key in atoms and atoms[key].value in _NAMED_VALUES:
+                return _NAMED_VALUES[atoms[key].value]
             case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name(id="c"), items, []):
                 return tuple(literal(item) for item in items)
         raise ShrinkwoodError(
             f"A setting must be a number, a quoted word or a list, not {spell(ast.unparse(node))}."
         )
 
-    return convert(ast.parse(code, mode="eval").body, 0)
+    whole = convert(ast.parse(code, mode="eval").body, 0)
+    return Expression("C", whole.name, (whole,)) if whole.gives_labels else whole
 
 
-def _check_settings(name: str, given: tuple[tuple[str, Any], ...]) -> None:
-    """Refuse a setting that another would override, or whose value would not be read."""
-    keys, settings = [key for key, _ in given], dict(given)
-    for key in keys:
-        if keys.count(key) > 1:
-            raise ShrinkwoodError(f"In {name}, {key} is given twice. Keep one.")
-        if key in ("min_documents", "max_words") and "vocabulary" in keys:
-            raise ShrinkwoodError(
-                f"In {name}, vocabulary already says which words to keep. Leave {key} out."
-            )
-    if settings.get("raw", True) not in (True, False):
-        raise ShrinkwoodError(f"In {name}, raw must be TRUE or FALSE.")
-    for key in ("center", "scale"):
-        if not isinstance(settings.get(key, True), int | float):
-            raise ShrinkwoodError(f"In {name}, {key} must be TRUE, FALSE or one number.")
-    if not isinstance(settings.get("scale", True), bool):
-        check_number(f"In {name}, scale", settings["scale"], strict=True)
-    for key in ("lower_bound", "upper_bound"):
-        check_number(f"In {name}, {key}", settings.get(key), -math.inf, optional=True)
-    knots = settings.get("knots", ())
-    knots = knots if isinstance(knots, tuple) else (knots,)
-    for knot in knots:
-        check_number(f"In {name}, a knot", knot, -math.inf)
-    low, high = settings.get("lower_bound", -math.inf), settings.get("upper_bound", math.inf)
-    if low >= high or not all(low <= knot <= high for knot in knots):
+def _releveled(name: str, factor: Expression, settings: Settings) -> Expression:
+    if not settings:
+        raise ShrinkwoodError(f'In {name}, name the baseline: relevel(g, ref="b").')
+    return Expression("C", name, (without_factor(factor),), None, settings)
+
+
+def _response_operands(
+    name: str, function: str, operands: list[ast.expr], keywords: list[ast.keyword]
+) -> list[ast.expr]:
+    wanted = RESPONSE_FUNCTIONS[function]
+    given = dict(zip(wanted, operands, strict=False)) | {str(k.arg): k.value for k in keywords}
+    if len(operands) + len(keywords) == len(wanted) and given.keys() == set(wanted):
+        return [given[key] for key in wanted]
+    if function == "Surv" and len(operands) + len(keywords) > 2:
         raise ShrinkwoodError(
-            f"In {name}, lower_bound must lie below upper_bound, with any knots between them."
+            f"{name} is not supported: start-stop intervals, left or interval censoring and"
+            " competing risks are out of scope. Write Surv(time, event), for right-censored times."
         )
-    degree = settings.get("degree", 3)
-    check_integer(f"In {name}, degree", degree)
-    if {"df", "knots"} <= set(keys) and settings["df"] != len(knots) + degree:
+    raise ShrinkwoodError(f"{name} must be written {function}({', '.join(wanted)}).")
+
+
+def day_number(text: object, name: str) -> float:
+    """A date written in a formula, in days since 1970."""
+    try:
+        return (datetime.fromisoformat(str(text)) - datetime(1970, 1, 1)) / timedelta(days=1)
+    except (ValueError, TypeError):
         raise ShrinkwoodError(
-            f"In {name}, the knots already set df, to their number plus the degree. Leave df out."
-        )
+            f'In {name}, {text!r} is not a date. Write it as "2020-03-17", without a time zone.'
+        ) from None
 
 
 def unknown_function(name: str) -> ShrinkwoodError:

@@ -1,12 +1,19 @@
 """Wilkinson and Rogers's algebra of terms: what a formula means for a table's columns."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, combinations
 from math import comb
 from typing import Any, TypeAlias
 
-from shrinkwood.design.expressions import RESPONSE_FUNCTIONS, Expression, without_factor
+from shrinkwood.design.expressions import (
+    BASES,
+    LAGS,
+    RESPONSE_FUNCTIONS,
+    Expression,
+    column,
+    without_factor,
+)
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.design.syntax import Operation, parse_syntax
 from shrinkwood.errors import ShrinkwoodError, suggestion
@@ -28,6 +35,76 @@ class Formula:
     response: Expression | None = None
     intercept: bool = True
     offsets: tuple[Expression, ...] = ()
+    absorbed: list[Term] = field(default_factory=list)
+    """The fixed effects that follow a bar."""
+    instrumented: list[Term] = field(default_factory=list)
+    """Those of `terms` that the `instruments` stand in for."""
+    instruments: list[Term] = field(default_factory=list)
+    strata: list[str] = field(default_factory=list)
+    """The variables `strata(g)`, which are factors but not terms."""
+
+    def nodes(self) -> list[Expression]:
+        """Every part of every expression, the response's included, innermost first."""
+        wholes = [*self.expressions.values(), *self.offsets, *filter(None, [self.response])]
+        return [node for whole in wholes for node in whole.walk()]
+
+    def lags(self) -> list[Expression]:
+        return [node for node in self.nodes() if node.operation in LAGS]
+
+    def of_instruments(self) -> "Formula":
+        """The instruments as the terms of a formula of their own."""
+        return Formula(self.instruments, self._expressions_of(self.instruments))
+
+    def without_instruments(self) -> "Formula":
+        """With only the expressions that a prediction needs."""
+        needed = [*self.terms, *self.absorbed, tuple(self.strata)]
+        return replace(self, expressions=self._expressions_of(needed))
+
+    def _expressions_of(self, terms: list[Term]) -> dict[str, Expression]:
+        used = set(chain(*terms))
+        return {name: expression for name, expression in self.expressions.items() if name in used}
+
+    def without_smooths(self) -> "Formula":
+        plain = {name: self.expressions[name].arguments[0] for name in self.smooths}
+        terms = ([plain[v].name if v in plain else v for v in term] for term in self.terms)
+        expressions = {name: e for name, e in self.expressions.items() if name not in plain}
+        expressions |= {e.name: e for e in plain.values() if e.operation != "column"}
+        return replace(self, terms=list(_distinct(terms).values()), expressions=expressions)
+
+    @property
+    def smooths(self) -> list[str]:
+        return [name for name, e in self.expressions.items() if e.operation == "s"]
+
+    def check_taken_by(
+        self,
+        model: str,
+        *,
+        smooths: bool,
+        absorbs: bool,
+        takes_instruments: bool,
+        takes_strata: bool,
+    ) -> None:
+        """Refuse a part of the formula that a model with these capabilities would misread."""
+        if self.smooths and not smooths:
+            raise ShrinkwoodError(
+                f"{model} cannot fit the smooth term {self.smooths[0]}. Use GAM, or write the"
+                " column without s(); ns(x, df=4) gives any model a curve."
+            )
+        if self.absorbed and not absorbs:
+            raise ShrinkwoodError(
+                f"{model} cannot absorb the fixed effects {_spelled(self.absorbed)}. Use OLS or a"
+                " Poisson GLM, or write them as factors before the bar: y ~ x + C(firm)."
+            )
+        if self.instruments and not takes_instruments:
+            raise ShrinkwoodError(
+                f"{model} cannot use the instruments {_spelled(self.instruments)}. Use OLS for"
+                " two-stage least squares."
+            )
+        if self.strata and not takes_strata:
+            raise ShrinkwoodError(
+                f"{model} cannot use {self.strata[0]}. Use Cox, or write the column without"
+                " strata()."
+            )
 
     def variables(self) -> list[str]:
         return list(dict.fromkeys(chain.from_iterable(self.terms)))
@@ -41,6 +118,10 @@ class Formula:
     def sources_of(self, variable: str) -> list[str]:
         """The table's columns that a variable reads."""
         return self.expressions[variable].columns() if variable in self.expressions else [variable]
+
+
+def _spelled(terms: list[Term]) -> str:
+    return " + ".join(map(":".join, terms))
 
 
 def unknown_column(name: str, columns: Iterable[str]) -> ShrinkwoodError:
@@ -59,13 +140,18 @@ def response_of(text: str) -> Expression | None:
 
 
 def read_formula(text: str, columns: Collection[str], set_aside: Collection[str] = ()) -> Formula:
-    """Expand `text`. A dot means the `columns` that are neither in the response nor `set_aside`."""
-    response = response_of(text)
-    spoken_for = {*set_aside, *(response.columns() if response else ())}
-    spoken_for |= _read_as_text(parse_syntax(text))
+    """Expand `text`. A dot means the `columns` that are not `set_aside` and have no other part."""
+    response, tree = response_of(text), parse_syntax(text)
+    beyond_bars = _Algebra(columns, None)
+    absorbed, instrumented, instruments = map(
+        beyond_bars.part, [tree.absorbed, *getattr(tree.first_stage, "operands", [None, None])]
+    )
+    spoken_for = {*set_aside, *(response.columns() if response else ()), *_read_apart(tree)}
+    for variable in chain(*absorbed, *instrumented, *instruments):
+        spoken_for.update(beyond_bars.expressions.get(variable, column(variable)).columns())
     algebra = _Algebra(columns, [name for name in columns if name not in spoken_for])
-    found = list(algebra.terms(parse_syntax(text).operands[-1]).values())
-    expressions = algebra.expressions
+    found = list(algebra.terms(tree.operands[-1]).values())
+    expressions = algebra.expressions | beyond_bars.expressions
 
     def is_a(operation: str, term: Term) -> bool:
         matches = [v for v in term if v in expressions and expressions[v].operation == operation]
@@ -74,22 +160,64 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
         return bool(matches)
 
     spellings = {response.name, without_factor(response).name} if response else set()
-    if response and any(not spellings.isdisjoint(term) for term in found):
+    if response and not spellings.isdisjoint(chain(*found, *absorbed, *instrumented, *instruments)):
         raise ShrinkwoodError(f"{response.name!r} is on both sides of the formula.")
+    if tree.first_stage:
+        instruments = _excluded(instruments, instrumented, found)
+    for variable in chain(*absorbed):
+        if variable in expressions and expressions[variable].operation in BASES:
+            raise ShrinkwoodError(f"{variable} is not a factor, so it cannot be absorbed.")
     offsets = tuple(expressions[term[0]] for term in found if is_a("offset", term))
-    terms = [term for term in found if term and not is_a("offset", term)]
+    strata = {
+        (name := f"strata({part.name})"): Expression("C", name, (part,))
+        for term in found
+        if is_a("strata", term)
+        for part in expressions[term[0]].arguments
+    }
+    terms = [term for term in found if term and not (is_a("offset", term) or is_a("strata", term))]
+    for term in terms:
+        is_a("s", term)
+    terms = instrumented + terms
     terms.sort(key=lambda term: (is_a("text", term), len(term)))
-    used = set(chain.from_iterable(terms))
-    kept = {name: expression for name, expression in expressions.items() if name in used}
-    return Formula(terms, kept, response, algebra.intercept and () in found, offsets)
+    used = set(chain(*terms, *absorbed, *instruments))
+    return Formula(
+        terms,
+        {name: expression for name, expression in expressions.items() if name in used} | strata,
+        response,
+        bool(absorbed) or (algebra.intercept and () in found),
+        offsets,
+        absorbed,
+        instrumented,
+        instruments,
+        list(strata),
+    )
 
 
-def _read_as_text(node: Any) -> set[str]:
-    """In `y ~ . + text(notes)`, the dot must not bring the notes in again as a factor."""
+def _excluded(instruments: list[Term], instrumented: list[Term], others: list[Term]) -> list[Term]:
+    """The instruments that are not terms too: those serve as their own instruments anyway."""
+    exogenous = set(map(frozenset, others))
+    for term in instrumented:
+        if frozenset(term) in exogenous or frozenset(term) in map(frozenset, instruments):
+            raise ShrinkwoodError(
+                f"{_spelled([term])} is instrumented, so it cannot also be an ordinary term or an"
+                " instrument. Write it once, as d in y ~ x | d ~ z."
+            )
+    excluded = [term for term in instruments if frozenset(term) not in exogenous]
+    if not (excluded and instrumented):
+        raise ShrinkwoodError(
+            "In y ~ x | d ~ z, there must be an instrumented term d, and an instrument z that is"
+            " not among the ordinary terms."
+        )
+    return sorted(excluded, key=len)
+
+
+def _read_apart(node: Any) -> set[str]:
+    """In `y ~ . + text(notes) + s(age)`, the dot must not bring those columns in again."""
     if isinstance(node, Operation):
-        return {name for operand in node.operands for name in _read_as_text(operand)}
-    is_text = isinstance(node, Expression) and node.operation == "text"
-    return set(node.columns()) if is_text else set()
+        return {name for operand in node.operands for name in _read_apart(operand)}
+    if isinstance(node, Expression) and node.operation in ("text", "strata", "s"):
+        return {part.name for part in node.arguments}
+    return set()
 
 
 def _distinct(terms: Iterable[Iterable[str]]) -> _Terms:
@@ -110,13 +238,21 @@ def _check_count(count: int) -> None:
 
 
 class _Algebra:
-    def __init__(self, columns: Collection[str], dot: list[str]) -> None:
+    def __init__(self, columns: Collection[str], dot: list[str] | None) -> None:
         self.columns = dict.fromkeys(columns)
         self.dot = dot
         self.expressions: dict[str, Expression] = {}
         self.interactions = 0
         # As in R, the last 1 or -1 decides, even from inside parentheses: (a + b - 1)^2.
         self.adding = self.intercept = True
+
+    def part(self, node: Any) -> list[Term]:
+        """The terms of what follows a bar, if anything does."""
+        terms = [] if node is None else [term for term in self.terms(node).values() if term]
+        for expression in self.expressions.values():
+            if expression.operation in ("offset", "text", "s", "strata"):
+                raise ShrinkwoodError(f"{expression.name} cannot follow a bar.")
+        return terms
 
     def terms(self, node: Any) -> _Terms:
         if isinstance(node, Expression) and node.operation != "constant":
@@ -131,6 +267,8 @@ class _Algebra:
                 " column names between backticks."
             )
         if node.symbol == ".":
+            if self.dot is None:
+                raise ShrinkwoodError("A dot cannot follow a bar. Name the columns there.")
             return _distinct([name] for name in self.dot)
         if node.symbol in ("sum", "+", "-"):
             return self.total(node.operands if node.symbol == "sum" else [node])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.absorbed import compacted
 from shrinkwood.design.columns import (
     Columns,
     Schema,
@@ -15,11 +16,16 @@ from shrinkwood.design.columns import (
     infer_schema,
     read_columns,
     replay_columns,
+    settle_absorbed,
     settle_levels,
 )
+from shrinkwood.design.comparisons import check_compared, on_local_clock
 from shrinkwood.design.containers import frame_of_cells
 from shrinkwood.design.design import Design
+from shrinkwood.design.expressions import without_factor
 from shrinkwood.design.formula import Formula, read_formula
+from shrinkwood.design.intervals import lacks_breaks, with_breaks
+from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.left_side import LeftSide
 from shrinkwood.design.limits import check_class_count
 from shrinkwood.design.new_levels import NewLevels, new_level_masks
@@ -30,11 +36,11 @@ from shrinkwood.design.roles import (
     coded_role,
     coded_treatment,
     coded_weights,
-    role_vector,
+    role_vectors,
 )
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, as_frame, as_matrix
-from shrinkwood.design.transforms import check_compared_levels
+from shrinkwood.design.transforms import evaluate, rows_reading
 from shrinkwood.design.vectors import as_vector, at_rows
 from shrinkwood.errors import ShrinkwoodError, listed
 
@@ -70,6 +76,7 @@ def training_sample(
     """Code the rows and learn their design. With `task=None`, the response decides it."""
     frame = as_frame(data) if formula is None else as_table(data).frame
     table = None if frame is None else Table(frame)
+    instruments = held = None
     if table is None:
         columns = Columns(as_matrix(data))
         names = [f"x{index}" for index in range(columns.numbers.shape[1])]
@@ -78,27 +85,59 @@ def training_sample(
         if not len(table.frame):
             raise NoRowsError("The table has no rows.")
         terms = read_terms(formula, table, roles.columns(), task)
-        schema, columns = read_columns(infer_schema(terms, table), table)
-        for expression in [*terms.expressions.values(), *filter(None, [terms.response])]:
-            if all(name in table for name in expression.columns()):
-                check_compared_levels(expression, table.values)
+        panel = Panel.of(roles.panel, terms.lags(), table)
+        table = with_lags(on_local_clock(terms.nodes(), table), terms.lags(), panel)
+        check_compared(terms.nodes(), table)
+        terms = _with_cuts_frozen(terms, table)
+        if terms.instruments:
+            own, terms = terms.of_instruments(), terms.without_instruments()
+            schema, held = read_columns(infer_schema(own, table, panel), table)
+            instruments = Design(own, schema)
+        schema, columns = read_columns(infer_schema(terms, table, panel), table)
+        columns = replace(columns, instruments=held)
     if formula is None and missing == "drop":
         missing = "refuse"
-    design = Design(terms, schema, missing, one_hot=task == "unsupervised", by_name=bool(table))
+    design = Design(
+        terms,
+        schema,
+        missing,
+        one_hot=task == "unsupervised",
+        by_name=bool(table),
+        instruments=instruments,
+    )
     sample, gaps = complete_rows(design, columns, table, y, task, roles, sample_weight)
     if not sample.n:
         raise NoRowsError(f"No row is complete: each lacks one of {listed(sample.dropped)}.")
     n_repeated = sample.n if sample.counts is None else sample.counts.sum()
     check_class_count(design.response_name, sample.n_classes, sample.n, n_repeated)
     schema, columns = settle_levels(schema, sample.columns)
+    if sample.n < sample.n_table:
+        schema, columns = settle_absorbed(schema, columns)
+    if instruments and columns.instruments:
+        settled, held = settle_levels(instruments.schema, columns.instruments)
+        instruments, columns = (
+            replace(instruments, schema=settled),
+            replace(columns, instruments=held),
+        )
     indicators = [name for name, gap in gaps.items() if gap[sample.rows].any()]
     design = replace(
         sample.design,
         schema=schema,
+        instruments=instruments,
         indicators=indicators * (missing == "impute"),
         level_counts=count_levels(schema, columns, sample.counts),
     )
     return replace(sample, design=design.learned(columns, sample.counts), columns=columns)
+
+
+def _with_cuts_frozen(terms: Formula, table: Table) -> Formula:
+    """`cut(x, 4)` takes its breaks from the whole table, so that folds share its levels."""
+    frozen = {}
+    for name, factor in terms.expressions.items():
+        if lacks_breaks(node := without_factor(factor)):
+            x = evaluate(node.arguments[0], table.values, {})
+            frozen[name] = factor._replace(arguments=(with_breaks(node, x),))
+    return replace(terms, expressions=terms.expressions | frozen)
 
 
 def read_terms(formula: str | None, table: Table, aside: list[str], task: Task | None) -> Formula:
@@ -135,14 +174,16 @@ def new_sample(
     """
     frame = _as_cells(design, data, model_name) if _is_fit_on_cells(design) else None
     frame = as_frame(data) if frame is None else frame
-    schema, levels = design.schema, design.schema.levels
+    schema, levels = design.schema, dict[str, list[str]]()
     positional = not design.by_name or (frame is None and design.missing != "drop")
     if positional and not (schema.factors or design.formula.expressions or design.formula.response):
         table, columns = None, Columns(as_matrix(data if frame is None else frame))
         _check_width(columns.numbers.shape[1], len(schema.numbers), model_name)
     else:
-        table = as_table(data if frame is None else frame)
+        table = on_local_clock(design.formula.nodes(), as_table(data if frame is None else frame))
         levels, columns = replay_columns(schema, table, design.vocabularies)
+        if design.instruments and task != "unsupervised":
+            columns = replace(columns, instruments=_replay_instruments(design.instruments, table))
     sample, _ = complete_rows(
         design, columns, table, y, task, roles, sample_weight, classes, is_training=False
     )
@@ -158,6 +199,15 @@ def new_sample(
     codes = sample.columns.codes
     codes = codes | {name: np.where(mask, -1, codes[name]) for name, mask in unknown.items()}
     return replace(sample, columns=replace(sample.columns, codes=codes, unknown=unknown))
+
+
+def _replay_instruments(design: Design, table: Table) -> Columns | None:
+    """None unless the table has them all, at known levels: a score does not need them."""
+    if not all(name in table for name in design.schema.sources()):
+        return None
+    table = on_local_clock(design.formula.nodes(), table)
+    new, columns = replay_columns(design.schema, table, {})
+    return None if new_level_masks(design, new, columns) else columns
 
 
 def _is_fit_on_cells(design: Design) -> bool:
@@ -199,26 +249,40 @@ def complete_rows(
 ) -> tuple[Sample, dict[str, np.ndarray]]:
     """Leave out what cannot be used, and code the rest. Also gives the predictors' gaps."""
     n = columns.n
-    gaps = find_gaps(
-        design.schema, columns, lambda name: is_training and not design.formula.is_only_logged(name)
+    if not n and task != "unsupervised":
+        raise NoRowsError("The table has no rows.")
+    gaps = _gaps(design, columns, is_training)
+    never_filled = {name for offset in design.formula.offsets for name in offset.inputs()}
+    never_filled.update(design.formula.strata)
+    lacking = _by_column(
+        design,
+        {
+            name: gap
+            for name, gap in gaps.items()
+            if design.missing in ("drop", "refuse") or name in never_filled
+        },
     )
-    in_offsets = {name for offset in design.formula.offsets for name in offset.columns()}
-    lacking = {
-        design.formula.sources_of(name)[0]: gap
-        for name, gap in gaps.items()
-        if design.missing in ("drop", "refuse") or name in in_offsets
-    }
+    for fixed, codes in zip(design.absorbed, columns.absorbed, strict=True):
+        if len(codes) and codes.min() < 0:
+            lacking[fixed.name] = lacking.get(fixed.name, False) | (codes < 0)
+    if design.instruments and columns.instruments:
+        in_instruments = _gaps(design.instruments, columns.instruments, is_training)
+        for name, gap in _by_column(design.instruments, in_instruments).items():
+            lacking[name] = lacking.get(name, False) | gap
     if lacking and design.missing == "refuse":
         raise ShrinkwoodError(
             f"Column {next(iter(lacking))!r} has missing values (NaN). Pass missing='impute', or"
             " use a formula, which leaves incomplete rows out."
         )
     left = None if task == "unsupervised" else LeftSide(design, table, y, n)
-    vectors = {role: role_vector(role, value, table, n) for role, value in roles.given().items()}
-    named = {roles.name_of(role): values for role, values in vectors.items()}
-    if left:
-        named |= left.sources()
-    lacking |= {name: gap for name, v in named.items() if (gap := np.asarray(pd.isna(v))).any()}
+    given = replace(roles, panel=None).given()
+    vectors = {role: role_vectors(role, value, table, n) for role, value in given.items()}
+    missing = [
+        (name, np.asarray(pd.isna(v))) for way in vectors.values() for name, v in way.items()
+    ]
+    for name, gap in [*missing, *(left.gaps().items() if left else ())]:
+        if gap.any():
+            lacking[name] = lacking.get(name, False) | gap
     if left and design.formula.response is None and "y" in lacking:
         raise ShrinkwoodError("y has missing values (NaN). Leave those rows out, or use a formula.")
 
@@ -233,8 +297,8 @@ def complete_rows(
         )
     weights = {}
     if "weights" in vectors:
-        prior = at_rows(vectors.pop("weights"), complete)
-        weights["prior"] = coded_weights(prior, roles.name_of("weights"))
+        ((name, prior),) = vectors.pop("weights").items()
+        weights["prior"] = coded_weights(at_rows(prior, complete), name)
     if sample_weight is not None:
         repeats = at_rows(as_vector(sample_weight, "sample_weight", n), complete)
         weights["counts"] = coded_weights(repeats, "sample_weight")
@@ -248,16 +312,28 @@ def complete_rows(
     kept = rows if len(rows) < n else slice(None)
 
     coded, arms, response = {"weights": weights.get("prior")}, None, Response()
-    for role, values in vectors.items():
-        if role == "treatment":
-            coded[role], arms = coded_treatment(at_rows(values, kept), roles.name_of(role))
-        else:
-            coded[role] = coded_role(role, at_rows(values, kept), roles.name_of(role))
+    columns = columns if len(rows) == n else columns.take(rows)
+    absorbed = {fixed.name: k for k, fixed in enumerate(design.absorbed)}
+    for role, ways in vectors.items():
+        each = []
+        for name, values in ways.items():
+            if role == "treatment":
+                codes, arms = coded_treatment(at_rows(values, kept), name)
+            elif role == "cluster" and is_training and name in absorbed:  # already coded
+                k = absorbed[name]
+                codes = columns.absorbed[k]
+                codes = (
+                    codes if len(rows) == n else compacted(codes, design.absorbed[k].n_levels)[0]
+                )
+            else:
+                codes = coded_role(role, at_rows(values, kept), name)
+            each.append(codes)
+        coded[role] = each[0] if len(each) == 1 else np.array(each).T
     if left:
         design, response = left.read(kept, task, classes, weights.get("counts"))
     sample = Sample(
         design,
-        columns if len(rows) == n else columns.take(rows),
+        columns,
         rows,
         positions,
         n_table=n,
@@ -270,3 +346,29 @@ def complete_rows(
         dropped=dropped,
     )
     return sample, gaps
+
+
+def _gaps(design: Design, columns: Columns, is_training: bool) -> dict[str, np.ndarray]:
+    """Where each predictor is missing, in the rows that read it."""
+    formula = design.formula
+    gaps = find_gaps(
+        design.schema, columns, lambda n: is_training and not formula.is_only_logged(n)
+    )
+    if any(node.operation == "ifelse" for node in formula.nodes()):
+        terms = [formula.expressions[v] for v in formula.variables() if v in formula.expressions]
+        computed = [e for e in [*terms, *formula.offsets] if e.operation != "C"]
+        for name in gaps.keys() & set(design.schema.numbers).difference(formula.variables()):
+            readers = (rows_reading(e, name, design.lookup(columns)) for e in computed)
+            gaps[name] = gaps[name] & reduce(np.logical_or, readers)
+    return {name: gap for name, gap in gaps.items() if gap.any()}
+
+
+def _by_column(design: Design, gaps: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A factor's gaps under the name of its column, unless it has gaps of its own making."""
+    found: dict[str, np.ndarray] = {}
+    for variable, gap in gaps.items():
+        factor = design.schema.factors.get(variable)
+        is_plain = factor and not without_factor(factor).gives_labels
+        name = factor.inputs()[0] if factor and is_plain else variable
+        found[name] = found.get(name, False) | gap
+    return found

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from shrinkwood.design.expressions import BASES
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.design.transforms import width
@@ -65,7 +66,7 @@ def lay_out(
         if variable in words:
             return [f"{variable}[{word}]" for word in words[variable]]
         expression = formula.expressions.get(variable)
-        if expression is None or expression.operation not in ("poly", "bs"):
+        if expression is None or expression.operation not in BASES:
             return [variable]
         return [f"{variable}[{index + 1}]" for index in range(width(expression))]
 

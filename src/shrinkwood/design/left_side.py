@@ -1,13 +1,17 @@
 """The left of ~, or a `y` beside the predictors, read into a `Response`."""
 
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from shrinkwood.design import proportions, survival  # noqa: F401  (they add to KINDS)
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.expressions import BASES, Expression, without_factor
 from shrinkwood.design.formula import response_of, unknown_column
+from shrinkwood.design.lags import with_lags
 from shrinkwood.design.response import (
     KINDS,
     Reading,
@@ -20,7 +24,7 @@ from shrinkwood.design.response import (
 )
 from shrinkwood.design.syntax import quoted, with_response
 from shrinkwood.design.table import Factor, Table, as_frame, is_dask
-from shrinkwood.design.transforms import Values, evaluate, learn_state
+from shrinkwood.design.transforms import State, Values, evaluate, learn_state, rows_reading
 from shrinkwood.design.vectors import Vector, as_vector, at_rows
 from shrinkwood.errors import ShrinkwoodError, listed
 
@@ -43,6 +47,7 @@ class LeftSide:
             if absent and y is None:
                 raise unknown_column(absent[0], table.names)
             if not absent:
+                table = with_lags(table, [written], design.schema.panel)
                 self.operands = written.arguments if self.kind else (written,)
                 for operand in self.operands:
                     self._gather(operand, table, n)
@@ -53,20 +58,36 @@ class LeftSide:
             )
 
     def _gather(self, operand: Expression, table: Table, n: int) -> None:
-        if operand.operation in ("poly", "bs", "text", "offset") or not operand.columns():
+        if operand.operation in (*BASES, "text", "offset", "s", "strata") or not operand.columns():
             raise ShrinkwoodError(f"{operand.name} cannot be a response.")
         if operand.operation == "column":
             self.columns[operand.name] = as_vector(table.series(operand.value), operand.name, n)
         else:
-            self.inputs |= {name: table.values(name) for name in operand.columns()}
+            self.inputs |= {name: table.values(name) for name in operand.inputs()}
 
-    def sources(self) -> dict[str, Any]:
-        """What the response is made of, by name, with NaN where missing."""
-        inputs = {
-            name: np.where(values.codes < 0, np.nan, 0) if isinstance(values, Factor) else values
-            for name, values in self.inputs.items()
-        }
-        return inputs | self.columns or {self.name: self.passed}
+    def gaps(self) -> dict[str, np.ndarray]:
+        """Where each thing that the response is made of is missing, by its name."""
+        lookup, gaps = self.inputs.__getitem__, {}
+        computed = [operand for operand in self.operands if operand.operation != "column"]
+        for name, values in self.inputs.items():
+            gap = values.codes < 0 if isinstance(values, Factor) else np.isnan(values)
+            gaps[name] = gap & reduce(
+                np.logical_or, (rows_reading(e, name, lookup) for e in computed)
+            )
+        for operand in computed:
+            if operand.gives_labels:  # a value beyond the breaks of cut()
+                gaps[operand.name] = np.asarray(evaluate(operand, lookup, {}).isna())
+        given = self.columns if self.operands else {self.name: self.passed}
+        gaps |= {name: np.asarray(pd.isna(values)) for name, values in given.items()}
+        whole = [partial(self._values, o, slice(None), {}) for o in self.operands]
+        if self.kind and (empty := self.kind.empty_rows(*whole)) is not None:
+            gaps[self.name] = empty
+        return {name: gap for name, gap in gaps.items() if gap.any()}
+
+    def _values(self, operand: Expression, rows: np.ndarray | slice, state: State) -> Any:
+        if operand.operation == "column" and operand.name in self.columns:
+            return at_rows(self.columns[operand.name], rows)
+        return evaluate(operand, lambda name: at_rows(self.inputs[name], rows), state)
 
     def read(
         self,
@@ -83,21 +104,19 @@ class LeftSide:
                 list(self.operands), lambda e, known: Values(evaluate(e, lookup, known), counts)
             )
             design = replace(design, response_state=state)
-        operands = [
-            at_rows(self.columns[operand.name], rows)
-            if operand.operation == "column"
-            else evaluate(operand, lookup, design.response_state)
-            for operand in self.operands
-        ] or [at_rows(self.passed, rows)]
+        operands = [self._values(operand, rows, design.response_state) for operand in self.operands]
+        operands = operands or [at_rows(self.passed, rows)]
         kind = self.kind or KINDS[task or infer_task(operands[0], self.name)]
         if task not in (None, kind.task):
             raise ShrinkwoodError(kind.mismatch.format(name=self.name))
-        reading = Reading(self.name, design.formula.response, classes, design.baseline)
+        reading = Reading(
+            self.name, design.formula.response, classes, design.baseline, design.event
+        )
         response = kind.read(reading, *operands)
         if self.operands and self.passed is not None:
             self._check_passed(response, at_rows(self.passed, rows))
-        if response.baseline != design.baseline:
-            design = replace(design, baseline=response.baseline)
+        if any(vars(design)[key] != value for key, value in response.learned().items()):
+            design = replace(design, **response.learned())
         return design, response
 
     def _check_passed(self, response: Response, passed: Vector) -> None:

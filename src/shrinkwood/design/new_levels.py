@@ -55,12 +55,13 @@ class NewLevels:
     counts: dict[str, Counter[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, design: Design, levels: dict[str, list[str]], columns: Columns) -> "NewLevels":
-        """From codes that point into `levels`, where the new ones come last."""
-        masks, counts = new_level_masks(design, levels, columns), {}
+    def of(cls, design: Design, new: dict[str, list[str]], columns: Columns) -> "NewLevels":
+        """From codes that run past the known levels, into the `new` ones."""
+        masks, counts = new_level_masks(design, new, columns), {}
+        coded, known = _coded(design, columns), _level_numbers(design)
         for name, is_new in masks.items():
-            codes, sizes = np.unique(columns.codes[name][is_new], return_counts=True)
-            values = [levels[name][code] for code in codes]
+            codes, sizes = np.unique(coded[name][is_new], return_counts=True)
+            values = [new[name][code - known[name]] for code in codes]
             counts[name] = Counter(dict(zip(values, sizes.tolist(), strict=True)))
         return cls(columns.n, int(np.any([*masks.values()], axis=0).sum()), counts)
 
@@ -91,7 +92,7 @@ class NewLevels:
                 messages[name] = (
                     f"Column {_column(design, name)!r} seems to have been recoded: {count:,} of"
                     f" {self.n_rows:,} rows have {listed(sorted(values))}, which the model never"
-                    f" saw. It knows {listed(design.schema.levels[name])}. Restore those labels,"
+                    f" saw. It knows {listed(_known_levels(design, name))}. Restore those labels,"
                     " or fit the model again."
                 )
         return messages
@@ -122,14 +123,33 @@ class NewLevels:
 
 
 def new_level_masks(
-    design: Design, levels: dict[str, list[str]], columns: Columns
+    design: Design, new: dict[str, list[str]], columns: Columns
 ) -> dict[str, np.ndarray]:
     """For each factor that has new levels, the rows that hold one."""
+    known = _level_numbers(design)
     return {
         name: is_new
-        for name, known in design.schema.levels.items()
-        if len(levels[name]) > len(known) and (is_new := columns.codes[name] >= len(known)).any()
+        for name, codes in _coded(design, columns).items()
+        if new[name] and (is_new := codes >= known[name]).any()
     }
+
+
+def _coded(design: Design, columns: Columns) -> dict[str, np.ndarray]:
+    return columns.codes | {
+        fixed.name: codes for fixed, codes in zip(design.absorbed, columns.absorbed, strict=True)
+    }
+
+
+def _level_numbers(design: Design) -> dict[str, int]:
+    factors = {name: len(levels) for name, levels in design.schema.levels.items()}
+    return factors | {fixed.name: fixed.n_levels for fixed in design.absorbed}
+
+
+def _known_levels(design: Design, variable: str) -> list[str]:
+    for fixed in design.absorbed:
+        if fixed.name == variable:
+            return [*map(fixed.label_of, range(fixed.n_levels))]
+    return design.schema.levels[variable]
 
 
 def user_level() -> int:
@@ -141,12 +161,13 @@ def user_level() -> int:
 
 
 def _column(design: Design, variable: str) -> str:
-    return design.schema.factors[variable].columns()[0]
+    factor = design.schema.factors.get(variable)
+    return factor.columns()[0] if factor else variable
 
 
 def _chance_of_new(design: Design, variable: str, n_trained: int) -> float:
     """Good and Turing's estimate: the share of training rows that are alone in their level."""
     counts = design.level_counts.get(variable)
     if counts is None:  # at most one row of each level
-        return min(1.0, (len(design.schema.levels[variable]) + 1) / (n_trained + 1))
+        return min(1.0, (_level_numbers(design)[variable] + 1) / (n_trained + 1))
     return float((counts[counts < 1.5].sum() + 1) / (counts.sum() + 1))

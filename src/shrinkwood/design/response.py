@@ -1,5 +1,6 @@
 """The response: numbers, counts, or classes with their baseline."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 
@@ -13,19 +14,22 @@ from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
 
 Kind = TypeVar("Kind", bound="Response")
-Task: TypeAlias = Literal["regression", "count", "classification", "unsupervised"]
+Task: TypeAlias = Literal[
+    "regression", "count", "classification", "proportion", "survival", "unsupervised"
+]
 
 _NEGATIVE_OF = {"yes": "no", "oui": "non", "true": "false", "vrai": "faux"}
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 class Reading(NamedTuple):
-    """What a response is read with. `classes` and `baseline` are a fitted model's, if any."""
+    """What a response is read with. The last three fields are a fitted model's, if any."""
 
     name: str
     expression: Expression | None = None
     classes: np.ndarray | None = None
     baseline: str | None = None
+    event: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,15 @@ class Response:
     def read(cls, reading: Reading, *operands: Vector) -> Self:
         """Check and code the values of the complete rows."""
         raise NotImplementedError
+
+    @classmethod
+    def empty_rows(cls, *operands: Callable[[], Vector]) -> np.ndarray | None:
+        """The rows that say nothing though no value is missing, from all of the table's."""
+        return None
+
+    def learned(self) -> dict[str, Any]:
+        """The fields of the design that reading this response settles."""
+        return {"baseline": self.baseline}
 
     @property
     def strata(self) -> np.ndarray | None:
@@ -93,12 +106,12 @@ KINDS: dict[str, type[Response]] = {}
 
 def response_kind(kind: type[Kind]) -> type[Kind]:
     """Let formulas use this kind of response."""
-    if kind.n_operands == 1:
-        KINDS.setdefault(kind.task, kind)
+    KINDS.setdefault(kind.task, kind)
     if kind.function:
         KINDS[kind.function] = kind
         if kind.function not in FUNCTIONS:
-            RESPONSE_FUNCTIONS[kind.function] = kind.n_operands
+            operands = tuple(f"column{k + 1}" for k in range(kind.n_operands))
+            RESPONSE_FUNCTIONS.setdefault(kind.function, operands)
     return kind
 
 

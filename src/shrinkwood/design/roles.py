@@ -18,7 +18,8 @@ class Roles:
 
     In a `Sample`, each is an array whose first axis is the rows: positive `weights`; integer codes
     for `groups` and `cluster`; numbers for the others. A treatment of two arms is 0 for the
-    baseline and 1 for the other.
+    baseline and 1 for the other. `cluster` may list several columns, and is then a matrix. `panel`
+    names a unit and a time, which only serve to read lags: a `Sample` does not hold it.
     """
 
     weights: Any = None
@@ -27,6 +28,7 @@ class Roles:
     time: Any = None
     treatment: Any = None
     instrument: Any = None
+    panel: Any = None
 
     def given(self) -> dict[str, Any]:
         return {role: value for role, value in vars(self).items() if value is not None}
@@ -72,15 +74,28 @@ class Roles:
 
 ROLES = tuple(vars(Roles()))
 NO_ROLES = Roles()
+_MOST_NAMES = 4
 
 
 def columns_named(value: Any) -> list[str]:
     """The columns that a role's setting names; none if it holds the values themselves."""
-    return [label(value)] if isinstance(value, str) else []
+    names = value if isinstance(value, list | tuple) else [value]
+    # A list of each row's label is longer, or repeats one.
+    if len(names) <= _MOST_NAMES and all(isinstance(name, str) for name in names):
+        return [*map(label, names)] if len(set(names)) == len(names) else []
+    return []
 
 
 def is_same_role(first: Any, second: Any) -> bool:
     return first is second or np.array_equal(first, second)
+
+
+def role_vectors(role: str, value: Any, table: Table | None, n: int) -> dict[str, Vector]:
+    """By the name that messages give it: one vector, or one for each way of clustering."""
+    names = columns_named(value)
+    if role == "cluster" and names and table is not None and (len(names) != n or names[0] in table):
+        return {name: role_vector(role, name, table, n) for name in names}
+    return {value if isinstance(value, str) else role: role_vector(role, value, table, n)}
 
 
 def role_vector(role: str, value: Any, table: Table | None, n: int) -> Vector:

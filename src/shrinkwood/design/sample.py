@@ -13,6 +13,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.new_levels import NewLevels
 from shrinkwood.design.response import Classes, Response, Task, baseline_index
 from shrinkwood.design.roles import NO_ROLES, Roles
+from shrinkwood.errors import ShrinkwoodError
 
 T = TypeVar("T")
 
@@ -79,7 +80,32 @@ class Sample:
 
     @property
     def cluster(self) -> np.ndarray | None:
+        """One code per row. Whatever honours several ways of clustering reads `clusters`."""
+        if self.roles.cluster is not None and self.roles.cluster.ndim > 1:
+            raise ShrinkwoodError(
+                "Only the standard errors of OLS and GLM can cluster in several ways. Here, give"
+                " cluster one column."
+            )
         return self.roles.cluster
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """A column of codes for each way of clustering."""
+        codes = self.roles.cluster
+        return codes[:, None] if codes is not None and codes.ndim == 1 else codes
+
+    @property
+    def absorbed(self) -> tuple[np.ndarray, ...]:
+        """The codes of each of `design.absorbed`."""
+        return self.columns.absorbed
+
+    @property
+    def stratum(self) -> np.ndarray | None:
+        """Each row's position in `design.stratum_labels`; None without `strata()`."""
+        if not (names := self.design.formula.strata):
+            return None
+        shape = [len(self.design.schema.levels[name]) for name in names]
+        return np.asarray(np.ravel_multi_index([self.columns.codes[name] for name in names], shape))
 
     @property
     def time(self) -> np.ndarray | None:
@@ -146,6 +172,13 @@ class Sample:
             return self._cache["matrix"]
         return self.cached("dense", lambda: self.design.matrix(self.columns, dense=True))
 
+    def instrument_matrix(self) -> np.ndarray:
+        """Dense, with the columns `design.instruments.names`."""
+        design, columns = self.design.instruments, self.columns.instruments
+        if design is None or columns is None:
+            raise ShrinkwoodError("These rows have no instruments. Pass a table that holds them.")
+        return self.cached("instruments", lambda: design.matrix(columns, dense=True))
+
     def features(self) -> Any:
         """For trees: dense or CSR, with the columns `design.feature_list()`."""
         return self.cached("features", lambda: self.design.features(self.columns))
@@ -179,6 +212,13 @@ class Sample:
     def with_design(self, design: Design) -> "Sample":
         return self if design is self.design else replace(self, design=design)
 
+    def without_smooths(self) -> "Sample":
+        """These rows with x in the place of each s(x)."""
+        if not self.design.formula.smooths:
+            return self
+        formula = self.design.formula.without_smooths()
+        return self.with_design(replace(self.design, formula=formula).laid_out())
+
     def relearned(self) -> "Sample":
         """These rows under a design that learned from them alone; the levels stay shared."""
         if not self.design.learns:
@@ -199,6 +239,7 @@ class Sample:
         """These rows, with some columns of the table taken from as many rows of `donor`."""
         schema, ours, theirs = self.design.schema, self.columns, donor.columns
         sources = set(sources)
+        sources |= {name for name, lag in schema.lags.items() if sources & set(lag.columns())}
         taken = np.array([name in sources for name in schema.numbers], bool)
         numbers = ours.numbers
         if taken.any() and sparse.issparse(numbers):
@@ -217,7 +258,12 @@ class Sample:
             name: (theirs if sources & set(text.columns()) else ours).documents[name]
             for name, text in schema.texts.items()
         }
-        return replace(self, columns=Columns(numbers, codes, documents, unknown))
+        absorbed = tuple(
+            (theirs if sources & set(fixed.columns()) else ours).absorbed[k]
+            for k, fixed in enumerate(schema.absorbed)
+        )
+        columns = Columns(numbers, codes, documents, unknown, absorbed, ours.instruments)
+        return replace(self, columns=columns)
 
     def with_classes_present(self) -> "Sample":
         """Without the classes that a fold or a resample lacks."""

@@ -10,9 +10,13 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.columns import count_levels, infer_schema, read_columns, with_reference
+from shrinkwood.design.comparisons import check_compared, on_local_clock
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.formula import Formula
 from shrinkwood.design.intake import NoRowsError, complete_rows, new_sample, read_terms
+from shrinkwood.design.intervals import lacks_breaks
+from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.response import Task, baseline_among
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
@@ -64,18 +68,8 @@ class Reader:
         ]
         table = Table(example.astype(dict.fromkeys(blank, "str")))
         terms = read_terms(formula, table, roles.columns(), task)
-        for node in (node for e in terms.expressions.values() for node in e.walk()):
-            if node.operation == "text" or (
-                node.operation == "bs" and "knots" not in dict(node.settings)
-            ):
-                remedy = (
-                    "Give its knots: bs(x, knots=c(25, 40))."
-                    if node.operation == "bs"
-                    else "Fit on a sample."
-                )
-                raise ShrinkwoodError(
-                    f"{node.name} needs all rows at once, unlike a Dask table. {remedy}"
-                )
+        _refuse_whole_table_parts(terms, roles)
+        check_compared([node for node in terms.nodes() if _has_no_factor(node, table)], table)
         if terms.response and any(map(learns, terms.response.walk())):
             raise ShrinkwoodError(f"With a Dask table, make {terms.response.name} a column first.")
         design = Design(terms, infer_schema(terms, table), missing, one_hot=task == "unsupervised")
@@ -90,7 +84,7 @@ class Reader:
         }
 
     def account(self, partition: pd.DataFrame) -> Account:
-        table = Table(partition)
+        table = on_local_clock(self.design.formula.nodes(), Table(partition))
         schema, columns = read_columns(self.design.schema, table)
         formula = self.design.formula
         if formula.response and formula.response.operation == "C":  # its ref may be elsewhere
@@ -116,6 +110,11 @@ class Reader:
                 name: [label(level) for level in dtype.categories]
                 for name, dtype in zip(table.names, table.frame.dtypes, strict=True)
                 if isinstance(dtype, pd.CategoricalDtype)
+            }
+            | {
+                without_factor(factor).name: schema.levels[name]
+                for name, factor in schema.factors.items()
+                if without_factor(factor).operation == "cut"
             },
         )
 
@@ -134,7 +133,7 @@ class Reader:
             dtype = (
                 table.series(source.value).dtype
                 if source.operation == "column"
-                else np.dtype(float)
+                else np.dtype(object if source.gives_labels else float)
             )
             is_numeric = getattr(dtype, "categories", pd.Index([], dtype)).dtype.kind in "iuf"
             ordered = sorted(found, key=float if is_numeric else None)
@@ -175,7 +174,7 @@ class Reader:
             roles=self.roles,
         )
         if self.roles.cluster:  # codes are local to a partition; hashes of the labels are not
-            labels = Table(partition).series(label(self.roles.cluster)).iloc[sample.rows]
+            labels = Table(partition).series(columns_named(self.roles.cluster)[0]).iloc[sample.rows]
             kind = np.float64 if labels.dtype.kind == "f" else object
             distinct = labels.drop_duplicates().to_numpy(kind)
             hashes = pd.util.hash_array(np.array([label(v) for v in distinct], object))
@@ -183,9 +182,37 @@ class Reader:
         return replace(sample, mean_weight=self.mean_weight, index=None)
 
 
+def _has_no_factor(node: Expression, table: Table) -> bool:
+    """Whether the first rows are enough to check it: a level may lie in any partition."""
+    return all(name in table and table.kind(name) != "factor" for name in node.columns())
+
+
+def _refuse_whole_table_parts(terms: Formula, roles: Roles) -> None:
+    refuse_lags(terms, "a Dask table")
+    remedies = {}
+    for node in terms.nodes():
+        if node.operation in ("bs", "ns") and "knots" not in dict(node.settings):
+            remedies[node.name] = f"Give its knots: {node.operation}(x, knots=c(25, 40))."
+        elif lacks_breaks(node):
+            remedies[node.name] = "Give its breaks: cut(x, c(0, 18, 65, Inf))."
+        elif node.operation in ("text", "Surv"):
+            remedies[node.name] = "Fit on a sample."
+    if terms.response and without_factor(terms.response).gives_labels:
+        remedies[terms.response.name] = "Make it a column first."
+    for part, is_there in [
+        ("Absorbing fixed effects", terms.absorbed),
+        ("A formula with instruments", terms.instruments),
+        ("Clustering in several ways", len(columns_named(roles.cluster)) > 1),
+    ]:
+        if is_there:
+            remedies[part] = "Fit on data.compute() or on a sample."
+    for name, remedy in remedies.items():
+        raise ShrinkwoodError(f"{name} needs all rows at once, unlike a Dask table. {remedy}")
+
+
 def _as_declared(levels: list[str], source: Expression, accounts: list[Account]) -> list[str]:
     """Sorted `levels` in an order that respects every partition's categories, if one does."""
-    orders = {tuple((account.orders or {}).get(source.value, ())) for account in accounts}
+    orders = {tuple((account.orders or {}).get(source.name, ())) for account in accounts}
     rank = {level: index for index, level in enumerate(levels)}
     steps = {step for order in orders for step in pairwise(rank[v] for v in order if v in rank)}
     if all(before < after for before, after in steps):

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from shrinkwood.design.expressions import (
+    DOT,
     FUNCTIONS,
     RESPONSE_FUNCTIONS,
     Expression,
@@ -22,15 +23,17 @@ _PIECE = re.compile(
       | (?P<string>"[^"]*"|'[^']*')
       | (?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w))
       | (?P<call>\w[\w.]*\s*\()
-      | (?P<setting>\w+\s*=(?!=))
+      | (?P<setting>\w[\w.]*\s*=(?!=))
       | (?P<name>\w[\w.]*)
-      | (?P<symbol>&&?|\|\|?|\S)
+      | (?P<symbol>%in%|!=|&&?|\|\|?|\S)
     """,
     re.VERBOSE,
 )
-_FORMULA_SYMBOLS = frozenset("~+-*/:^.()")
-_CALL_SYMBOLS = frozenset([*"+-*/^()[],<>=!&|", "&&", "||"])
-_IN_PYTHON = {"^": "**", "&": " and ", "&&": " and ", "|": " or ", "||": " or "}
+_FORMULA_SYMBOLS = frozenset([*"~+-*/:^.()|", "%in%"])
+_CALL_SYMBOLS = frozenset([*"+-*/^()[],<>=!&|", "&&", "||", "!=", "%in%"])
+_IN_FORMULAIC = {"^": "**", "%in%": ":"}
+_IN_PYTHON = {"^": "**", "!": " not ", "%in%": " @ "}
+_IN_PYTHON |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or "}
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class Operation:
 
     symbol: str
     operands: list[Any]
+    absorbed: Any = None
+    """Of the root, the fixed effects that follow a bar."""
+    first_stage: "Operation | None" = None
+    """Of the root, the `d ~ z` that follows a bar."""
 
 
 class _Masked:
@@ -67,13 +74,23 @@ class _Masked:
             return f" {key} "
         if kind == "call":
             function = piece[:-1].strip()
-            is_known = function in FUNCTIONS or function in RESPONSE_FUNCTIONS
-            if not is_known and not (function == "c" and self._in_call[-1]):
+            if function == "c" and not self._in_call[-1]:
+                raise self.error(
+                    'a list stands only inside a function, as in I(g %in% c("a", "b"))'
+                )
+            if not any(function in known for known in (FUNCTIONS, RESPONSE_FUNCTIONS, ["c"])):
                 raise unknown_function(function)
-            piece = f"{function}("
+            piece = f"{function.replace('.', DOT)}("
+        elif kind == "setting" and self._in_call[-1]:
+            piece = piece.replace(".", DOT)
         elif kind != "number":
             allowed = _CALL_SYMBOLS if self._in_call[-1] else _FORMULA_SYMBOLS
-            if piece not in allowed and not (kind == "setting" and self._in_call[-1]):
+            if piece == "|" and len(self._in_call) > 1 and not self._in_call[-1]:
+                raise self.error(
+                    "a bar cannot stand inside parentheses. Fixed effects are written y ~ x | firm;"
+                    " there are no random effects"
+                )
+            if piece not in allowed:
                 raise self.error(
                     f"{piece!r} has no meaning there. Write it as response ~ a + b, and put"
                     " names that hold spaces or signs between backticks"
@@ -84,10 +101,11 @@ class _Masked:
                 raise self.error(f"it nests more than {MAX_NESTING} parentheses")
         elif piece == ")" and len(self._in_call) > 1:
             self._in_call.pop()
-        return _IN_PYTHON.get(piece, piece)
+        return (_IN_PYTHON if self._in_call[-1] else _IN_FORMULAIC).get(piece, piece)
 
     def spell(self, code: str) -> str:
-        code = code.replace(" and ", " & ").replace(" or ", " | ")
+        code = code.replace(" and ", " & ").replace(" or ", " | ").replace(" @ ", " %in% ")
+        code = re.sub(r"\bnot ", "!", code).replace(DOT, ".")
         return re.sub(r"_\d+_", lambda key: self._typed.get(key.group(), key.group()), code)
 
     def error(self, cause: str) -> ShrinkwoodError:
@@ -127,18 +145,38 @@ def parse_syntax(formula: object) -> Operation:
 
 @lru_cache(maxsize=64)
 def _parse(formula: str) -> Operation:
+    masked = _Masked(formula)
+    main, *parts = masked.text.split("|")
+    if main.count("~") != 1:
+        raise masked.error("it needs one ~ between the response and the predictors, as in y ~ x")
+    if masked.text.count("(") != masked.text.count(")"):
+        raise masked.error("its parentheses do not match")
+    tree = _parse_part(masked, main)
+    if [part.count("~") for part in parts] not in ([], [0], [1], [0, 1]) or any(
+        not part.partition("~")[0].strip() for part in parts
+    ):
+        raise masked.error(
+            "after a bar come fixed effects, instruments, or both in that order, as in"
+            " y ~ x | firm + year | d ~ z"
+        )
+    for part in parts:
+        if "~" in part:
+            tree = replace(tree, first_stage=_parse_part(masked, part))
+        elif part.strip() != "0":
+            # fixest crosses factors with ^.
+            crossed = re.sub(r"(?<=_ )\s*\*\*(?=\s*_)(?![^(]*\))", ":", part)
+            tree = replace(tree, absorbed=_parse_part(masked, f"~{crossed}").operands[0])
+    return tree
+
+
+def _parse_part(masked: _Masked, text: str) -> Operation:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    masked = _Masked(formula)
-    if masked.text.count("~") != 1:
-        raise masked.error("it needs one ~ between the response and the predictors, as in y ~ x")
-    if masked.text.rstrip().endswith("~"):
+    if text.rstrip().endswith("~"):
         raise masked.error("nothing follows the ~. A dot stands for all other columns: y ~ .")
-    if masked.text.count("(") != masked.text.count(")"):
-        raise masked.error("its parentheses do not match")
     try:
-        tree = masked.convert(DefaultFormulaParser().get_ast(masked.text))
+        tree = masked.convert(DefaultFormulaParser().get_ast(text))
     except FormulaicError as error:
         cause = masked.spell(str(error).partition("\n")[0]).rstrip(".").replace("`", "'")
         if cause.startswith("Missing operator"):
@@ -178,3 +216,23 @@ def without_columns(formula: str, names: list[str]) -> str:
     if not names or formula.partition("~")[2].strip() == ".":
         return formula.rstrip()[:-1] + dot if names else formula
     return _PIECE.sub(lambda piece: f"({dot})" if piece.group() == "." else piece.group(), formula)
+
+
+def without_smooths(formula: str) -> str:
+    """The formula with x in the place of each s(x)."""
+    pieces, done, kept = list(_PIECE.finditer(formula)), 0, []
+    for index, piece in enumerate(pieces):
+        if piece.lastgroup != "call" or piece.group()[:-1].strip() != "s":
+            continue
+        depth, stop = 1, None
+        for inner in pieces[index + 1 :]:
+            depth += inner.group().endswith("(") - (inner.group() == ")")
+            if stop is None and (not depth or (depth == 1 and inner.group() == ",")):
+                stop = inner.start()
+            if not depth:
+                argument = formula[piece.end() : stop].strip()
+                is_term = re.fullmatch(r"[\w.]+(\([^()]*\))?|`[^`]+`", argument)
+                kept += [formula[done : piece.start()], argument if is_term else f"I({argument})"]
+                done = inner.end()
+                break
+    return "".join([*kept, formula[done:]])

@@ -219,6 +219,15 @@ class Table:
     def series(self, name: str) -> pd.Series:
         return self.frame[self.frame.columns[self.position(name)]]
 
+    def with_columns(self, columns: dict[str, Any]) -> "Table":
+        """With these columns added, or in the place of ours; the user's frame is left as it is."""
+        if not columns:
+            return self
+        frame = self.frame.set_axis(self.names, axis=1)
+        for name, values in columns.items():
+            frame[name] = values.array if isinstance(values, pd.Series) else values
+        return Table(frame)
+
     def _is_plain_number(self, name: str) -> bool:
         return is_plain_number(self._dtypes[self.position(name)])
 

@@ -5,22 +5,30 @@ from functools import reduce
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+import pandas as pd
 
-from shrinkwood.design.expressions import Expression
+from shrinkwood.design.expressions import BASES, CALENDAR, LAGS, Expression, day_number
+from shrinkwood.design.intervals import cut
 from shrinkwood.design.limits import MAX_DEGREE, MAX_EXPANDED_COLUMNS
-from shrinkwood.design.table import Factor, label
-from shrinkwood.errors import ShrinkwoodError, check_integer, check_number, suggestion
+from shrinkwood.design.splines import b_splines, natural_splines
+from shrinkwood.design.table import Factor, as_factor, label
+from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 
 Lookup: TypeAlias = Callable[[str], np.ndarray | Factor]
 State: TypeAlias = dict[str, np.ndarray]
 """The numbers that each learning expression froze, by its name."""
 
 _ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
-    **dict.fromkeys(["I", "offset", "C"], np.asarray),
+    **dict.fromkeys(["I", "offset", "C", "s"], np.asarray),
     **{
         name: getattr(np, name)
         for name in ["log1p", "log2", "log10", "exp", "sqrt", "abs", "negative"]
     },
+    "asinh": np.arcsinh,
+    "!": lambda x: np.where(np.isnan(x), np.nan, x == 0),
+    "pmin": lambda *operands: reduce(np.minimum, operands),
+    "pmax": lambda *operands: reduce(np.maximum, operands),
+    "ifelse": lambda test, yes, no: np.where(np.isnan(test), np.nan, np.where(test, yes, no)),
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
@@ -79,12 +87,12 @@ class Values:
 def learns(node: Expression) -> bool:
     if node.operation == "poly":
         return not dict(node.settings).get("raw")
-    return node.operation in ("mean", "sd", "scale", "bs")
+    return node.operation in ("mean", "sd", "scale", "bs", "ns")
 
 
 def _learn(node: Expression, x: Distribution) -> np.ndarray:
     """The numbers that `node` keeps, from the distribution of its argument."""
-    if node.operation == "bs":
+    if node.operation in ("bs", "ns"):
         return _learn_knots(node, x)
     centre = x.average(lambda values: values)
     if node.operation == "poly":
@@ -102,9 +110,9 @@ def _learn(node: Expression, x: Distribution) -> np.ndarray:
 def width(node: Expression) -> int:
     """How many columns an expression gives."""
     settings = dict(node.settings)
-    if node.operation not in ("poly", "bs"):
+    if node.operation not in BASES:
         return 1
-    degree = settings.get("degree", 1 if node.operation == "poly" else 3)
+    degree = settings.get("degree", 3 if node.operation == "bs" else 1)
     check_number(f"In {node.name}, degree", degree, 1, MAX_DEGREE)
     if node.operation == "poly":
         return int(degree)
@@ -146,7 +154,7 @@ def _learn_recurrence(node: Expression, x: Distribution, centre: float) -> np.nd
 
 def _learn_knots(node: Expression, x: Distribution) -> np.ndarray:
     settings, degree = dict(node.settings), dict(node.settings).get("degree", 3)
-    n_inner = width(node) - degree
+    n_inner = width(node) - (1 if node.operation == "ns" else degree)
     shares = np.linspace(0, 1, 2 if "knots" in settings else n_inner + 2)
     bounds = settings.get("lower_bound", -np.inf), settings.get("upper_bound", np.inf)
     low, *inner, high = x.quantiles(shares, *bounds)
@@ -165,14 +173,11 @@ def _learn_knots(node: Expression, x: Distribution) -> np.ndarray:
     return np.array([low] * (degree + 1) + inner + [high] * (degree + 1), dtype=np.float64)
 
 
-def _splines(x: np.ndarray, knots: np.ndarray, degree: int) -> np.ndarray:
-    from scipy.interpolate import BSpline
-
-    return np.asarray(BSpline(knots, np.eye(len(knots) - degree - 1)[:, 1:], degree)(x))
-
-
-def evaluate(expression: Expression, lookup: Lookup, state: State) -> np.ndarray:
-    """One value per row, or one row of values for `poly` and `bs`. Missing stays missing."""
+def evaluate(expression: Expression, lookup: Lookup, state: State) -> Any:
+    """One value per row, a row of them for a basis, or a categorical. Missing stays missing."""
+    source = expression.arguments[0] if expression.operation == "C" else expression
+    if source.gives_labels or (source.operation in LAGS and _is_factor(source, lookup)):
+        return _labels(source, lookup, state)
     with np.errstate(all="ignore"):
         values = _numbers(expression, lookup, state)
     if not np.isfinite(values).all():
@@ -182,7 +187,7 @@ def evaluate(expression: Expression, lookup: Lookup, state: State) -> np.ndarray
 
 def _refuse_undefined(expression: Expression, values: np.ndarray, lookup: Lookup) -> None:
     undefined = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
-    inputs = {name: lookup(name) for name in expression.columns()}
+    inputs = {name: lookup(name) for name in expression.inputs()}
     for column in inputs.values():
         undefined &= column.codes >= 0 if isinstance(column, Factor) else ~np.isnan(column)
     if undefined.any():
@@ -199,10 +204,36 @@ def _refuse_undefined(expression: Expression, values: np.ndarray, lookup: Lookup
         )
 
 
+def _is_factor(node: Expression, lookup: Lookup) -> bool:
+    return node.operation in ("column", *LAGS) and isinstance(lookup(node.name), Factor)
+
+
+def _labels(node: Expression, lookup: Lookup, state: State) -> Any:
+    """A categorical, or one label for all rows."""
+    if node.is_text:
+        return label(node.value)
+    if node.operation == "cut":
+        return cut(node, evaluate(node.arguments[0], lookup, state))
+    if node.operation == "ifelse":
+        test = evaluate(node.arguments[0], lookup, state)
+        yes, no = (np.asarray(_labels(part, lookup, state), object) for part in node.arguments[1:])
+        factor = as_factor(np.where(np.isnan(test), np.array(None), np.where(test, yes, no)))
+    elif _is_factor(node, lookup):
+        factor = Factor(*lookup(node.name))
+    else:
+        raise ShrinkwoodError(
+            f"ifelse() cannot mix text with numbers such as {node.name}. Put both values between"
+            " quotes, or neither."
+        )
+    return pd.Series(pd.Categorical.from_codes(factor.codes, factor.levels))
+
+
 def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
     operation, settings = node.operation, dict(node.settings)
-    if operation in ("column", "constant"):
-        value = lookup(node.value) if operation == "column" else node.value
+    if node.gives_labels:
+        raise ShrinkwoodError(f"{node.name} gives labels, so it cannot be used in arithmetic.")
+    if operation in ("column", "constant", "date", *LAGS):
+        value = lookup(node.name) if operation in ("column", *LAGS) else node.value
         if isinstance(value, Factor):
             raise ShrinkwoodError(
                 f"Column {node.name!r} holds text such as {(value.levels or [''])[0]!r}, so it"
@@ -211,12 +242,22 @@ def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
         if isinstance(value, str):
             raise ShrinkwoodError(f"The text {node.name} can only be compared with == or !=.")
         return value
-    if operation in ("==", "!=") and any(
-        a.operation == "constant" and isinstance(a.value, str) for a in node.arguments
-    ):
-        return _compare_level(node, lookup)
-    operands = [_numbers(argument, lookup, state) for argument in node.arguments]
+    if compared := compared_values(node):
+        other, values = compared
+        if operation in ("==", "!=", "%in%") and _is_factor(other, lookup):
+            factor, wanted = Factor(*lookup(other.name)), set(map(label, values))
+            found = np.array([*(level in wanted for level in factor.levels), np.nan])
+            return (1 - found if operation == "!=" else found)[factor.codes]
+        x = _numbers(other, lookup, state)
+        numbers = [day_number(v, node.name) if isinstance(v, str) else v for v in values]
+        if operation == "%in%":
+            return np.where(np.isnan(x), np.nan, np.isin(x, numbers))
+        operands = [numbers[0] if part.is_text else x for part in node.arguments]
+    else:
+        operands = [_numbers(argument, lookup, state) for argument in node.arguments]
     x = operands[0]
+    if operation in CALENDAR:
+        return _calendar(operation, x)
     if operation in _TESTS:
         missing = reduce(np.logical_or, map(np.isnan, operands))
         return np.where(missing, np.nan, reduce(_TESTS[operation], operands))
@@ -228,36 +269,49 @@ def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
     if operation == "poly" and not learns(node):
         return np.power(x[:, None], np.arange(1.0, width(node) + 1))
     if node.name not in state:
-        raise ShrinkwoodError(f"{node.name} cannot stand inside C(): make it a column first.")
+        raise ShrinkwoodError(
+            f"{node.name} cannot stand inside a factor or a lag: make it a column first."
+        )
     learned = state[node.name]
     if operation == "poly":
         return np.column_stack(_orthogonal(x - learned[0, 0], learned[1:])[1:]) / learned[0, 1]
     if operation == "bs":
-        return _splines(x, learned, settings.get("degree", 3))
+        return b_splines(x, learned, settings.get("degree", 3))
+    if operation == "ns":
+        return natural_splines(x, learned)
     if operation == "scale":
         return (x - learned[0]) / learned[1]
     return np.full(np.shape(x), learned[0 if operation == "mean" else 1])
 
 
-def _compare_level(node: Expression, lookup: Lookup) -> np.ndarray:
-    column, text = sorted(node.arguments, key=lambda argument: argument.operation == "constant")
-    factor = lookup(column.value) if column.operation == "column" else None
-    if not isinstance(factor, Factor):
-        raise ShrinkwoodError(f"In {node.name}, only a column of text can be compared with text.")
-    equal = np.array([*(level == label(text.value) for level in factor.levels), np.nan])
-    return (equal if node.operation == "==" else 1 - equal)[factor.codes]
+def compared_values(node: Expression) -> tuple[Expression, tuple[Any, ...]] | None:
+    """Of a comparison with a text or a list: its other side, and the values."""
+    if node.operation == "%in%":
+        return node.arguments[0], dict(node.settings)["values"]
+    if node.operation in _TESTS and node.operation not in "&|":
+        other, text = sorted(node.arguments, key=lambda part: part.is_text)
+        return (other, (text.value,)) if text.is_text else None
+    return None
 
 
-def check_compared_levels(expression: Expression, lookup: Lookup) -> None:
-    """At fit time, a comparison with a level that no row has is a typo."""
-    for node in expression.walk():
-        texts = [a.value for a in node.arguments if a.operation == "constant"]
-        if node.operation in ("==", "!=") and texts and isinstance(texts[0], str):
-            for name in node.columns():
-                factor = lookup(name)
-                if isinstance(factor, Factor) and label(texts[0]) not in factor.levels:
-                    hint = suggestion(texts[0], factor.levels)
-                    raise ShrinkwoodError(f"Column {name!r} has no value {texts[0]!r}. {hint}")
+def _calendar(part: str, days: np.ndarray) -> np.ndarray:
+    """Months run from 1 to 12, and weekdays from Monday, 1, to Sunday, 7."""
+    whole = np.floor(np.nan_to_num(days)).astype(np.int64)
+    months = whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    parts = {"year": months // 12 + 1970, "month": months % 12 + 1, "weekday": (whole + 3) % 7 + 1}
+    return np.where(np.isnan(days), np.nan, parts[part])
+
+
+def rows_reading(node: Expression, name: str, lookup: Lookup) -> Any:
+    """Where a gap in this input matters: not in the branch of an `ifelse` that a row skips."""
+    if not node.arguments or node.operation in LAGS:
+        return np.bool_(name in node.inputs())
+    each = [rows_reading(part, name, lookup) for part in node.arguments]
+    if node.operation == "ifelse" and not any(map(learns, node.arguments[0].walk())):
+        with np.errstate(all="ignore"):
+            test = _numbers(node.arguments[0], lookup, {})
+        return each[0] | np.where(test, each[1], each[2])
+    return reduce(np.logical_or, each)
 
 
 def learn_state(
