@@ -295,3 +295,10 @@ def test_the_figure_draws_the_shapes_of_a_saved_model(tmp_path):
     assert [ax.get_xlabel() for ax in figure.axes][::3] == ["curve", "nothing"]
     drawn = figure.axes[0].lines[-1].get_ydata()
     np.testing.assert_array_equal(drawn, model.shape("curve")["effect"])
+
+
+def test_the_shape_of_a_date_runs_over_dates():
+    data = table(100).assign(day=pd.date_range("2020-01-01", periods=100))
+    model = sw.GAM("y ~ s(day)").fit(data)
+    assert list(model.shape("day").index) == list(data["day"])
+    assert sw.plot.shapes(model).axes[0].get_xlabel() == "day"

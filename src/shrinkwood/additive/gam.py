@@ -210,6 +210,8 @@ class GAM(FamilyModel):
             rows = slice(*shape.bulk)
             name = name[2:-1] if name in design.formula.smooths else name
             index = pd.Index(shape.nodes[rows], name=name)
+            if name in design.schema.dates:
+                index = pd.to_datetime(index, unit="D")
         else:
             rows, index = slice(-1), pd.Index(design.schema.levels[name], name=name)
         return rows, index, {"share": shape.shares[rows]}
