@@ -60,7 +60,6 @@ class Block:
         matrix[:width, :width] = gram(self.dense, weights)
         for term in self.celled:
             span = self.spans[term]
-            totals: np.ndarray
             if width == 1:
                 totals = np.bincount(np.asarray(term.cells), weights, term.n_cells)[:, None]
             else:
@@ -68,7 +67,7 @@ class Block:
                 totals = sparse.csc_array(by_cell, (term.n_cells, n)) @ self.dense
             matrix[span, :width] = term.from_cells(totals)
             if term is self.absorbed:
-                diagonal = totals[:, 0]
+                diagonal = np.asarray(totals[:, 0], np.float64)
             else:
                 matrix[span, span] = term.from_cells(term.from_cells(np.diag(totals[:, 0])).T)
         for earlier, later in combinations(self.celled, 2):
