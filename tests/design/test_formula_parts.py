@@ -62,7 +62,7 @@ def test_lags_come_from_the_whole_table_and_keep_their_period(tmp_path):
     table = TABLE.assign(y=TABLE["y"].where(TABLE["t"] != 2))
     model = sw.OLS("y ~ lag(x, 1)", panel=("unit", "t")).fit(table)
     assert model.n_rows_ == 40
-    model.save(tmp_path / "m.swm")
+    sw.save(model, tmp_path / "m.swm")
     with pytest.warns(UserWarning, match="missing result"):
         found = sw.load(tmp_path / "m.swm").predict(
             {"unit": [1] * 3, "t": [9, 6, 8], "x": [1, 2, 3]}
@@ -77,7 +77,7 @@ def test_lags_come_from_the_whole_table_and_keep_their_period(tmp_path):
 @pytest.mark.parametrize("estimator", [sw.OLS, sw.TreeRegressor])
 def test_functions_are_frozen_and_saved(estimator, tmp_path):
     model = estimator(TYPED + " + cut(d, 2)").fit(TABLE)
-    model.save(tmp_path / "m.swm")
+    sw.save(model, tmp_path / "m.swm")
     assert_allclose(sw.load(tmp_path / "m.swm").predict(TABLE[:2]), model.predict(TABLE)[:2])
 
 
@@ -124,7 +124,7 @@ def test_event_codings(event, values, condition):
 
 def test_successes_out_of_trials():
     sample = sample_of("cbind(s, n - s) ~ x", {"s": [1, 0, 3], "n": [4, 0, 3], "x": [1, 2, 3]})
-    assert (sample.y.tolist(), sample.response.trials.tolist()) == ([0.25, 1], [4, 3])
+    assert (sample.y.tolist(), sample.prior_weights.tolist()) == ([0.25, 1], [4, 3])
 
 
 @pytest.mark.parametrize(
@@ -162,3 +162,25 @@ def test_bad_formulas_name_the_cause(formula, cause):
 def test_a_model_refuses_what_it_does_not_declare(formula, cause):
     with pytest.raises(sw.ShrinkwoodError, match=cause):
         sw.TreeRegressor(formula).fit(TABLE)
+
+
+@pytest.mark.parametrize(
+    ("left", "order"),
+    [
+        ("g", None),
+        ("ordered(g)", ("a", "b", "c")),
+        ("ordered(g, levels=c('c', 'a', 'b'))", ("c", "a", "b")),
+        ("factor(g, levels=c('c', 'a', 'b'), ordered=TRUE)", ("c", "a", "b")),
+        ("cut(t, c(-1, 2, 10, 20))", ("(-1,2]", "(2,10]")),
+    ],
+)
+def test_ranked_classes(left, order):
+    assert sample_of(f"{left} ~ x").response.order == order
+
+
+def test_listed_levels_order_a_predictor():
+    assert [*sample_of("y ~ C(g, levels=c('c', 'a', 'b'))").design.schema.levels.values()] == [
+        ["c", "a", "b"]
+    ]
+    with pytest.raises(sw.ShrinkwoodError, match="levels lacks 'b'"):
+        sample_of("ordered(g, levels=c('c', 'a')) ~ x")

@@ -18,7 +18,7 @@ def test_functions(case):
     assert model.n_rows_ == case["n"]
     if "cut(" in case["formula"]:
         for ours, theirs in zip(model.design_.names, case["terms"][1:], strict=True):
-            assert theirs.endswith(ours.partition("[T.")[2][:-1])
+            assert theirs.replace(" ", "").endswith(ours.partition("[T.")[2][:-1])
     if case["beyond"]:
         agree(model.predict(data.head(4).assign(x=[-5, -0.5, 0.5, 6])), case["beyond"])
 

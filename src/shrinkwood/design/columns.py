@@ -13,7 +13,7 @@ from shrinkwood.design.expressions import LAGS, Expression, column
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.limits import MAX_PREDICTOR_SIZE, check_size
-from shrinkwood.design.response import find_level
+from shrinkwood.design.response import as_listed, find_level
 from shrinkwood.design.table import (
     Factor,
     Table,
@@ -183,6 +183,7 @@ def settle_absorbed(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
 
 
 def with_reference(factor: Expression, levels: list[str]) -> list[str]:
+    levels = as_listed(levels, factor)
     if "ref" not in dict(factor.settings):
         return levels
     reference = find_level(dict(factor.settings)["ref"], levels, factor.name)

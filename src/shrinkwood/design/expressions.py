@@ -27,7 +27,9 @@ DOT = "_dot_"
 FUNCTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["I", "log1p", "log2", "log10", "exp", "sqrt", "abs", "asinh", "offset"], ()),
     **dict.fromkeys(["mean", "sd", "ifelse", "pmin", "pmax", "strata", "as.Date", *CALENDAR], ()),
-    **dict.fromkeys(["C", "factor", "as.factor", "relevel"], ("ref",)),
+    **dict.fromkeys(["C", "factor", "as.factor"], ("ref", "levels", "ordered")),
+    "ordered": ("levels",),
+    "relevel": ("ref",),
     **dict.fromkeys([*LAGS, "s"], ("k",)),
     "log": ("base",),
     "scale": ("center", "scale"),
@@ -44,7 +46,7 @@ _OPERANDS = {
     "pmax": (2, math.inf, "two values or more"),
     "strata": (1, math.inf, "one column or more"),
 }
-_FACTORS = ("C", "factor", "as.factor", "relevel")
+_FACTORS = ("C", "factor", "as.factor", "ordered", "relevel")
 RESPONSE_FUNCTIONS: dict[str, tuple[str, ...]] = {
     "cbind": ("successes", "failures"),
     "Surv": ("time", "event"),
@@ -175,6 +177,8 @@ def parse_expression(
                     return Expression("date", name, value=day_number(literal(argument), name))
                 if function == "relevel":
                     return _releveled(name, convert(argument, depth), settings)
+                if function == "ordered":
+                    settings += (("ordered", True),)
                 operation = "C" if function in _FACTORS else function
                 return applied(operation, argument, settings=settings)
         raise refuse(node)
@@ -219,7 +223,9 @@ def parse_expression(
 def _releveled(name: str, factor: Expression, settings: Settings) -> Expression:
     if not settings:
         raise ShrinkwoodError(f'In {name}, name the baseline: relevel(g, ref="b").')
-    return Expression("C", name, (without_factor(factor),), None, settings)
+    inner = dict(factor.settings) if factor.operation == "C" else {}
+    merged = tuple((inner | dict(settings)).items())
+    return Expression("C", name, (without_factor(factor),), None, merged)
 
 
 def _response_operands(

@@ -39,7 +39,7 @@ def cut(node: Expression, x: np.ndarray) -> pd.Series:
     if settings.get("include.lowest"):
         codes[x == breaks[0 if is_right else -1]] = 0 if is_right else len(breaks) - 2
     labels = [*map(label, as_tuple(settings.get("labels", ())))] or _labels(breaks, settings)
-    return pd.Series(pd.Categorical.from_codes(codes, labels, ordered=False))
+    return pd.Series(pd.Categorical.from_codes(codes, labels, ordered=True))
 
 
 def _labels(breaks: np.ndarray, settings: dict[str, Any]) -> list[str]:

@@ -54,6 +54,10 @@ class Proportions(Response):
     def empty_rows(cls, *operands: Callable[[], Vector]) -> np.ndarray:
         return np.logical_and(*(np.asarray(values() == 0) for values in operands))
 
+    @property
+    def own_weights(self) -> np.ndarray:
+        return self.trials
+
     def check_varies(self, name: str) -> None:
         for share, lacking in enumerate(["success", "failure"]):
             if (self.y == share).all():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from shrinkwood.design.expressions import FUNCTIONS, RESPONSE_FUNCTIONS, Expression
 from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
+from shrinkwood.design.settings import as_tuple
 from shrinkwood.design.table import as_factor, kind_of, label, recoded
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
@@ -44,6 +45,8 @@ class Response:
     classes: np.ndarray | None = None
     baseline: str | None = None
     """The label of the class that the others are measured against."""
+    order: tuple[str, ...] | None = field(default=None, kw_only=True)
+    """The labels of the classes from lowest to highest, if the column or the formula ranks them."""
 
     task: ClassVar[Task] = "unsupervised"
     function: ClassVar[str | None] = None
@@ -61,6 +64,11 @@ class Response:
     @classmethod
     def empty_rows(cls, *operands: Callable[[], Vector]) -> np.ndarray | None:
         """The rows that say nothing though no value is missing, from all of the table's."""
+        return None
+
+    @property
+    def own_weights(self) -> np.ndarray | None:
+        """What each row weighs by the nature of its response, as its number of trials."""
         return None
 
     def learned(self) -> dict[str, Any]:
@@ -163,13 +171,18 @@ class Classes(Response):
     def read(cls, reading: Reading, *operands: Vector) -> Self:
         (values,), baseline = operands, reading.baseline
         y, classes = code_classes(values, reading.name, reading.classes)
+        is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+        levels = levels_present(values) if is_categorical else [*map(label, classes)]
         if reading.classes is None:
-            is_ordered = isinstance(values.dtype, pd.CategoricalDtype)
-            levels = levels_present(values) if is_ordered else [*map(label, classes)]
             baseline = baseline_among(levels, reading.expression)
+        settings = dict(reading.expression.settings) if reading.expression else {}
+        is_ranked = "levels" in settings or getattr(values.dtype, "ordered", False)
+        order = tuple(as_listed(levels, reading.expression))
         if reading.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
             classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
-        return cls(y, classes, baseline)
+        return cls(
+            y, classes, baseline, order=order if settings.get("ordered", is_ranked) else None
+        )
 
     @property
     def strata(self) -> np.ndarray:
@@ -256,10 +269,21 @@ def find_level(wanted: object, levels: list[str], name: str) -> str:
     return matches[0]
 
 
+def as_listed(levels: list[str], factor: Expression | None) -> list[str]:
+    """These levels in the order that C(g, levels=) gives, if it gives one."""
+    if factor is None or "levels" not in dict(factor.settings):
+        return levels
+    wanted = [*map(label, as_tuple(dict(factor.settings)["levels"]))]
+    if unlisted := [level for level in levels if level not in wanted]:
+        raise ShrinkwoodError(f"In {factor.name}, levels lacks {listed(unlisted)}. List them all.")
+    return sorted(levels, key=wanted.index)
+
+
 def baseline_among(levels: list[str], response: Expression | None = None) -> str:
     """The `ref` of C(y, ref=), else the negative of a yes/no pair, else the first level."""
     if response is not None and "ref" in dict(response.settings):
         return find_level(dict(response.settings)["ref"], levels, response.name)
+    levels = as_listed(levels, response)
     if len(levels) == 2:
         first, second = (level.strip().casefold() for level in levels)
         if _NEGATIVE_OF.get(first) == second:

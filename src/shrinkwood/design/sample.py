@@ -72,7 +72,9 @@ class Sample:
 
     @property
     def prior_weights(self) -> np.ndarray | None:
-        return self.roles.weights
+        """The `weights` column, times any trials."""
+        given, own = self.roles.weights, self.response.own_weights
+        return given if own is None else own if given is None else given * own
 
     @property
     def groups(self) -> np.ndarray | None:

@@ -23,7 +23,7 @@ def check_settings(name: str, function: str, given: Settings) -> None:
             raise ShrinkwoodError(
                 f"In {name}, vocabulary already says which words to keep. Leave {key} out."
             )
-    for key in ("raw", "right", "include.lowest"):
+    for key in ("raw", "right", "include.lowest", "ordered"):
         if settings.get(key, True) not in (True, False):
             raise ShrinkwoodError(f"In {name}, {key} must be TRUE or FALSE.")
     if function == "cut":

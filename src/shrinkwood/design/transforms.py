@@ -252,7 +252,7 @@ def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
         numbers = [day_number(v, node.name) if isinstance(v, str) else v for v in values]
         if operation == "%in%":
             return np.where(np.isnan(x), np.nan, np.isin(x, numbers))
-        operands = [numbers[0] if part.is_text else x for part in node.arguments]
+        operands: list[Any] = [numbers[0] if part.is_text else x for part in node.arguments]
     else:
         operands = [_numbers(argument, lookup, state) for argument in node.arguments]
     x = operands[0]
