@@ -164,7 +164,7 @@ class _System:
                 gap = float(np.log(error[is_open] / allowed[is_open]).max())
                 pace, reviewed = (reviewed - gap) / _STEPS_BETWEEN_REVIEWS, gap
                 if self._precondition_better(gap / max(pace, gap / MOST_STEPS)):
-                    previous[:] = np.inf
+                    previous[:], reviewed = np.inf, np.inf  # errors are now measured otherwise
                     continue
             direction = (guess + direction * (error / previous)) * is_open
             product = self._product(direction)
