@@ -71,9 +71,11 @@ def test_the_default_line_up_prefers_the_true_and_simple_model(data):
         "ols",
         "lasso",
         "ridge",
+        "gam",
         "tree",
         "forest",
         "boosting",
+        "ensemble",
     ]
     assert result.recommended == "ols"
     assert result.table.loc["ols", "coverage"] == pytest.approx(0.95, abs=0.04)
@@ -87,7 +89,7 @@ def test_the_default_line_up_prefers_the_true_and_simple_model(data):
 def test_a_flexible_model_wins_where_it_should():
     x = np.random.default_rng(0).uniform(-3, 3, 400)
     result = sw.compare("y ~ x", {"x": x, "y": np.sign(np.sin(2 * x)) + 0.1 * np.cos(99 * x)})
-    assert result.recommended in ("tree", "forest", "boosting")
+    assert result.recommended in ("tree", "forest", "boosting", "ensemble")
 
 
 def test_one_disastrous_fold_does_not_buy_a_tie(data):

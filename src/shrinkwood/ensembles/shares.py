@@ -74,7 +74,7 @@ def held_out_predictions(
     is_clustered = sample.groups is None and sample.roles.cluster is not None
     may_use_bags = sample.time is None and not is_clustered
     predicted = {
-        k: member.oob_prediction_  # type: ignore[attr-defined]
+        k: member.oob_prediction_
         for k, (member, _) in enumerate(members)
         if member.has_out_of_bag and may_use_bags
     }
