@@ -10,6 +10,7 @@ from .ensembles.stacking import Ensemble as Ensemble
 from .errors import ShrinkwoodError as ShrinkwoodError
 from .evaluation.compare import compare as compare
 from .evaluation.evaluate import evaluate as evaluate
+from .inference.side_by_side import regression_table as regression_table
 from .interpretation.bias_variance import bias_variance as bias_variance
 from .interpretation.bootstrap.intervals import bootstrap as bootstrap
 from .interpretation.explanation import explain as explain

@@ -43,7 +43,7 @@ def known_copies(sample: Sample) -> Iterator[tuple[np.ndarray, Sample, np.ndarra
     sample = replace(sample, columns=replace(sample.columns, unknown={}))
     for index, pattern in enumerate(patterns):
         unknown = [name for name, is_unknown in zip(names, pattern, strict=True) if is_unknown]
-        codes, shares = _stand_ins(sample.design, unknown)
+        codes, shares = stand_ins(sample.design, unknown)
         rows = np.flatnonzero(pattern_of == index)
         for block in np.array_split(rows, 1 + len(rows) // _ROWS_AT_ONCE if unknown else 1):
             copies = sample.take(np.tile(block, len(shares)))
@@ -52,7 +52,7 @@ def known_copies(sample: Sample) -> Iterator[tuple[np.ndarray, Sample, np.ndarra
             yield block, replace(copies, columns=columns), shares
 
 
-def _stand_ins(design: Design, variables: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def stand_ins(design: Design, variables: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """Combinations of known levels, and their shares: all of them, or an even sample of many."""
     counts = [design.level_counts.get(v, np.ones(len(design.schema.levels[v]))) for v in variables]
     shares = [count / count.sum() for count in counts]
