@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -32,15 +33,23 @@ def test_an_earlier_file_gives_its_results(path):
 
 @each_file
 def test_an_earlier_file_gives_its_tables(path):
-    found, expected = (
-        tables(sw.load(path)),
-        json.loads(path.with_suffix(".tables.json").read_text()),
-    )
+    model = sw.load(path)
+    found, expected = tables(model), json.loads(path.with_suffix(".tables.json").read_text())
+    if path.parent.name == "v1":
+        _apply_the_changelog(expected, len(getattr(model, "classes_", ())))
     assert set(expected.pop("summary", ())) <= set(found.get("summary", ()))
-    # Now probability_<class>, for the reason that the changelog gives.
-    expected.get("nodes", {}).pop("probability", None)
-    if "spread_" in expected:  # undocumented, and renamed
-        expected["std_"] = expected.pop("spread_")
     for name, columns in expected.items():
         for column, values in columns.items():
             assert_allclose(found[name][column], values, 1e-8, 1e-12, err_msg=f"{name} {column}")
+
+
+def _apply_the_changelog(expected, n_classes):
+    """What 0.2.0 shows differently on purpose."""
+    expected.get("nodes", {}).pop("probability", None)  # now probability_<class>
+    if "spread_" in expected:
+        expected["std_"] = expected.pop("spread_")
+    if n_classes == 2 and expected.keys() & {"oob_loss_", "tuning_"}:
+        # The Brier score, which is every fraction in these summaries, is half what it was.
+        expected["summary"] = [figure for figure in expected["summary"] if "." not in figure]
+        for name in expected.keys() & {"oob_loss_", "loss_curve_", "tuning_"}:
+            expected[name] = {column: np.divide(v, 2) for column, v in expected[name].items()}

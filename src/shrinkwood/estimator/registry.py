@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 NUMBERS, CLASSES, COUNTS = ("regression", "count"), ("classification",), ("count",)
 PREDICTIVE, NO_RESPONSE = NUMBERS + CLASSES, ("unsupervised",)
+SHARES = ("proportion",)
+_ANY_FAMILY = PREDICTIVE + SHARES
 _PATH, _CLUSTERS = ("path", "cv_curve", "words"), ("clusters", "elbow", "words")
 
 
@@ -70,19 +72,25 @@ def _register_glm(name: str, label: str, tasks: tuple[str, ...]) -> None:
 
 
 # fmt: off
-register("baseline", deferred("Baseline"), ".linear.baseline:Baseline", 0, is_default=True)
+register("baseline", deferred("Baseline"), ".linear.baseline:Baseline", 0, _ANY_FAMILY,
+         is_default=True)
 register("ols", deferred("Least squares (OLS)"), ".linear.ols:OLS", 1, NUMBERS)
-_register_glm("logit", deferred("Logit"), CLASSES)
-_register_glm("probit", deferred("Probit"), CLASSES)
+_register_glm("logit", deferred("Logit"), CLASSES + SHARES)
+_register_glm("probit", deferred("Probit"), CLASSES + SHARES)
 _register_glm("poisson", deferred("Poisson regression"), COUNTS)
+_register_glm("negbin", deferred("Negative binomial regression"), COUNTS)
+_register_glm("gamma", deferred("Gamma regression"), ("regression",))
+_register_glm("ordinal", deferred("Ordered logit"), CLASSES)
 _register_glm("multinomial", deferred("Multinomial logit"), CLASSES)
 register("subset", deferred("Best subset"), ".linear.subsets.best:BestSubset", 2, NUMBERS,
          figures=("subsets",))
-register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, figures=_PATH, is_default=True)
-register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, figures=_PATH)
-register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5,
+register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, _ANY_FAMILY,
+         figures=_PATH, is_default=True)
+register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, _ANY_FAMILY,
+         figures=_PATH)
+register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, _ANY_FAMILY,
          figures=_PATH, is_default=True, leaves_one_out=True)
-register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5,
+register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5, _ANY_FAMILY,
          figures=("shapes",), is_default=True)
 register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
 register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
@@ -149,20 +157,22 @@ def plain_model(task: "Task", n_classes: int = 0) -> str:
     from shrinkwood.families import default_family
 
     family = default_family(task, n_classes)
-    return "ols" if family.is_least_squares else family.name
+    return "ols" if family.is_least_squares else family.for_task("classification").name
 
 
-def default_lineup(task: "Task", n_classes: int = 0) -> list[str]:
-    plain = plain_model(task, n_classes)
+def default_lineup(task: "Task", n_classes: int = 0, *, is_ordered: bool = False) -> list[str]:
+    plain = {plain_model(task, n_classes), *["ordinal"] * (is_ordered and n_classes > 2)}
     suited = {name for name, entry in MODELS.items() if entry.is_default and task in entry.tasks}
-    return [name for name in predictors() if name == plain or name in suited]
+    return [name for name in predictors() if name in plain | suited]
 
 
 def make_model(name: str, task: "Task", n_classes: int = 0, **shared: Any) -> Any:
     """The named model, set up for the response. Of `shared`, it gets the settings that it has."""
-    from shrinkwood.families import default_family
+    from shrinkwood.families import default_family, family_named
 
     entry = entry_named(name)
     cls = entry.model_class(task)
     settings = cls.settings_for(default_family(task, n_classes)) | dict(entry.settings) | shared
+    if "family" in entry.settings:
+        settings["family"] = family_named(settings["family"]).for_task(task).name
     return cls(**{key: value for key, value in settings.items() if key in cls.setting_names()})

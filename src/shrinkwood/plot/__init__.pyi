@@ -9,6 +9,11 @@ from .clustering import clusters as clusters, dendrogram as dendrogram, elbow as
 from .components import biplot as biplot, scree as scree
 from .constraints import constraint as constraint
 from .curves import fit as fit
+from .decisions import (
+    calibration_by as calibration_by,
+    error_rates as error_rates,
+    thresholds as thresholds,
+)
 from .dependence import partial_dependence as partial_dependence
 from .estimates import bootstrap as bootstrap, coefficients as coefficients
 from .factor_maps import circle as circle, levels as levels, rows as rows

@@ -1,7 +1,9 @@
-"""From format 1, that of release 0.1.0, to format 2. An old model keeps the results it gave."""
+"""From format 1, that of release 0.1.0, to format 2. An old model keeps its predictions."""
 
 from copy import deepcopy
 from typing import Any
+
+import numpy as np
 
 from shrinkwood.families import family_named
 
@@ -29,6 +31,11 @@ _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
     _PENALIZED: {"separated_": [], "duplicates_": {}},
     _BAGGING: {"_level_counts_": {}},
 }
+_BRIER_COLUMNS: dict[str, tuple[str, Any]] = {
+    "BaggingClassifier": ("_curve_", np.s_[:]),
+    "ForestClassifier": ("_curve_", np.s_[:, 1]),
+    "TreeClassifier": ("_path_", np.s_[:, 3:5]),
+}
 
 
 def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
@@ -41,6 +48,8 @@ def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
     state |= deepcopy(_rules_for(name, _ADDED))
     if name in _LINEAR:
         state["se_"] = settings["se"]
+    if len(state.get("classes_", ())) == 2:
+        _halve_brier_scores(name, state)
     if name == "Estimate":
         state["family"] = family_named(state["family"])
     return _CLASSES.get(name, name)
@@ -52,6 +61,15 @@ def _spell_out_defaults(settings: dict[str, Any]) -> None:
         settings["shares"] = "equal"
     if settings["estimators"] is None and not isinstance(settings["formula"], list | tuple):
         settings["estimators"] = ["lasso", "forest", "boosting"]
+
+
+def _halve_brier_scores(name: str, state: dict[str, Any]) -> None:
+    """They were summed over both classes, which is twice the usual convention."""
+    for key in {"oob_loss_", "tuning_"} & state.keys():
+        state[key] = None if state[key] is None else state[key] / 2
+    if name in _BRIER_COLUMNS:
+        key, columns = _BRIER_COLUMNS[name]
+        state[key][columns] /= 2
 
 
 def _rules_for(name: str, rules: dict[tuple[str, ...], dict[str, Any]]) -> dict[str, Any]:
