@@ -5,21 +5,33 @@ from typing import Any
 
 import pandas as pd
 
-from shrinkwood.audit import coefficients, leakage, missing_codes, outliers, performance, scope
+from shrinkwood.audit import (
+    coefficients,
+    groups,
+    leakage,
+    missing_codes,
+    outliers,
+    performance,
+    scope,
+    specification,
+)
 from shrinkwood.audit.inputs import Analysis, Clustering, Finding, Results
 
 # The kind, the analyses that it applies to, and the function that looks for it; the gravest first.
 CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("missing_code", Analysis, missing_codes.suspect_codes),
     ("leakage", Results, leakage.telling_predictors),
-    ("leakage", Results, leakage.copied_rows),
+    ("copied_rows", Results, leakage.copied_rows),
     ("no_better_than_baseline", Results, performance.no_better_than_baseline),
+    ("unequal_errors", Results, groups.unequal_errors),
     ("extrapolation", Analysis, scope.extrapolation),
     ("no_better_than_baseline", Clustering, performance.no_clusters),
     ("separation", Results, coefficients.separation),
+    ("misspecified", Results, specification.misspecified),
+    ("count_response", Results, specification.count_response),
     ("overfit", Results, performance.overfit),
     ("rare_class", Results, performance.rare_class),
-    ("influential_rows", Results, outliers.far_values),
+    ("outliers", Results, outliers.far_values),
     ("influential_rows", Results, outliers.influential_rows),
     ("collinearity", Results, coefficients.collinearity),
     ("unstable_selection", Results, coefficients.unstable_selection),

@@ -29,6 +29,24 @@ class Classical(NamedTuple):
     failure: str = ""
 
 
+class Disparity(NamedTuple):
+    """A `measure` is `high` in the group `above`, and `low` in the group `below`."""
+
+    measure: str
+    above: str
+    below: str
+    high: float
+    low: float
+
+
+class Shortfall(NamedTuple):
+    """A linear model, the flexible one that clearly beats it, and the columns that bend."""
+
+    linear: str
+    flexible: str
+    curved: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class Analysis:
     """What any analysis has. `new` holds the rows that are to be predicted, if any."""
@@ -72,6 +90,7 @@ class Results(Analysis):
         featured: the recommended model and the plain linear one, if that was fitted.
         penalized: the recommended model's fit, if it is a classifier with a penalty path.
         lasso: the lasso of the first fold, if there is one.
+        disparities: the clear gaps between the groups of the column `by`.
     """
 
     scores: pd.DataFrame
@@ -81,5 +100,9 @@ class Results(Analysis):
     featured: list[str]
     penalized: Any
     lasso: Any
+    shortfall: Shortfall | None
+    by: str | None
+    disparities: list[Disparity]
+    is_task_given: bool
     seed: int
     n_jobs: int | None

@@ -21,6 +21,9 @@ _IDENTIFIER_NAME = re.compile(
 _NUMBERING_NAME = re.compile(
     r"(?i)(?:^|[\W_])(?:no|n°|num|num[ée]ro|code|index|row|unnamed|sire[nt])(?:$|[\W_])"
     r"|^(?:ident\w*|id(?!ea|le)[a-z]{2,5})$"
+    r"|^(?!(?:a|b|k|m|pa|ac|gr)id$)[a-z]{1,2}id$|^(?:serial|ssn|seqn|nir)(?:[\W_]*(?:no|number))?$"
+    r"|^(?:case|cust|customer|client|emp|firm|obs|order|parcel|pat|pers|person|rec|record|resp"
+    r"|row|student|subj|user)(?:id|no|num|number)$"
 )
 _FEWEST_VALUES = 8
 _ROWS_READ = 20_000

@@ -30,6 +30,8 @@ shrinkwood report enquete.xlsx "récidive ~ . - id" --lang fr --json result.json
 
 shrinkwood report visits.csv "cost ~ ." --groups patient --by region --save cost.swm
 
+shrinkwood report recidivism "arrest ~ . - week" --by race --costs 1,3
+
 shrinkwood report clients.csv "~ ."
 """
 
@@ -60,6 +62,13 @@ def report(
     ] = None,
     positive: Annotated[
         str | None, _result("--positive", "LEVEL", "Of two classes, the one to explain.")
+    ] = None,
+    threshold: Annotated[
+        float | None, _result("--threshold", "SHARE", "Flag rows from this probability up.")
+    ] = None,
+    costs: Annotated[
+        str | None,
+        _result("--costs", "FP,FN", "Of a false positive and negative. They set the threshold."),
     ] = None,
     se: Annotated[
         str | None, _result("--se", "KIND", "Standard errors: classical, hc1 or hc3.")
@@ -96,6 +105,7 @@ def report(
 ) -> None:
     """Compare models on unseen rows, say what not to trust, and write one HTML page."""
     check_choice("--lang", lang, LANGUAGES)
+    prices = None if costs is None else _two_costs(costs)
     data, new, output, json, save = map(expanded, (data, new, output, json, save))
     prints_json = json == Path("-")
     targets = {"--output": output, "--json": None if prints_json else json, "--save": save}
@@ -118,6 +128,8 @@ def report(
             by=by,
             new=None if new is None else _new_rows(new, data, formula, table, roles, reading),
             positive=positive,
+            threshold=threshold,
+            costs=prices,
             se=se,
             cluster=cluster,
             random_state=seed,
@@ -145,6 +157,19 @@ def report(
         if not prints_json:
             files = ", ".join(str(path) for path in targets.values() if path is not None)
             console().print("\n" + printable(_("Written: {files}", files=files)), soft_wrap=True)
+
+
+def _two_costs(text: str) -> tuple[float, float]:
+    """With a semicolon between them, they may have decimal commas."""
+    parts = text.replace(",", ".").split(";") if ";" in text else text.split(",")
+    try:
+        false_positive, false_negative = map(float, parts)
+    except ValueError:
+        raise ShrinkwoodError(
+            f"--costs {text!r} must be two numbers: the cost of a false positive, then that of a"
+            " false negative, as in --costs 1,5."
+        ) from None
+    return false_positive, false_negative
 
 
 def _save_recommended(
@@ -209,13 +234,22 @@ def _loading(data: str, table: "pd.DataFrame", reading: "Options") -> str:
 
 
 def _print(done: "Report") -> None:
+    """The answer first, then what not to trust, then the scores."""
     from rich.padding import Padding
 
-    from shrinkwood.reporting.verdict import failures, score_table
+    from shrinkwood.reporting.scores import failures, score_table
     from shrinkwood.results.table import ResultTable
 
     out = console()
+    out.print(printable(done.page.headline), style="bold")
+    out.print(printable(" ".join(done.page.verdict)))
+    for sentence in done.page.predictors:
+        out.print(printable(f"- {sentence}"))
+    for _kind, title, message in done.page.findings:
+        out.print(f"\n{title}", style="yellow")
+        out.print(Padding(printable(message), (0, 0, 0, 2), expand=False))
     if (result := done.comparison) is not None:
+        out.print()
         out.print(result.plan.describe(), _("Scores on held-out rows, ± one standard error:"))
         scores, end = score_table(result), len(result.measures) + 1
         # Under the names that --models takes, and without the training rows.
@@ -223,8 +257,3 @@ def _print(done: "Report") -> None:
         print_table(ResultTable.from_rows(scores.headers[:end], rows, marked=scores.marked))
         for sentence in failures(result):
             out.print(printable(sentence))
-    out.print(printable(done.page.headline), style="bold")
-    out.print(printable(" ".join(done.page.verdict)))
-    for _kind, title, message in done.page.findings:
-        out.print(f"\n{title}", style="yellow")
-        out.print(Padding(printable(message), (0, 0, 0, 2), expand=False))

@@ -82,6 +82,7 @@ def compare(
     evidence = Evidence(
         **vars(problem),
         set_aside=set_aside,
+        is_task_given=task is not None,
         cv_results=results,
         models=Refitted(working, results),
         recommended=results.simplest_as_good(working),

@@ -7,11 +7,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.table import Factor
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation import diagnostics
+from shrinkwood.evaluation.decisions import (
+    Costs,
+    Risks,
+    chosen_threshold,
+    decision_table,
+    threshold_table,
+)
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import Plan
-from shrinkwood.evaluation.subgroups import subgroup_table, subgroups
+from shrinkwood.evaluation.subgroups import members_by_name, subgroup_table, subgroups
 from shrinkwood.results.lines import positive_class_line
 from shrinkwood.results.summary import Summary
 
@@ -60,16 +68,82 @@ class Comparison:
         return self.evidence.findings()
 
     def roc(self, model: str | None = None) -> pd.DataFrame:
-        """By false positive rate, each class's true positive rate; of `recommended` by default."""
+        """By false positive rate, each class's true positive rate; of `recommended` by default.
+
+        Then comes the `threshold` that gives the rate, or a `threshold_<class>` for each of many.
+        """
         return diagnostics.roc_table(self.evidence.cv_results, model or self.recommended)
 
-    def calibration(self, model: str | None = None) -> pd.DataFrame:
-        """Predicted probabilities beside the shares observed on held-out rows."""
-        return diagnostics.calibration_table(self.evidence.cv_results, model or self.recommended)
+    def calibration(self, model: str | None = None, *, by: str | None = None) -> pd.DataFrame:
+        """Predicted probabilities beside the shares observed on held-out rows, in bins of `n` rows.
+
+        With `by`, each `group` of that column has its own bins.
+        """
+        cv_results, model = self.evidence.cv_results, model or self.recommended
+        if by is None:
+            return diagnostics.calibration_table(cv_results, model)
+        parts = members_by_name(cv_results.scorer, subgroups(self.evidence.table, by))
+        tables = {k: diagnostics.calibration_table(cv_results, model, m) for k, m in parts.items()}
+        return pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
 
     def held_out(self, model: str | None = None) -> pd.DataFrame:
-        """For a regression, the `observed` and `predicted` value of each held-out row."""
+        """The `observed` and `predicted` value of each held-out row, under the table's own index.
+
+        For classes, `predicted` is the likeliest, and each has its `probability_<class>`.
+        """
         return diagnostics.held_out_table(self.evidence.cv_results, model or self.recommended)
+
+    def decision(
+        self,
+        threshold: float | None = None,
+        *,
+        costs: Costs | None = None,
+        by: str | None = None,
+        model: str | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """What flagging the rows whose probability reaches `threshold` does, on held-out rows.
+
+        Args:
+            threshold: a probability of the positive class; 0.5 by default.
+            costs: of a false positive and of a false negative. They set the threshold.
+            by: a column; each of its groups then has a row, after the row "all".
+
+        Returns:
+            `n` and `threshold`. The shares `flagged` and `observed` positive, the
+            `false_positive_rate`, `false_negative_rate` and `precision`, each with `_low` and
+            `_high`. The mean `predicted` probability. The confusion matrix, as shares of the rows.
+            With costs, the `cost` per row and its `cost_se`, `cost_flag_all` and `cost_flag_none`.
+            `uncertain` marks a group with under 30 rows of either class.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> result = sw.compare("arrest ~ age + prio", data, models=["logit"])
+        >>> result.decision(costs=(1, 3), by="race")["threshold"].tolist()
+        [0.25, 0.25, 0.25]
+        """
+        threshold = chosen_threshold(threshold, costs)
+        return decision_table(self._risks(model), threshold, costs, self._groups(by), level)
+
+    def thresholds(
+        self, *, costs: Costs | None = None, by: str | None = None, model: str | None = None
+    ) -> pd.DataFrame:
+        """By group and threshold, the rates of `decision` and any `cost`.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> curve = sw.compare("arrest ~ age + prio", data, models=["logit"]).thresholds()
+        >>> float(curve.loc[("all", 0.0), "false_positive_rate"])
+        1.0
+        """
+        chosen_threshold(None, costs)
+        return threshold_table(self._risks(model), costs, self._groups(by))
+
+    def _risks(self, model: str | None) -> Risks:
+        return Risks.of(self.evidence.cv_results, model or self.recommended)
+
+    def _groups(self, by: str | None) -> Factor | None:
+        return None if by is None else subgroups(self.evidence.table, by)
 
     def by(self, column: str, model: str | None = None) -> pd.DataFrame:
         """Held-out errors within each value of `column`, or each quartile if it has many.

@@ -5,22 +5,29 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from shrinkwood.audit.findings import findings_table
-from shrinkwood.audit.inputs import Classical, Results
+from shrinkwood.audit.inputs import Classical, Disparity, Results
 from shrinkwood.audit.screening import SetAside
 from shrinkwood.design.intake import NoRowsError, training_sample
 from shrinkwood.design.roles import Roles
+from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.evaluation.candidates import Problem
+from shrinkwood.evaluation.candidates import Problem, named_candidate
+from shrinkwood.evaluation.complete_rows import with_complete_rows
+from shrinkwood.evaluation.curvature import linear_shortfall
 from shrinkwood.evaluation.cv_results import ROWS_EXPLAINED, CVResults
+from shrinkwood.evaluation.disparities import disparities
 from shrinkwood.evaluation.measures import MEASURES
 from shrinkwood.evaluation.plan import plain_fit_obstacle
+from shrinkwood.evaluation.subgroups import subgroups
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.interpretation.partial_dependence import dependence
 from shrinkwood.language import _, number
+from shrinkwood.resampling.folds import at_most
 
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _REFIT_TO_SHOW_UP_TO = 20_000
@@ -34,9 +41,10 @@ class Evidence(Problem):
     most_accurate: str
     beats_baseline: bool
     set_aside: list[SetAside]
+    is_task_given: bool
     se: str | None = None
     cluster: str | None = None
-    _importances: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+    _importances: dict[tuple[str, bool], pd.DataFrame] = field(default_factory=dict, init=False)
 
     @property
     def shows_first_fold(self) -> bool:
@@ -47,28 +55,59 @@ class Evidence(Problem):
         return self.cv_results.fitted[name][0] if self.shows_first_fold else self.models[name]
 
     def importance(self, name: str) -> pd.DataFrame:
-        if name not in self._importances:
-            self._importances[name] = permutation_importance(
+        """Correlated numbers are shuffled as one; `attrs["groups"]` has their members."""
+        return self._shuffled(name, together=True)
+
+    def _shuffled(self, name: str, *, together: bool) -> pd.DataFrame:
+        if (name, together) not in self._importances:
+            self._importances[name, together] = permutation_importance(
                 self.cv_results.unseen(name),
                 self.cv_results.candidates[name].sample,
+                together=together,
                 seed=self.seed,
                 max_rows=ROWS_EXPLAINED,
                 max_variables=30,
                 n_jobs=self.n_jobs,
             )
-        return self._importances[name]
+        return self._importances[name, together]
+
+    def leading(self, name: str, count: int = 3) -> list[str]:
+        """The most important numbers and factors. Of a correlated set, its weightiest member."""
+        sample, table = self.cv_results.candidates[name].sample, self.importance(name)
+        texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
+        sets = table.attrs.get("groups", {})
+        useful = [key for key in table.index[table["importance"] > 0] if key not in texts][:count]
+        if not sets.keys() & set(useful):
+            return useful
+        alone = self._shuffled(name, together=False)["importance"].reindex
+        return [alone(sets[key]).fillna(-np.inf).idxmax() if key in sets else key for key in useful]
 
     def dependence(self, name: str, count: int = 3) -> list[pd.DataFrame]:
-        """Partial dependence on the most important numbers and factors."""
+        """Partial dependence on the `leading` predictors."""
         sample, model = self.cv_results.candidates[name].sample, self.shown(name)
-        texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
-        importance = self.importance(name)["importance"]
-        useful = importance.index[importance > 0]
-        leading = [variable for variable in useful if variable not in texts][:count]
-        return [dependence(model, sample, [variable], seed=self.seed) for variable in leading]
+        return [dependence(model, sample, [v], seed=self.seed) for v in self.leading(name, count)]
 
-    def findings(self, new: Any = None) -> pd.DataFrame:
-        """With `new` rows, also whether the models have seen anything like them."""
+    def _additive(self) -> Supervised:
+        if "gam" in self.models:
+            return self.shown("gam")
+        model, sample, *_rest = named_candidate("gam", self)
+        rows = at_most(np.arange(sample.n), _REFIT_TO_SHOW_UP_TO, self.seed)
+        return model.fit_sample(sample.take(rows))
+
+    def _disparities(self, by: str | None, threshold: float) -> list[Disparity]:
+        response, name = self.sample.design.formula.response, self.recommended
+        if by is None or (response is not None and by in response.columns()):
+            return []
+        is_predictor = by in self.cv_results.candidates[name].sample.design.schema.sources()
+        groups = subgroups(self.table, by)
+        return disparities(self.cv_results, name, groups, threshold, is_predictor)
+
+    def findings(
+        self, new: Any = None, *, by: str | None = None, threshold: float = 0.5
+    ) -> pd.DataFrame:
+        """With `new` rows, also whether the models have seen anything like them; with `by`, whether
+        its groups suffer unequal errors at this `threshold`."""
+        by = None if by is None else label(by)
         fitted, name = self.cv_results.fitted, self.recommended
         measure = self.cv_results.scorer.family.measures[0]
         is_penalized = self.sample.classes is not None and fitted[name][0].has_penalty_path
@@ -85,6 +124,10 @@ class Evidence(Problem):
             featured=[own for own in (name, self.plain_name) if own in self.models],
             penalized=self.shown(name) if is_penalized else None,
             lasso=next((fit for fit in fitted.get("lasso", []) if fit.has_penalty_path), None),
+            shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),
+            by=by,
+            disparities=self._disparities(by, threshold),
+            is_task_given=self.is_task_given,
             seed=self.seed,
             n_jobs=self.n_jobs,
         )
@@ -99,6 +142,7 @@ class Evidence(Problem):
         model = self.make_model(self.plain_name, cluster=cluster, se=self.se)
         if obstacle := plain_fit_obstacle(self.sample, is_asked_for=False):
             return Classical(failure=obstacle)
+        model.set_params(formula=with_complete_rows(model.formula, self.table, self.sample))
         try:
             roles = Roles(weights=weights, cluster=cluster)
             sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)

@@ -40,13 +40,20 @@ def subgroups(table: Table, column: str) -> Factor:
     return factor
 
 
+def members_by_name(scorer: Scorer, groups: Factor) -> dict[str, np.ndarray]:
+    """Which scored rows each group has. Those without a value come last."""
+    codes = groups.codes[scorer.sample.rows[scorer.rows]]
+    return {
+        groups.levels[code] if code >= 0 else _("(missing)"): codes == code
+        for code in sorted(np.unique(codes), key=lambda code: code < 0)
+    }
+
+
 def subgroup_table(cv_results: CVResults, model: str, groups: Factor) -> pd.DataFrame:
     """By subgroup: `n`, the held-out measures, and the mean `observed` and `predicted`."""
     scorer, predicted = cv_results.scorer, cv_results.predicted(model)
-    codes = groups.codes[scorer.sample.rows[scorer.rows]]
-    names, rows = [], []
-    for code in sorted(np.unique(codes), key=lambda code: code < 0):
-        members = codes == code
+    parts, rows = members_by_name(scorer, groups), []
+    for members in parts.values():
         own = Scorer.of(scorer.sample, [scorer.rows[members]], None)
         row = {"n": len(np.unique(own.rows)), **as_columns(measure_all(own, predicted[members]))}
         if scorer.sample.n_classes <= 2:
@@ -55,6 +62,5 @@ def subgroup_table(cv_results: CVResults, model: str, groups: Factor) -> pd.Data
                 positive = scorer.sample.positive
                 observed, expected = observed == positive, expected[:, positive]
             row |= {"observed": own.mean(observed).value, "predicted": own.mean(expected).value}
-        names.append(groups.levels[code] if code >= 0 else _("(missing)"))
         rows.append(row)
-    return pd.DataFrame(rows, pd.Index(names, name="subgroup"))
+    return pd.DataFrame(rows, pd.Index(list(parts), name="subgroup"))

@@ -49,6 +49,8 @@ def pruning(
     figure, ax = panel(ax)
     size, marker = path["n_leaves"], "o" if len(path) <= 40 else ""
     training = path["loss"] / model.nodes()["n"].iloc[0]
+    if model.is_classifier() and len(model.classes_) == 2:
+        training /= 2  # from Gini to the Brier score
     ax.plot(size, training, color=GREY, marker=marker, ms=3, label=_("Training rows"))
     if path["cv_mean"].notna().any():
         mean, error = path["cv_mean"], path["cv_se"]

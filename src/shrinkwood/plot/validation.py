@@ -101,7 +101,8 @@ def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = Non
         names = [name for name in result.models if name != "baseline"] or ["baseline"]
         curves = {model_label(name): result.roc(name).iloc[:, 0] for name in names}
     else:
-        curves = dict(result.roc(model).items())
+        table = result.roc(model)  # the curves, then a threshold for each
+        curves = dict(table.iloc[:, : table.shape[1] // 2].items())
     figure, ax = _square(ax, _("False positive rate"), _("True positive rate"))
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
     for index, (name, curve) in enumerate(curves.items()):

@@ -126,6 +126,8 @@ class _Tree(TreeModel):
         if self.alpha is None:
             entries = _matching_entries(path, by_fold, folds, target.weights)
             mean, error = _cross_validated(by_fold, entries, folds, target.weights)
+            if sample.n_classes == 2:  # Gini counts both classes, and the Brier score only one
+                mean, error = mean / 2, error / 2
             entry = len(mean) - 1 - choose(mean[::-1], error[::-1], self.rule)
             if not self.is_classifier():
                 predicted = [

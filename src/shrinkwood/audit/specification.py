@@ -1,0 +1,62 @@
+"""A model whose form does not suit the data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from shrinkwood.audit.inputs import Finding, Results
+from shrinkwood.design.syntax import quoted
+from shrinkwood.estimator.registry import model_label
+from shrinkwood.language import _, number, quote, quote_all
+
+# Prices in whole dollars are skewed too, but they start far from zero.
+_COUNTS_START_BY = 10
+
+
+def misspecified(results: Results) -> Iterator[Finding]:
+    if results.shortfall is None:
+        return
+    linear, flexible, curved = results.shortfall
+    shows_r2 = results.sample.task == "regression"
+    measure = "r2" if shows_r2 else results.measure
+    wording = (
+        _("{model} clearly beats the linear model on held-out rows (R² {best} against {linear}).")
+        if shows_r2
+        else _(
+            "{model} clearly beats the linear model on held-out rows (loss {best} against"
+            " {linear})."
+        )
+    )
+    best, line = (number(results.scores.loc[n, measure], 3 - shows_r2) for n in (flexible, linear))
+    sentences = [
+        wording.format(model=quote(model_label(flexible)), best=best, linear=line),
+        _("Do not quote the classical table's coefficients as if each effect were constant."),
+    ]
+    if curved:
+        remedy = _(
+            "Curved effects: {names}. Try a logarithm, or a spline such as {term}.",
+            names=quote_all(curved, 5),
+            term=f"bs({quoted(curved[0])}, df=4)",
+        )
+    else:
+        remedy = _("No single curve stands out, so the predictors may interact.")
+    yield Finding(curved, " ".join([*sentences, remedy]))
+
+
+def count_response(results: Results) -> Iterator[Finding]:
+    sample, response = results.sample, results.sample.design.formula.response
+    is_plain = response is not None and response.operation == "column"
+    if sample.task != "regression" or results.is_task_given or not is_plain:
+        return
+    y = sample.y
+    if not 0 <= y.min() <= _COUNTS_START_BY or (y % 1).any():
+        return
+    skewness = np.mean(((y - y.mean()) / y.std()) ** 3)
+    if skewness > max(0.5, 2 * np.sqrt(6 / len(y))):
+        message = _(
+            "{response} holds whole numbers that are never negative and lean to the right, as"
+            " counts do. Least squares may predict negative values and misjudge the spread. If it"
+            ' is a count, add --task count (in Python, task="count").',
+            response=quote(sample.design.response_name),
+        )
+        yield Finding(results.response_columns, message)

@@ -1,0 +1,71 @@
+"""Whether flexible models clearly beat the linear ones, and which terms bend."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.audit.inputs import Shortfall
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.evaluation.cv_results import CVResults
+from shrinkwood.evaluation.measures import MEASURES
+
+_SHRUNK = ("subset", "lasso", "elastic-net", "ridge")
+_FLEXIBLE = ("gam", "tree", "knn", "pnn", "bagging", "forest", "boosting", "svm", "mlp", "ensemble")
+_LEAST_GAIN = 0.03
+_ONE_ERROR = 0.6827
+
+
+def linear_shortfall(
+    cv_results: CVResults, plain: str, additive: Callable[[], Any]
+) -> Shortfall | None:
+    """The best linear model is the one to beat: a plain one may only have too many terms."""
+    table, scorer, fitted = cv_results.table, cv_results.scorer, cv_results.predictions
+    linear, flexible = (
+        [n for n in names if n in fitted] for names in ((plain, *_SHRUNK), _FLEXIBLE)
+    )
+    if not (linear and flexible):
+        return None
+    line, best = (min(names, key=table["gap"].get) for names in (linear, flexible))
+    to_beat = min(line, "baseline", key=table["gap"].get)
+    losses = {name: scorer.loss(fitted[name]) for name in (to_beat, *flexible)}
+    least = _LEAST_GAIN * scorer.mean(losses[to_beat]).value
+    if linear == [plain]:  # with rows enough, it would close half of its gap to the training loss
+        measure = scorer.family.measures[0]
+        held_out, training = table.loc[plain, [measure, f"train_{measure}"]]
+        power = MEASURES[measure].power
+        least += max(0, held_out**power - training**power) / 2
+    gains = [scorer.mean(losses[to_beat] - losses[name]) for name in flexible]
+    least = max(least, 1e-9 * table.loc["baseline", "gap"])  # exact fits differ by round-off
+    if not any(gain.value > least and gain.value > 2 * gain.error for gain in gains):
+        return None
+    try:
+        curved = curved_columns(additive())
+    except ShrinkwoodError:  # a table that no additive model takes
+        curved = []
+    return Shortfall(plain if plain in fitted else line, best, curved)
+
+
+def curved_columns(model: Any) -> list[str]:
+    """Those whose shape leaves a straight line by more than its error, the most bent first."""
+    terms = model.terms_
+    smooth = terms.index[(terms["kind"] == "smooth") & (terms["edf"] > 1.5)]
+    bends = {term: _bend(model.shape(term, level=_ONE_ERROR)) for term in smooth}
+    least = 0.25 * max(bends.values(), default=0)
+    leading = sorted((term for term in bends if bends[term] > least), key=lambda t: -bends[t])
+    return list(dict.fromkeys(c for t in leading for c in model.design_.formula.sources_of(t)))
+
+
+def _bend(shape: pd.DataFrame) -> float:
+    """The root mean square distance to the nearest line; 0 if errors could explain it."""
+    curves = [own for _, own in shape.groupby("class")] if shape.index.nlevels > 1 else [shape]
+    bends = [0.0]
+    for curve in curves:
+        x = curve.index.get_level_values(-1).to_numpy(float)
+        shares, effect = curve["share"].to_numpy(), curve["effect"].to_numpy()
+        line = np.polynomial.Polynomial.fit(x, effect, 1, w=np.sqrt(shares))
+        bend = np.average((effect - line(x)) ** 2, weights=shares)
+        if bend > 1.5 * np.average((curve["high"] - effect) ** 2, weights=shares):
+            bends.append(float(np.sqrt(bend)))
+    return max(bends)

@@ -1,0 +1,212 @@
+"""The section on decisions: who is flagged, who is missed, and at what cost.
+
+Each function takes the comparison and the report's `by`, `threshold` and `costs`.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.table import label
+from shrinkwood.estimator.registry import model_label
+from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.decisions import CELLS, EVERYONE, Costs
+from shrinkwood.evaluation.scores import FEW_ROWS
+from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.plot.decisions import calibration_by, error_rates, group_name, thresholds
+from shrinkwood.plot.validation import calibration
+from shrinkwood.reporting.common import call
+from shrinkwood.reporting.page import Block, Heading, Section, pictured
+from shrinkwood.results.table import Cell, ResultTable
+
+
+def _decided(
+    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+) -> pd.DataFrame | None:
+    """None if there is nothing to decide, and nothing was asked."""
+    if result.evidence.sample.n_classes != 2 and threshold is None and costs is None:
+        return None
+    return result.decision(threshold, costs=costs, by=by)
+
+
+def decision_record(
+    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+) -> dict[str, Any] | None:
+    """The JSON's `decision`: the figures of all rows, and under `groups` those of each group."""
+    if (table := _decided(result, by, threshold, costs)) is None:
+        return None
+    table = table.reset_index()
+    everyone, *groups = table.astype(object).where(table.notna(), None).to_dict("records")
+    del everyone["group"]
+    prices = None if costs is None else [float(cost) for cost in costs]
+    asked = {"model": result.recommended, "costs": prices, "by": by and label(by)}
+    return asked | everyone | {"groups": groups}
+
+
+def decision_lines(
+    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+) -> list[str]:
+    """The code that gives the section's figures."""
+    if result.evidence.sample.n_classes != 2:
+        return []
+    return [f"print({call('result.decision', threshold=threshold, costs=costs, by=by)})"]
+
+
+def decision_sentences(
+    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+) -> list[str]:
+    """The rule, and what it does."""
+    if (table := _decided(result, None, threshold, costs)) is None:
+        return []
+    row = table.loc[EVERYONE]
+    sentences = [
+        _(
+            "A threshold of {threshold} flags {flagged} of the cases: it misses {missed} of the"
+            " positive ones, and wrongly flags {alarms} of the negative ones.",
+            threshold=_share(row["threshold"]),
+            flagged=_share(row["flagged"]),
+            missed=_share(row["false_negative_rate"]),
+            alarms=_share(row["false_positive_rate"]),
+        )
+    ]
+    if costs is not None:
+        sentences.append(
+            _(
+                "Its errors cost {cost} per 100 cases, against {everyone} for flagging all and"
+                " {nobody} for flagging none.",
+                cost=number(100 * row["cost"]),
+                everyone=number(100 * row["cost_flag_all"]),
+                nobody=number(100 * row["cost_flag_none"]),
+            )
+        )
+    return sentences
+
+
+def decision_section(
+    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+) -> Section:
+    if (table := _decided(result, by, threshold, costs)) is None:
+        return Section("decisions", _("Decisions"), [])
+    blocks: list[Block] = [
+        " ".join(_rule(result, table, threshold, costs)),
+        " ".join(decision_sentences(result, by, threshold, costs)),
+        Heading(_("Out of 100 cases")),
+        _confusion(table),
+        Heading(_("Error rates")),
+        _rates(table),
+    ]
+    if by is not None:
+        caption = _(
+            "Error rates by {column}, with 95% intervals and the number of rows. Hollow points"
+            " rest on few rows.",
+            column=quote(by),
+        )
+        blocks += pictured(caption, error_rates, result, by, threshold, costs=costs)
+    if costs is not None:
+        blocks += [Heading(_("Cost of errors per 100 cases")), _costs(table)]
+    caption = _(
+        "A higher threshold raises fewer false alarms and misses more positive cases. The vertical"
+        " line is the threshold used here."
+    )
+    blocks.append(Heading(_("Other thresholds")))
+    blocks += pictured(caption, thresholds, result, threshold, costs=costs, by=by)
+    blocks += [Heading(_("Calibration")), *_calibration(result, table, by)]
+    return Section("decisions", _("Decisions"), blocks)
+
+
+def _rule(
+    result: Comparison, table: pd.DataFrame, threshold: float | None, costs: Costs | None
+) -> Iterator[str]:
+    sample = result.evidence.sample
+    yield _(
+        "A case is positive if {response} is {level}. It is flagged if {model} gives that a"
+        " probability of {threshold} or more. All figures are from held-out rows.",
+        response=quote(sample.design.response_name),
+        level=quote(label(np.asarray(sample.classes)[sample.positive])),
+        model=quote(model_label(result.recommended)),
+        threshold=_share(table.loc[EVERYONE, "threshold"]),
+    )
+    if costs is not None:
+        yield _(
+            "That threshold has the lowest expected cost if a false positive costs {alarm}, a false"
+            " negative costs {miss}, and the probabilities are calibrated.",
+            alarm=localised(f"{costs[0]:,.10g}"),
+            miss=localised(f"{costs[1]:,.10g}"),
+        )
+    elif threshold is None:
+        yield _(
+            "That threshold takes both errors to be equally grave. If they are not, give --costs or"
+            " --threshold."
+        )
+    if result.recommended == "baseline":
+        yield _("The baseline tells no case from another, so it cannot say whom to flag.")
+
+
+def _share(value: float) -> str:
+    """With a decimal where a whole percentage would say too little."""
+    if np.isnan(value):
+        return "—"
+    return percent(value, int(0 < min(value, 1 - value) < 0.0995 and round(1000 * value) % 10 > 0))
+
+
+def _interval(row: pd.Series, key: str) -> str:
+    if np.isnan(row[key]):
+        return "—"
+    low, high = (number(round(100 * row[f"{key}_{end}"])) for end in ("low", "high"))
+    return f"{_share(row[key])} ({low}–{high})"
+
+
+def _by_group(
+    table: pd.DataFrame, headers: list[str], cells: list[list[Any]], *notes: str
+) -> ResultTable:
+    names = [group_name(name) + " †" * small for name, small in table["uncertain"].items()]
+    if table["uncertain"].any():
+        few = _("† Uncertain: fewer than {count} positive or negative cases.", count=FEW_ROWS)
+        notes = (*notes, few)
+    rows = [[name, *own] for name, own in zip(names, cells, strict=True)]
+    rules = [1] if len(table) > 1 else []
+    return ResultTable.from_rows([_("Group"), *headers], rows, notes=notes, rules=rules)
+
+
+def _confusion(table: pd.DataFrame) -> ResultTable:
+    cells = [[localised(f"{100 * v:.1f}") for v in row] for row in table[list(CELLS)].to_numpy()]
+    headers = [_("Rightly flagged"), _("Wrongly flagged"), _("Missed"), _("Rightly passed")]
+    return _by_group(table, headers, cells)
+
+
+def _rates(table: pd.DataFrame) -> ResultTable:
+    keys = ("flagged", "false_positive_rate", "false_negative_rate", "precision")
+    cells = [[number(r["n"]), *(_interval(r, key) for key in keys)] for _k, r in table.iterrows()]
+    headers = [_("Rows"), _("Flagged"), _("False positive rate"), _("False negative rate")]
+    note = _(
+        "False positive rate: the share of negative cases that are flagged. False negative rate:"
+        " the share of positive cases that are missed. Precision: the share of flagged cases that"
+        " are positive. In parentheses, 95% intervals."
+    )
+    return _by_group(table, [*headers, _("Precision")], cells, note)
+
+
+def _costs(table: pd.DataFrame) -> ResultTable:
+    per_100 = 100 * table[["cost", "cost_se", "cost_flag_all", "cost_flag_none"]].to_numpy()
+    cells = [
+        [Cell(number(cost), number(error, 2)), number(everyone), number(nobody)]
+        for cost, error, everyone, nobody in per_100
+    ]
+    headers = [_("With this threshold"), _("Flagging all"), _("Flagging none")]
+    return _by_group(table, headers, cells, _("After ±, one standard error."))
+
+
+def _calibration(result: Comparison, table: pd.DataFrame, by: str | None) -> Iterator[Block]:
+    cells = [[_share(r["predicted"]), _interval(r, "observed")] for _k, r in table.iterrows()]
+    yield _by_group(table, [_("Mean predicted probability"), _("Observed share")], cells)
+    caption = _(
+        "Calibration of {model}. On the diagonal, a predicted probability comes true as often"
+        " as it says.",
+        model=quote(model_label(result.recommended)),
+    )
+    if by is None:
+        yield from pictured(caption, calibration, result)
+    else:
+        yield from pictured(caption, calibration_by, result, by)
