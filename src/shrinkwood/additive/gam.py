@@ -17,14 +17,13 @@ from shrinkwood.additive.products import blocks_of, check_width
 from shrinkwood.additive.results import FittedTerms, fitted_terms
 from shrinkwood.additive.shapes import ColumnsShape, CurveShape, Shape
 from shrinkwood.additive.terms import MOST_COLUMNS, terms_of
-from shrinkwood.design.proportions import Proportions
-from shrinkwood.design.response import Response
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_number, listed, suggestion
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
+from shrinkwood.families.binomial import likelihood_weights
 from shrinkwood.language import number
 from shrinkwood.resampling.folds import make_folds
 from shrinkwood.results.lines import positive_class_line, rows_line
@@ -74,8 +73,7 @@ class GAM(FamilyModel):
 
     def _check_rows(self, sample: Sample) -> None:
         family, design = self.family_object, sample.design
-        is_ordinal = self.is_classifier() and not (family.two_classes or family.per_class)
-        if is_ordinal or not family.sums_over_rows:
+        if not family.sums_over_rows:
             raise ShrinkwoodError(f"GAM cannot fit family={self.family!r}. Choose another family.")
         family.check_response(sample.y, design.response_name)
         if design.has_offset and not family.takes_offset:
@@ -98,7 +96,7 @@ class GAM(FamilyModel):
         family, y = self.family_object, sample.y
         if family.two_classes:
             y = (y == sample.positive).astype(np.float64)
-        weights = _likelihood_weights(sample)
+        weights = likelihood_weights(sample)
         n_rows = sample.n if sample.counts is None else float(sample.counts.sum())
         with single_blas:
             terms = terms_of(inputs_of(sample), weights, sample.n_classes * family.per_class or 1)
@@ -248,10 +246,3 @@ class GAM(FamilyModel):
             or len(parts.intercepts) != n_equations
         ):
             raise ShrinkwoodError("The additive model's shapes do not match its terms.")
-
-
-def _likelihood_weights(sample: Sample) -> np.ndarray:
-    """The user's weights are relative, but each trial counts in full."""
-    weights = sample.with_response(Response()).weights
-    trials = sample.response.trials if isinstance(sample.response, Proportions) else 1.0
-    return (np.ones(sample.n) if weights is None else weights) * trials

@@ -221,6 +221,9 @@ class Model(Capabilities, Declared):
             self.classes_ = sample.classes
         self.design_, self.n_rows_, self.n_dropped_ = sample.design, n_rows, n_dropped
         try:
+            if sample.response.n_operands > 1 and sample.task != self.response_task:
+                name = sample.design.response_name
+                raise ShrinkwoodError(sample.response.mismatch.format(name=name))
             yield
         except BaseException:
             self._forget()

@@ -19,6 +19,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.inverse import Inverse, inverse_of
 from shrinkwood.estimator.smearing import Smearing
 
+NUMBER_TASKS = ("regression", "count", "proportion")
 _MOST_RESIDUALS = 10_000
 _EARLIER_SHARE = 0.7
 
@@ -37,7 +38,7 @@ class Calibrated(Model):
 
     @property
     def _predicts_numbers(self) -> bool:
-        return self.response_task in ("regression", "count") and not self.predicts_effects
+        return self.response_task in NUMBER_TASKS and not self.predicts_effects
 
     def _hold_out(
         self,
@@ -144,6 +145,8 @@ class Calibrated(Model):
         if not calibration.is_whole:  # a biased model's errors may all lie on one side
             offsets = np.array([np.minimum(offsets[0], 0), np.maximum(offsets[1], 0)])
         low, high = calibration.possible(fit + offsets)
+        if self.response_task == "proportion":
+            low, high = np.clip([low, high], 0, 1)
         return fit, low, high
 
     def _variance_between_levels(self, sample: Sample, fit: np.ndarray) -> np.ndarray:

@@ -53,6 +53,6 @@ def linear_sum(model: Any, family: Family, **parts: Any) -> Sum | None:
     """The `Sum` of a model whose `terms` give the linear predictor of `family`."""
     if family.two_classes:
         parts["about"] = list(model.classes_).index(model.positive_class_)
-    elif model.is_classifier() and not family.per_class:
+    elif family.is_ordered:
         return None  # one predictor for several classes is the score of none of them
     return Sum(link=family.link, **parts)

@@ -1,6 +1,9 @@
 """The bases of the models that have a response, and so predict and score."""
 
-from typing import Any
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,17 +12,25 @@ from sklearn.utils.metaestimators import available_if
 
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.containers import as_column
+from shrinkwood.design.formula import response_of
+from shrinkwood.design.intake import training_sample
+from shrinkwood.design.proportions import Proportions
 from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import check_number
+from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.estimator.calibrated import Calibrated
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
-from shrinkwood.families import FAMILIES, Family, default_family, family_named
+from shrinkwood.families import Family, default_family, family_named, known_family
+from shrinkwood.families.binomial import counts_trials
 
 
 class Supervised(Calibrated):
     """A model with a response. `response_task` says whether it is a classifier."""
+
+    threshold_: float = fitted(optional=True)
+    """Of two classes, the probability from which `predict` answers with the positive one."""
 
     def _predict(self, sample: Sample) -> np.ndarray:
         """One number per row, or one probability per row and class. There is at least one row."""
@@ -43,6 +54,30 @@ class Supervised(Calibrated):
         if len(self.classes_) != 2:
             raise AttributeError("Only a model of two classes has a positive_class_.")
         return self.classes_[1 - baseline_index(self.classes_, self.design_.baseline)]
+
+    def with_threshold(self, threshold: float) -> Self:
+        """A copy that predicts the positive class from this probability up, saved or not.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> model = sw.GLM("arrest ~ age + prio", family="logit").fit(data)
+        >>> int(model.with_threshold(0).predict(data).sum())
+        432
+        """
+        self.check_fitted()
+        check_number("threshold", threshold, 0, 1)
+        if not self.is_classifier() or len(self.classes_) != 2:
+            raise ShrinkwoodError("A threshold needs a model of two classes.")
+        model = copy(self)
+        model.threshold_ = float(threshold)
+        return model
+
+    def class_codes(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each row's position in `classes_`: the likeliest, unless the model has a threshold."""
+        if "threshold_" not in vars(self):
+            return probabilities.argmax(axis=1)
+        negative = baseline_index(self.classes_, self.design_.baseline)
+        return np.where(probabilities[:, 1 - negative] >= self.threshold_, 1 - negative, negative)
 
     def predict_sample(self, sample: Sample) -> np.ndarray:
         """`_predict`, with a column for each class of `sample`, even one that the fit lacked."""
@@ -73,7 +108,7 @@ class Supervised(Calibrated):
         if scale == "original":
             predicted = self.original_mean(sample, predicted)
         elif self.is_classifier():
-            predicted = self.classes_[predicted.argmax(axis=1)]
+            predicted = self.classes_[self.class_codes(predicted)]
         return sample.expand_to_table(predicted)
 
     @available_if(is_classifier)
@@ -134,14 +169,15 @@ class Supervised(Calibrated):
             # A fold may hold a class that the fit never saw: it counts as an error.
             sample = self.read_new(X)
             if sample.n:
-                predicted = self.classes_[self.predict_sample(sample).argmax(axis=1)]
+                predicted = self.classes_[self.class_codes(self.predict_sample(sample))]
                 hits = (sample.expand_to_table(predicted) == np.ravel(as_column(y)))[sample.rows]
                 weights = None if sample_weight is None else np.ravel(sample_weight)[sample.rows]
                 return float(np.average(hits, weights=weights))
         sample = self.read_scored(X, y, sample_weight)
         predicted = self.predict_sample(sample)
         if self.is_classifier():
-            return float(np.average(predicted.argmax(axis=1) == sample.y, weights=sample.weights))
+            hits = self.class_codes(predicted) == sample.y
+            return float(np.average(hits, weights=sample.weights))
         return float(r2_score(sample.y, predicted, sample_weight=sample.weights))
 
     def __sklearn_tags__(self) -> Tags:
@@ -177,13 +213,61 @@ class FamilyModel(Supervised):
 
     @property
     def family_object(self) -> Family:
-        return family_named(self.family)
+        return self._as_read(family_named(self.family))
 
     @property
     def _tagged_family(self) -> Family:
         """scikit-learn reads tags before `fit`, which is where a wrong setting must be refused."""
-        is_known = isinstance(self.family, str) and self.family in FAMILIES
-        return self.family_object if is_known else default_family("regression")
+        return self._as_read(known_family(self.family) or default_family("regression"))
+
+    def _as_read(self, family: Family) -> Family:
+        """A family of two classes also takes their shares. Before a fit, only cbind() shows it."""
+        if not family.two_classes:
+            return family
+        is_share = "classes_" not in vars(self) if "design_" in vars(self) else self._counts_trials
+        return family.for_task("proportion") if is_share else family
+
+    @property
+    def _counts_trials(self) -> bool:
+        with suppress(ShrinkwoodError):  # a bad formula is for `fit` to refuse
+            return isinstance(self.formula, str) and counts_trials(response_of(self.formula))
+        return False
+
+    def read_training(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        self._check_task()
+        family = family_named(self.family)
+        options: dict[str, Any] = {
+            "missing": self.missing_policy(),
+            "roles": self.named_roles().overridden(**roles),
+            "sample_weight": sample_weight,
+        }
+        if family.two_classes:
+            sample = training_sample(self.formula, X, y, task=None, **options)
+            if sample.task in ("classification", "proportion"):
+                return sample
+            if sample.task == "regression" and 0 <= sample.y.min() < sample.y.max() <= 1:
+                return _as_shares(sample)
+        return training_sample(self.formula, X, y, task=family.task, **options)
+
+    def fit_sample(self, sample: Sample) -> Self:
+        if self._tagged_family.is_ordered and not self.takes_ordered:
+            raise ShrinkwoodError(
+                f"{type(self).__name__} cannot fit family={self.family!r}. Use GLM, or"
+                " family='multinomial', which ignores the order of the classes."
+            )
+        return super().fit_sample(sample)
+
+    def _family_parameters(self) -> Mapping[str, float]:
+        return vars(self).get("family_parameters_", {})
+
+    @property
+    def theta_(self) -> float:
+        """Of a negative binomial fit, whose variance is mean + mean² / theta."""
+        if "theta" not in (parameters := self._family_parameters()):
+            raise AttributeError("Only a fitted model of family='negbin' has a theta_.")
+        return parameters["theta"]
 
     @property
     def response_task(self) -> Task:
@@ -195,3 +279,12 @@ class FamilyModel(Supervised):
 
     def _check_task(self) -> None:
         family_named(self.family)
+
+
+def _as_shares(sample: Sample) -> Sample:
+    if sample.counts is not None and sample.roles.weights is None:
+        raise ShrinkwoodError(
+            "sample_weight repeats rows, so it cannot count the trials behind a share. Give them"
+            " to the setting weights, or write cbind(successes, failures) on the left of ~."
+        )
+    return sample.with_response(Proportions(sample.y, trials=np.ones(sample.n)))

@@ -1,27 +1,61 @@
 """One object per family. No other package tests a family's name: it asks the object."""
 
+import re
 from difflib import get_close_matches
 from typing import Any
 
 from shrinkwood.design.response import Task
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.families.classes import Logit, Multinomial, Probit
+from shrinkwood.families.classes import GroupedLogit, GroupedProbit, Logit, Multinomial, Probit
 from shrinkwood.families.family import Family
+from shrinkwood.families.gamma import Gamma
 from shrinkwood.families.gaussian import Gaussian
+from shrinkwood.families.negbin import NegativeBinomial
+from shrinkwood.families.ordinal import Ordinal
 from shrinkwood.families.poisson import Poisson
 
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Gaussian, Logit, Probit, Poisson, Multinomial)
+    family.name: family
+    for family in (
+        *(Gaussian, Logit, Probit, Poisson, NegativeBinomial, Gamma, Ordinal, Multinomial),
+        *(GroupedLogit, GroupedProbit),
+    )
 }
+_ROBUST = "whose errors allow for overdispersion when there is any"
+# What R, Stata and statsmodels call them, in lower case and without punctuation.
+_OUR_SPELLINGS = {
+    "quasipoisson": f"family='poisson', {_ROBUST}",
+    "quasibinomial": f"family='binomial', {_ROBUST}",
+    "negativebinomial|negbinomial|negbinom|nb|nb2|nbinom|nbinom2|glmnb|nbreg|negbin": (
+        "family='negbin', which estimates theta"
+    ),
+    "gamma(linklog|log)?": "family='gamma', which has the log link",
+    "polr|clm|ologit|ocat|ordered|orderedlogit|cumulative|propodds": "family='ordinal'",
+    "(quasi)?binomial(link)?probit": "family='probit'",
+    "binomial(link)?(logit)?|logistic|bernoulli": "family='binomial', or 'logit'",
+    "poisson(linklog|log)?": "family='poisson'",
+    "multinom|mlogit": "family='multinomial'",
+    "gaussian|normal|lm|ols": "OLS, or family='gaussian' in a penalised or additive model",
+}
+
+
+def known_family(name: Any) -> Family | None:
+    """The family of a `family` setting, if it names one."""
+    kind = FAMILIES.get("logit" if name == "binomial" else name) if isinstance(name, str) else None
+    return kind() if kind else None
 
 
 def family_named(name: Any) -> Family:
     """The family of a `family` setting."""
-    if isinstance(name, str) and name in FAMILIES:
-        return FAMILIES[name]()
+    if family := known_family(name):
+        return family
+    letters = re.sub(r"\([\d.\s]*\)$|[\W_]", "", str(name).casefold())
+    for theirs, ours in _OUR_SPELLINGS.items():
+        if re.fullmatch(theirs, letters):
+            raise ShrinkwoodError(f"family={name!r} is not known by that name. Use {ours}.")
     nearest = get_close_matches(str(name).casefold(), FAMILIES, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    options = ", ".join(map(repr, FAMILIES))
+    options = ", ".join(repr(key) for key, kind in FAMILIES.items() if kind.task != "proportion")
     raise ShrinkwoodError(f"family={name!r} is not known.{hint} Choose from {options}.")
 
 
@@ -29,4 +63,6 @@ def default_family(task: Task, n_classes: int = 0) -> Family:
     """The family of a response's plain linear model, whose loss also ranks the other models."""
     if task == "classification":
         return Logit() if n_classes <= 2 else Multinomial()
+    if task == "proportion":
+        return GroupedLogit()
     return Poisson() if task == "count" else Gaussian()

@@ -1,9 +1,13 @@
 """Classes: logit, probit and multinomial. Deviances come from `eta`, to stay exact in the tails."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy import special
 
+from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
+from shrinkwood.families.binomial import trials_of
 from shrinkwood.families.boosting import LogisticLoss
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import LOG, LOGIT, PROBIT
@@ -12,7 +16,7 @@ from shrinkwood.language import deferred
 from shrinkwood.numerics.products import root_weighted, row_kronecker, weighted
 
 
-class _Classes(Family):
+class OfClasses(Family):
     task = "classification"
     measures = ("log_loss", "auc", "accuracy")
 
@@ -33,7 +37,7 @@ class _Classes(Family):
         return np.expm1(np.minimum(self.deviance(y, eta) / 2, 600))
 
 
-class _TwoClasses(_Classes):
+class _TwoClasses(OfClasses):
     two_classes = True
 
     def predictions(self, eta: np.ndarray) -> np.ndarray:
@@ -45,6 +49,9 @@ class Logit(_TwoClasses):
     name, link = "logit", LOGIT
     boosting = LogisticLoss()
     ratio_name = deferred("Odds ratio")
+
+    def for_task(self, task: Task) -> Family:
+        return GroupedLogit() if task == "proportion" else self
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         margin = (2 * y - 1) * eta
@@ -59,6 +66,9 @@ class Logit(_TwoClasses):
 
 class Probit(_TwoClasses):
     name, link = "probit", PROBIT
+
+    def for_task(self, task: Task) -> Family:
+        return GroupedProbit() if task == "proportion" else self
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return -2 * special.log_ndtr((2 * y - 1) * eta)
@@ -75,7 +85,71 @@ class Probit(_TwoClasses):
         return np.maximum(score * (score + eta), 0.0)
 
 
-class Multinomial(_Classes):
+class _Grouped(Family):
+    """`y` is a share of successes, and the trials are among the row's weights."""
+
+    of_one_trial: ClassVar[_TwoClasses]
+    task = "proportion"
+    nominal_rows = "independent trials"
+
+    @property
+    def title(self) -> str:
+        return f"Binomial regression ({self.of_one_trial.name} link)"
+
+    def for_task(self, task: Task) -> Family:
+        return self.of_one_trial if task == "classification" else self
+
+    def variance(self, mean: np.ndarray) -> np.ndarray:
+        return mean * (1 - mean)
+
+    def unit_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        mean = np.clip(mean, 1e-15, 1 - 1e-15)
+        return 2 * (special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean))
+
+    def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        success, failure = (self.of_one_trial.deviance(np.array(k), eta) for k in (1, 0))
+        return y * success + (1 - y) * failure - 2 * _entropy(y)
+
+    def saturated_rows(self, rows: Sample, dispersion: float) -> np.ndarray:
+        y, trials = rows.y, trials_of(rows)
+        if trials is None:
+            return self.saturated_loglik(y)
+        successes = np.round(y * trials)
+        ways = -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
+        return ways / trials - _entropy(y)
+
+    def score_and_information(
+        self, y: np.ndarray, eta: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.of_one_trial.score_and_information(y, eta)
+
+    def at_boundary(self, y: np.ndarray) -> np.ndarray:
+        return (y == 0) | (y == 1)
+
+    def typical_information(self, overall_mean: float) -> float:
+        return max(4 * overall_mean * (1 - overall_mean), 1e-12)
+
+
+def _entropy(y: np.ndarray) -> np.ndarray:
+    return special.entr(y) + special.entr(1 - y)
+
+
+class GroupedLogit(_Grouped):
+    name, link, of_one_trial = "grouped-logit", LOGIT, Logit()
+    ratio_name = Logit.ratio_name
+
+
+class GroupedProbit(_Grouped):
+    name, link, of_one_trial = "grouped-probit", PROBIT, Probit()
+
+    def observed_information(self, y: np.ndarray, eta: np.ndarray, score: np.ndarray) -> np.ndarray:
+        success, failure = (
+            self.of_one_trial.score_and_curvature(np.array(k), eta, None)[1] for k in (1, 0)
+        )
+        return y * success + (1 - y) * failure
+
+
+class Multinomial(OfClasses):
     """Its information is the diagonal of each row's matrix."""
 
     name, link = "multinomial", LOG
@@ -100,6 +174,17 @@ class Multinomial(_Classes):
     ) -> tuple[np.ndarray, np.ndarray]:
         mean = self.mean(eta)
         return (y[..., None] == np.arange(eta.shape[-1])) - mean, self.variance(mean)
+
+    def null_equations(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(mean[1:] / mean[0])
+
+    def equation_information(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return self.mean_slopes(eta)[:, 1:]
+
+    def information_roots(self, y: np.ndarray, eta: np.ndarray) -> list[np.ndarray]:
+        shares = self.mean(eta)
+        sizes, indicators = np.sqrt(shares), np.eye(shares.shape[1])
+        return [sizes[:, [k]] * (own - shares)[:, 1:] for k, own in enumerate(indicators)]
 
     def derivatives(
         self,

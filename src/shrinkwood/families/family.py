@@ -43,6 +43,8 @@ class Family:
     """`y` is 1 for the positive class and 0 for the baseline."""
     per_class: ClassVar[bool] = False
     """`y` holds class codes, and the last axis of `eta` has one entry per class."""
+    is_ordered: ClassVar[bool] = False
+    """The classes are ranked, and their equations share one set of slopes."""
     takes_offset: ClassVar[bool] = True
     estimates_dispersion: ClassVar[bool] = False
     """The variance is `variance(mean)` times a parameter, so tests use Student's t."""
@@ -66,6 +68,10 @@ class Family:
     def title(self) -> str:
         return f"{self.name.capitalize()} regression"
 
+    def for_task(self, task: Task) -> "Family":
+        """Its twin for that kind of response, as for two classes and their shares; else itself."""
+        return self
+
     def variance(self, mean: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -75,6 +81,10 @@ class Family:
     def saturated_loglik(self, y: np.ndarray, dispersion: float = 1.0) -> np.ndarray:
         """Each row's log-likelihood at a mean of `y`; NaN, as is then the AIC, if there is none."""
         return np.full(len(y), np.nan)
+
+    def saturated_rows(self, rows: Sample, dispersion: float) -> np.ndarray:
+        """`saturated_loglik`, for a family that needs more of the rows than their `y`."""
+        return self.saturated_loglik(rows.y, dispersion)
 
     def check_response(self, y: np.ndarray, name: str) -> None:
         """Raise if `y` holds a value that the distribution cannot give."""
@@ -160,6 +170,22 @@ class Family:
             weighted(weights, score) @ columns,
             gram(columns, weighted(weights, information)),
         )
+
+    def ties(self, rank: int, equations: int) -> np.ndarray | None:
+        """If equations share coefficients: the matrix from the free ones to all of them."""
+        return None
+
+    def null_equations(self, mean: np.ndarray) -> np.ndarray:
+        """The constants that fit the `mean` response, or each class's share."""
+        return self.link.function(mean)
+
+    def equation_information(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Under `per_class`, each row's information: rows by equations by equations."""
+        raise NotImplementedError
+
+    def information_roots(self, y: np.ndarray, eta: np.ndarray) -> list[np.ndarray]:
+        """Arrays of rows by equations, whose outer products add up to each row's information."""
+        raise NotImplementedError
 
     def refitted(self, total: Callable[[ByRow], float]) -> Self:
         """With its own parameters at their best for the current `eta`. Fits alternate the two.

@@ -22,8 +22,10 @@ def log_loss(
 
 
 def brier_score(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Squared distance to the class indicators, summed over classes."""
+    """Of two classes, the squared error of one's probability; of more, the sum over them."""
     own = probabilities[np.arange(len(y)), y]
+    if probabilities.shape[1] == 2:
+        return (1 - own) ** 2
     return np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1
 
 

@@ -1,15 +1,15 @@
 """A fitted linear predictor with its covariance, and what each row contributes to it.
 
 Everything is in the coordinates of a `Basis`, where collinearity costs no precision. A
-multinomial model has one equation per class but the baseline; the others have one. Parameters run
-over equations first, then over coordinates.
+multinomial or ordinal model has one equation per class but the first; the others have one.
+Parameters run over equations first, then over coordinates.
 """
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
@@ -53,6 +53,30 @@ class Estimate:
         """What deviances are divided by: relative weights act as a dispersion of their mean."""
         return 1.0 if self.family.estimates_dispersion else self.dispersion
 
+    @property
+    def ties(self) -> np.ndarray | None:
+        """Where equations share parameters, `bread` and `covariance` span only these columns."""
+        return self.family.ties(*self.theta.shape)
+
+    def n_parameters(self, rank: Any) -> Any:
+        """The free coefficients of a fit on the first `rank` coordinates."""
+        equations = self.theta.shape[1]
+        return rank + equations - 1 if self.family.is_ordered else rank * equations
+
+    def used_rows(self, rank: Any) -> Any:
+        """How many rows those coefficients cost. Separate equations each have all the rows."""
+        return self.n_parameters(rank) if self.family.is_ordered else rank
+
+    def residual_df(self, n: float, rank: Any) -> Any:
+        equations = 1 if self.family.is_ordered else self.theta.shape[1]
+        return n * equations - self.n_parameters(rank)
+
+    def bread_root(self) -> np.ndarray:
+        """A column per free parameter. Times its transpose, it is `bread`."""
+        if (ties := self.ties) is None:
+            return np.linalg.cholesky(self.bread)
+        return ties @ np.linalg.cholesky(sandwich(np.linalg.pinv(ties), self.bread))
+
     def coefficients(self) -> np.ndarray:
         """The intercept and each column, by equation; 0 where aliased."""
         return self.basis.to_coefficients() @ self.theta
@@ -79,9 +103,14 @@ class Estimate:
 
     def wald(self, smaller: np.ndarray, larger: np.ndarray) -> Wald:
         """Wald's test of what one span of coordinates adds to another that it holds."""
-        root = np.linalg.inv(np.linalg.cholesky(self.bread))
-        equations = np.eye(self.theta.shape[1])
-        small, large = (np.linalg.qr(root @ np.kron(s, equations))[0] for s in (smaller, larger))
+        equations, ties = np.eye(self.theta.shape[1]), self.ties
+        spans = [np.kron(span, equations) for span in (smaller, larger)]
+        if ties is None:
+            root = np.linalg.inv(self.bread_root())
+        else:
+            root = np.linalg.pinv(self.bread_root())
+            spans = [ties @ linalg.orth(ties.T @ span, 1e-9) for span in spans]
+        small, large = (np.linalg.qr(root @ span)[0] for span in spans)
         added = np.linalg.svd(large - small @ (small.T @ large), full_matrices=False)[0]
         count = large.shape[1] - small.shape[1]
         contrasts = added[:, :count].T @ root
@@ -110,7 +139,8 @@ def linear_predictor(
 ) -> np.ndarray:
     """`eta` as the families take it: a vector, or a column per class of which the first is 0."""
     if family.per_class:
-        return coordinates @ np.column_stack([np.zeros(len(theta)), theta])
+        eta = coordinates @ np.column_stack([np.zeros(len(theta)), theta])
+        return eta if offset is None else eta + offset[:, None]
     eta = coordinates @ theta[:, 0]
     return eta if offset is None else eta + offset
 
@@ -160,13 +190,15 @@ def deletion(estimate: Estimate, block: Sample, terms: RowTerms) -> Deletion:
         leverage = variance[:, 0, 0] * terms.information.reshape(len(z), -1)[:, -1]
         score = terms.score / np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.nan)[:, None]
     else:
-        information = weighted(block.prior_weights, estimate.family.mean_slopes(terms.eta)[:, 1:])
-        hat = information @ variance
+        information = estimate.family.equation_information(block.y, terms.eta)
+        hat = weighted(block.prior_weights, information) @ variance
         leverage = np.einsum("ijj->i", hat)
         score = np.linalg.solve(np.eye(equations) - hat, terms.score[:, :, None])[:, :, 0]
     moved = np.einsum("ij,ijk,ik->i", score, variance, score)
     with np.errstate(all="ignore"):
-        return Deletion(leverage, score, moved / (estimate.theta.size * estimate.dispersion))
+        return Deletion(
+            leverage, score, moved / (estimate.n_parameters(rank) * estimate.dispersion)
+        )
 
 
 def influence(estimate: Estimate, block: Sample) -> dict[str, np.ndarray]:

@@ -1,19 +1,20 @@
 """Generalised linear models, for any family but least squares."""
 
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.blocks import Blocks, RowBlocks
+from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.sums import Sum, linear_sum
-from shrinkwood.estimator.supervised import FamilyModel
-from shrinkwood.families.links import LOG
+from shrinkwood.families.binomial import counts_trials, trials_of, weights_are_trials
+from shrinkwood.families.links import LOG, PROBIT
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.estimate import Estimate
@@ -25,15 +26,17 @@ from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import (
     Likelihood,
     Maximum,
-    expected_information,
+    inverse_information,
     likelihood_of,
     log_likelihood,
     maximise_jointly,
-    null_deviance,
+    newton,
+    null_basis,
     total_of,
     working_weights,
 )
-from shrinkwood.linear.model import KINDS, Inferential, optional_statistics
+from shrinkwood.linear.model import KINDS, optional_statistics
+from shrinkwood.linear.ordered import OrderedClasses, proportional_odds
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import row_weights
@@ -47,21 +50,28 @@ MAX_CLASSES = 100
 _MOST_NARROWED = 300
 
 
-class GLM(FamilyModel, Inferential):
-    """Maximum likelihood for classes and counts, with the inference of R's glm. No penalty.
+class GLM(OrderedClasses):
+    """Maximum likelihood for classes, counts and amounts, with the inference of R's glm. No penalty.
 
     Args:
         formula: such as "arrest ~ age + prio". An exposure goes in as "+ offset(log(years))".
             A Poisson model absorbs the fixed effects that follow a bar: "y ~ x | firm + year".
-        family: "logit", "probit", "poisson" or "multinomial".
-        weights: a column of R's prior weights, which multiply each row's log-likelihood.
-        se: "classical", "hc1" or "hc3". None means "hc1" with weights or overdispersed counts, and
+        family: "logit" (or "binomial") and "probit", for two classes, for "cbind(successes,
+            failures) ~" or for a share; "poisson" or "negbin" for counts; "gamma" for positive
+            amounts; "ordinal" or "multinomial" for several classes.
+        weights: a column of R's prior weights, which multiply each row's log-likelihood. Beside a
+            share, whole weights are its numbers of trials.
+        se: "classical", "hc1" or "hc3". None means "hc1" with weights or overdispersion, and
             otherwise "classical". It also takes weights as relative, so that their unit is moot.
+            Neither holds for trials, nor under "gamma", which estimates its dispersion.
         cluster, panel, missing, n_jobs: as for `OLS`, whose default clustering applies too.
 
     Attributes:
         coef_, intercept_: on the scale of the link, for `positive_class_`. A multinomial model
             has a row per entry of `classes_`, with zeros for `baseline_class_`.
+        theta_: under "negbin", whose variance is mean + mean² / theta.
+        cutpoints_, class_order_: under "ordinal", the thresholds with the signs of R's polr, and
+            the positions in `classes_` from the lowest class to the highest.
         aliased_: the columns that others explain entirely, which get no estimate.
         separated_: the terms that predict some rows perfectly. If there are any, the model
             predicts but refuses inference.
@@ -76,6 +86,8 @@ class GLM(FamilyModel, Inferential):
 
     @property
     def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        if self.response_task == "proportion":
+            return ("confidence",)
         if not self.is_classifier():
             return KINDS[:1] if self.__sklearn_is_fitted__() and self._effects else KINDS
         return ("confidence",) if self.two_classes_only else ()
@@ -105,18 +117,18 @@ class GLM(FamilyModel, Inferential):
         family, n_clusters = likelihood.family, 0
         self.separated_ = self._separating(maximum, qr)
 
-        df_resid = (n - basis.rank) * likelihood.equations
-        unit = self._weight_unit(likelihood)
+        bread = np.full((maximum.theta.size,) * 2, np.nan)
+        if not self.separated_:
+            bread = inverse_information(likelihood, maximum)
+        classical = Estimate(family, maximum.basis, maximum.theta, bread, bread)
+        df_resid, unit = classical.residual_df(n, basis.rank), self._weight_unit(likelihood)
         dispersion = np.nan
-        if df_resid > 0 and family.sums_over_rows:
+        if df_resid > 0 and family.sums_over_rows and not family.is_ordered:
             dispersion = float(total_of(likelihood, maximum, family.pearson) / unit / df_resid)
         self.se_ = self.se or self._default_se(rows.head, dispersion, df_resid)
 
         scale, df = (dispersion, df_resid) if family.estimates_dispersion else (unit, None)
-        bread = np.full_like(maximum.information, np.nan)
-        if not self.separated_:
-            bread = np.linalg.inv(expected_information(likelihood, maximum))
-        classical = Estimate(family, maximum.basis, maximum.theta, bread, scale * bread, scale, df)
+        classical = replace(classical, covariance=scale * bread, dispersion=scale, df=df)
         self.estimate_, self.qr_ = classical, qr
         if not self.separated_:
             self.estimate_, n_clusters = with_errors(classical, rows, self.se_)
@@ -128,7 +140,25 @@ class GLM(FamilyModel, Inferential):
             "df_resid": df_resid,
             **_deviance_statistics(likelihood, maximum, classical, constant, dispersion),
             **optional_statistics(constant, n_clusters),
+            **asdict(family),
         }
+        if trials_of(rows.head) is not None:
+            self.statistics_["n_trials"] = _count_trials(rows)
+
+    def _family_parameters(self) -> Mapping[str, float]:
+        return asdict(self.estimate_.family) if "estimate_" in vars(self) else {}
+
+    @property
+    def has_relative_weights(self) -> bool:
+        """Whether the fit scaled its `weights` to a mean of 1."""
+        are_trials = "n_trials" in self.statistics_ and not counts_trials(
+            self.design_.formula.response
+        )
+        return self.weights is not None and not are_trials and self._rescales_weights
+
+    @property
+    def _rescales_weights(self) -> bool:
+        return self.se is None and not self.family_object.estimates_dispersion
 
     def _separating(self, maximum: Maximum, qr: QRFactor) -> list[str]:
         if not maximum.flat.size:
@@ -137,15 +167,20 @@ class GLM(FamilyModel, Inferential):
         return [self.design_.term_names[term] for term in terms] or ["Intercept"]
 
     def _takes_weights_as_relative(self, head: Sample) -> bool:
-        is_weighted = head.prior_weights is not None
-        return is_weighted and self.se is None and not self.family_object.estimates_dispersion
+        is_weighted = head.roles.weights is not None and not weights_are_trials(head)
+        return is_weighted and self._rescales_weights
 
     def _weight_unit(self, likelihood: Likelihood) -> float:
-        is_relative = self._takes_weights_as_relative(likelihood.rows.head)
-        return float(likelihood.total_weight / likelihood.rows.n) if is_relative else 1.0
+        rows = likelihood.rows
+        if not self._takes_weights_as_relative(rows.head):
+            return 1.0
+        has_trials = trials_of(rows.head) is not None
+        return float(likelihood.total_weight / (_count_trials(rows) if has_trials else rows.n))
 
     def _default_se(self, head: Sample, dispersion: float, df_resid: float) -> str:
         is_doubtful = self.family_object.is_overdispersed(dispersion, df_resid)
+        # A share of no known number of trials has no known variance.
+        is_doubtful |= head.task == "proportion" and trials_of(head) is None
         return "hc1" if is_doubtful or self._takes_weights_as_relative(head) else "classical"
 
     def _fit(self, sample: Sample) -> None:
@@ -202,6 +237,10 @@ class GLM(FamilyModel, Inferential):
             weights = row_weights(sample)
             rows = self._blocks(sample.with_classes_present(), reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
+        has_slopes_to_compare = self._is_ordered and min(self.estimate_.theta.shape) > 1
+        if has_slopes_to_compare and is_small and not self.separated_:
+            rows = self._blocks(sample.with_classes_present())
+            self.statistics_ |= proportional_odds(self.estimate_, rows)
         return self
 
     def _narrow_separation(self, rows: RowBlocks, least_weight: float) -> None:
@@ -214,6 +253,8 @@ class GLM(FamilyModel, Inferential):
             self.separated_ = [names[term] for term in terms]
 
     def _predict(self, sample: Sample) -> np.ndarray:
+        if self._is_ordered:
+            return self._class_probabilities(sample)
         predicted = self.estimate_.family.predictions(self._linear_predictor(sample))
         return predicted[:, ::-1] if self.two_classes_only and self._baseline() else predicted
 
@@ -224,10 +265,13 @@ class GLM(FamilyModel, Inferential):
         and tests stay on the log scale, where they hold.
         """
         table = super().coef_table(level)
+        if self._is_ordered:  # a slope is for every higher class against every lower one
+            table.columns.name = None
+            del table.attrs["baseline_class"]
         if exponentiate:
             family = self.family_object
             if family.ratio_name is None and family.link is not LOG:
-                odds = ", or family='logit' for odds ratios" * self.is_classifier()
+                odds = ", or family='logit' for odds ratios" * (family.link is PROBIT)
                 raise ShrinkwoodError(
                     f"A {self.family} coefficient is not the log of a ratio. Use"
                     f" marginal_effects(data){odds}."
@@ -253,7 +297,7 @@ class GLM(FamilyModel, Inferential):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.family_object.per_class:
             raise ShrinkwoodError(
-                f"A {self.family} model predicts several probabilities per row. For their"
+                f"With family={self.family!r}, each row has several probabilities. For their"
                 " intervals, use bootstrap(model, data, new=rows)."
             )
         if kind == "prediction" and self.is_classifier():
@@ -261,11 +305,25 @@ class GLM(FamilyModel, Inferential):
                 "A class has no prediction interval. Ask for kind='confidence', which bounds its"
                 " probability."
             )
+        if kind == "prediction" and self.response_task == "proportion":
+            raise ShrinkwoodError(
+                "How much a new share varies depends on its number of trials. Ask for"
+                " kind='confidence', which bounds the probability of a success."
+            )
         return super().interval_sample(sample, level, kind)
 
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
         return glm_summary(self)
+
+
+def _trials_in(block: Sample) -> tuple[float]:
+    trials = trials_of(block)
+    return (0.0 if trials is None else weighted(block.counts, trials).sum(),)
+
+
+def _count_trials(rows: RowBlocks) -> float:
+    return float(totals(rows, _trials_in)[0])
 
 
 def _deviance_statistics(
@@ -278,19 +336,25 @@ def _deviance_statistics(
 ) -> dict[str, float]:
     """The fit against the null model, and its criteria."""
     family, n, unit = likelihood.family, likelihood.rows.n, classical.weight_unit
-    df_model = (maximum.basis.rank + n_absorbed - constant) * likelihood.equations
+    n_coefficients = classical.n_parameters(maximum.basis.rank) + n_absorbed
+    df_model = n_coefficients - classical.n_parameters(int(constant))
     deviance = maximum.deviance / unit
-    null = null_deviance(likelihood, len(maximum.basis.centre), constant) / unit
-    chi2 = max(null - deviance, 0.0) if df_model else np.nan
+    without = null_basis(likelihood, len(maximum.basis.centre), constant)
+    null = newton(likelihood, without).deviance / unit
+    loglik = float(log_likelihood(likelihood, maximum.deviance) / unit)
+    gain = null - deviance
+    if fields(family):  # the null model has parameters of its own, and so another deviance
+        refitted, reached = maximise_jointly(likelihood, without)
+        gain = 2 * (loglik - log_likelihood(refitted, reached.deviance) / unit)
+    chi2 = max(gain, 0.0) if df_model else np.nan
     if family.estimates_dispersion:
         chi2 = chi2 / dispersion if dispersion else np.nan
-    loglik = float(log_likelihood(likelihood, maximum.deviance) / unit)
-    size = maximum.theta.size + n_absorbed + len(fields(family)) + family.estimates_dispersion
+    size = n_coefficients + len(fields(family)) + family.estimates_dispersion
     return {
         "deviance": deviance,
         "null_deviance": null,
         "df_model": df_model,
-        "df_null": (n - constant) * likelihood.equations,
+        "df_null": classical.residual_df(n, int(constant)),
         "chi2": chi2,
         "chi2_p_value": float(joint_p_value(chi2, df_model, classical.df)),
         "dispersion": dispersion,

@@ -45,7 +45,10 @@ class Likelihood(NamedTuple):
 
 
 class Maximum(NamedTuple):
-    """`flat` has a column per direction along which the likelihood rises for ever."""
+    """`flat` has a column per direction along which the likelihood rises for ever.
+
+    `information` is over the free parameters, which a family's `ties` make fewer than `theta`.
+    """
 
     basis: Basis
     theta: np.ndarray
@@ -84,6 +87,13 @@ def expected_information(likelihood: Likelihood, maximum: Maximum) -> np.ndarray
     return totals(rows, _derivatives, family, maximum.basis, maximum.theta, False)[2]
 
 
+def inverse_information(likelihood: Likelihood, maximum: Maximum) -> np.ndarray:
+    """Over all of `theta`."""
+    inverse = np.linalg.inv(expected_information(likelihood, maximum))
+    ties = likelihood.family.ties(*maximum.theta.shape)
+    return inverse if ties is None else ties @ inverse @ ties.T
+
+
 def _working_fit(
     family: Family, basis: Basis, mean: float, block: Sample
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -97,9 +107,11 @@ def _working_fit(
 
 def _start(likelihood: Likelihood, basis: Basis) -> np.ndarray:
     family, mean = likelihood.family, likelihood.mean
-    if basis.rank == 1 and basis.kept[0] and likelihood.rows.head.offset is None and mean.all():
-        eta = np.log(mean[1:] / mean[0]) if mean.ndim else family.link.function(mean)
-        return np.reshape(eta, (1, -1)) / basis.whitener[0, 0]
+    is_null = basis.rank == 1 and basis.kept[0] and likelihood.rows.head.offset is None
+    if family.is_ordered or (is_null and mean.all()):
+        theta = np.zeros((basis.rank, likelihood.equations))
+        theta[0] = family.null_equations(mean) / basis.whitener[0, 0]
+        return theta
     if family.per_class or not (basis.rank and family.sums_over_rows):
         return np.zeros((basis.rank, likelihood.equations))
     products, moments = totals(likelihood.rows, _working_fit, family, basis, float(mean) or 1.0)
@@ -126,6 +138,7 @@ def newton(
     family, rows, scale = likelihood.family, likelihood.rows, likelihood.scale
     theta = _start(likelihood, basis) if start is None else start
     step, lowest, gain = theta, np.inf, np.inf  # a start that overflows shrinks towards 0
+    ties = family.ties(*theta.shape)
     whole = scale * likelihood.total_weight
     negligible = _CONVERGED * min(scale, 1.0) * likelihood.total_weight / rows.n + _ROUNDING * whole
     for _ in range(_MOST_PASSES):
@@ -135,8 +148,10 @@ def newton(
             theta, step = theta - (1 - kept) * step, kept * step
             continue
         direction, flat = _step(information, gradient, scale)
-        step, lowest = direction.reshape(theta.shape), deviance
         gain, previous_gain = direction @ gradient, gain
+        if ties is not None:
+            direction, flat = ties @ direction, ties @ flat
+        step, lowest = direction.reshape(theta.shape), deviance
         found = Maximum(basis, theta, max(float(deviance), 0.0), information, flat)
         theta = theta + step
         unit = deviance / rows.n if family.estimates_dispersion else 0.0
@@ -148,10 +163,16 @@ def newton(
     raise no_convergence(family)
 
 
+def ridge_for(family: Family) -> str:
+    """The penalised model that exists where this family's maximum does not."""
+    name = "multinomial" if family.is_ordered else family.for_task("classification").name
+    return f"Ridge(family={name!r})"
+
+
 def no_convergence(family: Family) -> ShrinkwoodError:
     return ShrinkwoodError(
         f"The {family.name} fit did not converge. Look for extreme values in the predictors, or"
-        f" use Ridge(family={family.name!r})."
+        f" use {ridge_for(family)}."
     )
 
 
@@ -225,10 +246,10 @@ def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
 
 
 def _saturated(family: Family, dispersion: float, block: Sample) -> tuple[float]:
-    return (weighted(row_weights(block), family.saturated_loglik(block.y, dispersion)).sum(),)
+    return (weighted(row_weights(block), family.saturated_rows(block, dispersion)).sum(),)
 
 
-def null_deviance(likelihood: Likelihood, n_columns: int, constant: bool) -> float:
-    """The deviance of a constant, if the model has one, plus the offset."""
+def null_basis(likelihood: Likelihood, n_columns: int, constant: bool) -> Basis:
+    """That of a constant, if the model has one, plus the offset."""
     whitener = np.eye(n_columns + 1, int(constant)) / np.sqrt(likelihood.total_weight)
-    return newton(likelihood, Basis(whitener.any(axis=1), np.zeros(n_columns), whitener)).deviance
+    return Basis(whitener.any(axis=1), np.zeros(n_columns), whitener)

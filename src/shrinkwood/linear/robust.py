@@ -28,14 +28,14 @@ from shrinkwood.linear.estimate import (
     row_terms,
 )
 from shrinkwood.linear.rows import row_weights
-from shrinkwood.numerics.products import gram, row_kronecker, weighted
+from shrinkwood.numerics.products import gram, root_weighted, row_kronecker, weighted
 
 ERRORS = ("classical", "hc1", "hc3")
 
 
 def with_errors(estimate: Estimate, rows: RowBlocks, se: str) -> tuple[Estimate, int]:
     """The estimate with sandwich errors if `se` or clusters ask, and the number of clusters."""
-    rank = estimate.basis.rank
+    rank = estimate.used_rows(estimate.basis.rank)
     if (se == "classical" and rows.head.roles.cluster is None) or rows.n <= rank:
         return estimate, 0
     if rows.head.roles.cluster is not None:
@@ -59,7 +59,7 @@ def _meat(estimate: Estimate, leave_out: bool, block: Sample) -> tuple[np.ndarra
 
 def _clustered(estimate: Estimate, rows: RowBlocks) -> tuple[Estimate, int]:
     cells, sums = map(np.concatenate, zip(*rows.map(_cell_sums, estimate), strict=True))
-    ways, rank = list(cells.T), estimate.basis.rank
+    ways, rank = list(cells.T), estimate.used_rows(estimate.basis.rank)
     each = [sum_by(way, sums) for way in ways]
     meat = clustered_meat(
         ways, [own[:, :-1] for _, own in each], lambda codes: sum_by(codes, sums[:, :-1])[1]
@@ -83,8 +83,8 @@ def _correction(
 ) -> FewClusters | None:
     if not (chosen := singled_out(sums[:, -1])).any():
         return None
-    factor = cluster_factor(rows.n, estimate.basis.rank, len(labels))
-    whitener = np.linalg.cholesky(estimate.bread)
+    factor = cluster_factor(rows.n, estimate.used_rows(estimate.basis.rank), len(labels))
+    whitener = estimate.bread_root()
     roots, whitened = _roots(estimate, rows, whitener, labels[chosen]), sums[:, :-1] @ whitener
     return FewClusters.of(whitener, roots, whitened[chosen], whitened[~chosen] * np.sqrt(factor))
 
@@ -149,10 +149,8 @@ def _information_roots(estimate: Estimate, block: Sample, terms: RowTerms) -> li
     """Arrays of rows by equations, whose outer products add up to each row's information."""
     if not estimate.family.per_class:
         return [np.sqrt(weighted(block.counts, terms.information))[:, None]]
-    shares = estimate.family.mean(terms.eta)
-    sizes = np.sqrt(weighted(row_weights(block), shares))
-    indicators = np.eye(shares.shape[1])
-    return [sizes[:, [k]] * (own - shares)[:, 1:] for k, own in enumerate(indicators)]
+    roots = estimate.family.information_roots(block.y, terms.eta)
+    return [root_weighted(row_weights(block), root) for root in roots]
 
 
 def unequal_variances(estimate: Estimate, sample: Sample) -> float:

@@ -1,6 +1,7 @@
 """The summaries of `OLS` and `GLM`."""
 
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,8 @@ _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
 _LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 _HIGH_VIF = 10
 _FEW_CLUSTERS = 30
+_CLEARLY_BELOW = 0.001
+_POISSON_FROM = 1e4
 
 
 def _p_value(p: float) -> str:
@@ -72,6 +75,13 @@ def _absorbed(model: Inferential, stats: pd.Series) -> list[str]:
     return lines
 
 
+def _why_robust(model: Any, stats: pd.Series) -> str:
+    if model.response_task == "proportion" and "n_trials" not in stats:
+        return "shares with no number of trials"
+    is_weighted = model.has_relative_weights if "n_trials" in stats else model.weights is not None
+    return "the weights" if is_weighted else "overdispersion"
+
+
 def _errors(model: Inferential, stats: pd.Series) -> list[str]:
     lines = [rows_used(stats["n"], model.n_dropped_), *_absorbed(model, stats)]
     if model.weights is not None:
@@ -94,8 +104,7 @@ def _errors(model: Inferential, stats: pd.Series) -> list[str]:
                 " freedom (df)."
             )
     elif model._is_robust():
-        why = "the weights" if model.weights is not None else "overdispersion"
-        because = f", because of {why}" * (model.se is None)
+        because = f", because of {_why_robust(model, stats)}" if model.se is None else ""
         lines.append(f"Standard errors: robust ({model.errors_used.upper()}){because}.")
     elif model.se is None:
         lines.append("Standard errors: classical.")
@@ -239,10 +248,31 @@ def ols_summary(
     return _summary(model, [], lines, instruments)
 
 
-def glm_summary(model: Inferential) -> Summary:
+def _cutpoints(model: Any, stats: pd.Series) -> list[str]:
+    lines = ["Cutpoints, with their standard errors:"]
+    for name, row in model.cutpoint_table().iterrows():
+        lines.append(f"  {name}: {_figure(row['estimate'])} ({_figure(row['std_error'])})")
+    if stats.get("brant_p_value", 1) < _CLEARLY_BELOW:
+        lines.append(
+            "The proportional odds assumption fails: the slopes differ from one cutpoint to"
+            f" another (Brant's test: {_figure(stats['brant_chi2'])} on {number(stats['brant_df'])}"
+            f" DF, p-value: {_p_value(stats['brant_p_value'])}). Each estimate averages unequal"
+            " effects: compare with family='multinomial'."
+        )
+    return lines
+
+
+def glm_summary(model: Any) -> Summary:
     stats, response, family = model.fit_stats(), model.design_.response_name, model.estimate_.family
     before = []
-    if family.per_class:
+    if family.is_ordered:
+        ranked = " < ".join(map(str, model.classes_[model.class_order_]))
+        before = [f"Classes of {response}: {ranked}. A positive estimate favours the higher ones."]
+    elif "n_trials" in stats:
+        before = [
+            f"Each row is a share of successes, in {number(stats['n_trials'])} trials in all."
+        ]
+    elif family.per_class:
         before = [f"Each class of {response} is set against {str(model.baseline_class_)!r}."]
     elif family.two_classes:
         before = [f"Positive class: {response} = {str(model.positive_class_)!r}."]
@@ -260,12 +290,24 @@ def glm_summary(model: Inferential) -> Summary:
             f"Likelihood ratio: {_figure(stats['chi2'])} on {number(stats['df_model'])} DF,"
             f" p-value: {_p_value(stats['chi2_p_value'])}"
         )
+    if "wald_chi2" in stats:
+        p_value = _p_value(stats["wald_p_value"]) or "none, as too few clusters inform it"
+        lines.append(
+            f"Wald test of all slopes (robust): {_figure(stats['wald_chi2'])} on"
+            f" {number(stats['wald_df'])} DF, p-value: {p_value}"
+        )
     if not np.isnan(stats["aic"]):
         lines.append(f"AIC: {_figure(stats['aic'])}")
     lines += [f"{name.capitalize()}: {_figure(value)}" for name, value in asdict(family).items()]
-    if model.se is None and model.weights is not None and not family.estimates_dispersion:
+    if stats.get("theta", 0) > _POISSON_FROM:
+        lines.append("So large a theta means little or no overdispersion: see family='poisson'.")
+    if model.has_relative_weights:
         lines.append("These figures take the weights as relative, with a mean of 1.")
     dispersion, nominal = stats["dispersion"], family.nominal_rows
+    if model.response_task == "proportion" and "n_trials" not in stats:
+        return _summary(model, before, lines)  # no variance is expected of such shares
+    if family.is_ordered:
+        lines = [*_cutpoints(model, stats), "", *lines]
     if nominal or family.estimates_dispersion:
         where = f", where {nominal} give 1" if nominal else ""
         lines.append(f"Dispersion (Pearson): {_figure(dispersion)}{where}")

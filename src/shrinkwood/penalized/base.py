@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, astuple, fields, replace
 from functools import cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
@@ -16,6 +16,8 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import check_squares
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.families import FAMILIES, Family
+from shrinkwood.families.family import ByRow
+from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.cv_path import CrossValidation, CVPath, Predictions, adapted, relaxed
 from shrinkwood.penalized.cv_problem import CVProblem, problem_of_partitions, problem_of_sample
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
 
 _MANY_COEFFICIENTS = 200
+# A family's own parameters are refitted until they move by less than a share, or so many times.
+_SETTLED_AT_ONE_PENALTY, _SETTLED_WHEN_TUNED = (1e-7, 50), (0.02, 4)
 
 
 class Penalized(PathResults):
@@ -70,14 +74,40 @@ class Penalized(PathResults):
         self.family_object.check_response(sample.y, sample.design.response_name)
         cv = self._folds_wanted(sample)
         folds = [] if cv is None else make_folds(cv, sample, self._seed())
-        with single_blas:
+
+        def fit_under(family: Family) -> Predictions | None:
             with np.errstate(over="ignore", invalid="ignore"):  # `_fit_problem` names the column
                 problem = problem_of_sample(
-                    sample, self.family_object, self._penalty, folds, self.scoring, self.n_jobs
+                    sample, family, self._penalty, folds, self.scoring, self.n_jobs
                 )
-            predict_held_out = self._fit_problem(problem)
+            return self._fit_problem(problem)
+
+        with single_blas:
+            family = self.family_object
+            predict_held_out = (
+                self._fit_jointly(sample, fit_under) if fields(family) else fit_under(family)
+            )
             if predict_held_out is not None:
                 self._hold_out(sample, *predict_held_out())
+
+    def _fit_jointly(
+        self, sample: Sample, fit_under: Callable[[Family], Predictions | None]
+    ) -> Predictions | None:
+        """In turn over the path and the family's own parameters, at the chosen penalty."""
+        family, weights = self.family_object, sample.weights
+        share, rounds = _SETTLED_WHEN_TUNED if self._is_tuned else _SETTLED_AT_ONE_PENALTY
+
+        def total(eta: np.ndarray, by_row: ByRow) -> float:
+            return float(weighted(weights, by_row(sample.y, eta)).sum())
+
+        for _ in range(rounds):
+            vars(self).pop("_useful_lam_", None)
+            predict_held_out, self.family_parameters_ = fit_under(family), asdict(family)
+            better = family.refitted(partial(total, self._linear_predictor(sample)))
+            if np.allclose(astuple(better), astuple(family), share, 0):
+                break
+            family = better
+        return predict_held_out
 
     def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
         if note := self._grid_note():  # here, so that folds and resamples do not repeat it
@@ -122,7 +152,7 @@ class Penalized(PathResults):
             needs = [name for name, kind in FAMILIES.items() if _can_score(kind, self.scoring)]
             raise ShrinkwoodError(
                 f"scoring={self.scoring!r} needs a family among {listed(needs)}, not"
-                f" {self.family!r}. Use scoring='deviance'."
+                f" {family.name!r}. Use scoring='deviance'."
             )
         given = [name for name, value in self._fixed_by().items() if value is not None]
         if len(given) > 1:
@@ -289,4 +319,5 @@ class Penalized(PathResults):
 
 
 def _can_score(family: type[Family], scoring: str) -> bool:
-    return scoring == "deviance" or family.two_classes or (family.per_class and scoring == "error")
+    has_classes = family.per_class and not family.is_ordered
+    return scoring == "deviance" or family.two_classes or (has_classes and scoring == "error")

@@ -10,6 +10,7 @@ import numpy as np
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.calibrated import NUMBER_TASKS
 from shrinkwood.estimator.conformal import MOST_ERRORS
 from shrinkwood.families import Family
 from shrinkwood.numerics.moments import Moments, complements, merged
@@ -151,7 +152,7 @@ def problem_of_sample(
     step = max(1, -(-sum(map(len, tests)) // MOST_ERRORS))
 
     def witnesses(of: FitArrays, rows: np.ndarray, test: np.ndarray) -> Witnesses | None:
-        is_number = family.task in ("regression", "count")
+        is_number = family.task in NUMBER_TASKS
         return Witnesses(of, rows[::step], test[::step]) if is_number else None
 
     shared = (

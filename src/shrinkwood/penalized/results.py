@@ -40,6 +40,7 @@ class PathResults(FamilyModel):
     std_: np.ndarray = fitted()
     lam_min_: float | None = fitted()
     lam_1se_: float | None = fitted()
+    family_parameters_: dict[str, float] = fitted(optional=True)
     _rss_per_mean_: float = fitted(optional=True)
     _useful_lam_: float = fitted(optional=True)
     """The largest useful penalty, if a given grid lies almost wholly above it."""
@@ -209,6 +210,8 @@ class PathResults(FamilyModel):
         )
         if "_rss_per_mean_" in vars(self):
             lines.append(self._scales_line())
+        parameters = self._family_parameters().items()
+        lines += [f"{name.capitalize()}: {value:.4g}." for name, value in parameters]
         if self.lam_min_ is not None:
             lines.append(
                 f"Cross-validated {self._score_name}: {chosen['cv_mean']:.4g} (standard error"

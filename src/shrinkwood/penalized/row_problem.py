@@ -252,14 +252,15 @@ class RowProblem:
 
 def can_separate(family: Family) -> bool:
     """Whether a response can lie at the edge of the link, where estimates are infinite."""
-    return family.task in ("classification", "count")
+    return family.task in ("classification", "count", "proportion")
 
 
 def _lacks_a_class(family: Family, y: np.ndarray, weights: np.ndarray) -> bool:
     """Whether a class, or any count above zero, is absent under some row of `weights`."""
     if not can_separate(family):
         return False
-    return not (y @ weights.T).all() or (family.two_classes and not ((1 - y) @ weights.T).all())
+    has_failures = family.two_classes or family.task == "proportion"
+    return not (y @ weights.T).all() or (has_failures and not ((1 - y) @ weights.T).all())
 
 
 def solve_folds(

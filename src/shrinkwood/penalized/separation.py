@@ -47,8 +47,8 @@ def _one_sided(loss: Loss, columns: np.ndarray, intercept: bool) -> np.ndarray:
     if not len(columns):
         return columns
     values, found = loss.values[1 + columns], np.zeros(len(columns), bool)
-    for inside in loss.y > 0:
-        others = np.ones_like(inside) if loss.family.task == "count" else ~inside
+    for y in loss.y:
+        inside, others = y > 0, (y < 1) | (loss.family.task == "count")
         if not (inside.any() and others.any()):
             return columns
         (low, high), (least, most) = _range(values[:, inside]), _range(values[:, others])

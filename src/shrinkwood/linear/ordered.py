@@ -1,0 +1,167 @@
+"""The ordered logit as `GLM` presents it: one set of slopes, and cutpoints between the classes."""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.blocks import Blocks, RowBlocks, totals
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import label
+from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import FamilyModel
+from shrinkwood.inference.wald import chi_squared, joint_p_value
+from shrinkwood.linear.estimate import Estimate, linear_predictor
+from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.rows import row_weights
+from shrinkwood.numerics.products import gram, weighted
+
+_LEADING_NUMBER = re.compile(r"\s*(-?\d+(?:\.\d+)?)")
+
+
+def order_of(sample: Sample) -> np.ndarray:
+    """Positions in `sample.classes`, from the lowest class to the highest."""
+    classes, given = np.asarray(sample.classes), sample.response.order
+    labels = [label(value) for value in classes]
+    if given is not None:
+        return np.argsort([given.index(name) for name in labels])
+    if len(classes) == 2:
+        return np.array([sample.baseline, sample.positive])
+    found = (_LEADING_NUMBER.match(name) for name in labels)
+    numbers = classes if classes.dtype.kind in "iuf" else [float(m[1]) for m in found if m]
+    if len(set(numbers)) < len(classes):
+        name = sample.design.response_name
+        raise ShrinkwoodError(
+            f"An ordered logit needs the order of the classes of {name} ({listed(labels)}). Write"
+            f" ordered({name}, levels=c('lowest', ..., 'highest')) on the left of ~, or make the"
+            " column an ordered categorical."
+        )
+    return np.argsort(numbers)
+
+
+class OrderedClasses(FamilyModel, Inferential):
+    """What changes when the family's classes are ordered; under any other, nothing does."""
+
+    class_order_: np.ndarray = fitted(optional=True)
+
+    takes_ordered = True
+
+    @property
+    def _is_ordered(self) -> bool:
+        return self._tagged_family.is_ordered
+
+    def _fit(self, sample: Sample) -> None:
+        if self._is_ordered:
+            if not sample.design.intercept:
+                raise ShrinkwoodError(
+                    "The cutpoints of an ordered logit are its intercepts. Leave out the - 1."
+                )
+            self.class_order_ = order_of(sample)
+        super()._fit(sample)
+
+    def _fits_partitions(self) -> bool:
+        return not self._is_ordered and super()._fits_partitions()
+
+    def _fit_by(self, solve: Callable[[], None], head: Sample, n: float) -> None:
+        super()._fit_by(solve, head, n)
+        if self._is_ordered:
+            self.intercept_, self.coef_ = 0.0, self.estimate_.coefficients()[1:, 0].copy()
+
+    def _class_order(self) -> np.ndarray:
+        return self.class_order_ if self._is_ordered else super()._class_order()
+
+    def _blocks(self, sample: Sample, *, reuse: bool = False) -> Blocks:
+        if not self._is_ordered:
+            return super()._blocks(sample, reuse=reuse)
+        order = self.class_order_
+        ranked = sample.with_classes(self.classes_[order], np.argsort(order)[sample.y])
+        return Blocks(ranked, self.n_jobs, reuse=reuse)
+
+    @property
+    def _has_intercept(self) -> bool:
+        return not self._is_ordered and super()._has_intercept
+
+    def _by_term(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return super()._by_term(values[:, :1] if self._is_ordered else values, known)
+
+    def _coefficient_index(self) -> pd.Index:
+        return self._term_index() if self._is_ordered else super()._coefficient_index()
+
+    def _coefficient_contrasts(self) -> np.ndarray:
+        contrasts = super()._coefficient_contrasts()
+        return contrasts[: len(self.design_.names)] if self._is_ordered else contrasts
+
+    def _class_probabilities(self, sample: Sample) -> np.ndarray:
+        eta = self._linear_predictor(sample)[:, None] - np.append(0, self.cutpoints_)
+        return self.estimate_.family.mean(eta)[:, np.argsort(self.class_order_)]
+
+    @property
+    def cutpoints_(self) -> np.ndarray:
+        """Of an ordered logit, rising: logit P(y ≤ class k) = cutpoints_[k] − x @ coef_."""
+        if not self._is_ordered:
+            raise AttributeError("Only family='ordinal' has cutpoints_.")
+        return -self.estimate_.coefficients()[0]
+
+    def cutpoint_table(self, level: float = 0.95) -> pd.DataFrame:
+        """The cutpoints of an ordered logit, laid out as `coef_table`.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.GLM("gleason ~ lpsa", family="ordinal").fit(sw.datasets.load("prostate"))
+        >>> model.cutpoint_table().index.tolist()
+        ['6|7', '7|8', '8|9']
+        """
+        estimate = self._estimate()
+        if not self._is_ordered:
+            raise ShrinkwoodError("Only family='ordinal' has cutpoints. See coef_table().")
+        ranked = map(label, self.classes_[self.class_order_])
+        index = pd.Index(map("|".join, pairwise(ranked)), name="cutpoint")
+        contrasts = -np.kron(estimate.basis.to_coefficients()[:1], np.eye(len(index)))
+        table = self._inference_table(self.cutpoints_, contrasts, index, level)
+        table.attrs = {"se": table.attrs["se"]}
+        return table
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if self._is_ordered:
+            order, equations = vars(self).get("class_order_", []), self.estimate_.theta.shape[1]
+            if sorted(order) != [*range(len(self.classes_))] or len(order) != equations + 1:
+                raise ShrinkwoodError("The cutpoints do not match the model's classes.")
+
+
+def _cumulative_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Of a logit at each cutpoint: the scores, and their covariance with each other's."""
+    z, weights, family = estimate.basis.coordinates(block), row_weights(block), estimate.family
+    reach = family.link.inverse(linear_predictor(family, z, estimate.theta, block.offset)[:, 1:])
+    rank, cuts = estimate.theta.shape
+    residuals = (block.y[:, None] > np.arange(cuts)) - reach
+    covariance = np.empty((cuts, cuts, rank, rank))
+    for low, high in zip(*np.triu_indices(cuts), strict=True):
+        shares = weighted(weights, reach[:, high] * (1 - reach[:, low]))
+        covariance[low, high] = covariance[high, low] = gram(z, shares)
+    return weighted(weights, residuals).T @ z, covariance
+
+
+def proportional_odds(estimate: Estimate, rows: RowBlocks) -> dict[str, float]:
+    """Brant's (1990) test that the logits at all cutpoints have the same slopes.
+
+    Each is one Newton step from the ordered fit, and so exists even where it would separate.
+    Weights and clusters are allowed for by the mean design effect (Rao and Scott 1981).
+    """
+    rank, cuts = estimate.theta.shape
+    scores, covariance = totals(rows, _cumulative_sums, estimate)
+    steps = np.linalg.pinv(covariance[np.diag_indices(cuts)], hermitian=True)[:, 1:]
+    slopes = np.einsum("kij,kj->ki", steps, scores).ravel()
+    of_slopes = (steps[:, None] @ covariance @ steps.swapaxes(1, 2)).swapaxes(1, 2)
+    gaps = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(rank - 1))
+    chi2 = chi_squared(gaps @ slopes, gaps @ of_slopes.reshape(len(slopes), -1) @ gaps.T)
+    whitening = np.linalg.pinv(estimate.bread_root())
+    design_effect = np.mean(np.diag(whitening @ estimate.covariance @ whitening.T))
+    chi2 /= max(design_effect, estimate.dispersion)
+    return {
+        "brant_chi2": float(chi2),
+        "brant_df": len(gaps),
+        "brant_p_value": float(joint_p_value(chi2, len(gaps), None)),
+    }
