@@ -39,6 +39,12 @@ KINDS = {
     "ols": lambda: sw.OLS("y ~ bs(x, df=4) + poly(z, 2) * g + C(treated) + day", se="hc3"),
     "ols-imputed": lambda: sw.OLS("y ~ gappy + g", missing="impute"),
     "ols-clustered": lambda: sw.OLS("y ~ x + z + I(2 * x)", cluster="visits", weights="exposure"),
+    "ols-absorbed": lambda: sw.OLS("y ~ x | g | z ~ exposure", cluster=["visits", "treated"]),
+    "negbin": lambda: sw.GLM(COUNT, family="negbin"),
+    "gamma": lambda: sw.GLM("exposure ~ x + g", family="gamma"),
+    "ordinal": lambda: sw.GLM(
+        "ordered(kind, levels=c('low', 'middle', 'high')) ~ x", family="ordinal"
+    ),
     "probit-weighted": lambda: sw.GLM(CLASS, family="probit", weights="exposure"),
     "logit-ordered": lambda: sw.GLM("state ~ x + z"),
     "logit": lambda: sw.GLM(CLASS, family="logit"),
@@ -62,6 +68,7 @@ KINDS = {
     "boosting-ordered": lambda: sw.BoostingClassifier("state ~ x + g", n_trees=5),
     "boosting-classifier": lambda: sw.BoostingClassifier(CLASSES, n_trees=5),
     "causal-forest": lambda: sw.CausalForest(NUMBER, treatment="treated", n_trees=50),
+    "dml": lambda: sw.DML(NUMBER, treatment="treated", learner="ols"),
     "bagging-regressor": lambda: sw.BaggingRegressor(NUMBER, estimator=sw.OLS(), n_estimators=2),
     "bagging-classifier": lambda: sw.BaggingClassifier(CLASS, n_estimators=3),
     "ensemble": lambda: sw.Ensemble(NUMBER, estimators=[sw.OLS(), sw.TreeRegressor(cv=3)]),
@@ -115,6 +122,8 @@ def results(model, table):
     """Every result that the model gives for these rows, as lists."""
     if isinstance(model, sw.TextFeatures):
         return {"transform": model.transform(table["note"]).toarray().tolist()}
+    if isinstance(model, sw.DML):
+        return {"average_effect": model.average_effect().tolist()}
     methods = ["predict", "predict_proba", "transform", "outside_domain"]
     if model.interval_kinds and not hasattr(model, "classes_"):
         methods.append("predict_interval")
