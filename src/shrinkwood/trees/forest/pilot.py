@@ -61,6 +61,6 @@ def _limiting_loss(pilot: Pilot, growth: Growth) -> float:
     target = pilot.target
     trees, in_bag = bagged.grow_forest(pilot.coded, target, growth, pilot.bags, 1)
     halves = bagged.leaf_means(*trees.total_out_of_bag(pilot.features, in_bag, cycle=2))
-    noise = np.sum((halves[:, 0] - halves[:, 1]) ** 2, axis=1) / (2 if target.n_classes == 2 else 4)
+    noise = np.sum((halves[:, 0] - halves[:, 1]) ** 2, axis=1) / 4
     losses = bagged.row_losses(target, halves.mean(axis=1)) - noise
     return bagged.mean_where_known(losses, target.weights)
