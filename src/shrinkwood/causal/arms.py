@@ -8,8 +8,10 @@ from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.formula import response_of
 from shrinkwood.design.response import Numbers, baseline_among
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, listed
 
+_MOST_ARMS = 20
 _LEAST_UNITS = 5  # rows or clusters in each arm
 
 
@@ -29,16 +31,14 @@ def with_baseline_arm(sample: Sample, factor: Expression | None) -> Sample:
     """The sample whose untreated arm is the `ref` of a treatment written C(column, ref=...)."""
     if factor is None or sample.treatment is None:
         return sample
-    labels = sample.treatment_labels
+    labels, codes = sample.treatment_labels, sample.treatment.astype(np.intp)
     if labels is None:
-        raise ShrinkwoodError(
-            f"A treatment compares two arms, but {factor.name} has"
-            f" {len(np.unique(sample.treatment)):,}. Keep the rows of two arms at a time, or leave"
-            " C() out for a dose."
-        )
-    if baseline_among(labels, factor) == labels[0]:
-        return sample
-    return replace(sample.with_roles(treatment=1 - sample.treatment), treatment_labels=labels[::-1])
+        values, codes = np.unique(sample.treatment, return_inverse=True)
+        labels = [label(int(value) if value.is_integer() else value) for value in values.tolist()]
+    baseline = labels.index(baseline_among(labels, factor))
+    order = [baseline, *(k for k in range(len(labels)) if k != baseline)]
+    renumbered = sample.with_roles(treatment=np.argsort(order)[codes].astype(np.float64))
+    return replace(renumbered, treatment_labels=[labels[k] for k in order])
 
 
 def with_numbers_kept(sample: Sample) -> Sample:
@@ -58,34 +58,44 @@ def with_numeric_outcome(sample: Sample) -> Sample:
         return sample
     if sample.n_classes > 2:
         raise ShrinkwoodError(
-            f"A causal forest needs a response of numbers or of two classes, but"
+            f"An effect needs a response of numbers or of two classes, but"
             f" {sample.design.response_name} has {sample.n_classes:,} ({listed(sample.classes)})."
             " Set one class against the others, in a new column."
         )
     return sample.with_response(Numbers((sample.y == sample.positive).astype(np.float64)))
 
 
-def checked_treatment(sample: Sample, name: str) -> np.ndarray:
+def checked_treatment(sample: Sample, name: str, *, takes_several: bool = False) -> np.ndarray:
     w = sample.treatment
     if w is None:
         raise ShrinkwoodError(
-            "A causal forest needs a treatment: name its column, as in treatment='treated', or"
+            "An effect needs a treatment: name its column, as in treatment='treated', or"
             " call fit(X, y, treatment=w)."
         )
     if w.min() == w.max():
         raise ShrinkwoodError(
             f"Treated and untreated rows do not overlap: {name!r} is {w[0]:g} in every row."
         )
+    labels = sample.treatment_labels or []
+    if len(labels) > 2 and not takes_several:
+        raise ShrinkwoodError(
+            f"A causal forest compares two arms, but {name!r} has {len(labels):,}"
+            f" ({listed(labels)}). Keep the rows of two arms at a time, or use DML. Numbers in"
+            " their place, without C(), would be read as a dose."
+        )
+    if len(labels) > _MOST_ARMS:
+        raise ShrinkwoodError(
+            f"{name!r} has {len(labels):,} arms ({listed(labels)}). Merge them into {_MOST_ARMS}"
+            " or fewer, or give a dose as numbers, without C()."
+        )
     units = np.arange(sample.n) if sample.cluster is None else sample.cluster
     values, frequencies = np.unique(w, return_counts=True)
-    usual = w == values[frequencies.argmax()]
-    fewest = len(np.unique(units[~usual]))
-    if sample.treatment_labels:
-        fewest = min(fewest, len(np.unique(units[usual])))
+    sides = [w == value for value in values] if labels else [w != values[frequencies.argmax()]]
+    fewest = min(len(np.unique(units[side])) for side in sides)
     if fewest < _LEAST_UNITS:
         unit = "rows" if sample.cluster is None else "clusters"
         raise ShrinkwoodError(
-            f"One arm of {name!r} has too few {unit} ({fewest}): a causal forest needs"
+            f"One arm of {name!r} has too few {unit} ({fewest}): an effect needs"
             f" {_LEAST_UNITS} in each. Use OLS."
         )
     return w

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from shrinkwood.causal.scores import Sampling
+from shrinkwood.runtime.records import saved
 
 
+@saved
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Contrast:
     """One arm against the baseline, or one unit of a dose. Arrays have an entry per training row.
@@ -37,3 +39,8 @@ class Contrast:
     errors: np.ndarray
     scores: np.ndarray | None
     sampling: Sampling
+
+    def check(self) -> None:
+        arrays = [*vars(self).values(), *self.sampling]
+        if len({own.shape for own in arrays if isinstance(own, np.ndarray)}) != 1:
+            raise ValueError("the pieces of its effect differ in length")

@@ -2,23 +2,22 @@
 
 from dataclasses import replace
 from math import isqrt
-from typing import Any, NoReturn, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.causal import arms, honest, nuisance, overlap, scores
+from shrinkwood.causal.contrast import Contrast
+from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Numbers
-from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.errors import check_integer, check_number
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.language import _, number
+from shrinkwood.language import number
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
@@ -32,7 +31,7 @@ _LEAST_TREES = 50
 _NUISANCE_TREES = 50, 200  # a quarter of n_trees, within these bounds
 
 
-class CausalForest(TreeModel, Regressor):
+class CausalForest(TreeModel, EffectModel):
     """The effect of a treatment on each row, supposing that the predictors hold every confounder.
 
     `predict` gives effects, not outcomes. A treatment with two values is compared with its
@@ -60,14 +59,11 @@ class CausalForest(TreeModel, Regressor):
     2
     """
 
-    treatment: str | None = None
     n_trees: int = 2000
-    cluster: str | None = None
     max_features: int | float | str | None = None
     max_bins: int | None = 256
 
     max_features_: int = fitted()
-    treatment_labels_: list[str] | None = fitted()
     _counts_: np.ndarray = fitted()
     _scores_: np.ndarray = fitted()
     propensity_: np.ndarray = fitted()
@@ -78,46 +74,12 @@ class CausalForest(TreeModel, Regressor):
     _outcome_residuals_: np.ndarray = fitted()
     _treatment_residuals_: np.ndarray = fitted()
 
-    predicts_effects = True
-    uses_scheduler = True
     interval_kinds = ("confidence",)
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        treatment: Any = None,
-        cluster: Any = None,
-    ) -> Self:
-        """Fit to a table, or to `X` and `y` with the `treatment` (and `cluster`) of each row."""
-        sample = self.read_training(X, y, sample_weight, treatment=treatment, cluster=cluster)
-        return self.fit_final(sample)
-
-    def named_roles(self) -> Roles:
-        factor = arms.treatment_factor(self.treatment)
-        return super().named_roles().overridden(treatment=factor.columns()[0] if factor else None)
-
-    def read_training(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
-    ) -> Sample:
-        sample = training_sample(
-            self.formula,
-            X,
-            y,
-            task=None,
-            missing=self.missing_policy(),
-            roles=self.named_roles().overridden(**roles),
-            sample_weight=sample_weight,
-        )
-        factor = arms.treatment_factor(self.treatment)
-        return arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees, _LEAST_TREES)
         sample = arms.with_numeric_outcome(sample)
-        assigned = arms.checked_treatment(sample, self._treatment_name())
+        assigned = arms.checked_treatment(sample, self.treatment_name())
         outcome, treatment = target_of(sample), Target.of(assigned, sample.weights, sample.counts)
         # Bins that knew the outcome would let a row shape the splits that it must not.
         blind = sample.with_response(Numbers(treatment.y))
@@ -147,32 +109,13 @@ class CausalForest(TreeModel, Regressor):
         self._outcome_residuals_, self._treatment_residuals_ = y, w
         self._scores_ = scores.doubly_robust_scores(self.effects_, y, w, variance)
 
-    def _treatment_name(self) -> str:
-        column = self.named_roles().treatment
-        return column if isinstance(column, str) else "treatment"
-
-    def _contrast(self) -> str:
-        name, labels = self._treatment_name(), self.treatment_labels_
-        if not labels:
-            return _("one unit of {name}", name=name)
-        return _("{name} = {arm} against {baseline}", name=name, arm=labels[1], baseline=labels[0])
-
-    def _outcome_name(self) -> str:
-        name = self.design_.response_name
-        return f"P({name} = {self.positive_class_})" if "classes_" in vars(self) else name
-
-    def effect_name(self) -> str:
-        """What the effects measure, in words, for an axis or a heading."""
-        outcome, contrast = self._outcome_name(), self._contrast()
-        return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
-
     def _residuals(
         self, sample: Sample, coded: Coded, outcome: Target, treatment: Target, bags: Bags
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outcome and the treatment less their expected values, and the latter's variance."""
-        features, name = sample.features(), self._treatment_name()
+        features, name = sample.features(), self.treatment_name()
         if sample.treatment_labels:
-            overlap.refuse_without_overlap(sample, coded, treatment, name)
+            self._overlap_ = overlap.find_overlap(sample, coded, treatment, name)
         basis = nuisance.linear_basis(coded, features)
         n_trees = int(np.clip(self.n_trees // 4, *_NUISANCE_TREES))
         smooth = max(_USUAL_LEAF, np.sqrt(sample.n) / 2) * row_count(sample) / sample.n
@@ -225,19 +168,30 @@ class CausalForest(TreeModel, Regressor):
     def _effects_and_errors(self, sample: Sample) -> np.ndarray:
         return np.column_stack(honest.effects(self.trees_, sample.features(), None, self.n_jobs))
 
-    def average_effect(self, level: float = 0.95) -> pd.Series:
-        """The doubly robust mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.
+    def _outside(self, sample: Sample) -> np.ndarray:
+        flags = super()._outside(sample)
+        if "_overlap_" in vars(self):
+            flags[sample.rows] |= self._overlap_.lacks(sample.features())
+        return flags
 
-        >>> import shrinkwood as sw
-        >>> forest = sw.CausalForest("arrest ~ age + prio", treatment="fin")
-        >>> float(forest.fit(sw.datasets.load("recidivism")).average_effect()["estimate"].round(1))
-        -0.1
-        """
+    def contrasts(self) -> list[Contrast]:
         self.check_fitted()
-        check_number("level", level, 0, 1, strict=True)
-        return scores.average_score(self._scores_, self._sampling(), level).rename(
-            self.effect_name()
-        )
+        y, w, labels = self._outcome_residuals_, self._treatment_residuals_, self.treatment_labels_
+        treatment = self.propensity_ + w
+        return [
+            Contrast(
+                labels=labels,
+                treatment=np.abs(treatment.round()) if labels else treatment,
+                compared=np.ones(len(y), bool),
+                propensity=self.propensity_,
+                outcome_residuals=y,
+                treatment_residuals=w,
+                effects=self.effects_,
+                errors=y - w * self.effects_,
+                scores=self._scores_,
+                sampling=self._sampling(),
+            )
+        ]
 
     def heterogeneity_test(self) -> pd.Series:
         """Whether the differences between `effects_` are real (Chernozhukov and others 2018).
@@ -257,21 +211,15 @@ class CausalForest(TreeModel, Regressor):
     def _sampling(self) -> scores.Sampling:
         return scores.Sampling(self._weights_, self._counts_, self._clusters_)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:
-        """Refused: no row shows its own effect."""
-        raise ShrinkwoodError(
-            "Effects are never observed, so they have no score. See heterogeneity_test()."
-        )
-
     def summary(self) -> Summary:
         """The average effect, and the evidence that effects differ."""
-        average, test = self.average_effect(), self.heterogeneity_test()
+        test = self.heterogeneity_test()
         low, high = np.quantile(self.effects_, [0.1, 0.9])
         return Summary(
-            f"Causal forest: the effect on {self._outcome_name()} of {self._contrast()}",
+            f"Causal forest: the effect on {self._outcome_name()} of {self._contrast_name()}",
             [
                 rows_line(self.n_rows_, self.n_dropped_),
-                average.to_frame("average effect").T,
+                *self._average_blocks(),
                 f"The middle 80% of estimated effects run from {number(low)} to {number(high)}."
                 f"\nTest that they differ: p = {number(test['p_value'], 2)}."
                 "\nThese are causal effects only if the predictors include every confounder.",

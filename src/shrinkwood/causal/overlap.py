@@ -1,12 +1,15 @@
 """Find, and name, the rows that have nobody in the other arm to be compared with."""
 
 from math import comb, log
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import betaln, expit, logit
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.cart.pruning import grow_whole, node_sums
 from shrinkwood.trees.cart.rules import Condition, branches
@@ -17,29 +20,122 @@ _FEW_LEVELS = 8
 _SCARCE = 0.01  # an arm's share of a region, relative to its share of all rows
 _PLENTY = 0.5  # the same, in the neighbouring region, for the edge between them to be a cliff
 _SURPRISE = 15  # rows of the scarce arm that the neighbour's rate would have put in the region
-_BEHIND_CLIFFS = 0.02  # the share of all rows from which a fit is refused
+_BEHIND_CLIFFS = 0.02  # the share of all rows from which their average is refused
 _IN_TAILS = 0.3
+_APART = 0.6  # the share of each arm without the other from which no target is left
 _LEAST_EVIDENCE = 7  # a log-likelihood ratio that chance reaches once in 10,000
 _UNEXPLAINED = 0.02  # the least share of a treatment's variance that predictors must leave
 
 
-def refuse_without_overlap(sample: Sample, coded: Coded, target: Target, name: str) -> None:
-    """Raise if a tree finds regions where one arm of `target.y` is all but absent.
+@saved
+class Limit(NamedTuple):
+    """A `Condition` on the feature at this position, as plain data."""
+
+    feature: int
+    low: float
+    high: float
+    levels: list[int] | None
+    missing: bool
+
+    def holds(self, features: Any) -> np.ndarray:
+        column = features[:, [self.feature]]
+        values = np.ravel(column.toarray() if sparse.issparse(column) else column)
+        if self.levels is None:
+            within = (values > self.low) & (values <= self.high)
+        else:
+            within = np.isin(values, self.levels)
+        return np.where(np.isnan(values), self.missing, within)
+
+
+@saved
+class Overlap(NamedTuple):
+    """Why each target that lacks overlap is refused, and the regions that lack an arm."""
+
+    refusals: dict[str, str]
+    regions: list[list[Limit]]
+
+    def lacks(self, features: Any) -> np.ndarray:
+        """For each row, whether it lies in one of the regions."""
+        flags = np.zeros(features.shape[0], bool)
+        for region in self.regions:
+            flags |= np.all([limit.holds(features) for limit in region], axis=0)
+        return flags
+
+
+class _Void(NamedTuple):
+    """A region of `size` rows, of which only a `few` are in the `arm`."""
+
+    is_cliff: bool
+    size: float
+    few: int
+    arm: int
+    region: list[Condition]
+
+
+def find_overlap(sample: Sample, coded: Coded, target: Target, name: str) -> Overlap:
+    """Look with a tree for regions where one arm of `target.y` is all but absent.
 
     The far tails of a smooth propensity always lack an arm, and a model reaches them safely. A
-    region behind a cliff does not, so much less of it is tolerated. Clusters count once.
+    region behind a cliff does not, so much less of it is tolerated. Clusters count once. Raises if
+    the arms lie so far apart that no target is left.
     """
-    _refuse_voids(sample, coded, target, name)
+    searches = [_voids(sample, coded, target)]
     # A factor of many levels wins splits by chance, and would hide a void in another predictor.
     simple = coded.varying[coded.n_levels[coded.varying] <= _FEW_LEVELS]
     if 0 < len(simple) < len(coded.varying):
-        _refuse_voids(sample, coded._replace(varying=simple), target, name)
+        searches.append(_voids(sample, coded._replace(varying=simple), target))
     if sample.cluster is None or not _assigned_by_cluster(sample.cluster, target.y):
-        for column in np.setdiff1d(coded.varying, simple).tolist():
-            _refuse_barred_levels(sample, coded, column, target, name)
+        others = np.setdiff1d(coded.varying, simple).tolist()
+        searches += [_barred_levels(sample, coded, column, target) for column in others]
+
+    n, n_treated = target.counts.sum(), target.counts @ target.y
+    found = Overlap({}, [])
+    for voids in searches:
+        alone = [[void for void in voids if void.arm != arm] for arm in (0, 1)]
+        sizes = [sum(void.size for void in own) for own in alone]
+        if min(sizes[0] / (n - n_treated), sizes[1] / n_treated) >= _APART:
+            raise ShrinkwoodError(
+                f"{_refusal(sample, name, voids, n, 'rows')} Leave out a predictor that determines"
+                " the treatment, or that is a result of it."
+            )
+        needs = {"all": (voids, n, "rows"), "treated": (alone[1], n_treated, "treated rows")}
+        for aim, (own, total, rows) in needs.items():
+            behind_cliffs = sum(void.size for void in own if void.is_cliff) / total
+            if behind_cliffs >= _BEHIND_CLIFFS or sum(v.size for v in own) >= _IN_TAILS * total:
+                found.refusals.setdefault(aim, _refusal(sample, name, own, total, rows))
+                found.regions.extend(_limits(sample, void.region) for void in own)
+    return found
 
 
-def _refuse_voids(sample: Sample, coded: Coded, target: Target, name: str) -> None:
+def refusals_of_extremes(is_low: np.ndarray, is_high: np.ndarray, target: Target) -> dict[str, str]:
+    """The targets with too many rows whose chance of being treated is all but 0, or all but 1."""
+    shares = {
+        "all": (np.average(is_low | is_high, weights=target.counts), "rows"),
+        "treated": (np.average(is_high, weights=target.counts * target.y), "treated rows"),
+    }
+    return {
+        aim: f"Treated and untreated rows do not overlap: for {share:.0%} of the {rows}, the"
+        " predictors all but rule out one arm."
+        for aim, (share, rows) in shares.items()
+        if share >= _IN_TAILS
+    }
+
+
+def _limits(sample: Sample, region: list[Condition]) -> list[Limit]:
+    names = [feature.name for feature in sample.design.feature_list()]
+    return [
+        Limit(
+            names.index(own.name),
+            float(own.low),
+            float(own.high),
+            sorted(map(int, own.levels)) if own.all_levels else None,
+            bool(own.missing),
+        )
+        for own in region
+    ]
+
+
+def _voids(sample: Sample, coded: Coded, target: Target) -> list[_Void]:
     n = target.counts.sum()
     growth = Growth(coded.codes.shape[1], max(_LEAST_ROWS, n / 100))
     plain = Target.of(target.y, target.counts, target.counts)
@@ -70,22 +166,15 @@ def _refuse_voids(sample: Sample, coded: Coded, target: Target, name: str) -> No
             ):
                 rate = relative[neighbour, arm]
                 cliff = rate >= _PLENTY and absent[node, arm] * rate >= _SURPRISE
-                voids.append((sizes[node], cliff, node, arm))
+                few = round(sizes[node] * (treated[node] if arm else 1 - treated[node]))
+                voids.append(_Void(cliff, sizes[node], few, arm, regions[node]))
             elif node >= 0:
                 waiting.append(node)
-    lacking = sum(size for size, *_ in voids)
-    if lacking < _IN_TAILS * n and sum(s for s, cliff, *_ in voids if cliff) < _BEHIND_CLIFFS * n:
-        return
-    size, _, node, arm = max(voids, key=lambda void: (void[1], void[0]))
-    region = " and ".join(map(_described, regions[node]))
-    few = round(size * (treated[node] if arm else 1 - treated[node]))
-    raise _refusal(sample, name, arm, region, size, few, lacking / n)
+    return voids
 
 
-def _refuse_barred_levels(
-    sample: Sample, coded: Coded, column: int, target: Target, name: str
-) -> None:
-    """Raise if more small levels lack an arm than the variance of the others' rates explains."""
+def _barred_levels(sample: Sample, coded: Coded, column: int, target: Target) -> list[_Void]:
+    """The small levels that lack an arm, if the variance of the others' rates cannot explain it."""
     feature, codes = (
         sample.design.feature_list()[column],
         coded.features[:, coded.feature_of[column]],
@@ -93,6 +182,7 @@ def _refuse_barred_levels(
     known, n = ~np.isnan(codes), target.counts.sum()
     levels, counts = codes[known].astype(np.intp), target.counts[known]
     sizes = np.bincount(levels, counts)
+    voids = []
     for arm in (0, 1):
         in_arm = np.bincount(levels, counts * (target.y[known] == arm))
         lacks = (in_arm == 0) & (sizes > 0)
@@ -103,7 +193,8 @@ def _refuse_barred_levels(
         if share >= _BEHIND_CLIFFS and evidence >= _LEAST_EVIDENCE:
             picked = frozenset(np.flatnonzero(lacks).tolist())
             region = Condition(feature.name, feature.levels, False, False, levels=picked)
-            raise _refusal(sample, name, arm, _described(region), size, 0, size / n)
+            voids.append(_Void(True, size, 0, arm, [region]))
+    return voids
 
 
 def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
@@ -125,15 +216,14 @@ def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     return float(inflated.x[2]), float(plain.fun - inflated.fun)
 
 
-def _refusal(
-    sample: Sample, name: str, arm: int, region: str, size: float, few: int, share: float
-) -> ShrinkwoodError:
-    return ShrinkwoodError(
-        f"Treated and untreated rows do not overlap: of the {size:,.0f} rows where {region},"
-        f" {few or 'none'} {'have' if few > 1 else 'has'} {name} ="
-        f" {(sample.treatment_labels or '01')[arm]}. In all, {share:.0%} of the rows have"
-        " nobody to be compared with. Keep only rows that could have gone either way, or leave"
-        " out a predictor that is a result of the treatment."
+def _refusal(sample: Sample, name: str, voids: list[_Void], total: float, rows: str) -> str:
+    _, size, few, arm, region = max(voids, key=lambda void: (void.is_cliff, void.size))
+    share = min(1, sum(void.size for void in voids) / total)
+    return (
+        f"Treated and untreated rows do not overlap: of the {size:,.0f} rows where"
+        f" {' and '.join(map(_described, region))}, {few or 'none'}"
+        f" {'have' if few > 1 else 'has'} {name} = {(sample.treatment_labels or '01')[arm]}. In"
+        f" all, {share:.0%} of the {rows} have nobody to be compared with."
     )
 
 

@@ -9,15 +9,33 @@ from scipy.special import stdtr
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.sandwich import robust_covariance
 from shrinkwood.inference.wald import critical_value
+from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import single_blas
 
 
+@saved
 class Sampling(NamedTuple):
-    """How the rows were drawn. `weights` include the repeats that `counts` gives."""
+    """How the rows were drawn. `weights` include the repeats that `counts` gives.
+
+    `is_asymptotic` gives a mean of independent rows DoubleML's error, without grf's n / (n - 1).
+    """
 
     weights: np.ndarray
     counts: np.ndarray
     clusters: np.ndarray | None
+    is_asymptotic: bool = False
+
+    def take(self, rows: np.ndarray) -> "Sampling":
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return self._replace(
+            weights=self.weights[rows], counts=self.counts[rows], clusters=clusters
+        )
+
+
+class Slopes(NamedTuple):
+    values: np.ndarray
+    covariance: np.ndarray
+    df: float | None
 
 
 def doubly_robust_scores(
@@ -31,8 +49,12 @@ def doubly_robust_scores(
     return effects + w / variance * (y - w * effects)
 
 
-def average_score(scores: np.ndarray, sampling: Sampling, level: float) -> pd.Series:
-    estimate, error, df = _last_slope(np.ones((len(scores), 1)), scores, sampling)
+def average_score(
+    scores: np.ndarray, sampling: Sampling, level: float, shares: np.ndarray | float = 1.0
+) -> pd.Series:
+    """The total of `scores` over that of `shares`, with its error and its interval."""
+    (estimate,), covariance, df = project(np.ones((len(scores), 1)), scores, sampling, shares)
+    error = np.sqrt(covariance[0, 0])
     half = critical_value(level, df) * error
     bounds = {"conf_low": estimate - half, "conf_high": estimate + half}
     return pd.Series({"estimate": estimate, "std_error": error} | bounds)
@@ -44,24 +66,33 @@ def calibration_test(
     """The slope of true effects on estimated ones, from the residuals `y` and `w`."""
     differences = effects - np.average(effects, weights=sampling.weights)
     unit = np.abs(differences).max() or 1
-    slope, error, df = _last_slope(np.column_stack([w, w * differences / unit]), y, sampling)
+    slopes, covariance, df = project(np.column_stack([w, w * differences / unit]), y, sampling)
+    slope, error = slopes[-1], np.sqrt(covariance[-1, -1])
     statistic = slope / error if error else 0.0
     results = {"estimate": slope / unit, "std_error": error / unit, "statistic": statistic}
     return pd.Series(results | {"p_value": stdtr(df, -statistic)})
 
 
-def _last_slope(terms: np.ndarray, y: np.ndarray, sampling: Sampling) -> tuple[float, float, float]:
-    """The last weighted least-squares slope, its robust standard error and degrees of freedom."""
-    weights, counts, clusters = sampling
+def project(
+    terms: np.ndarray,
+    scores: np.ndarray,
+    sampling: Sampling,
+    shares: np.ndarray | float = 1.0,
+    rank: int = 1,
+) -> Slopes:
+    """The slopes under which `scores - shares * (terms @ slopes)` is orthogonal to the terms.
+
+    With shares of 1, that is weighted least squares. The errors allow for `rank` slopes.
+    """
+    weights, counts, clusters, is_asymptotic = sampling
     if clusters is None and counts.sum() <= 1:
         raise ShrinkwoodError("sample_weight counts repeats; give sampling weights as weights=.")
-    root = np.sqrt(weights)
     with single_blas:
-        solver = np.linalg.pinv(terms * root[:, None]) * root
-        slopes = solver @ y
-        influence = solver[-1] * (y - terms @ slopes)
-        if clusters is None:
-            covariance, df = robust_covariance(influence / counts, counts=counts)
-        else:
-            covariance, df = robust_covariance(influence, clusters=clusters)
-    return float(slopes[-1]), float(np.sqrt(covariance[0, 0])), df
+        solver = np.linalg.pinv(terms.T * (weights * shares) @ terms) @ terms.T * weights
+        slopes = solver @ scores
+        influence = (solver * (scores - shares * (terms @ slopes))).T
+        if clusters is not None:
+            return Slopes(slopes, *robust_covariance(influence, clusters=clusters, rank=rank))
+        rank = 0 if is_asymptotic and rank == 1 else rank
+        copy = influence / counts[:, None]
+        return Slopes(slopes, *robust_covariance(copy, counts=counts, rank=rank))

@@ -1,0 +1,266 @@
+"""What the models of a treatment's effect share: how they read it, and the averages they give."""
+
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.causal import arms, averages
+from shrinkwood.causal.contrast import Contrast
+from shrinkwood.causal.overlap import Overlap
+from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.roles import Roles
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Factor, Table, label
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.language import _
+
+_ROW_NAMES = {
+    "all": "average effect",
+    "treated": "effect on the treated",
+    "overlap": "effect where arms overlap",
+}
+
+
+class EffectModel(Regressor):
+    """A model whose results all come from its `contrasts()`."""
+
+    treatment: str | None = None
+    cluster: str | None = None
+
+    treatment_labels_: list[str] | None = fitted()
+    _overlap_: Overlap = fitted(optional=True)
+
+    predicts_effects = True
+    uses_scheduler = True
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        treatment: Any = None,
+        cluster: Any = None,
+        instrument: Any = None,
+    ) -> Self:
+        """Fit to a table, or to `X` and `y` with the `treatment` (and `cluster`) of each row."""
+        roles = {"treatment": treatment, "cluster": cluster, "instrument": instrument}
+        return self.fit_final(self.read_training(X, y, sample_weight, **roles))
+
+    def named_roles(self) -> Roles:
+        factor = arms.treatment_factor(self.treatment)
+        return super().named_roles().overridden(treatment=factor.columns()[0] if factor else None)
+
+    def read_training(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        sample = training_sample(
+            self.formula,
+            X,
+            y,
+            task=None,
+            missing=self.missing_policy(),
+            roles=self.named_roles().overridden(**roles),
+            sample_weight=sample_weight,
+        )
+        factor = arms.treatment_factor(self.treatment)
+        return arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
+
+    def training_rows(self, data: Any) -> Sample:
+        """The training table read again, with a row for each entry of a contrast."""
+        self.check_fitted()
+        sample = self.read_training(data)
+        if (match := self.matches_training_data(sample)) != "same":
+            fault = "are in another order" if match else "are not those of the fit"
+            raise ShrinkwoodError(
+                f"These rows {fault}. Pass the table that the model was fitted on; it may have"
+                " more columns."
+            )
+        return arms.with_numeric_outcome(sample)
+
+    def contrasts(self) -> list[Contrast]:
+        """The cross-fitted pieces of each arm against the baseline, or of the dose."""
+        raise NotImplementedError
+
+    def contrast(self, arm: Any = None) -> Contrast:
+        """That of one arm, which need not be named if it is the only one."""
+        every = self.contrasts()
+        if arm is None and len(every) == 1:
+            return every[0]
+        named = {own.labels[1]: own for own in every if own.labels}
+        if not named:
+            raise ShrinkwoodError("A dose has no arms. Leave arm out.")
+        if arm is None or label(arm) not in named:
+            raise ShrinkwoodError(f"Give as arm one of {listed(named)}.")
+        return named[label(arm)]
+
+    def treatment_name(self) -> str:
+        """The treatment's column."""
+        column = self.named_roles().treatment
+        return column if isinstance(column, str) else "treatment"
+
+    def _contrast_name(self) -> str:
+        name, labels = self.treatment_name(), self.treatment_labels_
+        if not labels:
+            return _("one unit of {name}", name=name)
+        arm = ", ".join(labels[1:])
+        return _("{name} = {arm} against {baseline}", name=name, arm=arm, baseline=labels[0])
+
+    def _outcome_name(self) -> str:
+        name = self.design_.response_name
+        return f"P({name} = {self.positive_class_})" if "classes_" in vars(self) else name
+
+    def effect_name(self) -> str:
+        """What the effects measure, in words, for an axis or a heading."""
+        outcome, contrast = self._outcome_name(), self._contrast_name()
+        return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
+
+    def _refusals(self) -> dict[str, str]:
+        """Why each target that cannot be estimated is refused."""
+        if self.contrasts()[0].instrument_residuals is not None:
+            reason = "An instrument gives one effect: that on the rows whose treatment it moves."
+            return {"treated": reason, "overlap": reason}
+        if not self.treatment_labels_:
+            return {"treated": "A dose has no treated rows."}
+        return self._overlap_.refusals if "_overlap_" in vars(self) else {}
+
+    def usable_targets(self) -> list[str]:
+        """The targets that these rows allow, from the widest to the narrowest."""
+        return [target for target in averages.TARGETS if target not in self._refusals()]
+
+    def check_overlap(self, target: str) -> None:
+        """Raise, with the region named, if the target's rows have nobody to be compared with."""
+        check_choice("target", target, averages.TARGETS)
+        if reason := self._refusals().get(target):
+            others = " or ".join(f'target="{other}"' for other in self.usable_targets())
+            raise ShrinkwoodError(f"{reason} Ask average_effect for {others} instead.")
+
+    def average_effect(
+        self, level: float = 0.95, *, target: str = "all", by: Any = None, data: Any = None
+    ) -> pd.Series | pd.DataFrame:
+        """The mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.
+
+        Several arms have a row each, and so have groups.
+
+        Args:
+            target: whose mean. "all" rows, the "treated", or "overlap", which weighs most the rows
+                that could have gone either way.
+            by: a column of `data`, the training table. Numbers are cut into quartiles. The
+                result's `attrs["p_value"]` is that of `effect_differences`.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> forest = sw.CausalForest("arrest ~ age + prio", treatment="fin").fit(data)
+        >>> float(forest.average_effect()["estimate"].round(1))
+        -0.1
+        >>> list(forest.average_effect(by="age", data=data).index)
+        ['17 to 20', '21 to 23', '24 to 27', '28 to 44']
+        """
+        self.check_overlap(target)
+        check_number("level", level, 0, 1, strict=True)
+        if by is None and data is not None:
+            raise ShrinkwoodError("data serves only to read the column by. Give by, or no data.")
+        if by is None:
+            return self._by_arm([averages.average(c, target, level) for c in self.contrasts()])
+        groups = self._groups(by, data)
+        results = [averages.by_group(own, target, groups, level) for own in self.contrasts()]
+        table = self._by_arm([own.rename_axis(by) for own, _test in results])
+        p_values = self._by_arm([test for _own, test in results])["p_value"]
+        table.attrs["p_value"] = float(p_values) if len(results) == 1 else p_values.to_dict()
+        return table
+
+    def effect_differences(
+        self, by: Any, data: Any, *, target: str = "all"
+    ) -> pd.Series | pd.DataFrame:
+        """The test that the groups of `average_effect(by=...)` have one effect: an F and its `df`.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
+        >>> list(model.effect_differences("age", data).index)
+        ['statistic', 'df', 'p_value']
+        """
+        self.check_overlap(target)
+        groups = self._groups(by, data)
+        return self._by_arm(
+            [averages.by_group(c, target, groups, 0.95)[1] for c in self.contrasts()]
+        )
+
+    def linear_projection(
+        self, columns: str | list[str], data: Any, *, target: str = "all", level: float = 0.95
+    ) -> pd.DataFrame:
+        """The regression of the effects on `columns`: a list, or the right side of a formula.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
+        >>> list(model.linear_projection("age + log(prio + 1)", data).index)
+        ['Intercept', 'age', 'log(prio + 1)']
+        """
+        self.check_overlap(target)
+        table = self._rows_used(data)
+        if not isinstance(columns, str):
+            columns = " + ".join(f"`{label(name)}`" for name in columns)
+        elif columns in table:
+            columns = f"`{columns}`"
+        formula = f"~ {columns.strip().removeprefix('~')}"
+        sample = training_sample(formula, table.frame, task="unsupervised")
+        terms = sample.design.formula
+        if terms.offsets or terms.absorbed or terms.instruments or not terms.intercept:
+            raise ShrinkwoodError("A projection takes plain terms and keeps its intercept.")
+        if sample.n_dropped:
+            raise ShrinkwoodError(
+                f"{sample.n_dropped:,} rows lack {listed(sample.dropped)}. Fill the gaps, or fit"
+                " the model without those rows."
+            )
+        matrix, names = sample.dense(), sample.design.names
+        return self._by_arm(
+            [averages.projection(own, target, matrix, names, level) for own in self.contrasts()]
+        )
+
+    def _rows_used(self, data: Any) -> Table:
+        """Of the user's table, the rows that the fit had."""
+        if data is None:
+            raise ShrinkwoodError("Groups are read from the training table: pass it as data=.")
+        table = as_table(data)
+        if self.formula is not None and self.treatment is not None and not self.had_uneven_counts:
+            return Table(table.frame.iloc[self.training_rows(data).rows])
+        if not len(table.frame) == self.n_rows_ == self.n_rows_ + self.n_dropped_:
+            raise ShrinkwoodError(
+                "After a fit to arrays or with sample_weight, data must have one row for each row"
+                " of the fit, and the fit must have left none out."
+            )
+        return table
+
+    def _groups(self, by: Any, data: Any) -> Factor:
+        return averages.as_groups(self._rows_used(data).values(label(by)))
+
+    def _by_arm(self, results: list[Any]) -> Any:
+        """The only contrast's result, or those of several arms in one table."""
+        first, labels, name = results[0], self.treatment_labels_ or [], self.treatment_name()
+        if len(results) == 1:
+            return first.rename(self.effect_name()) if isinstance(first, pd.Series) else first
+        if isinstance(first, pd.Series):
+            return pd.DataFrame(results, pd.Index(labels[1:], name=name))
+        return pd.concat(results, keys=labels[1:], names=[name])
+
+    def _average_blocks(self) -> list[Any]:
+        """For a summary: the widest target's effect, or the others' with the reason."""
+        usable = self.usable_targets()
+        shown = usable[:1] if "all" in usable else usable
+        results = {_ROW_NAMES[target]: self.average_effect(target=target) for target in shown}
+        is_single = len(self.contrasts()) == 1
+        table = pd.DataFrame(results).T if is_single else pd.concat(results)
+        if not is_single:
+            table.index = pd.Index([f"{arm}: {name}" for name, arm in table.index])
+        return [self._refusals().get("all", ""), table.astype(np.float64)]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:
+        """Refused: no row shows its own effect."""
+        raise ShrinkwoodError(
+            "Effects are never observed, so they have no score. See effect_differences(), or a"
+            " causal forest's heterogeneity_test()."
+        )

@@ -1,0 +1,187 @@
+"""Cross-fit any learners to the quantities that an effect's score needs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.response import Classes, Numbers, Task
+from shrinkwood.design.sample import Sample
+from shrinkwood.ensembles.shares import learn_shares, mixed
+from shrinkwood.ensembles.sklearn_adapter import SklearnAdapter, as_supervised, class_name
+from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.estimator.registry import entry_named, make_model, plain_model
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.resampling.cross_fit import Split, cross_fit_each, fit_fold, in_row_order
+from shrinkwood.resampling.folds import Fold
+
+_TWO_CLASSES = np.array([0, 1])
+_LEAST_SHARE_SHOWN = 0.005
+_ROWS_PER_SMOOTH_COLUMN = 20
+_MOST_SMOOTH_COLUMNS = 30
+# The one-standard-error rule shrinks more, and the confounding that it leaves biases the effect.
+_SETTINGS = {"rule": "min", "cv": 5}
+
+
+class Nuisance(NamedTuple):
+    """A quantity to predict for every row, from the rows `among`, by the learner of its `role`."""
+
+    name: str
+    role: str
+    values: np.ndarray
+    among: np.ndarray
+    is_chance: bool = False
+
+
+class Learned(NamedTuple):
+    """Held-out predictions, who made them, and the share of variance that they explain."""
+
+    predicted: np.ndarray
+    learner: str
+    r2: float
+
+
+def learners_by_role(setting: Any, roles: list[str]) -> dict[str, Any]:
+    if not isinstance(setting, Mapping):
+        return dict.fromkeys(roles, setting)
+    if unknown := [role for role in setting if role not in roles]:
+        raise ShrinkwoodError(f"learner has the key {unknown[0]!r}. Its keys are {listed(roles)}.")
+    return {role: setting.get(role) for role in roles}
+
+
+def may_be_linear(learner: Any) -> bool:
+    """Whether it is one of our linear models, or one of scikit-learn's, which do not say."""
+    if learner is None:
+        return False
+    if isinstance(learner, str):
+        return bool(entry_named(learner).model_class("regression").has_coefficients)
+    model = as_supervised(learner)
+    return model.has_coefficients or isinstance(model, SklearnAdapter)
+
+
+def learn(
+    nuisances: list[Nuisance],
+    learners: dict[str, Any],
+    sample: Sample,
+    folds: list[Fold],
+    seed: int,
+    n_jobs: int | None,
+) -> list[Learned]:
+    """A row held out several times gets the mean of its predictions.
+
+    Several members are mixed once, on those predictions (Ahrens and others 2025), which spares
+    each fold a cross-validation of its own.
+    """
+    teams = [_members(learners[own.role], own, sample, seed) for own in nuisances]
+    tasks = [
+        (partial(_predict_fold, member), _posed(sample, own, member))
+        for own, team in zip(nuisances, teams, strict=True)
+        for member in team.values()
+    ]
+    answers = iter(cross_fit_each(tasks, folds, n_jobs))
+    results = []
+    for own, team in zip(nuisances, teams, strict=True):
+        predicted = np.array([in_row_order(next(answers), folds, sample.n) for _ in team])
+        if not np.isfinite(predicted).all():
+            raise ShrinkwoodError(
+                f"The learner gave missing or infinite predictions of {own.name}. Choose another."
+            )
+        rows = np.flatnonzero(own.among)
+        judged = _posed(sample, own, next(iter(team.values())))
+        held_out = predicted[:, rows]
+        if judged.classes is not None:
+            held_out = np.stack([1 - held_out, held_out], axis=-1)
+        shares = learn_shares(held_out, judged, rows)
+        mean = mixed(shares, predicted)
+        results.append(Learned(mean, _described(list(team), shares), _r2(own, mean, sample)))
+    return results
+
+
+def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dict[str, Supervised]:
+    is_binary = bool(np.isin(nuisance.values, _TWO_CLASSES).all())
+    if learner is not None and not isinstance(learner, str):
+        model = _checked(learner, seed)
+        if model.is_classifier() and not is_binary:
+            raise ShrinkwoodError(
+                f"{class_name(model)} predicts classes, but {nuisance.name} holds numbers. Give a"
+                " regressor, or one learner each: learner={'outcome': ..., 'treatment': ...}."
+            )
+        return {class_name(model): model}
+    task: Task = "classification" if nuisance.is_chance else "regression"
+    names = _default_team(sample, int(nuisance.among.sum())) if learner is None else [learner]
+    team = {}
+    for name in names:
+        entry = entry_named(name)
+        if entry.rank is None:
+            raise ShrinkwoodError(f"learner={name!r} does not predict. Try 'lasso' or 'boosting'.")
+        own = task
+        if task not in entry.tasks and name in (plain_model(t, 2) for t in entry.tasks):
+            name = plain_model(task, 2)  # least squares and the logit stand in for each other
+        elif task not in entry.tasks:
+            own = "classification" if "classification" in entry.tasks else "regression"
+        if own == "classification" and not is_binary:
+            raise ShrinkwoodError(
+                f"learner={name!r} predicts classes, but {nuisance.name} holds numbers. Give one"
+                f" learner each, as in learner={{'outcome': 'ols', 'treatment': {name!r}}}."
+            )
+        settings = _SETTINGS | dict(entry.comparing) | {"random_state": seed}
+        team[name] = make_model(name, own, 2, **settings)
+    return team
+
+
+def _default_team(sample: Sample, n_rows: int) -> list[str]:
+    """For sparse, smooth and rough confounding in turn."""
+    width = len(sample.design.feature_list())
+    is_narrow = width <= min(_MOST_SMOOTH_COLUMNS, n_rows / _ROWS_PER_SMOOTH_COLUMN)
+    is_plain = not sparse.issparse(sample.columns.numbers) and not sample.columns.documents
+    return ["lasso", "gam", "boosting"] if is_narrow and is_plain else ["lasso", "boosting"]
+
+
+def _checked(learner: Any, seed: int) -> Supervised:
+    model = as_supervised(learner)
+    if model.formula is not None or model.named_roles().given():
+        raise ShrinkwoodError(
+            "A learner takes its predictors, weights and clusters from DML. Give it no formula and"
+            " no columns of its own."
+        )
+    return model if model is learner else model.set_params(random_state=seed)
+
+
+def _posed(sample: Sample, nuisance: Nuisance, model: Supervised) -> Sample:
+    """The sample whose response is the nuisance. Its treatment marks the rows to learn from."""
+    design = sample.design
+    design = replace(design, formula=replace(design.formula, response=None), baseline=None)
+    values = nuisance.values
+    is_classes = model.is_classifier()
+    response = Classes(values.astype(np.intp), _TWO_CLASSES) if is_classes else Numbers(values)
+    posed = sample.with_design(design).with_response(response)
+    return posed.with_roles(
+        treatment=nuisance.among, instrument=None, cluster=None, groups=sample.cluster
+    )
+
+
+def _predict_fold(model: Supervised, split: Split) -> np.ndarray:
+    train, among = split.train.with_roles(treatment=None), split.train.roles.treatment
+    if not among.any():
+        raise ShrinkwoodError("The training rows of a fold lack an arm. Give cv as a number.")
+    train = train if among.all() else train.take(np.flatnonzero(among))
+    if train.y.min() == train.y.max():
+        return np.full(split.test.n, float(train.y[0]))
+    predicted = fit_fold(model, split._replace(train=train)).predict(split.test)
+    return predicted[:, 1] if model.is_classifier() else predicted
+
+
+def _described(names: list[str], shares: np.ndarray) -> str:
+    order = [k for k in np.argsort(-shares, kind="stable") if shares[k] >= _LEAST_SHARE_SHOWN]
+    if len(order) == 1:
+        return names[order[0]]
+    return " + ".join(f"{shares[k]:.0%} {names[k]}" for k in order)
+
+
+def _r2(nuisance: Nuisance, predicted: np.ndarray, sample: Sample) -> float:
+    weights = nuisance.among * (1.0 if sample.weights is None else sample.weights)
+    total = weights @ (nuisance.values - np.average(nuisance.values, weights=weights)) ** 2
+    return float(1 - weights @ (nuisance.values - predicted) ** 2 / total) if total else np.nan
