@@ -1,0 +1,81 @@
+"""Cox's partial likelihood, for right-censored times."""
+
+from typing import ClassVar, cast
+
+import numpy as np
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.survival import Survival
+from shrinkwood.families.family import Derivatives, Family
+from shrinkwood.families.links import IDENTITY
+from shrinkwood.language import deferred
+from shrinkwood.numerics.risk_sets import Risks, RiskSets
+
+_OUTCOME = np.dtype([("time", float), ("event", bool), ("stratum", np.int64)])
+
+
+def events_of(sample: Sample) -> np.ndarray:
+    return cast(Survival, sample.response).event
+
+
+def risk_sets_of(sample: Sample) -> RiskSets:
+    return sample.cached(
+        "risk sets", lambda: RiskSets.of(sample.y, events_of(sample), sample.stratum)
+    )
+
+
+def outcomes_of(sample: Sample) -> np.ndarray:
+    """The `y` of this family's methods: a record per row, of its time, event and stratum."""
+    outcomes = np.zeros(sample.n, _OUTCOME)
+    outcomes["time"], outcomes["event"] = sample.y, events_of(sample)
+    if (stratum := sample.stratum) is not None:
+        outcomes["stratum"] = stratum
+    return outcomes
+
+
+class ProportionalHazards(Family):
+    """`eta` is the log of a row's hazard, up to a constant, and is also what a model predicts."""
+
+    name, task, link = "cox", "survival", IDENTITY
+    sums_over_rows = False
+    ratio_name = deferred("Hazard ratio")
+    efron: ClassVar[bool] = True
+
+    def risks(self, rows: Sample, eta: np.ndarray, weights: np.ndarray | None) -> Risks:
+        return risk_sets_of(rows).at(eta, weights, efron=self.efron, counts=rows.counts)
+
+    def derivatives(
+        self,
+        rows: Sample,
+        columns: np.ndarray,
+        eta: np.ndarray,
+        weights: np.ndarray | None,
+        observed: bool,
+    ) -> Derivatives:
+        risks = self.risks(rows, eta, weights)
+        gradient = (risks.weights * risks.score) @ columns
+        return Derivatives(-2 * risks.loglik, gradient, risks.information(columns))
+
+    def score_and_curvature(
+        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        risks = _sets(y).at(eta, weights, efron=self.efron)
+        return risks.score, risks.curvature
+
+    def held_out_deviance(
+        self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray, held_out: slice
+    ) -> np.ndarray:
+        """That of all the rows less that of the training rows (Verweij and van Houwelingen)."""
+        sets, training = _sets(y), np.array(weights, float)
+        training[held_out] = 0
+        logliks = np.array(
+            [
+                [sets.at(fit, own, efron=self.efron).loglik for fit in eta]
+                for own in (training, weights)
+            ]
+        )
+        return 2 * (logliks[0] - logliks[1])
+
+
+def _sets(y: np.ndarray) -> RiskSets:
+    return RiskSets.of(y["time"], y["event"], y["stratum"] if y["stratum"].any() else None)

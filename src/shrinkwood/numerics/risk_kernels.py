@@ -1,0 +1,105 @@
+"""The loops over risk sets. `numerics/risk_sets.py` says what their arguments mean."""
+
+import numpy as np
+
+from shrinkwood.runtime.kernels import kernel
+
+
+@kernel(allocates=False)
+def largest_at_risk(
+    slot: np.ndarray, eta: np.ndarray, weights: np.ndarray, joined: np.ndarray, out: np.ndarray
+) -> None:
+    """For each risk set, its largest `eta`. `out` starts at minus infinity."""
+    for i in range(len(slot)):
+        if weights[i] > 0:
+            out[slot[i]] = max(out[slot[i]], eta[i])
+    for k in range(len(joined) - 2, -1, -1):
+        if joined[k]:
+            out[k] = max(out[k], out[k + 1])
+
+
+@kernel(allocates=False)
+def add_by_slot(
+    slot: np.ndarray, event: np.ndarray, risk: np.ndarray, columns: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each row, times its risk, to `out[0]` if it is censored and to `out[1]` if not."""
+    for i in range(len(slot)):
+        kind, k, own = int(event[i]), slot[i], risk[i]
+        for j in range(columns.shape[1]):
+            out[kind, k, j] += own * columns[i, j]
+
+
+@kernel(allocates=False)
+def add_later(values: np.ndarray, decay: np.ndarray) -> None:
+    """Cumulative sums from the last time back, in place."""
+    for k in range(len(decay) - 2, -1, -1):
+        for j in range(values.shape[1]):
+            values[k, j] += decay[k] * values[k + 1, j]
+
+
+@kernel(allocates=False)
+def add_earlier(values: np.ndarray, decay: np.ndarray) -> None:
+    """Cumulative sums from the first time on, in place."""
+    for k in range(1, len(decay)):
+        for j in range(values.shape[1]):
+            values[k, j] += decay[k - 1] * values[k - 1, j]
+
+
+@kernel(allocates=False)
+def tied_sums(
+    at_risk: np.ndarray, failing: np.ndarray, deaths: np.ndarray, steps: np.ndarray, out: np.ndarray
+) -> None:
+    """Efron's sums. At each step a share f of the tied rows has left, and the risk left is s.
+
+    The rows of `out` add up log s, 1/s, f/s, 1/s², f/s² and f²/s², weighted by the deaths.
+    """
+    for k in range(len(steps)):
+        for step in range(steps[k]):
+            gone, weight = step / steps[k], deaths[k] / steps[k]
+            left = at_risk[k] - gone * failing[k]
+            first = weight / left
+            second = first / left
+            out[0, k] += weight * np.log(left)
+            out[1, k] += first
+            out[2, k] += first * gone
+            out[3, k] += second
+            out[4, k] += second * gone
+            out[5, k] += second * gone * gone
+
+
+@kernel(allocates=False)
+def ranked_before(
+    key: np.ndarray,
+    stratum: np.ndarray,
+    rank: np.ndarray,
+    weights: np.ndarray,
+    tree: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """For each row, the weight of its stratum's rows under earlier keys, by a Fenwick tree.
+
+    The rows of `out` get that of lower `rank`, that of equal rank, and all of it. `tree[1]` holds
+    the weight at each rank.
+    """
+    first, added, total = 0, 0, 0.0
+    for i in range(len(key)):
+        if stratum[i] != stratum[first]:
+            for row in range(first, added):
+                tree[1, rank[row]], node = 0.0, rank[row]
+                while node < tree.shape[1]:
+                    tree[0, node] = 0.0
+                    node |= node + 1
+            first, added, total = i, i, 0.0
+        while key[added] != key[i]:
+            weight, node = weights[added], rank[added]
+            total += weight
+            tree[1, node] += weight
+            while weight > 0 and node < tree.shape[1]:
+                tree[0, node] += weight
+                node |= node + 1
+            added += 1
+        lower, node = 0.0, rank[i] - 1
+        while node >= 0:
+            lower += tree[0, node]
+            node = (node & (node + 1)) - 1
+        out[0, i], out[1, i], out[2, i] = lower, tree[1, rank[i]], total

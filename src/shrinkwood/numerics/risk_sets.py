@@ -1,0 +1,222 @@
+"""Who is still at risk at each event, and the sums of Cox's partial likelihood over them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from shrinkwood.numerics import risk_kernels as kernels
+from shrinkwood.runtime.records import saved
+
+
+def time_ranks(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times, and each row's among them. As in R, rounding error does not break ties."""
+    distinct, rank = np.unique(time, return_inverse=True)
+    is_new = np.r_[True, np.diff(distinct) > 1e-12 * distinct[1:]]
+    return distinct[is_new], (np.cumsum(is_new) - 1)[rank]
+
+
+@dataclass(frozen=True, eq=False)
+class RiskSets:
+    """One set for each time of an event in each stratum. The rows keep their order.
+
+    Attributes:
+        times, strata: of each set, sorted by stratum and then by time.
+        slot: for each row, the last set that holds it; `len(times)` if none does.
+        joined: whether the next set is of the same stratum, with a last entry for that spare slot.
+    """
+
+    times: np.ndarray
+    strata: np.ndarray
+    joined: np.ndarray
+    slot: np.ndarray
+    event: np.ndarray
+    last_time: float
+
+    @classmethod
+    def of(cls, time: np.ndarray, event: np.ndarray, stratum: np.ndarray | None = None) -> Self:
+        """The only step that sorts: keep the result for every `eta` and every weighting."""
+        distinct, rank = time_ranks(time)
+        cells, event = np.arange(len(distinct)), np.array(event, bool)
+        if stratum is not None:
+            cells, rank = np.unique(stratum * len(distinct) + rank, return_inverse=True)
+        cell_strata, cell_times = np.divmod(cells, len(distinct))
+        has_event = np.bincount(rank[event], minlength=len(cells)) > 0
+        strata, last = cell_strata[has_event], np.cumsum(has_event) - 1
+        last[np.r_[strata, -1][last] != cell_strata] = len(strata)
+        joined = np.diff(np.r_[strata, -1, -2]) == 0
+        times = distinct[cell_times[has_event]]
+        return cls(times, strata, joined, last[rank], event, float(time.max()))
+
+    def at(
+        self,
+        eta: np.ndarray,
+        weights: np.ndarray | None = None,
+        *,
+        efron: bool = True,
+        counts: np.ndarray | None = None,
+    ) -> "Risks":
+        """The sums at these log hazards, with Efron's rule for ties or else Breslow's.
+
+        A row of weight 0 is left out. `counts`, already part of `weights`, says how many tied
+        events a repeated row stands for.
+        """
+        weights = np.ones(len(eta)) if weights is None else np.array(weights, float)
+        eta, size = np.array(eta, float), len(self.joined)
+        # Each set measures risks against its own largest, so nothing overflows or vanishes.
+        shift = np.full(size, -np.inf)
+        kernels.largest_at_risk(self.slot, eta, weights, self.joined, shift)
+        shift = np.maximum(shift, eta.min())
+        decay = np.exp(np.minimum(np.diff(shift, append=0.0), 0.0)) * self.joined
+        relative = np.minimum(eta - shift[self.slot], 100.0)  # only a row left out is above 0
+        risk = np.exp(relative)
+
+        slots, dying = self.slot[self.event], weights[self.event]
+        deaths = np.bincount(slots, dying, size).astype(float)
+        steps = (deaths > 0).astype(np.int64)
+        if efron:
+            tied = dying > 0 if counts is None else (dying > 0) * np.ceil(counts[self.event])
+            steps = np.bincount(slots, tied, size).astype(np.int64)
+        at_risk, failing = _set_sums(self, decay, weights * risk, np.ones((len(eta), 1)))
+        sums = np.zeros((6, size))
+        kernels.tied_sums(at_risk[:, 0], failing[:, 0], deaths, steps, sums)
+        loglik = float(dying @ relative[self.event] - sums[0].sum())
+        return Risks(self, weights, risk, shift, decay, deaths, sums, loglik)
+
+
+def _set_sums(
+    sets: RiskSets, decay: np.ndarray, risk: np.ndarray, columns: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The sums of `risk` times `columns` over each set, and over the rows that fail in it."""
+    sums = np.zeros((2, len(decay), columns.shape[1]))
+    kernels.add_by_slot(sets.slot, sets.event, risk, np.require(columns, float, "CW"), sums)
+    sums[0] += sums[1]
+    kernels.add_later(sums[0], decay)
+    return sums[0], sums[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Risks:
+    """The partial likelihood at one `eta`. Values by row are per unit of the row's weight.
+
+    `risk` is exp(eta - shift) in the row's slot, and `decay` converts from one set's `shift` to
+    that of the set before it. `sums` are those of `risk_kernels.tied_sums`.
+    """
+
+    sets: RiskSets
+    weights: np.ndarray
+    risk: np.ndarray
+    shift: np.ndarray
+    decay: np.ndarray
+    deaths: np.ndarray
+    sums: np.ndarray
+    loglik: float
+
+    def _so_far(self, steps: np.ndarray, decay: np.ndarray) -> np.ndarray:
+        totals = np.array(steps, order="C")
+        kernels.add_earlier(totals.reshape(len(totals), -1), decay)
+        return totals
+
+    def _exposure(self, whole: np.ndarray, spared: np.ndarray, decay: np.ndarray) -> np.ndarray:
+        """By row, the sum of `whole` over its sets, less what a tied event is `spared`."""
+        totals = self._so_far(whole, decay)
+        return np.concatenate([totals, totals - spared])[self._place]
+
+    @cached_property
+    def _place(self) -> np.ndarray:
+        return self.sets.slot + self.sets.event * len(self.decay)
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        """Each row's expected number of events, which also bounds its `curvature`."""
+        return self.risk * self._exposure(self.sums[1], self.sums[2], self.decay)
+
+    @property
+    def score(self) -> np.ndarray:
+        """The slope of `loglik` in each row's `eta`: its martingale residual."""
+        return self.sets.event - self.expected
+
+    @property
+    def curvature(self) -> np.ndarray:
+        """The diagonal of the information in `eta`."""
+        squares = self._exposure(self.sums[3], 2 * self.sums[4] - self.sums[5], self.decay**2)
+        return np.maximum(self.expected - self.weights * self.risk**2 * squares, 0.0)
+
+    def _column_sums(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return _set_sums(self.sets, self.decay, self.weights * self.risk, columns)
+
+    def information(self, columns: np.ndarray, by_set: np.ndarray | None = None) -> np.ndarray:
+        """Exact, for the coefficients of dense `columns`, best centred and in C order.
+
+        `by_set` multiplies the share of each set.
+        """
+        sums, expected = self.sums, self.expected
+        if by_set is not None:
+            sums = sums * np.r_[by_set, 0.0]
+            expected = self.risk * self._exposure(sums[1], sums[2], self.decay)
+        by_row, total = self.weights * expected, np.zeros((columns.shape[1],) * 2)
+        for start in range(0, len(columns), 2048):  # a block stays in the cache
+            block = columns[start : start + 2048]
+            total += block.T @ (block * by_row[start : start + 2048, None])
+        at_risk, failing = self._column_sums(columns)
+        total -= at_risk.T @ (at_risk * sums[3, :, None])
+        tied = np.flatnonzero(sums[5])
+        half = at_risk[tied] * sums[4, tied, None] - failing[tied] * sums[5, tied, None] / 2
+        crossed = failing[tied].T @ half
+        return (total + total.T) / 2 + crossed + crossed.T
+
+    def _means(self, at_risk: np.ndarray, failing: np.ndarray) -> np.ndarray:
+        totals = at_risk * self.sums[1, :, None] - failing * self.sums[2, :, None]
+        return totals / np.where(self.deaths > 0, self.deaths, 1.0)[:, None]
+
+    def schoenfeld(self, columns: np.ndarray) -> np.ndarray:
+        """For each row with an event, its columns less their mean among those at risk."""
+        event = self.sets.event
+        return columns[event] - self._means(*self._column_sums(columns))[self.sets.slot[event]]
+
+    def score_residuals(self, columns: np.ndarray, by_set: np.ndarray | None = None) -> np.ndarray:
+        """Each row's influence on the gradient, from which robust errors are made."""
+        factor = np.ones(len(self.decay)) if by_set is None else np.r_[by_set, 0.0]
+        (at_risk, failing), event = self._column_sums(columns), self.sets.event
+        sums, slots = (self.sums * factor)[:, :, None], self.sets.slot[event]
+        whole, spared = (at_risk * sums[k] - failing * sums[k + 1] for k in (3, 4))
+        residuals = self._exposure(whole, spared, self.decay)
+        residuals -= columns * self._exposure(sums[1], sums[2], self.decay)
+        residuals *= self.risk[:, None]
+        means = self._means(at_risk, failing)
+        residuals[event] += (columns[event] - means[slots]) * factor[slots, None]
+        return residuals
+
+    def baseline(self) -> "BaselineHazard":
+        """Breslow's estimate, with Efron's correction under his rule for ties, as in R."""
+        seen, sets = np.flatnonzero(self.deaths), self.sets
+        logs = np.log(self._so_far(self.sums[1], self.decay)[seen]) - self.shift[seen]
+        return BaselineHazard(sets.times[seen], sets.strata[seen], logs, sets.last_time)
+
+
+@saved
+@dataclass(frozen=True)
+class BaselineHazard:
+    """The log of the cumulative hazard at an `eta` of 0, at each stratum's times of events."""
+
+    times: np.ndarray
+    strata: np.ndarray
+    log_cumulative: np.ndarray
+    last_time: float
+
+    def survival(
+        self, eta: np.ndarray, times: np.ndarray, stratum: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The probability of no event up to and at each time: rows by times."""
+        codes, own = np.unique(0 if stratum is None else stratum, return_inverse=True)
+        logs = np.empty((len(codes), len(times)))
+        for k, (start, stop) in enumerate(np.searchsorted(self.strata, np.c_[codes, codes + 1])):
+            passed = np.searchsorted(self.times[start:stop], times, side="right")
+            logs[k] = np.r_[-np.inf, self.log_cumulative[start:stop]][passed]
+        with np.errstate(over="ignore"):
+            return np.exp(-np.exp(eta[:, None] + logs[own.ravel()]))
+
+    def check(self) -> None:
+        if not self.times.shape == self.strata.shape == self.log_cumulative.shape:
+            raise ValueError("the baseline hazard does not match its times")
