@@ -7,8 +7,6 @@ import statsmodels.formula.api as smf
 
 import shrinkwood as sw
 from shrinkwood.language import number
-from shrinkwood.reporting import assembly, classical
-from shrinkwood.reporting.page import Section
 
 rng = np.random.default_rng(0)
 X, NOISE = rng.normal(size=(2, 300))
@@ -17,12 +15,7 @@ DATA = pd.DataFrame(
 )
 
 
-@pytest.fixture(autouse=True)
-def without_figures(monkeypatch):
-    monkeypatch.setattr(classical, "pictured", lambda *arguments: [])
-    for name in ("figures_section", "recommended_section"):
-        monkeypatch.setattr(assembly, name, lambda result: Section("", "", []))
-    monkeypatch.setattr(assembly.verdict, "held_out_section", lambda *given: Section("", "", []))
+pytestmark = pytest.mark.usefixtures("without_figures")
 
 
 def reported(formula, data=DATA, **options):
@@ -58,7 +51,7 @@ def test_the_unit_of_the_weights_shows_nowhere(formula):
 @pytest.mark.parametrize(("options", "groups"), [({}, "firm"), ({"time": "w"}, None)])
 def test_a_cluster_is_no_predictor_and_keeps_its_rows_together(options, groups):
     done, text, table = reported("y ~ .", cluster="firm", **options)
-    assert "firm" not in [row[0] for row in table.rows]
+    assert not any("firm" in row[0] for row in table.rows)
     assert done.comparison.evidence.roles.groups == groups
     assert "10 clusters" in text
     assert "CR2" in text
@@ -92,3 +85,35 @@ def test_the_positive_class_orients_the_table():
 def test_settings_that_cannot_apply_are_refused(formula, options, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.report(formula, DATA, **options)
+
+
+def test_a_level_is_named_with_its_baseline_and_its_label():
+    data = DATA.assign(g=np.where(DATA.w > 5, "town", "country"))
+    data.attrs["labels"] = {"g": "Place of birth", "x": "Years at school"}
+    _, _, table = reported("y ~ x + g", data)
+    names = ["Intercept", "Years at school", "Place of birth: town (against country)"]
+    assert [row[0] for row in table.rows] == names
+
+
+def test_an_odds_ratio_stands_beside_its_own_interval():
+    data = DATA.assign(ill=(DATA.y > 0).astype(int))
+    _, _, table = reported("ill ~ x", data)
+    peer = smf.logit("ill ~ x", data).fit(disp=False)
+    low, high = np.exp(peer.conf_int().loc["x"])
+    assert table.headers[-2:] == ["Odds ratio", "Its 95% interval"]
+    ratio = number(np.exp(peer.params["x"]))
+    assert table.rows[1][-2:] == (ratio, f"{number(low)} to {number(high)}")
+    assert table.rows[0][-2:] == ("", "")
+
+
+@pytest.mark.parametrize("right", [".", "x + log(`a b`) + x:c + c"])
+def test_with_no_complete_row_it_does_without_the_columns_at_fault(right):
+    gappy = {"a b": DATA.w.where(DATA.index < 40), "c": DATA.w.where(DATA.index > 250)}
+    data = DATA[["x", "y"]].assign(**gappy)
+    done, text, table = reported(f"y ~ {right}", data)
+    assert "does without “a b” and “c”" in text
+    peer = smf.ols("y ~ x", data).fit()
+    assert [row[1] for row in table.rows] == [number(value) for value in peer.params]
+    names = {"sw": sw, "data": data}
+    exec(done.page.sections[-1].blocks[0].text.splitlines()[-1], names)
+    np.testing.assert_allclose(names["classical"]["estimate"], peer.params)

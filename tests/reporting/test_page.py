@@ -72,6 +72,11 @@ def test_the_page_reads_offline_on_a_phone(browser, kind, lang, tmp_path):
     assert page.get_attribute("html", "lang") == lang
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert page.locator("h1").bounding_box()["y"] < 200
+    assert page.locator("header dd").last.bounding_box()["y"] < 600
+    listing = page.locator("#data table")
+    assert not listing.is_visible()
+    page.emulate_media(media="print")
+    assert listing.is_visible()
     images = page.evaluate("[...document.images].map(i => [i.naturalWidth, i.alt, i.src])")
     assert len(images) >= 4
     assert all(width > 0 and len(alt) > 20 for width, alt, _ in images)
@@ -84,8 +89,19 @@ def test_the_page_reads_offline_on_a_phone(browser, kind, lang, tmp_path):
         assert re.search(r">\d,\d+<", figures)
         assert not re.search(r">[−-]?\d+\.\d+<", figures)
         assert not re.search(
-            r"\b(the|with|rows)\b", page.inner_text("header") + page.inner_text("#findings")
+            r"\b(the|with|rows)\b", page.inner_text("header") + page.inner_text(".answer")
         )
+
+
+def test_a_notebook_shows_the_page_and_its_links_stay_inside(browser, without_figures):
+    data = sw.datasets.load("prostate").rename(columns={"lpsa": HOSTILE})
+    done = sw.report(f"`{HOSTILE}` ~ lcavol", data, models=["ols"], cv=3)
+    page = browser.new_page()
+    page.set_content(done._repr_html_())
+    frame = page.frame_locator("iframe")
+    frame.locator("nav a").last.click()
+    assert HOSTILE in frame.locator("h1").inner_text()
+    assert page.locator("img").count() == 0
 
 
 def test_the_python_lines_reproduce_the_result():

@@ -89,17 +89,25 @@ def dependence(
     sample: Sample,
     variables: Sequence[str],
     *,
+    along: Sequence[str] = (),
     n_points: int = _POINTS,
     max_rows: int = 300,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """`partial_dependence` on rows that are already coded. Texts have none."""
-    columns = {name: _coded_column(sample, name) for name in variables}
+    """`partial_dependence` on rows that are already coded. Texts have none.
+
+    The columns `along` follow the first variable, rank for rank.
+    """
+    columns = {name: coded_column(sample, name) for name in variables}
     sources = [grid_rows(values, name, n_points) for name, values in columns.items()]
     axes = {name: columns[name].take(at) for name, at in zip(variables, sources, strict=True)}
+    leader = columns[variables[0]]
+    followers = {c: _at_same_ranks(coded_column(sample, c), leader, sources[0]) for c in along}
 
     def predict(positions: np.ndarray, picks: list[np.ndarray]) -> np.ndarray:
         rows = sample.take(positions)
+        for name, at in followers.items():
+            rows = rows.with_columns_from(sample.take(at[picks[0]]), [name])
         for name, at, pick in zip(variables, sources, picks, strict=True):
             rows = rows.with_columns_from(sample.take(at[pick]), [name])
         return model.predict_sample(rows)
@@ -113,6 +121,15 @@ def dependence(
     )
     table.attrs["factors"] = [n for n in variables if kind_of(columns[n], n) == "factor"]
     return table
+
+
+def _at_same_ranks(follower: pd.Series, leader: pd.Series, at: np.ndarray) -> np.ndarray:
+    """The rows where `follower` ranks as `leader` does `at`; in reverse, if they are opposed."""
+    codes = (pd.Series(pd.factorize(values, sort=True)[0]) for values in (follower, leader))
+    own, ranks = (code.where(code >= 0).rank(pct=True) for code in codes)
+    wanted = ranks.to_numpy()[at] if own.corr(ranks) >= 0 else 1 - ranks.to_numpy()[at]
+    order = own.dropna().sort_values(kind="stable").index.to_numpy()
+    return order[np.round(wanted * (len(order) - 1)).astype(int)]
 
 
 def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str]:
@@ -169,7 +186,7 @@ def grid_rows(values: pd.Series, name: str, n_points: int) -> np.ndarray:
     ]
 
 
-def _coded_column(sample: Sample, name: str) -> pd.Series:
+def coded_column(sample: Sample, name: str) -> pd.Series:
     schema, columns = sample.design.schema, sample.columns
     if name in schema.numbers:
         numbers = matrix_column(columns.numbers, schema.numbers.index(name))

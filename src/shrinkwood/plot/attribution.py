@@ -17,6 +17,7 @@ from shrinkwood.plot.canvas import (
     panel,
     rows_shown,
     say_shown,
+    wrapped,
 )
 from shrinkwood.plot.colours import (
     BLUE,
@@ -42,12 +43,14 @@ def importance(table: pd.DataFrame, *, most: int = 20, ax: Axes | None = None) -
         raise ShrinkwoodError("plot.importance draws the table of sw.importance(model, data).")
     check_integer("most", most)
     shown = table.nlargest(most, "importance")
-    figure, ax = panel(ax, height=1.1 + 0.27 * max(len(shown), 3))
+    groups = table.attrs.get("groups", {})
+    labels = [_group_label(name, groups.get(name, [])) for name in shown.index]
+    n_lines = 1 + max((text.count("\n") for text in labels), default=0)
+    figure, ax = panel(ax, height=1.1 + (0.1 + 0.17 * n_lines) * max(len(shown), 3))
     reach, bars = 2 * shown["std_error"].fillna(0), {"ecolor": INK, "elinewidth": 1}
     ax.barh(range(len(shown)), shown["importance"], 0.65, xerr=reach, color=SKY, error_kw=bars)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    groups = table.attrs.get("groups", {})
-    name_bars(ax, (_group_label(name, groups.get(name, [])) for name in shown.index))
+    name_bars(ax, labels)
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color=PALE)
     if len(shown) < (total := table.attrs.get("n_variables", len(table))):
@@ -71,10 +74,10 @@ def importance(table: pd.DataFrame, *, most: int = 20, ax: Axes | None = None) -
 def _group_label(name: str, members: list[str]) -> str:
     """Where a group's own name is long, its first member stands for it."""
     if len(name) <= 32 or name != " + ".join(members):
-        return literal(name)
+        return wrapped(name, 32)
     if len(members) == 2:
-        return "\n+ ".join(map(literal, members))
-    return _("{name} + {count} others", name=literal(members[0]), count=len(members) - 1)
+        return "\n+ ".join(map(wrapped, members))
+    return _("{name} + {count} others", name=wrapped(members[0]), count=len(members) - 1)
 
 
 def explanation(

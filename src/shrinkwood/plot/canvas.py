@@ -1,5 +1,6 @@
 """What all figures share: axes, notes and literal text."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -169,3 +170,13 @@ def literal(text: object, most: int = 40) -> str:
     if len(label) > most:
         label = label[: most // 2] + "…" + label[len(label) - (most - 1) // 2 :]
     return (" " if label.startswith("_") else "") + label.replace("$", r"\$")
+
+
+def wrapped(text: object, width: int = 28) -> str:
+    """A user's text whole, on lines that break only after a space or an underscore."""
+    lines = [""]
+    for word in re.split(r"(?<=[ _])", literal(text, 4 * max(width, 30))):
+        if lines[-1].strip() and len(lines[-1] + word.rstrip()) > width:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(line.rstrip() for line in lines)

@@ -7,13 +7,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
+    LEGEND_ABOVE,
     WIDTH,
     literal,
+    name_bars,
     panel,
     panel_grid,
+    wrapped,
 )
 from shrinkwood.plot.colours import (
     GREY,
@@ -24,6 +28,7 @@ from shrinkwood.plot.colours import (
 )
 from shrinkwood.plot.variables import label_axis, prediction_label
 
+_LEVELS_ACROSS = 8
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 
 
@@ -46,6 +51,10 @@ def partial_dependence(
             "plot.partial_dependence draws tables of sw.partial_dependence(model, data, variable)."
         )
     is_own = ax is None
+    if len(tables) == 1 and has_many_levels(tables[0]):
+        figure, ax = panel(ax, height=1 + 0.22 * len(tables[0]))
+        _draw_levels(ax, tables[0])
+        return figure
     if len(tables) == 1:
         figure, ax = panel(ax)
         axes = [ax]
@@ -74,12 +83,31 @@ def partial_dependence(
     return figure
 
 
+def has_many_levels(table: pd.DataFrame) -> bool:
+    """Too many to name along a horizontal axis."""
+    return table.index.name in table.attrs.get("factors", []) and len(table) > _LEVELS_ACROSS
+
+
+def _draw_levels(ax: Axes, table: pd.DataFrame) -> None:
+    """A line for each level, the highest first."""
+    table = table.sort_values(table.columns[0], ascending=False)
+    for k, (title, values) in enumerate(table.items()):
+        style: dict[str, Any] = {"color": colour(k), "label": wrapped(title, 25)}
+        ax.plot(values, range(len(table)), MARKERS[k % len(MARKERS)], **style)
+    name_bars(ax, (literal(label(level), 60) for level in table.index), size="small")
+    ax.set_ylabel(wrapped(table.index.name, 34))
+    ax.set_xlabel(_predicted_label(table))
+    ax.grid(color=PALE)
+    if table.shape[1] > 1:
+        ax.legend(**LEGEND_ABOVE)
+
+
 def _predicted_label(table: pd.DataFrame, level: object = None) -> str:
     response = table.attrs.get("response", "y")
     level = table.attrs.get("positive") if level is None else level
     if level is not None:
         text = _("Probability of {response} = {level}")
-        return text.format(response=literal(response, 25), level=literal(level, 20))
+        return wrapped(text.format(response=response, level=level), 30)
     if table.shape[1] > 1:
         return _("Probability")
     return prediction_label(response, bool(table.attrs.get("is_effect")))
@@ -91,7 +119,7 @@ def _draw_curves(ax: Axes, table: pd.DataFrame, factors: list[str]) -> None:
     is_factor = name in factors or table.index.dtype.kind not in "iufM"
     x = label_axis(ax.xaxis, name, table.index, is_factor)
     for k, (title, values) in enumerate(table.items()):
-        style: dict[str, Any] = {"color": colour(k), "label": literal(title, 25)}
+        style: dict[str, Any] = {"color": colour(k), "label": wrapped(title, 25)}
         if is_factor:
             ax.plot(x, values, linestyle="none", marker=MARKERS[k % len(MARKERS)], **style)
         else:

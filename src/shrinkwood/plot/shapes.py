@@ -8,14 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import WIDTH, literal, panel, panel_grid, say_first, say_shown
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import GREY, INK, colour
 from shrinkwood.plot.variables import label_axis
 
-_MOST_PANELS = 9
 _MOST_NAMED = 12
 _TICKS = 41
 
@@ -25,11 +24,12 @@ def shapes(
     terms: str | Sequence[str] | None = None,
     *,
     level: float = 0.95,
+    most: int = 9,
     ax: Axes | None = None,
 ) -> Figure:
     """The effect of each term of a `GAM` with its pointwise band, all on one vertical scale.
 
-    By default, the nine curves and factors that matter most; name an interaction to see its
+    By default, the `most` curves and factors that matter most; name an interaction to see its
     slopes. The ticks under a curve are quantiles of the rows.
 
     >>> import shrinkwood as sw
@@ -37,11 +37,12 @@ def shapes(
     >>> figure = sw.plot.shapes(model)
     """
     require_figure(model, "shapes", "a GAM")
+    check_integer("most", most)
     table = model.terms_
     table = table[table["kind"] != "constant"].sort_values("spread", ascending=False)
     is_slopes = table["kind"] == "columns"  # they are not on the scale of the effects
     ranked = table.index if is_slopes.all() else table.index[~is_slopes]
-    names = [terms] if isinstance(terms, str) else ranked[:_MOST_PANELS] if terms is None else terms
+    names = [terms] if isinstance(terms, str) else ranked[:most] if terms is None else terms
     tables = [model.shape(name, level=level) for name in names]
     if not tables:
         raise ShrinkwoodError("There is no shape to draw. Name a term that varies.")

@@ -7,14 +7,14 @@ from matplotlib.dates import ConciseDateFormatter, date2num
 
 from shrinkwood.design.table import label
 from shrinkwood.language import _
-from shrinkwood.plot.canvas import literal
+from shrinkwood.plot.canvas import wrapped
 
 
 def label_axis(axis: Any, name: str, values: Any, is_factor: bool) -> np.ndarray:
     """Label a Matplotlib axis, and say where `values` lie along it."""
-    axis.set_label_text(literal(name))
+    axis.set_label_text(wrapped(name, 34))
     if is_factor:
-        labels = [literal(label(value), 18) for value in values]
+        labels = [wrapped(label(value), 30) for value in values]
         axis.set_ticks(range(len(values)), labels)
         if axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 24:
             axis.set_ticklabels(
@@ -47,4 +47,4 @@ def words_by_column(model: Any) -> dict[str, str]:
 
 def prediction_label(response: object, is_effect: bool) -> str:
     text = _("Effect on {response}") if is_effect else _("Predicted {response}")
-    return text.format(response=literal(response, 25))
+    return wrapped(text.format(response=response), 30)

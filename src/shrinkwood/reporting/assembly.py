@@ -1,10 +1,11 @@
 """From a formula and a table to a finished report."""
 
+import html
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,16 +20,25 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.base import Model
 from shrinkwood.evaluation.compare import compare
 from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.decisions import Costs, chosen_threshold
 from shrinkwood.evaluation.exploration import explore
+from shrinkwood.evaluation.influences import leading_influences
 from shrinkwood.language import LANGUAGES, current, speaking
 from shrinkwood.linear.robust import ERRORS
 from shrinkwood.numerics.seeds import RandomState, as_seed
-from shrinkwood.reporting import structure, verdict
+from shrinkwood.reporting import decisions, predictors, scores, structure, verdict
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
-from shrinkwood.reporting.models import figures_section, recommended_section
+from shrinkwood.reporting.examples import examples_section
+from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
 from shrinkwood.reporting.page import Page
 from shrinkwood.tables.atomic import write_text
+
+
+class _Deciding(NamedTuple):
+    by: str | None
+    threshold: float | None
+    costs: Costs | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,6 +50,7 @@ class Report:
         result: what `--json` writes, as plain data.
         models: by name, each model fitted on all rows.
         comparison: what `compare` returned; None for a one-sided formula.
+        threshold: the probability from which `model` answers with the positive class, if asked.
     """
 
     html: str
@@ -47,18 +58,29 @@ class Report:
     models: Mapping[str, Model]
     comparison: Comparison | None
     page: Page
+    threshold: float | None = None
 
     @property
     def model(self) -> Model:
         """The recommended model, or the k-means of a one-sided formula."""
-        return self.models[self.result["recommended"]]
+        model: Any = self.models[self.result["recommended"]]
+        return model if self.threshold is None else model.with_threshold(self.threshold)
 
     def to_json(self) -> str:
         return json.dumps(self.result, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
 
     def __repr__(self) -> str:
         cautions = (f"- {title}. {message}" for _kind, title, message in self.page.findings)
-        return "\n".join([self.page.headline, *self.page.verdict, *cautions])
+        return "\n".join([*self.page.lead, *cautions])
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page and the notebook keep their own styles."""
+        # Without a base, the page's links to its sections would load the notebook in the frame.
+        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return (
+            f'<iframe title="{html.escape(self.page.headline)}" srcdoc="{html.escape(page)}"'
+            ' sandbox style="width: 100%; height: 46rem; border: 0"></iframe>'
+        )
 
 
 def report(
@@ -70,6 +92,8 @@ def report(
     by: str | None = None,
     new: Any = None,
     positive: Any = None,
+    threshold: float | None = None,
+    costs: Costs | None = None,
     se: str | None = None,
     cluster: str | None = None,
     random_state: RandomState = 0,
@@ -77,15 +101,18 @@ def report(
     loading: str | None = None,
     **options: Any,
 ) -> Report:
-    """Compare models, say what not to trust, and write it all to `path` as one offline page.
+    """Say how well a response can be predicted, from what, and what not to trust.
 
-    A one-sided formula, such as "~ .", gives principal components and clusters.
+    It makes one offline page, which a notebook shows and `path`, if given, receives. A one-sided
+    formula, such as "~ .", gives principal components and clusters.
 
     Args:
         lang: "en" or "fr"; by default, the language that `set_language` chose.
         by: a column; the page then shows the errors within each of its values.
         new: rows that you mean to predict; a finding says if they are unlike the data.
         positive: of a response's two classes, the one that odds, curves and sentences speak of.
+        threshold: of two classes, the probability from which a row is flagged; 0.5 by default.
+        costs: those of a false positive and of a false negative, which set the threshold.
         se: "classical", "hc1" or "hc3", for the classical table. By default its errors are robust
             with weights, unequal variances or overdispersion, and clustered by any `groups`.
         cluster: a column by which to cluster that table's errors. It also serves as `groups`,
@@ -106,7 +133,8 @@ def report(
     if loading is None:
         file = table.frame.attrs.get("reading", {}).get("file")
         loading = "..." if file is None else call("sw.read_table", repr(file))
-    own = {"by": by, "positive": positive, "se": se, "cluster": cluster}
+    deciding = _Deciding(by, threshold, costs)
+    own = deciding._asdict() | {"positive": positive, "se": se, "cluster": cluster}
     given = [*options, *(name for name, value in own.items() if value is not None)]
     with speaking(lang):
         if response_of(formula) is not None:
@@ -116,7 +144,7 @@ def report(
             if cluster is not None:
                 formula, options = _with_cluster(formula, table, label(cluster), options)
             done = _comparison_report(
-                formula, table, by, new, seed, n_jobs, loading, options, errors
+                formula, table, deciding, new, seed, n_jobs, loading, options, errors
             )
         elif given:
             raise ShrinkwoodError(f"A formula without a response cannot use {listed(given)}.")
@@ -162,7 +190,7 @@ def _with_cluster(
 def _comparison_report(
     formula: str,
     table: Table,
-    by: str | None,
+    deciding: _Deciding,
     new: Any,
     seed: int,
     n_jobs: int | None,
@@ -170,35 +198,53 @@ def _comparison_report(
     options: dict[str, Any],
     errors: dict[str, Any],
 ) -> Report:
+    by, threshold, costs = deciding
+    cut = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
     if by is not None:
-        table.position(label(by))  # a typo should not wait for the comparison
+        table.position(label(by))
     result = compare(formula, table.frame, random_state=seed, n_jobs=n_jobs, **options)
     evidence = replace(result.evidence, **errors)
     result = replace(result, evidence=evidence)
-    findings = evidence.findings(new)
+    decision = decisions.decision_record(result, *deciding)
+    is_asked_for = threshold is not None or costs is not None
+    findings = evidence.findings(new, by=by, threshold=cut)
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",
         f"model = result.models[{result.recommended!r}]",
+        *decisions.decision_lines(result, *deciding),
         *classical_lines(evidence),
     ]
+    influences = leading_influences(evidence, result.recommended)
     sections = [
-        data_section(table, evidence.sample),
-        verdict.comparison_section(result),
-        recommended_section(result),
+        decisions.decision_section(result, *deciding),
+        recommended_section(result, influences),
+        examples_section(result),
+        scores.comparison_section(result),
+        scores.held_out_section(result, by),
+        coefficients_section(result),
         classical_section(evidence),
         figures_section(result),
-        verdict.held_out_section(result, by),
+        data_section(table, evidence.sample),
         reproduction_section(loading, lines, seed),
     ]
-    shown = [section for section in sections if section.blocks]
+    sentences = verdict.verdict(result)
+    if decision is not None and (is_asked_for or by is not None):
+        sentences.insert(1, " ".join(decisions.decision_sentences(result, *deciding)))
     page = Page(
-        result.formula, verdict.headline(result), verdict.verdict(result), titled(findings), shown
+        result.formula,
+        verdict.headline(result),
+        sentences,
+        titled(findings),
+        [section for section in sections if section.blocks],
+        *predictors.summary(result, influences),
     )
-    scores = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
-    plain = _result(result.formula, evidence.sample, result.recommended, _records(scores), findings)
+    rows = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
+    plain = _result(result.formula, evidence.sample, result.recommended, _records(rows), findings)
     plain |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
-    return Report(page.render(), plain, result.models, result, page)
+    if decision is not None:
+        plain["decision"] = decision
+    return Report(page.render(), plain, result.models, result, page, cut if is_asked_for else None)
 
 
 def _structure_report(
@@ -213,9 +259,9 @@ def _structure_report(
         "print(pca.parallel_analysis(data), pca.contributions(), kmeans.describe(data))",
     ]
     sections = [
-        data_section(table, found.sample),
         structure.cluster_section(found),
         structure.component_section(found),
+        data_section(table, found.sample),
         reproduction_section(loading, lines, seed),
     ]
     headline, sentences = structure.headline(found), structure.verdict(found)

@@ -1,6 +1,6 @@
 """The table that a journal expects: the plain linear model's coefficients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,9 @@ from shrinkwood.inference.wald import untested
 from shrinkwood.language import _, localised, number, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
 from shrinkwood.reporting.common import call
+from shrinkwood.reporting.naming import term_namer, titled_column
 from shrinkwood.reporting.page import MOST_ROWS, Block, Section, pictured
 from shrinkwood.results.table import ResultTable
-
-
-def term_name(key: object) -> str:
-    """A row of a coefficient table; a multinomial model has one per class and term."""
-    return " · ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
 def _p_value(p: float) -> str:
@@ -35,12 +31,12 @@ def classical_section(evidence: Evidence) -> Section:
             failure = _("The outcome is separated by {names}.", names=quote_all(model.separated_))
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
-    table = model.coef_table()
+    table, term_name = model.coef_table(), term_namer(evidence.table, model.design_)
     sentences = [
         *_about_fit(evidence, model, sample),
-        *_about_errors(model, table, is_asked_for=evidence.se is not None),
+        *_about_errors(model, table, term_name, is_asked_for=evidence.se is not None),
     ]
-    blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table)]
+    blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
     if sample.classes is None:
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
@@ -52,9 +48,19 @@ def classical_section(evidence: Evidence) -> Section:
     return Section("classical", title, blocks)
 
 
+def _columns_left_out(evidence: Evidence) -> list[str]:
+    kept = evidence.classical.sample.design.schema.sources()
+    return [name for name in evidence.sample.design.schema.sources() if name not in kept]
+
+
 def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
     stats, name = model.fit_stats(), model_label(evidence.plain_name)
     yield _("{model}, fitted to the {count} complete rows.", model=name, count=number(stats["n"]))
+    if left_out := _columns_left_out(evidence):
+        yield _(
+            "It does without {names}, whose missing values would leave too few rows complete.",
+            names=quote_all((titled_column(evidence.table, own) for own in left_out), most=30),
+        )
     if model.family_object.is_least_squares:
         yield _(
             "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}; F = {f}.",
@@ -71,7 +77,8 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
             null=number(stats["null_deviance"], 4),
             aic=number(stats["aic"], 4),
         )
-    if sample.prior_weights is not None and evidence.se != "classical":
+    is_weighted = sample.roles.weights is not None and evidence.se != "classical"
+    if is_weighted and (model.family_object.is_least_squares or model.has_relative_weights):
         yield _("Weights are scaled to a mean of 1.")
     if sample.n_classes == 2:
         yield _(
@@ -83,7 +90,9 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
         yield _("Odds are set against the class {name}.", name=quote(model.baseline_class_))
 
 
-def _about_errors(model: Any, table: pd.DataFrame, is_asked_for: bool) -> Iterator[str]:
+def _about_errors(
+    model: Any, table: pd.DataFrame, term_name: Callable[[object], str], is_asked_for: bool
+) -> Iterator[str]:
     kind, stats = table.attrs["se"], model.fit_stats()
     if kind == "classical":
         yield _("Standard errors are classical.")
@@ -106,6 +115,10 @@ def _about_errors(model: Any, table: pd.DataFrame, is_asked_for: bool) -> Iterat
             )
     elif is_asked_for:
         yield _("Standard errors are robust ({kind}).", kind=kind.upper())
+    elif model.response_task == "proportion" and not model.has_relative_weights:
+        yield _(
+            "The shares are not those of independent trials, so standard errors are robust (HC1)."
+        )
     elif model.weights is not None:
         yield _("The rows are weighted, so standard errors are robust ({kind}).", kind=kind.upper())
     elif "dispersion" in stats:
@@ -127,35 +140,43 @@ def classical_lines(evidence: Evidence) -> list[str]:
     if model is None or model.separated_:
         return []
     settings = {key: model.get_params().get(key) for key in ("family", "weights", "se", "cluster")}
-    estimator = call(f"sw.{type(model).__name__}", "result.formula", **settings)
+    formula = "result.formula" if model.formula == evidence.formula else repr(model.formula)
+    estimator = call(f"sw.{type(model).__name__}", formula, **settings)
     return [f"classical = {estimator}.fit(data).coef_table()"]
 
 
-def _coefficient_table(model: Any, table: pd.DataFrame) -> ResultTable:
-    headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value"), _("95% interval")]
-    if ratio_name := model.family_object.ratio_name:
-        headers.append(_(ratio_name))
-        table = table.assign(ratio=model.coef_table(exponentiate=True)["estimate"])
-    rows, shown = [], narrowest_terms(table, MOST_ROWS)
-    for key, row in shown.iterrows():
-        interval = _("{low} to {high}", low=number(row["conf_low"]), high=number(row["conf_high"]))
-        cells = [
-            term_name(key),
-            number(row["estimate"]) or _("not estimable"),
-            number(row["std_error"]),
-            _p_value(row["p_value"]),
-            "" if np.isnan(row["conf_low"]) else interval,
-        ]
-        if "ratio" in row:  # which the intercept's exponential is not
-            cells.append("" if term_name(key).endswith("Intercept") else number(row["ratio"]))
-        rows.append(cells)
+def _coefficient_table(
+    model: Any, table: pd.DataFrame, term_name: Callable[[object], str]
+) -> ResultTable:
+    """The interval follows the figure that it bounds: the ratio, where there is one."""
+    headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value")]
+    shown = narrowest_terms(table, MOST_ROWS)
     notes = [
-        _(
-            "Each estimate holds the other terms fixed, and describes an association, not a cause."
-            " g[T.b] is the level b of g against its first level."
-        )
+        _("Each estimate holds the other terms fixed, and describes an association, not a cause.")
     ]
+    columns = [
+        [term_name(key) for key in shown.index],
+        [number(value) or _("not estimable") for value in shown["estimate"]],
+        [*map(number, shown["std_error"])],
+        [*map(_p_value, shown["p_value"])],
+    ]
+    if ratio_name := model.family_object.ratio_name:
+        ratios = model.coef_table(exponentiate=True).loc[shown.index]
+        ratios[shown.index.get_level_values(-1) == "Intercept"] = np.nan  # it is no ratio
+        headers += [_(ratio_name), _("Its 95% interval")]
+        columns += [[*map(number, ratios["estimate"])], _intervals(ratios)]
+        notes.append(_("The ratio is the exponential of the estimate: 1 means no association."))
+    else:
+        headers.append(_("95% interval"))
+        columns.append(_intervals(shown))
     if left_out := len(table) - len(shown):
         note = _("{count} coefficients are not shown: the last ones of the widest terms.")
         notes.append(note.format(count=number(left_out)))
-    return ResultTable.from_rows(headers, rows, notes=notes)
+    return ResultTable.from_rows(headers, zip(*columns, strict=True), notes=notes)
+
+
+def _intervals(table: pd.DataFrame) -> list[str]:
+    return [
+        "" if np.isnan(low) else _("{low} to {high}", low=number(low), high=number(high))
+        for low, high in zip(table["conf_low"], table["conf_high"], strict=True)
+    ]

@@ -10,7 +10,8 @@ from shrinkwood import __version__
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.evaluation.overview import column_overview
-from shrinkwood.language import _, deferred, localised, number
+from shrinkwood.language import _, deferred, number
+from shrinkwood.reporting.naming import as_typed, labels_of
 from shrinkwood.reporting.page import Block, Code, Section
 from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
@@ -28,6 +29,11 @@ _FINDING_TITLES = {
     "unstable_selection": deferred("Unstable selection"),
     "aliased": deferred("Redundant columns"),
     "identifier": deferred("A column set aside"),
+    "unequal_errors": deferred("Errors differ between groups"),
+    "misspecified": deferred("The linear model misses the shape"),
+    "count_response": deferred("The response looks like a count"),
+    "copied_rows": deferred("Copied rows"),
+    "outliers": deferred("Stray values"),
     "dropped_rows": deferred("Missing values"),
 }
 _KINDS = {
@@ -40,11 +46,7 @@ _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba")
 
 
 def titled(findings: pd.DataFrame) -> list[tuple[str, str, str]]:
-    return [(row.kind, _title(row.kind, row.terms), row.message) for row in findings.itertuples()]
-
-
-def _title(kind: str, terms: list[str]) -> str:
-    return _("Copied rows") if kind == "leakage" and not terms else _(_FINDING_TITLES[kind])
+    return [(row.kind, _(_FINDING_TITLES[row.kind]), row.message) for row in findings.itertuples()]
 
 
 def data_section(table: Table, sample: Sample) -> Section:
@@ -59,27 +61,21 @@ def data_section(table: Table, sample: Sample) -> Section:
     ]
     if "reading" in table.frame.attrs:
         blocks.append(" ".join(describe_reading(table.frame.attrs["reading"])))
+    labels = labels_of(table)
     rows = [
         [
-            name,
+            f"{name} ({labels[name]})" if name in labels else name,
             _(_KINDS[column.kind]),
             number(column.n_missing),
             number(column.n_values),
-            *(
-                value if isinstance(value, str) else _as_typed(value)
-                for value in column.range_summary
-            ),
+            *map(as_typed, column.range_summary),
         ]
         for name, column in column_overview(table, sample.design).items()
     ]
     headers = [_("Column"), _("Type"), _("Missing"), _("Distinct values")]
     headers += [_("Minimum"), _("Median or commonest"), _("Maximum")]
-    return Section("data", _("The data as read"), [*blocks, ResultTable.from_rows(headers, rows)])
-
-
-def _as_typed(value: float) -> str:
-    """No padding with zeros, and no separator in what may be a year."""
-    return localised(f"{value:.4g}") if 1e-4 <= abs(value) < 9999 else number(value, 4)
+    blocks.append(ResultTable.from_rows(headers, rows))
+    return Section("data", _("The data as read"), blocks, is_folded=True)
 
 
 def call(function: str, *arguments: str, **options: Any) -> str:
@@ -100,4 +96,4 @@ def reproduction_section(loading: str, lines: list[str], seed: int) -> Section:
         Code("\n".join(["import shrinkwood as sw", "", f"data = {loading}", *lines])),
         _("Random seed: {seed}. Versions: {versions}.", seed=seed, versions=", ".join(versions)),
     ]
-    return Section("reproduce", _("To reproduce it"), blocks)
+    return Section("reproduce", _("To reproduce it"), blocks, is_folded=True)

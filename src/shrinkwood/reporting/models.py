@@ -3,17 +3,25 @@
 from collections.abc import Iterator
 from typing import Any
 
+import pandas as pd
+from matplotlib.figure import Figure
+
 from shrinkwood import plot
 from shrinkwood.estimator.registry import figures_of, model_label
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.evidence import Evidence
+from shrinkwood.evaluation.influences import Influence
 from shrinkwood.language import _, deferred, number, quote
 from shrinkwood.penalized.wording import notes
-from shrinkwood.reporting.classical import term_name
+from shrinkwood.plot.canvas import panel
+from shrinkwood.plot.dependence import has_many_levels
+from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
+from shrinkwood.reporting.predictors import subject
 from shrinkwood.results.table import ResultTable
 
 _MOST_LEAVES_DRAWN = 24
+_SHAPES = 3
 _CAPTIONS = {
     "path": deferred(
         "Each coefficient as the penalty changes. A larger penalty pulls them all to zero."
@@ -32,12 +40,12 @@ _CAPTIONS = {
     ),
     "tree_count": deferred("Error against the number of trees."),
 }
-_OPTIONS = {"path": {"n_labels": 8}}
+_OPTIONS = {"path": {"n_labels": 8}, "shapes": {"most": 4}}
 
 
-def recommended_section(result: Comparison) -> Section:
+def recommended_section(result: Comparison, influences: list[Influence]) -> Section:
     evidence, name = result.evidence, result.recommended
-    title = _("The recommended model")
+    title = _("What the model learned")
     if name == "baseline":
         advice = _(
             "The baseline gives every row the same answer: the mean, or the share of each class."
@@ -46,36 +54,52 @@ def recommended_section(result: Comparison) -> Section:
         )
         return Section("recommended", title, [advice])
     model: Any = evidence.shown(name)
-    blocks: list[Block] = [*_importance(evidence, name), *_words(model, name)]
-    if curves := evidence.dependence(name):
-        caption = _(
-            "The average prediction as each leading predictor moves and the others stay as they"
-            " are. This describes the model, not the effect of an intervention."
-        )
-        if len(curves) < (total := len(evidence.sample.design.schema.sources())):
-            caption += " " + _(
-                "Predictors shown: {shown} of {total}, by importance.",
-                shown=len(curves),
-                total=number(total),
-            )
-        blocks += pictured(caption, plot.partial_dependence, curves)
-    if model.has_penalty_path:
-        blocks += _shrunken_coefficients(model)
-    elif name == evidence.plain_name:
-        blocks.append(_("Its coefficients are in the classical table, below."))
+    blocks: list[Block] = [*_shapes(evidence, influences), *_importance(evidence, name)]
+    blocks += _words(model, name)
     return Section("recommended", title, blocks)
+
+
+def _shapes(evidence: Evidence, influences: list[Influence]) -> Iterator[Block]:
+    """A figure each, so that they stack on a phone. Curves share one vertical scale."""
+    curves = [(own, own.curve) for own in influences[:_SHAPES] if own.curve is not None]
+    if not curves:
+        return
+    yield _(
+        "The average prediction as each leading predictor moves and the others stay as they"
+        " are. This describes the model, not the effect of an intervention."
+    )
+    heights = [height for _own, curve in curves for height in curve.to_numpy().flat]
+    for own, curve in curves:
+        name = titled_column(evidence.table, own.variable)
+        shown = curve.rename_axis(name)
+        shown.attrs |= {
+            "response": titled_column(evidence.table, curve.attrs["response"]),
+            "factors": [name] * own.is_factor,
+        }
+        caption = _("The prediction as {name} varies.", name=subject(evidence.table, own))
+        yield from pictured(caption, _small_curve, shown, min(heights), max(heights))
+
+
+def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
+    if has_many_levels(curve):
+        return plot.partial_dependence(curve)
+    figure, ax = panel(None, width=3.3, height=2.9)
+    plot.partial_dependence(curve, ax=ax)
+    ax.update_datalim([(0, low), (0, high)], updatex=False)
+    ax.autoscale_view(scalex=False)
+    return figure
 
 
 def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
-        " Correlated predictors stand in for each other, so each can look less important than it"
-        " is.",
+        " Strongly correlated predictors are shuffled together.",
         model=quote(model_label(name)),
     )
     table = evidence.importance(name)
     if len(table) > 1:
-        yield from pictured(caption, plot.importance, table, most=12)
+        labelled = table.rename(index=labels_of(evidence.table))
+        yield from pictured(caption, plot.importance, labelled, most=10)
 
 
 def _words(model: Any, name: str) -> Iterator[Block]:
@@ -84,8 +108,13 @@ def _words(model: Any, name: str) -> Iterator[Block]:
         yield from pictured(caption, plot.words, model)
 
 
-def _shrunken_coefficients(model: Any) -> list[Block]:
-    table = model.coef_table()
+def coefficients_section(result: Comparison) -> Section:
+    evidence, title = result.evidence, _("The recommended model's coefficients")
+    is_penalized = evidence.cv_results.fitted[result.recommended][0].has_penalty_path
+    if not is_penalized:
+        return Section("coefficients", title, [])
+    model: Any = evidence.shown(result.recommended)
+    table, term_name = model.coef_table(), term_namer(evidence.table, model.design_)
     table = table[table["estimate"] != 0]
     table = table.loc[table["standardized"].abs().sort_values(ascending=False).index]
     rows = [[term_name(key), *map(number, row)] for key, row in table.iterrows()]
@@ -96,35 +125,42 @@ def _shrunken_coefficients(model: Any) -> list[Block]:
         columns=number(len(model.design_.names)),
     )
     headers = [_("Term"), _("Estimate"), _("Per standard deviation")]
-    return [sentence, *notes(model), ResultTable.from_rows(headers, rows).capped(30)]
+    shown = ResultTable.from_rows(headers, rows).capped(30)
+    return Section("coefficients", title, [sentence, *notes(model), shown])
 
 
 def figures_section(result: Comparison) -> Section:
+    """Figures are most of a report's time, so each kind is drawn once: for the recommended model,
+    or else for the simplest that has it."""
     evidence = result.evidence
+    drawn_for: dict[str, str] = {}
+    for name in (result.recommended, *result.models):
+        # A fold's fit is at hand, so a model without figures is never fitted again.
+        for figure in figures_of(evidence.cv_results.fitted[name][0]):
+            drawn_for.setdefault(figure, name)
     blocks: list[Block] = []
     for name in result.models:
-        if figures := list(_figures(evidence, name)):
+        own = [figure for figure, model in drawn_for.items() if model == name]
+        if figures := [block for figure in own for block in _figure(evidence, name, figure)]:
             blocks += [Heading(model_label(name)), *figures]
     if blocks and evidence.shows_first_fold:
         blocks.insert(
             0, _("To save time on this large table, these are the fits of the first fold.")
         )
-    return Section("models", _("Each model"), blocks)
+    return Section("models", _("The models and their tuning"), blocks, is_folded=True)
 
 
-def _figures(evidence: Evidence, name: str) -> Iterator[Block]:
-    """Those that the model's entry lists, less what the recommended model's section has shown."""
+def _figure(evidence: Evidence, name: str, figure: str) -> Iterator[Block]:
+    """Less what the recommended model's section has shown."""
     is_explained = name == evidence.recommended
-    # A fold's fit is at hand, so a model without figures is never fitted again.
-    for figure in figures_of(evidence.cv_results.fitted[name][0]):
-        model: Any = evidence.shown(name)
-        if figure == "importance":
-            yield from () if is_explained else _importance(evidence, name)
-        elif figure == "words":
-            yield from () if is_explained else (*notes(model), *_words(model, name))
-        elif figure == "tree" and model.n_leaves_ > _MOST_LEAVES_DRAWN:
-            count = number(model.n_leaves_)
-            yield _("The pruned tree has {count} leaves, too many to draw.", count=count)
-        elif figure != "tree" or model.n_leaves_ > 1:
-            draw, options = getattr(plot, figure), _OPTIONS.get(figure, {})
-            yield from pictured(_(_CAPTIONS[figure]), draw, model, **options)
+    if figure == "importance" or (figure == "words" and is_explained):
+        return
+    model: Any = evidence.shown(name)
+    if figure == "words":
+        yield from (*notes(model), *_words(model, name))
+    elif figure == "tree" and model.n_leaves_ > _MOST_LEAVES_DRAWN:
+        count = number(model.n_leaves_)
+        yield _("The pruned tree has {count} leaves, too many to draw.", count=count)
+    elif figure != "tree" or model.n_leaves_ > 1:
+        draw, options = getattr(plot, figure), _OPTIONS.get(figure, {})
+        yield from pictured(_(_CAPTIONS[figure]), draw, model, **options)

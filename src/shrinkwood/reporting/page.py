@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import jinja2
@@ -43,7 +43,13 @@ class Code:
     text: str
 
 
-Block = str | ResultTable | Picture | Heading | Code
+@dataclass(frozen=True)
+class Item:
+    title: str
+    text: str
+
+
+Block = str | ResultTable | Picture | Heading | Code | Item
 
 
 @dataclass(frozen=True)
@@ -51,17 +57,26 @@ class Section:
     anchor: str
     title: str
     blocks: list[Block]
+    is_folded: bool = False
 
 
 @dataclass(frozen=True)
 class Page:
-    """`findings` are (kind, title, message)."""
+    """`findings` are (kind, title, message). `predictors` are sentences on the `leading` ones."""
 
     formula: str
     headline: str
     verdict: list[str]
     findings: list[tuple[str, str, str]]
     sections: list[Section]
+    leading: list[str] = field(default_factory=list)
+    predictors: list[str] = field(default_factory=list)
+    predictors_note: str = ""
+
+    @property
+    def lead(self) -> list[str]:
+        """The answer as plain lines, without the findings."""
+        return [self.headline, *self.verdict, *self.predictors]
 
     def render(self) -> str:
         environment = jinja2.Environment(
@@ -74,15 +89,22 @@ class Page:
         return environment.get_template("page.html").render(
             page=self,
             language=current(),
-            as_html=lambda table: as_html(table.capped(MOST_ROWS)),
+            as_html=lambda table: _with_breaks(as_html(table.capped(MOST_ROWS))),
             kind=lambda block: type(block).__name__,
             words={
                 "report": _("Report"),
+                "how_well": _("How well"),
+                "from_what": _("From what"),
                 "cautions": _("What not to trust"),
                 "no_caution": _("No check raised a concern."),
                 "contents": _("Contents"),
             },
         )
+
+
+def _with_breaks(html: str) -> str:
+    """A long name may wrap after an underscore, and nowhere inside a word."""
+    return re.sub(r"\w{20,}", lambda name: name.group().replace("_", "_<wbr>"), html)
 
 
 def pictured(

@@ -1,0 +1,61 @@
+"""A few rows, each with the reasons for its prediction."""
+
+from shrinkwood.design.table import Table, label
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.examples import Example, examples
+from shrinkwood.evaluation.misses import Units
+from shrinkwood.language import _, localised, number, quote
+from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
+from shrinkwood.reporting.page import Block, Item, Section
+
+_LONGEST_VALUE = 60
+
+
+def examples_section(result: Comparison) -> Section:
+    evidence, title = result.evidence, _("A few rows explained")
+    if result.recommended == "baseline" or not evidence.beats_baseline:
+        return Section("rows", title, [])
+    try:
+        found = examples(evidence, result.recommended)
+    except ShrinkwoodError as error:
+        return Section("rows", title, [str(error)])
+    units = Units.of(evidence.cv_results.candidates[result.recommended].sample)
+    blocks: list[Block] = [
+        _(
+            "The model had not seen these rows. Each reason is how far a value moves the prediction"
+            " from that of an average row (its Shapley value)."
+        )
+    ]
+    if units.is_transformed and not units.is_relative:
+        fitted = quote(evidence.sample.design.response_name)
+        blocks.append(_("Reasons are on the scale of {response}.", response=fitted))
+    for own in found:
+        reasons = [_reason(evidence.table, units, own, name) for name in own.reasons]
+        blocks.append(Item(_outcome(own), " · ".join(reasons)))
+    return Section("rows", title, blocks)
+
+
+def _outcome(example: Example) -> str:
+    if example.of is None:
+        predicted, observed = roughly(example.predicted), as_typed(example.observed)
+    else:
+        level, observed = quote(label(example.of)), quote(label(example.observed))
+        predicted = _("{share} for {level}", share=share(example.predicted), level=level)
+    return _(
+        "Row {number}: predicted {predicted}, observed {observed}",
+        number=number(example.row + 1),
+        predicted=predicted,
+        observed=observed,
+    )
+
+
+def _reason(table: Table, units: Units, example: Example, variable: str) -> str:
+    size, name = example.reasons[variable], titled_column(table, variable)
+    if example.of is not None:
+        change = _("{number} points", number=localised(f"{100 * size:.1f}"))
+    else:
+        change = share(size) if units.is_relative else roughly(size)
+    value = as_typed(table.series(variable).iloc[example.row])
+    held = name if len(value) > _LONGEST_VALUE else f"{name}\N{NO-BREAK SPACE}= {value}"
+    return f"{held} ({signed(change)})"

@@ -1,0 +1,72 @@
+"""Columns and their values as a reader knows them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.table import Table, label
+from shrinkwood.design.wording import coefficients_of, readable_names
+from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.language import _, localised, number, percent, quote
+
+
+def labels_of(table: Table) -> dict[str, str]:
+    """The variable labels of a Stata or SPSS file. A shared one would tell no column apart."""
+    labels = pd.Series(table.frame.attrs.get("labels", {}), dtype=object)
+    is_usable = labels.astype(bool) & ~labels.duplicated(keep=False)
+    return {str(name): str(text) for name, text in labels[is_usable].items()}
+
+
+def titled_column(table: Table, name: str) -> str:
+    return labels_of(table).get(name, name)
+
+
+def term_namer(table: Table, design: Design) -> Callable[[object], str]:
+    """Words a row of a coefficient table, after its class in a multinomial model."""
+    names = readable_names(design, labels_of(table))
+    for key, coefficient in coefficients_of(design).items():
+        against = [
+            part.baseline for part in coefficient.parts if part.baseline not in (None, "False")
+        ]
+        if against:
+            levels = ", ".join(map(str, against))
+            names[key] = _("{term} (against {baseline})", term=names[key], baseline=levels)
+
+    def name(key: object) -> str:
+        *classes, term = map(str, key if isinstance(key, tuple) else [key])
+        return " · ".join([*classes, names.get(term, term)])
+
+    return name
+
+
+def positive_class(result: Comparison) -> str:
+    sample = result.evidence.sample
+    return quote(label(np.asarray(sample.classes)[sample.positive]))
+
+
+def as_typed(value: Any) -> str:
+    """No padding with zeros, and no separator in what may be a year."""
+    if pd.isna(value):
+        return _("missing")
+    if isinstance(value, pd.Timestamp):
+        return str(value.date())
+    if not (pd.api.types.is_float(value) or pd.api.types.is_integer(value)):
+        return label(value)
+    return localised(f"{value:.4g}") if 1e-4 <= abs(value) < 9999 else number(value, 4)
+
+
+def roughly(value: float) -> str:
+    """Three significant digits: an estimate of 157,342 is worded 157,000."""
+    return number(float(f"{value:.3g}"))
+
+
+def share(value: float) -> str:
+    """With a decimal where a whole percentage would say too little."""
+    return percent(value, int(abs(value) < 0.0995 or 0.99 < value < 1))
+
+
+def signed(text: str) -> str:
+    return text.replace("-", "−") if text.startswith("-") else f"+{text}"

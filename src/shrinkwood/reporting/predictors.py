@@ -1,0 +1,90 @@
+"""The second answer of a report: what the predictions come from, with direction and size."""
+
+from shrinkwood.design.table import Table
+from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.influences import Influence
+from shrinkwood.evaluation.misses import Units
+from shrinkwood.language import _, deferred, number, percent, quote, quote_all
+from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
+from shrinkwood.reporting.verdict import response_title
+
+_RISES = deferred("As {name} goes from {x0} to {x1}, {outcome} rises from {y0} to {y1}{change}.")
+_FALLS = deferred("As {name} goes from {x0} to {x1}, {outcome} falls from {y0} to {y1}{change}.")
+_PEAKS = deferred(
+    "As {name} goes from {x0} to {x1}, {outcome} rises from {y0} to {y1}; it then falls to {y2} at"
+    " {x2}."
+)
+_DIPS = deferred(
+    "As {name} goes from {x0} to {x1}, {outcome} falls from {y0} to {y1}; it then rises to {y2} at"
+    " {x2}."
+)
+_LEVELS = deferred("Where {name} is {x1}, {outcome} is {y1}, against {y0} for {x0}{change}.")
+_FLAT = deferred("{name} matters only at its extremes, or together with other predictors.")
+
+
+def summary(result: Comparison, influences: list[Influence]) -> tuple[list[str], list[str], str]:
+    """The leading predictors' names, a sentence on each, and how to read those."""
+    if not (influences and result.evidence.beats_baseline):
+        return [], [_("No predictor stands out from chance.")], ""
+    table = result.evidence.table
+    note = _(
+        "The most important first. Each moves over its usual range while the others stay as they"
+        " are. These are associations in the model, not causes."
+    )
+    names = [_short_name(table, own) for own in influences]
+    return names, [_sentence(result, own) for own in influences], note
+
+
+def _short_name(table: Table, influence: Influence) -> str:
+    names = [titled_column(table, own) for own in (influence.variable, *influence.companions)]
+    if len(names) <= 2:
+        return " + ".join(names)
+    return _("{name} + {count} others", name=names[0], count=len(names) - 1)
+
+
+def subject(table: Table, influence: Influence) -> str:
+    name = quote(titled_column(table, influence.variable))
+    if not influence.companions:
+        return name
+    others = quote_all((titled_column(table, own) for own in influence.companions), most=2)
+    return _("{name} (and with it {others})", name=name, others=others)
+
+
+def _sentence(result: Comparison, influence: Influence) -> str:
+    name = subject(result.evidence.table, influence)
+    if influence.curve is None:
+        told = _("The words of {name} count; the weightiest are shown below.", name=name)
+    else:
+        told = _movement(result, influence, name)
+    return told if influence.is_clear else told + " " + _("This may be chance.")
+
+
+def _movement(result: Comparison, influence: Influence, name: str) -> str:
+    points, response = influence.points, response_title(result)
+    first, second = points[0].prediction, points[1].prediction
+    words = {"name": name, "change": ""}
+    if influence.of is None:
+        words["outcome"] = _("the prediction of {response}", response=response)
+    else:
+        outcome = _("the probability that {response} is {level}")
+        words["outcome"] = outcome.format(response=response, level=quote(influence.of))
+    if Units.of(result.evidence.sample).is_relative:
+        words["change"] = f" ({signed(share(second / first - 1))})"
+    for k, (value, prediction) in enumerate(points):
+        words[f"x{k}"] = quote(value) if influence.is_factor else as_typed(value)
+        words[f"y{k}"] = roughly(prediction) if influence.of is None else share(prediction)
+    if words["y0"] == words["y1"]:  # a small change on a large base needs more digits
+        write = number if influence.of is None else percent
+        words |= {
+            f"y{k}": write(point.prediction, 6 if influence.of is None else 2)
+            for k, point in enumerate(points)
+        }
+    if words["y0"] == words["y1"]:
+        template = _FLAT
+    elif influence.is_factor or (influence.curve is not None and len(influence.curve) == 2):
+        template = _LEVELS
+    elif len(points) == 3:
+        template = _PEAKS if second > first else _DIPS
+    else:
+        template = _RISES if second > first else _FALLS
+    return _(template).format(**words)
