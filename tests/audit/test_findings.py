@@ -128,8 +128,8 @@ def test_an_empty_column_costs_no_row():
 
 def test_copied_rows_leak_but_rows_that_agree_by_chance_do_not():
     table = pd.concat([clean(), clean().head(50)])
-    assert found(table)["leakage"].message.startswith("50 of the 250 rows")
-    assert "leakage" not in found(clean().round(), "y ~ a + g")
+    assert found(table)["copied_rows"].message.startswith("50 of the 250 rows")
+    assert "copied_rows" not in found(clean().round(), "y ~ a + g")
 
 
 @pytest.mark.parametrize(("column", "code", "n_rows"), [("a", 999999, 1), ("y", -999, 2)])
@@ -137,7 +137,7 @@ def test_an_outlier_is_found_where_cooks_distance_is_blind(column, code, n_rows)
     table = clean()
     table.loc[: n_rows - 1, column] = code
     findings = sw.compare("y ~ .", table, models=["ols"]).findings
-    outlier = findings.query("kind == 'influential_rows'").iloc[0]
+    outlier = findings.query("kind == 'outliers'").iloc[0]
     assert outlier["terms"] == [column]
     assert f"{code:,} in “{column}” (rows with it: {n_rows})" in outlier["message"]
 

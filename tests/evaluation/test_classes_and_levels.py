@@ -83,7 +83,7 @@ def test_tools_speak_of_the_positive_class_and_name_it(formula, data):
     result = sw.compare(formula, data, models={"m": sw.GLM()}, cv=2)
     assert "Positive class: ill" in str(result)
     assert result.models["m"].coef_[0] > 0
-    assert list(result.roc()) == ["ill"]
+    assert list(result.roc()) == ["ill", "threshold"]
 
 
 def test_the_coefficients_of_scikit_learn_are_turned_to_the_positive_class():

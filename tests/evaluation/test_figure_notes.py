@@ -38,7 +38,7 @@ def test_curves_and_shares_are_those_of_the_positive_class():
     assert "The positive class is “ill”" in repr(done)
     assert "Observed share of “ill”" in done.html
     assert result.by("site").loc["one", "observed"] == pytest.approx(is_ill.mean())
-    assert list(result.roc()) == ["ill"]
+    assert list(result.roc()) == ["ill", "threshold"]
     assert result.calibration()["observed"].mean() == pytest.approx(is_ill.mean())
     for draw in (sw.plot.roc, sw.plot.calibration):
         assert "y = ill" in text_of(draw, result)

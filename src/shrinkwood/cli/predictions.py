@@ -81,6 +81,11 @@ class Batch:
             and not self.model.interval_kinds
         ):
             yield f"Note: {self.model.why_no_interval()}"
+        if (threshold := self.model.fitted_state().get("threshold_")) is not None:
+            yield (
+                f"Note: The model predicts {label(self.model.positive_class_)!r} from a probability"
+                f" of {threshold:.3g} up."
+            )
         tally = f"Rows: {self.n_rows:,}. Outside the training domain: {self.n_outside:,}."
         if self.n_missing:
             cause = "Incomplete or with a new level" if n_new and not is_answered else "Incomplete"
@@ -154,7 +159,7 @@ def _interval_options(
 def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
     if model.response_task == "classification":
         probabilities = model.predict_proba(rows)
-        classes = pd.array(model.classes_).take(probabilities.argmax(axis=1))
+        classes = pd.array(model.classes_).take(model.class_codes(probabilities))
         classes[pd.isna(probabilities[:, 0])] = None
         names = [f"probability_{label(name)}" for name in model.classes_.tolist()]
         return {"prediction": classes, **dict(zip(names, probabilities.T, strict=True))}

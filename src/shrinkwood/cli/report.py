@@ -32,11 +32,14 @@ shrinkwood report visits.csv "cost ~ ." --groups patient --by region --save cost
 
 shrinkwood report recidivism "arrest ~ . - week" --by race --costs 1,3
 
+shrinkwood report savings.csv "assets ~ income + age" --treatment eligible
+
 shrinkwood report clients.csv "~ ."
 """
 
 _result = partial(option, panel="Results")
 _comparing = partial(option, panel="The comparison")
+_effect = partial(option, panel="The effect of a treatment")
 
 
 @with_reading_options
@@ -81,7 +84,7 @@ def report(
         _comparing("--models --model -m", "A,B", f"Among {', '.join(predictors())}."),
     ] = None,
     task: Annotated[
-        str | None, _comparing("--task", "TASK", "regression, classification or count.")
+        str | None, _comparing("--task", "TASK", "regression, classification, count or proportion.")
     ] = None,
     cv: Annotated[int | None, _comparing("--cv", "N", "The number of folds.")] = None,
     repeats: Annotated[
@@ -97,6 +100,14 @@ def report(
         str | None, _comparing("--time", "COLUMN", "Predict later rows from earlier ones.")
     ] = None,
     weights: Annotated[str | None, _comparing("--weights", "COLUMN", "Weigh the rows.")] = None,
+    treatment: Annotated[
+        str | None, _effect("--treatment", "COLUMN", "Estimate its effect, given the predictors.")
+    ] = None,
+    target: Annotated[str | None, _effect("--target", "ROWS", "all, treated or overlap.")] = None,
+    cost: Annotated[
+        float | None, _effect("--treatment-cost", "X", "Of treating a row, in the response's unit.")
+    ] = None,
+    goal: Annotated[str | None, _effect("--goal", "WAY", "raise or lower the response.")] = None,
     seed: Annotated[int, _comparing("--seed --random-state", "N", "The random seed.")] = 0,
     jobs: Annotated[int, _comparing("--jobs --n-jobs", "N", "Threads; -1 uses every core.")] = -1,
     scheduler: Scheduler = None,
@@ -143,6 +154,10 @@ def report(
             groups=groups,
             time=time,
             weights=weights,
+            treatment=treatment,
+            target=target,
+            cost=cost,
+            goal=goal,
         )
         done = compute(work, scheduler)
         write_text(output, done.html)

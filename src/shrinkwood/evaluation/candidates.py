@@ -71,7 +71,8 @@ def make_candidates(models: Any, problem: Problem) -> tuple[dict[str, Candidate]
     """By name; and the problem on which they are scored."""
     sample, is_asked_for = problem.sample, models is not None
     if not is_asked_for:
-        models = registry.default_lineup(sample.task, sample.n_classes)
+        is_ordered = sample.response.order is not None
+        models = registry.default_lineup(sample.task, sample.n_classes, is_ordered=is_ordered)
     given = {str(name): model for name, model in _by_name(models).items()}
     built = {name: _built(model, problem) for name, model in given.items()}
     scored = _on_common_scale(built.values(), problem)
@@ -151,7 +152,9 @@ def _named(name: str, problem: Problem) -> Any:
 
 def _unsuited(model: Supervised, sample: Sample) -> str | None:
     """The common reasons not to fit a model, in the current language."""
-    if model.is_classifier() and sample.classes is None:
+    if sample.task == "proportion" and model.response_task != "proportion":
+        reason = _("It cannot predict successes out of trials, such as {response}.")
+    elif model.is_classifier() and sample.classes is None:
         reason = _("It predicts classes, but {response} is taken as numbers. See the option task.")
     elif not model.is_classifier() and sample.classes is not None:
         reason = _("It predicts numbers, but {response} is taken as classes. See the option task.")

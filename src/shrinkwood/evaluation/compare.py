@@ -43,7 +43,8 @@ def compare(
             or scikit-learn's, simplest first. By default: a baseline, the plain linear model,
             lasso, ridge, an additive model, a pruned tree, a forest, boosting and an ensemble.
             Models of `log(price)` and of `price` may meet: all are then scored in prices.
-        task: "regression", "classification" or "count". By default, text or two values are classes.
+        task: "regression", "classification", "count", or "proportion" for shares whose trials are
+            the weights. By default, text or two values are classes.
         cv: folds. By default 10 up to 2,000 rows, 5 up to 100,000, then one split.
         repeats: how many times to shuffle the folds.
         groups: a column whose groups stay on one side of every split.
@@ -57,7 +58,7 @@ def compare(
     'ols'
     """
     if task is not None:
-        check_choice("task", task, ("regression", "classification", "count"))
+        check_choice("task", task, ("regression", "classification", "count", "proportion"))
     seed = as_seed(random_state)
     table = as_table(data)
     roles = Roles(weights=weights, groups=groups, time=time)

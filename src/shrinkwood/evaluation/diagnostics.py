@@ -39,7 +39,7 @@ def roc_table(cv_results: CVResults, model: str) -> pd.DataFrame:
         key = "threshold" if scorer.sample.n_classes == 2 else f"threshold_{name}"
         thresholds[key] = _thresholds(grid, probability[~is_class], weights[~is_class])
     index = pd.Index(grid, name="false_positive_rate")
-    return pd.DataFrame(curves, index).join(pd.DataFrame(thresholds, index), rsuffix="_")
+    return pd.concat([pd.DataFrame(part, index) for part in (curves, thresholds)], axis=1)
 
 
 def _thresholds(rates: np.ndarray, negatives: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -79,8 +79,11 @@ def _reliability(model: Supervised, sample: Sample, level: float) -> dict[str, n
 
 def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str, float]:
     scorer, predicted = Scorer.of(sample, [np.arange(sample.n)], None), model.predict_sample(sample)
-    squares = quadratic_loss(sample.y, predicted) / (2 if sample.n_classes == 2 else 1)
+    squares = quadratic_loss(sample.y, predicted)
     measures = measure_all(scorer, predicted)
+    if "threshold_" in model.fitted_state():  # its answer is then not always the likeliest class
+        answers = np.eye(2)[model.class_codes(predicted)]
+        measures["accuracy"] = measure_all(scorer, answers)["accuracy"]
     mse = scorer.mean(squares)
     if "rmse" in measures:  # whose error allows for few rows
         mse = mse._replace(error=2 * measures["rmse"].value * measures["rmse"].error)

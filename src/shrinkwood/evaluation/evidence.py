@@ -25,7 +25,6 @@ from shrinkwood.evaluation.measures import MEASURES
 from shrinkwood.evaluation.plan import plain_fit_obstacle
 from shrinkwood.evaluation.subgroups import subgroups
 from shrinkwood.interpretation.importance import permutation_importance
-from shrinkwood.interpretation.partial_dependence import dependence
 from shrinkwood.language import _, number
 from shrinkwood.resampling.folds import at_most
 
@@ -81,11 +80,6 @@ class Evidence(Problem):
             return useful
         alone = self._shuffled(name, together=False)["importance"].reindex
         return [alone(sets[key]).fillna(-np.inf).idxmax() if key in sets else key for key in useful]
-
-    def dependence(self, name: str, count: int = 3) -> list[pd.DataFrame]:
-        """Partial dependence on the `leading` predictors."""
-        sample, model = self.cv_results.candidates[name].sample, self.shown(name)
-        return [dependence(model, sample, [v], seed=self.seed) for v in self.leading(name, count)]
 
     def _additive(self) -> Supervised:
         if "gam" in self.models:
