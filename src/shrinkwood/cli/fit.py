@@ -17,6 +17,7 @@ from shrinkwood.estimator.registry import MODELS, PREDICTIVE, entry_named, make_
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
+    from shrinkwood.results.summary import Summary
     from shrinkwood.tables.options import Options
 
 # Each model has its own settings, so the parser hands over the options that it does not know.
@@ -46,6 +47,9 @@ def fit(
     save: Annotated[
         Path | None, option("--save", "FILE", "Save the model, for shrinkwood predict.")
     ] = None,
+    exponentiate: Annotated[
+        bool, option("--exponentiate", "", "Also print odds, rate or hazard ratios.")
+    ] = False,
     scheduler: Scheduler = None,
     *,
     reading: "Options",
@@ -72,17 +76,21 @@ def fit(
 
     def fit_and_summarise() -> tuple["Model", str]:
         oriented = formula if positive is None else with_positive(formula, table, positive)
-        unfitted = _set_up(model, oriented, table, task, given)
-        if positive is not None and unfitted.response_task != "classification":
-            raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
+        unfitted = set_up(model, oriented, table, task, given, positive)
+        if exponentiate and not _has_ratios(unfitted):
+            raise ShrinkwoodError(
+                "--exponentiate needs a model whose coefficients are the logs of ratios, such as"
+                " --model logit or poisson."
+            )
         if scheduler is not None and not (files or unfitted.uses_scheduler):
             raise ShrinkwoodError(
                 "--scheduler does not apply: with these settings, this model has no work to send"
                 " to a cluster unless DATA is a folder of files. Leave it out."
             )
-        _warn_of_unfit_columns(formula, example, given)
+        warn_of_unfit_columns(formula, example, given)
         fitted = unfitted.fit(table)
-        return fitted, str(fitted.summary())
+        parts = [fitted.summary(), _ratios(fitted)] if exponentiate else [fitted.summary()]
+        return fitted, "\n\n".join(map(str, parts))
 
     fitted, summary = compute(fit_and_summarise, scheduler)
     try:
@@ -93,9 +101,28 @@ def fit(
         typer.echo(printable(summary))
 
 
-def _set_up(
-    name: str | None, formula: str, table: Any, task: Any, given: dict[str, str | bool]
+def _has_ratios(model: Any) -> bool:
+    return bool(model.has_inference and model.family_object.ratio_name)
+
+
+def _ratios(model: Any) -> "Summary":
+    from shrinkwood.results.summary import Summary
+
+    name = model.family_object.ratio_name
+    headers = {"estimate": name, "conf_low": "2.5%", "conf_high": "97.5%"}
+    table = model.coef_table(exponentiate=True)[list(headers)].rename(columns=headers)
+    return Summary(f"{name}s, with 95% intervals", [table])
+
+
+def set_up(
+    name: str | None,
+    formula: str,
+    table: Any,
+    task: Any,
+    given: dict[str, str | bool],
+    positive: str | None,
 ) -> "Model":
+    """The model that the options describe, not yet fitted."""
     from shrinkwood.design.formula import response_of
     from shrinkwood.design.intake import training_sample
     from shrinkwood.design.roles import Roles
@@ -130,6 +157,8 @@ def _set_up(
             f"--task {asked} does not apply to {name}, whose task here is {model.response_task}."
             " Leave out --task, or choose another model."
         )
+    if positive is not None and model.response_task != "classification":
+        raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
     if unused := [flag(key) for key in settings if key in model.unused_settings]:
         raise ShrinkwoodError(
             f"{' and '.join(unused)} would have no effect: the other settings leave {name} nothing"
@@ -138,7 +167,7 @@ def _set_up(
     return model
 
 
-def _warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]) -> None:
+def warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]) -> None:
     """Unlike the report, fit takes the formula as written, so it only says what the dot holds."""
     from shrinkwood.audit.screening import screen
     from shrinkwood.design.syntax import quoted

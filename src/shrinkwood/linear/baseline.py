@@ -32,8 +32,12 @@ class Baseline(Supervised):
     def answers_new_levels(self) -> bool:
         return True
 
+    def _offset(self, sample: Sample) -> np.ndarray | None:
+        """That of classes or shares is on the scale of a link, which a plain mean lacks."""
+        return None if self.is_classifier() or self.task == "proportion" else sample.offset
+
     def _fit(self, sample: Sample) -> None:
-        y, weights, offset = sample.y, sample.weights, sample.offset
+        y, weights, offset = sample.y, sample.weights, self._offset(sample)
         if sample.classes is not None:
             self.level_ = np.bincount(y, weights) / sample.total_weight()
         elif offset is None or self.task != "count":
@@ -48,7 +52,7 @@ class Baseline(Supervised):
     def _left_out(self, sample: Sample) -> np.ndarray:
         """Each row's prediction from the other rows, or from the other groups."""
         weights = np.ones(sample.n) if sample.weights is None else sample.weights
-        offset = 0.0 if sample.offset is None else sample.offset
+        offset = 0.0 if (own := self._offset(sample)) is None else own
         exposure, shift = (np.exp(offset), 0.0) if self.task == "count" else (1.0, offset)
 
         def of_others(values: np.ndarray) -> np.ndarray:
@@ -62,11 +66,9 @@ class Baseline(Supervised):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         predicted = np.full((sample.n, *np.shape(self.level_)), self.level_)
-        if sample.offset is None or self.is_classifier():
+        if (offset := self._offset(sample)) is None:
             return predicted
-        return (
-            predicted * np.exp(sample.offset) if self.task == "count" else predicted + sample.offset
-        )
+        return predicted * np.exp(offset) if self.task == "count" else predicted + offset
 
     def as_sum(self) -> Sum:
         if self.task == "count":

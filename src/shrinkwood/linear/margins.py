@@ -33,6 +33,12 @@ class Margins(NamedTuple):
     cautions: list[str]
 
 
+def scales_of(rows: RowBlocks) -> np.ndarray:
+    """The spread of each number, which sets the step of its slope."""
+    deviations, counts = totals(rows, _moments)
+    return np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
+
+
 def marginal_effects(
     estimate: Estimate,
     absorbed: FixedEffects | None,
@@ -40,6 +46,7 @@ def marginal_effects(
     rows: RowBlocks,
     table: Table | None,
     moves: Sequence[Move],
+    scales: np.ndarray,
 ) -> Margins:
     """`table` holds the rows as the user gave them, if the design has factors."""
     basis, (rank, equations) = estimate.basis, estimate.theta.shape
@@ -47,8 +54,6 @@ def marginal_effects(
     names = [name for move in moves for name in move.names]
     if not names:
         return Margins([], np.empty((outputs, 0)), np.empty((outputs, 0, rank * equations)), [])
-    deviations, counts = totals(rows, _moments)
-    scales = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
     effects, gradients, shifts, weight = totals(
         rows, _sums, estimate, absorbed, table, moves, scales
     )
@@ -94,6 +99,7 @@ def _unidentified(qr: QRFactor, estimate: Estimate, shifts: np.ndarray) -> np.nd
 def _moments(block: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Column sums of absolute deviations within the block, and the counts behind them."""
     numbers = np.ma.masked_invalid(dense_numbers(block.columns))
+    numbers = numbers - numbers.min(axis=0)  # so that a constant has no deviation, even by rounding
     return np.abs(numbers - numbers.mean(axis=0)).sum(axis=0).filled(0.0), numbers.count(axis=0)
 
 
@@ -152,7 +158,8 @@ def _sums(
     effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
     gradients = np.zeros((count, outputs, len(centre) + 1, equations))
     # As a coefficient moves, the fixed effects take back their part of its column.
-    level, taken_back = 0.0, None
+    level: np.ndarray | float = 0.0
+    taken_back = None
     if absorbed is not None and not family.is_least_squares:
         level, taken_back = absorbed.added(block), absorbed.explained(block)
     changes = (change for move in moves for change in _changes(block, table, move, scales))

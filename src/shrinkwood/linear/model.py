@@ -1,7 +1,7 @@
 """What `OLS` and `GLM` share: tables of coefficients, effects, influence and collinearity."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -19,16 +19,26 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import Family
+from shrinkwood.inference.restrictions import Restrictions, read_restrictions
 from shrinkwood.inference.wald import coefficient_table, critical_value
-from shrinkwood.linear import collinearity, margins
+from shrinkwood.linear import collinearity, hypotheses, margins, scenarios
 from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.estimate import Estimate, influence, linear_predictor
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.fixed_effects.errors import default_cluster
 from shrinkwood.linear.fixed_effects.within import Within
+from shrinkwood.linear.likelihood import ridge_for
 from shrinkwood.linear.moves import moves_of
 from shrinkwood.linear.robust import ERRORS, unequal_variances
-from shrinkwood.linear.rows import BaselineFirst, baseline_first, class_order, dense, refuse_wide
+from shrinkwood.linear.rows import (
+    BaselineFirst,
+    baseline_first,
+    class_order,
+    dense,
+    refuse_wide,
+    row_weights,
+)
+from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.runtime.threads import single_blas
 
@@ -272,7 +282,7 @@ class Inferential(Linear):
                 f"There is separation: for some rows, {listed(self.separated_)} predicts"
                 f" {self.design_.response_name} perfectly, so coefficients are infinite and have no"
                 " standard errors. Merge rare levels, leave the term out, or use"
-                f" Ridge(family={self.estimate_.family.name!r}). The model can still predict."
+                f" {ridge_for(self.estimate_.family)}. The model can still predict."
             )
         return self.estimate_
 
@@ -326,18 +336,82 @@ class Inferential(Linear):
         by_term = self.estimate_.basis.to_coefficients()[1 - self._has_intercept :]
         return np.vstack([np.kron(by_term, own) for own in np.eye(self.estimate_.theta.shape[1])])
 
+    def _values(self) -> np.ndarray:
+        """The entries of `_coefficient_index`; NaN where aliased."""
+        estimate = self._estimate()
+        return self._by_term(estimate.coefficients(), estimate.basis.kept)
+
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient with its standard error, test and interval; NaN where aliased.
 
         With few clusters, p-values and intervals rest on the CR2 errors that `summary` shows.
         """
-        estimate = self._estimate()
-        values = self._by_term(estimate.coefficients(), estimate.basis.kept)
-        index = self._coefficient_index()
+        estimate, values, index = self._estimate(), self._values(), self._coefficient_index()
         table = self._inference_table(values, self._coefficient_contrasts(), index, level)
         if estimate.family.per_class:
             table.columns.name = f"against {self.baseline_class_}"
         return table
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the coefficients, under the model's errors; NaN where aliased.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.OLS("lpsa ~ lcavol").fit(sw.datasets.load("prostate"))
+        >>> model.vcov().round(4).to_numpy().tolist()
+        [[0.0149, -0.0063], [-0.0063, 0.0047]]
+        """
+        is_aliased, index = np.isnan(self._values()), self._coefficient_index()
+        covariance = self.estimate_.covariance_of(self._coefficient_contrasts())
+        covariance[is_aliased] = covariance[:, is_aliased] = np.nan
+        return pd.DataFrame(covariance, index, index)
+
+    def test(self, *restrictions: str | Sequence[str], level: float = 0.95) -> pd.Series:
+        """Wald's joint test of linear restrictions, such as "a + a:b = 0.07" or "a = b = 0".
+
+        A term alone stands for all its coefficients being zero. The result has `statistic` (an
+        F), `df` and `p_value`. For a single restriction it also has the `estimate` of the
+        combination of coefficients, with its `std_error` and its interval at `level`.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.OLS("lpsa ~ lcavol + lweight + svi").fit(sw.datasets.load("prostate"))
+        >>> model.test("lcavol = svi", "lweight = 0.5")["df"].item()
+        2.0
+        """
+        values, index = self._values(), self._coefficient_index()
+        check_number("level", level, 0, 1, strict=True)
+        texts = [t for r in restrictions for t in (r if isinstance(r, list | tuple) else [r])]
+        read = read_restrictions(texts, hypotheses.names_of(index, self.design_), ~np.isnan(values))
+        return self._test(read, level)
+
+    def _test(self, restrictions: Restrictions, level: float) -> pd.Series:
+        multiples, targets = restrictions
+        contrasts = multiples @ self._coefficient_contrasts()
+        found, count = multiples @ np.nan_to_num(self._values()), len(targets)
+        chi2, p_value = hypotheses.joint_wald(self.estimate_, contrasts, found - targets)
+        result = {"statistic": chi2 / count, "df": count, "p_value": p_value}
+        if count == 1:
+            row = self._inference_table(found, contrasts, pd.RangeIndex(1), level).iloc[0]
+            result |= row.drop(["statistic", "p_value"]).to_dict()
+        return pd.Series(result, dtype=float)
+
+    def _global_wald(self) -> dict[str, float]:
+        """The test of all slopes where robust errors void the likelihood ratio, for `fit_stats`."""
+        if self.separated_ or not self._is_robust():
+            return {}
+        estimate, values = self.estimate_, self._values()
+        is_slope = self._coefficient_index().get_level_values(-1) != "Intercept"
+        tested = is_slope & ~np.isnan(values)
+        count = int(tested.sum())
+        has_constant = self.design_.intercept or self.design_.absorbed
+        is_spanned = not has_constant and "uncentred" not in self.statistics_
+        if (count := count - is_spanned * estimate.theta.shape[1]) <= 0:
+            return {}
+        if is_spanned:
+            test = hypotheses.beyond_constant(estimate, self.qr_)
+        else:
+            contrasts = self._coefficient_contrasts()[tested]
+            test = hypotheses.joint_wald(estimate, contrasts, values[tested])
+        return {"wald_chi2": test.chi2, "wald_df": count, "wald_p_value": test.p_value}
 
     def fit_stats(self) -> pd.Series:
         """The statistics of the whole fit.
@@ -378,35 +452,74 @@ class Inferential(Linear):
         return pd.DataFrame(columns, sample.labels)
 
     def marginal_effects(
-        self, data: Any, level: float = 0.95, *, variables: str | Sequence[str] | None = None
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        variables: str | Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """How the predicted mean or probability moves with each column, averaged over `data`.
 
         The column is moved wherever the formula reads it. A number gets the slope per unit, and
         a factor the change from its first level to each other. An effect that the data cannot
-        identify is missing. `variables` names the columns wanted; by default, all.
+        identify is missing. `variables` names the columns wanted; by default, all. `by` averages
+        within each group of a column. `at={"age": [30, 50]}` gives every row each value in turn.
+        Their columns lead the index.
         """
-        estimate = self._estimate()
-        moves = moves_of(self.design_, variables)
+        estimate, moves = self._estimate(), moves_of(self.design_, variables)
+        by = [] if by is None else [by] if isinstance(by, str) else list(by)
+        if at and (both := [name for name in by if name in at]):
+            raise ShrinkwoodError(f"{listed(both)} cannot be in both by and at. Keep one.")
+        whole = self._rows_to_average(data)
+        scales = margins.scales_of(Blocks(whole, self.n_jobs))
+        tables, cautions = {}, []
+        for values, rows in scenarios.held_at(data, at, self.design_) if at else [((), data)]:
+            sample = self._rows_to_average(rows) if at else whole
+            table = as_table(rows) if self.design_.schema.factors else None
+            for group, part in scenarios.groups_of(data, by, sample) if by else [((), sample)]:
+                blocks = Blocks(part, self.n_jobs)
+                found = margins.marginal_effects(
+                    estimate, self._effects, self.qr_, blocks, table, moves, scales
+                )
+                noise = self._noise_of_effects(part if by else None)
+                tables[*values, *group] = self._margins_table(found, level, noise)
+                cautions += found.cautions
+        for caution in dict.fromkeys(cautions):
+            warnings.warn(caution, stacklevel=2)
+        return pd.concat(tables, names=[*(at or ()), *by]) if at or by else tables[()]
+
+    def _rows_to_average(self, data: Any) -> Sample:
         sample = self.read_new(data, weights=self._weights_in(data))
         if not sample.n:
             raise ShrinkwoodError("Marginal effects need at least one complete row.")
-        table = as_table(data) if self.design_.schema.factors else None
-        rows = Blocks(sample, self.n_jobs)
-        found = margins.marginal_effects(estimate, self._effects, self.qr_, rows, table, moves)
-        for caution in found.cautions:
-            warnings.warn(caution, stacklevel=2)
+        return sample
+
+    def _noise_of_effects(self, group: Sample | None) -> float:
+        """Under a log link, an error in the fixed effects' mean level multiplies each result."""
+        effects, family = self._effects, self.estimate_.family
+        if effects is None or family.is_least_squares:
+            return 0.0
+        variance = 1 / effects.total_information
+        if group is not None:
+            means = weighted(row_weights(group), family.mean(self._linear_predictor(group)))
+            for start, codes in zip(effects.starts, group.absorbed, strict=False):
+                totals = np.bincount(codes, means)
+                held = np.flatnonzero(
+                    (totals > 0) & (effects.information[start:][: len(totals)] > 0)
+                )
+                shares = totals[held] / totals[held].sum()
+                variance = max(variance, np.sum(shares**2 / effects.information[start + held]))
+        return float(np.sqrt(self._row_dispersion() * variance))
+
+    def _margins_table(self, found: margins.Margins, level: float, noise: float) -> pd.DataFrame:
         index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
-        if estimate.family.per_class:
+        if self.estimate_.family.per_class:
             index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "variable"])
             outputs = np.argsort(self._class_order())
-        contrasts = found.contrasts[outputs].reshape(len(index), estimate.theta.size)
-        noise = 0.0
-        if self._effects is not None and not estimate.family.is_least_squares:
-            # Under a log link, an error in the effects' common level multiplies each result.
-            noise = np.sqrt(self._row_dispersion() / self._effects.total_information)
-        effects = found.effects[outputs].ravel()
-        return self._inference_table(effects, contrasts, index, level, noise)
+        contrasts = found.contrasts[outputs].reshape(len(index), self.estimate_.theta.size)
+        return self._inference_table(found.effects[outputs].ravel(), contrasts, index, level, noise)
 
     def _weights_in(self, data: Any) -> str | None:
         weights = self.named_roles().within(data).weights

@@ -9,7 +9,7 @@ import pandas as pd
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import STEPS, Expression, without_factor
+from shrinkwood.design.expressions import CALENDAR, STEPS, Expression, without_factor
 from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label, recoded
 from shrinkwood.design.transforms import evaluate
 from shrinkwood.errors import ShrinkwoodError, suggestion
@@ -28,27 +28,37 @@ class Move(NamedTuple):
 def moves_of(design: Design, variables: str | Sequence[str] | None) -> list[Move]:
     """A move for each column named or, by default, for all: numbers first."""
     schema, factors = design.schema, dict[str, Move]()
-    in_terms = design.formula.variables()
+    in_terms, replaced = design.formula.variables(), set[str]()
     for variable in sorted(schema.factors, key=lambda name: name not in in_terms):
         source, levels = without_factor(schema.factors[variable]), schema.levels[variable]
+        names = [f"{variable}[T.{level}]" for level in levels[1:]]
         if source.operation == "column":
-            names = [f"{variable}[T.{level}]" for level in levels[1:]]
             factors.setdefault(source.value, Move(source.value, names, levels))
-    moves = {
-        name: Move(name, [name]) for name in schema.predictors() if name not in factors
-    } | factors
+        elif (source.gives_labels or source.operation in CALENDAR) and _is_alone(design, variable):
+            factors[variable] = Move(variable, names, levels)
+            replaced.update(source.inputs())
+    replaced.update(factors)
+    numbers = (name for name in schema.predictors() if name not in replaced)
+    moves = {name: Move(name, [name]) for name in numbers} | factors
     if variables is None:
         return list(moves.values())
-    known = moves | {
-        variable: moves[sources[0]]
-        for variable, factor in schema.factors.items()
-        if len(sources := factor.columns()) == 1
-    }
+    known = dict(moves)
+    for variable, factor in schema.factors.items():
+        if len(sources := factor.inputs()) == 1:
+            move = moves.get(variable) or moves[sources[0]]
+            known = {sources[0]: move, variable: move} | known
     wanted = [label(name) for name in ([variables] if isinstance(variables, str) else variables)]
     for name in wanted:
         if name not in known:
             raise ShrinkwoodError(f"The model reads no column {name!r}. {suggestion(name, moves)}")
     return list({known[name].column: known[name] for name in wanted}.values())
+
+
+def _is_alone(design: Design, variable: str) -> bool:
+    """Whether a computed factor can change level while all else stays as it is."""
+    factors = design.schema.factors
+    others = [name for key, other in factors.items() if key != variable for name in other.inputs()]
+    return {*design.schema.numbers, *others}.isdisjoint(factors[variable].inputs())
 
 
 def dense_numbers(columns: Columns) -> np.ndarray:
@@ -110,9 +120,9 @@ def with_level(design: Design, columns: Columns, table: Table, move: Move, level
     codes = dict(columns.codes)
     for variable, factor in schema.factors.items():
         source, levels = without_factor(factor), schema.levels[variable]
-        if name not in source.columns():
+        if name != variable and name not in source.columns():
             continue
-        if source.operation == "column":
+        if name == variable or source.operation == "column":
             codes[variable] = np.full(columns.n, levels.index(level), np.int32)
             continue
         found = as_factor(evaluate(source, lookup, {}))

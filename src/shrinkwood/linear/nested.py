@@ -1,21 +1,27 @@
-"""Tests between nested models, and of one model's terms in sequence."""
+"""Tests between nested models, and of one model's terms."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 from sklearn.base import clone
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.inference.wald import Wald, joint_p_value
+from shrinkwood.linear.basis import null_relations, solve
 from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.within import Within, factors_of, screening_of
+from shrinkwood.linear.hypotheses import joint_wald
 from shrinkwood.linear.likelihood import likelihood_of, maximise
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
+from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import upper_of
 
@@ -31,7 +37,7 @@ class _Step(NamedTuple):
     n_absorbed: int
 
 
-def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
+def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.DataFrame:
     """Test nested models against each other or, given one model, its terms in sequence.
 
     Models are formulas (fitted by `OLS`), or `OLS` or `GLM` estimators in any order. All are
@@ -40,6 +46,9 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
     GLM by the likelihood ratio. If the largest model has robust or clustered errors, the tests
     are Wald's, on those errors, as they are with instruments. A model may add fixed effects to
     another only under classical errors.
+
+    With `type=2`, each term of one model is tested after all those that do not contain it, as in
+    car's Anova, so that their order does not matter.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("wage")
@@ -52,6 +61,10 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
     """
     if not models:
         raise ShrinkwoodError("anova needs a model: anova('y ~ x', 'y ~ x + z', data=table).")
+    check_choice("type", type, (1, 2, "I", "II"))
+    is_sequential = type in (1, "I")
+    if len(models) > 1 and not is_sequential:
+        raise ShrinkwoodError("type=2 tests the terms of one model. Pass one, or leave type out.")
     estimators = _estimators(models)
     samples = [model.read_training(data, y) for model in estimators]
     shared = np.flatnonzero(np.bincount(np.concatenate([s.rows for s in samples])) == len(samples))
@@ -61,7 +74,9 @@ def anova(*models: Any, data: Any, y: Any = None) -> pd.DataFrame:
     samples = _informative([_at(sample, shared) for sample in samples])
     fits = [(model.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
     fits.sort(key=lambda fit: fit[0].estimate_.basis.rank + _n_absorbed(fit[0]))
-    if len(fits) == 1:
+    if not is_sequential:
+        table = _type_two(*fits[0]).rename_axis("term")
+    elif len(fits) == 1:
         table = _tests(fits[0][0], _term_steps(*fits[0])).iloc[1:].rename_axis("term")
     else:
         table = _tests(fits[-1][0], _model_steps(fits)).rename_axis("model")
@@ -125,6 +140,60 @@ def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
     labels = ["", *design.term_names]
     steps = zip(labels, deviances, (identity[:, :rank] for rank in ranks), strict=True)
     return [_Step(*step, _n_absorbed(model)) for step in steps]
+
+
+def _type_two(model: Inferential, sample: Sample) -> pd.DataFrame:
+    design, step_of = model.design_, cache(_submodels(model, sample))
+    terms = [*map(frozenset, design.formula.terms), *(frozenset([n]) for n in design.indicators)]
+    n_written, wald = len(design.formula.terms), partial(_conjugate_wald, model)
+    whole = _tests(model, [step_of(tuple(range(len(terms))))])
+    tests = []
+    for t, name in enumerate(design.term_names):
+        containing = {u for u in range(n_written) if t < n_written and terms[t] < terms[u]}
+        larger = tuple(u for u in range(len(terms)) if u not in containing)
+        steps = [step_of(tuple(u for u in larger if u != t)), step_of(larger)._replace(label=name)]
+        tests.append(_tests(model, steps, wald).iloc[1:])
+    table = pd.concat([whole.iloc[:0], *tests]).assign(df_resid=whole["df_resid"].iloc[0])
+    return table.drop(columns=["rss", "deviance"], errors="ignore")
+
+
+def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]], _Step]:
+    """The function that fits only the terms at some positions."""
+    estimate, design, qr = model.estimate_, model.design_, model.qr_
+    whole, family = estimate.basis, estimate.family
+    if not (family.is_least_squares or design.absorbed):
+        rows = model._blocks(sample.with_classes_present(), reuse=True)
+        likelihood, qr = likelihood_of(family, rows), factorise(rows)
+    relations, aliased = null_relations(qr, whole), np.flatnonzero(~whole.kept[1:]) + 1
+
+    def step_of(terms: tuple[int, ...]) -> _Step:
+        mask = np.isin(design.term_of, terms)
+        basis = solve(qr, bool(whole.kept[0]), mask).basis
+        columns = basis.to_coefficients()
+        span = np.linalg.qr(whole.from_coefficients(columns + relations @ columns[aliased]))[0]
+        if family.is_least_squares:
+            lost = estimate.theta - span @ (span.T @ estimate.theta)
+            deviance = _deviance(model) + np.sum(lost**2)
+        elif design.absorbed:
+            fit = maximise_absorbing(Within(sample, model.n_jobs), family, mask)
+            deviance = fit.maximum.deviance / estimate.weight_unit
+        else:
+            deviance = maximise(likelihood, basis).deviance / estimate.weight_unit
+        return _Step("", deviance, span, _n_absorbed(model))
+
+    return step_of
+
+
+def _conjugate_wald(model: Inferential, smaller: np.ndarray, larger: np.ndarray) -> Wald:
+    """As in car, what is tested is uncorrelated with the terms that lie beyond `larger`."""
+    estimate = model._estimate()
+    # A covariance from few clusters is too noisy to say what is uncorrelated.
+    if estimate.few_clusters or estimate.family.per_class or smaller.shape == larger.shape:
+        return estimate.wald(smaller, larger)
+    added, beyond = (larger @ null_space(smaller.T @ larger)).T, null_space(larger.T).T
+    shared = beyond @ estimate.covariance
+    contrasts = added - np.linalg.lstsq(shared @ beyond.T, shared @ added.T)[0].T @ beyond
+    return joint_wald(estimate, contrasts, contrasts @ estimate.theta.ravel())
 
 
 def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
@@ -200,10 +269,12 @@ def _needs_wald(model: Inferential) -> bool:
     return model._is_robust() or bool(_instrumentation(model))
 
 
-def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
+def _tests(
+    largest: Inferential, steps: list[_Step], wald: Callable[..., Wald] | None = None
+) -> pd.DataFrame:
     estimate = largest.estimate_
     ranks = np.array([step.span.shape[1] + step.n_absorbed for step in steps])
-    df_resid = (largest.statistics_["n"] - ranks) * estimate.theta.shape[1]
+    df_resid = estimate.residual_df(largest.statistics_["n"], ranks)
     deviance = np.array([step.deviance for step in steps])
     df = np.append(np.nan, df_resid[:-1] - df_resid[1:])
     fall = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))
@@ -213,7 +284,7 @@ def _tests(largest: Inferential, steps: list[_Step]) -> pd.DataFrame:
     p = joint_p_value(chi2, df, estimate.df)
     if _needs_wald(largest):
         for k, (smaller, larger) in enumerate(pairwise(steps), 1):
-            chi2[k], p[k] = largest._estimate().wald(smaller.span, larger.span)
+            chi2[k], p[k] = (wald or largest._estimate().wald)(smaller.span, larger.span)
             f[k] = chi2[k] / max(df[k], 1)
     columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
     if _instrumentation(largest):  # two stages do not minimise the sum of squares

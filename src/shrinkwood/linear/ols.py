@@ -1,5 +1,6 @@
 """Ordinary and weighted least squares."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.inference.anderson_rubin import AndersonRubin
+from shrinkwood.inference.restrictions import Restrictions
 from shrinkwood.linear.basis import Basis, spans_constant
 from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
@@ -116,15 +118,15 @@ class OLS(Inferential, Regressor):
         }
 
     def _solve_within(self, within: Within) -> None:
-        sample, errors = within.sample, Errors(within, self.se)
+        design, errors = within.design, Errors(within, self.se)
         response = within.columns[-1]
         mean = np.average(response, weights=within.weights)
         total = weighted(within.weights, response - mean) @ (response - mean)
         in_response = within.sweep(within.weights)
         within.stop_sweeping()
-        stages = TwoStages(within) if sample.design.formula.instruments else None
+        stages = TwoStages(within) if design.formula.instruments else None
         qr = stages.qr if stages else within.design_qr
-        solution = stages.solution if stages else identified(qr, sample.design, False)
+        solution = stages.solution if stages else identified(qr, design, False)
         basis, own = solution.basis, within.multiples(solution.basis)
         residual = within.raw(-1) - own @ solution.effects
         regression = Regression(errors, stages.fitted if stages else own)
@@ -145,7 +147,7 @@ class OLS(Inferential, Regressor):
             r2 = 1 - rss / total
         df_model = basis.rank - ones.shape[1]
         chi2, p_value = estimate.wald(ones, np.eye(basis.rank)) if df_model else (np.nan, np.nan)
-        logs = 0.0 if sample.prior_weights is None else _log_weights(sample)[0]
+        logs = 0.0 if within.prior_weights is None else _log_weights(within)[0]
         if stages:
             self.first_stage_, tests, weak = stages.diagnostics(errors)
             found, logs = found | tests, np.nan  # two stages maximise no likelihood
@@ -179,6 +181,15 @@ class OLS(Inferential, Regressor):
             table.loc[rows, "p_value"] = weak.p_value(0.0)
         return table
 
+    def _test(self, restrictions: Restrictions, level: float) -> pd.Series:
+        result, (multiples, targets) = super()._test(restrictions, level), restrictions
+        involved = self._term_index()[multiples.any(axis=0)]
+        if "anderson_rubin_" in vars(self) and list(involved) == self.weakly_instrumented:
+            result["p_value"] = self.anderson_rubin_.p_value(targets[0] / multiples.sum())
+        elif self.weakly_instrumented:
+            warnings.warn("The instruments are weak, so this test may not hold.", stacklevel=3)
+        return result
+
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -190,7 +201,7 @@ class OLS(Inferential, Regressor):
         return super().interval_sample(sample, level, kind)
 
     @partitionwise
-    def predict_interval(  # type: ignore[override]
+    def predict_interval(
         self, new: Any, kind: str = "prediction", level: float = 0.95, *, scale: str = "formula"
     ) -> pd.DataFrame:
         """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
@@ -251,7 +262,7 @@ def total_squares(qr: QRFactor, constant: bool) -> np.float64:
     return np.sum((qr.upper[1:] if constant else qr.about(0.0))[:, -1] ** 2)
 
 
-def _log_weights(block: Sample) -> tuple[float]:
+def _log_weights(block: Sample | Within) -> tuple[float]:
     return (weighted(block.counts, np.log(np.asarray(block.prior_weights))).sum(),)
 
 

@@ -1,17 +1,18 @@
 """Figures of estimates with their uncertainty: intervals, and bootstrap distributions."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.base import Model
+from shrinkwood.inference.side_by_side import check_ratios
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.language import _, localised, number, percent
 from shrinkwood.plot.canvas import (
@@ -23,6 +24,7 @@ from shrinkwood.plot.canvas import (
     say_first,
     write_ticks,
 )
+from shrinkwood.plot.chosen_terms import BOUNDS, chosen_rows
 from shrinkwood.plot.colours import (
     BLUE,
     GREY,
@@ -59,71 +61,115 @@ def _subject(table: pd.DataFrame) -> str:
     return ""
 
 
-def _coefficient_table(model: Any, level: float, as_ratios: bool) -> pd.DataFrame:
-    if as_ratios and model.family_object.ratio_name is None:
-        raise ShrinkwoodError(
-            "This model's coefficients are not the logs of ratios. Leave exponentiate out."
-        )
-    return model.coef_table(level)
-
-
 def coefficients(
-    model: Any, *, level: float = 0.95, exponentiate: bool = False, ax: Axes | None = None
+    model: Any,
+    *,
+    terms: str | Sequence[str] | None = None,
+    baseline: str | None = None,
+    level: float = 0.95,
+    exponentiate: bool = False,
+    ax: Axes | None = None,
 ) -> Figure:
     """Estimates with their intervals, without the intercept.
 
-    Past fifty, the widest terms are cut short, and the figure says so.
-    Takes an `OLS` or a `GLM`, a bootstrap, or any table with `estimate`, `conf_low` and
+    Takes a model with standard errors, a bootstrap, or any table with `estimate`, `conf_low` and
     `conf_high`, such as `marginal_effects`. `exponentiate` shows odds or rate ratios.
+
+    `terms` names the columns, terms or coefficients to draw, in order. A factor comes with its
+    baseline, at zero; alone and with numbers as levels, it runs from left to right, as an event
+    study does. `baseline` names an entry of `terms` that the model left out, to draw at zero.
+    Without `terms`, past fifty, the widest terms are cut short, and the figure says so.
 
     >>> import shrinkwood as sw
     >>> figure = sw.plot.coefficients(sw.OLS("lpsa ~ .").fit(sw.datasets.load("prostate")))
+    >>> years = sw.OLS("wage ~ age + C(year, ref=2005)").fit(sw.datasets.load("wage"))
+    >>> figure = sw.plot.coefficients(years, terms="year")
     """
-    table = model.table if isinstance(model, Bootstrap) else model
+    table, design = model.table if isinstance(model, Bootstrap) else model, None
     if isinstance(model, Model) and model.has_inference:
-        table = _coefficient_table(model, level, exponentiate)
-    bounds = ["estimate", "conf_low", "conf_high"]
-    if not isinstance(table, pd.DataFrame) or not set(bounds) <= set(table):
+        table, design = _coefficient_table(model, level, exponentiate), model.design_
+    if not isinstance(table, pd.DataFrame) or not set(BOUNDS) <= set(table):
         raise ShrinkwoodError(
             f"A {type(model).__name__} gives no intervals. Draw those of bootstrap(model, data)."
         )
-    notes = [_subject(table)]
+    notes, timeline = [_subject(table)], None
+    if terms is not None:
+        table, timeline = chosen_rows(table, terms, baseline, design)
+    elif baseline is not None:
+        raise ShrinkwoodError("baseline names one of terms, so give terms too.")
+    else:
+        table = table[BOUNDS].assign(is_baseline=False)
     if n_missing := int(table["estimate"].isna().sum()):
         notes.append(_("Not estimable, and not drawn: {count}", count=number(n_missing)))
-    table = table[bounds].dropna(subset="estimate")
-    slopes = table[table.index.get_level_values(-1) != "Intercept"]
-    table = slopes if len(slopes) else table
-    total, table = len(table), narrowest_terms(table, _MOST_COEFFICIENTS)
-    clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
-    table = np.exp(table) if exponentiate else table
-
-    figure, ax = panel(ax, height=1.2 + 0.27 * len(table))
-    if total > len(table):
-        notes.append(
-            _(
-                "{count} of {total} drawn: the widest terms are cut short",
-                count=len(table),
-                total=number(total),
+    table = table.dropna(subset="estimate")
+    if terms is None:
+        slopes = table[table.index.get_level_values(-1) != "Intercept"]
+        table = slopes if len(slopes) else table
+        total, table = len(table), narrowest_terms(table, _MOST_COEFFICIENTS)
+        if total > len(table):
+            notes.append(
+                _(
+                    "{count} of {total} drawn: the widest terms are cut short",
+                    count=len(table),
+                    total=number(total),
+                )
             )
-        )
+
+    figure, ax = panel(ax) if timeline else panel(ax, height=1.2 + 0.27 * len(table))
     ax.set_title("\n".join(filter(None, notes)), loc="left", size=10)
-    places, colours = np.arange(len(table)), [BLUE if is_clear else GREY for is_clear in clear]
-    ax.axvline(int(exponentiate), color=INK, lw=0.8)
-    ax.hlines(places, table.conf_low, table.conf_high, colors=colours, lw=2)
-    ax.scatter(table.estimate, places, 30, c=colours, zorder=3)
-    ax.set_yticks(places, [_label(key) for key in table.index])
-    ax.set_ylim(len(table) - 0.4, -0.6)
-    ax.grid(axis="y", color=PALE, lw=0.6)
-    if exponentiate:
-        ax.set_xscale("log")
-        low, high = ax.get_xlim()
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
-        if high < 5 * low:
-            ax.xaxis.set_major_locator(MaxNLocator(6))
+    if timeline:
+        _draw_intervals(ax, table, table.index.to_numpy(), exponentiate, is_upright=True)
+        ax.set_xlabel(literal(timeline))
+        ax.xaxis.set_major_locator(FixedLocator(list(table.index), nbins=14))
         write_ticks(ax.xaxis, lambda value: localised(f"{value:g}"))
-        ax.minorticks_off()
-    ax.set_xlabel(_("Ratio and its interval") if exponentiate else _("Estimate and its interval"))
+    else:
+        places = np.arange(len(table))
+        _draw_intervals(ax, table, places, exponentiate, is_upright=False)
+        ax.set_yticks(places, [_label(key) for key in table.index])
+        ax.set_ylim(len(table) - 0.4, -0.6)
+        ax.grid(axis="y", color=PALE, lw=0.6)
     return figure
+
+
+def _coefficient_table(model: Any, level: float, as_ratios: bool) -> pd.DataFrame:
+    if as_ratios:
+        check_ratios(model)
+    return model.coef_table(level)
+
+
+def _draw_intervals(
+    ax: Axes, table: pd.DataFrame, places: np.ndarray, as_ratios: bool, *, is_upright: bool
+) -> None:
+    is_baseline = table["is_baseline"].to_numpy(bool)
+    is_clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
+    colours = np.where(is_clear, BLUE, GREY)
+    estimates, low, high = (np.exp(table[BOUNDS]) if as_ratios else table[BOUNDS]).to_numpy().T
+    points = np.array([places, estimates] if is_upright else [estimates, places])
+    (ax.axhline if is_upright else ax.axvline)(int(as_ratios), color=INK, lw=0.8)
+    bars = (ax.vlines if is_upright else ax.hlines)(places, low, high, colors=colours, lw=2)
+    ax.scatter(*points, 30, np.where(is_baseline, "white", colours), zorder=3).set_edgecolor(
+        list(np.where(is_baseline, INK, colours))
+    )
+    for point in points.T[is_baseline]:
+        offset, side = ((0, 7), "center") if is_upright else ((7, -3), "left")
+        ax.annotate(_("Baseline"), point, offset, textcoords="offset points", ha=side, size=8.5)
+    axis = ax.yaxis if is_upright else ax.xaxis
+    if as_ratios:
+        (ax.set_yscale if is_upright else ax.set_xscale)("log")
+    first, last = ax.get_ylim() if is_upright else ax.get_xlim()
+    if np.isinf([low, high]).any():  # an unbounded interval runs to the edge
+        ends = np.clip([low, high], first, last)
+        lines = np.stack([np.broadcast_to(places, ends.shape), ends], axis=-1).swapaxes(0, 1)
+        bars.set_segments(list(lines if is_upright else lines[..., ::-1]))
+    if as_ratios:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if last < 1000 * first else (1,)))
+        if last < 5 * first:
+            axis.set_major_locator(MaxNLocator(6))
+        write_ticks(axis, lambda value: localised(f"{value:g}"))
+        ax.minorticks_off()
+    axis.set_label_text(
+        _("Ratio and its interval") if as_ratios else _("Estimate and its interval")
+    )
 
 
 def bootstrap(

@@ -4,12 +4,33 @@ Each renderer takes the parts of one table in turn, so that a long one need not 
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
-from shrinkwood.results.table import ResultTable, cell_text
+from shrinkwood.results.table import Cell, ResultTable, cell_text
 
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!]")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+}
+# pdflatex stops at these characters, or sets them from a font that may be missing.
+_MATHEMATICS = {
+    **{k: "\\" + (name.lower() if k.islower() else name.title()) for k, name in _GREEK.items()},
+    **{raised: f"^{digit}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    **{lowered: f"_{digit}" for digit, lowered in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    "∞": r"\infty",
+    "×": r"\times",
+    "−": "-",
+    "·": r"\cdot",
+    "∈": r"\in",
+    "√": r"\surd",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≠": r"\neq",
+    "≈": r"\approx",
+}
 _LATEX = str.maketrans(
     {
         **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -21,7 +42,10 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
-        "∞": r"$\infty$",
+        **{character: f"${code}$" for character, code in _MATHEMATICS.items()},
+        "«": r"\UseTextSymbol{T1}{\guillemotleft}",
+        "»": r"\UseTextSymbol{T1}{\guillemotright}",
+        **dict.fromkeys(map(chr, [*range(9), *range(14, 32), 127]), ""),
         "\u202f": r"\,",
     }
 )
@@ -31,37 +55,60 @@ def markdown_lines(parts: Iterable[ResultTable], digits: int) -> Iterator[str]:
     notes: Iterable[str] = ()
     for position, part in enumerate(map(ResultTable.laid_out, parts)):
         columns, notes = [], part.notes
-        texts = _escaped_columns(part, digits, _markdown, "**{}**")
+        texts = _escaped_columns(part, lambda cell: _markdown(cell_text(cell, digits)), "**{}**")
         for header, cells, side in zip(part.full_headers, texts, part.alignment, strict=True):
             header = _markdown(header)
             width = max(3, *map(len, [header, *cells]))
-            rule = "-" * (width - 1) + (":" if side == "r" else "-")
-            pad = str.rjust if side == "r" else str.ljust
+            rule = "-:"[side == "c"] + "-" * (width - 2) + "-:"[side != "l"]
+            pad = {"l": str.ljust, "c": str.center, "r": str.rjust}[side]
             columns.append([pad(c, width) for c in ([] if position else [header, rule]) + cells])
         yield from (f"| {' | '.join(row)} |\n" for row in zip(*columns, strict=True))
     yield from (f"\n{_markdown(note)}\n" for note in notes)
 
 
 def latex_lines(parts: Iterable[ResultTable], digits: int) -> Iterator[str]:
-    notes: list[str] = []
+    closing: list[str] = []
     for position, part in enumerate(map(ResultTable.laid_out, parts)):
+        top, middle, bottom = (
+            f"\\{kind}rule\n" if part.booktabs else "\\hline\n" for kind in ("top", "mid", "bottom")
+        )
         if position == 0:
-            yield f"\\begin{{tabular}}{{{part.alignment}}}\n\\hline\n"
-            if part.groups:
-                titles = [_spanning(title, span, "c") for title, span in part.groups]
-                yield _latex_row([""] * part.n_names + titles)
-            yield _latex_row(map(_latex, part.headers)) + "\\hline\n"
-        columns = _escaped_columns(part, digits, _latex, "\\textbf{{{}}}")
+            yield "% Needs \\usepackage{booktabs}\n" * part.booktabs
+            yield f"\\begin{{tabular}}{{{part.alignment}}}\n{top}"
+            yield from _latex_titles(part)
+            yield _latex_row(map(_latex, part.headers)) + middle
+        columns = _escaped_columns(part, lambda cell: _latex_cell(cell, digits), "\\textbf{{{}}}")
         for index, row in enumerate(zip(*columns, strict=True)):
-            yield "\\hline\n" * (index in part.rules) + _latex_row(row)
-        notes = [_latex_row([_spanning(note, len(columns), "l")]) for note in part.notes]
-    yield from ["\\hline\n", *notes, "\\end{tabular}\n"]
+            yield middle * (index > 0 and index in part.rules) + _latex_row(row)
+        notes = map(_latex, part.notes)
+        if part.booktabs:  # a note of no width cannot stretch the last column
+            notes = (f"\\rlap{{\\footnotesize {note}}}" for note in notes)
+        closing = [bottom, *(_latex_row([_spanning(note, len(columns), "l")]) for note in notes)]
+    yield from [*closing, "\\end{tabular}\n"]
+
+
+def _latex_titles(table: ResultTable) -> Iterator[str]:
+    if not table.groups:
+        return
+    titles = [_spanning(_latex(title), span, "c") for title, span in table.groups]
+    yield _latex_row([""] * table.n_names + titles)
+    start = table.n_names
+    for _title, span in table.groups if table.booktabs else ():
+        yield f"\\cmidrule(lr){{{start + 1}-{start + span}}}\n"
+        start += span
+
+
+def _latex_cell(cell: object, digits: int) -> str:
+    if not isinstance(cell, Cell) or cell.error:
+        return _latex(cell_text(cell, digits))
+    figure = re.sub("^-", "$-$", _latex(cell.value))
+    return f"{figure}\\rlap{{$^{{{cell.marks}}}$}}" if cell.marks else figure
 
 
 def _escaped_columns(
-    table: ResultTable, digits: int, escape: Callable[[str], str], bold: str
+    table: ResultTable, escaped: Callable[[object], str], bold: str
 ) -> list[list[str]]:
-    columns = [[escape(cell_text(cell, digits)) for cell in column] for column in table.columns]
+    columns = [[escaped(cell) for cell in column] for column in table.columns]
     if table.marked is not None:
         for column in columns:
             column[table.marked] = column[table.marked] and bold.format(column[table.marked])
@@ -80,5 +127,5 @@ def _latex_row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + " \\\\\n"
 
 
-def _spanning(text: str, span: int, side: str) -> str:
-    return f"\\multicolumn{{{span}}}{{{side}}}{{{_latex(text)}}}"
+def _spanning(code: str, span: int, side: str) -> str:
+    return f"\\multicolumn{{{span}}}{{{side}}}{{{code}}}"

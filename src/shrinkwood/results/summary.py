@@ -1,4 +1,4 @@
-"""The printable object that `summary()` returns."""
+"""The printable objects: what `summary()` returns, and a table for a paper."""
 
 from collections.abc import Iterable
 from html import escape
@@ -7,6 +7,19 @@ import pandas as pd
 
 from shrinkwood.results.display import as_html, as_text
 from shrinkwood.results.table import ResultTable
+
+# These classes keep a notebook from reading dollar signs in names as mathematics.
+_OPENING = '<div class="tex2jax_ignore mathjax_ignore">'
+
+
+class PaperTable(ResultTable):
+    """A table that shows itself in a terminal or a notebook, and that `write_table` takes."""
+
+    def __repr__(self) -> str:
+        return "\n".join(line.rstrip() for line in as_text(self).splitlines())
+
+    def _repr_html_(self) -> str:
+        return f"{_OPENING}{as_html(self)}</div>"
 
 
 class Summary:
@@ -31,9 +44,7 @@ class Summary:
             else as_html(block)
             for block in self.blocks
         ]
-        # These classes keep a notebook from reading dollar signs in names as mathematics.
-        opening = '<div class="tex2jax_ignore mathjax_ignore">'
-        return f"{opening}<h4>{escape(self.title)}</h4>{''.join(parts)}</div>"
+        return f"{_OPENING}<h4>{escape(self.title)}</h4>{''.join(parts)}</div>"
 
 
 def _table_of(frame: pd.DataFrame) -> ResultTable:

@@ -11,13 +11,14 @@ from shrinkwood.language import _, number
 
 @dataclass(frozen=True)
 class Cell:
-    """A value and perhaps its standard error, both already worded."""
+    """A value and perhaps its standard error, both already worded. `marks` are its stars."""
 
     value: str
     error: str = ""
+    marks: str = ""
 
     def __str__(self) -> str:
-        return f"{self.value} ± {self.error}" if self.error else self.value
+        return self.value + self.marks + (f" ± {self.error}" if self.error else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +28,13 @@ class ResultTable:
     Attributes:
         body: the cells under their headers. A cell is a `Cell`, a text, or a raw value, which
             spreadsheets keep whole and other outputs round.
-        alignment: "l" or "r" for each column.
+        alignment: "l", "r" or "c" for each column.
         n_names: how many leading columns name the rows.
         groups: titles, each with how many of the other columns it spans.
         marked: the position of a row to stress.
         rules: the positions of rows that have a line above them.
         errors_below: standard errors go in parentheses on a row of their own, and not after a ±.
+        booktabs: LaTeX takes its rules from that package.
     """
 
     body: pd.DataFrame
@@ -43,6 +45,7 @@ class ResultTable:
     marked: int | None = None
     rules: Sequence[int] = ()
     errors_below: bool = False
+    booktabs: bool = False
 
     @classmethod
     def from_rows(
@@ -97,8 +100,8 @@ class ResultTable:
         starts = []
         for row in self.rows:
             starts.append(len(rows))
-            rows.append([c.value if isinstance(c, Cell) else c for c in row])
-            errors = [f"({c.error})" if isinstance(c, Cell) and c.error else "" for c in row]
+            rows.append([replace(c, error="") if isinstance(c, Cell) else c for c in row])
+            errors = [Cell(f"({c.error})") if isinstance(c, Cell) and c.error else "" for c in row]
             rows += [errors] if any(errors) else []
         return replace(
             self,

@@ -9,10 +9,12 @@ from pathlib import Path
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.results.display import html_lines
 from shrinkwood.results.markup import latex_lines, markdown_lines
 from shrinkwood.results.table import ResultTable
 from shrinkwood.tables.atomic import atomic_write
 from shrinkwood.tables.csv_writer import write_csv
+from shrinkwood.tables.docx_writer import write_docx
 from shrinkwood.tables.options import Options
 from shrinkwood.tables.xlsx_writer import write_xlsx
 
@@ -23,8 +25,10 @@ _FORMATS = {
     ".xlsx": "xlsx",
     ".md": "markdown",
     ".tex": "latex",
+    ".docx": "word",
+    ".html": "html",
 }
-_MARKUPS = {"markdown": markdown_lines, "latex": latex_lines}
+_MARKUPS = {"markdown": markdown_lines, "latex": latex_lines, "html": html_lines}
 
 
 def write_table(
@@ -35,11 +39,12 @@ def write_table(
     decimal: str = ".",
     digits: int = 4,
 ) -> None:
-    """Write a table in the format that `path` ends with: .csv, .tsv, .xlsx, .md or .tex.
+    """Write a table in the format that `path` ends with: .csv, .tsv, .xlsx, .md, .tex, .docx, .html.
 
     The index becomes the first column, unless it only numbers the rows. CSV (also as .csv.gz) and
-    xlsx keep every digit; Markdown and LaTeX show `digits` significant ones. `decimal=","` writes
+    xlsx keep every digit; the others show `digits` significant ones. `decimal=","` writes
     the CSV of a French spreadsheet, with semicolons. No text becomes a formula or markup.
+    A `regression_table` is written as it prints.
 
     >>> import shrinkwood as sw
     >>> sw.write_table(sw.datasets.load("prostate")[["age", "lpsa"]].head(1), "first.md")
@@ -71,7 +76,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
     if not suffixes or suffixes[-1] not in _FORMATS:
         raise ShrinkwoodError(
             f"Cannot tell a format from the name {os.fspath(path)!r}. "
-            "End it with .csv, .tsv, .xlsx, .md or .tex."
+            "End it with .csv, .tsv, .xlsx, .md, .tex, .docx or .html."
         )
     return _FORMATS[suffixes[-1]]
 
@@ -89,6 +94,8 @@ def write_parts(
     with atomic_write(path) as stream:
         if kind == "xlsx":
             write_xlsx(parts, stream)
+        elif kind == "word":
+            write_docx(parts, stream, digits)
         elif kind in _MARKUPS:
             stream.writelines(line.encode() for line in _MARKUPS[kind](parts, digits))
         else:

@@ -1,0 +1,89 @@
+"""The rows of a table of estimates that a figure was asked for, with their baselines."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.design import Design
+from shrinkwood.design.wording import Coefficient, Part, Wording, chosen, coefficients_of, spelling
+from shrinkwood.errors import ShrinkwoodError, suggestion
+
+BOUNDS = ["estimate", "conf_low", "conf_high"]
+
+
+def chosen_rows(
+    table: pd.DataFrame, terms: str | Sequence[str], baseline: str | None, design: Design | None
+) -> tuple[pd.DataFrame, str | None]:
+    """Their bounds and `is_baseline`, in the order of `terms`.
+
+    If they are the periods of one factor, they are indexed by period, and its name comes second.
+    """
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    names = [str(name) for name in table.index.get_level_values(-1)]
+    known = coefficients_of(design) if design else {}
+    every = [
+        known.get(n) or Coefficient(n, re.sub(r"\[.*?\]", "", n)) for n in dict.fromkeys(names)
+    ]
+    if baseline is not None and (baseline not in terms or baseline in names):
+        raise ShrinkwoodError("baseline must be one of terms, and one that the model left out.")
+    every = [own for _term, run in groupby(every, lambda c: c.term) for own in _in_order([*run])]
+    every += [] if baseline is None else [Coefficient(baseline, baseline)]
+    picked: dict[str, Coefficient] = {}
+    for wanted in terms:
+        if not (found := chosen(every, wanted)):
+            close = suggestion(str(wanted), (own.term for own in every))
+            raise ShrinkwoodError(f"There is no term {wanted!r} to draw. {close}")
+        picked |= {own.name: own for own in found}
+    if not picked:
+        raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
+
+    outers = dict.fromkeys(key[:-1] for key in table.index) if table.index.nlevels > 1 else [()]
+    keys: list[Any] = [(*outer, name) if outer else name for outer in outers for name in picked]
+    last = -1 if table.index.nlevels > 1 else None
+    rows = table[BOUNDS].rename(index=str, level=last)
+    rows = rows.reindex(keys).assign(
+        is_baseline=np.tile([n not in names for n in picked], len(outers))
+    )
+    rows.loc[rows["is_baseline"], BOUNDS] = 0.0
+    first, periods = next(iter(picked.values())), _periods([*picked.values()])
+    is_whole_term = len(terms) == 1 and spelling(terms[0]) != spelling(first.name)
+    if periods is None or not is_whole_term or table.index.nlevels > 1:
+        words = {name: Wording().of_coefficient(own) for name, own in picked.items()}
+        return rows.rename(index=words, level=last), None
+    factor = next(part for part in first.parts if _is_level(part))
+    return rows.set_axis(periods), Wording().of_expression(factor.variable)
+
+
+def _in_order(term: list[Coefficient]) -> list[Coefficient]:
+    """With the baseline of its factor, which goes in its place if the levels are numbers."""
+    first = term[0]
+    reduced = [part for part in first.parts if part.baseline is not None and not part.is_yes]
+    varying = [parts for parts in zip(*(c.parts for c in term), strict=True) if len(set(parts)) > 1]
+    if len(reduced) == 1 and all(parts[0] == reduced[0] for parts in varying):
+        factor = reduced[0]
+        variable = factor.variable.name
+        name = first.name.replace(
+            f"{variable}[T.{factor.level}]", f"{variable}[T.{factor.baseline}]"
+        )
+        parts = (p._replace(level=p.baseline) if p is factor else p for p in first.parts)
+        term = [Coefficient(name, first.term, tuple(parts)), *term]
+    periods = _periods(term)
+    return term if periods is None else [term[i] for i in np.argsort(periods)]
+
+
+def _periods(term: list[Coefficient]) -> np.ndarray | None:
+    """The levels of a term's only factor, if they are numbers."""
+    levels = [[part.level for part in own.parts if _is_level(part)] for own in term]
+    if len({own.term for own in term}) > 1 or any(len(own) != 1 for own in levels):
+        return None
+    periods = pd.to_numeric([own[0] for own in levels], errors="coerce")
+    return periods if np.isfinite(periods).all() else None
+
+
+def _is_level(part: Part) -> bool:
+    is_factor = part.level is not None and part.variable.operation in ("C", "column")
+    return is_factor and not part.is_yes
