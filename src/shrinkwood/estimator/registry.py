@@ -112,6 +112,7 @@ register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,
          is_default=True, interpolates=True)
 register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest",
          tasks=NUMBERS, figures=("effects",))
+register("dml", deferred("Double machine learning"), ".causal.dml:DML", tasks=NUMBERS)
 register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans",
          tasks=NO_RESPONSE, figures=_CLUSTERS)
 register("hierarchical", deferred("Hierarchical clustering"),

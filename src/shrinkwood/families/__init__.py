@@ -7,6 +7,7 @@ from typing import Any
 from shrinkwood.design.response import Task
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.classes import GroupedLogit, GroupedProbit, Logit, Multinomial, Probit
+from shrinkwood.families.cox import ProportionalHazards
 from shrinkwood.families.family import Family
 from shrinkwood.families.gamma import Gamma
 from shrinkwood.families.gaussian import Gaussian
@@ -18,7 +19,7 @@ FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (
         *(Gaussian, Logit, Probit, Poisson, NegativeBinomial, Gamma, Ordinal, Multinomial),
-        *(GroupedLogit, GroupedProbit),
+        *(GroupedLogit, GroupedProbit, ProportionalHazards),
     )
 }
 _ROBUST = "whose errors allow for overdispersion when there is any"
@@ -63,6 +64,8 @@ def default_family(task: Task, n_classes: int = 0) -> Family:
     """The family of a response's plain linear model, whose loss also ranks the other models."""
     if task == "classification":
         return Logit() if n_classes <= 2 else Multinomial()
+    if task == "survival":
+        return ProportionalHazards()
     if task == "proportion":
         return GroupedLogit()
     return Poisson() if task == "count" else Gaussian()

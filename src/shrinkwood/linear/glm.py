@@ -51,7 +51,7 @@ _MOST_NARROWED = 300
 
 
 class GLM(OrderedClasses):
-    """Maximum likelihood for classes, counts and amounts, with the inference of R's glm. No penalty.
+    """Maximum likelihood for classes, counts and amounts, with the inference of R's glm.
 
     Args:
         formula: such as "arrest ~ age + prio". An exposure goes in as "+ offset(log(years))".
@@ -95,6 +95,8 @@ class GLM(OrderedClasses):
     def _check_task(self) -> None:
         if self.family_object.is_least_squares:
             raise ShrinkwoodError(f"For family={self.family!r}, use OLS.")
+        if self.family_object.task == "survival":
+            raise ShrinkwoodError(f"For family={self.family!r}, use Cox.")
 
     def _check_rows(self, head: Sample) -> None:
         if head.design.has_offset and not self.family_object.takes_offset:
@@ -144,6 +146,7 @@ class GLM(OrderedClasses):
         }
         if trials_of(rows.head) is not None:
             self.statistics_["n_trials"] = _count_trials(rows)
+        self.statistics_ |= self._global_wald()
 
     def _family_parameters(self) -> Mapping[str, float]:
         return asdict(self.estimate_.family) if "estimate_" in vars(self) else {}
@@ -225,6 +228,7 @@ class GLM(OrderedClasses):
             **within.dropped(),
             **optional_statistics(True, errors.n_clusters),
         }
+        self.statistics_ |= self._global_wald()
 
     def as_sum(self) -> Sum | None:
         family, terms = self.estimate_.family, self._linear_predictor

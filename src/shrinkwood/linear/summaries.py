@@ -269,9 +269,7 @@ def glm_summary(model: Any) -> Summary:
         ranked = " < ".join(map(str, model.classes_[model.class_order_]))
         before = [f"Classes of {response}: {ranked}. A positive estimate favours the higher ones."]
     elif "n_trials" in stats:
-        before = [
-            f"Each row is a share of successes, in {number(stats['n_trials'])} trials in all."
-        ]
+        before = [f"Each row is a share of successes, in {number(stats['n_trials'])} trials."]
     elif family.per_class:
         before = [f"Each class of {response} is set against {str(model.baseline_class_)!r}."]
     elif family.two_classes:

@@ -102,11 +102,12 @@ class Penalized(PathResults):
 
         for _ in range(rounds):
             vars(self).pop("_useful_lam_", None)
-            predict_held_out, self.family_parameters_ = fit_under(family), asdict(family)
+            predict_held_out = fit_under(family)
             better = family.refitted(partial(total, self._linear_predictor(sample)))
             if np.allclose(astuple(better), astuple(family), share, 0):
                 break
             family = better
+        self.family_parameters_ = asdict(better)
         return predict_held_out
 
     def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
