@@ -34,6 +34,14 @@ def test_a_risk_that_the_model_does_not_see_is_unequal_calibration():
     assert "points higher in “a” than in “b”" in unequal("y ~ x", 0, 2000, unseen=1).message
 
 
+def test_errors_of_calibration_that_cancel_on_average_are_seen():
+    rng = np.random.default_rng(0)
+    x, is_b = rng.normal(size=2000), np.arange(2000) % 2
+    data = {"x": x, "g": is_b, "y": rng.random(2000) < special.expit(x * (2 - 1.8 * is_b))}
+    findings = sw.compare("y ~ x", data, models=["logit"], cv=3).evidence.findings(by="g")
+    assert "Among the higher risks" in by_kind(findings)["unequal_errors"].message
+
+
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + g"])
 def test_identical_groups_rarely_raise_it(formula):
     """A weak signal is the hard case: a chance coefficient of g then moves many rows across."""
@@ -55,6 +63,12 @@ def found(data, models, **options):
 def test_the_curved_term_is_named(flexible):
     data = table().eval("y = y + x0 + 1.5 * x1 ** 2")
     assert found(data, ["ols", flexible])["misspecified"].terms == ["x1"]
+
+
+def test_a_formula_with_smooth_terms_has_findings():
+    data = table().eval("y = y + 1.5 * x1 ** 2")
+    result = sw.compare("y ~ x0 + s(x1) + s(x2)", data, models=["ols", "lasso", "gam"], cv=3)
+    assert by_kind(result.findings)["misspecified"].terms == ["x1"]
 
 
 def test_an_interaction_is_no_curve():

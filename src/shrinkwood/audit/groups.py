@@ -17,6 +17,20 @@ _RATES = {
         "The predicted class is wrong {high} of the time in {above}, against {low} in {below}."
     ),
 }
+_CALIBRATIONS = {
+    "calibration": deferred(
+        "For the same observed risk, the predicted one is {points} points higher in {above} than"
+        " in {below}."
+    ),
+    "calibration_high": deferred(
+        "Among the higher risks, predictions exceed outcomes by {points} points more in {above}"
+        " than in {below}."
+    ),
+    "calibration_low": deferred(
+        "Among the lower risks, predictions exceed outcomes by {points} points more in {above}"
+        " than in {below}."
+    ),
+}
 
 
 def unequal_errors(results: Results) -> Iterator[Finding]:
@@ -40,9 +54,5 @@ def _described(gap: Disparity) -> str:
     names = {"above": quote(gap.above), "below": quote(gap.below)}
     if gap.measure in _RATES:
         return _(_RATES[gap.measure], high=percent(gap.high), low=percent(gap.low), **names)
-    return _(
-        "For the same observed risk, the predicted one is {points} points higher in {above} than"
-        " in {below}.",
-        points=number(round(100 * (gap.high - gap.low))),
-        **names,
-    )
+    points = number(round(100 * (gap.high - gap.low)))
+    return _(_CALIBRATIONS[gap.measure], points=points, **names)

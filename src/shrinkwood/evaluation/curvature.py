@@ -48,24 +48,29 @@ def linear_shortfall(
 
 
 def curved_columns(model: Any) -> list[str]:
-    """Those whose shape leaves a straight line by more than its error, the most bent first."""
+    """Those whose shape leaves a straight line by more than its error, the most bent first.
+
+    Correlated columns blur each other's shapes, so one that bends half as much is named too.
+    """
     terms = model.terms_
     smooth = terms.index[(terms["kind"] == "smooth") & (terms["edf"] > 1.5)]
     bends = {term: _bend(model.shape(term, level=_ONE_ERROR)) for term in smooth}
-    least = 0.25 * max(bends.values(), default=0)
-    leading = sorted((term for term in bends if bends[term] > least), key=lambda t: -bends[t])
-    return list(dict.fromkeys(c for t in leading for c in model.design_.formula.sources_of(t)))
+    most = max((size for size, is_clear in bends.values() if is_clear), default=np.inf)
+    bent = [t for t, (size, is_clear) in bends.items() if size > most / (4 if is_clear else 2)]
+    bent.sort(key=lambda term: -bends[term][0])
+    return list(dict.fromkeys(c for term in bent for c in model.design_.formula.sources_of(term)))
 
 
-def _bend(shape: pd.DataFrame) -> float:
-    """The root mean square distance to the nearest line; 0 if errors could explain it."""
+def _bend(shape: pd.DataFrame) -> tuple[float, bool]:
+    """The root mean square distance to the nearest line, and whether it is beyond the errors."""
     curves = [own for _, own in shape.groupby("class")] if shape.index.nlevels > 1 else [shape]
-    bends = [0.0]
+    bends = []
     for curve in curves:
         x = curve.index.get_level_values(-1).to_numpy(float)
         shares, effect = curve["share"].to_numpy(), curve["effect"].to_numpy()
         line = np.polynomial.Polynomial.fit(x, effect, 1, w=np.sqrt(shares))
-        bend = np.average((effect - line(x)) ** 2, weights=shares)
-        if bend > 1.5 * np.average((curve["high"] - effect) ** 2, weights=shares):
-            bends.append(float(np.sqrt(bend)))
-    return max(bends)
+        square = np.average((effect - line(x)) ** 2, weights=shares)
+        noise = np.average((curve["high"] - effect) ** 2, weights=shares)
+        bends.append((bool(square > 1.5 * noise), float(np.sqrt(square))))
+    is_clear, size = max(bends)
+    return size, is_clear

@@ -18,6 +18,7 @@ from shrinkwood.evaluation.subgroups import members_by_name
 # Shared among all pairs and measures. Half of the 5% promised, as the intervals are approximate.
 _FALSE_ALARMS = 0.025
 _FEWEST_ROWS = 10
+CALIBRATIONS = ("calibration", "calibration_high", "calibration_low")
 # A gap matters from five points, or from two if it doubles the rate.
 _LEAST_GAP = (0.02, 0.05)
 
@@ -43,18 +44,30 @@ def disparities(
     }
     if scorer.sample.classes is None or len(parts) < 2:
         return []
-    level = 1 - _FALSE_ALARMS / (3 * comb(len(parts), 2))
-    measures: dict[str, dict[str, _Bounded]] = {}
-    for name, members in parts.items():
-        if scorer.sample.n_classes == 2:
-            own = _two_classes(Risks.of(cv_results, model), members, threshold, level, is_predictor)
-        else:
-            is_wrong = cv_results.predicted(model).argmax(axis=1) != scorer.y
-            own = {"error_rate": _bounded(rate_of(scorer, is_wrong, members), level)}
-        for measure, bounded in own.items():
-            measures.setdefault(measure, {})[name] = bounded
-    found = (list(_clear_gaps(measure, by_group)) for measure, by_group in measures.items())
-    return [max(gaps)[1] for gaps in found if gaps]
+    if scorer.sample.n_classes == 2:
+        risks, level = Risks.of(cv_results, model), _level(len(parts), 2 + len(CALIBRATIONS))
+        by_group = {
+            name: _error_rates(risks, members, threshold, level, is_predictor)
+            | _calibrations(risks, members, level)
+            for name, members in parts.items()
+        }
+    else:
+        is_wrong = cv_results.predicted(model).argmax(axis=1) != scorer.y
+        by_group = {
+            name: {
+                "error_rate": _bounded(rate_of(scorer, is_wrong, members), _level(len(parts), 1))
+            }
+            for name, members in parts.items()
+        }
+    found: dict[str, Disparity] = {}
+    for measure in next(iter(by_group.values())):
+        if gaps := list(_clear_gaps(measure, {k: own[measure] for k, own in by_group.items()})):
+            found.setdefault("calibration" if measure in CALIBRATIONS else measure, max(gaps)[1])
+    return list(found.values())
+
+
+def _level(n_groups: int, n_measures: int) -> float:
+    return 1 - _FALSE_ALARMS / (n_measures * comb(n_groups, 2))
 
 
 def _bounded(rate: Rate, level: float) -> _Bounded:
@@ -62,7 +75,7 @@ def _bounded(rate: Rate, level: float) -> _Bounded:
     return _Bounded(rate.value, rate.value - low, high - rate.value, rate.value)
 
 
-def _two_classes(
+def _error_rates(
     risks: Risks, members: np.ndarray, threshold: float, level: float, is_predictor: bool
 ) -> dict[str, _Bounded]:
     own, z = rows_of(risks.scorer, members), special.ndtri((1 + level) / 2)
@@ -79,12 +92,29 @@ def _two_classes(
             low, high = sorted(other[key].value for other in moved)
             down, up = np.hypot(down, value - low), np.hypot(up, high - value)
             found[key] = _Bounded(value, down, up, scale)
-    excess, error = own.mean(probability - risks.is_positive[members])
-    # Few events are skewed, so the margins are at least Wilson's for the share observed.
-    observed = _bounded(rates["observed"], level)
-    explained = np.sqrt(variance / max(variance + np.var(probability), 1e-300))
-    down, up = np.maximum(z * error, explained * np.array([observed.up, observed.down]))
-    return found | {"calibration": _Bounded(excess, down, up, observed.value)}
+    return found
+
+
+def _calibrations(risks: Risks, members: np.ndarray, level: float) -> dict[str, _Bounded]:
+    """Errors at high and at low risks can cancel, so each half is looked at too."""
+    is_high = risks.probability > np.median(risks.probability)
+    parts = zip(CALIBRATIONS, (members, members & is_high, members & ~is_high), strict=True)
+    return {measure: _excess(risks, rows, level) for measure, rows in parts}
+
+
+def _excess(risks: Risks, members: np.ndarray, level: float) -> _Bounded:
+    """The mean probability less the share observed."""
+    observed = _bounded(rate_of(risks.scorer, risks.is_positive, members), level)
+    if np.isnan(observed.up):
+        return observed
+    probability = risks.probability[members]
+    excess, error = rows_of(risks.scorer, members).mean(probability - risks.is_positive[members])
+    # Few events are skewed, so the margins are at least Wilson's, less what the model explains.
+    noise = np.mean(probability * (1 - probability))
+    unexplained = np.sqrt(noise / (noise + np.var(probability))) if noise else 0.0
+    least = unexplained * np.array([observed.up, observed.down])
+    down, up = np.maximum(special.ndtri((1 + level) / 2) * error, least)
+    return _Bounded(excess, down, up, observed.value)
 
 
 def _clear_gaps(measure: str, by_group: dict[str, _Bounded]) -> Iterator[tuple[float, Disparity]]:

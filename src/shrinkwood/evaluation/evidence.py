@@ -107,7 +107,7 @@ class Evidence(Problem):
         is_penalized = self.sample.classes is not None and fitted[name][0].has_penalty_path
         results = Results(
             self.table,
-            self.sample,
+            self.sample.without_smooths(),
             self.set_aside,
             new,
             classical=self.classical,

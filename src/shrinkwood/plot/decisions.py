@@ -44,14 +44,15 @@ def _style(table: pd.DataFrame, name: str, position: int) -> dict[str, Any]:
         return {"color": INK if len(table) > 1 else BLUE, "lw": 1.8, "label": text}
     style = {"color": colour(position - 1), "lw": 1.3, "ls": _DASHES[position % len(_DASHES)]}
     if table.loc[name, "uncertain"]:
-        return style | {"alpha": 0.45, "ls": ":", "label": _("{name} (uncertain)", name=text)}
+        return style | {"ls": ":", "label": _("{name} (uncertain)", name=text)}
     return style | {"label": text}
 
 
-def _add_keys(figure: Figure, ax: Axes, table: pd.DataFrame) -> None:
-    if len(table) > 1:
+def _add_keys(figure: Figure, ax: Axes, table: pd.DataFrame, by: str | None) -> None:
+    if by is not None:
         keys = ax.get_legend_handles_labels()
-        figure.legend(*keys, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+        look: dict[str, Any] = {"ncols": 2, "frameon": False, "fontsize": 9, "title_fontsize": 9}
+        figure.legend(*keys, loc="outside lower center", title=literal(by), **look)
     if len(table) > len(PALETTE) + 1:
         say_shown(ax, _("The {count} largest groups are drawn.", count=len(PALETTE)))
 
@@ -90,7 +91,7 @@ def thresholds(
     last = np.max(flagged.index[flagged > 0].to_numpy(), initial=chosen)
     axes[-1].set(xlabel=_("Threshold"), xlim=(0, min(1.0, 1.1 * last + 0.01)))
     _in_percent(axes[-1].xaxis)
-    _add_keys(figure, axes[0], table)
+    _add_keys(figure, axes[0], table, by)
     return figure
 
 
@@ -109,7 +110,7 @@ def error_rates(
     >>> figure = sw.plot.error_rates(result, "race", 0.3)
     """
     table = result.decision(threshold, costs=costs, by=by, model=model)
-    figure, axes = panels(1, 2, width=_WIDTH + 0.6, height=1 + 0.32 * len(table), sharey=True)
+    figure, axes = panels(1, 2, width=_WIDTH + 0.6, height=1.2 + 0.32 * len(table), sharey=True)
     for ax, (key, title) in zip(axes, RATE_NAMES.items(), strict=True):
         ax.axvline(table.loc[EVERYONE, key], color=PALE, lw=1.5, zorder=0)
         for position, (_name, row) in enumerate(table.iterrows()):
@@ -120,11 +121,14 @@ def error_rates(
         _in_percent(ax.xaxis)
         labels = (f"{literal(group_name(k), 26)} ({number(n)})" for k, n in table["n"].items())
         name_bars(ax, labels)
+    axes[0].set_title(literal(by, 26), x=0, ha="right", size="medium")
     return figure
 
 
 def calibration_by(result: "Comparison", by: str, *, model: str | None = None) -> Figure:
     """Of two classes, observed shares against predicted probabilities in each group of `by`.
+
+    Bars are one standard error each way.
 
     >>> import shrinkwood as sw
     >>> result = sw.compare("arrest ~ age + prio", sw.datasets.load("recidivism"), models=["logit"])
@@ -139,9 +143,11 @@ def calibration_by(result: "Comparison", by: str, *, model: str | None = None) -
     ax.plot(*[[0, min(1.0, 1.15 * highest)]] * 2, color=GREY, lw=0.8)
     for position, name in enumerate(names):
         style = _style(table, name, position) | {"marker": MARKERS[position % len(MARKERS)]}
-        ax.plot(bins[name]["predicted"], bins[name]["observed"], ms=4, **style)
+        x, y, error = (bins[name][key] for key in ("predicted", "observed", "std_error"))
+        ax.plot(x, y, ms=4, **style)
+        ax.vlines(x, y - error, y + error, color=style["color"], lw=0.8, alpha=0.5)
     ax.set(xlabel=_("Predicted probability"), ylabel=_("Observed share"))
     _in_percent(ax.xaxis)
     _in_percent(ax.yaxis)
-    _add_keys(figure, ax, table)
+    _add_keys(figure, ax, table, by)
     return figure

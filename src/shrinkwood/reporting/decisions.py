@@ -89,6 +89,7 @@ def decision_section(
 ) -> Section:
     if (table := _decided(result, by, threshold, costs)) is None:
         return Section("decisions", _("Decisions"), [])
+    table = table.rename_axis(_("Group") if by is None else label(by))
     blocks: list[Block] = [
         " ".join(_rule(result, table, threshold, costs)),
         " ".join(decision_sentences(result, by, threshold, costs)),
@@ -154,7 +155,8 @@ def _share(value: float) -> str:
 def _interval(row: pd.Series, key: str) -> str:
     if np.isnan(row[key]):
         return "—"
-    low, high = (number(round(100 * row[f"{key}_{end}"])) for end in ("low", "high"))
+    decimals = int(not 0.0995 <= row[key] <= 0.9005)
+    low, high = (localised(f"{100 * row[key + end]:.{decimals}f}") for end in ("_low", "_high"))
     return f"{_share(row[key])} ({low}–{high})"
 
 
@@ -167,7 +169,7 @@ def _by_group(
         notes = (*notes, few)
     rows = [[name, *own] for name, own in zip(names, cells, strict=True)]
     rules = [1] if len(table) > 1 else []
-    return ResultTable.from_rows([_("Group"), *headers], rows, notes=notes, rules=rules)
+    return ResultTable.from_rows([str(table.index.name), *headers], rows, notes=notes, rules=rules)
 
 
 def _confusion(table: pd.DataFrame) -> ResultTable:
