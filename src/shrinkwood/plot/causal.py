@@ -3,24 +3,30 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from shrinkwood.causal.balance import LARGE_DIFFERENCE
+from shrinkwood.causal.effect_model import EffectModel
+from shrinkwood.causal.policy import Policy
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.table import Factor
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _
+from shrinkwood.language import _, percent
 from shrinkwood.plot.canvas import (
+    LEGEND_ABOVE,
     literal,
+    name_bars,
     panel,
+    say_first,
+    wrapped,
+    write_ticks,
 )
 from shrinkwood.plot.checks import require_figure
-from shrinkwood.plot.colours import (
-    BLUE,
-    INK,
-    ORANGE,
-    PALE,
-)
+from shrinkwood.plot.colours import BLUE, GREY, INK, ORANGE, PALE
+
+_MOST_PREDICTORS = 20
 
 
 def effects(
@@ -37,7 +43,8 @@ def effects(
     >>> figure = sw.plot.effects(model, data, by="age")
     """
     require_figure(model, "effects", "a CausalForest")
-    average, table = model.average_effect(), model.predict_interval(data)
+    average = model.average_effect(target=model.usable_targets()[0])
+    table = model.predict_interval(data)
     figure, ax = panel(ax)
     if by is None:
         table = table.sort_values("fit")
@@ -68,3 +75,126 @@ def _positions(data: Any, by: str, ax: Axes) -> np.ndarray:
     ax.set_xticks(range(len(values.levels)), [literal(level, 16) for level in values.levels])
     shifts = np.linspace(-0.35, 0.35, len(values.codes))
     return np.where(values.codes < 0, np.nan, values.codes + shifts)
+
+
+def _require_effect(model: Any, figure: str) -> None:
+    if not isinstance(model, EffectModel):
+        raise ShrinkwoodError(
+            f"plot.{figure} needs a DML or a CausalForest, not a {type(model).__name__}."
+        )
+    model.check_fitted()
+
+
+def balance(
+    model: Any,
+    data: Any = None,
+    *,
+    target: str | None = None,
+    arm: Any = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The gaps between the arms, before and after weighting. The arguments are `model.balance`'s.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
+    >>> figure = sw.plot.balance(model)
+    """
+    _require_effect(model, "balance")
+    gaps = model.balance(data, target=target, arm=arm)[["before", "after"]].abs()
+    shown = gaps.iloc[np.argsort(-gaps.max(axis=1).to_numpy(), kind="stable")[:_MOST_PREDICTORS]]
+    shown = shown.sort_values("before", ascending=False, kind="stable")
+    figure, ax = panel(ax, height=1.3 + 0.3 * max(len(shown), 4))
+    places, has_arms = np.arange(len(shown)), bool(model.treatment_labels_)
+    ax.hlines(places, shown["before"], shown["after"], color=PALE, lw=2, zorder=1)
+    ax.plot(shown["before"], places, "o", color=ORANGE, mfc="white", label=_("As observed"))
+    after = _("After weighting") if has_arms else _("After adjustment")
+    ax.plot(shown["after"], places, "o", color=BLUE, clip_on=False, label=after)
+    ax.axvline(LARGE_DIFFERENCE, color=GREY, lw=0.8, ls="--")
+    ax.set_xlim(left=0)
+    name_bars(ax, map(literal, shown.index))
+    ax.set_xlabel(
+        _("Gap between the arms, in standard deviations")
+        if has_arms
+        else _("Absolute correlation with the dose")
+    )
+    ax.legend(**LEGEND_ABOVE)
+    if len(shown) < len(gaps):
+        say_first(figure, len(shown), len(gaps))
+    return figure
+
+
+def propensities(model: Any, *, arm: Any = None, ax: Axes | None = None) -> Figure:
+    """The chance of treatment: the treated above the axis, and the baseline below.
+
+    Where one side is empty, the other's rows have nobody to be compared with.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
+    >>> figure = sw.plot.propensities(model)
+    """
+    _require_effect(model, "propensities")
+    contrast = model.contrast(arm)
+    if contrast.labels is None:
+        raise ShrinkwoodError("A dose has no chance of treatment. See plot.balance.")
+    figure, ax = panel(ax)
+    edges = np.linspace(0, 1, 41)
+    for own, sign, colour in (1, 1, BLUE), (0, -1, ORANGE):
+        rows = contrast.compared & (contrast.treatment == own)
+        weights = contrast.sampling.weights[rows]
+        shares = np.histogram(contrast.propensity[rows], edges, weights=weights / weights.sum())[0]
+        name = literal(f"{model.treatment_name()} = {contrast.labels[own]}")
+        ax.bar(edges[:-1], sign * shares, 0.023, align="edge", color=colour, label=name)
+    # A root scale shows the few rows that a thin overlap rests on.
+    ax.set_yscale(
+        "function", functions=(lambda y: np.sign(y) * np.abs(y) ** 0.5, lambda y: y * np.abs(y))
+    )
+    low, high = ax.get_ylim()
+    ticks = [sign * tick for sign in (-1, 1) for tick in (0.01, 0.05, 0.1, 0.25, 0.5, 1)]
+    ax.set_yticks([0, *(tick for tick in ticks if low <= tick <= high)])
+    ax.axhline(0, color=INK, lw=0.7)
+    write_ticks(ax.yaxis, lambda share: percent(abs(share)))
+    write_ticks(ax.xaxis, percent)
+    ax.set(xlim=(0, 1), xlabel=_("Chance of treatment, given the controls"))
+    ax.set_ylabel(_("Share of the arm"))
+    ax.legend(**LEGEND_ABOVE)
+    return figure
+
+
+def gains(policy: Policy, *, ax: Axes | None = None) -> Figure:
+    """The held-out gain against the share treated, the most promising rows first.
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
+    >>> figure = sw.plot.gains(model.policy(data, goal="lower"))
+    """
+    if not isinstance(policy, Policy):
+        raise ShrinkwoodError(
+            f"plot.gains needs what model.policy(data) returns, not a {type(policy).__name__}."
+        )
+    curve = policy.curve()
+    figure, ax = panel(ax)
+    ax.fill_between(
+        curve.index, curve["conf_low"], curve["conf_high"], color=BLUE, alpha=0.15, lw=0
+    )
+    ax.plot(curve["estimate"], color=BLUE, label=_("The most promising first"))
+    ax.plot(curve["at_random"], color=GREY, ls="--", label=_("At random"))
+    ax.axhline(0, color=INK, lw=0.7)
+    write_ticks(ax.xaxis, percent)
+    ax.set(xlim=(0, 1), xlabel=_("Share treated"), ylabel=_("Gain per row, net of the cost"))
+    ax.legend(**LEGEND_ABOVE)
+    return figure
+
+
+def intervals(table: pd.DataFrame, axis_name: str, *, ax: Axes | None = None) -> Figure:
+    """Each row's `estimate`, between its `conf_low` and `conf_high`."""
+    figure, ax = panel(ax, height=1 + 0.42 * len(table))
+    places = np.arange(len(table))
+    ax.hlines(places, table["conf_low"], table["conf_high"], color=BLUE, lw=2)
+    ax.plot(table["estimate"], places, "o", color=BLUE)
+    ax.axvline(0, color=INK, lw=0.7)
+    name_bars(ax, map(wrapped, table.index))
+    ax.set_xlabel(wrapped(axis_name, 55))
+    return figure

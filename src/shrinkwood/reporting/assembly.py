@@ -29,6 +29,7 @@ from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import decisions, predictors, scores, structure, verdict
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
+from shrinkwood.reporting.effect import effect_report
 from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
 from shrinkwood.reporting.page import Page
@@ -96,6 +97,7 @@ def report(
     costs: Costs | None = None,
     se: str | None = None,
     cluster: str | None = None,
+    treatment: str | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
     loading: str | None = None,
@@ -117,6 +119,9 @@ def report(
             with weights, unequal variances or overdispersion, and clustered by any `groups`.
         cluster: a column by which to cluster that table's errors. It also serves as `groups`,
             unless `groups` or `time` is given or the formula names it.
+        treatment: a column. The page is then about its effect, with the predictors as controls. It
+            takes `by`, `cluster` and `positive`, and as options `target`, `weights`, `learner`,
+            `cv`, `repeats`, `cost` and `goal`.
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
         options: those of `compare`, such as `models`, `task`, `cv`, `groups` and `time`.
 
@@ -137,7 +142,13 @@ def report(
     own = deciding._asdict() | {"positive": positive, "se": se, "cluster": cluster}
     given = [*options, *(name for name, value in own.items() if value is not None)]
     with speaking(lang):
-        if response_of(formula) is not None:
+        if treatment is not None:
+            asked = options | own | {"new": new}
+            page, plain, fits = effect_report(
+                formula, table, treatment, seed, n_jobs, loading, asked
+            )
+            done = Report(page.render(), plain, fits, None, page)
+        elif response_of(formula) is not None:
             if positive is not None:
                 formula = with_positive(formula, table.frame, positive)
             errors = _errors_asked(se, cluster, table)

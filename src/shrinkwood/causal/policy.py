@@ -1,0 +1,275 @@
+"""Whom to treat: a shallow rule, and what such rules gain on rows that they never saw.
+
+Rows are dealt into a queue, and each stretch of it is judged by a rule learned on those before it
+(Wager 2024). With ordinary folds, each fold's rule depends on the others' noise, and the standard
+error is too small just when no rule helps.
+"""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from shrinkwood.causal.policy_search import MOST_DEPTH, Fork, Rule, best_rule, decide
+from shrinkwood.causal.scores import Sampling, average_score
+from shrinkwood.design.response import Numbers
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
+from shrinkwood.language import _, number
+from shrinkwood.resampling.folds import stratified_permutation
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import single_blas
+from shrinkwood.trees.cart.rules import Condition, short_threshold
+from shrinkwood.trees.forest.estimators import ForestRegressor
+
+if TYPE_CHECKING:
+    from shrinkwood.causal.effect_model import EffectModel
+
+GOALS = ("raise", "lower")
+_STRETCHES = 0.3, 0.45, 0.6, 0.8, 1.0  # where each ends, as a share of the queue
+_LEAST_UNITS = 20
+_MOST_CELLS = 50_000_000
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """A rule for whom to treat. Gains are per row, net of the cost, in the response's unit.
+
+    Attributes:
+        value: the held-out gain over treating nobody, with its error and 95% interval.
+        comparison: the same, against treating `"nobody"` and `"everybody"`.
+        share_treated: of the training rows.
+    """
+
+    _model: "EffectModel"
+    _sample: Sample
+    _gains: np.ndarray
+    _sampling: Sampling
+    _columns: np.ndarray
+    _depth: int
+    _least: float
+    _seed: int
+    cost: float
+    goal: str
+
+    @cached_property
+    def _features(self) -> np.ndarray:
+        return self._read(self._sample)
+
+    def _read(self, sample: Sample) -> np.ndarray:
+        features = sample.features()[:, self._columns]
+        return np.asarray(features.toarray() if sparse.issparse(features) else features, float)
+
+    def _learned(self, rows: np.ndarray) -> Rule:
+        described = self._sample.design.feature_list()
+        n_levels = [len(described[j].levels or ()) for j in self._columns]
+        weights, counts = self._sampling.weights, self._sampling.counts
+        gains, least = (weights * self._gains)[rows], self._least * len(rows) / self._sample.n
+        return best_rule(self._features[rows], n_levels, gains, counts[rows], self._depth, least)
+
+    @cached_property
+    def _rule(self) -> Rule:
+        return self._rounded(self._learned(np.arange(self._sample.n)))
+
+    def _rounded(self, rule: Rule) -> Rule:
+        """With the thresholds that are printed, so that `predict` does what `rules` says."""
+        if not isinstance(rule, Fork):
+            return rule
+        asked = rule.question
+        if np.isfinite(asked.threshold):
+            is_date = self._whole(asked.column).is_date
+            asked = replace(
+                asked, threshold=short_threshold(asked.threshold, asked.margin, is_date)
+            )
+        return Fork(asked, self._rounded(rule.yes), self._rounded(rule.no))
+
+    def _whole(self, column: int) -> Condition:
+        design = self._sample.design
+        name, _variable, levels = design.feature_list()[self._columns[column]]
+        has_gaps = bool(np.isnan(self._features[:, column]).any())
+        return Condition(name, levels, name in design.schema.dates, has_gaps)
+
+    def _leaves(
+        self, rule: Rule, path: dict[int, Condition], held: np.ndarray
+    ) -> Iterator[tuple[str, bool, np.ndarray]]:
+        if not isinstance(rule, Fork):
+            yield f" {_('and')} ".join(map(str, path.values())) or _("all rows"), rule, held
+            return
+        asked, whole = rule.question, self._whole(rule.question.column)
+        if asked.levels is None:
+            sides = replace(whole, high=asked.threshold), replace(whole, low=asked.threshold)
+        else:
+            others = frozenset(range(len(whole.all_levels or ()))) - asked.levels
+            sides = replace(whole, levels=asked.levels), replace(whole, levels=others)
+        answers = asked.answers(self._features)
+        for answer, side, child in zip((True, False), sides, (rule.yes, rule.no), strict=True):
+            own = replace(side, missing=whole.missing and asked.if_missing == answer)
+            joint = path[asked.column].narrowed(own) if asked.column in path else own
+            yield from self._leaves(child, path | {asked.column: joint}, held & (answers == answer))
+
+    def rules(self) -> pd.DataFrame:
+        """Each `rule`, whether to `treat` its `n` rows, and their mean `gain` if treated.
+
+        The search chose these rows for their gain, which therefore flatters: quote `value`.
+        """
+        weights = self._sampling.weights
+        rows = [
+            (text, treat, int(held.sum()), np.average(self._gains[held], weights=weights[held]))
+            for text, treat, held in self._leaves(self._rule, {}, np.ones(self._sample.n, bool))
+        ]
+        return pd.DataFrame(rows, columns=["rule", "treat", "n", "gain"])
+
+    def predict(self, new: Any) -> np.ndarray:
+        """Whether to treat each row."""
+        sample = self._model.read_new(new)
+        return sample.expand_to_table(decide(self._rule, self._read(sample)))
+
+    @property
+    def share_treated(self) -> float:
+        treated = decide(self._rule, self._features)
+        return float(np.average(treated, weights=self._sampling.weights))
+
+    @cached_property
+    def _stages(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The rows to learn from and those to judge on; a cluster stays whole."""
+        turn = stratified_permutation(self._sample.n, self._seed, None, self._sampling.clusters)
+        place = np.unique(turn, return_inverse=True)[1]
+        ends = np.round(np.array(_STRETCHES) * (place.max() + 1))
+        return [
+            (np.flatnonzero(place < start), np.flatnonzero((place >= start) & (place < end)))
+            for start, end in pairwise(ends)
+        ]
+
+    def _held_out_mean(self, shares: np.ndarray) -> pd.Series:
+        """The mean of the judged rows' gains, each taken `shares` times."""
+        rows = np.concatenate([judged for _known, judged in self._stages])
+        return average_score(shares * self._gains[rows], self._sampling.take(rows), _LEVEL)
+
+    @cached_property
+    def comparison(self) -> pd.DataFrame:
+        choices = [decide(self._learned(known), self._features[new]) for known, new in self._stages]
+        treated = np.concatenate(choices).astype(np.float64)
+        rows = {
+            "nobody": self._held_out_mean(treated),
+            "everybody": self._held_out_mean(treated - 1),
+        }
+        return pd.DataFrame(rows).T.rename_axis("against")
+
+    @property
+    def value(self) -> pd.Series:
+        return self.comparison.loc["nobody"].rename("value")
+
+    @cached_property
+    def _priorities(self) -> np.ndarray:
+        """Each judged row's place in its stretch, from 0 for the greatest predicted gain to 1."""
+        sample = self._sample.with_response(Numbers(self._gains))
+        sample, places = sample.with_roles(treatment=None, cluster=None), []
+        for known, new in self._stages:
+            leaf = max(5, round(2 * np.sqrt(len(known))))  # scores are mostly noise
+            forest = ForestRegressor(n_trees=100, min_leaf=leaf, random_state=self._seed)
+            with single_blas:
+                predicted = forest.fit_sample(sample.take(known)).predict_sample(sample.take(new))
+            shuffled = stratified_permutation(len(new), self._seed)  # ties ignore the file's order
+            order, weights = np.lexsort((shuffled, -predicted)), self._sampling.weights[new]
+            middles = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
+            places.append(middles[np.argsort(order)])
+        return np.concatenate(places)
+
+    def curve(self) -> pd.DataFrame:
+        """The held-out gain over treating nobody, by `share` treated, the most promising first.
+
+        A forest of the scores ranks the rows on all predictors. `at_random` is what the same share
+        gains with no ranking.
+        """
+        shares = np.arange(21) / 20
+        rows = [self._held_out_mean(1.0 * (self._priorities < share)) for share in shares]
+        table = pd.DataFrame(rows, index=pd.Index(shares, name="share"))
+        return table.assign(at_random=shares * table["estimate"].iloc[-1])
+
+    def summary(self) -> Summary:
+        """The rule and its held-out gains."""
+        return Summary(
+            f"Whom to treat to {self.goal} {self._sample.design.response_name},"
+            f" at a cost of {number(self.cost)} each",
+            [
+                self.rules().set_index("rule"),
+                "The gain per row of such a rule, on rows that it never saw:",
+                self.comparison.rename(index="against treating {}".format),
+            ],
+        )
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def learn_policy(
+    model: "EffectModel",
+    data: Any,
+    depth: int,
+    cost: float,
+    goal: str,
+    columns: Sequence[str] | None,
+    min_leaf: int | None,
+    arm: Any,
+    seed: int,
+) -> Policy:
+    check_settings(cost, goal)
+    check_integer("depth", depth, 1)
+    if depth > MOST_DEPTH:
+        raise ShrinkwoodError(
+            f"Every rule is tried, so depth can be {MOST_DEPTH} at most. For finer choices, treat"
+            " the rows whose predicted effect exceeds the cost."
+        )
+    if min_leaf is not None:
+        check_integer("min_leaf", min_leaf, 1)
+    contrast = model.contrast(arm)
+    if contrast.labels is None or contrast.scores is None:
+        raise ShrinkwoodError(
+            "A rule chooses between two arms, so it cannot follow from a dose or an instrument."
+            " Fit the model on a treatment with two values."
+        )
+    model.check_overlap("all")
+    sample, sampling = model.training_rows(data), contrast.sampling
+    units = sample.n if sampling.clusters is None else len(np.unique(sampling.clusters))
+    if units < _LEAST_UNITS:
+        raise ShrinkwoodError(
+            f"Judging a rule takes {_LEAST_UNITS} rows or clusters, and there are {units}. Use"
+            " average_effect()."
+        )
+    gains = (contrast.scores if goal == "raise" else -contrast.scores) - cost
+    least = max(5, sampling.counts.sum() // 100) if min_leaf is None else min_leaf
+    allowed = _allowed(sample, columns)
+    return Policy(copy(model), sample, gains, sampling, allowed, depth, least, seed, cost, goal)
+
+
+def check_settings(cost: float, goal: str) -> None:
+    check_choice("goal", goal, GOALS)
+    if not (pd.api.types.is_number(cost) and np.isfinite(cost)):
+        raise ShrinkwoodError(f"cost must be one number, in the response's unit, not {cost!r}.")
+
+
+def _allowed(sample: Sample, columns: Sequence[str] | None) -> np.ndarray:
+    """The positions of the features that read only these columns."""
+    formula = sample.design.formula
+    sources = [formula.sources_of(feature.variable) for feature in sample.design.feature_list()]
+    known = list(dict.fromkeys(name for own in sources for name in own))
+    wanted = known if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if unknown := [name for name in wanted if name not in known]:
+        raise ShrinkwoodError(
+            f"A rule can ask only about the predictors ({listed(known)}), not {listed(unknown)}."
+        )
+    chosen = set(wanted)
+    allowed = np.flatnonzero([chosen.issuperset(own) for own in sources])
+    if sparse.issparse(sample.features()) and len(allowed) * sample.n > _MOST_CELLS:
+        raise ShrinkwoodError("There are too many predictors for a rule. Name a few in columns=.")
+    return allowed

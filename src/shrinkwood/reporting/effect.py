@@ -1,0 +1,198 @@
+"""The page for the effect of a treatment: its answer, its cautions and its JSON."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
+from shrinkwood.causal.study import Study, study_effect
+from shrinkwood.design.formula import response_of
+from shrinkwood.design.left_side import with_positive
+from shrinkwood.design.table import Table
+from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.estimator.base import Model
+from shrinkwood.language import _, number, quote, quote_all
+from shrinkwood.reporting import effect_sections as sections
+from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
+from shrinkwood.reporting.effect_sections import amount, is_clear
+from shrinkwood.reporting.naming import share, titled_column
+from shrinkwood.reporting.page import Page
+
+_MODEL_OPTIONS = ("cluster", "weights", "learner", "cv", "repeats")
+_OPTIONS = (*_MODEL_OPTIONS, "target", "by", "positive", "cost", "goal")
+
+
+def effect_report(
+    formula: str,
+    table: Table,
+    treatment: str,
+    seed: int,
+    n_jobs: int | None,
+    loading: str,
+    asked: dict[str, Any],
+) -> tuple[Page, dict[str, Any], dict[str, Model]]:
+    """The page, its result as plain data, and the fitted models. None in `asked` is no option."""
+    options = {name: value for name, value in asked.items() if value is not None}
+    if unused := [name for name in options if name not in _OPTIONS]:
+        raise ShrinkwoodError(f"The page for a treatment's effect cannot use {listed(unused)}.")
+    if response_of(formula) is None:
+        raise ShrinkwoodError('An effect needs an outcome: write "outcome ~ controls".')
+    if "positive" in options:
+        formula = with_positive(formula, table.frame, options.pop("positive"))
+    study = study_effect(formula, table, treatment, seed, n_jobs, **options)
+    general, own = study.findings(), _cautions(study)
+    settings = {name: options.get(name) for name in _MODEL_OPTIONS}
+    fit = call("sw.DML", repr(study.formula), treatment=treatment, **settings, random_state=seed)
+    lines = [
+        f"model = {fit}.fit(data)",
+        f"print({call('model.average_effect', target=study.target)})",
+        f"print({call('model.balance', target=study.target)})",
+        f"print({call('model.sensitivity', target=study.target if study.labels else None)})",
+    ]
+    if study.policy is not None:
+        lines.append(f"print({call('model.policy', 'data', cost=study.cost, goal=study.goal)})")
+    parts = [
+        sections.estimates_section(study),
+        sections.balance_section(study),
+        sections.sensitivity_section(study),
+        sections.groups_section(study),
+        sections.rule_section(study),
+        data_section(table, study.as_read),
+        reproduction_section(loading, lines, seed),
+    ]
+    cautions = [*((kind, title, message) for kind, title, _terms, message in own), *titled(general)]
+    page = Page(
+        study.formula, _headline(study), _verdict(study), cautions, [p for p in parts if p.blocks]
+    )
+    findings = [{"kind": kind, "terms": terms, "message": text} for kind, _t, terms, text in own]
+    result = _result(study) | {"findings": findings + general.to_dict("records"), "seed": seed}
+    models: dict[str, Model] = {"dml": study.dml}
+    if study.forest is not None:
+        models["causal-forest"] = study.forest
+    return page, result, models
+
+
+def _headline(study: Study) -> str:
+    name, effect = titled_column(study.table, study.dml.treatment_name()), study.effect
+    outcome = sections.outcome_name(study)
+    if study.labels:
+        cause = quote(f"{name} = {study.labels[1]}")
+    else:
+        cause = _("One more unit of {name}", name=name)
+    words = {"cause": cause, "outcome": outcome, "size": amount(abs(effect["estimate"]))}
+    if not is_clear(effect):
+        return _("{cause} has no clear effect on {outcome}", cause=cause, outcome=outcome)
+    if effect["estimate"] > 0:
+        return _("{cause} raises {outcome} by about {size}, if no confounder is missing", **words)
+    return _("{cause} lowers {outcome} by about {size}, if no confounder is missing", **words)
+
+
+def _verdict(study: Study) -> list[str]:
+    effect, raw = study.effect, study.estimates.loc["raw"]
+    sentences = [
+        _(
+            "{effect}, {rows}: {estimate} (95% interval: {low} to {high}). Without any control, it"
+            " would seem to be {raw}.",
+            effect=study.dml.effect_name(),
+            rows=sections.target_rows(study.target),
+            estimate=amount(effect["estimate"]),
+            low=amount(effect["conf_low"]),
+            high=amount(effect["conf_high"]),
+            raw=amount(raw["estimate"]),
+        ),
+        _(
+            "This is a causal effect only if the controls hold everything that affects both"
+            " {treatment} and {outcome}, and if none of them is itself a result of {treatment}. The"
+            " data cannot check that.",
+            treatment=quote(study.dml.treatment_name()),
+            outcome=quote(study.sample.design.response_name),
+        ),
+    ]
+    if is_clear(effect) and len(study.benchmarks):
+        strongest = study.benchmarks.iloc[0]
+        sentences.append(
+            _(
+                "To erase it, an omitted confounder would have to explain {needed} of what the"
+                " controls leave unexplained, in both the outcome and the treatment. The strongest"
+                " observed one, {name}, has {outcome} and {treatment}.",
+                needed=share(study.sensitivity.loc[ERASES_ESTIMATE, "outcome_share"]),
+                name=quote(strongest.name),
+                outcome=share(strongest["outcome_share"]),
+                treatment=share(strongest["treatment_share"]),
+            )
+        )
+    return sentences
+
+
+def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
+    """Each one's kind, title, columns and message."""
+    found: list[tuple[str, str, list[str], str]] = []
+    if "all" not in study.dml.usable_targets():
+        message = _(
+            "Some rows have nobody in the other arm to be compared with, so the effect on all rows"
+            " cannot be estimated. This page gives the effect {rows}.",
+            rows=sections.target_rows(study.target),
+        )
+        found.append(("no_overlap", _("The arms overlap only in part"), [], message))
+    if len(gaps := study.unbalanced):
+        message = _(
+            "After adjustment, the treatment is still linked to {names}; the largest gap is {gap}."
+            " The estimate leans on the model of the outcome to make up for it.",
+            names=quote_all(gaps.index, 4),
+            gap=number(gaps.iloc[0], 2),
+        )
+        found.append(("imbalance", _("Some imbalance remains"), list(gaps.index), message))
+    if is_clear(study.effect) and len(study.benchmarks):
+        strongest = study.benchmarks.iloc[0]
+        if not is_clear(strongest):
+            message = _(
+                "One omitted confounder as strong as {name} could put the effect anywhere from"
+                " {low} to {high}, and bring zero into its interval.",
+                name=quote(strongest.name),
+                low=amount(strongest["low"]),
+                high=amount(strongest["high"]),
+            )
+            title = _("Sensitive to an omitted confounder")
+            found.append(("fragile_effect", title, [str(strongest.name)], message))
+    if study.disagrees:
+        message = _(
+            "DML and the causal forest each fall outside the other’s interval. The answer depends"
+            " on how the controls are modelled, more than its interval says."
+        )
+        found.append(("methods_disagree", _("The methods disagree"), [], message))
+    return found
+
+
+def _records(table: pd.DataFrame, name: str) -> list[dict[str, Any]]:
+    rows = table.rename_axis(name).reset_index().replace([np.inf, -np.inf], np.nan)
+    return list(rows.astype(object).where(rows.notna(), None).to_dict("records"))
+
+
+def _result(study: Study) -> dict[str, Any]:
+    policy, sample = study.policy, study.as_read
+    effect = {name: float(value) for name, value in study.effect.items()} | {
+        "treatment": study.dml.treatment_name(),
+        "arms": study.labels,
+        "target": study.target,
+        "balance": _records(study.balance, "predictor"),
+        "sensitivity": _records(study.sensitivity, "confounder"),
+        "groups": {own.column: _records(own.effects, "group") for own in study.groupings},
+        "policy": policy
+        and {
+            "rules": policy.rules().to_dict("records"),
+            "value": _records(policy.comparison, "against"),
+        },
+    }
+    result = {
+        "formula": study.formula,
+        "n": sample.n,
+        "n_dropped": sample.n_dropped,
+        "task": "effect",
+        "recommended": "dml",
+        "models": _records(study.estimates, "name"),
+        "effect": effect,
+    }
+    if sample.classes is not None:
+        result["positive_class"] = sample.classes.tolist()[sample.positive]
+    return result
