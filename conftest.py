@@ -7,9 +7,18 @@ import pytest
 from hypothesis import settings
 
 collect_ignore = ["tests/runtime/overruns.py"]  # a script, for a process that checks bounds
+os.environ["LANGUAGE"] = "en"
 os.environ["MPLBACKEND"] = "Agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _back_to_english():
+    yield
+    from shrinkwood.language import choose
+
+    choose("en")
 
 
 @pytest.fixture(autouse=True)

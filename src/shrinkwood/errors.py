@@ -5,6 +5,8 @@ import math
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
+from shrinkwood.language import _, deferred
+
 
 class ShrinkwoodError(ValueError):
     """Bad input or a bad setting. The message names the cause and, where there is one, the remedy.
@@ -17,12 +19,17 @@ class ShrinkwoodError(ValueError):
     The table has no column 'Hitz'. Did you mean 'Hits'?
     """
 
+    def __init__(self, message: str, /, **values: object) -> None:
+        """A literal `message` is translated, and its {fields} are filled with `values`."""
+        super().__init__(_(message, **values))
+
 
 def listed(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values for a message."""
     values = list(values)
     shown = ", ".join(repr(str(value)) for value in values[:most])
-    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+    more = len(values) - most
+    return shown if more <= 0 else _("{shown} and {count:,} more", shown=shown, count=more)
 
 
 def suggestion(word: str, known: Iterable[object]) -> str:
@@ -30,15 +37,20 @@ def suggestion(word: str, known: Iterable[object]) -> str:
     by_folded = {str(name).casefold(): str(name) for name in known}
     close = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     if close:
-        return f"Did you mean {by_folded[close[0]]!r}?"
-    return f"Choose from {listed(by_folded.values(), 12)}."
+        return _("Did you mean {word!r}?", word=by_folded[close[0]])
+    return _("Choose from {values}.", values=listed(by_folded.values(), 12))
 
 
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     """Refuse a setting that is not one of `choices`."""
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         options = ", ".join(map(repr, choices))
-        raise ShrinkwoodError(f"{name}={value!r} is not known. Choose from {options}.")
+        raise ShrinkwoodError(
+            "{name}={value!r} is not known. Choose from {options}.",
+            name=name,
+            value=value,
+            options=options,
+        )
 
 
 def check_integer(name: str, value: object, low: int = 1, *, optional: bool = False) -> None:
@@ -46,7 +58,12 @@ def check_integer(name: str, value: object, low: int = 1, *, optional: bool = Fa
     if value is None and optional:
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < low:
-        raise ShrinkwoodError(f"{name}={value!r} must be a whole number of at least {low}.")
+        raise ShrinkwoodError(
+            "{name}={value!r} must be a whole number of at least {low}.",
+            name=name,
+            value=value,
+            low=low,
+        )
 
 
 def check_number(
@@ -65,8 +82,14 @@ def check_number(
         number = float(value)
         if low < number < high or (not strict and number in (low, high)):
             return
-    if math.isinf(high):
-        bounds = f"above {low:g}" if strict else f"of at least {low:g}"
+    if math.isinf(high) and strict:
+        message = deferred("{name}={value!r} must be a number above {low:g}.")
+    elif math.isinf(high):
+        message = deferred("{name}={value!r} must be a number of at least {low:g}.")
+    elif strict:
+        message = deferred(
+            "{name}={value!r} must be a number strictly between {low:g} and {high:g}."
+        )
     else:
-        bounds = f"{'strictly ' * strict}between {low:g} and {high:g}"
-    raise ShrinkwoodError(f"{name}={value!r} must be a number {bounds}.")
+        message = deferred("{name}={value!r} must be a number between {low:g} and {high:g}.")
+    raise ShrinkwoodError(message, name=name, value=value, low=low, high=high)

@@ -1,15 +1,29 @@
-"""The language of reports, findings and figures: messages and number formats."""
+"""The language of everything that users read: messages and number formats."""
 
+import locale
 import math
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import resources
+from numbers import Real
+from string import Formatter
 
 LANGUAGES = ("en", "fr")
 _in_block: ContextVar[str | None] = ContextVar("language", default=None)
-_chosen = "en"
+
+
+def of_locale() -> str:
+    """The user's language, from the variables that gettext reads, or else from Windows."""
+    named = (os.environ.get(name) for name in ("LANGUAGE", "LC_ALL", "LC_MESSAGES", "LANG"))
+    name = next(filter(None, named), None) or locale.setlocale(locale.LC_CTYPE)
+    return "fr" if re.match(r"(?i)fr(ench)?(?![a-z])", name) else "en"
+
+
+_chosen = of_locale()
 
 
 def choose(language: str) -> str:
@@ -45,11 +59,21 @@ def _catalogue(language: str) -> dict[str, str]:
     return messages
 
 
+class _LocalFormatter(Formatter):
+    def format_field(self, value: object, format_spec: str) -> str:
+        text = format(value, format_spec)
+        return localised(text) if format_spec and isinstance(value, Real) else text
+
+
 def _(message: str, /, **values: object) -> str:
-    """Translate a literal `message`, then fill its {fields}. Values are never translated."""
-    if current() != "en":
-        message = _catalogue(current()).get(message) or message
-    return message.format(**values) if values else message
+    """Translate a literal `message`, then fill its {fields}. Values are never translated.
+
+    A number with a format, as in {count:,}, gets the language's separators.
+    """
+    if current() == "en":
+        return message.format(**values) if values else message
+    message = _catalogue(current()).get(message) or message
+    return _LocalFormatter().format(message, **values) if values else message
 
 
 def deferred(message: str) -> str:

@@ -1,28 +1,46 @@
 """What the commands' options have in common."""
 
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.language import LANGUAGES, choose, of_locale
 
 
 class StrictCommand(TyperCommand):
-    """Refuses an option given twice, of which the parser would silently keep the last."""
+    """Applies --lang, and refuses an option given twice, of which the parser would keep the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        given = self.make_parser(ctx).parse_args(list(args))[2]
+        values, _rest, given = self.make_parser(ctx).parse_args(list(args))
+        _choose_language(values.get("lang"))  # first, so that it words the other options' errors
         for parameter, count in Counter(given).items():
             if count > 1 and not parameter.multiple and not parameter.is_eager:
                 raise repeated(parameter.opts[0])
         return super().parse_args(ctx, args)
 
 
+def _choose_language(named: object) -> None:
+    choose(of_locale())
+    if isinstance(named, str):
+        check_choice("--lang", named, LANGUAGES)
+        choose(named)
+
+
 def option(flags: str, metavar: str, about: str, panel: str | None = None) -> Any:
     return typer.Option(*flags.split(), metavar=metavar, help=about, rich_help_panel=panel)
 
 
+Language = Annotated[
+    str | None,
+    option("--lang", "en|fr", "The language of results and messages; by default, your locale's."),
+]
+"""Every command declares it, and `StrictCommand` applies it."""
+
+
 def repeated(flag: str) -> ShrinkwoodError:
-    return ShrinkwoodError(f"{flag} is given more than once, but takes one value. Keep one.")
+    return ShrinkwoodError(
+        "{flag} is given more than once, but takes one value. Keep one.", flag=flag
+    )

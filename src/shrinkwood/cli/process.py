@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 _FAILED = 2
 _INTERRUPTED, _TERMINATED = 128 + signal.SIGINT, 128 + signal.SIGTERM
@@ -39,7 +40,7 @@ def run_to_the_end(command: Callable[[], Any]) -> None:
 
 def _fail(message: str) -> None:
     with suppress(OSError):
-        tell(f"Error: {' '.join(printable(message).splitlines())}")
+        tell(_("Error: {message}", message=" ".join(printable(message).splitlines())))
 
 
 def _end_now(status: Any) -> NoReturn:

@@ -10,6 +10,7 @@ import pandas as pd
 from shrinkwood.datasets.incidents import reports
 from shrinkwood.datasets.simulated import collinear
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, deferred
 
 
 class _Entry(NamedTuple):
@@ -27,32 +28,32 @@ def _read(name: str) -> pd.DataFrame:
 _ENTRIES = {
     "hitters": _Entry(
         partial(_read, "hitters"),
-        "1987 salaries and batting records of major-league baseball players",
+        deferred("1987 salaries and batting records of major-league baseball players"),
         "StatLib, through the ISLP package",
         "BSD-3-Clause",
     ),
     "prostate": _Entry(
         partial(_read, "prostate"),
-        "Prostate-specific antigen and clinical measures before surgery",
+        deferred("Prostate-specific antigen and clinical measures before surgery"),
         "Stamey et al. (1989), through the faraway package; lweight corrected in row 32",
         "MIT",
     ),
     "recidivism": _Entry(
         partial(_read, "recidivism"),
-        "Arrests in the year after release from prison, with randomised financial aid",
+        deferred("Arrests in the year after release from prison, with randomised financial aid"),
         "Rossi, Berk and Lenihan (1980), through the lifelines package",
         "MIT",
     ),
     "wage": _Entry(
         partial(_read, "wage"),
-        "Wages of men in the US Mid-Atlantic region, 2003 to 2009",
+        deferred("Wages of men in the US Mid-Atlantic region, 2003 to 2009"),
         "US Current Population Survey, through the ISLP package",
         "BSD-3-Clause",
     ),
     "collinear": _Entry(
-        collinear, "Three predictors that lie almost on a line", "Simulated", "MIT"
+        collinear, deferred("Three predictors that lie almost on a line"), "Simulated", "MIT"
     ),
-    "reports": _Entry(reports, "Invented incident reports in French", "Simulated", "MIT"),
+    "reports": _Entry(reports, deferred("Invented incident reports in French"), "Simulated", "MIT"),
 }
 NAMES = tuple(_ENTRIES)
 
@@ -66,7 +67,9 @@ def load(name: str) -> pd.DataFrame:
     """
     if name not in NAMES:
         raise ShrinkwoodError(
-            f"There is no bundled data set called {name!r}. Choose from: {', '.join(NAMES)}."
+            "There is no bundled data set called {name!r}. Choose from: {names}.",
+            name=name,
+            names=", ".join(NAMES),
         )
     return _ENTRIES[name].make()
 
@@ -79,7 +82,7 @@ def catalogue() -> pd.DataFrame:
     97
     """
     return pd.DataFrame(
-        [(len(e.make()), e.description, e.source, e.licence) for e in _ENTRIES.values()],
+        [(len(e.make()), _(e.description), e.source, e.licence) for e in _ENTRIES.values()],
         index=pd.Index(NAMES, name="name"),
         columns=["rows", "description", "source", "licence"],
     )

@@ -17,7 +17,7 @@ def collinear(n: int = 30, *, random_state: int | None = 0) -> pd.DataFrame:
     (30, 4)
     """
     if not isinstance(n, int | np.integer) or n < 1:
-        raise ShrinkwoodError(f"n must be a whole number of rows, 1 or more, not {n!r}.")
+        raise ShrinkwoodError("n must be a whole number of rows, 1 or more, not {n!r}.", n=n)
     noise = np.random.default_rng(random_state).standard_normal((n, 4))
     x1 = noise[:, 0]
     x2 = 3 * x1 + 0.1 * noise[:, 1]

@@ -16,7 +16,7 @@ from shrinkwood.design.scaling import Scaling, with_every_level
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.language import number
+from shrinkwood.language import _, number
 from shrinkwood.learners.outputs import Predictor, break_ties, class_precedence
 from shrinkwood.learners.scaled_rows import (
     ScaledRows,
@@ -78,7 +78,10 @@ class Learner(Supervised):
 
     @property
     def _holding_out(self) -> str:  # type: ignore[override]
-        return f"Fit it again with {self._setting}=None, or with a list of values to choose from."
+        return _(
+            "Fit it again with {setting}=None, or with a list of values to choose from.",
+            setting=self._setting,
+        )
 
     def _given(self) -> Any:
         raise NotImplementedError
@@ -101,7 +104,9 @@ class Learner(Supervised):
     def _fit(self, sample: Sample) -> None:
         check_choice("rule", self.rule, RULES)
         if sample.n < 2:
-            raise ShrinkwoodError(f"{type(self).__name__} needs two rows, but has 1 sample.")
+            raise ShrinkwoodError(
+                "{name} needs two rows, but has 1 sample.", name=type(self).__name__
+            )
         with single_blas:
             rows = ScaledRows.of(sample)
             self.scaling_, self.tuning_ = rows.scaling, None
@@ -114,7 +119,9 @@ class Learner(Supervised):
         given = self._grid(rows) if self._given() is None else self._given()
         values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
         if not values:
-            raise ShrinkwoodError(f"{self._setting} is empty. Give values, or None to tune it.")
+            raise ShrinkwoodError(
+                "{setting} is empty. Give values, or None to tune it.", setting=self._setting
+            )
         for value in values:
             self._check_value(value)
         return np.array(sorted(set(values), reverse=self._larger_is_simpler)).tolist()
@@ -203,17 +210,22 @@ class Learner(Supervised):
         self.check_fitted()
         notes = [rows_line(self.n_rows_, self.n_dropped_)]
         if self.is_classifier():
-            classes = f"Classes: {listed(self.classes_)}"
+            classes = _("Classes: {classes}", classes=listed(self.classes_))
             if len(self.classes_) == 2:
-                classes += f"; the positive one is {listed([self.positive_class_])}"
+                classes += _("; the positive one is {name}", name=listed([self.positive_class_]))
             notes.append(f"{classes}.")
         setting = f"{self._setting} = {self._used():.4g}"
         blocks = self._details()
         if self.tuning_ is not None:
-            loss = "Brier score" if self.is_classifier() else "squared error"
-            setting += f", chosen by the cross-validated {loss}"
+            setting += (
+                _(", chosen by the cross-validated Brier score")
+                if self.is_classifier()
+                else _(", chosen by the cross-validated squared error")
+            )
             blocks.insert(0, self.tuning_.rename(lambda value: f"{self._setting} = {value:.4g}"))
-        title = f"{self._title} for {self.design_.response_name}"
+        title = _(
+            "{model} for {response}", model=_(self._title), response=self.design_.response_name
+        )
         return Summary(title, ["\n".join([*notes, setting + "."]), *blocks])
 
     def _check_state(self) -> None:
@@ -236,7 +248,7 @@ class TimedLearner(Learner):
         return 0.0
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        self._check_time(sample.n * self._seconds_per_row(), f"predict {sample.n:,} rows")
+        self._check_time(sample.n * self._seconds_per_row(), _("predict {n:,} rows", n=sample.n))
         return super()._predict(sample)
 
     def _check_time(self, seconds: float, work: str) -> None:
@@ -246,13 +258,22 @@ class TimedLearner(Learner):
             return
         if seconds > 3600 * self.max_hours:
             raise ShrinkwoodError(
-                f"{type(self).__name__} would take about {number(seconds / 3600, 2)} hours to"
-                f" {work}; the limit is max_hours={self.max_hours:g}. Train on a sample of the"
-                " rows, use a forest or boosting, or raise the limit."
+                "{name} would take about {hours} hours to {work}; the limit is"
+                " max_hours={max_hours:g}. Train on a sample of the rows, use a forest or"
+                " boosting, or raise the limit.",
+                name=type(self).__name__,
+                hours=number(seconds / 3600, 2),
+                work=work,
+                max_hours=self.max_hours,
             )
         if seconds > _WARN_FROM_SECONDS:
             name = type(self).__name__
-            message = f"{name} may take about {seconds / 60:.0f} minutes to {work}."
+            message = _(
+                "{name} may take about {minutes:.0f} minutes to {work}.",
+                name=name,
+                minutes=seconds / 60,
+                work=work,
+            )
             warnings.warn(message, stacklevel=2)
 
 

@@ -9,6 +9,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
+from shrinkwood.language import _, deferred
 from shrinkwood.learners.base import TimedLearner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.neighbours import Index, Neighbours, suits_a_tree
@@ -23,7 +24,7 @@ class _KNN(TimedLearner):
     predictor_: Neighbours = fitted()
     k_: int = fitted()
 
-    _title = "Nearest neighbours"
+    _title = deferred("Nearest neighbours")
     _setting = "k"
 
     def _given(self) -> int | Sequence[int] | None:
@@ -42,12 +43,14 @@ class _KNN(TimedLearner):
     def _learn(self, rows: ScaledRows, candidates: list[int]) -> Neighbours:
         if candidates[0] > (n := rows.counts.sum()):
             raise ShrinkwoodError(
-                f"k={candidates[0]} asks for more neighbours than the {n:,.0f} rows."
-                " Lower it, or leave it to be tuned."
+                "k={k} asks for more neighbours than the {n:,.0f} rows. Lower it, or"
+                " leave it to be tuned.",
+                k=candidates[0],
+                n=n,
             )
         if len(candidates) > 1:
             seconds = min(rows.sample.n, ENOUGH_HELD_OUT) * _seconds_per_row(rows.points)
-            self._check_time(seconds, f"tune k on {rows.sample.n:,} rows")
+            self._check_time(seconds, _("tune k on {n:,} rows", n=rows.sample.n))
         self.k_ = self._tuned(rows, candidates, _path)
         return Neighbours(KeptRows.of(rows), rows.counts, self.k_)
 

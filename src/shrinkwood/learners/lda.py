@@ -9,6 +9,7 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import _, deferred
 from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_means, log_priors
 from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, group_sums
@@ -31,8 +32,11 @@ class Pooled:
         points, (n, p) = rows.points, rows.points.shape
         if min(n, p) > _LARGEST_SIDE:
             raise ShrinkwoodError(
-                f"LDA needs at most {_LARGEST_SIDE:,} rows or columns, but has {n:,} and {p:,}."
-                " Use NaiveBayes, or a ridge or lasso with family='logit'."
+                "LDA needs at most {most:,} rows or columns, but has {n:,} and {p:,}. Use"
+                " NaiveBayes, or a ridge or lasso with family='logit'.",
+                most=_LARGEST_SIDE,
+                n=n,
+                p=p,
             )
         self.rows, self.is_wide = rows, p > n
         self.mass, self.means = class_means(rows, points)
@@ -120,7 +124,7 @@ class LDA(ClassModel):
 
     penalty_: float = fitted()
 
-    _title = "Linear discriminant analysis"
+    _title = deferred("Linear discriminant analysis")
     _setting = "penalty"
 
     def _given(self) -> float | Sequence[float] | None:
@@ -138,9 +142,11 @@ class LDA(ClassModel):
     def _learn(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
         if candidates == [0] and not _has_enough_rows(rows):
             raise ShrinkwoodError(
-                f"With penalty=0, {rows.sample.n:,} rows in {rows.n_classes} classes are too few to"
-                f" estimate the covariance of {rows.points.shape[1]:,} columns. Give a penalty"
-                " above 0, or None to tune it."
+                "With penalty=0, {n:,} rows in {n_classes} classes are too few to estimate the"
+                " covariance of {p:,} columns. Give a penalty above 0, or None to tune it.",
+                n=rows.sample.n,
+                n_classes=rows.n_classes,
+                p=rows.points.shape[1],
             )
         pooled = Pooled(rows)
         self.penalty_ = self._tuned(rows, candidates, _path)
@@ -156,7 +162,7 @@ class LDA(ClassModel):
         if self.tuning_ is None or self.penalty_ > 0:
             return super()._details()
         return [
-            "No penalty was better than 0 by more than its standard error.",
+            _("No penalty was better than 0 by more than its standard error."),
             *super()._details(),
         ]
 

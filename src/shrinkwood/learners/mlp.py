@@ -12,6 +12,7 @@ from scipy import sparse
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
+from shrinkwood.language import _, deferred
 from shrinkwood.learners.base import (
     BLOCK_CELLS,
     INEXACT_WEIGHTS,
@@ -127,7 +128,7 @@ class _MLP(TimedLearner):
     max_iter: int = 200
     cv: CV = 5
 
-    _title = "Multilayer perceptron"
+    _title = deferred("Multilayer perceptron")
     _setting = "penalty"
     expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Network = fitted()
@@ -174,12 +175,15 @@ class _MLP(TimedLearner):
         upper = sum(a * b for a, b in pairwise([*hidden, max(1, rows.n_classes)]))
         if p * hidden[0] + upper > _MOST_WEIGHTS:
             raise ShrinkwoodError(
-                f"hidden={self.hidden!r} gives {p * hidden[0] + upper:,} weights; the limit is"
-                f" {_MOST_WEIGHTS:,}. Use fewer units or columns."
+                "hidden={hidden!r} gives {p:,} weights; the limit is {most_weights:,}. Use fewer"
+                " units or columns.",
+                hidden=self.hidden,
+                p=p * hidden[0] + upper,
+                most_weights=_MOST_WEIGHTS,
             )
         products = rows.points.size * hidden[0] + n * upper
         step = products * _SECONDS_PER_WEIGHT + n * sum(hidden) * _SECONDS_PER_UNIT
-        self._check_time(step * architecture.max_iter * n_fits, f"fit {n:,} rows")
+        self._check_time(step * architecture.max_iter * n_fits, _("fit {n:,} rows", n=n))
 
     def _block_rows(self) -> int:
         return max(64, BLOCK_CELLS // max(max(w.shape) for w in self.predictor_.weights))

@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkwood.design.scaling import NUMBER
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import deferred
 from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_means, log_priors
 from shrinkwood.learners.scaled_rows import ScaledRows
 
@@ -79,7 +80,7 @@ class NaiveBayes(ClassModel):
 
     smoothing_: float = fitted()
 
-    _title = "Naive Bayes"
+    _title = deferred("Naive Bayes")
     _setting = "smoothing"
 
     def _given(self) -> float | Sequence[float] | None:

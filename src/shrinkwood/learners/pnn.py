@@ -10,6 +10,7 @@ import numpy as np
 from shrinkwood.errors import check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier
+from shrinkwood.language import _, deferred
 from shrinkwood.learners.base import BLOCK_CELLS, TimedLearner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.scaled_rows import ENOUGH_HELD_OUT, ScaledRows
@@ -79,7 +80,7 @@ class PNN(TimedLearner, Classifier):
 
     bandwidth: float | Sequence[float] | None = None
 
-    _title = "Probabilistic neural network"
+    _title = deferred("Probabilistic neural network")
     _setting = "bandwidth"
     predictor_: Parzen = fitted()
     bandwidth_: float = fitted()
@@ -100,7 +101,7 @@ class PNN(TimedLearner, Classifier):
     def _learn(self, rows: ScaledRows, candidates: list[float]) -> Parzen:
         if len(candidates) > 1:
             each = _seconds_per_row(rows.points, len(candidates))
-            work = f"tune its bandwidth on {rows.sample.n:,} rows"
+            work = _("tune its bandwidth on {n:,} rows", n=rows.sample.n)
             self._check_time(min(rows.sample.n, ENOUGH_HELD_OUT) * each, work)
         self.bandwidth_ = self._tuned(rows, candidates, _path)
         return Parzen(KeptRows.of(rows), self.bandwidth_)

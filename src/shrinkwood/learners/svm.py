@@ -10,6 +10,7 @@ import numpy as np
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
+from shrinkwood.language import _, deferred
 from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner
 from shrinkwood.learners.kept_rows import seconds_per_distance
 from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
@@ -28,7 +29,7 @@ class _SVM(TimedLearner):
     gamma: float | None = None
     cv: CV = 5
 
-    _title = "Support vector machine"
+    _title = deferred("Support vector machine")
     _setting = "cost"
     _larger_is_simpler = False
     expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
@@ -53,15 +54,18 @@ class _SVM(TimedLearner):
             raise ShrinkwoodError("gamma belongs to kernel='rbf'. Leave it out of a linear kernel.")
         if rows.n_classes > _MOST_CLASSES:
             raise ShrinkwoodError(
-                f"{self.design_.response_name} has {rows.n_classes:,} classes, and each pair needs"
-                f" a machine; the limit is {_MOST_CLASSES}. Merge rare classes, or use LDA."
+                "{response_name} has {n_classes:,} classes, and each pair needs a machine; the"
+                " limit is {most_classes}. Merge rare classes, or use LDA.",
+                response_name=self.design_.response_name,
+                n_classes=rows.n_classes,
+                most_classes=_MOST_CLASSES,
             )
         order, cost = content_order(rows), candidates[0]
         folds = self._folds(rows, order) if rows.n_classes or len(candidates) > 1 else []
         if self.kernel == "rbf":
             each = _KERNEL_EVALUATION * seconds_per_distance(rows.points)
             sizes = [len(train) for train, _ in folds] * len(candidates) + [rows.sample.n]
-            work = f"fit {rows.sample.n:,} rows with kernel='rbf' (kernel='linear' is quick)"
+            work = _("fit {n:,} rows with kernel='rbf' (kernel='linear' is quick)", n=rows.sample.n)
             self._check_time(each * sum(size**2 for size in sizes) / 2, work)
         sigmoids: dict[float, np.ndarray] = {}
 
@@ -97,8 +101,14 @@ class _SVM(TimedLearner):
     def _details(self) -> list[Any]:
         vectors = self.predictor_.vectors
         if vectors is None:
-            return ["Linear kernel."]
-        return [f"RBF kernel, gamma = {self.gamma_:.4g}; {vectors.shape[0]:,} support vectors."]
+            return [_("Linear kernel.")]
+        return [
+            _(
+                "RBF kernel, gamma = {gamma:.4g}; {count:,} support vectors.",
+                gamma=self.gamma_,
+                count=vectors.shape[0],
+            )
+        ]
 
 
 def _decisions(recipe: Recipe, split: Split) -> np.ndarray:

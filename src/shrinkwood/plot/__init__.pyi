@@ -4,7 +4,12 @@ from .attribution import (
     explanations as explanations,
     importance as importance,
 )
-from .causal import effects as effects
+from .causal import (
+    balance as balance,
+    effects as effects,
+    gains as gains,
+    propensities as propensities,
+)
 from .clustering import clusters as clusters, dendrogram as dendrogram, elbow as elbow
 from .components import biplot as biplot, scree as scree
 from .constraints import constraint as constraint

@@ -52,8 +52,9 @@ def make_folds(cv: CV, sample: Sample, seed: int) -> list[Fold]:
         turn = stratified_permutation(sample.n, seed, sample.strata, sample.groups)
         units = int(turn.max()) + 1
         if units < 2:
-            unit = "row (1 sample)" if sample.groups is None else "group"
-            raise ShrinkwoodError(f"Cross-validation needs more than one {unit}.")
+            if sample.groups is None:
+                raise ShrinkwoodError("Cross-validation needs more than one row (1 sample).")
+            raise ShrinkwoodError("Cross-validation needs more than one group.")
         fold = turn % int(cv)
         return [
             (np.flatnonzero(fold != k), np.flatnonzero(fold == k))
@@ -64,12 +65,15 @@ def make_folds(cv: CV, sample: Sample, seed: int) -> list[Fold]:
         try:
             folds = list(cv.split(np.empty((sample.n, 0)), sample.y, **groups))
         except ValueError as error:
-            raise ShrinkwoodError(f"cv={cv!r} cannot split these rows: {error}") from error
+            raise ShrinkwoodError(
+                "cv={cv!r} cannot split these rows: {error}", cv=cv, error=error
+            ) from error
     elif isinstance(cv, Iterable) and not isinstance(cv, str):
         folds = [_among_rows_kept(pair, sample) for pair in cv]
     else:
         raise ShrinkwoodError(
-            f"cv={cv!r} must be a number of folds, a splitter or a list of (train, test) positions."
+            "cv={cv!r} must be a number of folds, a splitter or a list of (train, test) positions.",
+            cv=cv,
         )
     folds = [(train, test) for train, test in folds if len(train) and len(test)]
     if not folds:
@@ -85,8 +89,9 @@ def _among_rows_kept(pair: Any, sample: Sample) -> Fold:
     for side in sides:
         if side.size and not 0 <= side.min() <= side.max() < sample.n_complete:
             raise ShrinkwoodError(
-                f"cv holds a position outside 0 to {sample.n_complete - 1}. Positions count the"
-                " rows used, after incomplete rows are left out."
+                "cv holds a position outside 0 to {last}. Positions count the rows used,"
+                " after incomplete rows are left out.",
+                last=sample.n_complete - 1,
             )
     if np.intersect1d(sides[0], sides[1]).size:
         raise ShrinkwoodError("A fold of cv has a row on both sides, which would flatter the fit.")

@@ -41,7 +41,9 @@ def split(
             values = role_vector(role, value, table, n)
             name = value if isinstance(value, str) else role
             if role != "stratify" and pd.isna(values).any():
-                raise ShrinkwoodError(f"{name!r} has missing values, so some rows have no side.")
+                raise ShrinkwoodError(
+                    "{name!r} has missing values, so some rows have no side.", name=name
+                )
             codes[role] = coded_role(role, values, name)
     fold = one_split(
         n, test_size, as_seed(random_state), *map(codes.get, ("stratify", "groups", "time"))
@@ -76,9 +78,9 @@ def one_split(
     turn = stratified_permutation(n, seed, strata, groups)
     units = int(turn.max(initial=0)) + 1
     if units < 2:
-        raise ShrinkwoodError(
-            f"A split needs at least two {'rows' if groups is None else 'groups'}."
-        )
+        if groups is None:
+            raise ShrinkwoodError("A split needs at least two rows.")
+        raise ShrinkwoodError("A split needs at least two groups.")
     held = min(max(round(test_size * units), 1), units - 1)
     # Evenly spaced turns, so that each stratum gives its share.
     is_test = (turn * held + units // 2) % units >= units - held

@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from shrinkwood import __version__
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.language import _, deferred
 from shrinkwood.storage.catalogue import entry_of
 from shrinkwood.storage.decoding import Decoder, UnknownClassError
 from shrinkwood.storage.encoding import Encoder
@@ -38,18 +39,23 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if not _is_ours(model):
         raise ShrinkwoodError(
-            f"save(model, path) needs a shrinkwood model, not a {type(model).__name__}. Use pickle"
-            " for other objects."
+            "save(model, path) needs a shrinkwood model, not a {name}. Use pickle for other"
+            " objects.",
+            name=type(model).__name__,
         )
     if not model.fitted_state():
-        raise ShrinkwoodError(f"This {type(model).__name__} is not fitted yet. Call fit first.")
+        raise ShrinkwoodError(
+            "This {name} is not fitted yet. Call fit first.", name=type(model).__name__
+        )
     encoder = Encoder()
     document = {"format": FORMAT, "version": current_version(), "written_by": __version__}
     text = json.dumps(document | {"model": encoder.encode(model)}, allow_nan=False)
     if len(text) > MAX_JSON_BYTES:
         raise ShrinkwoodError(
-            f"The model's names and settings take {len(text):,} bytes; a model file holds"
-            f" {MAX_JSON_BYTES:,}. Use fewer levels, words or members, or use pickle."
+            "The model's names and settings take {count:,} bytes; a model file holds"
+            " {most:,}. Use fewer levels, words or members, or use pickle.",
+            count=len(text),
+            most=MAX_JSON_BYTES,
         )
     with (
         atomic_write(path) as stream,
@@ -80,7 +86,9 @@ def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_UNPACKED_BYTES) -
     try:
         stream = Path(path).expanduser().open("rb")
     except OSError as error:
-        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error.strerror
+        cause = (
+            _("there is no such file") if isinstance(error, FileNotFoundError) else error.strerror
+        )
         raise ShrinkwoodError(f"{name}: {cause}.") from error
     try:
         with stream, _opened(stream) as archive:
@@ -89,8 +97,11 @@ def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_UNPACKED_BYTES) -
         raise ShrinkwoodError(f"{name} {refusal}") from None
     except UnknownClassError as error:
         raise ShrinkwoodError(
-            f"{name} holds a {error}, which shrinkwood {__version__} does not know. It may come"
-            " from a newer release: upgrade shrinkwood."
+            "{name} holds a {error}, which shrinkwood {version} does not know. It may come from a"
+            " newer release: upgrade shrinkwood.",
+            name=name,
+            error=error,
+            version=__version__,
         ) from None
     except ImportError:
         raise
@@ -98,7 +109,9 @@ def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_UNPACKED_BYTES) -
         # Damaged data can fail a constructor or a check in any way.
         cause = str(error) if isinstance(error, ValueError) else repr(error)
         raise ShrinkwoodError(
-            f"{name} is damaged ({cause[:200].rstrip('.')}). Copy it again, or refit the model."
+            "{name} is damaged ({cause}). Copy it again, or refit the model.",
+            name=name,
+            cause=cause[:200].rstrip("."),
         ) from error
 
 
@@ -106,7 +119,9 @@ class _RefusalError(Exception):
     """What is wrong with the file, worded to follow its name."""
 
 
-_FOREIGN = "is not a shrinkwood model file. Such files come from sw.save or shrinkwood fit --save."
+_FOREIGN = deferred(
+    "is not a shrinkwood model file. Such files come from sw.save or shrinkwood fit --save."
+)
 
 
 def _is_ours(model: Any) -> bool:
@@ -125,22 +140,28 @@ def _opened(stream: IO[bytes]) -> zipfile.ZipFile:
     except (zipfile.BadZipFile, OSError):
         ours = _ZIP_START + start[len(_ZIP_START) : _FIRST_NAME] + _DOCUMENT.encode()
         if not ours.startswith(start):
-            raise _RefusalError(_FOREIGN) from None
-        state = "is truncated: its end is missing" if start else "is empty, so it was truncated"
-        raise _RefusalError(f"{state}. Copy it again, or refit the model.") from None
+            raise _RefusalError(_(_FOREIGN)) from None
+        state = (
+            _("is truncated: its end is missing") if start else _("is empty, so it was truncated")
+        )
+        raise _RefusalError(_("{state}. Copy it again, or refit the model.", state=state)) from None
 
 
 def _model(archive: zipfile.ZipFile, max_bytes: int) -> Any:
     if _DOCUMENT not in archive.namelist():
-        raise _RefusalError(_FOREIGN)
+        raise _RefusalError(_(_FOREIGN))
     members = archive.infolist()
     # Other methods of compression cannot be stopped at the size that a member declares.
     if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
         raise ValueError("it uses another compression than deflate")
     if (unpacked := sum(member.file_size for member in members)) > max_bytes:
         raise _RefusalError(
-            f"is too large: it would unpack to {unpacked:,} bytes, and the limit is {max_bytes:,}."
-            " If you trust it, raise max_bytes (--max-bytes)."
+            _(
+                "is too large: it would unpack to {unpacked:,} bytes, and the limit is"
+                " {max_bytes:,}. If you trust it, raise max_bytes (--max-bytes).",
+                unpacked=unpacked,
+                max_bytes=max_bytes,
+            )
         )
     document = _document(archive)
     unread = set(archive.namelist())
@@ -159,21 +180,28 @@ def _document(archive: zipfile.ZipFile) -> dict[str, Any]:
     size = archive.getinfo(_DOCUMENT).file_size
     if size > MAX_JSON_BYTES:
         raise _RefusalError(
-            f"is too large: its JSON would unpack to {size:,} bytes, and the limit is"
-            f" {MAX_JSON_BYTES:,}."
+            _(
+                "is too large: its JSON would unpack to {size:,} bytes, and the limit is {most:,}.",
+                size=size,
+                most=MAX_JSON_BYTES,
+            )
         )
     with archive.open(_DOCUMENT) as member:
         document = json.loads(member.read(size))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise _RefusalError(_FOREIGN)
+        raise _RefusalError(_(_FOREIGN))
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise ValueError(f"its format version, {version!r}, is unknown")
     if version > current_version():
         raise _RefusalError(
-            f"is in a newer format (version {version}, from shrinkwood"
-            f" {document.get('written_by')}); this release reads up to version"
-            f" {current_version()}. Upgrade shrinkwood."
+            _(
+                "is in a newer format (version {version}, from shrinkwood {release}); this release"
+                " reads up to version {current_version}. Upgrade shrinkwood.",
+                version=version,
+                release=document.get("written_by"),
+                current_version=current_version(),
+            )
         )
     return document
 
@@ -186,7 +214,7 @@ def _array(
     with archive.open(name) as member:
         if npy.read_magic(member) != (1, 0):
             raise ValueError(f"{name} is not in version 1 of NumPy's format")
-        stored_shape, _, stored_dtype = npy.read_array_header_1_0(member)
+        stored_shape, _order, stored_dtype = npy.read_array_header_1_0(member)
         if (stored_shape, stored_dtype, spare) != (shape, dtype, member.tell()):
             raise ValueError(f"{name} does not have the type and shape that the model declares")
         member.seek(0)

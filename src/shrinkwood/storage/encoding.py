@@ -77,7 +77,7 @@ class Encoder:
         if array.dtype == object:
             return self._node("objects", shape=shape, items=array.ravel().tolist())
         if array.dtype.kind not in ARRAY_KINDS:
-            raise ShrinkwoodError(f"Cannot save an array of {array.dtype}.")
+            raise ShrinkwoodError("Cannot save an array of {dtype}.", dtype=array.dtype)
         self.arrays.append(array)
         return self._node("array", member=len(self.arrays) - 1, dtype=array.dtype.str, shape=shape)
 
@@ -113,8 +113,10 @@ class Encoder:
         entry = entry_of(type(value))
         if entry is None:
             raise ShrinkwoodError(
-                f"Cannot save a {type(value).__module__}.{type(value).__qualname__}: a model file"
-                " holds only data and shrinkwood's own models. Use pickle for other objects."
+                "Cannot save a {module}.{qualname}: a model file holds only data and shrinkwood's"
+                " own models. Use pickle for other objects.",
+                module=type(value).__module__,
+                qualname=type(value).__qualname__,
             )
         kind, name = entry
         node: dict[str, Any] = {"type": kind, "class": name}

@@ -22,6 +22,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, chec
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import _
 from shrinkwood.numerics.distances import (
     by_first_appearance,
     group_sums,
@@ -99,18 +100,29 @@ class Clusterer(ClusterMixin, Model):
         self.scaling_ = learn_scaling(sample, standardize=self.standardize, ddof=1)
         points = self.scaling_.apply(sample.matrix())
         distinct = count_distinct(points, given or self.max_clusters)
-        found = f"{distinct:,} distinct point{'s' * (distinct > 1)}"
+        found = (
+            _("{count:,} distinct points", count=distinct)
+            if distinct > 1
+            else _("1 distinct point")
+        )
         if given is None and (distinct < 2 or sample.n < 3):
             raise ShrinkwoodError(
-                f"There is no number of clusters to choose with {found} in {sample.n:,} sample"
-                f"{'s' * (sample.n > 1)}. Add rows or columns that vary."
+                "There is no number of clusters to choose with {found} in {n:,} sample{s}."
+                " Add rows or columns that vary.",
+                found=found,
+                n=sample.n,
+                s="s" * (sample.n > 1),
             )
         if given is None:
             return points, range(2, min(distinct, sample.n - 1) + 1)
         if distinct < given:
             raise ShrinkwoodError(
-                f"{found}, {given:,} clusters requested (n_samples={sample.n}). Ask for"
-                f" at most {distinct:,}."
+                "{found}, {given:,} clusters requested (n_samples={n}). Ask for at most"
+                " {distinct:,}.",
+                found=found,
+                given=given,
+                n=sample.n,
+                distinct=distinct,
             )
         return points, range(given, given + 1)
 
@@ -300,22 +312,36 @@ class Clusterer(ClusterMixin, Model):
         explained = 1 - self.inertia_ / self.total_ss_ if self.total_ss_ else 0.0
         notes = [
             rows_line(self.n_rows_, self.n_dropped_),
-            f"The clusters account for {explained:.1%} of the sum of squares.",
+            _(
+                "The clusters account for {explained:.1%} of the sum of squares.",
+                explained=explained,
+            ),
         ]
         if self.selection_ is not None:
             width = self.selection_["silhouette"].max()
-            notes.append(f"Their number has the largest mean silhouette, {width:.2f}.")
+            notes.append(
+                _("Their number has the largest mean silhouette, {width:.2f}.", width=width)
+            )
             if width <= 0.25:
-                notes.append("That is low: the rows form no clearly separate groups.")
+                notes.append(_("That is low: the rows form no clearly separate groups."))
         if self.at_max_clusters_:
-            notes.append("It is also the largest number tried: raise max_clusters to try more.")
+            notes.append(_("It is also the largest number tried: raise max_clusters to try more."))
         words = self.words().groupby("cluster")["word"].agg(", ".join).to_frame("typical words")
         profile = self.profile().T.add_prefix("cluster ")
         if len(profile) > _PROFILE_ROWS + 1:
             notes.append(
-                f"The first {_PROFILE_ROWS} of {len(profile) - 1:,} columns; see profile()."
+                _(
+                    "The first {shown} of {count:,} columns; see profile().",
+                    shown=_PROFILE_ROWS,
+                    count=len(profile) - 1,
+                )
             )
-        title = f"{method}, {self.n_clusters_} cluster{'s' * (self.n_clusters_ > 1)}"
+        title = _(
+            "{method}, {k} cluster{s}",
+            method=method,
+            k=self.n_clusters_,
+            s="s" * (self.n_clusters_ > 1),
+        )
         return Summary(title, ["\n".join(notes), profile.head(_PROFILE_ROWS + 1), words])
 
     def _check_state(self) -> None:
@@ -332,7 +358,7 @@ def _one_column(data: Any, name: str, sample: Sample) -> Sample:
         return training_sample("~ .", frame, task="unsupervised", sample_weight=sample.weights)
     except NoRowsError:
         raise ShrinkwoodError(
-            f"The supplementary variable {name!r} has no value in the rows used."
+            "The supplementary variable {name!r} has no value in the rows used.", name=name
         ) from None
 
 

@@ -57,19 +57,34 @@ class Description(pd.DataFrame):
     def _summary(self) -> Summary:
         blocks: list[Any] = [caution()]
         for cluster, about in zip(self.clusters.index, self.clusters.itertuples(), strict=True):
-            lines = [f"Cluster {cluster}: size {about.size:,g}, stability {about.stability:.2f}."]
+            lines = [
+                _(
+                    "Cluster {cluster}: size {size:,g}, stability {stability:.2f}.",
+                    cluster=cluster,
+                    size=about.size,
+                    stability=about.stability,
+                )
+            ]
             if not about.stable:
                 blocks.append(f"{lines[0]}\n{instability(cluster)}")
                 continue
-            lines.append(f"Most typical rows: {', '.join(map(str, about.typical_rows))}.")
+            lines.append(
+                _("Most typical rows: {names}.", names=", ".join(map(str, about.typical_rows)))
+            )
             traits, total = self.strongest(cluster, _TRAITS_PRINTED), sum(self.cluster == cluster)
             if not total:
-                lines.append("No trait marks it.")
+                lines.append(_("No trait marks it."))
             elif len(traits) < total:
-                lines.append(f"The {len(traits)} strongest of its {total:,} traits:")
+                lines.append(
+                    _(
+                        "The {count} strongest of its {total:,} traits:",
+                        count=len(traits),
+                        total=total,
+                    )
+                )
             traits = traits.set_index(["variable", "level"])
             blocks += ["\n".join(lines), traits[["in_cluster", "overall", "v_test", "p_value"]]]
-        return Summary("What marks each cluster", blocks)
+        return Summary(_("What marks each cluster"), blocks)
 
     def __repr__(self) -> str:
         return repr(self._summary())

@@ -13,6 +13,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, column_kinds
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import _
 from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import row_blocks, thread_map
@@ -94,9 +95,12 @@ class Hierarchical(Clusterer):
         gigabytes = _BYTES_PER_PAIR * sample.n * (sample.n - 1) / 2e9
         if gigabytes > self.max_gigabytes:
             raise ShrinkwoodError(
-                f"The distances between {sample.n:,} rows would take {gigabytes:,.3g} GB of memory;"
-                f" the limit is max_gigabytes={self.max_gigabytes:g}. Use KMeans, which needs no"
-                " such table, or cluster a sample of the rows and predict the others."
+                "The distances between {n:,} rows would take {gigabytes:,.3g} GB of memory; the"
+                " limit is max_gigabytes={max_gigabytes:g}. Use KMeans, which needs no such"
+                " table, or cluster a sample of the rows and predict the others.",
+                n=sample.n,
+                gigabytes=gigabytes,
+                max_gigabytes=self.max_gigabytes,
             )
 
     def cut(self, n_clusters: int) -> np.ndarray:
@@ -106,7 +110,9 @@ class Hierarchical(Clusterer):
         distinct = 1 + np.count_nonzero(self.heights_)
         if n_clusters > distinct:
             raise ShrinkwoodError(
-                f"{distinct:,} distinct points, {n_clusters:,} clusters requested. Ask for fewer."
+                "{distinct:,} distinct points, {n_clusters:,} clusters requested. Ask for fewer.",
+                distinct=distinct,
+                n_clusters=n_clusters,
             )
         return pd.factorize(cut_tree(self.linkage_matrix_, n_clusters))[0]
 
@@ -124,7 +130,7 @@ class Hierarchical(Clusterer):
 
     def summary(self) -> Summary:
         """How well the clusters fit, their profile and, for text, their words."""
-        return self._summary(f"Hierarchical clustering ({self.linkage} linkage)")
+        return self._summary(_("Hierarchical clustering ({linkage} linkage)", linkage=self.linkage))
 
     def _check_state(self) -> None:
         super()._check_state()

@@ -8,6 +8,7 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import _
 from shrinkwood.numerics.distances import as_dense
 from shrinkwood.numerics.moments import cache_blocks
 from shrinkwood.numerics.seeds import RandomState, stream
@@ -106,8 +107,9 @@ class KMeans(Clusterer):
         }
         if not candidates:
             raise ShrinkwoodError(
-                f"Fewer than {tried[0]:,} points differ by more than round-off, beside the spread"
-                " of the whole table. Ask for fewer clusters, or leave out its extreme rows."
+                "Fewer than {tried:,} points differ by more than round-off, beside the spread of"
+                " the whole table. Ask for fewer clusters, or leave out its extreme rows.",
+                tried=tried[0],
             )
         order = self._keep_best(
             sample, points, candidates, lambda count: stream(seed).choice(sample.n, count, False)
@@ -121,8 +123,9 @@ class KMeans(Clusterer):
         """`init`, checked. A table gives its columns by name."""
         init, names = self.init, self.design_.names
         wrong = ShrinkwoodError(
-            f"init needs a row per cluster, with a number for each of {listed(names)}. Leave it out"
-            " for k-means++ starts."
+            "init needs a row per cluster, with a number for each of {names}. Leave it out for"
+            " k-means++ starts.",
+            names=listed(names),
         )
         try:
             if isinstance(init, pd.DataFrame | dict):
@@ -136,8 +139,9 @@ class KMeans(Clusterer):
             raise wrong
         if self.n_clusters not in (None, len(centres)):
             raise ShrinkwoodError(
-                f"init has {len(centres):,} centres, but n_clusters={self.n_clusters}. Leave"
-                " n_clusters out."
+                "init has {count:,} centres, but n_clusters={n_clusters}. Leave n_clusters out.",
+                count=len(centres),
+                n_clusters=self.n_clusters,
             )
         return centres
 
@@ -146,8 +150,9 @@ class KMeans(Clusterer):
         found, history = iterate(cloud, np.ascontiguousarray(start), self.max_iter)
         if not history.sizes[-1].all():
             raise ShrinkwoodError(
-                f"Cluster {history.sizes[-1].argmin()} ends with no row. Start its centre nearer"
-                " the rows, and apart from the other centres."
+                "Cluster {cluster} ends with no row. Start its centre nearer the rows, and apart"
+                " from the other centres.",
+                cluster=history.sizes[-1].argmin(),
             )
         order = self._keep_best(sample, cloud.points, {len(start): found.labels}, np.arange)
         given = np.argsort(order)
@@ -203,7 +208,7 @@ class KMeans(Clusterer):
 
     def summary(self) -> Summary:
         """How well the clusters fit, their profile and, for text, their words."""
-        return self._summary("k-means")
+        return self._summary(_("k-means"))
 
 
 def _search(cloud: Cloud, settings: dict[str, Any], k: int) -> Partition:

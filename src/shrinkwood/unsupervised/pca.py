@@ -24,6 +24,7 @@ from shrinkwood.design.syntax import quoted
 from shrinkwood.design.table import is_dask, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.language import _
 from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.moments import (
     ColumnMoments,
@@ -106,8 +107,9 @@ class PCA(TransformerMixin, Components):
         active.fit(X, y, sample_weight)
         if used := [name for name in names if name in active.design_.schema.sources()]:
             raise ShrinkwoodError(
-                f"A supplementary variable takes no part in the fit, but the formula uses"
-                f" {listed(used)}. Leave it out of one or the other."
+                "A supplementary variable takes no part in the fit, but the formula uses {used}."
+                " Leave it out of one or the other.",
+                used=listed(used),
             )
         extra = active._place(X, names, sample_weight)
         self.restore_state(active.fitted_state() | {"supplementary_": extra})
@@ -234,13 +236,20 @@ class PCA(TransformerMixin, Components):
         count = int(self.n_components)
         if count > min(n, p):
             raise ShrinkwoodError(
-                f"n_components={count} is too many: {n:,} rows and {p:,} columns have at most"
-                f" {most:,} components."
+                "n_components={count} is too many: {n:,} rows and {p:,} columns have at most"
+                " {most:,} components.",
+                count=count,
+                n=n,
+                p=p,
+                most=most,
             )
         if count * p > MAX_DENSE_CELLS:
             raise ShrinkwoodError(
-                f"n_components={count} would make {count * p:,} loadings; the limit is"
-                f" {MAX_DENSE_CELLS:,}. Ask for fewer."
+                "n_components={count} would make {cells:,} loadings; the limit is"
+                " {most:,}. Ask for fewer.",
+                count=count,
+                cells=count * p,
+                most=MAX_DENSE_CELLS,
             )
         return count
 
@@ -264,8 +273,10 @@ class PCA(TransformerMixin, Components):
             reached = np.cumsum(variance) / self.total_variance_
             if reached[-1] < self.n_components - 1e-12:
                 raise ShrinkwoodError(
-                    f"The first {len(variance)} components of this sparse matrix hold"
-                    f" {reached[-1]:.0%} of its variance. Give n_components as a number."
+                    "The first {count} components of this sparse matrix hold {reached:.0%} of its"
+                    " variance. Give n_components as a number.",
+                    count=len(variance),
+                    reached=reached[-1],
                 )
             variance = variance[: np.searchsorted(reached, self.n_components - 1e-12) + 1]
         self.n_components_ = len(variance)
@@ -314,7 +325,9 @@ class PCA(TransformerMixin, Components):
         scores = np.asarray(X, dtype=np.float64)
         if scores.ndim != 2 or scores.shape[1] != self.n_components_:
             raise ShrinkwoodError(
-                f"Scores need {self.n_components_} columns, but their shape is {scores.shape}."
+                "Scores need {n_components} columns, but their shape is {shape}.",
+                n_components=self.n_components_,
+                shape=scores.shape,
             )
         return self.mean_ + scores @ self.directions_.T * self.scaling_.unit
 
@@ -360,24 +373,24 @@ class PCA(TransformerMixin, Components):
         blocks: list[Any] = [
             f"{rows_line(self.n_rows_, self.n_dropped_)} {self._scale_line()}",
             self.variance_.head(10),
-            "Loadings" if len(largest) == len(loadings) else "The largest loadings",
+            "Loadings" if len(largest) == len(loadings) else _("The largest loadings"),
             loadings.iloc[largest].round(4),
         ]
         if self._has_spreads:
             blocks.append("\n".join(self.oppositions(2)))
         if self._has_spreads and self.supplementary_:
             extra = self.correlations().iloc[len(loadings) :, :5].round(4)
-            blocks += ["Correlations of the supplementary variables and levels", extra]
-        return Summary(f"Principal components of {len(loadings):,} columns", blocks)
+            blocks += [_("Correlations of the supplementary variables and levels"), extra]
+        return Summary(_("Principal components of {count:,} columns", count=len(loadings)), blocks)
 
     def _scale_line(self) -> str:
         if not self.standardize:
-            return "Numbers are in their own units."
+            return _("Numbers are in their own units.")
         if not (self._has_spreads and len(self._levels())):
-            return "Numbers are standardised."
+            return _("Numbers are standardised.")
         if self._is_correspondence_analysis():
-            return "With factors alone, this is multiple correspondence analysis."
-        return "Numbers are standardised, and factors weighed as in the analysis of mixed data."
+            return _("With factors alone, this is multiple correspondence analysis.")
+        return _("Numbers are standardised, and factors weighed as in the analysis of mixed data.")
 
     def _check_state(self) -> None:
         p, count = len(self.design_.names), self.n_components_
@@ -401,8 +414,11 @@ def refuse_few_complete_rows(sample: Sample, least: int) -> None:
     if sample.n_complete < least and sample.dropped:
         emptiest = sorted(sample.dropped, key=lambda name: -sample.dropped[name])
         raise ShrinkwoodError(
-            f"Too few rows are complete: {sample.n_complete} of {sample.n_table:,}. The others lack"
-            f" one of {listed(emptiest)}. Leave the emptiest columns out of the formula."
+            "Too few rows are complete: {n_complete} of {n_table:,}. The others lack one of"
+            " {emptiest}. Leave the emptiest columns out of the formula.",
+            n_complete=sample.n_complete,
+            n_table=sample.n_table,
+            emptiest=listed(emptiest),
         )
 
 

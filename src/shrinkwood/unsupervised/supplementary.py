@@ -68,7 +68,7 @@ def sums_of(
     if table.kind(name) != "factor":
         values = as_numbers(series, name)[present]
         if not np.isfinite(values).all():
-            raise ShrinkwoodError(f"{name!r} has infinite values. Make them missing.")
+            raise ShrinkwoodError("{name!r} has infinite values. Make them missing.", name=name)
         return cross_products(np.column_stack([values, scores[present]]), weights[present])
     factor = as_factor(series)
     codes, count = factor.codes[present].astype(np.intp), len(factor.levels)
@@ -86,7 +86,9 @@ def placed(
     """`standardised(means)` gives mean points' scores in standard deviations, and their lengths."""
     parts = [part for part in parts if part is not None]
     if not parts:
-        raise ShrinkwoodError(f"The supplementary variable {name!r} has no value in the rows used.")
+        raise ShrinkwoodError(
+            "The supplementary variable {name!r} has no value in the rows used.", name=name
+        )
     if isinstance(parts[0], Moments):
         moments, nothing = merged(parts), np.full(1, np.nan)
         spread = std_of(moments.cross.diagonal() / moments.weight, moments.mean)

@@ -14,6 +14,7 @@ from shrinkwood.design.text import Documents, Vocabulary, read_documents
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import UnfittedError
 from shrinkwood.estimator.declared import Declared, fitted
+from shrinkwood.language import _
 
 
 class TextFeatures(Declared):
@@ -71,7 +72,7 @@ class TextFeatures(Declared):
 
     def _fitted_vocabulary(self) -> Vocabulary:
         if "vocabulary_" not in vars(self):
-            raise UnfittedError("This TextFeatures is not fitted yet. Call fit first.")
+            raise UnfittedError(_("This TextFeatures is not fitted yet. Call fit first."))
         return self.vocabulary_
 
     def __sklearn_tags__(self) -> Tags:
@@ -87,12 +88,15 @@ def _as_texts(X: Any) -> pd.Series:
     if isinstance(X, pd.Series):
         return X
     if isinstance(X, str | bytes) or not isinstance(X, Iterable):
-        raise ShrinkwoodError(f"Pass a list or a column of texts, not one {type(X).__name__}.")
+        raise ShrinkwoodError(
+            "Pass a list or a column of texts, not one {name}.", name=type(X).__name__
+        )
     frame = pd.DataFrame(X) if isinstance(X, np.ndarray) and X.ndim == 2 else as_frame(X)
     if frame is None:
         return pd.Series(X.to_pylist() if hasattr(X, "to_pylist") else list(X), dtype=object)
     if frame.shape[1] != 1:
         raise ShrinkwoodError(
-            f"The table has {frame.shape[1]} columns. Pass the one that holds the texts."
+            "The table has {count} columns. Pass the one that holds the texts.",
+            count=frame.shape[1],
         )
     return frame.iloc[:, 0]
