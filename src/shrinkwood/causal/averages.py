@@ -1,19 +1,39 @@
 """From a contrast to its average over a target's rows, to groups, and to a linear projection."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.scores import average_score, project
+from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, label
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.inference.wald import coefficient_table, wald_test
+from shrinkwood.inference.wald import coefficient_table, joint_p_value, wald_test
 from shrinkwood.language import _, number
+from shrinkwood.resampling.folds import at_most
+from shrinkwood.runtime.records import saved
 
 TARGETS = ("all", "treated", "overlap")
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 _QUANTILES = 4
 _LEAST_UNITS = 5  # rows or clusters of each arm, in a group
+_MOST_SCREENED = 50  # predictors
+_MOST_LEVELS = 10
+_SCREENING_ROWS = 10_000
+
+
+@saved
+class Difference(NamedTuple):
+    """A predictor's groups with their `COLUMNS`. The p-value allows for `n_tried` predictors."""
+
+    name: str
+    groups: list[str]
+    effects: np.ndarray
+    p_value: float
+    n_tried: int
 
 
 def terms(contrast: Contrast, target: str) -> tuple[np.ndarray, np.ndarray]:
@@ -94,6 +114,48 @@ def by_group(
         )
     df = max(count - 1, 0)
     return table, pd.Series({"statistic": chi2 / max(df, 1), "df": df, "p_value": p_value})
+
+
+def clearest_difference(sample: Sample, contrast: Contrast, target: str) -> Difference | None:
+    """The predictor whose groups differ most clearly; None if there are too many to try.
+
+    However it is picked, Bonferroni's bound over all those tried holds for its test.
+    """
+    features, every = sample.features(), sample.design.feature_list()
+    if sparse.issparse(features) or len(every) > _MOST_SCREENED:
+        return None
+    tried = [j for j, own in enumerate(every) if len(own.levels or ()) <= _MOST_LEVELS]
+
+    def groups_of(j: int, rows: np.ndarray | slice) -> Factor:
+        values, levels = features[rows, j], every[j].levels
+        codes = None if levels is None else np.nan_to_num(values, nan=-1).astype(np.intp)
+        return as_groups(values if codes is None else Factor(codes=codes, levels=levels or []))
+
+    some = at_most(np.arange(sample.n), _SCREENING_ROWS, 0)
+    scores, shares = (
+        contrast.sampling.weights[some] * own[some] for own in terms(contrast, target)
+    )
+    clarity = {j: _rough_p_value(groups_of(j, some).codes, scores, shares) for j in tried}
+    if not clarity:
+        return None
+    best = min(clarity, key=clarity.__getitem__)
+    table, test = by_group(contrast, target, groups_of(best, slice(None)), 0.95)
+    p_value = float(np.minimum(1, test["p_value"] * len(tried)))
+    effects = table[COLUMNS].to_numpy()
+    return Difference(every[best].name, list(table.index), effects, p_value, len(tried))
+
+
+def _rough_p_value(codes: np.ndarray, scores: np.ndarray, shares: np.ndarray) -> float:
+    """Cochran's test of equal effects, blind to clusters."""
+    totals, sizes = np.bincount(codes, shares), np.bincount(codes, shares != 0)
+    with np.errstate(all="ignore"):
+        effects = np.bincount(codes, scores) / totals
+        precisions = totals**2 / np.bincount(codes, (scores - shares * effects[codes]) ** 2)
+    kept = np.isfinite(precisions) & (sizes >= 4 * _LEAST_UNITS)
+    if kept.sum() < 2:
+        return 1.0
+    gaps = effects[kept] - np.average(effects[kept], weights=precisions[kept])
+    return float(joint_p_value(precisions[kept] @ gaps**2, kept.sum() - 1))
 
 
 def _has_comparison(contrast: Contrast, rows: np.ndarray) -> bool:

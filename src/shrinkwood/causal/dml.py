@@ -255,7 +255,8 @@ class DML(EffectModel):
 
     def _predict(self, sample: Sample) -> NoReturn:
         raise ShrinkwoodError(
-            "DML estimates average effects and predicts nothing. See average_effect(by=...), or"
+            "DML estimates a treatment's average effect, and predicts nothing. See"
+            " average_effect(by=...), or"
             " fit a CausalForest for each row's effect."
         )
 
@@ -288,6 +289,7 @@ class DML(EffectModel):
             [
                 "\n".join(lines),
                 *self._average_blocks(),
+                *self._difference_blocks(),
                 "How well the predictors foretell each quantity, on held-out rows:",
                 self.learners_,
                 "\n".join(notes),

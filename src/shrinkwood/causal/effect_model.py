@@ -1,13 +1,16 @@
 """What the models of a treatment's effect share: how they read it, and the averages they give."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
 
-from shrinkwood.causal import arms, averages
+from shrinkwood.causal import arms, averages, checks
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.overlap import Overlap
+from shrinkwood.causal.policy import Policy, learn_policy
 from shrinkwood.design.intake import as_table, training_sample
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
@@ -15,7 +18,7 @@ from shrinkwood.design.table import Factor, Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
-from shrinkwood.language import _
+from shrinkwood.language import _, number
 
 _ROW_NAMES = {
     "all": "average effect",
@@ -32,6 +35,8 @@ class EffectModel(Regressor):
 
     treatment_labels_: list[str] | None = fitted()
     _overlap_: Overlap = fitted(optional=True)
+    _checks_: list[dict[str, pd.DataFrame]] = fitted(optional=True)
+    _difference_: averages.Difference | None = fitted(optional=True)
 
     predicts_effects = True
     uses_scheduler = True
@@ -49,6 +54,16 @@ class EffectModel(Regressor):
         """Fit to a table, or to `X` and `y` with the `treatment` (and `cluster`) of each row."""
         roles = {"treatment": treatment, "cluster": cluster, "instrument": instrument}
         return self.fit_final(self.read_training(X, y, sample_weight, **roles))
+
+    def fit_final(self, sample: Sample) -> Self:
+        super().fit_final(sample)
+        sample = arms.with_numeric_outcome(sample)
+        self._checks_ = [checks.recorded(sample, own) for own in self.contrasts()]
+        if len(self.contrasts()) == 1:
+            contrast, target = self.contrast(), self.usable_targets()[0]
+            with suppress(ShrinkwoodError):  # rows that give no error give no test
+                self._difference_ = averages.clearest_difference(sample, contrast, target)
+        return self
 
     def named_roles(self) -> Roles:
         factor = arms.treatment_factor(self.treatment)
@@ -221,6 +236,81 @@ class EffectModel(Regressor):
             [averages.projection(own, target, matrix, names, level) for own in self.contrasts()]
         )
 
+    def _checks(self, data: Any, arm: Any) -> dict[str, pd.DataFrame]:
+        contrast = self.contrast(arm)
+        if data is not None:
+            return checks.recorded(self.training_rows(data), contrast)
+        if "_checks_" not in vars(self):
+            raise ShrinkwoodError(
+                "This model was saved without its checks. Pass data=, its training rows."
+            )
+        return self._checks_[[c.labels for c in self.contrasts()].index(contrast.labels)]
+
+    def balance(
+        self, data: Any = None, *, target: str | None = None, arm: Any = None
+    ) -> pd.DataFrame:
+        """How far the arms differ on each predictor, `before` and `after` weighting.
+
+        Differences are in standard deviations; beyond 0.1 is usually thought large. For a dose,
+        they are correlations. `target` is by default the first that the overlap allows.
+
+        >>> import shrinkwood as sw
+        >>> forest = sw.CausalForest("arrest ~ age + prio", treatment="fin", n_trees=200)
+        >>> list(forest.fit(sw.datasets.load("recidivism")).balance())
+        ['mean_baseline', 'mean_treated', 'before', 'after']
+        """
+        return checks.balance(self, self._checks(data, arm), target)
+
+    def sensitivity(
+        self,
+        data: Any = None,
+        *,
+        target: str | None = None,
+        level: float = 0.95,
+        strength: tuple[float, float] | None = None,
+    ) -> pd.DataFrame:
+        """How strong an omitted confounder must be to erase the effect, beside the observed ones.
+
+        A row is a confounder that explains `outcome_share` and `treatment_share` of what the
+        predictors leave, with the worst `bias` that it could cause and the bounds that follow
+        (Chernozhukov and others 2022). `strength` adds a row for two shares of your own.
+
+        >>> import shrinkwood as sw
+        >>> forest = sw.CausalForest("arrest ~ age + prio", treatment="fin", n_trees=200)
+        >>> forest.fit(sw.datasets.load("recidivism")).sensitivity().index[0]
+        'erases the estimate'
+        """
+        checks.require_one_contrast(self)
+        return checks.sensitivity(self, self._checks(data, None), target, level, strength)
+
+    def policy(
+        self,
+        data: Any,
+        *,
+        depth: int = 2,
+        cost: float = 0,
+        goal: str = "raise",
+        columns: Sequence[str] | None = None,
+        min_leaf: int | None = None,
+        arm: Any = None,
+    ) -> Policy:
+        """Whom to treat: the best rule of at most `depth` questions, and its held-out value.
+
+        Args:
+            data: the training rows.
+            cost: of treating one row, in the response's unit.
+            goal: "raise" or "lower" the response.
+            columns: the predictors that the rule may ask about; by default, all.
+            min_leaf: the fewest rows under a condition; by default a hundredth, and 5 at least.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> forest = sw.CausalForest("arrest ~ age + prio", treatment="fin", n_trees=200)
+        >>> forest.fit(data).policy(data, goal="lower").predict(data).dtype
+        dtype('bool')
+        """
+        return learn_policy(self, data, depth, cost, goal, columns, min_leaf, arm, self._seed())
+
     def _rows_used(self, data: Any) -> Table:
         """Of the user's table, the rows that the fit had."""
         if data is None:
@@ -257,6 +347,17 @@ class EffectModel(Regressor):
         if not is_single:
             table.index = pd.Index([f"{arm}: {name}" for name, arm in table.index])
         return [self._refusals().get("all", ""), table.astype(np.float64)]
+
+    def _difference_blocks(self) -> list[Any]:
+        """For a summary: the groups of the predictor that most clearly changes the effect."""
+        found = vars(self).get("_difference_")
+        if found is None or not found.p_value < 0.05:
+            return []
+        return [
+            f"The effect differs by {found.name}: p = {number(found.p_value, 2)}, allowing for the"
+            f" search among all predictors ({found.n_tried}).",
+            pd.DataFrame(found.effects, pd.Index(found.groups, name=found.name), averages.COLUMNS),
+        ]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:
         """Refused: no row shows its own effect."""

@@ -28,6 +28,7 @@ from shrinkwood.trees.coding import Coded, code_sample
 
 _USUAL_LEAF = 5
 _LEAST_TREES = 50
+_SHARP_PROPENSITIES = 1e-4, 0.99
 _NUISANCE_TREES = 50, 200  # a quarter of n_trees, within these bounds
 
 
@@ -120,16 +121,23 @@ class CausalForest(TreeModel, EffectModel):
         n_trees = int(np.clip(self.n_trees // 4, *_NUISANCE_TREES))
         smooth = max(_USUAL_LEAF, np.sqrt(sample.n) / 2) * row_count(sample) / sample.n
 
-        def expected(target: Target, min_leaf: float, index: int) -> np.ndarray:
+        def expected(
+            target: Target, min_leaf: float, index: int, basis: np.ndarray = basis
+        ) -> np.ndarray:
             own = replace(bags, seed=bags.seed + index, n_trees=n_trees, share=0.5)
             growth = Growth(self.max_features_, min_leaf)
             return nuisance.expected_value(coded, features, basis, target, growth, own, self.n_jobs)
 
-        self.propensity_ = expected(treatment, smooth, 1)
-        if sample.treatment_labels:
-            self.propensity_ = nuisance.as_propensity(
-                self.propensity_, treatment.y, treatment.weights
-            )
+        if sample.treatment_labels and self._overlap_.refusals:
+            # Where an arm is absent, a trend and a logit would blur the edge that trees find.
+            shares = expected(treatment, smooth / 4, 1, basis[:, :0])
+            self.propensity_ = shares.clip(*_SHARP_PROPENSITIES)
+        else:
+            self.propensity_ = expected(treatment, smooth, 1)
+            if sample.treatment_labels:
+                self.propensity_ = nuisance.as_propensity(
+                    self.propensity_, treatment.y, treatment.weights
+                )
         overlap.refuse_if_determined(treatment, self.propensity_, name)
         w = treatment.y - self.propensity_
         if sample.treatment_labels:
@@ -214,6 +222,8 @@ class CausalForest(TreeModel, EffectModel):
     def summary(self) -> Summary:
         """The average effect, and the evidence that effects differ."""
         test = self.heterogeneity_test()
+        groups = self._difference_blocks()
+        caveat = "These are causal effects only if the predictors include every confounder."
         low, high = np.quantile(self.effects_, [0.1, 0.9])
         return Summary(
             f"Causal forest: the effect on {self._outcome_name()} of {self._contrast_name()}",
@@ -222,7 +232,9 @@ class CausalForest(TreeModel, EffectModel):
                 *self._average_blocks(),
                 f"The middle 80% of estimated effects run from {number(low)} to {number(high)}."
                 f"\nTest that they differ: p = {number(test['p_value'], 2)}."
-                "\nThese are causal effects only if the predictors include every confounder.",
+                + ("" if groups else f"\n{caveat}"),
+                *groups,
+                caveat if groups else "",
             ],
         )
 
