@@ -24,6 +24,8 @@ from .learners.mlp import MLPClassifier as MLPClassifier, MLPRegressor as MLPReg
 from .learners.naive_bayes import NaiveBayes as NaiveBayes
 from .learners.pnn import PNN as PNN
 from .learners.svm import SVMClassifier as SVMClassifier, SVMRegressor as SVMRegressor
+from .linear.cox.kaplan_meier import kaplan_meier as kaplan_meier
+from .linear.cox.model import Cox as Cox
 from .linear.glm import GLM as GLM
 from .linear.nested import anova as anova
 from .linear.ols import OLS as OLS

@@ -50,6 +50,7 @@ KINDS = {
     "logit": lambda: sw.GLM(CLASS, family="logit"),
     "poisson": lambda: sw.GLM(f"{COUNT} + offset(log(exposure))", family="poisson"),
     "multinomial": lambda: sw.GLM(CLASSES, family="multinomial"),
+    "cox": lambda: sw.Cox("Surv(exposure, treated) ~ x + z + strata(g)"),
     "subset": lambda: sw.BestSubset(NUMBER),
     "ridge": lambda: sw.Ridge(NUMBER),
     "lasso": lambda: sw.Lasso(NUMBER, cv=3),

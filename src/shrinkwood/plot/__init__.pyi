@@ -31,6 +31,7 @@ from .scatter import pairs as pairs
 from .selection import subsets as subsets
 from .shapes import shapes as shapes
 from .surfaces import boundary as boundary
+from .survival import proportional_hazards as proportional_hazards, survival as survival
 from .trees import tree as tree
 from .validation import (
     bias_variance as bias_variance,
