@@ -20,8 +20,6 @@ class Capabilities:
     """It takes `y ~ x | d ~ z`."""
     takes_strata: ClassVar[bool] = False
     """It gives each level of `strata(g)` a baseline hazard of its own."""
-    takes_ordered: ClassVar[bool] = False
-    """It fits a family of ordered classes."""
     predicts_effects: ClassVar[bool] = False
     """`predict` gives a treatment's effect, which is never observed, so nothing can score it."""
     has_coefficients: ClassVar[bool] = False

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 # Settings that choose among fixed words; others may name columns, whose case matters.
 _WORDS = frozenset(
     {"se", "family", "link", "missing", "task", "rule", "scoring", "criterion", "search"}
-    | {"kernel", "linkage", "loss", "cv", "lam_scale", "shares", "learner"}
+    | {"kernel", "linkage", "loss", "cv", "lam_scale", "shares", "learner", "ties"}
 )
 
 

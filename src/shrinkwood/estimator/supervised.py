@@ -210,6 +210,7 @@ class FamilyModel(Supervised):
 
     family: str
     takes_offset = True
+    _takes_ordered = False
 
     @property
     def family_object(self) -> Family:
@@ -252,12 +253,18 @@ class FamilyModel(Supervised):
         return training_sample(self.formula, X, y, task=family.task, **options)
 
     def fit_sample(self, sample: Sample) -> Self:
-        if self._tagged_family.is_ordered and not self.takes_ordered:
+        if self._tagged_family.is_ordered and not self._takes_ordered:
             raise ShrinkwoodError(
                 f"{type(self).__name__} cannot fit family={self.family!r}. Use GLM, or"
                 " family='multinomial', which ignores the order of the classes."
             )
         return super().fit_sample(sample)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_positive = self._tagged_family.link.is_positive and not self.is_classifier()
+        tags.target_tags.positive_only = is_positive
+        return tags
 
     def _family_parameters(self) -> Mapping[str, float]:
         return vars(self).get("family_parameters_", {})

@@ -186,16 +186,19 @@ class GLM(OrderedClasses):
         is_doubtful |= head.task == "proportion" and trials_of(head) is None
         return "hc1" if is_doubtful or self._takes_weights_as_relative(head) else "classical"
 
-    def _fit(self, sample: Sample) -> None:
-        family = self.family_object
-        # Under other likelihoods, effects estimated from few rows each bias the slopes.
-        is_poisson = family.task == "count" and family.link is LOG and not fields(family)
-        if sample.design.formula.absorbed and not is_poisson:
+    @property
+    def absorbs(self) -> bool:  # type: ignore[override]
+        """Under any likelihood but Poisson's, effects estimated from few rows bias the slopes."""
+        family = self._tagged_family
+        return family.task == "count" and family.link is LOG and not fields(family)
+
+    def fit_sample(self, sample: Sample) -> Self:
+        if sample.design.formula.absorbed and not self.absorbs:
             raise ShrinkwoodError(
                 f"family={self.family!r} cannot absorb fixed effects. Use family='poisson' or OLS,"
                 " or write the factors before the bar: y ~ x + C(firm)."
             )
-        super()._fit(sample)
+        return super().fit_sample(sample)
 
     def _solve_within(self, within: Within) -> None:
         family, sample, n = self.family_object, within.sample, within.n
@@ -286,7 +289,7 @@ class GLM(OrderedClasses):
         return table
 
     @partitionwise
-    def predict_interval(  # type: ignore[override]
+    def predict_interval(
         self, new: Any, kind: str = "confidence", level: float = 0.95, *, scale: str = "formula"
     ) -> pd.DataFrame:
         """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.

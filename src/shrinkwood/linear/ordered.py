@@ -47,7 +47,15 @@ class OrderedClasses(FamilyModel, Inferential):
 
     class_order_: np.ndarray = fitted(optional=True)
 
-    takes_ordered = True
+    _takes_ordered = True
+
+    @property
+    def expected_failed_checks(self) -> dict[str, str]:  # type: ignore[override]
+        unordered = {
+            f"check_classifiers_{name}": "its classes have no order"
+            for name in ("classes", "train")
+        }
+        return Inferential.expected_failed_checks | (unordered if self._is_ordered else {})
 
     @property
     def _is_ordered(self) -> bool:
