@@ -21,6 +21,13 @@ def test_periods_run_in_order_through_the_baseline(term):
     assert_allclose(estimates, [*own[:2], 0, *own[2:]])
 
 
+def test_a_window_of_periods_has_its_baseline():
+    model = sw.OLS("wage ~ C(year, ref=2005)").fit(WAGE)
+    periods, estimates = points(sw.plot.coefficients(model, terms=model.design_.names[1:3]))
+    assert list(periods) == [2004, 2005, 2006]
+    assert_allclose(estimates, [model.coef_[1], 0, model.coef_[2]])
+
+
 def test_dummies_made_by_hand_keep_their_order():
     model = sw.GLM("health_ins ~ age + wage").fit(WAGE)
     terms = ["wage", "left out", "age"]

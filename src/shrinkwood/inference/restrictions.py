@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -26,7 +26,7 @@ class Restrictions(NamedTuple):
 
 
 def read_restrictions(
-    texts: Sequence[str], names: Mapping[str, Sequence[int]], is_known: np.ndarray
+    texts: Sequence[Any], names: Mapping[str, Sequence[int]], is_known: np.ndarray
 ) -> Restrictions:
     """`names` gives the positions that each name stands for: one, or all those of a term."""
     if not texts or not all(isinstance(text, str) for text in texts):
@@ -70,7 +70,7 @@ class _Reader:
 
     def _masked(self) -> str:
         """With a placeholder for each name, since names hold brackets, signs and spaces."""
-        pieces, start = [], 0
+        pieces, start = list[str](), 0
         while start < len(self.text):
             number, found = _NUMBER.match(self.text, start), self._name_at(start)
             if found and not (number and number.end() >= found[1]):

@@ -19,6 +19,7 @@ from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.moves import Move, dense_numbers, nudged, steps_in, with_level
 from shrinkwood.linear.rows import row_weights
+from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
 
 _TIE_HOLDS_WITHIN = 1e-5
@@ -80,6 +81,17 @@ def marginal_effects(
     effects[_unidentified(qr, estimate, shifts)] = np.nan
     contrasts = np.einsum("noje,jr->onre", gradients / weight, basis.whitener, optimize=True)
     return Margins(names, effects.T, contrasts.reshape(outputs, len(names), -1), cautions)
+
+
+def variance_of_level(absorbed: FixedEffects, group: Sample, means: np.ndarray) -> float:
+    """That of a group's mean fixed effect at a dispersion of 1, for the noisiest factor."""
+    variances = []
+    for start, codes in zip(absorbed.starts, group.absorbed, strict=False):
+        sums = np.bincount(codes, weighted(row_weights(group), means))
+        information = absorbed.information[start : start + len(sums)]
+        held = (sums > 0) & (information > 0)
+        variances.append(np.sum((sums[held] / sums[held].sum()) ** 2 / information[held]))
+    return float(max(variances))
 
 
 def _why_none(rows: RowBlocks, move: Move) -> str:

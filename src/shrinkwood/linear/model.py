@@ -36,9 +36,7 @@ from shrinkwood.linear.rows import (
     class_order,
     dense,
     refuse_wide,
-    row_weights,
 )
-from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.runtime.threads import single_blas
 
@@ -503,14 +501,8 @@ class Inferential(Linear):
             return 0.0
         variance = 1 / effects.total_information
         if group is not None:
-            means = weighted(row_weights(group), family.mean(self._linear_predictor(group)))
-            for start, codes in zip(effects.starts, group.absorbed, strict=False):
-                totals = np.bincount(codes, means)
-                held = np.flatnonzero(
-                    (totals > 0) & (effects.information[start:][: len(totals)] > 0)
-                )
-                shares = totals[held] / totals[held].sum()
-                variance = max(variance, np.sum(shares**2 / effects.information[start + held]))
+            means = family.mean(self._linear_predictor(group))
+            variance = max(variance, margins.variance_of_level(effects, group, means))
         return float(np.sqrt(self._row_dispersion() * variance))
 
     def _margins_table(self, found: margins.Margins, level: float, noise: float) -> pd.DataFrame:

@@ -31,9 +31,9 @@ def held_at(data: Any, at: Mapping[str, Any], design: Design) -> Iterator[tuple[
         if not values or pd.isna(values).any():
             raise ShrinkwoodError(f"at needs values for {name!r}, and none may be missing.")
         grid.append(pd.to_datetime(values) if name in design.schema.dates else values)
-    for values in product(*grid):
-        held = {label(name): [v] * len(table.frame) for name, v in zip(at, values, strict=True)}
-        yield values, table.with_columns(held).frame
+    for point in product(*grid):
+        held = {label(name): [v] * len(table.frame) for name, v in zip(at, point, strict=True)}
+        yield point, table.with_columns(held).frame
 
 
 def groups_of(data: Any, by: Sequence[str], sample: Sample) -> Iterator[tuple[tuple, Sample]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.wording import Coefficient, Part, Wording, chosen, coefficients_of, spelling
+from shrinkwood.design.wording import Coefficient, Part, Wording, chosen, coefficients_of
 from shrinkwood.errors import ShrinkwoodError, suggestion
 
 BOUNDS = ["estimate", "conf_low", "conf_high"]
@@ -41,21 +41,26 @@ def chosen_rows(
     if not picked:
         raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
 
+    shown = list(picked.values())
+    periods = _periods(shown) if table.index.nlevels == 1 and len(shown) > 1 else None
+    is_timeline = periods is not None and (np.diff(periods) > 0).all()
+    if is_timeline:  # a window of periods has its baseline too
+        term = (own for own in every if own.term == shown[0].term)
+        shown = [own for own in term if own.name in picked or own.name not in names]
+
     outers = dict.fromkeys(key[:-1] for key in table.index) if table.index.nlevels > 1 else [()]
-    keys: list[Any] = [(*outer, name) if outer else name for outer in outers for name in picked]
+    keys: list[Any] = [(*outer, c.name) if outer else c.name for outer in outers for c in shown]
     last = -1 if table.index.nlevels > 1 else None
     rows = table[BOUNDS].rename(index=str, level=last)
     rows = rows.reindex(keys).assign(
-        is_baseline=np.tile([n not in names for n in picked], len(outers))
+        is_baseline=np.tile([own.name not in names for own in shown], len(outers))
     )
     rows.loc[rows["is_baseline"], BOUNDS] = 0.0
-    first, periods = next(iter(picked.values())), _periods([*picked.values()])
-    is_whole_term = len(terms) == 1 and spelling(terms[0]) != spelling(first.name)
-    if periods is None or not is_whole_term or table.index.nlevels > 1:
-        words = {name: Wording().of_coefficient(own) for name, own in picked.items()}
-        return rows.rename(index=words, level=last), None
-    factor = next(part for part in first.parts if _is_level(part))
-    return rows.set_axis(periods), Wording().of_expression(factor.variable)
+    if is_timeline:
+        factor = next(part for part in shown[0].parts if _is_level(part))
+        return rows.set_axis(_periods(shown)), Wording().of_expression(factor.variable)
+    words = {own.name: Wording().of_coefficient(own) for own in shown}
+    return rows.rename(index=words, level=last), None
 
 
 def _in_order(term: list[Coefficient]) -> list[Coefficient]:

@@ -1,7 +1,7 @@
 """A result table on a screen: aligned text for a terminal, HTML for a notebook or a page."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
 from itertools import pairwise
 from typing import Any
@@ -28,7 +28,7 @@ def as_text(table: ResultTable) -> str:
     columns = []
     for j, header in enumerate(table.headers):
         cells = [" " * (j >= n_names) + cell_text(row[j]) for row in rows]
-        pad = str.ljust if j < n_names else str.rjust
+        pad: Callable[[str, int], str] = str.ljust if j < n_names else str.rjust
         if table.alignment[j] == "c":
             cells, pad = _on_the_point([row[j] for row in rows]), _centred
         cells.insert(0, cell_text(header))

@@ -80,9 +80,9 @@ def latex_lines(parts: Iterable[ResultTable], digits: int) -> Iterator[str]:
         columns = _escaped_columns(part, lambda cell: _latex_cell(cell, digits), "\\textbf{{{}}}")
         for index, row in enumerate(zip(*columns, strict=True)):
             yield middle * (index > 0 and index in part.rules) + _latex_row(row)
-        notes = map(_latex, part.notes)
+        notes = [_latex(note) for note in part.notes]
         if part.booktabs:  # a note of no width cannot stretch the last column
-            notes = (f"\\rlap{{\\footnotesize {note}}}" for note in notes)
+            notes = [f"\\rlap{{\\footnotesize {note}}}" for note in notes]
         closing = [bottom, *(_latex_row([_spanning(note, len(columns), "l")]) for note in notes)]
     yield from [*closing, "\\end{tabular}\n"]
 

@@ -54,7 +54,7 @@ def write_docx(parts: Iterable[ResultTable], stream: BinaryIO, digits: int) -> N
 
 
 def _gathered(parts: Iterable[ResultTable]) -> tuple[ResultTable, list[tuple[Any, ...]]]:
-    tables, rows = [], []
+    tables, rows = [], list[tuple[Any, ...]]()
     for part in map(ResultTable.laid_out, parts):
         if len(rows) + len(part.body) > _MOST_ROWS or not 0 < len(part.headers) <= _MOST_COLUMNS:
             raise ShrinkwoodError(

@@ -39,7 +39,7 @@ def write_table(
     decimal: str = ".",
     digits: int = 4,
 ) -> None:
-    """Write a table in the format that `path` ends with: .csv, .tsv, .xlsx, .md, .tex, .docx, .html.
+    """Write a table as the end of `path` says: .csv, .tsv, .xlsx, .md, .tex, .docx or .html.
 
     The index becomes the first column, unless it only numbers the rows. CSV (also as .csv.gz) and
     xlsx keep every digit; the others show `digits` significant ones. `decimal=","` writes
