@@ -41,6 +41,7 @@ from .trees.boosting.estimators import (
     BoostingClassifier as BoostingClassifier,
     BoostingRegressor as BoostingRegressor,
 )
+from .trees.boosting.survival import BoostingSurvival as BoostingSurvival
 from .trees.forest.estimators import (
     ForestClassifier as ForestClassifier,
     ForestRegressor as ForestRegressor,

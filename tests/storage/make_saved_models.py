@@ -20,6 +20,7 @@ from shrinkwood.storage.migrations import current_version
 SAVED = Path(__file__).parent / "saved"
 NUMBER, CLASS, CLASSES, COUNT = (f"{y} ~ scale(x) + z + g" for y in ("y", "yes", "kind", "visits"))
 NO_RESPONSE = "~ x + z + g"
+TIME = "Surv(exposure, treated) ~ x + z"
 TABLES = [
     "average_effect",
     "coef_path",
@@ -50,7 +51,9 @@ KINDS = {
     "logit": lambda: sw.GLM(CLASS, family="logit"),
     "poisson": lambda: sw.GLM(f"{COUNT} + offset(log(exposure))", family="poisson"),
     "multinomial": lambda: sw.GLM(CLASSES, family="multinomial"),
-    "cox": lambda: sw.Cox("Surv(exposure, treated) ~ x + z + strata(g)"),
+    "cox": lambda: sw.Cox(f"{TIME} + strata(g)"),
+    "lasso-cox": lambda: sw.Lasso(TIME, family="cox", cv=3),
+    "boosting-survival": lambda: sw.BoostingSurvival(TIME, n_trees=5),
     "subset": lambda: sw.BestSubset(NUMBER),
     "ridge": lambda: sw.Ridge(NUMBER),
     "lasso": lambda: sw.Lasso(NUMBER, cv=3),

@@ -11,7 +11,7 @@ from shrinkwood.language import LANGUAGES, choose, of_locale
 
 
 class StrictCommand(TyperCommand):
-    """Applies --lang, and refuses an option given twice, of which the parser would keep the last."""
+    """Applies --lang, and refuses an option given twice, of which the parser keeps the last."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         values, _rest, given = self.make_parser(ctx).parse_args(list(args))
