@@ -56,7 +56,7 @@ def test_predictors_come_in_order_with_their_direction_and_size():
 
 def test_a_peak_is_not_told_as_a_slope():
     (sentence,) = reported("y ~ x + I(x^2)", DATA.assign(y=NOISE - 3 * X**2)).page.predictors
-    assert re.search(r"to -?0\.\d+, the prediction of “y” rises .* then falls", sentence)
+    assert re.search(r"to -?0\.\d+, the prediction rises .* then falls", sentence)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -88,7 +88,14 @@ def test_costs_reach_the_first_screen_the_result_and_the_model():
 
 def test_noise_gets_no_story():
     page = reported("idle ~ x + z").page
-    assert (page.leading, page.predictors) == ([], ["No predictor stands out from chance."])
+    assert page.leading == []
+    assert page.predictors == ["No predictor helps these models more than chance would."]
+
+
+def test_a_small_change_on_a_large_base_keeps_its_digits():
+    data = DATA.assign(b=X > 0, y=2000 + 4 * (X > 0) + 0.1 * NOISE)
+    (sentence,) = reported("y ~ b", data).page.predictors
+    assert sentence == "Where “b” is True, the prediction is 2,004, against 2,000 for False."
 
 
 def test_variable_labels_stand_for_names():

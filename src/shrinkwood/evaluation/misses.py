@@ -12,23 +12,27 @@ from shrinkwood.evaluation.cv_results import CVResults
 
 @dataclass(frozen=True)
 class Units:
-    """A response with its transform undone. Under a logarithm, differences are ratios."""
+    """A response with its transform undone. Under a logarithm, differences are ratios.
+
+    `span` is the range of its values, which tells how many digits a prediction needs.
+    """
 
     original: Inverse
+    span: float = np.inf
     is_relative: bool = False
 
     @classmethod
     def of(cls, sample: Sample) -> "Units":
-        as_fitted = cls(Inverse(sample.design.response_name, []))
+        as_fitted = Inverse(sample.design.response_name, [])
         if sample.classes is not None or sample.y.ndim > 1:
-            return as_fitted
+            return cls(as_fitted)
         low, high = sample.y.min(), sample.y.max()
         inverse = inverse_of(sample.design, np.array([low, high]))
         if inverse is None or inverse.has_pole:
-            return as_fitted
+            return cls(as_fitted, high - low)
         first, middle, last = inverse(np.linspace(low, high, 3))
-        is_log = first > 0 and np.isclose(middle / first, last / middle, 1e-9, 0)
-        return cls(inverse, bool(is_log and not inverse.is_linear))
+        is_log = first > 0 and middle > 0 and np.isclose(middle / first, last / middle, 1e-9, 0)
+        return cls(inverse, abs(last - first), bool(is_log and not inverse.is_linear))
 
     @property
     def name(self) -> str:

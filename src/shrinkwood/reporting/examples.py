@@ -6,6 +6,7 @@ from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.examples import Example, examples
 from shrinkwood.evaluation.misses import Units
 from shrinkwood.language import _, localised, number, quote
+from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.page import Block, Item, Section
 
@@ -32,13 +33,14 @@ def examples_section(result: Comparison) -> Section:
         blocks.append(_("Reasons are on the scale of {response}.", response=fitted))
     for own in found:
         reasons = [_reason(evidence.table, units, own, name) for name in own.reasons]
-        blocks.append(Item(_outcome(own), " · ".join(reasons)))
+        outcome = _outcome(own, units) if own.had_event is None else survival.outcome(evidence, own)
+        blocks.append(Item(outcome, " · ".join(reasons)))
     return Section("rows", title, blocks)
 
 
-def _outcome(example: Example) -> str:
+def _outcome(example: Example, units: Units) -> str:
     if example.of is None:
-        predicted, observed = roughly(example.predicted), as_typed(example.observed)
+        predicted, observed = roughly(example.predicted, units.span), as_typed(example.observed)
     else:
         level, observed = quote(label(example.of)), quote(label(example.observed))
         predicted = _("{share} for {level}", share=share(example.predicted), level=level)

@@ -1,5 +1,6 @@
 """Columns and their values as a reader knows them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -58,14 +59,19 @@ def as_typed(value: Any) -> str:
     return localised(f"{value:.4g}") if 1e-4 <= abs(value) < 9999 else number(value, 4)
 
 
-def roughly(value: float) -> str:
-    """Three significant digits: an estimate of 157,342 is worded 157,000."""
-    return number(float(f"{value:.3g}"))
+def roughly(value: float, span: float = math.inf) -> str:
+    """Three significant digits, as in 157,000, or more if such values differ only by `span`."""
+    digits = 3 + int(math.log10(abs(value) / span)) if 0 < span < abs(value) < math.inf else 3
+    return number(float(f"{value:.{digits}g}"), digits)
 
 
 def share(value: float) -> str:
     """With a decimal where a whole percentage would say too little."""
     return percent(value, int(abs(value) < 0.0995 or 0.99 < value < 1))
+
+
+def p_value(p: float) -> str:
+    return localised("< 0.001" if p < 0.001 else "" if np.isnan(p) else f"{p:.3f}")
 
 
 def signed(text: str) -> str:

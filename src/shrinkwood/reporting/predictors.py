@@ -1,10 +1,13 @@
 """The second answer of a report: what the predictions come from, with direction and size."""
 
+from pandas.api.types import is_bool_dtype
+
 from shrinkwood.design.table import Table
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.influences import Influence
 from shrinkwood.evaluation.misses import Units
-from shrinkwood.language import _, deferred, number, percent, quote, quote_all
+from shrinkwood.language import _, deferred, quote, quote_all
+from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.verdict import response_title
 
@@ -19,13 +22,13 @@ _DIPS = deferred(
     " {x2}."
 )
 _LEVELS = deferred("Where {name} is {x1}, {outcome} is {y1}, against {y0} for {x0}{change}.")
-_FLAT = deferred("{name} matters only at its extremes, or together with other predictors.")
+_FLAT = deferred("On average, {name} hardly moves the prediction over its usual range.")
 
 
 def summary(result: Comparison, influences: list[Influence]) -> tuple[list[str], list[str], str]:
     """The leading predictors' names, a sentence on each, and how to read those."""
     if not (influences and result.evidence.beats_baseline):
-        return [], [_("No predictor stands out from chance.")], ""
+        return [], [_("No predictor helps these models more than chance would.")], ""
     table = result.evidence.table
     note = _(
         "The most important first. Each moves over its usual range while the others stay as they"
@@ -63,22 +66,23 @@ def _movement(result: Comparison, influence: Influence, name: str) -> str:
     points, response = influence.points, response_title(result)
     first, second = points[0].prediction, points[1].prediction
     words = {"name": name, "change": ""}
-    if influence.of is None:
-        words["outcome"] = _("the prediction of {response}", response=response)
+    if result.evidence.sample.task == "survival":
+        words["outcome"] = survival.risk_name(result.evidence)
+    elif influence.of is None:
+        words["outcome"] = _("the prediction")
     else:
         outcome = _("the probability that {response} is {level}")
         words["outcome"] = outcome.format(response=response, level=quote(influence.of))
-    if Units.of(result.evidence.sample).is_relative:
+    units = Units.of(result.evidence.sample)
+    if units.is_relative:
         words["change"] = f" ({signed(share(second / first - 1))})"
+    is_yes_or_no = is_bool_dtype(result.evidence.table.series(influence.variable))
     for k, (value, prediction) in enumerate(points):
-        words[f"x{k}"] = quote(value) if influence.is_factor else as_typed(value)
-        words[f"y{k}"] = roughly(prediction) if influence.of is None else share(prediction)
-    if words["y0"] == words["y1"]:  # a small change on a large base needs more digits
-        write = number if influence.of is None else percent
-        words |= {
-            f"y{k}": write(point.prediction, 6 if influence.of is None else 2)
-            for k, point in enumerate(points)
-        }
+        shown = bool(value) if is_yes_or_no and not influence.is_factor else value
+        words[f"x{k}"] = quote(shown) if influence.is_factor else as_typed(shown)
+        words[f"y{k}"] = (
+            roughly(prediction, units.span) if influence.of is None else share(prediction)
+        )
     if words["y0"] == words["y1"]:
         template = _FLAT
     elif influence.is_factor or (influence.curve is not None and len(influence.curve) == 2):
