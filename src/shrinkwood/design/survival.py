@@ -37,7 +37,10 @@ class Survival(Response):
     function = "Surv"
     n_operands = 2
     per_row = ("y", "event")
-    mismatch = "This model cannot take censored times such as {name}. Use a survival model."
+    mismatch = (
+        "This model cannot take censored times such as {name}. Use Cox, BoostingSurvival, or Lasso"
+        " with family='cox'."
+    )
 
     @classmethod
     def read(cls, reading: Reading, *operands: Vector) -> Self:

@@ -71,7 +71,8 @@ def concordance(
     stratum = np.zeros(n, np.int64) if stratum is None else stratum.astype(np.int64)
     key = 2 * (stratum * n + time_ranks(time)[1]) + ~event  # censoring outlasts a tied event
     order = np.argsort(key)
-    levels, rank = np.unique(risk[order], return_inverse=True)
+    # A matrix product may round the scores of identical rows differently.
+    levels, rank = np.unique(risk[order].round(10), return_inverse=True)
     own = np.ones(n) if weights is None else weights[order].astype(float)
     key, stratum, event = key[order], stratum[order], event[order]
 

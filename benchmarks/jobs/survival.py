@@ -1,0 +1,39 @@
+"""Cox's regression, against R's survival."""
+
+import numpy as np
+import pandas as pd
+
+import shrinkwood as sw
+from benchmarks.harness import job, python, r
+
+
+def lifetimes(n, p):
+    """Whole days, so that times are tied; about a third are censored."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n, p))
+    failure = rng.exponential(365 * np.exp(X @ np.linspace(-0.3, 0.3, p)))
+    end = rng.exponential(730, n)
+    data = pd.DataFrame(X).add_prefix("x")
+    return data.assign(time=np.ceil(np.minimum(failure, end)), event=(failure <= end) * 1)
+
+
+def runners(data):
+    formula = "Surv(time, event) ~ ."
+    return {
+        "shrinkwood": python(
+            lambda: sw.Cox(formula).fit(data), lambda model: model.fit_stats()["loglik"]
+        ),
+        "survival": r("survival", f"coxph({formula}, data)", quality="fit$loglik[2]", data=data),
+    }
+
+
+@job("cox", quality="log-likelihood", floor=6, goal=15)
+def tied_times():
+    """Cox's regression with Efron's ties and the concordance: 200,000 × 20"""
+    return runners(lifetimes(200_000, 20))
+
+
+@job("cox-small", quality="log-likelihood", floor=1)
+def few_rows():
+    """Cox's regression: 400 × 7"""
+    return runners(lifetimes(400, 7))

@@ -1,0 +1,266 @@
+"""Cox's regression of times to an event."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from shrinkwood.design.response import Task
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+from shrinkwood.estimator.survival import RiskScored
+from shrinkwood.families import Family
+from shrinkwood.families.cox import ProportionalHazards, events_of
+from shrinkwood.inference.sandwich import sum_by
+from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.linear.cox.errors import ERRORS, with_errors
+from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, Residuals
+from shrinkwood.linear.cox.solver import (
+    Maximum,
+    PartialLikelihood,
+    centred_and_factor,
+    unbounded_terms,
+)
+from shrinkwood.linear.cox.summary import cox_summary
+from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.hypotheses import joint_wald
+from shrinkwood.linear.identification import identified
+from shrinkwood.linear.model import Inferential, optional_statistics
+from shrinkwood.linear.rows import refuse_wide
+from shrinkwood.numerics.censored import concordance
+from shrinkwood.numerics.products import root_weighted, weighted
+from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.threads import single_blas
+
+
+class Cox(RiskScored, Inferential):
+    """Proportional hazards for right-censored times, with the inference of R's coxph.
+
+    Args:
+        formula: such as "Surv(week, arrest) ~ age + prio". Each level of "+ strata(g)" has a
+            baseline hazard of its own.
+        ties: "efron" or "breslow", the rule for events at the same time.
+        weights: a column of case weights, as in R.
+        se: "classical", "hc0" (R's robust errors) or "hc1". None means "hc0" with weights, and
+            otherwise "classical".
+        cluster: a column whose rows may be correlated. The errors are R's; with few clusters,
+            p-values and intervals are corrected as for `OLS`.
+        panel, missing, n_jobs: as for `OLS`.
+
+    Attributes:
+        coef_: the logs of hazard ratios. `predict` gives the columns times these: higher is riskier.
+        aliased_: the columns that others, or the strata, explain entirely.
+        separated_: the terms with infinite coefficients. If there are any, the model predicts but
+            refuses inference.
+
+    >>> import shrinkwood as sw
+    >>> model = sw.Cox("Surv(week, arrest) ~ fin + prio").fit(sw.datasets.load("recidivism"))
+    >>> model.coef_table(exponentiate=True)["estimate"].round(2).to_dict()
+    {'fin': 0.67, 'prio': 1.11}
+    """
+
+    ties: str = "efron"
+
+    takes_strata, absorbs, interval_kinds = True, False, ()  # type: ignore[assignment]
+
+    @property
+    def response_task(self) -> Task:
+        return "survival"
+
+    @property
+    def family_object(self) -> Family:
+        return ProportionalHazards()
+
+    @property
+    def _has_intercept(self) -> bool:
+        """The baseline hazard takes its place."""
+        return False
+
+    def _fit(self, sample: Sample) -> None:
+        check_choice("ties", self.ties, ("efron", "breslow"))
+        if self.se is not None:
+            check_choice("se", self.se, ERRORS)
+        n = sample.n if sample.counts is None else float(sample.counts.sum())
+        refuse_wide(sample.design, max(n, sample.n), "Use Ridge or Lasso, with family='cox'.")
+        self.se_ = self.se or ("classical" if sample.prior_weights is None else "hc0")
+        with single_blas:
+            self._maximise(sample, n)
+
+    def _maximise(self, sample: Sample, n: float) -> None:
+        design, (columns, self.qr_) = sample.design, centred_and_factor(sample)
+        basis = identified(self.qr_, design, intercept=False).basis
+        columns = columns @ basis.whitener[1:]
+        maximum = PartialLikelihood(sample, columns, self._is_efron).maximum()
+        self.aliased_ = [design.names[j] for j in np.flatnonzero(~basis.kept[1:])]
+        self.coef_, self.intercept_ = basis.whitener[1:] @ maximum.theta, 0.0
+        self._learn_baseline(sample, self._linear_predictor(sample), efron=self._is_efron)
+
+        self.separated_, n_clusters = [], 0
+        if maximum.drift is None:
+            bread = np.linalg.inv(maximum.information)
+        else:
+            terms = unbounded_terms(maximum.drift, basis, self.qr_, design.term_of)
+            self.separated_ = [design.term_names[term] for term in terms]
+            bread = np.full_like(maximum.information, np.nan)
+        self.estimate_ = Estimate(self.family_object, basis, maximum.theta[:, None], bread, bread)
+        if not self.separated_:
+            self.estimate_, n_clusters = with_errors(
+                self.estimate_, sample, maximum.risks, columns, self.se_, n
+            )
+        self.statistics_ = _statistics(sample, maximum, n) | optional_statistics(True, n_clusters)
+        if basis.rank and not self.separated_:
+            chi2, p_value = joint_wald(self.estimate_, np.eye(basis.rank), maximum.theta)
+            self.statistics_ |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}
+
+    @property
+    def _is_efron(self) -> bool:
+        return self.ties == "efron"
+
+    def _likelihood(self, sample: Sample) -> PartialLikelihood:
+        return PartialLikelihood.of(sample, self.estimate_.basis, self._is_efron)
+
+    def deviance_within(self, sample: Sample, span: np.ndarray) -> float:
+        """That of the best fit to the training rows among the combinations `span` of coordinates."""
+        whole = self._likelihood(sample)
+        return -2 * replace(whole, coordinates=whole.coordinates @ span).maximum().risks.loglik
+
+    def _estimate(self) -> Estimate:
+        self.check_fitted()
+        if self.separated_:
+            raise ShrinkwoodError(
+                f"There is separation: the coefficients of {listed(self.separated_)} are infinite"
+                " and have no standard errors. This happens when a level has no event, or when a"
+                " column puts the events in perfect order. Merge rare levels, leave the term out,"
+                " or use Ridge(family='cox'). The model can still predict."
+            )
+        return self.estimate_
+
+    def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
+        """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
+
+        With `exponentiate`, the estimates and bounds are hazard ratios. Standard errors and tests
+        stay on the log scale, where they hold.
+        """
+        table, bounds = super().coef_table(level), ["estimate", "conf_low", "conf_high"]
+        if exponentiate:
+            with np.errstate(over="ignore"):
+                table[bounds] = np.exp(table[bounds])
+        table.attrs["event"] = self.design_.event_condition
+        return table
+
+    def proportional_hazards(
+        self, data: Any, y: Any = None, *, transform: str = "km", sample_weight: Any = None
+    ) -> pd.DataFrame:
+        """For each term, then for all: the test that its hazard ratio is constant, as R's cox.zph.
+
+        `data` is the training table. A small `p_value` says that the ratio drifts with time, on
+        the scale `transform`: "km", "rank", "identity" or "log". If the model's errors are robust
+        or clustered, so are these tests.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> tests = sw.Cox("Surv(week, arrest) ~ fin + age").fit(data).proportional_hazards(data)
+        >>> (tests["p_value"] < 0.05).to_dict()
+        {'fin': False, 'age': True, 'GLOBAL': False}
+        """
+        return self.proportional_hazards_sample(self._training(data, y, sample_weight), transform)
+
+    def proportional_hazards_sample(self, sample: Sample, transform: str = "km") -> pd.DataFrame:
+        return self._proportionality(sample, transform).tests(self._is_robust())
+
+    def schoenfeld(
+        self, data: Any, y: Any = None, *, transform: str = "km", sample_weight: Any = None
+    ) -> Residuals:
+        """The `points` and `curves` of `plot.proportional_hazards`: coefficients over time.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> sw.Cox("Surv(week, arrest) ~ fin + age").fit(data).schoenfeld(data).points.shape
+        (114, 2)
+        """
+        return self._proportionality(self._training(data, y, sample_weight), transform).residuals()
+
+    def _training(self, data: Any, y: Any, sample_weight: Any) -> Sample:
+        sample = self.read_scored(data, y, sample_weight)
+        if not self.matches_training_data(sample):
+            raise ShrinkwoodError(
+                "Proportional hazards are checked on the rows of the fit. Pass the training table,"
+                " with its sample_weight if it had any."
+            )
+        return sample
+
+    def _proportionality(self, sample: Sample, transform: str) -> Proportionality:
+        check_choice("transform", transform, TRANSFORMS)
+        estimate = self._estimate()
+        if not estimate.basis.rank:
+            raise ShrinkwoodError("This model has no coefficient, so there is nothing to test.")
+        likelihood = self._likelihood(sample.with_design(self.design_))
+        return Proportionality(likelihood, estimate, transform)
+
+    def influence_sample(self, sample: Sample) -> pd.DataFrame:
+        """By row: expected events, martingale and deviance residuals, and Cook's distance."""
+        estimate, likelihood = self._estimate(), self._likelihood(sample.with_design(self.design_))
+        risks, event = likelihood.risks(likelihood.eta(estimate.theta[:, 0])), events_of(sample)
+        scores = weighted(sample.prior_weights, risks.score_residuals(likelihood.coordinates))
+        displacement = np.einsum("ij,ij->i", scores @ estimate.bread, scores)
+        deviance = np.maximum(-2 * (risks.score + xlogy(event, risks.expected)), 0.0)
+        columns = {
+            "cooks_distance": displacement / max(estimate.basis.rank, 1),
+            "fitted": risks.expected,
+            "residual": risks.score,
+            "std_residual": np.copysign(np.sqrt(deviance), risks.score),
+        }
+        return pd.DataFrame(columns, sample.labels)
+
+    def why_no_interval(self) -> str:
+        return (
+            "A risk score has no prediction interval. For the chance of no event by given times,"
+            " use predict_survival(new, times)."
+        )
+
+    def interval_sample(
+        self, sample: Sample, level: float, kind: str = "prediction"
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        raise ShrinkwoodError(self.why_no_interval())
+
+    def summary(self) -> Summary:
+        """The coefficients, hazard ratios and tests, laid out as R does."""
+        return cox_summary(self)
+
+    def _check_state(self) -> None:
+        super()._check_state()
+        if "baseline_hazard_" not in vars(self):
+            raise ShrinkwoodError("The model lacks its baseline hazard.")
+
+
+def _statistics(sample: Sample, maximum: Maximum, n: float) -> dict[str, float]:
+    event, rank, loglik = events_of(sample), len(maximum.theta), maximum.risks.loglik
+    n_events = float(weighted(sample.counts, event).sum())
+    chi2 = max(2 * (loglik - maximum.null_loglik), 0.0) if rank else np.nan
+    score_chi2 = maximum.score_chi2 if rank else np.nan
+    ranking = concordance(sample.y, event, maximum.eta, sample.weights, sample.stratum)
+    if sample.cluster is not None:
+        influence = sum_by(sample.cluster, ranking.influence)[1]
+    else:
+        influence = root_weighted(
+            None if sample.counts is None else 1 / sample.counts, ranking.influence[:, None]
+        )
+    return {
+        "n": n,
+        "n_events": n_events,
+        "df_resid": n - rank,
+        "df_model": rank,
+        "concordance": ranking.value,
+        "concordance_std_error": float(np.linalg.norm(influence)),
+        "loglik": loglik,
+        "deviance": -2 * loglik,
+        "null_deviance": -2 * maximum.null_loglik,
+        "chi2": chi2,
+        "chi2_p_value": float(joint_p_value(chi2, rank)),
+        "score_chi2": score_chi2,
+        "score_p_value": float(joint_p_value(score_chi2, rank)),
+        "aic": 2 * rank - 2 * loglik,
+        "bic": float(np.log(n_events) * rank - 2 * loglik),
+    }
