@@ -81,6 +81,13 @@ def test_classes_and_cutpoints_get_rows():
     assert {"age", "2. HS Grad · age"} <= set(names)
 
 
+def test_a_survival_model_gives_its_events_and_strata():
+    prison = sw.datasets.load("recidivism")
+    model = sw.Cox("Surv(week, arrest) ~ age + strata(fin)").fit(prison)
+    cells = column(sw.regression_table(model, exponentiate=True), "(1)")
+    assert (cells["Events"], cells["Strata"]) == (str(prison["arrest"].sum()), "fin")
+
+
 @pytest.fixture(scope="module")
 def awkward():
     model = sw.OLS("wage ~ age + I(age^2) + education | year", cluster="year").fit(WAGE)

@@ -276,6 +276,12 @@ def _about_models(
     for factor in dict.fromkeys(name for own in absorbed for name in own):
         answers = (_("Yes") if factor in own else _("No") for own in absorbed)
         yield [_("Fixed effects: {name}", name=factor), *answers]
+    strata = [
+        ", ".join(wording.of_expression(formula.expressions[name]) for name in formula.strata)
+        for formula in (column.design.formula for column in columns)
+    ]
+    if any(strata):
+        yield [_("Strata"), *strata]
     weights = [column.model.weights for column in columns]
     if any(own is not None for own in weights):
         named = (

@@ -10,10 +10,15 @@ import pandas as pd
 from scipy.linalg import null_space
 from sklearn.base import clone
 
+from shrinkwood.design.formula import response_of
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survival import Survival
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.wald import Wald, joint_p_value
 from shrinkwood.linear.basis import null_relations, solve
+from shrinkwood.linear.cox.model import Cox
+from shrinkwood.linear.cox.solver import informative_weights, within_strata
 from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.within import Within, factors_of, screening_of
@@ -40,7 +45,7 @@ class _Step(NamedTuple):
 def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.DataFrame:
     """Test nested models against each other or, given one model, its terms in sequence.
 
-    Models are formulas (fitted by `OLS`), or `OLS` or `GLM` estimators in any order. All are
+    Models are `OLS`, `GLM` or `Cox` estimators in any order, or formulas for them. All are
     refitted on the `n` rows that all can use, and listed from the smallest. Each row tests what
     it adds to the one above: least squares by F, with the variance of the largest model, and a
     GLM by the likelihood ratio. If the largest model has robust or clustered errors, the tests
@@ -107,9 +112,12 @@ def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
     for model in models:
         if not isinstance(model, str | Inferential):
             raise ShrinkwoodError(
-                f"anova compares formulas, OLS or GLM models, not a {type(model).__name__}."
+                f"anova compares formulas, OLS, GLM or Cox models, not a {type(model).__name__}."
             )
-    template = next((model for model in models if not isinstance(model, str)), OLS())
+    template = next((model for model in models if not isinstance(model, str)), None)
+    if template is None:
+        response = response_of(models[0])
+        template = Cox() if response and response.operation == Survival.function else OLS()
     return [
         clone(template).set_params(formula=model) if isinstance(model, str) else clone(model)
         for model in models
@@ -126,6 +134,8 @@ def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
     ranks = np.cumsum(basis.kept)[design.layout.starts]
     if model.family_object.is_least_squares:
         deviances = [_deviance(model) + np.sum(estimate.theta[rank:] ** 2) for rank in ranks]
+    elif isinstance(model, Cox):
+        deviances = [model.deviance_within(sample, identity[:, :rank]) for rank in ranks]
     elif design.absorbed:
         masks = (np.arange(len(design.names)) < stop for stop in design.layout.starts)
         found = (
@@ -161,7 +171,7 @@ def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]]
     """The function that fits only the terms at some positions."""
     estimate, design, qr = model.estimate_, model.design_, model.qr_
     whole, family = estimate.basis, estimate.family
-    if not (family.is_least_squares or design.absorbed):
+    if not (family.is_least_squares or design.absorbed or isinstance(model, Cox)):
         rows = model._blocks(sample.with_classes_present(), reuse=True)
         likelihood, qr = likelihood_of(family, rows), factorise(rows)
     relations, aliased = null_relations(qr, whole), np.flatnonzero(~whole.kept[1:]) + 1
@@ -174,6 +184,8 @@ def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]]
         if family.is_least_squares:
             lost = estimate.theta - span @ (span.T @ estimate.theta)
             deviance = _deviance(model) + np.sum(lost**2)
+        elif isinstance(model, Cox):
+            deviance = model.deviance_within(sample, span)
         elif design.absorbed:
             fit = maximise_absorbing(Within(sample, model.n_jobs), family, mask)
             deviance = fit.maximum.deviance / estimate.weight_unit
@@ -223,6 +235,13 @@ def _embedding(
             np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
         ),
     }
+    if isinstance(small, Cox) and isinstance(large, Cox):
+        ours, theirs = outcomes_of(small_rows), outcomes_of(large_rows)
+        differences["events"] = not np.array_equal(ours["event"], theirs["event"])
+        differences["strata"] = not np.array_equal(
+            *(pd.factorize(o["stratum"])[0] for o in (ours, theirs))
+        )
+        differences["rules for ties"] = small.ties != large.ties
     for what in filter(differences.get, differences):
         raise ShrinkwoodError(f"{pair} are not nested: they have different {what}.")
     inner, outer = small.estimate_.basis, large.estimate_.basis
@@ -231,6 +250,8 @@ def _embedding(
         gap += 0.0 if offset is None else sign * offset
     columns = [outer.of(dense(large_rows)), inner.of(dense(small_rows)), gap]
     matrix, holds_effects = np.column_stack(columns), True
+    if isinstance(large, Cox):
+        matrix = within_strata(large_rows, matrix)[informative_weights(large_rows) > 0]
     if large.absorbed_factors:
         lines, factors = np.ascontiguousarray(matrix.T), factors_of(large_rows)
         Demeaner(factors, large.n_jobs).demean(lines)
