@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.table import Factor
+from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation import diagnostics
 from shrinkwood.evaluation.decisions import (
@@ -31,7 +32,7 @@ class Comparison:
     Attributes:
         table: by model, each held-out measure and its `_se`, the same on training rows (`train_`),
             interval `coverage` and `width`, the `gap` in loss to the best, and any `failure`.
-        recommended: the simplest model whose gap is within one standard error.
+        recommended: the simplest model whose gap is within one standard error and 2% of the loss.
         most_accurate: the model with the lowest held-out loss.
         models: each model refitted on all rows.
         formula: the formula, less the columns set aside.
@@ -77,7 +78,8 @@ class Comparison:
     def calibration(self, model: str | None = None, *, by: str | None = None) -> pd.DataFrame:
         """Predicted probabilities beside the shares observed on held-out rows, in bins of `n` rows.
 
-        With `by`, each `group` of that column has its own bins.
+        With `by`, each `group` of that column has its own bins. For censored times, they are the
+        probabilities of the event by the horizon, `time`.
         """
         cv_results, model = self.evidence.cv_results, model or self.recommended
         if by is None:
@@ -162,6 +164,9 @@ class Comparison:
             shown.drop(failed.index),
             f"Recommended: {self.recommended}\nMost accurate: {self.most_accurate}",
         ]
+        if sample.task == "survival":
+            event, horizon = sample.design.event_condition, FollowUp.of(sample).horizon
+            blocks.insert(1, f"The event is {event}. Brier scores run up to time {horizon:g}.")
         if sample.n_classes == 2:
             blocks.insert(1, positive_class_line(np.asarray(sample.classes)[sample.positive]))
         blocks += [f"{name} could not be fitted. {reason}" for name, reason in failed.items()]

@@ -23,6 +23,7 @@ from shrinkwood.runtime.progress import progress
 
 ROWS_EXPLAINED = 2_000
 _TRAINING_ROWS_SCORED = 5_000
+_MOST_GIVEN_UP = 0.02  # of the best loss: on few rows, a gap within its error can still be costly
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,20 @@ class CVResults:
         return self.predictions[name]
 
     def simplest_as_good(self, names: list[str]) -> str:
-        """The first of `names` whose loss is within one standard error of the best of them."""
+        """The first of `names` whose loss is within one standard error, and 2%, of the best."""
         losses = {name: self.scorer.loss(self.predictions[name]) for name in names}
         best = min(names, key=lambda name: self.scorer.mean(losses[name]).value)
-        own, round_off = self.scorer.mean(losses[best]), 1e-12 * np.var(self.scorer.y)
+        own, round_off = self.scorer.mean(losses[best]), self.scorer.round_off
         for name in names:
             if name != best and self._is_worse_than_baseline(name):
                 continue
             gap = self.scorer.mean(losses[name] - losses[best])
             # One disastrous fold inflates the error of a gap more than the gap itself. It must
             # not buy a tie, so the error counts for at most twice that of the best model's loss.
-            if gap.value <= np.nan_to_num(min(gap.error, 2 * own.error)) + round_off:
+            allowance = np.nan_to_num(min(gap.error, 2 * own.error))
+            if name != "baseline":  # which is beaten only by more than chance
+                allowance = min(allowance, _MOST_GIVEN_UP * abs(own.value))
+            if gap.value <= allowance + round_off:
                 return name
         return best
 
