@@ -24,6 +24,7 @@ QUICK = {"cv": 3, "n_trees": 20, "n_estimators": 5, "n_clusters": 3}
 QUICK_BY_NAME = {
     "boosting": {"n_trees": 30},
     "causal-forest": {"n_trees": 100},
+    "dml": {"learner": "ols"},
     "svm": {"cv": 2, "cost": [1, 4]},
     "mlp": {"penalty": 1.0, "max_iter": 40},
 }
@@ -50,16 +51,22 @@ def with_formula(case, predictors="x + z + g"):
     model = bare(case)
     if "treatment" in model.honoured_roles:
         model.set_params(treatment="treated")
-    return model.set_params(formula=f"{RESPONSES[CASES[case][1]]} ~ {predictors}")
+    response = "exp(y / 4)" if CASES[case][0] == "gamma" else RESPONSES[CASES[case][1]]
+    return model.set_params(formula=f"{response} ~ {predictors}")
 
 
 every_model = pytest.mark.parametrize("name", CASES)
+every_model_of_rows = pytest.mark.parametrize(
+    "name", [case for case, (name, _) in CASES.items() if name != "dml"]
+)
 every_predictor = pytest.mark.parametrize(
     "name", [case for case, (name, _) in CASES.items() if MODELS[name].rank is not None]
 )
 
 
 def output(model, data):
+    if isinstance(model, sw.DML):  # it has no result for a row
+        return np.asarray(model.average_effect())
     for method in ("predict_proba", "predict", "transform"):
         if hasattr(model, method):
             return np.asarray(getattr(model, method)(data), dtype=float)
@@ -91,7 +98,7 @@ def test_every_exported_estimator_is_in_the_registry():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [name for name in CASES if "causal" not in name])
+@pytest.mark.parametrize("name", [name for name in CASES if not bare(name).predicts_effects])
 def test_scikit_learn_checks(name):
     model = bare(name)
     failed = {}
@@ -109,11 +116,12 @@ def test_scikit_learn_checks(name):
 def test_shared_defaults(name):
     parameters = signature(type(bare(name))).parameters
     assert next(iter(parameters)) == "formula" or name.startswith(("bagging", "ensemble"))
-    for setting, default in {"random_state": 0, "n_jobs": -1, "missing": "drop"}.items():
+    missing = "impute" if name.startswith("ensemble") else "drop"
+    for setting, default in {"random_state": 0, "n_jobs": -1, "missing": missing}.items():
         assert setting not in parameters or parameters[setting].default == default
 
 
-@every_model
+@every_model_of_rows
 def test_columns_and_levels_are_matched_by_name(name, data):
     model = with_formula(name).fit(data)
     expected = output(model, data)
@@ -127,7 +135,7 @@ def test_columns_and_levels_are_matched_by_name(name, data):
         output(model, data.assign(g="zz"))
 
 
-@every_model
+@every_model_of_rows
 def test_a_row_alone_gets_the_same_result(name, data):
     model = with_formula(name, "I(scale(x)^2) + poly(z, 2) + x + g").fit(data)
     whole = output(model, data)
@@ -182,7 +190,7 @@ def test_a_constant_column_does_no_harm(name, data):
 def test_incomplete_rows_keep_their_place(name, data):
     gappy = data.assign(x=data["x"].mask(data.index % 10 == 3))
     model = with_formula(name).fit(gappy)
-    if model.design_.missing == "keep":
+    if model.design_.missing in ("keep", "impute"):
         assert model.n_dropped_ == 0
         assert np.isfinite(output(model, gappy)).all()
         return
@@ -237,7 +245,7 @@ def takes_offset(model, data):
 
 
 def predicts_effects(model, data):
-    assert abs(model.predict(data).mean()) < 1  # the treatment does nothing
+    assert abs(model.average_effect()["estimate"]) < 1  # the treatment does nothing
 
 
 def has_coefficients(model, data):

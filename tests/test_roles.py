@@ -83,6 +83,8 @@ def build(name, role=None):
         settings["criterion"] = "cv"
     if name == "CausalForest":
         settings |= {"treatment": "arm", "min_leaf": 2, "n_trees": 50}
+    if name == "DML":
+        settings |= {"treatment": "arm", "learner": "ols", "repeats": 1}
     if name == "Ensemble" and role == "offset":
         settings["estimators"] = ["ols"]
     if role in COLUMNS:
@@ -107,6 +109,8 @@ def predictions(model, rows=NEW):
 
 def trace(model):
     """What a user can see of a fit: predictions, errors, and what held-out rows said."""
+    if isinstance(model, sw.DML):
+        return model.average_effect()
     seen = [getattr(model, name, []) for name in ("oob_loss_", "sdev_", "inertia_")]
     if type(model).__name__ not in UNSUPERVISED:
         seen.append(predictions(model))
@@ -224,7 +228,7 @@ def refusal(tool, name):
         return "selects terms"
     if name in UNSUPERVISED or (tool is bias_variance and classifies(name)):
         return "regressor" if tool is bias_variance else name
-    if name == "CausalForest" and tool not in (importance, partial_dependence):
+    if name == "DML" or (name == "CausalForest" and tool not in (importance, partial_dependence)):
         return "treatment"
     return None
 

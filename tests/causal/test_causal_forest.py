@@ -136,7 +136,7 @@ def test_a_dose_has_an_effect_per_unit():
 )
 def test_no_overlap_is_refused_by_name(treatment, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
-        fit(confounded(0).assign(w=treatment))
+        fit(confounded(0).assign(w=treatment)).average_effect()
 
 
 def test_a_rare_but_random_treatment_is_accepted():
@@ -170,7 +170,7 @@ def test_a_randomised_trial_is_accepted_whatever_its_factors(shape):
 )
 def test_a_real_void_among_many_levels_is_still_refused(eligible, message):
     with pytest.raises(sw.ShrinkwoodError, match=f"do not overlap.*{message}"):
-        fit(villages(0).assign(w=lambda d: d["w"] * eligible(d)))
+        fit(villages(0).assign(w=lambda d: d["w"] * eligible(d))).average_effect()
 
 
 def test_levels_whose_rates_merely_differ_are_accepted():
