@@ -238,7 +238,11 @@ def learn_policy(
             "A rule chooses between two arms, so it cannot follow from a dose or an instrument."
             " Fit the model on a treatment with two values."
         )
-    model.check_overlap("all")
+    if "all" not in model.usable_targets():
+        raise ShrinkwoodError(
+            "A rule must know the effect on every row, but treated and untreated rows do not"
+            " overlap everywhere; summary() says where. Fit the model without those rows."
+        )
     sample, sampling = model.training_rows(data), contrast.sampling
     units = sample.n if sampling.clusters is None else len(np.unique(sampling.clusters))
     if units < _LEAST_UNITS:

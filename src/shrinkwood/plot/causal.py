@@ -13,7 +13,7 @@ from shrinkwood.causal.policy import Policy
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.table import Factor
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _, percent
+from shrinkwood.language import _, number, percent
 from shrinkwood.plot.canvas import (
     LEGEND_ABOVE,
     literal,
@@ -139,25 +139,19 @@ def propensities(model: Any, *, arm: Any = None, ax: Axes | None = None) -> Figu
     if contrast.labels is None:
         raise ShrinkwoodError("A dose has no chance of treatment. See plot.balance.")
     figure, ax = panel(ax)
-    edges = np.linspace(0, 1, 41)
+    edges, sizes = np.linspace(0, 1, 41), contrast.sampling.counts
     for own, sign, colour in (1, 1, BLUE), (0, -1, ORANGE):
         rows = contrast.compared & (contrast.treatment == own)
-        weights = contrast.sampling.weights[rows]
-        shares = np.histogram(contrast.propensity[rows], edges, weights=weights / weights.sum())[0]
+        counts = np.histogram(contrast.propensity[rows], edges, weights=sizes[rows])[0]
         name = literal(f"{model.treatment_name()} = {contrast.labels[own]}")
-        ax.bar(edges[:-1], sign * shares, 0.023, align="edge", color=colour, label=name)
-    # A root scale shows the few rows that a thin overlap rests on.
-    ax.set_yscale(
-        "function", functions=(lambda y: np.sign(y) * np.abs(y) ** 0.5, lambda y: y * np.abs(y))
-    )
-    low, high = ax.get_ylim()
-    ticks = [sign * tick for sign in (-1, 1) for tick in (0.01, 0.05, 0.1, 0.25, 0.5, 1)]
-    ax.set_yticks([0, *(tick for tick in ticks if low <= tick <= high)])
+        ax.bar(edges[:-1], sign * counts, 0.023, align="edge", color=colour, label=name)
+    # A logarithmic scale shows the few rows that a thin overlap rests on.
+    ax.set_yscale("symlog", linthresh=1, linscale=0.5)
     ax.axhline(0, color=INK, lw=0.7)
-    write_ticks(ax.yaxis, lambda share: percent(abs(share)))
+    write_ticks(ax.yaxis, lambda count: number(abs(count)))
     write_ticks(ax.xaxis, percent)
     ax.set(xlim=(0, 1), xlabel=_("Chance of treatment, given the controls"))
-    ax.set_ylabel(_("Share of the arm"))
+    ax.set_ylabel(_("Rows"))
     ax.legend(**LEGEND_ABOVE)
     return figure
 

@@ -74,6 +74,15 @@ def effect_report(
 
 
 def _headline(study: Study) -> str:
+    claim = _claim(study)
+    if study.labels and study.target == "treated":
+        return _("Among the treated, {claim}", claim=claim)
+    if study.labels and study.target == "overlap":
+        return _("Where the arms overlap, {claim}", claim=claim)
+    return claim
+
+
+def _claim(study: Study) -> str:
     name, effect = titled_column(study.table, study.dml.treatment_name()), study.effect
     outcome = sections.outcome_name(study)
     if study.labels:

@@ -26,7 +26,7 @@ _MOST_PREDICTORS = 20
 
 
 def amount(value: float) -> str:
-    return roughly(value).replace("-", "−")
+    return (number(value) if abs(value) < 1000 else roughly(value)).replace("-", "−")
 
 
 def is_clear(effect: pd.Series) -> bool:
@@ -97,14 +97,14 @@ def balance_section(study: Study) -> Section:
         blocks += [
             _(
                 "Each row is weighted by its chance of treatment, so that the two arms resemble"
-                " each other. Uneven weights cost precision: the effective rows are as many as would"
-                " give the same precision with equal weights."
+                " each other. Uneven weights cost precision: the effective rows are as many as"
+                " would give the same precision with equal weights."
             ),
             ResultTable.from_rows(headers, rows),
         ]
         caption = _(
             "Where one arm has bars and the other has none, rows have nobody to be compared with."
-            " The vertical scale magnifies small shares."
+            " The vertical scale magnifies small counts."
         )
         blocks += pictured(caption, plot.propensities, study.dml)
         headers = [_("Control"), *arms, _("Gap as observed"), _("Gap after weighting")]
