@@ -297,7 +297,7 @@ def _about_models(
     yield [_("Standard errors"), *(column.errors(wording) for column in columns)]
     counts = [number(column.stats.get("n_clusters", np.nan)) for column in columns]
     if any(counts):
-        yield [_("Number of clusters"), *(count and Cell(count) for count in counts)]
+        yield [_("No. of clusters"), *(count and Cell(count) for count in counts)]
 
 
 def _notes(
