@@ -10,6 +10,7 @@ from shrinkwood.audit.inputs import Shortfall
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.measures import MEASURES
+from shrinkwood.evaluation.scores import Scorer
 
 _SHRUNK = ("subset", "lasso", "elastic-net", "ridge")
 _FLEXIBLE = ("gam", "tree", "knn", "pnn", "bagging", "forest", "boosting", "svm", "mlp", "ensemble")
@@ -36,15 +37,24 @@ def linear_shortfall(
         held_out, training = table.loc[plain, [measure, f"train_{measure}"]]
         power = MEASURES[measure].power
         least += max(0, held_out**power - training**power) / 2
-    gains = [scorer.mean(losses[to_beat] - losses[name]) for name in flexible]
     least = max(least, 1e-9 * table.loc["baseline", "gap"])  # exact fits differ by round-off
-    if not any(gain.value > least and gain.value > 2 * gain.error for gain in gains):
+    if not any(_is_beaten(scorer, losses[to_beat], losses[name], least) for name in flexible):
         return None
     try:
         curved = curved_columns(additive())
     except ShrinkwoodError:  # a table that no additive model takes
         curved = []
     return Shortfall(plain if plain in fitted else line, best, curved)
+
+
+def _is_beaten(scorer: Scorer, loss: np.ndarray, rival: np.ndarray, least: float) -> bool:
+    """Each fold's gain is relative to its losses, or one that is far larger would hide the rest."""
+    if scorer.mean(loss - rival).value <= least:
+        return False
+    fold = scorer.fold
+    scale = np.bincount(fold, loss + rival)[fold] / np.bincount(fold)[fold]
+    gain = scorer.mean((loss - rival) / np.where(scale > 0, scale, 1))
+    return bool(gain.value > 2 * gain.error)
 
 
 def curved_columns(model: Any) -> list[str]:

@@ -142,9 +142,9 @@ def calibration_by(result: "Comparison", by: str, *, model: str | None = None) -
     highest = max(bins[name][["predicted", "observed"]].max(axis=None) for name in names)
     ax.plot(*[[0, min(1.0, 1.15 * highest)]] * 2, color=GREY, lw=0.8)
     for position, name in enumerate(names):
-        style = _style(table, name, position) | {"marker": MARKERS[position % len(MARKERS)]}
+        style = _style(table, name, position)
         x, y, error = (bins[name][key] for key in ("predicted", "observed", "std_error"))
-        ax.plot(x, y, ms=4, **style)
+        ax.plot(x, y, marker=MARKERS[position % len(MARKERS)], ms=4, **style)
         ax.vlines(x, y - error, y + error, color=style["color"], lw=0.8, alpha=0.5)
     ax.set(xlabel=_("Predicted probability"), ylabel=_("Observed share"))
     _in_percent(ax.xaxis)
