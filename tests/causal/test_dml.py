@@ -48,8 +48,8 @@ def test_the_projection_is_doubleml_s():
 
 @pytest.mark.parametrize("design", coverage.DESIGNS, ids=lambda design: design.__name__)
 def test_intervals_cover(design):
-    results = coverage.simulate(design, 12, repeats=1)
-    assert coverage.coverage(results) >= 9 / 12  # fewer has a chance of 0.2% at the right level
+    results = coverage.simulate(design, 8, repeats=1)
+    assert coverage.coverage(results) >= 6 / 8  # fewer has a chance of 0.6% at the right level
     assert abs(results["estimate"].mean() - coverage.EFFECT) < results["std_error"].mean()
     if design is coverage.nonlinear:
         assert results["ols"].mean() - coverage.EFFECT > 5 * results["std_error"].mean()

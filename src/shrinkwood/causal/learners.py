@@ -24,6 +24,9 @@ _ROWS_PER_SMOOTH_COLUMN = 20
 _MOST_SMOOTH_COLUMNS = 30
 # The one-standard-error rule shrinks more, and the confounding that it leaves biases the effect.
 _SETTINGS = {"rule": "min", "cv": 5}
+_LONG_TABLE = 20_000
+# Longer steps and smaller trees take half the time there, and explain almost as much.
+_ON_LONG_TABLES = {"boosting": {"learning_rate": 0.15, "max_leaves": 16}}
 
 
 class Nuisance(NamedTuple):
@@ -128,6 +131,8 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
                 f" learner each, as in learner={{'outcome': 'ols', 'treatment': {name!r}}}."
             )
         settings = _SETTINGS | dict(entry.comparing) | {"random_state": seed}
+        if sample.n > _LONG_TABLE:
+            settings |= _ON_LONG_TABLES.get(name, {})
         team[name] = make_model(name, own, 2, **settings)
     return team
 

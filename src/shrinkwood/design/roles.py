@@ -9,7 +9,7 @@ import pandas as pd
 from shrinkwood.design.response import baseline_index, baseline_of, code_classes
 from shrinkwood.design.table import Table, as_factor, as_frame, kind_of, label
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
-from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.errors import ShrinkwoodError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,8 +17,8 @@ class Roles:
     """As a user names them, each is a column's name or its values; None where there is none.
 
     In a `Sample`, each is an array whose first axis is the rows: positive `weights`; integer codes
-    for `groups` and `cluster`; numbers for the others. A treatment of two arms is 0 for the
-    baseline and 1 for the other. `cluster` may list several columns, and is then a matrix. `panel`
+    for `groups` and `cluster`; numbers for the others. A treatment's arms are numbered from
+    0, which is the baseline. `cluster` may list several columns, and is then a matrix. `panel`
     names a unit and a time, which only serve to read lags: a `Sample` does not hold it.
     """
 
@@ -124,17 +124,13 @@ def coded_role(role: str, values: Vector, name: str) -> np.ndarray:
 
 
 def coded_treatment(values: Vector, name: str) -> tuple[np.ndarray, list[str] | None]:
-    """A dose, or two arms as 0 and 1 with their labels."""
-    arms = pd.unique(values)
-    if len(arms) != 2:
-        if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
-            raise ShrinkwoodError(
-                f"A treatment compares two arms, but {name!r} has {len(arms):,} ({listed(arms)})."
-                " Keep the rows of two arms at a time; numbers in their place would be read as a"
-                " dose."
-            )
+    """A dose, or arms numbered from 0, the baseline, with their labels."""
+    is_factor = isinstance(values, pd.Series) and kind_of(values, name) == "factor"
+    if not is_factor and len(pd.unique(values)) != 2:
         return as_floats(values, name), None
+    if len(pd.unique(values)) == 1:
+        raise ShrinkwoodError(f"A treatment compares arms, but {name!r} has only one.")
     codes, labels = code_classes(values, name)
     baseline = baseline_index(labels, baseline_of(values))
-    treated = (codes != baseline).astype(np.float64)
-    return treated, [label(labels[baseline]), label(labels[1 - baseline])]
+    order = [baseline, *(k for k in range(len(labels)) if k != baseline)]
+    return np.argsort(order)[codes].astype(np.float64), [label(labels[k]) for k in order]

@@ -26,7 +26,7 @@ class Sample:
         rows: each row's position in the user's table, which has `n_table` rows.
         positions: its position among the `n_complete` rows that a listed fold numbers.
         counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
-        treatment_labels: of a treatment with two arms, the baseline and then the other.
+        treatment_labels: of a treatment with arms, the baseline and then the others.
         mean_weight: of the whole table's prior weights, where this is one partition of it.
         dropped: for each column, how many rows it made incomplete.
         new_levels: of new rows, the levels that the fit never saw among the complete ones.
