@@ -87,10 +87,16 @@ class Design:
     @property
     def event_condition(self) -> str:
         """Of a `Surv` response, what marks an event: "arrest = 1", or the formula's own test."""
-        assert self.formula.response is not None
+        if self.formula.response is None:
+            return f"event = {self.event}"
         event = self.formula.response.arguments[1]
         is_test = event.operation != "column" and self.event == "1"
         return event.name if is_test else f"{event.name} = {self.event}"
+
+    @property
+    def time_name(self) -> str:
+        """Of a `Surv` response."""
+        return self.formula.response.arguments[0].name if self.formula.response else "time"
 
     @property
     def stratum_labels(self) -> list[str]:

@@ -254,4 +254,8 @@ def day_number(text: object, name: str) -> float:
 
 
 def unknown_function(name: str) -> ShrinkwoodError:
+    if name == "cluster":
+        return ShrinkwoodError(
+            "A formula has no function 'cluster'. Name that column in the setting cluster instead."
+        )
     return ShrinkwoodError(f"A formula has no function {name!r}. {suggestion(name, FUNCTIONS)}")

@@ -274,7 +274,7 @@ def complete_rows(
             f"Column {next(iter(lacking))!r} has missing values (NaN). Pass missing='impute', or"
             " use a formula, which leaves incomplete rows out."
         )
-    left = None if task == "unsupervised" else LeftSide(design, table, y, n)
+    left = None if task == "unsupervised" else LeftSide(design, table, y, n, task)
     given = replace(roles, panel=None).given()
     vectors = {role: role_vectors(role, value, table, n) for role, value in given.items()}
     missing = [

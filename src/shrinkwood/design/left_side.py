@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design import proportions, survival  # noqa: F401  (they add to KINDS)
+from shrinkwood.design import proportions  # noqa: F401  (it adds to KINDS)
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import BASES, Expression, without_factor
 from shrinkwood.design.formula import response_of, unknown_column
@@ -22,6 +22,7 @@ from shrinkwood.design.response import (
     infer_task,
     levels_present,
 )
+from shrinkwood.design.survival import Survival, time_and_event
 from shrinkwood.design.syntax import quoted, with_response
 from shrinkwood.design.table import Factor, Table, as_frame, is_dask
 from shrinkwood.design.transforms import State, Values, evaluate, learn_state, rows_reading
@@ -32,16 +33,24 @@ from shrinkwood.errors import ShrinkwoodError, listed
 class LeftSide:
     """The response before its rows are chosen. A formula's and a passed `y` must agree."""
 
-    def __init__(self, design: Design, table: Table | None, y: Any, n: int) -> None:
+    def __init__(
+        self, design: Design, table: Table | None, y: Any, n: int, task: Task | None
+    ) -> None:
         self.design, self.name = design, design.response_name
-        self.passed = None if y is None else as_vector(y, "y", n)
         written = design.formula.response
+        may_be_pair = task == Survival.task and y is not None and not written
+        pair = time_and_event(y) if may_be_pair else {}
+        self.passed = None if y is None or pair else as_vector(y, "y", n)
         self.kind = KINDS.get(written.operation) if written else None
         self.operands: tuple[Expression, ...] = ()
         self.columns: dict[str, Any] = {}
         """The columns that stand alone, as given."""
         self.inputs: dict[str, Any] = {}
         """The columns that are computed with, as numbers or factors."""
+        if pair:
+            self.columns = {name: as_vector(values, name, n) for name, values in pair.items()}
+            self.operands = tuple(Expression("column", name, value=name) for name in pair)
+            return
         if written and table is not None:
             absent = [name for name in written.columns() if name not in table]
             if absent and y is None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.containers import as_column
 from shrinkwood.design.response import (
     Reading,
     Response,
@@ -13,7 +14,7 @@ from shrinkwood.design.response import (
     levels_present,
     response_kind,
 )
-from shrinkwood.design.table import as_factor, kind_of
+from shrinkwood.design.table import as_factor, as_frame, kind_of
 from shrinkwood.design.vectors import Vector, as_floats
 from shrinkwood.errors import ShrinkwoodError, listed
 
@@ -22,6 +23,7 @@ _CENSORED |= {"alive", "living", "survived", "vivant", "vivante", "en vie", "non
 _EVENTS = {"yes", "oui", "true", "vrai", "event", "dead", "died", "death", "décédé", "décès"}
 # By the label of the event, the values that a numeric column may hold.
 _CODINGS = {"1": {"0", "1"}, "2": {"1", "2"}}
+_PARTS = ("time", "event")
 _TRUTHS = {"True": "1", "False": "0"}
 
 
@@ -44,12 +46,13 @@ class Survival(Response):
 
     @classmethod
     def read(cls, reading: Reading, *operands: Vector) -> Self:
-        if len(operands) != 2 or reading.expression is None:
+        if len(operands) != 2:
             raise ShrinkwoodError(
                 "A survival model needs a time and an event: write Surv(time, event) on the left"
-                " of ~."
+                " of ~ or, without a formula, pass those two columns as y."
             )
-        time_name, event_name = (part.name for part in reading.expression.arguments)
+        written = reading.expression
+        time_name, event_name = [part.name for part in written.arguments] if written else _PARTS
         times, status = _times(operands[0], time_name), as_factor(operands[1])
         levels = levels_present(operands[1])
         event_label = reading.event or _event_among(levels, event_name)
@@ -72,6 +75,23 @@ class Survival(Response):
                 ' to estimate. If another value marks the event, write it: status == "dead".'
             )
         return self
+
+
+def time_and_event(y: Any) -> dict[str, Any]:
+    """The two columns of a `y` given without a formula; empty if it has not two.
+
+    The time comes first, unless only the first holds truth values, as in scikit-survival.
+    """
+    if isinstance(y, np.ndarray) and y.dtype.names:
+        y = pd.DataFrame(y)
+    if (frame := as_frame(y)) is not None:
+        columns = [frame.iloc[:, k] for k in range(frame.shape[1])]
+    else:
+        columns = list(values.T) if (values := as_column(y)).ndim == 2 else []
+    if len(columns) != 2:
+        return {}
+    is_swapped = columns[0].dtype.kind == "b"
+    return dict(zip(_PARTS, columns[::-1] if is_swapped else columns, strict=True))
 
 
 def _times(values: Vector, name: str) -> np.ndarray:

@@ -74,8 +74,18 @@ class RiskScored(Supervised):
                 f" {last:g}, which is only an upper bound.",
                 stacklevel=user_level(),
             )
-        survival = sample.expand_to_table(self.survival_sample(sample, values))
-        return pd.DataFrame(survival, sample.index, pd.Index(values, name="time"))
+        survival, stratum = self.survival_sample(sample, values), sample.stratum
+        if stratum is not None:
+            unseen = ~np.isin(stratum, self.baseline_hazard_.seen_strata)
+            if unseen.any():
+                survival[unseen] = np.nan
+                warnings.warn(
+                    f"{unseen.sum():,} of {sample.n_table:,} rows get a missing result: no"
+                    " training row was in their combination of strata.",
+                    stacklevel=user_level(),
+                )
+        columns = pd.Index(values, name="time")
+        return pd.DataFrame(sample.expand_to_table(survival), sample.index, columns)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The concordance for censored times, accuracy for classes, and otherwise R²."""

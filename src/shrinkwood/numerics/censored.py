@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.numerics.risk_kernels import ranked_before
-from shrinkwood.numerics.risk_sets import time_ranks
+from shrinkwood.numerics.risk_sets import THREADS_FROM, time_ranks
+from shrinkwood.runtime.threads import thread_map
 
 
 class Curve(NamedTuple):
@@ -62,6 +63,7 @@ def concordance(
     risk: np.ndarray,
     weights: np.ndarray | None = None,
     stratum: np.ndarray | None = None,
+    n_jobs: int | None = 1,
 ) -> Concordance:
     """Of the pairs of one stratum whose order is known, the share where the riskier fails first.
 
@@ -76,13 +78,14 @@ def concordance(
     own = np.ones(n) if weights is None else weights[order].astype(float)
     key, stratum, event = key[order], stratum[order], event[order]
 
-    def sweep(step: int, counted: np.ndarray) -> np.ndarray:
-        found = np.empty((3, n))
+    def sweep(step: int) -> np.ndarray:
+        found, counted = np.empty((3, n)), own * event if step > 0 else own
         arrays = (values[::step].copy() for values in (key, stratum, rank, counted))
         ranked_before(*arrays, np.zeros((2, len(levels))), found)
         return found[:, ::step]
 
-    earlier, later = sweep(1, own * event), sweep(-1, own) * event
+    earlier, later = thread_map(sweep, [1, -1], n_jobs=n_jobs if n > THREADS_FROM else 1)
+    later *= event
     pairs = earlier[2] + later[2]
     right = earlier[2] - earlier[0] - earlier[1] / 2 + later[0] + later[1] / 2
     if not (total := own @ pairs):

@@ -1,13 +1,16 @@
 """Who is still at risk at each event, and the sums of Cox's partial likelihood over them."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from shrinkwood.numerics import risk_kernels as kernels
 from shrinkwood.runtime.records import saved
+from shrinkwood.runtime.threads import row_blocks, thread_map
+
+THREADS_FROM = 20_000  # rows
 
 
 def time_ranks(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,6 +35,7 @@ class RiskSets:
     joined: np.ndarray
     slot: np.ndarray
     event: np.ndarray
+    seen_strata: np.ndarray
     last_time: float
 
     @classmethod
@@ -46,8 +50,8 @@ class RiskSets:
         strata, last = cell_strata[has_event], np.cumsum(has_event) - 1
         last[np.r_[strata, -1][last] != cell_strata] = len(strata)
         joined = np.diff(np.r_[strata, -1, -2]) == 0
-        times = distinct[cell_times[has_event]]
-        return cls(times, strata, joined, last[rank], event, float(time.max()))
+        times, seen = distinct[cell_times[has_event]], np.flatnonzero(np.bincount(cell_strata))
+        return cls(times, strata, joined, last[rank], event, seen, float(time.max()))
 
     def at(
         self,
@@ -83,6 +87,14 @@ class RiskSets:
         kernels.tied_sums(at_risk[:, 0], failing[:, 0], deaths, steps, sums)
         loglik = float(dying @ relative[self.event] - sums[0].sum())
         return Risks(self, weights, risk, shift, decay, deaths, sums, loglik)
+
+
+def _products(weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """X'WX for weights of either sign, by blocks that stay in the cache."""
+    total = np.zeros((columns.shape[1],) * 2)
+    for block in row_blocks(len(columns), 2048):
+        total += columns[block].T @ (columns[block] * weights[block, None])
+    return total
 
 
 def _set_sums(
@@ -146,7 +158,9 @@ class Risks:
     def _column_sums(self, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return _set_sums(self.sets, self.decay, self.weights * self.risk, columns)
 
-    def information(self, columns: np.ndarray, by_set: np.ndarray | None = None) -> np.ndarray:
+    def information(
+        self, columns: np.ndarray, by_set: np.ndarray | None = None, n_jobs: int | None = 1
+    ) -> np.ndarray:
         """Exact, for the coefficients of dense `columns`, best centred and in C order.
 
         `by_set` multiplies the share of each set.
@@ -155,11 +169,9 @@ class Risks:
         if by_set is not None:
             sums = sums * np.r_[by_set, 0.0]
             expected = self.risk * self._exposure(sums[1], sums[2], self.decay)
-        by_row, total = self.weights * expected, np.zeros((columns.shape[1],) * 2)
-        for start in range(0, len(columns), 2048):  # a block stays in the cache
-            block = columns[start : start + 2048]
-            total += block.T @ (block * by_row[start : start + 2048, None])
-        at_risk, failing = self._column_sums(columns)
+        tasks = [partial(_products, self.weights * expected), self._column_sums]
+        n_jobs = n_jobs if len(columns) > THREADS_FROM else 1
+        total, (at_risk, failing) = thread_map(lambda task: task(columns), tasks, n_jobs=n_jobs)
         total -= at_risk.T @ (at_risk * sums[3, :, None])
         tied = np.flatnonzero(sums[5])
         half = at_risk[tied] * sums[4, tied, None] - failing[tied] * sums[5, tied, None] / 2
@@ -192,7 +204,9 @@ class Risks:
         """Breslow's estimate, with Efron's correction under his rule for ties, as in R."""
         seen, sets = np.flatnonzero(self.deaths), self.sets
         logs = np.log(self._so_far(self.sums[1], self.decay)[seen]) - self.shift[seen]
-        return BaselineHazard(sets.times[seen], sets.strata[seen], logs, sets.last_time)
+        return BaselineHazard(
+            sets.times[seen], sets.strata[seen], logs, sets.seen_strata, sets.last_time
+        )
 
 
 @saved
@@ -203,6 +217,7 @@ class BaselineHazard:
     times: np.ndarray
     strata: np.ndarray
     log_cumulative: np.ndarray
+    seen_strata: np.ndarray
     last_time: float
 
     def survival(

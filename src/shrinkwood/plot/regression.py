@@ -37,6 +37,10 @@ def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:
         table = model.influence(data, y)
     if "std_residual" not in table:
         raise ShrinkwoodError("A multinomial model has no single residual per row to draw.")
+    if "leverage" not in table:
+        raise ShrinkwoodError(
+            "These panels do not suit censored times. Use plot.proportional_hazards(model, data)."
+        )
     table = table[table["std_residual"].notna()]
     standard = table["std_residual"].to_numpy()
     normal = ndtri((standard.argsort().argsort() + 0.5) / max(1, len(table)))

@@ -134,7 +134,7 @@ def proportional_hazards(model: Any, data: Any, y: Any = None, *, transform: str
         ax.axhline(estimates[name], color=INK, linestyle="--", linewidth=1)
         ax.set_title(f"{literal(name, 26)} ({_p_text(p_values[terms[name]])})", size=10)
         ax.set_xticks(np.interp(marks, times, positions), [number(time, 2) for time in marks])
-        ax.set_xlabel(literal(design.formula.response.arguments[0].name))
+        ax.set_xlabel(literal(design.time_name))
     figure.supylabel(_("Log of the hazard ratio"), size=10)
     if points.shape[1] > _MOST_PANELS:
         say_first(figure, _MOST_PANELS, points.shape[1])

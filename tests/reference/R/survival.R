@@ -37,7 +37,7 @@ cox <- function(formula, data, ties = "efron", weights = NULL, cluster = NULL, s
   if (!all(known) || length(weights)) return(found)
   c(found, list(
     # anova.coxph loses an offset in the smaller fits.
-    sequential = if (is.null(fit$offset)) I(anova(fit)$Chisq[-1]),
+    sequential = if (is.null(model.offset(fit$model))) I(anova(fit)$Chisq[-1]),
     schoenfeld = I(unname(colSums(as.matrix(residuals(fit, "scaledsch"))^2)))
   ))
 }

@@ -59,7 +59,7 @@ class SurvivalCurves(pd.DataFrame):
         return pd.concat(found, names=["group", "time"])
 
     def log_rank(self) -> pd.Series:
-        """The test that all groups share one curve, within each stratum: `chi2`, `df`, `p_value`."""
+        """The test that the groups of a stratum share one curve: `chi2`, `df`, `p_value`."""
         if self["group"].nunique() < 2:
             raise ShrinkwoodError(
                 "The log-rank test compares groups. Name one on the right of ~, as in"
@@ -167,10 +167,9 @@ def kaplan_meier(
         )
         tables.append(pd.DataFrame(named | _columns(curve, level, interval)))
     curves = SurvivalCurves(pd.concat(tables, ignore_index=True))
-    assert design.formula.response is not None
     curves.attrs = {
         "formula": formula,
-        "time": design.formula.response.arguments[0].name,
+        "time": design.time_name,
         "event": design.event_condition,
         "level": level,
         "n_dropped": sample.n_dropped,

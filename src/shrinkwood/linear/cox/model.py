@@ -22,6 +22,7 @@ from shrinkwood.linear.cox.solver import (
     PartialLikelihood,
     centred_and_factor,
     unbounded_terms,
+    whitened,
 )
 from shrinkwood.linear.cox.summary import cox_summary
 from shrinkwood.linear.estimate import Estimate
@@ -31,6 +32,7 @@ from shrinkwood.linear.model import Inferential, optional_statistics
 from shrinkwood.linear.rows import refuse_wide
 from shrinkwood.numerics.censored import concordance
 from shrinkwood.numerics.products import root_weighted, weighted
+from shrinkwood.numerics.risk_sets import BaselineHazard
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
 
@@ -50,7 +52,7 @@ class Cox(RiskScored, Inferential):
         panel, missing, n_jobs: as for `OLS`.
 
     Attributes:
-        coef_: the logs of hazard ratios. `predict` gives the columns times these: higher is riskier.
+        coef_: the logs of hazard ratios. `predict` is the columns times these: high is risky.
         aliased_: the columns that others, or the strata, explain entirely.
         separated_: the terms with infinite coefficients. If there are any, the model predicts but
             refuses inference.
@@ -91,11 +93,11 @@ class Cox(RiskScored, Inferential):
     def _maximise(self, sample: Sample, n: float) -> None:
         design, (columns, self.qr_) = sample.design, centred_and_factor(sample)
         basis = identified(self.qr_, design, intercept=False).basis
-        columns = columns @ basis.whitener[1:]
-        maximum = PartialLikelihood(sample, columns, self._is_efron).maximum()
+        columns = whitened(columns, basis)
+        maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~basis.kept[1:])]
         self.coef_, self.intercept_ = basis.whitener[1:] @ maximum.theta, 0.0
-        self._learn_baseline(sample, self._linear_predictor(sample), efron=self._is_efron)
+        self.baseline_hazard_ = self._baseline_at_zero(sample, maximum)
 
         self.separated_, n_clusters = [], 0
         if maximum.drift is None:
@@ -109,10 +111,21 @@ class Cox(RiskScored, Inferential):
             self.estimate_, n_clusters = with_errors(
                 self.estimate_, sample, maximum.risks, columns, self.se_, n
             )
-        self.statistics_ = _statistics(sample, maximum, n) | optional_statistics(True, n_clusters)
+        self.statistics_ = _statistics(sample, maximum, n, self.n_jobs)
+        self.statistics_ |= optional_statistics(True, n_clusters)
         if basis.rank and not self.separated_:
             chi2, p_value = joint_wald(self.estimate_, np.eye(basis.rank), maximum.theta)
             self.statistics_ |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}
+
+    def _baseline_at_zero(self, sample: Sample, maximum: Maximum) -> BaselineHazard:
+        """The solver's is at each stratum's mean, and any one row shows how far that is from 0."""
+        centred, sets = maximum.risks.baseline(), maximum.risks.sets
+        in_set = np.empty(len(sets.joined), np.intp)
+        in_set[sets.slot] = np.arange(sample.n)
+        _, firsts, own = np.unique(sets.strata, return_index=True, return_inverse=True)
+        rows = in_set[firsts]
+        gaps = self._linear_predictor(sample.take(rows)) - maximum.eta[rows]
+        return replace(centred, log_cumulative=centred.log_cumulative - gaps[own])
 
     @property
     def _is_efron(self) -> bool:
@@ -122,7 +135,7 @@ class Cox(RiskScored, Inferential):
         return PartialLikelihood.of(sample, self.estimate_.basis, self._is_efron)
 
     def deviance_within(self, sample: Sample, span: np.ndarray) -> float:
-        """That of the best fit to the training rows among the combinations `span` of coordinates."""
+        """That of the best fit to the training rows on the combinations `span` of coordinates."""
         whole = self._likelihood(sample)
         return -2 * replace(whole, coordinates=whole.coordinates @ span).maximum().risks.loglik
 
@@ -199,6 +212,12 @@ class Cox(RiskScored, Inferential):
         likelihood = self._likelihood(sample.with_design(self.design_))
         return Proportionality(likelihood, estimate, transform)
 
+    def marginal_effects(self, data: Any, level: float = 0.95, **options: Any) -> pd.DataFrame:
+        """As for `OLS`, on the scale of the log hazard. Strata have none: they are not compared."""
+        table = super().marginal_effects(data, level, **options)
+        strata = tuple(f"{name}[" for name in self.design_.formula.strata)
+        return table.loc[[not name.startswith(strata) for name in table.index.get_level_values(-1)]]
+
     def influence_sample(self, sample: Sample) -> pd.DataFrame:
         """By row: expected events, martingale and deviance residuals, and Cook's distance."""
         estimate, likelihood = self._estimate(), self._likelihood(sample.with_design(self.design_))
@@ -235,12 +254,12 @@ class Cox(RiskScored, Inferential):
             raise ShrinkwoodError("The model lacks its baseline hazard.")
 
 
-def _statistics(sample: Sample, maximum: Maximum, n: float) -> dict[str, float]:
+def _statistics(sample: Sample, maximum: Maximum, n: float, n_jobs: int | None) -> dict[str, float]:
     event, rank, loglik = events_of(sample), len(maximum.theta), maximum.risks.loglik
     n_events = float(weighted(sample.counts, event).sum())
     chi2 = max(2 * (loglik - maximum.null_loglik), 0.0) if rank else np.nan
     score_chi2 = maximum.score_chi2 if rank else np.nan
-    ranking = concordance(sample.y, event, maximum.eta, sample.weights, sample.stratum)
+    ranking = concordance(sample.y, event, maximum.eta, sample.weights, sample.stratum, n_jobs)
     if sample.cluster is not None:
         influence = sum_by(sample.cluster, ranking.influence)[1]
     else:

@@ -96,11 +96,9 @@ class Proportionality:
         spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         grid, design = np.linspace(knots[0], knots[-1], _GRID), spline(position)
         pull = np.linalg.pinv(gram(design, weights)) @ weighted(weights, design).T
-        parts = weighted(
-            None if self.sample.counts is None else self.sample.counts[risks.sets.event] ** -0.5,
-            pull.T,
-        )
-        spread = np.sqrt(np.einsum("ij,jk,ik->i", spline(grid), gram(parts), spline(grid)))
+        counts = self.sample.counts
+        products = gram(pull.T, None if counts is None else 1 / counts[risks.sets.event])
+        spread = np.sqrt(np.einsum("ij,jk,ik->i", spline(grid), products, spline(grid)))
         to_columns = estimate.basis.whitener[kept]
         deviations = np.sqrt(weights.sum() * np.diag(to_columns @ estimate.bread @ to_columns.T))
         fit = (spline(grid) @ pull @ values).T.ravel()

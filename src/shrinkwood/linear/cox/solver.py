@@ -16,6 +16,7 @@ from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_o
 from shrinkwood.numerics.risk_sets import Risks
 from shrinkwood.runtime.threads import row_blocks
 
+_BLOCK = 2048  # rows that stay in the cache
 _MOST_STEPS = 100
 _SETTLED, _NO_GAIN, _ROUNDING = 1e-6, 1e-12, 1e-15
 
@@ -52,15 +53,22 @@ def centred_and_factor(sample: Sample) -> tuple[np.ndarray, QRFactor]:
     upper[0, 0] = np.sqrt(weights.sum())
     if size:
         with np.errstate(all="ignore"):  # QR takes over from an overflow
-            inner = safe_cholesky(sum(gram(matrix[b], weights[b]) for b in _blocks(sample)))
+            inner = safe_cholesky(
+                sum(gram(matrix[b], weights[b]) for b in row_blocks(sample.n, _BLOCK))
+            )
         inner = upper_of(root_weighted(weights, matrix)) if inner is None else inner
         upper[1 : 1 + len(inner), 1:-1] = inner
     refuse_extremes(upper, sample.design)
     return matrix, QRFactor(np.zeros(size + 2), upper, np.r_[0.0, rounding, 0.0])
 
 
-def _blocks(sample: Sample) -> list[slice]:
-    return row_blocks(sample.n, 2048)
+def whitened(centred: np.ndarray, basis: Basis) -> np.ndarray:
+    """The coordinates of `centred`, which they overwrite if they have its shape."""
+    whitener = basis.whitener[1:]
+    found = centred if basis.rank == len(whitener) else np.empty((len(centred), basis.rank))
+    for block in row_blocks(len(centred), _BLOCK):
+        found[block] = centred[block] @ whitener
+    return found
 
 
 class Maximum(NamedTuple):
@@ -80,10 +88,11 @@ class PartialLikelihood:
     sample: Sample
     coordinates: np.ndarray
     efron: bool
+    n_jobs: int | None = 1
 
     @classmethod
     def of(cls, sample: Sample, basis: Basis, efron: bool) -> "PartialLikelihood":
-        return cls(sample, within_strata(sample, dense(sample)) @ basis.whitener[1:], efron)
+        return cls(sample, whitened(within_strata(sample, dense(sample)), basis), efron)
 
     def eta(self, theta: np.ndarray) -> np.ndarray:
         eta, offset = self.coordinates @ theta, self.sample.offset
@@ -101,7 +110,7 @@ class PartialLikelihood:
         null, unit, gains = risks.loglik, risks.weights.mean(), []
         for _ in range(_MOST_STEPS):
             gradient = (risks.weights * risks.score) @ columns
-            information = risks.information(columns)
+            information = risks.information(columns, n_jobs=self.n_jobs)
             values, axes = np.linalg.eigh(information)
             step = axes @ (gradient @ axes / np.maximum(values, _ROUNDING))
             gains.append(float(step @ gradient))

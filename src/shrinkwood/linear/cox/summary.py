@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.errors import listed
 from shrinkwood.language import number
 from shrinkwood.linear.summaries import (
     _LEGEND,
@@ -42,7 +41,7 @@ def cox_summary(model: Any) -> Summary:
     ]
     if strata := design.formula.strata:
         count = len(np.unique(model.baseline_hazard_.strata))
-        opening.append(f"Strata of {listed(strata)}: {number(count)} with events.")
+        opening.append(f"Baseline hazards: {number(count)}, by {' and '.join(strata)}.")
     blocks: list[str | pd.DataFrame] = ["\n".join(opening + _errors(model, stats))]
     lines = [
         f"Concordance: {number(stats['concordance'], 3) or 'not defined'} (standard error:"
