@@ -95,12 +95,13 @@ def test_the_page_reads_offline_on_a_phone(browser, kind, lang, tmp_path):
 
 def test_a_notebook_shows_the_page_and_its_links_stay_inside(browser, without_figures):
     data = sw.datasets.load("prostate").rename(columns={"lpsa": HOSTILE})
-    done = sw.report(f"`{HOSTILE}` ~ lcavol", data, models=["ols"], cv=3)
+    done = sw.report(f"`{HOSTILE}` ~ lcavol+age", data, models=["ols"], cv=3)
     page = browser.new_page()
     page.set_content(done._repr_html_())
     frame = page.frame_locator("iframe")
     frame.locator("nav a").last.click()
     assert HOSTILE in frame.locator("h1").inner_text()
+    assert frame.locator("header code").inner_text() == done.page.formula
     assert page.locator("img").count() == 0
 
 

@@ -1,5 +1,7 @@
 """The columns whose gaps leave too few complete rows for a plain fit."""
 
+import numpy as np
+
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import quoted
 from shrinkwood.design.table import Table
@@ -21,8 +23,8 @@ def _columns_at_fault(table: Table, sample: Sample) -> list[str]:
     gaps = {
         name: table.series(name).isna().to_numpy()[sample.rows] for name in design.schema.sources()
     }
-    n_gaps = sum(own.astype(int) for own in gaps.values())
-    if not gaps or (n_gaps == 0).sum() > n_coefficients:
+    n_gaps = sum(gaps.values(), np.zeros(sample.n, int))
+    if (n_gaps == 0).sum() > n_coefficients:
         return []
     at_fault: list[str] = []
     for name in sorted(gaps, key=lambda name: -gaps[name].sum()):

@@ -67,7 +67,8 @@ def importance(table: pd.DataFrame, *, most: int = 20, ax: Axes | None = None) -
     elif table.attrs.get("rows") == "given":
         ax.set_xlabel(_("Squared change in the effect when shuffled"))
     else:
-        ax.set_xlabel(_("Rise in loss on unseen rows when shuffled (± 2 standard errors)"))
+        title = _("Rise in loss on unseen rows when shuffled (± 2 standard errors)")
+        ax.set_xlabel(title.replace(" (", "\n("))
     return figure
 
 

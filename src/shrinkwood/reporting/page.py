@@ -97,6 +97,7 @@ class Page:
                 "from_what": _("From what"),
                 "cautions": _("What not to trust"),
                 "no_caution": _("No check raised a concern."),
+                "scope": _("The results hold only for rows like those analysed here."),
                 "contents": _("Contents"),
             },
         )
