@@ -51,7 +51,7 @@ def with_formula(case, predictors="x + z + g"):
     model = bare(case)
     if "treatment" in model.honoured_roles:
         model.set_params(treatment="treated")
-    response = "exp(y / 4)" if CASES[case][0] == "gamma" else RESPONSES[CASES[case][1]]
+    response = "cost" if CASES[case][0] == "gamma" else RESPONSES[CASES[case][1]]
     return model.set_params(formula=f"{response} ~ {predictors}")
 
 
@@ -85,6 +85,7 @@ def data():
             "z": z,
             "g": g,
             "y": y,
+            "cost": np.exp(y / 4),
             "label": np.where(y + rng.normal(size=n) > 0, "oui", "non"),
             "visits": rng.poisson(np.exp(0.5 * x)),
             "treated": rng.integers(2, size=n),

@@ -204,7 +204,8 @@ class DML(EffectModel):
         each = _chances_of_arms(np.array(chances))
         bounded = each.clip(least, 1 - least[::-1] if count == 2 else 1)
 
-        contrasts, refusals = [], {}
+        contrasts = []
+        refusals: dict[str, str] = {}
         for arm, (pair, chance) in enumerate(zip(pairs, chances, strict=True), 1):
             treated, effects = within[arm].astype(np.float64), means[arm] - means[0]
             target = Target.of(treated, sampling.weights * pair, sampling.counts)

@@ -121,7 +121,10 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
         if entry.rank is None:
             raise ShrinkwoodError(f"learner={name!r} does not predict. Try 'lasso' or 'boosting'.")
         own = task
-        if task not in entry.tasks and name in (plain_model(t, 2) for t in entry.tasks):
+        if task not in entry.tasks and name in (
+            plain_model("regression"),
+            plain_model("classification", 2),
+        ):
             name = plain_model(task, 2)  # least squares and the logit stand in for each other
         elif task not in entry.tasks:
             own = "classification" if "classification" in entry.tasks else "regression"
