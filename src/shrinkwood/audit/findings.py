@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from shrinkwood.audit import (
+    censoring,
     coefficients,
     groups,
     leakage,
@@ -20,6 +21,7 @@ from shrinkwood.audit.inputs import Analysis, Clustering, Finding, Results
 # The kind, the analyses that it applies to, and the function that looks for it; the gravest first.
 CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("missing_code", Analysis, missing_codes.suspect_codes),
+    ("censoring", Results, censoring.censored_duration),
     ("leakage", Results, leakage.telling_predictors),
     ("copied_rows", Results, leakage.copied_rows),
     ("no_better_than_baseline", Results, performance.no_better_than_baseline),
@@ -28,6 +30,7 @@ CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("no_better_than_baseline", Clustering, performance.no_clusters),
     ("separation", Results, coefficients.separation),
     ("misspecified", Results, specification.misspecified),
+    ("nonproportional", Results, censoring.changing_hazard_ratios),
     ("count_response", Results, specification.count_response),
     ("overfit", Results, performance.overfit),
     ("rare_class", Results, performance.rare_class),

@@ -26,7 +26,7 @@ class Outlier(NamedTuple):
 
 def influential_rows(results: Results) -> Iterator[Finding]:
     model, sample, _failure = results.classical
-    if model is None or model.separated_ or sample.n_classes > 2:
+    if model is None or model.separated_ or sample.n_classes > 2 or sample.task == "survival":
         return
     distance = np.nan_to_num(model.influence_sample(sample)["cooks_distance"].to_numpy())
     # In a clean table the largest distance falls about as 1/n.

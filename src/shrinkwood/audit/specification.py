@@ -38,6 +38,8 @@ def misspecified(results: Results) -> Iterator[Finding]:
             names=quote_all(curved, 5),
             term=f"bs({quoted(curved[0])}, df=4)",
         )
+    elif results.sample.task == "survival":
+        remedy = _("Some effects may be curved, or the predictors may interact.")
     else:
         remedy = _("No single curve stands out, so the predictors may interact.")
     yield Finding(curved, " ".join([*sentences, remedy]))

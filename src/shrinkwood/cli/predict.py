@@ -27,6 +27,8 @@ shrinkwood predict wage.swm new.csv -o predictions.csv
 
 shrinkwood predict wage.swm enquete.xlsx --sheet 2025 --level 0.9 -o predictions.xlsx
 
+shrinkwood predict arrest.swm new.csv --times 26,52
+
 shrinkwood predict wage.swm new.csv --explain --background training.csv
 """
 _OUTPUT_HELP = "A .csv, .tsv, .xlsx, .md or .tex file. By default, CSV on standard output."
@@ -35,6 +37,7 @@ _INTERVAL_HELP = (
     " prediction where the model has one."
 )
 _BACKGROUND_HELP = "The rows that --explain compares with. By default, those being predicted."
+_TIMES_HELP = "For a survival model: add the probability of no event by each of these times."
 _REASONS = 3
 
 
@@ -49,6 +52,7 @@ def predict(
     level: Annotated[
         float | None, option("--level", "SHARE", "The coverage of intervals; 0.95 by default.")
     ] = None,
+    times: Annotated[str | None, option("--times", "T1,T2", _TIMES_HELP)] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the variables that move each prediction most.")
     ] = False,
@@ -95,7 +99,7 @@ def predict(
     # A text file comes back as it was written, so that it opens in the same spreadsheet.
     as_written = kind in ("csv", "tsv") and first.reading.get("format") == "text"
     separator, decimal = _dialect(first.reading, output) if as_written else (",", ".")
-    batch, explainer = Batch(fitted, interval, level), None
+    batch, explainer = Batch(fitted, interval, level, times), None
     if explain:
         explainer = compute(partial(_explainer, fitted, data, first, background, reading, reasons))
 

@@ -11,6 +11,7 @@ from shrinkwood.design.columns import Schema
 from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.survival import as_times
 from shrinkwood.tables.columns import Wanted
 
 _LEVEL = 0.95
@@ -48,7 +49,10 @@ def model_columns(model: Any, table: pd.DataFrame) -> pd.DataFrame:
 class Batch:
     """The predictions for a table that comes in chunks, and what to say of it as a whole."""
 
-    def __init__(self, model: Any, interval: str | None, level: float | None) -> None:
+    def __init__(
+        self, model: Any, interval: str | None, level: float | None, times: str | None = None
+    ) -> None:
+        self.times = None if times is None else _times(model, times)
         self.model, self.interval, self.level = model, interval, level
         self.n_rows = self.n_outside = self.n_missing = 0
         self.new_levels = NewLevels()
@@ -59,6 +63,13 @@ class Batch:
             # The command counts the incomplete rows of all chunks together.
             warnings.filterwarnings("ignore", ".* rows get a missing result")
             results = _results(self.model, rows, self.interval, self.level)
+            if self.times is not None:
+                survival = self.model.predict_survival(rows, self.times)
+                names = [f"survival_{time:.15g}" for time in self.times]
+                results = results.iloc[:, :-1].assign(
+                    **dict(zip(names, survival.to_numpy().T, strict=True)),
+                    outside_domain=results["outside_domain"],
+                )
             if design.schema.factors:
                 found = self.model.read_quietly(rows).new_levels
                 self.new_levels = NewLevels.total([self.new_levels, found])
@@ -75,7 +86,12 @@ class Batch:
         is_answered, n_new = self.model.answers_new_levels, self.new_levels.n_new
         if n_new:
             yield f"Note: {self.new_levels.describe(self.model.design_, is_answered)}"
-        if (
+        if self.model.response_task == "survival":
+            yield (
+                "Note: The prediction is the log of a relative hazard: higher is riskier. --times"
+                " gives probabilities of no event."
+            )
+        elif (
             self.interval is None
             and _predicts_numbers(self.model)
             and not self.model.interval_kinds
@@ -91,6 +107,14 @@ class Batch:
             cause = "Incomplete or with a new level" if n_new and not is_answered else "Incomplete"
             tally += f" {cause}, so without a prediction: {self.n_missing:,}."
         yield tally
+
+
+def _times(model: Any, text: str) -> list[float]:
+    if model.response_task != "survival":
+        raise ShrinkwoodError(
+            "--times needs a model with Surv(time, event) on the left of ~. Leave it out."
+        )
+    return list(dict.fromkeys(as_times(re.split(r"[,;\s]+", text.strip())).tolist()))
 
 
 def _results(

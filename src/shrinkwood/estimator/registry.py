@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 NUMBERS, CLASSES, COUNTS = ("regression", "count"), ("classification",), ("count",)
 PREDICTIVE, NO_RESPONSE = NUMBERS + CLASSES, ("unsupervised",)
-SHARES = ("proportion",)
+SHARES, TIMES = ("proportion",), ("survival",)
 _ANY_FAMILY = PREDICTIVE + SHARES
+_ANY_RESPONSE = _ANY_FAMILY + TIMES
 _PATH, _CLUSTERS = ("path", "cv_curve", "words"), ("clusters", "elbow", "words")
 
 
@@ -28,6 +29,7 @@ class Entry:
     Attributes:
         place: "module:Class", where "{}" stands for Regressor or Classifier. A module that starts
             with a dot is one of ours.
+        for_times: the place of the class for censored times, where that is another.
         rank: lower is simpler, and preferred in a tie. None if it does not predict the response.
         tasks: the responses that it takes.
         figures: the functions of `plot` that draw its fit, in the order of the report.
@@ -49,12 +51,16 @@ class Entry:
     interpolates: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     comparing: Mapping[str, Any] = field(default_factory=dict)
+    for_times: str | None = None
 
     @property
     def places(self) -> list[str]:
-        return sorted({self.place.format(kind) for kind in ("Regressor", "Classifier")})
+        places = {self.place.format(kind) for kind in ("Regressor", "Classifier")}
+        return sorted(places | {self.for_times or min(places)})
 
     def model_class(self, task: "Task") -> Any:
+        if task in TIMES and self.for_times:
+            return class_at(self.for_times)
         return class_at(self.place.format("Classifier" if task in CLASSES else "Regressor"))
 
 
@@ -72,7 +78,7 @@ def _register_glm(name: str, label: str, tasks: tuple[str, ...]) -> None:
 
 
 # fmt: off
-register("baseline", deferred("Baseline"), ".linear.baseline:Baseline", 0, _ANY_FAMILY,
+register("baseline", deferred("Baseline"), ".linear.baseline:Baseline", 0, _ANY_RESPONSE,
          is_default=True)
 register("ols", deferred("Least squares (OLS)"), ".linear.ols:OLS", 1, NUMBERS)
 _register_glm("logit", deferred("Logit"), CLASSES + SHARES)
@@ -82,13 +88,15 @@ _register_glm("negbin", deferred("Negative binomial regression"), COUNTS)
 _register_glm("gamma", deferred("Gamma regression"), ("regression",))
 _register_glm("ordinal", deferred("Ordered logit"), CLASSES)
 _register_glm("multinomial", deferred("Multinomial logit"), CLASSES)
+register("cox", deferred("Cox regression"), ".linear.cox.model:Cox", 1, TIMES,
+         figures=("proportional_hazards",))
 register("subset", deferred("Best subset"), ".linear.subsets.best:BestSubset", 2, NUMBERS,
          figures=("subsets",))
-register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, _ANY_FAMILY,
+register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, _ANY_RESPONSE,
          figures=_PATH, is_default=True)
-register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, _ANY_FAMILY,
+register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, _ANY_RESPONSE,
          figures=_PATH)
-register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, _ANY_FAMILY,
+register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, _ANY_RESPONSE,
          figures=_PATH, is_default=True, leaves_one_out=True)
 register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5, _ANY_FAMILY,
          figures=("shapes",), is_default=True)
@@ -105,7 +113,8 @@ register("forest", deferred("Random forest"), ".trees.forest.estimators:Forest{}
          figures=("importance", "tree_count"), is_default=True, interpolates=True,
          comparing={"n_trees": 200})
 register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{}", 13,
-         figures=("tree_count",), is_default=True, interpolates=True)
+         PREDICTIVE + TIMES, figures=("tree_count",), is_default=True, interpolates=True,
+         for_times=".trees.boosting.survival:BoostingSurvival")
 register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14, interpolates=True)
 register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
 register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,

@@ -154,6 +154,8 @@ def _unsuited(model: Supervised, sample: Sample) -> str | None:
     """The common reasons not to fit a model, in the current language."""
     if sample.task == "proportion" and model.response_task != "proportion":
         reason = _("It cannot predict successes out of trials, such as {response}.")
+    elif sample.task == "survival" and model.response_task != "survival":
+        reason = _("It cannot take censored times such as {response}.")
     elif model.is_classifier() and sample.classes is None:
         reason = _("It predicts classes, but {response} is taken as numbers. See the option task.")
     elif not model.is_classifier() and sample.classes is not None:

@@ -6,6 +6,7 @@ import pandas as pd
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.evaluation.cv_results import CVResults
+from shrinkwood.evaluation.survival import calibration_at_horizon, held_out_columns
 
 
 def _classes_against_rest(
@@ -54,6 +55,8 @@ def calibration_table(
     cv_results: CVResults, model: str, members: np.ndarray | slice = slice(None)
 ) -> pd.DataFrame:
     """By class and bin of equal size: the mean `predicted` probability and the share `observed`."""
+    if cv_results.scorer.sample.task == "survival":
+        return calibration_at_horizon(cv_results.scorer, cv_results.predicted(model), members)
     weights, parts = cv_results.scorer.weights[members], []
     n_rows = len(np.unique(cv_results.scorer.rows[members]))
     n_bins = int(np.clip(n_rows // 30, 3, 10))
@@ -79,7 +82,9 @@ def held_out_table(cv_results: CVResults, model: str) -> pd.DataFrame:
     """Each held-out row's `observed` and `predicted` value, in the order of the user's table."""
     scorer, predicted = cv_results.scorer, cv_results.predicted(model)
     columns = {"observed": scorer.y, "predicted": predicted}
-    if (classes := scorer.sample.classes) is not None:
+    if scorer.sample.task == "survival":
+        columns = held_out_columns(scorer, predicted)
+    elif (classes := scorer.sample.classes) is not None:
         columns = {"observed": classes[scorer.y], "predicted": classes[predicted.argmax(axis=1)]}
         columns |= {f"probability_{label(name)}": predicted[:, k] for k, name in enumerate(classes)}
     table = pd.DataFrame(columns, scorer.sample.labels[scorer.rows])

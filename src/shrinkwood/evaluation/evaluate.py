@@ -14,6 +14,7 @@ from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.interpretation.curves import named_models
+from shrinkwood.interpretation.permutation import scored_output
 
 
 def evaluate(model: Any, data: Any, y: Any = None, *, level: float | None = None) -> pd.DataFrame:
@@ -50,7 +51,7 @@ def scored_rows(model: Any, data: Any, y: Any, level: float, tool: str) -> pd.Da
     """Each row's `observed` and `predicted` number, `low`, `high` and `outside_domain`."""
     check_number("level", level, 0, 1, strict=True)
     sample = _scored_sample(model, data, y, tool)
-    if model.is_classifier():
+    if model.is_classifier() or sample.task == "survival":
         raise ShrinkwoodError(
             f"{tool} needs a model that predicts numbers. For classes, use plot.calibration."
         )
@@ -78,8 +79,12 @@ def _reliability(model: Supervised, sample: Sample, level: float) -> dict[str, n
 
 
 def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str, float]:
-    scorer, predicted = Scorer.of(sample, [np.arange(sample.n)], None), model.predict_sample(sample)
-    squares = quadratic_loss(sample.y, predicted)
+    scorer = Scorer.of(sample, [np.arange(sample.n)], None)
+    predicted = scored_output(model, sample)(sample)
+    if sample.task == "survival":
+        squares = scorer.loss(predicted)
+    else:
+        squares = quadratic_loss(sample.y, predicted)
     measures = measure_all(scorer, predicted)
     if "threshold_" in model.fitted_state():  # its answer is then not always the likeliest class
         answers = np.eye(2)[model.class_codes(predicted)]

@@ -6,6 +6,8 @@ import numpy as np
 
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.misses import Units
+from shrinkwood.evaluation.survival import as_told
+from shrinkwood.families.cox import events_of
 from shrinkwood.interpretation.explanation import explain_sample
 from shrinkwood.resampling.folds import at_most
 
@@ -23,11 +25,13 @@ class Example(NamedTuple):
     predicted: float
     of: object
     reasons: dict[str, float]
+    had_event: bool | None = None
 
 
 def examples(evidence: Evidence, name: str) -> list[Example]:
     """A low, a middling and a high prediction; of several classes, a typical row of each."""
     model, unseen = evidence.cv_results.unseen(name)[0]
+    model = as_told(model, evidence.sample)
     units, classes = Units.of(unseen), unseen.classes
     predicted = model.predict_sample(unseen)
     rows = unseen.take(
@@ -53,7 +57,10 @@ def examples(evidence: Evidence, name: str) -> list[Example]:
         largest = np.argsort(-np.abs(values), kind="stable")[:_REASONS]
         reasons = {found.variables[j]: float(sizes[j]) for j in largest if values[j]}
         of = None if classes is None else classes[output]
-        told.append(Example(int(rows.rows[i]), observed[i], float(own[0]), of, reasons))
+        had_event = None
+        if rows.task == "survival":
+            of, had_event = rows.design.event_condition, bool(events_of(rows)[i])
+        told.append(Example(int(rows.rows[i]), observed[i], float(own[0]), of, reasons, had_event))
     return told
 
 

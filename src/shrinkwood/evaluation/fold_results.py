@@ -9,6 +9,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.candidates import Candidate
+from shrinkwood.interpretation.permutation import scored_output
 from shrinkwood.resampling.cross_fit import Split, fit_fold
 
 INTERVAL_LEVEL = 0.95
@@ -31,6 +32,7 @@ def try_fold(
     try:
         fit = fit_fold(candidate.model, split)
         model, interval = fit.model, None
+        predict = scored_output(model, candidate.sample)
 
         def mean(rows: Sample, predicted: np.ndarray) -> np.ndarray:
             return model.original_mean(rows, predicted) if candidate.is_transformed else predicted
@@ -44,12 +46,10 @@ def try_fold(
             answers = fit.absent.averaged(bounded, test)
             held_out, interval = answers[:, 0], answers[:, 1:]
         else:
-            held_out = fit.absent.averaged(
-                lambda rows: mean(rows, model.predict_sample(rows)), test
-            )
+            held_out = fit.absent.averaged(lambda rows: mean(rows, predict(rows)), test)
         if len(scored[k]) < train.n:
             train = candidate.sample.take(scored[k])
-        training = mean(train, model.predict_sample(train))
+        training = mean(train, predict(train))
     except CancelledError:
         raise
     except Exception as error:  # any estimator can enter, and the others must go on

@@ -8,6 +8,7 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.misses import Units, quantiles
+from shrinkwood.evaluation.survival import as_told
 from shrinkwood.interpretation.partial_dependence import coded_column, dependence
 
 _FEWEST, _MOST = 3, 5
@@ -30,7 +31,7 @@ class Influence(NamedTuple):
         curve: None for a text.
         points: of a number, its 10th percentile, any peak or trough, and its 90th percentile. Of
             a factor, the lowest and the highest of its common levels.
-        of: the class whose probability they give: of several, the one that moves most.
+        of: the class or the event whose probability they give: of several, the one that moves most.
     """
 
     variable: str
@@ -64,7 +65,9 @@ def _influence(evidence: Evidence, name: str, members: list[str], is_clear: bool
     variable, *companions = members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
         return Influence(variable, companions, is_clear)
-    curve = dependence(model, sample, [variable], along=companions, seed=evidence.seed)
+    curve = dependence(
+        as_told(model, evidence.sample), sample, [variable], along=companions, seed=evidence.seed
+    )
     units = Units.of(sample)
     curve.loc[:, :] = units.original(curve.to_numpy())
     curve.attrs["response"] = units.name
@@ -76,6 +79,8 @@ def _influence(evidence: Evidence, name: str, members: list[str], is_clear: bool
     places = [heights.argmin(), heights.argmax()] if is_factor else _ends_and_turn(heights)
     points = tuple(Point(usual.index[k], float(heights[k])) for k in places)
     of = str(column) if curve.shape[1] > 1 else curve.attrs["positive"]
+    if sample.task == "survival":
+        of = sample.design.event_condition
     return Influence(variable, companions, is_clear, curve, points, is_factor, of)
 
 

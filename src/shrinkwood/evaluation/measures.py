@@ -8,6 +8,7 @@ from scipy import special
 
 from shrinkwood.evaluation.auc import auc_over_folds, auc_over_rows
 from shrinkwood.evaluation.scores import FEW_ROWS, Estimate, RowScorer, Scorer
+from shrinkwood.evaluation.survival import concordance_over_folds, concordance_over_rows
 from shrinkwood.families.losses import squared_error
 from shrinkwood.language import _, deferred
 
@@ -120,6 +121,10 @@ MEASURES = {
     "r2": Measure(deferred("R²"), _r2, _r2_over_rows, is_loss=False),
     "deviance": Measure(deferred("Deviance"), _mean_loss, _deviance_over_rows),
     "log_loss": Measure(deferred("Log loss"), _mean_loss, _log_loss_over_rows),
+    "brier": Measure(deferred("Integrated Brier score"), _mean_loss, _mean_loss),
+    "concordance": Measure(
+        deferred("Concordance"), concordance_over_folds, concordance_over_rows, is_loss=False
+    ),
     "auc": Measure(deferred("AUC"), auc_over_folds, auc_over_rows, is_loss=False),
     "accuracy": Measure(deferred("Accuracy"), _accuracy, _accuracy_over_rows, is_loss=False),
 }

@@ -9,7 +9,9 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.families import Family, default_family
+from shrinkwood.families.cox import events_of
 
 _PERIODS = 20
 # Fewer rows than this can agree by luck, so their own variance is not trusted alone.
@@ -73,7 +75,15 @@ class Scorer:
 
     def loss(self, predicted: np.ndarray) -> np.ndarray:
         """Each row's loss, by whose mean the models are ranked."""
+        if self.sample.task == "survival":
+            events = events_of(self.sample)[self.rows]
+            return FollowUp.of(self.sample).brier(self.y, events, predicted)
         return self.family.loss(self.y, predicted)
+
+    @property
+    def round_off(self) -> float:
+        """A difference in loss that is no difference."""
+        return 1e-12 * (1.0 if self.sample.task == "survival" else float(np.var(self.y)))
 
     @cached_property
     def members(self) -> list[np.ndarray]:

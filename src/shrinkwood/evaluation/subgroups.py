@@ -9,6 +9,7 @@ from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label
 from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.scores import Scorer
+from shrinkwood.evaluation.survival import observed_risk, predicted_risk
 from shrinkwood.language import _, number
 
 _MOST_SUBGROUPS = 20
@@ -56,7 +57,10 @@ def subgroup_table(cv_results: CVResults, model: str, groups: Factor) -> pd.Data
     for members in parts.values():
         own = Scorer.of(scorer.sample, [scorer.rows[members]], None)
         row = {"n": len(np.unique(own.rows)), **as_columns(measure_all(own, predicted[members]))}
-        if scorer.sample.n_classes <= 2:
+        if scorer.sample.task == "survival":
+            row["observed"] = observed_risk(own.sample, own.rows).value
+            row["predicted"] = own.mean(predicted_risk(predicted[members])).value
+        elif scorer.sample.n_classes <= 2:
             observed, expected = own.y, predicted[members]
             if scorer.sample.n_classes == 2:
                 positive = scorer.sample.positive

@@ -6,10 +6,12 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survival import Survival
+from shrinkwood.families.boosting import PoissonLoss, Start
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.language import deferred
 from shrinkwood.numerics.risk_sets import Risks, RiskSets
+from shrinkwood.numerics.risk_sweeps import sweep
 
 _OUTCOME = np.dtype([("time", float), ("event", bool), ("stratum", np.int64)])
 
@@ -33,12 +35,27 @@ def outcomes_of(sample: Sample) -> np.ndarray:
     return outcomes
 
 
+class HazardLoss(PoissonLoss):
+    """`y` counts events. The run that grows the trees supplies each row's expected count."""
+
+    name, label = "cox", "partial-likelihood deviance"
+
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
+        return super().start(y, weights, None)._replace(baseline=np.zeros(1))
+
+    def predictions(self, scores: np.ndarray) -> np.ndarray:
+        return scores[:, 0]
+
+
 class ProportionalHazards(Family):
     """`eta` is the log of a row's hazard, up to a constant, and is also what a model predicts."""
 
     name, task, link = "cox", "survival", IDENTITY
     sums_over_rows = False
     ratio_name = deferred("Hazard ratio")
+    deviance_name = deferred("partial-likelihood deviance")
+    measures = ("brier", "concordance")
+    boosting = HazardLoss()
     efron: ClassVar[bool] = True
 
     def risks(self, rows: Sample, eta: np.ndarray, weights: np.ndarray | None) -> Risks:
@@ -59,23 +76,25 @@ class ProportionalHazards(Family):
     def score_and_curvature(
         self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        risks = _sets(y).at(eta, weights, efron=self.efron)
+        risks = sets_of(y).at(eta, weights, efron=self.efron)
         return risks.score, risks.curvature
 
     def held_out_deviance(
         self, y: np.ndarray, eta: np.ndarray, weights: np.ndarray, held_out: slice
     ) -> np.ndarray:
         """That of all the rows less that of the training rows (Verweij and van Houwelingen)."""
-        sets, training = _sets(y), np.array(weights, float)
+        sets, training = sets_of(y), np.array(weights, float)
         training[held_out] = 0
-        logliks = np.array(
-            [
-                [sets.at(fit, own, efron=self.efron).loglik for fit in eta]
-                for own in (training, weights)
-            ]
-        )
+        logliks = [
+            sweep(sets, eta, own[None], efron=self.efron, with_loglik=True)[1]
+            for own in (training, weights)
+        ]
         return 2 * (logliks[0] - logliks[1])
 
 
-def _sets(y: np.ndarray) -> RiskSets:
+class BreslowHazards(ProportionalHazards):
+    efron = False
+
+
+def sets_of(y: np.ndarray) -> RiskSets:
     return RiskSets.of(y["time"], y["event"], y["stratum"] if y["stratum"].any() else None)

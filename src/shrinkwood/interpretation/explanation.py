@@ -20,7 +20,7 @@ from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.interpretation.shapley.game import Game, bare_sample
 from shrinkwood.interpretation.shapley.models import Solver
 from shrinkwood.interpretation.shapley.sampled import Values, any_values
-from shrinkwood.interpretation.shapley.scales import EFFECT, Scale, by_output
+from shrinkwood.interpretation.shapley.scales import EFFECT, LOG_HAZARD, Scale, by_output
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
 
 N_DRAWS = 400
@@ -160,6 +160,7 @@ def explain_sample(
     game = Game(variables, ours, theirs, weights / weights.sum())
     solve = partial(Solver(own, n_draws, stream(seed), n_jobs).values, model)
     name = EFFECT if model.predicts_effects else own.name
+    name = LOG_HAZARD if model.response_task == "survival" else name
     found = _solved(game, partial(own.outputs, model), solve)
     return Explanation(variables, *found, name, design.response_name, own.classes, design.baseline)
 

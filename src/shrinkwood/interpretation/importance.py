@@ -18,6 +18,7 @@ from shrinkwood.interpretation.permutation import (
     Unseen,
     permutation_table,
     ranked,
+    scored_output,
 )
 from shrinkwood.interpretation.predictor import predictors_of
 from shrinkwood.interpretation.unseen_rows import unseen_rows
@@ -50,8 +51,9 @@ def importance(
 
     Args:
         kind: "permutation" is the rise in loss on unseen rows when the variable is shuffled:
-            squared error, Poisson deviance for counts, the Brier score for classes. Tree models
-            also offer, per tree and without `data`, the fall in training "loss" and the number of
+            squared error, Poisson deviance for counts, the Brier score for classes and, integrated,
+            for censored times. Tree models also offer,
+            per tree and without `data`, the fall in training "loss" and the number of
             "splits"; both favour columns with many values.
         together: variables to shuffle as one, so that none stands in for another. True groups the
             numbers whose rank correlations average 0.8 in size, and a number sets that level.
@@ -110,7 +112,9 @@ def permutation_importance(
     n_jobs: int | None = -1,
 ) -> pd.DataFrame:
     """`importance` from fitted models, each with the rows of `whole` that it never saw."""
-    unseen = [Unseen.of(model.predict_sample, Pool(sample, sample)) for model, sample in pairs]
+    unseen = [
+        Unseen.of(scored_output(model, whole), Pool(sample, sample)) for model, sample in pairs
+    ]
     tests = Tests(unseen, Pool(whole, whole), predictors_of(pairs[0][0]), "held out")
     return permutation_table(
         tests, Options(seed, n_jobs, max_rows, max_variables, together=together)

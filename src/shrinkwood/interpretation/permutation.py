@@ -1,6 +1,7 @@
 """Permutation importance (Breiman 2001), on rows that the models never saw."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from scipy import sparse
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.follow_up import FollowUp
+from shrinkwood.families.cox import events_of
 from shrinkwood.families.losses import poisson_deviance, quadratic_loss
 from shrinkwood.interpretation.correlated import Together, shuffled_sets
 from shrinkwood.interpretation.raw_rows import RawRows
@@ -41,6 +44,13 @@ def grouped(sample: Sample) -> Sample:
     """Rows of one cluster are not independent, so without groups the clusters stand for them."""
     has_only_clusters = sample.groups is None and sample.cluster is not None
     return sample.with_roles(groups=sample.cluster) if has_only_clusters else sample
+
+
+def scored_output(model: Any, whole: Sample) -> Predict:
+    """What the loss reads of one of our models: its predictions, or its survival curves."""
+    if whole.task == "survival":
+        return partial(FollowUp.of(whole).forecast, model)
+    return model.predict_sample
 
 
 class Unseen(NamedTuple):
@@ -116,7 +126,7 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
         truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
         if not known.any():
             raise ShrinkwoodError("No row is out of bag. Fit more members, or pass held_out=False.")
-        by_variable = thread_map(_rise, sets.values(), shuffle, n_jobs=n_jobs)
+        by_variable = thread_map(_rise, sets.values(), shuffle, donors.truth, n_jobs=n_jobs)
         # A row that is its own donor adds nothing, which happens once in so many.
         pool = donors.truth.n
         rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
@@ -155,10 +165,13 @@ def _shuffle(
     return _Shuffle(predict, rows, donors.rows.take(picks), truth, units, predict(rows))
 
 
-def _rise(shuffle: _Shuffle, variables: list[str]) -> np.ndarray:
+def _rise(shuffle: _Shuffle, whole: Sample, variables: list[str]) -> np.ndarray:
     y, shuffled = shuffle.truth.y, shuffle.predictions(variables)
     if not len(y):
         return _squared_size(shuffled - shuffle.unchanged)
+    if whole.task == "survival":
+        brier = partial(FollowUp.of(whole).brier, y, events_of(shuffle.truth))
+        return brier(shuffled) - brier(shuffle.unchanged)
     loss = poisson_deviance if shuffle.truth.task == "count" else quadratic_loss
     return loss(y, shuffled) - loss(y, shuffle.unchanged)
 

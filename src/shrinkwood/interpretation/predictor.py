@@ -40,7 +40,7 @@ class Predictor:
 
     response_name = "y"
     baseline: str | None = None
-    predicts_effects = False
+    predicts_effects = predicts_hazards = False
 
     def __init__(self, model: Any, tool: str) -> None:
         self.model, self.tool = model, tool
@@ -88,6 +88,7 @@ class _OwnPredictor(Predictor):
         super().__init__(model, tool)
         refuse_lags(model.design_.formula, tool)
         self.design, self.predicts_effects = model.design_, model.predicts_effects
+        self.predicts_hazards = model.response_task == "survival"
         self.response_name, self.baseline = self.design.response_name, self.design.baseline
 
     def usable_rows(self, data: Any) -> tuple[RawRows, np.ndarray | None]:

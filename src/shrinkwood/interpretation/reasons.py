@@ -101,6 +101,7 @@ def scale_label(attrs: Mapping[Any, Any], of: Any = None) -> str:
         "centred log-probability": _("Centred log-probability of {name}", name=name),
         "log": _("Logarithm of the expected {name}", name=name),
         "link": _("Linear predictor of {name}", name=name),
+        "log hazard": _("Log of the relative hazard"),
         "effect": _("Effect on {name}", name=name),
     }
     return labels.get(attrs.get("scale", ""), name)

@@ -15,7 +15,14 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, seeded_clone, sklearn_predictions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
-from shrinkwood.interpretation.permutation import Options, Pool, Tests, Unseen, grouped
+from shrinkwood.interpretation.permutation import (
+    Options,
+    Pool,
+    Tests,
+    Unseen,
+    grouped,
+    scored_output,
+)
 from shrinkwood.interpretation.predictor import predictors_of, unscored_sample
 from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.resampling.cross_fit import Split, cross_fit, fit_fold
@@ -46,7 +53,12 @@ def unseen_rows(
             return _without_refits(model, sample, "out of bag")
     sample = model.read_training(data, y, sample_weight)
     fits = _refits(partial(fit_fold, clone(model)), sample, options)
-    tests = [Unseen.of(fit.predict, Pool(fit.test, fit.test)) for fit in fits]
+    tests = [
+        Unseen.of(
+            partial(fit.absent.averaged, scored_output(fit.model, sample)), Pool(fit.test, fit.test)
+        )
+        for fit in fits
+    ]
     return Tests(tests, Pool(sample, sample), predictors_of(fits[0].model), "cross-validation")
 
 
@@ -62,7 +74,7 @@ def _without_refits(model: Any, sample: Sample, source: str) -> Tests:
     if source == "out of bag":
         test = Unseen(model.out_of_bag_predictor, pool)
     else:
-        test = Unseen.of(model.predict_sample, pool)
+        test = Unseen.of(scored_output(model, sample), pool)
     return Tests([test], pool, predictors_of(model), source)
 
 

@@ -7,12 +7,18 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
-from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.estimator.survival import RiskScored
+from shrinkwood.families.cox import events_of
 from shrinkwood.families.links import LOG
+from shrinkwood.numerics.censored import product_limit
+from shrinkwood.numerics.risk_sets import BaselineHazard
 
 
-class Baseline(Supervised):
-    """Ignores the predictors: the mean, the class shares or, with an offset, the overall rate."""
+class Baseline(RiskScored):
+    """Ignores the predictors: the mean, the class shares or, with an offset, the overall rate.
+
+    For censored times, it is Kaplan and Meier's curve.
+    """
 
     task: Task = "regression"
     weights: str | None = None
@@ -32,13 +38,19 @@ class Baseline(Supervised):
     def answers_new_levels(self) -> bool:
         return True
 
+    @property
+    def takes_strata(self) -> bool:  # type: ignore[override]
+        return self._is_survival()
+
     def _offset(self, sample: Sample) -> np.ndarray | None:
         """That of classes or shares is on the scale of a link, which a plain mean lacks."""
-        return None if self.is_classifier() or self.task == "proportion" else sample.offset
+        return None if self.task in ("classification", "proportion", "survival") else sample.offset
 
     def _fit(self, sample: Sample) -> None:
         y, weights, offset = sample.y, sample.weights, self._offset(sample)
-        if sample.classes is not None:
+        if self._is_survival():
+            self.level_, self.baseline_hazard_ = 0.0, _kaplan_meier(sample)
+        elif sample.classes is not None:
             self.level_ = np.bincount(y, weights) / sample.total_weight()
         elif offset is None or self.task != "count":
             self.level_ = np.average(y if offset is None else y - offset, weights=weights)
@@ -46,7 +58,7 @@ class Baseline(Supervised):
             self.level_ = np.average(y, weights=weights) / np.average(
                 np.exp(offset), weights=weights
             )
-        if sample.classes is None:
+        if self._predicts_numbers:
             self._hold_out(sample, self._left_out(sample))
 
     def _left_out(self, sample: Sample) -> np.ndarray:
@@ -78,3 +90,17 @@ class Baseline(Supervised):
     def _check_state(self) -> None:
         if np.shape(self.level_) != (self.classes_.shape if self.is_classifier() else ()):
             raise ShrinkwoodError("The baseline does not match its classes.")
+
+
+def _kaplan_meier(sample: Sample) -> BaselineHazard:
+    """Each stratum's curve, as the log of a cumulative hazard."""
+    strata = np.zeros(sample.n, np.int64) if sample.stratum is None else sample.stratum
+    weights, parts = np.ones(sample.n) if sample.weights is None else sample.weights, []
+    for stratum in np.unique(strata):
+        own = strata == stratum
+        curve = product_limit(sample.y[own], events_of(sample)[own], weights[own])
+        times, survival = curve.times[curve.events > 0], curve.survival[curve.events > 0]
+        hazard = -np.log(np.clip(survival, 1e-300, 1 - 1e-16))
+        parts.append((times, np.full(len(times), stratum), np.log(hazard)))
+    times, codes, logs = map(np.concatenate, zip(*parts, strict=True))
+    return BaselineHazard(times, codes, logs, np.unique(strata), float(sample.y.max()))

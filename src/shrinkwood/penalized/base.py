@@ -89,6 +89,9 @@ class Penalized(PathResults):
             )
             if predict_held_out is not None:
                 self._hold_out(sample, *predict_held_out())
+            if self._is_survival():
+                eta = self._linear_predictor(sample)
+                self._learn_baseline(sample, eta, efron=self.ties == "efron")
 
     def _fit_jointly(
         self, sample: Sample, fit_under: Callable[[Family], Predictions | None]
@@ -101,7 +104,7 @@ class Penalized(PathResults):
             return float(weighted(weights, by_row(sample.y, eta)).sum())
 
         for _ in range(rounds):
-            vars(self).pop("_useful_lam_", None)
+            self.__dict__.pop("_useful_lam_", None)
             predict_held_out = fit_under(family)
             better = family.refitted(partial(total, self._linear_predictor(sample)))
             if np.allclose(astuple(better), astuple(family), share, 0):
@@ -145,6 +148,9 @@ class Penalized(PathResults):
         family = self.family_object
         check_choice("rule", self.rule, RULES)
         check_choice("lam_scale", self.lam_scale, LAM_SCALES)
+        check_choice("ties", self.ties, ("efron", "breslow"))
+        if self.ties != "efron" and not self._is_survival():
+            raise ShrinkwoodError("ties applies only to family='cox'. Leave it out.")
         check_choice("scoring", self.scoring, ("deviance", "auc", "error"))
         for name in ("standardize", "relax", "adaptive"):
             check_choice(name, getattr(self, name), (True, False, np.True_, np.False_))

@@ -157,7 +157,7 @@ def problem_of_sample(
 
     shared = (
         1 < len(folds) <= _MOST_TOGETHER
-        and family.sums_over_rows
+        and (family.sums_over_rows or family.task == "survival")
         and not sample.design.learns
         and as_partition(folds, sample.n) is not None
     )
@@ -179,11 +179,11 @@ def problem_of_sample(
             ready = [
                 Split(
                     training,
-                    HeldOutRows(arrays, test, scoring),
+                    HeldOutRows(arrays, test, scoring, None if family.sums_over_rows else train),
                     penalty,
                     witnesses(arrays, test, test),
                 )
-                for training, test in zip(trainings, tests, strict=True)
+                for training, (train, test) in zip(trainings, folds, strict=True)
             ]
             return CVProblem(whole, weight, penalty, over_rows, ready, [], n_jobs)
 

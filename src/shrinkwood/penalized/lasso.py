@@ -14,6 +14,8 @@ class Lasso(_Selector):
 
     Args:
         family: "gaussian", "logit", "probit", "poisson" or "multinomial".
+        ties: with family="cox", for `Surv(time, event)`: "efron", or glmnet's "breslow". There is
+            then no intercept, and `predict_survival` gives probabilities.
         lam: None to choose by cross-validation on an automatic grid, a grid to choose from, or a
             number to solve at.
         lam_scale: "mean" for the objective above, or "rss" for the textbooks' RSS + lam·|b|₁. It

@@ -10,6 +10,9 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
+from shrinkwood.estimator.survival import RiskScored
+from shrinkwood.families import Family
+from shrinkwood.families.cox import BreslowHazards
 from shrinkwood.penalized import ties, wording
 from shrinkwood.penalized.cv_path import CVPath
 from shrinkwood.penalized.cv_problem import CVProblem
@@ -23,11 +26,12 @@ from shrinkwood.results.summary import Summary
 _MOST_SHOWN = 40
 
 
-class PathResults(FamilyModel):
+class PathResults(FamilyModel, RiskScored):
     family: str = "gaussian"
     rule: str = "min"
     scoring: str = "deviance"
     lam_scale: str = "mean"
+    ties: str = "efron"
 
     separated_: list[str] = fitted()
     duplicates_: dict[str, str] = fitted()
@@ -46,6 +50,19 @@ class PathResults(FamilyModel):
     """The largest useful penalty, if a given grid lies almost wholly above it."""
 
     has_coefficients = selects_terms = has_penalty_path = True
+
+    @property
+    def family_object(self) -> Family:
+        family = super().family_object
+        return BreslowHazards() if family.task == "survival" and self.ties == "breslow" else family
+
+    @property
+    def takes_strata(self) -> bool:  # type: ignore[override]
+        return self._is_survival()
+
+    @property
+    def _has_intercept(self) -> bool:
+        return self.design_.intercept and not self._is_survival()
 
     @property
     def _l1_ratio(self) -> float:
@@ -73,6 +90,8 @@ class PathResults(FamilyModel):
         cv_path = replace(cv_path, path=path)
         if per_class:
             path = _centred_across_classes(path, penalty)
+        if self._is_survival():  # the baseline hazard absorbs the centring
+            path = replace(path, intercepts=np.zeros_like(path.intercepts))
         self.solutions_, self.std_ = path, whole.std
         shown = scale.shown(cv_path.lams)
         self.lam_ = float(shown[best])
@@ -144,14 +163,14 @@ class PathResults(FamilyModel):
             raise ShrinkwoodError("The coefficients do not match the design's columns.")
 
     def _terms(self) -> pd.Index:
-        terms = pd.Index(["Intercept"] * self.design_.intercept + self.design_.names, name="term")
+        terms = pd.Index(["Intercept"] * self._has_intercept + self.design_.names, name="term")
         if not self.family_object.per_class:
             return terms
         return pd.MultiIndex.from_product([self.classes_, terms], names=["class", "term"])
 
     def _by_term(self, intercepts: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """Rows of coefficients in the order of `_terms`."""
-        parts = [intercepts[..., None]] * self.design_.intercept + [slopes]
+        parts = [intercepts[..., None]] * self._has_intercept + [slopes]
         return np.concatenate(parts, axis=-1).reshape(len(slopes), -1)
 
     def coef_table(self) -> pd.DataFrame:

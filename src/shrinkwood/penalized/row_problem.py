@@ -8,11 +8,13 @@ import numpy as np
 from scipy import linalg
 
 from shrinkwood.families import Family
+from shrinkwood.families.cox import ProportionalHazards, sets_of
 from shrinkwood.families.links import LOG
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.columns import ScaledColumns, standardise
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.penalized.solvers.partial_likelihood import PartialLoss
 from shrinkwood.penalized.solvers.path import Path, Penalty, probes
 from shrinkwood.penalized.solvers.screening import screened_path
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
@@ -47,6 +49,14 @@ class RowProblem:
         weights = weights / weights.sum()
         columns = standardise(arrays.X, rows, weights, arrays.intercept, n_jobs)
         offset = None if arrays.offset is None else arrays.offset[rows]
+        if isinstance(family, ProportionalHazards):
+            sets = sets_of(arrays.y[rows])
+            counts = None if arrays.counts is None else arrays.counts[rows]
+            parts = family, columns.values, 1.0 * sets.event[None], weights[None], offset, n_jobs
+            cox = PartialLoss(*parts, sets=sets, counts=counts, efron=family.efron)
+            return RowProblem(
+                columns, cox, columns.std, arrays.count(rows), arrays.intercept, is_fold
+            )
         if family.per_class:
             y = (arrays.y[rows] == np.arange(arrays.n_classes)[:, None]).astype(float)
         elif family.is_least_squares:
@@ -78,12 +88,17 @@ class RowProblem:
             for loss, std, count, part in zip(losses, stds, counts, parts, strict=True)
         ]
 
+    @property
+    def _fits_intercept(self) -> bool:
+        """A baseline hazard takes its place, though the columns are centred all the same."""
+        return self.intercept and self.family.task != "survival"
+
     @cached_property
     def _null(self) -> np.ndarray:
         """Intercepts that fit the mean response, or nearly so beside an offset."""
         coef = np.zeros((len(self.loss.y), len(self.std) + 1))
         weights, offset = self.loss.weights[0], self.loss.offset
-        if self.intercept:
+        if self._fits_intercept:
             coef[:, 0] = self.family.link.function(self.loss.y @ weights)
             if self.family.per_class:
                 coef[:, 0] -= coef[0, 0]
@@ -136,7 +151,7 @@ class RowProblem:
         """`l1`, `l2` and the starting point, laid out as the solvers keep coefficients."""
         l1, l2 = np.zeros((2, *self._null.shape))
         l1[:, 1:], l2[:, 1:] = penalty.weights(self.std, self.columns.unit)
-        l1[:, 0] = 0 if self.intercept else np.inf
+        l1[:, 0] = 0 if self._fits_intercept else np.inf
         coef = self._null if start is None else self.columns.from_path(start)[-1]
         if self.family.per_class and self.suits_newton:
             # Adding the same to every class changes nothing, so the first class is pinned.

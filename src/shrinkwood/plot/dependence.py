@@ -103,6 +103,8 @@ def _draw_levels(ax: Axes, table: pd.DataFrame) -> None:
 
 
 def _predicted_label(table: pd.DataFrame, level: object = None) -> str:
+    if "label" in table.attrs:
+        return wrapped(table.attrs["label"], 30)
     response = table.attrs.get("response", "y")
     level = table.attrs.get("positive") if level is None else level
     if level is not None:

@@ -11,16 +11,13 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.inference.wald import untested
-from shrinkwood.language import _, localised, number, quote, quote_all
+from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
+from shrinkwood.reporting import survival
 from shrinkwood.reporting.common import call
-from shrinkwood.reporting.naming import term_namer, titled_column
+from shrinkwood.reporting.naming import p_value, term_namer, titled_column
 from shrinkwood.reporting.page import MOST_ROWS, Block, Section, pictured
 from shrinkwood.results.table import ResultTable
-
-
-def _p_value(p: float) -> str:
-    return localised("< 0.001" if p < 0.001 else "" if np.isnan(p) else f"{p:.3f}")
 
 
 def classical_section(evidence: Evidence) -> Section:
@@ -37,7 +34,9 @@ def classical_section(evidence: Evidence) -> Section:
         *_about_errors(model, table, term_name, is_asked_for=evidence.se is not None),
     ]
     blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
-    if sample.classes is None:
+    if sample.task == "survival":
+        blocks += survival.proportionality_blocks(evidence, model)
+    elif sample.classes is None:
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
             " departures from the normal line, and for rows with both high leverage and a large"
@@ -61,7 +60,9 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
             "It does without {names}, whose missing values would leave too few rows complete.",
             names=quote_all((titled_column(evidence.table, own) for own in left_out), most=30),
         )
-    if model.family_object.is_least_squares:
+    if sample.task == "survival":
+        yield survival.about_fit(stats, sample)
+    elif model.family_object.is_least_squares:
         yield _(
             "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}; F = {f}.",
             r2_name=_("Uncentred R²") if "uncentred" in stats else _("R²"),
@@ -158,7 +159,7 @@ def _coefficient_table(
         [term_name(key) for key in shown.index],
         [number(value) or _("not estimable") for value in shown["estimate"]],
         [*map(number, shown["std_error"])],
-        [*map(_p_value, shown["p_value"])],
+        [*map(p_value, shown["p_value"])],
     ]
     if ratio_name := model.family_object.ratio_name:
         ratios = model.coef_table(exponentiate=True).loc[shown.index]

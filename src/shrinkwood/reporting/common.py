@@ -17,6 +17,7 @@ from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
 
 _FINDING_TITLES = {
+    "censoring": deferred("This looks like a time to an event"),
     "leakage": deferred("A predictor gives the answer away"),
     "no_better_than_baseline": deferred("No clear pattern"),
     "extrapolation": deferred("New rows unlike the data"),
@@ -31,6 +32,7 @@ _FINDING_TITLES = {
     "identifier": deferred("A column set aside"),
     "unequal_errors": deferred("Errors differ between groups"),
     "misspecified": deferred("The linear model misses the shape"),
+    "nonproportional": deferred("Hazard ratios change with time"),
     "count_response": deferred("The response looks like a count"),
     "copied_rows": deferred("Copied rows"),
     "outliers": deferred("Stray values"),

@@ -15,6 +15,7 @@ from shrinkwood.language import _, deferred, number, quote
 from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.canvas import panel
 from shrinkwood.plot.dependence import has_many_levels
+from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.reporting.predictors import subject
@@ -52,6 +53,11 @@ def recommended_section(result: Comparison, influences: list[Influence]) -> Sect
             " The tables and figures below are shown for completeness; their patterns may be"
             " chance."
         )
+        if evidence.sample.task == "survival":
+            advice = _(
+                "The baseline gives every row the same Kaplan-Meier curve. The tables and figures"
+                " below are shown for completeness; their patterns may be chance."
+            )
         return Section("recommended", title, [advice])
     model: Any = evidence.shown(name)
     blocks: list[Block] = [*_shapes(evidence, influences), *_importance(evidence, name)]
@@ -76,6 +82,8 @@ def _shapes(evidence: Evidence, influences: list[Influence]) -> Iterator[Block]:
             "response": titled_column(evidence.table, curve.attrs["response"]),
             "factors": [name] * own.is_factor,
         }
+        if evidence.sample.task == "survival":
+            shown.attrs["label"] = _("Risk by {horizon}", horizon=survival.horizon(evidence))
         caption = _("The prediction as {name} varies.", name=subject(evidence.table, own))
         yield from pictured(caption, _small_curve, shown, min(heights), max(heights))
 
@@ -151,9 +159,9 @@ def figures_section(result: Comparison) -> Section:
 
 
 def _figure(evidence: Evidence, name: str, figure: str) -> Iterator[Block]:
-    """Less what the recommended model's section has shown."""
+    """Less what other sections have shown."""
     is_explained = name == evidence.recommended
-    if figure == "importance" or (figure == "words" and is_explained):
+    if figure in ("importance", "proportional_hazards") or (figure == "words" and is_explained):
         return
     model: Any = evidence.shown(name)
     if figure == "words":

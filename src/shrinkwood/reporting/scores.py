@@ -10,6 +10,7 @@ from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.fold_results import INTERVAL_LEVEL
 from shrinkwood.evaluation.measures import measure_label
 from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import positive_class, titled_column
 from shrinkwood.reporting.page import Block, Section, pictured
 from shrinkwood.resampling.tuning import INNER_FOLDS
@@ -23,7 +24,7 @@ def _scored(row: pd.Series, key: str, scale: float) -> Cell:
         return Cell("")
     if key.endswith(("accuracy", "coverage")):
         return Cell(percent(value, 1), "" if math.isnan(error) else percent(error, 1))
-    scale = 0.5 if key.endswith(("r2", "auc", "log_loss")) else abs(scale)
+    scale = 0.5 if key.endswith(("r2", "auc", "log_loss", "concordance")) else abs(scale)
     if not (1e-4 < scale < 1e9 and abs(value) < 1e3 * scale):
         return Cell(number(value), number(error, 2))
     decimals = max(0, 2 - math.floor(math.log10(scale)))
@@ -48,6 +49,8 @@ def score_table(result: Comparison) -> ResultTable:
         ),
     }
     notes = [meanings[key] for key in measures if key in meanings]
+    if "brier" in measures:
+        notes.append(survival.about_measures(result.evidence))
     if "coverage" in table:
         keys += ["coverage", "width"]
         headers += [_("Coverage"), _("Width")]
@@ -80,6 +83,11 @@ def comparison_section(result: Comparison) -> Section:
         inner=INNER_FOLDS,
         trees=MODELS["forest"].comparing["n_trees"],
     )
+    if "forest" not in result.models:
+        method = _(
+            "Every model is scored on the same rows. All that it learns, tuning included, is"
+            " learned again without those rows."
+        )
     if result.evidence.cv_results.blends:
         method += " " + _(
             "The ensemble is a weighted mean of other models, whose shares are never learned from"
@@ -106,7 +114,9 @@ def comparison_section(result: Comparison) -> Section:
 def held_out_section(result: Comparison, by: str | None) -> Section:
     model = quote(model_label(result.recommended))
     blocks: list[Block] = []
-    if result.evidence.sample.classes is None:
+    if result.evidence.sample.task == "survival":
+        blocks += survival.held_out_blocks(result)
+    elif result.evidence.sample.classes is None:
         caption = _(
             "Observed values against the held-out predictions of {model}. A perfect model would"
             " put every row on the line.",
@@ -142,6 +152,12 @@ def _subgroup_table(result: Comparison, by: str) -> ResultTable:
         means = {
             "observed": _("Observed share of {name}", name=name),
             "predicted": _("Predicted share of {name}", name=name),
+        }
+    if result.evidence.sample.task == "survival":
+        horizon = survival.horizon(result.evidence)
+        means = {
+            "observed": _("Observed risk by {horizon}", horizon=horizon),
+            "predicted": _("Predicted risk by {horizon}", horizon=horizon),
         }
     means = {key: title for key, title in means.items() if key in table}
     rows = [

@@ -7,6 +7,7 @@ from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.measures import measure_label
 from shrinkwood.evaluation.misses import Units, misses
 from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column
 
 
@@ -19,6 +20,8 @@ def headline(result: Comparison) -> str:
     name, response = result.recommended, response_title(result)
     if not result.evidence.beats_baseline:
         return _("No model beats the baseline")
+    if "concordance" in result.measures:
+        return survival.headline(result)
     if "accuracy" in result.measures:
         accuracy = result.evidence.cv_results.table["accuracy"]
         return _(
@@ -51,13 +54,16 @@ def verdict(result: Comparison) -> list[str]:
         ]
     elif "accuracy" in result.measures:
         sentences = [_recommendation(result), *_about_classes(result)]
+    elif "concordance" in result.measures:
+        sentences = [_recommendation(result), *survival.about_predictions(result)]
     elif "rmse" in result.measures:
         sentences = [_recommendation(result), *_about_numbers(result)]
     else:
         sentences = [_against_baseline(result)]
     if result.evidence.sample.n_classes == 2:
         sentences.append(_("The positive class is {name}.", name=positive_class(result)))
-    return [" ".join(sentences), *_trade_offs(result)]
+    events = [survival.about_events(result.evidence)] if "concordance" in result.measures else []
+    return [*events, " ".join(sentences), *_trade_offs(result)]
 
 
 def _recommendation(result: Comparison) -> str:
@@ -167,6 +173,14 @@ def _cost(result: Comparison, simpler: str, best: str) -> str:
             other=percent(other["accuracy"], 1),
             own_loss=number(own["log_loss"]),
             other_loss=number(other["log_loss"]),
+            **names,
+        )
+    if "concordance" in result.measures:
+        return _(
+            "Choosing {simpler} over {best} means an integrated Brier score of {own} instead of"
+            " {other}.",
+            own=number(own["brier"], 4),
+            other=number(other["brier"], 4),
             **names,
         )
     if "rmse" not in result.measures:

@@ -10,6 +10,7 @@ from shrinkwood.estimator.sums import Sum
 from shrinkwood.families.links import IDENTITY, LOG, LOGIT, PROBIT, Link
 
 RESPONSE, PROBABILITY, EFFECT = "response", "probability", "effect"
+LOG_HAZARD = "log hazard"
 _CENTRED = "centred log-probability"
 _NAMES = {LOG: "log", LOGIT: "log-odds", PROBIT: "probit index"}
 

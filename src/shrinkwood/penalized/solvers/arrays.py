@@ -9,6 +9,7 @@ from scipy import sparse
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
+from shrinkwood.families.cox import outcomes_of
 from shrinkwood.numerics.moments import Moments, joint_moments, row_count
 from shrinkwood.penalized.solvers.path import Path
 
@@ -51,8 +52,10 @@ class FitArrays:
         X = sample.matrix()
         X = sparse.csr_array(X) if sparse.issparse(X) else X
         y = (sample.y == sample.positive).astype(np.intp) if family.two_classes else sample.y
+        y = outcomes_of(sample) if family.task == "survival" else y
         per_row = y, sample.weights, sample.counts, sample.offset
-        return FitArrays(family, X, *per_row, sample.n_classes, sample.design.intercept)
+        is_centred = sample.design.intercept or family.task == "survival"
+        return FitArrays(family, X, *per_row, sample.n_classes, is_centred)
 
     def __getitem__(self, rows: slice) -> "FitArrays":
         names = ("X", "y", "weights", "counts", "offset")

@@ -1,5 +1,7 @@
 """Gradient boosting: the estimators and their defaults."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +24,7 @@ from shrinkwood.trees.boosting.problem import Problem, problem_of
 from shrinkwood.trees.boosting.run import Recipe, Run
 from shrinkwood.trees.boosting.stopping import best_trial
 from shrinkwood.trees.boosting.sweep import total_scores
-from shrinkwood.trees.coding import MISSING, code_sample
+from shrinkwood.trees.coding import MISSING, Coded, code_sample
 
 _MOST_ROUNDS = 1000
 _ROUNDS_WITHOUT_STOPPING = 100
@@ -67,27 +69,34 @@ class _Boosting(TreeModel):
     def _loss(self) -> BoostingLoss:
         return _loss_for(self.response_task)
 
+    def _problem(self, sample: Sample, coded: Coded) -> Problem:
+        return problem_of(sample, coded, self._loss())
+
+    def _runner(self, sample: Sample) -> Callable[..., Run]:
+        return Run
+
     def _fit(self, sample: Sample) -> None:
         self._check_settings(sample)
         coded = code_sample(sample, self.max_bins or _default_bins(sample), self.n_jobs)
-        problem = problem_of(sample, coded, self._loss())
+        problem = self._problem(sample, coded)
         self.baseline_ = problem.start.baseline
         recipes, seeds = self._recipes(problem), child_seeds(self._seed(), 2)
         # A trial's leaves are a little smaller than the recipe's.
         useful = coded.without_rarer(3 * recipes[0].min_leaf // 4, sample.counts)
         if 0 < len(useful.varying) < len(coded.varying):
-            problem = problem_of(sample, useful, problem.loss)
+            problem = self._problem(sample, useful)
+        new_run = partial(self._runner(sample), problem)
         if self.early_stopping:
             most = self.n_trees or _MOST_ROUNDS
-            trial = best_trial(sample, problem, recipes, most, int(seeds[0]), self.n_jobs)
+            trial = best_trial(sample, new_run, recipes, most, int(seeds[0]), self.n_jobs)
             recipe, n_rounds, run, self._losses_, rows, fit = trial
-            if sample.classes is None:
+            if self._predicts_numbers:
                 # An additive fit is of what the baseline and the offset leave of the response.
                 self._hold_out(sample, fit[0] + sample.y[rows] - problem.start.y[rows], rows)
         else:
             recipe, n_rounds, run = recipes[0], self.n_trees or _ROUNDS_WITHOUT_STOPPING, None
         if run is None:
-            run = Run(problem, recipe, seeds[1], n_jobs=self.n_jobs)
+            run = new_run(recipe, seeds[1], n_jobs=self.n_jobs)
             run.grow(n_rounds)
         if not self.early_stopping:
             self._losses_ = run.losses() * [1 / sample.total_weight(), np.nan]

@@ -52,6 +52,9 @@ class Recipe(NamedTuple):
 class Run:
     """Grows rounds of trees on demand. A round has one tree for each output."""
 
+    tolerance = 2e-4
+    """A smaller relative fall in the loss is no progress."""
+
     def __init__(
         self,
         problem: Problem,

@@ -1,5 +1,6 @@
 """How many trees to grow, and how large, judged on rows that they never saw."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.runtime.threads import thread_map
-from shrinkwood.trees.boosting.problem import Problem
 from shrinkwood.trees.boosting.run import Recipe, Run
 
 _FOLDS = 5
@@ -19,7 +19,6 @@ _REFIT_BELOW = 20_000  # rows; past it, the tenth held out is not worth a second
 _ROWS_PER_RARE_ROW = 20  # what a table is worth when nearly all its rows are in one class
 _ROUNDS_PER_LOOK = 25
 _VISITS_FOR_THREADS = 500_000
-_TOLERANCE = 2e-4  # a smaller relative fall in the loss is no progress
 
 
 class Trial(NamedTuple):
@@ -57,13 +56,16 @@ def held_out_sets(sample: Sample, seed: int) -> tuple[list[np.ndarray], bool]:
 
 def best_trial(
     sample: Sample,
-    problem: Problem,
+    run: Callable[..., Run],
     recipes: list[Recipe],
     most_rounds: int,
     seed: int,
     n_jobs: int | None,
 ) -> Trial:
-    """Try the recipes in turn, for as long as each does better than the one before."""
+    """Try the recipes in turn, for as long as each does better than the one before.
+
+    `run` takes the arguments of `Run` that follow the problem.
+    """
     held_out, refits = held_out_sets(sample, seed)
     unseen = sum(map(sample.total_weight, held_out))
     weights = np.array([len(held_out) * sample.total_weight() - unseen, unseen])
@@ -75,11 +77,11 @@ def best_trial(
         smaller = recipe._replace(min_leaf=max(1, int(recipe.min_leaf * share)))
         threads = n_jobs if len(held_out) == 1 else 1
         runs = [
-            Run(problem, smaller, own_seed, rows, keeps_trees=not refits, n_jobs=threads)
+            run(smaller, own_seed, rows, keeps_trees=not refits, n_jobs=threads)
             for rows, own_seed in zip(held_out, seeds, strict=True)
         ]
         n_rounds, losses = _grow_until_stalled(runs, recipe.learning_rate, most_rounds, n_jobs)
-        fit = np.hstack([run.fit_of(rows) for run, rows in zip(runs, held_out, strict=True)])
+        fit = np.hstack([own.fit_of(rows) for own, rows in zip(runs, held_out, strict=True)])
         kept = None if refits else runs[0]
         return Trial(recipe, n_rounds, kept, losses / weights, np.concatenate(held_out), fit)
 
@@ -103,6 +105,6 @@ def _grow_until_stalled(
         thread_map(lambda count, run: run.grow(count), runs, more, n_jobs=threads)
         losses, done = np.sum([run.losses() for run in runs], axis=0), done + more
         least = losses[:, 1].min()
-        best = int(np.argmax(losses[:, 1] <= least + _TOLERANCE * abs(least))) + 1
+        best = int(np.argmax(losses[:, 1] <= least + runs[0].tolerance * abs(least))) + 1
         if done == most_rounds or done - best >= max(2 / learning_rate, best / 10):
             return best, losses

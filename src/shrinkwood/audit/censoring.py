@@ -1,0 +1,94 @@
+"""Times to an event that are read as yes or no, and hazards that are not proportional."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from shrinkwood.audit.inputs import Finding, Results
+from shrinkwood.design.syntax import quoted
+from shrinkwood.design.table import as_numbers, label
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, localised, number, percent, quote, quote_all
+
+_NEARLY_ALL = 0.9
+_FEWEST_TIMES = 5
+_LEVEL = 0.05
+_MOST_TERMS_WRITTEN = 8
+
+
+def censored_duration(results: Results) -> Iterator[Finding]:
+    """One class sits at a column's maximum, the end of the study, and the other lies below it."""
+    sample, table = results.sample, results.table
+    if sample.n_classes != 2 or len(results.response_columns) != 1:
+        return
+    for name in table.names:
+        if name in results.response_columns or table.kind(name) != "number":
+            continue
+        times = as_numbers(table.series(name), name)[sample.rows]
+        known = ~np.isnan(times)
+        times, y = times[known], sample.y[known]
+        if len(times) < _NEARLY_ALL * sample.n or times.min() < 0:
+            continue
+        at_end = times == times.max()
+        shares = np.bincount(y, at_end, 2) / np.maximum(np.bincount(y, minlength=2), 1)
+        is_split = shares.max() >= _NEARLY_ALL and shares.min() <= 1 - _NEARLY_ALL
+        if is_split and at_end.sum() >= _FEWEST_TIMES and len(np.unique(times)) >= _FEWEST_TIMES:
+            message = _(
+                "{response} is almost determined by whether {duration} is at its maximum, {end}:"
+                " {share} of the rows with the value {level} are there. This looks like a time to"
+                " an event, censored at the end of the study. A yes or no throws the timing away,"
+                " and the time is no predictor. Use the formula {formula}",
+                response=quote(sample.design.response_name),
+                duration=quote(name),
+                end=number(times.max()),
+                share=percent(shares.max()),
+                level=quote(label(np.asarray(sample.classes)[shares.argmax()])),
+                formula=_survival_formula(results, name, int(shares.argmin())),
+            )
+            yield Finding([name, *results.response_columns], message)
+            return
+
+
+def _survival_formula(results: Results, duration: str, event_class: int) -> str:
+    design, (column,) = results.sample.design, results.response_columns
+    response, value = (
+        design.formula.response,
+        np.asarray(results.sample.classes).tolist()[event_class],
+    )
+    is_column = response is not None and response.operation in ("column", "C")
+    event = quoted(column) if is_column else design.response_name
+    if value != 1 or 0 not in np.asarray(results.sample.classes).tolist():
+        literal = json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value
+        event = f"{event if is_column else f'({event})'} == {literal}"
+    terms = zip(design.term_names, design.term_sources(), strict=True)
+    kept = list(dict.fromkeys(term for term, sources in terms if duration not in sources))
+    is_dot = not kept or set(kept) == set(results.table.names) - {duration, column}
+    right = " + ".join(quoted(term) if term in results.table else term for term in kept)
+    if len(kept) > _MOST_TERMS_WRITTEN:
+        right = "..."
+    return f"Surv({quoted(duration)}, {event}) ~ {'.' if is_dot else right}"
+
+
+def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
+    """The global test decides, so that many terms do not raise it by chance."""
+    model, sample, _failure = results.classical
+    if results.sample.task != "survival" or model is None:
+        return
+    try:
+        p_values = model.proportional_hazards_sample(sample)["p_value"]
+    except ShrinkwoodError:  # separation, or events at a single time
+        return
+    overall, by_term = p_values.iloc[-1], p_values.iloc[:-1].sort_values()
+    if overall < _LEVEL:
+        terms = by_term.index[: max(1, (by_term < _LEVEL).sum())]
+        p_value = f"= {overall:.3f}" if overall >= 0.001 else "< 0.001"
+        message = _(
+            "The hazard ratios of {names} change with time (test of proportional hazards: p {p})."
+            " Every model here assumes that they do not, so read each ratio as an average over the"
+            " follow-up. A category can have a baseline of its own, with strata().",
+            names=quote_all(terms),
+            p=localised(p_value),
+        )
+        sources = dict(zip(model.design_.term_names, model.design_.term_sources(), strict=True))
+        yield Finding(list(dict.fromkeys(c for term in terms for c in sources[term])), message)

@@ -1,0 +1,34 @@
+"""The partial likelihood of many fits in one call, as a path of penalties needs it."""
+
+import numpy as np
+
+from shrinkwood.numerics.risk_sets import RiskSets
+from shrinkwood.numerics.risk_sweep_kernel import sweep_sets
+
+_WIDEST = 300.0  # range of log hazards that one common scale holds
+
+
+def sweep(
+    sets: RiskSets,
+    eta: np.ndarray,
+    weights: np.ndarray,
+    *,
+    efron: bool,
+    counts: np.ndarray | None = None,
+    with_loglik: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Risks.expected` and, if asked, `Risks.loglik`, for each row of `eta`.
+
+    `weights` has a row for each, or one for all.
+    """
+    relative = eta - eta.max(axis=1, keepdims=True)
+    if not relative.min() > -_WIDEST:
+        pairs = zip(eta, np.broadcast_to(weights, eta.shape), strict=True)
+        each = [sets.at(*pair, efron=efron, counts=counts) for pair in pairs]
+        return np.array([own.expected for own in each]), np.array([own.loglik for own in each])
+    tied = sets.event * efron * (1.0 if counts is None else np.ceil(counts))
+    expected, logs = np.exp(relative, order="C"), np.zeros(len(eta) * with_loglik)
+    sums = np.empty((len(sets.joined), 4))
+    weights = np.require(weights, float, "CW")
+    sweep_sets(sets.slot, sets.event, sets.joined, tied, weights, expected, sums, logs)
+    return expected, np.vecdot(relative, weights * sets.event) - logs if with_loglik else logs
