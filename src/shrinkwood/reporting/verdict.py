@@ -148,8 +148,8 @@ def _trade_offs(result: Comparison) -> list[str]:
     name, best, names = result.recommended, result.most_accurate, list(result.models)
     if best != name:
         reason = _(
-            "The lowest held-out loss is that of {best}, but its lead is within one standard error,"
-            " so the simpler model is preferred.",
+            "The lowest held-out loss is that of {best}, but its lead is small and within one"
+            " standard error, so the simpler model is preferred.",
             best=quote(model_label(best)),
         )
         return [f"{reason} {_cost(result, name, best)}"]
