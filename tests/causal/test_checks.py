@@ -28,8 +28,8 @@ def linear(formula, treatment, data, **settings):
     return sw.DML(formula, treatment=treatment, learner=learner, cv=folds, **settings).fit(data)
 
 
-# DoubleML 0.11.4's sensitivity_analysis(cf_y=0.04, cf_d=0.03) on the same folds and learners: its bounds,
-# their one-sided 95% limits, then rv.
+# DoubleML 0.11.4's sensitivity_analysis(cf_y=0.04, cf_d=0.03) on the same folds and learners:
+# its bounds, their one-sided 95% limits, then rv.
 DOUBLE_ML = {
     ("d", "all"): [1.290087, 1.467879, 1.159512, 1.598087, 0.416703],
     ("d", "treated"): [1.244085, 1.42513, 1.109758, 1.55901, 0.401256],
