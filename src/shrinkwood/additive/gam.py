@@ -24,7 +24,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.families.binomial import likelihood_weights
-from shrinkwood.language import number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.folds import make_folds
 from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
@@ -65,7 +65,7 @@ class GAM(FamilyModel):
     family_parameters_: dict[str, float] = fitted()
 
     smooths = True
-    _holding_out = "Fit it on more rows, groups or periods."
+    _holding_out = deferred("Fit it on more rows, groups or periods.")
 
     @property
     def answers_new_levels(self) -> bool:
@@ -74,11 +74,13 @@ class GAM(FamilyModel):
     def _check_rows(self, sample: Sample) -> None:
         family, design = self.family_object, sample.design
         if not family.sums_over_rows:
-            raise ShrinkwoodError(f"GAM cannot fit family={self.family!r}. Choose another family.")
+            raise ShrinkwoodError(
+                "GAM cannot fit family={family!r}. Choose another family.", family=self.family
+            )
         family.check_response(sample.y, design.response_name)
         if design.has_offset and not family.takes_offset:
             raise ShrinkwoodError(
-                f"A {family.name} model cannot use an offset. Leave offset() out."
+                "A {name} model cannot use an offset. Leave offset() out.", name=family.name
             )
         if not design.intercept:
             raise ShrinkwoodError(
@@ -86,8 +88,11 @@ class GAM(FamilyModel):
             )
         if sample.n_classes > MAX_CLASSES:
             raise ShrinkwoodError(
-                f"{design.response_name} has {sample.n_classes:,} classes; the limit of an additive"
-                f" model is {MAX_CLASSES}. Merge rare classes, or use ridge."
+                "{response_name} has {n_classes:,} classes; the limit of an additive model is"
+                " {max_classes}. Merge rare classes, or use ridge.",
+                response_name=design.response_name,
+                n_classes=sample.n_classes,
+                max_classes=MAX_CLASSES,
             )
         check_width(len(design.term_names))
 
@@ -177,7 +182,7 @@ class GAM(FamilyModel):
         shape = self.parts_.shapes[position]
         if shape is None:
             raise ShrinkwoodError(
-                f"{term!r} never varied in the training rows, so it has no shape."
+                "{term!r} never varied in the training rows, so it has no shape.", term=term
             )
         rows, index, shares = self._points(position, shape)
         margins = special.ndtri((1 + level) / 2) * shape.errors[rows]
@@ -196,7 +201,9 @@ class GAM(FamilyModel):
         for name in (term, f"s({term})"):
             if name in names:
                 return names.index(name)
-        raise ShrinkwoodError(f"The model has no term {term!r}. {suggestion(term, names)}")
+        raise ShrinkwoodError(
+            "The model has no term {term!r}. {hint}", term=term, hint=suggestion(term, names)
+        )
 
     def _points(self, position: int, shape: Shape) -> tuple[Any, pd.Index, dict[str, np.ndarray]]:
         """The rows of a shape that users see, their labels, and any shares."""
@@ -222,20 +229,37 @@ class GAM(FamilyModel):
         if self.two_classes_only:
             lines.append(positive_class_line(self.positive_class_))
         facts = {
-            "Effective degrees of freedom": parts.edf.sum() + max(1, len(parts.intercepts) - 1)
+            _("Effective degrees of freedom"): parts.edf.sum() + max(1, len(parts.intercepts) - 1)
         }
         if self.family_object.estimates_dispersion or self.family_object.nominal_rows:
-            facts["Dispersion"] = self.dispersion_
+            facts[_("Dispersion")] = self.dispersion_
         facts |= {name.capitalize(): value for name, value in self.family_parameters_.items()}
-        lines.append(" ".join(f"{name}: {number(value)}." for name, value in facts.items()))
+        lines.append(
+            " ".join(
+                _("{name}: {value}.", name=name, value=number(value))
+                for name, value in facts.items()
+            )
+        )
         notes = [
-            "An edf of 0 is no effect, 1 is a line, and more is a curve. The spread is the standard"
-            " deviation of a term's effect, on the scale of the link."
+            _(
+                "An edf of 0 is no effect, 1 is a line, and more is a curve. The spread is the"
+                " standard deviation of a term's effect, on the scale of the link."
+            )
         ]
         widths = zip(design.term_names, parts.kinds, np.diff(design.layout.starts), strict=True)
         if cut := [name for name, kind, n in widths if kind == "columns" and n > MOST_COLUMNS]:
-            notes.append(f"Of {listed(cut)}, only the {MOST_COLUMNS} commonest columns are used.")
-        title = f"Additive model of {design.response_name} ({self.family_object.name})"
+            notes.append(
+                _(
+                    "Of {cut}, only the {most_columns} commonest columns are used.",
+                    cut=listed(cut),
+                    most_columns=MOST_COLUMNS,
+                )
+            )
+        title = _(
+            "Additive model of {response} ({family})",
+            response=design.response_name,
+            family=self.family_object.name,
+        )
         return Summary(title, ["\n".join(lines), self.terms_, "\n".join(notes)])
 
     def _check_state(self) -> None:

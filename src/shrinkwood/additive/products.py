@@ -98,6 +98,8 @@ def blocks_of(terms: list[Term], n_rows: int) -> list[Block]:
 def check_width(n_coefficients: int) -> None:
     if n_coefficients > MOST_COEFFICIENTS:
         raise ShrinkwoodError(
-            f"This additive model would need at least {n_coefficients:,} coefficients; the limit is"
-            f" {MOST_COEFFICIENTS:,}. Leave terms out, or use a lasso or ridge."
+            "This additive model would need at least {n_coefficients:,} coefficients; the limit"
+            " is {most_coefficients:,}. Leave terms out, or use a lasso or ridge.",
+            n_coefficients=n_coefficients,
+            most_coefficients=MOST_COEFFICIENTS,
         )

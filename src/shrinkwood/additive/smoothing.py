@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shrinkwood.additive.products import Block
+from shrinkwood.language import _
 
 TOLERANCE = 0.02
 """On the REML score, in units of deviance, that any one penalty could still gain."""
@@ -36,7 +37,9 @@ class Posterior:
         full.flat[:: width + 1] += raised
         factor, failed = lapack.dpotrf(full.T, lower=True, overwrite_a=True)
         if failed:
-            raise np.linalg.LinAlgError("The penalised cross-products are not positive definite.")
+            raise np.linalg.LinAlgError(
+                _("The penalised cross-products are not positive definite.")
+            )
         lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         self.covariance = lower + lower.T
         self.covariance.flat[:: width + 1] /= 2

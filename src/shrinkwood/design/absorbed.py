@@ -76,7 +76,7 @@ class Absorbed:
 
     def check(self) -> None:
         if len(self.keys) != len(self.parts) or len({keys.shape for keys in self.keys}) != 1:
-            raise ShrinkwoodError(f"The levels of {self.name} do not match its columns.")
+            raise ShrinkwoodError("The levels of {name} do not match its columns.", name=self.name)
 
 
 def _values(part: Expression, table: Table) -> Any:

@@ -23,6 +23,7 @@ from shrinkwood.design.table import (
 )
 from shrinkwood.design.transforms import evaluate
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
@@ -117,7 +118,9 @@ def infer_schema(formula: Formula, table: Table, panel: Panel | None = None) -> 
     for variable in [*expressions, *formula.offsets]:
         if isinstance(variable, Expression) and variable.operation in ("C", "text"):
             if variable.operation == "text" and variable.arguments[0].operation != "column":
-                raise ShrinkwoodError(f"In {variable.name}, text() takes the name of a column.")
+                raise ShrinkwoodError(
+                    "In {name}, text() takes the name of a column.", name=variable.name
+                )
             (schema.factors if variable.operation == "C" else schema.texts)[variable.name] = (
                 variable
             )
@@ -201,10 +204,12 @@ def replay_columns(
     for name in schema.numbers:
         kind = table.kind(name)
         if (kind == "date") != (name in schema.dates) and table.series(name).notna().any():
-            was = "dates" if name in schema.dates else "numbers"
+            was = _("dates") if name in schema.dates else _("numbers")
             raise ShrinkwoodError(
-                f"Column {name!r} held {was} when the model was fitted, but now holds"
-                f" {table.series(name).dropna().iloc[0]!r}."
+                "Column {name!r} held {was} when the model was fitted, but now holds {value!r}.",
+                name=name,
+                was=was,
+                value=table.series(name).dropna().iloc[0],
             )
     codes, new = {}, {}
     for name, expression in schema.factors.items():
@@ -258,11 +263,15 @@ def find_gaps(
     for index, values in suspected:
         name, size = schema.numbers[index], np.fmax.reduce(np.abs(values), initial=0.0)
         if sparse.issparse(numbers) and not np.isfinite(values).all():
-            raise ShrinkwoodError(f"Column {name!r} of the sparse matrix holds NaN or infinity.")
+            raise ShrinkwoodError(
+                "Column {name!r} of the sparse matrix holds NaN or infinity.", name=name
+            )
         if np.isinf(size):
             raise ShrinkwoodError(
-                f"Column {name!r} holds an infinity, first in row"
-                f" {np.isinf(values).argmax() + 1}. Correct it or make it missing."
+                "Column {name!r} holds an infinity, first in row {row}. Correct it or make it"
+                " missing.",
+                name=name,
+                row=np.isinf(values).argmax() + 1,
             )
         if bounded(name):
             check_size(name, size, MAX_PREDICTOR_SIZE)

@@ -8,6 +8,7 @@ from shrinkwood.design.expressions import CALENDAR, LAGS, Expression
 from shrinkwood.design.table import Table, as_factor, label
 from shrinkwood.design.transforms import compared_values
 from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.language import _
 
 
 def check_compared(nodes: Iterable[Expression], table: Table) -> None:
@@ -16,24 +17,34 @@ def check_compared(nodes: Iterable[Expression], table: Table) -> None:
         if not (dated := _read_as_date(node)) or not all(name in table for name in dated.inputs()):
             continue
         kinds = {table.kind(name) for name in dated.inputs()}
-        _, values = compared_values(node) or (None, ())
+        _operand, values = compared_values(node) or (None, ())
         is_column = dated.operation in ("column", *LAGS)
         if values and is_column and kinds == {"factor"} and node.operation in ("==", "!=", "%in%"):
             levels = as_factor(table.series(dated.name)).levels
             for value in values:
                 if label(value) not in levels:
                     hint = suggestion(label(value), levels)
-                    raise ShrinkwoodError(f"Column {dated.name!r} has no value {value!r}. {hint}")
+                    raise ShrinkwoodError(
+                        "Column {name!r} has no value {value!r}. {hint}",
+                        name=dated.name,
+                        value=value,
+                        hint=hint,
+                    )
         elif "date" not in kinds:
             rule = (
-                "only a column of text can be compared with text, by == or !=, and only dates"
-                " with a date"
+                _(
+                    "only a column of text can be compared with text, by == or !=, and only dates"
+                    " with a date"
+                )
                 if values
-                else "dates are needed"
+                else _("dates are needed")
             )
             raise ShrinkwoodError(
-                f"In {node.name}, {rule}. If {dated.name} holds dates, read the file with"
-                " read_table or convert them with pandas.to_datetime."
+                "In {name}, {rule}. If {column} holds dates, read the file with read_table or"
+                " convert them with pandas.to_datetime.",
+                name=node.name,
+                rule=rule,
+                column=dated.name,
             )
 
 

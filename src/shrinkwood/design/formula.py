@@ -87,23 +87,30 @@ class Formula:
         """Refuse a part of the formula that a model with these capabilities would misread."""
         if self.smooths and not smooths:
             raise ShrinkwoodError(
-                f"{model} cannot fit the smooth term {self.smooths[0]}. Use GAM, or write the"
-                " column without s(); ns(x, df=4) gives any model a curve."
+                "{model} cannot fit the smooth term {smooths}. Use GAM, or write the column"
+                " without s(); ns(x, df=4) gives any model a curve.",
+                model=model,
+                smooths=self.smooths[0],
             )
         if self.absorbed and not absorbs:
             raise ShrinkwoodError(
-                f"{model} cannot absorb the fixed effects {_spelled(self.absorbed)}. Use OLS or a"
-                " Poisson GLM, or write them as factors before the bar: y ~ x + C(firm)."
+                "{model} cannot absorb the fixed effects {spelled}. Use OLS or a Poisson GLM, or"
+                " write them as factors before the bar: y ~ x + C(firm).",
+                model=model,
+                spelled=_spelled(self.absorbed),
             )
         if self.instruments and not takes_instruments:
             raise ShrinkwoodError(
-                f"{model} cannot use the instruments {_spelled(self.instruments)}. Use OLS for"
-                " two-stage least squares."
+                "{model} cannot use the instruments {spelled}. Use OLS for two-stage least"
+                " squares.",
+                model=model,
+                spelled=_spelled(self.instruments),
             )
         if self.strata and not takes_strata:
             raise ShrinkwoodError(
-                f"{model} cannot use {self.strata[0]}. Use Cox, or write the column without"
-                " strata()."
+                "{model} cannot use {strata}. Use Cox, or write the column without strata().",
+                model=model,
+                strata=self.strata[0],
             )
 
     def variables(self) -> list[str]:
@@ -125,7 +132,9 @@ def _spelled(terms: list[Term]) -> str:
 
 
 def unknown_column(name: str, columns: Iterable[str]) -> ShrinkwoodError:
-    return ShrinkwoodError(f"The table has no column {name!r}. {suggestion(name, columns)}")
+    return ShrinkwoodError(
+        "The table has no column {name!r}. {hint}", name=name, hint=suggestion(name, columns)
+    )
 
 
 def response_of(text: str) -> Expression | None:
@@ -156,17 +165,19 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
     def is_a(operation: str, term: Term) -> bool:
         matches = [v for v in term if v in expressions and expressions[v].operation == operation]
         if matches and len(term) > 1:
-            raise ShrinkwoodError(f"{matches[0]} cannot be part of an interaction.")
+            raise ShrinkwoodError("{term} cannot be part of an interaction.", term=matches[0])
         return bool(matches)
 
     spellings = {response.name, without_factor(response).name} if response else set()
     if response and not spellings.isdisjoint(chain(*found, *absorbed, *instrumented, *instruments)):
-        raise ShrinkwoodError(f"{response.name!r} is on both sides of the formula.")
+        raise ShrinkwoodError("{name!r} is on both sides of the formula.", name=response.name)
     if tree.first_stage:
         instruments = _excluded(instruments, instrumented, found)
     for variable in chain(*absorbed):
         if variable in expressions and expressions[variable].operation in BASES:
-            raise ShrinkwoodError(f"{variable} is not a factor, so it cannot be absorbed.")
+            raise ShrinkwoodError(
+                "{variable} is not a factor, so it cannot be absorbed.", variable=variable
+            )
     offsets = tuple(expressions[term[0]] for term in found if is_a("offset", term))
     strata = {
         (name := f"strata({part.name})"): Expression("C", name, (part,))
@@ -199,8 +210,9 @@ def _excluded(instruments: list[Term], instrumented: list[Term], others: list[Te
     for term in instrumented:
         if frozenset(term) in exogenous or frozenset(term) in map(frozenset, instruments):
             raise ShrinkwoodError(
-                f"{_spelled([term])} is instrumented, so it cannot also be an ordinary term or an"
-                " instrument. Write it once, as d in y ~ x | d ~ z."
+                "{spelled} is instrumented, so it cannot also be an ordinary term or an"
+                " instrument. Write it once, as d in y ~ x | d ~ z.",
+                spelled=_spelled([term]),
             )
     excluded = [term for term in instruments if frozenset(term) not in exogenous]
     if not (excluded and instrumented):
@@ -231,9 +243,11 @@ def _distinct(terms: Iterable[Iterable[str]]) -> _Terms:
 def _check_count(count: int) -> None:
     if count > MAX_EXPANDED_COLUMNS:
         raise ShrinkwoodError(
-            f"The formula's interactions expand to {count:,} terms; the limit is"
-            f" {MAX_EXPANDED_COLUMNS:,}. Lower the power or name fewer columns; a forest finds"
-            " interactions by itself."
+            "The formula's interactions expand to {count:,} terms; the limit is"
+            " {limit:,}. Lower the power or name fewer columns; a forest finds"
+            " interactions by itself.",
+            count=count,
+            limit=MAX_EXPANDED_COLUMNS,
         )
 
 
@@ -251,7 +265,7 @@ class _Algebra:
         terms = [] if node is None else [term for term in self.terms(node).values() if term]
         for expression in self.expressions.values():
             if expression.operation in ("offset", "text", "s", "strata"):
-                raise ShrinkwoodError(f"{expression.name} cannot follow a bar.")
+                raise ShrinkwoodError("{name} cannot follow a bar.", name=expression.name)
         return terms
 
     def terms(self, node: Any) -> _Terms:
@@ -263,8 +277,9 @@ class _Algebra:
                 return _distinct([()])
             shown = node.name if isinstance(node, Expression) else node
             raise ShrinkwoodError(
-                f"{shown} is not a term. Put arithmetic inside I(), as in I(2 * x), and unusual"
-                " column names between backticks."
+                "{shown} is not a term. Put arithmetic inside I(), as in I(2 * x), and unusual"
+                " column names between backticks.",
+                shown=shown,
             )
         if node.symbol == ".":
             if self.dot is None:
@@ -276,23 +291,26 @@ class _Algebra:
         if node.symbol == "**":
             return self.power(left, right)
         if isinstance(left, Expression) and left == right:
-            raise ShrinkwoodError(f"For the square of {left.name}, write I({left.name}^2).")
+            raise ShrinkwoodError("For the square of {name}, write I({name}^2).", name=left.name)
         return self.product(node.symbol, self.terms(left), self.terms(right))
 
     def variable(self, expression: Expression) -> str:
         if expression.operation in RESPONSE_FUNCTIONS:
-            raise ShrinkwoodError(f"{expression.name} is a response: it goes on the left of ~.")
+            raise ShrinkwoodError(
+                "{name} is a response: it goes on the left of ~.", name=expression.name
+            )
         for name in expression.columns():
             if name not in self.columns:
                 raise unknown_column(name, self.columns)
         if expression.operation != "column":
             if expression.name in self.columns:
                 raise ShrinkwoodError(
-                    f"{expression.name} is both a function and a column's name. For the column,"
-                    f" write `{expression.name}`."
+                    "{name} is both a function and a column's name. For the column, write"
+                    " `{name}`.",
+                    name=expression.name,
                 )
             if not expression.columns():
-                raise ShrinkwoodError(f"{expression.name} uses no column of the table.")
+                raise ShrinkwoodError("{name} uses no column of the table.", name=expression.name)
             self.expressions[expression.name] = expression
         return expression.name
 
@@ -325,8 +343,10 @@ class _Algebra:
         if isinstance(base, Expression):
             shown = exponent if isinstance(exponent, int) else getattr(exponent, "name", "2")
             raise ShrinkwoodError(
-                f"In a formula, ^ crosses terms, so {base.name}^{shown} would mean {base.name}"
-                f" alone. For the power, write I({base.name}^{shown})."
+                "In a formula, ^ crosses terms, so {name}^{shown} would mean {name} alone. For"
+                " the power, write I({name}^{shown}).",
+                name=base.name,
+                shown=shown,
             )
         if not isinstance(exponent, int) or exponent < 1:
             raise ShrinkwoodError("The power of a sum of terms must be a whole number: (a + b)^2.")

@@ -22,7 +22,7 @@ def with_breaks(node: Expression, x: np.ndarray) -> Expression:
     settings = dict(node.settings)
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
     if not low < high:
-        raise ShrinkwoodError(f"{node.name} needs a column that varies.")
+        raise ShrinkwoodError("{name} needs a column that varies.", name=node.name)
     breaks = np.linspace(low, high, as_tuple(settings["breaks"])[0] + 1)
     breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
     return node._replace(settings=tuple((settings | {"breaks": tuple(breaks.tolist())}).items()))
@@ -31,7 +31,9 @@ def with_breaks(node: Expression, x: np.ndarray) -> Expression:
 def cut(node: Expression, x: np.ndarray) -> pd.Series:
     """A value beyond the breaks is missing."""
     if lacks_breaks(node):
-        raise ShrinkwoodError(f"Here, {node.name} needs its breaks: cut(x, c(0, 18, 65, Inf)).")
+        raise ShrinkwoodError(
+            "Here, {name} needs its breaks: cut(x, c(0, 18, 65, Inf)).", name=node.name
+        )
     settings = dict(node.settings)
     breaks, is_right = np.sort(settings["breaks"]), settings.get("right", True)
     codes = np.searchsorted(breaks, x, "left" if is_right else "right") - 1

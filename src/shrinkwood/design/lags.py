@@ -43,8 +43,9 @@ class Panel:
             return None
         if not names:
             raise ShrinkwoodError(
-                f"{lags[0].name} needs each row's unit and time. Give OLS or GLM the setting"
-                ' panel=("firm", "year"); for other models, make it a column first.'
+                "{name} needs each row's unit and time. Give OLS or GLM the setting"
+                ' panel=("firm", "year"); for other models, make it a column first.',
+                name=lags[0].name,
             )
         unit, time = names
         series = table.series(time)
@@ -54,8 +55,10 @@ class Panel:
         if kinds[1] == "factor" and not getattr(series.dtype, "ordered", False):
             if len({*map(len, periods)}) > 1 or not all(map(_YEAR_FIRST.fullmatch, periods)):
                 raise ShrinkwoodError(
-                    f"The time {time!r} holds text such as {periods[0]!r}, whose order is not"
-                    " known. Make it numbers, dates or an ordered categorical."
+                    "The time {time!r} holds text such as {periods!r}, whose order is not known."
+                    " Make it numbers, dates or an ordered categorical.",
+                    time=time,
+                    periods=periods[0],
                 )
             periods = sorted(periods)
         return cls(unit, time, None, periods)
@@ -75,8 +78,10 @@ class Panel:
         steps = (times - np.fmin.reduce(times, initial=np.inf)) / self.step
         if (np.abs(steps - steps.round()) > _ON_THE_GRID).any() or np.isinf(times).any():
             raise ShrinkwoodError(
-                f"The times in {self.time!r} are not a whole number of periods apart, where a"
-                f" period is {self.step:g}. Number the periods 1, 2, 3..."
+                "The times in {time!r} are not a whole number of periods apart, where a period is"
+                " {step:g}. Number the periods 1, 2, 3...",
+                time=self.time,
+                step=self.step,
             )
         return np.nan_to_num(steps.round(), nan=-1).astype(np.int64)
 
@@ -92,8 +97,12 @@ class Panel:
             row = rows[cells.duplicated().argmax()]
             unit, time = (label(table.series(name).iloc[row]) for name in (self.unit, self.time))
             raise ShrinkwoodError(
-                f"Several rows have {self.unit} {unit} and {self.time} {time}, so a lag has no"
-                " single value. Keep one row for each unit and time."
+                "Several rows have {unit} {which} and {time} {when}, so a lag has no single"
+                " value. Keep one row for each unit and time.",
+                unit=self.unit,
+                which=unit,
+                time=self.time,
+                when=time,
             )
         earlier = pd.Index(distinct).get_indexer(distinct - k)[ranks]
         found = np.full(len(units), -1)
@@ -130,12 +139,16 @@ def with_lags(table: Table, expressions: Iterable[Expression], panel: Panel | No
 def _lagged(node: Expression, table: Table, rows: np.ndarray) -> Any:
     (source,) = node.arguments
     if not source.columns():
-        raise ShrinkwoodError(f"{node.name} uses no column of the table.")
+        raise ShrinkwoodError("{name} uses no column of the table.", name=node.name)
     if node.operation == "lag" and source.name in table and table.kind(source.name) != "number":
         return table.series(source.name).array.take(rows, allow_fill=True)
     values = evaluate(source, table.values, {})
     if isinstance(values, pd.Series):
-        raise ShrinkwoodError(f"{source.name} gives labels, so it cannot stand in {node.name}.")
+        raise ShrinkwoodError(
+            "{name} gives labels, so it cannot stand in {term}.",
+            name=source.name,
+            term=node.name,
+        )
     earlier = np.append(values, np.nan)[rows]
     return earlier if node.operation == "lag" else values - earlier
 
@@ -144,6 +157,8 @@ def refuse_lags(formula: Formula, where: str) -> None:
     """For whatever sees only some of a table's rows at a time."""
     for lag in formula.lags():
         raise ShrinkwoodError(
-            f"{lag.name} needs the whole table at once, so it cannot serve with {where}. Make it a"
-            " column first."
+            "{name} needs the whole table at once, so it cannot serve with {where}. Make it a"
+            " column first.",
+            name=lag.name,
+            where=where,
         )

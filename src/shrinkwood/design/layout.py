@@ -80,9 +80,13 @@ def lay_out(
     crossed = sum(w for w, term in zip(widths, formula.terms, strict=True) if len(term) > 1)
     if crossed > MAX_EXPANDED_COLUMNS:
         raise ShrinkwoodError(
-            f"The formula's interactions expand to {crossed:,} columns, of which"
-            f" {term_names[widths.index(max(widths))]} has {max(widths):,}; the limit is"
-            f" {MAX_EXPANDED_COLUMNS:,}. Leave that term out or merge rare levels."
+            "The formula's interactions expand to {crossed:,} columns, of which {term} has"
+            " {most:,}; the limit is {limit:,}. Leave that term out or merge rare"
+            " levels.",
+            crossed=crossed,
+            term=term_names[widths.index(max(widths))],
+            most=max(widths),
+            limit=MAX_EXPANDED_COLUMNS,
         )
     # As in R, the first variable of an interaction varies fastest.
     names = [":".join(reversed(cell)) for term in parts for cell in product(*reversed(term))]

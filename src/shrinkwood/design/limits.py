@@ -1,6 +1,7 @@
 """Limits on formulas, on what they expand to and on values, all well above real use."""
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 MAX_FORMULA_LENGTH = 100_000
 MAX_NESTING = 50
@@ -22,8 +23,11 @@ def check_size(name: str, size: float, limit: float) -> None:
     """Refuse a column whose largest absolute value is `size`, if arithmetic would lose it."""
     if size > limit or 0 < size < 1 / limit:
         raise ShrinkwoodError(
-            f"{name!r} is of the order of {size:.0e}, too {'large' if size > 1 else 'small'} to"
-            " square and sum. Rescale it, or take its logarithm."
+            "{name!r} is of the order of {size:.0e}, {fault} to square and sum. Rescale it,"
+            " or take its logarithm.",
+            name=name,
+            size=size,
+            fault=_("too large") if size > 1 else _("too small"),
         )
 
 
@@ -31,13 +35,23 @@ def check_class_count(name: str, n_classes: int, n_rows: int, n_repeated: float)
     """Refuse a measurement or an identifier that was taken for classes."""
     for most, least in ROWS_PER_CLASS.items():
         if n_classes > most and max(n_rows, n_repeated) < least * n_classes:
-            limit = f"past {most:,} classes, they need {least} rows each on average"
+            limit = _(
+                "past {most:,} classes, they need {least} rows each on average",
+                most=most,
+                least=least,
+            )
             break
     else:
         if n_classes <= max(ROWS_PER_CLASS) or n_rows * n_classes <= MAX_CLASS_CELLS:
             return
-        limit = f"their probabilities would pass the limit of {MAX_CLASS_CELLS:,} cells"
+        limit = _(
+            "their probabilities would pass the limit of {limit:,} cells", limit=MAX_CLASS_CELLS
+        )
     raise ShrinkwoodError(
-        f"{name} has {n_classes:,} classes in {n_rows:,} rows; {limit}. Merge rare classes or, if"
-        " it is a number, use a regressor."
+        "{name} has {n_classes:,} classes in {n_rows:,} rows; {limit}. Merge rare classes or, if"
+        " it is a number, use a regressor.",
+        name=name,
+        n_classes=n_classes,
+        n_rows=n_rows,
+        limit=limit,
     )

@@ -16,10 +16,15 @@ from scipy.special import bdtrc
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _
 
 _LEAST_BATCH = 20
 _BY_CHANCE = 1e-3
 _is_part: ContextVar[bool] = ContextVar("is_part", default=False)
+
+
+class MissingResultWarning(UserWarning):
+    """Some new rows cannot be predicted, and get a missing result."""
 
 
 class NewLevelWarning(UserWarning):
@@ -89,23 +94,30 @@ class NewLevels:
                 and count > far_beyond * self.n_rows
                 and bdtrc(count - 1, self.n_rows, expected) < _BY_CHANCE
             ):
-                messages[name] = (
-                    f"Column {_column(design, name)!r} seems to have been recoded: {count:,} of"
-                    f" {self.n_rows:,} rows have {listed(sorted(values))}, which the model never"
-                    f" saw. It knows {listed(_known_levels(design, name))}. Restore those labels,"
-                    " or fit the model again."
+                messages[name] = _(
+                    "Column {column!r} seems to have been recoded: {count:,} of {n_rows:,}"
+                    " rows have {unseen}, which the model never saw. It knows {known_levels}."
+                    " Restore those labels, or fit the model again.",
+                    column=_column(design, name),
+                    count=count,
+                    n_rows=self.n_rows,
+                    unseen=listed(sorted(values)),
+                    known_levels=listed(_known_levels(design, name)),
                 )
         return messages
 
     def describe(self, design: Design, is_answered: bool) -> str:
-        where = "; ".join(
-            f"column {name!r} has {listed(values)}"
+        where = _("; ").join(
+            _("column {name!r} has {values}", name=name, values=listed(values))
             for name, values in self.by_column(design).items()
         )
-        outcome = "the average answer over the known levels" if is_answered else "no result"
-        return (
-            f"In {self.n_new:,} row{'s' * (self.n_new > 1)}, a level is one that the model never"
-            f" saw: {where}. Such a row gets {outcome}, and is outside_domain."
+        outcome = _("the average answer over the known levels") if is_answered else _("no result")
+        return _(
+            "In {rows}, a level is one that the model never saw: {where}. Such"
+            " a row gets {outcome}, and is outside_domain.",
+            rows=_("{count:,} rows", count=self.n_new) if self.n_new > 1 else _("1 row"),
+            where=where,
+            outcome=outcome,
         )
 
     def warn(self, design: Design, is_answered: bool) -> None:

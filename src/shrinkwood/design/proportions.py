@@ -10,6 +10,7 @@ from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
 from shrinkwood.design.response import Reading, Response, response_kind
 from shrinkwood.design.vectors import Vector, as_floats
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, deferred
 
 
 @response_kind
@@ -23,7 +24,7 @@ class Proportions(Response):
     function = "cbind"
     n_operands = 2
     per_row = ("y", "trials")
-    mismatch = (
+    mismatch = deferred(
         "This model cannot take successes out of trials such as {name}. Use a binomial model, or"
         " give each trial a row of its own."
     )
@@ -36,15 +37,19 @@ class Proportions(Response):
             (shares,) = counts
             if len(odd := shares[(shares < 0) | (shares > 1)]):
                 raise ShrinkwoodError(
-                    f"The response {name!r} must be a share from 0 to 1, but holds {odd[0]:g}. For"
-                    " counts, write cbind(successes, failures)."
+                    "The response {name!r} must be a share from 0 to 1, but holds {odd:g}. For"
+                    " counts, write cbind(successes, failures).",
+                    name=name,
+                    odd=odd[0],
                 )
             return cls(shares, trials=np.ones(len(shares)))
         for values in counts:
             if len(odd := values[(values < 0) | (np.abs(values - values.round()) > 1e-3)]):
                 raise ShrinkwoodError(
-                    f"{name} must hold counts of successes and then of failures, but holds"
-                    f" {odd[0]:g}. From a number of trials, write cbind(s, trials - s)."
+                    "{name} must hold counts of successes and then of failures, but holds"
+                    " {odd:g}. From a number of trials, write cbind(s, trials - s).",
+                    name=name,
+                    odd=odd[0],
                 )
         trials = counts[0] + counts[1]
         check_size(name, trials.max(), MAX_RESPONSE_SIZE)
@@ -59,6 +64,10 @@ class Proportions(Response):
         return self.trials
 
     def check_varies(self, name: str) -> None:
-        for share, lacking in enumerate(["success", "failure"]):
+        for share, lacking in enumerate([_("no success"), _("no failure")]):
             if (self.y == share).all():
-                raise ShrinkwoodError(f"{name} has no {lacking}, so there is nothing to predict.")
+                raise ShrinkwoodError(
+                    "{name} has {lacking}, so there is nothing to predict.",
+                    name=name,
+                    lacking=lacking,
+                )

@@ -13,6 +13,7 @@ from shrinkwood.design.settings import as_tuple
 from shrinkwood.design.table import as_factor, kind_of, label, recoded
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
+from shrinkwood.language import _, deferred
 
 Kind = TypeVar("Kind", bound="Response")
 Task: TypeAlias = Literal[
@@ -54,7 +55,9 @@ class Response:
     n_operands: ClassVar[int] = 1
     per_row: ClassVar[tuple[str, ...]] = ("y",)
     """The fields that hold one entry per row."""
-    mismatch: ClassVar[str] = "This model cannot take a response such as {name}. Use another."
+    mismatch: ClassVar[str] = deferred(
+        "This model cannot take a response such as {name}. Use another."
+    )
 
     @classmethod
     def read(cls, reading: Reading, *operands: Vector) -> Self:
@@ -95,8 +98,11 @@ class Response:
     def check_varies(self, name: str) -> None:
         if len(self.y) and not any(map(np.ptp, self.vectors().values())):
             raise ShrinkwoodError(
-                f"The response {name!r} is constant ({self.y[0]:g} in all {len(self.y):,} rows"
-                " used), so there is nothing to predict."
+                "The response {name!r} is constant ({y:g} in all {count:,} rows used), so there"
+                " is nothing to predict.",
+                name=name,
+                y=self.y[0],
+                count=len(self.y),
             )
 
     def as_fitted(self, name: str) -> Self:
@@ -132,8 +138,10 @@ class Numbers(Response):
         (values,), name = operands, reading.name
         if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
             raise ShrinkwoodError(
-                f"The response {name!r} holds categories such as {values.iloc[0]!r}, but this model"
-                " predicts numbers. Use a classifier, or family='logit'."
+                "The response {name!r} holds categories such as {value!r}, but this model predicts"
+                " numbers. Use a classifier, or family='logit'.",
+                name=name,
+                value=values.iloc[0],
             )
         y = as_floats(values, name)
         check_size(name, max(y.max(), -y.min()), MAX_RESPONSE_SIZE)
@@ -149,7 +157,9 @@ class Counts(Numbers):
         counts = super().read(reading, *operands)
         if (least := counts.y.min()) < 0:
             raise ShrinkwoodError(
-                f"The response {reading.name!r} must be a count, but holds {least:g}."
+                "The response {name!r} must be a count, but holds {least:g}.",
+                name=reading.name,
+                least=least,
             )
         return counts
 
@@ -162,7 +172,7 @@ class Classes(Response):
 
     task = "classification"
     function = "C"
-    mismatch = (
+    mismatch = deferred(
         "C() makes classes of the response {name!r}, but this model predicts numbers. Leave C()"
         " out, or use a classifier or family='logit'."
     )
@@ -199,8 +209,9 @@ class Classes(Response):
         present = np.bincount(self.y, minlength=len(self.classes)) > 0
         if present.sum() < 2:
             raise ShrinkwoodError(
-                f"{name} has a single class, {self.classes[present][0]!s}. A classifier needs more"
-                " than one class."
+                "{name} has a single class, {label!s}. A classifier needs more than one class.",
+                name=name,
+                label=self.classes[present][0],
             )
         if present.all():
             return self
@@ -227,7 +238,9 @@ def code_classes(
         codes = recoded(factor, [known.levels[code] for code in known.codes]).codes
         if (codes < 0).any():
             unseen = listed(factor.levels[code] for code in np.unique(factor.codes[codes < 0]))
-            raise ShrinkwoodError(f"{name!r} has {unseen}, a class that the model never saw.")
+            raise ShrinkwoodError(
+                "{name!r} has {unseen}, a class that the model never saw.", name=name, unseen=unseen
+            )
         return codes.astype(np.intp), classes
     if isinstance(values, pd.Series):
         categories = getattr(values.dtype, "categories", None)
@@ -243,8 +256,10 @@ def code_classes(
         as_floats(classes, name)
         if len(classes) > 2 and (classes != np.round(classes)).any():
             raise ShrinkwoodError(
-                f"Unknown label type: the response {name!r} is continuous, with values such as"
-                f" {classes[classes != np.round(classes)][0]:g}, but this model predicts classes."
+                "Unknown label type: the response {name!r} is continuous, with values such as"
+                " {value:g}, but this model predicts classes.",
+                name=name,
+                value=classes[classes != np.round(classes)][0],
             )
     return codes, classes
 
@@ -265,7 +280,12 @@ def find_level(wanted: object, levels: list[str], name: str) -> str:
     spellings.add(label(pd.to_numeric(text, errors="coerce")))
     matches = [level for level in levels if level.casefold() in spellings - {"nan"}]
     if len(matches) != 1:
-        raise ShrinkwoodError(f"In {name}, no row has {text!r}. {suggestion(text, levels)}")
+        raise ShrinkwoodError(
+            "In {name}, no row has {text!r}. {hint}",
+            name=name,
+            text=text,
+            hint=suggestion(text, levels),
+        )
     return matches[0]
 
 
@@ -275,7 +295,11 @@ def as_listed(levels: list[str], factor: Expression | None) -> list[str]:
         return levels
     wanted = [*map(label, as_tuple(dict(factor.settings)["levels"]))]
     if unlisted := [level for level in levels if level not in wanted]:
-        raise ShrinkwoodError(f"In {factor.name}, levels lacks {listed(unlisted)}. List them all.")
+        raise ShrinkwoodError(
+            "In {name}, levels lacks {unlisted}. List them all.",
+            name=factor.name,
+            unlisted=listed(unlisted),
+        )
     return sorted(levels, key=wanted.index)
 
 
@@ -293,7 +317,7 @@ def baseline_among(levels: list[str], response: Expression | None = None) -> str
 
 def baseline_of(column: Any) -> str:
     """The label of a raw column's baseline, by the rule that responses and treatments share."""
-    return baseline_among(levels_present(as_vector(column, "The column", len(column))))
+    return baseline_among(levels_present(as_vector(column, _("The column"), len(column))))
 
 
 def baseline_index(classes: np.ndarray, baseline: str | None) -> int:

@@ -134,7 +134,9 @@ def check_squares(sizes: np.ndarray, design: Design) -> None:
     """Name the first column whose sum of squares, or a size made from it, has overflowed."""
     if not np.isfinite(sizes).all():
         name = design.names[np.isfinite(sizes).argmin()]
-        raise ShrinkwoodError(f"The values of {name!r} are too large to square. Rescale them.")
+        raise ShrinkwoodError(
+            "The values of {name!r} are too large to square. Rescale them.", name=name
+        )
 
 
 def sample_moments(sample: Sample) -> ColumnMoments:

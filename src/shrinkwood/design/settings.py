@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.language import _
 
 Settings: TypeAlias = tuple[tuple[str, Any], ...]
 
@@ -18,58 +19,75 @@ def check_settings(name: str, function: str, given: Settings) -> None:
     keys, settings = [key for key, _ in given], dict(given)
     for key in keys:
         if keys.count(key) > 1:
-            raise ShrinkwoodError(f"In {name}, {key} is given twice. Keep one.")
+            raise ShrinkwoodError("In {name}, {key} is given twice. Keep one.", name=name, key=key)
         if key in ("min_documents", "max_words") and "vocabulary" in keys:
             raise ShrinkwoodError(
-                f"In {name}, vocabulary already says which words to keep. Leave {key} out."
+                "In {name}, vocabulary already says which words to keep. Leave {key} out.",
+                name=name,
+                key=key,
             )
     for key in ("raw", "right", "include.lowest", "ordered"):
         if settings.get(key, True) not in (True, False):
-            raise ShrinkwoodError(f"In {name}, {key} must be TRUE or FALSE.")
+            raise ShrinkwoodError("In {name}, {key} must be TRUE or FALSE.", name=name, key=key)
     if function == "cut":
         _check_cut(name, settings)
     if function == "s":
-        check_integer(f"In {name}, k", settings.get("k"), 3, optional=True)
+        check_integer(setting_in(name, "k"), settings.get("k"), 3, optional=True)
     elif type(k := settings.get("k", 1)) is not int or abs(k) > 10**9:
         raise ShrinkwoodError(
-            f"In {name}, k must be a whole number of periods; a lead is negative."
+            "In {name}, k must be a whole number of periods; a lead is negative.", name=name
         )
     for key in ("center", "scale"):
         if not isinstance(settings.get(key, True), int | float):
-            raise ShrinkwoodError(f"In {name}, {key} must be TRUE, FALSE or one number.")
+            raise ShrinkwoodError(
+                "In {name}, {key} must be TRUE, FALSE or one number.", name=name, key=key
+            )
     if not isinstance(settings.get("scale", True), bool):
-        check_number(f"In {name}, scale", settings["scale"], strict=True)
+        check_number(setting_in(name, "scale"), settings["scale"], strict=True)
     for key in ("lower_bound", "upper_bound"):
-        check_number(f"In {name}, {key}", settings.get(key), -math.inf, optional=True)
+        check_number(setting_in(name, key), settings.get(key), -math.inf, optional=True)
     knots = as_tuple(settings.get("knots", ()))
     for knot in knots:
-        check_number(f"In {name}, a knot", knot, -math.inf)
+        check_number(setting_in(name, _("a knot")), knot, -math.inf)
     low, high = settings.get("lower_bound", -math.inf), settings.get("upper_bound", math.inf)
     if low >= high or not all(low <= knot <= high for knot in knots):
         raise ShrinkwoodError(
-            f"In {name}, lower_bound must lie below upper_bound, with any knots between them."
+            "In {name}, lower_bound must lie below upper_bound, with any knots between them.",
+            name=name,
         )
     degree = settings.get("degree", 1 if function == "ns" else 3)
-    check_integer(f"In {name}, degree", degree)
+    check_integer(setting_in(name, "degree"), degree)
     if {"df", "knots"} <= set(keys) and settings["df"] != len(knots) + degree:
         raise ShrinkwoodError(
-            f"In {name}, the knots already set df, to their number plus {degree}. Leave df out."
+            "In {name}, the knots already set df, to their number plus {degree}. Leave df out.",
+            name=name,
+            degree=degree,
         )
+
+
+def setting_in(term: str, setting: str) -> str:
+    """How a message that refuses a term's setting begins."""
+    return _("In {term}, {setting}", term=term, setting=setting)
 
 
 def _check_cut(name: str, settings: dict[str, Any]) -> None:
     breaks = as_tuple(settings.get("breaks", ()))
     if len(breaks) == 1:
-        check_integer(f"In {name}, the number of intervals", breaks[0], 2)
-        check_number(f"In {name}, the number of intervals", breaks[0], 2, MAX_EXPANDED_COLUMNS)
+        check_integer(setting_in(name, _("the number of intervals")), breaks[0], 2)
+        check_number(
+            setting_in(name, _("the number of intervals")), breaks[0], 2, MAX_EXPANDED_COLUMNS
+        )
     if not breaks or len({b for b in breaks if type(b) in (int, float)}) < len(breaks):
         raise ShrinkwoodError(
-            f"In {name}, breaks must be a number of intervals or a list of distinct numbers:"
-            " cut(age, c(0, 18, 65, Inf))."
+            "In {name}, breaks must be a number of intervals or a list of distinct numbers:"
+            " cut(age, c(0, 18, 65, Inf)).",
+            name=name,
         )
     count = len(breaks) - 1 or breaks[0]
     labels = as_tuple(settings.get("labels", ()))
     if "labels" in settings and not len(labels) == len(set(labels)) == count:
         raise ShrinkwoodError(
-            f"In {name}, labels must give {count} distinct names, one per interval."
+            "In {name}, labels must give {count} distinct names, one per interval.",
+            name=name,
+            count=count,
         )

@@ -23,6 +23,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table, label
 from shrinkwood.design.transforms import learns
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 
 class Account(NamedTuple):
@@ -71,7 +72,9 @@ class Reader:
         _refuse_whole_table_parts(terms, roles)
         check_compared([node for node in terms.nodes() if _has_no_factor(node, table)], table)
         if terms.response and any(map(learns, terms.response.walk())):
-            raise ShrinkwoodError(f"With a Dask table, make {terms.response.name} a column first.")
+            raise ShrinkwoodError(
+                "With a Dask table, make {name} a column first.", name=terms.response.name
+            )
         design = Design(terms, infer_schema(terms, table), missing, one_hot=task == "unsupervised")
         return cls(design, task, roles)
 
@@ -152,8 +155,10 @@ class Reader:
             values = np.unique(np.concatenate([np.asarray(a.responses) for a in accounts]))
             if len(values) == 1:
                 raise ShrinkwoodError(
-                    f"The response {design.response_name!r} is constant ({values[0]!s}), so there"
-                    " is nothing to predict."
+                    "The response {response_name!r} is constant ({values!s}), so there is nothing"
+                    " to predict.",
+                    response_name=design.response_name,
+                    values=values[0],
                 )
             if self.task == "classification" and (response := design.formula.response):
                 classes = values
@@ -188,26 +193,30 @@ def _has_no_factor(node: Expression, table: Table) -> bool:
 
 
 def _refuse_whole_table_parts(terms: Formula, roles: Roles) -> None:
-    refuse_lags(terms, "a Dask table")
+    refuse_lags(terms, _("a Dask table"))
     remedies = {}
     for node in terms.nodes():
         if node.operation in ("bs", "ns") and "knots" not in dict(node.settings):
-            remedies[node.name] = f"Give its knots: {node.operation}(x, knots=c(25, 40))."
+            remedies[node.name] = _(
+                "Give its knots: {operation}(x, knots=c(25, 40)).", operation=node.operation
+            )
         elif lacks_breaks(node):
-            remedies[node.name] = "Give its breaks: cut(x, c(0, 18, 65, Inf))."
+            remedies[node.name] = _("Give its breaks: cut(x, c(0, 18, 65, Inf)).")
         elif node.operation in ("text", "Surv"):
-            remedies[node.name] = "Fit on a sample."
+            remedies[node.name] = _("Fit on a sample.")
     if terms.response and without_factor(terms.response).gives_labels:
-        remedies[terms.response.name] = "Make it a column first."
+        remedies[terms.response.name] = _("Make it a column first.")
     for part, is_there in [
-        ("Absorbing fixed effects", terms.absorbed),
-        ("A formula with instruments", terms.instruments),
-        ("Clustering in several ways", len(columns_named(roles.cluster)) > 1),
+        (_("Absorbing fixed effects"), terms.absorbed),
+        (_("A formula with instruments"), terms.instruments),
+        (_("Clustering in several ways"), len(columns_named(roles.cluster)) > 1),
     ]:
         if is_there:
-            remedies[part] = "Fit on data.compute() or on a sample."
+            remedies[part] = _("Fit on data.compute() or on a sample.")
     for name, remedy in remedies.items():
-        raise ShrinkwoodError(f"{name} needs all rows at once, unlike a Dask table. {remedy}")
+        raise ShrinkwoodError(
+            "{name} needs all rows at once, unlike a Dask table. {remedy}", name=name, remedy=remedy
+        )
 
 
 def _as_declared(levels: list[str], source: Expression, accounts: list[Account]) -> list[str]:

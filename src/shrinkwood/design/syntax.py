@@ -17,6 +17,7 @@ from shrinkwood.design.expressions import (
 )
 from shrinkwood.design.limits import MAX_FORMULA_LENGTH, MAX_NESTING, MAX_OPERATIONS
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 _PIECE = re.compile(
     r"""(?P<quoted>`[^`]+`)
@@ -76,7 +77,7 @@ class _Masked:
             function = piece[:-1].strip()
             if function == "c" and not self._in_call[-1]:
                 raise self.error(
-                    'a list stands only inside a function, as in I(g %in% c("a", "b"))'
+                    _('a list stands only inside a function, as in I(g %in% c("a", "b"))')
                 )
             if not any(function in known for known in (FUNCTIONS, RESPONSE_FUNCTIONS, ["c"])):
                 raise unknown_function(function)
@@ -87,18 +88,23 @@ class _Masked:
             allowed = _CALL_SYMBOLS if self._in_call[-1] else _FORMULA_SYMBOLS
             if piece == "|" and len(self._in_call) > 1 and not self._in_call[-1]:
                 raise self.error(
-                    "a bar cannot stand inside parentheses. Fixed effects are written y ~ x | firm;"
-                    " there are no random effects"
+                    _(
+                        "a bar cannot stand inside parentheses. Fixed effects are written"
+                        " y ~ x | firm; there are no random effects"
+                    )
                 )
             if piece not in allowed:
                 raise self.error(
-                    f"{piece!r} has no meaning there. Write it as response ~ a + b, and put"
-                    " names that hold spaces or signs between backticks"
+                    _(
+                        "{piece!r} has no meaning there. Write it as response ~ a + b, and put"
+                        " names that hold spaces or signs between backticks",
+                        piece=piece,
+                    )
                 )
         if piece.endswith("("):
             self._in_call.append(kind == "call" or self._in_call[-1])
             if len(self._in_call) > MAX_NESTING + 1:
-                raise self.error(f"it nests more than {MAX_NESTING} parentheses")
+                raise self.error(_("it nests more than {limit} parentheses", limit=MAX_NESTING))
         elif piece == ")" and len(self._in_call) > 1:
             self._in_call.pop()
         return (_IN_PYTHON if self._in_call[-1] else _IN_FORMULAIC).get(piece, piece)
@@ -110,7 +116,9 @@ class _Masked:
 
     def error(self, cause: str) -> ShrinkwoodError:
         shown = self.formula if len(self.formula) <= 80 else self.formula[:77] + "..."
-        return ShrinkwoodError(f"Cannot read the formula {shown!r}: {cause}.")
+        return ShrinkwoodError(
+            "Cannot read the formula {shown!r}: {cause}.", shown=shown, cause=cause
+        )
 
     def convert(self, node: Any) -> Any:
         if not hasattr(node, "operator"):
@@ -133,12 +141,15 @@ def parse_syntax(formula: object) -> Operation:
     """The tree of a formula; its root is "~", with one side or two."""
     if not isinstance(formula, str):
         raise ShrinkwoodError(
-            f"The formula must be text such as 'y ~ x + z', not a {type(formula).__name__}."
+            "The formula must be text such as 'y ~ x + z', not a {name}.",
+            name=type(formula).__name__,
         )
     if len(formula) > MAX_FORMULA_LENGTH:
         raise ShrinkwoodError(
-            f"The formula has {len(formula):,} characters; the limit is {MAX_FORMULA_LENGTH:,}."
-            " A dot stands for all other columns: 'y ~ .'."
+            "The formula has {count:,} characters; the limit is {limit:,}. A dot"
+            " stands for all other columns: 'y ~ .'.",
+            count=len(formula),
+            limit=MAX_FORMULA_LENGTH,
         )
     return _parse(unicodedata.normalize("NFC", formula))
 
@@ -148,16 +159,18 @@ def _parse(formula: str) -> Operation:
     masked = _Masked(formula)
     main, *parts = masked.text.split("|")
     if main.count("~") != 1:
-        raise masked.error("it needs one ~ between the response and the predictors, as in y ~ x")
+        raise masked.error(_("it needs one ~ between the response and the predictors, as in y ~ x"))
     if masked.text.count("(") != masked.text.count(")"):
-        raise masked.error("its parentheses do not match")
+        raise masked.error(_("its parentheses do not match"))
     tree = _parse_part(masked, main)
     if [part.count("~") for part in parts] not in ([], [0], [1], [0, 1]) or any(
         not part.partition("~")[0].strip() for part in parts
     ):
         raise masked.error(
-            "after a bar come fixed effects, instruments, or both in that order, as in"
-            " y ~ x | firm + year | d ~ z"
+            _(
+                "after a bar come fixed effects, instruments, or both in that order, as in"
+                " y ~ x | firm + year | d ~ z"
+            )
         )
     for part in parts:
         if "~" in part:
@@ -174,22 +187,28 @@ def _parse_part(masked: _Masked, text: str) -> Operation:
     from formulaic.parser import DefaultFormulaParser
 
     if text.rstrip().endswith("~"):
-        raise masked.error("nothing follows the ~. A dot stands for all other columns: y ~ .")
+        raise masked.error(_("nothing follows the ~. A dot stands for all other columns: y ~ ."))
     try:
         tree = masked.convert(DefaultFormulaParser().get_ast(text))
     except FormulaicError as error:
         cause = masked.spell(str(error).partition("\n")[0]).rstrip(".").replace("`", "'")
         if cause.startswith("Missing operator"):
-            cause += ". A name that holds spaces goes between backticks: `my column`"
+            if pair := re.fullmatch("Missing operator between (.*) and (.*)", cause):
+                cause = _(
+                    "missing operator between {left} and {right}", left=pair[1], right=pair[2]
+                )
+            cause += _(". A name that holds spaces goes between backticks: `my column`")
         elif cause.startswith("Operator"):
-            cause = f"the operator {cause.split()[1]} lacks a term on one side"
+            cause = _("the operator {sign} lacks a term on one side", sign=cause.split()[1])
         raise masked.error(cause[0].lower() + cause[1:]) from None
     except (SyntaxError, OverflowError):
-        raise masked.error("what stands inside a function is not an expression") from None
+        raise masked.error(_("what stands inside a function is not an expression")) from None
     except (RecursionError, MemoryError):
-        raise masked.error(f"a term chains more than {MAX_OPERATIONS} operations") from None
+        raise masked.error(
+            _("a term chains more than {limit} operations", limit=MAX_OPERATIONS)
+        ) from None
     if not isinstance(tree, Operation) or tree.symbol != "~":
-        raise masked.error("the ~ cannot stand inside parentheses")
+        raise masked.error(_("the ~ cannot stand inside parentheses"))
     return tree
 
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from shrinkwood.design.containers import as_column, frame_of_cells, is_plain_number, plain_frame
 from shrinkwood.design.formula import unknown_column
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 _DATE_KINDS = ("date", "datetime", "datetime64")
@@ -75,7 +76,7 @@ def as_frame(data: Any) -> pd.DataFrame | None:
             return pd.DataFrame([data])
         return pd.DataFrame({name: _dict_column(v) for name, v in data.items()}, copy=False)
     except ValueError as error:
-        raise ShrinkwoodError(f"These columns do not form a table: {error}.") from error
+        raise ShrinkwoodError("These columns do not form a table: {error}.", error=error) from error
 
 
 def _dict_column(values: Any) -> Any:
@@ -101,7 +102,9 @@ def as_matrix(data: Any) -> Any:
     try:
         matrix = check_array(data, "csr", dtype=np.float64, ensure_all_finite=False)
     except ValueError as error:
-        raise ShrinkwoodError(f"X must be a table or a matrix of numbers. {error}") from error
+        raise ShrinkwoodError(
+            "X must be a table or a matrix of numbers. {error}", error=error
+        ) from error
     if not sparse.issparse(matrix):
         return matrix
     matrix = sparse.csr_array(matrix)
@@ -129,9 +132,11 @@ def kind_of(series: pd.Series, name: str) -> str:
     if present.empty:
         return "number"
     examples = {type(value).__name__: value for value in present.iloc[::-1]}
-    shown = " and ".join(f"{value!r:.30} ({kind})" for kind, value in list(examples.items())[:3])
+    shown = _(" and ").join(f"{value!r:.30} ({kind})" for kind, value in list(examples.items())[:3])
     raise ShrinkwoodError(
-        f"Column {name!r} holds {shown}. Make it all real numbers, all dates or all text."
+        "Column {name!r} holds {shown}. Make it all real numbers, all dates or all text.",
+        name=name,
+        shown=shown,
     )
 
 
@@ -144,8 +149,9 @@ def as_numbers(series: pd.Series, name: str) -> np.ndarray:
             return np.full(len(series), np.nan)
         odd = present[pd.to_numeric(present.astype(object), errors="coerce").isna().to_numpy()]
         raise ShrinkwoodError(
-            f"Column {name!r} must hold numbers here, but holds text such as"
-            f" {(present if odd.empty else odd).iloc[0]!r}."
+            "Column {name!r} must hold numbers here, but holds text such as {value!r}.",
+            name=name,
+            value=(present if odd.empty else odd).iloc[0],
         )
     if kind == "date":
         if isinstance(series.dtype, pd.PeriodDtype):
@@ -186,9 +192,10 @@ def refuse_numbers_as_text(name: str, factor: Factor) -> None:
     if len(sample) >= 6 and len(odd) < len(sample) / 2:
         words = [level for level in factor.levels if re.search(r"[^\d\s.,-]", level)]
         raise ShrinkwoodError(
-            f"Column {name!r} looks like numbers but holds text, such as"
-            f" {(words or factor.levels)[0]!r}. Read the file with read_table, or write C({name})"
-            " if these are categories."
+            "Column {name!r} looks like numbers but holds text, such as {value!r}. Read the file"
+            " with read_table, or write C({name}) if these are categories.",
+            name=name,
+            value=(words or factor.levels)[0],
         )
 
 
@@ -213,7 +220,9 @@ class Table:
         if name not in self._position:
             raise unknown_column(name, self.names)
         if name in self._repeated:
-            raise ShrinkwoodError(f"The table has two columns named {name!r}. Rename one.")
+            raise ShrinkwoodError(
+                "The table has two columns named {name!r}. Rename one.", name=name
+            )
         return self._position[name]
 
     def series(self, name: str) -> pd.Series:

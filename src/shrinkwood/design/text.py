@@ -14,6 +14,7 @@ from scipy import sparse
 from shrinkwood.design.lemmas import guess_language, lemma, lemmas, tokens, without_ligatures
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.language import _
 from shrinkwood.runtime.records import saved
 
 WEIGHTINGS = ("presence", "count", "tfidf")
@@ -111,8 +112,10 @@ class Documents:
             least = 2 if is_enough else 1
         elif least > max(1, frequency.max(initial=0)):
             raise ShrinkwoodError(
-                f"min_documents={least} leaves no word: the commonest is in"
-                f" {frequency.max(initial=0):,.0f} documents. Lower it."
+                "min_documents={least} leaves no word: the commonest is in {most:,.0f} documents."
+                " Lower it.",
+                least=least,
+                most=frequency.max(initial=0),
             )
         ranked = np.argsort(-frequency, kind="stable")[: most or _DEFAULT_MAX_WORDS]
         return np.sort(ranked[frequency[ranked] >= least])
@@ -125,7 +128,7 @@ def read_documents(
 
     New texts are read in the language of the `vocabulary` that a fit learned.
     """
-    name = "The text" if series.name is None else f"Column {series.name!r}"
+    name = _("The text") if series.name is None else _("Column {name!r}", name=series.name)
     chunks, chunk_counts = _count_chunks(series, name)
     language = vocabulary.language if vocabulary else _choice(settings, "language", ("fr", "en"))
     language = language or guess_language(chunks, chunk_counts.sum(axis=0))
@@ -135,8 +138,9 @@ def read_documents(
     words = sorted({word for chunk in found for word in chunk})
     if not words and vocabulary is None:
         raise ShrinkwoodError(
-            f"{name} holds no word, once numbers and stop words are left out. If it holds"
-            " categories or numbers, use it without text()."
+            "{name} holds no word, once numbers and stop words are left out. If it holds"
+            " categories or numbers, use it without text().",
+            name=name,
         )
     position = dict(zip(words, count()))
     columns = [position[word] for chunk in found for word in chunk]
@@ -153,7 +157,9 @@ def _count_chunks(series: pd.Series, name: str) -> tuple[list[str], sparse.csr_a
         if isinstance(text, str):
             columns.extend(map(number.__getitem__, text.split()))
         elif pd.isna(text) is not True:
-            raise ShrinkwoodError(f"{name} must hold text, but holds {text!r:.40}.")
+            raise ShrinkwoodError(
+                "{name} must hold text, but holds {text!r:.40}.", name=name, text=text
+            )
         starts.append(len(columns))
     return list(number), _ones(columns, starts, len(number))
 
@@ -177,15 +183,21 @@ def _listed_words(settings: Mapping[str, Any]) -> list[str]:
     if entries is None:
         return []
     if isinstance(entries, str) or not isinstance(entries, Iterable):
-        raise ShrinkwoodError(f"vocabulary={entries!r:.40} must be a list of words.")
+        raise ShrinkwoodError(
+            "vocabulary={entries!r:.40} must be a list of words.", entries=entries
+        )
     words = []
     for entry in sorted(entries, key=str) if isinstance(entries, set | frozenset) else entries:
         parts = tokens(entry) if isinstance(entry, str) else []
         if len(parts) != 1:
-            raise ShrinkwoodError(f"Each entry of vocabulary must be one word, not {entry!r:.40}.")
+            raise ShrinkwoodError(
+                "Each entry of vocabulary must be one word, not {entry!r:.40}.", entry=entry
+            )
         words += parts
     if not 0 < len(words) <= MAX_EXPANDED_COLUMNS:
         raise ShrinkwoodError(
-            f"vocabulary has {len(words):,} words; it needs from 1 to {MAX_EXPANDED_COLUMNS:,}."
+            "vocabulary has {count:,} words; it needs from 1 to {limit:,}.",
+            count=len(words),
+            limit=MAX_EXPANDED_COLUMNS,
         )
     return words

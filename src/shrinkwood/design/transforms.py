@@ -10,9 +10,11 @@ import pandas as pd
 from shrinkwood.design.expressions import BASES, CALENDAR, LAGS, Expression, day_number
 from shrinkwood.design.intervals import cut
 from shrinkwood.design.limits import MAX_DEGREE, MAX_EXPANDED_COLUMNS
+from shrinkwood.design.settings import setting_in
 from shrinkwood.design.splines import b_splines, natural_splines
 from shrinkwood.design.table import Factor, as_factor, label
 from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
+from shrinkwood.language import _
 
 Lookup: TypeAlias = Callable[[str], np.ndarray | Factor]
 State: TypeAlias = dict[str, np.ndarray]
@@ -113,13 +115,13 @@ def width(node: Expression) -> int:
     if node.operation not in BASES:
         return 1
     degree = settings.get("degree", 3 if node.operation == "bs" else 1)
-    check_number(f"In {node.name}, degree", degree, 1, MAX_DEGREE)
+    check_number(setting_in(node.name, "degree"), degree, 1, MAX_DEGREE)
     if node.operation == "poly":
         return int(degree)
     if "knots" in settings:
         return int(degree + np.size(settings["knots"]))
-    check_integer(f"In {node.name}, df", settings.get("df", degree), degree)
-    check_number(f"In {node.name}, df", settings.get("df", degree), 1, MAX_EXPANDED_COLUMNS)
+    check_integer(setting_in(node.name, "df"), settings.get("df", degree), degree)
+    check_number(setting_in(node.name, "df"), settings.get("df", degree), 1, MAX_EXPANDED_COLUMNS)
     return int(settings.get("df", degree))
 
 
@@ -146,7 +148,9 @@ def _learn_recurrence(node: Expression, x: Distribution, centre: float) -> np.nd
         norm = np.sqrt(x.average(lambda values: last(values) ** 2))
         if not norm > (1e-7 * steps[0, 1] if degree else 1e-14 * abs(centre)):
             raise ShrinkwoodError(
-                f"{node.name} needs more than {len(steps)} distinct values. Lower the degree."
+                "{name} needs more than {count} distinct values. Lower the degree.",
+                name=node.name,
+                count=len(steps),
             )
         steps[degree, 1] = norm
     return np.vstack([[centre, np.sqrt(x.n)], steps])
@@ -159,14 +163,16 @@ def _learn_knots(node: Expression, x: Distribution) -> np.ndarray:
     bounds = settings.get("lower_bound", -np.inf), settings.get("upper_bound", np.inf)
     low, *inner, high = x.quantiles(shares, *bounds)
     if np.isnan(low):
-        raise ShrinkwoodError(f"In {node.name}, no row lies between the bounds. Widen them.")
+        raise ShrinkwoodError(
+            "In {name}, no row lies between the bounds. Widen them.", name=node.name
+        )
     given: list[Any] = [settings.get("lower_bound", low), settings.get("upper_bound", high)]
     given += np.ravel(settings.get("knots", inner)).tolist()
     low, high, *inner = given
     # As in R, quantiles that fall on a boundary move inside; a knot beyond one widens it.
     low, high = min(given), max(given)
     if low == high:
-        raise ShrinkwoodError(f"{node.name} needs a column that varies.")
+        raise ShrinkwoodError("{name} needs a column that varies.", name=node.name)
     inside = [knot for knot in given if low < knot < high]
     first, last = low + (min([*inside, high]) - low) / 8, high - (high - max([*inside, low])) / 8
     inner = sorted(first if k == low else last if k == high else k for k in inner)
@@ -192,15 +198,23 @@ def _refuse_undefined(expression: Expression, values: np.ndarray, lookup: Lookup
         undefined &= column.codes >= 0 if isinstance(column, Factor) else ~np.isnan(column)
     if undefined.any():
         row = int(undefined.argmax())
-        where = " and ".join(
-            f"{name} is {column[row]:g}"
+        where = _(" and ").join(
+            _("{name} is {value:g}", name=name, value=column[row])
             for name, column in inputs.items()
             if not isinstance(column, Factor)
         )
-        remedy = "use log1p, or " if any(n.operation == "log" for n in expression.walk()) else ""
+        remedy = (
+            _("To go on, use log1p, or leave those rows out.")
+            if any(n.operation == "log" for n in expression.walk())
+            else _("To go on, leave those rows out.")
+        )
         raise ShrinkwoodError(
-            f"{expression.name} has no finite value where {where} ({undefined.sum():,} of"
-            f" {len(values):,} rows). To go on, {remedy}leave those rows out."
+            "{name} has no finite value where {where} ({count:,} of {total:,} rows). {remedy}",
+            name=expression.name,
+            where=where,
+            count=undefined.sum(),
+            total=len(values),
+            remedy=remedy,
         )
 
 
@@ -222,8 +236,9 @@ def _labels(node: Expression, lookup: Lookup, state: State) -> Any:
         factor = Factor(*lookup(node.name))
     else:
         raise ShrinkwoodError(
-            f"ifelse() cannot mix text with numbers such as {node.name}. Put both values between"
-            " quotes, or neither."
+            "ifelse() cannot mix text with numbers such as {name}. Put both values between"
+            " quotes, or neither.",
+            name=node.name,
         )
     return pd.Series(pd.Categorical.from_codes(factor.codes, factor.levels))
 
@@ -231,16 +246,21 @@ def _labels(node: Expression, lookup: Lookup, state: State) -> Any:
 def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
     operation, settings = node.operation, dict(node.settings)
     if node.gives_labels:
-        raise ShrinkwoodError(f"{node.name} gives labels, so it cannot be used in arithmetic.")
+        raise ShrinkwoodError(
+            "{name} gives labels, so it cannot be used in arithmetic.", name=node.name
+        )
     if operation in ("column", "constant", "date", *LAGS):
         value = lookup(node.name) if operation in ("column", *LAGS) else node.value
         if isinstance(value, Factor):
             raise ShrinkwoodError(
-                f"Column {node.name!r} holds text such as {(value.levels or [''])[0]!r}, so it"
-                " cannot be used in arithmetic."
+                "Column {name!r} holds text such as {value!r}, so it cannot be used in arithmetic.",
+                name=node.name,
+                value=(value.levels or [""])[0],
             )
         if isinstance(value, str):
-            raise ShrinkwoodError(f"The text {node.name} can only be compared with == or !=.")
+            raise ShrinkwoodError(
+                "The text {name} can only be compared with == or !=.", name=node.name
+            )
         return value
     if compared := compared_values(node):
         other, values = compared
@@ -264,13 +284,15 @@ def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
     if operation in _ARITHMETIC:
         return _ARITHMETIC[operation](*operands)
     if operation == "log":
-        check_number(f"In {node.name}, base", settings.get("base"), strict=True, optional=True)
+        check_number(
+            setting_in(node.name, "base"), settings.get("base"), strict=True, optional=True
+        )
         return np.log(x) / np.log(settings["base"]) if settings else np.log(x)
     if operation == "poly" and not learns(node):
         return np.power(x[:, None], np.arange(1.0, width(node) + 1))
     if node.name not in state:
         raise ShrinkwoodError(
-            f"{node.name} cannot stand inside a factor or a lag: make it a column first."
+            "{name} cannot stand inside a factor or a lag: make it a column first.", name=node.name
         )
     learned = state[node.name]
     if operation == "poly":
@@ -323,6 +345,6 @@ def learn_state(
         if learns(node) and node.name not in state:
             x = values_of(node.arguments[0], state)
             if not x.n:
-                raise ShrinkwoodError(f"{node.name} has no value to learn from.")
+                raise ShrinkwoodError("{name} has no value to learn from.", name=node.name)
             state[node.name] = _learn(node, x)
     return state

@@ -17,7 +17,7 @@ from shrinkwood.estimator.registry import make_model
 from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.losses import quadratic_loss
-from shrinkwood.language import number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.resampling.draws import bootstrap_counts
@@ -41,7 +41,7 @@ class _Bagging(Wrapper):
     oob_loss_: float = fitted()
 
     _classifies: ClassVar[bool]
-    _holding_out = "Fit it again, with enough n_estimators for some to leave rows out."
+    _holding_out = deferred("Fit it again, with enough n_estimators for some to leave rows out.")
     has_out_of_bag = True
 
     def _template(self) -> Supervised:
@@ -57,8 +57,10 @@ class _Bagging(Wrapper):
         template = adapted(as_supervised(estimator), task, formula)
         if formula and isinstance(template.formula, str) and template.formula != formula:
             raise ShrinkwoodError(
-                f"The estimator has the formula {template.formula!r}, and the bagging {formula!r}."
-                " Give only one."
+                "The estimator has the formula {formula!r}, and the bagging {own!r}. Give"
+                " only one.",
+                formula=template.formula,
+                own=formula,
             )
         if self.missing == "impute" and "missing" in template.setting_names():
             template.missing = "impute"
@@ -104,10 +106,13 @@ class _Bagging(Wrapper):
     def _checked_template(self) -> Supervised:
         template = self._template()
         if template.is_classifier() != self._classifies:
-            kind = "classifier" if self._classifies else "regressor"
+            kind = _("a classifier") if self._classifies else _("a regressor")
             raise ShrinkwoodError(
-                f"{type(self).__name__} needs a {kind}, and {class_name(template)} is not one."
-                " A linear model's family decides which it is."
+                "{name} needs {kind}, and {class_name} is not one. A linear model's family"
+                " decides which it is.",
+                name=type(self).__name__,
+                kind=kind,
+                class_name=class_name(template),
             )
         return template
 
@@ -188,12 +193,19 @@ class _Bagging(Wrapper):
     def summary(self) -> Summary:
         """What was bagged, and its loss on the rows that each member left out."""
         self.check_fitted()
-        loss = "Brier score" if self._classifies else "mean squared error"
+        loss = number(self.oob_loss_)
         lines = self._summary_lines(
-            f"The mean of {len(self.estimators_):,} fits of {class_name(self.estimators_[0])}.",
-            f"Out-of-bag {loss}: {number(self.oob_loss_)}.",
+            _(
+                "The mean of {count:,} fits of {class_name}.",
+                count=len(self.estimators_),
+                class_name=class_name(self.estimators_[0]),
+            ),
+            _("Out-of-bag Brier score: {loss}.", loss=loss)
+            if self._classifies
+            else _("Out-of-bag mean squared error: {loss}.", loss=loss),
         )
-        return Summary(f"Bagging for {self.design_.response_name}", ["\n".join(lines)])
+        title = _("Bagging for {response}", response=self.design_.response_name)
+        return Summary(title, ["\n".join(lines)])
 
     def _check_state(self) -> None:
         self._check_members(self._seeds_)

@@ -27,8 +27,9 @@ def as_supervised(estimator: Any) -> Supervised:
     """One of our predictive models as it is; any other estimator wrapped in `SklearnAdapter`."""
     if isinstance(estimator, Model) and estimator.predicts_effects:
         raise ShrinkwoodError(
-            f"{type(estimator).__name__} estimates the effect of a treatment, and this needs a"
-            " model that predicts the response."
+            "{name} estimates the effect of a treatment, and this needs a model that predicts the"
+            " response.",
+            name=type(estimator).__name__,
         )
     if isinstance(estimator, Supervised):
         return estimator
@@ -39,8 +40,9 @@ def as_supervised(estimator: Any) -> Supervised:
         or get_tags(estimator).estimator_type not in ("regressor", "classifier")
     ):
         raise ShrinkwoodError(
-            f"{estimator!r:.60} is not a regressor or a classifier. Pass an estimator such as"
-            " TreeRegressor(), ours or scikit-learn's."
+            "{estimator!r:.60} is not a regressor or a classifier. Pass an estimator such as"
+            " TreeRegressor(), ours or scikit-learn's.",
+            estimator=estimator,
         )
     return SklearnAdapter(estimator=estimator)
 
@@ -49,7 +51,9 @@ def check_predicts(model: Any, function: str) -> None:
     is_unsupervised = isinstance(model, Model) and model.response_task == "unsupervised"
     if is_unsupervised or isinstance(model, type) or not hasattr(model, "predict"):
         raise ShrinkwoodError(
-            f"{function} needs a model that predicts a response, not {model!r:.60}."
+            "{function} needs a model that predicts a response, not {model!r:.60}.",
+            function=function,
+            model=model,
         )
 
 
@@ -93,8 +97,9 @@ class SklearnAdapter(Supervised):
         elif sample.weights is not None:
             if (sample.weights % 1).any():
                 raise ShrinkwoodError(
-                    f"{type(estimator).__name__} takes no weights, and only whole numbers can be"
-                    " given to it as repeated rows. Leave the weights out."
+                    "{name} takes no weights, and only whole numbers can be given to it as"
+                    " repeated rows. Leave the weights out.",
+                    name=type(estimator).__name__,
                 )
             sample = sample.take(np.repeat(np.arange(sample.n), sample.weights.astype(np.intp)))
         self.estimator_ = estimator.fit(self._input(sample), sample.y, **weights)

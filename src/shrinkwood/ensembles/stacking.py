@@ -24,7 +24,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import MODELS, make_model, predictors
 from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.language import number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.tuning import INNER_FOLDS
 from shrinkwood.results.summary import Summary
 
@@ -70,7 +70,7 @@ class Ensemble(Wrapper):
     """The rows that the shares were learned from."""
 
     smooths = True
-    _holding_out = "Fit it again with shares=None, which holds rows out."
+    _holding_out = deferred("Fit it again with shares=None, which holds rows out.")
 
     @property
     def _has_default_members(self) -> bool:
@@ -86,7 +86,7 @@ class Ensemble(Wrapper):
             return list(DEFAULT_MEMBERS)
         if not isinstance(given, list | tuple) or not given:
             raise ShrinkwoodError(
-                f"estimators={given!r:.60} must be a list of estimators or names."
+                "estimators={given!r:.60} must be a list of estimators or names.", given=given
             )
         return [member if isinstance(member, str) else as_supervised(member) for member in given]
 
@@ -118,7 +118,9 @@ class Ensemble(Wrapper):
             return next(iter(formulas), None)
         responses = {left.name if left else "" for left in map(response_of, formulas)}
         if len(responses) > 1:
-            raise ShrinkwoodError(f"The members have different responses: {listed(responses)}.")
+            raise ShrinkwoodError(
+                "The members have different responses: {responses}.", responses=listed(responses)
+            )
         left = formulas[0].partition("~")[0]
         return f"{left}~ " + "".join(f"({text.partition('~')[2]}) + " for text in formulas) + "1"
 
@@ -186,8 +188,9 @@ class Ensemble(Wrapper):
             check_number("shares", share)
         if len(shares) != count or not any(shares):
             raise ShrinkwoodError(
-                f"shares={self.shares!r} needs one weight for each of the {count} members,"
-                " not all zero."
+                "shares={shares!r} needs one weight for each of the {count} members, not all zero.",
+                shares=self.shares,
+                count=count,
             )
         return np.array(shares, np.float64)
 
@@ -230,8 +233,10 @@ class Ensemble(Wrapper):
         member = adapted(member, sample.task)
         if member.is_classifier() != (sample.classes is not None):
             raise ShrinkwoodError(
-                f"{type(member).__name__} does not do {sample.task}. The members must all be"
-                " classifiers or all be regressors; a linear model's family decides which it is."
+                "{name} does not do {task}. The members must all be classifiers or all be"
+                " regressors; a linear model's family decides which it is.",
+                name=type(member).__name__,
+                task=sample.task,
             )
         return member
 
@@ -253,13 +258,16 @@ class Ensemble(Wrapper):
         self.check_fitted()
         lines = []
         if count := vars(self).get("_n_held_out_"):
-            lines.append(f"The shares were learned from {number(count)} held-out rows.")
+            lines.append(
+                _("The shares were learned from {count} held-out rows.", count=number(count))
+            )
         elif count == 0:
-            lines.append("The shares are equal: no row could be held out to learn them.")
+            lines.append(_("The shares are equal: no row could be held out to learn them."))
         names = [class_name(member) for member in self.estimators_]
         table = pd.DataFrame({"share": self.shares_}, names)
         notes = " ".join(self._summary_lines(*lines))
-        return Summary(f"Ensemble for {self.design_.response_name}", [notes, table])
+        title = _("Ensemble for {response}", response=self.design_.response_name)
+        return Summary(title, [notes, table])
 
     def _check_state(self) -> None:
         self._check_members(self.shares_)

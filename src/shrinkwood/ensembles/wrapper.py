@@ -11,6 +11,7 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.results.lines import rows_line
 
@@ -69,7 +70,7 @@ class Wrapper(Supervised):
     def _summary_lines(self, *own: str) -> list[str]:
         lines = [rows_line(self.n_rows_, self.n_dropped_), *own]
         if self.is_classifier() and len(self.classes_) == 2:
-            lines.append(f"The positive class is {listed([self.positive_class_])}.")
+            lines.append(_("The positive class is {value}.", value=listed([self.positive_class_])))
         return lines
 
     def _check_members(self, one_each: np.ndarray) -> None:

@@ -14,7 +14,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import new_sample, training_sample
-from shrinkwood.design.new_levels import user_level
+from shrinkwood.design.new_levels import MissingResultWarning, user_level
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import ROLES, Roles
 from shrinkwood.design.sample import Sample
@@ -24,6 +24,7 @@ from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import Declared, fitted
 from shrinkwood.families import Family
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import as_seed
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
@@ -105,9 +106,10 @@ class Model(Capabilities, Declared):
         self._check_task()
         if not self._fits_partitions():
             raise ShrinkwoodError(
-                f"{self!r} needs all rows at once, and a Dask table is never gathered silently. Fit"
-                " it on data.compute() or on a sample. OLS, GLM, BestSubset, PCA and the gaussian"
-                " Ridge, Lasso and ElasticNet work partition by partition."
+                "{model!r} needs all rows at once, and a Dask table is never gathered silently."
+                " Fit it on data.compute() or on a sample. OLS, GLM, BestSubset, PCA and the"
+                " gaussian Ridge, Lasso and ElasticNet work partition by partition.",
+                model=self,
             )
         formula = (
             "~ ." if self.formula is None and self.response_task == "unsupervised" else self.formula
@@ -197,8 +199,10 @@ class Model(Capabilities, Declared):
         for role in sample.roles.given():
             if role not in self.honoured_roles:
                 raise ShrinkwoodError(
-                    f"{type(self).__name__} cannot use {role}. Leave {role} out, or choose a model"
-                    " that has this setting."
+                    "{name} cannot use {role}. Leave {role} out, or choose a model that has this"
+                    " setting.",
+                    name=type(self).__name__,
+                    role=role,
                 )
         sample.design.formula.check_taken_by(
             type(self).__name__,
@@ -214,16 +218,18 @@ class Model(Capabilities, Declared):
         if sample.classes is not None:
             if self.two_classes_only and sample.n_classes > 2:
                 raise ShrinkwoodError(
-                    f"Only binary classification is supported by this family, but"
-                    f" {sample.design.response_name} has {sample.n_classes} classes"
-                    f" ({listed(sample.classes)}). Use family='multinomial'."
+                    "Only binary classification is supported by this family, but {response_name}"
+                    " has {n_classes} classes ({classes}). Use family='multinomial'.",
+                    response_name=sample.design.response_name,
+                    n_classes=sample.n_classes,
+                    classes=listed(sample.classes),
                 )
             self.classes_ = sample.classes
         self.design_, self.n_rows_, self.n_dropped_ = sample.design, n_rows, n_dropped
         try:
             if sample.response.n_operands > 1 and sample.task != self.response_task:
                 name = sample.design.response_name
-                raise ShrinkwoodError(sample.response.mismatch.format(name=name))
+                raise ShrinkwoodError(sample.response.mismatch, name=name)
             yield
         except BaseException:
             self._forget()
@@ -238,7 +244,9 @@ class Model(Capabilities, Declared):
 
     def check_fitted(self) -> None:
         if "design_" not in vars(self):
-            raise UnfittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            raise UnfittedError(
+                _("This {name} is not fitted yet. Call fit first.", name=type(self).__name__)
+            )
 
     def read_quietly(self, X: Any, y: Any = None, **options: Any) -> Sample:
         """New rows under the fitted design, without a word on those that are left out."""
@@ -255,8 +263,14 @@ class Model(Capabilities, Declared):
         sample = self._announced(self.read_quietly(X, roles=Roles(**roles)))
         if sample.n_dropped:
             warnings.warn(
-                f"{sample.n_dropped:,} of {sample.n_table:,} rows get a missing result, for lack"
-                f" of {listed(sample.dropped)}.",
+                _(
+                    "{n_dropped:,} of {n_table:,} rows get a missing result, for lack of"
+                    " {dropped}.",
+                    n_dropped=sample.n_dropped,
+                    n_table=sample.n_table,
+                    dropped=listed(sample.dropped),
+                ),
+                MissingResultWarning,
                 stacklevel=user_level(),
             )
         return sample
@@ -278,7 +292,7 @@ class Model(Capabilities, Declared):
         )
         if not self._announced(sample).n:
             where = sample.new_levels.describe(self.design_, is_answered=False)
-            raise ShrinkwoodError(f"No row can be scored. {where}")
+            raise ShrinkwoodError("No row can be scored. {where}", where=where)
         return sample
 
     def matches_training_data(self, sample: Sample) -> str | None:

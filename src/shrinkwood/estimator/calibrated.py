@@ -18,6 +18,7 @@ from shrinkwood.estimator.conformal import Calibration, HeldOut, effective_rows,
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.inverse import Inverse, inverse_of
 from shrinkwood.estimator.smearing import Smearing
+from shrinkwood.language import _, deferred
 
 NUMBER_TASKS = ("regression", "count", "proportion")
 _MOST_RESIDUALS = 10_000
@@ -29,7 +30,7 @@ class Calibrated(Model):
     _smearing_: Smearing = fitted(optional=True)
     """From the residuals of a linear model that held nothing out."""
 
-    _holding_out: ClassVar[str] = "Fit it again with its default settings."
+    _holding_out: ClassVar[str] = deferred("Fit it again with its default settings.")
     """The remedy, in a sentence, for a fit that held no row out."""
     _noise_follows_predictors: ClassVar[bool] = True
 
@@ -121,11 +122,15 @@ class Calibrated(Model):
     def why_no_interval(self) -> str:
         """For a fitted model whose `interval_kinds` is empty."""
         if not self._predicts_numbers:
-            return f"This {type(self).__name__} does not predict a number, so it has no interval."
-        return (
-            f"This {type(self).__name__} has no held-out errors, which an interval needs: its fit"
-            " held no row out, or it was fitted on a Dask table, or saved by version 0.1.0."
-            f" {self._holding_out}"
+            return _(
+                "This {name} does not predict a number, so it has no interval.",
+                name=type(self).__name__,
+            )
+        return _(
+            "This {name} has no held-out errors, which an interval needs: its fit held no row"
+            " out, or it was fitted on a Dask table, or saved by version 0.1.0. {holding_out}",
+            name=type(self).__name__,
+            holding_out=_(self._holding_out),
         )
 
     def interval_sample(
@@ -175,15 +180,17 @@ class Calibrated(Model):
         name = self.design_.response_name
         if not self._predicts_numbers:
             raise ShrinkwoodError(
-                f"scale='original' undoes the transform of a number, but this model of {name} does"
-                " not predict one. Leave scale out."
+                "scale='original' undoes the transform of a number, but this model of {name} does"
+                " not predict one. Leave scale out.",
+                name=name,
             )
         smearing = self._smearing() if self._needs_smearing() else None
         inverse = inverse_of(self.design_, None if smearing is None else smearing.response_range)
         if inverse is None:
             raise ShrinkwoodError(
-                f"{name} cannot be undone: it mixes several columns, or does not keep the order of"
-                " one. Leave scale out, or model a one-to-one transform such as log() or sqrt()."
+                "{name} cannot be undone: it mixes several columns, or does not keep the order of"
+                " one. Leave scale out, or model a one-to-one transform such as log() or sqrt().",
+                name=name,
             )
         return inverse
 
@@ -192,10 +199,13 @@ class Calibrated(Model):
         check_choice("scale", scale, ("formula", "original"))
         if scale == "original" and not self._inverse().is_linear and self._smearing() is None:
             raise ShrinkwoodError(
-                f"The mean of {self._inverse().column} depends on the errors of"
-                f" {self.design_.response_name}, and this {type(self).__name__} kept none: its fit"
-                " held no row out, or it was fitted on a Dask table, or saved by version 0.1.0."
-                f" {self._holding_out}"
+                "The mean of {column} depends on the errors of {response_name}, and this {name}"
+                " kept none: its fit held no row out, or it was fitted on a Dask table, or saved"
+                " by version 0.1.0. {holding_out}",
+                column=self._inverse().column,
+                response_name=self.design_.response_name,
+                name=type(self).__name__,
+                holding_out=_(self._holding_out),
             )
 
     def original_values(self, values: np.ndarray) -> np.ndarray:

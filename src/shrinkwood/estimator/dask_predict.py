@@ -15,6 +15,7 @@ from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
 from shrinkwood.design.table import Table, is_dask, label, refuse_dask
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.runtime.threads import on_worker
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -31,7 +32,7 @@ def partitionwise(method: Method) -> Method:
         if not hasattr(frame, "columns"):
             refuse_dask(frame)
         self.check_fitted()
-        refuse_lags(self.design_.formula, "a Dask table")
+        refuse_lags(self.design_.formula, _("a Dask table"))
         call = _Call(self, method.__name__, others, options)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

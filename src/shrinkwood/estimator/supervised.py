@@ -255,8 +255,10 @@ class FamilyModel(Supervised):
     def fit_sample(self, sample: Sample) -> Self:
         if self._tagged_family.is_ordered and not self._takes_ordered:
             raise ShrinkwoodError(
-                f"{type(self).__name__} cannot fit family={self.family!r}. Use GLM, or"
-                " family='multinomial', which ignores the order of the classes."
+                "{name} cannot fit family={family!r}. Use GLM, or family='multinomial', which"
+                " ignores the order of the classes.",
+                name=type(self).__name__,
+                family=self.family,
             )
         return super().fit_sample(sample)
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import deferred
 
 SQUARED, POISSON, LOGISTIC = range(3)
 
@@ -39,7 +40,7 @@ class BoostingLoss:
 
 
 class SquaredLoss(BoostingLoss):
-    name, label, code = "squared", "mean squared error", SQUARED
+    name, label, code = "squared", deferred("mean squared error"), SQUARED
     is_additive = True
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
@@ -52,14 +53,15 @@ class SquaredLoss(BoostingLoss):
 
 
 class PoissonLoss(BoostingLoss):
-    name, label, code = "poisson", "mean deviance", POISSON
+    name, label, code = "poisson", deferred("mean deviance"), POISSON
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
         top = 0.0 if offset is None else offset.max()
         if offset is not None and top - offset.min() > 100:
             raise ShrinkwoodError(
-                f"The offset spans {top - offset.min():,.0f}, but for counts it is on the log"
-                " scale. Write offset(log(exposure))."
+                "The offset spans {top:,.0f}, but for counts it is on the log scale. Write"
+                " offset(log(exposure)).",
+                top=top - offset.min(),
             )
         exposure = np.ones(len(y)) if offset is None else np.exp(offset - top)
         rate = max(np.sum(weights * y) / np.sum(weights * exposure), 1e-50)
@@ -73,7 +75,7 @@ class PoissonLoss(BoostingLoss):
 class LogisticLoss(BoostingLoss):
     """Two classes have one output, the log-odds of the second."""
 
-    name, label, code = "logistic", "log loss", LOGISTIC
+    name, label, code = "logistic", deferred("log loss"), LOGISTIC
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
         shares = np.bincount(y.astype(np.intp), weights) / weights.sum()

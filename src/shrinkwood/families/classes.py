@@ -12,7 +12,7 @@ from shrinkwood.families.boosting import LogisticLoss
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import LOG, LOGIT, PROBIT
 from shrinkwood.families.losses import log_loss
-from shrinkwood.language import deferred
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.products import root_weighted, row_kronecker, weighted
 
 
@@ -90,11 +90,11 @@ class _Grouped(Family):
 
     of_one_trial: ClassVar[_TwoClasses]
     task = "proportion"
-    nominal_rows = "independent trials"
+    nominal_rows = deferred("independent trials")
 
     @property
     def title(self) -> str:
-        return f"Binomial regression ({self.of_one_trial.name} link)"
+        return _("Binomial regression ({link} link)", link=self.of_one_trial.name)
 
     def for_task(self, task: Task) -> Family:
         return self.of_one_trial if task == "classification" else self
@@ -153,6 +153,7 @@ class Multinomial(OfClasses):
     """Its information is the diagonal of each row's matrix."""
 
     name, link = "multinomial", LOG
+    _title = deferred("Multinomial regression")
     per_class, takes_offset = True, False
     boosting = LogisticLoss()
     ratio_name = deferred("Odds ratio")

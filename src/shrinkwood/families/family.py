@@ -12,7 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.boosting import BoostingLoss
 from shrinkwood.families.links import Link
-from shrinkwood.language import deferred
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.products import gram, weighted
 
 ByRow: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -64,9 +64,11 @@ class Family:
     nominal_rows: ClassVar[str | None] = None
     """What has a dispersion of 1, as in "Poisson counts", if real rows may be overdispersed."""
 
+    _title: ClassVar[str] = deferred("{name} regression")
+
     @property
     def title(self) -> str:
-        return f"{self.name.capitalize()} regression"
+        return _(self._title, name=self.name.capitalize())
 
     def for_task(self, task: Task) -> "Family":
         """Its twin for that kind of response, as for two classes and their shares; else itself."""
@@ -94,8 +96,11 @@ class Family:
             deviance = self.deviance(y, np.ones(len(y)))
         if (impossible := ~np.isfinite(deviance) | (deviance < -1e-9)).any():
             raise ShrinkwoodError(
-                f"{name!r} has the value {y[impossible][0]:g}, which family={self.name!r} cannot"
-                " give. Leave out such rows, or choose another family."
+                "{name!r} has the value {y:g}, which family={family!r} cannot give. Leave out"
+                " such rows, or choose another family.",
+                name=name,
+                y=y[impossible][0],
+                family=self.name,
             )
 
     def mean(self, eta: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ class Gamma(Family):
     name, task, link = "gamma", "regression", LOG
     estimates_dispersion = True
     ratio_name = deferred("Ratio of means")
-    title = "Gamma regression (log link)"
+    _title = deferred("Gamma regression (log link)")
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean**2

@@ -14,7 +14,7 @@ class Gaussian(Family):
     deviance_name = deferred("mean squared error")
     measures = ("rmse", "mae", "r2")
     boosting = SquaredLoss()
-    title = "Least squares"
+    _title = deferred("Least squares")
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return np.ones_like(mean)

@@ -21,7 +21,7 @@ _SMALLEST_THETA = 1e-8
 class NegativeBinomial(Family):
     name, task, link = "negbin", "count", LOG
     ratio_name = deferred("Rate ratio")
-    title = "Negative binomial regression"
+    _title = deferred("Negative binomial regression")
 
     theta: float = 1.0
 

@@ -63,7 +63,7 @@ class Ordinal(OfClasses):
     name, link = "ordinal", LOGIT
     per_class = is_ordered = True
     ratio_name = deferred("Odds ratio")
-    title = "Ordered logit"
+    _title = deferred("Ordered logit")
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
         whole = _with_ends(eta)

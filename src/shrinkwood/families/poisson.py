@@ -14,7 +14,8 @@ class Poisson(Family):
     name, task, link = "poisson", "count", LOG
     boosting = PoissonLoss()
     ratio_name = deferred("Rate ratio")
-    nominal_rows = "Poisson counts"
+    _title = deferred("Poisson regression")
+    nominal_rows = deferred("Poisson counts")
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean

@@ -14,6 +14,7 @@ from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
 from shrinkwood.runtime.threads import parallel_map
 
@@ -63,7 +64,9 @@ def bias_variance(
     seed = as_seed(random_state)
     test = as_frame(generate(n_test, stream(seed)))
     if test is None or truth not in test:
-        raise ShrinkwoodError(f"generate must return a table with the true mean in {truth!r}.")
+        raise ShrinkwoodError(
+            "generate must return a table with the true mean in {truth!r}.", truth=truth
+        )
     mean = as_numbers(test[truth], truth)
     shared = (regressors, generate, truth, n, test, seed)
     predictions = np.array(parallel_map(_predictions, range(n_repeats), *shared, n_jobs=n_jobs))
@@ -81,8 +84,11 @@ def _variance_and_bias(predictions: Any, mean: np.ndarray) -> tuple[np.ndarray, 
     """From predictions by repeat, model and row, masked where a fit gave none."""
     if share := np.ma.count_masked(predictions) / predictions.size:
         warnings.warn(
-            f"{100 * share:.2g}% of the predictions are missing and are left out: their rows are"
-            " incomplete, or have a level that the training table lacked.",
+            _(
+                "{share:.2g}% of the predictions are missing and are left out: their rows are"
+                " incomplete, or have a level that the training table lacked.",
+                share=100 * share,
+            ),
             stacklevel=3,
         )
     variances = predictions.var(axis=0, ddof=1)

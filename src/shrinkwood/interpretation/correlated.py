@@ -60,11 +60,13 @@ def shuffled_sets(
         if name not in variables:
             raise unknown_column(name, variables)
         if name not in alone:
-            raise ShrinkwoodError(f"together lists {name!r} twice. Keep it in one group.")
+            raise ShrinkwoodError("together lists {name!r} twice. Keep it in one group.", name=name)
         del alone[name]
     sets = dict(zip(names, groups, strict=True))
     for name in sets.keys() & alone.keys():
-        raise ShrinkwoodError(f"The group {name!r} has the name of another variable. Rename it.")
+        raise ShrinkwoodError(
+            "The group {name!r} has the name of another variable. Rename it.", name=name
+        )
     return sets | {name: [name] for name in listed if name in alone}
 
 

@@ -155,8 +155,9 @@ def _check_alike(predictors: list[Predictor]) -> None:
     if len(responses) > 1:
         names = listed(own.response_name for own in predictors)
         raise ShrinkwoodError(
-            f"The models do not predict the same thing ({names}), so they cannot share an axis."
-            " Draw them apart."
+            "The models do not predict the same thing ({names}), so they cannot share an axis."
+            " Draw them apart.",
+            names=names,
         )
     classes = predictors[0].classes
     if len(predictors) > 1 and classes is not None and len(classes) > 2:

@@ -12,6 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds, stream
 from shrinkwood.resampling.draws import bootstrap_counts, renumbered
 from shrinkwood.resampling.folds import stratified_permutation
@@ -54,8 +55,9 @@ def stability(
     check_choice("method", method, ("subsample", "bootstrap"))
     if not (isinstance(model, Model) and model.selects_terms):
         raise ShrinkwoodError(
-            f"stability needs a model that selects terms, and {type(model).__name__} does not."
-            " Use Lasso, ElasticNet or BestSubset."
+            "stability needs a model that selects terms, and {name} does not. Use Lasso,"
+            " ElasticNet or BestSubset.",
+            name=type(model).__name__,
         )
     sample = model.read_training(data, y)
     whole = clone(model).fit_final(sample)
@@ -76,7 +78,12 @@ def selection_table(
     results = parallel_map(_refit, range(n_resamples), *shared, n_jobs=n_jobs)
     signs = [result for result in results if isinstance(result, dict)]
     if failed := [result for result in results if isinstance(result, str)]:
-        message = f"{len(failed)} of {n_resamples} resamples could not be fitted: {failed[0]}"
+        message = _(
+            "{count} of {n_resamples} resamples could not be fitted: {cause}",
+            count=len(failed),
+            n_resamples=n_resamples,
+            cause=failed[0],
+        )
         if len(failed) > _MOST_FAILED * n_resamples:
             raise ShrinkwoodError(message)
         warnings.warn(message, stacklevel=3)
@@ -109,7 +116,7 @@ def _refit(
         times = bootstrap_counts(stream(seed, index), sample.n, renumbered(sample.groups))
         resample = sample.repeated(times)
     if not resample.n:
-        return "there is only one group."
+        return _("there is only one group.")
     try:
         return _signs(clone(model).fit_sample(resample.relearned()))
     except ShrinkwoodError as error:

@@ -36,11 +36,15 @@ def surface(model: Any, data: Any, y: Any, variables: Sequence[str | int] | None
     known = predictor.variables(rows)
     if variables is None and len(known) != 2:
         raise ShrinkwoodError(
-            f"The model has {len(known):,} predictors. Name two, as in variables={known[:2]}."
+            "The model has {count:,} predictors. Name two, as in variables={known}.",
+            count=len(known),
+            known=known[:2],
         )
     names = variables_named(known if variables is None else variables, known, rows)
     if len(names) != 2:
-        raise ShrinkwoodError(f"variables={variables!r} must name two predictors.")
+        raise ShrinkwoodError(
+            "variables={variables!r} must name two predictors.", variables=variables
+        )
     axes = {name: _even_axis(predictor, name, rows.column(name)) for name in names}
     others = [name for name in known if name not in names]
     typical = rows.take(np.zeros(1, np.intp))
@@ -74,7 +78,7 @@ def _even_axis(predictor: Predictor, name: str, values: pd.Series) -> pd.Series:
         return values.take(grid_rows(values, name, _MOST_LEVELS)).astype("category")
     low, high = values.dropna().agg(["min", "max"])
     if not low < high:
-        raise ShrinkwoodError(f"{name!r} takes a single value, so it spans no axis.")
+        raise ShrinkwoodError("{name!r} takes a single value, so it spans no axis.", name=name)
     return pd.Series(low + (high - low) * np.linspace(0, 1, _SURFACE_POINTS))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.registry import figures_of
+from shrinkwood.language import _
 
 
 def require_figure(model: Any, figure: str, kind: str, caller: str | None = None) -> None:
@@ -16,10 +17,15 @@ def require_figure(model: Any, figure: str, kind: str, caller: str | None = None
 
 
 def require_inference(model: Any, figure: str) -> None:
-    _require(isinstance(model, Model) and model.has_inference, model, figure, "an OLS or a GLM")
+    _require(isinstance(model, Model) and model.has_inference, model, figure, _("an OLS or a GLM"))
 
 
 def _require(is_suited: bool, model: Any, figure: str, kind: str) -> None:
     if not is_suited:
-        raise ShrinkwoodError(f"plot.{figure} needs {kind}, not a {type(model).__name__}.")
+        raise ShrinkwoodError(
+            "plot.{figure} needs {kind}, not a {name}.",
+            figure=figure,
+            kind=kind,
+            name=type(model).__name__,
+        )
     model.check_fitted()

@@ -36,7 +36,9 @@ def chosen_rows(
     for wanted in terms:
         if not (found := chosen(every, wanted)):
             close = suggestion(str(wanted), (own.term for own in every))
-            raise ShrinkwoodError(f"There is no term {wanted!r} to draw. {close}")
+            raise ShrinkwoodError(
+                "There is no term {wanted!r} to draw. {hint}", wanted=wanted, hint=close
+            )
         picked |= {own.name: own for own in found}
     if not picked:
         raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")

@@ -45,7 +45,7 @@ def clusters(
     >>> data = sw.datasets.load("prostate")
     >>> figure = sw.plot.clusters(sw.KMeans("~ .", n_clusters=3).fit(data), data)
     """
-    require_figure(model, "clusters", "a KMeans or a Hierarchical")
+    require_figure(model, "clusters", _("a KMeans or a Hierarchical"))
     plane = model.map(data)
     figure, ax = panel(ax, height=4.6)
     shown = thinned(plane.points)
@@ -72,7 +72,7 @@ def elbow(model: Any) -> Figure:
     >>> import shrinkwood as sw
     >>> figure = sw.plot.elbow(sw.KMeans("~ .").fit(sw.datasets.load("prostate")))
     """
-    require_figure(model, "elbow", "a KMeans or a Hierarchical")
+    require_figure(model, "elbow", _("a KMeans or a Hierarchical"))
     table = model.selection_
     if table is None:
         raise ShrinkwoodError(
@@ -97,7 +97,7 @@ def dendrogram(model: Any, *, max_leaves: int = 50, ax: Axes | None = None) -> F
     >>> import shrinkwood as sw
     >>> figure = sw.plot.dendrogram(sw.Hierarchical("~ .").fit(sw.datasets.load("prostate")))
     """
-    require_figure(model, "dendrogram", "a Hierarchical")
+    require_figure(model, "dendrogram", _("a Hierarchical"))
     check_integer("max_leaves", max_leaves, 2)
     tree, n = model.linkage_matrix_, len(model.labels_)
     children = tree[:, :2].astype(int).tolist()

@@ -52,7 +52,9 @@ def component_names(model: Any, components: tuple[int, int]) -> list[str]:
     names = [f"PC{position}" for position in components]
     if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(model.variance_.index):
         raise ShrinkwoodError(
-            f"components={components!r} must be two numbers from 1 to {model.n_components_}."
+            "components={components!r} must be two numbers from 1 to {n_components}.",
+            components=components,
+            n_components=model.n_components_,
         )
     return names
 
@@ -71,7 +73,7 @@ def scree(
     >>> import shrinkwood as sw
     >>> figure = sw.plot.scree(sw.PCA("~ .").fit(sw.datasets.load("prostate")))
     """
-    require_figure(model, "scree", "a PCA")
+    require_figure(model, "scree", _("a PCA"))
     check_integer("max_components", max_components)
     if not (parallel is None or (isinstance(parallel, pd.DataFrame) and "chance" in parallel)):
         raise ShrinkwoodError("parallel must be the table of model.parallel_analysis(data).")
@@ -115,7 +117,7 @@ def biplot(
     >>> data = sw.datasets.load("prostate")
     >>> figure = sw.plot.biplot(sw.PCA("~ .").fit(data), data)
     """
-    require_figure(model, "biplot", "a PCA")
+    require_figure(model, "biplot", _("a PCA"))
     check_integer("max_arrows", max_arrows)
     names = component_names(model, components)
     complete = model.scores(data)[names].dropna()

@@ -22,7 +22,7 @@ def constraint(model: Any, data: Any, y: Any = None, *, ax: Axes | None = None) 
     >>> data = sw.datasets.load("prostate")
     >>> figure = sw.plot.constraint(sw.Lasso("lpsa ~ lcavol + lweight", lam=0.4).fit(data), data)
     """
-    require_figure(model, "path", "a Lasso, an ElasticNet or a Ridge", "constraint")
+    require_figure(model, "path", _("a Lasso, an ElasticNet or a Ridge"), "constraint")
     plane = constraint_of(model, data, y)
     figure, ax = panel(ax, width=5.2, height=5.2)
     ax.axhline(0, color=GREY, lw=0.7)

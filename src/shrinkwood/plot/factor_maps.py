@@ -37,7 +37,7 @@ def circle(
     >>> import shrinkwood as sw
     >>> figure = sw.plot.circle(sw.PCA(supplementary="lpsa").fit(sw.datasets.load("prostate")))
     """
-    require_figure(model, "circle", "a PCA")
+    require_figure(model, "circle", _("a PCA"))
     check_integer("max_arrows", max_arrows)
     names, about = component_names(model, components), model.variables_
     table = model.correlations()[names].assign(is_extra=about["supplementary"].to_numpy())
@@ -78,7 +78,7 @@ def levels(
     >>> pca = sw.PCA("~ League + Division + NewLeague").fit(sw.datasets.load("hitters"))
     >>> figure = sw.plot.levels(pca)
     """
-    require_figure(model, "levels", "a PCA")
+    require_figure(model, "levels", _("a PCA"))
     check_integer("max_levels", max_levels)
     names, about = component_names(model, components), model.variables_.dropna(subset="share")
     table = model.level_scores()[names]
@@ -143,7 +143,7 @@ def rows(
     >>> data = sw.datasets.load("prostate")
     >>> figure = sw.plot.rows(sw.PCA("~ .").fit(data), data, by="svi")
     """
-    require_figure(model, "rows", "a PCA")
+    require_figure(model, "rows", _("a PCA"))
     check_integer("max_names", max_names, 0)
     names = component_names(model, components)
     scores = model.scores(data)[names]
@@ -155,8 +155,11 @@ def rows(
     groups = None if by is None else as_factor(as_table(data).series(label(by)).iloc[drawn])
     if groups is not None and len(groups.levels) > _MOST_COLOURS:
         raise ShrinkwoodError(
-            f"by={by!r} has {len(groups.levels):,} values, and colours can tell {_MOST_COLOURS}"
-            " apart. Merge its levels, or cut it into classes."
+            "by={by!r} has {count:,} values, and colours can tell {most_colours} apart. Merge its"
+            " levels, or cut it into classes.",
+            by=by,
+            count=len(groups.levels),
+            most_colours=_MOST_COLOURS,
         )
     extra = shown[:0] if supplementary is None else model.scores(supplementary)[names].dropna()
     figure, ax = _plane(model, components, ax)

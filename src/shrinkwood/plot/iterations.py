@@ -31,7 +31,7 @@ def steps(model: Any, data: Any, *, variables: Sequence[str] | None = None) -> F
     sample, names = model.read_new(data), model.design_.names
     shown_names = names[:2] if variables is None else list(variables)
     if variables is not None and len(shown_names) != 2:
-        raise ShrinkwoodError(f"variables={variables!r} must name two columns.")
+        raise ShrinkwoodError("variables={variables!r} must name two columns.", variables=variables)
     for name in shown_names:
         check_choice("variables", name, names)
     if not sample.n:

@@ -33,7 +33,7 @@ _LABEL_GAP = 0.052  # of the axes' height
 
 
 def _path_table(model: Any, figure: str) -> pd.DataFrame:
-    require_figure(model, figure, "a Lasso, an ElasticNet or a Ridge")
+    require_figure(model, figure, _("a Lasso, an ElasticNet or a Ridge"))
     if len(model.path_) < 2:
         raise ShrinkwoodError("The model was fitted at one penalty. Use lam=None, or a grid.")
     return model.path_

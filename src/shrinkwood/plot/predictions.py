@@ -45,13 +45,17 @@ def predicted_against_observed(
     if isinstance(result, Comparison) and data is None:
         table, design = result.held_out(model), result.evidence.sample.design
         if "predicted" not in table or result.evidence.sample.classes is not None:
-            raise ShrinkwoodError(f"{_TOOL} needs predicted numbers. Use plot.calibration.")
+            raise ShrinkwoodError(
+                "{tool} needs predicted numbers. Use plot.calibration.", tool=_TOOL
+            )
     else:
         if isinstance(result, Comparison):
             check_choice("model", model or result.recommended, list(result.models))
             result = result.models[model or result.recommended]
         elif data is None or model is not None:
-            raise ShrinkwoodError(f"Call {_TOOL}(model, new_rows), or give it a comparison.")
+            raise ShrinkwoodError(
+                "Call {tool}(model, new_rows), or give it a comparison.", tool=_TOOL
+            )
         table, design = scored_rows(result, data, y, level, _TOOL), result.design_
 
     figure, ax = panel(ax, width=4.8, height=4.3 if data is None else 4.9)

@@ -41,7 +41,9 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
         numeric = [name for name in table.names if name != by and table.kind(name) == "number"]
         columns = numeric[:_MOST_PAIRED]
     if not 2 <= len(columns) <= _MOST_PAIRED:
-        raise ShrinkwoodError(f"A pair plot takes from 2 to {_MOST_PAIRED} numeric columns.")
+        raise ShrinkwoodError(
+            "A pair plot takes from 2 to {most_paired} numeric columns.", most_paired=_MOST_PAIRED
+        )
     values = table.numbers(list(columns))
     rows, count = rows_to_draw(len(values)), len(columns)
     side = max(4.5, 1.35 * count)
@@ -50,7 +52,9 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
     if by is not None:
         codes, levels = as_factor(table.series(by))
         if len(levels) > 6:
-            raise ShrinkwoodError(f"{by!r} has {len(levels):,} levels; colours can show six.")
+            raise ShrinkwoodError(
+                "{by!r} has {count:,} levels; colours can show six.", by=by, count=len(levels)
+            )
         colours = [GREY if code < 0 else colour(code) for code in codes[rows]]
         keys = [axes[0].scatter([], [], color=colour(k)) for k in range(len(levels))]
         names = map(literal, levels)

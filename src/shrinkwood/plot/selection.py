@@ -36,7 +36,7 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
     >>> import shrinkwood as sw
     >>> figure = sw.plot.subsets(sw.BestSubset("lpsa ~ .").fit(sw.datasets.load("prostate")))
     """
-    require_figure(model, "subsets", "a BestSubset")
+    require_figure(model, "subsets", _("a BestSubset"))
     table = model.subsets_
     check_choice("criterion", criterion, [name for name in table if name not in ("terms", "df")])
     is_whole = model.can_list_submodels() and "cv" not in criterion

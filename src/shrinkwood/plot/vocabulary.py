@@ -36,7 +36,7 @@ def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -
     >>> figure = sw.plot.words(sw.KMeans("~ text(report)").fit(sw.datasets.reports()))
     """
     check_integer("max_words", max_words, optional=True)
-    require_figure(model, "words", "a Lasso or a KMeans")
+    require_figure(model, "words", _("a Lasso or a KMeans"))
     if not model.design_.vocabularies:
         raise ShrinkwoodError("This model has no words: its formula needs a term text(column).")
     if model.response_task == "unsupervised":

@@ -86,8 +86,12 @@ def row_count(sample: Sample) -> float:
 def refuse_if_no_split(setting: str, value: int, needed: int, sample: Sample) -> None:
     if row_count(sample) < needed:
         raise ShrinkwoodError(
-            f"{setting}={value} allows no split: that takes {needed:,} rows, and there are"
-            f" {row_count(sample):,g}. Lower {setting}."
+            "{setting}={value} allows no split: that takes {needed:,} rows, and there are"
+            " {row_count:,g}. Lower {setting}.",
+            setting=setting,
+            value=value,
+            needed=needed,
+            row_count=row_count(sample),
         )
 
 
@@ -117,6 +121,8 @@ def columns_per_split(max_features: Any, coded: Coded) -> int:
     elif isinstance(max_features, Real) and 0 < float(max_features) <= 1:
         return max(1, int(float(max_features) * p + 1e-9))
     raise ShrinkwoodError(
-        f"max_features={max_features!r} must be a number of predictors from 1 to {n_columns}, a"
-        " share of them above 0 and up to 1.0, 'sqrt', 'third', 'all', or None to have it chosen."
+        "max_features={max_features!r} must be a number of predictors from 1 to {n_columns}, a"
+        " share of them above 0 and up to 1.0, 'sqrt', 'third', 'all', or None to have it chosen.",
+        max_features=max_features,
+        n_columns=n_columns,
     )

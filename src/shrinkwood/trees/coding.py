@@ -198,9 +198,12 @@ def _code_sparse(
     n, p = features.shape
     if n * p > MAX_DENSE_CELLS:
         raise ShrinkwoodError(
-            f"Trees need a byte for each of {n:,} rows by {p:,} columns; the limit is"
-            f" {MAX_DENSE_CELLS:,}. Keep fewer columns or words, or use a lasso, which stays"
-            " sparse."
+            "Trees need a byte for each of {n:,} rows by {p:,} columns; the limit is"
+            " {max_dense_cells:,}. Keep fewer columns or words, or use a lasso, which stays"
+            " sparse.",
+            n=n,
+            p=p,
+            max_dense_cells=MAX_DENSE_CELLS,
         )
     stored, with_zeros = np.diff(features.indptr), np.flatnonzero(np.diff(features.indptr) < n)
     column = np.append(np.repeat(np.arange(p), stored), with_zeros)

@@ -68,7 +68,9 @@ class Trees(NamedTuple):
         """
         if features.shape[1] != self.n_columns:
             raise ShrinkwoodError(
-                f"These trees need {self.n_columns} columns, not {features.shape[1]}."
+                "These trees need {n_columns} columns, not {given}.",
+                n_columns=self.n_columns,
+                given=features.shape[1],
             )
         n = features.shape[0]
         totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)

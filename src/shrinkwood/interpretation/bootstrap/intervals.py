@@ -10,7 +10,7 @@ from scipy import special
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_statistic
-from shrinkwood.language import number
+from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
 from shrinkwood.resampling.draws import Jackknife, Resamples, by_row, count_units, jackknife
 from shrinkwood.results.summary import Summary
@@ -43,10 +43,18 @@ class Bootstrap:
     notes: list[str]
 
     def summary(self) -> Summary:
-        unit = "rows" if self.n_clusters is None else f"{number(self.n_clusters)} clusters"
-        title = (
-            f"Bootstrap: {number(len(self.replicates))} resamples of {unit},"
-            f" {100 * self.level:g}% {self.method.replace('bca', 'BCa')} intervals"
+        unit = (
+            _("rows")
+            if self.n_clusters is None
+            else _("{count} clusters", count=number(self.n_clusters))
+        )
+        is_mixed = self.method == "bca and percentile"
+        title = _(
+            "Bootstrap: {count} resamples of {unit}, {level:g}% {method} intervals",
+            count=number(len(self.replicates)),
+            unit=unit,
+            level=100 * self.level,
+            method=_("BCa and percentile") if is_mixed else self.method.replace("bca", "BCa"),
         )
         return Summary(title, [self.table, *self.notes])
 
@@ -101,12 +109,16 @@ def bootstrap(
         )
     n_units = count_units(statistic.n_rows, statistic.units)
     if n_units < 2:
-        unit = "row" if statistic.units is None else "cluster"
-        raise ShrinkwoodError(f"The bootstrap needs more than one {unit}.")
+        if statistic.units is None:
+            raise ShrinkwoodError("The bootstrap needs more than one row.")
+        raise ShrinkwoodError("The bootstrap needs more than one cluster.")
     if n_resamples * len(estimate) > MAX_VALUES:
         raise ShrinkwoodError(
-            f"n_resamples={n_resamples:,} times {len(estimate):,} values is past the limit of"
-            f" {MAX_VALUES:,}. Ask for fewer of either."
+            "n_resamples={n_resamples:,} times {count:,} values is past the limit of"
+            " {max_values:,}. Ask for fewer of either.",
+            n_resamples=n_resamples,
+            count=len(estimate),
+            max_values=MAX_VALUES,
         )
 
     resamples = Resamples(child_seeds(seed, n_resamples), n_units)
@@ -127,8 +139,11 @@ def bootstrap(
         table["method"] = np.where(fell_back, "percentile", "bca")
         method = "percentile" if fell_back[np.isfinite(estimate)].all() else "bca and percentile"
         notes.append(
-            "BCa is not defined where leaving out one unit changes nothing, or where the resamples"
-            " all fall on one side of the estimate. Those intervals are percentile intervals."
+            _(
+                "BCa is not defined where leaving out one unit changes nothing, or where the"
+                " resamples all fall on one side of the estimate. Those intervals are percentile"
+                " intervals."
+            )
         )
     n_clusters = None if statistic.units is None else n_units
     frame = pd.DataFrame(replicates, columns=statistic.estimate.index, copy=False)
@@ -144,7 +159,8 @@ def _statistic(subject: Any, data: Any, y: Any, cluster: Any, new: Any) -> Stati
     if isinstance(subject, type) or not (callable(subject) or isinstance(subject, str)):
         raise ShrinkwoodError(
             "bootstrap takes a function, a statistic's name or a model such as OLS('y ~ x'), and"
-            f" then the data; it got {subject!r:.60}."
+            " then the data; it got {subject!r:.60}.",
+            subject=subject,
         )
     if new is not None:
         raise ShrinkwoodError("new= gives rows to predict, so it needs a model.")
@@ -157,7 +173,7 @@ def _replicate(
     size = 8 if statistic.slow else min(512, max(16, _CACHED_COUNTS // statistic.n_rows))
     batches = row_blocks(draws.size, max(1, min(size, _MOST_COUNTS // statistic.n_rows)))
     n_jobs = n_jobs if statistic.threaded else 1
-    with progress("Resampling", len(batches)) as advance:
+    with progress(_("Resampling"), len(batches)) as advance:
         results = parallel_map(_evaluate, batches, statistic, draws, n_jobs=n_jobs, advance=advance)
     values = np.concatenate([values for values, _ in results])
     values[~np.isfinite(values)] = np.nan
@@ -173,17 +189,28 @@ def _evaluate(
 def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> str:
     """Names the values that failed, where others did not."""
     defined = np.isfinite(statistic.estimate.to_numpy())
-    count = f"{failed.any(axis=1).sum():,} of {len(failed):,} resamples failed"
-    cause = f"The first error was {reason}" if reason else statistic.why_missing
+    count = _(
+        "{count:,} of {total:,} resamples failed", count=failed.any(axis=1).sum(), total=len(failed)
+    )
+    cause = _("The first error was {error}", error=reason) if reason else _(statistic.why_missing)
     if (failed.mean(axis=0)[defined] > 0.5).all():
-        raise ShrinkwoodError(f"{count}, too many for an interval. {cause}")
+        raise ShrinkwoodError(
+            "{failures}, too many for an interval. {cause}", failures=count, cause=cause
+        )
     affected = failed.sum(axis=0) > 0
     if affected[defined].all():
-        return f"{count} and are left out of the intervals that they affect. {cause}"
+        return _(
+            "{failures} and are left out of the intervals that they affect. {cause}",
+            failures=count,
+            cause=cause,
+        )
     names = listed(map(str, statistic.estimate.index[affected]))
-    return (
-        f"{count} for some of {names}, and are left out of those intervals only. {cause} The other"
-        " values have every resample."
+    return _(
+        "{failed} for some of {names}, and are left out of those intervals only. {cause} The"
+        " other values have every resample.",
+        failed=count,
+        names=names,
+        cause=cause,
     )
 
 

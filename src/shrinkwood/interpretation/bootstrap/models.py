@@ -16,6 +16,7 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.bootstrap.least_squares import LeastSquares
 from shrinkwood.interpretation.bootstrap.statistics import THREADS_FROM_ROWS, OneByOne, Statistic
 from shrinkwood.interpretation.permutation import grouped
+from shrinkwood.language import _
 from shrinkwood.resampling.absent_levels import AbsentLevels
 
 
@@ -24,10 +25,12 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     if isinstance(estimator, Model) and (
         estimator.response_task == "unsupervised" or estimator.predicts_effects
     ):
-        why = ", which has a treatment," if estimator.predicts_effects else ""
+        why = _(", which has a treatment,") if estimator.predicts_effects else ""
         raise ShrinkwoodError(
-            f"bootstrap cannot refit a {type(estimator).__name__}{why} by itself. Pass a function"
-            " that fits it to the rows given and returns the numbers wanted."
+            "bootstrap cannot refit a {name}{why} by itself. Pass a function that fits it to the"
+            " rows given and returns the numbers wanted.",
+            name=type(estimator).__name__,
+            why=why,
         )
     template: Any = as_supervised(clone(estimator))
     own = template.named_roles().given()
@@ -52,12 +55,15 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     note = _orientation(whole, rows is None)
     statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, note=note)
     if rows is not None or whole.has_inference:
-        drawn = f"the {'rows' if units is None else 'clusters'} drawn"
+        drawn = _("the rows drawn") if units is None else _("the clusters drawn")
         why = (
-            f"A coefficient has no value where {drawn} lack its level or the baseline level, or tie"
-            " its column to others."
+            _(
+                "A coefficient has no value where {drawn} lack its level or the baseline level,"
+                " or tie its column to others.",
+                drawn=drawn,
+            )
             if rows is None
-            else f"A row has no prediction where {drawn} lack its level."
+            else _("A row has no prediction where {drawn} lack its level.", drawn=drawn)
         )
         statistic = statistic._replace(why_missing=why)
     if whole.is_least_squares and not sample.design.learns:
@@ -74,9 +80,9 @@ def _orientation(model: Supervised, of_coefficients: bool) -> str | None:
     if not model.is_classifier():
         return None
     if len(model.classes_) == 2:
-        return f"The positive class is {listed([model.positive_class_])}."
+        return _("The positive class is {value}.", value=listed([model.positive_class_]))
     if of_coefficients and model.has_inference:
-        return f"The baseline class is {listed([model.baseline_class_])}."
+        return _("The baseline class is {value}.", value=listed([model.baseline_class_]))
     return None
 
 
@@ -86,8 +92,9 @@ def _coefficients(model: Any) -> pd.Series:
     values = linear_coefficients(model)
     if values is None:
         raise ShrinkwoodError(
-            f"A {class_name(model)} has no coefficients. To bootstrap its predictions, pass"
-            " the rows to predict as new=."
+            "A {class_name} has no coefficients. To bootstrap its predictions, pass the rows to"
+            " predict as new=.",
+            class_name=class_name(model),
         )
     skip = 1 - model.design_.intercept
     index = pd.Index(["Intercept", *model.design_.names][skip:], name="term")

@@ -12,6 +12,7 @@ from scipy import sparse
 from shrinkwood.design.containers import as_column, plain_series
 from shrinkwood.design.table import Table, as_frame, as_matrix, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.language import deferred
 from shrinkwood.runtime.threads import raise_if_stopped
 
 NAMED = ("mean", "median", "std", "var", "correlation")
@@ -35,7 +36,7 @@ class Statistic(NamedTuple):
     slow: bool
     threaded: bool = True
     note: str | None = None
-    why_missing: str = "They gave no finite value."
+    why_missing: str = deferred("They gave no finite value.")
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def _labelled(result: Any, name: str) -> pd.Series:
             return pd.Series(result, dtype=np.float64)
         values = np.asarray(result, np.float64)
     except (TypeError, ValueError) as error:
-        raise ShrinkwoodError(f"The statistic must return numbers, not {result!r:.60}.") from error
+        raise ShrinkwoodError(
+            "The statistic must return numbers, not {result!r:.60}.", result=result
+        ) from error
     return pd.Series(values.ravel(), None if values.ndim else [name])
 
 
@@ -116,11 +119,15 @@ def _clusters(cluster: Any, data: Any) -> np.ndarray | None:
     if isinstance(cluster, str):
         table = Table(data) if isinstance(data, pd.DataFrame) else None
         if table is None or label(cluster) not in table:
-            raise ShrinkwoodError(f"cluster={cluster!r} is not a column of the data.")
+            raise ShrinkwoodError(
+                "cluster={cluster!r} is not a column of the data.", cluster=cluster
+            )
         cluster = table.series(label(cluster))
     labels = np.asarray(as_column(cluster))
     if labels.shape != data.shape[:1] or pd.isna(labels).any():
-        raise ShrinkwoodError(f"cluster needs a label for each of the {data.shape[0]:,} rows.")
+        raise ShrinkwoodError(
+            "cluster needs a label for each of the {count:,} rows.", count=data.shape[0]
+        )
     return pd.factorize(labels)[0]
 
 
@@ -129,7 +136,9 @@ def function_statistic(function: Any, data: Any, y: Any, cluster: Any) -> Statis
     arguments = [_as_rows(part) for part in ([data] if y is None else [data, y])]
     data, n = arguments[0], arguments[0].shape[0]
     if arguments[-1].shape[0] != n:
-        raise ShrinkwoodError(f"y has {arguments[-1].shape[0]:,} rows, but the data have {n:,}.")
+        raise ShrinkwoodError(
+            "y has {count:,} rows, but the data have {n:,}.", count=arguments[-1].shape[0], n=n
+        )
     units = _clusters(cluster, data)
     if isinstance(function, str):
         check_choice("statistic", function, NAMED)
@@ -155,13 +164,15 @@ def _common(name: str, table: pd.DataFrame, ddof: int, units: np.ndarray | None)
     columns = np.array([as_numbers(values, str(key)) for key, values in table.items()])
     for key in table.columns[~np.isfinite(columns).all(axis=-1)]:
         raise ShrinkwoodError(
-            f"Column {key!r} has missing or infinite values. Leave those rows out first."
+            "Column {key!r} has missing or infinite values. Leave those rows out first.", key=key
         )
     labels = list(table.columns)
     if name == "correlation":
         labels = [f"{first}, {second}" for first, second in combinations(labels, 2)]
     if not labels:
-        raise ShrinkwoodError(f"The {name} needs more columns than the {len(columns)} given.")
+        raise ShrinkwoodError(
+            "The {name} needs more columns than the {count} given.", name=name, count=len(columns)
+        )
     evaluate = _Medians(columns) if name == "median" else _Moments(name, columns, ddof)
     estimate = evaluate(np.ones((1, len(table))))[0][0]
     series = pd.Series(estimate, labels if len(labels) > 1 else [name])

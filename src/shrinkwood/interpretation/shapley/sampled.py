@@ -38,9 +38,11 @@ def any_values(game: Game, output: Output, n_draws: int, random: np.random.Gener
         return Values.exact(_from_every_set(game, output))
     if p > _MOST_VARIABLES:
         raise ShrinkwoodError(
-            f"This model's Shapley values must be sampled, which is too slow for {p:,} variables;"
-            f" the limit is {_MOST_VARIABLES:,}. Explain a linear model or boosting on its own"
-            " scale, or use importance."
+            "This model's Shapley values must be sampled, which is too slow for {p:,} variables;"
+            " the limit is {most_variables:,}. Explain a linear model or boosting on its own"
+            " scale, or use importance.",
+            p=p,
+            most_variables=_MOST_VARIABLES,
         )
     return _from_orderings(game, output, n_draws // 2, random)
 

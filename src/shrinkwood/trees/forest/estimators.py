@@ -12,7 +12,7 @@ from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.language import number, percent
+from shrinkwood.language import _, number, percent
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
@@ -86,11 +86,18 @@ class _Forest(TreeModel):
         self.check_fitted()
         lines = [
             rows_line(self.n_rows_, self.n_dropped_),
-            f"{self.trees_.n_trees:,} trees, trying {self.max_features_:,} of"
-            f" {self.trees_.n_columns:,} predictors at each split; min_leaf = {self.min_leaf_:g}.",
+            _(
+                "{n_trees:,} trees, trying {max_features:,} of {n_columns:,} predictors at each"
+                " split; min_leaf = {min_leaf:g}.",
+                n_trees=self.trees_.n_trees,
+                max_features=self.max_features_,
+                n_columns=self.trees_.n_columns,
+                min_leaf=self.min_leaf_,
+            ),
             *self._accuracy_lines(),
         ]
-        return Summary(f"Forest for {self.design_.response_name}", ["\n".join(lines)])
+        title = _("Forest for {response}", response=self.design_.response_name)
+        return Summary(title, ["\n".join(lines)])
 
     def _accuracy_lines(self) -> list[str]:
         raise NotImplementedError
@@ -151,7 +158,7 @@ class ForestRegressor(_Forest, Regressor):
             self._hold_out(sample, self.oob_prediction_, is_forward=True)
 
     def _accuracy_lines(self) -> list[str]:
-        return [f"Out-of-bag RMSE: {number(np.sqrt(self.oob_loss_), 4)}."]
+        return [_("Out-of-bag RMSE: {rmse}.", rmse=number(np.sqrt(self.oob_loss_), 4))]
 
     def interval_sample(
         self, sample: Sample, level: float
@@ -205,4 +212,7 @@ class ForestClassifier(_Forest, Classifier):
     def _accuracy_lines(self) -> list[str]:
         error, loss = percent(self.oob_error_, 1), number(self.oob_loss_, 4)
         positive = [positive_class_line(self.positive_class_)] if len(self.classes_) == 2 else []
-        return [f"Out of bag: {error} misclassified, Brier score {loss}.", *positive]
+        return [
+            _("Out of bag: {error} misclassified, Brier score {loss}.", error=error, loss=loss),
+            *positive,
+        ]
