@@ -119,6 +119,12 @@ def test_a_few_clusters_keep_the_level():
     assert 0.01 < np.mean(rejected) < 0.1
 
 
+def test_an_effect_that_one_cluster_carries_gets_no_test():
+    data = DATA.assign(site=DATA.index % 12).eval("is_first = site == 0")
+    p_values = cox("age + is_first", data, cluster="site").coef_table()["p_value"]
+    assert p_values.isna().tolist() == [False, True]
+
+
 def test_the_command_fits_and_saves(tmp_path):
     right, path = "fin + age + strata(wexp)", tmp_path / "model.swm"
     options = ["--ties", "breslow", "--save", str(path)]

@@ -102,7 +102,7 @@ def _set_sums(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sums of `risk` times `columns` over each set, and over the rows that fail in it."""
     sums = np.zeros((2, len(decay), columns.shape[1]))
-    kernels.add_by_slot(sets.slot, sets.event, risk, np.require(columns, float, "CW"), sums)
+    kernels.add_by_slot(sets.slot, sets.event, risk, np.require(columns, float, ["C", "W"]), sums)
     sums[0] += sums[1]
     kernels.add_later(sums[0], decay)
     return sums[0], sums[1]
@@ -226,7 +226,8 @@ class BaselineHazard:
         """The probability of no event up to and at each time: rows by times."""
         codes, own = np.unique(0 if stratum is None else stratum, return_inverse=True)
         logs = np.empty((len(codes), len(times)))
-        for k, (start, stop) in enumerate(np.searchsorted(self.strata, np.c_[codes, codes + 1])):
+        for k, code in enumerate(codes):
+            start, stop = np.searchsorted(self.strata, [code, code + 1])
             passed = np.searchsorted(self.times[start:stop], times, side="right")
             logs[k] = np.r_[-np.inf, self.log_cumulative[start:stop]][passed]
         with np.errstate(over="ignore"):

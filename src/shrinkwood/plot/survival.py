@@ -89,8 +89,8 @@ def _observed(ax: Axes, curves: SurvivalCurves) -> None:
 
 def _numbers_at_risk(ax: Axes, names: list[str], counts: pd.Series) -> None:
     def write(text: str, time: float, line: int, shift: float = 0, **style: Any) -> None:
-        place = {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points"}
-        ax.annotate(text, (time, 0), (shift, -44 - _LINE * line), size=9, **place, **style)
+        style |= {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points"}
+        ax.annotate(text, (time, 0), (shift, -44 - _LINE * line), size=9, **style)
 
     margin = -8 - 3 * len(number(counts.max()))
     write(_("At risk"), 0, 0, margin, ha="right", color=INK, weight="bold")

@@ -12,6 +12,8 @@ from shrinkwood.numerics.products import gram, root_weighted, weighted
 from shrinkwood.numerics.risk_sets import Risks
 
 ERRORS = ("classical", "hc0", "hc1")
+# Risk sets mix the rows, so a cluster that alone carries an effect has a leverage just below 1.
+_NEARLY_FULL = 0.9
 
 
 def independent_parts(sample: Sample, residuals: np.ndarray) -> np.ndarray:
@@ -64,5 +66,8 @@ def _few_clusters(
     order = np.argsort(cluster, kind="stable")
     starts = np.r_[np.searchsorted(cluster[order], labels), len(order)]
     own = [root_of(roots[order[starts[g] : starts[g + 1]]]) for g in np.flatnonzero(chosen)]
+    for root in own:
+        lengths = np.linalg.norm(root, axis=1, keepdims=True)
+        root /= np.where(lengths**2 > _NEARLY_FULL, lengths, 1.0)
     padded = np.pad(whitener, ((0, 0), (0, 1)))
     return FewClusters.of(padded, own, sums[chosen, :-1], sums[~chosen, :-1])

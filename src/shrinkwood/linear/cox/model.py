@@ -65,7 +65,7 @@ class Cox(RiskScored, Inferential):
 
     ties: str = "efron"
 
-    takes_strata, absorbs, interval_kinds = True, False, ()  # type: ignore[assignment]
+    takes_strata, absorbs, interval_kinds = True, False, ()
 
     @property
     def response_task(self) -> Task:

@@ -53,9 +53,8 @@ def centred_and_factor(sample: Sample) -> tuple[np.ndarray, QRFactor]:
     upper[0, 0] = np.sqrt(weights.sum())
     if size:
         with np.errstate(all="ignore"):  # QR takes over from an overflow
-            inner = safe_cholesky(
-                sum(gram(matrix[b], weights[b]) for b in row_blocks(sample.n, _BLOCK))
-            )
+            parts = (gram(matrix[rows], weights[rows]) for rows in row_blocks(sample.n, _BLOCK))
+            inner = safe_cholesky(sum(parts, np.zeros((size, size))))
         inner = upper_of(root_weighted(weights, matrix)) if inner is None else inner
         upper[1 : 1 + len(inner), 1:-1] = inner
     refuse_extremes(upper, sample.design)
