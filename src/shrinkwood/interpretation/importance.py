@@ -81,11 +81,12 @@ def importance(
     if kind != "permutation":
         if sample_weight is not None:
             raise ShrinkwoodError(
-                f"kind={kind!r} reads the fitted trees, so it takes no sample_weight. Give it"
-                " to fit."
+                "kind={kind!r} reads the fitted trees, so it takes no sample_weight. Give it to"
+                " fit.",
+                kind=kind,
             )
         if together is not False:
-            raise ShrinkwoodError(f"kind={kind!r} shuffles nothing. Leave out together.")
+            raise ShrinkwoodError("kind={kind!r} shuffles nothing. Leave out together.", kind=kind)
         return _split_importance(model, kind)
     check_choice("held_out", held_out, (None, True, False))
     check_integer("n_shuffles", n_shuffles, optional=True)
@@ -125,8 +126,10 @@ def _split_importance(model: Any, kind: str) -> pd.DataFrame:
     """The mean over a model's trees, with its standard error across them."""
     if not (isinstance(model, Model) and model.has_split_importance):
         raise ShrinkwoodError(
-            f"kind={kind!r} needs one of shrinkwood's tree models, not {type(model).__name__}."
-            " Use kind='permutation'."
+            "kind={kind!r} needs one of shrinkwood's tree models, not {name}. Use"
+            " kind='permutation'.",
+            kind=kind,
+            name=type(model).__name__,
         )
     tree_model: Any = model
     model.check_fitted()

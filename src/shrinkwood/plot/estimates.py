@@ -90,7 +90,8 @@ def coefficients(
         table, design = _coefficient_table(model, level, exponentiate), model.design_
     if not isinstance(table, pd.DataFrame) or not set(BOUNDS) <= set(table):
         raise ShrinkwoodError(
-            f"A {type(model).__name__} gives no intervals. Draw those of bootstrap(model, data)."
+            "A {name} gives no intervals. Draw those of bootstrap(model, data).",
+            name=type(model).__name__,
         )
     notes, timeline = [_subject(table)], None
     if terms is not None:

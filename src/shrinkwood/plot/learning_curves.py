@@ -42,7 +42,7 @@ def pruning(
     >>> figure = sw.plot.pruning(model)
     >>> figure = sw.plot.pruning(model, alpha=[3, 15])
     """
-    require_figure(model, "pruning", "a TreeRegressor or a TreeClassifier")
+    require_figure(model, "pruning", _("a TreeRegressor or a TreeClassifier"))
     if alpha is not None:
         return _cost_complexity(model, np.ravel(np.array(alpha, object)).tolist(), ax)
     path = model.pruning_path_
@@ -94,7 +94,7 @@ def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
     >>> model = sw.ForestRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
     >>> figure = sw.plot.tree_count(model)
     """
-    require_figure(model, "tree_count", "a forest or a booster")
+    require_figure(model, "tree_count", _("a forest or a booster"))
     curve = model.loss_curve_.dropna(axis=1, how="all")
     curve, is_forest = curve[curve.index > 0], "out_of_bag" in curve
     figure, ax = panel(ax)

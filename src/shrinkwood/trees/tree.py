@@ -11,7 +11,7 @@ from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
-from shrinkwood.language import number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.folds import CV, Fold, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.lines import positive_class_line, rows_line
@@ -88,7 +88,7 @@ class _Tree(TreeModel):
     _margins_: np.ndarray = fitted()
     _gaps_: np.ndarray = fitted()
 
-    _holding_out = "Fit it again with alpha=None, so that cross-validation prunes it."
+    _holding_out = deferred("Fit it again with alpha=None, so that cross-validation prunes it.")
 
     @property
     def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -198,14 +198,24 @@ class _Tree(TreeModel):
     def summary(self) -> Summary:
         """The size of the tree, how it was chosen, and its rules."""
         rules = self.rules().set_index("rule")
-        how = "as given" if self.alpha is not None else f"by cross-validation, rule {self.rule!r}"
+        how = (
+            _("as given")
+            if self.alpha is not None
+            else _("by cross-validation, rule {rule!r}", rule=self.rule)
+        )
         lines = [
             rows_line(self.n_rows_, self.n_dropped_),
-            f"Leaves: {self.n_leaves_:,}, at alpha = {number(self.alpha_, 4)} ({how}).",
+            _(
+                "Leaves: {n_leaves:,}, at alpha = {alpha} ({how}).",
+                n_leaves=self.n_leaves_,
+                alpha=number(self.alpha_, 4),
+                how=how,
+            ),
         ]
         if self.is_classifier() and len(self.classes_) == 2:
             lines.append(positive_class_line(self.positive_class_))
-        return Summary(f"Tree for {self.design_.response_name}", ["\n".join(lines), rules])
+        title = _("Tree for {response}", response=self.design_.response_name)
+        return Summary(title, ["\n".join(lines), rules])
 
     def _branches(self) -> Iterator[Branch]:
         self.check_fitted()
