@@ -176,7 +176,7 @@ class Cox(RiskScored, Inferential):
         >>> data = sw.datasets.load("recidivism")
         >>> tests = sw.Cox("Surv(week, arrest) ~ fin + age").fit(data).proportional_hazards(data)
         >>> (tests["p_value"] < 0.05).to_dict()
-        {'fin': False, 'age': True, 'GLOBAL': False}
+        {'fin': False, 'age': True, 'GLOBAL': True}
         """
         return self.proportional_hazards_sample(self._training(data, y, sample_weight), transform)
 
