@@ -108,3 +108,14 @@ def test_a_rule_of_pure_noise_is_worth_nothing_on_held_out_rows():
         statistics.append(value["estimate"] / value["std_error"])
     assert abs(np.mean(statistics)) < 3 / np.sqrt(80)
     assert np.mean(np.abs(statistics) < 1.96) >= 0.89
+
+
+def test_a_fit_to_arrays_takes_its_predictors_again():
+    data = trial(600, 0, lambda rows: np.where(rows["a"] < 5, 4, -4))
+    X = data[["a", "z"]].to_numpy()
+    model = sw.DML(learner="ols", repeats=1).fit(X, data["y"], treatment=data["d"])
+    policy = model.policy(X, depth=1)
+    assert (policy.predict(X) == (data["a"] < 5)).all()
+    assert policy.curve().loc[0.5, "conf_low"] > 1
+    with pytest.raises(sw.ShrinkwoodError, match="predictors of that fit"):
+        model.policy(X[:100])

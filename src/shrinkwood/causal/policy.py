@@ -243,7 +243,7 @@ def learn_policy(
             "A rule must know the effect on every row, but treated and untreated rows do not"
             " overlap everywhere; summary() says where. Fit the model without those rows."
         )
-    sample, sampling = model.training_rows(data), contrast.sampling
+    sample, sampling = _training_rows(model, data), contrast.sampling
     units = sample.n if sampling.clusters is None else len(np.unique(sampling.clusters))
     if units < _LEAST_UNITS:
         raise ShrinkwoodError(
@@ -254,6 +254,19 @@ def learn_policy(
     least = max(5, sampling.counts.sum() // 100) if min_leaf is None else min_leaf
     allowed = _allowed(sample, columns)
     return Policy(copy(model), sample, gains, sampling, allowed, depth, least, seed, cost, goal)
+
+
+def _training_rows(model: "EffectModel", data: Any) -> Sample:
+    """After a fit to arrays, `data` is the predictors alone, and only their length is checked."""
+    if model.formula is not None and model.treatment is not None and not model.had_uneven_counts:
+        return model.training_rows(data)
+    sample = model.read_new(data)
+    if not sample.n == sample.n_table == len(model.contrasts()[0].treatment) or model.n_dropped_:
+        raise ShrinkwoodError(
+            "After a fit to arrays or with sample_weight, a rule needs the predictors of that fit,"
+            " in their order, and the fit must have left no row out."
+        )
+    return sample
 
 
 def check_settings(cost: float, goal: str) -> None:

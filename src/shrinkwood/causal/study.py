@@ -89,7 +89,8 @@ class Study:
         given = {name: values for name, values in roles.items() if values is not None}
         frame = pd.DataFrame({"y": sample.y, "d": self.dml.contrast().treatment} | given)
         frame = frame.join(pd.DataFrame(controls).add_prefix("x"))
-        model = OLS("y ~ .", se="hc1", **{name: name for name in given}).fit(frame)
+        columns: dict[str, Any] = {name: name for name in given}
+        model = OLS("y ~ .", se="hc1", **columns).fit(frame)
         return [*model.coef_table().loc["d", COLUMNS], sample.n]
 
     @cached_property

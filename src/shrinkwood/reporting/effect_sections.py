@@ -43,7 +43,16 @@ def outcome_name(study: Study) -> str:
 
 
 def _span(low: float, high: float) -> str:
-    return "" if np.isnan(low) else _("{low} to {high}", low=amount(low), high=amount(high))
+    """An end near zero gets no more decimals than the other needs."""
+    if np.isnan(low):
+        return ""
+    size = max(abs(low), abs(high)) or 1
+    decimals = 2 - int(np.floor(np.log10(size)))
+    if 0 <= decimals <= 6:
+        ends = [localised(f"{end:,.{decimals}f}").replace("-", "−") for end in (low, high)]
+    else:
+        ends = [amount(low), amount(high)]
+    return _("{low} to {high}", low=ends[0], high=ends[1])
 
 
 def _effects(title: str, table: pd.DataFrame, marked: int | None = None) -> ResultTable:
@@ -223,7 +232,7 @@ def rule_section(study: Study) -> Section:
     ]
     caption = _(
         "The gain on held-out rows, with its 95% band, when a forest ranks the rows on all the"
-        " controls. A curve above the dashed line means that targeting pays."
+        " controls. A band above the dashed line means that targeting pays."
     )
     blocks += pictured(caption, plot.gains, policy)
     return Section("rule", title, blocks)
