@@ -251,17 +251,25 @@ class Design:
         for name, levels in self.schema.levels.items():
             if len(levels) > MAX_EXPANDED_COLUMNS:
                 raise ShrinkwoodError(
-                    f"{name!r} has {len(levels):,} levels; the limit is {MAX_EXPANDED_COLUMNS:,}."
-                    f" If it is an identifier, leave it out: '... - {name}'."
+                    "{name!r} has {count:,} levels; the limit is {limit:,}. If it"
+                    " is an identifier, leave it out: '... - {name}'.",
+                    name=name,
+                    count=len(levels),
+                    limit=MAX_EXPANDED_COLUMNS,
                 )
 
     def _check_cells(self, n: int, n_columns: int) -> None:
         if n * n_columns > MAX_DENSE_CELLS:
             widest = self.term_names[int(np.diff(self.layout.starts).argmax())]
             raise ShrinkwoodError(
-                f"The design would have {n:,} rows and {n_columns:,} columns"
-                f" ({8e-9 * n * n_columns:,.0f} GB); the limit is {MAX_DENSE_CELLS:,} cells. Its"
-                f" widest term is {widest!r}. Leave terms out, or use a lasso, which stays sparse."
+                "The design would have {n:,} rows and {n_columns:,} columns ({size:,.0f} GB); the"
+                " limit is {limit:,} cells. Its widest term is {widest!r}. Leave terms"
+                " out, or use a lasso, which stays sparse.",
+                n=n,
+                n_columns=n_columns,
+                size=8e-09 * n * n_columns,
+                limit=MAX_DENSE_CELLS,
+                widest=widest,
             )
 
     def _densified(self, matrix: Any) -> np.ndarray:

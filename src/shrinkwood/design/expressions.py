@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from shrinkwood.design.limits import MAX_OPERATIONS
 from shrinkwood.design.settings import Settings, as_tuple, check_settings
 from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.language import _, deferred
 from shrinkwood.runtime.records import saved
 
 CALENDAR = ("year", "month", "weekday")
@@ -41,10 +42,10 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
 }
 # These take from so many to so many expressions, and no setting.
 _OPERANDS = {
-    "ifelse": (3, 3, "a test, the value where it holds, and the value elsewhere"),
-    "pmin": (2, math.inf, "two values or more"),
-    "pmax": (2, math.inf, "two values or more"),
-    "strata": (1, math.inf, "one column or more"),
+    "ifelse": (3, 3, deferred("a test, the value where it holds, and the value elsewhere")),
+    "pmin": (2, math.inf, deferred("two values or more")),
+    "pmax": (2, math.inf, deferred("two values or more")),
+    "strata": (1, math.inf, deferred("one column or more")),
 }
 _FACTORS = ("C", "factor", "as.factor", "ordered", "relevel")
 RESPONSE_FUNCTIONS: dict[str, tuple[str, ...]] = {
@@ -126,7 +127,7 @@ def parse_expression(
     """Read `code`, where `atoms` stand for columns and strings; `spell` puts their text back."""
 
     def refuse(node: ast.AST) -> ShrinkwoodError:
-        return ShrinkwoodError(f"A formula cannot contain {spell(ast.unparse(node))}.")
+        return ShrinkwoodError("A formula cannot contain {code}.", code=spell(ast.unparse(node)))
 
     def convert(node: ast.expr, depth: int) -> Expression:
         if depth > MAX_OPERATIONS:
@@ -166,11 +167,15 @@ def parse_expression(
                 if function not in FUNCTIONS:
                     raise unknown_function(function)
                 if depth and function in _OUTERMOST_ONLY:
-                    raise ShrinkwoodError(f"{name} cannot stand inside another function.")
+                    raise ShrinkwoodError("{name} cannot stand inside another function.", name=name)
                 if function in _OPERANDS:
                     least, most, wanted = _OPERANDS[function]
                     if keywords or not least <= 1 + len(others) <= most:
-                        raise ShrinkwoodError(f"In {name}, the function takes only {wanted}.")
+                        raise ShrinkwoodError(
+                            "In {name}, the function takes only {wanted}.",
+                            name=name,
+                            wanted=_(wanted),
+                        )
                     return applied(function, argument, *others)
                 settings = read_settings(name, function, others, keywords)
                 if function == "as.Date":
@@ -193,9 +198,15 @@ def parse_expression(
                     given += [("lower_bound", low), ("upper_bound", high)]
                 case key, value:
                     given.append((key, value))
-        if len(values) > len(known) or any(key not in known for key, _ in given):
-            allowed = f"one column, then {', '.join(known)}" if known else "one argument"
-            raise ShrinkwoodError(f"In {name}, the function takes only {allowed}.")
+        if len(values) > len(known) or any(key not in known for key, _value in given):
+            wanted = (
+                _("one column, then {settings}", settings=", ".join(known))
+                if known
+                else _("one argument")
+            )
+            raise ShrinkwoodError(
+                "In {name}, the function takes only {wanted}.", name=name, wanted=wanted
+            )
         settings = tuple((key, literal(value)) for key, value in given)
         check_settings(name, function, settings)
         return settings
@@ -213,7 +224,8 @@ def parse_expression(
             case ast.List(items) | ast.Tuple(items) | ast.Call(ast.Name(id="c"), items, []):
                 return tuple(literal(item) for item in items)
         raise ShrinkwoodError(
-            f"A setting must be a number, a quoted word or a list, not {spell(ast.unparse(node))}."
+            "A setting must be a number, a quoted word or a list, not {code}.",
+            code=spell(ast.unparse(node)),
         )
 
     whole = convert(ast.parse(code, mode="eval").body, 0)
@@ -222,7 +234,7 @@ def parse_expression(
 
 def _releveled(name: str, factor: Expression, settings: Settings) -> Expression:
     if not settings:
-        raise ShrinkwoodError(f'In {name}, name the baseline: relevel(g, ref="b").')
+        raise ShrinkwoodError('In {name}, name the baseline: relevel(g, ref="b").', name=name)
     inner = dict(factor.settings) if factor.operation == "C" else {}
     merged = tuple((inner | dict(settings)).items())
     return Expression("C", name, (without_factor(factor),), None, merged)
@@ -237,10 +249,17 @@ def _response_operands(
         return [given[key] for key in wanted]
     if function == "Surv" and len(operands) + len(keywords) > 2:
         raise ShrinkwoodError(
-            f"{name} is not supported: start-stop intervals, left or interval censoring and"
-            " competing risks are out of scope. Write Surv(time, event), for right-censored times."
+            "{name} is not supported: start-stop intervals, left or interval censoring and"
+            " competing risks are out of scope. Write Surv(time, event), for right-censored"
+            " times.",
+            name=name,
         )
-    raise ShrinkwoodError(f"{name} must be written {function}({', '.join(wanted)}).")
+    raise ShrinkwoodError(
+        "{name} must be written {function}({names}).",
+        name=name,
+        function=function,
+        names=", ".join(wanted),
+    )
 
 
 def day_number(text: object, name: str) -> float:
@@ -249,7 +268,9 @@ def day_number(text: object, name: str) -> float:
         return (datetime.fromisoformat(str(text)) - datetime(1970, 1, 1)) / timedelta(days=1)
     except (ValueError, TypeError):
         raise ShrinkwoodError(
-            f'In {name}, {text!r} is not a date. Write it as "2020-03-17", without a time zone.'
+            'In {name}, {text!r} is not a date. Write it as "2020-03-17", without a time zone.',
+            name=name,
+            text=text,
         ) from None
 
 
@@ -258,4 +279,6 @@ def unknown_function(name: str) -> ShrinkwoodError:
         return ShrinkwoodError(
             "A formula has no function 'cluster'. Name that column in the setting cluster instead."
         )
-    return ShrinkwoodError(f"A formula has no function {name!r}. {suggestion(name, FUNCTIONS)}")
+    return ShrinkwoodError(
+        "A formula has no function {name!r}. {hint}", name=name, hint=suggestion(name, FUNCTIONS)
+    )

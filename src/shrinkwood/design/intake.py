@@ -43,6 +43,7 @@ from shrinkwood.design.table import Table, as_frame, as_matrix
 from shrinkwood.design.transforms import evaluate, rows_reading
 from shrinkwood.design.vectors import as_vector, at_rows
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _
 
 
 class NoRowsError(ShrinkwoodError):
@@ -57,8 +58,9 @@ def as_table(data: Any) -> Table:
     frame = as_frame(data)
     if frame is None:
         raise ShrinkwoodError(
-            f"A formula needs a table with named columns, not a {type(data).__name__}. Pass a data"
-            " frame (read_table reads files), or leave the formula out and call fit(X, y)."
+            "A formula needs a table with named columns, not a {name}. Pass a data frame"
+            " (read_table reads files), or leave the formula out and call fit(X, y).",
+            name=type(data).__name__,
         )
     return Table(frame)
 
@@ -83,7 +85,7 @@ def training_sample(
         terms, schema = Formula([(name,) for name in names], {}), Schema(names)
     else:
         if not len(table.frame):
-            raise NoRowsError("The table has no rows.")
+            raise NoRowsError(_("The table has no rows."))
         terms = read_terms(formula, table, roles.columns(), task)
         panel = Panel.of(roles.panel, terms.lags(), table)
         table = with_lags(on_local_clock(terms.nodes(), table), terms.lags(), panel)
@@ -107,7 +109,9 @@ def training_sample(
     )
     sample, gaps = complete_rows(design, columns, table, y, task, roles, sample_weight)
     if not sample.n:
-        raise NoRowsError(f"No row is complete: each lacks one of {listed(sample.dropped)}.")
+        raise NoRowsError(
+            _("No row is complete: each lacks one of {dropped}.", dropped=listed(sample.dropped))
+        )
     n_repeated = sample.n if sample.counts is None else sample.counts.sum()
     check_class_count(design.response_name, sample.n_classes, sample.n, n_repeated)
     schema, columns = settle_levels(schema, sample.columns)
@@ -231,7 +235,10 @@ def _as_cells(design: Design, data: Any, model_name: str) -> pd.DataFrame | None
 def _check_width(width: int, expected: int, model_name: str) -> None:
     if width != expected:
         raise ShrinkwoodError(
-            f"X has {width} features, but {model_name} is expecting {expected} features as input."
+            "X has {width} features, but {model_name} is expecting {expected} features as input.",
+            width=width,
+            model_name=model_name,
+            expected=expected,
         )
 
 
@@ -250,7 +257,7 @@ def complete_rows(
     """Leave out what cannot be used, and code the rest. Also gives the predictors' gaps."""
     n = columns.n
     if not n and task != "unsupervised":
-        raise NoRowsError("The table has no rows.")
+        raise NoRowsError(_("The table has no rows."))
     gaps = _gaps(design, columns, is_training)
     never_filled = {name for offset in design.formula.offsets for name in offset.inputs()}
     never_filled.update(design.formula.strata)
@@ -271,8 +278,9 @@ def complete_rows(
             lacking[name] = lacking.get(name, False) | gap
     if lacking and design.missing == "refuse":
         raise ShrinkwoodError(
-            f"Column {next(iter(lacking))!r} has missing values (NaN). Pass missing='impute', or"
-            " use a formula, which leaves incomplete rows out."
+            "Column {name!r} has missing values (NaN). Pass missing='impute', or use a formula,"
+            " which leaves incomplete rows out.",
+            name=next(iter(lacking)),
         )
     left = None if task == "unsupervised" else LeftSide(design, table, y, n, task)
     given = replace(roles, panel=None).given()
@@ -293,7 +301,12 @@ def complete_rows(
     if not len(complete) and left:
         worst = max(dropped, key=dropped.__getitem__, default="")
         raise NoRowsError(
-            f"No row is complete: {worst!r} is missing in {dropped.get(worst, 0):,} of {n:,} rows."
+            _(
+                "No row is complete: {worst!r} is missing in {dropped:,} of {n:,} rows.",
+                worst=worst,
+                dropped=dropped.get(worst, 0),
+                n=n,
+            )
         )
     weights = {}
     if "weights" in vectors:
@@ -306,7 +319,7 @@ def complete_rows(
     if weights:
         positions = np.flatnonzero(np.all([w > 0 for w in weights.values()], axis=0))
         if not len(positions):
-            raise NoRowsError("Every row has a weight of zero.", len(complete))
+            raise NoRowsError(_("Every row has a weight of zero."), len(complete))
         weights = {kind: values[positions] for kind, values in weights.items()}
     rows = complete[positions] if weights else complete
     kept = rows if len(rows) < n else slice(None)

@@ -68,7 +68,7 @@ class LeftSide:
 
     def _gather(self, operand: Expression, table: Table, n: int) -> None:
         if operand.operation in (*BASES, "text", "offset", "s", "strata") or not operand.columns():
-            raise ShrinkwoodError(f"{operand.name} cannot be a response.")
+            raise ShrinkwoodError("{name} cannot be a response.", name=operand.name)
         if operand.operation == "column":
             self.columns[operand.name] = as_vector(table.series(operand.value), operand.name, n)
         else:
@@ -117,7 +117,7 @@ class LeftSide:
         operands = operands or [at_rows(self.passed, rows)]
         kind = self.kind or KINDS[task or infer_task(operands[0], self.name)]
         if task not in (None, kind.task):
-            raise ShrinkwoodError(kind.mismatch.format(name=self.name))
+            raise ShrinkwoodError(kind.mismatch, name=self.name)
         reading = Reading(
             self.name, design.formula.response, classes, design.baseline, design.event
         )
@@ -135,8 +135,9 @@ class LeftSide:
             agrees = False
         if not agrees:
             raise ShrinkwoodError(
-                f"The y that was passed differs from the formula's response. Pass the values of"
-                f" {self.name} as y, or no y at all."
+                "The y that was passed differs from the formula's response. Pass the values of"
+                " {name} as y, or no y at all.",
+                name=self.name,
             )
 
 
@@ -149,19 +150,26 @@ def with_positive(formula: str, data: Any, level: object) -> str:
     levels = levels_present(_distinct_responses(source, data))
     if len(levels) != 2:
         raise ShrinkwoodError(
-            f"A positive class needs a response with two values, but {source.name} has"
-            f" {len(levels):,} ({listed(levels)}). To choose the baseline of several classes, write"
-            f" C({source.name}, ref=...) on the left of ~."
+            "A positive class needs a response with two values, but {name} has {count:,}"
+            " ({levels}). To choose the baseline of several classes, write C({name}, ref=...) on"
+            " the left of ~.",
+            name=source.name,
+            count=len(levels),
+            levels=listed(levels),
         )
     positive = find_level(level, levels, source.name)
     baseline = levels[1 - levels.index(positive)]
     if "ref" in dict(response.settings) and baseline_among(levels, response) == positive:
         raise ShrinkwoodError(
-            f"{response.name} makes {positive!r} the baseline, so it cannot be the positive class"
-            " too. Keep one of the two."
+            "{name} makes {positive!r} the baseline, so it cannot be the positive class too. Keep"
+            " one of the two.",
+            name=response.name,
+            positive=positive,
         )
     if "'" in baseline and '"' in baseline:
-        raise ShrinkwoodError(f"A formula cannot quote the level {baseline!r}. Rename it.")
+        raise ShrinkwoodError(
+            "A formula cannot quote the level {baseline!r}. Rename it.", baseline=baseline
+        )
     quote = '"' if "'" in baseline else "'"
     spelled = quoted(source.value) if source.operation == "column" else source.name
     return with_response(formula, f"C({spelled}, ref={quote}{baseline}{quote})")

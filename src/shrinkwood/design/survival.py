@@ -17,6 +17,7 @@ from shrinkwood.design.response import (
 from shrinkwood.design.table import as_factor, as_frame, kind_of
 from shrinkwood.design.vectors import Vector, as_floats
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _, deferred
 
 _CENSORED = {"no", "non", "false", "faux", "censored", "censor", "censuré", "censurée", "censure"}
 _CENSORED |= {"alive", "living", "survived", "vivant", "vivante", "en vie", "none", "no event"}
@@ -39,7 +40,7 @@ class Survival(Response):
     function = "Surv"
     n_operands = 2
     per_row = ("y", "event")
-    mismatch = (
+    mismatch = deferred(
         "This model cannot take censored times such as {name}. Use Cox, BoostingSurvival, or Lasso"
         " with family='cox'."
     )
@@ -71,8 +72,10 @@ class Survival(Response):
     def as_fitted(self, name: str) -> Self:
         if not self.event.any():
             raise ShrinkwoodError(
-                f"{name} has no event: all {len(self.y):,} times are censored, so there is nothing"
-                ' to estimate. If another value marks the event, write it: status == "dead".'
+                "{name} has no event: all {count:,} times are censored, so there is nothing to"
+                ' estimate. If another value marks the event, write it: status == "dead".',
+                name=name,
+                count=len(self.y),
             )
         return self
 
@@ -97,13 +100,18 @@ def time_and_event(y: Any) -> dict[str, Any]:
 def _times(values: Vector, name: str) -> np.ndarray:
     if isinstance(values, pd.Series) and kind_of(values, name) == "date":
         raise ShrinkwoodError(
-            f"The time {name!r} holds dates, but must be a duration: Surv({name} - start, event)."
+            "The time {name!r} holds dates, but must be a duration: Surv({name} - start, event).",
+            name=name,
         )
     times = as_floats(values, name)
     if times.min() < 0:
         raise ShrinkwoodError(
-            f"A time cannot be negative, but {name!r} holds {times.min():g}. Correct those rows"
-            f" ({(times < 0).sum():,} of {len(times):,}) or leave them out."
+            "A time cannot be negative, but {name!r} holds {least:g}. Correct those rows ({count:,}"
+            " of {total:,}) or leave them out.",
+            name=name,
+            least=times.min(),
+            count=(times < 0).sum(),
+            total=len(times),
         )
     return times
 
@@ -114,11 +122,15 @@ def _as_code(level: str) -> str:
 
 def _event_among(levels: list[str], name: str) -> str:
     """1 of 0 and 1, R's 2 of 1 and 2, true, or the label that is not the baseline."""
-    remedy = f"Say which value is the event: Surv(time, {name} == ...)."
+    remedy = _("Say which value is the event: Surv(time, {name} == ...).", name=name)
     if len(levels) > 2:
         raise ShrinkwoodError(
-            f"The event {name!r} has {len(levels):,} values ({listed(levels)}), but competing risks"
-            f" are out of scope. {remedy} The others then count as censored."
+            "The event {name!r} has {count:,} values ({levels}), but competing risks are out of"
+            " scope. {remedy} The others then count as censored.",
+            name=name,
+            count=len(levels),
+            levels=listed(levels),
+            remedy=remedy,
         )
     if set(levels) <= _TRUTHS.keys():
         return "True"
@@ -129,11 +141,18 @@ def _event_among(levels: list[str], name: str) -> str:
     known = [level for level, word in words.items() if word in _EVENTS]
     others = [level for level, word in words.items() if word not in _CENSORED]
     if not others:
-        raise ShrinkwoodError(f"There is no event: {name!r} only holds {listed(levels)}.")
+        raise ShrinkwoodError(
+            "There is no event: {name!r} only holds {levels}.", name=name, levels=listed(levels)
+        )
     if len(known) == 1:
         return known[0]
     if len(levels) == 1 or pd.notna(pd.to_numeric(levels, errors="coerce")).all():
-        raise ShrinkwoodError(f"The event {name!r} holds {listed(levels)}. {remedy}")
+        raise ShrinkwoodError(
+            "The event {name!r} holds {levels}. {remedy}",
+            name=name,
+            levels=listed(levels),
+            remedy=remedy,
+        )
     return others[0] if len(others) == 1 else levels[1 - levels.index(baseline_among(levels))]
 
 
@@ -142,6 +161,9 @@ def _check_coding(levels: list[str], event: str, name: str) -> None:
     codes, coding = set(map(_as_code, levels)), _CODINGS.get(_as_code(event))
     if not (codes <= coding if coding else len(codes - {event}) < 2):
         raise ShrinkwoodError(
-            f"The event {name!r} holds {listed(levels)}, but the model knows one value for"
-            f" censoring and {event!r} for an event. Code it as it was for the fit."
+            "The event {name!r} holds {levels}, but the model knows one value for censoring and"
+            " {event!r} for an event. Code it as it was for the fit.",
+            name=name,
+            levels=listed(levels),
+            event=event,
         )

@@ -139,7 +139,9 @@ def class_at(place: str) -> Any:
 
 def entry_named(name: str) -> Entry:
     if name not in MODELS:
-        raise ShrinkwoodError(f"There is no model named {name!r}. {suggestion(name, MODELS)}")
+        raise ShrinkwoodError(
+            "There is no model named {name!r}. {hint}", name=name, hint=suggestion(name, MODELS)
+        )
     return MODELS[name]
 
 

@@ -8,12 +8,13 @@ import pandas as pd
 from sklearn.utils.metaestimators import available_if
 
 from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.new_levels import user_level
+from shrinkwood.design.new_levels import MissingResultWarning, user_level
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.cox import events_of, risk_sets_of
+from shrinkwood.language import _
 from shrinkwood.numerics.censored import concordance
 from shrinkwood.numerics.risk_sets import BaselineHazard
 
@@ -70,8 +71,11 @@ class RiskScored(Supervised):
         values, sample = as_times(times), self.read_new(new)
         if values.max() > (last := self.baseline_hazard_.last_time):
             warnings.warn(
-                f"No training row was followed beyond {last:g}, so later times get the survival at"
-                f" {last:g}, which is only an upper bound.",
+                _(
+                    "No training row was followed beyond {last:g}, so later times get the"
+                    " survival at {last:g}, which is only an upper bound.",
+                    last=last,
+                ),
                 stacklevel=user_level(),
             )
         survival, stratum = self.survival_sample(sample, values), sample.stratum
@@ -80,8 +84,13 @@ class RiskScored(Supervised):
             if unseen.any():
                 survival[unseen] = np.nan
                 warnings.warn(
-                    f"{unseen.sum():,} of {sample.n_table:,} rows get a missing result: no"
-                    " training row was in their combination of strata.",
+                    _(
+                        "{count:,} of {n_table:,} rows get a missing result: no training row was"
+                        " in their combination of strata.",
+                        count=unseen.sum(),
+                        n_table=sample.n_table,
+                    ),
+                    MissingResultWarning,
                     stacklevel=user_level(),
                 )
         columns = pd.Index(values, name="time")

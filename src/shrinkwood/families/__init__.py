@@ -14,6 +14,7 @@ from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.families.negbin import NegativeBinomial
 from shrinkwood.families.ordinal import Ordinal
 from shrinkwood.families.poisson import Poisson
+from shrinkwood.language import _, deferred
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -22,21 +23,26 @@ FAMILIES: dict[str, type[Family]] = {
         *(GroupedLogit, GroupedProbit, ProportionalHazards),
     )
 }
-_ROBUST = "whose errors allow for overdispersion when there is any"
 # What R, Stata and statsmodels call them, in lower case and without punctuation.
 _OUR_SPELLINGS = {
-    "quasipoisson": f"family='poisson', {_ROBUST}",
-    "quasibinomial": f"family='binomial', {_ROBUST}",
-    "negativebinomial|negbinomial|negbinom|nb|nb2|nbinom|nbinom2|glmnb|nbreg|negbin": (
+    "quasipoisson": deferred(
+        "family='poisson', whose errors allow for overdispersion when there is any"
+    ),
+    "quasibinomial": deferred(
+        "family='binomial', whose errors allow for overdispersion when there is any"
+    ),
+    "negativebinomial|negbinomial|negbinom|nb|nb2|nbinom|nbinom2|glmnb|nbreg|negbin": deferred(
         "family='negbin', which estimates theta"
     ),
-    "gamma(linklog|log)?": "family='gamma', which has the log link",
+    "gamma(linklog|log)?": deferred("family='gamma', which has the log link"),
     "polr|clm|ologit|ocat|ordered|orderedlogit|cumulative|propodds": "family='ordinal'",
     "(quasi)?binomial(link)?probit": "family='probit'",
-    "binomial(link)?(logit)?|logistic|bernoulli": "family='binomial', or 'logit'",
+    "binomial(link)?(logit)?|logistic|bernoulli": deferred("family='binomial', or 'logit'"),
     "poisson(linklog|log)?": "family='poisson'",
     "multinom|mlogit": "family='multinomial'",
-    "gaussian|normal|lm|ols": "OLS, or family='gaussian' in a penalised or additive model",
+    "gaussian|normal|lm|ols": deferred(
+        "OLS, or family='gaussian' in a penalised or additive model"
+    ),
 }
 
 
@@ -53,11 +59,18 @@ def family_named(name: Any) -> Family:
     letters = re.sub(r"\([\d.\s]*\)$|[\W_]", "", str(name).casefold())
     for theirs, ours in _OUR_SPELLINGS.items():
         if re.fullmatch(theirs, letters):
-            raise ShrinkwoodError(f"family={name!r} is not known by that name. Use {ours}.")
+            raise ShrinkwoodError(
+                "family={name!r} is not known by that name. Use {ours}.", name=name, ours=_(ours)
+            )
     nearest = get_close_matches(str(name).casefold(), FAMILIES, n=1)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    hint = _(" Did you mean {nearest!r}?", nearest=nearest[0]) if nearest else ""
     options = ", ".join(repr(key) for key, kind in FAMILIES.items() if kind.task != "proportion")
-    raise ShrinkwoodError(f"family={name!r} is not known.{hint} Choose from {options}.")
+    raise ShrinkwoodError(
+        "family={name!r} is not known.{hint} Choose from {options}.",
+        name=name,
+        hint=hint,
+        options=options,
+    )
 
 
 def default_family(task: Task, n_classes: int = 0) -> Family:

@@ -38,7 +38,7 @@ def outcomes_of(sample: Sample) -> np.ndarray:
 class HazardLoss(PoissonLoss):
     """`y` counts events. The run that grows the trees supplies each row's expected count."""
 
-    name, label = "cox", "partial-likelihood deviance"
+    name, label = "cox", deferred("partial-likelihood deviance")
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
         return super().start(y, weights, None)._replace(baseline=np.zeros(1))
@@ -53,7 +53,7 @@ class ProportionalHazards(Family):
     name, task, link = "cox", "survival", IDENTITY
     sums_over_rows = False
     ratio_name = deferred("Hazard ratio")
-    deviance_name = deferred("partial-likelihood deviance")
+    deviance_name = deferred(deferred("partial-likelihood deviance"))
     measures = ("brier", "concordance")
     boosting = HazardLoss()
     efron: ClassVar[bool] = True

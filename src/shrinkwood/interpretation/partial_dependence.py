@@ -149,11 +149,15 @@ def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str
             name = in_order[int(variable)]
         if name not in known:
             raise ShrinkwoodError(
-                f"{name!r} is not among the predictors. {suggestion(name, known)}"
+                "{name!r} is not among the predictors. {hint}",
+                name=name,
+                hint=suggestion(name, known),
             )
         names.append(name)
     if not 1 <= len(set(names)) == len(names) <= 2:
-        raise ShrinkwoodError(f"Name one variable or two different ones, not {variables!r:.60}.")
+        raise ShrinkwoodError(
+            "Name one variable or two different ones, not {variables!r:.60}.", variables=variables
+        )
     return names
 
 
@@ -164,7 +168,7 @@ def _axis(rows: RawRows, name: str, grid: Any, default: int) -> pd.Series:
         return values.take(grid_rows(values, name, grid or default))
     axis = plain_series(pd.Series(list(grid)))
     if axis.empty:
-        raise ShrinkwoodError(f"The grid of {name!r} has no value.")
+        raise ShrinkwoodError("The grid of {name!r} has no value.", name=name)
     if isinstance(values.dtype, pd.CategoricalDtype) and axis.isin(values.cat.categories).all():
         return axis.astype(values.dtype)
     return axis
@@ -175,7 +179,7 @@ def grid_rows(values: pd.Series, name: str, n_points: int) -> np.ndarray:
     codes, distinct = pd.factorize(values, sort=True)
     present = np.flatnonzero(codes >= 0)
     if not len(present):
-        raise ShrinkwoodError(f"{name!r} is missing in every row.")
+        raise ShrinkwoodError("{name!r} is missing in every row.", name=name)
     counts, a_row = np.bincount(codes[present]), np.empty(len(distinct), np.intp)
     a_row[codes[present]] = present
     if len(distinct) <= n_points:
@@ -199,7 +203,7 @@ def coded_column(sample: Sample, name: str) -> pd.Series:
             return pd.Series(
                 pd.Categorical.from_codes(columns.codes[variable], schema.levels[variable])
             )
-    raise ShrinkwoodError(f"{name!r} is not a number or a factor of the model.")
+    raise ShrinkwoodError("{name!r} is not a number or a factor of the model.", name=name)
 
 
 def _averaged(

@@ -77,7 +77,7 @@ class Predictor:
 
     def _not_empty(self, rows: RawRows) -> RawRows:
         if not rows.n:
-            raise ShrinkwoodError(f"{self.tool} needs at least one complete row.")
+            raise ShrinkwoodError("{tool} needs at least one complete row.", tool=self.tool)
         return rows
 
 

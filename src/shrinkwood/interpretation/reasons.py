@@ -47,7 +47,9 @@ class Reasons(NamedTuple):
     def of_row(self, row: int) -> "Reasons":
         check_integer("row", row, 0)
         if row >= len(self.ends):
-            raise ShrinkwoodError(f"row={row} must be a position below {len(self.ends):,}.")
+            raise ShrinkwoodError(
+                "row={row} must be a position below {count:,}.", row=row, count=len(self.ends)
+            )
         return self.take([row]).complete()
 
     def leading(self, most: int) -> tuple[pd.DataFrame, np.ndarray]:

@@ -113,8 +113,9 @@ def _of_sklearn(
         fits = [(model, truth)]
     elif sample_weight is not None and not has_fit_parameter(model, "sample_weight"):
         raise ShrinkwoodError(
-            f"{type(model).__name__} cannot be refitted with a sample_weight. Leave it out, or pass"
-            " rows that the model never saw and held_out=True."
+            "{name} cannot be refitted with a sample_weight. Leave it out, or pass rows that the"
+            " model never saw and held_out=True.",
+            name=type(model).__name__,
         )
     else:
         fits = _refits(partial(_refit_sklearn, model, table), truth, options)

@@ -36,7 +36,7 @@ def shapes(
     >>> model = sw.GAM("wage ~ age + year + education").fit(sw.datasets.load("wage"))
     >>> figure = sw.plot.shapes(model)
     """
-    require_figure(model, "shapes", "a GAM")
+    require_figure(model, "shapes", _("a GAM"))
     check_integer("most", most)
     table = model.terms_
     table = table[table["kind"] != "constant"].sort_values("spread", ascending=False)

@@ -113,7 +113,7 @@ def proportional_hazards(model: Any, data: Any, y: Any = None, *, transform: str
     >>> model = sw.Cox("Surv(week, arrest) ~ fin + age").fit(data)
     >>> figure = sw.plot.proportional_hazards(model, data)
     """
-    require_figure(model, "proportional_hazards", "a Cox model")
+    require_figure(model, "proportional_hazards", _("a Cox model"))
     p_values = model.proportional_hazards(data, y, transform=transform)["p_value"]
     points, curves = model.schoenfeld(data, y, transform=transform)
     design, estimates = model.design_, model.coef_table()["estimate"]

@@ -15,7 +15,7 @@ from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Classifier
 from shrinkwood.families import FAMILIES, Family, default_family
 from shrinkwood.families.boosting import BoostingLoss
-from shrinkwood.language import number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
@@ -60,7 +60,7 @@ class _Boosting(TreeModel):
     min_leaf_: int = fitted()
     subsample_: float = fitted()
 
-    _holding_out = "Fit it again with early_stopping=True, which holds rows out."
+    _holding_out = deferred("Fit it again with early_stopping=True, which holds rows out.")
     expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
         for kind in ("dense", "sparse")
@@ -105,8 +105,9 @@ class _Boosting(TreeModel):
         self.min_leaf_, self.subsample_ = recipe.min_leaf, recipe.subsample
         if not len(self.trees_.column) and self.min_leaf and _only_min_leaf_stops(problem, recipe):
             raise ShrinkwoodError(
-                f"min_leaf={self.min_leaf} allows no split: no column parts the rows into two sets"
-                " that large. Lower min_leaf."
+                "min_leaf={min_leaf} allows no split: no column parts the rows into two sets that"
+                " large. Lower min_leaf.",
+                min_leaf=self.min_leaf,
             )
 
     def _check_settings(self, sample: Sample) -> None:
@@ -127,8 +128,11 @@ class _Boosting(TreeModel):
             refuse_if_no_split("min_leaf", self.min_leaf, needed, sample)
         if self.subsample and self.subsample * max(row_count(sample), sample.n) < needed:
             raise ShrinkwoodError(
-                f"subsample={self.subsample} allows no split: that takes {needed:,} of the"
-                f" {row_count(sample):,g} rows. Raise subsample or lower min_leaf."
+                "subsample={subsample} allows no split: that takes {needed:,} of the"
+                " {row_count:,g} rows. Raise subsample or lower min_leaf.",
+                subsample=self.subsample,
+                needed=needed,
+                row_count=row_count(sample),
             )
 
     def _recipes(self, problem: Problem) -> list[Recipe]:
@@ -183,25 +187,35 @@ class _Boosting(TreeModel):
     def summary(self) -> Summary:
         """The number and size of the trees, and their loss."""
         self.check_fitted()
-        losses, name = self.loss_curve_.loc[self.n_trees_], self._loss().label
-        each = " for each class" if len(self.baseline_) > 1 else ""
+        losses, name = self.loss_curve_.loc[self.n_trees_], _(self._loss().label)
+        each = _(" for each class") if len(self.baseline_) > 1 else ""
         lines = [
             rows_line(self.n_rows_, self.n_dropped_),
-            f"{self.n_trees_:,} trees{each} of up to {self.max_leaves_:,} leaves, at a learning"
-            f" rate of {self.learning_rate_:g}.",
+            _(
+                "{n_trees:,} trees{each} of up to {max_leaves:,} leaves, at a learning rate of"
+                " {learning_rate:g}.",
+                n_trees=self.n_trees_,
+                each=each,
+                max_leaves=self.max_leaves_,
+                learning_rate=self.learning_rate_,
+            ),
         ]
         if "held_out" in losses:
             lines.append(
-                f"Held-out {name}: {number(losses['held_out'])}, a little optimistic since it"
-                " chose the trees."
+                _(
+                    "Held-out {name}: {loss}, a little optimistic since it chose the trees.",
+                    name=name,
+                    loss=number(losses["held_out"]),
+                )
             )
             if len(self._losses_) - self.n_trees_ < 5:
-                lines.append("It was still falling at the last tree: raise n_trees.")
+                lines.append(_("It was still falling at the last tree: raise n_trees."))
         else:
-            lines.append(f"Training {name}: {number(losses['training'])}.")
+            lines.append(_("Training {name}: {loss}.", name=name, loss=number(losses["training"])))
         if self.is_classifier() and len(self.classes_) == 2:
-            lines.append(f"The positive class is {listed([self.positive_class_])}.")
-        return Summary(f"Boosting for {self.design_.response_name}", ["\n".join(lines)])
+            lines.append(_("The positive class is {value}.", value=listed([self.positive_class_])))
+        title = _("Boosting for {response}", response=self.design_.response_name)
+        return Summary(title, ["\n".join(lines)])
 
     def _check_state(self) -> None:
         cycle, trees = self._n_outputs(), self.trees_

@@ -238,9 +238,11 @@ def _histograms(problem: Problem, n_leaves: int, n_shards: int) -> Histograms:
     first_cell = np.append(0, np.cumsum((n_bins + 8) // 8 * 8))
     if (size := 8 * n_leaves * int(first_cell[-1])) > _MOST_HISTOGRAM_BYTES:
         raise ShrinkwoodError(
-            f"Trees of {n_leaves:,} leaves on these columns need {size / 2**30:,.1f} GB of"
-            f" histograms; the limit is {_MOST_HISTOGRAM_BYTES >> 30} GB."
-            " Lower max_leaves or max_bins."
+            "Trees of {n_leaves:,} leaves on these columns need {size:,.1f} GB of histograms; the"
+            " limit is {limit} GB. Lower max_leaves or max_bins.",
+            n_leaves=n_leaves,
+            size=size / 2**30,
+            limit=_MOST_HISTOGRAM_BYTES >> 30,
         )
     running = aligned_zeros(n_leaves + n_shards, first_cell[-1], dtype=np.int64)
     return Histograms(

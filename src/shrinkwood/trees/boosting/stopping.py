@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.runtime.threads import thread_map
@@ -42,9 +43,9 @@ def held_out_sets(sample: Sample, seed: int) -> tuple[list[np.ndarray], bool]:
     turn = stratified_permutation(sample.n, seed, sample.strata, sample.groups)
     units = worth = int(turn.max()) + 1
     if units < 2:
-        unit = "row (1 sample)" if sample.groups is None else "group"
+        unit = _("one row (1 sample)") if sample.groups is None else _("one group")
         raise ShrinkwoodError(
-            f"Early stopping needs more than one {unit}. Pass early_stopping=False."
+            "Early stopping needs more than {unit}. Pass early_stopping=False.", unit=unit
         )
     if sample.classes is not None:
         worth = min(units, _ROWS_PER_RARE_ROW * (sample.n - int(np.bincount(sample.y).max())))
