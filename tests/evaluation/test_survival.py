@@ -75,8 +75,8 @@ def test_the_unit_of_time_changes_nothing(data):
 
 
 def test_other_models_are_refused_by_name(data):
-    failures = sw.compare(FORMULA, data, models=["cox", "ols", "forest"], cv=2).table["failure"]
-    assert failures[["ols", "forest"]].str.contains("censored times").all()
+    failures = sw.compare(FORMULA, data, models=["cox", "ols", "ensemble"], cv=2).table["failure"]
+    assert failures[["ols", "ensemble"]].str.contains("censored times").all()
 
 
 def test_boosting_finds_the_curve_that_cox_misses():
@@ -175,3 +175,11 @@ def test_predict_writes_survival_at_the_times(result, data, tmp_path):
     assert CliRunner().invoke(app, arguments).exit_code == 0
     written = pd.read_csv(output)[["survival_26", "survival_52"]]
     assert_allclose(written, model.predict_survival(data, [26, 52]))
+
+
+def test_a_report_with_strata_weights_and_groups(data):
+    table = data.assign(weight=1 + data["paro"], cell=np.arange(len(data)) // 4)
+    roles = {"weights": "weight", "groups": "cell"}
+    done = sw.report(f"{FORMULA} + strata(wexp)", table, models=["cox"], cv=3, **roles)
+    for phrase in ("clustered by", "scaled to a mean of 1", "Each coefficient over time"):
+        assert phrase in done.html

@@ -77,7 +77,7 @@ def _main_effects(sample: Sample) -> Sample:
         if len(term) == 1 and term[0] not in design.vocabularies and not seen >= set(sources):
             terms.append(term)
             seen.update(sources)
-    formula = replace(design.formula, terms=terms, intercept=True, offsets=())
+    formula = replace(design.formula, terms=terms, intercept=True, offsets=(), strata=[])
     schema = replace(design.schema, texts={})
     design = replace(design, formula=formula, schema=schema, indicators=[], vocabularies={})
     return sample.with_design(design.laid_out()).with_response(Numbers(sample.y.astype(float)))

@@ -16,7 +16,7 @@ from shrinkwood.design.syntax import quoted, with_response, without_smooths
 from shrinkwood.design.table import Table
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.stacking import DEFAULT_MEMBERS, quick_settings
-from shrinkwood.ensembles.wrapper import adapted, formula_of
+from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator import registry
 from shrinkwood.estimator.inverse import inverse_of
@@ -82,7 +82,7 @@ def make_candidates(models: Any, problem: Problem) -> tuple[dict[str, Candidate]
         obstacle = plain_fit_obstacle(sample, is_asked_for) or plain.obstacle
         candidates[problem.plain_name] = plain._replace(obstacle=obstacle)
     keys = {model: name for name, model in given.items() if isinstance(model, str)}
-    if "ensemble" in keys and scored is problem:
+    if "ensemble" in keys and scored is problem and sample.task != "survival":
         members = {
             keys.get(name, f"{name} of {keys['ensemble']}"): named_candidate(name, problem)
             for name in DEFAULT_MEMBERS
@@ -154,7 +154,9 @@ def _unsuited(model: Supervised, sample: Sample) -> str | None:
     """The common reasons not to fit a model, in the current language."""
     if sample.task == "proportion" and model.response_task != "proportion":
         reason = _("It cannot predict successes out of trials, such as {response}.")
-    elif sample.task == "survival" and model.response_task != "survival":
+    elif sample.task == "survival" and (
+        model.response_task != "survival" or isinstance(model, Wrapper)
+    ):
         reason = _("It cannot take censored times such as {response}.")
     elif model.is_classifier() and sample.classes is None:
         reason = _("It predicts classes, but {response} is taken as numbers. See the option task.")

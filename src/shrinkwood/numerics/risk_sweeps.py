@@ -29,6 +29,6 @@ def sweep(
     tied = sets.event * efron * (1.0 if counts is None else np.ceil(counts))
     expected, logs = np.exp(relative, order="C"), np.zeros(len(eta) * with_loglik)
     sums = np.empty((len(sets.joined), 4))
-    weights = np.require(weights, float, "CW")
+    weights = np.require(weights, float, ["C", "W"])
     sweep_sets(sets.slot, sets.event, sets.joined, tied, weights, expected, sums, logs)
     return expected, np.vecdot(relative, weights * sets.event) - logs if with_loglik else logs

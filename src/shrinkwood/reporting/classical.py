@@ -79,7 +79,8 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
             aic=number(stats["aic"], 4),
         )
     is_weighted = sample.roles.weights is not None and evidence.se != "classical"
-    if is_weighted and (model.family_object.is_least_squares or model.has_relative_weights):
+    is_relative = model.family_object.is_least_squares or sample.task == "survival"
+    if is_weighted and (is_relative or model.has_relative_weights):
         yield _("Weights are scaled to a mean of 1.")
     if sample.n_classes == 2:
         yield _(
