@@ -96,7 +96,7 @@ class Response:
         return np.array([self.y.min(), self.y.max()]) if len(self.y) else self.y
 
     def check_varies(self, name: str) -> None:
-        if len(self.y) and not any(map(np.ptp, self.vectors().values())):
+        if len(self.y) and all(own.min() == own.max() for own in self.vectors().values()):
             raise ShrinkwoodError(
                 "The response {name!r} is constant ({y:g} in all {count:,} rows used), so there"
                 " is nothing to predict.",

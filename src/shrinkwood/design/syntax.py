@@ -193,10 +193,8 @@ def _parse_part(masked: _Masked, text: str) -> Operation:
     except FormulaicError as error:
         cause = masked.spell(str(error).partition("\n")[0]).rstrip(".").replace("`", "'")
         if cause.startswith("Missing operator"):
-            if pair := re.fullmatch("Missing operator between (.*) and (.*)", cause):
-                cause = _(
-                    "missing operator between {left} and {right}", left=pair[1], right=pair[2]
-                )
+            if pair := re.fullmatch("Missing operator between (.*) & (.*)", cause):
+                cause = _("missing operator between {left} & {right}", left=pair[1], right=pair[2])
             cause += _(". A name that holds spaces goes between backticks: `my column`")
         elif cause.startswith("Operator"):
             cause = _("the operator {sign} lacks a term on one side", sign=cause.split()[1])

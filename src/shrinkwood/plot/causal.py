@@ -42,7 +42,7 @@ def effects(
     >>> model = sw.CausalForest("arrest ~ age + prio", treatment="fin").fit(data)
     >>> figure = sw.plot.effects(model, data, by="age")
     """
-    require_figure(model, "effects", "a CausalForest")
+    require_figure(model, "effects", _("a CausalForest"))
     average = model.average_effect(target=model.usable_targets()[0])
     table = model.predict_interval(data)
     figure, ax = panel(ax)
@@ -67,7 +67,9 @@ def effects(
 def _positions(data: Any, by: str, ax: Axes) -> np.ndarray:
     """A column along the horizontal axis; the rows of a level are spread side by side."""
     if data is None:
-        raise ShrinkwoodError(f"by={by!r} needs the rows: call effects(model, data, by={by!r}).")
+        raise ShrinkwoodError(
+            "by={by!r} needs the rows: call effects(model, data, by={by!r}).", by=by
+        )
     values = as_table(data).values(by)
     ax.set_xlabel(literal(by))
     if not isinstance(values, Factor):
@@ -80,7 +82,9 @@ def _positions(data: Any, by: str, ax: Axes) -> np.ndarray:
 def _require_effect(model: Any, figure: str) -> None:
     if not isinstance(model, EffectModel):
         raise ShrinkwoodError(
-            f"plot.{figure} needs a DML or a CausalForest, not a {type(model).__name__}."
+            "plot.{figure} needs a DML or a CausalForest, not a {name}.",
+            figure=figure,
+            name=type(model).__name__,
         )
     model.check_fitted()
 
@@ -166,7 +170,8 @@ def gains(policy: Policy, *, ax: Axes | None = None) -> Figure:
     """
     if not isinstance(policy, Policy):
         raise ShrinkwoodError(
-            f"plot.gains needs what model.policy(data) returns, not a {type(policy).__name__}."
+            "plot.gains needs what model.policy(data) returns, not a {name}.",
+            name=type(policy).__name__,
         )
     curve = policy.curve()
     figure, ax = panel(ax)

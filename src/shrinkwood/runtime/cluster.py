@@ -10,6 +10,7 @@ from typing import Any
 import joblib
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 _CONNECT_SECONDS = 4
 _WORKER_SECONDS = 30
@@ -34,15 +35,17 @@ def connected(address: str) -> Iterator[None]:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError, TimeoutError) as error:
         raise ShrinkwoodError(
-            f"No Dask scheduler answers at {address!r}. Check the address (tcp://HOST:PORT), or"
-            " start one with: dask scheduler"
+            "No Dask scheduler answers at {address!r}. Check the address (tcp://HOST:PORT), or"
+            " start one with: dask scheduler",
+            address=address,
         ) from error
     with client:
         try:
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         except TimeoutError:
             raise ShrinkwoodError(
-                f"The scheduler at {address!r} has no worker. Start one with: dask worker {address}"
+                "The scheduler at {address!r} has no worker. Start one with: dask worker {address}",
+                address=address,
             ) from None
         with joblib.parallel_config(backend="dask"):
             yield
@@ -77,7 +80,7 @@ def gathered(
                 if client.nthreads():
                     was_staffed, last_staffed = True, time.monotonic()
                 elif was_staffed and time.monotonic() - last_staffed > _WORKER_SECONDS:
-                    raise ConnectionError("no worker is left") from None
+                    raise ConnectionError(_("no worker is left")) from None
                 continue
             for future in done:
                 if future.status != "finished":

@@ -43,7 +43,9 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ShrinkwoodError(f"n_jobs={n_jobs!r} must be a number of threads, or -1 for all.")
+        raise ShrinkwoodError(
+            "n_jobs={n_jobs!r} must be a number of threads, or -1 for all.", n_jobs=n_jobs
+        )
     if _stop.get() is not None:
         return 1
     return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
