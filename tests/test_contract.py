@@ -29,6 +29,7 @@ QUICK_BY_NAME = {
     "mlp": {"penalty": 1.0, "max_iter": 40},
 }
 RESPONSES = {"regression": "y", "count": "visits", "classification": "label", "unsupervised": ""}
+RESPONSES["survival"] = "Surv(cost, treated)"
 # Each class of each entry, and one penalised model of classes. The baseline reads no predictor.
 CASES = {
     f"{name}-{task}": (name, task)
@@ -67,6 +68,8 @@ every_predictor = pytest.mark.parametrize(
 def output(model, data):
     if isinstance(model, sw.DML):  # it has no result for a row
         return np.asarray(model.average_effect())
+    if model.response_task == "survival":  # a risk score is defined only up to a constant
+        return model.predict_survival(data, [0.8, 1.2]).to_numpy()
     for method in ("predict_proba", "predict", "transform"):
         if hasattr(model, method):
             return np.asarray(getattr(model, method)(data), dtype=float)
@@ -99,7 +102,9 @@ def test_every_exported_estimator_is_in_the_registry():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", [name for name in CASES if not bare(name).predicts_effects])
+@pytest.mark.parametrize(
+    "name", [n for n in CASES if not bare(n).predicts_effects and CASES[n][1] != "survival"]
+)
 def test_scikit_learn_checks(name):
     model = bare(name)
     failed = {}
@@ -205,7 +210,7 @@ def test_incomplete_rows_keep_their_place(name, data):
 @every_predictor
 def test_scikit_learn_tools_take_formulas(name, data):
     model = with_formula(name)
-    y = data[model.formula.split()[0]]
+    y = data[model.formula.split()[0].removeprefix("Surv(").rstrip(",")]
     assert cross_val_score(make_pipeline(model), data, y, cv=2, error_score="raise").min() > -0.6
     assert GridSearchCV(model, {}, cv=2, error_score="raise").fit(data).best_score_ > -0.6
     with pytest.raises(sw.ShrinkwoodError, match="differs from the formula's response"):
@@ -214,6 +219,7 @@ def test_scikit_learn_tools_take_formulas(name, data):
 
 @every_predictor
 def test_a_response_that_never_varies_is_refused(name, data):
+    data = data.assign(cost=1.0, treated=1)
     with pytest.raises(sw.ShrinkwoodError, match=r"constant|single class"):
         with_formula(name).fit(data.assign(y=1.0, visits=1, label="oui"))
 

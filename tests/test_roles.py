@@ -21,8 +21,9 @@ ESTIMATORS = [
     and "formula" in inspect.signature(cls).parameters
 ]
 UNSUPERVISED = {"PCA", "KMeans", "Hierarchical"}
+SURVIVAL = {"Cox", "BoostingSurvival"}
 SELECTORS = {"Lasso", "ElasticNet", "BestSubset", "Ridge"}
-TAKE_OFFSETS = {"OLS", "GLM", "GAM", "Ensemble", "BoostingRegressor", *SELECTORS}
+TAKE_OFFSETS = {"OLS", "GLM", "GAM", "Ensemble", "BoostingRegressor", *SELECTORS, *SURVIVAL}
 COLUMNS = {"weights": "w", "groups": "firm", "cluster": "firm", "time": "year", "treatment": "arm"}
 ROLES = [*COLUMNS, "sample_weight", "offset"]
 QUICK = {
@@ -74,6 +75,7 @@ def classifies(name):
 
 def formula(name, role=None):
     response = "" if name in UNSUPERVISED else "label" if classifies(name) else "y"
+    response = "Surv(exp(y / 4), arm)" if name in SURVIVAL else response
     return f"{response} ~ x + z + g" + " + offset(base)" * (role == "offset")
 
 
@@ -117,7 +119,7 @@ def trace(model):
     for name in ("tuning_", "path_", "loss_curve_", "subsets_", "pruning_path_"):
         if isinstance(table := getattr(model, name, None), pd.DataFrame):
             seen.append(table.select_dtypes("number"))
-    if isinstance(model, sw.OLS | sw.GLM):
+    if isinstance(model, sw.OLS | sw.GLM | sw.Cox):
         seen.append(model.coef_table()["std_error"])
     if isinstance(model, sw.Ensemble):
         seen += map(trace, model.estimators_)
@@ -228,6 +230,8 @@ def refusal(tool, name):
         return "selects terms"
     if name in UNSUPERVISED or (tool is bias_variance and classifies(name)):
         return "regressor" if tool is bias_variance else name
+    if name in SURVIVAL and tool is bagging:
+        return "censored times"
     if name == "DML" or (name == "CausalForest" and tool not in (importance, partial_dependence)):
         return "treatment"
     return None
