@@ -62,8 +62,11 @@ class Roles:
             for role, value in other.given().items():
                 if not is_same_role(found.setdefault(role, value), value):
                     raise ShrinkwoodError(
-                        f"The models name different {role}: {found[role]!r:.40} and {value!r:.40}."
-                        " As they share their rows, give only one."
+                        "The models name different {role}: {found!r:.40} and {value!r:.40}. As"
+                        " they share their rows, give only one.",
+                        role=role,
+                        found=found[role],
+                        value=value,
                     )
         return Roles(**found)
 
@@ -101,7 +104,11 @@ def role_vectors(role: str, value: Any, table: Table | None, n: int) -> dict[str
 def role_vector(role: str, value: Any, table: Table | None, n: int) -> Vector:
     if isinstance(value, str):
         if table is None:
-            raise ShrinkwoodError(f"{role}={value!r} names a column, so the data must be a table.")
+            raise ShrinkwoodError(
+                "{role}={value!r} names a column, so the data must be a table.",
+                role=role,
+                value=value,
+            )
         value = table.series(label(value))
     return as_vector(value, role, n)
 
@@ -110,7 +117,9 @@ def coded_weights(values: Vector, name: str) -> np.ndarray:
     weights = as_floats(values, name)
     if not (weights >= 0).all():
         bad = weights[~(weights >= 0)][0]
-        raise ShrinkwoodError(f"Weights cannot be negative or missing, but {name!r} holds {bad:g}.")
+        raise ShrinkwoodError(
+            "Weights cannot be negative or missing, but {name!r} holds {bad:g}.", name=name, bad=bad
+        )
     return weights
 
 
@@ -129,7 +138,7 @@ def coded_treatment(values: Vector, name: str) -> tuple[np.ndarray, list[str] | 
     if not is_factor and len(pd.unique(values)) != 2:
         return as_floats(values, name), None
     if len(pd.unique(values)) == 1:
-        raise ShrinkwoodError(f"A treatment compares arms, but {name!r} has only one.")
+        raise ShrinkwoodError("A treatment compares arms, but {name!r} has only one.", name=name)
     codes, labels = code_classes(values, name)
     baseline = baseline_index(labels, baseline_of(values))
     order = [baseline, *(k for k in range(len(labels)) if k != baseline)]
