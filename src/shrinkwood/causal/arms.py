@@ -10,6 +10,7 @@ from shrinkwood.design.response import Numbers, baseline_among
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _
 
 _MOST_ARMS = 20
 _LEAST_UNITS = 5  # rows or clusters in each arm
@@ -22,7 +23,8 @@ def treatment_factor(treatment: object) -> Expression | None:
     factor = response_of(f"{treatment} ~ 1")
     if factor is None or without_factor(factor).operation != "column":
         raise ShrinkwoodError(
-            f"treatment={treatment!r} must be a column, or C(column, ref=baseline)."
+            "treatment={treatment!r} must be a column, or C(column, ref=baseline).",
+            treatment=treatment,
         )
     return factor
 
@@ -58,9 +60,11 @@ def with_numeric_outcome(sample: Sample) -> Sample:
         return sample
     if sample.n_classes > 2:
         raise ShrinkwoodError(
-            f"An effect needs a response of numbers or of two classes, but"
-            f" {sample.design.response_name} has {sample.n_classes:,} ({listed(sample.classes)})."
-            " Set one class against the others, in a new column."
+            "An effect needs a response of numbers or of two classes, but {response_name} has"
+            " {n_classes:,} ({classes}). Set one class against the others, in a new column.",
+            response_name=sample.design.response_name,
+            n_classes=sample.n_classes,
+            classes=listed(sample.classes),
         )
     return sample.with_response(Numbers((sample.y == sample.positive).astype(np.float64)))
 
@@ -74,28 +78,41 @@ def checked_treatment(sample: Sample, name: str, *, takes_several: bool = False)
         )
     if w.min() == w.max():
         raise ShrinkwoodError(
-            f"Treated and untreated rows do not overlap: {name!r} is {w[0]:g} in every row."
+            "Treated and untreated rows do not overlap: {name!r} is {value:g} in every row.",
+            name=name,
+            value=w[0],
         )
     labels = sample.treatment_labels or []
     if len(labels) > 2 and not takes_several:
         raise ShrinkwoodError(
-            f"A causal forest compares two arms, but {name!r} has {len(labels):,}"
-            f" ({listed(labels)}). Keep the rows of two arms at a time, or use DML. Numbers in"
-            " their place, without C(), would be read as a dose."
+            "A causal forest compares two arms, but {name!r} has {count:,} ({labels}). Keep the"
+            " rows of two arms at a time, or use DML. Numbers in their place, without C(), would"
+            " be read as a dose.",
+            name=name,
+            count=len(labels),
+            labels=listed(labels),
         )
     if len(labels) > _MOST_ARMS:
         raise ShrinkwoodError(
-            f"{name!r} has {len(labels):,} arms ({listed(labels)}). Merge them into {_MOST_ARMS}"
-            " or fewer, or give a dose as numbers, without C()."
+            "{name!r} has {count:,} arms ({labels}). Merge them into {most_arms} or fewer, or"
+            " give a dose as numbers, without C().",
+            name=name,
+            count=len(labels),
+            labels=listed(labels),
+            most_arms=_MOST_ARMS,
         )
     units = np.arange(sample.n) if sample.cluster is None else sample.cluster
     values, frequencies = np.unique(w, return_counts=True)
     sides = [w == value for value in values] if labels else [w != values[frequencies.argmax()]]
     fewest = min(len(np.unique(units[side])) for side in sides)
     if fewest < _LEAST_UNITS:
-        unit = "rows" if sample.cluster is None else "clusters"
+        unit = _("rows") if sample.cluster is None else _("clusters")
         raise ShrinkwoodError(
-            f"One arm of {name!r} has too few {unit} ({fewest}): an effect needs"
-            f" {_LEAST_UNITS} in each. Use OLS."
+            "One arm of {name!r} has too few {unit} ({fewest}): an effect needs {least_units} in"
+            " each. Use OLS.",
+            name=name,
+            unit=unit,
+            fewest=fewest,
+            least_units=_LEAST_UNITS,
         )
     return w

@@ -16,7 +16,7 @@ from shrinkwood.design.response import Classes, Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.language import number
+from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.draws import renumbered
 from shrinkwood.resampling.folds import CV, Fold, make_folds
@@ -151,7 +151,9 @@ class DML(EffectModel):
         if instrument is not None:
             own_name = self.named_roles().name_of("instrument")
             if instrument.min() == instrument.max():
-                raise ShrinkwoodError(f"The instrument {own_name!r} has one value. It must vary.")
+                raise ShrinkwoodError(
+                    "The instrument {name!r} has one value. It must vary.", name=own_name
+                )
             nuisances.append(Nuisance(own_name, "instrument", instrument, every))
         expected = self._learn(sample, assigned, nuisances)
         for own, predicted in zip(nuisances[1:], expected[1:], strict=True):
@@ -267,31 +269,48 @@ class DML(EffectModel):
     def summary(self) -> Summary:
         """The effect, how well each nuisance was predicted, and what the effect rests on."""
         first = self.contrasts()[0]
-        form = "Partially linear" if first.scores is None else "Doubly robust"
+        form = (
+            _("Partially linear estimate.")
+            if first.scores is None
+            else _("Doubly robust estimate.")
+        )
         lines = [
             rows_line(self.n_rows_, self.n_dropped_),
-            f"{form} estimate. Folds: {self.n_folds_}. Repeats: {self.repeats_}.",
+            _(
+                "{form} Folds: {n_folds}. Repeats: {repeats}.",
+                form=form,
+                n_folds=self.n_folds_,
+                repeats=self.repeats_,
+            ),
         ]
         if first.sampling.clusters is not None:
             count = len(np.unique(first.sampling.clusters))
-            lines.append(f"Folds and standard errors allow for {count:,} clusters.")
-        notes = ["This is a causal effect only if the predictors include every confounder."]
+            lines.append(_("Folds and standard errors allow for {count:,} clusters.", count=count))
+        notes = [_("This is a causal effect only if the predictors include every confounder.")]
         if first.instrument_residuals is not None:
             notes = [
-                f"The instrument's first-stage F is {number(self.first_stage_f_, 3)}.",
-                "This is a causal effect only if, given the predictors, the instrument is as good"
-                " as random and moves the outcome through the treatment alone.",
+                _(
+                    "The instrument's first-stage F is {first_stage_f}.",
+                    first_stage_f=number(self.first_stage_f_, 3),
+                ),
+                _(
+                    "This is a causal effect only if, given the predictors, the instrument is as"
+                    " good as random and moves the outcome through the treatment alone."
+                ),
             ]
             if self.first_stage_f_ < _WEAK_INSTRUMENT:
-                notes.insert(1, "It is weak, so trust neither the estimate nor its interval.")
+                notes.insert(1, _("It is weak, so trust neither the estimate nor its interval."))
         return Summary(
-            f"Double machine learning: the effect on {self._outcome_name()} of"
-            f" {self._contrast_name()}",
+            _(
+                "Double machine learning: the effect on {outcome} of {contrast}",
+                outcome=self._outcome_name(),
+                contrast=self._contrast_name(),
+            ),
             [
                 "\n".join(lines),
                 *self._average_blocks(),
                 *self._difference_blocks(),
-                "How well the predictors foretell each quantity, on held-out rows:",
+                _("How well the predictors foretell each quantity, on held-out rows:"),
                 self.learners_,
                 "\n".join(notes),
             ],

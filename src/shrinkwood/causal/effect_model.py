@@ -18,12 +18,12 @@ from shrinkwood.design.table import Factor, Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
-from shrinkwood.language import _, number
+from shrinkwood.language import _, deferred, number
 
 _ROW_NAMES = {
-    "all": "average effect",
-    "treated": "effect on the treated",
-    "overlap": "effect where arms overlap",
+    "all": deferred("average effect"),
+    "treated": deferred("effect on the treated"),
+    "overlap": deferred("effect where arms overlap"),
 }
 
 
@@ -89,10 +89,14 @@ class EffectModel(Regressor):
         self.check_fitted()
         sample = self.read_training(data)
         if (match := self.matches_training_data(sample)) != "same":
-            fault = "are in another order" if match else "are not those of the fit"
+            fault = (
+                _("These rows are in another order.")
+                if match
+                else _("These rows are not those of the fit.")
+            )
             raise ShrinkwoodError(
-                f"These rows {fault}. Pass the table that the model was fitted on; it may have"
-                " more columns."
+                "{fault} Pass the table that the model was fitted on; it may have more columns.",
+                fault=fault,
             )
         return arms.with_numeric_outcome(sample)
 
@@ -109,7 +113,7 @@ class EffectModel(Regressor):
         if not named:
             raise ShrinkwoodError("A dose has no arms. Leave arm out.")
         if arm is None or label(arm) not in named:
-            raise ShrinkwoodError(f"Give as arm one of {listed(named)}.")
+            raise ShrinkwoodError("Give as arm one of {named}.", named=listed(named))
         return named[label(arm)]
 
     def treatment_name(self) -> str:
@@ -136,10 +140,10 @@ class EffectModel(Regressor):
     def _refusals(self) -> dict[str, str]:
         """Why each target that cannot be estimated is refused."""
         if self.contrasts()[0].instrument_residuals is not None:
-            reason = "An instrument gives one effect: that on the rows whose treatment it moves."
+            reason = _("An instrument gives one effect: that on the rows whose treatment it moves.")
             return {"treated": reason, "overlap": reason}
         if not self.treatment_labels_:
-            return {"treated": "A dose has no treated rows."}
+            return {"treated": _("A dose has no treated rows.")}
         return self._overlap_.refusals if "_overlap_" in vars(self) else {}
 
     def usable_targets(self) -> list[str]:
@@ -150,8 +154,10 @@ class EffectModel(Regressor):
         """Raise, with the region named, if the target's rows have nobody to be compared with."""
         check_choice("target", target, averages.TARGETS)
         if reason := self._refusals().get(target):
-            others = " or ".join(f'target="{other}"' for other in self.usable_targets())
-            raise ShrinkwoodError(f"{reason} Ask average_effect for {others} instead.")
+            others = _(" or ").join(f'target="{other}"' for other in self.usable_targets())
+            raise ShrinkwoodError(
+                "{reason} Ask average_effect for {others} instead.", reason=reason, others=others
+            )
 
     def average_effect(
         self, level: float = 0.95, *, target: str = "all", by: Any = None, data: Any = None
@@ -228,8 +234,10 @@ class EffectModel(Regressor):
             raise ShrinkwoodError("A projection takes plain terms and keeps its intercept.")
         if sample.n_dropped:
             raise ShrinkwoodError(
-                f"{sample.n_dropped:,} rows lack {listed(sample.dropped)}. Fill the gaps, or fit"
-                " the model without those rows."
+                "{n_dropped:,} rows lack {dropped}. Fill the gaps, or fit the model without those"
+                " rows.",
+                n_dropped=sample.n_dropped,
+                dropped=listed(sample.dropped),
             )
         matrix, names = sample.dense(), sample.design.names
         return self._by_arm(
@@ -341,11 +349,13 @@ class EffectModel(Regressor):
         """For a summary: the widest target's effect, or the others' with the reason."""
         usable = self.usable_targets()
         shown = usable[:1] if "all" in usable else usable
-        results = {_ROW_NAMES[target]: self.average_effect(target=target) for target in shown}
+        results = {_(_ROW_NAMES[target]): self.average_effect(target=target) for target in shown}
         is_single = len(self.contrasts()) == 1
         table = pd.DataFrame(results).T if is_single else pd.concat(results)
         if not is_single:
-            table.index = pd.Index([f"{arm}: {name}" for name, arm in table.index])
+            table.index = pd.Index(
+                [_("{arm}: {name}", arm=arm, name=name) for name, arm in table.index]
+            )
         return [self._refusals().get("all", ""), table.astype(np.float64)]
 
     def _difference_blocks(self) -> list[Any]:
@@ -354,8 +364,13 @@ class EffectModel(Regressor):
         if found is None or not found.p_value < 0.05:
             return []
         return [
-            f"The effect differs by {found.name}: p = {number(found.p_value, 2)}, allowing for the"
-            f" search among all predictors ({found.n_tried}).",
+            _(
+                "The effect differs by {name}: p = {p_value}, allowing for the search among all"
+                " predictors ({n_tried}).",
+                name=found.name,
+                p_value=number(found.p_value, 2),
+                n_tried=found.n_tried,
+            ),
             pd.DataFrame(found.effects, pd.Index(found.groups, name=found.name), averages.COLUMNS),
         ]
 

@@ -17,7 +17,7 @@ from shrinkwood.errors import check_integer, check_number
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.language import number
+from shrinkwood.language import _, number
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
@@ -223,15 +223,24 @@ class CausalForest(TreeModel, EffectModel):
         """The average effect, and the evidence that effects differ."""
         test = self.heterogeneity_test()
         groups = self._difference_blocks()
-        caveat = "These are causal effects only if the predictors include every confounder."
+        caveat = _("These are causal effects only if the predictors include every confounder.")
         low, high = np.quantile(self.effects_, [0.1, 0.9])
         return Summary(
-            f"Causal forest: the effect on {self._outcome_name()} of {self._contrast_name()}",
+            _(
+                "Causal forest: the effect on {outcome} of {contrast}",
+                outcome=self._outcome_name(),
+                contrast=self._contrast_name(),
+            ),
             [
                 rows_line(self.n_rows_, self.n_dropped_),
                 *self._average_blocks(),
-                f"The middle 80% of estimated effects run from {number(low)} to {number(high)}."
-                f"\nTest that they differ: p = {number(test['p_value'], 2)}."
+                _(
+                    "The middle 80% of estimated effects run from {low} to {high}.\nTest that they"
+                    " differ: p = {p_value}.",
+                    low=number(low),
+                    high=number(high),
+                    p_value=number(test["p_value"], 2),
+                )
                 + ("" if groups else f"\n{caveat}"),
                 *groups,
                 caveat if groups else "",

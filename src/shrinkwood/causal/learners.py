@@ -51,7 +51,11 @@ def learners_by_role(setting: Any, roles: list[str]) -> dict[str, Any]:
     if not isinstance(setting, Mapping):
         return dict.fromkeys(roles, setting)
     if unknown := [role for role in setting if role not in roles]:
-        raise ShrinkwoodError(f"learner has the key {unknown[0]!r}. Its keys are {listed(roles)}.")
+        raise ShrinkwoodError(
+            "learner has the key {unknown!r}. Its keys are {roles}.",
+            unknown=unknown[0],
+            roles=listed(roles),
+        )
     return {role: setting.get(role) for role in roles}
 
 
@@ -90,7 +94,8 @@ def learn(
         predicted = np.array([in_row_order(next(answers), folds, sample.n) for _ in team])
         if not np.isfinite(predicted).all():
             raise ShrinkwoodError(
-                f"The learner gave missing or infinite predictions of {own.name}. Choose another."
+                "The learner gave missing or infinite predictions of {name}. Choose another.",
+                name=own.name,
             )
         rows = np.flatnonzero(own.among)
         judged = _posed(sample, own, next(iter(team.values())))
@@ -109,8 +114,10 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
         model = _checked(learner, seed)
         if model.is_classifier() and not is_binary:
             raise ShrinkwoodError(
-                f"{class_name(model)} predicts classes, but {nuisance.name} holds numbers. Give a"
-                " regressor, or one learner each: learner={'outcome': ..., 'treatment': ...}."
+                "{class_name} predicts classes, but {name} holds numbers. Give a regressor, or"
+                " one learner each: learner={{'outcome': ..., 'treatment': ...}}.",
+                class_name=class_name(model),
+                name=nuisance.name,
             )
         return {class_name(model): model}
     task: Task = "classification" if nuisance.is_chance else "regression"
@@ -119,7 +126,9 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
     for name in names:
         entry = entry_named(name)
         if entry.rank is None:
-            raise ShrinkwoodError(f"learner={name!r} does not predict. Try 'lasso' or 'boosting'.")
+            raise ShrinkwoodError(
+                "learner={name!r} does not predict. Try 'lasso' or 'boosting'.", name=name
+            )
         own = task
         if task not in entry.tasks and name in (
             plain_model("regression"),
@@ -130,8 +139,10 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
             own = "classification" if "classification" in entry.tasks else "regression"
         if own == "classification" and not is_binary:
             raise ShrinkwoodError(
-                f"learner={name!r} predicts classes, but {nuisance.name} holds numbers. Give one"
-                f" learner each, as in learner={{'outcome': 'ols', 'treatment': {name!r}}}."
+                "learner={name!r} predicts classes, but {column} holds numbers. Give one learner"
+                " each, as in learner={{'outcome': 'ols', 'treatment': {name!r}}}.",
+                name=name,
+                column=nuisance.name,
             )
         settings = _SETTINGS | dict(entry.comparing) | {"random_state": seed}
         if sample.n > _LONG_TABLE:

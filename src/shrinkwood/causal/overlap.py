@@ -9,6 +9,7 @@ from scipy.special import betaln, expit, logit
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.cart.pruning import grow_whole, node_sums
@@ -95,10 +96,11 @@ def find_overlap(sample: Sample, coded: Coded, target: Target, name: str) -> Ove
         sizes = [sum(void.size for void in own) for own in alone]
         if min(sizes[0] / (n - n_treated), sizes[1] / n_treated) >= _APART:
             raise ShrinkwoodError(
-                f"{_refusal(sample, name, voids, n, 'rows')} Leave out a predictor that determines"
-                " the treatment, or that is a result of it."
+                "{refusal} Leave out a predictor that determines the treatment, or that is a"
+                " result of it.",
+                refusal=_refusal(sample, name, voids, n, _("rows")),
             )
-        needs = {"all": (voids, n, "rows"), "treated": (alone[1], n_treated, "treated rows")}
+        needs = {"all": (voids, n, _("rows")), "treated": (alone[1], n_treated, _("treated rows"))}
         for aim, (own, total, rows) in needs.items():
             behind_cliffs = sum(void.size for void in own if void.is_cliff) / total
             if behind_cliffs >= _BEHIND_CLIFFS or sum(v.size for v in own) >= _IN_TAILS * total:
@@ -110,12 +112,16 @@ def find_overlap(sample: Sample, coded: Coded, target: Target, name: str) -> Ove
 def refusals_of_extremes(is_low: np.ndarray, is_high: np.ndarray, target: Target) -> dict[str, str]:
     """The targets with too many rows whose chance of being treated is all but 0, or all but 1."""
     shares = {
-        "all": (np.average(is_low | is_high, weights=target.counts), "rows"),
-        "treated": (np.average(is_high, weights=target.counts * target.y), "treated rows"),
+        "all": (np.average(is_low | is_high, weights=target.counts), _("rows")),
+        "treated": (np.average(is_high, weights=target.counts * target.y), _("treated rows")),
     }
     return {
-        aim: f"Treated and untreated rows do not overlap: for {share:.0%} of the {rows}, the"
-        " predictors all but rule out one arm."
+        aim: _(
+            "Treated and untreated rows do not overlap: for {share:.0%} of the {rows}, the"
+            " predictors all but rule out one arm.",
+            share=share,
+            rows=rows,
+        )
         for aim, (share, rows) in shares.items()
         if share >= _IN_TAILS
     }
@@ -217,13 +223,20 @@ def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
 
 
 def _refusal(sample: Sample, name: str, voids: list[_Void], total: float, rows: str) -> str:
-    _, size, few, arm, region = max(voids, key=lambda void: (void.is_cliff, void.size))
-    share = min(1, sum(void.size for void in voids) / total)
-    return (
-        f"Treated and untreated rows do not overlap: of the {size:,.0f} rows where"
-        f" {' and '.join(map(_described, region))}, {few or 'none'}"
-        f" {'have' if few > 1 else 'has'} {name} = {(sample.treatment_labels or '01')[arm]}. In"
-        f" all, {share:.0%} of the {rows} have nobody to be compared with."
+    worst = max(voids, key=lambda void: (void.is_cliff, void.size))
+    arm = f"{name} = {(sample.treatment_labels or '01')[worst.arm]}"
+    if worst.few > 1:
+        few = _("{count} have {arm}", count=worst.few, arm=arm)
+    else:
+        few = _("1 has {arm}", arm=arm) if worst.few else _("none has {arm}", arm=arm)
+    return _(
+        "Treated and untreated rows do not overlap: of the {size:,.0f} rows where {region},"
+        " {few}. In all, {share:.0%} of the {rows} have nobody to be compared with.",
+        size=worst.size,
+        region=_(" and ").join(map(_described, worst.region)),
+        few=few,
+        share=min(1, sum(void.size for void in voids) / total),
+        rows=rows,
     )
 
 
@@ -240,7 +253,7 @@ def _described(condition: Condition) -> str:
     if not condition.all_levels or len(condition.levels) <= _FEW_LEVELS:
         return str(condition)
     labels = listed(condition.all_levels[level] for level in sorted(condition.levels))
-    return f"{condition.name} is one of {labels}"
+    return _("{name} is one of {labels}", name=condition.name, labels=labels)
 
 
 def _assigned_by_cluster(cluster: np.ndarray, treated: np.ndarray) -> bool:
@@ -253,6 +266,8 @@ def refuse_if_determined(treatment: Target, expected: np.ndarray, name: str) -> 
     left = treatment.weights @ (treatment.y - expected) ** 2 / (treatment.weights @ centred**2)
     if left < _UNEXPLAINED:
         raise ShrinkwoodError(
-            f"Rows with different values of {name} do not overlap: the predictors explain"
-            f" {1 - left:.1%} of its variance. Leave out those that determine it."
+            "Rows with different values of {name} do not overlap: the predictors explain"
+            " {share:.1%} of its variance. Leave out those that determine it.",
+            name=name,
+            share=1 - left,
         )

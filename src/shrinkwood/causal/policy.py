@@ -195,13 +195,22 @@ class Policy:
 
     def summary(self) -> Summary:
         """The rule and its held-out gains."""
+        fields = {"response": self._sample.design.response_name, "cost": number(self.cost)}
+        if self.goal == "raise":
+            title = _("Whom to treat to raise {response}, at a cost of {cost} each", **fields)
+        else:
+            title = _("Whom to treat to lower {response}, at a cost of {cost} each", **fields)
         return Summary(
-            f"Whom to treat to {self.goal} {self._sample.design.response_name},"
-            f" at a cost of {number(self.cost)} each",
+            title,
             [
                 self.rules().set_index("rule"),
-                "The gain per row of such a rule, on rows that it never saw:",
-                self.comparison.rename(index="against treating {}".format),
+                _("The gain per row of such a rule, on rows that it never saw:"),
+                self.comparison.rename(
+                    index={
+                        "nobody": _("against treating nobody"),
+                        "everybody": _("against treating everybody"),
+                    }
+                ),
             ],
         )
 
@@ -227,8 +236,9 @@ def learn_policy(
     check_integer("depth", depth, 1)
     if depth > MOST_DEPTH:
         raise ShrinkwoodError(
-            f"Every rule is tried, so depth can be {MOST_DEPTH} at most. For finer choices, treat"
-            " the rows whose predicted effect exceeds the cost."
+            "Every rule is tried, so depth can be {most_depth} at most. For finer choices, treat"
+            " the rows whose predicted effect exceeds the cost.",
+            most_depth=MOST_DEPTH,
         )
     if min_leaf is not None:
         check_integer("min_leaf", min_leaf, 1)
@@ -247,8 +257,10 @@ def learn_policy(
     units = sample.n if sampling.clusters is None else len(np.unique(sampling.clusters))
     if units < _LEAST_UNITS:
         raise ShrinkwoodError(
-            f"Judging a rule takes {_LEAST_UNITS} rows or clusters, and there are {units}. Use"
-            " average_effect()."
+            "Judging a rule takes {least_units} rows or clusters, and there are {units}. Use"
+            " average_effect().",
+            least_units=_LEAST_UNITS,
+            units=units,
         )
     gains = (contrast.scores if goal == "raise" else -contrast.scores) - cost
     least = max(5, sampling.counts.sum() // 100) if min_leaf is None else min_leaf
@@ -272,7 +284,9 @@ def _training_rows(model: "EffectModel", data: Any) -> Sample:
 def check_settings(cost: float, goal: str) -> None:
     check_choice("goal", goal, GOALS)
     if not (pd.api.types.is_number(cost) and np.isfinite(cost)):
-        raise ShrinkwoodError(f"cost must be one number, in the response's unit, not {cost!r}.")
+        raise ShrinkwoodError(
+            "cost must be one number, in the response's unit, not {cost!r}.", cost=cost
+        )
 
 
 def _allowed(sample: Sample, columns: Sequence[str] | None) -> np.ndarray:
@@ -283,7 +297,9 @@ def _allowed(sample: Sample, columns: Sequence[str] | None) -> np.ndarray:
     wanted = known if columns is None else [columns] if isinstance(columns, str) else list(columns)
     if unknown := [name for name in wanted if name not in known]:
         raise ShrinkwoodError(
-            f"A rule can ask only about the predictors ({listed(known)}), not {listed(unknown)}."
+            "A rule can ask only about the predictors ({known}), not {unknown}.",
+            known=listed(known),
+            unknown=listed(unknown),
         )
     chosen = set(wanted)
     allowed = np.flatnonzero([chosen.issuperset(own) for own in sources])

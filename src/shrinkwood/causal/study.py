@@ -198,8 +198,10 @@ def study_effect(
     dml = DML(formula, **shared, **learning).fit(table.frame)
     if len(dml.contrasts()) > 1:
         raise ShrinkwoodError(
-            f"A page compares two arms, but {roles[0]!r} has {len(dml.contrasts()) + 1}. Keep the"
-            " rows of two, or use DML in Python, which sets each against the baseline."
+            "A page compares two arms, but {name!r} has {count}. Keep the rows of two, or use"
+            " DML in Python, which sets each against the baseline.",
+            name=roles[0],
+            count=len(dml.contrasts()) + 1,
         )
     target = chosen_target(dml, target)
     dml.check_overlap(target)
