@@ -59,7 +59,7 @@ def extrapolation(analysis: Analysis) -> Iterator[Finding]:
     try:
         columns = replay_columns(schema, as_table(new), sample.design.vocabularies)[1]
     except ShrinkwoodError as error:
-        raise ShrinkwoodError(f"In the new rows: {error}") from error
+        raise ShrinkwoodError("In the new rows: {error}", error=error) from error
     numbers = columns.numbers
     outside = domain.outside(numbers)
     is_far = bool((domain.leverage(numbers[outside]) > 4 * domain.limit).any())

@@ -77,7 +77,7 @@ def compare(
     working = [name for name in candidates if name in results.predictions]
     if not working:
         reason = results.table["failure"].dropna().iloc[0]
-        raise ShrinkwoodError(f"No model could be fitted. {reason}")
+        raise ShrinkwoodError("No model could be fitted. {reason}", reason=reason)
     if set(working) <= set(by_simplicity := registry.predictors()):
         working.sort(key=by_simplicity.index)
     evidence = Evidence(
@@ -103,13 +103,17 @@ def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
         )
     if not sample.design.formula.terms:
         why = "".join(f" {found.describe()}" for found in set_aside[:1])
-        raise ShrinkwoodError(f"The formula has no predictor to compare models on.{why}")
+        raise ShrinkwoodError("The formula has no predictor to compare models on.{why}", why=why)
     if sample.classes is None:
         return
     counts = np.bincount(sample.y)
     if len(counts) > max(20, sample.n // 4) or (counts > 1).sum() < 2:
         raise ShrinkwoodError(
-            f"The response {response!r} has {len(counts):,} classes in {sample.n:,} rows, and"
-            f" {sample.classes[counts.argmin()]!s} has only {counts.min()}: too few rows per class"
-            " to learn from some and test on others."
+            "The response {response!r} has {count:,} classes in {n:,} rows, and {rarest!s} has"
+            " only {fewest}: too few rows per class to learn from some and test on others.",
+            response=response,
+            count=len(counts),
+            n=sample.n,
+            rarest=sample.classes[counts.argmin()],
+            fewest=counts.min(),
         )

@@ -21,6 +21,7 @@ from shrinkwood.evaluation.decisions import (
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.evaluation.subgroups import members_by_name, subgroup_table, subgroups
+from shrinkwood.language import _
 from shrinkwood.results.lines import positive_class_line
 from shrinkwood.results.summary import Summary
 
@@ -162,15 +163,31 @@ class Comparison:
         blocks = [
             self.plan.describe(),
             shown.drop(failed.index),
-            f"Recommended: {self.recommended}\nMost accurate: {self.most_accurate}",
+            _(
+                "Recommended: {recommended}\nMost accurate: {most_accurate}",
+                recommended=self.recommended,
+                most_accurate=self.most_accurate,
+            ),
         ]
         if sample.task == "survival":
             event, horizon = sample.design.event_condition, FollowUp.of(sample).horizon
-            blocks.insert(1, f"The event is {event}. Brier scores run up to time {horizon:g}.")
+            blocks.insert(
+                1,
+                _(
+                    "The event is {event}. Brier scores run up to time {horizon:g}.",
+                    event=event,
+                    horizon=horizon,
+                ),
+            )
         if sample.n_classes == 2:
             blocks.insert(1, positive_class_line(np.asarray(sample.classes)[sample.positive]))
-        blocks += [f"{name} could not be fitted. {reason}" for name, reason in failed.items()]
-        return Summary(f"{self.formula}, on {sample.n:,} rows", blocks)
+        blocks += [
+            _("{name} could not be fitted. {reason}", name=name, reason=reason)
+            for name, reason in failed.items()
+        ]
+        return Summary(
+            _("{formula}, on {count:,} rows", formula=self.formula, count=sample.n), blocks
+        )
 
     def __repr__(self) -> str:
         return repr(self.summary())

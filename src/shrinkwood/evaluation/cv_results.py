@@ -17,6 +17,7 @@ from shrinkwood.evaluation.fold_results import FoldResult, try_fold
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.evaluation.scores import Scorer
+from shrinkwood.language import _
 from shrinkwood.resampling.cross_fit import cross_fit_each
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import progress
@@ -40,7 +41,7 @@ class CVResults:
     def predicted(self, name: str) -> np.ndarray:
         if name not in self.predictions:
             hint = suggestion(name, self.predictions)
-            raise ShrinkwoodError(f"No model {name!r} was fitted. {hint}")
+            raise ShrinkwoodError("No model {name!r} was fitted. {hint}", name=name, hint=hint)
         return self.predictions[name]
 
     def simplest_as_good(self, names: list[str]) -> str:
@@ -119,7 +120,7 @@ def _fit_folds(
         for name, own in candidates.items()
         if not (own.obstacle or own.members)
     }
-    with progress("Comparing models", len(tasks) * len(folds)) as advance:
+    with progress(_("Comparing models"), len(tasks) * len(folds)) as advance:
         outcomes = cross_fit_each(list(tasks.values()), folds, n_jobs, advance)
     results = {}
     for name, outcome in zip(tasks, outcomes, strict=True):
@@ -133,7 +134,7 @@ def _fit_folds(
 def _interval_columns(results: list[FoldResult], sample: Sample, plan: Plan) -> dict[str, float]:
     """Over the held-out rows that have an interval: an ensemble has none in the first period."""
     rows, bounds = [], []
-    for (_, test), result in zip(plan.folds, results, strict=True):
+    for (_train, test), result in zip(plan.folds, results, strict=True):
         if result.interval is not None and (known := ~np.isnan(result.interval[:, 0])).any():
             rows.append(test[known])
             bounds.append(result.interval[known])
@@ -170,7 +171,9 @@ def cross_validate(
         rows[name] = as_columns(measure_all(scorer, predictions[name]))
         rows[name] |= as_columns(training, "train_") | _interval_columns(results, sample, plan)
     if not predictions:
-        raise ShrinkwoodError(f"No model could be fitted. {failures[next(iter(candidates))]}")
+        raise ShrinkwoodError(
+            "No model could be fitted. {reason}", reason=failures[next(iter(candidates))]
+        )
 
     losses = {name: scorer.loss(predicted) for name, predicted in predictions.items()}
     best = min(losses.values(), key=lambda loss: scorer.mean(loss).value)

@@ -13,6 +13,7 @@ from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.rates import Rate, rate_of, rows_of
 from shrinkwood.evaluation.scores import FEW_ROWS, Scorer
 from shrinkwood.evaluation.subgroups import members_by_name
+from shrinkwood.language import _
 
 Costs = Sequence[float]
 EVERYONE = "all"
@@ -42,10 +43,15 @@ def check_two_classes(cv_results: CVResults) -> None:
     sample = cv_results.scorer.sample
     if sample.n_classes != 2:
         name = sample.design.response_name
-        held = f"has {sample.n_classes} classes" if sample.n_classes else "holds numbers"
+        held = (
+            _("{name} has {count} classes", name=name, count=sample.n_classes)
+            if sample.n_classes
+            else _("{name} holds numbers", name=name)
+        )
         raise ShrinkwoodError(
-            f"A threshold or costs need a response of two classes, but {name} {held}. Leave them"
-            " out, or make a yes-or-no column of what is to be flagged."
+            "A threshold or costs need a response of two classes, but {held}. Leave them"
+            " out, or make a yes-or-no column of what is to be flagged.",
+            held=held,
         )
 
 

@@ -15,6 +15,7 @@ from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.interpretation.curves import named_models
 from shrinkwood.interpretation.permutation import scored_output
+from shrinkwood.language import _
 
 
 def evaluate(model: Any, data: Any, y: Any = None, *, level: float | None = None) -> pd.DataFrame:
@@ -53,7 +54,8 @@ def scored_rows(model: Any, data: Any, y: Any, level: float, tool: str) -> pd.Da
     sample = _scored_sample(model, data, y, tool)
     if model.is_classifier() or sample.task == "survival":
         raise ShrinkwoodError(
-            f"{tool} needs a model that predicts numbers. For classes, use plot.calibration."
+            "{tool} needs a model that predicts numbers. For classes, use plot.calibration.",
+            tool=tool,
         )
     columns = {"observed": sample.y, "predicted": model.predict_sample(sample)}
     return pd.DataFrame(columns | _reliability(model, sample, level), sample.labels)
@@ -62,7 +64,9 @@ def scored_rows(model: Any, data: Any, y: Any, level: float, tool: str) -> pd.Da
 def _scored_sample(model: Any, data: Any, y: Any, tool: str) -> Sample:
     if not isinstance(model, Supervised) or model.predicts_effects:
         raise ShrinkwoodError(
-            f"{tool} needs a fitted shrinkwood model that predicts a response, not {model!r:.60}."
+            "{tool} needs a fitted shrinkwood model that predicts a response, not {model!r:.60}.",
+            tool=tool,
+            model=model,
         )
     return model.read_scored(data, y)
 
@@ -104,11 +108,14 @@ def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str,
 def _warn_if_unlike(samples: list[Sample]) -> None:
     responses = dict.fromkeys(sample.design.response_name for sample in samples)
     if len(responses) > 1:
-        message = f"The models predict {listed(responses)}, so their scores cannot be compared."
+        message = _(
+            "The models predict {responses}, so their scores cannot be compared.",
+            responses=listed(responses),
+        )
     elif any(not np.array_equal(sample.rows, samples[0].rows) for sample in samples):
-        message = (
-            "The models are scored on different rows, because some cannot predict them all. To"
-            " compare them, pass only the rows that all can predict."
+        message = _(
+            "The models are scored on different rows, because some cannot predict them all."
+            " To compare them, pass only the rows that all can predict."
         )
     else:
         return

@@ -145,7 +145,7 @@ def explore(formula: str, data: Any, seed: int, n_jobs: int | None) -> Explorati
     sample = training_sample(formula, table.frame, task="unsupervised")
     if not sample.design.names:
         why = "".join(f" {found.describe()}" for found in set_aside[:1])
-        raise ShrinkwoodError(f"The formula leaves no column to explore.{why}")
+        raise ShrinkwoodError("The formula leaves no column to explore.{why}", why=why)
     refuse_few_complete_rows(sample, 3)
     is_wide = min(sample.n, len(sample.design.names)) > 10 * _MOST_COMPONENTS
     pca = PCA(formula, n_components=_MOST_COMPONENTS if is_wide else None).fit_final(sample)

@@ -10,6 +10,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.candidates import Candidate
 from shrinkwood.interpretation.permutation import scored_output
+from shrinkwood.language import _
 from shrinkwood.resampling.cross_fit import Split, fit_fold
 
 INTERVAL_LEVEL = 0.95
@@ -55,5 +56,5 @@ def try_fold(
     except Exception as error:  # any estimator can enter, and the others must go on
         return str(error) if isinstance(error, ShrinkwoodError) else repr(error)
     if not np.isfinite(held_out).all():
-        return "Some of its predictions are not finite."
+        return _("Some of its predictions are not finite.")
     return FoldResult(held_out, training, interval, model if k < n_kept else None)

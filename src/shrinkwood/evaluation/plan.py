@@ -61,8 +61,10 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
     check_integer("repeats", repeats)
     if sample.n < _FEWEST_ROWS:
         raise ShrinkwoodError(
-            f"A comparison on unseen rows needs at least {_FEWEST_ROWS} rows with a response; the"
-            f" table has {sample.n}."
+            "A comparison on unseen rows needs at least {fewest_rows} rows with a response; the"
+            " table has {n}.",
+            fewest_rows=_FEWEST_ROWS,
+            n=sample.n,
         )
     if cv is not None and test_size is not None:
         raise ShrinkwoodError("Give cv (folds) or test_size (one split), not both.")

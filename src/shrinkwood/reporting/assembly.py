@@ -158,7 +158,9 @@ def report(
                 formula, table, deciding, new, seed, n_jobs, loading, options, errors
             )
         elif given:
-            raise ShrinkwoodError(f"A formula without a response cannot use {listed(given)}.")
+            raise ShrinkwoodError(
+                "A formula without a response cannot use {given}.", given=listed(given)
+            )
         else:
             done = _structure_report(formula, table, new, seed, n_jobs, loading)
     if path is not None:
@@ -174,12 +176,15 @@ def _errors_asked(se: str | None, cluster: str | None, table: Table) -> dict[str
         return {"se": se}
     if se not in (None, "hc1"):
         raise ShrinkwoodError(
-            f"se={se!r} treats rows as independent, so it cannot go with cluster. Keep one of them."
+            "se={se!r} treats rows as independent, so it cannot go with cluster. Keep one of them.",
+            se=se,
         )
     if not isinstance(cluster, str):
         raise ShrinkwoodError("cluster must be the name of one column of the table.")
     if table.series(label(cluster)).nunique() < 2:
-        raise ShrinkwoodError(f"Clustered errors need two clusters or more; {cluster!r} has fewer.")
+        raise ShrinkwoodError(
+            "Clustered errors need two clusters or more; {cluster!r} has fewer.", cluster=cluster
+        )
     return {"cluster": cluster}
 
 

@@ -35,7 +35,9 @@ def effect_report(
     """The page, its result as plain data, and the fitted models. None in `asked` is no option."""
     options = {name: value for name, value in asked.items() if value is not None}
     if unused := [name for name in options if name not in _OPTIONS]:
-        raise ShrinkwoodError(f"The page for a treatment's effect cannot use {listed(unused)}.")
+        raise ShrinkwoodError(
+            "The page for a treatment's effect cannot use {unused}.", unused=listed(unused)
+        )
     if response_of(formula) is None:
         raise ShrinkwoodError('An effect needs an outcome: write "outcome ~ controls".')
     if "positive" in options:
