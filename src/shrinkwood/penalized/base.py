@@ -17,6 +17,7 @@ from shrinkwood.design.scaling import check_squares
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.families import FAMILIES, Family
 from shrinkwood.families.family import ByRow
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.cv_path import CrossValidation, CVPath, Predictions, adapted, relaxed
@@ -62,7 +63,9 @@ class Penalized(PathResults):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
-    _holding_out = "Fit it in memory, and leave the penalty to cross-validation or give lam a grid."
+    _holding_out = deferred(
+        "Fit it in memory, and leave the penalty to cross-validation or give lam a grid."
+    )
     relax = adaptive = False  # settings only where the penalty has an L1 part
 
     @property
@@ -103,7 +106,7 @@ class Penalized(PathResults):
         def total(eta: np.ndarray, by_row: ByRow) -> float:
             return float(weighted(weights, by_row(sample.y, eta)).sum())
 
-        for _ in range(rounds):
+        for _round in range(rounds):
             self.__dict__.pop("_useful_lam_", None)
             predict_held_out = fit_under(family)
             better = family.refitted(partial(total, self._linear_predictor(sample)))
@@ -158,15 +161,20 @@ class Penalized(PathResults):
         if not _can_score(type(family), self.scoring):
             needs = [name for name, kind in FAMILIES.items() if _can_score(kind, self.scoring)]
             raise ShrinkwoodError(
-                f"scoring={self.scoring!r} needs a family among {listed(needs)}, not"
-                f" {family.name!r}. Use scoring='deviance'."
+                "scoring={scoring!r} needs a family among {needs}, not {name!r}. Use"
+                " scoring='deviance'.",
+                scoring=self.scoring,
+                needs=listed(needs),
+                name=family.name,
             )
         given = [name for name, value in self._fixed_by().items() if value is not None]
         if len(given) > 1:
-            raise ShrinkwoodError(f"{listed(given)} each set the penalty. Give only one of them.")
+            raise ShrinkwoodError(
+                "{given} each set the penalty. Give only one of them.", given=listed(given)
+            )
         if self.design_.has_offset and not family.takes_offset:
             raise ShrinkwoodError(
-                f"A {family.name} model cannot use an offset. Leave offset() out."
+                "A {name} model cannot use an offset. Leave offset() out.", name=family.name
             )
         if self.relax and self.radius is not None:
             raise ShrinkwoodError(
@@ -307,22 +315,29 @@ class Penalized(PathResults):
             return fit
         names = listed(self.design_.names[j] for j in columns)
         if len(columns) >= whole.n:
-            cause = f"there are {len(columns):,} of them for {whole.n:,.0f} rows"
+            cause = _(
+                "there are {count:,} of them for {n:,.0f} rows", count=len(columns), n=whole.n
+            )
         else:
-            cause = "they separate the response, so their estimates would be infinite"
+            cause = _("they separate the response, so their estimates would be infinite")
         raise ShrinkwoodError(
-            f"The columns {names} cannot be left unpenalised: {cause}. Give them a penalty above 0,"
-            " through lam, keep or penalty_factor."
+            "The columns {names} cannot be left unpenalised: {cause}. Give them a penalty above"
+            " 0, through lam, keep or penalty_factor.",
+            names=names,
+            cause=cause,
         )
 
     def _unsolved(self, lam: float) -> ShrinkwoodError:
         lam *= self._lam_unit
         if self.relax:
             return ShrinkwoodError(
-                f"At lam={lam:g}, the selected terms have no unpenalised fit: they are too many, or"
-                " they separate the response. Use a larger lam, or relax=False."
+                "At lam={lam:g}, the selected terms have no unpenalised fit: they are too many,"
+                " or they separate the response. Use a larger lam, or relax=False.",
+                lam=lam,
             )
-        return ShrinkwoodError(f"The fit did not converge at lam={lam:g}. Use a larger penalty.")
+        return ShrinkwoodError(
+            "The fit did not converge at lam={lam:g}. Use a larger penalty.", lam=lam
+        )
 
 
 def _can_score(family: type[Family], scoring: str) -> bool:

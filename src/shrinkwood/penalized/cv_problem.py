@@ -101,8 +101,10 @@ def problem_of_partitions(
     design, penalty = parts.design, penalty_of(parts.design)
     if len(design.names) > MOST_DECOMPOSED:
         raise ShrinkwoodError(
-            f"The model has {len(design.names):,} columns; with a Dask table the limit is"
-            f" {MOST_DECOMPOSED:,}, since each partition sends all their cross-products."
+            "The model has {count:,} columns; with a Dask table the limit is {most_decomposed:,},"
+            " since each partition sends all their cross-products.",
+            count=len(design.names),
+            most_decomposed=MOST_DECOMPOSED,
         )
 
     def over_rows(function: Callable[[FitArrays], np.ndarray]) -> np.ndarray:

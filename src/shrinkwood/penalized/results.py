@@ -13,6 +13,7 @@ from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import BreslowHazards
+from shrinkwood.language import _
 from shrinkwood.penalized import ties, wording
 from shrinkwood.penalized.cv_path import CVPath
 from shrinkwood.penalized.cv_problem import CVProblem
@@ -222,19 +223,36 @@ class PathResults(FamilyModel, RiskScored):
         table = self.coef_table()
         chosen, count = self.path_.loc[self.lam_], len(self.solutions_)
         lines = [rows_line(self.n_rows_, self.n_dropped_)]
-        how = "given" if count == 1 else f"rule {self.rule!r}, among {count}"
+        how = (
+            _("(given)")
+            if count == 1
+            else _("(rule {rule!r}, among {count})", rule=self.rule, count=count)
+        )
         lines.append(
-            f"lam = {self.lam_:.4g} ({how}): {len(self.selected_):,} of {len(self.std_):,}"
-            f" columns in use, df = {chosen['df']:.4g}."
+            _(
+                "lam = {lam:.4g} {how}: {used:,} of {count:,} columns in use, df = {df:.4g}.",
+                lam=self.lam_,
+                how=how,
+                used=len(self.selected_),
+                count=len(self.std_),
+                df=chosen["df"],
+            )
         )
         if "_rss_per_mean_" in vars(self):
             lines.append(self._scales_line())
         parameters = self._family_parameters().items()
-        lines += [f"{name.capitalize()}: {value:.4g}." for name, value in parameters]
+        lines += [
+            _("{name}: {value:.4g}.", name=name.capitalize(), value=value)
+            for name, value in parameters
+        ]
         if self.lam_min_ is not None:
             lines.append(
-                f"Cross-validated {self._score_name}: {chosen['cv_mean']:.4g} (standard error"
-                f" {chosen['cv_se']:.2g})."
+                _(
+                    "Cross-validated {score_name}: {mean:.4g} (standard error {error:.2g}).",
+                    score_name=self._score_name,
+                    mean=chosen["cv_mean"],
+                    error=chosen["cv_se"],
+                )
             )
         table = table[table["estimate"] != 0]
         size = table["standardized"].abs().fillna(np.inf)
@@ -242,44 +260,63 @@ class PathResults(FamilyModel, RiskScored):
         notes = [
             *filter(None, [self._grid_note()]),
             *wording.notes(self),
-            "Estimates are shrunk and have no p-values; compare() gives an honest error.",
+            _("Estimates are shrunk and have no p-values; compare() gives an honest error."),
         ]
         if len(shown) < len(table):
             notes.insert(
-                0, f"{len(table) - len(shown):,} smaller coefficients are in coef_table()."
+                0,
+                _(
+                    "{count:,} smaller coefficients are in coef_table().",
+                    count=len(table) - len(shown),
+                ),
             )
-        title = f"{type(self).__name__} ({self.family}) of {self.design_.response_name}"
+        title = _(
+            "{model} ({family}) of {response}",
+            model=type(self).__name__,
+            family=self.family,
+            response=self.design_.response_name,
+        )
         return Summary(title, ["\n".join(lines), shown, "\n".join(notes)])
 
     def _scales_line(self) -> str:
         mean, ratio = self.lam_ / self._lam_unit, self._mean_l1_ratio
-        loss = "RSS" if self.family_object.is_least_squares else "deviance"
-        line = (
-            f"That is {mean:.4g} beside {loss}/2n (lam_scale='mean'), and"
-            f" {mean * self._rss_per_mean_:.4g} in {loss} + lam * penalty (lam_scale='rss')."
+        loss = _("RSS") if self.family_object.is_least_squares else _("deviance")
+        line = _(
+            "That is {mean:.4g} beside {loss}/2n (lam_scale='mean'), and {total:.4g} in"
+            " {loss} + lam * penalty (lam_scale='rss').",
+            mean=mean,
+            loss=loss,
+            total=mean * self._rss_per_mean_,
         )
         if 0 < ratio < 1:
-            line += f" Their l1_ratio is {ratio:.4g} and {rss_l1_ratio(ratio):.4g}."
+            line += _(
+                " Their l1_ratio is {ratio:.4g} and {rss_l1_ratio:.4g}.",
+                ratio=ratio,
+                rss_l1_ratio=rss_l1_ratio(ratio),
+            )
         return line
 
     def _grid_note(self) -> str | None:
         if "_useful_lam_" not in vars(self):
             return None
-        effect = "leaves no slope" if self._l1_ratio else "already halves the slopes"
-        remedy = "Give smaller values, or leave lam out."
+        effect = _("leaves no slope") if self._l1_ratio else _("already halves the slopes")
+        remedy = _("Give smaller values, or leave lam out.")
         if self.lam_scale == "mean":
-            remedy += " If they are a textbook's, for RSS + lam * penalty, add lam_scale='rss'."
-        return (
-            f"Nearly all of the grid of lam lies above {self._useful_lam_:.3g}, the largest useful"
-            f" penalty, which {effect}. {remedy}"
+            remedy += _(" If they are a textbook's, for RSS + lam * penalty, add lam_scale='rss'.")
+        return _(
+            "Nearly all of the grid of lam lies above {useful_lam:.3g}, the largest useful"
+            " penalty, which {effect}. {remedy}",
+            useful_lam=self._useful_lam_,
+            effect=effect,
+            remedy=remedy,
         )
 
     @property
     def _score_name(self) -> str:
         """What `cv_mean` measures."""
         if self.scoring == "deviance":
-            return self.family_object.deviance_name
-        return "AUC" if self.scoring == "auc" else "error rate"
+            return _(self.family_object.deviance_name)
+        return "AUC" if self.scoring == "auc" else _("error rate")
 
 
 def _centred_across_classes(path: Path, penalty: Penalty) -> Path:

@@ -12,6 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import _
 from shrinkwood.penalized.base import Penalized
 from shrinkwood.penalized.cv_path import CVPath, Predictions
 from shrinkwood.penalized.cv_problem import CVProblem
@@ -64,26 +65,30 @@ class Ridge(Penalized):
         if isinstance(self.cv, str):
             check_choice("cv", self.cv, ("loo", "gcv"))
         if self.df is not None and not self.family_object.is_least_squares:
-            raise ShrinkwoodError(f"df needs the gaussian family, not {self.family!r}. Use lam.")
+            raise ShrinkwoodError(
+                "df needs the gaussian family, not {family!r}. Use lam.", family=self.family
+            )
 
     def _folds_wanted(self, sample: Sample) -> CV | None:
         if not self._is_tuned or not (self.cv is None or isinstance(self.cv, str)):
             return super()._folds_wanted(sample)
         design = sample.design
         if not self.family_object.is_least_squares:
-            obstacle = f"the {self.family} family"
+            obstacle = _("the {family} family", family=self.family)
         elif sample.groups is not None:
             obstacle = "groups"
         elif design.indicators or design.schema.texts:
-            obstacle = "imputation or text()"
+            obstacle = _("imputation or text()")
         elif not can_decompose(sample.matrix()):
-            obstacle = f"a sparse table of over {MOST_DECOMPOSED:,} rows and columns"
+            obstacle = _("a sparse table of over {most:,} rows and columns", most=MOST_DECOMPOSED)
         elif self.n_rows_ < 2:
             raise ShrinkwoodError("Cross-validation needs more than one row (1 sample).")
         else:
             return None
         if self.cv is not None:
-            raise ShrinkwoodError(f"cv={self.cv!r} does not work with {obstacle}. Use cv=10.")
+            raise ShrinkwoodError(
+                "cv={cv!r} does not work with {obstacle}. Use cv=10.", cv=self.cv, obstacle=obstacle
+            )
         return 10
 
     def _validator(self, problem: CVProblem) -> Callable[[np.ndarray], CVPath]:
@@ -119,8 +124,11 @@ class Ridge(Penalized):
         least, most = spectrum.n_free, spectrum.n_free + np.count_nonzero(spectrum.values)
         if not least < self.df <= most:
             raise ShrinkwoodError(
-                f"df={self.df:g} must be above {least}, the number of unpenalised columns, and at"
-                f" most {most}, the rank of all the columns."
+                "df={df:g} must be above {least}, the number of unpenalised columns, and at most"
+                " {most}, the rank of all the columns.",
+                df=self.df,
+                least=least,
+                most=most,
             )
         if self.df == most:
             return 0.0
@@ -135,8 +143,9 @@ class Ridge(Penalized):
     def _needed_spectrum(self, problem: CVProblem) -> Spectrum:
         if (spectrum := problem.spectrum()) is None:
             raise ShrinkwoodError(
-                f"df is not computed for a sparse table of over {MOST_DECOMPOSED:,} rows and"
-                " columns. Use lam."
+                "df is not computed for a sparse table of over {most_decomposed:,} rows and"
+                " columns. Use lam.",
+                most_decomposed=MOST_DECOMPOSED,
             )
         return spectrum
 
@@ -177,8 +186,10 @@ class Ridge(Penalized):
         self.check_fitted()
         if self.singular_values_ is None:
             raise ShrinkwoodError(
-                f"{wanted} needs the gaussian family, and if the table is sparse, at most"
-                f" {MOST_DECOMPOSED:,} rows or columns."
+                "{wanted} needs the gaussian family, and if the table is sparse, at most"
+                " {most_decomposed:,} rows or columns.",
+                wanted=wanted,
+                most_decomposed=MOST_DECOMPOSED,
             )
         return self.singular_values_
 

@@ -34,8 +34,10 @@ def penalty_factors(penalty_factor: Any, keep: Any, design: Design, whole: Desig
         values = np.ravel(np.array(penalty_factor, dtype=object))
         if len(values) != len(whole.names):
             raise ShrinkwoodError(
-                f"penalty_factor has {len(values):,} values for {len(whole.names):,} columns. Give"
-                " one per column, or a dictionary by name."
+                "penalty_factor has {count:,} values for {n_columns:,} columns. Give one per"
+                " column, or a dictionary by name.",
+                count=len(values),
+                n_columns=len(whole.names),
             )
         by_name = dict(zip(whole.names, map(_checked, values), strict=True))
         factors, named = np.array([by_name.get(name, 1.0) for name in design.names]), []
@@ -49,7 +51,9 @@ def penalty_factors(penalty_factor: Any, keep: Any, design: Design, whole: Desig
 
 def _checked(factor: Any) -> float:
     if not (isinstance(factor, Real) and float(factor) >= 0):
-        raise ShrinkwoodError(f"penalty_factor holds {factor!r}. Use numbers of at least 0.")
+        raise ShrinkwoodError(
+            "penalty_factor holds {factor!r}. Use numbers of at least 0.", factor=factor
+        )
     return float(factor)
 
 
@@ -58,7 +62,10 @@ def _columns(setting: str, name: Any, design: Design, whole: Design) -> np.ndarr
     if isinstance(name, Integral) and not isinstance(name, bool):
         if not 0 <= int(name) < len(whole.names):
             raise ShrinkwoodError(
-                f"{setting} holds the position {name}, outside 0 to {len(whole.names) - 1}."
+                "{setting} holds the position {position}, outside 0 to {last}.",
+                setting=setting,
+                position=name,
+                last=len(whole.names) - 1,
             )
         name = whole.names[int(name)]
     if name not in whole.names:
@@ -67,7 +74,12 @@ def _columns(setting: str, name: Any, design: Design, whole: Design) -> np.ndarr
         return np.flatnonzero(design.term_of == design.term_names.index(name))
     if name not in whole.names:
         hint = suggestion(str(name), whole.term_names)
-        raise ShrinkwoodError(f"{setting} names {name!r}, which is not in the model. {hint}")
+        raise ShrinkwoodError(
+            "{setting} names {name!r}, which is not in the model. {hint}",
+            setting=setting,
+            name=name,
+            hint=hint,
+        )
     return np.flatnonzero([name == column for column in design.names])
 
 
