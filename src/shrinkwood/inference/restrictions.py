@@ -10,6 +10,7 @@ from scipy import linalg
 
 from shrinkwood.design.wording import spelling
 from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.language import _
 
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _WORD = re.compile(r"(?:[^\s+\-*/=,;()\[]|\[[^\]]*\]|(?<=\w)\([^)]*\))+|.")
@@ -52,7 +53,7 @@ class _Reader:
         self.met: list[str] = []
 
     def error(self, cause: str) -> ShrinkwoodError:
-        return ShrinkwoodError(f"Cannot test {self.text[:200]!r}: {cause}")
+        return ShrinkwoodError("Cannot test {text!r}: {cause}", text=self.text[:200], cause=cause)
 
     def rows(self) -> list[np.ndarray]:
         try:
@@ -61,11 +62,11 @@ class _Reader:
             with np.errstate(all="ignore"):
                 rows = [row for equation in equations for row in self._rows_of(equation)]
         except (SyntaxError, RecursionError, MemoryError):
-            raise self.error("write a linear equation, such as 'a + 2*b = 1'.") from None
+            raise self.error(_("write a linear equation, such as 'a + 2*b = 1'.")) from None
         if not np.isfinite(rows).all():
-            raise self.error("it divides by zero, or a number is too large.")
+            raise self.error(_("it divides by zero, or a number is too large."))
         if not rows or not all(row[:-1].any() for row in rows):
-            raise self.error("it restricts no coefficient that has an estimate.")
+            raise self.error(_("it restricts no coefficient that has an estimate."))
         return rows
 
     def _masked(self) -> str:
@@ -85,10 +86,16 @@ class _Reader:
                 pieces.append(_IN_PYTHON.get(sign.group(), sign.group()))
                 start = sign.end()
             elif self.text[start] in "<>!^":
-                raise self.error("only linear equalities are tested, such as 'a + 2*b = 1'.")
+                raise self.error(_("only linear equalities are tested, such as 'a + 2*b = 1'."))
             else:
                 word = _WORD.findall(self.text, start)[0]
-                raise self.error(f"there is no term {word!r}. {suggestion(word, self.names)}")
+                raise self.error(
+                    _(
+                        "there is no term {word!r}. {hint}",
+                        word=word,
+                        hint=suggestion(word, self.names),
+                    )
+                )
         return "".join(pieces).strip()
 
     def _name_at(self, start: int) -> tuple[str, int] | None:
@@ -125,11 +132,16 @@ class _Reader:
                 name, (place, *others) = self.met[int(key[1:])], self._places(key)
                 if others:
                     raise self.error(
-                        f"{name!r} has several coefficients. Test it alone, or name one as"
-                        " coef_table() does."
+                        _(
+                            "{name!r} has several coefficients. Test it alone, or name one as"
+                            " coef_table() does.",
+                            name=name,
+                        )
                     )
                 if not self.is_known[place]:
-                    raise self.error(f"{name!r} has no estimate, as other terms determine it.")
+                    raise self.error(
+                        _("{name!r} has no estimate, as other terms determine it.", name=name)
+                    )
                 return self._unit(place)
             case ast.UnaryOp(op=sign, operand=operand):
                 return self._form(operand) * (-1 if isinstance(sign, ast.USub) else 1)
@@ -144,5 +156,5 @@ class _Reader:
                         return a * b[-1] if a[:-1].any() else a[-1] * b
                     case ast.Div() if not b[:-1].any():
                         return a / b[-1]
-                raise self.error("it is not linear. An interaction is written a:b.")
+                raise self.error(_("it is not linear. An interaction is written a:b."))
         raise SyntaxError

@@ -56,7 +56,8 @@ class _Column:
         if not (isinstance(model, Model) and model.has_inference):
             raise ShrinkwoodError(
                 "regression_table takes fitted models with standard errors, such as OLS, GLM or"
-                f" Cox, and not a {type(model).__name__}."
+                " Cox, and not a {name}.",
+                name=type(model).__name__,
             )
         self.name = name
         self.model: Any = model
@@ -224,7 +225,9 @@ def _kept(rows: list[_Row], keep: str | Sequence[str] | None, wording: Wording) 
         found = chosen(known, wanted) or [c for c in known if wording.of_coefficient(c) == wanted]
         if not found:
             terms = suggestion(str(wanted), (own.term for own in known))
-            raise ShrinkwoodError(f"keep names {wanted!r}, which no model has. {terms}")
+            raise ShrinkwoodError(
+                "keep names {wanted!r}, which no model has. {hint}", wanted=wanted, hint=terms
+            )
         for own in found:
             places.setdefault(own.meaning, len(places))
     equations = list(dict.fromkeys(row.equation for row in rows))

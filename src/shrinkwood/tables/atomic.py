@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 
 @contextmanager
@@ -33,8 +34,10 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     except OSError as error:
         cause = error.strerror or str(error)
         if not given.parent.is_dir():
-            cause = f"the folder {str(given.parent)!r} does not exist"
-        raise ShrinkwoodError(f"Cannot write {str(path)!r}: {cause}.") from error
+            cause = _("the folder {folder!r} does not exist", folder=str(given.parent))
+        raise ShrinkwoodError(
+            "Cannot write {path!r}: {cause}.", path=str(path), cause=cause
+        ) from error
 
 
 @contextmanager

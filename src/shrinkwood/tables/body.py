@@ -56,8 +56,12 @@ def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> 
         if label in grid.cells.index:
             absent = next(name for name in header.names[count:] if name)
             raise ShrinkwoodError(
-                f"line {label} has {count} of {len(header.names)} cells and ends before column "
-                f"{absent!r}. Add a separator for each empty cell, so that none is misplaced."
+                "line {line} has {count} of {width} cells and ends before column {absent!r}."
+                " Add a separator for each empty cell, so that none is misplaced.",
+                line=label,
+                count=count,
+                width=len(header.names),
+                absent=absent,
             )
     return int(blank.sum())
 

@@ -48,7 +48,9 @@ class Typist:
         for name in wanted:
             if name not in cells.columns:
                 hint = suggestion(str(name), cells.columns)
-                raise ShrinkwoodError(f"the table has no column {name!r}. {hint}")
+                raise ShrinkwoodError(
+                    "the table has no column {name!r}. {hint}", name=name, hint=hint
+                )
         self.missing_marks |= grid.missing_marks
         if grid.decimal:
             self.conventions.witness("", grid.decimal, grid.decimal)

@@ -65,9 +65,12 @@ def _dates(numbers: pd.Series, shown_as: str) -> pd.Series:
     if (outside := (seconds < first) | (seconds >= last)).any():
         value, name = text.as_text(float(numbers[outside].iloc[0])), str(numbers.name)
         raise ShrinkwoodError(
-            f"column {name!r}: {value} is not a date of the years 1 to 9999. "
-            f"Declare it missing with {missing_option(value)}, "
-            f"or keep the stored numbers with {type_option(name, 'number')}."
+            "column {name!r}: {value} is not a date of the years 1 to 9999. Declare it missing"
+            " with {missing_option}, or keep the stored numbers with {type_option}.",
+            name=name,
+            value=value,
+            missing_option=missing_option(value),
+            type_option=type_option(name, "number"),
         )
     moments = origin + np.rint(seconds * 1000).astype("timedelta64[ms]")
     return pd.Series(moments.astype("datetime64[us]"), numbers.index).mask(numbers.isna())

@@ -63,8 +63,9 @@ class Delimited:
         for cells in csv.reader(remembered(), delimiter=self.separator, skipinitialspace=True):
             if len(record) > 1 and not well_quoted.fullmatch("".join(record)):
                 raise ShrinkwoodError(
-                    f"line {number} opens a quote that is not closed, so the next lines would be "
-                    'lost in one cell. Close the quote, or write it twice ("") inside quotes.'
+                    "line {number} opens a quote that is not closed, so the next lines would be"
+                    ' lost in one cell. Close the quote, or write it twice ("") inside quotes.',
+                    number=number,
                 )
             yield number, cells
             number += len(record)
@@ -91,8 +92,11 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
     except UnicodeError as error:
         other = "cp850" if codecs.lookup(encoding).name == "cp1252" else "cp1252"
         raise ShrinkwoodError(
-            f"the text is not all in {encoding} ({getattr(error, 'reason', error)}). Save it as "
-            f"UTF-8, or name its encoding, as in {option('encoding', other)}."
+            "the text is not all in {encoding} ({reason}). Save it as UTF-8, or name its"
+            " encoding, as in {option}.",
+            encoding=encoding,
+            reason=getattr(error, "reason", error),
+            option=option("encoding", other),
         ) from None
 
 
@@ -115,8 +119,9 @@ def _encoding(path: Path, reading: Reading) -> str:
     found = chardet.detect(sample, include_encodings=_UNICODE + pages, max_bytes=len(sample))
     if found["encoding"] is None:
         raise ShrinkwoodError(
-            "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS). "
-            f"If it is text, name its encoding, as in {option('encoding', 'utf-8')}."
+            "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS)."
+            " If it is text, name its encoding, as in {option}.",
+            option=option("encoding", "utf-8"),
         )
     name = codecs.lookup(found["encoding"]).name
     if name in _CODE_PAGES:
@@ -172,8 +177,12 @@ def _is_parted_by_spaces(lines: list[str]) -> bool:
     if all(is_value(line) for line in lines[1:]):
         if width == len(names) == n_values:
             raise ShrinkwoodError(
-                f"{lines[1].strip()!r} may be one number or {width}. Give the separator: "
-                f"{option('separator', ';')} for one column, {option('separator', ' ')} for more."
+                "{line!r} may be one number or {width}. Give the separator: {for_one} for one"
+                " column, {for_more} for more.",
+                line=lines[1].strip(),
+                width=width,
+                for_one=option("separator", ";"),
+                for_more=option("separator", " "),
             )
         return False
     if len(names) == width:

@@ -58,8 +58,10 @@ def _gathered(parts: Iterable[ResultTable]) -> tuple[ResultTable, list[tuple[Any
     for part in map(ResultTable.laid_out, parts):
         if len(rows) + len(part.body) > _MOST_ROWS or not 0 < len(part.headers) <= _MOST_COLUMNS:
             raise ShrinkwoodError(
-                f"A Word table takes 1 to {_MOST_COLUMNS} columns and at most {_MOST_ROWS:,} rows."
-                " Write a .xlsx or .csv file instead."
+                "A Word table takes 1 to {most_columns} columns and at most {most_rows:,} rows."
+                " Write a .xlsx or .csv file instead.",
+                most_columns=_MOST_COLUMNS,
+                most_rows=_MOST_ROWS,
             )
         tables.append(part)
         rows += part.rows

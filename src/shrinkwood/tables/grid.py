@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, deferred
 
 # A row's number in its file and its cells. A workbook's numbers are floats; all else is text.
 Row = tuple[int, list]
@@ -41,7 +42,7 @@ class Grid:
     """
 
     cells: pd.DataFrame
-    unit: str = "row"
+    unit: str = deferred("row")
     line_of: Callable[[int], int] = int
     short: dict[int, int] = field(default_factory=dict)
     decimal: str = ""
@@ -52,4 +53,10 @@ class Grid:
         return self.line_of(self.cells.index[position])
 
     def refusal(self, position: int, column: object, cause: str) -> ShrinkwoodError:
-        return ShrinkwoodError(f"{self.unit} {self.line(position)}, column {column!r}: {cause}")
+        return ShrinkwoodError(
+            "{unit} {line}, column {column!r}: {cause}",
+            unit=_(self.unit),
+            line=self.line(position),
+            column=column,
+            cause=cause,
+        )

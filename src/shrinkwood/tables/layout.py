@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.tables import text
 from shrinkwood.tables.dates import parse_date
 from shrinkwood.tables.grid import Grid, Row
@@ -53,21 +54,29 @@ def find_header(head: list[Row], options: Options, unit: str, reading: Reading) 
     if not rows:
         raise ShrinkwoodError("the table is empty.")
     if stated == 0:
-        return Header([f"x{j + 1}" for j in range(max(len(cells) for _, cells in rows))], 0)
+        return Header([f"x{j + 1}" for j in range(max(len(cells) for _number, cells in rows))], 0)
     if stated is None:
         position = _header_position(rows)
     else:
         position = next((i for i, row in enumerate(rows) if row[0] == stated), -1)
         if position < 0:
-            raise ShrinkwoodError(f"header_row={stated}, but that {unit} is empty or too far down.")
+            raise ShrinkwoodError(
+                "header_row={stated}, but that {unit} is empty or too far down.",
+                stated=stated,
+                unit=_(unit),
+            )
 
     number, cells = rows[position]
-    below = [cells for _, cells in rows[position + 1 :]]
+    below = [cells for _number, cells in rows[position + 1 :]]
     if stated is None and below and (_is_data(cells, below[0]) or _recurs(cells, below)):
         raise ShrinkwoodError(
-            f"{unit} {number} holds values where the column names should be. Add a header, or use "
-            f"{option('header_row', 0)} to call the columns x1, x2 and so on, or "
-            f"{option('header_row', number)} if these are the names."
+            "{unit} {number} holds values where the column names should be. Add a header, or use"
+            " {no_header} to call the columns x1, x2 and so on, or {as_header} if these are the"
+            " names.",
+            unit=_(unit),
+            number=number,
+            no_header=option("header_row", 0),
+            as_header=option("header_row", number),
         )
     names = [" ".join(text.as_text(cell).splitlines()) for cell in cells]
     # R's write.table gives its row names no cell in the header. Among commas, a cell too many
@@ -181,7 +190,7 @@ def _header_position(rows: list[Row]) -> int:
     comments = sum(1 for _ in takewhile(lambda row: str(row[1][0]).startswith("# "), rows[:-1]))
     if comments and not any(map(is_value, rows[comments][1])):
         return comments + _header_position(rows[comments:])
-    filled = [_filled(cells) for _, cells in rows[: 2 * _MOST_ROWS_ABOVE]]
+    filled = [_filled(cells) for _number, cells in rows[: 2 * _MOST_ROWS_ABOVE]]
     widest = max(filled, key=len)
     # R and pandas leave the first name empty, above the names of the rows.
     widths = [len(used) + (used[0] == widest[0] + 1) for used in filled]
@@ -217,9 +226,9 @@ def _header_position(rows: list[Row]) -> int:
 
 def _has_row_names(names: list[str], rows: list[Row]) -> bool:
     return (
-        {len(cells) for _, cells in rows} == {len(names) + 1}
-        and all(cells[-1].strip() for _, cells in rows)
-        and len({cells[0] for _, cells in rows}) == len(rows) > 1
+        {len(cells) for _number, cells in rows} == {len(names) + 1}
+        and all(cells[-1].strip() for _number, cells in rows)
+        and len({cells[0] for _number, cells in rows}) == len(rows) > 1
     )
 
 
@@ -258,9 +267,14 @@ def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
         if len(cells) > width:
             if extra := _filled(cells[width:]):
                 raise ShrinkwoodError(
-                    f"{unit} {number} has an extra cell, {cells[width + extra[0]]!r}, in column "
-                    f"{width + extra[0] + 1}: the header has {width} columns. Remove it, or put "
-                    "quotes around a value that contains the separator."
+                    "{unit} {number} has an extra cell, {cell!r}, in column {column}: the header"
+                    " has {count} columns. Remove it, or put quotes around a value that"
+                    " contains the separator.",
+                    unit=_(unit),
+                    number=number,
+                    cell=cells[width + extra[0]],
+                    column=width + extra[0] + 1,
+                    count=width,
                 )
             del cells[width:]
         elif len(cells) < width:
@@ -269,8 +283,8 @@ def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
             cells.extend([""] * (width - len(cells)))
     block = np.empty((len(rows), width), dtype=object, order="F")
     if rows:
-        block[:] = [cells for _, cells in rows]
-    index = np.array([number for number, _ in rows], dtype=np.int64)
+        block[:] = [cells for _number, cells in rows]
+    index = np.array([number for number, _cells in rows], dtype=np.int64)
     return Grid(pd.DataFrame(block, index, dtype=object, copy=False), unit, short=short)
 
 
@@ -294,8 +308,10 @@ def name_columns(grid: Grid, header: Header, reading: Reading) -> None:
             raise grid.refusal(
                 position,
                 j + 1,
-                f"the extra cell {text.as_text(column.iloc[position])!r} is under no name. "
-                "Remove it, or name its column.",
+                _(
+                    "the extra cell {cell!r} is under no name. Remove it, or name its column.",
+                    cell=text.as_text(column.iloc[position]),
+                ),
             )
         names[j] = f"column_{j + 1}"
         while names[j] in header.names:

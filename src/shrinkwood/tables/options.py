@@ -40,20 +40,27 @@ class Options:
             or len(self.separator) != 1
             or self.separator in '"\r\n'
         ):
-            raise ShrinkwoodError(f"separator={self.separator!r} must be one character, like ';'.")
+            raise ShrinkwoodError(
+                "separator={separator!r} must be one character, like ';'.", separator=self.separator
+            )
         if self.encoding is not None:
             try:
                 "a".encode(codecs.lookup(self.encoding).name)
             except (LookupError, TypeError):
                 raise ShrinkwoodError(
-                    f"encoding={self.encoding!r} is not known. Try 'utf-8' or 'cp1252'."
+                    "encoding={encoding!r} is not known. Try 'utf-8' or 'cp1252'.",
+                    encoding=self.encoding,
                 ) from None
 
     def refuse(self, what: str, *names: str) -> None:
         """Refuse the settings in `names` that were given, since `what` has no use for them."""
         for name in names:
             if (value := getattr(self, name)) is not None:
-                raise ShrinkwoodError(f"{option(name, value)} does not apply to {what}. Remove it.")
+                raise ShrinkwoodError(
+                    "{option} does not apply to {what}. Remove it.",
+                    option=option(name, value),
+                    what=what,
+                )
 
 
 def option(name: str, value: object) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, deferred
 from shrinkwood.tables import text
 from shrinkwood.tables.dates import bare_clock_unit, parse_date, parse_hours
 from shrinkwood.tables.grid import Grid, in_arrow
@@ -27,7 +28,12 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
     "hours": parse_hours,
     "boolean": lambda cell: text.BOOLEANS.get(str(cell).casefold()),
 }
-_NOUNS = {"number": "a number", "date": "a date", "hours": "a time", "boolean": "true or false"}
+_NOUNS = {
+    "number": deferred("a number"),
+    "date": deferred("a date"),
+    "hours": deferred("a time"),
+    "boolean": deferred("true or false"),
+}
 _FEW_LABELS = 12
 _LEADING_ZERO = re.compile(r"0[0-9]+")
 _OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)")
@@ -130,20 +136,35 @@ class ParsedColumn:
             cell = text.as_text(self.cells[self.unread[0]])
             raise self._refusal(
                 self.unread[0],
-                f"is not {_NOUNS[self.kind]}. Correct it, declare it missing with "
-                f"{missing_option(cell[:60])}, or read the column as text with {as_text}.",
+                _(
+                    "is not {kind}. Correct it, declare it missing with {as_missing}, or read the"
+                    " column as text with {as_text}.",
+                    kind=_(_NOUNS[self.kind]),
+                    as_missing=missing_option(cell[:60]),
+                    as_text=as_text,
+                ),
             )
         if len(units := list(self._units().values())) > 1:
             raise self._refusal(
                 units[1],
-                f"is not in the unit of {text.as_text(self.cells[units[0]])!r}. Use one unit, "
-                f"or read the column as text with {as_text}.",
+                _(
+                    "is not in the unit of {cell!r}. Use one unit, or read the column as text"
+                    " with {as_text}.",
+                    cell=text.as_text(self.cells[units[0]]),
+                    as_text=as_text,
+                ),
             )
         if self.kind in ("number", "date"):
             for i, value in self.parsed.items():
                 if not self.typist.conventions.learn(self.name, value):
-                    what = "decimal mark" if self.kind == "number" else "order of day and month"
-                    raise self._refusal(i, f"has another {what} than the cells above. Correct it.")
+                    raise self._refusal(
+                        i,
+                        _("has another decimal mark than the cells above. Correct it.")
+                        if self.kind == "number"
+                        else _(
+                            "has another order of day and month than the cells above. Correct it."
+                        ),
+                    )
         return self
 
     def finish(self) -> Any:
@@ -172,8 +193,12 @@ class ParsedColumn:
         if not self._holds_ticks():
             raise self._refusal(
                 i,
-                "may be a list, since the file's decimal mark is the point. Say which with "
-                f"{type_option(self.name, 'text')} or {type_option(self.name, 'number')}.",
+                _(
+                    "may be a list, since the file's decimal mark is the point. Say which with"
+                    " {first} or {second}.",
+                    first=type_option(self.name, "text"),
+                    second=type_option(self.name, "number"),
+                ),
             )
         self.typist.conventions.forget(self.name)
         self._note("mixed", values=[self.cells[i]])
@@ -184,8 +209,11 @@ class ParsedColumn:
         if unit is None:
             raise self._refusal(
                 next(i for i, clock in self.parsed.items() if clock.is_bare),
-                "may start with hours or with minutes. Say which with "
-                f"{type_option(self.name, 'hours')} or {type_option(self.name, 'minutes')}.",
+                _(
+                    "may start with hours or with minutes. Say which with {first} or {second}.",
+                    first=type_option(self.name, "hours"),
+                    second=type_option(self.name, "minutes"),
+                ),
             )
         self._note(str(unit))
         scale = 60 if unit == "minutes" else 1
@@ -215,8 +243,14 @@ class ParsedColumn:
         if mark is None:
             raise self._refusal(
                 i,
-                f"may be {number.values[',']:g} or {number.values['.']:g}. Give the decimal mark: "
-                f"{option('decimal', ',')} for the first, {option('decimal', '.')} for the second.",
+                _(
+                    "may be {one:g} or {other:g}. Give the decimal mark: {first} for the first,"
+                    " {second} for the second.",
+                    one=number.values[","],
+                    other=number.values["."],
+                    first=option("decimal", ","),
+                    second=option("decimal", "."),
+                ),
             )
         if mark != number.marks:
             self._note("thousands", values=[number.marks])
@@ -228,9 +262,13 @@ class ParsedColumn:
         for i, date in self.parsed.items():
             values[i] = date.values[orders[0]]
             if any(date.values[order] != values[i] for order in orders):
-                settings = " or ".join(option("date_order", order) for order in orders)
+                settings = _(" or ").join(option("date_order", order) for order in orders)
                 raise self._refusal(
-                    i, f"can be read as more than one date. Say how with {settings}."
+                    i,
+                    _(
+                        "can be read as more than one date. Say how with {settings}.",
+                        settings=settings,
+                    ),
                 )
             remarks |= {date.remark, orders[0] if len(set(date.values.values())) > 1 else ""}
         for remark in sorted(filter(None, remarks)):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, deferred
 from shrinkwood.tables import bulk
 from shrinkwood.tables.body import trim
 from shrinkwood.tables.columns import Typist, Wanted, type_of
@@ -79,7 +80,7 @@ def read_with(source: Source | pd.DataFrame, options: Options) -> pd.DataFrame:
         return with_options(source, options)
     options = replace(options, types={tidy(str(n)): kind for n, kind in options.types.items()})
     if isinstance(source, io.TextIOBase):
-        options.refuse("text that is already decoded", "encoding")
+        options.refuse(_("text that is already decoded"), "encoding")
     with plain_file(source) as (path, reading):
         (grid,) = _grids(path, options, reading, options.types, None)
         table = Typist(options, reading).table(grid, options.types)
@@ -149,16 +150,16 @@ def _as_wanted(names: pd.Index, wanted: Mapping[str, Wanted]) -> dict[str, str]:
 
 def _refuse_unused(kind: str, options: Options, wanted: Mapping[str, Wanted]) -> None:
     if kind == "text":
-        options.refuse("a text file", "sheet")
+        options.refuse(_("a text file"), "sheet")
     elif kind not in ("frame", *FORMATS):
-        options.refuse("a workbook", "encoding", "separator")
+        options.refuse(_("a workbook"), "encoding", "separator")
     else:
         unused = ["sheet", "separator", "header_row"]
         unused += ["encoding"] * (kind not in ("stata", "spss"))
         # These two serve only where a column of text is to be converted.
         unused += ["decimal"] * ("number" not in wanted.values())
         unused += ["date_order"] * ("date" not in wanted.values())
-        options.refuse("a table whose columns have their types", *unused)
+        options.refuse(_("a table whose columns have their types"), *unused)
 
 
 def _grids(
@@ -184,7 +185,9 @@ def _laid_out(
 ) -> Iterator[Grid]:
     file = open_delimited(path, options, reading) if kind == "text" else None
     rows, unit = (
-        (file.rows(), "line") if file else (sheet_rows(path, options.sheet, reading), "row")
+        (file.rows(), deferred("line"))
+        if file
+        else (sheet_rows(path, options.sheet, reading), deferred("row"))
     )
     head = _head(rows, options.header_row or 0)
     if file and file.separator == "," and not options.separator and is_cut_at_decimal_commas(head):

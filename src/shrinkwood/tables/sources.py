@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import IO, Any
 
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _
 from shrinkwood.tables.reading import Reading
 
 Source = str | os.PathLike[str] | IO[Any]
@@ -44,8 +45,8 @@ _DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzi
 
 def name_of(source: Source) -> str:
     if isinstance(source, str | os.PathLike):
-        return "standard input" if source == "-" else os.fspath(source)
-    return str(getattr(source, "name", "the stream"))
+        return _("standard input") if source == "-" else os.fspath(source)
+    return str(getattr(source, "name", _("the stream")))
 
 
 @contextmanager
@@ -67,16 +68,24 @@ def plain_file(source: Source) -> Iterator[tuple[Path, Reading]]:
             reading["format"] = kind
             yield path, reading
     except ShrinkwoodError as error:
-        raise ShrinkwoodError(f"{name_of(source)}: {error}") from None
+        raise ShrinkwoodError("{name}: {value}", name=name_of(source), value=error) from None
     except _DAMAGE as error:
-        raise ShrinkwoodError(f"{name_of(source)}: {damaged(error)}") from error
+        raise ShrinkwoodError(
+            "{name}: {value}", name=name_of(source), value=damaged(error)
+        ) from error
     except OSError as error:
-        cause = "there is no such file" if isinstance(error, FileNotFoundError) else error.strerror
-        raise ShrinkwoodError(f"{name_of(source)}: {cause or error}.") from error
+        cause = (
+            _("there is no such file") if isinstance(error, FileNotFoundError) else error.strerror
+        )
+        raise ShrinkwoodError(
+            "{name}: {value}", name=name_of(source), value=f"{cause or error}."
+        ) from error
 
 
 def damaged(error: BaseException) -> ShrinkwoodError:
-    return ShrinkwoodError(f"the file is damaged or incomplete ({error}). Save or copy it again.")
+    return ShrinkwoodError(
+        "the file is damaged or incomplete ({error}). Save or copy it again.", error=error
+    )
 
 
 def extra(module: str, name: str) -> ModuleType:
@@ -86,7 +95,9 @@ def extra(module: str, name: str) -> ModuleType:
     except ImportError:
         package = module.partition(".")[0]
         raise ShrinkwoodError(
-            f"this format needs {package}. Install it with: pip install 'shrinkwood[{name}]'"
+            "this format needs {package}. Install it with: pip install 'shrinkwood[{name}]'",
+            package=package,
+            name=name,
         ) from None
 
 
@@ -99,7 +110,9 @@ def _on_disk(source: Source, copy: Path) -> Path:
             return _copied(pipe, copy)
     stream: Any = sys.stdin.buffer if source == "-" else source
     if not hasattr(stream, "read"):
-        raise ShrinkwoodError(f"expected a path or an open file, not a {type(source).__name__}.")
+        raise ShrinkwoodError(
+            "expected a path or an open file, not a {name}.", name=type(source).__name__
+        )
     if isinstance(stream, io.TextIOBase):
         stream = io.BytesIO(stream.read().encode())
     return _copied(stream, copy)
@@ -134,10 +147,14 @@ def _unpacked(path: Path, kind: str, folder: Path, reading: Reading) -> Path:
             reading.note("other_files", values=about)
             names = [name for name in names if name not in about]
         if len(names) != 1:
-            raise ShrinkwoodError(f"the archive must hold one table, but holds {listed(names)}.")
+            raise ShrinkwoodError(
+                "the archive must hold one table, but holds {names}.", names=listed(names)
+            )
         try:
             member = archive.open(names[0])
         except RuntimeError as error:
-            raise ShrinkwoodError(f"the archive cannot be opened ({error}). Unpack it.") from None
+            raise ShrinkwoodError(
+                "the archive cannot be opened ({error}). Unpack it.", error=error
+            ) from None
         with member:
             return _copied(member, folder / f"unpacked{Path(names[0]).suffix}")

@@ -77,9 +77,13 @@ def _name(book: CalamineWorkbook, sheet: str | int) -> str:
         if isinstance(sheet, str) and spelling_key(name) == spelling_key(sheet):
             return name
     if not str(sheet).isdecimal():
-        raise ShrinkwoodError(f"there is no sheet {sheet!r}. {suggestion(str(sheet), names)}")
+        raise ShrinkwoodError(
+            "there is no sheet {sheet!r}. {hint}", sheet=sheet, hint=suggestion(str(sheet), names)
+        )
     if not 1 <= int(sheet) <= len(names):
-        raise ShrinkwoodError(f"there is no sheet {sheet}. Counting from 1: {listed(names)}.")
+        raise ShrinkwoodError(
+            "there is no sheet {sheet}. Counting from 1: {names}.", sheet=sheet, names=listed(names)
+        )
     return names[int(sheet) - 1]
 
 

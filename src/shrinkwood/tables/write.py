@@ -60,8 +60,9 @@ def write_table(
         table = ResultTable.from_frame(table, with_index=not is_numbered)
     if not isinstance(table, ResultTable):
         raise ShrinkwoodError(
-            f"write_table needs a pandas table, not a {type(table).__name__}. "
-            "Pass a result such as model.coef_table() or comparison.table."
+            "write_table needs a pandas table, not a {name}. Pass a result such as"
+            " model.coef_table() or comparison.table.",
+            name=type(table).__name__,
         )
     check_choice("decimal", decimal, (".", ","))
     check_integer("digits", digits)
@@ -75,8 +76,9 @@ def format_of(path: str | os.PathLike[str]) -> str:
         suffixes.pop()
     if not suffixes or suffixes[-1] not in _FORMATS:
         raise ShrinkwoodError(
-            f"Cannot tell a format from the name {os.fspath(path)!r}. "
-            "End it with .csv, .tsv, .xlsx, .md, .tex, .docx or .html."
+            "Cannot tell a format from the name {path!r}. End it with .csv, .tsv, .xlsx, .md,"
+            " .tex, .docx or .html.",
+            path=os.fspath(path),
         )
     return _FORMATS[suffixes[-1]]
 

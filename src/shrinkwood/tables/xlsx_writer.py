@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.results.table import ResultTable, plain_text
 
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -57,13 +58,13 @@ def _fill(book: Any, parts: Iterable[ResultTable]) -> None:
         elif isinstance(value, pd.Timestamp) and value.year > 1900:
             sheet.write_datetime(row, column, value, day if value == value.floor("D") else moment)
         elif text := plain_text(value):
-            _check_fits(len(text), _SHEET_CHARACTERS, "characters in a cell")
+            _check_fits(len(text), _SHEET_CHARACTERS, _("characters in a cell"))
             sheet.write_string(row, column, text, style)
 
     row, notes = 0, []
     for part in map(ResultTable.laid_out, parts):
-        _check_fits(max(row - 1, 0) + len(part.body), _SHEET_ROWS - 1, "rows")
-        _check_fits(len(part.headers), _SHEET_COLUMNS, "columns")
+        _check_fits(max(row - 1, 0) + len(part.body), _SHEET_ROWS - 1, _("rows"))
+        _check_fits(len(part.headers), _SHEET_COLUMNS, _("columns"))
         if row == 0:
             titles = [t for text, span in part.groups for t in [text, *[""] * (span - 1)]]
             for j, text in enumerate(titles, part.n_names):
@@ -94,4 +95,8 @@ def _fits_a_number_cell(value: Any) -> bool:
 
 def _check_fits(count: int, most: int, what: str) -> None:
     if count > most:
-        raise ShrinkwoodError(f"A sheet holds at most {most:,} {what}. Write a .csv file instead.")
+        raise ShrinkwoodError(
+            "A sheet holds at most {most:,} {what}. Write a .csv file instead.",
+            most=most,
+            what=what,
+        )
