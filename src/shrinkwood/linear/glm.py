@@ -16,6 +16,7 @@ from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import counts_trials, trials_of, weights_are_trials
 from shrinkwood.families.links import LOG, PROBIT
 from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.language import _
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
@@ -94,19 +95,22 @@ class GLM(OrderedClasses):
 
     def _check_task(self) -> None:
         if self.family_object.is_least_squares:
-            raise ShrinkwoodError(f"For family={self.family!r}, use OLS.")
+            raise ShrinkwoodError("For family={family!r}, use OLS.", family=self.family)
         if self.family_object.task == "survival":
-            raise ShrinkwoodError(f"For family={self.family!r}, use Cox.")
+            raise ShrinkwoodError("For family={family!r}, use Cox.", family=self.family)
 
     def _check_rows(self, head: Sample) -> None:
         if head.design.has_offset and not self.family_object.takes_offset:
             raise ShrinkwoodError(
-                f"A {self.family} model cannot use an offset. Leave offset() out."
+                "A {family} model cannot use an offset. Leave offset() out.", family=self.family
             )
         if head.n_classes > MAX_CLASSES:
             raise ShrinkwoodError(
-                f"{head.design.response_name} has {head.n_classes:,} classes; the limit is"
-                f" {MAX_CLASSES}. Merge rare classes or, if it is a number, use OLS."
+                "{response_name} has {n_classes:,} classes; the limit is {max_classes}. Merge"
+                " rare classes or, if it is a number, use OLS.",
+                response_name=head.design.response_name,
+                n_classes=head.n_classes,
+                max_classes=MAX_CLASSES,
             )
 
     def _solve(self, rows: RowBlocks) -> None:
@@ -195,8 +199,9 @@ class GLM(OrderedClasses):
     def fit_sample(self, sample: Sample) -> Self:
         if sample.design.formula.absorbed and not self.absorbs:
             raise ShrinkwoodError(
-                f"family={self.family!r} cannot absorb fixed effects. Use family='poisson' or OLS,"
-                " or write the factors before the bar: y ~ x + C(firm)."
+                "family={family!r} cannot absorb fixed effects. Use family='poisson' or OLS, or"
+                " write the factors before the bar: y ~ x + C(firm).",
+                family=self.family,
             )
         return super().fit_sample(sample)
 
@@ -278,10 +283,12 @@ class GLM(OrderedClasses):
         if exponentiate:
             family = self.family_object
             if family.ratio_name is None and family.link is not LOG:
-                odds = ", or family='logit' for odds ratios" * (family.link is PROBIT)
+                odds = _(", or family='logit' for odds ratios") * (family.link is PROBIT)
                 raise ShrinkwoodError(
-                    f"A {self.family} coefficient is not the log of a ratio. Use"
-                    f" marginal_effects(data){odds}."
+                    "A {family} coefficient is not the log of a ratio. Use"
+                    " marginal_effects(data){odds}.",
+                    family=self.family,
+                    odds=odds,
                 )
             bounds = ["estimate", "conf_low", "conf_high"]
             with np.errstate(over="ignore"):
@@ -304,8 +311,9 @@ class GLM(OrderedClasses):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self.family_object.per_class:
             raise ShrinkwoodError(
-                f"With family={self.family!r}, each row has several probabilities. For their"
-                " intervals, use bootstrap(model, data, new=rows)."
+                "With family={family!r}, each row has several probabilities. For their intervals,"
+                " use bootstrap(model, data, new=rows).",
+                family=self.family,
             )
         if kind == "prediction" and self.is_classifier():
             raise ShrinkwoodError(

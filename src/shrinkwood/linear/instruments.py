@@ -61,8 +61,9 @@ class TwoStages:
         cosines = np.linalg.svdvals(self._span.T @ qr.upper @ self.plain)
         if self.solution.basis.rank < self.plain.shape[1] or cosines.min() < _NO_ANGLE:
             raise ShrinkwoodError(
-                f"The instruments do not move {listed(self.names)} in as many separate ways as"
-                " there are terms, so the coefficients are not identified. Add an instrument."
+                "The instruments do not move {names} in as many separate ways as there are terms,"
+                " so the coefficients are not identified. Add an instrument.",
+                names=listed(self.names),
             )
         own = within.multiples(self.solution.basis)
         self.fitted = self.first @ (self._span.T @ qr.upper @ own)
@@ -73,14 +74,18 @@ class TwoStages:
         if not len(self.lines):
             names = np.array(design.names)[np.asarray(design.is_instrumented)].tolist()
             raise ShrinkwoodError(
-                f"The fixed effects or the other columns determine {listed(names)}, so nothing is"
-                " left to instrument. Leave out the instruments, or what determines it."
+                "The fixed effects or the other columns determine {names}, so nothing is left to"
+                " instrument. Leave out the instruments, or what determines it.",
+                names=listed(names),
             )
         if self.n_excluded < len(self.lines):
             raise ShrinkwoodError(
-                f"Each instrumented column needs an instrument, but there are {len(self.lines)}"
-                f" such columns ({listed(self.names)}) and {self.n_excluded} usable instruments. An"
-                " instrument does not count if the fixed effects or the other columns determine it."
+                "Each instrumented column needs an instrument, but there are {count} such columns"
+                " ({names}) and {n_excluded} usable instruments. An instrument does not count if"
+                " the fixed effects or the other columns determine it.",
+                count=len(self.lines),
+                names=listed(self.names),
+                n_excluded=self.n_excluded,
             )
 
     def diagnostics(self, errors: Errors) -> Diagnostics:

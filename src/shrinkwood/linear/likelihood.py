@@ -171,8 +171,10 @@ def ridge_for(family: Family) -> str:
 
 def no_convergence(family: Family) -> ShrinkwoodError:
     return ShrinkwoodError(
-        f"The {family.name} fit did not converge. Look for extreme values in the predictors, or"
-        f" use {ridge_for(family)}."
+        "The {name} fit did not converge. Look for extreme values in the predictors, or use"
+        " {ridge}.",
+        name=family.name,
+        ridge=ridge_for(family),
     )
 
 

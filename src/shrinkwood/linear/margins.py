@@ -14,6 +14,7 @@ from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.linear.basis import null_relations
 from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
@@ -69,14 +70,26 @@ def marginal_effects(
         if has_steps and not gradients[first].any():
             effects[first] = np.nan
             cautions.append(
-                f"{move.column!r} only acts through steps, so it has no slope. For their effect,"
-                " make the comparison a column of the table."
+                _(
+                    "{column!r} only acts through steps, so it has no slope. For their effect,"
+                    " make the comparison a column of the table.",
+                    column=move.column,
+                )
             )
         elif np.isnan(effects[first]).any():
-            cautions.append(f"{move.column!r} has no marginal effect: {_why_none(rows, move)}.")
+            cautions.append(
+                _(
+                    "{column!r} has no marginal effect: {reason}.",
+                    column=move.column,
+                    reason=_why_none(rows, move),
+                )
+            )
         elif has_steps:
             cautions.append(
-                f"The slope of {move.column!r} leaves out any step where a comparison changes."
+                _(
+                    "The slope of {column!r} leaves out any step where a comparison changes.",
+                    column=move.column,
+                )
             )
     effects[_unidentified(qr, estimate, shifts)] = np.nan
     contrasts = np.einsum("noje,jr->onre", gradients / weight, basis.whitener, optimize=True)
@@ -96,8 +109,8 @@ def variance_of_level(absorbed: FixedEffects, group: Sample, means: np.ndarray) 
 
 def _why_none(rows: RowBlocks, move: Move) -> str:
     if move.column in rows.head.design.schema.numbers:
-        return "in some rows, a function of it has no finite slope"
-    return "it is text, or enters only through a comparison inside C()"
+        return _("in some rows, a function of it has no finite slope")
+    return _("it is text, or enters only through a comparison inside C()")
 
 
 def _unidentified(qr: QRFactor, estimate: Estimate, shifts: np.ndarray) -> np.ndarray:

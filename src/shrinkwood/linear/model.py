@@ -21,6 +21,7 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import Family
 from shrinkwood.inference.restrictions import Restrictions, read_restrictions
 from shrinkwood.inference.wald import coefficient_table, critical_value
+from shrinkwood.language import _
 from shrinkwood.linear import collinearity, hypotheses, margins, scenarios
 from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.estimate import Estimate, influence, linear_predictor
@@ -150,9 +151,14 @@ class Inferential(Linear):
     def _announced(self, sample: Sample) -> Sample:
         if self._effects is not None and (count := int(self._effects.unlinked(sample).sum())):
             warnings.warn(
-                f"{count:,} of {sample.n_table:,} rows get a missing prediction: no training rows"
-                f" link their levels of {listed(self.absorbed_factors)}, so the sum of those"
-                " effects is unknown.",
+                _(
+                    "{count:,} of {n_table:,} rows get a missing prediction: no training rows"
+                    " link their levels of {absorbed_factors}, so the sum of those effects is"
+                    " unknown.",
+                    count=count,
+                    n_table=sample.n_table,
+                    absorbed_factors=listed(self.absorbed_factors),
+                ),
                 stacklevel=user_level(),
             )
         return super()._announced(sample)
@@ -193,7 +199,7 @@ class Inferential(Linear):
                 " for clustered errors, or use bootstrap(..., cluster=)."
             )
         design = head.design
-        remedy = "Use Ridge or Lasso, which are made for this."
+        remedy = _("Use Ridge or Lasso, which are made for this.")
         refuse_wide(
             design, max(n, head.n), remedy, max(1, head.n_classes - 1), absorbs=not head.n_classes
         )
@@ -255,8 +261,9 @@ class Inferential(Linear):
         self.check_fitted()
         if not self._is_plain:
             raise ShrinkwoodError(
-                f"{what} is not available with fixed effects or instruments. Fit the model without"
-                " the bar, with C(firm) for the effects of firm."
+                "{what} is not available with fixed effects or instruments. Fit the model without"
+                " the bar, with C(firm) for the effects of firm.",
+                what=what,
             )
 
     @property
@@ -269,7 +276,7 @@ class Inferential(Linear):
 
     def unequal_variances(self, sample: Sample) -> float:
         """The p-value of Koenker's test, on the training rows, that the variance is as assumed."""
-        self._refuse_unless_plain("The test of unequal variances")
+        self._refuse_unless_plain(_("The test of unequal variances"))
         return unequal_variances(self._estimate(), sample)
 
     def _estimate(self) -> Estimate:
@@ -277,10 +284,12 @@ class Inferential(Linear):
         self.check_fitted()
         if self.separated_:
             raise ShrinkwoodError(
-                f"There is separation: for some rows, {listed(self.separated_)} predicts"
-                f" {self.design_.response_name} perfectly, so coefficients are infinite and have no"
-                " standard errors. Merge rare levels, leave the term out, or use"
-                f" {ridge_for(self.estimate_.family)}. The model can still predict."
+                "There is separation: for some rows, {separated} predicts {response_name}"
+                " perfectly, so coefficients are infinite and have no standard errors. Merge rare"
+                " levels, leave the term out, or use {ridge}. The model can still predict.",
+                separated=listed(self.separated_),
+                response_name=self.design_.response_name,
+                ridge=ridge_for(self.estimate_.family),
             )
         return self.estimate_
 
@@ -469,7 +478,9 @@ class Inferential(Linear):
         estimate, moves = self._estimate(), moves_of(self.design_, variables)
         by = [] if by is None else [by] if isinstance(by, str) else list(by)
         if at and (both := [name for name in by if name in at]):
-            raise ShrinkwoodError(f"{listed(both)} cannot be in both by and at. Keep one.")
+            raise ShrinkwoodError(
+                "{both} cannot be in both by and at. Keep one.", both=listed(both)
+            )
         whole = self._rows_to_average(data)
         scales = margins.scales_of(Blocks(whole, self.n_jobs))
         tables, cautions = {}, []
@@ -528,7 +539,8 @@ class Inferential(Linear):
                 column = f" {self.weights!r}" if isinstance(self.weights, str) else ""
                 raise ShrinkwoodError(
                     "A row's weight sets the width of its prediction interval, so the new rows"
-                    f" need the weights column{column}. Add it, or ask for kind='confidence'."
+                    " need the weights column{column}. Add it, or ask for kind='confidence'.",
+                    column=column,
                 )
         sample = self.read_new(new, weights=weights)
         bounds = self.interval_sample(sample, level, kind)

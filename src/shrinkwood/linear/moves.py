@@ -50,7 +50,11 @@ def moves_of(design: Design, variables: str | Sequence[str] | None) -> list[Move
     wanted = [label(name) for name in ([variables] if isinstance(variables, str) else variables)]
     for name in wanted:
         if name not in known:
-            raise ShrinkwoodError(f"The model reads no column {name!r}. {suggestion(name, moves)}")
+            raise ShrinkwoodError(
+                "The model reads no column {name!r}. {hint}",
+                name=name,
+                hint=suggestion(name, moves),
+            )
     return list({known[name].column: known[name] for name in wanted}.values())
 
 
@@ -128,8 +132,12 @@ def with_level(design: Design, columns: Columns, table: Table, move: Move, level
         found = as_factor(evaluate(source, lookup, {}))
         if unseen := sorted(set(found.levels) - set(levels)):
             raise ShrinkwoodError(
-                f"With {name} at {level}, {variable} would be {unseen[0]}, which the model never"
-                f" saw. Name the other columns in variables=."
+                "With {name} at {level}, {variable} would be {unseen}, which the model never saw."
+                " Name the other columns in variables=.",
+                name=name,
+                level=level,
+                variable=variable,
+                unseen=unseen[0],
             )
         codes[variable] = recoded(found, levels).codes
     if name in schema.numbers:

@@ -16,6 +16,7 @@ from shrinkwood.design.survival import Survival
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.wald import Wald, joint_p_value
+from shrinkwood.language import _
 from shrinkwood.linear.basis import null_relations, solve
 from shrinkwood.linear.cox.model import Cox
 from shrinkwood.linear.cox.solver import informative_weights, within_strata
@@ -112,7 +113,8 @@ def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
     for model in models:
         if not isinstance(model, str | Inferential):
             raise ShrinkwoodError(
-                f"anova compares formulas, OLS, GLM or Cox models, not a {type(model).__name__}."
+                "anova compares formulas, OLS, GLM or Cox models, not a {name}.",
+                name=type(model).__name__,
             )
     template = next((model for model in models if not isinstance(model, str)), None)
     if template is None:
@@ -226,24 +228,26 @@ def _embedding(
     small: Inferential, small_rows: Sample, large: Inferential, large_rows: Sample
 ) -> np.ndarray:
     """The small model's coordinates in terms of the large one's, if the two are nested."""
-    pair = f"{small.formula!r} and {large.formula!r}"
+    pair = _("{small!r} and {large!r}", small=small.formula, large=large.formula)
     differences = {
-        "families": small.family_object != large.family_object,
-        "instruments": _instrumentation(small) != _instrumentation(large),
-        "responses": not np.array_equal(small_rows.y, large_rows.y),
-        "weights": not np.array_equal(
+        _("families"): small.family_object != large.family_object,
+        _("instruments"): _instrumentation(small) != _instrumentation(large),
+        _("responses"): not np.array_equal(small_rows.y, large_rows.y),
+        _("weights"): not np.array_equal(
             np.asarray(small_rows.prior_weights), np.asarray(large_rows.prior_weights)
         ),
     }
     if isinstance(small, Cox) and isinstance(large, Cox):
         ours, theirs = outcomes_of(small_rows), outcomes_of(large_rows)
-        differences["events"] = not np.array_equal(ours["event"], theirs["event"])
-        differences["strata"] = not np.array_equal(
+        differences[_("events")] = not np.array_equal(ours["event"], theirs["event"])
+        differences[_("strata")] = not np.array_equal(
             *(pd.factorize(o["stratum"])[0] for o in (ours, theirs))
         )
-        differences["rules for ties"] = small.ties != large.ties
+        differences[_("rules for ties")] = small.ties != large.ties
     for what in filter(differences.get, differences):
-        raise ShrinkwoodError(f"{pair} are not nested: they have different {what}.")
+        raise ShrinkwoodError(
+            "{pair} are not nested: they have different {what}.", pair=pair, what=what
+        )
     inner, outer = small.estimate_.basis, large.estimate_.basis
     gap = np.zeros(small_rows.n)
     for sign, offset in ((1, small_rows.offset), (-1, large_rows.offset)):
@@ -267,18 +271,23 @@ def _embedding(
     strays = np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)
     if strays.any() or not holds_effects:
         raise ShrinkwoodError(
-            f"{pair} are not nested: neither is a special case of the other, so no test applies."
-            " Set their AIC side by side, or use compare."
+            "{pair} are not nested: neither is a special case of the other, so no test applies."
+            " Set their AIC side by side, or use compare.",
+            pair=pair,
         )
     if _n_absorbed(small) != _n_absorbed(large) and _needs_wald(large):
         raise ShrinkwoodError(
-            f"{pair} absorb different fixed effects, which only classical errors and no instruments"
-            " can test. Pass models with se='classical', or give both the same effects."
+            "{pair} absorb different fixed effects, which only classical errors and no"
+            " instruments can test. Pass models with se='classical', or give both the same"
+            " effects.",
+            pair=pair,
         )
     if inner.rank + _n_absorbed(small) == outer.rank + _n_absorbed(large):
-        raise ShrinkwoodError(f"{pair} are the same model on these rows: there is nothing to test.")
+        raise ShrinkwoodError(
+            "{pair} are the same model on these rows: there is nothing to test.", pair=pair
+        )
     if gap.any() and _needs_wald(large):
-        raise ShrinkwoodError(f"For a robust test, {pair} must have the same offset.")
+        raise ShrinkwoodError("For a robust test, {pair} must have the same offset.", pair=pair)
     return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])
 
 

@@ -16,6 +16,7 @@ from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.restrictions import Restrictions
+from shrinkwood.language import _
 from shrinkwood.linear.basis import Basis, spans_constant
 from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
@@ -187,7 +188,7 @@ class OLS(Inferential, Regressor):
         if "anderson_rubin_" in vars(self) and list(involved) == self.weakly_instrumented:
             result["p_value"] = self.anderson_rubin_.p_value(targets[0] / multiples.sum())
         elif self.weakly_instrumented:
-            warnings.warn("The instruments are weak, so this test may not hold.", stacklevel=3)
+            warnings.warn(_("The instruments are weak, so this test may not hold."), stacklevel=3)
         return result
 
     def interval_sample(

@@ -35,9 +35,11 @@ def order_of(sample: Sample) -> np.ndarray:
     if len(set(numbers)) < len(classes):
         name = sample.design.response_name
         raise ShrinkwoodError(
-            f"An ordered logit needs the order of the classes of {name} ({listed(labels)}). Write"
-            f" ordered({name}, levels=c('lowest', ..., 'highest')) on the left of ~, or make the"
-            " column an ordered categorical."
+            "An ordered logit needs the order of the classes of {name} ({labels}). Write"
+            " ordered({name}, levels=c('lowest', ..., 'highest')) on the left of ~, or make the"
+            " column an ordered categorical.",
+            name=name,
+            labels=listed(labels),
         )
     return np.argsort(numbers)
 

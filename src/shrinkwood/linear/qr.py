@@ -59,8 +59,10 @@ def refuse_extremes(upper: np.ndarray, design: Design) -> None:
         instruments = design.instruments.names if design.instruments else []
         name = [*design.names, *instruments, design.response_name][column]
         raise ShrinkwoodError(
-            f"{name!r} is of the order of {sizes[column]:.0e}, where its square cannot be"
-            " computed. Rescale it."
+            "{name!r} is of the order of {size:.0e}, where its square cannot be computed."
+            " Rescale it.",
+            name=name,
+            size=sizes[column],
         )
 
 

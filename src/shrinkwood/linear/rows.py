@@ -11,6 +11,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 
 T = TypeVar("T")
 
@@ -68,20 +69,30 @@ def refuse_wide(
         raise ShrinkwoodError("The formula has no term and no intercept: there is nothing to fit.")
     if columns <= n and columns * equations <= MAX_COEFFICIENTS:
         return
-    problem = f"The model has more columns ({columns:,}) than rows (n_samples = {n:,.0f})."
+    problem = _(
+        "The model has more columns ({columns:,}) than rows (n_samples = {n:,.0f}).",
+        columns=columns,
+        n=n,
+    )
     if columns <= n:
-        problem = (
-            f"The model has {columns * equations:,} coefficients; the limit is"
-            f" {MAX_COEFFICIENTS:,}."
+        problem = _(
+            "The model has {columns:,} coefficients; the limit is {max_coefficients:,}.",
+            columns=columns * equations,
+            max_coefficients=MAX_COEFFICIENTS,
         )
     for name, levels in design.schema.levels.items():
         if len(levels) > max(n / 2, 10):
-            problem += (
-                f" {name!r} has {len(levels):,} levels: if it is an identifier, leave it out with"
-                f" '... - {quoted(name)}'."
+            problem += _(
+                " {name!r} has {count:,} levels: if it is an identifier, leave it out with"
+                " '... - {term}'.",
+                name=name,
+                count=len(levels),
+                term=quoted(name),
             )
     sizes = {name: len(levels) for name, levels in design.schema.levels.items()}
     if absorbs and sizes and sizes[finest := max(sizes, key=sizes.__getitem__)] > columns / 2:
         source = quoted(design.formula.sources_of(finest)[0])
-        remedy = f"For an effect by level, absorb it after a bar: 'y ~ x | {source}'."
+        remedy = _(
+            "For an effect by level, absorb it after a bar: 'y ~ x | {source}'.", source=source
+        )
     raise ShrinkwoodError(f"{problem} {remedy}")

@@ -25,11 +25,15 @@ def held_at(data: Any, at: Mapping[str, Any], design: Design) -> Iterator[tuple[
     for name, given in at.items():
         if label(name) not in read:
             raise ShrinkwoodError(
-                f"at names {name!r}, which the model does not read. {suggestion(label(name), read)}"
+                "at names {name!r}, which the model does not read. {hint}",
+                name=name,
+                hint=suggestion(label(name), read),
             )
         values = list(dict.fromkeys(given)) if pd.api.types.is_list_like(given) else [given]
         if not values or pd.isna(values).any():
-            raise ShrinkwoodError(f"at needs values for {name!r}, and none may be missing.")
+            raise ShrinkwoodError(
+                "at needs values for {name!r}, and none may be missing.", name=name
+            )
         grid.append(pd.to_datetime(values) if name in design.schema.dates else values)
     for point in product(*grid):
         held = {label(name): [v] * len(table.frame) for name, v in zip(at, point, strict=True)}
@@ -43,8 +47,10 @@ def groups_of(data: Any, by: Sequence[str], sample: Sample) -> Iterator[tuple[tu
     groups = labels.groupby(list(by), observed=True)
     if not 0 < groups.ngroups <= _MOST_GROUPS:
         raise ShrinkwoodError(
-            f"by gives {groups.ngroups:,} groups; it takes 1 to {_MOST_GROUPS}. For a number, cut"
-            " it into classes or use at=."
+            "by gives {count:,} groups; it takes 1 to {most_groups}. For a number, cut it into"
+            " classes or use at=.",
+            count=groups.ngroups,
+            most_groups=_MOST_GROUPS,
         )
     for key, rows in groups:
         yield key, sample.take(np.asarray(rows.index))

@@ -9,13 +9,13 @@ import pandas as pd
 from shrinkwood.errors import listed
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.wald import untested
-from shrinkwood.language import localised, number
+from shrinkwood.language import _, deferred, localised, number
 from shrinkwood.linear.instruments import WEAK_BELOW, weak_terms
 from shrinkwood.linear.model import Inferential
 from shrinkwood.results.summary import Summary
 
 _STARS = {0.001: "***", 0.01: "**", 0.05: "*", 0.1: "."}
-_LEGEND = "Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+_LEGEND = deferred("Signif. codes: 0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1")
 _HIGH_VIF = 10
 _FEW_CLUSTERS = 30
 _CLEARLY_BELOW = 0.001
@@ -27,15 +27,25 @@ def _p_value(p: float) -> str:
 
 
 def _figure(value: float) -> str:
-    return number(value, 4) or "not defined"
+    return number(value, 4) or _("not defined")
+
+
+def _on_degrees(name: str, value: float, df: float) -> str:
+    return _(
+        "{name}: {value} on {df} degrees of freedom", name=name, value=_figure(value), df=number(df)
+    )
 
 
 def title(name: str, formula: str | None) -> str:
-    return name if formula is None else f"{name}: {formula}"
+    return name if formula is None else _("{name}: {value}", name=name, value=formula)
 
 
 def rows_used(n: float, n_dropped: int) -> str:
-    return f"{number(n)} rows used, {number(n_dropped)} dropped for missing values."
+    return _(
+        "{n} rows used, {n_dropped} dropped for missing values.",
+        n=number(n),
+        n_dropped=number(n_dropped),
+    )
 
 
 def _coefficients(model: Inferential) -> pd.DataFrame:
@@ -43,9 +53,9 @@ def _coefficients(model: Inferential) -> pd.DataFrame:
     letter = "z" if model.estimate_.df is None else "t"
     stars = [next((s for cut, s in _STARS.items() if p < cut), "") for p in table["p_value"]]
     columns = {
-        "Estimate": [number(value, 4) or "aliased" for value in table["estimate"]],
-        "Std. Error": table["std_error"],
-        f"{letter} value": table["statistic"].map(lambda value: number(value, 3)),
+        _("Estimate"): [number(value, 4) or _("aliased") for value in table["estimate"]],
+        _("Std. Error"): table["std_error"],
+        _("{letter} value", letter=letter): table["statistic"].map(lambda value: number(value, 3)),
         f"Pr(>|{letter}|)": table["p_value"].map(_p_value),
         "": [star.ljust(3) for star in stars],
     }
@@ -53,9 +63,9 @@ def _coefficients(model: Inferential) -> pd.DataFrame:
     if few := model.estimate_.few_clusters:
         errors, df = few.errors(model._coefficient_contrasts())
         known = table["estimate"].notna().to_numpy()
-        heading = "Test error" if len(model.cluster_columns) > 1 else "CR2 error"
+        heading = _("Test error") if len(model.cluster_columns) > 1 else _("CR2 error")
         shown.insert(3, heading, np.where(known, errors, np.nan))
-        shown.insert(4, "df", [number(value, 3) for value in np.where(known, df, np.nan)])
+        shown.insert(4, _("df"), [number(value, 3) for value in np.where(known, df, np.nan)])
     return shown
 
 
@@ -64,50 +74,79 @@ def _absorbed(model: Inferential, stats: pd.Series) -> list[str]:
         return []
     sizes = np.add.reduceat(model.effects_.information > 0, model.effects_.starts[:-1])
     named = (
-        f"{name} ({number(size)} levels)"
+        _("{name} ({count} levels)", name=name, count=number(size))
         for name, size in zip(model.absorbed_factors, sizes.tolist(), strict=True)
     )
-    lines = [f"Fixed effects: {', '.join(named)}."]
+    lines = [_("Fixed effects: {names}.", names=", ".join(named))]
     if count := stats["n_singletons"]:
-        lines.append(f"Singletons dropped, as each is alone in its level: {number(count)}.")
+        lines.append(
+            _("Singletons dropped, as each is alone in its level: {count}.", count=number(count))
+        )
     if count := stats.get("n_all_zero"):
-        lines.append(f"Rows dropped, as their level has only zero counts: {number(count)}.")
+        lines.append(
+            _("Rows dropped, as their level has only zero counts: {count}.", count=number(count))
+        )
     return lines
 
 
 def _why_robust(model: Any, stats: pd.Series) -> str:
     if model.response_task == "proportion" and "n_trials" not in stats:
-        return "shares with no number of trials"
+        return _("shares with no number of trials")
     is_weighted = model.has_relative_weights if "n_trials" in stats else model.weights is not None
-    return "the weights" if is_weighted else "overdispersion"
+    return _("the weights") if is_weighted else _("overdispersion")
 
 
 def _errors(model: Inferential, stats: pd.Series) -> list[str]:
     lines = [rows_used(stats["n"], model.n_dropped_), *_absorbed(model, stats)]
     if model.weights is not None:
-        lines.append(f"Weights: {model.weights if isinstance(model.weights, str) else 'given'}.")
+        lines.append(
+            _(
+                "Weights: {weights}.",
+                weights=model.weights if isinstance(model.weights, str) else _("given"),
+            )
+        )
     if "n_clusters" in stats:
         columns, count = model.cluster_columns, number(stats["n_clusters"])
-        by = f" by {' and '.join(columns)}" if columns else ""
+        by = _(" by {columns}", columns=_(" and ").join(columns)) if columns else ""
         if len(columns) > 1:
-            lines.append(f"Standard errors: clustered{by} ({count} clusters in the fewest).")
+            lines.append(
+                _(
+                    "Standard errors: clustered{by} ({count} clusters in the fewest).",
+                    by=by,
+                    count=count,
+                )
+            )
         else:
-            lines.append(f"Standard errors: clustered{by} ({count} clusters).")
+            lines.append(
+                _("Standard errors: clustered{by} ({count} clusters).", by=by, count=count)
+            )
         if model.corrects_few_clusters and len(columns) > 1:
             lines.append(
-                "P-values and intervals use the most cautious of these errors and of each way's"
-                " CR2 error, on its degrees of freedom (df)."
+                _(
+                    "P-values and intervals use the most cautious of these errors and of each"
+                    " way's CR2 error, on its degrees of freedom (df)."
+                )
             )
         elif model.corrects_few_clusters:
             lines.append(
-                "P-values and intervals use the CR2 error, on Bell and McCaffrey's degrees of"
-                " freedom (df)."
+                _(
+                    "P-values and intervals use the CR2 error, on Bell and McCaffrey's degrees of"
+                    " freedom (df)."
+                )
             )
     elif model._is_robust():
-        because = f", because of {_why_robust(model, stats)}" if model.se is None else ""
-        lines.append(f"Standard errors: robust ({model.errors_used.upper()}){because}.")
+        because = (
+            _(", because of {reason}", reason=_why_robust(model, stats)) if model.se is None else ""
+        )
+        lines.append(
+            _(
+                "Standard errors: robust ({kind}){because}.",
+                kind=model.errors_used.upper(),
+                because=because,
+            )
+        )
     elif model.se is None:
-        lines.append("Standard errors: classical.")
+        lines.append(_("Standard errors: classical."))
     return lines
 
 
@@ -115,29 +154,46 @@ def _cautions(model: Inferential, stats: pd.Series) -> list[str]:
     lines = []
     if model.aliased_ and "n_absorbed" in stats:
         lines.append(
-            "Not estimable, as the fixed effects, alone or with other columns, absorb them:"
-            f" {listed(model.aliased_)}."
+            _(
+                "Not estimable, as the fixed effects, alone or with other columns, absorb them:"
+                " {aliased}.",
+                aliased=listed(model.aliased_),
+            )
         )
     elif model.aliased_:
-        lines.append(f"Not estimable, as other columns determine them: {listed(model.aliased_)}.")
+        lines.append(
+            _(
+                "Not estimable, as other columns determine them: {aliased}.",
+                aliased=listed(model.aliased_),
+            )
+        )
     factors = model.collinearity()["se_factor"]
     inflated = factors[np.isfinite(factors) & (factors**2 > _HIGH_VIF)]
     if len(inflated):
         lines.append(
-            f"Collinearity widens the intervals of {listed(inflated.index)} up to"
-            f" {number(inflated.max(), 2)} times. See collinearity() and condition_indices()."
+            _(
+                "Collinearity widens the intervals of {terms} up to {factor} times. See"
+                " collinearity() and condition_indices().",
+                terms=listed(inflated.index),
+                factor=number(inflated.max(), 2),
+            )
         )
     if model.corrects_few_clusters:
         table = model.coef_table()
         if len(alone := untested(table[table["p_value"].isna()])):
             lines.append(
-                f"No p-value or interval for {listed(alone)}: one cluster alone carries each, so"
-                " nothing shows how it would vary from one cluster to another."
+                _(
+                    "No p-value or interval for {alone}: one cluster alone carries each, so"
+                    " nothing shows how it would vary from one cluster to another.",
+                    alone=listed(alone),
+                )
             )
     elif stats.get("n_clusters", np.inf) < _FEW_CLUSTERS:  # fitted before the correction existed
-        lines.append("With so few clusters, these errors tend to be too small.")
+        lines.append(_("With so few clusters, these errors tend to be too small."))
     if stats["df_resid"] <= 0:
-        lines.append("There are as many coefficients as rows, so the fit is exact by construction.")
+        lines.append(
+            _("There are as many coefficients as rows, so the fit is exact by construction.")
+        )
     return lines
 
 
@@ -145,39 +201,53 @@ def _summary(
     model: Inferential, before: list[str], after: list[str], instruments: list[str] | None = None
 ) -> Summary:
     stats, cautions = model.fit_stats(), _cautions(model, model.fit_stats())
-    paragraphs = [before + _errors(model, stats), [_LEGEND], after, instruments or [], cautions]
+    paragraphs = [before + _errors(model, stats), [_(_LEGEND)], after, instruments or [], cautions]
     opening, *closing = ("\n".join(lines) for lines in paragraphs)
-    name = "Two-stage least squares" if instruments else model.family_object.title
+    name = _("Two-stage least squares") if instruments else model.family_object.title
     return Summary(title(name, model.formula), [opening, _coefficients(model), *closing])
 
 
 def _instruments(model: Inferential, first_stage: pd.DataFrame, stats: pd.Series) -> list[str]:
     lines = []
     for term, row in first_stage.iterrows():
-        line = (
-            f"First-stage F for {term}: {_figure(row['f'])} on {number(row['df'])} DF, p-value:"
-            f" {_p_value(row['p_value']) or 'not defined'}"
+        line = _(
+            "First-stage F for {term}: {f} on {df} DF, p-value: {p_value}",
+            term=term,
+            f=_figure(row["f"]),
+            df=number(row["df"]),
+            p_value=_p_value(row["p_value"]) or _("not defined"),
         )
         if "conditional_f" in row:
-            line += f"; conditional on the other terms: {_figure(row['conditional_f'])}"
+            line += _("; conditional on the other terms: {f}", f=_figure(row["conditional_f"]))
         lines.append(line)
     tests = {
-        f"Overidentification ({'Hansen' if model._is_robust() else 'Sargan'})": "overid_chi2",
-        "Endogeneity (Wu-Hausman)": "endogeneity_f",
+        _(
+            "Overidentification ({test})", test="Hansen" if model._is_robust() else "Sargan"
+        ): "overid_chi2",
+        _("Endogeneity (Wu-Hausman)"): "endogeneity_f",
     }
     for label, key in tests.items():
         if key in stats:
             name = key.partition("_")[0]
             lines.append(
-                f"{label}: {_figure(stats[key])} on {number(stats[f'{name}_df'])} DF, p-value:"
-                f" {_p_value(stats[f'{name}_p_value']) or 'not defined'}"
+                _(
+                    "{label}: {statistic} on {df} DF, p-value: {p_value}",
+                    label=label,
+                    statistic=_figure(stats[key]),
+                    df=number(stats[f"{name}_df"]),
+                    p_value=_p_value(stats[f"{name}_p_value"]) or _("not defined"),
+                )
             )
     if "overid_chi2" not in stats:
-        lines.append("With no instrument to spare, overidentification cannot be tested.")
+        lines.append(_("With no instrument to spare, overidentification cannot be tested."))
     if len(first_stage) > 1 and (weak := weak_terms(first_stage)):
         lines.append(
-            f"The instruments are weak for {listed(weak)} (F below {WEAK_BELOW}). With several"
-            " instrumented terms, the intervals and p-values then do not hold."
+            _(
+                "The instruments are weak for {weak} (F below {weak_below}). With several"
+                " instrumented terms, the intervals and p-values then do not hold.",
+                weak=listed(weak),
+                weak_below=WEAK_BELOW,
+            )
         )
     return lines
 
@@ -185,61 +255,88 @@ def _instruments(model: Inferential, first_stage: pd.DataFrame, stats: pd.Series
 def _weak_instruments(term: str, test: AndersonRubin) -> list[str]:
     pieces = test.confidence_set(0.95)
     lines = [
-        f"The instruments are weak (F below {WEAK_BELOW}), so the p-value and interval of {term}"
-        " are Anderson and Rubin's. Its standard error, and the other tests, may mislead."
+        _(
+            "The instruments are weak (F below {weak_below}), so the p-value and interval of"
+            " {term} are Anderson and Rubin's. Its standard error, and the other tests, may"
+            " mislead.",
+            weak_below=WEAK_BELOW,
+            term=term,
+        )
     ]
     if not pieces:
         lines.append(
-            "The 95% confidence set is empty: every value is rejected, which suggests that an"
-            " instrument is not valid."
+            _(
+                "The 95% confidence set is empty: every value is rejected, which suggests that an"
+                " instrument is not valid."
+            )
         )
     elif len(pieces) > 1:
         lines.append(
-            f"The 95% confidence set is split: {', or '.join(map(_in_words, pieces))}."
-            " coef_table() gives its outer bounds."
+            _(
+                "The 95% confidence set is split: {pieces}. coef_table() gives its outer bounds.",
+                pieces=_(", or ").join(map(_in_words, pieces)),
+            )
         )
     elif np.isinf(pieces[0]).any():
-        lines.append(f"The 95% confidence set is unbounded: {_in_words(pieces[0])}.")
+        lines.append(
+            _("The 95% confidence set is unbounded: {values}.", values=_in_words(pieces[0]))
+        )
     else:
-        lines.append(f"The 95% confidence interval is {_in_words(pieces[0])}.")
+        lines.append(_("The 95% confidence interval is {values}.", values=_in_words(pieces[0])))
     return lines
 
 
 def _in_words(piece: tuple[float, float]) -> str:
     low, high = piece
     if np.isinf(low):
-        return "any value" if np.isinf(high) else f"below {_figure(high)}"
-    return f"above {_figure(low)}" if np.isinf(high) else f"from {_figure(low)} to {_figure(high)}"
+        return _("any value") if np.isinf(high) else _("below {high}", high=_figure(high))
+    if np.isinf(high):
+        return _("above {low}", low=_figure(low))
+    return _("from {low} to {high}", low=_figure(low), high=_figure(high))
 
 
 def ols_summary(
     model: Inferential, first_stage: pd.DataFrame | None, weak: AndersonRubin | None
 ) -> Summary:
     stats = model.fit_stats()
-    label = " (uncentred)" if "uncentred" in stats else ""
+    label = _(" (uncentred)") if "uncentred" in stats else ""
     lines = [
-        f"Residual standard error: {_figure(stats['sigma'])} on {number(stats['df_resid'])} degrees"
-        " of freedom",
-        f"R²{label}: {_figure(stats['r2'])}, adjusted R²{label}: {_figure(stats['adj_r2'])}",
+        _on_degrees(_("Residual standard error"), stats["sigma"], stats["df_resid"]),
+        _(
+            "R²{label}: {r2}, adjusted R²{label}: {adjusted}",
+            label=label,
+            r2=_figure(stats["r2"]),
+            adjusted=_figure(stats["adj_r2"]),
+        ),
     ]
     if "r2_within" in stats:
-        lines[-1] += f", within R²: {_figure(stats['r2_within'])}"
+        lines[-1] += _(", within R²: {r2}", r2=_figure(stats["r2_within"]))
     if model.corrects_few_clusters and not np.isnan(stats["f"]):
-        p_value = _p_value(stats["f_p_value"]) or "none, as too few clusters inform it"
+        p_value = _p_value(stats["f_p_value"]) or _("none, as too few clusters inform it")
         lines.append(
-            f"F-statistic (robust Wald): {_figure(stats['f'])} on {number(stats['df_model'])} DF,"
-            f" p-value (CR2): {p_value}"
+            _(
+                "F-statistic (robust Wald): {f} on {df} DF, p-value (CR2): {p_value}",
+                f=_figure(stats["f"]),
+                df=number(stats["df_model"]),
+                p_value=p_value,
+            )
         )
     elif not np.isnan(stats["f"]):
-        robust = " (robust Wald)" * model._is_robust()
+        robust = _(" (robust Wald)") * model._is_robust()
         lines.append(
-            f"F-statistic{robust}: {_figure(stats['f'])} on {number(stats['df_model'])} and"
-            f" {number(model.estimate_.df or 0)} DF, p-value: {_p_value(stats['f_p_value'])}"
+            _(
+                "F-statistic{robust}: {f} on {df} and {df_resid} DF, p-value: {p_value}",
+                robust=robust,
+                f=_figure(stats["f"]),
+                df=number(stats["df_model"]),
+                df_resid=number(model.estimate_.df or 0),
+                p_value=_p_value(stats["f_p_value"]),
+            )
         )
     if label:
-        lines.append("With no constant, R² and F compare the fit with zero, not with the mean.")
+        lines.append(_("With no constant, R² and F compare the fit with zero, not with the mean."))
     if stats["df_resid"] > 0 and stats["r2"] > 1 - 1e-14:
-        lines.append("The fit is essentially perfect, so its errors and tests reflect rounding.")
+        lines.append(_("The fit is essentially perfect, so its errors and tests reflect rounding."))
     if first_stage is None:
         return _summary(model, [], lines)
     instruments = _instruments(model, first_stage, stats)
@@ -249,15 +346,20 @@ def ols_summary(
 
 
 def _cutpoints(model: Any, stats: pd.Series) -> list[str]:
-    lines = ["Cutpoints, with their standard errors:"]
+    lines = [_("Cutpoints, with their standard errors:")]
     for name, row in model.cutpoint_table().iterrows():
-        lines.append(f"  {name}: {_figure(row['estimate'])} ({_figure(row['std_error'])})")
+        value = f"{_figure(row['estimate'])} ({_figure(row['std_error'])})"
+        lines.append("  " + _("{name}: {value}", name=name, value=value))
     if stats.get("brant_p_value", 1) < _CLEARLY_BELOW:
         lines.append(
-            "The proportional odds assumption fails: the slopes differ from one cutpoint to"
-            f" another (Brant's test: {_figure(stats['brant_chi2'])} on {number(stats['brant_df'])}"
-            f" DF, p-value: {_p_value(stats['brant_p_value'])}). Each estimate averages unequal"
-            " effects: compare with family='multinomial'."
+            _(
+                "The proportional odds assumption fails: the slopes differ from one cutpoint to"
+                " another (Brant's test: {chi2} on {df} DF, p-value: {p_value}). Each"
+                " estimate averages unequal effects: compare with family='multinomial'.",
+                chi2=_figure(stats["brant_chi2"]),
+                df=number(stats["brant_df"]),
+                p_value=_p_value(stats["brant_p_value"]),
+            )
         )
     return lines
 
@@ -267,56 +369,92 @@ def glm_summary(model: Any) -> Summary:
     before = []
     if family.is_ordered:
         ranked = " < ".join(map(str, model.classes_[model.class_order_]))
-        before = [f"Classes of {response}: {ranked}. A positive estimate favours the higher ones."]
+        before = [
+            _(
+                "Classes of {response}: {ranked}. A positive estimate favours the higher ones.",
+                response=response,
+                ranked=ranked,
+            )
+        ]
     elif "n_trials" in stats:
-        before = [f"Each row is a share of successes, in {number(stats['n_trials'])} trials."]
+        before = [
+            _(
+                "Each row is a share of successes, in {count} trials.",
+                count=number(stats["n_trials"]),
+            )
+        ]
     elif family.per_class:
-        before = [f"Each class of {response} is set against {str(model.baseline_class_)!r}."]
+        before = [
+            _(
+                "Each class of {response} is set against {baseline_class!r}.",
+                response=response,
+                baseline_class=str(model.baseline_class_),
+            )
+        ]
     elif family.two_classes:
-        before = [f"Positive class: {response} = {str(model.positive_class_)!r}."]
-    label = " (uncentred)" if "uncentred" in stats else ""
+        before = [
+            _(
+                "Positive class: {response} = {positive_class!r}.",
+                response=response,
+                positive_class=str(model.positive_class_),
+            )
+        ]
+    label = _(" (uncentred)") if "uncentred" in stats else ""
     lines = [
-        f"{name}: {_figure(stats[deviance])} on {number(stats[df])} degrees of freedom"
-        for name, deviance, df in (
-            (f"Null deviance{label}", "null_deviance", "df_null"),
-            ("Residual deviance", "deviance", "df_resid"),
-        )
+        _on_degrees(_("Null deviance") + label, stats["null_deviance"], stats["df_null"]),
+        _on_degrees(_("Residual deviance"), stats["deviance"], stats["df_resid"]),
     ]
     robust = model._is_robust()
     if stats["df_model"] and not robust:
         lines.append(
-            f"Likelihood ratio: {_figure(stats['chi2'])} on {number(stats['df_model'])} DF,"
-            f" p-value: {_p_value(stats['chi2_p_value'])}"
+            _(
+                "Likelihood ratio: {chi2} on {df} DF, p-value: {p_value}",
+                chi2=_figure(stats["chi2"]),
+                df=number(stats["df_model"]),
+                p_value=_p_value(stats["chi2_p_value"]),
+            )
         )
     if "wald_chi2" in stats:
-        p_value = _p_value(stats["wald_p_value"]) or "none, as too few clusters inform it"
+        p_value = _p_value(stats["wald_p_value"]) or _("none, as too few clusters inform it")
         lines.append(
-            f"Wald test of all slopes (robust): {_figure(stats['wald_chi2'])} on"
-            f" {number(stats['wald_df'])} DF, p-value: {p_value}"
+            _(
+                "Wald test of all slopes (robust): {chi2} on {df} DF, p-value: {p_value}",
+                chi2=_figure(stats["wald_chi2"]),
+                df=number(stats["wald_df"]),
+                p_value=p_value,
+            )
         )
     if not np.isnan(stats["aic"]):
-        lines.append(f"AIC: {_figure(stats['aic'])}")
-    lines += [f"{name.capitalize()}: {_figure(value)}" for name, value in asdict(family).items()]
+        lines.append(_("AIC: {aic}", aic=_figure(stats["aic"])))
+    lines += [
+        _("{name}: {value}", name=name.capitalize(), value=_figure(value))
+        for name, value in asdict(family).items()
+    ]
     if stats.get("theta", 0) > _POISSON_FROM:
-        lines.append("So large a theta means little or no overdispersion: see family='poisson'.")
+        lines.append(_("So large a theta means little or no overdispersion: see family='poisson'."))
     if model.has_relative_weights:
-        lines.append("These figures take the weights as relative, with a mean of 1.")
-    dispersion, nominal = stats["dispersion"], family.nominal_rows
+        lines.append(_("These figures take the weights as relative, with a mean of 1."))
+    dispersion, nominal = stats["dispersion"], family.nominal_rows and _(family.nominal_rows)
     if model.response_task == "proportion" and "n_trials" not in stats:
         return _summary(model, before, lines)  # no variance is expected of such shares
     if family.is_ordered:
         lines = [*_cutpoints(model, stats), "", *lines]
     if nominal or family.estimates_dispersion:
-        where = f", where {nominal} give 1" if nominal else ""
-        lines.append(f"Dispersion (Pearson): {_figure(dispersion)}{where}")
+        where = _(", where {nominal} give 1", nominal=nominal) if nominal else ""
+        lines.append(_("Dispersion (Pearson): {value}", value=_figure(dispersion)) + where)
     if family.is_overdispersed(dispersion, stats["df_resid"]):
         remedy = (
-            "The robust errors allow for it."
+            _("The robust errors allow for it.")
             if robust
-            else "These errors assume that there is none: use se='hc1'."
+            else _("These errors assume that there is none: use se='hc1'.")
         )
         lines.append(
-            f"There is overdispersion: the counts spread {number(np.sqrt(dispersion), 2)} times"
-            f" wider than {nominal}. {remedy}"
+            _(
+                "There is overdispersion: the counts spread {factor} times wider than {nominal}."
+                " {remedy}",
+                factor=number(np.sqrt(dispersion), 2),
+                nominal=nominal,
+                remedy=remedy,
+            )
         )
     return _summary(model, before, lines)

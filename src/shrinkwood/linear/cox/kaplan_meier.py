@@ -14,7 +14,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.survival import as_times
 from shrinkwood.families.cox import events_of
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.language import number
+from shrinkwood.language import _, localised, number
 from shrinkwood.linear.summaries import _figure, _p_value, rows_used, title
 from shrinkwood.numerics.censored import Curve, product_limit
 from shrinkwood.numerics.risk_sets import time_ranks
@@ -95,20 +95,28 @@ class SurvivalCurves(pd.DataFrame):
     def summary(self) -> Summary:
         """The medians and the log-rank test."""
         about, medians = self.attrs, self.medians()
-        opening = f"Event: {about['event']}.\n{rows_used(medians['n'].sum(), about['n_dropped'])}"
-        shown = pd.DataFrame({"Rows": medians["n"], "Events": medians["n_events"]})
+        opening = _("Event: {event}.", event=about["event"])
+        opening += "\n" + rows_used(medians["n"].sum(), about["n_dropped"])
+        shown = pd.DataFrame({_("Rows"): medians["n"], _("Events"): medians["n_events"]})
         tail = 50 * (1 - about["level"])
-        headers = {"median": "Median", "conf_low": f"{tail:g}%", "conf_high": f"{100 - tail:g}%"}
+        headers = {
+            "median": _("Median"),
+            "conf_low": _("{number}%", number=localised(f"{tail:g}")),
+            "conf_high": _("{number}%", number=localised(f"{100 - tail:g}")),
+        }
         for column, header in headers.items():
-            shown[header] = [number(value, 4) or "not reached" for value in medians[column]]
+            shown[header] = [number(value, 4) or _("not reached") for value in medians[column]]
         closing = ""
         if self["group"].nunique() > 1:
-            test, kind = self.log_rank(), "Stratified log-rank" if "stratum" in self else "Log-rank"
-            closing = (
-                f"{kind} test: {_figure(test['chi2'])} on {number(test['df'])} DF, p-value:"
-                f" {_p_value(test['p_value']) or 'not defined'}"
+            test = self.log_rank()
+            closing = _(
+                "{label}: {statistic} on {df} DF, p-value: {p_value}",
+                label=_("Stratified log-rank test") if "stratum" in self else _("Log-rank test"),
+                statistic=_figure(test["chi2"]),
+                df=number(test["df"]),
+                p_value=_p_value(test["p_value"]) or _("not defined"),
             )
-        return Summary(title("Kaplan-Meier curves", about["formula"]), [opening, shown, closing])
+        return Summary(title(_("Kaplan-Meier curves"), about["formula"]), [opening, shown, closing])
 
 
 def _at_risk(rows: pd.DataFrame, times: np.ndarray) -> np.ndarray:
@@ -193,13 +201,17 @@ def _groups(sample: Sample) -> tuple[np.ndarray, list[str]]:
             values = [label(value) for value in numbers]
         else:
             raise ShrinkwoodError(
-                f"{name!r} does not make groups. List columns with +, as in '~ arm + sex'."
+                "{name!r} does not make groups. List columns with +, as in '~ arm + sex'.",
+                name=name,
             )
         cells, codes = np.unique(codes * len(values) + own, return_inverse=True)
         if len(cells) > _MOST_GROUPS:
             raise ShrinkwoodError(
-                f"With {name!r} there are {len(cells):,} groups; the limit is {_MOST_GROUPS}. Cut"
-                " a number into classes, as in cut(age, 3), or use Cox."
+                "With {name!r} there are {count:,} groups; the limit is {most_groups}. Cut a"
+                " number into classes, as in cut(age, 3), or use Cox.",
+                name=name,
+                count=len(cells),
+                most_groups=_MOST_GROUPS,
             )
         pairs = zip(*np.divmod(cells, len(values)), strict=True)
         names = [f"{names[old]}, {name}={values[new]}".removeprefix(", ") for old, new in pairs]

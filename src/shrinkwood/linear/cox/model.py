@@ -15,6 +15,7 @@ from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, events_of
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.language import _
 from shrinkwood.linear.cox.errors import ERRORS, with_errors
 from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, Residuals
 from shrinkwood.linear.cox.solver import (
@@ -85,7 +86,7 @@ class Cox(RiskScored, Inferential):
         if self.se is not None:
             check_choice("se", self.se, ERRORS)
         n = sample.n if sample.counts is None else float(sample.counts.sum())
-        refuse_wide(sample.design, max(n, sample.n), "Use Ridge or Lasso, with family='cox'.")
+        refuse_wide(sample.design, max(n, sample.n), _("Use Ridge or Lasso, with family='cox'."))
         self.se_ = self.se or ("classical" if sample.prior_weights is None else "hc0")
         with single_blas:
             self._maximise(sample, n)
@@ -143,10 +144,11 @@ class Cox(RiskScored, Inferential):
         self.check_fitted()
         if self.separated_:
             raise ShrinkwoodError(
-                f"There is separation: the coefficients of {listed(self.separated_)} are infinite"
-                " and have no standard errors. This happens when a level has no event, or when a"
-                " column puts the events in perfect order. Merge rare levels, leave the term out,"
-                " or use Ridge(family='cox'). The model can still predict."
+                "There is separation: the coefficients of {separated} are infinite and have no"
+                " standard errors. This happens when a level has no event, or when a column puts"
+                " the events in perfect order. Merge rare levels, leave the term out, or use"
+                " Ridge(family='cox'). The model can still predict.",
+                separated=listed(self.separated_),
             )
         return self.estimate_
 
@@ -234,9 +236,9 @@ class Cox(RiskScored, Inferential):
         return pd.DataFrame(columns, sample.labels)
 
     def why_no_interval(self) -> str:
-        return (
-            "A risk score has no prediction interval. For the chance of no event by given times,"
-            " use predict_survival(new, times)."
+        return _(
+            "A risk score has no prediction interval. For the chance of no event by given"
+            " times, use predict_survival(new, times)."
         )
 
     def interval_sample(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.language import number
+from shrinkwood.language import _, number, percent
 from shrinkwood.linear.summaries import (
     _LEGEND,
     _cautions,
@@ -18,17 +18,22 @@ from shrinkwood.linear.summaries import (
 from shrinkwood.results.summary import Summary
 
 _EVENTS_PER_COEFFICIENT = 5
-_RATIOS = {"estimate": "Hazard ratio", "conf_low": "2.5%", "conf_high": "97.5%"}
 
 
 def _tests(stats: pd.Series, is_robust: bool) -> list[str]:
-    tests = {"Likelihood ratio": ("chi2", "chi2"), "Wald test": ("wald_chi2", "wald")}
-    tests |= {"Score (log-rank) test": ("score_chi2", "score")}
+    tests = {_("Likelihood ratio"): ("chi2", "chi2"), _("Wald test"): ("wald_chi2", "wald")}
+    tests |= {_("Score (log-rank) test"): ("score_chi2", "score")}
     if is_robust:  # the other two assume independent rows of equal weight
-        tests = {"Wald test (robust)": tests["Wald test"]}
+        tests = {_("Wald test (robust)"): ("wald_chi2", "wald")}
     return [
-        f"{label}: {_figure(stats[key])} on {number(stats['df_model'])} DF, p-value:"
-        f" {_p_value(stats[f'{prefix}_p_value']) or 'none, as too few clusters inform it'}"
+        _(
+            "{label}: {statistic} on {df} DF, p-value: {p_value}",
+            label=label,
+            statistic=_figure(stats[key]),
+            df=number(stats["df_model"]),
+            p_value=_p_value(stats[f"{prefix}_p_value"])
+            or _("none, as too few clusters inform it"),
+        )
         for label, (key, prefix) in tests.items()
     ]
 
@@ -36,30 +41,55 @@ def _tests(stats: pd.Series, is_robust: bool) -> list[str]:
 def cox_summary(model: Any) -> Summary:
     stats, design = model.fit_stats(), model.design_
     opening = [
-        f"Event: {design.event_condition}, in {number(stats['n_events'])} rows; the other"
-        f" {number(stats['n'] - stats['n_events'])} are censored. Ties: {model.ties.title()}."
+        _(
+            "Event: {event}, in {n_events} rows; the other {n_censored} are censored. Ties:"
+            " {ties}.",
+            event=design.event_condition,
+            n_events=number(stats["n_events"]),
+            n_censored=number(stats["n"] - stats["n_events"]),
+            ties=model.ties.title(),
+        )
     ]
     if strata := design.formula.strata:
         count = len(np.unique(model.baseline_hazard_.strata))
-        opening.append(f"Baseline hazards: {number(count)}, by {' and '.join(strata)}.")
+        opening.append(
+            _(
+                "Baseline hazards: {count}, by {names}.",
+                count=number(count),
+                names=_(" and ").join(strata),
+            )
+        )
     blocks: list[str | pd.DataFrame] = ["\n".join(opening + _errors(model, stats))]
     lines = [
-        f"Concordance: {number(stats['concordance'], 3) or 'not defined'} (standard error:"
-        f" {number(stats['concordance_std_error'], 2) or 'not defined'})"
+        _(
+            "Concordance: {value} (standard error: {error})",
+            value=number(stats["concordance"], 3) or _("not defined"),
+            error=number(stats["concordance_std_error"], 2) or _("not defined"),
+        )
     ]
     if design.names:
-        ratios = model.coef_table(exponentiate=True)[list(_RATIOS)].rename(columns=_RATIOS)
-        blocks += [_coefficients(model), _LEGEND, ratios]
+        headers = {
+            "estimate": _("Hazard ratio"),
+            "conf_low": percent(0.025, 1),
+            "conf_high": percent(0.975, 1),
+        }
+        ratios = model.coef_table(exponentiate=True)[list(headers)].rename(columns=headers)
+        blocks += [_coefficients(model), _(_LEGEND), ratios]
     cautions = _cautions(model, stats) if design.names else []
     if strata and model.aliased_:
-        cautions.append("A column that is constant within each stratum has no estimate.")
+        cautions.append(_("A column that is constant within each stratum has no estimate."))
     if stats["n_events"] < _EVENTS_PER_COEFFICIENT * stats["df_model"]:
         cautions.append(
-            f"There are fewer than {_EVENTS_PER_COEFFICIENT} events per coefficient, so the ratios"
-            " tend to be too far from 1. Use fewer terms, or Ridge(family='cox')."
+            _(
+                "There are fewer than {count} events per coefficient, so the"
+                " ratios tend to be too far from 1. Use fewer terms, or Ridge(family='cox').",
+                count=_EVENTS_PER_COEFFICIENT,
+            )
         )
     if stats["df_model"]:
         lines += _tests(stats, model.errors_used != "classical")
-        cautions.append("Each ratio is taken to hold at all times: see proportional_hazards(data).")
+        cautions.append(
+            _("Each ratio is taken to hold at all times: see proportional_hazards(data).")
+        )
     blocks += ["\n".join(lines), "\n".join(cautions)]
-    return Summary(title("Cox regression", model.formula), blocks)
+    return Summary(title(_("Cox regression"), model.formula), blocks)

@@ -175,8 +175,9 @@ class _System:
             explained += length * error
             previous = np.where(is_open, error, np.inf)
         raise ShrinkwoodError(
-            f"The fixed effects did not converge in {MOST_STEPS:,} steps. Look for extreme weights"
-            " or values, or absorb fewer factors."
+            "The fixed effects did not converge in {most_steps:,} steps. Look for extreme weights"
+            " or values, or absorb fewer factors.",
+            most_steps=MOST_STEPS,
         )
 
     def _precondition_better(self, steps_left: float) -> bool:

@@ -79,8 +79,9 @@ class Within:
             if not len(kept):
                 names = " + ".join(factor.name for factor in self.design.absorbed)
                 raise ShrinkwoodError(
-                    f"The fixed effects {names} fit every row exactly, so no row is left to"
-                    " estimate from. Absorb factors whose levels have several rows."
+                    "The fixed effects {names} fit every row exactly, so no row is left to"
+                    " estimate from. Absorb factors whose levels have several rows.",
+                    names=names,
                 )
             factors = factors.take(kept)
         self.factors = factors

@@ -15,6 +15,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, chec
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Solution, spans_constant
 from shrinkwood.linear.model import Linear
 from shrinkwood.linear.ols import criteria, log_weights, total_squares
@@ -107,7 +108,7 @@ class BestSubset(Linear, Regressor):
     log_weights_: float = fitted()
 
     selects_terms = True
-    _holding_out = "With groups, or no rows to spare, use criterion='cv'."
+    _holding_out = deferred("With groups, or no rows to spare, use criterion='cv'.")
 
     @property
     def uses_scheduler(self) -> bool:  # type: ignore[override]
@@ -126,7 +127,9 @@ class BestSubset(Linear, Regressor):
         with single_blas:
             if folds:
                 predicted = np.full(sample.n, np.nan)
-                for (_, test), summary, coefficients in zip(folds, summaries, by_fold, strict=True):
+                for (_train, test), summary, coefficients in zip(
+                    folds, summaries, by_fold, strict=True
+                ):
                     unseen = test[some_rows(len(test))]
                     part = sample.take(unseen).with_design(summary.design)
                     predicted[unseen] = predictions(part, coefficients)
@@ -153,17 +156,20 @@ class BestSubset(Linear, Regressor):
         keep = self._kept(design)
         check_integer("max_size", self.max_size, max(1, len(keep)), optional=True)
         if self.n_best > 1 and self.search != "exact":
-            raise ShrinkwoodError(f"n_best={self.n_best} needs search='exact'.")
+            raise ShrinkwoodError("n_best={n_best} needs search='exact'.", n_best=self.n_best)
         # With columns to spare, information criteria run on to a perfect fit.
         is_bounded = self.criterion == "cv" or (self.max_size and self.criterion != "cp")
-        remedy = "Use search='forward' with criterion='cv' or a max_size, or use Ridge or Lasso."
+        remedy = _("Use search='forward' with criterion='cv' or a max_size, or use Ridge or Lasso.")
         refuse_wide(
             design, MAX_COEFFICIENTS if self.search == "forward" and is_bounded else n, remedy
         )
         if self.search == "exact" and len(design.term_names) - len(keep) > MAX_TERMS:
             raise ShrinkwoodError(
-                f"An exact search takes at most {MAX_TERMS} optional terms, but the model has"
-                f" {len(design.term_names) - len(keep):,}. {STEPWISE}"
+                "An exact search takes at most {max_terms} optional terms, but the model has"
+                " {count:,}. {stepwise}",
+                max_terms=MAX_TERMS,
+                count=len(design.term_names) - len(keep),
+                stepwise=_(STEPWISE),
             )
 
     def _kept(self, design: Design) -> Subset:
@@ -177,8 +183,9 @@ class BestSubset(Linear, Regressor):
             position = exactly.get(name, loosely.get("".join(name.replace("^", "**").split())))
             if position is None:
                 raise ShrinkwoodError(
-                    f"keep names {name!r}, which is not a term of the model."
-                    f" {suggestion(name, design.term_names)}"
+                    "keep names {name!r}, which is not a term of the model. {hint}",
+                    name=name,
+                    hint=suggestion(name, design.term_names),
                 )
             positions.add(position)
         return tuple(sorted(positions))
@@ -265,7 +272,8 @@ class BestSubset(Linear, Regressor):
         scores = table[self.criterion].to_numpy() * (-1 if self.criterion == "adj_r2" else 1)
         if np.isnan(scores).all():
             raise ShrinkwoodError(
-                f"criterion={self.criterion!r} needs more rows than columns. Use criterion='cv'."
+                "criterion={criterion!r} needs more rows than columns. Use criterion='cv'.",
+                criterion=self.criterion,
             )
         return int(np.nanargmin(scores))
 
@@ -300,16 +308,16 @@ class BestSubset(Linear, Regressor):
     ) -> tuple[pd.DataFrame, int, list[np.ndarray]]:
         sizes, first = np.unique(table.index, return_index=True)
         tasks = [(self._problem(fold.design, fold.train), fold.test) for fold in folds]
-        with progress("Searching subsets in each fold", len(tasks)) as advance:
+        with progress(_("Searching subsets in each fold"), len(tasks)) as advance:
             found = parallel_map(
                 _held_out_losses, tasks, self.search, sizes, n_jobs=self.n_jobs, advance=advance
             )
-        losses = np.array([own for own, _ in found])
+        losses = np.array([own for own, _coefficients in found])
         mean, error = cv_curve(losses, np.array([f.test.total_weight for f in folds]))
         curve = np.full((2, len(table)), np.nan)
         curve[:, first] = mean, error
         best = choose(mean, error, self.rule)
-        by_fold = [coefficients[best] for _, coefficients in found]
+        by_fold = [coefficients[best] for _own, coefficients in found]
         return table.assign(cv_mean=curve[0], cv_se=curve[1]), int(first[best]), by_fold
 
     def can_list_submodels(self) -> bool:
@@ -334,8 +342,10 @@ class BestSubset(Linear, Regressor):
         count = len(problem.optional())
         if not self.can_list_submodels():
             raise ShrinkwoodError(
-                f"{count} optional terms have too many subsets to list; the limit is"
-                f" {MAX_LISTED_TERMS}. Set n_best to get the runners-up of each size in subsets_."
+                "{count} optional terms have too many subsets to list; the limit is"
+                " {max_listed_terms}. Set n_best to get the runners-up of each size in subsets_.",
+                count=count,
+                max_listed_terms=MAX_LISTED_TERMS,
             )
         with single_blas:
             found = exact(problem, self.max_size or problem.n_terms, comb(count, count // 2))
@@ -352,19 +362,28 @@ class BestSubset(Linear, Regressor):
     def summary(self) -> Summary:
         """The best model of each size, and the coefficients of the chosen one."""
         self.check_fitted()
-        name = "cross-validation" if self.criterion == "cv" else self.criterion
-        opening = (
-            f"{rows_used(self.n_obs_, self.n_dropped_)}\n{self.search.capitalize()} search; {name}"
-            f" chooses {len(self.selected_)} of {len(self.design_.term_names)} terms (*)."
+        name = _("cross-validation") if self.criterion == "cv" else self.criterion
+        searches = {
+            "exact": _("Exact search"),
+            "forward": _("Forward search"),
+            "backward": _("Backward search"),
+        }
+        choice = _(
+            "{search}; {criterion} chooses {count} of {total} terms (*).",
+            search=searches[self.search],
+            criterion=name,
+            count=len(self.selected_),
+            total=len(self.design_.term_names),
         )
-        closing = (
-            "No standard errors or p-values are given: these rows chose the terms, so the usual"
-            " ones would overstate the evidence. For honest tests, fit OLS to these terms on other"
-            " rows."
+        closing = _(
+            "No standard errors or p-values are given: these rows chose the terms, so the"
+            " usual ones would overstate the evidence. For honest tests, fit OLS to these"
+            " terms on other rows."
         )
         sizes = _shown(self.subsets_, self.selected_, self.criterion)
+        opening = f"{rows_used(self.n_obs_, self.n_dropped_)}\n{choice}"
         blocks = [opening, sizes, self.coef_table(), closing]
-        return Summary(title("Best subset", self.formula), blocks)
+        return Summary(title(_("Best subset"), self.formula), blocks)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -413,7 +432,6 @@ def _shown(table: pd.DataFrame, selected: list[str], criterion: str) -> pd.DataF
         previous = terms
     width = max(map(len, changes))
     shown.insert(0, "", np.where(chosen, "*", ""))
-    shown["change from the row above".ljust(width)] = [
-        text.ljust(max(width, 25)) for text in changes
-    ]
+    heading = _("change from the row above").ljust(width)
+    shown[heading] = [text.ljust(len(heading)) for text in changes]
     return shown

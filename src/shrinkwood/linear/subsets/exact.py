@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.subsets.branch_bound import TIE, Board, Root, explore, workspace
 from shrinkwood.linear.subsets.stepwise import Problem, Subset, remainder_of
@@ -16,7 +17,7 @@ from shrinkwood.runtime.simd import LANES
 from shrinkwood.runtime.threads import raise_if_stopped, thread_map
 
 MAX_TERMS = 60
-STEPWISE = "Use search='forward' or search='backward', or a Lasso."
+STEPWISE = deferred("Use search='forward' or search='backward', or a Lasso.")
 _MOST_ROOTS = 100_000
 # The kernel works on the inverse, and so loses as many digits as the largest inflation has.
 _MOST_INFLATION = 1e5
@@ -44,7 +45,7 @@ def exact(
     most, by_rank = most_terms - len(problem.keep), rank_limits is not None
     limits = np.where(np.arange(len(optional) + 1) <= most, np.inf, -np.inf)
     board = _empty_board(limits if rank_limits is None else rank_limits, n_best)
-    with progress("Searching subsets", 1.0) as advance:
+    with progress(_("Searching subsets"), 1.0) as advance:
         for root, share in _roots(problem, most, by_rank, board.limits):
             if root is None:
                 advance(share)
@@ -67,8 +68,10 @@ def _refuse_many_ties(problem: Problem) -> None:
     ties = {frozenset(problem.term_of[tie[1:]]) for tie in exact_ties(problem.qr, basis)}
     if prod(max(1, len(tie - set(problem.keep))) for tie in ties) > _MOST_ROOTS:
         raise ShrinkwoodError(
-            f"{(~basis.kept[1:]).sum()} columns are exact combinations of others, too many for an"
-            f" exact search. Leave them out; OLS lists them in aliased_. {STEPWISE}"
+            "{count} columns are exact combinations of others, too many for an exact search."
+            " Leave them out; OLS lists them in aliased_. {stepwise}",
+            count=(~basis.kept[1:]).sum(),
+            stepwise=_(STEPWISE),
         )
 
 
