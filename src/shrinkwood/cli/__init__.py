@@ -8,9 +8,10 @@ import typer
 
 from shrinkwood import __version__
 from shrinkwood.cli import fit, predict, report, table
-from shrinkwood.cli.options import StrictCommand
+from shrinkwood.cli.options import Language, StrictCommand
 from shrinkwood.cli.process import run_to_the_end
 from shrinkwood.cli.terminal import console, tell
+from shrinkwood.language import _
 
 _EXAMPLES = """Examples:
 
@@ -52,20 +53,25 @@ def _options(
     """From a spreadsheet and a formula to a model you can defend."""
 
 
-@app.command()
-def datasets() -> None:
+@app.command(cls=StrictCommand)
+def datasets(lang: Language = None) -> None:
     """List the bundled data sets, which any command takes in place of a file."""
     from shrinkwood.datasets import catalogue
 
     for name, row in catalogue().iterrows():
-        console().print(f"{name} ({row['rows']:,} rows)", style="bold")
+        console().print(_("{name} ({count:,} rows)", name=name, count=row["rows"]), style="bold")
         console().print(
-            f"{row['description']}\nSource: {row['source']}\nLicence: {row['licence']}\n"
+            _(
+                "{description}\nSource: {source}\nLicence: {licence}\n",
+                description=row["description"],
+                source=row["source"],
+                licence=row["licence"],
+            )
         )
 
 
 def _show_warning(message: Any, *details: Any) -> None:
-    tell(f"Note: {message}")
+    tell(_("Note: {message}", message=message))
 
 
 def main() -> None:

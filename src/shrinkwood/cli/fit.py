@@ -7,13 +7,14 @@ import typer
 
 from shrinkwood.cli.folders import files_of, load_partitions, response_values
 from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_options
-from shrinkwood.cli.options import option
+from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import MODELS, PREDICTIVE, entry_named, make_model, plain_model
+from shrinkwood.language import _, deferred, percent
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
@@ -32,6 +33,13 @@ shrinkwood fit clients.csv "~ ." --model kmeans --n-clusters 4
 """
 _MODEL_HELP = f"One of {', '.join(MODELS)}. By default, the plain linear model of the response."
 _TASK_HELP = "regression, classification or count. By default, the response decides."
+_UNFIT = {
+    "identifier": deferred("identifier"),
+    "repeated identifier": deferred("repeated identifier"),
+    "free text": deferred("free text"),
+    "empty": deferred("empty"),
+    "mostly empty": deferred("mostly empty"),
+}
 
 
 @with_reading_options
@@ -51,6 +59,7 @@ def fit(
         bool, option("--exponentiate", "", "Also print odds, rate or hazard ratios.")
     ] = False,
     scheduler: Scheduler = None,
+    lang: Language = None,
     *,
     reading: "Options",
 ) -> None:
@@ -96,7 +105,7 @@ def fit(
     try:
         if save is not None:
             save_model(fitted, save, reading)
-            tell(f"Saved {save}")
+            tell(_("Saved {path}", path=save))
     finally:
         typer.echo(printable(summary))
 
@@ -108,10 +117,10 @@ def _has_ratios(model: Any) -> bool:
 def _ratios(model: Any) -> "Summary":
     from shrinkwood.results.summary import Summary
 
-    name = model.family_object.ratio_name
-    headers = {"estimate": name, "conf_low": "2.5%", "conf_high": "97.5%"}
+    name = _(model.family_object.ratio_name)
+    headers = {"estimate": name, "conf_low": percent(0.025, 1), "conf_high": percent(0.975, 1)}
     table = model.coef_table(exponentiate=True)[list(headers)].rename(columns=headers)
-    return Summary(f"{name}s, with 95% intervals", [table])
+    return Summary(_("{ratio}s, with 95% intervals", ratio=name), [table])
 
 
 def set_up(
@@ -154,15 +163,20 @@ def set_up(
     model: Model = make_model(name, task, n_classes, formula=formula, **settings)
     if asked not in (None, model.response_task):
         raise ShrinkwoodError(
-            f"--task {asked} does not apply to {name}, whose task here is {model.response_task}."
-            " Leave out --task, or choose another model."
+            "--task {asked} does not apply to {name}, whose task here is {response_task}. Leave"
+            " out --task, or choose another model.",
+            asked=asked,
+            name=name,
+            response_task=model.response_task,
         )
     if positive is not None and model.response_task != "classification":
         raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
     if unused := [flag(key) for key in settings if key in model.unused_settings]:
         raise ShrinkwoodError(
-            f"{' and '.join(unused)} would have no effect: the other settings leave {name} nothing"
-            f" to choose by cross-validation. Leave out {' and '.join(unused)}."
+            "{names} would have no effect: the other settings leave {name} nothing to choose by"
+            " cross-validation. Leave out {names}.",
+            names=_(" and ").join(unused),
+            name=name,
         )
     return model
 
@@ -177,6 +191,11 @@ def warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]
     roles = [*texts, *(name for text in texts for name in text.split(","))]
     for found in screen(formula, Table(table), roles)[1]:
         tell(
-            f"Note: the dot brings in {found.column!r} ({found.reason}). To leave it out, add"
-            f" - {quoted(found.column)} to the formula."
+            _(
+                "Note: the dot brings in {column!r} ({reason}). To leave it out, add - {term}"
+                " to the formula.",
+                column=found.column,
+                reason=_(_UNFIT[found.reason]),
+                term=quoted(found.column),
+            )
         )

@@ -31,7 +31,7 @@ def files_of(data: str) -> list[str] | None:
         f for f in found if Path(f).is_file() and not Path(f).name.startswith((".", "_"))
     )
     if not files:
-        raise ShrinkwoodError(f"{data}: no Parquet or CSV file is there.")
+        raise ShrinkwoodError("{data}: no Parquet or CSV file is there.", data=data)
     return [str(Path(file).resolve()) for file in files]
 
 
@@ -55,7 +55,9 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
         try:
             table = dd.read_parquet(files)
         except (OSError, ValueError) as error:
-            raise ShrinkwoodError(f"Cannot read these Parquet files: {error}") from error
+            raise ShrinkwoodError(
+                "Cannot read these Parquet files: {error}", error=error
+            ) from error
         example = with_options(table._meta, reading)
         if reading.types or reading.missing_values:
             read = partial(with_options, options=reading)
@@ -91,5 +93,7 @@ def _read_alike(reading: "Options", file: str) -> "pd.DataFrame":
 
     table = read_with(file, reading)
     if extra := [name for name in table if name not in reading.types]:
-        raise ShrinkwoodError(f"{file} has columns that the first file lacks: {listed(extra)}.")
+        raise ShrinkwoodError(
+            "{file} has columns that the first file lacks: {extra}.", file=file, extra=listed(extra)
+        )
     return table[list(reading.types)]

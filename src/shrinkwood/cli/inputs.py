@@ -83,7 +83,9 @@ def _options(given: dict[str, Any]) -> "Options":
     for pair in given["types"] or []:
         column, equals, kind = pair.rpartition("=")
         if not equals:
-            raise ShrinkwoodError(f"--type {pair} needs a column and a type, as in zip=text.")
+            raise ShrinkwoodError(
+                "--type {pair} needs a column and a type, as in zip=text.", pair=pair
+            )
         if types.setdefault(column, kind) != kind:
             raise repeated(f"--type {column}")
     separator = _SEPARATORS.get(given["separator"], given["separator"])
@@ -102,8 +104,9 @@ def bundled(data: str) -> "pd.DataFrame | None":
         return datasets.load(data)
     if data.isidentifier() and not Path(data).exists():
         raise ShrinkwoodError(
-            f"{data}: there is no such file, and the bundled data sets are "
-            f"{', '.join(datasets.NAMES)}."
+            "{data}: there is no such file, and the bundled data sets are {names}.",
+            data=data,
+            names=", ".join(datasets.NAMES),
         )
     return None
 

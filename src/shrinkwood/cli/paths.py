@@ -22,18 +22,21 @@ def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[str | Path |
     sources = [source for source in inputs if source is not None]
     for flag, path in targets.items():
         if path == Path("-"):
-            raise ShrinkwoodError(f"{flag} cannot go to standard output. Name a file.")
+            raise ShrinkwoodError("{flag} cannot go to standard output. Name a file.", flag=flag)
         try:
             if path.is_file() and any(_is_same_file(path, source) for source in sources):
                 raise ShrinkwoodError(
-                    f"{str(path)!r} is an input, and would be overwritten. Choose another name."
+                    "{path!r} is an input, and would be overwritten. Choose another name.",
+                    path=str(path),
                 )
             _try_writing(path)
         except OSError as error:
-            raise ShrinkwoodError(f"Cannot write {str(path)!r}: {error.strerror}.") from error
+            raise ShrinkwoodError(
+                "Cannot write {path!r}: {cause}.", path=str(path), cause=error.strerror
+            ) from error
     # On Windows and macOS, names that differ only by case are one file.
     if len({str(path.resolve()).casefold() for path in targets.values()}) < len(targets):
-        raise ShrinkwoodError(f"{', '.join(targets)} must name different files.")
+        raise ShrinkwoodError("{names} must name different files.", names=", ".join(targets))
 
 
 def _is_same_file(output: Path, source: str | Path) -> bool:
@@ -46,10 +49,12 @@ def _is_same_file(output: Path, source: str | Path) -> bool:
 
 def _try_writing(path: Path) -> None:
     if path.is_dir():
-        raise ShrinkwoodError(f"Cannot write {str(path)!r}: it is a folder.")
+        raise ShrinkwoodError("Cannot write {path!r}: it is a folder.", path=str(path))
     if not path.parent.is_dir():
         raise ShrinkwoodError(
-            f"Cannot write {str(path)!r}: the folder {str(path.parent)!r} does not exist."
+            "Cannot write {path!r}: the folder {parent!r} does not exist.",
+            path=str(path),
+            parent=str(path.parent),
         )
     if path.is_file():
         path.open("ab").close()  # read-only, or open in Excel

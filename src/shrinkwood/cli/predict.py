@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shrinkwood.cli.inputs import Data, bundled, load_table, reading_for, with_reading_options
-from shrinkwood.cli.options import option
+from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import compute
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.language import _
 
 if TYPE_CHECKING:
     from shrinkwood.cli.reasons import Explainer
@@ -63,6 +64,7 @@ def predict(
     max_bytes: Annotated[
         int | None, option("--max-bytes", "N", "Open a model that unpacks to over 4 GiB.")
     ] = None,
+    lang: Language = None,
     *,
     reading: "Options",
 ) -> None:
@@ -93,7 +95,11 @@ def predict(
     kind = "csv" if output is None else format_of(output)
     fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
     if not isinstance(fitted, Model):
-        raise ShrinkwoodError(f"{model} holds a {type(fitted).__name__}, which predicts nothing.")
+        raise ShrinkwoodError(
+            "{model} holds a {name}, which predicts nothing.",
+            model=model,
+            name=type(fitted).__name__,
+        )
     chunks = _chunks(data, fitted, reading)
     first = next(chunks)
     # A text file comes back as it was written, so that it opens in the same spreadsheet.
@@ -165,7 +171,10 @@ def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
         is_number, is_date = column in schema.numbers, column in schema.dates
         if (is_number and kind in ("text", "date")) or (is_date and kind != "date"):
             raise ShrinkwoodError(
-                f"--type {column}={kind} does not apply: the model reads a {wanted[column]} there."
+                "--type {column}={kind} does not apply: the model reads {wanted} there.",
+                column=column,
+                kind=kind,
+                wanted=_("a date") if is_date else _("a number"),
             )
     if bundled(data) is not None:
         table = load_table(data, reading_for(model, reading))

@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from shrinkwood.design.columns import Schema
-from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
+from shrinkwood.design.new_levels import MissingResultWarning, NewLevels, part_of_a_batch
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.survival import as_times
+from shrinkwood.language import _
 from shrinkwood.tables.columns import Wanted
 
 _LEVEL = 0.95
@@ -61,7 +62,7 @@ class Batch:
         design = self.model.design_
         with part_of_a_batch(), warnings.catch_warnings():
             # The command counts the incomplete rows of all chunks together.
-            warnings.filterwarnings("ignore", ".* rows get a missing result")
+            warnings.filterwarnings("ignore", category=MissingResultWarning)
             results = _results(self.model, rows, self.interval, self.level)
             if self.times is not None:
                 survival = self.model.predict_survival(rows, self.times)
@@ -85,27 +86,48 @@ class Batch:
     def notes(self) -> Iterator[str]:
         is_answered, n_new = self.model.answers_new_levels, self.new_levels.n_new
         if n_new:
-            yield f"Note: {self.new_levels.describe(self.model.design_, is_answered)}"
+            yield _(
+                "Note: {message}",
+                message=self.new_levels.describe(self.model.design_, is_answered),
+            )
         if self.model.response_task == "survival":
             yield (
-                "Note: The prediction is the log of a relative hazard: higher is riskier. --times"
-                " gives probabilities of no event."
+                _(
+                    "Note: The prediction is the log of a relative hazard: higher is riskier."
+                    " --times gives probabilities of no event."
+                )
             )
         elif (
             self.interval is None
             and _predicts_numbers(self.model)
             and not self.model.interval_kinds
         ):
-            yield f"Note: {self.model.why_no_interval()}"
+            yield _("Note: {message}", message=self.model.why_no_interval())
         if (threshold := self.model.fitted_state().get("threshold_")) is not None:
             yield (
-                f"Note: The model predicts {label(self.model.positive_class_)!r} from a probability"
-                f" of {threshold:.3g} up."
+                _(
+                    "Note: The model predicts {positive_class!r} from a probability of"
+                    " {threshold:.3g} up.",
+                    positive_class=label(self.model.positive_class_),
+                    threshold=threshold,
+                )
             )
-        tally = f"Rows: {self.n_rows:,}. Outside the training domain: {self.n_outside:,}."
+        tally = _(
+            "Rows: {n_rows:,}. Outside the training domain: {n_outside:,}.",
+            n_rows=self.n_rows,
+            n_outside=self.n_outside,
+        )
         if self.n_missing:
-            cause = "Incomplete or with a new level" if n_new and not is_answered else "Incomplete"
-            tally += f" {cause}, so without a prediction: {self.n_missing:,}."
+            cause = (
+                _("Incomplete or with a new level")
+                if n_new and not is_answered
+                else _("Incomplete")
+            )
+            tally += _(
+                " {cause}, so without a prediction: {n_missing:,}.",
+                cause=cause,
+                n_missing=self.n_missing,
+            )
         yield tally
 
 
@@ -165,14 +187,26 @@ def _interval_options(
     if kind not in kinds:
         if not is_asked:
             return None
-        remedy = f"Give --interval {kinds[0]}." if kinds else "Leave out --interval and --level."
+        remedy = (
+            _("Give --interval {kind}.", kind=kinds[0])
+            if kinds
+            else _("Leave out --interval and --level.")
+        )
         if not kinds and _predicts_numbers(model):
             remedy = model.why_no_interval()
-        raise ShrinkwoodError(f"This {type(model).__name__} has no {kind} interval. {remedy}")
+        raise ShrinkwoodError(
+            "This {name} has no {kind} interval. {remedy}",
+            name=type(model).__name__,
+            kind=kind,
+            remedy=remedy,
+        )
     if len(kinds) == 1:
         return {"level": level or _LEVEL}
     if kind == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
-        message = f"Prediction intervals need each row's weight, in a column {model.weights!r}."
+        message = _(
+            "Prediction intervals need each row's weight, in a column {weights!r}.",
+            weights=model.weights,
+        )
         if is_asked:
             raise ShrinkwoodError(message)
         warnings.warn(message, stacklevel=1)
@@ -192,7 +226,7 @@ def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
     if model.has_components:
         scores = pd.DataFrame(model.transform(rows)).to_numpy()
         return dict(zip(model.get_feature_names_out(), scores.T, strict=True))
-    raise ShrinkwoodError(f"A {type(model).__name__} does not predict new rows.")
+    raise ShrinkwoodError("A {name} does not predict new rows.", name=type(model).__name__)
 
 
 def with_results(table: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:

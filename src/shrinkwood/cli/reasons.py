@@ -12,7 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.explanation import explain_sample
 from shrinkwood.interpretation.reasons import Reasons, scale_label
-from shrinkwood.language import number
+from shrinkwood.language import _, deferred, number
 
 _BACKGROUND_ROWS = 200
 
@@ -63,12 +63,17 @@ class Explainer:
         return columns
 
     def note(self) -> str:
-        n, source = self.background.n, self.source or "this table"
-        rows = f"{n:,} rows drawn from" if n < self.n_usable else f"the {n:,} usable rows of"
-        sentences = [f"Reasons compare each row with {rows} {source}."]
+        n, source = self.background.n, self.source or _("this table")
+        if n < self.n_usable:
+            compared = deferred("Reasons compare each row with {n:,} rows drawn from {source}.")
+        else:
+            compared = deferred("Reasons compare each row with the {n:,} usable rows of {source}.")
+        sentences = [_(compared, n=n, source=source)]
         if self.source is None:
-            sentences.append("To compare with the training table, give it as --background.")
+            sentences.append(_("To compare with the training table, give it as --background."))
         if self.error:
             error = number(self.error, 2)
-            sentences.append(f"They are sampled, with standard errors of up to {error}.")
+            sentences.append(
+                _("They are sampled, with standard errors of up to {error}.", error=error)
+            )
         return " ".join(sentences)

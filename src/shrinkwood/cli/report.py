@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from shrinkwood.cli.inputs import Data, bundled, load_table, save_model, with_reading_options
-from shrinkwood.cli.options import option
+from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import console, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
-from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import predictors
-from shrinkwood.language import LANGUAGES, _, speaking
+from shrinkwood.language import _
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +58,6 @@ def report(
         Path | None, _result("--json", "FILE", "The results as JSON; - prints them.")
     ] = None,
     save: Annotated[Path | None, _result("--save", "FILE", "Keep the recommended model.")] = None,
-    lang: Annotated[str, _result("--lang", "en|fr", "The language.")] = "en",
     by: Annotated[str | None, _result("--by", "COLUMN", "Show errors by subgroup.")] = None,
     new: Annotated[
         str | None, _result("--new", "FILE", "Check that these rows resemble the data.")
@@ -111,11 +110,11 @@ def report(
     seed: Annotated[int, _comparing("--seed --random-state", "N", "The random seed.")] = 0,
     jobs: Annotated[int, _comparing("--jobs --n-jobs", "N", "Threads; -1 uses every core.")] = -1,
     scheduler: Scheduler = None,
+    lang: Language = None,
     *,
     reading: "Options",
 ) -> None:
     """Compare models on unseen rows, say what not to trust, and write one HTML page."""
-    check_choice("--lang", lang, LANGUAGES)
     prices = None if costs is None else _two_costs(costs)
     data, new, output, json, save = map(expanded, (data, new, output, json, save))
     prints_json = json == Path("-")
@@ -128,50 +127,48 @@ def report(
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.atomic import write_text
 
-    with speaking(lang):
-        for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
-            tell(sentence)
-        work = partial(
-            reporting.report,
-            formula,
-            table,
-            lang=lang,
-            by=by,
-            new=None if new is None else _new_rows(new, data, formula, table, roles, reading),
-            positive=positive,
-            threshold=threshold,
-            costs=prices,
-            se=se,
-            cluster=cluster,
-            random_state=seed,
-            n_jobs=jobs,
-            loading=_loading(data, table, reading),
-            models=models and [name.strip() for group in models for name in group.split(",")],
-            task=task,
-            cv=cv,
-            repeats=repeats,
-            test_size=test_size,
-            groups=groups,
-            time=time,
-            weights=weights,
-            treatment=treatment,
-            target=target,
-            cost=cost,
-            goal=goal,
-        )
-        done = compute(work, scheduler)
-        write_text(output, done.html)
-        if prints_json:
-            typer.echo(done.to_json().encode(), nl=False)  # UTF-8, whatever the console's code page
-        else:
-            if json is not None:
-                write_text(json, done.to_json())
-            _print(done)
-        if save is not None:
-            _save_recommended(done, save, scheduler, reading)
-        if not prints_json:
-            files = ", ".join(str(path) for path in targets.values() if path is not None)
-            console().print("\n" + printable(_("Written: {files}", files=files)), soft_wrap=True)
+    for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
+        tell(sentence)
+    work = partial(
+        reporting.report,
+        formula,
+        table,
+        by=by,
+        new=None if new is None else _new_rows(new, data, formula, table, roles, reading),
+        positive=positive,
+        threshold=threshold,
+        costs=prices,
+        se=se,
+        cluster=cluster,
+        random_state=seed,
+        n_jobs=jobs,
+        loading=_loading(data, table, reading),
+        models=models and [name.strip() for group in models for name in group.split(",")],
+        task=task,
+        cv=cv,
+        repeats=repeats,
+        test_size=test_size,
+        groups=groups,
+        time=time,
+        weights=weights,
+        treatment=treatment,
+        target=target,
+        cost=cost,
+        goal=goal,
+    )
+    done = compute(work, scheduler)
+    write_text(output, done.html)
+    if prints_json:
+        typer.echo(done.to_json().encode(), nl=False)  # UTF-8, whatever the console's code page
+    else:
+        if json is not None:
+            write_text(json, done.to_json())
+        _print(done)
+    if save is not None:
+        _save_recommended(done, save, scheduler, reading)
+    if not prints_json:
+        files = ", ".join(str(path) for path in targets.values() if path is not None)
+        console().print("\n" + printable(_("Written: {files}", files=files)), soft_wrap=True)
 
 
 def _two_costs(text: str) -> tuple[float, float]:
@@ -181,8 +178,9 @@ def _two_costs(text: str) -> tuple[float, float]:
         false_positive, false_negative = map(float, parts)
     except ValueError:
         raise ShrinkwoodError(
-            f"--costs {text!r} must be two numbers: the cost of a false positive, then that of a"
-            " false negative, as in --costs 1,5."
+            "--costs {text!r} must be two numbers: the cost of a false positive, then that of a"
+            " false negative, as in --costs 1,5.",
+            text=text,
         ) from None
     return false_positive, false_negative
 
@@ -195,7 +193,7 @@ def _save_recommended(
         save_model(compute(lambda: done.model, scheduler), path, reading)
     except ShrinkwoodError as error:
         raise ShrinkwoodError(
-            f"The page is written, but the model is not saved. {error}"
+            "The page is written, but the model is not saved. {error}", error=error
         ) from error
 
 

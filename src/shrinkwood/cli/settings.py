@@ -37,8 +37,9 @@ def split_arguments(words: list[str]) -> tuple[list[str], dict[str, str | bool]]
             arguments.append(word)
     if len(arguments) != 2:
         raise ShrinkwoodError(
-            f"fit takes a table and a formula, but got {arguments}. Put the formula between"
-            " quotes, and the model's settings after it."
+            "fit takes a table and a formula, but got {arguments}. Put the formula between"
+            " quotes, and the model's settings after it.",
+            arguments=arguments,
         )
     return arguments, given
 
@@ -49,13 +50,15 @@ def read_settings(given: dict[str, str | bool], accepted: list[str], model: str)
         name = option if option in accepted else _ALIASES.get(option, option)
         if name not in accepted:
             raise ShrinkwoodError(
-                f"{model} has no setting {flag(option)}. Its settings are"
-                f" {', '.join(map(flag, accepted))}."
+                "{model} has no setting {flag}. Its settings are {names}.",
+                model=model,
+                flag=flag(option),
+                names=", ".join(map(flag, accepted)),
             )
         if name in settings:
             raise repeated(flag(name))
         if isinstance(text, bool) and name in _COLUMNS:
-            raise ShrinkwoodError(f"{flag(option)} needs the name of a column.")
+            raise ShrinkwoodError("{flag} needs the name of a column.", flag=flag(option))
         if isinstance(text, str) and name in _SEVERAL_COLUMNS:
             settings[name] = several_columns(text)
         elif isinstance(text, bool) or name in _COLUMNS:
@@ -83,14 +86,19 @@ def _value(name: str, text: str) -> Any:
     """One value, a list such as 64,32, or a table such as age=0,sex=2."""
     if re.fullmatch(r"0,\d+", text):
         raise ShrinkwoodError(
-            f"{flag(name)} {text} would be a list. Write a number as {text.replace(',', '.')}."
+            "{flag} {text} would be a list. Write a number as {number}.",
+            flag=flag(name),
+            text=text,
+            number=text.replace(",", "."),
         )
     items = _items(text)
     if items and all("=" in item for item in items):
         pairs = (item.rpartition("=") for item in items)
         table = {key.strip(): _single(value) for key, _, value in pairs}
         if len(table) < len(items):
-            raise ShrinkwoodError(f"{flag(name)} {text} gives a name twice. Keep one.")
+            raise ShrinkwoodError(
+                "{flag} {text} gives a name twice. Keep one.", flag=flag(name), text=text
+            )
         return table
     return [_single(item) for item in items] if "," in text else _single(text)
 

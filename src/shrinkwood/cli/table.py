@@ -7,14 +7,14 @@ import typer
 
 from shrinkwood.cli.fit import set_up, warn_of_unfit_columns
 from shrinkwood.cli.inputs import Data, load_table, with_reading_options
-from shrinkwood.cli.options import option, repeated
+from shrinkwood.cli.options import Language, option, repeated
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import several_columns
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import compute
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.registry import entry_named
-from shrinkwood.language import LANGUAGES
+from shrinkwood.language import _
 
 if TYPE_CHECKING:
     from shrinkwood.tables.options import Options
@@ -60,7 +60,7 @@ def table(
     exponentiate: Annotated[
         bool, option("--exponentiate", "", "Show odds, rate or hazard ratios.", _LAYOUT)
     ] = False,
-    lang: Annotated[str, option("--lang", "en|fr", "The table's language.", _LAYOUT)] = "en",
+    lang: Language = None,
     *,
     reading: "Options",
 ) -> None:
@@ -74,7 +74,6 @@ def table(
     from shrinkwood.tables.write import format_of, write_table
 
     data, output = expanded(data), expanded(output)
-    check_choice("--lang", lang, LANGUAGES)
     check_integer("--digits", digits, 0, optional=True)
     check_outputs({"--output": output}, [data])
     if output is not None:
@@ -95,8 +94,9 @@ def table(
         unfitted = set_up(model, oriented, frame, None, given, positive)
         if not unfitted.has_inference:
             raise ShrinkwoodError(
-                f"{model} gives no standard errors. Leave --model out, or choose one such as ols,"
-                " logit or poisson."
+                "{model} gives no standard errors. Leave --model out, or choose one such as ols,"
+                " logit or poisson.",
+                model=model,
             )
         warn_of_unfit_columns(formula, frame, given)
         return unfitted.fit(frame)
@@ -110,14 +110,13 @@ def table(
             stars=stars,
             digits=digits,
             exponentiate=exponentiate,
-            lang=lang,
         )
 
     result = compute(side_by_side, None)
     try:
         if output is not None:
             write_table(result, output)
-            tell(f"Saved {output}")
+            tell(_("Saved {path}", path=output))
     finally:
         typer.echo(printable(str(result)))
 
@@ -129,7 +128,9 @@ def _labels(pairs: list[str]) -> dict[str, str]:
         signs = (i for i, sign in enumerate(pair) if sign == "=")
         at = next((i for i in signs if pair.count("(", 0, i) == pair.count(")", 0, i)), None)
         if not at:
-            raise ShrinkwoodError(f"--label {pair} needs a term and a text, as in educ=Schooling.")
+            raise ShrinkwoodError(
+                "--label {pair} needs a term and a text, as in educ=Schooling.", pair=pair
+            )
         if labels.setdefault(pair[:at], pair[at + 1 :]) != pair[at + 1 :]:
             raise repeated(f"--label {pair[:at]}")
     return labels

@@ -6,9 +6,12 @@ from typing import Annotated, TypeVar
 
 from shrinkwood.cli.options import option
 from shrinkwood.cli.terminal import tell
+from shrinkwood.language import _, deferred
 
 T = TypeVar("T")
-_COMPILING = "Compiling for this machine. This happens once, and takes up to half a minute."
+_COMPILING = deferred(
+    "Compiling for this machine. This happens once, and takes up to half a minute."
+)
 
 Scheduler = Annotated[
     str | None,
@@ -26,5 +29,5 @@ def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
         with nullcontext() if scheduler is None else connected(scheduler):
             return work()
 
-    with on_first_compilation(lambda: tell(_COMPILING)):
+    with on_first_compilation(lambda: tell(_(_COMPILING))):
         return interruptible(placed)
