@@ -10,6 +10,7 @@ from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families.cox import events_of
 from shrinkwood.families.links import LOG
+from shrinkwood.language import deferred
 from shrinkwood.numerics.censored import product_limit
 from shrinkwood.numerics.risk_sets import BaselineHazard
 
@@ -28,7 +29,7 @@ class Baseline(RiskScored):
     routes_missing = True
     takes_offset = True
     _noise_follows_predictors = False
-    _holding_out = "Fit it again, on more than one row or group."
+    _holding_out = deferred("Fit it again, on more than one row or group.")
 
     @property
     def response_task(self) -> Task:
