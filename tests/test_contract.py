@@ -30,7 +30,7 @@ QUICK_BY_NAME = {
 }
 RESPONSES = {"regression": "y", "count": "visits", "classification": "label", "unsupervised": ""}
 RESPONSES["survival"] = "Surv(cost, treated)"
-# Each class of each entry, and one penalised model of classes. The baseline reads no predictor.
+# Each class of each entry, and the lasso of classes and of times. The baseline reads no predictor.
 CASES = {
     f"{name}-{task}": (name, task)
     for name, entry in MODELS.items()
@@ -38,7 +38,7 @@ CASES = {
     if name != "baseline"
     and (
         task == entry.tasks[0]
-        or (task == "classification" and (len(entry.places) > 1 or name == "lasso"))
+        or (task in ("classification", "survival") and (len(entry.places) > 1 or name == "lasso"))
     )
 }
 
