@@ -22,9 +22,12 @@ from shrinkwood.estimator import registry
 from shrinkwood.estimator.inverse import inverse_of
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.plan import plain_fit_obstacle
-from shrinkwood.language import _, quote
+from shrinkwood.language import _, deferred, quote
 
-_SHARED_ROLES = {"weights": "all are scored alike", "groups": "all are held to the same folds"}
+_SHARED_ROLES = {
+    "weights": deferred("all are scored alike"),
+    "groups": deferred("all are held to the same folds"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +148,9 @@ def _by_name(models: Any) -> Mapping[Any, Any]:
 def _named(name: str, problem: Problem) -> Any:
     entry, sample = registry.entry_named(name), problem.sample
     if entry.rank is None:
-        raise ShrinkwoodError(f"{name} does not predict the response, so it cannot be compared.")
+        raise ShrinkwoodError(
+            "{name} does not predict the response, so it cannot be compared.", name=name
+        )
     settings = {"missing": "impute", "random_state": problem.seed} | quick_settings(name, sample)
     return problem.make_model(name, **settings)
 
@@ -182,7 +187,9 @@ def _sample_for(model: Supervised, problem: Problem) -> Sample:
     own_roles, shared = model.named_roles().given(), problem.roles.given()
     for role, reason in _SHARED_ROLES.items():
         if role in own_roles and not is_same_role(own_roles.pop(role), shared.get(role)):
-            raise ShrinkwoodError(f"Give {role} to compare, not to one model: {reason}.")
+            raise ShrinkwoodError(
+                "Give {role} to compare, not to one model: {reason}.", role=role, reason=_(reason)
+            )
         if role in model.setting_names():
             model.set_params(**{role: shared.get(role)})
     own_formula = formula_of(model)
@@ -194,19 +201,24 @@ def _sample_for(model: Supervised, problem: Problem) -> Sample:
     )
     if own_roles and own.n < sample.n and own.dropped != sample.dropped:
         raise ShrinkwoodError(
-            f"The {' or '.join(own_roles)} of {type(model).__name__} has missing values, and all"
-            " models must predict the same rows. Leave those rows out of the table."
+            "The {roles} of {name} has missing values, and all models must predict the same rows."
+            " Leave those rows out of the table.",
+            roles=_(" or ").join(own_roles),
+            name=type(model).__name__,
         )
     is_same = np.array_equal(own.y, sample.y) or _is_transform_of(own, sample)
     if not (is_same and np.array_equal(own.rows, sample.rows)):
         raise ShrinkwoodError(
-            f"The model with the formula {own_formula!r} must predict"
-            f" {sample.design.response_name} like the others, or a one-to-one transform of it, or"
-            " their errors cannot be compared."
+            "The model with the formula {own_formula!r} must predict {response_name} like the"
+            " others, or a one-to-one transform of it, or their errors cannot be compared.",
+            own_formula=own_formula,
+            response_name=sample.design.response_name,
         )
     if own.baseline != sample.baseline:
         raise ShrinkwoodError(
-            f"The formulas {own_formula!r} and {formula!r} have different baseline classes. Give"
-            " them the same left-hand side."
+            "The formulas {own_formula!r} and {formula!r} have different baseline classes. Give"
+            " them the same left-hand side.",
+            own_formula=own_formula,
+            formula=formula,
         )
     return own
