@@ -1,10 +1,12 @@
-"""The default comparison against the same nested comparison written with scikit-learn."""
+"""A comparison of seven models against the same nested comparison written with scikit-learn."""
 
 import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
 from benchmarks.harness import job, python
+
+MODELS = ["baseline", "ols", "lasso", "ridge", "tree", "forest", "boosting"]
 
 
 def _with_scikit_learn(X, y, n_folds):
@@ -33,7 +35,9 @@ def _with_scikit_learn(X, y, n_folds):
 def _runners(data, n_folds):
     X = pd.get_dummies(data.drop(columns="y"), drop_first=True, dtype=float).to_numpy()
     return {
-        "shrinkwood": python(lambda: sw.compare("y ~ .", data).table["rmse"].min(), float),
+        "shrinkwood": python(
+            lambda: sw.compare("y ~ .", data, models=MODELS).table["rmse"].min(), float
+        ),
         "scikit-learn": python(lambda: _with_scikit_learn(X, data["y"].to_numpy(), n_folds), float),
     }
 

@@ -57,7 +57,10 @@ def test_the_default_is_the_plain_model_of_the_response():
 SETTINGS = {
     "logit": ["yes ~ x + g"],
     "probit": ["yes ~ x + g"],
-    "poisson": ["visits ~ x + g"],
+    **{name: ["visits ~ x + g"] for name in ("poisson", "negbin")},
+    "gamma": ["exposure ~ x + g"],
+    "ordinal": ["ordered(kind, levels=c('low', 'middle', 'high')) ~ x"],
+    "cox": ["Surv(exposure, treated) ~ x + g"],
     **{name: ["kind ~ x + g"] for name in ("multinomial", "lda", "naive-bayes", "pnn")},
     **{name: ["y ~ x + g", "--n-trees", "20"] for name in ("forest", "boosting")},
     **{name: ["y ~ x + g", "--cv", "2"] for name in ("svm", "mlp")},
@@ -69,7 +72,13 @@ SETTINGS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+def test_an_average_effect_is_fitted_and_saved():
+    model = fit("rows.csv", "y ~ x", "-m", "dml", "--treatment", "treated", "--learner", "ols")
+    same = sw.DML("y ~ x", treatment="treated", learner="ols").fit(pd.read_csv("rows.csv"))
+    assert_allclose(model.average_effect(), same.average_effect())
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "dml"])
 def test_every_model_predicts_as_it_does_in_python(name):
     formula, *settings = SETTINGS.get(name, ["y ~ x + g"])
     model = fit("rows.csv", formula, "--model", name, *settings)
