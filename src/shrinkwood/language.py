@@ -62,7 +62,11 @@ def _catalogue(language: str) -> dict[str, str]:
 class _LocalFormatter(Formatter):
     def format_field(self, value: object, format_spec: str) -> str:
         text = format(value, format_spec)
-        return localised(text) if format_spec and isinstance(value, Real) else text
+        if not format_spec or not isinstance(value, Real):
+            return text
+        if text.endswith("%"):
+            return _("{number}%", number=localised(text[:-1]))
+        return localised(text)
 
 
 def _(message: str, /, **values: object) -> str:

@@ -144,7 +144,7 @@ def test_every_option_of_one_value_is_refused_twice():
     assert ("report", ["--by"]) in options
     for command, flags in options:
         with pytest.raises(sw.ShrinkwoodError, match=f"{flags[0]} is given more than once"):
-            run(command, "a", "b", flags[0], "1", flags[-1], "2")
+            run(command, "a", "b", flags[0], "fr", flags[-1], "en")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from babel.messages.pofile import read_po
 from playwright.sync_api import sync_playwright
 
 import shrinkwood as sw
-from shrinkwood.language import number, percent, speaking
+from shrinkwood.language import _, number, percent, speaking
 from tests.support import ROOT
 
 SOURCE = ROOT / "src" / "shrinkwood"
@@ -117,7 +117,7 @@ def test_french_covers_every_message_and_keeps_its_fields():
     def fields(message):
         return sorted(field for _, field, _, _ in Formatter().parse(message) if field)
 
-    found = extract_from_dir(SOURCE, keywords={"_": None, "deferred": None})
+    found = extract_from_dir(SOURCE, keywords=dict.fromkeys(["_", "deferred", "ShrinkwoodError"]))
     french = {}
     for part in (SOURCE / "locale" / "fr").iterdir():
         with part.open("rb") as file:
@@ -130,6 +130,7 @@ def test_numbers_follow_the_language():
     assert (number(12345.678), number(0.012345), percent(0.256, 1)) == ("12,346", "0.0123", "25.6%")
     with speaking("fr"):
         assert (number(12345.678), percent(0.256, 1)) == ("12\u202f346", "25,6\u202f%")
+        assert _("{share:.1%} {count:,}", share=0.256, count=1200) == "25,6\u202f% 1\u202f200"
 
 
 def test_the_verdict_praises_no_model_that_loses_to_an_unlisted_baseline():

@@ -13,10 +13,15 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.language import _
 from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.moments import degrees_of_freedom
 from shrinkwood.unsupervised.supplementary import Placed, ratio
 from shrinkwood.unsupervised.wording import opposition
+
+
+class _NotSavedError(ShrinkwoodError, AttributeError):
+    """A fitted attribute that an earlier file lacks. `dir` and `hasattr` pass over it."""
 
 
 class Components(Model):
@@ -216,9 +221,11 @@ class Components(Model):
         """The active columns, then the supplementary ones."""
         self.check_fitted()
         if not self._has_spreads:
-            raise ShrinkwoodError(
-                "This PCA was saved without the spread of its columns. Fit it again to get their"
-                " correlations and squared cosines."
+            raise _NotSavedError(
+                _(
+                    "This PCA was saved without the spread of its columns. Fit it again to get"
+                    " their correlations and squared cosines."
+                )
             )
         shares = np.where(column_kinds(self.design_) == LEVEL, self.mean_, np.nan)
         correlations = ratio(self.directions_ * self.sdev_, self.column_sdev_[:, None])
