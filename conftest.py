@@ -1,6 +1,7 @@
 """Settings for the tests and for the examples in docstrings."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -9,6 +10,8 @@ from hypothesis import settings
 collect_ignore = ["tests/runtime/overruns.py"]  # a script, for a process that checks bounds
 os.environ["LANGUAGE"] = "en"
 os.environ["MPLBACKEND"] = "Agg"
+# A background job inherits an ignored Ctrl-C, under which the tests of interrupts would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -65,7 +65,7 @@ def coverage(results):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.coverage", description=__doc__)
     parser.add_argument("draws", nargs="?", type=int, default=400)
-    parser.add_argument("--repeats", type=int, default=1, help="DML's own default is 5")
+    parser.add_argument("--repeats", type=int, help="by default, DML's own")
     parser.add_argument("--design", choices=[design.__name__ for design in DESIGNS])
     arguments, held = parser.parse_args(), []
     draws = arguments.draws

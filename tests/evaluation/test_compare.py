@@ -64,7 +64,10 @@ def test_class_scores_equal_scikit_learn(data):
     assert_allclose(row[["log_loss", "auc", "accuracy"]].astype(float), np.mean(scores, 0), 1e-6)
 
 
-def test_the_default_line_up_prefers_the_true_and_simple_model(data):
+def test_the_default_line_up_prefers_the_true_and_simple_model():
+    # Enough rows that luck cannot give a rival the 2% of the loss that would make it the choice.
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 500))
+    data = pd.DataFrame({"x": x, "z": z, "y": 2 * x + noise})
     result = sw.compare("y ~ x + z", data)
     assert list(result.table.index) == [
         "baseline",

@@ -55,9 +55,9 @@ def test_cross_validation_equals_a_loop(response, terms):
         assert 300 * mean_loss(own, data, response) == pytest.approx(entry.loss)
         pairs = [(data.iloc[train], data.iloc[test]) for train, test in folds]
         losses = [mean_loss(fit(a, alpha=middle * 2 / 3), b, response) for a, b in pairs]
-        assert np.average(losses, weights=[b["w"].sum() for _, b in pairs]) == pytest.approx(
-            entry.cv_mean
-        )
+        mean = np.average(losses, weights=[b["w"].sum() for _, b in pairs])
+        # Gini's sum counts both of two classes, and the Brier score only one.
+        assert entry.cv_mean == pytest.approx(mean / 2 if response == "two" else mean)
 
 
 def test_the_rules_choose_from_the_curve():

@@ -10,7 +10,7 @@ import pandas as pd
 from shrinkwood.causal import arms, overlap
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.effect_model import EffectModel
-from shrinkwood.causal.learners import Nuisance, learn, learners_by_role, may_be_linear
+from shrinkwood.causal.learners import Learned, Nuisance, learn, learners_by_role, may_be_linear
 from shrinkwood.causal.scores import Sampling, average_score, doubly_robust_scores
 from shrinkwood.design.response import Classes, Numbers
 from shrinkwood.design.sample import Sample
@@ -129,7 +129,7 @@ class DML(EffectModel):
 
     def _learn(
         self, sample: Sample, assigned: np.ndarray, nuisances: list[Nuisance]
-    ) -> list[np.ndarray]:
+    ) -> list[Learned]:
         learners = learners_by_role(self.learner, [*dict.fromkeys(own.role for own in nuisances)])
         folds = self._folds(sample, assigned)
         results = learn(nuisances, learners, sample, folds, self._seed(), self.n_jobs)
@@ -138,7 +138,7 @@ class DML(EffectModel):
             "learner": [own.learner for own in results],
             "r2": [own.r2 for own in results],
         }
-        return [own.predicted for own in results]
+        return results
 
     def _partial_out(self, sample: Sample, assigned: np.ndarray, sampling: Sampling) -> Contrast:
         """The partially linear model (Robinson 1988), with or without an instrument."""
@@ -155,7 +155,8 @@ class DML(EffectModel):
                     "The instrument {name!r} has one value. It must vary.", name=own_name
                 )
             nuisances.append(Nuisance(own_name, "instrument", instrument, every))
-        expected = self._learn(sample, assigned, nuisances)
+        learned = self._learn(sample, assigned, nuisances)
+        expected = [own.predicted for own in learned]
         for own, predicted in zip(nuisances[1:], expected[1:], strict=True):
             target = Target.of(own.values, sample.weights, sample.counts)
             overlap.refuse_if_determined(target, predicted, own.name)
@@ -164,7 +165,11 @@ class DML(EffectModel):
         if rest:
             slope, error = average_score(z * w, sampling, 0.95, z * z).iloc[:2]
             self.first_stage_f_ = float((slope / error) ** 2) if error else np.inf
-        effect = sampling.weights @ (z * y) / (sampling.weights @ (z * w))
+        effect, error = average_score(z * y, sampling, 0.95, z * w).iloc[:2]
+        if self.repeats_ > 1 and error:
+            # How far the splits disagree adds to the variance (Chernozhukov and others, 3.4).
+            gaps = _effects_by_repeat(nuisances, learned, sampling.weights) - effect
+            sampling = sampling._replace(inflation=float(1 + np.mean(gaps**2) / error**2))
         return Contrast(
             labels=labels,
             treatment=assigned,
@@ -198,7 +203,7 @@ class DML(EffectModel):
         # Robinson's own regression, where it is cheap; else the mean of the arms' predictions.
         if may_be_linear(learners_by_role(self.learner, ["outcome", "treatment"])["outcome"]):
             nuisances += [Nuisance(outcome, "outcome", sample.y, pair) for pair in pairs]
-        predicted = self._learn(sample, assigned, nuisances)
+        predicted = [own.predicted for own in self._learn(sample, assigned, nuisances)]
         means, chances = predicted[:count], predicted[count : 2 * count - 1]
         pooled = predicted[2 * count - 1 :]
         least = np.array([np.average(rows, weights=sampling.weights) / 10 for rows in within])
@@ -315,6 +320,15 @@ class DML(EffectModel):
                 "\n".join(notes),
             ],
         )
+
+
+def _effects_by_repeat(
+    nuisances: list[Nuisance], learned: list[Learned], weights: np.ndarray
+) -> np.ndarray:
+    """The last nuisance is the instrument, or else the treatment itself."""
+    residuals = [own.values - fit.by_repeat for own, fit in zip(nuisances, learned, strict=True)]
+    y, w, z = residuals[0], residuals[1], weights * residuals[-1]
+    return np.sum(z * y, axis=1) / np.sum(z * w, axis=1)
 
 
 def _chances_of_arms(against_baseline: np.ndarray) -> np.ndarray:

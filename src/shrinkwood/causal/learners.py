@@ -1,6 +1,6 @@
 """Cross-fit any learners to the quantities that an effect's score needs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,9 +40,13 @@ class Nuisance(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """Held-out predictions, who made them, and the share of variance that they explain."""
+    """Held-out predictions, who made them, and the share of variance that they explain.
+
+    `by_repeat` has a row for each drawing of the folds, and `predicted` is their mean.
+    """
 
     predicted: np.ndarray
+    by_repeat: np.ndarray
     learner: str
     r2: float
 
@@ -91,7 +95,8 @@ def learn(
     answers = iter(cross_fit_each(tasks, folds, n_jobs))
     results = []
     for own, team in zip(nuisances, teams, strict=True):
-        predicted = np.array([in_row_order(next(answers), folds, sample.n) for _ in team])
+        by_member = [next(answers) for _ in team]
+        predicted = np.array([in_row_order(each, folds, sample.n) for each in by_member])
         if not np.isfinite(predicted).all():
             raise ShrinkwoodError(
                 "The learner gave missing or infinite predictions of {name}. Choose another.",
@@ -104,8 +109,18 @@ def learn(
             held_out = np.stack([1 - held_out, held_out], axis=-1)
         shares = learn_shares(held_out, judged, rows)
         mean = mixed(shares, predicted)
-        results.append(Learned(mean, _described(list(team), shares), _r2(own, mean, sample)))
+        by_repeat = mixed(shares, np.array([_by_repeat(each, folds) for each in by_member]))
+        described = _described(list(team), shares)
+        results.append(Learned(mean, by_repeat, described, _r2(own, mean, sample)))
     return results
+
+
+def _by_repeat(held_out: Sequence[np.ndarray], folds: list[Fold]) -> np.ndarray:
+    """Every row's first held-out prediction, then its second, for as long as all rows have one."""
+    rows = np.concatenate([test for _, test in folds])
+    times = np.bincount(rows)
+    places = np.cumsum(times) - times + np.arange(times.min())[:, None]
+    return np.concatenate(held_out)[np.argsort(rows, kind="stable")[places]]
 
 
 def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dict[str, Supervised]:

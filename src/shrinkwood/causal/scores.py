@@ -18,12 +18,14 @@ class Sampling(NamedTuple):
     """How the rows were drawn. `weights` include the repeats that `counts` gives.
 
     `is_asymptotic` gives a mean of independent rows DoubleML's error, without grf's n / (n - 1).
+    `inflation` multiplies every variance.
     """
 
     weights: np.ndarray
     counts: np.ndarray
     clusters: np.ndarray | None
     is_asymptotic: bool = False
+    inflation: float = 1.0
 
     def take(self, rows: np.ndarray) -> "Sampling":
         clusters = None if self.clusters is None else self.clusters[rows]
@@ -84,13 +86,13 @@ def project(
 
     With shares of 1, that is weighted least squares. The errors allow for `rank` slopes.
     """
-    weights, counts, clusters, is_asymptotic = sampling
+    weights, counts, clusters, is_asymptotic, inflation = sampling
     if clusters is None and counts.sum() <= 1:
         raise ShrinkwoodError("sample_weight counts repeats; give sampling weights as weights=.")
     with single_blas:
         solver = np.linalg.pinv(terms.T * (weights * shares) @ terms) @ terms.T * weights
         slopes = solver @ scores
-        influence = (solver * (scores - shares * (terms @ slopes))).T
+        influence = np.sqrt(inflation) * (solver * (scores - shares * (terms @ slopes))).T
         if clusters is not None:
             return Slopes(slopes, *robust_covariance(influence, clusters=clusters, rank=rank))
         rank = 0 if is_asymptotic and rank == 1 else rank
