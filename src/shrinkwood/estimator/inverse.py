@@ -1,5 +1,6 @@
 """From a transformed response, such as `log(price)`, back to its column."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -131,7 +132,7 @@ def _peel(
             centre, spread = design.response_state[node.name]
             step = _line(1 / spread, -centre / spread)
         case "log":
-            step = _exponential(dict(node.settings).get("base", np.e))
+            step = _exponential(dict(node.settings).get("base", math.e))
         case "log2" | "log10":
             step = _exponential(float(node.operation[3:]))
         case "log1p":
@@ -139,7 +140,7 @@ def _peel(
         case "sqrt":
             step = _root(0.5, 1, seen)
         case "exp":
-            step = _logarithm(np.e)
+            step = _logarithm(math.e)
         case _:
             step = None
     return None if step is None else (operand, step)
