@@ -65,12 +65,10 @@ def test_the_default_mix_removes_curved_confounding_and_shows_its_learners():
 
 def test_the_disagreement_of_repeats_adds_to_the_variance_of_a_dose():
     splits = [list(KFold(3, shuffle=True, random_state=seed).split(DATA)) for seed in range(3)]
-    each = np.array([fit(treatment="dose", cv=own).average_effect()["estimate"] for own in splits])
-    model = fit(treatment="dose", cv=[fold for own in splits for fold in own])
-    effect, (pieces,) = model.average_effect(), model.contrasts()
-    w = pieces.treatment_residuals
-    sampled = np.sum((w * pieces.errors) ** 2) / (w @ w) ** 2
-    assert_allclose(effect["std_error"] ** 2, sampled + np.mean((each - effect["estimate"]) ** 2))
+    each = pd.DataFrame([fit(treatment="dose", cv=own).average_effect() for own in splits])
+    effect = fit(treatment="dose", cv=[fold for own in splits for fold in own]).average_effect()
+    variances = each["std_error"] ** 2 + (each["estimate"] - effect["estimate"]) ** 2
+    assert_allclose(effect["std_error"] ** 2, variances.mean())
 
 
 def test_repeats_steady_the_estimate():

@@ -167,9 +167,8 @@ class DML(EffectModel):
             self.first_stage_f_ = float((slope / error) ** 2) if error else np.inf
         effect, error = average_score(z * y, sampling, 0.95, z * w).iloc[:2]
         if self.repeats_ > 1 and error:
-            # How far the splits disagree adds to the variance (Chernozhukov and others, 3.4).
-            gaps = _effects_by_repeat(nuisances, learned, sampling.weights) - effect
-            sampling = sampling._replace(inflation=float(1 + np.mean(gaps**2) / error**2))
+            variance = _variance_over_repeats(effect, nuisances, learned, sampling)
+            sampling = sampling._replace(inflation=float(variance / error**2))
         return Contrast(
             labels=labels,
             treatment=assigned,
@@ -322,13 +321,15 @@ class DML(EffectModel):
         )
 
 
-def _effects_by_repeat(
-    nuisances: list[Nuisance], learned: list[Learned], weights: np.ndarray
-) -> np.ndarray:
-    """The last nuisance is the instrument, or else the treatment itself."""
+def _variance_over_repeats(
+    effect: float, nuisances: list[Nuisance], learned: list[Learned], sampling: Sampling
+) -> float:
+    """Each split's own variance plus its squared gap (Chernozhukov and others, section 3.4)."""
     residuals = [own.values - fit.by_repeat for own, fit in zip(nuisances, learned, strict=True)]
-    y, w, z = residuals[0], residuals[1], weights * residuals[-1]
-    return np.sum(z * y, axis=1) / np.sum(z * w, axis=1)
+    # The last nuisance is the instrument, or else the treatment itself.
+    repeats = zip(residuals[0], residuals[1], residuals[-1], strict=True)
+    each = pd.DataFrame([average_score(z * y, sampling, 0.95, z * w) for y, w, z in repeats])
+    return float(np.mean(each["std_error"] ** 2 + (each["estimate"] - effect) ** 2))
 
 
 def _chances_of_arms(against_baseline: np.ndarray) -> np.ndarray:
