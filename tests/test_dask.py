@@ -76,7 +76,8 @@ MODELS = [
 )
 def test_partitions_give_the_fit_of_the_whole_table(client, data, model):
     local, remote = clone(model).fit(data), clone(model).fit(partitioned(data))
-    assert vars(remote).keys() == vars(local).keys()
+    # Held-out errors are per row, and rows stay on the workers.
+    assert vars(remote).keys() == vars(local).keys() - {"_held_out_"}
     assert (remote.n_rows_, remote.n_dropped_) == (local.n_rows_, local.n_dropped_)
     for name in ("coef_table", "fit_stats", "path_", "subsets_", "loadings_", "variance_"):
         if hasattr(local, name):
