@@ -39,7 +39,7 @@ def test_an_error_stops_the_remaining_tasks(error):
     def task(item):
         started.append(item)
         if item == 3:
-            raise error
+            raise error("stop")
         threading.Event().wait(0.002)
 
     with pytest.raises(error):

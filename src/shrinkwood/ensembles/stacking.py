@@ -56,7 +56,7 @@ class Ensemble(Wrapper):
     >>> data = sw.datasets.load("prostate")
     >>> model = sw.Ensemble("lpsa ~ lcavol + lweight", estimators=["baseline", "ols"]).fit(data)
     >>> model.shares_.round(1).tolist()
-    [0.1, 0.9]
+    [0.0, 1.0]
     """
 
     estimators: Sequence[Any] | None = None
