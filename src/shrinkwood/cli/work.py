@@ -10,7 +10,7 @@ from shrinkwood.language import _, deferred
 
 T = TypeVar("T")
 _COMPILING = deferred(
-    "Compiling for this machine. This happens once, and takes up to half a minute."
+    "Compiling for this machine. This happens once, and takes about half a minute."
 )
 
 Scheduler = Annotated[
