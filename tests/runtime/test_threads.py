@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +8,7 @@ from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limi
 
 import shrinkwood as sw
 from shrinkwood.runtime.threads import parallel_map, thread_count
+from tests.support import ROOT
 
 
 def blas_threads():
@@ -47,7 +50,7 @@ def test_an_error_stops_the_remaining_tasks(error):
     assert len(started) < 2500
 
 
-def test_other_threads_can_limit_blas_after_a_map():
+def limit_blas_from_another_thread_after_a_map():
     def under_a_limit():
         with threadpool_limits(1):
             return set(blas_threads())
@@ -61,3 +64,9 @@ def test_other_threads_can_limit_blas_after_a_map():
         finally:
             with threadpool_limits(None):
                 library.set_num_threads(usual)
+
+
+def test_other_threads_can_limit_blas_after_a_map():
+    # Which thread controls OpenBLAS is global state, so this needs a process of its own.
+    code = "import tests.runtime.test_threads as t; t.limit_blas_from_another_thread_after_a_map()"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
