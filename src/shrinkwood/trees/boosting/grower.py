@@ -14,7 +14,7 @@ from numpy import float32, int64
 from shrinkwood.families.boosting_kernels import leaf_step, row_derivatives, row_losses
 from shrinkwood.runtime.atomics import acquire, exchange_if, release
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, stage, step
+from shrinkwood.runtime.pointers import Pointer, after, bare, step
 from shrinkwood.trees.boosting.cells import (
     GRADIENT_SIZE,
     GRADIENT_SQUARES,
@@ -129,7 +129,7 @@ def boost(
         plan.job = REFRESH  # the last job done, from which the next batch carries on
 
 
-@stage
+@step
 def _refresh(work: Work, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.first_cell, work.scratch[shard]
@@ -154,7 +154,7 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
     gather_in_root(work.parts, rows.held_out, plan, shard)
 
 
-@stage
+@step
 def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
     """Each column's gain in the leaf and its sibling, which are one and the same at the root."""
     for column in range(work.first_column[shard], work.first_column[shard + 1]):
