@@ -1,38 +1,135 @@
-"""Progress of long work, drawn on a terminal and silent anywhere else."""
+"""One line that shows long work, on a terminal or in a notebook, and nowhere else.
 
-import sys
+Steps only keep count. A thread of its own draws them, so the line moves during a native call and
+a quick step draws nothing.
+"""
+
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from functools import wraps
+from typing import Any, TypeVar, cast
 
-_QUIET_SECONDS = 1.0
-_bar_shown = threading.Lock()
+from shrinkwood.language import _, percent
+from shrinkwood.runtime.screens import Screen, screen_kind
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.2
+# An inner step is named once it has lasted this long, so that the line does not flicker.
+_SETTLED_SECONDS = 0.5
+_BAR = 20
 
 
-@contextmanager
-def progress(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Yield `advance(amount)`, which any thread may call. Only the outermost work has a bar."""
-    if not sys.stderr.isatty() or not _bar_shown.acquire(blocking=False):
-        yield lambda amount: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
+class progress:
+    """`with progress(description, total) as advance`, where any thread may call `advance(amount)`.
 
-    bar = Progress(console=Console(stderr=True), transient=True)
-    task = bar.add_task(description, total=total)
-    started = time.monotonic()
+    Without a `total`, the step only shows that it is alive. Steps nest: the line belongs to the
+    outermost, and ends with it. `description` may be a `deferred` message.
+    """
 
-    def advance(amount: float) -> None:
-        bar.advance(task, amount)
-        if not bar.live.is_started and time.monotonic() - started > _QUIET_SECONDS:
-            bar.start()
-            # After Ctrl-C the process may end before the bar does, and leave the cursor hidden.
-            bar.console.show_cursor()
+    def __init__(self, description: str, total: float | None = None) -> None:
+        self.description, self.total, self.done = description, total, 0.0
+        self.line: _Line | None = None
 
-    try:
-        yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()
-        _bar_shown.release()
+    def advance(self, amount: float) -> None:
+        self.done += amount
+
+    def __enter__(self) -> Callable[[float], None]:
+        if (kind := _ticker.line.kind if _ticker.line else screen_kind()) is not None:
+            self.started = time.monotonic()
+            self.line = _ticker.add(self, kind)
+        return self.advance
+
+    def __exit__(self, *exception: object) -> None:
+        if self.line is not None:
+            _ticker.remove(self, self.line)
+
+
+def with_progress(description: str) -> Callable[[Function], Function]:
+    """Make each call of a function a step, under a `deferred` description."""
+
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def step(*arguments: Any, **options: Any) -> Any:
+            with progress(description):
+                return function(*arguments, **options)
+
+        return cast(Function, step)
+
+    return decorate
+
+
+class _Line:
+    def __init__(self, kind: type[Screen]) -> None:
+        self.kind, self.context = kind, copy_context()
+        self.steps: list[progress] = []
+        self.screen: Screen | None = None
+
+    def draw(self) -> None:
+        now = time.monotonic()
+        seconds = now - self.steps[0].started
+        if seconds > _QUIET_SECONDS:
+            settled = [step for step in self.steps if now - step.started > _SETTLED_SECONDS]
+            step = next((step for step in settled if step.total), settled[-1])
+            self.screen = self.screen or self.kind()
+            self.screen.show(_worded(step, seconds))
+
+
+def _worded(step: progress, seconds: float) -> str:
+    if step.total:
+        share = min(step.done / step.total, 1)
+        bar = f"[{'=' * int(share * _BAR):{_BAR}}] {percent(int(100 * share) / 100, 0)}"
+    else:
+        place = abs((int(seconds / _TICK_SECONDS) + _BAR - 3) % (2 * _BAR - 6) - _BAR + 3)
+        bar = f"[{' ' * place + '===':{_BAR}}]"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{_(step.description)} {bar} {minutes}:{rest:02}"
+
+
+class _Ticker:
+    """The thread outlives a line by one tick, so that a loop of quick steps starts few threads."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.line: _Line | None = None
+        self.is_running = False
+
+    def add(self, step: progress, kind: type[Screen]) -> _Line:
+        with self.lock:
+            if not self.is_running:
+                threading.Thread(target=self._run, name="shrinkwood-progress", daemon=True).start()
+                self.is_running = True
+            line = self.line or _Line(kind)
+            line.steps.append(step)
+            self.line = line
+            return line
+
+    def remove(self, step: progress, line: _Line) -> None:
+        with self.lock:
+            if step is not line.steps[0]:
+                line.steps.remove(step)
+                return
+            # After Ctrl-C, the inner steps of an abandoned thread may never end.
+            self.line = None
+            if line.screen is not None:
+                with suppress(OSError):
+                    line.screen.close()
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self.lock:
+                if self.line is None:
+                    self.is_running = False
+                    return
+                with suppress(OSError):  # the terminal may be gone, and the work goes on
+                    self.line.context.run(self.line.draw)
+
+
+_ticker = _Ticker()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _Ticker.__init__(_ticker))
