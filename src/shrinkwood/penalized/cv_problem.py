@@ -19,7 +19,7 @@ from shrinkwood.penalized.problem import HeldOut, TrainingSet
 from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.gaussian import GramProblem
-from shrinkwood.penalized.solvers.path import Penalty
+from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, OverRows, Spectrum, can_decompose
 from shrinkwood.resampling.folds import CV, Fold, as_partition
 from shrinkwood.runtime.threads import row_blocks, thread_map
@@ -53,7 +53,8 @@ class CVProblem:
     """All the rows, and their folds: `ready` ones share work, `deferred` ones are built in turn.
 
     `over_rows` makes a second pass, which only ridge's leave-one-out error needs. `arrays` are
-    the rows, if they are in memory.
+    the rows, if they are in memory. `solve_together` takes a penalty for `whole` and for each ready
+    fold, the lams, and a start for each; it serves where each reading of the rows is costly.
     """
 
     whole: TrainingSet
@@ -64,6 +65,9 @@ class CVProblem:
     deferred: list[Callable[[], Split]] = field(default_factory=list)
     n_jobs: int | None = 1
     arrays: FitArrays | None = None
+    solve_together: Callable[[list[Penalty], np.ndarray, list[Path | None]], list[Path]] | None = (
+        None
+    )
 
     def spectrum(self) -> Spectrum | None:
         return self.whole.spectrum(self.penalty)
