@@ -82,6 +82,16 @@ def test_boosting_on_two_shards_of_which_one_is_short(form, monkeypatch):
     fit_and_predict(model, form(X), responses["number"])
 
 
+@pytest.mark.parametrize(("n_rows", "n_background"), [(1, 65), (65, 1), (33, 20)])
+def test_shapley_values(n_rows, n_background):
+    X, responses = table(65, 9)
+    data = messy(X)
+    for model in sw.BoostingClassifier(n_trees=3), sw.ForestClassifier(n_trees=3, min_leaf=1):
+        model.fit(data, responses["five"])
+        values = sw.explain(model, data[:n_rows], data=data[-n_background:])
+        assert np.isfinite(values).all(axis=None)
+
+
 def test_causal_trees():
     X, responses = table(131, 9)
     data = messy(X).drop(columns="f300").assign(y=responses["number"], d=np.arange(131) % 2)

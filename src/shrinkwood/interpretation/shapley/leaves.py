@@ -7,17 +7,45 @@ patterns are counted once, each pattern among the rows is solved once, and a row
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import int64, uint64
 
 from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import Pointer, after, bare, loop, step
 
 MOST_ON_A_PATH = 62
 """Variables, each of which takes a bit."""
 
+_LEVEL = np.dtype([("node", np.int64), ("side", np.int64), ("n_used", np.int64)])
 
-@kernel
+
+class _Players(NamedTuple):
+    """The rows, or the background, on their way down a tree."""
+
+    columns: Pointer  # float64, columns by rows
+    # At each depth:
+    row: Pointer  # uint32: those still in play
+    fails: Pointer  # int64: their patterns
+    count: Pointer  # int64
+    shared: Pointer  # int64: the variables that they all fail
+    # At a leaf:
+    kind: Pointer  # uint32, per row in play: its position in `pattern`
+    pattern: Pointer  # int64: the distinct ones
+
+
+class _Scratch(NamedTuple):
+    path: Pointer  # a `_LEVEL` per depth
+    variable: Pointer  # int64, per bit
+    table: Pointer  # int32: a hash table of kinds, all -1 between uses
+    places: Pointer  # int64, per kind: in `table`
+    weight: Pointer  # float64, per kind of the background
+    size: Pointer  # int64, per kind of the background: the variables that it fails
+    gains: Pointer  # float64, per bit
+    solved: Pointer  # float64, bits by kinds of the rows
+
+
 def add_trees(
     trees: Any,
     cycle: int,
@@ -36,103 +64,94 @@ def add_trees(
     """
     n, m, width = rows.shape[1], background.shape[1], MOST_ON_A_PATH + 1
     deepest = _depth(trees) + 2
-    # At each depth: the rows still in play, with their patterns.
-    x_row, x_fails = np.empty((deepest, n), np.int32), np.empty((deepest, n), np.int64)
-    z_row, z_fails = np.empty((deepest, m), np.int32), np.empty((deepest, m), np.int64)
-    n_x, n_z = np.empty(deepest, np.int64), np.empty(deepest, np.int64)
-    x_shared, z_shared = np.zeros(deepest, np.int64), np.zeros(deepest, np.int64)
-    node, side = np.empty(deepest, np.int64), np.empty(deepest, np.int64)
-    n_used, variable = np.zeros(deepest, np.int64), np.empty(width, np.int64)
-    size = 16
-    while size < 4 * max(n, m):
-        size *= 2
-    table, places = np.full(size, -1, np.int32), np.empty(max(n, m), np.int64)
-    x_kind, x_pattern = np.empty(n, np.int32), np.empty(n, np.int64)
-    z_kind, z_pattern = np.empty(m, np.int32), np.empty(m, np.int64)
-    z_weight, z_size = np.empty(m), np.empty(m, np.int64)
-    solved, gains = np.empty((width, n)), np.empty(width)
-    for i in range(n):
-        x_row[0, i], x_fails[0, i] = i, 0
-    for i in range(m):
-        z_row[0, i], z_fails[0, i] = i, 0
-    n_x[0], n_z[0] = n, m
+    scratch = _Scratch(
+        path=np.zeros(deepest, _LEVEL),
+        variable=np.empty(width, np.int64),
+        table=np.full(1 << (4 * max(n, m) - 1).bit_length(), -1, np.int32),
+        places=np.empty(max(n, m), np.int64),
+        weight=np.empty(m),
+        size=np.empty(m, np.int64),
+        gains=np.empty(width),
+        solved=np.empty((width, n)),
+    )
+    sides = _at_the_root(rows, deepest), _at_the_root(background, deepest)
+    totals = values.reshape(len(values), -1)
+    return _descend(trees, cycle, owner, *sides, weights, earned, scratch, totals)
 
-    for tree in range(len(trees.root)):
-        depth, node[0], side[0] = 0, trees.root[tree], 0
+
+def _depth(trees: Any) -> int:
+    """The most splits on a path."""
+    nodes, depth = trees.root, 0
+    while len(splits := nodes[nodes >= 0]):
+        nodes, depth = np.unique(trees.children[splits]), depth + 1
+    return depth
+
+
+def _at_the_root(columns: np.ndarray, deepest: int) -> _Players:
+    n = columns.shape[1]
+    row, fails = np.empty((deepest, n), np.uint32), np.empty((deepest, n), np.int64)
+    row[0], fails[0] = np.arange(n), 0
+    count, shared = np.full(deepest, n, np.int64), np.zeros(deepest, np.int64)
+    kind, pattern = np.empty(n, np.uint32), np.empty(n, np.int64)
+    return _Players(columns, row, fails, count, shared, kind, pattern)
+
+
+@kernel(allocates=False, no_cfunc_wrapper=True)
+def _descend(
+    arrays: Any,
+    cycle: int,
+    owner: np.ndarray,
+    rows: _Players,
+    background: _Players,
+    weights: np.ndarray,
+    earned: np.ndarray,
+    scratch: _Scratch,
+    totals: np.ndarray,
+) -> bool:
+    """Take both sides down every branch that a mix of them can reach."""
+    trees, x, z, work = bare(arrays), bare(rows), bare(background), bare(scratch)
+    path, variable, last_place = scratch.path, work.variable, len(scratch.table) - 1
+    for tree in range(len(arrays.root)):
+        depth, path[0].node, path[0].side = int64(0), trees.root[tree], 0
         while depth >= 0:
-            at, used = node[depth], n_used[depth]
+            here = path[depth]
+            at, used, side = here.node, here.n_used, here.side
             if at < 0:
-                count = n_x[depth]
-                kinds = _distinct(x_fails[depth], count, table, places, x_kind, x_pattern)
-                others = _distinct(z_fails[depth], n_z[depth], table, places, z_kind, z_pattern)
-                for k in range(others):
-                    z_weight[k], z_size[k] = 0.0, _count_bits(z_pattern[k])
-                for i in range(n_z[depth]):
-                    z_weight[z_kind[i]] += weights[z_row[depth, i]]
-                for kind in range(kinds):
-                    fails, loss = x_pattern[kind], 0.0
-                    n_fails = _count_bits(fails)
-                    for bit in range(used):
-                        gains[bit] = 0.0
-                    for k in range(others):
-                        if not fails & z_pattern[k]:
-                            loss += z_weight[k] * earned[n_fails, z_size[k]]
-                            gain = z_weight[k] * earned[z_size[k], n_fails]
-                            for bit in range(used):
-                                gains[bit] += gain * (z_pattern[k] >> bit & 1)
-                    for bit in range(used):
-                        solved[bit, kind] = gains[bit] - loss * (fails >> bit & 1)
-                for output in range(trees.value.shape[1]):
-                    value = trees.value[~at, output]
+                kinds = _distinct(x, depth, work, last_place)
+                others = _distinct(z, depth, work, last_place)
+                _solve(x.pattern, kinds, z, depth, others, used, bare(weights), bare(earned), work)
+                for output in range(arrays.value.shape[1]):
+                    value, total = trees.value[~at][output], bare(totals)[tree % cycle + output]
                     for bit in range(used if value else 0):
-                        total, own = values[tree % cycle + output, variable[bit]], solved[bit]
-                        which = x_row[depth]
-                        for i in range(count):
-                            total[np.uint32(which[i])] += value * own[np.uint32(x_kind[i])]
+                        own = after(total, variable[bit] * x.count[0])
+                        _add(x.row[depth], x.kind, x.count[depth], value, work.solved[bit], own)
+            if at < 0 or side == 2:
                 depth -= 1
-            elif side[depth] == 2:
-                depth -= 1
-            else:
-                column, right, below = trees.column[at], side[depth] == 1, depth + 1
-                bit = 0
-                while bit < used and variable[bit] != owner[column]:
-                    bit += 1
-                if bit == MOST_ON_A_PATH:
-                    return False
-                variable[bit], n_used[below] = owner[column], max(used, bit + 1)
-                _test(trees, at, right, rows[column], bit, x_row, x_fails, depth, n_x, x_shared)
-                _test(
-                    trees, at, right, background[column], bit, z_row, z_fails, depth, n_z, z_shared
-                )
-                # A row is out once it fails a variable that every row of the other side fails.
-                n_x[below] = _keep(x_row[below], x_fails[below], n_x[below], z_shared[below])
-                n_z[below] = _keep(z_row[below], z_fails[below], n_z[below], x_shared[below])
-                node[below], side[below] = trees.children[at, side[depth]], 0
-                side[depth] += 1
-                depth += n_x[below] > 0 and n_z[below] > 0
+                continue
+            tested, bit, below = bare(owner)[trees.column[at]], int64(0), depth + 1
+            while bit < used and variable[bit] != tested:
+                bit += 1
+            if bit == MOST_ON_A_PATH:
+                return False
+            variable[bit], here.side, child = tested, side + 1, path[below]
+            child.node, child.side, child.n_used = trees.children[at][side], 0, used + (bit == used)
+            _test(trees, at, side == 1, bit, x, depth)
+            _test(trees, at, side == 1, bit, z, depth)
+            # A row is out once it fails a variable that every row of the other side fails.
+            depth += _keep(x, below, z.shared[below]) & _keep(z, below, x.shared[below])
     return True
 
 
-@kernel(allocates=False)
-def _test(
-    trees: Any,
-    split: int,
-    right: bool,
-    column: np.ndarray,
-    bit: int,
-    row: np.ndarray,
-    fails: np.ndarray,
-    depth: int,
-    counts: np.ndarray,
-    shared: np.ndarray,
-) -> None:
+@loop
+def _test(trees: Any, split: int, right: bool, bit: int, players: _Players, depth: int) -> None:
     """Copy the rows one level down, marking those that go the other way."""
-    threshold, missing_right = trees.threshold[split], trees.missing_right[split]
+    threshold, missing_right = trees.threshold[split], trees.missing_right[split] != 0
     first, stop, common = trees.first_level[split], trees.first_level[split + 1], -1
-    above, was, below, now = row[depth], fails[depth], row[depth + 1], fails[depth + 1]
-    is_factor = math.isnan(threshold)
-    for i in range(counts[depth]):
-        x = column[np.uint32(above[i])]
+    above, below = players.row[depth], players.row[depth + 1]
+    was, now = players.fails[depth], players.fails[depth + 1]
+    column, is_factor = players.columns[trees.column[split]], math.isnan(threshold)
+    for i in range(players.count[depth]):
+        x = column[above[i]]
         goes_right = x > threshold
         if math.isnan(x):
             goes_right = missing_right
@@ -142,64 +161,86 @@ def _test(
                 at += (span >> 1) * (trees.levels[at + (span >> 1)] <= x)
                 span -= span >> 1
             goes_right = span == 0 or trees.levels[at] != x
-        below[i], now[i] = above[i], was[i] | np.int64(goes_right != right) << bit
+        below[i], now[i] = above[i], was[i] | int64(goes_right != right) << bit
         common &= now[i]
-    counts[depth + 1], shared[depth + 1] = counts[depth], common
+    players.count[depth + 1], players.shared[depth + 1] = players.count[depth], common
 
 
-@kernel(allocates=False)
-def _keep(row: np.ndarray, fails: np.ndarray, count: int, barred: int) -> int:
-    if not barred:
-        return count
-    kept = 0
-    for i in range(count):
-        row[kept], fails[kept] = row[i], fails[i]
-        kept += (fails[i] & barred) == 0
-    return kept
+@loop
+def _keep(players: _Players, depth: int, barred: int) -> bool:
+    """Drop the rows that fail a barred variable, and say if any are left."""
+    if barred:
+        row, fails, kept = players.row[depth], players.fails[depth], 0
+        for i in range(players.count[depth]):
+            row[kept], fails[kept] = row[i], fails[i]
+            kept += (fails[i] & barred) == 0
+        players.count[depth] = kept
+    return players.count[depth] > 0
 
 
-@kernel(allocates=False)
-def _distinct(
-    fails: np.ndarray,
-    count: int,
-    table: np.ndarray,
-    places: np.ndarray,
-    kind: np.ndarray,
-    pattern: np.ndarray,
-) -> int:
-    """Number the distinct patterns. The hash `table` is all -1 before and after."""
-    found, last = 0, len(table) - 1
-    for i in range(count):
+@loop
+def _distinct(players: _Players, depth: int, work: _Scratch, last_place: int) -> int:
+    """Number the distinct patterns, and count them."""
+    table, fails, pattern, found = work.table, players.fails[depth], players.pattern, 0
+    for i in range(players.count[depth]):
         key = fails[i]
-        place = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)) & np.uint64(last)
-        while table[place] >= 0 and pattern[np.uint32(table[place])] != key:
-            place = (place + np.uint64(1)) & np.uint64(last)
+        place = int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(33)) & last_place
+        while table[place] >= 0 and pattern[table[place]] != key:
+            place = (place + 1) & last_place
         if table[place] < 0:
-            table[place], pattern[found], places[found] = found, key, place
+            table[place], pattern[found], work.places[found] = found, key, place
             found += 1
-        kind[i] = table[place]
+        players.kind[i] = table[place]
     for k in range(found):
-        table[places[k]] = -1
+        table[work.places[k]] = -1
     return found
 
 
-@kernel(allocates=False)
+@step
+def _solve(
+    patterns: Pointer,
+    kinds: int,
+    background: _Players,
+    depth: int,
+    others: int,
+    used: int,
+    weights: Pointer,
+    earned: Pointer,
+    work: _Scratch,
+) -> None:
+    """What each bit earns at a leaf of value 1, for each of the rows' `patterns`."""
+    weight, size, gains, theirs = work.weight, work.size, work.gains, background.pattern
+    for k in range(others):
+        weight[k], size[k] = 0.0, _count_bits(theirs[k])
+    for i in range(background.count[depth]):
+        weight[background.kind[i]] += weights[background.row[depth][i]]
+    for kind in range(kinds):
+        fails, loss = patterns[kind], 0.0
+        n_fails = _count_bits(fails)
+        for bit in range(used):
+            gains[bit] = 0.0
+        for k in range(others):
+            if not fails & theirs[k]:
+                loss += weight[k] * earned[n_fails][size[k]]
+                gain = weight[k] * earned[size[k]][n_fails]
+                for bit in range(used):
+                    gains[bit] += gain * (theirs[k] >> bit & 1)
+        for bit in range(used):
+            work.solved[bit][kind] = gains[bit] - loss * (fails >> bit & 1)
+
+
+@step
+def _add(
+    row: Pointer, kind: Pointer, count: int, value: float, solved: Pointer, total: Pointer
+) -> None:
+    for i in range(count):
+        total[row[i]] += value * solved[kind[i]]
+
+
+@step
 def _count_bits(bits: int) -> int:
     count = 0
     while bits:
         bits &= bits - 1
         count += 1
     return count
-
-
-@kernel
-def _depth(trees: Any) -> int:
-    """The most splits on a path. A split comes before its children."""
-    first, most = trees.first_split[0], 0
-    above = np.zeros(trees.first_split[-1] - first, np.int64)
-    for k in range(len(above)):
-        most = max(most, above[k] + 1)
-        for side in range(2):
-            if trees.children[first + k, side] >= 0:
-                above[trees.children[first + k, side] - first] = above[k] + 1
-    return most
