@@ -133,8 +133,7 @@ class CrossValidation:
 
         settings = [(problem.penalty, self.last if resumes else None)]
         settings += [setting(fold, split) for fold, split in enumerate(problem.ready)]
-        trainings = [problem.whole, *(split.training for split in problem.ready)]
-        penalised, *paths = _solve_all(trainings, settings, lams, problem.n_jobs)
+        penalised, *paths = _solve_all(problem, settings, lams)
         self.results = thread_map(
             lambda k: score(problem.ready[k], settings[k + 1][0], paths[k]),
             range(len(paths)),
@@ -160,16 +159,16 @@ class CrossValidation:
 
 
 def _solve_all(
-    trainings: list[TrainingSet],
-    settings: list[tuple[Penalty, Path | None]],
-    lams: np.ndarray,
-    n_jobs: int | None,
+    problem: CVProblem, settings: list[tuple[Penalty, Path | None]], lams: np.ndarray
 ) -> list[Path]:
+    trainings = [problem.whole, *(split.training for split in problem.ready)]
     penalties, starts = [penalty for penalty, _ in settings], [start for _, start in settings]
+    if problem.solve_together is not None:
+        return problem.solve_together(penalties, lams, starts)
     if len(trainings) > 1 and isinstance(trainings[0], RowProblem):
         return solve_folds(cast(list[RowProblem], trainings), penalties, lams, starts)
     return thread_map(
         lambda i: trainings[i].solve(penalties[i], lams, starts[i]),
         range(len(trainings)),
-        n_jobs=n_jobs,
+        n_jobs=problem.n_jobs,
     )

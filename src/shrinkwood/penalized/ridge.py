@@ -17,7 +17,6 @@ from shrinkwood.penalized.base import Penalized
 from shrinkwood.penalized.cv_path import CVPath, Predictions
 from shrinkwood.penalized.cv_problem import CVProblem
 from shrinkwood.penalized.lam_scale import UserScale
-from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.search import lam_where
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, LeftOut, Spectrum, can_decompose
 from shrinkwood.resampling.folds import CV
@@ -163,7 +162,6 @@ class Ridge(Penalized):
             return {"df": np.full(len(lams), np.nan)}
         if self.family_object.is_least_squares:
             return {"df": spectrum.df(lams), "gcv": self._gcv(problem, spectrum, lams)}
-        assert isinstance(problem.whole, RowProblem)
         contrasts = max(1, cv_path.path.intercepts.shape[1] - 1)
         return {"df": contrasts * spectrum.df(lams / problem.whole.curvatures(cv_path.path))}
 

@@ -58,6 +58,9 @@ class GramProblem:
     def signatures(self) -> np.ndarray:
         return self.products[:-1, :-1] @ probes(len(self.std))
 
+    def curvatures(self, path: Path) -> np.ndarray:
+        return np.ones(len(path))
+
     def spectrum(self, penalty: Penalty) -> Primal:
         if penalty not in self._spectra:
             parts = self.products, self.centre, self.std, penalty, self.intercept
