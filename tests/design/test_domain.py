@@ -1,5 +1,6 @@
 """The training domain catches rows off the cloud and seldom flags fresh ones."""
 
+from copy import deepcopy
 from itertools import product
 
 import numpy as np
@@ -33,6 +34,15 @@ def test_a_wide_table_still_has_a_cloud():
     X = rng.normal(size=(90, 3)) @ rng.normal(size=(3, 500)) + 0.05 * rng.normal(size=(90, 500))
     assert learn_domain(X).outside(rng.permuted(X, axis=0)).all()
     assert not learn_domain(X).outside(X).any()
+
+
+def test_a_small_table_keeps_its_domain_when_the_rows_change_and_a_copy_holds_none():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    expected, new = learn_domain(X), 2 * X
+    model = sw.PCA().fit(X)
+    X += 100
+    assert (model.outside_domain(new) == expected.outside(new)).all()
+    assert vars(deepcopy(model).domain_).keys() == vars(expected).keys()
 
 
 def test_sparse_and_incomplete_rows():

@@ -3,7 +3,8 @@ import threading
 
 import numpy as np
 import pytest
-from sklearn import neural_network, svm
+from scipy import optimize
+from sklearn import svm
 
 import shrinkwood as sw
 from shrinkwood.runtime.interrupts import interruptible
@@ -57,7 +58,7 @@ def test_abandoned_work_stops_once_it_is_back_in_python():
     ("model", "shape", "owner", "routine"),
     [
         (sw.SVMRegressor(), (2000, 10), svm.SVR, "fit"),
-        (sw.MLPRegressor(), (3000, 10), neural_network.MLPRegressor, "fit"),
+        (sw.MLPRegressor(), (3000, 10), optimize, "fmin_l_bfgs_b"),
         (sw.PCA(), (500, 600), np.linalg, "eigh"),
         (sw.PCA(), (600, 500), np.linalg, "eigh"),
         (sw.Ridge(), (500, 600), np.linalg, "eigh"),

@@ -1,6 +1,7 @@
 """The training domain: the cloud on which a model has seen data."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,24 @@ class Domain:
     def check(self) -> None:
         if not self.low.shape == self.high.shape == self.centre.shape == self.scale.shape:
             raise ValueError("the training domain's arrays differ in length")
+
+
+class PendingDomain:
+    """A small table's domain, learned on first use: it would be a quarter of the fit's time."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self._numbers = numbers.copy(order="K")
+
+    @cached_property
+    def learned(self) -> Domain:
+        return learn_domain(self._numbers)
+
+    def outside(self, numbers: Any) -> np.ndarray:
+        return self.learned.outside(numbers)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy holds no training row."""
+        return Domain, astuple(self.learned)
 
 
 def sampled_rows(n: int, n_columns: int) -> np.ndarray:

@@ -107,6 +107,8 @@ def training_sample(
         by_name=bool(table),
         instruments=instruments,
     )
+    is_bare = table is None and missing != "impute"  # it has nothing to learn from the rows
+    design = design.laid_out() if is_bare else design
     sample, gaps = complete_rows(design, columns, table, y, task, roles, sample_weight)
     if not sample.n:
         raise NoRowsError(
@@ -114,6 +116,8 @@ def training_sample(
         )
     n_repeated = sample.n if sample.counts is None else sample.counts.sum()
     check_class_count(design.response_name, sample.n_classes, sample.n, n_repeated)
+    if is_bare:
+        return sample
     schema, columns = settle_levels(schema, sample.columns)
     if sample.n < sample.n_table:
         schema, columns = settle_absorbed(schema, columns)
@@ -283,7 +287,7 @@ def complete_rows(
             name=next(iter(lacking)),
         )
     left = None if task == "unsupervised" else LeftSide(design, table, y, n, task)
-    given = replace(roles, panel=None).given()
+    given = {role: value for role, value in roles.given().items() if role != "panel"}
     vectors = {role: role_vectors(role, value, table, n) for role, value in given.items()}
     missing = [
         (name, np.asarray(pd.isna(v))) for way in vectors.values() for name, v in way.items()
@@ -315,7 +319,7 @@ def complete_rows(
     if sample_weight is not None:
         repeats = at_rows(as_vector(sample_weight, "sample_weight", n), complete)
         weights["counts"] = coded_weights(repeats, "sample_weight")
-    positions = np.arange(len(complete))
+    positions = np.arange(len(complete)) if lacking else complete
     if weights:
         positions = np.flatnonzero(np.all([w > 0 for w in weights.values()], axis=0))
         if not len(positions):

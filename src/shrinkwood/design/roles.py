@@ -53,7 +53,7 @@ class Roles:
 
     def overridden(self, **roles: Any) -> "Roles":
         """With those of `roles` that are not None in the place of ours."""
-        return replace(self, **Roles(**roles).given())
+        return replace(self, **Roles(**roles).given()) if roles else self
 
     def merged(self, *others: "Roles") -> "Roles":
         """The roles of models that share their rows, which must not disagree."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.domain import Domain, learn_domain
+from shrinkwood.design.domain import Domain, PendingDomain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import new_sample, training_sample
 from shrinkwood.design.new_levels import MissingResultWarning, user_level
@@ -33,6 +33,8 @@ from shrinkwood.runtime.threads import single_blas
 if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
 
+_FEW_CELLS = 10_000
+
 
 class UnfittedError(ShrinkwoodError, NotFittedError):
     """A result was asked of a model before `fit`."""
@@ -43,7 +45,7 @@ class Model(Capabilities, Declared):
 
     formula: str | None = field(default=None, kw_only=False)
     design_: Design = fitted()
-    domain_: Domain = fitted(optional=True)
+    domain_: Domain | PendingDomain = fitted(optional=True)
     classes_: np.ndarray = fitted(optional=True)
     n_features_in_: int = fitted(optional=True)
     _unweighted_fingerprint_: tuple[int, int, int] = fitted(optional=True)
@@ -173,11 +175,18 @@ class Model(Capabilities, Declared):
             sample.check_response_varies()
         self.fit_sample(sample)
         numbers = sample.columns.numbers
+        if isinstance(numbers, np.ndarray) and numbers.size <= _FEW_CELLS:
+            return self._remember(PendingDomain(numbers), fingerprint(sample))
         # Once woken, BLAS's threads spin for a while on the cores that the next fit needs.
-        with single_blas if numbers.size > 4096 else nullcontext():
+        with single_blas:
             return self._remember(learn_domain(numbers), fingerprint(sample))
 
-    def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
+    def fitted_state(self) -> dict[str, Any]:
+        state = super().fitted_state()
+        domain = state.get("domain_")
+        return state | {"domain_": domain.learned} if isinstance(domain, PendingDomain) else state
+
+    def _remember(self, domain: Domain | PendingDomain, digest: tuple[int, int, int]) -> Self:
         self.domain_, self.fingerprint_ = domain, digest
         sources = self.design_.schema.sources()
         self.n_features_in_ = len(sources)

@@ -197,7 +197,8 @@ class Learner(Supervised):
             outputs = self._outputs(matrix[rows])
             if is_classifier:
                 break_ties(outputs, self.precedence_)
-            predicted[rows] = outputs.T
+            for column, values in zip(predicted[rows].T, outputs, strict=True):
+                column[:] = values  # quicker than transposing a few long rows
 
         thread_map(predict, row_blocks(sample.n, self._block_rows()), n_jobs=self.n_jobs)
         return predicted if is_classifier else predicted[:, 0]

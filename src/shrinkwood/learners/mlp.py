@@ -1,4 +1,4 @@
-"""The multilayer perceptron, trained by scikit-learn's L-BFGS."""
+"""The multilayer perceptron, with its weight decay chosen by cross-validation."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,12 +13,8 @@ from shrinkwood.errors import ShrinkwoodError, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.language import _, deferred
-from shrinkwood.learners.base import (
-    BLOCK_CELLS,
-    INEXACT_WEIGHTS,
-    TimedLearner,
-    solving,
-)
+from shrinkwood.learners.backpropagation import train
+from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner
 from shrinkwood.learners.outputs import linear_scores, softmax
 from shrinkwood.learners.scaled_rows import ScaledRows, content_order, scaled_split
 from shrinkwood.numerics.distances import by_first_appearance
@@ -68,33 +64,24 @@ class Network:
 
 def fit_network(rows: ScaledRows, architecture: Architecture, penalty: float) -> Network:
     """The random start goes to levels and classes in order of appearance, not of name."""
-    from sklearn import neural_network
-
     columns = _columns_by_appearance(rows)
     if rows.n_classes:
         classes = by_first_appearance(rows.y, rows.n_classes)
-        kind, target = neural_network.MLPClassifier, np.argsort(classes)[rows.y]
+        target = np.argsort(classes)[rows.y]
     else:
         target, mean, deviation = rows.standard_response()
-        kind, target = neural_network.MLPRegressor, _rounded(target)
+        target = _rounded(target)
     hidden, max_iter, seed = architecture
-    model = kind(
-        hidden_layer_sizes=hidden,
-        activation="tanh",
-        solver="lbfgs",
-        alpha=penalty,
-        max_iter=max_iter,
-        random_state=seed % 2**32,
-    )
     points = rows.points[:, columns] if len(columns) else rows.points[:, :1]
-    train = partial(model.fit, _rounded(points), target, sample_weight=rows.sample.weights)
-    with solving:
-        interruptible(train, max_iter * sum(hidden) * (points.size + rows.sample.n * max(hidden)))
-    weights, biases = [layer.T.copy() for layer in model.coefs_], list(model.intercepts_)
+    layers, n_iter = interruptible(
+        partial(train, _rounded(points), target, rows.weights, hidden, penalty, max_iter, seed),
+        max_iter * sum(hidden) * (points.size + rows.sample.n * max(hidden)),
+    )
+    weights, biases = [own[:, :-1].copy() for own in layers], [own[:, -1].copy() for own in layers]
     first = np.zeros((hidden[0], rows.points.shape[1]))
     first[:, columns] = weights[0][:, : len(columns)]
     if rows.n_classes:
-        # Of two classes, scikit-learn scores the second only. One with no row gets no chance.
+        # Of two classes, only the second has a score. One with no row gets no chance.
         present = classes[: target.max() + 1]
         last, offsets = np.zeros((rows.n_classes, hidden[-1])), np.full(rows.n_classes, -np.inf)
         offsets[present[0]] = 0.0
@@ -102,8 +89,7 @@ def fit_network(rows: ScaledRows, architecture: Architecture, penalty: float) ->
         last[scored], offsets[scored] = weights[-1][: len(scored)], biases[-1][: len(scored)]
     else:
         last, offsets = deviation * weights[-1], mean + deviation * biases[-1]
-    biases = [*(layer.copy() for layer in biases[:-1]), offsets]
-    return Network([first, *weights[1:-1], last], biases, max(1, int(model.n_iter_)))
+    return Network([first, *weights[1:-1], last], [*biases[:-1], offsets], max(1, n_iter))
 
 
 def _columns_by_appearance(rows: ScaledRows) -> np.ndarray:
@@ -190,8 +176,8 @@ class _MLP(TimedLearner):
 
 
 def _outputs(architecture: Architecture, penalty: float, split: Split) -> np.ndarray:
-    train, points = scaled_split(split)
-    return fit_network(train, architecture, penalty).outputs(points)
+    rows, points = scaled_split(split)
+    return fit_network(rows, architecture, penalty).outputs(points)
 
 
 class MLPRegressor(_MLP, Regressor):

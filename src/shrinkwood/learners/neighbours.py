@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.learners.kept_rows import KeptRows
+from shrinkwood.learners.nearest import keep_least
 from shrinkwood.numerics.distances import (
     content_keys,
     group_sums,
@@ -26,6 +27,7 @@ _TREE_COLUMNS = 10
 _TREE_ROWS = 500
 _DIRECT_CELLS = 400_000
 _VOTE_CELLS = 2**21
+_TILE_ROWS, _TILE_COLUMNS = 128, 512
 
 
 @saved
@@ -105,16 +107,22 @@ class Index:
         if self.tree is not None and 8 * width < m:
             distances, nearest = self.tree.query(points, width)
             return distances**2, nearest
-        if n * m > _DIRECT_CELLS and n > 16 and 8 * width < m and isinstance(points, np.ndarray):
-            from sklearn.neighbors import NearestNeighbors
-
-            search = NearestNeighbors(algorithm="brute").fit(self.points)
-            distances, nearest = search.kneighbors(points, width)
-            return distances**2, nearest
+        # Keeping a row's nearest in order costs about width², so many of them are partitioned.
+        if n * m > _DIRECT_CELLS and n > 16 and width**2 < m and isinstance(points, np.ndarray):
+            return self._scanned(points, width)
         found = [
             self._sorted(points[rows], width) for rows in row_blocks(n, 1 + _DIRECT_CELLS // m)
         ]
         return np.vstack([part[0] for part in found]), np.vstack([part[1] for part in found])
+
+    def _scanned(self, points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        least = np.full((len(points), width), np.inf)
+        nearest, doubled = np.zeros(least.shape, np.intp), -2 * points
+        for known in row_blocks(len(self.norms), _TILE_COLUMNS):
+            others, norms = self.points[known].T, self.norms[known]
+            for rows in row_blocks(len(points), _TILE_ROWS):
+                keep_least(doubled[rows] @ others, norms, known.start, least[rows], nearest[rows])
+        return np.maximum(least + squared_norms(points)[:, None], 0), nearest
 
     def _sorted(self, points: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
         squares = squared_distances(points, self.points, self.norms)
