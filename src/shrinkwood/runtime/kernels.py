@@ -15,6 +15,7 @@ import numba
 from numba.core import event
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.compiler import AllocatingCompiler, KernelCache, KernelCompiler
 
 CHECKS_BOUNDS = os.environ.get("SHRINKWOOD_CHECK_BOUNDS") == "1"
 """Kernels then raise IndexError in the place of an overrun. They are slower, and cached apart."""
@@ -37,22 +38,17 @@ def kernel(
     """
     if function is None:
         return partial(kernel, allocates=allocates, **options)
-    if not allocates:
-        options["_nrt"] = False
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return _interpreted(function)
     options |= {"nogil": True, "error_model": "numpy", "boundscheck": CHECKS_BOUNDS}
-    compiled = numba.njit(**options)(function)
-    # Numba watches only the kernel's own file, but it names the cache after the function.
-    name = function.__qualname__
-    function.__qualname__ = (
-        f"{name}_{_checksum(function.__module__):08x}" + "_checked" * CHECKS_BOUNDS
-    )
+    options |= {"_nrt": allocates, "no_cfunc_wrapper": True}
+    compiler = AllocatingCompiler if allocates else KernelCompiler
+    compiled = numba.njit(pipeline_class=compiler, **options)(function)
+    version = f"{_checksum(function.__module__):08x}" + "_checked" * CHECKS_BOUNDS
     try:
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function, version)
     except RuntimeError:
-        _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", name)
-    function.__qualname__ = name
+        _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", function.__name__)
     return compiled
 
 

@@ -22,6 +22,7 @@ from numba.extending import (
     type_callable,
 )
 
+from shrinkwood.runtime.compiler import LoopCompiler, StepCompiler
 from shrinkwood.runtime.kernels import CHECKS_BOUNDS
 
 intrinsic: Any = extending.intrinsic  # untyped, since callers leave out the first parameter
@@ -30,13 +31,18 @@ int64: Any = np.int64  # a cast, whose result is a plain integer inside a kernel
 Pointer: TypeAlias = Any
 """A vector, as `p[i]`, or a matrix, as `p[i][j]`."""
 
-_part = partial(register_jitable, _nrt=False, boundscheck=CHECKS_BOUNDS)
-step = _part(error_model="numpy", forceinline=not CHECKS_BOUNDS)
+_part = partial(
+    register_jitable,
+    _nrt=False,
+    boundscheck=CHECKS_BOUNDS,
+    error_model="numpy",
+    no_cfunc_wrapper=True,
+)
+step = _part(pipeline_class=StepCompiler, forceinline=not CHECKS_BOUNDS)
 """Marks a part of a kernel, which allocates nothing and cannot be called from Python."""
-loop = _part(error_model="numpy", fastmath={"reassoc", "nsz"})
-"""A `step` that is compiled apart, to have all the registers, and whose sums may be vectorised."""
-stage = _part(inline="always")
-"""A caller of loops. Compiled apart, it would optimise each of them once more."""
+# Left unset, `forceinline` follows the caller's, and the loop is compiled once for each value.
+loop = _part(pipeline_class=LoopCompiler, forceinline=False, fastmath={"reassoc", "nsz"})
+"""A `step` that is not inlined, to have all the registers, and whose sums may be vectorised."""
 
 _RECORD: Any = types.BaseNamedTuple
 
