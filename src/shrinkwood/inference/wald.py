@@ -82,3 +82,9 @@ def coefficient_table(
 def untested(table: pd.DataFrame) -> pd.Index:
     """The rows of a coefficient table with an estimate but no test: one cluster carries each."""
     return table.index[table["estimate"].notna() & table["conf_low"].isna()]
+
+
+def as_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """With estimates and bounds exponentiated. Errors and tests hold only on the log scale."""
+    with np.errstate(over="ignore"):
+        return table.assign(**np.exp(table[["estimate", "conf_low", "conf_high"]]))

@@ -15,7 +15,7 @@ from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import counts_trials, trials_of, weights_are_trials
 from shrinkwood.families.links import LOG, PROBIT
-from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.inference.wald import as_ratios, joint_p_value
 from shrinkwood.language import _
 from shrinkwood.linear.basis import spans_constant
 from shrinkwood.linear.estimate import Estimate
@@ -23,7 +23,10 @@ from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.fixed_effects.errors import Errors, Scores
 from shrinkwood.linear.fixed_effects.within import Within
+from shrinkwood.linear.glm_summary import glm_summary
+from shrinkwood.linear.hypotheses import slopes_test
 from shrinkwood.linear.identification import identified
+from shrinkwood.linear.intervals import KINDS, interval_table
 from shrinkwood.linear.likelihood import (
     Likelihood,
     Maximum,
@@ -36,13 +39,12 @@ from shrinkwood.linear.likelihood import (
     total_of,
     working_weights,
 )
-from shrinkwood.linear.model import KINDS, optional_statistics
+from shrinkwood.linear.model import optional_statistics
 from shrinkwood.linear.ordered import OrderedClasses, proportional_odds
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import row_weights
 from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
-from shrinkwood.linear.summaries import glm_summary
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.summary import Summary
@@ -150,7 +152,7 @@ class GLM(OrderedClasses):
         }
         if trials_of(rows.head) is not None:
             self.statistics_["n_trials"] = _count_trials(rows)
-        self.statistics_ |= self._global_wald()
+        self.statistics_ |= slopes_test(self)
 
     def _family_parameters(self) -> Mapping[str, float]:
         return asdict(self.estimate_.family) if "estimate_" in vars(self) else {}
@@ -236,7 +238,7 @@ class GLM(OrderedClasses):
             **within.dropped(),
             **optional_statistics(True, errors.n_clusters),
         }
-        self.statistics_ |= self._global_wald()
+        self.statistics_ |= slopes_test(self)
 
     def as_sum(self) -> Sum | None:
         family, terms = self.estimate_.family, self._linear_predictor
@@ -280,20 +282,15 @@ class GLM(OrderedClasses):
         if self._is_ordered:  # a slope is for every higher class against every lower one
             table.columns.name = None
             del table.attrs["baseline_class"]
-        if exponentiate:
-            family = self.family_object
-            if family.ratio_name is None and family.link is not LOG:
-                odds = _(", or family='logit' for odds ratios") * (family.link is PROBIT)
-                raise ShrinkwoodError(
-                    "A {family} coefficient is not the log of a ratio. Use"
-                    " marginal_effects(data){odds}.",
-                    family=self.family,
-                    odds=odds,
-                )
-            bounds = ["estimate", "conf_low", "conf_high"]
-            with np.errstate(over="ignore"):
-                table[bounds] = np.exp(table[bounds])
-        return table
+        family = self.family_object
+        if exponentiate and family.ratio_name is None and family.link is not LOG:
+            raise ShrinkwoodError(
+                "A {family} coefficient is not the log of a ratio. Use"
+                " marginal_effects(data){odds}.",
+                family=self.family,
+                odds=_(", or family='logit' for odds ratios") * (family.link is PROBIT),
+            )
+        return as_ratios(table) if exponentiate else table
 
     @partitionwise
     def predict_interval(
@@ -304,7 +301,7 @@ class GLM(OrderedClasses):
         A "confidence" interval is for the mean count, or for the probability of `positive_class_`.
         A "prediction" interval is for one new count, and allows for overdispersion.
         """
-        return self._intervals(new, kind, level, scale)
+        return interval_table(self, new, kind, level, scale)
 
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"

@@ -1,5 +1,7 @@
 """Wald tests of restrictions on a fit's coefficients."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,9 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.wording import coefficients_of
 from shrinkwood.inference.wald import Wald
 from shrinkwood.linear.estimate import Estimate
-from shrinkwood.numerics.qr import QRFactor
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.model import Inferential
 
 
 def names_of(index: pd.Index, design: Design) -> dict[str, list[int]]:
@@ -34,9 +38,24 @@ def joint_wald(estimate: Estimate, contrasts: np.ndarray, values: np.ndarray) ->
     return estimate.joint_test(directions.T, np.linalg.solve(lengths.T, values))
 
 
-def beyond_constant(estimate: Estimate, qr: QRFactor) -> Wald:
-    """The test of all but the constant, where dummies make it up."""
-    basis = estimate.basis
-    upper = qr.about(np.r_[0.0, basis.centre, 0.0])[:, :-1]
-    ones = np.linalg.lstsq(upper @ basis.whitener, upper[:, :1])[0]
-    return estimate.wald(ones, np.eye(basis.rank))
+def slopes_test(model: "Inferential") -> dict[str, float]:
+    """The test of all slopes where robust errors void the likelihood ratio, for `fit_stats`."""
+    if model.separated_ or not model._is_robust():
+        return {}
+    estimate, values = model.estimate_, model._values()
+    is_slope = model._coefficient_index().get_level_values(-1) != "Intercept"
+    tested = is_slope & ~np.isnan(values)
+    count = int(tested.sum())
+    has_constant = model.design_.intercept or model.design_.absorbed
+    is_spanned = not has_constant and "uncentred" not in model.statistics_
+    if (count := count - is_spanned * estimate.theta.shape[1]) <= 0:
+        return {}
+    if is_spanned:  # dummies make up the constant, which is not tested
+        basis = estimate.basis
+        upper = model.qr_.about(np.r_[0.0, basis.centre, 0.0])[:, :-1]
+        ones = np.linalg.lstsq(upper @ basis.whitener, upper[:, :1])[0]
+        test = estimate.wald(ones, np.eye(basis.rank))
+    else:
+        contrasts = model._coefficient_contrasts()[tested]
+        test = joint_wald(estimate, contrasts, values[tested])
+    return {"wald_chi2": test.chi2, "wald_df": count, "wald_p_value": test.p_value}

@@ -3,25 +3,35 @@
 Standard errors come from the delta method.
 """
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from shrinkwood.design.blocks import RowBlocks, totals
+from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.columns import Columns
+from shrinkwood.design.intake import as_table
+from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
-from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _
+from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import null_relations
 from shrinkwood.linear.estimate import Estimate
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
-from shrinkwood.linear.moves import Move, dense_numbers, nudged, steps_in, with_level
+from shrinkwood.linear.intervals import row_dispersion
+from shrinkwood.linear.moves import Move, moves_of, nudged, steps_in, with_level
 from shrinkwood.linear.rows import row_weights
+from shrinkwood.linear.scenarios import groups_of, held_at
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.model import Inferential
 
 _TIE_HOLDS_WITHIN = 1e-5
 
@@ -35,22 +45,62 @@ class Margins(NamedTuple):
     cautions: list[str]
 
 
-def scales_of(rows: RowBlocks) -> np.ndarray:
-    """The spread of each number, which sets the step of its slope."""
-    deviations, counts = totals(rows, _moments)
-    return np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
+def margins_table(
+    model: "Inferential",
+    data: Any,
+    level: float,
+    variables: str | Sequence[str] | None,
+    by: str | Sequence[str] | None,
+    at: Mapping[str, Any] | None,
+) -> pd.DataFrame:
+    """What `marginal_effects` returns."""
+    model._estimate()
+    design, moves = model.design_, moves_of(model.design_, variables)
+    by = [] if by is None else [by] if isinstance(by, str) else list(by)
+    if at and (both := [name for name in by if name in at]):
+        raise ShrinkwoodError("{both} cannot be in both by and at. Keep one.", both=listed(both))
+    whole = _rows_to_average(model, data)
+    deviations, counts = totals(Blocks(whole, model.n_jobs), _moments)
+    scales = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)  # they set the steps
+    tables, cautions = {}, []
+    for values, rows in held_at(data, at, design) if at else [((), data)]:
+        sample = _rows_to_average(model, rows) if at else whole
+        table = as_table(rows) if design.schema.factors else None
+        for group, part in groups_of(data, by, sample) if by else [((), sample)]:
+            found = _margins(model, Blocks(part, model.n_jobs), table, moves, scales)
+            noise = _noise_of_effects(model, part if by else None)
+            tables[*values, *group] = _tested(model, found, level, noise)
+            cautions += found.cautions
+    for caution in dict.fromkeys(cautions):
+        warnings.warn(caution, stacklevel=user_level())
+    return pd.concat(tables, names=[*(at or ()), *by]) if at or by else tables[()]
 
 
-def marginal_effects(
-    estimate: Estimate,
-    absorbed: FixedEffects | None,
-    qr: QRFactor,
+def _rows_to_average(model: "Inferential", data: Any) -> Sample:
+    sample = model.read_new(data, weights=model._weights_in(data))
+    if not sample.n:
+        raise ShrinkwoodError("Marginal effects need at least one complete row.")
+    return sample
+
+
+def _tested(model: "Inferential", found: Margins, level: float, noise: float) -> pd.DataFrame:
+    index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
+    if model.estimate_.family.per_class:
+        index = pd.MultiIndex.from_product([model.classes_, index], names=["class", "variable"])
+        outputs = np.argsort(model._class_order())
+    contrasts = found.contrasts[outputs].reshape(len(index), model.estimate_.theta.size)
+    return model._inference_table(found.effects[outputs].ravel(), contrasts, index, level, noise)
+
+
+def _margins(
+    model: "Inferential",
     rows: RowBlocks,
     table: Table | None,
-    moves: Sequence[Move],
+    moves: list[Move],
     scales: np.ndarray,
 ) -> Margins:
     """`table` holds the rows as the user gave them, if the design has factors."""
+    estimate, absorbed = model.estimate_, model._effects
     basis, (rank, equations) = estimate.basis, estimate.theta.shape
     outputs = equations + 1 if estimate.family.per_class else 1
     names = [name for move in moves for name in move.names]
@@ -66,45 +116,43 @@ def marginal_effects(
     for move, first in zip(moves, starts, strict=False):
         if move.levels is not None:
             continue
-        has_steps = bool(steps_in(rows.head.design, move.column))
+        has_steps, caution = bool(steps_in(model.design_, move.column)), None
         if has_steps and not gradients[first].any():
             effects[first] = np.nan
-            cautions.append(
-                _(
-                    "{column!r} only acts through steps, so it has no slope. For their effect,"
-                    " make the comparison a column of the table.",
-                    column=move.column,
-                )
+            caution = deferred(
+                "{column!r} only acts through steps, so it has no slope. For their effect,"
+                " make the comparison a column of the table."
             )
         elif np.isnan(effects[first]).any():
-            cautions.append(
-                _(
-                    "{column!r} has no marginal effect: {reason}.",
-                    column=move.column,
-                    reason=_why_none(rows, move),
-                )
-            )
+            caution = deferred("{column!r} has no marginal effect: {reason}.")
         elif has_steps:
-            cautions.append(
-                _(
-                    "The slope of {column!r} leaves out any step where a comparison changes.",
-                    column=move.column,
-                )
+            caution = deferred(
+                "The slope of {column!r} leaves out any step where a comparison changes."
             )
-    effects[_unidentified(qr, estimate, shifts)] = np.nan
+        if caution:
+            cautions.append(_(caution, column=move.column, reason=_why_none(rows, move)))
+    effects[_unidentified(model.qr_, estimate, shifts)] = np.nan
     contrasts = np.einsum("noje,jr->onre", gradients / weight, basis.whitener, optimize=True)
     return Margins(names, effects.T, contrasts.reshape(outputs, len(names), -1), cautions)
 
 
-def variance_of_level(absorbed: FixedEffects, group: Sample, means: np.ndarray) -> float:
-    """That of a group's mean fixed effect at a dispersion of 1, for the noisiest factor."""
-    variances = []
-    for start, codes in zip(absorbed.starts, group.absorbed, strict=False):
-        sums = np.bincount(codes, weighted(row_weights(group), means))
-        information = absorbed.information[start : start + len(sums)]
-        held = (sums > 0) & (information > 0)
-        variances.append(np.sum((sums[held] / sums[held].sum()) ** 2 / information[held]))
-    return float(max(variances))
+def _noise_of_effects(model: "Inferential", group: Sample | None) -> float:
+    """Under a log link, an error in the fixed effects' mean level multiplies each result.
+
+    In a group, it is that of the noisiest factor.
+    """
+    absorbed, family = model._effects, model.estimate_.family
+    if absorbed is None or family.is_least_squares:
+        return 0.0
+    variances = [1 / absorbed.total_information]
+    if group is not None:
+        means = weighted(row_weights(group), family.mean(model._linear_predictor(group)))
+        for start, codes in zip(absorbed.starts, group.absorbed, strict=False):
+            sums = np.bincount(codes, means)
+            information = absorbed.information[start : start + len(sums)]
+            held = (sums > 0) & (information > 0)
+            variances.append(np.sum((sums[held] / sums[held].sum()) ** 2 / information[held]))
+    return float(np.sqrt(row_dispersion(model) * max(variances)))
 
 
 def _why_none(rows: RowBlocks, move: Move) -> str:
@@ -123,7 +171,7 @@ def _unidentified(qr: QRFactor, estimate: Estimate, shifts: np.ndarray) -> np.nd
 
 def _moments(block: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Column sums of absolute deviations within the block, and the counts behind them."""
-    numbers = np.ma.masked_invalid(dense_numbers(block.columns))
+    numbers = np.ma.masked_invalid(as_dense(block.columns.numbers))
     numbers = numbers - numbers.min(axis=0)  # so that a constant has no deviation, even by rounding
     return np.abs(numbers - numbers.mean(axis=0)).sum(axis=0).filled(0.0), numbers.count(axis=0)
 
@@ -152,7 +200,7 @@ def _changes(
         baseline = next(each)
         yield from ((baseline, other, 1.0) for other in each)
     elif move.column in design.schema.numbers:
-        columns = replace(block.columns, numbers=dense_numbers(block.columns))
+        columns = replace(block.columns, numbers=as_dense(block.columns.numbers))
         try:
             before, after, change = nudged(design, columns, move.column, scales)
             yield run(before), run(after), change

@@ -1,4 +1,4 @@
-"""What `OLS` and `GLM` share: tables of coefficients, effects, influence and collinearity."""
+"""What `OLS` and `GLM` share: tables of coefficients, tests, influence and collinearity."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks
-from shrinkwood.design.intake import as_table
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.response import baseline_index
 from shrinkwood.design.roles import columns_named
@@ -20,22 +19,22 @@ from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import Family
 from shrinkwood.inference.restrictions import Restrictions, read_restrictions
-from shrinkwood.inference.wald import coefficient_table, critical_value
+from shrinkwood.inference.wald import coefficient_table
 from shrinkwood.language import _
-from shrinkwood.linear import collinearity, hypotheses, margins, scenarios
+from shrinkwood.linear import collinearity, hypotheses
 from shrinkwood.linear.basis import exact_ties
-from shrinkwood.linear.estimate import Estimate, influence, linear_predictor
+from shrinkwood.linear.estimate import Estimate, influence
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.fixed_effects.errors import default_cluster
 from shrinkwood.linear.fixed_effects.within import Within
+from shrinkwood.linear.intervals import fit_and_bounds
 from shrinkwood.linear.likelihood import ridge_for
-from shrinkwood.linear.moves import moves_of
+from shrinkwood.linear.margins import margins_table
 from shrinkwood.linear.robust import ERRORS, unequal_variances
 from shrinkwood.linear.rows import (
     BaselineFirst,
     baseline_first,
     class_order,
-    dense,
     refuse_wide,
 )
 from shrinkwood.numerics.qr import QRFactor
@@ -44,7 +43,6 @@ from shrinkwood.runtime.threads import single_blas
 if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
 
-KINDS = ("prediction", "confidence")
 _WIDE_CHECKS = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
     "its data have more columns than rows, which is refused",
@@ -401,25 +399,6 @@ class Inferential(Linear):
             result |= row.drop(["statistic", "p_value"]).to_dict()
         return pd.Series(result, dtype=float)
 
-    def _global_wald(self) -> dict[str, float]:
-        """The test of all slopes where robust errors void the likelihood ratio, for `fit_stats`."""
-        if self.separated_ or not self._is_robust():
-            return {}
-        estimate, values = self.estimate_, self._values()
-        is_slope = self._coefficient_index().get_level_values(-1) != "Intercept"
-        tested = is_slope & ~np.isnan(values)
-        count = int(tested.sum())
-        has_constant = self.design_.intercept or self.design_.absorbed
-        is_spanned = not has_constant and "uncentred" not in self.statistics_
-        if (count := count - is_spanned * estimate.theta.shape[1]) <= 0:
-            return {}
-        if is_spanned:
-            test = hypotheses.beyond_constant(estimate, self.qr_)
-        else:
-            contrasts = self._coefficient_contrasts()[tested]
-            test = hypotheses.joint_wald(estimate, contrasts, values[tested])
-        return {"wald_chi2": test.chi2, "wald_df": count, "wald_p_value": test.p_value}
-
     def fit_stats(self) -> pd.Series:
         """The statistics of the whole fit.
 
@@ -475,127 +454,16 @@ class Inferential(Linear):
         within each group of a column. `at={"age": [30, 50]}` gives every row each value in turn.
         Their columns lead the index.
         """
-        estimate, moves = self._estimate(), moves_of(self.design_, variables)
-        by = [] if by is None else [by] if isinstance(by, str) else list(by)
-        if at and (both := [name for name in by if name in at]):
-            raise ShrinkwoodError(
-                "{both} cannot be in both by and at. Keep one.", both=listed(both)
-            )
-        whole = self._rows_to_average(data)
-        scales = margins.scales_of(Blocks(whole, self.n_jobs))
-        tables, cautions = {}, []
-        for values, rows in scenarios.held_at(data, at, self.design_) if at else [((), data)]:
-            sample = self._rows_to_average(rows) if at else whole
-            table = as_table(rows) if self.design_.schema.factors else None
-            for group, part in scenarios.groups_of(data, by, sample) if by else [((), sample)]:
-                blocks = Blocks(part, self.n_jobs)
-                found = margins.marginal_effects(
-                    estimate, self._effects, self.qr_, blocks, table, moves, scales
-                )
-                noise = self._noise_of_effects(part if by else None)
-                tables[*values, *group] = self._margins_table(found, level, noise)
-                cautions += found.cautions
-        for caution in dict.fromkeys(cautions):
-            warnings.warn(caution, stacklevel=2)
-        return pd.concat(tables, names=[*(at or ()), *by]) if at or by else tables[()]
-
-    def _rows_to_average(self, data: Any) -> Sample:
-        sample = self.read_new(data, weights=self._weights_in(data))
-        if not sample.n:
-            raise ShrinkwoodError("Marginal effects need at least one complete row.")
-        return sample
-
-    def _noise_of_effects(self, group: Sample | None) -> float:
-        """Under a log link, an error in the fixed effects' mean level multiplies each result."""
-        effects, family = self._effects, self.estimate_.family
-        if effects is None or family.is_least_squares:
-            return 0.0
-        variance = 1 / effects.total_information
-        if group is not None:
-            means = family.mean(self._linear_predictor(group))
-            variance = max(variance, margins.variance_of_level(effects, group, means))
-        return float(np.sqrt(self._row_dispersion() * variance))
-
-    def _margins_table(self, found: margins.Margins, level: float, noise: float) -> pd.DataFrame:
-        index, outputs = pd.Index(found.names, name="variable"), np.zeros(1, int)
-        if self.estimate_.family.per_class:
-            index = pd.MultiIndex.from_product([self.classes_, index], names=["class", "variable"])
-            outputs = np.argsort(self._class_order())
-        contrasts = found.contrasts[outputs].reshape(len(index), self.estimate_.theta.size)
-        return self._inference_table(found.effects[outputs].ravel(), contrasts, index, level, noise)
+        return margins_table(self, data, level, variables, by, at)
 
     def _weights_in(self, data: Any) -> str | None:
         weights = self.named_roles().within(data).weights
         return weights if isinstance(weights, str) else None
 
-    def _intervals(self, new: Any, kind: str, level: float, scale: str) -> pd.DataFrame:
-        self._estimate()
-        check_choice("kind", kind, KINDS)
-        check_number("level", level, 0, 1, strict=True)
-        weights = None
-        if kind == "prediction" and self.weights is not None:
-            weights = self._weights_in(new)
-            if weights is None:
-                column = f" {self.weights!r}" if isinstance(self.weights, str) else ""
-                raise ShrinkwoodError(
-                    "A row's weight sets the width of its prediction interval, so the new rows"
-                    " need the weights column{column}. Add it, or ask for kind='confidence'.",
-                    column=column,
-                )
-        sample = self.read_new(new, weights=weights)
-        bounds = self.interval_sample(sample, level, kind)
-        return self._interval_table(sample, *bounds, scale, level if kind == "confidence" else None)
-
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        estimate = self._estimate()
-        eta = width = np.empty(0)
-        if self._effects is not None and kind == "confidence":
-            raise ShrinkwoodError(
-                "Fixed effects have no standard errors, so a mean has no confidence interval. Ask"
-                " for kind='prediction', or write the factors as C(firm)."
-            )
-        if sample.n and self._effects is not None:
-            sample, effects = sample.with_design(self.design_), self._effects
-            z = estimate.basis.of(dense(sample) - effects.explained(sample))
-            of_effects = np.sqrt(self._row_dispersion() * effects.variance(sample))
-            eta, width = self._linear_predictor(sample), np.hypot(estimate.errors(z), of_effects)
-        elif sample.n:
-            blocks = Blocks(sample.with_design(self.design_), self.n_jobs)
-            parts = blocks.map(_eta_and_width, estimate, level if kind == "confidence" else None)
-            eta, width = np.concatenate(parts, axis=1)
-        fit = estimate.family.mean(eta)
-        if kind == "prediction":
-            weights = 1.0 if sample.prior_weights is None else sample.prior_weights
-            return fit, *self._prediction_bounds(eta, width**2, weights, level)
-        ends = estimate.family.mean(eta - width), estimate.family.mean(eta + width)
-        return fit, np.minimum(*ends), np.maximum(*ends)  # a link may be decreasing
-
-    def _row_dispersion(self) -> float:
-        """The variance of a row of weight 1, over that of its family."""
-        estimate = self.estimate_
-        if estimate.family.estimates_dispersion or not self._is_robust():
-            return estimate.dispersion
-        return estimate.dispersion * float(np.fmax(self.statistics_["dispersion"], 1.0))
-
-    def _prediction_bounds(
-        self, eta: np.ndarray, eta_variance: np.ndarray, weights: np.ndarray | float, level: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Bounds on a new response, which allow for its own variance and for that of its mean."""
-        estimate, family = self.estimate_, self.estimate_.family
-        mean, weights = family.mean(eta), weights / estimate.weight_unit
-        own, of_mean = family.variance(mean) / weights, family.link.slope(eta) ** 2 * eta_variance
-        if family.estimates_dispersion:
-            widening = critical_value(level, estimate.df) / critical_value(level)
-            variance = (estimate.dispersion * own + of_mean) * widening**2
-        else:  # robust errors already allow for overdispersion
-            dispersion = np.fmax(self.statistics_["dispersion"], 1.0)
-            variance = dispersion * own + of_mean * (1 if self._is_robust() else dispersion)
-        low, high = (
-            family.quantile((1 + side) / 2, mean, variance, weights) for side in (-level, level)
-        )
-        return low, high
+        return fit_and_bounds(self, sample, level, kind)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -610,16 +478,6 @@ class Inferential(Linear):
                 columns,
             ):
                 raise ShrinkwoodError("The fixed effects do not match the model's factors.")
-
-
-def _eta_and_width(estimate: Estimate, level: float | None, block: Sample) -> np.ndarray:
-    """`eta`, with its interval's half-width or, without a level, its standard error."""
-    z = estimate.basis.of(dense(block))
-    eta = linear_predictor(estimate.family, z, estimate.theta, block.offset)
-    if level is None:
-        return np.stack([eta, estimate.errors(z)])
-    errors, df = estimate.test_errors(z)
-    return np.stack([eta, critical_value(level, df) * errors])
 
 
 def optional_statistics(constant: bool, n_clusters: int) -> dict[str, float]:

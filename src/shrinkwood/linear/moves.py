@@ -65,11 +65,6 @@ def _is_alone(design: Design, variable: str) -> bool:
     return {*design.schema.numbers, *others}.isdisjoint(factors[variable].inputs())
 
 
-def dense_numbers(columns: Columns) -> np.ndarray:
-    numbers = columns.numbers
-    return numbers if isinstance(numbers, np.ndarray) else numbers.toarray()
-
-
 def steps_in(design: Design, column: str) -> list[Expression]:
     """The comparisons and factors at which the prediction may jump as `column` moves."""
     nodes = (node for expression in design.expressions() for node in expression.walk())

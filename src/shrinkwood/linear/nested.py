@@ -17,14 +17,14 @@ from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.wald import Wald, joint_p_value
 from shrinkwood.language import _
-from shrinkwood.linear.basis import null_relations, solve
+from shrinkwood.linear.basis import Basis, null_relations, solve
 from shrinkwood.linear.cox.model import Cox
 from shrinkwood.linear.cox.solver import informative_weights, within_strata
 from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.within import Within, factors_of, screening_of
 from shrinkwood.linear.hypotheses import joint_wald
-from shrinkwood.linear.likelihood import likelihood_of, maximise
+from shrinkwood.linear.likelihood import Likelihood, likelihood_of, maximise
 from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.ols import OLS
 from shrinkwood.linear.qr import factorise
@@ -130,28 +130,38 @@ def _deviance(model: Inferential) -> float:
     return model.statistics_["rss" if model.family_object.is_least_squares else "deviance"]
 
 
+def _refitter(model: Inferential, sample: Sample) -> Callable[..., _Step]:
+    """The function that fits only some columns: a mask, which has this basis and this span."""
+    estimate, family = model.estimate_, model.estimate_.family
+
+    @cache
+    def likelihood() -> Likelihood:
+        return likelihood_of(family, model._blocks(sample.with_classes_present(), reuse=True))
+
+    def refit(label: str, mask: np.ndarray, basis: Basis, span: np.ndarray) -> _Step:
+        if family.is_least_squares:
+            lost = estimate.theta - span @ (span.T @ estimate.theta)
+            deviance = _deviance(model) + np.sum(lost**2)
+        elif isinstance(model, Cox):
+            deviance = model.deviance_within(sample, span)
+        elif model.design_.absorbed:
+            fit = maximise_absorbing(Within(sample, model.n_jobs), family, mask)
+            deviance = fit.maximum.deviance / estimate.weight_unit
+        else:
+            deviance = maximise(likelihood(), basis).deviance / estimate.weight_unit
+        return _Step(label, deviance, span, _n_absorbed(model))
+
+    return refit
+
+
 def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
-    estimate, design = model.estimate_, model.design_
-    basis, identity = estimate.basis, np.eye(estimate.basis.rank)
-    ranks = np.cumsum(basis.kept)[design.layout.starts]
-    if model.family_object.is_least_squares:
-        deviances = [_deviance(model) + np.sum(estimate.theta[rank:] ** 2) for rank in ranks]
-    elif isinstance(model, Cox):
-        deviances = [model.deviance_within(sample, identity[:, :rank]) for rank in ranks]
-    elif design.absorbed:
-        masks = (np.arange(len(design.names)) < stop for stop in design.layout.starts)
-        found = (
-            maximise_absorbing(Within(sample, model.n_jobs), estimate.family, m) for m in masks
-        )
-        deviances = [fit.maximum.deviance / estimate.weight_unit for fit in found]
-    else:
-        rows = model._blocks(sample.with_classes_present(), reuse=True)
-        likelihood = likelihood_of(estimate.family, rows)
-        maxima = (maximise(likelihood, basis.leading(rank)) for rank in ranks)
-        deviances = [maximum.deviance / estimate.weight_unit for maximum in maxima]
-    labels = ["", *design.term_names]
-    steps = zip(labels, deviances, (identity[:, :rank] for rank in ranks), strict=True)
-    return [_Step(*step, _n_absorbed(model)) for step in steps]
+    design, basis, refit = model.design_, model.estimate_.basis, _refitter(model, sample)
+    columns, identity = np.arange(len(design.names)), np.eye(basis.rank)
+    stops, ranks = design.layout.starts, np.cumsum(basis.kept)[design.layout.starts]
+    return [
+        refit(label, columns < stop, basis.leading(rank), identity[:, :rank])
+        for label, stop, rank in zip(["", *design.term_names], stops, ranks, strict=True)
+    ]
 
 
 def _type_two(model: Inferential, sample: Sample) -> pd.DataFrame:
@@ -171,11 +181,10 @@ def _type_two(model: Inferential, sample: Sample) -> pd.DataFrame:
 
 def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]], _Step]:
     """The function that fits only the terms at some positions."""
-    estimate, design, qr = model.estimate_, model.design_, model.qr_
-    whole, family = estimate.basis, estimate.family
-    if not (family.is_least_squares or design.absorbed or isinstance(model, Cox)):
-        rows = model._blocks(sample.with_classes_present(), reuse=True)
-        likelihood, qr = likelihood_of(family, rows), factorise(rows)
+    design, whole, qr = model.design_, model.estimate_.basis, model.qr_
+    if not (model.family_object.is_least_squares or design.absorbed or isinstance(model, Cox)):
+        qr = factorise(model._blocks(sample.with_classes_present()))  # without working weights
+    refit = _refitter(model, sample)
     relations, aliased = null_relations(qr, whole), np.flatnonzero(~whole.kept[1:]) + 1
 
     def step_of(terms: tuple[int, ...]) -> _Step:
@@ -183,17 +192,7 @@ def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]]
         basis = solve(qr, bool(whole.kept[0]), mask).basis
         columns = basis.to_coefficients()
         span = np.linalg.qr(whole.from_coefficients(columns + relations @ columns[aliased]))[0]
-        if family.is_least_squares:
-            lost = estimate.theta - span @ (span.T @ estimate.theta)
-            deviance = _deviance(model) + np.sum(lost**2)
-        elif isinstance(model, Cox):
-            deviance = model.deviance_within(sample, span)
-        elif design.absorbed:
-            fit = maximise_absorbing(Within(sample, model.n_jobs), family, mask)
-            deviance = fit.maximum.deviance / estimate.weight_unit
-        else:
-            deviance = maximise(likelihood, basis).deviance / estimate.weight_unit
-        return _Step("", deviance, span, _n_absorbed(model))
+        return refit("", mask, basis, span)
 
     return step_of
 

@@ -24,11 +24,12 @@ from shrinkwood.linear.fixed_effects.errors import Errors, Regression
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.instruments import TwoStages, weak_terms
-from shrinkwood.linear.model import KINDS, Inferential, optional_statistics
+from shrinkwood.linear.intervals import KINDS, interval_table
+from shrinkwood.linear.model import Inferential, optional_statistics
+from shrinkwood.linear.ols_summary import ols_summary
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.robust import with_errors
 from shrinkwood.linear.rows import dense, row_weights
-from shrinkwood.linear.summaries import ols_summary
 from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.summary import Summary
@@ -210,7 +211,7 @@ class OLS(Inferential, Regressor):
         A "prediction" interval is for one new response, a "confidence" interval for its mean.
         `scale="original"` undoes a transformed response.
         """
-        return self._intervals(new, kind, level, scale)
+        return interval_table(self, new, kind, level, scale)
 
     def orthonormal_rows(self, sample: Sample) -> np.ndarray:
         """The training rows in the fit's orthonormal basis, then the residual; both weighted."""

@@ -15,7 +15,7 @@ from shrinkwood.estimator.survival import as_times
 from shrinkwood.families.cox import events_of
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, localised, number
-from shrinkwood.linear.summaries import _figure, _p_value, rows_used, title
+from shrinkwood.linear.summaries import line_of_test, p_value, rows_used, title
 from shrinkwood.numerics.censored import Curve, product_limit
 from shrinkwood.numerics.risk_sets import time_ranks
 from shrinkwood.results.summary import Summary
@@ -109,13 +109,8 @@ class SurvivalCurves(pd.DataFrame):
         closing = ""
         if self["group"].nunique() > 1:
             test = self.log_rank()
-            closing = _(
-                "{label}: {statistic} on {df} DF, p-value: {p_value}",
-                label=_("Stratified log-rank test") if "stratum" in self else _("Log-rank test"),
-                statistic=_figure(test["chi2"]),
-                df=number(test["df"]),
-                p_value=_p_value(test["p_value"]) or _("not defined"),
-            )
+            name = _("Stratified log-rank test") if "stratum" in self else _("Log-rank test")
+            closing = line_of_test(name, test["chi2"], test["df"], p_value(test["p_value"]))
         return Summary(title(_("Kaplan-Meier curves"), about["formula"]), [opening, shown, closing])
 
 

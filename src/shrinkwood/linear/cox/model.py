@@ -14,7 +14,7 @@ from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, events_of
 from shrinkwood.inference.sandwich import sum_by
-from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.inference.wald import as_ratios, joint_p_value
 from shrinkwood.language import _
 from shrinkwood.linear.cox.errors import ERRORS, with_errors
 from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, Residuals
@@ -158,12 +158,9 @@ class Cox(RiskScored, Inferential):
         With `exponentiate`, the estimates and bounds are hazard ratios. Standard errors and tests
         stay on the log scale, where they hold.
         """
-        table, bounds = super().coef_table(level), ["estimate", "conf_low", "conf_high"]
-        if exponentiate:
-            with np.errstate(over="ignore"):
-                table[bounds] = np.exp(table[bounds])
+        table = super().coef_table(level)
         table.attrs["event"] = self.design_.event_condition
-        return table
+        return as_ratios(table) if exponentiate else table
 
     def proportional_hazards(
         self, data: Any, y: Any = None, *, transform: str = "km", sample_weight: Any = None
