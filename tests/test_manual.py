@@ -1,35 +1,119 @@
-"""The examples and the code in the manual run, and every public name shows how it is used."""
+"""The manual's code runs and prints what it shows, its links resolve, and its reference is whole.
+
+When a change makes a page stale, `python -m scripts.manual` brings it up to date.
+"""
 
 import re
 import runpy
+from pathlib import Path
 
 import pytest
+import typer
+from markdown_it import MarkdownIt
 
 import shrinkwood as sw
+from scripts import manual, reference
+from shrinkwood.cli import app
+from shrinkwood.estimator.registry import predictors
 from tests.support import ROOT
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCUMENTS = [*manual.PAGES, ROOT / "CHANGELOG.md"]
+MODULES = {"": sw, "plot.": sw.plot, "datasets.": sw.datasets}
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.stem)
-def test_example_draws_its_figure(script, tmp_path, monkeypatch):
+def by_name(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(ROOT)))
+
+
+def words(output):
+    """Without the numbers, whose last digits may differ between processors."""
+    return re.findall(r"[^\W\d]{2,}", output)
+
+
+def tokens(path):
+    return MarkdownIt("js-default").parse(path.read_text("utf-8"))
+
+
+def anchors(path):
+    """As GitHub makes them from the headings."""
+    found = tokens(path)
+    titles = [found[i + 1].content for i, t in enumerate(found) if t.type == "heading_open"]
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def links(path):
+    inline = [child for token in tokens(path) for child in token.children or ()]
+    targets = [child.attrs.get("href") or child.attrs.get("src") for child in inline]
+    return [target for target in targets if target and not target.startswith("http")]
+
+
+def leads_somewhere(link, source):
+    name, _, anchor = link.partition("#")
+    target = source.parent / name if name else source
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@by_name(EXAMPLES)
+def test_example_draws_its_figure(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script), run_name="__main__")
-    assert (tmp_path / f"{script.stem}.png").stat().st_size > 10_000
+    runpy.run_path(str(path), run_name="__main__")
+    assert (tmp_path / f"{path.stem}.png").stat().st_size > 10_000
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
-def test_page_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+@by_name(manual.PAGES)
+def test_page_runs_and_prints_what_it_shows(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
-    for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
-        exec(compile(block, page.name, "exec"), names)
-    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", re.sub(r"`[^`]*`", "", text))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for block, printed, _ in manual.run(path):
+        if block["shown"] is not None:
+            assert words(printed) == words(block["shown"]) != []
+
+
+@by_name(DOCUMENTS)
+def test_links_and_anchors_resolve(path):
+    assert [link for link in links(path) if not leads_somewhere(link, path)] == []
+
+
+def test_pages_named_in_the_source_exist():
+    sources = [p for p in (ROOT / "src").rglob("*") if p.suffix in (".py", ".po", ".html")]
+    pattern = r"\b(?:docs|examples)/[\w/-]+\.\w+(?:#[\w-]+)?"
+    named = {link for path in sources for link in re.findall(pattern, path.read_text("utf-8"))}
+    assert named
+    assert [link for link in named if not leads_somewhere(link, ROOT / "README.md")] == []
+
+
+def test_the_index_lists_every_page_and_every_figure_is_shown():
+    pages = {path.name for path in manual.DOCS.glob("*.md")}
+    assert pages - set(links(manual.DOCS / "README.md")) == {"README.md"}
+    shown = {Path(link).name for page in DOCUMENTS for link in links(page) if link.endswith(".png")}
+    assert shown == {path.name for path in manual.DOCS.rglob("*.png")}
+
+
+def test_the_manual_names_every_model_of_compare():
+    text = (manual.DOCS / "comparison.md").read_text("utf-8")
+    assert ", ".join(f"`{name}`" for name in predictors()) in " ".join(text.split())
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text("utf-8") == reference.render()
+
+
+def test_the_reference_describes_every_public_name():
+    text = reference.render()
+    names = [prefix + name for prefix, module in MODULES.items() for name in module.__all__]
+    assert [n for n in names if not re.search(rf"^(### {n}$|- `{n}\b)", text, re.MULTILINE)] == []
+    commands = typer.main.get_command(app).commands.values()
+    flags = [f for c in commands for p in c.params if p.param_type_name == "option" for f in p.opts]
+    assert [flag for flag in flags if not re.search(rf"[` ]{flag}[`, ]", text)] == []
+    assert re.findall(r"^- `.*`:? ?$", text, re.MULTILINE) == []  # a name with no description
+
+
+def test_the_reference_has_every_method_that_the_pages_name():
+    guides = [page for page in manual.PAGES if page.stem not in ("reference", "architecture")]
+    named = {n for page in guides for n in re.findall(r"[.`](\w+)\(", page.read_text("utf-8"))}
+    assert named & reference.INTERNAL == {"summary"}  # which is listed under "Every model"
 
 
 def test_every_public_name_has_an_example():
-    modules = [sw, sw.plot, sw.datasets]
-    public = [getattr(module, name) for module in modules for name in module.__all__]
+    public = [getattr(module, name) for module in MODULES.values() for name in module.__all__]
     assert [item for item in public if callable(item) and ">>>" not in (item.__doc__ or "")] == []

@@ -1,7 +1,5 @@
 """The figures of the lessons hold the models' own numbers, in either language."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +8,6 @@ from sklearn.linear_model import LinearRegression
 
 import shrinkwood as sw
 from shrinkwood.interpretation.constraint import constraint_of
-from tests.support import ROOT
 
 DATA = sw.datasets.load("prostate")
 TRAIN, TEST = DATA[::2], DATA[1::2]
@@ -173,8 +170,3 @@ def test_reports_hold_enough_adjectives(language):
     counts = features.fit_transform(sw.datasets.reports(200, language)["report"]).toarray()
     assert counts.sum(axis=0).min() > 0
     assert 7 < counts.sum(axis=1).mean() < 9
-
-
-def test_the_lessons_show_every_stored_figure():
-    shown = re.findall(r"\]\(figures/(.*?)\)", (ROOT / "docs/lessons.md").read_text("utf-8"))
-    assert {path.name for path in (ROOT / "docs/figures").iterdir()} == set(shown)

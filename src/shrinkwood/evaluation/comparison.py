@@ -157,6 +157,7 @@ class Comparison:
         return subgroup_table(self.evidence.cv_results, model or self.recommended, groups)
 
     def summary(self) -> Summary:
+        """The main columns of `table`, with the recommended and the most accurate model."""
         first, sample = self.measures[0], self.evidence.sample
         shown = self.table[[first, f"{first}_se", f"train_{first}", *self.measures[1:]]]
         failed = self.table["failure"].dropna()
@@ -182,7 +183,9 @@ class Comparison:
         if sample.n_classes == 2:
             blocks.insert(1, positive_class_line(np.asarray(sample.classes)[sample.positive]))
         blocks += [
-            _("{name} could not be fitted. {reason}", name=name, reason=reason)
+            _("{name} was skipped. {reason}", name=name, reason=reason)
+            if self.evidence.cv_results.candidates[name].is_skipped
+            else _("{name} could not be fitted. {reason}", name=name, reason=reason)
             for name, reason in failed.items()
         ]
         return Summary(

@@ -13,7 +13,7 @@ class Lasso(_Selector):
     """Minimise deviance/(2n) + lam·|b|₁ on standardised columns, with a free intercept.
 
     Args:
-        family: "gaussian", "logit", "probit", "poisson" or "multinomial".
+        family: "gaussian", "cox", or any family of `GLM` but "ordinal".
         ties: with family="cox", for `Surv(time, event)`: "efron", or glmnet's "breslow". There is
             then no intercept, and `predict_survival` gives probabilities.
         lam: None to choose by cross-validation on an automatic grid, a grid to choose from, or a

@@ -68,6 +68,7 @@ class Report:
         return model if self.threshold is None else model.with_threshold(self.threshold)
 
     def to_json(self) -> str:
+        """`result`, as the text that `--json` writes."""
         return json.dumps(self.result, ensure_ascii=False, indent=2, allow_nan=False) + "\n"
 
     def __repr__(self) -> str:

@@ -5,10 +5,11 @@ from shrinkwood.language import LANGUAGES, choose
 
 
 class set_language:
-    """Word the figures in "en" or "fr": from now on, or only inside a `with` block.
+    """Choose "en" or "fr": from now on, or only inside a `with` block.
 
-    Titles, legends and numbers follow it, and a figure keeps the language that it was made in.
-    Like Matplotlib's settings, it holds for all threads.
+    Summaries, messages, figures and reports follow it, with their numbers. The names of columns in
+    results stay in English, and a figure keeps the language that it was made in. Like Matplotlib's
+    settings, it holds for all threads.
 
     >>> import shrinkwood as sw
     >>> model = sw.TreeRegressor("log(Salary) ~ Years").fit(sw.datasets.load("hitters"))

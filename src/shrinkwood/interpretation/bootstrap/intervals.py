@@ -43,6 +43,7 @@ class Bootstrap:
     notes: list[str]
 
     def summary(self) -> Summary:
+        """`table`, with how the resamples were drawn."""
         unit = (
             _("rows")
             if self.n_clusters is None
