@@ -34,9 +34,9 @@ _WIDE = 200  # columns
 # tree sizes to try. Small tables gain from slow learning, small trees and averaging over draws.
 _DEFAULTS = {
     0: (0.05, 0.85, (3,)),
-    200: (0.05, 0.85, (3, 8)),
-    2_000: (0.1, 0.85, (4, 12)),
-    5_000: (0.1, 0.85, (4, 12, 31)),
+    200: (0.05, 0.85, (8, 3)),
+    2_000: (0.1, 0.85, (12, 4)),
+    5_000: (0.1, 0.85, (31, 12, 4)),
     20_000: (0.1, 1.0, (16,)),
     100_000: (0.1, 1.0, (31,)),
 }
@@ -87,8 +87,9 @@ class _Boosting(TreeModel):
             problem = self._problem(sample, useful)
         new_run = partial(self._runner(sample), problem)
         if self.early_stopping:
-            most = self.n_trees or _MOST_ROUNDS
-            trial = best_trial(sample, new_run, recipes, most, int(seeds[0]), self.n_jobs)
+            most, seed = self.n_trees or _MOST_ROUNDS, int(seeds[0])
+            is_free = self.n_trees is None and self.learning_rate is None
+            trial = best_trial(sample, new_run, recipes, most, seed, self.n_jobs, may_hurry=is_free)
             recipe, n_rounds, run, self._losses_, rows, fit = trial
             if self._predicts_numbers:
                 # An additive fit is of what the baseline and the offset leave of the response.
@@ -99,7 +100,7 @@ class _Boosting(TreeModel):
             run = new_run(recipe, seeds[1], n_jobs=self.n_jobs)
             run.grow(n_rounds)
         if not self.early_stopping:
-            self._losses_ = run.losses() * [1 / sample.total_weight(), np.nan]
+            self._losses_ = run.losses()[1:] * [1 / sample.total_weight(), np.nan]
         self.trees_, self.n_trees_ = run.trees(n_rounds), n_rounds
         self.learning_rate_, self.max_leaves_ = recipe.learning_rate, recipe.max_leaves
         self.min_leaf_, self.subsample_ = recipe.min_leaf, recipe.subsample

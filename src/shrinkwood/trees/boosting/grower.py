@@ -33,21 +33,19 @@ from shrinkwood.trees.boosting.rows import (
     label_rows,
     leaf_size,
     move_rows,
-    uniform_draw,
 )
 from shrinkwood.trees.boosting.splits import (
     accumulate,
     carry_to_root,
     clear_raw,
-    column_gain,
     describe_split,
     gradient_of,
     hessian_of,
     root_total,
+    search_columns,
 )
 from shrinkwood.trees.boosting.state import (
     BLOCK,
-    MISSING_CODE,
     N_CODES,
     Grown,
     Histograms,
@@ -114,7 +112,7 @@ def boost(
                 raw, first = histograms.raw[shard], parts.start[shard][2 * plan.sibling]
                 order = after(parts.order, first)
                 count = parts.stop[shard][2 * plan.sibling] - first
-                clear_raw(raw, histograms.n_bins, plan.n_columns)
+                clear_raw(raw, histograms.layout, plan.n_columns)
                 if plan.is_sparse:
                     add_sparse_rows(order, count, work.rare, plan.n_columns, work.rows.cell, raw)
                 else:
@@ -132,7 +130,7 @@ def boost(
 @step
 def _refresh(work: Work, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
-    rows, first_cell, scratch = work.rows, work.histograms.first_cell, work.scratch[shard]
+    rows, first_cell, scratch = work.rows, work.histograms.layout.first_cell, work.scratch[shard]
     output, hessians = plan.tree % plan.n_outputs, after(scratch, BLOCK)
     label_rows(work.parts, shard, plan.n_leaves, rows.leaf)
     if plan.root_is_ready:
@@ -156,16 +154,15 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
 
 @step
 def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
-    """Each column's gain in the leaf and its sibling, which are one and the same at the root."""
-    for column in range(work.first_column[shard], work.first_column[shard + 1]):
-        if plan.job == MERGE:
-            accumulate(work.histograms, column, plan)
-        for side in range(1 + (plan.leaf != plan.sibling)):
-            leaf, gain = plan.sibling if side else plan.leaf, float32(0)
-            state = leaves[leaf]
-            if _may_split(plan, state):
-                gain = column_gain(work.histograms, column, leaf, state, plan, shard)
-            work.histograms.gain[side][column] = gain
+    """The best of a shard's columns for the leaf and its sibling, which are one at the root."""
+    histograms, first_cell = work.histograms, work.histograms.layout.first_cell
+    first, last = work.first_column[shard], work.first_column[shard + 1]
+    if plan.job == MERGE:
+        accumulate(histograms, first_cell[first], first_cell[last], plan, shard)
+    for side in range(1 + (plan.leaf != plan.sibling)):
+        state, histograms.best[shard][3 * side] = leaves[plan.sibling if side else plan.leaf], 0.0
+        if _may_split(plan, state):
+            search_columns(histograms, first, last, state, plan, side, shard)
 
 
 @step
@@ -209,7 +206,7 @@ def _next_job(
     else:
         for side in range(1 + (plan.leaf != plan.sibling)):
             state = leaves[plan.sibling if side else plan.leaf]
-            _keep_best_column(state, work.histograms.gain[side], plan, side)
+            _keep_best_column(state, work.histograms.best, plan, side)
 
     best, gain = 0, 0.0
     for leaf in range(plan.n_leaves):
@@ -222,8 +219,9 @@ def _next_job(
     describe_split(work.histograms, leaves[best], plan, work.sides[0])
     # The lighter child moves, since the rows that stay need no second copy.
     right_moves = plan.right_moves = 2 * hessian_of(plan.left) > hessian_of(leaves[best].total)
-    for code in range(N_CODES):
-        work.sides[1][code] = work.sides[0][code] ^ right_moves
+    goes_left, moves = work.sides[0], work.sides[1]
+    for code in range(work.histograms.layout.n_bins[leaves[best].column] + 1):
+        moves[code] = goes_left[code] ^ right_moves
     return PART
 
 
@@ -258,24 +256,18 @@ def _scale_for(total: float) -> float:
 @step
 def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: int) -> None:
     leaf.total, leaf.size, leaf.depth, leaf.link, leaf.gain = total, size, depth, link, 0.0
+    leaf.mean = float32(gradient_of(total)) / float32(hessian_of(total))
     # Histograms count no rows, so they ask of a child the Hessian of `min_leaf` average rows.
     leaf.floor = max(1, math.ceil(float(plan.min_leaf) * hessian_of(total) / max(size, 1)))
 
 
 @step
-def _keep_best_column(leaf: Any, gains: Pointer, plan: Any, side: int) -> None:
-    """If randomised, the best of a random half, unless none of those can split the leaf."""
-    # A gain this small is the rounding error of a leaf whose gradients are all equal.
-    gradient = float(gradient_of(leaf.total))
-    least, leaf.gain = 1e-10 * gradient * gradient / max(int(hessian_of(leaf.total)), 1), 0.0
-    top = 0.0
-    for column in range(plan.n_columns):
-        score = float(gains[column])
-        if score > max(top, least):
-            if plan.is_randomised and uniform_draw(plan, 1 + side, column) < 0.5:
-                score *= 1e-30
-            if score > top:
-                top, leaf.gain, leaf.column = score, gains[column], column
+def _keep_best_column(leaf: Any, bests: Pointer, plan: Any, side: int) -> None:
+    top = leaf.gain = 0.0
+    for shard in range(plan.n_shards):
+        best = after(bests[shard], 3 * side)
+        if best[0] > top:
+            top, leaf.gain, leaf.column = best[0], best[1], int64(best[2])
 
 
 @step
@@ -311,9 +303,10 @@ def _record_split(
     grown.gain[tree][split] = (
         plan.gain * plan.hessian_scale / plan.gradient_scale / plan.gradient_scale
     )
-    grown.missing_right[tree][split] = 1 - work.sides[0][MISSING_CODE]
-    for code in range(N_CODES if plan.any_factors else 0):
-        grown.left_codes[tree][(split * N_CODES + code) >> 3] |= work.sides[0][code] << (code & 7)
+    n_bins, goes_left = work.histograms.layout.n_bins[parent.column], work.sides[0]
+    grown.missing_right[tree][split] = 1 - goes_left[n_bins]
+    for code in range(n_bins if work.histograms.layout.is_factor[parent.column] else 0):
+        grown.left_codes[tree][(split * N_CODES + code) >> 3] |= goes_left[code] << (code & 7)
     if parent.link >= 0:
         children[parent.link] = split
     link, other_link, depth = 2 * split + side, 2 * split + 1 - side, parent.depth + 1

@@ -3,24 +3,27 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families.boosting import BoostingLoss, Start
 from shrinkwood.runtime.simd import aligned_zeros
 from shrinkwood.runtime.threads import row_blocks
 from shrinkwood.trees.base import target_of
-from shrinkwood.trees.boosting.state import N_CODES, WIDTH, Rare
+from shrinkwood.trees.boosting.state import LINE, STRIDE, WIDTH, Layout, Rare
 from shrinkwood.trees.coding import Coded
 
 _PENALTY_ROWS = 4  # each leaf's Hessian gains that of so many average rows
 _ROWS_PER_TRANSPOSE = 2048
 _MOST_REPEATS = 2**31
 _MOST_RARE_SHARE = 0.2  # of the codes; past it, reading them all is quicker
+_NONE_RARE = Rare(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 2), np.uint32))
 
 
 class Problem(NamedTuple):
     coded: Coded
     columns: np.ndarray  # those that are searched
+    layout: Layout
     words: np.ndarray  # their codes, as `Work` holds them
     by_column: np.ndarray
     rare: Rare
@@ -51,33 +54,48 @@ def problem_of(sample: Sample, coded: Coded, loss: BoostingLoss) -> Problem:
         mean_weight = np.average(weight, weights=repeats)
     columns = coded.varying if len(coded.varying) else np.zeros(1, np.int64)
     is_sparse = 0 < len(coded.rare_rows) < _MOST_RARE_SHARE * sample.n * len(coded.varying)
-    layouts = _sparse_layouts(coded) if is_sparse else _layouts(coded.codes, columns)
-    return Problem(coded, columns, *layouts, loss, start, weight, repeats, mean_weight)
+    layout = _layout(coded, columns, is_sparse)
+    codes = _sparse_codes(coded, layout) if is_sparse else _dense_codes(coded, columns, layout)
+    return Problem(coded, columns, layout, *codes, loss, start, weight, repeats, mean_weight)
 
 
-def _layouts(codes: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, Rare]:
+def _layout(coded: Coded, columns: np.ndarray, is_sparse: bool) -> Layout:
+    n_bins = np.maximum(coded.n_bins[columns], 1)
+    n_lines = n_bins // LINE + 1
+    first_cell = np.append(0, np.cumsum(n_lines) * LINE)
+    column, cell = np.repeat(np.arange(len(columns)), n_lines), np.arange(0, first_cell[-1], LINE)
+    code = cell - first_cell[column]
+    in_raw = cell if is_sparse else column * STRIDE + code
+    return Layout(n_bins, coded.n_levels[columns] > 2, first_cell, in_raw, -np.sign(code))
+
+
+def _dense_codes(
+    coded: Coded, columns: np.ndarray, layout: Layout
+) -> tuple[np.ndarray, np.ndarray, Rare]:
     """The codes as words, row by row, for histograms; and column by column, for partitions."""
-    codes = codes if len(columns) == codes.shape[1] else codes[:, columns]
-    n, p = codes.shape
+    codes = coded.codes if len(columns) == coded.codes.shape[1] else coded.codes[:, columns]
+    (n, p), missing = codes.shape, layout.n_bins.astype(np.uint8)
     by_row = aligned_zeros(n, -(-p // WIDTH) * WIDTH, dtype=np.uint8)
     by_column = np.empty((p, n), np.uint8)
     for rows in row_blocks(n, _ROWS_PER_TRANSPOSE):
-        by_row[rows, :p], by_column[:, rows] = codes[rows], codes[rows].T
-    return by_row.view(np.int64), by_column, Rare(*np.empty((3, 0), np.int64))
+        block = np.minimum(codes[rows], missing) if coded.has_missing.any() else codes[rows]
+        by_row[rows, :p], by_column[:, rows] = block, block.T
+    return by_row.view(np.int64), by_column, _NONE_RARE
 
 
-def _sparse_layouts(coded: Coded) -> tuple[np.ndarray, np.ndarray, Rare]:
-    """`_layouts`, where histograms read each row's rare codes in the place of its words."""
+def _sparse_codes(coded: Coded, layout: Layout) -> tuple[np.ndarray, np.ndarray, Rare]:
+    """`_dense_codes`, where histograms read each row's rare codes in the place of its words."""
     n, columns = len(coded.codes), coded.varying
-    column = np.repeat(np.arange(len(coded.usual)), np.diff(coded.first_rare))
-    searched = np.isin(column, columns)
-    rows, position = coded.rare_rows[searched], np.searchsorted(columns, column[searched])
-    others = position * N_CODES + coded.rare_codes[searched]
+    place = np.full(len(coded.usual), -1)
+    place[columns] = np.arange(len(columns))
+    column = np.repeat(place, np.diff(coded.first_rare))
+    entries = np.flatnonzero(column >= 0)
+    rows, column = coded.rare_rows[entries], column[entries]
+    code = np.minimum(coded.rare_codes[entries], layout.n_bins[column])
     by_column = coded.usual[columns].repeat(n).reshape(-1, n)
-    by_column[position, rows] = coded.rare_codes[searched]
-    rare = Rare(
-        usual=np.arange(len(columns)) * N_CODES + coded.usual[columns],
-        first=np.append(0, np.cumsum(np.bincount(rows, minlength=n))),
-        others=others[np.argsort(rows, kind="stable")],
-    )
+    by_column[column, rows] = code
+    by_row = sparse.csr_array((layout.first_cell[column] + code, (rows, column)), (n, len(columns)))
+    usual = layout.first_cell[:-1] + coded.usual[columns]
+    others = np.column_stack([by_row.data, usual[by_row.indices]]).astype(np.uint32)
+    rare = Rare(usual, by_row.indptr.astype(np.int64), others)
     return np.empty((0, 0), np.int64), by_column, rare

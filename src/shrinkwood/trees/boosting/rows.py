@@ -2,53 +2,52 @@
 
 from typing import Any
 
-from numpy import int64, uint64
+from numpy import int64, uint32, uint64
 
 from shrinkwood.runtime.atomics import prefetch
 from shrinkwood.runtime.pointers import Pointer, after, loop, step
-from shrinkwood.trees.boosting.state import N_CODES, WIDTH, Partition, Rare
+from shrinkwood.trees.boosting.state import STRIDE, WIDTH, Partition, Rare
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
 AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for
 
 
 @step
-def _tree_key(plan: Any) -> uint64:
-    return plan.seed + (uint64(plan.tree) << uint64(32))
-
-
-@step
-def _hashed(key: uint64) -> uint64:
-    """32 random bits, as in SplitMix64."""
+def stream_of(plan: Any, purpose: int) -> uint32:
+    """A seed for each `purpose` in each tree, as in SplitMix64."""
+    key = plan.seed + (uint64(plan.tree) << uint64(32)) + uint64(purpose)
     mixed = key * uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    return (mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB) >> uint64(32)
+    return uint32((mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB) >> uint64(32))
 
 
 @step
-def uniform_draw(plan: Any, purpose: int, index: int) -> float:
-    """One for each split of each tree, `purpose` from 1 to 3, and `index`."""
-    split = uint64(4 * plan.n_leaves + purpose) << uint64(48)
-    return _hashed(_tree_key(plan) + split + uint64(index)) / 2.0**32
+def drawn(stream: uint32, index: int) -> uint32:
+    """32 random bits, in arithmetic that every processor vectorises (Wellons's lowbias32)."""
+    mixed = uint32(stream + uint32(index))
+    mixed = uint32(uint32(mixed ^ (mixed >> uint32(16))) * uint32(0x7FEB352D))
+    mixed = uint32(uint32(mixed ^ (mixed >> uint32(15))) * uint32(0x846CA68B))
+    return uint32(mixed ^ (mixed >> uint32(16)))
 
 
 @loop
 def gather_in_root(parts: Partition, held_out: Pointer, plan: Any, shard: int) -> None:
     """Put the rows that the next tree learns from first in the shard, and the others last."""
     order, first, last = parts.order, parts.first_row[shard], parts.first_row[shard + 1]
-    front, back = first, last
+    n_resting = 0
     if plan.any_resting:
-        key, drawn_below = _tree_key(plan), plan.drawn_below
+        rests, stream, highest = parts.spare, stream_of(plan, 0), plan.highest_drawn
         for row in range(first, last):
-            learns = int64((_hashed(key + uint64(row)) < drawn_below) & (held_out[row] == 0))
-            order[front] = order[back - 1] = row
-            front += learns
-            back -= 1 - learns
+            rests[row] = (drawn(stream, row) > highest) | (held_out[row] != 0)
+        for row in range(first, last):
+            is_resting = rests[row]
+            order[row - n_resting] = order[last - 1 - n_resting] = row
+            n_resting += is_resting
     else:
         for row in range(first, last):
             order[row] = row
     start, stop = parts.start[shard], parts.stop[shard]
-    start[0], stop[0], start[1], stop[1] = first, back, back, last
+    start[0], stop[0], start[1], stop[1] = first, last - n_resting, last - n_resting, last
 
 
 @loop
@@ -95,13 +94,13 @@ def leaf_size(parts: Partition, repeats: Pointer, plan: Any, leaf: int) -> int:
 def add_rows(
     order: Pointer, count: int, words: Pointer, n_columns: int, cells: Pointer, raw: Pointer
 ) -> None:
-    """Add the cells of `count` rows to `raw`, which has `N_CODES` for each column.
+    """Add the cells of `count` rows to `raw`, which has `STRIDE` for each column.
 
     `words` holds eight codes each. The inner loop has a constant length so that it unrolls.
     """
     for first in range(0, count, _ROWS_PER_PASS):
         for column in range(0, n_columns, WIDTH):
-            width, word, histograms = n_columns - column, column >> 3, after(raw, column * N_CODES)
+            width, word, histograms = n_columns - column, column >> 3, after(raw, column * STRIDE)
             for i in range(first, min(first + _ROWS_PER_PASS, count)):
                 if column % (4 * WIDTH) == 0:  # a new cache line
                     prefetch(words[order[i + AHEAD]], word)
@@ -112,7 +111,7 @@ def add_rows(
                     if j % 2 == 0 and j >= width:
                         break
                     code = ((low if j < 8 else high) >> (8 * (j % 8))) & 255
-                    histograms[j * N_CODES + code] += cell
+                    histograms[j * STRIDE + code] += cell
 
 
 @loop
@@ -125,7 +124,8 @@ def add_sparse_rows(
         cell = cells[order[i]]
         total += cell
         for at in range(rare.first[order[i]], rare.first[order[i] + 1]):
-            raw[rare.others[at]] += cell
-            raw[rare.usual[rare.others[at] // N_CODES]] -= cell
+            own, usual = rare.others[at][0], rare.others[at][1]
+            raw[own] += cell
+            raw[usual] -= cell
     for column in range(n_columns):
         raw[rare.usual[column]] += total

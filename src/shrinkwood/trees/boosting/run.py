@@ -14,16 +14,16 @@ from shrinkwood.trees.boosting.rows import AHEAD
 from shrinkwood.trees.boosting.state import (
     BLOCK,
     LEAF,
-    MISSING_CODE,
+    LINE,
     N_CODES,
     PLAN,
-    WIDTH,
+    STRIDE,
     Grown,
     Histograms,
     Partition,
     RowArrays,
 )
-from shrinkwood.trees.coding import Coded
+from shrinkwood.trees.coding import MISSING, Coded
 from shrinkwood.trees.packed import Trees
 
 _VISITS_PER_BATCH = 100_000_000  # about a tenth of a second: Ctrl-C is seen between batches
@@ -67,6 +67,7 @@ class Run:
     ) -> None:
         p, n = problem.by_column.shape
         self._problem, self._keeps_trees = problem, keeps_trees
+        self._any_factors = bool(problem.layout.is_factor.any())
         self._batches: list[Grown] = []
         self._losses: list[np.ndarray] = []
         self.n_outputs = len(problem.start.baseline)
@@ -74,7 +75,7 @@ class Run:
         n_blocks = -(-n // BLOCK)
         n_shards = min(thread_count(n_jobs), n_blocks, max(1, n * (p + 10) // _VISITS_PER_SHARD))
         histograms = _histograms(problem, n_leaves, n_shards)
-        cuts, n_cells = np.arange(n_shards + 1), int(histograms.first_cell[-1])
+        cuts, n_cells = np.arange(n_shards + 1), int(problem.layout.first_cell[-1])
         n_codes = len(problem.rare.others) or n * p
         self.visits_per_round = self.n_outputs * (n_codes + 10 * n + n_leaves * n_cells)
         self._plan = _plan(problem, recipe._replace(max_leaves=n_leaves), seed, held_out, n_shards)
@@ -107,7 +108,7 @@ class Run:
             problem.words,
             problem.by_column,
             problem.rare,
-            first_column=np.searchsorted(histograms.first_cell, cuts * n_cells // n_shards),
+            first_column=np.searchsorted(problem.layout.first_cell, cuts * n_cells // n_shards),
             sides=np.zeros((2, N_CODES), np.uint8),
             steps=np.empty(n_leaves),
             scales=np.ones((self.n_outputs, 2)),
@@ -128,7 +129,7 @@ class Run:
         `RowArrays.fit`, and set the plan's job to START, which makes the cells again.
         """
         n_shards, n_splits = len(self._work.scratch), len(self._leaves) - 1
-        code_bytes = N_CODES // 8 * int(self._plan["any_factors"][0])
+        code_bytes = N_CODES // 8 * self._any_factors
         grown = Grown(
             n_leaves=np.empty(n_trees, np.int64),
             column=np.empty((n_trees, n_splits), np.int32),
@@ -146,12 +147,14 @@ class Run:
             boost(*shared, 0)
         else:
             thread_map(boost, range(n_shards), *shared, n_jobs=n_shards)
+        if not self._losses:
+            self._losses.append(grown.loss[:1])
         self._losses.append(grown.loss[self.n_outputs :: self.n_outputs])
         if self._keeps_trees:
             self._batches.append(grown)
 
     def losses(self) -> np.ndarray:
-        """Rounds by (training, held out): the total loss after each."""
+        """Rounds by (training, held out): the total loss at the start, and after each round."""
         return np.concatenate(self._losses)
 
     def fit_of(self, rows: np.ndarray) -> np.ndarray:
@@ -172,11 +175,11 @@ class Run:
         children = grown.children.reshape(n_trees, -1, 2)[is_split]
         children = children + np.where(children < 0, -first_leaf[tree], first_split[tree])
         column = self._problem.columns[grown.column[is_split]]
-        on_number = coded.n_levels[column] == 0
+        on_number = ~self._problem.layout.is_factor[grown.column[is_split]]
         last_bin, threshold = grown.last_bin[is_split][on_number], np.full(len(column), np.nan)
         threshold[on_number] = coded.thresholds(column[on_number], last_bin, last_bin + 1)
         left_codes = grown.left_codes.reshape(*is_split.shape, -1)[is_split]
-        first_level, levels, flipped = _left_levels(coded, column, left_codes)
+        first_level, levels, flipped = _left_levels(coded, column, on_number, left_codes)
         children[flipped] = children[flipped, ::-1]
         return Trees(
             n_columns=len(coded.n_levels),
@@ -213,12 +216,11 @@ def _plan(
         "learning_rate": recipe.learning_rate,
         "penalty": problem.penalty(recipe.is_randomised),
         "is_randomised": recipe.is_randomised,
-        "drawn_below": int(recipe.subsample * 2**32),
+        "highest_drawn": int(recipe.subsample * (2**32 - 1)),
         "seed": seed,
         "any_resting": held_out is not None or recipe.subsample < 1,
         "any_repeats": problem.repeats is not None,
         "any_weights": problem.weight is not None,
-        "any_factors": problem.coded.n_levels.any(),
         "is_sparse": len(problem.rare.usual) > 0,
         "carries_root": problem.loss.is_additive
         and problem.weight is None
@@ -233,10 +235,8 @@ def _plan(
 
 
 def _histograms(problem: Problem, n_leaves: int, n_shards: int) -> Histograms:
-    coded, columns = problem.coded, problem.columns
-    n_bins = np.maximum(coded.n_bins[columns], 1)
-    first_cell = np.append(0, np.cumsum((n_bins + 8) // 8 * 8))
-    if (size := 8 * n_leaves * int(first_cell[-1])) > _MOST_HISTOGRAM_BYTES:
+    p, n_cells = len(problem.columns), int(problem.layout.first_cell[-1])
+    if (size := 8 * n_leaves * n_cells) > _MOST_HISTOGRAM_BYTES:
         raise ShrinkwoodError(
             "Trees of {n_leaves:,} leaves on these columns need {size:,.1f} GB of histograms; the"
             " limit is {limit} GB. Lower max_leaves or max_bins.",
@@ -244,22 +244,22 @@ def _histograms(problem: Problem, n_leaves: int, n_shards: int) -> Histograms:
             size=size / 2**30,
             limit=_MOST_HISTOGRAM_BYTES >> 30,
         )
-    running = aligned_zeros(n_leaves + n_shards, first_cell[-1], dtype=np.int64)
+    running = aligned_zeros(n_leaves + n_shards, n_cells, dtype=np.int64)
+    n_raw = n_cells if len(problem.rare.usual) else (p + 1) * STRIDE  # columns are added in pairs
     return Histograms(
-        raw=aligned_zeros(n_shards, (len(columns) + WIDTH) * N_CODES, dtype=np.int64),
+        problem.layout,
+        raw=aligned_zeros(n_shards, n_raw, dtype=np.int64),
         running=running,
         halves=running.view(np.int32),
-        first_cell=first_cell,
-        n_bins=n_bins,
-        is_factor=coded.n_levels[columns] > 0,
-        gain=np.zeros((2, len(columns)), np.float32),
+        best=np.zeros((n_shards, 2 * LINE)),
+        columns=np.empty(p, np.int64),
         levels=np.empty((n_shards, N_CODES), np.int64),
-        keys=np.empty((n_shards, N_CODES), np.float32),
+        keys=np.empty((n_shards, 4 * N_CODES), np.float32),
     )
 
 
 def _left_levels(
-    coded: Coded, column: np.ndarray, left_codes: np.ndarray
+    coded: Coded, column: np.ndarray, on_number: np.ndarray, left_codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`Trees.first_level` and `Trees.levels`, and the splits whose sides must be swapped.
 
@@ -267,13 +267,13 @@ def _left_levels(
     """
     flipped = np.zeros(len(column), bool)
     owners, levels = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
-    for factor in np.intersect1d(column, np.flatnonzero(coded.n_levels)):
+    for factor in np.unique(column[~on_number]):
         splits, codes = np.flatnonzero(column == factor), coded.level_codes(factor)
         goes_left = np.unpackbits(left_codes[splits], axis=1, bitorder="little").view(bool)
         listable = np.arange(len(codes))
-        if len(codes) > MISSING_CODE:
-            flipped[splits] = goes_left[:, MISSING_CODE - 1]
-            listable = np.flatnonzero(codes < MISSING_CODE - 1)
+        if len(codes) > MISSING:
+            flipped[splits] = goes_left[:, MISSING - 1]
+            listable = np.flatnonzero(codes < MISSING - 1)
         which, position = np.nonzero(goes_left[:, codes[listable]] ^ flipped[splits, None])
         owners.append(splits[which])
         levels.append(listable[position])

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import float32, int32, int64
 
 from shrinkwood.runtime.pointers import Pointer, after, loop, step
-from shrinkwood.trees.boosting.rows import uniform_draw
-from shrinkwood.trees.boosting.state import MISSING_CODE, N_CODES, Histograms
+from shrinkwood.trees.boosting.rows import drawn, stream_of
+from shrinkwood.trees.boosting.state import LINE, N_CODES, Histograms, Layout
 
 _LEVEL_SHRINKAGE = 5  # in average rows, added to each level before the levels are ordered
 _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances for each
@@ -26,41 +26,23 @@ def hessian_of(cell: int) -> int32:
     return int32(cell)
 
 
-@step
-def _gain(gradient: int32, hessian: int32, total: int, floor: int32, penalty: float32) -> float32:
-    """Twice the fall in the quadratic model of the loss, given the sums on the left.
-
-    It is 0 if a child is too light. Measuring gradients from the parent's mean avoids
-    cancellation, so single precision is enough.
-    """
-    on_right = int32(hessian_of(total) - hessian)
-    mean = float32(gradient_of(total)) / float32(hessian_of(total))
-    excess = float32(gradient) - float32(hessian) * mean
-    left, right = float32(hessian) + penalty, float32(on_right) + penalty
-    gain = excess * excess * (left + right) / (left * right)
-    return gain if (hessian >= floor) & (on_right >= floor) else float32(0)
-
-
 @loop
 def _order_levels(
-    running: Pointer, n_cells: int, size: int, ordered: Pointer, levels: Pointer, keys: Pointer
+    running: Pointer, n_cells: int, leaf: Any, ordered: Pointer, levels: Pointer, keys: Pointer
 ) -> int:
     """Sort the levels present by their shrunken mean (Fisher 1958), and count them.
 
     `ordered` gets their running sums, and `levels` their positions among the cells.
     """
-    total = running[n_cells - 1]
-    mean = gradient_of(total) / hessian_of(total)
-    shrinkage = _LEVEL_SHRINKAGE * hessian_of(total) / size
-    count = 0
+    mean, shrinkage = leaf.mean, float32(_LEVEL_SHRINKAGE * hessian_of(leaf.total) / leaf.size)
+    count = before = 0
     for level in range(n_cells):
-        own = running[level] - (running[level - 1] if level else 0)
-        keys[count] = (gradient_of(own) - mean * hessian_of(own)) / (hessian_of(own) + shrinkage)
-        levels[count] = level
-        count += int(hessian_of(own) > 0)
+        own, before = running[level] - before, running[level]
+        gradient, hessian = float32(gradient_of(own)), float32(hessian_of(own))
+        keys[count] = (gradient - mean * hessian) / (hessian + shrinkage)
+        levels[count], ordered[count] = level, -1
+        count += hessian_of(own) > 0
     # A level's rank is the number of keys below its own, which vectorises as no sort does.
-    for i in range(count):
-        ordered[i] = -1
     for i in range(count):
         key, rank = keys[i], int32(0)
         for other in range(count):
@@ -78,50 +60,47 @@ def _order_levels(
 
 
 @loop
-def clear_raw(raw: Pointer, n_bins: Pointer, n_columns: int) -> None:
-    for column in range(n_columns):
-        for code in range(n_bins[column]):
-            raw[column * N_CODES + code] = 0
-        raw[column * N_CODES + MISSING_CODE] = 0
+def clear_raw(raw: Pointer, layout: Layout, n_columns: int) -> None:
+    for line in range(layout.first_cell[n_columns] // LINE):
+        cells = after(raw, layout.in_raw[line])
+        for cell in range(LINE):
+            cells[cell] = 0
 
 
 @step
 def root_total(histograms: Histograms, plan: Any) -> int:
     """The sum of all cells, which any one column holds."""
+    n_bins = histograms.layout.n_bins[0]
     if plan.root_is_ready:
-        return histograms.running[0][histograms.n_bins[0]]
+        return histograms.running[0][n_bins]
     total = 0
     for shard in range(plan.n_shards):
-        total += histograms.raw[shard][MISSING_CODE]
-        for code in range(histograms.n_bins[0]):
+        for code in range(n_bins + 1):
             total += histograms.raw[shard][code]
     return total
 
 
 @loop
-def accumulate(histograms: Histograms, column: int, plan: Any) -> None:
+def accumulate(histograms: Histograms, first: int, last: int, plan: Any, shard: int) -> None:
     """Turn the shards' raw cells into the sibling's running sums, and take those from the leaf's.
 
     What is left in the leaf's place, which held their parent, is then its own.
     """
-    first, n_bins = histograms.first_cell[column], histograms.n_bins[column]
-    running = after(histograms.running[plan.sibling], first)
-    cells = after(histograms.raw[0], column * N_CODES)
-    total, missing = 0, cells[MISSING_CODE]
-    for shard in range(1, plan.n_shards):
-        more = after(histograms.raw[shard], column * N_CODES)
-        for code in range(n_bins):
-            running[code] = cells[code] + more[code]
-        cells, missing = running, missing + more[MISSING_CODE]
-    for code in range(n_bins):
-        total += cells[code]
-        running[code] = total
-    n_cells = histograms.first_cell[column + 1] - first
-    for code in range(n_bins, n_cells):
-        running[code] = total + missing
-    parent = after(histograms.running[plan.leaf], first)
-    for code in range(n_cells if plan.leaf != plan.sibling else 0):
-        parent[code] -= running[code]
+    in_raw, raw, total = histograms.layout.in_raw, histograms.raw[shard], 0
+    running, parent = histograms.running[plan.sibling], histograms.running[plan.leaf]
+    for other in range(plan.n_shards if last > first else 0):
+        if other != shard:
+            more = histograms.raw[other]
+            for cell in range(in_raw[first // LINE], in_raw[last // LINE - 1] + LINE):
+                raw[cell] += more[cell]
+    for line in range(first // LINE, last // LINE):
+        cells, sums = after(raw, in_raw[line]), after(running, line * LINE)
+        total &= histograms.layout.carried[line]
+        for cell in range(LINE):
+            total += cells[cell]
+            sums[cell] = total
+    for cell in range(first, last if plan.leaf != plan.sibling else first):
+        parent[cell] -= running[cell]
 
 
 @loop
@@ -144,38 +123,104 @@ def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: 
 
 @step
 def _candidates(
-    histograms: Histograms, column: int, leaf: int, size: int, shard: int, own_row: int
+    histograms: Histograms, column: int, leaf: int, state: Any, shard: int, own_row: int
 ) -> tuple[int, int, int, int]:
     """The row, first cell and count of a leaf's possible left children; and its missing cell."""
-    first, n_bins = histograms.first_cell[column], histograms.n_bins[column]
+    layout = histograms.layout
+    first, n_bins = layout.first_cell[column], layout.n_bins[column]
     running = after(histograms.running[leaf], first)
-    if histograms.is_factor[column]:
+    if layout.is_factor[column]:
         ordered, levels = histograms.running[own_row], histograms.levels[shard]
-        count = _order_levels(running, n_bins + 1, size, ordered, levels, histograms.keys[shard])
+        count = _order_levels(running, n_bins + 1, state, ordered, levels, histograms.keys[shard])
         return own_row, 0, count, 0
-    count = histograms.first_cell[column + 1] - first
+    count = layout.first_cell[column + 1] - first
     return leaf, first, count, running[n_bins] - running[n_bins - 1]
 
 
 @loop
-def column_gain(
-    histograms: Histograms, column: int, leaf: int, state: Any, plan: Any, shard: int
+def _fill_gains(
+    halves: Pointer, count: int, missing: int, leaf: Any, penalty: float32, gains: Pointer
 ) -> float32:
-    """The best that one column offers a leaf. Missing values may go to either side."""
-    own_row = plan.max_leaves + shard
-    row, first, count, missing = _candidates(histograms, column, leaf, state.size, shard, own_row)
-    halves = after(histograms.halves[row], 2 * first)
-    total, floor, penalty = state.total, int32(state.floor), plan.cell_penalty
+    """Those of `count` left children, then of the same with any missing values. Gives the best.
+
+    A gain is twice the fall in the quadratic model of the loss, or 0 if a child is too light.
+    Measuring gradients from the parent's mean avoids cancellation, so single precision is enough.
+    """
+    in_all, floor, mean = hessian_of(leaf.total), int32(leaf.floor), leaf.mean
     highest = int32(0)  # non-negative floats are ordered like their bits, whose maximum vectorises
     for side in range(1 + (hessian_of(missing) > 0)):
         extra_gradient, extra_hessian = gradient_of(side * missing), hessian_of(side * missing)
+        own = after(gains, side * count)
         for cell in range(count):
             hessian = int32(halves[2 * cell] + extra_hessian)
-            gradient = int32(halves[2 * cell + 1] + extra_gradient)
-            gain = float32(_gain(gradient, hessian, total, floor, penalty))
-            highest = max(highest, gain.view(int32))
-    chance = _CHANCE_GAIN * max(count - 2, 0) * plan.dispersion if row == own_row else 0.0
-    return float32(int32(highest).view(float32) - chance)
+            gradient, on_right = (
+                int32(halves[2 * cell + 1] + extra_gradient),
+                int32(in_all - hessian),
+            )
+            excess = float32(gradient) - float32(hessian) * mean
+            left, right = float32(hessian) + penalty, float32(on_right) + penalty
+            # Under a condition, the gradients would be gathered one by one.
+            too_light = int32(int32(hessian - floor) | int32(on_right - floor)) >> int32(31)
+            gain = float32(excess * excess * (left + right) / (left * right))
+            bits = int32(gain.view(int32) & ~too_light)
+            own[cell], highest = bits.view(float32), int32(bits if bits > highest else highest)
+    return int32(highest).view(float32)
+
+
+@loop
+def search_columns(
+    histograms: Histograms, first: int, last: int, state: Any, plan: Any, side: int, shard: int
+) -> None:
+    """Note the best of some columns for a leaf. Missing values may go to either side.
+
+    If randomised, it is the best of a random half; the others count only if none of those can
+    split the leaf, with a score that yields to any other shard's half.
+    """
+    leaf, own_row = plan.sibling if side else plan.leaf, plan.max_leaves + shard
+    running, first_cell = histograms.running[leaf], histograms.layout.first_cell
+    best, columns = after(histograms.best[shard], 3 * side), after(histograms.columns, first)
+    stream, gains = stream_of(plan, 4 * plan.n_leaves + 1 + side), histograms.keys[shard]
+    # A gain this small is the rounding error of a leaf whose gradients are all equal.
+    gradient, hessian = float(gradient_of(state.total)), hessian_of(state.total)
+    top = 1e-10 * gradient * gradient / (hessian if hessian > 1 else 1)
+    for half in range(1 + plan.is_randomised):
+        n_columns = 0
+        for column in range(first, last):
+            # A rare word, or a rare event, leaves too little outside its first bin for a child.
+            has_room = hessian - hessian_of(running[first_cell[column]]) >= state.floor
+            columns[n_columns] = column
+            n_columns += has_room & ((drawn(stream, column) & plan.is_randomised) == half)
+        for i in range(n_columns):
+            row, cell, count, missing = _candidates(
+                histograms, columns[i], leaf, state, shard, own_row
+            )
+            halves = after(histograms.halves[row], 2 * cell)
+            gain = float(_fill_gains(halves, count, missing, state, plan.cell_penalty, gains))
+            if row == own_row and count > 2:
+                gain -= _CHANCE_GAIN * (count - 2) * plan.dispersion
+            if gain > top:
+                top = best[1] = gain
+                best[0], best[2] = gain * 1e-30 if half else gain, columns[i]
+        if best[0]:
+            break
+
+
+@loop
+def _jittered_best(gains: Pointer, count: int, plan: Any) -> int:
+    """The position of the highest gain, once each is raised at random if the plan says so."""
+    most = float32(_MOST_JITTER * plan.dispersion * plan.is_randomised)
+    stream, scores = stream_of(plan, 4 * plan.n_leaves + 3), after(gains, 2 * N_CODES)
+    highest = int32(0)
+    for i in range(count):
+        share = float32(int32(drawn(stream, i) >> 8)) * float32(2.0**-24)
+        jitter = float32(_JITTER) * gains[i]
+        score = scores[i] = float32(gains[i] + share * (jitter if jitter < most else most))
+        bits = score.view(int32)
+        highest = bits if bits > highest else highest
+    at = 0
+    while scores[at] < int32(highest).view(float32):
+        at += 1
+    return at
 
 
 @loop
@@ -184,31 +229,22 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
 
     Codes that the leaf lacks follow the heavier child, which for a factor is always the right.
     """
-    column, total, own_row = state.column, state.total, plan.max_leaves
-    row, first, count, missing = _candidates(histograms, column, plan.leaf, state.size, 0, own_row)
-    running, n_bins = after(histograms.running[row], first), histograms.n_bins[column]
-    floor, penalty = int32(state.floor), plan.cell_penalty
-    best, top, at, missing_left = float32(0), 0.0, 0, 0
-    most_jitter = _MOST_JITTER * plan.dispersion if plan.is_randomised else 0.0
-    for side in range(1 + (hessian_of(missing) > 0)):
-        for cell in range(count):
-            left = running[cell] + side * missing
-            gain = _gain(gradient_of(left), hessian_of(left), total, floor, penalty)
-            jitter = min(_JITTER * gain, most_jitter)
-            if gain + jitter > top:
-                score = gain + jitter * uniform_draw(plan, 3, cell)
-                if score > top:
-                    best, top, at, missing_left = gain, score, cell, side
+    column, total, own_row, shard = state.column, state.total, plan.max_leaves, int64(0)
+    row, first, count, missing = _candidates(histograms, column, plan.leaf, state, shard, own_row)
+    running, n_bins = after(histograms.running[row], first), histograms.layout.n_bins[column]
+    halves, gains = after(histograms.halves[row], 2 * first), histograms.keys[shard]
+    _fill_gains(halves, count, missing, state, plan.cell_penalty, gains)
+    at = _jittered_best(gains, count << (hessian_of(missing) > 0), plan)
+    plan.gain, missing_left = gains[at], at >= count
+    at -= count * missing_left
     left_is_heavier = 2 * hessian_of(running[at]) > hessian_of(total)
-    plan.gain = best
 
     if row == own_row:
         plan.left = total - running[at] if left_is_heavier else running[at]
-        for code in range(N_CODES):
+        for code in range(n_bins + 1):
             goes_left[code] = 0
         for i in range(count):
-            level = histograms.levels[0][i]
-            goes_left[MISSING_CODE if level == n_bins else level] = (i <= at) != left_is_heavier
+            goes_left[histograms.levels[shard][i]] = (i <= at) != left_is_heavier
         return
 
     last = at  # of the bins that are empty here: the threshold goes halfway across them
@@ -216,8 +252,8 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
         last += 1
     at = last if last + 1 == n_bins else (at + last) >> 1
     if hessian_of(missing) == 0:
-        missing_left = 1 if left_is_heavier else 0
+        missing_left = left_is_heavier
     plan.last_bin, plan.left = at, running[at] + missing_left * missing
-    for code in range(N_CODES):
+    for code in range(n_bins):
         goes_left[code] = code <= at
-    goes_left[MISSING_CODE] = missing_left
+    goes_left[n_bins] = missing_left

@@ -16,8 +16,9 @@ from shrinkwood.runtime.pointers import Pointer
 
 BLOCK = 512  # rows whose floating-point sums are taken together, whatever the shards
 WIDTH = 16  # columns whose histograms fill the fastest cache, and whose codes fill two words
-N_CODES = 256
-MISSING_CODE = N_CODES - 1
+N_CODES = 256  # at most: one per bin, then one for the missing values
+LINE = 8  # cells in a cache line; a column has a whole number of lines
+STRIDE = N_CODES + LINE  # from one column to the next; a power of two would crowd the cache's sets
 
 PLAN = np.dtype(
     [
@@ -31,13 +32,12 @@ PLAN = np.dtype(
         ("min_leaf", np.int64),
         ("learning_rate", np.float64),
         ("penalty", np.float64),  # added to each leaf's Hessian
-        ("drawn_below", np.uint64),  # a row is drawn when its 32-bit hash is below this
+        ("highest_drawn", np.uint32),  # a row is drawn unless its hash is above this
         ("seed", np.uint64),
         ("is_randomised", np.bool_),  # as in `Recipe`
         ("any_resting", np.bool_),
         ("any_weights", np.bool_),  # or repeats
         ("any_repeats", np.bool_),
-        ("any_factors", np.bool_),
         ("is_sparse", np.bool_),
         ("carries_root", np.bool_),
         ("refinement", np.float64),  # of the grid to which a row is rounded before it is repeated
@@ -71,6 +71,7 @@ LEAF = np.dtype(
         ("link", np.int64),  # 2 * parent split + side; -1 for the root
         ("column", np.int64),  # of its best split
         ("gain", np.float64),
+        ("mean", np.float32),  # its gradient over its Hessian
     ],
     align=True,
 )
@@ -94,7 +95,7 @@ class Rare(NamedTuple):
 
     usual: Pointer  # int64, per column: of its commonest code
     first: Pointer  # int64, per row, and one more: where its `others` start
-    others: Pointer  # int64
+    others: Pointer  # uint32, entries by (its own position, its column's usual one)
 
 
 class Partition(NamedTuple):
@@ -108,18 +109,27 @@ class Partition(NamedTuple):
     stop: Pointer
 
 
-class Histograms(NamedTuple):
-    """Running sums have a cell per bin, then cells that add the missing values: the total."""
+class Layout(NamedTuple):
+    """Where each column's cells are: one per bin, then the missing values', up to a full line."""
 
-    raw: Pointer  # int64, shards by (padded columns * N_CODES)
+    n_bins: Pointer  # int64, per column
+    is_factor: Pointer  # bool, per column; one of two levels is split like a number
+    first_cell: Pointer  # int64, per column, and one more: in running sums
+    in_raw: Pointer  # int64, per line of running sums: where its raw cells start
+    carried: Pointer  # int64, per line: 0 if it is a column's first, else all ones
+
+
+class Histograms(NamedTuple):
+    """Raw cells, and their running sums along each column, which end in the leaf's total."""
+
+    layout: Layout
+    raw: Pointer  # int64, shards by cells: `STRIDE` per column, or if sparse as in running sums
     running: Pointer  # int64, (leaves + shards) by cells; a shard orders levels in its own row
     halves: Pointer  # the same memory as int32: Hessian, gradient, Hessian...
-    first_cell: Pointer  # int64, per column, and one more; multiples of 8, to fill vectors
-    n_bins: Pointer  # int64, per column
-    is_factor: Pointer  # bool, per column
-    gain: Pointer  # float32, (leaf, sibling) by columns
+    best: Pointer  # float64, shards by (leaf, sibling) * (score, gain, column), and a gap
+    columns: Pointer  # int64, per column: those that a shard is searching
     levels: Pointer  # int64, shards by N_CODES: a factor's levels, in order
-    keys: Pointer  # float32, shards by N_CODES: what they are ordered by
+    keys: Pointer  # float32, shards by (4 * N_CODES): the levels' means; then gains and scores
 
 
 class Grown(NamedTuple):
@@ -131,6 +141,6 @@ class Grown(NamedTuple):
     missing_right: Pointer  # bool, by splits
     gain: Pointer  # float64, by splits
     children: Pointer  # int32, by (splits * 2): a split, or ~leaf
-    left_codes: Pointer  # uint8, by (splits * 32): a bit per code, if there are factors
+    left_codes: Pointer  # uint8, by (splits * 32): a bit per code of a factor, if there is one
     value: Pointer  # float64, by leaves
     loss: Pointer  # float64, by (training, held out): the sums before its round; has one more row

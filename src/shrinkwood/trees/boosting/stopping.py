@@ -1,5 +1,6 @@
 """How many trees to grow, and how large, judged on rows that they never saw."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ _MOST_HELD_OUT = 20_000
 _REFIT_BELOW = 20_000  # rows; past it, the tenth held out is not worth a second run
 _ROWS_PER_RARE_ROW = 20  # what a table is worth when nearly all its rows are in one class
 _ROUNDS_PER_LOOK = 25
+# A trial that only chooses may take long steps: it finds the same size of tree and the same
+# distance to go. The fit then goes a little further, having shorter steps and more rows.
+_TRIAL_RATE, _FURTHER = 0.2, 1.25
+_HOPE = 0.6  # the share of its last doubling's gain that each further doubling may be hoped to add
 _VISITS_FOR_THREADS = 500_000
 
 
@@ -62,50 +67,68 @@ def best_trial(
     most_rounds: int,
     seed: int,
     n_jobs: int | None,
+    *,
+    may_hurry: bool,
 ) -> Trial:
-    """Try the recipes in turn, for as long as each does better than the one before.
+    """Try the recipes in turn, for as long as each does as well as the one before.
 
-    `run` takes the arguments of `Run` that follow the problem.
+    `run` takes the arguments of `Run` that follow the problem. A trial that `may_hurry` has a
+    higher rate than the recipe, and its losses are spread over the rounds that it stands for.
     """
     held_out, refits = held_out_sets(sample, seed)
     unseen = sum(map(sample.total_weight, held_out))
     weights = np.array([len(held_out) * sample.total_weight() - unseen, unseen])
-    seeds = child_seeds(seed, len(held_out), 1)
+    seeds, hurries = child_seeds(seed, len(held_out), 1), may_hurry and refits
 
-    def tried(recipe: Recipe) -> Trial:
+    def tried(recipe: Recipe, to_beat: float) -> Trial:
         # Leaves shrink with the table, so that a trial can split wherever the refit can.
         share = 1 - len(held_out[0]) / sample.n if refits else 1
-        smaller = recipe._replace(min_leaf=max(1, int(recipe.min_leaf * share)))
+        rate = _TRIAL_RATE if hurries else recipe.learning_rate
+        stride = _FURTHER * rate / recipe.learning_rate if hurries else 1.0
+        own = recipe._replace(min_leaf=max(1, int(recipe.min_leaf * share)), learning_rate=rate)
         threads = n_jobs if len(held_out) == 1 else 1
         runs = [
-            run(smaller, own_seed, rows, keeps_trees=not refits, n_jobs=threads)
+            run(own, own_seed, rows, keeps_trees=not refits, n_jobs=threads)
             for rows, own_seed in zip(held_out, seeds, strict=True)
         ]
-        n_rounds, losses = _grow_until_stalled(runs, recipe.learning_rate, most_rounds, n_jobs)
-        fit = np.hstack([own.fit_of(rows) for own, rows in zip(runs, held_out, strict=True)])
+        most = int(most_rounds / stride)
+        totals = _grow_until_stalled(runs, rate, most, to_beat * unseen, n_jobs)
+        steps = np.arange(len(totals)) * stride
+        rounds = np.arange(1, int(steps[-1]) + 1)
+        losses = np.column_stack([np.interp(rounds, steps, curve) for curve in totals.T]) / weights
+        n_rounds = _fewest_as_good(losses[:, 1], runs[0].tolerance)
+        fit = np.hstack([one.fit_of(rows) for one, rows in zip(runs, held_out, strict=True)])
         kept = None if refits else runs[0]
-        return Trial(recipe, n_rounds, kept, losses / weights, np.concatenate(held_out), fit)
+        return Trial(recipe, n_rounds, kept, losses, np.concatenate(held_out), fit)
 
-    best = tried(recipes[0])
+    best = tried(recipes[0], math.inf)
     for recipe in recipes[1:]:
-        trial = tried(recipe)
-        if trial.loss >= best.loss:
+        trial = tried(recipe, best.loss)
+        if trial.loss > best.loss:
             break
         best = trial
     return best
 
 
+def _fewest_as_good(losses: np.ndarray, tolerance: float) -> int:
+    """The fewest rounds that do as well as any, given the loss after each."""
+    least = losses.min()
+    return int(np.argmax(losses <= least + tolerance * abs(least))) + 1
+
+
 def _grow_until_stalled(
-    runs: list[Run], learning_rate: float, most_rounds: int, n_jobs: int | None
-) -> tuple[int, np.ndarray]:
-    """Grow the runs in step. Gives the fewest rounds as good as any, and the summed losses."""
-    done = 0
+    runs: list[Run], rate: float, most: int, to_beat: float, n_jobs: int | None
+) -> np.ndarray:
+    """Grow the runs in step, until they stall or cannot catch up. Gives their summed losses."""
+    done, look = 0, min(_ROUNDS_PER_LOOK, math.ceil(2.5 / rate))
     while True:
-        more = min(max(_ROUNDS_PER_LOOK, done // 5), most_rounds - done)
+        more = min(max(look, done // 5), most - done)
         threads = n_jobs if more * runs[0].visits_per_round > _VISITS_FOR_THREADS else 1
         thread_map(lambda count, run: run.grow(count), runs, more, n_jobs=threads)
         losses, done = np.sum([run.losses() for run in runs], axis=0), done + more
-        least = losses[:, 1].min()
-        best = int(np.argmax(losses[:, 1] <= least + runs[0].tolerance * abs(least))) + 1
-        if done == most_rounds or done - best >= max(2 / learning_rate, best / 10):
-            return best, losses
+        held_out = losses[:, 1]
+        best, least = _fewest_as_good(held_out[1:], runs[0].tolerance), held_out.min()
+        hope = _HOPE * (held_out[: done // 2 + 1].min() - least) * math.log2(most / done)
+        is_beaten = done >= 3 / rate and least - hope > to_beat
+        if done == most or is_beaten or done - best >= max(2 / rate, best / 10):
+            return losses

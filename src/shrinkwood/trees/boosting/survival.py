@@ -45,6 +45,7 @@ class HazardRun(Run):
         self._holds_out = held_out is not None
         self._eta = np.zeros(sample.n) if sample.offset is None else sample.offset
         self._deviances = self._renew_baseline()
+        self._losses.append(self._deviances[None])
 
     def _renew_baseline(self) -> np.ndarray:
         """Returns the training rows' deviance, and what the held-out rows add to it."""
