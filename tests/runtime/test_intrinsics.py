@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from shrinkwood.runtime import simd
 from shrinkwood.runtime.atomics import acquire, exchange_if, prefetch, release
-from shrinkwood.runtime.kernels import kernel, on_first_compilation
+from shrinkwood.runtime.kernels import kernel
 from shrinkwood.runtime.pointers import after, bare, flat
 
 
@@ -94,13 +94,10 @@ def test_aligned_zeros_start_on_a_cache_line():
         assert not zeros.any()
 
 
-def test_the_lowest_bit_is_found_and_compilation_is_announced_once():
-    notices = []
-    with on_first_compilation(lambda: notices.append("compiling")):
-        lowest = numba.njit(lambda bits: simd.trailing_zeros(bits))
-        assert [lowest(bits) for bits in (1, 12, 2**62, -(2**63))] == [0, 2, 62, 63]
-        assert lowest(np.uint8(6)) == 1
-    assert notices == ["compiling"]
+def test_the_lowest_bit_is_found():
+    lowest = numba.njit(lambda bits: simd.trailing_zeros(bits))
+    assert [lowest(bits) for bits in (1, 12, 2**62, -(2**63))] == [0, 2, 62, 63]
+    assert lowest(np.uint8(6)) == 1
 
 
 @kernel

@@ -5,7 +5,8 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
-from scipy import optimize, special, stats
+import pandas as pd
+from scipy import optimize, special
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import Sample
@@ -31,7 +32,7 @@ def tables_without_groups(sample: Sample, seed: int) -> Iterator[Sample]:
     margins = np.sort(numbers, axis=0)
     for column in margins.T:
         column[:] = with_one_mode(column)
-    scores = special.ndtri(stats.rankdata(numbers, axis=0) / (n + 1))
+    scores = special.ndtri(pd.DataFrame(numbers).rank().to_numpy() / (n + 1))
     _rows, lengths, axes = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
     for index in count():
         rng = stream(seed, 1, index)

@@ -12,6 +12,7 @@ from shrinkwood.cli.options import Language, StrictCommand
 from shrinkwood.cli.process import run_to_the_end
 from shrinkwood.cli.terminal import console, tell
 from shrinkwood.language import _
+from shrinkwood.runtime.startup import start_lightly
 
 _EXAMPLES = """Examples:
 
@@ -75,6 +76,7 @@ def _show_warning(message: Any, *details: Any) -> None:
 
 
 def main() -> None:
+    start_lightly()
     warnings.showwarning = _show_warning  # type: ignore[assignment]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]

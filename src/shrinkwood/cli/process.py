@@ -1,5 +1,6 @@
 """How a command's process ends: a signal or a failure leaves one line and no partial file."""
 
+import gc
 import os
 import signal
 import sys
@@ -36,6 +37,8 @@ def run_to_the_end(command: Callable[[], Any]) -> None:
         if ending.code in (_INTERRUPTED, _TERMINATED):
             _end_now(ending.code)
         raise
+    finally:
+        gc.freeze()  # on its way out, Python would scan every object of every library, thrice
 
 
 def _fail(message: str) -> None:

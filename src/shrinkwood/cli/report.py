@@ -1,5 +1,7 @@
 """`shrinkwood report`: the main job."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -44,6 +46,7 @@ _effect = partial(option, panel="The effect of a treatment")
 
 @with_reading_options
 def report(
+    context: typer.Context,
     data: Data,
     formula: Annotated[
         str,
@@ -63,14 +66,15 @@ def report(
         str | None, _result("--new", "FILE", "Check that these rows resemble the data.")
     ] = None,
     positive: Annotated[
-        str | None, _result("--positive", "LEVEL", "Of two classes, the one to explain.")
+        str | None,
+        _result("--positive", "LEVEL", "Of two classes, the one that odds and decisions speak of."),
     ] = None,
     threshold: Annotated[
         float | None, _result("--threshold", "SHARE", "Flag rows from this probability up.")
     ] = None,
     costs: Annotated[
         str | None,
-        _result("--costs", "FP,FN", "Of a false positive and negative. They set the threshold."),
+        _result("--costs", "FP,FN", "The costs of a false positive and of a false negative."),
     ] = None,
     se: Annotated[
         str | None, _result("--se", "KIND", "Standard errors: classical, hc1 or hc3.")
@@ -100,13 +104,23 @@ def report(
     ] = None,
     weights: Annotated[str | None, _comparing("--weights", "COLUMN", "Weigh the rows.")] = None,
     treatment: Annotated[
-        str | None, _effect("--treatment", "COLUMN", "Estimate its effect, given the predictors.")
+        str | None,
+        _effect(
+            "--treatment",
+            "COLUMN",
+            "Estimate this column's effect; the predictors are its controls.",
+        ),
     ] = None,
-    target: Annotated[str | None, _effect("--target", "ROWS", "all, treated or overlap.")] = None,
+    target: Annotated[
+        str | None, _effect("--target", "ROWS", "Whose effect: all, treated or overlap.")
+    ] = None,
     cost: Annotated[
-        float | None, _effect("--treatment-cost", "X", "Of treating a row, in the response's unit.")
+        float | None,
+        _effect("--treatment-cost", "X", "The cost of treating a row, in the response's unit."),
     ] = None,
-    goal: Annotated[str | None, _effect("--goal", "WAY", "raise or lower the response.")] = None,
+    goal: Annotated[
+        str | None, _effect("--goal", "WAY", "Whether treating should raise or lower the response.")
+    ] = None,
     seed: Annotated[int, _comparing("--seed --random-state", "N", "The random seed.")] = 0,
     jobs: Annotated[int, _comparing("--jobs --n-jobs", "N", "Threads; -1 uses every core.")] = -1,
     scheduler: Scheduler = None,
@@ -120,6 +134,8 @@ def report(
     prints_json = json == Path("-")
     targets = {"--output": output, "--json": None if prints_json else json, "--save": save}
     check_outputs(targets, [data, new])
+    is_default_lineup = not models and not formula.lstrip().startswith("~")
+    context.with_resource(_second_hands(jobs, compiles=is_default_lineup and scheduler is None))
     table = load_table(data, reading)
     roles = [name for name in (groups, time, weights, cluster) if name is not None]
 
@@ -142,6 +158,7 @@ def report(
         cluster=cluster,
         random_state=seed,
         n_jobs=jobs,
+        on_answer=None if prints_json else _print_if_heard,
         loading=_loading(data, table, reading),
         models=models and [name.strip() for group in models for name in group.split(",")],
         task=task,
@@ -160,15 +177,27 @@ def report(
     write_text(output, done.html)
     if prints_json:
         typer.echo(done.to_json().encode(), nl=False)  # UTF-8, whatever the console's code page
-    else:
-        if json is not None:
-            write_text(json, done.to_json())
-        _print(done)
+    elif json is not None:
+        write_text(json, done.to_json())
     if save is not None:
         _save_recommended(done, save, scheduler, reading)
     if not prints_json:
         files = ", ".join(str(path) for path in targets.values() if path is not None)
         console().print("\n" + printable(_("Written: {files}", files=files)), soft_wrap=True)
+
+
+@contextmanager
+def _second_hands(jobs: int, *, compiles: bool) -> Iterator[None]:
+    """Processes that get ready to draw, and on a first run compile, while this one imports."""
+    from shrinkwood.estimator.rehearsal import add_rehearsal
+    from shrinkwood.runtime.crew import crew
+    from shrinkwood.runtime.first_run import seems_first_run
+    from shrinkwood.runtime.threads import thread_count
+
+    with crew(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as others:
+        if compiles and not others.is_alone and seems_first_run():
+            add_rehearsal(others)
+        yield
 
 
 def _two_costs(text: str) -> tuple[float, float]:
@@ -244,6 +273,12 @@ def _loading(data: str, table: "pd.DataFrame", reading: "Options") -> str:
         return call("sw.read_table", repr(data), **given)
     loaded = call("sw.datasets.load", repr(data))
     return call("sw.read_table", loaded, **given) if given else loaded
+
+
+def _print_if_heard(done: "Report") -> None:
+    """A closed pipe, at which Rich exits, must not cost the page that is still to be written."""
+    with suppress(OSError, SystemExit):
+        _print(done)
 
 
 def _print(done: "Report") -> None:

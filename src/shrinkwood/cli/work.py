@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
 from typing import Annotated, TypeVar
 
 from shrinkwood.cli.options import option
 from shrinkwood.cli.terminal import tell
-from shrinkwood.language import _, deferred
+from shrinkwood.language import _
 
 T = TypeVar("T")
-_COMPILING = deferred(
-    "Compiling for this machine. This happens once, and takes about half a minute."
-)
 
 Scheduler = Annotated[
     str | None,
@@ -22,12 +20,18 @@ Scheduler = Annotated[
 def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
     """`work()`, which must write no file, since a signal abandons it wherever it is."""
     from shrinkwood.runtime.cluster import connected
+    from shrinkwood.runtime.first_run import before_compiling
     from shrinkwood.runtime.interrupts import interruptible
-    from shrinkwood.runtime.kernels import on_first_compilation
+    from shrinkwood.runtime.progress import progress
 
     def placed() -> T:
         with nullcontext() if scheduler is None else connected(scheduler):
             return work()
 
-    with on_first_compilation(lambda: tell(_(_COMPILING))):
+    with progress(_("Working")), before_compiling(_say_compiling):
         return interruptible(placed)
+
+
+@cache
+def _say_compiling() -> None:
+    tell(_("Compiling for this machine. This happens once, and takes some seconds."))

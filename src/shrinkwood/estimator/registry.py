@@ -36,6 +36,7 @@ class Entry:
         is_default: whether `compare` tries it unasked, on the tasks that it takes.
         leaves_one_out: on numbers, it tunes itself by exact leave-one-out, with no folds.
         interpolates: it fits its training rows closely by design, which is no sign of overfit.
+        kernels: the group of `rehearsal` that compiles its kernels, if they take long.
         settings: those that the name implies.
         comparing: those that keep a comparison's many fits quick.
     """
@@ -52,6 +53,7 @@ class Entry:
     settings: Mapping[str, Any] = field(default_factory=dict)
     comparing: Mapping[str, Any] = field(default_factory=dict)
     for_times: str | None = None
+    kernels: str | None = None
 
     @property
     def places(self) -> list[str]:
@@ -93,9 +95,9 @@ register("cox", deferred("Cox regression"), ".linear.cox.model:Cox", 1, TIMES,
 register("subset", deferred("Best subset"), ".linear.subsets.best:BestSubset", 2, NUMBERS,
          figures=("subsets",))
 register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, _ANY_RESPONSE,
-         figures=_PATH, is_default=True)
+         figures=_PATH, is_default=True, kernels="paths")
 register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, _ANY_RESPONSE,
-         figures=_PATH)
+         figures=_PATH, kernels="paths")
 register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, _ANY_RESPONSE,
          figures=_PATH, is_default=True, leaves_one_out=True)
 register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5, _ANY_FAMILY,
@@ -103,7 +105,7 @@ register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5, _ANY_FAMIL
 register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
 register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
 register("tree", deferred("Pruned tree"), ".trees.tree:Tree{}", 8,
-         figures=("tree", "pruning"), is_default=True)
+         figures=("tree", "pruning"), is_default=True, kernels="cart")
 register("knn", deferred("Nearest neighbours"), ".learners.knn:KNN{}", 9, interpolates=True)
 register("pnn", deferred("Probabilistic network"), ".learners.pnn:PNN", 10, CLASSES,
          interpolates=True)
@@ -111,16 +113,16 @@ register("bagging", deferred("Bagging"), ".ensembles.bagging:Bagging{}", 11,
          figures=("tree_count",), interpolates=True)
 register("forest", deferred("Random forest"), ".trees.forest.estimators:Forest{}", 12,
          figures=("importance", "tree_count"), is_default=True, interpolates=True,
-         comparing={"n_trees": 200})
+         comparing={"n_trees": 200}, kernels="cart")
 register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{}", 13,
          PREDICTIVE + TIMES, figures=("tree_count",), is_default=True, interpolates=True,
-         for_times=".trees.boosting.survival:BoostingSurvival")
+         for_times=".trees.boosting.survival:BoostingSurvival", kernels="boosting")
 register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14, interpolates=True)
 register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
 register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,
          is_default=True, interpolates=True)
 register("causal-forest", deferred("Causal forest"), ".causal.forest:CausalForest",
-         tasks=NUMBERS, figures=("effects",))
+         tasks=NUMBERS, figures=("effects",), kernels="cart")
 register("dml", deferred("Double machine learning"), ".causal.dml:DML", tasks=NUMBERS)
 register("kmeans", deferred("k-means"), ".unsupervised.kmeans:KMeans",
          tasks=NO_RESPONSE, figures=_CLUSTERS)

@@ -2,7 +2,7 @@
 
 import html
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.decisions import Costs, chosen_threshold
 from shrinkwood.evaluation.exploration import explore
 from shrinkwood.evaluation.influences import leading_influences
-from shrinkwood.language import LANGUAGES, current, speaking
+from shrinkwood.language import LANGUAGES, _, current, speaking
 from shrinkwood.linear.robust import ERRORS
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import decisions, predictors, scores, structure, verdict
@@ -32,7 +32,8 @@ from shrinkwood.reporting.common import call, data_section, reproduction_section
 from shrinkwood.reporting.effect import effect_report
 from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
-from shrinkwood.reporting.page import Page
+from shrinkwood.reporting.page import Page, Section
+from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.atomic import write_text
 
 
@@ -85,6 +86,10 @@ class Report:
         )
 
 
+_Answer = tuple[Report, Callable[[], list[Section]]]
+"""A report without its page, and what makes the page's sections."""
+
+
 def report(
     formula: str,
     data: Any,
@@ -102,6 +107,7 @@ def report(
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
     loading: str | None = None,
+    on_answer: Callable[[Report], None] | None = None,
     **options: Any,
 ) -> Report:
     """Say how well a response can be predicted, from what, and what not to trust.
@@ -124,6 +130,7 @@ def report(
             takes `by`, `cluster` and `positive`, and as options `target`, `weights`, `learner`,
             `cv`, `repeats`, `cost` and `goal`.
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
+        on_answer: called with the report as soon as its answer is known, before its page is drawn.
         options: those of `compare`, such as `models`, `task`, `cv`, `groups` and `time`.
 
     >>> import shrinkwood as sw
@@ -145,17 +152,17 @@ def report(
     with speaking(lang):
         if treatment is not None:
             asked = options | own | {"new": new}
-            page, plain, fits = effect_report(
+            page, plain, fits, sections = effect_report(
                 formula, table, treatment, seed, n_jobs, loading, asked
             )
-            done = Report(page.render(), plain, fits, None, page)
+            done = Report("", plain, fits, None, page)
         elif response_of(formula) is not None:
             if positive is not None:
                 formula = with_positive(formula, table.frame, positive)
             errors = _errors_asked(se, cluster, table)
             if cluster is not None:
                 formula, options = _with_cluster(formula, table, label(cluster), options)
-            done = _comparison_report(
+            done, sections = _comparison_report(
                 formula, table, deciding, new, seed, n_jobs, loading, options, errors
             )
         elif given:
@@ -163,7 +170,12 @@ def report(
                 "A formula without a response cannot use {given}.", given=listed(given)
             )
         else:
-            done = _structure_report(formula, table, new, seed, n_jobs, loading)
+            done, sections = _structure_report(formula, table, new, seed, n_jobs, loading)
+        if on_answer is not None:
+            on_answer(done)
+        with progress(_("Drawing the page")):
+            page = replace(done.page, sections=[part for part in sections() if part.blocks])
+            done = replace(done, html=page.render(), page=page)
     if path is not None:
         write_text(path, done.html)
     return done
@@ -214,7 +226,7 @@ def _comparison_report(
     loading: str,
     options: dict[str, Any],
     errors: dict[str, Any],
-) -> Report:
+) -> _Answer:
     by, threshold, costs = deciding
     cut = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
     if by is not None:
@@ -233,18 +245,21 @@ def _comparison_report(
         *classical_lines(evidence),
     ]
     influences = leading_influences(evidence, result.recommended)
-    sections = [
-        decisions.decision_section(result, *deciding),
-        recommended_section(result, influences),
-        examples_section(result),
-        scores.comparison_section(result),
-        scores.held_out_section(result, by),
-        coefficients_section(result),
-        classical_section(evidence),
-        figures_section(result),
-        data_section(table, evidence.sample),
-        reproduction_section(loading, lines, seed),
-    ]
+
+    def sections() -> list[Section]:
+        return [
+            decisions.decision_section(result, *deciding),
+            recommended_section(result, influences),
+            examples_section(result),
+            scores.comparison_section(result),
+            scores.held_out_section(result, by),
+            coefficients_section(result),
+            classical_section(evidence),
+            figures_section(result),
+            data_section(table, evidence.sample),
+            reproduction_section(loading, lines, seed),
+        ]
+
     sentences = verdict.verdict(result)
     if decision is not None and (is_asked_for or by is not None):
         sentences.insert(1, " ".join(decisions.decision_sentences(result, *deciding)))
@@ -253,7 +268,6 @@ def _comparison_report(
         verdict.headline(result),
         sentences,
         titled(findings),
-        [section for section in sections if section.blocks],
         *predictors.summary(result, influences),
     )
     rows = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
@@ -261,12 +275,12 @@ def _comparison_report(
     plain |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     if decision is not None:
         plain["decision"] = decision
-    return Report(page.render(), plain, result.models, result, page, cut if is_asked_for else None)
+    return Report("", plain, result.models, result, page, cut if is_asked_for else None), sections
 
 
 def _structure_report(
     formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
-) -> Report:
+) -> _Answer:
     found = explore(formula, table.frame, seed, n_jobs)
     findings = found.findings(new)
     lines = [
@@ -275,14 +289,17 @@ def _structure_report(
         f"kmeans = {call('sw.KMeans', repr(found.formula), random_state=seed)}.fit(data)",
         "print(pca.parallel_analysis(data), pca.contributions(), kmeans.describe(data))",
     ]
-    sections = [
-        structure.cluster_section(found),
-        structure.component_section(found),
-        data_section(table, found.sample),
-        reproduction_section(loading, lines, seed),
-    ]
+
+    def sections() -> list[Section]:
+        return [
+            structure.cluster_section(found),
+            structure.component_section(found),
+            data_section(table, found.sample),
+            reproduction_section(loading, lines, seed),
+        ]
+
     headline, sentences = structure.headline(found), structure.verdict(found)
-    page = Page(found.formula, headline, sentences, titled(findings), sections)
+    page = Page(found.formula, headline, sentences, titled(findings))
     models = [
         {
             "name": "pca",
@@ -298,7 +315,7 @@ def _structure_report(
     ]
     plain = _result(found.formula, found.sample, "kmeans", models, findings)
     fits: dict[str, Model] = {"pca": found.pca, "kmeans": found.kmeans}
-    return Report(page.render(), plain | {"seed": seed}, fits, None, page)
+    return Report("", plain | {"seed": seed}, fits, None, page), sections
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

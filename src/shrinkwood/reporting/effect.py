@@ -1,5 +1,6 @@
 """The page for the effect of a treatment: its answer, its cautions and its JSON."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.rehearsal import compile_ahead
 from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.reporting import effect_sections as sections
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.effect_sections import amount, is_clear
 from shrinkwood.reporting.naming import share, titled_column
-from shrinkwood.reporting.page import Page
+from shrinkwood.reporting.page import Page, Section
 
 _MODEL_OPTIONS = ("cluster", "weights", "learner", "cv", "repeats")
 _OPTIONS = (*_MODEL_OPTIONS, "target", "by", "positive", "cost", "goal")
@@ -31,8 +33,11 @@ def effect_report(
     n_jobs: int | None,
     loading: str,
     asked: dict[str, Any],
-) -> tuple[Page, dict[str, Any], dict[str, Model]]:
-    """The page, its result as plain data, and the fitted models. None in `asked` is no option."""
+) -> tuple[Page, dict[str, Any], dict[str, Model], Callable[[], list[Section]]]:
+    """The page's opening, its result as plain data, the fitted models, and what makes its sections.
+
+    None in `asked` is no option.
+    """
     options = {name: value for name, value in asked.items() if value is not None}
     if unused := [name for name in options if name not in _OPTIONS]:
         raise ShrinkwoodError(
@@ -42,6 +47,7 @@ def effect_report(
         raise ShrinkwoodError('An effect needs an outcome: write "outcome ~ controls".')
     if "positive" in options:
         formula = with_positive(formula, table.frame, options.pop("positive"))
+    compile_ahead(["boosting", "causal-forest", "lasso"], "regression", n_jobs)
     study = study_effect(formula, table, treatment, seed, n_jobs, **options)
     general, own = study.findings(), _cautions(study)
     settings = {name: options.get(name) for name in _MODEL_OPTIONS}
@@ -54,25 +60,26 @@ def effect_report(
     ]
     if study.policy is not None:
         lines.append(f"print({call('model.policy', 'data', cost=study.cost, goal=study.goal)})")
-    parts = [
-        sections.estimates_section(study),
-        sections.balance_section(study),
-        sections.sensitivity_section(study),
-        sections.groups_section(study),
-        sections.rule_section(study),
-        data_section(table, study.as_read),
-        reproduction_section(loading, lines, seed),
-    ]
+
+    def parts() -> list[Section]:
+        return [
+            sections.estimates_section(study),
+            sections.balance_section(study),
+            sections.sensitivity_section(study),
+            sections.groups_section(study),
+            sections.rule_section(study),
+            data_section(table, study.as_read),
+            reproduction_section(loading, lines, seed),
+        ]
+
     cautions = [*((kind, title, message) for kind, title, _terms, message in own), *titled(general)]
-    page = Page(
-        study.formula, _headline(study), _verdict(study), cautions, [p for p in parts if p.blocks]
-    )
+    page = Page(study.formula, _headline(study), _verdict(study), cautions)
     findings = [{"kind": kind, "terms": terms, "message": text} for kind, _t, terms, text in own]
     result = _result(study) | {"findings": findings + general.to_dict("records"), "seed": seed}
     models: dict[str, Model] = {"dml": study.dml}
     if study.forest is not None:
         models["causal-forest"] = study.forest
-    return page, result, models
+    return page, result, models, parts
 
 
 def _headline(study: Study) -> str:

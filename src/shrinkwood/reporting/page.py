@@ -1,36 +1,32 @@
 """The parts of a page, and their rendering as one offline HTML file."""
 
-import base64
-import io
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import jinja2
-import matplotlib.style
 from matplotlib.figure import Figure
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, current
 from shrinkwood.plot.canvas import detached, localise_ticks
+from shrinkwood.plot.svg import data_uri, page_style
 from shrinkwood.results.display import as_html
 from shrinkwood.results.table import ResultTable
+from shrinkwood.runtime.crew import crew
 
 MOST_ROWS = 100
-# The browser sets the text, so it can be searched and any script has a font. The salt makes the
-# same analysis give the same bytes.
-_STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "shrinkwood", "font.size": 10.5}
 
 
-@dataclass(frozen=True)
+@dataclass
 class Picture:
     """`caption` says how to read it, and serves as its alternative text."""
 
-    source: str
     caption: str
     width: int
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -68,10 +64,10 @@ class Page:
     headline: str
     verdict: list[str]
     findings: list[tuple[str, str, str]]
-    sections: list[Section]
     leading: list[str] = field(default_factory=list)
     predictors: list[str] = field(default_factory=list)
     predictors_note: str = ""
+    sections: list[Section] = field(default_factory=list)
 
     @property
     def lead(self) -> list[str]:
@@ -79,6 +75,8 @@ class Page:
         return [self.headline, *self.verdict, *self.predictors]
 
     def render(self) -> str:
+        with crew() as artists:
+            artists.finish()
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."),
             autoescape=True,
@@ -111,24 +109,20 @@ def _with_breaks(html: str) -> str:
 def pictured(
     caption: str, draw: Callable[..., Figure], *arguments: Any, **options: Any
 ) -> Iterator[Picture]:
-    """The figure that `draw` makes, or nothing if this model has none to give."""
-    with detached(), matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    """The figure that `draw` makes, or nothing if this model has none to give.
+
+    Its `source` is there by the time that the page is rendered.
+    """
+    with detached(), page_style():
         try:
             figure = draw(*arguments, **options)
         except ShrinkwoodError:
             return
         for ax in figure.axes:  # colour bars too
             localise_ticks(ax)
-        svg = io.StringIO()
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type", "Format"])
-        )
-    # A hundredth of a point is finer than any screen, and halves the file.
-    compact = re.sub(
-        r"(?<=[ML] )(-?\d+\.\d\d)\d* (-?\d+\.\d\d)\d*(?= \n)", r"\1 \2", svg.getvalue()
-    )
-    encoded = base64.b64encode(compact.encode()).decode()
-    yield Picture(
-        f"data:image/svg+xml;base64,{encoded}", caption, round(96 * figure.get_figwidth())
-    )
+    picture = Picture(caption, round(96 * figure.get_figwidth()))
+    with crew() as artists:
+        artists.add(partial(data_uri, figure), partial(setattr, picture, "source"))
+        if artists.is_alone:
+            artists.finish()
+    yield picture

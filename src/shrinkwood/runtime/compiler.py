@@ -15,6 +15,8 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
+from shrinkwood.runtime.first_run import announce_compiling
+
 
 class _OnePass(JITCodeLibrary):
     """The first two passes serve to prune reference counts, which this code does not keep."""
@@ -99,7 +101,10 @@ class KernelCache(FunctionCache):
         rtsys.initialize(context)
         self._turn_to(signature, context.codegen())
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if (compiled := self._load_overload(signature, context)) is not None:
+                return compiled
+        announce_compiling()
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._turn_to(signature, compiled.codegen)

@@ -6,13 +6,11 @@ import re
 import sys
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import cache, partial, wraps
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.compiler import AllocatingCompiler, KernelCache, KernelCompiler
@@ -50,20 +48,6 @@ def kernel(
     except RuntimeError:
         _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", function.__name__)
     return compiled
-
-
-def on_first_compilation(notify: Callable[[], None]) -> AbstractContextManager[Any]:
-    """Within this block, call `notify` once if a kernel turns out not to be in the cache."""
-    once = cache(notify)
-
-    class Listener(event.Listener):
-        def on_start(self, started: Any) -> None:
-            once()
-
-        def on_end(self, ended: Any) -> None:
-            """Nothing to add."""
-
-    return event.install_listener("numba:compile", Listener())
 
 
 def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,0 +1,32 @@
+"""A quicker start, for the processes that are ours alone: a command's, and those of its crew."""
+
+import gc
+import sys
+import threading
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+def start_lightly() -> None:
+    # Imports make a million objects and free none, yet the collector would scan them many times.
+    gc.set_threshold(200_000)
+    # scikit-learn imports it for the sake of functions that we never call: a quarter of the start.
+    sys.modules.setdefault("scipy.stats", _Postponed("scipy.stats"))
+
+
+class _Postponed(ModuleType):
+    """Stands for a module until something is asked of it.
+
+    The standard library's `LazyLoader` would load it at the next `import` statement.
+    """
+
+    _loading = threading.RLock()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name != "__path__":  # as `inspect` asks of every module
+            raise AttributeError(name)
+        with self._loading:
+            if sys.modules.get(self.__name__) is self:
+                del sys.modules[self.__name__]
+            return getattr(import_module(self.__name__), name)
