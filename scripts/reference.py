@@ -122,6 +122,8 @@ def _docstring(item: Any) -> Iterator[str]:
                 + (f": {_text(meaning)}" if meaning else "")
                 for names, _, meaning in entries
             )
+        elif heading == "Returns:":
+            yield f"- Returns: {_text(body)}"
         elif paragraph.startswith("- "):
             yield "\n".join(map(_text, re.split(r"\n(?=- )", paragraph)))
         elif paragraph:
@@ -192,7 +194,9 @@ def _options(options: list[Any]) -> str:
     for option in options:
         flags = ", ".join(option.opts) if option.param_type_name == "option" else ""
         words = f"{flags} {option.metavar or ''}".strip()
-        default = f" Default: {option.default}." if option.default not in (None, False) else ""
+        default = (
+            f" Default: {option.default}." if str(option.default) not in ("None", "False") else ""
+        )
         lines.append(f"- `{words}`: {_text(option.help)}{default}")
     return "\n".join(lines)
 
@@ -229,7 +233,7 @@ def _paragraphs() -> Iterator[str]:
         yield f"## {title}"
         for name in names.split():
             yield from _entry(name, listed)
-    yield from ("## Figures", *_docstring(sw.plot), _module(sw.plot, "plot."))
+    yield from ("## Figures", "Each returns a Matplotlib figure.", _module(sw.plot, "plot."))
     yield from ("## Data sets", _module(sw.datasets, "datasets."))
     yield from ("## Commands", *_commands())
 
