@@ -1,6 +1,7 @@
 """Array arithmetic that several models share: moments, QR factors, distances and seeds."""
 
-import lazy_loader
+from shrinkwood.runtime.startup import Postponed
 
 # Every model knows Cox's family, but only those that fit it should wait for Numba's import.
-__getattr__ = lazy_loader.attach(__name__, ["risk_kernels", "risk_sweep_kernel"])[0]
+risk_kernels = Postponed(f"{__name__}.risk_kernels")
+risk_sweep_kernel = Postponed(f"{__name__}.risk_sweep_kernel")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood import numerics
+from shrinkwood.numerics import risk_kernels
 from shrinkwood.numerics.risk_sets import THREADS_FROM, time_ranks
 from shrinkwood.runtime.threads import thread_map
 
@@ -81,7 +81,7 @@ def concordance(
     def sweep(step: int) -> np.ndarray:
         found, counted = np.empty((3, n)), own * event if step > 0 else own
         arrays = (values[::step].copy() for values in (key, stratum, rank, counted))
-        numerics.risk_kernels.ranked_before(*arrays, np.zeros((2, len(levels))), found)
+        risk_kernels.ranked_before(*arrays, np.zeros((2, len(levels))), found)
         return found[:, ::step]
 
     earlier, later = thread_map(sweep, [1, -1], n_jobs=n_jobs if n > THREADS_FROM else 1)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from shrinkwood import numerics
+from shrinkwood.numerics import risk_kernels as kernels
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -70,7 +70,7 @@ class RiskSets:
         eta, size = np.array(eta, float), len(self.joined)
         # Each set measures risks against its own largest, so nothing overflows or vanishes.
         shift = np.full(size, -np.inf)
-        numerics.risk_kernels.largest_at_risk(self.slot, eta, weights, self.joined, shift)
+        kernels.largest_at_risk(self.slot, eta, weights, self.joined, shift)
         shift = np.maximum(shift, eta.min())
         decay = np.exp(np.minimum(np.diff(shift, append=0.0), 0.0)) * self.joined
         relative = np.minimum(eta - shift[self.slot], 100.0)  # only a row left out is above 0
@@ -84,7 +84,7 @@ class RiskSets:
             steps = np.bincount(slots, tied, size).astype(np.int64)
         at_risk, failing = _set_sums(self, decay, weights * risk, np.ones((len(eta), 1)))
         sums = np.zeros((6, size))
-        numerics.risk_kernels.tied_sums(at_risk[:, 0], failing[:, 0], deaths, steps, sums)
+        kernels.tied_sums(at_risk[:, 0], failing[:, 0], deaths, steps, sums)
         loglik = float(dying @ relative[self.event] - sums[0].sum())
         return Risks(self, weights, risk, shift, decay, deaths, sums, loglik)
 
@@ -102,11 +102,9 @@ def _set_sums(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sums of `risk` times `columns` over each set, and over the rows that fail in it."""
     sums = np.zeros((2, len(decay), columns.shape[1]))
-    numerics.risk_kernels.add_by_slot(
-        sets.slot, sets.event, risk, np.require(columns, float, ["C", "W"]), sums
-    )
+    kernels.add_by_slot(sets.slot, sets.event, risk, np.require(columns, float, ["C", "W"]), sums)
     sums[0] += sums[1]
-    numerics.risk_kernels.add_later(sums[0], decay)
+    kernels.add_later(sums[0], decay)
     return sums[0], sums[1]
 
 
@@ -129,7 +127,7 @@ class Risks:
 
     def _so_far(self, steps: np.ndarray, decay: np.ndarray) -> np.ndarray:
         totals = np.array(steps, order="C")
-        numerics.risk_kernels.add_earlier(totals.reshape(len(totals), -1), decay)
+        kernels.add_earlier(totals.reshape(len(totals), -1), decay)
         return totals
 
     def _exposure(self, whole: np.ndarray, spared: np.ndarray, decay: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkwood import numerics
+from shrinkwood.numerics import risk_sweep_kernel as kernel
 from shrinkwood.numerics.risk_sets import RiskSets
 
 _WIDEST = 300.0  # range of log hazards that one common scale holds
@@ -30,7 +30,5 @@ def sweep(
     expected, logs = np.exp(relative, order="C"), np.zeros(len(eta) * with_loglik)
     sums = np.empty((len(sets.joined), 4))
     weights = np.require(weights, float, ["C", "W"])
-    numerics.risk_sweep_kernel.sweep_sets(
-        sets.slot, sets.event, sets.joined, tied, weights, expected, sums, logs
-    )
+    kernel.sweep_sets(sets.slot, sets.event, sets.joined, tied, weights, expected, sums, logs)
     return expected, np.vecdot(relative, weights * sets.event) - logs if with_loglik else logs

@@ -12,11 +12,11 @@ def start_lightly() -> None:
     # Imports make a million objects and free none, yet the collector would scan them many times.
     gc.set_threshold(200_000)
     # scikit-learn imports it for the sake of functions that we never call: a quarter of the start.
-    sys.modules.setdefault("scipy.stats", _Postponed("scipy.stats"))
+    sys.modules.setdefault("scipy.stats", Postponed("scipy.stats"))
 
 
-class _Postponed(ModuleType):
-    """Stands for a module until something is asked of it.
+class Postponed(ModuleType):
+    """Stands for a module that is slow to import, until something is asked of it.
 
     The standard library's `LazyLoader` would load it at the next `import` statement.
     """
@@ -29,4 +29,6 @@ class _Postponed(ModuleType):
         with self._loading:
             if sys.modules.get(self.__name__) is self:
                 del sys.modules[self.__name__]
-            return getattr(import_module(self.__name__), name)
+            value = getattr(import_module(self.__name__), name)
+        setattr(self, name, value)
+        return value

@@ -15,7 +15,6 @@ from scipy import sparse
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
-from shrinkwood.linear.fixed_effects.kernels import LANES
 from shrinkwood.runtime.threads import raise_if_stopped, thread_map
 
 MOST_STEPS = 10_000
@@ -85,8 +84,10 @@ class Demeaner:
         self._system.weigh(weights, totals[self._is_other])
         solved = np.hstack(
             [
-                self._system.solve(sums[start : start + LANES].T, squares[start : start + LANES])
-                for start in each[::LANES]
+                self._system.solve(
+                    sums[start : start + kernels.LANES].T, squares[start : start + kernels.LANES]
+                )
+                for start in each[:: kernels.LANES]
             ]
         )
         thread_map(subtract_and_sweep, each, n_jobs=self.n_jobs)
@@ -129,7 +130,7 @@ class _System:
         rest = self._rest
 
         def of_part(starts: np.ndarray) -> np.ndarray:
-            product, spread = np.zeros(effects.size), np.empty(self._longest * LANES)
+            product, spread = np.zeros(effects.size), np.empty(self._longest * kernels.LANES)
             kernels.swept_product(
                 starts, rest.ravel(), rest.shape[1], self._weights, effects.ravel(), product, spread
             )
@@ -147,11 +148,15 @@ class _System:
     def solve(self, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """The effects of up to `LANES` columns, from their sums by level and sums of squares."""
         count = len(squares)
-        residual, start = np.zeros((len(sums), LANES)), np.zeros(LANES)
+        residual, start = np.zeros((len(sums), kernels.LANES)), np.zeros(kernels.LANES)
         residual[:, :count], start[:count] = sums, squares
         effects, direction = np.zeros_like(residual), np.zeros_like(residual)
-        explained, previous, reviewed = np.zeros(LANES), np.full(LANES, np.inf), np.inf
-        is_open = np.ones(LANES, bool)
+        explained, previous, reviewed = (
+            np.zeros(kernels.LANES),
+            np.full(kernels.LANES, np.inf),
+            np.inf,
+        )
+        is_open = np.ones(kernels.LANES, bool)
         for step in range(MOST_STEPS):
             raise_if_stopped()
             guess = self._preconditioned(residual)
@@ -169,7 +174,7 @@ class _System:
             direction = (guess + direction * (error / previous)) * is_open
             product = self._product(direction)
             curvature = np.einsum("ij,ij->j", direction, product)
-            length = np.divide(error, curvature, out=np.zeros(LANES), where=curvature > 0)
+            length = np.divide(error, curvature, out=np.zeros(kernels.LANES), where=curvature > 0)
             effects += length * direction
             residual -= length * product
             explained += length * error
