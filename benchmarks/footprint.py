@@ -29,15 +29,26 @@ MODELS = [
 
 
 def start_up():
-    report = ["report", "hitters", "log(Salary) ~ ."]
-    commands = {"--help": ["--help"], "first report": report, "second report": report}
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": folder}, "check": True}
-        for name, arguments in commands.items():
-            start = time.perf_counter()
-            command = [sys.executable, "-m", "shrinkwood", *arguments]
-            subprocess.run(command, capture_output=True, **options)
-            print(f"{name:<18}{time.perf_counter() - start:6.1f} s")
+    report = ["-m", "shrinkwood", "report", "hitters", "log(Salary) ~ ."]
+    imports = ["-c", "import sklearn.linear_model, pandas, matplotlib.pyplot, numba"]
+
+    def timed(arguments, folder):
+        # Installed packages come with their bytecode; a checkout must be allowed to keep its own.
+        settings = os.environ | {"NUMBA_CACHE_DIR": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        start = time.perf_counter()
+        command = [sys.executable, *arguments]
+        subprocess.run(command, capture_output=True, cwd=folder, env=settings, check=True)
+        return time.perf_counter() - start
+
+    runs = []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as folder:
+            commands = (imports, [*report[:2], "--help"], report, report)
+            runs.append([timed(arguments, folder) for arguments in commands])
+    best = list(map(min, zip(*runs, strict=True)))
+    print("Seconds, and over the time to import scikit-learn, pandas, pyplot and Numba")
+    for name, own in zip(("imports", "--help", "first report", "next report"), best, strict=True):
+        print(f"{name:<18}{own:6.1f} s{own / best[0]:6.1f}×", flush=True)
 
 
 def seconds(model, *data):
