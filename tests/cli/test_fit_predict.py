@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import shrinkwood as sw
 from shrinkwood.cli import app
 from shrinkwood.estimator.registry import MODELS
-from shrinkwood.tables import read
+from shrinkwood.tables import bulk, read
 from tests.storage.make_saved_models import rows
 from tests.support import small_table
 
@@ -204,8 +204,10 @@ def test_a_model_fitted_on_arrays():
     assert predict("x1,x0\n2,1\n")["prediction"].item() == pytest.approx(2.150709, abs=1e-6)
 
 
-def test_memory_does_not_grow_with_the_file(monkeypatch):
-    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=3000))
+@pytest.mark.parametrize(("smallest", "cells"), [(0, 500), (1 << 30, 3000)], ids=["bulk", "rows"])
+def test_memory_does_not_grow_with_the_file(monkeypatch, smallest, cells):
+    monkeypatch.setattr(bulk, "SMALLEST_FILE", smallest)
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=cells))
     fit("t.csv", "y ~ x")
     peaks = []
     for n in (3_000, 3_000, 15_000):

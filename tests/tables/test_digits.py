@@ -6,7 +6,6 @@ from shrinkwood.tables.bulk import SMALLEST_FILE
 
 
 def test_a_large_file_keeps_every_digit(tmp_path):
-    """pandas reads these files, and before 3.1 it dropped the digits after the seventeenth."""
     values = np.random.default_rng(0).uniform(1e-4, 1e-3, SMALLEST_FILE // 15)
     lines = (f"{row},{value!r}" for row, value in enumerate(values.tolist()))
     (tmp_path / "d.csv").write_text("\n".join(["row,x", *lines]))

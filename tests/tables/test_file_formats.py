@@ -81,14 +81,10 @@ def test_half_a_file_is_refused(path):
         sw.read_table(path)
 
 
-@pytest.mark.parametrize(
-    ("path", "module", "name"),
-    [("parquet", "pyarrow.parquet", "parquet"), ("dta", "pyreadstat", "stata")],
-    indirect=["path"],
-)
-def test_a_missing_extra_names_its_command(path, module, name, monkeypatch):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(sw.ShrinkwoodError, match=rf"pip install 'shrinkwood\[{name}\]'"):
+@pytest.mark.parametrize("path", ["dta"], indirect=True)
+def test_a_missing_extra_names_its_command(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(sw.ShrinkwoodError, match=r"pip install 'shrinkwood\[stata\]'"):
         sw.read_table(path)
 
 

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import shrinkwood as sw
-from shrinkwood.tables import bulk
+from shrinkwood.tables import bulk, read
 from shrinkwood.tables.options import Options
 from shrinkwood.tables.read import read_chunks
 
@@ -177,10 +177,9 @@ def test_a_large_file_is_read_in_bulk_and_comes_back_whole(tmp_path, monkeypatch
         }
     )
     table.to_csv(tmp_path / "large.csv", index=False, **dialect)
-    grids, read_bulk = [], bulk.read_bulk
-    monkeypatch.setattr(bulk, "read_bulk", lambda *a: grids.append(read_bulk(*a)) or grids[0])
+    monkeypatch.delattr(bulk.Bulk, "_row_by_row")
+    monkeypatch.delattr(read, "_batches")
     assert_frame_equal(sw.read_table(tmp_path / "large.csv"), table, check_exact=True)
-    assert grids[0] is not None
 
 
 def test_chunks_keep_the_wanted_types_and_earlier_evidence(tmp_path):

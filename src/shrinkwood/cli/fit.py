@@ -50,7 +50,8 @@ def fit(
     model: Annotated[str | None, option("--model -m", "NAME", _MODEL_HELP)] = None,
     task: Annotated[str | None, option("--task", "TASK", _TASK_HELP)] = None,
     positive: Annotated[
-        str | None, option("--positive", "LEVEL", "Of two classes, the one to explain.")
+        str | None,
+        option("--positive", "LEVEL", "Of two classes, the one that coefficients speak of."),
     ] = None,
     save: Annotated[
         Path | None, option("--save", "FILE", "Save the model, for shrinkwood predict.")

@@ -77,6 +77,7 @@ def predict(
     from shrinkwood.cli.predictions import Batch, model_columns, with_results
     from shrinkwood.estimator.base import Model
     from shrinkwood.results.table import ResultTable
+    from shrinkwood.runtime.progress import progress
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.csv_writer import write_csv
@@ -93,36 +94,40 @@ def predict(
     background = expanded(background)
     check_outputs({"--output": output}, [data, model, *filter(None, [background])])
     kind = "csv" if output is None else format_of(output)
-    fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
-    if not isinstance(fitted, Model):
-        raise ShrinkwoodError(
-            "{model} holds a {name}, which predicts nothing.",
-            model=model,
-            name=type(fitted).__name__,
-        )
-    chunks = _chunks(data, fitted, reading)
-    first = next(chunks)
-    # A text file comes back as it was written, so that it opens in the same spreadsheet.
-    as_written = kind in ("csv", "tsv") and first.reading.get("format") == "text"
-    separator, decimal = _dialect(first.reading, output) if as_written else (",", ".")
-    batch, explainer = Batch(fitted, interval, level, times), None
-    if explain:
-        explainer = compute(partial(_explainer, fitted, data, first, background, reading, reasons))
+    with progress(_("Predicting"), 1) as advance:
+        fitted = load(model, max_bytes=MAX_UNPACKED_BYTES if max_bytes is None else max_bytes)
+        if not isinstance(fitted, Model):
+            raise ShrinkwoodError(
+                "{model} holds a {name}, which predicts nothing.",
+                model=model,
+                name=type(fitted).__name__,
+            )
+        chunks = _chunks(data, fitted, reading)
+        first = next(chunks)
+        # A text file comes back as it was written, so that it opens in the same spreadsheet.
+        as_written = kind in ("csv", "tsv") and first.reading.get("format") == "text"
+        separator, decimal = _dialect(first.reading, output) if as_written else (",", ".")
+        batch, explainer = Batch(fitted, interval, level, times), None
+        if explain:
+            explainer = compute(
+                partial(_explainer, fitted, data, first, background, reading, reasons)
+            )
 
-    def predicted() -> Iterator[ResultTable]:
-        for chunk in chain([first], chunks):
-            table = model_columns(fitted, chunk.table)
-            results = compute(partial(batch.results, table))
-            rows = with_results(chunk.cells if as_written else chunk.table, results)
-            if explainer is not None:
-                rows = with_results(rows, compute(partial(explainer.reasons, table)))
-            yield ResultTable.from_frame(rows, with_index=False)
-        batch.refuse_recoded()
+        def predicted() -> Iterator[ResultTable]:
+            for chunk in chain([first], chunks):
+                table = model_columns(fitted, chunk.table)
+                results = compute(partial(batch.results, table))
+                rows = with_results(chunk.cells if as_written else chunk.table, results)
+                if explainer is not None:
+                    rows = with_results(rows, compute(partial(explainer.reasons, table)))
+                yield ResultTable.from_frame(rows, with_index=False)
+                advance(chunk.share)
+            batch.refuse_recoded()
 
-    if output is not None:
-        write_parts(predicted(), output, separator=separator, decimal=decimal)
-    else:
-        write_csv(predicted(), _StandardOutput(), separator, decimal)
+        if output is not None:
+            write_parts(predicted(), output, separator=separator, decimal=decimal)
+        else:
+            write_csv(predicted(), _StandardOutput(), separator, decimal)
     for sentence in [*describe_notes(first.reading), *batch.notes()]:
         tell(sentence)
     if explainer is not None:
@@ -156,7 +161,8 @@ def _explainer(
 class _StandardOutput:
     """UTF-8 for a pipe; for a terminal, text that cannot drive it."""
 
-    def write(self, content: bytes) -> None:
+    def write(self, lines: memoryview) -> None:
+        content = bytes(lines)
         typer.echo(printable(content.decode()) if sys.stdout.isatty() else content, nl=False)
 
 

@@ -13,7 +13,8 @@ from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.survival import as_times
 from shrinkwood.language import _
-from shrinkwood.tables.columns import Wanted
+from shrinkwood.runtime.threads import single_blas
+from shrinkwood.tables.options import Wanted
 
 _LEVEL = 0.95
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
@@ -60,7 +61,8 @@ class Batch:
 
     def results(self, rows: pd.DataFrame) -> pd.DataFrame:
         design = self.model.design_
-        with part_of_a_batch(), warnings.catch_warnings():
+        # Between two products, BLAS's threads would spin on the cores that read and write.
+        with part_of_a_batch(), single_blas, warnings.catch_warnings():
             # The command counts the incomplete rows of all chunks together.
             warnings.filterwarnings("ignore", category=MissingResultWarning)
             results = _results(self.model, rows, self.interval, self.level)

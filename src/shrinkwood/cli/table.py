@@ -39,12 +39,22 @@ def table(
     model: Annotated[
         _Text, option("--model -m", "NAME", "By default, the response's plain model.", _FIT)
     ] = None,
-    se: Annotated[_Text, option("--se", "KIND", "classical, hc1 or hc3.", _FIT)] = None,
-    cluster: Annotated[_Text, option("--cluster", "COLUMN", "Or two: firm,year.", _FIT)] = None,
+    se: Annotated[
+        _Text, option("--se", "KIND", "Standard errors: classical, hc1 or hc3.", _FIT)
+    ] = None,
+    cluster: Annotated[
+        _Text,
+        option(
+            "--cluster", "COLUMN", "Cluster the errors on a column, or on two: firm,year.", _FIT
+        ),
+    ] = None,
     weights: Annotated[_Text, option("--weights", "COLUMN", "The rows' weights.", _FIT)] = None,
-    panel: Annotated[_Text, option("--panel", "UNIT,TIME", "For lag and diff.", _FIT)] = None,
+    panel: Annotated[
+        _Text, option("--panel", "UNIT,TIME", "The columns that lag and diff follow.", _FIT)
+    ] = None,
     positive: Annotated[
-        _Text, option("--positive", "LEVEL", "Of two classes, the one to explain.", _FIT)
+        _Text,
+        option("--positive", "LEVEL", "Of two classes, the one that coefficients speak of.", _FIT),
     ] = None,
     keep: Annotated[_Text, option("--keep", "A,B", "The terms to show, in order.", _LAYOUT)] = None,
     labels: Annotated[
@@ -56,7 +66,9 @@ def table(
     stars: Annotated[
         bool, option("--stars", "", "Mark p-values below 0.1, 0.05 and 0.01.", _LAYOUT)
     ] = False,
-    digits: Annotated[int | None, option("--digits", "N", "Decimals.", _LAYOUT)] = None,
+    digits: Annotated[
+        int | None, option("--digits", "N", "The number of decimals.", _LAYOUT)
+    ] = None,
     exponentiate: Annotated[
         bool, option("--exponentiate", "", "Show odds, rate or hazard ratios.", _LAYOUT)
     ] = False,
@@ -70,6 +82,7 @@ def table(
     """
     from shrinkwood.design.left_side import with_positive
     from shrinkwood.inference.side_by_side import regression_table
+    from shrinkwood.runtime.progress import progress
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.write import format_of, write_table
 
@@ -99,7 +112,9 @@ def table(
                 model=model,
             )
         warn_of_unfit_columns(formula, frame, given)
-        return unfitted.fit(frame)
+        unfitted.fit(frame)
+        advance(1)
+        return unfitted
 
     def side_by_side() -> Any:
         models = list(map(fitted, formulas))
@@ -112,7 +127,8 @@ def table(
             exponentiate=exponentiate,
         )
 
-    result = compute(side_by_side, None)
+    with progress(_("Fitting"), len(formulas)) as advance:
+        result = compute(side_by_side, None)
     try:
         if output is not None:
             write_table(result, output)

@@ -74,13 +74,13 @@ class _Line:
         seconds = now - self.steps[0].started
         if seconds > _QUIET_SECONDS:
             settled = [step for step in self.steps if now - step.started > _SETTLED_SECONDS]
-            step = next((step for step in settled if step.total), settled[-1])
+            step = next((step for step in settled if step.total and step.done), settled[-1])
             self.screen = self.screen or self.kind()
             self.screen.show(_worded(step, seconds))
 
 
 def _worded(step: progress, seconds: float) -> str:
-    if step.total:
+    if step.total and step.done:
         share = min(step.done / step.total, 1)
         bar = f"[{'=' * int(share * _BAR):{_BAR}}] {percent(int(100 * share) / 100, 0)}"
     else:

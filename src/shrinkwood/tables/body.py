@@ -40,6 +40,8 @@ _MOST_TYPED_ROWS = 100_000
 def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> int:
     """Drop what is not data, and return the number of blank rows. Only `last` rows end a table."""
     blank = _blank_rows(grid.cells)
+    if grid.has_gap is not None:
+        blank &= ~grid.has_gap
     if grid.cells.shape[1] == 1:
         # In a single column, an empty line between values is a missing value.
         blank = np.logical_and.accumulate(blank[::-1])[::-1] & last

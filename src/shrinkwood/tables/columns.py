@@ -12,11 +12,11 @@ from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.tables import text
 from shrinkwood.tables.conventions import Conventions
 from shrinkwood.tables.dates import is_season, parse_date
-from shrinkwood.tables.grid import Grid, in_arrow, stretches
+from shrinkwood.tables.grid import Grid, stretches
 from shrinkwood.tables.labels import read_labels
-from shrinkwood.tables.numbers import parse_number, plain_numbers
-from shrinkwood.tables.options import CLOCKS, Options
-from shrinkwood.tables.parsing import PARSERS, ParsedColumn, Wanted, are_ticks, tidy_cell
+from shrinkwood.tables.numbers import PLAIN_MISSING, Plain, parse_number, plain_numbers
+from shrinkwood.tables.options import CLOCKS, Options, Wanted
+from shrinkwood.tables.parsing import PARSERS, ParsedColumn, are_ticks, tidy_cell
 from shrinkwood.tables.reading import Reading
 
 _SAMPLE = 200
@@ -73,7 +73,9 @@ class Typist:
         for name, column in typed.items():
             if isinstance(column, ParsedColumn):
                 typed[name] = attempt(name, column.finish)
-        order = {name: position for position, name in enumerate(names)}
+        for name, words in grid.spellings.items():
+            self.note_missing(name, words)
+        order = {name: position for position, name in enumerate(cells.columns.tolist())}
         self.reading["notes"].sort(key=lambda note: order.get(note.get("column"), -1))
         if mark := self.conventions.decimal():
             self.reading["decimal"] = mark
@@ -106,8 +108,8 @@ class Typist:
             cells.dtype.kind in "bM" or isinstance(cells.dtype, pd.CategoricalDtype)
         ):
             return self._without_declared(cells).array
-        if cells.dtype == object and wanted in (None, "number"):
-            plain = plain_numbers(cells.tolist())
+        if cells.dtype.kind == "O" and wanted in (None, "number"):
+            plain = _plain(cells)
             if plain is not None and plain.proven and not (plain.mark == "," and are_ticks(cells)):
                 if plain.mark:
                     self.conventions.witness(name, plain.mark, plain.mark)
@@ -144,6 +146,10 @@ class Typist:
                 break
         return sample
 
+    def note_missing(self, column: str, words: set[str]) -> None:
+        if unusual := sorted(words.difference(PLAIN_MISSING)):
+            self.reading.note("missing", column=column, values=unusual)
+
     def is_missing(self, cell: str | float) -> bool:
         return (
             text.means_missing(cell) or cell in self.declared_missing or cell in self.missing_marks
@@ -158,6 +164,14 @@ class Typist:
         if (np.abs(values) <= 2**53).all() and (values == np.rint(values)).all():
             return values.astype(np.int64)
         return values.astype(np.float64, copy=False)
+
+
+def _plain(cells: pd.Series) -> Plain | None:
+    if cells.dtype == object:
+        return plain_numbers(cells.tolist())
+    if cells.dtype != "str" or plain_numbers(cells.iloc[:_SAMPLE].fillna("").tolist()) is None:
+        return None
+    return plain_numbers(cells.to_numpy(object, na_value="").tolist())
 
 
 def type_of(dtype: Any) -> str:
@@ -184,14 +198,12 @@ def _likely_kind(sample: list[str | float]) -> str:
 
 
 def _iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | None:
-    """Timestamps are mostly distinct, so pandas reads them when they are all in ISO form."""
+    """Timestamps are mostly distinct, so Arrow reads them when they are all in ISO form."""
     if not sample or len(set(sample)) < 0.9 * len(sample) or len(str(sample[0])) <= 10:
         return None
     if cells.dtype == object or not all(_ISO_DATE.fullmatch(str(cell)) for cell in sample):
         return None
     try:
-        if in_arrow(cells):
-            return cells.astype("timestamp[us][pyarrow]").astype("datetime64[us]").to_numpy()
-        return pd.to_datetime(cells, format="ISO8601", cache=False).to_numpy("datetime64[us]")
+        return cells.astype("timestamp[us][pyarrow]").astype("datetime64[us]").to_numpy()
     except ValueError:
         return None

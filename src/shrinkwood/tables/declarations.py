@@ -9,8 +9,7 @@ import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables import text
-from shrinkwood.tables.columns import Wanted
-from shrinkwood.tables.options import Options, missing_option, type_option
+from shrinkwood.tables.options import Options, Wanted, missing_option, type_option
 from shrinkwood.tables.reading import Reading
 
 _STATA_TIME = re.compile(r"%-?(?:t([cCdwmqh])|d)(.*)")

@@ -3,8 +3,8 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, filterfalse, groupby, islice
@@ -13,6 +13,7 @@ from statistics import mode
 from typing import IO
 
 import chardet
+import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables.grid import Row
@@ -30,6 +31,7 @@ SEPARATORS = "\t;|,"
 _QUOTED = re.compile(r'"(?<![^\s,;|]")(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*')
 _BLOCK = 1 << 17
+_LONGEST_CELL_LINES = 200
 # Stands for the separator of a file with one column, where a comma is part of the value.
 NO_SEPARATOR = "\x1f"
 
@@ -44,22 +46,26 @@ class Delimited:
     separator: str
     hint_lines: int
 
-    def rows(self) -> Iterator[Row]:
-        """Each record with the number of its first line."""
+    def rows(self, advance: Callable[[float], None]) -> Iterator[Row]:
+        """Each record with the number of its first line. `advance` counts shares of the file."""
+        lines = islice(_lines(self.path, self.encoding, advance), self.hint_lines, None)
+        return self.records(lines, self.hint_lines + 1)
+
+    def records(self, lines: Iterator[str], number: int) -> Iterator[Row]:
+        """The records of `lines`, of which the first has this `number`."""
         mark = re.escape(self.separator)
         cell = rf'(?: *"(?:[^"]++|"")*+" *|(?! *")[^{mark}\r\n]*+)'
         well_quoted = re.compile(rf"{cell}(?:{mark}{cell})*+\s*")
         record: list[str] = []
 
         def remembered() -> Iterator[str]:
-            for line in islice(_lines(self.path, self.encoding), self.hint_lines, None):
+            for line in lines:
                 if self.separator == " ":
                     # Any run of blanks parts two cells, and R escapes a quote with a backslash.
                     line = line.replace("\t", " ").replace('\\"', '""').strip() + "\n"
                 record.append(line)
                 yield line
 
-        number = self.hint_lines + 1
         for cells in csv.reader(remembered(), delimiter=self.separator, skipinitialspace=True):
             if len(record) > 1 and not well_quoted.fullmatch("".join(record)):
                 raise ShrinkwoodError(
@@ -70,6 +76,40 @@ class Delimited:
             yield number, cells
             number += len(record)
             record.clear()
+
+    def can_be_cut(self) -> bool:
+        """Whether bytes alone show where lines and cells end, unlike in UTF-16."""
+        letters = bytes(range(256)).decode(self.encoding, "replace")
+        extends_ascii = len(letters) == 256 and letters.startswith(bytes(range(128)).decode())
+        has_newlines = next(_lines(self.path, self.encoding)).endswith("\n")
+        return extends_ascii and has_newlines and bool(re.fullmatch("[\t!-~]", self.separator))
+
+    def pieces(self, line: int, size: int) -> Iterator[bytes]:
+        """From `line` on, whole lines. The last piece is long enough to hold any footnotes."""
+        above = "".join(islice(_lines(self.path, self.encoding), line - 1))
+        with self.path.open("rb") as stream:
+            start = len(codecs.BOM_UTF8) * (stream.read(3) == codecs.BOM_UTF8)
+            start += len(above.encode(self.encoding.removesuffix("-sig")))
+            end = self.path.stat().st_size
+            while start < end:
+                stream.seek(start + size)
+                length = size + len(stream.readline())
+                stream.seek(start)
+                piece = stream.read(length if start + length + size // 8 < end else -1)
+                piece += _rest_of_cell(piece, stream)
+                start = stream.tell() if piece else end
+                yield piece
+
+
+def _rest_of_cell(piece: bytes, stream: IO[bytes]) -> bytes:
+    """The next lines, if `piece` seems to end within quotes."""
+    lines = []
+    if b'"' in piece and np.count_nonzero(np.frombuffer(piece, np.uint8) == ord('"')) % 2:
+        for line in islice(stream, _LONGEST_CELL_LINES):
+            lines.append(line)
+            if line.count(b'"') % 2:
+                break
+    return b"".join(lines)
 
 
 def open_delimited(path: Path, options: Options, reading: Reading) -> Delimited:
@@ -84,11 +124,21 @@ def open_delimited(path: Path, options: Options, reading: Reading) -> Delimited:
     return Delimited(path, reading["encoding"], separator or NO_SEPARATOR, 1 if hint else 0)
 
 
-def _lines(path: Path, encoding: str) -> Iterator[str]:
+def _lines(
+    path: Path, encoding: str, advance: Callable[[float], None] = lambda amount: None
+) -> Iterator[str]:
+    with decoding(encoding), path.open(encoding=encoding, newline="") as stream:
+        size = path.stat().st_size
+        yield stream.readline().removeprefix("\ufeff")
+        for line in stream:
+            advance(len(line) / size)
+            yield line
+
+
+@contextmanager
+def decoding(encoding: str) -> Iterator[None]:
     try:
-        with path.open(encoding=encoding, newline="") as stream:
-            yield stream.readline().removeprefix("\ufeff")
-            yield from stream
+        yield
     except UnicodeError as error:
         other = "cp850" if codecs.lookup(encoding).name == "cp1252" else "cp1252"
         raise ShrinkwoodError(
@@ -100,15 +150,10 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         ) from None
 
 
-def blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    """A file in pieces that fit the processor's cache."""
-    return iter(partial(stream.read, _BLOCK), b"")
-
-
 def _encoding(path: Path, reading: Reading) -> str:
     with path.open("rb") as stream:
         # Stretches of plain ASCII say nothing, and a long file must not be held whole.
-        pieces = blocks(stream)
+        pieces = iter(partial(stream.read, _BLOCK), b"")
         telling = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
         sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(telling, 3))
     # chardet knows languages: digits and a label repeated on every row mislead it.
@@ -127,7 +172,7 @@ def _encoding(path: Path, reading: Reading) -> str:
     if name in _CODE_PAGES:
         shown = [word.decode(name, "replace").strip()[:40] for word in words[:4]]
         reading.note("encoding", encoding=name, values=shown)
-    return "utf-8" if name == "ascii" else name  # which pandas parses twice as fast
+    return "utf-8" if name == "ascii" else name
 
 
 def _reads_as_western(sample: bytes) -> bool:

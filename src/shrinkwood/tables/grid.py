@@ -1,7 +1,7 @@
 """Cells that are not typed yet, with the means to say where each one is in its file."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,35 +22,37 @@ def stretches(cells: pd.Series, size: int) -> list:
     return [cell for start in starts for cell in values[start : start + third].tolist()]
 
 
-def in_arrow(cells: pd.Series) -> bool:
-    """Whether pandas keeps this text in Arrow, which works on it faster than Python can see it."""
-    return getattr(cells.dtype, "storage", None) == "pyarrow"
-
-
-def distinct_texts(cells: pd.Series) -> list[str]:
-    values = cells.unique().tolist() if in_arrow(cells) else set(np.asarray(cells.array).tolist())
-    return [value for value in values if type(value) is str]
-
-
 @dataclass
 class Grid:
     """`cells` holds text, or whole columns of numbers where the reader could vouch for them.
 
-    `line_of` turns a label of its index into the number that an editor shows, and `unit` is what
-    that number counts. `short` gives, by label, the number of cells of each incomplete line.
-    `missing_marks` are those that a legend explains, and `is_typed` says that text is only text.
+    Its index has the numbers that an editor shows, and `unit` is what they count. `short` gives,
+    by label, the number of cells of each incomplete line. `missing_marks` are those that a legend
+    explains, and `is_typed` says that text is only text.
+
+    Where the reader made numbers, `spellings` has the words for a missing one by column, `has_gap`
+    marks the rows that hold such a word, and `written` may keep every cell as text.
     """
 
     cells: pd.DataFrame
     unit: str = deferred("row")
-    line_of: Callable[[int], int] = int
     short: dict[int, int] = field(default_factory=dict)
     decimal: str = ""
     missing_marks: set[str] = field(default_factory=set)
     is_typed: bool = False
+    spellings: dict[Any, set[str]] = field(default_factory=dict)
+    has_gap: np.ndarray | None = None
+    written: pd.DataFrame | None = None
 
     def line(self, position: int) -> int:
-        return self.line_of(self.cells.index[position])
+        return int(self.cells.index[position])
+
+    def as_written(self) -> pd.DataFrame:
+        """The rows and columns that are left in `cells`, as the file spells them."""
+        written = self.cells if self.written is None else self.written
+        if written.shape != self.cells.shape:
+            written = written.loc[self.cells.index, self.cells.columns]
+        return written.reset_index(drop=True)
 
     def refusal(self, position: int, column: object, cause: str) -> ShrinkwoodError:
         return ShrinkwoodError(

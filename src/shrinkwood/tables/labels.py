@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.tables import text
-from shrinkwood.tables.grid import distinct_texts, in_arrow, stretches
+from shrinkwood.tables.grid import stretches
 from shrinkwood.tables.reading import Reading
 
 # Beyond this many distinct values a column holds names or sentences, where case may matter.
@@ -39,15 +39,15 @@ def read_labels(
 
 
 def _is_clean(cells: pd.Series) -> bool:
-    """Whether a column that pandas has read needs no change, found without recoding it."""
+    """Whether a column read in bulk needs no change, found without recoding it."""
     if cells.dtype != "str":
         return False
     if len(set(stretches(cells, 3 * _MOST_LEVELS // 2))) > _MOST_LEVELS:
-        if in_arrow(cells) and (cells.str.isascii() | cells.isna()).all():
+        if (cells.str.isascii() | cells.isna()).all():
             return not cells.isin(text.MISSING_LABELS).any() and cells.str.strip().equals(cells)
-        labels = [cell for cell in np.asarray(cells.array).tolist() if type(cell) is str]
+        labels = cells.dropna().tolist()
     else:
-        labels = distinct_texts(cells)
+        labels = cells.unique().dropna().tolist()
     return (
         text.are_tidy(labels)
         and text.MISSING_LABELS.isdisjoint(labels)

@@ -321,5 +321,8 @@ def name_columns(grid: Grid, header: Header, reading: Reading) -> None:
         else:
             empty.append(names[j])
     grid.cells.columns = pd.Index(names)
+    grid.spellings = {names[j]: words for j, words in grid.spellings.items()}
+    if grid.written is not None:
+        grid.written.columns = grid.cells.columns
     if empty:
         grid.cells = grid.cells.drop(columns=empty)

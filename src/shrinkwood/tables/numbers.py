@@ -77,7 +77,7 @@ PLAIN_MISSING = ("", "NA")
 
 
 def _plain(mark: str) -> re.Pattern[str]:
-    cell = rf"(?:-?(?:[1-9][0-9]{{0,14}}|0)(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?|NA|)"
+    cell = rf"(?:-?(?:[1-9][0-9]{{0,14}}|0|(?=\.))(?:[{mark}][0-9]+)?(?:[eE][-+]?[0-9]+)?|NA|)"
     return re.compile(rf"(?:{cell}\0)*+")
 
 

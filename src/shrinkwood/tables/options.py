@@ -2,14 +2,19 @@
 
 import codecs
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 
 CLOCKS = ("hours", "minutes")
 TYPES = ("number", "text", "date", "boolean", *CLOCKS)
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+# Arrow holds a cell in a fraction of the memory that Python takes, so its chunks are larger.
+ARROW_FACTOR = 4
+# A name from TYPES, the labels that a fitted model knows, or None to let the cells decide.
+Wanted = str | Collection[str] | None
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,19 @@ class Options:
                     option=option(name, value),
                     what=what,
                 )
+
+
+class Request(NamedTuple):
+    """What a caller asks of a reader.
+
+    Rows come about `cells` cells at a time, or all at once for None. `keeps_text` asks for numbers
+    as written too, and `advance` counts the shares of the file that have been read.
+    """
+
+    wanted: Mapping[str, Wanted]
+    cells: int | None
+    keeps_text: bool
+    advance: Callable[[float], None]
 
 
 def option(name: str, value: object) -> str:

@@ -1,7 +1,7 @@
 """One column read as numbers, dates, times or truth values, or refused at its first fault."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,16 +11,13 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
 from shrinkwood.tables import text
 from shrinkwood.tables.dates import bare_clock_unit, parse_date, parse_hours
-from shrinkwood.tables.grid import Grid, in_arrow
+from shrinkwood.tables.grid import Grid
 from shrinkwood.tables.labels import read_labels
 from shrinkwood.tables.numbers import CURRENCY, PLAIN_MISSING, Number, parse_number
-from shrinkwood.tables.options import CLOCKS, missing_option, option, type_option
+from shrinkwood.tables.options import CLOCKS, Wanted, missing_option, option, type_option
 
 if TYPE_CHECKING:
     from shrinkwood.tables.columns import Typist
-
-# A name from TYPES, the labels that a fitted model knows, or None to let the cells decide.
-Wanted = str | Collection[str] | None
 
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "number": parse_number,
@@ -57,9 +54,7 @@ class ParsedColumn:
     def __init__(self, typist: "Typist", grid: Grid, name: str, kind: str, wanted: Wanted) -> None:
         self.typist, self.grid, self.name, self.kind = typist, grid, name, kind
         self.wanted = wanted
-        cells = grid.cells[name]
-        is_held_by_python = cells.dtype == "str" and not in_arrow(cells)
-        self.codes, distinct = pd.factorize(np.asarray(cells.array) if is_held_by_python else cells)
+        self.codes, distinct = pd.factorize(grid.cells[name])
         self.cells = [tidy_cell(value) for value in distinct.tolist()]
         if (gaps := self.codes < 0).any():
             self.codes[gaps] = len(self.cells)
@@ -172,8 +167,7 @@ class ParsedColumn:
             return read_labels(
                 self.grid.cells[self.name], self.typist.reading, self.typist.declared_missing
             )
-        if spelt := sorted({cell for cell in self.absent if isinstance(cell, str)} - {"", "NA"}):
-            self._note("missing", values=spelt)
+        self.typist.note_missing(self.name, {cell for cell in self.absent if isinstance(cell, str)})
         if self.kind == "boolean":
             flags = pd.array([self.parsed.get(i) for i in range(len(self.cells))], dtype="boolean")
             return flags[self.codes] if self.absent else flags.to_numpy(bool)[self.codes]

@@ -11,9 +11,10 @@ import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
-from shrinkwood.tables import bulk
+from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.body import trim
-from shrinkwood.tables.columns import Typist, Wanted, type_of
+from shrinkwood.tables.bulk import in_bulk
+from shrinkwood.tables.columns import Typist, type_of
 from shrinkwood.tables.delimited import NO_SEPARATOR, open_delimited
 from shrinkwood.tables.grid import Grid, Row
 from shrinkwood.tables.layout import (
@@ -23,7 +24,7 @@ from shrinkwood.tables.layout import (
     is_cut_at_decimal_commas,
     name_columns,
 )
-from shrinkwood.tables.options import CLOCKS, Options
+from shrinkwood.tables.options import ARROW_FACTOR, CLOCKS, Options, Request, Wanted
 from shrinkwood.tables.reading import Reading
 from shrinkwood.tables.sources import Source, plain_file
 from shrinkwood.tables.text import tidy, twins
@@ -81,8 +82,8 @@ def read_with(source: Source | pd.DataFrame, options: Options) -> pd.DataFrame:
     options = replace(options, types={tidy(str(n)): kind for n, kind in options.types.items()})
     if isinstance(source, io.TextIOBase):
         options.refuse(_("text that is already decoded"), "encoding")
-    with plain_file(source) as (path, reading):
-        (grid,) = _grids(path, options, reading, options.types, None)
+    with progress(_("Reading"), 1) as advance, plain_file(source) as (path, reading):
+        (grid,) = _grids(path, options, reading, Request(options.types, None, False, advance))
         table = Typist(options, reading).table(grid, options.types)
     table = _with_row_names(table, reading)
     reading["rows"] = len(table)
@@ -116,6 +117,8 @@ class Chunk(NamedTuple):
     cells: pd.DataFrame
     table: pd.DataFrame
     reading: Reading
+    share: float = 1.0
+    """About how much of the file these rows are."""
 
 
 def read_chunks(
@@ -132,12 +135,12 @@ def read_chunks(
     clocks = {name: kind for name, kind in options.types.items() if kind in CLOCKS}
     wanted = {**options.types, **wanted, **clocks}
     with plain_file(source) as (path, reading):
-        typist = None
-        for grid in _grids(path, options, reading, wanted, cells):
+        typist, read = None, progress(_("Reading"))
+        for grid in _grids(path, options, reading, Request(wanted, cells, True, read.advance)):
             typist = typist or Typist(options, reading)
-            written = grid.cells.reset_index(drop=True)
+            written, share, read.done = grid.as_written(), read.done, 0
             grid.cells = grid.cells.rename(columns=_as_wanted(written.columns, wanted))
-            yield Chunk(written, typist.table(grid, wanted, strict=wanted), reading)
+            yield Chunk(written, typist.table(grid, wanted, strict=wanted), reading, share)
 
 
 def _as_wanted(names: pd.Index, wanted: Mapping[str, Wanted]) -> dict[str, str]:
@@ -162,15 +165,13 @@ def _refuse_unused(kind: str, options: Options, wanted: Mapping[str, Wanted]) ->
         options.refuse(_("a table whose columns have their types"), *unused)
 
 
-def _grids(
-    path: Path, options: Options, reading: Reading, wanted: Mapping[str, Wanted], cells: int | None
-) -> Iterator[Grid]:
-    _refuse_unused(kind := reading["format"], options, wanted)
+def _grids(path: Path, options: Options, reading: Reading, request: Request) -> Iterator[Grid]:
+    _refuse_unused(kind := reading["format"], options, request.wanted)
     if kind in FORMATS:
-        frames = typed_frames(path, kind, options, reading, wanted, cells)
+        frames = typed_frames(path, options, reading, request)
         grids: Iterator[Grid] = (Grid(frame, is_typed=True) for frame in frames)
     else:
-        grids = _laid_out(path, kind, options, reading, cells)
+        grids = _laid_out(path, options, reading, request)
     empty = True
     for grid in grids:
         if len(grid.cells):
@@ -180,28 +181,29 @@ def _grids(
         raise ShrinkwoodError("the table is empty: it has column names but no rows.")
 
 
-def _laid_out(
-    path: Path, kind: str, options: Options, reading: Reading, cells: int | None
-) -> Iterator[Grid]:
-    file = open_delimited(path, options, reading) if kind == "text" else None
+def _laid_out(path: Path, options: Options, reading: Reading, request: Request) -> Iterator[Grid]:
+    wanted, cells, keeps_text, advance = request
+    file = open_delimited(path, options, reading) if reading["format"] == "text" else None
     rows, unit = (
-        (file.rows(), deferred("line"))
+        (file.rows(advance), deferred("line"))
         if file
-        else (sheet_rows(path, options.sheet, reading), deferred("row"))
+        else (sheet_rows(path, options.sheet, reading, advance), deferred("row"))
     )
     head = _head(rows, options.header_row or 0)
     if file and file.separator == "," and not options.separator and is_cut_at_decimal_commas(head):
         file.separator, reading["separator"] = NO_SEPARATOR, ""
-        head = _head(rows := file.rows(), options.header_row or 0)
+        head = _head(rows := file.rows(advance), options.header_row or 0)
     header = find_header(head, options, unit, reading)
-    whole = None
-    if file and cells is None and path.stat().st_size >= bulk.SMALLEST_FILE:
-        whole = bulk.read_bulk(file, head, header, options)
-    body = chain((row for row in head if row[0] > header.last_row), rows)
     size = None if cells is None else int(cells / _weight(head)) + 1
+    matched = _as_wanted(pd.Index(header.names), wanted)
+    numeric = [wanted.get(matched.get(name, name)) in (None, "number") for name in header.names]
+    if file and (bulk := in_bulk(file, head, header, options, numeric, keeps_text, advance)):
+        grids = bulk.grids(size and size * ARROW_FACTOR)
+    else:
+        body = chain((row for row in head if row[0] > header.last_row), rows)
+        grids = ((grid_of(batch, header, unit), last) for batch, last in _batches(body, size))
     blank_rows = 0
-    for batch, last in [([], True)] if whole else _batches(body, size):
-        grid = whole or grid_of(batch, header, unit)
+    for grid, last in grids:
         blank_rows += trim(grid, header, reading, last=last)
         name_columns(grid, header, reading)
         if last and blank_rows:

@@ -1,6 +1,6 @@
 """Parquet, Stata and SPSS files, whose columns come with their types."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.tables import text
-from shrinkwood.tables.columns import Wanted
 from shrinkwood.tables.declarations import declared_column
 from shrinkwood.tables.layout import numbered
-from shrinkwood.tables.options import Options
+from shrinkwood.tables.options import ARROW_FACTOR, Options, Request
 from shrinkwood.tables.reading import Reading, Record
 from shrinkwood.tables.sources import damaged, extra
 
@@ -20,18 +19,13 @@ FORMATS = ("parquet", "stata", "spss")
 
 
 def typed_frames(
-    path: Path,
-    kind: str,
-    options: Options,
-    reading: Reading,
-    wanted: Mapping[str, Wanted],
-    cells: int | None = None,
+    path: Path, options: Options, reading: Reading, request: Request
 ) -> Iterator[pd.DataFrame]:
-    """The file whole, or in frames of about `cells` cells, indexed by row number."""
-    if kind == "parquet":
-        frames = _parquet(path, cells)
+    """The file whole, or in frames of the size requested, indexed by row number."""
+    if reading["format"] == "parquet":
+        frames = _parquet(path, request)
     else:
-        frames = _labelled(path, kind, options, reading, wanted, cells)
+        frames = _labelled(path, options, reading, request)
     start = 1
     for frame in frames:
         frame.columns = pd.Index(numbered([text.tidy(str(name)) for name in frame], reading))
@@ -68,29 +62,28 @@ def _usual(column: pd.Series) -> pd.Series:
     return column.map(str, na_action="ignore").astype("str")
 
 
-def _parquet(path: Path, cells: int | None) -> Iterator[pd.DataFrame]:
-    parquet, arrow = extra("pyarrow.parquet", "parquet"), extra("pyarrow", "parquet")
+def _parquet(path: Path, request: Request) -> Iterator[pd.DataFrame]:
+    from pyarrow import ArrowException, default_memory_pool, parquet
+
     try:
         # Spark's timestamps would overflow nanoseconds after the year 2262.
-        with parquet.ParquetFile(
-            path, pre_buffer=cells is None, coerce_int96_timestamp_unit="us"
-        ) as file:
+        with parquet.ParquetFile(path, pre_buffer=False, coerce_int96_timestamp_unit="us") as file:
             width = max(len(file.schema_arrow), 1)
-            for part in [file.read()] if cells is None else file.iter_batches(cells // width + 1):
-                frame = part.to_pandas()
+            cells = request.cells and request.cells * ARROW_FACTOR
+            for part in file.iter_batches(cells // width + 1) if cells else [file.read()]:
+                request.advance(len(part) / max(file.metadata.num_rows, 1))
+                # Each column is freed as it is converted, so that the table is not held twice.
+                frame = part.to_pandas(self_destruct=not cells)
+                default_memory_pool().release_unused()
                 yield frame.reset_index(drop=not any(frame.index.names))
-    except arrow.ArrowException as error:
+    except ArrowException as error:
         raise damaged(error) from error
 
 
 def _labelled(
-    path: Path,
-    kind: str,
-    options: Options,
-    reading: Reading,
-    wanted: Mapping[str, Wanted],
-    cells: int | None,
+    path: Path, options: Options, reading: Reading, request: Request
 ) -> Iterator[pd.DataFrame]:
+    kind, wanted, cells = reading["format"], request.wanted, request.cells
     pyreadstat = extra("pyreadstat", kind)
     reader = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
     read = partial(reader, path, encoding=options.encoding, disable_datetime_conversion=True)
@@ -113,6 +106,7 @@ def _labelled(
                 )
                 if read_as is not column:
                     frame[name] = read_as
+            request.advance(len(frame) / (total or np.inf))
             if len(frame) or not offset:
                 yield frame
             offset += len(frame)

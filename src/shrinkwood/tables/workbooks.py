@@ -28,7 +28,9 @@ _FRONT_MATTER = re.compile(
 )
 
 
-def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterator[Row]:
+def sheet_rows(
+    path: Path, sheet: str | int | None, reading: Reading, advance: Callable[[float], None]
+) -> Iterator[Row]:
     """Each row of the chosen sheet with the number that the spreadsheet shows."""
     try:
         with path.open("rb") as stream:
@@ -49,10 +51,10 @@ def sheet_rows(path: Path, sheet: str | int | None, reading: Reading) -> Iterato
         reading.note("other_sheets", values=others)
     if chosen.start is None:
         return iter(())
-    return _rows(chosen, chosen.merged_cell_ranges if merges else [])
+    return _rows(chosen, chosen.merged_cell_ranges if merges else [], advance)
 
 
-def _rows(sheet: CalamineSheet, merged: list) -> Iterator[Row]:
+def _rows(sheet: CalamineSheet, merged: list, advance: Callable[[float], None]) -> Iterator[Row]:
     """A cell merged down several rows belongs to each of them, though only the first holds it."""
     left = sheet.start[1] if sheet.start else 0
     continued = defaultdict(list)
@@ -61,6 +63,7 @@ def _rows(sheet: CalamineSheet, merged: list) -> Iterator[Row]:
             for row in range(top + 1, min(bottom, sheet.total_height) + 1):
                 continued[row].append(column - left)
     above: list = []
+    share = 1 / (sheet.total_height + 1)
     for row, found in enumerate(sheet.iter_rows()):
         cells = [cell if type(cell) in (str, float) else _spelt(cell) for cell in found]
         # Under a title merged over two rows there is nothing to continue.
@@ -68,6 +71,7 @@ def _rows(sheet: CalamineSheet, merged: list) -> Iterator[Row]:
             for j in continued[row]:
                 cells[j] = above[j]
         above = list(cells)
+        advance(share)
         yield row + 1, cells
 
 

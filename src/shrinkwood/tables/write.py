@@ -9,9 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.language import _
 from shrinkwood.results.display import html_lines
 from shrinkwood.results.markup import latex_lines, markdown_lines
 from shrinkwood.results.table import ResultTable
+from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.atomic import atomic_write
 from shrinkwood.tables.csv_writer import write_csv
 from shrinkwood.tables.docx_writer import write_docx
@@ -93,7 +95,7 @@ def write_parts(
 ) -> None:
     """Write tables with the same columns as one table, holding one at a time."""
     kind = format_of(path)
-    with atomic_write(path) as stream:
+    with progress(_("Writing")), atomic_write(path) as stream:
         if kind == "xlsx":
             write_xlsx(parts, stream)
         elif kind == "word":
