@@ -10,6 +10,7 @@ from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results
 from shrinkwood.design.design import Feature
 from shrinkwood.design.sample import Sample
 from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.resampling.folds import subsample
 
 _MOST_EXAMINED = 60
@@ -75,7 +76,7 @@ def _single_predictor_shares(sample: Sample) -> list[tuple[Feature, float]]:
     target = target - target.mean(axis=0)
     shares = {}
     for j in _candidates(features, target, listed):
-        x = features[:, [j]].toarray().ravel() if sparse.issparse(features) else features[:, j]
+        x = as_dense(features[:, [j]])[:, 0]
         if listed[j].variable in sample.design.vocabularies:
             # A word can only name one class, so each is tried against the rest.
             columns = [k for k in range(target.shape[1]) if counts[k] >= _FEWEST_IN_CLASS]

@@ -87,13 +87,9 @@ class DML(EffectModel):
             raise ShrinkwoodError("DML needs controls on the right of ~. Without any, use OLS.")
         if instrument is not None and len(labels or ()) > 2:
             raise ShrinkwoodError("One instrument serves a dose or two arms, but no more arms.")
-        ones = np.ones(sample.n)
-        sampling = Sampling(
-            ones if sample.weights is None else sample.weights,
-            ones if sample.counts is None else sample.counts,
-            renumbered(sample.cluster),
-            is_asymptotic=True,
-        )
+        counts = np.ones(sample.n) if sample.counts is None else sample.counts
+        clusters = renumbered(sample.cluster)
+        sampling = Sampling(sample.weights_or_ones, counts, clusters, is_asymptotic=True)
         if labels and instrument is None:
             self._contrasts_ = self._compare_arms(sample, assigned, labels, sampling)
         else:

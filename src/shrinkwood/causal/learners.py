@@ -216,6 +216,6 @@ def _described(names: list[str], shares: np.ndarray) -> str:
 
 
 def _r2(nuisance: Nuisance, predicted: np.ndarray, sample: Sample) -> float:
-    weights = nuisance.among * (1.0 if sample.weights is None else sample.weights)
+    weights = nuisance.among * sample.weights_or_ones
     total = weights @ (nuisance.values - np.average(nuisance.values, weights=weights)) ** 2
     return float(1 - weights @ (nuisance.values - predicted) ** 2 / total) if total else np.nan

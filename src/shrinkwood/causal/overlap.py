@@ -4,12 +4,12 @@ from math import comb, log
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import betaln, expit, logit
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.cart.pruning import grow_whole, node_sums
@@ -39,8 +39,7 @@ class Limit(NamedTuple):
     missing: bool
 
     def holds(self, features: Any) -> np.ndarray:
-        column = features[:, [self.feature]]
-        values = np.ravel(column.toarray() if sparse.issparse(column) else column)
+        values = as_dense(features[:, [self.feature]])[:, 0]
         if self.levels is None:
             within = (values > self.low) & (values <= self.high)
         else:

@@ -22,8 +22,9 @@ from shrinkwood.design.response import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
 from shrinkwood.language import _, number
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.resampling.folds import stratified_permutation
-from shrinkwood.results.summary import Summary
+from shrinkwood.results.summary import PrintsSummary, Summary
 from shrinkwood.runtime.threads import single_blas
 from shrinkwood.trees.cart.rules import Condition, short_threshold
 from shrinkwood.trees.forest.estimators import ForestRegressor
@@ -39,7 +40,7 @@ _LEVEL = 0.95
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy:
+class Policy(PrintsSummary):
     """A rule for whom to treat. Gains are per row, net of the cost, in the response's unit.
 
     Attributes:
@@ -64,8 +65,7 @@ class Policy:
         return self._read(self._sample)
 
     def _read(self, sample: Sample) -> np.ndarray:
-        features = sample.features()[:, self._columns]
-        return np.asarray(features.toarray() if sparse.issparse(features) else features, float)
+        return np.asarray(as_dense(sample.features()[:, self._columns]), float)
 
     def _learned(self, rows: np.ndarray) -> Rule:
         described = self._sample.design.feature_list()
@@ -213,12 +213,6 @@ class Policy:
                 ),
             ],
         )
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def learn_policy(

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.columns import take_rows
+from shrinkwood.numerics.distances import as_dense, squared_norms
 from shrinkwood.runtime.records import saved
 
 _RIDGE = 1e-4
@@ -33,15 +34,14 @@ class Domain:
     limit: float
 
     def leverage(self, numbers: Any) -> np.ndarray:
-        return _squared_lengths(_project(numbers - self.centre, self.scale) @ self.whitener)
+        return squared_norms(_project(numbers - self.centre, self.scale) @ self.whitener)
 
     def outside(self, numbers: Any) -> np.ndarray:
         """A row with missing values is judged on the ranges of the others."""
         flags = np.empty(numbers.shape[0], bool)
         step = max(1, _SAMPLED_CELLS // max(1, numbers.shape[1]))
         for start in range(0, len(flags), step):
-            block = numbers[start : start + step]
-            block = block.toarray() if sparse.issparse(block) else block
+            block = as_dense(numbers[start : start + step])
             beyond = ((block < self.low) | (block > self.high)).any(axis=1)
             flags[start : start + step] = beyond | (self.leverage(block) > self.limit)
         return flags
@@ -73,10 +73,6 @@ def sampled_rows(n: int, n_columns: int) -> np.ndarray:
     """The rows that the domain is learned from: all of a small table."""
     size = min(max(_SAMPLED_CELLS // max(1, n_columns), 200), 10_000)
     return np.arange(n) if n <= size else np.sort(np.random.default_rng(0).choice(n, size, False))
-
-
-def _squared_lengths(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
 
 
 def _project(centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -124,7 +120,7 @@ def learn_domain(numbers: Any) -> Domain:
     gram = projected[shaping].T @ projected[shaping]
     gram.flat[:: len(gram) + 1] += _RIDGE * count * max(1, p // _MOST_DIRECTIONS)
     whitener = np.linalg.inv(np.linalg.cholesky(gram)).T
-    largest = float(_squared_lengths(projected @ whitener).max())
+    largest = float(squared_norms(projected @ whitener).max())
     if not is_wide:  # the leverage that this row would have had as a new one
         with_mean = min(largest + 1 / n, 1 - 1e-12)
         largest = with_mean / (1 - with_mean) - 1 / n

@@ -150,6 +150,15 @@ class Sample:
         )
         return relative if self.counts is None else relative * self.counts
 
+    @property
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(self.n) if (weights := self.weights) is None else weights
+
+    @property
+    def n_repeated(self) -> float:
+        """The rows, each as often as it stands."""
+        return float(self.n if self.counts is None else self.counts.sum())
+
     def total_weight(self, rows: np.ndarray | slice = slice(None)) -> float:
         weights = self.weights
         return float(len(self.rows[rows]) if weights is None else weights[rows].sum())

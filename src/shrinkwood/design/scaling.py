@@ -14,6 +14,7 @@ from scipy import sparse
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.numerics.moments import ColumnMoments, column_moments, degrees_of_freedom, std_of
 from shrinkwood.runtime.records import saved
 
@@ -37,7 +38,7 @@ class Scaling:
     def apply(self, matrix: Any, *, overwrite: bool = False) -> Any:
         """CSR if the training matrix was sparse. Else dense: a C-order copy, unless `overwrite`."""
         if not self.is_sparse:
-            dense = matrix.toarray() if sparse.issparse(matrix) else matrix
+            dense = as_dense(matrix)
             scaled = dense if overwrite else np.empty(dense.shape)
             np.subtract(dense, self.centre, out=scaled)
             scaled *= self.multiplier

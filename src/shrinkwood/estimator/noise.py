@@ -7,10 +7,11 @@ the size is constant, so a small table is not given widths that are themselves n
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.numerics.distances import as_dense
 from shrinkwood.runtime.records import saved
 
 _MOST_NUMBERS = 200  # in a wider table, only the prediction and the factors are searched
@@ -34,7 +35,7 @@ class Variables(NamedTuple):
         numbers = sample.columns.numbers
         numbers = (numbers if numbers.shape[1] <= _MOST_NUMBERS else numbers[:, :0])[rows]
         codes = {name: codes[rows] for name, codes in sample.columns.codes.items()}
-        return cls(numbers.toarray() if sparse.issparse(numbers) else numbers, codes)
+        return cls(as_dense(numbers), codes)
 
     def values(self, source: int | str | None, fit: np.ndarray) -> np.ndarray:
         if source is None:

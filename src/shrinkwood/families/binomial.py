@@ -31,5 +31,4 @@ def likelihood_weights(sample: Sample) -> np.ndarray:
     """The user's weights are relative, but each trial counts in full."""
     trials = trials_of(sample)
     others = sample.with_roles(weights=None) if weights_are_trials(sample) else sample
-    weights = others.with_response(Response()).weights
-    return (np.ones(sample.n) if weights is None else weights) * (1.0 if trials is None else trials)
+    return others.with_response(Response()).weights_or_ones * (1.0 if trials is None else trials)

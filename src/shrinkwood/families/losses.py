@@ -15,10 +15,8 @@ def poisson_deviance(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return 2 * (xlogy(y, y / mean) - y + mean)
 
 
-def log_loss(
-    y: np.ndarray, probabilities: np.ndarray, floor: float = _LEAST_PROBABILITY
-) -> np.ndarray:
-    return -np.log(np.maximum(probabilities[np.arange(len(y)), y], floor))
+def log_loss(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    return -np.log(np.maximum(probabilities[np.arange(len(y)), y], _LEAST_PROBABILITY))
 
 
 def brier_score(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

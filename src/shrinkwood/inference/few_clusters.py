@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.inference.wald import chi_squared
+from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.runtime.records import saved
 
 # Below this leverage, errors move by 0.25% and there are some 200 degrees of freedom or more.
@@ -44,13 +45,9 @@ def root_of(rows: np.ndarray) -> np.ndarray:
     return root[values > 1e-13 * values.max(initial=0.0)]
 
 
-def _leverages(root: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", root, root)
-
-
 def _stretches(root: np.ndarray) -> np.ndarray:
     """The eigenvalues of (I - A)^(-1/2), or 0 where the fit leaves the cluster no residual."""
-    leverages = _leverages(root)
+    leverages = squared_norms(root)
     return (leverages < _FULL) / np.sqrt(1 - np.minimum(leverages, _FULL))
 
 
@@ -78,11 +75,11 @@ class FewClusters(NamedTuple):
         None where the correction is negligible.
         """
         stacked = np.concatenate(roots)
-        if _leverages(stacked).max(initial=0.0) <= NEGLIGIBLE:
+        if squared_norms(stacked).max(initial=0.0) <= NEGLIGIBLE:
             return None
         adjusted = np.array(
             [
-                score + ((_stretches(root) - 1) / _leverages(root) * (root @ score)) @ root
+                score + ((_stretches(root) - 1) / squared_norms(root) * (root @ score)) @ root
                 for root, score in zip(roots, scores, strict=True)
             ]
         )
@@ -132,7 +129,7 @@ class FewClusters(NamedTuple):
 
     def _hidden(self, directions: np.ndarray) -> np.ndarray:
         """By cluster and unit direction, the share of variance that has a leverage of 1."""
-        full = np.flatnonzero(_leverages(self.roots) >= _FULL)
+        full = np.flatnonzero(squared_norms(self.roots) >= _FULL)
         hidden = np.zeros((len(self.starts) - 1, directions.shape[1]))
         owners = np.searchsorted(self.starts, full, side="right") - 1
         np.add.at(hidden, owners, (self.roots[full] @ directions) ** 2)

@@ -41,7 +41,7 @@ def constraint_of(model: Any, data: Any, y: Any) -> Constraint:
     if model.matches_training_data(sample) is None:
         raise ShrinkwoodError("plot.constraint needs the rows that the model was fitted on.")
     scale = penalty.scale(model.std_)
-    weights = np.ones(sample.n) if sample.weights is None else sample.weights
+    weights = sample.weights_or_ones
     response = sample.y if sample.offset is None else sample.y - sample.offset
     table = np.column_stack([sample.dense() / np.where(scale > 0, scale, 1), response])
     if model.design_.intercept:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
@@ -15,6 +14,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.interpretation.raw_rows import RawRows
+from shrinkwood.numerics.distances import as_dense
 
 Together = bool | float | Sequence[Sequence[str]] | Mapping[str, Sequence[str]]
 
@@ -73,6 +73,5 @@ def shuffled_sets(
 def _numbers(rows: Sample | RawRows, variables: list[str]) -> pd.DataFrame:
     if isinstance(rows, RawRows):
         return pd.DataFrame({name: rows.column(name) for name in variables}).select_dtypes("number")
-    numbers = rows.columns.numbers
-    dense = numbers.toarray() if sparse.issparse(numbers) else numbers
+    dense = as_dense(rows.columns.numbers)
     return pd.DataFrame(dense, columns=rows.design.schema.numbers).filter(variables)

@@ -155,7 +155,7 @@ def explain_sample(
     link = IDENTITY if parts is None or scale is not None else parts.link
     own = Scale(link, model.classes_ if model.is_classifier() else None)
     variables = _variables(model)
-    weights = np.ones(background.n) if background.weights is None else background.weights
+    weights = background.weights_or_ones
     ours, theirs = (bare_sample(design, side.columns) for side in (rows, background))
     game = Game(variables, ours, theirs, weights / weights.sum())
     solve = partial(Solver(own, n_draws, stream(seed), n_jobs).values, model)

@@ -22,7 +22,7 @@ from shrinkwood.runtime.threads import row_blocks
 
 _POINTS = 30
 _POINTS_EACH_OF_TWO = 15
-_MAX_ROWS = 1_000
+_MAX_ROWS, _MAX_CODED_ROWS = 1_000, 300
 CELLS_PER_CALL = 4_000_000
 _TAIL = 0.01  # of the rows at each end, where a model has too little to go on
 
@@ -93,8 +93,6 @@ def dependence(
     variables: Sequence[str],
     *,
     along: Sequence[str] = (),
-    n_points: int = _POINTS,
-    max_rows: int = 300,
     seed: int = 0,
 ) -> pd.DataFrame:
     """`partial_dependence` on rows that are already coded. Texts have none.
@@ -102,7 +100,7 @@ def dependence(
     The columns `along` follow the first variable, rank for rank.
     """
     columns = {name: coded_column(sample, name) for name in variables}
-    sources = [grid_rows(values, name, n_points) for name, values in columns.items()]
+    sources = [grid_rows(values, name, _POINTS) for name, values in columns.items()]
     axes = {name: columns[name].take(at) for name, at in zip(variables, sources, strict=True)}
     leader = columns[variables[0]]
     followers = {c: _at_same_ranks(coded_column(sample, c), leader, sources[0]) for c in along}
@@ -116,12 +114,9 @@ def dependence(
         return model.predict_sample(rows)
 
     width = 1 + len(sample.design.schema.numbers)
-    chosen = at_most(
-        np.arange(sample.n), min(max_rows, max(20, CELLS_PER_CALL // width // 10)), seed
-    )
-    table = _averaged(
-        as_predictor(model, "dependence"), predict, axes, chosen, sample.weights, width
-    )
+    count = min(_MAX_CODED_ROWS, max(20, CELLS_PER_CALL // width // 10))
+    chosen, predictor = at_most(np.arange(sample.n), count, seed), as_predictor(model, "dependence")
+    table = _averaged(predictor, predict, axes, chosen, sample.weights, width)
     table.attrs["factors"] = [n for n in variables if kind_of(columns[n], n) == "factor"]
     return table
 

@@ -130,7 +130,7 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
         # A row that is its own donor adds nothing, which happens once in so many.
         pool = donors.truth.n
         rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
-        weights.append((np.ones(truth.n) if truth.weights is None else truth.weights)[known])
+        weights.append((truth.weights_or_ones)[known])
         units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
     return ranked(list(sets), mean, error, attrs)

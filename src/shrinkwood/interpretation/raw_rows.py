@@ -11,6 +11,7 @@ from scipy import sparse
 from shrinkwood.design.columns import take_rows
 from shrinkwood.design.formula import unknown_column
 from shrinkwood.design.table import Table, as_frame, as_matrix, label
+from shrinkwood.numerics.distances import as_dense
 
 
 @dataclass(frozen=True)
@@ -65,5 +66,4 @@ class RawRows:
 
 
 def matrix_column(matrix: Any, position: int) -> pd.Series:
-    values = matrix[:, [position]]
-    return pd.Series((values.toarray() if sparse.issparse(values) else values)[:, 0])
+    return pd.Series(as_dense(matrix[:, [position]])[:, 0])

@@ -1,6 +1,5 @@
 """What the learners share: scaling inside the fit, one tuned setting, and a guard on their time."""
 
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -9,7 +8,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import Scaling, with_every_level
@@ -49,7 +47,10 @@ Path = Callable[[ScaledRows, Sequence[Any], Any], Iterable[np.ndarray]]
 
 
 class Learner(Supervised):
-    """The setting named `_setting` is one value, a list to choose from, or None for `_grid`."""
+    """The setting named `_setting` is one value, a list to choose from, or None for `_grid`.
+
+    The value used is kept under the same name, with an underscore.
+    """
 
     cv: CV = 10
     rule: str = "min"
@@ -70,7 +71,7 @@ class Learner(Supervised):
 
     @property
     def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("cv", "rule") if isinstance(self._given(), Real) else ()
+        return ("cv", "rule") if isinstance(self._given, Real) else ()
 
     @property
     def uses_scheduler(self) -> bool:  # type: ignore[override]
@@ -83,11 +84,9 @@ class Learner(Supervised):
             setting=self._setting,
         )
 
+    @property
     def _given(self) -> Any:
-        raise NotImplementedError
-
-    def _used(self) -> float:
-        raise NotImplementedError
+        return getattr(self, self._setting)
 
     def _check_value(self, value: Any) -> None:
         check_number(self._setting, value, strict=True)
@@ -116,7 +115,7 @@ class Learner(Supervised):
 
     def _candidates(self, rows: ScaledRows) -> list[Any]:
         """From the simplest model to the most flexible."""
-        given = self._grid(rows) if self._given() is None else self._given()
+        given = self._grid(rows) if self._given is None else self._given
         values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
         if not values:
             raise ShrinkwoodError(
@@ -169,7 +168,7 @@ class Learner(Supervised):
             losses.append([mean_loss(rows.sample, own, test) for own, (_, test) in by_fold])
             mean, error = cv_curve(np.transpose(losses), weights)
             best = mean.argmin()
-            if self._given() is None and mean[-1] > mean[best] + error[best]:
+            if self._given is None and mean[-1] > mean[best] + error[best]:
                 break
         chosen = self._choose(candidates[: len(losses)], np.transpose(losses), weights)
         self._hold_out_folds(rows, folds, outputs[chosen])
@@ -215,7 +214,7 @@ class Learner(Supervised):
             if len(self.classes_) == 2:
                 classes += _("; the positive one is {name}", name=listed([self.positive_class_]))
             notes.append(f"{classes}.")
-        setting = f"{self._setting} = {self._used():.4g}"
+        setting = f"{self._setting} = {getattr(self, f'{self._setting}_'):.4g}"
         blocks = self._details()
         if self.tuning_ is not None:
             setting += (
@@ -286,32 +285,3 @@ def _losses(candidates: list[Any], path: Path, split: Split) -> tuple[list[float
         losses.append(mean_loss(split.test, outputs))
         kept.append(None if train.n_classes else outputs)
     return losses, kept
-
-
-class _Solving:
-    """Silences scikit-learn's solvers about their iteration limit, which is part of the method.
-
-    Warning filters are process-wide, so only the first thread in and the last out touch them.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._callers = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._callers == 0:
-                self._filters = warnings.catch_warnings(
-                    action="ignore", category=ConvergenceWarning
-                )
-                self._filters.__enter__()
-            self._callers += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._callers -= 1
-            if self._callers == 0:
-                self._filters.__exit__(None, None, None)
-
-
-solving = _Solving()

@@ -27,12 +27,6 @@ class _KNN(TimedLearner):
     _title = deferred("Nearest neighbours")
     _setting = "k"
 
-    def _given(self) -> int | Sequence[int] | None:
-        return self.k
-
-    def _used(self) -> int:
-        return self.k_
-
     def _check_value(self, value: Any) -> None:
         check_integer("k", value)
 

@@ -14,6 +14,7 @@ from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_mea
 from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, group_sums
 from shrinkwood.numerics.moments import cache_blocks, degrees_of_freedom
+from shrinkwood.numerics.products import gram
 
 _GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
 # No variance within classes counts as less than this share of the column's whole variance.
@@ -53,13 +54,11 @@ class Pooled:
         self.scale = np.divide(1, np.sqrt(variances), out=np.zeros(p), where=variances > 0)
         if self.is_wide:
             self.scaled = points @ sparse.diags_array(self.scale)
-            gram = self._residuals(self._residuals(as_dense(self.scaled @ self.scaled.T)).T)
-            self.values, self.vectors = np.linalg.eigh(gram)
+            products = self._residuals(self._residuals(as_dense(self.scaled @ self.scaled.T)).T)
         else:
-            self.values, self.vectors = np.linalg.eigh(
-                covariance * np.outer(self.scale, self.scale)
-            )
-        self.values = np.maximum(self.values, 0)
+            products = covariance * np.outer(self.scale, self.scale)
+        values, self.vectors = np.linalg.eigh(products)
+        self.values = np.maximum(values, 0)
 
     def _cross_products(self) -> np.ndarray:
         rows, points = self.rows, self.rows.points
@@ -69,9 +68,7 @@ class Pooled:
         cross, weights = np.zeros((points.shape[1],) * 2), rows.sample.weights
         for block in cache_blocks(points, least=2 * points.shape[1]):
             residuals = points[block] - self.means.take(rows.y[block], axis=0)
-            if weights is not None:
-                residuals *= np.sqrt(weights[block, None])
-            cross += residuals.T @ residuals
+            cross += gram(residuals, None if weights is None else weights[block])
         return cross
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:
@@ -126,12 +123,6 @@ class LDA(ClassModel):
 
     _title = deferred("Linear discriminant analysis")
     _setting = "penalty"
-
-    def _given(self) -> float | Sequence[float] | None:
-        return self.penalty
-
-    def _used(self) -> float:
-        return self.penalty_
 
     def _check_value(self, value: Any) -> None:
         check_number("penalty", value, 0, 1)

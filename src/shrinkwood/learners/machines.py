@@ -3,15 +3,18 @@
 Classes are told apart pair by pair, in the order of `itertools.combinations`.
 """
 
+import threading
+import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.learners.base import BLOCK_CELLS, solving
+from shrinkwood.learners.base import BLOCK_CELLS
 from shrinkwood.learners.outputs import linear_scores
 from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
@@ -87,11 +90,40 @@ class Machines:
             raise ShrinkwoodError("The support vectors and their coefficients do not match.")
 
 
+class _Solving:
+    """Silences scikit-learn's solvers about their iteration limit, which is part of the method.
+
+    Warning filters are process-wide, so only the first thread in and the last out touch them.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._callers == 0:
+                self._filters = warnings.catch_warnings(
+                    action="ignore", category=ConvergenceWarning
+                )
+                self._filters.__enter__()
+            self._callers += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._filters.__exit__(None, None, None)
+
+
+_solving = _Solving()
+
+
 def fit_machines(rows: ScaledRows, recipe: Recipe, n_jobs: int | None = 1) -> Machines:
     """Without probabilities. A pair with a class that these rows lack decides 0 everywhere."""
     gamma = recipe.gamma or 1 / (rows.variances.sum() or 1.0)
     problems = [*combinations(range(rows.n_classes), 2)] if rows.n_classes else [()]
-    with solving:
+    with _solving:
         fits = thread_map(_fit_one, problems, rows, recipe._replace(gamma=gamma), n_jobs=n_jobs)
     used = np.unique(np.concatenate([positions for positions, _, _ in fits]))
     is_linear = recipe.kernel == "linear"

@@ -121,12 +121,6 @@ class _MLP(TimedLearner):
     penalty_: float = fitted()
     n_iter_: int = fitted()
 
-    def _given(self) -> float | Sequence[float] | None:
-        return self.penalty
-
-    def _used(self) -> float:
-        return self.penalty_
-
     def _check_value(self, value: Any) -> None:
         check_number("penalty", value)
 

@@ -83,12 +83,6 @@ class NaiveBayes(ClassModel):
     _title = deferred("Naive Bayes")
     _setting = "smoothing"
 
-    def _given(self) -> float | Sequence[float] | None:
-        return self.smoothing
-
-    def _used(self) -> float:
-        return self.smoothing_
-
     def _grid(self, rows: ScaledRows) -> Iterable[float]:
         return [1.0] if (rows.kinds == NUMBER).all() else _GRID
 

@@ -85,12 +85,6 @@ class PNN(TimedLearner, Classifier):
     predictor_: Parzen = fitted()
     bandwidth_: float = fitted()
 
-    def _given(self) -> float | Sequence[float] | None:
-        return self.bandwidth
-
-    def _used(self) -> float:
-        return self.bandwidth_
-
     def _check_value(self, value: Any) -> None:
         check_number("bandwidth", value, 1e-100, 1e100)
 

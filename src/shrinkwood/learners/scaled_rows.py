@@ -43,8 +43,7 @@ class ScaledRows:
 
     @property
     def weights(self) -> np.ndarray:
-        weights = self.sample.weights
-        return np.ones(self.sample.n) if weights is None else weights
+        return self.sample.weights_or_ones
 
     @property
     def kinds(self) -> np.ndarray:

@@ -37,12 +37,6 @@ class _SVM(TimedLearner):
     cost_: float = fitted()
     gamma_: float | None = fitted()
 
-    def _given(self) -> float | Sequence[float] | None:
-        return self.cost
-
-    def _used(self) -> float:
-        return self.cost_
-
     def _grid(self, rows: ScaledRows) -> Iterable[float]:
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
         return [4.0**power for power in _POWERS_OF_FOUR[self.kernel]]

@@ -64,7 +64,7 @@ class Baseline(RiskScored):
 
     def _left_out(self, sample: Sample) -> np.ndarray:
         """Each row's prediction from the other rows, or from the other groups."""
-        weights = np.ones(sample.n) if sample.weights is None else sample.weights
+        weights = sample.weights_or_ones
         offset = 0.0 if (own := self._offset(sample)) is None else own
         exposure, shift = (np.exp(offset), 0.0) if self.task == "count" else (1.0, offset)
 
@@ -96,7 +96,7 @@ class Baseline(RiskScored):
 def _kaplan_meier(sample: Sample) -> BaselineHazard:
     """Each stratum's curve, as the log of a cumulative hazard."""
     strata = np.zeros(sample.n, np.int64) if sample.stratum is None else sample.stratum
-    weights, parts = np.ones(sample.n) if sample.weights is None else sample.weights, []
+    weights, parts = sample.weights_or_ones, []
     for stratum in np.unique(strata):
         own = strata == stratum
         curve = product_limit(sample.y[own], events_of(sample)[own], weights[own])

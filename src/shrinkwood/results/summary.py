@@ -47,5 +47,18 @@ class Summary:
         return f"{_OPENING}<h4>{escape(self.title)}</h4>{''.join(parts)}</div>"
 
 
+class PrintsSummary:
+    """A result that shows its `summary` in a terminal or a notebook."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
 def _table_of(frame: pd.DataFrame) -> ResultTable:
     return ResultTable.from_frame(frame.rename_axis(index=[None] * frame.index.nlevels))

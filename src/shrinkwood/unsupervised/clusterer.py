@@ -137,7 +137,7 @@ class Clusterer(ClusterMixin, Model):
 
         `silhouette_rows(count)` draws the rows on which silhouettes are measured.
         """
-        weights = np.ones(sample.n) if sample.weights is None else sample.weights
+        weights = sample.weights_or_ones
         columns = sample_moments(sample)
         self.mean_ = columns.mean
         self.total_ss_ = float(columns.squares @ self.scaling_.multiplier**2)

@@ -13,7 +13,7 @@ from shrinkwood.language import _
 from shrinkwood.numerics.distances import group_sums
 from shrinkwood.numerics.moments import std_of
 from shrinkwood.numerics.seeds import stream
-from shrinkwood.results.summary import Summary
+from shrinkwood.results.summary import PrintsSummary, Summary
 from shrinkwood.unsupervised.supplementary import ratio
 from shrinkwood.unsupervised.wording import split_names
 
@@ -39,7 +39,7 @@ def instability(cluster: int) -> str:
     )
 
 
-class Description(pd.DataFrame):
+class Description(PrintsSummary, pd.DataFrame):
     """The table of traits, which prints cluster by cluster. Any part of it is a plain DataFrame.
 
     Attributes:
@@ -54,7 +54,8 @@ class Description(pd.DataFrame):
         own = self[self["cluster"] == cluster]
         return own[own["v_test"].abs().round(9).rank(method="first", ascending=False) <= count]
 
-    def _summary(self) -> Summary:
+    def summary(self) -> Summary:
+        """Each stable cluster's typical rows and strongest traits."""
         blocks: list[Any] = [caution()]
         for cluster, about in zip(self.clusters.index, self.clusters.itertuples(), strict=True):
             lines = [
@@ -86,16 +87,10 @@ class Description(pd.DataFrame):
             blocks += ["\n".join(lines), traits[["in_cluster", "overall", "v_test", "p_value"]]]
         return Summary(_("What marks each cluster"), blocks)
 
-    def __repr__(self) -> str:
-        return repr(self._summary())
-
-    def _repr_html_(self) -> str:
-        return self._summary()._repr_html_()
-
 
 def traits_of(sample: Sample, labels: np.ndarray, k: int) -> pd.DataFrame:
     """Every column in every cluster, tested against as many rows drawn without replacement."""
-    weights = np.ones(sample.n) if sample.weights is None else sample.weights
+    weights = sample.weights_or_ones
     total, overall, squares = sample_moments(sample)
     sizes = np.bincount(labels, weights, k)[:, None]
     sums = group_sums(sample.matrix(), labels, k, weights)

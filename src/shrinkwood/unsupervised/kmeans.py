@@ -86,7 +86,7 @@ class KMeans(Clusterer):
         check_integer("n_init", self.n_init)
         check_integer("max_iter", self.max_iter)
         points, tried = self._scaled(sample)
-        weights = np.ones(sample.n) if sample.weights is None else np.array(sample.weights)
+        weights = np.array(sample.weights_or_ones)
         if self.init is not None:
             self._fit_from_centres(sample, Cloud(points, weights))
             return

@@ -12,6 +12,7 @@ from shrinkwood.design.expressions import column
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.interpretation.shapley.game import Game, Output
+from shrinkwood.numerics.distances import as_dense
 
 MOST_IN_A_TERM = 12
 """Variables: every subset of them is tried."""
@@ -89,10 +90,7 @@ def _add_linear_terms(values: np.ndarray, game: Game, slopes: np.ndarray) -> np.
     means = game.weights @ game.background.matrix()
     for output, own in enumerate(slopes.T):
         spread = sparse.csr_array((own[columns], (columns, owners)), (len(own), len(place)))
-        totals = game.rows.matrix() @ spread
-        values[:, :, output] = (totals.toarray() if sparse.issparse(totals) else totals) - (
-            means @ spread
-        )
+        values[:, :, output] = as_dense(game.rows.matrix() @ spread) - means @ spread
     for t, term in enumerate(formula.terms):
         if len(sources[t]) > 1 and all(len(formula.sources_of(v)) == 1 for v in term):
             _add_product(values, game, t, slopes)

@@ -52,7 +52,7 @@ class SurvivalCurves(pd.DataFrame):
         for name, rows in self.each_curve():
             known = np.vstack([[1.0, 0.0, 1.0, 1.0], rows[_ESTIMATES]])
             values = known[np.searchsorted(rows["time"], times, side="right")]
-            at_risk = _at_risk(rows, times)
+            at_risk = _at_risk(rows["n_at_risk"], rows["time"], times)
             values[(at_risk == 0) & (values[:, 0] > 0)] = np.nan
             found[name] = pd.DataFrame(values, times, _ESTIMATES)
             found[name].insert(0, "n_at_risk", at_risk)
@@ -77,15 +77,22 @@ class SurvivalCurves(pd.DataFrame):
 
     def _excess_events(self) -> tuple[np.ndarray, np.ndarray]:
         """By group, the events beyond those expected, and their hypergeometric covariance."""
-        groups = pd.Index(self["group"].unique())
-        excess, variance = np.zeros(len(groups)), np.zeros((len(groups),) * 2)
-        strata = [rows for _, rows in self.groupby("stratum")] if "stratum" in self else [self]
-        for stratum in strata:
-            totals = stratum[stratum["n_events"] > 0].groupby("time")["n_events"].sum()
-            events, at_risk = totals.to_numpy(), np.zeros((len(groups), len(totals)))
-            for group, rows in stratum.groupby("group"):
-                at_risk[groups.get_loc(group)] = _at_risk(rows, totals.index.to_numpy())
-                excess[groups.get_loc(group)] += rows["n_events"].sum()
+        group, names = pd.factorize(self["group"])
+        stratum = pd.factorize(self["stratum"])[0] if "stratum" in self else np.zeros_like(group)
+        time, risk, failed = (self[c].to_numpy() for c in ("time", "n_at_risk", "n_events"))
+        excess, variance = np.bincount(group, failed), np.zeros((len(names),) * 2)
+        for rows in np.split(
+            np.argsort(stratum, kind="stable"), np.bincount(stratum).cumsum()[:-1]
+        ):
+            failing = rows[failed[rows] > 0]
+            times, place = np.unique(time[failing], return_inverse=True)
+            events, at_risk = (
+                np.bincount(place, failed[failing]),
+                np.zeros((len(names), len(times))),
+            )
+            for k in np.unique(group[rows]):
+                own = rows[group[rows] == k]
+                at_risk[k] = _at_risk(risk[own], time[own], times)
             size = at_risk.sum(axis=0)
             shares, spread = at_risk / size, events * (size - events) / np.maximum(size - 1, 1)
             excess -= shares @ events
@@ -114,8 +121,8 @@ class SurvivalCurves(pd.DataFrame):
         return Summary(title(_("Kaplan-Meier curves"), about["formula"]), [opening, shown, closing])
 
 
-def _at_risk(rows: pd.DataFrame, times: np.ndarray) -> np.ndarray:
-    return np.r_[rows["n_at_risk"], 0][np.searchsorted(rows["time"], times)]
+def _at_risk(counts: Any, counted_at: Any, times: np.ndarray) -> np.ndarray:
+    return np.append(counts, 0)[np.searchsorted(counted_at, times)]
 
 
 def _half_time(times: pd.Series, curve: pd.Series) -> float:
@@ -159,17 +166,16 @@ def kaplan_meier(
         "kaplan_meier", smooths=False, absorbs=False, takes_instruments=False, takes_strata=True
     )
     times, ranks = time_ranks(sample.y)
-    keys = pd.DataFrame(
-        {"group": groups, "stratum": 0 if sample.stratum is None else sample.stratum}
-    )
-    tables, strata = [], design.stratum_labels
-    for (group, stratum), rows in sorted(keys.groupby(["group", "stratum"]).indices.items()):
+    strata, stratum = design.stratum_labels, sample.stratum
+    cells = pd.Series(groups * len(strata) + (0 if stratum is None else stratum))
+    parts = []
+    for cell, rows in sorted(cells.groupby(cells).indices.items()):
         curve = product_limit(times[ranks[rows]], events_of(sample)[rows])
-        named = {"group": names[group]} | (
-            {"stratum": strata[stratum]} if sample.stratum is not None else {}
-        )
-        tables.append(pd.DataFrame(named | _columns(curve, level, interval)))
-    curves = SurvivalCurves(pd.concat(tables, ignore_index=True))
+        named = {"group": names[cell // len(strata)]}
+        named |= {} if stratum is None else {"stratum": strata[cell % len(strata)]}
+        labels = {key: np.full(len(curve.times), name, object) for key, name in named.items()}
+        parts.append(labels | _columns(curve, level, interval))
+    curves = SurvivalCurves({key: np.concatenate([own[key] for own in parts]) for key in parts[0]})
     curves.attrs = {
         "formula": formula,
         "time": design.time_name,

@@ -85,7 +85,7 @@ class Cox(RiskScored, Inferential):
         check_choice("ties", self.ties, ("efron", "breslow"))
         if self.se is not None:
             check_choice("se", self.se, ERRORS)
-        n = sample.n if sample.counts is None else float(sample.counts.sum())
+        n = sample.n_repeated
         refuse_wide(sample.design, max(n, sample.n), _("Use Ridge or Lasso, with family='cox'."))
         self.se_ = self.se or ("classical" if sample.prior_weights is None else "hc0")
         with single_blas:

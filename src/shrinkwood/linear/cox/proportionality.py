@@ -76,8 +76,9 @@ class Proportionality:
         for span in (*spans.values(), of_columns):
             axes = np.linalg.qr(span)[0]
             rows.append((chi_squared(score @ axes, axes.T @ variance @ axes), axes.shape[1]))
-        table = pd.DataFrame(rows, pd.Index([*spans, "GLOBAL"], name="term"), ["chi2", "df"])
-        return table.assign(p_value=special.chdtrc(table["df"], table["chi2"]))
+        chi2, df = map(np.array, zip(*rows, strict=True))
+        table = {"chi2": chi2, "df": df, "p_value": special.chdtrc(df, chi2)}
+        return pd.DataFrame(table, pd.Index([*spans, "GLOBAL"], name="term"))
 
     def residuals(self) -> Residuals:
         from scipy.interpolate import CubicSpline

@@ -44,7 +44,7 @@ class Within:
         sample = self._kept_rows()  # not held on to: least squares needs no second copy of them
         self.n_rows, self.counts, self.clusters = sample.n, sample.counts, sample.clusters
         self.weights, self.prior_weights = row_weights(sample), sample.prior_weights
-        self.n = float(sample.n if sample.counts is None else sample.counts.sum())
+        self.n = sample.n_repeated
         self.width = len(sample.design.names)
         self.has_intercept = sample.design.intercept and self.factors is None
         parts = [dense(sample).T, sample.y[None]]
