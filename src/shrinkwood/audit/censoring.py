@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
 from shrinkwood.audit.inputs import Finding, Results
 from shrinkwood.design.syntax import quoted
-from shrinkwood.design.table import as_numbers, label
+from shrinkwood.design.table import Table, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, localised, number, percent, quote, quote_all
 
@@ -22,9 +23,11 @@ def censored_duration(results: Results) -> Iterator[Finding]:
     sample, table = results.sample, results.table
     if sample.n_classes != 2 or len(results.response_columns) != 1:
         return
-    for name in table.names:
-        if name in results.response_columns or table.kind(name) != "number":
-            continue
+    response = results.response_columns
+    numbers = [n for n in table.names if n not in response and table.kind(n) == "number"]
+    # A time is never negative, and one row clears many columns of a wide table.
+    first = Table(table.frame.iloc[sample.rows[:1]]).numbers(numbers)[0]
+    for name in compress(numbers, ~(first < 0)):
         times = as_numbers(table.series(name), name)[sample.rows]
         known = ~np.isnan(times)
         times, y = times[known], sample.y[known]
@@ -72,7 +75,7 @@ def _survival_formula(results: Results, duration: str, event_class: int) -> str:
 
 def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
     """The global test decides, so that many terms do not raise it by chance."""
-    model, sample, _failure = results.classical
+    model, sample, *_rest = results.classical
     if results.sample.task != "survival" or model is None:
         return
     try:

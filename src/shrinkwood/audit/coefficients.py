@@ -18,6 +18,8 @@ from shrinkwood.penalized import wording
 from shrinkwood.resampling.folds import subsample
 
 _HIGH_VIF = 10
+_MOST_COLUMNS_FOR_VIF, _MOST_COLUMNS_RESAMPLED = 1_000, 5_000
+_MOST_LEVELS_FOR_VIF = 500
 
 
 def separation(results: Results) -> Iterator[Finding]:
@@ -49,10 +51,22 @@ def aliased(results: Results) -> Iterator[Finding]:
         yield Finding(_sources(design, names), message)
 
 
+def skipped_checks(results: Results) -> Iterator[str]:
+    """Sentences on the checks below that the table is too wide for."""
+    design, count = results.sample.design, number(len(results.sample.design.names))
+    if len(_main_effects(results.sample).design.names) >= _MOST_COLUMNS_FOR_VIF:
+        yield _("The check of collinearity is skipped: {count} columns are too many.", count=count)
+    if len(design.names) > _MOST_COLUMNS_RESAMPLED and _has_selection(results):
+        yield _(
+            "The check of the lasso's stability is skipped: {count} columns are too many.",
+            count=count,
+        )
+
+
 def collinearity(results: Results) -> Iterator[Finding]:
     sample = _main_effects(subsample(results.sample, 4 * ROWS_EXAMINED, results.seed))
     n, columns = sample.n, len(sample.design.names)
-    if not 2 <= columns < min(n - 2, 1000):
+    if not 2 <= columns < min(n - 2, _MOST_COLUMNS_FOR_VIF):
         return
     inflation = OLS().fit_sample(sample).collinearity()["se_factor"] ** 2
     # Even unrelated columns inflate each other when they are nearly as many as the rows.
@@ -74,7 +88,9 @@ def _main_effects(sample: Sample) -> Sample:
     design, seen = sample.design, set[str]()
     terms: list[tuple[str, ...]] = []
     for term, sources in zip(design.formula.terms, design.term_sources(), strict=False):
-        if len(term) == 1 and term[0] not in design.vocabularies and not seen >= set(sources):
+        is_small = len(design.schema.levels.get(term[0], ())) <= _MOST_LEVELS_FOR_VIF
+        is_plain = len(term) == 1 and term[0] not in design.vocabularies and is_small
+        if is_plain and not seen >= set(sources):
             terms.append(term)
             seen.update(sources)
     formula = replace(design.formula, terms=terms, intercept=True, offsets=(), strata=[])
@@ -83,13 +99,17 @@ def _main_effects(sample: Sample) -> Sample:
     return sample.with_design(design.laid_out()).with_response(Numbers(sample.y.astype(float)))
 
 
+def _has_selection(results: Results) -> bool:
+    sample = results.sample
+    is_readable = not sample.design.vocabularies and sample.n_classes <= 2
+    return results.beats_baseline and results.lasso is not None and is_readable
+
+
 def unstable_selection(results: Results) -> Iterator[Finding]:
     """Terms that matter but come and go, or that trade places with a close correlate."""
     lasso, sample = results.lasso, subsample(results.sample, ROWS_EXAMINED, results.seed)
-    if not results.beats_baseline or lasso is None or sample.design.vocabularies:
-        return
     names = sample.design.names
-    if sample.n_classes > 2 or len(names) > 5_000:
+    if not _has_selection(results) or len(names) > _MOST_COLUMNS_RESAMPLED:
         return
     fixed = clone(lasso).set_params(lam=lasso.lam_)
     try:

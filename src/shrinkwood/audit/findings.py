@@ -39,6 +39,7 @@ CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("collinearity", Results, coefficients.collinearity),
     ("unstable_selection", Results, coefficients.unstable_selection),
     ("aliased", Results, coefficients.aliased),
+    ("skipped", Results, scope.skipped),
     ("identifier", Analysis, scope.identifiers),
     ("dropped_rows", Analysis, scope.empty_columns),
     ("dropped_rows", Analysis, scope.dropped_rows),

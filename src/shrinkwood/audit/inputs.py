@@ -27,6 +27,7 @@ class Classical(NamedTuple):
     model: Any = None
     sample: Any = None
     failure: str = ""
+    is_skipped: bool = False
 
 
 class Disparity(NamedTuple):
@@ -90,6 +91,7 @@ class Results(Analysis):
         featured: the recommended model and the plain linear one, if that was fitted.
         penalized: the recommended model's fit, if it is a classifier with a penalty path.
         lasso: the lasso of the first fold, if there is one.
+        skipped: sentences on what was left out because of the table's shape.
         disparities: the clear gaps between the groups of the column `by`.
     """
 
@@ -101,6 +103,7 @@ class Results(Analysis):
     penalized: Any
     lasso: Any
     shortfall: Shortfall | None
+    skipped: list[str]
     by: str | None
     disparities: list[Disparity]
     is_task_given: bool

@@ -59,8 +59,11 @@ def codes_in(analysis: Analysis) -> list[Code]:
 
 def find_codes(numbers: pd.DataFrame) -> list[Code]:
     """By column, the shared values that stand apart at either end; the most rows first."""
-    found = []
-    for name, x in zip(numbers.columns, numbers.to_numpy(float, na_value=np.nan).T, strict=True):
+    found, matrix = [], numbers.to_numpy(float, na_value=np.nan)
+    ends = (end.reduce(matrix, initial=np.nan).tolist() for end in (np.fmin, np.fmax))
+    for name, x, low, high in zip(numbers.columns, matrix.T, *ends, strict=True):
+        if not (_may_be_code(low) or _may_be_code(high)):
+            continue
         values, counts = np.unique(x[np.isfinite(x)], return_counts=True)
         if counts.sum() < _FEWEST_ROWS:
             continue
@@ -72,6 +75,14 @@ def find_codes(numbers: pd.DataFrame) -> list[Code]:
         if is_code.any():
             found.append(Code(name, values[is_code].tolist(), int(counts[is_code].sum())))
     return sorted(found, key=lambda code: -code.n_rows)
+
+
+def _is_round(value: float) -> bool:
+    return value == float(f"{value:.3g}")
+
+
+def _may_be_code(value: float) -> bool:
+    return _is_round(value) or bool(_USUAL.fullmatch(_as_typed(value)))
 
 
 def _leading_codes(values: np.ndarray, counts: np.ndarray) -> int:
@@ -124,7 +135,7 @@ def _is_amount(values: np.ndarray, counts: np.ndarray) -> bool:
 def _is_remote_heap(values: np.ndarray, counts: np.ndarray) -> bool:
     """Any other number must be round, unusually common and far away. Zero is a true value."""
     code, rest = values[0], values[1:]
-    if code == 0 or len(rest) < _MANY_VALUES or code != float(f"{code:.3g}"):
+    if code == 0 or len(rest) < _MANY_VALUES or not _is_round(code):
         return False
     is_common = counts[0] >= max(_FEWEST_SHARING, 3 * np.median(counts[1 : _NEIGHBOURS + 1]))
     ranges = 1 if code < 0 <= rest[0] else 3

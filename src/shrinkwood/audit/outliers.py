@@ -25,8 +25,10 @@ class Outlier(NamedTuple):
 
 
 def influential_rows(results: Results) -> Iterator[Finding]:
-    model, sample, _failure = results.classical
+    model, sample, *_rest = results.classical
     if model is None or model.separated_ or sample.n_classes > 2 or sample.task == "survival":
+        return
+    if sample.design.absorbed:  # leverages would take the dummies
         return
     distance = np.nan_to_num(model.influence_sample(sample)["cooks_distance"].to_numpy())
     # In a clean table the largest distance falls about as 1/n.
@@ -64,8 +66,9 @@ def far_values(results: Results) -> Iterator[Finding]:
 
 def find_outliers(numbers: pd.DataFrame) -> list[Outlier]:
     """Each column's extreme value, where it is far from all others even for a skewed column."""
-    found = []
-    for name, x in zip(numbers.columns, numbers.to_numpy(float, na_value=np.nan).T, strict=True):
+    found, matrix = [], numbers.to_numpy(float, na_value=np.nan)
+    for j in np.flatnonzero(~_fills_its_range(matrix)):
+        name, x = numbers.columns[j], matrix[:, j]
         x = np.sort(x[np.isfinite(x)])
         if len(x) < _FEWEST_ROWS or np.count_nonzero(np.diff(x)) + 1 < _FEWEST_VALUES:
             continue
@@ -79,6 +82,16 @@ def find_outliers(numbers: pd.DataFrame) -> list[Outlier]:
         if is_far and not is_true_zero and not _continues_tail(value, inwards):
             found.append(Outlier(name, float(value), n_rows))
     return found
+
+
+def _fills_its_range(matrix: np.ndarray) -> np.ndarray:
+    """For each column, whether its inner values spread too widely for an end to be far off."""
+    low, high = (end.reduce(matrix, initial=np.nan) for end in (np.fmin, np.fmax))
+    inner = (matrix > low) & (matrix < high)
+    spread = matrix.max(0, initial=-np.inf, where=inner) - matrix.min(
+        0, initial=np.inf, where=inner
+    )
+    return np.asarray(_RANGES_AWAY * spread >= high - low)
 
 
 def _continues_tail(value: float, inwards: np.ndarray) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from scipy import special
 
-from shrinkwood.audit.inputs import Analysis, Finding
+from shrinkwood.audit.coefficients import skipped_checks
+from shrinkwood.audit.inputs import Analysis, Finding, Results
 from shrinkwood.design.columns import replay_columns
 from shrinkwood.design.domain import learn_domain
 from shrinkwood.design.intake import as_table
@@ -18,6 +19,11 @@ def identifiers(analysis: Analysis) -> list[Finding]:
 
 def empty_columns(analysis: Analysis) -> list[Finding]:
     return [Finding([s.column], s.describe()) for s in analysis.set_aside if s.is_empty]
+
+
+def skipped(results: Results) -> Iterator[Finding]:
+    if sentences := [*results.skipped, *skipped_checks(results)]:
+        yield Finding([], " ".join(sentences))
 
 
 def dropped_rows(analysis: Analysis) -> Iterator[Finding]:

@@ -80,9 +80,11 @@ def screen(
         v for v in read_formula(formula, table.names).variables() if v in table and v not in named
     ]
     candidates = [name for name in dotted if name not in roles]
-    aside = [found for name in candidates if (found := _inspect(table, name, len(candidates) == 1))]
+    doubtful, is_alone = _doubtful(table, candidates), len(candidates) == 1
+    aside = [found for name in doubtful if (found := _inspect(table, name, is_alone))]
     if needs_complete_rows:
-        kept = [name for name in candidates if name not in {found.column for found in aside}]
+        gone = {found.column for found in aside}
+        kept = [name for name in candidates if name not in gone]
         aside += _mostly_empty(table, kept)
     removed = [*(name for name in dotted if name in roles), *(found.column for found in aside)]
     return without_columns(formula, removed), aside
@@ -93,6 +95,21 @@ def _mostly_empty(table: Table, names: list[str]) -> list[SetAside]:
     counts = {name: int(table.series(name).count()) for name in names}
     least = max(counts.values(), default=0) / 2
     return [SetAside(name, "mostly empty", n) for name, n in counts.items() if n < least]
+
+
+def _doubtful(table: Table, names: list[str]) -> list[str]:
+    """Less the numbers that their name and first row clear, as they do most of a wide table."""
+    numbers = [
+        name
+        for name in names
+        if table.kind(name) == "number"
+        and not (_IDENTIFIER_NAME.search(name) or _NUMBERING_NAME.search(name))
+    ]
+    first = table.frame.iloc[:1, [*map(table.position, numbers)]].to_numpy(object).ravel()
+    cleared = {
+        name for name, x in zip(numbers, first, strict=False) if not (pd.isna(x) or x in (0, 1))
+    }
+    return [name for name in names if name not in cleared]
 
 
 def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:

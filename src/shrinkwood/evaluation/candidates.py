@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from shrinkwood.design.expressions import without_factor
 from shrinkwood.design.formula import response_of
@@ -21,7 +21,14 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator import registry
 from shrinkwood.estimator.inverse import inverse_of
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.evaluation.plan import plain_fit_obstacle
+from shrinkwood.evaluation.absorbing import Absorbing, absorbing_formula, with_absorbed
+from shrinkwood.evaluation.limits import (
+    factors_to_absorb,
+    plain_fit_obstacle,
+    why_skip,
+    why_skip_plain,
+)
+from shrinkwood.evaluation.plan import Plan
 from shrinkwood.language import _, deferred, quote
 
 _SHARED_ROLES = {
@@ -60,7 +67,8 @@ class Candidate(NamedTuple):
     """An unfitted model, the rows under the design that it reads, and any reason not to fit it.
 
     With `is_transformed`, it predicts a transform of the response, which is undone to score it. An
-    ensemble that has `members` is put together from their fits, and never fitted itself.
+    ensemble that has `members` is put together from their fits, and never fitted itself. A
+    model that only stands in for another in the folds has that other as its `final`.
     """
 
     model: Supervised
@@ -68,9 +76,19 @@ class Candidate(NamedTuple):
     obstacle: str | None
     is_transformed: bool = False
     members: Mapping[str, "Candidate"] | None = None
+    is_skipped: bool = False
+    final: "Candidate | None" = None
+
+    def skipped(self, reason: str | None) -> "Candidate":
+        """Left out for this reason, if there is one and the model could have been fitted."""
+        if reason is None or self.obstacle:
+            return self
+        return self._replace(obstacle=reason, is_skipped=True, members=None)
 
 
-def make_candidates(models: Any, problem: Problem) -> tuple[dict[str, Candidate], Problem]:
+def make_candidates(
+    models: Any, problem: Problem, plan: Plan
+) -> tuple[dict[str, Candidate], Problem]:
     """By name; and the problem on which they are scored."""
     sample, is_asked_for = problem.sample, models is not None
     if not is_asked_for:
@@ -82,8 +100,10 @@ def make_candidates(models: Any, problem: Problem) -> tuple[dict[str, Candidate]
     candidates = {name: _candidate(model, scored) for name, model in built.items()}
     plain = candidates.get(problem.plain_name)
     if plain and formula_of(plain.model) == problem.formula_for(plain.model):
-        obstacle = plain_fit_obstacle(sample, is_asked_for) or plain.obstacle
-        candidates[problem.plain_name] = plain._replace(obstacle=obstacle)
+        plain = plain._replace(obstacle=plain_fit_obstacle(sample) or plain.obstacle)
+        if given[problem.plain_name] == problem.plain_name:
+            plain = _without_many_dummies(plain, problem, is_asked_for)
+        candidates[problem.plain_name] = plain
     keys = {model: name for name, model in given.items() if isinstance(model, str)}
     if "ensemble" in keys and scored is problem and sample.task != "survival":
         members = {
@@ -91,7 +111,37 @@ def make_candidates(models: Any, problem: Problem) -> tuple[dict[str, Candidate]
             for name in DEFAULT_MEMBERS
         }
         candidates[keys["ensemble"]] = candidates[keys["ensemble"]]._replace(members=members)
-    return candidates, scored
+    return candidates if is_asked_for else _affordable(candidates, plan), scored
+
+
+def _without_many_dummies(plain: Candidate, problem: Problem, is_asked_for: bool) -> Candidate:
+    """The folds absorb factors of many levels. So does the last fit, if dummies are too slow."""
+    sample, factors = plain.sample, factors_to_absorb(plain.sample)
+    if plain.obstacle or plain.is_transformed:
+        return plain
+    too_slow = None if is_asked_for else why_skip_plain(sample)
+    if not factors:
+        return plain.skipped(too_slow)
+    final = plain
+    if too_slow:
+        if reason := why_skip_plain(with_absorbed(sample, factors)):
+            return plain.skipped(reason)
+        formula = absorbing_formula(str(plain.model.formula), sample, factors)
+        model = clone(plain.model).set_params(formula=formula)
+        final = Candidate(model, model.read_training(problem.table.frame), None)
+    return plain._replace(model=Absorbing(model=plain.model, factors=factors), final=final)
+
+
+def _affordable(lineup: dict[str, Candidate], plan: Plan) -> dict[str, Candidate]:
+    """The default line-up, less what the table is too wide for."""
+    lineup = {
+        name: own.skipped(why_skip(name, own.sample, plan.n_training_rows))
+        for name, own in lineup.items()
+    }
+    for name, own in lineup.items():
+        if own.members:
+            lineup[name] = own._replace(members={key: lineup[key] for key in own.members})
+    return lineup
 
 
 def named_candidate(name: str, problem: Problem) -> Candidate:

@@ -12,6 +12,7 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
+from shrinkwood.estimator.rehearsal import compile_ahead
 from shrinkwood.evaluation.candidates import Problem, make_candidates, named_candidate
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.cv_results import Refitted, cross_validate
@@ -39,13 +40,14 @@ def compare(
     """Score models on the same held-out rows, repeating all learning and tuning inside each fold.
 
     Args:
-        models: names (see docs/comparison.md), or a dict from your own names to estimators, ours
+        models: names such as "lasso", or a dict from your own names to estimators, ours
             or scikit-learn's, simplest first. By default: a baseline, the plain linear model,
             lasso, ridge, an additive model, a pruned tree, a forest, boosting and an ensemble.
             Models of `log(price)` and of `price` may meet: all are then scored in prices.
         task: "regression", "classification", "count", or "proportion" for shares whose trials are
             the weights. By default, text or two values are classes.
-        cv: folds. By default 10 up to 2,000 rows, 5 up to 100,000, then one split.
+        cv: folds. By default 10 up to 2,000 rows, 5 up to 100,000, then one split; fewer on
+            a table of over 500 predictors.
         repeats: how many times to shuffle the folds.
         groups: a column whose groups stay on one side of every split.
         time: a column of dates or numbers; models then predict only later rows.
@@ -69,8 +71,10 @@ def compare(
     plan = make_plan(sample, cv, repeats, test_size, seed)
 
     candidates, problem = make_candidates(
-        models, Problem(formula, table, roles, sample, seed, n_jobs)
+        models, Problem(formula, table, roles, sample, seed, n_jobs), plan
     )
+    fitted = [name for name, own in candidates.items() if not own.obstacle]
+    compile_ahead(fitted, sample.task, n_jobs)
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     baseline = {"baseline": named_candidate("baseline", problem)}
     results = cross_validate(baseline | candidates, problem.sample, plan, seed, n_jobs)

@@ -94,7 +94,8 @@ class Refitted(Mapping[str, Supervised]):
         if blend := self._results.blends.get(name):
             model = blend.final([self._fit(*member) for member in blend.members.items()])
         else:
-            model = clone(candidate.model).fit_final(candidate.sample)
+            final = candidate.final or candidate
+            model = clone(final.model).fit_final(final.sample)
         return self._fitted.setdefault(name, model)
 
     def __contains__(self, name: object) -> bool:
@@ -145,18 +146,34 @@ def _interval_columns(results: list[FoldResult], sample: Sample, plan: Plan) -> 
     return as_columns({"coverage": coverage, "width": scorer.mean(high - low)})
 
 
+def _training_rows_scored(plan: Plan, seed: int) -> list[np.ndarray]:
+    """All of them on a small table. Otherwise each row is scored once, by the fold before its own,
+    so that the gap between training and held-out scores is that of the same rows."""
+    folds = plan.folds
+    if plan.n_training_rows <= _TRAINING_ROWS_SCORED:
+        return [train for train, _ in folds]
+    if plan.kind in ("time", "given") or len(folds) == plan.repeats:
+        return [at_most(train, _TRAINING_ROWS_SCORED, seed) for train, _ in folds]
+    count = len(folds) // plan.repeats
+    following = (k - k % count + (k + 1) % count for k in range(len(folds)))
+    return [at_most(folds[k][1], _TRAINING_ROWS_SCORED, seed) for k in following]
+
+
 def cross_validate(
     candidates: dict[str, Candidate], sample: Sample, plan: Plan, seed: int, n_jobs: int | None
 ) -> CVResults:
     folds = plan.folds
-    scored = [at_most(train, _TRAINING_ROWS_SCORED, seed) for train, _ in folds]
+    scored = _training_rows_scored(plan, seed)
     members = {key: one for own in candidates.values() for key, one in (own.members or {}).items()}
     outcomes, failures = _fit_folds(candidates | members, plan, scored, n_jobs)
     blends = {}
     for name, own in candidates.items():
-        if own.members and any(key in outcomes for key in own.members):
+        n_fitted = sum(key in outcomes for key in own.members or ())
+        if n_fitted > 1:
             blends[name] = Blend.of(own, outcomes, plan, seed)
             outcomes[name] = blends[name].fold_results()
+        elif n_fitted:
+            failures[name] = _("It mixes several models, and only one of them was fitted.")
         elif own.members:
             failures[name] = failures[next(iter(own.members))]
 

@@ -15,17 +15,25 @@ from shrinkwood.design.intake import NoRowsError, training_sample
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.evaluation.absorbing import absorbing_formula
 from shrinkwood.evaluation.candidates import Problem, named_candidate
 from shrinkwood.evaluation.complete_rows import with_complete_rows
 from shrinkwood.evaluation.curvature import linear_shortfall
 from shrinkwood.evaluation.cv_results import ROWS_EXPLAINED, CVResults
 from shrinkwood.evaluation.disparities import disparities
+from shrinkwood.evaluation.limits import (
+    WIDE,
+    factors_to_absorb,
+    n_predictors,
+    plain_fit_obstacle,
+    why_skip_plain,
+)
 from shrinkwood.evaluation.measures import MEASURES
-from shrinkwood.evaluation.plan import plain_fit_obstacle
 from shrinkwood.evaluation.subgroups import subgroups
 from shrinkwood.interpretation.importance import permutation_importance
-from shrinkwood.language import _, number
+from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import at_most
 
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
@@ -51,7 +59,39 @@ class Evidence(Problem):
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
-        return self.cv_results.fitted[name][0] if self.shows_first_fold else self.models[name]
+        if self.shows_first_fold or self.cv_results.candidates[name].final:
+            return self.cv_results.fitted[name][0]
+        return self.models[name]
+
+    @property
+    def skips_examples(self) -> bool:
+        """Shapley values cost the square of the predictors, unless they are read off slopes."""
+        model = self.cv_results.fitted[self.recommended][0]
+        has_slopes = model.has_coefficients and self.sample.task == "regression"
+        return n_predictors(self.sample) > WIDE and not has_slopes
+
+    def _skipped(self) -> list[str]:
+        """Sentences on what was left out because of the table's shape."""
+        by_reason: dict[str | None, list[str]] = {}
+        for name, own in self.cv_results.candidates.items():
+            if own.is_skipped:
+                by_reason.setdefault(own.obstacle, []).append(model_label(name))
+        sentences = [
+            _("Skipped: {models}. {reason}", models=quote_all(labels), reason=reason)
+            for reason, labels in by_reason.items()
+        ]
+        if sentences:
+            sentences.append(_("A model that you name with the option models is never skipped."))
+        if self.classical.is_skipped and self.classical.failure in by_reason:
+            sentences.append(_("The classical table is skipped for the same reason."))
+        elif self.classical.is_skipped:
+            why = self.classical.failure
+            sentences.append(_("The classical table is skipped. {reason}", reason=why))
+        if self.skips_examples and self.beats_baseline:
+            sentences.append(
+                _("The report explains no single row: that is too slow with so many predictors.")
+            )
+        return sentences
 
     def importance(self, name: str) -> pd.DataFrame:
         """Correlated numbers are shuffled as one; `attrs["groups"]` has their members."""
@@ -119,6 +159,7 @@ class Evidence(Problem):
             penalized=self.shown(name) if is_penalized else None,
             lasso=next((fit for fit in fitted.get("lasso", []) if fit.has_penalty_path), None),
             shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),
+            skipped=self._skipped(),
             by=by,
             disparities=self._disparities(by, threshold),
             is_task_given=self.is_task_given,
@@ -134,22 +175,32 @@ class Evidence(Problem):
         weights, task = self.roles.weights, self.sample.task
         cluster = self.roles.groups if self.se is None and self.cluster is None else self.cluster
         model = self.make_model(self.plain_name, cluster=cluster, se=self.se)
-        if obstacle := plain_fit_obstacle(self.sample, is_asked_for=False):
+        if obstacle := plain_fit_obstacle(self.sample):
             return Classical(failure=obstacle)
-        model.set_params(formula=with_complete_rows(model.formula, self.table, self.sample))
+        formula = with_complete_rows(model.formula, self.table, self.sample)
+        factors = factors_to_absorb(self.sample) if len(self.sample.design.names) > WIDE else []
+        if not factors and (reason := why_skip_plain(self.sample)):
+            return Classical(failure=reason, is_skipped=True)
+        model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula
         try:
             roles = Roles(weights=weights, cluster=cluster)
             sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)
             if len(sample.design.names) + sample.design.intercept > sample.n:
                 few = _("Too few rows are complete: {count}.", count=number(sample.n))
                 return Classical(failure=few)
+            if factors and (reason := why_skip_plain(sample)):
+                return Classical(failure=reason, is_skipped=True)
             if self.se != "classical":  # weights of mean 1, so that their unit shows nowhere
                 sample = sample.with_roles(weights=sample.weights)
             model.fit_final(sample)
             may_switch = (
                 model.family_object.is_least_squares and self.se is None and cluster is None
             )
-            if may_switch and (weights is not None or model.unequal_variances(sample) < 0.05):
+            if (
+                may_switch
+                and not factors  # fixed effects are clustered on the first of them
+                and (weights is not None or model.unequal_variances(sample) < 0.05)
+            ):
                 model.set_params(se="hc3" if sample.n <= _HC3_UP_TO else "hc1").fit_final(sample)
         except NoRowsError:
             return Classical(failure=_("No row is complete."))

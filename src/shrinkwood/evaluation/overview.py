@@ -17,11 +17,14 @@ class ColumnOverview(NamedTuple):
     range_summary: tuple[Any, ...] = ("", "", "")
 
 
-def column_overview(table: Table, design: Design) -> dict[str, ColumnOverview]:
+def columns_used(table: Table, design: Design) -> list[str]:
     """The response's columns, then the predictors' in the table's order."""
     response = design.formula.response.columns() if design.formula.response else []
+    return list(dict.fromkeys([*response, *sorted(design.schema.sources(), key=table.position)]))
+
+
+def column_overview(table: Table, names: list[str], design: Design) -> dict[str, ColumnOverview]:
     texts = {name for text in design.schema.texts.values() for name in text.columns()}
-    names = dict.fromkeys([*response, *sorted(design.schema.sources(), key=table.position)])
     return {name: _overview(table, name, name in texts) for name in names}
 
 

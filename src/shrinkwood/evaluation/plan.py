@@ -7,6 +7,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.evaluation.limits import WIDE, n_predictors
 from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import CV, Fold, at_most, make_folds
@@ -16,7 +17,9 @@ _TEN_FOLDS_UP_TO = 2_000
 _FIVE_FOLDS_UP_TO = 100_000
 _MOST_ROWS_A_SIDE = 200_000
 _FEWEST_ROWS = 6
-_MOST_PLAIN_WORK = 5e10
+# A wide table is as costly as a long one, and gets its plan, from so many cells.
+_TEN_FOLDS_UP_TO_CELLS, _FIVE_FOLDS_UP_TO_CELLS = 1e6, 5e6
+_FEWEST_ROWS_FOR_ONE_SPLIT = 5_000
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class Plan:
     def overlap(self) -> float:
         """Held-out rows per training row: the term that Nadeau and Bengio (2003) add to 1/K."""
         return sum(len(test) for _, test in self.folds) / sum(len(train) for train, _ in self.folds)
+
+    @property
+    def n_training_rows(self) -> int:
+        """Over the folds of one repeat."""
+        return sum(len(train) for train, _ in self.folds) // self.repeats
 
     def describe(self) -> str:
         count = len(self.folds) // self.repeats
@@ -73,11 +81,17 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
         raise ShrinkwoodError("With time, cv must be a number of periods.")
     if repeats > 1 and (is_given or sample.time is not None):
         raise ShrinkwoodError("Only shuffled folds can be repeated: these would not change.")
-    is_capped = cv is None and test_size is None and sample.n > _FIVE_FOLDS_UP_TO
+    width = n_predictors(sample)
+    cells = sample.n * width if width > WIDE else 0
+    is_large = sample.n > _FIVE_FOLDS_UP_TO or (
+        cells > _FIVE_FOLDS_UP_TO_CELLS and sample.n >= _FEWEST_ROWS_FOR_ONE_SPLIT
+    )
+    is_capped = cv is None and test_size is None and is_large
     if is_capped:
         test_size = 0.3
     elif cv is None:
-        cv = 10 if sample.n <= _TEN_FOLDS_UP_TO and sample.time is None else 5
+        is_small = sample.n <= _TEN_FOLDS_UP_TO and cells <= _TEN_FOLDS_UP_TO_CELLS
+        cv = 10 if is_small and sample.time is None else 5
         if sample.classes is not None and sample.time is None and sample.n <= cv:
             cv = sample.n // 2  # folds of one row would give the baseline an AUC of 0
 
@@ -98,21 +112,3 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
     shuffled = "shuffled" if sample.classes is None else "stratified"
     kind = "given" if is_given else shuffled if sample.time is None else "time"
     return Plan(folds, kind, sample.groups is not None and not is_given, repeats)
-
-
-def plain_fit_obstacle(sample: Sample, is_asked_for: bool) -> str | None:
-    """Why the plain linear model is not to be fitted, in the current language."""
-    columns = len(sample.design.names)
-    if columns + sample.design.intercept > sample.n:
-        return _("The model has more columns than rows, which takes a penalty, as in the lasso.")
-    # Least squares costs rows times coefficients squared, and a likelihood several times that.
-    coefficients = columns * max(1, sample.n_classes - 1)
-    work = sample.n * coefficients**2 * (1 if sample.task == "regression" else 5)
-    if not is_asked_for and work > _MOST_PLAIN_WORK and 500 < coefficients < sample.n:
-        return _(
-            "With {coefficients} coefficients and {rows} rows, the fit would take many minutes."
-            " Name it among the models to fit it all the same.",
-            coefficients=number(coefficients),
-            rows=number(sample.n),
-        )
-    return None

@@ -21,7 +21,7 @@ from shrinkwood.results.table import ResultTable
 
 
 def classical_section(evidence: Evidence) -> Section:
-    model, sample, failure = evidence.classical
+    model, sample, failure, _is_skipped = evidence.classical
     title = _("The classical table")
     if model is None or model.separated_:
         if model is not None:
@@ -36,7 +36,7 @@ def classical_section(evidence: Evidence) -> Section:
     blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
     if sample.task == "survival":
         blocks += survival.proportionality_blocks(evidence, model)
-    elif sample.classes is None:
+    elif sample.classes is None and not sample.design.absorbed:
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
             " departures from the normal line, and for rows with both high leverage and a large"
@@ -59,6 +59,12 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
         yield _(
             "It does without {names}, whose missing values would leave too few rows complete.",
             names=quote_all((titled_column(evidence.table, own) for own in left_out), most=30),
+        )
+    if absorbed := [factor.name for factor in sample.design.absorbed]:
+        yield _(
+            "The levels of {names} are many, so they are absorbed as fixed effects. Their"
+            " coefficients and the checks of the residuals are skipped.",
+            names=quote_all(absorbed),
         )
     if sample.task == "survival":
         yield survival.about_fit(stats, sample)
@@ -92,6 +98,12 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
         yield _("Odds are set against the class {name}.", name=quote(model.baseline_class_))
 
 
+def _cluster_name(model: Any) -> str:
+    if model.cluster is None:
+        return str(model.cluster_columns[0])
+    return model.cluster if isinstance(model.cluster, str) else "groups"
+
+
 def _about_errors(
     model: Any, table: pd.DataFrame, term_name: Callable[[object], str], is_asked_for: bool
 ) -> Iterator[str]:
@@ -101,7 +113,7 @@ def _about_errors(
     elif kind == "clustered":
         yield _(
             "Standard errors are clustered by {name} ({count} clusters).",
-            name=quote(model.cluster if isinstance(model.cluster, str) else "groups"),
+            name=quote(_cluster_name(model)),
             count=number(stats["n_clusters"]),
         )
         if model.corrects_few_clusters:

@@ -9,10 +9,10 @@ import pandas as pd
 from shrinkwood import __version__
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
-from shrinkwood.evaluation.overview import column_overview
+from shrinkwood.evaluation.overview import column_overview, columns_used
 from shrinkwood.language import _, deferred, number
 from shrinkwood.reporting.naming import as_typed, labels_of
-from shrinkwood.reporting.page import Block, Code, Section
+from shrinkwood.reporting.page import MOST_ROWS, Block, Code, Section
 from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
 
@@ -36,6 +36,7 @@ _FINDING_TITLES = {
     "count_response": deferred("The response looks like a count"),
     "copied_rows": deferred("Copied rows"),
     "outliers": deferred("Stray values"),
+    "skipped": deferred("Skipped on a table of this shape"),
     "dropped_rows": deferred("Missing values"),
 }
 _KINDS = {
@@ -63,7 +64,7 @@ def data_section(table: Table, sample: Sample) -> Section:
     ]
     if "reading" in table.frame.attrs:
         blocks.append(" ".join(describe_reading(table.frame.attrs["reading"])))
-    labels = labels_of(table)
+    labels, names = labels_of(table), columns_used(table, sample.design)
     rows = [
         [
             f"{name} ({labels[name]})" if name in labels else name,
@@ -72,11 +73,13 @@ def data_section(table: Table, sample: Sample) -> Section:
             number(column.n_values),
             *map(as_typed, column.range_summary),
         ]
-        for name, column in column_overview(table, sample.design).items()
+        for name, column in column_overview(table, names[:MOST_ROWS], sample.design).items()
     ]
     headers = [_("Column"), _("Type"), _("Missing"), _("Distinct values")]
     headers += [_("Minimum"), _("Median or commonest"), _("Maximum")]
-    blocks.append(ResultTable.from_rows(headers, rows))
+    hidden = len(names) - len(rows)
+    notes = [_("Rows not shown: {count}.", count=number(hidden))] if hidden else []
+    blocks.append(ResultTable.from_rows(headers, rows, notes=notes))
     return Section("data", _("The data as read"), blocks, is_folded=True)
 
 

@@ -15,7 +15,7 @@ _LONGEST_VALUE = 60
 
 def examples_section(result: Comparison) -> Section:
     evidence, title = result.evidence, _("A few rows explained")
-    if result.recommended == "baseline" or not evidence.beats_baseline:
+    if result.recommended == "baseline" or not evidence.beats_baseline or evidence.skips_examples:
         return Section("rows", title, [])
     try:
         found = examples(evidence, result.recommended)

@@ -70,9 +70,12 @@ def score_table(result: Comparison) -> ResultTable:
 
 
 def failures(result: Comparison) -> list[str]:
+    """A finding tells of the models that were skipped."""
+    candidates = result.evidence.cv_results.candidates
     return [
         _("{model} could not be fitted: {reason}", model=model_label(name), reason=reason)
         for name, reason in result.table["failure"].dropna().items()
+        if not candidates[name].is_skipped
     ]
 
 

@@ -1,0 +1,98 @@
+"""What a comparison skips, or fits another way, on a wide table or with factors of many levels.
+
+Every rule reads the table and never the clock, so a report is the same on any machine.
+"""
+
+from collections import Counter
+from itertools import chain
+
+import numpy as np
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.language import _, number, quote
+
+WIDE = 500
+"""Predictors, or coefficients, beyond which a table is wide."""
+
+_MANY_LEVELS = 100
+_WORK_WORTH_ABSORBING = 1e9
+_MOST_PLAIN_WORK = 5e10
+# Cells of a wide table, added over the training folds. Each limit is about half a minute of work.
+_MOST_CELLS = {"forest": 1e7, "boosting": 1e7, "tree": 3e7}
+_ROWS_PER_COLUMN = 4  # with as many, boosting may well win, and is worth the wait
+_SHARE_LACKING_A_CLASS = 0.1
+
+
+def n_predictors(sample: Sample) -> int:
+    """Numbers and factors. A text's words are sparse, and cost far less than as many columns."""
+    schema = sample.design.schema
+    return len(schema.numbers) + len(schema.levels)
+
+
+def _plain_work(sample: Sample) -> tuple[int, float]:
+    """The plain model's coefficients, and the cost of its fit; a likelihood takes several steps."""
+    coefficients = len(sample.design.names) * max(1, sample.n_classes - 1)
+    return coefficients, sample.n * coefficients**2 * (1 if sample.task == "regression" else 5)
+
+
+def _many_levels(sample: Sample) -> list[str]:
+    """The factors of many levels that are terms by themselves, and part of no other term."""
+    design = sample.design
+    uses = Counter(chain(*design.formula.terms))
+    return [
+        name
+        for name, levels in design.schema.levels.items()
+        if len(levels) >= _MANY_LEVELS and uses[name] == 1 and (name,) in design.formula.terms
+    ]
+
+
+def factors_to_absorb(sample: Sample) -> list[str]:
+    """Those that least squares or Poisson's likelihood had better take as fixed effects."""
+    is_worth_it = _plain_work(sample)[1] > _WORK_WORTH_ABSORBING
+    return _many_levels(sample) if is_worth_it and sample.task in ("regression", "count") else []
+
+
+def plain_fit_obstacle(sample: Sample) -> str | None:
+    """Why the plain linear model cannot be fitted, in the current language."""
+    if len(sample.design.names) + sample.design.intercept > sample.n:
+        return _("The model has more columns than rows, which takes a penalty, as in the lasso.")
+    return None
+
+
+def why_skip_plain(sample: Sample) -> str | None:
+    """Why the plain linear model is not worth fitting unasked, in the current language."""
+    coefficients, work = _plain_work(sample)
+    if work > _MOST_PLAIN_WORK and coefficients > WIDE:
+        return _(
+            "With {coefficients} coefficients and {rows} rows, the fit would be too slow.",
+            coefficients=number(coefficients),
+            rows=number(sample.n),
+        )
+    for name in _many_levels(sample) if sample.classes is not None else []:
+        codes, count = sample.columns.codes[name], len(sample.design.schema.levels[name])
+        seen = np.zeros((count + 1, sample.n_classes), bool)  # the last row takes the gaps
+        seen[codes, sample.y] = True
+        lacking = count - int(seen[:-1].all(axis=1).sum())
+        if lacking > _SHARE_LACKING_A_CLASS * count:
+            return _(
+                "Of the {count} levels of {name}, {lacking} lack a class, so their coefficients"
+                " would be infinite (separation).",
+                count=number(count),
+                name=quote(name),
+                lacking=number(lacking),
+            )
+    return None
+
+
+def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
+    """Why a model of the default line-up is left out, given the rows of all training folds."""
+    width = n_predictors(sample)
+    if width <= WIDE or width * n_training_rows <= _MOST_CELLS.get(name, np.inf):
+        return None
+    if name != "forest" and sample.n >= _ROWS_PER_COLUMN * width:
+        return None
+    return _(
+        "With {columns} predictors and {rows} rows, the fit would be too slow.",
+        columns=number(width),
+        rows=number(sample.n),
+    )
