@@ -62,6 +62,7 @@ MODELS = [
     sw.Lasso("y ~ x + z + g + w + count"),
     sw.Lasso("y ~ x + poly(z, 2) + g", cv=3, missing="impute", weights="w"),
     sw.Lasso("y ~ x + z + g + w", relax=True, adaptive=True),
+    sw.Lasso("y ~ poly(x, 3) + poly(scale(z), 2) + I(w / sd(w))", groups="firm", cv=4),
     sw.Lasso("y ~ x + z", radius=0.5),
     sw.ElasticNet("y ~ x + z + g", lam=0.05),
     sw.BestSubset("y ~ x + z + g + w + count", criterion="cv"),
@@ -85,7 +86,7 @@ def test_partitions_give_the_fit_of_the_whole_table(client, data, model):
                 pd.DataFrame(r() if callable(r := getattr(m, name)) else r) for m in (remote, local)
             )
             pd.testing.assert_frame_equal(ours, theirs, rtol=1e-8, atol=1e-11)
-    assert_array_equal(remote.domain_.high, local.domain_.high)
+    assert_array_equal(remote.domain_.high, local.fitted_state()["domain_"].high)
     if not isinstance(model, sw.PCA):
         assert remote.matches_training_data(remote.read_scored(data))
 
@@ -112,10 +113,10 @@ def test_any_fitted_model_predicts_lazily(client, data):
     ("call", "cause"),
     [
         (sw.ForestRegressor("y ~ x").fit, "never gathered"),
-        (sw.Lasso("label ~ x", family="logit").fit, "never gathered"),
+        (sw.Lasso("g ~ x", family="multinomial").fit, "never gathered"),
         (sw.OLS("y ~ bs(x, df=5)").fit, "Give its knots"),
         (sw.Lasso("y ~ text(g)").fit, "all rows at once"),
-        (sw.Lasso("y ~ x", groups="firm").fit, "groups"),
+        (sw.Lasso("y ~ x", groups=np.arange(600)).fit, "must name a column"),
         (sw.OLS().fit, "in a formula"),
         (lambda table: sw.compare("y ~ x", table), "never gathered"),
         (lambda table: sw.bootstrap(np.mean, table["y"]), "never gathered"),

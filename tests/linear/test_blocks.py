@@ -25,6 +25,10 @@ class Partitions:
         task, shared, blocks = pickle.loads(pickle.dumps((task, shared, self.blocks)))
         return [task(*shared, block) for block in blocks]
 
+    def reduce(self, merge, task, *shared):
+        parts = self.map(task, *shared)
+        return merge([merge(parts[:2]), merge(parts[2:])])
+
     def by_cluster(self, labels):
         return self
 

@@ -31,6 +31,9 @@ class RowBlocks(Protocol):
     def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
         """`task(*shared, block)` for each block that has rows. Tasks are pure."""
 
+    def reduce(self, merge: Callable[[list[T]], T], task: Callable[..., T], *shared: Any) -> T:
+        """`merge(self.map(task, *shared))`, where `merge` may also be given its own results."""
+
     def by_cluster(self, labels: np.ndarray) -> "RowBlocks":
         """Blocks that hold at least the rows of these clusters, as close together as is cheap."""
 
@@ -61,6 +64,9 @@ class Blocks:
 
         return thread_map(run, self._blocks, n_jobs=self._n_jobs)
 
+    def reduce(self, merge: Callable[[list[T]], T], task: Callable[..., T], *shared: Any) -> T:
+        return merge(self.map(task, *shared))
+
     def by_cluster(self, labels: np.ndarray) -> "Blocks":
         """The rows of these clusters, in order, so that a cluster spans few blocks."""
         cluster = np.asarray(self._sample.cluster)
@@ -73,4 +79,8 @@ class Blocks:
 
 def totals(rows: RowBlocks, task: Callable[..., tuple[Any, ...]], *shared: Any) -> list[Any]:
     """The sum over blocks of each part of a summary."""
-    return [sum(parts[1:], parts[0]) for parts in zip(*rows.map(task, *shared), strict=True)]
+    return list(rows.reduce(added, task, *shared))
+
+
+def added(summaries: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return tuple(sum(parts[1:], parts[0]) for parts in zip(*summaries, strict=True))

@@ -17,6 +17,12 @@ class Tally(NamedTuple):
     counts: np.ndarray
     levels: dict[str, np.ndarray]
 
+    @classmethod
+    def merged(cls, parts: "list[Tally]") -> "Tally":
+        totals, counts, levels = zip(*parts, strict=True)
+        by_level = {name: np.sum([own[name] for own in levels], axis=0) for name in levels[0]}
+        return cls(np.sum(totals, axis=0), np.sum(counts, axis=0), by_level)
+
 
 def tally(schema: Schema, columns: Columns, counts: np.ndarray | None) -> Tally:
     present = ~np.isnan(columns.numbers)
@@ -38,12 +44,8 @@ class Fills:
 
     @classmethod
     def of(cls, parts: list[Tally]) -> "Fills":
-        totals = np.sum([part.totals for part in parts], axis=0)
-        counts = np.sum([part.counts for part in parts], axis=0)
-        levels = {
-            name: int(np.sum([part.levels[name] for part in parts], axis=0).argmax())
-            for name in parts[0].levels
-        }
+        totals, counts, by_level = Tally.merged(parts)
+        levels = {name: int(np.append(rows, 0).argmax()) for name, rows in by_level.items()}
         return cls(totals / np.where(counts > 0, counts, 1), levels)
 
     def applied(self, columns: Columns) -> Columns:

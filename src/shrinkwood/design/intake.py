@@ -55,6 +55,8 @@ class NoRowsError(ShrinkwoodError):
 
 
 def as_table(data: Any) -> Table:
+    if isinstance(data, Table):
+        return data
     frame = as_frame(data)
     if frame is None:
         raise ShrinkwoodError(

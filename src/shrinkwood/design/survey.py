@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from shrinkwood.design.columns import count_levels, infer_schema, read_columns, 
 from shrinkwood.design.comparisons import check_compared, on_local_clock
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.fills import Fills, Tally, tally
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.intake import NoRowsError, complete_rows, new_sample, read_terms
 from shrinkwood.design.intervals import lacks_breaks
@@ -24,6 +25,10 @@ from shrinkwood.design.table import Table, label
 from shrinkwood.design.transforms import learns
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
+
+
+class AllRowsError(ShrinkwoodError):
+    """A model or a formula needs all rows at once, though nothing else is wrong with it."""
 
 
 class Account(NamedTuple):
@@ -40,28 +45,32 @@ class Account(NamedTuple):
     """Its classes, or its least and greatest response."""
     orders: dict[str, list[str]] | None = None
     """The categories of each categorical column, which Dask itself may not know."""
+    numbers: Tally | None = None
+    """Of the numeric columns, if gaps are to be filled."""
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Turns any partition into a `Sample` under the table's design."""
+    """Turns any partition into a `Sample` under the table's design.
+
+    With `levels`, factors are coded as another sample has them, so that a fit can predict its rows.
+    """
 
     design: Design
     task: Task
     roles: Roles
     classes: np.ndarray | None = None
     mean_weight: float | None = None
+    levels: dict[str, list[str]] | None = None
 
     @classmethod
     def plan(
         cls, formula: str, example: pd.DataFrame, task: Task, missing: str, roles: Roles
     ) -> "Reader":
         """Terms and column types, from the first rows. Levels come later, from the accounts."""
-        if roles.groups is not None or not all(map(columns_named, roles.given().values())):
-            raise ShrinkwoodError(
-                "With a Dask table, weights and cluster must name columns, and groups cannot be"
-                " used: folds follow each row's position."
-            )
+        for role, value in roles.given().items():
+            if not columns_named(value):
+                raise AllRowsError("With a Dask table, {role} must name a column.", role=role)
         blank = [
             name
             for name, values in example.items()
@@ -72,7 +81,7 @@ class Reader:
         _refuse_whole_table_parts(terms, roles)
         check_compared([node for node in terms.nodes() if _has_no_factor(node, table)], table)
         if terms.response and any(map(learns, terms.response.walk())):
-            raise ShrinkwoodError(
+            raise AllRowsError(
                 "With a Dask table, make {name} a column first.", name=terms.response.name
             )
         design = Design(terms, infer_schema(terms, table), missing, one_hot=task == "unsupervised")
@@ -101,6 +110,7 @@ class Reader:
             name: {schema.levels[name][code]: counts[code] for code in np.flatnonzero(counts)}
             for name, counts in count_levels(schema, sample.columns).items()
         }
+        is_filled = self.design.missing == "impute"
         return Account(
             len(partition),
             sample.n_complete,
@@ -119,6 +129,7 @@ class Reader:
                 for name, factor in schema.factors.items()
                 if without_factor(factor).operation == "cut"
             },
+            tally(schema, sample.columns, None)._replace(levels={}) if is_filled else None,
         )
 
     def settled(self, accounts: list[Account], example: pd.DataFrame) -> "Reader":
@@ -141,6 +152,10 @@ class Reader:
             is_numeric = getattr(dtype, "categories", pd.Index([], dtype)).dtype.kind in "iuf"
             ordered = sorted(found, key=float if is_numeric else None)
             levels[name] = with_reference(factor, _as_declared(ordered, source, accounts))
+            if self.levels is not None:
+                if not found.keys() <= set(self.levels[name]):
+                    raise AllRowsError("{name} has more levels than the sample.", name=name)
+                levels[name] = self.levels[name]
             level_counts[name] = np.array([found[level] for level in levels[name]], np.float64)
         gaps = {name for account in accounts for name in account.gaps}
         indicators = [name for name in [*schema.numbers, *levels] if name in gaps]
@@ -150,6 +165,9 @@ class Reader:
             indicators=indicators,
             level_counts=level_counts,
         )
+        if design.missing == "impute":
+            numbers = Tally.merged([account.numbers for account in accounts if account.numbers])
+            design = replace(design, fills=Fills.of([numbers._replace(levels=level_counts)]))
         classes = None
         if self.task != "unsupervised":
             values = np.unique(np.concatenate([np.asarray(a.responses) for a in accounts]))
@@ -178,13 +196,22 @@ class Reader:
             classes=self.classes,
             roles=self.roles,
         )
-        if self.roles.cluster:  # codes are local to a partition; hashes of the labels are not
-            labels = Table(partition).series(columns_named(self.roles.cluster)[0]).iloc[sample.rows]
-            kind = np.float64 if labels.dtype.kind == "f" else object
-            distinct = labels.drop_duplicates().to_numpy(kind)
-            hashes = pd.util.hash_array(np.array([label(v) for v in distinct], object))
-            sample = sample.with_roles(cluster=hashes[sample.cluster])
+        # Codes are local to a partition; hashes of the labels are not.
+        for role, column in self.roles.only("cluster", "groups").given().items():
+            labels = Table(partition).series(columns_named(column)[0]).iloc[sample.rows]
+            sample = sample.with_roles(**{role: hashed(labels)})
         return replace(sample, mean_weight=self.mean_weight, index=None)
+
+
+def hashed(values: pd.Series) -> np.ndarray:
+    """A number for each label, the same in every partition, even if a gap made 1 into 1.0."""
+    codes, distinct = pd.factorize(values)
+    if distinct.dtype.kind in "iuf":
+        numbers = distinct.to_numpy()
+        is_whole = (numbers % 1 == 0) & (np.abs(numbers) < 2.0**63)
+        whole = pd.util.hash_array(np.where(is_whole, numbers, 0).astype(np.int64))
+        return np.where(is_whole, whole, pd.util.hash_array(numbers.astype(np.float64)))[codes]
+    return pd.util.hash_array(np.array([label(value) for value in distinct], object))[codes]
 
 
 def _has_no_factor(node: Expression, table: Table) -> bool:
@@ -214,14 +241,18 @@ def _refuse_whole_table_parts(terms: Formula, roles: Roles) -> None:
         if is_there:
             remedies[part] = _("Fit on data.compute() or on a sample.")
     for name, remedy in remedies.items():
-        raise ShrinkwoodError(
+        raise AllRowsError(
             "{name} needs all rows at once, unlike a Dask table. {remedy}", name=name, remedy=remedy
         )
 
 
 def _as_declared(levels: list[str], source: Expression, accounts: list[Account]) -> list[str]:
-    """Sorted `levels` in an order that respects every partition's categories, if one does."""
     orders = {tuple((account.orders or {}).get(source.name, ())) for account in accounts}
+    return in_declared_order(levels, orders)
+
+
+def in_declared_order(levels: list[Any], orders: set[tuple[Any, ...]]) -> list[Any]:
+    """Sorted `levels` in an order that respects every partition's categories, if one does."""
     rank = {level: index for index, level in enumerate(levels)}
     steps = {step for order in orders for step in pairwise(rank[v] for v in order if v in rank)}
     if all(before < after for before, after in steps):

@@ -199,8 +199,24 @@ def refuse_numbers_as_text(name: str, factor: Factor) -> None:
         )
 
 
+class Origin(NamedTuple):
+    """The larger table that some rows were drawn from, with their `positions` in it.
+
+    Of its `n_table` rows, `n_complete` lack nothing that is never filled in, and `n_rows` of those
+    have a weight. `dropped` has, for each column, how many it made incomplete.
+    """
+
+    positions: np.ndarray
+    n_table: int
+    n_complete: int
+    n_rows: int
+    dropped: dict[str, int]
+
+
 class Table:
     """A frame of plain columns, found by name whatever the composition of their accents."""
+
+    origin: Origin | None = None
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self._dtypes = frame.dtypes.tolist()
@@ -224,6 +240,10 @@ class Table:
                 "The table has two columns named {name!r}. Rename one.", name=name
             )
         return self._position[name]
+
+    def row_numbers(self, rows: Any) -> Any:
+        """As readers count them: from 1, in the table that they gave."""
+        return 1 + (rows if self.origin is None else self.origin.positions[rows])
 
     def series(self, name: str) -> pd.Series:
         return self.frame[self.frame.columns[self.position(name)]]

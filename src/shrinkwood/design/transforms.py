@@ -52,7 +52,8 @@ _TESTS: dict[str, Callable[..., np.ndarray]] = {
 class Distribution(Protocol):
     """The training values of one expression, wherever they are held."""
 
-    n: float
+    @property
+    def n(self) -> float: ...
 
     def average(self, function: Callable[[np.ndarray], np.ndarray]) -> float: ...
 

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -15,9 +15,11 @@ from shrinkwood.design.domain import Domain, PendingDomain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.intake import new_sample, training_sample
 from shrinkwood.design.new_levels import MissingResultWarning, user_level
+from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import ROLES, Roles
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survey import AllRowsError
 from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.capabilities import Capabilities
@@ -29,9 +31,6 @@ from shrinkwood.numerics.seeds import as_seed
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
-
-if TYPE_CHECKING:
-    from shrinkwood.design.partitions import Partitions
 
 _FEW_CELLS = 10_000
 
@@ -103,16 +102,7 @@ class Model(Capabilities, Declared):
         return self
 
     def _fit_dask(self, frame: Any, y: Any, sample_weight: Any) -> Self:
-        from shrinkwood.design.partitions import Partitions
-
-        self._check_task()
-        if not self._fits_partitions():
-            raise ShrinkwoodError(
-                "{model!r} needs all rows at once, and a Dask table is never gathered silently."
-                " Fit it on data.compute() or on a sample. OLS, GLM, BestSubset, PCA and the"
-                " gaussian Ridge, Lasso and ElasticNet work partition by partition.",
-                model=self,
-            )
+        self._check_fits_partitions()
         formula = (
             "~ ." if self.formula is None and self.response_task == "unsupervised" else self.formula
         )
@@ -124,6 +114,23 @@ class Model(Capabilities, Declared):
         parts = Partitions.survey(
             formula, frame, self.response_task, self.missing_policy(), self.named_roles()
         )
+        return self.fit_partitions(parts)
+
+    def _check_fits_partitions(self) -> None:
+        self._check_task()
+        if not self._fits_partitions():
+            raise AllRowsError(
+                "{model!r} needs all rows at once, and a Dask table is never gathered silently."
+                " Fit it on data.compute() or on a sample. OLS, GLM, BestSubset and PCA work"
+                " partition by partition. So do Ridge, Lasso and ElasticNet, but for several"
+                " classes, negbin, cox, scoring='auc' and, outside the gaussian family, a tuned"
+                " relax=True.",
+                model=self,
+            )
+
+    def fit_partitions(self, parts: Partitions) -> Self:
+        """`fit_final`, for rows that are read in pieces."""
+        self._check_fits_partitions()
         with self._fitting(parts.head, parts.n_rows, parts.n_dropped):
             self._fit_partitions(parts)
         return self._remember(*parts.domain_and_fingerprint())
@@ -132,7 +139,7 @@ class Model(Capabilities, Declared):
         """Whether `_fit_partitions` serves these settings."""
         return False
 
-    def _fit_partitions(self, parts: "Partitions") -> None:
+    def _fit_partitions(self, parts: Partitions) -> None:
         """`_fit`, from summaries that each partition of a Dask table sends."""
         raise NotImplementedError
 

@@ -15,10 +15,12 @@ from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
 from shrinkwood.design.table import Table, is_dask, label, refuse_dask
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
+from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.threads import on_worker
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+_PREDICTING = deferred("Predicting")
 
 
 def partitionwise(method: Method) -> Method:
@@ -27,7 +29,8 @@ def partitionwise(method: Method) -> Method:
     @wraps(method)
     def dispatch(self: Any, *arguments: Any, **options: Any) -> Any:
         if not arguments or not is_dask(arguments[0]):
-            return method(self, *arguments, **options)
+            with progress(_PREDICTING):
+                return method(self, *arguments, **options)
         frame, *others = arguments
         if not hasattr(frame, "columns"):
             refuse_dask(frame)

@@ -31,7 +31,7 @@ def factorise(rows: RowBlocks, weigh: Weigh = row_weights) -> QRFactor:
     if rows.n > max(_FEW_ROWS, len(centre)):
         upper = safe_cholesky(*totals(rows, _cross_products, weigh, centre))
     if upper is None:
-        upper = stacked(rows.map(_block_upper, weigh, centre))
+        upper = rows.reduce(stacked, _block_upper, weigh, centre)
     if weigh is row_weights:
         refuse_extremes(upper, rows.head.design)
     rounding = rounding_of(first[:_FEW_ROWS])

@@ -109,6 +109,9 @@ class _OneWay:
     def map(self, task: Callable[..., Any], *shared: Any) -> list[Any]:
         return self._rows.map(_in_one_way, partial(task, *shared), self._way)
 
+    def reduce(self, merge: Callable[..., Any], task: Callable[..., Any], *shared: Any) -> Any:
+        return self._rows.reduce(merge, _in_one_way, partial(task, *shared), self._way)
+
     def by_cluster(self, labels: np.ndarray) -> "_OneWay":
         return self
 

@@ -52,6 +52,9 @@ class BaselineFirst:
     def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
         return self._rows.map(_on_baseline_first, partial(task, *shared), self._baseline)
 
+    def reduce(self, merge: Callable[[list[T]], T], task: Callable[..., T], *shared: Any) -> T:
+        return self._rows.reduce(merge, _on_baseline_first, partial(task, *shared), self._baseline)
+
     def by_cluster(self, labels: np.ndarray) -> "BaselineFirst":
         return BaselineFirst(self._rows.by_cluster(labels))
 

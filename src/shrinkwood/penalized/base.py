@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import asdict, astuple, fields, replace
 from functools import cache, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain
 from shrinkwood.design.new_levels import user_level
+from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import check_squares
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
@@ -21,8 +22,9 @@ from shrinkwood.language import _, deferred
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.penalized.cv_path import CrossValidation, CVPath, Predictions, adapted, relaxed
-from shrinkwood.penalized.cv_problem import CVProblem, problem_of_partitions, problem_of_sample
+from shrinkwood.penalized.cv_problem import CVProblem, problem_of_sample
 from shrinkwood.penalized.lam_scale import LAM_SCALES, UserScale, rss_per_mean
+from shrinkwood.penalized.partition_problem import problem_of_partitions, suits_partitions
 from shrinkwood.penalized.problem import TrainingSet
 from shrinkwood.penalized.results import PathResults
 from shrinkwood.penalized.row_problem import can_separate
@@ -39,9 +41,6 @@ from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.folds import CV, make_folds
 from shrinkwood.resampling.tuning import RULES, choose
 from shrinkwood.runtime.threads import single_blas
-
-if TYPE_CHECKING:
-    from shrinkwood.design.partitions import Partitions
 
 _MANY_COEFFICIENTS = 200
 # A family's own parameters are refitted until they move by less than a share, or so many times.
@@ -122,12 +121,17 @@ class Penalized(PathResults):
         return super()._remember(domain, digest)
 
     def _fits_partitions(self) -> bool:
-        return self.family_object.is_least_squares
+        """AUC ranks all rows at once, and a refit for each penalty and fold is as many passes."""
+        family = self.family_object
+        is_costly = self.relax and self._is_tuned and not family.is_least_squares
+        return suits_partitions(family) and self.scoring != "auc" and not is_costly
 
-    def _fit_partitions(self, parts: "Partitions") -> None:
+    def _fit_partitions(self, parts: Partitions) -> None:
         self._check_settings()
         family, cv = self.family_object, self._folds_wanted(parts.head)
-        problem = problem_of_partitions(parts, family, self._penalty, cv, self._seed(), self.n_jobs)
+        problem = problem_of_partitions(
+            parts, family, self._penalty, cv, self.scoring, self._seed(), self.n_jobs
+        )
         with single_blas:
             self._fit_problem(problem)
 

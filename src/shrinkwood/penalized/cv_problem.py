@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.calibrated import NUMBER_TASKS
 from shrinkwood.estimator.conformal import MOST_ERRORS
 from shrinkwood.families import Family
@@ -20,12 +19,9 @@ from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
-from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, OverRows, Spectrum, can_decompose
-from shrinkwood.resampling.folds import CV, Fold, as_partition
+from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum, can_decompose
+from shrinkwood.resampling.folds import Fold, as_partition
 from shrinkwood.runtime.threads import row_blocks, thread_map
-
-if TYPE_CHECKING:
-    from shrinkwood.design.partitions import Partitions
 
 _MOST_TOGETHER = 32  # folds
 _SMALL = 200_000  # cells, below which threads cost more than they save
@@ -91,55 +87,6 @@ def problem_of_moments(
     return CVProblem(
         GramProblem(total, intercept), total.weight, penalty, over_rows, ready, [], n_jobs
     )
-
-
-def problem_of_partitions(
-    parts: "Partitions",
-    family: Family,
-    penalty_of: Callable[[Design], Penalty],
-    cv: CV | None,
-    seed: int,
-    n_jobs: int | None,
-) -> CVProblem:
-    """From the moments that each partition sends, by fold."""
-    design, penalty = parts.design, penalty_of(parts.design)
-    if len(design.names) > MOST_DECOMPOSED:
-        raise ShrinkwoodError(
-            "The model has {count:,} columns; with a Dask table the limit is {most_decomposed:,},"
-            " since each partition sends all their cross-products.",
-            count=len(design.names),
-            most_decomposed=MOST_DECOMPOSED,
-        )
-
-    def over_rows(function: Callable[[FitArrays], np.ndarray]) -> np.ndarray:
-        return np.sum(parts.map(_on_block, family, function), axis=0)
-
-    def moments(rows: "Partitions") -> Moments:
-        return merged(rows.map(_moments, family))
-
-    if cv is not None and not design.learns:
-        by_fold = list(map(merged, parts.by_fold(partial(_moments, family), cv, seed)))
-        return problem_of_moments(by_fold, penalty, design.intercept, over_rows, n_jobs)
-    problem = problem_of_moments([moments(parts)], penalty, design.intercept, over_rows, n_jobs)
-    problem.ready = [
-        Split(
-            GramProblem(moments(train), design.intercept),
-            HeldOutMoments(moments(test)),
-            penalty_of(train.design),
-        )
-        for train, test in ([] if cv is None else parts.splits(cv, seed))
-    ]
-    return problem
-
-
-def _on_block(
-    family: Family, function: Callable[[FitArrays], np.ndarray], block: Sample
-) -> np.ndarray:
-    return _over_rows(FitArrays.of(block, family), 1, function)
-
-
-def _moments(family: Family, block: Sample) -> Moments:
-    return FitArrays.of(block, family).moments()
 
 
 def problem_of_sample(

@@ -37,6 +37,9 @@ class TrainingSet(Protocol):
     def curvature(self) -> float:
         """The loss's curvature in the intercept, before any column enters."""
 
+    def curvatures(self, path: Path) -> np.ndarray:
+        """The same at each solution."""
+
     def solve(
         self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
     ) -> Path:

@@ -4,10 +4,14 @@ Their held-out loss falls for ever as the penalty vanishes, by amounts that are 
 n rows cannot tell a chance of 1/n from one of 10⁻⁹.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from shrinkwood.penalized.cv_path import CVPath
+from shrinkwood.penalized.partition_problem import PartitionedSet
 from shrinkwood.penalized.problem import TrainingSet
 from shrinkwood.penalized.row_problem import RowProblem, can_separate
 from shrinkwood.penalized.solvers.loss import Loss
@@ -24,16 +28,21 @@ def separating_columns(
 
     The second takes an unpenalised fit, so it is tried only under a penalty too weak to matter.
     """
-    if (
-        not isinstance(training, RowProblem)
-        or not can_separate(training.family)
-        or not len(fit.columns)
+    if not (
+        isinstance(training, RowProblem | PartitionedSet)
+        and can_separate(training.family)
+        and len(fit.columns)
     ):
         return fit.columns[:0]
-    columns, loss = fit.columns, training.loss
-    if loss.y.shape[1] > 2 * _GLANCE and not training.columns.is_sparse:
-        columns = _one_sided(loss.thinned(_GLANCE), columns, training.intercept)
-    columns = _one_sided(loss, columns, training.intercept)
+    columns = fit.columns
+    if isinstance(training, PartitionedSet):
+        inside, others = training.ends[:, :, columns] * [[1], [-1]]
+        columns = columns[_are_apart(inside, others, training.intercept)]
+    else:
+        loss = training.loss
+        if loss.y.shape[1] > 2 * _GLANCE and not training.columns.is_sparse:
+            columns = _one_sided(loss.thinned(_GLANCE), columns, training.intercept)
+        columns = _one_sided(loss, columns, training.intercept)
     if len(columns) or not 0 < lam <= _faint(training, penalty, fit.columns):
         return columns
     return columns if len(training.refit(fit.columns, fit)) else fit.columns
@@ -51,10 +60,16 @@ def _one_sided(loss: Loss, columns: np.ndarray, intercept: bool) -> np.ndarray:
         inside, others = y > 0, (y < 1) | (loss.family.task == "count")
         if not (inside.any() and others.any()):
             return columns
-        (low, high), (least, most) = _range(values[:, inside]), _range(values[:, others])
-        for below, above in ((high, least), (most, low)):
-            found |= below <= above if intercept else (below <= 0) & (above >= 0)
+        found |= _are_apart(_range(values[:, inside]), _range(values[:, others]), intercept)
     return columns[found]
+
+
+def _are_apart(inside: Iterable[Any], others: Iterable[Any], intercept: bool) -> np.ndarray:
+    """From the least and the greatest values of each column, in two sets of rows."""
+    (low, high), (least, most) = inside, others
+    if intercept:
+        return (high <= least) | (most <= low)
+    return ((high <= 0) & (least >= 0)) | ((most <= 0) & (low >= 0))
 
 
 def _range(values: np.ndarray | sparse.csr_array) -> list[np.ndarray]:

@@ -180,8 +180,8 @@ class PCA(TransformerMixin, Components):
         return True
 
     def _fit_partitions(self, parts: "Partitions") -> None:
-        moments = merged(parts.map(_moments))
-        self._fit_moments(moments, lambda: stacked(parts.map(_factor, moments)))
+        moments = parts.reduce(merged, _moments)
+        self._fit_moments(moments, lambda: parts.reduce(stacked, _factor, moments))
 
     def _fit_moments(self, moments: Moments, factor: Callable[[], np.ndarray]) -> None:
         """Fit from merged sums, once `design_` and `n_rows_` are set.

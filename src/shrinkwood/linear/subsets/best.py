@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from functools import partial
 from math import comb
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.design import Design
+from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
 from shrinkwood.estimator.conformal import some_rows
@@ -28,13 +29,11 @@ from shrinkwood.linear.summaries import rows_used, title
 from shrinkwood.numerics.qr import QRFactor, merge
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, Fold, as_partition, make_folds
+from shrinkwood.resampling.partition_folds import PartitionFolds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.threads import parallel_map, single_blas
-
-if TYPE_CHECKING:
-    from shrinkwood.design.partitions import Partitions
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
 SEARCHES = ("exact", "forward", "backward")
@@ -142,7 +141,7 @@ class BestSubset(Linear, Regressor):
     def _fits_partitions(self) -> bool:
         return True
 
-    def _fit_partitions(self, parts: "Partitions") -> None:
+    def _fit_partitions(self, parts: Partitions) -> None:
         self._check_request(parts.design, parts.n)
         self._fit_rows(parts, self._partition_folds(parts) if self.criterion == "cv" else [])
 
@@ -200,12 +199,11 @@ class BestSubset(Linear, Regressor):
             return [FoldSummary(a.design, summarised(a), summarised(b)) for a, b in splits]
         return fold_summaries(sample.design, [summarised(sample.take(test)) for _, test in folds])
 
-    def _partition_folds(self, parts: "Partitions") -> list[FoldSummary]:
+    def _partition_folds(self, parts: Partitions) -> list[FoldSummary]:
+        folds = PartitionFolds.of(parts, self.cv, self._seed())
         if parts.design.learns:
-            splits = parts.splits(self.cv, self._seed())
-            return [FoldSummary(a.design, factorise(a), factorise(b)) for a, b in splits]
-        by_fold = parts.by_fold(_factorised, self.cv, self._seed())
-        return fold_summaries(parts.design, list(map(merge, by_fold)))
+            return [FoldSummary(*sides) for sides in folds.relearned(merge, _factorised)[1]]
+        return fold_summaries(parts.design, folds.held_out(merge, _factorised))
 
     def _fit_rows(
         self, rows: RowBlocks, folds: list[FoldSummary]
