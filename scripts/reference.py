@@ -63,7 +63,10 @@ _BETWEEN_PACKAGES = """
     training_rows treatment_name two_classes_only unequal_variances
 """
 _PROTOCOL = " ".join(re.findall(r"^ {4}(.*?)(?: {2}|$)", estimator.__doc__, re.MULTILINE))
-INTERNAL = {*re.findall(r"\w+", _BETWEEN_PACKAGES + _PROTOCOL), *vars(Capabilities)}
+INTERNAL = {
+    *re.findall(r"\w+", _BETWEEN_PACKAGES + re.sub(r"\(.*?\)", "", _PROTOCOL)),
+    *vars(Capabilities),
+}
 
 INTRODUCTION = """\
 <!-- Written by scripts/reference.py. Edit the docstrings, then run it again. -->

@@ -5,6 +5,7 @@ When a change makes a page stale, `python -m scripts.manual` brings it up to dat
 
 import re
 import runpy
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -27,14 +28,15 @@ def by_name(paths):
 
 
 def words(output):
-    """Without the numbers, whose last digits may differ between processors."""
-    return re.findall(r"[^\W\d]{2,}", output)
+    """Without numbers or order: last digits, and so near ties, may differ between processors."""
+    return set(re.findall(r"[^\W\d]{2,}", output))
 
 
 def tokens(path):
     return MarkdownIt("js-default").parse(path.read_text("utf-8"))
 
 
+@cache
 def anchors(path):
     """As GitHub makes them from the headings."""
     found = tokens(path)
@@ -66,7 +68,7 @@ def test_page_runs_and_prints_what_it_shows(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block, printed, _ in manual.run(path):
         if block["shown"] is not None:
-            assert words(printed) == words(block["shown"]) != []
+            assert words(printed) == words(block["shown"]) != set()
 
 
 @by_name(DOCUMENTS)
