@@ -63,9 +63,7 @@ def test_leaves_are_honest_and_effects_solve_the_weighted_regression():
     coded, bags = code_columns(X, [0, 0]), Bags(0, 2, 300)
 
     def grown(y):
-        return honest.grow_honest_forest(
-            coded, X, Target.of(y, treatment=w), Growth(2, 2.0), bags, 1
-        )
+        return honest.grow_honest_forest(coded, Target.of(y, treatment=w), Growth(2, 2.0), bags, 1)
 
     # Raising one outcome shows whether that row chose a tree's splits or filled one of its leaves.
     trees, in_bag = grown(y)

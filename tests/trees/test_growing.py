@@ -63,7 +63,7 @@ def problem(seed, n_classes, n=330):
 def one_tree(X, n_levels, target, growth, drawn=None):
     drawn = np.ones(len(X), np.uint8) if drawn is None else drawn
     coded = code_columns(X, n_levels, max_bins=None)
-    return grow(coded, target, growth, drawn[None], np.ones(1, np.uint64))[0]
+    return grow(coded, target, growth, drawn[None], drawn[None] == 0, np.ones(1, np.uint64))[0]
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
@@ -153,7 +153,14 @@ def test_prediction_walks_each_tree():
     coded, seeds = code_columns(X, n_levels), np.arange(1, 8, dtype=np.uint64)
     drawn = rng.integers(2, size=(7, 700), dtype=np.uint8)
     parts = [
-        grow(coded, Target.of(y, n_classes=3), Growth(3, 2), drawn[part], seeds[part])[0]
+        grow(
+            coded,
+            Target.of(y, n_classes=3),
+            Growth(3, 2),
+            drawn[part],
+            drawn[part] == 0,
+            seeds[part],
+        )[0]
         for part in (slice(0, 3), slice(3, 7))
     ]
     trees, values = join(parts), np.empty((700, 7, 3))

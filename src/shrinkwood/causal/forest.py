@@ -99,9 +99,7 @@ class CausalForest(TreeModel, EffectModel):
         with single_blas:
             y, w, variance = self._residuals(sample, coded, outcome, treatment, bags)
         centred = outcome._replace(y=y, treatment=w)
-        self.trees_, in_bag = honest.grow_honest_forest(
-            coded, features, centred, growth, bags, self.n_jobs
-        )
+        self.trees_, in_bag = honest.grow_honest_forest(coded, centred, growth, bags, self.n_jobs)
         self.effects_, self.effect_errors_ = honest.effects(
             self.trees_, features, in_bag, self.n_jobs
         )
@@ -126,7 +124,7 @@ class CausalForest(TreeModel, EffectModel):
         ) -> np.ndarray:
             own = replace(bags, seed=bags.seed + index, n_trees=n_trees, share=0.5)
             growth = Growth(self.max_features_, min_leaf)
-            return nuisance.expected_value(coded, features, basis, target, growth, own, self.n_jobs)
+            return nuisance.expected_value(coded, basis, target, growth, own, self.n_jobs)
 
         if sample.treatment_labels and self._overlap_.refusals:
             # Where an arm is absent, a trend and a logit would blur the edge that trees find.

@@ -24,20 +24,19 @@ _LEAVES_PER_TASK = 2**19
 
 
 def grow_honest_forest(
-    coded: Coded, features: Any, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
+    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
 ) -> tuple[Trees, np.ndarray]:
     """The trees, an even number of them, and the bits that say which rows each one's bag held."""
     y, w = target.y, target.treatment
-    moments = target.weights * np.array([np.ones(len(y)), y, w, w * y, w * w])
+    moments = target.weights[:, None] * np.column_stack([np.ones(len(y)), y, w, w * y, w * w])
     batches = in_batches(bags.seeds()[: (bags.n_trees + 1) // 2], bags.n_rows)
-    shared = coded, features, target, moments, growth, bags
+    shared = coded, target, moments, growth, bags
     parts = parallel_map(_grow_pairs, batches, *shared, n_jobs=n_jobs)
     return join([trees for trees, _ in parts], n_jobs), np.concatenate([bits for _, bits in parts])
 
 
 def _grow_pairs(
     coded: Coded,
-    features: Any,
     target: Target,
     moments: np.ndarray,
     growth: Growth,
@@ -52,30 +51,30 @@ def _grow_pairs(
         for tree, units in enumerate([half, random.permutation(half)], 2 * pair):
             splits[tree, units[: len(half) // 2]] = fills[tree, units[len(half) // 2 :]] = 1
     splits, fills = by_row(splits, bags.groups), by_row(fills, bags.groups)
-    trees = grow(coded, target, growth, splits, seeds.ravel())[0]
-
-    reached = trees.leaves(features, in_bag=pack_bags(1 - fills))
+    trees, _, reached = grow(coded, target, growth, splits, fills.view(np.bool_), seeds.ravel())
     value, counts = np.zeros((len(trees.value), N_MOMENTS)), np.zeros(len(trees.value))
-    _fill_leaves(reached, moments, target.counts, value, counts, trees.children)
+    _fill_leaves(
+        reached.rows, reached.leaves, moments, target.counts, value, counts, trees.children
+    )
     return trees._replace(value=value), pack_bags(splits | fills)
 
 
 @kernel(allocates=False)
 def _fill_leaves(
-    reached: np.ndarray,
+    rows: np.ndarray,
+    leaves: np.ndarray,
     moments: np.ndarray,
     row_counts: np.ndarray,
     value: np.ndarray,
     counts: np.ndarray,
     children: np.ndarray,
 ) -> None:
-    """Average `moments` into the leaves `reached`; where a branch got no row, take the other."""
-    for row in range(len(reached)):
-        for leaf in reached[row]:
-            if leaf >= 0:
-                counts[leaf] += row_counts[row]
-                for k in range(N_MOMENTS):
-                    value[leaf, k] += moments[k, row]
+    """Average `moments` into the `leaves` of `rows`; where a branch got no row, take the other."""
+    for i in range(len(rows)):
+        row, leaf = np.uint32(rows[i]), np.uint32(leaves[i])
+        counts[leaf] += row_counts[row]
+        for k in range(N_MOMENTS):
+            value[leaf, k] += moments[row, k]
     for leaf in range(len(value)):
         for k in range(N_MOMENTS if counts[leaf] else 0):
             value[leaf, k] /= counts[leaf]

@@ -16,7 +16,7 @@ from shrinkwood.resampling.draws import Bags
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.forest.bagged import grow_forest, out_of_bag
+from shrinkwood.trees.forest.bagged import votes_of
 
 _FOLDS = 10
 _MOST_LEVELS = 50
@@ -56,7 +56,6 @@ def _cross_fitted_trend(basis: np.ndarray, target: Target, bags: Bags) -> np.nda
 
 def expected_value(
     coded: Coded,
-    features: Any,
     basis: np.ndarray,
     target: Target,
     growth: Growth,
@@ -67,8 +66,8 @@ def expected_value(
     mean = np.average(target.y, weights=target.weights)
     centred = target._replace(y=target.y - mean)
     trend = _cross_fitted_trend(basis, centred, bags)
-    trees, in_bag = grow_forest(coded, centred._replace(y=centred.y - trend), growth, bags, n_jobs)
-    members = np.column_stack([trend, np.nan_to_num(out_of_bag(trees, features, in_bag, n_jobs))])
+    rest = votes_of(coded, centred._replace(y=centred.y - trend), growth, bags, n_jobs)[0]
+    members = np.column_stack([trend, np.nan_to_num(rest)])
     members -= np.average(members, axis=0, weights=target.weights)
     root = np.sqrt(target.weights)
     return mean + members @ nnls(members * root[:, None], centred.y * root)[0]

@@ -144,7 +144,7 @@ def _voids(sample: Sample, coded: Coded, target: Target) -> list[_Void]:
     n = target.counts.sum()
     growth = Growth(coded.codes.shape[1], max(_LEAST_ROWS, n / 100))
     plain = Target.of(target.y, target.counts, target.counts)
-    grown = grow_whole(coded, sample.features(), plain, growth, slice(None))
+    grown = grow_whole(coded, plain, growth, slice(None))
     sizes = np.bincount(grown.leaves, target.counts, len(grown.tree.value))
     sizes = node_sums(grown.tree, sizes[:, None])[:, 0]
     treated = grown.values[:, 0]

@@ -31,6 +31,7 @@ def bin_columns(
     """Bin the `numeric` rows of `values`. A column that stays exact gets -1 for its `n_bins`.
 
     That is one whose bins would hide more than the `tolerated` share of the response's variance.
+    Its `order` then takes the form of `Coded.order`.
     `row_data` holds each row's count and response. `codes` starts as all missing.
     """
     distinct, opens_bin = bare(scratch)[0], bare(scratch)[1]
@@ -51,17 +52,18 @@ def bin_columns(
             ranks[i], previous, amount = m - 1, x, own[0] * own[1]
             count, total, square = count + own[0], total + amount, square + amount * own[1]
         counts[m], sums[m], squares[m] = count, total, square
-        if m > most and tolerated < 0:
-            bare(n_bins)[j] = -1
-            continue
-        if m > most:
+        exact = m > most
+        if exact and tolerated >= 0:
             n_jumps = _find_jumps(counts, sums, squares, m, most // _JUMP_SHARE, segments)
             _spread_bins(counts, m, most - n_jumps, opens_bin)
             for k in range(2 * n_jumps + 1):
                 opens_bin[segments[2 * k]] = 1.0
-            if _hidden_share(counts, sums, squares, m, opens_bin) > tolerated:
-                bare(n_bins)[j] = -1
-                continue
+            exact = _hidden_share(counts, sums, squares, m, opens_bin) > tolerated
+        if exact:
+            bare(n_bins)[j], last = -1, -2
+            for i in range(values.shape[1]):
+                rows[i], last = 2 * rows[i] + (ranks[i] != last), ranks[i]
+            continue
         code, code_of = -1, opens_bin
         for k in range(m):
             if opens_bin[k]:

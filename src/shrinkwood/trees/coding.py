@@ -44,7 +44,8 @@ class Coded(NamedTuple):
     low: np.ndarray  # float64, columns by bins
     high: np.ndarray  # float64, columns by bins
     sorted_as: np.ndarray  # int64, per column: its row of `order`, or -1
-    order: np.ndarray  # uint32: the rows by increasing value, missing ones last
+    order: np.ndarray  # uint32: twice each row by increasing value, plus 1 where a value begins
+    has_ties: np.ndarray  # bool, per row of `order`, where missing values come last
     usual: np.ndarray = np.empty(0, np.uint8)  # per column
     first_rare: np.ndarray = np.empty(0, np.int64)  # per column, and one more for the end
     rare_rows: np.ndarray = np.empty(0, np.int64)
@@ -63,8 +64,11 @@ class Coded(NamedTuple):
             return self
         position = np.full(len(self.codes), len(rows), np.uint32)
         position[rows] = np.arange(len(rows))
-        order = position[self.order]
-        order = order[order < len(rows)].reshape(len(order), len(rows))
+        order = np.empty((len(self.order), len(rows)), np.uint32)
+        for entries, kept in zip(self.order, order, strict=True):
+            at = np.flatnonzero(position[entries >> 1] < len(rows))
+            ranks = np.cumsum(entries & 1, dtype=np.int64)[at]
+            kept[:] = 2 * position[entries[at] >> 1] + (np.diff(ranks, prepend=0) > 0)
         features = as_features(self.features[rows])
         taken = self._replace(features=features, codes=self.codes[rows], order=order)
         if not len(self.usual):
@@ -174,7 +178,7 @@ def _code_by_sorting(
         return order[n_bins[columns] < 0].astype(np.uint32)
 
     orders = thread_map(code, row_blocks(p, max(1, _CELLS_PER_TASK // n)), n_jobs=n_jobs)
-    exact = n_bins < 0
+    exact, order = n_bins < 0, np.concatenate(orders) if orders else np.empty((0, n), np.uint32)
     kept = exact | (n_levels > MISSING) | (not is_sparse)
     return Coded(
         features=as_features(features[:, kept] if is_sparse else features),
@@ -187,7 +191,8 @@ def _code_by_sorting(
         low=low,
         high=high,
         sorted_as=np.where(exact, np.cumsum(exact) - 1, -1),
-        order=np.concatenate(orders) if orders else np.empty((0, n), np.uint32),
+        order=order,
+        has_ties=np.bitwise_and.reduce(order, axis=1) & 1 == 0,
     )
 
 

@@ -161,15 +161,23 @@ def _are_offsets(values: np.ndarray, end: int) -> bool:
     return _within(values, 0, end + 1) and bool((np.diff(values) >= 0).all())
 
 
-def join(parts: Sequence[Trees], n_jobs: int | None = 1) -> Trees:
-    """All the trees of `parts`, in order."""
-    if len(parts) == 1:
+def join(parts: Sequence[Trees], n_jobs: int | None = 1, onto: Trees | None = None) -> Trees:
+    """All the trees of `parts`, in order, after those of `onto`.
+
+    That is an earlier result, of which no view may be left: its arrays are enlarged in place, so
+    that a large forest is never held twice.
+    """
+    if len(parts) == 1 and onto is None:
         return parts[0]
-    sizes = [(p.n_trees, len(p.column), len(p.levels), len(p.value)) for p in parts]
-    starts = np.vstack([np.zeros(4, np.int64), np.cumsum(sizes, axis=0)])
+    sizes = [(p.n_trees, len(p.column), len(p.levels), len(p.value)) for p in [onto, *parts] if p]
+    starts = np.cumsum(sizes if onto else [(0, 0, 0, 0), *sizes], axis=0)
     n_trees, n_splits, n_levels, n_leaves = starts[-1]
     n_columns, n_outputs = parts[0].n_columns, parts[0].value.shape[1]
-    whole = empty_trees(n_columns, n_trees, n_splits, n_levels, n_leaves, n_outputs)
+    whole = onto or empty_trees(n_columns, n_trees, n_splits, n_levels, n_leaves, n_outputs)
+    if onto:
+        lengths = n_trees, n_trees + 1, *[n_splits] * 5, n_splits + 1, n_levels, n_leaves
+        for array, length in zip(onto[1:], lengths, strict=True):
+            array.resize((length, *array.shape[1:]), refcheck=False)
 
     def copy(index: int) -> None:
         part = parts[index]

@@ -10,35 +10,39 @@ import numpy as np
 
 from shrinkwood.resampling.draws import random_below
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64, step
+from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64
+from shrinkwood.runtime.rolled import rolled
 from shrinkwood.runtime.simd import LANES
 from shrinkwood.runtime.threads import raise_if_stopped
+from shrinkwood.trees.cart.histograms import fill_from_codes
+from shrinkwood.trees.cart.levels import search_levels
 from shrinkwood.trees.cart.node import (
-    COUNT,
-    TREATED,
-    WEIGHT,
+    BARREN_UNTIL,
+    BINNED,
+    FEW_LEVELS,
+    MANY_LEVELS,
+    SORTED,
+    TURN,
+    WAY,
     Node,
     Scratch,
     Split,
-    State,
-    Y,
     new_scratch,
 )
-from shrinkwood.trees.cart.partition import add_split
-from shrinkwood.trees.cart.search_bins import search_bins
-from shrinkwood.trees.cart.search_exact import search_levels, search_sorted
+from shrinkwood.trees.cart.partition import add_split, copy_entries, part_list
+from shrinkwood.trees.cart.thresholds import search_thresholds
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, empty_trees, trimmed
 
-_VISITS_BETWEEN_PAUSES = 20_000_000  # about a tenth of a second: Ctrl-C is seen in the pauses
+_VISITS_BETWEEN_PAUSES = 40_000_000  # about a tenth of a second: Ctrl-C is seen in the pauses
 _TIE = 1e-12
 _SLACK = 1 - 1e-9  # for sums of fractional counts
 _LEAST_SHARE = 1e-10  # of a node's count in a child: less could be an empty child's rounding
 _CAUSAL_IMBALANCE = 0.05  # the least share of a causal node's rows in a child, as in grf
 
-# Positions in `State.done`, and in a row of `State.tasks`.
+# Positions in `_Batch.done`.
 _TREES, _TASKS, _SPLITS, _LEAVES = range(4)
-_START, _STOP, _DEPTH, _LINK = range(4)
+_VARYING = MANY_LEVELS + 1  # the row of `Scratch.waiting` that columns are drawn from
 
 
 class Target(NamedTuple):
@@ -64,6 +68,10 @@ class Target(NamedTuple):
         treatment = np.array([] if treatment is None else treatment, np.float64)
         return cls(np.array(y, np.float64), weights, counts, n_classes, treatment)
 
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes if self.n_classes > 2 else 1
+
     def take(self, rows: np.ndarray | slice) -> "Target":
         return self._replace(y=self.y[rows], weights=self.weights[rows], counts=self.counts[rows])
 
@@ -78,173 +86,255 @@ class Growth(NamedTuple):
     in_forest: bool = True  # draw columns at random and be wary of factors with many levels
 
 
+class Reached(NamedTuple):
+    """The leaves that some rows reach, tree after tree."""
+
+    first: np.ndarray  # int64, per tree, and one more for the end
+    rows: np.ndarray  # int32
+    leaves: np.ndarray  # int32: a row of `Trees.value`
+
+
+class Grown(NamedTuple):
+    trees: Trees
+    margins: np.ndarray  # per split: how far its threshold can move without changing its rows
+    reached: Reached
+
+
+class _Batch(NamedTuple):
+    """The trees to grow, and how far the kernel has come."""
+
+    n_rows: int
+    n_lists: int
+    n_columns: int
+    counted: int
+    causal: bool
+    sparse: bool
+    all_ride: bool  # the rows drawn are reported too, after the riders
+    drawn: np.ndarray
+    riding: np.ndarray
+    random: np.ndarray  # per tree
+    done: np.ndarray
+    margins: np.ndarray
+    reached: Reached
+
+
 def grow(
-    coded: Coded, target: Target, growth: Growth, drawn: np.ndarray, seeds: np.ndarray
-) -> tuple[Trees, np.ndarray]:
-    """One tree for each row of `drawn`, which says how often (uint8) it takes each row of data.
-
-    Leaves hold the mean, the share of the second of two classes, or the shares of more classes.
-    They are numbered from left to right, except that a forest's pure leaves share their values.
-    Also gives each split's margin: how far its threshold can move without changing its rows.
-    """
-    n, p = coded.codes.shape
-    n_outputs = target.n_classes if target.n_classes > 2 else 1
-    n_shared = target.n_classes if growth.in_forest else 0
-    n_levels = int(coded.n_levels.max(initial=0)) + 1
-    room = int(np.count_nonzero(drawn))
-    trees = empty_trees(p, len(drawn), room, room + n_levels, room + n_shared, n_outputs)
-    if n_shared:
-        trees.value[:n_shared] = np.eye(n_shared)[:, -n_outputs:]
-    causal = len(target.treatment) > 0
-    state = State(
-        n_rows=n,
-        n_lists=1 + len(coded.order),
-        n_columns=len(coded.varying),
-        counted=causal or not np.array_equal(target.weights, target.counts),
-        causal=causal,
-        sparse=len(coded.usual) > 0,
-        done=np.array([0, 0, 0, n_shared], np.int64),
-        tasks=np.empty((n + 1, 4), np.int64),
-        lists=np.empty((1 + len(coded.order), n + 1), np.uint32),
-        spare=np.empty(n + 1, np.uint32),
-        goes_right=np.empty(n, np.uint8),
-        columns=np.empty(len(coded.varying), np.int64),
-        random=np.array(seeds, np.uint64),
-        undecided=np.zeros(1),
-        level_numbers=np.arange(n_levels, dtype=np.float64),
-        sent_left=np.full(n_levels, -1, np.int64),
-        margins=np.empty(room),
-    )
-    work = new_scratch(n, n_levels, n_outputs, state.counted)
-    growth = Growth(int(growth[0]), float(growth[1]), float(growth[2]), int(growth[3]), growth[4])
-    while not _grow(coded, target, growth, drawn, work, state, trees):
-        raise_if_stopped()
-        if trees.first_level[state.done[_SPLITS]] + n_levels > len(trees.levels):
-            trees = trees._replace(levels=np.tile(trees.levels, 2))
-    trees = trimmed(trees, len(drawn), state.done[_LEAVES])
-    return trees, state.margins[: len(trees.column)]
-
-
-@kernel(allocates=False, no_cfunc_wrapper=True)
-def _grow(
     coded: Coded,
     target: Target,
     growth: Growth,
     drawn: np.ndarray,
-    work: Scratch,
-    state: State,
-    trees: Trees,
+    riding: np.ndarray | None,
+    seeds: np.ndarray,
+) -> Grown:
+    """One tree for each row of `drawn`, which says how often (uint8) it takes each row of data.
+
+    The rows that `riding` marks for a tree follow its splits, which finds their leaves for much
+    less than a prediction would cost. None asks for the leaves of all rows.
+
+    Leaves hold the mean, the share of the second of two classes, or the shares of more classes.
+    They are numbered from left to right, except that a forest's pure leaves share their values.
+    """
+    (n, p), n_trees = coded.codes.shape, len(drawn)
+    n_outputs = target.n_outputs
+    n_shared = target.n_classes if growth.in_forest else 0
+    n_levels, n_drawn = int(coded.n_levels.max(initial=0)) + 1, int(np.count_nonzero(drawn))
+    most_leaves = drawn.sum(dtype=np.int64) * target.counts.max() / (growth.min_leaf * _SLACK)
+    room = int(min(n_drawn, most_leaves + n_trees))
+    trees = empty_trees(p, n_trees, room, room + n_levels, room + n_shared, n_outputs)
+    if n_shared:
+        trees.value[:n_shared] = np.eye(n_shared)[:, -n_outputs:]
+    causal = len(target.treatment) > 0
+    counted = causal or not (
+        target.weights is target.counts or (target.weights == target.counts).all()
+    )
+    all_ride, riding = riding is None, drawn == 0 if riding is None else riding
+    n_riders = int(np.count_nonzero(riding))
+    found = np.empty((2, n_riders + n_drawn * all_ride), np.int32)
+    reached = Reached(np.zeros(n_trees + 1, np.int64), *found)
+    batch = _Batch(
+        n_rows=n,
+        n_lists=len(coded.order),
+        n_columns=len(coded.varying),
+        counted=int(counted),
+        causal=causal,
+        sparse=len(coded.usual) > 0,
+        all_ride=all_ride,
+        drawn=drawn,
+        riding=riding,
+        random=np.array(seeds, np.uint64),
+        done=np.array([0, 0, 0, n_shared], np.int64),
+        margins=np.empty(room),
+        reached=reached,
+    )
+    growth = Growth(int(growth[0]), float(growth[1]), float(growth[2]), int(growth[3]), growth[4])
+    depth = min(growth.max_depth, room, n)
+    work = new_scratch(coded, min(n, n_drawn), min(n, n_riders), depth, target.n_classes, counted)
+    while not _grow(coded, target, growth, work, batch, trees):
+        raise_if_stopped()
+        if trees.first_level[batch.done[_SPLITS]] + n_levels > len(trees.levels):
+            trees = trees._replace(levels=np.tile(trees.levels, 2))
+    del work
+    trees = trimmed(trees, n_trees, batch.done[_LEAVES])
+    return Grown(trees, batch.margins[: len(trees.column)], reached)
+
+
+@kernel(allocates=False, no_cfunc_wrapper=True)
+def _grow(
+    coded: Coded, target: Target, growth: Growth, work: Scratch, batch: _Batch, trees: Trees
 ) -> bool:
-    """Carry on from `state.done`. False asks to be called again, with room for more levels."""
-    level_room = len(trees.levels) - len(work.chosen)
-    data, goal, scratch, own, made = bare(coded), bare(target), bare(work), bare(state), bare(trees)
+    """Carry on from `batch.done`. False asks to be called again, with room for more levels."""
+    level_room, n_trees = len(trees.levels) - len(work.level_sums), len(trees.root)
+    data, goal, scratch = bare(coded), bare(target), bare(work)
+    own, made = bare(batch), bare(trees)
     done, visits = own.done, 0
-    while done[_TASKS] or done[_TREES] < len(drawn):
+    while done[_TASKS] or done[_TREES] < n_trees:
         if visits > _VISITS_BETWEEN_PAUSES or made.first_level[done[_SPLITS]] > level_room:
             return False
         if done[_TASKS] == 0:
-            _plant(data, goal, bare(drawn)[done[_TREES]], scratch, own)
+            _plant(data, goal, scratch, own)
         done[_TASKS] -= 1
-        task = own.tasks[done[_TASKS]]
-        start, stop, depth, link = task[_START], task[_STOP], task[_DEPTH], task[_LINK]
-        visits += (stop - start + 50) * ((growth.max_features >> 4 * own.sparse) + own.n_lists)
+        task, tree = scratch.tasks[done[_TASKS]], done[_TREES] - 1
+        start, stop, depth, link = int64(task[0]), int64(task[1]), int64(task[4]), int64(task[5])
+        riders = int64(task[2]), int64(task[3])
+        visits += (stop - start + 50) * ((growth.max_features >> 4 * own.sparse) + own.n_lists + 1)
 
-        node = _summarise(goal, growth, start, stop, scratch, own)
-        if own.undecided[0]:  # the parent saw no missing value: send them to its larger child
-            made.missing_right[link >> 1] = 2 * node.total_count <= own.undecided[0]
-            own.undecided[0] = 0.0
-        best = Split(-node.variance, -1, 0, 0, 0.0)
+        rows = after(scratch.rows[depth & 1], start)
+        node = _summarise(goal, growth, rows, start, stop - start, scratch, own)
+        best = Split(-node.variance, -1, -1, 0, False, 0.0)
         if _may_split(node, growth, depth):
-            best = _search(data, growth, node, start, scratch, own, best)
+            best = _search(data, growth, node, scratch, own, best)
 
         if best.column < 0:
-            child = ~_add_leaf(goal, growth, node, scratch, done, made)
+            leaf = _add_leaf(goal, growth, node, scratch, done, made)
+            child, at = ~leaf, own.reached.first[tree] + riders[0]
+            listed = after(scratch.riders[depth & 1], riders[0])
+            _report(listed, riders[1] - riders[0], leaf, at, own.reached)
+            if own.all_ride:
+                _report(rows, stop - start, leaf, own.reached.first[tree + 1] - stop, own.reached)
         else:
             child = done[_SPLITS]
             done[_SPLITS] += 1
-            middle = start + add_split(data, node, start, best, child, scratch, own, made)
-            score = (best.score + best.handicap) * (1 + (goal.n_classes == 2))
-            made.gain[child] = score * node.weight if score > node.tie else 0.0
-            own.undecided[0] = node.total_count * (best.missing < 0)
-            _push(own, middle, stop, depth + 1, 2 * child + 1)
-            _push(own, start, middle, depth + 1, 2 * child)
+            middle, between, own.margins[child] = add_split(
+                data, node, riders, depth & 1, own.n_lists > 0, best, child, scratch, made
+            )
+            for k in range(own.n_lists):
+                entries, n = after(scratch.lists[k], start), node.n_rows
+                part_list(
+                    entries, n, data.has_ties[k], scratch.moves, middle, entries, scratch.spare
+                )
+                copy_entries(scratch.spare, stop - middle, after(scratch.lists[k], middle))
+            score = best.score + best.handicap
+            made.gain[child] = score * node.scale * node.weight if score > node.tie else 0.0
+            _push(scratch, done, middle, stop, between, riders[1], depth + 1, 2 * child + 1)
+            _push(scratch, done, start, middle, riders[0], between, depth + 1, 2 * child)
         if link < 0:
-            made.root[done[_TREES] - 1] = child
+            made.root[tree] = child
         else:
             flat(made.children)[link] = child
-        made.first_split[done[_TREES]] = done[_SPLITS]
+        made.first_split[tree + 1] = done[_SPLITS]
     return True
 
 
-@step
-def _push(state: State, start: int, stop: int, depth: int, link: int) -> None:
-    task = state.tasks[state.done[_TASKS]]
-    task[_START], task[_STOP], task[_DEPTH], task[_LINK] = start, stop, depth, link
-    state.done[_TASKS] += 1
-
-
-@step
-def _plant(coded: Coded, target: Target, drawn: Pointer, work: Scratch, state: State) -> None:
-    """List the rows of a new tree, and make its root the next task."""
-    for row in range(state.n_rows):
-        own = work.table[row]
-        own[WEIGHT], own[Y] = target.weights[row] * drawn[row], target.y[row]
-        if state.counted:
-            own[COUNT] = target.counts[row] * drawn[row]
-    n = 0
-    for k in range(state.n_lists):
-        listed, n = state.lists[k], 0
-        for i in range(state.n_rows):
-            row = int64(coded.order[k - 1][i]) if k else i
-            listed[n] = row
-            n += drawn[row] > 0
-    for k in range(state.n_columns):
-        state.columns[k] = coded.varying[k]
-    task = state.tasks[0]
-    task[_START], task[_STOP], task[_DEPTH], task[_LINK] = 0, n, 0, -1
-    state.done[_TREES], state.done[_TASKS] = state.done[_TREES] + 1, 1
-
-
-@step
-def _summarise(
-    target: Target, growth: Growth, start: int, stop: int, work: Scratch, state: State
-) -> Node:
-    rows, n = after(state.lists[0], start), stop - start
-    treated = _relabel(target, rows, n, work) if state.causal else 0.0
-    origin = work.table[rows[0]][Y]
-    weight = count = total = squares = 0.0
+@rolled
+def _report(rows: Pointer, n: int, leaf: int, at: int, reached: Reached) -> None:
     for i in range(n):
-        own = work.table[rows[i]]
-        amount = own[WEIGHT] * (own[Y] - origin)
-        weight, count = weight + own[WEIGHT], count + own[COUNT * state.counted]
-        total, squares = total + amount, squares + amount * (own[Y] - origin)
-    mean = total / weight
-    variance, n_classes = squares / weight - mean * mean, 0
-    if target.n_classes > 2 and squares > 0:
-        for k in range(target.n_classes):
-            work.shares[k] = 0.0
-        for i in range(n):
-            own = work.table[rows[i]]
-            work.shares[int64(own[Y])] += own[WEIGHT]
-        mean = variance = 0.0
-        for k in range(target.n_classes):
-            share = work.shares[k] / weight
-            work.slot[k], work.shares[n_classes] = n_classes if share > 0 else -1, share
-            variance += share * (1 - share)
-            n_classes += share > 0
-        work.shares[n_classes] = 0.0
-    min_count, min_arm = growth.min_leaf * _SLACK, -math.inf
-    if state.causal:
-        min_count, min_arm = _CAUSAL_IMBALANCE * count, min_count
+        reached.rows[at + i], reached.leaves[at + i] = rows[i], leaf
+
+
+@rolled
+def _push(work: Scratch, done: Pointer, *fields: int) -> None:
+    """A task is a range of rows, one of riders, a depth, and a position in the flat children."""
+    task = work.tasks[done[_TASKS]]
+    task[0], task[1], task[2], task[3], task[4], task[5] = fields
+    done[_TASKS] += 1
+
+
+@rolled
+def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
+    """List the rows of a new tree, and make its root the next task."""
+    tree, n, n_riders = batch.done[_TREES], 0, 0
+    drawn, riding = batch.drawn[tree], batch.riding[tree]
+    for row in range(batch.n_rows):
+        work.table[2 * row] = target.weights[row] * drawn[row]
+        work.table[2 * row + 1] = target.y[row]
+        work.rows[0][n] = work.riders[0][n_riders] = row
+        if batch.n_lists:
+            work.moves[row] = 2 * (n if drawn[row] else batch.n_rows) + 1
+        n, n_riders = n + (drawn[row] > 0), n_riders + riding[row]
+    for k in range(batch.n_lists):
+        order, has_ties = coded.order[k], coded.has_ties[k]
+        part_list(
+            order, batch.n_rows, has_ties, work.moves, batch.n_rows, work.lists[k], work.spare
+        )
+    for k in range(batch.n_columns):
+        work.waiting[_VARYING][k] = coded.varying[k]
+        work.columns[coded.varying[k]][BARREN_UNTIL] = 0
+    batch.reached.first[tree + 1] = batch.reached.first[tree] + n_riders + n * batch.all_ride
+    task = work.tasks[0]
+    task[0], task[1], task[2], task[3], task[4], task[5] = 0, n, 0, n_riders, 0, -1
+    batch.done[_TREES], batch.done[_TASKS] = tree + 1, 1
+
+
+@rolled
+def _summarise(
+    target: Target, growth: Growth, rows: Pointer, start: int, n: int, work: Scratch, batch: _Batch
+) -> Node:
+    """Sum the node, and lay its rows' shares side by side in `work.pairs`."""
+    weight = count = total = squares = treated = 0.0
+    for i in range(n * batch.counted):
+        own = target.counts[rows[i]] * batch.drawn[batch.done[_TREES] - 1][rows[i]]
+        work.pairs[1][2 * i], work.pairs[1][2 * i + 1], count = own, 0.0, count + own
+    if batch.causal:
+        treated = _relabel(target, rows, n, work)
+    origin, pairs = work.table[2 * rows[0] + 1], work.pairs[0]
+    for i in range(n):
+        own, y = work.table[2 * rows[i]], work.table[2 * rows[i] + 1] - origin
+        pairs[2 * i], pairs[2 * i + 1] = own, own * y
+        weight, total, squares = weight + own, total + own * y, squares + own * y * y
+    count, mean = count if batch.counted else weight, total / weight
+    variance, scale = squares / weight - mean * mean, 1.0 + (target.n_classes == 2)
+    n_present = n_classes = 0
+    if (target.n_classes > 2) & (squares > 0):
+        n_present, gini = _count_classes(target.n_classes, rows, n, weight, work)
+        if (n_present == 2) & (variance > 0):
+            scale = gini / variance
+        else:
+            n_classes, mean, variance, classes = n_present, 0.0, gini, work.pairs[1 + batch.counted]
+            for i in range(n):
+                slot = work.slot[int64(work.table[2 * rows[i] + 1])]
+                classes[2 * i + (slot & 1)], classes[2 * i + (~slot & 1)] = pairs[2 * i], 0.0
+                pairs[2 * i + 1], work.class_pair[i] = 0.0, slot >> 1
+    min_count, min_arm, barren_until = growth.min_leaf * _SLACK, -math.inf, start + n
+    if batch.causal:
+        min_count, min_arm, barren_until = _CAUSAL_IMBALANCE * count, min_count, 0
     elif min_count < _LEAST_SHARE * count:
-        min_count = _LEAST_SHARE * count
+        min_count, barren_until = _LEAST_SHARE * count, 0
     return Node(
-        rows, n, state.counted, weight, count, treated, state.sparse, origin, mean, variance,
-        n_classes, min_count, min_arm, _TIE * variance,
+        rows, start, n, batch.counted, 1 + batch.counted + (n_classes > 0), weight, count, treated,
+        origin, mean, variance, scale, n_present, n_classes, min_count, min_arm, _TIE * variance,
+        barren_until,
     )  # fmt: skip
 
 
-@step
+@rolled
+def _count_classes(
+    n_classes: int, rows: Pointer, n: int, weight: float, work: Scratch
+) -> tuple[int, float]:
+    """Give each class present its slot and its share. Returns their number, and Gini's index."""
+    n_present, gini = 0, 0.0
+    for k in range(n_classes):
+        work.shares[k] = 0.0
+    for i in range(n):
+        work.shares[int64(work.table[2 * rows[i] + 1])] += work.table[2 * rows[i]]
+    for k in range(n_classes):
+        share = work.shares[k] / weight
+        work.slot[k], work.shares[n_present] = n_present if share > 0 else -1, share
+        n_present, gini = n_present + (share > 0), gini + share * (1 - share)
+    work.shares[n_present] = 0.0
+    return n_present, gini
+
+
+@rolled
 def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
     """Set each response to the row's influence on the node's effect; count the treated rows.
 
@@ -252,21 +342,21 @@ def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
     """
     weight = y_sum = w_sum = wy_sum = ww_sum = treated = 0.0
     for i in range(n):
-        own, y, w = work.table[rows[i]][WEIGHT], target.y[rows[i]], target.treatment[rows[i]]
+        own, y, w = work.table[2 * rows[i]], target.y[rows[i]], target.treatment[rows[i]]
         weight, y_sum, w_sum = weight + own, y_sum + own * y, w_sum + own * w
         wy_sum, ww_sum = wy_sum + own * w * y, ww_sum + own * w * w
     y_mean, w_mean = y_sum / weight, w_sum / weight
-    w_squares = ww_sum - w_sum * w_mean
+    w_squares, counts = ww_sum - w_sum * w_mean, work.pairs[1]
     effect = (wy_sum - w_sum * y_mean) / w_squares if w_squares > 0 else 0.0
     for i in range(n):
-        entry, w = work.table[rows[i]], target.treatment[rows[i]] - w_mean
-        entry[Y] = w * (target.y[rows[i]] - y_mean - effect * w)
-        entry[TREATED] = entry[COUNT] * (w > 0)
-        treated += entry[TREATED]
+        w = target.treatment[rows[i]] - w_mean
+        work.table[2 * rows[i] + 1] = w * (target.y[rows[i]] - y_mean - effect * w)
+        own = counts[2 * i + 1] = counts[2 * i] * (w > 0)
+        treated += own
     return treated
 
 
-@step
+@rolled
 def _may_split(node: Node, growth: Growth, depth: int) -> bool:
     return (
         (node.variance > 0)
@@ -278,40 +368,52 @@ def _may_split(node: Node, growth: Growth, depth: int) -> bool:
     )
 
 
-@step
+@rolled
 def _search(
-    coded: Coded, growth: Growth, node: Node, start: int, work: Scratch, state: State, best: Split
+    coded: Coded, growth: Growth, node: Node, work: Scratch, batch: _Batch, best: Split
 ) -> Split:
     """The best split among `max_features` columns, or among further draws if these allow none."""
-    columns, random = state.columns, after(state.random, state.done[_TREES] - 1)
-    n_lanes, to_draw = 0, growth.max_features
-    for i in range(node.n_rows * node.is_marked):
-        work.in_node[node.rows[i]] = 1
-    for k in range(state.n_columns):
-        if growth.in_forest:
-            random[0], ahead = random_below(random[0], state.n_columns - k)
-            columns[k], columns[k + ahead] = columns[k + ahead], columns[k]
-        column, to_draw = columns[k], to_draw - 1
-        if coded.n_levels[column] > 2:
-            best = search_levels(coded, node, column, growth.in_forest, work, best)
-        elif coded.sorted_as[column] >= 0:
-            ordered = after(state.lists[1 + coded.sorted_as[column]], start)
-            best = search_sorted(coded, node, ordered, column, work, best)
-        else:
-            work.lane_columns[n_lanes] = column
-            n_lanes += 1
-        if (n_lanes > 0) & ((n_lanes == LANES) | (to_draw == 0) | (k == state.n_columns - 1)):
-            best, n_lanes = search_bins(coded, node, n_lanes, work, best), 0
-        if to_draw == 0:
-            if best.column >= 0:
-                break
-            to_draw = growth.max_features
-    for i in range(node.n_rows * node.is_marked):
+    columns, random = work.waiting[_VARYING], batch.random[batch.done[_TREES] - 1]
+    turn, n_waiting = 0, work.n_waiting
+    for i in range(node.n_rows * batch.sparse):
+        work.in_node[node.rows[i]] = i + 1
+    while (turn < batch.n_columns) & (best.column < 0):
+        stop = turn + growth.max_features
+        n_waiting[BINNED] = n_waiting[SORTED] = n_waiting[FEW_LEVELS] = n_waiting[MANY_LEVELS] = 0
+        while (turn < stop) & (turn < batch.n_columns):
+            if growth.in_forest:
+                random, ahead = random_below(random, batch.n_columns - turn)
+                columns[turn], columns[turn + ahead] = columns[turn + ahead], columns[turn]
+            own = work.columns[columns[turn]]
+            work.waiting[own[WAY]][n_waiting[own[WAY]]], own[TURN] = columns[turn], turn
+            n_waiting[own[WAY]] += own[BARREN_UNTIL] <= node.start
+            turn += 1
+        for way in range(MANY_LEVELS + 1):
+            for group in range((n_waiting[way] + LANES - 1) >> 3):
+                lanes, n_lanes = (
+                    after(work.waiting[way], group * LANES),
+                    n_waiting[way] - group * LANES,
+                )
+                n_lanes, n_cells, ranked = n_lanes if n_lanes < LANES else LANES, -1, False
+                if (way == BINNED) | (way == FEW_LEVELS):
+                    n_cells, ranked = fill_from_codes(
+                        coded, node, lanes, n_lanes, way == BINNED, batch.sparse, work
+                    )
+                if way <= SORTED:
+                    best = search_thresholds(
+                        coded, node, lanes, n_lanes, n_cells, ranked, work, best
+                    )
+                    continue
+                for lane in range(n_lanes):
+                    at = lane if way == FEW_LEVELS else -1
+                    best = search_levels(coded, node, lanes[lane], at, growth.in_forest, work, best)
+    for i in range(node.n_rows * batch.sparse):
         work.in_node[node.rows[i]] = 0
+    batch.random[batch.done[_TREES] - 1] = random
     return best
 
 
-@step
+@rolled
 def _add_leaf(
     target: Target, growth: Growth, node: Node, work: Scratch, done: Pointer, trees: Trees
 ) -> int:
@@ -320,7 +422,7 @@ def _add_leaf(
     value = trees.value[done[_LEAVES]]
     value[0] = node.origin + node.mean
     for k in range(target.n_classes * (target.n_classes > 2)):
-        if node.n_classes:
+        if node.n_present:
             value[k] = work.shares[work.slot[k]] if work.slot[k] >= 0 else 0.0
         else:
             value[k] = k == node.origin

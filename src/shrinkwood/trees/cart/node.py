@@ -4,6 +4,9 @@ Every tree lowers a sum of squares: of the response, of the class indicators (wh
 of the rows' influence on a treatment effect. If the left child has weight w out of W, and its sum
 exceeds w times the node's mean by d, the split gains d² W / (w (W - w)). The searches compare
 d² / (w (W - w)), which they call the score.
+
+Sums go in pairs, which one instruction adds: (weight, response), then (count, treated) if the
+node is counted, then the classes two by two. A row has a share in one pair of each kind.
 """
 
 from typing import NamedTuple
@@ -12,96 +15,126 @@ import numpy as np
 
 from shrinkwood.runtime.pointers import Pointer, step
 from shrinkwood.runtime.simd import LANES, aligned_zeros
-from shrinkwood.trees.coding import MISSING
+from shrinkwood.trees.coding import MISSING, Coded
 
-WEIGHT, Y, COUNT, TREATED, CLASSES = range(5)
-"""Positions in a row of `Scratch.table`, and in a row of sums over it."""
-
+CELL = 2 * LANES  # a pair of sums for each of eight columns
+PLANE = (MISSING + 2) * CELL  # a cell for each code, and one that keeps planes out of step in cache
 RANKED_ROWS = 64  # up to here, ranking a node's codes costs less than visiting every bin
+AHEAD = 16  # rows whose codes are on their way from memory
+
+BINNED, SORTED, FEW_LEVELS, MANY_LEVELS = range(4)
+"""How a column is searched."""
+
+WAY, TURN, BARREN_UNTIL = range(3)
+"""Positions in a row of `Scratch.columns`."""
 
 
 class Node(NamedTuple):
     rows: Pointer
+    start: int  # its first place in the tree's lists
     n_rows: int
-    counted: bool  # otherwise weights are counts, nobody is treated, and `table` has two columns
+    counted: int  # 1, or 0 where weights are counts and nobody is treated
+    n_kinds: int  # of pairs
     weight: float
     total_count: float
     treated: float
-    is_marked: bool  # its rows are set in `Scratch.in_node`, as the search of sparse columns needs
     origin: float  # one row's response, taken from all so that large offsets cost no digits
     mean: float  # of the response less `origin`
     variance: float
-    n_classes: int  # those present, or 0 where the response is one number
+    scale: float  # from the variance to the loss
+    n_present: int  # classes, if the target has more than two and the node more than one
+    n_classes: int  # the same, or 0 where one number tells them apart
     min_count: float  # in each child
     min_arm: float  # treated rows, and untreated rows, in each child
     tie: float  # a score must win by this much, so that rounding never decides
+    barren_until: int  # a column that cannot split it cannot split the nodes before this place
 
 
 class Split(NamedTuple):
     score: float
     column: int
-    cut: int  # the last code or position on the left; for a factor, the number of levels there
-    missing: int  # 1 if missing values go left, 0 if right, -1 if the node has none
+    turn: int  # when the column was drawn: the earlier wins a tie
+    cut: int  # the last code or rank on the left; for a factor, the number of levels there
+    missing_left: bool  # where the node has no missing value, whether the left child is larger
     handicap: float  # already taken off `score`
-
-
-class State(NamedTuple):
-    """How far the grower has come in a batch of trees."""
-
-    n_rows: int
-    n_lists: int
-    n_columns: int
-    counted: bool
-    causal: bool
-    sparse: bool
-    done: np.ndarray  # where the kernel resumes
-    tasks: np.ndarray  # the stack of nodes to visit; a link is a position in the flat children
-    lists: np.ndarray  # rows in order, then by each exact column; a node is a range in every list
-    spare: np.ndarray
-    goes_right: np.ndarray  # per row of the data
-    columns: np.ndarray
-    random: np.ndarray  # per tree
-    undecided: np.ndarray  # the count of the last split, if its missing values still need a side
-    level_numbers: np.ndarray
-    sent_left: np.ndarray  # per level: the last split that sent it left
-    margins: np.ndarray
 
 
 class Scratch(NamedTuple):
     """One thread's working memory. `cells` and `level_sums` are all zero between searches."""
 
-    table: np.ndarray  # rows of the data by WEIGHT, Y and perhaps COUNT, TREATED
-    in_node: np.ndarray  # per row of the data
+    table: np.ndarray  # per row of the data: its weight in this tree, and its response
+    rows: np.ndarray  # those drawn, at even and at odd depths; a node is a range of places
+    riders: np.ndarray  # likewise, the rows whose leaves are wanted
+    lists: np.ndarray  # per exact column, the places by increasing value, as in `Coded.order`
+    moves: np.ndarray  # per place: twice the next one, plus 1
+    sides: np.ndarray  # per row of the data: 1 if it goes right
+    spare: np.ndarray
+    in_node: np.ndarray  # per row of sparse data: its position in the node, from 1, or 0
+    tasks: np.ndarray  # the stack of nodes to visit
+    pairs: np.ndarray  # kinds by the node's rows, flat: each row's share
+    class_pair: np.ndarray  # per row of the node: which pair of classes holds its own
     slot: np.ndarray  # per class: its position among those present in the node, or -1
     shares: np.ndarray  # per class present
     class_sums: np.ndarray  # per class present, and per lane where there are lanes
-    lane_columns: np.ndarray  # the columns under search, then the numbers of the lanes
-    cells: np.ndarray  # bins by pairs of sums by lanes, flat
-    node_codes: np.ndarray  # a small node's rows by lanes, flat
-    node_ranks: np.ndarray
-    level_sums: np.ndarray  # levels by WEIGHT, Y, COUNT, TREATED, CLASSES...
-    level_keys: np.ndarray
-    present: np.ndarray
-    chosen: np.ndarray  # the levels that the best split on a factor sends left
+    columns: np.ndarray
+    waiting: np.ndarray  # per way of searching, the columns drawn; then those that vary
+    n_waiting: np.ndarray
+    cursors: np.ndarray  # per lane: the next entry of its list, and the first missing one
+    cells: np.ndarray  # a plane for each pair of sums, flat
+    node_codes: np.ndarray  # a small node's rows by lanes, flat; then their ranks
+    level_sums: np.ndarray  # levels by pairs of sums, flat
+    sorting: np.ndarray  # the keys, names and ranks of some levels, and a stack
+    levels: np.ndarray  # those present; those of the best split; the last split to send each left
 
 
-def new_scratch(n_rows: int, n_levels: int, n_outputs: int, counted: bool) -> Scratch:
-    n_slots = n_outputs + 1
+PRESENT, CHOSEN, SENT_LEFT = range(3)
+"""Rows of `Scratch.levels`."""
+
+_FEW_LEVELS = 64
+
+
+def new_scratch(
+    coded: Coded, n_drawn: int, n_riders: int, depth: int, n_classes: int, counted: bool
+) -> Scratch:
+    """For trees of at most `n_drawn` rows."""
+    (n, p), n_lists = coded.codes.shape, len(coded.order)
+    n_levels, by_class = int(coded.n_levels.max(initial=0)) + 1, n_classes > 2
+    n_pairs = 1 + counted + by_class * (n_classes + 1) // 2
+    columns = np.zeros((p, 3), np.int64)
+    columns[:, WAY] = coded.sorted_as >= 0
+    columns[coded.n_levels > 2, WAY] = FEW_LEVELS
+    columns[coded.n_levels > _FEW_LEVELS, WAY] = MANY_LEVELS
     return Scratch(
-        table=aligned_zeros(n_rows, 4 if counted else 2),
-        in_node=np.zeros(n_rows, np.uint8),
-        slot=np.zeros(n_slots, np.int64),
-        shares=np.zeros(n_slots),
-        class_sums=np.zeros(n_slots * LANES),
-        lane_columns=np.arange(2 * LANES) % LANES * (np.arange(2 * LANES) >= LANES),
-        cells=aligned_zeros((MISSING + 1) * (CLASSES + n_slots) * LANES),
-        node_codes=np.zeros(RANKED_ROWS * LANES, np.uint8),
-        node_ranks=np.zeros(RANKED_ROWS * LANES, np.uint8),
-        level_sums=np.zeros((n_levels, CLASSES + n_outputs)),
-        level_keys=np.empty(n_levels),
-        present=np.empty(n_levels + 1, np.int64),
-        chosen=np.empty(n_levels, np.int64),
+        table=np.empty(2 * n),
+        rows=np.zeros((2, n_drawn + 1 + AHEAD), np.uint32),
+        riders=np.empty((2, n_riders + 1), np.uint32),
+        lists=np.empty((n_lists, n_drawn + 1), np.uint32),
+        moves=np.empty(n if n_lists else 0, np.uint32),
+        sides=np.empty(n, np.uint8),
+        spare=np.empty(n + 1 if n_lists or len(coded.usual) else 0, np.uint32),
+        in_node=np.zeros(n if len(coded.usual) else 0, np.uint32),
+        tasks=np.empty((depth + 2, 6), np.int32),
+        pairs=np.zeros((1 + counted + by_class, 2 * n_drawn)),
+        class_pair=np.empty(n_drawn * by_class, np.uint32),
+        slot=np.zeros(n_classes, np.int64),
+        shares=np.zeros(n_classes + 1),
+        class_sums=np.zeros((n_classes + 1) * LANES),
+        columns=columns,
+        waiting=np.zeros((MANY_LEVELS + 2, len(coded.varying) + LANES), np.int64),
+        n_waiting=np.empty(MANY_LEVELS + 1, np.int64),
+        cursors=np.empty((LANES, 2), np.int64),
+        cells=aligned_zeros(n_pairs * PLANE),
+        node_codes=np.zeros((2, RANKED_ROWS * LANES), np.uint8),
+        level_sums=np.zeros((n_levels, 2 * n_pairs)),
+        sorting=np.zeros((4, n_levels + LANES)),
+        levels=np.full((3, n_levels + 1), -1, np.int64),
     )
+
+
+@step
+def to_beat(best: Split, turn: int, node: Node) -> float:
+    """The score above which the column drawn at this `turn` takes the place of `best`."""
+    return best.score + (node.tie if turn >= best.turn else -node.tie)
 
 
 @step
@@ -116,14 +149,3 @@ def allowed(node: Node, count: float, treated: float) -> bool:
         & (untreated >= node.min_arm)
         & (untreated <= node.total_count - node.treated - node.min_arm)
     )
-
-
-@step
-def squared_excess(node: Node, work: Scratch, weight: float, total: float) -> float:
-    """d² for a left child with this weight and sum, whose classes weigh `work.class_sums`."""
-    excess = total - weight * node.mean
-    squares = excess * excess
-    for k in range(node.n_classes):
-        excess = work.class_sums[k] - weight * work.shares[k]
-        squares += excess * excess
-    return squares

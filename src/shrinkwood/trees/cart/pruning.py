@@ -38,7 +38,6 @@ class Grown(NamedTuple):
 
 def grow_whole(
     coded: Coded,
-    features: Any,
     target: Target,
     growth: Growth,
     rows: np.ndarray | slice,
@@ -48,13 +47,17 @@ def grow_whole(
     drawn = np.zeros((1, len(target.y)), np.uint8)
     drawn[0, rows] = 1
     coded = coded.without_rarer(growth.min_leaf, target.counts)
-    tree, margins = grow(coded, target, growth, drawn, np.zeros(1, np.uint64))
-    leaves = tree.leaves(features)[:, 0]
+    tree, margins, reached = grow(coded, target, growth, drawn, None, np.zeros(1, np.uint64))
+    leaves = np.empty(len(target.y), np.intp)
+    leaves[reached.rows] = reached.leaves
     loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
     if max_leaves is not None and len(tree.value) > max_leaves:
         kept = best_first(tree, max_leaves - 1)
-        tree, margins = pruned(tree, kept, node_values(tree, sums[:, 0]))[0], margins[kept]
-        leaves = tree.leaves(features)[:, 0]
+        smaller, old_nodes = pruned(tree, kept, node_values(tree, sums[:, 0]))
+        numbers = np.zeros(len(tree.gain) + len(tree.value))
+        numbers[old_nodes[::-1][:max_leaves]] = np.arange(max_leaves)
+        _pass_down(tree.children, kept, numbers)
+        tree, margins, leaves = smaller, margins[kept], numbers[~leaves].astype(np.intp)
         loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
     path = weakest_links(tree, loss)
     return Grown(tree, path, node_values(tree, sums[:, 0]), margins, leaves)

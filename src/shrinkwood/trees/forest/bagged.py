@@ -8,14 +8,17 @@ import numpy as np
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.draws import Bags
-from shrinkwood.runtime.threads import parallel_map, row_blocks
+from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import bare
+from shrinkwood.runtime.threads import cluster_client, parallel_map, row_blocks, thread_count
 from shrinkwood.trees.base import as_predictions
-from shrinkwood.trees.cart.growing import Growth, Target, grow
+from shrinkwood.trees.cart.growing import Growth, Reached, Target, grow
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, join, pack_bags
 
 _ROWS_PER_BATCH = 2**17
 _TREES_PER_BATCH = 64
+_BATCHES_PER_WAVE = 64  # or fewer where each is a large tree, but two for each thread
 
 
 def in_batches(seeds: np.ndarray, rows_each: int) -> list[np.ndarray]:
@@ -30,45 +33,98 @@ def in_bag_bits(bags: Bags, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([pack_bags(bags.counts(seeds).take(rows, axis=1)) for seeds in batches])
 
 
+Batch = tuple[Trees, Reached]
+"""Some trees, and the leaves of the rows that each left out."""
+
+
 def _grow_batch(
     coded: Coded, target: Target, growth: Growth, bags: Bags, seeds: np.ndarray
-) -> tuple[Trees, np.ndarray]:
+) -> Batch:
     drawn = bags.counts(seeds)
-    return grow(coded, target, growth, drawn, seeds[:, 1].copy())[0], pack_bags(drawn)
+    grown = grow(coded, target, growth, drawn, drawn == 0, seeds[:, 1].copy())
+    return grown.trees, grown.reached
+
+
+def waves(
+    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
+) -> Iterator[list[Batch]]:
+    """A forest's batches in order, as many at a time as memory can spare."""
+    batches = in_batches(bags.seeds(), bags.n_rows)
+    size = _BATCHES_PER_WAVE * _ROWS_PER_BATCH // max(bags.n_rows, _ROWS_PER_BATCH)
+    size = max(size, 2 * thread_count(n_jobs)) if cluster_client() is None else len(batches)
+    for some in row_blocks(len(batches), size):
+        yield parallel_map(_grow_batch, batches[some], coded, target, growth, bags, n_jobs=n_jobs)
+
+
+class Votes:
+    """Each row's sums over the trees that left it out. Tree t adds to the (t % cycle)-th."""
+
+    def __init__(self, target: Target, cycle: int = 1) -> None:
+        self.sums, self.n_trees = np.zeros((cycle, len(target.y), 1 + target.n_outputs)), 0
+
+    def add(self, batch: Batch, start: int = 0, stop: int | None = None) -> None:
+        """Count the next trees, which are these of the `batch`."""
+        trees, (first, rows, leaves) = batch
+        first = first[start : (trees.n_trees if stop is None else stop) + 1]
+        _add_votes(first, rows, leaves, trees.value, self.n_trees, self.sums)
+        self.n_trees += len(first) - 1
+
+    def means(self) -> np.ndarray:
+        """Cycle by rows by outputs; NaN where no tree voted."""
+        with np.errstate(invalid="ignore"):
+            return self.sums[..., 1:] / self.sums[..., :1]
+
+
+@kernel(allocates=False)
+def _add_votes(
+    first: np.ndarray, rows: np.ndarray, leaves: np.ndarray, value: np.ndarray, n_before: int,
+    sums: np.ndarray,
+) -> None:  # fmt: skip
+    for tree in range(len(first) - 1):
+        part = (n_before + tree) % len(sums)
+        for i in range(bare(first)[tree], bare(first)[tree + 1]):
+            row = np.uint32(bare(rows)[i])
+            sums[part, row, 0] += 1.0
+            for k in range(value.shape[1]):
+                sums[part, row, k + 1] += bare(value)[bare(leaves)[i]][k]
+
+
+def votes_of(
+    coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None, cycle: int = 1
+) -> np.ndarray:
+    """`Votes.means` of a forest that is not kept."""
+    votes = Votes(target, cycle)
+    for wave in waves(coded, target, growth, bags, n_jobs):
+        for batch in wave:
+            votes.add(batch)
+    return votes.means()
 
 
 def grow_forest(
     coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
-) -> tuple[Trees, np.ndarray]:
-    """The trees, and the bits that say which rows each one saw."""
-    batches = in_batches(bags.seeds(), bags.n_rows)
-    parts = parallel_map(_grow_batch, batches, coded, target, growth, bags, n_jobs=n_jobs)
-    return join([trees for trees, _ in parts], n_jobs), np.concatenate([bits for _, bits in parts])
+) -> tuple[Trees, np.ndarray, np.ndarray]:
+    """The trees; each row's mean leaf value out of bag; and the loss after 1, 2, 4... trees."""
+    votes, whole, curve, stage = Votes(target), None, [], 1
+    for wave in waves(coded, target, growth, bags, n_jobs):
+        for batch in wave:
+            before = votes.n_trees
+            while stage <= before + batch[0].n_trees and votes.n_trees < stage:
+                votes.add(batch, votes.n_trees - before, stage - before)
+                values = votes.means()[0]
+                curve.append((stage, mean_where_known(row_losses(target, values), target.weights)))
+                stage = min(2 * stage, bags.n_trees)
+            votes.add(batch, votes.n_trees - before)
+        whole = join([trees for trees, _ in wave], n_jobs, whole)
+        wave.clear()
+    assert whole is not None
+    return whole, values, np.array(curve)
 
 
 def out_of_bag(trees: Trees, features: Any, in_bag: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Each row's mean leaf value over the trees that left it out; NaN if none did."""
     totals, voters = trees.total_out_of_bag(features, in_bag, n_jobs=n_jobs)
-    return leaf_means(totals, voters)[:, 0]
-
-
-def out_of_bag_stages(
-    trees: Trees, features: Any, in_bag: np.ndarray, n_jobs: int | None
-) -> Iterator[tuple[int, np.ndarray]]:
-    """`out_of_bag` for the first 1, 2, 4... trees, and at last for all."""
-    totals: Any = 0.0
-    voters: Any = 0
-    done = 0
-    while done < trees.n_trees:
-        stop = min(max(1, 2 * done), trees.n_trees)
-        more = trees.part(done, stop).total_out_of_bag(features, in_bag[done:stop], n_jobs=n_jobs)
-        totals, voters, done = totals + more[0], voters + more[1], stop
-        yield done, leaf_means(totals, voters)[:, 0]
-
-
-def leaf_means(totals: np.ndarray, voters: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return totals / voters[..., None]
+        return totals[:, 0] / voters
 
 
 def row_losses(target: Target, values: np.ndarray) -> np.ndarray:

@@ -52,22 +52,19 @@ class _Forest(TreeModel):
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees)
         coded, target = code_sample(sample, bins_of(self.max_bins), self.n_jobs), target_of(sample)
-        features, growth = sample.features(), self._growth(coded, sample, self._usual_leaf)
+        growth = self._growth(coded, sample, self._usual_leaf)
         self._seed_, self._groups_ = self._seed(), renumbered(sample.groups)
         bags = Bags(self._seed_, self.n_trees, sample.n, self._groups_)
         if self.max_features is None:
-            pilot = Pilot.of(coded, features, target, bags, self.n_jobs)
+            pilot = Pilot.of(coded, target, bags, self.n_jobs)
             growth = pilot.best_growth(growth, may_widen_leaves=self.min_leaf is None)
         else:
             growth = growth._replace(max_features=columns_per_split(self.max_features, coded))
         self.max_features_, self.min_leaf_ = growth.max_features, growth.min_leaf
-        self.trees_, in_bag = bagged.grow_forest(coded, target, growth, bags, self.n_jobs)
-
-        curve = []
-        for size, values in bagged.out_of_bag_stages(self.trees_, features, in_bag, self.n_jobs):
-            losses = bagged.row_losses(target, values)
-            curve.append((size, bagged.mean_where_known(losses, target.weights)))
-        self._curve_, self.oob_loss_ = np.array(curve), curve[-1][1]
+        self.trees_, values, self._curve_ = bagged.grow_forest(
+            coded, target, growth, bags, self.n_jobs
+        )
+        self.oob_loss_ = float(self._curve_[-1, 1])
         self.oob_prediction_ = as_predictions(values, self.is_classifier())
         self._assess_errors(sample, coded, bags)
 
@@ -136,7 +133,7 @@ class ForestRegressor(_Forest, Regressor):
     Attributes:
         oob_prediction_: each training row's prediction by the trees that left it out.
         oob_loss_: its mean squared error.
-        max_features_, min_leaf_, loss_curve_
+        max_features_, min_leaf_: the values used.
 
     >>> import shrinkwood as sw
     >>> forest = sw.ForestRegressor("log(Salary) ~ .").fit(sw.datasets.load("hitters"))
@@ -151,9 +148,7 @@ class ForestRegressor(_Forest, Regressor):
 
     def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
-        self._errors_ = learn_errors(
-            coded, sample.features(), errors, self.max_features_, bags, self.n_jobs
-        )
+        self._errors_ = learn_errors(coded, errors, self.max_features_, bags, self.n_jobs)
         if self._needs_smearing():
             self._hold_out(sample, self.oob_prediction_, is_forward=True)
 
@@ -192,7 +187,7 @@ class ForestClassifier(_Forest, Classifier):
     Attributes:
         oob_prediction_: each training row's probabilities from the trees that left it out.
         oob_loss_, oob_error_: their Brier score, and the share of rows that they misclassify.
-        max_features_, min_leaf_, loss_curve_
+        max_features_, min_leaf_: the values used.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("recidivism")

@@ -15,7 +15,7 @@ from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded
-from shrinkwood.trees.forest.bagged import grow_forest, out_of_bag, some_rows
+from shrinkwood.trees.forest.bagged import grow_forest, some_rows
 from shrinkwood.trees.packed import Trees
 
 _TREES = 24
@@ -48,7 +48,7 @@ class ErrorModel(NamedTuple):
 
 
 def learn_errors(
-    coded: Coded, features: Any, errors: Target, max_features: int, bags: Bags, n_jobs: int | None
+    coded: Coded, errors: Target, max_features: int, bags: Bags, n_jobs: int | None
 ) -> ErrorModel | None:
     """A model of `errors.y`, which is NaN in rows that no tree left out; None if all are."""
     known = np.flatnonzero(~np.isnan(errors.y))
@@ -61,8 +61,8 @@ def learn_errors(
     min_leaf = max(10.0, np.sqrt(len(rows))) * errors.counts.mean()
     bags = bags.among(rows, _TREES, 2)
     growth = Growth(max(max_features, min(_LEAST_TRIED, len(coded.varying))), min_leaf)
-    trees, in_bag = grow_forest(coded.take(rows), sizes, growth, bags, n_jobs)
-    size = np.nan_to_num(out_of_bag(trees, features[rows], in_bag, n_jobs)[:, 0], nan=typical)
+    trees, values, _ = grow_forest(coded.take(rows), sizes, growth, bags, n_jobs)
+    size = np.nan_to_num(values[:, 0], nan=typical)
     scores = errors.y / np.where(size > 0, size, np.inf)
     order = np.argsort(scores, kind="stable")
     return ErrorModel(trees, scores[order], errors.weights[order])

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from math import isqrt
-from typing import Any
 
 import numpy as np
 
@@ -22,18 +21,15 @@ _LEAST_LEAVES = 10  # that a pilot's rows must be able to fill
 @dataclass(frozen=True)
 class Pilot:
     coded: Coded
-    features: Any
     target: Target
     bags: Bags
     n_jobs: int | None
 
     @classmethod
-    def of(
-        cls, coded: Coded, features: Any, target: Target, bags: Bags, n_jobs: int | None
-    ) -> "Pilot":
+    def of(cls, coded: Coded, target: Target, bags: Bags, n_jobs: int | None) -> "Pilot":
         rows = bagged.some_rows(bags.n_rows, max(_ROWS, bags.n_rows // 16), bags.seed)
         own = bags.among(rows, _TREES, 1)
-        return cls(coded.take(rows), features[rows], target.take(rows), own, n_jobs)
+        return cls(coded.take(rows), target.take(rows), own, n_jobs)
 
     def best_growth(self, growth: Growth, may_widen_leaves: bool) -> Growth:
         """The best of √p, p/3 and p columns a split; then larger leaves, which suit noisy data."""
@@ -59,8 +55,7 @@ def _limiting_loss(pilot: Pilot, growth: Growth) -> float:
     Two halves of the forest measure that noise.
     """
     target = pilot.target
-    trees, in_bag = bagged.grow_forest(pilot.coded, target, growth, pilot.bags, 1)
-    halves = bagged.leaf_means(*trees.total_out_of_bag(pilot.features, in_bag, cycle=2))
-    noise = np.sum((halves[:, 0] - halves[:, 1]) ** 2, axis=1) / 4
-    losses = bagged.row_losses(target, halves.mean(axis=1)) - noise
+    first, second = bagged.votes_of(pilot.coded, target, growth, pilot.bags, 1, cycle=2)
+    noise = np.sum((first - second) ** 2, axis=1) / 4
+    losses = bagged.row_losses(target, (first + second) / 2) - noise
     return bagged.mean_where_known(losses, target.weights)

@@ -1,0 +1,209 @@
+"""The best way to part a factor's levels in two sets."""
+
+import math
+
+import numpy as np
+
+from shrinkwood.resampling.draws import random_below
+from shrinkwood.runtime.pointers import Pointer, after, int64
+from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.simd import LANES, add_pair, broadcast, load, store, trailing_zeros, where
+from shrinkwood.trees.cart.histograms import value_of
+from shrinkwood.trees.cart.node import (
+    BARREN_UNTIL,
+    CELL,
+    CHOSEN,
+    PLANE,
+    PRESENT,
+    TURN,
+    Node,
+    Scratch,
+    Split,
+    allowed,
+    to_beat,
+)
+from shrinkwood.trees.coding import MISSING, Coded
+
+KEYS, NAMES, _RANKS, _STOPS = range(4)
+"""Rows of `Scratch.sorting`."""
+
+_EXHAUSTIVE_LEVELS = 14
+_FREE_LEVELS = 6  # a factor with so many levels fits noise about as well as a number does
+_RANKED_LEVELS = 32  # are sorted by comparing every pair
+
+
+@rolled
+def level_of(coded: Coded, row: int, column: int) -> int:
+    """A row's level; a missing one counts as a level after the last."""
+    n_levels = coded.n_levels[column]
+    if n_levels <= MISSING:
+        code = int64(coded.codes[row][column])
+        return code if code < n_levels else n_levels
+    x = value_of(coded, row, column)
+    return n_levels if math.isnan(x) else int64(x)
+
+
+@rolled
+def search_levels(
+    coded: Coded, node: Node, column: int, lane: int, wary: bool, work: Scratch, best: Split
+) -> Split:
+    """Improve on `best`, given the factor's `lane` in the cells, or -1 if it has none.
+
+    Levels are tried in the order of their means, which finds the best split for a number or two
+    classes (Fisher 1958). More classes try every set, or past 14 levels each class's own order.
+    If `wary`, the factor is docked what its many levels would gain on pure noise.
+    """
+    sums, present, turn = work.level_sums, work.levels[PRESENT], work.columns[column][TURN]
+    classes = 2 + 2 * node.counted
+    n_sums = classes + ((node.n_classes + 1) & ~1)
+    if lane < 0:
+        m = _sum_by_level(coded, node, column, work)
+    else:
+        m = _take_lane(after(work.cells, 2 * lane), coded.n_levels[column], n_sums, work)
+    work.columns[column][BARREN_UNTIL] = node.barren_until * (m < 2)
+    # Parting normal means at their centre explains 2/π of their sum of squares along one direction.
+    # That sum is a chi-square, taken here two standard deviations above its mean.
+    excess = m + 2 * math.sqrt(2 * m) - (_FREE_LEVELS + 2 * math.sqrt(2 * _FREE_LEVELS))
+    handicap = (wary & (excess > 0)) * excess * node.variance / node.n_rows
+    handicap *= 2 / np.pi / (node.n_classes - 1 if node.n_classes else 1)
+    # Where two of several classes are left, their order serves unless a size limit bars its best.
+    exhaustive = (node.n_present + (node.min_count > 1) > 2) & (m <= _EXHAUSTIVE_LEVELS)
+    n_orders = node.n_classes if (node.n_classes > 0) & (not exhaustive) else 1
+
+    # No split gains more than all the levels apart, which often spares the search.
+    between = 0.0
+    for i in range(m):
+        own = sums[present[i]]
+        between += _squared_excess(node, own[0], own[1], after(own, classes), work) / own[0]
+    hopeful = between * (1 + 1e-9) >= (to_beat(best, turn, node) + handicap) * node.weight
+    for order in range(n_orders * (hopeful & (m > 1))):
+        for i in range(m):
+            own = sums[present[i]]
+            mean = own[classes + order if node.n_classes else 1] / own[0]
+            work.sorting[KEYS][i] = 0.0 if exhaustive | math.isnan(mean) else mean
+            work.sorting[NAMES][i] = present[i]
+        sort_levels(work.sorting, m, present)
+        score, moves, left_count = _move_levels(node, m, exhaustive, work)
+        if score - handicap > to_beat(best, turn, node):
+            n_chosen, missing_left = 0, False
+            for i in range(m):
+                moved = _gray_bit(moves, i) if exhaustive else i < moves
+                smaller = moved == (2 * left_count <= node.total_count)
+                is_missing = present[i] == coded.n_levels[column]
+                work.levels[CHOSEN][n_chosen] = present[i]
+                n_chosen += smaller & (not is_missing)
+                missing_left |= smaller & is_missing
+            best = Split(score - handicap, column, turn, n_chosen, missing_left, handicap)
+    for k in range(n_sums):
+        for i in range(m):
+            sums[present[i]][k] = 0.0
+    return best
+
+
+@rolled
+def _take_lane(cells: Pointer, n_levels: int, n_sums: int, work: Scratch) -> int:
+    """Move a lane to `work.level_sums`, list the levels present, and return their number."""
+    m = 0
+    for pair in range(n_sums >> 1):
+        m = 0
+        for level in range(n_levels + 1):
+            own = after(cells, pair * PLANE + (level if level < n_levels else MISSING) * CELL)
+            sums = work.level_sums[level]
+            sums[2 * pair], sums[2 * pair + 1] = own[0], own[1]
+            own[0] = own[1] = 0.0
+            work.levels[PRESENT][m] = level
+            m += sums[0] > 0
+    return m
+
+
+@rolled
+def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch) -> int:
+    """The same from the node's rows."""
+    m = 0
+    for kind in range(node.n_kinds):
+        pairs = work.pairs[kind]
+        for i in range(node.n_rows):
+            level = level_of(coded, node.rows[i], column)
+            sums = work.level_sums[level]
+            work.levels[PRESENT][m] = level
+            m += sums[0] == 0
+            pair = kind + (work.class_pair[i] if kind > node.counted else 0)
+            add_pair(sums, 2 * pair, pairs[2 * i], pairs[2 * i + 1])
+    return m
+
+
+@rolled
+def _squared_excess(
+    node: Node, weight: float, total: float, by_class: Pointer, work: Scratch
+) -> float:
+    """d² for rows with this weight and sum, and these weights `by_class`."""
+    excess = total - weight * node.mean
+    squares = excess * excess
+    for k in range(node.n_classes):
+        excess = by_class[k] - weight * work.shares[k]
+        squares += excess * excess
+    return squares
+
+
+@rolled
+def _move_levels(node: Node, m: int, exhaustive: bool, work: Scratch) -> tuple[float, int, float]:
+    """Move levels across one at a time: in order, or in a Gray code that visits every set.
+
+    Returns the best score, after how many moves, and the count moved.
+    """
+    weight = total = count = treated = best_count = 0.0
+    for k in range(node.n_classes):
+        work.class_sums[k] = 0.0
+    top, best_move, counts = -math.inf, 0, 2 * node.counted
+    for move in range(1, 1 << (m - 1) if exhaustive else m):
+        i = trailing_zeros(move) if exhaustive else move - 1
+        sign = -1.0 if exhaustive & (not _gray_bit(move, i & 31)) else 1.0
+        own = work.level_sums[work.levels[PRESENT][i]]
+        weight, total = weight + sign * own[0], total + sign * own[1]
+        count, treated = count + sign * own[counts], treated + sign * own[counts + 1] * node.counted
+        for k in range(node.n_classes):
+            work.class_sums[k] += sign * own[counts + 2 + k]
+        balance = weight * (node.weight - weight)
+        score = _squared_excess(node, weight, total, work.class_sums, work) / balance
+        score = score if (balance > 0) & allowed(node, count, treated) else -math.inf
+        better = score > top + node.tie
+        best_move, best_count = move if better else best_move, count if better else best_count
+        top = score if score > top else top
+    return top, best_move, best_count
+
+
+@rolled
+def _gray_bit(number: int, bit: int) -> bool:
+    return ((number ^ (number >> 1)) >> bit) & 1 == 1
+
+
+@rolled
+def sort_levels(sorting: Pointer, n: int, levels: Pointer) -> None:
+    """Write the first n names to `levels`, by key and then by name.
+
+    Quicksort cuts short runs, where each name counts those before it. No branch depends on a key.
+    """
+    keys, names, ranks, stops = sorting[KEYS], sorting[NAMES], sorting[_RANKS], sorting[_STOPS]
+    start, depth, random, stops[0] = 0, 0, np.uint64(n), n
+    while depth >= 0:
+        stop = int64(stops[depth])
+        if stop - start > _RANKED_LEVELS:
+            random, pivot = random_below(random, stop - start)
+            pivot_key, pivot_name, middle = keys[start + pivot], names[start + pivot], start
+            for i in range(start, stop):
+                key, name = keys[i], names[i]
+                keys[i], names[i] = keys[middle], names[middle]
+                keys[middle], names[middle] = key, name
+                middle += (key < pivot_key) | ((key == pivot_key) & (name <= pivot_name))
+            depth += middle < stop
+            stops[depth] = middle
+            continue
+        for block in range(start, stop, LANES):
+            own_keys, own_names, before = load(keys, block), load(names, block), broadcast(0.0)
+            for i in range(start, stop):
+                after_it = where(own_names > names[i], own_keys >= keys[i], own_keys > keys[i])
+                before = where(after_it, before + 1.0, before)
+            store(ranks, block, before)
+        for i in range(start, stop):
+            levels[start + int64(ranks[i])] = int64(names[i])
+        start, depth = stop, depth - 1

@@ -1,0 +1,122 @@
+"""The best threshold of a node among eight numeric columns, whose cells are read side by side."""
+
+import math
+from typing import Any
+
+from shrinkwood.runtime.pointers import Pointer, after, int64
+from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.simd import (
+    LANES,
+    any_lane,
+    broadcast,
+    lane_of,
+    load,
+    load_pairs,
+    store,
+    where,
+)
+from shrinkwood.trees.cart.histograms import SORTED_CELLS, fill_from_lists
+from shrinkwood.trees.cart.node import (
+    BARREN_UNTIL,
+    CELL,
+    PLANE,
+    TURN,
+    Node,
+    Scratch,
+    Split,
+    allowed,
+    to_beat,
+)
+from shrinkwood.trees.coding import MISSING, Coded
+
+
+@rolled
+def search_thresholds(
+    coded: Coded, node: Node, lanes: Pointer, n_lanes: int, n_cells: int, ranked: bool,
+    work: Scratch, best: Split,
+) -> Split:  # fmt: skip
+    """Improve on `best`, given the `n_cells` filled from codes, or -1 for exact columns."""
+    exact, zero = n_cells < 0, broadcast(0.0)
+    missing_left = False
+    while True:  # a second pass starts from the missing cell, which the first leaves on the right
+        if exact:
+            n_cells = fill_from_lists(coded, node, lanes, n_lanes, True, work)
+        missing = load_pairs(work.cells, MISSING * CELL, False)[0]
+        is_last = missing_left | (not any_lane(missing > 0.0))
+        for k in range((node.n_classes + 1) & ~1):
+            store(work.class_sums, k * LANES, zero)
+        start = -int64(missing_left)
+        running = zero, zero, zero, zero, zero + start, zero - math.inf, zero, zero
+        while True:
+            running = _scan(node, start, n_cells, is_last | exact, running, work)
+            if (not exact) | (n_cells < SORTED_CELLS):
+                break
+            start, n_cells = 0, fill_from_lists(coded, node, lanes, n_lanes, False, work)
+        scores, cuts, counts = running[5], running[6], running[7]
+
+        top, winner = -math.inf, 0
+        for lane in range(LANES):
+            top = lane_of(scores, lane) if lane_of(scores, lane) > top else top
+        for lane in range(LANES):
+            back = LANES - 1 - lane
+            winner = back if lane_of(scores, back) >= top - node.tie else winner
+        column, cut = lanes[winner], int64(lane_of(cuts, winner))
+        turn = work.columns[column][TURN]
+        if (top > to_beat(best, turn, node)) & (cut >= 0):
+            if ranked:
+                at = winner
+                while work.node_codes[1][at] != cut:
+                    at += LANES
+                cut = int64(work.node_codes[0][at])
+            larger = 2 * lane_of(counts, winner) > node.total_count
+            side = missing_left if lane_of(missing, winner) > 0 else larger
+            best = Split(top, column, turn, cut, side, 0.0)
+        if is_last:
+            break
+        missing_left = True
+        if exact:  # it is filled again with the others
+            for pair in range(1 + node.counted + ((node.n_classes + 1) >> 1)):
+                load_pairs(work.cells, pair * PLANE + MISSING * CELL, True)
+    if not missing_left:
+        for lane in range(n_lanes):
+            barren = lane_of(scores, lane) < 0
+            work.columns[lanes[lane]][BARREN_UNTIL] = node.barren_until * barren
+    return best
+
+
+@rolled
+def _scan(node: Node, start: int, stop: int, clear: bool, running: Any, work: Scratch) -> Any:
+    """Move cells to the left child. Cell -1 is the missing one.
+
+    `running` holds the child's four sums and the next cut's number; then each lane's best score,
+    with its cut and the count on its left.
+    """
+    weight, total, count, treated, cut, top, best_cut, best_count = running
+    # A barred cut scores minus infinity: masks that outlive a branch are slow without AVX-512.
+    never, whole = broadcast(-math.inf), broadcast(node.weight)
+    least_balance = node.min_count * (node.weight - node.min_count) * (1 - 1e-12)
+    for code in range(start, stop):
+        cell = after(work.cells, (code & MISSING) * CELL)
+        weights, amounts = load_pairs(cell, 0, clear)
+        weight, total = weight + weights, total + amounts
+        excess = total - weight * node.mean
+        squares, balance = excess * excess, weight * (whole - weight)
+        for k in range((node.n_classes + 1) >> 1):
+            sums = after(work.class_sums, k * CELL)
+            even, odd = load_pairs(cell, (k + 1 + node.counted) * PLANE, clear)
+            even, odd = even + load(sums, 0), odd + load(sums, LANES)
+            store(sums, 0, even)
+            store(sums, LANES, odd)
+            even, odd = even - weight * work.shares[2 * k], odd - weight * work.shares[2 * k + 1]
+            squares = squares + (even * even + odd * odd)
+        if node.counted:
+            counts, arms = load_pairs(cell, PLANE, clear)
+            count, treated = count + counts, treated + arms
+            score = where(allowed(node, count, treated) & (balance > 0.0), squares / balance, never)
+        else:
+            count, score = weight, where(balance >= least_balance, squares / balance, never)
+        # Only the maximum waits for the step before, so that steps overlap.
+        better = score > top + node.tie
+        best_cut, best_count = where(better, cut, best_cut), where(better, count, best_count)
+        top, cut = where(score > top, score, top), cut + 1.0
+    return weight, total, count, treated, cut, top, best_cut, best_count
