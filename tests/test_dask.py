@@ -118,7 +118,6 @@ def test_any_fitted_model_predicts_lazily(client, data):
         (sw.Lasso("y ~ text(g)").fit, "all rows at once"),
         (sw.Lasso("y ~ x", groups=np.arange(600)).fit, "must name a column"),
         (sw.OLS().fit, "in a formula"),
-        (lambda table: sw.compare("y ~ x", table), "never gathered"),
         (lambda table: sw.bootstrap(np.mean, table["y"]), "never gathered"),
     ],
 )

@@ -39,7 +39,7 @@ def influential_rows(results: Results) -> Iterator[Finding]:
             "The linear model leans heavily on a few rows (Cook's distance up to {distance}). Check"
             " them for typing errors, and refit without them. Counting data rows from 1: {rows}.",
             distance=number(distance.max(), 2),
-            rows=", ".join(str(row + 1) for row in sample.rows[flagged[:10]]),
+            rows=", ".join(map(str, results.table.row_numbers(sample.rows[flagged[:10]]))),
         )
         yield Finding([], message)
 

@@ -28,16 +28,17 @@ def skipped(results: Results) -> Iterator[Finding]:
 
 def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
     """Rows that no model used, and those that only the classical table lacks."""
-    sample, complete = analysis.sample, analysis.classical.sample
-    sentences, rows = [], number(sample.n_table)
-    if sample.n_dropped:
+    sample, origin, classical = analysis.sample, analysis.table.origin, analysis.classical.model
+    read = origin if origin and origin.n_dropped else sample
+    sentences, rows = [], number(read.n_table)
+    if read.n_dropped:
         sentences.append(
             _(
                 "{count} of {rows} rows were left out for lack of {names}. The results may not"
                 " hold for rows like them.",
-                count=number(sample.n_dropped),
+                count=number(read.n_dropped),
                 rows=rows,
-                names=quote_all(sample.dropped),
+                names=quote_all(read.dropped),
             )
         )
     filled = [
@@ -47,12 +48,15 @@ def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
         sentences.append(
             _("Missing values of {names} were filled in inside each fold.", names=quote_all(filled))
         )
-    if filled and complete is not None:
+    if filled and classical is not None:
         sentences.append(
-            _("The classical table uses only the {count} complete rows.", count=number(complete.n))
+            _(
+                "The classical table uses only the {count} complete rows.",
+                count=number(classical.n_rows_),
+            )
         )
     if sentences:
-        columns = list(dict.fromkeys([*sample.dropped, *filled]))
+        columns = list(dict.fromkeys([*read.dropped, *filled]))
         yield Finding(columns, " ".join(sentences))
 
 

@@ -3,6 +3,7 @@
 import glob
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,15 @@ def files_of(data: str) -> list[str] | None:
     if not files:
         raise ShrinkwoodError("{data}: no Parquet or CSV file is there.", data=data)
     return [str(Path(file).resolve()) for file in files]
+
+
+def opened(data: Any) -> Any:
+    """The Dask table of a folder or pattern; anything else as it is."""
+    if isinstance(data, str | PathLike) and (files := files_of(str(Path(data).expanduser()))):
+        from shrinkwood.tables.options import Options
+
+        return load_partitions(files, Options())[0]
+    return data
 
 
 def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.DataFrame"]:

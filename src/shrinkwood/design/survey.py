@@ -54,6 +54,7 @@ class Reader:
     """Turns any partition into a `Sample` under the table's design.
 
     With `levels`, factors are coded as another sample has them, so that a fit can predict its rows.
+    With `rescales_weights`, the weights are divided by their mean.
     """
 
     design: Design
@@ -62,6 +63,7 @@ class Reader:
     classes: np.ndarray | None = None
     mean_weight: float | None = None
     levels: dict[str, list[str]] | None = None
+    rescales_weights: bool = False
 
     @classmethod
     def plan(
@@ -200,6 +202,9 @@ class Reader:
         for role, column in self.roles.only("cluster", "groups").given().items():
             labels = Table(partition).series(columns_named(column)[0]).iloc[sample.rows]
             sample = sample.with_roles(**{role: hashed(labels)})
+        if self.rescales_weights and self.mean_weight and sample.roles.weights is not None:
+            sample = sample.with_roles(weights=sample.roles.weights / self.mean_weight)
+            return replace(sample, mean_weight=1.0, index=None)
         return replace(sample, mean_weight=self.mean_weight, index=None)
 
 

@@ -212,6 +212,10 @@ class Origin(NamedTuple):
     n_rows: int
     dropped: dict[str, int]
 
+    @property
+    def n_dropped(self) -> int:
+        return self.n_table - self.n_complete
+
 
 class Table:
     """A frame of plain columns, found by name whatever the composition of their accents."""

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, PendingDomain, learn_domain
 from shrinkwood.design.fingerprint import fingerprint
+from shrinkwood.design.folders import opened
 from shrinkwood.design.intake import new_sample, training_sample
 from shrinkwood.design.new_levels import MissingResultWarning, user_level
 from shrinkwood.design.partitions import Partitions
@@ -88,7 +89,7 @@ class Model(Capabilities, Declared):
 
         `sample_weight` counts repeated rows: a weight of 2 is that row twice.
         """
-        if is_dask(X):
+        if is_dask(X := opened(X)):
             return self._fit_dask(X, y, sample_weight)
         sample = self.read_training(X, y, sample_weight)
         self.fit_final(sample)
@@ -102,7 +103,7 @@ class Model(Capabilities, Declared):
         return self
 
     def _fit_dask(self, frame: Any, y: Any, sample_weight: Any) -> Self:
-        self._check_fits_partitions()
+        self.check_fits_partitions()
         formula = (
             "~ ." if self.formula is None and self.response_task == "unsupervised" else self.formula
         )
@@ -116,7 +117,7 @@ class Model(Capabilities, Declared):
         )
         return self.fit_partitions(parts)
 
-    def _check_fits_partitions(self) -> None:
+    def check_fits_partitions(self) -> None:
         self._check_task()
         if not self._fits_partitions():
             raise AllRowsError(
@@ -130,7 +131,7 @@ class Model(Capabilities, Declared):
 
     def fit_partitions(self, parts: Partitions) -> Self:
         """`fit_final`, for rows that are read in pieces."""
-        self._check_fits_partitions()
+        self.check_fits_partitions()
         with self._fitting(parts.head, parts.n_rows, parts.n_dropped):
             self._fit_partitions(parts)
         return self._remember(*parts.domain_and_fingerprint())

@@ -80,6 +80,16 @@ class Calibrated(Model):
 
     def fit_sample(self, sample: Sample) -> Self:
         super().fit_sample(sample)
+        return self._smeared(sample)
+
+    def learn_errors(self, sample: Sample, held_out: np.ndarray) -> Self:
+        """For a fit on partitions, which keeps no row: from the `held_out` predictions of some."""
+        sample = sample.with_design(self.design_)
+        if not self.interval_kinds:
+            self._hold_out(sample, held_out, is_forward=True)
+        return self._smeared(sample)
+
+    def _smeared(self, sample: Sample) -> Self:
         # With few parameters, residuals are nearly as large as held-out errors.
         if self.has_coefficients and "_held_out_" not in vars(self) and self._needs_smearing():
             rows = some_rows(sample.n, _MOST_RESIDUALS)

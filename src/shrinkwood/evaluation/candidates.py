@@ -68,7 +68,8 @@ class Candidate(NamedTuple):
 
     With `is_transformed`, it predicts a transform of the response, which is undone to score it. An
     ensemble that has `members` is put together from their fits, and never fitted itself. A
-    model that only stands in for another in the folds has that other as its `final`.
+    model that only stands in for another in the folds has that other as its `final`. One that has
+    `fits` was fitted beforehand for each fold, on more rows than `sample` has.
     """
 
     model: Supervised
@@ -78,6 +79,7 @@ class Candidate(NamedTuple):
     members: Mapping[str, "Candidate"] | None = None
     is_skipped: bool = False
     final: "Candidate | None" = None
+    fits: list[Supervised] | None = None
 
     def skipped(self, reason: str | None) -> "Candidate":
         """Left out for this reason, if there is one and the model could have been fitted."""

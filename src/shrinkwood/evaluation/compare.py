@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from shrinkwood.audit.screening import SetAside, screen
-from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
 from shrinkwood.estimator.rehearsal import compile_ahead
+from shrinkwood.evaluation.all_rows import with_fits_on_all_rows, without_added_rows_scored
 from shrinkwood.evaluation.candidates import Problem, make_candidates, named_candidate
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.cv_results import Refitted, cross_validate
+from shrinkwood.evaluation.drawing import table_to_analyse
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import make_plan
 from shrinkwood.numerics.seeds import RandomState, as_seed
@@ -34,12 +36,14 @@ def compare(
     time: str | None = None,
     test_size: float | None = None,
     weights: str | None = None,
+    sample_size: int | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
 ) -> Comparison:
     """Score models on the same held-out rows, repeating all learning and tuning inside each fold.
 
     Args:
+        data: a table, a Dask table, or the path of a folder of Parquet or CSV files.
         models: names such as "lasso", or a dict from your own names to estimators, ours
             or scikit-learn's, simplest first. By default: a baseline, the plain linear model,
             lasso, ridge, an additive model, a pruned tree, a forest, boosting and an ensemble.
@@ -53,6 +57,9 @@ def compare(
         time: a column of dates or numbers; models then predict only later rows.
         test_size: hold out this share of the rows once, in place of folds.
         weights: a column of weights, for fitting and scoring.
+        sample_size: on a larger table, only the linear models are fitted on all rows, and the
+            others on a random sample of so many. By default 400,000 (fewer beyond 60 columns),
+            though a table in memory is used whole up to a million rows.
 
     >>> import shrinkwood as sw
     >>> result = sw.compare("lpsa ~ .", sw.datasets.load("prostate"), models=["baseline", "ols"])
@@ -62,19 +69,20 @@ def compare(
     if task is not None:
         check_choice("task", task, ("regression", "classification", "count", "proportion"))
     seed = as_seed(random_state)
-    table = as_table(data)
     roles = Roles(weights=weights, groups=groups, time=time)
+    table = table_to_analyse(formula, data, roles, sample_size, seed, n_jobs, task=task, cv=cv)
     formula, set_aside = screen(formula, table, roles.columns())
     sample = training_sample(formula, table.frame, task=task, missing="impute", roles=roles)
     sample.check_response_varies()
     _refuse_hopeless(sample, set_aside)
-    plan = make_plan(sample, cv, repeats, test_size, seed)
+    plan = without_added_rows_scored(make_plan(sample, cv, repeats, test_size, seed), sample, table)
 
     candidates, problem = make_candidates(
         models, Problem(formula, table, roles, sample, seed, n_jobs), plan
     )
     fitted = [name for name, own in candidates.items() if not own.obstacle]
     compile_ahead(fitted, sample.task, n_jobs)
+    candidates, fitters = with_fits_on_all_rows(candidates, problem, plan)
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     baseline = {"baseline": named_candidate("baseline", problem)}
     results = cross_validate(baseline | candidates, problem.sample, plan, seed, n_jobs)
@@ -89,7 +97,7 @@ def compare(
         set_aside=set_aside,
         is_task_given=task is not None,
         cv_results=results,
-        models=Refitted(working, results),
+        models=Refitted(working, results, fitters),
         recommended=results.simplest_as_good(working),
         most_accurate=min(working, key=results.table["gap"].get),
         beats_baseline=results.simplest_as_good(["baseline", *working]) != "baseline",

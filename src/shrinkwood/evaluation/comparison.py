@@ -11,6 +11,7 @@ from shrinkwood.design.table import Factor
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation import diagnostics
+from shrinkwood.evaluation.all_rows import Sampling
 from shrinkwood.evaluation.decisions import (
     Costs,
     Risks,
@@ -35,7 +36,7 @@ class Comparison:
             interval `coverage` and `width`, the `gap` in loss to the best, and any `failure`.
         recommended: the simplest model whose gap is within one standard error and 2% of the loss.
         most_accurate: the model with the lowest held-out loss.
-        models: each model refitted on all rows.
+        models: each model refitted on all rows, or on the sample where `sampling` says so.
         formula: the formula, less the columns set aside.
     """
 
@@ -54,6 +55,13 @@ class Comparison:
     @property
     def models(self) -> Mapping[str, Supervised]:
         return self.evidence.models
+
+    @property
+    def sampling(self) -> Sampling | None:
+        """Of a large table, the sample and which models it served; None if all rows served all."""
+        evidence, names = self.evidence, list(self.models)
+        whole = [name for name in names if evidence.cv_results.candidates[name].fits]
+        return Sampling.of(evidence.table, evidence.seed, names, whole)
 
     @property
     def formula(self) -> str:
@@ -188,9 +196,10 @@ class Comparison:
             else _("{name} could not be fitted. {reason}", name=name, reason=reason)
             for name, reason in failed.items()
         ]
-        return Summary(
-            _("{formula}, on {count:,} rows", formula=self.formula, count=sample.n), blocks
-        )
+        count = sample.n
+        if sampling := self.sampling:
+            count, blocks = sampling.n_rows, [sampling.describe(), *blocks]
+        return Summary(_("{formula}, on {count:,} rows", formula=self.formula, count=count), blocks)
 
     def __repr__(self) -> str:
         return repr(self.summary())

@@ -1,6 +1,6 @@
 """Fitting every model on every fold, and the table of what each scored."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -77,10 +77,15 @@ class CVResults:
 
 
 class Refitted(Mapping[str, Supervised]):
-    """Models by name, each fitted on all rows when it is first asked for."""
+    """Models by name, each fitted on all rows when it is first asked for.
 
-    def __init__(self, names: list[str], results: CVResults) -> None:
-        self._names, self._results = names, results
+    `fitters` give those that read more rows than the comparison's sample.
+    """
+
+    def __init__(
+        self, names: list[str], results: CVResults, fitters: Mapping[str, Callable[[], Supervised]]
+    ) -> None:
+        self._names, self._results, self._fitters = names, results, fitters
         self._fitted: dict[str, Supervised] = {}
 
     def __getitem__(self, name: str) -> Supervised:
@@ -93,6 +98,8 @@ class Refitted(Mapping[str, Supervised]):
             return self._fitted[name]
         if blend := self._results.blends.get(name):
             model = blend.final([self._fit(*member) for member in blend.members.items()])
+        elif name in self._fitters:
+            model = self._fitters[name]()
         else:
             final = candidate.final or candidate
             model = clone(final.model).fit_final(final.sample)

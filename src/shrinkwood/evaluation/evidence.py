@@ -18,11 +18,13 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.absorbing import absorbing_formula
+from shrinkwood.evaluation.all_rows import classical_fitter
 from shrinkwood.evaluation.candidates import Problem, named_candidate
 from shrinkwood.evaluation.complete_rows import with_complete_rows
 from shrinkwood.evaluation.curvature import linear_shortfall
 from shrinkwood.evaluation.cv_results import ROWS_EXPLAINED, CVResults
 from shrinkwood.evaluation.disparities import disparities
+from shrinkwood.evaluation.drawing import Drawn
 from shrinkwood.evaluation.limits import (
     WIDE,
     factors_to_absorb,
@@ -55,7 +57,7 @@ class Evidence(Problem):
 
     @property
     def shows_first_fold(self) -> bool:
-        return self.sample.n > _REFIT_TO_SHOW_UP_TO
+        return self.sample.n > _REFIT_TO_SHOW_UP_TO or isinstance(self.table, Drawn)
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
@@ -192,7 +194,10 @@ class Evidence(Problem):
                 return Classical(failure=reason, is_skipped=True)
             if self.se != "classical":  # weights of mean 1, so that their unit shows nowhere
                 sample = sample.with_roles(weights=sample.weights)
-            model.fit_final(sample)
+            fit, sample = classical_fitter(
+                model, sample, self.table, roles, rescales=self.se != "classical"
+            )
+            fit()
             may_switch = (
                 model.family_object.is_least_squares and self.se is None and cluster is None
             )
@@ -201,7 +206,8 @@ class Evidence(Problem):
                 and not factors  # fixed effects are clustered on the first of them
                 and (weights is not None or model.unequal_variances(sample) < 0.05)
             ):
-                model.set_params(se="hc3" if sample.n <= _HC3_UP_TO else "hc1").fit_final(sample)
+                model.set_params(se="hc3" if model.n_rows_ <= _HC3_UP_TO else "hc1")
+                fit()
         except NoRowsError:
             return Classical(failure=_("No row is complete."))
         except ShrinkwoodError as error:

@@ -46,7 +46,7 @@ class Exploration:
         """The rows that were used, under their names if they have any, else counted from 1."""
         frame = self.table.frame.iloc[self.sample.rows]
         if not self.has_row_names:
-            return frame.set_axis(self.sample.rows + 1)
+            return frame.set_axis(self.table.row_numbers(self.sample.rows))
         return frame.set_axis(self._row_names.iloc[self.sample.rows].tolist())
 
     @property

@@ -11,7 +11,8 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.candidates import Candidate
 from shrinkwood.interpretation.permutation import scored_output
 from shrinkwood.language import _
-from shrinkwood.resampling.cross_fit import Split, fit_fold
+from shrinkwood.resampling.absent_levels import AbsentLevels
+from shrinkwood.resampling.cross_fit import FoldFit, Split, fit_fold
 
 INTERVAL_LEVEL = 0.95
 
@@ -31,7 +32,12 @@ def try_fold(
     """One model on one fold, or the reason why it could not be fitted."""
     train, test, k = split
     try:
-        fit = fit_fold(candidate.model, split)
+        if candidate.fits is None:
+            fit = fit_fold(candidate.model, split)
+        else:
+            design = candidate.fits[k].design_
+            test = test.with_design(design)
+            fit = FoldFit(candidate.fits[k], test, AbsentLevels(design.level_counts))
         model, interval = fit.model, None
         predict = scored_output(model, candidate.sample)
 

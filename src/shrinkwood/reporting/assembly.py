@@ -3,7 +3,8 @@
 import html
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -11,16 +12,18 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.formula import read_formula, response_of
-from shrinkwood.design.intake import as_table
 from shrinkwood.design.left_side import with_positive
+from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import without_columns
 from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.base import Model
+from shrinkwood.evaluation.all_rows import Sampling
 from shrinkwood.evaluation.compare import compare
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.decisions import Costs, chosen_threshold
+from shrinkwood.evaluation.drawing import table_to_analyse
 from shrinkwood.evaluation.exploration import explore
 from shrinkwood.evaluation.influences import leading_influences
 from shrinkwood.language import LANGUAGES, _, current, speaking
@@ -50,7 +53,7 @@ class Report:
     Attributes:
         html: the page.
         result: what `--json` writes, as plain data.
-        models: by name, each model fitted on all rows.
+        models: by name, each model fitted on all rows, or on the sample that `result` states.
         comparison: what `compare` returned; None for a one-sided formula.
         threshold: the probability from which `model` answers with the positive class, if asked.
     """
@@ -104,6 +107,7 @@ def report(
     se: str | None = None,
     cluster: str | None = None,
     treatment: str | None = None,
+    sample_size: int | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
     loading: str | None = None,
@@ -116,6 +120,7 @@ def report(
     formula, such as "~ .", gives principal components and clusters.
 
     Args:
+        data: a table, a Dask table, or the path of a folder of Parquet or CSV files.
         lang: "en" or "fr"; by default, the language that `set_language` chose.
         by: a column; the page then shows the errors within each of its values.
         new: rows that you mean to predict; a finding says if they are unlike the data.
@@ -129,6 +134,8 @@ def report(
         treatment: a column. The page is then about its effect, with the predictors as controls. It
             takes `by`, `cluster` and `positive`, and as options `target`, `weights`, `learner`,
             `cv`, `repeats`, `cost` and `goal`.
+        sample_size: as for `compare`. With a treatment or no response, the whole page is about the
+            sample, and a table in memory is sampled only if this is given.
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
         on_answer: called with the report as soon as its answer is known, before its page is drawn.
         options: those of `compare`, such as `models`, `task`, `cv`, `groups` and `time`.
@@ -141,9 +148,16 @@ def report(
     """
     lang = current() if lang is None else lang
     check_choice("lang", lang, LANGUAGES)
-    table, seed = as_table(data), as_seed(random_state)
+    seed = as_seed(random_state)
     options = {name: value for name, value in options.items() if value is not None}
-    if loading is None:
+    is_comparison = treatment is None and response_of(formula) is not None
+    roles = Roles(**{role: options.get(role) for role in ("weights", "groups", "time")})
+    how = {"is_comparison": is_comparison, "task": options.get("task"), "cv": options.get("cv")}
+    with speaking(lang):
+        table = table_to_analyse(formula, data, roles, sample_size, seed, n_jobs, **how)
+    if loading is None and isinstance(data, str | PathLike):
+        loading = repr(str(data))
+    elif loading is None:
         file = table.frame.attrs.get("reading", {}).get("file")
         loading = "..." if file is None else call("sw.read_table", repr(file))
     deciding = _Deciding(by, threshold, costs)
@@ -156,7 +170,9 @@ def report(
                 formula, table, treatment, seed, n_jobs, loading, asked
             )
             done = Report("", plain, fits, None, page)
-        elif response_of(formula) is not None:
+        elif is_comparison:
+            if sample_size is not None:
+                options["sample_size"] = sample_size
             if positive is not None:
                 formula = with_positive(formula, table.frame, positive)
             errors = _errors_asked(se, cluster, table)
@@ -171,6 +187,11 @@ def report(
             )
         else:
             done, sections = _structure_report(formula, table, new, seed, n_jobs, loading)
+        if not is_comparison and (sampling := Sampling.of(table, seed, list(done.models))):
+            asked = options | own | {"treatment": treatment, "sample_size": sample_size}
+            again = call("sw.report", repr(formula), "data", **asked, random_state=seed)
+            last = reproduction_section(loading, [f"print({again})"], seed)
+            done, sections = _on_sample(done, sampling), partial(_ending_with, sections, last)
         if on_answer is not None:
             on_answer(done)
         with progress(_("Drawing the page")):
@@ -179,6 +200,16 @@ def report(
     if path is not None:
         write_text(path, done.html)
     return done
+
+
+def _on_sample(done: Report, sampling: Sampling) -> Report:
+    page = replace(done.page, verdict=[*done.page.verdict, sampling.describe()])
+    record = asdict(sampling) | {"message": sampling.describe()}
+    return replace(done, page=page, result=done.result | {"sampling": record})
+
+
+def _ending_with(sections: Callable[[], list[Section]], last: Section) -> list[Section]:
+    return [*(part for part in sections() if part.anchor != last.anchor), last]
 
 
 def _errors_asked(se: str | None, cluster: str | None, table: Table) -> dict[str, Any]:
@@ -231,7 +262,7 @@ def _comparison_report(
     cut = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
     if by is not None:
         table.position(label(by))
-    result = compare(formula, table.frame, random_state=seed, n_jobs=n_jobs, **options)
+    result = compare(formula, table, random_state=seed, n_jobs=n_jobs, **options)
     evidence = replace(result.evidence, **errors)
     result = replace(result, evidence=evidence)
     decision = decisions.decision_record(result, *deciding)
@@ -275,13 +306,16 @@ def _comparison_report(
     plain |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     if decision is not None:
         plain["decision"] = decision
-    return Report("", plain, result.models, result, page, cut if is_asked_for else None), sections
+    if table.origin is not None:
+        plain |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
+    done = Report("", plain, result.models, result, page, cut if is_asked_for else None)
+    return _on_sample(done, result.sampling) if result.sampling else done, sections
 
 
 def _structure_report(
     formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
 ) -> _Answer:
-    found = explore(formula, table.frame, seed, n_jobs)
+    found = explore(formula, table, seed, n_jobs)
     findings = found.findings(new)
     lines = [
         call("pca = sw.PCA", repr(found.formula), n_components=found.pca.n_components)

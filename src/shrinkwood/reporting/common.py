@@ -57,11 +57,13 @@ def data_section(table: Table, sample: Sample) -> Section:
         _(
             "The table has {rows} rows and {columns} columns. The analysis uses {used} rows and the"
             " columns below.",
-            rows=number(sample.n_table),
+            rows=number((table.origin or sample).n_table),
             columns=number(len(table.names)),
             used=number(sample.n),
         )
     ]
+    if table.origin is not None:
+        blocks.append(_("The figures below describe those rows, not the whole table."))
     if "reading" in table.frame.attrs:
         blocks.append(" ".join(describe_reading(table.frame.attrs["reading"])))
     labels, names = labels_of(table), columns_used(table, sample.design)

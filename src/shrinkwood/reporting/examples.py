@@ -33,12 +33,15 @@ def examples_section(result: Comparison) -> Section:
         blocks.append(_("Reasons are on the scale of {response}.", response=fitted))
     for own in found:
         reasons = [_reason(evidence.table, units, own, name) for name in own.reasons]
-        outcome = _outcome(own, units) if own.had_event is None else survival.outcome(evidence, own)
+        if own.had_event is None:
+            outcome = _outcome(own, units, evidence.table)
+        else:
+            outcome = survival.outcome(evidence, own)
         blocks.append(Item(outcome, " · ".join(reasons)))
     return Section("rows", title, blocks)
 
 
-def _outcome(example: Example, units: Units) -> str:
+def _outcome(example: Example, units: Units, table: Table) -> str:
     if example.of is None:
         predicted, observed = roughly(example.predicted, units.span), as_typed(example.observed)
     else:
@@ -46,7 +49,7 @@ def _outcome(example: Example, units: Units) -> str:
         predicted = _("{share} for {level}", share=share(example.predicted), level=level)
     return _(
         "Row {number}: predicted {predicted}, observed {observed}",
-        number=number(example.row + 1),
+        number=number(table.row_numbers(example.row)),
         predicted=predicted,
         observed=observed,
     )

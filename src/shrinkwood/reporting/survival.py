@@ -98,7 +98,7 @@ def outcome(evidence: Evidence, example: Example) -> str:
         else _("Row {number}: a risk of {risk} by {horizon}; censored at {time}")
     )
     return template.format(
-        number=number(example.row + 1),
+        number=number(evidence.table.row_numbers(example.row)),
         risk=share(example.predicted),
         horizon=horizon(evidence),
         time=as_typed(example.observed),
