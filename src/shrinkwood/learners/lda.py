@@ -9,6 +9,7 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.families.links import LOGIT
 from shrinkwood.language import _, deferred
 from shrinkwood.learners.discriminant import ClassModel, Discriminant, class_means, log_priors
 from shrinkwood.learners.scaled_rows import ScaledRows
@@ -162,7 +163,11 @@ class LDA(ClassModel):
         if np.abs(scaling.centre * scaling.multiplier).max() > _SMALL_OFFSET:
             return super()._outputs(matrix)
         linear = scores.linear * scaling.multiplier  # cheaper than scaling every row
-        return Discriminant(scores.intercepts - linear @ scaling.centre, linear).outputs(matrix)
+        intercepts = scores.intercepts - linear @ scaling.centre
+        if len(linear) > 2:
+            return Discriminant(intercepts, linear).outputs(matrix)
+        log_odds = matrix @ (linear[1] - linear[0]) + (intercepts[1] - intercepts[0])
+        return LOGIT.inverse(np.array([-log_odds, log_odds]))
 
 
 def _has_enough_rows(rows: ScaledRows) -> bool:

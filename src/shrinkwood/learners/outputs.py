@@ -31,10 +31,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 def linear_scores(points: Any, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
     """One row per row of `coefficients`, one column per point."""
-    if len(coefficients) == 2:  # BLAS would repack the points, which costs more than both products
-        scores = np.array([points @ row for row in coefficients])
-    else:
-        scores = np.ascontiguousarray(coefficients @ points.T)
+    scores = np.ascontiguousarray(coefficients @ points.T)
     scores += intercepts[:, None]
     return scores
 

@@ -77,3 +77,17 @@ def _projected(points: Any, direction: np.ndarray) -> np.ndarray:
     # BLAS rounds a row differently according to its position; einsum does not.
     is_dense = isinstance(points, np.ndarray)
     return np.einsum("ij,j->i", points, direction) if is_dense else points @ direction
+
+
+def count_distinct(points: Any, enough: int) -> int:
+    """The number of distinct rows, counted no further than `enough`."""
+    seen: set[bytes] = set()
+    for i in range(points.shape[0]):
+        if isinstance(points, np.ndarray):
+            seen.add((points[i] + 0.0).tobytes())
+        else:
+            entries = slice(points.indptr[i], points.indptr[i + 1])
+            seen.add(points.indices[entries].tobytes() + points.data[entries].tobytes())
+        if len(seen) >= enough:
+            break
+    return len(seen)

@@ -1,6 +1,6 @@
 """The section on decisions: who is flagged, who is missed, and at what cost.
 
-Each function takes the comparison and the report's `by`, `threshold` and `costs`.
+`by`, `threshold` and `costs` are the report's options.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.plot.decisions import calibration_by, error_rates, group_name, thresholds
 from shrinkwood.plot.validation import calibration
 from shrinkwood.reporting.common import call
+from shrinkwood.reporting.naming import positive_class, records
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.table import Cell, ResultTable
 
@@ -37,8 +38,7 @@ def decision_record(
     """The JSON's `decision`: the figures of all rows, and under `groups` those of each group."""
     if (table := _decided(result, by, threshold, costs)) is None:
         return None
-    table = table.reset_index()
-    everyone, *groups = table.astype(object).where(table.notna(), None).to_dict("records")
+    everyone, *groups = records(table, "group")
     del everyone["group"]
     prices = None if costs is None else [float(cost) for cost in costs]
     asked = {"model": result.recommended, "costs": prices, "by": by and label(by)}
@@ -56,32 +56,26 @@ def decision_lines(
 
 def decision_sentences(
     result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
-) -> list[str]:
-    """The rule, and what it does."""
-    if (table := _decided(result, None, threshold, costs)) is None:
-        return []
+) -> Iterator[str]:
+    """What the rule does."""
+    table = result.decision(threshold, costs=costs)
     row = table.loc[EVERYONE]
-    sentences = [
-        _(
-            "A threshold of {threshold} flags {flagged} of the cases: it misses {missed} of the"
-            " positive ones, and wrongly flags {alarms} of the negative ones.",
-            threshold=_share(row["threshold"]),
-            flagged=_share(row["flagged"]),
-            missed=_share(row["false_negative_rate"]),
-            alarms=_share(row["false_positive_rate"]),
-        )
-    ]
+    yield _(
+        "A threshold of {threshold} flags {flagged} of the cases: it misses {missed} of the"
+        " positive ones, and wrongly flags {alarms} of the negative ones.",
+        threshold=_share(row["threshold"]),
+        flagged=_share(row["flagged"]),
+        missed=_share(row["false_negative_rate"]),
+        alarms=_share(row["false_positive_rate"]),
+    )
     if costs is not None:
-        sentences.append(
-            _(
-                "Its errors cost {cost} per 100 cases, against {everyone} for flagging all and"
-                " {nobody} for flagging none.",
-                cost=number(100 * row["cost"]),
-                everyone=number(100 * row["cost_flag_all"]),
-                nobody=number(100 * row["cost_flag_none"]),
-            )
+        yield _(
+            "Its errors cost {cost} per 100 cases, against {everyone} for flagging all and"
+            " {nobody} for flagging none.",
+            cost=number(100 * row["cost"]),
+            everyone=number(100 * row["cost_flag_all"]),
+            nobody=number(100 * row["cost_flag_none"]),
         )
-    return sentences
 
 
 def decision_section(
@@ -120,12 +114,11 @@ def decision_section(
 def _rule(
     result: Comparison, table: pd.DataFrame, threshold: float | None, costs: Costs | None
 ) -> Iterator[str]:
-    sample = result.evidence.sample
     yield _(
         "A case is positive if {response} is {level}. It is flagged if {model} gives that a"
         " probability of {threshold} or more. All figures are from held-out rows.",
-        response=quote(sample.design.response_name),
-        level=quote(label(np.asarray(sample.classes)[sample.positive])),
+        response=quote(result.evidence.sample.design.response_name),
+        level=positive_class(result),
         model=quote(model_label(result.recommended)),
         threshold=_share(table.loc[EVERYONE, "threshold"]),
     )

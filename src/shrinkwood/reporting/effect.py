@@ -3,9 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
 from shrinkwood.causal.study import Study, study_effect
 from shrinkwood.design.formula import response_of
@@ -18,7 +15,7 @@ from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.reporting import effect_sections as sections
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.effect_sections import amount, is_clear
-from shrinkwood.reporting.naming import share, titled_column
+from shrinkwood.reporting.naming import records, share, titled_column
 from shrinkwood.reporting.page import Page, Section
 
 _MODEL_OPTIONS = ("cluster", "weights", "learner", "cv", "repeats")
@@ -182,24 +179,19 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
     return found
 
 
-def _records(table: pd.DataFrame, name: str) -> list[dict[str, Any]]:
-    rows = table.rename_axis(name).reset_index().replace([np.inf, -np.inf], np.nan)
-    return list(rows.astype(object).where(rows.notna(), None).to_dict("records"))
-
-
 def _result(study: Study) -> dict[str, Any]:
     policy, sample = study.policy, study.as_read
     effect = {name: float(value) for name, value in study.effect.items()} | {
         "treatment": study.dml.treatment_name(),
         "arms": study.labels,
         "target": study.target,
-        "balance": _records(study.balance, "predictor"),
-        "sensitivity": _records(study.sensitivity, "confounder"),
-        "groups": {own.column: _records(own.effects, "group") for own in study.groupings},
+        "balance": records(study.balance, "predictor"),
+        "sensitivity": records(study.sensitivity, "confounder"),
+        "groups": {own.column: records(own.effects, "group") for own in study.groupings},
         "policy": policy
         and {
             "rules": policy.rules().to_dict("records"),
-            "value": _records(policy.comparison, "against"),
+            "value": records(policy.comparison, "against"),
         },
     }
     result = {
@@ -208,7 +200,7 @@ def _result(study: Study) -> dict[str, Any]:
         "n_dropped": sample.n_dropped,
         "task": "effect",
         "recommended": "dml",
-        "models": _records(study.estimates, "name"),
+        "models": records(study.estimates, "name"),
         "effect": effect,
     }
     if sample.classes is not None:

@@ -7,7 +7,7 @@ from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.causal.study import Study
 from shrinkwood.language import _, deferred, localised, number, quote
 from shrinkwood.plot import causal as plot
-from shrinkwood.reporting.naming import roughly, share, titled_column
+from shrinkwood.reporting.naming import roughly, share, titled_column, two_decimals
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.table import ResultTable
 
@@ -122,16 +122,16 @@ def balance_section(study: Study) -> Section:
     caption = _("A good adjustment brings every filled dot to the left of the dashed line.")
     blocks += pictured(caption, plot.balance, study.dml, target=study.target)
     rows = [
-        [name, *map(amount, row.iloc[:-2]), *(_two_decimals(gap) for gap in row.iloc[-2:])]
+        [
+            name,
+            *map(amount, row.iloc[:-2]),
+            *(two_decimals(gap).replace("-", "−") for gap in row.iloc[-2:]),
+        ]
         for name, row in table.iterrows()
     ]
     notes = [_("Each arm’s mean, then their gap in standard deviations.")] if study.labels else []
     blocks.append(ResultTable.from_rows(headers, rows, notes=notes).capped(_MOST_PREDICTORS))
     return Section("balance", _("Overlap and balance"), blocks)
-
-
-def _two_decimals(gap: float) -> str:
-    return localised(f"{gap:z.2f}").replace("-", "−") if np.isfinite(gap) else ""
 
 
 def sensitivity_section(study: Study) -> Section:

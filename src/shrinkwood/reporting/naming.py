@@ -76,3 +76,13 @@ def p_value(p: float) -> str:
 
 def signed(text: str) -> str:
     return text.replace("-", "−") if text.startswith("-") else f"+{text}"
+
+
+def two_decimals(value: float) -> str:
+    return localised(f"{value:z.2f}") if np.isfinite(value) else ""
+
+
+def records(table: pd.DataFrame, index_name: str) -> list[dict[str, Any]]:
+    """A table's rows for JSON, which has null and no infinity."""
+    rows = table.rename_axis(index_name).reset_index().replace([np.inf, -np.inf], np.nan)
+    return list(rows.astype(object).where(rows.notna(), None).to_dict("records"))

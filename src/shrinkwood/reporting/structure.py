@@ -6,6 +6,7 @@ import pandas as pd
 from shrinkwood import plot
 from shrinkwood.evaluation.exploration import Exploration
 from shrinkwood.language import _, in_a_list, localised, number, percent
+from shrinkwood.reporting.naming import two_decimals
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.table import ResultTable
 from shrinkwood.unsupervised.description import STABLE_FROM, caution, instability
@@ -35,7 +36,7 @@ def verdict(found: Exploration) -> list[str]:
             "k-means finds clusters of {sizes} rows. Their mean silhouette is {silhouette}: 0 means"
             " that they touch, 1 that they are far apart.",
             sizes=in_a_list(map(number, found.kmeans.sizes_)),
-            silhouette=_decimals(found.silhouette),
+            silhouette=two_decimals(found.silhouette),
         )
     ]
     if found.kmeans.at_max_clusters_:
@@ -119,7 +120,7 @@ def _stability_table(found: Exploration) -> ResultTable:
         [
             _("Cluster {label}", label=cluster),
             number(about["size"]),
-            _decimals(about["stability"]),
+            two_decimals(about["stability"]),
             _("stable") if about["stable"] else _("unstable"),
         ]
         for cluster, about in found.description.clusters.iterrows()
@@ -127,7 +128,7 @@ def _stability_table(found: Exploration) -> ResultTable:
     note = _(
         "Stability: how much of a cluster comes back when the rows are resampled and clustered"
         " again, from 0 to 1 (mean Jaccard index). Below {threshold}, it is not described.",
-        threshold=_decimals(STABLE_FROM),
+        threshold=two_decimals(STABLE_FROM),
     )
     return ResultTable.from_rows(["", _("Rows"), _("Stability"), ""], rows, notes=[note])
 
@@ -218,12 +219,8 @@ def _reading_table(found: Exploration) -> ResultTable:
     for j in sorted(largest.index):
         row = [" = ".join(filter(None, (variables[j], levels[j])))]
         for r, contribution, cos2 in zip(*(table.iloc[j] for table in tables), strict=True):
-            row += [_decimals(r), percent(contribution / 100), _decimals(cos2)]
+            row += [two_decimals(r), percent(contribution / 100), two_decimals(cos2)]
         rows.append(row)
     groups = [(_("Component {number}", number=k + 1), 3) for k in range(len(names))]
     headers = ["", *["r", _("Contrib."), "cos²"] * len(names)]
     return ResultTable.from_rows(headers, rows, notes=notes, groups=groups)
-
-
-def _decimals(value: float) -> str:
-    return "" if np.isnan(value) else localised(f"{value:z.2f}")

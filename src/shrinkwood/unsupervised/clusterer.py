@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin, clone
+from sklearn.base import ClusterMixin
 
-from shrinkwood.design.intake import NoRowsError, as_table, training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import (
     NUMBER,
@@ -25,6 +24,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
 from shrinkwood.numerics.distances import (
     by_first_appearance,
+    count_distinct,
     group_sums,
     squared_distances,
     squared_norms,
@@ -34,17 +34,14 @@ from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.unsupervised.description import (
-    STABLE_FROM,
     Description,
-    jaccard_stability,
-    traits_of,
+    describe,
 )
 from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 from shrinkwood.unsupervised.supplementary import names_given
 
 _SILHOUETTE_ROWS = 2000
 _PROFILE_ROWS = 40
-_TYPICAL_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -244,49 +241,8 @@ class Clusterer(ClusterMixin, Model):
         check_number("max_p_value", max_p_value, 0, 1)
         check_integer("repeats", repeats)
         sample = self.read_unscored(data, self.named_roles(), sample_weight)
-        if sample.n < 2:
-            raise ShrinkwoodError("Describing clusters needs at least two complete rows.")
-        labels, k = self._nearest(sample.matrix()), self.n_clusters_
-        parts = [traits_of(sample, labels, k)]
-        for name in names_given(supplementary):
-            if name not in self.design_.term_names:
-                own = _one_column(data, name, sample)
-                parts.append(traits_of(own, labels[own.rows], k))
-        traits = pd.concat(parts)
-        traits = traits[traits["p_value"] <= max_p_value]
-        traits = traits.iloc[np.lexsort([-traits["v_test"].round(9), traits["cluster"]])]
-        stability = self._stability(sample, labels, repeats, as_seed(random_state))
-        found = Description(traits.assign(stability=stability[traits["cluster"]]))
-        found.index = pd.RangeIndex(len(found))
-        columns = {
-            "size": np.bincount(labels, sample.counts, k),
-            "stability": stability,
-            "stable": stability.round(2) >= STABLE_FROM,
-            "typical_rows": self._typical_rows(sample, labels),
-        }
-        found.clusters = pd.DataFrame(columns, pd.RangeIndex(k, name="cluster"))
-        return found
-
-    def _stability(self, sample: Sample, labels: np.ndarray, repeats: int, seed: int) -> np.ndarray:
-        points, model = self.scaling_.apply(sample.matrix()), clone(self)
-        if "init" in self.setting_names():  # from the same centres, any cluster would come back
-            model.set_params(init=None)
-
-        def cluster_again(rows: np.ndarray) -> np.ndarray:
-            model.n_clusters = count_distinct(points[rows], self.n_clusters_)
-            return model.fit_sample(sample.take(rows)).labels_
-
-        return jaccard_stability(cluster_again, labels, self.n_clusters_, repeats, seed)
-
-    def _typical_rows(self, sample: Sample, labels: np.ndarray) -> list[list[Any]]:
-        """For each cluster, the names of the rows nearest its centre."""
-        squares = squared_distances(self.scaling_.apply(sample.matrix()), self.scaled_centers_)
-        own = squares[np.arange(sample.n), labels] / (squares.max() or 1)
-        order = np.argsort(own.round(14), kind="stable")
-        return [
-            sample.labels[order[labels[order] == cluster][:_TYPICAL_ROWS]].tolist()
-            for cluster in range(self.n_clusters_)
-        ]
+        extra = [name for name in names_given(supplementary) if name not in self.design_.term_names]
+        return describe(self, data, sample, extra, max_p_value, repeats, as_seed(random_state))
 
     def map(self, X: Any) -> ClusterMap:
         """The rows of `X` and their clusters, on two numbers or on two principal components."""
@@ -349,31 +305,6 @@ class Clusterer(ClusterMixin, Model):
         shapes = self.scaled_centers_.shape, self.scaling_.unit.shape, self.sizes_.shape
         if shapes != ((k, p), (p,), (k,)) or k < 1 or self.scaled_centers_.dtype != np.float64:
             raise ShrinkwoodError("The clusters' centres do not match the columns.")
-
-
-def _one_column(data: Any, name: str, sample: Sample) -> Sample:
-    """A column of the table, in those of the sample's rows that have it."""
-    frame = as_table(data).series(name).iloc[sample.rows].to_frame(name)
-    try:
-        return training_sample("~ .", frame, task="unsupervised", sample_weight=sample.weights)
-    except NoRowsError:
-        raise ShrinkwoodError(
-            "The supplementary variable {name!r} has no value in the rows used.", name=name
-        ) from None
-
-
-def count_distinct(points: Any, enough: int) -> int:
-    """The number of distinct rows, counted no further than `enough`."""
-    seen: set[bytes] = set()
-    for i in range(points.shape[0]):
-        if isinstance(points, np.ndarray):
-            seen.add((points[i] + 0.0).tobytes())
-        else:
-            entries = slice(points.indptr[i], points.indptr[i + 1])
-            seen.add(points.indices[entries].tobytes() + points.data[entries].tobytes())
-        if len(seen) >= enough:
-            break
-    return len(seen)
 
 
 def _within(

@@ -1,27 +1,33 @@
 """What marks each cluster, by Lebart's v-tests, and how well it survives resampling."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from sklearn.base import clone
 
+from shrinkwood.design.intake import NoRowsError, as_table, training_sample
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, column_kinds, sample_moments
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
-from shrinkwood.numerics.distances import group_sums
+from shrinkwood.numerics.distances import count_distinct, group_sums, squared_distances
 from shrinkwood.numerics.moments import std_of
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.results.summary import PrintsSummary, Summary
 from shrinkwood.unsupervised.supplementary import ratio
 from shrinkwood.unsupervised.wording import split_names
 
+if TYPE_CHECKING:
+    from shrinkwood.unsupervised.clusterer import Clusterer
+
 # Hennig (2008) takes a mean Jaccard index of 0.75 or more for a valid, stable cluster.
 STABLE_FROM = 0.75
 _RESAMPLED_ROWS = 2000
 _LEAST_PER_CLUSTER = 20
 _TRAITS_PRINTED = 12
+_TYPICAL_ROWS = 5
 
 
 def caution() -> str:
@@ -88,6 +94,59 @@ class Description(PrintsSummary, pd.DataFrame):
         return Summary(_("What marks each cluster"), blocks)
 
 
+def describe(
+    model: "Clusterer",
+    data: Any,
+    sample: Sample,
+    supplementary: list[str],
+    max_p_value: float,
+    repeats: int,
+    seed: int,
+) -> Description:
+    """`sample` holds the usable rows of `data`."""
+    if sample.n < 2:
+        raise ShrinkwoodError("Describing clusters needs at least two complete rows.")
+    labels, k = model._nearest(sample.matrix()), model.n_clusters_
+    extra = (_one_column(data, name, sample) for name in supplementary)
+    parts = [traits_of(sample, labels, k), *(traits_of(own, labels[own.rows], k) for own in extra)]
+    traits = pd.concat(parts)
+    traits = traits[traits["p_value"] <= max_p_value]
+    traits = traits.iloc[np.lexsort([-traits["v_test"].round(9), traits["cluster"]])]
+    stability = _stability(model, sample, labels, repeats, seed)
+    found = Description(traits.assign(stability=stability[traits["cluster"]]))
+    found.index = pd.RangeIndex(len(found))
+    columns = {
+        "size": np.bincount(labels, sample.counts, k),
+        "stability": stability,
+        "stable": stability.round(2) >= STABLE_FROM,
+        "typical_rows": _typical_rows(model, sample, labels),
+    }
+    found.clusters = pd.DataFrame(columns, pd.RangeIndex(k, name="cluster"))
+    return found
+
+
+def _one_column(data: Any, name: str, sample: Sample) -> Sample:
+    """A column of the table, in those of the sample's rows that have it."""
+    frame = as_table(data).series(name).iloc[sample.rows].to_frame(name)
+    try:
+        return training_sample("~ .", frame, task="unsupervised", sample_weight=sample.weights)
+    except NoRowsError:
+        raise ShrinkwoodError(
+            "The supplementary variable {name!r} has no value in the rows used.", name=name
+        ) from None
+
+
+def _typical_rows(model: "Clusterer", sample: Sample, labels: np.ndarray) -> list[list[Any]]:
+    """For each cluster, the names of the rows nearest its centre."""
+    squares = squared_distances(model.scaling_.apply(sample.matrix()), model.scaled_centers_)
+    own = squares[np.arange(sample.n), labels] / (squares.max() or 1)
+    order = np.argsort(own.round(14), kind="stable")
+    return [
+        sample.labels[order[labels[order] == cluster][:_TYPICAL_ROWS]].tolist()
+        for cluster in range(model.n_clusters_)
+    ]
+
+
 def traits_of(sample: Sample, labels: np.ndarray, k: int) -> pd.DataFrame:
     """Every column in every cluster, tested against as many rows drawn without replacement."""
     weights = sample.weights_or_ones
@@ -131,17 +190,16 @@ def _log_mid_p(*counts: Any) -> np.ndarray:
     return np.asarray(np.logaddexp(half, beyond))
 
 
-def jaccard_stability(
-    cluster_again: Callable[[np.ndarray], np.ndarray],
-    labels: np.ndarray,
-    k: int,
-    repeats: int,
-    seed: int,
+def _stability(
+    model: "Clusterer", sample: Sample, labels: np.ndarray, repeats: int, seed: int
 ) -> np.ndarray:
     """Each cluster's mean Jaccard index with its closest match in a resample (Hennig 2007).
 
-    `cluster_again(rows)` labels those rows. A row that is drawn twice counts once.
+    A row that is drawn twice counts once.
     """
+    points, k, again = model.scaling_.apply(sample.matrix()), model.n_clusters_, clone(model)
+    if "init" in model.setting_names():  # from the same centres, any cluster would come back
+        again.set_params(init=None)
     n, sizes = len(labels), np.bincount(labels, minlength=k)
     # A large table is thinned, but not its small clusters, which would vanish.
     rates = np.clip(_LEAST_PER_CLUSTER / sizes[labels], min(_RESAMPLED_ROWS / n, 1), 1)
@@ -150,7 +208,9 @@ def jaccard_stability(
         rows = np.flatnonzero(stream(seed, 2, index).poisson(rates))
         if len(rows) < 2:
             continue
-        shared = np.bincount(k * labels[rows] + cluster_again(rows), minlength=k * k).reshape(k, k)
+        again.n_clusters = count_distinct(points[rows], k)
+        found = again.fit_sample(sample.take(rows)).labels_
+        shared = np.bincount(k * labels[rows] + found, minlength=k * k).reshape(k, k)
         own = shared.sum(axis=1)
         totals += (shared / np.maximum(own[:, None] + shared.sum(axis=0) - shared, 1)).max(axis=1)
         times += own > 0

@@ -13,7 +13,7 @@ from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_s
 from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
 from shrinkwood.resampling.draws import Jackknife, Resamples, by_row, count_units, jackknife
-from shrinkwood.results.summary import Summary
+from shrinkwood.results.summary import PrintsSummary, Summary
 from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
 
@@ -23,7 +23,7 @@ _CACHED_COUNTS, _MOST_COUNTS = 2**17, 2**21
 
 
 @dataclass(frozen=True, repr=False)
-class Bootstrap:
+class Bootstrap(PrintsSummary):
     """What `bootstrap` returns.
 
     Attributes:
@@ -58,12 +58,6 @@ class Bootstrap:
             method=_("BCa and percentile") if is_mixed else self.method.replace("bca", "BCa"),
         )
         return Summary(title, [self.table, *self.notes])
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 def bootstrap(
