@@ -19,6 +19,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, liste
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.language import _, deferred, number
+from shrinkwood.runtime.progress import with_progress
 
 _ROW_NAMES = {
     "all": deferred("average effect"),
@@ -41,6 +42,7 @@ class EffectModel(Regressor):
     predicts_effects = True
     uses_scheduler = True
 
+    @with_progress(deferred("Fitting"))
     def fit(
         self,
         X: Any,

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
-from simplemma import is_known, lemmatize
 
 from shrinkwood.design.stop_words import STOP_WORDS
 
@@ -61,6 +60,18 @@ revue statue tenue conduite poursuite entreprise reprise remise chemise montre t
 capitale dizaine paris rendez-vous
 """
 _FRENCH_NOUNS = frozenset(_NOUNS.split())
+
+
+def is_known(word: str, language: str) -> bool:
+    import simplemma  # a tenth of a command's start-up, which only text should pay
+
+    return simplemma.is_known(word, language)
+
+
+def lemmatize(word: str, language: str) -> str:
+    import simplemma
+
+    return simplemma.lemmatize(word, language)
 
 
 def tokens(text: str) -> list[str]:

@@ -20,10 +20,13 @@ from shrinkwood.evaluation.cv_results import Refitted, cross_validate
 from shrinkwood.evaluation.drawing import table_to_analyse
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import make_plan
+from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import CV
+from shrinkwood.runtime.progress import with_progress
 
 
+@with_progress(deferred("Comparing models"))
 def compare(
     formula: str,
     data: Any,

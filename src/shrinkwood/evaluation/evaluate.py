@@ -15,9 +15,11 @@ from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.interpretation.curves import named_models
 from shrinkwood.interpretation.permutation import scored_output
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
+from shrinkwood.runtime.progress import with_progress
 
 
+@with_progress(deferred("Predicting"))
 def evaluate(model: Any, data: Any, y: Any = None, *, level: float | None = None) -> pd.DataFrame:
     """Score a fitted model, or a list or a dict of them, on the rows of `data`, however few.
 

@@ -14,13 +14,15 @@ from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
+from shrinkwood.runtime.progress import with_progress
 from shrinkwood.runtime.threads import parallel_map
 
 Generator = Callable[[int, np.random.Generator], pd.DataFrame]
 
 
+@with_progress(deferred("Resampling"))
 def bias_variance(
     models: Mapping[Any, Supervised],
     generate: Generator,
@@ -89,7 +91,7 @@ def _variance_and_bias(predictions: Any, mean: np.ndarray) -> tuple[np.ndarray, 
                 " incomplete, or have a level that the training table lacked.",
                 share=100 * share,
             ),
-            stacklevel=3,
+            stacklevel=4,
         )
     variances = predictions.var(axis=0, ddof=1)
     # The average of the repeats is itself noisy, which would pass for bias.

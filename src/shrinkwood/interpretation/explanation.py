@@ -21,11 +21,14 @@ from shrinkwood.interpretation.shapley.game import Game, bare_sample
 from shrinkwood.interpretation.shapley.models import Solver
 from shrinkwood.interpretation.shapley.sampled import Values, any_values
 from shrinkwood.interpretation.shapley.scales import EFFECT, LOG_HAZARD, Scale, by_output
+from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
+from shrinkwood.runtime.progress import with_progress
 
 N_DRAWS = 400
 
 
+@with_progress(deferred("Explaining"))
 def explain(
     model: Any,
     rows: Any,

@@ -22,13 +22,16 @@ from shrinkwood.interpretation.permutation import (
 )
 from shrinkwood.interpretation.predictor import predictors_of
 from shrinkwood.interpretation.unseen_rows import unseen_rows
+from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import CV
+from shrinkwood.runtime.progress import with_progress
 
 _MAX_ROWS = 10_000
 _MAX_VARIABLES = 200
 
 
+@with_progress(deferred("Explaining"))
 def importance(
     model: Any,
     data: Any = None,

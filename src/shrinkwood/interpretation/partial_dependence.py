@@ -15,9 +15,10 @@ from shrinkwood.design.table import kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
 from shrinkwood.interpretation.raw_rows import RawRows, matrix_column
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import at_most
+from shrinkwood.runtime.progress import with_progress
 from shrinkwood.runtime.threads import row_blocks
 
 _POINTS = 30
@@ -27,6 +28,7 @@ CELLS_PER_CALL = 4_000_000
 _TAIL = 0.01  # of the rows at each end, where a model has too little to go on
 
 
+@with_progress(deferred("Explaining"))
 def partial_dependence(
     model: Any,
     data: Any,

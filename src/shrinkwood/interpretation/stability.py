@@ -12,15 +12,17 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds, stream
 from shrinkwood.resampling.draws import bootstrap_counts, renumbered
 from shrinkwood.resampling.folds import stratified_permutation
+from shrinkwood.runtime.progress import with_progress
 from shrinkwood.runtime.threads import parallel_map
 
 _MOST_FAILED = 0.2
 
 
+@with_progress(deferred("Resampling"))
 def stability(
     model: Model,
     data: Any,
@@ -86,7 +88,7 @@ def selection_table(
         )
         if len(failed) > _MOST_FAILED * n_resamples:
             raise ShrinkwoodError(message)
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
 
     found = pd.DataFrame(
         [(term, sign > 0, sign < 0) for resample in signs for term, sign in resample.items()],

@@ -16,7 +16,7 @@ from shrinkwood.design.survival import Survival
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.wald import Wald, joint_p_value
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis, null_relations, solve
 from shrinkwood.linear.cox.model import Cox
 from shrinkwood.linear.cox.solver import informative_weights, within_strata
@@ -30,6 +30,7 @@ from shrinkwood.linear.ols import OLS
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import upper_of
+from shrinkwood.runtime.progress import with_progress
 
 _OUTSIDE_SPAN, _ABSORBED = 1e-6, 1e-8
 
@@ -43,6 +44,7 @@ class _Step(NamedTuple):
     n_absorbed: int
 
 
+@with_progress(deferred("Fitting"))
 def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.DataFrame:
     """Test nested models against each other or, given one model, its terms in sequence.
 

@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from contextvars import copy_context
 from typing import TypeVar
 
+from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.threads import raise_if_stopped, single_blas
 
 T = TypeVar("T")
@@ -41,10 +42,11 @@ def interruptible(call: Callable[[], T], operations: float = math.inf) -> T:
 
     thread = threading.Thread(target=copy_context().run, args=[run], daemon=True)
     try:
-        thread.start()
-        # On Windows, a wait without a timeout is deaf to Ctrl-C.
-        while not wait([outcome], _POLL_SECONDS).done:
-            raise_if_stopped()
+        with progress():
+            thread.start()
+            # On Windows, a wait without a timeout is deaf to Ctrl-C.
+            while not wait([outcome], _POLL_SECONDS).done:
+                raise_if_stopped()
     finally:
         if not outcome.done():
             ctypes.pythonapi.PyThreadState_SetAsyncExc(

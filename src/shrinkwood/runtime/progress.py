@@ -28,10 +28,11 @@ class progress:
     """`with progress(description, total) as advance`, where any thread may call `advance(amount)`.
 
     Without a `total`, the step only shows that it is alive. Steps nest: the line belongs to the
-    outermost, and ends with it. `description` may be a `deferred` message.
+    outermost, and ends with it. `description` may be a `deferred` message; without one, the step
+    is a part of the one around it.
     """
 
-    def __init__(self, description: str, total: float | None = None) -> None:
+    def __init__(self, description: str = "", total: float | None = None) -> None:
         self.description, self.total, self.done = description, total, 0.0
         self.line: _Line | None = None
 
@@ -75,11 +76,12 @@ class _Line:
         if seconds > _QUIET_SECONDS:
             settled = [step for step in self.steps if now - step.started > _SETTLED_SECONDS]
             step = next((step for step in settled if step.total and step.done), settled[-1])
+            named = [s.description for s in settled[: settled.index(step) + 1] if s.description]
             self.screen = self.screen or self.kind()
-            self.screen.show(_worded(step, seconds))
+            self.screen.show(f"{_(named[-1]) if named else _('Working')} {_bar(step, seconds)}")
 
 
-def _worded(step: progress, seconds: float) -> str:
+def _bar(step: progress, seconds: float) -> str:
     if step.total and step.done:
         share = min(step.done / step.total, 1)
         bar = f"[{'=' * int(share * _BAR):{_BAR}}] {percent(int(100 * share) / 100, 0)}"
@@ -87,7 +89,7 @@ def _worded(step: progress, seconds: float) -> str:
         place = abs((int(seconds / _TICK_SECONDS) + _BAR - 3) % (2 * _BAR - 6) - _BAR + 3)
         bar = f"[{' ' * place + '===':{_BAR}}]"
     minutes, rest = divmod(int(seconds), 60)
-    return f"{_(step.description)} {bar} {minutes}:{rest:02}"
+    return f"{bar} {minutes}:{rest:02}"
 
 
 class _Ticker:

@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from shrinkwood import __version__
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, deferred
+from shrinkwood.runtime.progress import with_progress
 from shrinkwood.storage.catalogue import entry_of
 from shrinkwood.storage.decoding import Decoder, UnknownClassError
 from shrinkwood.storage.encoding import Encoder
@@ -28,6 +29,7 @@ _DOCUMENT = "model.json"
 _ZIP_START, _FIRST_NAME = b"PK\x03\x04", 30
 
 
+@with_progress(deferred("Writing"))
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model as one file of JSON and arrays, which later releases can open.
 
@@ -69,6 +71,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
                 npy.write_array(member, array, version=(1, 0), allow_pickle=False)
 
 
+@with_progress(deferred("Reading"))
 def load(path: str | os.PathLike[str], *, max_bytes: int = MAX_UNPACKED_BYTES) -> Any:
     """Open a file written by `save`. Nothing in it is run, and its indices are checked.
 

@@ -14,7 +14,8 @@ from shrinkwood.design.text import Documents, Vocabulary, read_documents
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import UnfittedError
 from shrinkwood.estimator.declared import Declared, fitted
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
+from shrinkwood.runtime.progress import with_progress
 
 
 class TextFeatures(Declared):
@@ -55,6 +56,7 @@ class TextFeatures(Declared):
         documents = self._learn(X)
         return self.vocabulary_.matrix(documents)
 
+    @with_progress(deferred("Reading"))
     def transform(self, X: Any) -> sparse.csr_array:
         """One row per text. Words that the fit did not keep are ignored."""
         vocabulary = self._fitted_vocabulary()
@@ -64,6 +66,7 @@ class TextFeatures(Declared):
         """The word of each column."""
         return np.array(self._fitted_vocabulary().words, dtype=object)
 
+    @with_progress(deferred("Reading"))
     def _learn(self, X: Any) -> Documents:
         documents = read_documents(_as_texts(X), vars(self))
         self.vocabulary_ = documents.learn(vars(self), None, unsupervised=True)

@@ -10,11 +10,11 @@ from scipy import special
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_statistic
-from shrinkwood.language import _, number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
 from shrinkwood.resampling.draws import Jackknife, Resamples, by_row, count_units, jackknife
 from shrinkwood.results.summary import PrintsSummary, Summary
-from shrinkwood.runtime.progress import progress
+from shrinkwood.runtime.progress import progress, with_progress
 from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
 
 METHODS = ("percentile", "bca")
@@ -60,6 +60,7 @@ class Bootstrap(PrintsSummary):
         return Summary(title, [self.table, *self.notes])
 
 
+@with_progress(deferred("Resampling"))
 def bootstrap(
     statistic_or_model: Any,
     data: Any,
@@ -122,7 +123,7 @@ def bootstrap(
     n_failed, notes = int(failed.any(axis=1).sum()), [*filter(None, [statistic.note])]
     if n_failed:
         notes.append(_failures(failed, statistic, reason))
-        warnings.warn(notes[-1], stacklevel=2)
+        warnings.warn(notes[-1], stacklevel=3)
     left_out = None
     if method == "bca":
         left_out = _replicate(statistic, jackknife(n_units, seed), n_jobs)[0]
