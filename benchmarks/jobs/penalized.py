@@ -214,3 +214,44 @@ def predict_one():
 def predict_million():
     """A million rows of 20 columns"""
     return prediction_race(1_000_000)
+
+
+def factor_race(n, levels, family="gaussian", l1_ratio=1.0):
+    """Our time includes building the design from the table; glmnet is given its matrix."""
+    rng = np.random.default_rng(0)
+    numbers = rng.standard_normal((n + FRESH, 5))
+    table, eta = pd.DataFrame(numbers).add_prefix("x"), numbers[:, 0] + numbers[:, 1] / 2
+    blocks = [sparse.csr_array(numbers)]
+    for k, count in enumerate(levels):
+        codes = rng.integers(count, size=n)
+        codes = np.unique(np.append(codes, rng.choice(codes, FRESH)), return_inverse=True)[1]
+        eta = eta + rng.standard_normal(count)[codes] / 2
+        table[f"f{k}"] = pd.Categorical(codes)
+        blocks.append(sparse.eye_array(codes.max() + 1, format="csr")[codes][:, 1:])
+    y = eta + rng.standard_normal(len(eta))
+    table["y"] = y = y / y[:n].std() if family == "gaussian" else (y > 0).astype(int)
+    X, folds, train = sparse.hstack(blocks, format="csr"), np.arange(n) % 10, table[:n]
+    model = sw.ElasticNet("y ~ .", family=family, l1_ratio=l1_ratio, cv=PredefinedSplit(folds))
+    quality = fresh_deviance(family, X[n:], y[n:])
+    return {
+        "shrinkwood": harness.python(lambda: model.fit(train), quality),
+        "glmnet": glmnet(family, l1_ratio, folds, X[:n], y[:n], X[n:], y[n:]),
+    }
+
+
+@job("lasso-factors", quality="held-out deviance", floor=3, goal=6)
+def lasso_factors():
+    """30,000 rows from a formula: 5 numbers, and factors of 3,000, 1,000 and 50 levels"""
+    return factor_race(30_000, [3000, 1000, 50])
+
+
+@job("lasso-factors-logit", quality="held-out deviance", floor=2)
+def lasso_factors_logit():
+    """10,000 rows in two classes: 5 numbers, and factors of 3,000 and 2,500 levels"""
+    return factor_race(10_000, [3000, 2500], "logit")
+
+
+@job("ridge-factors", quality="held-out deviance", floor=2)
+def ridge_factors():
+    """10,000 rows from a formula: 5 numbers, and factors of 3,000 and 2,500 levels"""
+    return factor_race(10_000, [3000, 2500], l1_ratio=0.0)

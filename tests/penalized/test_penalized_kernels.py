@@ -7,7 +7,7 @@ from scipy import sparse
 
 import shrinkwood as sw
 from shrinkwood.families import compiled, family_named
-from shrinkwood.penalized.solvers import active_set, descent, newton
+from shrinkwood.penalized.solvers import active_set, descent, newton, sweeps
 from shrinkwood.penalized.solvers.gaussian import gram_path
 from shrinkwood.penalized.solvers.loss import Loss
 from tests.penalized.problems import FAMILIES, simulate
@@ -22,8 +22,8 @@ def plain_descent(gram, target, l1, l2):
     return coef
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_both_quadratic_solvers_match_plain_coordinate_descent(seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_the_quadratic_solvers_match_plain_coordinate_descent(seed):
     rng = np.random.default_rng(seed)
     X, y = simulate("gaussian", 30, 11, seed, density=0.6)
     values = np.vstack([np.ones(30), X.T])
@@ -36,12 +36,33 @@ def test_both_quadratic_solvers_match_plain_coordinate_descent(seed):
         expected = plain_descent(gram, target, lam * l1, lam * l2)
         assert_allclose(found, expected, atol=1e-9)
         for form in (np.ascontiguousarray, sparse.csr_array):
-            coef, eta, columns = np.zeros(12), np.zeros(30), descent.Stored.of(form(values))
-            for _ in range(20):
-                slope = weights * (eta - y)
-                descent.sweep_until(*columns, slope, weights, eta, coef, l1, l2, lam, 1e-12)
-            assert_allclose(coef, expected, atol=1e-9)
-            assert_allclose(eta, coef @ values, atol=1e-9)
+            loss = Loss(family_named("gaussian"), form(values), y[None], weights[None], None)
+            solvers = [descent.OnRows(loss, l1[None], l2[None])]
+            if form is sparse.csr_array:
+                products = descent.sparse_products(loss.values, weights)
+                solvers.append(descent.OnProducts(loss, products, l1[None], l2[None]))
+            for solver in solvers:
+                coef = np.zeros((1, 12))
+                assert solver.solve(coef, 0.0, lam, 1e-12, np.inf)
+                assert_allclose(coef[0], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("form", [np.ascontiguousarray, sparse.csr_array])
+def test_descent_meets_the_optimality_conditions_from_any_start(family, form):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X, y = simulate(family, 40, 59, seed, density=0.4)
+        values = np.vstack([np.ones(40), X.T])
+        targets = 1.0 * (y == np.arange(3)[:, None]) if family == "multinomial" else 1.0 * y[None]
+        weights = np.append(np.zeros(8), rng.dirichlet(np.full(32, 5)))
+        loss = Loss(family_named(family), form(values), targets, weights[None], None)
+        l1 = np.tile(1.0 * (np.arange(60) > 0), (len(targets), 1))
+        l2, coef = l1 * (seed % 2), 0.1 * rng.standard_normal(l1.shape)
+        assert descent.OnRows(loss, l1, l2).solve(coef, 0.0, 0.02, 1e-11, np.inf)
+        pull = loss.derivatives(coef @ values)[0] @ values.T + 0.02 * l2 * coef
+        breach = np.where(coef == 0, abs(pull) - 0.02 * l1, abs(pull + 0.02 * l1 * np.sign(coef)))
+        assert breach.max() < 1e-9
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -80,6 +101,6 @@ def test_every_input_form_shares_one_compilation():
             forms = [frozen, X.astype("f4"), np.asfortranarray(X), X[:, :1], sparse.csc_matrix(X)]
             for form in forms:
                 sw.ElasticNet(family=family, lam=[1, 0.1], cv=2).fit(form, y)
-    kernels = [active_set.minimise, newton._judge_steps, descent.sweep_until]
+    kernels = [active_set.minimise, newton._judge_steps, sweeps.sweep_until]
     for kernel in [*kernels, compiled.differentiate, compiled.add_gradients]:
         assert len(kernel.signatures) == 1

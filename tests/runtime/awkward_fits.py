@@ -116,6 +116,16 @@ def test_penalised_paths(shape, family, kind):
     fit_and_predict(sw.Ridge(family=family, lam=[1, 0.1], cv=4), X, responses[kind])
 
 
+@pytest.mark.parametrize(
+    ("family", "kind"), [("gaussian", "number"), ("logit", "two"), ("multinomial", "five")]
+)
+def test_penalised_sweeps(family, kind):
+    X, responses = table(333, 3)
+    for data in messy(X), rare(table(333, 211)[0]):
+        model = sw.ElasticNet(family=family, lam=[0.1, 0.03, 0.01], cv=2, missing="impute")
+        fit_and_predict(model, data, responses[kind])
+
+
 @pytest.mark.parametrize("shape", [(30, 9), (40, 17)])
 def test_best_subsets(shape):
     X, responses = table(*shape)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from shrinkwood.families.losses import auc
 from shrinkwood.numerics.moments import Moments
@@ -60,7 +61,11 @@ class HeldOutRows:
             rows = np.append(self.rows, self.training)
             return self._total(path, rows, slice(len(self.rows))) / self.weight
         total = np.zeros(len(path))
-        for part in row_blocks(len(self.rows), 64 + 30_000 // path.intercepts.size):
+        # Each block reads all the slopes, so it has at least as many rows as they have columns.
+        size = max(
+            64 + 30_000 // path.intercepts.size, len(path.columns) * sparse.issparse(arrays.X)
+        )
+        for part in row_blocks(len(self.rows), size):
             total += self._total(path, self.rows[part], slice(None))
         return total / self.weight
 

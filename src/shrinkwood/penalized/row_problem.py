@@ -5,22 +5,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, sets_of
 from shrinkwood.families.links import LOG
 from shrinkwood.penalized.solvers.arrays import FitArrays
-from shrinkwood.penalized.solvers.columns import ScaledColumns, standardise
+from shrinkwood.penalized.solvers.columns import ScaledColumns, sparse_if_mostly_zeros, standardise
+from shrinkwood.penalized.solvers.descent import has_few_products, sparse_products
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
-from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinned
 from shrinkwood.penalized.solvers.partial_likelihood import PartialLoss
 from shrinkwood.penalized.solvers.path import Path, Penalty, probes
-from shrinkwood.penalized.solvers.screening import screened_path
+from shrinkwood.penalized.solvers.screening import MOST_FACTORED, Walk, finish, screened_walk
 from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
 from shrinkwood.runtime.threads import thread_map
 
-_SMALL_CELLS = 60_000
+_SMALL_CELLS, _SPARE_CELLS = 60_000, 30_000_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class RowProblem:
     intercept: bool
     is_fold: bool = False
     held_out: slice | None = None
+    whole: "RowProblem | None" = None
     _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
     is_approximate = True
 
@@ -47,7 +49,13 @@ class RowProblem:
     ) -> "RowProblem":
         family, weights = arrays.family, arrays.weights_of(rows)
         weights = weights / weights.sum()
-        columns = standardise(arrays.X, rows, weights, arrays.intercept, n_jobs)
+        X, predictors = arrays.X, arrays.n_classes if family.per_class else 1
+        if not (
+            family.is_least_squares
+            or _suits_newton(predictors * (1 + X.shape[1]), len(rows), False)
+        ):
+            X = sparse_if_mostly_zeros(X)
+        columns = standardise(X, rows, weights, arrays.intercept, n_jobs)
         offset = None if arrays.offset is None else arrays.offset[rows]
         if isinstance(family, ProportionalHazards):
             sets = sets_of(arrays.y[rows])
@@ -84,7 +92,9 @@ class RowProblem:
             return None
         losses = [replace(self.loss, weights=row[None]) for row in weights]
         return [
-            replace(self, loss=loss, std=std, n=self.n - count, is_fold=True, held_out=part)
+            replace(
+                self, loss=loss, std=std, n=self.n - count, is_fold=True, held_out=part, whole=self
+            )
             for loss, std, count, part in zip(losses, stds, counts, parts, strict=True)
         ]
 
@@ -134,10 +144,14 @@ class RowProblem:
     @property
     def suits_newton(self) -> bool:
         """Whether a Hessian of all the columns is worth having."""
-        m, n = self._null.size, self.loss.y.shape[1]
-        if self.family.is_least_squares:
-            return False
-        return m <= 150 or (m <= 1500 and 1.5 * m <= n and not self.columns.is_sparse)
+        shape = self._null.size, self.loss.y.shape[1]
+        return not self.family.is_least_squares and _suits_newton(*shape, self.columns.is_sparse)
+
+    def is_checked_together(self, fits: int) -> bool:
+        """Whether reading the columns costs most, and that many working sets fit in memory."""
+        m, n = self.columns.values.shape
+        room = max(2 * m * n, _SPARE_CELLS)
+        return not self.columns.is_sparse and m > 2 * n and fits * 6 * n * n <= room
 
     @property
     def _accuracy(self) -> float:
@@ -153,10 +167,6 @@ class RowProblem:
         l1[:, 1:], l2[:, 1:] = penalty.weights(self.std, self.columns.unit)
         l1[:, 0] = 0 if self._fits_intercept else np.inf
         coef = self._null if start is None else self.columns.from_path(start)[-1]
-        if self.family.per_class and self.suits_newton:
-            # Adding the same to every class changes nothing, so the first class is pinned.
-            free = (l1[0] == 0) & (l2[0] == 0)
-            l1[0, free], coef = np.inf, coef - coef[0] * free
         return l1, l2, coef
 
     def solve(
@@ -178,9 +188,33 @@ class RowProblem:
             start = self.solve(penalty, lams[:1], None)
             if not len(start):
                 return start
+        walk = self.walk(penalty, lams, start, exact=exact)
+        return finish(self.columns, [walk], self.loss.n_jobs)[0]
+
+    def walk(
+        self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
+    ) -> Walk:
         l1, l2, coef = self.layout(penalty, start)
         accuracy = EXACT if exact else self._accuracy
-        return screened_path(self.columns, self.loss, l1, l2, lams, coef, accuracy)
+        # Few columns are solved exactly by a factor.
+        is_factored = exact and np.count_nonzero(coef) < MOST_FACTORED
+        products = None if is_factored else self._fold_products() if self.whole else self.products
+        return screened_walk(self.columns, self.loss, l1, l2, lams, coef, accuracy, products)
+
+    @cached_property
+    def products(self) -> sparse.csr_array | None:
+        """The mean products of sparse columns, where least squares is quicker on those."""
+        values, weights = self.loss.values, self.loss.weights[0]
+        suits = self.family.is_least_squares and self.columns.is_sparse
+        return sparse_products(values, weights) if suits and has_few_products(values) else None
+
+    def _fold_products(self) -> sparse.csr_array | None:
+        if self.whole is None or self.whole.products is None:
+            return None
+        left_out = self.whole.loss.weights[0, self.held_out]
+        rest = self.whole.products - sparse_products(self.loss.values[:, self.held_out], left_out)
+        rest.data /= 1 - left_out.sum()
+        return rest
 
     def spectrum(self, penalty: Penalty) -> Spectrum | None:
         if self.columns.is_sparse and min(len(self.std), self.loss.y.shape[1]) > MOST_DECOMPOSED:
@@ -265,6 +299,10 @@ class RowProblem:
         return np.abs(gradient[:, 1:]).max(axis=0) * self.columns.unit
 
 
+def _suits_newton(coefficients: int, rows: int, is_sparse: bool) -> bool:
+    return coefficients <= 150 or (coefficients <= min(MOST_FACTORED, rows / 1.5) and not is_sparse)
+
+
 def can_separate(family: Family) -> bool:
     """Whether a response can lie at the edge of the link, where estimates are infinite."""
     return family.task in ("classification", "count", "proportion")
@@ -287,7 +325,12 @@ def solve_folds(
     if whole.suits_newton and hessian_cells <= max(whole.columns.values.size, 4e6):
         return _solve_in_step(fits, penalties, lams, starts, exact=False)
     if not whole.suits_newton:
-        whole.columns.rough  # noqa: B018  (made once, before the threads want it)
+        whole.columns.rough, whole.products  # noqa: B018  (made before the threads want them)
+        if whole.is_checked_together(len(fits)) and not penalties[0].is_ridge:
+            walks = [
+                fit.walk(p, lams, s) for fit, p, s in zip(fits, penalties, starts, strict=True)
+            ]
+            return finish(whole.columns, walks, whole.loss.n_jobs)
     return thread_map(
         lambda i: fits[i].solve(penalties[i], lams, starts[i]),
         range(len(fits)),
@@ -303,7 +346,7 @@ def _solve_in_step(
     exact: bool,
 ) -> list[Path]:
     whole = fits[0]
-    layouts = list(map(RowProblem.layout, fits, penalties, starts))
+    layouts = [pinned(*layout) for layout in map(RowProblem.layout, fits, penalties, starts)]
     l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*layouts, strict=True))
     held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
     weights = np.concatenate([fit.loss.weights for fit in fits])

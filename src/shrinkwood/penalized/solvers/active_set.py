@@ -51,7 +51,23 @@ class Factors(NamedTuple):
             return
         if (upper.diagonal() ** 2 > _LEAST_PIVOT * block.diagonal()).all():
             self.upper[fit, :size, :size], self.members[fit, :size] = upper, members
-            self.held[fit], self.size[fit] = ridge, size
+            self.held[fit, : len(ridge)], self.size[fit] = ridge, size
+
+    def follow(
+        self,
+        gram: np.ndarray,
+        target: np.ndarray,
+        coef: np.ndarray,
+        l1: np.ndarray,
+        l2: np.ndarray,
+        lams: np.ndarray,
+        tolerance: float,
+    ) -> np.ndarray:
+        """The first fit's solutions from `coef`, which moves. `gram` may have room to spare."""
+        m = len(coef)
+        out = np.empty((len(lams), m))
+        one_fit = (array[None] for array in (gram, gram[:m, :m] @ coef - target, coef, l1, l2))
+        return out[: minimise(np.zeros(1, np.intp), lams, tolerance, out, *one_fit, *self)]
 
 
 @step

@@ -12,7 +12,6 @@ from shrinkwood.penalized.solvers.path import Path, unit_of
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 60_000
-_TILE = 64
 
 
 @dataclass(frozen=True)
@@ -33,21 +32,21 @@ class ScaledColumns:
 
     @cached_property
     def rough(self) -> tuple[Any, np.ndarray]:
-        """`values` at the precision that screening needs, and the length of each column.
-
-        Dense ones are cut into tiles, which BLAS multiplies without first copying them.
-        """
+        """`values` at the precision that screening needs, and the length of each rounded column."""
         if self.is_sparse:
             return self.values, np.zeros(self.values.shape[0])
-        m, n = self.values.shape
-        tiles = np.zeros((-(-m // _TILE), n, _TILE), np.float32)
-        for tile, part in zip(tiles, row_blocks(m, _TILE), strict=True):
-            tile[:, : part.stop - part.start] = self.values[part].T
-        return tiles, np.sqrt(np.einsum("tij,tij->tj", tiles, tiles)).ravel()[:m]
+        values = self.values.astype(np.float32)
+        return values, np.sqrt(np.vecdot(values, values))
 
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.values)
+
+    def cells_of(self, chosen: np.ndarray) -> int:
+        """The stored cells in the `chosen` rows of `values`."""
+        if self.is_sparse:
+            return int(np.diff(self.values.indptr) @ chosen)
+        return int(np.count_nonzero(chosen) * self.values.shape[1])
 
     def to_path(self, coefs: np.ndarray, places: np.ndarray | None = None) -> Path:
         """Solutions over the rows `places` of `values`, which start with 0, in original units."""
@@ -85,6 +84,13 @@ class ScaledColumns:
     def take(self, columns: np.ndarray) -> "ScaledColumns":
         values = self.values[np.append(0, 1 + columns)]
         return replace(self, values=values, centre=self.centre[columns], std=self.std[columns])
+
+
+def sparse_if_mostly_zeros(X: Any) -> Any:
+    if sparse.issparse(X):
+        return X
+    glance = X[:: 1 + len(X) // 50]
+    return sparse.csr_array(X) if np.count_nonzero(glance) < glance.size / 10 else X
 
 
 def standardise(

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from shrinkwood.numerics.moments import Moments, std_of
-from shrinkwood.penalized.solvers.active_set import Factors, minimise
+from shrinkwood.penalized.solvers.active_set import Factors
 from shrinkwood.penalized.solvers.path import Path, Penalty, probes, unit_of
 from shrinkwood.penalized.solvers.spectrum import Primal
 
@@ -104,9 +104,6 @@ def gram_path(
     tolerance: float,
 ) -> np.ndarray:
     """Minimise b'·gram·b/2 − target'·b + lam·penalty: a row for each of `lams` that converges."""
-    coef = np.where(l1 < np.inf, start, 0.0)
-    out = np.empty((len(lams), len(coef)))
-    factors = Factors.empty(1, len(coef))
+    coef, factors = np.where(l1 < np.inf, start, 0.0), Factors.empty(1, len(start))
     factors.renew(0, gram, coef, lams[0] * l2)
-    one_fit = (array[None] for array in (gram, gram @ coef - target, coef, l1, l2))
-    return out[: minimise(np.zeros(1, np.intp), lams, tolerance, out, *one_fit, *factors)]
+    return factors.follow(gram, target, coef, l1, l2, lams, tolerance)

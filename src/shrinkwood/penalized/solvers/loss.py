@@ -2,8 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import combinations
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from shrinkwood.runtime.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
 _TASK_CELLS = 750_000  # less work than this does not pay for waking a thread
+_FEW_COLUMNS = 40  # up to which one plain product is quicker than several symmetric ones
 _LANE_SUM = np.ones(STRIP // 2)
 
 
@@ -180,22 +180,33 @@ class Loss:
 
     def _hessian(self, coef: np.ndarray, fit: int, rows: slice) -> np.ndarray:
         classes, m = len(self.y), self.values.shape[0]
-        total = np.zeros((classes, m, classes, m))
+        # diag(p) − pp' is the sum over pairs of classes of pₐp_b(eₐ − e_b)(eₐ − e_b)'.
+        a, b = _pairs(classes)
+        grams = np.zeros((max(len(a), 1), m, m))
         is_cut = self.family.sums_over_rows and not sparse.issparse(self.values)
-        size = max(512, _BLOCK_CELLS // m) if is_cut else rows.stop
+        is_stacked = is_cut and m <= _FEW_COLUMNS
+        size = max(512, _BLOCK_CELLS // (m * len(grams) ** is_stacked)) if is_cut else rows.stop
         for start in range(rows.start, rows.stop, size):
             block = self._on(slice(start, min(start + size, rows.stop)), fit)
             curvature = block.derivatives(block.predictor(coef.reshape(classes, m)))[1]
-            if not self.family.per_class:
-                total[0, :, 0] += weighted_gram(block.values, block.weights[0] * curvature[0])
-            # diag(p) − pp' is the sum over pairs of classes of pₐp_b(eₐ − e_b)(eₐ − e_b)'.
-            for a, b in combinations(range(classes), 2):
-                pair = weighted_gram(block.values, block.weights[0] * curvature[a] * curvature[b])
-                total[a, :, a] += pair
-                total[b, :, b] += pair
-                total[a, :, b] -= pair
-                total[b, :, a] -= pair
+            weights = block.weights * (curvature[a] * curvature[b] if len(a) else curvature)
+            if is_stacked:
+                stack = (weights[:, None] * block.values).reshape(-1, weights.shape[1])
+                grams += (stack @ block.values.T).reshape(grams.shape)
+            else:
+                for gram, own in zip(grams, weights, strict=True):
+                    gram += weighted_gram(block.values, own)
+        if not len(a):
+            return grams[0]
+        total, each = np.zeros((classes, m, classes, m)), np.arange(classes)
+        total[a, :, b] = total[b, :, a] = -grams
+        total[each, :, each] = -total.sum(axis=2)
         return total.reshape(classes * m, -1)
+
+
+@cache
+def _pairs(classes: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(classes, 1)
 
 
 def weighted_gram(values: Any, weights: np.ndarray) -> np.ndarray:

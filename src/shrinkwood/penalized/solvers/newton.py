@@ -21,6 +21,15 @@ ALONG_PATH, EXACT = 1e-4, 1e-8
 _MOST_STEPS = 100
 
 
+def pinned(l1: np.ndarray, l2: np.ndarray, coef: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Adding the same to every class changes nothing, so the first's free coefficients become 0."""
+    if len(coef) == 1:
+        return l1, l2, coef
+    free, l1 = (l1[0] == 0) & (l2[0] == 0), l1.copy()
+    l1[0, free] = np.inf
+    return l1, l2, coef - coef[0] * free
+
+
 class Newton:
     """`l1`, `l2` and `start` have a row per fit, which `fit_ids` numbers among those of the loss.
 

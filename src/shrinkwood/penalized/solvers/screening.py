@@ -5,25 +5,66 @@ the strong rules of Tibshirani and others (2012). One matrix product checks the 
 it is solved again from the first penalty at which a column left out should have entered.
 """
 
+from collections.abc import Callable, Generator
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
 import numpy as np
+from scipy import sparse
 
 from shrinkwood.penalized.solvers.columns import ScaledColumns
-from shrinkwood.penalized.solvers.descent import descent_path
+from shrinkwood.penalized.solvers.descent import OnProducts, OnRows, descent_path
 from shrinkwood.penalized.solvers.gaussian import gram_path
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
-from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton
+from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinned
 from shrinkwood.penalized.solvers.path import Path
-from shrinkwood.runtime.threads import raise_if_stopped
+from shrinkwood.penalized.solvers.working_gram import WorkingGram
+from shrinkwood.runtime.threads import raise_if_stopped, row_blocks, thread_map
 
 _STRETCH = 8  # penalties at most
 _SPAN = 0.48  # and the last is at least this share of the first
 _NEARLY = 0.95  # a gradient this close to its bound joins the working set
+_CLOSE = 0.97  # and one this close, when a stretch is solved again
 _MOST_SCREENED = 0.6  # past this share of the columns, screening saves nothing
 _SINGLE_PRECISION = 2e-6
-_FEW, _MOST_FACTORED = 200, 1500
+_FEW_CELLS = 100_000  # sparse ones, which take less time to sweep than to screen
+_BLOCK_CELLS = 400_000
+_FEW, MOST_FACTORED = 200, 1500
 
 
-def screened_path(
+class Gradients(NamedTuple):
+    """Of every column, by solution and predictor: `values`, right within `error`, times `unit`."""
+
+    values: np.ndarray
+    error: np.ndarray
+    unit: float
+
+
+Walk: TypeAlias = Generator[np.ndarray, Gradients, Path]
+"""A path under way. It pauses with the rows' slopes at some solutions, to get their gradients."""
+
+
+def finish(columns: ScaledColumns, walks: list[Walk], n_jobs: int | None = 1) -> list[Path]:
+    """Take `walks` to their ends in step, so that one reading of the columns checks them all."""
+    paths: dict[int, Path] = {}
+
+    def resume(sent: tuple[int, Any]) -> np.ndarray | None:
+        try:
+            return walks[sent[0]].send(sent[1])
+        except StopIteration as end:
+            paths[sent[0]] = end.value
+            return None
+
+    replies: dict[int, Any] = dict.fromkeys(range(len(walks)))
+    while replies:
+        paused = thread_map(resume, replies.items(), n_jobs=n_jobs)
+        asked = {i: slopes for i, slopes in zip(replies, paused, strict=True) if slopes is not None}
+        gradients = _rough_gradients(columns, list(asked.values()), n_jobs) if asked else []
+        replies = dict(zip(asked, gradients, strict=True))
+    return [paths[i] for i in range(len(walks))]
+
+
+def screened_walk(
     columns: ScaledColumns,
     loss: Loss,
     l1: np.ndarray,
@@ -31,23 +72,32 @@ def screened_path(
     lams: np.ndarray,
     start: np.ndarray,
     accuracy: float,
-) -> Path:
+    products: sparse.csr_array | None = None,
+) -> Walk:
     """Solutions at `lams`, up to the first that does not converge. The loss has one fit.
 
-    `accuracy` is how far the optimality conditions may be off, beside the largest gradient.
+    `accuracy` is how far the optimality conditions may be off, beside the largest gradient. With
+    the columns' `products`, least squares needs no screening.
     """
     start = np.where(l1 < np.inf, start, 0.0)
     bound = l1.min(axis=0)
     always, screened = bound == 0, (bound > 0) & (bound < np.inf)
     always[0] = True
     per_bound = np.divide(1, bound, out=np.zeros_like(bound), where=screened)
-    gradient = loss.derivatives(loss.predictor(start))[0] @ loss.values.T
-    size = np.abs(gradient[l1 < np.inf]).max(initial=0.0)
+    places = np.flatnonzero(start.any(axis=0) | (np.arange(len(bound)) == 0))
+    slope = loss.derivatives(loss.take(places).predictor(start[:, places]))[0]
+    if screened.any():
+        gradients = yield slope[None]
+        gradient = np.float64(gradients.unit) * gradients.values[0]
+    else:
+        gradient = (loss.values @ slope.T).T
+    size = float(np.abs(gradient[l1 < np.inf]).max(initial=0.0))
     reached = float((np.abs(gradient) * per_bound).max())
     steps, asked = _bridge(reached, lams)
     # Gradients shrink in proportion to the penalty, until round-off takes over.
     scales = size * np.clip(steps / max(reached or steps[0], 1e-300), 1e-5, 1) + 1e-14
 
+    solver = _Solver(loss, accuracy, products)
     history = [(np.inf, start)]
     known = [(reached, gradient)]
     forced, nearly = np.zeros_like(always), _NEARLY
@@ -60,32 +110,39 @@ def screened_path(
         stretch = steps[done : done + _STRETCH * (1 + is_early)]
         stretch = stretch[stretch >= _SPAN * stretch[0]]
         chosen = always | forced | in_use
-        pressure = _foreseen(known, stretch[-1]) * per_bound
-        chosen[_strongest(pressure, nearly * stretch[-1], chosen)] = True
-        if np.count_nonzero(chosen) > _MOST_SCREENED * len(chosen):
+        pressure = _foreseen(known, stretch[-1]) * per_bound * ~chosen
+        chosen[_strongest(pressure, nearly * stretch[-1], np.count_nonzero(chosen))] = True
+        is_swept_whole = products is not None or (
+            columns.is_sparse
+            and accuracy > EXACT
+            and columns.cells_of(~chosen) * len(l1) < _FEW_CELLS
+        )
+        if is_swept_whole or columns.cells_of(chosen) > _MOST_SCREENED * columns.values.size:
             chosen[:], stretch = True, steps[done:]
         places = np.flatnonzero(chosen)
 
-        working = loss if chosen.all() else loss.take(places)
         near = [(lam, coef.take(places, axis=1)) for lam, coef in history]
         weights = l1.take(places, axis=1), l2.take(places, axis=1)
-        coefs = _solve(working, *weights, stretch, near, scales[done:], accuracy)
+        coefs, slopes = solver.solve(places, *weights, stretch, near, scales[done:])
         if not len(coefs):
             break
         sound = len(coefs)
         if (screened & ~chosen).any():
-            slopes = loss.derivatives(working.predictor(coefs))[0]
-            gradients, error = _rough_gradients(columns, slopes)
-            pressures = (np.abs(gradients).max(axis=1) + error) * (per_bound * ~chosen)
-            broken = pressures.max(axis=1) > stretch[: len(coefs)]
+            gradients = yield slopes()
+            sizes, room = np.abs(gradients.values), gradients.unit * per_bound * ~chosen
+            highest = (sizes.max(axis=(0, 1)) + gradients.error) * room
+            close = np.flatnonzero(highest > _CLOSE * stretch[sound - 1])
+            pressures = (sizes[:, :, close].max(axis=1) + gradients.error[close]) * room[close]
+            excess = pressures / (stretch[:sound, None] + 1e-300)
+            broken = excess.max(axis=1, initial=0.0) > 1
             sound = int(np.argmax(np.append(broken, True)))
             forced = chosen if sound == 0 else np.zeros_like(forced)
             if broken.any():
                 nearly -= 0.03
-                excess = (pressures / (stretch[: len(coefs), None] + 1e-300)).max(axis=0)
-                forced[_strongest(excess, 0.97, chosen)] = True
+                forced[close[_strongest(excess.max(axis=0), _CLOSE, len(places))]] = True
             if sound:
-                known = [known[-1], (stretch[sound - 1], gradients[sound - 1])]
+                gradient = np.float64(gradients.unit) * gradients.values[sound - 1]
+                known = [known[-1], (stretch[sound - 1], gradient)]
         for i in range(max(sound - 2, 0), sound):
             history = [history[-1], (stretch[i], np.zeros_like(start))]
             history[-1][1][:, places] = coefs[i]
@@ -119,53 +176,101 @@ def _foreseen(known: list[tuple[float, np.ndarray]], lam: float) -> np.ndarray:
     return np.maximum(np.abs(line), np.abs(near) * (lam / near_lam)).max(axis=0)
 
 
-def _strongest(pressure: np.ndarray, threshold: float, chosen: np.ndarray) -> np.ndarray:
-    """New columns above `threshold`, but not so many that the working set more than triples."""
-    above = np.flatnonzero((pressure > threshold) & ~chosen)
-    most = 100 + 2 * np.count_nonzero(chosen)
+def _strongest(pressure: np.ndarray, threshold: float, chosen: int) -> np.ndarray:
+    """New columns above `threshold`, but not so many that the `chosen` more than triple."""
+    above, most = np.flatnonzero(pressure > threshold), 100 + 2 * chosen
     return above if len(above) <= most else above[np.argsort(-pressure[above])[:most]]
 
 
-def _rough_gradients(columns: ScaledColumns, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every column's gradient for each solution, and a bound on its rounding error."""
+def _rough_gradients(
+    columns: ScaledColumns, slopes: list[np.ndarray], n_jobs: int | None
+) -> list[Gradients]:
+    """For each array of `slopes`, which is solutions × predictors × rows."""
     values, lengths = columns.rough
-    flat = slopes.reshape(-1, slopes.shape[-1])
-    size = np.sqrt(np.vecdot(flat, flat).max()) + 1e-300
+    m, n = values.shape
+    units = [float(np.sqrt(np.vecdot(own, own).max())) + 1e-300 for own in slopes]
+    scaled = [own.reshape(-1, n) / unit for own, unit in zip(slopes, units, strict=True)]
+    flat = np.concatenate(scaled, dtype=values.dtype)
     if columns.is_sparse:
-        gradients = np.ascontiguousarray(flat @ values.T)
+        products = np.ascontiguousarray((values @ flat.T).T)
     else:
-        tiles = (flat / size).astype(np.float32) @ values
-        gradients = np.multiply(tiles.swapaxes(0, 1), size, order="C").reshape(len(flat), -1)
-    gradients = gradients[:, : len(lengths)]
-    return gradients.reshape(*slopes.shape[:2], -1), _SINGLE_PRECISION * size * lengths
+        products = np.empty((len(flat), m), values.dtype)
+        thread_map(
+            lambda part: np.matmul(flat, values[part].T, out=products[:, part]),
+            row_blocks(m, 1 + _BLOCK_CELLS // n),
+            n_jobs=n_jobs,
+        )
+    parts, error = (
+        np.split(products, np.cumsum(list(map(len, scaled[:-1])), dtype=int)),
+        _SINGLE_PRECISION * lengths,
+    )
+    return [
+        Gradients(part.reshape(*own.shape[:2], m), error, unit)
+        for part, own, unit in zip(parts, slopes, units, strict=True)
+    ]
 
 
-def _solve(
-    loss: Loss,
-    l1: np.ndarray,
-    l2: np.ndarray,
-    lams: np.ndarray,
-    history: list[tuple[float, np.ndarray]],
-    scales: np.ndarray,
-    accuracy: float,
-) -> np.ndarray:
-    """Solve on a working set, by whichever method suits it."""
-    start = history[-1][1]
-    exact = accuracy <= EXACT
-    can_factor = l1.size <= _MOST_FACTORED
-    # A factor pays when it is no larger than the columns, or too small to matter.
-    cheap = l1.size <= 200 or l1.size**2 <= 8 * loss.values.size
-    if loss.family.is_least_squares and (cheap or (exact and can_factor)):
-        gram = weighted_gram(loss.values, loss.weights[0])
-        target = loss.values @ (loss.weights[0] * loss.y[0])
-        tolerance = 1e-4 * accuracy * scales[len(lams) - 1]
-        return gram_path(gram, target, start[0], l1[0], l2[0], lams, tolerance)[:, None]
-    if not (l1.size <= _FEW or (exact and can_factor)):
-        # Sweeps crawl on ill-conditioned columns: they give way once a Hessian would be cheaper.
-        budget = l1.size**3 / 4 if can_factor else np.inf
-        coefs = descent_path(loss, l1, l2, lams, history, accuracy * scales, budget)
-        if len(coefs) or not can_factor:
-            return coefs
-    l1, l2, start = (array.reshape(1, -1) for array in (l1, l2, start))
-    newton = Newton(loss.compact(), l1, l2, start, EXACT if exact else ALONG_PATH)
-    return newton.follow(lams).reshape(-1, *history[-1][1].shape)
+class _Solver:
+    """Solves on each working set in turn, by whichever method suits it."""
+
+    def __init__(self, loss: Loss, accuracy: float, products: sparse.csr_array | None) -> None:
+        self.loss, self.accuracy, self.products = loss, accuracy, products
+
+    @cached_property
+    def _gram(self) -> WorkingGram:
+        return WorkingGram(self.loss)
+
+    def solve(
+        self,
+        places: np.ndarray,
+        l1: np.ndarray,
+        l2: np.ndarray,
+        lams: np.ndarray,
+        history: list[tuple[float, np.ndarray]],
+        scales: np.ndarray,
+    ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
+        """The solutions over the columns `places`, and what gives the rows' slopes at each."""
+        loss = self.loss
+        # A factor pays when it is no larger than the columns, or too small to matter.
+        most = max(_FEW, 8 * loss.y.shape[1], MOST_FACTORED * (self.accuracy <= EXACT))
+        if loss.family.is_least_squares and isinstance(loss.values, np.ndarray) and l1.size <= most:
+            problem = history[-1][1][0], l1[0], l2[0], lams, self._tolerance(lams, scales)
+            coefs, slopes = self._gram.solve(places, *problem)
+            return coefs[:, None], lambda: slopes[:, None]
+        working = loss if len(places) == loss.values.shape[0] else loss.take(places)
+        coefs = self._solve(working, l1, l2, lams, history, scales)
+        return coefs, lambda: loss.derivatives(working.predictor(coefs))[0]
+
+    def _tolerance(self, lams: np.ndarray, scales: np.ndarray) -> float:
+        """Of an active set, for which more digits cost next to nothing."""
+        return float(1e-4 * self.accuracy * scales[len(lams) - 1])
+
+    def _solve(
+        self,
+        loss: Loss,
+        l1: np.ndarray,
+        l2: np.ndarray,
+        lams: np.ndarray,
+        history: list[tuple[float, np.ndarray]],
+        scales: np.ndarray,
+    ) -> np.ndarray:
+        start, exact = history[-1][1], self.accuracy <= EXACT
+        can_factor = l1.size <= MOST_FACTORED
+        if not (l1.size <= _FEW or (exact and can_factor)):
+            # Sweeps crawl on ill-conditioned columns: they give way once a Hessian is cheaper.
+            budget = l1.size**3 / 4 if can_factor else np.inf
+            descent = (
+                OnRows(loss, l1, l2)
+                if self.products is None
+                else OnProducts(loss, self.products, l1, l2)
+            )
+            coefs = descent_path(descent, lams, history, self.accuracy * scales, budget)
+            if len(coefs) or not can_factor:
+                return coefs
+        if loss.family.is_least_squares:
+            gram = weighted_gram(loss.values, loss.weights[0])
+            problem = loss.values @ (loss.weights[0] * loss.y[0]), start[0], l1[0], l2[0]
+            return gram_path(gram, *problem, lams, self._tolerance(lams, scales))[:, None]
+        l1, l2, flat = (array.reshape(1, -1) for array in pinned(l1, l2, start))
+        newton = Newton(loss.compact(), l1, l2, flat, EXACT if exact else ALONG_PATH)
+        return newton.follow(lams).reshape(-1, *start.shape)

@@ -1,0 +1,69 @@
+"""The routes that only large tables take, against the optimality conditions and plain folds."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import shrinkwood as sw
+from shrinkwood.penalized import row_problem
+from tests.penalized.problems import interleaved_folds, simulate, violation
+
+
+def table_of_levels(n, levels):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.standard_normal(n) + 50})
+    y = table["x"] + rng.standard_normal(n)
+    for k, count in enumerate(levels):
+        codes = rng.permutation(n) % count
+        table[f"f{k}"], y = pd.Categorical(codes), y + rng.standard_normal(count)[codes]
+    return table, pd.get_dummies(table, drop_first=True).to_numpy(float), y.to_numpy()
+
+
+def errors_of_plain_folds(model, X, y, folds, weights):
+    """Each fold is solved exactly, at each penalty on its own."""
+    errors = np.empty((len(model.lam), len(y)))
+    for row, lam in zip(errors, model.lam, strict=True):
+        for train, test in folds:
+            own = sw.ElasticNet(l1_ratio=model.l1_ratio, lam=lam)
+            own.fit(X[train], y[train], sample_weight=weights[train])
+            row[test] = (y[test] - own.predict(X[test])) ** 2
+    return np.average(errors, axis=1, weights=weights)
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
+def test_least_squares_on_the_products_of_levels(l1_ratio, monkeypatch):
+    monkeypatch.setattr(row_problem, "MOST_FACTORED", 0)
+    table, X, y = table_of_levels(1500, [500, 400])
+    weights, folds = 1 + np.arange(1500) % 3, interleaved_folds(1500, 5)
+    model = sw.ElasticNet(l1_ratio=l1_ratio, lam=[0.06, 0.04, 0.03], cv=folds)
+    model.fit(table, y, sample_weight=weights)
+    assert violation(model, X, y, weights) < 1e-7
+    assert max(violation(model, X, y, weights, at=k) for k in range(3)) < 1e-3
+    expected = errors_of_plain_folds(model, X, y, folds, weights)
+    assert_allclose(model.path_["cv_mean"], expected, rtol=2e-3)
+
+
+def test_wide_folds_that_advance_in_step():
+    X, y = simulate("gaussian", 60, 1500, correlation=0.8)
+    folds, lams = interleaved_folds(60, 3), np.geomspace(0.8, 0.005, 12)
+    one, two = (sw.ElasticNet(l1_ratio=0.9, lam=lams, cv=folds, n_jobs=k).fit(X, y) for k in (1, 2))
+    assert_array_equal(one.path_, two.path_)
+    assert max(violation(one, X, y, at=k) for k in range(12)) < 1e-6
+    expected = errors_of_plain_folds(one, X, y, folds, np.ones(60))
+    assert_allclose(one.path_["cv_mean"], expected, rtol=1e-5)
+
+
+def test_a_working_set_outgrows_its_room():
+    X, y = simulate("gaussian", 30, 900)
+    model = sw.ElasticNet(l1_ratio=0.05, lam=np.geomspace(10, 0.5, 30), cv=2).fit(X, y)
+    assert model.path_["n_nonzero"].max() > 100
+    assert max(violation(model, X, y, at=k) for k in range(30)) < 1e-5
+
+
+@pytest.mark.parametrize("kind", [sw.Lasso, sw.Ridge])
+def test_classes_on_a_dense_table_that_is_mostly_zeros(kind):
+    _, X, y = table_of_levels(300, [120])
+    y = np.digitize(y, np.quantile(y, [0.3, 0.7]))
+    model = kind(family="multinomial", lam=[0.05, 0.03, 0.02], cv=3).fit(X, y)
+    assert violation(model, X, y) < 1e-6
