@@ -101,3 +101,9 @@ def test_a_share_of_the_variance_sets_the_count_and_all_components_restore_the_r
 def test_impossible_requests_are_named(settings, X, message):
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.PCA(**settings).fit(X)
+
+
+def test_the_summary_heads_its_loadings_in_french():
+    with sw.set_language("fr"):
+        text = repr(sw.PCA("~ lcavol + lpsa").fit(sw.datasets.load("prostate")).summary())
+    assert "Coefficients des composantes" in text

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkwood.design.expressions import Expression, without_factor
 from shrinkwood.design.formula import response_of
-from shrinkwood.design.response import Numbers, baseline_among
+from shrinkwood.design.response import Numbers, baseline_among, class_order
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, listed
@@ -37,8 +37,7 @@ def with_baseline_arm(sample: Sample, factor: Expression | None) -> Sample:
     if labels is None:
         values, codes = np.unique(sample.treatment, return_inverse=True)
         labels = [label(int(value) if value.is_integer() else value) for value in values.tolist()]
-    baseline = labels.index(baseline_among(labels, factor))
-    order = [baseline, *(k for k in range(len(labels)) if k != baseline)]
+    order = class_order(len(labels), labels.index(baseline_among(labels, factor)))
     renumbered = sample.with_roles(treatment=np.argsort(order)[codes].astype(np.float64))
     return replace(renumbered, treatment_labels=[labels[k] for k in order])
 

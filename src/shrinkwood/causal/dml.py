@@ -182,6 +182,10 @@ class DML(EffectModel):
     def _compare_arms(
         self, sample: Sample, assigned: np.ndarray, labels: list[str], sampling: Sampling
     ) -> list[Contrast]:
+        """The scores use each row's mean prediction over the repeats, and add no variance for them.
+
+        In simulations their error already exceeds the estimate's spread, and DoubleML adds none.
+        """
         name, outcome, count = self.treatment_name(), self._outcome_name(), len(labels)
         within = [assigned == arm for arm in range(count)]
         pairs = [within[0] | own for own in within[1:]]

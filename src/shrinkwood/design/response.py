@@ -320,6 +320,11 @@ def baseline_of(column: Any) -> str:
     return baseline_among(levels_present(as_vector(column, _("The column"), len(column))))
 
 
+def class_order(n_classes: int, baseline: int) -> np.ndarray:
+    """The positions of classes or arms: the baseline, then the others as they come."""
+    return np.r_[baseline, np.delete(np.arange(n_classes), baseline)]
+
+
 def baseline_index(classes: np.ndarray, baseline: str | None) -> int:
     """Where the baseline stands in `classes`. The first serves if a fold or a resample lacks it."""
     return next((k for k, value in enumerate(classes) if label(value) == baseline), 0)

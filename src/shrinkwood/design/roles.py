@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.response import baseline_index, baseline_of, code_classes
+from shrinkwood.design.response import baseline_index, baseline_of, class_order, code_classes
 from shrinkwood.design.table import Table, as_factor, as_frame, kind_of, label
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError
@@ -140,6 +140,5 @@ def coded_treatment(values: Vector, name: str) -> tuple[np.ndarray, list[str] | 
     if len(pd.unique(values)) == 1:
         raise ShrinkwoodError("A treatment compares arms, but {name!r} has only one.", name=name)
     codes, labels = code_classes(values, name)
-    baseline = baseline_index(labels, baseline_of(values))
-    order = [baseline, *(k for k in range(len(labels)) if k != baseline)]
+    order = class_order(len(labels), baseline_index(labels, baseline_of(values)))
     return np.argsort(order)[codes].astype(np.float64), [label(labels[k]) for k in order]

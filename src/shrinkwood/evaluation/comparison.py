@@ -24,11 +24,11 @@ from shrinkwood.evaluation.plan import Plan
 from shrinkwood.evaluation.subgroups import members_by_name, subgroup_table, subgroups
 from shrinkwood.language import _
 from shrinkwood.results.lines import positive_class_line
-from shrinkwood.results.summary import Summary
+from shrinkwood.results.summary import PrintsSummary, Summary
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class Comparison(PrintsSummary):
     """What `compare` returns.
 
     Attributes:
@@ -200,9 +200,3 @@ class Comparison:
         if sampling := self.sampling:
             count, blocks = sampling.n_rows, [sampling.describe(), *blocks]
         return Summary(_("{formula}, on {count:,} rows", formula=self.formula, count=count), blocks)
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

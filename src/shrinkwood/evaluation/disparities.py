@@ -14,6 +14,7 @@ from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.decisions import Risks
 from shrinkwood.evaluation.rates import Rate, rate_of, rows_of
 from shrinkwood.evaluation.subgroups import members_by_name
+from shrinkwood.inference.wald import critical_value
 
 # Shared among all pairs and measures. Half of the 5% promised, as the intervals are approximate.
 _FALSE_ALARMS = 0.025
@@ -78,7 +79,7 @@ def _bounded(rate: Rate, level: float) -> _Bounded:
 def _error_rates(
     risks: Risks, members: np.ndarray, threshold: float, level: float, is_predictor: bool
 ) -> dict[str, _Bounded]:
-    own, z = rows_of(risks.scorer, members), special.ndtri((1 + level) / 2)
+    own, z = rows_of(risks.scorer, members), critical_value(level)
     probability, rates = risks.probability[members], risks.rates(threshold, members)
     variance = np.average(probability * (1 - probability), weights=own.weights)
     n = rates["observed"].n
@@ -113,7 +114,7 @@ def _excess(risks: Risks, members: np.ndarray, level: float) -> _Bounded:
     noise = np.mean(probability * (1 - probability))
     unexplained = np.sqrt(noise / (noise + np.var(probability))) if noise else 0.0
     least = unexplained * np.array([observed.up, observed.down])
-    down, up = np.maximum(special.ndtri((1 + level) / 2) * error, least)
+    down, up = np.maximum(critical_value(level) * error, least)
     return _Bounded(excess, down, up, observed.value)
 
 

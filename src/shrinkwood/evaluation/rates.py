@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from shrinkwood.evaluation.scores import RowScorer, Scorer
+from shrinkwood.inference.wald import critical_value
 
 
 class Rate(NamedTuple):
@@ -17,7 +17,7 @@ class Rate(NamedTuple):
     def bounds(self, level: float) -> tuple[float, float]:
         if not self.n:
             return np.nan, np.nan
-        pull = special.ndtri((1 + level) / 2) ** 2 / self.n
+        pull = critical_value(level) ** 2 / self.n
         margin = np.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4)
         low, high = (self.value + pull / 2 + np.array([-margin, margin])) / (1 + pull)
         return float(np.clip(low, 0, self.value)), float(np.clip(high, self.value, 1))

@@ -37,7 +37,8 @@ def robust_covariance(
     n = float(len(scores) if counts is None else counts.sum())
     if clusters is None:
         return hc1(bread, gram(scores, counts), n, rank)
-    return cr1(bread, sum_by(clusters, weighted(counts, scores))[1], n, rank)
+    sums = sum_by(clusters, weighted(counts, scores))[1]
+    return clustered(bread, gram(sums), n, rank, len(sums))
 
 
 def sandwich(bread: np.ndarray, meat: np.ndarray) -> np.ndarray:
@@ -50,10 +51,9 @@ def hc1(bread: np.ndarray, meat: np.ndarray, n: float, rank: int) -> Sandwich:
     return Sandwich(sandwich(bread, meat * factor), n - rank)
 
 
-def cr1(bread: np.ndarray, sums: np.ndarray, n: float, rank: int) -> Sandwich:
-    """Liang and Zeger's (1986) covariance, from each cluster's sum of scores."""
-    meat = gram(sums) * cluster_factor(n, rank, len(sums))
-    return Sandwich(sandwich(bread, meat), len(sums) - 1.0)
+def clustered(bread: np.ndarray, meat: np.ndarray, n: float, rank: int, fewest: int) -> Sandwich:
+    """Liang and Zeger's (1986). As in fixest, the way with the `fewest` clusters counts."""
+    return Sandwich(sandwich(bread, meat * cluster_factor(n, rank, fewest)), fewest - 1.0)
 
 
 def cluster_factor(n: float, rank: int, n_clusters: int) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from shrinkwood.inference.few_clusters import FewClusters
-from shrinkwood.inference.sandwich import Sandwich, cluster_factor, sandwich
+from shrinkwood.inference.sandwich import Sandwich, sandwich
 from shrinkwood.inference.wald import chi_squared, critical_value, standard_errors
 from shrinkwood.numerics.products import gram
 from shrinkwood.runtime.records import saved
@@ -38,11 +38,6 @@ def clustered_meat(
         for chosen in combinations(ways, count):
             meat = meat - (-1) ** count * gram(sums_by(crossed(chosen)))
     return meat
-
-
-def clustered(bread: np.ndarray, meat: np.ndarray, n: float, rank: int, fewest: int) -> Sandwich:
-    """With the small-sample factor of the way that has the `fewest` clusters, as in fixest."""
-    return Sandwich(sandwich(bread, meat * cluster_factor(n, rank, fewest)), fewest - 1.0)
 
 
 def without_negative_variances(covariance: np.ndarray, to_coefficients: np.ndarray) -> np.ndarray:

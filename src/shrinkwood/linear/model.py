@@ -10,7 +10,7 @@ import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.new_levels import user_level
-from shrinkwood.design.response import baseline_index
+from shrinkwood.design.response import baseline_index, class_order
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
@@ -32,9 +32,8 @@ from shrinkwood.linear.likelihood import ridge_for
 from shrinkwood.linear.margins import margins_table
 from shrinkwood.linear.robust import ERRORS, unequal_variances
 from shrinkwood.linear.rows import (
-    BaselineFirst,
+    Altered,
     baseline_first,
-    class_order,
     refuse_wide,
 )
 from shrinkwood.numerics.qr import QRFactor
@@ -182,7 +181,7 @@ class Inferential(Linear):
         return self.family_object.sums_over_rows
 
     def _fit_partitions(self, parts: "Partitions") -> None:
-        self._fit_rows(BaselineFirst(parts))
+        self._fit_rows(Altered(parts, partial(baseline_first, baseline=parts.head.baseline)))
 
     def _fit_rows(self, rows: RowBlocks) -> None:
         """The whole fit, from summaries of blocks."""

@@ -1,10 +1,8 @@
 """The passes over the rows that robust and clustered errors need."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -12,9 +10,8 @@ from scipy import special
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
-from shrinkwood.inference.sandwich import cluster_factor, hc1, sandwich, sum_by
+from shrinkwood.inference.sandwich import cluster_factor, clustered, hc1, sandwich, sum_by
 from shrinkwood.inference.several_ways import (
-    clustered,
     clustered_meat,
     corrections,
     crossed,
@@ -27,7 +24,7 @@ from shrinkwood.linear.estimate import (
     leverage_of,
     row_terms,
 )
-from shrinkwood.linear.rows import row_weights
+from shrinkwood.linear.rows import Altered, row_weights
 from shrinkwood.numerics.products import gram, root_weighted, row_kronecker, weighted
 
 ERRORS = ("classical", "hc1", "hc3")
@@ -71,7 +68,9 @@ def _clustered(estimate: Estimate, rows: RowBlocks) -> tuple[Estimate, int]:
         mended = without_negative_variances(together.covariance, to_kept)
         together = together._replace(covariance=mended)
     few = [
-        _correction(estimate, _OneWay(rows, way) if len(ways) > 1 else rows, *own)
+        _correction(
+            estimate, Altered(rows, partial(_in_one_way, way)) if len(ways) > 1 else rows, *own
+        )
         for way, own in enumerate(each)
     ]
     found = replace(estimate, **together._asdict(), few_clusters=corrections(together, few))
@@ -100,24 +99,8 @@ def _cell_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarra
     return cells, sum_by(codes, weighted(block.counts, values))[1]
 
 
-class _OneWay:
-    """`RowBlocks` that are clustered in several ways, as if in one of them alone."""
-
-    def __init__(self, rows: RowBlocks, way: int) -> None:
-        self._rows, self._way, self.n, self.head = rows, way, rows.n, rows.head
-
-    def map(self, task: Callable[..., Any], *shared: Any) -> list[Any]:
-        return self._rows.map(_in_one_way, partial(task, *shared), self._way)
-
-    def reduce(self, merge: Callable[..., Any], task: Callable[..., Any], *shared: Any) -> Any:
-        return self._rows.reduce(merge, _in_one_way, partial(task, *shared), self._way)
-
-    def by_cluster(self, labels: np.ndarray) -> "_OneWay":
-        return self
-
-
-def _in_one_way(task: Callable[[Sample], Any], way: int, block: Sample) -> Any:
-    return task(block.with_roles(cluster=block.roles.cluster[:, way]))
+def _in_one_way(way: int, block: Sample) -> Sample:
+    return block.with_roles(cluster=block.roles.cluster[:, way])
 
 
 def _roots(

@@ -8,6 +8,7 @@ import numpy as np
 
 from shrinkwood.design.blocks import RowBlocks
 from shrinkwood.design.design import Design
+from shrinkwood.design.response import class_order
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
@@ -38,29 +39,25 @@ def baseline_first(sample: Sample, baseline: int) -> Sample:
     return sample.with_classes(np.asarray(sample.classes)[order], np.argsort(order)[sample.y])
 
 
-def class_order(n_classes: int, baseline: int) -> np.ndarray:
-    return np.r_[baseline, np.delete(np.arange(n_classes), baseline)]
+class Altered:
+    """`RowBlocks`, perhaps held elsewhere, each of which passes through `alter` before its task."""
 
-
-class BaselineFirst:
-    """The `RowBlocks` of a table held elsewhere, each block under `baseline_first`."""
-
-    def __init__(self, rows: RowBlocks) -> None:
-        self._rows, self._baseline = rows, rows.head.baseline
-        self.n, self.head = rows.n, baseline_first(rows.head, self._baseline)
+    def __init__(self, rows: RowBlocks, alter: Callable[[Sample], Sample]) -> None:
+        self._rows, self._alter, self.n, self.head = rows, alter, rows.n, alter(rows.head)
 
     def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
-        return self._rows.map(_on_baseline_first, partial(task, *shared), self._baseline)
+        return self._rows.map(_on_altered, partial(task, *shared), self._alter)
 
     def reduce(self, merge: Callable[[list[T]], T], task: Callable[..., T], *shared: Any) -> T:
-        return self._rows.reduce(merge, _on_baseline_first, partial(task, *shared), self._baseline)
+        return self._rows.reduce(merge, _on_altered, partial(task, *shared), self._alter)
 
-    def by_cluster(self, labels: np.ndarray) -> "BaselineFirst":
-        return BaselineFirst(self._rows.by_cluster(labels))
+    def by_cluster(self, labels: np.ndarray) -> "Altered":
+        """They stay as they are: `alter` may change their clusters."""
+        return self
 
 
-def _on_baseline_first(task: Callable[[Sample], T], baseline: int, block: Sample) -> T:
-    return task(baseline_first(block, baseline))
+def _on_altered(task: Callable[[Sample], T], alter: Callable[[Sample], Sample], block: Sample) -> T:
+    return task(alter(block))
 
 
 def refuse_wide(

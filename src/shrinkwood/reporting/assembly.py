@@ -35,6 +35,7 @@ from shrinkwood.reporting.common import call, data_section, reproduction_section
 from shrinkwood.reporting.effect import effect_report
 from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
+from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
 from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.atomic import write_text
@@ -293,7 +294,7 @@ def _comparison_report(
 
     sentences = verdict.verdict(result)
     if decision is not None and (is_asked_for or by is not None):
-        sentences.insert(1, " ".join(decisions.decision_sentences(result, *deciding)))
+        sentences.insert(1, " ".join(decisions.decision_sentences(result, threshold, costs)))
     page = Page(
         result.formula,
         verdict.headline(result),
@@ -301,8 +302,8 @@ def _comparison_report(
         titled(findings),
         *predictors.summary(result, influences),
     )
-    rows = result.table.rename_axis("name").reset_index().replace([np.inf, -np.inf], np.nan)
-    plain = _result(result.formula, evidence.sample, result.recommended, _records(rows), findings)
+    rows = records(result.table, "name")
+    plain = _result(result.formula, evidence.sample, result.recommended, rows, findings)
     plain |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     if decision is not None:
         plain["decision"] = decision
@@ -350,10 +351,6 @@ def _structure_report(
     plain = _result(found.formula, found.sample, "kmeans", models, findings)
     fits: dict[str, Model] = {"pca": found.pca, "kmeans": found.kmeans}
     return Report("", plain | {"seed": seed}, fits, None, page), sections
-
-
-def _records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return list(table.astype(object).where(table.notna(), None).to_dict("records"))
 
 
 def _result(

@@ -55,7 +55,7 @@ def decision_lines(
 
 
 def decision_sentences(
-    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+    result: Comparison, threshold: float | None, costs: Costs | None
 ) -> Iterator[str]:
     """What the rule does."""
     table = result.decision(threshold, costs=costs)
@@ -86,7 +86,7 @@ def decision_section(
     table = table.rename_axis(_("Group") if by is None else label(by))
     blocks: list[Block] = [
         " ".join(_rule(result, table, threshold, costs)),
-        " ".join(decision_sentences(result, by, threshold, costs)),
+        " ".join(decision_sentences(result, threshold, costs)),
         Heading(_("Out of 100 cases")),
         _confusion(table),
         Heading(_("Error rates")),

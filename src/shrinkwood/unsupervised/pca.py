@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 
-from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.intake import as_table
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import (
@@ -21,7 +21,7 @@ from shrinkwood.design.scaling import (
     with_levels_weighed,
 )
 from shrinkwood.design.syntax import quoted
-from shrinkwood.design.table import is_dask, label
+from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.language import _
@@ -44,7 +44,7 @@ from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes
 from shrinkwood.unsupervised.parallel_analysis import against_chance
 from shrinkwood.unsupervised.reading import Components
-from shrinkwood.unsupervised.supplementary import Placed, names_given, placed, ratio, sums_of
+from shrinkwood.unsupervised.supplementary import names_given, place, ratio
 
 if TYPE_CHECKING:
     from shrinkwood.design.partitions import Partitions
@@ -111,48 +111,9 @@ class PCA(TransformerMixin, Components):
                 " Leave it out of one or the other.",
                 used=listed(used),
             )
-        extra = active._place(X, names, sample_weight)
+        extra = place(active, X, names, sample_weight)
         self.restore_state(active.fitted_state() | {"supplementary_": extra})
         return self
-
-    def _place(self, X: Any, names: list[str], sample_weight: Any) -> list[Placed]:
-        summarise = partial(self._supplementary_sums, names, sample_weight)
-        if is_dask(X):
-            import dask
-
-            from shrinkwood.runtime.cluster import computed
-
-            read = {*names, *self.design_.schema.sources(), *self.named_roles().columns()}
-            blocks = X[[name for name in X.columns if label(name) in read]].to_delayed()
-            parts = computed(*map(dask.delayed(summarise, traverse=False), blocks))
-        else:
-            parts = [summarise(X)]
-        weights, *sums = zip(*filter(None, parts), strict=True)
-        spread = self.sdev_ * np.sqrt(self._shrinkage())
-
-        def standardised(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            scores = (means - self._scaled_mean()) @ self.directions_
-            return ratio(scores, spread), self._squared_lengths(means) / self._shrinkage()
-
-        return [
-            placed(name, list(own), sum(weights), standardised)
-            for name, own in zip(names, sums, strict=True)
-        ]
-
-    def _supplementary_sums(self, names: list[str], sample_weight: Any, block: Any) -> list[Any]:
-        """The weight of a block of rows, then each variable's sums; empty if no row is usable."""
-        try:
-            sample = self.read_quietly(block, roles=self.named_roles(), sample_weight=sample_weight)
-        except NoRowsError:
-            return []
-        if not sample.n:
-            return []
-        weights = np.ones(sample.n) if sample.counts is None else sample.counts
-        if sample.prior_weights is not None:  # as given: blocks do not share their mean
-            weights = weights * sample.prior_weights
-        rows = sample.rows, weights, self.scaling_.apply(sample.matrix())
-        table, scores = as_table(block), self.transform_sample(sample)
-        return [weights.sum(), *(sums_of(table, name, *rows, scores) for name in names)]
 
     def _fit(self, sample: Sample) -> None:
         if names_given(self.supplementary):
@@ -373,7 +334,7 @@ class PCA(TransformerMixin, Components):
         blocks: list[Any] = [
             f"{rows_line(self.n_rows_, self.n_dropped_)} {self._scale_line()}",
             self.variance_.head(10),
-            "Loadings" if len(largest) == len(loadings) else _("The largest loadings"),
+            _("Loadings") if len(largest) == len(loadings) else _("The largest loadings"),
             loadings.iloc[largest].round(4),
         ]
         if self._has_spreads:

@@ -2,16 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.table import Table, as_factor, as_numbers, label
+from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.table import Table, as_factor, as_numbers, is_dask, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.distances import group_sums
 from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of
 from shrinkwood.runtime.records import saved
+
+if TYPE_CHECKING:
+    from shrinkwood.unsupervised.reading import Components
 
 
 @saved
@@ -54,7 +59,50 @@ def names_given(supplementary: Any) -> list[str]:
     return list(dict.fromkeys(map(label, names)))
 
 
-def sums_of(
+def place(pca: "Components", X: Any, names: list[str], sample_weight: Any) -> list[Placed]:
+    summarise = partial(_sums_of_block, pca, names, sample_weight)
+    if is_dask(X):
+        import dask
+
+        from shrinkwood.runtime.cluster import computed
+
+        read = {*names, *pca.design_.schema.sources(), *pca.named_roles().columns()}
+        blocks = X[[name for name in X.columns if label(name) in read]].to_delayed()
+        parts = computed(*map(dask.delayed(summarise, traverse=False), blocks))
+    else:
+        parts = [summarise(X)]
+    weights, *sums = zip(*filter(None, parts), strict=True)
+    spread = pca.sdev_ * np.sqrt(pca._shrinkage())
+
+    def standardised(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        scores = (means - pca._scaled_mean()) @ pca.directions_
+        return ratio(scores, spread), pca._squared_lengths(means) / pca._shrinkage()
+
+    return [
+        _placed(name, list(own), sum(weights), standardised)
+        for name, own in zip(names, sums, strict=True)
+    ]
+
+
+def _sums_of_block(
+    pca: "Components", names: list[str], sample_weight: Any, block: Any
+) -> list[Any]:
+    """The weight of a block of rows, then each variable's sums; empty if no row is usable."""
+    try:
+        sample = pca.read_quietly(block, roles=pca.named_roles(), sample_weight=sample_weight)
+    except NoRowsError:
+        return []
+    if not sample.n:
+        return []
+    weights = np.ones(sample.n) if sample.counts is None else sample.counts
+    if sample.prior_weights is not None:  # as given: blocks do not share their mean
+        weights = weights * sample.prior_weights
+    rows = sample.rows, weights, pca.scaling_.apply(sample.matrix())
+    table, scores = as_table(block), pca.transform_sample(sample)
+    return [weights.sum(), *(_sums_of(table, name, *rows, scores) for name in names)]
+
+
+def _sums_of(
     table: Table, name: str, rows: np.ndarray, weights: np.ndarray, points: Any, scores: np.ndarray
 ) -> Moments | pd.DataFrame | None:
     """Of one variable in one block of rows; None if it has no value there.
@@ -77,7 +125,7 @@ def sums_of(
     return pd.DataFrame(np.column_stack([mass, sums]), factor.levels)
 
 
-def placed(
+def _placed(
     name: str,
     parts: list[Any],
     total: float,

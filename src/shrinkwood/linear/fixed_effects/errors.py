@@ -8,9 +8,8 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.gaussian import Gaussian
-from shrinkwood.inference.sandwich import cluster_factor, hc1
+from shrinkwood.inference.sandwich import cluster_factor, clustered, hc1
 from shrinkwood.inference.several_ways import (
-    clustered,
     clustered_meat,
     corrections,
     without_negative_variances,

@@ -25,7 +25,7 @@ from shrinkwood.linear.rows import MAX_COEFFICIENTS, refuse_wide
 from shrinkwood.linear.subsets.exact import MAX_TERMS, STEPWISE, exact
 from shrinkwood.linear.subsets.held_out import cautious_leave_one_out, fold_losses, predictions
 from shrinkwood.linear.subsets.stepwise import Problem, Subset, backward, forward
-from shrinkwood.linear.summaries import rows_used, title
+from shrinkwood.linear.subsets.summary import subsets_summary
 from shrinkwood.numerics.qr import QRFactor, merge
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.folds import CV, Fold, as_partition, make_folds
@@ -360,28 +360,7 @@ class BestSubset(Linear, Regressor):
     def summary(self) -> Summary:
         """The best model of each size, and the coefficients of the chosen one."""
         self.check_fitted()
-        name = _("cross-validation") if self.criterion == "cv" else self.criterion
-        searches = {
-            "exact": _("Exact search"),
-            "forward": _("Forward search"),
-            "backward": _("Backward search"),
-        }
-        choice = _(
-            "{search}; {criterion} chooses {count} of {total} terms (*).",
-            search=searches[self.search],
-            criterion=name,
-            count=len(self.selected_),
-            total=len(self.design_.term_names),
-        )
-        closing = _(
-            "No standard errors or p-values are given: these rows chose the terms, so the"
-            " usual ones would overstate the evidence. For honest tests, fit OLS to these"
-            " terms on other rows."
-        )
-        sizes = _shown(self.subsets_, self.selected_, self.criterion)
-        opening = f"{rows_used(self.n_obs_, self.n_dropped_)}\n{choice}"
-        blocks = [opening, sizes, self.coef_table(), closing]
-        return Summary(title(_("Best subset"), self.formula), blocks)
+        return subsets_summary(self)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -413,23 +392,3 @@ def _held_out_losses(
     reached = np.searchsorted([len(s) for s in subsets], sizes, "right") - 1
     losses, coefficients = fold_losses(problem, subsets, test)
     return losses[reached], coefficients[reached]
-
-
-def _shown(table: pd.DataFrame, selected: list[str], criterion: str) -> pd.DataFrame:
-    """`subsets_` for reading: the scores, a star on the choice, and what each size changes."""
-    chosen = table["terms"].map(tuple(selected).__eq__).to_numpy()
-    scores = ["cv_mean", "cv_se"] if criterion == "cv" else [criterion]
-    shown = table[list(dict.fromkeys(["rss", "adj_r2", *scores]))]
-    if "r2_uncentred" in table:
-        shown = shown.rename(columns={"adj_r2": "adj_r2 (uncentred)"})
-    previous: tuple[str, ...] = ()
-    changes = []
-    for terms in table["terms"]:
-        added = [f"+{term}" for term in terms if term not in previous]
-        changes.append(" ".join(added + [f"-{term}" for term in previous if term not in terms]))
-        previous = terms
-    width = max(map(len, changes))
-    shown.insert(0, "", np.where(chosen, "*", ""))
-    heading = _("change from the row above").ljust(width)
-    shown[heading] = [text.ljust(len(heading)) for text in changes]
-    return shown
