@@ -27,10 +27,11 @@ from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import Declared, fitted
 from shrinkwood.families import Family
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import as_seed
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.progress import with_progress
 from shrinkwood.runtime.threads import single_blas
 
 _FEW_CELLS = 10_000
@@ -84,6 +85,7 @@ class Model(Capabilities, Declared):
     def _check_task(self) -> None:
         """Raise if the settings that decide how the response is read are wrong."""
 
+    @with_progress(deferred("Fitting"))
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table (with a formula) or to `X` and `y`.
 
