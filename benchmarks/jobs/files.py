@@ -1,6 +1,8 @@
-"""Reading a clean 100 MB CSV, in at most 1.5 times the time of pandas, which checks nothing."""
+"""A clean 100 MB CSV beside pandas, which checks nothing: reading it, and `shrinkwood predict`."""
 
 import csv
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,19 +25,48 @@ def race(table: pd.DataFrame, **written):
     }
 
 
+def race_predict(table: pd.DataFrame, model, **dialect):
+    """The whole command, with its start-up, against pandas' reading and writing alone."""
+    folder = tempfile.TemporaryDirectory()
+    table.to_csv(Path(folder.name, "new.csv"), index=False, **dialect)
+    training = table.head(50_000)
+    sw.save(
+        model.fit(training.assign(y=training.eval("x0 + x1 * x2 + x3"))), Path(folder.name, "m.swm")
+    )
+    command = [sys.executable, "-m", "shrinkwood", "predict", "m.swm", "new.csv", "-o", "out.csv"]
+
+    def copy() -> None:
+        read = pd.read_csv(Path(folder.name, "new.csv"), **dialect)
+        read.to_csv(Path(folder.name, "copy.csv"), index=False, **dialect)
+
+    return {
+        "shrinkwood": python(
+            lambda: subprocess.run(command, cwd=folder.name, check=True, capture_output=True)
+        ),
+        "pandas": python(copy),
+    }
+
+
 def numbers(n: int, p: int) -> pd.DataFrame:
     values = np.random.default_rng(0).normal(size=(n, p)).round(6)
     return pd.DataFrame(values).add_prefix("x")
 
 
-def survey(n: int) -> pd.DataFrame:
+def survey(n: int, p: int = 13) -> pd.DataFrame:
     rng = np.random.default_rng(1)
-    return numbers(n, 13).assign(
+    return numbers(n, p).assign(
         count=rng.integers(0, 1000, n),
         region=rng.choice(["Québec", "Montréal", "Gaspésie"], n),
         sex=rng.choice(["F", "M"], n),
         income=np.where(rng.random(n) < 0.1, np.nan, rng.lognormal(10, 1, n).round(2)),
     )
+
+
+def ledger(n: int) -> pd.DataFrame:
+    days = pd.to_timedelta(np.random.default_rng(2).integers(0, 1500, n), "D")
+    identifiers = [f"C{row:07d}" for row in range(n)]
+    table = survey(n, 16)
+    return table.assign(id=identifiers, date=pd.Timestamp("2020-01-01") + days)
 
 
 @job("read-numbers", floor=FLOOR)
@@ -65,13 +96,23 @@ def read_french():
 @job("read-ledger", floor=FLOOR)
 def read_ledger():
     """The survey with an identifier and a date, which pandas leaves as text."""
-    n = 600_000
-    days = pd.to_timedelta(np.random.default_rng(2).integers(0, 1500, n), "D")
-    identifiers = [f"C{row:07d}" for row in range(n)]
-    return race(survey(n).assign(id=identifiers, date=pd.Timestamp("2020-01-01") + days))
+    return race(ledger(500_000))
 
 
 @job("read-wide", floor=FLOOR)
 def read_wide():
     """2,000 rows of 5,000 numbers."""
     return race(numbers(2_000, 5_000))
+
+
+@job("predict-csv", floor=2, goal=3)
+def predict_csv():
+    """OLS with prediction intervals, on 500,000 rows of 22 numbers."""
+    return race_predict(numbers(500_000, 22), sw.OLS("y ~ ."))
+
+
+@job("predict-csv-french", floor=2, goal=3)
+def predict_csv_french():
+    """Boosting, on 500,000 rows in cp1252 with decimal commas, factors, an identifier and a date."""
+    model = sw.BoostingRegressor("y ~ . - id")
+    return race_predict(ledger(500_000), model, sep=";", decimal=",", encoding="cp1252")

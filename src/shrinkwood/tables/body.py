@@ -172,7 +172,8 @@ def _labelled_totals(cells: pd.DataFrame) -> dict[int, int]:
         # Of a file too large for a spreadsheet user to have added subtotals, only the end.
         start = 0 if column.dtype == object else max(len(column) - _LAST_ROWS, 0)
         values = column.iloc[start:].tolist()
-        words = {v for v in set(values) if isinstance(v, str) and _TOTAL.fullmatch(v.strip())}
+        texts = set(filter(str.__instancecheck__, values))
+        words = {word for word in texts if _TOTAL.fullmatch(word.strip())}
         counts = Counter(value for value in values if value in words) if words else {}
         # A label on many rows is a level of a factor, as in Men, Women, Total.
         most = max(2, min(100, len(column) // 4))
@@ -202,7 +203,8 @@ def _sums_up(
 
 def _is_sum(stated: float, values: np.ndarray, mark: str, or_mean: bool) -> bool:
     if values.dtype.kind == "O":
-        values = np.array([_numbers(cell).get(mark, np.nan) for cell in values.tolist()])
+        cells = values.tolist()
+        values = np.array([c if type(c) is float else _numbers(c).get(mark, np.nan) for c in cells])
     values = values[np.isfinite(values)]
     if stated == 0 or np.count_nonzero(values) < 2:
         return False

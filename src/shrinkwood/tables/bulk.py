@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
 
 from shrinkwood.tables.ahead import ahead
 from shrinkwood.tables.arrow_text import TEXT, as_column
@@ -63,6 +64,7 @@ class Bulk:
             splitter = replace(splitter, decimals=decimals, wholes=wholes, has_met_words=False)
             yield from replace(self, splitter=splitter).grids(rows)
         else:
+            pa.default_memory_pool().release_unused()
             yield held.grid(self.is_proven), True
 
     def _blocks(self, size: int, lead: int | None) -> Iterator[Block]:
@@ -111,32 +113,42 @@ class _Gathered:
 
     def __init__(self, splitter: Splitter, expected_rows: float) -> None:
         self.splitter, self.n_rows = splitter, 0
-        self.numbers = {
-            j: np.empty(int(1.1 * expected_rows)) for j in (*splitter.decimals, *splitter.wholes)
-        }
+        # Whole numbers stand apart, since they will be replaced by integers.
+        self.groups = [splitter.decimals, splitter.wholes]
+        self.numbers = [np.empty((len(js), int(1.1 * expected_rows))) for js in self.groups]
         self.mixed: set[int] = set()
         self.blocks: list[Block] = []
 
     def add(self, block: Block) -> None:
         start, self.n_rows = self.n_rows, self.n_rows + len(block.lines)
-        self.mixed |= self.numbers.keys() - block.numbers.keys()
-        for j, values in block.numbers.items():
-            if len(self.numbers[j]) < self.n_rows:
-                self.numbers[j] = np.resize(self.numbers[j], 3 * self.n_rows // 2)
-            self.numbers[j][start : self.n_rows] = values
+        for i, group in enumerate(self.groups):
+            if self.numbers[i].shape[1] < self.n_rows:
+                earlier = self.numbers[i][:, :start]
+                self.numbers[i] = np.empty((len(group), 3 * self.n_rows // 2))
+                self.numbers[i][:, :start] = earlier
+            for j, place in zip(group, self.numbers[i][:, start : self.n_rows], strict=True):
+                if j in block.numbers:
+                    place[:] = block.numbers[j]
+                else:
+                    self.mixed.add(j)
         self.blocks.append(replace(block, numbers={}))
 
     def grid(self, is_proven: bool) -> Grid:
         splitter, blocks = self.splitter, self.blocks
-        numbers = {j: v[: self.n_rows] for j, v in self.numbers.items() if j not in self.mixed}
+        numeric = {*splitter.decimals, *splitter.wholes} - self.mixed
         index = pd.Index(np.concatenate([block.lines for block in blocks]))
         texts = {
             j: as_column([block.texts[j] for block in blocks])
             for j in range(splitter.width)
-            if splitter.keeps_text or j not in numbers
+            if splitter.keeps_text or j not in numeric
         }
-        cells = {j: numbers[j] if j in numbers else texts[j] for j in range(splitter.width)}
-        grid = Grid(pd.DataFrame(cells, index, copy=False), "line")
+        parts = [(cells, np.array([j])) for j, cells in texts.items() if j not in numeric]
+        for group, values in zip(map(np.array, self.groups), self.numbers, strict=True):
+            if kept := [i for i, j in enumerate(group) if j in numeric]:
+                values = values if len(kept) == len(group) else values[kept]
+                parts.append((values[:, : self.n_rows], group[kept]))
+        cells = create_dataframe_from_blocks(parts, index, pd.RangeIndex(splitter.width))
+        grid = Grid(cells, "line")
         grid.written = pd.DataFrame(texts, index, copy=False) if splitter.keeps_text else None
         grid.decimal = splitter.mark if is_proven else ""
         grid.has_gap, start = np.zeros(self.n_rows, bool), 0
@@ -145,7 +157,7 @@ class _Gathered:
                 grid.has_gap[start + rows] = True
             start += len(block.lines)
             grid.short |= block.short
-            for j in numbers.keys() & block.spellings.keys():
+            for j in numeric & block.spellings.keys():
                 grid.spellings.setdefault(j, set()).update(block.spellings[j])
         return grid
 

@@ -20,6 +20,7 @@ from shrinkwood.tables.parsing import PARSERS, ParsedColumn, are_ticks, tidy_cel
 from shrinkwood.tables.reading import Reading
 
 _SAMPLE = 200
+_FEW_COLUMNS = 50
 _LONG_COLUMN = 100_000
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
@@ -79,14 +80,13 @@ class Typist:
         self.reading["notes"].sort(key=lambda note: order.get(note.get("column"), -1))
         if mark := self.conventions.decimal():
             self.reading["decimal"] = mark
-        changed = pd.DataFrame(typed, index=cells.index, copy=False)
-        table = pd.concat([cells.drop(columns=list(typed)), changed], axis=1)[cells.columns]
-        return table.reset_index(drop=True)
+        return _with_columns(cells, typed).reset_index(drop=True)
 
     def _unfinished(self, cells: pd.DataFrame, wanted: Mapping[str, Wanted]) -> list[str]:
         """Columns that need work, which spares a wide table of numbers a visit to each."""
         floats = cells.iloc[:8].select_dtypes("float64")
-        fractional = set(floats.columns[(floats.to_numpy() % 1 > 0).any(axis=0)])
+        first = floats.to_numpy()
+        fractional = set(floats.columns[(first > np.floor(first)).any(axis=0)])
         return [
             name
             for name, dtype in zip(cells.columns, cells.dtypes, strict=True)
@@ -109,6 +109,8 @@ class Typist:
         ):
             return self._without_declared(cells).array
         if cells.dtype.kind == "O" and wanted in (None, "number"):
+            if (stored := self._stored_numbers(name, cells)) is not None:
+                return self.numbers(stored)
             plain = _plain(cells)
             if plain is not None and plain.proven and not (plain.mark == "," and are_ticks(cells)):
                 if plain.mark:
@@ -126,6 +128,18 @@ class Typist:
             if wanted is not None or not column.holds_labels():
                 return column.checked()
         return read_labels(cells, self.reading, self.declared_missing)
+
+    def _stored_numbers(self, name: str, cells: pd.Series) -> np.ndarray | None:
+        """A workbook's column of numbers, whose only words spell a missing value."""
+        if cells.dtype != object or float not in map(type, stretches(cells, _SAMPLE)):
+            return None
+        values = cells.to_numpy()
+        is_word = np.fromiter(map(str.__instancecheck__, values.tolist()), bool, len(values))
+        words = set(map(text.tidy, set(values[is_word].tolist())))
+        if not all(map(self.is_missing, words)):
+            return None
+        self.note_missing(name, words)
+        return np.where(is_word, np.nan, values).astype(np.float64)
 
     def _without_declared(self, cells: pd.Series) -> pd.Series:
         """A column of dates, categories or truth values, less the values declared missing."""
@@ -161,9 +175,20 @@ class Typist:
             values = np.where(np.isin(values, self.missing_numbers), np.nan, values)
         if values.dtype.kind != "f":
             return values if values.dtype == np.uint64 else values.astype(np.int64, copy=False)
-        if (np.abs(values) <= 2**53).all() and (values == np.rint(values)).all():
+        if (values == np.rint(values)).all() and (np.abs(values) <= 2**53).all():
             return values.astype(np.int64)
         return values.astype(np.float64, copy=False)
+
+
+def _with_columns(cells: pd.DataFrame, typed: dict[str, Any]) -> pd.DataFrame:
+    """One by one, the other columns are not copied; but many would take quadratic time."""
+    if len(typed) > _FEW_COLUMNS:
+        changed = pd.DataFrame(typed, index=cells.index, copy=False)
+        return pd.concat([cells.drop(columns=list(typed)), changed], axis=1)[cells.columns]
+    table = cells.copy(deep=False)
+    for name, values in typed.items():
+        table[name] = pd.Series(values, cells.index, copy=False)
+    return table
 
 
 def _plain(cells: pd.Series) -> Plain | None:
@@ -198,8 +223,8 @@ def _likely_kind(sample: list[str | float]) -> str:
 
 
 def _iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | None:
-    """Timestamps are mostly distinct, so Arrow reads them when they are all in ISO form."""
-    if not sample or len(set(sample)) < 0.9 * len(sample) or len(str(sample[0])) <= 10:
+    """Arrow reads a long column of dates when they are all in ISO form."""
+    if not sample:
         return None
     if cells.dtype == object or not all(_ISO_DATE.fullmatch(str(cell)) for cell in sample):
         return None

@@ -113,6 +113,8 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
             and not text.is_no_answer(cell)
             and _stands_over_values(cell, j, below)
         }
+        if not words and any(map(is_value, present.values())):
+            break
         labels = {j: row[j] for j, cell in present.items() if not is_value(cell)}
         if any(later[j : j + 1] == [c] for later in below[i + 3 :] for j, c in labels.items()):
             break  # a label that comes back in its column is an answer
@@ -121,10 +123,8 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
         if all(cell.startswith('{"ImportId"') for cell in cells if cell):
             return i + 1
         if any(map(is_value, present.values())):
-            # A detail such as "Last update" has a value, so it goes only with a later row.
-            if not words:
-                break
-        elif _names_the_rows(cells, names, below) or (
+            continue  # a detail such as "Last update" has a value, so it goes only with a later row
+        if _names_the_rows(cells, names, below) or (
             i == found and (is_wording or _is_units(row, below[i + 1]))
         ):
             found = i + 1

@@ -135,10 +135,11 @@ def read_chunks(
     clocks = {name: kind for name, kind in options.types.items() if kind in CLOCKS}
     wanted = {**options.types, **wanted, **clocks}
     with plain_file(source) as (path, reading):
-        typist, read = None, progress(_("Reading"))
-        for grid in _grids(path, options, reading, Request(wanted, cells, True, read.advance)):
+        typist, shares = None, list[float]()
+        for grid in _grids(path, options, reading, Request(wanted, cells, True, shares.append)):
             typist = typist or Typist(options, reading)
-            written, share, read.done = grid.as_written(), read.done, 0
+            written, share = grid.as_written(), sum(shares)
+            shares.clear()
             grid.cells = grid.cells.rename(columns=_as_wanted(written.columns, wanted))
             yield Chunk(written, typist.table(grid, wanted, strict=wanted), reading, share)
 

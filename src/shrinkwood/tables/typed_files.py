@@ -72,7 +72,8 @@ def _parquet(path: Path, request: Request) -> Iterator[pd.DataFrame]:
             cells = request.cells and request.cells * ARROW_FACTOR
             for part in file.iter_batches(cells // width + 1) if cells else [file.read()]:
                 request.advance(len(part) / max(file.metadata.num_rows, 1))
-                # Each column is freed as it is converted, so that the table is not held twice.
+                # Arrow keeps the memory that it has freed, which a fit will need.
+                default_memory_pool().release_unused()
                 frame = part.to_pandas(self_destruct=not cells)
                 default_memory_pool().release_unused()
                 yield frame.reset_index(drop=not any(frame.index.names))
@@ -89,7 +90,7 @@ def _labelled(
     read = partial(reader, path, encoding=options.encoding, disable_datetime_conversion=True)
     try:
         _, meta = read(metadataonly=True)
-        limit = 0 if cells is None else cells // max(meta.number_columns, 1) + 1
+        limit = 0 if cells is None else cells * ARROW_FACTOR // max(meta.number_columns, 1) + 1
         offset, total = 0, meta.number_rows
         while True:
             frame, meta = read(row_offset=offset, row_limit=limit)
@@ -112,5 +113,7 @@ def _labelled(
             offset += len(frame)
             if not limit or len(frame) < limit or offset == total:
                 return
+            if kind == "spss":  # each call unpacks the earlier rows again, so calls must be few
+                limit = max(limit, offset // 4)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise damaged(error) from error

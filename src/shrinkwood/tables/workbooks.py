@@ -65,7 +65,9 @@ def _rows(sheet: CalamineSheet, merged: list, advance: Callable[[float], None]) 
     above: list = []
     share = 1 / (sheet.total_height + 1)
     for row, found in enumerate(sheet.iter_rows()):
-        cells = [cell if type(cell) in (str, float) else _spelt(cell) for cell in found]
+        cells = [
+            cell if type(cell) is float or type(cell) is str else _spelt(cell) for cell in found
+        ]
         # Under a title merged over two rows there is nothing to continue.
         if row in continued and any(cell != "" for cell in cells):
             for j in continued[row]:
@@ -110,9 +112,7 @@ def _first_table(book: CalamineWorkbook, load: Callable[[str], CalamineSheet]) -
 
 def _spelt(cell: object) -> str | float:
     """Dates, times and truth values as unambiguous text, to be typed like any other cell."""
-    if isinstance(cell, bool):
-        return str(cell)
-    if isinstance(cell, int):
+    if type(cell) is int:
         return float(cell)
     if isinstance(cell, datetime.timedelta):
         return cell / datetime.timedelta(hours=1)

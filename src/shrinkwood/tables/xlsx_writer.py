@@ -4,6 +4,7 @@ import io
 import math
 import tempfile
 from collections.abc import Iterable
+from datetime import time
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -51,12 +52,12 @@ def _fill(book: Any, parts: Iterable[ResultTable]) -> None:
     moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
 
     def write(row: int, column: int, value: Any, style: Any = None) -> None:
-        if isinstance(value, bool | np.bool_):
-            sheet.write_boolean(row, column, bool(value))
-        elif _fits_a_number_cell(value):
+        if _fits_a_number_cell(value):
             sheet.write_number(row, column, _EveryDigit(value), style)
+        elif isinstance(value, bool | np.bool_):
+            sheet.write_boolean(row, column, bool(value))
         elif isinstance(value, pd.Timestamp) and value.year > 1900:
-            sheet.write_datetime(row, column, value, day if value == value.floor("D") else moment)
+            sheet.write_datetime(row, column, value, moment if value.time() != time.min else day)
         elif text := plain_text(value):
             _check_fits(len(text), _SHEET_CHARACTERS, _("characters in a cell"))
             sheet.write_string(row, column, text, style)
@@ -88,9 +89,13 @@ def _fill(book: Any, parts: Iterable[ResultTable]) -> None:
 
 def _fits_a_number_cell(value: Any) -> bool:
     """A sheet has no infinity, and would round an identifier of more than 15 digits."""
-    if isinstance(value, int | np.integer):
-        return abs(int(value)) < 10**15
-    return isinstance(value, float | np.floating) and math.isfinite(value)
+    if isinstance(value, (float, np.floating)):
+        return math.isfinite(value)
+    return (
+        isinstance(value, (int, np.integer))
+        and type(value) is not bool
+        and abs(int(value)) < 10**15
+    )
 
 
 def _check_fits(count: int, most: int, what: str) -> None:
