@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.domain import Domain
+from shrinkwood.design.domain import Domain, PendingDomain
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
@@ -115,7 +115,7 @@ class Penalized(PathResults):
         self.family_parameters_ = asdict(better)
         return predict_held_out
 
-    def _remember(self, domain: Domain, digest: tuple[int, int, int]) -> Self:
+    def _remember(self, domain: Domain | PendingDomain, digest: tuple[int, int, int]) -> Self:
         if note := self._grid_note():  # here, so that folds and resamples do not repeat it
             warnings.warn(note, stacklevel=user_level())
         return super()._remember(domain, digest)
