@@ -128,6 +128,22 @@ def small():
     return race | {"shrinkwood": python(lambda: sw.BoostingRegressor().fit(X, y), quality)}
 
 
+@job("boosting-small-tuned", quality="held-out squared error")
+def small_tuned():
+    """Our defaults, against LightGBM at settings that reach their loss, 100 × 10"""
+    X, y = _table(100, 10, "squared", 0)
+    quality = partial(_held_out_loss, "squared", *_table(50_000, 10, "squared", 1))
+
+    def theirs():
+        settings = {"num_leaves": 3, "min_child_samples": 3, "extra_trees": True}
+        return _lightgbm("squared", 200).set_params(**settings).fit(X, y)
+
+    return {
+        "shrinkwood": python(lambda: sw.BoostingRegressor().fit(X, y), quality),
+        "LightGBM": python(theirs, quality),
+    }
+
+
 @job("boosting-formula", quality="held-out squared error")
 def formula():
     """100 trees on a table with gaps and factors of 5, 30 and 200 levels, 100,000 × 13"""

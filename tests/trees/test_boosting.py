@@ -203,3 +203,38 @@ def test_very_sparse_input_gives_the_bits_of_the_dense_fit():
     X[:, 3] = 0
     y, model = X[:, :8].sum(axis=1) + rng.normal(size=900) / 4, sw.BoostingRegressor(n_trees=30)
     assert np.array_equal(model.fit(sparse.csr_array(X), y).predict(X), model.fit(X, y).predict(X))
+
+
+def test_sparse_input_with_negative_values_gives_the_bits_of_the_dense_fit():
+    rng = np.random.default_rng(0)
+    X = rng.integers(-3, 4, (600, 20)) * (rng.uniform(size=(600, 20)) < 0.1) * 1.0
+    y = X[:, :5].sum(axis=1) + rng.normal(size=600) / 4
+    model = sw.BoostingRegressor(n_trees=30)
+    assert_array_equal(model.fit(sparse.csr_array(X), y).predict(X), model.fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize("alone", ["no", "yes", None])
+def test_a_factor_of_two_levels_can_set_either_or_its_gaps_apart(alone):
+    answers = ["no", "yes", None] * 20
+    data = pd.DataFrame({"g": answers, "y": [float(own == alone) for own in answers]})
+    settings = {"n_trees": 1, "learning_rate": 1, "max_leaves": 2, "early_stopping": False}
+    model = sw.BoostingRegressor("y ~ g", **settings).fit(data)
+    assert_allclose(model.predict(data), data["y"], atol=1e-6)
+
+
+def test_a_randomised_tree_splits_even_if_the_only_useful_column_is_not_drawn():
+    x = np.arange(100.0)[:, None]
+    model = sw.BoostingRegressor(n_trees=40).fit(x, x[:, 0])
+    assert np.diff(model.trees_.first_split).tolist() == [2] * 40
+
+
+def test_trials_with_long_steps_choose_as_well_as_those_with_short_ones():
+    new, results = smooth(2000, 99), []
+    for seed in range(12):
+        X, y = smooth(300, seed)
+        y = y + 4 * np.random.default_rng([1, seed]).normal(size=len(y))
+        models = [sw.BoostingRegressor(learning_rate=rate).fit(X, y) for rate in (None, 0.05)]
+        results.append([(m.score(*new), m.loss_curve_["held_out"].min()) for m in models])
+    hurried, patient = np.mean(results, axis=0)
+    assert hurried[0] > patient[0] - 0.01
+    assert hurried[1] == pytest.approx(patient[1], rel=0.03)

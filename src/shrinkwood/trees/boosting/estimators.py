@@ -77,7 +77,8 @@ class _Boosting(TreeModel):
 
     def _fit(self, sample: Sample) -> None:
         self._check_settings(sample)
-        coded = code_sample(sample, self.max_bins or _default_bins(sample), self.n_jobs)
+        max_bins = self.max_bins or _default_bins(sample, self.early_stopping)
+        coded = code_sample(sample, max_bins, self.n_jobs)
         problem = self._problem(sample, coded)
         self.baseline_ = problem.start.baseline
         recipes, seeds = self._recipes(problem), child_seeds(self._seed(), 2)
@@ -180,7 +181,11 @@ class _Boosting(TreeModel):
 
     @property
     def loss_curve_(self) -> pd.DataFrame:
-        """By number of trees: the mean `training` loss and, with early stopping, the `held_out`."""
+        """By number of trees: the mean `training` loss and, with early stopping, the `held_out`.
+
+        Under 20,000 rows, unless `n_trees` or `learning_rate` is given, it is interpolated from
+        trials that took longer steps.
+        """
         self.check_fitted()
         rounds = pd.RangeIndex(1, len(self._losses_) + 1, name="n_trees")
         return pd.DataFrame(self._losses_, rounds, ["training", "held_out"]).dropna(axis=1)
@@ -243,10 +248,14 @@ def _regression_losses() -> dict[str, tuple[Task, BoostingLoss]]:
     }
 
 
-def _default_bins(sample: Sample) -> int:
-    """Fewer on a short, wide table, where searching the bins would cost more than filling them."""
-    n_columns = max(1, sample.features().shape[1])
-    return int(np.clip(max(max(row_count(sample), sample.n) // 20, 2048 // n_columns), 31, MISSING))
+def _default_bins(sample: Sample, stops_early: bool) -> int:
+    """Fewer on a short, wide table, where searching the bins would cost more than filling them.
+
+    The many small steps of early stopping do better with a few rows in each bin.
+    """
+    n_rows, n_columns = max(row_count(sample), sample.n), max(1, sample.features().shape[1])
+    n_bins = max(n_rows // 20, 2048 // n_columns)
+    return int(np.clip(min(n_bins, n_rows // 4) if stops_early else n_bins, 31, MISSING))
 
 
 def _only_min_leaf_stops(problem: Problem, recipe: Recipe) -> bool:

@@ -22,7 +22,8 @@ _ROWS_PER_RARE_ROW = 20  # what a table is worth when nearly all its rows are in
 _ROUNDS_PER_LOOK = 25
 # A trial that only chooses may take long steps: it finds the same size of tree and the same
 # distance to go. The fit then goes a little further, having shorter steps and more rows.
-_TRIAL_RATE, _FURTHER = 0.2, 1.25
+_HASTE, _HIGHEST_RATE, _FURTHER = 3, 0.2, 1.25
+_SLOW_RATE, _FEW_ROUNDS = 0.05, 250  # a randomised fit this short can afford to slow down
 _HOPE = 0.6  # the share of its last doubling's gain that each further doubling may be hoped to add
 _VISITS_FOR_THREADS = 500_000
 
@@ -83,19 +84,24 @@ def best_trial(
     def tried(recipe: Recipe, to_beat: float) -> Trial:
         # Leaves shrink with the table, so that a trial can split wherever the refit can.
         share = 1 - len(held_out[0]) / sample.n if refits else 1
-        rate = _TRIAL_RATE if hurries else recipe.learning_rate
-        stride = _FURTHER * rate / recipe.learning_rate if hurries else 1.0
+        rate, stride = recipe.learning_rate, 1.0
+        if hurries:
+            rate = min(_HASTE * rate, _HIGHEST_RATE)
+            stride = _FURTHER * rate / recipe.learning_rate
         own = recipe._replace(min_leaf=max(1, int(recipe.min_leaf * share)), learning_rate=rate)
         threads = n_jobs if len(held_out) == 1 else 1
         runs = [
             run(own, own_seed, rows, keeps_trees=not refits, n_jobs=threads)
             for rows, own_seed in zip(held_out, seeds, strict=True)
         ]
-        most = int(most_rounds / stride)
-        totals = _grow_until_stalled(runs, rate, most, to_beat * unseen, n_jobs)
-        steps = np.arange(len(totals)) * stride
-        rounds = np.arange(1, int(steps[-1]) + 1)
-        losses = np.column_stack([np.interp(rounds, steps, curve) for curve in totals.T]) / weights
+        totals = _grow_until_stalled(
+            runs, rate, int(most_rounds / stride), to_beat * unseen, n_jobs
+        )
+        is_short = stride * _fewest_as_good(totals[1:, 1], runs[0].tolerance) <= _FEW_ROUNDS
+        if hurries and is_short and recipe.is_randomised:
+            stride *= recipe.learning_rate / _SLOW_RATE
+            recipe = recipe._replace(learning_rate=_SLOW_RATE)
+        losses = _spread(totals, stride) / weights
         n_rounds = _fewest_as_good(losses[:, 1], runs[0].tolerance)
         fit = np.hstack([one.fit_of(rows) for one, rows in zip(runs, held_out, strict=True)])
         kept = None if refits else runs[0]
@@ -108,6 +114,13 @@ def best_trial(
             break
         best = trial
     return best
+
+
+def _spread(losses: np.ndarray, stride: float) -> np.ndarray:
+    """The losses after each round, from those at the start and after every `stride` rounds."""
+    known = np.arange(len(losses)) * stride
+    rounds = np.arange(1, int(known[-1]) + 1)
+    return np.column_stack([np.interp(rounds, known, curve) for curve in losses.T])
 
 
 def _fewest_as_good(losses: np.ndarray, tolerance: float) -> int:

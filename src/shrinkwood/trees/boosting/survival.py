@@ -20,7 +20,7 @@ from shrinkwood.trees.boosting.problem import Problem, problem_of
 from shrinkwood.trees.boosting.run import Recipe, Run
 from shrinkwood.trees.coding import Coded
 
-_TREES_PER_BASELINE = 5
+_TREES_PER_BASELINE = 5  # at first; then an eighth of those grown, as the fit moves less
 _LEAST_EXPECTED = 1e-12  # a row censored before the first event expects none
 
 
@@ -42,7 +42,7 @@ class HazardRun(Run):
         self._at = partial(risk_sets_of(sample).at, counts=sample.counts)
         self._weights = np.ones(sample.n) if sample.weights is None else sample.weights
         self._training = self._weights * (self._work.rows.held_out == 0)
-        self._holds_out = held_out is not None
+        self._holds_out, self._n_grown = held_out is not None, 0
         self._eta = np.zeros(sample.n) if sample.offset is None else sample.offset
         self._deviances = self._renew_baseline()
         self._losses.append(self._deviances[None])
@@ -56,8 +56,10 @@ class HazardRun(Run):
         return -2 * np.array([risks.loglik, whole.loglik - risks.loglik])
 
     def _grow_batch(self, n_trees: int) -> None:
-        for done in range(0, n_trees, _TREES_PER_BASELINE):
-            count = min(_TREES_PER_BASELINE, n_trees - done)
+        last = self._n_grown + n_trees
+        while self._n_grown < last:
+            count = min(max(_TREES_PER_BASELINE, self._n_grown // 8), last - self._n_grown)
+            self._n_grown += count
             super()._grow_batch(count)
             self._eta = self._eta + np.log(self._work.rows.fit[0] / self._expected)
             before, self._deviances = self._deviances, self._renew_baseline()
