@@ -113,6 +113,6 @@ def predict_csv():
 
 @job("predict-csv-french", floor=2, goal=3)
 def predict_csv_french():
-    """Boosting, on 500,000 rows in cp1252 with decimal commas, factors, an identifier and a date."""
+    """Boosting, on 500,000 rows in cp1252 with decimal commas, text and dates."""
     model = sw.BoostingRegressor("y ~ . - id")
     return race_predict(ledger(500_000), model, sep=";", decimal=",", encoding="cp1252")

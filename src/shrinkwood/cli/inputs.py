@@ -11,6 +11,7 @@ import typer
 
 from shrinkwood.cli.options import option, repeated
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,7 +69,9 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def gathered(**arguments: Any) -> None:
         given = {p.name: arguments.pop(p.name) for p in _READING}
-        command(**arguments, reading=_options(given))
+        # One line for the whole command, from its imports on, which its steps name in turn.
+        with progress():
+            command(**arguments, reading=_options(given))
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
     gathered.__signature__ = inspect.Signature(own + _READING)  # type: ignore[attr-defined]

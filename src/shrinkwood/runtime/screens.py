@@ -40,7 +40,8 @@ class Terminal:
         self.stream, self.lock = sys.stderr, threading.RLock()
         self.drawn = 0
         self.is_mid_line = False
-        names = [name for name in ("stdout", "stderr") if _is_terminal(getattr(sys, name))]
+        # What goes into a pipe may reach this terminal too, by way of tee or head.
+        names = [name for name in ("stdout", "stderr") if getattr(sys, name)]
         self.proxies = {name: _ErasingFirst(getattr(sys, name), self) for name in names}
         for name, proxy in self.proxies.items():
             setattr(sys, name, proxy)
@@ -76,7 +77,7 @@ class _ErasingFirst:
         with self.terminal.lock:
             self.terminal.erase()
             count = self.stream.write(text)
-            if text:
+            if text and _is_terminal(self.stream):
                 self.terminal.is_mid_line = not text.endswith("\n")
             return count
 

@@ -1,7 +1,7 @@
 """Parquet, Stata and SPSS files, whose columns come with their types."""
 
-from collections.abc import Iterator
-from functools import partial
+import struct
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -84,36 +84,69 @@ def _parquet(path: Path, request: Request) -> Iterator[pd.DataFrame]:
 def _labelled(
     path: Path, options: Options, reading: Reading, request: Request
 ) -> Iterator[pd.DataFrame]:
-    kind, wanted, cells = reading["format"], request.wanted, request.cells
+    kind = reading["format"]
     pyreadstat = extra("pyreadstat", kind)
-    reader = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
-    read = partial(reader, path, encoding=options.encoding, disable_datetime_conversion=True)
+
+    def read(**part: Any) -> tuple[pd.DataFrame, Any]:
+        reader = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
+        # Given a path, pyreadstat would hold Python's lock throughout, and freeze the progress.
+        with path.open("rb") as stream:
+            return reader(
+                stream, encoding=options.encoding, disable_datetime_conversion=True, **part
+            )
+
     try:
         _, meta = read(metadataonly=True)
-        limit = 0 if cells is None else cells * ARROW_FACTOR // max(meta.number_columns, 1) + 1
-        offset, total = 0, meta.number_rows
-        while True:
-            frame, meta = read(row_offset=offset, row_limit=limit)
-            titles = meta.column_names_to_labels.items()
-            reading["variable_labels"] = Record(
-                {text.tidy(n): title for n, title in titles if title}
-            )
-            for name in frame.columns:
+        titles = meta.column_names_to_labels.items()
+        reading["variable_labels"] = Record({text.tidy(n): title for n, title in titles if title})
+        rows = request.cells and request.cells * ARROW_FACTOR // max(meta.number_columns, 1) + 1
+        if meta.number_rows and options.encoding is None and _is_unicode_stata(path):
+            frames = _by_pandas(path, rows or meta.number_rows)
+        else:
+            frames = _by_readstat(read, rows or 0)
+        for frame in frames:
+            for name, column in frame.items():
                 labels = meta.variable_value_labels.get(name, {})
                 shown_as = meta.original_variable_types.get(name) or ""
-                column = frame[name]
-                read_as = declared_column(
-                    column, labels, shown_as, wanted.get(name), options, reading
-                )
+                wanted = request.wanted.get(name)
+                read_as = declared_column(column, labels, shown_as, wanted, options, reading)
                 if read_as is not column:
                     frame[name] = read_as
-            request.advance(len(frame) / (total or np.inf))
-            if len(frame) or not offset:
-                yield frame
-            offset += len(frame)
-            if not limit or len(frame) < limit or offset == total:
-                return
-            if kind == "spss":  # each call unpacks the earlier rows again, so calls must be few
-                limit = max(limit, offset // 4)
+            request.advance(len(frame) / (meta.number_rows or np.inf))
+            yield frame
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise damaged(error) from error
+
+
+def _is_unicode_stata(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(31) in (b"<stata_dta><header><release>%d" % v for v in (118, 119))
+
+
+def _by_pandas(path: Path, rows: int) -> Iterator[pd.DataFrame]:
+    """Three times as fast, but it takes the text of files before Stata 14 for Latin-1."""
+    try:
+        with pd.read_stata(
+            path,
+            convert_dates=False,
+            convert_categoricals=False,
+            preserve_dtypes=False,
+            chunksize=rows,
+            compression=None,
+        ) as frames:
+            yield from frames
+    except (ValueError, KeyError, struct.error) as error:
+        raise damaged(error) from error
+
+
+def _by_readstat(read: Callable[..., Any], rows: int) -> Iterator[pd.DataFrame]:
+    """Each call may have to unpack the earlier rows again, so later frames are longer."""
+    offset = 0
+    while True:
+        limit = rows and max(rows, offset // 4)
+        frame, _ = read(row_offset=offset, row_limit=limit)
+        offset += (count := len(frame))
+        if count or not offset:
+            yield frame
+        if not limit or count < limit:
+            return
