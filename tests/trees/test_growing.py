@@ -123,6 +123,61 @@ def test_causal_splits_are_the_best_that_keep_both_arms():
             assert trees.gain[node] == pytest.approx(best)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_the_kernel_for_plain_tables_grows_the_same_trees(n_classes):
+    X, n_levels, y, rng = problem(1, n_classes, 900)
+    X[:, 11], drawn = 0, rng.integers(3, size=900, dtype=np.uint8)
+    plain, full = (
+        one_tree(X, [*n_levels[:-1], m], Target.of(y, n_classes=n_classes), Growth(4, 2), drawn)
+        for m in (0, 5)
+    )
+    for ours, theirs in zip(plain, full, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("max_bins", [None, 8])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_riders_reach_the_leaves_that_prediction_finds(max_bins, form):
+    X, n_levels, y, rng = problem(2, 0, 900)
+    X, n_levels = np.column_stack([X, rng.integers(400, size=900)]), [*n_levels, 400]
+    coded = code_columns(form(X), n_levels, max_bins=max_bins)
+    drawn, seeds = rng.integers(3, size=(3, 900), dtype=np.uint8), np.arange(3, dtype=np.uint64)
+    for riding in (None, rng.uniform(size=drawn.shape) < 0.5):
+        trees, _, (first, rows, leaves) = grow(coded, Target.of(y), Growth(3), drawn, riding, seeds)
+        found = np.full((900, 3), -1)
+        found[rows, np.arange(3).repeat(np.diff(first))] = leaves
+        assert_array_equal(
+            found, np.where(True if riding is None else riding.T, trees.leaves(X), -1)
+        )
+
+
+def test_a_long_column_with_ties_and_gaps_is_cut_at_its_best_value():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(700, size=2500), rng.normal(size=2500)])
+    y, rows = X[:, 0] / 300 + X[:, 1] + rng.normal(size=2500), np.arange(0, 2500, 2)
+    X[rng.uniform(size=X.shape) < 0.1] = np.nan
+    coded, drawn = code_columns(X, [0, 0], max_bins=None).take(rows), np.ones((1, 1250), np.uint8)
+    growth = Growth(2, max_depth=3, in_forest=False)
+    trees = grow(coded, Target.of(y[rows]), growth, drawn, None, np.ones(1, np.uint64)).trees
+    for node, own in nodes_with_rows(trees, X, rows):
+        if node >= 0:
+            sides = np.vstack([every_left_side(x, False) for x in X[own].T])
+            sides = sides[sides.any(axis=1) & ~sides.all(axis=1)]
+            best = gains(sides, y[own, None], np.ones(len(own))).max()
+            assert trees.gain[node] == pytest.approx(best)
+
+
+def test_hundreds_of_levels_are_tried_in_the_order_of_their_means():
+    rng = np.random.default_rng(0)
+    level, y = rng.integers(600, size=3000), rng.integers(4, size=3000) * 1.0
+    growth = Growth(1, max_depth=1, in_forest=False)
+    trees = one_tree(level[:, None] * 1.0, [600], Target.of(y), growth)
+    means = (np.bincount(level, y) / np.bincount(level).clip(1))[level]
+    sides = means <= np.unique(means)[:-1, None]
+    assert trees.gain[0] == pytest.approx(gains(sides, y[:, None], np.ones(3000)).max())
+    assert (np.diff(trees.levels) > 0).all()
+
+
 def test_many_classes_and_levels_try_each_class_in_order():
     rng = np.random.default_rng(0)
     level = rng.integers(40, size=3000)
@@ -181,7 +236,8 @@ def test_prediction_walks_each_tree():
     assert trees.importance("loss")[:3].sum() == pytest.approx(parts[0].gain.sum())
     # A model that another test mapped read-only from disk is rightly compiled apart.
     in_memory = [types for types in _add_values.signatures if types[0][1].mutable]
-    assert len(in_memory) == len(growing._grow.signatures) == 1
+    assert len(in_memory) == 1
+    assert len(growing._grow.signatures) <= 2  # with and without `Extras`
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from scipy.special import log_ndtr
 
 from shrinkwood.resampling.draws import Bags, by_row, count_units
 from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import Pointer, bare, step
 from shrinkwood.runtime.threads import parallel_map, row_blocks, thread_map
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
@@ -114,26 +115,30 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
     """For each row: the slope of y on w over its leaves, the variance of the pairs' influence on
     it, the part of that which the trees' own randomness explains, and the number of pairs."""
     for row in range(len(reached)):
-        leaves = reached[row]
-        one = y = w = wy = ww = n_trees = 0.0
-        for leaf in leaves:
-            if leaf >= 0:
-                one, y, w = one + value[leaf, 0], y + value[leaf, 1], w + value[leaf, 2]
-                wy, ww, n_trees = wy + value[leaf, 3], ww + value[leaf, 4], n_trees + 1
+        leaves, n_trees = bare(reached)[row], 0
+        for tree in range(reached.shape[1]):  # a bag serves both trees of a pair, or neither
+            leaves[n_trees] = leaves[tree]
+            n_trees += leaves[tree] >= 0
+        one = y = w = wy = ww = 0.0
+        for tree in range(n_trees):
+            own = bare(value)[leaves[tree]]
+            one, y, w, wy, ww = one + own[0], y + own[1], w + own[2], wy + own[3], ww + own[4]
         y_mean, w_mean = y / one, w / one
         w_squares = ww - w * w_mean
         effect = (wy - w * y_mean) / w_squares
         level = y_mean - effect * w_mean
-        between = within = first = 0.0
-        for tree in range(len(leaves)):
-            if leaves[tree] >= 0:
-                own = value[leaves[tree]]
-                residual = own[1] - effect * own[2] - level * own[0]
-                influence = own[3] - effect * own[4] - level * own[2] - w_mean * residual
-                if tree & 1:
-                    between += (first + influence) * (first + influence)
-                    within += (first - influence) * (first - influence)
-                first = influence
+        between = within = 0.0
+        for pair in range(n_trees >> 1):
+            first = _influence(bare(value)[leaves[2 * pair]], effect, level, w_mean)
+            second = _influence(bare(value)[leaves[2 * pair + 1]], effect, level, w_mean)
+            between += (first + second) * (first + second)
+            within += (first - second) * (first - second)
         scale = n_trees / (2 * w_squares * w_squares)
         results[row, 0], results[row, 1] = effect, between * scale
         results[row, 2], results[row, 3] = within * scale, n_trees / 2
+
+
+@step
+def _influence(leaf: Pointer, effect: float, level: float, w_mean: float) -> float:
+    residual = leaf[1] - effect * leaf[2] - level * leaf[0]
+    return leaf[3] - effect * leaf[4] - level * leaf[2] - w_mean * residual

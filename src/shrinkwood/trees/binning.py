@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, step
+from shrinkwood.runtime.pointers import Pointer, after, bare
+from shrinkwood.runtime.rolled import rolled
 
 _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
 _EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
@@ -13,7 +14,7 @@ _JUMP_SHARE = 8  # one bin in so many may end at a jump in the response
 _JUMP_EVIDENCE = 30.0  # an F statistic that noise alone almost never reaches
 
 
-@kernel(allocates=False, no_cfunc_wrapper=True)
+@kernel(allocates=False)
 def bin_columns(
     values: np.ndarray,
     order: np.ndarray,
@@ -76,7 +77,7 @@ def bin_columns(
                 bare(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
 
 
-@step
+@rolled
 def _find_jumps(
     counts: Pointer, sums: Pointer, squares: Pointer, m: int, most: int, segments: Pointer
 ) -> int:
@@ -107,7 +108,7 @@ def _find_jumps(
     return n_jumps
 
 
-@step
+@rolled
 def _hidden_share(
     counts: Pointer, sums: Pointer, squares: Pointer, m: int, opens_bin: Pointer
 ) -> float:
@@ -125,7 +126,7 @@ def _hidden_share(
         mean = (sums[stop] - sums[start]) / count
         between += count * mean * mean
         if start and stop - start > 1:
-            trend += count * (mean - last_mean) ** 2 / 12
+            trend += count * ((mean - last_mean) * (mean - last_mean)) / 12
             noise += (1 + count / last_count) / 12
         start, n_bins, last_mean, last_count = stop, n_bins + 1, mean, count
     within = squares[m] - between
@@ -133,7 +134,7 @@ def _hidden_share(
     return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
 
 
-@step
+@rolled
 def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
     """Mark the values that open at most `n_bins` bins of about equal mass.
 
@@ -143,8 +144,8 @@ def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> No
     body, tail = (1 - _TAIL_SHARE) / n, _TAIL_SHARE / (2 * math.log(1 + n / 4))
     for k in range(m):
         inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
-        own = max(counts[k + 1] - counts[k], 1e-12 * n)  # a value lost to rounding stalls the loop
-        mass[k] = own * (body + tail / (2 + max(inward, 0.0)))
+        own, least = counts[k + 1] - counts[k], 1e-12 * n  # less is rounding, and stalls the loop
+        mass[k] = (own if own > least else least) * (body + tail / (2 + inward * (inward > 0)))
     for k in range(n_bins // _EXTREME_SHARE):
         mass[k] = mass[m - 1 - k] = 1.0
     width = total = 1.0

@@ -9,14 +9,18 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import after, bare, flat, step
+from shrinkwood.runtime.pointers import Pointer, after, bare, flat
 from shrinkwood.runtime.records import saved
+from shrinkwood.runtime.rolled import rolled
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # Rows that share one pass over the trees, and (row, tree) pairs that go down together.
 _ROWS_PER_TASK = 4096
 _CELLS_PER_TASK = 2**22
 _PAIRS = 512
+
+# Rows of scratch: each pair's node; the pairs started; those still on their way, and their nodes.
+_NODES, _STARTED, _ACTIVE, _AT = range(4)
 
 
 @saved
@@ -66,39 +70,48 @@ class Trees(NamedTuple):
 
         `in_bag` holds one bit per tree and row, as `pack_bags` writes it.
         """
-        if features.shape[1] != self.n_columns:
+        n = features.shape[0]
+        totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
+        self._walk(features, in_bag, totals.reshape(n, cycle * self.value.shape[1]), voters, n_jobs)
+        return totals, voters
+
+    def leaves(self, features: np.ndarray, *, in_bag: np.ndarray | None = None) -> np.ndarray:
+        """The row of `value` that each row reaches in each tree, or -1 where it is `in_bag`."""
+        found = np.full((features.shape[0], self.n_trees), -1, np.int32)
+        self._walk(features, in_bag, np.empty((len(found), 0)), found, 1)
+        return found
+
+    def _walk(
+        self,
+        features: Any,
+        in_bag: np.ndarray | None,
+        totals: np.ndarray,
+        tally: np.ndarray,
+        n_jobs: int | None,
+    ) -> None:
+        n, n_columns = features.shape
+        if n_columns != self.n_columns:
             raise ShrinkwoodError(
                 "These trees need {n_columns} columns, not {given}.",
                 n_columns=self.n_columns,
-                given=features.shape[1],
+                given=n_columns,
             )
-        n = features.shape[0]
-        totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
         if in_bag is None:
             in_bag = np.empty((0, 0), np.uint8)
         elif in_bag.shape != (self.n_trees, (n + 7) // 8):
             raise ValueError("in_bag must have a bit for each tree and row.")
 
         def add(rows: slice) -> None:
-            scratch = np.empty((4, _PAIRS), np.int32)
-            block = as_features(features[rows])
-            sums = totals.reshape(n, cycle * self.value.shape[1])[rows]
-            _add_values(self, block, rows.start, in_bag, sums, voters[rows], scratch)
+            scratch, block = np.empty((4, _PAIRS + 1), np.int32), as_features(features[rows])
+            _add_values(self, block, rows.start, in_bag, totals[rows], tally[rows], scratch)
 
         # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
         size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
-        size = min(size, max(1, _CELLS_PER_TASK // max(self.n_columns, 1)))
+        size = min(size, max(1, _CELLS_PER_TASK // max(n_columns, 1)))
         if n <= size:
             add(slice(0, n))
         else:
             thread_map(add, row_blocks(n, size), n_jobs=n_jobs)
-        return totals, voters
-
-    def leaves(self, features: np.ndarray, *, in_bag: np.ndarray | None = None) -> np.ndarray:
-        """The row of `value` that each row reaches in each tree, or -1 where it is `in_bag`."""
-        numbered = self._replace(value=np.arange(1.0, len(self.value) + 1)[:, None])
-        totals = numbered.total_out_of_bag(features, in_bag, cycle=self.n_trees)[0]
-        return totals[:, :, 0].astype(np.intp) - 1
 
     def part(self, start: int, stop: int) -> "Trees":
         """Trees `start` to `stop`, as a view that shares all its nodes with the whole."""
@@ -243,72 +256,102 @@ def as_features(features: Any) -> np.ndarray:
     return view
 
 
-@kernel(allocates=False, no_cfunc_wrapper=True)
+@kernel(allocates=False)
 def _add_values(
     trees: Trees,
     features: np.ndarray,
     start: int,
     in_bag: np.ndarray,
     totals: np.ndarray,
-    voters: np.ndarray,
+    tally: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    """Add leaf values to `totals`, and trees to `voters`. `start` is the first row's bit.
+    """Add leaf values to `totals` and count trees in `tally`; without totals, note leaves there.
 
-    Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
+    `start` is the first row's bit in `in_bag`.
+    """
+    (n, n_columns), cycle, n_trees = features.shape, tally.shape[1], len(trees.root)
+    n_outputs = trees.value.shape[1] * (totals.shape[1] > 0)
+    own, work, row_bits = bare(trees), bare(scratch), 0
+    while (1 << row_bits < n) & (1 << row_bits < _PAIRS):
+        row_bits += 1
+    for first_tree in range(0, n_trees, _PAIRS >> row_bits):
+        n_at_once = _least(_PAIRS >> row_bits, n_trees - first_tree)
+        for first_row in range(0, n, _PAIRS):
+            n_rows, n_started = _least(_PAIRS, n - first_row), 0
+            for t in range(n_at_once):
+                bits, root = bare(in_bag)[first_tree + t], own.root[first_tree + t]
+                first = start + first_row if len(in_bag) else -1
+                n_started = _start(root, t << row_bits, n_rows, bits, first, n_started, work)
+            block = after(flat(bare(features)), first_row * n_columns)
+            _descend(own, block, (1 << row_bits) - 1, n_started, work)
+            sums = bare(totals), bare(tally), n_outputs, cycle
+            _collect(own, first_tree, first_row, row_bits, n_started, work, sums)
+
+
+@rolled
+def _least(first: int, second: int) -> int:
+    return first if first < second else second
+
+
+@rolled
+def _start(root: int, pair: int, n: int, bits: Pointer, first: int, at: int, work: Pointer) -> int:
+    """List from `at` on the pairs of one tree and n rows, but for those whose `bits` are set."""
+    for i in range(n):
+        work[_STARTED][at] = work[_ACTIVE][at] = pair + i
+        work[_AT][at] = root
+        at += ~(bits[(first + i) >> 3] >> ((first + i) & 7)) & 1 if first >= 0 else 1
+    return at
+
+
+@rolled
+def _descend(trees: Trees, block: Pointer, row_mask: int, n_active: int, work: Pointer) -> None:
+    """Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
+
     No branch depends on the data, so the processor overlaps the waits for memory.
     """
-    (n, n_columns), cycle, n_outputs = features.shape, voters.shape[1], trees.value.shape[1]
-    nodes, started = bare(scratch)[0], bare(scratch)[1]
-    active, at = bare(scratch)[2], bare(scratch)[3]  # the pairs on their way, and their splits
-    own, row_bits = bare(trees), 0
-    while (1 << row_bits) < min(n, _PAIRS):
-        row_bits += 1
-    row_mask, trees_at_once = (1 << row_bits) - 1, _PAIRS >> row_bits
-    for first_tree in range(0, len(trees.root), trees_at_once):
-        for first_row in range(0, n, _PAIRS):
-            n_started = n_active = 0
-            for t in range(min(trees_at_once, len(trees.root) - first_tree)):
-                root, bits = own.root[first_tree + t], bare(in_bag)[first_tree + t]
-                for i in range(min(_PAIRS, n - first_row)):
-                    pair, row = (t << row_bits) + i, start + first_row + i
-                    wanted = ~(bits[row >> 3] >> (row & 7)) & 1 if len(in_bag) else 1
-                    nodes[pair], started[n_started] = root, pair
-                    active[n_active], at[n_active] = pair, root
-                    n_started, n_active = n_started + wanted, n_active + (wanted & (root >= 0))
-
-            block = after(flat(bare(features)), first_row * n_columns)
-            while n_active:
-                for j in range(n_active):
-                    split = at[j]
-                    x = block[(active[j] & row_mask) * n_columns + own.column[split]]
-                    right = x > own.threshold[split]
-                    if math.isnan(x) | math.isnan(own.threshold[split]):
-                        right = _goes_right(own, split, x)
-                    at[j] = flat(own.children)[2 * split + right]
-                # In a loop of its own, which halves the time: its stores wait for the loads above.
-                n_kept = 0
-                for j in range(n_active):
-                    pair, node = active[j], at[j]
-                    nodes[pair], active[n_kept], at[n_kept] = node, pair, node
-                    n_kept += node >= 0
-                n_active = n_kept
-
-            position, last = 0, -1
-            for j in range(n_started):
-                pair = started[j]
-                if pair >> row_bits != last:
-                    last = pair >> row_bits
-                    position = (first_tree + last) % cycle
-                row, value = first_row + (pair & row_mask), own.value[~nodes[pair]]
-                bare(voters)[row][position] += 1
-                total = after(bare(totals)[row], position * n_outputs)
-                total[0] += value[0]
-                for k in range(1, n_outputs):
-                    total[k] += value[k]
+    nodes, active, at = work[_NODES], work[_ACTIVE], work[_AT]
+    while n_active:
+        # In a loop of its own, which halves the time: its stores wait for the loads below.
+        n_kept = 0
+        for j in range(n_active):
+            pair, node = active[j], at[j]
+            nodes[pair], active[n_kept], at[n_kept] = node, pair, node
+            n_kept += node >= 0
+        n_active = n_kept
+        for j in range(n_active):
+            split = at[j]
+            x = block[(active[j] & row_mask) * trees.n_columns + trees.column[split]]
+            right = x > trees.threshold[split]
+            if math.isnan(x) | math.isnan(trees.threshold[split]):
+                right = _goes_right(trees, split, x)
+            at[j] = flat(trees.children)[2 * split + right]
 
 
-@step
+@rolled
+def _collect(
+    trees: Trees, first_tree: int, first_row: int, row_bits: int, n: int, work: Pointer,
+    sums: tuple[Pointer, Pointer, int, int],
+) -> None:  # fmt: skip
+    totals, tally, n_outputs, cycle = sums
+    position, last = 0, -1
+    for j in range(n):
+        pair = work[_STARTED][j]
+        if pair >> row_bits != last:
+            last = pair >> row_bits
+            position = np.int64(np.uint64(first_tree + last) % np.uint64(cycle))
+        row, leaf = first_row + pair - (last << row_bits), ~work[_NODES][pair]
+        if not n_outputs:
+            tally[row][position] = leaf
+            continue
+        tally[row][position] += 1
+        total, value = after(totals[row], position * n_outputs), trees.value[leaf]
+        total[0] += value[0]
+        for k in range(1, n_outputs):
+            total[k] += value[k]
+
+
+@rolled
 def _goes_right(trees: Trees, split: int, x: float) -> bool:
     """The side of a missing value, or of a factor's level."""
     if math.isnan(x):

@@ -24,12 +24,13 @@ from shrinkwood.trees.cart.node import (
     SORTED,
     TURN,
     WAY,
+    Extras,
     Node,
     Scratch,
     Split,
     new_scratch,
 )
-from shrinkwood.trees.cart.partition import add_split, copy_entries, part_list
+from shrinkwood.trees.cart.partition import add_split, part_list
 from shrinkwood.trees.cart.thresholds import search_thresholds
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, empty_trees, trimmed
@@ -106,9 +107,9 @@ class _Batch(NamedTuple):
     n_rows: int
     n_lists: int
     n_columns: int
-    counted: int
-    causal: bool
-    sparse: bool
+    level_room: int  # a split's levels fit if they start by here
+    visits_per_row: int
+    least_grandparent: float  # the count of a node whose child may be split
     all_ride: bool  # the rows drawn are reported too, after the riders
     drawn: np.ndarray
     riding: np.ndarray
@@ -134,6 +135,7 @@ def grow(
     Leaves hold the mean, the share of the second of two classes, or the shares of more classes.
     They are numbered from left to right, except that a forest's pure leaves share their values.
     """
+    growth = Growth(int(growth[0]), float(growth[1]), float(growth[2]), int(growth[3]), growth[4])
     (n, p), n_trees = coded.codes.shape, len(drawn)
     n_outputs = target.n_outputs
     n_shared = target.n_classes if growth.in_forest else 0
@@ -155,9 +157,9 @@ def grow(
         n_rows=n,
         n_lists=len(coded.order),
         n_columns=len(coded.varying),
-        counted=int(counted),
-        causal=causal,
-        sparse=len(coded.usual) > 0,
+        level_room=room,
+        visits_per_row=(growth.max_features >> 4 * (len(coded.usual) > 0)) + len(coded.order) + 1,
+        least_grandparent=0.999 * (growth.min_leaf + max(2 * growth.min_leaf, growth.min_split)),
         all_ride=all_ride,
         drawn=drawn,
         riding=riding,
@@ -166,29 +168,30 @@ def grow(
         margins=np.empty(room),
         reached=reached,
     )
-    growth = Growth(int(growth[0]), float(growth[1]), float(growth[2]), int(growth[3]), growth[4])
     depth = min(growth.max_depth, room, n)
-    work = new_scratch(coded, min(n, n_drawn), min(n, n_riders), depth, target.n_classes, counted)
-    while not _grow(coded, target, growth, work, batch, trees):
+    sizes = min(n, n_drawn), min(n, n_riders), depth
+    work, extras = new_scratch(coded, *sizes, target.n_classes, counted, causal)
+    while not _grow(coded, target, growth, work, extras, batch, trees):
         raise_if_stopped()
-        if trees.first_level[batch.done[_SPLITS]] + n_levels > len(trees.levels):
+        if trees.first_level[batch.done[_SPLITS]] > batch.level_room:
             trees = trees._replace(levels=np.tile(trees.levels, 2))
+            batch = batch._replace(level_room=len(trees.levels) - n_levels)
     del work
     trees = trimmed(trees, n_trees, batch.done[_LEAVES])
     return Grown(trees, batch.margins[: len(trees.column)], reached)
 
 
-@kernel(allocates=False, no_cfunc_wrapper=True)
+@kernel(allocates=False)
 def _grow(
-    coded: Coded, target: Target, growth: Growth, work: Scratch, batch: _Batch, trees: Trees
-) -> bool:
+    coded: Coded, target: Target, growth: Growth, work: Scratch, extras: Extras | None,
+    batch: _Batch, trees: Trees,
+) -> bool:  # fmt: skip
     """Carry on from `batch.done`. False asks to be called again, with room for more levels."""
-    level_room, n_trees = len(trees.levels) - len(work.level_sums), len(trees.root)
-    data, goal, scratch = bare(coded), bare(target), bare(work)
-    own, made = bare(batch), bare(trees)
+    data, goal, scratch, own, made = bare(coded), bare(target), bare(work), bare(batch), bare(trees)
+    more, n_trees = bare(extras), len(trees.root)
     done, visits = own.done, 0
     while done[_TASKS] or done[_TREES] < n_trees:
-        if visits > _VISITS_BETWEEN_PAUSES or made.first_level[done[_SPLITS]] > level_room:
+        if visits > _VISITS_BETWEEN_PAUSES or made.first_level[done[_SPLITS]] > own.level_room:
             return False
         if done[_TASKS] == 0:
             _plant(data, goal, scratch, own)
@@ -196,16 +199,16 @@ def _grow(
         task, tree = scratch.tasks[done[_TASKS]], done[_TREES] - 1
         start, stop, depth, link = int64(task[0]), int64(task[1]), int64(task[4]), int64(task[5])
         riders = int64(task[2]), int64(task[3])
-        visits += (stop - start + 50) * ((growth.max_features >> 4 * own.sparse) + own.n_lists + 1)
+        visits += (stop - start + 50) * own.visits_per_row
 
         rows = after(scratch.rows[depth & 1], start)
-        node = _summarise(goal, growth, rows, start, stop - start, scratch, own)
+        node = _summarise(goal, growth, rows, start, stop - start, scratch, more, own)
         best = Split(-node.variance, -1, -1, 0, False, 0.0)
         if _may_split(node, growth, depth):
-            best = _search(data, growth, node, scratch, own, best)
+            best = _search(data, growth, node, scratch, more, own, best)
 
         if best.column < 0:
-            leaf = _add_leaf(goal, growth, node, scratch, done, made)
+            leaf = _add_leaf(goal, growth, node, scratch, more, done, made)
             child, at = ~leaf, own.reached.first[tree] + riders[0]
             listed = after(scratch.riders[depth & 1], riders[0])
             _report(listed, riders[1] - riders[0], leaf, at, own.reached)
@@ -214,15 +217,11 @@ def _grow(
         else:
             child = done[_SPLITS]
             done[_SPLITS] += 1
+            # Lists serve the children's search, which the smallest cannot have.
+            n_lists = own.n_lists * (node.total_count >= own.least_grandparent)
             middle, between, own.margins[child] = add_split(
-                data, node, riders, depth & 1, own.n_lists > 0, best, child, scratch, made
+                data, node, riders, depth & 1, n_lists, best, child, scratch, more, made
             )
-            for k in range(own.n_lists):
-                entries, n = after(scratch.lists[k], start), node.n_rows
-                part_list(
-                    entries, n, data.has_ties[k], scratch.moves, middle, entries, scratch.spare
-                )
-                copy_entries(scratch.spare, stop - middle, after(scratch.lists[k], middle))
             score = best.score + best.handicap
             made.gain[child] = score * node.scale * node.weight if score > node.tie else 0.0
             _push(scratch, done, middle, stop, between, riders[1], depth + 1, 2 * child + 1)
@@ -277,40 +276,43 @@ def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
 
 @rolled
 def _summarise(
-    target: Target, growth: Growth, rows: Pointer, start: int, n: int, work: Scratch, batch: _Batch
-) -> Node:
+    target: Target, growth: Growth, rows: Pointer, start: int, n: int, work: Scratch,
+    extras: Extras | None, batch: _Batch,
+) -> Node:  # fmt: skip
     """Sum the node, and lay its rows' shares side by side in `work.pairs`."""
     weight = count = total = squares = treated = 0.0
-    for i in range(n * batch.counted):
-        own = target.counts[rows[i]] * batch.drawn[batch.done[_TREES] - 1][rows[i]]
-        work.pairs[1][2 * i], work.pairs[1][2 * i + 1], count = own, 0.0, count + own
-    if batch.causal:
-        treated = _relabel(target, rows, n, work)
+    counted, causal, n_present, n_classes = 0, False, 0, 0
+    if extras is not None:
+        counted, causal, drawn = extras.counted, extras.causal, batch.drawn[batch.done[_TREES] - 1]
+        for i in range(n * counted):
+            own = target.counts[rows[i]] * drawn[rows[i]]
+            work.pairs[1][2 * i], work.pairs[1][2 * i + 1], count = own, 0.0, count + own
+        if causal:
+            treated = _relabel(target, rows, n, work)
     origin, pairs = work.table[2 * rows[0] + 1], work.pairs[0]
     for i in range(n):
         own, y = work.table[2 * rows[i]], work.table[2 * rows[i] + 1] - origin
         pairs[2 * i], pairs[2 * i + 1] = own, own * y
         weight, total, squares = weight + own, total + own * y, squares + own * y * y
-    count, mean = count if batch.counted else weight, total / weight
+    count, mean = count if counted else weight, total / weight
     variance, scale = squares / weight - mean * mean, 1.0 + (target.n_classes == 2)
-    n_present = n_classes = 0
-    if (target.n_classes > 2) & (squares > 0):
-        n_present, gini = _count_classes(target.n_classes, rows, n, weight, work)
+    if extras is not None and (target.n_classes > 2) & (squares > 0):
+        n_present, gini = _count_classes(target.n_classes, rows, n, weight, work, extras)
         if (n_present == 2) & (variance > 0):
             scale = gini / variance
         else:
-            n_classes, mean, variance, classes = n_present, 0.0, gini, work.pairs[1 + batch.counted]
+            n_classes, mean, variance, classes = n_present, 0.0, gini, work.pairs[1 + counted]
             for i in range(n):
-                slot = work.slot[int64(work.table[2 * rows[i] + 1])]
+                slot = extras.slot[int64(work.table[2 * rows[i] + 1])]
                 classes[2 * i + (slot & 1)], classes[2 * i + (~slot & 1)] = pairs[2 * i], 0.0
                 pairs[2 * i + 1], work.class_pair[i] = 0.0, slot >> 1
     min_count, min_arm, barren_until = growth.min_leaf * _SLACK, -math.inf, start + n
-    if batch.causal:
+    if causal:
         min_count, min_arm, barren_until = _CAUSAL_IMBALANCE * count, min_count, 0
     elif min_count < _LEAST_SHARE * count:
         min_count, barren_until = _LEAST_SHARE * count, 0
     return Node(
-        rows, start, n, batch.counted, 1 + batch.counted + (n_classes > 0), weight, count, treated,
+        rows, start, n, counted, 1 + counted + (n_classes > 0), weight, count, treated,
         origin, mean, variance, scale, n_present, n_classes, min_count, min_arm, _TIE * variance,
         barren_until,
     )  # fmt: skip
@@ -318,7 +320,7 @@ def _summarise(
 
 @rolled
 def _count_classes(
-    n_classes: int, rows: Pointer, n: int, weight: float, work: Scratch
+    n_classes: int, rows: Pointer, n: int, weight: float, work: Scratch, extras: Extras
 ) -> tuple[int, float]:
     """Give each class present its slot and its share. Returns their number, and Gini's index."""
     n_present, gini = 0, 0.0
@@ -328,7 +330,7 @@ def _count_classes(
         work.shares[int64(work.table[2 * rows[i] + 1])] += work.table[2 * rows[i]]
     for k in range(n_classes):
         share = work.shares[k] / weight
-        work.slot[k], work.shares[n_present] = n_present if share > 0 else -1, share
+        extras.slot[k], work.shares[n_present] = n_present if share > 0 else -1, share
         n_present, gini = n_present + (share > 0), gini + share * (1 - share)
     work.shares[n_present] = 0.0
     return n_present, gini
@@ -370,13 +372,15 @@ def _may_split(node: Node, growth: Growth, depth: int) -> bool:
 
 @rolled
 def _search(
-    coded: Coded, growth: Growth, node: Node, work: Scratch, batch: _Batch, best: Split
-) -> Split:
+    coded: Coded, growth: Growth, node: Node, work: Scratch, extras: Extras | None, batch: _Batch,
+    best: Split,
+) -> Split:  # fmt: skip
     """The best split among `max_features` columns, or among further draws if these allow none."""
     columns, random = work.waiting[_VARYING], batch.random[batch.done[_TREES] - 1]
     turn, n_waiting = 0, work.n_waiting
-    for i in range(node.n_rows * batch.sparse):
-        work.in_node[node.rows[i]] = i + 1
+    if extras is not None:
+        for i in range(node.n_rows * extras.sparse):
+            extras.in_node[node.rows[i]] = i + 1
     while (turn < batch.n_columns) & (best.column < 0):
         stop = turn + growth.max_features
         n_waiting[BINNED] = n_waiting[SORTED] = n_waiting[FEW_LEVELS] = n_waiting[MANY_LEVELS] = 0
@@ -388,43 +392,49 @@ def _search(
             work.waiting[own[WAY]][n_waiting[own[WAY]]], own[TURN] = columns[turn], turn
             n_waiting[own[WAY]] += own[BARREN_UNTIL] <= node.start
             turn += 1
-        for way in range(MANY_LEVELS + 1):
+        for way in range(SORTED + 1 if extras is None else MANY_LEVELS + 1):
             for group in range((n_waiting[way] + LANES - 1) >> 3):
-                lanes, n_lanes = (
-                    after(work.waiting[way], group * LANES),
-                    n_waiting[way] - group * LANES,
-                )
-                n_lanes, n_cells, ranked = n_lanes if n_lanes < LANES else LANES, -1, False
-                if (way == BINNED) | (way == FEW_LEVELS):
-                    n_cells, ranked = fill_from_codes(
-                        coded, node, lanes, n_lanes, way == BINNED, batch.sparse, work
-                    )
-                if way <= SORTED:
-                    best = search_thresholds(
-                        coded, node, lanes, n_lanes, n_cells, ranked, work, best
-                    )
-                    continue
-                for lane in range(n_lanes):
-                    at = lane if way == FEW_LEVELS else -1
-                    best = search_levels(coded, node, lanes[lane], at, growth.in_forest, work, best)
-    for i in range(node.n_rows * batch.sparse):
-        work.in_node[node.rows[i]] = 0
+                lanes = after(work.waiting[way], group * LANES)
+                left = n_waiting[way] - group * LANES
+                n_lanes = left if left < LANES else LANES
+                best = _search_lanes(coded, node, way, lanes, n_lanes, growth, work, extras, best)
+    if extras is not None:
+        for i in range(node.n_rows * extras.sparse):
+            extras.in_node[node.rows[i]] = 0
     batch.random[batch.done[_TREES] - 1] = random
     return best
 
 
 @rolled
+def _search_lanes(
+    coded: Coded, node: Node, way: int, lanes: Pointer, n_lanes: int, growth: Growth, work: Scratch,
+    extras: Extras | None, best: Split,
+) -> Split:  # fmt: skip
+    n_cells, ranked = -1, False
+    if (way == BINNED) | (way == FEW_LEVELS):
+        n_cells, ranked = fill_from_codes(coded, node, lanes, n_lanes, way == BINNED, work, extras)
+    if extras is not None and way > SORTED:
+        for lane in range(n_lanes):
+            at = lane if way == FEW_LEVELS else -1
+            best = search_levels(coded, node, lanes[lane], at, growth.in_forest, work, extras, best)
+        return best
+    return search_thresholds(coded, node, lanes, n_lanes, n_cells, ranked, work, best)
+
+
+@rolled
 def _add_leaf(
-    target: Target, growth: Growth, node: Node, work: Scratch, done: Pointer, trees: Trees
-) -> int:
+    target: Target, growth: Growth, node: Node, work: Scratch, extras: Extras | None, done: Pointer,
+    trees: Trees,
+) -> int:  # fmt: skip
     if (target.n_classes > 0) & growth.in_forest & (node.variance == 0):
         return int64(node.origin + node.mean + 0.5)
     value = trees.value[done[_LEAVES]]
     value[0] = node.origin + node.mean
-    for k in range(target.n_classes * (target.n_classes > 2)):
-        if node.n_present:
-            value[k] = work.shares[work.slot[k]] if work.slot[k] >= 0 else 0.0
-        else:
-            value[k] = k == node.origin
+    if extras is not None:
+        for k in range(target.n_classes * (target.n_classes > 2)):
+            if node.n_present:
+                value[k] = work.shares[extras.slot[k]] if extras.slot[k] >= 0 else 0.0
+            else:
+                value[k] = k == node.origin
     done[_LEAVES] += 1
     return done[_LEAVES] - 1

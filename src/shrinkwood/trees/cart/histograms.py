@@ -17,7 +17,7 @@ from shrinkwood.runtime.simd import (
     store,
     where,
 )
-from shrinkwood.trees.cart.node import AHEAD, CELL, PLANE, RANKED_ROWS, Node, Scratch
+from shrinkwood.trees.cart.node import AHEAD, CELL, PLANE, RANKED_ROWS, Extras, Node, Scratch
 from shrinkwood.trees.coding import MISSING, Coded
 
 SORTED_CELLS = 128  # filled at a time from sorted lists
@@ -38,21 +38,18 @@ def row_of(node: Node, entry: int) -> int:
 
 @rolled
 def fill_from_codes(
-    coded: Coded, node: Node, lanes: Pointer, n_lanes: int, may_rank: bool, sparse: bool,
-    work: Scratch,
+    coded: Coded, node: Node, lanes: Pointer, n_lanes: int, may_rank: bool, work: Scratch,
+    extras: Extras | None,
 ) -> tuple[int, bool]:  # fmt: skip
     """Fill a lane for each of the columns `lanes`.
 
     Returns the cells in use, and whether those stand for ranks in the node rather than for codes.
     """
-    n_cells = n_rare = 0
+    n_cells = 0
     for lane in range(n_lanes):
         n_bins = coded.n_bins[lanes[lane]]
         n_cells = n_bins if n_bins > n_cells else n_cells
-        if sparse:
-            n_rare += coded.first_rare[lanes[lane] + 1] - coded.first_rare[lanes[lane]]
-    if sparse & (n_rare < _RARE_CODES_PER_ROW * node.n_rows * n_lanes):
-        _fill_from_rare_codes(coded, node, lanes, n_lanes, work)
+    if extras is not None and _filled_from_rare_codes(coded, node, lanes, n_lanes, work, extras):
         return n_cells, False
     ranked = may_rank & (node.n_rows <= RANKED_ROWS) & (3 * node.n_rows < n_cells)
     if ranked:
@@ -124,10 +121,15 @@ def _add_row(node: Node, work: Scratch, i: int, at: int, sign: float) -> None:
 
 
 @rolled
-def _fill_from_rare_codes(
-    coded: Coded, node: Node, lanes: Pointer, n_lanes: int, work: Scratch
-) -> None:
-    """Put the whole node in each column's usual cell, then move out the few other rows."""
+def _filled_from_rare_codes(
+    coded: Coded, node: Node, lanes: Pointer, n_lanes: int, work: Scratch, extras: Extras
+) -> bool:
+    """Where that is quicker: put the whole node in each usual cell, and move out the other rows."""
+    n_rare = 0
+    for lane in range(n_lanes * extras.sparse):
+        n_rare += coded.first_rare[lanes[lane] + 1] - coded.first_rare[lanes[lane]]
+    if not extras.sparse or n_rare >= _RARE_CODES_PER_ROW * node.n_rows * n_lanes:
+        return False
     for lane in range(n_lanes):
         column, n_found = lanes[lane], 0
         first, usual = coded.first_rare[column], coded.usual[column] * CELL + 2 * lane
@@ -139,12 +141,13 @@ def _fill_from_rare_codes(
             work.cells[at] = node.weight * work.shares[k]
         for k in range(coded.first_rare[column + 1] - first):
             work.spare[n_found] = k
-            n_found += work.in_node[coded.rare_rows[first + k]] != 0
+            n_found += extras.in_node[coded.rare_rows[first + k]] != 0
         for k in range(n_found):
             at = first + work.spare[k]
-            i = int64(work.in_node[coded.rare_rows[at]]) - 1
+            i = int64(extras.in_node[coded.rare_rows[at]]) - 1
             _add_row(node, work, i, coded.rare_codes[at] * CELL + 2 * lane, 1.0)
             _add_row(node, work, i, usual, -1.0)
+    return True
 
 
 @rolled
@@ -155,7 +158,7 @@ def fill_from_lists(
 
     Returns the cells in use: fewer than `SORTED_CELLS` once every list has ended.
     """
-    n_cells = 0
+    n_cells, start = 0, node.start
     for lane in range(n_lanes):
         column, cursor = lanes[lane], work.cursors[lane]
         entries = after(work.lists[coded.sorted_as[column]], node.start)
@@ -169,14 +172,10 @@ def fill_from_lists(
                 cursor[1] -= 1
         k, n, used = cursor[0], cursor[1] - cursor[0], 0
         for kind in range(node.n_kinds):
-            cells, planes = (
-                after(work.cells, kind * PLANE + 2 * lane),
-                (work.class_pair, kind > node.counted),
-            )
-            plain = not (planes[1] | coded.has_ties[coded.sorted_as[column]])
-            taken, used = _add_entries(
-                after(entries, k), n, plain, node.start, work.pairs[kind], planes, cells
-            )
+            cells, by_class = after(work.cells, kind * PLANE + 2 * lane), kind > node.counted
+            plain = not (by_class | coded.has_ties[coded.sorted_as[column]])
+            pairs, planes = work.pairs[kind], (work.class_pair, by_class)
+            taken, used = _add_entries(after(entries, k), n, plain, start, pairs, planes, cells)
             cursor[0] = k + taken
         n_cells = used if used > n_cells else n_cells
     return n_cells
@@ -191,8 +190,8 @@ def _add_entries(
     if plain:  # no address waits for the entry before, which takes a third of the time
         n = n if n < SORTED_CELLS else SORTED_CELLS
         for k in range(n):
-            at = entries[k] - 1 - 2 * start
-            add_pair(cells, k * CELL, pairs[at], pairs[at + 1])
+            pair = after(pairs, (entries[k] & ~1) - 2 * start)
+            add_pair(cells, k * CELL, pair[0], pair[1])
         return n, n
     cell = k = 0
     while k < n:

@@ -16,6 +16,7 @@ from shrinkwood.trees.cart.node import (
     PLANE,
     PRESENT,
     TURN,
+    Extras,
     Node,
     Scratch,
     Split,
@@ -25,7 +26,7 @@ from shrinkwood.trees.cart.node import (
 from shrinkwood.trees.coding import MISSING, Coded
 
 KEYS, NAMES, _RANKS, _STOPS = range(4)
-"""Rows of `Scratch.sorting`."""
+"""Rows of `Extras.sorting`."""
 
 _EXHAUSTIVE_LEVELS = 14
 _FREE_LEVELS = 6  # a factor with so many levels fits noise about as well as a number does
@@ -45,21 +46,22 @@ def level_of(coded: Coded, row: int, column: int) -> int:
 
 @rolled
 def search_levels(
-    coded: Coded, node: Node, column: int, lane: int, wary: bool, work: Scratch, best: Split
-) -> Split:
+    coded: Coded, node: Node, column: int, lane: int, wary: bool, work: Scratch, extras: Extras,
+    best: Split,
+) -> Split:  # fmt: skip
     """Improve on `best`, given the factor's `lane` in the cells, or -1 if it has none.
 
     Levels are tried in the order of their means, which finds the best split for a number or two
     classes (Fisher 1958). More classes try every set, or past 14 levels each class's own order.
     If `wary`, the factor is docked what its many levels would gain on pure noise.
     """
-    sums, present, turn = work.level_sums, work.levels[PRESENT], work.columns[column][TURN]
+    sums, present, turn = extras.level_sums, extras.levels[PRESENT], work.columns[column][TURN]
     classes = 2 + 2 * node.counted
     n_sums = classes + ((node.n_classes + 1) & ~1)
     if lane < 0:
-        m = _sum_by_level(coded, node, column, work)
+        m = _sum_by_level(coded, node, column, work, extras)
     else:
-        m = _take_lane(after(work.cells, 2 * lane), coded.n_levels[column], n_sums, work)
+        m = _take_lane(after(work.cells, 2 * lane), coded.n_levels[column], n_sums, extras)
     work.columns[column][BARREN_UNTIL] = node.barren_until * (m < 2)
     # Parting normal means at their centre explains 2/π of their sum of squares along one direction.
     # That sum is a chi-square, taken here two standard deviations above its mean.
@@ -80,17 +82,17 @@ def search_levels(
         for i in range(m):
             own = sums[present[i]]
             mean = own[classes + order if node.n_classes else 1] / own[0]
-            work.sorting[KEYS][i] = 0.0 if exhaustive | math.isnan(mean) else mean
-            work.sorting[NAMES][i] = present[i]
-        sort_levels(work.sorting, m, present)
-        score, moves, left_count = _move_levels(node, m, exhaustive, work)
+            extras.sorting[KEYS][i] = 0.0 if exhaustive | math.isnan(mean) else mean
+            extras.sorting[NAMES][i] = present[i]
+        sort_levels(extras.sorting, m, present)
+        score, moves, left_count = _move_levels(node, m, exhaustive, work, extras)
         if score - handicap > to_beat(best, turn, node):
             n_chosen, missing_left = 0, False
             for i in range(m):
                 moved = _gray_bit(moves, i) if exhaustive else i < moves
                 smaller = moved == (2 * left_count <= node.total_count)
                 is_missing = present[i] == coded.n_levels[column]
-                work.levels[CHOSEN][n_chosen] = present[i]
+                extras.levels[CHOSEN][n_chosen] = present[i]
                 n_chosen += smaller & (not is_missing)
                 missing_left |= smaller & is_missing
             best = Split(score - handicap, column, turn, n_chosen, missing_left, handicap)
@@ -101,31 +103,31 @@ def search_levels(
 
 
 @rolled
-def _take_lane(cells: Pointer, n_levels: int, n_sums: int, work: Scratch) -> int:
-    """Move a lane to `work.level_sums`, list the levels present, and return their number."""
+def _take_lane(cells: Pointer, n_levels: int, n_sums: int, extras: Extras) -> int:
+    """Move a lane to `extras.level_sums`, list the levels present, and return their number."""
     m = 0
     for pair in range(n_sums >> 1):
         m = 0
         for level in range(n_levels + 1):
             own = after(cells, pair * PLANE + (level if level < n_levels else MISSING) * CELL)
-            sums = work.level_sums[level]
+            sums = extras.level_sums[level]
             sums[2 * pair], sums[2 * pair + 1] = own[0], own[1]
             own[0] = own[1] = 0.0
-            work.levels[PRESENT][m] = level
+            extras.levels[PRESENT][m] = level
             m += sums[0] > 0
     return m
 
 
 @rolled
-def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch) -> int:
+def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch, extras: Extras) -> int:
     """The same from the node's rows."""
     m = 0
     for kind in range(node.n_kinds):
         pairs = work.pairs[kind]
         for i in range(node.n_rows):
             level = level_of(coded, node.rows[i], column)
-            sums = work.level_sums[level]
-            work.levels[PRESENT][m] = level
+            sums = extras.level_sums[level]
+            extras.levels[PRESENT][m] = level
             m += sums[0] == 0
             pair = kind + (work.class_pair[i] if kind > node.counted else 0)
             add_pair(sums, 2 * pair, pairs[2 * i], pairs[2 * i + 1])
@@ -146,7 +148,9 @@ def _squared_excess(
 
 
 @rolled
-def _move_levels(node: Node, m: int, exhaustive: bool, work: Scratch) -> tuple[float, int, float]:
+def _move_levels(
+    node: Node, m: int, exhaustive: bool, work: Scratch, extras: Extras
+) -> tuple[float, int, float]:
     """Move levels across one at a time: in order, or in a Gray code that visits every set.
 
     Returns the best score, after how many moves, and the count moved.
@@ -158,7 +162,7 @@ def _move_levels(node: Node, m: int, exhaustive: bool, work: Scratch) -> tuple[f
     for move in range(1, 1 << (m - 1) if exhaustive else m):
         i = trailing_zeros(move) if exhaustive else move - 1
         sign = -1.0 if exhaustive & (not _gray_bit(move, i & 31)) else 1.0
-        own = work.level_sums[work.levels[PRESENT][i]]
+        own = extras.level_sums[extras.levels[PRESENT][i]]
         weight, total = weight + sign * own[0], total + sign * own[1]
         count, treated = count + sign * own[counts], treated + sign * own[counts + 1] * node.counted
         for k in range(node.n_classes):

@@ -60,7 +60,7 @@ class Split(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. `cells` and `level_sums` are all zero between searches."""
+    """One thread's working memory. `cells` are all zero between searches."""
 
     table: np.ndarray  # per row of the data: its weight in this tree, and its response
     rows: np.ndarray  # those drawn, at even and at odd depths; a node is a range of places
@@ -69,11 +69,9 @@ class Scratch(NamedTuple):
     moves: np.ndarray  # per place: twice the next one, plus 1
     sides: np.ndarray  # per row of the data: 1 if it goes right
     spare: np.ndarray
-    in_node: np.ndarray  # per row of sparse data: its position in the node, from 1, or 0
     tasks: np.ndarray  # the stack of nodes to visit
     pairs: np.ndarray  # kinds by the node's rows, flat: each row's share
     class_pair: np.ndarray  # per row of the node: which pair of classes holds its own
-    slot: np.ndarray  # per class: its position among those present in the node, or -1
     shares: np.ndarray  # per class present
     class_sums: np.ndarray  # per class present, and per lane where there are lanes
     columns: np.ndarray
@@ -82,49 +80,74 @@ class Scratch(NamedTuple):
     cursors: np.ndarray  # per lane: the next entry of its list, and the first missing one
     cells: np.ndarray  # a plane for each pair of sums, flat
     node_codes: np.ndarray  # a small node's rows by lanes, flat; then their ranks
-    level_sums: np.ndarray  # levels by pairs of sums, flat
+
+
+class Extras(NamedTuple):
+    """For factors, weights, treatments, sparse columns and more than two classes.
+
+    Other tables have None, and a kernel of their own, which compiles in half the time.
+    """
+
+    counted: int
+    causal: bool
+    sparse: bool
+    in_node: np.ndarray  # per row of sparse data: its position in the node, from 1, or 0
+    slot: np.ndarray  # per class: its position among those present in the node, or -1
+    level_sums: np.ndarray  # levels by sums; all zero between searches
     sorting: np.ndarray  # the keys, names and ranks of some levels, and a stack
     levels: np.ndarray  # those present; those of the best split; the last split to send each left
 
 
 PRESENT, CHOSEN, SENT_LEFT = range(3)
-"""Rows of `Scratch.levels`."""
+"""Rows of `Extras.levels`."""
 
 _FEW_LEVELS = 64
 
 
 def new_scratch(
-    coded: Coded, n_drawn: int, n_riders: int, depth: int, n_classes: int, counted: bool
-) -> Scratch:
+    coded: Coded,
+    n_drawn: int,
+    n_riders: int,
+    depth: int,
+    n_classes: int,
+    counted: bool,
+    causal: bool,
+) -> tuple[Scratch, Extras | None]:
     """For trees of at most `n_drawn` rows."""
-    (n, p), n_lists = coded.codes.shape, len(coded.order)
+    (n, p), n_lists, sparse = coded.codes.shape, len(coded.order), len(coded.usual) > 0
     n_levels, by_class = int(coded.n_levels.max(initial=0)) + 1, n_classes > 2
     n_pairs = 1 + counted + by_class * (n_classes + 1) // 2
-    columns = np.zeros((p, 3), np.int64)
-    columns[:, WAY] = coded.sorted_as >= 0
-    columns[coded.n_levels > 2, WAY] = FEW_LEVELS
-    columns[coded.n_levels > _FEW_LEVELS, WAY] = MANY_LEVELS
-    return Scratch(
+    work = Scratch(
         table=np.empty(2 * n),
         rows=np.zeros((2, n_drawn + 1 + AHEAD), np.uint32),
         riders=np.empty((2, n_riders + 1), np.uint32),
-        lists=np.empty((n_lists, n_drawn + 1), np.uint32),
+        lists=np.empty((n_lists, n_drawn + LANES), np.uint32),
         moves=np.empty(n if n_lists else 0, np.uint32),
         sides=np.empty(n, np.uint8),
-        spare=np.empty(n + 1 if n_lists or len(coded.usual) else 0, np.uint32),
-        in_node=np.zeros(n if len(coded.usual) else 0, np.uint32),
+        spare=np.empty(n + LANES if n_lists or sparse else 0, np.uint32),
         tasks=np.empty((depth + 2, 6), np.int32),
-        pairs=np.zeros((1 + counted + by_class, 2 * n_drawn)),
+        pairs=np.empty((1 + counted + by_class, 2 * n_drawn)),
         class_pair=np.empty(n_drawn * by_class, np.uint32),
-        slot=np.zeros(n_classes, np.int64),
         shares=np.zeros(n_classes + 1),
         class_sums=np.zeros((n_classes + 1) * LANES),
-        columns=columns,
+        columns=np.zeros((p, 3), np.int64),
         waiting=np.zeros((MANY_LEVELS + 2, len(coded.varying) + LANES), np.int64),
         n_waiting=np.empty(MANY_LEVELS + 1, np.int64),
         cursors=np.empty((LANES, 2), np.int64),
         cells=aligned_zeros(n_pairs * PLANE),
         node_codes=np.zeros((2, RANKED_ROWS * LANES), np.uint8),
+    )
+    work.columns[:, WAY] = coded.sorted_as >= 0
+    if not (counted or sparse or by_class or n_levels > 3):
+        return work, None
+    work.columns[coded.n_levels > 2, WAY] = FEW_LEVELS
+    work.columns[coded.n_levels > _FEW_LEVELS, WAY] = MANY_LEVELS
+    return work, Extras(
+        counted=int(counted),
+        causal=causal,
+        sparse=sparse,
+        in_node=np.zeros(n * sparse, np.uint32),
+        slot=np.zeros(n_classes, np.int64),
         level_sums=np.zeros((n_levels, 2 * n_pairs)),
         sorting=np.zeros((4, n_levels + LANES)),
         levels=np.full((3, n_levels + 1), -1, np.int64),

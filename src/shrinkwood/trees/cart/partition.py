@@ -2,6 +2,7 @@
 
 import math
 
+from shrinkwood.runtime.dealing import deal_eight
 from shrinkwood.runtime.pointers import Pointer, after, flat, int64
 from shrinkwood.runtime.rolled import rolled
 from shrinkwood.runtime.simd import load, store
@@ -14,6 +15,7 @@ from shrinkwood.trees.cart.node import (
     SENT_LEFT,
     SORTED,
     WAY,
+    Extras,
     Node,
     Scratch,
     Split,
@@ -24,8 +26,8 @@ from shrinkwood.trees.packed import Trees
 
 @rolled
 def add_split(
-    coded: Coded, node: Node, riders: tuple[int, int], side: int, has_lists: bool, best: Split,
-    split: int, work: Scratch, trees: Trees,
+    coded: Coded, node: Node, riders: tuple[int, int], side: int, n_lists: int, best: Split,
+    split: int, work: Scratch, extras: Extras | None, trees: Trees,
 ) -> tuple[int, int, float]:  # fmt: skip
     """Record the split, and move the rows and the `riders` from one `side` to the other.
 
@@ -33,28 +35,22 @@ def add_split(
     """
     column, way, start, n = best.column, work.columns[best.column][WAY], node.start, node.n_rows
     trees.column[split], trees.missing_right[split] = column, not best.missing_left
-    first_level = trees.first_level[split + 1] = trees.first_level[split]
+    trees.first_level[split + 1], cut = trees.first_level[split], best.cut
     below = above = math.nan
-    sent_left, cut = work.levels[SENT_LEFT], best.cut
     if way == SORTED:
         below, above = _mark_sides(coded, node, best, work)
-    elif way != BINNED:
-        for i in range(cut):
-            work.sorting[KEYS][i] = work.sorting[NAMES][i] = work.levels[CHOSEN][i]
-        sort_levels(work.sorting, cut, work.levels[PRESENT])
-        sent_left[coded.n_levels[column]] = split if best.missing_left else -1
-        for i in range(cut):
-            level = trees.levels[first_level + i] = work.levels[PRESENT][i]
-            sent_left[level] = split
-        trees.first_level[split + 1] += cut
-
-    if way > SORTED:
-        _mark_by_value(coded, node.rows, n, best, split, 0.0, work)
+    if extras is not None and way > SORTED:
+        _list_levels(coded, best, split, extras, trees)
+        _mark_by_level(coded, node.rows, n, column, split, work.sides, extras)
     sides = work.sides, 1, 1, 0
     if way == BINNED:
         sides = after(flat(coded.codes), column), trees.n_columns, cut + 1, _reach(best, cut)
-    moves = after(work.moves, start * has_lists), has_lists, start
+    moves = after(work.moves, start if n_lists else 0), n_lists > 0, start
     n_left, nearest = _deal(node.rows, n, sides, after(work.rows[1 - side], start), moves)
+    for k in range(n_lists):
+        entries = after(work.lists[k], start)
+        part_list(entries, n, coded.has_ties[k], work.moves, start + n_left, entries, work.spare)
+        _copy(work.spare, n - n_left, after(entries, n_left))
     if way == BINNED:
         below, above, cut = _between_bins(coded, column, cut, cut + 1 + nearest)
         sides = sides[0], sides[1], cut + 1, _reach(best, cut)
@@ -62,8 +58,11 @@ def add_split(
 
     first, n = riders[0], riders[1] - riders[0]
     rows, moved = after(work.riders[side], first), after(work.riders[1 - side], first)
-    if way != BINNED:
-        _mark_by_value(coded, rows, n, best, split, threshold, work)
+    for i in range(n * (way == SORTED)):
+        x = value_of(coded, rows[i], column)
+        work.sides[rows[i]] = (x > threshold) | (math.isnan(x) & (not best.missing_left))
+    if extras is not None and way > SORTED:
+        _mark_by_level(coded, rows, n, column, split, work.sides, extras)
     between = first + _deal(rows, n, sides, moved, (work.moves, False, start))[0]
     return start + n_left, between, threshold - below
 
@@ -100,17 +99,24 @@ def _deal(
 
 
 @rolled
-def _mark_by_value(
-    coded: Coded, rows: Pointer, n: int, best: Split, split: int, threshold: float, work: Scratch
+def _list_levels(coded: Coded, best: Split, split: int, extras: Extras, trees: Trees) -> None:
+    """Write the levels that go left, in order."""
+    for i in range(best.cut):
+        extras.sorting[KEYS][i] = extras.sorting[NAMES][i] = extras.levels[CHOSEN][i]
+    sort_levels(extras.sorting, best.cut, extras.levels[PRESENT])
+    extras.levels[SENT_LEFT][coded.n_levels[best.column]] = split if best.missing_left else -1
+    for i in range(best.cut):
+        level = trees.levels[trees.first_level[split] + i] = extras.levels[PRESENT][i]
+        extras.levels[SENT_LEFT][level] = split
+    trees.first_level[split + 1] += best.cut
+
+
+@rolled
+def _mark_by_level(
+    coded: Coded, rows: Pointer, n: int, column: int, split: int, sides: Pointer, extras: Extras
 ) -> None:
-    """Set `work.sides` for a split on a factor or on an exact column."""
     for i in range(n):
-        if coded.n_levels[best.column] > 2:
-            right = work.levels[SENT_LEFT][level_of(coded, rows[i], best.column)] != split
-        else:
-            x = value_of(coded, rows[i], best.column)
-            right = (x > threshold) | (math.isnan(x) & (not best.missing_left))
-        work.sides[rows[i]] = right
+        sides[rows[i]] = extras.levels[SENT_LEFT][level_of(coded, rows[i], column)] != split
 
 
 @rolled
@@ -156,32 +162,29 @@ def _mark_sides(coded: Coded, node: Node, best: Split, work: Scratch) -> tuple[f
 def part_list(
     entries: Pointer, n: int, has_ties: bool, moves: Pointer, middle: int, left: Pointer,
     right: Pointer,
-) -> int:  # fmt: skip
+) -> None:  # fmt: skip
     """Deal a sorted list to the children, under the places that `moves` gives.
 
-    The right child's start at `middle`. `left` may be the list itself. Returns its length.
+    The right child's start at `middle`. `left` may be the list itself.
     """
-    n_left = n_right = 0
-    if has_ties:
-        begun = 3  # a bit for each side whose next entry has a new value
-        for k in range(n):
-            entry = int64(entries[k])
-            move = int64(moves[entry >> 1])
-            side = int64(move > 2 * middle)
-            begun |= 3 * (entry & 1)
-            left[n_left] = right[k - n_left] = move - 1 + ((begun >> side) & 1)
-            begun &= 2 - side
-            n_left += 1 - side
-        return n_left
-    for k in range(n):
-        move = left[n_left] = right[n_right] = moves[entries[k] >> 1]
-        n_left += move < 2 * middle
-        n_right += move >= 2 * middle
-    return n_left
+    n_left = done = 0
+    while (done + 8 <= n) & (not has_ties):
+        to_left, to_right = after(left, n_left), after(right, done - n_left)
+        n_left += deal_eight(after(entries, done), moves, 2 * middle, to_left, to_right)
+        done += 8
+    begun = 3  # a bit for each side whose next entry has a new value
+    for k in range(done, n):
+        entry = int64(entries[k])
+        move = int64(moves[entry >> 1])
+        side = int64(move > 2 * middle)
+        begun |= 3 * (entry & 1)
+        left[n_left] = right[k - n_left] = move - 1 + ((begun >> side) & 1)
+        begun &= 2 - side
+        n_left += 1 - side
 
 
 @rolled
-def copy_entries(entries: Pointer, n: int, to: Pointer) -> None:
+def _copy(entries: Pointer, n: int, to: Pointer) -> None:
     """Whole vectors, then single entries."""
     for block in range(n >> 4):
         store(to, 16 * block, load(entries, 16 * block))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.pointers import bare
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees
@@ -98,11 +99,7 @@ def entry_at(path: Path, alpha: np.ndarray | float) -> Any:
 
 @kernel(allocates=False)
 def _collapse_points(
-    children: np.ndarray,
-    gain: np.ndarray,
-    alphas: np.ndarray,
-    blocks: np.ndarray,
-    heaps: np.ndarray,
+    pairs: np.ndarray, gains: np.ndarray, found: np.ndarray, sums: np.ndarray, links: np.ndarray
 ) -> None:
     """The alpha from which each split is pruned, in O(n log n) on a tree of any depth.
 
@@ -110,29 +107,32 @@ def _collapse_points(
     alpha is then its block's gain per split. The blocks below wait in a skew heap: `heaps` holds
     each block's two heap children, and the top of the heap for its branch.
     """
-    for split in range(len(gain) - 1, -1, -1):
+    n, children, gain, alphas = len(gains), bare(pairs), bare(gains), bare(found)
+    blocks, heaps = bare(sums), bare(links)
+    for split in range(n - 1, -1, -1):
         total, size = gain[split], 1.0
-        left, right = children[split, 0], children[split, 1]
-        first, second = heaps[left, 2] if left >= 0 else -1, heaps[right, 2] if right >= 0 else -1
+        left, right = children[split][0], children[split][1]
+        first, second = heaps[left][2] if left >= 0 else -1, heaps[right][2] if right >= 0 else -1
         while True:
             owner, side = split, 2
             while first >= 0 and second >= 0:
                 if alphas[first] < alphas[second]:
                     first, second = second, first
-                heaps[owner, side], owner, side = first, first, 0
-                first, heaps[owner, 1] = heaps[owner, 1], heaps[owner, 0]
-            heaps[owner, side] = max(first, second)
-            top = heaps[split, 2]
+                heaps[owner][side], owner, side = first, first, 0
+                first, heaps[owner][1] = heaps[owner][1], heaps[owner][0]
+            heaps[owner][side] = first if first >= 0 else second
+            top = heaps[split][2]
             if top < 0 or alphas[top] < total / size:
                 break
-            total, size = total + blocks[top, 0], size + blocks[top, 1]
-            first, second = heaps[top, 0], heaps[top, 1]
-        alphas[split], blocks[split, 0], blocks[split, 1] = total / size, total, size
-        heaps[split, 0], heaps[split, 1], heaps[split, 2] = top, -1, split
-    for split in range(len(gain)):
+            total, size = total + blocks[top][0], size + blocks[top][1]
+            first, second = heaps[top][0], heaps[top][1]
+        alphas[split], blocks[split][0], blocks[split][1] = total / size, total, size
+        heaps[split][0], heaps[split][1], heaps[split][2] = top, -1, split
+    for split in range(n):
         for side in range(2):
-            if children[split, side] >= 0:
-                alphas[children[split, side]] = min(alphas[children[split, side]], alphas[split])
+            child = children[split][side]
+            if child >= 0 and alphas[child] > alphas[split]:
+                alphas[child] = alphas[split]
 
 
 @kernel(allocates=False)

@@ -77,7 +77,7 @@ def search_thresholds(
         if exact:  # it is filled again with the others
             for pair in range(1 + node.counted + ((node.n_classes + 1) >> 1)):
                 load_pairs(work.cells, pair * PLANE + MISSING * CELL, True)
-    if not missing_left:
+    if not (missing_left or node.counted):  # rounding can hide a light row from a heavy node
         for lane in range(n_lanes):
             barren = lane_of(scores, lane) < 0
             work.columns[lanes[lane]][BARREN_UNTIL] = node.barren_until * barren
