@@ -48,13 +48,13 @@ def fitted_with_passes(model, data):
     ("model", "most"),
     [
         (sw.Lasso(f"label ~ {PLAIN}", family="logit"), 15),
-        (sw.Ridge(f"label ~ {PLAIN}", family="logit", cv=3, weights="w"), 13),
+        (sw.Ridge(f"label ~ {PLAIN}", family="logit", cv=3, weights="w"), 15),
         (sw.ElasticNet(f"count ~ {PLAIN} + offset(log(w))", family="poisson", cv=3), 19),
         (sw.Lasso(f"label ~ {PLAIN}", family="probit", cv=3, groups="firm", keep=["c"]), 27),
         (sw.Lasso("label ~ poly(a, 2) + gaps", family="logit", cv=3, missing="impute"), 17),
         (sw.Lasso(f"label ~ 0 + {PLAIN}", family="logit", lam=0.02), 8),
         (sw.Lasso(f"count ~ {PLAIN}", family="poisson", lam=0.05, relax=True), 14),
-        (sw.Lasso(f"decided ~ {PLAIN}", family="logit", cv=3), 65),
+        (sw.Lasso(f"decided ~ {PLAIN}", family="logit", cv=3), 50),
     ],
     ids=lambda value: getattr(value, "formula", ""),
 )

@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import shrinkwood as sw
+from tests.support import run_command
 
 N, SIZE = 6000, 1000
 FORMULA = "y ~ x + z + g"
@@ -140,3 +141,27 @@ def test_the_report_on_a_folder_states_its_sample(data, tmp_path):
     assert_allclose(ours.coef_table(), expected.coef_table(), rtol=1e-7)
     row = int(done.html.split("Row ")[1].split(":")[0].replace(",", ""))
     assert row - 1 in done.comparison.held_out().index
+
+
+@pytest.mark.parametrize("sample_size", [SIZE, None])
+def test_the_classical_table_counts_each_trial_once(data, sample_size):
+    formula = "cbind(firm, 50 * (x > 0)) ~ z"
+    result = compared(data, formula, ["logit"], sample_size=sample_size)
+    assert_allclose(result.evidence.classical.model.coef_, sw.GLM(formula).fit(data).coef_, 1e-7)
+
+
+def test_the_command_reports_on_csv_files_and_saves_a_model(data, tmp_path):
+    for k, part in enumerate(np.split(np.arange(N), 2)):
+        data.iloc[part].fillna({"z": -99}).to_csv(tmp_path / f"{k}.csv", sep=";", index=False)
+    options = ["-m", "ols", "--cv", "2", "--sample-size", SIZE, "--missing-value", "-99"]
+    outputs = ["-o", tmp_path / "r.html", "--save", tmp_path / "m.swm"]
+    done = run_command("report", tmp_path / "*.csv", FORMULA, *options, *outputs)
+    assert "Fitted on all 5,940 usable rows" in " ".join(done.stdout.split()), done.stderr
+    expected = sw.OLS(FORMULA, missing="impute").fit(data)
+    assert_allclose(sw.load(tmp_path / "m.swm").predict(data), expected.predict(data), atol=1e-8)
+
+
+def test_a_page_without_a_response_is_about_the_stated_sample(parts):
+    done = sw.report("~ x + z", parts, sample_size=200)
+    assert "a random sample of 200 of the table's 6,000 usable rows" in repr(done)
+    assert done.result["sampling"]["on_sample"] == ["pca", "kmeans"]

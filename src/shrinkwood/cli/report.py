@@ -14,6 +14,7 @@ from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import console, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
+from shrinkwood.design.folders import files_of, load_partitions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import predictors
 from shrinkwood.language import _
@@ -103,6 +104,10 @@ def report(
         str | None, _comparing("--time", "COLUMN", "Predict later rows from earlier ones.")
     ] = None,
     weights: Annotated[str | None, _comparing("--weights", "COLUMN", "Weigh the rows.")] = None,
+    sample_size: Annotated[
+        int | None,
+        _comparing("--sample-size", "N", "On a large table, the rows for non-linear models."),
+    ] = None,
     treatment: Annotated[
         str | None,
         _effect(
@@ -128,29 +133,37 @@ def report(
     *,
     reading: "Options",
 ) -> None:
-    """Compare models on unseen rows, say what not to trust, and write one HTML page."""
+    """Compare models on unseen rows, say what not to trust, and write one HTML page.
+
+    DATA may also be a folder, or a quoted pattern, of Parquet or CSV files too large for memory.
+    """
     prices = None if costs is None else _two_costs(costs)
     data, new, output, json, save = map(expanded, (data, new, output, json, save))
     prints_json = json == Path("-")
     targets = {"--output": output, "--json": None if prints_json else json, "--save": save}
-    check_outputs(targets, [data, new])
+    files = files_of(data)
+    check_outputs(targets, [*(files or [data]), new])
     is_default_lineup = not models and not formula.lstrip().startswith("~")
     context.with_resource(_second_hands(jobs, compiles=is_default_lineup and scheduler is None))
-    table = load_table(data, reading)
+    table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
     roles = [name for name in (groups, time, weights, cluster) if name is not None]
 
     from shrinkwood import reporting
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.atomic import write_text
 
-    for sentence in describe_notes(table.attrs.get("reading", {"notes": []})):
+    for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
         tell(sentence)
+    if new is not None and files:
+        example = table.partitions[0].compute()  # only values tell identifiers and levels
     work = partial(
         reporting.report,
         formula,
         table,
         by=by,
-        new=None if new is None else _new_rows(new, data, formula, table, roles, reading),
+        new=None
+        if new is None
+        else _new_rows(new, (files or [data])[0], formula, example, roles, reading),
         positive=positive,
         threshold=threshold,
         costs=prices,
@@ -159,7 +172,7 @@ def report(
         random_state=seed,
         n_jobs=jobs,
         on_answer=None if prints_json else _print_if_heard,
-        loading=_loading(data, table, reading),
+        loading=_loading(data, None if files else table, reading),
         models=models and [name.strip() for group in models for name in group.split(",")],
         task=task,
         cv=cv,
@@ -168,6 +181,7 @@ def report(
         groups=groups,
         time=time,
         weights=weights,
+        sample_size=sample_size,
         treatment=treatment,
         target=target,
         cost=cost,
@@ -182,8 +196,8 @@ def report(
     if save is not None:
         _save_recommended(done, save, scheduler, reading)
     if not prints_json:
-        files = ", ".join(str(path) for path in targets.values() if path is not None)
-        console().print("\n" + printable(_("Written: {files}", files=files)), soft_wrap=True)
+        written = ", ".join(str(path) for path in targets.values() if path is not None)
+        console().print("\n" + printable(_("Written: {files}", files=written)), soft_wrap=True)
 
 
 @contextmanager
@@ -265,10 +279,12 @@ def _new_rows(
     return pd.concat([chunk.table for chunk in chunks], ignore_index=True)
 
 
-def _loading(data: str, table: "pd.DataFrame", reading: "Options") -> str:
+def _loading(data: str, table: "pd.DataFrame | None", reading: "Options") -> str:
     from shrinkwood.reporting.common import call
 
     given = {name: value for name, value in asdict(reading).items() if value or value == 0}
+    if table is None:  # in Python, a folder takes no reading options
+        return "..." if given else repr(data)
     if "reading" in table.attrs:
         return call("sw.read_table", repr(data), **given)
     loaded = call("sw.datasets.load", repr(data))

@@ -31,7 +31,7 @@ from shrinkwood.resampling.folds import subsample
 from shrinkwood.runtime.pieces import Pieces
 
 _MOST_COEFFICIENTS = 1000
-_ROWS_FOR_ERRORS = 20_000
+_ROWS_FOR_ERRORS, _ROWS_FOR_DIAGNOSTICS = 20_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -226,5 +226,6 @@ def classical_fitter(
             reader = Reader.plan(str(model.formula), table.frame, sample.task, "drop", roles)
             reader = replace(reader, rescales_weights=rescales)
             parts = Partitions.of(reader, table.all_rows(reader.sources())[0], table.frame)
-            return partial(model.fit_partitions, parts), parts.reader.read(table.frame)
+            some = subsample(parts.reader.read(table.frame), _ROWS_FOR_DIAGNOSTICS, 0)
+            return partial(model.fit_partitions, parts), some
     return partial(model.fit_final, sample), sample

@@ -31,6 +31,8 @@ from shrinkwood.evaluation.limits import (
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.language import _, deferred, quote
 
+# Deep trees on the sample of a large table take 3 MB each, and more of them add little.
+_TREES_ON_A_SAMPLE = 100
 _SHARED_ROLES = {
     "weights": deferred("all are scored alike"),
     "groups": deferred("all are held to the same folds"),
@@ -204,6 +206,8 @@ def _named(name: str, problem: Problem) -> Any:
             "{name} does not predict the response, so it cannot be compared.", name=name
         )
     settings = {"missing": "impute", "random_state": problem.seed} | quick_settings(name, sample)
+    if name == "forest" and problem.table.origin is not None:
+        settings["n_trees"] = _TREES_ON_A_SAMPLE
     return problem.make_model(name, **settings)
 
 

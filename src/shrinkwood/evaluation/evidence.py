@@ -53,7 +53,9 @@ class Evidence(Problem):
     is_task_given: bool
     se: str | None = None
     cluster: str | None = None
-    _importances: dict[tuple[str, bool], pd.DataFrame] = field(default_factory=dict, init=False)
+    _importances: dict[tuple[str, tuple[str, ...]], pd.DataFrame] = field(
+        default_factory=dict, init=False
+    )
 
     @property
     def shows_first_fold(self) -> bool:
@@ -97,20 +99,22 @@ class Evidence(Problem):
 
     def importance(self, name: str) -> pd.DataFrame:
         """Correlated numbers are shuffled as one; `attrs["groups"]` has their members."""
-        return self._shuffled(name, together=True)
+        return self._shuffled(name)
 
-    def _shuffled(self, name: str, *, together: bool) -> pd.DataFrame:
-        if (name, together) not in self._importances:
-            self._importances[name, together] = permutation_importance(
+    def _shuffled(self, name: str, *alone: str) -> pd.DataFrame:
+        """Of all the predictors, or of these ones, each by itself."""
+        if (name, alone) not in self._importances:
+            self._importances[name, alone] = permutation_importance(
                 self.cv_results.unseen(name),
                 self.cv_results.candidates[name].sample,
-                together=together,
+                among=list(alone),
+                together=not alone,
                 seed=self.seed,
                 max_rows=ROWS_EXPLAINED,
                 max_variables=30,
                 n_jobs=self.n_jobs,
             )
-        return self._importances[name, together]
+        return self._importances[name, alone]
 
     def leading(self, name: str, count: int = 3) -> list[str]:
         """The most important numbers and factors. Of a correlated set, its weightiest member."""
@@ -118,9 +122,9 @@ class Evidence(Problem):
         texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
         sets = table.attrs.get("groups", {})
         useful = [key for key in table.index[table["importance"] > 0] if key not in texts][:count]
-        if not sets.keys() & set(useful):
+        if not (members := [member for key in useful for member in sets.get(key, ())]):
             return useful
-        alone = self._shuffled(name, together=False)["importance"].reindex
+        alone = self._shuffled(name, *members)["importance"].reindex
         return [alone(sets[key]).fillna(-np.inf).idxmax() if key in sets else key for key in useful]
 
     def _additive(self) -> Supervised:
@@ -192,8 +196,8 @@ class Evidence(Problem):
                 return Classical(failure=few)
             if factors and (reason := why_skip_plain(sample)):
                 return Classical(failure=reason, is_skipped=True)
-            if self.se != "classical":  # weights of mean 1, so that their unit shows nowhere
-                sample = sample.with_roles(weights=sample.weights)
+            if self.se != "classical" and (given := sample.roles.weights) is not None:
+                sample = sample.with_roles(weights=given / given.mean())  # so that no unit shows
             fit, sample = classical_fitter(
                 model, sample, self.table, roles, rescales=self.se != "classical"
             )

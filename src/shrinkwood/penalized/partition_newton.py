@@ -45,8 +45,17 @@ class Point:
             return 1.0
         step = self.coef - self.base
         ridge = self.l2 @ step**2 + 1e-18
+        return float(((gradient - self.slope) @ step + ridge) / (self.expected + ridge))
+
+    def overshoot(self, gradient: np.ndarray) -> float:
+        """The length of the last step, over that at which the objective seems to stop falling."""
+        if self.base is None:
+            return 1.0
+        step, is_open = self.coef - self.base, self.l1 < np.inf
+        rise = self.l1[is_open] @ (np.abs(self.coef) - np.abs(self.base))[is_open]
+        fall = max(-(self.slope + self.l2 * self.base) @ step - rise, 0.0) + 1e-18
         with np.errstate(all="ignore"):
-            ratio = ((gradient - self.slope) @ step + ridge) / (self.expected + ridge)
+            ratio = ((gradient - self.slope) @ step + self.l2 @ step**2) / fall
         return float(ratio) if np.isfinite(ratio) else np.inf
 
     def shorten(self, ratio: float) -> None:
@@ -105,10 +114,10 @@ class PartitionNewton:
             # Points that are slow to settle, as near separation, get Hessians of their own.
             room = _HESSIAN_CELLS // (self.loss.folds.count * coefs.shape[1] ** 2)
             most = np.clip(room, _FEWEST_ANCHORS, _MOST_ANCHORS)
-            chosen = _spread_out(coefs, min(_USUAL_ANCHORS * 2 ** max(0, turn - 3), most))
+            chosen = _spread_out(coefs, min(_USUAL_ANCHORS * 2 ** max(0, turn - 4), most))
             found = self.derivatives(fits, coefs, chosen)
             gradients = found.gradients / self.loss.weights[fits, None]
-            ratios = np.array(list(map(Point.curvature_ratio, points, gradients)))
+            ratios = np.array(list(map(Point.overshoot, points, gradients)))
             is_sound = ratios[chosen] <= 2
             self._keep(coefs[chosen[is_sound]], found.hessians[:, is_sound])
             parts = iter(found.parts.swapaxes(0, 1))
@@ -118,7 +127,7 @@ class PartitionNewton:
                     point.shorten(ratio)
                     continue
                 # Where the loss is flatter than its model, a step understates the distance left.
-                point.parts, doubt = own, 1 / np.clip(ratio, 0.01, 1)
+                point.parts, doubt = own, 1 / np.clip(point.curvature_ratio(gradient), 0.01, 1)
                 point.step(gradient, self._corrected(point, gradient), doubt)
 
     def _keep(self, anchors: np.ndarray, hessians: np.ndarray) -> None:
