@@ -41,6 +41,21 @@ def test_the_shares_of_classifiers_minimise_the_log_loss():
     assert_allclose(shares, [best, 1 - best], atol=3e-3)
 
 
+def test_the_shares_of_counts_minimise_the_deviance_though_a_member_predicts_zeros():
+    rng = np.random.default_rng(0)
+    means = rng.gamma(2, size=(2, 8000))
+    means[0] = np.floor(means[0])
+    y = rng.poisson([0.9, 0.1] @ means)
+
+    def deviance(share):
+        mean = [share, 1 - share] @ means
+        return np.sum(mean - y * np.log(mean))
+
+    best = minimize_scalar(deviance, bounds=(0, 1)).x
+    sample = training_sample(None, means.T, y, task="count")
+    assert_allclose(learn_shares(means, sample, np.arange(8000)), [best, 1 - best], atol=3e-3)
+
+
 def test_a_member_that_memorises_its_rows_gets_little():
     members = [sw.KNNRegressor("y ~ g + z", k=1), sw.OLS("y ~ bs(x, df=6) + z")]
     assert sw.Ensemble(members).fit(table(300)).shares_[0] < 0.1

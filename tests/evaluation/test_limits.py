@@ -92,6 +92,15 @@ def test_levels_that_separate_the_classes_skip_the_plain_logit():
     assert "logit" in sw.compare("y ~ x + g", data, models=["logit"], cv=2).models
 
 
+def test_an_ordered_logit_is_skipped_only_for_levels_at_one_end():
+    data = with_levels(2_400, 120)
+    for column, is_skipped in (("x", False), ("y", True)):
+        ranked = data.assign(y=pd.qcut(data[column], [0, 0.45, 0.46, 1], labels=list("cab")))
+        sample = training_sample("y ~ g", ranked, task=None)
+        assert limits.why_skip_plain(sample)
+        assert bool(limits.why_skip("ordinal", sample, 0)) == is_skipped
+
+
 def test_each_row_of_a_long_table_is_scored_once_as_a_training_row():
     data = with_levels(3_000, 5)
     result = sw.compare("y ~ x + g", data, models=["ols"])

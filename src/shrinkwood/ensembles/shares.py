@@ -5,10 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import default_family
+from shrinkwood.numerics.products import gram
 from shrinkwood.resampling.cross_fit import Split, cross_fit_each, fit_fold, in_row_order
 from shrinkwood.resampling.folds import Fold, at_most, make_folds
 from shrinkwood.resampling.split import forward_folds
@@ -20,6 +22,7 @@ _MOST_ROWS = 20_000
 # cannot tell apart then share alike, which averages their noise away.
 _PULL_TO_EQUAL = 5
 _LEAST_SHARE = 1e-4
+_MOST_STEPS, _SETTLED, _LEAST_MEAN = 50, 1e-4, 1e-6
 
 
 def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.ndarray:
@@ -27,8 +30,6 @@ def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.
 
     `predicted` holds, member by member, the held-out predictions of these `rows` of the sample.
     """
-    from scipy.optimize import minimize
-
     count, some = len(predicted), at_most(np.arange(len(rows)), _MOST_ROWS, 0)
     equal = np.full(count, 1 / count)
     if count == 1 or not len(rows):
@@ -37,25 +38,67 @@ def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.
     weights = np.ones(len(y)) if sample.weights is None else sample.weights[rows[some]]
     family = default_family(sample.task, sample.n_classes)
 
-    def loss(shares: np.ndarray) -> float:
-        return float(weights @ family.loss(y, mixed(shares / shares.sum(), predicted)))
+    if sample.classes is not None:  # the loss reads one probability, that of the row's own class
+        predicted, y = predicted[:, np.arange(len(y)), y, None], np.zeros(len(y), np.intp)
 
-    # In units of the best member's loss, so that a wild member does not blunt the search.
+    def loss(shares: np.ndarray) -> float:
+        return float(weights @ family.loss(y, mixed(shares, predicted)))
+
     alone = np.array([loss(shares) for shares in np.eye(count)])
-    best = np.eye(count)[alone.argmin()]
+    shares = np.eye(count)[alone.argmin()]
     if not alone.min() > 0:
-        return best
-    usable = alone < 1e6 * alone.min()
-    found = minimize(
-        lambda shares: loss(shares) / alone.min() + _PULL_TO_EQUAL / len(y) * (shares @ shares),
-        best,
-        method="SLSQP",
-        bounds=[(0, float(is_usable)) for is_usable in usable],
-        constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1, "jac": np.ones_like},
-        options={"ftol": 1e-8},
-    )
-    shares = np.where(found.x > _LEAST_SHARE, found.x, 0)
+        return shares
+    usable, pull = alone < 1e6 * alone.min(), _PULL_TO_EQUAL * alone.min() / len(y)
+    columns, lowest = predicted[usable].reshape(usable.sum(), -1), alone.min() + pull
+    for _ in range(_MOST_STEPS):
+        own, step = shares[usable], np.zeros(count)
+        mean = own @ columns
+        slope, curvature = weights * _derivatives(sample.task, y, mean)
+        gaps = columns - mean  # steps add up to 0, so what the members share drops out
+        hessian = gram(gaps.T, curvature) / (2 * pull) + np.eye(len(own))
+        step[usable] = _step_on_simplex(hessian, gaps @ slope / (2 * pull) + own, own)
+        for tried in shares + 0.5 ** np.arange(12)[:, None] * step:
+            if (reached := loss(tried) + pull * (tried @ tried)) <= lowest:
+                shares, lowest = tried, reached
+                break
+        if family.is_least_squares or np.abs(step).max() < _SETTLED:
+            break
+    shares = np.where(shares > _LEAST_SHARE, shares, 0)
     return shares / shares.sum()
+
+
+def _derivatives(task: Task, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The slope and the curvature of each row's loss, in its prediction."""
+    if task == "regression":
+        return 2 * np.array([mean - y, np.ones(len(y))])
+    mean = np.maximum(mean, _LEAST_MEAN)
+    if task == "count":
+        return 2 * np.array([1 - y / mean, y / mean**2])
+    return np.array([-1 / mean, 1 / mean**2])
+
+
+def _step_on_simplex(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Newton's step among shares that stay positive and add up to 1, by active sets.
+
+    SciPy's optimisers take longer to import than a small comparison does to run.
+    """
+    shares, is_free = start.copy(), np.ones(len(start), bool)
+    for _ in range(10 * len(start)):
+        free = np.flatnonzero(is_free)
+        sides = np.column_stack([gradient + hessian @ (shares - start), np.ones(len(start))])
+        downhill, level = np.linalg.lstsq(hessian[np.ix_(free, free)], sides[free])[0].T
+        multiplier = downhill.sum() / level.sum()
+        move = multiplier * level - downhill
+        room = np.divide(shares[free], -move, out=np.full(len(free), np.inf), where=move < 0)
+        shares[free] = np.maximum(shares[free] + min(1.0, room.min()) * move, 0)
+        if room.min() < 1 and len(free) > 1:
+            is_free[free[room.argmin()]] = False
+            continue
+        gains = np.where(is_free, 0, multiplier - gradient - hessian @ (shares - start))
+        if gains.max() <= 1e-9:
+            break
+        is_free[gains.argmax()] = True
+    return shares / shares.sum() - start
 
 
 def mixed(shares: np.ndarray, predicted: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:

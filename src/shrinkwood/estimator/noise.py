@@ -12,6 +12,7 @@ from scipy import special
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.distances import as_dense
+from shrinkwood.numerics.products import gram
 from shrinkwood.runtime.records import saved
 
 _MOST_NUMBERS = 200  # in a wider table, only the prediction and the factors are searched
@@ -22,6 +23,7 @@ _LEAST_ROWS = 40
 _PRIOR_ROWS = 4.0  # of a typical size, added at each knot and level
 _LARGEST_RATIO = 6.0  # so that one wild error does not draw a curve
 _FOLDS, _STEPS = 5, 8
+_SETTLED = 0.01  # a step that changes no size by a hundredth is the last
 
 
 class Variables(NamedTuple):
@@ -59,16 +61,24 @@ class NoiseCurve(NamedTuple):
         if not len(self.knots) or self.heights.shape != (len(self.knots) + 1,):
             raise ShrinkwoodError("The model's held-out errors are damaged. Fit and save it again.")
 
+    def _levels(self, codes: np.ndarray) -> np.ndarray:
+        place = np.minimum(np.searchsorted(self.knots, codes), len(self.knots) - 1)
+        return np.where(self.knots[place] == codes, place, len(self.knots))
+
     def at(self, values: np.ndarray) -> np.ndarray:
         if isinstance(self.source, str):
-            place = np.minimum(np.searchsorted(self.knots, values), len(self.knots) - 1)
-            return self.heights[np.where(self.knots[place] == values, place, -1)]
+            return self.heights[self._levels(values)]
         between = np.interp(values, self.knots, self.heights[:-1])
         return np.where(np.isnan(values), self.heights[-1], between)
 
     def basis(self, values: np.ndarray) -> np.ndarray:
-        """A row per height."""
-        return np.array([self._replace(heights=h).at(values) for h in np.eye(len(self.heights))])
+        """A row per height, with its share in each value."""
+        steps = np.arange(len(self.heights), dtype=np.float64)
+        if isinstance(self.source, str):
+            return (self._levels(values) == steps[:, None]).astype(np.float64)
+        place = np.interp(values, self.knots, steps[:-1])
+        place[np.isnan(values)] = steps[-1]
+        return np.maximum(1 - np.abs(place - steps[:, None]), 0)
 
 
 def _flat_curve(source: int | str | None, values: np.ndarray) -> NoiseCurve | None:
@@ -77,15 +87,17 @@ def _flat_curve(source: int | str | None, values: np.ndarray) -> NoiseCurve | No
         knots = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
     else:
         known = np.sort(values[np.isfinite(values)])
-        places = (np.array(_KNOT_SHARES) * len(known)).astype(np.intp)
-        knots = np.unique(known[places]) if len(known) else known
+        places = [int(share * len(known)) for share in _KNOT_SHARES if len(known)]
+        knots = np.array(sorted(set(known[places].tolist())))
     return NoiseCurve(source, knots, np.zeros(len(knots) + 1)) if len(knots) else None
 
 
 def design_effect(values: np.ndarray, weights: np.ndarray, groups: np.ndarray | None) -> float:
     """How many rows are worth one independent row, for a mean of `values`."""
+    if groups is None:
+        return 1.0
     parts = weights * (values - np.average(values, weights=weights))
-    if groups is None or not parts.any():
+    if not parts.any():
         return 1.0
     return max(1.0, float(np.sum(np.bincount(groups, parts) ** 2) / (parts @ parts)))
 
@@ -94,14 +106,24 @@ def _excess(sizes: np.ndarray, log_size: np.ndarray) -> np.ndarray:
     return np.minimum(sizes * np.exp(-log_size), _LARGEST_RATIO) - 1
 
 
-def _heights(basis: np.ndarray, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A ridge gamma regression with the log link, whose Fisher information never changes."""
-    weighted = basis * weights
-    inverse = np.linalg.inv(weighted @ basis.T + _PRIOR_ROWS * np.eye(len(basis)))
-    heights = np.zeros(len(basis))
+def _heights(
+    basis: np.ndarray, information: np.ndarray, sizes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """A ridge gamma regression with the log link, whose Fisher `information` never changes.
+
+    With a leading axis on `information` and `weights`, several are fitted at once.
+    """
+    inverse = np.linalg.inv(information + _PRIOR_ROWS * np.eye(len(basis)))
+    heights, log_size = np.zeros(information.shape[:-1]), np.zeros(weights.shape)
     for _ in range(_STEPS):
-        step = inverse @ (weighted @ _excess(sizes, heights @ basis) - _PRIOR_ROWS * heights)
-        heights += step / max(1.0, np.abs(step @ basis).max())
+        slope = (weights * _excess(sizes, log_size)) @ basis.T - _PRIOR_ROWS * heights
+        step = (inverse @ slope[..., None])[..., 0]
+        move = step @ basis
+        longest = np.abs(move).max(axis=-1, keepdims=True)
+        heights += step / np.maximum(longest, 1.0)
+        log_size += move / np.maximum(longest, 1.0)
+        if longest.max() < _SETTLED:
+            break
     return heights
 
 
@@ -120,9 +142,9 @@ def learn_noise(
     sizes, weights = sizes / typical, weights * weights.sum() / (weights @ weights)
     curves = [c for source, x in candidates.items() if (c := _flat_curve(source, x)) is not None]
     bases = [curve.basis(candidates[curve.source]) for curve in curves]
-    grams = [(basis * weights) @ basis.T for basis in bases]
-    inverses = [np.linalg.inv(gram + _PRIOR_ROWS * np.eye(len(gram))) for gram in grams]
-    df = np.array([max(1, np.count_nonzero(gram.diagonal()) - 1) for gram in grams])
+    grams = [gram(basis.T, weights) for basis in bases]
+    inverses = [np.linalg.inv(own + _PRIOR_ROWS * np.eye(len(own))) for own in grams]
+    df = np.array([max(1, np.count_nonzero(own.diagonal()) - 1) for own in grams])
     needed = special.chdtri(df, _FALSE_ENTRY / max(1, len(curves)))
 
     chosen: list[int] = []
@@ -130,7 +152,8 @@ def learn_noise(
         excess = _excess(sizes, log_size)
         excess -= np.average(excess, weights=weights)
         variance = np.average(excess**2, weights=weights) * design_effect(excess, weights, groups)
-        scores = [basis @ (weights * excess) for basis in bases]
+        excess *= weights
+        scores = [basis @ excess for basis in bases]
         explained = [s @ inverse @ s for s, inverse in zip(scores, inverses, strict=True)]
         margins = np.array(explained) - needed * max(variance, 1e-12)
         margins[chosen] = 0
@@ -138,13 +161,15 @@ def learn_noise(
             break
         chosen.append(int(margins.argmax()))
         basis = np.vstack([bases[k] for k in chosen])
-        heights = _heights(basis, sizes, weights)
+        information = gram(basis.T, weights)
+        heights = _heights(basis, information, sizes, weights)
         log_size = heights @ basis
     if not chosen:
         return [], log_size
 
     fold = (np.arange(n) if groups is None else groups) % _FOLDS
-    for k in range(_FOLDS):
-        log_size[fold == k] = _heights(basis, sizes, weights * (fold != k)) @ basis[:, fold == k]
+    is_out = fold == np.arange(_FOLDS)[:, None]
+    without = information - np.array([gram(basis.T[rows], weights[rows]) for rows in is_out])
+    log_size = (_heights(basis, without, sizes, weights * ~is_out) @ basis)[fold, np.arange(n)]
     parts = np.split(heights, np.cumsum([len(bases[k]) for k in chosen])[:-1])
     return [curves[k]._replace(heights=h) for k, h in zip(chosen, parts, strict=True)], log_size

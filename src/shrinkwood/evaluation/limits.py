@@ -10,6 +10,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.language import _, number, quote
+from shrinkwood.linear.ordered import order_of
 
 WIDE = 500
 """Predictors, or coefficients, beyond which a table is wide."""
@@ -59,7 +60,7 @@ def plain_fit_obstacle(sample: Sample) -> str | None:
     return None
 
 
-def why_skip_plain(sample: Sample) -> str | None:
+def why_skip_plain(sample: Sample, *, is_ordered: bool = False) -> str | None:
     """Why the plain linear model is not worth fitting unasked, in the current language."""
     coefficients, work = _plain_work(sample)
     if work > _MOST_PLAIN_WORK and coefficients > WIDE:
@@ -72,7 +73,10 @@ def why_skip_plain(sample: Sample) -> str | None:
         codes, count = sample.columns.codes[name], len(sample.design.schema.levels[name])
         seen = np.zeros((count + 1, sample.n_classes), bool)  # the last row takes the gaps
         seen[codes, sample.y] = True
-        lacking = count - int(seen[:-1].all(axis=1).sum())
+        is_separated = ~seen.all(axis=1)
+        if is_ordered:  # only if all the level's rows lie at one end
+            is_separated = (seen.sum(axis=1) == 1) & seen[:, order_of(sample)[[0, -1]]].any(axis=1)
+        lacking = int(is_separated[:-1].sum())
         if lacking > _SHARE_LACKING_A_CLASS * count:
             return _(
                 "Of the {count} levels of {name}, {lacking} lack a class, so their coefficients"
@@ -86,6 +90,8 @@ def why_skip_plain(sample: Sample) -> str | None:
 
 def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
     """Why a model of the default line-up is left out, given the rows of all training folds."""
+    if name == "ordinal":
+        return why_skip_plain(sample, is_ordered=True)
     width = n_predictors(sample)
     if width <= WIDE or width * n_training_rows <= _MOST_CELLS.get(name, np.inf):
         return None

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from shrinkwood.design.domain import sampled_rows
 from shrinkwood.design.formula import unknown_column
@@ -32,10 +30,22 @@ def correlated_groups(
     if numbers.shape[1] < 2:
         return []
     sizes = numbers.rank().corr(min_periods=_FEWEST_ROWS).abs().fillna(0).to_numpy()
-    tree = hierarchy.average(squareform(np.maximum(1 - sizes, 0), checks=False))
-    labels = hierarchy.fcluster(tree, 1 - threshold + 1e-12, "distance")
+    labels = _average_linkage(sizes, threshold - 1e-12)
     groups = (list(numbers.columns[labels == k]) for k in dict.fromkeys(labels))
     return [group for group in groups if len(group) > 1]
+
+
+def _average_linkage(similarity: np.ndarray, least: float) -> np.ndarray:
+    """A label per row, once no two sets are as similar as `least`. SciPy's is slow to import."""
+    means, labels = similarity.copy(), np.arange(len(similarity))
+    np.fill_diagonal(means, -np.inf)
+    while means.max() >= least:
+        pair = list(np.unravel_index(means.argmax(), means.shape))
+        sizes = np.bincount(labels)[pair]
+        means[pair[0]] = means[:, pair[0]] = np.average(means[pair], axis=0, weights=sizes)
+        means[pair[1]] = means[:, pair[1]] = -np.inf
+        labels[labels == pair[1]] = pair[0]
+    return labels
 
 
 def shuffled_sets(

@@ -109,17 +109,21 @@ def permutation_importance(
     pairs: Sequence[tuple[Any, Sample]],
     whole: Sample,
     *,
+    among: list[str] | None = None,
     together: Together = False,
     seed: int = 0,
     max_rows: int = _MAX_ROWS,
     max_variables: int | None = _MAX_VARIABLES,
     n_jobs: int | None = -1,
 ) -> pd.DataFrame:
-    """`importance` from fitted models, each with the rows of `whole` that it never saw."""
+    """`importance` from fitted models, each with the rows of `whole` that it never saw.
+
+    `among` names the only variables to shuffle.
+    """
     unseen = [
         Unseen.of(scored_output(model, whole), Pool(sample, sample)) for model, sample in pairs
     ]
-    tests = Tests(unseen, Pool(whole, whole), predictors_of(pairs[0][0]), "held out")
+    tests = Tests(unseen, Pool(whole, whole), among or predictors_of(pairs[0][0]), "held out")
     return permutation_table(
         tests, Options(seed, n_jobs, max_rows, max_variables, together=together)
     )

@@ -24,15 +24,13 @@ from shrinkwood.evaluation.compare import compare
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.decisions import Costs, chosen_threshold
 from shrinkwood.evaluation.drawing import table_to_analyse
-from shrinkwood.evaluation.exploration import explore
 from shrinkwood.evaluation.influences import leading_influences
 from shrinkwood.language import LANGUAGES, _, current, speaking
 from shrinkwood.linear.robust import ERRORS
 from shrinkwood.numerics.seeds import RandomState, as_seed
-from shrinkwood.reporting import decisions, predictors, scores, structure, verdict
+from shrinkwood.reporting import decisions, predictors, scores, verdict
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
-from shrinkwood.reporting.effect import effect_report
 from shrinkwood.reporting.examples import examples_section
 from shrinkwood.reporting.models import coefficients_section, figures_section, recommended_section
 from shrinkwood.reporting.naming import records
@@ -166,6 +164,9 @@ def report(
     given = [*options, *(name for name, value in own.items() if value is not None)]
     with speaking(lang):
         if treatment is not None:
+            # Imported here, like the clusters below: the commonest report needs neither.
+            from shrinkwood.reporting.effect import effect_report
+
             asked = options | own | {"new": new}
             page, plain, fits, sections = effect_report(
                 formula, table, treatment, seed, n_jobs, loading, asked
@@ -316,6 +317,9 @@ def _comparison_report(
 def _structure_report(
     formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
 ) -> _Answer:
+    from shrinkwood.evaluation.exploration import explore
+    from shrinkwood.reporting import structure
+
     found = explore(formula, table, seed, n_jobs)
     findings = found.findings(new)
     lines = [

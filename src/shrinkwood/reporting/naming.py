@@ -1,6 +1,7 @@
 """Columns and their values as a reader knows them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +10,16 @@ import pandas as pd
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.table import Table, label
-from shrinkwood.design.wording import coefficients_of, readable_names
+from shrinkwood.design.wording import Coefficient, Wording, coefficients_of
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.language import _, localised, number, percent, quote
 
 
 def labels_of(table: Table) -> dict[str, str]:
     """The variable labels of a Stata or SPSS file. A shared one would tell no column apart."""
-    labels = pd.Series(table.frame.attrs.get("labels", {}), dtype=object)
-    is_usable = labels.astype(bool) & ~labels.duplicated(keep=False)
-    return {str(name): str(text) for name, text in labels[is_usable].items()}
+    labels = table.frame.attrs.get("labels", {})
+    uses = Counter(labels.values())
+    return {str(name): str(text) for name, text in labels.items() if text and uses[text] == 1}
 
 
 def titled_column(table: Table, name: str) -> str:
@@ -27,18 +28,20 @@ def titled_column(table: Table, name: str) -> str:
 
 def term_namer(table: Table, design: Design) -> Callable[[object], str]:
     """Words a row of a coefficient table, after its class in a multinomial model."""
-    names = readable_names(design, labels_of(table))
-    for key, coefficient in coefficients_of(design).items():
-        against = [
-            part.baseline for part in coefficient.parts if part.baseline not in (None, "False")
-        ]
-        if against:
-            levels = ", ".join(map(str, against))
-            names[key] = _("{term} (against {baseline})", term=names[key], baseline=levels)
+    coefficients, wording = coefficients_of(design), Wording(labels_of(table))
+    coefficients["Intercept"] = Coefficient("Intercept", "Intercept")
+
+    def worded(coefficient: Coefficient) -> str:
+        term, baselines = (
+            wording.of_coefficient(coefficient),
+            (p.baseline for p in coefficient.parts),
+        )
+        levels = ", ".join(str(level) for level in baselines if level not in (None, "False"))
+        return _("{term} (against {baseline})", term=term, baseline=levels) if levels else term
 
     def name(key: object) -> str:
         *classes, term = map(str, key if isinstance(key, tuple) else [key])
-        return " · ".join([*classes, names.get(term, term)])
+        return " · ".join([*classes, worded(coefficients[term]) if term in coefficients else term])
 
     return name
 
