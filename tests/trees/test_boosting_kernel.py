@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import threadpool_limits
 
 import shrinkwood as sw
 from shrinkwood.families.losses import log_loss, poisson_deviance, squared_error
+from shrinkwood.trees.boosting import run
 
 LOSSES = ["squared", "poisson", "logistic", "multiclass"]
 every_loss = pytest.mark.parametrize("loss", LOSSES)
@@ -130,6 +132,16 @@ def test_any_number_of_threads_gives_the_same_bits(loss, options):
     for other in others:
         assert_array_equal(output(other, data[:2000]), output(first, data[:2000]))
         assert_array_equal(other.loss_curve_, first.loss_curve_)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("p", [2, 9])
+def test_randomised_splits_do_not_depend_on_how_threads_share_the_columns(form, p, monkeypatch):
+    monkeypatch.setattr(run, "_VISITS_PER_SHARD", 1)
+    X, y = table("squared", 5000, p)
+    X = form(X * (X > 1.1))
+    first, other = (sw.BoostingRegressor(n_trees=15, n_jobs=jobs).fit(X, y) for jobs in (1, 3))
+    assert_array_equal(other.predict(X), first.predict(X))
 
 
 @every_loss
