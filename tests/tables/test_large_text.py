@@ -77,6 +77,38 @@ def test_one_odd_cell_has_the_same_effect_in_any_block(tmp_path, by_both_readers
             assert in_bulk == row_by_row
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1\u202f250,50 €", "-3,1 €", "", "12 000 €"], [1250.5, -3.1, np.nan, 12000]),
+        (["$1,250.50", "-$3", "$0.25"], [1250.5, -3, 0.25]),
+        (["7", "1 250", "1 000 000"], [7, 1250, 1e6]),
+        (["1,5 €", "2,25 €", "3"], [1.5, 2.25, 3]),
+        (
+            ["25/12/2024 14:30", "", "1/2/2024 9:05:07", "03/04/2024", "03/04/2024 2:00 pm"],
+            pd.to_datetime(
+                ["2024-12-25 14:30", "", "2024-02-01 09:05:07", "2024-04-03", "2024-04-03 14:00"],
+                format="ISO8601",
+            ),
+        ),
+    ],
+)
+def test_long_columns_of_amounts_and_moments(tmp_path, by_both_readers, cells, expected):
+    rows = (f"{row};{cell}" for row, cell in enumerate(cells * 20))
+    (tmp_path / "t.csv").write_text("\n".join(["row;value", *rows]), "utf-8")
+    in_bulk, row_by_row = by_both_readers(lambda: sw.read_table(tmp_path / "t.csv"))
+    np.testing.assert_array_equal(in_bulk["value"], np.tile(expected, 20))
+    assert in_bulk.attrs == row_by_row.attrs
+
+
+def test_an_unused_column_is_not_typed_but_still_settles_the_order_of_days(tmp_path, monkeypatch):
+    monkeypatch.setattr(bulk, "SMALLEST_FILE", 0)
+    (tmp_path / "t.csv").write_text("start;end;weight\n" + "03/04/2024;25/12/2024;1 250\n" * 9)
+    (chunk,) = read.read_chunks(tmp_path / "t.csv", {"start": "date"}, Options(), also=["weight"])
+    assert chunk.table.iloc[0].to_dict() == {"start": pd.Timestamp("2024-04-03"), "weight": 1250}
+    assert chunk.cells.iloc[0].tolist() == ["03/04/2024", "25/12/2024", "1 250"]
+
+
 def test_rows_much_shorter_than_the_first_all_find_room(tmp_path, by_both_readers):
     rows = [f"{row}.5,{row},{'long' * 50 * (row < 10)}" for row in range(500)]
     (tmp_path / "t.csv").write_text("\n".join(["x,n,text", *rows]))

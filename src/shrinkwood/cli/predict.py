@@ -102,7 +102,7 @@ def predict(
                 model=model,
                 name=type(fitted).__name__,
             )
-        chunks = _chunks(data, fitted, reading)
+        chunks = _chunks(data, fitted, reading, types_all=kind not in ("csv", "tsv"))
         first = next(chunks)
         # A text file comes back as it was written, so that it opens in the same spreadsheet.
         as_written = kind in ("csv", "tsv") and first.reading.get("format") == "text"
@@ -166,7 +166,9 @@ class _StandardOutput:
         typer.echo(printable(content.decode()) if sys.stdout.isatty() else content, nl=False)
 
 
-def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
+def _chunks(
+    data: str, model: Any, reading: "Options", types_all: bool = False
+) -> Iterator["Chunk"]:
     from shrinkwood.cli.predictions import column_types
     from shrinkwood.tables.read import Chunk, read_chunks
     from shrinkwood.tables.reading import Reading
@@ -186,8 +188,10 @@ def _chunks(data: str, model: Any, reading: "Options") -> Iterator["Chunk"]:
         table = load_table(data, reading_for(model, reading))
         return iter([Chunk(table, table, Reading(notes=[]))])
     # A lag looks at other rows, which may lie anywhere in the file.
-    whole: dict[str, Any] = {"cells": None} if schema.lags else {}
-    return read_chunks(data, wanted, reading_for(model, reading), **whole)
+    how: dict[str, Any] = {"cells": None} if schema.lags else {}
+    if not (types_all or schema.lags):
+        how["also"] = model.named_roles().columns()
+    return read_chunks(data, wanted, reading_for(model, reading), **how)
 
 
 def _dialect(reading: dict[str, Any], output: Path | None) -> tuple[str, str]:

@@ -77,7 +77,7 @@ def bare_numbers(columns: list[pa.Array], mark: str, may_be_codes: bool) -> Numb
     gaps = (data[offsets[1:] - 1] - _ZERO > 9) & ~is_empty
     is_bare, spellings = np.ones(len(columns), bool), {}
     for j in np.flatnonzero(gaps.reshape(shape).any(axis=1)).tolist():
-        words = columns[j].filter(gaps.reshape(shape)[j]).unique()[: len(MISSING_LABELS)]
+        words = columns[j].filter(pa.array(gaps.reshape(shape)[j])).unique()[: len(MISSING_LABELS)]
         spellings[j] = {word.strip(" ") for word in words.to_pylist()}
         is_bare[j] = spellings[j] < MISSING_LABELS
     if may_be_codes:

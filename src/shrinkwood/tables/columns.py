@@ -1,6 +1,5 @@
 """From cells to typed columns: which type each one has, given the others."""
 
-import re
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,6 +13,7 @@ from shrinkwood.tables.conventions import Conventions
 from shrinkwood.tables.dates import is_season, parse_date
 from shrinkwood.tables.grid import Grid, stretches
 from shrinkwood.tables.labels import read_labels
+from shrinkwood.tables.long_columns import amounts, iso_moments
 from shrinkwood.tables.numbers import PLAIN_MISSING, Plain, parse_number, plain_numbers
 from shrinkwood.tables.options import CLOCKS, Options, Wanted
 from shrinkwood.tables.parsing import PARSERS, ParsedColumn, are_ticks, tidy_cell
@@ -22,7 +22,6 @@ from shrinkwood.tables.reading import Reading
 _SAMPLE = 200
 _FEW_COLUMNS = 50
 _LONG_COLUMN = 100_000
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 
 class Typist:
@@ -121,8 +120,17 @@ class Typist:
         kind = "hours" if kind in CLOCKS else kind
         if wanted == "number" and _likely_kind(sample) in ("hours", "boolean"):
             kind = _likely_kind(sample)  # a model counts both as numbers
-        if kind == "date" and (moments := _iso_moments(cells, sample)) is not None:
+        in_arrow = cells.dtype == "str"
+        if kind == "date" and in_arrow and (moments := iso_moments(cells, sample)) is not None:
             return self._without_declared(pd.Series(moments)).array
+        may_be_amounts = (
+            kind == "number" and in_arrow and not (self.declared_missing or are_ticks(sample))
+        )
+        if may_be_amounts and (found := amounts(cells)):
+            # A few cells give the column's evidence and its notes.
+            values, telling = found
+            ParsedColumn(self, Grid(grid.cells.iloc[telling]), name, kind, kind).checked().finish()
+            return self.numbers(values)
         if kind != "text":
             column = ParsedColumn(self, grid, name, kind, wanted)
             if wanted is not None or not column.holds_labels():
@@ -220,15 +228,3 @@ def _likely_kind(sample: list[str | float]) -> str:
         if most > 0.5:
             break
     return "text" if best == "date" and all(map(is_season, distinct)) else best
-
-
-def _iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | None:
-    """Arrow reads a long column of dates when they are all in ISO form."""
-    if not sample:
-        return None
-    if cells.dtype == object or not all(_ISO_DATE.fullmatch(str(cell)) for cell in sample):
-        return None
-    try:
-        return cells.astype("timestamp[us][pyarrow]").astype("datetime64[us]").to_numpy()
-    except ValueError:
-        return None

@@ -11,8 +11,9 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
 from shrinkwood.tables import text
 from shrinkwood.tables.dates import bare_clock_unit, parse_date, parse_hours
-from shrinkwood.tables.grid import Grid
+from shrinkwood.tables.grid import Grid, stretches
 from shrinkwood.tables.labels import read_labels
+from shrinkwood.tables.long_columns import days_and_times
 from shrinkwood.tables.numbers import CURRENCY, PLAIN_MISSING, Number, parse_number
 from shrinkwood.tables.options import CLOCKS, Wanted, missing_option, option, type_option
 
@@ -54,7 +55,11 @@ class ParsedColumn:
     def __init__(self, typist: "Typist", grid: Grid, name: str, kind: str, wanted: Wanted) -> None:
         self.typist, self.grid, self.name, self.kind = typist, grid, name, kind
         self.wanted = wanted
-        self.codes, distinct = pd.factorize(grid.cells[name])
+        cells, self.times = grid.cells[name], np.zeros(1, "timedelta64[s]")
+        has_times = kind == "date" and cells.dtype == "str" and ":" in str(stretches(cells, 30))
+        if has_times and not typist.missing_dates:
+            cells, self.times = days_and_times(cells)
+        self.codes, distinct = pd.factorize(cells)
         self.cells = [tidy_cell(value) for value in distinct.tolist()]
         if (gaps := self.codes < 0).any():
             self.codes[gaps] = len(self.cells)
@@ -172,7 +177,7 @@ class ParsedColumn:
             flags = pd.array([self.parsed.get(i) for i in range(len(self.cells))], dtype="boolean")
             return flags[self.codes] if self.absent else flags.to_numpy(bool)[self.codes]
         if self.kind == "date":
-            return self._by_row(self._dates(), "datetime64[us]")
+            return self._by_row(self._dates(), "datetime64[us]") + self.times
         if self.kind == "hours":
             return self.typist.numbers(self._by_row(self._hours(), "float64"))
         return self.typist.numbers(self._by_row(self._numbers(), "float64"))

@@ -1,7 +1,7 @@
 """Read a file as a typed table, whole or in chunks."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -126,11 +126,13 @@ def read_chunks(
     wanted: Mapping[str, Wanted],
     options: Options,
     cells: int | None = CHUNK_CELLS,
+    also: Collection[str] | None = None,
 ) -> Iterator[Chunk]:
     """Read about `cells` cells at a time, so that memory does not grow with the file; None is all.
 
     `wanted` gives the type, or the known labels, of the columns that matter. A fault in any other
-    column is no reason to stop: that column stays as it was written.
+    column is no reason to stop: that column stays as it was written. Given `also`, the only other
+    columns that the caller will use, a large text file's `table` may leave the rest out.
     """
     clocks = {name: kind for name, kind in options.types.items() if kind in CLOCKS}
     wanted = {**options.types, **wanted, **clocks}
@@ -141,6 +143,12 @@ def read_chunks(
             written, share = grid.as_written(), sum(shares)
             shares.clear()
             grid.cells = grid.cells.rename(columns=_as_wanted(written.columns, wanted))
+            if also is not None and grid.written is not None:
+                unused = grid.cells.select_dtypes("str").columns.difference([*wanted, *also])
+                # Their first rows may still settle another column's decimal mark or order of days.
+                typist.table(Grid(grid.cells[unused].head(HEAD_ROWS)), {}, strict=())
+                if wanted.keys() <= {*grid.cells.columns}:
+                    grid.cells = grid.cells.drop(columns=unused)
             yield Chunk(written, typist.table(grid, wanted, strict=wanted), reading, share)
 
 
