@@ -10,7 +10,10 @@ from functools import partial
 import pytest
 
 import shrinkwood as sw
+from shrinkwood.design.intake import training_sample
+from shrinkwood.estimator.rehearsal import _GROUPS, Kind, _rehearse
 from shrinkwood.runtime.crew import crew
+from shrinkwood.runtime.first_run import needs_compiling
 
 
 def _pids(others, task=os.getpid):
@@ -127,3 +130,19 @@ assert scipy.stats.norm is norm and norm.cdf(0) == 0.5
 
 def test_a_linear_fit_imports_no_compiler_and_what_is_postponed_still_works():
     assert subprocess.run([sys.executable, "-c", _LIGHT]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "kind"),
+    [
+        ("hitters", "Salary ~ .", Kind("regression", 0, True)),
+        ("hitters", "League ~ .", Kind("classification", 2, True)),
+        ("wage", "race ~ age + education", Kind("classification", 3, False)),
+        ("recidivism", "Surv(week, arrest) ~ age", Kind("regression", 0, True)),
+    ],
+)
+def test_each_kind_of_table_can_be_rehearsed(name, formula, kind):
+    assert Kind.of(training_sample(formula, sw.datasets.load(name), task=None)) == kind
+    for group in _GROUPS:
+        _rehearse(group, kind)
+        assert not needs_compiling(partial(_rehearse, group, kind))

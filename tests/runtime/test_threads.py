@@ -2,9 +2,15 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
-from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
+from threadpoolctl import (
+    CONTROLLING_THREAD_OWNERSHIP,
+    ThreadpoolController,
+    threadpool_info,
+    threadpool_limits,
+)
 
 import shrinkwood as sw
 from shrinkwood.runtime.threads import parallel_map, thread_count
@@ -70,3 +76,19 @@ def test_other_threads_can_limit_blas_after_a_map():
     # Which thread controls OpenBLAS is global state, so this needs a process of its own.
     code = "import tests.runtime.test_threads as t; t.limit_blas_from_another_thread_after_a_map()"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_ctrl_c_while_blas_is_being_limited_gives_it_back(monkeypatch):
+    counts = []
+
+    def set_num_threads(count):
+        counts.append(count)
+        if count == 1:
+            raise KeyboardInterrupt
+
+    library = SimpleNamespace(num_threads=4, set_num_threads=set_num_threads)
+    monkeypatch.setattr("shrinkwood.runtime.threads._blas_libraries", lambda: [library])
+    owned = CONTROLLING_THREAD_OWNERSHIP.count
+    with pytest.raises(KeyboardInterrupt):
+        parallel_map(abs, range(2), n_jobs=2)
+    assert (counts, CONTROLLING_THREAD_OWNERSHIP.count) == ([1, 4], owned)

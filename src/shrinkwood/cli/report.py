@@ -203,14 +203,14 @@ def report(
 @contextmanager
 def _second_hands(jobs: int, *, compiles: bool) -> Iterator[None]:
     """Processes that get ready to draw, and on a first run compile, while this one imports."""
-    from shrinkwood.estimator.rehearsal import add_rehearsal
+    from shrinkwood.estimator.rehearsal import start_on_boosting
     from shrinkwood.runtime.crew import crew
     from shrinkwood.runtime.first_run import seems_first_run
     from shrinkwood.runtime.threads import thread_count
 
     with crew(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as others:
         if compiles and not others.is_alone and seems_first_run():
-            add_rehearsal(others)
+            start_on_boosting(others)
         yield
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from shrinkwood.estimator.registry import CLASSES, MODELS, NUMBERS, make_model
+from shrinkwood.estimator.registry import CLASSES, COUNTS, MODELS, make_model
 from shrinkwood.language import deferred
 from shrinkwood.runtime.crew import Crew, crew
 from shrinkwood.runtime.first_run import announce_compiling, needs_compiling
@@ -12,43 +12,66 @@ from shrinkwood.runtime.progress import progress
 
 if TYPE_CHECKING:
     from shrinkwood.design.response import Task
+    from shrinkwood.design.sample import Sample
 
 # Models of one group share most of their kernels. The longest to compile come first.
 _GROUPS = {"boosting": ("boosting",), "cart": ("forest", "tree"), "paths": ("lasso",)}
 _ROWS = 60
-_rehearsed: set[tuple[str, str]] = set()
 
 
-def compile_ahead(names: Iterable[str], task: "Task", n_jobs: int | None) -> None:
+class Kind(NamedTuple):
+    """What, in a table, decides which kernels are compiled. A wrong guess costs only time.
+
+    Trees have a smaller kernel for a plain table: no weights, words or factors of many levels.
+    """
+
+    task: "Task" = "regression"
+    n_classes: int = 0
+    is_plain: bool = False
+
+    @classmethod
+    def of(cls, sample: "Sample") -> "Kind":
+        design = sample.design
+        has_levels = any(len(levels) > 2 for levels in design.schema.levels.values())
+        is_plain = not (has_levels or design.vocabularies) and sample.prior_weights is None
+        task = sample.task if sample.task in CLASSES + COUNTS else "regression"
+        return cls(task, min(sample.n_classes, 3), is_plain)
+
+
+_rehearsed: set[tuple[str, Kind]] = set()
+
+
+def compile_ahead(names: Iterable[str], kind: Kind, n_jobs: int | None) -> None:
     """Have the kernels of the named models ready. It changes no result."""
     from shrinkwood.runtime.threads import thread_count
 
-    threads, task = thread_count(n_jobs), task if task in NUMBERS + CLASSES else "regression"
     needed = {MODELS[name].kernels for name in names if name in MODELS}
-    groups = [group for group in _GROUPS if group in needed and (group, task) not in _rehearsed]
-    if threads < 2 or len(groups) < 2:
+    groups = [group for group in _GROUPS if group in needed and (group, kind) not in _rehearsed]
+    if (threads := thread_count(n_jobs)) < 2 or len(groups) < 2:
         return
-    missing = [group for group in groups if needs_compiling(partial(_rehearse, group, task))]
+    missing = [group for group in groups if needs_compiling(partial(_rehearse, group, kind))]
     if missing:
         announce_compiling()
         size = min(threads, len(missing)) - 1
         with progress(deferred("Compiling")), crew(size) as compilers:
             for group in missing:
-                add_rehearsal(compilers, group, task)
+                compilers.add(partial(_rehearse, group, kind), name=group)
             compilers.finish()
-    _rehearsed.update((group, task) for group in groups)
+    _rehearsed.update((group, kind) for group in groups)
 
 
-def add_rehearsal(compilers: Crew, group: str = "boosting", task: "Task" = "regression") -> None:
-    """By default the longest, which a command can start before it has read its table."""
-    compilers.add(partial(_rehearse, group, task), name=group)
+def start_on_boosting(compilers: Crew) -> None:
+    """The longest job, which is the same for any table, and so need not wait for its reading."""
+    compilers.add(partial(_rehearse, "boosting", Kind()), name="boosting")
 
 
-def _rehearse(group: str, task: "Task") -> None:
+def _rehearse(group: str, kind: Kind) -> None:
     import numpy as np
+    import pandas as pd
 
-    X = np.random.default_rng(0).random((_ROWS, 2))
-    y = np.round(X[:, 0] + X[::-1, 1]) % 2 if task in CLASSES else np.round(9 * X[:, 0])
+    rows = np.arange(_ROWS)
+    X = pd.DataFrame({"x": np.sin(rows), "z": pd.Categorical(rows % (2 if kind.is_plain else 3))})
+    y = rows // 7 % (kind.n_classes or 9)
     for name in _GROUPS[group]:
         settings = {"n_jobs": 1, "random_state": 0, "cv": 2, "n_trees": 10}
-        make_model(name, task, 2 * (task in CLASSES), **settings).fit(X, y).predict(X)
+        make_model(name, kind.task, kind.n_classes, **settings).fit(X, y).predict(X)

@@ -12,7 +12,7 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
-from shrinkwood.estimator.rehearsal import compile_ahead
+from shrinkwood.estimator.rehearsal import Kind, compile_ahead
 from shrinkwood.evaluation.all_rows import with_fits_on_all_rows, without_added_rows_scored
 from shrinkwood.evaluation.candidates import Problem, make_candidates, named_candidate
 from shrinkwood.evaluation.comparison import Comparison
@@ -84,7 +84,7 @@ def compare(
         models, Problem(formula, table, roles, sample, seed, n_jobs), plan
     )
     fitted = [name for name, own in candidates.items() if not own.obstacle]
-    compile_ahead(fitted, sample.task, n_jobs)
+    compile_ahead(fitted, Kind.of(sample), n_jobs)
     candidates, fitters = with_fits_on_all_rows(candidates, problem, plan)
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     baseline = {"baseline": named_candidate("baseline", problem)}

@@ -155,12 +155,14 @@ def rows_shown(shown: int, total: int) -> str:
 
 def spaced(heights: np.ndarray, gap: float) -> np.ndarray:
     """The nearest heights for labels that keep their order and stay `gap` apart."""
-    from scipy.optimize import isotonic_regression
-
-    steps, places = gap * np.arange(len(heights)), heights.copy()
-    if len(heights):
-        order = np.argsort(heights)
-        places[order] = isotonic_regression(heights[order] - steps).x + steps
+    order, steps = np.argsort(heights), gap * np.arange(len(heights))
+    # An isotonic regression, by its formula: SciPy's would cost a first report 0.2 s of imports.
+    sums = np.cumsum(np.r_[0, heights[order] - steps])
+    last, first = np.meshgrid(*[np.arange(len(heights))] * 2)
+    means = (sums[last + 1] - sums[first]) / np.maximum(last + 1 - first, 1)
+    least = np.minimum.accumulate(means[:, ::-1], axis=1)[:, ::-1]
+    places = heights.copy()
+    places[order] = np.max(least, axis=0, where=first <= last, initial=-np.inf) + steps
     return places
 
 

@@ -10,7 +10,7 @@ from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
-from shrinkwood.estimator.rehearsal import compile_ahead
+from shrinkwood.estimator.rehearsal import Kind, compile_ahead
 from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.reporting import effect_sections as sections
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
@@ -44,7 +44,7 @@ def effect_report(
         raise ShrinkwoodError('An effect needs an outcome: write "outcome ~ controls".')
     if "positive" in options:
         formula = with_positive(formula, table.frame, options.pop("positive"))
-    compile_ahead(["boosting", "causal-forest", "lasso"], "regression", n_jobs)
+    compile_ahead(["boosting", "causal-forest", "lasso"], Kind(), n_jobs)
     study = study_effect(formula, table, treatment, seed, n_jobs, **options)
     general, own = study.findings(), _cautions(study)
     settings = {name: options.get(name) for name in _MODEL_OPTIONS}

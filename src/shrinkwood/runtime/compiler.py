@@ -43,11 +43,11 @@ class _Part(_OnePass):
 
 
 class _NotInlined(_Part):
-    def _optimize_functions(self, module: Any) -> None:
-        super()._optimize_functions(module)
+    def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             if not function.is_declaration:
-                function.add_function_attribute("noinline")
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
 
 class AllocatingCompiler(Compiler):

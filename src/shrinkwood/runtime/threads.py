@@ -16,6 +16,7 @@ from threadpoolctl import CONTROLLING_THREAD_OWNERSHIP, ThreadpoolController
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.cluster import explaining_losses, gathered
+from shrinkwood.runtime.progress import progress
 
 T = TypeVar("T")
 
@@ -75,18 +76,27 @@ class _SingleBlas(threading.local):
 
     def __enter__(self) -> None:
         if self.depth == 0:
+            self.usual = [(library, library.num_threads) for library in _blas_libraries()]
             # The thread that limits OpenBLAS shuts out all others until it says that it is done.
             CONTROLLING_THREAD_OWNERSHIP.increment()
-            self.usual = [(library, library.num_threads) for library in _blas_libraries()]
-            for library, _ in self.usual:
-                library.set_num_threads(1)
+            try:
+                for library, _ in self.usual:
+                    library.set_num_threads(1)
+            except BaseException:  # Ctrl-C, after which no `__exit__` comes
+                self._restore()
+                raise
         self.depth += 1
 
     def __exit__(self, *exception: object) -> None:
         self.depth -= 1
         if self.depth == 0:
+            self._restore()
+
+    def _restore(self) -> None:
+        try:
             for library, count in self.usual:
                 library.set_num_threads(count)
+        finally:
             CONTROLLING_THREAD_OWNERSHIP.decrement()
 
 
@@ -120,13 +130,14 @@ def thread_map(
     results: list[Any] = [None] * len(items)
     errors: dict[int, BaseException] = {}
     waiting = iter(range(len(items)))
-    stop = threading.Event()
+    stop, step = threading.Event(), progress(total=len(items))
 
     def work() -> None:
         with _inside_task(stop):
             for index in waiting:
                 try:
                     results[index] = _unless_stopped(task, shared, items[index])
+                    step.advance(1)
                 except CancelledError:
                     return
                 except BaseException as error:
@@ -134,7 +145,7 @@ def thread_map(
                     stop.set()
 
     # Only the thread that limited OpenBLAS can restore it, so the caller enters first, leaves last.
-    with single_blas:
+    with single_blas, step:
         others = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
         try:
             work()
