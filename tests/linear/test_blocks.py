@@ -27,7 +27,7 @@ class Partitions:
 
     def reduce(self, merge, task, *shared):
         parts = self.map(task, *shared)
-        return merge([merge(parts[:2]), merge(parts[2:])])
+        return merge([merge(half) for half in (parts[:2], parts[2:]) if half])
 
     def by_cluster(self, labels):
         return self

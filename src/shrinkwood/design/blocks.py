@@ -71,9 +71,18 @@ class Blocks:
         """The rows of these clusters, in order, so that a cluster spans few blocks."""
         cluster = np.asarray(self._sample.cluster)
         rows = np.flatnonzero(np.isin(cluster, labels))
-        ordered = rows[np.argsort(cluster[rows], kind="stable")]
+        return self._of(rows[np.argsort(cluster[rows], kind="stable")])
+
+    def among(self, rows: np.ndarray) -> "Blocks":
+        """Those of these rows alone, which are never copied all at once."""
+        some, counts = self._of(rows), self._sample.counts
+        some.n = float(len(rows) if counts is None else counts[rows].sum())
+        some.head = self._sample.take(rows[: self.head.n])
+        return some
+
+    def _of(self, rows: np.ndarray) -> "Blocks":
         regrouped = copy(self)
-        regrouped._blocks = [ordered[part] for part in row_blocks(len(ordered), self.head.n)]
+        regrouped._blocks = [rows[part] for part in row_blocks(len(rows), self.head.n)]
         return regrouped
 
 

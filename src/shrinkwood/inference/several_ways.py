@@ -14,13 +14,18 @@ from shrinkwood.inference.wald import chi_squared, critical_value, standard_erro
 from shrinkwood.numerics.products import gram
 from shrinkwood.runtime.records import saved
 
+_MANY_CELLS = 50_000
+
 
 def crossed(ways: Sequence[np.ndarray]) -> np.ndarray:
     """A code from 0 for each combination of labels that occurs."""
     codes = pd.factorize(ways[0])[0]
     for way in ways[1:]:
         own, labels = pd.factorize(way)
-        codes = pd.factorize(codes * len(labels) + own)[0]
+        codes *= len(labels)
+        codes += own
+        del own
+        codes = pd.factorize(codes)[0]
     return codes
 
 
@@ -36,8 +41,23 @@ def clustered_meat(
     meat = sum(map(gram, each_sums[1:]), gram(each_sums[0]))
     for count in range(2, len(ways) + 1):
         for chosen in combinations(ways, count):
-            meat = meat - (-1) ** count * gram(sums_by(crossed(chosen)))
+            meat = meat - (-1) ** count * _meat_of_cells(crossed(chosen), sums_by)
     return meat
+
+
+def _meat_of_cells(cells: np.ndarray, sums_by: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """If nearly each row is a cell, their sums would copy the table, so they go in turns."""
+    count, size = int(cells.max()) + 1, max(_MANY_CELLS, -(-len(cells) // 5))
+    if count <= size:
+        return gram(sums_by(cells))
+
+    def of_turn(first: int) -> np.ndarray:
+        lead = min(first, 1)  # the cells before and after this turn make one sum each
+        codes = cells - (first - lead)
+        return gram(sums_by(codes.clip(0, lead + size, out=codes))[lead : lead + size])
+
+    meats = list(map(of_turn, range(0, count, size)))
+    return sum(meats[1:], meats[0])
 
 
 def without_negative_variances(covariance: np.ndarray, to_coefficients: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.blocks import Blocks, RowBlocks, totals
+from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.dask_predict import partitionwise
@@ -208,25 +208,27 @@ class GLM(OrderedClasses):
         return super().fit_sample(sample)
 
     def _solve_within(self, within: Within) -> None:
-        family, sample, n = self.family_object, within.sample, within.n
-        likelihood = likelihood_of(family, Blocks(sample, self.n_jobs))
+        family, n = self.family_object, within.n
+        likelihood = likelihood_of(family, within.blocks())
         maximum, effects, eta, information, first_qr = maximise_absorbing(within, family)
         within.stop_sweeping()
         basis, unit = maximum.basis, self._weight_unit(likelihood)
         self.separated_ = self._separating(maximum, first_qr)
         df_resid = n - basis.rank - within.n_absorbed
-        pearson = weighted(within.weights, family.pearson(sample.y, eta)).sum()
+        y, head = within.of_kept(within.whole.y), likelihood.rows.head
+        pearson = weighted(within.weights, family.pearson(y, eta)).sum()
+        residual = family.score_and_information(y, eta)[0]
+        del y, eta  # the errors need the room
         dispersion = float(pearson / unit / df_resid) if df_resid > 0 else np.nan
-        errors = Errors(within, self.se, self._default_se(sample, dispersion, df_resid))
+        errors = Errors(within, self.se, self._default_se(head, dispersion, df_resid))
 
         bread = maximum.information
         factor = unit * (n - 1) / df_resid if df_resid > 0 else np.nan  # as in fixest
         classical = Estimate(family, basis, maximum.theta, bread, factor * bread, unit)
         self.estimate_, self.qr_, self.se_ = classical, within.qr, errors.se
         if not self.separated_:
-            residual = family.score_and_information(sample.y, eta)[0]
-            scores = Scores(errors, within.multiples(basis), information)
-            self.estimate_ = scores.applied(classical, residual)
+            multiples = within.multiples(basis)
+            self.estimate_ = Scores(errors, multiples, information).applied(classical, residual)
         slopes = classical.coefficients()[1:, 0]
         self.effects_ = FixedEffects.of(within, family, slopes, effects, information)
         self.statistics_ = {

@@ -5,6 +5,7 @@ cross clusters, as years cross states, add leverage. They come back as dummies, 
 involves; if they are too many for that, each cluster's score is stretched by their mean leverage.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
 from shrinkwood.inference.several_ways import crossed
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
-from shrinkwood.numerics.products import weighted
 from shrinkwood.runtime.threads import thread_map
 
 _MOST_FLOPS = 3e8
@@ -69,8 +69,12 @@ class ClusterShares(NamedTuple):
         information = np.ones(len(way)) if information is None else information
         count = int(chosen.sum())
         group = np.where(chosen, chosen.cumsum() - 1, count)[way]  # the last holds those pooled
-        members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:count])
-        rooted = (z * np.sqrt(information)).T
+
+        def rooted() -> Iterator[np.ndarray]:
+            ends = np.bincount(group).cumsum()[:count]
+            for rows in np.split(np.argsort(group, kind="stable"), ends)[:-1]:
+                yield (z[:, rows] * np.sqrt(information[rows])).T
+
         exact, leverage = list[int](), np.zeros(len(traces))
         for f in [] if factors is None else np.argsort(factors.sizes).tolist():
             assert factors is not None
@@ -83,13 +87,13 @@ class ClusterShares(NamedTuple):
         share = np.minimum(leverage / np.maximum(traces, 1e-300), _MOST_LEVERAGE)[chosen]
         start = chosen, is_present & ~chosen
         if factors is None or not exact:
-            return cls(*start, [root_of(rooted[own]) for own in members[:-1]], (1 - share) ** -0.5)
+            return cls(*start, list(map(root_of, rooted())), (1 - share) ** -0.5)
 
         dummies, with_z, squares = _dummy_products(factors, exact, nested, z, information, group)
         values, vectors = np.linalg.eigh(squares.sum(axis=0))
         informed = values > _ROUNDING * information.sum()
         whitener = vectors[:, informed] / np.sqrt(values[informed])
-        own = np.array([rooted[rows].T @ rooted[rows] for rows in members[:-1]])
+        own = np.array([rows.T @ rows for rows in rooted()])
         mixed, squares = whitener.T @ with_z[:count], whitener.T @ squares[:count] @ whitener
         values, vectors = np.linalg.eigh(np.block([[own, mixed.swapaxes(1, 2)], [mixed, squares]]))
         roots = [
@@ -114,10 +118,13 @@ def _leverage_of(
 ) -> np.ndarray:
     """By cluster, the squared length of what one factor's means take from its own coordinates."""
     cells = crossed([way, levels])
-    some_row = np.empty(cells.max() + 1, np.intp)
-    some_row[cells] = np.arange(len(cells))
-    taken = np.sum(sums_by(z, information, cells) ** 2, axis=1)
-    return np.bincount(way[some_row], taken / np.bincount(levels, information)[levels[some_row]])
+    taken = np.zeros(cells.max() + 1)
+    for line in z:
+        taken += sums_by(line[None], information, cells)[:, 0] ** 2
+    taken /= np.bincount(cells)  # each of a cell's rows then brings its part
+    by_row = taken[cells]
+    by_row /= np.bincount(levels, information)[levels]
+    return np.bincount(way, by_row)
 
 
 def _dummy_products(
@@ -146,5 +153,6 @@ def _dummy_products(
         roots = information / np.sqrt(np.bincount(levels, information)[levels])
         sums = sparse.csr_array((roots, (levels, np.arange(n))))
         squares = squares - (sums @ grouped).T @ (sums @ plain)
-    with_z = (grouped.T @ weighted(information, z.T)).reshape(n_groups, size, len(z))
+    with_z = np.array([information * line @ grouped for line in z])
+    with_z = with_z.T.reshape(n_groups, size, len(z))
     return grouped, with_z, squares.toarray().reshape(n_groups, size, size)

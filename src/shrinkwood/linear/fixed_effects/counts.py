@@ -12,8 +12,10 @@ from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import Maximum, no_convergence
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
+from shrinkwood.runtime.threads import row_blocks
 
 MOST_STEPS = 200
+_BLOCK_ROWS = 16_384
 _MOST_HALVINGS = 40
 # Shares of the deviance. On the way to infinity, each step gains 1/e of the last and moves by 1.
 _CONVERGED, _CRAWLING = 1e-16, 1e-11
@@ -35,52 +37,64 @@ def maximise_absorbing(
     within: Within, family: Family, columns: np.ndarray | None = None
 ) -> AbsorbedMaximum:
     """On the design's `columns` (a mask), less those that the effects or earlier ones explain."""
-    factors, y, weights, offset = (
-        within.factors,
-        within.sample.y,
-        within.weights,
-        within.sample.offset,
-    )
+    factors, y, weights = within.factors, within.of_kept(within.whole.y), within.weights
     assert factors is not None
     finest = factors.codes[factors.sizes.argmax()]
-    mean = factors.sums(y, weights)[finest] / factors.sums(np.ones(len(y)), weights)[finest]
-    eta, least = family.starting_eta(y, mean), _LEAST_INFORMATION * mean
-    # The start is no fit of the model, so the first step has all of it to explain.
-    unexplained = eta if offset is None else eta - offset
+    with np.errstate(invalid="ignore"):  # some levels have lost their rows
+        means = factors.sums(y, weights) / factors.sums(np.ones(len(y)), weights)
+    eta, least = family.starting_eta(y, means[finest]), _LEAST_INFORMATION * means
     coefficients, effects = np.zeros(within.width), np.zeros(factors.n_levels)
     deviance, gain, whole = np.inf, np.inf, weighted(weights, y).sum()
+    # Row by row, work goes by blocks and into these two, so that it needs no other memory.
+    blocks, rise, information = row_blocks(len(y), _BLOCK_ROWS), np.empty(len(y)), np.empty(len(y))
+
+    def deviance_after(share: float) -> float:
+        total = 0.0
+        with np.errstate(all="ignore"):
+            for rows in blocks:
+                each = family.deviance(y[rows], eta[rows] + share * rise[rows])
+                total += each.sum() if weights is None else each @ weights[rows]
+        return total
+
     for step in range(MOST_STEPS):
-        score, information = family.score_and_information(y, eta)
-        information = np.maximum(information, least)
-        working = score / information
-        within.columns[-1] = working if step else working + unexplained
-        information = weighted(weights, information)
+        for rows in blocks:
+            score, own = family.score_and_information(y[rows], eta[rows])
+            own = np.maximum(own, least[finest[rows]])
+            rise[rows] = score / own
+            information[rows] = own if weights is None else own * weights[rows]
+        within.columns[-1] = rise
+        if not step:  # the start is no fit of the model, so this step has all of it to explain
+            offset = within.whole.offset
+            within.columns[-1] += eta if offset is None else eta - within.of_kept(offset)
         found = within.sweep(information)
         if not step:
             first_qr = within.qr
             first = identified(first_qr, within.design, False, columns).basis
         basis, along = _orthonormal(within, first)
-        change = basis.whitener[1:] @ along
-        moved = change @ within.columns[:-1]
-        rise = working - within.columns[-1] + moved
-        gain, previous_gain = information @ rise**2, gain
+        change, farthest = basis.whitener[1:] @ along, 0.0
+        for rows in blocks:
+            moved = change @ within.columns[:-1, rows]
+            rise[rows] += moved - within.columns[-1, rows]
+            farthest = max(farthest, np.abs(moved).max())
+        gain, previous_gain = np.einsum("i,i,i", information, rise, rise), gain
 
         share = 1.0
         for _ in range(_MOST_HALVINGS):
-            with np.errstate(all="ignore"):
-                reached = weighted(weights, family.deviance(y, eta + share * rise)).sum()
+            reached = deviance_after(share)
             if reached <= deviance + 1e-12 * (whole + abs(deviance)) and reached < np.inf:
                 break
             share /= 2
         if share < 1 and not (step and np.isfinite(reached)):
             break
-        eta, deviance = eta + share * rise, max(float(reached), 0.0)
+        rise *= share
+        eta += rise
+        deviance = max(float(reached), 0.0)
         coefficients += share * change
         effects += share * (found - change @ within.slopes)
         scale = deviance + 1e-6 * whole
         if step and gain <= scale * (_CRAWLING if gain > previous_gain / 5 else _CONVERGED):
             theta = basis.from_coefficients(np.append(0.0, coefficients)[:, None])
-            flat = _flat(within, first, basis, np.abs(moved).max())
+            flat = _flat(within, first, basis, farthest)
             maximum = Maximum(basis, theta, deviance, np.eye(basis.rank), flat)
             return AbsorbedMaximum(maximum, effects, eta, information, first_qr)
     raise no_convergence(family)

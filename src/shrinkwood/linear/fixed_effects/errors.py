@@ -1,7 +1,7 @@
 """Standard errors of a fit on swept columns, with the small-sample factors of fixest's `ssc()`."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -76,12 +76,21 @@ class Scores:
         self.errors, self.rank = errors, multiples.shape[1]
         within = errors.within
         self._is_needed = not errors.is_classical and within.n > self.rank + within.n_absorbed
-        if self._is_needed:
-            self._z = within.combined(multiples)
-            self._shares = [
-                ClusterShares.of(self._z, information, way, within.factors, nested)
-                for way, nested in zip(errors.ways, errors.nested, strict=True)
-            ]
+        self._multiples, self._information = multiples, information
+
+    @cached_property
+    def _z(self) -> np.ndarray:
+        """Without instruments, no other regression follows, so they replace the columns."""
+        within = self.errors.within
+        return within.combined(self._multiples, overwrite=within.design.instruments is None)
+
+    @cached_property
+    def _shares(self) -> list[ClusterShares | None]:
+        errors = self.errors
+        return [
+            ClusterShares.of(self._z, self._information, way, errors.within.factors, nested)
+            for way, nested in zip(errors.ways, errors.nested, strict=True)
+        ]
 
     def _meat(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """With each row's score and, for each way, the clusters' sums."""

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from shrinkwood.design.blocks import Blocks
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.basis import Basis
@@ -42,7 +43,8 @@ class Within:
         if whole.design.absorbed:
             self._screen()
         sample = self._kept_rows()  # not held on to: least squares needs no second copy of them
-        self.n_rows, self.counts, self.clusters = sample.n, sample.counts, sample.clusters
+        self.n_rows, self.counts = sample.n, sample.counts
+        self.clusters = None if sample.clusters is None else np.asfortranarray(sample.clusters)
         self.weights, self.prior_weights = row_weights(sample), sample.prior_weights
         self.n = sample.n_repeated
         self.width = len(sample.design.names)
@@ -63,9 +65,13 @@ class Within:
     def _kept_rows(self) -> Sample:
         return self.whole if self.screening.kept is None else self.whole.take(self.screening.kept)
 
-    @cached_property
-    def sample(self) -> Sample:
-        return self._kept_rows()
+    def of_kept(self, values: np.ndarray) -> np.ndarray:
+        """From values for each row of `whole`."""
+        return values if self.screening.kept is None else values[self.screening.kept]
+
+    def blocks(self) -> Blocks:
+        rows, kept = Blocks(self.whole, self.n_jobs), self.screening.kept
+        return rows if kept is None else rows.among(kept)
 
     @cached_property
     def _demeaner(self) -> Demeaner:
@@ -161,9 +167,13 @@ class Within:
         found[0] = basis.whitener[0] + (self.qr.centre[at] - basis.centre) @ basis.whitener[1:]
         return found
 
-    def combined(self, multiples: np.ndarray) -> np.ndarray:
-        """The rows' values: a vector, or a line per column of `multiples`."""
-        found = np.empty((*multiples.shape[1:], self.n_rows))
+    def combined(self, multiples: np.ndarray, *, overwrite: bool = False) -> np.ndarray:
+        """The rows' values: a vector, or a line per column of `multiples`.
+
+        With `overwrite`, those lines take the room of `columns`, which must not be read again.
+        """
+        shape = (*multiples.shape[1:], self.n_rows)
+        found = self.columns[: shape[0]] if overwrite else np.empty(shape)
         by_line, constant = multiples[1:].T, np.asarray(multiples[0])[..., None]
 
         def fill(rows: slice) -> None:
