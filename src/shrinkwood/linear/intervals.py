@@ -34,9 +34,7 @@ def interval_table(
                 " need the weights column{column}. Add it, or ask for kind='confidence'.",
                 column=column,
             )
-    sample = model.read_new(new, weights=weights)
-    bounds = model.interval_sample(sample, level, kind)
-    return model._interval_table(sample, *bounds, scale, level if kind == "confidence" else None)
+    return model._bounds_table(model.read_new(new, weights=weights), kind, level, scale)
 
 
 def fit_and_bounds(

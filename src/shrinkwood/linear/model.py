@@ -459,6 +459,10 @@ class Inferential(Linear):
         weights = self.named_roles().within(data).weights
         return weights if isinstance(weights, str) else None
 
+    def _bounds_table(self, sample: Sample, kind: str, level: float, scale: str) -> pd.DataFrame:
+        bounds = self.interval_sample(sample, level, kind)
+        return self._interval_table(sample, *bounds, scale, level if kind == "confidence" else None)
+
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
