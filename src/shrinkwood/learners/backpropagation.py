@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from shrinkwood.learners.outputs import linear_scores
-
 
 def train(
     points: Any,
@@ -26,38 +24,44 @@ def train(
     sizes = [points.shape[1], *hidden, n_classes if n_classes > 2 else 1]
     target = y == np.arange(n_classes)[:, None] if n_classes > 2 else y[None]
     shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(sizes)]
-    ends = np.cumsum([0, *(a * b for a, b in shapes)]).tolist()
+    ends = np.cumsum([a * b for a, b in shapes])
     random, shares = np.random.RandomState(seed % 2**32), weights / weights.sum()
     start = [np.sqrt(6 / (a - 1 + b)) * random.uniform(-1, 1, a * b) for a, b in shapes]
     decay = np.concatenate([np.arange(a * b) < (a - 1) * b for a, b in shapes])
     decay = decay * penalty / weights.sum()
+    # Views of the parameters and of their gradient are made once: a small fit is mostly overhead.
+    flat, gradient = np.concatenate(start), np.empty(ends[-1])
+    layers, changes = (
+        [
+            part.reshape(shape).T
+            for part, shape in zip(np.split(own, ends[:-1]), shapes, strict=True)
+        ]
+        for own in (flat, gradient)
+    )
+    views = [
+        (a[:, :-1], a[:, -1:], b[:, :-1], b[:, -1]) for a, b in zip(layers, changes, strict=True)
+    ]
 
-    def layers_of(flat: np.ndarray) -> list[np.ndarray]:
-        return [flat[a:b].reshape(shape).T for a, b, shape in zip(ends, ends[1:], shapes)]  # noqa: B905
-
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        layers, inputs = layers_of(flat), [points]
-        for layer in layers:
-            scores = linear_scores(inputs[-1], layer[:, :-1], layer[:, -1])
-            if len(inputs) < len(layers):
+    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+        flat[:], inputs = parameters, [points]
+        for multiples, biases, _, _ in views:
+            scores = multiples @ inputs[-1].T
+            scores += biases
+            if len(inputs) < len(views):
                 inputs.append(np.tanh(scores, out=scores).T)
         losses, slopes = _loss(scores, target, n_classes)
         slopes *= shares
-        gradient = decay * flat
-        loss = losses @ shares + gradient @ flat / 2
-        for depth, own in reversed(list(enumerate(layers_of(gradient)))):
-            own[:, :-1] += slopes @ inputs[depth]
-            own[:, -1] = slopes.sum(axis=1)
+        for depth in reversed(range(len(views))):
+            multiples, _, of_multiples, of_biases = views[depth]
+            of_multiples[:], of_biases[:] = slopes @ inputs[depth], slopes.sum(axis=1)
             if depth:
-                units = inputs[depth].T
-                slopes = np.dot(layers[depth][:, :-1].T, slopes)
+                units, slopes = inputs[depth].T, np.dot(multiples.T, slopes)
                 slopes *= np.subtract(1, np.square(units, out=units), out=units)
-        return loss, gradient
+        pull = decay * flat
+        return losses @ shares + pull @ flat / 2, gradient + pull
 
-    flat, _, found = optimize.fmin_l_bfgs_b(
-        objective, np.concatenate(start), maxiter=max_iter, pgtol=1e-4
-    )
-    return layers_of(flat), found["nit"]
+    flat[:], _, found = optimize.fmin_l_bfgs_b(objective, flat.copy(), maxiter=max_iter, pgtol=1e-4)
+    return layers, found["nit"]
 
 
 def _loss(scores: np.ndarray, target: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
