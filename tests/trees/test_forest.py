@@ -13,6 +13,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 import shrinkwood as sw
 from shrinkwood.resampling.draws import Bags
+from shrinkwood.trees.forest import bagged
 
 
 def test_out_of_bag_results_use_the_trees_that_left_a_row_out():
@@ -225,3 +226,21 @@ def test_noisy_classes_get_larger_leaves_unless_told_otherwise():
     ]
     assert errors[0] < errors[1] / 2
     assert sw.ForestClassifier(n_trees=5, max_features=2).fit(X, y).min_leaf_ == 1
+
+
+@pytest.mark.parametrize("n_trees", [1, 37])
+def test_waves_change_nothing_and_the_curve_is_that_of_the_first_trees(n_trees, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3))
+    y, settings = X[:, 0] + rng.normal(size=2000), {"n_trees": n_trees, "max_features": 1}
+    forest = sw.ForestRegressor(**settings).fit(X, y)
+    monkeypatch.setattr(bagged, "_ROWS_PER_WAVE", 1)
+    in_waves = sw.ForestRegressor(**settings, n_jobs=1).fit(X, y)
+    for ours, theirs in zip(forest.trees_, in_waves.trees_, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+    in_bag = bagged.in_bag_bits(Bags(forest._seed_, n_trees, 2000), np.arange(2000))
+    assert forest.loss_curve_.index[-1] == n_trees
+    for size, loss in in_waves.loss_curve_["out_of_bag"].items():
+        predicted = bagged.out_of_bag(forest.trees_.part(0, size), X, in_bag[:size], 1)[:, 0]
+        assert loss == pytest.approx(np.nanmean((predicted - y) ** 2))
+    np.testing.assert_array_equal(predicted, forest.oob_prediction_)

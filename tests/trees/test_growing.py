@@ -151,6 +151,19 @@ def test_riders_reach_the_leaves_that_prediction_finds(max_bins, form):
         )
 
 
+def test_many_rows_at_once_follow_the_same_levels_as_few():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.integers(size, size=600) for size in (5, 63, 64, 70, 90)]) * 1.0
+    X[rng.uniform(size=X.shape) < 0.05] = np.nan
+    trees = one_tree(X, [5, 63, 64, 70, 0], Target.of(rng.normal(size=600)), Growth(1))
+    new, expected = rng.permuted(np.tile(X, (4, 1)), axis=0), np.empty(2400)
+    for node, rows in nodes_with_rows(trees, new, np.arange(2400)):
+        expected[rows] = ~node
+    assert 0 < len(trees.levels) < len(new)
+    assert_array_equal(trees.leaves(new)[:, 0], expected)
+    assert_array_equal(trees.leaves(new[:50])[:, 0], expected[:50])
+
+
 def test_a_long_column_with_ties_and_gaps_is_cut_at_its_best_value():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(700, size=2500), rng.normal(size=2500)])

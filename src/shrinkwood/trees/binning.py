@@ -43,7 +43,7 @@ def bin_columns(
         count = total = square = 0.0
         previous = math.nan
         for i in range(values.shape[1]):
-            x, own = bare(values)[j][rows[i]], bare(row_data)[rows[i]]
+            x, own = bare(values)[j][rows[i]], bare(row_data)[rows[i] * (tolerated >= 0)]
             ranks[i] = -1
             if math.isnan(x):
                 continue

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, flat
+from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.rolled import rolled
 from shrinkwood.runtime.threads import row_blocks, thread_map
@@ -18,6 +18,7 @@ from shrinkwood.runtime.threads import row_blocks, thread_map
 _ROWS_PER_TASK = 4096
 _CELLS_PER_TASK = 2**22
 _PAIRS = 512
+_MANY_ROWS = 128  # from here, masks of levels repay their making
 
 # Rows of scratch: each pair's node; the pairs started; those still on their way, and their nodes.
 _NODES, _STARTED, _ACTIVE, _AT = range(4)
@@ -101,9 +102,12 @@ class Trees(NamedTuple):
         elif in_bag.shape != (self.n_trees, (n + 7) // 8):
             raise ValueError("in_bag must have a bit for each tree and row.")
 
+        worth_masks = n >= _MANY_ROWS and 0 < len(self.levels) < n * self.n_trees
+        masks = self._right_levels() if worth_masks else np.empty(0, np.int64)
+
         def add(rows: slice) -> None:
             scratch, block = np.empty((4, _PAIRS + 1), np.int32), as_features(features[rows])
-            _add_values(self, block, rows.start, in_bag, totals[rows], tally[rows], scratch)
+            _add_values(self, masks, block, rows.start, in_bag, totals[rows], tally[rows], scratch)
 
         # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
         size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
@@ -112,6 +116,20 @@ class Trees(NamedTuple):
             add(slice(0, n))
         else:
             thread_map(add, row_blocks(n, size), n_jobs=n_jobs)
+
+    def _right_levels(self) -> np.ndarray:
+        """Per split, a bit for each level that goes right. The last stands for all from 63 on.
+
+        It is 0 for a number, and for a factor that sends one of those left.
+        """
+        masks, splits = (
+            np.zeros(len(self.column), np.int64),
+            np.flatnonzero(np.diff(self.first_level)),
+        )
+        bits = np.left_shift(1, self.levels[: self.first_level[-1]].clip(0, 63), dtype=np.int64)
+        left = np.bitwise_or.reduceat(bits, self.first_level[splits])
+        masks[splits] = np.where(left < 0, 0, ~left)
+        return masks
 
     def part(self, start: int, stop: int) -> "Trees":
         """Trees `start` to `stop`, as a view that shares all its nodes with the whole."""
@@ -259,6 +277,7 @@ def as_features(features: Any) -> np.ndarray:
 @kernel(allocates=False)
 def _add_values(
     trees: Trees,
+    masks: np.ndarray,
     features: np.ndarray,
     start: int,
     in_bag: np.ndarray,
@@ -268,9 +287,9 @@ def _add_values(
 ) -> None:
     """Add leaf values to `totals` and count trees in `tally`; without totals, note leaves there.
 
-    `start` is the first row's bit in `in_bag`.
+    `start` is the first row's bit in `in_bag`. `masks` are those of `_right_levels`, or empty.
     """
-    (n, n_columns), cycle, n_trees = features.shape, tally.shape[1], len(trees.root)
+    (n, cycle), n_trees, factors = tally.shape, len(trees.root), (bare(masks), len(masks) > 0)
     n_outputs = trees.value.shape[1] * (totals.shape[1] > 0)
     own, work, row_bits = bare(trees), bare(scratch), 0
     while (1 << row_bits < n) & (1 << row_bits < _PAIRS):
@@ -283,8 +302,8 @@ def _add_values(
                 bits, root = bare(in_bag)[first_tree + t], own.root[first_tree + t]
                 first = start + first_row if len(in_bag) else -1
                 n_started = _start(root, t << row_bits, n_rows, bits, first, n_started, work)
-            block = after(flat(bare(features)), first_row * n_columns)
-            _descend(own, block, (1 << row_bits) - 1, n_started, work)
+            block = after(flat(bare(features)), first_row * own.n_columns)
+            _descend(own, factors, block, (1 << row_bits) - 1, n_started, work)
             sums = bare(totals), bare(tally), n_outputs, cycle
             _collect(own, first_tree, first_row, row_bits, n_started, work, sums)
 
@@ -305,7 +324,10 @@ def _start(root: int, pair: int, n: int, bits: Pointer, first: int, at: int, wor
 
 
 @rolled
-def _descend(trees: Trees, block: Pointer, row_mask: int, n_active: int, work: Pointer) -> None:
+def _descend(
+    trees: Trees, factors: tuple[Pointer, bool], block: Pointer, row_mask: int, n_active: int,
+    work: Pointer,
+) -> None:  # fmt: skip
     """Hundreds of (row, tree) pairs step down together, and those that reach a leaf leave the list.
 
     No branch depends on the data, so the processor overlaps the waits for memory.
@@ -322,9 +344,14 @@ def _descend(trees: Trees, block: Pointer, row_mask: int, n_active: int, work: P
         for j in range(n_active):
             split = at[j]
             x = block[(active[j] & row_mask) * trees.n_columns + trees.column[split]]
-            right = x > trees.threshold[split]
-            if math.isnan(x) | math.isnan(trees.threshold[split]):
-                right = _goes_right(trees, split, x)
+            threshold = trees.threshold[split]
+            right, is_rare = int64(x > threshold), math.isnan(x) | math.isnan(threshold)
+            if factors[1]:  # arithmetic, where `and` and `or` would branch
+                mask, level = factors[0][split], x if abs(x - 31) < 32 else 63.0
+                right |= (mask >> (int64(level) & 63)) & 1
+                is_rare = int64(is_rare) + math.isnan(x) > (mask != 0)
+            if is_rare:
+                right = int64(_goes_right(trees, split, x))
             at[j] = flat(trees.children)[2 * split + right]
 
 
@@ -339,7 +366,7 @@ def _collect(
         pair = work[_STARTED][j]
         if pair >> row_bits != last:
             last = pair >> row_bits
-            position = np.int64(np.uint64(first_tree + last) % np.uint64(cycle))
+            position = int64(np.uint64(first_tree + last) % np.uint64(cycle))
         row, leaf = first_row + pair - (last << row_bits), ~work[_NODES][pair]
         if not n_outputs:
             tally[row][position] = leaf

@@ -19,7 +19,7 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import parallel_map
 from shrinkwood.trees.base import TreeModel, as_predictions, refuse_if_no_split, target_of
 from shrinkwood.trees.cart import pruning
-from shrinkwood.trees.cart.growing import Growth, Target
+from shrinkwood.trees.cart.growing import Growth, Target, threads_for
 from shrinkwood.trees.cart.rules import Branch, branches, rule
 from shrinkwood.trees.coding import Coded, code_sample
 
@@ -34,7 +34,7 @@ def probability_heading(name: object) -> str:
 class _FoldTree(NamedTuple):
     """A fold's pruning sequence, the held-out loss along it, and where the held-out rows fall."""
 
-    path: pruning.Path
+    alpha: np.ndarray
     losses: np.ndarray
     reached: pruning.Reached | None
 
@@ -66,8 +66,8 @@ def _grow_fold(
     losses = pruning.held_out_losses(
         grown.tree, grown.path, grown.values, leaves, target.take(test)
     )
-    reached = pruning.Reached(grown.tree.children, grown.values, leaves)
-    return _FoldTree(grown.path, losses, None if target.n_classes else reached)
+    reached = pruning.Reached(grown.tree.children, grown.path.last, grown.values, leaves)
+    return _FoldTree(grown.path.alpha, losses, None if target.n_classes else reached)
 
 
 class _Tree(TreeModel):
@@ -109,17 +109,15 @@ class _Tree(TreeModel):
         if self.max_leaves is not None:
             growth = growth._replace(max_depth=min(growth.max_depth, self.max_leaves - 1))
         folds = make_folds(self.cv, sample, self._seed()) if self.alpha is None else []
-        n_jobs = self.n_jobs if coded.codes.size > _CELLS_WORTH_THREADS else 1
-        grown, *by_fold = parallel_map(
-            _grow_fold,
-            [None, *folds],
-            sample,
-            coded,
-            target,
-            growth,
-            self.max_leaves,
-            n_jobs=n_jobs,
-        )
+        if not sample.design.learns:  # a mask takes an eighth of the room
+            folds = [(_mask(train, sample.n), test.astype(np.int32)) for train, test in folds]
+        n_jobs = threads_for(coded, self.n_jobs) if coded.codes.size > _CELLS_WORTH_THREADS else 1
+        shared = sample, coded, target, growth, self.max_leaves
+        if folds:
+            # The tree of all rows comes last, so that it is not held while the others grow.
+            *by_fold, grown = parallel_map(_grow_fold, [*folds, None], *shared, n_jobs=n_jobs)
+        else:
+            grown = _grow_fold(*shared, None)
         path = grown.path
         if self.alpha is None:
             entries = _matching_entries(path, by_fold, folds, target.weights)
@@ -129,14 +127,14 @@ class _Tree(TreeModel):
             entry = len(mean) - 1 - choose(mean[::-1], error[::-1], self.rule)
             if not self.is_classifier():
                 predicted = [
-                    fold.reached.predictions(fold.path.last > own[entry])
+                    fold.reached.predictions(own[entry])
                     for fold, own in zip(by_fold, entries, strict=True)
                 ]
                 rows = np.concatenate([test for _, test in folds])
                 self._hold_out(sample, np.concatenate(predicted), rows)
         else:
             mean = error = np.full(len(path.alpha), np.nan)
-            entry = int(pruning.entry_at(path, self.alpha))
+            entry = int(pruning.entry_at(path.alpha, self.alpha))
         self.alpha_ = float(path.alpha[entry] if self.alpha is None else self.alpha)
         self._path_ = np.column_stack([path.alpha, path.n_leaves, path.loss, mean, error])
 
@@ -246,6 +244,12 @@ class _Tree(TreeModel):
             raise ShrinkwoodError("The tree's nodes do not match their descriptions.")
 
 
+def _mask(rows: np.ndarray, n: int) -> np.ndarray:
+    mask = np.zeros(n, np.bool_)
+    mask[rows] = True
+    return mask
+
+
 def _matching_entries(
     path: pruning.Path, by_fold: list[_FoldTree], folds: list[Fold], weights: np.ndarray
 ) -> list[np.ndarray]:
@@ -256,7 +260,7 @@ def _matching_entries(
     """
     middles = np.append(np.sqrt(path.alpha[:-1]) * np.sqrt(path.alpha[1:]), np.inf)
     return [
-        pruning.entry_at(fold.path, middles * weights[train].sum() / weights.sum())
+        pruning.entry_at(fold.alpha, middles * weights[train].sum() / weights.sum())
         for fold, (train, _) in zip(by_fold, folds, strict=True)
     ]
 

@@ -8,22 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.resampling.draws import random_below
 from shrinkwood.runtime.kernels import kernel
 from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64
 from shrinkwood.runtime.rolled import rolled
-from shrinkwood.runtime.simd import LANES
-from shrinkwood.runtime.threads import raise_if_stopped
-from shrinkwood.trees.cart.histograms import fill_from_codes
-from shrinkwood.trees.cart.levels import search_levels
+from shrinkwood.runtime.threads import raise_if_stopped, thread_count
 from shrinkwood.trees.cart.node import (
     BARREN_UNTIL,
-    BINNED,
-    FEW_LEVELS,
-    MANY_LEVELS,
-    SORTED,
-    TURN,
-    WAY,
+    VARYING,
     Extras,
     Node,
     Scratch,
@@ -31,11 +22,12 @@ from shrinkwood.trees.cart.node import (
     new_scratch,
 )
 from shrinkwood.trees.cart.partition import add_split, part_list
-from shrinkwood.trees.cart.thresholds import search_thresholds
+from shrinkwood.trees.cart.search import Draw, best_split
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, empty_trees, trimmed
 
 _VISITS_BETWEEN_PAUSES = 40_000_000  # about a tenth of a second: Ctrl-C is seen in the pauses
+_BYTES_PER_ROW = 72  # that a growing tree holds, besides its sorted lists
 _TIE = 1e-12
 _SLACK = 1 - 1e-9  # for sums of fractional counts
 _LEAST_SHARE = 1e-10  # of a node's count in a child: less could be an empty child's rounding
@@ -43,7 +35,6 @@ _CAUSAL_IMBALANCE = 0.05  # the least share of a causal node's rows in a child, 
 
 # Positions in `_Batch.done`.
 _TREES, _TASKS, _SPLITS, _LEAVES = range(4)
-_VARYING = MANY_LEVELS + 1  # the row of `Scratch.waiting` that columns are drawn from
 
 
 class Target(NamedTuple):
@@ -117,6 +108,12 @@ class _Batch(NamedTuple):
     done: np.ndarray
     margins: np.ndarray
     reached: Reached
+
+
+def threads_for(coded: Coded, n_jobs: int | None) -> int:
+    """How many trees may grow at once. Beyond two, they must fit in the matrix's size or 1 GB."""
+    (n, p), per_row = coded.codes.shape, _BYTES_PER_ROW + 4 * len(coded.order)
+    return min(thread_count(n_jobs), max(2, max(2**30, 8 * n * p) // (n * per_row)))
 
 
 def grow(
@@ -205,7 +202,10 @@ def _grow(
         node = _summarise(goal, growth, rows, start, stop - start, scratch, more, own)
         best = Split(-node.variance, -1, -1, 0, False, 0.0)
         if _may_split(node, growth, depth):
-            best = _search(data, growth, node, scratch, more, own, best)
+            draw = Draw(
+                growth.max_features, own.n_columns, growth.in_forest, after(own.random, tree)
+            )
+            best = best_split(data, node, draw, scratch, more, best)
 
         if best.column < 0:
             leaf = _add_leaf(goal, growth, node, scratch, more, done, made)
@@ -266,7 +266,7 @@ def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
             order, batch.n_rows, has_ties, work.moves, batch.n_rows, work.lists[k], work.spare
         )
     for k in range(batch.n_columns):
-        work.waiting[_VARYING][k] = coded.varying[k]
+        work.waiting[VARYING][k] = coded.varying[k]
         work.columns[coded.varying[k]][BARREN_UNTIL] = 0
     batch.reached.first[tree + 1] = batch.reached.first[tree] + n_riders + n * batch.all_ride
     task = work.tasks[0]
@@ -368,57 +368,6 @@ def _may_split(node: Node, growth: Growth, depth: int) -> bool:
         & (node.treated >= 2 * node.min_arm)
         & (node.total_count - node.treated >= 2 * node.min_arm)
     )
-
-
-@rolled
-def _search(
-    coded: Coded, growth: Growth, node: Node, work: Scratch, extras: Extras | None, batch: _Batch,
-    best: Split,
-) -> Split:  # fmt: skip
-    """The best split among `max_features` columns, or among further draws if these allow none."""
-    columns, random = work.waiting[_VARYING], batch.random[batch.done[_TREES] - 1]
-    turn, n_waiting = 0, work.n_waiting
-    if extras is not None:
-        for i in range(node.n_rows * extras.sparse):
-            extras.in_node[node.rows[i]] = i + 1
-    while (turn < batch.n_columns) & (best.column < 0):
-        stop = turn + growth.max_features
-        n_waiting[BINNED] = n_waiting[SORTED] = n_waiting[FEW_LEVELS] = n_waiting[MANY_LEVELS] = 0
-        while (turn < stop) & (turn < batch.n_columns):
-            if growth.in_forest:
-                random, ahead = random_below(random, batch.n_columns - turn)
-                columns[turn], columns[turn + ahead] = columns[turn + ahead], columns[turn]
-            own = work.columns[columns[turn]]
-            work.waiting[own[WAY]][n_waiting[own[WAY]]], own[TURN] = columns[turn], turn
-            n_waiting[own[WAY]] += own[BARREN_UNTIL] <= node.start
-            turn += 1
-        for way in range(SORTED + 1 if extras is None else MANY_LEVELS + 1):
-            for group in range((n_waiting[way] + LANES - 1) >> 3):
-                lanes = after(work.waiting[way], group * LANES)
-                left = n_waiting[way] - group * LANES
-                n_lanes = left if left < LANES else LANES
-                best = _search_lanes(coded, node, way, lanes, n_lanes, growth, work, extras, best)
-    if extras is not None:
-        for i in range(node.n_rows * extras.sparse):
-            extras.in_node[node.rows[i]] = 0
-    batch.random[batch.done[_TREES] - 1] = random
-    return best
-
-
-@rolled
-def _search_lanes(
-    coded: Coded, node: Node, way: int, lanes: Pointer, n_lanes: int, growth: Growth, work: Scratch,
-    extras: Extras | None, best: Split,
-) -> Split:  # fmt: skip
-    n_cells, ranked = -1, False
-    if (way == BINNED) | (way == FEW_LEVELS):
-        n_cells, ranked = fill_from_codes(coded, node, lanes, n_lanes, way == BINNED, work, extras)
-    if extras is not None and way > SORTED:
-        for lane in range(n_lanes):
-            at = lane if way == FEW_LEVELS else -1
-            best = search_levels(coded, node, lanes[lane], at, growth.in_forest, work, extras, best)
-        return best
-    return search_thresholds(coded, node, lanes, n_lanes, n_cells, ranked, work, best)
 
 
 @rolled

@@ -19,11 +19,11 @@ from shrinkwood.trees.coding import MISSING, Coded
 
 CELL = 2 * LANES  # a pair of sums for each of eight columns
 PLANE = (MISSING + 2) * CELL  # a cell for each code, and one that keeps planes out of step in cache
-RANKED_ROWS = 64  # up to here, ranking a node's codes costs less than visiting every bin
+RANKED_ROWS = 192  # the most in a node whose codes are replaced by their ranks
 AHEAD = 16  # rows whose codes are on their way from memory
 
-BINNED, SORTED, FEW_LEVELS, MANY_LEVELS = range(4)
-"""How a column is searched."""
+BINNED, SORTED, FEW_LEVELS, MANY_LEVELS, VARYING = range(5)
+"""Rows of `Scratch.waiting`: the columns drawn, by their way of being searched; then all."""
 
 WAY, TURN, BARREN_UNTIL = range(3)
 """Positions in a row of `Scratch.columns`."""
@@ -75,7 +75,7 @@ class Scratch(NamedTuple):
     shares: np.ndarray  # per class present
     class_sums: np.ndarray  # per class present, and per lane where there are lanes
     columns: np.ndarray
-    waiting: np.ndarray  # per way of searching, the columns drawn; then those that vary
+    waiting: np.ndarray
     n_waiting: np.ndarray
     cursors: np.ndarray  # per lane: the next entry of its list, and the first missing one
     cells: np.ndarray  # a plane for each pair of sums, flat
@@ -131,8 +131,8 @@ def new_scratch(
         shares=np.zeros(n_classes + 1),
         class_sums=np.zeros((n_classes + 1) * LANES),
         columns=np.zeros((p, 3), np.int64),
-        waiting=np.zeros((MANY_LEVELS + 2, len(coded.varying) + LANES), np.int64),
-        n_waiting=np.empty(MANY_LEVELS + 1, np.int64),
+        waiting=np.zeros((VARYING + 1, len(coded.varying) + LANES), np.int64),
+        n_waiting=np.empty(VARYING, np.int64),
         cursors=np.empty((LANES, 2), np.int64),
         cells=aligned_zeros(n_pairs * PLANE),
         node_codes=np.zeros((2, RANKED_ROWS * LANES), np.uint8),

@@ -49,8 +49,9 @@ def grow_whole(
     drawn[0, rows] = 1
     coded = coded.without_rarer(growth.min_leaf, target.counts)
     tree, margins, reached = grow(coded, target, growth, drawn, None, np.zeros(1, np.uint64))
-    leaves = np.empty(len(target.y), np.intp)
+    leaves = np.empty(len(target.y), np.int32)
     leaves[reached.rows] = reached.leaves
+    del reached
     loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
     if max_leaves is not None and len(tree.value) > max_leaves:
         kept = best_first(tree, max_leaves - 1)
@@ -58,7 +59,7 @@ def grow_whole(
         numbers = np.zeros(len(tree.gain) + len(tree.value))
         numbers[old_nodes[::-1][:max_leaves]] = np.arange(max_leaves)
         _pass_down(tree.children, kept, numbers)
-        tree, margins, leaves = smaller, margins[kept], numbers[~leaves].astype(np.intp)
+        tree, margins, leaves = smaller, margins[kept], numbers[~leaves].astype(np.int32)
         loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
     path = weakest_links(tree, loss)
     return Grown(tree, path, node_values(tree, sums[:, 0]), margins, leaves)
@@ -84,7 +85,7 @@ def weakest_links(tree: Trees, leaf_loss: float) -> Path:
     order = np.argsort(alphas, kind="stable")
     ascending = np.append(0.0, alphas[order])
     opens = np.append(True, ascending[1:] > ascending[:-1] * (1 + _SAME_ALPHA))
-    last = np.empty(n, np.intp)
+    last = np.empty(n, np.int32)
     last[order] = np.cumsum(opens)[1:] - 1
     size = int(opens.sum())
     n_leaves = n + 1 - np.cumsum(np.bincount(last, minlength=size))
@@ -92,9 +93,9 @@ def weakest_links(tree: Trees, leaf_loss: float) -> Path:
     return Path(ascending[opens], n_leaves, loss, last)
 
 
-def entry_at(path: Path, alpha: np.ndarray | float) -> Any:
+def entry_at(alphas: np.ndarray, alpha: np.ndarray | float) -> Any:
     """The entry of the smallest subtree that minimises loss + alpha · leaves."""
-    return np.searchsorted(path.alpha, alpha * (1 + _SAME_ALPHA), side="right") - 1
+    return np.searchsorted(alphas, alpha * (1 + _SAME_ALPHA), side="right") - 1
 
 
 @kernel(allocates=False)
@@ -154,13 +155,14 @@ class Reached(NamedTuple):
     """The `leaves` that some rows reach in a regression tree, whose node table is `values`."""
 
     children: np.ndarray
+    last: np.ndarray
     values: np.ndarray
     leaves: np.ndarray
 
-    def predictions(self, kept: np.ndarray) -> np.ndarray:
-        """By the subtree of the `kept` splits."""
+    def predictions(self, entry: int) -> np.ndarray:
+        """By the subtree at this entry of the path."""
         values = self.values[:, 0].copy()
-        _pass_down(self.children, kept, values)
+        _pass_down(self.children, self.last > entry, values)
         return values[~self.leaves]
 
 

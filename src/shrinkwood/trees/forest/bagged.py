@@ -10,20 +10,22 @@ from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.kernels import kernel
 from shrinkwood.runtime.pointers import bare
-from shrinkwood.runtime.threads import cluster_client, parallel_map, row_blocks, thread_count
+from shrinkwood.runtime.threads import cluster_client, parallel_map, row_blocks
 from shrinkwood.trees.base import as_predictions
-from shrinkwood.trees.cart.growing import Growth, Reached, Target, grow
+from shrinkwood.trees.cart.growing import Growth, Reached, Target, grow, threads_for
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, join, pack_bags
 
-_ROWS_PER_BATCH = 2**17
-_TREES_PER_BATCH = 64
-_BATCHES_PER_WAVE = 64  # or fewer where each is a large tree, but two for each thread
+_BATCHES = 12  # to share between threads, within these bounds on the rows of each
+_ROWS_PER_BATCH = 2**13, 2**17
+_ROWS_PER_WAVE = 2**23  # but each thread has two batches
 
 
 def in_batches(seeds: np.ndarray, rows_each: int) -> list[np.ndarray]:
     """`seeds`, cut into tasks that are long enough to hide Python's share."""
-    size = min(max(1, _ROWS_PER_BATCH // rows_each), _TREES_PER_BATCH)
+    least, most = (max(1, rows // rows_each) for rows in _ROWS_PER_BATCH)
+    n_batches = -(-len(seeds) // min(max(-(-len(seeds) // _BATCHES), least), most))
+    size = -(-len(seeds) // n_batches)
     return [seeds[trees] for trees in row_blocks(len(seeds), size)]
 
 
@@ -50,10 +52,11 @@ def waves(
 ) -> Iterator[list[Batch]]:
     """A forest's batches in order, as many at a time as memory can spare."""
     batches = in_batches(bags.seeds(), bags.n_rows)
-    size = _BATCHES_PER_WAVE * _ROWS_PER_BATCH // max(bags.n_rows, _ROWS_PER_BATCH)
-    size = max(size, 2 * thread_count(n_jobs)) if cluster_client() is None else len(batches)
+    threads = threads_for(coded, n_jobs)
+    size = _ROWS_PER_WAVE // (bags.n_rows * len(batches[0]))
+    size = max(size, 2 * threads) if cluster_client() is None else len(batches)
     for some in row_blocks(len(batches), size):
-        yield parallel_map(_grow_batch, batches[some], coded, target, growth, bags, n_jobs=n_jobs)
+        yield parallel_map(_grow_batch, batches[some], coded, target, growth, bags, n_jobs=threads)
 
 
 class Votes:
