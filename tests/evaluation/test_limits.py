@@ -101,6 +101,14 @@ def test_an_ordered_logit_is_skipped_only_for_levels_at_one_end():
         assert bool(limits.why_skip("ordinal", sample, 0)) == is_skipped
 
 
+def test_a_forest_of_numbers_is_scored_with_half_its_trees_and_kept_whole():
+    data = with_levels(1_100, 5)
+    for formula, n_scored in (("y ~ x + g", 100), ("I(y > 0) ~ x + g", 200)):
+        result = sw.compare(formula, data, models=["forest"], cv=2)
+        assert result.evidence.cv_results.fitted["forest"][0].n_trees == n_scored
+        assert result.models["forest"].n_trees == 200
+
+
 def test_each_row_of_a_long_table_is_scored_once_as_a_training_row():
     data = with_levels(3_000, 5)
     result = sw.compare("y ~ x + g", data, models=["ols"])

@@ -118,7 +118,7 @@ class Fit:
             return 12
         if not self.sweeps or equation.was_cut:
             return 0  # the quadratic model is not to be trusted yet
-        return 3 if len(self.y) > 100 * equation.block.n_full else 1
+        return 3 if len(self.y) > 100 * equation.block.n_full else 2
 
     def _advance(self, equation: Equation, k: int, step: np.ndarray) -> float:
         """Take the step, halved until the penalised deviance falls. Gives that fall."""

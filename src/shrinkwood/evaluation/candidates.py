@@ -33,6 +33,7 @@ from shrinkwood.language import _, deferred, quote
 
 # Deep trees on the sample of a large table take 3 MB each, and more of them add little.
 _TREES_ON_A_SAMPLE = 100
+_WHOLE_FOREST_UP_TO = 1_000  # rows
 _SHARED_ROLES = {
     "weights": deferred("all are scored alike"),
     "groups": deferred("all are held to the same folds"),
@@ -101,7 +102,10 @@ def make_candidates(
     given = {str(name): model for name, model in _by_name(models).items()}
     built = {name: _built(model, problem) for name, model in given.items()}
     scored = _on_common_scale(built.values(), problem)
-    candidates = {name: _candidate(model, scored) for name, model in built.items()}
+    candidates = {
+        name: _lighter_in_folds(given[name], _candidate(model, scored))
+        for name, model in built.items()
+    }
     plain = candidates.get(problem.plain_name)
     if plain and formula_of(plain.model) == problem.formula_for(plain.model):
         plain = plain._replace(obstacle=plain_fit_obstacle(sample) or plain.obstacle)
@@ -149,7 +153,17 @@ def _affordable(lineup: dict[str, Candidate], plan: Plan) -> dict[str, Candidate
 
 
 def named_candidate(name: str, problem: Problem) -> Candidate:
-    return _candidate(_built(name, problem), problem)
+    return _lighter_in_folds(name, _candidate(_built(name, problem), problem))
+
+
+def _lighter_in_folds(given: Any, candidate: Candidate) -> Candidate:
+    """Half of a forest's trees add about half a percent to its squared error, which will do to
+    score it. A log loss would rise far more, as more probabilities fell to zero."""
+    sample = candidate.sample
+    if given != "forest" or sample.task != "regression" or sample.n <= _WHOLE_FOREST_UP_TO:
+        return candidate
+    half = clone(candidate.model).set_params(n_trees=candidate.model.get_params()["n_trees"] // 2)
+    return candidate._replace(model=half, final=candidate)
 
 
 def _built(given: Any, problem: Problem) -> Supervised:

@@ -17,7 +17,7 @@ from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.evaluation.absorbing import absorbing_formula
+from shrinkwood.evaluation.absorbing import Absorbing, absorbing_formula
 from shrinkwood.evaluation.all_rows import classical_fitter
 from shrinkwood.evaluation.candidates import Problem, named_candidate
 from shrinkwood.evaluation.complete_rows import with_complete_rows
@@ -63,7 +63,7 @@ class Evidence(Problem):
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
-        if self.shows_first_fold or self.cv_results.candidates[name].final:
+        if self.shows_first_fold or isinstance(self.cv_results.candidates[name].model, Absorbing):
             return self.cv_results.fitted[name][0]
         return self.models[name]
 

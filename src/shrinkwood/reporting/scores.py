@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from shrinkwood import plot
-from shrinkwood.estimator.registry import MODELS, model_label
+from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.fold_results import INTERVAL_LEVEL
 from shrinkwood.evaluation.measures import measure_label
@@ -81,15 +81,16 @@ def failures(result: Comparison) -> list[str]:
 
 def comparison_section(result: Comparison) -> Section:
     method = _(
-        "Every model is scored on the same rows. All that it learns, tuning included ({inner} inner"
-        " folds; forests have {trees} trees), is learned again without those rows.",
-        inner=INNER_FOLDS,
-        trees=MODELS["forest"].comparing["n_trees"],
+        "Every model is scored on the same rows. All that it learns, tuning included, is learned"
+        " again without those rows."
     )
-    if "forest" not in result.models:
+    forest = result.evidence.cv_results.fitted.get("forest")
+    if forest and (trees := forest[0].get_params().get("n_trees")):
         method = _(
-            "Every model is scored on the same rows. All that it learns, tuning included, is"
-            " learned again without those rows."
+            "Every model is scored on the same rows. All that it learns, tuning included ({inner}"
+            " inner folds; forests have {trees} trees), is learned again without those rows.",
+            inner=INNER_FOLDS,
+            trees=trees,
         )
     if result.evidence.cv_results.blends:
         method += " " + _(
