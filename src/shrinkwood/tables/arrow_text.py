@@ -29,11 +29,13 @@ def _from_layout(data: np.ndarray, offsets: np.ndarray, is_present: np.ndarray |
 
 def decoded(cells: pa.Array, encoding: str) -> pa.Array:
     """Cells whose bytes are those of a code page, in the UTF-8 that Arrow expects."""
-    if layout(cells)[0].max(initial=0) < 128:
+    data, offsets = layout(cells)
+    if data.max(initial=0) < 128:
         return cells
-    coded = cells.view(pa.large_binary()).dictionary_encode()
-    labels = [label.decode(encoding) for label in coded.dictionary.to_pylist()]
-    return pa.array(labels, TEXT).take(coded.indices)
+    content = np.frombuffer(data.tobytes().decode(encoding).encode(), np.uint8)
+    # Each byte has become one character, which starts with any byte but 10xxxxxx.
+    starts = np.append(np.flatnonzero(content >> 6 != 2), len(content))
+    return _from_layout(content, starts[offsets], None)
 
 
 def as_column(parts: list[pa.Array]) -> pd.api.extensions.ExtensionArray:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 from shrinkwood.tables.options import DATE_ORDERS
@@ -71,6 +72,7 @@ class Date(NamedTuple):
     remark: str = ""
 
 
+@lru_cache(maxsize=20_000)  # the same days come back in each chunk of a file
 def parse_date(cell: str | float) -> Date | None:
     if not isinstance(cell, str) or len(cell) > 60:
         return None

@@ -10,10 +10,7 @@ import pyarrow.compute as pc
 from shrinkwood.tables.arrow_text import TEXT
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
-_DAY_AND_TIME = (
-    r"^(?P<day>\d\d?[-/.]\d\d?[-/.]\d{4})"
-    r" (?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?P<second>:[0-5]\d|)$"
-)
+_DAY_AND_TIME = r"^\d\d?[-/.]\d\d?[-/.]\d{4} ([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?$"
 _SPACE = "[ \xa0\u202f]"
 # With one or two decimals, as money has, no such cell could be read in two ways.
 _AMOUNTS = {
@@ -35,12 +32,13 @@ def iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | Non
 def days_and_times(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """25/12/2024 14:30 as its day, which many cells share, and a time. Other cells stay whole."""
     whole = pa.table({"cells": cells})[0]
-    parts = pc.extract_regex(whole, _DAY_AND_TIME)
-    seconds = np.zeros(len(cells), np.int64)
-    for name in ("hour", "minute", "second"):
-        digits = pc.ascii_lpad(pc.ascii_ltrim(pc.struct_field(parts, name), ":"), 1, "0")
-        seconds = 60 * seconds + digits.cast(pa.int64()).fill_null(0).to_numpy()
-    days = pc.coalesce(pc.struct_field(parts, "day").cast(TEXT), whole.cast(TEXT))
+    is_timed = pc.match_substring_regex(whole, _DAY_AND_TIME).fill_null(False)
+    halves = pc.split_pattern(pc.if_else(is_timed, whole, pa.scalar(" 0:0", TEXT)), " ")
+    clocks = pc.split_pattern(pc.list_element(halves, 1), ":").combine_chunks()
+    fields, ends = clocks.flatten().cast(pa.int64()).to_numpy(), clocks.offsets.to_numpy()
+    seconds = 3600 * fields[ends[:-1]] + 60 * fields[ends[:-1] + 1]
+    seconds += np.where(np.diff(ends) == 3, fields[ends[1:] - 1], 0)
+    days = pc.if_else(is_timed, pc.list_element(halves, 0), whole)
     return pd.Series(pd.array(days, dtype="str")), seconds.astype("timedelta64[s]")
 
 
@@ -52,12 +50,13 @@ def amounts(cells: pd.Series) -> tuple[np.ndarray, list[int]] | None:
     first = int(cells.notna().argmax())
     if (signs := _SIGNS.fullmatch(str(cells.iloc[first]))) is None:
         return None
-    before, after = map(re.escape, signs.groups())
+    before, after = (sign.replace("$", r"\$") for sign in signs.groups())
+    whole = pa.table({"cells": cells})[0]
     for mark, amount in _AMOUNTS.items():
-        if (cells.str.fullmatch(f"-?{before}{amount}{after}") | cells.isna()).all():
-            shown = [int(cells.str.contains(sign, regex=False).argmax()) for sign in ".,"]
+        if pc.all(pc.match_substring_regex(whole, f"^-?{before}{amount}{after}$")).as_py():
+            shown = [pc.index(pc.match_substring(whole, sign), True).as_py() for sign in ".,"]
             for sign in {*"".join(signs.groups()), *(" \xa0\u202f" if mark == "," else ",")}:
-                cells = cells.str.replace(sign, "")
-            bare = cells.str.replace(",", ".").astype("float64[pyarrow]")
-            return bare.to_numpy(np.float64, na_value=np.nan), [first, *shown]
+                whole = pc.replace_substring(whole, sign, "")
+            values = pc.replace_substring(whole, ",", ".").cast(pa.float64()).to_numpy()
+            return values, [first, *(position for position in shown if position >= 0)]
     return None

@@ -72,7 +72,7 @@ class Splitter:
         return None if len(blank) and b"NA" in piece else block
 
     def _parsed(self, piece: bytes, floats: list[int]) -> Block | None:
-        names = list(map(str, range(self.width)))
+        names, has_quotes = list(map(str, range(self.width))), b'"' in piece
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(piece),
@@ -80,7 +80,10 @@ class Splitter:
                     use_threads=False, block_size=len(piece) + 1, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+                    delimiter=self.separator,
+                    quote_char=has_quotes and '"',
+                    newlines_in_values=has_quotes,
+                    ignore_empty_lines=False,
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(names, TEXT)
@@ -96,7 +99,7 @@ class Splitter:
         except (pa.ArrowInvalid, UnicodeError):
             return None
         block = Block(np.arange(len(table)), len(table), dict(enumerate(columns)))
-        return block if b'"' not in piece or self._has_sound_quotes(piece, block) else None
+        return block if not has_quotes or self._has_sound_quotes(piece, block) else None
 
     def _has_sound_quotes(self, piece: bytes, block: Block) -> bool:
         """Arrow accepts a quote that is never closed, and does not see one that follows a space."""
