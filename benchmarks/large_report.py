@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
+from pyarrow import csv
 
 ROWS_PER_FILE, COLUMNS = 250_000, 23
 
@@ -33,8 +35,10 @@ def write(folder, count, form, has_classes):
         for index, part in enumerate(parts):
             part.to_parquet(path / f"{index:04}.parquet")
     elif form == "csv":
-        for index, part in enumerate(parts):
-            part.to_csv(path, mode="a", header=not index, index=False, float_format="%.6g")
+        with path.open("wb") as file:
+            for index, part in enumerate(parts):
+                table = pa.Table.from_pandas(part.round(5))
+                csv.write_csv(table, file, csv.WriteOptions(include_header=not index))
     else:
         pd.concat(parts, ignore_index=True).to_parquet(path)
     return path

@@ -36,7 +36,7 @@ class CountSummaries(WorkerPlugin):
         self.worker, worker.bytes_sent = worker, 0
 
     def transition(self, key, start, finish, **details):
-        if (start, finish) == ("executing", "memory") and str(key).startswith("_run"):
+        if (start, finish) == ("executing", "memory") and str(key).startswith("_summarise"):
             self.worker.bytes_sent += len(pickle.dumps(self.worker.data[key]))
 
 
@@ -70,7 +70,11 @@ def main():
                 return sum(client.run(lambda dask_worker: dask_worker.bytes_sent).values())
 
             print(f"{WORKERS} workers of {limit / 1e6:.0f} MB")
-            for model in (sw.OLS("y ~ ."), sw.Lasso("y ~ .")):
+            for model in (
+                sw.OLS("y ~ ."),
+                sw.Lasso("y ~ ."),
+                sw.Lasso("I(y > 0) ~ .", family="logit"),
+            ):
                 model.fit(dd.read_parquet(files[:4]))
                 for count in (n_files // 4, n_files // 2, n_files):
                     before, start = bytes_sent(), time.perf_counter()
@@ -79,7 +83,7 @@ def main():
                     seconds = time.perf_counter() - start
                     size = sum(Path(file).stat().st_size for file in files[:count])
                     print(
-                        f"{type(model).__name__:<6}{model.n_rows_:>12,} rows {size / 1e9:5.2f} GB"
+                        f"{type(model).__name__:<6}{model.formula:<14}{model.n_rows_:>12,} rows {size / 1e9:5.2f} GB"
                         f" {seconds:6.1f} s, peak {peak[0] / 1e6:.0f} MB a worker,"
                         f" {(bytes_sent() - before) / count:,.0f} bytes a partition,"
                         f" slope of x1 {model.coef_[1]:.4f}"

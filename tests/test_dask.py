@@ -63,6 +63,7 @@ MODELS = [
     sw.Lasso("y ~ x + poly(z, 2) + g", cv=3, missing="impute", weights="w"),
     sw.Lasso("y ~ x + z + g + w", relax=True, adaptive=True),
     sw.Lasso("y ~ poly(x, 3) + poly(scale(z), 2) + I(w / sd(w))", groups="firm", cv=4),
+    sw.Lasso("label ~ x + z + g", family="logit", lam=0.01),
     sw.Lasso("y ~ x + z", radius=0.5),
     sw.ElasticNet("y ~ x + z + g", lam=0.05),
     sw.BestSubset("y ~ x + z + g + w + count", criterion="cv"),
@@ -117,6 +118,7 @@ def test_any_fitted_model_predicts_lazily(client, data):
         (sw.OLS("y ~ bs(x, df=5)").fit, "Give its knots"),
         (sw.Lasso("y ~ text(g)").fit, "all rows at once"),
         (sw.Lasso("y ~ x", groups=np.arange(600)).fit, "must name a column"),
+        (lambda table: sw.compare("y ~ x", table["y"]), "never gathered"),
         (sw.OLS().fit, "in a formula"),
         (lambda table: sw.bootstrap(np.mean, table["y"]), "never gathered"),
     ],
@@ -146,6 +148,15 @@ def test_resampling_spreads_over_the_cluster(client, data):
     assert os.getpid() not in processes
     for ours, theirs in zip(remote, local, strict=True):
         assert_array_equal(ours, theirs)
+
+
+def test_a_comparison_on_a_sample_is_the_same_on_the_cluster(client, data):
+    options = {"models": ["logit", "lasso", "tree"], "test_size": 0.3, "sample_size": 200}
+    local = sw.compare("label ~ x + z + g", data, **options)
+    with joblib.parallel_config(backend="dask"):
+        remote = sw.compare("label ~ x + z + g", partitioned(data), **options)
+    assert remote.sampling == local.sampling
+    assert_allclose(remote.table["log_loss"], local.table["log_loss"], rtol=1e-7)
 
 
 def test_the_data_goes_out_once(client):

@@ -47,7 +47,7 @@ class Partitions:
         cls, formula: str, frame: Any, task: Task, missing: str, roles: Roles
     ) -> "Partitions":
         """Of a Dask table."""
-        if not hasattr(frame, "columns"):
+        if not isinstance(getattr(frame, "_meta", None), pd.DataFrame):
             refuse_dask(frame)
         example = frame._meta
         # Only values tell dates and decimals from text.

@@ -27,7 +27,7 @@ from shrinkwood.design.roles import Roles, coded_weights, columns_named
 from shrinkwood.design.survey import in_declared_order
 from shrinkwood.design.table import Origin, Table, as_factor, is_dask, label, refuse_dask
 from shrinkwood.design.transforms import evaluate, learns
-from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.numerics.seeds import child_seeds, shuffled_positions
 from shrinkwood.runtime.pieces import Pieces
 
@@ -93,7 +93,7 @@ def table_to_analyse(
     by_position = [role for role, value in roles.given().items() if not columns_named(value)]
     by_position += ["cv"] * (cv is not None and not np.isscalar(cv))
     if is_dask(data):
-        if not hasattr(data, "columns"):
+        if not isinstance(getattr(data, "_meta", None), pd.DataFrame):
             refuse_dask(data)
         table, pieces = Table(data._meta), Pieces(data.to_delayed())
     else:
@@ -109,6 +109,9 @@ def table_to_analyse(
     if sum(lengths) <= size:
         frames = pieces.each(pd.DataFrame)
         return Table(_joined(frames, np.arange(sum(lengths))))
+    if not sum(usable):
+        dropped = listed(sum(gaps, Counter[str]()) or roles.only("weights").columns())
+        raise ShrinkwoodError("No row is complete: each lacks one of {dropped}.", dropped=dropped)
     for name in by_position:
         raise ShrinkwoodError(
             "This table is compared on a sample, so {name} cannot go by the position of its rows."
@@ -166,7 +169,7 @@ def _usable_rows(
     judge: Any, n_usable: int, seed: int, piece: pd.DataFrame, start: int, first: int
 ) -> _Rows:
     rows = np.flatnonzero(judge(piece)[1])
-    turns = shuffled_positions(first + np.arange(len(rows)), max(n_usable, 1), seed)
+    turns = shuffled_positions(first + np.arange(len(rows)), n_usable, seed)
     return _Rows(piece if len(rows) == len(piece) else piece.iloc[rows], start + rows, turns)
 
 
@@ -191,7 +194,8 @@ def _best_of(choose: Any, parts: list[_Rows]) -> _Rows:
 
 def _joined(frames: Any, positions: np.ndarray | None = None) -> pd.DataFrame:
     """Categoricals keep the order that each declares. `positions` replace an index that repeats."""
-    types = {}
+    # An empty piece may not know its types.
+    frames, types = [frame for frame in frames if len(frame)] or frames[:1], {}
     for name, dtype in frames[0].dtypes.items():
         kinds = [frame[name].dtype for frame in frames]
         if all(isinstance(own, pd.CategoricalDtype) for own in kinds):
@@ -199,9 +203,7 @@ def _joined(frames: Any, positions: np.ndarray | None = None) -> pd.DataFrame:
             if len(orders) > 1:
                 levels = in_declared_order(sorted({*chain(*orders)}), orders)
                 types[name] = pd.CategoricalDtype(levels, dtype.ordered)
-    # An empty piece may not know its types.
-    filled = [frame.astype(types) for frame in frames if len(frame)] or frames[:1]
-    frame = pd.concat(filled)
+    frame = pd.concat([frame.astype(types) if types else frame for frame in frames])
     return frame if positions is None or frame.index.is_unique else frame.set_axis(positions)
 
 

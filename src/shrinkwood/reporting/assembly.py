@@ -15,7 +15,7 @@ from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import without_columns
+from shrinkwood.design.syntax import named_columns, without_columns
 from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.base import Model
@@ -149,11 +149,14 @@ def report(
     check_choice("lang", lang, LANGUAGES)
     seed = as_seed(random_state)
     options = {name: value for name, value in options.items() if value is not None}
-    is_comparison = treatment is None and response_of(formula) is not None
-    roles = Roles(**{role: options.get(role) for role in ("weights", "groups", "time")})
-    how = {"is_comparison": is_comparison, "task": options.get("task"), "cv": options.get("cv")}
     with speaking(lang):
-        table = table_to_analyse(formula, data, roles, sample_size, seed, n_jobs, **how)
+        is_comparison = treatment is None and response_of(formula) is not None
+        how = {name: options.get(name) for name in ("task", "cv")}
+        roles = _roles(formula, options, cluster if is_comparison else None)
+        table = table_to_analyse(
+            formula, data, roles, sample_size, seed, n_jobs, is_comparison=is_comparison, **how
+        )
+    typed, asked = formula, options | {"treatment": treatment, "sample_size": sample_size}
     if loading is None and isinstance(data, str | PathLike):
         loading = repr(str(data))
     elif loading is None:
@@ -167,9 +170,8 @@ def report(
             # Imported here, like the clusters below: the commonest report needs neither.
             from shrinkwood.reporting.effect import effect_report
 
-            asked = options | own | {"new": new}
             page, plain, fits, sections = effect_report(
-                formula, table, treatment, seed, n_jobs, loading, asked
+                formula, table, treatment, seed, n_jobs, loading, options | own | {"new": new}
             )
             done = Report("", plain, fits, None, page)
         elif is_comparison:
@@ -189,11 +191,13 @@ def report(
             )
         else:
             done, sections = _structure_report(formula, table, new, seed, n_jobs, loading)
-        if not is_comparison and (sampling := Sampling.of(table, seed, list(done.models))):
-            asked = options | own | {"treatment": treatment, "sample_size": sample_size}
-            again = call("sw.report", repr(formula), "data", **asked, random_state=seed)
+        sampling = Sampling.of(table, seed, list(done.models))
+        if sampling := done.comparison.sampling if done.comparison else sampling:
+            done = _on_sample(done, sampling)
+        if sampling and not sampling.on_all_rows:  # no single model's fit would draw that sample
+            again = call("sw.report", repr(typed), "data", **asked, **own, random_state=seed)
             last = reproduction_section(loading, [f"print({again})"], seed)
-            done, sections = _on_sample(done, sampling), partial(_ending_with, sections, last)
+            sections = partial(_ending_with, sections, last)
         if on_answer is not None:
             on_answer(done)
         with progress(_("Drawing the page")):
@@ -202,6 +206,14 @@ def report(
     if path is not None:
         write_text(path, done.html)
     return done
+
+
+def _roles(formula: str, options: dict[str, Any], cluster: str | None) -> Roles:
+    """Those whose gaps cost a row. A cluster that `_with_cluster` makes the groups is one."""
+    roles = Roles(**{role: options.get(role) for role in ("weights", "groups", "time")})
+    if not isinstance(cluster, str) or options.keys() & {"groups", "time"}:
+        return roles
+    return roles if label(cluster) in named_columns(formula) else roles.overridden(groups=cluster)
 
 
 def _on_sample(done: Report, sampling: Sampling) -> Report:
@@ -310,8 +322,7 @@ def _comparison_report(
         plain["decision"] = decision
     if table.origin is not None:
         plain |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
-    done = Report("", plain, result.models, result, page, cut if is_asked_for else None)
-    return _on_sample(done, result.sampling) if result.sampling else done, sections
+    return Report("", plain, result.models, result, page, cut if is_asked_for else None), sections
 
 
 def _structure_report(

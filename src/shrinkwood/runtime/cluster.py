@@ -1,6 +1,7 @@
 """Connecting to a Dask cluster, and waiting for its results."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -60,7 +61,10 @@ def computed(*collections: Any) -> list[Any]:
     if not hasattr(client, "gather"):
         return list(dask.compute(*collections))
     with explaining_losses():
-        return gathered(client, client.compute(list(collections)))
+        with warnings.catch_warnings():  # stratified folds are a byte a row, and cannot be less
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = client.compute(list(collections))
+        return gathered(client, futures)
 
 
 def gathered(
