@@ -198,7 +198,7 @@ def _grow(
         riders = int64(task[2]), int64(task[3])
         visits += (stop - start + 50) * own.visits_per_row
 
-        rows = after(scratch.rows[depth & 1], start)
+        rows = after(scratch.rows, start)
         node = _summarise(goal, growth, rows, start, stop - start, scratch, more, own)
         best = Split(-node.variance, -1, -1, 0, False, 0.0)
         if _may_split(node, growth, depth):
@@ -210,7 +210,7 @@ def _grow(
         if best.column < 0:
             leaf = _add_leaf(goal, growth, node, scratch, more, done, made)
             child, at = ~leaf, own.reached.first[tree] + riders[0]
-            listed = after(scratch.riders[depth & 1], riders[0])
+            listed = after(scratch.riders, riders[0])
             _report(listed, riders[1] - riders[0], leaf, at, own.reached)
             if own.all_ride:
                 _report(rows, stop - start, leaf, own.reached.first[tree + 1] - stop, own.reached)
@@ -220,7 +220,7 @@ def _grow(
             # Lists serve the children's search, which the smallest cannot have.
             n_lists = own.n_lists * (node.total_count >= own.least_grandparent)
             middle, between, own.margins[child] = add_split(
-                data, node, riders, depth & 1, n_lists, best, child, scratch, more, made
+                data, node, riders, n_lists, best, child, scratch, more, made
             )
             score = best.score + best.handicap
             made.gain[child] = score * node.scale * node.weight if score > node.tie else 0.0
@@ -256,7 +256,7 @@ def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
     for row in range(batch.n_rows):
         work.table[2 * row] = target.weights[row] * drawn[row]
         work.table[2 * row + 1] = target.y[row]
-        work.rows[0][n] = work.riders[0][n_riders] = row
+        work.rows[n] = work.riders[n_riders] = row
         if batch.n_lists:
             work.moves[row] = 2 * (n if drawn[row] else batch.n_rows) + 1
         n, n_riders = n + (drawn[row] > 0), n_riders + riding[row]

@@ -63,12 +63,13 @@ class Scratch(NamedTuple):
     """One thread's working memory. `cells` are all zero between searches."""
 
     table: np.ndarray  # per row of the data: its weight in this tree, and its response
-    rows: np.ndarray  # those drawn, at even and at odd depths; a node is a range of places
+    rows: np.ndarray  # those drawn; a node is a range of places
     riders: np.ndarray  # likewise, the rows whose leaves are wanted
     lists: np.ndarray  # per exact column, the places by increasing value, as in `Coded.order`
     moves: np.ndarray  # per place: twice the next one, plus 1
     sides: np.ndarray  # per row of the data: 1 if it goes right
     spare: np.ndarray
+    went_left: np.ndarray  # a bit for each row of the node just parted
     tasks: np.ndarray  # the stack of nodes to visit
     pairs: np.ndarray  # kinds by the node's rows, flat: each row's share
     class_pair: np.ndarray  # per row of the node: which pair of classes holds its own
@@ -102,6 +103,7 @@ PRESENT, CHOSEN, SENT_LEFT = range(3)
 """Rows of `Extras.levels`."""
 
 _FEW_LEVELS = 64
+_SLACK = 16  # lists are read and written by whole vectors
 
 
 def new_scratch(
@@ -119,12 +121,13 @@ def new_scratch(
     n_pairs = 1 + counted + by_class * (n_classes + 1) // 2
     work = Scratch(
         table=np.empty(2 * n),
-        rows=np.zeros((2, n_drawn + 1 + AHEAD), np.uint32),
-        riders=np.empty((2, n_riders + 1), np.uint32),
-        lists=np.empty((n_lists, n_drawn + LANES), np.uint32),
+        rows=np.zeros(n_drawn + AHEAD + _SLACK, np.uint32),
+        riders=np.zeros(n_riders + _SLACK, np.uint32),
+        lists=np.empty((n_lists, n_drawn + _SLACK), np.uint32),
         moves=np.empty(n if n_lists else 0, np.uint32),
         sides=np.empty(n, np.uint8),
-        spare=np.empty(n + LANES if n_lists or sparse else 0, np.uint32),
+        spare=np.empty(n + _SLACK, np.uint32),
+        went_left=np.empty(n // 8 + 1, np.uint8),
         tasks=np.empty((depth + 2, 6), np.int32),
         pairs=np.empty((1 + counted + by_class, 2 * n_drawn)),
         class_pair=np.empty(n_drawn * by_class, np.uint32),

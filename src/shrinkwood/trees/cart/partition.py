@@ -1,8 +1,9 @@
 """Carry out a split: write it in the tree, and part the node's rows between its children."""
 
 import math
+from typing import Any
 
-from shrinkwood.runtime.dealing import deal_eight
+from shrinkwood.runtime.dealing import deal_entries, deal_rows
 from shrinkwood.runtime.pointers import Pointer, after, flat, int64
 from shrinkwood.runtime.rolled import rolled
 from shrinkwood.runtime.simd import load, store
@@ -26,12 +27,12 @@ from shrinkwood.trees.packed import Trees
 
 @rolled
 def add_split(
-    coded: Coded, node: Node, riders: tuple[int, int], side: int, n_lists: int, best: Split,
-    split: int, work: Scratch, extras: Extras | None, trees: Trees,
+    coded: Coded, node: Node, riders: tuple[int, int], n_lists: int, best: Split, split: int,
+    work: Scratch, extras: Extras | None, trees: Trees,
 ) -> tuple[int, int, float]:  # fmt: skip
-    """Record the split, and move the rows and the `riders` from one `side` to the other.
+    """Record the split, and part the node's rows, its range of `riders`, and some of its lists.
 
-    Returns the place where the right child starts among each, and the split's margin.
+    Returns the place where the right child starts among rows and among riders, and the margin.
     """
     column, way, start, n = best.column, work.columns[best.column][WAY], node.start, node.n_rows
     trees.column[split], trees.missing_right[split] = column, not best.missing_left
@@ -45,26 +46,21 @@ def add_split(
     sides = work.sides, 1, 1, 0
     if way == BINNED:
         sides = after(flat(coded.codes), column), trees.n_columns, cut + 1, _reach(best, cut)
-    moves = after(work.moves, start if n_lists else 0), n_lists > 0, start
-    n_left, nearest = _deal(node.rows, n, sides, after(work.rows[1 - side], start), moves)
-    for k in range(n_lists):
-        entries = after(work.lists[k], start)
-        part_list(entries, n, coded.has_ties[k], work.moves, start + n_left, entries, work.spare)
-        _copy(work.spare, n - n_left, after(entries, n_left))
+    n_left, nearest = _deal(node.rows, n, sides, work)
+    if n_lists:
+        _part_lists(coded, node, n_left, n_lists, work)
     if way == BINNED:
         below, above, cut = _between_bins(coded, column, cut, cut + 1 + nearest)
         sides = sides[0], sides[1], cut + 1, _reach(best, cut)
     threshold = trees.threshold[split] = above if above == math.inf else midpoint(below, above)
 
-    first, n = riders[0], riders[1] - riders[0]
-    rows, moved = after(work.riders[side], first), after(work.riders[1 - side], first)
+    rows, n = after(work.riders, riders[0]), riders[1] - riders[0]
     for i in range(n * (way == SORTED)):
         x = value_of(coded, rows[i], column)
         work.sides[rows[i]] = (x > threshold) | (math.isnan(x) & (not best.missing_left))
     if extras is not None and way > SORTED:
         _mark_by_level(coded, rows, n, column, split, work.sides, extras)
-    between = first + _deal(rows, n, sides, moved, (work.moves, False, start))[0]
-    return start + n_left, between, threshold - below
+    return start + n_left, riders[0] + _deal(rows, n, sides, work)[0], threshold - below
 
 
 @rolled
@@ -74,28 +70,46 @@ def _reach(best: Split, cut: int) -> int:
 
 @rolled
 def _deal(
-    rows: Pointer, n: int, sides: tuple[Pointer, int, int, int], moved: Pointer,
-    moves: tuple[Pointer, bool, int],
-) -> tuple[int, int]:  # fmt: skip
-    """Fill `moved` with the left rows from its start, and with the right ones from its end.
+    rows: Pointer, n: int, sides: tuple[Pointer, int, int, int], work: Scratch
+) -> tuple[int, int]:
+    """Put the left rows first, in their order, and give each row a bit in `work.went_left`.
 
     `sides` gives a byte for each row (an address and a stride), the first that goes right, and how
-    many more do. `moves` is where to note each new place, whether to, and the node's first.
-    Returns the number of left rows, and how far past the first the nearest byte is.
+    many more do. Returns the number of left rows, and how far past the first the nearest byte is.
     """
     codes, stride, first_right, reach = sides
-    low, high, nearest = 0, n - 1, MISSING
+    n_left, nearest, beyond = 0, MISSING, load(rows, n)
+    for block in range((n + 7) >> 3):
+        done = 8 * block
+        left, right = after(rows, n_left), after(work.spare, done - n_left)
+        more, work.went_left[block], least = deal_rows(
+            after(rows, done), n - done, codes, stride, first_right, reach, left, right
+        )
+        n_left, nearest = n_left + more, least if least < nearest else nearest
+    _bring_back(work.spare, rows, n_left, n, beyond)
+    return n_left, nearest
+
+
+@rolled
+def _bring_back(spare: Pointer, to: Pointer, start: int, stop: int, beyond: Any) -> None:
+    """Copy by whole vectors, and then restore the one that lay `beyond` the range."""
+    for block in range((stop - start + 15) >> 4):
+        store(to, start + 16 * block, load(spare, 16 * block))
+    store(to, stop, beyond)
+
+
+@rolled
+def _part_lists(coded: Coded, node: Node, n_left: int, n_lists: int, work: Scratch) -> None:
+    start, n, before = node.start, node.n_rows, 0
     for i in range(n):
-        row = rows[i]
-        distance = (int64(codes[row * stride]) - first_right) & MISSING
-        left = int64(distance > reach)
-        moved[low] = moved[high] = row
-        if moves[1]:
-            moves[0][i] = 2 * (moves[2] + high + (low - high) * left) + 1
-        low += left
-        high += left - 1
-        nearest = distance if distance < nearest else nearest
-    return low, nearest
+        left, on_right = (work.went_left[i >> 3] >> (i & 7)) & 1, n_left + i - before
+        work.moves[start + i] = 2 * (start + on_right + (before - on_right) * left) + 1
+        before += left
+    for k in range(n_lists):
+        entries = after(work.lists[k], start)
+        beyond = load(entries, n)
+        part_list(entries, n, coded.has_ties[k], work.moves, start + n_left, entries, work.spare)
+        _bring_back(work.spare, entries, n_left, n, beyond)
 
 
 @rolled
@@ -170,7 +184,7 @@ def part_list(
     n_left = done = 0
     while (done + 8 <= n) & (not has_ties):
         to_left, to_right = after(left, n_left), after(right, done - n_left)
-        n_left += deal_eight(after(entries, done), moves, 2 * middle, to_left, to_right)
+        n_left += deal_entries(after(entries, done), moves, 2 * middle, to_left, to_right)
         done += 8
     begun = 3  # a bit for each side whose next entry has a new value
     for k in range(done, n):
@@ -181,12 +195,3 @@ def part_list(
         left[n_left] = right[k - n_left] = move - 1 + ((begun >> side) & 1)
         begun &= 2 - side
         n_left += 1 - side
-
-
-@rolled
-def _copy(entries: Pointer, n: int, to: Pointer) -> None:
-    """Whole vectors, then single entries."""
-    for block in range(n >> 4):
-        store(to, 16 * block, load(entries, 16 * block))
-    for k in range(n & ~15, n):
-        to[k] = entries[k]
