@@ -114,8 +114,8 @@ def register(name, floor, goal, n, p, **settings):
 
 
 register("lasso-tall", 12, 30, 40_000, 250)
-register("lasso-wide", 3, 8, 400, 8000)
-register("lasso-logit", 3, 10, 6000, 200, family="logit")
+register("lasso-wide", 5, 8, 400, 8000)
+register("lasso-logit", 5.5, 12, 6000, 200, family="logit")
 register("lasso-poisson", 2, None, 6000, 200, family="poisson")
 register("lasso-probit", 2, None, 3000, 100, family="probit")
 register("lasso-multinomial", 2, None, 3000, 60, family="multinomial")
@@ -149,7 +149,7 @@ def ridge_race(n, p):
     }
 
 
-@job("ridge", quality="held-out MSE", floor=30, goal=80)
+@job("ridge", quality="held-out MSE", floor=42, goal=80)
 def ridge():
     """20,000 × 300, 100 penalties by leave-one-out"""
     return ridge_race(20_000, 300)

@@ -1,12 +1,16 @@
 """The routes that only large tables take, against the optimality conditions and plain folds."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import issparse
+from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.penalized import row_problem
+from shrinkwood.penalized import cv_problem, row_problem
 from tests.penalized.problems import interleaved_folds, simulate, violation
 
 
@@ -34,9 +38,10 @@ def errors_of_plain_folds(model, X, y, folds, weights):
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
 def test_least_squares_on_the_products_of_levels(l1_ratio, monkeypatch):
     monkeypatch.setattr(row_problem, "MOST_FACTORED", 0)
-    table, X, y = table_of_levels(1500, [500, 400])
-    weights, folds = 1 + np.arange(1500) % 3, interleaved_folds(1500, 5)
-    model = sw.ElasticNet(l1_ratio=l1_ratio, lam=[0.06, 0.04, 0.03], cv=folds)
+    monkeypatch.setattr(cv_problem, "_suits_moments", lambda arrays, *_: not issparse(arrays.X))
+    table, X, y = table_of_levels(900, [250, 150])
+    weights, folds = 1 + np.arange(900) % 3, interleaved_folds(900, 4)
+    model = sw.ElasticNet(l1_ratio=l1_ratio, lam=[0.08, 0.06, 0.04], cv=folds)
     model.fit(table, y, sample_weight=weights)
     assert violation(model, X, y, weights) < 1e-7
     assert max(violation(model, X, y, weights, at=k) for k in range(3)) < 1e-3
@@ -67,3 +72,45 @@ def test_classes_on_a_dense_table_that_is_mostly_zeros(kind):
     y = np.digitize(y, np.quantile(y, [0.3, 0.7]))
     model = kind(family="multinomial", lam=[0.05, 0.03, 0.02], cv=3).fit(X, y)
     assert violation(model, X, y) < 1e-6
+
+
+def test_ridge_by_sweeps_is_ridge_by_decomposition():
+    table, X, y = table_of_levels(1300, [350, 300])
+    model = sw.Ridge(lam=[3, 0.3, 0.03], cv=interleaved_folds(1300, 3))
+    dense = clone(model).fit(X, y)
+    assert_allclose(model.fit(table, y).coef_, dense.coef_, atol=1e-6)
+    assert_allclose(model.path_[["df", "gcv"]], dense.path_[["df", "gcv"]], rtol=1e-8)
+    assert_allclose(model.path_["cv_mean"], dense.path_["cv_mean"], rtol=2e-3)
+    assert_allclose(model.posterior()["sd"], dense.posterior()["sd"], rtol=1e-7)
+
+
+def test_a_path_over_rare_levels_ends_once_it_overfits():
+    table, _, y = table_of_levels(1300, [450, 400])
+    y = y + 3 * np.random.default_rng(1).standard_normal(len(y))
+    model = sw.Lasso(cv=3).fit(table, y)
+    lams = model.path_.index.to_numpy()
+    assert len(lams) < 100
+    whole = sw.Lasso(cv=3, lam=lams[0] * (lams[1] / lams[0]) ** np.arange(100)).fit(table, y)
+    assert model.lam_ == pytest.approx(whole.lam_)
+
+
+def test_a_wide_ridge_is_saved_and_copied_with_its_variances_and_without_its_rows(tmp_path):
+    X, y = simulate("gaussian", 40, 300)
+    centred = (X - X.mean(axis=0)) / X.std(axis=0)
+    expected = np.linalg.inv(centred.T @ centred + 40 * 0.5 * np.eye(300)).diagonal() ** 0.5
+    sw.save(sw.Ridge(lam=0.5).fit(X, y), tmp_path / "ridge.sw")
+    copied = copy.deepcopy(sw.Ridge(lam=0.5).fit(X, y))
+    assert not any(map(callable, vars(copied).values()))
+    for model in sw.load(tmp_path / "ridge.sw"), copied:
+        assert_allclose(model.posterior(sigma=1)["sd"][1:], expected / X.std(axis=0))
+
+
+def test_mended_hessians_reach_the_same_path():
+    rng = np.random.default_rng(0)
+    X, y = simulate("logit", 2400, 4)
+    rare = 1.0 * (rng.random((2400, 8)) < 0.002)
+    X, y = np.column_stack([X, rare]), y * ~rare[:, :5].any(axis=1)
+    model = sw.Lasso(family="logit", lam=np.geomspace(0.05, 2e-5, 40), cv=4).fit(X, y)
+    for lam, found in model.coef_path(standardized=True).iloc[3::6, 1:].iterrows():
+        exact = sw.Lasso(family="logit", lam=lam).fit(X, y)
+        assert_allclose(found, exact.coef_ * exact.std_, atol=2e-4)

@@ -27,8 +27,9 @@ from shrinkwood.penalized.lam_scale import LAM_SCALES, UserScale, rss_per_mean
 from shrinkwood.penalized.partition_problem import problem_of_partitions, suits_partitions
 from shrinkwood.penalized.problem import TrainingSet
 from shrinkwood.penalized.results import PathResults
-from shrinkwood.penalized.row_problem import can_separate
+from shrinkwood.penalized.row_problem import RowProblem, can_separate
 from shrinkwood.penalized.search import (
+    GRID_SIZE,
     automatic_grid,
     extended,
     lam_where,
@@ -38,6 +39,7 @@ from shrinkwood.penalized.search import (
 from shrinkwood.penalized.separation import separating_columns, supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
 from shrinkwood.penalized.solvers.path import Path, Penalty
+from shrinkwood.penalized.solvers.spectrum import is_quickly_decomposed
 from shrinkwood.resampling.folds import CV, make_folds
 from shrinkwood.resampling.tuning import RULES, choose
 from shrinkwood.runtime.threads import single_blas
@@ -235,6 +237,8 @@ class Penalized(PathResults):
         validate = self._validator(problem)
         if lams is None and self._nears_separation():
             validate = partial(until_overfit, validate)
+        elif lams is None and self._has_rare_levels(problem):
+            validate = partial(until_overfit, validate, first=GRID_SIZE // 2)
         cv_path = extended(validate, grid(), penalty.is_ridge) if lams is None else validate(lams)
         count, asked = len(cv_path.lams), grid() if lams is None else lams
         if (
@@ -275,6 +279,18 @@ class Penalized(PathResults):
             self._may_separate
             and bool(design.schema.levels or design.schema.texts)
             and coefficients > _MANY_COEFFICIENTS
+        )
+
+    def _has_rare_levels(self, problem: CVProblem) -> bool:
+        """The same for least squares, where sweeps solve it and rows are few for each column."""
+        whole, schema = problem.whole, self.design_.schema
+        return (
+            self.family_object.is_least_squares
+            and bool(schema.levels or schema.texts)
+            and bool(problem.ready or problem.deferred)
+            and isinstance(whole, RowProblem)
+            and not is_quickly_decomposed(whole.columns.values)
+            and len(whole.std) > whole.n / 5
         )
 
     def _validator(self, problem: CVProblem) -> Callable[[np.ndarray], CVPath]:

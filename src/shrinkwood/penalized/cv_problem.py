@@ -19,7 +19,7 @@ from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
-from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum, can_decompose
+from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum, is_quickly_decomposed
 from shrinkwood.resampling.folds import Fold, as_partition
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -124,7 +124,9 @@ def problem_of_sample(
         return problem
 
     weight = sample.total_weight()
-    if shared and not (family.is_least_squares and penalty.is_ridge):
+    # Ridge decomposes each fold apart, unless sweeps over the shared columns are quicker.
+    decomposes = family.is_least_squares and penalty.is_ridge and is_quickly_decomposed(arrays.X)
+    if shared and not decomposes:
         whole = RowProblem.of(arrays, np.concatenate(tests), n_jobs)
         ends = np.cumsum([len(test) for test in tests])
         spans = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
@@ -173,7 +175,9 @@ def training_set(
     if not _suits_moments(arrays, penalty, 1):
         return RowProblem.of(arrays, rows, n_jobs, is_fold)
     count = min(8, len(rows) // (2000 + 8 * arrays.X.shape[1]))
-    parts = thread_map(arrays.moments, np.array_split(rows, max(count, 1)), n_jobs=n_jobs)
+    if count < 2:
+        return GramProblem(arrays.moments(rows), arrays.intercept)
+    parts = thread_map(arrays.moments, np.array_split(rows, count), n_jobs=n_jobs)
     return GramProblem(merged(parts), arrays.intercept)
 
 
@@ -183,8 +187,9 @@ def _suits_moments(arrays: FitArrays, penalty: Penalty, copies: int) -> bool:
     if not arrays.family.is_least_squares:
         return False
     if penalty.is_ridge and copies == 1:
-        return p < n and can_decompose(arrays.X)
-    return p <= 150 or (p < n and copies * p * p <= max(arrays.X.size, 8e6))
+        return p < n and is_quickly_decomposed(arrays.X)
+    small = 8e6 if is_quickly_decomposed(arrays.X) else 0
+    return p <= 150 or (p < n and copies * p * p <= max(arrays.X.size, small))
 
 
 def _over_rows(

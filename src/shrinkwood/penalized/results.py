@@ -116,11 +116,11 @@ class PathResults(FamilyModel, RiskScored):
         self.coef_ = coef if per_class else coef[0]
         self.intercept_ = path.intercepts[best] if per_class else float(path.intercepts[best, 0])
         self.selected_ = [names[j] for j in fit.columns.tolist()]
-        copies = np.flatnonzero((first != np.arange(len(first))) & coef[:, first].any(axis=0))
-        self.duplicates_ = {names[j]: names[first[j]] for j in copies.tolist()}
-        separating = separating_columns(whole, penalty, float(cv_path.lams[best]), fit)
-        sizes = np.abs(coef[:, separating]).max(axis=0) * self.std_[separating]
-        self.separated_ = [names[j] for j in separating[np.argsort(-sizes, kind="stable")].tolist()]
+        copies = (first != np.arange(len(first))).nonzero()[0].tolist()
+        self.duplicates_ = {names[j]: names[first[j]] for j in copies if coef[:, first[j]].any()}
+        separating = separating_columns(whole, penalty, float(cv_path.lams[best]), fit).tolist()
+        separating.sort(key=lambda j: -np.abs(coef[:, j]).max() * self.std_[j])
+        self.separated_ = [names[j] for j in separating]
 
     @property
     def path_(self) -> pd.DataFrame:
@@ -131,7 +131,7 @@ class PathResults(FamilyModel, RiskScored):
 
     def _path_columns(self, cv_path: CVPath, problem: CVProblem) -> dict[str, np.ndarray]:
         """`df`, and any other columns of `path_` that depend on the penalty."""
-        return {"df": np.count_nonzero(cv_path.path.slopes, axis=(1, 2)).astype(np.float64)}
+        return {"df": (cv_path.path.slopes != 0).sum(axis=(1, 2), dtype=np.float64)}
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,19 @@ from shrinkwood.penalized.base import Penalized
 from shrinkwood.penalized.cv_path import CVPath, Predictions
 from shrinkwood.penalized.cv_problem import CVProblem
 from shrinkwood.penalized.lam_scale import UserScale
+from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.search import lam_where
-from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, LeftOut, Spectrum, can_decompose
+from shrinkwood.penalized.solvers.spectrum import (
+    MOST_DECOMPOSED,
+    Dual,
+    LeftOut,
+    Spectrum,
+    can_decompose,
+)
 from shrinkwood.resampling.folds import CV
+from shrinkwood.runtime.threads import single_blas
+
+_LONG_DECOMPOSITION = 1e9  # operations
 
 
 class Ridge(Penalized):
@@ -50,6 +60,30 @@ class Ridge(Penalized):
     n_lam_: float = fitted(optional=True)
     sigma_: float = fitted(optional=True)
     unit_variances_: np.ndarray = fitted(optional=True)
+
+    _is_final = False
+
+    def fit_final(self, sample: Sample) -> Self:
+        self._is_final = True
+        try:
+            return super().fit_final(sample)
+        finally:
+            del self._is_final
+
+    def fitted_state(self) -> dict[str, Any]:
+        self._settle_variances()
+        return super().fitted_state()
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._settle_variances()
+        return super().__getstate__()
+
+    def _settle_variances(self) -> None:
+        """On a wide table they take as long as the fit, so they wait until they are wanted."""
+        if (pending := vars(self).get("_pending_variances_")) is not None:
+            with single_blas, np.errstate(divide="ignore", invalid="ignore"):
+                self.unit_variances_ = pending()
+            self.__dict__.pop("_pending_variances_", None)
 
     @property
     def _l1_ratio(self) -> float:
@@ -139,6 +173,15 @@ class Ridge(Penalized):
         """The decomposition, where it gives the fit itself and not only its degrees of freedom."""
         return problem.spectrum() if self.family_object.is_least_squares else None
 
+    def _reported_spectrum(self, problem: CVProblem) -> Spectrum | None:
+        """A fit inside a fold or a resample makes no long decomposition only to describe itself."""
+        whole = problem.whole
+        if isinstance(whole, RowProblem) and not (self._is_final or whole.is_decomposed):
+            m, n = whole.columns.values.shape
+            if m * n * min(m, n) > _LONG_DECOMPOSITION:
+                return None
+        return problem.spectrum()
+
     def _needed_spectrum(self, problem: CVProblem) -> Spectrum:
         if (spectrum := problem.spectrum()) is None:
             raise ShrinkwoodError(
@@ -157,7 +200,7 @@ class Ridge(Penalized):
         return np.divide(spectrum.mean_square(lams), share**2, out=infinite, where=share > 1e-12)
 
     def _path_columns(self, cv_path: CVPath, problem: CVProblem) -> dict[str, np.ndarray]:
-        spectrum, lams = problem.spectrum(), cv_path.lams
+        spectrum, lams = self._reported_spectrum(problem), cv_path.lams
         if spectrum is None:
             return {"df": np.full(len(lams), np.nan)}
         if self.family_object.is_least_squares:
@@ -167,7 +210,8 @@ class Ridge(Penalized):
 
     def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
         super()._keep(cv_path, best, problem, scale)
-        spectrum = self._exact_spectrum(problem)
+        is_exact = self.family_object.is_least_squares
+        spectrum = self._reported_spectrum(problem) if is_exact else None
         self.singular_values_ = None
         if spectrum is None:
             return
@@ -177,8 +221,9 @@ class Ridge(Penalized):
         df_resid = float(self._df_resid(problem, spectrum, lam)[0])
         rss = n * float(spectrum.mean_square(lam)[0])
         self.sigma_ = float(np.sqrt(rss / df_resid)) if df_resid > 1e-9 else np.nan
-        with np.errstate(divide="ignore", invalid="ignore"):
-            self.unit_variances_ = spectrum.variances(float(lam[0])) / n
+        self._pending_variances_ = lambda: spectrum.variances(float(lam[0])) / n
+        if not isinstance(spectrum, Dual):
+            self._settle_variances()
 
     def _singular_values(self, wanted: str) -> np.ndarray:
         self.check_fitted()
@@ -218,6 +263,7 @@ class Ridge(Penalized):
         True
         """
         self._singular_values("posterior()")
+        self._settle_variances()
         check_number("level", level, 0, 1, strict=True)
         check_number("sigma", sigma, strict=True, optional=True)
         sigma = self.sigma_ if sigma is None else sigma

@@ -18,7 +18,14 @@ from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinne
 from shrinkwood.penalized.solvers.partial_likelihood import PartialLoss
 from shrinkwood.penalized.solvers.path import Path, Penalty, probes
 from shrinkwood.penalized.solvers.screening import MOST_FACTORED, Walk, finish, screened_walk
-from shrinkwood.penalized.solvers.spectrum import MOST_DECOMPOSED, Spectrum, decompose, is_lopsided
+from shrinkwood.penalized.solvers.spectrum import (
+    MOST_DECOMPOSED,
+    Spectrum,
+    decompose,
+    is_lopsided,
+    is_quickly_decomposed,
+    row_products,
+)
 from shrinkwood.runtime.threads import thread_map
 
 _SMALL_CELLS, _SPARE_CELLS = 60_000, 30_000_000
@@ -37,6 +44,7 @@ class RowProblem:
     held_out: slice | None = None
     whole: "RowProblem | None" = None
     _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
+    _rotations: dict[Penalty, tuple[np.ndarray, ...]] = field(default_factory=dict, init=False)
     is_approximate = True
 
     @property
@@ -175,12 +183,10 @@ class RowProblem:
         if self.suits_newton:
             return _solve_in_step([self], [penalty], lams, [start], exact)[0]
         n, is_sparse = self.loss.y.shape[1], self.columns.is_sparse
-        if (
-            penalty.is_ridge
-            and self.family.is_least_squares
-            and (spectrum := self.spectrum(penalty))
-        ):
-            return spectrum.path(lams)
+        if penalty.is_ridge and self.family.is_least_squares:
+            is_quick = self.is_decomposed or is_quickly_decomposed(self.columns.values)
+            if is_quick and (spectrum := self.spectrum(penalty)):
+                return spectrum.path(lams)
         is_wide = not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n
         if penalty.is_ridge and is_wide and not is_lopsided(self.columns, penalty):
             return self._solve_rotated(penalty, lams, start, exact)
@@ -223,11 +229,16 @@ class RowProblem:
             self._spectra[penalty] = decompose(self.columns, self.loss, penalty, self.intercept)
         return self._spectra[penalty]
 
+    @property
+    def is_decomposed(self) -> bool:
+        return bool(self._spectra)
+
     def curvatures(self, path: Path) -> np.ndarray:
         """The mean curvature at each solution, over at most 2,000 evenly spaced rows."""
         places = np.append(0, 1 + path.columns)
-        loss = self.loss.thinned(2000).take(places)
-        coefs = self.columns.from_path(path)[:, :, places]
+        loss, coefs = self.loss.thinned(2000), self.columns.from_path(path)
+        if 2 * len(places) < coefs.shape[2]:
+            loss, coefs = loss.take(places), coefs[:, :, places]
         return np.array([loss.mean_curvature(eta) for eta in loss.predictor(coefs)])
 
     def _solve_rotated(
@@ -239,23 +250,26 @@ class RowProblem:
         shrunk = (l2[-1] > 0) & (l1[-1] == 0)
         free = np.append(0, 1 + np.flatnonzero(((l2[-1] == 0) & (l1[-1] == 0))[1:]))
         stretch = np.divide(1, np.sqrt(l2[-1]), out=np.zeros(len(shrunk)), where=shrunk)
-        scaled = self.columns.values * stretch[:, None]
-        variances, axes = np.linalg.eigh(scaled.T @ scaled)
-        kept = variances > 1e-13 * variances[-1]
-        lengths, axes = np.sqrt(variances[kept]), axes[:, kept]
+        every = self.columns.values
+        if penalty not in self._rotations:
+            variances, axes = np.linalg.eigh(row_products(every, stretch**2, self.loss.n_jobs))
+            kept = variances > 1e-13 * variances[-1]
+            self._rotations[penalty] = np.sqrt(variances[kept]), axes[:, kept]
+        lengths, axes = self._rotations[penalty]
         # The solvers' tolerances are those of standardised columns.
         root = math.sqrt(len(axes))
         values = np.concatenate([self.columns.values[free], root * axes.T])
         unit = np.append(np.ones(len(free) - 1), lengths / root)
         columns = ScaledColumns(values, 0 * unit, unit)
         small = replace(self, columns=columns, loss=replace(self.loss, values=values), std=unit)
-        components = (coef * np.sqrt(l2[-1])) @ scaled @ axes / root
+        components = (coef * shrunk) @ every @ axes / root
         begin = columns.to_path(np.concatenate([coef[:, free], components], axis=1)[None])
         ridge = Penalty(0 * unit, 1.0 * (np.arange(1, len(values)) >= len(free)), standardize=False)
         path = small.solve(ridge, lams, begin, exact=exact)
         solved = np.concatenate([path.intercepts[:, :, None], path.on(np.arange(len(unit)))], 2)
         duals = solved[:, :, len(free) :].reshape(-1, len(lengths)) / lengths @ axes.T
-        coefs = (duals @ scaled.T * stretch).reshape(-1, *coef.shape)
+        coefs = (duals @ every.T).reshape(-1, *coef.shape)
+        coefs *= stretch**2
         coefs[:, :, free] = solved[:, :, : len(free)]
         return self.columns.to_path(coefs)
 

@@ -58,10 +58,12 @@ def overshot_limit(lams: np.ndarray, best: int, top: float, penalty: Penalty) ->
     return float(limit) if np.mean(positive >= limit) >= _NEARLY_ALL else None
 
 
-def until_overfit(validate: Callable[[np.ndarray], CVPath], grid: np.ndarray) -> CVPath:
+def until_overfit(
+    validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, first: int = _FIRST_STRETCH
+) -> CVPath:
     """Go down `grid` by stretches, until the loss is far above its best and still rising."""
-    cv_path = validate(grid[:_FIRST_STRETCH])
-    for start in range(_FIRST_STRETCH, len(grid), _STRETCH):
+    cv_path = validate(grid[:first])
+    for start in range(first, len(grid), _STRETCH):
         if len(cv_path.lams) < start:
             break
         best = int(np.argmin(cv_path.mean))

@@ -40,8 +40,9 @@ def separating_columns(
         columns = columns[_are_apart(inside, others, training.intercept)]
     else:
         loss = training.loss
-        if loss.y.shape[1] > 2 * _GLANCE and not training.columns.is_sparse:
-            columns = _one_sided(loss.thinned(_GLANCE), columns, training.intercept)
+        glance = _GLANCE if len(columns) < loss.y.shape[1] else _GLANCE // 20
+        if loss.y.shape[1] > 2 * glance and not training.columns.is_sparse:
+            columns = _one_sided(loss.thinned(glance), columns, training.intercept)
         columns = _one_sided(loss, columns, training.intercept)
     if len(columns) or not 0 < lam <= _faint(training, penalty, fit.columns):
         return columns

@@ -27,12 +27,13 @@ def first_copies(training: TrainingSet, penalty: Penalty) -> tuple[np.ndarray, n
     if len(columns) < 2:
         return first, sign
     marks = training.signatures()[columns]
+    sizes = np.sort(np.abs(marks[:, 0]))
+    if (sizes[1:] - sizes[:-1]).min() > _SAME * np.abs(marks).max():
+        return first, sign
     side = np.copysign(1.0, marks[:, 0])
     marks *= side[:, None] / np.abs(marks).max()
     order = np.argsort(marks[:, 0])
     differs = np.abs(np.diff(marks[order], axis=0)).max(axis=1) > _SAME
-    if differs.all():
-        return first, sign
     group = np.empty(len(order), np.intp)
     group[order] = np.append(0, np.cumsum(differs))
     keys = np.column_stack([group, np.log(price[columns]).round(6)])

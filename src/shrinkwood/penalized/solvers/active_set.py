@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, bare, step
+from shrinkwood.runtime.pointers import Pointer, bare, loop, step
 
 _SUMS = {"reassoc", "contract"}
 _LEAST_PIVOT = 1e-11
@@ -40,7 +40,7 @@ class Factors(NamedTuple):
     def renew(self, fit: int, hessian: np.ndarray, coef: np.ndarray, ridge: np.ndarray) -> None:
         """Start a fit's factor again. LAPACK makes a large one, unless its columns are tied."""
         self.size[fit] = 0
-        members = np.flatnonzero(coef)
+        members = coef.nonzero()[0]
         if (size := len(members)) < 200:
             return
         block = hessian.take(members, axis=0).take(members, axis=1)
@@ -70,7 +70,7 @@ class Factors(NamedTuple):
         return out[: minimise(np.zeros(1, np.intp), lams, tolerance, out, *one_fit, *self)]
 
 
-@step
+@loop
 def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
     """x ← R⁻ᵀx, four rows at a time so that x is read and written a quarter as often."""
     whole = size - size % 4
@@ -127,16 +127,17 @@ def _add_product(hessian: Pointer, x: Pointer, total: Pointer, m: int, used: Poi
     for j in range(m):
         used[count] = j
         count += x[j] != 0
-    for i in range(0, count - 3, 4):
-        a, b, c, d = x[used[i]], x[used[i + 1]], x[used[i + 2]], x[used[i + 3]]
-        p, q = hessian[used[i]], hessian[used[i + 1]]
-        r, s = hessian[used[i + 2]], hessian[used[i + 3]]
+    for i in range(0, count, 4):
+        # Past the end, the first of the four rows stands in, with no weight.
+        first = used[i]
+        second = used[i + 1] if i + 1 < count else first
+        third = used[i + 2] if i + 2 < count else first
+        fourth = used[i + 3] if i + 3 < count else first
+        p, q, r, s = hessian[first], hessian[second], hessian[third], hessian[fourth]
+        a, b = x[first], x[second] * (second != first)
+        c, d = x[third] * (third != first), x[fourth] * (fourth != first)
         for k in range(m):
             total[k] += a * p[k] + b * q[k] + c * r[k] + d * s[k]
-    for i in range(count - count % 4, count):
-        a, p = x[used[i]], hessian[used[i]]
-        for k in range(m):
-            total[k] += a * p[k]
 
 
 @step
@@ -273,12 +274,13 @@ def minimise(
     m, scratch = coef.shape[1], (bare(work), bare(marks))
     for i in range(len(lams)):
         for place in range(len(fits)):
-            f = fits[place]
-            quadratic = bare(hessian[f]), bare(gradient)[f], bare(coef)[f], bare(l1)[f], bare(l2)[f]
+            f, sizes = bare(fits)[place], bare(size)
+            own = bare(coef)[f]
+            quadratic = bare(hessian[f]), bare(gradient)[f], own, bare(l1)[f], bare(l2)[f]
             factor = bare(upper[f]), bare(members)[f], bare(held)[f]
-            size[f] = _minimise(m, quadratic, lams[i], factor, size[f], scratch, tolerance)
-            if size[f] < 0:
+            sizes[f] = _minimise(m, quadratic, bare(lams)[i], factor, sizes[f], scratch, tolerance)
+            if sizes[f] < 0:
                 return i
             for j in range(m):
-                out[i, j] = coef[f, j]
+                bare(out)[i][j] = own[j]
     return len(lams)

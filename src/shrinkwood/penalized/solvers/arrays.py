@@ -80,7 +80,8 @@ class FitArrays:
         """Penalties × rows, and a last axis of classes in the multinomial family."""
         X, offset = self.X, self.offset
         is_narrow = len(path.columns) * 4 < X.shape[1] and not sparse.issparse(X)
-        X = X[np.ix_(rows, path.columns)] if is_narrow else X[rows][:, path.columns]
+        X = X[np.ix_(rows, path.columns)] if is_narrow else X[rows]
+        X = X if X.shape[1] == len(path.columns) else X[:, path.columns]
         slopes = path.slopes.reshape(path.intercepts.size, -1)
         eta = (slopes @ X.T).reshape(*path.intercepts.shape, -1)
         eta += path.intercepts[:, :, None]

@@ -52,15 +52,14 @@ class ScaledColumns:
         """Solutions over the rows `places` of `values`, which start with 0, in original units."""
         columns = np.arange(len(self.std)) if places is None else places[1:] - 1
         slopes = coefs[:, :, 1:] / self.unit[columns]
-        return Path.of(
-            coefs[:, :, 0] - slopes @ self.centre[columns] + self.y_centre, slopes, columns
-        )
+        intercepts = coefs[:, :, 0] - slopes @ self.centre[columns] + self.y_centre
+        return Path.of(intercepts, slopes, columns)
 
     def from_path(self, path: Path) -> np.ndarray:
         """The solutions of `path` as the solvers keep them."""
         coefs = np.zeros((*path.intercepts.shape, 1 + len(self.std)))
         coefs[:, :, 0] = path.intercepts - self.y_centre + path.slopes @ self.centre[path.columns]
-        coefs[:, :, 1 + path.columns] = path.slopes * self.unit[path.columns]
+        np.multiply(path.on(np.arange(len(self.std))), self.unit, out=coefs[:, :, 1:])
         return coefs
 
     def stds(self, weights: np.ndarray) -> np.ndarray | None:

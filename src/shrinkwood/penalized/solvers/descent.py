@@ -69,7 +69,8 @@ class OnRows:
 
     def __init__(self, loss: Loss, l1: np.ndarray, l2: np.ndarray) -> None:
         self.loss, self.l1, self.l2, self.intercepts = loss, l1, l2, l1[:, 0] == 0
-        self.columns, self.model = Stored.of(loss.values), Model.empty(*l1.shape, loss.y.shape[1])
+        self.columns = Stored.of(loss.values)
+        self.model = Model.empty(len(l1), *loss.values.shape)
 
     def solve(
         self, coef: np.ndarray, reach: float, lam: float, tolerance: float, budget: float

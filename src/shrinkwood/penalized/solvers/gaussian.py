@@ -29,7 +29,7 @@ class GramProblem:
 
     @cached_property
     def std(self) -> np.ndarray:
-        variance = np.diag(self.moments.cross) / self.moments.weight
+        variance = self.moments.cross.diagonal() / self.moments.weight
         return std_of(variance, self.moments.mean)[:-1]
 
     @cached_property
@@ -43,7 +43,7 @@ class GramProblem:
         mean, cross = self.moments.mean, self.moments.cross / self.moments.weight
         if not self.intercept:
             cross += np.outer(mean, mean)
-        unit = np.append(unit_of(self.std), 1.0)
+        unit = np.concatenate([unit_of(self.std), [1.0]])
         cross /= unit
         cross /= unit[:, None]
         return cross

@@ -63,7 +63,7 @@ class Loss:
     def thinned(self, most: int) -> "Loss":
         """The first fit's loss on at most that many evenly spaced rows."""
         step = -(-self.y.shape[1] // most) if self.family.sums_over_rows else 1
-        few = self._on(slice(None, None, step), 0)
+        few = self._on(slice(None, None, step) if step > 1 else slice(0, self.y.shape[1]), 0)
         return replace(few, weights=few.weights / few.weights.sum())
 
     def predictor(self, coef: np.ndarray) -> np.ndarray:

@@ -62,6 +62,10 @@ class Newton:
         self.wasted = np.zeros(count)
         # A Hessian's price in gradients. On few rows, calls cost more than arithmetic.
         self.price = 3 + m / 12
+        # Rare columns that near separation spoil a Hessian in a few directions at each penalty.
+        # Once that shows, mending it is cheaper than a new one, if there are many rows.
+        self.may_learn = tolerance > EXACT and loss.y.shape[1] >= max(2000, 20 * m)
+        self.learns = False
         # With few rows per coefficient, a fold's curvatures are too unlike those of the whole.
         self.shares = held_out is not None and loss.y.shape[1] >= 8 * m
 
@@ -94,6 +98,9 @@ class Newton:
         for turn in range(_MOST_STEPS):
             gradients = self.loss.gradients(self.coef[pending], self.fit_ids[pending])
             errors = np.empty_like(last)
+            if self.learns:
+                steps = self.coef[pending] - self.anchor[pending]
+                secants = np.stack([steps, gradients - self.anchor_slope[pending]], axis=1)
             _judge_steps(pending, lam, gradients, errors, self.factors.size, *points)
             if not self._minimise(pending[errors < np.inf], lam):
                 return False
@@ -105,6 +112,11 @@ class Newton:
             unsettled = errors > self.tolerance
             slow = (errors > 0.4 * last)[unsettled]
             pending, last = pending[unsettled], errors[unsettled]
+            if self.learns:
+                self._learn(pending[last < np.inf], secants[unsettled][last < np.inf])
+                slow &= turn >= 3
+            elif self.may_learn and slow.any():
+                self.learns, self.price = True, 3 * self.price
             self.wasted[pending] += 1 if turn else 0.25
             stale = slow | (self.wasted[pending] > self.price)
             if count := int(np.count_nonzero(stale)):
@@ -118,6 +130,15 @@ class Newton:
         return bool(
             minimise(fits, np.array([lam]), self.least_gradient, unused, *model, *self.factors)
         )
+
+    def _learn(self, fits: np.ndarray, secants: np.ndarray) -> None:
+        """Correct each Hessian by its last step and the gradient's change along it (BFGS)."""
+        for fit, (step, change) in zip(fits, secants, strict=True):
+            expected = self.hessian[fit] @ step
+            if change @ step > 0.01 * (expected @ step) > 0:
+                pair = np.stack([change, expected])
+                self.hessian[fit] += pair.T * ([1, -1] / (pair @ step)) @ pair
+                self.factors.size[fit] = 0
 
     def _renew(self, fits: np.ndarray, lam: float, together: bool) -> None:
         """New Hessians: all at the first fit's point, or each at its own."""

@@ -1,6 +1,7 @@
 """What every solver is given and what it returns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,19 +17,19 @@ class Penalty:
     l2: np.ndarray
     standardize: bool = True
 
-    @property
+    @cached_property
     def free(self) -> np.ndarray:
         """Positions of the unpenalised columns."""
         return np.flatnonzero((self.l1 == 0) & (self.l2 == 0))
 
-    @property
+    @cached_property
     def is_ridge(self) -> bool:
         return bool(self.l2.any()) and not self.l1[self.l1 < np.inf].any()
 
     def size(self, path: "Path", std: np.ndarray) -> np.ndarray:
         """What `radius` bounds, for each solution: the penalty, or for ridge the Euclidean norm."""
         b = path.slopes * self.scale(std)[path.columns]
-        squares = (b * b).sum(axis=1) @ self.l2[path.columns]
+        squares = np.einsum("ikj,ikj,j->i", b, b, self.l2[path.columns])
         if self.is_ridge:
             return np.sqrt(squares)
         return np.abs(b).sum(axis=1) @ self.l1[path.columns] + squares / 2
@@ -65,7 +66,10 @@ class Path:
 
     @staticmethod
     def of(intercepts: np.ndarray, slopes: np.ndarray, columns: np.ndarray | None = None) -> "Path":
-        used = np.flatnonzero(slopes.any(axis=(0, 1)))
+        if len(slopes) > 1 and slopes[-1].all():  # as under ridge, whose paths are long to scan
+            used = np.arange(slopes.shape[2])
+        else:
+            used = np.flatnonzero(slopes.any(axis=(0, 1)))
         is_full = len(used) == slopes.shape[2]
         kept = np.ascontiguousarray(slopes) if is_full else slopes.take(used, axis=2)
         return Path(used if columns is None else columns[used], intercepts.copy(), kept)
@@ -101,4 +105,11 @@ def unit_of(std: np.ndarray) -> np.ndarray:
 
 def probes(size: int) -> np.ndarray:
     """Two fixed directions that no data favour."""
+    return _FIRST_PROBES[:size] if size <= len(_FIRST_PROBES) else _drawn(size)
+
+
+def _drawn(size: int) -> np.ndarray:
     return np.random.default_rng(0).random((size, 2)) - 0.5
+
+
+_FIRST_PROBES = _drawn(200)  # seeding a generator would be felt by a small fit

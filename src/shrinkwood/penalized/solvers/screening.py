@@ -21,11 +21,12 @@ from shrinkwood.penalized.solvers.path import Path
 from shrinkwood.penalized.solvers.working_gram import WorkingGram
 from shrinkwood.runtime.threads import raise_if_stopped, row_blocks, thread_map
 
-_STRETCH = 8  # penalties at most
+# Penalties at most. Fewer make a smaller working set, which pays where it is cheap to change.
+_STRETCH, _STRETCH_OF_PRODUCTS = 8, 5
 _SPAN = 0.48  # and the last is at least this share of the first
-_NEARLY = 0.95  # a gradient this close to its bound joins the working set
-_CLOSE = 0.97  # and one this close, when a stretch is solved again
-_MOST_SCREENED = 0.6  # past this share of the columns, screening saves nothing
+_NEARLY = 0.97  # a gradient this close to its bound joins the working set
+_WIDENING = 0.01  # of that margin, each time that it proves too narrow
+_LEAST_SCREENED = 0.4  # of the cells; below it, screening saves nothing
 _SINGLE_PRECISION = 2e-6
 _FEW_CELLS = 100_000  # sparse ones, which take less time to sweep than to screen
 _BLOCK_CELLS = 400_000
@@ -98,6 +99,7 @@ def screened_walk(
     scales = size * np.clip(steps / max(reached or steps[0], 1e-300), 1e-5, 1) + 1e-14
 
     solver = _Solver(loss, accuracy, products)
+    usual = _STRETCH_OF_PRODUCTS if solver.keeps_products else _STRETCH
     history = [(np.inf, start)]
     known = [(reached, gradient)]
     forced, nearly = np.zeros_like(always), _NEARLY
@@ -107,17 +109,14 @@ def screened_walk(
         in_use = history[-1][1].any(axis=0)
         # While few columns are in use the check costs most, so it is made less often.
         is_early = np.count_nonzero(in_use) < min(loss.y.shape[1] / 8, len(bound) / 100)
-        stretch = steps[done : done + _STRETCH * (1 + is_early)]
+        stretch = steps[done : done + (2 * _STRETCH if is_early else usual)]
         stretch = stretch[stretch >= _SPAN * stretch[0]]
         chosen = always | forced | in_use
         pressure = _foreseen(known, stretch[-1]) * per_bound * ~chosen
-        chosen[_strongest(pressure, nearly * stretch[-1], np.count_nonzero(chosen))] = True
-        is_swept_whole = products is not None or (
-            columns.is_sparse
-            and accuracy > EXACT
-            and columns.cells_of(~chosen) * len(l1) < _FEW_CELLS
-        )
-        if is_swept_whole or columns.cells_of(chosen) > _MOST_SCREENED * columns.values.size:
+        chosen[_strongest(pressure, nearly * stretch[-1], int(np.count_nonzero(chosen)))] = True
+        left_out = columns.cells_of(~chosen)
+        is_small = columns.is_sparse and accuracy > EXACT and left_out * len(l1) < _FEW_CELLS
+        if products is not None or is_small or left_out < _LEAST_SCREENED * columns.values.size:
             chosen[:], stretch = True, steps[done:]
         places = np.flatnonzero(chosen)
 
@@ -131,15 +130,15 @@ def screened_walk(
             gradients = yield slopes()
             sizes, room = np.abs(gradients.values), gradients.unit * per_bound * ~chosen
             highest = (sizes.max(axis=(0, 1)) + gradients.error) * room
-            close = np.flatnonzero(highest > _CLOSE * stretch[sound - 1])
+            close = np.flatnonzero(highest > _NEARLY * stretch[sound - 1])
             pressures = (sizes[:, :, close].max(axis=1) + gradients.error[close]) * room[close]
             excess = pressures / (stretch[:sound, None] + 1e-300)
             broken = excess.max(axis=1, initial=0.0) > 1
             sound = int(np.argmax(np.append(broken, True)))
             forced = chosen if sound == 0 else np.zeros_like(forced)
             if broken.any():
-                nearly -= 0.03
-                forced[close[_strongest(excess.max(axis=0), _CLOSE, len(places))]] = True
+                nearly -= _WIDENING
+                forced[close[_strongest(excess.max(axis=0), _NEARLY, len(places))]] = True
             if sound:
                 gradient = np.float64(gradients.unit) * gradients.values[sound - 1]
                 known = [known[-1], (stretch[sound - 1], gradient)]
@@ -215,6 +214,7 @@ class _Solver:
 
     def __init__(self, loss: Loss, accuracy: float, products: sparse.csr_array | None) -> None:
         self.loss, self.accuracy, self.products = loss, accuracy, products
+        self.keeps_products = loss.family.is_least_squares and isinstance(loss.values, np.ndarray)
 
     @cached_property
     def _gram(self) -> WorkingGram:
@@ -233,7 +233,7 @@ class _Solver:
         loss = self.loss
         # A factor pays when it is no larger than the columns, or too small to matter.
         most = max(_FEW, 8 * loss.y.shape[1], MOST_FACTORED * (self.accuracy <= EXACT))
-        if loss.family.is_least_squares and isinstance(loss.values, np.ndarray) and l1.size <= most:
+        if self.keeps_products and l1.size <= most:
             problem = history[-1][1][0], l1[0], l2[0], lams, self._tolerance(lams, scales)
             coefs, slopes = self._gram.solve(places, *problem)
             return coefs[:, None], lambda: slopes[:, None]

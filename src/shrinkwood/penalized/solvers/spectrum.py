@@ -22,7 +22,7 @@ from shrinkwood.runtime.threads import row_blocks, thread_map
 OverRows: TypeAlias = Callable[[Callable[[FitArrays], np.ndarray]], np.ndarray]
 """Applies a function to blocks of rows that cover the table, and adds up the results."""
 
-MOST_DECOMPOSED = 3000
+MOST_DECOMPOSED, _QUICKLY_DECOMPOSED = 3000, 600
 _NEGLIGIBLE = 2e-14  # beside the largest eigenvalue
 # A row whose unpenalised leverage is this close to 1 has a column to itself. Without it that
 # column has no estimate, so it has no leave-one-out residual.
@@ -170,6 +170,17 @@ class Primal(Spectrum):
         return np.append(at_origin, self.directions**2 @ variances)
 
 
+def _column_blocks(m: int, n: int) -> list[slice]:
+    return row_blocks(m, max(2 * n, m // 16, 500))
+
+
+def row_products(values: Any, weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Between the rows of a table, whose columns are the rows of `values` and have `weights`."""
+    blocks = [slice(None)] if sparse.issparse(values) else _column_blocks(*values.shape)
+    parts = thread_map(lambda b: weighted_gram(values[b].T, weights[b]), blocks, n_jobs=n_jobs)
+    return sum(parts[1:], parts[0])
+
+
 class Dual(Spectrum):
     """From the products of the rows, for tables with more columns than rows."""
 
@@ -182,7 +193,8 @@ class Dual(Spectrum):
         self.free = np.flatnonzero((l1 == 0) & (l2 == 0))
         self.prior = np.divide(1, l2, out=np.zeros_like(l2), where=(l1 == 0) & (l2 > 0))
         self.y = self.root * loss.y[0]
-        self.kernel = sum(self._by_columns(self._kernel)) * np.outer(self.root, self.root)
+        self.kernel = row_products(columns.values, self.prior, self.n_jobs)
+        self.kernel *= np.outer(self.root, self.root)
 
         free = columns.values[self.free]
         free = (free.toarray() if columns.is_sparse else free) * self.root
@@ -197,12 +209,7 @@ class Dual(Spectrum):
         self.n_free, self.target = rank - intercept, self.y @ self.vectors
 
     def _by_columns(self, task: Callable[[slice], np.ndarray]) -> list[np.ndarray]:
-        m, n = self.columns.values.shape
-        size = m if self.columns.is_sparse and task == self._kernel else max(2 * n, m // 16, 500)
-        return thread_map(task, row_blocks(m, size), n_jobs=self.n_jobs)
-
-    def _kernel(self, part: slice) -> np.ndarray:
-        return weighted_gram(self.columns.values[part].T, self.prior[part])
+        return thread_map(task, _column_blocks(*self.columns.values.shape), n_jobs=self.n_jobs)
 
     def path(self, lams: np.ndarray) -> Path:
         duals = (_inverse(self.values, lams).T * self.target) @ self.vectors.T
@@ -263,6 +270,11 @@ class Dual(Spectrum):
 def can_decompose(X: Any) -> bool:
     """Whether the smaller of a matrix's two tables of products is worth making dense."""
     return not sparse.issparse(X) or min(X.shape) <= MOST_DECOMPOSED
+
+
+def is_quickly_decomposed(X: Any) -> bool:
+    """Whether a decomposition gives a path of ridge sooner than sweeps do."""
+    return not sparse.issparse(X) or min(X.shape) <= _QUICKLY_DECOMPOSED
 
 
 def is_lopsided(columns: ScaledColumns, penalty: Penalty) -> bool:

@@ -17,8 +17,9 @@ class WorkingGram:
         self.root = np.sqrt(loss.weights[0, self.rows])
         self.y = self.root * loss.y[0, self.rows]
         self.slot_of = np.full(len(self.values), -1)
-        self.places, self.coef = np.empty(0, np.intp), np.empty(0)
-        self._allocate(min(len(self.values), 2 * len(self.rows), 1000))
+        self.places: np.ndarray = np.empty(0, np.intp)
+        self.coef: np.ndarray = np.empty(0)
+        self._allocate(min(len(self.values), 3 * len(self.rows), 1200))
 
     def _allocate(self, room: int) -> None:
         """Start again, with that many slots."""
@@ -40,7 +41,8 @@ class WorkingGram:
             self.factors.size[0] = 0
         taken = np.flatnonzero(is_vacant)[: len(new)]
         self.slot_of[self.places[taken[taken < held]]] = -1
-        self.places, self.coef = (np.pad(kept, (0, m - held)) for kept in (self.places, self.coef))
+        self.places = np.append(self.places, np.zeros(m - held, np.intp))
+        self.coef = np.append(self.coef, np.zeros(m - held))
         self.places[taken], self.slot_of[new] = new, taken
 
         self.scaled[taken] = block = self.values[new].take(self.rows, axis=1) * self.root
