@@ -108,7 +108,7 @@ class Splitter:
         may_be_padded = b" " in piece and ((data[:-1] == _SPACE) & (data[1:] == _QUOTE)).any()
         if may_be_padded and any(pc.match_substring_regex(t, '^ +"').true_count for t in texts):
             return False
-        block.n_lines = np.count_nonzero(data == _NEWLINE) + (not piece.endswith(b"\n"))
+        block.n_lines = int(np.count_nonzero(data == _NEWLINE)) + (not piece.endswith(b"\n"))
         is_left_open = str(block.texts[self.width - 1][-1].as_py()).endswith("\n")
         # With one line to each row, no quote has swallowed another row.
         if block.n_lines == len(block.lines) and not is_left_open:
