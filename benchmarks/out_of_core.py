@@ -83,7 +83,8 @@ def main():
                     seconds = time.perf_counter() - start
                     size = sum(Path(file).stat().st_size for file in files[:count])
                     print(
-                        f"{type(model).__name__:<6}{model.formula:<14}{model.n_rows_:>12,} rows {size / 1e9:5.2f} GB"
+                        f"{type(model).__name__:<6}{model.formula:<14}"
+                        f"{model.n_rows_:>12,} rows {size / 1e9:5.2f} GB"
                         f" {seconds:6.1f} s, peak {peak[0] / 1e6:.0f} MB a worker,"
                         f" {(bytes_sent() - before) / count:,.0f} bytes a partition,"
                         f" slope of x1 {model.coef_[1]:.4f}"

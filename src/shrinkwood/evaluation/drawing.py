@@ -233,26 +233,26 @@ def _values(key: Expression, table: Table) -> Any:
 
 
 class _Quota(NamedTuple):
-    """Each value of `key` should have `count` rows, of which the sample has those `present`."""
+    """Each value of `key` should have `least` rows, of which the sample has those `present`."""
 
     key: Expression
-    count: int
+    least: int
     present: dict[str, int]
 
     @classmethod
     def of(cls, key: Expression, table: Table, size: int) -> "_Quota":
         codes, levels = as_factor(_values(key, table))
         present = np.bincount(codes + 1, minlength=len(levels) + 1)[1:].tolist()
-        count = int(np.clip(size // (20 * max(1, len(levels))), 1, _ROWS_PER_VALUE))
-        return cls(key, count, dict(zip(levels, present, strict=True)))
+        least = int(np.clip(size // (20 * max(1, len(levels))), 1, _ROWS_PER_VALUE))
+        return cls(key, least, dict(zip(levels, present, strict=True)))
 
 
 def _lacking(quotas: list[_Quota], size: int, rows: _Rows) -> np.ndarray:
     """Of the rows that were not drawn, the first in the shuffle that fill each quota."""
     table, chosen = Table(rows.frame), np.zeros(len(rows.turns), bool)
-    for key, count, present in quotas if len(chosen) else []:
+    for key, least, present in quotas if len(chosen) else []:
         codes, levels = as_factor(_values(key, table))
-        wanted = np.array([*(count - present.get(level, 0) for level in levels), 0])[codes]
+        wanted = np.array([*(least - present.get(level, 0) for level in levels), 0])[codes]
         rare = np.flatnonzero((wanted > 0) & (rows.turns >= size))
         rare = rare[np.argsort(rows.turns[rare])]
         earlier = pd.Series(codes[rare]).groupby(codes[rare]).cumcount().to_numpy()

@@ -144,7 +144,7 @@ def _on_block(
     family: Family, function: Callable[[FitArrays], np.ndarray], block: Sample
 ) -> tuple[np.ndarray]:
     arrays = FitArrays.of(block, family)
-    return (sum(function(arrays[rows]) for rows in row_blocks(block.n, 8192)),)
+    return (np.sum([function(arrays[rows]) for rows in row_blocks(block.n, 8192)], axis=0),)
 
 
 def _coding(design: Design, moments: Moments) -> Coding:

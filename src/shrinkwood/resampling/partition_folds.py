@@ -56,7 +56,8 @@ class PartitionFolds:
     def reduce(self, merge: Merge[T], task: Callable[[Sample, np.ndarray], T]) -> T:
         """One pass of `task(block, fold)`, where `fold` has each row's."""
         visit = partial(_with_folds, merge, task, self.parts.n_rows, self.count, self.seed)
-        return self.parts.visit(merge, visit, self.dealt or [None] * len(self.parts.pieces))
+        cells: list[Any] = [None] * len(self.parts.pieces)
+        return self.parts.visit(merge, visit, self.dealt or cells)
 
     def held_out(self, merge: Merge[T], task: Callable[[Sample], T]) -> list[T]:
         """The summary of each fold's held-out rows, under the whole table's design."""
