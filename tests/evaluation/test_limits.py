@@ -46,6 +46,7 @@ def test_a_wide_report_says_what_it_skipped(monkeypatch):
     (finding,) = (f for f in json.loads(done.to_json())["findings"] if f["kind"] == "skipped")
     for words in ("Random forest", "Boosting", "1,300 predictors and 40 rows", "collinearity"):
         assert words in finding["message"] and words in done.html and words in repr(done)
+    assert done.page.leading[0] == "x0"
     assert "forest was skipped" in repr(done.comparison)
     assert list(sw.compare("y ~ .", data, models=["tree"], cv=2).models) == ["tree"]
 

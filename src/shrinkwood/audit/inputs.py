@@ -29,6 +29,10 @@ class Classical(NamedTuple):
     failure: str = ""
     is_skipped: bool = False
 
+    def influence(self) -> pd.DataFrame:
+        """Of each row. A finding and a figure both read it."""
+        return self.sample.cached("influence", lambda: self.model.influence_sample(self.sample))
+
 
 class Disparity(NamedTuple):
     """A `measure` is `high` in the group `above`, and `low` in the group `below`."""

@@ -30,7 +30,7 @@ def influential_rows(results: Results) -> Iterator[Finding]:
         return
     if sample.design.absorbed:  # leverages would take the dummies
         return
-    distance = np.nan_to_num(model.influence_sample(sample)["cooks_distance"].to_numpy())
+    distance = np.nan_to_num(results.classical.influence()["cooks_distance"].to_numpy())
     # In a clean table the largest distance falls about as 1/n.
     flagged = np.flatnonzero(distance > np.clip(40 / sample.n, 0.2, 1))
     if len(flagged):

@@ -107,7 +107,7 @@ class Evidence(Problem):
             self._importances[name, alone] = permutation_importance(
                 self.cv_results.unseen(name),
                 self.cv_results.candidates[name].sample,
-                among=list(alone),
+                among=list(alone) or self._selected(name),
                 together=not alone,
                 seed=self.seed,
                 max_rows=ROWS_EXPLAINED,
@@ -115,6 +115,17 @@ class Evidence(Problem):
                 n_jobs=self.n_jobs,
             )
         return self._importances[name, alone]
+
+    def _selected(self, name: str) -> list[str] | None:
+        """On a wide table, the few columns that a selecting model reads, which spares a search."""
+        fits: list[Any] = self.cv_results.fitted[name]
+        if n_predictors(self.sample) <= WIDE or not (
+            fits[0].selects_terms and fits[0].has_coefficients
+        ):
+            return None
+        terms = [fit.design_.term_of[np.atleast_2d(fit.coef_).any(axis=0)] for fit in fits]
+        sources = fits[0].design_.term_sources()
+        return list(dict.fromkeys(c for t in np.unique(np.concatenate(terms)) for c in sources[t]))
 
     def leading(self, name: str, count: int = 3) -> list[str]:
         """The most important numbers and factors. Of a correlated set, its weightiest member."""

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.families import known_family
 from shrinkwood.language import _, number, quote
 from shrinkwood.linear.ordered import order_of
 
@@ -90,7 +91,7 @@ def why_skip_plain(sample: Sample, *, is_ordered: bool = False) -> str | None:
 
 def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
     """Why a model of the default line-up is left out, given the rows of all training folds."""
-    if name == "ordinal":
+    if (family := known_family(name)) and family.is_ordered:
         return why_skip_plain(sample, is_ordered=True)
     width = n_predictors(sample)
     if width <= WIDE or width * n_training_rows <= _MOST_CELLS.get(name, np.inf):

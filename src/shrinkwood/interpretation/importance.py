@@ -123,10 +123,12 @@ def permutation_importance(
     unseen = [
         Unseen.of(scored_output(model, whole), Pool(sample, sample)) for model, sample in pairs
     ]
-    tests = Tests(unseen, Pool(whole, whole), among or predictors_of(pairs[0][0]), "held out")
-    return permutation_table(
-        tests, Options(seed, n_jobs, max_rows, max_variables, together=together)
-    )
+    variables = predictors_of(pairs[0][0])
+    tests = Tests(unseen, Pool(whole, whole), among or variables, "held out")
+    options = Options(seed, n_jobs, max_rows, max_variables, together=together)
+    table = permutation_table(tests, options)
+    table.attrs["n_variables"] += len(variables) - len(tests.variables)
+    return table
 
 
 def _split_importance(model: Any, kind: str) -> pd.DataFrame:

@@ -42,7 +42,7 @@ def classical_section(evidence: Evidence) -> Section:
             " departures from the normal line, and for rows with both high leverage and a large"
             " residual."
         )
-        influence = model.influence_sample(sample).set_axis(evidence.table.row_numbers(sample.rows))
+        influence = evidence.classical.influence().set_axis(evidence.table.row_numbers(sample.rows))
         blocks += pictured(caption, plot.residuals, influence)
     return Section("classical", title, blocks)
 
