@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import KFold
 
 import shrinkwood as sw
 from tests.support import run_command
@@ -110,6 +111,11 @@ def test_a_formula_that_needs_all_rows_at_once_keeps_to_the_sample(parts):
     result = compared(parts, "y ~ bs(x, df=4)", ["ols"])
     assert result.sampling.on_sample == ["ols"]
     assert "come from a random sample of 1,000" in repr(result)
+
+
+def test_a_model_with_its_own_splitter_keeps_to_the_sample(data):
+    result = compared(data, models=[sw.Lasso(cv=KFold(3))])
+    assert result.sampling.on_sample == ["Lasso"]
 
 
 def test_a_small_dask_table_is_compared_whole(data):

@@ -72,7 +72,7 @@ class Reader:
         """Terms and column types, from the first rows. Levels come later, from the accounts."""
         for role, value in roles.given().items():
             if not columns_named(value):
-                raise AllRowsError("With a Dask table, {role} must name a column.", role=role)
+                raise AllRowsError(_("With a Dask table, {role} must name a column.", role=role))
         blank = [
             name
             for name, values in example.items()
@@ -84,7 +84,7 @@ class Reader:
         check_compared([node for node in terms.nodes() if _has_no_factor(node, table)], table)
         if terms.response and any(map(learns, terms.response.walk())):
             raise AllRowsError(
-                "With a Dask table, make {name} a column first.", name=terms.response.name
+                _("With a Dask table, make {name} a column first.", name=terms.response.name)
             )
         design = Design(terms, infer_schema(terms, table), missing, one_hot=task == "unsupervised")
         return cls(design, task, roles)
@@ -156,7 +156,7 @@ class Reader:
             levels[name] = with_reference(factor, _as_declared(ordered, source, accounts))
             if self.levels is not None:
                 if not found.keys() <= set(self.levels[name]):
-                    raise AllRowsError("{name} has more levels than the sample.", name=name)
+                    raise AllRowsError(_("{name} has more levels than the sample.", name=name))
                 levels[name] = self.levels[name]
             level_counts[name] = np.array([found[level] for level in levels[name]], np.float64)
         gaps = {name for account in accounts for name in account.gaps}
@@ -247,7 +247,11 @@ def _refuse_whole_table_parts(terms: Formula, roles: Roles) -> None:
             remedies[part] = _("Fit on data.compute() or on a sample.")
     for name, remedy in remedies.items():
         raise AllRowsError(
-            "{name} needs all rows at once, unlike a Dask table. {remedy}", name=name, remedy=remedy
+            _(
+                "{name} needs all rows at once, unlike a Dask table. {remedy}",
+                name=name,
+                remedy=remedy,
+            )
         )
 
 

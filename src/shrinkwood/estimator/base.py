@@ -123,12 +123,14 @@ class Model(Capabilities, Declared):
         self._check_task()
         if not self._fits_partitions():
             raise AllRowsError(
-                "{model!r} needs all rows at once, and a Dask table is never gathered silently."
-                " Fit it on data.compute() or on a sample. OLS, GLM, BestSubset and PCA work"
-                " partition by partition. So do Ridge, Lasso and ElasticNet, but for several"
-                " classes, negbin, cox, scoring='auc' and, outside the gaussian family, a tuned"
-                " relax=True.",
-                model=self,
+                _(
+                    "{model!r} needs all rows at once, and a Dask table is never gathered silently."
+                    " Fit it on data.compute() or on a sample. OLS, GLM, BestSubset and PCA work"
+                    " partition by partition. So do Ridge, Lasso and ElasticNet, but for several"
+                    " classes, negbin, cox, scoring='auc' and, outside the gaussian family, a tuned"
+                    " relax=True.",
+                    model=self,
+                )
             )
 
     def fit_partitions(self, parts: Partitions) -> Self:

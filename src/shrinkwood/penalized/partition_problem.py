@@ -17,6 +17,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import AllRowsError
 from shrinkwood.families import Family
 from shrinkwood.families.links import LOG
+from shrinkwood.language import _
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.penalized.cv_problem import CVProblem, Split, problem_of_moments
 from shrinkwood.penalized.held_out import HeldOutMoments
@@ -52,10 +53,12 @@ def problem_of_partitions(
     most = MOST_DECOMPOSED if family.is_least_squares else _MOST_WITH_HESSIANS
     if len(design.names) > most:
         raise AllRowsError(
-            "The model has {count:,} columns; with a Dask table the limit is {most_decomposed:,},"
-            " since each partition sends all their cross-products.",
-            count=len(design.names),
-            most_decomposed=most,
+            _(
+                "The model has {count:,} columns; with a Dask table the limit is"
+                " {most_decomposed:,}, since each partition sends all their cross-products.",
+                count=len(design.names),
+                most_decomposed=most,
+            )
         )
 
     def over_rows(function: Callable[[FitArrays], np.ndarray]) -> np.ndarray:

@@ -13,7 +13,9 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.fills import Fills, Tally, tally
 from shrinkwood.design.partitions import Partitions, bounded_blocks, learned
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survey import AllRowsError
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import fold_numbers, shuffled_positions
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.runtime.pieces import alone, joined, running
@@ -47,7 +49,7 @@ class PartitionFolds:
     @staticmethod
     def of(parts: Partitions, cv: object, seed: int) -> "PartitionFolds":
         if not isinstance(cv, Integral):
-            raise ShrinkwoodError("With a Dask table, cv must be a number of folds.")
+            raise AllRowsError(_("With a Dask table, cv must be a number of folds."))
         check_integer("cv", cv, 2)
         if (key := ("folds", int(cv), seed)) not in parts.shared:
             parts.shared[key] = PartitionFolds(parts, *_deal(parts, int(cv), seed))
