@@ -1,3 +1,4 @@
+import threading
 from functools import partial
 
 import numpy as np
@@ -39,3 +40,13 @@ def test_a_row_gets_the_mean_of_its_answers_or_none():
     folds = [(None, np.array([2, 0])), (None, np.array([2]))]
     answers = [np.array([[1.0, 2], [3, 4]]), np.array([[5.0, 6]])]
     assert_allclose(in_row_order(answers, folds, 3), [[3, 4], [np.nan, np.nan], [3, 4]])
+
+
+def test_tasks_in_turn_share_a_thread_and_keep_their_places():
+    sample = training_sample(None, np.eye(12), np.arange(12.0), task="regression")
+    tasks = [
+        (lambda split, k=k: (k, split.number, threading.get_ident()), sample) for k in range(3)
+    ]
+    results = np.array(cross_fit_each(tasks, make_folds(4, sample, 0), 2, in_turn=[0, 2]))
+    assert results[..., :2].tolist() == [[[k, fold] for fold in range(4)] for k in range(3)]
+    assert len(np.unique(results[[0, 2], :, 2])) == 1

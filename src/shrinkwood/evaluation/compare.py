@@ -24,6 +24,7 @@ from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.progress import with_progress
+from shrinkwood.runtime.threads import single_blas
 
 
 @with_progress(deferred("Comparing models"))
@@ -88,7 +89,8 @@ def compare(
     candidates, fitters = with_fits_on_all_rows(candidates, problem, plan)
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     baseline = {"baseline": named_candidate("baseline", problem)}
-    results = cross_validate(baseline | candidates, problem.sample, plan, seed, n_jobs)
+    with single_blas:  # scoring would wake its threads, which then spin
+        results = cross_validate(baseline | candidates, problem.sample, plan, seed, n_jobs)
     working = [name for name in candidates if name in results.predictions]
     if not working:
         reason = results.table["failure"].dropna().iloc[0]

@@ -14,6 +14,7 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.blending import Blend
 from shrinkwood.evaluation.candidates import Candidate
 from shrinkwood.evaluation.fold_results import FoldResult, try_fold
+from shrinkwood.evaluation.limits import is_brief
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.evaluation.scores import Scorer
@@ -128,8 +129,9 @@ def _fit_folds(
         for name, own in candidates.items()
         if not (own.obstacle or own.members)
     }
+    brief = [k for k, (name, (_task, sample)) in enumerate(tasks.items()) if is_brief(name, sample)]
     with progress(_("Comparing models"), len(tasks) * len(folds)) as advance:
-        outcomes = cross_fit_each(list(tasks.values()), folds, n_jobs, advance)
+        outcomes = cross_fit_each(list(tasks.values()), folds, n_jobs, advance, brief)
     results = {}
     for name, outcome in zip(tasks, outcomes, strict=True):
         if reasons := [reason for reason in outcome if isinstance(reason, str)]:

@@ -28,6 +28,7 @@ from shrinkwood.evaluation.drawing import Drawn
 from shrinkwood.evaluation.limits import (
     WIDE,
     factors_to_absorb,
+    is_brief,
     n_predictors,
     plain_fit_obstacle,
     why_skip_plain,
@@ -40,6 +41,7 @@ from shrinkwood.resampling.folds import at_most
 
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _REFIT_TO_SHOW_UP_TO = 20_000
+_ONE_THREAD_UP_TO = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,9 +114,14 @@ class Evidence(Problem):
                 seed=self.seed,
                 max_rows=ROWS_EXPLAINED,
                 max_variables=30,
-                n_jobs=self.n_jobs,
+                n_jobs=self._jobs_for(name),
             )
         return self._importances[name, alone]
+
+    def _jobs_for(self, name: str) -> int | None:
+        """The threads for many predictions or refits of a model."""
+        is_quick = self.sample.n <= _ONE_THREAD_UP_TO and n_predictors(self.sample) <= WIDE
+        return 1 if is_quick or is_brief(name, self.sample) else self.n_jobs
 
     def _selected(self, name: str) -> list[str] | None:
         """On a wide table, the few columns that a selecting model reads, which spares a search."""
@@ -181,7 +188,7 @@ class Evidence(Problem):
             disparities=self._disparities(by, threshold),
             is_task_given=self.is_task_given,
             seed=self.seed,
-            n_jobs=self.n_jobs,
+            n_jobs=self._jobs_for("lasso"),
         )
         return findings_table(results)
 

@@ -9,6 +9,7 @@ from itertools import chain
 import numpy as np
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.registry import MODELS
 from shrinkwood.families import known_family
 from shrinkwood.language import _, number, quote
 from shrinkwood.linear.ordered import order_of
@@ -23,12 +24,22 @@ _MOST_PLAIN_WORK = 5e10
 _MOST_CELLS = {"forest": 1e7, "boosting": 1e7, "tree": 3e7}
 _ROWS_PER_COLUMN = 4  # with as many, boosting may well win, and is worth the wait
 _SHARE_LACKING_A_CLASS = 0.1
+_MOST_BRIEF_CELLS = 250_000
 
 
 def n_predictors(sample: Sample) -> int:
     """Numbers and factors. A text's words are sparse, and cost far less than as many columns."""
     schema = sample.design.schema
     return len(schema.numbers) + len(schema.levels)
+
+
+def is_brief(name: str, sample: Sample) -> bool:
+    """Whether this model's fit is mostly Python's work, which a second thread only slows down."""
+    entry, cells = MODELS.get(name), sample.n * _plain_work(sample)[0]
+    is_light = (
+        entry is not None and (entry.is_default or entry.rank == 1) and not entry.interpolates
+    )
+    return is_light and cells <= _MOST_BRIEF_CELLS
 
 
 def _plain_work(sample: Sample) -> tuple[int, float]:

@@ -1,6 +1,6 @@
 """The one loop over folds: learn on the training rows, answer on the held-out rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -12,7 +12,7 @@ from sklearn.base import clone
 from shrinkwood.design.sample import Sample
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.resampling.folds import Fold
-from shrinkwood.runtime.threads import parallel_map
+from shrinkwood.runtime.threads import parallel_map, raise_if_stopped
 
 T = TypeVar("T")
 
@@ -54,24 +54,34 @@ def cross_fit_each(
     folds: list[Fold],
     n_jobs: int | None,
     advance: Callable[[float], None] = lambda amount: None,
+    in_turn: Collection[int] = (),
 ) -> list[list[T]]:
     """Results by task and fold. Each task has the same rows, under a design of its own.
 
-    List the costly tasks last: they start first, so that no thread is idle at the end.
+    List the costly tasks last: they start first, so that no thread is idle at the end. Those at
+    the positions `in_turn` share one thread, as they would only wait for the interpreter's lock.
     """
-    jobs = list(product(reversed(range(len(tasks))), range(len(folds))))
+    fits = list(product(reversed(range(len(tasks))), range(len(folds))))
+    queue = [fit for fit in fits if fit[0] in in_turn]
+    jobs = [queue] * bool(queue) + [[fit] for fit in fits if fit[0] not in in_turn]
     # With one fold, each task in turn gets every thread.
     batches = [[job] for job in jobs] if len(folds) == 1 else [jobs]
-    run = partial(parallel_map, n_jobs=n_jobs, advance=advance)
-    results = [result for batch in batches for result in run(_run, batch, tasks, folds)]
-    return [results[start : start + len(folds)] for start in range(0, len(jobs), len(folds))][::-1]
+    run = partial(parallel_map, n_jobs=n_jobs, advance=lambda _: advance(len(fits) / len(jobs)))
+    done = {k: v for batch in batches for own in run(_run, batch, tasks, folds) for k, v in own}
+    return [[done[task, number] for number in range(len(folds))] for task in range(len(tasks))]
 
 
 def _run(
-    tasks: Sequence[tuple[Callable[[Split], T], Sample]], folds: list[Fold], job: tuple[int, int]
-) -> T:
-    (task, sample), number = tasks[job[0]], job[1]
-    return task(Split(*sample.split(*folds[number]), number))
+    tasks: Sequence[tuple[Callable[[Split], T], Sample]],
+    folds: list[Fold],
+    job: list[tuple[int, int]],
+) -> list[tuple[tuple[int, int], T]]:
+    results = []
+    for position, number in job:
+        raise_if_stopped()
+        task, sample = tasks[position]
+        results.append(((position, number), task(Split(*sample.split(*folds[number]), number))))
+    return results
 
 
 def in_row_order(held_out: Sequence[np.ndarray], folds: list[Fold], n: int) -> np.ndarray:
