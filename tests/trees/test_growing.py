@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import shrinkwood as sw
+from shrinkwood.trees import packed
 from shrinkwood.trees.cart import growing
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import MISSING, code_columns
@@ -216,7 +217,8 @@ def test_pauses_change_nothing():
     assert_allclose(trees.total(X)[:, 0, 0], means[X[:, 0].astype(int)], atol=1e-12)
 
 
-def test_prediction_walks_each_tree():
+def test_prediction_walks_each_tree(monkeypatch):
+    monkeypatch.setattr(packed, "_DENSE_CELLS", 400)
     X, n_levels, y, rng = problem(0, 3, 700)
     coded, seeds = code_columns(X, n_levels), np.arange(1, 8, dtype=np.uint64)
     drawn = rng.integers(2, size=(7, 700), dtype=np.uint8)

@@ -72,10 +72,10 @@ def _fill_leaves(
 ) -> None:
     """Average `moments` into the `leaves` of `rows`; where a branch got no row, take the other."""
     for i in range(len(rows)):
-        row, leaf = np.uint32(rows[i]), np.uint32(leaves[i])
-        counts[leaf] += row_counts[row]
+        row, reached = np.uint32(rows[i]), np.uint32(leaves[i])
+        counts[reached] += row_counts[row]
         for k in range(N_MOMENTS):
-            value[leaf, k] += moments[row, k]
+            value[reached, k] += moments[row, k]
     for leaf in range(len(value)):
         for k in range(N_MOMENTS if counts[leaf] else 0):
             value[leaf, k] /= counts[leaf]

@@ -4,12 +4,12 @@ from typing import Any
 
 from llvmlite import ir
 
-from shrinkwood.runtime.compiler import StepCompiler
+from shrinkwood.runtime.compiler import StepCompiler, _Part
 from shrinkwood.runtime.kernels import CHECKS_BOUNDS
 from shrinkwood.runtime.pointers import _part
 
 
-class _Rolled(StepCompiler.library):
+class _Rolled(_Part):
     def add_ir_module(self, module: Any) -> None:
         hints = [
             module.add_metadata(["llvm.loop.unroll.runtime.disable"]),

@@ -1,7 +1,7 @@
 """The one tree format, and prediction from it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,8 @@ from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # Rows that share one pass over the trees, and (row, tree) pairs that go down together.
 _ROWS_PER_TASK = 4096
-_CELLS_PER_TASK = 2**22
 _PAIRS = 512
+_DENSE_CELLS = 2**18  # of sparse rows, spread out at a time
 _MANY_ROWS = 128  # from here, masks of levels repay their making
 
 # Rows of scratch: each pair's node; the pairs started; those still on their way, and their nodes.
@@ -106,12 +106,13 @@ class Trees(NamedTuple):
         masks = self._right_levels() if worth_masks else np.empty(0, np.int64)
 
         def add(rows: slice) -> None:
-            scratch, block = np.empty((4, _PAIRS + 1), np.int32), as_features(features[rows])
-            _add_values(self, masks, block, rows.start, in_bag, totals[rows], tally[rows], scratch)
+            scratch = np.empty((4, _PAIRS + 1), np.int32)
+            for start, block in _dense_blocks(features[rows], rows.start):
+                own = slice(start, start + len(block))
+                _add_values(self, masks, block, start, in_bag, totals[own], tally[own], scratch)
 
         # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
         size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
-        size = min(size, max(1, _CELLS_PER_TASK // max(n_columns, 1)))
         if n <= size:
             add(slice(0, n))
         else:
@@ -272,6 +273,24 @@ def as_features(features: Any) -> np.ndarray:
     view = np.ascontiguousarray(dense, np.float64).view()
     view.flags.writeable = False
     return view
+
+
+def _dense_blocks(features: Any, start: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Blocks of rows, with their positions from `start`. Sparse ones share one array, in turn."""
+    n, n_columns = features.shape
+    if not sparse.issparse(features):
+        for rows in row_blocks(n, max(1, 16 * _DENSE_CELLS // max(n_columns, 1))):
+            yield start + rows.start, as_features(features[rows])
+        return
+    stored, size = sparse.csr_array(features), max(1, _DENSE_CELLS // max(n_columns, 1))
+    stored.sum_duplicates()
+    dense = np.zeros((min(size, n), n_columns))
+    cells = np.repeat(np.arange(n) % size * n_columns, np.diff(stored.indptr)) + stored.indices
+    for rows in row_blocks(n, size):
+        entries = slice(stored.indptr[rows.start], stored.indptr[rows.stop])
+        dense.ravel()[cells[entries]] = stored.data[entries]
+        yield start + rows.start, as_features(dense[: rows.stop - rows.start])
+        dense.ravel()[cells[entries]] = 0.0
 
 
 @kernel(allocates=False)
