@@ -26,9 +26,9 @@ from shrinkwood.penalized.solvers.spectrum import (
     is_quickly_decomposed,
     row_products,
 )
-from shrinkwood.runtime.threads import thread_map
+from shrinkwood.runtime.threads import row_blocks, thread_map
 
-_SMALL_CELLS, _SPARE_CELLS = 60_000, 30_000_000
+_SMALL_CELLS, _SPARE_CELLS = 60_000, 16_000_000
 
 
 @dataclass(frozen=True)
@@ -155,11 +155,12 @@ class RowProblem:
         shape = self._null.size, self.loss.y.shape[1]
         return not self.family.is_least_squares and _suits_newton(*shape, self.columns.is_sparse)
 
-    def is_checked_together(self, fits: int) -> bool:
-        """Whether reading the columns costs most, and that many working sets fit in memory."""
+    @property
+    def most_in_step(self) -> int:
+        """How many working sets fit in memory, where reading the columns costs most; else 1."""
         m, n = self.columns.values.shape
-        room = max(2 * m * n, _SPARE_CELLS)
-        return not self.columns.is_sparse and m > 2 * n and fits * 6 * n * n <= room
+        is_wide = not self.columns.is_sparse and m > 2 * n
+        return max(m * n, _SPARE_CELLS) // (7 * n * n) if is_wide else 1
 
     @property
     def _accuracy(self) -> float:
@@ -340,11 +341,16 @@ def solve_folds(
         return _solve_in_step(fits, penalties, lams, starts, exact=False)
     if not whole.suits_newton:
         whole.columns.rough, whole.products  # noqa: B018  (made before the threads want them)
-        if whole.is_checked_together(len(fits)) and not penalties[0].is_ridge:
+        if whole.most_in_step >= 4 and not penalties[0].is_ridge:
             walks = [
                 fit.walk(p, lams, s) for fit, p, s in zip(fits, penalties, starts, strict=True)
             ]
-            return finish(whole.columns, walks, whole.loss.n_jobs)
+            groups = -(-len(walks) // whole.most_in_step)
+            return [
+                path
+                for group in row_blocks(len(walks), -(-len(walks) // groups))
+                for path in finish(whole.columns, walks[group], whole.loss.n_jobs)
+            ]
     return thread_map(
         lambda i: fits[i].solve(penalties[i], lams, starts[i]),
         range(len(fits)),

@@ -64,7 +64,7 @@ class Newton:
         self.price = 3 + m / 12
         # Rare columns that near separation spoil a Hessian in a few directions at each penalty.
         # Once that shows, mending it is cheaper than a new one, if there are many rows.
-        self.may_learn = tolerance > EXACT and loss.y.shape[1] >= max(2000, 20 * m)
+        self.may_learn = tolerance > EXACT and loss.y.shape[1] >= max(2000, 40 * m)
         self.learns = False
         # With few rows per coefficient, a fold's curvatures are too unlike those of the whole.
         self.shares = held_out is not None and loss.y.shape[1] >= 8 * m

@@ -40,6 +40,17 @@ class Gradients(NamedTuple):
     error: np.ndarray
     unit: float
 
+    def at(self, solution: int) -> np.ndarray:
+        return np.multiply(self.values[solution], self.unit, dtype=np.float64)
+
+    def excess(self, per_bound: np.ndarray, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that come near their bounds, and at each of `lams` their gradient over it."""
+        sizes, per_bound = np.abs(self.values), self.unit * per_bound
+        highest = (sizes.max(axis=(0, 1)) + self.error) * per_bound
+        close = np.flatnonzero(highest > _NEARLY * lams[-1])
+        pressures = (sizes[:, :, close].max(axis=1) + self.error[close]) * per_bound[close]
+        return close, pressures / (lams[:, None] + 1e-300)
+
 
 Walk: TypeAlias = Generator[np.ndarray, Gradients, Path]
 """A path under way. It pauses with the rows' slopes at some solutions, to get their gradients."""
@@ -59,9 +70,11 @@ def finish(columns: ScaledColumns, walks: list[Walk], n_jobs: int | None = 1) ->
     replies: dict[int, Any] = dict.fromkeys(range(len(walks)))
     while replies:
         paused = thread_map(resume, replies.items(), n_jobs=n_jobs)
-        asked = {i: slopes for i, slopes in zip(replies, paused, strict=True) if slopes is not None}
-        gradients = _rough_gradients(columns, list(asked.values()), n_jobs) if asked else []
-        replies = dict(zip(asked, gradients, strict=True))
+        asked = {i: own for i, own in zip(replies, paused, strict=True) if own is not None}
+        replies.clear()  # before the next are made
+        if asked:
+            slopes = list(asked.values())
+            replies.update(zip(asked, _rough_gradients(columns, slopes, n_jobs), strict=True))
     return [paths[i] for i in range(len(walks))]
 
 
@@ -87,11 +100,7 @@ def screened_walk(
     per_bound = np.divide(1, bound, out=np.zeros_like(bound), where=screened)
     places = np.flatnonzero(start.any(axis=0) | (np.arange(len(bound)) == 0))
     slope = loss.derivatives(loss.take(places).predictor(start[:, places]))[0]
-    if screened.any():
-        gradients = yield slope[None]
-        gradient = np.float64(gradients.unit) * gradients.values[0]
-    else:
-        gradient = (loss.values @ slope.T).T
+    gradient = (yield slope[None]).at(0) if screened.any() else (loss.values @ slope.T).T
     size = float(np.abs(gradient[l1 < np.inf]).max(initial=0.0))
     reached = float((np.abs(gradient) * per_bound).max())
     steps, asked = _bridge(reached, lams)
@@ -128,11 +137,7 @@ def screened_walk(
         sound = len(coefs)
         if (screened & ~chosen).any():
             gradients = yield slopes()
-            sizes, room = np.abs(gradients.values), gradients.unit * per_bound * ~chosen
-            highest = (sizes.max(axis=(0, 1)) + gradients.error) * room
-            close = np.flatnonzero(highest > _NEARLY * stretch[sound - 1])
-            pressures = (sizes[:, :, close].max(axis=1) + gradients.error[close]) * room[close]
-            excess = pressures / (stretch[:sound, None] + 1e-300)
+            close, excess = gradients.excess(per_bound * ~chosen, stretch[:sound])
             broken = excess.max(axis=1, initial=0.0) > 1
             sound = int(np.argmax(np.append(broken, True)))
             forced = chosen if sound == 0 else np.zeros_like(forced)
@@ -140,8 +145,8 @@ def screened_walk(
                 nearly -= _WIDENING
                 forced[close[_strongest(excess.max(axis=0), _NEARLY, len(places))]] = True
             if sound:
-                gradient = np.float64(gradients.unit) * gradients.values[sound - 1]
-                known = [known[-1], (stretch[sound - 1], gradient)]
+                known = [known[-1], (stretch[sound - 1], gradients.at(sound - 1))]
+            del gradients  # a view of those of all the walks
         for i in range(max(sound - 2, 0), sound):
             history = [history[-1], (stretch[i], np.zeros_like(start))]
             history[-1][1][:, places] = coefs[i]

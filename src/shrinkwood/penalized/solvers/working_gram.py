@@ -5,6 +5,8 @@ import numpy as np
 from shrinkwood.penalized.solvers.active_set import Factors
 from shrinkwood.penalized.solvers.loss import Loss
 
+_MOST_KEPT = 2.5  # columns for each row; the products of more would fill memory while folds wait
+
 
 class WorkingGram:
     """Keeps the columns' products and their factor from one working set to the next.
@@ -19,7 +21,7 @@ class WorkingGram:
         self.slot_of = np.full(len(self.values), -1)
         self.places: np.ndarray = np.empty(0, np.intp)
         self.coef: np.ndarray = np.empty(0)
-        self._allocate(min(len(self.values), 3 * len(self.rows), 1200))
+        self._allocate(0)
 
     def _allocate(self, room: int) -> None:
         """Start again, with that many slots."""
@@ -32,7 +34,8 @@ class WorkingGram:
     def _admit(self, places: np.ndarray) -> np.ndarray:
         """The slots of these columns."""
         if len(places) > len(self.gram):
-            self._allocate(min(len(self.values), 3 * len(places) // 2))
+            usual = min(7 * len(self.rows) // 4, 1000)  # a lasso seldom needs more
+            self._allocate(min(len(self.values), max(usual, 5 * len(places) // 4)))
         slots, held = self.slot_of[places], len(self.places)
         new, m = places[slots < 0], max(held, len(places))
         is_vacant = np.ones(m, bool)
@@ -72,4 +75,6 @@ class WorkingGram:
         self.factors.size[0] *= len(coefs) == len(lams)
         slopes = np.zeros((len(coefs), self.values.shape[1]))
         slopes[:, self.rows] = (coefs @ self.scaled[:m] - self.y) * self.root
+        if m > _MOST_KEPT * len(self.rows):
+            self._allocate(0)
         return coefs[:, slots], slopes
