@@ -36,7 +36,7 @@ class _FoldTree(NamedTuple):
 
     alpha: np.ndarray
     losses: np.ndarray
-    reached: pruning.Reached | None
+    reached: pruning.HeldOutLeaves | None
 
 
 def _grow_fold(
@@ -66,7 +66,7 @@ def _grow_fold(
     losses = pruning.held_out_losses(
         grown.tree, grown.path, grown.values, leaves, target.take(test)
     )
-    reached = pruning.Reached(grown.tree.children, grown.path.last, grown.values, leaves)
+    reached = pruning.HeldOutLeaves(grown.tree.children, grown.path.last, grown.values, leaves)
     return _FoldTree(grown.path.alpha, losses, None if target.n_classes else reached)
 
 

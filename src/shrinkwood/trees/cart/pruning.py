@@ -27,7 +27,7 @@ class Path(NamedTuple):
     last: np.ndarray  # per split: the first entry that lacks it
 
 
-class Grown(NamedTuple):
+class Unpruned(NamedTuple):
     """An unpruned tree with its pruning sequence."""
 
     tree: Trees
@@ -43,7 +43,7 @@ def grow_whole(
     growth: Growth,
     rows: np.ndarray | slice,
     max_leaves: int | None = None,
-) -> Grown:
+) -> Unpruned:
     """The largest tree that `growth` and `max_leaves` allow on some `rows`."""
     drawn = np.zeros((1, len(target.y)), np.uint8)
     drawn[0, rows] = 1
@@ -62,7 +62,7 @@ def grow_whole(
         tree, margins, leaves = smaller, margins[kept], numbers[~leaves].astype(np.int32)
         loss, sums = leaf_residuals(tree, leaves[rows], target.take(rows))
     path = weakest_links(tree, loss)
-    return Grown(tree, path, node_values(tree, sums[:, 0]), margins, leaves)
+    return Unpruned(tree, path, node_values(tree, sums[:, 0]), margins, leaves)
 
 
 def best_first(tree: Trees, n_splits: int) -> np.ndarray:
@@ -151,7 +151,7 @@ def _pass_down(children: np.ndarray, kept: np.ndarray, values: np.ndarray) -> No
             values[children[split, 1]] = values[split]
 
 
-class Reached(NamedTuple):
+class HeldOutLeaves(NamedTuple):
     """The `leaves` that some rows reach in a regression tree, whose node table is `values`."""
 
     children: np.ndarray
