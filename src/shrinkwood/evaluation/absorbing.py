@@ -23,7 +23,8 @@ def absorbing_formula(formula: str, sample: Sample, factors: list[str]) -> str:
 def with_absorbed(sample: Sample, factors: list[str]) -> Sample:
     """The same rows, with these factors as fixed effects. Their gaps are filled as before."""
     design, columns = sample.design, sample.columns
-    terms, schema = [(name,) for name in factors], design.schema
+    terms: list[tuple[str, ...]] = [(name,) for name in factors]
+    schema = design.schema
     others = [term for term in design.formula.terms if term not in terms]
     absorbed = [
         Absorbed(name, [schema.factors[name]], [np.array(schema.levels[name], object)])

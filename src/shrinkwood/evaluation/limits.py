@@ -85,7 +85,7 @@ def why_skip_plain(sample: Sample, *, is_ordered: bool = False) -> str | None:
         codes, count = sample.columns.codes[name], len(sample.design.schema.levels[name])
         seen = np.zeros((count + 1, sample.n_classes), bool)  # the last row takes the gaps
         seen[codes, sample.y] = True
-        is_separated = ~seen.all(axis=1)
+        is_separated = seen.sum(axis=1) < sample.n_classes
         if is_ordered:  # only if all the level's rows lie at one end
             is_separated = (seen.sum(axis=1) == 1) & seen[:, order_of(sample)[[0, -1]]].any(axis=1)
         lacking = int(is_separated[:-1].sum())

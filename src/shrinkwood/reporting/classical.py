@@ -54,7 +54,9 @@ def _columns_left_out(evidence: Evidence) -> list[str]:
 
 def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
     stats, name = model.fit_stats(), model_label(evidence.plain_name)
-    yield _("{model}, fitted to the {count} complete rows.", model=name, count=number(stats["n"]))
+    n_alone = stats.get("n_singletons", 0) + stats.get("n_all_zero", 0)
+    count = number(stats["n"] + n_alone)
+    yield _("{model}, fitted to the {count} complete rows.", model=name, count=count)
     if left_out := _columns_left_out(evidence):
         yield _(
             "It does without {names}, whose missing values would leave too few rows complete.",
@@ -65,6 +67,11 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
             "The levels of {names} are many, so they are absorbed as fixed effects. Their"
             " coefficients and the checks of the residuals are skipped.",
             names=quote_all(absorbed),
+        )
+    if n_alone:
+        yield _(
+            "Rows that those effects fit exactly, and so do not count: {count}.",
+            count=number(n_alone),
         )
     if sample.task == "survival":
         yield survival.about_fit(stats, sample)
