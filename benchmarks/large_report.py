@@ -46,15 +46,17 @@ def write(folder, count, form, has_classes):
 
 def measured(command):
     """The peak resident bytes of the process with its children, and its processor time."""
-    process, peak, seconds = psutil.Popen(command), 0, 0.0
+    process, peak, seconds, children = psutil.Popen(command), 0, 0.0, []
     while process.poll() is None:
         try:
-            family = [process, *process.children(recursive=True)]
+            # A child that has only just started still shows all its parent's pages.
+            children, earlier = process.children(recursive=True), children
+            family = [process, *(child for child in children if child in earlier)]
             peak = max(peak, sum(member.memory_info().rss for member in family))
             seconds = sum(process.cpu_times()[:4])
         except psutil.NoSuchProcess:
             continue
-        time.sleep(0.02)
+        time.sleep(0.05)
     if process.returncode:
         raise SystemExit(process.returncode)
     return peak, seconds

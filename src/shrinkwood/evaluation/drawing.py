@@ -6,6 +6,7 @@ in which they are cut into files favours any.
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -55,7 +56,7 @@ class Drawn(Table):
             return self._pieces, self._lengths
         # Dask may join files of which it reads less, so they are counted again.
         kept = [name for name in self._source.columns if label(name) in columns]
-        pieces = Pieces(self._source[kept].to_delayed())
+        pieces = replace(self._pieces, sources=self._source[kept].to_delayed())
         return pieces, pieces.each(len)
 
 
@@ -95,7 +96,7 @@ def table_to_analyse(
     if is_dask(data):
         if not isinstance(getattr(data, "_meta", None), pd.DataFrame):
             refuse_dask(data)
-        table, pieces = Table(data._meta), Pieces(data.to_delayed())
+        table, pieces = Table(data._meta), Pieces(data.to_delayed(), n_jobs=n_jobs)
     else:
         table = as_table(data)
         is_sampled = size or (is_comparison and not by_position)

@@ -52,14 +52,19 @@ def connected(address: str) -> Iterator[None]:
             yield
 
 
-def computed(*collections: Any) -> list[Any]:
-    """`dask.compute`, which on a cluster would wait for ever once the last worker is lost."""
+def computed(*collections: Any, threads: int | None = None) -> list[Any]:
+    """`dask.compute`, which on a cluster would wait for ever once the last worker is lost.
+
+    Without a cluster, it uses `threads` unless Dask's own settings give a number.
+    """
     import dask
     from dask.base import get_scheduler
 
     client: Any = getattr(get_scheduler(), "__self__", None)
     if not hasattr(client, "gather"):
-        return list(dask.compute(*collections))
+        # Off the main thread, Dask would start four more than the cores, each with its partition.
+        threads = dask.config.get("num_workers", None) or threads or joblib.cpu_count()
+        return list(dask.compute(*collections, num_workers=threads))
     with explaining_losses():
         with warnings.catch_warnings():  # stratified folds are a byte a row, and cannot be less
             warnings.filterwarnings("ignore", "Sending large graph")

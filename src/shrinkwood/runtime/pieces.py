@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from shrinkwood.language import deferred
 from shrinkwood.runtime.progress import progress
-from shrinkwood.runtime.threads import on_worker, row_blocks, thread_map
+from shrinkwood.runtime.threads import on_worker, row_blocks, thread_count, thread_map
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class Pieces:
 
     sources: list[Any]
     is_local: bool = False
-    n_jobs: int | None = 1
+    n_jobs: int | None = -1
     steps: tuple[tuple[Callable[[Any, Any], Any], list[Any]], ...] = ()
 
     @classmethod
@@ -64,7 +64,7 @@ class Pieces:
         leaves = [(source, _Cells(cells)) for source, *cells in by_piece]
         if not self.is_local:
             with progress(_READING):
-                return _on_dask(work, leaves)
+                return _on_dask(work, leaves, thread_count(self.n_jobs))
         with progress(_READING, len(leaves)) as advance:
 
             def branch(neighbours: list[tuple[Any, _Cells]]) -> T:
@@ -92,14 +92,15 @@ class _Work:
         return self.task(piece, *cells.values[len(self.steps) :])
 
 
-def _on_dask(work: _Work, leaves: list[tuple[Any, _Cells]]) -> Any:
+def _on_dask(work: _Work, leaves: list[tuple[Any, _Cells]], threads: int) -> Any:
     import dask
 
     from shrinkwood.runtime.cluster import computed
 
     shared = dask.delayed(work, traverse=False)
     visits = [dask.delayed(_summarise)(shared, *leaf) for leaf in leaves]
-    return computed(_as_tree(lambda parts: dask.delayed(_merge)(shared, *parts), visits))[0]
+    root = _as_tree(lambda parts: dask.delayed(_merge)(shared, *parts), visits)
+    return computed(root, threads=threads)[0]
 
 
 def _summarise(work: _Work, piece: Any, cells: _Cells) -> Any:
