@@ -185,7 +185,11 @@ def _cost(result: Comparison, simpler: str, best: str) -> str:
         )
     if "rmse" not in result.measures:
         return ""
+    costless = _("Choosing {simpler} over {best} adds nothing to the typical miss.", **names)
     if Units.of(sample).is_transformed:
+        own_miss, other_miss = (misses(result.evidence.cv_results, n) for n in (simpler, best))
+        if own_miss.median <= other_miss.median:  # models are ranked by their squared misses
+            return costless
         return _(
             "Choosing {simpler} over {best} means a median miss of {own} instead of {other}.",
             own=_median_miss(result, simpler, finely=True),
@@ -194,7 +198,7 @@ def _cost(result: Comparison, simpler: str, best: str) -> str:
         )
     names["response"] = response_title(result)
     if own["rmse"] <= other["rmse"]:  # counts are ranked by their deviance
-        return _("Choosing {simpler} over {best} adds nothing to the typical miss.", **names)
+        return costless
     return _(
         "Choosing {simpler} over {best} adds {cost} to the typical miss of {response}, or {share}"
         " (an RMSE of {own} instead of {other}).",
