@@ -189,6 +189,10 @@ def new_sample(
     if positional and not (schema.factors or design.formula.expressions or design.formula.response):
         table, columns = None, Columns(as_matrix(data if frame is None else frame))
         _check_width(columns.numbers.shape[1], len(schema.numbers), model_name)
+        only_predicts = task == "unsupervised" and sample_weight is None and not roles.given()
+        if only_predicts and _is_small_and_finite(columns.numbers):
+            n, rows = columns.n, np.arange(columns.n)
+            return Sample(design, columns, rows, rows, n, n, new_levels=NewLevels(n))
     else:
         table = on_local_clock(design.formula.nodes(), as_table(data if frame is None else frame))
         levels, columns = replay_columns(schema, table, design.vocabularies)
@@ -209,6 +213,11 @@ def new_sample(
     codes = sample.columns.codes
     codes = codes | {name: np.where(mask, -1, codes[name]) for name, mask in unknown.items()}
     return replace(sample, columns=replace(sample.columns, codes=codes, unknown=unknown))
+
+
+def _is_small_and_finite(numbers: Any) -> bool:
+    """On so few cells, the usual search for gaps would take longer than the prediction."""
+    return isinstance(numbers, np.ndarray) and numbers.size < 10_000 and np.isfinite(numbers).all()
 
 
 def _replay_instruments(design: Design, table: Table) -> Columns | None:

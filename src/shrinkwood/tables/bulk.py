@@ -27,7 +27,7 @@ from shrinkwood.tables.text import MISSING_LABELS
 
 SMALLEST_FILE = 1 << 19
 # Where columns are many, a block is larger, or else each of them would be too short to pay.
-BLOCK_BYTES, _BYTES_PER_COLUMN, _LARGEST_BLOCK = 3 << 20, 1 << 12, 1 << 26
+BLOCK_BYTES, _BYTES_PER_COLUMN, _LARGEST_BLOCK = 2 << 20, 1 << 12, 1 << 26
 
 
 @dataclass
