@@ -1,6 +1,7 @@
 """The coupling that an import linter cannot see."""
 
 import ast
+import pkgutil
 import re
 from collections import defaultdict
 from functools import cache
@@ -93,3 +94,12 @@ def test_only_the_runtime_reaches_into_numba():
         )
     ]
     assert found == []
+
+
+def test_no_module_has_the_name_of_a_public_function():
+    """Once imported, the module would take the function's place in its package."""
+    import shrinkwood as sw
+
+    for package in (sw, sw.plot):
+        modules = {module.name for module in pkgutil.iter_modules(package.__path__)}
+        assert modules & set(package.__all__) <= {"datasets", "plot"}

@@ -8,6 +8,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+import matplotlib
 import pytest
 import typer
 from typer.testing import CliRunner
@@ -23,6 +24,7 @@ on_unix = pytest.mark.skipif(os.name != "posix", reason="needs Unix signals and 
 @pytest.fixture(autouse=True)
 def _at_home_with_a_table_and_a_model(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLCONFIGDIR", matplotlib.get_cachedir())  # for the process that draws
     for variable in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(variable, str(tmp_path))
     small_table().to_csv("t.csv", index=False)

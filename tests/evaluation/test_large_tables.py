@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
 
 import shrinkwood as sw
+from shrinkwood.design.folders import opened
 from tests.support import run_command
 
 N, SIZE = 6000, 1000
@@ -171,3 +172,27 @@ def test_a_page_without_a_response_is_about_the_stated_sample(parts):
     done = sw.report("~ x + z", parts, sample_size=200)
     assert "a random sample of 200 of the table's 6,000 usable rows" in repr(done)
     assert done.result["sampling"]["on_sample"] == ["pca", "kmeans"]
+
+
+def test_the_first_file_settles_the_order_of_days_and_a_later_one_an_empty_column(tmp_path):
+    (tmp_path / "1.csv").write_text("jour;avis;y\n13/01/2024;;1\n05/01/2024;;2\n")
+    (tmp_path / "2.csv").write_text("jour;avis;y\n01/02/2024;bon;3\n03/02/2024;moyen;4\n")
+    table = opened(tmp_path).compute()
+    assert table["jour"].dt.month.tolist() == [1, 1, 2, 2]
+    assert table["avis"].fillna("").tolist() == ["", "", "bon", "moyen"]
+
+
+def test_a_parquet_file_that_lacks_a_column_is_named(data, tmp_path):
+    data.to_parquet(tmp_path / "1.parquet")
+    data.drop(columns="z").to_parquet(tmp_path / "2.parquet")
+    with pytest.raises(sw.ShrinkwoodError, match=r"2\.parquet lacks .* 'z'"):
+        compared(tmp_path)
+
+
+def test_the_key_of_a_partitioned_folder_serves_as_time(data, tmp_path):
+    data.assign(month=7 + data["firm"] % 6).to_parquet(tmp_path, partition_cols=["month"])
+    ours, expected = (
+        compared(table, models=["ols"], time="month").held_out()
+        for table in (tmp_path, opened(tmp_path).compute().astype({"month": int}))
+    )
+    assert_allclose(ours.select_dtypes("number"), expected.select_dtypes("number"))

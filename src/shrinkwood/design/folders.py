@@ -55,6 +55,7 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
 
     distributed_module()
     import dask.dataframe as dd
+    from pyarrow.parquet import read_schema
 
     are_parquet = {Path(file).suffix in _PARQUET for file in files}
     if len(are_parquet) > 1:
@@ -63,11 +64,19 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
         )
     if True in are_parquet:
         try:
-            table = dd.read_parquet(files)
+            table, held = dd.read_parquet(files), [{*read_schema(file).names} for file in files]
         except (OSError, ValueError) as error:
             raise ShrinkwoodError(
                 "Cannot read these Parquet files: {error}", error=error
             ) from error
+        for file, names in zip(files, held, strict=True):
+            if lacking := (held[0] - names) & {*table.columns}:
+                raise ShrinkwoodError(
+                    "{file} lacks columns of the first file: {lacking}. Give all files the same"
+                    " columns.",
+                    file=file,
+                    lacking=listed(sorted(lacking)),
+                )
         example = with_options(table._meta, reading)
         if reading.types or reading.missing_values:
             read = partial(with_options, options=reading)
@@ -75,10 +84,21 @@ def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.Data
         return table, example
     first = read_with(files[0], reading)
     decided = first.attrs["reading"]
-    types = {**decided["types"], **reading.types}
-    alike = replace(reading, types=types, decimal=decided.get("decimal"))
-    example = first.iloc[:0]
-    read = partial(_read_alike, alike)
+    orders = {note["kind"] for note in decided["notes"]} & {"dmy", "mdy"}
+    order = orders.pop() if len(orders) == 1 else reading.date_order
+    alike = replace(reading, decimal=decided.get("decimal"), date_order=order)
+    types, example = {**decided["types"], **reading.types}, first.iloc[:0]
+    # A column that is empty so far, such as a question added later, does not show its type.
+    blank = {name for name in first if name not in reading.types and first[name].isna().all()}
+    for file in files[1:]:
+        if not blank:
+            break
+        later = read_with(file, replace(alike, types={n: types[n] for n in types.keys() - blank}))
+        for name in blank & {*later.dropna(axis=1, how="all")}:
+            types[name] = later.attrs["reading"]["types"][name]
+            example[name] = later[name].array[:0]
+            blank.remove(name)
+    read = partial(_read_alike, replace(alike, types=types))
     return dd.from_map(read, files, meta=example, enforce_metadata=False), example
 
 

@@ -127,6 +127,8 @@ def coded_role(role: str, values: Vector, name: str) -> np.ndarray:
     """Complete values as a `Sample` holds them; anything that only labels rows becomes codes."""
     if role == "time" and getattr(values.dtype, "ordered", False):
         return as_factor(values).codes
+    if role == "time" and isinstance(values.dtype, pd.CategoricalDtype):
+        values = pd.Series(np.asarray(values))  # folders such as year=2024 give categories
     if role in ("time", "instrument"):
         return as_floats(values, name)
     return pd.factorize(values)[0]

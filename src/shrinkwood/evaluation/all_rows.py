@@ -15,11 +15,10 @@ import pandas as pd
 from sklearn.base import clone
 
 from shrinkwood.design.partitions import Partitions
-from shrinkwood.design.roles import Roles
+from shrinkwood.design.roles import Roles, coded_role
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import AllRowsError, Reader, hashed
 from shrinkwood.design.table import Table, label
-from shrinkwood.design.vectors import as_floats
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
@@ -146,7 +145,7 @@ class _Fence(NamedTuple):
             if isinstance(self.start, list):  # the earlier levels of an ordered factor
                 kept &= times.isin(self.start).to_numpy()
             elif kept.any():
-                kept[kept] = as_floats(times[kept], name) < self.start
+                kept[kept] = coded_role("time", times[kept], name) < self.start
         return piece.iloc[np.flatnonzero(kept)]
 
 

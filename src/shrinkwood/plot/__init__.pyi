@@ -22,6 +22,7 @@ from .decisions import (
 from .dependence import partial_dependence as partial_dependence
 from .estimates import bootstrap as bootstrap, coefficients as coefficients
 from .factor_maps import circle as circle, levels as levels, rows as rows
+from .hazards import proportional_hazards as proportional_hazards, survival as survival
 from .iterations import steps as steps
 from .learning_curves import pruning as pruning, tree_count as tree_count
 from .penalized import cv_curve as cv_curve, path as path, stability as stability
@@ -29,9 +30,8 @@ from .predictions import predicted_against_observed as predicted_against_observe
 from .regression import residuals as residuals
 from .scatter import pairs as pairs
 from .selection import subsets as subsets
-from .shapes import shapes as shapes
+from .smooths import shapes as shapes
 from .surfaces import boundary as boundary
-from .survival import proportional_hazards as proportional_hazards, survival as survival
 from .trees import tree as tree
 from .validation import (
     bias_variance as bias_variance,

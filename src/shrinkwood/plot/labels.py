@@ -23,7 +23,7 @@ def name_points(
     Earlier names choose first, and keep off the `arrows` from the origin, if there are any.
     Returns how many found room.
     """
-    ax.figure.get_figure(root=True).draw_without_rendering()
+    ax.figure.canvas.figure.draw_without_rendering()
     scale = 72 / ax.figure.dpi
     spots, origin = ax.transData.transform(points) * scale, ax.transData.transform((0, 0)) * scale
     low, high = ax.bbox.get_points() * scale

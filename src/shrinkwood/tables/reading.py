@@ -85,10 +85,11 @@ def describe_reading(reading: Mapping[str, Any]) -> list[str]:
 
 def describe_notes(reading: Mapping[str, Any]) -> list[str]:
     """Only the sentences about what was left out, merged or converted."""
-    return [
-        _(_NOTES[note["kind"]], **{key: _shown(value) for key, value in note.items()})
-        for note in reading["notes"]
-    ]
+    return [_note(**note) for note in reading["notes"]]
+
+
+def _note(kind: str, **details: Any) -> str:
+    return _(_NOTES[kind], **{key: _shown(value) for key, value in details.items()})
 
 
 def _shown(value: object) -> str:
