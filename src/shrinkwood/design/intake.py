@@ -217,7 +217,8 @@ def new_sample(
 
 def _is_small_and_finite(numbers: Any) -> bool:
     """On so few cells, the usual search for gaps would take longer than the prediction."""
-    return isinstance(numbers, np.ndarray) and numbers.size < 10_000 and np.isfinite(numbers).all()
+    is_small = isinstance(numbers, np.ndarray) and numbers.size < 10_000
+    return is_small and bool(np.isfinite(numbers).all())
 
 
 def _replay_instruments(design: Design, table: Table) -> Columns | None:
