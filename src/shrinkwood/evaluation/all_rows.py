@@ -24,6 +24,7 @@ from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.candidates import Candidate, Problem
 from shrinkwood.evaluation.drawing import Drawn
+from shrinkwood.evaluation.limits import n_coefficients
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import subsample
@@ -198,8 +199,7 @@ def with_fits_on_all_rows(
     whole, changed, finals = _Table(problem.table, problem, plan), {}, {}
     for name, given in candidates.items():
         own = given.final or given
-        coefficients = len(own.sample.design.names) * max(1, own.sample.n_classes - 1)
-        if given.obstacle or coefficients > _MOST_COEFFICIENTS:
+        if given.obstacle or n_coefficients(own.sample) > _MOST_COEFFICIENTS:
             continue
         try:
             with suppress(AllRowsError):  # it keeps to the sample

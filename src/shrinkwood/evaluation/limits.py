@@ -33,19 +33,23 @@ def n_predictors(sample: Sample) -> int:
     return len(schema.numbers) + len(schema.levels)
 
 
+def n_coefficients(sample: Sample) -> int:
+    """Of the plain linear model, without its intercepts."""
+    return len(sample.design.names) * max(1, sample.n_classes - 1)
+
+
 def is_brief(name: str, sample: Sample) -> bool:
     """Whether this model's fit is mostly Python's work, which a second thread only slows down."""
-    entry, cells = MODELS.get(name), sample.n * _plain_work(sample)[0]
+    entry, cells = MODELS.get(name), sample.n * n_coefficients(sample)
     is_light = (
         entry is not None and (entry.is_default or entry.rank == 1) and not entry.interpolates
     )
     return is_light and cells <= _MOST_BRIEF_CELLS
 
 
-def _plain_work(sample: Sample) -> tuple[int, float]:
-    """The plain model's coefficients, and the cost of its fit; a likelihood takes several steps."""
-    coefficients = len(sample.design.names) * max(1, sample.n_classes - 1)
-    return coefficients, sample.n * coefficients**2 * (1 if sample.task == "regression" else 5)
+def _plain_work(sample: Sample) -> float:
+    """The cost of the plain model's fit; a likelihood takes several steps."""
+    return sample.n * n_coefficients(sample) ** 2 * (1 if sample.task == "regression" else 5)
 
 
 def _many_levels(sample: Sample) -> list[str]:
@@ -61,7 +65,7 @@ def _many_levels(sample: Sample) -> list[str]:
 
 def factors_to_absorb(sample: Sample) -> list[str]:
     """Those that least squares or Poisson's likelihood had better take as fixed effects."""
-    is_worth_it = _plain_work(sample)[1] > _WORK_WORTH_ABSORBING
+    is_worth_it = _plain_work(sample) > _WORK_WORTH_ABSORBING
     return _many_levels(sample) if is_worth_it and sample.task in ("regression", "count") else []
 
 
@@ -74,8 +78,8 @@ def plain_fit_obstacle(sample: Sample) -> str | None:
 
 def why_skip_plain(sample: Sample, *, is_ordered: bool = False) -> str | None:
     """Why the plain linear model is not worth fitting unasked, in the current language."""
-    coefficients, work = _plain_work(sample)
-    if work > _MOST_PLAIN_WORK and coefficients > WIDE:
+    coefficients = n_coefficients(sample)
+    if _plain_work(sample) > _MOST_PLAIN_WORK and coefficients > WIDE:
         return _(
             "With {coefficients} coefficients and {rows} rows, the fit would be too slow.",
             coefficients=number(coefficients),

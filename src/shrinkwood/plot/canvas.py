@@ -77,6 +77,17 @@ def panel_grid(
     return figure, axes[:count]
 
 
+def curve_panels(
+    count: int, ax: Axes | None, row_height: float, *, sharey: bool
+) -> tuple[Figure, list[Axes]]:
+    """A panel for each curve. A single curve goes in the caller's `ax`, if there is one."""
+    if count == 1:
+        figure, ax = panel(ax)
+        return figure, [ax]
+    width = WIDTH if count in (2, 4) else 1.3 * WIDTH
+    return panel_grid(count, width, 0.4, row_height, sharey=sharey)
+
+
 def name_bars(ax: Axes, labels: Iterable[str], **style: Any) -> None:
     """Label horizontal bars, the first at the top."""
     labels = list(labels)

@@ -12,11 +12,10 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
     LEGEND_ABOVE,
-    WIDTH,
+    curve_panels,
     literal,
     name_bars,
     panel,
-    panel_grid,
     wrapped,
 )
 from shrinkwood.plot.colours import (
@@ -55,15 +54,10 @@ def partial_dependence(
         figure, ax = panel(ax, height=1 + 0.22 * len(tables[0]))
         _draw_levels(ax, tables[0])
         return figure
-    if len(tables) == 1:
-        figure, ax = panel(ax)
-        axes = [ax]
-    elif ax is not None:
+    if len(tables) != 1 and ax is not None:
         raise ShrinkwoodError("Several tables take several panels. Leave ax out.")
-    else:
-        width = WIDTH if len(tables) in (2, 4) else 1.3 * WIDTH
-        shares = all(table.index.nlevels == 1 for table in tables)
-        figure, axes = panel_grid(len(tables), width, 0.4, 2.6, sharey=shares)
+    shares = all(table.index.nlevels == 1 for table in tables)
+    figure, axes = curve_panels(len(tables), ax, 2.6, sharey=shares)
     for table, ax in zip(tables, axes, strict=True):
         if table.index.nlevels == 2:
             _draw_pair(ax, table)

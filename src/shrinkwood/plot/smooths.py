@@ -10,7 +10,12 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
-from shrinkwood.plot.canvas import WIDTH, literal, panel, panel_grid, say_first, say_shown
+from shrinkwood.plot.canvas import (
+    curve_panels,
+    literal,
+    say_first,
+    say_shown,
+)
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import GREY, INK, colour
 from shrinkwood.plot.variables import label_axis
@@ -46,14 +51,9 @@ def shapes(
     tables = [model.shape(name, level=level) for name in names]
     if not tables:
         raise ShrinkwoodError("There is no shape to draw. Name a term that varies.")
-    if len(tables) == 1:
-        figure, only = panel(ax)
-        axes = [only]
-    elif ax is not None:
+    if len(tables) > 1 and ax is not None:
         raise ShrinkwoodError("Several terms take several panels. Name one, or leave ax out.")
-    else:
-        width = WIDTH if len(tables) in (2, 4) else 1.3 * WIDTH
-        figure, axes = panel_grid(len(tables), width, 0.4, 2.5, sharey=True)
+    figure, axes = curve_panels(len(tables), ax, 2.5, sharey=True)
     for own, shape in zip(axes, tables, strict=True):
         _draw_term(own, shape)
     if len(tables) == 1:
