@@ -33,6 +33,7 @@ TABLES = [
     "posterior",
     "profile",
     "shrinkage",
+    "vcov",
 ]
 
 KINDS = {
@@ -41,6 +42,15 @@ KINDS = {
     "ols-imputed": lambda: sw.OLS("y ~ gappy + g", missing="impute"),
     "ols-clustered": lambda: sw.OLS("y ~ x + z + I(2 * x)", cluster="visits", weights="exposure"),
     "ols-absorbed": lambda: sw.OLS("y ~ x | g | z ~ exposure", cluster=["visits", "treated"]),
+    "ols-few-clusters": lambda: sw.OLS("y ~ x + z", cluster="firm"),
+    "ols-lags": lambda: sw.OLS("y ~ x + lag(z) | firm", panel=("firm", "year"), cluster="firm"),
+    "ols-instruments": lambda: sw.OLS("y ~ z | x ~ exposure + g", se="hc1"),
+    "ols-log": lambda: sw.OLS("log(exposure) ~ x + g"),
+    "poisson-absorbed": lambda: sw.GLM("visits ~ x | g + year", family="poisson", cluster="firm"),
+    "logit-two-way": lambda: sw.GLM(CLASS, family="logit", cluster=["firm", "year"]),
+    "cox-clustered": lambda: sw.Cox(TIME, cluster="firm"),
+    "dml-clustered": lambda: sw.DML(NUMBER, treatment="treated", learner="ols", cluster="firm"),
+    "dml-instrument": lambda: sw.DML("y ~ z", treatment="x", instrument="visits", learner="ols"),
     "negbin": lambda: sw.GLM(COUNT, family="negbin"),
     "gamma": lambda: sw.GLM("exposure ~ x + g", family="gamma"),
     "ordinal": lambda: sw.GLM(
@@ -113,6 +123,8 @@ def rows(n=80, seed=0):
             "kind": np.array(["low", "middle", "high"])[np.digitize(blurred, [-1, 1])],
             "visits": rng.poisson(np.exp(1 + x / 2)),
             "state": pd.Categorical(np.where(blurred > 0, "ill", "well"), ["well", "ill"]),
+            "firm": np.arange(n) // 8,
+            "year": 2001 + np.arange(n) % 8,
         }
     )
 
@@ -129,9 +141,10 @@ def results(model, table):
     if isinstance(model, sw.DML):
         return {"average_effect": model.average_effect().tolist()}
     methods = ["predict", "predict_proba", "transform", "outside_domain"]
-    if model.interval_kinds and not hasattr(model, "classes_"):
-        methods.append("predict_interval")
     found = {name: getattr(model, name)(table) for name in methods if hasattr(model, name)}
+    if model.interval_kinds and not hasattr(model, "classes_"):
+        with suppress(sw.ShrinkwoodError):  # a mean has no interval under fixed effects
+            found["predict_interval"] = model.predict_interval(table)
     return {
         name: np.asarray(value, float if name == "predict_interval" else None).tolist()
         for name, value in found.items()

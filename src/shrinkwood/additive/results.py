@@ -11,7 +11,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("FittedTerms")
 @dataclass(frozen=True)
 class FittedTerms:
     """An intercept per equation; the rest is by term. One that never varied has no shape."""

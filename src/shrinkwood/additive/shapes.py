@@ -9,7 +9,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("CurveShape")
 @dataclass(frozen=True)
 class CurveShape:
     """Interpolated between `nodes` and flat past them. `shares` of the rows are nearest to each.
@@ -30,7 +30,7 @@ class CurveShape:
         _check_rows(self.effects, self.errors, self.nodes, self.shares)
 
 
-@saved
+@saved("LevelShape")
 @dataclass(frozen=True)
 class LevelShape:
     """A row per level, and a last one for a level that the fit never saw."""
@@ -46,7 +46,7 @@ class LevelShape:
         _check_rows(self.effects, self.errors, self.shares)
 
 
-@saved
+@saved("ColumnsShape")
 @dataclass(frozen=True)
 class ColumnsShape:
     """A slope in `effects` for each `kept` column of a term, within its training range."""

@@ -25,7 +25,7 @@ _MOST_LEVELS = 10
 _SCREENING_ROWS = 10_000
 
 
-@saved
+@saved("Difference")
 class Difference(NamedTuple):
     """A predictor's groups with their `COLUMNS`. The p-value allows for `n_tried` predictors."""
 

@@ -8,7 +8,7 @@ from shrinkwood.causal.scores import Sampling
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("Contrast")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Contrast:
     """One arm against the baseline, or one unit of a dose. Arrays have an entry per training row.

@@ -28,7 +28,7 @@ _LEAST_EVIDENCE = 7  # a log-likelihood ratio that chance reaches once in 10,000
 _UNEXPLAINED = 0.02  # the least share of a treatment's variance that predictors must leave
 
 
-@saved
+@saved("Limit")
 class Limit(NamedTuple):
     """A `Condition` on the feature at this position, as plain data."""
 
@@ -47,7 +47,7 @@ class Limit(NamedTuple):
         return np.where(np.isnan(values), self.missing, within)
 
 
-@saved
+@saved("Overlap")
 class Overlap(NamedTuple):
     """Why each target that lacks overlap is refused, and the regions that lack an arm."""
 

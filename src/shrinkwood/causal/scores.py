@@ -13,7 +13,7 @@ from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import single_blas
 
 
-@saved
+@saved("Sampling")
 class Sampling(NamedTuple):
     """How the rows were drawn. `weights` include the repeats that `counts` gives.
 

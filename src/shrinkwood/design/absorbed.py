@@ -15,7 +15,7 @@ from shrinkwood.runtime.records import saved
 _SPAN_PER_ROW = 4  # whole numbers as close together as this are looked up, not hashed
 
 
-@saved
+@saved("Absorbed")
 @dataclass(frozen=True, eq=False)
 class Absorbed:
     """A factor, or several crossed. Each part has an array of `keys`, with one entry per level."""

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _ROWS_ABREAST = 32
 
 
-@saved
+@saved("Schema")
 @dataclass(frozen=True)
 class Schema:
     """How each column is read. Factors and texts are keyed by variable: "g", "C(year)".

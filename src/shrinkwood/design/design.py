@@ -36,7 +36,7 @@ class Feature(NamedTuple):
     levels: list[str] | None
 
 
-@saved
+@saved("Design")
 @dataclass(frozen=True, eq=False)
 class Design:
     """Terms, levels and frozen transforms.

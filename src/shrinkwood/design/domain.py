@@ -17,7 +17,7 @@ _MOST_DIRECTIONS = 64
 _SAMPLED_CELLS = 250_000
 
 
-@saved
+@saved("Domain")
 @dataclass(frozen=True)
 class Domain:
     """A row is outside beyond `low` or `high`, or where its ridge leverage passes `limit`.

@@ -76,7 +76,7 @@ _NAMED_VALUES = {
 }
 
 
-@saved
+@saved("Expression")
 class Expression(NamedTuple):
     """`operation` is "column" or "constant" (see `value`), a function or an operator."""
 

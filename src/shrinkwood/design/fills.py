@@ -36,7 +36,7 @@ def tally(schema: Schema, columns: Columns, counts: np.ndarray | None) -> Tally:
     return Tally(totals, known, levels)
 
 
-@saved
+@saved("Fills")
 @dataclass(frozen=True)
 class Fills:
     numbers: np.ndarray

@@ -25,7 +25,7 @@ Term: TypeAlias = tuple[str, ...]
 _Terms: TypeAlias = dict[frozenset[str], Term]
 
 
-@saved
+@saved("Formula")
 @dataclass(frozen=True)
 class Formula:
     """A variable is a column's name, or a key of `expressions`."""

@@ -22,7 +22,7 @@ _YEAR_FIRST = re.compile(r"\d{4}\D{0,2}\d*(-\d\d)?")
 _ON_THE_GRID = 0.02  # of a step; months written as 2020.083 are that far off
 
 
-@saved
+@saved("Panel")
 @dataclass(frozen=True)
 class Panel:
     """A period is `step` long for numeric times; for others, it leads to the next of `periods`."""

@@ -15,7 +15,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("Layout")
 @dataclass(frozen=True)
 class Layout:
     """Term t fills the columns `starts[t]:starts[t + 1]`.

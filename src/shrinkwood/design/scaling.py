@@ -22,7 +22,7 @@ NUMBER, LEVEL, FLAG, WORD = range(4)
 """Kinds of column: a FLAG marks the missing values of another."""
 
 
-@saved
+@saved("Scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling:
     """A scaled value is (value - centre) / unit. A constant column has unit 0, and scales to 0."""

@@ -24,7 +24,7 @@ _DEFAULT_MAX_WORDS = 20_000
 _DROP_SINGLE_USES_FROM = 20
 
 
-@saved
+@saved("Vocabulary")
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
     """Column j, named `words[j]`, counts the word whose lemma is `lemmas[j]`.

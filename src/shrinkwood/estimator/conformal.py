@@ -63,7 +63,7 @@ def _usual_size(fit: np.ndarray, is_count: bool) -> np.ndarray:
     return np.sqrt(np.maximum(fit, 0) + _LEAST_MEAN) if is_count else np.ones(len(fit))
 
 
-@saved
+@saved("Calibration")
 class Calibration(NamedTuple):
     """Held-out errors over their expected size, by increasing prediction.
 

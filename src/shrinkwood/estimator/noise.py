@@ -45,7 +45,7 @@ class Variables(NamedTuple):
         return self.codes[source] if isinstance(source, str) else self.numbers[:, source]
 
 
-@saved
+@saved("NoiseCurve")
 class NoiseCurve(NamedTuple):
     """`source` is a number's position, a factor's name, or None for the prediction.
 

@@ -26,7 +26,7 @@ def _evident_part(errors: np.ndarray, x: np.ndarray, weights: np.ndarray, n: flo
     return float(mean / (weights @ x**2)) if is_sure else 0.0
 
 
-@saved
+@saved("Smearing")
 class Smearing(NamedTuple):
     """A few `points` with their `shares` stand for `n` centred errors over their sizes.
 

@@ -14,7 +14,7 @@ from shrinkwood.inference.wald import chi_squared
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("AndersonRubin")
 class AndersonRubin(NamedTuple):
     """At b = `centre` + `scale` t, the instruments' slopes are `moments[0]` + t `moments[1]`.
 

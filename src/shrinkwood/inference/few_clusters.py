@@ -51,7 +51,7 @@ def _stretches(root: np.ndarray) -> np.ndarray:
     return (leverages < _FULL) / np.sqrt(1 - np.minimum(leverages, _FULL))
 
 
-@saved
+@saved("FewClusters")
 class FewClusters(NamedTuple):
     """`whitener` is a root of the bread, and `covariance` is CR2 in whitened parameters.
 

@@ -69,7 +69,7 @@ def without_negative_variances(covariance: np.ndarray, to_coefficients: np.ndarr
     return covariance + excess @ excess.T
 
 
-@saved
+@saved("SeveralWays")
 class SeveralWays(NamedTuple):
     """Tests that claim no more than any one way with few clusters allows on its own.
 

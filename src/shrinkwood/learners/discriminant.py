@@ -16,7 +16,7 @@ from shrinkwood.numerics.distances import group_sums
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("Discriminant")
 @dataclass(frozen=True, eq=False)
 class Discriminant:
     """A class's score is `intercepts` + `linear`·x + `quadratic`·x² + `present`·(x > 0)."""

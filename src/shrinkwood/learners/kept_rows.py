@@ -10,7 +10,7 @@ from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.runtime.records import saved
 
 
-@saved
+@saved("KeptRows")
 @dataclass(frozen=True, eq=False)
 class KeptRows:
     """Scaled points; `y` holds class codes, or numbers if `n_classes` is 0."""

@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
     epsilon: float = 0.1
 
 
-@saved
+@saved("Machines")
 @dataclass(frozen=True, eq=False)
 class Machines:
     """One row of `coefficients` per machine, over the support `vectors` or else the columns.

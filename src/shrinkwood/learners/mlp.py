@@ -36,7 +36,7 @@ class Architecture(NamedTuple):
     seed: int
 
 
-@saved
+@saved("Network")
 @dataclass(frozen=True, eq=False)
 class Network:
     """Each layer's weights, outputs by inputs. Hidden layers are tanh; classes end in a softmax."""

@@ -30,7 +30,7 @@ _VOTE_CELLS = 2**21
 _TILE_ROWS, _TILE_COLUMNS = 128, 512
 
 
-@saved
+@saved("Neighbours")
 @dataclass(frozen=True, eq=False)
 class Neighbours:
     """A row with a count of 3 is three of the k neighbours; its weight is that of its vote."""

@@ -23,7 +23,7 @@ _SECONDS_PER_EXP = 3e-9
 _LEAST_EXPONENT = -600.0  # beyond it, exp takes a slow path to numbers that count for nothing
 
 
-@saved
+@saved("Parzen")
 @dataclass(frozen=True, eq=False)
 class Parzen:
     rows: KeptRows

@@ -17,7 +17,7 @@ ALIASED_BELOW = 1e-8
 _SHIFT_ROUNDING = 1e-12
 
 
-@saved
+@saved("Basis")
 class Basis(NamedTuple):
     """Coordinates `(1, x - centre) @ whitener` in which the training rows are orthonormal.
 

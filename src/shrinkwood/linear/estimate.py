@@ -29,7 +29,7 @@ from shrinkwood.runtime.records import saved
 _FULL_LEVERAGE = 1 - 1e-9
 
 
-@saved
+@saved("Estimate")
 @dataclass(frozen=True)
 class Estimate:
     """`theta` has a row per coordinate and a column per equation.

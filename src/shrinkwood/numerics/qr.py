@@ -18,7 +18,7 @@ _SMALL_CELLS = 8000
 SINGLE_ROUNDING, DOUBLE_ROUNDING = 6e-8, 4e-15  # a spreadsheet keeps 15 digits
 
 
-@saved
+@saved("QRFactor")
 class QRFactor(NamedTuple):
     """R such that R'R = A'WA, where A has the columns (1, X, y - offset) minus `centre`.
 

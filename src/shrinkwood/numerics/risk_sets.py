@@ -209,7 +209,7 @@ class Risks:
         )
 
 
-@saved
+@saved("BaselineHazard")
 @dataclass(frozen=True)
 class BaselineHazard:
     """The log of the cumulative hazard at an `eta` of 0, at each stratum's times of events."""

@@ -49,8 +49,9 @@ def class_named(kind: str, name: str) -> Any:
 
 def entry_of(cls: type) -> tuple[str, str] | None:
     """The kind and the name of a listed class. A subclass is not listed."""
-    names = [("family", name) for name in FAMILIES] + [(kind, cls.__name__) for kind in KINDS]
-    return next((entry for entry in reversed(names) if class_named(*entry) is cls), None)
+    names = [("estimator", cls.__name__), ("splitter", cls.__name__)]
+    names += [("record", name) for name in RECORDS] + [("family", name) for name in FAMILIES]
+    return next((entry for entry in names if class_named(*entry) is cls), None)
 
 
 def field_names(record: Any) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from shrinkwood.families import family_named
+from shrinkwood.storage.rules import rules_for
 
 _LINEAR, _PENALIZED = ("OLS", "GLM"), ("Ridge", "Lasso", "ElasticNet")
 _BAGGING = ("BaggingRegressor", "BaggingClassifier")
@@ -43,9 +44,9 @@ def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
         _spell_out_defaults(settings)
     if not state:  # an unfitted model, given to another as a setting
         return name
-    for old, new in _rules_for(name, _RENAMED).items():
+    for old, new in rules_for(name, _RENAMED).items():
         state[new] = state.pop(old)
-    state |= deepcopy(_rules_for(name, _ADDED))
+    state |= deepcopy(rules_for(name, _ADDED))
     if name in _LINEAR:
         state["se_"] = settings["se"]
     if len(state.get("classes_", ())) == 2:
@@ -70,7 +71,3 @@ def _halve_brier_scores(name: str, state: dict[str, Any]) -> None:
     if name in _BRIER_COLUMNS:
         key, columns = _BRIER_COLUMNS[name]
         state[key][columns] /= 2
-
-
-def _rules_for(name: str, rules: dict[tuple[str, ...], dict[str, Any]]) -> dict[str, Any]:
-    return {key: value for names in rules if name in names for key, value in rules[names].items()}

@@ -7,14 +7,14 @@ lists them. Whoever changes one after a release appends a step here.
 from collections.abc import Callable
 from typing import Any
 
-from shrinkwood.storage import format_1
+from shrinkwood.storage import format_1, format_2
 
 Fields = dict[str, Any]
 Step = Callable[[str, Fields, Fields], str]
 """Takes a class's name, settings and state, with their arrays read and their own parts migrated.
 Changes the last two in place, and returns the class's name in the next format."""
 
-STEPS: list[Step] = [format_1.upgrade]
+STEPS: list[Step] = [format_1.upgrade, format_2.upgrade]
 
 
 def current_version() -> int:

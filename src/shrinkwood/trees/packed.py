@@ -24,7 +24,7 @@ _MANY_ROWS = 128  # from here, masks of levels repay their making
 _NODES, _STARTED, _ACTIVE, _AT = range(4)
 
 
-@saved
+@saved("Trees")
 class Trees(NamedTuple):
     """Any number of binary trees, as flat arrays.
 

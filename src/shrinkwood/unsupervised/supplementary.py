@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from shrinkwood.unsupervised.reading import Components
 
 
-@saved
+@saved("Placed")
 @dataclass(frozen=True, eq=False)
 class Placed:
     """Numbers and levels on the components, an entry each.

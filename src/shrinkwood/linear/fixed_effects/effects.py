@@ -18,7 +18,7 @@ from shrinkwood.runtime.records import saved
 _ZERO_MEAN = 1e-16
 
 
-@saved
+@saved("FixedEffects")
 class FixedEffects(NamedTuple):
     """Arrays run over the levels of all the factors, of which f starts at `starts[f]`.
 

@@ -45,7 +45,7 @@ class Penalty:
         return np.where(varies, self.l1 * stretch, np.inf), self.l2 * stretch**2
 
 
-@saved
+@saved("Path")
 @dataclass(frozen=True)
 class Path:
     """Solutions in the original units, one per penalty; columns that stay at zero are left out.

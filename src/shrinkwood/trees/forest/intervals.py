@@ -24,7 +24,7 @@ _LEAST_TRIED = 8  # columns; with fewer, shallow trees pull every size towards t
 _FLOOR = 0.02  # of the mean size, added everywhere so that no size is zero
 
 
-@saved
+@saved("ErrorModel")
 class ErrorModel(NamedTuple):
     sizes: Trees
     scores: np.ndarray  # error over size, increasing
