@@ -225,7 +225,7 @@ def test_a_confidence_interval_on_the_original_scale_covers_the_mean():
     for _ in range(300):
         x = rng.normal(size=200)
         model = sw.OLS("log(y) ~ x").fit({"x": x, "y": np.exp(x + rng.normal(size=200))})
-        bounds = model.predict_interval(new, "confidence", 0.9, scale="original").iloc[0]
+        bounds = model.predict_interval(new, 0.9, kind="confidence", scale="original").iloc[0]
         hits.append(bounds["low"] < np.exp(0.5) < bounds["high"])
     assert 0.86 < np.mean(hits) < 0.94
 
@@ -249,3 +249,17 @@ def test_the_original_scale_is_refused_where_it_has_no_meaning(model, left, mess
         model.predict(data, scale="original")
     with pytest.raises(sw.ShrinkwoodError, match="scale"):
         model.predict(data, scale="euros")
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_the_default_kind_follows_the_family_and_is_named(family):
+    data = table(400, 17).assign(y=lambda d: np.ceil(d["price"]))
+    for model in (sw.GLM("y ~ x", family=family), sw.Lasso("y ~ x", family=family)):
+        bounds = model.fit(data).predict_interval(data, 0.9)
+        assert bounds.attrs["kind"] == bounds.columns.name == "prediction"
+        assert data["y"].between(bounds["low"], bounds["high"]).mean() > 0.85
+        with pytest.raises(sw.ShrinkwoodError, match="kind='confidence'"):
+            model.predict_interval(data, "confidence")
+    with pytest.raises(sw.ShrinkwoodError, match="Ask for kind='prediction'"):
+        model.predict_interval(data, kind="confidence")
+    assert sw.GLM("g ~ x").fit(data).predict_interval(data).attrs["kind"] == "confidence"

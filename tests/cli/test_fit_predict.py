@@ -138,7 +138,7 @@ def test_intervals():
     model, new = fit("t.csv", "y ~ x"), pd.DataFrame({"x": [3]})
     for kind in ("prediction", "confidence"):
         out = predict("x\n3\n", "--interval", kind, "--level", "0.8")
-        assert_allclose(out["high"], model.predict_interval(new, kind, 0.8)["high"])
+        assert_allclose(out["high"], model.predict_interval(new, 0.8, kind=kind)["high"])
     assert "low" not in predict("x\n3\n", "--interval", "none")
     fit("t.csv", "y ~ x", "--weights", "z")
     assert "low" in predict("x,z\n3,2\n")

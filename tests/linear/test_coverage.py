@@ -25,7 +25,7 @@ def test_classical_intervals_on_few_rows():
         y = X.sum(axis=1) + rng.normal(size=9)
         model = sw.OLS().fit(X[1:], y[1:])
         for k, (kind, truth) in enumerate({"prediction": y[0], "confidence": X[0].sum()}.items()):
-            bounds = model.predict_interval(X[:1], kind)
+            bounds = model.predict_interval(X[:1], kind=kind)
             hits[k] += bounds.low[0] <= truth <= bounds.high[0]
     assert list(hits / REPEATS) == [NOMINAL, NOMINAL]
 

@@ -53,7 +53,9 @@ def test_nothing_depends_on_the_unit_of_the_weights(response, family):
         model = sw.GLM(f"{response} ~ x", family=family, weights="w").fit(data)
         found = [model.coef_table(), model.fit_stats(), model.influence(data)]
         found += [model.marginal_effects(data), sw.anova(model, data=data)]
-        return found + ([model.predict_interval(data, "prediction")] if family == "poisson" else [])
+        return found + (
+            [model.predict_interval(data, kind="prediction")] if family == "poisson" else []
+        )
 
     for ours, scaled in zip(results(DATA), results(DATA.assign(w=DATA.w * 1e5)), strict=True):
         assert_allclose(ours.astype(float), scaled.astype(float), rtol=1e-6)

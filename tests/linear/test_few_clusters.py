@@ -96,7 +96,7 @@ def test_joint_tests_margins_and_bands_follow_the_definition():
     assert_allclose(model.fit_stats()["f_p_value"], p_value([0, 1, 2]), rtol=1e-7)
     assert_allclose(sw.anova("y ~ x", model, data=DATA)["p_value"].iloc[1], p_value([1, 2]), 1e-7)
     assert_allclose(model.marginal_effects(DATA), model.coef_table().iloc[1:], rtol=1e-6)
-    band = model.predict_interval(DATA.head(1), "confidence").iloc[0]
+    band = model.predict_interval(DATA.head(1), kind="confidence").iloc[0]
     variance, df = by_definition(X, residuals, DATA.firm, X[:1])
     assert_allclose(band.high - band.fit, stats.t.ppf(0.975, df) * np.sqrt(variance.item()))
 

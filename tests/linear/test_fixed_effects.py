@@ -270,7 +270,7 @@ def test_what_cannot_work_is_refused_by_name(data):
     model = sw.OLS("y ~ x | worker").fit(data)
     refusals = {
         "influence": lambda: model.influence(data),
-        "confidence interval": lambda: model.predict_interval(data, "confidence"),
+        "confidence interval": lambda: model.predict_interval(data, kind="confidence"),
         "hc3": lambda: sw.OLS("y ~ x | worker", se="hc3").fit(data),
         "'logit' cannot absorb": lambda: sw.GLM("I(y > 0) ~ x | worker").fit(data),
         "instruments": lambda: poisson("visits ~ x | d ~ z1").fit(data),

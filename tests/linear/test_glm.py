@@ -96,7 +96,9 @@ def test_clusters_influence_and_intervals_agree_with_statsmodels(family, data):
     expected = np.column_stack([influence.hat_matrix_diag, influence.cooks_distance[0]])
     assert_allclose(ours.influence(data).iloc[:, :2], expected, rtol=1e-6)
     bounds = theirs.get_prediction(data).conf_int()
-    assert_allclose(ours.predict_interval(data)[["low", "high"]], bounds, rtol=1e-6)
+    assert_allclose(
+        ours.predict_interval(data, kind="confidence")[["low", "high"]], bounds, rtol=1e-6
+    )
     assert ours.fit_stats()["dispersion"] == approx(theirs.pearson_chi2 / theirs.df_resid)
     correlation = theirs.cov_params().loc["x", "z"] / theirs.bse["x"] / theirs.bse["z"]
     assert_allclose(ours.collinearity()["vif"], 1 / (1 - correlation**2), rtol=1e-6)
@@ -231,7 +233,7 @@ def test_overdispersion_is_reported_and_widens_prediction_intervals(data):
     spread = data.assign(count=rng.negative_binomial(40 * np.exp(data.x / 4) / 4, 0.2))
     model = fitted("poisson", spread)
     assert "overdispersion" in str(model.summary())
-    bounds = model.predict_interval(spread, "prediction")
+    bounds = model.predict_interval(spread, kind="prediction")
     assert spread["count"].between(bounds.low, bounds.high).mean() == approx(0.95, abs=0.03)
 
 
@@ -249,7 +251,7 @@ def test_bad_requests_are_refused(data):
         (lambda: fitted("multinomial", data, "x + offset(z)"), "offset"),
         (lambda: fitted("multinomial", data.assign(k=data.index % 150)), "150 classes"),
         (lambda: fitted("probit", data).coef_table(exponentiate=True), "marginal_effects"),
-        (lambda: fitted("logit", data).predict_interval(data, "prediction"), "confidence"),
+        (lambda: fitted("logit", data).predict_interval(data, kind="prediction"), "confidence"),
         (lambda: fitted("multinomial", data).predict_interval(data), "bootstrap"),
     ]:
         with pytest.raises(sw.ShrinkwoodError, match=message):

@@ -99,9 +99,13 @@ def test_robust_errors_are_those_of_least_squares_on_the_working_response(errors
 def test_intervals_of_a_skewed_response():
     new, peer = table(4000, seed=1), gamma_peer("y ~ x + z")
     expected = peer.get_prediction(new).conf_int()
-    assert_allclose(gamma().fit(DATA).predict_interval(new)[["low", "high"]], expected, rtol=1e-5)
+    assert_allclose(
+        gamma().fit(DATA).predict_interval(new, kind="confidence")[["low", "high"]],
+        expected,
+        rtol=1e-5,
+    )
     model = sw.GLM("y ~ x + z", family="gamma").fit(table(3000, seed=2))
-    bounds = model.predict_interval(new, "prediction", 0.9)
+    bounds = model.predict_interval(new, 0.9, kind="prediction")
     assert (new["y"] < bounds["low"]).mean() == pytest.approx(0.05, abs=0.015)
     assert (new["y"] > bounds["high"]).mean() == pytest.approx(0.05, abs=0.015)
 
@@ -244,7 +248,7 @@ def test_the_tools_find_the_one_true_predictor_after_saving(kind, formula, setti
     assert sw.importance(model, DATA).index[0] == "x"
     parts = sw.explain(model, DATA[:20], data=DATA)
     assert parts["x"].abs().mean() > 3 * parts["z"].abs().mean()
-    bounds = model.predict_interval(DATA)
+    bounds = model.predict_interval(DATA, kind=model.interval_kinds[-1])
     assert bounds["fit"].between(bounds["low"], bounds["high"]).all()
 
 

@@ -212,7 +212,7 @@ def test_summary_reads_like_r():
         (lambda: sw.OLS("y ~ x", cluster="g").fit(T.assign(g="a")), "two clusters"),
         (lambda: sw.OLS("y ~ 0").fit(T), "nothing to fit"),
         (lambda: sw.OLS("y ~ x").fit(T).coef_table(95), "level=95"),
-        (lambda: sw.OLS("y ~ x").fit(T).predict_interval(T, "mean"), "kind='mean'"),
+        (lambda: sw.OLS("y ~ x").fit(T).predict_interval(T, kind="mean"), "kind='mean'"),
         (lambda: sw.OLS("y ~ x", weights="z").fit(T).predict_interval(T[["x"]]), "column 'z'"),
         (lambda: sw.OLS("y ~ x").summary(), "not fitted"),
     ],

@@ -144,7 +144,8 @@ def results(model, table):
     found = {name: getattr(model, name)(table) for name in methods if hasattr(model, name)}
     if model.interval_kinds and not hasattr(model, "classes_"):
         with suppress(sw.ShrinkwoodError):  # a mean has no interval under fixed effects
-            found["predict_interval"] = model.predict_interval(table)
+            kind = "confidence" if isinstance(model, sw.GLM) else None
+            found["predict_interval"] = model.predict_interval(table, kind=kind)
     return {
         name: np.asarray(value, float if name == "predict_interval" else None).tolist()
         for name, value in found.items()

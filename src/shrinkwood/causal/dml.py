@@ -267,7 +267,7 @@ class DML(EffectModel):
             " fit a CausalForest for each row's effect."
         )
 
-    def interval_sample(self, sample: Sample, level: float) -> NoReturn:
+    def interval_sample(self, sample: Sample, level: float, kind: str = "confidence") -> NoReturn:
         self._predict(sample)
 
     def summary(self) -> Summary:

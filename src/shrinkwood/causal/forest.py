@@ -13,9 +13,10 @@ from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.response import Numbers
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import check_integer, check_number
+from shrinkwood.errors import check_integer
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import with_interval_kind
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, number
 from shrinkwood.resampling.draws import Bags, renumbered
@@ -149,10 +150,17 @@ class CausalForest(TreeModel, EffectModel):
         return honest.effects(self.trees_, sample.features(), None, self.n_jobs)[0]
 
     @partitionwise
-    def predict_interval(self, X: Any = None, level: float = 0.95) -> pd.DataFrame:
+    def predict_interval(
+        self,
+        new: Any = None,
+        level: float = 0.95,
+        *,
+        kind: str | None = None,
+        scale: str = "formula",
+    ) -> pd.DataFrame:
         """Each row's effect (`fit`) with its confidence bounds `low` and `high`.
 
-        Without `X`, the training rows' effects, out of bag. The bounds allow for sampling error,
+        Without `new`, the training rows' effects, out of bag. The bounds allow for sampling error,
         but not for the forest's smoothing of sharp changes.
 
         >>> import shrinkwood as sw
@@ -161,15 +169,19 @@ class CausalForest(TreeModel, EffectModel):
         >>> list(forest.predict_interval(data))
         ['fit', 'low', 'high', 'outside_domain']
         """
-        check_number("level", level, 0, 1, strict=True)
-        self.check_fitted()
-        z = critical_value(level)
-        if X is None:
-            effect, half = self.effects_, z * self.effect_errors_
-            return pd.DataFrame({"fit": effect, "low": effect - half, "high": effect + half})
-        sample = self.read_new(X)
+        if new is not None:
+            return super().predict_interval(new, level, kind=kind, scale=scale)
+        kind = self._checked_interval_kind(level, kind, scale)
+        effect, half = self.effects_, critical_value(level) * self.effect_errors_
+        table = pd.DataFrame({"fit": effect, "low": effect - half, "high": effect + half})
+        return with_interval_kind(table, kind)
+
+    def interval_sample(
+        self, sample: Sample, level: float, kind: str = "confidence"
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         effect, error = over_unknown_levels(sample, self._effects_and_errors).T
-        return self._interval_table(sample, effect, effect - z * error, effect + z * error)
+        half = critical_value(level) * error
+        return effect, effect - half, effect + half
 
     def _effects_and_errors(self, sample: Sample) -> np.ndarray:
         return np.column_stack(honest.effects(self.trees_, sample.features(), None, self.n_jobs))

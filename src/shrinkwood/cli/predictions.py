@@ -11,6 +11,7 @@ from shrinkwood.design.columns import Schema
 from shrinkwood.design.new_levels import MissingResultWarning, NewLevels, part_of_a_batch
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.conformal import too_few_errors
 from shrinkwood.estimator.survival import as_times
 from shrinkwood.language import _
 from shrinkwood.runtime.threads import single_blas
@@ -202,9 +203,11 @@ def _interval_options(
             kind=kind,
             remedy=remedy,
         )
-    if len(kinds) == 1:
-        return {"level": level or _LEVEL}
-    if kind == "prediction" and isinstance(model.weights, str) and model.weights not in rows:
+    if not is_asked and model.highest_level < _LEVEL:
+        warnings.warn(too_few_errors(_LEVEL, model.highest_level), stacklevel=1)
+        return None
+    uses_weights = kind == "prediction" and model.has_inference and not model.has_held_out_errors
+    if uses_weights and isinstance(model.weights, str) and model.weights not in rows:
         message = _(
             "Prediction intervals need each row's weight, in a column {weights!r}.",
             weights=model.weights,

@@ -25,7 +25,7 @@ With a response:
     is_classifier(), classes_, baseline_class_, positive_class_, family_object (of a FamilyModel)
     predict_sample(sample)            numbers, or a probability for each of the sample's classes
     as_sum()                          the output as a sum of terms, trees or members, or None
-    interval_sample(sample, level)    fit, low and high, if "prediction" is in interval_kinds
+    interval_sample(sample, level, kind)    fit, low and high, if kind is in interval_kinds
     why_no_interval()                 otherwise, the reason and the remedy
     original_name                     "price" for log(price); None if there is nothing to undo
     original_mean(sample, fit), original_bounds(low, high), original_values(y)

@@ -14,13 +14,20 @@ from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.base import Model
-from shrinkwood.estimator.conformal import Calibration, HeldOut, effective_rows, some_rows
+from shrinkwood.estimator.conformal import (
+    Calibration,
+    HeldOut,
+    effective_rows,
+    highest_level,
+    some_rows,
+)
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.inverse import Inverse, inverse_of
 from shrinkwood.estimator.smearing import Smearing
 from shrinkwood.language import _, deferred
 
 NUMBER_TASKS = ("regression", "count", "proportion")
+INTERVAL_KINDS = ("prediction", "confidence")
 _MOST_RESIDUALS = 10_000
 _EARLIER_SHARE = 0.7
 
@@ -126,8 +133,24 @@ class Calibrated(Model):
             raise ShrinkwoodError("The model's held-out errors do not match its columns.")
 
     @property
+    def has_held_out_errors(self) -> bool:
+        return "_held_out_" in vars(self)
+
+    @property
     def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("prediction",) if "_held_out_" in vars(self) else ()
+        return ("prediction",) if self.has_held_out_errors else ()
+
+    @property
+    def default_interval_kind(self) -> str:
+        """It follows the response, never the model. A probability or an effect is not observed."""
+        is_unobserved = self.response_task in ("classification", "proportion")
+        return "confidence" if is_unobserved or self.predicts_effects else "prediction"
+
+    @property
+    def highest_level(self) -> float:
+        """Of a prediction interval: held-out errors only see so far into the tails."""
+        calibration = self._calibration()
+        return 1.0 if calibration is None else highest_level(calibration.n)
 
     def why_no_interval(self) -> str:
         """For a fitted model whose `interval_kinds` is empty."""
@@ -144,7 +167,7 @@ class Calibrated(Model):
         )
 
     def interval_sample(
-        self, sample: Sample, level: float
+        self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         calibration = self._calibration()
         if calibration is None:

@@ -36,8 +36,8 @@ class Capabilities:
     has_split_importance: ClassVar[bool] = False
     """`split_importance(kind)`."""
     interval_kinds: ClassVar[tuple[str, ...]] = ()
-    """Of "prediction" and "confidence": `predict_interval()`. The first also promises
-    `interval_sample(sample, level)`. Most models have it once a fit has held rows out."""
+    """Of "prediction" and "confidence": `predict_interval()` and `interval_sample()`.
+    Most models have the first once a fit has held rows out."""
     is_least_squares: ClassVar[bool] = False
     """`orthonormal_rows()` and `orthonormal_contrasts()`, from which resamples are solved."""
     finds_clusters: ClassVar[bool] = False

@@ -4,6 +4,7 @@ A fit only copies some rows into `HeldOut`. The work is done when an interval or
 asked for, and gives a `Calibration`, which holds no row's predictors.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.noise import NoiseCurve, Variables, design_effect, learn_noise
 from shrinkwood.estimator.smearing import Smearing
+from shrinkwood.language import _
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import single_blas
@@ -42,6 +44,22 @@ def _quantile(scores: np.ndarray, weights: np.ndarray, n: float, level: float) -
     below = np.cumsum(weights[order])
     wanted = level * (1 + 1 / n) * below[-1] * (1 - 1e-12)
     return float(scores[order[min(np.searchsorted(below, wanted), len(scores) - 1)]])
+
+
+def highest_level(n: float) -> float:
+    """Beyond it, the conformal bounds from `n` independent errors are infinite."""
+    return n / (n + 1) + 1e-9
+
+
+def too_few_errors(level: float, highest: float) -> str:
+    digits = max(2, math.ceil(-math.log10(1 - highest)) + 1)
+    return _(
+        "Too few independent rows were held out for an interval at level {level}: it takes"
+        " {needed:,}. Ask for level={highest} or less.",
+        level=str(level),
+        needed=math.ceil(level / (1 - level) - 1e-6),
+        highest=str(math.floor(highest * 10**digits) / 10**digits),
+    )
 
 
 def conformal_bounds(

@@ -17,8 +17,8 @@ from shrinkwood.design.intake import training_sample
 from shrinkwood.design.proportions import Proportions
 from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_number
-from shrinkwood.estimator.calibrated import Calibrated
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.estimator.calibrated import INTERVAL_KINDS, Calibrated
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
@@ -118,15 +118,17 @@ class Supervised(Calibrated):
         sample = self.read_new(X)
         return sample.expand_to_table(self.predict_sample(sample))
 
-    @available_if(lambda self: not self.is_classifier())
+    @available_if(lambda self: self.has_inference or not self.is_classifier())
     @partitionwise
     def predict_interval(
-        self, X: Any, level: float = 0.95, *, scale: str = "formula"
+        self, new: Any, level: float = 0.95, *, kind: str | None = None, scale: str = "formula"
     ) -> pd.DataFrame:
-        """For each row: `fit`, `low` and `high` for one new response, and `outside_domain`.
+        """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
 
-        The bounds come from errors on held-out rows, and are wider where those were larger.
-        `scale="original"` undoes a transformed response, and `fit` is then its mean.
+        A "prediction" interval is for one new response, and a "confidence" interval for its mean.
+        By default, `kind` is "prediction" for numbers and counts, and "confidence" for
+        probabilities and effects; `attrs["kind"]` says which. `scale="original"` undoes a
+        transformed response, and `fit` is then its mean.
 
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("wage")
@@ -135,31 +137,41 @@ class Supervised(Calibrated):
         >>> float(data["wage"][2000:].between(new["low"], new["high"]).mean().round(1))
         0.9
         """
-        self._check_scale(scale)
-        check_number("level", level, 0, 1, strict=True)
-        sample = self.read_new(X)
-        return self._interval_table(sample, *self.interval_sample(sample, level), scale)
-
-    def _interval_table(
-        self,
-        sample: Sample,
-        fit: Any,
-        low: Any,
-        high: Any,
-        scale: str = "formula",
-        confidence: float | None = None,
-    ) -> pd.DataFrame:
-        """What every `predict_interval` returns. Bounds on a mean come with their `confidence`."""
-        self._check_scale(scale)
+        kind = self._checked_interval_kind(level, kind, scale)
+        sample = self._read_for_interval(new, kind)
+        fit, low, high = self.interval_sample(sample, level, kind)
         if scale == "original":
-            if confidence is None:
+            if kind == "prediction":
                 low, high = self.original_bounds(low, high)
             else:
-                low, high = self._original_mean_bounds(sample, fit, low, high, confidence)
+                low, high = self._original_mean_bounds(sample, fit, low, high, level)
             fit = self.original_mean(sample, fit)
         bounds = {"fit": fit, "low": low, "high": high}
         columns = {name: sample.expand_to_table(values) for name, values in bounds.items()}
-        return pd.DataFrame(columns | {"outside_domain": self._outside(sample)}, sample.index)
+        table = pd.DataFrame(columns | {"outside_domain": self._outside(sample)}, sample.index)
+        return with_interval_kind(table, kind)
+
+    def _checked_interval_kind(self, level: float, kind: str | None, scale: str) -> str:
+        self._check_scale(scale)
+        if isinstance(level, str) and level in INTERVAL_KINDS:
+            raise ShrinkwoodError(
+                "The second argument of predict_interval is the level. Write kind={kind!r}.",
+                kind=level,
+            )
+        check_number("level", level, 0, 1, strict=True)
+        kind = self.default_interval_kind if kind is None else kind
+        check_choice("kind", kind, INTERVAL_KINDS)
+        if not self.has_inference and self.interval_kinds and kind not in self.interval_kinds:
+            raise ShrinkwoodError(
+                "This {name} has no interval of kind={kind!r}. Ask for kind={other!r}.",
+                name=type(self).__name__,
+                kind=kind,
+                other=self.interval_kinds[0],
+            )
+        return kind
+
+    def _read_for_interval(self, new: Any, kind: str) -> Sample:
+        return self.read_new(new)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, else R², on the rows predicted. A formula needs no `y`."""
@@ -288,6 +300,12 @@ class FamilyModel(Supervised):
 
     def _check_task(self) -> None:
         family_named(self.family)
+
+
+def with_interval_kind(table: pd.DataFrame, kind: str) -> pd.DataFrame:
+    """The kind is printed in the table's corner, and programs read it in `attrs`."""
+    table.columns.name = table.attrs["kind"] = kind
+    return table
 
 
 def _as_shares(sample: Sample) -> Sample:

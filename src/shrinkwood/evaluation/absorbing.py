@@ -73,5 +73,5 @@ class Absorbing(Supervised):
     def _predict(self, sample: Sample) -> np.ndarray:
         return np.asarray(self.fit_.predict_sample(self._as_fitted(sample)))
 
-    def interval_sample(self, sample: Sample, level: float) -> Any:
-        return self.fit_.interval_sample(self._as_fitted(sample), level)
+    def interval_sample(self, sample: Sample, level: float, kind: str = "prediction") -> Any:
+        return self.fit_.interval_sample(self._as_fitted(sample), level, kind)

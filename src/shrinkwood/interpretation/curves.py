@@ -82,9 +82,7 @@ class Transect(NamedTuple):
         is_one_curve = len(self.predictors) == 1 and (classes is None or len(classes) == 2)
         kinds = model.interval_kinds if is_one_curve and isinstance(model, Model) else ()
         return {
-            kind: model.predict_interval(
-                self.grids[0].data, level=level, **({"kind": kind} if len(kinds) > 1 else {})
-            )
+            kind: model.predict_interval(self.grids[0].data, level, kind=kind)
             for kind in sorted(kinds, reverse=True)
         }
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.calibrated import INTERVAL_KINDS
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import counts_trials, trials_of, weights_are_trials
 from shrinkwood.families.links import LOG, PROBIT
@@ -26,7 +26,6 @@ from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.glm_summary import glm_summary
 from shrinkwood.linear.hypotheses import slopes_test
 from shrinkwood.linear.identification import identified
-from shrinkwood.linear.intervals import KINDS, interval_table
 from shrinkwood.linear.likelihood import (
     Likelihood,
     Maximum,
@@ -90,9 +89,13 @@ class GLM(OrderedClasses):
     @property
     def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
         if self.response_task == "proportion":
-            return ("confidence",)
+            return INTERVAL_KINDS if self.has_held_out_errors else ("confidence",)
         if not self.is_classifier():
-            return KINDS[:1] if self.__sklearn_is_fitted__() and self._effects else KINDS
+            return (
+                INTERVAL_KINDS[:1]
+                if self.__sklearn_is_fitted__() and self._effects
+                else INTERVAL_KINDS
+            )
         return ("confidence",) if self.two_classes_only else ()
 
     def _check_task(self) -> None:
@@ -294,17 +297,6 @@ class GLM(OrderedClasses):
             )
         return as_ratios(table) if exponentiate else table
 
-    @partitionwise
-    def predict_interval(
-        self, new: Any, kind: str = "confidence", level: float = 0.95, *, scale: str = "formula"
-    ) -> pd.DataFrame:
-        """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
-
-        A "confidence" interval is for the mean count, or for the probability of `positive_class_`.
-        A "prediction" interval is for one new count, and allows for overdispersion.
-        """
-        return interval_table(self, new, kind, level, scale)
-
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -319,7 +311,7 @@ class GLM(OrderedClasses):
                 "A class has no prediction interval. Ask for kind='confidence', which bounds its"
                 " probability."
             )
-        if kind == "prediction" and self.response_task == "proportion":
+        if kind not in self.interval_kinds and self.response_task == "proportion":
             raise ShrinkwoodError(
                 "How much a new share varies depends on its number of trials. Ask for"
                 " kind='confidence', which bounds the probability of a success."

@@ -3,11 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from shrinkwood.design.blocks import Blocks
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.linear.estimate import Estimate, linear_predictor
 from shrinkwood.linear.rows import dense
@@ -15,26 +14,19 @@ from shrinkwood.linear.rows import dense
 if TYPE_CHECKING:
     from shrinkwood.linear.model import Inferential
 
-KINDS = ("prediction", "confidence")
 
-
-def interval_table(
-    model: "Inferential", new: Any, kind: str, level: float, scale: str
-) -> pd.DataFrame:
-    model._estimate()
-    check_choice("kind", kind, KINDS)
-    check_number("level", level, 0, 1, strict=True)
-    weights = None
-    if kind == "prediction" and model.weights is not None:
-        weights = model._weights_in(new)
-        if weights is None:
-            column = f" {model.weights!r}" if isinstance(model.weights, str) else ""
-            raise ShrinkwoodError(
-                "A row's weight sets the width of its prediction interval, so the new rows"
-                " need the weights column{column}. Add it, or ask for kind='confidence'.",
-                column=column,
-            )
-    return model._bounds_table(model.read_new(new, weights=weights), kind, level, scale)
+def weights_of_new_rows(model: "Inferential", new: Any) -> str | None:
+    """The column of weights, which the formula for a prediction interval reads."""
+    if model.weights is None:
+        return None
+    if (weights := model._weights_in(new)) is None:
+        column = f" {model.weights!r}" if isinstance(model.weights, str) else ""
+        raise ShrinkwoodError(
+            "A row's weight sets the width of its prediction interval, so the new rows"
+            " need the weights column{column}. Add it, or ask for kind='confidence'.",
+            column=column,
+        )
+    return weights
 
 
 def fit_and_bounds(

@@ -27,7 +27,7 @@ from shrinkwood.linear.estimate import Estimate, influence
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.fixed_effects.errors import default_cluster
 from shrinkwood.linear.fixed_effects.within import Within
-from shrinkwood.linear.intervals import fit_and_bounds
+from shrinkwood.linear.intervals import fit_and_bounds, weights_of_new_rows
 from shrinkwood.linear.likelihood import ridge_for
 from shrinkwood.linear.margins import margins_table
 from shrinkwood.linear.robust import ERRORS, unequal_variances
@@ -459,13 +459,15 @@ class Inferential(Linear):
         weights = self.named_roles().within(data).weights
         return weights if isinstance(weights, str) else None
 
-    def _bounds_table(self, sample: Sample, kind: str, level: float, scale: str) -> pd.DataFrame:
-        bounds = self.interval_sample(sample, level, kind)
-        return self._interval_table(sample, *bounds, scale, level if kind == "confidence" else None)
+    def _read_for_interval(self, new: Any, kind: str) -> Sample:
+        uses_weights = kind == "prediction" and not self.has_held_out_errors
+        return self.read_new(new, weights=weights_of_new_rows(self, new) if uses_weights else None)
 
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if kind == "prediction" and self.has_held_out_errors:
+            return super().interval_sample(sample, level)
         return fit_and_bounds(self, sample, level, kind)
 
     def _check_state(self) -> None:

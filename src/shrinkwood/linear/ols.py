@@ -10,7 +10,7 @@ from scipy import special
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.dask_predict import partitionwise
+from shrinkwood.estimator.calibrated import INTERVAL_KINDS
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian
@@ -24,7 +24,6 @@ from shrinkwood.linear.fixed_effects.errors import Errors, Regression
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.instruments import TwoStages, weak_terms
-from shrinkwood.linear.intervals import KINDS, interval_table
 from shrinkwood.linear.model import Inferential, optional_statistics
 from shrinkwood.linear.ols_summary import ols_summary
 from shrinkwood.linear.qr import factorise
@@ -78,7 +77,7 @@ class OLS(Inferential, Regressor):
     @property
     def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
         is_limited = self.__sklearn_is_fitted__() and (self._effects or self.weakly_instrumented)
-        return KINDS[:1] if is_limited else KINDS
+        return INTERVAL_KINDS[:1] if is_limited else INTERVAL_KINDS
 
     @property
     def weakly_instrumented(self) -> list[str]:
@@ -201,17 +200,6 @@ class OLS(Inferential, Regressor):
                 " summary() says what does."
             )
         return super().interval_sample(sample, level, kind)
-
-    @partitionwise
-    def predict_interval(
-        self, new: Any, kind: str = "prediction", level: float = 0.95, *, scale: str = "formula"
-    ) -> pd.DataFrame:
-        """For each row: `fit`, `low`, `high`, and whether it is `outside_domain`.
-
-        A "prediction" interval is for one new response, a "confidence" interval for its mean.
-        `scale="original"` undoes a transformed response.
-        """
-        return interval_table(self, new, kind, level, scale)
 
     def orthonormal_rows(self, sample: Sample) -> np.ndarray:
         """The training rows in the fit's orthonormal basis, then the residual; both weighted."""

@@ -156,7 +156,7 @@ class ForestRegressor(_Forest, Regressor):
         return [_("Out-of-bag RMSE: {rmse}.", rmse=number(np.sqrt(self.oob_loss_), 4))]
 
     def interval_sample(
-        self, sample: Sample, level: float
+        self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._errors_ is None:
             raise ShrinkwoodError(
