@@ -14,6 +14,19 @@ from shrinkwood.inference.wald import chi_squared
 from shrinkwood.runtime.records import saved
 
 
+def critical_f(n_instruments: int) -> float:
+    """The first-stage F from which a 5% Wald test rejects a true value at most 10% of the time.
+
+    From two instruments on, Stock and Yogo's (2005) table for two stages is a line to within 1%.
+    """
+    return 16.38 if n_instruments == 1 else 15.05 + 2.37 * n_instruments
+
+
+def is_weak(first_stage_f: float, n_instruments: int) -> bool:
+    """Whether Wald's interval is not to be trusted; so too where the F is not defined."""
+    return not first_stage_f >= critical_f(n_instruments)
+
+
 @saved("AndersonRubin")
 class AndersonRubin(NamedTuple):
     """At b = `centre` + `scale` t, the instruments' slopes are `moments[0]` + t `moments[1]`.
