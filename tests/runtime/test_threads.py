@@ -1,20 +1,10 @@
-import subprocess
-import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
-from threadpoolctl import (
-    CONTROLLING_THREAD_OWNERSHIP,
-    ThreadpoolController,
-    threadpool_info,
-    threadpool_limits,
-)
+from threadpoolctl import threadpool_info
 
 import shrinkwood as sw
 from shrinkwood.runtime.threads import parallel_map, thread_count
-from tests.support import ROOT
 
 
 def blas_threads():
@@ -54,41 +44,3 @@ def test_an_error_stops_the_remaining_tasks(error):
     with pytest.raises(error):
         parallel_map(task, range(5000), n_jobs=2)
     assert len(started) < 2500
-
-
-def limit_blas_from_another_thread_after_a_map():
-    def under_a_limit():
-        with threadpool_limits(1):
-            return set(blas_threads())
-
-    for library in ThreadpoolController().select(user_api="blas").lib_controllers:
-        usual = library.num_threads
-        library.set_num_threads(2)
-        try:
-            parallel_map(abs, range(2), n_jobs=2)
-            assert ThreadPoolExecutor().submit(under_a_limit).result() == {1}
-        finally:
-            with threadpool_limits(None):
-                library.set_num_threads(usual)
-
-
-def test_other_threads_can_limit_blas_after_a_map():
-    # Which thread controls OpenBLAS is global state, so this needs a process of its own.
-    code = "import tests.runtime.test_threads as t; t.limit_blas_from_another_thread_after_a_map()"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
-
-
-def test_ctrl_c_while_blas_is_being_limited_gives_it_back(monkeypatch):
-    counts = []
-
-    def set_num_threads(count):
-        counts.append(count)
-        if count == 1:
-            raise KeyboardInterrupt
-
-    library = SimpleNamespace(num_threads=4, set_num_threads=set_num_threads)
-    monkeypatch.setattr("shrinkwood.runtime.threads._blas_libraries", lambda: [library])
-    owned = CONTROLLING_THREAD_OWNERSHIP.count
-    with pytest.raises(KeyboardInterrupt):
-        parallel_map(abs, range(2), n_jobs=2)
-    assert (counts, CONTROLLING_THREAD_OWNERSHIP.count) == ([1, 4], owned)

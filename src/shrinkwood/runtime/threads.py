@@ -12,9 +12,9 @@ from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import CONTROLLING_THREAD_OWNERSHIP, ThreadpoolController
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.blas import single_blas
 from shrinkwood.runtime.cluster import explaining_losses, gathered
 from shrinkwood.runtime.progress import progress
 
@@ -59,50 +59,6 @@ def raise_if_stopped() -> None:
         raise CancelledError
 
 
-@cache
-def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  (SciPy brings a second BLAS)
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-class _SingleBlas(threading.local):
-    """Holds BLAS to one thread. Entering it again costs nothing.
-
-    threadpoolctl's own limiter describes each library first, which a small fit would feel.
-    """
-
-    depth = 0
-
-    def __enter__(self) -> None:
-        if self.depth == 0:
-            self.usual = [(library, library.num_threads) for library in _blas_libraries()]
-            # The thread that limits OpenBLAS shuts out all others until it says that it is done.
-            CONTROLLING_THREAD_OWNERSHIP.increment()
-            try:
-                for library, _ in self.usual:
-                    library.set_num_threads(1)
-            except BaseException:  # Ctrl-C, after which no `__exit__` comes
-                self._restore()
-                raise
-        self.depth += 1
-
-    def __exit__(self, *exception: object) -> None:
-        self.depth -= 1
-        if self.depth == 0:
-            self._restore()
-
-    def _restore(self) -> None:
-        try:
-            for library, count in self.usual:
-                library.set_num_threads(count)
-        finally:
-            CONTROLLING_THREAD_OWNERSHIP.decrement()
-
-
-single_blas = _SingleBlas()
-
-
 @contextmanager
 def _inside_task(stop: threading.Event) -> Iterator[None]:
     token = _stop.set(stop)
@@ -144,7 +100,6 @@ def thread_map(
                     errors[index] = error
                     stop.set()
 
-    # Only the thread that limited OpenBLAS can restore it, so the caller enters first, leaves last.
     with single_blas, step:
         others = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
         try:
