@@ -1,10 +1,12 @@
 """Compiling and drawing in other processes, which must change no result."""
 
 import os
+import socket
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -53,6 +55,49 @@ def test_the_caller_does_a_job_that_cannot_be_sent_and_sees_a_true_error():
         assert _pids(others, lambda: lock.locked() or os.getpid()) == [os.getpid()]
     with crew(1) as others, pytest.raises(ZeroDivisionError):
         _pids(others, lambda: 1 / 0)
+
+
+def test_another_process_runs_no_file_of_the_current_folder_whatever_the_path_holds(
+    tmp_path, monkeypatch
+):
+    for name in "sitecustomize", "usercustomize", "cloudpickle", "queue":
+        (tmp_path / f"{name}.py").write_text("open('was_run', 'w').close()")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", ".")
+    monkeypatch.setattr(sys, "path", ["", ".", str(tmp_path), tmp_path, None, *sys.path])
+    with crew(1) as others:
+        assert _pids(others) != [os.getpid()]
+    assert not (tmp_path / "was_run").exists()
+
+
+def test_what_a_job_prints_does_not_spoil_its_answer():
+    with crew(1) as others:
+        assert _pids(others, lambda: os.write(1, b"noise") and os.getpid()) != [os.getpid()]
+
+
+_KILLED_PARENT = """
+import socket, sys, time
+from shrinkwood.runtime.crew import crew
+
+with crew(1) as others:
+    address = "127.0.0.1", int(sys.argv[1])
+    others.add(lambda: socket.create_connection(address).recv(1))
+    time.sleep(600)
+"""
+
+
+def test_another_process_ends_in_the_middle_of_a_job_when_its_parent_is_killed():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(120)
+        command = [sys.executable, "-c", _KILLED_PARENT, str(server.getsockname()[1])]
+        with subprocess.Popen(command) as parent:
+            try:
+                job, _ = server.accept()
+            finally:
+                parent.kill()
+    with job, suppress(ConnectionResetError):  # how Windows tells that the other end is gone
+        job.settimeout(60)
+        assert job.recv(1) == b""
 
 
 def test_a_named_job_is_done_once_and_an_inner_block_shares_the_crew():

@@ -6,6 +6,7 @@ or fails costs no result and little time.
 
 import os
 import pickle
+import queue
 import subprocess
 import sys
 import threading
@@ -23,6 +24,7 @@ from shrinkwood.runtime.startup import start_lightly
 
 _MOST_PROCESSES = 3  # beside the caller; there are seldom more jobs, and each holds its own imports
 _POLL_SECONDS = 0.1
+_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
 _current: ContextVar["Crew | None"] = ContextVar("crew", default=None)
 
 
@@ -85,9 +87,10 @@ class Crew:
             process.kill()
 
     def _hire(self, preload: tuple[str, ...]) -> None:
-        settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+        # Python runs a sitecustomize.py that it finds on PYTHONPATH, so the path is set after that.
+        settings = {"PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1"}
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, *preload],
+            [sys.executable, "-P", "-c", _START, " ".join(preload), *_import_path()],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -104,7 +107,7 @@ class Crew:
             while (job := self._take()) is not None:
                 is_done = False
                 try:
-                    process.stdin.write(cloudpickle.dumps(job.task))
+                    pickle.dump(cloudpickle.dumps(job.task), process.stdin)
                     process.stdin.flush()
                     job.deliver(pickle.load(process.stdout))  # noqa: S301  (from our own process)
                     is_done = True
@@ -138,17 +141,37 @@ def crew(size: int = 0, preload: tuple[str, ...] = ()) -> Iterator[Crew]:
         own.dismiss()
 
 
-def _serve(preload: list[str]) -> None:
-    """Until the caller closes the pipe, or ends."""
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    start_lightly()
-    for module in preload:
-        import_module(module)
-    answers.write(b"!")
-    while True:
-        answers.flush()
-        pickle.dump(pickle.load(sys.stdin.buffer)(), answers)  # noqa: S301
+def _import_path() -> list[str]:
+    """The caller's, without the current folder unless this package lies there."""
+    folders = [os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)]
+    current, ours = os.path.realpath(os.curdir), str(Path(__file__).resolve().parents[2])
+    return [folder for folder in folders if folder != current or folder == ours]
 
 
-if __name__ == "__main__":
-    _serve(sys.argv[1:])
+def serve(preload: str) -> None:
+    """Do jobs until the caller closes the pipe or ends, even in the middle of one."""
+    # The pipes leave the standard streams: a library may print, and on Windows loading one waits
+    # for any read of standard input.
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    for number in (0, 1):
+        os.dup2(os.open(os.devnull, os.O_RDWR), number)
+    tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def listen() -> None:
+        try:
+            while True:
+                tasks.put(pickle.load(requests))  # noqa: S301
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    try:
+        start_lightly()
+        for module in preload.split():
+            import_module(module)
+        answers.write(b"!")
+        while True:
+            answers.flush()
+            pickle.dump(pickle.loads(tasks.get())(), answers)  # noqa: S301
+    finally:
+        os._exit(1)  # an orderly exit would wait for the listener's stream
