@@ -16,6 +16,7 @@ from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import compute
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.language import _
+from shrinkwood.runtime.progress import progress, progress_hidden
 
 if TYPE_CHECKING:
     from shrinkwood.cli.reasons import Explainer
@@ -77,7 +78,6 @@ def predict(
     from shrinkwood.cli.predictions import Batch, model_columns, with_results
     from shrinkwood.estimator.base import Model
     from shrinkwood.results.table import ResultTable
-    from shrinkwood.runtime.progress import progress
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.csv_writer import write_csv
@@ -162,8 +162,11 @@ class _StandardOutput:
     """UTF-8 for a pipe; for a terminal, text that cannot drive it."""
 
     def write(self, lines: memoryview) -> None:
-        content = bytes(lines)
-        typer.echo(printable(content.decode()) if sys.stdout.isatty() else content, nl=False)
+        if sys.stdout.isatty():
+            with progress_hidden():
+                typer.echo(printable(bytes(lines).decode()), nl=False)
+        else:
+            typer.echo(bytes(lines), nl=False)
 
 
 def _chunks(

@@ -18,6 +18,7 @@ from shrinkwood.design.folders import files_of, load_partitions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import predictors
 from shrinkwood.language import _
+from shrinkwood.runtime.progress import progress_hidden
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -297,6 +298,7 @@ def _print_if_heard(done: "Report") -> None:
         _print(done)
 
 
+@progress_hidden()
 def _print(done: "Report") -> None:
     """The answer first, then what not to trust, then the scores."""
     from rich.padding import Padding

@@ -7,8 +7,8 @@ a quick step draws nothing.
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -21,7 +21,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.2
 # An inner step is named once it has lasted this long, so that the line does not flicker.
 _SETTLED_SECONDS = 0.5
-_BAR = 20
 
 
 class progress:
@@ -64,6 +63,15 @@ def with_progress(description: str) -> Callable[[Function], Function]:
     return decorate
 
 
+@contextmanager
+def progress_hidden() -> Iterator[None]:
+    """For output that the line cannot see coming: another Rich console's, or that of a pipe."""
+    with _ticker.lock:
+        if _ticker.line is not None:
+            _ticker.line.erase()
+        yield
+
+
 class _Line:
     def __init__(self, kind: type[Screen]) -> None:
         self.kind, self.context = kind, copy_context()
@@ -77,19 +85,18 @@ class _Line:
             settled = [step for step in self.steps if now - step.started > _SETTLED_SECONDS]
             step = next((step for step in settled if step.total and step.done), settled[-1])
             named = [s.description for s in settled[: settled.index(step) + 1] if s.description]
+            share = min(step.done / step.total, 1) if step.total and step.done else None
+            figures = "{}:{:02}".format(*divmod(int(seconds), 60))
+            if share is not None:
+                figures = f"{percent(int(100 * share) / 100, 0)} {figures}"
             self.screen = self.screen or self.kind()
-            self.screen.show(f"{_(named[-1]) if named else _('Working')} {_bar(step, seconds)}")
+            self.screen.show(_(named[-1]) if named else _("Working"), share, figures)
 
-
-def _bar(step: progress, seconds: float) -> str:
-    if step.total and step.done:
-        share = min(step.done / step.total, 1)
-        bar = f"[{'=' * int(share * _BAR):{_BAR}}] {percent(int(100 * share) / 100, 0)}"
-    else:
-        place = abs((int(seconds / _TICK_SECONDS) + _BAR - 3) % (2 * _BAR - 6) - _BAR + 3)
-        bar = f"[{' ' * place + '===':{_BAR}}]"
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{bar} {minutes}:{rest:02}"
+    def erase(self) -> None:
+        screen, self.screen = self.screen, None
+        if screen is not None:
+            with suppress(OSError):
+                screen.close()
 
 
 class _Ticker:
@@ -117,9 +124,7 @@ class _Ticker:
                 return
             # After Ctrl-C, the inner steps of an abandoned thread may never end.
             self.line = None
-            if line.screen is not None:
-                with suppress(OSError):
-                    line.screen.close()
+            line.erase()
 
     def _run(self) -> None:
         while True:

@@ -1,13 +1,16 @@
 """Where a line of progress can be drawn, then taken back without a trace."""
 
+import html
 import os
 import sys
-import threading
-from typing import Any, Protocol, TextIO
+from typing import Any, Protocol
+
+_BAR_COLUMNS = 20
 
 
 class Screen(Protocol):
-    def show(self, text: str) -> None: ...
+    def show(self, description: str, share: float | None, figures: str) -> None:
+        """Without the `share` that is done, the bar only shows that the work is alive."""
 
     def close(self) -> None: ...
 
@@ -34,67 +37,46 @@ def _is_terminal(stream: Any) -> bool:
 
 
 class Terminal:
-    """Needs only a carriage return, and never hides the cursor: a killed process harms nothing."""
+    """Rich's live display, which moves a warning or a `print` above the line."""
 
     def __init__(self) -> None:
-        self.stream, self.lock = sys.stderr, threading.RLock()
-        self.drawn = 0
-        self.is_mid_line = False
-        # What goes into a pipe may reach this terminal too, by way of tee or head.
-        names = [name for name in ("stdout", "stderr") if getattr(sys, name)]
-        self.proxies = {name: _ErasingFirst(getattr(sys, name), self) for name in names}
-        for name, proxy in self.proxies.items():
-            setattr(sys, name, proxy)
+        from rich.console import Console
+        from rich.live import Live
 
-    def show(self, text: str) -> None:
-        # A line that wrapped could not be erased. Two columns are for the echo of Ctrl-C.
-        text = text[: (os.get_terminal_size(self.stream.fileno()).columns or 80) - 3]
-        with self.lock:
-            if not self.is_mid_line:
-                self.drawn = max(self.drawn, len(text))
-                print("\r" + text.ljust(self.drawn), end="", file=self.stream, flush=True)
+        console = Console(stderr=True, soft_wrap=True, markup=False, emoji=False, highlight=False)
+        # Rich would send standard output to the terminal even if it was meant for a file.
+        is_shared = _is_terminal(sys.stdout)
+        self.live = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=is_shared
+        )
+        self.live.start()
+        console.show_cursor()  # a killed process would leave it hidden
 
-    def erase(self) -> None:
-        if self.drawn:
-            print("\r" + " " * (self.drawn + 2), end="\r", file=self.stream, flush=True)
-            self.drawn = 0
+    def show(self, description: str, share: float | None, figures: str) -> None:
+        from rich.progress_bar import ProgressBar
+        from rich.table import Column, Table
+
+        line = Table.grid(Column(no_wrap=True), Column(), Column(no_wrap=True), padding=(0, 1))
+        bar = ProgressBar(None if share is None else 1, share or 0, _BAR_COLUMNS)
+        line.add_row(description, bar, figures)
+        self.live.update(line, refresh=True)
 
     def close(self) -> None:
-        for name, proxy in self.proxies.items():
-            if getattr(sys, name) is proxy:
-                setattr(sys, name, proxy.stream)
-        with self.lock:
-            self.erase()
-
-
-class _ErasingFirst:
-    """Stands for a stream while the line is shown, so that a warning does not run into it."""
-
-    def __init__(self, stream: TextIO, terminal: Terminal) -> None:
-        self.stream, self.terminal = stream, terminal
-
-    def write(self, text: str) -> int:
-        with self.terminal.lock:
-            self.terminal.erase()
-            count = self.stream.write(text)
-            if text and _is_terminal(self.stream):
-                self.terminal.is_mid_line = not text.endswith("\n")
-            return count
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.stream, name)
+        self.live.stop()
 
 
 class Notebook:
-    """A display that is updated in place, which Jupyter and Colab show without any widget."""
+    """A display that is updated in place. Rich's would need widgets, which may not be installed."""
 
     def __init__(self) -> None:
         from IPython.display import display
 
         self.handle = display({"text/plain": ""}, raw=True, display_id=True)
 
-    def show(self, text: str) -> None:
-        self.handle.update({"text/plain": text}, raw=True)
+    def show(self, description: str, share: float | None, figures: str) -> None:
+        bar = "<progress></progress>" if share is None else f'<progress value="{share}"></progress>'
+        line = f"{html.escape(description)} {bar} {figures}"
+        self.handle.update({"text/plain": f"{description} {figures}", "text/html": line}, raw=True)
 
     def close(self) -> None:
         self.handle.update({"text/plain": "", "text/html": ""}, raw=True)
