@@ -23,7 +23,7 @@ def distributed_module() -> ModuleType:
         import distributed
     except ImportError:
         raise ShrinkwoodError(
-            "This needs Dask. Install it with: pip install 'shrinkwood[dask]'"
+            'This needs Dask. Install it with: pip install "shrinkwood[dask]"'
         ) from None
     return distributed
 
