@@ -44,4 +44,5 @@ def needs_compiling(task: Callable[[], object]) -> bool:
 def seems_first_run() -> bool:
     """A quick guess: no kernel at all is in the usual place of the cache."""
     folder = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent.parent)
-    return next(folder.rglob("*.nbi"), None) is None
+    # Unlike `rglob`, `walk` passes over a folder that it cannot read, whatever the cause.
+    return not any(name.endswith(".nbi") for _, _, names in os.walk(folder) for name in names)

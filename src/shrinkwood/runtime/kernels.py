@@ -13,13 +13,24 @@ from typing import Any
 import numba
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.runtime.compiler import AllocatingCompiler, KernelCache, KernelCompiler
 
 CHECKS_BOUNDS = os.environ.get("SHRINKWOOD_CHECK_BOUNDS") == "1"
 """Kernels then raise IndexError in the place of an overrun. They are slower, and cached apart."""
 
 _log = logging.getLogger("shrinkwood")
-_OWN_IMPORT = re.compile(rb"^from (shrinkwood(?:\.\w+){2,}) import", re.MULTILINE)
+_OUR_IMPORT = re.compile(rb"^(?:try:\s+)?from (shrinkwood(?:\.\w+){2,}) import", re.MULTILINE)
+
+try:
+    from shrinkwood.runtime.compiler import OPTIONS, KernelCache
+except Exception as error:
+    # Numba's own cache would miss a change to a kernel's parts, and keep the old code.
+    _log.info("With this Numba, each process compiles its kernels again: %r.", error)
+    OPTIONS = {}
+
+
+def jit_options(kind: str) -> dict[str, Any]:
+    """For `njit`, by the kinds of `compiler.OPTIONS`."""
+    return {"error_model": "numpy", "boundscheck": CHECKS_BOUNDS, **OPTIONS.get(kind, {})}
 
 
 def kernel(
@@ -38,15 +49,15 @@ def kernel(
         return partial(kernel, allocates=allocates, **options)
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         return _interpreted(function)
-    options |= {"nogil": True, "error_model": "numpy", "boundscheck": CHECKS_BOUNDS}
-    options |= {"_nrt": allocates, "no_cfunc_wrapper": True}
-    compiler = AllocatingCompiler if allocates else KernelCompiler
-    compiled = numba.njit(pipeline_class=compiler, **options)(function)
-    version = f"{_checksum(function.__module__):08x}" + "_checked" * CHECKS_BOUNDS
-    try:
-        compiled._cache = KernelCache(function, version)
-    except RuntimeError:
-        _log.info("Cannot cache %s: set NUMBA_CACHE_DIR to a writable folder.", function.__name__)
+    options |= jit_options("allocating" if allocates else "kernel")
+    compiled = numba.njit(nogil=True, **options)(function)
+    if OPTIONS:
+        try:
+            version = f"{_checksum(function.__module__):08x}" + "_checked" * CHECKS_BOUNDS
+            compiled._cache = KernelCache(function, version)
+        except Exception as error:
+            advice = "Set NUMBA_CACHE_DIR to a writable folder."
+            _log.info("Cannot cache %s: %r. %s", function.__name__, error, advice)
     return compiled
 
 
@@ -69,5 +80,5 @@ def _interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
 def _checksum(module: str) -> int:
     """Of a module's source, and of all of ours that it imports from, directly or not."""
     source = Path(str(sys.modules[module].__file__)).read_bytes()
-    imported = [_checksum(name.decode()) for name in _OWN_IMPORT.findall(source)]
+    imported = [_checksum(name.decode()) for name in _OUR_IMPORT.findall(source)]
     return zlib.crc32(source + repr(imported).encode())

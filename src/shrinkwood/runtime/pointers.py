@@ -9,7 +9,6 @@ row of a matrix then ends where the next begins: use `flat` to read across rows.
 """
 
 import operator
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,8 +21,7 @@ from numba.extending import (
     type_callable,
 )
 
-from shrinkwood.runtime.compiler import LoopCompiler, StepCompiler
-from shrinkwood.runtime.kernels import CHECKS_BOUNDS
+from shrinkwood.runtime.kernels import CHECKS_BOUNDS, jit_options
 
 intrinsic: Any = extending.intrinsic  # untyped, since callers leave out the first parameter
 int64: Any = np.int64  # a cast, whose result is a plain integer inside a kernel
@@ -31,17 +29,10 @@ int64: Any = np.int64  # a cast, whose result is a plain integer inside a kernel
 Pointer: TypeAlias = Any
 """A vector, as `p[i]`, or a matrix, as `p[i][j]`."""
 
-_part = partial(
-    register_jitable,
-    _nrt=False,
-    boundscheck=CHECKS_BOUNDS,
-    error_model="numpy",
-    no_cfunc_wrapper=True,
-)
-step = _part(pipeline_class=StepCompiler, forceinline=not CHECKS_BOUNDS)
+step = register_jitable(forceinline=not CHECKS_BOUNDS, **jit_options("step"))
 """Marks a part of a kernel, which allocates nothing and cannot be called from Python."""
 # Left unset, `forceinline` follows the caller's, and the loop is compiled once for each value.
-loop = _part(pipeline_class=LoopCompiler, forceinline=False, fastmath={"reassoc", "nsz"})
+loop = register_jitable(forceinline=False, fastmath={"reassoc", "nsz"}, **jit_options("loop"))
 """A `step` that is not inlined, to have all the registers, and whose sums may be vectorised."""
 
 _RECORD: Any = types.BaseNamedTuple

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, bare, step
 
 _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
 _EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
@@ -77,7 +76,7 @@ def bin_columns(
                 bare(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
 
 
-@rolled
+@step
 def _find_jumps(
     counts: Pointer, sums: Pointer, squares: Pointer, m: int, most: int, segments: Pointer
 ) -> int:
@@ -108,7 +107,7 @@ def _find_jumps(
     return n_jumps
 
 
-@rolled
+@step
 def _hidden_share(
     counts: Pointer, sums: Pointer, squares: Pointer, m: int, opens_bin: Pointer
 ) -> float:
@@ -134,7 +133,7 @@ def _hidden_share(
     return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
 
 
-@rolled
+@step
 def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
     """Mark the values that open at most `n_bins` bins of about equal mass.
 

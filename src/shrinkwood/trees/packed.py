@@ -9,9 +9,8 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64
+from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64, step
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.rolled import rolled
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # Rows that share one pass over the trees, and (row, tree) pairs that go down together.
@@ -327,12 +326,12 @@ def _add_values(
             _collect(own, first_tree, first_row, row_bits, n_started, work, sums)
 
 
-@rolled
+@step
 def _least(first: int, second: int) -> int:
     return first if first < second else second
 
 
-@rolled
+@step
 def _start(root: int, pair: int, n: int, bits: Pointer, first: int, at: int, work: Pointer) -> int:
     """List from `at` on the pairs of one tree and n rows, but for those whose `bits` are set."""
     for i in range(n):
@@ -342,7 +341,7 @@ def _start(root: int, pair: int, n: int, bits: Pointer, first: int, at: int, wor
     return at
 
 
-@rolled
+@step
 def _descend(
     trees: Trees, factors: tuple[Pointer, bool], block: Pointer, row_mask: int, n_active: int,
     work: Pointer,
@@ -374,7 +373,7 @@ def _descend(
             at[j] = flat(trees.children)[2 * split + right]
 
 
-@rolled
+@step
 def _collect(
     trees: Trees, first_tree: int, first_row: int, row_bits: int, n: int, work: Pointer,
     sums: tuple[Pointer, Pointer, int, int],
@@ -397,7 +396,7 @@ def _collect(
             total[k] += value[k]
 
 
-@rolled
+@step
 def _goes_right(trees: Trees, split: int, x: float) -> bool:
     """The side of a missing value, or of a factor's level."""
     if math.isnan(x):

@@ -96,7 +96,7 @@ def _at_the_root(columns: np.ndarray, deepest: int) -> _Players:
     return _Players(columns, row, fails, count, shared, kind, pattern)
 
 
-@kernel(allocates=False, no_cfunc_wrapper=True)
+@kernel(allocates=False)
 def _descend(
     arrays: Any,
     cycle: int,

@@ -75,7 +75,7 @@ class Work(NamedTuple):
     scratch: Pointer  # float64, shards by (2 * BLOCK)
 
 
-@kernel(allocates=False, no_cfunc_wrapper=True)
+@kernel(allocates=False)
 def boost(
     arrays: Work,
     plans: np.ndarray,

@@ -75,7 +75,7 @@ def _in_bytes(trees: Trees) -> _InBytes | None:
     return _InBytes(thresholds, column, rank, edge_in, value)
 
 
-@kernel(allocates=False, no_cfunc_wrapper=True)
+@kernel(allocates=False)
 def _sweep(
     arrays: Trees,
     in_bytes: _InBytes,

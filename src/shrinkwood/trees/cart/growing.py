@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64, step
 from shrinkwood.runtime.threads import raise_if_stopped, thread_count
 from shrinkwood.trees.cart.node import (
     BARREN_UNTIL,
@@ -234,13 +233,13 @@ def _grow(
     return True
 
 
-@rolled
+@step
 def _report(rows: Pointer, n: int, leaf: int, at: int, reached: Reached) -> None:
     for i in range(n):
         reached.rows[at + i], reached.leaves[at + i] = rows[i], leaf
 
 
-@rolled
+@step
 def _push(work: Scratch, done: Pointer, *fields: int) -> None:
     """A task is a range of rows, one of riders, a depth, and a position in the flat children."""
     task = work.tasks[done[_TASKS]]
@@ -248,7 +247,7 @@ def _push(work: Scratch, done: Pointer, *fields: int) -> None:
     done[_TASKS] += 1
 
 
-@rolled
+@step
 def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
     """List the rows of a new tree, and make its root the next task."""
     tree, n, n_riders = batch.done[_TREES], 0, 0
@@ -274,7 +273,7 @@ def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
     batch.done[_TREES], batch.done[_TASKS] = tree + 1, 1
 
 
-@rolled
+@step
 def _summarise(
     target: Target, growth: Growth, rows: Pointer, start: int, n: int, work: Scratch,
     extras: Extras | None, batch: _Batch,
@@ -318,7 +317,7 @@ def _summarise(
     )  # fmt: skip
 
 
-@rolled
+@step
 def _count_classes(
     n_classes: int, rows: Pointer, n: int, weight: float, work: Scratch, extras: Extras
 ) -> tuple[int, float]:
@@ -336,7 +335,7 @@ def _count_classes(
     return n_present, gini
 
 
-@rolled
+@step
 def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
     """Set each response to the row's influence on the node's effect; count the treated rows.
 
@@ -358,7 +357,7 @@ def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
     return treated
 
 
-@rolled
+@step
 def _may_split(node: Node, growth: Growth, depth: int) -> bool:
     return (
         (node.variance > 0)
@@ -370,7 +369,7 @@ def _may_split(node: Node, growth: Growth, depth: int) -> bool:
     )
 
 
-@rolled
+@step
 def _add_leaf(
     target: Target, growth: Growth, node: Node, work: Scratch, extras: Extras | None, done: Pointer,
     trees: Trees,

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.runtime.atomics import prefetch
-from shrinkwood.runtime.pointers import Pointer, after, int64
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, int64, step
 from shrinkwood.runtime.simd import (
     LANES,
     add_pair,
@@ -25,18 +24,18 @@ _BYTES = 64
 _RARE_CODES_PER_ROW = 4  # read in order, for the price of one code fetched from a wide row
 
 
-@rolled
+@step
 def value_of(coded: Coded, row: int, column: int) -> float:
     return coded.features[row][coded.feature_of[column]]
 
 
-@rolled
+@step
 def row_of(node: Node, entry: int) -> int:
     """The row for which an entry of a sorted list stands."""
     return node.rows[(entry >> 1) - node.start]
 
 
-@rolled
+@step
 def fill_from_codes(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, may_rank: bool, work: Scratch,
     extras: Extras | None,
@@ -66,7 +65,7 @@ def fill_from_codes(
     return node.n_rows if ranked else n_cells, ranked
 
 
-@rolled
+@step
 def _add_codes(
     codes: Pointer, rows: Pointer, n: int, pairs: Pointer, planes: tuple[Pointer, bool],
     lanes: Pointer, n_lanes: int, cells: Pointer,
@@ -81,7 +80,7 @@ def _add_codes(
                 add_pair(plane, own[lane_of(columns, lane)] * CELL + 2 * lane, first, second)
 
 
-@rolled
+@step
 def _add_ranks(
     ranks: Pointer, n: int, pairs: Pointer, planes: tuple[Pointer, bool], n_lanes: int,
     cells: Pointer,
@@ -94,7 +93,7 @@ def _add_ranks(
                 add_pair(plane, ranks[i * LANES + lane] * CELL + 2 * lane, first, second)
 
 
-@rolled
+@step
 def _rank_codes(coded: Coded, node: Node, lanes: Pointer, codes: Pointer, ranks: Pointer) -> None:
     """Replace each code by the number of smaller ones in the node, sixteen rows at a time."""
     columns = load(lanes, 0)
@@ -114,7 +113,7 @@ def _rank_codes(coded: Coded, node: Node, lanes: Pointer, codes: Pointer, ranks:
         store(ranks, block + _BYTES, where(second >= MISSING, MISSING, second_ranks))
 
 
-@rolled
+@step
 def _add_row(node: Node, work: Scratch, i: int, at: int, sign: float) -> None:
     """Add the node's i-th row to one lane of one cell."""
     for kind in range(node.n_kinds):
@@ -122,7 +121,7 @@ def _add_row(node: Node, work: Scratch, i: int, at: int, sign: float) -> None:
         add_pair(work.cells, plane * PLANE + at, sign * pair[2 * i], sign * pair[2 * i + 1])
 
 
-@rolled
+@step
 def _filled_from_rare_codes(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, work: Scratch, extras: Extras
 ) -> bool:
@@ -152,7 +151,7 @@ def _filled_from_rare_codes(
     return True
 
 
-@rolled
+@step
 def fill_from_lists(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, first: bool, work: Scratch
 ) -> int:
@@ -183,7 +182,7 @@ def fill_from_lists(
     return n_cells
 
 
-@rolled
+@step
 def _add_entries(
     entries: Pointer, n: int, plain: bool, start: int, pairs: Pointer, planes: tuple[Pointer, bool],
     cells: Pointer,

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.resampling.draws import random_below
-from shrinkwood.runtime.pointers import Pointer, after, int64
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, int64, step
 from shrinkwood.runtime.simd import LANES, add_pair, broadcast, load, store, trailing_zeros, where
 from shrinkwood.trees.cart.histograms import value_of
 from shrinkwood.trees.cart.node import (
@@ -33,7 +32,7 @@ _FREE_LEVELS = 6  # a factor with so many levels fits noise about as well as a n
 _RANKED_LEVELS = 32  # are sorted by comparing every pair
 
 
-@rolled
+@step
 def level_of(coded: Coded, row: int, column: int) -> int:
     """A row's level; a missing one counts as a level after the last."""
     n_levels = coded.n_levels[column]
@@ -44,7 +43,7 @@ def level_of(coded: Coded, row: int, column: int) -> int:
     return n_levels if math.isnan(x) else int64(x)
 
 
-@rolled
+@step
 def search_levels(
     coded: Coded, node: Node, column: int, lane: int, wary: bool, work: Scratch, extras: Extras,
     best: Split,
@@ -102,7 +101,7 @@ def search_levels(
     return best
 
 
-@rolled
+@step
 def _take_lane(cells: Pointer, n_levels: int, n_sums: int, extras: Extras) -> int:
     """Move a lane to `extras.level_sums`, list the levels present, and return their number."""
     m = 0
@@ -118,7 +117,7 @@ def _take_lane(cells: Pointer, n_levels: int, n_sums: int, extras: Extras) -> in
     return m
 
 
-@rolled
+@step
 def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch, extras: Extras) -> int:
     """The same from the node's rows."""
     m = 0
@@ -134,7 +133,7 @@ def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch, extras: 
     return m
 
 
-@rolled
+@step
 def _squared_excess(
     node: Node, weight: float, total: float, by_class: Pointer, work: Scratch
 ) -> float:
@@ -147,7 +146,7 @@ def _squared_excess(
     return squares
 
 
-@rolled
+@step
 def _move_levels(
     node: Node, m: int, exhaustive: bool, work: Scratch, extras: Extras
 ) -> tuple[float, int, float]:
@@ -176,12 +175,12 @@ def _move_levels(
     return top, best_move, best_count
 
 
-@rolled
+@step
 def _gray_bit(number: int, bit: int) -> bool:
     return ((number ^ (number >> 1)) >> bit) & 1 == 1
 
 
-@rolled
+@step
 def sort_levels(sorting: Pointer, n: int, levels: Pointer) -> None:
     """Write the first n names to `levels`, by key and then by name.
 

@@ -4,8 +4,7 @@ import math
 from typing import Any
 
 from shrinkwood.runtime.dealing import deal_entries, deal_rows
-from shrinkwood.runtime.pointers import Pointer, after, flat, int64
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, flat, int64, step
 from shrinkwood.runtime.simd import load, store
 from shrinkwood.trees.cart.histograms import row_of, value_of
 from shrinkwood.trees.cart.levels import KEYS, NAMES, level_of, sort_levels
@@ -25,7 +24,7 @@ from shrinkwood.trees.coding import MISSING, Coded, midpoint
 from shrinkwood.trees.packed import Trees
 
 
-@rolled
+@step
 def add_split(
     coded: Coded, node: Node, riders: tuple[int, int], n_lists: int, best: Split, split: int,
     work: Scratch, extras: Extras | None, trees: Trees,
@@ -63,12 +62,12 @@ def add_split(
     return start + n_left, riders[0] + _deal(rows, n, sides, work)[0], threshold - below
 
 
-@rolled
+@step
 def _reach(best: Split, cut: int) -> int:
     return MISSING - best.missing_left - cut - 1
 
 
-@rolled
+@step
 def _deal(
     rows: Pointer, n: int, sides: tuple[Pointer, int, int, int], work: Scratch
 ) -> tuple[int, int]:
@@ -90,7 +89,7 @@ def _deal(
     return n_left, nearest
 
 
-@rolled
+@step
 def _bring_back(spare: Pointer, to: Pointer, start: int, stop: int, beyond: Any) -> None:
     """Copy by whole vectors, and then restore the one that lay `beyond` the range."""
     for block in range((stop - start + 15) >> 4):
@@ -98,7 +97,7 @@ def _bring_back(spare: Pointer, to: Pointer, start: int, stop: int, beyond: Any)
     store(to, stop, beyond)
 
 
-@rolled
+@step
 def _part_lists(coded: Coded, node: Node, n_left: int, n_lists: int, work: Scratch) -> None:
     start, n, before = node.start, node.n_rows, 0
     for i in range(n):
@@ -112,7 +111,7 @@ def _part_lists(coded: Coded, node: Node, n_left: int, n_lists: int, work: Scrat
         _bring_back(work.spare, entries, n_left, n, beyond)
 
 
-@rolled
+@step
 def _list_levels(coded: Coded, best: Split, split: int, extras: Extras, trees: Trees) -> None:
     """Write the levels that go left, in order."""
     for i in range(best.cut):
@@ -125,7 +124,7 @@ def _list_levels(coded: Coded, best: Split, split: int, extras: Extras, trees: T
     trees.first_level[split + 1] += best.cut
 
 
-@rolled
+@step
 def _mark_by_level(
     coded: Coded, rows: Pointer, n: int, column: int, split: int, sides: Pointer, extras: Extras
 ) -> None:
@@ -133,7 +132,7 @@ def _mark_by_level(
         sides[rows[i]] = extras.levels[SENT_LEFT][level_of(coded, rows[i], column)] != split
 
 
-@rolled
+@step
 def _between_bins(coded: Coded, column: int, left: int, right: int) -> tuple[float, float, int]:
     """The values that a threshold lies halfway between, and the last bin on its left.
 
@@ -154,7 +153,7 @@ def _between_bins(coded: Coded, column: int, left: int, right: int) -> tuple[flo
     return below, above, left
 
 
-@rolled
+@step
 def _mark_sides(coded: Coded, node: Node, best: Split, work: Scratch) -> tuple[float, float]:
     """Set `work.sides` from the list of an exact column. Returns the values around the cut."""
     entries, rank, last = after(work.lists[coded.sorted_as[best.column]], node.start), 0, -1
@@ -172,7 +171,7 @@ def _mark_sides(coded: Coded, node: Node, best: Split, work: Scratch) -> tuple[f
     return below, math.inf if math.isnan(above) else above
 
 
-@rolled
+@step
 def part_list(
     entries: Pointer, n: int, has_ties: bool, moves: Pointer, middle: int, left: Pointer,
     right: Pointer,

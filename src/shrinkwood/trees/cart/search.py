@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from shrinkwood.resampling.draws import random_below
-from shrinkwood.runtime.pointers import Pointer, after
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, step
 from shrinkwood.runtime.simd import LANES
 from shrinkwood.trees.cart.histograms import fill_from_codes
 from shrinkwood.trees.cart.levels import search_levels
@@ -35,7 +34,7 @@ class Draw(NamedTuple):
     random: Pointer  # to the tree's generator
 
 
-@rolled
+@step
 def best_split(
     coded: Coded, node: Node, draw: Draw, work: Scratch, extras: Extras | None, best: Split
 ) -> Split:
@@ -70,7 +69,7 @@ def best_split(
     return best
 
 
-@rolled
+@step
 def _search_lanes(
     coded: Coded, node: Node, way: int, lanes: Pointer, n_lanes: int, draw: Draw, work: Scratch,
     extras: Extras | None, best: Split,

@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-from shrinkwood.runtime.pointers import Pointer, after, int64
-from shrinkwood.runtime.rolled import rolled
+from shrinkwood.runtime.pointers import Pointer, after, int64, step
 from shrinkwood.runtime.simd import (
     LANES,
     any_lane,
@@ -30,7 +29,7 @@ from shrinkwood.trees.cart.node import (
 from shrinkwood.trees.coding import MISSING, Coded
 
 
-@rolled
+@step
 def search_thresholds(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, n_cells: int, ranked: bool,
     work: Scratch, best: Split,
@@ -84,7 +83,7 @@ def search_thresholds(
     return best
 
 
-@rolled
+@step
 def _scan(node: Node, start: int, stop: int, clear: bool, running: Any, work: Scratch) -> Any:
     """Move cells to the left child. Cell -1 is the missing one.
 
