@@ -78,26 +78,20 @@ def _derivatives(task: Task, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
 
 
 def _step_on_simplex(hessian: np.ndarray, gradient: np.ndarray, start: np.ndarray) -> np.ndarray:
-    """Newton's step among shares that stay positive and add up to 1, by active sets.
+    """Newton's step among shares w that stay positive and add up to 1.
 
-    SciPy's optimisers take longer to import than a small comparison does to run.
+    For such w the quadratic model is |Aw|²/2 plus a constant. Its minimum is at the u ≥ 0 that
+    minimises |Au|² + (Σu − 1)², divided by its sum.
     """
-    shares, is_free = start.copy(), np.ones(len(start), bool)
-    for _ in range(10 * len(start)):
-        free = np.flatnonzero(is_free)
-        sides = np.column_stack([gradient + hessian @ (shares - start), np.ones(len(start))])
-        downhill, level = np.linalg.lstsq(hessian[np.ix_(free, free)], sides[free])[0].T
-        multiplier = downhill.sum() / level.sum()
-        move = multiplier * level - downhill
-        room = np.divide(shares[free], -move, out=np.full(len(free), np.inf), where=move < 0)
-        shares[free] = np.maximum(shares[free] + min(1.0, room.min()) * move, 0)
-        if room.min() < 1 and len(free) > 1:
-            is_free[free[room.argmin()]] = False
-            continue
-        gains = np.where(is_free, 0, multiplier - gradient - hessian @ (shares - start))
-        if gains.max() <= 1e-9:
-            break
-        is_free[gains.argmax()] = True
+    from scipy.optimize import nnls
+
+    values, vectors = np.linalg.eigh(hessian)
+    roots = np.sqrt(np.maximum(values, 1))  # the penalty on the shares alone gives 1
+    factor = roots[:, None] * vectors.T
+    A = factor - (factor @ start - gradient @ vectors / roots)[:, None]
+    A /= np.linalg.norm(A, axis=0).min() or 1
+    system = np.vstack([A, np.ones(len(start))])
+    shares = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(start))[0]
     return shares / shares.sum() - start
 
 
