@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import issparse
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.penalized import cv_problem, row_problem
+from shrinkwood.penalized import row_problem
+from shrinkwood.penalized.solvers import choice
 from tests.penalized.problems import interleaved_folds, simulate, violation
 
 
@@ -38,7 +38,7 @@ def errors_of_plain_folds(model, X, y, folds, weights):
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.3])
 def test_least_squares_on_the_products_of_levels(l1_ratio, monkeypatch):
     monkeypatch.setattr(row_problem, "MOST_FACTORED", 0)
-    monkeypatch.setattr(cv_problem, "_suits_moments", lambda arrays, *_: not issparse(arrays.X))
+    monkeypatch.setattr(choice, "_SPARE_GRAM_CELLS", 0)
     table, X, y = table_of_levels(900, [250, 150])
     weights, folds = 1 + np.arange(900) % 3, interleaved_folds(900, 4)
     model = sw.ElasticNet(l1_ratio=l1_ratio, lam=[0.08, 0.06, 0.04], cv=folds)

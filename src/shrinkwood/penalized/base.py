@@ -39,7 +39,6 @@ from shrinkwood.penalized.search import (
 from shrinkwood.penalized.separation import separating_columns, supported_length
 from shrinkwood.penalized.settings import given_lams, penalty_factors
 from shrinkwood.penalized.solvers.path import Path, Penalty
-from shrinkwood.penalized.solvers.spectrum import is_quickly_decomposed
 from shrinkwood.resampling.folds import CV, make_folds
 from shrinkwood.resampling.tuning import RULES, choose
 from shrinkwood.runtime.threads import single_blas
@@ -289,7 +288,7 @@ class Penalized(PathResults):
             and bool(schema.levels or schema.texts)
             and bool(problem.ready or problem.deferred)
             and isinstance(whole, RowProblem)
-            and not is_quickly_decomposed(whole.columns.values)
+            and not whole.shape.is_quickly_decomposed
             and len(whole.std) > whole.n / 5
         )
 

@@ -17,9 +17,10 @@ from shrinkwood.penalized.held_out import HeldOutMoments, HeldOutRows
 from shrinkwood.penalized.problem import HeldOut, TrainingSet
 from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
+from shrinkwood.penalized.solvers.choice import Shape, Solver, choose_solver
 from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
-from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum, is_quickly_decomposed
+from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum
 from shrinkwood.resampling.folds import Fold, as_partition
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -114,7 +115,8 @@ def problem_of_sample(
         and not sample.design.learns
         and as_partition(folds, sample.n) is not None
     )
-    if shared and _suits_moments(arrays, penalty, 2 * len(folds)):
+    solver = choose_solver(family, penalty, Shape.of(arrays.X), n_grams=2 * len(folds))
+    if shared and solver is Solver.GRAM:
         parts = thread_map(arrays.moments, tests, n_jobs=within)
         problem = problem_of_moments(parts, penalty, arrays.intercept, over_rows, within)
         problem.ready = [
@@ -125,9 +127,8 @@ def problem_of_sample(
 
     weight = sample.total_weight()
     # Ridge decomposes each fold apart, unless sweeps over the shared columns are quicker.
-    decomposes = family.is_least_squares and penalty.is_ridge and is_quickly_decomposed(arrays.X)
-    if shared and not decomposes:
-        whole = RowProblem.of(arrays, np.concatenate(tests), n_jobs)
+    if shared and solver is not Solver.SPECTRUM:
+        whole = RowProblem.of(arrays, penalty, np.concatenate(tests), n_jobs)
         ends = np.cumsum([len(test) for test in tests])
         spans = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
         if trainings := whole.without(spans, [arrays.count(test) for test in tests]):
@@ -172,24 +173,13 @@ def training_set(
     n_jobs: int | None = 1,
     is_fold: bool = True,
 ) -> TrainingSet:
-    if not _suits_moments(arrays, penalty, 1):
-        return RowProblem.of(arrays, rows, n_jobs, is_fold)
+    if choose_solver(arrays.family, penalty, Shape.of(arrays.X), n_grams=1) is not Solver.GRAM:
+        return RowProblem.of(arrays, penalty, rows, n_jobs, is_fold)
     count = min(8, len(rows) // (2000 + 8 * arrays.X.shape[1]))
     if count < 2:
         return GramProblem(arrays.moments(rows), arrays.intercept)
     parts = thread_map(arrays.moments, np.array_split(rows, count), n_jobs=n_jobs)
     return GramProblem(merged(parts), arrays.intercept)
-
-
-def _suits_moments(arrays: FitArrays, penalty: Penalty, copies: int) -> bool:
-    """Whether that many matrices of cross-products are small, or no larger than the table."""
-    n, p = arrays.X.shape
-    if not arrays.family.is_least_squares:
-        return False
-    if penalty.is_ridge and copies == 1:
-        return p < n and is_quickly_decomposed(arrays.X)
-    small = 8e6 if is_quickly_decomposed(arrays.X) else 0
-    return p <= 150 or (p < n and copies * p * p <= max(arrays.X.size, small))
 
 
 def _over_rows(

@@ -11,6 +11,7 @@ from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, sets_of
 from shrinkwood.families.links import LOG
 from shrinkwood.penalized.solvers.arrays import FitArrays
+from shrinkwood.penalized.solvers.choice import Shape, Solver, choose_solver
 from shrinkwood.penalized.solvers.columns import ScaledColumns, sparse_if_mostly_zeros, standardise
 from shrinkwood.penalized.solvers.descent import has_few_products, sparse_products
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
@@ -23,7 +24,6 @@ from shrinkwood.penalized.solvers.spectrum import (
     Spectrum,
     decompose,
     is_lopsided,
-    is_quickly_decomposed,
     row_products,
 )
 from shrinkwood.runtime.threads import row_blocks, thread_map
@@ -53,15 +53,17 @@ class RowProblem:
 
     @staticmethod
     def of(
-        arrays: FitArrays, rows: np.ndarray, n_jobs: int | None = 1, is_fold: bool = False
+        arrays: FitArrays,
+        penalty: Penalty,
+        rows: np.ndarray,
+        n_jobs: int | None = 1,
+        is_fold: bool = False,
     ) -> "RowProblem":
         family, weights = arrays.family, arrays.weights_of(rows)
         weights = weights / weights.sum()
         X, predictors = arrays.X, arrays.n_classes if family.per_class else 1
-        if not (
-            family.is_least_squares
-            or _suits_newton(predictors * (1 + X.shape[1]), len(rows), False)
-        ):
+        dense = Shape(len(rows), X.shape[1], len(rows) * X.shape[1], False, predictors)
+        if not (family.is_least_squares or choose_solver(family, penalty, dense) is Solver.NEWTON):
             X = sparse_if_mostly_zeros(X)
         columns = standardise(X, rows, weights, arrays.intercept, n_jobs)
         offset = None if arrays.offset is None else arrays.offset[rows]
@@ -150,10 +152,19 @@ class RowProblem:
         return (self.loss.values @ (directions - directions.mean(axis=0) * self.intercept))[1:]
 
     @property
-    def suits_newton(self) -> bool:
-        """Whether a Hessian of all the columns is worth having."""
-        shape = self._null.size, self.loss.y.shape[1]
-        return not self.family.is_least_squares and _suits_newton(*shape, self.columns.is_sparse)
+    def shape(self) -> Shape:
+        n_predictors, n = self.loss.y.shape
+        cells, is_sparse = self.columns.values.size, self.columns.is_sparse
+        return Shape(n, len(self.std), cells, is_sparse, n_predictors)
+
+    def solver(self, penalty: Penalty) -> Solver:
+        return choose_solver(
+            self.family,
+            penalty,
+            self.shape,
+            is_decomposed=self.is_decomposed,
+            is_lopsided=penalty.is_ridge and is_lopsided(self.columns, penalty),
+        )
 
     @property
     def most_in_step(self) -> int:
@@ -181,15 +192,12 @@ class RowProblem:
     def solve(
         self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
     ) -> Path:
-        if self.suits_newton:
+        solver = self.solver(penalty)
+        if solver is Solver.NEWTON:
             return _solve_in_step([self], [penalty], lams, [start], exact)[0]
-        n, is_sparse = self.loss.y.shape[1], self.columns.is_sparse
-        if penalty.is_ridge and self.family.is_least_squares:
-            is_quick = self.is_decomposed or is_quickly_decomposed(self.columns.values)
-            if is_quick and (spectrum := self.spectrum(penalty)):
-                return spectrum.path(lams)
-        is_wide = not is_sparse and np.count_nonzero(penalty.l2) > 1.5 * n
-        if penalty.is_ridge and is_wide and not is_lopsided(self.columns, penalty):
+        if solver is Solver.SPECTRUM and (spectrum := self.spectrum(penalty)):
+            return spectrum.path(lams)
+        if solver is Solver.ROTATED:
             return self._solve_rotated(penalty, lams, start, exact)
         if exact and start is None:
             start = self.solve(penalty, lams[:1], None)
@@ -314,10 +322,6 @@ class RowProblem:
         return np.abs(gradient[:, 1:]).max(axis=0) * self.columns.unit
 
 
-def _suits_newton(coefficients: int, rows: int, is_sparse: bool) -> bool:
-    return coefficients <= 150 or (coefficients <= min(MOST_FACTORED, rows / 1.5) and not is_sparse)
-
-
 def can_separate(family: Family) -> bool:
     """Whether a response can lie at the edge of the link, where estimates are infinite."""
     return family.task in ("classification", "count", "proportion")
@@ -337,9 +341,10 @@ def solve_folds(
     """The paths of a table and of its folds, which follow it in `fits` and share its columns."""
     whole = fits[0]
     hessian_cells = len(fits) * whole._null.size**2
-    if whole.suits_newton and hessian_cells <= max(whole.columns.values.size, 4e6):
+    is_newton = whole.solver(penalties[0]) is Solver.NEWTON
+    if is_newton and hessian_cells <= max(whole.columns.values.size, 4e6):
         return _solve_in_step(fits, penalties, lams, starts, exact=False)
-    if not whole.suits_newton:
+    if not is_newton:
         whole.columns.rough, whole.products  # noqa: B018  (made before the threads want them)
         if whole.most_in_step >= 4 and not penalties[0].is_ridge:
             walks = [

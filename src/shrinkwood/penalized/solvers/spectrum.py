@@ -22,7 +22,7 @@ from shrinkwood.runtime.threads import row_blocks, thread_map
 OverRows: TypeAlias = Callable[[Callable[[FitArrays], np.ndarray]], np.ndarray]
 """Applies a function to blocks of rows that cover the table, and adds up the results."""
 
-MOST_DECOMPOSED, _QUICKLY_DECOMPOSED = 3000, 600
+MOST_DECOMPOSED = 3000
 _NEGLIGIBLE = 2e-14  # beside the largest eigenvalue
 # A row whose unpenalised leverage is this close to 1 has a column to itself. Without it that
 # column has no estimate, so it has no leave-one-out residual.
@@ -270,11 +270,6 @@ class Dual(Spectrum):
 def can_decompose(X: Any) -> bool:
     """Whether the smaller of a matrix's two tables of products is worth making dense."""
     return not sparse.issparse(X) or min(X.shape) <= MOST_DECOMPOSED
-
-
-def is_quickly_decomposed(X: Any) -> bool:
-    """Whether a decomposition gives a path of ridge sooner than sweeps do."""
-    return not sparse.issparse(X) or min(X.shape) <= _QUICKLY_DECOMPOSED
 
 
 def is_lopsided(columns: ScaledColumns, penalty: Penalty) -> bool:
