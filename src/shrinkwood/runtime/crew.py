@@ -143,9 +143,10 @@ def crew(size: int = 0, preload: tuple[str, ...] = ()) -> Iterator[Crew]:
 
 def _import_path() -> list[str]:
     """The caller's, without the current folder unless this package lies there."""
-    folders = [os.path.realpath(entry) for entry in sys.path if isinstance(entry, str)]
-    current, ours = os.path.realpath(os.curdir), str(Path(__file__).resolve().parents[2])
-    return [folder for folder in folders if folder != current or folder == ours]
+    current, ours = Path.cwd().resolve(), Path(__file__).parents[2].resolve()
+    # Links stay as they are, since Numba names a cache after the path of its source.
+    folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
+    return [folder for folder in folders if current == ours or Path(folder).resolve() != current]
 
 
 def serve(preload: str) -> None:
