@@ -322,11 +322,6 @@ def finds_clusters(model, data):
     assert callable(model.map)
 
 
-def has_dendrogram(model, data):
-    assert len(model.linkage_matrix_) == len(model.heights_) == len(data) - 1
-    assert len(set(model.cut(2))) == 2
-
-
 def has_components(model, data):
     assert len(model.loadings_) == len(model.design_.names)
     assert len(model.variance_)

@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.design.wording import readable_names
+from shrinkwood.design.wording import Wording, coefficients_of
 from tests.support import ROOT
 
 WAGE = sw.datasets.load("wage").head(600)
@@ -52,8 +52,8 @@ def test_examples_give_the_published_digits(script, header, published, tmp_path,
     ],
 )
 def test_readable_names(term, words):
-    names = readable_names(sw.OLS(f"wage ~ {term}").fit(WAGE).design_, {"age": "Age"})
-    assert list(names.values())[-1] == words
+    *_, last = coefficients_of(sw.OLS(f"wage ~ {term}").fit(WAGE).design_).values()
+    assert Wording({"age": "Age"}).of_coefficient(last) == words
 
 
 def test_rows_are_shared_only_by_coefficients_that_mean_the_same():

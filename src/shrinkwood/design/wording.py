@@ -173,10 +173,3 @@ class Wording:
         return self.of_expression(base, len(_LOOSEST_FIRST)) + str(exponent).translate(
             _SUPERSCRIPTS
         )
-
-
-def readable_names(design: Design, labels: Mapping[str, str] | None = None) -> dict[str, str]:
-    """For the intercept and each column: "age²" for "I(age ** 2)", "g: b" for "g[T.b]"."""
-    wording = Wording(labels)
-    every = [Coefficient("Intercept", "Intercept"), *coefficients_of(design).values()]
-    return {own.name: wording.of_coefficient(own) for own in every}

@@ -42,8 +42,6 @@ class Capabilities:
     """`orthonormal_rows()` and `orthonormal_contrasts()`, from which resamples are solved."""
     finds_clusters: ClassVar[bool] = False
     """`labels_`, `selection_`, `profile()`, `words()` and `map()`; `predict` gives a cluster."""
-    has_dendrogram: ClassVar[bool] = False
-    """`linkage_matrix_`, `heights_`, `row_names_` and `cut()`."""
     has_components: ClassVar[bool] = False
     """`loadings_`, `variance_`, `transform()` and `scores()`."""
     uses_scheduler: ClassVar[bool] = False

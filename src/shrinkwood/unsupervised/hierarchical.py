@@ -59,8 +59,6 @@ class Hierarchical(Clusterer):
     linkage_matrix_: np.ndarray = fitted()
     heights_: np.ndarray = fitted()
 
-    has_dendrogram = True
-
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
         """Fit to a table (with a formula) or to a matrix."""
         return super().fit(X, y)
