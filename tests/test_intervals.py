@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
 
 import shrinkwood as sw
 from shrinkwood.linear.baseline import Baseline
@@ -189,8 +190,8 @@ def test_a_fit_that_held_nothing_out_says_what_to_do(model, remedy):
         ("price", lambda z: z),
     ],
 )
-def test_the_original_mean_is_duan_s_smearing(left, undo):
-    data = table(500, 11).assign(price=lambda d: np.exp(3 + d["y"] / 3))
+def test_under_even_noise_the_original_mean_is_duan_s_smearing(left, undo):
+    data = table(500, 11).assign(price=lambda d: np.exp(3 + d["x"] / 30 + (d["y"] - d["x"]) / 3))
     data["share"] = data["price"] / (50 + data["price"])
     model = sw.OLS(f"{left} ~ x").fit(data)
     fit = model.predict(data)
@@ -210,14 +211,18 @@ def test_undoing_gives_the_column_back(left):
 
 
 @pytest.mark.parametrize(
-    "model", [sw.Lasso(), sw.ForestRegressor(n_trees=60, min_leaf=25)], ids=name_of
+    "model",
+    [sw.OLS(), sw.Lasso(), sw.Lasso(lam=0.001), sw.ForestRegressor(n_trees=60, min_leaf=25)],
+    ids=repr,
 )
-def test_the_original_mean_follows_the_noise(model):
-    model, new = fitted(model, "log(price) ~ x + z + g", table(3000, 13)), table(4000, 14)
+def test_the_original_mean_follows_the_noise(model, tmp_path):
+    sw.save(fitted(model, "log(price) ~ x + z + g", table(3000, 13)), tmp_path / "model.swm")
+    model, new = sw.load(tmp_path / "model.swm"), table(4000, 14)
     ratios = model.predict(new, scale="original") / np.exp(new["x"] + new["sd"] ** 2 / 2)
     by_noise = ratios.groupby(pd.qcut(new["sd"], 4), observed=True).mean()
     assert_allclose(by_noise, 1, atol=0.08)
-    assert 0.88 < covered(model, new, "price", scale="original").mean() < 0.93
+    if model.interval_kinds:
+        assert 0.88 < covered(model, new, "price", scale="original").mean() < 0.93
 
 
 def test_a_confidence_interval_on_the_original_scale_covers_the_mean():
@@ -263,3 +268,69 @@ def test_the_default_kind_follows_the_family_and_is_named(family):
     with pytest.raises(sw.ShrinkwoodError, match="Ask for kind='prediction'"):
         model.predict_interval(data, kind="confidence")
     assert sw.GLM("g ~ x").fit(data).predict_interval(data).attrs["kind"] == "confidence"
+
+
+@pytest.mark.parametrize("model", [*MODELS[:4], sw.ForestRegressor(n_trees=40)], ids=name_of)
+def test_a_level_beyond_the_held_out_rows_is_refused(model):
+    data = table(60, 18)
+    model = fitted(model, "y ~ x", data)
+    assert np.isfinite(model.predict_interval(data, 60 / 61)["high"]).all()
+    with pytest.raises(sw.ShrinkwoodError, match=r"it takes 99\. Ask for level=0\.983 "):
+        model.predict_interval(data, 0.99)
+    with pytest.raises(sw.ShrinkwoodError, match="it takes 99"):
+        sw.evaluate(model, data, level=0.99)
+
+
+@pytest.mark.parametrize("model", [sw.Lasso(cv=4), sw.ForestRegressor(n_trees=40)], ids=name_of)
+def test_the_rows_of_a_few_groups_support_no_high_level(model):
+    data = table(8, 19).assign(firm=range(8)).loc[np.arange(8).repeat(30)]
+    with pytest.raises(sw.ShrinkwoodError, match="independent rows"):
+        fitted(model, "y ~ z", data, groups="firm").predict_interval(data)
+
+
+def compared(formula, data, **roles):
+    names = ["baseline", "ols", "lasso", "ridge", "gam", "tree", "boosting", "ensemble"]
+    others = {"forest": sw.ForestRegressor(n_trees=40), "fixed": sw.Lasso(lam=0.01)}
+    models = dict(zip(names, names, strict=True)) | others | {"theirs": LinearRegression()}
+    return sw.compare(formula, data, models=models, cv=3, **roles).models
+
+
+def coverage_by_model(models, new):
+    return pd.Series({name: covered(model, new).mean() for name, model in models.items()})
+
+
+def test_every_compared_model_covers_the_noisy_rows():
+    data = table(10_000, 20).assign(y=lambda d: d["y"] - 0.8 * d["x"])
+    models = compared("y ~ x + z + g", data[:1500])
+    coverage = coverage_by_model(models, data[1500:].query("sd > 0.8"))
+    assert coverage.between(0.84, 0.95).all(), coverage
+
+
+def test_every_compared_model_covers_new_groups():
+    def firms(count, size, seed):
+        rng = np.random.default_rng(seed)
+        data = pd.DataFrame(rng.normal(size=(count, 4)), columns=list("xzuy"))
+        data = data.assign(firm=data.index).loc[data.index.repeat(size)]
+        return data.assign(y=data["x"] + data["y"] + rng.normal(0, 0.1, len(data)))
+
+    models = compared("y ~ x + z + u", firms(90, 6, 22), groups="firm")
+    coverage = coverage_by_model(models, firms(2000, 1, 23))
+    assert (coverage > 0.86).all(), coverage
+    assert coverage.median() < 0.96
+
+
+def test_every_compared_model_covers_later_rows():
+    data = table(2000, 24).assign(t=np.arange(2000))
+    data = data.assign(u=data["t"] / 100, y=data["y"] + np.sqrt(data["t"]) / 5)
+    coverage = coverage_by_model(compared("y ~ x + u", data[:1600], time="t"), data[1600:])
+    assert (coverage > 0.85).all(), coverage
+
+
+def test_a_compared_linear_model_keeps_its_confidence_interval(tmp_path):
+    data = table(300, 25)
+    sw.save(sw.compare("y ~ x + z", data, models=["ols"]).models["ols"], tmp_path / "model.swm")
+    ours, alone = sw.load(tmp_path / "model.swm"), sw.OLS("y ~ x + z").fit(data)
+    means = [model.predict_interval(data, kind="confidence")["high"] for model in (ours, alone)]
+    assert_allclose(*means)
+    assert ours.has_held_out_errors
+    assert not alone.has_held_out_errors

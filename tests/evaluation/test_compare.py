@@ -175,8 +175,16 @@ def test_the_plan_scales_with_the_table(n, n_folds):
     x = np.random.default_rng(0).normal(size=(2, n))
     result = sw.compare("y ~ x", {"x": x[0], "y": x[0] + x[1]}, models=["ols"])
     assert len(result.plan.folds) == n_folds
-    held_out = 0.3 * n if n_folds == 1 else n
-    assert result.table.loc["ols", "rmse_se"] == pytest.approx(1 / np.sqrt(2 * held_out), rel=0.99)
+    if n_folds == 1:  # the RMSE of m standard normal errors has a variance of 1 / 2m
+        expected = pytest.approx(1 / np.sqrt(2 * 0.3 * n), rel=0.02)
+    else:  # Nadeau and Bengio's error of the mean square, and the delta method
+        y, squares = x[0] + x[1], []
+        for train, test in result.plan.folds:
+            line = np.polyfit(x[0, train], y[train], 1)
+            squares.append(np.mean((y[test] - np.polyval(line, x[0, test])) ** 2))
+        variance = np.var(squares, ddof=1) * (1 / n_folds + 1 / (n_folds - 1))
+        expected = pytest.approx(np.sqrt(variance / np.mean(squares)) / 2, rel=0.002)
+    assert result.table.loc["ols", "rmse_se"] == expected
 
 
 def test_estimators_with_their_own_formula_or_from_scikit_learn(data):

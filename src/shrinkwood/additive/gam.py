@@ -31,6 +31,7 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
 
 MAX_CLASSES = 50
+_MANY_GROUPS = 150  # a third of them then gives enough errors for an interval
 
 
 class GAM(FamilyModel):
@@ -113,15 +114,18 @@ class GAM(FamilyModel):
                 self._keep_errors(sample, fit)
 
     def _keep_errors(self, sample: Sample, fit: Fit) -> None:
-        """Leaving one row out costs little. Leaving groups out takes a second fit."""
+        """Leaving one row out costs little. Leaving groups out takes more fits."""
         if sample.groups is None or sample.time is not None:
             rows = some_rows(sample.n)
             self._hold_out(sample, left_out_predictions(fit, rows), rows)
             return
         with suppress(ShrinkwoodError):  # too few groups, so no interval
-            train, rows = make_folds(3, sample, 0)[0]
-            training, test = sample.with_roles(groups=None).split(train, rows)
-            self._hold_out(sample, clone(self).fit_sample(training).predict_sample(test), rows)
+            folds = make_folds(3, sample, 0)
+            predicted = np.full(sample.n, np.nan)
+            for train, rows in folds[: 1 if len(np.unique(sample.groups)) > _MANY_GROUPS else 3]:
+                training, test = sample.with_roles(groups=None).split(train, rows)
+                predicted[rows] = clone(self).fit_sample(training).predict_sample(test)
+            self._hold_out(sample, predicted)
 
     def _effects(self, sample: Sample) -> Iterator[np.ndarray]:
         """Each term's, as rows by equations."""

@@ -220,6 +220,8 @@ class Ensemble(Wrapper):
             self.task_ = sample.task
             self.estimators_ = [copy(member).drop_held_out() for member in members]
             self._adopt_shares(sample, shares, predicted, rows)
+            if sample.time is not None:  # the members looked further ahead than the folds did
+                self._mix_held_out(members, shares / shares.sum())
         if "domain_" in vars(members[0]):
             self._remember(learn_domain(sample.columns.numbers), fingerprint(sample))
         return self

@@ -3,7 +3,9 @@
 A model's `_fit` passes its held-out predictions to `_hold_out`, and needs to do nothing more.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +19,6 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.conformal import (
     Calibration,
     HeldOut,
-    effective_rows,
     highest_level,
     some_rows,
 )
@@ -29,17 +30,16 @@ from shrinkwood.language import _, deferred
 NUMBER_TASKS = ("regression", "count", "proportion")
 INTERVAL_KINDS = ("prediction", "confidence")
 _MOST_RESIDUALS = 10_000
-_EARLIER_SHARE = 0.7
+INTERVAL_LEVEL = 0.95
 
 
 class Calibrated(Model):
     _held_out_: HeldOut | Calibration = fitted(optional=True)
-    _smearing_: Smearing = fitted(optional=True)
-    """From the residuals of a linear model that held nothing out."""
+    _residuals_: HeldOut | Calibration = fitted(optional=True)
+    """Of a linear model that held nothing out, for the mean of a transformed response."""
 
     _holding_out: ClassVar[str] = deferred("Fit it again with its default settings.")
     """The remedy, in a sentence, for a fit that held no row out."""
-    _noise_follows_predictors: ClassVar[bool] = True
 
     def predict_sample(self, sample: Sample) -> np.ndarray:
         raise NotImplementedError
@@ -55,58 +55,73 @@ class Calibrated(Model):
         rows: np.ndarray | None = None,
         *,
         is_forward: bool = False,
+        with_predictors: bool = True,
     ) -> None:
         """Keep the predictions of these `rows` of the training sample, by fits that lacked them.
 
         By default there is one for every row, missing where it was never held out. The folds must
         keep groups whole. If the sample has a time, `is_forward` says that each row was predicted
         from earlier ones; otherwise the errors come from one more fit, on the earlier rows.
+        Without `with_predictors`, their size follows only the prediction.
         """
         if not self._predicts_numbers:
             return
         if sample.time is not None and not is_forward:
             with suppress(ShrinkwoodError):  # too few earlier rows, so no interval
-                self._hold_out_latest(sample, sample.time)
+                self._hold_out_latest(sample, sample.time, with_predictors)
             return
         known = np.flatnonzero(np.isfinite(predicted))
         known = known[some_rows(len(known))]
         if len(known) > 1:
             rows = known if rows is None else rows[known]
             fit = np.asarray(predicted[known], np.float64)
-            self._held_out_ = HeldOut.of(sample, fit, rows, self._noise_follows_predictors)
+            self._held_out_ = HeldOut.of(sample, fit, rows, with_predictors)
 
-    def _hold_out_latest(self, sample: Sample, time: np.ndarray) -> None:
-        cut = np.quantile(time, _EARLIER_SHARE, method="higher")
+    def _hold_out_latest(self, sample: Sample, time: np.ndarray, with_predictors: bool) -> None:
+        """Half of the rows: neighbours' errors are alike, and they grow with the horizon."""
+        cut = np.quantile(time, 0.5, method="higher")
         is_late = time >= cut if cut > time.min() else time > cut
         late = np.flatnonzero(is_late)
         if len(late):
             late = late[some_rows(len(late))]
             train, test = sample.with_roles(time=None).split(np.flatnonzero(~is_late), late)
             predicted = clone(self).fit_sample(train).predict_sample(test)
-            self._hold_out(sample, predicted, late, is_forward=True)
+            self._hold_out(
+                sample, predicted, late, is_forward=True, with_predictors=with_predictors
+            )
 
     def fit_sample(self, sample: Sample) -> Self:
         super().fit_sample(sample)
-        return self._smeared(sample)
-
-    def learn_errors(self, sample: Sample, held_out: np.ndarray) -> Self:
-        """For a fit on partitions, which keeps no row: from the `held_out` predictions of some."""
-        sample = sample.with_design(self.design_)
-        if not self.interval_kinds:
-            self._hold_out(sample, held_out, is_forward=True)
-        return self._smeared(sample)
-
-    def _smeared(self, sample: Sample) -> Self:
-        # With few parameters, residuals are nearly as large as held-out errors.
-        if self.has_coefficients and "_held_out_" not in vars(self) and self._needs_smearing():
-            rows = some_rows(sample.n, _MOST_RESIDUALS)
-            some = sample if len(rows) == sample.n else sample.take(rows)
-            fit = self.predict_sample(some)
-            weights = np.ones(some.n) if some.weights is None else some.weights
-            if (known := np.isfinite(fit)).any():
-                y, fit, weights = some.y[known], fit[known], weights[known]
-                self._smearing_ = Smearing.of(y, fit, weights, effective_rows(weights))
+        if self.has_coefficients and not self.has_held_out_errors and self._needs_smearing():
+            self._keep_residuals(sample)
         return self
+
+    def learn_errors(
+        self, sample: Sample, predicted: np.ndarray, rows: np.ndarray | None = None
+    ) -> Self:
+        """Take the held-out predictions of a comparison, unless the fit has enough errors already.
+
+        They are for these `rows` of the training sample. Without `rows`, the sample is only a part
+        of the training rows, and any time was respected.
+        """
+        if not self.has_held_out_errors or self.highest_level < INTERVAL_LEVEL:
+            sample = sample.with_design(self.design_)
+            self._hold_out(sample, predicted, rows, is_forward=rows is None)
+        return self
+
+    def _keep_residuals(self, sample: Sample) -> None:
+        """With few parameters, they are nearly as large as held-out errors."""
+        rows = some_rows(sample.n, _MOST_RESIDUALS)
+        fit = self.predict_sample(sample if len(rows) == sample.n else sample.take(rows))
+        if (known := np.isfinite(fit)).any():
+            self._residuals_ = HeldOut.of(sample, fit[known], rows[known], with_predictors=True)
+
+    def _mix_held_out(self, members: Sequence["Calibrated"], shares: np.ndarray) -> None:
+        """Take the errors of a weighted mean of `members`, if they held out the same rows."""
+        each = [vars(member).get("_held_out_") for member in members]
+        held_out = [errors for errors in each if isinstance(errors, HeldOut)]
+        if len(held_out) == len(each) and all(np.array_equal(h.y, held_out[0].y) for h in held_out):
+            self._held_out_ = replace(held_out[0], fit=shares @ [h.fit for h in held_out])
 
     def drop_held_out(self) -> Self:
         """For a member of another model, which has errors of its own."""
@@ -117,20 +132,29 @@ class Calibrated(Model):
         inverse = inverse_of(self.design_) if self._predicts_numbers else None
         return inverse is not None and not inverse.is_linear
 
-    def _calibration(self) -> Calibration | None:
-        held = vars(self).get("_held_out_")
+    def _calibration(self, name: str = "_held_out_") -> Calibration | None:
+        held = vars(self).get(name)
         return held.calibration if isinstance(held, HeldOut) else held
 
+    def _noise(self) -> Calibration | None:
+        """The errors that the mean of a transformed response is taken over."""
+        return self._calibration("_residuals_") or self._calibration()
+
     def fitted_state(self) -> dict[str, Any]:
-        calibration = self._calibration()
-        return super().fitted_state() | ({"_held_out_": calibration} if calibration else {})
+        state = super().fitted_state()
+        if held_out := self._calibration():
+            state["_held_out_"] = held_out
+        if noise := self._calibration("_residuals_"):
+            state["_residuals_"] = noise.of_smearing(noise.smearing, noise.curves, noise.is_count)
+        return state
 
     def restore_state(self, state: dict[str, Any]) -> None:
         super().restore_state(state)
-        calibration, schema = self._calibration(), self.design_.schema
-        known = {None, *range(len(schema.numbers)), *schema.levels}
-        if calibration and any(curve.source not in known for curve in calibration.curves):
-            raise ShrinkwoodError("The model's held-out errors do not match its columns.")
+        schema = self.design_.schema
+        sources = {None, *range(len(schema.numbers)), *schema.levels}
+        for errors in filter(None, (self._calibration(), self._noise())):
+            if any(curve.source not in sources for curve in errors.curves):
+                raise ShrinkwoodError("The model's held-out errors do not match its columns.")
 
     @property
     def has_held_out_errors(self) -> bool:
@@ -206,8 +230,8 @@ class Calibrated(Model):
         return None
 
     def _smearing(self) -> Smearing | None:
-        calibration = self._calibration()
-        return vars(self).get("_smearing_") if calibration is None else calibration.smearing
+        noise = self._noise()
+        return None if noise is None else noise.smearing
 
     def _inverse(self) -> Inverse:
         name = self.design_.response_name
@@ -253,21 +277,24 @@ class Calibrated(Model):
     def original_mean(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
         """The mean of the untransformed response, in rows whose predictions are `fit`."""
         self._check_scale("original")
-        inverse, smearing, calibration = self._inverse(), self._smearing(), self._calibration()
-        if inverse.is_linear or smearing is None or not sample.n:
+        inverse = self._inverse()
+        if inverse.is_linear or not sample.n or (noise := self._noise()) is None:
             return inverse(fit)
-        return smearing.mean(inverse, fit, calibration.size(sample, fit) if calibration else 1.0)
+        return noise.smearing.mean(inverse, fit, noise.size(sample, fit))
 
     def _original_mean_bounds(
         self, sample: Sample, fit: np.ndarray, low: np.ndarray, high: np.ndarray, level: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """A confidence interval's, which also allow for the error of the smearing."""
-        smearing = self._smearing()
-        more = smearing.std_error(self._inverse()) * _normal_bound(level) if smearing else 0.0
-        ends = [
-            self.original_mean(sample, fit + side * np.hypot(bound - fit, more))
-            for side, bound in ((-1, low), (1, high))
-        ]
+        inverse, noise = self._inverse(), self._noise()
+        if inverse.is_linear or noise is None or not sample.n:
+            return self.original_bounds(low, high)
+        smearing, size, z = noise.smearing, noise.size(sample, fit), _normal_bound(level)
+        mean, more, ends = smearing.mean(inverse, fit, size), smearing.std_error(inverse) * z, []
+        of_size = smearing.mean(inverse, fit, size * np.exp(z * noise.size_error)) - mean
+        for side, bound in ((-1, low), (1, high)):
+            gap = smearing.mean(inverse, fit + side * np.hypot(bound - fit, more), size) - mean
+            ends.append(mean + np.copysign(np.hypot(gap, of_size), gap))
         return np.minimum(*ends), np.maximum(*ends)
 
 

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
@@ -24,6 +23,7 @@ from shrinkwood.runtime.threads import single_blas
 MOST_ERRORS = 3000  # they pin a coverage of 90% to about half a point
 _ROWS_PER_TAIL = 10  # needed beyond each bound before the two tails are treated apart
 _ROWS_PER_BAND, _MOST_BANDS = 300, 6
+_SIZE_VARIATION = math.sqrt(math.pi / 2 - 1)  # the coefficient of variation of |normal error|
 _LEAST_MEAN = 0.05  # of a count, so that no size is zero
 
 
@@ -66,14 +66,12 @@ def conformal_bounds(
     scores: np.ndarray, weights: np.ndarray, n: float, level: float
 ) -> tuple[float, float]:
     """What a new score lies between, given these, which are worth `n` independent ones."""
+    if level > highest_level(n):
+        raise ShrinkwoodError(too_few_errors(level, highest_level(n)))
     if n * (1 - level) / 2 >= _ROWS_PER_TAIL:
         side = (1 + level) / 2
         return -_quantile(-scores, weights, n, side), _quantile(scores, weights, n, side)
     half = _quantile(np.abs(scores), weights, n, level)
-    if (n + 1) * level > n:
-        # Too few rows to see that far into the tails: suppose that they are no lighter than t.
-        std = np.sqrt(np.average(scores**2, weights=weights))
-        half = max(half, std * special.stdtrit(n, (1 + level) / 2))
     return -half, half
 
 
@@ -109,10 +107,24 @@ class Calibration(NamedTuple):
         ):
             raise ShrinkwoodError("The model's held-out errors are damaged. Fit and save it again.")
 
+    @classmethod
+    def of_smearing(
+        cls, smearing: Smearing, curves: list[NoiseCurve], is_count: bool = False
+    ) -> "Calibration":
+        """All that a mean needs: the smearing's few points stand for the errors."""
+        scores, shares, band = smearing.points, smearing.shares, np.zeros(1, np.intp)
+        return cls(curves, scores, shares, smearing.n, band, np.zeros(1), is_count, False, smearing)
+
     def size(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
         variables = Variables.of(sample)
         log_size = sum(curve.at(variables.values(curve.source, fit)) for curve in self.curves)
         return _usual_size(fit, self.is_count) * np.exp(log_size)
+
+    @property
+    def size_error(self) -> float:
+        """The standard error of a typical row's log size, as in a gamma regression."""
+        n_heights = sum(len(curve.knots) - 1 for curve in self.curves)
+        return _SIZE_VARIATION * math.sqrt(n_heights / self.n)
 
     def offsets(self, sample: Sample, fit: np.ndarray, level: float) -> np.ndarray:
         """What to add to the predictions for the lower and the upper bound."""

@@ -49,7 +49,6 @@ class Absorbing(Supervised):
     fit_: Any = fitted()
 
     takes_offset = True
-    interval_kinds = ("prediction",)
 
     @property
     def response_task(self) -> Any:
@@ -72,6 +71,3 @@ class Absorbing(Supervised):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         return np.asarray(self.fit_.predict_sample(self._as_fitted(sample)))
-
-    def interval_sample(self, sample: Sample, level: float, kind: str = "prediction") -> Any:
-        return self.fit_.interval_sample(self._as_fitted(sample), level, kind)

@@ -13,10 +13,11 @@ from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.blending import Blend
 from shrinkwood.evaluation.candidates import Candidate
-from shrinkwood.evaluation.fold_results import FoldResult, try_fold
+from shrinkwood.evaluation.fold_results import FoldResult, try_fold, with_intervals
 from shrinkwood.evaluation.limits import is_brief
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.plan import Plan
+from shrinkwood.evaluation.pooled_folds import PooledFolds
 from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.language import _
 from shrinkwood.resampling.cross_fit import cross_fit_each
@@ -30,7 +31,10 @@ _MOST_GIVEN_UP = 0.02  # of the best loss: on few rows, a gap within its error c
 
 @dataclass(frozen=True)
 class CVResults:
-    """`predictions` line up with `scorer.rows`. `fitted` keeps the models of the first folds."""
+    """`predictions` line up with `scorer.rows`. `fitted` keeps the models of the first folds.
+
+    `formula_predictions` are on the scale of each model's formula, which may not be that scored.
+    """
 
     candidates: dict[str, Candidate]
     table: pd.DataFrame
@@ -38,6 +42,7 @@ class CVResults:
     predictions: dict[str, np.ndarray]
     fitted: dict[str, list[Supervised]]
     blends: dict[str, Blend]
+    formula_predictions: dict[str, np.ndarray]
 
     def predicted(self, name: str) -> np.ndarray:
         if name not in self.predictions:
@@ -104,6 +109,10 @@ class Refitted(Mapping[str, Supervised]):
         else:
             final = candidate.final or candidate
             model = clone(final.model).fit_final(final.sample)
+            held_out = candidate.sample.rows[self._results.scorer.rows]
+            rows, places = np.intersect1d(final.sample.rows, held_out, return_indices=True)[1:]
+            if (predicted := self._results.formula_predictions.get(name)) is not None:
+                model.learn_errors(final.sample, predicted[places], rows)
         return self._fitted.setdefault(name, model)
 
     def __contains__(self, name: object) -> bool:
@@ -142,7 +151,7 @@ def _fit_folds(
 
 
 def _interval_columns(results: list[FoldResult], sample: Sample, plan: Plan) -> dict[str, float]:
-    """Over the held-out rows that have an interval: an ensemble has none in the first period."""
+    """Over the held-out rows that have an interval: some models have none in the first period."""
     rows, bounds = [], []
     for (_train, test), result in zip(plan.folds, results, strict=True):
         if result.interval is not None and (known := ~np.isnan(result.interval[:, 0])).any():
@@ -188,9 +197,12 @@ def cross_validate(
 
     scorer = Scorer.of(sample, [test for _, test in folds], plan.overlap)
     training_scorer = Scorer.of(sample, scored, None)
-    rows, predictions, fitted = {}, {}, {}
+    rows, predictions, fitted, unscaled = {}, {}, {}, {}
     for name in filter(outcomes.__contains__, candidates):
-        results = outcomes[name]
+        candidate = candidates[name]
+        pooled = PooledFolds(candidate.sample, plan, seed)
+        results = with_intervals(outcomes[name], candidate, pooled)
+        unscaled[name] = np.concatenate([result.fit for result in results])
         predictions[name] = np.concatenate([result.held_out for result in results])
         fitted[name] = [result.model for result in results if result.model is not None]
         training = measure_all(training_scorer, np.concatenate([r.training for r in results]))
@@ -208,4 +220,4 @@ def cross_validate(
     table = pd.DataFrame.from_dict(rows, "index").reindex(list(candidates)).rename_axis("model")
     table = table[sorted(table, key=lambda column: column.startswith("gap"))]
     table["failure"] = pd.Series(failures, dtype="str")
-    return CVResults(candidates, table, scorer, predictions, fitted, blends)
+    return CVResults(candidates, table, scorer, predictions, fitted, blends, unscaled)

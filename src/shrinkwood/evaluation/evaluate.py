@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_number, listed
+from shrinkwood.estimator.conformal import too_few_errors
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.scores import Scorer
@@ -76,7 +77,7 @@ def _scored_sample(model: Any, data: Any, y: Any, tool: str) -> Sample:
 def _reliability(model: Supervised, sample: Sample, level: float) -> dict[str, np.ndarray]:
     """Each row's prediction interval, missing if the model has none, and whether it is outside."""
     low = high = np.full(sample.n, np.nan)
-    if "prediction" in model.interval_kinds:
+    if "prediction" in model.interval_kinds and level <= model.highest_level:
         _, low, high = model.interval_sample(sample, level)
     outside = model.domain_.outside(sample.columns.numbers)
     if sample.has_new_level is not None:
@@ -101,6 +102,8 @@ def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str,
     scores = {"n": sample.n} | as_columns({"mse": mse} | measures)
     if level is None:
         return scores
+    if level > model.highest_level:
+        raise ShrinkwoodError(too_few_errors(level, model.highest_level))
     low, high, outside = _reliability(model, sample, level).values()
     covered = np.where(np.isnan(low), np.nan, (low <= sample.y) & (sample.y <= high))
     shares = {"coverage": covered, "outside_domain": outside}

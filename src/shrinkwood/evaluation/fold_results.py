@@ -7,23 +7,28 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.calibrated import INTERVAL_LEVEL, NUMBER_TASKS
+from shrinkwood.estimator.inverse import inverse_of
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.candidates import Candidate
+from shrinkwood.evaluation.pooled_folds import PooledFolds
 from shrinkwood.interpretation.permutation import scored_output
 from shrinkwood.language import _
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.resampling.cross_fit import FoldFit, Split, fit_fold
 
-INTERVAL_LEVEL = 0.95
-
 
 class FoldResult(NamedTuple):
-    """Predictions on the scale that is scored; `interval` has the bounds of the held-out rows."""
+    """Predictions on the scale that is scored; `interval` has the bounds of the held-out rows.
+
+    `fit` is `held_out` on the scale of the model's formula.
+    """
 
     held_out: np.ndarray
     training: np.ndarray
     interval: np.ndarray | None
     model: Supervised | None
+    fit: np.ndarray
 
 
 def try_fold(
@@ -49,11 +54,12 @@ def try_fold(
             ends = model.original_bounds(*bounds) if candidate.is_transformed else bounds
             return np.column_stack([mean(rows, predicted), *ends])
 
-        if train.classes is None and "prediction" in model.interval_kinds:
+        if model.has_held_out_errors and model.highest_level >= INTERVAL_LEVEL:
             answers = fit.absent.averaged(bounded, test)
             held_out, interval = answers[:, 0], answers[:, 1:]
         else:
             held_out = fit.absent.averaged(lambda rows: mean(rows, predict(rows)), test)
+        unscaled = fit.absent.averaged(predict, test) if candidate.is_transformed else held_out
         if len(scored[k]) < train.n:
             train = candidate.sample.take(scored[k])
         training = mean(train, predict(train))
@@ -63,4 +69,21 @@ def try_fold(
         return str(error) if isinstance(error, ShrinkwoodError) else repr(error)
     if not np.isfinite(held_out).all():
         return _("Some of its predictions are not finite.")
-    return FoldResult(held_out, training, interval, model if k < n_kept else None)
+    return FoldResult(held_out, training, interval, model if k < n_kept else None, unscaled)
+
+
+def with_intervals(
+    results: list[FoldResult], candidate: Candidate, pooled: PooledFolds
+) -> list[FoldResult]:
+    """A fit that held no row out, such as least squares, takes its errors from the other folds."""
+    sample, completed = candidate.sample, list(results)
+    if sample.task not in NUMBER_TASKS:
+        return results
+    fit = np.concatenate([result.fit for result in results])
+    seen = np.array([sample.y.min(), sample.y.max()])
+    inverse = inverse_of(sample.design, seen) if candidate.is_transformed else None
+    for k, result in enumerate(results):
+        if result.interval is None:
+            bounds = pooled.fold_bounds(fit, k)
+            completed[k] = result._replace(interval=np.sort(inverse(bounds)) if inverse else bounds)
+    return completed

@@ -1,5 +1,7 @@
 """The model that any other must beat."""
 
+from typing import Self
+
 import numpy as np
 
 from shrinkwood.design.response import Task
@@ -28,7 +30,6 @@ class Baseline(RiskScored):
 
     routes_missing = True
     takes_offset = True
-    _noise_follows_predictors = False
     _holding_out = deferred("Fit it again, on more than one row or group.")
 
     @property
@@ -60,7 +61,14 @@ class Baseline(RiskScored):
                 np.exp(offset), weights=weights
             )
         if self._predicts_numbers:
+            self._hold_out(sample, self._left_out(sample), with_predictors=False)
+
+    def fit_final(self, sample: Sample) -> Self:
+        """Its intervals also widen in noisy regions, which folds have no time to look for."""
+        super().fit_final(sample)
+        if self._predicts_numbers:
             self._hold_out(sample, self._left_out(sample))
+        return self
 
     def _left_out(self, sample: Sample) -> np.ndarray:
         """Each row's prediction from the other rows, or from the other groups."""

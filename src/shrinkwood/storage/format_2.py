@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+from shrinkwood.estimator.conformal import Calibration
 from shrinkwood.storage.rules import rules_for
 
 _RENAMED: dict[tuple[str, ...], dict[str, str]] = {}
@@ -17,4 +18,8 @@ def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:
         if old in state:
             state[new] = state.pop(old)
     state |= deepcopy(rules_for(name, _ADDED))
+    if "_smearing_" in state:
+        state["_residuals_"] = Calibration.of_smearing(state.pop("_smearing_"), curves=[])
+    if name == "ErrorModel":
+        state["n"] = float(len(state["scores"]))
     return name

@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.conformal import highest_level
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.inference.wald import critical_value
@@ -147,10 +148,20 @@ class ForestRegressor(_Forest, Regressor):
     interval_kinds = ("prediction",)
 
     def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
-        errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
-        self._errors_ = learn_errors(coded, errors, self.max_features_, bags, self.n_jobs)
-        if self._needs_smearing():
-            self._hold_out(sample, self.oob_prediction_, is_forward=True)
+        self._errors_ = None
+        if sample.time is None:  # out of bag, a row is predicted from later ones too
+            errors = target_of(sample)._replace(y=sample.y - self.oob_prediction_)
+            self._errors_ = learn_errors(coded, errors, self.max_features_, bags, self.n_jobs)
+        if sample.time is not None or self._needs_smearing():
+            self._hold_out(sample, self.oob_prediction_)
+
+    @property
+    def has_held_out_errors(self) -> bool:
+        return vars(self).get("_errors_") is not None or super().has_held_out_errors
+
+    @property
+    def highest_level(self) -> float:
+        return super().highest_level if self._errors_ is None else highest_level(self._errors_.n)
 
     def _accuracy_lines(self) -> list[str]:
         return [_("Out-of-bag RMSE: {rmse}.", rmse=number(np.sqrt(self.oob_loss_), 4))]
@@ -159,6 +170,8 @@ class ForestRegressor(_Forest, Regressor):
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._errors_ is None:
+            if self.has_held_out_errors:
+                return super().interval_sample(sample, level)
             raise ShrinkwoodError(
                 "No tree left any row out, so the errors are unknown. Use more trees or groups."
             )

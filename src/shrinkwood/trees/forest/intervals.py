@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.conformal import conformal_bounds
+from shrinkwood.estimator.conformal import conformal_bounds, effective_rows
+from shrinkwood.estimator.noise import design_effect
 from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
@@ -29,6 +30,7 @@ class ErrorModel(NamedTuple):
     sizes: Trees
     scores: np.ndarray  # error over size, increasing
     weights: np.ndarray
+    n: float  # the independent rows that they are worth
 
     def check(self) -> None:
         if (
@@ -43,7 +45,7 @@ class ErrorModel(NamedTuple):
     ) -> tuple[np.ndarray, np.ndarray]:
         """What to add to predictions for the lower and the upper bound."""
         size = self.sizes.total(features, n_jobs=n_jobs)[:, 0, 0] / self.sizes.n_trees
-        low, high = conformal_bounds(self.scores, self.weights, len(self.scores), level)
+        low, high = conformal_bounds(self.scores, self.weights, self.n, level)
         return low * size, high * size
 
 
@@ -65,4 +67,5 @@ def learn_errors(
     size = np.nan_to_num(values[:, 0], nan=typical)
     scores = errors.y / np.where(size > 0, size, np.inf)
     order = np.argsort(scores, kind="stable")
-    return ErrorModel(trees, scores[order], errors.weights[order])
+    n = effective_rows(errors.weights) / design_effect(errors.y, errors.weights, bags.groups)
+    return ErrorModel(trees, scores[order], errors.weights[order], n)
