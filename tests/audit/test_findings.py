@@ -57,7 +57,7 @@ def test_aliased():
 
 def test_overfit():
     extra = pd.DataFrame(noise(0, (60, 30))).add_prefix("n")
-    assert "ols" in found(clean(n=60).join(extra))["overfit"].message
+    assert "(OLS)" in found(clean(n=60).join(extra))["overfit"].message
 
 
 @pytest.mark.parametrize(

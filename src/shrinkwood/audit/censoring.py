@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from shrinkwood.audit.inputs import Finding, Results
+from shrinkwood.audit.inputs import Finding, Results, columns_behind
 from shrinkwood.design.syntax import quoted
 from shrinkwood.design.table import Table, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError
@@ -15,7 +15,6 @@ from shrinkwood.language import _, localised, number, percent, quote, quote_all
 _NEARLY_ALL = 0.9
 _FEWEST_TIMES = 5
 _LEVEL = 0.05
-_MOST_TERMS_WRITTEN = 8
 
 
 def censored_duration(results: Results) -> Iterator[Finding]:
@@ -66,11 +65,12 @@ def _survival_formula(results: Results, duration: str, event_class: int) -> str:
         event = f"{event if is_column else f'({event})'} == {literal}"
     terms = zip(design.term_names, design.term_sources(), strict=True)
     kept = list(dict.fromkeys(term for term, sources in terms if duration not in sources))
-    is_dot = not kept or set(kept) == set(results.table.names) - {duration, column}
+    others = [name for name in results.table.names if name not in (duration, column)]
     right = " + ".join(quoted(term) if term in results.table else term for term in kept)
-    if len(kept) > _MOST_TERMS_WRITTEN:
-        right = "..."
-    return f"Surv({quoted(duration)}, {event}) ~ {'.' if is_dot else right}"
+    if set(kept) <= set(others):
+        dotted = " - ".join([".", *(quoted(name) for name in others if kept and name not in kept)])
+        right = dotted if dotted == "." else min(right, dotted, key=len)
+    return f"Surv({quoted(duration)}, {event}) ~ {right}"
 
 
 def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
@@ -89,9 +89,13 @@ def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
         message = _(
             "The hazard ratios of {names} change with time (test of proportional hazards: p {p})."
             " Every model here assumes that they do not, so read each ratio as an average over the"
-            " follow-up. A category can have a baseline of its own, with strata().",
+            " follow-up.",
             names=quote_all(terms),
             p=localised(p_value),
         )
-        sources = dict(zip(model.design_.term_names, model.design_.term_sources(), strict=True))
-        yield Finding(list(dict.fromkeys(c for term in terms for c in sources[term])), message)
+        if factors := [t for t in terms if t in model.design_.schema.levels and t in results.table]:
+            message += " " + _(
+                "To give each level a baseline hazard of its own, end the formula with {terms}",
+                terms=f"- {quoted(factors[0])} + strata({quoted(factors[0])})",
+            )
+        yield Finding(columns_behind(model.design_, terms), message)

@@ -1,15 +1,16 @@
 """Coefficients that cannot be read at face value."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from sklearn.base import clone
 
-from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results
+from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results, columns_behind
 from shrinkwood.design.design import Design
 from shrinkwood.design.response import Numbers
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.wording import readable_names
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.stability import selection_table
 from shrinkwood.language import _, number, percent, quote, quote_all
@@ -23,32 +24,45 @@ _MOST_LEVELS_FOR_VIF = 500
 
 
 def separation(results: Results) -> Iterator[Finding]:
-    model = results.classical.model
-    if model is not None and model.separated_:
+    model = results.plain
+    if model is not None and (names := _without_indicators(model.design_, model.separated_)):
         message = _(
             "For some rows, the outcome follows with certainty from {names}. The plain linear"
-            " model's coefficients are then infinite, and it has no table. Merge rare levels,"
-            " remove the term, or use ridge.",
-            names=quote_all(model.separated_),
+            " model's coefficients are then infinite. Use ridge, whose penalty keeps them finite.",
+            names=quote_all(names),
         )
-        yield Finding(_sources(model.design_, model.separated_), message)
+        if factors := [name for name in names if name in model.design_.schema.levels]:
+            message += " " + _(
+                "Or merge each level of {names} that lacks an outcome with another level.",
+                names=quote_all(factors),
+            )
+        yield Finding(columns_behind(model.design_, names), message)
     elif (model := results.penalized) is not None and model.separated_:
         # With many words there is no plain model to reveal it.
-        yield Finding(_sources(model.design_, model.separated_), " ".join(wording.notes(model)))
+        yield Finding(
+            columns_behind(model.design_, model.separated_), " ".join(wording.notes(model))
+        )
+
+
+def _without_indicators(design: Design, names: list[str]) -> list[str]:
+    """Those of a few gaps often separate, or copy each other, and no table shows them."""
+    indicators = design.names[len(design.names) - len(design.indicators) :]
+    return [name for name in names if name not in indicators]
 
 
 def aliased(results: Results) -> Iterator[Finding]:
-    model = results.classical.model
+    model = results.plain
     design = results.sample.design if model is None else model.design_
     single = [name for name, levels in design.schema.levels.items() if len(levels) < 2]
-    names = [*([] if model is None or design.vocabularies else model.aliased_), *single]
-    if names:
+    copies = [] if model is None or design.vocabularies else model.aliased_
+    if names := [*_without_indicators(design, copies), *single]:
+        readable = readable_names(design)
         message = _(
             "No coefficient can be estimated for {names}: each is constant or an exact combination"
-            " of other predictors. Removing them changes no prediction of the linear model.",
-            names=quote_all(names),
+            " of other predictors. The linear model does without them.",
+            names=quote_all(readable.get(name, name) for name in names),
         )
-        yield Finding(_sources(design, names), message)
+        yield Finding(columns_behind(design, names), message)
 
 
 def skipped_checks(results: Results) -> Iterator[str]:
@@ -80,7 +94,7 @@ def collinearity(results: Results) -> Iterator[Finding]:
             names=quote_all(inflation.index),
             vif=number(round(inflation.max())),
         )
-        yield Finding(_sources(sample.design, inflation.index), message)
+        yield Finding(columns_behind(sample.design, inflation.index), message)
 
 
 def _main_effects(sample: Sample) -> Sample:
@@ -136,19 +150,12 @@ def unstable_selection(results: Results) -> Iterator[Finding]:
             unstable |= {int(j), int(leader)}
     if unstable:
         ranked = sorted(unstable, key=frequency.__getitem__)
+        readable = readable_names(sample.design)
         message = _(
             "The lasso's choice among {names} changes with the rows drawn: {first} is kept in"
             " {share} of half-samples. Do not read its list as the predictors that matter.",
-            names=quote_all(names[j] for j in ranked),
-            first=quote(names[ranked[0]]),
+            names=quote_all(readable[names[j]] for j in ranked),
+            first=quote(readable[names[ranked[0]]]),
             share=percent(frequency[ranked[0]]),
         )
-        yield Finding(_sources(sample.design, (names[j] for j in ranked)), message)
-
-
-def _sources(design: Design, terms: Iterable[str]) -> list[str]:
-    """The table's columns behind these terms, or behind these columns of the design."""
-    by_term = design.term_sources()
-    known = dict(zip(design.term_names, by_term, strict=True))
-    known |= {name: by_term[t] for name, t in zip(design.names, design.term_of, strict=True)}
-    return list(dict.fromkeys(column for term in terms for column in known.get(term, [])))
+        yield Finding(columns_behind(sample.design, (names[j] for j in ranked)), message)

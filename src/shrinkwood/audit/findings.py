@@ -25,6 +25,7 @@ CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("leakage", Results, leakage.telling_predictors),
     ("copied_rows", Results, leakage.copied_rows),
     ("no_better_than_baseline", Results, performance.no_better_than_baseline),
+    ("ranking_only", Results, performance.ranking_only),
     ("unequal_errors", Results, groups.unequal_errors),
     ("extrapolation", Analysis, scope.extrapolation),
     ("no_better_than_baseline", Clustering, performance.no_clusters),
@@ -47,7 +48,15 @@ CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
 
 
 def findings_table(analysis: Analysis) -> pd.DataFrame:
-    """A row per finding, worded in the current language."""
-    checks = [(kind, check) for kind, applies, check in CHECKS if isinstance(analysis, applies)]
-    rows = [(kind, *finding) for kind, check in checks for finding in check(analysis)]
+    """A row per kind that was found, worded in the current language."""
+    by_kind: dict[str, list[Finding]] = {}
+    for kind, applies, check in CHECKS:
+        for finding in check(analysis) if isinstance(analysis, applies) else ():
+            by_kind.setdefault(kind, []).append(finding)
+    rows = [(kind, *_merged(findings)) for kind, findings in by_kind.items()]
     return pd.DataFrame(rows, columns=["kind", *Finding._fields])
+
+
+def _merged(findings: list[Finding]) -> Finding:
+    terms = dict.fromkeys(term for finding in findings for term in finding.terms)
+    return Finding(list(terms), " ".join(finding.message for finding in findings))

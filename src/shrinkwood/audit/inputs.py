@@ -1,6 +1,6 @@
 """The plain results that checks read, and the finding that they return."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from shrinkwood.audit.screening import SetAside
+from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 
@@ -32,6 +33,31 @@ class Classical(NamedTuple):
     def influence(self) -> pd.DataFrame:
         """Of each row. A finding and a figure both read it."""
         return self.sample.cached("influence", lambda: self.model.influence_sample(self.sample))
+
+    def significant_columns(self) -> set[str]:
+        """Those with a p-value under 5%, divided by the number of tests (Bonferroni)."""
+        if self.model is None or self.model.separated_:
+            return set()
+        p_values = self.model.coef_table()["p_value"].dropna()
+        p_values = p_values[p_values.index.get_level_values(-1) != "Intercept"]
+        clear = p_values.index[p_values * len(p_values) < 0.05]
+        return set(columns_behind(self.model.design_, clear.get_level_values(-1)))
+
+    def shows_association(self) -> bool:
+        """The test of all terms is too liberal on few rows, so it is held to 0.1%."""
+        if self.model is None or self.model.separated_:
+            return False
+        stats = self.model.fit_stats()
+        overall = stats.get("f_p_value", stats.get("chi2_p_value", 1))
+        return bool(overall < 0.001 or self.significant_columns())
+
+
+def columns_behind(design: Design, terms: Iterable[str]) -> list[str]:
+    """The table's columns behind these terms, or behind these columns of the design."""
+    by_term = design.term_sources()
+    sources = dict(zip(design.term_names, by_term, strict=True))
+    sources |= {name: by_term[t] for name, t in zip(design.names, design.term_of, strict=True)}
+    return list(dict.fromkeys(column for term in terms for column in sources.get(term, [])))
 
 
 class Disparity(NamedTuple):
@@ -92,6 +118,9 @@ class Results(Analysis):
     Attributes:
         scores: its table, with a row for the baseline.
         measure: the column that ranks the models; raised to `power`, it is a mean loss.
+        only_ranks: the recommended model beats the baseline by its AUC or concordance alone.
+        losses: its weighted held-out losses, by position in the sample.
+        plain: the plain linear model, as far as its separation and aliasing hold on all the rows.
         featured: the recommended model and the plain linear one, if that was fitted.
         penalized: the recommended model's fit, if it is a classifier with a penalty path.
         lasso: the lasso of the first fold, if there is one.
@@ -103,6 +132,9 @@ class Results(Analysis):
     measure: str
     power: int
     beats_baseline: bool
+    only_ranks: bool
+    losses: pd.Series
+    plain: Any
     featured: list[str]
     penalized: Any
     lasso: Any

@@ -44,10 +44,24 @@ def suspect_codes(analysis: Analysis) -> Iterator[Finding]:
         message = _(
             "Some numbers stand apart from all others and look like codes for a missing value:"
             " {cases}. They were taken as true values, which can distort every result. If they mean"
-            " “unknown”, make those cells empty, or declare them with --missing-value.",
+            " “unknown”, make those cells empty.",
             cases=in_a_list(cases),
         )
-        yield Finding([code.column for code in found], message)
+        yield Finding([code.column for code in found], message + how_to_declare(analysis, found))
+
+
+def how_to_declare(analysis: Analysis, codes: list[Code]) -> str:
+    """A sentence to append. It is empty if the option would erase true values of other columns."""
+    values = list(dict.fromkeys(value for code in codes for value in code.values))
+    n_cells = analysis.numbers(analysis.used.columns).isin(values).to_numpy().sum()
+    if n_cells > sum(code.n_rows for code in codes):
+        return ""
+    typed = [*map(_as_typed, values)]
+    return " " + _(
+        "The option {option} does that (in Python, {argument} in read_table).",
+        option=" ".join(f"--missing-value={value}" for value in typed),
+        argument=f"missing_values=[{', '.join(typed)}]",
+    )
 
 
 def codes_in(analysis: Analysis) -> list[Code]:

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.audit.inputs import Finding, Results
-from shrinkwood.audit.missing_codes import codes_in
-from shrinkwood.language import _, number, quote, quote_all
+from shrinkwood.audit.missing_codes import Code, codes_in, how_to_declare
+from shrinkwood.language import _, number, percent, quote, quote_all
 
 _RANGES_AWAY = 10
 _FEWEST_VALUES = 5
 _FEWEST_ROWS = 20
+_NEARLY_EXACT = 0.99
 _TAIL_ROWS = 10
 # A Pareto tail takes a step this much longer than its last ten once in a thousand columns.
 _TAIL_STEPS = 10
@@ -31,13 +32,16 @@ def influential_rows(results: Results) -> Iterator[Finding]:
     if sample.design.absorbed:  # leverages would take the dummies
         return
     distance = np.nan_to_num(results.classical.influence()["cooks_distance"].to_numpy())
+    if sample.task == "count":  # overdispersion would make every large count look influential
+        distance = distance / np.fmax(model.fit_stats()["dispersion"], 1)
     # In a clean table the largest distance falls about as 1/n.
     flagged = np.flatnonzero(distance > np.clip(40 / sample.n, 0.2, 1))
     if len(flagged):
         flagged = flagged[np.argsort(-distance[flagged])]
         message = _(
-            "The linear model leans heavily on a few rows (Cook's distance up to {distance}). Check"
-            " them for typing errors, and refit without them. Counting data rows from 1: {rows}.",
+            "The classical table leans heavily on a few rows (Cook's distance up to {distance})."
+            " Check them for typing errors, and see whether its conclusions hold without them."
+            " Counting data rows from 1: {rows}.",
             distance=number(distance.max(), 2),
             rows=", ".join(map(str, results.table.row_numbers(sample.rows[flagged[:10]]))),
         )
@@ -55,13 +59,34 @@ def far_values(results: Results) -> Iterator[Finding]:
         message = _(
             "Some values of {names} lie very far from all others, such as {value} in {first} (rows"
             " with it: {count}). Correct any typing error. If it is a code for a missing value,"
-            " declare it with --missing-value.",
+            " make those cells empty.",
             names=quote_all(outlier.column for outlier in found),
             value=number(value, 6),
             first=quote(name),
             count=number(count),
         )
+        message += how_to_declare(results, [Code(name, [value], count)])
         yield Finding([outlier.column for outlier in found], message)
+    else:
+        yield from _dominant_row(results)
+
+
+def _dominant_row(results: Results) -> Iterator[Finding]:
+    """One held-out row that makes most of the loss. It needs no classical table to be seen."""
+    sample, losses = results.sample, results.losses.groupby(level=0).sum()
+    if "r2" not in results.scores or len(losses) < _FEWEST_ROWS:
+        return
+    is_exact = results.scores.loc[results.featured[0], "r2"] > _NEARLY_EXACT
+    if not is_exact and losses.max() > losses.sum() / 2:
+        message = _(
+            "Row {row}, where {response} is {value}, alone makes {share} of the held-out loss, so"
+            " the scores say little of the other rows. Check it, and compare again without it.",
+            row=results.table.row_numbers(sample.rows[losses.idxmax()]),
+            response=quote(sample.design.response_name),
+            value=number(sample.y[losses.idxmax()], 4),
+            share=percent(losses.max() / losses.sum()),
+        )
+        yield Finding(results.response_columns, message)
 
 
 def find_outliers(numbers: pd.DataFrame) -> list[Outlier]:

@@ -5,25 +5,49 @@ from collections.abc import Iterator
 import numpy as np
 
 from shrinkwood.audit.inputs import Clustering, Finding, Results
-from shrinkwood.estimator.registry import MODELS
-from shrinkwood.language import _, number, percent, quote, quote_all
+from shrinkwood.estimator.registry import MODELS, model_label
+from shrinkwood.language import _, number, quote, quote_all
 
 
 def no_better_than_baseline(results: Results) -> Iterator[Finding]:
-    if not results.beats_baseline:
-        gain, error = results.scores.loc["baseline", ["gap", "gap_se"]]
+    if results.beats_baseline:
+        return
+    scores, name = results.scores, results.featured[0]
+    gain, error = scores.loc["baseline", ["gap", "gap_se"]]
+    if name != "baseline" and gain > error and "r2" in scores and scores.loc[name, "r2"] <= 0:
         message = _(
-            "No model is clearly better than ignoring the predictors: the best lowers the held-out"
-            " loss by {gain}, with a standard error of {error}. Do not read a pattern into these"
-            " fits. More rows or other predictors are needed.",
-            gain=number(gain, 2),
-            error=number(error, 2),
+            "{model} has a held-out R² of {r2}: the mean of the held-out rows would have done as"
+            " well. Do not rely on its predictions.",
+            model=quote(model_label(name)),
+            r2=number(scores.loc[name, "r2"], 2),
         )
-        if gain <= 1e-12 * np.var(results.sample.y):
-            message = _(
-                "No model has a lower held-out loss than ignoring the predictors. Do not read a"
-                " pattern into these fits. More rows or other predictors are needed."
-            )
+        yield Finding([], message)
+        return
+    fact = _(
+        "No model is clearly better than ignoring the predictors: the best lowers the held-out"
+        " loss by {gain}, with a standard error of {error}.",
+        gain=number(gain, 2),
+        error=number(error, 2),
+    )
+    if gain <= 1e-12 * np.var(results.sample.y):
+        fact = _("No model has a lower held-out loss than ignoring the predictors.")
+    advice = _("Do not read a pattern into these fits. More rows or other predictors are needed.")
+    if results.classical.shows_association():
+        advice = _(
+            "The classical table does show an association, but it does not make for clearly better"
+            " predictions of new rows."
+        )
+    yield Finding([], f"{fact} {advice}")
+
+
+def ranking_only(results: Results) -> Iterator[Finding]:
+    if results.only_ranks:
+        message = _(
+            "{model} ranks the rows clearly better than chance, but its probabilities are not"
+            " clearly better than the baseline's. Use them to order the rows, and do not take"
+            " them at face value.",
+            model=quote(model_label(results.featured[0])),
+        )
         yield Finding([], message)
 
 
@@ -56,10 +80,10 @@ def overfit(results: Results) -> Iterator[Finding]:
             excess = held_out**power - training**power
             if excess > max(0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power):
                 message = _(
-                    "The model {model} learns some noise: its error is {training} on its training"
-                    " rows but {held_out} on new ones. Trust only held-out errors. More rows, fewer"
-                    " terms or a stronger penalty would narrow the gap.",
-                    model=quote(name),
+                    "{model} learns some noise: its error is {training} on its training rows but"
+                    " {held_out} on new ones. Trust only held-out errors. More rows, fewer terms or"
+                    " a stronger penalty would narrow the gap.",
+                    model=quote(model_label(name)),
                     training=number(training if training > 1e-6 * held_out else 0),
                     held_out=number(held_out),
                 )
@@ -77,12 +101,10 @@ def rare_class(results: Results) -> Iterator[Finding]:
     )
     if rare.any():
         message = _(
-            "Few rows belong to {names}: only {count} of {rows} for the rarest. Always answering"
-            " with the commonest class is already right {majority} of the time, so judge by AUC"
-            " and log loss, not by accuracy.",
+            "Few rows belong to {names}: only {count} of {rows} for the rarest. Accuracy says"
+            " little about so few, so judge by AUC and log loss.",
             names=quote_all(sample.classes[rare]),
             count=number(counts.min()),
             rows=number(sample.n),
-            majority=percent(counts.max() / sample.n, 1),
         )
         yield Finding(results.response_columns, message)

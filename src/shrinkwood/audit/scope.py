@@ -6,19 +6,49 @@ from scipy import special
 
 from shrinkwood.audit.coefficients import skipped_checks
 from shrinkwood.audit.inputs import Analysis, Finding, Results
+from shrinkwood.audit.screening import SetAside
 from shrinkwood.design.columns import replay_columns
 from shrinkwood.design.domain import learn_domain
 from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.language import _, number, quote_all
+from shrinkwood.language import _, deferred, number, quote_all
+
+_SEVERAL_SET_ASIDE = {
+    "identifier": deferred(
+        "{names} look like identifiers and were set aside. To use one all the same, name it in the"
+        " formula."
+    ),
+    "free text": deferred(
+        "{names} hold free text and were set aside. To use the words of one, add it to the formula"
+        " inside text()."
+    ),
+    "empty": deferred("{names} have no value in any row, and were set aside."),
+    "mostly empty": deferred(
+        "{names} are empty in most rows, and were set aside. To use one and lose the other rows,"
+        " name it in the formula."
+    ),
+}
 
 
 def identifiers(analysis: Analysis) -> list[Finding]:
-    return [Finding([s.column], s.describe()) for s in analysis.set_aside if not s.is_empty]
+    return _by_reason([aside for aside in analysis.set_aside if not aside.is_empty])
 
 
 def empty_columns(analysis: Analysis) -> list[Finding]:
-    return [Finding([s.column], s.describe()) for s in analysis.set_aside if s.is_empty]
+    return _by_reason([aside for aside in analysis.set_aside if aside.is_empty])
+
+
+def _by_reason(set_aside: list[SetAside]) -> list[Finding]:
+    """Columns that were set aside for the same reason share a sentence."""
+    findings = []
+    for reason in dict.fromkeys(aside.reason for aside in set_aside):
+        alike = [aside for aside in set_aside if aside.reason == reason]
+        if len(alike) > 1 and reason in _SEVERAL_SET_ASIDE:
+            names = [aside.column for aside in alike]
+            findings.append(Finding(names, _(_SEVERAL_SET_ASIDE[reason], names=quote_all(names))))
+        else:
+            findings += [Finding([aside.column], aside.describe()) for aside in alike]
+    return findings
 
 
 def skipped(results: Results) -> Iterator[Finding]:
@@ -34,8 +64,8 @@ def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
     if read.n_dropped:
         sentences.append(
             _(
-                "{count} of {rows} rows were left out for lack of {names}. The results may not"
-                " hold for rows like them.",
+                "Rows left out for lack of {names}: {count} of {rows}. The results may not hold"
+                " for rows like them.",
                 count=number(read.n_dropped),
                 rows=rows,
                 names=quote_all(read.dropped),
@@ -48,7 +78,7 @@ def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
         sentences.append(
             _("Missing values of {names} were filled in inside each fold.", names=quote_all(filled))
         )
-    if filled and classical is not None:
+    if filled and classical is not None and analysis.classical.sample.n < sample.n:
         sentences.append(
             _(
                 "The classical table uses only the {count} complete rows.",

@@ -33,10 +33,11 @@ def misspecified(results: Results) -> Iterator[Finding]:
         _("Do not quote the classical table's coefficients as if each effect were constant."),
     ]
     if curved:
+        name = quoted(curved[0])
         remedy = _(
-            "Curved effects: {names}. Try a logarithm, or a spline such as {term}.",
+            "Curved effects: {names}. To try a spline, end the formula with {terms}",
             names=quote_all(curved, 5),
-            term=f"bs({quoted(curved[0])}, df=4)",
+            terms=f"- {name} + bs({name}, df=4)",
         )
     elif results.sample.task == "survival":
         remedy = _("Some effects may be curved, or the predictors may interact.")

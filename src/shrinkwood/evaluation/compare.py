@@ -20,6 +20,7 @@ from shrinkwood.evaluation.cv_results import Refitted, cross_validate
 from shrinkwood.evaluation.drawing import table_to_analyse
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import make_plan
+from shrinkwood.evaluation.recommendation import recommend
 from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import CV
@@ -97,15 +98,17 @@ def compare(
         raise ShrinkwoodError("No model could be fitted. {reason}", reason=reason)
     if set(working) <= set(by_simplicity := registry.predictors()):
         working.sort(key=by_simplicity.index)
+    recommendation = recommend(results, working)
     evidence = Evidence(
         **vars(problem),
         set_aside=set_aside,
         is_task_given=task is not None,
         cv_results=results,
         models=Refitted(working, results, fitters),
-        recommended=results.simplest_as_good(working),
+        recommended=recommendation.name,
         most_accurate=min(working, key=results.table["gap"].get),
-        beats_baseline=results.simplest_as_good(["baseline", *working]) != "baseline",
+        beats_baseline=recommendation.beats_baseline,
+        only_ranks=recommendation.only_ranks,
     )
     return Comparison(results.table.loc[list(candidates)], plan, evidence)
 

@@ -51,6 +51,7 @@ class Evidence(Problem):
     recommended: str
     most_accurate: str
     beats_baseline: bool
+    only_ranks: bool
     set_aside: list[SetAside]
     is_task_given: bool
     se: str | None = None
@@ -134,16 +135,24 @@ class Evidence(Problem):
         sources = fits[0].design_.term_sources()
         return list(dict.fromkeys(c for t in np.unique(np.concatenate(terms)) for c in sources[t]))
 
-    def leading(self, name: str, count: int = 3) -> list[str]:
-        """The most important numbers and factors. Of a correlated set, its weightiest member."""
-        sample, table = self.cv_results.candidates[name].sample, self.importance(name)
-        texts = {c for text in sample.design.schema.texts.values() for c in text.columns()}
-        sets = table.attrs.get("groups", {})
-        useful = [key for key in table.index[table["importance"] > 0] if key not in texts][:count]
-        if not (members := [member for key in useful for member in sets.get(key, ())]):
-            return useful
-        alone = self._shuffled(name, *members)["importance"].reindex
-        return [alone(sets[key]).fillna(-np.inf).idxmax() if key in sets else key for key in useful]
+    def by_importance(self, name: str, members: list[str]) -> list[str]:
+        """The members of a correlated set, the most important by itself first."""
+        if len(members) == 1:
+            return members
+        alone = self._shuffled(name, *members)["importance"].reindex(members)
+        return alone.sort_values(ascending=False, kind="stable").index.tolist()
+
+    def _plain_on_all_rows(self) -> Any:
+        """The classical model, or its twin with gaps filled in: complete rows can show a
+        separation or a constant column that the rows of the comparison do not have."""
+        model, complete = self.classical.model, self.classical.sample
+        if model is None or complete.n == self.sample.n or not (model.separated_ or model.aliased_):
+            return model
+        twin, sample, *_rest = named_candidate(self.plain_name, self)
+        try:
+            return None if why_skip_plain(sample) else twin.fit_sample(sample)
+        except ShrinkwoodError:  # more columns than rows
+            return None
 
     def _additive(self) -> Supervised:
         if "gam" in self.models:
@@ -166,8 +175,8 @@ class Evidence(Problem):
         """With `new` rows, also whether the models have seen anything like them; with `by`, whether
         its groups suffer unequal errors at this `threshold`."""
         by = None if by is None else label(by)
-        fitted, name = self.cv_results.fitted, self.recommended
-        measure = self.cv_results.scorer.family.measures[0]
+        fitted, name, scorer = self.cv_results.fitted, self.recommended, self.cv_results.scorer
+        measure = scorer.family.measures[0]
         is_penalized = self.sample.classes is not None and fitted[name][0].has_penalty_path
         results = Results(
             self.table,
@@ -179,6 +188,11 @@ class Evidence(Problem):
             measure=measure,
             power=MEASURES[measure].power,
             beats_baseline=self.beats_baseline,
+            only_ranks=self.only_ranks,
+            losses=pd.Series(
+                scorer.weights * scorer.loss(self.cv_results.predicted(name)), scorer.rows
+            ),
+            plain=self._plain_on_all_rows(),
             featured=[own for own in (name, self.plain_name) if own in self.models],
             penalized=self.shown(name) if is_penalized else None,
             lasso=next((fit for fit in fitted.get("lasso", []) if fit.has_penalty_path), None),

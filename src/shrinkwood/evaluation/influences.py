@@ -6,15 +6,26 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import label
+from shrinkwood.estimator.follow_up import FollowUp
+from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.misses import Units, quantiles
-from shrinkwood.evaluation.survival import as_told
+from shrinkwood.evaluation.rates import rows_of
+from shrinkwood.evaluation.scores import Scorer
+from shrinkwood.evaluation.survival import as_told, predicted_risk
+from shrinkwood.families.cox import events_of
+from shrinkwood.inference.wald import critical_value
 from shrinkwood.interpretation.partial_dependence import coded_column, dependence
 
-_FEWEST, _MOST = 3, 5
+_ALWAYS_TOLD, _MOST = 3, 5
 _MINOR = 0.05  # of the leader's importance
 _RARE_LEVEL = 0.02
-_TURN = 0.25  # of a curve's range: a smaller dip or bump is taken for noise
+_TURN = 0.25  # of a curve's range: a smaller dip or bump is not worth telling
+_CLEAR_TURN = 3  # standard errors: more than two, as a turn is picked where the curve is extreme
+# A straight effect changes by 1.8 times the root of its importance over its usual range. One that
+# acts through interactions or gaps changes by far less, and in a direction that is noise.
+_LEAST_CHANGE = 0.4
 
 
 class Point(NamedTuple):
@@ -27,16 +38,15 @@ class Influence(NamedTuple):
 
     Attributes:
         companions: the correlated predictors that were shuffled with it.
-        is_clear: its importance is more than two standard errors above zero.
         curve: None for a text.
         points: of a number, its 10th percentile, any peak or trough, and its 90th percentile. Of
-            a factor, the lowest and the highest of its common levels.
+            a factor, the lowest and the highest of its common levels. Empty if the curve
+            has no clear direction.
         of: the class or the event whose probability they give: of several, the one that moves most.
     """
 
     variable: str
     companions: list[str]
-    is_clear: bool
     curve: pd.DataFrame | None = None
     points: tuple[Point, ...] = ()
     is_factor: bool = False
@@ -44,60 +54,129 @@ class Influence(NamedTuple):
 
 
 def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
-    """The three most important, and up to two more that clearly matter."""
-    if name == "baseline":
+    """Of the predictors that stand out from noise, the first three, and up to two more if large.
+
+    Shuffling adds noise of its own, so a clear term of the classical table counts too. Both tests
+    allow for the number of predictors (Bonferroni).
+    """
+    if name == "baseline" or not evidence.beats_baseline:
         return []
     table = evidence.importance(name)
-    groups, found = table.attrs.get("groups", {}), list[Influence]()
-    leaders = evidence.leading(name, _MOST)
-    for key, row in table[table["importance"] > 0].head(_MOST).iterrows():
-        is_clear = bool(row["importance"] > 2 * row["std_error"])
+    groups, influences = table.attrs.get("groups", {}), list[Influence]()
+    critical = critical_value(1 - 0.05 / max(len(table), 1))
+    significant = evidence.classical.significant_columns()
+    for key, row in table[table["importance"] > 0].iterrows():
+        members = groups.get(key, [key])
+        is_clear = row["importance"] > critical * row["std_error"] or significant & set(members)
         is_major = row["importance"] > _MINOR * table["importance"].max()
-        if len(found) < _FEWEST or (is_clear and is_major):
-            members = sorted(groups.get(key, [key]), key=lambda member: member not in leaders)
-            found.append(_influence(evidence, name, members, is_clear))
-    return found
+        if is_clear and len(influences) < (_MOST if is_major else _ALWAYS_TOLD):
+            members = evidence.by_importance(name, members)
+            influences.append(_influence(evidence, name, members, row["importance"]))
+    return influences
 
 
-def _influence(evidence: Evidence, name: str, members: list[str], is_clear: bool) -> Influence:
+def _influence(evidence: Evidence, name: str, members: list[str], importance: float) -> Influence:
     """A group is told through its first member, which the others follow as they do in the rows."""
-    sample, model = evidence.cv_results.candidates[name].sample, evidence.shown(name)
-    variable, *companions = members
+    candidate, model = evidence.cv_results.candidates[name], evidence.shown(name)
+    sample, (variable, *companions) = candidate.sample, members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
-        return Influence(variable, companions, is_clear)
-    curve = dependence(
+        return Influence(variable, companions)
+    as_fitted = dependence(
         as_told(model, evidence.sample), sample, [variable], along=companions, seed=evidence.seed
     )
-    units = Units.of(sample)
+    units, curve = Units.of(sample), as_fitted.copy()
     curve.loc[:, :] = units.original(curve.to_numpy())
     curve.attrs["response"] = units.name
     is_factor = variable in curve.attrs["factors"]
-    usual = curve[_is_usual(curve.index, sample, is_factor)]
-    usual = usual if len(usual) > 1 else curve
-    column = (usual.max() - usual.min()).idxmax()
-    heights = usual[column].to_numpy()
-    places = [heights.argmin(), heights.argmax()] if is_factor else _ends_and_turn(heights)
-    points = tuple(Point(usual.index[k], float(heights[k])) for k in places)
+    places = _places(curve.index, coded_column(sample, variable), is_factor)
+    usual = _usual_places(places, len(curve), sample, is_factor)
+    column = (curve.iloc[usual].max() - curve.iloc[usual].min()).idxmax()
     of = str(column) if curve.shape[1] > 1 else curve.attrs["positive"]
+    heights = (curve if candidate.is_transformed else as_fitted)[column].to_numpy()
+    if is_factor:
+        told = usual[[heights[usual].argmin(), heights[usual].argmax()]].tolist()
+    else:
+        scorer, residuals = evidence.cv_results.scorer, _residuals(evidence.cv_results, name, of)
+        told = _ends_and_turn(
+            _PartialResiduals(scorer, places[scorer.rows], heights, residuals), usual
+        )
+    if sample.task == "count":  # a Poisson deviance is about a squared error over the mean
+        importance *= sample.y.mean()
+    if np.ptp(as_fitted[column].iloc[told]) < _LEAST_CHANGE * np.sqrt(importance):
+        told = []
+    points = tuple(Point(curve.index[k], float(curve[column].iloc[k])) for k in told)
     if sample.task == "survival":
         of = sample.design.event_condition
-    return Influence(variable, companions, is_clear, curve, points, is_factor, of)
+    return Influence(variable, companions, curve, points, is_factor, of)
 
 
-def _is_usual(grid: pd.Index, sample: Sample, is_factor: bool) -> np.ndarray:
-    values = pd.Series(coded_column(sample, str(grid.name)))
+def _places(grid: pd.Index, values: pd.Series, is_factor: bool) -> np.ndarray:
+    """Each row's position on the grid, past its end if above it, and -1 if it has none."""
     if is_factor:
-        return values.value_counts(normalize=True)[grid].to_numpy() >= _RARE_LEVEL
-    known = values.notna().to_numpy()
-    weights = None if sample.weights is None else sample.weights[known]
-    ranks = np.searchsorted(grid.to_numpy(), values[known].to_numpy())
-    first, last = quantiles(ranks, [0.1, 0.9], weights)
-    return (first <= np.arange(len(grid))) & (np.arange(len(grid)) <= last)
+        return np.asarray(grid.get_indexer(values))
+    return np.where(pd.isna(values), -1, np.searchsorted(grid.to_numpy(), np.asarray(values)))
 
 
-def _ends_and_turn(heights: np.ndarray) -> list[Any]:
-    ends = heights[[0, -1]]
-    peak, trough = heights.max() - ends.max(), ends.min() - heights.min()
+def _usual_places(places: np.ndarray, size: int, sample: Sample, is_factor: bool) -> np.ndarray:
+    is_placed = places >= 0
+    if is_factor:
+        counts = np.bincount(places[is_placed], minlength=size)
+        usual = np.flatnonzero(counts >= _RARE_LEVEL * sample.n)
+    else:
+        weights = None if sample.weights is None else sample.weights[is_placed]
+        first, last = quantiles(places[is_placed], [0.1, 0.9], weights)
+        usual = np.arange(int(first), min(int(last) + 1, size))
+    return usual if len(usual) > 1 else np.arange(size)
+
+
+def _residuals(results: CVResults, name: str, level: str | None) -> np.ndarray:
+    """Of the held-out rows, on the curve's scale. One that is censored too early has none."""
+    scorer, predicted = results.scorer, results.predicted(name)
+    sample, observed = scorer.sample, scorer.y
+    if sample.task == "survival":
+        horizon, predicted = FollowUp.of(sample).horizon, predicted_risk(predicted)
+        had_event = events_of(sample)[scorer.rows].astype(bool) & (scorer.y <= horizon)
+        observed = np.where(had_event | (scorer.y >= horizon), had_event, np.nan)
+    elif sample.classes is not None:
+        k = [*map(label, sample.classes)].index(str(level))
+        observed, predicted = scorer.y == k, predicted[:, k]
+    return np.asarray(observed - predicted)
+
+
+class _PartialResiduals(NamedTuple):
+    """A curve's `heights`, with each held-out row's place on it and its residual."""
+
+    scorer: Scorer
+    places: np.ndarray
+    heights: np.ndarray
+    residuals: np.ndarray
+
+    def bear_out(self, first: int, last: int) -> bool:
+        """Whether curve plus residual clearly slopes as the curve does between these places.
+
+        On both sides of a turn, this is Simonsohn's (2018) test of two lines.
+        """
+        among = (first <= self.places) & (self.places <= last) & np.isfinite(self.residuals)
+        scorer, places = rows_of(self.scorer, among), self.places[among]
+        if len(np.unique(places[scorer.weights > 0])) < 2:
+            return False
+        x, y = (
+            values - np.average(values, weights=scorer.weights)
+            for values in (places, self.heights[places] + self.residuals[among])
+        )
+        covariance = scorer.mean(x * y).value
+        error = scorer.mean(x * (y - x * covariance / scorer.mean(x**2).value)).error
+        direction = np.sign(self.heights[last] - self.heights[first])
+        return bool(direction * covariance > _CLEAR_TURN * error)
+
+
+def _ends_and_turn(partial: _PartialResiduals, usual: np.ndarray) -> list[int]:
+    """Of a turn that may be noise, only the larger side."""
+    heights, (first, last) = partial.heights[usual], usual[[0, -1]].tolist()
+    peak, trough = heights.max() - heights[[0, -1]].max(), heights[[0, -1]].min() - heights.min()
     if max(peak, trough) <= _TURN * np.ptp(heights):
-        return [0, -1]
-    return [0, heights.argmax() if peak > trough else heights.argmin(), -1]
+        return [first, last]
+    turn = int(usual[heights.argmax() if peak > trough else heights.argmin()])
+    if partial.bear_out(first, turn) and partial.bear_out(turn, last):
+        return [first, turn, last]
+    return max([first, turn], [turn, last], key=lambda side: np.ptp(partial.heights[side]))

@@ -281,11 +281,13 @@ def _comparison_report(
     result = replace(result, evidence=evidence)
     decision = decisions.decision_record(result, *deciding)
     is_asked_for = threshold is not None or costs is not None
+    saved_threshold = cut if is_asked_for else None
     findings = evidence.findings(new, by=by, threshold=cut)
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",
-        f"model = result.models[{result.recommended!r}]",
+        f"model = result.models[{result.recommended!r}]"
+        + f".with_threshold({cut!r})" * is_asked_for,
         *decisions.decision_lines(result, *deciding),
         *classical_lines(evidence),
     ]
@@ -305,12 +307,12 @@ def _comparison_report(
             reproduction_section(loading, lines, seed),
         ]
 
-    sentences = verdict.verdict(result)
+    sentences = verdict.verdict(result, saved_threshold)
     if decision is not None and (is_asked_for or by is not None):
         sentences.insert(1, " ".join(decisions.decision_sentences(result, threshold, costs)))
     page = Page(
         result.formula,
-        verdict.headline(result),
+        verdict.headline(result, saved_threshold),
         sentences,
         titled(findings),
         *predictors.summary(result, influences),
@@ -322,7 +324,7 @@ def _comparison_report(
         plain["decision"] = decision
     if table.origin is not None:
         plain |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
-    return Report("", plain, result.models, result, page, cut if is_asked_for else None), sections
+    return Report("", plain, result.models, result, page, saved_threshold), sections
 
 
 def _structure_report(

@@ -25,7 +25,11 @@ def classical_section(evidence: Evidence) -> Section:
     title = _("The classical table")
     if model is None or model.separated_:
         if model is not None:
-            failure = _("The outcome is separated by {names}.", names=quote_all(model.separated_))
+            failure = _(
+                "In the {count} complete rows, the outcome is separated by {names}.",
+                count=number(sample.n),
+                names=quote_all(model.separated_),
+            )
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
     table, term_name = model.coef_table(), term_namer(evidence.table, model.design_)
@@ -77,13 +81,14 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
         yield survival.about_fit(stats, sample)
     elif model.family_object.is_least_squares:
         yield _(
-            "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}; F = {f}.",
+            "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}.",
             r2_name=_("Uncentred R²") if "uncentred" in stats else _("R²"),
             r2=number(stats["r2"]),
             adjusted=number(stats["adj_r2"]),
             sigma=number(stats["sigma"]),
-            f=number(stats["f"]),
         )
+        if not np.isnan(stats["f"]):
+            yield _("F = {f}.", f=number(stats["f"]))
     else:
         yield _(
             "Deviance {deviance}, against {null} without predictors; AIC {aic}.",

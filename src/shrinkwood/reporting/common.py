@@ -11,7 +11,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.evaluation.overview import column_overview, columns_used
 from shrinkwood.language import _, deferred, number
-from shrinkwood.reporting.naming import as_typed, labels_of
+from shrinkwood.reporting.naming import all_as_typed, labels_of
 from shrinkwood.reporting.page import MOST_ROWS, Block, Code, Section
 from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
@@ -20,6 +20,7 @@ _FINDING_TITLES = {
     "censoring": deferred("This looks like a time to an event"),
     "leakage": deferred("A predictor gives the answer away"),
     "no_better_than_baseline": deferred("No clear pattern"),
+    "ranking_only": deferred("A ranking, but no sure probabilities"),
     "extrapolation": deferred("New rows unlike the data"),
     "missing_code": deferred("A code for missing values"),
     "separation": deferred("Perfect separation"),
@@ -29,7 +30,7 @@ _FINDING_TITLES = {
     "collinearity": deferred("Collinearity"),
     "unstable_selection": deferred("Unstable selection"),
     "aliased": deferred("Redundant columns"),
-    "identifier": deferred("A column set aside"),
+    "identifier": deferred("Set aside"),
     "unequal_errors": deferred("Errors differ between groups"),
     "misspecified": deferred("The linear model misses the shape"),
     "nonproportional": deferred("Hazard ratios change with time"),
@@ -73,7 +74,7 @@ def data_section(table: Table, sample: Sample) -> Section:
             _(_KINDS[column.kind]),
             number(column.n_missing),
             number(column.n_values),
-            *map(as_typed, column.range_summary),
+            *all_as_typed([*column.range_summary]),
         ]
         for name, column in column_overview(table, names[:MOST_ROWS], sample.design).items()
     ]

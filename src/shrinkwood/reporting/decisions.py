@@ -42,7 +42,12 @@ def decision_record(
     del everyone["group"]
     prices = None if costs is None else [float(cost) for cost in costs]
     asked = {"model": result.recommended, "costs": prices, "by": by and label(by)}
-    return asked | everyone | {"groups": groups}
+    return asked | everyone | {"accuracy": accuracy_of(everyone), "groups": groups}
+
+
+def accuracy_of(row: Any) -> float:
+    """Of a row of `Comparison.decision`."""
+    return float(row["true_positives"] + row["true_negatives"])
 
 
 def decision_lines(
@@ -62,11 +67,14 @@ def decision_sentences(
     row = table.loc[EVERYONE]
     yield _(
         "A threshold of {threshold} flags {flagged} of the cases: it misses {missed} of the"
-        " positive ones, and wrongly flags {alarms} of the negative ones.",
-        threshold=_share(row["threshold"]),
-        flagged=_share(row["flagged"]),
-        missed=_share(row["false_negative_rate"]),
-        alarms=_share(row["false_positive_rate"]),
+        " positive ones (sensitivity {sensitivity}), and wrongly flags {alarms} of the negative"
+        " ones (specificity {specificity}).",
+        threshold=rate(row["threshold"]),
+        flagged=rate(row["flagged"]),
+        missed=rate(row["false_negative_rate"]),
+        sensitivity=rate(1 - row["false_negative_rate"]),
+        alarms=rate(row["false_positive_rate"]),
+        specificity=rate(1 - row["false_positive_rate"]),
     )
     if costs is not None:
         yield _(
@@ -120,7 +128,7 @@ def _rule(
         response=quote(result.evidence.sample.design.response_name),
         level=positive_class(result),
         model=quote(model_label(result.recommended)),
-        threshold=_share(table.loc[EVERYONE, "threshold"]),
+        threshold=rate(table.loc[EVERYONE, "threshold"]),
     )
     if costs is not None:
         yield _(
@@ -132,13 +140,13 @@ def _rule(
     elif threshold is None:
         yield _(
             "That threshold takes both errors to be equally grave. If they are not, give --costs or"
-            " --threshold."
+            " --threshold (in Python, costs or threshold)."
         )
     if result.recommended == "baseline":
         yield _("The baseline tells no case from another, so it cannot say whom to flag.")
 
 
-def _share(value: float) -> str:
+def rate(value: float) -> str:
     """With a decimal where a whole percentage would say too little."""
     if np.isnan(value):
         return "—"
@@ -150,7 +158,7 @@ def _interval(row: pd.Series, key: str) -> str:
         return "—"
     decimals = int(not 0.0995 <= row[key] <= 0.9005)
     low, high = (localised(f"{100 * row[key + end]:.{decimals}f}") for end in ("_low", "_high"))
-    return f"{_share(row[key])} ({low}–{high})"
+    return f"{rate(row[key])} ({low}–{high})"
 
 
 def _by_group(
@@ -176,9 +184,10 @@ def _rates(table: pd.DataFrame) -> ResultTable:
     cells = [[number(r["n"]), *(_interval(r, key) for key in keys)] for _k, r in table.iterrows()]
     headers = [_("Rows"), _("Flagged"), _("False positive rate"), _("False negative rate")]
     note = _(
-        "False positive rate: the share of negative cases that are flagged. False negative rate:"
-        " the share of positive cases that are missed. Precision: the share of flagged cases that"
-        " are positive. In parentheses, 95% intervals."
+        "False positive rate: the share of negative cases that are flagged (1 − specificity). False"
+        " negative rate: the share of positive cases that are missed (1 − sensitivity). Precision:"
+        " the share of flagged cases that are positive (positive predictive value). In parentheses,"
+        " 95% intervals."
     )
     return _by_group(table, [*headers, _("Precision")], cells, note)
 
@@ -194,7 +203,7 @@ def _costs(table: pd.DataFrame) -> ResultTable:
 
 
 def _calibration(result: Comparison, table: pd.DataFrame, by: str | None) -> Iterator[Block]:
-    cells = [[_share(r["predicted"]), _interval(r, "observed")] for _k, r in table.iterrows()]
+    cells = [[rate(r["predicted"]), _interval(r, "observed")] for _k, r in table.iterrows()]
     yield _by_group(table, [_("Mean predicted probability"), _("Observed share")], cells)
     caption = _(
         "Calibration of {model}. On the diagonal, a predicted probability comes true as often"

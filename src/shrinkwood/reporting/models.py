@@ -18,7 +18,7 @@ from shrinkwood.plot.dependence import has_many_levels
 from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
-from shrinkwood.reporting.predictors import subject
+from shrinkwood.reporting.predictors import short_name, subject
 from shrinkwood.results.table import ResultTable
 
 _MOST_LEAVES_DRAWN = 24
@@ -60,7 +60,7 @@ def recommended_section(result: Comparison, influences: list[Influence]) -> Sect
             )
         return Section("recommended", title, [advice])
     model: Any = evidence.shown(name)
-    blocks: list[Block] = [*_shapes(evidence, influences), *_importance(evidence, name)]
+    blocks: list[Block] = [*_shapes(evidence, influences), *_importance(evidence, name, influences)]
     blocks += _words(model, name)
     return Section("recommended", title, blocks)
 
@@ -98,15 +98,18 @@ def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
     return figure
 
 
-def _importance(evidence: Evidence, name: str) -> Iterator[Block]:
+def _importance(evidence: Evidence, name: str, influences: list[Influence]) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
-        " Strongly correlated predictors are shuffled together.",
+        " This is permutation importance. Strongly correlated predictors are shuffled together.",
         model=quote(model_label(name)),
     )
     table = evidence.importance(name)
     if len(table) > 1:
-        labelled = table.rename(index=labels_of(evidence.table))
+        leaders = {own.variable: short_name(evidence.table, own) for own in influences}
+        groups = table.attrs.get("groups", {}).items()
+        named = {key: leaders[m] for key, members in groups for m in members if m in leaders}
+        labelled = table.rename(index=labels_of(evidence.table) | named)
         yield from pictured(caption, plot.importance, labelled, most=10)
 
 

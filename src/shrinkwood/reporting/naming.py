@@ -14,6 +14,8 @@ from shrinkwood.design.wording import Coefficient, Wording, coefficients_of
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.language import _, localised, number, percent, quote
 
+_BEYOND_YEARS = 9999
+
 
 def labels_of(table: Table) -> dict[str, str]:
     """The variable labels of a Stata or SPSS file. A shared one would tell no column apart."""
@@ -59,7 +61,14 @@ def as_typed(value: Any) -> str:
         return str(value.date())
     if not (pd.api.types.is_float(value) or pd.api.types.is_integer(value)):
         return label(value)
-    return localised(f"{value:.4g}") if 1e-4 <= abs(value) < 9999 else number(value, 4)
+    return localised(f"{value:.4g}") if 1e-4 <= abs(value) < _BEYOND_YEARS else number(value, 4)
+
+
+def all_as_typed(values: list[Any]) -> list[str]:
+    """Values of one column: if one is too large to be a year, all get their separators."""
+    if all(map(pd.api.types.is_number, values)) and max(map(abs, values)) >= _BEYOND_YEARS:
+        return [number(value, 4) if abs(value) >= 1000 else as_typed(value) for value in values]
+    return [*map(as_typed, values)]
 
 
 def roughly(value: float, span: float = math.inf) -> str:

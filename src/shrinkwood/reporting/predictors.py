@@ -8,7 +8,7 @@ from shrinkwood.evaluation.influences import Influence
 from shrinkwood.evaluation.misses import Units
 from shrinkwood.language import _, deferred, quote, quote_all
 from shrinkwood.reporting import survival
-from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
+from shrinkwood.reporting.naming import all_as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.verdict import response_title
 
 _RISES = deferred("As {name} goes from {x0} to {x1}, {outcome} rises from {y0} to {y1}{change}.")
@@ -22,23 +22,29 @@ _DIPS = deferred(
     " {x2}."
 )
 _LEVELS = deferred("Where {name} is {x1}, {outcome} is {y1}, against {y0} for {x0}{change}.")
-_FLAT = deferred("On average, {name} hardly moves the prediction over its usual range.")
+_NO_DIRECTION = deferred(
+    "{name} helps to predict, but moves the average prediction in no clear direction over its"
+    " usual values."
+)
 
 
 def summary(result: Comparison, influences: list[Influence]) -> tuple[list[str], list[str], str]:
     """The leading predictors' names, a sentence on each, and how to read those."""
-    if not (influences and result.evidence.beats_baseline):
+    if not result.evidence.beats_baseline:
         return [], [_("No predictor helps these models more than chance would.")], ""
+    if not influences:
+        return [], [_("The predictors help together, but no single one stands out from noise.")], ""
     table = result.evidence.table
     note = _(
-        "The most important first. Each moves over its usual range while the others stay as they"
-        " are. These are associations in the model, not causes."
+        "Those that stand out from noise, the most important first. Each moves within its usual"
+        " range while the others stay as they are (partial dependence). These are associations in"
+        " the model, not causes."
     )
-    names = [_short_name(table, own) for own in influences]
+    names = [short_name(table, own) for own in influences]
     return names, [_sentence(result, own) for own in influences], note
 
 
-def _short_name(table: Table, influence: Influence) -> str:
+def short_name(table: Table, influence: Influence) -> str:
     names = [titled_column(table, own) for own in (influence.variable, *influence.companions)]
     if len(names) <= 2:
         return " + ".join(names)
@@ -56,10 +62,8 @@ def subject(table: Table, influence: Influence) -> str:
 def _sentence(result: Comparison, influence: Influence) -> str:
     name = subject(result.evidence.table, influence)
     if influence.curve is None:
-        told = _("The words of {name} count; the weightiest are shown below.", name=name)
-    else:
-        told = _movement(result, influence, name)
-    return told if influence.is_clear else told + " " + _("This may be chance.")
+        return _("The words of {name} count; the weightiest are shown below.", name=name)
+    return _movement(result, influence, name) if influence.points else _(_NO_DIRECTION, name=name)
 
 
 def _movement(result: Comparison, influence: Influence, name: str) -> str:
@@ -77,14 +81,18 @@ def _movement(result: Comparison, influence: Influence, name: str) -> str:
     if units.is_relative:
         words["change"] = f" ({signed(share(second / first - 1))})"
     is_yes_or_no = is_bool_dtype(result.evidence.table.series(influence.variable))
-    for k, (value, prediction) in enumerate(points):
-        shown = bool(value) if is_yes_or_no and not influence.is_factor else value
-        words[f"x{k}"] = quote(shown) if influence.is_factor else as_typed(shown)
+    values = [point.value for point in points]
+    if influence.is_factor:
+        typed = [*map(quote, values)]
+    else:
+        typed = all_as_typed([*map(bool, values)] if is_yes_or_no else values)
+    for k, (_value, prediction) in enumerate(points):
+        words[f"x{k}"] = typed[k]
         words[f"y{k}"] = (
             roughly(prediction, units.span) if influence.of is None else share(prediction)
         )
     if words["y0"] == words["y1"]:
-        template = _FLAT
+        template = _NO_DIRECTION
     elif influence.is_factor or (influence.curve is not None and len(influence.curve) == 2):
         template = _LEVELS
     elif len(points) == 3:

@@ -45,7 +45,8 @@ def score_table(result: Comparison) -> ResultTable:
         "deviance": _("Deviance is the Poisson loss, which suits counts."),
         "log_loss": _(
             "Log loss punishes confident mistakes. AUC is the chance of ranking a row of a class"
-            " above a row of another. The baseline's accuracy is the majority rate."
+            " above a row of another. Accuracy is that of answering with the likeliest class,"
+            " whatever the threshold."
         ),
     }
     notes = [meanings[key] for key in measures if key in meanings]

@@ -63,13 +63,16 @@ def about_events(evidence: Evidence) -> str:
 
 def about_predictions(result: Comparison) -> Iterator[str]:
     scores, name = result.evidence.cv_results.table["brier"], result.recommended
-    yield _(
-        "Its survival probabilities have {gain} less squared error than one curve for all"
-        " (integrated Brier score {own}, against {baseline}).",
-        gain=share(1 - scores[name] / scores["baseline"]),
-        own=number(scores[name]),
-        baseline=number(scores["baseline"]),
-    )
+    concordance = result.table.loc[name, "concordance"]
+    yield _("Its concordance (Harrell's C) is {c}.", c=localised(f"{concordance:.3f}"))
+    if not result.evidence.only_ranks:
+        yield _(
+            "Its survival probabilities have {gain} less squared error than one curve for all"
+            " (integrated Brier score {own}, against {baseline}).",
+            gain=share(1 - scores[name] / scores["baseline"]),
+            own=number(scores[name]),
+            baseline=number(scores["baseline"]),
+        )
     bins = result.calibration()
     if len(bins) > 1 and bins["observed"].notna().all():
         yield _(

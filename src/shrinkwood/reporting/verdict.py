@@ -1,14 +1,18 @@
 """The first answer of a report: how well the response can be predicted, and by which model."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from shrinkwood.estimator.registry import MODELS, model_label
 from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.decisions import EVERYONE
 from shrinkwood.evaluation.measures import measure_label
 from shrinkwood.evaluation.misses import Units, misses
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.reporting import survival
-from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column
+from shrinkwood.reporting.decisions import accuracy_of, rate
+from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column, two_decimals
 
 
 def response_title(result: Comparison) -> str:
@@ -16,44 +20,90 @@ def response_title(result: Comparison) -> str:
     return quote(titled_column(evidence.table, Units.of(evidence.sample).name))
 
 
-def headline(result: Comparison) -> str:
-    name, response = result.recommended, response_title(result)
-    if not result.evidence.beats_baseline:
+def headline(result: Comparison, threshold: float | None) -> str:
+    """`threshold` is the one that the saved model has, if any was asked for."""
+    evidence, name = result.evidence, result.recommended
+    if not evidence.beats_baseline:
         return _("No model beats the baseline")
     if "concordance" in result.measures:
         return survival.headline(result)
     if "accuracy" in result.measures:
-        accuracy = result.evidence.cv_results.table["accuracy"]
+        return _headline_of_classes(result, threshold)
+    if "rmse" not in result.measures:
+        return _("Recommended model: {model}", model=model_label(name))
+    miss, baseline = _median_miss(result, name), _median_miss(result, "baseline")
+    medians = [misses(evidence.cv_results, model).median for model in (name, "baseline")]
+    if miss == baseline or medians[0] > medians[1]:  # it gains on the large misses alone
         return _(
-            "{response} is predicted correctly {accuracy} of the time, against {majority} without"
-            " a model",
-            response=response,
-            accuracy=percent(accuracy[name], 1),
-            majority=percent(accuracy["baseline"], 1),
+            "The model explains {share} of the variance of {response}",
+            share=share(result.table.loc[name, "r2"]),
+            response=quote(titled_column(evidence.table, evidence.sample.design.response_name)),
         )
-    if "rmse" in result.measures:
-        return _(
-            "Half of the predictions of {response} miss by less than {miss}, against {baseline}"
-            " without a model",
-            response=response,
-            miss=_median_miss(result, name),
-            baseline=_median_miss(result, "baseline"),
-        )
-    return _("Recommended model: {model}", model=model_label(name))
+    return _(
+        "Half of the predictions of {response} miss by less than {miss}, against {baseline}"
+        " without a model",
+        response=response_title(result),
+        miss=miss,
+        baseline=baseline,
+    )
 
 
-def verdict(result: Comparison) -> list[str]:
+def _headline_of_classes(result: Comparison, threshold: float | None) -> str:
+    name, response = result.recommended, response_title(result)
+    accuracy, majority = _accuracy(result, name, threshold), _majority_rate(result)
+    words = {"response": response, "accuracy": percent(accuracy, 1)}
+    if threshold is not None:
+        return _(
+            "With a threshold of {threshold}, {response} is predicted correctly {accuracy} of the"
+            " time, and {found} of the positive cases are found",
+            threshold=rate(threshold),
+            found=rate(1 - result.decision(threshold).loc[EVERYONE, "false_negative_rate"]),
+            **words,
+        )
+    auc = result.table.loc[name, "auc"]
+    if round(accuracy, 3) <= round(majority, 3) and auc > 0.5:
+        return _(
+            "The model ranks the rows for {response} (AUC {auc}), but is no more accurate than the"
+            " commonest class ({majority})",
+            response=response,
+            auc=two_decimals(auc),
+            majority=percent(majority, 1),
+        )
+    return _(
+        "{response} is predicted correctly {accuracy} of the time, against {majority} without a"
+        " model",
+        majority=percent(majority, 1),
+        **words,
+    )
+
+
+def _accuracy(result: Comparison, name: str, threshold: float | None) -> float:
+    if threshold is None:
+        return float(result.table.loc[name, "accuracy"])
+    return accuracy_of(result.decision(threshold, model=name).loc[EVERYONE])
+
+
+def _majority_rate(result: Comparison) -> float:
+    """The table's. The baseline can score far less, where folds differ in their commonest class."""
+    totals = np.bincount(result.evidence.sample.y, result.evidence.sample.weights)
+    return float(totals.max() / totals.sum())
+
+
+def verdict(result: Comparison, threshold: float | None) -> list[str]:
     """How good the recommended model is, then what a simpler one would cost."""
     if not result.evidence.beats_baseline:
         sentences = [
             _(
                 "On rows that they have not seen, the models predict {response} no better than a"
-                " rule that ignores every predictor.",
+                " rule that ignores every predictor, as far as these rows can tell.",
                 response=response_title(result),
             )
         ]
+        if result.recommended != "baseline":
+            least_bad = quote(model_label(result.recommended))
+            sentences.append(_("The least bad choice is {model}.", model=least_bad))
     elif "accuracy" in result.measures:
-        sentences = [_recommendation(result), *_about_classes(result)]
+        sentences = [_recommendation(result), *_about_classes(result, threshold)]
     elif "concordance" in result.measures:
         sentences = [_recommendation(result), *survival.about_predictions(result)]
     elif "rmse" in result.measures:
@@ -63,7 +113,7 @@ def verdict(result: Comparison) -> list[str]:
     if result.evidence.sample.n_classes == 2:
         sentences.append(_("The positive class is {name}.", name=positive_class(result)))
     events = [survival.about_events(result.evidence)] if "concordance" in result.measures else []
-    return [*events, " ".join(sentences), *_trade_offs(result)]
+    return [*events, " ".join(sentences), *_trade_offs(result, threshold)]
 
 
 def _recommendation(result: Comparison) -> str:
@@ -78,15 +128,20 @@ def _about_numbers(result: Comparison) -> list[str]:
     evidence, name = result.evidence, result.recommended
     units, own = Units.of(evidence.sample), misses(evidence.cv_results, name)
     scores = evidence.cv_results.table
-    large = _miss(units, own.nine_in_ten)
-    spread = _("One prediction in ten misses by more than {large}.", large=large)
+    spread = _(
+        "Its median absolute error is {median}, and one prediction in ten misses by more than"
+        " {large}.",
+        median=_miss(units, own.median),
+        large=_miss(units, own.nine_in_ten),
+    )
     if units.is_relative:
         spread += " " + _(
             "In the units of {response}, the median miss is {size}.",
             response=response_title(result),
             size=roughly(own.median_size),
         )
-    r2 = localised(f"{scores.loc[name, 'r2']:z.2f}")
+    explained = scores.loc[name, "r2"]
+    r2 = two_decimals(explained) if explained >= 0.01 else number(explained, 1)
     if units.is_transformed:
         fitted = quote(evidence.sample.design.response_name)
         return [spread, _("Its R² on {response} is {r2} (1 is perfect).", response=fitted, r2=r2)]
@@ -100,16 +155,17 @@ def _about_numbers(result: Comparison) -> list[str]:
     return [spread, fit]
 
 
-def _about_classes(result: Comparison) -> list[str]:
-    scores, name = result.evidence.cv_results.table, result.recommended
-    own = scores.loc[name]
-    sentences = [
-        _(
+def _about_classes(result: Comparison, threshold: float | None) -> list[str]:
+    own, majority = result.table.loc[result.recommended], _majority_rate(result)
+    is_no_better = _accuracy(result, result.recommended, threshold) - majority < own["accuracy_se"]
+    sentences = []
+    if is_no_better or threshold is not None:
+        always = _(
             "Always answering with the commonest class is right {majority} of the time.",
-            majority=percent(scores.loc["baseline", "accuracy"], 1),
+            majority=percent(majority, 1),
         )
-    ]
-    if own["accuracy"] - scores.loc["baseline", "accuracy"] < own["accuracy_se"]:
+        sentences.append(always)
+    if is_no_better and threshold is None:
         sentences.append(_("The model does no better at that: it serves to rank the rows by risk."))
     if not np.isnan(own["auc"]):
         ranking = _(
@@ -138,73 +194,53 @@ def _miss(units: Units, size: float) -> str:
     return share(size) if units.is_relative else roughly(size)
 
 
-def _median_miss(result: Comparison, name: str, *, finely: bool = False) -> str:
-    units, size = Units.of(result.evidence.sample), misses(result.evidence.cv_results, name).median
-    return percent(size, 1) if finely and units.is_relative else _miss(units, size)
+def _median_miss(result: Comparison, name: str) -> str:
+    return _miss(Units.of(result.evidence.sample), misses(result.evidence.cv_results, name).median)
 
 
-def _trade_offs(result: Comparison) -> list[str]:
+def _trade_offs(result: Comparison, threshold: float | None) -> list[str]:
     """What a simpler model costs, in figures: readers know better than we do what is large."""
-    name, best, names = result.recommended, result.most_accurate, list(result.models)
+    evidence, names = result.evidence, list(result.models)
+    name, best = result.recommended, result.most_accurate
+    if not evidence.beats_baseline or name != evidence.cv_results.simplest_as_good(names):
+        return []  # it was not chosen by its loss
     if best != name:
         reason = _(
             "The lowest held-out loss is that of {best}, but its lead is small and within one"
             " standard error, so the simpler model is preferred.",
             best=quote(model_label(best)),
         )
-        return [f"{reason} {_cost(result, name, best)}"]
+        return [" ".join([reason, *_cost(result, name, best, threshold)])]
     simpler = [own for own in names[: names.index(name)] if own != "baseline"]
-    if not (simpler and result.evidence.beats_baseline):
+    if not simpler:
         return []
     readable = [own for own in simpler if own in MODELS and not MODELS[own].interpolates]
     rivals = (min(group, key=result.table["gap"].get) for group in (simpler, readable) if group)
-    costs = (_cost(result, rival, name) for rival in dict.fromkeys(rivals))
+    costs = (s for rival in dict.fromkeys(rivals) for s in _cost(result, rival, name, threshold))
     return [" ".join([_("It has the lowest held-out loss."), *costs])]
 
 
-def _cost(result: Comparison, simpler: str, best: str) -> str:
-    sample, own, other = result.evidence.sample, *(result.table.loc[n] for n in (simpler, best))
+def _cost(result: Comparison, simpler: str, best: str, threshold: float | None) -> Iterator[str]:
+    """Nothing is said of a difference that the figures are too coarse to show."""
+    pair, measure = (simpler, best), result.measures[0]
     names = {"simpler": quote(model_label(simpler)), "best": quote(model_label(best))}
-    if "accuracy" in result.measures:
-        return _(
-            "Choosing {simpler} over {best} means being right {own} of the time instead of {other},"
-            " with a log loss of {own_loss} instead of {other_loss}.",
-            own=percent(own["accuracy"], 1),
-            other=percent(other["accuracy"], 1),
-            own_loss=number(own["log_loss"]),
-            other_loss=number(other["log_loss"]),
-            **names,
-        )
-    if "concordance" in result.measures:
-        return _(
-            "Choosing {simpler} over {best} means an integrated Brier score of {own} instead of"
-            " {other}.",
-            own=number(own["brier"], 4),
-            other=number(other["brier"], 4),
-            **names,
-        )
-    if "rmse" not in result.measures:
-        return ""
-    costless = _("Choosing {simpler} over {best} adds nothing to the typical miss.", **names)
-    if Units.of(sample).is_transformed:
-        own_miss, other_miss = (misses(result.evidence.cv_results, n) for n in (simpler, best))
-        if own_miss.median <= other_miss.median:  # models are ranked by their squared misses
-            return costless
-        return _(
-            "Choosing {simpler} over {best} means a median miss of {own} instead of {other}.",
-            own=_median_miss(result, simpler, finely=True),
-            other=_median_miss(result, best, finely=True),
-            **names,
-        )
-    names["response"] = response_title(result)
-    if own["rmse"] <= other["rmse"]:  # counts are ranked by their deviance
-        return costless
-    return _(
-        "Choosing {simpler} over {best} adds {cost} to the typical miss of {response}, or {share}"
-        " (an RMSE of {own} instead of {other}).",
-        cost=number(own["rmse"] - other["rmse"], 2),
-        share=percent(own["rmse"] / other["rmse"] - 1, 1) if other["rmse"] else "∞",
-        own=number(own["rmse"]),
-        other=number(other["rmse"]),
+    own, other = map(number, result.table.loc[list(pair), measure])
+    if own == other:
+        return
+    title = measure_label(measure)
+    yield _(
+        "Choosing {simpler} over {best} raises the held-out error ({measure}) from {other} to"
+        " {own}.",
+        measure=title if title.isupper() else title[0].lower() + title[1:],
+        own=own,
+        other=other,
         **names,
     )
+    if "accuracy" in result.measures:
+        own, other = (percent(_accuracy(result, name, threshold), 1) for name in pair)
+        if own != other:
+            yield _("It is then right {own} of the time instead of {other}.", own=own, other=other)
+    elif Units.of(result.evidence.sample).is_transformed:
+        own, other = (_median_miss(result, name) for name in pair)
+        if own != other:
+            yield _("The median miss is then {own} instead of {other}.", own=own, other=other)

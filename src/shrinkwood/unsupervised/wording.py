@@ -44,6 +44,10 @@ def opposition(design: Design, loadings: np.ndarray, position: int) -> str:
             found.append(_("the words {names}", names=quote_all(words)))
         return in_a_list(found)
 
+    if not len(sides[1]) and len(numbers(sides[0])) == len(sides[0]):
+        return _(
+            "Component {n} rises with {names}.", n=position, names=quote_all(numbers(sides[0]))
+        )
     one, other = traits(*sides), traits(*sides[::-1])
     if not other:
         return _(
