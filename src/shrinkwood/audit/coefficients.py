@@ -10,7 +10,7 @@ from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results, columns_beh
 from shrinkwood.design.design import Design
 from shrinkwood.design.response import Numbers
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.wording import readable_names
+from shrinkwood.design.wording import Wording, coefficients_of
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.stability import selection_table
 from shrinkwood.language import _, number, percent, quote, quote_all
@@ -50,17 +50,22 @@ def _without_indicators(design: Design, names: list[str]) -> list[str]:
     return [name for name in names if name not in indicators]
 
 
+def _worded(design: Design, names: list[str]) -> list[str]:
+    """As in "g: b" for "g[T.b]"."""
+    coefficients, word = coefficients_of(design), Wording().of_coefficient
+    return [word(coefficients[name]) if name in coefficients else name for name in names]
+
+
 def aliased(results: Results) -> Iterator[Finding]:
     model = results.plain
     design = results.sample.design if model is None else model.design_
     single = [name for name, levels in design.schema.levels.items() if len(levels) < 2]
     copies = [] if model is None or design.vocabularies else model.aliased_
     if names := [*_without_indicators(design, copies), *single]:
-        readable = readable_names(design)
         message = _(
             "No coefficient can be estimated for {names}: each is constant or an exact combination"
             " of other predictors. The linear model does without them.",
-            names=quote_all(readable.get(name, name) for name in names),
+            names=quote_all(_worded(design, names)),
         )
         yield Finding(columns_behind(design, names), message)
 
@@ -150,12 +155,12 @@ def unstable_selection(results: Results) -> Iterator[Finding]:
             unstable |= {int(j), int(leader)}
     if unstable:
         ranked = sorted(unstable, key=frequency.__getitem__)
-        readable = readable_names(sample.design)
+        worded = _worded(sample.design, [names[j] for j in ranked])
         message = _(
             "The lasso's choice among {names} changes with the rows drawn: {first} is kept in"
             " {share} of half-samples. Do not read its list as the predictors that matter.",
-            names=quote_all(readable[names[j]] for j in ranked),
-            first=quote(readable[names[ranked[0]]]),
+            names=quote_all(worded),
+            first=quote(worded[0]),
             share=percent(frequency[ranked[0]]),
         )
         yield Finding(columns_behind(sample.design, (names[j] for j in ranked)), message)

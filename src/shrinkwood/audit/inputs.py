@@ -35,12 +35,12 @@ class Classical(NamedTuple):
         return self.sample.cached("influence", lambda: self.model.influence_sample(self.sample))
 
     def significant_columns(self) -> set[str]:
-        """Those with a p-value under 5%, divided by the number of tests (Bonferroni)."""
+        """Those with a p-value under 2.5%, divided by the number of tests (Bonferroni)."""
         if self.model is None or self.model.separated_:
             return set()
         p_values = self.model.coef_table()["p_value"].dropna()
         p_values = p_values[p_values.index.get_level_values(-1) != "Intercept"]
-        clear = p_values.index[p_values * len(p_values) < 0.05]
+        clear = p_values.index[p_values * len(p_values) < 0.025]
         return set(columns_behind(self.model.design_, clear.get_level_values(-1)))
 
     def shows_association(self) -> bool:

@@ -111,10 +111,10 @@ def _influence(evidence: Evidence, name: str, members: list[str], importance: fl
 
 
 def _places(grid: pd.Index, values: pd.Series, is_factor: bool) -> np.ndarray:
-    """Each row's position on the grid, past its end if above it, and -1 if it has none."""
+    """Each row's position on the grid, and -1 if it has none."""
     if is_factor:
         return np.asarray(grid.get_indexer(values))
-    return np.where(pd.isna(values), -1, np.searchsorted(grid.to_numpy(), np.asarray(values)))
+    return np.where(pd.isna(values), -1, np.searchsorted(grid.to_numpy()[:-1], np.asarray(values)))
 
 
 def _usual_places(places: np.ndarray, size: int, sample: Sample, is_factor: bool) -> np.ndarray:
@@ -125,7 +125,7 @@ def _usual_places(places: np.ndarray, size: int, sample: Sample, is_factor: bool
     else:
         weights = None if sample.weights is None else sample.weights[is_placed]
         first, last = quantiles(places[is_placed], [0.1, 0.9], weights)
-        usual = np.arange(int(first), min(int(last) + 1, size))
+        usual = np.arange(int(first), int(last) + 1)
     return usual if len(usual) > 1 else np.arange(size)
 
 
@@ -151,8 +151,8 @@ class _PartialResiduals(NamedTuple):
     heights: np.ndarray
     residuals: np.ndarray
 
-    def bear_out(self, first: int, last: int) -> bool:
-        """Whether curve plus residual clearly slopes as the curve does between these places.
+    def bear_out(self, first: int, last: int, sign: int) -> bool:
+        """Whether curve plus residual clearly has a slope of this sign between these places.
 
         On both sides of a turn, this is Simonsohn's (2018) test of two lines.
         """
@@ -166,8 +166,7 @@ class _PartialResiduals(NamedTuple):
         )
         covariance = scorer.mean(x * y).value
         error = scorer.mean(x * (y - x * covariance / scorer.mean(x**2).value)).error
-        direction = np.sign(self.heights[last] - self.heights[first])
-        return bool(direction * covariance > _CLEAR_TURN * error)
+        return bool(sign * covariance > _CLEAR_TURN * error)
 
 
 def _ends_and_turn(partial: _PartialResiduals, usual: np.ndarray) -> list[int]:
@@ -177,6 +176,7 @@ def _ends_and_turn(partial: _PartialResiduals, usual: np.ndarray) -> list[int]:
     if max(peak, trough) <= _TURN * np.ptp(heights):
         return [first, last]
     turn = int(usual[heights.argmax() if peak > trough else heights.argmin()])
-    if partial.bear_out(first, turn) and partial.bear_out(turn, last):
+    sign, end = 1 if peak > trough else -1, len(partial.heights) - 1
+    if partial.bear_out(0, turn, sign) and partial.bear_out(turn, end, -sign):
         return [first, turn, last]
     return max([first, turn], [turn, last], key=lambda side: np.ptp(partial.heights[side]))
