@@ -2,7 +2,11 @@
 
 import re
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from shrinkwood.runtime.progress import progress_hidden
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,11 +21,27 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], text)
 
 
+def is_terminal() -> bool:
+    """Of standard output, which Rich wraps while it shows progress."""
+    return getattr(sys.stdout, "rich_proxied_file", sys.stdout).isatty()
+
+
+def echo(content: str | bytes, end_line: bool = True) -> None:
+    """Write to standard output, clear of the line of progress: a pipe too may end on its screen."""
+    with progress_hidden():
+        typer.echo(content, nl=end_line)
+
+
 def console() -> "Console":
     from rich.console import Console
 
-    width = None if sys.stdout.isatty() else 100
-    return Console(markup=False, emoji=False, highlight=False, width=width)
+    class ClearOfProgress(Console):
+        def print(self, *objects: Any, **options: Any) -> None:
+            with progress_hidden():
+                super().print(*objects, **options)
+
+    width = None if is_terminal() else 100
+    return ClearOfProgress(markup=False, emoji=False, highlight=False, width=width)
 
 
 def print_table(table: "ResultTable") -> None:
