@@ -10,7 +10,7 @@ from shrinkwood.cli.inputs import Data, load_table, with_reading_options
 from shrinkwood.cli.options import Language, option, repeated
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import several_columns
-from shrinkwood.cli.terminal import printable, tell
+from shrinkwood.cli.terminal import echo, printable, tell
 from shrinkwood.cli.work import compute
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.registry import entry_named
@@ -134,7 +134,7 @@ def table(
             write_table(result, output)
             tell(_("Saved {path}", path=output))
     finally:
-        typer.echo(printable(str(result)))
+        echo(printable(str(result)))
 
 
 def _labels(pairs: list[str]) -> dict[str, str]:
