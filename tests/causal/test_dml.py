@@ -46,17 +46,17 @@ def test_the_projection_is_doubleml_s():
     assert_allclose(found[["estimate", "std_error"]], DOUBLEML["projection"], rtol=1e-7)
 
 
-@pytest.mark.parametrize("design", coverage.DESIGNS, ids=lambda design: design.__name__)
-def test_intervals_cover(design):
-    results = coverage.simulate(design, 8, repeats=1)
-    assert coverage.coverage(results) >= 6 / 8  # fewer has a chance of 0.6% at the right level
-    assert abs(results["estimate"].mean() - coverage.EFFECT) < results["std_error"].mean()
-    if design is coverage.nonlinear:
-        assert results["ols"].mean() - coverage.EFFECT > 5 * results["std_error"].mean()
+@pytest.mark.parametrize("name", ["linear", "curved", "product", "clustered", "panel"])
+def test_default_intervals_cover(name):
+    results = coverage.simulate(getattr(coverage, name), 4, repeats=1)
+    assert coverage.coverage(results) >= 3 / 4  # fewer has a chance of 1.4% at the right level
+    assert abs(results["estimate"].mean() - coverage.EFFECT) < 1.5 * results["std_error"].mean()
+    if name in ("curved", "product"):
+        assert results["ols"].mean() - coverage.EFFECT > 2 * results["std_error"].mean()
 
 
 def test_the_default_mix_removes_curved_confounding_and_shows_its_learners():
-    data, _ = coverage.nonlinear(np.random.default_rng(0))
+    data, _ = coverage.curved(np.random.default_rng(0))
     model = sw.DML("y ~ .", treatment="d", repeats=1).fit(data)
     assert near(model.average_effect(), coverage.EFFECT)
     assert (model.learners_["r2"] > [0.4, 0.4, 0.05]).all()

@@ -25,7 +25,7 @@ def data():
 
 
 def test_the_page_gives_dml_beside_the_plain_estimates(data):
-    done = sw.report("y ~ .", data, treatment="d", cost=1, **QUICK)
+    done = sw.report("y ~ .", data, treatment="d", cost=1, goal="raise", **QUICK)
     result = json.loads(done.to_json())
     expected = sw.DML("y ~ .", treatment="d", **QUICK).fit(data).average_effect()
     assert {name: result["effect"][name] for name in expected.index} == expected.to_dict()
@@ -57,6 +57,72 @@ def test_a_dose_with_clusters_and_an_outcome_of_classes(data):
     done = sw.report("y ~ .", rows, treatment="x", cluster="site", positive="low", by="d", **QUICK)
     assert "lowers P(y = low)" in done.page.headline
     assert list(done.result["effect"]["groups"]) == ["d"]
+
+
+def test_no_rule_is_given_until_a_goal_is(data):
+    done = sw.report("y ~ x", data, treatment="d", **QUICK)
+    assert done.result["effect"]["policy"] is None
+    assert "The aim is" not in done.html
+    assert "--goal" in done.html
+
+
+def test_a_control_with_many_gaps_costs_rows_and_is_kept(data):
+    done = sw.report("y ~ .", data.assign(x=data["x"][::3]), treatment="d", **QUICK)
+    assert [row["n"] for row in done.result["models"]] == [200] * 4
+    assert done.result["effect"]["conf_low"] < 2 < done.result["effect"]["conf_high"]
+
+
+def schools(n_schools=30):
+    random = np.random.default_rng(0)
+    school = np.repeat(np.arange(n_schools), 12)
+    level, (x, shock, noise) = (
+        random.normal(size=n_schools)[school],
+        random.normal(size=(3, len(school))),
+    )
+    columns = {"school_id": 100 + school, "x": x, "d": school % 2, "dose": level + shock}
+    return pd.DataFrame(columns | {"y": level + noise / 2})
+
+
+def test_repeated_units_are_clustered_unless_declared_independent():
+    rows = schools().drop(columns="dose")
+    for options, cluster in ({}, "school_id"), ({"independent": True}, None):
+        done = sw.report("y ~ x", rows, treatment="d", **options, **QUICK)
+        expected = sw.DML("y ~ x", treatment="d", cluster=cluster, **QUICK).fit(rows)
+        assert done.result["effect"]["std_error"] == expected.average_effect()["std_error"]
+        assert ("independent=True" in done.html) == bool(cluster)
+        assert ("cluster=" in done.html) == bool(cluster)
+    with pytest.raises(sw.ShrinkwoodError, match=r"too few clusters.*independent=True"):
+        sw.report("y ~ x", schools(8), treatment="d", **QUICK)
+
+
+@pytest.mark.parametrize("formula", ["y ~ . - d", "y ~ x | school_id", "y ~ x + C(school_id)"])
+def test_units_among_the_controls_are_controlled_for(formula):
+    done = sw.report(formula, schools(), treatment="dose", **QUICK)
+    rows = {row["name"]: row for row in done.result["models"]}
+    assert rows["raw"]["conf_low"] > 0
+    assert all(abs(rows[name]["estimate"]) < 0.09 for name in ("ols", "dml"))
+    assert done.page.headline.startswith("Within units")
+
+
+def test_a_dose_says_which_average_it_is():
+    x, dose, noise = np.random.default_rng(0).normal(size=(3, 800))
+    rows = pd.DataFrame({"x": x > 0, "dose": dose * np.where(x > 0, 3, 0.5)})
+    rows["y"] = np.where(x > 0, 1, -3) * rows["dose"] + noise
+    done = sw.report("y ~ x", rows, treatment="dose", **QUICK)
+    kinds = [finding["kind"] for finding in done.result["findings"]]
+    assert "weighted by the variance of dose" in done.html
+    assert "over all rows:" not in done.html
+    assert "weighted_effect" in kinds
+    assert "methods_disagree" not in kinds
+
+
+def test_years_and_absent_levels_are_written_plainly(data):
+    rows = data.assign(year=2000 + data.index % 12, kind=np.where(data.index % 7, "a", "b"))
+    rows.loc[rows.index[rows["d"] == "oui"][:9], "kind"] = "c"
+    done = sw.report("y ~ x + year + kind", rows, treatment="d", by="year", lang="fr", **QUICK)
+    assert "2000 à 2002" in done.html
+    assert done.result["effect"]["groups"]["year"][0]["group"] == "2000 to 2002"
+    assert done.model.balance().loc["kind = c", "mean_baseline"] == 0
 
 
 def test_options_of_a_comparison_are_refused(data):

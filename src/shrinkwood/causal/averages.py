@@ -1,5 +1,6 @@
 """From a contrast to its average over a target's rows, to groups, and to a linear projection."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,18 +8,21 @@ import pandas as pd
 from scipy import sparse
 
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.scores import average_score, project
+from shrinkwood.causal.scores import Rows, average_score, project, weak_instrument_test
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, label
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.wald import coefficient_table, joint_p_value, wald_test
-from shrinkwood.language import _, number
+from shrinkwood.language import _, localised, number, speaking
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.records import saved
 
 TARGETS = ("all", "treated", "overlap")
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
 _QUANTILES = 4
+_MISSING = "(missing)"
+_RANGE = re.compile(r"(-?\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)")
 _LEAST_UNITS = 5  # rows or clusters of each arm, in a group
 _MOST_SCREENED = 50  # predictors
 _MOST_LEVELS = 10
@@ -49,9 +53,20 @@ def terms(contrast: Contrast, target: str) -> tuple[np.ndarray, np.ndarray]:
     return treated * contrast.effects + w / (1 - contrast.propensity) * contrast.errors, treated
 
 
-def average(contrast: Contrast, target: str, level: float) -> pd.Series:
+def anderson_rubin(contrast: Contrast, rows: Rows = slice(None)) -> AndersonRubin | None:
+    """The test that serves these rows if their instrument is weak."""
+    if (z := contrast.instrument_residuals) is None:
+        return None
+    y, w = contrast.outcome_residuals, contrast.treatment_residuals
+    return weak_instrument_test(y[rows], w[rows], z[rows], contrast.sampling.take(rows))
+
+
+def average(contrast: Contrast, target: str, level: float, rows: Rows = slice(None)) -> pd.Series:
     scores, shares = terms(contrast, target)
-    return average_score(scores, contrast.sampling, level, shares)
+    effect = average_score(scores[rows], contrast.sampling.take(rows), level, shares[rows])
+    if (weak := anderson_rubin(contrast, rows)) is not None:
+        effect[["conf_low", "conf_high"]] = weak.bounds(level)
+    return effect
 
 
 def as_groups(values: np.ndarray | Factor) -> Factor:
@@ -71,38 +86,52 @@ def as_groups(values: np.ndarray | Factor) -> Factor:
             codes = np.searchsorted(ends, known)
             labels = _ranges([known[codes == k].min() for k in range(len(ends))], ends)
         codes = np.where(np.isnan(values), -1, np.searchsorted(ends, values))
-    labels.append(_("(missing)"))
+    labels.append(_MISSING)
     present, codes = np.unique(np.where(codes < 0, len(labels) - 1, codes), return_inverse=True)
     return Factor(codes=codes, levels=[labels[k] for k in present])
 
 
 def _ranges(lows: list[float], highs: np.ndarray) -> list[str]:
-    """With the digits that it takes to tell the ranges apart."""
+    """With the digits that it takes to tell the ranges apart; the same in every language."""
     for digits in range(4, 18):
-        shown = [
-            [number(int(end) if end.is_integer() else end, digits) for end in pair]
-            for pair in np.column_stack([lows, highs]).tolist()
-        ]
+        pairs = np.column_stack([lows, highs]).tolist()
+        shown = [[_end_of_range(end, digits) for end in pair] for pair in pairs]
         if len({high for _low, high in shown}) == len(shown):
             break
-    return [low if low == high else _("{low} to {high}", low=low, high=high) for low, high in shown]
+    return [low if low == high else f"{low} to {high}" for low, high in shown]
+
+
+def _end_of_range(value: float, digits: int) -> str:
+    """Four digits may be a year, which takes no separator."""
+    with speaking("en"):
+        text = number(value, digits)
+    return text.replace(",", "") if abs(value) < 10_000 else text
+
+
+def group_in_words(name: str) -> str:
+    """A label of `as_groups`, in the current language."""
+    if ends := _RANGE.fullmatch(name):
+        return _("{low} to {high}", low=localised(ends[1]), high=localised(ends[2]))
+    return _("(missing)") if name == _MISSING else name
 
 
 def by_group(
     contrast: Contrast, target: str, groups: Factor, level: float
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """Each group's effect, missing if it lacks an arm, and the test that the others' are equal."""
+    """Each group's effect, missing if it lacks an arm, and the test that the others' are equal.
+
+    The test is withheld if the instrument is weak in any group.
+    """
     scores, shares = terms(contrast, target)
     sampling, members = contrast.sampling, groups.codes[:, None] == np.arange(len(groups.levels))
     usable = np.array([_has_comparison(contrast, rows) for rows in members.T])
     table = pd.DataFrame(np.nan, groups.levels, COLUMNS)
     for k in np.flatnonzero(usable):
-        rows = members[:, k]
-        table.iloc[k] = average_score(scores[rows], sampling.take(rows), level, shares[rows])
-    table["n"] = members.sum(axis=0)
+        table.iloc[k] = average(contrast, target, level, members[:, k])
+    table["n"] = members[sampling.weights > 0].sum(axis=0)
 
     count, chi2, p_value = int(usable.sum()), np.nan, np.nan
-    if count > 1:
+    if count > 1 and not any(anderson_rubin(contrast, rows) for rows in members.T[usable]):
         basis = members[:, usable].astype(np.float64)
         effects, covariance, df = project(basis, scores, sampling, shares, rank=count)
         # Each group's own error, whose correction for few rows or clusters is the larger.
@@ -188,4 +217,5 @@ def projection(
     to_units[0, 1:] = -means / spreads
     errors = np.sqrt(np.diag(to_units @ covariance @ to_units.T))
     index = pd.Index(["Intercept", *names], name="term")
-    return coefficient_table(to_units @ slopes, errors, index, level, df)
+    test_errors = errors * np.nan if anderson_rubin(contrast) else errors
+    return coefficient_table(to_units @ slopes, errors, index, level, df, test_errors)

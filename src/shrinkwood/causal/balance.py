@@ -12,6 +12,7 @@ from shrinkwood.design.sample import Sample
 
 LARGE_DIFFERENCE = 0.1  # standard deviations (Austin 2009)
 _LEAST_CHANCE = 0.01
+_ROUNDING = 1e-10
 _MOST_LEVELS = 30  # of a factor: the commonest
 _MOST_SPARSE = 200  # columns of a sparse table: the fullest
 
@@ -24,7 +25,8 @@ class Predictors(NamedTuple):
     variables: list[str]
 
 
-def predictors_of(sample: Sample) -> Predictors:
+def predictors_of(sample: Sample, used: np.ndarray) -> Predictors:
+    """Those that vary among the rows `used`."""
     features, described = sample.features(), sample.design.feature_list()
     if sparse.issparse(features):
         filled = np.bincount(features.indices, minlength=features.shape[1])
@@ -42,7 +44,7 @@ def predictors_of(sample: Sample) -> Predictors:
             found += [(x == level, f"{name} = {levels[level]}", variable) for level in shown]
         if is_missing.any():
             found.append((is_missing, f"missing({name})", variable))
-    found = [own for own in found if np.fmax.reduce(own[0]) > np.fmin.reduce(own[0])]
+    found = [own for own in found if np.fmax.reduce(own[0][used]) > np.fmin.reduce(own[0][used])]
     values = np.array([own[0] for own in found], np.float64).reshape(len(found), sample.n)
     return Predictors(values, [own[1] for own in found], [own[2] for own in found])
 
@@ -81,7 +83,9 @@ def differences(predictors: Predictors, contrast: Contrast) -> pd.DataFrame:
         means = arms @ x.T / totals
         variances = arms[:2] @ (x * x).T / totals[:2] - means[:2] ** 2
         gaps = (means[1::2] - means[::2]) / np.sqrt(variances.mean(axis=0).clip(0))
-    columns = {"mean_baseline": means[0] + centres, "mean_treated": means[1] + centres}
+    means = means[:2] + centres
+    means[np.abs(means) < _ROUNDING * np.abs(centres)] = 0  # of a level that an arm lacks
+    columns = {"mean_baseline": means[0], "mean_treated": means[1]}
     gaps_by_name = dict(zip(["before", *TARGETS], gaps, strict=True))
     return pd.DataFrame(columns | gaps_by_name, predictors.names)
 

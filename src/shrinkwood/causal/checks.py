@@ -1,13 +1,16 @@
 """Balance and sensitivity: what a fit records of its predictors, and the tables made from it."""
 
+from dataclasses import replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.causal.averages import TARGETS
-from shrinkwood.causal.balance import differences, predictors_of
+from shrinkwood.causal.balance import Predictors, differences, predictors_of
 from shrinkwood.causal.contrast import Contrast
+from shrinkwood.causal.fixed_effects import FixedEffects
 from shrinkwood.causal.sensitivity import Bounds, observed_strengths
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
@@ -19,13 +22,24 @@ if TYPE_CHECKING:
 Record = dict[str, pd.DataFrame]
 
 
-def recorded(sample: Sample, contrast: Contrast) -> Record:
-    """All that the checks need of the predictors, which a model does not keep."""
-    predictors = predictors_of(sample)
+def recorded(sample: Sample, contrast: Contrast, is_within_units: bool) -> Record:
+    """All that the checks need of the predictors, which a model does not keep.
+
+    With fixed effects, only what varies within their levels can confound.
+    """
+    predictors, y = predictors_of(sample, contrast.sampling.weights > 0), sample.y
+    if is_within_units:
+        sweep = FixedEffects(sample).sweep
+        centred = predictors.values.T - np.nanmean(predictors.values, axis=1)
+        values = sweep(np.nan_to_num(centred)).T
+        varies = values.any(axis=1)
+        names = (list(compress(each, varies)) for each in predictors[1:])
+        predictors, y = Predictors(values[varies], *names), sweep(y)
+        contrast = replace(contrast, treatment=sweep(contrast.treatment))
     with single_blas:
         return {
             "balance": differences(predictors, contrast),
-            "strengths": observed_strengths(predictors, sample.y, contrast),
+            "strengths": observed_strengths(predictors, y, contrast),
         }
 
 
@@ -64,13 +78,16 @@ def sensitivity(
     strength: tuple[float, float] | None,
 ) -> pd.DataFrame:
     contrast = model.contrast()
+    model.check_has_errors()
     if strength is not None:
         if np.shape(strength) != (2,):
             raise ShrinkwoodError("strength must be two shares, such as (0.04, 0.03).")
         for share in strength:
             check_number("strength", share, 0, 1, strict=True)
     if contrast.labels is None and target not in (None, "overlap"):
-        raise ShrinkwoodError("For a dose, the bounds are those of target='overlap'.")
+        raise ShrinkwoodError(
+            "For a dose or with fixed effects, the bounds are those of target='overlap'."
+        )
     target = "overlap" if contrast.labels is None else chosen_target(model, target)
     effect = model.average_effect(level=level, target=target)
     table = Bounds(contrast, target, effect, level).table(record["strengths"], strength)

@@ -16,7 +16,7 @@ class Contrast:
     No prediction behind a row's entries was fitted on that row.
 
     Attributes:
-        labels: the baseline and the arm; None for a dose.
+        labels: the baseline and the arm; None for a dose, and for any treatment within units.
         treatment: 1 in the arm and 0 elsewhere, or the dose.
         compared: False for the rows of a third arm, whose residuals and `errors` are 0.
         propensity: the chance of the arm rather than the baseline, or the expected dose.

@@ -1,5 +1,6 @@
 """Double machine learning (Chernozhukov and others 2018)."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NoReturn
@@ -7,15 +8,23 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from shrinkwood.causal import arms, overlap
+from shrinkwood.causal import arms, averages, overlap
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.effect_model import EffectModel
+from shrinkwood.causal.fixed_effects import FixedEffects
 from shrinkwood.causal.learners import Learned, Nuisance, learn, learners_by_role, may_be_linear
-from shrinkwood.causal.scores import Sampling, average_score, doubly_robust_scores
+from shrinkwood.causal.scores import (
+    Sampling,
+    average_score,
+    doubly_robust_scores,
+    first_stage_f,
+    jackknife_variance,
+)
 from shrinkwood.design.response import Classes, Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.language import _, number
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.draws import renumbered
@@ -27,7 +36,6 @@ from shrinkwood.trees.coding import code_sample
 
 _LEAST_CHANCE = 0.01  # as in DoubleML; less for an arm of under a tenth of the rows
 _REPEATS = (2_000, 5), (20_000, 3)  # up to so many rows or clusters, so many splits
-_WEAK_INSTRUMENT = 10
 _BINS = 256
 
 
@@ -35,8 +43,9 @@ class DML(EffectModel):
     """The effect of a treatment, with any learner to control for the predictors, and valid errors.
 
     Arms are compared with their baseline by a doubly robust average. Other numbers are a dose,
-    whose effect per unit is the coefficient of a partially linear model. On a response of two
-    classes, effects are changes in the probability of `positive_class_`.
+    whose effect per unit is the coefficient of a partially linear model. So is any effect under
+    fixed effects, "y ~ x | firm". On a response of two classes, effects are changes in the
+    probability of `positive_class_`.
 
     Args:
         treatment: its column, or "C(column, ref=baseline)". With arrays, call
@@ -46,13 +55,19 @@ class DML(EffectModel):
         cv: the folds of the cross-fitting.
         repeats: how many times they are drawn. By default 5, or fewer on a long table.
         cluster: a column of groups that folds keep whole, and that standard errors allow for.
+            With fixed effects it is by default the unit, chosen as in `OLS`.
         weights: a column of sampling weights.
         instrument: a column that moves the treatment, and the outcome only through it.
+        missing: "drop" incomplete rows. "impute" fills their gaps, and then gives no interval.
 
     Attributes:
         learners_: for each quantity that was predicted, its `learner` and held-out `r2`.
         propensity_: each training row's expected treatment; a column per arm if several.
         first_stage_f_: with an instrument, the strength of its hold on the treatment.
+        anderson_rubin_: if it is weak, the test whose `confidence_set(level)` gives the interval.
+        fixed_effects_: the factors that were absorbed, if any.
+        learner_bias_: if the learners are too unstable for these rows, the bias that they may
+            leave. It then takes the place of the standard error.
 
     >>> import numpy as np, shrinkwood as sw
     >>> random = np.random.default_rng(0)
@@ -77,23 +92,52 @@ class DML(EffectModel):
     n_folds_: int = fitted()
     repeats_: int = fitted()
     first_stage_f_: float = fitted(optional=True)
+    anderson_rubin_: AndersonRubin = fitted(optional=True)
+    fixed_effects_: list[str] = fitted(optional=True)
+    _default_cluster_: str = fitted(optional=True)
+    learner_bias_: float = fitted(optional=True)
+
+    absorbs = True
 
     def _fit(self, sample: Sample) -> None:
         sample, name = arms.with_numeric_outcome(sample), self.treatment_name()
         instrument = sample.roles.instrument
         assigned = arms.checked_treatment(sample, name, takes_several=True)
         labels = self.treatment_labels_ = sample.treatment_labels
-        if not sample.design.feature_list():
-            raise ShrinkwoodError("DML needs controls on the right of ~. Without any, use OLS.")
         if instrument is not None and len(labels or ()) > 2:
             raise ShrinkwoodError("One instrument serves a dose or two arms, but no more arms.")
+        if fixed := FixedEffects(sample):
+            sample = self._within_units(sample, fixed)
+        if not sample.design.feature_list():
+            raise ShrinkwoodError("DML needs controls on the right of ~. Without any, use OLS.")
         counts = np.ones(sample.n) if sample.counts is None else sample.counts
         clusters = renumbered(sample.cluster)
         sampling = Sampling(sample.weights_or_ones, counts, clusters, is_asymptotic=True)
-        if labels and instrument is None:
-            self._contrasts_ = self._compare_arms(sample, assigned, labels, sampling)
+        if labels and instrument is None and not fixed:
+            contrasts = self._compare_arms(sample, assigned, labels, sampling)
         else:
-            self._contrasts_ = [self._partial_out(sample, assigned, sampling)]
+            contrasts = [self._partial_out(sample, assigned, sampling, fixed)]
+        if sample.design.indicators:
+            withheld = sampling._replace(inflation=np.nan)
+            contrasts = [replace(contrast, sampling=withheld) for contrast in contrasts]
+        if (weak := averages.anderson_rubin(contrasts[0])) is not None:
+            self.anderson_rubin_ = weak
+        self._contrasts_ = contrasts
+
+    def _within_units(self, sample: Sample, fixed: FixedEffects) -> Sample:
+        """The sample for the learners, clustered on its units unless it has clusters."""
+        self.fixed_effects_ = list(fixed.codes)
+        if len(sample.treatment_labels or ()) > 2:
+            raise ShrinkwoodError(
+                "The fixed effects {factors} serve a dose or two arms. Keep the rows of two arms.",
+                factors=" + ".join(fixed.units),
+            )
+        fixed.check_varies(sample.roles.treatment, self.treatment_name())
+        if sample.cluster is None and (unit := fixed.default_cluster()) is not None:
+            self._default_cluster_ = unit
+            sample = sample.with_roles(cluster=fixed.units[unit])
+            arms.checked_treatment(sample, self.treatment_name())
+        return fixed.for_learners(sample)
 
     def _folds(self, sample: Sample, assigned: np.ndarray) -> list[Fold]:
         """Those of every repeat. Arms are spread evenly, and clusters stay whole."""
@@ -136,7 +180,26 @@ class DML(EffectModel):
         }
         return results
 
-    def _partial_out(self, sample: Sample, assigned: np.ndarray, sampling: Sampling) -> Contrast:
+    def _allowing_for_learners(
+        self, sampling: Sampling, error: float, by_repeat: list[np.ndarray], shares: np.ndarray
+    ) -> Sampling:
+        """With a standard `error` no smaller than the bias that the learners may leave.
+
+        That is the total product of two learners' errors, over that of the rows' `shares`. Fits on
+        k - 1 of k folds vary between repeats by 1 / (k - 1) of their sampling variance.
+        """
+        if self.repeats_ == 1:
+            return sampling
+        products = (self.n_folds_ - 1) * np.std(by_repeat, axis=1, ddof=1).prod(axis=0)
+        bias = float(sampling.weights @ products / abs(sampling.weights @ shares))
+        if not bias > error > 0:
+            return sampling
+        self.learner_bias_ = max(bias, vars(self).get("learner_bias_", 0.0))
+        return sampling._replace(inflation=sampling.inflation * (bias / error) ** 2)
+
+    def _partial_out(
+        self, sample: Sample, assigned: np.ndarray, sampling: Sampling, fixed: FixedEffects
+    ) -> Contrast:
         """The partially linear model (Robinson 1988), with or without an instrument."""
         every, name = np.ones(sample.n, bool), self.treatment_name()
         labels, instrument = sample.treatment_labels, sample.roles.instrument
@@ -151,28 +214,44 @@ class DML(EffectModel):
                     "The instrument {name!r} has one value. It must vary.", name=own_name
                 )
             nuisances.append(Nuisance(own_name, "instrument", instrument, every))
+        if fixed:
+            nuisances = [
+                each._replace(values=fixed.removed_from(each.values, each.name, sample))
+                for each in nuisances
+            ]
         learned = self._learn(sample, assigned, nuisances)
-        expected = [own.predicted for own in learned]
-        for own, predicted in zip(nuisances[1:], expected[1:], strict=True):
+        for own, fit in zip(nuisances[1:], learned[1:], strict=True):
             target = Target.of(own.values, sample.weights, sample.counts)
-            overlap.refuse_if_determined(target, predicted, own.name)
-        y, w, *rest = (own.values - fit for own, fit in zip(nuisances, expected, strict=True))
-        z = rest[0] if rest else w
-        if rest:
-            slope, error = average_score(z * w, sampling, 0.95, z * z).iloc[:2]
-            self.first_stage_f_ = float((slope / error) ** 2) if error else np.inf
+            overlap.refuse_if_determined(target, fit.predicted, own.name)
+        # Nuisances by rows by repeats. The last nuisance is the instrument, or else the treatment.
+        residuals = [
+            own.values[:, None] - np.column_stack([fit.predicted, *fit.by_repeat])
+            for own, fit in zip(nuisances, learned, strict=True)
+        ]
+        residuals = [*map(fixed.sweep, residuals)] if fixed else residuals
+        (y, w, z), *repeats = zip(residuals[0].T, residuals[1].T, residuals[-1].T, strict=True)
+        if instrument is not None:
+            self.first_stage_f_ = first_stage_f(z, w, sampling)
         effect, error = average_score(z * y, sampling, 0.95, z * w).iloc[:2]
-        if self.repeats_ > 1 and error:
-            variance = _variance_over_repeats(effect, nuisances, learned, sampling)
-            sampling = sampling._replace(inflation=float(variance / error**2))
+        if error:
+            inflation = _variance_over_repeats(effect, repeats, sampling) / error**2
+            if sampling.clusters is not None:
+                inflation *= jackknife_variance(z * y, z * w, sampling) / error**2
+            if fixed:
+                inflation *= fixed.degrees_of_freedom_factor(sampling.clusters)
+            sampling = sampling._replace(inflation=float(inflation))
+            structural = learned[0].by_repeat - effect * learned[1].by_repeat
+            sampling = self._allowing_for_learners(
+                sampling, error * np.sqrt(inflation), [structural, learned[-1].by_repeat], z * w
+            )
         return Contrast(
-            labels=labels,
+            labels=None if fixed else labels,
             treatment=assigned,
             compared=every,
-            propensity=expected[1],
+            propensity=assigned - w,
             outcome_residuals=y,
             treatment_residuals=w,
-            instrument_residuals=z if rest else None,
+            instrument_residuals=None if instrument is None else z,
             effects=np.full(sample.n, effect),
             errors=y - effect * w,
             scores=None,
@@ -202,7 +281,8 @@ class DML(EffectModel):
         # Robinson's own regression, where it is cheap; else the mean of the arms' predictions.
         if may_be_linear(learners_by_role(self.learner, ["outcome", "treatment"])["outcome"]):
             nuisances += [Nuisance(outcome, "outcome", sample.y, pair) for pair in pairs]
-        predicted = [own.predicted for own in self._learn(sample, assigned, nuisances)]
+        learned = self._learn(sample, assigned, nuisances)
+        predicted = [own.predicted for own in learned]
         means, chances = predicted[:count], predicted[count : 2 * count - 1]
         pooled = predicted[2 * count - 1 :]
         least = np.array([np.average(rows, weights=sampling.weights) / 10 for rows in within])
@@ -211,7 +291,7 @@ class DML(EffectModel):
         bounded = each.clip(least, 1 - least[::-1] if count == 2 else 1)
 
         contrasts = []
-        refusals: dict[str, str] = {}
+        refusals: dict[str, overlap.NoOverlap | str] = {}
         for arm, (pair, chance) in enumerate(zip(pairs, chances, strict=True), 1):
             treated, effects = within[arm].astype(np.float64), means[arm] - means[0]
             target = Target.of(treated, sampling.weights * pair, sampling.counts)
@@ -230,6 +310,11 @@ class DML(EffectModel):
             propensity = chance.clip(0, 1 - least[0])
             w = pair * (treated - propensity)
             y = pair * (sample.y - pooled[arm - 1]) if pooled else errors + w * effects
+            # Robinson's regression, whose errors bias the effect where the arms overlap.
+            mixed = (1 - chance) * learned[0].by_repeat + chance * learned[arm].by_repeat
+            by_repeat = [pair * mixed, learned[count + arm - 1].by_repeat]
+            error = average_score(w * y, sampling, 0.95, w * w)["std_error"]
+            widened = self._allowing_for_learners(sampling, error, by_repeat, w * w)
             contrasts.append(
                 Contrast(
                     labels=[labels[0], labels[arm]],
@@ -241,7 +326,7 @@ class DML(EffectModel):
                     effects=effects,
                     errors=errors,
                     scores=scores,
-                    sampling=sampling,
+                    sampling=widened,
                 )
             )
         self._overlap_ = overlap.Overlap(refusals, [])
@@ -250,6 +335,10 @@ class DML(EffectModel):
     def contrasts(self) -> list[Contrast]:
         self.check_fitted()
         return self._contrasts_
+
+    @property
+    def is_within_units(self) -> bool:
+        return "fixed_effects_" in vars(self)
 
     @property
     def learners_(self) -> pd.DataFrame:
@@ -287,23 +376,10 @@ class DML(EffectModel):
                 repeats=self.repeats_,
             ),
         ]
+        if self.is_within_units:
+            lines.append(_("Fixed effects: {name}", name=", ".join(self.fixed_effects_)))
         if first.sampling.clusters is not None:
-            count = len(np.unique(first.sampling.clusters))
-            lines.append(_("Folds and standard errors allow for {count:,} clusters.", count=count))
-        notes = [_("This is a causal effect only if the predictors include every confounder.")]
-        if first.instrument_residuals is not None:
-            notes = [
-                _(
-                    "The instrument's first-stage F is {first_stage_f}.",
-                    first_stage_f=number(self.first_stage_f_, 3),
-                ),
-                _(
-                    "This is a causal effect only if, given the predictors, the instrument is as"
-                    " good as random and moves the outcome through the treatment alone."
-                ),
-            ]
-            if self.first_stage_f_ < _WEAK_INSTRUMENT:
-                notes.insert(1, _("It is weak, so trust neither the estimate nor its interval."))
+            lines.append(self.clusters_note())
         return Summary(
             _(
                 "Double machine learning: the effect on {outcome} of {contrast}",
@@ -316,18 +392,63 @@ class DML(EffectModel):
                 *self._difference_blocks(),
                 _("How well the predictors foretell each quantity, on held-out rows:"),
                 self.learners_,
-                "\n".join(notes),
+                "\n".join(self._notes()),
             ],
+        )
+
+    def clusters_note(self) -> str:
+        """What the folds and the errors of a clustered fit allow for."""
+        count = len(np.unique(self.contrasts()[0].sampling.clusters))
+        name = vars(self).get("_default_cluster_") or self.named_roles().name_of("cluster")
+        return _(
+            "Folds and standard errors allow for {count:,} clusters ({name}).",
+            count=count,
+            name=name,
+        )
+
+    def instability_note(self) -> str:
+        """Why the intervals were widened; empty if they were not."""
+        if "learner_bias_" not in vars(self):
+            return ""
+        return _(
+            "There are too few rows for these controls: the learners change so much between"
+            " repeats that they may leave a bias of {bias}. The intervals are widened to match.",
+            bias=number(self.learner_bias_, 2),
+        )
+
+    def _notes(self) -> Iterator[str]:
+        first = self.contrasts()[0]
+        if first.scores is None:
+            yield _("The effect is an average {rows}.", rows=self.whose_effect("all"))
+        if np.isnan(first.sampling.inflation):
+            yield self._filled_gaps_note()
+        elif "learner_bias_" in vars(self) and "anderson_rubin_" not in vars(self):
+            yield self.instability_note()
+        if first.instrument_residuals is None:
+            yield _("This is a causal effect only if the predictors include every confounder.")
+            return
+        f = number(self.first_stage_f_, 3)
+        yield _("The instrument's first-stage F is {first_stage_f}.", first_stage_f=f)
+        if (weak := averages.anderson_rubin(first)) is not None:
+            yield _(
+                "It is weak, so the interval is Anderson and Rubin's. The standard error may"
+                " mislead."
+            )
+            if len(weak.confidence_set(0.95)) > 1:
+                yield _(
+                    "The confidence set has a hole, which anderson_rubin_.confidence_set(0.95)"
+                    " shows."
+                )
+        yield _(
+            "This is a causal effect only if, given the predictors, the instrument is as good as"
+            " random and moves the outcome through the treatment alone."
         )
 
 
 def _variance_over_repeats(
-    effect: float, nuisances: list[Nuisance], learned: list[Learned], sampling: Sampling
+    effect: float, repeats: list[tuple[np.ndarray, ...]], sampling: Sampling
 ) -> float:
     """Each split's own variance plus its squared gap (Chernozhukov and others, section 3.4)."""
-    residuals = [own.values - fit.by_repeat for own, fit in zip(nuisances, learned, strict=True)]
-    # The last nuisance is the instrument, or else the treatment itself.
-    repeats = zip(residuals[0], residuals[1], residuals[-1], strict=True)
     each = pd.DataFrame([average_score(z * y, sampling, 0.95, z * w) for y, w, z in repeats])
     return float(np.mean(each["std_error"] ** 2 + (each["estimate"] - effect) ** 2))
 

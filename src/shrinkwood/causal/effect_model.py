@@ -9,6 +9,7 @@ import pandas as pd
 
 from shrinkwood.causal import arms, averages, checks
 from shrinkwood.causal.contrast import Contrast
+from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.overlap import Overlap
 from shrinkwood.causal.policy import Policy, learn_policy
 from shrinkwood.design.intake import as_table, training_sample
@@ -18,13 +19,18 @@ from shrinkwood.design.table import Factor, Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
-from shrinkwood.language import _, deferred, number
+from shrinkwood.language import _, deferred, number, speaking
 from shrinkwood.runtime.progress import with_progress
 
 _ROW_NAMES = {
     "all": deferred("average effect"),
     "treated": deferred("effect on the treated"),
     "overlap": deferred("effect where arms overlap"),
+}
+_TARGET_ROWS = {
+    "all": deferred("on average over all rows"),
+    "treated": deferred("on average over the treated rows"),
+    "overlap": deferred("on average over the rows that could have gone either way"),
 }
 
 
@@ -60,8 +66,10 @@ class EffectModel(Regressor):
     def fit_final(self, sample: Sample) -> Self:
         super().fit_final(sample)
         sample = arms.with_numeric_outcome(sample)
-        self._checks_ = [checks.recorded(sample, own) for own in self.contrasts()]
-        if len(self.contrasts()) == 1:
+        self._checks_ = [
+            checks.recorded(sample, own, self.is_within_units) for own in self.contrasts()
+        ]
+        if len(self.contrasts()) == 1 and not self.is_within_units:
             contrast, target = self.contrast(), self.usable_targets()[0]
             with suppress(ShrinkwoodError):  # rows that give no error give no test
                 self._difference_ = averages.clearest_difference(sample, contrast, target)
@@ -74,15 +82,17 @@ class EffectModel(Regressor):
     def read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
+        named = self.named_roles().overridden(**roles)
         sample = training_sample(
             self.formula,
             X,
             y,
             task=None,
             missing=self.missing_policy(),
-            roles=self.named_roles().overridden(**roles),
+            roles=named,
             sample_weight=sample_weight,
         )
+        sample = without_roles(sample, named.only("treatment", "instrument").columns())
         factor = arms.treatment_factor(self.treatment)
         return arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
 
@@ -105,6 +115,11 @@ class EffectModel(Regressor):
     def contrasts(self) -> list[Contrast]:
         """The cross-fitted pieces of each arm against the baseline, or of the dose."""
         raise NotImplementedError
+
+    @property
+    def is_within_units(self) -> bool:
+        """Whether fixed effects were swept out of the residuals."""
+        return False
 
     def contrast(self, arm: Any = None) -> Contrast:
         """That of one arm, which need not be named if it is the only one."""
@@ -139,14 +154,45 @@ class EffectModel(Regressor):
         outcome, contrast = self._outcome_name(), self._contrast_name()
         return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
 
+    def whose_effect(self, target: str) -> str:
+        """The rows that an average stands for, in words."""
+        contrast, name = self.contrasts()[0], self.treatment_name()
+        if contrast.instrument_residuals is not None:
+            instrument = self.named_roles().name_of("instrument")
+            return _(
+                "among the rows whose {name} is moved by {instrument}",
+                name=name,
+                instrument=instrument,
+            )
+        if self.is_within_units:
+            return _("within units, each weighted by how much its {name} varies", name=name)
+        if contrast.labels is None and (contrast.scores is None or target == "overlap"):
+            return _("with rows weighted by the variance of {name} given the controls", name=name)
+        return _(_TARGET_ROWS[target])
+
     def _refusals(self) -> dict[str, str]:
         """Why each target that cannot be estimated is refused."""
-        if self.contrasts()[0].instrument_residuals is not None:
+        first = self.contrasts()[0]
+        if first.instrument_residuals is not None:
             reason = _("An instrument gives one effect: that on the rows whose treatment it moves.")
             return {"treated": reason, "overlap": reason}
+        if self.is_within_units:
+            return {"treated": _("Fixed effects give one effect: that within units.")}
         if not self.treatment_labels_:
             return {"treated": _("A dose has no treated rows.")}
-        return self._overlap_.refusals if "_overlap_" in vars(self) else {}
+        return self._overlap_.reasons(self.design_) if "_overlap_" in vars(self) else {}
+
+    def check_has_errors(self) -> None:
+        """Raise if gaps were filled, for a result that rests on standard errors."""
+        if np.isnan(self.contrasts()[0].sampling.inflation):
+            raise ShrinkwoodError(self._filled_gaps_note())
+
+    def _filled_gaps_note(self) -> str:
+        return _(
+            "Gaps in {names} were filled in, so they still confound, and the effect has no interval"
+            " or test. Fit with missing='drop'.",
+            names=listed(self.design_.indicators),
+        )
 
     def usable_targets(self) -> list[str]:
         """The targets that these rows allow, from the widest to the narrowest."""
@@ -166,7 +212,8 @@ class EffectModel(Regressor):
     ) -> pd.Series | pd.DataFrame:
         """The mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.
 
-        Several arms have a row each, and so have groups.
+        Several arms have a row each, and so have groups. Under a weak instrument, the bounds are
+        those of Anderson and Rubin's set, and may be infinite.
 
         Args:
             target: whose mean. "all" rows, the "treated", or "overlap", which weighs most the rows
@@ -187,11 +234,13 @@ class EffectModel(Regressor):
         if by is None and data is not None:
             raise ShrinkwoodError("data serves only to read the column by. Give by, or no data.")
         if by is None:
-            return self._by_arm([averages.average(c, target, level) for c in self.contrasts()])
+            return self._by_arm(
+                [averages.average(c, target, level) for c in self.contrasts()], target
+            )
         groups = self._groups(by, data)
         results = [averages.by_group(own, target, groups, level) for own in self.contrasts()]
         table = self._by_arm([own.rename_axis(by) for own, _test in results])
-        p_values = self._by_arm([test for _own, test in results])["p_value"]
+        p_values = self._by_arm([test for _own, test in results], target)["p_value"]
         table.attrs["p_value"] = float(p_values) if len(results) == 1 else p_values.to_dict()
         return table
 
@@ -209,7 +258,7 @@ class EffectModel(Regressor):
         self.check_overlap(target)
         groups = self._groups(by, data)
         return self._by_arm(
-            [averages.by_group(c, target, groups, 0.95)[1] for c in self.contrasts()]
+            [averages.by_group(c, target, groups, 0.95)[1] for c in self.contrasts()], target
         )
 
     def linear_projection(
@@ -249,7 +298,7 @@ class EffectModel(Regressor):
     def _checks(self, data: Any, arm: Any) -> dict[str, pd.DataFrame]:
         contrast = self.contrast(arm)
         if data is not None:
-            return checks.recorded(self.training_rows(data), contrast)
+            return checks.recorded(self.training_rows(data), contrast, self.is_within_units)
         if "_checks_" not in vars(self):
             raise ShrinkwoodError(
                 "This model was saved without its checks. Pass data=, its training rows."
@@ -322,7 +371,12 @@ class EffectModel(Regressor):
         return learn_policy(self, data, depth, cost, goal, columns, min_leaf, arm, self._seed())
 
     def _rows_used(self, data: Any) -> Table:
-        """Of the user's table, the rows that the fit had."""
+        """Of the user's table, the rows that the fit had, to compare their effects."""
+        if self.is_within_units:
+            raise ShrinkwoodError(
+                "Fixed effects mix the rows of a unit, so their effects cannot be told apart. Fit"
+                " the model on each group's rows, or give OLS an interaction with the treatment."
+            )
         if data is None:
             raise ShrinkwoodError("Groups are read from the training table: pass it as data=.")
         table = as_table(data)
@@ -338,14 +392,23 @@ class EffectModel(Regressor):
     def _groups(self, by: Any, data: Any) -> Factor:
         return averages.as_groups(self._rows_used(data).values(label(by)))
 
-    def _by_arm(self, results: list[Any]) -> Any:
+    def _by_arm(self, results: list[Any], target: str = "all") -> Any:
         """The only contrast's result, or those of several arms in one table."""
         first, labels, name = results[0], self.treatment_labels_ or [], self.treatment_name()
         if len(results) == 1:
-            return first.rename(self.effect_name()) if isinstance(first, pd.Series) else first
+            return first.rename(self._label(target)) if isinstance(first, pd.Series) else first
         if isinstance(first, pd.Series):
             return pd.DataFrame(results, pd.Index(labels[1:], name=name))
         return pd.concat(results, keys=labels[1:], names=[name])
+
+    def _label(self, target: str) -> str:
+        """The name of a result, which is the same in every language."""
+        with speaking("en"):
+            if self.contrast().scores is None or (
+                target == "overlap" and not self.treatment_labels_
+            ):
+                return f"{self.effect_name()}, {self.whose_effect(target)}"
+            return self.effect_name()
 
     def _average_blocks(self) -> list[Any]:
         """For a summary: the widest target's effect, or the others' with the reason."""
@@ -373,7 +436,9 @@ class EffectModel(Regressor):
                 p_value=number(found.p_value, 2),
                 n_tried=found.n_tried,
             ),
-            pd.DataFrame(found.effects, pd.Index(found.groups, name=found.name), averages.COLUMNS),
+            pd.DataFrame(
+                found.effects, [*map(averages.group_in_words, found.groups)], averages.COLUMNS
+            ),
         ]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:

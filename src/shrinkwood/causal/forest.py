@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 from math import isqrt
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from shrinkwood.causal import arms, honest, nuisance, overlap, scores
 from shrinkwood.causal.contrast import Contrast
+from shrinkwood.causal.controls import without_stray_values
 from shrinkwood.causal.effect_model import EffectModel
+from shrinkwood.causal.fixed_effects import unit_factors
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.response import Numbers
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import check_integer
+from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import with_interval_kind
@@ -29,6 +32,7 @@ from shrinkwood.trees.coding import Coded, code_sample
 
 _USUAL_LEAF = 5
 _LEAST_TREES = 50
+_LEAST_COMPLETE_ROWS = 10
 _SHARP_PROPENSITIES = 1e-4, 0.99
 _NUISANCE_TREES = 50, 200  # a quarter of n_trees, within these bounds
 
@@ -38,7 +42,8 @@ class CausalForest(TreeModel, EffectModel):
 
     `predict` gives effects, not outcomes. A treatment with two values is compared with its
     baseline; other numbers are a dose, whose effect is per unit. On a response of two classes,
-    effects are changes in the probability of `positive_class_`.
+    effects are changes in the probability of `positive_class_`. Rows with gaps get an effect, but
+    averages leave them out, since a confounder that is missing is not controlled for.
 
     Args:
         treatment: its column, or "C(column, ref=baseline)". With arrays, call
@@ -78,10 +83,16 @@ class CausalForest(TreeModel, EffectModel):
 
     interval_kinds = ("confidence",)
 
+    def fit_sample(self, sample: Sample) -> Self:
+        _refuse_units([fixed.name for fixed in sample.design.absorbed])
+        return super().fit_sample(sample)
+
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees, _LEAST_TREES)
         sample = arms.with_numeric_outcome(sample)
         assigned = arms.checked_treatment(sample, self.treatment_name())
+        _refuse_units(unit_factors(sample))
+        is_complete = self._complete_rows(sample)
         outcome, treatment = target_of(sample), Target.of(assigned, sample.weights, sample.counts)
         # Bins that knew the outcome would let a row shape the splits that it must not.
         blind = sample.with_response(Numbers(treatment.y))
@@ -93,7 +104,7 @@ class CausalForest(TreeModel, EffectModel):
         )
         growth = growth._replace(max_features=self.max_features_)
         self.treatment_labels_ = sample.treatment_labels
-        self._clusters_, self._weights_ = renumbered(sample.cluster), outcome.weights
+        self._clusters_, self._weights_ = renumbered(sample.cluster), outcome.weights * is_complete
         self._counts_ = outcome.counts
         bags = Bags(self._seed(), self.n_trees, sample.n, self._clusters_)
 
@@ -109,14 +120,29 @@ class CausalForest(TreeModel, EffectModel):
         self._outcome_residuals_, self._treatment_residuals_ = y, w
         self._scores_ = scores.doubly_robust_scores(self.effects_, y, w, variance)
 
+    def _complete_rows(self, sample: Sample) -> np.ndarray:
+        features = sample.features()
+        if sparse.issparse(features) or not (is_missing := np.isnan(features)).any():
+            return np.ones(sample.n, bool)
+        is_complete = ~is_missing.any(axis=1)
+        if is_complete.sum() < _LEAST_COMPLETE_ROWS:
+            raise ShrinkwoodError(
+                "An average effect needs complete rows, and there are {count}. {name!r} has the"
+                " most gaps: leave it out if it confounds nothing.",
+                count=is_complete.sum(),
+                name=sample.design.feature_list()[is_missing.sum(axis=0).argmax()].name,
+            )
+        arms.checked_treatment(sample.take(np.flatnonzero(is_complete)), self.treatment_name())
+        return is_complete
+
     def _residuals(
         self, sample: Sample, coded: Coded, outcome: Target, treatment: Target, bags: Bags
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outcome and the treatment less their expected values, and the latter's variance."""
-        features, name = sample.features(), self.treatment_name()
+        name = self.treatment_name()
         if sample.treatment_labels:
             self._overlap_ = overlap.find_overlap(sample, coded, treatment, name)
-        basis = nuisance.linear_basis(coded, features)
+        basis = nuisance.linear_basis(coded, without_stray_values(sample).features())
         n_trees = int(np.clip(self.n_trees // 4, *_NUISANCE_TREES))
         smooth = max(_USUAL_LEAF, np.sqrt(sample.n) / 2) * row_count(sample) / sample.n
 
@@ -200,7 +226,7 @@ class CausalForest(TreeModel, EffectModel):
             Contrast(
                 labels=labels,
                 treatment=np.abs(treatment.round()) if labels else treatment,
-                compared=np.ones(len(y), bool),
+                compared=self._weights_ > 0,
                 propensity=self.propensity_,
                 outcome_residuals=y,
                 treatment_residuals=w,
@@ -234,6 +260,8 @@ class CausalForest(TreeModel, EffectModel):
         test = self.heterogeneity_test()
         groups = self._difference_blocks()
         caveat = _("These are causal effects only if the predictors include every confounder.")
+        n_incomplete = np.count_nonzero(self._weights_ == 0)
+        gaps = _("Averages and tests leave out the {count:,} rows with gaps.", count=n_incomplete)
         low, high = np.quantile(self.effects_, [0.1, 0.9])
         return Summary(
             _(
@@ -243,6 +271,7 @@ class CausalForest(TreeModel, EffectModel):
             ),
             [
                 rows_line(self.n_rows_, self.n_dropped_),
+                gaps if n_incomplete else "",
                 *self._average_blocks(),
                 _(
                     "The middle 80% of estimated effects run from {low} to {high}.\nTest that they"
@@ -259,3 +288,11 @@ class CausalForest(TreeModel, EffectModel):
 
     def _n_outputs(self) -> int:
         return honest.N_MOMENTS
+
+
+def _refuse_units(names: list[str]) -> None:
+    if names:
+        raise ShrinkwoodError(
+            "A causal forest cannot control for the units of {name}. DML can, as fixed effects.",
+            name=names[0],
+        )

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from shrinkwood.causal.controls import without_stray_values
+from shrinkwood.causal.selection import predict_by_selection
 from shrinkwood.design.response import Classes, Numbers, Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.shares import learn_shares, mixed
@@ -22,6 +24,7 @@ _TWO_CLASSES = np.array([0, 1])
 _LEAST_SHARE_SHOWN = 0.005
 _ROWS_PER_SMOOTH_COLUMN = 20
 _MOST_SMOOTH_COLUMNS = 30
+_MOST_SELECTED_FROM = 5_000  # columns
 # The one-standard-error rule shrinks more, and the confounding that it leaves biases the effect.
 _SETTINGS = {"rule": "min", "cv": 5}
 _LONG_TABLE = 20_000
@@ -87,15 +90,27 @@ def learn(
     each fold a cross-validation of its own.
     """
     teams = [_members(learners[own.role], own, sample, seed) for own in nuisances]
+    mended = without_stray_values(sample)  # trees give such values a branch of their own
     tasks = [
-        (partial(_predict_fold, member), _posed(sample, own, member))
+        (
+            partial(_predict_fold, member),
+            _posed(sample if member.routes_missing else mended, own, member),
+        )
         for own, team in zip(nuisances, teams, strict=True)
         for member in team.values()
     ]
+    selects = None in learners.values() and _is_dense(mended)
+    if selects:
+        numbered = replace(mended, positions=np.arange(sample.n))
+        tasks.insert(0, (partial(predict_by_selection, nuisances), numbered))
     answers = iter(cross_fit_each(tasks, folds, n_jobs))
+    selected = next(answers) if selects else []
     results = []
-    for own, team in zip(nuisances, teams, strict=True):
-        by_member = [next(answers) for _ in team]
+    for k, (own, team) in enumerate(zip(nuisances, teams, strict=True)):
+        by_name = {name: next(answers) for name in team}
+        if selects and learners[own.role] is None:
+            by_name["selection"] = [fold[:, k] for fold in selected]
+        by_member = [[_bounded(fold, own) for fold in each] for each in by_name.values()]
         predicted = np.array([in_row_order(each, folds, sample.n) for each in by_member])
         if not np.isfinite(predicted).all():
             raise ShrinkwoodError(
@@ -110,9 +125,20 @@ def learn(
         shares = learn_shares(held_out, judged, rows)
         mean = mixed(shares, predicted)
         by_repeat = mixed(shares, np.array([_by_repeat(each, folds) for each in by_member]))
-        described = _described(list(team), shares)
+        described = _described(list(by_name), shares)
         results.append(Learned(mean, by_repeat, described, _r2(own, mean, sample)))
     return results
+
+
+def _is_dense(sample: Sample) -> bool:
+    is_narrow = len(sample.design.names) <= _MOST_SELECTED_FROM
+    return is_narrow and not sparse.issparse(sample.matrix())
+
+
+def _bounded(predicted: np.ndarray, nuisance: Nuisance) -> np.ndarray:
+    """One wild extrapolation would outweigh all other rows. An arm may pass the range a little."""
+    low, high = nuisance.values.min(), nuisance.values.max()
+    return predicted.clip(low - (high - low) / 2, high + (high - low) / 2)
 
 
 def _by_repeat(held_out: Sequence[np.ndarray], folds: list[Fold]) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, expit, logit
 
+from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
@@ -46,13 +47,70 @@ class Limit(NamedTuple):
             within = np.isin(values, self.levels)
         return np.where(np.isnan(values), self.missing, within)
 
+    def describe(self, design: Design) -> str:
+        name, _variable, labels = design.feature_list()[self.feature]
+        levels = self.levels or []
+        if labels and len(levels) > _FEW_LEVELS:
+            return _(
+                "{name} is one of {labels}", name=name, labels=listed(labels[k] for k in levels)
+            )
+        is_date = name in design.schema.dates
+        bounds = self.low, self.high, frozenset(levels)
+        return str(Condition(name, labels, is_date, self.missing, *bounds))
+
+
+@saved("NoOverlap")
+class NoOverlap(NamedTuple):
+    """This `share` of a target's rows has no comparison.
+
+    The worst `region`, if one was found, has `size` rows, of which a `few` are in the `arm`.
+    """
+
+    share: float
+    region: list[Limit] | None = None
+    size: float = 0
+    few: int = 0
+    arm: str = ""
+
+    def describe(self, target: str, design: Design) -> str:
+        rows = _("treated rows") if target == "treated" else _("rows")
+        if self.region is None:
+            return _(
+                "Treated and untreated rows do not overlap: for {share:.0%} of the {rows}, the"
+                " predictors all but rule out one arm.",
+                share=self.share,
+                rows=rows,
+            )
+        if self.few > 1:
+            few = _("{count} have {arm}", count=self.few, arm=self.arm)
+        else:
+            few = _("1 has {arm}", arm=self.arm) if self.few else _("none has {arm}", arm=self.arm)
+        return _(
+            "Treated and untreated rows do not overlap: of the {size:,.0f} rows where {region},"
+            " {few}. In all, {share:.0%} of the {rows} have nobody to be compared with.",
+            size=self.size,
+            region=_(" and ").join(limit.describe(design) for limit in self.region),
+            few=few,
+            share=self.share,
+            rows=rows,
+        )
+
 
 @saved("Overlap")
 class Overlap(NamedTuple):
-    """Why each target that lacks overlap is refused, and the regions that lack an arm."""
+    """Why each target that lacks overlap is refused, and the regions that lack an arm.
 
-    refusals: dict[str, str]
+    Files before format 3 hold each reason as a sentence.
+    """
+
+    refusals: dict[str, NoOverlap | str]
     regions: list[list[Limit]]
+
+    def reasons(self, design: Design) -> dict[str, str]:
+        return {
+            target: why if isinstance(why, str) else why.describe(target, design)
+            for target, why in self.refusals.items()
+        }
 
     def lacks(self, features: Any) -> np.ndarray:
         """For each row, whether it lies in one of the regions."""
@@ -97,33 +155,26 @@ def find_overlap(sample: Sample, coded: Coded, target: Target, name: str) -> Ove
             raise ShrinkwoodError(
                 "{refusal} Leave out a predictor that determines the treatment, or that is a"
                 " result of it.",
-                refusal=_refusal(sample, name, voids, n, _("rows")),
+                refusal=_refusal(sample, name, voids, n).describe("all", sample.design),
             )
-        needs = {"all": (voids, n, _("rows")), "treated": (alone[1], n_treated, _("treated rows"))}
-        for aim, (own, total, rows) in needs.items():
+        needs = {"all": (voids, n), "treated": (alone[1], n_treated)}
+        for aim, (own, total) in needs.items():
             behind_cliffs = sum(void.size for void in own if void.is_cliff) / total
             if behind_cliffs >= _BEHIND_CLIFFS or sum(v.size for v in own) >= _IN_TAILS * total:
-                found.refusals.setdefault(aim, _refusal(sample, name, own, total, rows))
+                found.refusals.setdefault(aim, _refusal(sample, name, own, total))
                 found.regions.extend(_limits(sample, void.region) for void in own)
     return found
 
 
-def refusals_of_extremes(is_low: np.ndarray, is_high: np.ndarray, target: Target) -> dict[str, str]:
+def refusals_of_extremes(
+    is_low: np.ndarray, is_high: np.ndarray, target: Target
+) -> dict[str, NoOverlap]:
     """The targets with too many rows whose chance of being treated is all but 0, or all but 1."""
     shares = {
-        "all": (np.average(is_low | is_high, weights=target.counts), _("rows")),
-        "treated": (np.average(is_high, weights=target.counts * target.y), _("treated rows")),
+        "all": np.average(is_low | is_high, weights=target.counts),
+        "treated": np.average(is_high, weights=target.counts * target.y),
     }
-    return {
-        aim: _(
-            "Treated and untreated rows do not overlap: for {share:.0%} of the {rows}, the"
-            " predictors all but rule out one arm.",
-            share=share,
-            rows=rows,
-        )
-        for aim, (share, rows) in shares.items()
-        if share >= _IN_TAILS
-    }
+    return {aim: NoOverlap(float(share)) for aim, share in shares.items() if share >= _IN_TAILS}
 
 
 def _limits(sample: Sample, region: list[Condition]) -> list[Limit]:
@@ -221,22 +272,11 @@ def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     return float(inflated.x[2]), float(plain.fun - inflated.fun)
 
 
-def _refusal(sample: Sample, name: str, voids: list[_Void], total: float, rows: str) -> str:
+def _refusal(sample: Sample, name: str, voids: list[_Void], total: float) -> NoOverlap:
     worst = max(voids, key=lambda void: (void.is_cliff, void.size))
     arm = f"{name} = {(sample.treatment_labels or '01')[worst.arm]}"
-    if worst.few > 1:
-        few = _("{count} have {arm}", count=worst.few, arm=arm)
-    else:
-        few = _("1 has {arm}", arm=arm) if worst.few else _("none has {arm}", arm=arm)
-    return _(
-        "Treated and untreated rows do not overlap: of the {size:,.0f} rows where {region},"
-        " {few}. In all, {share:.0%} of the {rows} have nobody to be compared with.",
-        size=worst.size,
-        region=_(" and ").join(map(_described, worst.region)),
-        few=few,
-        share=min(1, sum(void.size for void in voids) / total),
-        rows=rows,
-    )
+    share = min(1.0, float(sum(void.size for void in voids) / total))
+    return NoOverlap(share, _limits(sample, worst.region), float(worst.size), worst.few, arm)
 
 
 def _log_choices(region: list[Condition]) -> float:
@@ -246,13 +286,6 @@ def _log_choices(region: list[Condition]) -> float:
     """
     factors = ((len(c.all_levels), len(c.levels)) for c in region if c.all_levels)
     return sum(log(comb(levels, picked)) for levels, picked in factors)
-
-
-def _described(condition: Condition) -> str:
-    if not condition.all_levels or len(condition.levels) <= _FEW_LEVELS:
-        return str(condition)
-    labels = listed(condition.all_levels[level] for level in sorted(condition.levels))
-    return _("{name} is one of {labels}", name=condition.name, labels=labels)
 
 
 def _assigned_by_cluster(cluster: np.ndarray, treated: np.ndarray) -> bool:

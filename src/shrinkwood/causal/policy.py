@@ -21,7 +21,7 @@ from shrinkwood.causal.scores import Sampling, average_score
 from shrinkwood.design.response import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
-from shrinkwood.language import _, number
+from shrinkwood.language import _, number, speaking
 from shrinkwood.numerics.distances import as_dense
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.results.summary import PrintsSummary, Summary
@@ -119,12 +119,18 @@ class Policy(PrintsSummary):
 
         The search chose these rows for their gain, which therefore flatters: quote `value`.
         """
+        with speaking("en"):
+            return self.rules_in_words()
+
+    def rules_in_words(self) -> pd.DataFrame:
+        """`rules`, with the conditions in the current language."""
         weights = self._sampling.weights
+        gains = np.ma.masked_where(weights == 0, self._gains)
         rows = [
-            (text, treat, int(held.sum()), np.average(self._gains[held], weights=weights[held]))
+            (text, treat, int(held.sum()), np.ma.average(gains[held], weights=weights[held]))
             for text, treat, held in self._leaves(self._rule, {}, np.ones(self._sample.n, bool))
         ]
-        return pd.DataFrame(rows, columns=["rule", "treat", "n", "gain"])
+        return pd.DataFrame(rows, columns=["rule", "treat", "n", "gain"]).astype({"gain": float})
 
     def predict(self, new: Any) -> np.ndarray:
         """Whether to treat each row."""
@@ -203,7 +209,7 @@ class Policy(PrintsSummary):
         return Summary(
             title,
             [
-                self.rules().set_index("rule"),
+                self.rules_in_words().set_index("rule"),
                 _("The gain per row of such a rule, on rows that it never saw:"),
                 self.comparison.rename(
                     index={
@@ -239,9 +245,10 @@ def learn_policy(
     contrast = model.contrast(arm)
     if contrast.labels is None or contrast.scores is None:
         raise ShrinkwoodError(
-            "A rule chooses between two arms, so it cannot follow from a dose or an instrument."
-            " Fit the model on a treatment with two values."
+            "A rule chooses between two arms, so it cannot follow from a dose or an instrument,"
+            " or from fixed effects. Fit the model on a treatment with two values, without them."
         )
+    model.check_has_errors()
     if "all" not in model.usable_targets():
         raise ShrinkwoodError(
             "A rule must know the effect on every row, but treated and untreated rows do not"

@@ -1,16 +1,19 @@
 """Doubly robust scores, and what is inferred from them, whatever model gave the residuals."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.inference.sandwich import robust_covariance
+from shrinkwood.inference.anderson_rubin import AndersonRubin, is_weak
+from shrinkwood.inference.sandwich import robust_covariance, sum_by
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import single_blas
+
+Rows: TypeAlias = np.ndarray | slice
 
 
 @saved("Sampling")
@@ -18,7 +21,7 @@ class Sampling(NamedTuple):
     """How the rows were drawn. `weights` include the repeats that `counts` gives.
 
     `is_asymptotic` gives a mean of independent rows DoubleML's error, without grf's n / (n - 1).
-    `inflation` multiplies every variance.
+    `inflation` multiplies every variance; NaN withholds them all.
     """
 
     weights: np.ndarray
@@ -27,7 +30,7 @@ class Sampling(NamedTuple):
     is_asymptotic: bool = False
     inflation: float = 1.0
 
-    def take(self, rows: np.ndarray) -> "Sampling":
+    def take(self, rows: Rows) -> "Sampling":
         clusters = None if self.clusters is None else self.clusters[rows]
         return self._replace(
             weights=self.weights[rows], counts=self.counts[rows], clusters=clusters
@@ -60,6 +63,42 @@ def average_score(
     half = critical_value(level, df) * error
     bounds = {"conf_low": estimate - half, "conf_high": estimate + half}
     return pd.Series({"estimate": estimate, "std_error": error} | bounds)
+
+
+def first_stage_f(z: np.ndarray, w: np.ndarray, sampling: Sampling) -> float:
+    """The robust F of the treatment's residuals `w` on the instrument's, `z`."""
+    slope, error = average_score(z * w, sampling._replace(inflation=1.0), 0.95, z * z).iloc[:2]
+    return float((slope / error) ** 2) if error else np.inf
+
+
+def weak_instrument_test(
+    y: np.ndarray, w: np.ndarray, z: np.ndarray, sampling: Sampling
+) -> AndersonRubin | None:
+    """The test that z (y - b w) has mean 0 at each effect b; None if the instrument is strong."""
+    if np.isnan(sampling.inflation) or not is_weak(first_stage_f(z, w, sampling), 1):
+        return None
+    scale = float(y.std() / w.std())
+    ones, plain = np.ones((len(y), 1)), sampling._replace(inflation=1.0)
+    start, slope, both = (
+        project(ones, z * part, plain, z * z) for part in (y, -scale * w, y - scale * w)
+    )
+    mixed = both.covariance - start.covariance - slope.covariance
+    covariances = np.array([[start.covariance, mixed, slope.covariance]])
+    moments = np.array([start.values, slope.values])
+    return AndersonRubin(0.0, scale, moments, covariances, np.array([start.df], float))
+
+
+def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: Sampling) -> float:
+    """That of the ratio of two totals, from leaving out each cluster (CR3).
+
+    The sandwich is too small when a few clusters carry most of the shares.
+    """
+    totals = sum_by(
+        sampling.clusters, np.column_stack([scores, shares]) * sampling.weights[:, None]
+    )[1]
+    whole, count = totals.sum(axis=0), len(totals)
+    left_out = np.divide(*(whole - totals).T)
+    return float(np.sum((left_out - whole[0] / whole[1]) ** 2) * (count - 1) / count)
 
 
 def calibration_test(

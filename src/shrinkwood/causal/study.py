@@ -10,16 +10,20 @@ import pandas as pd
 from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Analysis
 from shrinkwood.audit.screening import SetAside, screen
-from shrinkwood.causal.arms import treatment_factor
+from shrinkwood.causal.arms import checked_treatment, treatment_factor, with_numeric_outcome
 from shrinkwood.causal.averages import COLUMNS, TARGETS
 from shrinkwood.causal.balance import LARGE_DIFFERENCE, effective_sizes
 from shrinkwood.causal.checks import chosen_target
 from shrinkwood.causal.dml import DML
+from shrinkwood.causal.fixed_effects import confounds
 from shrinkwood.causal.forest import CausalForest
 from shrinkwood.causal.policy import Policy, check_settings
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
+from shrinkwood.design.formula import read_formula
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.syntax import named_columns, quoted
 from shrinkwood.design.table import Table, label
+from shrinkwood.design.units import Unit, repeated_unit
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.linear.ols import OLS
 
@@ -39,7 +43,10 @@ class Grouping(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The headline is `dml`'s. `forest` is None if it refused these rows, for `forest_failure`."""
+    """The headline is `dml`'s. `forest` is None if it refused these rows, for `forest_failure`.
+
+    `unit` holds the repeated units that were found, and clustered on, without being asked for.
+    """
 
     formula: str
     table: Table
@@ -50,7 +57,8 @@ class Study:
     target: str
     by: str | None
     cost: float
-    goal: str
+    goal: str | None
+    unit: Unit | None
 
     @cached_property
     def sample(self) -> Sample:
@@ -63,7 +71,8 @@ class Study:
 
     @property
     def labels(self) -> list[str] | None:
-        return self.dml.treatment_labels_
+        """Those of two arms that are weighted to resemble each other; None for a slope."""
+        return self.dml.contrast().labels
 
     @cached_property
     def effect(self) -> pd.Series:
@@ -75,22 +84,23 @@ class Study:
         sample, rows = self.sample, {}
         rows["raw"] = self._slope(np.empty((sample.n, 0)))
         if _ROWS_PER_COEFFICIENT * len(sample.design.names) < sample.n:
-            rows["ols"] = self._slope(sample.dense())
+            rows["ols"] = self._slope(sample.dense(), sample.absorbed)
         rows["dml"] = [*self.effect[COLUMNS], sample.n]
         if self.forest is not None:
             effect = self.forest.average_effect(target=self.target)
             rows["causal-forest"] = [*effect[COLUMNS], self.forest.n_rows_]
         return pd.DataFrame.from_dict(rows, "index", columns=[*COLUMNS, "n"])
 
-    def _slope(self, controls: np.ndarray) -> list[float]:
+    def _slope(self, controls: np.ndarray, absorbed: tuple[np.ndarray, ...] = ()) -> list[float]:
         """The treatment's coefficient in least squares, on the rows and outcome of `dml`."""
-        sample = self.sample
-        roles = {"weights": sample.prior_weights, "cluster": sample.cluster}
+        sample, contrast = self.sample, self.dml.contrast()
+        roles = {"weights": sample.prior_weights, "cluster": contrast.sampling.clusters}
         given = {name: values for name, values in roles.items() if values is not None}
-        frame = pd.DataFrame({"y": sample.y, "d": self.dml.contrast().treatment} | given)
+        fixed = {f"unit{k}": codes for k, codes in enumerate(absorbed)}
+        frame = pd.DataFrame({"y": sample.y, "d": contrast.treatment} | given | fixed)
         frame = frame.join(pd.DataFrame(controls).add_prefix("x"))
         columns: dict[str, Any] = {name: name for name in given}
-        model = OLS("y ~ .", se="hc1", **columns).fit(frame)
+        model = OLS(f"y ~ . | {' + '.join(fixed) or 0}", se="hc1", **columns).fit(frame)
         return [*model.coef_table().loc["d", COLUMNS], sample.n]
 
     @cached_property
@@ -140,6 +150,8 @@ class Study:
         sources = (name for v in self.benchmarks.index for name in formula.sources_of(v))
         columns = [self.by] if self.by is not None else list(dict.fromkeys(sources))
         found = []
+        if self.by is None and self.dml.is_within_units:
+            return found
         for column in columns:
             table = self.dml.average_effect(target=self.target, by=column, data=self.table.frame)
             p_value = table.attrs["p_value"]
@@ -149,7 +161,9 @@ class Study:
 
     @cached_property
     def policy(self) -> Policy | None:
-        """None for a dose, for too few clusters, or if some rows lack a comparison."""
+        """None without a goal, for a slope, too few clusters, or rows that lack a comparison."""
+        if self.goal is None:
+            return None
         try:
             return self.dml.policy(self.table.frame, cost=self.cost, goal=self.goal)
         except ShrinkwoodError:
@@ -160,12 +174,26 @@ class Study:
         """Whether DML and the forest each lie outside the other's interval."""
         if self.forest is None:
             return False
-        both = self.estimates.loc[["dml", "causal-forest"]]
-        return bool(np.ptp(both["estimate"]) > (both["conf_high"] - both["estimate"]).max())
+        return _are_apart(self.effect, self.estimates.loc["causal-forest"])
+
+    @cached_property
+    def effect_over_all_rows(self) -> pd.Series:
+        """Of a dose, which only the forest averages so."""
+        return self.forest.average_effect() if self.forest else self.effect
+
+    @property
+    def depends_on_weights(self) -> bool:
+        """Whether a dose's plain average and DML's weighted one are clearly apart."""
+        return not self.labels and _are_apart(self.effect, self.effect_over_all_rows)
 
     def findings(self) -> pd.DataFrame:
         """Those on the data, which any analysis has."""
         return findings_table(Analysis(self.table, self.as_read, self.set_aside, None))
+
+
+def _are_apart(first: pd.Series, second: pd.Series) -> bool:
+    reach = max(effect["conf_high"] - effect["estimate"] for effect in (first, second))
+    return bool(abs(first["estimate"] - second["estimate"]) > reach)
 
 
 def study_effect(
@@ -178,13 +206,14 @@ def study_effect(
     target: str | None = None,
     by: str | None = None,
     cost: float = 0,
-    goal: str = "raise",
+    goal: str | None = None,
+    independent: bool = False,
     cluster: str | None = None,
     weights: str | None = None,
     **learning: Any,
 ) -> Study:
     """`learning` goes to `DML`."""
-    check_settings(cost, goal)
+    check_settings(cost, "raise" if goal is None else goal)
     if target is not None:
         check_choice("target", target, TARGETS)
     factor = treatment_factor(treatment)
@@ -192,7 +221,20 @@ def study_effect(
     roles = [label(name) for name in named if name is not None]
     for name in [*roles, *([] if by is None else [label(by)])]:
         table.position(name)  # a typo should not wait for the fits
-    formula, set_aside = screen(formula, table, roles, needs_complete_rows=True)
+    unit = None if independent or cluster is not None else repeated_unit(formula, table, roles)
+    typed = formula
+    # Dropping a control would cost validity, and dropping its incomplete rows only precision.
+    formula, set_aside = screen(
+        formula, table, [*roles, *([unit.column, *unit.identifiers] if unit else [])]
+    )
+    if unit is not None:
+        cluster = unit.column
+        formula = _with_unit(
+            formula,
+            typed,
+            table,
+            DML(formula, treatment=treatment, cluster=cluster, weights=weights),
+        )
     shared: dict[str, Any] = {"treatment": treatment, "cluster": cluster, "weights": weights}
     shared |= {"random_state": seed, "n_jobs": n_jobs}
     dml = DML(formula, **shared, **learning).fit(table.frame)
@@ -203,13 +245,43 @@ def study_effect(
             name=roles[0],
             count=len(dml.contrasts()) + 1,
         )
+    if dml.contrast().labels is None:
+        if target == "all":
+            raise ShrinkwoodError(
+                "This effect is an average {rows}, and not over all rows alike. Leave target out.",
+                rows=dml.whose_effect(target),
+            )
+        target = target or "overlap"
     target = chosen_target(dml, target)
     dml.check_overlap(target)
+    complete = table.frame.iloc[dml.training_rows(table.frame).rows]
     n_trees = next(count for most, count in _TREES if dml.n_rows_ <= most)
     forest: CausalForest | None
     try:
-        forest, failure = CausalForest(formula, n_trees=n_trees, **shared).fit(table.frame), ""
+        forest, failure = CausalForest(formula, n_trees=n_trees, **shared).fit(complete), ""
         forest.check_overlap(target)
     except ShrinkwoodError as error:
         forest, failure = None, str(error)
-    return Study(formula, table, set_aside, dml, forest, failure, target, by, cost, goal)
+    return Study(formula, table, set_aside, dml, forest, failure, target, by, cost, goal, unit)
+
+
+def _with_unit(formula: str, typed: str, table: Table, clustered: DML) -> str:
+    """With fixed effects for the units, if the dot of the formula as `typed` made them a control
+    and they confound.
+    """
+    unit = str(clustered.cluster)
+    sample = with_numeric_outcome(clustered.read_training(table.frame))
+    try:
+        checked_treatment(sample, clustered.treatment_name(), takes_several=True)
+    except ShrinkwoodError as error:
+        raise ShrinkwoodError(
+            "{error} Rows with the same {unit!r} were taken to belong together; if they do not,"
+            " pass independent=True.",
+            error=error,
+            unit=unit,
+        ) from error
+    terms = read_formula(typed, table.names)
+    is_dotted = unit in terms.variables() and unit not in named_columns(typed)
+    if is_dotted and not terms.absorbed and confounds(sample.roles.cluster, sample):
+        return f"{formula} | {quoted(unit)}"
+    return formula

@@ -1,6 +1,6 @@
 """The page for the effect of a treatment: its answer, its cautions and its JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
@@ -19,7 +19,7 @@ from shrinkwood.reporting.naming import records, share, titled_column
 from shrinkwood.reporting.page import Page, Section
 
 _MODEL_OPTIONS = ("cluster", "weights", "learner", "cv", "repeats")
-_OPTIONS = (*_MODEL_OPTIONS, "target", "by", "positive", "cost", "goal")
+_OPTIONS = (*_MODEL_OPTIONS, "target", "by", "positive", "cost", "goal", "independent")
 
 
 def effect_report(
@@ -47,7 +47,7 @@ def effect_report(
     compile_ahead(["boosting", "causal-forest", "lasso"], Kind(), n_jobs)
     study = study_effect(formula, table, treatment, seed, n_jobs, **options)
     general, own = study.findings(), _cautions(study)
-    settings = {name: options.get(name) for name in _MODEL_OPTIONS}
+    settings = {name: options.get(name) for name in _MODEL_OPTIONS} | {"cluster": study.dml.cluster}
     fit = call("sw.DML", repr(study.formula), treatment=treatment, **settings, random_state=seed)
     lines = [
         f"model = {fit}.fit(data)",
@@ -85,14 +85,22 @@ def _headline(study: Study) -> str:
         return _("Among the treated, {claim}", claim=claim)
     if study.labels and study.target == "overlap":
         return _("Where the arms overlap, {claim}", claim=claim)
+    if study.dml.is_within_units:
+        return _("Within units, {claim}", claim=claim)
+    if not study.labels:
+        return (
+            _("Where the dose varies most, {claim}", claim=claim)
+            if study.depends_on_weights
+            else claim
+        )
     return claim
 
 
 def _claim(study: Study) -> str:
     name, effect = titled_column(study.table, study.dml.treatment_name()), study.effect
     outcome = sections.outcome_name(study)
-    if study.labels:
-        cause = quote(f"{name} = {study.labels[1]}")
+    if labels := study.dml.treatment_labels_:
+        cause = quote(f"{name} = {labels[1]}")
     else:
         cause = _("One more unit of {name}", name=name)
     words = {"cause": cause, "outcome": outcome, "size": amount(abs(effect["estimate"]))}
@@ -110,7 +118,7 @@ def _verdict(study: Study) -> list[str]:
             "{effect}, {rows}: {estimate} (95% interval: {low} to {high}). Without any control, it"
             " would seem to be {raw}.",
             effect=study.dml.effect_name(),
-            rows=sections.target_rows(study.target),
+            rows=study.dml.whose_effect(study.target),
             estimate=amount(effect["estimate"]),
             low=amount(effect["conf_low"]),
             high=amount(effect["conf_high"]),
@@ -124,6 +132,7 @@ def _verdict(study: Study) -> list[str]:
             outcome=quote(study.sample.design.response_name),
         ),
     ]
+    sentences += _on_units(study)
     if is_clear(effect) and len(study.benchmarks):
         strongest = study.benchmarks.iloc[0]
         sentences.append(
@@ -140,6 +149,20 @@ def _verdict(study: Study) -> list[str]:
     return sentences
 
 
+def _on_units(study: Study) -> Iterator[str]:
+    dml = study.dml
+    if dml.is_within_units:
+        yield _("Fixed effects control for {names}.", names=quote_all(dml.fixed_effects_))
+    if dml.contrast().sampling.clusters is not None:
+        yield dml.clusters_note()
+    if study.unit is not None:
+        yield _(
+            "Rows with the same {unit} seem to belong together. If they do not, pass"
+            " independent=True (--independent).",
+            unit=quote(study.unit.column),
+        )
+
+
 def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
     """Each one's kind, title, columns and message."""
     found: list[tuple[str, str, list[str], str]] = []
@@ -147,9 +170,22 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
         message = _(
             "Some rows have nobody in the other arm to be compared with, so the effect on all rows"
             " cannot be estimated. This page gives the effect {rows}.",
-            rows=sections.target_rows(study.target),
+            rows=study.dml.whose_effect(study.target),
         )
         found.append(("no_overlap", _("The arms overlap only in part"), [], message))
+    if message := study.dml.instability_note():
+        found.append(("unstable_learners", _("The learners are unstable"), [], message))
+    if study.depends_on_weights:
+        plain = study.effect_over_all_rows
+        message = _(
+            "The effect is not the same where the dose varies much and where it varies little."
+            " With all rows weighted alike, the causal forest gives {estimate} (95% interval: {low}"
+            " to {high}).",
+            estimate=amount(plain["estimate"]),
+            low=amount(plain["conf_low"]),
+            high=amount(plain["conf_high"]),
+        )
+        found.append(("weighted_effect", _("The average depends on the weights"), [], message))
     if len(gaps := study.unbalanced):
         message = _(
             "After adjustment, the treatment is still linked to {names}; the largest gap is {gap}."
@@ -183,7 +219,8 @@ def _result(study: Study) -> dict[str, Any]:
     policy, sample = study.policy, study.as_read
     effect = {name: float(value) for name, value in study.effect.items()} | {
         "treatment": study.dml.treatment_name(),
-        "arms": study.labels,
+        "arms": study.dml.treatment_labels_,
+        "cluster": study.dml.cluster,
         "target": study.target,
         "balance": records(study.balance, "predictor"),
         "sensitivity": records(study.sensitivity, "confounder"),

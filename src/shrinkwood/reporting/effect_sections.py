@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from shrinkwood.causal.averages import group_in_words
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.causal.study import Study
 from shrinkwood.language import _, deferred, localised, number, quote
 from shrinkwood.plot import causal as plot
-from shrinkwood.reporting.naming import roughly, share, titled_column, two_decimals
+from shrinkwood.reporting.naming import as_typed, roughly, share, titled_column, two_decimals
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.table import ResultTable
 
@@ -16,11 +17,6 @@ _METHODS = {
     "ols": deferred("Least squares"),
     "dml": deferred("Double machine learning"),
     "causal-forest": deferred("Causal forest"),
-}
-_TARGETS = {
-    "all": deferred("on average over all rows"),
-    "treated": deferred("on average over the treated rows"),
-    "overlap": deferred("on average over the rows that could have gone either way"),
 }
 _MOST_PREDICTORS = 20
 
@@ -31,10 +27,6 @@ def amount(value: float) -> str:
 
 def is_clear(effect: pd.Series) -> bool:
     return bool(effect["conf_low"] > 0 or effect["conf_high"] < 0)
-
-
-def target_rows(target: str) -> str:
-    return _(_TARGETS[target])
 
 
 def outcome_name(study: Study) -> str:
@@ -95,6 +87,8 @@ def estimates_section(study: Study) -> Section:
 def balance_section(study: Study) -> Section:
     blocks: list[Block] = []
     table = study.balance
+    if not (study.labels or len(table)):
+        return Section("balance", _("Overlap and balance"), blocks)
     if study.labels:
         name = study.dml.treatment_name()
         arms = [f"{name} = {arm}" for arm in study.labels]
@@ -124,7 +118,7 @@ def balance_section(study: Study) -> Section:
     rows = [
         [
             name,
-            *map(amount, row.iloc[:-2]),
+            *(as_typed(mean).replace("-", "−") for mean in row.iloc[:-2]),
             *(two_decimals(gap).replace("-", "−") for gap in row.iloc[-2:]),
         ]
         for name, row in table.iterrows()
@@ -168,8 +162,9 @@ def sensitivity_section(study: Study) -> Section:
 
 def groups_section(study: Study) -> Section:
     blocks: list[Block] = []
-    for column, table, p_value in study.groupings:
+    for column, effects, p_value in study.groupings:
         name, test = titled_column(study.table, column), number(p_value, 2)
+        table = effects.rename(index=group_in_words)
         if np.isnan(p_value):
             verdict = _("Too few groups have both arms for a test.")
         elif p_value < 0.05 / len(study.groupings):
@@ -191,6 +186,12 @@ def groups_section(study: Study) -> Section:
 
 def rule_section(study: Study) -> Section:
     policy, title = study.policy, _("Whom to treat")
+    if study.goal is None and study.labels and "all" in study.dml.usable_targets():
+        reason = _(
+            "No rule is given, since the data cannot say which outcome is the better one. Ask for"
+            ' one with goal="lower" or goal="raise" (--goal). A cost serves only then.'
+        )
+        return Section("rule", title, [reason])
     if policy is None:
         reason = _(
             "No rule is given: it takes two arms, a comparison for every row, and enough rows or"
@@ -222,7 +223,7 @@ def rule_section(study: Study) -> Section:
         )
     rules = [
         [row.rule, _("treat") if row.treat else _("do not treat"), number(row.n)]
-        for row in policy.rules().itertuples()
+        for row in policy.rules_in_words().itertuples()
     ]
     against = [_("Against treating nobody"), _("Against treating everybody")]
     blocks: list[Block] = [
