@@ -168,7 +168,7 @@ def test_a_model_refuses_what_it_does_not_declare(formula, cause):
     ("left", "order"),
     [
         ("g", None),
-        ("ordered(g)", ("a", "b", "c")),
+        ("ordered(t)", tuple("012345")),
         ("ordered(g, levels=c('c', 'a', 'b'))", ("c", "a", "b")),
         ("factor(g, levels=c('c', 'a', 'b'), ordered=TRUE)", ("c", "a", "b")),
         ("cut(t, c(-1, 2, 10, 20))", ("(-1,2]", "(2,10]")),

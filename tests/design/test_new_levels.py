@@ -1,6 +1,7 @@
 """A level that the fit never saw costs its own row, never the batch."""
 
 import warnings
+from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -32,7 +33,6 @@ OTHERS = [
     sw.OLS("y ~ g * x"),
     sw.OLS("y ~ g + x", missing="impute"),
     sw.GLM("label ~ C(g) + h"),
-    sw.Ridge("y ~ g + x"),
     sw.KNNRegressor("y ~ g + x", k=3),
     sw.KMeans("~ g + x", n_clusters=2),
 ]
@@ -72,6 +72,50 @@ def test_trees_average_over_the_known_levels_by_their_frequency(model):
     both = [predict(NEW[:1].assign(g=g, h=h))[0] for g in "abc" for h in "uv"]
     shares = np.outer([100, 60, 40], DATA.h.value_counts().sort_index()).ravel()
     assert_allclose(quietly(predict, NEW[:1].assign(h="w"))[0], np.average(both, 0, shares))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        sw.Ridge("y ~ g * poly(x, 2) + g:h", lam=0.1),
+        sw.Lasso("y ~ 0 + g + h + x", lam=0.01, missing="impute"),
+        sw.ElasticNet("label ~ g * h + x", family="logit", lam=0.01),
+        sw.Lasso("cut(y, c(-Inf, 2, 7, Inf)) ~ g + h + x", family="multinomial", lam=0.05),
+        sw.Ridge("Surv(exp(y / 4), x < 1) ~ g + h", family="cox", lam=0.1),
+    ],
+    ids=repr,
+)
+def test_a_penalty_gives_a_new_level_the_mean_effect(model):
+    def link(rows):
+        if not model.is_classifier():
+            return quietly(model.predict, rows)
+        logs = np.log(quietly(model.predict_proba, rows))
+        return logs - logs[:, :1]
+
+    warned_once(model.fit(DATA).predict, NEW)
+    known = [link(NEW[:2].assign(g=level)) for level in "abc"]
+    assert_allclose(link(NEW), [*np.average(known, 0, [100, 60, 40]), *link(NEW[2:])])
+    both = [link(NEW[:1].assign(g=g, h=h))[0] for g in "abc" for h in "uv"]
+    shares = np.outer([100, 60, 40], DATA.h.value_counts().sort_index()).ravel()
+    assert_allclose(link(NEW[:1].assign(h="w"))[0], np.average(both, 0, shares))
+    assert model.outside_domain(NEW)[:2].all()
+
+
+def test_the_mean_effect_is_exact_among_many_levels_and_explains_nothing():
+    data = DATA.assign(g=rng.integers(70, size=200).astype(str))
+    model = sw.Ridge("y ~ g + x", lam=0.1).fit(data)
+    mean = model.predict(data.assign(x=0)).mean()
+    assert_allclose(quietly(model.predict, {"g": ["new"], "x": [0]}), mean)
+    shares = quietly(lambda: sw.explain(model, NEW[:1], data))
+    assert shares["g"].item() == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("make", [partial(sw.Ridge, family="cox", lam=0.1), sw.BoostingSurvival])
+def test_a_new_stratum_gets_the_mean_survival(make):
+    model = make("Surv(exp(y / 4), h == 'u') ~ x + strata(g)").fit(DATA)
+    known = [model.predict_survival(NEW[:1].assign(g=level), 1.5) for level in "abc"]
+    new = quietly(model.predict_survival, NEW[:1], 1.5)
+    assert_allclose(new, np.average(known, 0, [100, 60, 40]))
 
 
 def test_among_many_levels_a_row_gets_the_same_answer_alone():

@@ -12,12 +12,14 @@ from sklearn.base import clone
 
 from shrinkwood.additive.fitting import Fit
 from shrinkwood.additive.held_out import left_out_predictions
-from shrinkwood.additive.inputs import inputs_of, with_unknown_coded
+from shrinkwood.additive.inputs import inputs_of
 from shrinkwood.additive.products import blocks_of, check_width
 from shrinkwood.additive.results import FittedTerms, fitted_terms
 from shrinkwood.additive.shapes import ColumnsShape, CurveShape, Shape
 from shrinkwood.additive.terms import MOST_COLUMNS, terms_of
+from shrinkwood.design.averaging import with_unknown_coded
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.wording import spelling
 from shrinkwood.errors import ShrinkwoodError, check_number, listed, suggestion
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
@@ -202,9 +204,14 @@ class GAM(FamilyModel):
 
     def _position(self, term: str) -> int:
         names = self.design_.term_names
-        for name in (term, f"s({term})"):
-            if name in names:
-                return names.index(name)
+        for position, name in enumerate(names):
+            if spelling(name) == spelling(term):
+                return position
+        curves = [k for k, name in enumerate(names) if name in self.design_.formula.smooths]
+        for position in curves:
+            (argument,) = self.design_.formula.expressions[names[position]].arguments
+            if spelling(term) in (spelling(argument.name), spelling(f"s({argument.name})")):
+                return position
         raise ShrinkwoodError(
             "The model has no term {term!r}. {hint}", term=term, hint=suggestion(term, names)
         )

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from shrinkwood.design.averaging import with_unknown_coded
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor
 
@@ -19,18 +20,6 @@ class Input(NamedTuple):
     basis_size: int | None = None
     n_levels: int = 0
     unknown: np.ndarray | None = None
-
-
-def with_unknown_coded(sample: Sample) -> Sample:
-    """A level that the fit never saw gets the code after the last, and so is not a gap."""
-    columns, levels = sample.columns, sample.design.schema.levels
-    if not columns.unknown:
-        return sample
-    coded = {
-        name: np.where(mask, len(levels[name]), columns.codes[name])
-        for name, mask in columns.unknown.items()
-    }
-    return replace(sample, columns=replace(columns, codes=columns.codes | coded, unknown={}))
 
 
 def inputs_of(sample: Sample) -> list[Input]:

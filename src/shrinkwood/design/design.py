@@ -1,5 +1,6 @@
 """The fitted design: everything needed to turn rows into a matrix, as plain data."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -166,6 +167,57 @@ class Design:
         layout = lay_out(self.formula, self.schema.levels, words, self.indicators, self.one_hot)
         return replace(self, layout=layout, is_plain=layout.names == self.schema.numbers)
 
+    def with_margins_found(self, columns: Columns) -> "Design":
+        """So that `C(t, ref=3):treated` leaves out period 3 if the units' effects span `treated`.
+
+        With all its columns, the last one would be aliased, and become the baseline.
+        """
+        formula, lookup = self.formula, self.lookup(self._filled(columns))
+        margins = {
+            tuple(v for v in term if v != factor): None
+            for term in formula.terms
+            if len(term) > 1 and self._factors_with("ref", "levels").intersection(term)
+            for factor in term
+            if factor in self.schema.levels
+        }
+        if not margins:
+            return self
+        alone = [term[0] for term in formula.terms if len(term) == 1]
+        factors = [name for name in [*alone, *formula.strata] if name in self.schema.levels]
+        groupings = [*columns.absorbed, *(Factor(*lookup(name)).codes for name in factors)]
+        spanned = [
+            margin
+            for margin in margins
+            if any(
+                all(_is_constant_within(codes, self._values(v, lookup)) for v in margin)
+                for codes in groupings
+            )
+        ]
+        return replace(self, formula=replace(formula, spanned=spanned)).laid_out()
+
+    def _factors_with(self, *settings: str) -> set[str]:
+        factors = self.schema.factors.items()
+        return {name for name, factor in factors if dict(factor.settings).keys() & set(settings)}
+
+    def check_coefficients(self) -> None:
+        """For a model that reports coefficients: each has its own name, and every `ref` serves."""
+        names = ["Intercept"] * self.intercept + self.names
+        if len(set(names)) < len(names):
+            raise ShrinkwoodError(
+                "Two coefficients would be named {name!r}. Rename the column of that name, or leave"
+                " it out.",
+                name=Counter(names).most_common(1)[0][0],
+            )
+        ignored = self._factors_with("ref").difference(*self.layout.reduced, *self.formula.absorbed)
+        for term in self.formula.terms if ignored and not self.one_hot else ():
+            for factor in [v for v in term if v in ignored and len(term) > 1]:
+                raise ShrinkwoodError(
+                    "In {term}, every level has a coefficient, so ref has no effect. To measure the"
+                    " levels against that one, add the term {margin}. Otherwise leave ref out.",
+                    term=":".join(term),
+                    margin=":".join(v for v in term if v != factor),
+                )
+
     def lookup(self, columns: Columns) -> Lookup:
         position = _positions(tuple(self.schema.numbers))
 
@@ -329,6 +381,13 @@ class Design:
 @lru_cache(maxsize=8)
 def _positions(names: tuple[str, ...]) -> dict[str, int]:
     return {name: index for index, name in enumerate(names)}
+
+
+def _is_constant_within(groups: np.ndarray, variable: np.ndarray | Factor) -> bool:
+    values = variable.codes if isinstance(variable, Factor) else variable
+    by_group = np.empty((groups.max() + 2, *values.shape[1:]))  # a gap, -1, is the last group
+    by_group[groups] = values
+    return np.array_equal(by_group[groups], values)
 
 
 def _interaction(

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import chain, combinations
+from itertools import chain, combinations, count
 from math import comb
 from typing import Any, TypeAlias
 
@@ -15,7 +15,13 @@ from shrinkwood.design.expressions import (
     without_factor,
 )
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
-from shrinkwood.design.syntax import Operation, parse_syntax
+from shrinkwood.design.misreadings import (
+    refuse_endogenous_terms,
+    refuse_follow_up,
+    refuse_ivreg,
+    spelled,
+)
+from shrinkwood.design.syntax import Operation, parse_syntax, quoted
 from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.runtime.records import saved
 
@@ -42,6 +48,8 @@ class Formula:
     instruments: list[Term] = field(default_factory=list)
     strata: list[str] = field(default_factory=list)
     """The variables `strata(g)`, which are factors but not terms."""
+    spanned: list[Term] = field(default_factory=list)
+    """Margins that need no term, as the fixed effects or another factor already span them."""
 
     def nodes(self) -> list[Expression]:
         """Every part of every expression, the response's included, innermost first."""
@@ -97,14 +105,14 @@ class Formula:
                 "{model} cannot absorb the fixed effects {spelled}. Use OLS or a Poisson GLM, or"
                 " write them as factors before the bar: y ~ x + C(firm).",
                 model=model,
-                spelled=_spelled(self.absorbed),
+                spelled=spelled(self.absorbed),
             )
         if self.instruments and not takes_instruments:
             raise ShrinkwoodError(
                 "{model} cannot use the instruments {spelled}. Use OLS for two-stage least"
                 " squares.",
                 model=model,
-                spelled=_spelled(self.instruments),
+                spelled=spelled(self.instruments),
             )
         if self.strata and not takes_strata:
             raise ShrinkwoodError(
@@ -127,10 +135,6 @@ class Formula:
         return self.expressions[variable].columns() if variable in self.expressions else [variable]
 
 
-def _spelled(terms: list[Term]) -> str:
-    return " + ".join(map(":".join, terms))
-
-
 def unknown_column(name: str, columns: Iterable[str]) -> ShrinkwoodError:
     return ShrinkwoodError(
         "The table has no column {name!r}. {hint}", name=name, hint=suggestion(name, columns)
@@ -148,8 +152,16 @@ def response_of(text: str) -> Expression | None:
     return left[0] if left else None
 
 
-def read_formula(text: str, columns: Collection[str], set_aside: Collection[str] = ()) -> Formula:
-    """Expand `text`. A dot means the `columns` that are not `set_aside` and have no other part."""
+def read_formula(
+    text: str,
+    columns: Collection[str],
+    set_aside: Collection[str] = (),
+    texts: Iterable[Expression] = (),
+) -> Formula:
+    """Expand `text`. A dot means the `columns` that are not `set_aside` and have no other part.
+
+    `texts` are terms that another formula on the same rows has already named.
+    """
     response, tree = response_of(text), parse_syntax(text)
     beyond_bars = _Algebra(columns, None)
     absorbed, instrumented, instruments = map(
@@ -159,6 +171,7 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
     for variable in chain(*absorbed, *instrumented, *instruments):
         spoken_for.update(beyond_bars.expressions.get(variable, column(variable)).columns())
     algebra = _Algebra(columns, [name for name in columns if name not in spoken_for])
+    algebra.expressions |= {expression.name: expression for expression in texts}
     found = list(algebra.terms(tree.operands[-1]).values())
     expressions = algebra.expressions | beyond_bars.expressions
 
@@ -171,8 +184,14 @@ def read_formula(text: str, columns: Collection[str], set_aside: Collection[str]
     spellings = {response.name, without_factor(response).name} if response else set()
     if response and not spellings.isdisjoint(chain(*found, *absorbed, *instrumented, *instruments)):
         raise ShrinkwoodError("{name!r} is on both sides of the formula.", name=response.name)
+    if response and response.operation == "Surv":
+        refuse_follow_up(response, [*found, *absorbed], expressions)
     if tree.first_stage:
         instruments = _excluded(instruments, instrumented, found)
+        ordinary = [term for term in found if not is_a("offset", term)]
+        refuse_endogenous_terms(instrumented, [*ordinary, *absorbed, *instruments], expressions)
+    else:
+        refuse_ivreg(found, absorbed)
     for variable in chain(*absorbed):
         if variable in expressions and expressions[variable].operation in BASES:
             raise ShrinkwoodError(
@@ -212,7 +231,7 @@ def _excluded(instruments: list[Term], instrumented: list[Term], others: list[Te
             raise ShrinkwoodError(
                 "{spelled} is instrumented, so it cannot also be an ordinary term or an"
                 " instrument. Write it once, as d in y ~ x | d ~ z.",
-                spelled=_spelled([term]),
+                spelled=spelled([term]),
             )
     excluded = [term for term in instruments if frozenset(term) not in exogenous]
     if not (excluded and instrumented):
@@ -283,7 +302,10 @@ class _Algebra:
             )
         if node.symbol == ".":
             if self.dot is None:
-                raise ShrinkwoodError("A dot cannot follow a bar. Name the columns there.")
+                raise ShrinkwoodError(
+                    "A dot cannot follow a bar. Name the fixed effects there, or the instruments,"
+                    " as in y ~ . | d ~ z."
+                )
             return _distinct([name] for name in self.dot)
         if node.symbol in ("sum", "+", "-"):
             return self.total(node.operands if node.symbol == "sum" else [node])
@@ -311,8 +333,19 @@ class _Algebra:
                 )
             if not expression.columns():
                 raise ShrinkwoodError("{name} uses no column of the table.", name=expression.name)
+            if expression.operation == "text":
+                expression = expression._replace(name=self.name_of_text(expression))
             self.expressions[expression.name] = expression
         return expression.name
+
+    def name_of_text(self, text: Expression) -> str:
+        """Without its vocabulary, which the name of each word's column would repeat."""
+        name = text.name
+        if "vocabulary" in dict(text.settings):
+            others = [f"{key}={value!r}" for key, value in text.settings if key != "vocabulary"]
+            name = f"text({', '.join([quoted(text.arguments[0].name), *others])})"
+        names = chain([name], (f"{name}#{number}" for number in count(2)))
+        return next(n for n in names if self.expressions.get(n, text).settings == text.settings)
 
     def total(self, parts: list[Any]) -> _Terms:
         found: _Terms = {}

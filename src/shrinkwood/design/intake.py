@@ -28,6 +28,7 @@ from shrinkwood.design.intervals import lacks_breaks, with_breaks
 from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.left_side import LeftSide
 from shrinkwood.design.limits import check_class_count
+from shrinkwood.design.misreadings import follow_up_error
 from shrinkwood.design.new_levels import NewLevels, new_level_masks
 from shrinkwood.design.response import Response, Task
 from shrinkwood.design.roles import (
@@ -39,6 +40,7 @@ from shrinkwood.design.roles import (
     role_vectors,
 )
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survival import Survival
 from shrinkwood.design.table import Table, as_frame, as_matrix
 from shrinkwood.design.transforms import evaluate, rows_reading
 from shrinkwood.design.vectors import as_vector, at_rows
@@ -118,6 +120,7 @@ def training_sample(
         )
     n_repeated = sample.n if sample.counts is None else sample.counts.sum()
     check_class_count(design.response_name, sample.n_classes, sample.n, n_repeated)
+    _refuse_copy_of_time(sample)
     if is_bare:
         return sample
     schema, columns = settle_levels(schema, sample.columns)
@@ -137,7 +140,17 @@ def training_sample(
         indicators=indicators * (missing == "impute"),
         level_counts=count_levels(schema, columns, sample.counts),
     )
-    return replace(sample, design=design.learned(columns, sample.counts), columns=columns)
+    design = design.learned(columns, sample.counts).with_margins_found(columns)
+    return replace(sample, design=design, columns=columns)
+
+
+def _refuse_copy_of_time(sample: Sample) -> None:
+    """Under another name, or in `X` as well as in `y`, the formula's own check cannot see it."""
+    numbers = sample.columns.numbers
+    if sample.task == Survival.task and isinstance(numbers, np.ndarray) and np.ptp(sample.y):
+        for j in np.flatnonzero(np.isclose(numbers[0], sample.y[0], 1e-7, 0)):
+            if np.allclose(numbers[:, j], sample.y, 1e-7, 0):
+                raise follow_up_error(sample.design.schema.numbers[j])
 
 
 def _with_cuts_frozen(terms: Formula, table: Table) -> Formula:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,27 +10,46 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.absorbed import level_codes
+from shrinkwood.design.calendars import (
+    PER_YEAR,
+    calendar_of,
+    is_on_schedule,
+    period_number,
+    unclear_periods,
+    usual_step,
+    working_days,
+)
 from shrinkwood.design.expressions import LAGS, Expression
 from shrinkwood.design.formula import Formula
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.table import Table, as_factor, as_numbers, label, recoded
+from shrinkwood.design.time_columns import calendar_days
 from shrinkwood.design.transforms import evaluate
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 _YEAR_FIRST = re.compile(r"\d{4}\D{0,2}\d*(-\d\d)?")
+_PLAIN_DATE = re.compile(r"\d{4}.*|.*[^\W\d]{3}.*|[QT]\d.*")  # 01/02/2019 may be either month
+_DECIMAL_CODES = ([10, 20, 30, 40], range(1, 13))  # in hundredths
 _ON_THE_GRID = 0.02  # of a step; months written as 2020.083 are that far off
 
 
 @saved("Panel")
 @dataclass(frozen=True)
 class Panel:
-    """A period is `step` long for numeric times; for others, it leads to the next of `periods`."""
+    """What a period is, by the `calendar`.
+
+    - None: `step` of a numeric time or, without a step, the way to the next of `periods`.
+    - A key of `PER_YEAR`: `step` of those periods, in codes such as 201912.
+    - "date": about `step` days since the unit's previous row.
+    - A week mask such as "1111100": a working day. `periods` then lists the holidays.
+    """
 
     unit: str
     time: str
     step: float | None
     periods: list[str]
+    calendar: str | None = None
 
     @classmethod
     def of(cls, setting: Any, lags: list[Expression], table: Table) -> "Panel | None":
@@ -47,34 +66,104 @@ class Panel:
                 ' panel=("firm", "year"); for other models, make it a column first.',
                 name=lags[0].name,
             )
-        unit, time = names
-        series = table.series(time)
-        if kinds[1] == "number":
-            return cls(unit, time, _step(as_numbers(series, time)), [])
-        periods = as_factor(series).levels
-        if kinds[1] == "factor" and not getattr(series.dtype, "ordered", False):
-            if len({*map(len, periods)}) > 1 or not all(map(_YEAR_FIRST.fullmatch, periods)):
-                raise ShrinkwoodError(
-                    "The time {time!r} holds text such as {periods!r}, whose order is not known."
-                    " Make it numbers, dates or an ordered categorical.",
-                    time=time,
-                    periods=periods[0],
-                )
-            periods = sorted(periods)
-        return cls(unit, time, None, periods)
+        return cls(names[0], names[1], None, [])._with_periods_of(table, kinds[1])
+
+    def _with_periods_of(self, table: Table, kind: str) -> "Panel":
+        series = table.series(self.time)
+        if kind == "date":
+            return self._with_dates_of(table)
+        if kind == "number":
+            times = as_numbers(series, self.time)
+            distinct = np.sort(pd.unique(times[np.isfinite(times)]))
+            _refuse_decimal_codes(distinct, self.time)
+            if not len(distinct) or not 18e3 < distinct[0] <= distinct[-1] < 22e6:
+                return replace(self, step=_step(distinct))
+        labels = as_factor(series).levels
+        if getattr(series.dtype, "ordered", False):
+            return replace(self, periods=labels)
+        if calendar := calendar_of(labels, self.time):
+            numbers = np.unique([period_number(text, calendar, self.time) for text in labels])
+            return replace(self, step=_step(numbers), calendar=calendar)
+        if _days_of(labels) is not None:
+            return self._with_dates_of(table)
+        if kind == "number":
+            return replace(self, step=_step(distinct))
+        raise self._unknown_order(labels[0])
+
+    def _unknown_order(self, example: str) -> ShrinkwoodError:
+        return ShrinkwoodError(
+            "The time {time!r} holds text such as {periods!r}, whose order is not known."
+            " Make it numbers, dates or an ordered categorical.",
+            time=self.time,
+            periods=example,
+        )
+
+    def _with_dates_of(self, table: Table) -> "Panel":
+        days = self._days(table)
+        rows, gaps = self._gaps(table, days)
+        gaps = gaps[gaps > 0]
+        step = usual_step(gaps)
+        if 0.9 < step < 5 and (week := working_days(days[rows])):
+            return replace(self, step=1.0, periods=week[1], calendar=week[0])
+        if is_on_schedule(gaps / step) and (gaps > step / 2).all():
+            return replace(self, step=step, calendar="date")
+        # Uneven dates, as of elections, are periods if most units that span each one have it.
+        distinct, rank, held = np.unique(days[rows], return_inverse=True, return_counts=True)
+        spans = pd.Series(rank).groupby(level_codes(table.series(self.unit))[0][rows])
+        starts, stops = spans.min().to_numpy(), spans.max().to_numpy() + 1
+        size = len(distinct) + 1
+        spanning = np.cumsum(np.bincount(starts, None, size) - np.bincount(stops, None, size))
+        periods = as_factor(table.series(self.time)).levels
+        if (2 * held <= spanning[:-1]).any() or periods != sorted(periods):
+            raise self._off_schedule(step)
+        return replace(self, periods=periods)
+
+    def _off_schedule(self, step: float) -> ShrinkwoodError:
+        return ShrinkwoodError(
+            "The dates in {time!r} are not a whole number of periods apart, where a period is"
+            " about {step:.3g} days. Give panel a column that numbers the periods, such as the"
+            " year.",
+            time=self.time,
+            step=step,
+        )
+
+    def _days(self, table: Table) -> np.ndarray:
+        """Each row's date as days since 1970."""
+        series = table.series(self.time)
+        if table.kind(self.time) == "date":
+            if isinstance(series.dtype, pd.DatetimeTZDtype) and self._is_daily(series):
+                series = series.dt.tz_localize(None)
+            return as_numbers(series, self.time)
+        factor = as_factor(series)
+        if (days := _days_of(factor.levels)) is None:
+            raise self._unknown_order(factor.levels[0])
+        return np.append(days, np.nan)[factor.codes]
+
+    def _is_daily(self, dates: pd.Series) -> bool:
+        """Days follow the local calendar, but hours do not jump when the clocks change."""
+        return self.step > 0.9 if self.step else dates.dt.hour.nunique() == 1
+
+    def _gaps(self, table: Table, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The dated rows by unit and date, and the days since the row before; 0 for a new unit."""
+        units = level_codes(table.series(self.unit))[0]
+        rows = np.flatnonzero((units >= 0) & ~np.isnan(days))
+        rows = rows[np.lexsort((days[rows], units[rows]))]
+        is_same_unit = np.diff(units[rows], prepend=-1) == 0
+        return rows, np.diff(days[rows], prepend=0.0) * is_same_unit
 
     def _ticks(self, table: Table) -> np.ndarray:
-        """Each row's period as a whole number; -1 if it has none."""
+        """Each row's period as a whole number, to compare within its unit; -1 if it has none."""
         series = table.series(self.time)
         if self.step is None:
+            return self._listed_ticks(series)
+        if self.calendar is None:
+            times = as_numbers(series, self.time)
+        elif self.calendar in PER_YEAR:
             factor = as_factor(series)
-            periods = list(dict.fromkeys([*self.periods, *factor.levels]))
-            is_sorted = self.periods == sorted(self.periods)
-            is_declared = getattr(series.dtype, "ordered", False)
-            return recoded(
-                factor, sorted(periods) if is_sorted and not is_declared else periods
-            ).codes
-        times = as_numbers(series, self.time)
+            numbers = [period_number(text, self.calendar, self.time) for text in factor.levels]
+            times = np.append(numbers, np.nan)[factor.codes]
+        else:
+            return self._dated_ticks(table, self.calendar, self.step)
         steps = (times - np.fmin.reduce(times, initial=np.inf)) / self.step
         if (np.abs(steps - steps.round()) > _ON_THE_GRID).any() or np.isinf(times).any():
             raise ShrinkwoodError(
@@ -84,6 +173,32 @@ class Panel:
                 step=self.step,
             )
         return np.nan_to_num(steps.round(), nan=-1).astype(np.int64)
+
+    def _listed_ticks(self, series: pd.Series) -> np.ndarray:
+        factor = as_factor(series)
+        periods = list(dict.fromkeys([*self.periods, *factor.levels]))
+        if not getattr(series.dtype, "ordered", False):
+            for text in periods[len(self.periods) :]:
+                if not _YEAR_FIRST.match(text):
+                    raise self._unknown_order(text)
+            periods = sorted(periods) if self.periods == sorted(self.periods) else periods
+        return recoded(factor, periods).codes
+
+    def _dated_ticks(self, table: Table, calendar: str, step: float) -> np.ndarray:
+        days = self._days(table)
+        rows, gaps = self._gaps(table, days)
+        ticks = np.full(len(days), -1)
+        if calendar == "date":
+            if not is_on_schedule(gaps / step):
+                raise self._off_schedule(step)
+            ticks[rows] = np.cumsum((gaps / step).round())
+        elif len(rows):
+            dates = np.floor(days[rows]).astype(np.int64).astype("datetime64[D]")
+            # A new row on a closed day makes it a period.
+            closed = np.unique(dates[~np.is_busday(dates, calendar, self.periods)])
+            ticks[rows] = np.busday_count(dates.min(), dates, calendar, self.periods)
+            ticks[rows] += np.searchsorted(closed, dates)
+        return ticks
 
     def rows_before(self, table: Table, k: int) -> np.ndarray:
         """For each row, that of the same unit `k` periods earlier; -1 if there is none."""
@@ -112,9 +227,20 @@ class Panel:
         return found
 
 
-def _step(times: np.ndarray) -> float:
+def _days_of(labels: list[str]) -> np.ndarray | None:
+    return calendar_days(labels) if all(map(_PLAIN_DATE.fullmatch, labels)) else None
+
+
+def _refuse_decimal_codes(distinct: np.ndarray, name: str) -> None:
+    """2019.4 for a fourth quarter, or 2019.12 for December, is no fraction of a year."""
+    years, hundredths = np.divmod(np.round(100 * distinct, 6), 100)
+    crosses_years = len(distinct) and 1800 <= years[0] < years[-1] < 2200 and np.ptp(hundredths)
+    if crosses_years and any(np.isin(hundredths, codes).all() for codes in _DECIMAL_CODES):
+        raise unclear_periods(name, label(distinct[-1]))
+
+
+def _step(distinct: np.ndarray) -> float:
     """The greatest common divisor of whole times, as in fixest; else their smallest interval."""
-    distinct = np.sort(pd.unique(times[np.isfinite(times)]))
     gaps = np.diff(distinct)
     if not len(gaps):
         return 1.0

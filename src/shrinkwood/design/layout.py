@@ -34,12 +34,17 @@ def _reduced_factors(formula: Formula, levels: dict[str, list[str]]) -> list[tup
     spanned: dict[frozenset[str], list[frozenset[str]]] = defaultdict(list)
     if formula.intercept:
         spanned[frozenset()].append(frozenset())
-    reduced = []
+    reduced, margins = [], set(map(frozenset, formula.spanned))
     for term in formula.terms:
         factors = frozenset(variable for variable in term if variable in levels)
         earlier = spanned[frozenset(term) - factors]
         reduced.append(
-            tuple(f for f in term if f in factors and any(factors - {f} <= e for e in earlier))
+            tuple(
+                f
+                for f in term
+                if f in factors
+                and (any(factors - {f} <= e for e in earlier) or frozenset(term) - {f} in margins)
+            )
         )
         earlier.append(factors)
     return reduced

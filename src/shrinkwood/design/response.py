@@ -7,9 +7,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self, TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.bands import order_by_amount
 from shrinkwood.design.expressions import FUNCTIONS, RESPONSE_FUNCTIONS, Expression
+from shrinkwood.design.labels import control_among
 from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
 from shrinkwood.design.settings import as_tuple
+from shrinkwood.design.syntax import quoted
 from shrinkwood.design.table import as_factor, kind_of, label, recoded
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
@@ -21,6 +24,7 @@ Task: TypeAlias = Literal[
 ]
 
 _NEGATIVE_OF = {"yes": "no", "oui": "non", "true": "false", "vrai": "faux"}
+_NEGATIVE_OF |= {"checked": "unchecked", "coché": "non coché"}
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
@@ -188,6 +192,12 @@ class Classes(Response):
         settings = dict(reading.expression.settings) if reading.expression else {}
         is_ranked = "levels" in settings or getattr(values.dtype, "ordered", False)
         order = tuple(as_listed(levels, reading.expression))
+        is_alphabetical = classes.dtype == object and levels == sorted(levels)
+        if settings.get("ordered") and not is_ranked and is_alphabetical:
+            is_fit = reading.classes is None and len(levels) > 2  # two only differ by a sign
+            order = tuple(
+                ranked(levels, reading.name) if is_fit else order_by_amount(levels) or levels
+            )
         if reading.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
             classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
         return cls(
@@ -303,6 +313,19 @@ def as_listed(levels: list[str], factor: Expression | None) -> list[str]:
     return sorted(levels, key=wanted.index)
 
 
+def ranked(labels: list[str], name: str) -> list[str]:
+    """From lowest to highest, by the amounts or codes that they state."""
+    if (order := order_by_amount(labels)) is None:
+        raise ShrinkwoodError(
+            "The labels of {name} ({labels}) do not give the order of the classes. Write"
+            " ordered({name}, levels=c('lowest', ..., 'highest')) on the left of ~, or make the"
+            " column an ordered categorical.",
+            name=quoted(name),
+            labels=listed(labels),
+        )
+    return order
+
+
 def baseline_among(levels: list[str], response: Expression | None = None) -> str:
     """The `ref` of C(y, ref=), else the negative of a yes/no pair, else the first level."""
     if response is not None and "ref" in dict(response.settings):
@@ -316,8 +339,11 @@ def baseline_among(levels: list[str], response: Expression | None = None) -> str
 
 
 def baseline_of(column: Any) -> str:
-    """The label of a raw column's baseline, by the rule that responses and treatments share."""
-    return baseline_among(levels_present(as_vector(column, _("The column"), len(column))))
+    """The label of a treatment's baseline: the one that says so, or else as for a response."""
+    levels = levels_present(as_vector(column, _("The column"), len(column)))
+    is_declared = isinstance(getattr(column, "dtype", None), pd.CategoricalDtype)
+    control = None if is_declared and levels != sorted(levels) else control_among(levels)
+    return control or baseline_among(levels)
 
 
 def class_order(n_classes: int, baseline: int) -> np.ndarray:

@@ -103,11 +103,12 @@ class Sample:
 
     @property
     def stratum(self) -> np.ndarray | None:
-        """Each row's position in `design.stratum_labels`; None without `strata()`."""
+        """Each row's position in `design.stratum_labels`, or -1; None without `strata()`."""
         if not (names := self.design.formula.strata):
             return None
         shape = [len(self.design.schema.levels[name]) for name in names]
-        return np.asarray(np.ravel_multi_index([self.columns.codes[name] for name in names], shape))
+        codes = [self.columns.codes[name] for name in names]
+        return np.where(np.min(codes, axis=0) < 0, -1, np.ravel_multi_index(codes, shape, "clip"))
 
     @property
     def time(self) -> np.ndarray | None:

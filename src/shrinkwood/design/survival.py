@@ -7,25 +7,19 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.containers import as_column
-from shrinkwood.design.response import (
-    Reading,
-    Response,
-    baseline_among,
-    levels_present,
-    response_kind,
-)
+from shrinkwood.design.labels import event_among, is_plain_answer, names_censoring, says_no_event
+from shrinkwood.design.response import Reading, Response, levels_present, response_kind
+from shrinkwood.design.syntax import quoted
 from shrinkwood.design.table import as_factor, as_frame, kind_of
 from shrinkwood.design.vectors import Vector, as_floats
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _, deferred
 
-_CENSORED = {"no", "non", "false", "faux", "censored", "censor", "censuré", "censurée", "censure"}
-_CENSORED |= {"alive", "living", "survived", "vivant", "vivante", "en vie", "none", "no event"}
-_EVENTS = {"yes", "oui", "true", "vrai", "event", "dead", "died", "death", "décédé", "décès"}
 # By the label of the event, the values that a numeric column may hold.
 _CODINGS = {"1": {"0", "1"}, "2": {"1", "2"}}
 _PARTS = ("time", "event")
 _TRUTHS = {"True": "1", "False": "0"}
+_TIE_TOLERANCE = np.finfo(float).eps ** 0.5
 
 
 @response_kind
@@ -54,8 +48,10 @@ class Survival(Response):
             )
         written = reading.expression
         time_name, event_name = [part.name for part in written.arguments] if written else _PARTS
-        times, status = _times(operands[0], time_name), as_factor(operands[1])
+        times, status = _tied(_times(operands[0], time_name)), as_factor(operands[1])
         levels = levels_present(operands[1])
+        if not reading.event and written and written.arguments[1].operation == "column":
+            _refuse_censoring_column(levels, event_name)
         event_label = reading.event or _event_among(levels, event_name)
         _check_coding(levels, event_label, event_name)
         is_event = [_as_code(level) == _as_code(event_label) for level in status.levels]
@@ -94,7 +90,10 @@ def time_and_event(y: Any) -> dict[str, Any]:
     if len(columns) != 2:
         return {}
     is_swapped = columns[0].dtype.kind == "b"
-    return dict(zip(_PARTS, columns[::-1] if is_swapped else columns, strict=True))
+    time, event = columns[::-1] if is_swapped else columns
+    if frame is not None:
+        _refuse_censoring_column(levels_present(event), str(event.name))
+    return dict(zip(_PARTS, (time, event), strict=True))
 
 
 def _times(values: Vector, name: str) -> np.ndarray:
@@ -116,13 +115,48 @@ def _times(values: Vector, name: str) -> np.ndarray:
     return times
 
 
+def _tied(times: np.ndarray) -> np.ndarray:
+    """Times that differ by rounding take the smallest of them, as in R's aeqSurv.
+
+    R would tie all the times of a tiny unit, so the absolute tolerance shrinks with them.
+    """
+    # 2010.4 - 2010.1 must also equal the 0.3 at which a user asks for the survival.
+    decimals = times.round(6)
+    times = np.where(np.abs(times - decimals) <= np.minimum(2e-12, 1e-9 * times), decimals, times)
+    distinct = np.unique(times)
+    mean = distinct.mean()
+    is_first = np.r_[True, np.diff(distinct) > _TIE_TOLERANCE * max(mean, min(1.0, 1e3 * mean))]
+    if not is_first.all():
+        smallest = distinct[is_first][np.cumsum(is_first) - 1][~is_first]
+        moved = pd.Index(distinct[~is_first]).get_indexer(times)
+        times[moved >= 0] = smallest[moved[moved >= 0]]
+    return times
+
+
 def _as_code(level: str) -> str:
     return _TRUTHS.get(level, level)
 
 
+def _spellings(levels: list[str], name: str) -> str:
+    values = [_as_code(level) for level in levels]
+    literals = [v if pd.notna(pd.to_numeric(v, errors="coerce")) else f'"{v}"' for v in values]
+    return _(" or ").join(f"Surv(time, {quoted(name)} == {literal})" for literal in literals)
+
+
+def _refuse_censoring_column(levels: list[str], name: str) -> None:
+    """A 1 is a censored time in CDISC's CNSR, but an event in the `cens` of many a textbook."""
+    if len(levels) <= 2 and all(map(is_plain_answer, levels)) and names_censoring(name):
+        raise ShrinkwoodError(
+            "By its name, {name!r} may mark the censored times and not the events. Say which value"
+            " is the event: {spellings}.",
+            name=name,
+            spellings=_spellings(levels, name),
+        )
+
+
 def _event_among(levels: list[str], name: str) -> str:
-    """1 of 0 and 1, R's 2 of 1 and 2, true, or the label that is not the baseline."""
-    remedy = _("Say which value is the event: Surv(time, {name} == ...).", name=name)
+    """1 of 0 and 1, R's 2 of 1 and 2, true, or the label whose words say so."""
+    remedy = _("Say which value is the event: Surv(time, {name} == ...).", name=quoted(name))
     if len(levels) > 2:
         raise ShrinkwoodError(
             "The event {name!r} has {count:,} values ({levels}), but competing risks are out of"
@@ -137,23 +171,18 @@ def _event_among(levels: list[str], name: str) -> str:
     for event, coding in _CODINGS.items():
         if set(levels) <= coding:
             return event
-    words = {level: level.strip().casefold() for level in levels}
-    known = [level for level, word in words.items() if word in _EVENTS]
-    others = [level for level, word in words.items() if word not in _CENSORED]
-    if not others:
+    if all(map(says_no_event, levels)):
         raise ShrinkwoodError(
             "There is no event: {name!r} only holds {levels}.", name=name, levels=listed(levels)
         )
-    if len(known) == 1:
-        return known[0]
-    if len(levels) == 1 or pd.notna(pd.to_numeric(levels, errors="coerce")).all():
+    if (label := event_among(levels)) is None:
         raise ShrinkwoodError(
-            "The event {name!r} holds {levels}. {remedy}",
+            "The event {name!r} holds {levels}. Say which value is the event: {spellings}.",
             name=name,
             levels=listed(levels),
-            remedy=remedy,
+            spellings=_spellings(levels, name),
         )
-    return others[0] if len(others) == 1 else levels[1 - levels.index(baseline_among(levels))]
+    return label
 
 
 def _check_coding(levels: list[str], event: str, name: str) -> None:

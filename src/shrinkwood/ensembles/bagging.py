@@ -292,7 +292,9 @@ def _fit_member(
     resample = sample.repeated(times if sample.counts is None else times * sample.counts)
     # Resamples ignore time; a member given it would refit itself, for errors that nobody reads.
     member.fit_sample(resample.with_roles(time=None).relearned()).drop_held_out()
-    counts = {} if member.answers_new_levels else AbsentLevels.of(resample).counts
+    # Coefficients would take a level that the resample lacks for the baseline.
+    needs_counts = member.has_coefficients or not member.answers_new_levels
+    counts = AbsentLevels.of(resample).counts if needs_counts else {}
     if all(rows.all() for rows in counts.values()):
         counts = {}
     left_out = np.flatnonzero(times == 0)

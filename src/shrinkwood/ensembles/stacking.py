@@ -301,9 +301,10 @@ def _with_terms(sample: Sample, formula: str | None) -> Sample:
     design = sample.design
     sources = design.schema.sources()
     others = sorted(named_columns(formula).difference(sources))
-    terms = read_formula(formula, [*sources, *others], others)
+    terms = read_formula(formula, [*sources, *others], others, design.schema.texts.values())
     variables = terms.variables()
     read = {name for variable in variables for name in terms.sources_of(variable)}
     indicators = [name for name in design.indicators if name in read or name in variables]
     design = replace(design, formula=terms, indicators=indicators)
-    return sample.with_design(design.learned(sample.columns, sample.counts).laid_out())
+    design = design.learned(sample.columns, sample.counts).laid_out()
+    return sample.with_design(design.with_margins_found(sample.columns))

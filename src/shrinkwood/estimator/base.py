@@ -232,6 +232,8 @@ class Model(Capabilities, Declared):
             takes_instruments=self.takes_instruments,
             takes_strata=self.takes_strata,
         )
+        if self.has_coefficients:
+            sample.design.check_coefficients()
         if sample.design.has_offset and not self.takes_offset:
             raise ShrinkwoodError(
                 "This model cannot use an offset. Leave offset() out of the formula."

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import Expression
+from shrinkwood.design.expressions import STEPS, Expression
 from shrinkwood.design.transforms import evaluate
 
 Undo = Callable[[np.ndarray], np.ndarray]
@@ -110,7 +110,7 @@ def _peel(
     if odds_of := _odds_operand(node):
         return odds_of, Step(lambda z: special.expit(np.log(np.maximum(z, 0))))
     varying = [argument for argument in node.arguments if _varies(argument)]
-    if len(varying) != 1 or not _varies(node):
+    if len(varying) != 1 or not _varies(node) or node.operation in (*STEPS, "ifelse"):
         return None
     (operand,), is_first = varying, varying[0] is node.arguments[0]
     other = value(node.arguments[is_first]) if len(node.arguments) == 2 else np.nan

@@ -80,7 +80,7 @@ class RiskScored(Supervised):
             )
         survival, stratum = self.survival_sample(sample, values), sample.stratum
         if stratum is not None:
-            unseen = ~np.isin(stratum, self.baseline_hazard_.seen_strata)
+            unseen = ~np.isin(stratum, [-1, *self.baseline_hazard_.seen_strata])
             if unseen.any():
                 survival[unseen] = np.nan
                 warnings.warn(

@@ -1,13 +1,14 @@
 """The ordered logit as `GLM` presents it: one set of slopes, and cutpoints between the classes."""
 
-import re
 from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.bands import order_by_amount
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
+from shrinkwood.design.response import ranked
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, listed
@@ -19,29 +20,27 @@ from shrinkwood.linear.model import Inferential
 from shrinkwood.linear.rows import row_weights
 from shrinkwood.numerics.products import gram, weighted
 
-_LEADING_NUMBER = re.compile(r"\s*(-?\d+(?:\.\d+)?)")
-
 
 def order_of(sample: Sample) -> np.ndarray:
     """Positions in `sample.classes`, from the lowest class to the highest."""
     classes, given = np.asarray(sample.classes), sample.response.order
     labels = [label(value) for value in classes]
-    if given is not None:
-        return np.argsort([given.index(name) for name in labels])
-    if len(classes) == 2:
+    if given is None and len(classes) == 2:
         return np.array([sample.baseline, sample.positive])
-    found = (_LEADING_NUMBER.match(name) for name in labels)
-    numbers = classes if classes.dtype.kind in "iuf" else [float(m[1]) for m in found if m]
-    if len(set(numbers)) < len(classes):
-        name = sample.design.response_name
+    if given is None and classes.dtype.kind in "iuf":
+        return np.argsort(classes)
+    name, written = sample.design.response_name, sample.design.formula.response
+    order = ranked(labels, name) if given is None else [*given]
+    # pandas sorts the categories of an ordered categorical that does not list them.
+    is_listed = order != sorted(order) or (written and "levels" in dict(written.settings))
+    if (by_amount := not is_listed and order_by_amount(order)) and by_amount != order:
         raise ShrinkwoodError(
-            "An ordered logit needs the order of the classes of {name} ({labels}). Write"
-            " ordered({name}, levels=c('lowest', ..., 'highest')) on the left of ~, or make the"
-            " column an ordered categorical.",
+            "The categories of {name} are in alphabetical order, not in that of their amounts:"
+            " {labels}. List them in order, or make the column plain text.",
             name=name,
-            labels=listed(labels),
+            labels=listed(by_amount),
         )
-    return np.argsort(numbers)
+    return np.argsort([order.index(text) for text in labels])
 
 
 class OrderedClasses(FamilyModel, Inferential):
@@ -87,8 +86,8 @@ class OrderedClasses(FamilyModel, Inferential):
         if not self._is_ordered:
             return super()._blocks(sample, reuse=reuse)
         order = self.class_order_
-        ranked = sample.with_classes(self.classes_[order], np.argsort(order)[sample.y])
-        return Blocks(ranked, self.n_jobs, reuse=reuse)
+        in_order = sample.with_classes(self.classes_[order], np.argsort(order)[sample.y])
+        return Blocks(in_order, self.n_jobs, reuse=reuse)
 
     @property
     def _has_intercept(self) -> bool:
@@ -126,8 +125,8 @@ class OrderedClasses(FamilyModel, Inferential):
         estimate = self._estimate()
         if not self._is_ordered:
             raise ShrinkwoodError("Only family='ordinal' has cutpoints. See coef_table().")
-        ranked = map(label, self.classes_[self.class_order_])
-        index = pd.Index(map("|".join, pairwise(ranked)), name="cutpoint")
+        in_order = map(label, self.classes_[self.class_order_])
+        index = pd.Index(map("|".join, pairwise(in_order)), name="cutpoint")
         contrasts = -np.kron(estimate.basis.to_coefficients()[:1], np.eye(len(index)))
         table = self._inference_table(self.cutpoints_, contrasts, index, level)
         table.attrs = {"se": table.attrs["se"]}

@@ -14,10 +14,8 @@ THREADS_FROM = 20_000  # rows
 
 
 def time_ranks(time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times, and each row's among them. As in R, rounding errors break no tie."""
-    distinct, rank = np.unique(time, return_inverse=True)
-    is_new = np.r_[True, np.diff(distinct) > 1e-12 * distinct[1:]]
-    return distinct[is_new], (np.cumsum(is_new) - 1)[rank]
+    """The distinct times, and each row's among them. `Surv` has tied those that nearly agree."""
+    return np.unique(time, return_inverse=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.averaging import with_mean_level, with_unknown_coded
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
@@ -60,6 +61,10 @@ class PathResults(FamilyModel, RiskScored):
     @property
     def takes_strata(self) -> bool:  # type: ignore[override]
         return self._is_survival()
+
+    @property
+    def answers_new_levels(self) -> bool:
+        return True
 
     @property
     def _has_intercept(self) -> bool:
@@ -133,16 +138,23 @@ class PathResults(FamilyModel, RiskScored):
         """`df`, and any other columns of `path_` that depend on the penalty."""
         return {"df": (cv_path.path.slopes != 0).sum(axis=(1, 2), dtype=np.float64)}
 
+    def predict_sample(self, sample: Sample) -> np.ndarray:
+        return super().predict_sample(with_unknown_coded(sample))
+
+    def survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
+        return super().survival_sample(with_unknown_coded(sample), times)
+
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
-        eta = sample.matrix() @ self.coef_.T
+        sample, slopes = with_mean_level(sample, self.coef_)
+        eta = sample.matrix() @ slopes.T
         eta += self.intercept_
         if sample.offset is not None:
             eta += sample.offset
         return eta
 
     def as_sum(self) -> Sum | None:
-        terms, slopes = self._linear_predictor, self.coef_
-        return linear_sum(self, self.family_object, terms=terms, coefficients=slopes)
+        parts = {"terms": self._linear_predictor, "coefficients": self.coef_}
+        return linear_sum(self, self.family_object, averages_unknown=False, **parts)
 
     def _predict(self, sample: Sample) -> np.ndarray:
         family = self.family_object

@@ -8,7 +8,10 @@ from shrinkwood.storage.rules import rules_for
 
 _RENAMED: dict[tuple[str, ...], dict[str, str]] = {}
 # Each value stands for what 0.2.0 did.
-_ADDED: dict[tuple[str, ...], dict[str, Any]] = {}
+_ADDED: dict[tuple[str, ...], dict[str, Any]] = {
+    ("Formula",): {"spanned": []},
+    ("Panel",): {"calendar": None},
+}
 
 
 def upgrade(name: str, settings: dict[str, Any], state: dict[str, Any]) -> str:

@@ -31,7 +31,8 @@ def term_values(parts: Sum, game: Game, output: Output) -> np.ndarray:
     """Rows by variables by outputs, where `output` gives `parts.terms`."""
     values = np.zeros((game.rows.n, len(game.variables), output(game.rows.take(slice(1))).shape[1]))
     groups = groups_read(parts, game)
-    if parts.coefficients is None:
+    # A level that the fit never saw has no column in the matrix.
+    if parts.coefficients is None or game.rows.columns.unknown or game.background.columns.unknown:
         _add_any_terms(values, game, output, groups)
         return values
     slopes = np.atleast_2d(parts.coefficients).T

@@ -12,6 +12,7 @@ from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.design import Design
 from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.wording import spelling
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
@@ -176,10 +177,10 @@ class BestSubset(Linear, Regressor):
         if isinstance(keep, str) or not np.iterable(keep):
             keep = [str(keep)]
         exactly = {name: k for k, name in enumerate(design.term_names)}
-        loosely = {"".join(name.split()): k for name, k in exactly.items()}
+        loosely = {spelling(name): k for name, k in exactly.items()}
         positions = set()
         for name in map(str, keep):
-            position = exactly.get(name, loosely.get("".join(name.replace("^", "**").split())))
+            position = exactly.get(name, loosely.get(spelling(name)))
             if position is None:
                 raise ShrinkwoodError(
                     "keep names {name!r}, which is not a term of the model. {hint}",
