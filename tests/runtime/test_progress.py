@@ -16,7 +16,8 @@ pty = pytest.importorskip("pty")
 
 # Waits inside one native call, until a line comes on standard input.
 PROGRAM = """
-import os, sys, rich
+import os, sys
+from shrinkwood.cli.terminal import console, echo, is_terminal
 from shrinkwood.language import choose, deferred
 from shrinkwood.runtime import progress as module
 from shrinkwood.runtime.progress import progress
@@ -29,11 +30,12 @@ try:
         os.read(0, 1)
         print("a remark", file=sys.stderr)
         print("[b]a result[/b]")
-        with module.progress_hidden():
-            rich.print("a table")
+        assert is_terminal() == os.isatty(1)
+        console().print("a table")
         with progress(total=4) as advance:
             advance(1)
             os.read(0, 1)
+            echo(b"some JSON")
 except KeyboardInterrupt:
     pass
 print((sys.stdout, sys.stderr) == (sys.__stdout__, sys.__stderr__), file=sys.stderr)
@@ -87,7 +89,7 @@ def test_a_terminal_sees_life_then_a_count_and_keeps_only_what_was_printed(stdou
     session.child.stdin.write(b"\n")
     session.wait_for(" 25")
     session.child.stdin.write(b"\n")
-    results = ["[b]a result[/b]", "a table"]
+    results = ["[b]a result[/b]", "a table", "some JSON"]
     assert session.screen() == ["a remark", *([] if stdout else results), "True"]
     assert not stdout or session.output.decode().splitlines() == results
 
