@@ -30,7 +30,8 @@ _ROWS_READ = 20_000
 
 
 class SetAside(NamedTuple):
-    """`reason` is "identifier", "repeated identifier", "free text", "empty" or "mostly empty"."""
+    """`reason` is "identifier", "repeated identifier", "free text", "empty" or "mostly empty"; or
+    what a comparison made of the column: "folded unit", "clustered unit" or "series"."""
 
     column: str
     reason: str
@@ -48,8 +49,23 @@ class SetAside(NamedTuple):
             ),
             "repeated identifier": _(
                 "{column} looks like an identifier of {count} units with several rows each, and was"
-                " set aside. Pass it as groups, or rows of one unit will fall on both sides of a"
-                " split and flatter every model."
+                " set aside. To use it as a factor, add {factor} to the formula."
+            ),
+            "folded unit": _(
+                "{column} identifies {count} units with several rows each. No unit is on both sides"
+                " of a split, so the scores are those of new units, and the classical table allows"
+                " for it. To make it a predictor instead, add {factor} to the formula; if the rows"
+                " are unrelated, use the option independent."
+            ),
+            "clustered unit": _(
+                "{column} identifies {count} units with several rows each, and the classical table"
+                " allows for it. The folds are those that you asked for, so the scores may be those"
+                " of units already seen. To make it a predictor, add {factor} to the formula."
+            ),
+            "series": _(
+                "The rows form a series in {column}, so each period is predicted from earlier ones"
+                " only. Shuffled rows would let a model read the answer off their neighbours. If"
+                " the rows are unrelated, use the option independent."
             ),
             "free text": _(
                 "{column} holds free text ({count} distinct values) and was set aside. To use its"
@@ -65,6 +81,7 @@ class SetAside(NamedTuple):
             column=quote(self.column),
             count=number(self.n_values),
             term=f"text({quoted(self.column)})",
+            factor=f"C({quoted(self.column)})",
         )
 
 
@@ -76,9 +93,8 @@ def screen(
     A column that the formula names is always kept.
     """
     named = named_columns(formula)
-    dotted = [
-        v for v in read_formula(formula, table.names).variables() if v in table and v not in named
-    ]
+    terms = read_formula(formula, table.names)
+    dotted = [v for v in terms.variables() if v in table and v not in named]
     candidates = [name for name in dotted if name not in roles]
     doubtful, is_alone = _doubtful(table, candidates), len(candidates) == 1
     aside = [found for name in doubtful if (found := _inspect(table, name, is_alone))]
@@ -87,6 +103,9 @@ def screen(
         kept = [name for name in candidates if name not in gone]
         aside += _mostly_empty(table, kept)
     removed = [*(name for name in dotted if name in roles), *(found.column for found in aside)]
+    # In "y ~ . + C(firm)", the dot must not bring the firm's number in beside its levels.
+    factors = [e.arguments[0].name for e in terms.expressions.values() if e.operation == "C"]
+    removed += [name for name in dict.fromkeys(factors) if (name,) in terms.terms and name in table]
     return without_columns(formula, removed), aside
 
 
@@ -142,6 +161,6 @@ def _inspect(table: Table, name: str, is_alone: bool) -> SetAside | None:
             return SetAside(name, "free text", n_values)
         if n_values > (0.5 if len(values) >= 40 else 0.9) * len(values):
             return SetAside(name, "free text" if n_words >= 5 else "identifier", n_values)
-    return (
-        SetAside(name, "repeated identifier", n_values) if is_named_so and n_values >= 20 else None
-    )
+    # A few words under "subject" are more likely to be maths and history than people.
+    is_repeated = is_named_so and (kind == "number" or n_values >= 20)
+    return SetAside(name, "repeated identifier", n_values) if is_repeated else None

@@ -23,6 +23,7 @@ from shrinkwood.runtime.progress import progress_hidden
 if TYPE_CHECKING:
     import pandas as pd
 
+    from shrinkwood.design.roles import Roles
     from shrinkwood.reporting import Report
     from shrinkwood.tables.options import Options
 
@@ -104,6 +105,9 @@ def report(
     time: Annotated[
         str | None, _comparing("--time", "COLUMN", "Predict later rows from earlier ones.")
     ] = None,
+    independent: Annotated[
+        bool, _comparing("--independent", "", "Do not look for repeated units or a series.")
+    ] = False,
     weights: Annotated[str | None, _comparing("--weights", "COLUMN", "Weigh the rows.")] = None,
     sample_size: Annotated[
         int | None,
@@ -147,9 +151,9 @@ def report(
     is_default_lineup = not models and not formula.lstrip().startswith("~")
     context.with_resource(_second_hands(jobs, compiles=is_default_lineup and scheduler is None))
     table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
-    roles = [name for name in (groups, time, weights, cluster) if name is not None]
 
     from shrinkwood import reporting
+    from shrinkwood.design.roles import Roles
     from shrinkwood.tables import describe_notes
     from shrinkwood.tables.atomic import write_text
 
@@ -157,6 +161,7 @@ def report(
         tell(sentence)
     if new is not None and files:
         example = table.partitions[0].compute()  # only values tell identifiers and levels
+    roles = Roles(groups=groups, time=time, weights=weights, cluster=cluster)
     work = partial(
         reporting.report,
         formula,
@@ -164,7 +169,7 @@ def report(
         by=by,
         new=None
         if new is None
-        else _new_rows(new, (files or [data])[0], formula, example, roles, reading),
+        else _new_rows(new, (files or [data])[0], formula, example, roles, independent, reading),
         positive=positive,
         threshold=threshold,
         costs=prices,
@@ -181,6 +186,7 @@ def report(
         test_size=test_size,
         groups=groups,
         time=time,
+        independent=independent or None,
         weights=weights,
         sample_size=sample_size,
         treatment=treatment,
@@ -246,24 +252,27 @@ def _new_rows(
     data: str,
     formula: str,
     table: "pd.DataFrame",
-    roles: list[str],
+    roles: "Roles",
+    independent: bool,
     reading: "Options",
 ) -> "pd.DataFrame":
     """Each column is read as the type that it has in `table`, as `predict` would."""
     import pandas as pd
 
-    from shrinkwood.audit.screening import screen
     from shrinkwood.cli.predictions import column_types
     from shrinkwood.design.columns import infer_schema, read_columns
-    from shrinkwood.design.formula import read_formula
+    from shrinkwood.design.formula import read_formula, response_of
     from shrinkwood.design.table import Table
+    from shrinkwood.evaluation.related_rows import screen_related_rows
     from shrinkwood.tables.options import Options
     from shrinkwood.tables.read import read_chunks, with_options
 
     if (rows := bundled(source)) is not None:
         return with_options(rows, Options(missing_values=reading.missing_values))
     known = Table(table)
-    terms = read_formula(screen(formula, known, roles)[0], known.names)
+    is_unrelated = independent or response_of(formula) is None
+    screened = screen_related_rows(formula, known, roles, independent=is_unrelated)
+    terms = read_formula(screened.formula, known.names)
     schema = read_columns(infer_schema(terms, known), known)[0]
     wanted = column_types(schema)
     # The options describe `data`. These rows may have another layout, or another format.

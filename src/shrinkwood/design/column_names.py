@@ -13,7 +13,7 @@ _TIMES = _vocabulary(
     """year yr annee an exercice millesime semester semestre quarter qtr trimestre trim month mois
     week wk semaine day jour hour heure minute date datetime timestamp horodatage time temps t
     period periode wave vague round season saison visit visite occasion session seance trend
-    yearmonth yearmon yearqtr ym yq"""
+    mon mth yearmonth yearmon yearqtr ym yq"""
 )
 _DURATIONS = _vocabulary("years annees months weeks semaines days jours hours heures minutes times")
 _OF_TIME = _vocabulary(

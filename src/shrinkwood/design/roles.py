@@ -8,6 +8,7 @@ import pandas as pd
 
 from shrinkwood.design.response import baseline_index, baseline_of, class_order, code_classes
 from shrinkwood.design.table import Table, as_factor, as_frame, kind_of, label
+from shrinkwood.design.time_columns import calendar_days
 from shrinkwood.design.vectors import Vector, as_floats, as_vector
 from shrinkwood.errors import ShrinkwoodError
 
@@ -129,6 +130,10 @@ def coded_role(role: str, values: Vector, name: str) -> np.ndarray:
         return as_factor(values).codes
     if role == "time" and isinstance(values.dtype, pd.CategoricalDtype):
         values = pd.Series(np.asarray(values))  # folders such as year=2024 give categories
+    if role == "time" and isinstance(values, pd.Series) and kind_of(values, name) == "factor":
+        codes, labels = pd.factorize(values)
+        if (days := calendar_days(labels)) is not None:
+            return days[codes]
     if role in ("time", "instrument"):
         return as_floats(values, name)
     return pd.factorize(values)[0]

@@ -5,7 +5,7 @@ within a unit, and runs of rows. docs/comparison.md gives the rules, and how oft
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -48,7 +48,7 @@ class Unit(NamedTuple):
 
 def repeated_unit(formula: str, table: Table, roles: Collection[str] = ()) -> Unit | None:
     """The unit whose rows must stay together, if there is one: see `Structure.unit`."""
-    return Structure(formula, table, roles).unit()
+    return Structure([formula], table, roles).unit()
 
 
 class _Column:
@@ -77,7 +77,7 @@ class _Column:
 
     @property
     def is_discrete(self) -> bool:
-        return self.kind == "factor" or (self.kind == "number" and (self.numbers % 1 == 0).all())
+        return self.kind == "factor" or (self.kind == "number" and _are_whole(self.numbers))
 
     @property
     def is_coded(self) -> bool:
@@ -92,11 +92,12 @@ class _Column:
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows that follow each other in a level."""
-        order = np.argsort(self.codes, kind="stable")[len(self.codes) - self.n_present :]
-        first = np.flatnonzero(np.diff(self.codes[order]) == 0)
-        first = first[:: 1 + len(first) // _PAIRS_COMPARED]
-        return order[first], order[first + 1]
+        """The first row of a level, and a later one. Neighbours agree in any sorted table."""
+        rows = np.flatnonzero(self.codes >= 0)
+        # Codes go by order of appearance, so a first row is one that raises their maximum.
+        is_first = np.diff(np.maximum.accumulate(self.codes[rows]), prepend=-1) > 0
+        later = rows[~is_first][:: 1 + (self.n_present - self.n_levels) // _PAIRS_COMPARED]
+        return rows[is_first][self.codes[later]], later
 
     def determines(self, other: "_Column") -> bool:
         """Whether `other` is constant within our levels, beyond chance."""
@@ -144,11 +145,12 @@ class Structure:
     unit if units have m rows. A wide one is read at its first columns and those with telling names.
     """
 
-    def __init__(self, formula: str, table: Table, roles: Collection[str] = ()) -> None:
-        terms = read_formula(formula, table.names, table.names)  # without what the dot brings in
+    def __init__(self, formulas: Sequence[str], table: Table, roles: Collection[str] = ()) -> None:
+        # With every column set aside, only what they spell out is read.
+        terms, *others = (read_formula(text, table.names, table.names) for text in formulas)
         self._response = terms.response.columns() if terms.response else []
         self._spoken_for = {*roles, *self._response}
-        self._named_factors = _named_factors(terms, table)
+        self._named_factors = [c for part in (terms, *others) for c in _named_factors(part, table)]
         n = len(table.frame)
         self._n_rows = n if table.origin is None else table.origin.n_rows
         size = max(_ROWS_READ, int(20 * self._n_rows**0.5))
@@ -170,12 +172,16 @@ class Structure:
             and column.n_present >= (1 - _MOST_GAPS) * len(column.codes)
         ]
 
+    @cached_property
+    def _units(self) -> dict[_Column, int]:
+        return {column: count for column in self._candidates() if (count := self._clues(column))}
+
     def unit(self) -> Unit | None:
         """The unit with the most clues, or a larger one that holds it, as schools hold pupils.
 
         A unit that the formula names as a factor is a predictor, under any of its columns.
         """
-        clues = {column: count for column in self._candidates() if (count := self._clues(column))}
+        clues = self._units
         factors = [self._columns[name] for name in self._named_factors if name in self._columns]
         units = [u for u in clues if not any(f is u or f.determines(u) for f in factors)]
         if not units:
@@ -209,9 +215,15 @@ class Structure:
         if not unit.is_discrete or unit.is_time or names_variable(unit.name):
             return 0
         kind = unit_kind(unit.name)
-        if not kind and unit.n_levels < _FEWEST_UNNAMED_UNITS:
+        # Years of "school" and counts of "teacher" pile up on a few values.
+        is_lopsided = unit.sizes.max() > max(0.2, 3 / unit.n_levels) * unit.n_present
+        if (kind != "identifier" and is_lopsided) or (
+            not kind and unit.n_levels < _FEWEST_UNNAMED_UNITS
+        ):
             return 0
         others = [column for column in self._columns.values() if column is not unit]
+        if not kind and any(_is_function_of(unit, time) for time in others if time.is_time):
+            return 0
         traits = [column for column in others if unit.has_trait(column)]
         crossed = [column for column in others if unit.crosses(column)]
         is_panel = any(column.is_time or "age" in words_of(column.name) for column in crossed)
@@ -221,8 +233,8 @@ class Structure:
         n_measured = sum(t.kind != "factor" and t.n_levels >= _FEWEST_UNITS for t in traits)
         is_small = unit.n_present <= 30 * share_read * unit.n_levels
         if kind in ("identifier", "individual"):
-            is_plain = unit.n_levels >= 8 and (kind == "identifier" or unit.is_coded or is_many)
-            is_unit = is_plain or is_panel or bool(crossed or traits or (in_runs and unit.is_coded))
+            is_plain = kind == "identifier" or unit.is_coded or is_many or (is_even and is_small)
+            is_unit = (is_plain and (unit.n_levels >= 8 or in_runs)) or bool(crossed or traits)
         elif kind == "place":
             is_nested = n_measured or (in_runs and unit.is_coded) or (crossed and is_many)
             is_unit = is_panel or bool(unit.n_levels >= _FEWEST_UNNAMED_UNITS and is_nested)
@@ -246,6 +258,7 @@ class Structure:
             for column in self._candidates()
             if (column.kind != "number" or mentions_time(column.name) or names_time(column.name))
             and column.is_time
+            and column.name not in self._named_factors
             and not _BIRTH.intersection(words_of(column.name))
         ]
         for time in sorted(times, key=lambda column: -column.n_levels):
@@ -256,7 +269,7 @@ class Structure:
     def _is_series(self, time: _Column, moments: np.ndarray, times: list[_Column]) -> bool:
         step = np.diff(np.unique(moments)).min(initial=np.inf)
         n_periods = 1 + np.ptp(moments) / step
-        is_dated = is_calendar(time.name, time.levels)
+        is_dated = is_calendar(time.name, time.levels) or "date" in words_of(time.name)
         if time.n_levels >= (1 - _SLIPS) * time.n_present:
             is_regular = self._n_rows >= n_periods / 2
             return time.n_levels >= _FEWEST_PERIODS and (
@@ -264,12 +277,17 @@ class Structure:
             )
         if time.n_levels < n_periods / 2 * len(time.codes) / self._n_rows:
             return False
+        is_long = is_dated and time.n_levels >= _MANY_UNITS
+        if is_long and not self._units and not np.ptp(time.sizes):
+            return True
         for other in filter(time.crosses, self._candidates()):
+            if time.n_levels * other.n_levels > 2 * self._n_rows:
+                continue
             if other in times:  # the finer of the two goes round, and the coarser never does
                 is_coarser = is_dated or (time.is_in_runs and not other.is_in_runs)
                 if is_coarser and time.n_levels >= 4:
                     return True
-            elif is_dated and time.n_levels >= _MANY_UNITS > 2 * other.n_levels:
+            elif is_long and other.n_levels < _FEWEST_UNNAMED_UNITS and other not in self._units:
                 return True
         return False
 
@@ -285,6 +303,10 @@ class Structure:
         return bool(ranks[1:] @ ranks[:-1] > max(0.3, 3 / len(ranks) ** 0.5) * (ranks @ ranks))
 
 
+def _are_whole(numbers: np.ndarray) -> bool:
+    return bool(np.isfinite(numbers).all() and (numbers == numbers.round()).all())
+
+
 def _moments(time: _Column) -> np.ndarray | None:
     """Its levels on an even scale, which 201912 and 202001 are not."""
     if time.kind == "factor":
@@ -293,6 +315,12 @@ def _moments(time: _Column) -> np.ndarray | None:
         days = calendar_days(time.numbers.astype(np.int64))
         return time.numbers if days is None else days
     return time.numbers
+
+
+def _is_function_of(column: _Column, time: _Column) -> bool:
+    """As the month is of the date in a series, or a price index of the year."""
+    is_series = time.n_levels == len(time.codes) and is_calendar(time.name, time.levels)
+    return (is_series and not column.is_in_runs) or time.determines(column)
 
 
 def _is_enumeration(unit: _Column) -> bool:

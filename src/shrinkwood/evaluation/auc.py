@@ -1,4 +1,4 @@
-"""The area under the ROC curve. Fits are ranked fold by fold: their probabilities do not mix."""
+"""The area under the ROC curve. Fits are ranked fold by fold, unless the folds are tiny."""
 
 import numpy as np
 
@@ -7,6 +7,8 @@ from shrinkwood.families.losses import auc
 
 
 def auc_over_folds(scorer: Scorer, probabilities: np.ndarray) -> Estimate:
+    if scorer.has_tiny_folds:
+        return auc_over_rows(scorer.pooled(), _on_one_prior(scorer, probabilities))
     y, weights = scorer.y, scorer.weights
     by_fold = np.array([_mean_auc(y[m], probabilities[m], weights[m]) for m in scorer.members])
     known, sizes = np.isfinite(by_fold), np.bincount(scorer.fold, weights)
@@ -14,6 +16,16 @@ def auc_over_folds(scorer: Scorer, probabilities: np.ndarray) -> Estimate:
         return Estimate(_mean_auc(y, probabilities, weights), np.nan)
     value = np.average(by_fold[known], weights=sizes[known])
     return Estimate(float(value), scorer.error_between_folds(by_fold, sizes))
+
+
+def _on_one_prior(scorer: Scorer, probabilities: np.ndarray) -> np.ndarray:
+    """As if each fit had learned from equal classes. Holding a row out makes its class rarer in
+    training, which would count against the model when rows of different folds meet."""
+    n_classes = probabilities.shape[1]
+    priors = [np.bincount(s.y, s.weights, n_classes) for s in scorer.outside_each_fold()]
+    prior = np.array(priors, float)[scorer.fold]
+    ratios = np.divide(probabilities, prior, out=np.zeros_like(prior), where=prior > 0)
+    return (ratios / ratios.sum(axis=1, keepdims=True)).round(12)  # so that the baseline ties
 
 
 def auc_over_rows(scorer: RowScorer, probabilities: np.ndarray) -> Estimate:

@@ -122,6 +122,12 @@ def make_candidates(
     return candidates if is_asked_for else _affordable(candidates, plan), scored
 
 
+def formulas_of(models: Any) -> list[str]:
+    """Those that these `models` bring with them."""
+    given = [] if models is None else _by_name(models).values()
+    return [text for m in given if isinstance(m, Supervised) and (text := formula_of(m))]
+
+
 def _without_many_dummies(plain: Candidate, problem: Problem, is_asked_for: bool) -> Candidate:
     """The folds absorb factors of many levels. So does the last fit, if dummies are too slow."""
     sample, factors = plain.sample, factors_to_absorb(plain.sample)

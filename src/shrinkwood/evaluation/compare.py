@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.audit.screening import SetAside, screen
+from shrinkwood.audit.screening import SetAside
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
@@ -14,13 +14,14 @@ from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
 from shrinkwood.estimator.rehearsal import Kind, compile_ahead
 from shrinkwood.evaluation.all_rows import with_fits_on_all_rows, without_added_rows_scored
-from shrinkwood.evaluation.candidates import Problem, make_candidates, named_candidate
+from shrinkwood.evaluation.candidates import Problem, formulas_of, make_candidates, named_candidate
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.cv_results import Refitted, cross_validate
 from shrinkwood.evaluation.drawing import table_to_analyse
 from shrinkwood.evaluation.evidence import Evidence
 from shrinkwood.evaluation.plan import make_plan
 from shrinkwood.evaluation.recommendation import recommend
+from shrinkwood.evaluation.related_rows import screen_related_rows
 from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import CV
@@ -39,6 +40,7 @@ def compare(
     repeats: int = 1,
     groups: str | None = None,
     time: str | None = None,
+    independent: bool = False,
     test_size: float | None = None,
     weights: str | None = None,
     sample_size: int | None = None,
@@ -58,8 +60,11 @@ def compare(
         cv: folds. By default 10 up to 2,000 rows, 5 up to 100,000, then one split; fewer on
             a table of over 500 predictors.
         repeats: how many times to shuffle the folds.
-        groups: a column whose groups stay on one side of every split.
-        time: a column of dates or numbers; models then predict only later rows.
+        groups: a column whose groups stay on one side of every split. By default, the table's
+            repeated unit, such as a patient or a firm, unless the formula names it as a factor.
+        time: a column of dates or numbers; models then predict only later rows. By default,
+            that of a series.
+        independent: do not look for repeated units or a series.
         test_size: hold out this share of the rows once, in place of folds.
         weights: a column of weights, for fitting and scoring.
         sample_size: on a larger table, only the linear models are fitted on all rows, and the
@@ -75,12 +80,17 @@ def compare(
         check_choice("task", task, ("regression", "classification", "count", "proportion"))
     seed = as_seed(random_state)
     roles = Roles(weights=weights, groups=groups, time=time)
-    table = table_to_analyse(formula, data, roles, sample_size, seed, n_jobs, task=task, cv=cv)
-    formula, set_aside = screen(formula, table, roles.columns())
+    table = table_to_analyse(
+        formula, data, roles, sample_size, seed, n_jobs, task=task, cv=cv, independent=independent
+    )
+    formula, roles, set_aside, unit = screen_related_rows(
+        formula, table, roles, cv=cv, independent=independent, model_formulas=formulas_of(models)
+    )
     sample = training_sample(formula, table.frame, task=task, missing="impute", roles=roles)
     sample.check_response_varies()
     _refuse_hopeless(sample, set_aside)
-    plan = without_added_rows_scored(make_plan(sample, cv, repeats, test_size, seed), sample, table)
+    plan = make_plan(sample, cv, repeats, test_size, seed, roles)
+    plan = without_added_rows_scored(plan, sample, table)
 
     candidates, problem = make_candidates(
         models, Problem(formula, table, roles, sample, seed, n_jobs), plan
@@ -102,6 +112,7 @@ def compare(
     evidence = Evidence(
         **vars(problem),
         set_aside=set_aside,
+        unit=unit,
         is_task_given=task is not None,
         cv_results=results,
         models=Refitted(working, results, fitters),

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.audit.screening import screen
 from shrinkwood.design.columns import Schema
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import LAGS, Expression, column, without_factor
@@ -29,6 +28,7 @@ from shrinkwood.design.survey import in_declared_order
 from shrinkwood.design.table import Origin, Table, as_factor, is_dask, label, refuse_dask
 from shrinkwood.design.transforms import evaluate, learns
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
+from shrinkwood.evaluation.related_rows import screen_related_rows
 from shrinkwood.numerics.seeds import child_seeds, shuffled_positions
 from shrinkwood.runtime.pieces import Pieces
 
@@ -82,6 +82,7 @@ def table_to_analyse(
     task: Task | None = None,
     is_comparison: bool = True,
     cv: Any = None,
+    independent: bool = False,
 ) -> Table:
     """All of `data` if it is small enough, and otherwise a `Drawn` sample of `size` rows.
 
@@ -128,10 +129,12 @@ def table_to_analyse(
         return pieces.reduce(merge, partial(_chosen, pieces_of_rows, choose), *starts)
 
     rows = sought(partial(_first_turns, size), _together)
-    is_whole = sum(usable) <= size
+    counts, is_whole = (sum(lengths), sum(complete), sum(usable)), sum(usable) <= size
     if is_comparison and not is_whole:
         drawn = Table(rows.frame)
-        kept = read_formula(screen(formula, drawn, roles.columns())[0], drawn.names)
+        drawn.origin = Origin(rows.positions, *counts, {})
+        screened = screen_related_rows(formula, drawn, roles, independent=independent)
+        kept = read_formula(screened.formula, drawn.names)
         if rare := [_Quota.of(key, drawn, size) for key in _labelled(kept, drawn, task)]:
             choose = partial(_lacking, rare, size)
             rows = _together([rows, sought(choose, partial(_best_of, choose))])
@@ -139,7 +142,6 @@ def table_to_analyse(
     rows = rows._replace(frame=_joined([rows.frame], rows.positions))
     rows.frame.attrs = table.frame.attrs if pieces.is_local else {}
     found = Table(rows.frame) if is_whole else Drawn(rows, size, data, pieces, list(lengths))
-    counts = sum(lengths), sum(complete), sum(usable)
     found.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
     return found
 

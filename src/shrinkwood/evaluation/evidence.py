@@ -54,6 +54,7 @@ class Evidence(Problem):
     only_ranks: bool
     set_aside: list[SetAside]
     is_task_given: bool
+    unit: str | None = None
     se: str | None = None
     cluster: str | None = None
     _importances: dict[tuple[str, tuple[str, ...]], pd.DataFrame] = field(
@@ -211,7 +212,9 @@ class Evidence(Problem):
         """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, or else
         robust where classical ones would be wrong."""
         weights, task = self.roles.weights, self.sample.task
-        cluster = self.roles.groups if self.se is None and self.cluster is None else self.cluster
+        cluster = self.cluster
+        if self.se is None and cluster is None:
+            cluster = self.unit or self.roles.groups
         model = self.make_model(self.plain_name, cluster=cluster, se=self.se)
         if obstacle := plain_fit_obstacle(self.sample):
             return Classical(failure=obstacle)

@@ -5,10 +5,11 @@ from numbers import Integral
 
 import numpy as np
 
+from shrinkwood.design.roles import NO_ROLES, Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.evaluation.limits import WIDE, n_predictors
-from shrinkwood.language import _, number
+from shrinkwood.evaluation.limits import WIDE, n_coefficients, n_predictors
+from shrinkwood.language import _, number, quote
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import CV, Fold, at_most, make_folds
 from shrinkwood.resampling.split import forward_folds, one_split
@@ -17,6 +18,7 @@ _TEN_FOLDS_UP_TO = 2_000
 _FIVE_FOLDS_UP_TO = 100_000
 _MOST_ROWS_A_SIDE = 200_000
 _FEWEST_ROWS = 6
+_FIRST_ROWS_PER_COEFFICIENT = 3
 # A wide table is as costly as a long one, and gets its plan, from so many cells.
 _TEN_FOLDS_UP_TO_CELLS, _FIVE_FOLDS_UP_TO_CELLS = 1e6, 5e6
 _FEWEST_ROWS_FOR_ONE_SPLIT = 5_000
@@ -24,12 +26,14 @@ _FEWEST_ROWS_FOR_ONE_SPLIT = 5_000
 
 @dataclass(frozen=True)
 class Plan:
-    """`kind` is "shuffled", "stratified", "time" or "given"."""
+    """`kind` is "shuffled", "stratified", "time" or "given". `groups` and `time` name columns."""
 
     folds: list[Fold]
     kind: str
     grouped: bool
     repeats: int = 1
+    groups: str | None = None
+    time: str | None = None
 
     @property
     def overlap(self) -> float:
@@ -58,14 +62,27 @@ class Plan:
             sentences.append(_("It is repeated {count} times.", count=self.repeats))
         if self.kind == "stratified":
             sentences.append(_("Each class keeps its share."))
-        if self.kind == "time":
+        if self.time:
+            sentences.append(
+                _("Models learn from earlier rows only, by {column}.", column=quote(self.time))
+            )
+        elif self.kind == "time":
             sentences.append(_("Models learn from earlier rows only."))
-        if self.grouped:
+        if self.grouped and self.groups:
+            sentences.append(_("No group of {column} is on both sides.", column=quote(self.groups)))
+        elif self.grouped:
             sentences.append(_("No group is on both sides."))
         return " ".join(sentences)
 
 
-def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, seed: int) -> Plan:
+def make_plan(
+    sample: Sample,
+    cv: CV,
+    repeats: int,
+    test_size: float | None,
+    seed: int,
+    roles: Roles = NO_ROLES,
+) -> Plan:
     check_integer("repeats", repeats)
     if sample.n < _FEWEST_ROWS:
         raise ShrinkwoodError(
@@ -79,6 +96,13 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
     is_given = cv is not None and not isinstance(cv, Integral)
     if is_given and sample.time is not None:
         raise ShrinkwoodError("With time, cv must be a number of periods.")
+    groups, time = (next(iter(columns_named(role)), None) for role in (roles.groups, roles.time))
+    if repeats > 1 and time:
+        raise ShrinkwoodError(
+            "Only shuffled folds can be repeated, and these follow {time!r}. Leave repeats out; or,"
+            " if the rows are unrelated, give no time and use the option independent.",
+            time=time,
+        )
     if repeats > 1 and (is_given or sample.time is not None):
         raise ShrinkwoodError("Only shuffled folds can be repeated: these would not change.")
     width = n_predictors(sample)
@@ -103,7 +127,7 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
             )
         elif sample.time is not None:
             check_integer("cv", cv, 2)
-            folds += forward_folds(sample.time, np.arange(1, cv + 1) / (cv + 1), sample.groups)
+            folds += forward_folds(sample.time, _period_starts(sample, cv), sample.groups)
         else:
             folds += make_folds(cv, sample, draw)
     if is_capped:
@@ -111,4 +135,12 @@ def make_plan(sample: Sample, cv: CV, repeats: int, test_size: float | None, see
         folds = [(at_most(train, most, seed), at_most(test, most, seed)) for train, test in folds]
     shuffled = "shuffled" if sample.classes is None else "stratified"
     kind = "given" if is_given else shuffled if sample.time is None else "time"
-    return Plan(folds, kind, sample.groups is not None and not is_given, repeats)
+    return Plan(folds, kind, sample.groups is not None and not is_given, repeats, groups, time)
+
+
+def _period_starts(sample: Sample, count: int) -> np.ndarray:
+    """As shares of the rows. A short series keeps up to half of them for its first fit, which would
+    otherwise have too few rows to say anything of the last."""
+    needed = _FIRST_ROWS_PER_COEFFICIENT * (1 + n_coefficients(sample)) / sample.n
+    first = max(1 / (count + 1), min(needed, 0.5))
+    return np.linspace(first, 1, count + 1)[:-1]

@@ -14,6 +14,7 @@ from shrinkwood.families import Family, default_family
 from shrinkwood.families.cox import events_of
 
 _PERIODS = 20
+_FEWEST_TO_RANK = 10
 # Fewer rows than this can agree by luck, so their own variance is not trusted alone.
 FEW_ROWS = 30
 
@@ -88,6 +89,22 @@ class Scorer:
     @cached_property
     def members(self) -> list[np.ndarray]:
         return [np.flatnonzero(self.fold == k) for k in range(self.fold.max() + 1)]
+
+    @property
+    def has_tiny_folds(self) -> bool:
+        """Whether shuffled folds hold too few rows, or groups, to be ranked each by itself."""
+        sample = self.sample
+        units = self.rows if sample.groups is None else sample.groups[self.rows]
+        sizes = [len(np.unique(units[members])) for members in self.members]
+        return sample.time is None and bool(np.median(sizes) < _FEWEST_TO_RANK)
+
+    def pooled(self) -> "RowScorer":
+        """As if one fit had predicted all the rows."""
+        return RowScorer(self.sample, self.rows, np.zeros_like(self.fold))
+
+    def outside_each_fold(self) -> list[Sample]:
+        every = np.arange(self.sample.n)
+        return [self.sample.take(np.setdiff1d(every, self.rows[m])) for m in self.members]
 
 
 class RowScorer(Scorer):

@@ -13,6 +13,7 @@ from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Regressor, Supervised
 from shrinkwood.evaluation.scores import Estimate, RowScorer, Scorer
 from shrinkwood.families.cox import events_of
+from shrinkwood.linear.baseline import Baseline
 from shrinkwood.linear.cox.kaplan_meier import kaplan_meier
 from shrinkwood.numerics.censored import Concordance, concordance, product_limit
 
@@ -28,7 +29,21 @@ def _concordance(scorer: Scorer, forecast: np.ndarray, members: Any = slice(None
     return concordance(*(column[members] for column in columns))
 
 
+def _relative_hazards(scorer: Scorer, forecast: np.ndarray) -> np.ndarray:
+    """Each row's cumulative hazard at the horizon over that of its fit's training rows: a column of
+    risk scores that have one origin in all folds."""
+    sample, typical = scorer.sample, np.empty(len(forecast))
+    for members, training in zip(scorer.members, scorer.outside_each_fold(), strict=True):
+        baseline = Baseline(task="survival").fit_sample(training)
+        held_out, horizon = sample.take(scorer.rows[members]), FollowUp.of(sample).horizon
+        typical[members] = baseline.survival_sample(held_out, np.array([horizon]))[:, 0]
+    row, overall = np.log(np.clip([forecast[:, -1], typical], 1e-300, 1 - 1e-12))
+    return (row / overall).round(12)[:, None]  # so that the baseline ties
+
+
 def concordance_over_folds(scorer: Scorer, forecast: np.ndarray) -> Estimate:
+    if scorer.has_tiny_folds:
+        return concordance_over_rows(scorer.pooled(), _relative_hazards(scorer, forecast))
     by_fold = np.array([_concordance(scorer, forecast, rows).value for rows in scorer.members])
     sizes = np.bincount(scorer.fold, scorer.weights)
     return Estimate(
