@@ -35,7 +35,7 @@ _CALENDARS = [
     )
 ]
 _LEVELS_READ = 500
-_YEARS = (1800, 2100)
+_YEARS = (1500, 2100)
 _LONGEST_STEP = 10  # years, as between censuses
 
 

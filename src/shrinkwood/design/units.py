@@ -28,6 +28,8 @@ from shrinkwood.numerics.seeds import stream
 _FEWEST_UNITS = 5
 _FEWEST_UNNAMED_UNITS = 10
 _MANY_UNITS = 20
+_SMALL_UNIT = 30  # rows
+_NAME_CLUES = {"identifier": 4, "individual": 4, "place": 2, None: 1}
 _FEWEST_PERIODS = 12
 _MOST_GAPS = 0.2
 _MOST_COLUMNS = 60
@@ -155,7 +157,8 @@ class Structure:
         self._n_rows = n if table.origin is None else table.origin.n_rows
         size = max(_ROWS_READ, int(20 * self._n_rows**0.5))
         rows = slice(None) if n <= size else np.sort(stream(0).choice(n, size, replace=False))
-        self._columns = {}
+        self._share = min(n, size) / max(1, self._n_rows)
+        self._columns: dict[str, _Column] = {}
         for name in _worth_reading(table, [*self._response, *self._named_factors]):
             try:
                 column = _Column(name, table.kind(name), table.series(name).iloc[rows])
@@ -174,7 +177,8 @@ class Structure:
 
     @cached_property
     def _units(self) -> dict[_Column, int]:
-        return {column: count for column in self._candidates() if (count := self._clues(column))}
+        possible = filter(self._may_identify, self._candidates())
+        return {column: count for column in possible if (count := self._clues(column))}
 
     def unit(self) -> Unit | None:
         """The unit with the most clues, or a larger one that holds it, as schools hold pupils.
@@ -206,50 +210,56 @@ class Structure:
         ]
         return Unit(chosen.name, others)
 
-    def _clues(self, unit: _Column) -> int:
-        """How much says that this column identifies repeated units; 0 if too little does."""
+    def _may_identify(self, unit: _Column) -> bool:
+        """Whether it has repeated labels, and is neither a time nor a measurement."""
         n_repeats = unit.n_present - unit.n_levels
-        share_read = len(unit.codes) / self._n_rows
-        if unit.n_levels < _FEWEST_UNITS or n_repeats < max(3, 0.05 * share_read * unit.n_present):
-            return 0
+        if unit.n_levels < _FEWEST_UNITS or n_repeats < max(3, 0.05 * self._share * unit.n_present):
+            return False
         if not unit.is_discrete or unit.is_time or names_variable(unit.name):
-            return 0
+            return False
         kind = unit_kind(unit.name)
         # Years of "school" and counts of "teacher" pile up on a few values.
-        is_lopsided = unit.sizes.max() > max(0.2, 3 / unit.n_levels) * unit.n_present
-        if (kind != "identifier" and is_lopsided) or (
-            not kind and unit.n_levels < _FEWEST_UNNAMED_UNITS
-        ):
-            return 0
+        if kind != "identifier" and unit.sizes.max() > max(0.2, 3 / unit.n_levels) * unit.n_present:
+            return False
+        return bool(kind) or (
+            unit.n_levels >= _FEWEST_UNNAMED_UNITS
+            and not mentions_time(unit.name)
+            and not any(_is_function_of(unit, t) for t in self._columns.values() if t.is_time)
+        )
+
+    def _clues(self, unit: _Column) -> int:
+        """How much says that this column identifies repeated units; 0 if too little does."""
         others = [column for column in self._columns.values() if column is not unit]
-        if not kind and any(_is_function_of(unit, time) for time in others if time.is_time):
-            return 0
         traits = [column for column in others if unit.has_trait(column)]
         crossed = [column for column in others if unit.crosses(column)]
         is_panel = any(column.is_time or "age" in words_of(column.name) for column in crossed)
+        is_measured = any(t.kind != "factor" and t.n_levels >= _FEWEST_UNITS for t in traits)
         in_runs, is_many = unit.is_in_runs, unit.n_levels >= _MANY_UNITS
+        is_several = unit.n_levels >= _FEWEST_UNNAMED_UNITS
         # A category has common and rare levels, where units have much the same number of rows.
-        is_even = unit.sizes.std() <= 0.75 * unit.sizes.mean()
-        n_measured = sum(t.kind != "factor" and t.n_levels >= _FEWEST_UNITS for t in traits)
-        is_small = unit.n_present <= 30 * share_read * unit.n_levels
+        is_even = bool(unit.sizes.std() <= 0.75 * unit.sizes.mean())
+        is_small = is_even and unit.n_present <= _SMALL_UNIT * self._share * unit.n_levels
+        kind = unit_kind(unit.name)
         if kind in ("identifier", "individual"):
-            is_plain = kind == "identifier" or unit.is_coded or is_many or (is_even and is_small)
-            is_unit = (is_plain and (unit.n_levels >= 8 or in_runs)) or bool(crossed or traits)
+            rules = [
+                bool(crossed or traits) or is_many,
+                (kind == "identifier" or unit.is_coded) and (is_several or is_even),
+                is_several and is_small,
+            ]
         elif kind == "place":
-            is_nested = n_measured or (in_runs and unit.is_coded) or (crossed and is_many)
-            is_unit = is_panel or bool(unit.n_levels >= _FEWEST_UNNAMED_UNITS and is_nested)
+            is_nested = is_measured or (in_runs and unit.is_coded) or (bool(crossed) and is_many)
+            rules = [is_several and is_nested]
         else:
-            is_numbered = unit.is_coded and in_runs and is_even and is_small
-            is_unit = (
-                is_panel
-                or (len(traits) >= 2 and (is_even or in_runs or len(traits) >= 4))
-                or (in_runs and bool(n_measured))
-                or (is_numbered and bool(traits))
-                or (is_numbered and any(other.n_levels < unit.n_levels for other in crossed))
-                or (is_numbered and is_many and _is_enumeration(unit))
-            )
-        named = {"identifier": 3, "individual": 3, "place": 1, None: 0}[kind]
-        return is_unit * (1 + named + 2 * is_panel + in_runs + bool(traits))
+            is_grid = any(other.n_levels < unit.n_levels for other in crossed)
+            is_numbered = unit.is_coded and in_runs and is_small
+            rules = [
+                len(traits) >= (2 if is_even or in_runs else 4),
+                in_runs and is_measured,
+                is_numbered and (bool(traits) or is_grid or (is_many and _is_enumeration(unit))),
+            ]
+        if not (is_panel or any(rules)):
+            return 0
+        return _NAME_CLUES[kind] + 2 * is_panel + in_runs + bool(traits)
 
     def series(self) -> str | None:
         """The time column of one series, or of a few side by side. Of year and month, the year."""
@@ -262,20 +272,23 @@ class Structure:
             and not _BIRTH.intersection(words_of(column.name))
         ]
         for time in sorted(times, key=lambda column: -column.n_levels):
-            if (moments := _moments(time)) is not None and self._is_series(time, moments, times):
+            moments = _moments(time)
+            is_usable = moments is not None and 0 < np.ptp(moments) < np.inf
+            if is_usable and self._is_series(time, moments, times):
                 return time.name
         return None
 
     def _is_series(self, time: _Column, moments: np.ndarray, times: list[_Column]) -> bool:
-        step = np.diff(np.unique(moments)).min(initial=np.inf)
-        n_periods = 1 + np.ptp(moments) / step
+        steps = np.diff(np.unique(moments))
+        n_periods = 1 + np.ptp(moments) / steps.min()
         is_dated = is_calendar(time.name, time.levels) or "date" in words_of(time.name)
         if time.n_levels >= (1 - _SLIPS) * time.n_present:
-            is_regular = self._n_rows >= n_periods / 2
+            is_usual = np.isclose(steps, np.median(steps), rtol=0.15, atol=0)
+            is_regular = is_usual.mean() > 0.5 or self._n_rows >= n_periods / 2
             return time.n_levels >= _FEWEST_PERIODS and (
                 is_regular or (is_dated and self._is_serially_correlated(time, moments))
             )
-        if time.n_levels < n_periods / 2 * len(time.codes) / self._n_rows:
+        if time.n_levels < n_periods / 2 * self._share:
             return False
         is_long = is_dated and time.n_levels >= _MANY_UNITS
         if is_long and not self._units and not np.ptp(time.sizes):
