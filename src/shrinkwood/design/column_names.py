@@ -30,13 +30,13 @@ _INDIVIDUALS = _vocabulary(
     arbre plant plante household hh menage foyer family famille couple litter portee firm firme
     entreprise societe etablissement school ecole lycee classroom hospital hopital clinic clinique
     doctor physician medecin teacher enseignant farm ferme exploitation herd troupeau cluster
-    grappe psu mom business"""
+    grappe psu mom business twin jumeau judge juge rater interviewer enqueteur"""
 )
 _PLACES = _vocabulary(
     """country pays nation state etat province region county canton departement dept district city
     ville town commune municipality village site centre center store magasin shop agence branch
     company compagnie bank banque plot parcelle block bloc batch lot team equipe unit unite class
-    classe community facility restaurant college university universite station pair paire case cas dossier iso"""
+    classe vill airline nest nid community facility restaurant college university universite station pair paire case cas dossier iso"""
 )
 _VARIABLES = _vocabulary(
     """age dose conc concentration temp temperature size taille weight poids height length price
@@ -81,7 +81,7 @@ def names_variable(name: str) -> bool:
 
 def unit_kind(name: str) -> Literal["identifier", "individual", "place"] | None:
     """The name "id_ménage" is an identifier. "patient" and "pid" are individuals, which is less sure. A
-    place, such as "state" or "site", is as often an ordinary factor as a unit."""
+    place, such as "state", "site" or any "code", is as often an ordinary factor as a unit."""
     words, nouns = words_of(name), _nouns(name)
     if _IDENTIFIERS.intersection(words):
         return "identifier"
@@ -90,6 +90,7 @@ def unit_kind(name: str) -> Literal["identifier", "individual", "place"] | None:
     stems = {_SUFFIX.sub("", noun) for noun in nouns}
     if nouns and (nouns <= _INDIVIDUALS or stems <= _INDIVIDUALS):
         return "individual"
-    if nouns and (nouns <= _PLACES or stems <= _PLACES):
+    if nouns and (nouns <= _PLACES | _INDIVIDUALS or stems <= _PLACES):
         return "place"
-    return None
+    is_code = "numero" in words or any(word.endswith("code") for word in words)
+    return "place" if is_code and _VARIABLES.isdisjoint(words) else None

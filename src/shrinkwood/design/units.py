@@ -290,7 +290,7 @@ class Structure:
             )
         if time.n_levels < n_periods / 2 * self._share:
             return False
-        is_long = is_dated and time.n_levels >= _MANY_UNITS
+        is_long = is_dated and time.n_levels >= _FEWEST_PERIODS
         if is_long and not self._units and not np.ptp(time.sizes):
             return True
         for other in filter(time.crosses, self._candidates()):
