@@ -86,6 +86,7 @@ def test_a_long_table_shows_its_pairs_of_rows_in_a_sample():
 
 
 MONTHS = pd.period_range("2001-01", periods=48, freq="M")
+DAYS = pd.bdate_range("2001", "2005")
 SCATTERED = pd.Timestamp(2000, 1, 1) + pd.to_timedelta(np.arange(48) ** 2, "D")
 
 
@@ -96,6 +97,7 @@ SCATTERED = pd.Timestamp(2000, 1, 1) + pd.to_timedelta(np.arange(48) ** 2, "D")
         ({"k": MONTHS.strftime("%d/%m/%Y")}, "k"),
         ({"période": MONTHS.strftime("%Y%m").astype(int)}, "période"),
         ({"mois": MONTHS.month, "année": MONTHS.year}, "année"),
+        ({"jour": DAYS.day, "mois": DAYS.month, "an": DAYS.year}, "an"),
         ({"t": np.arange(48)}, "t"),
         ({"date": MONTHS.repeat(3), "shop": np.tile(WORDS[:3], 48)}, "date"),
         ({"date": SCATTERED, "y": np.arange(48.0)}, "date"),

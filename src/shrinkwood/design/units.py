@@ -7,6 +7,7 @@ within a unit, and runs of rows. docs/comparison.md gives the rules, and how oft
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ _MANY_UNITS = 20
 _SMALL_UNIT = 30  # rows
 _NAME_CLUES = {"identifier": 4, "individual": 4, "place": 2, None: 1}
 _FEWEST_PERIODS = 12
+_MOST_PARTS_OF_A_DATE = 5
 _MOST_GAPS = 0.2
 _MOST_COLUMNS = 60
 _ROWS_READ = 5_000
@@ -100,6 +102,10 @@ class _Column:
         is_first = np.diff(np.maximum.accumulate(self.codes[rows]), prepend=-1) > 0
         later = rows[~is_first][:: 1 + (self.n_present - self.n_levels) // _PAIRS_COMPARED]
         return rows[is_first][self.codes[later]], later
+
+    def by(self, other: "_Column") -> "_Column":
+        """With a level for each pair of levels."""
+        return _Column("", "number", pd.Series(self.codes * (other.n_levels + 1) + other.codes))
 
     def determines(self, other: "_Column") -> bool:
         """Whether `other` is constant within our levels, beyond chance."""
@@ -293,16 +299,20 @@ class Structure:
         is_long = is_dated and time.n_levels >= _FEWEST_PERIODS
         if is_long and not self._units and not np.ptp(time.sizes):
             return True
-        for other in filter(time.crosses, self._candidates()):
-            if time.n_levels * other.n_levels > 2 * self._n_rows:
-                continue
-            if other in times:  # the finer of the two goes round, and the coarser never does
-                is_coarser = is_dated or (time.is_in_runs and not other.is_in_runs)
-                if is_coarser and time.n_levels >= 4:
-                    return True
-            elif is_long and other.n_levels < _FEWEST_UNNAMED_UNITS and other not in self._units:
-                return True
-        return False
+
+        def is_grid(other: _Column) -> bool:
+            return time.n_levels * other.n_levels <= 2 * self._n_rows and time.crosses(other)
+
+        few = [c for c in self._candidates() if c.n_levels < _FEWEST_UNNAMED_UNITS]
+        if is_long and any(is_grid(c) for c in few if c not in times and c not in self._units):
+            return True
+        # Months, or months and days, go round within years; years never go round.
+        finer = [other for other in times if other is not time][:_MOST_PARTS_OF_A_DATE]
+        finer += [first.by(second) for first, second in combinations(finer, 2)]
+        return time.n_levels >= 4 and any(
+            is_grid(other) and (is_dated or (time.is_in_runs and not other.is_in_runs))
+            for other in finer
+        )
 
     def _is_serially_correlated(self, time: _Column, moments: np.ndarray) -> bool:
         """Whether the response's ranks follow those of the date before."""
