@@ -103,20 +103,20 @@ def test_identifiers_and_free_text_are_set_aside_unless_named():
     assert result.findings.query("kind == 'identifier'")["terms"].sum() == [
         "name",
         "line",
-        "patient_id",
         "notes",
+        "patient_id",
     ]
     assert result.models["ols"].design_.schema.sources() == list("abcdg")
     assert (
         sw.compare("y ~ . + line", table, models=["ols"]).formula
-        == "y ~ (. - name - patient_id - notes) + line"
+        == "y ~ (. - patient_id - name - notes) + line"
     )
 
 
 def test_survey_and_trial_identifiers_are_known_by_name():
     units = np.arange(200) // 4
     table = clean().assign(idmen=np.arange(200) * 7, no_patient=units, ideology=units % 25)
-    assert sw.compare("y ~ .", table, models=["ols"]).formula == "y ~ . - idmen - no_patient"
+    assert sw.compare("y ~ .", table, models=["ols"]).formula == "y ~ . - no_patient - idmen"
 
 
 def test_an_empty_column_costs_no_row():

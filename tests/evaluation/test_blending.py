@@ -25,7 +25,7 @@ DATA = table(240)
 def test_the_default_line_up_fits_each_member_once_a_fold(monkeypatch):
     fits, fit = [], sw.GAM._fit
     monkeypatch.setattr(sw.GAM, "_fit", lambda *given: fits.append(fit(*given)))
-    result = sw.compare("y ~ s(x) + z", DATA, cv=3)
+    result = sw.compare("y ~ s(x) + z", DATA, cv=3, independent=True)
     assert len(fits) == 3
     assert {"gam", "ensemble"} <= set(result.table.index)
     assert result.most_accurate == result.table["rmse"].idxmin()

@@ -157,7 +157,8 @@ def test_groups_stop_a_model_from_recognising_its_units():
     rng = np.random.default_rng(0)
     units = pd.DataFrame({"unit": range(60), "x": rng.normal(size=60), "y": rng.normal(size=60)})
     table = units.loc[units.index.repeat(8)]
-    assert sw.compare("y ~ x", table, models=["forest"]).table.loc["forest", "r2"] > 0.8
+    shuffled = sw.compare("y ~ x", table, models=["forest"], independent=True)
+    assert shuffled.table.loc["forest", "r2"] > 0.8
     grouped = sw.compare("y ~ .", table, models=["forest"], groups="unit")
     assert grouped.table.loc["forest", "r2"] < 0.1
     assert grouped.formula == "y ~ . - unit"

@@ -47,7 +47,7 @@ def parts(data):
 
 
 def compared(table, formula=FORMULA, models=("ols", "lasso", "tree"), **options):
-    options = {"test_size": 0.3, "sample_size": SIZE} | options
+    options = {"test_size": 0.3, "sample_size": SIZE, "independent": True} | options
     return sw.compare(formula, table, models=list(models), **options)
 
 
@@ -136,7 +136,7 @@ def test_the_report_on_a_folder_states_its_sample(data, tmp_path):
     for k, part in enumerate(np.split(np.arange(N), 3)):
         data.iloc[part].to_parquet(tmp_path / f"{k}.parquet", index=False)
     options = {"models": ["ols"], "test_size": 0.3, "weights": "w", "sample_size": SIZE}
-    done = sw.report(FORMULA, tmp_path, **options)
+    done = sw.report(FORMULA, tmp_path, independent=True, **options)
     record = json.loads(done.to_json())
     assert (record["n"], record["n_dropped"]) == (data["y"].count(), data["y"].isna().sum())
     assert record["sampling"]["on_all_rows"] == ["ols"]

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
+from shrinkwood.evaluation.influences import leading_influences
 
 
 def visits(name="patient", n_units=40, n_visits=6):
@@ -42,10 +43,15 @@ def test_no_unit_is_on_both_sides_whatever_the_formula_says_of_it(formula):
     result = sw.compare(formula, table, models=["ols", "knn"])
     assert not shared_units(result, table["k"])
     assert result.table["r2"].max() < 0.1
-    assert "k" not in result.evidence.leading("knn")
     assert ("k" in sources(result)) == formula.endswith("+ k")
     assert "No group of “k”" in str(result)
     assert ["k"] in result.findings.query("kind == 'identifier'")["terms"].tolist()
+
+
+def test_an_identifier_is_no_driver_even_if_it_is_named_and_predicts():
+    table = visits().eval("y = y + patient + 5 * x")
+    evidence = sw.compare("y ~ x + patient", table, models=["ols"]).evidence
+    assert [influence.variable for influence in leading_influences(evidence, "ols")] == ["x"]
 
 
 def test_the_classical_table_clusters_on_the_unit_whoever_chose_the_folds():

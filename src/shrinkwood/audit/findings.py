@@ -41,6 +41,7 @@ CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("unstable_selection", Results, coefficients.unstable_selection),
     ("aliased", Results, coefficients.aliased),
     ("skipped", Results, scope.skipped),
+    ("series", Results, scope.series),
     ("identifier", Analysis, scope.identifiers),
     ("dropped_rows", Analysis, scope.empty_columns),
     ("dropped_rows", Analysis, scope.dropped_rows),

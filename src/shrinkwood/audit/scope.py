@@ -31,7 +31,11 @@ _SEVERAL_SET_ASIDE = {
 
 
 def identifiers(analysis: Analysis) -> list[Finding]:
-    return _by_reason([aside for aside in analysis.set_aside if not aside.is_empty])
+    return _by_reason([s for s in analysis.set_aside if not s.is_empty and s.reason != "series"])
+
+
+def series(analysis: Analysis) -> list[Finding]:
+    return _by_reason([aside for aside in analysis.set_aside if aside.reason == "series"])
 
 
 def empty_columns(analysis: Analysis) -> list[Finding]:

@@ -29,14 +29,15 @@ _INDIVIDUALS = _vocabulary(
     donneur animal rat mouse souris chick cow vache pig dog chien sheep brebis bird oiseau tree
     arbre plant plante household hh menage foyer family famille couple litter portee firm firme
     entreprise societe etablissement school ecole lycee classroom hospital hopital clinic clinique
-    doctor physician medecin teacher enseignant farm ferme exploitation herd troupeau cluster
-    grappe psu mom business twin jumeau judge juge rater interviewer enqueteur"""
+    doctor physician medecin teacher enseignant farm ferme exploitation herd troupeau cluster grappe
+    psu mom business twin jumeau judge juge rater interviewer enqueteur"""
 )
 _PLACES = _vocabulary(
     """country pays nation state etat province region county canton departement dept district city
     ville town commune municipality village site centre center store magasin shop agence branch
     company compagnie bank banque plot parcelle block bloc batch lot team equipe unit unite class
-    classe vill airline nest nid community facility restaurant college university universite station pair paire case cas dossier iso"""
+    classe vill airline nest nid community facility restaurant college university universite station
+    pair paire case cas dossier iso"""
 )
 _VARIABLES = _vocabulary(
     """age dose conc concentration temp temperature size taille weight poids height length price
@@ -47,7 +48,7 @@ _VARIABLES = _vocabulary(
     question variable condition method methode lat latitude lon long longitude row col column"""
 )
 _GLUED_IDENTIFIER = re.compile(
-    r"id(?!ea|le|io|ol)[a-z]{2,7}|(?!(?:a|b|k|m|pa|ac|gr|vo|la)id$)[a-z]{1,2}id"
+    r"id(?:code|num|no|nr|men|ind)|(?!(?:a|b|k|m|pa|ac|gr|vo|la)id$)[a-z]{1,2}id"
     r"|(?:sch|dist|fam|cust|emp|resp|stud?|u?subj)(?:id|no|num)|nr|gvkey|permno"
 )
 _SUFFIX = re.compile(r"(?<=..)(?:id|no|nr|num|number|code|name)$")
@@ -79,13 +80,19 @@ def names_variable(name: str) -> bool:
     return bool(_VARIABLES.intersection(words_of(name))) and not unit_kind(name)
 
 
+def _is_glued_identifier(word: str) -> bool:
+    """Such as "pid", "idpatient" or "famno"."""
+    is_prefixed = word.startswith("id") and word[2:] in _INDIVIDUALS | _PLACES
+    return is_prefixed or bool(_GLUED_IDENTIFIER.fullmatch(word))
+
+
 def unit_kind(name: str) -> Literal["identifier", "individual", "place"] | None:
-    """The name "id_ménage" is an identifier. "patient" and "pid" are individuals, which is less sure. A
-    place, such as "state", "site" or any "code", is as often an ordinary factor as a unit."""
+    """An identifier, such as "id_ménage"; less surely an individual, such as "patient" or "pid"; or
+    a place, such as "state", "site" or any "code", which is as often an ordinary factor."""
     words, nouns = words_of(name), _nouns(name)
     if _IDENTIFIERS.intersection(words):
         return "identifier"
-    if any(map(_GLUED_IDENTIFIER.fullmatch, words)):
+    if any(map(_is_glued_identifier, words)):
         return "individual"
     stems = {_SUFFIX.sub("", noun) for noun in nouns}
     if nouns and (nouns <= _INDIVIDUALS or stems <= _INDIVIDUALS):

@@ -66,10 +66,11 @@ def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
     critical = critical_value(1 - 0.05 / max(len(table), 1))
     significant = evidence.classical.significant_columns()
     for key, row in table[table["importance"] > 0].iterrows():
-        members = groups.get(key, [key])
+        # An identifier drives nothing, even if the formula names it.
+        members = [member for member in groups.get(key, [key]) if member != evidence.unit]
         is_clear = row["importance"] > critical * row["std_error"] or significant & set(members)
         is_major = row["importance"] > _MINOR * table["importance"].max()
-        if is_clear and len(influences) < (_MOST if is_major else _ALWAYS_TOLD):
+        if members and is_clear and len(influences) < (_MOST if is_major else _ALWAYS_TOLD):
             members = evidence.by_importance(name, members)
             influences.append(_influence(evidence, name, members, row["importance"]))
     return influences

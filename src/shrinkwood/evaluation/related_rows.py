@@ -54,4 +54,4 @@ def screen_related_rows(
         related[1:] = [other for other in related[1:] if other.column in lost]
     if time and table.kind(time) != "factor" and not read_formula(kept, table.names).terms:
         kept = f"{formula.partition('~')[0]}~ {quoted(time)}"  # its trend is all there is to learn
-    return Screened(kept, roles, [*related, *set_aside], unit.column if unit else None)
+    return Screened(kept, roles, [*set_aside, *related], unit.column if unit else None)

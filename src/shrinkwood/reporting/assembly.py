@@ -137,7 +137,7 @@ def report(
             sample, and a table in memory is sampled only if this is given.
         loading: the Python expression that gives `data`, for the lines that reproduce the report.
         on_answer: called with the report as soon as its answer is known, before its page is drawn.
-        options: those of `compare`, such as `models`, `task`, `cv`, `groups` and `time`.
+        options: those of `compare`, such as `models`, `cv`, `groups`, `time` and `independent`.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
@@ -152,6 +152,7 @@ def report(
     with speaking(lang):
         is_comparison = treatment is None and response_of(formula) is not None
         how = {name: options.get(name) for name in ("task", "cv")}
+        how["independent"] = options.get("independent", False)
         roles = _roles(formula, options, cluster if is_comparison else None)
         table = table_to_analyse(
             formula, data, roles, sample_size, seed, n_jobs, is_comparison=is_comparison, **how

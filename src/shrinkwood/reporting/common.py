@@ -30,6 +30,7 @@ _FINDING_TITLES = {
     "collinearity": deferred("Collinearity"),
     "unstable_selection": deferred("Unstable selection"),
     "aliased": deferred("Redundant columns"),
+    "series": deferred("A series in time"),
     "identifier": deferred("Set aside"),
     "unequal_errors": deferred("Errors differ between groups"),
     "misspecified": deferred("The linear model misses the shape"),
