@@ -19,6 +19,9 @@ from shrinkwood.inference.wald import critical_value
 from shrinkwood.interpretation.partial_dependence import coded_column, dependence
 
 _ALWAYS_TOLD, _MOST = 3, 5
+# One-sided. Folds share training rows, which makes an importance seem surer than it is; but a model
+# that beats the baseline owes that to some predictor.
+_LEVEL_OF_FIRST, _LEVEL_OF_OTHERS = 0.025, 0.005
 _MINOR = 0.05  # of the leader's importance
 _RARE_LEVEL = 0.02
 _TURN = 0.25  # of a curve's range: a smaller dip or bump is not worth telling
@@ -63,11 +66,12 @@ def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
         return []
     table = evidence.importance(name)
     groups, influences = table.attrs.get("groups", {}), list[Influence]()
-    critical = critical_value(1 - 0.05 / max(len(table), 1))
     significant = evidence.classical.significant_columns()
     for key, row in table[table["importance"] > 0].iterrows():
         # An identifier drives nothing, even if the formula names it.
         members = [member for member in groups.get(key, [key]) if member != evidence.unit]
+        level = _LEVEL_OF_OTHERS if influences else _LEVEL_OF_FIRST
+        critical = critical_value(1 - 2 * level / len(table))
         is_clear = row["importance"] > critical * row["std_error"] or significant & set(members)
         is_major = row["importance"] > _MINOR * table["importance"].max()
         if members and is_clear and len(influences) < (_MOST if is_major else _ALWAYS_TOLD):
