@@ -147,7 +147,9 @@ class Evidence(Problem):
         """The classical model, or its twin with gaps filled in: complete rows can show a
         separation or a constant column that the rows of the comparison do not have."""
         model, complete = self.classical.model, self.classical.sample
-        if model is None or complete.n == self.sample.n or not (model.separated_ or model.aliased_):
+        if model is None or not (model.separated_ or model.aliased_):
+            return model
+        if max(complete.n, model.n_rows_) >= self.sample.n:
             return model
         twin, sample, *_rest = named_candidate(self.plain_name, self)
         try:
