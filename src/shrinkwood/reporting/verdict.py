@@ -242,5 +242,6 @@ def _cost(result: Comparison, simpler: str, best: str, threshold: float | None) 
             yield _("It is then right {own} of the time instead of {other}.", own=own, other=other)
     elif Units.of(result.evidence.sample).is_transformed:
         own, other = (_median_miss(result, name) for name in pair)
-        if own != other:
+        sizes = [misses(result.evidence.cv_results, name).median for name in pair]
+        if own != other and sizes[0] > sizes[1]:  # models are ranked by their squared misses
             yield _("The median miss is then {own} instead of {other}.", own=own, other=other)
