@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy import float32, int32, int64
+from numpy import float32, int32
 
-from shrinkwood.runtime.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.pointers import Pointer, after, int64, loop, step
 from shrinkwood.trees.boosting.rows import drawn, stream_of
 from shrinkwood.trees.boosting.state import LINE, N_CODES, Histograms, Layout
 
@@ -237,7 +237,7 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
     at = _jittered_best(gains, count << (hessian_of(missing) > 0), plan)
     plan.gain, missing_left = gains[at], at >= count
     at -= count * missing_left
-    left_is_heavier = 2 * hessian_of(running[at]) > hessian_of(total)
+    left_is_heavier: Any = 2 * hessian_of(running[at]) > hessian_of(total)
 
     if row == own_row:
         plan.left = total - running[at] if left_is_heavier else running[at]
