@@ -12,13 +12,12 @@ import typer
 from shrinkwood.cli.inputs import Data, bundled, load_table, save_model, with_reading_options
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
-from shrinkwood.cli.terminal import console, print_table, printable, tell
+from shrinkwood.cli.terminal import console, echo, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.design.folders import files_of, load_partitions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import predictors
 from shrinkwood.language import _
-from shrinkwood.runtime.progress import progress_hidden
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -197,7 +196,7 @@ def report(
     done = compute(work, scheduler)
     write_text(output, done.html)
     if prints_json:
-        typer.echo(done.to_json().encode(), nl=False)  # UTF-8, whatever the console's code page
+        echo(done.to_json().encode(), end_line=False)  # UTF-8, whatever the console's code page
     elif json is not None:
         write_text(json, done.to_json())
     if save is not None:
@@ -307,7 +306,6 @@ def _print_if_heard(done: "Report") -> None:
         _print(done)
 
 
-@progress_hidden()
 def _print(done: "Report") -> None:
     """The answer first, then what not to trust, then the scores."""
     from rich.padding import Padding
