@@ -22,7 +22,7 @@ def gradient_of(cell: int) -> int32:
 
 
 @step
-def hessian_of(cell: int) -> int32:
+def hessian_of(cell: int) -> Any:  # an int32, which kernels mix with plain integers
     return int32(cell)
 
 
@@ -237,7 +237,7 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
     at = _jittered_best(gains, count << (hessian_of(missing) > 0), plan)
     plan.gain, missing_left = gains[at], at >= count
     at -= count * missing_left
-    left_is_heavier: Any = 2 * hessian_of(running[at]) > hessian_of(total)
+    left_is_heavier = 2 * hessian_of(running[at]) > hessian_of(total)
 
     if row == own_row:
         plan.left = total - running[at] if left_is_heavier else running[at]
