@@ -102,7 +102,7 @@ def test_labels_stay_as_written(read_text, cells):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["1,250", "2,500"], r"line 2, column 'v': '1,250' may be 1.25 or 1250.*--decimal ,"),
+        (["1,250", "2,500"], r"line 2, column 'v': '1,250' may be 1.25 or 1250.*decimal=','"),
         (["7", "1.250"], r"line 3, column 'v': '1.250' may be 1250 or 1.25.*decimal='\.'"),
         (["03/04/2024", "05/06/2024"], r"line 2, column 'v'.*date_order='dmy'.*--date-order mdy"),
         (["13/04/2024", "04/13/2024"], r"line 3.*another order of day and month"),
@@ -262,3 +262,18 @@ def test_a_comma_where_the_decimal_mark_is_the_point(read_text):
     with pytest.raises(sw.ShrinkwoodError, match=r"'3,1' may be a list.*--type v=number"):
         read_text('v,x\n1,2.5\n"3,1",3.5\n')
     assert read_text('v,x\n1,2\n"1,3",3\n')["v"].tolist() == [1, 1.3]
+
+
+def test_a_trailing_minus_on_the_lowest_value_may_mean_or_less(read_text):
+    text = as_file(["41 250", "2 500-", "38 900"])
+    with pytest.raises(sw.ShrinkwoodError, match=r"line 3.*or less.*--type v=number"):
+        read_text(text)
+    assert read_text(text, types={"v": "number"})["v"][1] == -2500
+    assert read_text(text, missing_values=["2 500-"])["v"].isna().sum() == 1
+    assert read_text(as_file(["40", "12-", "300-"]))["v"].tolist() == [40, -12, -300]
+
+
+def test_heights_are_not_ticked_boxes(read_text):
+    assert read_text('v,x\n"1,72",2.5\n"1,8",3.5\n2,1\n')["v"].tolist() == [1.72, 1.8, 2]
+    with pytest.raises(sw.ShrinkwoodError, match="may be a list"):
+        read_text('v,x\n"1,7",2.5\n"1,8",3.5\n"1,6",1\n')

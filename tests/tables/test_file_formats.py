@@ -11,6 +11,8 @@ from datetime import datetime, time
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 import xlwt
@@ -84,7 +86,7 @@ def test_half_a_file_is_refused(path):
 @pytest.mark.parametrize("path", ["dta"], indirect=True)
 def test_a_missing_extra_names_its_command(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
-    with pytest.raises(sw.ShrinkwoodError, match=r"pip install 'shrinkwood\[stata\]'"):
+    with pytest.raises(sw.ShrinkwoodError, match=r'pip install "shrinkwood\[stata\]"'):
         sw.read_table(path)
 
 
@@ -214,3 +216,56 @@ def test_a_label_merged_down_belongs_to_each_row(tmp_path):
     book.save(tmp_path / "book.xlsx")
     table = sw.read_table(tmp_path / "book.xlsx")
     assert table.to_dict("list") == {"ville": ["Lyon", "Lyon"], "n": [1, 2]}
+
+
+def test_sas_transport_files_with_their_dates_and_labels(tmp_path):
+    stored = pd.DataFrame({"day": [366, np.nan], "at": [86_430.0, 0], "clock": [5400.0, 0]})
+    formats = {"day": "MMDDYY10.", "at": "DATETIME20.", "clock": "TIME8."}
+    pyreadstat.write_xport(
+        stored.assign(code=["01", "02"]),
+        tmp_path / "t",
+        variable_format=formats,
+        column_labels={"day": "Visit"},
+    )
+    table = sw.read_table(tmp_path / "t")
+    assert table.iloc[0].tolist() == [
+        datetime(1961, 1, 1),
+        datetime(1960, 1, 2, 0, 0, 30),
+        1.5,
+        "01",
+    ]
+    assert table.attrs["labels"] == {"day": "Visit"}
+    chunks = read_chunks(tmp_path / "t", {}, Options(), cells=1)
+    assert sum(len(chunk.table) for chunk in chunks) == 2
+
+
+def test_spss_portable_files(tmp_path):
+    table = pd.DataFrame({"N": [1, 2], "X": [1.5, np.nan], "CODE": ["01", "02"]})
+    pyreadstat.write_por(table, tmp_path / "t")
+    assert_frame_equal(sw.read_table(tmp_path / "t"), table)
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (lambda path: path.write_bytes(gzip.compress(b"X\n\0\0\0\3\0\4\4\1")), r"R \(\.rds"),
+        (lambda path: path.write_bytes(lzma.compress(b"RDX3\nX\n\0\0\0\3")), r"R \(\.rds"),
+        (TABLE.to_feather, "Arrow"),
+        (TABLE.to_pickle, "pickle"),
+        (lambda path: TABLE[["n"]].to_json(path, orient="records", indent=2), "JSON"),
+    ],
+)
+def test_other_formats_are_refused_as_what_they_are(tmp_path, write, name):
+    write(tmp_path / "t")
+    with pytest.raises(sw.ShrinkwoodError, match=f"in the {name}.* format"):
+        sw.read_table(tmp_path / "t")
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64(), pa.decimal128(20)])
+@pytest.mark.parametrize("gap", [None, 9])
+def test_long_identifiers_stay_distinct_beside_a_gap(tmp_path, kind, gap):
+    ids = pa.array([2**60, 2**60 + 1, gap]).cast(kind)
+    pq.write_table(pa.table({"id": ids, "n": [1, None, 3]}), tmp_path / "t.parquet")
+    table = sw.read_table(tmp_path / "t.parquet", missing_values=[9])
+    assert table["id"].dropna().tolist() == [str(2**60), str(2**60 + 1)]
+    assert table["n"].dtype == np.float64

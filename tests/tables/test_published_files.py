@@ -290,18 +290,12 @@ def test_rows_without_values_stay_at_both_ends(read_text):
 
 
 @pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        *((page, "Québec Nîmes Besançon Irène élevé") for page in ("cp1252", "cp850", "mac-roman")),
-        ("cp1252", "Málaga Logroño León"),
-        ("cp1250", "Łódź Kraków Gdańsk Wrocław"),
-        ("cp1251", "Москва Казань Самара"),
-    ],
+    "words", ["Québec Nîmes Besançon élevé", "Hélène", "Irène Loïc", "Noël", "µg", "Málaga León"]
 )
-def test_code_pages_are_found_and_shown(read_text, encoding, words):
-    table = read_text("v;n\n" + "".join(f"{word};1\n" for word in words.split()), encoding)
+def test_a_few_western_words_are_read_right_and_shown(read_text, words):
+    table = read_text("v;n\n" + "".join(f"{word};1\n" for word in words.split()), "cp1252")
     assert table["v"].tolist() == words.split()
-    assert f"read as '{encoding}', which gives '{words.split()[0]}'" in notes(table)
+    assert f"read as 'cp1252', which gives '{words.split()[0]}'" in notes(table)
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 import csv
+import datetime as dt
 import os
+import shutil
 import signal
 import stat
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -13,6 +16,7 @@ from markdown_it import MarkdownIt
 from pandas.testing import assert_frame_equal
 
 import shrinkwood as sw
+from shrinkwood.results import markup
 from shrinkwood.tables.atomic import atomic_write, write_text
 
 HOSTILE = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "a;=A1", "{=A1}", "http://a.b"]
@@ -140,3 +144,24 @@ def test_the_home_folder(tmp_path, monkeypatch):
         monkeypatch.setenv(name, str(tmp_path))
     sw.write_table(pd.DataFrame({"x": [1, 2]}), "~/t.csv")
     assert sw.read_table("~/t.csv").equals(sw.read_table(tmp_path / "t.csv"))
+
+
+def test_dates_and_decimals_of_python_keep_their_kind(tmp_path):
+    cells = [dt.date(2024, 3, 1), dt.datetime(2024, 3, 1, 8), dt.time(8, 30), Decimal("-1.50")]
+    table = pd.DataFrame([cells], columns=[*"abcd"], dtype=object)
+    sw.write_table(table, tmp_path / "t.xlsx")
+    row = [cell.value for cell in openpyxl.load_workbook(tmp_path / "t.xlsx").active[2]]
+    assert row == [dt.datetime(2024, 3, 1), *cells[1:3], -1.5]
+    sw.write_table(table, tmp_path / "t.csv", decimal=",")
+    assert (tmp_path / "t.csv").read_text("utf-8").endswith(";08:30:00;-1,50\n")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_european_letters_and_common_signs_compile(tmp_path):
+    letters = {*map(chr, range(0xA0, 0x17F))} - {*"ĸŉŦŧ"}
+    labels = [*sorted(letters), *map(chr, markup._LATEX), "Iași", "e\u0301 x\u0304 β\u0302", "s⁻²"]
+    sw.write_table(pd.DataFrame({"label": labels}), tmp_path / "t.tex")
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{t}\end{document}"
+    (tmp_path / "paper.tex").write_text(paper)
+    subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, input=b"")
+    assert r"é $\bar{x}$ $\hat{\beta}$" in (tmp_path / "t.tex").read_text("utf-8")

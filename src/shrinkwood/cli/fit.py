@@ -11,7 +11,8 @@ from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import Scheduler, compute
-from shrinkwood.design.folders import files_of, load_partitions, response_values
+from shrinkwood.design.folder_files import files_of
+from shrinkwood.design.folders import load_partitions, response_values
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import MODELS, PREDICTIVE, entry_named, make_model, plain_model
 from shrinkwood.language import _, deferred, percent

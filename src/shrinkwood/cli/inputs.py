@@ -23,8 +23,8 @@ Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="A CSV, xlsx, xls, ods, Parquet, Stata or SPSS file, - for standard input, or the"
-        " name of a bundled data set.",
+        help="A CSV, xlsx, xls, ods, Parquet, Stata, SPSS or SAS file, - for standard input, or"
+        " the name of a bundled data set.",
     ),
 ]
 
@@ -45,7 +45,13 @@ _READING = [
     ),
     _option("decimal", str, "--decimal", ".|,", "The decimal mark, to settle 1,250."),
     _option("date_order", str, "--date-order", "dmy|mdy|ymd", "To settle 03/04/2024."),
-    _option("header_row", int, "--header-row", "N", "The row of column names; 0 if there is none."),
+    _option(
+        "header_row",
+        str,
+        "--header-row",
+        "N",
+        "The row of column names, or rows to join, as in 1,2; 0 if there is none.",
+    ),
     _option(
         "types",
         list[str],
@@ -93,6 +99,9 @@ def _options(given: dict[str, Any]) -> "Options":
             raise repeated(f"--type {column}")
     separator = _SEPARATORS.get(given["separator"], given["separator"])
     missing = given["missing_values"] or ()
+    if given["header_row"] is not None:
+        rows = [int(n) if n.strip().isdecimal() else n for n in given["header_row"].split(",")]
+        given["header_row"] = rows if len(rows) > 1 else rows[0]
     given.update(types=types, separator=separator, missing_values=missing)
     return Options(**given)
 

@@ -14,6 +14,7 @@ from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import printable, tell
 from shrinkwood.cli.work import compute
+from shrinkwood.design.infinity import InfinityError, infinity_error
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.language import _
 from shrinkwood.runtime.progress import progress, progress_hidden
@@ -114,9 +115,14 @@ def predict(
             )
 
         def predicted() -> Iterator[ResultTable]:
+            n_before = 0
             for chunk in chain([first], chunks):
                 table = model_columns(fitted, chunk.table)
-                results = compute(partial(batch.results, table))
+                try:
+                    results = compute(partial(batch.results, table))
+                except InfinityError as error:
+                    raise infinity_error(error.column, n_before + error.row) from None
+                n_before += len(table)
                 rows = with_results(chunk.cells if as_written else chunk.table, results)
                 if explainer is not None:
                     rows = with_results(rows, compute(partial(explainer.reasons, table)))

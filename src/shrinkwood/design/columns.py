@@ -11,6 +11,7 @@ from scipy import sparse
 from shrinkwood.design.absorbed import Absorbed
 from shrinkwood.design.expressions import LAGS, Expression, column
 from shrinkwood.design.formula import Formula
+from shrinkwood.design.infinity import infinity_error
 from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.limits import MAX_PREDICTOR_SIZE, check_size
 from shrinkwood.design.response import as_listed, find_level
@@ -267,12 +268,7 @@ def find_gaps(
                 "Column {name!r} of the sparse matrix holds NaN or infinity.", name=name
             )
         if np.isinf(size):
-            raise ShrinkwoodError(
-                "Column {name!r} holds an infinity, first in row {row}. Correct it or make it"
-                " missing.",
-                name=name,
-                row=np.isinf(values).argmax() + 1,
-            )
+            raise infinity_error(name, int(np.isinf(values).argmax()) + 1)
         if bounded(name):
             check_size(name, size, MAX_PREDICTOR_SIZE)
         if np.isnan(squares[index]):

@@ -1,105 +1,145 @@
 """A folder or a pattern of files, as one table in partitions."""
 
 import glob
-from dataclasses import replace
+import warnings
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from shrinkwood.design.folder_files import PARQUET, Folder, files_of, is_hidden
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.language import _
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from shrinkwood.tables.options import Options
-
-_PARQUET = {".parquet", ".parq", ".pq"}
-_TEXT = {".csv", ".tsv"}
-
-
-def files_of(data: str) -> list[str] | None:
-    """The files that a folder or pattern names, in order; None for a single table."""
-    path = Path(data)
-    if path.is_dir():
-        found = [str(file) for file in path.rglob("*") if (_PARQUET | _TEXT) & set(file.suffixes)]
-    elif not path.exists() and any(sign in data for sign in "*?["):
-        found = glob.glob(data, recursive=True)
-    else:
-        return None
-    # Spark and others leave checksums and logs beside the data.
-    files = sorted(
-        f for f in found if Path(f).is_file() and not Path(f).name.startswith((".", "_"))
-    )
-    if not files:
-        raise ShrinkwoodError("{data}: no Parquet or CSV file is there.", data=data)
-    return [str(Path(file).resolve()) for file in files]
+    from shrinkwood.tables.reading import Reading
 
 
 def opened(data: Any) -> Any:
     """The Dask table of a folder or pattern; anything else as it is."""
-    if isinstance(data, str | PathLike) and (files := files_of(str(Path(data).expanduser()))):
+    if isinstance(data, str | PathLike) and (folder := files_of(str(Path(data).expanduser()))):
         from shrinkwood.tables.options import Options
 
-        return load_partitions(files, Options())[0]
+        if visible := [name.as_posix() for name in folder.passed_over if not is_hidden(name)]:
+            warnings.warn(
+                _(
+                    "In {data}, the table is made of {names}, without {visible}.",
+                    data=data,
+                    visible=listed(visible),
+                    names=listed(map(Path.as_posix, folder.names)),
+                ),
+                stacklevel=4,
+            )
+        return load_partitions(folder, Options())[0]
     return data
 
 
-def load_partitions(files: list[str], reading: "Options") -> tuple[Any, "pd.DataFrame"]:
-    """The Dask table, and an example of its columns that says how they were read.
+def load_partitions(folder: Folder, options: "Options") -> tuple[Any, "pd.DataFrame"]:
+    """The Dask table, and an example of its columns that says how the files were read.
 
-    Parquet is split by row group. A text file is one partition, typed as the first one is.
+    Parquet is split by row group. Any other file is one partition.
     """
     from shrinkwood.runtime.cluster import distributed_module
-    from shrinkwood.tables.read import read_with, with_options
+    from shrinkwood.tables.columns import type_of
+    from shrinkwood.tables.reading import Reading
 
     distributed_module()
-    import dask.dataframe as dd
-    from pyarrow.parquet import read_schema
-
-    are_parquet = {Path(file).suffix in _PARQUET for file in files}
+    are_parquet = {name.suffix.lower() in PARQUET for name in folder.names}
     if len(are_parquet) > 1:
         raise ShrinkwoodError(
             "These files mix Parquet and text. Choose with a pattern: 'data/*.csv'."
         )
-    if True in are_parquet:
-        try:
-            table, held = dd.read_parquet(files), [{*read_schema(file).names} for file in files]
-        except (OSError, ValueError) as error:
+    reading = Reading(notes=[], files={})
+    table = (_parquet if True in are_parquet else _text)(folder, options, reading)
+    names = [name.as_posix() for name in folder.names]
+    notes, reading["notes"] = reading["notes"], []
+    reading.note("files", count=len(names), values=names)
+    if passed_over := [name.as_posix() for name in sorted(folder.passed_over, key=is_hidden)]:
+        reading.note("passed_over", count=len(passed_over), values=passed_over)
+    if empty := [name for name in names if name not in reading["files"]]:
+        reading.note("empty_files", values=empty)
+    reading["notes"] += notes
+    reading["types"] = {name: type_of(dtype) for name, dtype in table._meta.dtypes.items()}
+    table._meta.attrs = {"reading": reading}
+    return table, table._meta
+
+
+def _parquet(folder: Folder, options: "Options", reading: "Reading") -> Any:
+    import dask.dataframe as dd
+    from pyarrow.parquet import read_metadata
+
+    from shrinkwood.tables.read import with_options
+    from shrinkwood.tables.typed_files import EXACT_INTEGERS
+
+    try:
+        footers = {name: read_metadata(folder.root / name) for name in folder.names}
+        footers = {name: footer for name, footer in footers.items() if footer.num_rows}
+        _check_columns(folder, {n: f.schema.to_arrow_schema().names for n, f in footers.items()})
+        is_exact = any(map(_has_long_integers, footers.values()))
+        table = dd.read_parquet(
+            [glob.escape(str(folder.root / name)) for name in footers],  # Dask expects patterns
+            parquet_file_extension=None,
+            arrow_to_pandas={"types_mapper": EXACT_INTEGERS.get} if is_exact else None,
+        )
+    except ShrinkwoodError:
+        raise
+    except (OSError, ValueError) as error:
+        raise ShrinkwoodError("Cannot read these Parquet files: {error}", error=error) from error
+    reading["files"] = {name.as_posix(): footer.num_rows for name, footer in footers.items()}
+    example = with_options(table._meta, options)
+    if options.types or options.missing_values:
+        read = partial(with_options, options=options)
+        return table.map_partitions(read, meta=example, enforce_metadata=False)
+    return table
+
+
+def _has_long_integers(footer: Any) -> bool:
+    """Whether a Parquet file has identifiers that floats would merge."""
+    columns = [j for j, column in enumerate(footer.schema) if column.physical_type == "INT64"]
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    summaries = (group.column(j).statistics for group in groups for j in columns)
+    ends = (end for summary in filter(None, summaries) for end in (summary.min, summary.max))
+    return any(isinstance(end, int) and abs(end) > 2**53 for end in ends)
+
+
+def _text(folder: Folder, options: "Options", reading: "Reading") -> Any:
+    import dask.dataframe as dd
+
+    from shrinkwood.design.folder_types import settled_reader
+
+    reader, summaries = settled_reader(folder, options)
+    filled = {name: s for name, s in zip(folder.names, summaries, strict=True) if s is not None}
+    _check_columns(folder, {name: [*summary.example] for name, summary in filled.items()}, True)
+    for name, summary in filled.items():
+        reading["files"][name.as_posix()] = summary.reading["rows"]
+        for note in summary.reading["notes"]:
+            if note["kind"] != "encoding" or len(reading["files"]) == 1:
+                reading.note(**note, **({"file": name.as_posix()} if "row" in note else {}))
+    files = [str(folder.root / name) for name in filled]
+    return dd.from_map(reader.read, files, meta=reader.example, enforce_metadata=False)
+
+
+def _check_columns(folder: Folder, names: dict[Path, list[str]], exactly: bool = False) -> None:
+    if not names:
+        raise ShrinkwoodError("{data}: none of these files has a row.", data=folder.root)
+    first = {name for name in next(iter(names.values())) if not name.startswith("__index_level_")}
+    for file, columns in names.items():
+        if lacking := first.difference(columns):
             raise ShrinkwoodError(
-                "Cannot read these Parquet files: {error}", error=error
-            ) from error
-        for file, names in zip(files, held, strict=True):
-            if lacking := (held[0] - names) & {*table.columns}:
-                raise ShrinkwoodError(
-                    "{file} lacks columns of the first file: {lacking}. Give all files the same"
-                    " columns.",
-                    file=file,
-                    lacking=listed(sorted(lacking)),
-                )
-        example = with_options(table._meta, reading)
-        if reading.types or reading.missing_values:
-            read = partial(with_options, options=reading)
-            table = table.map_partitions(read, meta=example, enforce_metadata=False)
-        return table, example
-    first = read_with(files[0], reading)
-    decided = first.attrs["reading"]
-    orders = {note["kind"] for note in decided["notes"]} & {"dmy", "mdy"}
-    order = orders.pop() if len(orders) == 1 else reading.date_order
-    alike = replace(reading, decimal=decided.get("decimal"), date_order=order)
-    types, example = {**decided["types"], **reading.types}, first.iloc[:0]
-    # A column that is empty so far, such as a question added later, does not show its type.
-    blank = {name for name in first if name not in reading.types and first[name].isna().all()}
-    for file in files[1:]:
-        if not blank:
-            break
-        later = read_with(file, replace(alike, types={n: types[n] for n in types.keys() - blank}))
-        for name in blank & {*later.dropna(axis=1, how="all")}:
-            types[name] = later.attrs["reading"]["types"][name]
-            example[name] = later[name].array[:0]
-            blank.remove(name)
-    read = partial(_read_alike, replace(alike, types=types))
-    return dd.from_map(read, files, meta=example, enforce_metadata=False), example
+                "{file} lacks columns of the first file: {lacking}. Give all files the same"
+                " columns.",
+                file=folder.root / file,
+                lacking=listed(sorted(lacking)),
+            )
+        if exactly and (extra := [name for name in columns if name not in first]):
+            raise ShrinkwoodError(
+                "{file} has columns that the first file lacks: {extra}.",
+                file=folder.root / file,
+                extra=listed(extra),
+            )
 
 
 def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
@@ -116,14 +156,3 @@ def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
     few = table[names].map_partitions(lambda rows: rows.dropna().drop_duplicates().head(3))
     left = quoted(response.name) if response.operation == "column" else response.name
     return f"{left} ~ 1", computed(few)[0]
-
-
-def _read_alike(reading: "Options", file: str) -> "pd.DataFrame":
-    from shrinkwood.tables.read import read_with
-
-    table = read_with(file, reading)
-    if extra := [name for name in table if name not in reading.types]:
-        raise ShrinkwoodError(
-            "{file} has columns that the first file lacks: {extra}.", file=file, extra=listed(extra)
-        )
-    return table[list(reading.types)]

@@ -12,12 +12,13 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain, sampled_rows
 from shrinkwood.design.expressions import Expression
 from shrinkwood.design.fingerprint import fingerprint
+from shrinkwood.design.infinity import InfinityError, infinity_error
 from shrinkwood.design.partition_learning import Digest, digest_sizes, rounds_of_learning
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Reader
-from shrinkwood.design.table import label, refuse_dask
+from shrinkwood.design.table import Table, as_numbers, label, refuse_dask
 from shrinkwood.design.transforms import learn_state
 from shrinkwood.runtime.pieces import Pieces, alone, joined, running
 from shrinkwood.runtime.threads import row_blocks
@@ -54,6 +55,7 @@ class Partitions:
         if any(map(pd.api.types.is_object_dtype, example.dtypes)):
             first = Pieces(frame.to_delayed()[:1])
             (example,) = first.each(partial(pd.DataFrame.head, n=_HEAD_ROWS))
+            example.attrs = frame._meta.attrs
         reader = Reader.plan(formula, example, task, missing, roles)
         sources = reader.sources()
         used = frame[[name for name in frame.columns if label(name) in sources]]
@@ -61,7 +63,15 @@ class Partitions:
 
     @classmethod
     def of(cls, reader: Reader, pieces: Pieces, example: pd.DataFrame) -> "Partitions":
-        accounts = pieces.each(reader.account)
+        try:
+            accounts = pieces.each(reader.account)
+        except InfinityError as error:
+            # A piece does not know where it starts, and its steps may have left rows out.
+            searched = replace(pieces, steps=()).each(partial(_infinities, error.column))
+            lengths, places = zip(*searched, strict=True)
+            first = next(k for k, rows in enumerate(places) if len(rows))
+            row = sum(lengths[:first]) + int(places[first][0]) + 1
+            raise infinity_error(error.column, row, example.attrs) from None
         reader = reader.settled(accounts, example)
         sizes = np.array([account.n_rows for account in accounts])
         filled = np.flatnonzero(sizes)
@@ -168,6 +178,10 @@ def _merge_digests(parts: list[list[dict[str, Digest]]]) -> list[dict[str, Diges
 
 def _of_all(task: Callable[[Callable[[int], Sample]], T], block: Sample) -> T:
     return task(lambda _k: block)
+
+
+def _infinities(name: str, piece: pd.DataFrame) -> tuple[int, np.ndarray]:
+    return len(piece), np.flatnonzero(np.isinf(as_numbers(Table(piece).series(name), name)))[:1]
 
 
 def _head(reader: Reader, piece: pd.DataFrame) -> Sample:

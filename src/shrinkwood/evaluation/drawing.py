@@ -109,8 +109,9 @@ def table_to_analyse(
     judge = partial(_judged, terms, Roles() if by_position else roles)
     lengths, complete, usable, gaps = zip(*pieces.each(partial(_counted, judge)), strict=True)
     if sum(lengths) <= size:
-        frames = pieces.each(pd.DataFrame)
-        return Table(_joined(frames, np.arange(sum(lengths))))
+        frame = _joined(pieces.each(pd.DataFrame), np.arange(sum(lengths)))
+        frame.attrs = table.frame.attrs
+        return Table(frame)
     if not sum(usable):
         dropped = listed(sum(gaps, Counter[str]()) or roles.only("weights").columns())
         raise ShrinkwoodError("No row is complete: each lacks one of {dropped}.", dropped=dropped)
@@ -140,7 +141,7 @@ def table_to_analyse(
             rows = _together([rows, sought(choose, partial(_best_of, choose))])
     rows = rows.take(np.argsort(rows.positions))
     rows = rows._replace(frame=_joined([rows.frame], rows.positions))
-    rows.frame.attrs = table.frame.attrs if pieces.is_local else {}
+    rows.frame.attrs = table.frame.attrs
     found = Table(rows.frame) if is_whole else Drawn(rows, size, data, pieces, list(lengths))
     found.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
     return found

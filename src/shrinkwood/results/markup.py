@@ -15,21 +15,42 @@ _GREEK = {
     letter: unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
     for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
 }
+
+
+def _commands(pairs: str) -> dict[str, str]:
+    """From words such as "≤leq", each of a character and the name of its command."""
+    return {pair[0]: f"\\{pair[1:]}" for pair in pairs.split()}
+
+
 # pdflatex stops at these characters, or sets them from a font that may be missing.
 _MATHEMATICS = {
     **{k: "\\" + (name.lower() if k.islower() else name.title()) for k, name in _GREEK.items()},
-    **{raised: f"^{digit}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
-    **{lowered: f"_{digit}" for digit, lowered in enumerate("₀₁₂₃₄₅₆₇₈₉")},
-    "∞": r"\infty",
-    "×": r"\times",
+    **{k: rf"\mathrm{{{v}}}" for k, v in zip("ΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ABEZHIKMNOPTYX", strict=True)},
+    **{k: f"^{{{v}}}" for k, v in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁼⁽⁾ⁿⁱ", "0123456789+-=()ni", strict=True)},
+    **{k: f"_{{{v}}}" for k, v in zip("₀₁₂₃₄₅₆₇₈₉₊₋₌₍₎", "0123456789+-=()", strict=True)},
+    **{k: f"_{{{v}}}" for k, v in zip("ₐₑₒₓₕₖₗₘₙₚₛₜᵢⱼ", "aeoxhklmnpstij", strict=True)},
+    **_commands(
+        "ϵepsilon ϑvartheta ϕphi ϱvarrho ϖvarpi ςvarsigma ∆Delta ∑Sigma ∏Pi ∂partial ∇nabla ∫int"
+        " ∞infty ×times ·cdot ⋅cdot ∙cdot ∗ast ∘circ √surd ∓mp ∅emptyset ℓell ∀forall ∃exists"
+        " ≤leq ⩽leq ≦leq ≥geq ⩾geq ≧geq ≠neq ≈approx ≃simeq ≅cong ∼sim ≡equiv ∝propto ≪ll ≫gg"
+        " ∈in ∉notin ⊂subset ⊃supset ⊆subseteq ⊇supseteq ∩cap ∪cup ∧wedge ∨vee ⊥perp ∣mid"
+        " ⊕oplus ⊗otimes ⇒Rightarrow ⇐Leftarrow ⇔Leftrightarrow ↔leftrightarrow ↗nearrow"
+        " ↘searrow ✓surd ✔surd ✗times ✘times ★star ●bullet ○circ"
+    ),
     "−": "-",
-    "·": r"\cdot",
-    "∈": r"\in",
-    "√": r"\surd",
-    "≤": r"\leq",
-    "≥": r"\geq",
-    "≠": r"\neq",
-    "≈": r"\approx",
+    "′": "'",
+    "″": "''",
+    "‴": "'''",
+    "ο": "o",
+    "∕": "/",
+}
+# LaTeX's default font encoding lacks these signs, and the ogonek.
+_IN_T1 = {
+    **_commands(
+        '«guillemotleft »guillemotright ‹guilsinglleft ›guilsinglright „quotedblbase "textquotedbl'
+        " ‚quotesinglbase ÐDH ðdh ÞTH þth ĐDJ đdj ŊNG ŋng"
+    ),
+    **{k: rf"\k{{{unicodedata.normalize('NFD', k)[0]}}}" for k in "ĄąĘęĮįŲųǪǫ"},
 }
 _LATEX = str.maketrans(
     {
@@ -43,12 +64,23 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         **{character: f"${code}$" for character, code in _MATHEMATICS.items()},
-        "«": r"\UseTextSymbol{T1}{\guillemotleft}",
-        "»": r"\UseTextSymbol{T1}{\guillemotright}",
-        **dict.fromkeys(map(chr, [*range(9), *range(14, 32), 127]), ""),
-        "\u202f": r"\,",
+        **{k: rf"{{\fontencoding{{T1}}\selectfont{code}}}" for k, code in _IN_T1.items()},
+        # Letters that no standard font has, and fractions, from their parts.
+        **{k: unicodedata.normalize("NFKC", k).replace("⁄", "/") for k in "⅓⅔⅕⅛⅜⅝⅞ⅠⅡⅢⅣⅤ"},
+        **{k: rf"\textsuperscript{{{unicodedata.normalize('NFKC', k)}}}" for k in "ᵉʳᵈᵒˢᵗʰᵃᵇᶜᵐ"},
+        "Ħ": r"\rlap{\raisebox{.6ex}{--}}H",
+        "ħ": r"$\hbar$",
+        "Ŀ": r"L$\cdot$",
+        "ŀ": r"l$\cdot$",
+        "ʼ": "'",
+        **{letter: f"\\{accent}w" for letter, accent in zip("ẁẃẅ", "`'\"", strict=True)},
+        **dict.fromkeys(map(chr, [*range(9), *range(14, 32), *range(127, 160)]), ""),
+        **dict.fromkeys("\u200b\u200d\u200e\u200f\u2060\ufe0f", ""),
+        **dict.fromkeys([*map(chr, range(0x2000, 0x200B)), "\u202f", "\u205f"], r"\,"),
     }
 )
+_ACCENTS = {"\u0302": "hat", "\u0303": "tilde", "\u0304": "bar", "\u0305": "bar"}
+_MARKED = re.compile(rf"([A-Za-z]|\$\\[A-Za-z]+\$)([{''.join(_ACCENTS)}])")
 
 
 def markdown_lines(parts: Iterable[ResultTable], digits: int) -> Iterator[str]:
@@ -120,7 +152,13 @@ def _markdown(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return " ".join(text.splitlines()).translate(_LATEX)
+    composed = unicodedata.normalize("NFC", " ".join(text.splitlines()))
+    return _MARKED.sub(_with_accent, composed.translate(_LATEX))
+
+
+def _with_accent(match: re.Match[str]) -> str:
+    """A mean's bar or an estimate's hat, where Unicode has no composed letter."""
+    return f"$\\{_ACCENTS[match[2]]}{{{match[1].strip('$')}}}$"
 
 
 def _latex_row(cells: Iterable[str]) -> str:

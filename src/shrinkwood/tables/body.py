@@ -9,10 +9,11 @@ import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables import text
-from shrinkwood.tables.grid import Grid
-from shrinkwood.tables.layout import Header, is_blank, is_value
+from shrinkwood.tables.grid import Grid, with_later_header
+from shrinkwood.tables.layout import Header, is_blank
 from shrinkwood.tables.numbers import parse_number
 from shrinkwood.tables.reading import Reading
+from shrinkwood.tables.values import is_value
 
 _TOTAL = re.compile(
     r"((grand|sub|sous)[- ]?)?(total|totals|totaux)\b.{0,40}"
@@ -57,7 +58,7 @@ def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> 
     for label, count in grid.short.items():
         if label in grid.cells.index:
             absent = next(name for name in header.names[count:] if name)
-            raise ShrinkwoodError(
+            error = ShrinkwoodError(
                 "line {line} has {count} of {width} cells and ends before column {absent!r}."
                 " Add a separator for each empty cell, so that none is misplaced.",
                 line=label,
@@ -65,6 +66,7 @@ def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> 
                 width=len(header.names),
                 absent=absent,
             )
+            raise with_later_header(error, label, header.later)
     return int(blank.sum())
 
 

@@ -1,7 +1,6 @@
 """From cells to typed columns: which type each one has, given the others."""
 
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,14 +13,19 @@ from shrinkwood.tables.dates import is_season, parse_date
 from shrinkwood.tables.grid import Grid, stretches
 from shrinkwood.tables.labels import read_labels
 from shrinkwood.tables.long_columns import amounts, iso_moments
-from shrinkwood.tables.numbers import PLAIN_MISSING, Plain, parse_number, plain_numbers
+from shrinkwood.tables.numbers import (
+    PLAIN_MISSING,
+    Plain,
+    has_long_integers,
+    parse_number,
+    plain_numbers,
+)
 from shrinkwood.tables.options import CLOCKS, Options, Wanted
 from shrinkwood.tables.parsing import PARSERS, ParsedColumn, are_ticks, tidy_cell
 from shrinkwood.tables.reading import Reading
 
 _SAMPLE = 200
 _FEW_COLUMNS = 50
-_LONG_COLUMN = 100_000
 
 
 class Typist:
@@ -65,11 +69,7 @@ class Typist:
 
         # Every column gives its evidence before any ambiguous cell is settled.
         names = self._unfinished(cells, wanted)
-        with ThreadPoolExecutor(4) as pool:
-            # Arrow scans a long column of text without the interpreter's lock.
-            each: Any = pool.map if len(cells) > _LONG_COLUMN else map
-            started = each(lambda n: attempt(n, self._start, grid, n, wanted.get(n)), names)
-            typed = dict(zip(names, started, strict=True))
+        typed = {name: attempt(name, self._start, grid, name, wanted.get(name)) for name in names}
         for name, column in typed.items():
             if isinstance(column, ParsedColumn):
                 typed[name] = attempt(name, column.finish)
@@ -79,6 +79,8 @@ class Typist:
         self.reading["notes"].sort(key=lambda note: order.get(note.get("column"), -1))
         if mark := self.conventions.decimal():
             self.reading["decimal"] = mark
+        if date_order := self.conventions.date_order():
+            self.reading["date_order"] = date_order
         return _with_columns(cells, typed).reset_index(drop=True)
 
     def _unfinished(self, cells: pd.DataFrame, wanted: Mapping[str, Wanted]) -> list[str]:
@@ -177,10 +179,12 @@ class Typist:
             text.means_missing(cell) or cell in self.declared_missing or cell in self.missing_marks
         )
 
-    def numbers(self, values: np.ndarray) -> np.ndarray:
+    def numbers(self, values: np.ndarray) -> Any:
         """Integers where all are whole, so that 12 and 12.0 give the same table."""
-        if self.missing_numbers:
-            values = np.where(np.isin(values, self.missing_numbers), np.nan, values)
+        if self.missing_numbers and (is_gap := np.isin(values, self.missing_numbers)).any():
+            if has_long_integers(values):
+                return pd.Series(values).astype("str").mask(is_gap).array
+            values = np.where(is_gap, np.nan, values)
         if values.dtype.kind != "f":
             return values if values.dtype == np.uint64 else values.astype(np.int64, copy=False)
         if (values == np.rint(values)).all() and (np.abs(values) <= 2**53).all():

@@ -42,6 +42,11 @@ class Conventions:
         narrowed = own & {stated} if stated else own.intersection(*self._orders.values())
         return sorted(narrowed or own)
 
+    def date_order(self) -> str | None:
+        """The file's order of day and month, if all its dates agree on one."""
+        shared = set(DATE_ORDERS).intersection(*self._orders.values())
+        return shared.pop() if len(shared) == 1 else None
+
     def has_decimal_point(self) -> bool:
         """Whether the setting, or else some column, shows a point as the file's decimal mark."""
         stated = self._options.decimal

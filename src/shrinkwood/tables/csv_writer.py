@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -79,8 +80,9 @@ def _spelt(column: Any, decimal: str) -> pa.Array:
         return levels.take(pa.array(column.codes, mask=column.codes < 0))
 
     def spelt(value: object) -> str:
-        if isinstance(value, float):
-            return "" if value != value else repr(float(value)).replace(".", decimal)
+        if isinstance(value, float | np.floating | Decimal):
+            digits = f"{value:f}" if isinstance(value, Decimal) else repr(float(value))
+            return "" if value != value else digits.replace(".", decimal)
         return plain_text(value)
 
     return pa.array(list(map(spelt, column.tolist())), TEXT)

@@ -1,4 +1,4 @@
-"""What Stata and SPSS say of a column: the labels of its values, and the format of its dates."""
+"""What Stata, SPSS and SAS say of a column: its values' labels, and its dates' format."""
 
 import re
 from collections import Counter
@@ -12,9 +12,16 @@ from shrinkwood.tables import text
 from shrinkwood.tables.options import Options, Wanted, missing_option, type_option
 from shrinkwood.tables.reading import Reading
 
-_STATA_TIME = re.compile(r"%-?(?:t([cCdwmqh])|d)(.*)")
+_STATA_TIME = re.compile(r"%-?(?:t([cCdwmqhs])|d)(.*)")
 _SPSS_DATE = re.compile(r"([AEJS]?DATE|QYR|MOYR|WKYR|DATETIME|YMDHMS)[\d.]*")
 _DURATION = re.compile(r"[DM]?TIME[\d.]*|%-?t[cC](HH|Hh|hH|hh|MM|mm|SS|ss|[ap]m|[AP]M|[:._s!])+")
+# SAS counts days or seconds from Stata's origin. Each kind of format, spelt as those above are:
+_SAS_FORMATS = {
+    "%ts": r"DATE(TIME|AMPM)|MDYAMPM|DT[A-Z]+|NLDATM[A-Z]*|([BE]|IS)8601(D[NTXZ]|LX)",
+    "%td": r"DATE|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|MONYY|YYMON|JULIAN|YEAR"
+    r"|(WEEK|WORD)DAT[EX]|NLDATE[A-Z]*|(EUR|FRA)DF(D[DE]|MY|WDX|WKX)|([BE]|IS)8601DA",
+    "TIME": r"TIME(AMPM)?|TOD|HHMM|HOUR|MMSS|([BE]|IS)8601TM",
+}
 _DAY = 86_400
 _MONTHS = {"m": 1, "q": 3, "h": 6}
 # Stata's %tC counts the leap second that came before each of these months.
@@ -23,6 +30,11 @@ _LEAPS = np.array(
     + [f"{year}-07" for year in (1972, 1981, 1982, 1983, 1985, 1992, 1993, 1994, 1997, 2012, 2015)],
     "datetime64[s]",
 )
+
+
+def sas_format(shown_as: str) -> str:
+    name = shown_as.upper().rstrip("0123456789.")
+    return next((kind for kind, names in _SAS_FORMATS.items() if re.fullmatch(names, name)), "")
 
 
 def declared_column(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, filterfalse, groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from statistics import mode
 from typing import IO
@@ -16,16 +16,15 @@ import chardet
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.language import _
 from shrinkwood.tables.grid import Row
-from shrinkwood.tables.layout import is_value
 from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
+from shrinkwood.tables.sources import EmptyTableError
+from shrinkwood.tables.values import is_value
 
-# Offered every code page that it knows, chardet takes short French tables for Baltic or Czech.
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp850", "mac-roman")
-_WESTERN = set("àâäáãçéèêëíîïñóôöœúùûüß€£°²µ’‘“”«»–—…©\xa0")
-_ONE_CELL_A_LINE = bytes.maketrans(b',;|"\t', b"\n" * 5)
+# Offered any second code page, chardet misreads 6% to 26% of short French tables in cp1252.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 # On a tie the first wins, since commas also stand inside cells.
 SEPARATORS = "\t;|,"
 _QUOTED = re.compile(r'"(?<![^\s,;|]")(?:[^"\\]++|""|\\"(?![\s,;|])|\\)*+"')
@@ -115,11 +114,13 @@ def _rest_of_cell(piece: bytes, stream: IO[bytes]) -> bytes:
 def open_delimited(path: Path, options: Options, reading: Reading) -> Delimited:
     encoding = options.encoding or _encoding(path, reading)
     with closing(_lines(path, encoding)) as lines:  # type: ignore[type-var]
-        sample = list(islice(lines, 60))
+        sample = list(islice(lines, (above := min(options.header_rows, default=0)) + 60))
     if sample and sample[0].lstrip().lower().startswith(("<!doctype", "<html", "<?xml", "<table")):
         raise ShrinkwoodError("this is a web page or XML, not a table. Save it as CSV or xlsx.")
     hint = _EXCEL_HINT.fullmatch(sample[0]) if sample else None
-    separator = options.separator or (hint[1] if hint else _separator(sample))
+    table = sample[max(above - 1, 0) :]
+    table = table if any(map(str.strip, table)) else sample
+    separator = options.separator or (hint[1] if hint else _separator(table))
     reading.update(encoding=codecs.lookup(encoding).name, separator=separator)
     return Delimited(path, reading["encoding"], separator or NO_SEPARATOR, 1 if hint else 0)
 
@@ -156,33 +157,21 @@ def _encoding(path: Path, reading: Reading) -> str:
         pieces = iter(partial(stream.read, _BLOCK), b"")
         telling = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
         sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(telling, 3))
-    # chardet knows languages: digits and a label repeated on every row mislead it.
-    cells = [] if b"\0" in sample[:1000] else sample.translate(_ONE_CELL_A_LINE).splitlines()
-    words = list(dict.fromkeys(filterfalse(bytes.isascii, cells)))
-    sample = b" ".join(words) or sample
-    pages = _CODE_PAGES[:1] if _reads_as_western(sample) else _CODE_PAGES
-    found = chardet.detect(sample, include_encodings=_UNICODE + pages, max_bytes=len(sample))
-    if found["encoding"] is None:
+    detected = chardet.detect(
+        sample, max_bytes=len(sample), include_encodings=_ENCODINGS, no_match_encoding="cp1252"
+    )
+    if detected["encoding"] is None:
         raise ShrinkwoodError(
-            "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS)."
-            " If it is text, name its encoding, as in {option}.",
+            "this is not a table in a known format (CSV, xlsx, xls, ods, Parquet, Stata, SPSS,"
+            " SAS). If it is text, name its encoding, as in {option}.",
             option=option("encoding", "utf-8"),
         )
-    name = codecs.lookup(found["encoding"]).name
-    if name in _CODE_PAGES:
-        shown = [word.decode(name, "replace").strip()[:40] for word in words[:4]]
-        reading.note("encoding", encoding=name, values=shown)
+    name = codecs.lookup(detected["encoding"]).name
+    if name == "cp1252":
+        cells = dict.fromkeys(re.split(r'[,;|"\t\r\n]', sample.decode(name, "replace")))
+        shown = [cell.strip()[:40] for cell in cells if not cell.isascii()]
+        reading.note("encoding", encoding=name, values=shown[:4])
     return "utf-8" if name == "ascii" else name
-
-
-def _reads_as_western(sample: bytes) -> bool:
-    """With a few words to go by, chardet would turn Hélène into the Czech Hélčne."""
-    words = sample.decode("cp1252", "replace").replace("m³", "").lower()
-    signs = re.findall(r"[^\0-\x7f]", words)
-    is_other_script = 3 * len(re.findall("[à-ÿ]{2}", words)) >= len(signs)
-    if re.search(r"[a-z][“”–—][a-z]", words):
-        return False
-    return 10 * sum(sign not in _WESTERN for sign in signs) <= len(signs) and not is_other_script
 
 
 def _separator(sample: list[str]) -> str:
@@ -190,7 +179,7 @@ def _separator(sample: list[str]) -> str:
     lines = _QUOTED.sub('"', "".join(sample).replace("\0", "")).splitlines()
     lines = [line for line in lines if not line.startswith("# ")] or lines
     if not (filled := [line for line in lines if line.strip()]):
-        raise ShrinkwoodError("the table is empty.")
+        raise EmptyTableError(_("the table is empty."))
 
     def score(mark: str) -> int:
         counts = [line.count(mark) for line in lines]
@@ -201,12 +190,22 @@ def _separator(sample: list[str]) -> str:
     is_aligned = best == "\t" and re.search(r"\d  +\d", filled[-1])
     if best in filled[0] and not is_aligned:
         return best
-    if _is_parted_by_spaces(filled):
+    if not _is_padded(filled[len(filled) // 2 :], best) and _is_parted_by_spaces(filled):
         return " "
     # One column of sentences has its punctuation too.
     whole = "\n".join(lines)
     is_prose = best in ",;" and whole.count(best) == whole.count(f"{best} ") and all(lines[:2])
     return "" if is_prose or score(best) <= 2 else best
+
+
+def _is_padded(lines: list[str], mark: str) -> bool:
+    """Whether most lines have `mark` between cells, so that their blanks are only padding."""
+    beside_blank = re.compile(rf"[{mark}] | [{mark}]")
+    n_parted = sum(
+        mark in line and (" " not in line.strip() or bool(beside_blank.search(line)))
+        for line in lines
+    )
+    return 2 * n_parted > len(lines)
 
 
 def _is_parted_by_spaces(lines: list[str]) -> bool:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
+from shrinkwood.tables.options import option
 
 # A row's number in its file and its cells. A workbook's numbers are floats; all else is text.
 Row = tuple[int, list]
@@ -20,6 +21,14 @@ def stretches(cells: pd.Series, size: int) -> list:
     values, third = cells.array, size // 3
     starts = (0, len(values) // 2, len(values) - third)
     return [cell for start in starts for cell in values[start : start + third].tolist()]
+
+
+def with_later_header(error: ShrinkwoodError, line: int, later: int) -> ShrinkwoodError:
+    """A fault at or above a `later` row that looks like names may only be one of layout."""
+    advice = deferred("{error} If the names of the columns are further down, give {option}.")
+    if line > later:
+        return error
+    return ShrinkwoodError(advice, error=error, option=option("header_row", later))
 
 
 @dataclass
@@ -43,6 +52,7 @@ class Grid:
     spellings: dict[Any, set[str]] = field(default_factory=dict)
     has_gap: np.ndarray | None = None
     written: pd.DataFrame | None = None
+    later_header: int = 0
 
     def line(self, position: int) -> int:
         return int(self.cells.index[position])
@@ -55,10 +65,11 @@ class Grid:
         return written.reset_index(drop=True)
 
     def refusal(self, position: int, column: object, cause: str) -> ShrinkwoodError:
-        return ShrinkwoodError(
+        error = ShrinkwoodError(
             "{unit} {line}, column {column!r}: {cause}",
             unit=_(self.unit),
             line=self.line(position),
             column=column,
             cause=cause,
         )
+        return with_later_header(error, self.line(position), self.later_header)

@@ -12,7 +12,7 @@ from shrinkwood.tables.grid import stretches
 from shrinkwood.tables.reading import Reading
 
 # Beyond this many distinct values a column holds names or sentences, where case may matter.
-_MOST_LEVELS = 1000
+MOST_LEVELS = 1000
 
 
 def read_labels(
@@ -30,7 +30,7 @@ def read_labels(
         counts: Counter[str] = Counter()
         for label, count in zip(labels, np.bincount(codes + 1)[1:].tolist(), strict=True):
             counts[label] += count
-        respelt = _respellings(counts, str(cells.name), reading, declared_missing)
+        respelt = respellings(counts, str(cells.name), reading, declared_missing)
     else:
         respelt = {} if isinstance(wanted, str) else _as_known(labels, wanted)
         respelt |= dict.fromkeys(["", *declared_missing])
@@ -42,7 +42,7 @@ def _is_clean(cells: pd.Series) -> bool:
     """Whether a column read in bulk needs no change, found without recoding it."""
     if cells.dtype != "str":
         return False
-    if len(set(stretches(cells, 3 * _MOST_LEVELS // 2))) > _MOST_LEVELS:
+    if len(set(stretches(cells, 3 * MOST_LEVELS // 2))) > MOST_LEVELS:
         if (cells.str.isascii() | cells.isna()).all():
             return not cells.isin(text.MISSING_LABELS).any() and cells.str.strip().equals(cells)
         labels = cells.dropna().tolist()
@@ -51,11 +51,11 @@ def _is_clean(cells: pd.Series) -> bool:
     return (
         text.are_tidy(labels)
         and text.MISSING_LABELS.isdisjoint(labels)
-        and (len(labels) > _MOST_LEVELS or not text.twins(labels))
+        and (len(labels) > MOST_LEVELS or not text.twins(labels))
     )
 
 
-def _respellings(
+def respellings(
     counts: Counter[str], column: str, reading: Reading, declared_missing: set[str]
 ) -> dict[str, str | None]:
     missing = text.missing_labels(counts) | (declared_missing & set(counts))
@@ -65,7 +65,7 @@ def _respellings(
         reading.note("na_label", column=column)
     respelt: dict[str, str | None] = dict.fromkeys(missing)
     present = {label: count for label, count in counts.items() if label not in missing}
-    for group in text.twins(present) if len(present) <= _MOST_LEVELS else []:
+    for group in text.twins(present) if len(present) <= MOST_LEVELS else []:
         if text.is_one_label(group, present):
             usual = max(group, key=lambda label: (present[label], not label.isupper()))
             others = [label for label in group if label != usual]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, dropwhile, takewhile, zip_longest
+from itertools import count, pairwise, takewhile, zip_longest
 
 import numpy as np
 import pandas as pd
@@ -11,26 +11,31 @@ import pandas as pd
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
 from shrinkwood.tables import text
-from shrinkwood.tables.dates import parse_date
-from shrinkwood.tables.grid import Grid, Row
+from shrinkwood.tables.grid import Grid, Row, with_later_header
+from shrinkwood.tables.groups import Merges, has_groups_of, has_names_under, joined_names
 from shrinkwood.tables.numbers import FLAGS, UNIT, parse_number
 from shrinkwood.tables.options import Options, option
 from shrinkwood.tables.reading import Reading
+from shrinkwood.tables.sources import EmptyTableError
+from shrinkwood.tables.values import is_period, is_value, stands_over_values
 
 HEAD_ROWS = 200
 _MOST_ROWS_ABOVE = 40
-_MOST_ROWS_UNDER = 8
+_MOST_ROWS_UNDER = 12
 _UNITS = re.compile(rf"{UNIT}|[(\[].*[)\]]|-")
 _TIME = re.compile(r"(?i)(time|temps|time.period|p[ée]riode?s?|years?|années?)( \(\w+\))?")
-_YEAR = re.compile(r"(18|19|20)\d\d|2100")
 
 
 @dataclass
 class Header:
-    """`names` has "" for an unnamed column. Data starts after the row numbered `last_row`."""
+    """`names` has "" for an unnamed column. Data starts after the row numbered `last_row`.
+
+    `later` is the number of a row further down that could also hold the names, or 0.
+    """
 
     names: list[str]
     last_row: int
+    later: int = 0
 
 
 def is_blank(cells: Sequence[object]) -> bool:
@@ -47,28 +52,38 @@ def is_cut_at_decimal_commas(head: list[Row]) -> bool:
     )
 
 
-def find_header(head: list[Row], options: Options, unit: str, reading: Reading) -> Header:
-    """Find the names among the first rows, under any title, export details or group names."""
-    stated = options.header_row
+def find_header(
+    head: list[Row], merges: Merges, options: Options, unit: str, reading: Reading
+) -> Header:
+    """Find the names among the first rows, under any title or export details."""
+    stated = options.header_rows
     rows = [(number, cells) for number, cells in head if not is_blank(cells)]
     if not rows:
-        raise ShrinkwoodError("the table is empty.")
-    if stated == 0:
+        raise EmptyTableError(_("the table is empty."))
+    if stated == [0]:
         return Header([f"x{j + 1}" for j in range(max(len(cells) for _number, cells in rows))], 0)
-    if stated is None:
-        position = _header_position(rows)
-    else:
-        position = next((i for i, row in enumerate(rows) if row[0] == stated), -1)
-        if position < 0:
-            raise ShrinkwoodError(
-                "header_row={stated}, but that {unit} is empty or too far down.",
-                stated=stated,
-                unit=_(unit),
-            )
+    numbers = [number for number, _cells in rows]
+    for number in sorted({*stated} - {*numbers}):
+        raise ShrinkwoodError(
+            "header_row={stated}, but that {unit} is empty or too far down.",
+            stated=number,
+            unit=_(unit),
+        )
+    header = [rows[i] for i in [*map(numbers.index, stated)] or [_header_position(rows)]]
+    touching = [(a, b) for a, b in pairwise(head) if a[0] in numbers and b[0] in numbers]
+    for upper, lower in touching if len(stated) < 2 else ():
+        if upper[0] == header[-1][0]:
+            under = [cells for number, cells in rows if number > lower[0]][:40]
+            header += [lower] * has_names_under(upper, lower, under, merges)
+    for upper, lower in () if stated else reversed(touching):
+        if lower[0] == header[0][0] and has_groups_of(upper, header, merges):
+            header.insert(0, upper)
 
-    number, cells = rows[position]
-    below = [cells for _number, cells in rows[position + 1 :]]
-    if stated is None and below and (_is_data(cells, below[0]) or _recurs(cells, below)):
+    number, cells = header[-1]
+    body = rows[numbers.index(number) + 1 :]
+    below = [cells for _number, cells in body]
+    is_guess = not stated and len(header) == 1
+    if is_guess and below and (_is_data(cells, below[0]) or _recurs(cells, below)):
         raise ShrinkwoodError(
             "{unit} {number} holds values where the column names should be. Add a header, or use"
             " {no_header} to call the columns x1, x2 and so on, or {as_header} if these are the"
@@ -78,21 +93,34 @@ def find_header(head: list[Row], options: Options, unit: str, reading: Reading) 
             no_header=option("header_row", 0),
             as_header=option("header_row", number),
         )
-    names = [" ".join(text.as_text(cell).splitlines()) for cell in cells]
+    names = joined_names(header, merges)
     # R's write.table gives its row names no cell in the header. Among commas, a cell too many
     # on each row may as well be a decimal comma.
-    if reading.get("separator", ",") != "," and _has_row_names(names, rows[position + 1 :]):
+    if reading.get("separator", ",") != "," and _has_row_names(names, body):
         names.insert(0, "")
     reading["header_row"] = number
-    if position:
-        reading.note("rows_above", count=position)
+    if n_above := len(rows) - len(body) - len(header):
+        reading.note("rows_above", count=n_above)
+    if len(header) > 1:
+        reading.note("joined_rows", values=[number for number, _cells in header])
     declared = {text.as_text(value) for value in options.missing_values}
-    for row in rows[position + 1 :][: _rows_about_columns(names, below[:40], declared)]:
+    for row in body[: _rows_about_columns(names, below[:40], declared)]:
         number, cells = row[0], [text.as_text(cell) for cell in row[1]]
         reading.note("about_columns", row=number, values=list(filter(None, cells))[:3])
         if _names_the_rows(cells, names, below):
             names = [cell or name for name, cell in zip_longest(names, cells[: len(names)])]
-    return Header(numbered(names, reading), number)
+    later = _later_header([row for row in body if row[0] > number][:_MOST_ROWS_ABOVE])
+    return Header(numbered(names, reading), number, later)
+
+
+def _later_header(rows: list[Row]) -> int:
+    """The first row of distinct words that stands over a row of as many cells, with values."""
+    for (number, cells), (_number, under) in pairwise(rows):
+        words = {text.as_text(cell) for cell in cells} - {""}
+        is_wide = len(words) >= max(2, len(_filled(under)) - 1, len(_filled(cells)))
+        if is_wide and not any(map(is_value, words)) and any(map(is_value, under)):
+            return number
+    return 0
 
 
 def _rows_about_columns(names: list[str], below: list[list], declared: set[str]) -> int:
@@ -102,7 +130,7 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
     nowhere below. One such word may be a typo, so it takes two, or a form that no answer has.
     A respondent's "unknown" or "refused" is never one.
     """
-    found = 0
+    found = n_details = 0
     for i, row in enumerate(below[:-1][:_MOST_ROWS_UNDER]):
         cells = [text.as_text(cell) for cell in row]
         present = {j: c for j, c in enumerate(cells) if not text.means_missing(c)}
@@ -111,7 +139,7 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
             for j, cell in present.items()
             if not (cell.lstrip("-")[:1].isdigit() or cell in declared or is_value(cell))
             and not text.is_no_answer(cell)
-            and _stands_over_values(cell, j, below)
+            and stands_over_values(cell, j, below)
         }
         if not words and any(map(is_value, present.values())):
             break
@@ -123,20 +151,14 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
         if all(cell.startswith('{"ImportId"') for cell in cells if cell):
             return i + 1
         if any(map(is_value, present.values())):
-            continue  # a detail such as "Last update" has a value, so it goes only with a later row
+            # A detail such as "Last update" has a value, so it goes only with a later row.
+            n_details += cells[0] in words
+            continue
         if _names_the_rows(cells, names, below) or (
-            i == found and (is_wording or _is_units(row, below[i + 1]))
+            i == found + n_details and (is_wording or _is_units(row, below[i + 1]))
         ):
-            found = i + 1
+            found, n_details = i + 1, 0
     return found
-
-
-def _stands_over_values(word: str, j: int, rows: list[list]) -> bool:
-    column = [text.as_text(row[j]) for row in rows if j < len(row)]
-    if column.count(word) > 1:
-        return False
-    rest = [c for c in dropwhile(lambda c: not is_value(c), column) if not text.means_missing(c)]
-    return word not in rest and 2 * sum(map(is_value, rest)) > len(rest)
 
 
 def _names_the_rows(cells: list[str], names: list[str], below: list[list]) -> bool:
@@ -145,10 +167,10 @@ def _names_the_rows(cells: list[str], names: list[str], below: list[list]) -> bo
     if not used or used[-1] >= min(3, len(names) - 1) or any(map(is_value, cells)):
         return False
     corner, across = names[: used[-1] + 1], filter(None, names[used[-1] + 1 :])
-    if any(map(_TIME.fullmatch, corner)) and not any(map(_is_period, corner)):
-        return all(map(_is_period, across))
+    if any(map(_TIME.fullmatch, corner)) and not any(map(is_period, corner)):
+        return all(map(is_period, across))
     j = used[0]
-    return bool(_TIME.fullmatch(cells[j])) and any(_is_period(r[j]) for r in below if r[j:])
+    return bool(_TIME.fullmatch(cells[j])) and any(is_period(r[j]) for r in below if r[j:])
 
 
 def _recurs(names: list, below: list[list]) -> bool:
@@ -175,15 +197,6 @@ def numbered(names: list[str], reading: Reading) -> list[str]:
 
 def _filled(cells: list) -> list[int]:
     return [j for j, cell in enumerate(cells) if not isinstance(cell, str) or cell.strip()]
-
-
-def is_value(cell: str | float) -> bool:
-    cell = text.tidy(cell) if isinstance(cell, str) else cell
-    return parse_number(cell) is not None or parse_date(cell) is not None
-
-
-def _is_period(cell: str | float) -> bool:
-    return bool(_YEAR.fullmatch(cell := text.as_text(cell)) or parse_date(cell))
 
 
 def _header_position(rows: list[Row]) -> int:
@@ -214,7 +227,7 @@ def _header_position(rows: list[Row]) -> int:
         words = [text.as_text(cells[j]) for j in filled[later]]
         under = rows[later + 1][1]
         is_apart = after_gap and (is_detail or (is_wider and widths[position] <= 2))
-        has_periods = words[1:] and all(map(_is_period, words[1:])) and not is_value(words[0])
+        has_periods = words[1:] and all(map(is_period, words[1:])) and not is_value(words[0])
         if is_apart and has_periods and not _is_data(cells, under):
             return later
         if any(is_value(word) or text.means_missing(word) for word in words):
@@ -245,8 +258,8 @@ def _is_data(cells: list, below: list) -> bool:
     periods = [cell for cell in cells if is_value(cell)]
     # A lone year may be a count, unless it stands over fractions.
     is_over_fraction = re.fullmatch(r"-?\d+[.,]\d+", text.as_text(over[0][1]))
-    if (len(periods) > 1 or is_over_fraction) and all(map(_is_period, periods)):
-        return cells is not below and all(_is_period(under) for _, under in over)
+    if (len(periods) > 1 or is_over_fraction) and all(map(is_period, periods)):
+        return cells is not below and all(is_period(under) for _, under in over)
     return values not in ([str(k + start) for k in range(len(values))] for start in (0, 1))
 
 
@@ -266,7 +279,7 @@ def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
     for number, cells in rows:
         if len(cells) > width:
             if extra := _filled(cells[width:]):
-                raise ShrinkwoodError(
+                error = ShrinkwoodError(
                     "{unit} {number} has an extra cell, {cell!r}, in column {column}: the header"
                     " has {count} columns. Remove it, or put quotes around a value that"
                     " contains the separator.",
@@ -276,6 +289,7 @@ def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
                     column=width + extra[0] + 1,
                     count=width,
                 )
+                raise with_later_header(error, number, header.later)
             del cells[width:]
         elif len(cells) < width:
             if len(cells) < needed:
@@ -298,7 +312,7 @@ def name_columns(grid: Grid, header: Header, reading: Reading) -> None:
             filled = filled & (column.astype("str").str.strip() != "").to_numpy()
         is_sparse = 0 < filled.sum() < len(filled) / 2
         before = header.names[j - 1] if j else ""
-        if before and filled.any() and (is_sparse or _is_period(before)):
+        if before and filled.any() and (is_sparse or is_period(before)):
             flags = sorted({text.as_text(cell) for cell in column[filled].unique()})
             if all(re.fullmatch(rf"{FLAGS}|\({FLAGS}\)", flag.lower()) for flag in flags):
                 reading.note("flags", column=before, values=flags)

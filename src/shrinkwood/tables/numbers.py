@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -70,6 +70,11 @@ def parse_number(cell: str | float) -> Number | None:
     if match["before"] in ("$", "£") and len(values) == 2 and marks:
         values = {".": values["."]}  # only English puts these signs first
     return Number(values, marks, unit, (match["flag"] or "").strip()) if values else None
+
+
+def has_long_integers(values: Any) -> bool:
+    """Whether floats would merge some of these values, such as identifiers of 64 bits."""
+    return values.dtype.kind in "iu" and bool(((values > 2**53) | (values < -(2**53))).any())
 
 
 # Spellings of a missing value that programs write, and that can be matched without tidying.

@@ -1,12 +1,12 @@
 """The settings that say how to read a file where the file itself cannot."""
 
 import codecs
-import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
+from shrinkwood.runtime.shell import shell_word
 
 CLOCKS = ("hours", "minutes")
 TYPES = ("number", "text", "date", "boolean", *CLOCKS)
@@ -26,14 +26,17 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     date_order: str | None = None
-    header_row: int | None = None
+    header_row: int | Sequence[int] | None = None
     types: Mapping[str, str] = field(default_factory=dict)
     missing_values: Sequence[str | float] = ()
 
     def __post_init__(self) -> None:
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("date_order", self.date_order, (None, *DATE_ORDERS))
-        check_integer("header_row", self.header_row, 0, optional=True)
+        for number in self.header_rows:
+            check_integer("header_row", number, int(len(self.header_rows) > 1))
+        if self.header_rows != sorted({*self.header_rows}):
+            raise ShrinkwoodError("header_row must list rows from top to bottom, as in [1, 2].")
         if not isinstance(self.sheet, str):
             check_integer("sheet", self.sheet, optional=True)
         if not isinstance(self.types, Mapping):
@@ -56,6 +59,12 @@ class Options:
                     "encoding={encoding!r} is not known. Try 'utf-8' or 'cp1252'.",
                     encoding=self.encoding,
                 ) from None
+
+    @property
+    def header_rows(self) -> list[Any]:
+        if isinstance(self.header_row, list | tuple | range):
+            return list(self.header_row)
+        return [] if self.header_row is None else [self.header_row]
 
     def refuse(self, what: str, *names: str) -> None:
         """Refuse the settings in `names` that were given, since `what` has no use for them."""
@@ -83,12 +92,13 @@ class Request(NamedTuple):
 
 def option(name: str, value: object) -> str:
     """Spell a setting for Python and for the command line, as messages do."""
-    return f"{name}={value!r} (--{name.replace('_', '-')} {shlex.quote(str(value))})"
+    word = {"\t": "tab", " ": "space"}.get(str(value), str(value))
+    return f"{name}={value!r} (--{name.replace('_', '-')} {shell_word(word)})"
 
 
 def type_option(column: str, kind: str) -> str:
-    return f"types={ ({column: kind})!r} (--type {shlex.quote(f'{column}={kind}')})"
+    return f"types={ ({column: kind})!r} (--type {shell_word(f'{column}={kind}')})"
 
 
 def missing_option(value: str) -> str:
-    return f"missing_values={[value]!r} (--missing-value {shlex.quote(value)})"
+    return f"missing_values={[value]!r} (--missing-value {shell_word(value)})"

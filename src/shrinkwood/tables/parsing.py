@@ -37,6 +37,7 @@ _LEADING_ZERO = re.compile(r"0[0-9]+")
 _OPEN_CLASS = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|(or |and )?more|(ou |et )?plus)")
 # The boxes that a respondent ticked, as in 1,3 or 2;4;5.
 _TICKS = re.compile(r"0|[1-9]\d?(?:[,;] ?[1-9]\d?)*")
+_MOST_BOXES = 30
 
 
 def tidy_cell(value: object) -> str | float:
@@ -183,13 +184,19 @@ class ParsedColumn:
         return self.typist.numbers(self._by_row(self._numbers(), "float64"))
 
     def _is_list_among_points(self) -> bool:
-        """Where the decimal mark is the point, 1,3 is two ticked boxes or is refused."""
+        """Where the decimal mark is the point, 1,3 may be two ticked boxes."""
         i = next((i for i, number in self.parsed.items() if number.marks), None)
         if i is None or not self.typist.conventions.has_decimal_point():
             return False
         if not are_ticks(self.cells[i] for i in self.parsed):
             return False
-        if not self._holds_ticks():
+        cells = [str(self.cells[i]) for i in self.parsed]
+        n_pairs = sum("," in cell for cell in cells)
+        largest = max(int(box) for cell in cells for box in cell.split(","))
+        if largest > _MOST_BOXES and 2 * n_pairs > len(cells):
+            return False  # heights such as 1,72
+        # Respondents seldom all tick two boxes.
+        if n_pairs == len(cells) > 2 or not self._holds_ticks():
             raise self._refusal(
                 i,
                 _(
@@ -231,11 +238,30 @@ class ParsedColumn:
             if number.marks not in decimals:
                 decimals[number.marks] = self._decimal(i, number)
             values[i] = number.values[decimals[number.marks]]
+        if self.typist.options.types.get(self.name) != "number":
+            self._refuse_bottom_code(values)
         for unit in filter(None, self._units()):
             self._note("percent") if unit == "%" else self._note("unit", values=[unit])
         if flags := sorted(self._flags() - {""}):
             self._note("flags", values=flags)
         return values
+
+    def _refuse_bottom_code(self, values: dict[int, float]) -> None:
+        """Accountants write 2,500- for a debit, and the US Census for "2,500 or less"."""
+        negative = [i for i, value in values.items() if value < 0]
+        if len(negative) != 1 or not str(self.cells[i := negative[0]]).endswith(tuple("-−–")):
+            return
+        is_lowest = not any(0 < value < -values[i] for value in values.values())
+        if values[i] % (1 if is_lowest else 100) == 0:
+            raise self._refusal(
+                i,
+                _(
+                    'may be negative, or may mean "or less". Give {as_number} if it is negative;'
+                    " otherwise correct it, or declare it missing with {as_missing}.",
+                    as_number=type_option(self.name, "number"),
+                    as_missing=missing_option(str(self.cells[i])),
+                ),
+            )
 
     def _decimal(self, i: int, number: Number) -> str:
         mark = self.typist.conventions.decimal_for(number.marks, self.name)

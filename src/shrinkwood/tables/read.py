@@ -1,6 +1,7 @@
 """Read a file as a typed table, whole or in chunks."""
 
 import io
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -9,7 +10,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
 from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.body import trim
@@ -24,15 +24,17 @@ from shrinkwood.tables.layout import (
     is_cut_at_decimal_commas,
     name_columns,
 )
+from shrinkwood.tables.numbers import has_long_integers
 from shrinkwood.tables.options import ARROW_FACTOR, CLOCKS, Options, Request, Wanted
 from shrinkwood.tables.reading import Reading
-from shrinkwood.tables.sources import Source, plain_file
+from shrinkwood.tables.sources import EmptyTableError, Source, plain_file
 from shrinkwood.tables.text import tidy, twins
 from shrinkwood.tables.typed_files import FORMATS, typed_frames, usual_types
 from shrinkwood.tables.workbooks import sheet_rows
 
 CHUNK_CELLS = 500_000
 _HEAD_CELLS = 50_000
+_PERIOD = re.compile(r"(18|19|20)\d\d([01]\d([0-3]\d)?)?")
 
 
 def read_table(
@@ -43,11 +45,11 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
-    header_row: int | None = None,
+    header_row: int | Sequence[int] | None = None,
     types: Mapping[str, str] | None = None,
     missing_values: Sequence[str | float] = (),
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, xlsx, xls, ods, Parquet, Stata or SPSS file as people save it.
+    """Read a CSV, TSV, xlsx, xls, ods, Parquet, Stata, SPSS or SAS file as people save it.
 
     `path` may be compressed, an open file, "-" for standard input, or a pandas table to apply the
     settings to. What was decided about a file is in `.attrs["reading"]`. A cell that cannot be read
@@ -58,7 +60,7 @@ def read_table(
     - `encoding`, `separator`: replace what was found. " " stands for any run of blanks.
     - `decimal`: "." or ",", to settle 1,250.
     - `date_order`: "dmy", "mdy" or "ymd", to settle 03/04/24.
-    - `header_row`: the row of names, from 1; 0 if there is none.
+    - `header_row`: the row of names, from 1; a list of rows to join; 0 if there is none.
     - `types`: "number", "text", "date" or "boolean", by column; "hours" or "minutes" for 48:10.
     - `missing_values`: more spellings of a missing value, such as -99.
 
@@ -76,16 +78,21 @@ def read_table(
     return read_with(path, options)
 
 
-def read_with(source: Source | pd.DataFrame, options: Options) -> pd.DataFrame:
+def read_with(
+    source: Source | pd.DataFrame, options: Options, settled: Mapping[str, Wanted] | None = None
+) -> pd.DataFrame:
+    """`settled` has the types or labels that other files of the same table gave its columns."""
     if isinstance(source, pd.DataFrame):
         return with_options(source, options)
     options = replace(options, types={tidy(str(n)): kind for n, kind in options.types.items()})
     if isinstance(source, io.TextIOBase):
         options.refuse(_("text that is already decoded"), "encoding")
+    wanted = {**(settled or {}), **options.types}
     with progress(_("Reading"), 1) as advance, plain_file(source) as (path, reading):
-        (grid,) = _grids(path, options, reading, Request(options.types, None, False, advance))
-        table = Typist(options, reading).table(grid, options.types)
-    table = _with_row_names(table, reading)
+        (grid,) = _grids(path, options, reading, Request(wanted, None, False, advance))
+        wanted = {n: kind for n, kind in wanted.items() if n in grid.cells or n in options.types}
+        table = Typist(options, reading).table(grid, wanted)
+    table = table if table.columns[0] in wanted else _with_row_names(table, reading)
     reading["rows"] = len(table)
     reading["types"] = dict(zip(table.columns, map(type_of, table.dtypes), strict=True))
     table.attrs["reading"] = reading
@@ -107,7 +114,8 @@ def with_options(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     steady = {"i": "float64", "b": "boolean"}
     changed = frame.copy(deep=False)
     for name, column in table.items():
-        changed[name] = column.astype(steady.get(column.dtype.kind, column.dtype)).array
+        kind = "" if has_long_integers(column) else column.dtype.kind
+        changed[name] = column.astype(steady.get(kind, column.dtype)).array
     return changed
 
 
@@ -167,7 +175,7 @@ def _refuse_unused(kind: str, options: Options, wanted: Mapping[str, Wanted]) ->
         options.refuse(_("a workbook"), "encoding", "separator")
     else:
         unused = ["sheet", "separator", "header_row"]
-        unused += ["encoding"] * (kind not in ("stata", "spss"))
+        unused += ["encoding"] * (kind in ("frame", "parquet", "por"))
         # These two serve only where a column of text is to be converted.
         unused += ["decimal"] * ("number" not in wanted.values())
         unused += ["date_order"] * ("date" not in wanted.values())
@@ -187,22 +195,21 @@ def _grids(path: Path, options: Options, reading: Reading, request: Request) -> 
             empty = False
             yield grid
     if empty:
-        raise ShrinkwoodError("the table is empty: it has column names but no rows.")
+        raise EmptyTableError(_("the table is empty: it has column names but no rows."))
 
 
 def _laid_out(path: Path, options: Options, reading: Reading, request: Request) -> Iterator[Grid]:
     wanted, cells, keeps_text, advance = request
     file = open_delimited(path, options, reading) if reading["format"] == "text" else None
-    rows, unit = (
-        (file.rows(advance), deferred("line"))
-        if file
-        else (sheet_rows(path, options.sheet, reading, advance), deferred("row"))
+    unit = deferred("line") if file else deferred("row")
+    rows, merges = (
+        (file.rows(advance), {}) if file else sheet_rows(path, options.sheet, reading, advance)
     )
-    head = _head(rows, options.header_row or 0)
+    head = _head(rows, header_row := max(options.header_rows, default=0))
     if file and file.separator == "," and not options.separator and is_cut_at_decimal_commas(head):
         file.separator, reading["separator"] = NO_SEPARATOR, ""
-        head = _head(rows := file.rows(advance), options.header_row or 0)
-    header = find_header(head, options, unit, reading)
+        head = _head(rows := file.rows(advance), header_row)
+    header = find_header(head, merges, options, unit, reading)
     size = None if cells is None else int(cells / _weight(head)) + 1
     matched = _as_wanted(pd.Index(header.names), wanted)
     numeric = [wanted.get(matched.get(name, name)) in (None, "number") for name in header.names]
@@ -213,6 +220,7 @@ def _laid_out(path: Path, options: Options, reading: Reading, request: Request) 
         grids = ((grid_of(batch, header, unit), last) for batch, last in _batches(body, size))
     blank_rows = 0
     for grid, last in grids:
+        grid.later_header = header.later
         blank_rows += trim(grid, header, reading, last=last)
         name_columns(grid, header, reading)
         if last and blank_rows:
@@ -256,4 +264,8 @@ def _with_row_names(table: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     reading["notes"].remove(unnamed)
     reading.note("row_names")
     table = table.iloc[:, 1:]
-    return table if first.dtype.kind == "i" else table.set_axis(first.rename(None))
+    if first.dtype.kind == "i" and first.iloc[0] in (0, 1) and (first.diff()[1:] == 1).all():
+        return table
+    # With a name, months such as 202001 are not taken for row numbers when they are written.
+    are_periods = all(_PERIOD.fullmatch(str(label)) for label in first)
+    return table.set_axis(first.rename(first.name if are_periods else None))

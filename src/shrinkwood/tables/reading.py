@@ -15,7 +15,8 @@ class Record(dict[str, Any]):
 
 class Reading(Record):
     """Plain data: `file`, `format`, `rows`, `types` by column, `notes`, and where they apply
-    `sheet`, `encoding`, `separator`, `decimal`, `header_row` and `variable_labels`.
+    `sheet`, `encoding`, `separator`, `decimal`, `date_order`, `header_row`, `variable_labels` and,
+    for a folder, `files`: the number of rows of each.
     """
 
     def note(self, kind: str, **details: object) -> None:
@@ -26,10 +27,14 @@ class Reading(Record):
 
 _NOTES = {
     "rows_above": deferred("Rows left out above the header: {count}."),
+    "joined_rows": deferred("The names of the columns join those of rows {values}."),
     "blank_rows": deferred("Blank rows left out: {count}."),
     "about_columns": deferred("Row {row} describes the columns and was left out: {values}."),
     "encoding": deferred("The text was read as {encoding}, which gives {values}."),
     "other_files": deferred("Files of the archive that were not read: {values}."),
+    "files": deferred("Files read, {count} in all: {values}."),
+    "passed_over": deferred("Files passed over, {count} in all: {values}."),
+    "empty_files": deferred("Files without rows: {values}."),
     "duplicate": deferred("The name {name} is a duplicate; the later column is called {into}."),
     "flags": deferred("In {column}, the flags {values} were left out."),
     "total_row": deferred("Row {row} holds totals and was left out."),
@@ -89,7 +94,9 @@ def describe_notes(reading: Mapping[str, Any]) -> list[str]:
 
 
 def _note(kind: str, **details: Any) -> str:
-    return _(_NOTES[kind], **{key: _shown(value) for key, value in details.items()})
+    file = details.pop("file", None)
+    sentence = _(_NOTES[kind], **{key: _shown(value) for key, value in details.items()})
+    return _("{name}: {value}", name=file, value=sentence) if file else sentence
 
 
 def _shown(value: object) -> str:

@@ -26,21 +26,43 @@ Source = str | os.PathLike[str] | IO[Any]
 
 # Files are known by their first bytes: standard input has no name, and many an ".xls" is a CSV.
 _SIGNATURES = {
-    b"\x1f\x8b": "gzip",
-    b"BZh91AY": "bz2",
-    b"\xfd7zXZ": "xz",
-    b"PK\x03\x04": "zip",
-    b"\xd0\xcf\x11\xe0": "xls",
-    b"PAR1\x15": "parquet",
-    b"<stata_dta>": "stata",
-    b"$FL2": "spss",
-    b"$FL3": "spss",
+    "gzip": rb"\x1f\x8b",
+    "bz2": rb"BZh\d1AY",
+    "xz": rb"\xfd7zXZ",
+    "zip": rb"PK\x03\x04",
+    "xls": rb"\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    "stata": rb"<stata_dta>",
+    "spss": rb"\$FL[23]",
+    "por": rb".{456,470}SPSSPORT",
+    "sas": rb"\0{12}\xc2\xea\x81\x60",
+    "xpt": rb"HEADER RECORD\*{7}LIB",
+}
+_UNREAD_FORMATS = {
+    "R (.rds, .RData)": rb"RD[ABX][23]\r?\n|[BX]\n\0*[\x02\x03]\0|A\r?\n[23]\r?\n\d{6}\r?\n1",
+    "Arrow (.feather)": rb"ARROW1\0|FEA1\0",
+    "pickle": rb"\x80[\x02-\x05]",
+    "NumPy": rb"\x93NUMPY",
+    "HDF5": rb"\x89HDF",
+    "MATLAB": rb"MATLAB \d\.\d MAT-file",
+    "SQLite": rb"SQLite format 3\0",
+    "Access": rb".{4}Standard (Jet|ACE) DB",
+    "SAS CPORT": rb"\*\*COMPRESSED\*\*",
+    "JSON": rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"[^"]*"\s*:',
+    "PDF": rb"%PDF-",
+    "Zstandard": rb"\x28\xb5\x2f\xfd",
+    "7z": rb"7z\xbc\xaf",
+    "RAR": rb"Rar!\x1a",
 }
 _SUFFIXES = {".dta": "stata", ".parquet": "parquet", ".sav": "spss", ".bz2": "bz2"}
 _ZIP_MEMBERS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "content.xml": "ods"}
 _ABOUT_THE_DATA = re.compile(r"(?i)(.*/)?(meta(data|donn|_)|caract|read.?me|lisez|varmod_)")
 _OPENERS: dict[str, Any] = {"gzip": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 _DAMAGE = (EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
+
+
+class EmptyTableError(ShrinkwoodError):
+    """A file has no rows, which is no fault in one of the files of a folder."""
 
 
 def name_of(source: Source) -> str:
@@ -68,7 +90,8 @@ def plain_file(source: Source) -> Iterator[tuple[Path, Reading]]:
             reading["format"] = kind
             yield path, reading
     except ShrinkwoodError as error:
-        raise ShrinkwoodError("{name}: {value}", name=name_of(source), value=error) from None
+        kind_of_error = EmptyTableError if isinstance(error, EmptyTableError) else ShrinkwoodError
+        raise kind_of_error("{name}: {value}", name=name_of(source), value=error) from None
     except _DAMAGE as error:
         raise ShrinkwoodError(
             "{name}: {value}", name=name_of(source), value=damaged(error)
@@ -95,7 +118,7 @@ def extra(module: str, name: str) -> ModuleType:
     except ImportError:
         package = module.partition(".")[0]
         raise ShrinkwoodError(
-            "this format needs {package}. Install it with: pip install 'shrinkwood[{name}]'",
+            'this format needs {package}. Install it with: pip install "shrinkwood[{name}]"',
             package=package,
             name=name,
         ) from None
@@ -126,10 +149,17 @@ def _copied(stream: IO[bytes], copy: Path) -> Path:
 
 def _format(path: Path) -> str:
     with path.open("rb") as stream:
-        start = stream.read(16)
+        start = stream.read(512)
     if not start:
-        raise ShrinkwoodError("the file is empty.")
-    kind = next((kind for magic, kind in _SIGNATURES.items() if start.startswith(magic)), None)
+        raise EmptyTableError(_("the file is empty."))
+    signatures = (_SIGNATURES | _UNREAD_FORMATS).items()
+    kind = next((kind for kind, magic in signatures if re.match(magic, start, re.DOTALL)), None)
+    if kind in _UNREAD_FORMATS:
+        raise ShrinkwoodError(
+            "this file is in the {name} format, which cannot be read. Save its table as CSV or"
+            " Parquet.",
+            name=kind,
+        )
     if kind == "zip":
         with zipfile.ZipFile(path) as archive:
             names = (name.removeprefix("xl/") for name in archive.namelist())

@@ -1,4 +1,4 @@
-"""Parquet, Stata and SPSS files, whose columns come with their types."""
+"""Parquet, Stata, SPSS and SAS files, whose columns come with their types."""
 
 import struct
 from collections.abc import Callable, Iterator
@@ -7,15 +7,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from shrinkwood.tables import text
-from shrinkwood.tables.declarations import declared_column
+from shrinkwood.tables.declarations import declared_column, sas_format
 from shrinkwood.tables.layout import numbered
 from shrinkwood.tables.options import ARROW_FACTOR, Options, Request
 from shrinkwood.tables.reading import Reading, Record
 from shrinkwood.tables.sources import damaged, extra
 
-FORMATS = ("parquet", "stata", "spss")
+# The extra that installs pyreadstat, and its function.
+_READERS = {
+    "stata": ("stata", "read_dta"),
+    "spss": ("spss", "read_sav"),
+    "por": ("spss", "read_por"),
+    "sas": ("sas", "read_sas7bdat"),
+    "xpt": ("sas", "read_xport"),
+}
+FORMATS = ("parquet", *_READERS)
+# By default, Arrow makes floats of integers that have gaps.
+EXACT_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
 def typed_frames(
@@ -58,8 +69,12 @@ def _usual(column: pd.Series) -> pd.Series:
     if holds == "integer" and not column.hasnans and column.max() < 2**63:
         return column.astype(np.int64)
     if holds in ("integer", "floating", "decimal", "mixed-integer-float", "empty"):
-        return column.astype(np.float64)
-    return column.map(str, na_action="ignore").astype("str")
+        numbers = column.astype(np.float64)
+        are_whole = holds == "integer" or (holds == "decimal" and not (numbers % 1).any())
+        # Floats would merge long identifiers, so these are text, as they are in a CSV file.
+        if not (are_whole and numbers.abs().max() >= 2**53):
+            return numbers
+    return column.astype(object).map(str, na_action="ignore").astype("str")
 
 
 def _parquet(path: Path, request: Request) -> Iterator[pd.DataFrame]:
@@ -74,7 +89,9 @@ def _parquet(path: Path, request: Request) -> Iterator[pd.DataFrame]:
                 request.advance(len(part) / max(file.metadata.num_rows, 1))
                 # Arrow keeps the memory that it has freed, which a fit will need.
                 default_memory_pool().release_unused()
-                frame = part.to_pandas(self_destruct=not cells)
+                has_gaps = any(c.null_count and c.type in EXACT_INTEGERS for c in part.columns)
+                exact = EXACT_INTEGERS.get if has_gaps else None
+                frame = part.to_pandas(self_destruct=not cells, types_mapper=exact)
                 default_memory_pool().release_unused()
                 yield frame.reset_index(drop=not any(frame.index.names))
     except ArrowException as error:
@@ -84,16 +101,15 @@ def _parquet(path: Path, request: Request) -> Iterator[pd.DataFrame]:
 def _labelled(
     path: Path, options: Options, reading: Reading, request: Request
 ) -> Iterator[pd.DataFrame]:
-    kind = reading["format"]
-    pyreadstat = extra("pyreadstat", kind)
+    software, function = _READERS[reading["format"]]
+    pyreadstat = extra("pyreadstat", software)
+    encoding = {"encoding": options.encoding} if options.encoding else {}
 
     def read(**part: Any) -> tuple[pd.DataFrame, Any]:
-        reader = pyreadstat.read_dta if kind == "stata" else pyreadstat.read_sav
+        reader = getattr(pyreadstat, function)
         # Given a path, pyreadstat would hold Python's lock throughout, and freeze the progress.
         with path.open("rb") as stream:
-            return reader(
-                stream, encoding=options.encoding, disable_datetime_conversion=True, **part
-            )
+            return reader(stream, disable_datetime_conversion=True, **encoding, **part)
 
     try:
         _, meta = read(metadataonly=True)
@@ -108,6 +124,7 @@ def _labelled(
             for name, column in frame.items():
                 labels = meta.variable_value_labels.get(name, {})
                 shown_as = meta.original_variable_types.get(name) or ""
+                shown_as = sas_format(shown_as) if software == "sas" else shown_as
                 wanted = request.wanted.get(name)
                 read_as = declared_column(column, labels, shown_as, wanted, options, reading)
                 if read_as is not column:

@@ -18,20 +18,21 @@ from python_calamine import (
 
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
 from shrinkwood.tables.grid import Row
+from shrinkwood.tables.groups import Merges
 from shrinkwood.tables.reading import Reading
 from shrinkwood.tables.sources import damaged
 from shrinkwood.tables.text import spelling_key
 
 _FRONT_MATTER = re.compile(
     r"summary|sommaire|résumé|(table of )?contents|structure|notes?|read.?me|lisez.?moi|cover"
-    r"|m[eé]tad(ata|onnées).*|documentation|présentation|about|overview|info(rmation)?s?"
+    r"|m[eé]tad(ata|onnées).*|documentation|présentation|about|overview|info(rmation)?s?|index"
 )
 
 
 def sheet_rows(
     path: Path, sheet: str | int | None, reading: Reading, advance: Callable[[float], None]
-) -> Iterator[Row]:
-    """Each row of the chosen sheet with the number that the spreadsheet shows."""
+) -> tuple[Iterator[Row], Merges]:
+    """Each row of the chosen sheet with the number that the spreadsheet shows, and its merges."""
     try:
         with path.open("rb") as stream:
             book = CalamineWorkbook.from_filelike(stream)
@@ -50,8 +51,12 @@ def sheet_rows(
     if others := [name for name in book.sheet_names if name != chosen.name]:
         reading.note("other_sheets", values=others)
     if chosen.start is None:
-        return iter(())
-    return _rows(chosen, chosen.merged_cell_ranges if merges else [], advance)
+        return iter(()), {}
+    merged, across = (merges and chosen.merged_cell_ranges) or [], defaultdict(set)
+    for (top, first), (_, last) in merged:
+        if first < last:
+            across[top + 1].update(j - chosen.start[1] for j in range(first + 1, last + 1))
+    return _rows(chosen, merged, advance), dict(across)
 
 
 def _rows(sheet: CalamineSheet, merged: list, advance: Callable[[float], None]) -> Iterator[Row]:

@@ -4,11 +4,11 @@ import io
 import math
 import tempfile
 from collections.abc import Iterable
-from datetime import time
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Any, BinaryIO
 
 import numpy as np
-import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
@@ -50,14 +50,18 @@ def _fill(book: Any, parts: Iterable[ResultTable]) -> None:
     ruled = book.add_format({"top": 1})
     day = book.add_format({"num_format": "yyyy-mm-dd"})
     moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+    clock = book.add_format({"num_format": "hh:mm:ss"})
 
     def write(row: int, column: int, value: Any, style: Any = None) -> None:
         if _fits_a_number_cell(value):
             sheet.write_number(row, column, _EveryDigit(value), style)
         elif isinstance(value, bool | np.bool_):
             sheet.write_boolean(row, column, bool(value))
-        elif isinstance(value, pd.Timestamp) and value.year > 1900:
-            sheet.write_datetime(row, column, value, moment if value.time() != time.min else day)
+        elif isinstance(value, date) and value.year > 1900:
+            has_time = isinstance(value, datetime) and value.time() != time.min
+            sheet.write_datetime(row, column, value, moment if has_time else day)
+        elif isinstance(value, time):
+            sheet.write_datetime(row, column, value, clock)
         elif text := plain_text(value):
             _check_fits(len(text), _SHEET_CHARACTERS, _("characters in a cell"))
             sheet.write_string(row, column, text, style)
@@ -91,6 +95,8 @@ def _fits_a_number_cell(value: Any) -> bool:
     """A sheet has no infinity, and would round an identifier of more than 15 digits."""
     if isinstance(value, (float, np.floating)):
         return math.isfinite(value)
+    if isinstance(value, Decimal):
+        return value.is_finite() and abs(value) < 10**15
     return (
         isinstance(value, (int, np.integer))
         and type(value) is not bool
