@@ -9,7 +9,7 @@ from shrinkwood.cli.inputs import Data, load_table, save_model, with_reading_opt
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
-from shrinkwood.cli.terminal import printable, tell
+from shrinkwood.cli.terminal import echo, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.design.folder_files import files_of
 from shrinkwood.design.folders import load_partitions, response_values
@@ -109,7 +109,7 @@ def fit(
             save_model(fitted, save, reading)
             tell(_("Saved {path}", path=save))
     finally:
-        typer.echo(printable(summary))
+        echo(printable(summary))
 
 
 def _has_ratios(model: Any) -> bool:
