@@ -1,6 +1,5 @@
 """`shrinkwood predict`: add a saved model's predictions to the rows of a table."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -12,12 +11,12 @@ import typer
 from shrinkwood.cli.inputs import Data, bundled, load_table, reading_for, with_reading_options
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
-from shrinkwood.cli.terminal import printable, tell
+from shrinkwood.cli.terminal import echo, is_terminal, printable, tell
 from shrinkwood.cli.work import compute
 from shrinkwood.design.infinity import InfinityError, infinity_error
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.language import _
-from shrinkwood.runtime.progress import progress, progress_hidden
+from shrinkwood.runtime.progress import progress
 
 if TYPE_CHECKING:
     from shrinkwood.cli.reasons import Explainer
@@ -168,9 +167,8 @@ class _StandardOutput:
     """UTF-8 for a pipe; for a terminal, text that cannot drive it."""
 
     def write(self, lines: memoryview) -> None:
-        if sys.stdout.isatty():
-            with progress_hidden():
-                typer.echo(printable(bytes(lines).decode()), nl=False)
+        if is_terminal():
+            echo(printable(bytes(lines).decode()), end_line=False)
         else:
             typer.echo(bytes(lines), nl=False)
 
