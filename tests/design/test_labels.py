@@ -99,6 +99,8 @@ def test_other_names_and_explicit_events_pass():
         "(-inf, -2.5]|(-2.5, 5]|(5, 1e+03]",
         "-10 to -5|-4 to 0|1 to 12",
         "0 children|1 child|2+ children",
+        "1st|2nd|3rd|10th",
+        "1 per day|2 per day|10 per day",
         "Stage 1|Stage 2|Stage 10",
         "1. Never|2. Once a month|10. Every day",
         "1 Poor|2|3 Good",
@@ -144,10 +146,32 @@ def test_an_ordered_logit_never_follows_the_alphabet():
 
 
 @pytest.mark.parametrize(
-    "arms", ["placebo|aspirin", "untreated|treated", "témoin|aide|bourse", "No aid|Aid"]
+    "arms",
+    [
+        "placebo|aspirin",
+        "untreated|treated",
+        "témoin|aide|bourse",
+        "No aid|Aid",
+        "waitlist|treated",
+    ],
 )
 def test_the_control_arm_is_the_one_that_says_so(arms):
     assert baseline_of(pd.Series(arms.split("|"))) == arms.split("|")[0]
+
+
+def test_the_alphabet_does_not_say_who_is_treated():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(200, 2)), columns=["x", "y"])
+    data["arm"] = rng.choice(["blue", "red"], 200)
+
+    def on_the_treated(treatment):
+        model = sw.DML("y ~ x", treatment=treatment, learner="ridge", repeats=1).fit(data)
+        return model.average_effect(target="treated")
+
+    with pytest.raises(sw.ShrinkwoodError, match="do not say which arm is treated"):
+        on_the_treated("arm")
+    effect = on_the_treated("C(arm, ref='blue')")
+    assert effect["conf_low"] < 0 < effect["conf_high"]
 
 
 @pytest.mark.parametrize("unit", [1, 1e-9, 1e7])

@@ -112,6 +112,15 @@ def test_an_event_study_is_measured_against_its_ref(right, tmp_path):
     assert_allclose(table["estimate"].filter(like=":"), (gaps - gaps[2]).drop(2))
 
 
+def test_on_dask_an_event_study_needs_its_margin():
+    parts = pytest.importorskip("dask.dataframe").from_pandas(DATA, npartitions=2)
+    formula = "y ~ C(unit) + C(t, ref=2) + C(t, ref=2):treated"
+    with pytest.raises(sw.ShrinkwoodError, match="add the term treated"):
+        sw.OLS(formula).fit(parts)
+    advised = sw.OLS(f"{formula} + treated").fit(parts)
+    assert_allclose(advised.coef_[-5:], sw.OLS(formula).fit(DATA).coef_[-5:])
+
+
 def test_a_ref_without_effect_is_refused_and_nested_slopes_stay():
     with pytest.raises(sw.ShrinkwoodError, match="add the term x"):
         sw.OLS("y ~ C(t, ref=2):x").fit(DATA)
@@ -146,3 +155,6 @@ def test_a_vocabulary_stays_out_of_the_names():
     model = sw.Ridge(f"y ~ {first} + {second}", lam=1).fit(data)
     assert model.design_.names[0] == "text(note)[cat]"
     assert {*model.design_.names[1:]} == {"text(note)#2[dog]", "text(note)#2[bird]"}
+    members = [sw.Ridge(f"y ~ {text}", lam=1) for text in (first, second)]
+    alone = [member.fit(data).predict(data) for member in members]
+    assert_allclose(sw.Ensemble(members, shares="equal").fit(data).predict(data), np.mean(alone, 0))

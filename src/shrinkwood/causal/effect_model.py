@@ -13,6 +13,7 @@ from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.overlap import Overlap
 from shrinkwood.causal.policy import Policy, learn_policy
 from shrinkwood.design.intake import as_table, training_sample
+from shrinkwood.design.labels import names_the_treated
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, Table, label
@@ -180,7 +181,15 @@ class EffectModel(Regressor):
             return {"treated": _("Fixed effects give one effect: that within units.")}
         if not self.treatment_labels_:
             return {"treated": _("A dose has no treated rows.")}
-        return self._overlap_.reasons(self.design_) if "_overlap_" in vars(self) else {}
+        reasons = self._overlap_.reasons(self.design_) if "_overlap_" in vars(self) else {}
+        labels, factor = [*self.treatment_labels_], arms.treatment_factor(self.treatment)
+        if len(labels) == 2 and not (names_the_treated(labels) or (factor and factor.settings)):
+            reasons["treated"] = _(
+                "The labels {labels} do not say which arm is treated: name the other one, as in"
+                ' treatment="C(arm, ref=...)".',
+                labels=listed(labels),
+            )
+        return reasons
 
     def check_has_errors(self) -> None:
         """Raise if gaps were filled, for a result that rests on standard errors."""

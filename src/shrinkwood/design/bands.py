@@ -37,6 +37,7 @@ _BELOW = {"less", "under", "below", "fewer", "up", "moins", "inferieur", "jusqu"
 _ABOVE = {"more", "over", "above", "greater", "older", "plus", "superieur", "dela", "least"}
 _LINKS = {"to", "a", "and", "et", "or", "ou", "than", "de", "d", "from", "between", "entre", "at"}
 _LINKS |= {"au", "of", "eur", "euro", "euros", "usd", "dollars"}
+_LINKS |= {"st", "nd", "rd", "th", "er", "re", "ere", "e", "eme", "nde"}
 _NOTHING = {"none", "never", "aucun", "aucune", "jamais", "zero"}
 
 _NUMBER = re.compile(r"(\d{1,3}(?:[\s'’]\d{3})+(?!\d)|\d+)((?:[.,]\d+)*)")
@@ -135,19 +136,17 @@ def _band(label: str, decimal_mark: str) -> _Band:
             # A lone 0 or "none" stands below "less than 5".
             low = math.ulp(0) if high > 0 else -math.inf
     unread = frozenset(word.removesuffix("s") for word in words - _BELOW - _ABOVE - _LINKS)
-    if not unread.isdisjoint(word for word in _SIZES if len(word) > 1):
-        unread |= {label}  # a unit that was not applied: "2 per week"
     return _Band(low, high, max(dimensions, default=""), unread, frozenset(filter(None, scales)))
 
 
 def _ranked_codes(labels: list[str]) -> list[str] | None:
-    """Labels such as "1. Poor" and "2. Fair". Without a sign after it, a code must be small."""
+    """Labels such as "1. Poor" and "2. Fair". Without a sign after them, at most one is skipped."""
     matches = [match for label in labels if (match := _CODE.match(label))]
     codes = [int(match[1]) for match in matches]
     if len(set(codes)) < len(labels):
         return None
     if not all(match[2] for match in matches):
         words = {word for label in labels for word in words_of(label) if len(word) > 1}
-        if max(codes) - min(codes) > 2 * len(codes) or not words.isdisjoint(_SIZES):
+        if max(codes) - min(codes) > len(codes) or not words.isdisjoint(_SIZES):
             return None
     return [label for _code, label in sorted(zip(codes, labels, strict=True))]

@@ -209,8 +209,18 @@ class Design:
                 name=Counter(names).most_common(1)[0][0],
             )
         ignored = self._factors_with("ref").difference(*self.layout.reduced, *self.formula.absorbed)
-        for term in self.formula.terms if ignored and not self.one_hot else ():
-            for factor in [v for v in term if v in ignored and len(term) > 1]:
+        if ignored:
+            self._refuse_all_levels_of(ignored)
+
+    def check_without_margins(self) -> None:
+        """In the place of `with_margins_found`, which needs all the rows at once."""
+        alone = {term[0] for term in self.formula.terms if len(term) == 1} & set(self.schema.levels)
+        self._refuse_all_levels_of({name for name in self._factors_with("ref") if alone - {name}})
+
+    def _refuse_all_levels_of(self, factors: set[str]) -> None:
+        for term, reduced in zip(self.formula.terms, self.layout.reduced, strict=True):
+            unreduced = [v for v in term if v in factors and v not in reduced]
+            for factor in unreduced if len(term) > 1 and not self.one_hot else ():
                 raise ShrinkwoodError(
                     "In {term}, every level has a coefficient, so ref has no effect. To measure the"
                     " levels against that one, add the term {margin}. Otherwise leave ref out.",

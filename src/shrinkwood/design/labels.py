@@ -29,6 +29,7 @@ _CONTROLS = _set(
     "control controls controle ctrl ctl placebo temoin temoins untreated unexposed unchecked sham"
     " none comparison usual standard"
 )
+_TREATED = _set("treated treatment treat traite traitee traites traitement intervention exposed")
 
 
 def _meaningful_words(label: str) -> list[str]:
@@ -92,17 +93,22 @@ def names_censoring(name: str) -> bool:
 
 
 def names_the_treated(labels: list[str]) -> bool:
-    """Whether more than the alphabet sets the first of these arms, the baseline, apart."""
+    """Whether more than the alphabet makes the first of these arms the untreated one."""
     is_sorted = labels == sorted(labels)
     return not is_sorted or all(map(is_plain_answer, labels)) or control_among(labels) is not None
 
 
 def control_among(labels: list[str]) -> str | None:
-    """The one arm whose label says that it is the control: "placebo", "témoin", "no drug"."""
+    """The one arm whose label says that it is the control: "placebo", "témoin", "no drug".
+
+    Of two arms, the other may say instead that it is treated.
+    """
     words = {label: _meaningful_words(label) for label in labels}
     controls = [
         label
         for label, each in words.items()
         if each and (each[0] in _NEGATIONS or not _CONTROLS.isdisjoint(each))
     ]
+    if not controls and len(labels) == 2:
+        controls = [label for label, each in words.items() if _TREATED.isdisjoint(each)]
     return controls[0] if len(controls) == 1 else None

@@ -185,9 +185,9 @@ class Reader:
                 labels = _as_declared([*map(label, values)], without_factor(response), accounts)
                 design = replace(design, baseline=baseline_among(labels, response))
         mean_weight = sum(a.weight for a in accounts) / sum(a.n_rows for a in accounts)
-        return replace(
-            self, design=design.laid_out(), classes=classes, mean_weight=mean_weight or None
-        )
+        design = design.laid_out()
+        design.check_without_margins()
+        return replace(self, design=design, classes=classes, mean_weight=mean_weight or None)
 
     def read(self, partition: pd.DataFrame) -> Sample:
         sample = new_sample(
