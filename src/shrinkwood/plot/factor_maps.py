@@ -183,8 +183,11 @@ def rows(
 
 
 def _first(table: pd.DataFrame, sizes: Any, count: int) -> pd.DataFrame:
-    """The supplementary entries, which were asked for, and then the largest."""
-    return table.iloc[np.lexsort([-np.asarray(sizes), ~table["is_extra"]])[:count]]
+    """The largest entries. Supplementary ones come first, but leave half the room to the others."""
+    ranked = table.iloc[np.argsort(-np.asarray(sizes), kind="stable")]
+    extra, active = ranked[ranked["is_extra"]], ranked[~ranked["is_extra"]]
+    extra = extra[: max(count // 2, count - len(active))]
+    return pd.concat([extra, active[: count - len(extra)]])
 
 
 def _counts(shown: pd.DataFrame, table: pd.DataFrame) -> dict[str, str]:

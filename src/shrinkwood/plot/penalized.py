@@ -194,9 +194,17 @@ def _mark(ax: Axes, value: float, label: str, color: str, style: str) -> None:
 def _size_axis(ax: Axes, df: pd.Series) -> None:
     if df.empty:
         return
-    shown = df.iloc[np.unique(np.linspace(0, len(df) - 1, 9).round().astype(int))]
-    top = ax.secondary_xaxis("top")
+    scale = ax.xaxis.get_transform()
+    places = scale.transform(df.index.to_numpy(float))
+    # The penalties nearest to evenly spaced places, so that no label crowds the next.
+    slots = np.linspace(places.min(), places.max(), 9)
+    gaps = np.abs(places[:, None] - slots)
+    shown = df.iloc[np.unique(gaps.argmin(axis=0)[gaps.min(axis=0) <= np.ptp(places) / 32])]
+    top = ax.twiny()  # a secondary axis would not follow a scale that holds zero
+    top.set_xscale("function", functions=(scale.transform, scale.inverted().transform))
     top.set_xticks(shown.index, [_short(round(value, 1)) for value in shown], fontsize="small")
+    top.set_xlim(ax.get_xlim())
+    top.spines["top"].set_visible(True)
     top.minorticks_off()
     top.set_xlabel(_("Degrees of freedom"), fontsize="small")
 
