@@ -5,7 +5,9 @@ When a change makes a page stale, `python -m scripts.manual` brings it up to dat
 
 import re
 import runpy
+from decimal import Decimal
 from functools import cache
+from itertools import zip_longest
 from pathlib import Path
 
 import pytest
@@ -21,15 +23,30 @@ from tests.support import ROOT
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 DOCUMENTS = [*manual.PAGES, ROOT / "CHANGELOG.md"]
 MODULES = {"": sw, "plot.": sw.plot, "datasets.": sw.datasets}
+TOKEN = re.compile(r"(-?\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]?\d+)?)|([^\W\d]+|[*<>≤≥%])")
 
 
 def by_name(paths):
     return pytest.mark.parametrize("path", paths, ids=lambda path: str(path.relative_to(ROOT)))
 
 
-def words(output):
-    """Without numbers or order: last digits, and so near ties, may differ between processors."""
-    return set(re.findall(r"[^\W\d]{2,}", output))
+def differences(printed, shown):
+    """The words must be the same, and the numbers too, but for what a processor can change.
+
+    That is one unit in the last decimal shown, or a thousandth of the value.
+    """
+    ours, theirs = (TOKEN.findall(output) for output in (printed, shown))
+    pairs = zip_longest(ours, theirs, fillvalue=("", ""))
+    return [("".join(a), "".join(b)) for a, b in pairs if a != b and not is_close(a[0], b[0])]
+
+
+def is_close(*numbers):
+    if not all(numbers):
+        return False
+    first, second = (Decimal(text.replace(",", "")) for text in numbers)
+    last_place = max(first.as_tuple().exponent, second.as_tuple().exponent)
+    unit = Decimal(10) ** last_place if all("." in text for text in numbers) else 0
+    return abs(first - second) <= max(unit, abs(second) / 1000, Decimal("1e-12"))
 
 
 def tokens(path):
@@ -68,7 +85,24 @@ def test_page_runs_and_prints_what_it_shows(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block, printed, _ in manual.run(path):
         if block["shown"] is not None:
-            assert words(printed) == words(block["shown"]) != set()
+            assert printed.strip()
+            assert differences(printed, block["shown"]) == []
+
+
+@pytest.mark.parametrize(
+    ("printed", "is_same"),
+    [
+        ("age  0.4319  1.21e-05 on 1,263 rows", True),
+        ("age 0.4338 1.20e-05 on 1,263 rows", False),
+        ("age -0.4318 1.20e-05 on 1,263 rows", False),
+        ("age 0.4318 1.20e-06 on 1,263 rows", False),
+        ("age 0.4318 1.20e-05 on 1,363 rows", False),
+        ("1.20e-05 0.4318 age on 1,263 rows", False),
+        ("age 0.4318 1.20e-05 on 1,263", False),
+    ],
+)
+def test_a_wrong_number_in_the_manual_is_noticed(printed, is_same):
+    assert (differences(printed, "age 0.4318 1.20e-05 on 1,263 rows") == []) == is_same
 
 
 @by_name(DOCUMENTS)
