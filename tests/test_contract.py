@@ -1,7 +1,9 @@
 """What every estimator promises."""
 
 import pickle
+from contextlib import suppress
 from inspect import signature
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import estimator_checks_generator
@@ -18,6 +20,9 @@ import shrinkwood as sw
 from shrinkwood.design.roles import ROLES
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.registry import MODELS, make_model
+from shrinkwood.evaluation.subgroups import subgroup_in_words
+from shrinkwood.language import speaking
+from shrinkwood.results.summary import Summary
 
 # Small settings keep these tests quick. A model gets those that it has.
 QUICK = {"cv": 3, "n_trees": 20, "n_estimators": 5, "n_clusters": 3}
@@ -353,3 +358,96 @@ def test_a_role_that_is_not_honoured_is_refused_by_name(name, data):
     for role in set(ROLES) - model.honoured_roles:
         with pytest.raises(sw.ShrinkwoodError, match=f"cannot use {role}"):
             model.fit_sample(sample.with_roles(**{role: np.ones(sample.n)}))
+
+
+def answers(model, data):
+    """The result of every property, and of every method that takes nothing or a table."""
+    results = {}
+    for name in sorted({*dir(model)} - {*dir(BaseEstimator), *model.setting_names()}):
+        if (
+            name.startswith(("_", "fit", "set_", "drop_", "as_", "read_", "restore_"))
+            and name != "fit_stats"
+        ):
+            continue
+        for arguments in ((), (data,)):
+            with suppress(AttributeError, LookupError, TypeError, ValueError):
+                member = getattr(model, name)
+                results[name] = member(*arguments) if callable(member) else member
+                break
+    return results
+
+
+def assert_same_data(first, second, kinds):
+    assert first.keys() == second.keys()
+    with pd.option_context("display.max_rows", None, "display.max_columns", None):
+        for name, value in first.items():
+            if isinstance(value, kinds):
+                shown = (repr((v, getattr(v, "attrs", None))) for v in (value, second[name]))
+                assert next(shown) == next(shown), name
+
+
+TABLES = (np.ndarray, pd.DataFrame, pd.Series)
+
+
+@pytest.mark.filterwarnings("ignore")
+@every_model
+def test_a_fitted_model_answers_from_its_fit_whatever_its_settings_become(name, data, tmp_path):
+    model = with_formula(name).fit(data[:60])
+    before, settings = answers(model, data[:60]), model.get_params(deep=False)
+    nonsense = dict.fromkeys(settings.keys() - {"n_jobs", "max_hours"}, "nonsense")
+    assert model.set_params(**nonsense).get_params(deep=False) == settings | nonsense
+    assert clone(model).get_params(deep=False) == settings | nonsense
+    assert_same_data(before, answers(model, data[:60]), (*TABLES, Summary, str, float, tuple))
+    sw.save(model, tmp_path / "model.swm")
+    assert_array_equal(output(sw.load(tmp_path / "model.swm"), data), output(model, data))
+    smaller = settings["formula"].removesuffix(" + g")
+    model.set_params(**settings | {"formula": smaller}).fit(data[:60])
+    assert list(model.feature_names_in_) == ["x", "z"]
+
+
+def test_a_member_s_settings_wait_for_the_next_fit_too(data):
+    member = sw.Lasso("visits ~ x", family="poisson", lam=0.01)
+    model = sw.BaggingRegressor(estimator=member, n_estimators=3).fit(data)
+    model.set_params(estimator__family="gaussian")
+    assert (model.response_task, model.get_params()["estimator__family"]) == ("count", "gaussian")
+    assert model.fit(data).response_task == "regression"
+
+
+@pytest.mark.filterwarnings("ignore")
+@every_model
+def test_results_and_files_are_the_same_in_every_language(name, data, tmp_path):
+    results, files = [], []
+    for language in ("en", "fr"):
+        with speaking(language):
+            model = with_formula(name).fit(data[:60])
+            results.append(answers(model, data[:60]))
+            sw.save(model, tmp_path / "model.swm")
+        with ZipFile(tmp_path / "model.swm") as archive:
+            files.append([archive.read(part) for part in archive.namelist()])
+    assert_same_data(*results, TABLES)
+    assert files[0] == files[1]
+
+
+@every_model
+def test_a_table_is_the_training_table_only_if_every_column_matches(name, data):
+    wide = data.assign(**{f"u{k}": np.roll(data["x"], k) for k in range(1, 7)})
+    model = with_formula(name, "x + z + g + u1 + u2 + u3 + u4 + u5 + u6").fit(wide)
+    assert model.matches_training_data(model.read_training(wide)) == "same"
+    assert model.matches_training_data(model.read_training(wide[::-1])) == "reordered"
+    for column in [*model.feature_names_in_, *model.named_roles().columns()]:
+        changed = wide.assign(**{column: wide[column].to_numpy()[::-1]})
+        assert model.matches_training_data(model.read_training(changed)) is None, column
+
+
+def test_the_tools_label_their_results_alike_in_every_language(data):
+    gappy = data.assign(z=1000 * data["z"].mask(data.index < 15))
+    cox, results = sw.Cox("Surv(cost, treated) ~ x").fit(data), []
+    for language in ("en", "fr"):
+        with speaking(language):
+            comparison = sw.compare("label ~ x", gappy, models=["logit"], cv=3)
+            tables = [comparison.by("z"), comparison.decision(0.5, by="z")]
+            tables += [sw.partial_dependence(cox, data, "x"), sw.explain(cox, data[:3], data=data)]
+            results.append(dict(enumerate([*tables, sw.importance(cox, data, cv=2)])))
+            shown = [subgroup_in_words(name) for name in tables[0].index]
+    assert_same_data(*results, TABLES)
+    assert not any("." in name or name == "(missing)" for name in shown)

@@ -214,3 +214,24 @@ def test_bad_requests_are_refused(data):
     ]:
         with pytest.raises(sw.ShrinkwoodError, match=message):
             sw.bootstrap(*arguments, **settings)
+
+
+@pytest.mark.parametrize("kind", [sw.OLS, sw.Ridge])
+def test_filled_gaps_give_intervals_of_predictions_but_not_of_coefficients(data, kind):
+    gappy, model = (
+        data.assign(z=data["z"].mask(data.index < 20)),
+        kind("y ~ x + z", missing="impute"),
+    )
+    with pytest.raises(sw.ShrinkwoodError, match=r"Gaps in 'z'.*missing='drop'"):
+        sw.bootstrap(model, gappy, n_resamples=5)
+    for table, new in ((gappy, gappy[:3]), (data, None)):
+        assert sw.bootstrap(model, table, new=new, n_resamples=5).table.notna().all(axis=None)
+    if kind is sw.Ridge:
+        with pytest.raises(sw.ShrinkwoodError, match="Gaps in 'z'"):
+            model.fit(gappy).posterior()
+
+
+def test_the_notes_are_worded_when_they_are_shown(data):
+    with sw.set_language("fr"):
+        result = sw.bootstrap(sw.GLM("I(y > 0) ~ x"), data, n_resamples=5)
+    assert "The positive class is" in str(result)

@@ -1,4 +1,8 @@
-"""A few numbers by which a model recognises its training rows without keeping them."""
+"""A few numbers by which a model recognises its training rows without keeping them.
+
+It reads every row but few columns, and adds up over partitions. `row_hashes` reads every column.
+Saved files hold it, so it must not change.
+"""
 
 import zlib
 

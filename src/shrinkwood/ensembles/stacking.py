@@ -10,8 +10,6 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from shrinkwood.design.containers import as_column
-from shrinkwood.design.domain import learn_domain
-from shrinkwood.design.fingerprint import fingerprint
 from shrinkwood.design.formula import read_formula, response_of
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response import Task
@@ -223,7 +221,7 @@ class Ensemble(Wrapper):
             if sample.time is not None:  # the members looked further ahead than the folds did
                 self._mix_held_out(members, shares / shares.sum())
         if "domain_" in vars(members[0]):
-            self._remember(learn_domain(sample.columns.numbers), fingerprint(sample))
+            self._remember_rows(sample)
         return self
 
     def _member(self, member: Any, sample: Sample) -> Any:

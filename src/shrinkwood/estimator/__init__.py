@@ -19,7 +19,8 @@ After a fit:
     read_scored(X, y)                 with their response, and the roles that they have
     read_unscored(X, roles)           with these roles, and no response
     read_quietly(X)                   without any warning
-    matches_training_data(sample), is_training_table(X, y), had_uneven_counts
+    matches_training_data(sample), seen_rows(sample), is_training_table(X, y), had_uneven_counts
+    as_fitted()                       without the settings given since, for clone() and repr()
 
 With a response:
     is_classifier(), classes_, baseline_class_, positive_class_, family_object (of a FamilyModel)

@@ -19,6 +19,7 @@ from shrinkwood.design.new_levels import MissingResultWarning, user_level
 from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import ROLES, Roles
+from shrinkwood.design.row_hashes import RowHashes
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import AllRowsError
 from shrinkwood.design.table import is_dask
@@ -51,6 +52,8 @@ class Model(Capabilities, Declared):
     n_features_in_: int = fitted(optional=True)
     _unweighted_fingerprint_: tuple[int, int, int] = fitted(optional=True)
     fingerprint_: tuple[int, int, int] = fitted(optional=True)
+    _row_hashes_: RowHashes = fitted(optional=True)
+    """Lacking after a fit on partitions, and in files of formats 1 and 2."""
     feature_names_in_: np.ndarray = fitted(optional=True)
     n_rows_: int = fitted()
     n_dropped_: int = fitted()
@@ -185,7 +188,10 @@ class Model(Capabilities, Declared):
         """`fit_sample`, and what only a model in a user's hands needs."""
         if sample.design.formula.response is not None:
             sample.check_response_varies()
-        self.fit_sample(sample)
+        return self.fit_sample(sample)._remember_rows(sample)
+
+    def _remember_rows(self, sample: Sample) -> Self:
+        self._row_hashes_ = RowHashes.of(sample)
         numbers = sample.columns.numbers
         if isinstance(numbers, np.ndarray) and numbers.size <= _FEW_CELLS:
             return self._remember(PendingDomain(numbers), fingerprint(sample))
@@ -258,10 +264,6 @@ class Model(Capabilities, Declared):
             self._forget()
             raise
 
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-
     def _seed(self) -> int:
         return as_seed(getattr(self, "random_state", 0))
 
@@ -269,6 +271,15 @@ class Model(Capabilities, Declared):
         if "design_" not in vars(self):
             raise UnfittedError(
                 _("This {name} is not fitted yet. Call fit first.", name=type(self).__name__)
+            )
+
+    def refuse_filled_gaps(self) -> None:
+        """For whatever bounds a coefficient: every refit would share the bias of the fill."""
+        if self.design_.indicators:
+            raise ShrinkwoodError(
+                "Gaps in {columns} were filled in. That serves prediction but biases the"
+                " coefficients, so they get no interval. Use missing='drop'.",
+                columns=listed(self.design_.indicators),
             )
 
     def read_quietly(self, X: Any, y: Any = None, **options: Any) -> Sample:
@@ -323,7 +334,16 @@ class Model(Capabilities, Declared):
         theirs, ours = fingerprint(sample), tuple(self.fingerprint_)
         if theirs[:2] != ours[:2]:
             return None
-        return "same" if theirs == ours else "reordered"
+        match = self._row_hashes_.match(sample) if "_row_hashes_" in vars(self) else "same"
+        return "reordered" if match and theirs != ours else match
+
+    def seen_rows(self, sample: Sample, *, in_doubt: bool = True) -> np.ndarray:
+        """Which of these rows the fit may have had; `in_doubt` is the answer if it cannot tell."""
+        if self.matches_training_data(sample):
+            return np.ones(sample.n, bool)
+        if "_row_hashes_" not in vars(self):
+            return np.zeros(sample.n, bool)
+        return self._row_hashes_.seen(sample, in_doubt=in_doubt)
 
     @property
     def had_uneven_counts(self) -> bool:
@@ -340,7 +360,7 @@ class Model(Capabilities, Declared):
     def summary(self) -> Summary:
         """The settings and the rows used, for a model that has nothing more to say."""
         self.check_fitted()
-        return Summary(repr(self), [rows_line(self.n_rows_, self.n_dropped_)])
+        return Summary(repr(self.as_fitted()), [rows_line(self.n_rows_, self.n_dropped_)])
 
     @partitionwise
     def outside_domain(self, X: Any) -> np.ndarray:

@@ -160,7 +160,7 @@ class HeldOut:
         cls, sample: Sample, fit: np.ndarray, rows: np.ndarray, with_predictors: bool
     ) -> "HeldOut":
         weights = sample.weights
-        groups = sample.cluster if sample.groups is None else sample.groups
+        groups = sample.clusters if sample.groups is None else sample.groups
         return cls(
             sample.y[rows],
             fit,

@@ -1,16 +1,21 @@
 """How a model declares its settings and its fitted state, once, in the body of its class."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field, fields
-from functools import cache
-from typing import Any, Literal, dataclass_transform
+from functools import cache, wraps
+from typing import Any, Literal, Self, dataclass_transform
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 # Settings that choose among fixed words; others may name columns, whose case matters.
 _WORDS = frozenset(
     {"se", "family", "link", "missing", "task", "rule", "scoring", "criterion", "search"}
     | {"kernel", "linkage", "loss", "cv", "lam_scale", "shares", "learner", "ties"}
 )
+# These change how long an answer takes, and never the answer.
+_IMMEDIATE = frozenset({"n_jobs", "max_hours"})
+_FITS = ("fit", "fit_transform", "fit_predict", "fit_final", "fit_sample", "fit_partitions")
 
 
 def fitted(*, optional: bool = False, init: Literal[False] = False) -> Any:
@@ -21,16 +26,33 @@ def fitted(*, optional: bool = False, init: Literal[False] = False) -> Any:
     return field(init=init, repr=False, metadata={"optional": optional})
 
 
+def _with_pending_settings(fit: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(fit)
+    def refit(self: "Declared", *arguments: Any, **options: Any) -> Any:
+        return fit(self._apply_pending(), *arguments, **options)
+
+    return refit
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field, fitted))
 class Declared(BaseEstimator):
-    """Annotated attributes are keyword settings, which the constructor stores, or `fitted()`."""
+    """Annotated attributes are keyword settings, which the constructor stores, or `fitted()`.
+
+    A fitted model answers from its fit. So a setting given afterwards is pending: `get_params` and
+    `clone` see it, but the attribute, which methods read, changes only when the next fit starts.
+    """
 
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True, eq=False, repr=False, match_args=False)(cls)
+        for name in vars(cls).keys() & _FITS:
+            setattr(cls, name, _with_pending_settings(vars(cls)[name]))
         super().__init_subclass__()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A model reads `se="HC1"` as "hc1", and remembers the spelling for `get_params`."""
+        if name in self.setting_names() and name not in _IMMEDIATE and self._has_state():
+            self.__dict__["_pending"] = vars(self).get("_pending", {}) | {name: value}
+            return
         if name in _WORDS:
             self.__dict__.pop(f"_given_{name}", None)
             if isinstance(value, str) and value != value.lower():
@@ -39,7 +61,37 @@ class Declared(BaseEstimator):
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         given = vars(self)
+        if "_pending" in given:
+            return copy(self)._apply_pending().get_params(deep)
         return {k: given.get(f"_given_{k}", v) for k, v in super().get_params(deep).items()}
+
+    def set_params(self, **params: Any) -> Self:
+        if self._has_state():  # `estimator__lam` must not alter the estimator that the fit used
+            settings = self.get_params(deep=False)
+            for name in {key.split("__")[0] for key in params if "__" in key} & settings.keys():
+                setattr(self, name, clone(settings[name], safe=False))
+        super().set_params(**params)
+        return self
+
+    def as_fitted(self) -> Self:
+        """A copy that has no pending settings."""
+        model = copy(self)
+        model.__dict__.pop("_pending", None)
+        return model
+
+    def _has_state(self) -> bool:
+        return not vars(self).keys().isdisjoint(self.state_schema().keys())
+
+    def _apply_pending(self) -> Self:
+        if pending := self.__dict__.pop("_pending", None):
+            self._forget()
+            for name, value in pending.items():
+                setattr(self, name, value)
+        return self
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
 
     @classmethod
     @cache

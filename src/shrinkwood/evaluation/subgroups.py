@@ -1,5 +1,6 @@
 """Held-out errors within the values of a column."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -10,9 +11,11 @@ from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.evaluation.survival import observed_risk, predicted_risk
-from shrinkwood.language import _, number
+from shrinkwood.language import _, deferred, localised, number, speaking
 
 _MOST_SUBGROUPS = 20
+_MISSING, _OTHERS = deferred("(missing)"), deferred("(all others)")
+_BAND = re.compile(r"[≤>] -?\d[\d,.e+-]*?(, ≤ -?\d[\d,.e+-]*)?")
 
 
 def subgroups(table: Table, column: str) -> Factor:
@@ -22,9 +25,8 @@ def subgroups(table: Table, column: str) -> Factor:
     if kind != "factor" and series.nunique() > 10:
         values = as_numbers(series, name)
         cuts = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
-        shown = [
-            str(np.datetime64(int(cut), "D")) if kind == "date" else number(cut) for cut in cuts
-        ]
+        with speaking("en"):  # labels are data: `subgroup_in_words` translates them
+            shown = [str(np.datetime64(int(c), "D")) if kind == "date" else number(c) for c in cuts]
         between = [f"> {low}, ≤ {high}" for low, high in pairwise(shown)]
         codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
         return Factor(codes, [f"≤ {shown[0]}", *between, f"> {shown[-1]}"])
@@ -36,16 +38,23 @@ def subgroups(table: Table, column: str) -> Factor:
         codes = np.where(
             np.isin(factor.codes, largest), np.searchsorted(largest, factor.codes), len(largest)
         )
-        levels = [*(factor.levels[k] for k in largest), _("(all others)")]
+        levels = [*(factor.levels[k] for k in largest), _OTHERS]
         return Factor(np.where(factor.codes < 0, -1, codes), levels)
     return factor
+
+
+def subgroup_in_words(name: str) -> str:
+    """A subgroup's label, in the current language."""
+    if name in (_MISSING, _OTHERS):
+        return _(name)
+    return ", ".join(map(localised, name.split(", "))) if _BAND.fullmatch(name) else name
 
 
 def members_by_name(scorer: Scorer, groups: Factor) -> dict[str, np.ndarray]:
     """Which scored rows each group has. Those without a value come last."""
     codes = groups.codes[scorer.sample.rows[scorer.rows]]
     return {
-        groups.levels[code] if code >= 0 else _("(missing)"): codes == code
+        groups.levels[code] if code >= 0 else _MISSING: codes == code
         for code in sorted(np.unique(codes), key=lambda code: code < 0)
     }
 

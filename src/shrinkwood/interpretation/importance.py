@@ -61,9 +61,10 @@ def importance(
         together: variables to shuffle as one, so that none stands in for another. True groups the
             numbers whose rank correlations average 0.8 in size, and a number sets that level.
             Or give the groups: lists of columns, or a dict of such lists by name.
-        held_out: whether the model never saw these rows. Our models know: on their training rows,
-            forests and bagging use out-of-bag predictions and others are refitted by `cv`. Other
-            estimators are refitted unless this is True.
+        held_out: whether the model never saw these rows. Our models know: given their training
+            table, forests and bagging use out-of-bag predictions. Other models, and any that is
+            given a part of that table, are refitted by `cv`. Other estimators are refitted unless
+            this is True.
         n_shuffles: by default from 20 on a small table down to 1 on a large one.
         max_rows: more rows than this are sampled.
         sample_weight: how often each row stands. On its training rows, a model needs its own again.

@@ -15,7 +15,7 @@ from shrinkwood.design.table import kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
 from shrinkwood.interpretation.raw_rows import RawRows, matrix_column
-from shrinkwood.language import _, deferred
+from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import with_progress
@@ -85,7 +85,7 @@ def partial_dependence(
     table = _averaged(predictor, predict, axes, chosen, weights, len(rows.position))
     table.attrs["factors"] = [n for n in names if predictor.is_factor(n, rows.column(n))]
     if predictor.predicts_hazards:
-        table.attrs["label"] = _("Log of the relative hazard")
+        table.attrs["scale"] = "log hazard"
     return table
 
 

@@ -61,7 +61,7 @@ def stability(
             " ElasticNet or BestSubset.",
             name=type(model).__name__,
         )
-    sample = model.read_training(data, y)
+    sample = clone(model).read_training(data, y)
     whole = clone(model).fit_final(sample)
     return selection_table(model, whole, sample, n_resamples, method, as_seed(random_state), n_jobs)
 

@@ -28,6 +28,8 @@ from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.resampling.cross_fit import Split, cross_fit, fit_fold
 from shrinkwood.resampling.folds import make_folds
 
+_MOST_SEEN = 0.05  # of the rows given: so few training rows are left out, and more mean a refit
+
 
 def unseen_rows(
     model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, options: Options
@@ -43,16 +45,19 @@ def unseen_rows(
     if held_out or model.__sklearn_is_fitted__():
         model.check_fitted()
         sample, known = _recognised(model, data, y, sample_weight)
-        if held_out and known:
-            raise ShrinkwoodError(
-                "held_out=True, but these are the rows that the model was fitted on."
-            )
-        if held_out or (held_out is None and not known):
-            return _without_refits(model, sample, "held out")
         if held_out is None and known == "same" and model.has_out_of_bag:
             return _without_refits(model, sample, "out of bag")
+        seen = model.seen_rows(sample, in_doubt=not held_out) | bool(known)
+        if held_out is not False and seen.mean() <= _MOST_SEEN:
+            unseen = sample.take(np.flatnonzero(~seen)) if seen.any() else sample
+            return _without_refits(model, unseen, "held out")
+        if held_out:
+            raise ShrinkwoodError(
+                "held_out=True, but the model was fitted on these rows, or on some of them. Pass"
+                " only new rows, or leave held_out out."
+            )
     sample = model.read_training(data, y, sample_weight)
-    fits = _refits(partial(fit_fold, clone(model)), sample, options)
+    fits = _refits(partial(fit_fold, clone(model.as_fitted())), sample, options)
     tests = [
         Unseen.of(
             partial(fit.absent.averaged, scored_output(fit.model, sample)), Pool(fit.test, fit.test)

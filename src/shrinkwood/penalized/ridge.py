@@ -263,6 +263,7 @@ class Ridge(Penalized):
         True
         """
         self._singular_values("posterior()")
+        self.refuse_filled_gaps()
         self._settle_variances()
         check_number("level", level, 0, 1, strict=True)
         check_number("sigma", sigma, strict=True, optional=True)

@@ -9,6 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from shrinkwood.evaluation.decisions import EVERYONE, Costs, chosen_threshold
+from shrinkwood.evaluation.subgroups import subgroup_in_words
 from shrinkwood.language import _, deferred, number, percent
 from shrinkwood.plot.canvas import literal, name_bars, panels, say_shown, write_ticks
 from shrinkwood.plot.colours import BLUE, GREY, INK, MARKERS, PALE, PALETTE, colour
@@ -25,7 +26,7 @@ _WIDTH = 5.4
 
 
 def group_name(name: str) -> str:
-    return _("Everyone") if name == EVERYONE else name
+    return _("Everyone") if name == EVERYONE else subgroup_in_words(name)
 
 
 def _in_percent(axis: Axis) -> None:

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_integer
-from shrinkwood.language import _, number, percent
+from shrinkwood.language import _, current, number, percent
 from shrinkwood.plot.canvas import (
     literal,
     panel,
@@ -40,7 +40,7 @@ def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
     """
     check_integer("max_leaves", max_leaves, 2)
     require_figure(model, "tree", _("a TreeRegressor or a TreeClassifier"))
-    nodes = _folded(model.nodes(), max_leaves)
+    nodes = _folded(model.nodes(current()), max_leaves)
     notes = ["" if node["end"] else _inner_label(model, node) for _index, node in nodes.iterrows()]
     nodes = _laid_out(nodes.assign(note=notes))
     ends = nodes[nodes["end"]]

@@ -5,10 +5,11 @@ import math
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.estimator.calibrated import INTERVAL_LEVEL
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.fold_results import INTERVAL_LEVEL
 from shrinkwood.evaluation.measures import measure_label
+from shrinkwood.evaluation.subgroups import subgroup_in_words
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import positive_class, titled_column
@@ -167,7 +168,7 @@ def _subgroup_table(result: Comparison, by: str) -> ResultTable:
     means = {key: title for key, title in means.items() if key in table}
     rows = [
         [
-            name,
+            subgroup_in_words(name),
             number(row["n"]),
             *(_scored(row, key, table[key].median()) for key in [*measures, *means]),
         ]

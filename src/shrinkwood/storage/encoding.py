@@ -121,7 +121,7 @@ class Encoder:
         kind, name = entry
         node: dict[str, Any] = {"type": kind, "class": name}
         if kind == "estimator":
-            settings = self._settings(value.get_params(deep=False))
+            settings = self._settings(value.as_fitted().get_params(deep=False))
             return node | {"settings": settings, "fitted": self._fields(value.fitted_state())}
         if kind == "splitter":
             # Repeated splitters keep some of their arguments in `cvargs`.

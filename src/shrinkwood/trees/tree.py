@@ -11,7 +11,7 @@ from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
-from shrinkwood.language import _, deferred, number
+from shrinkwood.language import LANGUAGES, _, current, deferred, number, speaking
 from shrinkwood.resampling.folds import CV, Fold, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.lines import positive_class_line, rows_line
@@ -156,11 +156,11 @@ class _Tree(TreeModel):
         table = pd.DataFrame(self._path_, columns=["alpha", "n_leaves", "loss", "cv_mean", "cv_se"])
         return table.astype({"n_leaves": int})
 
-    def rules(self) -> pd.DataFrame:
+    def rules(self, lang: str = "en") -> pd.DataFrame:
         """Each leaf, from left to right: its `rule`, its `prediction` and its `n` training rows.
 
         A classifier adds `probability_<class>`: of the positive class if there are two, and
-        otherwise of each.
+        otherwise of each. The rules are worded in `lang`, whatever the machine's language.
 
         >>> import shrinkwood as sw
         >>> tree = sw.TreeRegressor("log(Salary) ~ Years + Hits", alpha=10)
@@ -170,12 +170,14 @@ class _Tree(TreeModel):
         1  Years > 4.5 and Hits ≤ 117.5        6.00  90
         2  Years > 4.5 and Hits > 117.5        6.74  83
         """
+        check_choice("lang", lang, LANGUAGES)
         leaves = [branch for branch in self._branches() if branch.node < 0]
         table = self._described(leaves)
-        table.insert(0, "rule", [rule(leaf) for leaf in leaves])
+        with speaking(lang):
+            table.insert(0, "rule", [rule(leaf) for leaf in leaves])
         return table
 
-    def nodes(self) -> pd.DataFrame:
+    def nodes(self, lang: str = "en") -> pd.DataFrame:
         """Every node, before its children: as `rules`, with the `condition` that leads to it.
 
         >>> import shrinkwood as sw
@@ -186,14 +188,16 @@ class _Tree(TreeModel):
         1      1  Years ≤ 4.5   True        5.11   90
         2      1  Years > 4.5   True        6.35  173
         """
+        check_choice("lang", lang, LANGUAGES)
         every = list(self._branches())
-        shape = [(b.depth, str(b.condition or ""), b.node < 0) for b in every]
+        with speaking(lang):
+            shape = [(b.depth, str(b.condition or ""), b.node < 0) for b in every]
         table = pd.DataFrame(shape, columns=["depth", "condition", "leaf"])
         return table.join(self._described(every))
 
     def summary(self) -> Summary:
         """The size of the tree, how it was chosen, and its rules."""
-        rules = self.rules().set_index("rule")
+        rules = self.rules(current()).set_index("rule")
         how = (
             _("as given")
             if self.alpha is not None

@@ -197,7 +197,8 @@ def _stability(
 
     A row that is drawn twice counts once.
     """
-    points, k, again = model.scaling_.apply(sample.matrix()), model.n_clusters_, clone(model)
+    points, k = model.scaling_.apply(sample.matrix()), model.n_clusters_
+    again = clone(model.as_fitted())
     if "init" in model.setting_names():  # from the same centres, any cluster would come back
         again.set_params(init=None)
     n, sizes = len(labels), np.bincount(labels, minlength=k)

@@ -1,7 +1,9 @@
 """Bootstrap intervals for any statistic, and for any model's coefficients or predictions."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,10 @@ from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
 METHODS = ("percentile", "bca")
 MAX_VALUES = 200_000_000
 _CACHED_COUNTS, _MOST_COUNTS = 2**17, 2**21
+_WITHOUT_BCA = deferred(
+    "BCa is not defined where leaving out one unit changes nothing, or where the resamples all fall"
+    " on one side of the estimate. Those intervals are percentile intervals."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +46,7 @@ class Bootstrap(PrintsSummary):
     level: float
     n_failed: int
     n_clusters: int | None
-    notes: list[str]
+    _notes: list[Callable[[], str]]
 
     def summary(self) -> Summary:
         """`table`, with how the resamples were drawn."""
@@ -57,7 +63,7 @@ class Bootstrap(PrintsSummary):
             level=100 * self.level,
             method=_("BCa and percentile") if is_mixed else self.method.replace("bca", "BCa"),
         )
-        return Summary(title, [self.table, *self.notes])
+        return Summary(title, [self.table, *filter(None, (note() for note in self._notes))])
 
 
 @with_progress(deferred("Resampling"))
@@ -120,10 +126,10 @@ def bootstrap(
     resamples = Resamples(child_seeds(seed, n_resamples), n_units)
     replicates, reason = _replicate(statistic, resamples, n_jobs)
     failed = np.isnan(replicates) & np.isfinite(estimate)
-    n_failed, notes = int(failed.any(axis=1).sum()), [*filter(None, [statistic.note])]
+    n_failed, notes = int(failed.any(axis=1).sum()), [statistic.note]
     if n_failed:
-        notes.append(_failures(failed, statistic, reason))
-        warnings.warn(notes[-1], stacklevel=3)
+        notes.append(partial(_failures, failed, statistic.estimate, statistic.why_missing, reason))
+        warnings.warn(notes[-1](), stacklevel=3)
     left_out = None
     if method == "bca":
         left_out = _replicate(statistic, jackknife(n_units, seed), n_jobs)[0]
@@ -134,13 +140,7 @@ def bootstrap(
     if fell_back.any():
         table["method"] = np.where(fell_back, "percentile", "bca")
         method = "percentile" if fell_back[np.isfinite(estimate)].all() else "bca and percentile"
-        notes.append(
-            _(
-                "BCa is not defined where leaving out one unit changes nothing, or where the"
-                " resamples all fall on one side of the estimate. Those intervals are percentile"
-                " intervals."
-            )
-        )
+        notes.append(partial(_, _WITHOUT_BCA))
     n_clusters = None if statistic.units is None else n_units
     frame = pd.DataFrame(replicates, columns=statistic.estimate.index, copy=False)
     return Bootstrap(table, frame, method, level, n_failed, n_clusters, notes)
@@ -182,13 +182,15 @@ def _evaluate(
     return statistic.evaluate(by_row(draws.counts(batch), statistic.units))
 
 
-def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> str:
+def _failures(
+    failed: np.ndarray, estimate: pd.Series, why_missing: Callable[[], str], reason: str | None
+) -> str:
     """Names the values that failed, where others did not."""
-    defined = np.isfinite(statistic.estimate.to_numpy())
+    defined = np.isfinite(estimate.to_numpy())
     count = _(
         "{count:,} of {total:,} resamples failed", count=failed.any(axis=1).sum(), total=len(failed)
     )
-    cause = _("The first error was {error}", error=reason) if reason else _(statistic.why_missing)
+    cause = _("The first error was {error}", error=reason) if reason else why_missing()
     if (failed.mean(axis=0)[defined] > 0.5).all():
         raise ShrinkwoodError(
             "{failures}, too many for an interval. {cause}", failures=count, cause=cause
@@ -200,7 +202,7 @@ def _failures(failed: np.ndarray, statistic: Statistic, reason: str | None) -> s
             failures=count,
             cause=cause,
         )
-    names = listed(map(str, statistic.estimate.index[affected]))
+    names = listed(map(str, estimate.index[affected]))
     return _(
         "{failed} for some of {names}, and are left out of those intervals only. {cause} The"
         " other values have every resample.",

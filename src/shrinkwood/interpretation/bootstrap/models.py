@@ -1,7 +1,9 @@
 """A model's coefficients or predictions, on batches of resamples."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.bootstrap.least_squares import LeastSquares
 from shrinkwood.interpretation.bootstrap.statistics import THREADS_FROM_ROWS, OneByOne, Statistic
 from shrinkwood.interpretation.permutation import grouped
-from shrinkwood.language import _
+from shrinkwood.language import _, deferred
 from shrinkwood.resampling.absent_levels import AbsentLevels
 
 
@@ -48,6 +50,7 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     rows = None if new is None else whole.read_new(new)
     if rows is None:
         estimate = _coefficients(whole)
+        whole.refuse_filled_gaps()
     else:
         rows = rows if sample.classes is None else rows.with_classes(sample.classes)
         estimate = _labelled_predictions(whole, rows)
@@ -55,16 +58,7 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     note = _orientation(whole, rows is None)
     statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, note=note)
     if rows is not None or whole.has_inference:
-        drawn = _("the rows drawn") if units is None else _("the clusters drawn")
-        why = (
-            _(
-                "A coefficient has no value where {drawn} lack its level or the baseline level,"
-                " or tie its column to others.",
-                drawn=drawn,
-            )
-            if rows is None
-            else _("A row has no prediction where {drawn} lack its level.", drawn=drawn)
-        )
+        why = partial(_why_missing, of_coefficients=rows is None, by_cluster=units is not None)
         statistic = statistic._replace(why_missing=why)
     if whole.is_least_squares and not sample.design.learns:
         contrasts = whole.orthonormal_contrasts(rows)
@@ -76,14 +70,25 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     return statistic._replace(threaded=threaded)
 
 
-def _orientation(model: Supervised, of_coefficients: bool) -> str | None:
-    if not model.is_classifier():
-        return None
-    if len(model.classes_) == 2:
-        return _("The positive class is {value}.", value=listed([model.positive_class_]))
-    if of_coefficients and model.has_inference:
-        return _("The baseline class is {value}.", value=listed([model.baseline_class_]))
-    return None
+def _why_missing(*, of_coefficients: bool, by_cluster: bool) -> str:
+    drawn = _("the clusters drawn") if by_cluster else _("the rows drawn")
+    if not of_coefficients:
+        return _("A row has no prediction where {drawn} lack its level.", drawn=drawn)
+    return _(
+        "A coefficient has no value where {drawn} lack its level or the baseline level, or tie its"
+        " column to others.",
+        drawn=drawn,
+    )
+
+
+def _orientation(model: Supervised, of_coefficients: bool) -> Callable[[], str]:
+    if model.is_classifier() and len(model.classes_) == 2:
+        message, value = deferred("The positive class is {value}."), model.positive_class_
+    elif model.is_classifier() and of_coefficients and model.has_inference:
+        message, value = deferred("The baseline class is {value}."), model.baseline_class_
+    else:
+        return str
+    return partial(_, message, value=listed([value]))
 
 
 def _coefficients(model: Any) -> pd.Series:
