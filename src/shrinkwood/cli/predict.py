@@ -1,5 +1,6 @@
 """`shrinkwood predict`: add a saved model's predictions to the rows of a table."""
 
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
@@ -169,8 +170,10 @@ class _StandardOutput:
     def write(self, lines: memoryview) -> None:
         if is_terminal():
             echo(printable(bytes(lines).decode()), end_line=False)
-        else:
+        elif sys.stdout.seekable():  # a file, for which the line of progress need not blink
             typer.echo(bytes(lines), nl=False)
+        else:
+            echo(bytes(lines), end_line=False)
 
 
 def _chunks(
