@@ -47,6 +47,8 @@ def unseen_rows(
         sample, known = _recognised(model, data, y, sample_weight)
         if held_out is None and known == "same" and model.has_out_of_bag:
             return _without_refits(model, sample, "out of bag")
+        if sample.n < 2:
+            raise ShrinkwoodError("Shuffling needs at least two complete rows.")
         seen = model.seen_rows(sample, in_doubt=not held_out) | bool(known)
         if held_out is not False and seen.mean() <= _MOST_SEEN:
             unseen = sample.take(np.flatnonzero(~seen)) if seen.any() else sample
