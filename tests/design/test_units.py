@@ -56,6 +56,7 @@ def test_structure_tells_a_unit_whose_name_says_nothing(columns, shuffled):
         {"variety": WORDS[UNIT], "year": 2000 + TURN},
         {"school": np.where(TURN < 4, 12, UNIT % 17)},
         {"year": 1980 + UNIT, "inflation": noise(30)[UNIT], "growth": noise(30, 1)[UNIT]},
+        {"hospital": [f"H{k}" for k in TURN % 6]},
         {"id": np.arange(240)},
     ],
     ids=lambda columns: next(iter(columns)),

@@ -249,7 +249,7 @@ class Structure:
         if kind in ("identifier", "individual"):
             rules = [
                 bool(crossed or traits) or is_many,
-                (kind == "identifier" or unit.is_coded) and (is_several or is_even),
+                (kind == "identifier" or unit.is_coded) and (is_several or is_small or in_runs),
                 is_several and is_small,
             ]
         elif kind == "place":
