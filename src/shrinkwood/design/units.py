@@ -121,11 +121,13 @@ class _Column:
         expected = self.n_pairs * other.chance
         if expected < _LOG_ODDS or other.n_present < (1 - _MOST_GAPS) * len(self.codes):
             return False
-        if self.n_levels * other.n_levels < (1 - _SLIPS) * min(self.n_present, other.n_present):
+        slips = _SLIPS * min(expected, self.n_present)
+        first, second = (other.codes[rows] for rows in self.pairs)
+        if np.count_nonzero((first == second) & (first >= 0)) > slips:  # which spares the hashing
             return False
         present = (self.codes >= 0) & (other.codes >= 0)
         cells = (self.codes * other.n_levels + other.codes)[present]
-        return len(cells) - len(pd.unique(cells)) <= _SLIPS * min(expected, len(cells))
+        return len(cells) - len(pd.unique(cells)) <= slips
 
     def has_trait(self, other: "_Column") -> bool:
         """Whether `other` describes our levels, and is no square, band or dummy of our values."""
@@ -279,8 +281,9 @@ class Structure:
         ]
         for time in sorted(times, key=lambda column: -column.n_levels):
             moments = _moments(time)
-            is_usable = moments is not None and 0 < np.ptp(moments) < np.inf
-            if is_usable and self._is_series(time, moments, times):
+            if moments is None or not 0 < np.ptp(moments) < np.inf:
+                continue
+            if self._is_series(time, moments, times):
                 return time.name
         return None
 
