@@ -54,4 +54,5 @@ def test_a_new_level_is_not_taken_for_the_baseline(estimator):
     model = estimator("b ~ a * g", lam=0.01).fit(patients())
     with pytest.warns(UserWarning, match="new"):
         found = model.predict(pd.DataFrame({"a": 1.0, "g": ["u", "v", "w", "new"]}))
-    assert np.isnan(found).tolist() == [False, False, False, True]
+    counts = patients()["g"].value_counts()[["u", "v", "w"]]
+    assert found[3] == pytest.approx(np.average(found[:3], weights=counts))

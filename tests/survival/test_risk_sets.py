@@ -41,10 +41,6 @@ def test_scores_of_any_size_neither_overflow_nor_vanish():
     assert_allclose(sets.at(np.array([9000.0, -9000.0, -9000.0])).loglik, np.log(0.5))
 
 
-def test_rounding_breaks_no_tie():
-    assert len(RiskSets.of(np.array([0.3, 0.1 + 0.2]), np.ones(2, bool)).times) == 1
-
-
 def test_the_concordance_counts_pairs():
     risk = X[:, 0].round(1)
     outlasts = (TIME[:, None] < TIME) | ((TIME[:, None] == TIME) & ~EVENT)

@@ -33,13 +33,21 @@ def with_baseline_arm(sample: Sample, factor: Expression | None) -> Sample:
     """The sample whose untreated arm is the `ref` of a treatment written C(column, ref=...)."""
     if factor is None or sample.treatment is None:
         return sample
-    labels, codes = sample.treatment_labels, sample.treatment.astype(np.intp)
-    if labels is None:
+    if (labels := sample.treatment_labels) is None:
         values, codes = np.unique(sample.treatment, return_inverse=True)
         labels = [label(int(value) if value.is_integer() else value) for value in values.tolist()]
+        sample = replace(sample.with_roles(treatment=codes), treatment_labels=labels)
     order = class_order(len(labels), labels.index(baseline_among(labels, factor)))
-    renumbered = sample.with_roles(treatment=np.argsort(order)[codes].astype(np.float64))
-    return replace(renumbered, treatment_labels=[labels[k] for k in order])
+    return with_arms(sample, [labels[k] for k in order])
+
+
+def with_arms(sample: Sample, labels: list[str] | None) -> Sample:
+    """With its arms numbered in this order, if they are the same arms."""
+    if sample.treatment is None or not labels or set(labels) != set(sample.treatment_labels or ()):
+        return sample
+    numbers = np.array([*map(labels.index, sample.treatment_labels or ())], np.float64)
+    renumbered = sample.with_roles(treatment=numbers[sample.treatment.astype(np.intp)])
+    return replace(renumbered, treatment_labels=labels)
 
 
 def with_numbers_kept(sample: Sample) -> Sample:

@@ -100,7 +100,8 @@ class EffectModel(Regressor):
     def training_rows(self, data: Any) -> Sample:
         """The training table read again, with a row for each entry of a contrast."""
         self.check_fitted()
-        sample = self.read_training(data)
+        # A model saved by 0.2.0 may have another baseline than these labels get now.
+        sample = arms.with_arms(self.read_training(data), self.treatment_labels_)
         if (match := self.matches_training_data(sample)) != "same":
             fault = (
                 _("These rows are in another order.")
