@@ -95,7 +95,7 @@ def test_survival_is_not_made_up():
     with pytest.warns(UserWarning, match="combination of strata"):
         assert model.predict_survival(new, 30)[30].isna().to_dict() == {"seen": 0, "unseen": 1}
     with pytest.warns(UserWarning, match="beyond 52"):
-        model.predict_survival(new[:1], 60)
+        assert model.predict_survival(new[:1], [52, 60]).isna().iloc[0].tolist() == [False, True]
     assert list(model.marginal_effects(DATA).index) == ["age"]
 
 

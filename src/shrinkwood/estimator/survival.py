@@ -69,16 +69,17 @@ class RiskScored(Supervised):
         (3, 2)
         """
         values, sample = as_times(times), self.read_new(new)
+        survival, stratum = self.survival_sample(sample, values), sample.stratum
         if values.max() > (last := self.baseline_hazard_.last_time):
+            survival[:, values > last] = np.nan
             warnings.warn(
                 _(
-                    "No training row was followed beyond {last:g}, so later times get the"
-                    " survival at {last:g}, which is only an upper bound.",
+                    "No training row was followed beyond {last:g}, so later times get a missing"
+                    " result. The survival at {last:g} is an upper bound for them.",
                     last=last,
                 ),
                 stacklevel=user_level(),
             )
-        survival, stratum = self.survival_sample(sample, values), sample.stratum
         if stratum is not None:
             unseen = ~np.isin(stratum, [-1, *self.baseline_hazard_.seen_strata])
             if unseen.any():
