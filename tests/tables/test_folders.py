@@ -81,6 +81,12 @@ def test_files_are_typed_as_one(tmp_path, files, order):
     assert_frame_equal(table, sw.read_table(tmp_path / "all.csv"), check_dtype=False)
 
 
+def test_columns_are_matched_in_any_order_and_letter_case(tmp_path):
+    fill(tmp_path, "a.csv")
+    fill(tmp_path, "b.csv", rows=ROWS[["y", "x"]].rename(columns=str.upper))
+    assert opened(tmp_path).compute()["y"].tolist() == 2 * ROWS["y"].tolist()
+
+
 def test_a_fault_is_told_with_its_file_and_line(tmp_path):
     fill(tmp_path, "a.csv")
     (tmp_path / "b.csv").write_text("Title\n\nx,y\n1,2\n3,4\n5,6o\n")

@@ -45,9 +45,12 @@ def settled_reader(
     """Read every file once. One without rows has no summary."""
     first_try = Pieces(files, is_local=True).each(partial(_tried, options))
     reader = _reader([s for s in first_try if isinstance(s, FileSummary)], options)
-    # What a file leaves in doubt, such as 01/02/2024, another may settle.
+    # Another file may settle a doubt such as 01/02/2024, or the letter case of the names.
     summaries = [
-        _summary(file, reader.options, reader.wanted) if isinstance(summary, Exception) else summary
+        summary
+        if summary is None
+        or (isinstance(summary, FileSummary) and {*summary.example} == {*reader.example})
+        else _summary(file, reader.options, reader.wanted)
         for file, summary in zip(files, first_try, strict=True)
     ]
     return _reader([*filter(None, summaries)], options), summaries
@@ -76,7 +79,7 @@ def _reader(summaries: list[FileSummary], options: Options) -> FileReader:
     notes = [note for summary in summaries for note in summary.reading["notes"]]
     codes = {note["column"] for note in notes if note["kind"] in ("codes", "mixed")}
     example = summaries[0].example.copy() if summaries else pd.DataFrame()
-    wanted: dict[str, Wanted] = {}
+    wanted: dict[str, Wanted] = dict.fromkeys(example)
     for name in example:
         filled = [summary for summary in summaries if name in summary.types]
         texts = [summary for summary in filled if summary.types[name] == "text"]

@@ -9,13 +9,15 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks
 
-from shrinkwood.tables.ahead import ahead
+from shrinkwood.runtime.threads import thread_count, thread_map
 from shrinkwood.tables.arrow_text import TEXT, as_column
 from shrinkwood.tables.delimited import Delimited, decoding
 from shrinkwood.tables.grid import Grid, Row
@@ -28,6 +30,11 @@ from shrinkwood.tables.text import MISSING_LABELS
 SMALLEST_FILE = 1 << 19
 # Where columns are many, a block is larger, or else each of them would be too short to pay.
 BLOCK_BYTES, _BYTES_PER_COLUMN, _LARGEST_BLOCK = 2 << 20, 1 << 12, 1 << 26
+_BLOCKS_PER_THREAD = 6
+
+
+def _batches(items: Iterator[Any], count: int) -> Iterator[list[Any]]:
+    return iter(lambda: list(islice(items, count)), [])
 
 
 @dataclass
@@ -50,26 +57,32 @@ class Bulk:
         expected = self.file.path.stat().st_size / self.row_bytes
         expected = min(expected, rows + size / self.row_bytes) if rows else expected
         held = _Gathered(splitter, expected)
-        for block in self._blocks(size, rows and math.ceil(rows * self.row_bytes / size)):
-            if rows and held.n_rows >= rows:
+        count = min(_BLOCKS_PER_THREAD * thread_count(-1), 2 * _LARGEST_BLOCK // size)
+        count = min(count, math.ceil(rows * self.row_bytes / size)) if rows else count
+        for blocks in _batches(self._blocks(size, count), count):
+            if rows and held.n_rows >= 0.9 * rows:
                 yield held.grid(self.is_proven), False
                 held = _Gathered(splitter, expected)
-            held.add(block)
+            held.add(blocks)
         if held.mixed and not splitter.keeps_text:
             # Their first blocks were kept as numbers only, so they are read again.
             decimals, wholes = (
                 sorted({*js} - held.mixed) for js in (splitter.decimals, splitter.wholes)
             )
             del held
-            splitter = replace(splitter, decimals=decimals, wholes=wholes, has_met_words=False)
+            splitter = replace(splitter, decimals=decimals, wholes=wholes, n_failures=0)
             yield from replace(self, splitter=splitter).grids(rows)
         else:
             pa.default_memory_pool().release_unused()
             yield held.grid(self.is_proven), True
 
-    def _blocks(self, size: int, lead: int | None) -> Iterator[Block]:
-        pieces = self.file.pieces(self.first_line, size)
-        tried = ahead(lambda piece: (piece, self.splitter.split(piece)), pieces, lead)
+    def _blocks(self, size: int, count: int) -> Iterator[Block]:
+        """`count` pieces are split at a time, on threads, since Arrow frees Python's lock."""
+        tried = (
+            pair
+            for pieces in _batches(self.file.pieces(self.first_line, size), count)
+            for pair in zip(pieces, thread_map(self.splitter.split, pieces, n_jobs=-1), strict=True)
+        )
         line, n_bytes = self.first_line, self.file.path.stat().st_size
         for piece, block in tried:
             if block is None:
@@ -119,19 +132,23 @@ class _Gathered:
         self.mixed: set[int] = set()
         self.blocks: list[Block] = []
 
-    def add(self, block: Block) -> None:
-        start, self.n_rows = self.n_rows, self.n_rows + len(block.lines)
-        for i, group in enumerate(self.groups):
-            if self.numbers[i].shape[1] < self.n_rows:
-                earlier = self.numbers[i][:, :start]
-                self.numbers[i] = np.empty((len(group), 3 * self.n_rows // 2))
-                self.numbers[i][:, :start] = earlier
-            for j, place in zip(group, self.numbers[i][:, start : self.n_rows], strict=True):
+    def add(self, blocks: list[Block]) -> None:
+        *starts, self.n_rows = accumulate((len(b.lines) for b in blocks), initial=self.n_rows)
+        for i, earlier in enumerate(self.numbers):
+            if earlier.shape[1] < self.n_rows:
+                self.numbers[i] = np.empty((len(earlier), 3 * self.n_rows // 2))
+                self.numbers[i][:, : starts[0]] = earlier[:, : starts[0]]
+        thread_map(self._place, zip(blocks, starts, strict=True), n_jobs=-1)
+        self.blocks += [replace(block, numbers={}) for block in blocks]
+
+    def _place(self, placed: tuple[Block, int]) -> None:
+        block, start = placed
+        for group, numbers in zip(self.groups, self.numbers, strict=True):
+            for j, place in zip(group, numbers[:, start : start + len(block.lines)], strict=True):
                 if j in block.numbers:
                     place[:] = block.numbers[j]
                 else:
                     self.mixed.add(j)
-        self.blocks.append(replace(block, numbers={}))
 
     def grid(self, is_proven: bool) -> Grid:
         splitter, blocks = self.splitter, self.blocks

@@ -1,12 +1,14 @@
 """From cells to typed columns: which type each one has, given the others."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.errors import ShrinkwoodError, suggestion
+from shrinkwood.runtime.threads import thread_map
 from shrinkwood.tables import text
 from shrinkwood.tables.conventions import Conventions
 from shrinkwood.tables.dates import is_season, parse_date
@@ -25,7 +27,7 @@ from shrinkwood.tables.parsing import PARSERS, ParsedColumn, are_ticks, tidy_cel
 from shrinkwood.tables.reading import Reading
 
 _SAMPLE = 200
-_FEW_COLUMNS = 50
+_FEW_COLUMNS, _LONG_COLUMN = 50, 100_000
 
 
 class Typist:
@@ -69,7 +71,10 @@ class Typist:
 
         # Every column gives its evidence before any ambiguous cell is settled.
         names = self._unfinished(cells, wanted)
-        typed = {name: attempt(name, self._start, grid, name, wanted.get(name)) for name in names}
+        # Arrow scans a long column of text without the interpreter's lock.
+        each: Any = partial(thread_map, n_jobs=-1) if len(cells) > _LONG_COLUMN else map
+        started = each(lambda n: attempt(n, self._start, grid, n, wanted.get(n)), names)
+        typed = dict(zip(names, started, strict=True))
         for name, column in typed.items():
             if isinstance(column, ParsedColumn):
                 typed[name] = attempt(name, column.finish)

@@ -1,9 +1,8 @@
 """A table's headers and cells as delimited text, in which no cell is a formula."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,35 +11,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from shrinkwood.results.table import ResultTable, plain_text
-from shrinkwood.tables.ahead import ahead
+from shrinkwood.runtime.threads import row_blocks, thread_map
 from shrinkwood.tables.arrow_text import TEXT, beyond_numerals, layout, with_decimal_commas
 from shrinkwood.tables.numbers import parse_number
 
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠].|[\t\r]", re.DOTALL)
 # Python's \s, for Arrow's patterns.
 _BLANKS = "[\t-\r\x1c- \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]*"
-_SLICE_CELLS = 600_000
+_SLICE_CELLS, _SLICES_AT_ONCE = 250_000, 16
 
 
 def write_csv(parts: Iterable[ResultTable], stream: Any, separator: str, decimal: str) -> None:
     """Arrow's own writer quotes every text or none, so its functions join the cells."""
-    for lines in ahead(partial(_lines, separator, decimal), _slices(parts)):
-        stream.write(lines)
-
-
-def _slices(parts: Iterable[ResultTable]) -> Iterator[list[Any]]:
     for position, part in enumerate(map(ResultTable.laid_out, parts)):
         if not part.headers:
             return
         if position == 0:
-            yield [pd.array([header], "str") for header in part.full_headers]
+            names = [pd.array([header], "str") for header in part.full_headers]
+            stream.write(_lines(separator, decimal, names))
         # Dates come with a time only in a column that needs one.
         columns = [
             (c.astype("str") if c.dtype.kind == "M" else c).array for _, c in part.body.items()
         ]
-        size = _SLICE_CELLS // len(columns) + 100
-        for start in range(0, len(part.body), size):
-            yield [column[start : start + size] for column in columns]
+        slices = row_blocks(len(part.body), _SLICE_CELLS // len(columns) + 100)
+        for batch in row_blocks(len(slices), _SLICES_AT_ONCE):
+            cells = ([column[rows] for column in columns] for rows in slices[batch])
+            for lines in thread_map(_lines, cells, separator, decimal, n_jobs=-1):
+                stream.write(lines)
 
 
 def _lines(separator: str, decimal: str, columns: list[Any]) -> memoryview:

@@ -11,7 +11,7 @@ import pyarrow.csv
 from shrinkwood.tables.arrow_text import TEXT, bare_numbers, decoded
 from shrinkwood.tables.numbers import PLAIN_MISSING
 
-_NEWLINE, _QUOTE, _SPACE = b'\n" '
+_NEWLINE, _QUOTE, _SPACE, _ZERO = b'\n" 0'
 
 
 @dataclass
@@ -34,7 +34,8 @@ class Block:
 class Splitter:
     """`decimals` and `wholes` are the columns that start as bare numbers, with and without a mark.
 
-    `is_trusted` says that the decimal `mark` also settles a later 1.250 among whole numbers.
+    `is_trusted` says that the decimal `mark` also settles a later 1.250 among whole numbers. Arrow
+    converts both kinds until it fails, then only `decimals`, then none.
     """
 
     encoding: str
@@ -45,26 +46,36 @@ class Splitter:
     decimals: list[int]
     wholes: list[int]
     keeps_text: bool
-    has_met_words: bool = False
+    n_failures: int = 0
 
     def split(self, piece: bytes) -> Block | None:
         """None for lines that need the row-by-row reader. Lines are counted from 0."""
-        block = None
-        if self.decimals and not (self.keeps_text or self.has_met_words):
-            block = self._with_decimals(piece)
-            self.has_met_words |= block is None
+        block, n_failures = None, self.n_failures
+        if n_failures < 2 and not self.keeps_text:
+            has_wholes = self.wholes and self.is_trusted and not n_failures
+            wholes = self.wholes if has_wholes and not self._may_hold_codes(piece) else []
+            block = self._converted(piece, self.decimals + wholes)
+            if block is None:
+                self.n_failures = 1 if wholes else 2
         block = block or self._parsed(piece, [])
         return block and self.with_numbers(block)
 
-    def _with_decimals(self, piece: bytes) -> Block | None:
-        """A third faster than by way of text, but blind to how a missing value is spelt."""
-        if (block := self._parsed(piece, self.decimals)) is None:
-            return None
-        columns = [block.texts.pop(j) for j in self.decimals]
+    def _may_hold_codes(self, piece: bytes) -> bool:
+        """Whether a cell may start as 01 does."""
+        data = np.frombuffer(b"\n" + piece, np.uint8)
+        starts = (data[:-2] <= _QUOTE) | (data[:-2] == ord(self.separator))
+        return bool((starts & (data[1:-1] == _ZERO) & (data[2:] - _ZERO <= 9)).any())
+
+    def _converted(self, piece: bytes, floats: list[int]) -> Block | None:
+        """A third faster than by way of text, but blind to how a number or a gap is spelt."""
+        if (block := self._parsed(piece, floats)) is None or not floats:
+            return block
         blank = np.arange(len(block.lines))
-        for j, column in zip(self.decimals, columns, strict=True):
+        for position, j in enumerate(floats):
+            column = block.texts.pop(j)
             block.numbers[j] = values = column.to_numpy(zero_copy_only=False)
-            if np.count_nonzero(is_gap := np.isnan(values)) > column.null_count:
+            is_gap = np.isnan(values) if position < len(self.decimals) else ~(abs(values) < 2**53)
+            if np.count_nonzero(is_gap) > column.null_count:
                 return None
             blank = blank[is_gap[blank]] if column.null_count else blank[:0]
         for cells in block.texts.values() if len(blank) else ():

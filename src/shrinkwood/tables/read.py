@@ -90,6 +90,7 @@ def read_with(
     wanted = {**(settled or {}), **options.types}
     with progress(_("Reading"), 1) as advance, plain_file(source) as (path, reading):
         (grid,) = _grids(path, options, reading, Request(wanted, None, False, advance))
+        grid.cells = grid.cells.rename(columns=_as_wanted(grid.cells.columns, settled or {}))
         wanted = {n: kind for n, kind in wanted.items() if n in grid.cells or n in options.types}
         table = Typist(options, reading).table(grid, wanted)
     table = table if table.columns[0] in wanted else _with_row_names(table, reading)
