@@ -60,6 +60,12 @@ def test_overfit():
     assert "(OLS)" in found(clean(n=60).join(extra))["overfit"].message
 
 
+def test_a_drift_over_time_is_not_overfit():
+    table = clean().assign(day=np.arange(200)).eval("y = y + day / 5")
+    findings = sw.compare("y ~ a + b", table, models=["baseline", "ols"], time="day").findings
+    assert "overfit" not in findings["kind"].tolist()
+
+
 @pytest.mark.parametrize(
     ("classes", "leak"),
     [

@@ -79,12 +79,12 @@ def test_the_verdict_gives_the_cost_of_the_simpler_model():
     done = sw.report("y ~ x + z", DATA, models=["ols", "gam"], cv=3)
     rmse = done.comparison.table["rmse"]
     assert done.result["most_accurate"] == "gam"
-    assert f"adds {rmse['ols'] - rmse['gam']:.2g} to the typical miss" in done.page.verdict[1]
+    assert f"(RMSE) from {rmse['gam']:.3f} to {rmse['ols']:.3f}" in done.page.verdict[1]
     result = sw.compare("sign ~ x + z", DATA, models=["logit", "gam"], cv=3)
     accuracy = result.table["accuracy"]
     assert (
         f"{accuracy['logit']:.1%} of the time instead of {accuracy['gam']:.1%}"
-        in verdict(result)[1]
+        in verdict(result, None)[1]
     )
 
 

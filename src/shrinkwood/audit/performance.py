@@ -74,11 +74,14 @@ def overfit(results: Results) -> Iterator[Finding]:
         yield Finding([], message)
         return
     measure, power = results.measure, results.power
+    gaps = table[measure] ** power - table[f"train_{measure}"] ** power
+    # The baseline learns no noise: its gap shows how far later rows or new groups drift.
+    excesses = gaps - max(gaps["baseline"], 0)
     for name in results.featured:
         if not (name in MODELS and MODELS[name].interpolates):
             held_out, training = table.loc[name, [measure, f"train_{measure}"]]
-            excess = held_out**power - training**power
-            if excess > max(0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power):
+            least = max(0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power)
+            if excesses[name] > least:
                 message = _(
                     "{model} learns some noise: its error is {training} on its training rows but"
                     " {held_out} on new ones. Trust only held-out errors. More rows, fewer terms or"
