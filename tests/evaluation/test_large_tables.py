@@ -142,7 +142,7 @@ def test_the_report_on_a_folder_states_its_sample(data, tmp_path):
     assert record["sampling"]["on_all_rows"] == ["ols"]
     assert record["sampling"]["message"] in repr(done)
     assert "a random sample of 1,000 rows" in done.html
-    assert "60 of 6,000 rows were left out" in repr(done)
+    assert "for lack of “y”: 60 of 6,000" in repr(done)
     ours = done.comparison.evidence.classical.model
     expected = sw.OLS(FORMULA, weights="w", se="hc1").fit(data)
     assert_allclose(ours.coef_table(), expected.coef_table(), rtol=1e-7)

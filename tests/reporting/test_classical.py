@@ -35,7 +35,7 @@ def reported(formula, data=DATA, **options):
     ],
 )
 def test_errors_suit_the_data_and_are_named(data, options, kind, said):
-    _, text, table = reported("y ~ x", data, **options)
+    _, text, table = reported("y ~ x", data.drop(columns="firm"), **options)
     peer = smf.wls("y ~ x", data, weights=data.w if "weights" in options else 1).fit(cov_type=kind)
     assert [row[2] for row in table.rows] == [number(error) for error in peer.bse]
     assert said in text
@@ -97,7 +97,7 @@ def test_a_level_is_named_with_its_baseline_and_its_label():
 
 def test_an_odds_ratio_stands_beside_its_own_interval():
     data = DATA.assign(ill=(DATA.y > 0).astype(int))
-    _, _, table = reported("ill ~ x", data)
+    _, _, table = reported("ill ~ x", data, independent=True)
     peer = smf.logit("ill ~ x", data).fit(disp=False)
     low, high = np.exp(peer.conf_int().loc["x"])
     assert table.headers[-2:] == ["Odds ratio", "Its 95% interval"]
