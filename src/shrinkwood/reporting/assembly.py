@@ -151,7 +151,7 @@ def report(
     options = {name: value for name, value in options.items() if value is not None}
     with speaking(lang):
         is_comparison = treatment is None and response_of(formula) is not None
-        how = {name: options.get(name) for name in ("task", "cv")}
+        how: dict[str, Any] = {name: options.get(name) for name in ("task", "cv")}
         how["independent"] = options.get("independent", False)
         roles = _roles(formula, options, cluster if is_comparison else None)
         table = table_to_analyse(
