@@ -81,10 +81,10 @@ class Transect(NamedTuple):
         model, classes = self.first.model, self.first.classes
         is_one_curve = len(self.predictors) == 1 and (classes is None or len(classes) == 2)
         kinds = model.interval_kinds if is_one_curve and isinstance(model, Model) else ()
-        kinds = [kind for kind in kinds if kind == "confidence" or level <= model.highest_level]
         return {
             kind: model.predict_interval(self.grids[0].data, level, kind=kind)
             for kind in sorted(kinds, reverse=True)
+            if kind == "confidence" or level <= model.highest_level
         }
 
     def points(self, data: Any, y: Any) -> tuple[pd.Series, np.ndarray | None]:

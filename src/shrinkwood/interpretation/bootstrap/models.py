@@ -58,8 +58,8 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     note = _orientation(whole, rows is None)
     statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, note=note)
     if rows is not None or whole.has_inference:
-        why = partial(_why_missing, of_coefficients=rows is None, by_cluster=units is not None)
-        statistic = statistic._replace(why_missing=why)
+        reason = partial(_why_missing, of_coefficients=rows is None, by_cluster=units is not None)
+        statistic = statistic._replace(why_missing=reason)
     if whole.is_least_squares and not sample.design.learns:
         contrasts = whole.orthonormal_contrasts(rows)
         contrasts = contrasts if rows is None else rows.expand_to_table(contrasts)
