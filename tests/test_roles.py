@@ -170,7 +170,8 @@ def compare(name, role, **own):
     shared = {role: COLUMNS[role]} if role in ("weights", "groups") else {}
     models = {"model": build(name, role)}
     whole = "y ~ x" if name in UNSUPERVISED else formula(name, role)
-    result = sw.compare(whole, DATA, models=models, cv=2, n_jobs=1, **shared, **own, **counts(role))
+    options = {"cv": 2, "n_jobs": 1, "independent": True} | shared | own | counts(role)
+    result = sw.compare(whole, DATA, models=models, **options)
     refitted = trace(result.models["model"])
     assert_allclose(refitted, trace(alone(name, role)))
     return np.append(result.table[result.measures], refitted if role == "cluster" else [])
@@ -265,7 +266,7 @@ def test_compare_refuses_a_role_that_one_model_alone_has(role):
     inner = build("Lasso", role)
     for model in (inner, sw.Ensemble([inner]), sw.BaggingRegressor(sw.Ensemble([inner]))):
         with pytest.raises(sw.ShrinkwoodError, match=f"Give {role} to compare"):
-            sw.compare("y ~ x + z + g", DATA, models=[model])
+            sw.compare("y ~ x + z + g", DATA, models=[model], independent=True)
 
 
 def test_a_refitted_model_keeps_the_formula_and_roles_of_the_comparison():
@@ -278,7 +279,7 @@ def test_a_refitted_model_keeps_the_formula_and_roles_of_the_comparison():
 def test_compare_names_a_cluster_with_gaps():
     data = DATA.assign(firm=DATA["firm"].where(DATA["firm"] > 0))
     with pytest.raises(sw.ShrinkwoodError, match="cluster of OLS has missing values"):
-        sw.compare("y ~ x", data, models=[sw.OLS(cluster="firm")])
+        sw.compare("y ~ x", data, models=[sw.OLS(cluster="firm")], independent=True)
 
 
 def test_wrappers_refuse_two_different_columns_for_one_role():
