@@ -107,7 +107,8 @@ def _band(label: str, decimal_mark: str) -> _Band:
     if " ".join(words_of(text)) in _NOTHING and not _NUMBER.search(text):
         return _Band(0, 0)
     opening, *pieces = _NUMBER.split(text)
-    words, before, numbers, scales, dimensions = set(words_of(opening)), opening, [], [], set()
+    words, before = set(words_of(opening)), opening
+    numbers, scales, dimensions = list[float](), list[float | None](), set[str]()
     for digits, rest, after in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         plain = re.sub(rf"[^\d{decimal_mark}]", "", digits + rest).replace(",", ".")
         # Between two numbers, the first dash only joins them.

@@ -89,7 +89,9 @@ def working_days(days: np.ndarray) -> tuple[str, list[str]] | None:
     """If some weekdays never occur: NumPy's week mask, and the holidays, which no unit has."""
     dates = np.unique(np.floor(days)).astype(np.int64).astype("datetime64[D]")
     is_open = np.bincount((dates.astype(np.int64) + 3) % 7, minlength=7) > 0
-    if is_open.all() or len(dates) < 2 * is_open.sum():
+    # A weekend is closed if the dates skip one; another day must be missing twice.
+    needed = 1 + is_open.sum() if is_open[:5].all() else max(2, 2 * is_open.sum())
+    if is_open.all() or len(dates) < needed:
         return None
     mask = "".join(map(str, is_open.astype(int)))
     closed = np.busday_count(dates[:-1], dates[1:], mask) - 1

@@ -21,7 +21,7 @@ _NO_EVENTS = _set(
 )
 _CENSORED = _set("censored censor censoring censure censuree")
 # A study may wait for these as well as for a failure.
-_GOALS = _set("success succes reussite")
+_GOALS = _set("success succes reussite passed")
 _FILLERS = _set("en de d of is still")
 _INITIALS = {("n", "y"): "y", ("n", "o"): "o", ("f", "t"): "t", ("f", "v"): "v"}
 _CENSORING_NAME = re.compile(r"cnsr|(?<!un)cens(?!us|e|ion)")

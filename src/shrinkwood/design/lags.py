@@ -84,11 +84,12 @@ class Panel:
         if calendar := calendar_of(labels, self.time):
             numbers = np.unique([period_number(text, calendar, self.time) for text in labels])
             return replace(self, step=_step(numbers), calendar=calendar)
-        if _days_of(labels) is not None:
-            return self._with_dates_of(table)
-        if kind == "number":
+        is_date = _days_of(labels) is not None
+        if kind == "number" and not (is_date and len(labels[0]) == len("20191231")):
             return replace(self, step=_step(distinct))
-        raise self._unknown_order(labels[0])
+        if not is_date:
+            raise self._unknown_order(labels[0])
+        return self._with_dates_of(table)
 
     def _unknown_order(self, example: str) -> ShrinkwoodError:
         return ShrinkwoodError(
