@@ -157,9 +157,9 @@ def test_intervals_cover_on_small_tables():
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(215, 2))
         y = X[:, 0] + rng.normal(size=215)
-        table = sw.ForestRegressor(n_trees=50).fit(X[:15], y[:15]).predict_interval(X[15:])
+        table = sw.ForestRegressor(n_trees=50).fit(X[:15], y[:15]).predict_interval(X[15:], 0.9)
         covered.append(pd.Series(y[15:]).between(table["low"], table["high"]).mean())
-    assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+    assert np.mean(covered) == pytest.approx(15 / 16, abs=0.03)  # the largest of 15 errors
 
 
 def test_importance_does_not_reward_many_values():

@@ -104,9 +104,11 @@ class Calibrated(Model):
         They are for these `rows` of the training sample. Without `rows`, the sample is only a part
         of the training rows, and any time was respected.
         """
+        sample = sample.with_design(self.design_)
+        if sample.time is not None and rows is not None and not self.has_held_out_errors:
+            self._hold_out(sample, predicted, rows)  # one more fit looks further ahead than folds
         if not self.has_held_out_errors or self.highest_level < INTERVAL_LEVEL:
-            sample = sample.with_design(self.design_)
-            self._hold_out(sample, predicted, rows, is_forward=rows is None)
+            self._hold_out(sample, predicted, rows, is_forward=True)
         return self
 
     def _keep_residuals(self, sample: Sample) -> None:
