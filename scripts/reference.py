@@ -57,9 +57,9 @@ SHARED = {
 # Members that our packages call on each other, beside those of the estimators' protocol.
 _BETWEEN_PACKAGES = """
     assemble can_list_submodels check_fits_partitions class_codes comparable_coefficients contrast
-    contrasts default_cluster deviance_within drop_held_out each_curve effect_name
+    contrasts default_cluster reported submodels drop_held_out each_curve effect_name
     expected_failed_checks fit_partitions fitted_penalty fitted_state get_params
-    has_relative_weights labels_at learn_errors orthonormal_contrasts orthonormal_rows
+    labels_at learn_errors orthonormal_contrasts orthonormal_rows
     out_of_bag_predictor restore_state split_importance state_schema strongest training_rows
     treatment_name two_classes_only unequal_variances
 """

@@ -31,7 +31,12 @@ DATA = pd.DataFrame(
 @pytest.mark.parametrize(
     ("model", "kind"),
     [
-        (sw.OLS("count ~ x", weights="w"), "classical"),
+        (sw.OLS("count ~ x", weights="w"), "hc1"),
+        (sw.OLS("count ~ x"), "classical"),
+        (sw.GLM("w ~ x", family="gamma", weights="w"), "hc1"),
+        (sw.GLM("w ~ x", family="poisson"), "hc1"),
+        (sw.GLM("code ~ x", family="poisson"), "hc1"),
+        (sw.OLS("count ~ x | grade"), "hc1"),
         (sw.GLM("code ~ x"), "classical"),
         (sw.GLM("code ~ x", weights="w"), "hc1"),
         (sw.GLM("count ~ x", family="poisson"), "classical"),

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 import shrinkwood as sw
-from shrinkwood.inference import few_clusters
+from shrinkwood.inference import cr2
 
 
 def panel(sizes, seed=0):
@@ -133,7 +133,7 @@ def test_many_even_clusters_need_no_correction_unless_few_are_treated(monkeypatc
 
     rare = sw.OLS("y ~ x + I(firm < 3)", cluster="firm")
     pooled = rare.fit(data).coef_table()
-    monkeypatch.setattr(few_clusters, "_MOST_SINGLED_OUT", 1500)
+    monkeypatch.setattr(cr2, "_MOST_SINGLED_OUT", 1500)
     assert_allclose(pooled["conf_high"], rare.fit(data).coef_table()["conf_high"], rtol=0.01)
 
 

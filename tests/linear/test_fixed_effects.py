@@ -170,14 +170,6 @@ def test_one_treated_cluster_gets_no_p_value(data):
     assert np.isnan(found.loc["law", "p_value"])
 
 
-def test_the_default_clusters_from_thirty_levels(data):
-    model = sw.OLS("y ~ x | worker + year").fit(data)
-    assert (model.errors_used, model.cluster_columns) == ("clustered", ["worker"])
-    assert model.absorbed_factors == ["worker", "year"]
-    assert "clustered by worker" in repr(model.summary())
-    assert sw.OLS("y ~ x | year + worker").fit(data).errors_used == "classical"
-
-
 def test_marginal_effects_and_intervals_are_those_of_dummies(data):
     absorbed, dummies = (
         sw.OLS(f"y ~ x * kind {part}", se="classical", weights="w").fit(data)

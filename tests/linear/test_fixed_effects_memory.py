@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import shrinkwood as sw
-from shrinkwood.inference import several_ways
+from shrinkwood.inference import multiway
 
 TERMS = " + ".join(f"x{j}" for j in range(8)) + " | worker + firm + year"
 
@@ -44,6 +44,6 @@ def test_cells_summed_in_turns_give_the_same_errors(monkeypatch):
     table = panel(4000)
     models = [sw.OLS(f"y ~ {terms}", cluster=["worker", "firm"]) for terms in (TERMS, "x0 + x1")]
     expected = [model.fit(table).coef_table() for model in models]
-    monkeypatch.setattr(several_ways, "_MANY_CELLS", 10)
+    monkeypatch.setattr(multiway, "_MANY_CELLS", 10)
     for model, own in zip(models, expected, strict=True):
         assert_allclose(model.fit(table).coef_table(), own, rtol=1e-9)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import shrinkwood as sw
+from shrinkwood.inference.anderson_rubin import critical_f
 from shrinkwood.errors import ShrinkwoodError
 from tests.reference.support import data_of
 
@@ -74,7 +75,25 @@ def test_terms_that_share_one_strong_instrument_are_weak(data):
     model = sw.OLS("y ~ x + z2 | d + twin ~ z1 + z3").fit(table)
     assert model.fit_stats()["first_stage_f"] > 10
     assert model.weakly_instrumented == ["d", "twin"]
-    assert "intervals and p-values then do not hold" in repr(model.summary())
+    assert model.coef_table().loc[["d", "twin"], ["p_value", "conf_low"]].isna().all(axis=None)
+    for shown in model.summary(), model.coef_table(), sw.regression_table([model]):
+        assert "weak for 'd', 'twin'" in repr(shown)
+
+
+@pytest.mark.parametrize(("count", "critical"), [(1, 16.38), (2, 19.93), (10, 38.54), (30, 86.17)])
+def test_the_switch_is_at_stock_and_yogos_critical_value(count, critical):
+    assert critical_f(count) == pytest.approx(critical, rel=0.01)
+
+
+def test_many_middling_instruments_get_anderson_and_rubins_set():
+    rng = np.random.default_rng(1)
+    Z, (v, e) = rng.normal(size=(500, 20)), rng.normal(size=(2, 500))
+    d = Z.sum(axis=1) * np.sqrt(20 / 500) + v
+    table = pd.DataFrame(Z).add_prefix("z").assign(d=d, y=d + 0.9 * v + 0.4 * e)
+    model = sw.OLS("y ~ 1 | d ~ " + " + ".join(table.columns[:20])).fit(table)
+    assert 16.4 < model.fit_stats()["first_stage_f"] < 60
+    bounds = model.coef_table().loc["d", ["conf_low", "conf_high"]]
+    assert_allclose(bounds, model.anderson_rubin_.confidence_set(0.95)[0])
 
 
 def test_robust_tests_follow_their_definitions(data):

@@ -103,3 +103,27 @@ def test_other_ties_are_settled_as_in_r():
     assert_allclose(doubled.marginal_effects(DATA).loc["x", "estimate"], doubled.coef_[0])
     twice, once = (fitted(f).marginal_effects(DATA) for f in ("x + I(2 * x) + age", "x + age"))
     assert_allclose(twice, once, rtol=1e-6)
+
+
+@pytest.mark.parametrize("right", ["flag * x", "I(1 * flag) + x", "zero_one + C(zero_one > 0):x"])
+def test_a_column_of_zeros_and_ones_goes_from_one_to_the_other(right):
+    data = DATA.assign(zero_one=1 * DATA.flag)
+    column = "zero_one" if "zero_one" in right else "flag"
+    model = sw.GLM(f"count ~ {right}", family="poisson").fit(data)
+    before, after = (model.predict(data.assign(**{column: end})).mean() for end in (0, 1))
+    effect = model.marginal_effects(data, variables=column)["estimate"].item()
+    assert_allclose(effect, after - before, rtol=1e-9)
+
+
+def test_a_count_keeps_its_slope_on_rows_that_hold_only_zeros_and_ones():
+    model, rows = fitted("age"), DATA[DATA.age <= 1]
+    slope = model.coef_[0] * model.predict(rows).mean()
+    assert_allclose(model.marginal_effects(rows)["estimate"], slope, rtol=1e-6)
+
+
+def test_the_average_is_over_the_rows_that_the_fit_could_use():
+    data = DATA.assign(count=DATA["count"].where(DATA.x > 2), person=DATA.person.where(DATA.t > 0))
+    model, used = sw.OLS("count ~ x + I(x^2)", cluster="person").fit(data), data.dropna()
+    for table, rows in (data, used), (DATA[["x"]], DATA), (DATA.assign(count=np.nan), DATA):
+        slope = model.coef_[0] + 2 * model.coef_[1] * rows.x.mean()
+        assert_allclose(model.marginal_effects(table)["estimate"], slope, rtol=1e-6)

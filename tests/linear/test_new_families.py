@@ -58,7 +58,7 @@ def gamma_peer(formula, **options):
 
 
 def gamma(formula="y ~ x + z", **settings):
-    return sw.GLM(formula, family="gamma", weights="w", **settings)
+    return sw.GLM(formula, family="gamma", weights="w", **{"se": "classical"} | settings)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e9])

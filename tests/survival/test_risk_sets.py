@@ -53,3 +53,12 @@ def test_survival_times_follow_up_is_the_share_left():
     curve, times = product_limit(TIME, EVENT), np.arange(15.0)
     left = (times < TIME[:, None]).mean(axis=0)
     assert_allclose(curve.at(times) * curve.of_censoring().at(times), left, atol=1e-12)
+
+
+@pytest.mark.parametrize("efron", [True, False])
+def test_the_information_does_not_cancel_far_from_the_origin(efron):
+    rng = np.random.default_rng(0)
+    time, event, stratum = rng.integers(1, 12, 80), rng.random(80) < 0.6, rng.integers(2, size=80)
+    columns, weights = rng.normal(size=(80, 3)), rng.uniform(0.5, 2, 80)
+    risks = RiskSets.of(time * 1.0, event, stratum).at(columns[:, 0], weights, efron=efron)
+    assert_allclose(risks.information(columns + 1e7), risks.information(columns), rtol=1e-6)

@@ -46,6 +46,11 @@ class Domain:
             flags[start : start + step] = beyond | (self.leverage(block) > self.limit)
         return flags
 
+    def may_be_binary(self) -> np.ndarray:
+        """For each column, whether its range, as far as it is known, is that of 0 and 1."""
+        with np.errstate(invalid="ignore"):  # the margins are equal, and may be infinite
+            return (self.low == self.high) | ~(np.abs(self.low + self.high - 1) > 1e-9)
+
     def check(self) -> None:
         if not self.low.shape == self.high.shape == self.centre.shape == self.scale.shape:
             raise ValueError("the training domain's arrays differ in length")
@@ -63,6 +68,9 @@ class PendingDomain:
 
     def outside(self, numbers: Any) -> np.ndarray:
         return self.learned.outside(numbers)
+
+    def may_be_binary(self) -> np.ndarray:
+        return self.learned.may_be_binary()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy holds no training row."""

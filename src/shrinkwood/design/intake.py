@@ -37,6 +37,7 @@ from shrinkwood.design.roles import (
     coded_role,
     coded_treatment,
     coded_weights,
+    columns_named,
     role_vectors,
 )
 from shrinkwood.design.sample import Sample
@@ -313,6 +314,8 @@ def complete_rows(
         )
     left = None if task == "unsupervised" else LeftSide(design, table, y, n, task)
     given = {role: value for role, value in roles.given().items() if role != "panel"}
+    if roles.panel is not None and design.absorbed and is_training:
+        given["panel"] = columns_named(roles.panel)[0]
     vectors = {role: role_vectors(role, value, table, n) for role, value in given.items()}
     missing = [
         (name, np.asarray(pd.isna(v))) for way in vectors.values() for name, v in way.items()

@@ -20,7 +20,8 @@ class Roles:
     In a `Sample`, each is an array whose first axis is the rows: positive `weights`; integer codes
     for `groups` and `cluster`; numbers for the others. A treatment's arms are numbered from
     0, which is the baseline. `cluster` may list several columns, and is then a matrix. `panel`
-    names a unit and a time, which only serve to read lags: a `Sample` does not hold it.
+    names a unit and a time, which serve to read lags. Under fixed effects, a `Sample` holds the
+    unit's codes, to cluster on.
     """
 
     weights: Any = None

@@ -77,6 +77,13 @@ class Sample:
         return given if own is None else own if given is None else given * own
 
     @property
+    def row_weights(self) -> np.ndarray | None:
+        """Counts times prior weights, as given: rescaled, they would change a deviance."""
+        if self.prior_weights is None or self.counts is None:
+            return self.counts if self.prior_weights is None else self.prior_weights
+        return self.prior_weights * self.counts
+
+    @property
     def groups(self) -> np.ndarray | None:
         return self.roles.groups
 

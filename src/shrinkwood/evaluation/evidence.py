@@ -244,7 +244,7 @@ class Evidence(Problem):
             )
             if (
                 may_switch
-                and not factors  # fixed effects are clustered on the first of them
+                and not factors  # fixed effects choose their own errors
                 and (weights is not None or model.unequal_variances(sample) < 0.05)
             ):
                 model.set_params(se="hc3" if model.n_rows_ <= _HC3_UP_TO else "hc1")

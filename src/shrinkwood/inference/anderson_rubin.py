@@ -11,6 +11,8 @@ import numpy as np
 from scipy import linalg, special
 
 from shrinkwood.inference.wald import chi_squared
+from shrinkwood.language import _, deferred, number
+from shrinkwood.results.notes import Note
 from shrinkwood.runtime.records import saved
 
 
@@ -69,6 +71,24 @@ class AndersonRubin(NamedTuple):
         pieces = [] if np.isnan(self.df).any() else self.confidence_set(level)
         return (pieces[0][0], pieces[-1][1]) if pieces else (np.nan, np.nan)
 
+    def set_in_words(self) -> Note:
+        """The 95% confidence set, whatever its shape."""
+        pieces = self.confidence_set(0.95)
+        if not pieces:
+            message = deferred(
+                "The 95% confidence set is empty: every value is rejected, which suggests that an"
+                " instrument is not valid."
+            )
+        elif len(pieces) > 1:
+            message = deferred(
+                "The 95% confidence set is split: {pieces}. Tables give its outer bounds."
+            )
+        elif np.isinf(pieces[0]).any():
+            message = deferred("The 95% confidence set is unbounded: {pieces}.")
+        else:
+            message = deferred("The 95% confidence interval is {pieces}.")
+        return Note(message, pieces=_Pieces(pieces))
+
     def _crossings(self, k: int, level: float) -> np.ndarray:
         """Each t where g'V⁻¹g is the critical value c: cV - gg' is then singular."""
         (start, slope), count = self.moments, self.moments.shape[1]
@@ -86,3 +106,18 @@ class AndersonRubin(NamedTuple):
         count = self.moments.shape[-1]
         if self.covariances.shape != (len(self.df), 3, count, count) or len(self.moments) != 2:
             raise ValueError("the instruments do not match their covariance")
+
+
+class _Pieces(list[tuple[float, float]]):
+    """Intervals, which are worded when they are shown."""
+
+    def __str__(self) -> str:
+        return _(", or ").join(_in_words(*piece) for piece in self)
+
+
+def _in_words(low: float, high: float) -> str:
+    if np.isinf(low):
+        return _("any value") if np.isinf(high) else _("below {high}", high=number(high, 4))
+    if np.isinf(high):
+        return _("above {low}", low=number(low, 4))
+    return _("from {low} to {high}", low=number(low, 4), high=number(high, 4))

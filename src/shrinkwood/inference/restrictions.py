@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
-from shrinkwood.design.wording import spelling
+from shrinkwood.design.design import Design
+from shrinkwood.design.wording import coefficients_of, spelling
 from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.language import _
 
@@ -24,6 +26,24 @@ class Restrictions(NamedTuple):
 
     multiples: np.ndarray
     targets: np.ndarray
+
+
+def names_of(index: pd.Index, design: Design) -> dict[str, list[int]]:
+    """The positions in `index` of each coefficient and term; "class:term" if there are classes."""
+    coefficients = coefficients_of(design)
+    exact: dict[str, list[int]] = {}
+    others: dict[str, list[int]] = {}
+    for place, key in enumerate(index):
+        prefixes, name = ([f"{key[0]}:", ""], key[1]) if isinstance(key, tuple) else ([""], key)
+        spellings = [name]
+        if coefficient := coefficients.get(name):
+            spellings.append(coefficient.term)
+            if len(coefficient.parts) == 2:
+                spellings += [":".join(s.split(":")[::-1]) for s in spellings if s.count(":") == 1]
+        exact[prefixes[0] + name] = [place]
+        for other in {prefix + spelled for prefix in prefixes for spelled in spellings}:
+            others.setdefault(other, []).append(place)
+    return exact | {name: places for name, places in others.items() if name not in exact}
 
 
 def read_restrictions(

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -19,7 +19,8 @@ from shrinkwood.errors import (
     suggestion,
 )
 from shrinkwood.estimator.base import Model
-from shrinkwood.estimator.registry import MODELS, model_label
+from shrinkwood.inference.estimates import worded
+from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.language import LANGUAGES, _, current, deferred, localised, number, speaking
 from shrinkwood.results.summary import PaperTable
 from shrinkwood.results.table import Cell
@@ -50,31 +51,23 @@ class _Row(NamedTuple):
 
 
 class _Column:
-    """What the table shows of one model."""
+    """What the table shows of one fit."""
 
-    def __init__(self, name: str, model: Any, exponentiate: bool) -> None:
-        if not (isinstance(model, Model) and model.has_inference):
-            raise ShrinkwoodError(
-                "regression_table takes fitted models with standard errors, such as OLS, GLM or"
-                " Cox, and not a {name}.",
-                name=type(model).__name__,
-            )
-        self.name = name
-        self.model: Any = model
-        table = self.model.coef_table()
-        self.attrs, self.stats = table.attrs, self.model.fit_stats()
-        self.design, self.family = model.design_, self.model.family_object
+    def __init__(self, name: str, fit: ReportedFit, exponentiate: bool) -> None:
+        self.name, self.fit, self.design, self.stats = name, fit, fit.design, fit.statistics
+        table: pd.DataFrame = fit.estimates.table()
+        self.attrs = table.attrs
         if exponentiate:
-            check_ratios(model)
+            check_ratios(fit)
             ratios = np.exp(table["estimate"])
             table = table.assign(estimate=ratios, std_error=ratios * table["std_error"])
-        known = coefficients_of(self.design)
+        coefficients = coefficients_of(self.design)
         self.rows: list[_Row] = []
         for key in table.index:
             equation, term = key if isinstance(key, tuple) else ("", key)
-            self.rows.append(_Row(str(equation), known.get(term) or Coefficient(term, term)))
-        if self.family.is_ordered:
-            cuts = self.model.cutpoint_table().assign(p_value=np.nan)
+            self.rows.append(_Row(str(equation), coefficients.get(term) or Coefficient(term, term)))
+        if fit.cutpoints is not None:
+            cuts = fit.cutpoints.table().assign(p_value=np.nan)
             names = (_("Cutpoint {between}", between=between) for between in cuts.index)
             self.rows += [_Row("", Coefficient(name, "Intercept")) for name in names]
             table = pd.concat([table, cuts])
@@ -82,27 +75,19 @@ class _Column:
         # Of a column written twice, as g and C(g), the first has the estimate.
         self.figures = dict(reversed([*zip((row.key for row in self.rows), figures, strict=True)]))
 
+    def names_shown(self, rows: list[_Row], wording: Wording) -> dict[Hashable, str]:
+        """For each of its estimates that is among `rows`, the reader's name."""
+        shown, names = {row.key for row in rows}, dict[Hashable, str]()
+        for key, row in zip(self.fit.estimates.index, self.rows, strict=False):
+            if row.key in shown:
+                names[key] = names[row.coefficient.name] = wording.of_coefficient(row.coefficient)
+        return names
+
     def response(self, wording: Wording) -> str:
         response = self.design.formula.response
         name = wording.of_expression(without_factor(response)) if response else "y"
         positive = self.attrs.get("positive_class")
         return name if positive is None else f"{name} = {positive}"
-
-    def method(self) -> str:
-        if self.design.formula.instruments:
-            return _("2SLS")
-        if self.family.is_least_squares:
-            return _("OLS")
-        return model_label(self.family.name) if self.family.name in MODELS else self.family.title
-
-    def errors(self, wording: Wording) -> str:
-        kind = self.attrs["se"]
-        if kind == "classical":
-            return _("Classical")
-        if kind != "clustered":
-            return _("Robust ({kind})", kind=kind.upper())
-        names = [wording.label(name) or name for name in self.model.cluster_columns]
-        return _("Clustered: {names}", names=", ".join(names)) if names else _("Clustered")
 
     def absorbed(self, wording: Wording) -> list[str]:
         return [
@@ -111,8 +96,18 @@ class _Column:
         ]
 
 
-def check_ratios(model: Any) -> None:
-    if model.family_object.ratio_name is None:
+def _reported(model: Any) -> ReportedFit:
+    if not (isinstance(model, Model) and model.has_inference):
+        raise ShrinkwoodError(
+            "regression_table takes fitted models with standard errors, such as OLS, GLM or"
+            " Cox, and not a {name}.",
+            name=type(model).__name__,
+        )
+    return model.reported()
+
+
+def check_ratios(fit: ReportedFit) -> None:
+    if fit.ratio_name is None:
         raise ShrinkwoodError(
             "This model's coefficients are not the logs of ratios. Leave exponentiate out."
         )
@@ -165,7 +160,9 @@ def regression_table(
         raise ShrinkwoodError("labels must be a dict, such as {'educ': 'Years of schooling'}.")
     thresholds, wording = _thresholds(stars), Wording(labels)
     with speaking(lang):
-        columns = [_Column(name, model, exponentiate) for name, model in _named(models).items()]
+        columns = [
+            _Column(name, _reported(model), exponentiate) for name, model in _named(models).items()
+        ]
         rows = _kept(_merged(columns), keep, wording)
         body: list[list[Any]] = [
             [name, *(_cell(c.figures.get(row.key), digits, thresholds) for c in columns)]
@@ -272,7 +269,7 @@ def _cell(figures: list[float] | None, digits: int | None, thresholds: list[floa
 def _about_models(
     columns: list[_Column], wording: Wording, digits: int | None
 ) -> Iterator[list[Any]]:
-    methods = [column.method() for column in columns]
+    methods = [column.fit.method for column in columns]
     if set(methods) != {_("OLS")}:
         yield [_("Model"), *methods]
     absorbed = [column.absorbed(wording) for column in columns]
@@ -285,7 +282,7 @@ def _about_models(
     ]
     if any(strata):
         yield [_("Strata"), *strata]
-    weights = [column.model.weights for column in columns]
+    weights = [column.fit.weights for column in columns]
     if any(own is not None for own in weights):
         named = (
             (wording.label(own) or own) if isinstance(own, str) else "" if own is None else _("Yes")
@@ -297,7 +294,9 @@ def _about_models(
         values = [np.nan if key == "aic" and "r2" in c.stats else c.stats.get(key) for c in columns]
         if pd.notna(values).any():
             yield [_(title), *("" if pd.isna(v) else Cell(_fixed(v, places)) for v in values)]
-    yield [_("Standard errors"), *(column.errors(wording) for column in columns)]
+    covariances = [column.fit.estimates.covariance for column in columns]
+    kinds = (c.label(lambda name: wording.label(name) or name) for c in covariances)
+    yield [_("Standard errors"), *kinds]
     counts = [number(column.stats.get("n_clusters", np.nan)) for column in columns]
     if any(counts):
         yield [_("No. of clusters"), *(count and Cell(count) for count in counts)]
@@ -321,7 +320,7 @@ def _notes(
                 yield _("Baseline of {name}: {level}.", name=name, level=part.baseline)
     cautions: dict[str, list[str]] = {}
     for column in columns:
-        for caution in _cautions(column, wording, bool(thresholds), exponentiate):
+        for caution in _cautions(column, rows, wording, exponentiate):
             cautions.setdefault(caution, []).append(column.name)
     for caution, names in cautions.items():
         is_general = len(names) == len(columns)
@@ -329,21 +328,15 @@ def _notes(
 
 
 def _cautions(
-    column: _Column, wording: Wording, has_stars: bool, exponentiate: bool
+    column: _Column, rows: list[_Row], wording: Wording, exponentiate: bool
 ) -> Iterator[str]:
-    model = column.model
     if exponentiate:
-        yield _("{ratio}, with errors by the delta method.", ratio=_(column.family.ratio_name))
+        yield _("{ratio}, with errors by the delta method.", ratio=_(str(column.fit.ratio_name)))
     if any(row.equation for row in column.rows):
         yield _("Each class is set against {level}.", level=column.attrs["baseline_class"])
     if instruments := column.design.instruments:
         shown = [*map(wording.of_coefficient, coefficients_of(instruments).values())]
         yield _("Instruments: {names}.", names=", ".join(shown[:5] + ["…"] * (len(shown) > 5)))
-        if model.weakly_instrumented:
-            yield _("The instruments are weak, so the errors may mislead.")
-            if has_stars and len(model.first_stage_) == 1:
-                yield _("The instrumented term has Anderson and Rubin's p-value.")
-    if has_stars and "n_clusters" in column.stats and model.corrects_few_clusters:
-        yield _("P-values use the CR2 correction for few clusters.")
+    yield from worded(column.attrs.get("notes", ()), column.names_shown(rows, wording))
     if "uncentred" in column.stats and "r2" in column.stats:
         yield _("With no constant, R² is uncentred.")

@@ -63,8 +63,9 @@ def coefficient_table(
     level: float = 0.95,
     df: DegreesOfFreedom = None,
     test_errors: np.ndarray | None = None,
+    null: float = 0.0,
 ) -> pd.DataFrame:
-    """A row per value, missing throughout where the value is.
+    """A row per value, missing throughout where the value is, with the test that it is `null`.
 
     P-values and intervals rest on `test_errors`, if those differ from the standard errors shown.
     """
@@ -72,16 +73,11 @@ def coefficient_table(
     errors = np.where(np.isnan(values), np.nan, errors)
     test_errors = errors if test_errors is None else test_errors
     with np.errstate(all="ignore"):
-        statistics, below = values / errors, -np.abs(values / test_errors)
+        statistics, below = (values - null) / errors, -np.abs((values - null) / test_errors)
     p_values = 2 * (special.ndtr(below) if df is None else special.stdtr(df, below))
     reach = critical_value(level, df) * test_errors
     columns = [values, errors, statistics, p_values, values - reach, values + reach]
     return pd.DataFrame(np.column_stack(columns), index, _COLUMNS.copy())
-
-
-def untested(table: pd.DataFrame) -> pd.Index:
-    """The rows of a coefficient table with an estimate but no test: one cluster carries each."""
-    return table.index[table["estimate"].notna() & table["conf_low"].isna()]
 
 
 def as_ratios(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,8 +1,8 @@
 """Generalised linear models, for any family but least squares."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields, replace
-from functools import partial
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
@@ -13,18 +13,18 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.calibrated import INTERVAL_KINDS
 from shrinkwood.estimator.sums import Sum, linear_sum
-from shrinkwood.families.binomial import counts_trials, trials_of, weights_are_trials
+from shrinkwood.families.binomial import trials_of
 from shrinkwood.families.links import LOG, PROBIT
-from shrinkwood.inference.wald import as_ratios, joint_p_value
-from shrinkwood.language import _
-from shrinkwood.linear.basis import spans_constant
-from shrinkwood.linear.estimate import Estimate
-from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.scores import Scores
+from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.language import _, deferred, number
+from shrinkwood.linear.basis import Basis, spans_constant
+from shrinkwood.linear.fit import LinearFit
+from shrinkwood.linear.fixed_effects.counts import maximise_absorbing, without_separated_zeros
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
-from shrinkwood.linear.fixed_effects.errors import Errors, Scores
+from shrinkwood.linear.fixed_effects.scores import Regressors
 from shrinkwood.linear.fixed_effects.within import Within
-from shrinkwood.linear.glm_summary import glm_summary
-from shrinkwood.linear.hypotheses import slopes_test
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import (
     Likelihood,
@@ -32,20 +32,22 @@ from shrinkwood.linear.likelihood import (
     inverse_information,
     likelihood_of,
     log_likelihood,
+    maximise,
     maximise_jointly,
     newton,
     null_basis,
     total_of,
     working_weights,
 )
-from shrinkwood.linear.model import optional_statistics
 from shrinkwood.linear.ordered import OrderedClasses, proportional_odds
 from shrinkwood.linear.qr import factorise
-from shrinkwood.linear.robust import with_errors
-from shrinkwood.linear.rows import row_weights
+from shrinkwood.linear.regression import Submodels, uncentred
+from shrinkwood.linear.scores import BlockScores
 from shrinkwood.linear.separation import COMPLETE, fewest_separating, unbounded_terms
+from shrinkwood.linear.summaries import cutpoint_lines, deviance_lines, dispersion_lines
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
+from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
 
 MAX_CLASSES = 100
@@ -61,11 +63,11 @@ class GLM(OrderedClasses):
         family: "logit" (or "binomial") and "probit", for two classes, for "cbind(successes,
             failures) ~" or for a share; "poisson" or "negbin" for counts; "gamma" for positive
             amounts; "ordinal" or "multinomial" for several classes.
-        weights: a column of R's prior weights, which multiply each row's log-likelihood. Beside a
-            share, whole weights are its numbers of trials.
-        se: "classical", "hc1" or "hc3". None means "hc1" with weights or overdispersion, and
-            otherwise "classical". It also takes weights as relative, so that their unit is moot.
-            Neither holds for trials, nor under "gamma", which estimates its dispersion.
+        weights: a column of sampling weights, whose unit is moot. If `se` is given, they are R's
+            prior weights, which multiply each row's log-likelihood. Beside a share, whole weights
+            are its numbers of trials.
+        se: as for `OLS`. None also means "hc1" with overdispersion, for shares with no number of
+            trials, and for a Poisson response that is not a count.
         cluster, panel, missing, n_jobs: as for `OLS`, whose default clustering applies too.
 
     Attributes:
@@ -125,52 +127,67 @@ class GLM(OrderedClasses):
         basis = identified(qr, design, design.intercept).basis
         constant = spans_constant(qr, basis)
         likelihood, maximum = maximise_jointly(likelihood, basis)
-        family, n_clusters = likelihood.family, 0
+        family = likelihood.family
         self.separated_ = self._separating(maximum, qr)
 
         bread = np.full((maximum.theta.size,) * 2, np.nan)
         if not self.separated_:
             bread = inverse_information(likelihood, maximum)
-        classical = Estimate(family, maximum.basis, maximum.theta, bread, bread)
-        df_resid, unit = classical.residual_df(n, basis.rank), self._weight_unit(likelihood)
+        fit = LinearFit(family, maximum.basis, maximum.theta, bread, Covariance(matrix=bread))
+        df_resid, unit = fit.residual_df(n, basis.rank), self._weight_unit(likelihood)
         dispersion = np.nan
         if df_resid > 0 and family.sums_over_rows and not family.is_ordered:
             dispersion = float(total_of(likelihood, maximum, family.pearson) / unit / df_resid)
-        self.se_ = self.se or self._default_se(rows.head, dispersion, df_resid)
-
         scale, df = (dispersion, df_resid) if family.estimates_dispersion else (unit, None)
-        classical = replace(classical, covariance=scale * bread, dispersion=scale, df=df)
-        self.estimate_, self.qr_ = classical, qr
+        fit = replace(fit, covariance=Covariance(matrix=scale * bread, df=df), dispersion=scale)
+        self.estimate_, self.qr_ = fit, qr
         if not self.separated_:
-            self.estimate_, n_clusters = with_errors(classical, rows, self.se_)
+            scores = BlockScores.of(fit, rows, float(np.nan_to_num(dispersion, nan=1.0)) * unit)
+            self._estimate_covariance(scores, rows, dispersion, df_resid)
             # As in car, collinearity is judged under the fit's weights.
             if family.sums_over_rows and not family.per_class:
                 self.qr_ = factorise(rows, partial(working_weights, family, 1.0, maximum))
-        self.statistics_ = {
+        statistics = {
             "n": n,
             "df_resid": df_resid,
-            **_deviance_statistics(likelihood, maximum, classical, constant, dispersion),
-            **optional_statistics(constant, n_clusters),
+            **_deviance_statistics(likelihood, maximum, fit, constant, dispersion),
+            **uncentred(constant),
             **asdict(family),
         }
         if trials_of(rows.head) is not None:
-            self.statistics_["n_trials"] = _count_trials(rows)
-        self.statistics_ |= slopes_test(self)
+            statistics["n_trials"] = _count_trials(rows)
+        self._record_statistics(statistics | self._slopes_test(constant))
+
+    def _estimate_covariance(
+        self, scores: Scores, rows: RowBlocks, dispersion: float, df_resid: float
+    ) -> None:
+        """The family's own variance is doubted where the response cannot have it, or has not."""
+        head, doubt = rows.head, None
+        if head.task == "proportion" and trials_of(head) is None:
+            doubt = "shares"
+        elif head.task == "count" and not _are_counts(rows):
+            doubt = "not_counts"
+        elif self.family_object.is_overdispersed(dispersion, df_resid):
+            doubt = "overdispersion"
+        covariance = self._covariance_estimator(scores, doubt)(scores)
+        self.estimate_ = replace(self.estimate_, covariance=covariance)
+
+    def _slopes_test(self, has_constant: bool) -> dict[str, float]:
+        """Wald's test of all slopes, where robust errors void the likelihood ratio."""
+        fit, basis = self.estimate_, self.estimate_.basis
+        if fit.covariance.is_classical:
+            return {}
+        ones = np.empty((basis.rank, 0))
+        if has_constant and self._effects is None:  # dummies may make it up
+            upper = self.qr_.about(np.r_[0.0, basis.centre, 0.0])[:, :-1]
+            ones = np.linalg.lstsq(upper @ basis.whitener, upper[:, :1])[0]
+        if not (count := fit.n_parameters(basis.rank) - fit.n_parameters(ones.shape[1])):
+            return {}
+        chi2, p_value = fit.wald(ones, np.eye(basis.rank))
+        return {"wald_chi2": chi2, "wald_df": count, "wald_p_value": p_value}
 
     def _family_parameters(self) -> Mapping[str, float]:
         return asdict(self.estimate_.family) if "estimate_" in vars(self) else {}
-
-    @property
-    def has_relative_weights(self) -> bool:
-        """Whether the fit scaled its `weights` to a mean of 1."""
-        are_trials = "n_trials" in self.statistics_ and not counts_trials(
-            self.design_.formula.response
-        )
-        return self.weights is not None and not are_trials and self._rescales_weights
-
-    @property
-    def _rescales_weights(self) -> bool:
-        return self.se is None and not self.family_object.estimates_dispersion
 
     def _separating(self, maximum: Maximum, qr: QRFactor) -> list[str]:
         if not maximum.flat.size:
@@ -178,22 +195,13 @@ class GLM(OrderedClasses):
         terms = unbounded_terms(maximum, qr, self.design_.term_of)
         return [self.design_.term_names[term] for term in terms] or ["Intercept"]
 
-    def _takes_weights_as_relative(self, head: Sample) -> bool:
-        is_weighted = head.roles.weights is not None and not weights_are_trials(head)
-        return is_weighted and self._rescales_weights
-
     def _weight_unit(self, likelihood: Likelihood) -> float:
+        """The mean of sampling weights, unless a dispersion that is estimated takes it up."""
         rows = likelihood.rows
-        if not self._takes_weights_as_relative(rows.head):
+        if self.weight_kind_ != "sampling" or likelihood.family.estimates_dispersion:
             return 1.0
         has_trials = trials_of(rows.head) is not None
         return float(likelihood.total_weight / (_count_trials(rows) if has_trials else rows.n))
-
-    def _default_se(self, head: Sample, dispersion: float, df_resid: float) -> str:
-        is_doubtful = self.family_object.is_overdispersed(dispersion, df_resid)
-        # A share of no known number of trials has no known variance.
-        is_doubtful |= head.task == "proportion" and trials_of(head) is None
-        return "hc1" if is_doubtful or self._takes_weights_as_relative(head) else "classical"
 
     @property
     def absorbs(self) -> bool:  # type: ignore[override]
@@ -210,40 +218,59 @@ class GLM(OrderedClasses):
             )
         return super().fit_sample(sample)
 
-    def _solve_within(self, within: Within) -> None:
-        family, n = self.family_object, within.n
-        likelihood = likelihood_of(family, within.blocks())
-        maximum, effects, eta, information, first_qr = maximise_absorbing(within, family)
+    def _solve_within(self, sample: Sample) -> None:
+        family = self.family_object
+        within, reached = without_separated_zeros(sample, family, self.n_jobs)
+        maximum, effects, eta, information, first_qr, _is_separated = reached
+        del reached
         within.stop_sweeping()
+        likelihood, n, self.n_rows_ = (
+            likelihood_of(family, within.blocks()),
+            within.n,
+            within.whole.n,
+        )
         basis, unit = maximum.basis, self._weight_unit(likelihood)
         self.separated_ = self._separating(maximum, first_qr)
         df_resid = n - basis.rank - within.n_absorbed
-        y, head = within.of_kept(within.whole.y), likelihood.rows.head
+        y = within.of_kept(within.whole.y)
         pearson = weighted(within.weights, family.pearson(y, eta)).sum()
-        residual = family.score_and_information(y, eta)[0]
+        residuals = family.score_and_information(y, eta)[0]
         del y, eta  # the errors need the room
         dispersion = float(pearson / unit / df_resid) if df_resid > 0 else np.nan
-        errors = Errors(within, self.se, self._default_se(head, dispersion, df_resid))
 
         bread = maximum.information
         factor = unit * (n - 1) / df_resid if df_resid > 0 else np.nan  # as in fixest
-        classical = Estimate(family, basis, maximum.theta, bread, factor * bread, unit)
-        self.estimate_, self.qr_, self.se_ = classical, within.qr, errors.se
+        fit = LinearFit(
+            family, basis, maximum.theta, bread, Covariance(matrix=factor * bread), unit
+        )
+        self.estimate_, self.qr_ = fit, within.qr
         if not self.separated_:
-            multiples = within.multiples(basis)
-            self.estimate_ = Scores(errors, multiples, information).applied(classical, residual)
-        slopes = classical.coefficients()[1:, 0]
+            regressors = Regressors(within, within.multiples(basis), information)
+            scores = regressors.scores(fit, residuals, dispersion * unit)
+            self._estimate_covariance(scores, likelihood.rows, dispersion, df_resid)
+        slopes = fit.coefficients()[1:, 0]
         self.effects_ = FixedEffects.of(within, family, slopes, effects, information)
-        self.statistics_ = {
+        statistics = {
             "n": n,
             "df_resid": df_resid,
-            **_deviance_statistics(
-                likelihood, maximum, classical, True, dispersion, within.n_absorbed
-            ),
+            **_deviance_statistics(likelihood, maximum, fit, True, dispersion, within.n_absorbed),
             **within.dropped(),
-            **optional_statistics(True, errors.n_clusters),
+            "n_separated": sample.n_repeated - within.whole.n_repeated,
         }
-        self.statistics_ |= slopes_test(self)
+        self._record_statistics(statistics | self._slopes_test(True))
+
+    def _submodels(self, sample: Sample) -> Submodels:
+        family, unit = self.estimate_.family, self.estimate_.weight_unit
+        rows = cache(lambda: self._blocks(sample.with_classes_present(), reuse=True))
+        likelihood = cache(lambda: likelihood_of(family, rows()))
+
+        def deviance(mask: np.ndarray, basis: Basis, span: np.ndarray) -> float:
+            if self._effects is None:
+                return maximise(likelihood(), basis).deviance / unit
+            within = Within(sample, self.n_jobs)
+            return maximise_absorbing(within, family, mask).maximum.deviance / unit
+
+        return Submodels(deviance, lambda: self.qr_ if self._effects else factorise(rows()))
 
     def as_sum(self) -> Sum | None:
         family, terms = self.estimate_.family, self._linear_predictor
@@ -253,7 +280,7 @@ class GLM(OrderedClasses):
         super().fit_final(sample)
         is_small = self.estimate_.theta.size <= _MOST_NARROWED
         if len(self.separated_) > 1 and self.is_classifier() and is_small:
-            weights = row_weights(sample)
+            weights = sample.row_weights
             rows = self._blocks(sample.with_classes_present(), reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
         has_slopes_to_compare = self._is_ordered and min(self.estimate_.theta.shape) > 1
@@ -283,10 +310,6 @@ class GLM(OrderedClasses):
         With `exponentiate`, the estimates and bounds are odds or rate ratios. Standard errors
         and tests stay on the log scale, where they hold.
         """
-        table = super().coef_table(level)
-        if self._is_ordered:  # a slope is for every higher class against every lower one
-            table.columns.name = None
-            del table.attrs["baseline_class"]
         family = self.family_object
         if exponentiate and family.ratio_name is None and family.link is not LOG:
             raise ShrinkwoodError(
@@ -295,7 +318,7 @@ class GLM(OrderedClasses):
                 family=self.family,
                 odds=_(", or family='logit' for odds ratios") * (family.link is PROBIT),
             )
-        return as_ratios(table) if exponentiate else table
+        return self._coefficients().table(level, exponentiate=exponentiate)
 
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
@@ -320,7 +343,66 @@ class GLM(OrderedClasses):
 
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
-        return glm_summary(self)
+        stats, family = self.fit_stats(), self._checked_fit().family
+        lines = [*deviance_lines(stats, family, self._covariance)]
+        if self.weight_kind_ == "sampling" and not family.estimates_dispersion:
+            lines.append(_("These figures take the weights as relative, with a mean of 1."))
+        if self._has_nominal_variance:
+            lines += dispersion_lines(stats, family, self._covariance)
+        cutpoints = cutpoint_lines(self.cutpoint_table()) if family.is_ordered else ()
+        opening = [*self._about_response()]
+        return self._summary(family.title, opening, "\n".join(cutpoints), "\n".join(lines))
+
+    @property
+    def _has_nominal_variance(self) -> bool:
+        """A share of no known number of trials has none, and nor has an amount."""
+        is_bare_share = self.response_task == "proportion" and "n_trials" not in self.statistics_
+        return not is_bare_share and self._covariance.reason != "not_counts"
+
+    def _about_response(self) -> Iterator[str]:
+        response, family = self.design_.response_name, self.estimate_.family
+        if family.is_ordered:
+            yield _(
+                "Classes of {response}: {ranked}. A positive estimate favours the higher ones.",
+                response=response,
+                ranked=" < ".join(map(str, self.classes_[self.class_order_])),
+            )
+        elif "n_trials" in self.statistics_:
+            count = number(self.statistics_["n_trials"])
+            yield _("Each row is a share of successes, in {count} trials.", count=count)
+        elif family.per_class:
+            yield _(
+                "Each class of {response} is set against {baseline_class!r}.",
+                response=response,
+                baseline_class=str(self.baseline_class_),
+            )
+        elif family.two_classes:
+            yield _(
+                "Positive class: {response} = {positive_class!r}.",
+                response=response,
+                positive_class=str(self.positive_class_),
+            )
+
+    def _caveats(self) -> Iterator[Note]:
+        yield from super()._caveats()
+        dispersion, df_resid = self.statistics_["dispersion"], self.statistics_["df_resid"]
+        is_overdispersed = self.estimate_.family.is_overdispersed(dispersion, df_resid)
+        if is_overdispersed and self._covariance.is_classical and self._has_nominal_variance:
+            message = deferred(
+                "There is overdispersion: the response spreads {factor:.1f} times wider than these"
+                " errors assume. Use se='hc1'."
+            )
+            yield Note(message, factor=np.sqrt(dispersion))
+
+
+def _kinds_of_value(block: Sample) -> tuple[bool, bool]:
+    return bool((block.y % 1).any()), bool((block.y > 1).any())
+
+
+def _are_counts(rows: RowBlocks) -> bool:
+    """Amounts are not, whose variance depends on their unit; nor is a 0/1 response."""
+    has_fractions, passes_one = totals(rows, _kinds_of_value)
+    return bool(passes_one and not has_fractions)
 
 
 def _trials_in(block: Sample) -> tuple[float]:
@@ -335,15 +417,15 @@ def _count_trials(rows: RowBlocks) -> float:
 def _deviance_statistics(
     likelihood: Likelihood,
     maximum: Maximum,
-    classical: Estimate,
+    fit: LinearFit,
     constant: bool,
     dispersion: float,
     n_absorbed: int = 0,
 ) -> dict[str, float]:
     """The fit against the null model, and its criteria."""
-    family, n, unit = likelihood.family, likelihood.rows.n, classical.weight_unit
-    n_coefficients = classical.n_parameters(maximum.basis.rank) + n_absorbed
-    df_model = n_coefficients - classical.n_parameters(int(constant))
+    family, n, unit = likelihood.family, likelihood.rows.n, fit.weight_unit
+    n_coefficients = fit.n_parameters(maximum.basis.rank) + n_absorbed
+    df_model = n_coefficients - fit.n_parameters(int(constant))
     deviance = maximum.deviance / unit
     without = null_basis(likelihood, len(maximum.basis.centre), constant)
     null = newton(likelihood, without).deviance / unit
@@ -360,9 +442,9 @@ def _deviance_statistics(
         "deviance": deviance,
         "null_deviance": null,
         "df_model": df_model,
-        "df_null": classical.residual_df(n, int(constant)),
+        "df_null": fit.residual_df(n, int(constant)),
         "chi2": chi2,
-        "chi2_p_value": float(joint_p_value(chi2, df_model, classical.df)),
+        "chi2_p_value": float(joint_p_value(chi2, df_model, fit.covariance.df)),
         "dispersion": dispersion,
         "loglik": loglik,
         "aic": 2 * size - 2 * loglik,

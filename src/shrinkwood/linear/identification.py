@@ -4,12 +4,13 @@ R drops the latest. If that is one dummy of many, a column that is constant with
 levels takes its place, and seems to have a precise effect. So the finest factor goes first here.
 """
 
+from collections.abc import Collection
 from math import prod
 
 import numpy as np
 
 from shrinkwood.design.design import Design
-from shrinkwood.linear.basis import Solution, solve
+from shrinkwood.linear.basis import Basis, Solution, exact_ties, null_relations, solve
 from shrinkwood.numerics.qr import QRFactor
 
 
@@ -49,3 +50,30 @@ def _precedences(design: Design) -> tuple[list[int], list[int]]:
         order |= dict.fromkeys([*contained, t])
     singles = [t for t in ranked if len(terms[t]) == len(factors[t]) == 1]
     return singles, [*order, *range(len(terms), len(design.term_names))]
+
+
+def without_baseline(
+    qr: QRFactor, basis: Basis, design: Design, binary: Collection[str]
+) -> np.ndarray:
+    """Which kept columns of (1, X) would change their meaning with the choice of the aliased ones.
+
+    To give up one of a set of dummies is to choose a baseline, and that is all if the tie is their
+    plain sum. If it is a trend, as among age, period and cohort, or if fixed effects take a dummy
+    from a factor that has its baseline, every column of the tie is arbitrary (Borusyak, Jaravel
+    and Spiess 2024). The `binary` numbers count as one set.
+    """
+    is_arbitrary, aliased = np.zeros(len(basis.kept), bool), np.flatnonzero(~basis.kept[1:])
+    if not len(aliased):
+        return is_arbitrary
+    terms, reduced = design.formula.terms, design.layout.reduced
+    has_factor = [t for t, term in enumerate(terms) if design.schema.levels.keys() & set(term)]
+    sets = np.where(np.isin(design.term_of, has_factor), design.term_of, np.nan)
+    sets[np.isin(design.names, list(binary))] = -1
+    relations, ties = np.abs(null_relations(qr, basis).T), exact_ties(qr, basis)
+    for column, multiples, tie in zip(aliased, relations, ties, strict=True):
+        multiples = multiples[1:][tie[1:] & (sets == sets[column])]
+        if len(multiples) > 1:
+            has_baseline = sets[column] >= 0 and bool(reduced[design.term_of[column]])
+            if np.ptp(multiples) > 1e-4 or (design.absorbed and has_baseline):
+                is_arbitrary |= tie
+    return is_arbitrary & basis.kept

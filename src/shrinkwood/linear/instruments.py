@@ -1,5 +1,7 @@
 """Two-stage least squares and its tests, all from the QR factor of columns and instruments."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,17 +9,17 @@ import pandas as pd
 from scipy import linalg, special
 
 from shrinkwood.errors import ShrinkwoodError, listed
-from shrinkwood.inference.anderson_rubin import AndersonRubin
+from shrinkwood.inference.anderson_rubin import AndersonRubin, is_weak
+from shrinkwood.inference.clustered import ClusterRobust
+from shrinkwood.inference.scores import CovarianceEstimator
 from shrinkwood.inference.wald import Wald, chi_squared
 from shrinkwood.linear.basis import Solution, solve
-from shrinkwood.linear.estimate import Estimate
-from shrinkwood.linear.fixed_effects.errors import Errors, Regression
+from shrinkwood.linear.fit import LinearFit
+from shrinkwood.linear.fixed_effects.scores import Regressors
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.numerics.qr import QRFactor, upper_of
 
-WEAK_BELOW = 10
-"""Staiger and Stock's (1997) rule, for the first-stage F."""
 _NO_ANGLE = 1e-7
 
 
@@ -88,52 +90,61 @@ class TwoStages:
                 n_excluded=self.n_excluded,
             )
 
-    def diagnostics(self, errors: Errors) -> Diagnostics:
-        first = Regression(errors, self.first)
+    def diagnostics(self, errors: CovarianceEstimator) -> Diagnostics:
+        """Every test rests on the fit's kind of `errors`."""
+        first = partial(self._regressors(self.first).regress, errors=errors)
         table = pd.DataFrame(
             [self._strength(first, line) for line in self.lines], pd.Index(self.names, name="term")
         )
         statistics = {
             "first_stage_f": float(np.min(table["f"].to_numpy())),
-            **self._overidentification(errors, first),
+            **self._overidentification(errors),
             **self._endogeneity(errors),
         }
-        is_weak = len(self.lines) == 1 and not statistics["first_stage_f"] >= WEAK_BELOW
-        return Diagnostics(table, statistics, self._anderson_rubin(first) if is_weak else None)
+        needs_test = len(self.lines) == 1 and table["is_weak"].any()
+        return Diagnostics(table, statistics, self._anderson_rubin(first) if needs_test else None)
+
+    def _regressors(self, multiples: np.ndarray) -> Regressors:
+        return Regressors(self.within, multiples, self.within.weights)
 
     def _excluded(self, multiples: np.ndarray) -> np.ndarray:
         """The coordinates along the instruments, once the exogenous columns are allowed for."""
         return self._span[:, -self.n_excluded :].T @ self.within.qr.upper @ multiples
 
-    def _strength(self, first: Regression, line: int) -> dict[str, float]:
+    def _strength(self, first: Callable[[np.ndarray], LinearFit], line: int) -> dict[str, float]:
         target, count = self.within.raw(line), self.n_excluded
-        chi2, p_value = _test_of_last(first.of(target), count)
-        found = {"f": chi2 / count, "df": count, "p_value": p_value}
+        chi2, p_value = _test_of_last(first(target), count)
+        row = {"f": chi2 / count, "df": count, "p_value": p_value}
         if len(self.lines) > 1:
             # Sanderson and Windmeijer (2016): the same, for what the other terms leave of this one.
             others = np.column_stack([self.within.raw(j) for j in self.lines if j != line])
             slopes = np.linalg.lstsq(self._excluded(others), self._excluded(target))[0]
-            chi2 = _test_of_last(first.of(target - others @ slopes), count).chi2
-            found["conditional_f"] = chi2 / (count - len(self.lines) + 1)
-        return found
+            chi2 = _test_of_last(first(target - others @ slopes), count).chi2
+            count -= len(self.lines) - 1
+            row["conditional_f"] = chi2 / count
+        return row | {"is_weak": is_weak(chi2 / count, count)}
 
-    def _overidentification(self, errors: Errors, first: Regression) -> dict[str, float]:
+    def _overidentification(self, errors: CovarianceEstimator) -> dict[str, float]:
         """Sargan's test or, under robust errors, Hansen's J."""
         within, df = self.within, self.n_excluded - len(self.lines)
         if not df:
             return {}
         spare = linalg.null_space((within.qr.upper @ self.fitted).T @ self._span)
-        residual = within.qr.upper @ self.residual
-        meat = np.eye(df) * (residual @ residual) / within.n
-        if not errors.is_classical:
-            meat = spare.T @ first.scores.meat(within.combined(self.residual)) @ spare
+        residual, rank = within.qr.upper @ self.residual, self.first.shape[1]
+        scores = self._regressors(self.first).of_residual(np.zeros(rank), self.residual)[1]
+        covariance, n_counted = errors(scores), within.n_absorbed
+        meat = spare.T @ covariance.matrix @ spare / covariance.factor
+        if covariance.is_classical:
+            meat = np.eye(df) * (residual @ residual) / within.n
+        elif isinstance(errors, ClusterRobust):
+            n_counted = scores.rank_across(scores.cells(errors.labeller)) - rank
         # Effects shrink the residuals: uncorrected, two periods would double the statistic.
-        shrinkage = 1 - max(errors.n_counted - 1, 0) / within.n
+        shrinkage = 1 - max(n_counted - 1, 0) / within.n
         chi2 = chi_squared(residual @ self._span @ spare, meat) * shrinkage
         p_value = float(special.chdtrc(df, chi2))
         return {"overid_chi2": chi2, "overid_df": df, "overid_p_value": p_value}
 
-    def _endogeneity(self, errors: Errors) -> dict[str, float]:
+    def _endogeneity(self, errors: CovarianceEstimator) -> dict[str, float]:
         """Wu and Hausman's test: whether the first stage's fit adds to plain least squares."""
         upper = self.within.qr.upper
         added = self.fitted - self.plain @ ((upper @ self.plain).T @ (upper @ self.fitted))
@@ -142,10 +153,10 @@ class TwoStages:
         if not count:
             return {}
         both = np.hstack([self.plain, added @ axes[:count].T / sines[:count]])
-        chi2, p = _test_of_last(Regression(errors, both).of(self.within.raw(-1)), count)
+        chi2, p = _test_of_last(self._regressors(both).regress(self.within.raw(-1), errors), count)
         return {"endogeneity_f": chi2 / count, "endogeneity_df": count, "endogeneity_p_value": p}
 
-    def _anderson_rubin(self, first: Regression) -> AndersonRubin:
+    def _anderson_rubin(self, first: Callable[[np.ndarray], LinearFit]) -> AndersonRubin:
         within, line = self.within, self.lines[0]
         own = within.qr.upper @ within.raw(line)
         left = abs(own @ within.qr.upper @ self.plain[:, -1])
@@ -153,7 +164,7 @@ class TwoStages:
         start, slope = self.residual, -scale * within.raw(line)
         contrasts = np.eye(self.first.shape[1])[-self.n_excluded :]
         forms = [
-            first.of(target, mend=False).test_covariances(contrasts)
+            first(target).covariance.test_covariances(contrasts)
             for target in (start, slope, start + slope)
         ]
         constant, square, both = (np.array([form[0] for form in each]) for each in forms)
@@ -162,15 +173,10 @@ class TwoStages:
             scale,
             np.array([self._excluded(start), self._excluded(slope)]),
             np.stack([constant, both - constant - square, square], axis=1),
-            np.array([df for _, df in forms[0]], float),
+            np.array([df for _matrix, df in forms[0]], float),
         )
 
 
-def _test_of_last(estimate: Estimate, count: int) -> Wald:
-    identity = np.eye(estimate.basis.rank)
-    return estimate.wald(identity[:, :-count], identity)
-
-
-def weak_terms(first_stage: pd.DataFrame) -> list[str]:
-    strength = first_stage.filter(["f", "conditional_f"]).min(axis=1, skipna=False)
-    return list(first_stage.index[~(strength >= WEAK_BELOW)])
+def _test_of_last(fit: LinearFit, count: int) -> Wald:
+    identity = np.eye(fit.basis.rank)
+    return fit.wald(identity[:, :-count], identity)

@@ -13,9 +13,8 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families import Family
 from shrinkwood.families.family import ByRow, Derivatives
 from shrinkwood.linear.basis import Basis, solve
-from shrinkwood.linear.estimate import linear_predictor
+from shrinkwood.linear.fit import linear_predictor
 from shrinkwood.linear.qr import factorise
-from shrinkwood.linear.rows import row_weights
 from shrinkwood.numerics.products import gram, weighted
 
 _MOST_PASSES, _MOST_ROUNDS = 1000, 100
@@ -59,7 +58,7 @@ class Maximum(NamedTuple):
 
 def _response_totals(family: Family, block: Sample) -> tuple[np.ndarray, float]:
     family.check_response(block.y, block.design.response_name)
-    weights, y = row_weights(block), block.y
+    weights, y = block.row_weights, block.y
     weights = np.ones(block.n) if weights is None else weights
     total = np.bincount(y, weights, block.n_classes) if family.per_class else weights @ y
     return total, weights.sum()
@@ -76,7 +75,7 @@ def _derivatives(
     z = basis.coordinates(block)
     with np.errstate(all="ignore"):  # a step that overflows is shortened
         eta = linear_predictor(family, z, theta, block.offset)
-        return family.derivatives(block, z, eta, row_weights(block), observed)
+        return family.derivatives(block, z, eta, block.row_weights, observed)
 
 
 def expected_information(likelihood: Likelihood, maximum: Maximum) -> np.ndarray:
@@ -98,7 +97,7 @@ def _working_fit(
     family: Family, basis: Basis, mean: float, block: Sample
 ) -> tuple[np.ndarray, np.ndarray]:
     """The normal equations of a scoring step from the family's starting values."""
-    z, weights = basis.coordinates(block), row_weights(block)
+    z, weights = basis.coordinates(block), block.row_weights
     eta = family.starting_eta(block.y, mean)
     score, variance = family.score_and_information(block.y, eta)
     working = variance * (eta if block.offset is None else eta - block.offset) + score
@@ -184,7 +183,7 @@ def _eta(family: Family, maximum: Maximum, block: Sample) -> np.ndarray:
 
 def working_weights(family: Family, scale: float, maximum: Maximum, block: Sample) -> np.ndarray:
     variance = family.score_and_information(block.y, _eta(family, maximum, block))[1]
-    return weighted(row_weights(block), variance.reshape(block.n, -1).sum(axis=1) / scale)
+    return weighted(block.row_weights, variance.reshape(block.n, -1).sum(axis=1) / scale)
 
 
 def _undecided(family: Family, scale: float, maximum: Maximum, block: Sample) -> np.ndarray:
@@ -235,7 +234,7 @@ def total_of(likelihood: Likelihood, maximum: Maximum, by_row: ByRow) -> float:
 
 
 def _total(family: Family, maximum: Maximum, by_row: ByRow, block: Sample) -> tuple[float]:
-    return (weighted(row_weights(block), by_row(block.y, _eta(family, maximum, block))).sum(),)
+    return (weighted(block.row_weights, by_row(block.y, _eta(family, maximum, block))).sum(),)
 
 
 def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
@@ -248,7 +247,7 @@ def log_likelihood(likelihood: Likelihood, deviance: float) -> float:
 
 
 def _saturated(family: Family, dispersion: float, block: Sample) -> tuple[float]:
-    return (weighted(row_weights(block), family.saturated_rows(block, dispersion)).sum(),)
+    return (weighted(block.row_weights, family.saturated_rows(block, dispersion)).sum(),)
 
 
 def null_basis(likelihood: Likelihood, n_columns: int, constant: bool) -> Basis:

@@ -15,19 +15,16 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.survival import Survival
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.cox import outcomes_of
+from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.inference.wald import Wald, joint_p_value
 from shrinkwood.language import _, deferred
-from shrinkwood.linear.basis import Basis, null_relations, solve
+from shrinkwood.linear.basis import null_relations, solve
 from shrinkwood.linear.cox.model import Cox
 from shrinkwood.linear.cox.solver import informative_weights, within_strata
-from shrinkwood.linear.fixed_effects.counts import maximise_absorbing
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
-from shrinkwood.linear.fixed_effects.within import Within, factors_of, screening_of
-from shrinkwood.linear.hypotheses import joint_wald
-from shrinkwood.linear.likelihood import Likelihood, likelihood_of, maximise
-from shrinkwood.linear.model import Inferential
+from shrinkwood.linear.fixed_effects.within import factors_of, screening_of
 from shrinkwood.linear.ols import OLS
-from shrinkwood.linear.qr import factorise
+from shrinkwood.linear.regression import Regression, Submodels
 from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import upper_of
 from shrinkwood.runtime.progress import with_progress
@@ -81,11 +78,14 @@ def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.Dat
     n_dropped = samples[0].n_table - len(shared)
     samples = _informative([_at(sample, shared) for sample in samples])
     fits = [(model.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
+    if any(model.design_.indicators for model, _sample in fits):
+        raise ShrinkwoodError(FILLED_GAPS.worded())
     fits.sort(key=lambda fit: fit[0].estimate_.basis.rank + _n_absorbed(fit[0]))
+    submodels = fits[-1][0].submodels(fits[-1][1])
     if not is_sequential:
-        table = _type_two(*fits[0]).rename_axis("term")
+        table = _type_two(fits[0][0], submodels).rename_axis("term")
     elif len(fits) == 1:
-        table = _tests(fits[0][0], _term_steps(*fits[0])).iloc[1:].rename_axis("term")
+        table = _tests(fits[0][0], _term_steps(fits[0][0], submodels)).iloc[1:].rename_axis("term")
     else:
         table = _tests(fits[-1][0], _model_steps(fits)).rename_axis("model")
     return table.assign(n=samples[0].n, n_dropped=n_dropped)
@@ -106,14 +106,14 @@ def _informative(samples: list[Sample]) -> list[Sample]:
     return samples
 
 
-def _n_absorbed(model: Inferential) -> int:
+def _n_absorbed(model: Regression) -> int:
     return int(model.statistics_.get("n_absorbed", 0))
 
 
-def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
+def _estimators(models: tuple[Any, ...]) -> list[Regression]:
     """Fresh estimators. A bare formula takes the settings of the first estimator given."""
     for model in models:
-        if not isinstance(model, str | Inferential):
+        if not isinstance(model, str | Regression):
             raise ShrinkwoodError(
                 "anova compares formulas, OLS, GLM or Cox models, not a {name}.",
                 name=type(model).__name__,
@@ -128,46 +128,24 @@ def _estimators(models: tuple[Any, ...]) -> list[Inferential]:
     ]
 
 
-def _deviance(model: Inferential) -> float:
+def _deviance(model: Regression) -> float:
     return model.statistics_["rss" if model.family_object.is_least_squares else "deviance"]
 
 
-def _refitter(model: Inferential, sample: Sample) -> Callable[..., _Step]:
-    """The function that fits only some columns: a mask, which has this basis and this span."""
-    estimate, family = model.estimate_, model.estimate_.family
-
-    @cache
-    def likelihood() -> Likelihood:
-        return likelihood_of(family, model._blocks(sample.with_classes_present(), reuse=True))
-
-    def refit(label: str, mask: np.ndarray, basis: Basis, span: np.ndarray) -> _Step:
-        if family.is_least_squares:
-            lost = estimate.theta - span @ (span.T @ estimate.theta)
-            deviance = _deviance(model) + np.sum(lost**2)
-        elif isinstance(model, Cox):
-            deviance = model.deviance_within(sample, span)
-        elif model.design_.absorbed:
-            fit = maximise_absorbing(Within(sample, model.n_jobs), family, mask)
-            deviance = fit.maximum.deviance / estimate.weight_unit
-        else:
-            deviance = maximise(likelihood(), basis).deviance / estimate.weight_unit
-        return _Step(label, deviance, span, _n_absorbed(model))
-
-    return refit
-
-
-def _term_steps(model: Inferential, sample: Sample) -> list[_Step]:
-    design, basis, refit = model.design_, model.estimate_.basis, _refitter(model, sample)
+def _term_steps(model: Regression, submodels: Submodels) -> list[_Step]:
+    design, basis = model.design_, model.estimate_.basis
     columns, identity = np.arange(len(design.names)), np.eye(basis.rank)
     stops, ranks = design.layout.starts, np.cumsum(basis.kept)[design.layout.starts]
-    return [
-        refit(label, columns < stop, basis.leading(rank), identity[:, :rank])
-        for label, stop, rank in zip(["", *design.term_names], stops, ranks, strict=True)
-    ]
+    steps = []
+    for label, stop, rank in zip(["", *design.term_names], stops, ranks, strict=True):
+        span = identity[:, :rank]
+        deviance = submodels.deviance(columns < stop, basis.leading(rank), span)
+        steps.append(_Step(label, deviance, span, _n_absorbed(model)))
+    return steps
 
 
-def _type_two(model: Inferential, sample: Sample) -> pd.DataFrame:
-    design, step_of = model.design_, cache(_submodels(model, sample))
+def _type_two(model: Regression, submodels: Submodels) -> pd.DataFrame:
+    design, step_of = model.design_, cache(_step_maker(model, submodels))
     terms = [*map(frozenset, design.formula.terms), *(frozenset([n]) for n in design.indicators)]
     n_written, wald = len(design.formula.terms), partial(_conjugate_wald, model)
     whole = _tests(model, [step_of(tuple(range(len(terms))))])
@@ -181,12 +159,10 @@ def _type_two(model: Inferential, sample: Sample) -> pd.DataFrame:
     return table.drop(columns=["rss", "deviance"], errors="ignore")
 
 
-def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]], _Step]:
+def _step_maker(model: Regression, submodels: Submodels) -> Callable[[tuple[int, ...]], _Step]:
     """The function that fits only the terms at some positions."""
-    design, whole, qr = model.design_, model.estimate_.basis, model.qr_
-    if not (model.family_object.is_least_squares or design.absorbed or isinstance(model, Cox)):
-        qr = factorise(model._blocks(sample.with_classes_present()))  # without working weights
-    refit = _refitter(model, sample)
+    design, whole = model.design_, model.estimate_.basis
+    qr = submodels.qr()
     relations, aliased = null_relations(qr, whole), np.flatnonzero(~whole.kept[1:]) + 1
 
     def step_of(terms: tuple[int, ...]) -> _Step:
@@ -194,24 +170,28 @@ def _submodels(model: Inferential, sample: Sample) -> Callable[[tuple[int, ...]]
         basis = solve(qr, bool(whole.kept[0]), mask).basis
         columns = basis.to_coefficients()
         span = np.linalg.qr(whole.from_coefficients(columns + relations @ columns[aliased]))[0]
-        return refit("", mask, basis, span)
+        return _Step("", submodels.deviance(mask, basis, span), span, _n_absorbed(model))
 
     return step_of
 
 
-def _conjugate_wald(model: Inferential, smaller: np.ndarray, larger: np.ndarray) -> Wald:
+def _conjugate_wald(model: Regression, smaller: np.ndarray, larger: np.ndarray) -> Wald:
     """As in car, what is tested is uncorrelated with the terms that lie beyond `larger`."""
-    estimate = model._estimate()
+    estimate = model.estimate_
     # A covariance from few clusters is too noisy to say what is uncorrelated.
-    if estimate.few_clusters or estimate.family.per_class or smaller.shape == larger.shape:
+    if (
+        estimate.covariance.corrects_tests
+        or estimate.family.per_class
+        or smaller.shape == larger.shape
+    ):
         return estimate.wald(smaller, larger)
     added, beyond = (larger @ null_space(smaller.T @ larger)).T, null_space(larger.T).T
-    shared = beyond @ estimate.covariance
+    shared = beyond @ estimate.covariance.matrix
     contrasts = added - np.linalg.lstsq(shared @ beyond.T, shared @ added.T)[0].T @ beyond
-    return joint_wald(estimate, contrasts, contrasts @ estimate.theta.ravel())
+    return estimate.covariance.joint_test(contrasts, contrasts @ estimate.theta.ravel())
 
 
-def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
+def _model_steps(fits: list[tuple[Regression, Sample]]) -> list[_Step]:
     largest = fits[-1][0]
     span = np.eye(largest.estimate_.basis.rank)
     steps = [_Step(str(largest.formula), _deviance(largest), span, _n_absorbed(largest))]
@@ -226,7 +206,7 @@ def _model_steps(fits: list[tuple[Inferential, Sample]]) -> list[_Step]:
 
 
 def _embedding(
-    small: Inferential, small_rows: Sample, large: Inferential, large_rows: Sample
+    small: Regression, small_rows: Sample, large: Regression, large_rows: Sample
 ) -> np.ndarray:
     """The small model's coordinates in terms of the large one's, if the two are nested."""
     pair = _("{small!r} and {large!r}", small=small.formula, large=large.formula)
@@ -292,16 +272,16 @@ def _embedding(
     return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])
 
 
-def _instrumentation(model: Inferential) -> set[tuple[str, ...]]:
+def _instrumentation(model: Regression) -> set[tuple[str, ...]]:
     return set(model.design_.formula.instruments)
 
 
-def _needs_wald(model: Inferential) -> bool:
-    return model._is_robust() or bool(_instrumentation(model))
+def _needs_wald(model: Regression) -> bool:
+    return not model.estimate_.covariance.is_classical or bool(_instrumentation(model))
 
 
 def _tests(
-    largest: Inferential, steps: list[_Step], wald: Callable[..., Wald] | None = None
+    largest: Regression, steps: list[_Step], wald: Callable[..., Wald] | None = None
 ) -> pd.DataFrame:
     estimate = largest.estimate_
     ranks = np.array([step.span.shape[1] + step.n_absorbed for step in steps])
@@ -312,10 +292,10 @@ def _tests(
     with np.errstate(all="ignore"):
         chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
         f = chi2 / df
-    p = joint_p_value(chi2, df, estimate.df)
+    p = joint_p_value(chi2, df, estimate.covariance.df)
     if _needs_wald(largest):
         for k, (smaller, larger) in enumerate(pairwise(steps), 1):
-            chi2[k], p[k] = (wald or largest._estimate().wald)(smaller.span, larger.span)
+            chi2[k], p[k] = (wald or estimate.wald)(smaller.span, larger.span)
             f[k] = chi2[k] / max(df[k], 1)
     columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
     if _instrumentation(largest):  # two stages do not minimise the sum of squares

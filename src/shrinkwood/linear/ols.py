@@ -1,6 +1,7 @@
 """Ordinary and weighted least squares."""
 
-import warnings
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,35 +16,37 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.inference.anderson_rubin import AndersonRubin
-from shrinkwood.inference.restrictions import Restrictions
-from shrinkwood.language import _
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented
+from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis, spans_constant
-from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
-from shrinkwood.linear.fixed_effects.errors import Errors, Regression
+from shrinkwood.linear.fixed_effects.scores import Regressors
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
-from shrinkwood.linear.instruments import TwoStages, weak_terms
-from shrinkwood.linear.model import Inferential, optional_statistics
-from shrinkwood.linear.ols_summary import ols_summary
+from shrinkwood.linear.instruments import TwoStages
 from shrinkwood.linear.qr import factorise
-from shrinkwood.linear.robust import with_errors
-from shrinkwood.linear.rows import dense, row_weights
+from shrinkwood.linear.regression import Regression, Submodels, uncentred
+from shrinkwood.linear.rows import dense
+from shrinkwood.linear.scores import BlockScores
+from shrinkwood.linear.summaries import instrument_lines, least_squares_lines
 from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.qr import QRFactor
+from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
 
 
-class OLS(Inferential, Regressor):
+class OLS(Regression, Regressor):
     """Least squares with the inference of R's lm, car and sandwich.
 
     Args:
         formula: such as "wage ~ age + education"; without one, call `fit(X, y)`. Fixed effects and
             instruments follow bars: "y ~ x | firm + year", "y ~ x | d ~ z", "y ~ x | firm | d ~ z".
-        weights: a column of precisions, R's prior weights: a row of weight 2 has half the
-            variance. Survey weights want `se="hc1"`.
-        se: "classical", or "hc1" or "hc3" to allow unequal variances. None means "classical", or
-            clustered on the first absorbed factor if that has 30 levels or more.
+        weights: a column of sampling weights or, if `se` is given, of precisions: R's prior
+            weights, under which a row of weight 2 has half the variance.
+        se: "classical", or "hc1" or "hc3" to allow unequal variances. None means clustered on
+            the unit under fixed effects, "hc1" with weights, and otherwise "classical".
         cluster: a column whose groups may have correlated errors, or a list of such columns.
         panel: the columns (unit, time) that `lag` and `diff` follow.
         missing: "drop" leaves incomplete rows out; "impute" fills them and adds an indicator.
@@ -52,7 +55,7 @@ class OLS(Inferential, Regressor):
     Attributes:
         coef_, intercept_: the coefficients; 0 for an aliased column.
         aliased_: the columns that others explain entirely, which get no estimate.
-        first_stage_: with instruments, each instrumented term's `f`, with its `df` and `p_value`.
+        first_stage_: with instruments, each instrumented term's `f`, `df`, `p_value` and `is_weak`.
         anderson_rubin_: if one term is weakly instrumented, its `confidence_set(level)`.
 
     >>> import shrinkwood as sw
@@ -81,9 +84,10 @@ class OLS(Inferential, Regressor):
 
     @property
     def weakly_instrumented(self) -> list[str]:
-        """The terms whose first-stage F, plain or conditional, is below 10."""
+        """The terms whose first-stage F, plain or conditional, is too low for Wald's test."""
         self.check_fitted()
-        return weak_terms(self.first_stage_) if self.design_.formula.instruments else []
+        stages = vars(self).get("first_stage_")
+        return [] if stages is None else list(stages.index[stages["is_weak"]])
 
     @property
     def family_object(self) -> Gaussian:
@@ -95,11 +99,10 @@ class OLS(Inferential, Regressor):
         n, rank, identity = rows.n, basis.rank, np.eye(basis.rank)
         df = n - rank
         variance = rss / df if df > 0 else np.nan
-        classical = Estimate(
-            Gaussian(), basis, effects[:, None], identity, variance * identity, variance, df
-        )
-        self.se_ = self.se or "classical"
-        estimate, n_clusters = with_errors(classical, rows, self.se_)
+        classical = Covariance(matrix=variance * identity, df=df)
+        fit = LinearFit(Gaussian(), basis, effects[:, None], identity, classical, variance)
+        scores = BlockScores.of(fit, rows, variance)
+        fit = replace(fit, covariance=self._covariance_estimator(scores)(scores))
 
         constant = spans_constant(qr, basis)
         df_model, total = rank - constant, total_squares(qr, constant)
@@ -109,17 +112,16 @@ class OLS(Inferential, Regressor):
             r2 = explained / total
             f = explained / variance / df_model if df_model else np.nan
         p_value = special.fdtrc(df_model, df, f)
-        if estimate is not classical and df_model:
-            chi2, p_value = estimate.wald(_ones(qr, basis)[:, :constant], identity)
+        if not fit.covariance.is_classical and df_model:
+            chi2, p_value = fit.wald(_ones(qr, basis)[:, :constant], identity)
             f = chi2 / df_model
-        self.estimate_, self.qr_, self.separated_ = estimate, qr, []
-        self.statistics_ = {
-            **_statistics(n, rank, constant, rss, r2, log_weights(rows), (f, p_value, df_model)),
-            **optional_statistics(constant, n_clusters),
-        }
+        self.estimate_, self.qr_, self.separated_ = fit, qr, []
+        test = f, p_value, df_model
+        statistics = _statistics(n, rank, constant, rss, r2, log_weights(rows), test)
+        self._record_statistics(statistics | uncentred(constant))
 
-    def _solve_within(self, within: Within) -> None:
-        design, errors = within.design, Errors(within, self.se)
+    def _solve_within(self, sample: Sample) -> None:
+        within, design = Within(sample, self.n_jobs), sample.design
         response = within.columns[-1]
         mean = np.average(response, weights=within.weights)
         total = weighted(within.weights, response - mean) @ (response - mean)
@@ -128,13 +130,15 @@ class OLS(Inferential, Regressor):
         stages = TwoStages(within) if design.formula.instruments else None
         qr = stages.qr if stages else within.design_qr
         solution = stages.solution if stages else identified(qr, design, False)
-        basis, own = solution.basis, within.multiples(solution.basis)
-        residual = within.raw(-1) - own @ solution.effects
-        regression = Regression(errors, stages.fitted if stages else own)
-        estimate = regression.fitted(basis, solution.effects, residual, mend=True)
-        self.estimate_, self.qr_, self.se_, self.separated_ = estimate, qr, errors.se, []
+        basis, multiples = solution.basis, within.multiples(solution.basis)
+        residual = within.raw(-1) - multiples @ solution.effects
+        regressors = Regressors(within, stages.fitted if stages else multiples, within.weights)
+        fit, scores = regressors.of_residual(solution.effects, residual, basis)
+        errors = self._covariance_estimator(scores)
+        fit = replace(fit, covariance=errors(scores))
+        self.estimate_, self.qr_, self.separated_ = fit, qr, []
 
-        rss, found = float(np.sum((within.qr.upper @ residual) ** 2)), within.dropped()
+        rss, further = float(np.sum((within.qr.upper @ residual) ** 2)), within.dropped()
         constant, ones = True, np.empty((basis.rank, 0))
         with np.errstate(all="ignore"):
             if within.factors is None:
@@ -144,52 +148,62 @@ class OLS(Inferential, Regressor):
                 slopes = solution.coefficients()[1:]
                 values = in_response - slopes @ within.slopes
                 self.effects_ = FixedEffects.of(within, Gaussian(), slopes, values, within.weights)
-                found["r2_within"] = float(1 - rss / total_squares(qr, False))
+                further["r2_within"] = float(1 - rss / total_squares(qr, False))
             r2 = 1 - rss / total
         df_model = basis.rank - ones.shape[1]
-        chi2, p_value = estimate.wald(ones, np.eye(basis.rank)) if df_model else (np.nan, np.nan)
+        chi2, p_value = fit.wald(ones, np.eye(basis.rank)) if df_model else (np.nan, np.nan)
         logs = 0.0 if within.prior_weights is None else _log_weights(within)[0]
         if stages:
             self.first_stage_, tests, weak = stages.diagnostics(errors)
-            found, logs = found | tests, np.nan  # two stages maximise no likelihood
+            further, logs = further | tests, np.nan  # two stages maximise no likelihood
             if weak:
                 self.anderson_rubin_ = weak
         test, rank = (chi2 / max(df_model, 1), p_value, df_model), basis.rank + within.n_absorbed
-        self.statistics_ = {
-            **_statistics(within.n, rank, constant, rss, r2, logs, test),
-            **found,
-            **optional_statistics(constant, errors.n_clusters),
-        }
+        statistics = _statistics(within.n, rank, constant, rss, r2, logs, test)
+        self._record_statistics(statistics | further | uncentred(constant))
 
-    def _inference_table(
-        self,
-        values: np.ndarray,
-        contrasts: np.ndarray,
-        index: pd.Index,
-        level: float,
-        noise: float = 0.0,
-    ) -> pd.DataFrame:
+    def _qualified(self, estimates: Estimates) -> Estimates:
         """A multiple of a weakly instrumented coefficient gets Anderson and Rubin's test."""
-        table = super()._inference_table(values, contrasts, index, level, noise)
-        if "anderson_rubin_" in vars(self):
-            column = self.design_.names.index(self.first_stage_.index[0])
-            own, weak = self.estimate_.basis.to_coefficients()[1 + column], self.anderson_rubin_
-            times = contrasts @ own / (own @ own)
-            gaps = np.linalg.norm(contrasts - np.outer(times, own), axis=1)
-            rows = (gaps < 1e-9 * np.abs(times) * np.linalg.norm(own)) & ~np.isnan(values)
-            bounds = np.sort(np.outer(times[rows], weak.bounds(level)))
-            table.loc[rows, ["conf_low", "conf_high"]] = bounds
-            table.loc[rows, "p_value"] = weak.p_value(0.0)
-        return table
+        contrasts, test = self.estimate_.basis.to_coefficients(), vars(self).get("anderson_rubin_")
+        weak = [
+            WeaklyInstrumented(contrasts[1 + self.design_.names.index(name)], test)
+            for name in self.weakly_instrumented
+        ]
+        return replace(super()._qualified(estimates), weak=weak)
 
-    def _test(self, restrictions: Restrictions, level: float) -> pd.Series:
-        result, (multiples, targets) = super()._test(restrictions, level), restrictions
-        involved = self._term_index()[multiples.any(axis=0)]
-        if "anderson_rubin_" in vars(self) and list(involved) == self.weakly_instrumented:
-            result["p_value"] = self.anderson_rubin_.p_value(targets[0] / multiples.sum())
+    def _caveats(self) -> Iterator[Note]:
+        yield from super()._caveats()
+        if self.statistics_["df_resid"] > 0 and self.statistics_["r2"] > 1 - 1e-14:
+            yield Note(
+                deferred(
+                    "The fit is essentially perfect, so its errors and tests reflect rounding."
+                )
+            )
+        if "anderson_rubin_" in vars(self):
+            message = deferred(
+                "The instruments are weak: the usual 5% test could reject a true value over 10% of"
+                " the time. So the p-value and interval of {term} are Anderson and Rubin's. Its"
+                " standard error, and the other tests, may mislead."
+            )
+            yield Note(message, term=self.first_stage_.index[0])
+            yield self.anderson_rubin_.set_in_words()
         elif self.weakly_instrumented:
-            warnings.warn(_("The instruments are weak, so this test may not hold."), stacklevel=3)
-        return result
+            message = deferred(
+                "The instruments are weak for {terms}. With several instrumented terms no test"
+                " holds then, so there is no p-value or interval, and the others may mislead."
+            )
+            yield Note(message, self.weakly_instrumented)
+
+    def _method(self) -> str:
+        return _("2SLS") if self.design_.formula.instruments else _("OLS")
+
+    def _submodels(self, sample: Sample) -> Submodels:
+        theta = self.estimate_.theta
+
+        def rss(mask: np.ndarray, basis: Basis, span: np.ndarray) -> float:
+            return self.statistics_["rss"] + np.sum((theta - span @ (span.T @ theta)) ** 2)
+
+        return Submodels(rss, lambda: self.qr_)
 
     def interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
@@ -206,7 +220,7 @@ class OLS(Inferential, Regressor):
         coordinates = self.estimate_.basis.of(dense(sample))
         residuals = sample.y - coordinates @ self.estimate_.theta[:, 0]
         residuals = residuals if sample.offset is None else residuals - sample.offset
-        return root_weighted(row_weights(sample), np.column_stack([coordinates, residuals]))
+        return root_weighted(sample.row_weights, np.column_stack([coordinates, residuals]))
 
     def orthonormal_contrasts(self, new: Sample | None = None) -> np.ndarray:
         """The multiples of the basis's parameters that give each coefficient, or row of `new`."""
@@ -214,7 +228,12 @@ class OLS(Inferential, Regressor):
 
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
-        return ols_summary(self, vars(self).get("first_stage_"), vars(self).get("anderson_rubin_"))
+        stats, covariance = self.fit_stats(), self._covariance
+        about_fit = "\n".join(least_squares_lines(stats, covariance))
+        if not self.design_.formula.instruments:
+            return self._summary(self.family_object.title, [], about_fit)
+        instruments = "\n".join(instrument_lines(self.first_stage_, stats, covariance))
+        return self._summary(_("Two-stage least squares"), [], about_fit, instruments)
 
 
 def _ones(qr: QRFactor, basis: Basis) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The ordered logit as `GLM` presents it: one set of slopes, and cutpoints between the classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,11 +15,14 @@ from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import FamilyModel
+from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.wald import chi_squared, joint_p_value
-from shrinkwood.linear.estimate import Estimate, linear_predictor
-from shrinkwood.linear.model import Inferential
-from shrinkwood.linear.rows import row_weights
+from shrinkwood.language import deferred
+from shrinkwood.linear.fit import LinearFit, linear_predictor
+from shrinkwood.linear.regression import Regression
 from shrinkwood.numerics.products import gram, weighted
+from shrinkwood.results.notes import Note
 
 
 def order_of(sample: Sample) -> np.ndarray:
@@ -43,7 +47,10 @@ def order_of(sample: Sample) -> np.ndarray:
     return np.argsort([order.index(text) for text in labels])
 
 
-class OrderedClasses(FamilyModel, Inferential):
+_CLEARLY_BELOW = 0.001
+
+
+class OrderedClasses(FamilyModel, Regression):
     """What changes when the family's classes are ordered; under any other, nothing does."""
 
     class_order_: np.ndarray = fitted(optional=True)
@@ -56,7 +63,7 @@ class OrderedClasses(FamilyModel, Inferential):
             f"check_classifiers_{name}": "its classes have no order"
             for name in ("classes", "train")
         }
-        return Inferential.expected_failed_checks | (unordered if self._is_ordered else {})
+        return Regression.expected_failed_checks | (unordered if self._is_ordered else {})
 
     @property
     def _is_ordered(self) -> bool:
@@ -122,15 +129,40 @@ class OrderedClasses(FamilyModel, Inferential):
         >>> model.cutpoint_table().index.tolist()
         ['6|7', '7|8', '8|9']
         """
-        estimate = self._estimate()
+        self._check_estimable()
         if not self._is_ordered:
             raise ShrinkwoodError("Only family='ordinal' has cutpoints. See coef_table().")
-        in_order = map(label, self.classes_[self.class_order_])
+        return self._cutpoints().table(level)
+
+    def _cutpoints(self) -> Estimates:
+        fit, in_order = self.estimate_, map(label, self.classes_[self.class_order_])
         index = pd.Index(map("|".join, pairwise(in_order)), name="cutpoint")
-        contrasts = -np.kron(estimate.basis.to_coefficients()[:1], np.eye(len(index)))
-        table = self._inference_table(self.cutpoints_, contrasts, index, level)
-        table.attrs = {"se": table.attrs["se"]}
-        return table
+        contrasts = -np.kron(fit.basis.to_coefficients()[:1], np.eye(len(index)))
+        return Estimates(index, self.cutpoints_, contrasts, fit.covariance)
+
+    def _coefficients(self) -> Estimates:
+        estimates = super()._coefficients()
+        if not self._is_ordered:
+            return estimates
+        # A slope is for every higher class against every lower one.
+        attrs = {name: value for name, value in estimates.attrs.items() if name != "baseline_class"}
+        return replace(estimates, attrs=attrs, caption=None)
+
+    def reported(self) -> ReportedFit:
+        fit = super().reported()
+        return replace(fit, cutpoints=self._cutpoints()) if self._is_ordered else fit
+
+    def _caveats(self) -> Iterator[Note]:
+        yield from super()._caveats()
+        stats = self.statistics_
+        if stats.get("brant_p_value", 1) < _CLEARLY_BELOW:
+            message = deferred(
+                "The proportional odds assumption fails: the slopes differ from one cutpoint to"
+                " another (Brant's test: {chi2:.1f} on {df:.0f} DF, p-value: {p_value:.2g}). Each"
+                " estimate averages unequal effects: compare with family='multinomial'."
+            )
+            chi2, df, p_value = (stats[f"brant_{name}"] for name in ("chi2", "df", "p_value"))
+            yield Note(message, chi2=chi2, df=df, p_value=p_value)
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -140,11 +172,11 @@ class OrderedClasses(FamilyModel, Inferential):
                 raise ShrinkwoodError("The cutpoints do not match the model's classes.")
 
 
-def _cumulative_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _cumulative_sums(fit: LinearFit, block: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Of a logit at each cutpoint: the scores, and their covariance with each other's."""
-    z, weights, family = estimate.basis.coordinates(block), row_weights(block), estimate.family
-    reach = family.link.inverse(linear_predictor(family, z, estimate.theta, block.offset)[:, 1:])
-    rank, cuts = estimate.theta.shape
+    z, weights, family = fit.basis.coordinates(block), block.row_weights, fit.family
+    reach = family.link.inverse(linear_predictor(family, z, fit.theta, block.offset)[:, 1:])
+    rank, cuts = fit.theta.shape
     residuals = (block.y[:, None] > np.arange(cuts)) - reach
     covariance = np.empty((cuts, cuts, rank, rank))
     for low, high in zip(*np.triu_indices(cuts), strict=True):
@@ -153,22 +185,22 @@ def _cumulative_sums(estimate: Estimate, block: Sample) -> tuple[np.ndarray, np.
     return weighted(weights, residuals).T @ z, covariance
 
 
-def proportional_odds(estimate: Estimate, rows: RowBlocks) -> dict[str, float]:
+def proportional_odds(fit: LinearFit, rows: RowBlocks) -> dict[str, float]:
     """Brant's (1990) test that the logits at all cutpoints have the same slopes.
 
     Each is one Newton step from the ordered fit, and so exists even where it would separate.
     Weights and clusters are allowed for by the mean design effect (Rao and Scott 1981).
     """
-    rank, cuts = estimate.theta.shape
-    scores, covariance = totals(rows, _cumulative_sums, estimate)
+    rank, cuts = fit.theta.shape
+    scores, covariance = totals(rows, _cumulative_sums, fit)
     steps = np.linalg.pinv(covariance[np.diag_indices(cuts)], hermitian=True)[:, 1:]
     slopes = np.einsum("kij,kj->ki", steps, scores).ravel()
     of_slopes = (steps[:, None] @ covariance @ steps.swapaxes(1, 2)).swapaxes(1, 2)
     gaps = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(rank - 1))
     chi2 = chi_squared(gaps @ slopes, gaps @ of_slopes.reshape(len(slopes), -1) @ gaps.T)
-    whitening = np.linalg.pinv(estimate.bread_root())
-    design_effect = np.mean(np.diag(whitening @ estimate.covariance @ whitening.T))
-    chi2 /= max(design_effect, estimate.dispersion)
+    whitening = np.linalg.pinv(fit.bread_root())
+    design_effect = np.mean(np.diag(whitening @ fit.covariance.matrix @ whitening.T))
+    chi2 /= max(design_effect, fit.dispersion)
     return {
         "brant_chi2": float(chi2),
         "brant_df": len(gaps),

@@ -1,6 +1,7 @@
 """The passes over the rows that give their QR factor."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.linear.rows import dense, row_weights
+from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import (
     DOUBLE_ROUNDING,
     QRFactor,
@@ -25,14 +26,16 @@ _FEW_ROWS = 500
 _LARGEST = 1e140
 
 
-def factorise(rows: RowBlocks, weigh: Weigh = row_weights) -> QRFactor:
+def factorise(rows: RowBlocks, weigh: Weigh | None = None) -> QRFactor:
+    """Under the rows' own weights, unless `weigh` gives others."""
+    is_plain, weigh = weigh is None, weigh or attrgetter("row_weights")
     first = np.column_stack([dense(rows.head), _response(rows.head)])
     centre, upper = np.append(0.0, _mean(first, weigh(rows.head))), None
     if rows.n > max(_FEW_ROWS, len(centre)):
         upper = safe_cholesky(*totals(rows, _cross_products, weigh, centre))
     if upper is None:
         upper = rows.reduce(stacked, _block_upper, weigh, centre)
-    if weigh is row_weights:
+    if is_plain:
         refuse_extremes(upper, rows.head.design)
     rounding = rounding_of(first[:_FEW_ROWS])
     rounding[:-1] = column_rounding(rows.head, rounding[:-1])

@@ -24,13 +24,6 @@ def dense(block: Sample) -> np.ndarray:
     return block.design.matrix(block.columns, dense=True)
 
 
-def row_weights(block: Sample) -> np.ndarray | None:
-    """Counts times prior weights, as given: rescaling them would change sigma and the deviance."""
-    if block.prior_weights is None or block.counts is None:
-        return block.counts if block.prior_weights is None else block.prior_weights
-    return block.prior_weights * block.counts
-
-
 def baseline_first(sample: Sample, baseline: int) -> Sample:
     """The rows with their classes numbered as the equations are: the baseline is 0."""
     if not baseline:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from shrinkwood.numerics import risk_kernels as kernels
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
+_MOST_CANCELLED, _NO_RISK = 1e-4, 1e-200
 THREADS_FROM = 20_000  # rows
 
 
@@ -170,11 +171,44 @@ class Risks:
         tasks = [partial(_products, self.weights * expected), self._column_sums]
         n_jobs = n_jobs if len(columns) > THREADS_FROM else 1
         total, (at_risk, failing) = thread_map(lambda task: task(columns), tasks, n_jobs=n_jobs)
+        squares = total.diagonal().copy()
         total -= at_risk.T @ (at_risk * sums[3, :, None])
         tied = np.flatnonzero(sums[5])
         half = at_risk[tied] * sums[4, tied, None] - failing[tied] * sums[5, tied, None] / 2
         crossed = failing[tied].T @ half
-        return (total + total.T) / 2 + crossed + crossed.T
+        total = (total + total.T) / 2 + crossed + crossed.T
+        if (np.abs(total.diagonal()) < _MOST_CANCELLED * np.abs(squares)).any():
+            return self._information_by_deviations(columns, sums, expected)
+        return total
+
+    def _information_by_deviations(
+        self, columns: np.ndarray, sums: np.ndarray, expected: np.ndarray
+    ) -> np.ndarray:
+        """Slower, but nothing cancels where a wild row makes up a whole risk set.
+
+        A set's scatter is that within each slot's censored and failing rows, plus one term for each
+        such group as it joins those that outlast it (Chan, Golub and LeVeque 1979).
+        """
+        slot, event, decay = self.sets.slot, self.sets.event, self.decay
+        groups = np.zeros((2, len(decay), columns.shape[1] + 1))  # the last column is the risk
+        with_ones = np.ascontiguousarray(np.c_[columns, np.ones(len(columns))])
+        kernels.add_by_slot(slot, event, self.weights * self.risk, with_ones, groups)
+        (censored, failing), at_risk = groups, groups.sum(axis=0)
+        kernels.add_later(at_risk, decay)
+        later = decay[:, None] * np.roll(at_risk, -1, axis=0)
+        hazard = self._so_far(sums[1], decay)
+
+        def means(totals: np.ndarray) -> np.ndarray:
+            return totals[..., :-1] / np.maximum(totals[..., -1:], _NO_RISK)
+
+        def joining(group: np.ndarray, rest: np.ndarray, hazard: np.ndarray, tied: Any) -> Any:
+            shares = hazard / np.maximum(group[:, -1] + rest[:, -1], _NO_RISK) + tied
+            return _products(group[:, -1] * rest[:, -1] * shares, means(group) - means(rest))
+
+        total = _products(self.weights * expected, columns - means(groups)[event * 1, slot])
+        total += joining(censored, later, hazard, 0.0)
+        total += joining(failing, censored + later, np.roll(decay * hazard, 1), sums[3] - sums[4])
+        return (total + total.T) / 2
 
     def _means(self, at_risk: np.ndarray, failing: np.ndarray) -> np.ndarray:
         totals = at_risk * self.sums[1, :, None] - failing * self.sums[2, :, None]

@@ -134,7 +134,7 @@ def coefficients(
 
 def _coefficient_table(model: Any, level: float, as_ratios: bool) -> pd.DataFrame:
     if as_ratios:
-        check_ratios(model)
+        check_ratios(model.reported())
     return model.coef_table(level)
 
 

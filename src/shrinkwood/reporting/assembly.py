@@ -25,8 +25,8 @@ from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.decisions import Costs, chosen_threshold
 from shrinkwood.evaluation.drawing import table_to_analyse
 from shrinkwood.evaluation.influences import leading_influences
+from shrinkwood.inference.defaults import SE_CHOICES
 from shrinkwood.language import LANGUAGES, _, current, speaking
-from shrinkwood.linear.robust import ERRORS
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import decisions, predictors, scores, verdict
 from shrinkwood.reporting.classical import classical_lines, classical_section
@@ -230,7 +230,7 @@ def _ending_with(sections: Callable[[], list[Section]], last: Section) -> list[S
 def _errors_asked(se: str | None, cluster: str | None, table: Table) -> dict[str, Any]:
     """The settings of the classical table, checked before the comparison starts."""
     if se is not None:
-        check_choice("se", se, ERRORS)
+        check_choice("se", se, SE_CHOICES)
     if cluster is None:
         return {"se": se}
     if se not in (None, "hc1"):

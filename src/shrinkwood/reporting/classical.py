@@ -1,6 +1,7 @@
 """The table that a journal expects: the plain linear model's coefficients."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from shrinkwood import plot
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.evidence import Evidence
-from shrinkwood.inference.wald import untested
+from shrinkwood.inference.estimates import Estimates, worded
 from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
 from shrinkwood.reporting import survival
@@ -33,9 +34,13 @@ def classical_section(evidence: Evidence) -> Section:
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
     table, term_name = model.coef_table(), term_namer(evidence.table, model.design_)
+    names = {key: term_name(key) for key in [*table.index, *model.design_.names]}
+    reason = None
+    if model.se is not None and evidence.se is None:
+        reason = "unequal_variances" if model.weights is None else "weights"
     sentences = [
         *_about_fit(evidence, model, sample),
-        *_about_errors(model, table, term_name, is_asked_for=evidence.se is not None),
+        *_about_errors(model.reported().estimates, names, reason),
     ]
     blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
     if sample.task == "survival":
@@ -96,9 +101,7 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
             null=number(stats["null_deviance"], 4),
             aic=number(stats["aic"], 4),
         )
-    is_weighted = sample.roles.weights is not None and evidence.se != "classical"
-    is_relative = model.family_object.is_least_squares or sample.task == "survival"
-    if is_weighted and (is_relative or model.has_relative_weights):
+    if model.weight_kind_ in ("sampling", "precision") and evidence.se != "classical":
         yield _("Weights are scaled to a mean of 1.")
     if sample.n_classes == 2:
         yield _(
@@ -110,54 +113,13 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
         yield _("Odds are set against the class {name}.", name=quote(model.baseline_class_))
 
 
-def _cluster_name(model: Any) -> str:
-    if model.cluster is None:
-        return str(model.cluster_columns[0])
-    return model.cluster if isinstance(model.cluster, str) else "groups"
-
-
 def _about_errors(
-    model: Any, table: pd.DataFrame, term_name: Callable[[object], str], is_asked_for: bool
+    estimates: Estimates, names: dict[Hashable, str], reason: str | None
 ) -> Iterator[str]:
-    kind, stats = table.attrs["se"], model.fit_stats()
-    if kind == "classical":
-        yield _("Standard errors are classical.")
-    elif kind == "clustered":
-        yield _(
-            "Standard errors are clustered by {name} ({count} clusters).",
-            name=quote(_cluster_name(model)),
-            count=number(stats["n_clusters"]),
-        )
-        if model.corrects_few_clusters:
-            yield _(
-                "P-values and intervals use the CR2 error with Bell and McCaffrey's degrees of"
-                " freedom, which allow for few or unequal clusters."
-            )
-        if len(alone := untested(table)):
-            yield _(
-                "There is no p-value for {names}: one cluster alone carries each, so nothing shows"
-                " how it would vary from one cluster to another.",
-                names=quote_all(map(term_name, alone)),
-            )
-    elif is_asked_for:
-        yield _("Standard errors are robust ({kind}).", kind=kind.upper())
-    elif model.response_task == "proportion" and not model.has_relative_weights:
-        yield _(
-            "The shares are not those of independent trials, so standard errors are robust (HC1)."
-        )
-    elif model.weights is not None:
-        yield _("The rows are weighted, so standard errors are robust ({kind}).", kind=kind.upper())
-    elif "dispersion" in stats:
-        yield _(
-            "The counts vary {ratio} times more than Poisson counts would, so the standard"
-            " errors are robust (HC1).",
-            ratio=number(stats["dispersion"], 2),
-        )
-    else:
-        yield _(
-            "The residuals have unequal variances, so standard errors are robust ({kind}).",
-            kind=kind.upper(),
-        )
+    """`reason` is why the page, and not the model or the user, chose the errors."""
+    covariance = estimates.covariance
+    yield (replace(covariance, reason=reason) if reason else covariance).sentence()
+    yield from worded(estimates.notes(), names)
 
 
 def classical_lines(evidence: Evidence) -> list[str]:

@@ -16,7 +16,8 @@ fit_family <- function(formula, data, family, weights) {
 answer <- function(formula, data, family, weights = NULL, cluster = NULL) {
   fit <- fit_family(formula, data, family, weights)
   rows <- some_rows(names(fitted(fit)))
-  slope <- marginaleffects::avg_slopes(fit, variables = "x", newdata = data)
+  trials <- if (grepl("cbind", deparse(formula[[2]]))) "trials" else FALSE
+  slope <- marginaleffects::avg_slopes(fit, variables = "x", newdata = data, wts = trials)
   tests <- suppressWarnings(anova(fit, test = if (family == "gamma") "F" else "Chisq"))
   list(
     coefficients = coefficient_table(fit, confint.default)[1:5],

@@ -12,6 +12,11 @@ answer <- function(spelled = NULL, default = NULL) {
     formula <- if (is.null(spelled)) formula else as.formula(spelled)
     fit <- fit_fixest(formula, data, vcov = vcov, panel.id = panel, ...)
     table <- fixest::coeftable(fit)
+    if (length(cluster) > 1) { # fixest's repair depends on the columns' units
+      variances <- diag(vcov(fit, vcov = vcov, vcov_fix = FALSE))
+      largest <- do.call(pmax, lapply(cluster, function(way) fixest::se(fit, vcov = reformulate(way))))
+      table[, 2] <- ifelse(variances > 0, sqrt(abs(variances)), largest)
+    }
     statistic <- function(name) unlist(fixest::fitstat(fit, name, simplify = TRUE))
     found <- list(
       terms = I(sub("^fit_", "", rownames(table))),
@@ -50,7 +55,7 @@ plain <- answer()
 list(
   classical = case(plain, "panel", "y ~ x + kind | worker", se = "classical"),
   default = case(answer(default = "worker"), "panel", "y ~ x + d | worker + year"),
-  few_levels = case(plain, "panel", "y ~ x * d | year + firm"),
+  few_levels = case(plain, "panel", "y ~ x * d | year + firm", se = "classical"),
   robust = case(plain, "panel", "y ~ x + d | worker + firm + year", se = "hc1", weights = "w"),
   nested = case(plain, "panel", "y ~ x + d | worker + year", cluster = "region"),
   not_nested = case(plain, "panel", "y ~ x + d | worker + year", cluster = "firm", weights = "w"),
@@ -58,7 +63,7 @@ list(
   crossed = case(answer("y ~ x + d | worker + region^year"), "panel", "y ~ x + d | worker + region:year", cluster = "region"),
   two_ways = case(plain, "panel", "y ~ x + d | worker + year", cluster = c("worker", "year")),
   two_ways_plain = case(plain, "panel", "y ~ x + d + kind", cluster = c("firm", "worker")),
-  two_ways_mended = case(plain, "panel", "y ~ x + d + e + z1 + z2 + z3 + kind", cluster = c("region", "year")),
+  two_ways_negative = case(plain, "panel", "y ~ x + d + e + z1 + z2 + z3 + kind", cluster = c("region", "year")),
   three_ways = case(plain, "panel", "y ~ x | firm", cluster = c("firm", "worker", "year")),
   lagged = case(answer("y ~ l(x, 1) + d(z1) | worker"), "panel", "y ~ lag(x, 1) + diff(z1) | worker", cluster = "worker", panel = c("worker", "year")),
   poisson = case(answer(default = "worker"), "panel", "visits ~ x + kind + offset(log(w)) | worker + year", family = "poisson"),

@@ -40,8 +40,8 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     groups = None if cluster is None else own.get("groups", own.get("cluster"))
     sample = template.read_training(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
-    if units is None and template.has_inference:
-        units = template.default_cluster(sample)
+    if units is None and template.has_inference and sample.design.absorbed:
+        units = copy(template).fit_sample(sample).default_cluster(sample)
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
     sample = grouped(sample).with_roles(cluster=None)
     if template.has_inference:

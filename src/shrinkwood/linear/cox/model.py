@@ -1,5 +1,6 @@
 """Cox's regression of times to an event."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,14 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, events_of
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.estimates import Estimates
 from shrinkwood.inference.sandwich import sum_by
-from shrinkwood.inference.wald import as_ratios, joint_p_value
-from shrinkwood.language import _
-from shrinkwood.linear.cox.errors import ERRORS, with_errors
+from shrinkwood.inference.wald import joint_p_value
+from shrinkwood.language import _, deferred
+from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, Residuals
+from shrinkwood.linear.cox.scores import CoxScores
 from shrinkwood.linear.cox.solver import (
     Maximum,
     PartialLikelihood,
@@ -25,20 +29,22 @@ from shrinkwood.linear.cox.solver import (
     unbounded_terms,
     whitened,
 )
-from shrinkwood.linear.cox.summary import cox_summary
-from shrinkwood.linear.estimate import Estimate
-from shrinkwood.linear.hypotheses import joint_wald
+from shrinkwood.linear.cox.summary import event_lines, fit_lines, ratio_table
+from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.identification import identified
-from shrinkwood.linear.model import Inferential, optional_statistics
+from shrinkwood.linear.regression import Regression, Submodels
 from shrinkwood.linear.rows import refuse_wide
 from shrinkwood.numerics.censored import concordance
 from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.risk_sets import BaselineHazard
+from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.threads import single_blas
 
+_EVENTS_PER_COEFFICIENT = 5
 
-class Cox(RiskScored, Inferential):
+
+class Cox(RiskScored, Regression):
     """Proportional hazards for right-censored times, with the inference of R's coxph.
 
     Args:
@@ -83,11 +89,9 @@ class Cox(RiskScored, Inferential):
 
     def _fit(self, sample: Sample) -> None:
         check_choice("ties", self.ties, ("efron", "breslow"))
-        if self.se is not None:
-            check_choice("se", self.se, ERRORS)
+        self._read_settings(sample)
         n = sample.n_repeated
         refuse_wide(sample.design, max(n, sample.n), _("Use Ridge or Lasso, with family='cox'."))
-        self.se_ = self.se or ("classical" if sample.prior_weights is None else "hc0")
         with single_blas:
             self._maximise(sample, n)
 
@@ -100,23 +104,23 @@ class Cox(RiskScored, Inferential):
         self.coef_, self.intercept_ = basis.whitener[1:] @ maximum.theta, 0.0
         self.baseline_hazard_ = self._baseline_at_zero(sample, maximum)
 
-        self.separated_, n_clusters = [], 0
+        self.separated_ = []
         if maximum.drift is None:
             bread = np.linalg.inv(maximum.information)
         else:
             terms = unbounded_terms(maximum.drift, basis, self.qr_, design.term_of)
             self.separated_ = [design.term_names[term] for term in terms]
             bread = np.full_like(maximum.information, np.nan)
-        self.estimate_ = Estimate(self.family_object, basis, maximum.theta[:, None], bread, bread)
-        if not self.separated_:
-            self.estimate_, n_clusters = with_errors(
-                self.estimate_, sample, maximum.risks, columns, self.se_, n
-            )
-        self.statistics_ = _statistics(sample, maximum, n, self.n_jobs)
-        self.statistics_ |= optional_statistics(True, n_clusters)
+        theta, classical = maximum.theta[:, None], Covariance(matrix=bread)
+        fit = LinearFit(self.family_object, basis, theta, bread, classical)
+        statistics = _statistics(sample, maximum, n, self.n_jobs)
         if basis.rank and not self.separated_:
-            chi2, p_value = joint_wald(self.estimate_, np.eye(basis.rank), maximum.theta)
-            self.statistics_ |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}
+            scores = CoxScores.of(fit, sample, maximum.risks, columns)
+            fit = replace(fit, covariance=self._covariance_estimator(scores)(scores))
+            chi2, p_value = fit.covariance.joint_test(np.eye(basis.rank), maximum.theta)
+            statistics |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}
+        self.estimate_ = fit
+        self._record_statistics(statistics)
 
     def _baseline_at_zero(self, sample: Sample, maximum: Maximum) -> BaselineHazard:
         """The solver's is at each stratum's mean, and any one row shows how far that is from 0."""
@@ -135,22 +139,23 @@ class Cox(RiskScored, Inferential):
     def _likelihood(self, sample: Sample) -> PartialLikelihood:
         return PartialLikelihood.of(sample, self.estimate_.basis, self._is_efron)
 
-    def deviance_within(self, sample: Sample, span: np.ndarray) -> float:
-        """That of the best fit to the training rows on the combinations `span` of coordinates."""
-        whole = self._likelihood(sample)
-        return -2 * replace(whole, coordinates=whole.coordinates @ span).maximum().risks.loglik
+    def _submodels(self, sample: Sample) -> Submodels:
+        likelihood = self._likelihood(sample)
 
-    def _estimate(self) -> Estimate:
-        self.check_fitted()
-        if self.separated_:
-            raise ShrinkwoodError(
-                "There is separation: the coefficients of {separated} are infinite and have no"
-                " standard errors. This happens when a level has no event, or when a column puts"
-                " the events in perfect order. Merge rare levels, leave the term out, or use"
-                " Ridge(family='cox'). The model can still predict.",
-                separated=listed(self.separated_),
-            )
-        return self.estimate_
+        def deviance(mask: np.ndarray, basis: Basis, span: np.ndarray) -> float:
+            restricted = replace(likelihood, coordinates=likelihood.coordinates @ span)
+            return -2 * restricted.maximum().risks.loglik
+
+        return Submodels(deviance, lambda: self.qr_)
+
+    def _separation_error(self) -> ShrinkwoodError:
+        return ShrinkwoodError(
+            "There is separation: the coefficients of {separated} are infinite and have no"
+            " standard errors. This happens when a level has no event, or when a column puts"
+            " the events in perfect order. Merge rare levels, leave the term out, or use"
+            " Ridge(family='cox'). The model can still predict.",
+            separated=listed(self.separated_),
+        )
 
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
@@ -158,9 +163,22 @@ class Cox(RiskScored, Inferential):
         With `exponentiate`, the estimates and bounds are hazard ratios. Standard errors and tests
         stay on the log scale, where they hold.
         """
-        table = super().coef_table(level)
-        table.attrs["event"] = self.design_.event_condition
-        return as_ratios(table) if exponentiate else table
+        return self._coefficients().table(level, exponentiate=exponentiate)
+
+    def _qualified(self, estimates: Estimates) -> Estimates:
+        return replace(super()._qualified(estimates), attrs={"event": self.design_.event_condition})
+
+    def _caveats(self) -> Iterator[Note]:
+        yield from super()._caveats()
+        if self.design_.formula.strata and self.aliased_:
+            message = deferred("A column that is constant within each stratum has no estimate.")
+            yield Note(message, self.aliased_)
+        if self.statistics_["n_events"] < _EVENTS_PER_COEFFICIENT * self.statistics_["df_model"]:
+            message = deferred(
+                "There are fewer than {count} events per coefficient, so the ratios tend to be too"
+                " far from 1. Use fewer terms, or Ridge(family='cox')."
+            )
+            yield Note(message, count=_EVENTS_PER_COEFFICIENT)
 
     def proportional_hazards(
         self, data: Any, y: Any = None, *, transform: str = "km", sample_weight: Any = None
@@ -180,7 +198,7 @@ class Cox(RiskScored, Inferential):
         return self.proportional_hazards_sample(self._training(data, y, sample_weight), transform)
 
     def proportional_hazards_sample(self, sample: Sample, transform: str = "km") -> pd.DataFrame:
-        return self._proportionality(sample, transform).tests(self._is_robust())
+        return self._proportionality(sample, transform).tests(not self._covariance.is_classical)
 
     def schoenfeld(
         self, data: Any, y: Any = None, *, transform: str = "km", sample_weight: Any = None
@@ -205,21 +223,18 @@ class Cox(RiskScored, Inferential):
 
     def _proportionality(self, sample: Sample, transform: str) -> Proportionality:
         check_choice("transform", transform, TRANSFORMS)
-        estimate = self._estimate()
+        estimate = self._checked_fit()
         if not estimate.basis.rank:
             raise ShrinkwoodError("This model has no coefficient, so there is nothing to test.")
         likelihood = self._likelihood(sample.with_design(self.design_))
         return Proportionality(likelihood, estimate, transform)
 
-    def marginal_effects(self, data: Any, level: float = 0.95, **options: Any) -> pd.DataFrame:
-        """As for `OLS`, on the scale of the log hazard. Strata have none: they are not compared."""
-        table = super().marginal_effects(data, level, **options)
-        strata = tuple(f"{name}[" for name in self.design_.formula.strata)
-        return table.loc[[not name.startswith(strata) for name in table.index.get_level_values(-1)]]
-
     def influence_sample(self, sample: Sample) -> pd.DataFrame:
         """By row: expected events, martingale and deviance residuals, and Cook's distance."""
-        estimate, likelihood = self._estimate(), self._likelihood(sample.with_design(self.design_))
+        estimate, likelihood = (
+            self._checked_fit(),
+            self._likelihood(sample.with_design(self.design_)),
+        )
         risks, event = likelihood.risks(likelihood.eta(estimate.theta[:, 0])), events_of(sample)
         scores = weighted(sample.prior_weights, risks.score_residuals(likelihood.coordinates))
         displacement = np.einsum("ij,ij->i", scores @ estimate.bread, scores)
@@ -245,7 +260,16 @@ class Cox(RiskScored, Inferential):
 
     def summary(self) -> Summary:
         """The coefficients, hazard ratios and tests, laid out as R does."""
-        return cox_summary(self)
+        stats, ratios = self.fit_stats(), ratio_table(self.coef_table(exponentiate=True))
+        n_strata = len(np.unique(self.baseline_hazard_.strata))
+        opening = [*event_lines(self.design_, stats, self.ties, n_strata)]
+        tests = "\n".join(fit_lines(stats, self._covariance))
+        return self._summary(_("Cox regression"), opening, ratios, tests)
+
+    def _advice(self) -> Iterator[str]:
+        yield from super()._advice()
+        if self.statistics_["df_model"]:
+            yield _("Each ratio is taken to hold at all times: see proportional_hazards(data).")
 
     def _check_state(self) -> None:
         super()._check_state()

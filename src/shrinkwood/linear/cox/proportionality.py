@@ -8,9 +8,9 @@ from scipy import special
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.wald import chi_squared, critical_value
-from shrinkwood.linear.cox.errors import independent_parts
+from shrinkwood.linear.cox.scores import independent_parts
 from shrinkwood.linear.cox.solver import PartialLikelihood
-from shrinkwood.linear.estimate import Estimate
+from shrinkwood.linear.fit import LinearFit
 from shrinkwood.numerics.censored import product_limit
 from shrinkwood.numerics.products import gram, weighted
 
@@ -33,7 +33,7 @@ class Residuals(NamedTuple):
 class Proportionality:
     """A fit, with its training rows and a scale of time."""
 
-    def __init__(self, likelihood: PartialLikelihood, estimate: Estimate, transform: str) -> None:
+    def __init__(self, likelihood: PartialLikelihood, estimate: LinearFit, transform: str) -> None:
         self.sample, self.estimate = likelihood.sample, estimate
         self.columns = likelihood.coordinates
         self.risks = likelihood.risks(likelihood.eta(estimate.theta[:, 0]))
@@ -101,7 +101,7 @@ class Proportionality:
         products = gram(pull.T, None if counts is None else 1 / counts[risks.sets.event])
         spread = np.sqrt(np.einsum("ij,jk,ik->i", spline(grid), products, spline(grid)))
         to_columns = estimate.basis.whitener[kept]
-        deviations = np.sqrt(weights.sum() * np.diag(to_columns @ estimate.bread @ to_columns.T))
+        deviations = np.sqrt(weights.sum()) * estimate.covariance.errors(to_columns)
         fit = (spline(grid) @ pull @ values).T.ravel()
         reach = critical_value(0.95) * np.outer(deviations, spread).ravel()
         index = pd.MultiIndex.from_product([names, grid], names=["term", "position"])

@@ -10,7 +10,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.families.cox import risk_sets_of
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
-from shrinkwood.linear.rows import dense, row_weights
+from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
 from shrinkwood.numerics.risk_sets import Risks
@@ -23,7 +23,7 @@ _SETTLED, _NO_GAIN, _ROUNDING = 1e-6, 1e-12, 1e-15
 
 def informative_weights(sample: Sample) -> np.ndarray:
     """0 for a row that is censored before any event of its stratum, and so is never at risk."""
-    sets, weights = risk_sets_of(sample), row_weights(sample)
+    sets, weights = risk_sets_of(sample), sample.row_weights
     return (sets.slot < len(sets.times)) * (1.0 if weights is None else weights)
 
 
@@ -99,7 +99,7 @@ class PartialLikelihood:
 
     def risks(self, eta: np.ndarray) -> Risks:
         rows = self.sample
-        return risk_sets_of(rows).at(eta, row_weights(rows), efron=self.efron, counts=rows.counts)
+        return risk_sets_of(rows).at(eta, rows.row_weights, efron=self.efron, counts=rows.counts)
 
     def maximum(self) -> Maximum:
         """By Newton's method from 0, with steps that are halved until they gain."""

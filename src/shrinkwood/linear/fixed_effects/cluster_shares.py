@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.inference.few_clusters import FewClusters, root_of, singled_out
-from shrinkwood.inference.several_ways import crossed
+from shrinkwood.inference.cr2 import CR2, root_of, singled_out
+from shrinkwood.inference.multiway import crossed
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
 from shrinkwood.runtime.threads import thread_map
@@ -45,7 +45,6 @@ class ClusterShares(NamedTuple):
     """
 
     chosen: np.ndarray
-    is_pooled: np.ndarray
     roots: list[np.ndarray]
     stretches: np.ndarray
     dummies: Any = None
@@ -64,8 +63,6 @@ class ClusterShares(NamedTuple):
         traces = sums_by(np.einsum("ij,ij->j", z, z)[None], information, way)[:, 0]
         if not (chosen := singled_out(traces)).any():
             return None
-        is_present = np.bincount(way) > 0
-        chosen &= is_present
         information = np.ones(len(way)) if information is None else information
         count = int(chosen.sum())
         group = np.where(chosen, chosen.cumsum() - 1, count)[way]  # the last holds those pooled
@@ -85,9 +82,8 @@ class ClusterShares(NamedTuple):
             else:
                 leverage += _leverage_of(factors.codes[f], z, information, way)
         share = np.minimum(leverage / np.maximum(traces, 1e-300), _MOST_LEVERAGE)[chosen]
-        start = chosen, is_present & ~chosen
         if factors is None or not exact:
-            return cls(*start, list(map(root_of, rooted())), (1 - share) ** -0.5)
+            return cls(chosen, list(map(root_of, rooted())), (1 - share) ** -0.5)
 
         dummies, with_z, squares = _dummy_products(factors, exact, nested, z, information, group)
         values, vectors = np.linalg.eigh(squares.sum(axis=0))
@@ -100,17 +96,17 @@ class ClusterShares(NamedTuple):
             (axes * np.sqrt(np.abs(sizes))).T[sizes > _ROUNDING]
             for sizes, axes in zip(values, vectors, strict=True)
         ]
-        return cls(*start, roots, (1 - share) ** -0.5, dummies, whitener)
+        return cls(chosen, roots, (1 - share) ** -0.5, dummies, whitener)
 
-    def corrected(self, score: np.ndarray, sums: np.ndarray, factor: float) -> FewClusters | None:
+    def corrected(self, score: np.ndarray, sums: np.ndarray, factor: float) -> CR2 | None:
         """From the rows' scores and the clusters' `sums`; `factor` is Stata's."""
         rank, scores = sums.shape[1], sums[self.chosen] * self.stretches[:, None]
         if self.dummies is not None:
             by_dummy = (score @ self.dummies).reshape(-1, len(self.whitener))[: len(scores)]
             scores = np.hstack([scores, by_dummy @ self.whitener])
         whitener = np.eye(rank, scores.shape[1])
-        pooled = sums[self.is_pooled] @ whitener * np.sqrt(factor)
-        return FewClusters.of(whitener, self.roots, scores, pooled)
+        pooled = sums[~self.chosen] @ whitener * np.sqrt(factor)
+        return CR2.of(whitener, self.roots, scores, pooled)
 
 
 def _leverage_of(

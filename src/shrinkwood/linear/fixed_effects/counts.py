@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.fixed_effects.within import Within
@@ -18,19 +19,23 @@ MOST_STEPS = 200
 _BLOCK_ROWS = 16_384
 _MOST_HALVINGS = 40
 # Shares of the deviance. On the way to infinity, each step gains 1/e of the last and moves by 1.
-_CONVERGED, _CRAWLING = 1e-16, 1e-11
+_CONVERGED, _CRAWLING, _SETTLED = 1e-16, 1e-11, 1e-8
 _STILL_MOVING, _FLAT = 0.1, 1e-6
 _LEAST_INFORMATION = 1e-30
 
 
 class AbsorbedMaximum(NamedTuple):
-    """`maximum` is in coordinates that are orthonormal under `information`, which is by row."""
+    """`maximum` is in coordinates that are orthonormal under `information`, which is by row.
+
+    `is_separated` marks the zeros whose mean the effects alone still drive towards 0.
+    """
 
     maximum: Maximum
     effects: np.ndarray
     eta: np.ndarray
     information: np.ndarray
     first_qr: QRFactor
+    is_separated: np.ndarray
 
 
 def maximise_absorbing(
@@ -45,6 +50,7 @@ def maximise_absorbing(
     eta, least = family.starting_eta(y, means[finest]), _LEAST_INFORMATION * means
     coefficients, effects = np.zeros(within.width), np.zeros(factors.n_levels)
     deviance, gain, whole = np.inf, np.inf, weighted(weights, y).sum()
+    is_separated = np.zeros(len(y), bool)
     # Row by row, work goes by blocks and into these two, so that it needs no other memory.
     blocks, rise, information = row_blocks(len(y), _BLOCK_ROWS), np.empty(len(y)), np.empty(len(y))
 
@@ -92,12 +98,29 @@ def maximise_absorbing(
         coefficients += share * change
         effects += share * (found - change @ within.slopes)
         scale = deviance + 1e-6 * whole
+        if step and gain <= scale * _SETTLED:  # only a mean of next to nothing can still fall
+            is_separated |= (rise < -_STILL_MOVING) & (y == 0)
         if step and gain <= scale * (_CRAWLING if gain > previous_gain / 5 else _CONVERGED):
             theta = basis.from_coefficients(np.append(0.0, coefficients)[:, None])
             flat = _flat(within, first, basis, farthest)
             maximum = Maximum(basis, theta, deviance, np.eye(basis.rank), flat)
-            return AbsorbedMaximum(maximum, effects, eta, information, first_qr)
+            is_separated &= not flat.size  # else a term is to blame
+            return AbsorbedMaximum(maximum, effects, eta, information, first_qr, is_separated)
     raise no_convergence(family)
+
+
+def without_separated_zeros(
+    sample: Sample, family: Family, n_jobs: int | None
+) -> tuple[Within, AbsorbedMaximum]:
+    """Several factors can separate zeros though no level has only zeros. The likelihood then has
+    no maximum until those rows are dropped (Correia, Guimarães and Zylkin 2021)."""
+    while True:
+        within = Within(sample, n_jobs)
+        reached = maximise_absorbing(within, family)
+        if not reached.is_separated.any():
+            return within, reached
+        rows = np.arange(sample.n)
+        sample = sample.take(np.delete(rows, within.of_kept(rows)[reached.is_separated]))
 
 
 def _orthonormal(within: Within, first: Basis) -> tuple[Basis, np.ndarray]:

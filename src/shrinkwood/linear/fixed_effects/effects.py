@@ -77,6 +77,11 @@ class FixedEffects(NamedTuple):
             found |= (first != second) & (first >= 0) & (second >= 0)
         return found
 
+    def set_aside(self, sample: Sample) -> np.ndarray:
+        """The rows with a level that informed nothing, or with levels that are not linked."""
+        is_idle = (self.information == 0)[factors_of(sample).codes].any(axis=0)
+        return is_idle | self.unlinked(sample)
+
     def added(self, sample: Sample) -> np.ndarray:
         """Each row's sum of effects."""
         return factors_of(sample).added(self.values)

@@ -11,7 +11,7 @@ from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.factors import Factors, Screening, screened
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
-from shrinkwood.linear.rows import dense, row_weights
+from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, stacked, upper_of
 from shrinkwood.runtime.threads import row_blocks, thread_map
 
@@ -44,8 +44,7 @@ class Within:
             self._screen()
         sample = self._kept_rows()  # not held on to: least squares needs no second copy of them
         self.n_rows, self.counts = sample.n, sample.counts
-        self.clusters = None if sample.clusters is None else np.asfortranarray(sample.clusters)
-        self.weights, self.prior_weights = row_weights(sample), sample.prior_weights
+        self.weights, self.prior_weights = sample.row_weights, sample.prior_weights
         self.n = sample.n_repeated
         self.width = len(sample.design.names)
         self.has_intercept = sample.design.intercept and self.factors is None
@@ -86,7 +85,8 @@ class Within:
                 names = " + ".join(factor.name for factor in self.design.absorbed)
                 raise ShrinkwoodError(
                     "The fixed effects {names} fit every row exactly, so no row is left to"
-                    " estimate from. Absorb factors whose levels have several rows.",
+                    " estimate from. Absorb factors whose levels have several rows. For an"
+                    " instrument, write y ~ 1 | d ~ z.",
                     names=names,
                 )
             factors = factors.take(kept)

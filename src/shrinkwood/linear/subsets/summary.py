@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.language import _
-from shrinkwood.linear.summaries import rows_used, title
+from shrinkwood.inference.summary import rows_used, title
 from shrinkwood.results.summary import Summary
 
 

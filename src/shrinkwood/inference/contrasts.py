@@ -1,6 +1,6 @@
 """Changes to one column of the table, carried to every place where the formula reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,8 +25,13 @@ class Move(NamedTuple):
     levels: list[str] | None = None
 
 
-def moves_of(design: Design, variables: str | Sequence[str] | None) -> list[Move]:
-    """A move for each column named or, by default, for all: numbers first."""
+def moves_of(
+    design: Design, variables: str | Sequence[str] | None, binary: Collection[str]
+) -> list[Move]:
+    """A move for each column named or, by default, for all: numbers first.
+
+    The numbers that are `binary` go from 0 to 1.
+    """
     schema, factors = design.schema, dict[str, Move]()
     in_terms, replaced = design.formula.variables(), set[str]()
     for variable in sorted(schema.factors, key=lambda name: name not in in_terms):
@@ -39,9 +44,11 @@ def moves_of(design: Design, variables: str | Sequence[str] | None) -> list[Move
             replaced.update(source.inputs())
     replaced.update(factors)
     numbers = (name for name in schema.predictors() if name not in replaced)
-    moves = {name: Move(name, [name]) for name in numbers} | factors
+    moves = {name: Move(name, [name], ["0", "1"] if name in binary else None) for name in numbers}
+    moves |= factors
+    strata = tuple(f"{name}[" for name in design.formula.strata)  # which are not compared
     if variables is None:
-        return list(moves.values())
+        return [move for move in moves.values() if not "".join(move.names).startswith(strata)]
     known = dict(moves)
     for variable, factor in schema.factors.items():
         if len(sources := factor.inputs()) == 1:
@@ -105,11 +112,15 @@ def nudged(
     return before, after, np.nan_to_num(high - low, nan=np.inf)
 
 
-def with_level(design: Design, columns: Columns, table: Table, move: Move, level: str) -> Columns:
-    """The rows with a column at `level` throughout. `table` holds them as they were given."""
+def with_level(
+    design: Design, columns: Columns, table: Table | None, move: Move, level: str
+) -> Columns:
+    """The rows with a column at `level` throughout. `table` holds them as they were given, if the
+    design has factors."""
     schema, name = design.schema, move.column
 
     def lookup(source: str) -> np.ndarray | Factor:
+        assert table is not None
         if source != name:
             return table.values(source)
         if table.kind(name) == "factor" and name not in schema.numbers:
@@ -136,7 +147,8 @@ def with_level(design: Design, columns: Columns, table: Table, move: Move, level
             )
         codes[variable] = recoded(found, levels).codes
     if name in schema.numbers:
-        columns = _with_number(design, columns, name, _number_of(level, table.kind(name)))
+        kind = "date" if name in schema.dates else "number"
+        columns = _with_number(design, columns, name, _number_of(level, kind))
     return replace(columns, codes=codes)
 
 

@@ -13,15 +13,9 @@ from scipy import linalg, special
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
-from shrinkwood.inference.few_clusters import FewClusters
+from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.sandwich import sandwich
-from shrinkwood.inference.several_ways import SeveralWays
-from shrinkwood.inference.wald import (
-    DegreesOfFreedom,
-    Wald,
-    standard_errors,
-    wald_test,
-)
+from shrinkwood.inference.wald import Wald
 from shrinkwood.linear.basis import Basis
 from shrinkwood.numerics.products import weighted
 from shrinkwood.runtime.records import saved
@@ -31,22 +25,18 @@ _FULL_LEVERAGE = 1 - 1e-9
 
 @saved("Estimate")
 @dataclass(frozen=True)
-class Estimate:
+class LinearFit:
     """`theta` has a row per coordinate and a column per equation.
 
-    `bread` inverts the information at a `dispersion` of 1. Tests and intervals use Student's t
-    on `df` degrees of freedom, or the normal distribution where that is None, unless
-    `few_clusters` corrects them.
+    `bread` inverts the information at a `dispersion` of 1.
     """
 
     family: Family
     basis: Basis
     theta: np.ndarray
     bread: np.ndarray
-    covariance: np.ndarray
+    covariance: Covariance
     dispersion: float = 1.0
-    df: float | None = None
-    few_clusters: FewClusters | SeveralWays | None = None
 
     @property
     def weight_unit(self) -> float:
@@ -81,26 +71,6 @@ class Estimate:
         """The intercept and each column, by equation; 0 where aliased."""
         return self.basis.to_coefficients() @ self.theta
 
-    def errors(self, contrasts: np.ndarray) -> np.ndarray:
-        """The standard error of each row of `contrasts` times the parameters."""
-        return standard_errors(contrasts, self.covariance)
-
-    def covariance_of(self, contrasts: np.ndarray) -> np.ndarray:
-        """The full covariance of the rows of `contrasts` times the parameters."""
-        return sandwich(contrasts, self.covariance)
-
-    def test_covariances(self, contrasts: np.ndarray) -> list[tuple[np.ndarray, Any]]:
-        """Those that a joint test rests on, each with its `df`; the largest p-value counts."""
-        few = self.few_clusters
-        return (
-            few.test_covariances(contrasts) if few else [(self.covariance_of(contrasts), self.df)]
-        )
-
-    def test_errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, DegreesOfFreedom]:
-        """The standard errors that tests and intervals rest on, and their degrees of freedom."""
-        few = self.few_clusters
-        return few.errors(contrasts) if few else (self.errors(contrasts), self.df)
-
     def wald(self, smaller: np.ndarray, larger: np.ndarray) -> Wald:
         """Wald's test of what one span of coordinates adds to another that it holds."""
         equations, ties = np.eye(self.theta.shape[1]), self.ties
@@ -114,24 +84,14 @@ class Estimate:
         added = np.linalg.svd(large - small @ (small.T @ large), full_matrices=False)[0]
         count = large.shape[1] - small.shape[1]
         contrasts = added[:, :count].T @ root
-        return self.joint_test(contrasts, contrasts @ self.theta.ravel())
-
-    def joint_test(self, contrasts: np.ndarray, values: np.ndarray) -> Wald:
-        """Wald's test that independent rows of `contrasts`, estimated at `values`, are all 0."""
-        test = wald_test(values, self.covariance_of(contrasts), self.df)
-        if self.few_clusters is None or np.isnan(test.chi2):
-            return test
-        f, df = self.few_clusters.joint_test(contrasts, values)
-        return Wald(test.chi2, float(special.fdtrc(len(values), df, f)))
+        return self.covariance.joint_test(contrasts, contrasts @ self.theta.ravel())
 
     def check(self) -> None:
         square = (self.theta.size, self.theta.size)
         if self.theta.shape[:-1] != (self.basis.rank,) or not (
-            self.bread.shape == self.covariance.shape == square
+            self.bread.shape == self.covariance.matrix.shape == square
         ):
             raise ValueError("the coefficients do not match their covariance")
-        if few := self.few_clusters:
-            few.check()
 
 
 def linear_predictor(
@@ -154,9 +114,9 @@ class RowTerms(NamedTuple):
     information: np.ndarray
 
 
-def row_terms(estimate: Estimate, block: Sample) -> RowTerms:
-    family, coordinates = estimate.family, estimate.basis.coordinates(block)
-    eta = linear_predictor(family, coordinates, estimate.theta, block.offset)
+def row_terms(fit: LinearFit, block: Sample) -> RowTerms:
+    family, coordinates = fit.family, fit.basis.coordinates(block)
+    eta = linear_predictor(family, coordinates, fit.theta, block.offset)
     score, information = family.score_and_information(block.y, eta)
     score = score[:, 1:] if family.per_class else score[:, None]
     prior = block.prior_weights
@@ -171,18 +131,18 @@ class Deletion(NamedTuple):
     distance: np.ndarray
 
 
-def leverage_of(estimate: Estimate, block: Sample, terms: RowTerms) -> np.ndarray:
+def leverage_of(fit: LinearFit, block: Sample, terms: RowTerms) -> np.ndarray:
     z = terms.coordinates
-    if estimate.family.per_class:
-        return deletion(estimate, block, terms).leverage
+    if fit.family.per_class:
+        return deletion(fit, block, terms).leverage
     # The coordinates of least squares are orthonormal, so its bread is the identity.
-    reached = z if estimate.family.is_least_squares else (estimate.bread @ z.T).T
+    reached = z if fit.family.is_least_squares else (fit.bread @ z.T).T
     return np.einsum("ij,ij->i", reached, z) * terms.information
 
 
-def deletion(estimate: Estimate, block: Sample, terms: RowTerms) -> Deletion:
-    z, (rank, equations) = terms.coordinates, estimate.theta.shape
-    bread = estimate.bread.reshape(rank, equations, rank, equations)
+def deletion(fit: LinearFit, block: Sample, terms: RowTerms) -> Deletion:
+    z, (rank, equations) = terms.coordinates, fit.theta.shape
+    bread = fit.bread.reshape(rank, equations, rank, equations)
     variance = np.empty((len(z), equations, equations))
     for j, k in np.ndindex(equations, equations):
         variance[:, j, k] = np.einsum("ij,ij->i", (bread[:, j, :, k] @ z.T).T, z)
@@ -190,32 +150,55 @@ def deletion(estimate: Estimate, block: Sample, terms: RowTerms) -> Deletion:
         leverage = variance[:, 0, 0] * terms.information.reshape(len(z), -1)[:, -1]
         score = terms.score / np.where(leverage < _FULL_LEVERAGE, 1 - leverage, np.nan)[:, None]
     else:
-        information = estimate.family.equation_information(block.y, terms.eta)
+        information = fit.family.equation_information(block.y, terms.eta)
         hat = weighted(block.prior_weights, information) @ variance
         leverage = np.einsum("ijj->i", hat)
         score = np.linalg.solve(np.eye(equations) - hat, terms.score[:, :, None])[:, :, 0]
     moved = np.einsum("ij,ijk,ik->i", score, variance, score)
     with np.errstate(all="ignore"):
-        return Deletion(
-            leverage, score, moved / (estimate.n_parameters(rank) * estimate.dispersion)
-        )
+        return Deletion(leverage, score, moved / (fit.n_parameters(rank) * fit.dispersion))
 
 
-def influence(estimate: Estimate, block: Sample) -> dict[str, np.ndarray]:
+def influence(fit: LinearFit, block: Sample) -> dict[str, np.ndarray]:
     """Per-row diagnostics, as R's hatvalues, cooks.distance, residuals and rstandard."""
-    family, terms = estimate.family, row_terms(estimate, block)
-    left_out = deletion(estimate, block, terms)
-    found = {"leverage": left_out.leverage, "cooks_distance": left_out.distance}
+    family, terms = fit.family, row_terms(fit, block)
+    left_out = deletion(fit, block, terms)
+    columns = {"leverage": left_out.leverage, "cooks_distance": left_out.distance}
     if family.per_class:
-        return found
+        return columns
     fitted = family.mean(terms.eta)
     deviance = weighted(block.prior_weights, family.deviance(block.y, terms.eta))
     with np.errstate(all="ignore"):
         share = np.where(left_out.leverage < _FULL_LEVERAGE, 1 - left_out.leverage, np.nan)
-        standardised = np.sqrt(np.maximum(deviance, 0) / (estimate.dispersion * share))
+        standardised = np.sqrt(np.maximum(deviance, 0) / (fit.dispersion * share))
     residual = block.y - fitted
-    return found | {
+    return columns | {
         "fitted": fitted,
         "residual": residual,
         "std_residual": np.copysign(standardised, residual),
     }
+
+
+def unequal_variances(fit: LinearFit, sample: Sample) -> float:
+    """The p-value of Koenker's (1981) test that the residuals have the variance assumed.
+
+    Squared residuals are set against all columns, and against the fit and the leverage alone,
+    which keeps power among many columns and sees a variance that grows in both directions.
+    """
+    terms = row_terms(fit, sample)
+    squares = terms.score[:, 0] ** 2 / terms.information
+    squares -= squares.mean()
+    if not squares.any():
+        return 1.0
+    leverage = leverage_of(fit, sample, terms)
+    p_values = []
+    for columns in (terms.coordinates, np.column_stack([terms.eta, leverage])):
+        centred = columns - columns.mean(axis=0)
+        lengths = np.linalg.norm(centred, axis=0)
+        varies = lengths > 1e-10 * np.linalg.norm(columns, axis=0)
+        centred = centred[:, varies] / lengths[varies]
+        moments = squares @ centred
+        slopes, _, rank, _ = np.linalg.lstsq(centred.T @ centred, moments, rcond=1e-10)
+        explained = max(slopes @ moments, 0.0) / (squares @ squares)
+        p_values.append(special.chdtrc(rank, sample.n * explained) if rank else 1.0)
+    return float(min(1.0, 2 * min(p_values)))

@@ -52,7 +52,7 @@ def _stretches(root: np.ndarray) -> np.ndarray:
 
 
 @saved("FewClusters")
-class FewClusters(NamedTuple):
+class CR2(NamedTuple):
     """`whitener` is a root of the bread, and `covariance` is CR2 in whitened parameters.
 
     Rows `starts[g]:starts[g + 1]` of `roots` are the `root_of` a share. `n_pooled` more clusters
@@ -69,7 +69,7 @@ class FewClusters(NamedTuple):
     @classmethod
     def of(
         cls, whitener: np.ndarray, roots: list[np.ndarray], scores: np.ndarray, pooled: np.ndarray
-    ) -> "FewClusters | None":
+    ) -> "CR2 | None":
         """From whitened roots and scores; `pooled` are the other clusters' scores, already scaled.
 
         None where the correction is negligible.
@@ -103,26 +103,15 @@ class FewClusters(NamedTuple):
                 df[rows[seen]] = self._each_freedom(directions[:, seen])
         return np.where(np.isnan(df), np.nan, np.sqrt(np.maximum(variances, 0.0))), df
 
-    def joint_test(self, contrasts: np.ndarray, values: np.ndarray) -> tuple[float, float]:
-        """F and its denominator's degrees of freedom, for rows estimated at `values`; or NaN."""
-        directions, lengths = np.linalg.qr((contrasts @ self.whitener).T)
-        covariance, df = self._for_f_test(directions)
-        chi2 = chi_squared(np.linalg.solve(lengths.T, values), covariance)
-        return (np.nan, np.nan) if np.isnan(chi2) else (chi2 / len(values), df)
-
-    def test_covariances(self, contrasts: np.ndarray) -> list[tuple[np.ndarray, float]]:
+    def test_covariance(self, contrasts: np.ndarray) -> tuple[np.ndarray, float]:
         """That under which Wald's statistic over the number of rows is F, with its freedom."""
         directions, lengths = np.linalg.qr((contrasts @ self.whitener).T)
-        covariance, df = self._for_f_test(directions)
-        return [(lengths.T @ covariance @ lengths, df)]
-
-    def _for_f_test(self, directions: np.ndarray) -> tuple[np.ndarray, float]:
         covariance, df = directions.T @ self.covariance @ directions, np.nan
         can_tell = not np.isnan(chi_squared(np.zeros(len(covariance)), covariance))
         if can_tell and self._hidden(directions).sum(axis=1).max() < _CARRIED_FROM:
             df = self._joint_freedom(directions) - len(covariance) + 1
         df = df if df > 0 else np.nan
-        return covariance * (df + len(covariance) - 1) / df, df
+        return lengths.T @ covariance @ lengths * (df + len(covariance) - 1) / df, df
 
     def _each_root(self) -> Iterator[np.ndarray]:
         return (self.roots[start:stop] for start, stop in pairwise(self.starts))

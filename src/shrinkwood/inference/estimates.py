@@ -1,0 +1,175 @@
+"""Named values with their covariance: coefficients, marginal effects, treatment effects."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from html import escape
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.new_levels import user_level
+from shrinkwood.errors import ShrinkwoodError, check_number
+from shrinkwood.inference.anderson_rubin import AndersonRubin
+from shrinkwood.inference.covariance import FILLED_GAPS, Covariance
+from shrinkwood.inference.restrictions import read_restrictions
+from shrinkwood.inference.wald import DegreesOfFreedom, as_ratios, coefficient_table
+from shrinkwood.language import _, deferred
+from shrinkwood.results.notes import Note
+
+_INTERVAL = ["conf_low", "conf_high"]
+
+
+class WeaklyInstrumented(NamedTuple):
+    """A coefficient, as a contrast, whose Wald test does not hold; with any test that does."""
+
+    contrast: np.ndarray
+    test: AndersonRubin | None
+
+    def multiples(self, jacobian: np.ndarray) -> np.ndarray:
+        """For each row, the multiple of this coefficient that it is; 0 if it is none."""
+        times = jacobian @ self.contrast / (self.contrast @ self.contrast)
+        gaps = np.linalg.norm(jacobian - np.outer(times, self.contrast), axis=1)
+        return times * (gaps < 1e-9 * np.abs(times) * np.linalg.norm(self.contrast))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """`values` are NaN where they are not estimable.
+
+    Attributes:
+        jacobian: their derivative in the parameters of `covariance`, a row each.
+        further_errors: their loadings on errors of variance 1 that are independent of those
+            parameters and of each other.
+        caveats: what the estimator says of them.
+        attrs, caption: the `attrs` of their table, and the name of its columns.
+    """
+
+    index: pd.Index
+    values: np.ndarray
+    jacobian: np.ndarray
+    covariance: Covariance
+    further_errors: np.ndarray | None = None
+    weak: Sequence[WeaklyInstrumented] = ()
+    caveats: Sequence[Note] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    caption: str | None = None
+
+    def transformed(self, values: np.ndarray, gradient: np.ndarray, index: pd.Index) -> "Estimates":
+        """Functions of these estimates, by the delta method: `gradient` has a row for each."""
+        further = self.further_errors
+        return replace(
+            self,
+            index=index,
+            values=values,
+            jacobian=gradient @ np.nan_to_num(self.jacobian),
+            further_errors=None if further is None else gradient @ np.nan_to_num(further),
+        )
+
+    def _with_further(self, errors: np.ndarray) -> np.ndarray:
+        if self.further_errors is not None:
+            errors = np.hypot(errors, np.linalg.norm(self.further_errors, axis=1))
+        return np.where(np.isnan(self.values) | self.covariance.rests_on_fills, np.nan, errors)
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        return self._with_further(self.covariance.errors(self.jacobian))
+
+    @cached_property
+    def test_errors(self) -> tuple[np.ndarray, DegreesOfFreedom]:
+        """The errors that tests and intervals rest on, and their degrees of freedom."""
+        errors, df = self.covariance.test_errors(self.jacobian)
+        return self._with_further(errors), df
+
+    def notes(self) -> list[Note]:
+        """All that qualifies them, which every rendering shows."""
+        notes = [*self.covariance.notes(), *self.caveats]
+        if len(untested := self.index[np.isnan(self.test_errors[0]) & ~np.isnan(self.errors)]):
+            message = deferred(
+                "No p-value or interval for {terms}: one cluster alone carries each, so nothing"
+                " shows how it would vary from one cluster to another."
+            )
+            notes.append(Note(message, untested))
+        return notes
+
+    def _against(self, null: float, level: float) -> pd.DataFrame:
+        """The table, with the tests that each value is `null`."""
+        test_errors, df = self.test_errors
+        table = coefficient_table(
+            self.values, self.errors, self.index, level, df, test_errors, null
+        )
+        for weak in () if self.covariance.rests_on_fills else self.weak:
+            times = weak.multiples(self.jacobian)
+            for row in np.flatnonzero((times != 0) & ~np.isnan(self.values)):
+                p_value, bounds = np.nan, [np.nan, np.nan]
+                if weak.test is not None:
+                    p_value = weak.test.p_value(null / times[row])
+                    bounds = sorted(times[row] * np.array(weak.test.bounds(level)))
+                table.iloc[row, table.columns.get_indexer(["p_value", *_INTERVAL])] = [
+                    p_value,
+                    *bounds,
+                ]
+        return table
+
+    def table(self, level: float = 0.95, *, exponentiate: bool = False) -> "EstimatesTable":
+        """With `exponentiate`, estimates and bounds are ratios, but not errors and tests."""
+        plain = self._against(0.0, level)
+        table = EstimatesTable(as_ratios(plain) if exponentiate else plain)
+        table.estimates, table.columns.name = self, self.caption
+        table.attrs = {"se": self.covariance.kind, **self.attrs}
+        if notes := self.notes():
+            table.attrs["notes"] = notes
+        return table
+
+    def vcov(self) -> pd.DataFrame:
+        is_known = ~np.isnan(self.errors)
+        matrix = np.full((len(is_known),) * 2, np.nan)
+        matrix[np.ix_(is_known, is_known)] = self.covariance.of(self.jacobian[is_known])
+        if self.further_errors is not None:
+            matrix += self.further_errors @ self.further_errors.T
+        return pd.DataFrame(matrix, self.index, self.index)
+
+    def test(
+        self, texts: Sequence[Any], names: Mapping[str, Sequence[int]], level: float = 0.95
+    ) -> pd.Series:
+        """Wald's test of restrictions, in which `names` stand for the values at some positions."""
+        check_number("level", level, 0, 1, strict=True)
+        if self.covariance.rests_on_fills:
+            raise ShrinkwoodError(FILLED_GAPS.worded())
+        multiples, targets = read_restrictions(texts, names, ~np.isnan(self.values))
+        count = len(targets)
+        sums = multiples @ np.nan_to_num(self.values)
+        tested = self.transformed(sums, multiples, pd.RangeIndex(count))
+        is_exact = count == 1 and any(weak.multiples(tested.jacobian)[0] for weak in self.weak)
+        if self.weak and not is_exact:
+            message = _("The instruments are weak, so this test may not hold.")
+            warnings.warn(message, stacklevel=user_level())
+        if count > 1:
+            chi2, p_value = self.covariance.joint_test(tested.jacobian, sums - targets)
+            return pd.Series({"statistic": chi2 / count, "df": count, "p_value": p_value})
+        row = tested._against(targets[0], level).iloc[0]
+        result = {"statistic": row["statistic"] ** 2, "df": 1.0, "p_value": row["p_value"]}
+        return pd.Series(result | row.drop(["statistic", "p_value"]).to_dict())
+
+
+class EstimatesTable(pd.DataFrame):
+    """A table of estimates that shows their notes. What is computed from it is a plain frame."""
+
+    _metadata: ClassVar[list[str]] = ["estimates"]
+    estimates: Estimates
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *worded(self.attrs.get("notes", ()))])
+
+    def _repr_html_(self) -> str | None:
+        notes = (f"<p>{escape(note)}</p>" for note in worded(self.attrs.get("notes", ())))
+        table = super()._repr_html_()
+        return table and table + "".join(notes)
+
+
+def worded(notes: Iterable[str], shown: Mapping[Any, str] | None = None) -> list[str]:
+    """In the current language, and only those about the rows `shown`. Plain text stays as it is."""
+    texts = (note.worded(shown) if isinstance(note, Note) else str(note) for note in notes)
+    return [text for text in texts if text]

@@ -1,0 +1,281 @@
+"""Average marginal effects: move one column of the table, and run the whole design again.
+
+Standard errors come from the delta method.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from shrinkwood.design.blocks import Blocks, RowBlocks, totals
+from shrinkwood.design.columns import Columns
+from shrinkwood.design.design import Design
+from shrinkwood.design.intake import as_table
+from shrinkwood.design.new_levels import user_level
+from shrinkwood.design.sample import Sample
+from shrinkwood.design.table import Table
+from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.families import Family
+from shrinkwood.inference.contrasts import Move, moves_of, nudged, steps_in, with_level
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.scenarios import groups_of, held_at
+from shrinkwood.language import _, deferred
+from shrinkwood.numerics.distances import as_dense
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearPredictor:
+    """What margins need of a fit whose mean is `family.mean` of its columns times coefficients.
+
+    Attributes:
+        coefficients: the intercept and each column, by equation.
+        centre, whitener: `(1, columns - centre) @ whitener` multiplies the parameters of
+            `covariance`, which run over equations first.
+        classes: of a family with a mean for each, in the order of the equations; else None.
+    """
+
+    design: Design
+    family: Family
+    coefficients: np.ndarray
+    centre: np.ndarray
+    whitener: np.ndarray
+    covariance: Covariance
+    classes: np.ndarray | None = None
+    n_jobs: int | None = 1
+
+    def matrix(self, columns: Columns) -> Any:
+        """The columns that the coefficients multiply, dense or sparse."""
+        return self.design.matrix(columns)
+
+    def counted(self, rows: Sample) -> Sample:
+        """Without the rows that the fit set aside."""
+        return rows
+
+    def absorbed(self, rows: Sample) -> tuple[np.ndarray | float, np.ndarray | None]:
+        """What effects that are not parameters add to each row, and the part of each column that
+        they take back as its coefficient moves."""
+        return 0.0, None
+
+    def relative_error(self, group: Sample | None) -> float:
+        """What the errors of those effects add to an average's, as a share of it."""
+        return 0.0
+
+    def unidentified(self, shifts: np.ndarray) -> np.ndarray:
+        """Which rows of `shifts`, each a change in all the columns, have no estimable effect."""
+        return np.zeros(len(shifts), bool)
+
+
+class Margins:
+    """Averages over the rows of `data` that `read` keeps.
+
+    `may_be_binary` marks the numeric columns that the training rows do not show to go beyond 0
+    and 1.
+    """
+
+    def __init__(
+        self,
+        predictor: LinearPredictor,
+        read: Callable[[Any], Sample],
+        data: Any,
+        may_be_binary: np.ndarray,
+    ) -> None:
+        self.predictor, self.read, self.data = predictor, read, data
+        self.rows = predictor.counted(read(data))
+        if not self.rows.n:
+            raise ShrinkwoodError("Marginal effects need at least one complete row.")
+        deviations, counts, others = totals(Blocks(self.rows, predictor.n_jobs), _moments)
+        # These set the steps of finite differences.
+        self.scales = np.where(deviations > 0, deviations / np.maximum(counts, 1), 1.0)
+        numbers = np.array(predictor.design.schema.numbers, object)
+        self.binary = set(numbers[may_be_binary & (others == 0)])
+
+    def effects(
+        self,
+        variables: str | Sequence[str] | None,
+        by: str | Sequence[str] | None,
+        at: Mapping[str, Any] | None,
+    ) -> Estimates:
+        design = self.predictor.design
+        moves = moves_of(design, variables, self.binary)
+        by = [] if by is None else [by] if isinstance(by, str) else list(by)
+        if at and (both := [name for name in by if name in at]):
+            raise ShrinkwoodError(
+                "{both} cannot be in both by and at. Keep one.", both=listed(both)
+            )
+        parts, cautions = {}, list[str]()
+        for values, data in held_at(self.data, at, design) if at else [((), self.data)]:
+            rows = self._same_rows(data) if at else self.rows
+            table = as_table(data) if design.schema.factors else None
+            for group, part in groups_of(self.data, by, rows) if by else [((), rows)]:
+                effects = self._effects_on(part, table, moves, cautions)
+                if share := self.predictor.relative_error(part if by else None):
+                    effects = replace(effects, further_errors=share * effects.values[:, None])
+                parts[*values, *group] = effects
+        for caution in dict.fromkeys(cautions):
+            warnings.warn(caution, stacklevel=user_level())
+        return _stacked(parts, [*(at or ()), *by]) if at or by else parts[()]
+
+    def _same_rows(self, data: Any) -> Sample:
+        """A value that is given to every row must not bring back those that lacked one."""
+        rows = self.read(data)
+        return rows.take(np.flatnonzero(np.isin(rows.rows, self.rows.rows)))
+
+    def _effects_on(
+        self, rows: Sample, table: Table | None, moves: list[Move], cautions: list[str]
+    ) -> Estimates:
+        """`table` holds the rows as the user gave them, if the design has factors."""
+        predictor, blocks = self.predictor, Blocks(rows, self.predictor.n_jobs)
+        effects, gradients, shifts, weight = totals(
+            blocks, _sums, predictor, table, moves, self.scales
+        )
+        effects /= weight
+        starts = np.cumsum([0, *(len(move.names) for move in moves)])
+        for move, first in zip(moves, starts, strict=False):
+            if move.levels is not None:
+                continue
+            has_steps, caution = bool(steps_in(predictor.design, move.column)), None
+            if has_steps and not gradients[first].any():
+                effects[first] = np.nan
+                caution = deferred(
+                    "{column!r} only acts through steps, so it has no slope. For their effect,"
+                    " make the comparison a column of the table."
+                )
+            elif np.isnan(effects[first]).any():
+                caution = deferred("{column!r} has no marginal effect: {reason}.")
+            elif has_steps:
+                caution = deferred(
+                    "The slope of {column!r} leaves out any step where a comparison changes."
+                )
+            if caution:
+                cautions.append(_(caution, column=move.column, reason=_why_none(blocks, move)))
+        effects[predictor.unidentified(shifts)] = np.nan
+        jacobian = np.einsum("noje,jr->onre", gradients / weight, predictor.whitener, optimize=True)
+
+        index = pd.Index([name for move in moves for name in move.names], name="variable")
+        outputs = np.zeros(1, int)
+        if (classes := predictor.classes) is not None:
+            outputs = np.argsort(classes)
+            index = pd.MultiIndex.from_product(
+                [classes[outputs], index], names=["class", index.name]
+            )
+        jacobian = jacobian[outputs].reshape(len(index), len(predictor.covariance.matrix))
+        return Estimates(index, effects.T[outputs].ravel(), jacobian, predictor.covariance)
+
+
+def _stacked(parts: dict[tuple, Estimates], names: list[str]) -> Estimates:
+    """One under the other, with their keys leading the index."""
+    values = {key: pd.Series(part.values, part.index) for key, part in parts.items()}
+    stacked, each = pd.concat(values, names=names), list(parts.values())
+    further = [part.further_errors for part in each if part.further_errors is not None]
+    return replace(
+        each[0],
+        index=stacked.index,
+        values=stacked.to_numpy(),
+        jacobian=np.vstack([part.jacobian for part in each]),
+        further_errors=block_diag(*further) if further else None,
+    )
+
+
+def _why_none(rows: RowBlocks, move: Move) -> str:
+    if move.column in rows.head.design.schema.numbers:
+        return _("in some rows, a function of it has no finite slope")
+    return _("it is text, or enters only through a comparison inside C()")
+
+
+def _moments(block: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By column: the sum of absolute deviations within the block, the count behind it, and that of
+    the values other than 0 and 1."""
+    numbers = np.ma.masked_invalid(as_dense(block.columns.numbers))
+    others = ((numbers != 0) & (numbers != 1)).filled(False).sum(axis=0)
+    numbers = numbers - numbers.min(axis=0)  # so that a constant has no deviation, even by rounding
+    deviations = np.abs(numbers - numbers.mean(axis=0)).sum(axis=0).filled(0.0)
+    return deviations, numbers.count(axis=0), others
+
+
+class _Predictors(NamedTuple):
+    """A block's design matrix, dense or sparse, and its offset."""
+
+    matrix: Any
+    offset: np.ndarray | float
+
+
+def _changes(
+    predictor: LinearPredictor, block: Sample, table: Table | None, move: Move, scales: np.ndarray
+) -> Iterator[tuple[_Predictors, _Predictors, np.ndarray | float] | None]:
+    """For each effect: the rows before and after, and the size of the move; None if it has none."""
+    design = block.design
+
+    def run(columns: Columns) -> _Predictors:
+        offset = design.offset(columns)
+        return _Predictors(predictor.matrix(columns), 0.0 if offset is None else offset)
+
+    columns = replace(block.columns, numbers=as_dense(block.columns.numbers))
+    if move.levels is not None:
+        rows = None if table is None else Table(table.frame.iloc[block.rows])
+        each = (run(with_level(design, columns, rows, move, level)) for level in move.levels)
+        baseline = next(each)
+        yield from ((baseline, other, 1.0) for other in each)
+    elif move.column in design.schema.numbers:
+        try:
+            before, after, change = nudged(design, columns, move.column, scales)
+            yield run(before), run(after), change
+        except ShrinkwoodError:  # such as sqrt(x) at 0
+            yield None
+    else:
+        yield None
+
+
+def _sums(
+    predictor: LinearPredictor,
+    table: Table | None,
+    moves: Sequence[Move],
+    scales: np.ndarray,
+    block: Sample,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """By name: the effects, their gradients in the centred columns, and those columns' shifts."""
+    family, centre, weights = predictor.family, predictor.centre, block.row_weights
+    weights = np.ones(block.n) if weights is None else weights
+    coefficients, equations = predictor.coefficients, predictor.coefficients.shape[1]
+    if family.per_class:
+        coefficients = np.column_stack([np.zeros(len(coefficients)), coefficients])
+    else:
+        coefficients = coefficients[:, 0]
+    outputs = coefficients[0].size
+    count = sum(len(move.names) for move in moves)
+    effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
+    gradients = np.zeros((count, outputs, len(centre) + 1, equations))
+    level, taken_back = predictor.absorbed(block)
+    changes = (
+        change for move in moves for change in _changes(predictor, block, table, move, scales)
+    )
+    for k, ends in enumerate(changes):
+        if ends is None:
+            continue
+        before, after, change = ends
+        # Columns that did not move cancel exactly, whatever their size.
+        moved, shares = after.matrix - before.matrix, weights / change
+        low = ((before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset + level).T
+        rise = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
+        high = low + rise
+        if not family.is_least_squares:
+            rise = family.mean(high) - family.mean(low)
+        effects[k] = shares @ rise
+        at_low, at_high = (
+            family.mean_slopes(eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
+        )
+        bent, direct = at_high - at_low, moved.T @ at_high
+        constant = bent.sum(axis=0)
+        by_column = direct + before.matrix.T @ bent - np.outer(centre, constant)
+        if taken_back is not None:
+            by_column -= taken_back.T @ bent
+        gradients[k] = (
+            np.vstack([constant, by_column]).reshape(-1, outputs, equations).swapaxes(0, 1)
+        )
+        shifts[k] = direct[:, -1]
+    return effects, gradients, shifts, weights.sum()

@@ -1,0 +1,195 @@
+"""The bases of the models that have standard errors, whose tables and tests are written here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.inference.clustered import Clustered
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.defaults import (
+    WeightKind,
+    check_se,
+    covariance_estimator,
+    units_of,
+    weight_kind,
+)
+from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.margins import LinearPredictor, Margins
+from shrinkwood.inference.reported import ReportedFit
+from shrinkwood.inference.restrictions import names_of
+from shrinkwood.inference.scores import CovarianceEstimator, Scores
+from shrinkwood.results.notes import Note
+
+
+class HasMargins(Supervised):
+    """A model whose predictions have standard errors. A subclass gives `_predictor`."""
+
+    def _predictor(self) -> LinearPredictor:
+        raise NotImplementedError
+
+    def _caveats(self) -> Iterator[Note]:
+        """What every table of this fit must say."""
+        yield from ()
+
+    def _qualified(self, estimates: Estimates) -> Estimates:
+        """With what the model adds to any estimates of its own."""
+        return replace(estimates, caveats=[*self._caveats(), *estimates.caveats])
+
+    def marginal_effects(
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        variables: str | Sequence[str] | None = None,
+        by: str | Sequence[str] | None = None,
+        at: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """How the predicted mean or probability moves with each column, averaged over `data`.
+
+        The column is moved wherever the formula reads it. A number gets the slope per unit, a 0/1
+        column the change from 0 to 1, and a factor the change from its first level to each other.
+        An effect that the data cannot identify is missing. `variables` names the columns wanted;
+        by default, all. `by` averages within each group of a column. `at={"age": [30, 50]}` gives
+        every row each value in turn. Their columns lead the index.
+        """
+        predictor, may_be_binary = self._predictor(), self.domain_.may_be_binary()
+        margins = Margins(predictor, self._rows_to_average, data, may_be_binary)
+        return self._qualified(margins.effects(variables, by, at)).table(level)
+
+    def _rows_to_average(self, data: Any) -> Sample:
+        """Those that the fit could use or, of a table with no response, that it can predict."""
+        response = self.design_.formula.response
+        if response and all(name in as_table(data) for name in response.columns()):
+            with suppress(NoRowsError):
+                return self.read_scored(data)
+        return self.read_new(data, weights=self._weights_in(data))
+
+    def _weights_in(self, data: Any) -> str | None:
+        weights = self.named_roles().within(data).weights
+        return weights if isinstance(weights, str) else None
+
+
+class Inferential(HasMargins):
+    """A model whose coefficients have standard errors.
+
+    A subclass sets `statistics_`, and gives `_coefficients` and `reported`.
+    """
+
+    statistics_: dict[str, float] = fitted()
+
+    has_inference = True
+
+    def _coefficients(self) -> Estimates:
+        raise NotImplementedError
+
+    def reported(self) -> ReportedFit:
+        """What `regression_table` shows."""
+        raise NotImplementedError
+
+    def coef_table(self, level: float = 0.95) -> pd.DataFrame:
+        """Each coefficient with its standard error, test and interval; NaN where aliased.
+
+        With few clusters, p-values and intervals rest on the CR2 errors that `summary` shows.
+        """
+        return self._coefficients().table(level)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the coefficients, under the model's errors; NaN where aliased.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.OLS("lpsa ~ lcavol").fit(sw.datasets.load("prostate"))
+        >>> model.vcov().round(4).to_numpy().tolist()
+        [[0.0149, -0.0063], [-0.0063, 0.0047]]
+        """
+        return self._coefficients().vcov()
+
+    def test(self, *restrictions: str | Sequence[str], level: float = 0.95) -> pd.Series:
+        """Wald's joint test of linear restrictions, such as "a + a:b = 0.07" or "a = b = 0".
+
+        A term alone stands for all its coefficients being zero. The result has `statistic` (an
+        F), `df` and `p_value`. For a single restriction it also has the `estimate` of the
+        combination of coefficients, with its `std_error` and its interval at `level`.
+
+        >>> import shrinkwood as sw
+        >>> model = sw.OLS("lpsa ~ lcavol + lweight + svi").fit(sw.datasets.load("prostate"))
+        >>> model.test("lcavol = svi", "lweight = 0.5")["df"].item()
+        2.0
+        """
+        coefficients = self._coefficients()
+        texts = [t for r in restrictions for t in (r if isinstance(r, list | tuple) else [r])]
+        return coefficients.test(texts, names_of(coefficients.index, self.design_), level)
+
+    def fit_stats(self) -> pd.Series:
+        """The statistics of the whole fit.
+
+        An entry `uncentred` appears if the model has no constant: it is then compared with a
+        prediction of zero and not with the mean, which flatters it.
+        """
+        self.check_fitted()
+        counts = {"n": self.statistics_["n"], "n_dropped": self.n_dropped_}
+        return pd.Series(counts | self.statistics_, dtype=float)
+
+
+class MEstimator(Inferential):
+    """A model that sets a sum of scores to zero, and so takes every kind of standard error.
+
+    A fit calls `_read_settings`, hands its `Scores` to `_covariance_estimator`, and ends with
+    `_record_statistics`. A subclass also gives `_covariance`.
+    """
+
+    weights: str | None = None
+    se: str | CovarianceEstimator | None = None
+    cluster: str | list[str] | None = None
+    panel: tuple[str, str] | None = None
+
+    weight_kind_: WeightKind | None = fitted()
+
+    @property
+    def _covariance(self) -> Covariance:
+        raise NotImplementedError
+
+    def _read_settings(self, rows: Sample) -> None:
+        check_se(self.se, rows)
+        self.weight_kind_ = weight_kind(rows, self.se)
+
+    def _covariance_estimator(
+        self, scores: Scores, doubt: str | None = None
+    ) -> CovarianceEstimator:
+        estimator = covariance_estimator(scores, self.se, self.named_roles(), doubt)
+        if self.design_.indicators:
+            return lambda scores: replace(estimator(scores), rests_on_fills=True)
+        return estimator
+
+    def _record_statistics(self, statistics: dict[str, float]) -> None:
+        self.statistics_ = statistics | self._covariance.statistics()
+        if self._covariance.rests_on_fills:
+            self.statistics_ |= {name: np.nan for name in statistics if name.endswith("p_value")}
+
+    @property
+    def errors_used(self) -> str:
+        """The kind of standard errors: "classical", "hc0", "hc1", "hc3" or "clustered"."""
+        return self._covariance.kind
+
+    @property
+    def cluster_columns(self) -> list[str]:
+        """What the errors are clustered on: `cluster`'s columns, or the unit of the effects."""
+        return self._covariance.columns if isinstance(self._covariance, Clustered) else []
+
+    @property
+    def corrects_few_clusters(self) -> bool:
+        """Whether p-values and intervals rest on other errors than `std_error`, such as CR2."""
+        return self._covariance.corrects_tests
+
+    def default_cluster(self, sample: Sample) -> np.ndarray | None:
+        """Each training row's cluster, where the fit clustered although `cluster` is not set."""
+        if self.cluster is not None or not self.cluster_columns:
+            return None
+        return units_of(sample, self.named_roles())[self.cluster_columns[0]](sample)

@@ -1,0 +1,86 @@
+"""Lin and Wei's (1989) score residuals, and each row's share of the information."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.inference.cr2 import CR2, root_of, singled_out
+from shrinkwood.inference.sandwich import sum_by
+from shrinkwood.inference.scores import Cells, RowScores
+from shrinkwood.linear.fit import LinearFit
+from shrinkwood.numerics.distances import squared_norms
+from shrinkwood.numerics.products import gram, root_weighted, weighted
+from shrinkwood.numerics.risk_sets import Risks
+
+# Risk sets mix the rows, so what alone carries an effect has a leverage just below 1.
+_NEARLY_FULL = 0.9
+
+
+def independent_parts(sample: Sample, residuals: np.ndarray) -> np.ndarray:
+    """From residuals per unit of weight, a row per row or cluster, whose `gram` is the meat."""
+    scores = weighted(sample.prior_weights, residuals)
+    if sample.cluster is None:
+        return root_weighted(sample.counts, scores)
+    return sum_by(sample.cluster, weighted(sample.counts, scores))[1]
+
+
+@dataclass(eq=False, kw_only=True)
+class CoxScores(RowScores):
+    """Each row's share of the information is that of the equivalent Poisson regression."""
+
+    fit: LinearFit
+    risks: Risks
+    coordinates: np.ndarray
+
+    @classmethod
+    def of(
+        cls, fit: LinearFit, sample: Sample, risks: Risks, coordinates: np.ndarray
+    ) -> "CoxScores":
+        """From a `fit` that has its classical covariance."""
+        return cls(
+            head=sample,
+            n=sample.n_repeated,
+            rank=fit.basis.rank,
+            bread=fit.bread,
+            classical=fit.covariance,
+            robust_kind="hc0",
+            fit=fit,
+            risks=risks,
+            coordinates=coordinates,
+        )
+
+    @cached_property
+    def _residuals(self) -> np.ndarray:
+        return self.risks.score_residuals(self.coordinates)
+
+    def by_row(self) -> np.ndarray:
+        return weighted(self.head.prior_weights, self._residuals)
+
+    def _information_roots(self) -> np.ndarray:
+        risks = self.risks
+        exposed = -self._residuals  # expected events, times the distance from the others at risk
+        exposed[risks.sets.event] += risks.schoenfeld(self.coordinates)
+        return exposed * np.sqrt(risks.weights / np.maximum(risks.expected, 1e-300))[:, None]
+
+    def meat(self) -> np.ndarray:
+        roots, prior = self._information_roots(), self.head.prior_weights
+        alone = squared_norms(roots @ self.fit.bread_root()) > _NEARLY_FULL
+        return super().meat() + gram(roots[alone], None if prior is None else prior[alone])
+
+    def cr2(self, cells: Cells, way: int, sums: np.ndarray, factor: float) -> CR2 | None:
+        """One constant stands for the baseline hazard, which also uses up some of each cluster."""
+        risks, codes, whitener = self.risks, cells.codes[way], self.fit.bread_root()
+        expected = risks.weights * np.maximum(risks.expected, 0.0)
+        roots = np.c_[self._information_roots() @ whitener, np.sqrt(expected / expected.sum())]
+        if not (chosen := singled_out(np.bincount(codes, squared_norms(roots)))).any():
+            return None
+        martingales = np.bincount(codes, risks.weights * risks.score) / np.sqrt(expected.sum())
+        scores = np.c_[sums @ whitener, martingales]
+        members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
+        shares = [root_of(roots[members[g]]) for g in np.flatnonzero(chosen)]
+        for root in shares:
+            lengths = np.linalg.norm(root, axis=1, keepdims=True)
+            root /= np.where(lengths**2 > _NEARLY_FULL, lengths, 1.0)
+        return CR2.of(np.pad(whitener, ((0, 0), (0, 1))), shares, scores[chosen], scores[~chosen])
