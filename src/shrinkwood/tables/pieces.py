@@ -12,6 +12,7 @@ from shrinkwood.tables.arrow_text import TEXT, bare_numbers, decoded
 from shrinkwood.tables.numbers import PLAIN_MISSING
 
 _NEWLINE, _QUOTE, _SPACE, _ZERO = b'\n" 0'
+_CACHED_BYTES = 1 << 17
 
 
 @dataclass
@@ -62,9 +63,12 @@ class Splitter:
 
     def _may_hold_codes(self, piece: bytes) -> bool:
         """Whether a cell may start as 01 does."""
-        data = np.frombuffer(b"\n" + piece, np.uint8)
-        starts = (data[:-2] <= _QUOTE) | (data[:-2] == ord(self.separator))
-        return bool((starts & (data[1:-1] == _ZERO) & (data[2:] - _ZERO <= 9)).any())
+        for start in range(0, len(piece), _CACHED_BYTES):
+            data = np.frombuffer(piece, np.uint8)[start : start + _CACHED_BYTES + 2]
+            opens_cell = (data[:-2] <= _QUOTE) | (data[:-2] == ord(self.separator))
+            if (opens_cell & (data[1:-1] == _ZERO) & (data[2:] - _ZERO <= 9)).any():
+                return True
+        return re.match(rb"0\d", piece) is not None
 
     def _converted(self, piece: bytes, floats: list[int]) -> Block | None:
         """A third faster than by way of text, but blind to how a number or a gap is spelt."""
