@@ -99,6 +99,20 @@ def test_surveymonkey(read_text, header, names):
     assert table["Respondent ID"].tolist() == [71, 72, 73]
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("note,tumour\n,Response\nlate,Stable\n,Response\n", ["note", "tumour"]),
+        ("id,x,x\n1,1950,2010\n2,35,7\n3,5,7\n", ["id", "x", "x_2"]),
+        ("Title,,,May\na,b,c,\n1,2,3,\n4,5,6,\n7,8,8,\n", ["a", "b", "c"]),
+        ("Site: Lyon,,2024,\na,b,a,b\n1,2,3,4\n4,5,6,7\n7,8,8,9\n", ["a", "b", "a_2", "b_2"]),
+    ],
+)
+def test_neither_data_nor_titles_are_joined_to_the_names(read_text, text, names):
+    table = read_text(text)
+    assert (list(table), len(table)) == (names, 3)
+
+
 def test_the_rows_to_join_can_be_given(tmp_path):
     (path := tmp_path / "t.csv").write_text(f"place,A,,B,\nname,w,x,y,z\n{BODY}")
     assert list(sw.read_table(path, header_row=[1, 2]))[:3] == ["place name", "A w", "A x"]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.tables import bulk, read
+from shrinkwood.tables import bulk, pieces, read
 from shrinkwood.tables.options import Options
 
 ODD_CELLS = [
@@ -99,6 +99,16 @@ def test_long_columns_of_amounts_and_moments(tmp_path, by_both_readers, cells, e
     in_bulk, row_by_row = by_both_readers(lambda: sw.read_table(tmp_path / "t.csv"))
     np.testing.assert_array_equal(in_bulk["value"], np.tile(expected, 20))
     assert in_bulk.attrs == row_by_row.attrs
+
+
+@pytest.mark.parametrize("code", ["01", '"01"', " 01"])
+def test_a_code_is_seen_wherever_it_falls_in_a_block(tmp_path, by_both_readers, monkeypatch, code):
+    monkeypatch.setattr(pieces, "_CACHED_BYTES", 7)
+    for row in range(20, 45):
+        cells = ["75"] * row + [code] + ["13"] * 20
+        (tmp_path / "t.csv").write_text("zip,x\n" + "".join(f"{cell},1.5\n" for cell in cells))
+        in_bulk, _ = by_both_readers(lambda: sw.read_table(tmp_path / "t.csv"))
+        assert in_bulk["zip"][row] == "01"
 
 
 def test_an_unused_column_is_not_typed_but_still_settles_the_order_of_days(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from shrinkwood.tables.options import Options, Wanted
 from shrinkwood.tables.read import read_with
 from shrinkwood.tables.reading import Reading
 from shrinkwood.tables.sources import EmptyTableError
+from shrinkwood.tables.typed_files import FORMATS
 
 
 class FileSummary(NamedTuple):
@@ -87,7 +88,7 @@ def _reader(summaries: list[FileSummary], options: Options) -> FileReader:
         for summary in (texts if name in codes else filled)[:1]:
             example[name] = summary.example[name].array
             wanted[name] = summary.types[name]
-        if wanted.get(name) == "text" and example[name].dtype == "str":
+        if wanted.get(name) == "text" and summaries[0].reading["format"] not in FORMATS:
             wanted[name] = _labels(name, texts, has_numbers=len(texts) < len(filled))
     marks = {summary.reading.get("decimal") for summary in summaries} - {None}
     orders = {summary.reading.get("date_order") for summary in summaries} - {None}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from itertools import dropwhile, pairwise, zip_longest
 
 from shrinkwood.tables.grid import Row
-from shrinkwood.tables.text import as_text, means_missing
+from shrinkwood.tables.text import as_text, is_no_answer, means_missing
 from shrinkwood.tables.values import is_period, is_value, stands_over_values
 
 # By row number, the columns of a sheet that are merged with the one to their left.
@@ -35,40 +35,41 @@ def joined_names(rows: list[Row], merges: Merges) -> list[str]:
 def has_groups_of(upper: Row, header: list[Row], merges: Merges) -> bool:
     """Whether the row above a header belongs to it, unlike a title or details of the export."""
     groups, names = _names(upper), joined_names(header, merges)
-    first = next(j for j, pair in enumerate(zip_longest(groups, names)) if any(pair))
-    used = [j for j, group in enumerate(groups) if group]
     if _is_survey(groups, _names(header[0])):
         return True
-    if used == [first] or groups[used[0]].endswith(":") or not _spans(groups, names):
+    first, used = _first_column(groups, names), [j for j, group in enumerate(groups) if group]
+    if used == [first] or ":" in "".join(groups[: first + 1]) or not _spans(groups, names):
         return False
     if _repeats(joined_names([upper, *header], merges)) < _repeats(names):
         return True
-    names_a_gap = any(group and not name for group, name in zip(groups, names, strict=False))
+    fills_a_gap = any(any(names[j:]) and not names[j] for j in used)
     are_periods = sum(j > first for j in used) > 1 and all(map(is_period, names[used[-1] :]))
-    return len(used) > 1 and (upper[0] in merges or names_a_gap or are_periods)
+    return len(used) > 1 and (upper[0] in merges or fills_a_gap or are_periods)
 
 
 def has_names_under(upper: Row, lower: Row, below: list[list], merges: Merges) -> bool:
     """Whether the row under a header completes it. Where it could be data, it does not."""
     groups, names = _names(upper), _names(lower)
-    if _is_survey(groups, names):
+    if _is_survey(groups, names) and not any("Response" in row for row in below):
         return True
-    first = next(j for j, pair in enumerate(zip_longest(groups, names)) if any(pair))
+    first, spans = _first_column(groups, names), _spans(groups, names)
     lacks_its_key = names[first : first + 1] in ([""], groups[first : first + 1])
-    others = {j: name for j, name in enumerate(names) if j > first and not means_missing(name)}
-    others = {j: name for j, name in others.items() if [name] != groups[j : j + 1]}
-    values = {j: name for j, name in others.items() if is_value(name)}
-    if len(others) < 2 or not below:
+    others = {j: n for j, n in enumerate(names) if j > first and [n] != groups[j : j + 1]}
+    others = {j: n for j, n in others.items() if not (means_missing(n) or is_no_answer(n))}
+    if len(others) < 2 or not below or is_value(names[first]):
         return False
-    if not values:
+    if not (values := {j: name for j, name in others.items() if is_value(name)}):
         n_words = sum(stands_over_values(name, j, below) for j, name in others.items())
-        return _spans(groups, names) and (n_words > 1 or (lacks_its_key and upper[0] in merges))
+        return spans and (n_words > 1 or (lacks_its_key and upper[0] in merges))
     if len(values) < 2 or not all(map(is_period, values.values())):
         return False
-    if lacks_its_key and _spans(groups, names):
-        return True
-    are_usual = all(is_period(row[j]) for row in below[:3] for j in values if row[j:] and row[j])
-    return not are_usual and (_spans(groups, names) or (lacks_its_key and values == others))
+    if all(is_period(row[j]) for row in below[:3] for j in values if row[j:] and row[j]):
+        return spans and lacks_its_key
+    return spans or (lacks_its_key and values == others)
+
+
+def _first_column(groups: list[str], names: list[str]) -> int:
+    return next(j for j, pair in enumerate(zip_longest(groups, names)) if any(pair))
 
 
 def _names(row: Row) -> list[str]:
