@@ -94,6 +94,23 @@ def test_a_fault_is_told_with_its_file_and_line(tmp_path):
         opened(tmp_path)
 
 
+@pytest.mark.parametrize("codes", [["01", "75"], ["13", "75"], ["01", "2A"]])
+@pytest.mark.parametrize("dtype", ["str", "category"])
+def test_codes_in_the_names_of_folders_keep_their_rows(tmp_path, codes, dtype):
+    rows = pd.DataFrame({"dep": pd.array(codes, dtype), "year": [2020, 2021], "y": [1.0, 2.0]})
+    rows.to_parquet(tmp_path, partition_cols=["dep", "year"])
+    table = opened(tmp_path).compute()
+    assert table["dep"].astype("str").tolist() == codes
+    assert table["year"].cat.categories.tolist() == table["year"].tolist() == [2020, 2021]
+
+
+def test_parquet_codes_after_numbers_are_refused(tmp_path):
+    fill(tmp_path, "a.parquet")
+    fill(tmp_path, "b.parquet", rows=ROWS.assign(x="01"))
+    with pytest.raises(sw.ShrinkwoodError, match=r"b\.parquet has text in 'x'"):
+        opened(tmp_path)
+
+
 def test_long_identifiers_with_a_gap_stay_distinct(tmp_path):
     ids = [2**60, 2**60 + 1, 2**60 + 2, None]
     for name in "ab":

@@ -1,6 +1,5 @@
 """A folder or a pattern of files, as one table in partitions."""
 
-import glob
 import warnings
 from functools import partial
 from os import PathLike
@@ -68,22 +67,16 @@ def load_partitions(folder: Folder, options: "Options") -> tuple[Any, "pd.DataFr
 
 
 def _parquet(folder: Folder, options: "Options", reading: "Reading") -> Any:
-    import dask.dataframe as dd
     from pyarrow.parquet import read_metadata
 
+    from shrinkwood.design.folder_parquet import parquet_table
     from shrinkwood.tables.read import with_options
-    from shrinkwood.tables.typed_files import EXACT_INTEGERS
 
     try:
         footers = {name: read_metadata(folder.root / name) for name in folder.names}
         footers = {name: footer for name, footer in footers.items() if footer.num_rows}
         _check_columns(folder, {n: f.schema.to_arrow_schema().names for n, f in footers.items()})
-        is_exact = any(map(_has_long_integers, footers.values()))
-        table = dd.read_parquet(
-            [glob.escape(str(folder.root / name)) for name in footers],  # Dask expects patterns
-            parquet_file_extension=None,
-            arrow_to_pandas={"types_mapper": EXACT_INTEGERS.get} if is_exact else None,
-        )
+        table = parquet_table({folder.root / name: footer for name, footer in footers.items()})
     except ShrinkwoodError:
         raise
     except (OSError, ValueError) as error:
@@ -94,15 +87,6 @@ def _parquet(folder: Folder, options: "Options", reading: "Reading") -> Any:
         read = partial(with_options, options=options)
         return table.map_partitions(read, meta=example, enforce_metadata=False)
     return table
-
-
-def _has_long_integers(footer: Any) -> bool:
-    """Whether a Parquet file has identifiers that floats would merge."""
-    columns = [j for j, column in enumerate(footer.schema) if column.physical_type == "INT64"]
-    groups = map(footer.row_group, range(footer.num_row_groups))
-    summaries = (group.column(j).statistics for group in groups for j in columns)
-    ends = (end for summary in filter(None, summaries) for end in (summary.min, summary.max))
-    return any(isinstance(end, int) and abs(end) > 2**53 for end in ends)
 
 
 def _text(folder: Folder, options: "Options", reading: "Reading") -> Any:
