@@ -95,12 +95,14 @@ def test_a_fault_is_told_with_its_file_and_line(tmp_path):
 
 
 @pytest.mark.parametrize("codes", [["01", "75"], ["13", "75"], ["01", "2A"]])
-@pytest.mark.parametrize("dtype", ["str", "category"])
+@pytest.mark.parametrize("dtype", ["str", "object", "category"])
 def test_codes_in_the_names_of_folders_keep_their_rows(tmp_path, codes, dtype):
     rows = pd.DataFrame({"dep": pd.array(codes, dtype), "year": [2020, 2021], "y": [1.0, 2.0]})
+    rows["size"] = pd.Categorical(["small", "large"], ["small", "large"])
     rows.to_parquet(tmp_path, partition_cols=["dep", "year"])
     table = opened(tmp_path).compute()
     assert table["dep"].astype("str").tolist() == codes
+    assert table["size"].cat.categories.tolist() == ["small", "large"]
     assert table["year"].cat.categories.tolist() == table["year"].tolist() == [2020, 2021]
 
 

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,26 @@ import pyarrow as pa
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables.typed_files import EXACT_INTEGERS
 
+_TEXT = {"str", "string", "unicode"}
+_INTEGER = re.compile(r"0|-?[1-9]\d*")
+
 
 def parquet_table(footers: dict[Path, Any]) -> Any:
     """`footers` has the metadata of each file."""
     _refuse_text_among_numbers(footers)
-    keys, texts = _keys(footers)
+    written = next(iter(footers.values())).schema.to_arrow_schema().pandas_metadata or {}
+    kinds = {c["name"]: {c["pandas_type"], c["numpy_type"]} for c in written.get("columns", [])}
+    keys = _keys(footers)
+    texts = {
+        key
+        for key, values in keys.items()
+        if kinds.get(key, set()) & _TEXT or not all(map(_INTEGER.fullmatch, values))
+    }
     settings: dict[str, Any] = {}
     if texts:  # Dask would take dep=01 for 1, and then for a missing value
         schema = pa.schema({key: pa.string() if key in texts else pa.int64() for key in keys})
         settings["dataset"] = {"partitioning": {"flavor": "hive", "schema": schema}}
+        settings["categories"] = [n for n in kinds if "categorical" in kinds[n] and n not in keys]
     if any(map(_has_long_integers, footers.values())):
         settings["arrow_to_pandas"] = {"types_mapper": EXACT_INTEGERS.get}
     patterns = [glob.escape(str(file)) for file in footers]
@@ -31,16 +43,13 @@ def parquet_table(footers: dict[Path, Any]) -> Any:
     return table.astype(levels) if levels else table
 
 
-def _keys(footers: dict[Path, Any]) -> tuple[dict[str, set[str]], set[str]]:
-    """The values of each key in folders such as year=2024, and the keys that are text."""
+def _keys(files: Iterable[Path]) -> dict[str, set[str]]:
+    """The values of each key in folders such as year=2024."""
     keys = defaultdict(set)
-    for file in footers:
+    for file in files:
         for key, value in (part.split("=", 1) for part in file.parent.parts if "=" in part):
             keys[key].add(value)
-    written = next(iter(footers.values())).schema.to_arrow_schema().pandas_metadata or {}
-    texts = {c["name"] for c in written.get("columns", []) if c["numpy_type"] in ("str", "string")}
-    plain = re.compile(r"0|-?[1-9]\d*")
-    return keys, {k for k in keys if k in texts or not all(map(plain.fullmatch, keys[k]))}
+    return keys
 
 
 def _refuse_text_among_numbers(footers: dict[Path, Any]) -> None:
