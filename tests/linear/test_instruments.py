@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import shrinkwood as sw
-from shrinkwood.inference.anderson_rubin import critical_f
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.inference.anderson_rubin import critical_f
 from tests.reference.support import data_of
 
 

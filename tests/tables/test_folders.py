@@ -1,6 +1,7 @@
 """A folder is the table that its files would make end to end."""
 
 import gzip
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,10 +9,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
+from typer.testing import CliRunner
 
 import shrinkwood as sw
+from shrinkwood.cli import app
 from shrinkwood.design.folders import opened
-from shrinkwood.tables import describe_notes
+from shrinkwood.tables import describe_notes, read
 
 ROWS = pd.DataFrame({"x": [1.0, 2, 4], "y": [2.5, 3, 9]})
 
@@ -29,14 +32,14 @@ def notes(table):
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_copies_are_passed_over_and_capitals_are_read(tmp_path, kind):
     folder = tmp_path / ".cache" / "sales"
-    read = [f"FEB.{kind.upper()}", f"more/jan.{kind}"]
+    kept = [f"FEB.{kind.upper()}", f"more/jan.{kind}"]
     hidden = [f".ipynb_checkpoints/a.{kind}", f"_temporary/0/a.{kind}", f"~$a.{kind}"]
-    fill(folder, *read, *hidden, f"more/jan.{kind}.bak")
-    (folder / f"more/jan.{kind}.gz").write_bytes(gzip.compress((folder / read[1]).read_bytes()))
+    fill(folder, *kept, *hidden, f"more/jan.{kind}.bak")
+    (folder / f"more/jan.{kind}.gz").write_bytes(gzip.compress((folder / kept[1]).read_bytes()))
     with pytest.warns(UserWarning, match=r"\.bak"):
         table = opened(folder)
     assert len(table) == 6
-    assert notes(table)[0] == f"Files read, 2 in all: '{read[0]}', '{read[1]}'."
+    assert notes(table)[0] == f"Files read, 2 in all: '{kept[0]}', '{kept[1]}'."
     assert all(name in notes(table)[1] for name in hidden)
     assert len(opened(folder / "**" / f"*.{kind}")) == 6
 
@@ -129,3 +132,14 @@ def test_an_infinity_is_told_with_its_row_and_file(tmp_path, kind):
     message = rf"row 97\. That is data row 7 of 'b\.{kind}'"
     with pytest.raises(sw.ShrinkwoodError, match=message):
         sw.OLS("y ~ x").fit(tmp_path)
+    for size in (100, 170):
+        with pytest.raises(sw.ShrinkwoodError, match=message):
+            sw.compare("y ~ x", tmp_path, models=["ols"], sample_size=size, independent=True)
+
+
+def test_predict_counts_rows_across_its_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr(read, "read_chunks", partial(read.read_chunks, cells=400))
+    sw.save(sw.OLS("y ~ x").fit(ROWS), tmp_path / "m.swm")
+    (tmp_path / "new.csv").write_text("x,y\n" + "1,2\n" * 700 + "inf,2\n")
+    done = CliRunner().invoke(app, ["predict", str(tmp_path / "m.swm"), str(tmp_path / "new.csv")])
+    assert "first in row 701" in str(done.exception) + done.output

@@ -52,7 +52,7 @@ def sheet_rows(
         reading.note("other_sheets", values=others)
     if chosen.start is None:
         return iter(()), {}
-    merged, across = (merges and chosen.merged_cell_ranges) or [], defaultdict(set)
+    merged, across = (merges and chosen.merged_cell_ranges) or [], defaultdict[int, set](set)
     for (top, first), (_, last) in merged:
         if first < last:
             across[top + 1].update(j - chosen.start[1] for j in range(first + 1, last + 1))

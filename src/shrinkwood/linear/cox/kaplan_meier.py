@@ -13,9 +13,9 @@ from shrinkwood.design.table import is_dask, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.survival import as_times
 from shrinkwood.families.cox import events_of
+from shrinkwood.inference.summary import line_of_test, p_value, rows_used, title
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, localised, number
-from shrinkwood.inference.summary import line_of_test, p_value, rows_used, title
 from shrinkwood.numerics.censored import Curve, product_limit
 from shrinkwood.numerics.risk_sets import time_ranks
 from shrinkwood.results.summary import Summary

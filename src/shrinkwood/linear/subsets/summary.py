@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.language import _
 from shrinkwood.inference.summary import rows_used, title
+from shrinkwood.language import _
 from shrinkwood.results.summary import Summary
 
 
