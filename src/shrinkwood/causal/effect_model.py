@@ -167,7 +167,7 @@ class EffectModel(Regressor):
                 instrument=instrument,
             )
         if self.is_within_units:
-            return _("within units, each weighted by how much its {name} varies", name=name)
+            return _("within units, weighted by how much {name} varies in each", name=name)
         if contrast.labels is None and (contrast.scores is None or target == "overlap"):
             return _("with rows weighted by the variance of {name} given the controls", name=name)
         return _(_TARGET_ROWS[target])

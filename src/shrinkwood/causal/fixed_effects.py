@@ -20,7 +20,7 @@ from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.factors import Factors
 from shrinkwood.linear.ols import OLS
 
-_MANY_LEVELS, _FEW_ROWS_PER_LEVEL = 30, 30
+_MANY_LEVELS, _FEW_ROWS_PER_LEVEL = 10, 30
 _BEYOND_CHANCE = 1e-3
 _NO_VARIATION = 1e-12
 
@@ -51,7 +51,7 @@ def _is_within_clusters(codes: np.ndarray, clusters: np.ndarray | None) -> bool:
 
 def _has_small_levels(codes: np.ndarray) -> bool:
     n_levels = np.count_nonzero(np.bincount(codes))
-    return bool(n_levels >= max(_MANY_LEVELS, len(codes) / _FEW_ROWS_PER_LEVEL))
+    return n_levels >= _MANY_LEVELS and len(codes) / n_levels <= min(n_levels, _FEW_ROWS_PER_LEVEL)
 
 
 def confounds(codes: np.ndarray, sample: Sample) -> bool:

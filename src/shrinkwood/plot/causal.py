@@ -109,7 +109,7 @@ def balance(
     shown = gaps.iloc[np.argsort(-gaps.max(axis=1).to_numpy(), kind="stable")[:_MOST_PREDICTORS]]
     shown = shown.sort_values("before", ascending=False, kind="stable")
     figure, ax = panel(ax, height=1.3 + 0.3 * max(len(shown), 4))
-    places, has_arms = np.arange(len(shown)), bool(model.treatment_labels_)
+    places, has_arms = np.arange(len(shown)), bool(model.contrast(arm).labels)
     ax.hlines(places, shown["before"], shown["after"], color=PALE, lw=2, zorder=1)
     ax.plot(shown["before"], places, "o", color=ORANGE, mfc="white", label=_("As observed"))
     after = _("After weighting") if has_arms else _("After adjustment")

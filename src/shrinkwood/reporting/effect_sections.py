@@ -146,6 +146,8 @@ def sensitivity_section(study: Study) -> Section:
         ]
         for name, row in zip(names, table.itertuples(), strict=True)
     ]
+    if not is_clear(study.effect):
+        del rows[1]  # zero is in the interval already
     headers = [_("Omitted confounder"), _("Share of the outcome"), _("Share of the treatment")]
     headers += [_("Bounds on the effect"), _("95% interval")]
     blocks: list[Block] = [
@@ -186,7 +188,9 @@ def groups_section(study: Study) -> Section:
 
 def rule_section(study: Study) -> Section:
     policy, title = study.policy, _("Whom to treat")
-    if study.goal is None and study.labels and "all" in study.dml.usable_targets():
+    if study.goal is None and not (study.labels and "all" in study.dml.usable_targets()):
+        return Section("rule", title, [])
+    if study.goal is None:
         reason = _(
             "No rule is given, since the data cannot say which outcome is the better one. Ask for"
             ' one with goal="lower" or goal="raise" (--goal). A cost serves only then.'
