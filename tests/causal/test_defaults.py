@@ -128,6 +128,13 @@ def test_units_that_cannot_be_controlled_for_are_refused(model, message):
         model.fit(panel())
 
 
+def test_many_columns_do_not_make_the_arms_seem_apart():
+    for seed in range(3):
+        data, _ = coverage.sparse(np.random.default_rng(seed))
+        model = sw.DML("y ~ .", treatment="d", learner="ridge", repeats=1, cv=2).fit(data)
+        assert "all" in model.usable_targets()
+
+
 def test_learners_that_lack_rows_widen_the_interval():
     fits = []
     for design in coverage.crowded, coverage.linear:

@@ -19,6 +19,7 @@ from shrinkwood.trees.coding import Coded
 
 _LEAST_ROWS = 10  # in a region; or a hundredth of the table, if that is more
 _FEW_LEVELS = 8
+_CUTS_PER_COLUMN = 4  # that give clearly different regions
 _SCARCE = 0.01  # an arm's share of a region, relative to its share of all rows
 _PLENTY = 0.5  # the same, in the neighbouring region, for the edge between them to be a cliff
 _SURPRISE = 15  # rows of the scarce arm that the neighbour's rate would have put in the region
@@ -218,7 +219,8 @@ def _voids(sample: Sample, coded: Coded, target: Target) -> list[_Void]:
             if (
                 relative[node, arm] <= _SCARCE
                 and absent[node, arm] >= _SURPRISE
-                and unlikelihood[node, arm] >= _SURPRISE + _log_choices(regions[node])
+                and unlikelihood[node, arm]
+                >= _SURPRISE + _log_choices(regions[node], len(coded.varying))
             ):
                 rate = relative[neighbour, arm]
                 cliff = rate >= _PLENTY and absent[node, arm] * rate >= _SURPRISE
@@ -279,13 +281,15 @@ def _refusal(sample: Sample, name: str, voids: list[_Void], total: float) -> NoO
     return NoOverlap(share, _limits(sample, worst.region), float(worst.size), worst.few, arm)
 
 
-def _log_choices(region: list[Condition]) -> float:
-    """The log of the number of sets of levels that the tree could have picked as well.
+def _log_choices(region: list[Condition], n_columns: int) -> float:
+    """The log of the number of regions that the tree could have picked as well.
 
-    Among 250 small villages, some have nobody treated by chance, and the tree gathers them.
+    Among 250 small villages, some have nobody treated by chance, and the tree gathers them. Among
+    300 columns, some cut off the few treated rows of a region.
     """
     factors = ((len(c.all_levels), len(c.levels)) for c in region if c.all_levels)
-    return sum(log(comb(levels, picked)) for levels, picked in factors)
+    of_levels = sum(log(comb(levels, picked)) for levels, picked in factors)
+    return of_levels + len(region) * log(_CUTS_PER_COLUMN * n_columns)
 
 
 def _assigned_by_cluster(cluster: np.ndarray, treated: np.ndarray) -> bool:

@@ -24,6 +24,7 @@ Residualiser: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 _ROWS_PER_TERM = 10
 _MOST_STEPS = 30
+_FARTHEST_RESIDUAL = 3  # standard deviations
 _MOST_UNSELECTED = 100  # columns that enter without a test
 _SELECTING_ROWS = 5_000
 _CELLS_OF_PRODUCTS = 10_000_000  # rows times the square of the columns that are crossed
@@ -42,7 +43,7 @@ def standardised(columns: np.ndarray, like: np.ndarray) -> np.ndarray:
 def forward_selection(
     columns: np.ndarray, y: np.ndarray, weights: np.ndarray, residualise: Residualiser
 ) -> list[Term]:
-    """Add the term with the largest robust score statistic while it exceeds 2 log(candidates).
+    """Add the term with the largest score statistic while it exceeds 2 log(candidates).
 
     That is Foster and George's (1994) threshold. `columns` are standardised, and all enter if the
     rows allow. `residualise` takes out of a matrix what every model holds, such as an intercept.
@@ -50,24 +51,29 @@ def forward_selection(
     (n, p), root = columns.shape, np.sqrt(weights)
     is_narrow = p <= min(n / _ROWS_PER_TERM, _MOST_UNSELECTED)
     terms: list[Term] = [(j,) for j in range(p)] if is_narrow else []
-    fitted = residualise(np.column_stack([y, term_matrix(columns, terms)])) * root[:, None]
-    squares = columns**2
+    basis, squares = residualise(term_matrix(columns, terms)), columns**2
+
+    def residual_of(values: np.ndarray) -> np.ndarray:
+        values = residualise(values[:, None])[:, 0]
+        return values - basis @ np.linalg.lstsq(basis * root[:, None], values * root)[0]
+
     for _ in range(min(_MOST_STEPS, n // _ROWS_PER_TERM) if p else 0):
-        residual = fitted[:, 0] - fitted[:, 1:] @ np.linalg.lstsq(fitted[:, 1:], fitted[:, 0])[0]
-        scores = root * residual
-        chi2 = _ratio((scores @ columns) ** 2, scores**2 @ squares)
+        residual = residual_of(y)
+        limit = _FARTHEST_RESIDUAL * residual.std()  # so that no single row chooses a term
+        residual = residual_of(residual.clip(-limit, limit))
+        scores, variances = weights * residual, weights**2 * residual.var()
+        chi2 = _ratio((scores @ columns) ** 2, variances @ squares)
         best: Term = (int(chi2.argmax()),)
         if chi2.max() <= 2 * log(p + 1):
             chi2[[j for term in terms for j in term]] = np.inf  # those in use are crossed first
             crossed = np.argsort(-chi2, kind="stable")[: isqrt(_CELLS_OF_PRODUCTS // n)]
             z, z2 = columns[:, crossed], squares[:, crossed]
-            chi2 = np.triu(_ratio((z.T * scores @ z) ** 2, z2.T * scores**2 @ z2))
+            chi2 = np.triu(_ratio((z.T * scores @ z) ** 2, z2.T * variances @ z2))
             if chi2.max() <= 2 * log(len(crossed) * (len(crossed) + 1)):
                 break
             best = tuple(sorted(crossed[[*np.unravel_index(chi2.argmax(), chi2.shape)]].tolist()))
         terms.append(best)
-        added = residualise(term_matrix(columns, [best])) * root[:, None]
-        fitted = np.hstack([fitted, added])
+        basis = np.hstack([basis, residualise(term_matrix(columns, [best]))])
     return terms
 
 

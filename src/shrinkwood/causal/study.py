@@ -222,19 +222,21 @@ def study_effect(
     for name in [*roles, *([] if by is None else [label(by)])]:
         table.position(name)  # a typo should not wait for the fits
     unit = None if independent or cluster is not None else repeated_unit(formula, table, roles)
-    typed = formula
-    # Dropping a control would cost validity, and dropping its incomplete rows only precision.
-    formula, set_aside = screen(
-        formula, table, [*roles, *([unit.column, *unit.identifiers] if unit else [])]
-    )
+    identifiers = [unit.column, *unit.identifiers] if unit else []
+    dotted = set(read_formula(formula, table.names).variables()) - named_columns(formula)
+    # No control is set aside for its gaps: that would cost validity, and rows only precision.
+    formula, set_aside = screen(formula, table, [*roles, *identifiers])
+    set_aside += [
+        SetAside(name, "repeated identifier", table.series(name).nunique())
+        for name in identifiers[1:]
+        if name in dotted
+    ]
     if unit is not None:
         cluster = unit.column
-        formula = _with_unit(
-            formula,
-            typed,
-            table,
-            DML(formula, treatment=treatment, cluster=cluster, weights=weights),
-        )
+        clustered = DML(formula, treatment=treatment, cluster=cluster, weights=weights)
+        sample = _read_with_units(clustered, table)
+        if cluster in dotted and not sample.absorbed and confounds(sample.roles.cluster, sample):
+            formula = f"{formula} | {quoted(cluster)}"
     shared: dict[str, Any] = {"treatment": treatment, "cluster": cluster, "weights": weights}
     shared |= {"random_state": seed, "n_jobs": n_jobs}
     dml = DML(formula, **shared, **learning).fit(table.frame)
@@ -265,11 +267,8 @@ def study_effect(
     return Study(formula, table, set_aside, dml, forest, failure, target, by, cost, goal, unit)
 
 
-def _with_unit(formula: str, typed: str, table: Table, clustered: DML) -> str:
-    """With fixed effects for the units, if the dot of the formula as `typed` made them a control
-    and they confound.
-    """
-    unit = str(clustered.cluster)
+def _read_with_units(clustered: DML, table: Table) -> Sample:
+    """Clusters that nobody asked for may be too few, and the error must say where they are from."""
     sample = with_numeric_outcome(clustered.read_training(table.frame))
     try:
         checked_treatment(sample, clustered.treatment_name(), takes_several=True)
@@ -278,10 +277,6 @@ def _with_unit(formula: str, typed: str, table: Table, clustered: DML) -> str:
             "{error} Rows with the same {unit!r} were taken to belong together; if they do not,"
             " pass independent=True.",
             error=error,
-            unit=unit,
+            unit=clustered.cluster,
         ) from error
-    terms = read_formula(typed, table.names)
-    is_dotted = unit in terms.variables() and unit not in named_columns(typed)
-    if is_dotted and not terms.absorbed and confounds(sample.roles.cluster, sample):
-        return f"{formula} | {quoted(unit)}"
-    return formula
+    return sample
