@@ -14,7 +14,6 @@ from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import echo, is_terminal, printable, tell
 from shrinkwood.cli.work import compute
-from shrinkwood.design.infinity import InfinityError, infinity_error
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.language import _
 from shrinkwood.runtime.progress import progress
@@ -77,6 +76,7 @@ def predict(
     log(price) also gives prices.
     """
     from shrinkwood.cli.predictions import Batch, model_columns, with_results
+    from shrinkwood.design.infinity import InfinityError, infinity_error
     from shrinkwood.estimator.base import Model
     from shrinkwood.results.table import ResultTable
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def opened(data: Any) -> Any:
     """The Dask table of a folder or pattern; anything else as it is."""
     if isinstance(data, str | PathLike) and (folder := files_of(str(Path(data).expanduser()))):
+        from shrinkwood.design.new_levels import user_level
         from shrinkwood.tables.options import Options
 
         if visible := [name.as_posix() for name in folder.passed_over if not is_hidden(name)]:
@@ -30,7 +31,7 @@ def opened(data: Any) -> Any:
                     visible=listed(visible),
                     names=listed(map(Path.as_posix, folder.names)),
                 ),
-                stacklevel=4,
+                stacklevel=user_level(),
             )
         return load_partitions(folder, Options())[0]
     return data

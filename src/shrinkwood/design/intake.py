@@ -24,7 +24,6 @@ from shrinkwood.design.containers import frame_of_cells
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import without_factor
 from shrinkwood.design.formula import Formula, read_formula
-from shrinkwood.design.infinity import InfinityError, infinity_error
 from shrinkwood.design.intervals import lacks_breaks, with_breaks
 from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.left_side import LeftSide
@@ -289,7 +288,7 @@ def complete_rows(
     n = columns.n
     if not n and task != "unsupervised":
         raise NoRowsError(_("The table has no rows."))
-    gaps = _gaps(design, columns, table, is_training)
+    gaps = _gaps(design, columns, is_training)
     never_filled = {name for offset in design.formula.offsets for name in offset.inputs()}
     never_filled.update(design.formula.strata)
     lacking = _by_column(
@@ -304,7 +303,7 @@ def complete_rows(
         if len(codes) and codes.min() < 0:
             lacking[fixed.name] = lacking.get(fixed.name, False) | (codes < 0)
     if design.instruments and columns.instruments:
-        in_instruments = _gaps(design.instruments, columns.instruments, table, is_training)
+        in_instruments = _gaps(design.instruments, columns.instruments, is_training)
         for name, gap in _by_column(design.instruments, in_instruments).items():
             lacking[name] = lacking.get(name, False) | gap
     if lacking and design.missing == "refuse":
@@ -394,20 +393,12 @@ def complete_rows(
     return sample, gaps
 
 
-def _gaps(
-    design: Design, columns: Columns, table: Table | None, is_training: bool
-) -> dict[str, np.ndarray]:
+def _gaps(design: Design, columns: Columns, is_training: bool) -> dict[str, np.ndarray]:
     """Where each predictor is missing, in the rows that read it."""
     formula = design.formula
-    try:
-        gaps = find_gaps(
-            design.schema, columns, lambda n: is_training and not formula.is_only_logged(n)
-        )
-    except InfinityError as error:
-        if table is None or table.origin is None:
-            raise
-        row = int(table.row_numbers(error.row - 1))
-        raise infinity_error(error.column, row, table.frame.attrs) from None
+    gaps = find_gaps(
+        design.schema, columns, lambda n: is_training and not formula.is_only_logged(n)
+    )
     if any(node.operation == "ifelse" for node in formula.nodes()):
         terms = [formula.expressions[v] for v in formula.variables() if v in formula.expressions]
         computed = [e for e in [*terms, *formula.offsets] if e.operation != "C"]

@@ -12,13 +12,13 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.domain import Domain, learn_domain, sampled_rows
 from shrinkwood.design.expressions import Expression
 from shrinkwood.design.fingerprint import fingerprint
-from shrinkwood.design.infinity import InfinityError, infinity_error
+from shrinkwood.design.infinity import InfinityError, first_infinity
 from shrinkwood.design.partition_learning import Digest, digest_sizes, rounds_of_learning
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Reader
-from shrinkwood.design.table import Table, as_numbers, label, refuse_dask
+from shrinkwood.design.table import label, refuse_dask
 from shrinkwood.design.transforms import learn_state
 from shrinkwood.runtime.pieces import Pieces, alone, joined, running
 from shrinkwood.runtime.threads import row_blocks
@@ -66,12 +66,8 @@ class Partitions:
         try:
             accounts = pieces.each(reader.account)
         except InfinityError as error:
-            # A piece does not know where it starts, and its steps may have left rows out.
-            searched = replace(pieces, steps=()).each(partial(_infinities, error.column))
-            lengths, places = zip(*searched, strict=True)
-            first = next(k for k, rows in enumerate(places) if len(rows))
-            row = sum(lengths[:first]) + int(places[first][0]) + 1
-            raise infinity_error(error.column, row, example.attrs) from None
+            unfiltered = replace(pieces, steps=())
+            raise first_infinity(error.column, unfiltered, example.attrs) from None
         reader = reader.settled(accounts, example)
         sizes = np.array([account.n_rows for account in accounts])
         filled = np.flatnonzero(sizes)
@@ -178,10 +174,6 @@ def _merge_digests(parts: list[list[dict[str, Digest]]]) -> list[dict[str, Diges
 
 def _of_all(task: Callable[[Callable[[int], Sample]], T], block: Sample) -> T:
     return task(lambda _k: block)
-
-
-def _infinities(name: str, piece: pd.DataFrame) -> tuple[int, np.ndarray]:
-    return len(piece), np.flatnonzero(np.isinf(as_numbers(Table(piece).series(name), name)))[:1]
 
 
 def _head(reader: Reader, piece: pd.DataFrame) -> Sample:

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.columns import Schema
+from shrinkwood.design.columns import Schema, infer_schema
 from shrinkwood.design.design import Design
 from shrinkwood.design.expressions import LAGS, Expression, column, without_factor
 from shrinkwood.design.folders import opened
 from shrinkwood.design.formula import Formula, read_formula
+from shrinkwood.design.infinity import first_infinity
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.intervals import lacks_breaks
 from shrinkwood.design.left_side import LeftSide
@@ -144,6 +145,13 @@ def table_to_analyse(
     rows.frame.attrs = table.frame.attrs
     found = Table(rows.frame) if is_whole else Drawn(rows, size, data, pieces, list(lengths))
     found.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
+    # Refused here, since a model that reads the sample would name a row of the sample.
+    floats = found.frame.select_dtypes("floating").items()
+    if infinite := {label(name) for name, values in floats if np.isinf(values).any()}:
+        screened = screen_related_rows(formula, found, roles, independent=independent)
+        kept = read_formula(screened.formula, found.names, roles.columns())
+        for name in filter(infinite.__contains__, infer_schema(kept, found).numbers):
+            raise first_infinity(name, pieces, table.frame.attrs)
     return found
 
 
