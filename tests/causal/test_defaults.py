@@ -83,6 +83,7 @@ def test_a_learner_cannot_predict_far_beyond_the_outcome():
     ("formula", "cluster"),
     [
         ("y ~ x | firm + year", None),
+        ("y ~ x | year + firm", None),
         ("y ~ x + C(firm) + C(year)", None),
         ("y ~ x + C(firm) + C(year)", "firm"),
         ("y ~ x + C(firm) + year", "state"),
@@ -175,6 +176,7 @@ def test_every_table_allows_for_a_weak_instrument():
     assert np.isinf(model.average_effect()[["conf_low", "conf_high"]]).all()
     assert np.isinf(groups["conf_high"]).any()
     assert np.isnan(groups.attrs["p_value"])
+    assert any("Anderson" in note for note in groups.attrs["notes"])
     assert model.linear_projection("x", data)[["p_value", "conf_low"]].isna().all(axis=None)
     data, strong = instrumented(2)
     assert np.isfinite(strong.linear_projection("x", data)).all(axis=None)
@@ -191,7 +193,7 @@ def test_filled_gaps_give_no_interval(treatment):
     assert np.isnan(groups.attrs["p_value"])
     assert model.linear_projection("y", data)["p_value"].isna().all()
     assert "filled in" in str(model.summary())
-    with pytest.raises(sw.ShrinkwoodError, match="missing='drop'"):
+    with pytest.raises(sw.ShrinkwoodError, match="leave missing='impute' out"):
         model.sensitivity()
 
 

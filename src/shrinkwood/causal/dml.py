@@ -25,11 +25,12 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.inference.anderson_rubin import AndersonRubin
-from shrinkwood.language import _, number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.draws import renumbered
 from shrinkwood.resampling.folds import CV, Fold, make_folds
 from shrinkwood.results.lines import rows_line
+from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
 from shrinkwood.trees.cart.growing import Target
 from shrinkwood.trees.coding import code_sample
@@ -37,6 +38,16 @@ from shrinkwood.trees.coding import code_sample
 _LEAST_CHANCE = 0.01  # as in DoubleML; less for an arm of under a tenth of the rows
 _REPEATS = (2_000, 5), (20_000, 3)  # up to so many rows or clusters, so many splits
 _BINS = 256
+_WEAK_INSTRUMENT = Note(
+    deferred(
+        "The instrument is weak, so intervals are Anderson and Rubin's. Standard errors may"
+        " mislead."
+    )
+)
+_UNSTABLE_LEARNERS = deferred(
+    "There are too few rows for these controls: the learners change so much between repeats that"
+    " they may leave a bias of {bias:,g}. The intervals are widened to match."
+)
 
 
 class DML(EffectModel):
@@ -392,7 +403,7 @@ class DML(EffectModel):
                 *self._difference_blocks(),
                 _("How well the predictors foretell each quantity, on held-out rows:"),
                 self.learners_,
-                "\n".join(self._notes()),
+                "\n".join(self._closing_lines()),
             ],
         )
 
@@ -406,43 +417,30 @@ class DML(EffectModel):
             name=name,
         )
 
-    def instability_note(self) -> str:
-        """Why the intervals were widened; empty if they were not."""
-        if "learner_bias_" not in vars(self):
-            return ""
-        return _(
-            "There are too few rows for these controls: the learners change so much between"
-            " repeats that they may leave a bias of {bias}. The intervals are widened to match.",
-            bias=number(self.learner_bias_, 2),
-        )
+    def notes(self) -> list[Note]:
+        if withheld := super().notes():
+            return withheld
+        if (weak := averages.anderson_rubin(self.contrasts()[0])) is not None:
+            return [_WEAK_INSTRUMENT, weak.set_in_words()]
+        if "learner_bias_" in vars(self):
+            return [Note(_UNSTABLE_LEARNERS, bias=float(f"{self.learner_bias_:.2g}"))]
+        return []
 
-    def _notes(self) -> Iterator[str]:
+    def _closing_lines(self) -> Iterator[str]:
         first = self.contrasts()[0]
         if first.scores is None:
             yield _("The effect is an average {rows}.", rows=self.whose_effect("all"))
-        if np.isnan(first.sampling.inflation):
-            yield self._filled_gaps_note()
-        elif "learner_bias_" in vars(self) and "anderson_rubin_" not in vars(self):
-            yield self.instability_note()
+        if first.instrument_residuals is not None:
+            f = number(self.first_stage_f_, 3)
+            yield _("The instrument's first-stage F is {first_stage_f}.", first_stage_f=f)
+        yield from (note.worded() for note in self.notes())
         if first.instrument_residuals is None:
             yield _("This is a causal effect only if the predictors include every confounder.")
-            return
-        f = number(self.first_stage_f_, 3)
-        yield _("The instrument's first-stage F is {first_stage_f}.", first_stage_f=f)
-        if (weak := averages.anderson_rubin(first)) is not None:
+        else:
             yield _(
-                "It is weak, so the interval is Anderson and Rubin's. The standard error may"
-                " mislead."
+                "This is a causal effect only if, given the predictors, the instrument is as good"
+                " as random and moves the outcome through the treatment alone."
             )
-            if len(weak.confidence_set(0.95)) > 1:
-                yield _(
-                    "The confidence set has a hole, which anderson_rubin_.confidence_set(0.95)"
-                    " shows."
-                )
-        yield _(
-            "This is a causal effect only if, given the predictors, the instrument is as good as"
-            " random and moves the outcome through the treatment alone."
-        )
 
 
 def _variance_over_repeats(

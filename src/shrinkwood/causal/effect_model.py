@@ -20,7 +20,9 @@ from shrinkwood.design.table import Factor, Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.language import _, deferred, number, speaking
+from shrinkwood.results.notes import Note
 from shrinkwood.runtime.progress import with_progress
 
 _ROW_NAMES = {
@@ -195,14 +197,11 @@ class EffectModel(Regressor):
     def check_has_errors(self) -> None:
         """Raise if gaps were filled, for a result that rests on standard errors."""
         if np.isnan(self.contrasts()[0].sampling.inflation):
-            raise ShrinkwoodError(self._filled_gaps_note())
+            raise ShrinkwoodError(FILLED_GAPS.worded())
 
-    def _filled_gaps_note(self) -> str:
-        return _(
-            "Gaps in {names} were filled in, so they still confound, and the effect has no interval"
-            " or test. Fit with missing='drop'.",
-            names=listed(self.design_.indicators),
-        )
+    def notes(self) -> list[Note]:
+        """What qualifies every interval. Tables of effects hold them in `attrs["notes"]`."""
+        return [FILLED_GAPS] if np.isnan(self.contrasts()[0].sampling.inflation) else []
 
     def usable_targets(self) -> list[str]:
         """The targets that these rows allow, from the widest to the narrowest."""
@@ -406,10 +405,13 @@ class EffectModel(Regressor):
         """The only contrast's result, or those of several arms in one table."""
         first, labels, name = results[0], self.treatment_labels_ or [], self.treatment_name()
         if len(results) == 1:
-            return first.rename(self._label(target)) if isinstance(first, pd.Series) else first
-        if isinstance(first, pd.Series):
-            return pd.DataFrame(results, pd.Index(labels[1:], name=name))
-        return pd.concat(results, keys=labels[1:], names=[name])
+            table = first.rename(self._label(target)) if isinstance(first, pd.Series) else first
+        elif isinstance(first, pd.Series):
+            table = pd.DataFrame(results, pd.Index(labels[1:], name=name))
+        else:
+            table = pd.concat(results, keys=labels[1:], names=[name])
+        table.attrs["notes"] = self.notes()
+        return table
 
     def _label(self, target: str) -> str:
         """The name of a result, which is the same in every language."""

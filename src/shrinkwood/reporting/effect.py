@@ -173,8 +173,8 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             rows=study.dml.whose_effect(study.target),
         )
         found.append(("no_overlap", _("The arms overlap only in part"), [], message))
-    if message := study.dml.instability_note():
-        found.append(("unstable_learners", _("The learners are unstable"), [], message))
+    for note in study.dml.notes():  # the page takes no instrument, and fills no gap
+        found.append(("unstable_learners", _("The learners are unstable"), [], note.worded()))
     if study.depends_on_weights:
         plain = study.effect_over_all_rows
         message = _(
