@@ -34,7 +34,7 @@ def test_a_wild_value_is_not_separation():
     """The first to fail is so much riskier than the others that it says nothing of them."""
     wild = cox("fin + prio", DATA.assign(prio=DATA["prio"].where(DATA["week"] > 1, 10**7)))
     others, columns = cox("fin + prio", DATA[DATA["week"] > 1]), ["estimate", "std_error"]
-    assert_allclose(wild.coef_table()[columns], others.coef_table()[columns], 1e-6)
+    assert_allclose(wild.coef_table()[columns], others.coef_table()[columns], 1e-8)
 
 
 def test_units_and_origins_change_nothing():

@@ -192,7 +192,9 @@ class GLM(OrderedClasses):
     def _separating(self, maximum: Maximum, qr: QRFactor) -> list[str]:
         if not maximum.flat.size:
             return []
-        terms = unbounded_terms(maximum, qr, self.design_.term_of)
+        terms = unbounded_terms(
+            maximum.basis, maximum.theta, maximum.flat, qr, self.design_.term_of
+        )
         return [self.design_.term_names[term] for term in terms] or ["Intercept"]
 
     def _weight_unit(self, likelihood: Likelihood) -> float:

@@ -1,11 +1,11 @@
 """Maximum likelihood by Newton's method, one pass over the rows per step."""
 
+from collections.abc import Callable
 from dataclasses import astuple
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
@@ -15,13 +15,14 @@ from shrinkwood.families.family import ByRow, Derivatives
 from shrinkwood.linear.basis import Basis, solve
 from shrinkwood.linear.fit import linear_predictor
 from shrinkwood.linear.qr import factorise
+from shrinkwood.numerics.newton import flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, weighted
 
-_MOST_PASSES, _MOST_ROUNDS = 1000, 100
+_MOST_ROUNDS = 100
 _SETTLED = 1e-9
 _CONVERGED, _ROUNDING = 1e-15, 1e-25
-# In an orthonormal basis, an eigenvalue of the information is the mean variance of the rows that
-# inform its direction. Steps stop along a frozen direction; a flat one may lead to infinity.
+# Shares of a row's usual information. Steps stop along a frozen direction; a flat one may
+# lead to infinity.
 _FROZEN, _FLAT = 1e-10, 1e-8
 _DECIDED = 1e-6
 
@@ -117,48 +118,34 @@ def _start(likelihood: Likelihood, basis: Basis) -> np.ndarray:
     return np.linalg.solve(products, moments)[:, None]
 
 
-def _step(
-    information: np.ndarray, gradient: np.ndarray, scale: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's step outside the frozen directions, and the flat directions."""
-    size = len(gradient)
-    if size and not lapack.dpotrf(information - _FLAT * scale * np.eye(size))[1]:
-        return lapack.dposv(information, gradient)[1], np.empty((size, 0))
-    values, vectors = np.linalg.eigh(information / scale)
-    moving = values > _FROZEN
-    step = vectors[:, moving] @ (gradient @ vectors[:, moving] / values[moving]) / scale
-    return step, vectors[:, values < _FLAT]
-
-
 def newton(
     likelihood: Likelihood, basis: Basis, start: np.ndarray | None = None, enough: float = -np.inf
 ) -> Maximum:
     """Climb until a step would gain nothing, or the deviance is below `enough`."""
     family, rows, scale = likelihood.family, likelihood.rows, likelihood.scale
     theta = _start(likelihood, basis) if start is None else start
-    step, lowest, gain = theta, np.inf, np.inf  # a start that overflows shrinks towards 0
-    ties = family.ties(*theta.shape)
-    whole = scale * likelihood.total_weight
-    negligible = _CONVERGED * min(scale, 1.0) * likelihood.total_weight / rows.n + _ROUNDING * whole
-    for _ in range(_MOST_PASSES):
+    ties, total = family.ties(*theta.shape), scale * likelihood.total_weight
+    negligible = _CONVERGED * min(scale, 1.0) * likelihood.total_weight / rows.n + _ROUNDING * total
+
+    def objective(theta: np.ndarray) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:
         deviance, gradient, information = totals(rows, _derivatives, family, basis, theta, True)
-        if not (deviance <= lowest + 1e-12 * (whole + abs(lowest)) and deviance < np.inf):
-            kept = 0.5 if deviance < 2 * lowest else 0.2
-            theta, step = theta - (1 - kept) * step, kept * step
-            continue
-        direction, flat = _step(information, gradient, scale)
-        gain, previous_gain = direction @ gradient, gain
-        if ties is not None:
-            direction, flat = ties @ direction, ties @ flat
-        step, lowest = direction.reshape(theta.shape), deviance
-        found = Maximum(basis, theta, max(float(deviance), 0.0), information, flat)
-        theta = theta + step
+        return deviance, lambda: (gradient, information)
+
+    previous = np.inf
+    iterates = newton_iterates(
+        objective, theta, rounding=1e-12 * total, frozen=_FROZEN * scale, ties=ties
+    )
+    for theta, deviance, information, step, decrement in iterates:
         unit = deviance / rows.n if family.estimates_dispersion else 0.0
-        if gain <= negligible + _CONVERGED * unit:
-            return found._replace(theta=theta)
-        # On the way to infinity each gain is 1/e of the last, until frozen directions slow it.
-        if deviance < enough or (flat.size and previous_gain / 2 < gain < _DECIDED * whole):
-            return found
+        has_converged = decrement <= negligible + _CONVERGED * unit
+        # On the way to infinity each decrement is 1/e of the last, until frozen directions slow it.
+        is_crawling, previous = previous / 2 < decrement < _DECIDED * total, decrement
+        if has_converged or is_crawling or deviance < enough:
+            flat = flat_directions(information, _FLAT * scale)
+            if has_converged or flat.size or deviance < enough:
+                flat = flat if ties is None else ties @ flat
+                theta = theta + step if has_converged else theta
+                return Maximum(basis, theta, max(deviance, 0.0), information, flat)
     raise no_convergence(family)
 
 

@@ -4,8 +4,8 @@ from bisect import bisect_left
 
 import numpy as np
 
-from shrinkwood.linear.basis import solve
-from shrinkwood.linear.likelihood import Likelihood, Maximum, newton
+from shrinkwood.linear.basis import Basis, solve
+from shrinkwood.linear.likelihood import Likelihood, newton
 from shrinkwood.numerics.qr import QRFactor
 
 # Below this deviance, every row gives its own class more than half of the probability.
@@ -13,13 +13,14 @@ COMPLETE = 2 * np.log(2)
 _MOST_PRUNED = 8
 
 
-def unbounded_terms(maximum: Maximum, qr: QRFactor, term_of: np.ndarray) -> list[int]:
-    """The terms that move along a flat direction, those with the largest effects first."""
-    basis = maximum.basis
+def unbounded_terms(
+    basis: Basis, theta: np.ndarray, flat: np.ndarray, qr: QRFactor, term_of: np.ndarray
+) -> list[int]:
+    """The terms that move along a `flat` direction, those with the largest effects first."""
     lengths = qr.centred_lengths() if basis.kept[0] else np.linalg.norm(qr.about(0.0), axis=0)
     standardise = basis.whitener[1:] * lengths[1:-1, None]
-    moves = np.linalg.norm(standardise @ maximum.flat.reshape(basis.rank, -1), axis=1)
-    effects = np.bincount(term_of, np.abs(standardise @ maximum.theta).sum(axis=1))
+    moves = np.linalg.norm(standardise @ flat.reshape(basis.rank, -1), axis=1)
+    effects = np.bincount(term_of, np.abs(standardise @ theta).sum(axis=1))
     terms = np.unique(term_of[moves > 1e-4 * moves.max(initial=1.0)])
     return sorted(terms.tolist(), key=lambda term: -effects[term])
 

@@ -1,7 +1,13 @@
 """Platt's (1999) scaling: probabilities from a logistic regression on one score."""
 
+from collections.abc import Callable
+from itertools import islice
+
 import numpy as np
 from scipy.special import expit, logit
+
+from shrinkwood.numerics.newton import newton_iterates
+from shrinkwood.numerics.products import gram
 
 
 def platt_scaling(
@@ -12,26 +18,24 @@ def platt_scaling(
 ) -> np.ndarray:
     """The slope and the intercept of the log-odds of `targets`, which lie between 0 and 1.
 
-    Log-odds are held within `bounds`, as the caller will hold them. Newton's steps are halved until
-    they lower the log loss, which is continued along its tangent beyond the bounds.
+    Log-odds are held within `bounds`, as the caller will hold them. The log loss is continued
+    along its tangent beyond the bounds.
     """
     inputs = np.stack([scores, np.ones(len(scores))])
 
-    def loss(line: np.ndarray) -> float:
+    def objective(line: np.ndarray) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:
         logits = line @ inputs
         held = logits.clip(*bounds)
-        losses = np.logaddexp(0, held) + expit(held) * (logits - held) - targets * logits
-        return float(weights @ losses)
+        chance = expit(held)
+        losses = np.logaddexp(0, held) + chance * (logits - held) - targets * logits
+        return 2 * float(weights @ losses), lambda: (
+            inputs @ (weights * (targets - chance)),
+            gram(inputs.T, weights * chance * (1 - chance)),
+        )
 
-    line = np.array([0.0, logit(np.average(targets, weights=weights))])
-    current = loss(line)
-    for _ in range(100):
-        chance = expit((line @ inputs).clip(*bounds))
-        curvature = (inputs * (weights * chance * (1 - chance))) @ inputs.T
-        step = np.linalg.lstsq(curvature, inputs @ (weights * (targets - chance)))[0]
-        while (following := loss(line + step)) > current + 1e-12 * abs(current):
-            step /= 2
-        line, current = line + step, following
-        if np.abs(step).max() < 1e-8:
-            break
-    return line
+    start = np.array([0.0, logit(np.average(targets, weights=weights))])
+    frozen = 1e-15 * np.trace(gram(inputs.T, weights))
+    for last in islice(newton_iterates(objective, start, rounding=0.0, frozen=frozen), 100):
+        if np.abs(last.step).max() < 1e-8:
+            return last.theta + last.step
+    return last.theta

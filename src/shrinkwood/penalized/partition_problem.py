@@ -19,6 +19,7 @@ from shrinkwood.families import Family
 from shrinkwood.families.links import LOG
 from shrinkwood.language import _
 from shrinkwood.numerics.moments import Moments, complements, merged
+from shrinkwood.numerics.newton import flat_directions, orthonormaliser
 from shrinkwood.penalized.cv_problem import CVProblem, Split, problem_of_moments
 from shrinkwood.penalized.held_out import HeldOutMoments
 from shrinkwood.penalized.partition_loss import Coding, PartitionLoss
@@ -237,11 +238,8 @@ class PartitionedSet(GramProblem):
         places = np.append(np.zeros(int(self.intercept), np.intp), 1 + fit.columns)
         gram = linalg.block_diag(np.eye(int(self.intercept)), self.gram(fit.columns))
         hessian = self._derivatives(fit)[1].sum(axis=0)[np.ix_(places, places)]
-        variances, axes = linalg.eigh(gram)
-        kept = variances > 1e-7 * variances[-1]
-        basis = axes[:, kept] / np.sqrt(variances[kept])
-        least = linalg.eigvalsh(basis.T @ hessian @ basis)[0] / self.moments.weight
-        return bool(least < 1e-9 * self.curvature)
+        basis, least = orthonormaliser(gram), 1e-9 * self.curvature * self.moments.weight
+        return bool(flat_directions(basis.T @ hessian @ basis, least).size)
 
     def slope_at(self, solution: Path) -> np.ndarray:
         return np.abs(self._derivatives(solution)[0][1:]) * self.scale.unit

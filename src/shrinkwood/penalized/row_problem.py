@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, sets_of
 from shrinkwood.families.links import LOG
+from shrinkwood.numerics.newton import flat_directions, orthonormaliser
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.choice import Shape, Solver, choose_solver
 from shrinkwood.penalized.solvers.columns import ScaledColumns, sparse_if_mostly_zeros, standardise
@@ -308,12 +309,10 @@ class RowProblem:
             return False
         places = np.append(np.zeros(int(self.intercept), np.intp), 1 + fit.columns)
         loss = self.loss.take(places)
-        variances, axes = linalg.eigh(weighted_gram(loss.values, loss.weights[0]))
-        kept = variances > 1e-7 * variances[-1]
         classes = np.eye(len(loss.y))[:, min(1, len(loss.y) - 1) :]
-        basis = np.kron(classes, axes[:, kept] / np.sqrt(variances[kept]))
+        basis = np.kron(classes, orthonormaliser(weighted_gram(loss.values, loss.weights[0])))
         hessian = loss.hessian(self.columns.from_path(fit)[0][:, places], 0)
-        return bool(linalg.eigvalsh(basis.T @ hessian @ basis)[0] < 1e-9 * self.curvature)
+        return bool(flat_directions(basis.T @ hessian @ basis, 1e-9 * self.curvature).size)
 
     def slope_at(self, solution: Path) -> np.ndarray:
         used = self.loss.take(np.append(0, 1 + solution.columns))

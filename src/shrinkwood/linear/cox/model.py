@@ -25,8 +25,8 @@ from shrinkwood.linear.cox.scores import CoxScores
 from shrinkwood.linear.cox.solver import (
     Maximum,
     PartialLikelihood,
+    better_basis,
     centred_and_factor,
-    unbounded_terms,
     whitened,
 )
 from shrinkwood.linear.cox.summary import event_lines, fit_lines, ratio_table
@@ -34,6 +34,7 @@ from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.regression import Regression, Submodels
 from shrinkwood.linear.rows import refuse_wide
+from shrinkwood.linear.separation import unbounded_terms
 from shrinkwood.numerics.censored import concordance
 from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.risk_sets import BaselineHazard
@@ -100,15 +101,20 @@ class Cox(RiskScored, Regression):
         basis = identified(self.qr_, design, intercept=False).basis
         columns = whitened(columns, basis)
         maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
+        if (change := better_basis(maximum)) is not None:
+            basis, columns = basis._replace(whitener=basis.whitener @ change), columns @ change
+            maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~basis.kept[1:])]
         self.coef_, self.intercept_ = basis.whitener[1:] @ maximum.theta, 0.0
         self.baseline_hazard_ = self._baseline_at_zero(sample, maximum)
 
         self.separated_ = []
-        if maximum.drift is None:
+        if not maximum.flat.size:
             bread = np.linalg.inv(maximum.information)
         else:
-            terms = unbounded_terms(maximum.drift, basis, self.qr_, design.term_of)
+            terms = unbounded_terms(
+                basis, maximum.theta[:, None], maximum.flat, self.qr_, design.term_of
+            )
             self.separated_ = [design.term_names[term] for term in terms]
             bread = np.full_like(maximum.information, np.nan)
         theta, classical = maximum.theta[:, None], Covariance(matrix=bread)

@@ -1,7 +1,10 @@
 """The maximum of the partial likelihood, in coordinates where collinearity costs no precision."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,13 +14,14 @@ from shrinkwood.families.cox import risk_sets_of
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
 from shrinkwood.linear.rows import dense
+from shrinkwood.numerics.newton import flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
 from shrinkwood.numerics.risk_sets import Risks
 from shrinkwood.runtime.threads import row_blocks
 
 _BLOCK = 2048  # rows that stay in the cache
-_MOST_STEPS = 100
+_MOST_STEPS, _ILL_CONDITIONED = 100, 1e-7
 _SETTLED, _NO_GAIN, _ROUNDING = 1e-6, 1e-12, 1e-15
 
 
@@ -71,7 +75,7 @@ def whitened(centred: np.ndarray, basis: Basis) -> np.ndarray:
 
 
 class Maximum(NamedTuple):
-    """`drift` is the direction in which the likelihood rises for ever; None if it has a maximum."""
+    """`flat` has a column per direction along which the likelihood rises for ever."""
 
     theta: np.ndarray
     eta: np.ndarray
@@ -79,7 +83,7 @@ class Maximum(NamedTuple):
     information: np.ndarray
     null_loglik: float
     score_chi2: float
-    drift: np.ndarray | None
+    flat: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -102,35 +106,51 @@ class PartialLikelihood:
         return risk_sets_of(rows).at(eta, rows.row_weights, efron=self.efron, counts=rows.counts)
 
     def maximum(self) -> Maximum:
-        """By Newton's method from 0, with steps that are halved until they gain."""
-        columns, theta = self.coordinates, np.zeros(self.coordinates.shape[1])
-        eta = self.eta(theta)
-        risks = self.risks(eta)
-        null, unit, gains = risks.loglik, risks.weights.mean(), []
-        for _ in range(_MOST_STEPS):
-            gradient = (risks.weights * risks.score) @ columns
-            information = risks.information(columns, n_jobs=self.n_jobs)
-            values, axes = np.linalg.eigh(information)
-            step = axes @ (gradient @ axes / np.maximum(values, _ROUNDING))
-            gains.append(float(step @ gradient))
-            move = columns @ step
-            reach = np.abs(move).max()
-            # A long step could land where a rare level has no curvature left to come back by.
-            share = min(1.0, (10 + np.ptp(eta)) / max(reach, 1.0))
-            least = risks.loglik - 1e-12 * (abs(risks.loglik) + unit)
-            while (risks := self.risks(eta + share * move)).loglik < least and share > 1e-30:
-                share /= 2
-            theta, eta = theta + share * step, eta + share * move
-            # At a maximum the steps vanish with their gain. On the way to infinity they do not.
-            if reach < _SETTLED or max(gains[-2:]) < _NO_GAIN * unit:
+        """By Newton's method from 0."""
+        columns = self.coordinates
+
+        @lru_cache(maxsize=1)  # the derivatives and the next step's share ask for it again
+        def at(theta: tuple[float, ...]) -> tuple[np.ndarray, Risks]:
+            eta = self.eta(np.array(theta))
+            return eta, self.risks(eta)
+
+        def objective(theta: np.ndarray) -> tuple[float, Callable[[], tuple[Any, Any]]]:
+            risks = at(tuple(theta))[1]
+            return -2 * risks.loglik, lambda: (
+                (risks.weights * risks.score) @ columns,
+                risks.information(columns, n_jobs=self.n_jobs),
+            )
+
+        def trusted_share(theta: np.ndarray, step: np.ndarray) -> float:
+            """A long step could land where a rare level has no curvature left to come back by."""
+            return min(1.0, (10 + np.ptp(at(tuple(theta))[0])) / max(reach, 1.0))
+
+        start = np.zeros(columns.shape[1])
+        null, decrements = at(tuple(start))[1], list[float]()
+        unit = null.weights.mean()
+        iterates = newton_iterates(
+            objective, start, rounding=2e-12 * unit, frozen=_ROUNDING, trusted_share=trusted_share
+        )
+        for last in islice(iterates, _MOST_STEPS):
+            decrements.append(last.decrement)
+            reach = np.abs(columns @ last.step).max()
+            # At a maximum the steps vanish with their decrement. Towards infinity they do not.
+            if reach < _SETTLED or max(decrements[-2:]) < _NO_GAIN * unit:
                 break
-        is_flat = reach > 1e-3 or values.min(initial=1.0) <= _ROUNDING
-        return Maximum(theta, eta, risks, information, null, gains[0], step if is_flat else None)
+        theta, flat = last.theta + last.step, flat_directions(last.information, _ROUNDING)
+        if reach > 1e-3:
+            theta, flat = last.theta, np.c_[flat, last.step / np.linalg.norm(last.step)]
+        return Maximum(theta, *at(tuple(theta)), last.information, null.loglik, decrements[0], flat)
 
 
-def unbounded_terms(
-    drift: np.ndarray, basis: Basis, qr: QRFactor, term_of: np.ndarray
-) -> list[int]:
-    """The terms whose coefficients run off to infinity, the fastest first."""
-    speeds = np.bincount(term_of, np.abs(basis.whitener[1:] @ drift) * qr.centred_lengths()[1:-1])
-    return [int(term) for term in np.argsort(-speeds) if speeds[term] >= 1e-3 * speeds.max()]
+def better_basis(maximum: Maximum) -> np.ndarray | None:
+    """A wild value sets the scale of its column, though it may leave the risk sets at once. The
+    information is then nearly singular, and its inverse loses digits. This triangular change of
+    coordinates makes it the identity; None if there is no need."""
+    information = maximum.information
+    if (
+        maximum.flat.size
+        or not flat_directions(information, _ILL_CONDITIONED * np.trace(information)).size
+    ):
+        return None
+    return np.triu(np.linalg.inv(np.linalg.cholesky(information)).T)

@@ -11,6 +11,7 @@ from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.likelihood import Maximum, no_convergence
+from shrinkwood.numerics.newton import flat_directions
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.runtime.threads import row_blocks
@@ -137,5 +138,4 @@ def _flat(within: Within, first: Basis, basis: Basis, moved: float) -> np.ndarra
     if moved < _STILL_MOVING:
         return np.empty((basis.rank, 0))
     now = within.qr.upper[:, :-1] @ first.whitener
-    values, vectors = np.linalg.eigh(now.T @ now)
-    return basis.from_coefficients(first.whitener @ vectors[:, values < _FLAT])
+    return basis.from_coefficients(first.whitener @ flat_directions(now.T @ now, _FLAT))
