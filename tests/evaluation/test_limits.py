@@ -1,6 +1,7 @@
 """What a comparison skips or absorbs, by the shape of the table."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
+from shrinkwood.estimator.registry import MODELS
 from shrinkwood.evaluation import limits
 from shrinkwood.evaluation.plan import make_plan
 
@@ -39,7 +41,9 @@ def test_a_wide_table_gets_fewer_folds(n, p, n_folds):
 
 
 def test_a_wide_report_says_what_it_skipped(monkeypatch):
-    monkeypatch.setattr(limits, "_MOST_CELLS", dict.fromkeys(limits._MOST_CELLS, 1e4))
+    for name in ("forest", "boosting", "tree"):
+        cost = replace(MODELS[name].cost, most_cells=1e4)
+        monkeypatch.setitem(MODELS, name, replace(MODELS[name], cost=cost))
     data = wide(40, 1_300)
     done = sw.report("y ~ .", data, cv=2)
     assert list(done.models) == ["baseline", "lasso", "ridge"]
@@ -61,7 +65,7 @@ def test_absorbing_in_the_folds_predicts_as_dummies_do(monkeypatch, task, weight
     name = "ols" if task == "regression" else "poisson"
     options = {"models": [name], "cv": 3, "task": task, "weights": weights}
     dummies = sw.compare("y ~ x + g + h", data, **options)
-    monkeypatch.setattr(limits, "_WORK_WORTH_ABSORBING", 0)
+    monkeypatch.setattr(limits, "SIZES", replace(limits.SIZES, work_worth_absorbing=0))
     absorbed = sw.compare("y ~ x + g + h", data, **options)
     assert absorbed.evidence.cv_results.fitted[name][0].factors == ["g", "h"]
     pd.testing.assert_frame_equal(absorbed.held_out(name), dummies.held_out(name), rtol=1e-6)
@@ -70,7 +74,7 @@ def test_absorbing_in_the_folds_predicts_as_dummies_do(monkeypatch, task, weight
 
 
 def test_a_factor_in_an_interaction_keeps_its_dummies(monkeypatch):
-    monkeypatch.setattr(limits, "_WORK_WORTH_ABSORBING", 0)
+    monkeypatch.setattr(limits, "SIZES", replace(limits.SIZES, work_worth_absorbing=0))
     sample = training_sample("y ~ x * g + h", with_levels(600, 110, 100), task=None)
     assert limits.factors_to_absorb(sample) == ["h"]
 

@@ -27,8 +27,6 @@ from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.tuning import INNER_FOLDS
 from shrinkwood.results.summary import Summary
 
-_MOST_TO_DECOMPOSE = 600
-
 DEFAULT_MEMBERS = ("ridge", "gam", "forest", "boosting")
 """They err in different ways: a plane, a sum of curves, local means, and interactions."""
 
@@ -278,10 +276,9 @@ class Ensemble(Wrapper):
 
 def quick_settings(name: str, sample: Sample) -> dict[str, Any]:
     """Those that suit a named model to being fitted many times, here or in a comparison."""
-    entry = MODELS[name]
-    # On many sparse columns, folds cost less than the decomposition that leaves one out.
-    design = sample.design
-    is_wide = len(design.names) > _MOST_TO_DECOMPOSE and issparse(sample.take(slice(1)).matrix())
+    entry, design = MODELS[name], sample.design
+    is_wide = len(design.names) > entry.cost.most_decomposed
+    is_wide = is_wide and issparse(sample.take(slice(1)).matrix())
     is_plain = sample.task == "regression" and sample.groups is None and not design.learns
     has_shortcut = is_plain and not is_wide
     tuning = {} if entry.leaves_one_out and has_shortcut else {"cv": INNER_FOLDS}

@@ -6,6 +6,7 @@ Classes are named by strings, so reading the list imports nothing numerical.
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from shrinkwood.errors import ShrinkwoodError, suggestion
@@ -20,6 +21,30 @@ SHARES, TIMES = ("proportion",), ("survival",)
 _ANY_FAMILY = PREDICTIVE + SHARES
 _ANY_RESPONSE = _ANY_FAMILY + TIMES
 _PATH, _CLUSTERS = ("path", "cv_curve", "words"), ("clusters", "elbow", "words")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """How a comparison economises on a model as the table grows. By default it never does.
+
+    Attributes:
+        most_cells: of a wide table, added over the training folds: about half a minute of work.
+            Beyond, the default line-up skips the model, unless it has `rows_per_column`.
+        rows_per_column: with as many, the model may well win, and is worth the wait.
+        all_trees_up_to: rows, beyond which the folds of a regression grow half of the trees.
+        on_a_sample: its settings on the sample of a large table.
+        most_decomposed: sparse columns, beyond which folds cost less than leaving one out.
+    """
+
+    most_cells: float = inf
+    rows_per_column: float = inf
+    all_trees_up_to: float = inf
+    on_a_sample: Mapping[str, Any] = field(default_factory=dict)
+    most_decomposed: float = inf
+
+    def is_worth_it(self, n_rows: int, n_columns: int, n_training_rows: int) -> bool:
+        is_quick = n_columns * n_training_rows <= self.most_cells
+        return is_quick or n_rows >= self.rows_per_column * n_columns
 
 
 @dataclass(frozen=True)
@@ -54,6 +79,7 @@ class Entry:
     comparing: Mapping[str, Any] = field(default_factory=dict)
     for_times: str | None = None
     kernels: str | None = None
+    cost: Cost = field(default_factory=Cost)
 
     @property
     def places(self) -> list[str]:
@@ -99,13 +125,14 @@ register("lasso", deferred("Lasso"), ".penalized.lasso:Lasso", 3, _ANY_RESPONSE,
 register("elastic-net", deferred("Elastic net"), ".penalized.lasso:ElasticNet", 4, _ANY_RESPONSE,
          figures=_PATH, kernels="paths")
 register("ridge", deferred("Ridge"), ".penalized.ridge:Ridge", 5, _ANY_RESPONSE,
-         figures=_PATH, is_default=True, leaves_one_out=True)
+         figures=_PATH, is_default=True, leaves_one_out=True, cost=Cost(most_decomposed=600))
 register("gam", deferred("Additive model"), ".additive.gam:GAM", 5.5, _ANY_FAMILY,
          figures=("shapes",), is_default=True)
 register("lda", deferred("Discriminant analysis"), ".learners.lda:LDA", 6, CLASSES)
 register("naive-bayes", deferred("Naive Bayes"), ".learners.naive_bayes:NaiveBayes", 7, CLASSES)
 register("tree", deferred("Pruned tree"), ".trees.tree:Tree{}", 8,
-         figures=("tree", "pruning"), is_default=True, kernels="cart")
+         figures=("tree", "pruning"), is_default=True, kernels="cart",
+         cost=Cost(most_cells=3e7, rows_per_column=4))
 register("knn", deferred("Nearest neighbours"), ".learners.knn:KNN{}", 9, interpolates=True)
 register("pnn", deferred("Probabilistic network"), ".learners.pnn:PNN", 10, CLASSES,
          interpolates=True)
@@ -113,10 +140,13 @@ register("bagging", deferred("Bagging"), ".ensembles.bagging:Bagging{}", 11,
          figures=("tree_count",), interpolates=True)
 register("forest", deferred("Random forest"), ".trees.forest.estimators:Forest{}", 12,
          figures=("importance", "tree_count"), is_default=True, interpolates=True,
-         comparing={"n_trees": 200}, kernels="cart")
+         comparing={"n_trees": 200}, kernels="cart",
+         # Deep trees on the sample of a large table take 3 MB each, and more of them add little.
+         cost=Cost(most_cells=1e7, all_trees_up_to=1_000, on_a_sample={"n_trees": 100}))
 register("boosting", deferred("Boosting"), ".trees.boosting.estimators:Boosting{}", 13,
          PREDICTIVE + TIMES, figures=("tree_count",), is_default=True, interpolates=True,
-         for_times=".trees.boosting.survival:BoostingSurvival", kernels="boosting")
+         for_times=".trees.boosting.survival:BoostingSurvival", kernels="boosting",
+         cost=Cost(most_cells=1e7, rows_per_column=4))
 register("svm", deferred("Support vector machine"), ".learners.svm:SVM{}", 14, interpolates=True)
 register("mlp", deferred("Neural network"), ".learners.mlp:MLP{}", 15)
 register("ensemble", deferred("Ensemble"), ".ensembles.stacking:Ensemble", 16,

@@ -26,12 +26,10 @@ from shrinkwood.evaluation.candidates import Candidate, Problem
 from shrinkwood.evaluation.drawing import Drawn
 from shrinkwood.evaluation.limits import n_coefficients
 from shrinkwood.evaluation.plan import Plan
+from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import subsample
 from shrinkwood.runtime.pieces import Pieces
-
-_MOST_COEFFICIENTS = 1000
-_ROWS_FOR_ERRORS, _ROWS_FOR_DIAGNOSTICS = 20_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -181,12 +179,12 @@ class _Table:
         """With so many rows, a linear model's residuals are as large as its held-out errors."""
         fits = [self.fit(candidate, k) for k in range(len(self.plan.folds))]
         for model, (train, _test) in zip(fits, self.plan.folds, strict=True):
-            rows = subsample(candidate.sample.take(train), _ROWS_FOR_ERRORS, seed)
+            rows = subsample(candidate.sample.take(train), SIZES.held_out_errors, seed)
             model.learn_errors(rows, model.predict_sample(rows))
         return fits
 
     def final_fit(self, candidate: Candidate, last_fold: Supervised, seed: int) -> Supervised:
-        rows = subsample(candidate.sample.take(self.plan.folds[-1][1]), _ROWS_FOR_ERRORS, seed)
+        rows = subsample(candidate.sample.take(self.plan.folds[-1][1]), SIZES.held_out_errors, seed)
         return self.fit(candidate, None).learn_errors(rows, last_fold.predict_sample(rows))
 
 
@@ -199,7 +197,7 @@ def with_fits_on_all_rows(
     whole, changed, finals = _Table(problem.table, problem, plan), {}, {}
     for name, given in candidates.items():
         own = given.final or given
-        if given.obstacle or n_coefficients(own.sample) > _MOST_COEFFICIENTS:
+        if given.obstacle or n_coefficients(own.sample) > SIZES.coefficients_on_all_rows:
             continue
         try:
             with suppress(AllRowsError):  # it keeps to the sample
@@ -219,12 +217,12 @@ def classical_fitter(
     model: Supervised, sample: Sample, table: Table, roles: Roles, *, rescales: bool
 ) -> tuple[Callable[[], Any], Sample]:
     """What fits `model` to all the complete rows, or else to `sample`; and rows to check it on."""
-    if isinstance(table, Drawn) and len(sample.design.names) <= _MOST_COEFFICIENTS:
+    if isinstance(table, Drawn) and len(sample.design.names) <= SIZES.coefficients_on_all_rows:
         with suppress(AllRowsError):
             model.check_fits_partitions()
             reader = Reader.plan(str(model.formula), table.frame, sample.task, "drop", roles)
             reader = replace(reader, rescales_weights=rescales)
             parts = Partitions.of(reader, table.all_rows(reader.sources())[0], table.frame)
-            some = subsample(parts.reader.read(table.frame), _ROWS_FOR_DIAGNOSTICS, 0)
+            some = subsample(parts.reader.read(table.frame), SIZES.diagnostics, 0)
             return partial(model.fit_partitions, parts), some
     return partial(model.fit_final, sample), sample

@@ -31,9 +31,6 @@ from shrinkwood.evaluation.limits import (
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.language import _, deferred, quote
 
-# Deep trees on the sample of a large table take 3 MB each, and more of them add little.
-_TREES_ON_A_SAMPLE = 100
-_WHOLE_FOREST_UP_TO = 1_000  # rows
 _SHARED_ROLES = {
     "weights": deferred("all are scored alike"),
     "groups": deferred("all are held to the same folds"),
@@ -166,7 +163,8 @@ def _lighter_in_folds(given: Any, candidate: Candidate) -> Candidate:
     """Half of a forest's trees add about half a percent to its squared error, which will do to
     score it. A log loss would rise far more, as more probabilities fell to zero."""
     sample = candidate.sample
-    if given != "forest" or sample.task != "regression" or sample.n <= _WHOLE_FOREST_UP_TO:
+    cost = registry.MODELS[given].cost if isinstance(given, str) else registry.Cost()
+    if sample.task != "regression" or sample.n <= cost.all_trees_up_to:
         return candidate
     half = clone(candidate.model).set_params(n_trees=candidate.model.get_params()["n_trees"] // 2)
     return candidate._replace(model=half, final=candidate)
@@ -226,8 +224,8 @@ def _named(name: str, problem: Problem) -> Any:
             "{name} does not predict the response, so it cannot be compared.", name=name
         )
     settings = {"missing": "impute", "random_state": problem.seed} | quick_settings(name, sample)
-    if name == "forest" and problem.table.origin is not None:
-        settings["n_trees"] = _TREES_ON_A_SAMPLE
+    if problem.table.origin is not None:
+        settings |= entry.cost.on_a_sample
     return problem.make_model(name, **settings)
 
 

@@ -19,13 +19,12 @@ from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.plan import Plan
 from shrinkwood.evaluation.pooled_folds import PooledFolds
 from shrinkwood.evaluation.scores import Scorer
+from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.language import _
 from shrinkwood.resampling.cross_fit import cross_fit_each
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import progress
 
-ROWS_EXPLAINED = 2_000
-_TRAINING_ROWS_SCORED = 5_000
 _MOST_GIVEN_UP = 0.02  # of the best loss: on few rows, a gap within its error can still be costly
 
 
@@ -131,7 +130,7 @@ def _fit_folds(
     """The results of the models that every fold could fit, and why the others failed."""
     folds = plan.folds
     held_out = np.cumsum([len(test) for _, test in folds[: len(folds) // plan.repeats]])
-    n_kept = min(len(held_out), int(np.searchsorted(held_out, ROWS_EXPLAINED)) + 1)
+    n_kept = min(len(held_out), int(np.searchsorted(held_out, SIZES.explanations)) + 1)
     failures = {name: own.obstacle for name, own in candidates.items() if own.obstacle}
     tasks = {
         name: (partial(try_fold, own, scored, n_kept), own.sample)
@@ -168,13 +167,13 @@ def _training_rows_scored(plan: Plan, seed: int) -> list[np.ndarray]:
     """All of them on a small table. Otherwise each row is scored once, by the fold before its own,
     so that the gap between training and held-out scores is that of the same rows."""
     folds = plan.folds
-    if plan.n_training_rows <= _TRAINING_ROWS_SCORED:
+    if plan.n_training_rows <= SIZES.training_scores:
         return [train for train, _ in folds]
     if plan.kind in ("time", "given") or len(folds) == plan.repeats:
-        return [at_most(train, _TRAINING_ROWS_SCORED, seed) for train, _ in folds]
+        return [at_most(train, SIZES.training_scores, seed) for train, _ in folds]
     count = len(folds) // plan.repeats
     following = (k - k % count + (k + 1) % count for k in range(len(folds)))
-    return [at_most(folds[k][1], _TRAINING_ROWS_SCORED, seed) for k in following]
+    return [at_most(folds[k][1], SIZES.training_scores, seed) for k in following]
 
 
 def cross_validate(

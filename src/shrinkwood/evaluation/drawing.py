@@ -30,12 +30,9 @@ from shrinkwood.design.table import Origin, Table, as_factor, is_dask, label, re
 from shrinkwood.design.transforms import evaluate, learns
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
 from shrinkwood.evaluation.related_rows import screen_related_rows
+from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.numerics.seeds import child_seeds, shuffled_positions
 from shrinkwood.runtime.pieces import Pieces
-
-_USED_WHOLE_UP_TO = 1_000_000  # rows, of a table that is already in memory
-_SAMPLE_ROWS, _SAMPLE_CELLS = (20_000, 400_000), 25_000_000
-_ROWS_PER_VALUE = 10
 
 
 class Drawn(Table):
@@ -102,10 +99,12 @@ def table_to_analyse(
     else:
         table = as_table(data)
         is_sampled = size or (is_comparison and not by_position)
-        if not is_sampled or len(table.frame) <= (size or _USED_WHOLE_UP_TO):
+        if not is_sampled or len(table.frame) <= (size or SIZES.unsampled_up_to):
             return table
         pieces = Pieces.of_frame(table.frame, n_jobs)
-    size = size or int(np.clip(_SAMPLE_CELLS // max(1, len(table.names)), *_SAMPLE_ROWS))
+    size = size or int(
+        np.clip(SIZES.sample_cells // max(1, len(table.names)), *SIZES.sample_between)
+    )
     terms = read_formula(formula, table.names, roles.columns())
     judge = partial(_judged, terms, Roles() if by_position else roles)
     lengths, complete, usable, gaps = zip(*pieces.each(partial(_counted, judge)), strict=True)
@@ -255,7 +254,7 @@ class _Quota(NamedTuple):
     def of(cls, key: Expression, table: Table, size: int) -> "_Quota":
         codes, levels = as_factor(_values(key, table))
         present = np.bincount(codes + 1, minlength=len(levels) + 1)[1:].tolist()
-        least = int(np.clip(size // (20 * max(1, len(levels))), 1, _ROWS_PER_VALUE))
+        least = int(np.clip(size // (20 * max(1, len(levels))), 1, SIZES.sought_per_rare_level))
         return cls(key, least, dict(zip(levels, present, strict=True)))
 
 

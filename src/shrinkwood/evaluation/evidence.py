@@ -22,11 +22,10 @@ from shrinkwood.evaluation.all_rows import classical_fitter
 from shrinkwood.evaluation.candidates import Problem, named_candidate
 from shrinkwood.evaluation.complete_rows import with_complete_rows
 from shrinkwood.evaluation.curvature import linear_shortfall
-from shrinkwood.evaluation.cv_results import ROWS_EXPLAINED, CVResults
+from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.disparities import disparities
 from shrinkwood.evaluation.drawing import Drawn
 from shrinkwood.evaluation.limits import (
-    WIDE,
     factors_to_absorb,
     is_brief,
     n_predictors,
@@ -34,13 +33,13 @@ from shrinkwood.evaluation.limits import (
     why_skip_plain,
 )
 from shrinkwood.evaluation.measures import MEASURES
+from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.evaluation.subgroups import subgroups
 from shrinkwood.interpretation.importance import permutation_importance
 from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import at_most
 
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
-_REFIT_TO_SHOW_UP_TO = 20_000
 _ONE_THREAD_UP_TO = 500
 
 
@@ -63,7 +62,7 @@ class Evidence(Problem):
 
     @property
     def shows_first_fold(self) -> bool:
-        return self.sample.n > _REFIT_TO_SHOW_UP_TO or isinstance(self.table, Drawn)
+        return self.sample.n > SIZES.refit_to_show_up_to or isinstance(self.table, Drawn)
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
@@ -76,7 +75,7 @@ class Evidence(Problem):
         """Shapley values cost the square of the predictors, unless they are read off slopes."""
         model = self.cv_results.fitted[self.recommended][0]
         has_slopes = model.has_coefficients and self.sample.task == "regression"
-        return n_predictors(self.sample) > WIDE and not has_slopes
+        return n_predictors(self.sample) > SIZES.wide_columns and not has_slopes
 
     def _skipped(self) -> list[str]:
         """Sentences on what was left out because of the table's shape."""
@@ -114,7 +113,7 @@ class Evidence(Problem):
                 among=list(alone) or self._selected(name),
                 together=not alone,
                 seed=self.seed,
-                max_rows=ROWS_EXPLAINED,
+                max_rows=SIZES.explanations,
                 max_variables=30,
                 n_jobs=self._jobs_for(name),
             )
@@ -122,13 +121,15 @@ class Evidence(Problem):
 
     def _jobs_for(self, name: str) -> int | None:
         """The threads for many predictions or refits of a model."""
-        is_quick = self.sample.n <= _ONE_THREAD_UP_TO and n_predictors(self.sample) <= WIDE
+        is_quick = (
+            self.sample.n <= _ONE_THREAD_UP_TO and n_predictors(self.sample) <= SIZES.wide_columns
+        )
         return 1 if is_quick or is_brief(name, self.sample) else self.n_jobs
 
     def _selected(self, name: str) -> list[str] | None:
         """On a wide table, the few columns that a selecting model reads, which spares a search."""
         fits: list[Any] = self.cv_results.fitted[name]
-        if n_predictors(self.sample) <= WIDE or not (
+        if n_predictors(self.sample) <= SIZES.wide_columns or not (
             fits[0].selects_terms and fits[0].has_coefficients
         ):
             return None
@@ -161,7 +162,7 @@ class Evidence(Problem):
         if "gam" in self.models:
             return self.shown("gam")
         model, sample, *_rest = named_candidate("gam", self)
-        rows = at_most(np.arange(sample.n), _REFIT_TO_SHOW_UP_TO, self.seed)
+        rows = at_most(np.arange(sample.n), SIZES.refit_to_show_up_to, self.seed)
         return model.fit_sample(sample.take(rows))
 
     def _disparities(self, by: str | None, threshold: float) -> list[Disparity]:
@@ -221,7 +222,11 @@ class Evidence(Problem):
         if obstacle := plain_fit_obstacle(self.sample):
             return Classical(failure=obstacle)
         formula = with_complete_rows(model.formula, self.table, self.sample)
-        factors = factors_to_absorb(self.sample) if len(self.sample.design.names) > WIDE else []
+        factors = (
+            factors_to_absorb(self.sample)
+            if len(self.sample.design.names) > SIZES.wide_columns
+            else []
+        )
         if not factors and (reason := why_skip_plain(self.sample)):
             return Classical(failure=reason, is_skipped=True)
         model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula

@@ -1,7 +1,4 @@
-"""What a comparison skips, or fits another way, on a wide table or with factors of many levels.
-
-Every rule reads the table and never the clock, so a report is the same on any machine.
-"""
+"""What a comparison skips, or fits another way, on a wide table or with factors of many levels."""
 
 from collections import Counter
 from itertools import chain
@@ -10,19 +7,11 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.registry import MODELS
+from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.families import known_family
 from shrinkwood.language import _, number, quote
 from shrinkwood.linear.ordered import order_of
 
-WIDE = 500
-"""Predictors, or coefficients, beyond which a table is wide."""
-
-_MANY_LEVELS = 100
-_WORK_WORTH_ABSORBING = 1e9
-_MOST_PLAIN_WORK = 5e10
-# Cells of a wide table, added over the training folds. Each limit is about half a minute of work.
-_MOST_CELLS = {"forest": 1e7, "boosting": 1e7, "tree": 3e7}
-_ROWS_PER_COLUMN = 4  # with as many, boosting may well win, and is worth the wait
 _SHARE_LACKING_A_CLASS = 0.1
 _MOST_BRIEF_CELLS = 250_000
 
@@ -59,13 +48,13 @@ def _many_levels(sample: Sample) -> list[str]:
     return [
         name
         for name, levels in design.schema.levels.items()
-        if len(levels) >= _MANY_LEVELS and uses[name] == 1 and (name,) in design.formula.terms
+        if len(levels) >= SIZES.many_levels and uses[name] == 1 and (name,) in design.formula.terms
     ]
 
 
 def factors_to_absorb(sample: Sample) -> list[str]:
     """Those that least squares or Poisson's likelihood had better take as fixed effects."""
-    is_worth_it = _plain_work(sample) > _WORK_WORTH_ABSORBING
+    is_worth_it = _plain_work(sample) > SIZES.work_worth_absorbing
     return _many_levels(sample) if is_worth_it and sample.task in ("regression", "count") else []
 
 
@@ -79,7 +68,7 @@ def plain_fit_obstacle(sample: Sample) -> str | None:
 def why_skip_plain(sample: Sample, *, is_ordered: bool = False) -> str | None:
     """Why the plain linear model is not worth fitting unasked, in the current language."""
     coefficients = n_coefficients(sample)
-    if _plain_work(sample) > _MOST_PLAIN_WORK and coefficients > WIDE:
+    if _plain_work(sample) > SIZES.most_plain_work and coefficients > SIZES.wide_columns:
         return _(
             "With {coefficients} coefficients and {rows} rows, the fit would be too slow.",
             coefficients=number(coefficients),
@@ -109,9 +98,9 @@ def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
     if (family := known_family(name)) and family.is_ordered:
         return why_skip_plain(sample, is_ordered=True)
     width = n_predictors(sample)
-    if width <= WIDE or width * n_training_rows <= _MOST_CELLS.get(name, np.inf):
-        return None
-    if name != "forest" and sample.n >= _ROWS_PER_COLUMN * width:
+    if width <= SIZES.wide_columns or MODELS[name].cost.is_worth_it(
+        sample.n, width, n_training_rows
+    ):
         return None
     return _(
         "With {columns} predictors and {rows} rows, the fit would be too slow.",

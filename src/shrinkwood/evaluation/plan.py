@@ -8,20 +8,12 @@ import numpy as np
 from shrinkwood.design.roles import NO_ROLES, Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.evaluation.limits import WIDE, n_coefficients, n_predictors
+from shrinkwood.evaluation.limits import n_coefficients, n_predictors
+from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.language import _, number, quote
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import CV, Fold, at_most, make_folds
 from shrinkwood.resampling.split import forward_folds, one_split
-
-_TEN_FOLDS_UP_TO = 2_000
-_FIVE_FOLDS_UP_TO = 100_000
-_MOST_ROWS_A_SIDE = 200_000
-_FEWEST_ROWS = 6
-_FIRST_ROWS_PER_COEFFICIENT = 3
-# A wide table is as costly as a long one, and gets its plan, from so many cells.
-_TEN_FOLDS_UP_TO_CELLS, _FIVE_FOLDS_UP_TO_CELLS = 1e6, 5e6
-_FEWEST_ROWS_FOR_ONE_SPLIT = 5_000
 
 
 @dataclass(frozen=True)
@@ -84,11 +76,11 @@ def make_plan(
     roles: Roles = NO_ROLES,
 ) -> Plan:
     check_integer("repeats", repeats)
-    if sample.n < _FEWEST_ROWS:
+    if sample.n < SIZES.fewest_to_compare:
         raise ShrinkwoodError(
             "A comparison on unseen rows needs at least {fewest_rows} rows with a response; the"
             " table has {n}.",
-            fewest_rows=_FEWEST_ROWS,
+            fewest_rows=SIZES.fewest_to_compare,
             n=sample.n,
         )
     if cv is not None and test_size is not None:
@@ -106,15 +98,15 @@ def make_plan(
     if repeats > 1 and (is_given or sample.time is not None):
         raise ShrinkwoodError("Only shuffled folds can be repeated: these would not change.")
     width = n_predictors(sample)
-    cells = sample.n * width if width > WIDE else 0
-    is_large = sample.n > _FIVE_FOLDS_UP_TO or (
-        cells > _FIVE_FOLDS_UP_TO_CELLS and sample.n >= _FEWEST_ROWS_FOR_ONE_SPLIT
+    cells = sample.n * width if width > SIZES.wide_columns else 0
+    is_large = sample.n > SIZES.five_folds_up_to or (
+        cells > SIZES.five_folds_up_to_cells and sample.n >= SIZES.fewest_for_one_split
     )
     is_capped = cv is None and test_size is None and is_large
     if is_capped:
         test_size = 0.3
     elif cv is None:
-        is_small = sample.n <= _TEN_FOLDS_UP_TO and cells <= _TEN_FOLDS_UP_TO_CELLS
+        is_small = sample.n <= SIZES.ten_folds_up_to and cells <= SIZES.ten_folds_up_to_cells
         cv = 10 if is_small and sample.time is None else 5
         if sample.classes is not None and sample.time is None and sample.n <= cv:
             cv = sample.n // 2  # folds of one row would give the baseline an AUC of 0
@@ -131,7 +123,7 @@ def make_plan(
         else:
             folds += make_folds(cv, sample, draw)
     if is_capped:
-        most = _MOST_ROWS_A_SIDE
+        most = SIZES.most_on_each_side
         folds = [(at_most(train, most, seed), at_most(test, most, seed)) for train, test in folds]
     shuffled = "shuffled" if sample.classes is None else "stratified"
     kind = "given" if is_given else shuffled if sample.time is None else "time"
@@ -141,6 +133,6 @@ def make_plan(
 def _period_starts(sample: Sample, count: int) -> np.ndarray:
     """As shares of the rows. A short series keeps up to half of them for its first fit, which would
     otherwise have too few rows to say anything of the last."""
-    needed = _FIRST_ROWS_PER_COEFFICIENT * (1 + n_coefficients(sample)) / sample.n
+    needed = SIZES.first_period_per_coefficient * (1 + n_coefficients(sample)) / sample.n
     first = max(1 / (count + 1), min(needed, 0.5))
     return np.linspace(first, 1, count + 1)[:-1]
