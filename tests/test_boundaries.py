@@ -6,7 +6,14 @@ import re
 from collections import defaultdict
 from functools import cache
 
-from shrinkwood.families import FAMILIES
+import numpy as np
+import pandas as pd
+import pytest
+
+import shrinkwood as sw
+from shrinkwood.families import FAMILIES, Family
+from shrinkwood.families.links import LOG
+from shrinkwood.families.poisson import Poisson
 from tests.support import ROOT
 
 SOURCE = ROOT / "src" / "shrinkwood"
@@ -69,6 +76,42 @@ def test_only_the_families_test_a_family_by_its_name():
     assert found == []
 
 
+def test_only_the_families_recognise_a_family_by_its_make():
+    """Its class, its fields or the identity of its link would name it just as well."""
+    family = r"[\w.]*family(_object)?"
+    recognises = re.compile(
+        rf"(isinstance|fields|asdict|vars)\({family}[,)]"
+        rf"|({family}\.link|type\({family}\)) (is|==|!=|in|not in) "
+    )
+    places = {
+        place.split(":")[0].replace("\\", "/")
+        for package, place, node in nodes()
+        if package != "families"
+        and isinstance(node, ast.Call | ast.Compare)
+        and recognises.match(ast.unparse(node))
+    }
+    assert places <= {"penalized/row_problem.py"}  # it picks the compiled loss of Cox's risk sets
+
+
+def test_a_family_is_what_it_declares(monkeypatch):
+    """A copy of Poisson's members, with no name, class or link in common, fits as Poisson does."""
+    members = {name: value for name, value in vars(Poisson).items() if not name.startswith("__")}
+    members |= {"name": "twin", "link": LOG._replace(function=lambda mean: np.log(mean))}
+    del members["ratio_name"]
+    monkeypatch.setitem(FAMILIES, "twin", type("Twin", (Family,), members))
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"x": random.normal(size=200), "firm": np.arange(200) % 10})
+    data["y"] = random.poisson(np.exp(data["x"] / 2 + data["firm"] / 10))
+
+    def ratios(family):
+        return sw.GLM("y ~ x | firm", family=family).fit(data).coef_table(exponentiate=True)
+
+    pd.testing.assert_frame_equal(ratios("twin"), ratios("poisson"))
+    monkeypatch.setattr(FAMILIES["twin"], "absorbs_effects", False)
+    with pytest.raises(sw.ShrinkwoodError, match="cannot absorb"):
+        ratios("twin")
+
+
 def test_no_tool_guesses_what_a_model_can_do():
     found = []
     for _, place, node in nodes():
@@ -98,8 +141,6 @@ def test_only_the_runtime_reaches_into_numba():
 
 def test_no_module_has_the_name_of_a_public_function():
     """Once imported, the module would take the function's place in its package."""
-    import shrinkwood as sw
-
     for package in (sw, sw.plot):
         modules = {module.name for module in pkgutil.iter_modules(package.__path__)}
         assert modules & set(package.__all__) <= {"datasets", "plot"}

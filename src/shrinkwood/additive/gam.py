@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -111,7 +110,7 @@ class GAM(FamilyModel):
             blocks = blocks_of([term for term in terms if term], sample.n)
             fit = Fit(blocks, family, y, weights, sample.offset, n_rows)
             self.parts_ = fitted_terms(fit, terms, sample.baseline if family.per_class else None)
-            self.dispersion_, self.family_parameters_ = float(fit.dispersion), asdict(fit.family)
+            self.dispersion_, self.family_parameters_ = float(fit.dispersion), fit.family.parameters
             if not self.is_classifier():
                 self._keep_errors(sample, fit)
 

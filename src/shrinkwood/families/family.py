@@ -1,15 +1,17 @@
 """What a linear predictor `eta` means for a response, and how well it fits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import special
 
+from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families.binomial import trials_of
 from shrinkwood.families.boosting import BoostingLoss
 from shrinkwood.families.links import Link
 from shrinkwood.language import _, deferred
@@ -46,6 +48,8 @@ class Family:
     is_ordered: ClassVar[bool] = False
     """The classes are ranked, and their equations share one set of slopes."""
     takes_offset: ClassVar[bool] = True
+    absorbs_effects: ClassVar[bool] = False
+    """Fixed effects that are estimated from few rows each do not bias its slopes."""
     estimates_dispersion: ClassVar[bool] = False
     """The variance is `variance(mean)` times a parameter, so tests use Student's t."""
     is_least_squares: ClassVar[bool] = False
@@ -69,6 +73,11 @@ class Family:
     @property
     def title(self) -> str:
         return _(self._title, name=self.name.capitalize())
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Those that are fitted beside the coefficients, such as theta."""
+        return asdict(self)
 
     def for_task(self, task: Task) -> "Family":
         """Its twin for that kind of response, as for two classes and their shares; else itself."""
@@ -210,6 +219,21 @@ class Family:
         """The rows that only an infinite `eta` fits exactly, and so can cause separation."""
         return y == 0 if self.task == "count" else np.full(len(y), self.task == "classification")
 
+    def sides(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of classes, shares or counts: the rows that bound `eta` from below, and from above."""
+        return y > 0, (y < 1) | (self.task == "count")
+
+    def variance_doubt(self, rows: RowBlocks, dispersion: float, df_resid: float) -> str | None:
+        """Why the response cannot have this family's variance, or has not: a reason for errors."""
+        if rows.head.task == "proportion" and trials_of(rows.head) is None:
+            return "shares"
+        if rows.head.task == "count":
+            # An amount's variance depends on its unit, and that of a 0/1 response is binomial.
+            has_fractions, passes_one = totals(rows, _kinds_of_value)
+            if has_fractions or not passes_one:
+                return "not_counts"
+        return "overdispersion" if self.is_overdispersed(dispersion, df_resid) else None
+
     def is_overdispersed(self, dispersion: float, df_resid: float) -> bool:
         """Whether Pearson's dispersion is above 1 by enough to matter, and by more than chance."""
         is_large = self.nominal_rows is not None and dispersion > 1.1
@@ -240,3 +264,7 @@ class Family:
     def starting_eta(self, y: np.ndarray, overall_mean: float) -> np.ndarray:
         """Halfway between each row and the mean, which keeps it off the edge of the link."""
         return self.link.function((y + overall_mean) / 2)
+
+
+def _kinds_of_value(block: Sample) -> tuple[bool, bool]:
+    return bool((block.y % 1).any()), bool((block.y > 1).any())

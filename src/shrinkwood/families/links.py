@@ -10,12 +10,16 @@ _LARGEST_LOG = 700.0  # exp overflows just above
 
 
 class Link(NamedTuple):
-    """`slope` is the derivative of `inverse`, whose values are all above 0 if `is_positive`."""
+    """`slope` is the derivative of `inverse`, whose values are all above 0 if `is_positive`.
+
+    If it `is_multiplicative`, adding to `eta` multiplies the mean, as an exposure does.
+    """
 
     function: Callable[[np.ndarray], np.ndarray]
     inverse: Callable[[np.ndarray], np.ndarray]
     slope: Callable[[np.ndarray], np.ndarray]
     is_positive: bool = True
+    is_multiplicative: bool = False
 
 
 def _exp(eta: np.ndarray) -> np.ndarray:
@@ -27,6 +31,6 @@ def _expit(eta: np.ndarray) -> np.ndarray:
 
 
 IDENTITY = Link(lambda mean: mean, lambda eta: eta, np.ones_like, is_positive=False)
-LOG = Link(np.log, _exp, _exp)
+LOG = Link(np.log, _exp, _exp, is_multiplicative=True)
 LOGIT = Link(special.logit, _expit, lambda eta: (mean := _expit(eta)) * (1 - mean))
 PROBIT = Link(special.ndtri, special.ndtr, lambda eta: np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi))

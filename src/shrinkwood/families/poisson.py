@@ -12,6 +12,7 @@ from shrinkwood.language import deferred
 
 class Poisson(Family):
     name, task, link = "poisson", "count", LOG
+    absorbs_effects = True
     boosting = PoissonLoss()
     ratio_name = deferred("Rate ratio")
     _title = deferred("Poisson regression")

@@ -1,7 +1,7 @@
 """Generalised linear models, for any family but least squares."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Self
 
@@ -14,7 +14,6 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.calibrated import INTERVAL_KINDS
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import trials_of
-from shrinkwood.families.links import LOG, PROBIT
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.scores import Scores
 from shrinkwood.inference.wald import joint_p_value
@@ -152,7 +151,7 @@ class GLM(OrderedClasses):
             "df_resid": df_resid,
             **_deviance_statistics(likelihood, maximum, fit, constant, dispersion),
             **uncentred(constant),
-            **asdict(family),
+            **family.parameters,
         }
         if trials_of(rows.head) is not None:
             statistics["n_trials"] = _count_trials(rows)
@@ -161,14 +160,7 @@ class GLM(OrderedClasses):
     def _estimate_covariance(
         self, scores: Scores, rows: RowBlocks, dispersion: float, df_resid: float
     ) -> None:
-        """The family's own variance is doubted where the response cannot have it, or has not."""
-        head, doubt = rows.head, None
-        if head.task == "proportion" and trials_of(head) is None:
-            doubt = "shares"
-        elif head.task == "count" and not _are_counts(rows):
-            doubt = "not_counts"
-        elif self.family_object.is_overdispersed(dispersion, df_resid):
-            doubt = "overdispersion"
+        doubt = self.family_object.variance_doubt(rows, dispersion, df_resid)
         covariance = self._covariance_estimator(scores, doubt)(scores)
         self.estimate_ = replace(self.estimate_, covariance=covariance)
 
@@ -187,7 +179,7 @@ class GLM(OrderedClasses):
         return {"wald_chi2": chi2, "wald_df": count, "wald_p_value": p_value}
 
     def _family_parameters(self) -> Mapping[str, float]:
-        return asdict(self.estimate_.family) if "estimate_" in vars(self) else {}
+        return self.estimate_.family.parameters if "estimate_" in vars(self) else {}
 
     def _separating(self, maximum: Maximum, qr: QRFactor) -> list[str]:
         if not maximum.flat.size:
@@ -207,9 +199,7 @@ class GLM(OrderedClasses):
 
     @property
     def absorbs(self) -> bool:  # type: ignore[override]
-        """Under any likelihood but Poisson's, effects estimated from few rows bias the slopes."""
-        family = self._tagged_family
-        return family.task == "count" and family.link is LOG and not fields(family)
+        return self._tagged_family.absorbs_effects
 
     def fit_sample(self, sample: Sample) -> Self:
         if sample.design.formula.absorbed and not self.absorbs:
@@ -313,12 +303,13 @@ class GLM(OrderedClasses):
         and tests stay on the log scale, where they hold.
         """
         family = self.family_object
-        if exponentiate and family.ratio_name is None and family.link is not LOG:
+        if exponentiate and family.ratio_name is None and not family.link.is_multiplicative:
+            is_binary = family.for_task("classification").two_classes
             raise ShrinkwoodError(
                 "A {family} coefficient is not the log of a ratio. Use"
                 " marginal_effects(data){odds}.",
                 family=self.family,
-                odds=_(", or family='logit' for odds ratios") * (family.link is PROBIT),
+                odds=_(", or family='logit' for odds ratios") * is_binary,
             )
         return self._coefficients().table(level, exponentiate=exponentiate)
 
@@ -397,16 +388,6 @@ class GLM(OrderedClasses):
             yield Note(message, factor=np.sqrt(dispersion))
 
 
-def _kinds_of_value(block: Sample) -> tuple[bool, bool]:
-    return bool((block.y % 1).any()), bool((block.y > 1).any())
-
-
-def _are_counts(rows: RowBlocks) -> bool:
-    """Amounts are not, whose variance depends on their unit; nor is a 0/1 response."""
-    has_fractions, passes_one = totals(rows, _kinds_of_value)
-    return bool(passes_one and not has_fractions)
-
-
 def _trials_in(block: Sample) -> tuple[float]:
     trials = trials_of(block)
     return (0.0 if trials is None else weighted(block.counts, trials).sum(),)
@@ -433,13 +414,13 @@ def _deviance_statistics(
     null = newton(likelihood, without).deviance / unit
     loglik = float(log_likelihood(likelihood, maximum.deviance) / unit)
     gain = null - deviance
-    if fields(family):  # the null model has parameters of its own, and so another deviance
+    if family.parameters:  # the null model has parameters of its own, and so another deviance
         refitted, reached = maximise_jointly(likelihood, without)
         gain = 2 * (loglik - log_likelihood(refitted, reached.deviance) / unit)
     chi2 = max(gain, 0.0) if df_model else np.nan
     if family.estimates_dispersion:
         chi2 = chi2 / dispersion if dispersion else np.nan
-    size = n_coefficients + len(fields(family)) + family.estimates_dispersion
+    size = n_coefficients + len(family.parameters) + family.estimates_dispersion
     return {
         "deviance": deviance,
         "null_deviance": null,

@@ -1,7 +1,6 @@
 """The lines of `summary()` that are particular to linear fits. Plain values in."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -122,7 +121,7 @@ def deviance_lines(stats: pd.Series, family: Family, covariance: Covariance) -> 
         yield line_of_test(label, stats["wald_chi2"], stats["wald_df"], p)
     if not np.isnan(stats["aic"]):
         yield _("AIC: {aic}", aic=figure(stats["aic"]))
-    for name, value in asdict(family).items():
+    for name, value in family.parameters.items():
         yield title(name.capitalize(), figure(value))
     if stats.get("theta", 0) > _POISSON_FROM:
         yield _("So large a theta means little or no overdispersion: see family='poisson'.")

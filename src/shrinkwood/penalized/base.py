@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, astuple, fields, replace
+from dataclasses import asdict, astuple, replace
 from functools import cache, partial
 from numbers import Real
 from typing import Any, Self
@@ -88,7 +88,7 @@ class Penalized(PathResults):
         with single_blas:
             family = self.family_object
             predict_held_out = (
-                self._fit_jointly(sample, fit_under) if fields(family) else fit_under(family)
+                self._fit_jointly(sample, fit_under) if family.parameters else fit_under(family)
             )
             if predict_held_out is not None:
                 self._hold_out(sample, *predict_held_out())

@@ -1,7 +1,7 @@
 """The training sets and folds of a table in partitions, for any family of one equation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import NamedTuple
@@ -16,7 +16,6 @@ from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import AllRowsError
 from shrinkwood.families import Family
-from shrinkwood.families.links import LOG
 from shrinkwood.language import _
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.numerics.newton import flat_directions, orthonormaliser
@@ -38,7 +37,7 @@ _MOST_WITH_HESSIANS = 500
 
 
 def suits_partitions(family: Family) -> bool:
-    return family.sums_over_rows and not (family.per_class or fields(family))
+    return family.sums_over_rows and not (family.per_class or family.parameters)
 
 
 def problem_of_partitions(
@@ -121,7 +120,7 @@ def _describe(family: Family, block: Sample) -> _Description:
         return _Description(arrays.moments())
     y, weights, matrix = arrays.y, arrays.weights_of(np.arange(block.n)), block.dense()
     offset = np.zeros(block.n) if arrays.offset is None else arrays.offset
-    sides = matrix[y > 0], matrix[(y < 1) | (family.task == "count")]
+    sides = [matrix[rows] for rows in family.sides(y)]
     ends = np.array([[x.min(0, initial=np.inf), -x.max(0, initial=-np.inf)] for x in sides])
     sums = weights @ y, weights @ offset, logsumexp(offset, b=weights)
     return _Description(arrays.moments(), *sums, ends)
@@ -158,9 +157,9 @@ def _coding(design: Design, moments: Moments) -> Coding:
 
 def _null_intercept(family: Family, whole: _Description) -> float:
     """That which fits the mean response, or nearly so beside an offset."""
-    weight = whole.moments.weight
-    shift = whole.exposure - np.log(weight) if family.link is LOG else whole.offset / weight
-    return float(family.link.function(np.array([whole.response / weight]))[0] - shift)
+    weight, link = whole.moments.weight, family.link
+    shift = whole.exposure - np.log(weight) if link.is_multiplicative else whole.offset / weight
+    return float(link.function(np.array([whole.response / weight]))[0] - shift)
 
 
 @dataclass

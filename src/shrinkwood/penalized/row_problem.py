@@ -9,7 +9,6 @@ from scipy import sparse
 
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, sets_of
-from shrinkwood.families.links import LOG
 from shrinkwood.numerics.newton import flat_directions, orthonormaliser
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.choice import Shape, Solver, choose_solver
@@ -123,7 +122,7 @@ class RowProblem:
             coef[:, 0] = self.family.link.function(self.loss.y @ weights)
             if self.family.per_class:
                 coef[:, 0] -= coef[0, 0]
-            elif offset is not None and self.family.link is LOG:
+            elif offset is not None and self.family.link.is_multiplicative:
                 coef[:, 0] -= offset.max() + np.log(weights @ np.exp(offset - offset.max()))
             elif offset is not None:
                 coef[:, 0] -= weights @ offset
@@ -328,10 +327,7 @@ def can_separate(family: Family) -> bool:
 
 def _lacks_a_class(family: Family, y: np.ndarray, weights: np.ndarray) -> bool:
     """Whether a class, or any count above zero, is absent under some row of `weights`."""
-    if not can_separate(family):
-        return False
-    has_failures = family.two_classes or family.task == "proportion"
-    return not (y @ weights.T).all() or (has_failures and not ((1 - y) @ weights.T).all())
+    return can_separate(family) and not all((side @ weights.T).all() for side in family.sides(y))
 
 
 def solve_folds(
