@@ -55,7 +55,7 @@ def bare(case):
 
 def with_formula(case, predictors="x + z + g"):
     model = bare(case)
-    if "treatment" in model.honoured_roles:
+    if "treatment" in model.protocol.honoured_roles:
         model.set_params(treatment="treated")
     response = "cost" if CASES[case][0] == "gamma" else RESPONSES[CASES[case][1]]
     return model.set_params(formula=f"{response} ~ {predictors}")
@@ -73,7 +73,7 @@ every_predictor = pytest.mark.parametrize(
 def output(model, data):
     if isinstance(model, sw.DML):  # it has no result for a row
         return np.asarray(model.average_effect())
-    if model.response_task == "survival":  # a risk score is defined only up to a constant
+    if model.protocol.response_task == "survival":  # a risk score is defined only up to a constant
         return model.predict_survival(data, [0.8, 1.2]).to_numpy()
     for method in ("predict_proba", "predict", "transform"):
         if hasattr(model, method):
@@ -108,14 +108,19 @@ def test_every_exported_estimator_is_in_the_registry():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "name", [n for n in CASES if not bare(n).predicts_effects and CASES[n][1] != "survival"]
+    "name",
+    [
+        n
+        for n in CASES
+        if not bare(n).protocol.capabilities.predicts_effects and CASES[n][1] != "survival"
+    ],
 )
 def test_scikit_learn_checks(name):
     model = bare(name)
     failed = {}
     for estimator, check in estimator_checks_generator(model):
         title = check.func.__name__
-        if title not in model.expected_failed_checks and "array_api" not in title:
+        if title not in model.protocol.expected_failed_checks and "array_api" not in title:
             try:
                 check(estimator)
             except Exception as error:
@@ -267,11 +272,11 @@ def has_coefficients(model, data):
 
 
 def has_inference(model, data):
-    assert "se" in model.setting_names()
+    assert "se" in model.protocol.setting_names()
     assert (model.coef_table()["std_error"] > 0).all()
     assert len(model.fit_stats())
     assert len(model.marginal_effects(data))
-    assert len(model.comparable_coefficients(model))
+    assert len(model.protocol.comparable_coefficients(model))
     assert callable(model.influence)
 
 
@@ -286,11 +291,11 @@ def has_penalty_path(model, data):
 
 def has_out_of_bag(model, data):
     assert len(model.oob_prediction_) == len(data)
-    assert callable(model.out_of_bag_predictor)
+    assert callable(model.protocol.out_of_bag_predictor)
 
 
 def has_split_importance(model, data):
-    assert len(model.split_importance("impurity"))
+    assert len(model.protocol.split_importance("impurity"))
 
 
 def takes_formula_part(formula):
@@ -308,16 +313,16 @@ takes_strata = takes_formula_part("x + strata(g)")
 
 
 def interval_kinds(model, data):
-    if "prediction" in model.interval_kinds:
-        _, low, high = model.interval_sample(model.read_new(data), 0.9)
+    if "prediction" in model.protocol.interval_kinds:
+        _, low, high = model.protocol.interval_sample(model.protocol.read_new(data), 0.9)
         assert len(low) == len(data)
         assert (low <= high).all()
     assert {"fit", "low", "high", "outside_domain"} <= set(model.predict_interval(data))
 
 
 def is_least_squares(model, data):
-    assert callable(model.orthonormal_rows)
-    assert callable(model.orthonormal_contrasts)
+    assert callable(model.protocol.orthonormal_rows)
+    assert callable(model.protocol.orthonormal_contrasts)
 
 
 def finds_clusters(model, data):
@@ -334,11 +339,11 @@ def has_components(model, data):
 
 
 def uses_scheduler(model, data):
-    assert "n_jobs" in model.setting_names()
+    assert "n_jobs" in model.protocol.setting_names()
 
 
 def unused_settings(model, data):
-    assert set(model.unused_settings) <= set(model.setting_names())
+    assert set(model.protocol.unused_settings) <= set(model.protocol.setting_names())
 
 
 @every_model
@@ -354,16 +359,16 @@ def test_each_declared_capability_keeps_its_promise(name, data):
 @every_model
 def test_a_role_that_is_not_honoured_is_refused_by_name(name, data):
     model = with_formula(name)
-    sample = model.read_training(data)
-    for role in set(ROLES) - model.honoured_roles:
+    sample = model.protocol.read_training(data)
+    for role in set(ROLES) - model.protocol.honoured_roles:
         with pytest.raises(sw.ShrinkwoodError, match=f"cannot use {role}"):
-            model.fit_sample(sample.with_roles(**{role: np.ones(sample.n)}))
+            model.protocol.fit_sample(sample.with_roles(**{role: np.ones(sample.n)}))
 
 
 def answers(model, data):
     """The result of every property, and of every method that takes nothing or a table."""
     results = {}
-    for name in sorted({*dir(model)} - {*dir(BaseEstimator), *model.setting_names()}):
+    for name in sorted({*dir(model)} - {*dir(BaseEstimator), *model.protocol.setting_names()}):
         if (
             name.startswith(("_", "fit", "set_", "drop_", "as_", "read_", "restore_"))
             and name != "fit_stats"
@@ -409,8 +414,11 @@ def test_a_member_s_settings_wait_for_the_next_fit_too(data):
     member = sw.Lasso("visits ~ x", family="poisson", lam=0.01)
     model = sw.BaggingRegressor(estimator=member, n_estimators=3).fit(data)
     model.set_params(estimator__family="gaussian")
-    assert (model.response_task, model.get_params()["estimator__family"]) == ("count", "gaussian")
-    assert model.fit(data).response_task == "regression"
+    assert (model.protocol.response_task, model.get_params()["estimator__family"]) == (
+        "count",
+        "gaussian",
+    )
+    assert model.fit(data).protocol.response_task == "regression"
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -432,11 +440,16 @@ def test_results_and_files_are_the_same_in_every_language(name, data, tmp_path):
 def test_a_table_is_the_training_table_only_if_every_column_matches(name, data):
     wide = data.assign(**{f"u{k}": np.roll(data["x"], k) for k in range(1, 7)})
     model = with_formula(name, "x + z + g + u1 + u2 + u3 + u4 + u5 + u6").fit(wide)
-    assert model.matches_training_data(model.read_training(wide)) == "same"
-    assert model.matches_training_data(model.read_training(wide[::-1])) == "reordered"
-    for column in [*model.feature_names_in_, *model.named_roles().columns()]:
+    assert model.protocol.matches_training_data(model.protocol.read_training(wide)) == "same"
+    assert (
+        model.protocol.matches_training_data(model.protocol.read_training(wide[::-1]))
+        == "reordered"
+    )
+    for column in [*model.feature_names_in_, *model.protocol.named_roles().columns()]:
         changed = wide.assign(**{column: wide[column].to_numpy()[::-1]})
-        assert model.matches_training_data(model.read_training(changed)) is None, column
+        assert (
+            model.protocol.matches_training_data(model.protocol.read_training(changed)) is None
+        ), column
 
 
 def test_the_tools_label_their_results_alike_in_every_language(data):

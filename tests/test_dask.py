@@ -87,9 +87,9 @@ def test_partitions_give_the_fit_of_the_whole_table(client, data, model):
                 pd.DataFrame(r() if callable(r := getattr(m, name)) else r) for m in (remote, local)
             )
             pd.testing.assert_frame_equal(ours, theirs, rtol=1e-8, atol=1e-11)
-    assert_array_equal(remote.domain_.high, local.fitted_state()["domain_"].high)
+    assert_array_equal(remote.domain_.high, local.protocol.fitted_state()["domain_"].high)
     if not isinstance(model, sw.PCA):
-        assert remote.matches_training_data(remote.read_scored(data))
+        assert remote.protocol.matches_training_data(remote.protocol.read_scored(data))
 
 
 @pytest.mark.filterwarnings("ignore:.*missing result")

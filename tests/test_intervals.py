@@ -77,7 +77,7 @@ def test_small_tables_of_pure_noise_keep_the_level(model, n):
 def test_held_out_predictions_are_those_of_refits(model, formula):
     data = table(200, 3)
     model = fitted(model, formula, data)
-    folds = make_folds(10, model.read_training(data), 0)
+    folds = make_folds(10, model.protocol.read_training(data), 0)
     expected = [
         fitted(model, formula, data.iloc[train], lam=model.lam_).predict(data.iloc[test])
         for train, test in folds
@@ -121,7 +121,7 @@ def test_with_time_the_errors_are_those_of_forecasts():
     data = data.assign(x=data["t"], y=data["t"] / 40 + rng.normal(0, 0.1, 400))
     model = sw.TreeRegressor("y ~ x")
     assert covered(model.fit(data[:320]), data[320:]).mean() < 0.2
-    model.fit_final(model.read_training(data[:320], time="t"))
+    model.protocol.fit_final(model.protocol.read_training(data[:320], time="t"))
     assert covered(model, data[320:]).mean() > 0.85
 
 
@@ -166,10 +166,10 @@ def test_an_unknown_level_widens_a_tree_s_interval_and_a_gap_costs_its_row():
 def test_a_fit_that_held_nothing_out_says_what_to_do(model, remedy):
     data = table(100, 10)
     model = fitted(model, "log(price) ~ x", data)
-    assert not model.interval_kinds
+    assert not model.protocol.interval_kinds
     with pytest.raises(sw.ShrinkwoodError, match=remedy):
         model.predict_interval(data)
-    if not model.has_coefficients:
+    if not model.protocol.capabilities.has_coefficients:
         with pytest.raises(sw.ShrinkwoodError, match=remedy):
             model.predict(data, scale="original")
 
@@ -195,7 +195,7 @@ def test_under_even_noise_the_original_mean_is_duan_s_smearing(left, undo):
     data["share"] = data["price"] / (50 + data["price"])
     model = sw.OLS(f"{left} ~ x").fit(data)
     fit = model.predict(data)
-    residuals = model.read_training(data).y - fit
+    residuals = model.protocol.read_training(data).y - fit
     expected = undo(fit[:, None] + residuals).mean(axis=1)
     assert_allclose(model.predict(data, scale="original"), expected, rtol=1e-4)
 
@@ -204,9 +204,12 @@ def test_under_even_noise_the_original_mean_is_duan_s_smearing(left, undo):
 def test_undoing_gives_the_column_back(left):
     data = table(300, 12)
     model = sw.Ridge(f"{left} ~ x").fit(data)
-    assert_allclose(model.original_values(model.read_training(data).y), data[model.original_name])
+    assert_allclose(
+        model.protocol.original_values(model.protocol.read_training(data).y),
+        data[model.protocol.original_name],
+    )
     assert np.isfinite(model.predict(data, scale="original")).all()
-    inside = covered(model, data, model.original_name, scale="original")
+    inside = covered(model, data, model.protocol.original_name, scale="original")
     assert 0.85 < inside.mean() < 0.95
 
 
@@ -221,7 +224,7 @@ def test_the_original_mean_follows_the_noise(model, tmp_path):
     ratios = model.predict(new, scale="original") / np.exp(new["x"] + new["sd"] ** 2 / 2)
     by_noise = ratios.groupby(pd.qcut(new["sd"], 4), observed=True).mean()
     assert_allclose(by_noise, 1, atol=0.08)
-    if model.interval_kinds:
+    if model.protocol.interval_kinds:
         assert 0.88 < covered(model, new, "price", scale="original").mean() < 0.93
 
 
@@ -249,7 +252,7 @@ def test_a_confidence_interval_on_the_original_scale_covers_the_mean():
 def test_the_original_scale_is_refused_where_it_has_no_meaning(model, left, message):
     data = table(100, 16)
     model = fitted(model, f"{left} ~ x", data)
-    assert model.original_name is None
+    assert model.protocol.original_name is None
     with pytest.raises(sw.ShrinkwoodError, match=message):
         model.predict(data, scale="original")
     with pytest.raises(sw.ShrinkwoodError, match="scale"):
@@ -332,5 +335,5 @@ def test_a_compared_linear_model_keeps_its_confidence_interval(tmp_path):
     ours, alone = sw.load(tmp_path / "model.swm"), sw.OLS("y ~ x + z").fit(data)
     means = [model.predict_interval(data, kind="confidence")["high"] for model in (ours, alone)]
     assert_allclose(*means)
-    assert ours.has_held_out_errors
-    assert not alone.has_held_out_errors
+    assert ours.protocol.has_held_out_errors
+    assert not alone.protocol.has_held_out_errors

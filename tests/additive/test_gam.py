@@ -92,10 +92,12 @@ def test_tables_of_counts_give_the_fit_of_the_matrix(monkeypatch, family):
     data["y"] = data["y"] > 0
     data["y"] = data["y"].astype(float)
     model = sw.GAM(f"{FORMULA} + a + b + flag", family=family)
-    sample = model.read_training(data)
-    exact = model.fit_sample(sample).predict_sample(sample)
+    sample = model.protocol.read_training(data)
+    exact = model.protocol.fit_sample(sample).protocol.predict_sample(sample)
     monkeypatch.setattr(terms, "TALL", 0)
-    np.testing.assert_allclose(model.fit_sample(sample).predict_sample(sample), exact, atol=0.02)
+    np.testing.assert_allclose(
+        model.protocol.fit_sample(sample).protocol.predict_sample(sample), exact, atol=0.02
+    )
 
 
 def test_thousands_of_levels_are_shrunk():
@@ -230,7 +232,7 @@ def test_intervals_hold_for_new_rows_and_new_groups(groups):
     data = with_factors(6000, {"g": 1200})
     is_new = data["g"].astype(int) % 3 == 0 if groups else data.index % 3 == 0
     model = sw.GAM(f"{FORMULA} + g")
-    model.fit_final(model.read_training(data[~is_new], groups=groups))
+    model.protocol.fit_final(model.protocol.read_training(data[~is_new], groups=groups))
     with warnings.catch_warnings(action="ignore", category=sw.NewLevelWarning):
         parts = np.array_split(data.index[is_new], 1 + is_new.sum() // 19 if groups else 1)
         bounds = pd.concat([model.predict_interval(data.loc[p], level=0.9) for p in parts[:40]])
@@ -266,7 +268,7 @@ def test_interactions_and_words_are_kept():
 def test_awkward_tables_give_finite_answers(change, family, formula):
     data = change(table(400).assign(y=np.arange(400) % (2 if family == "logit" else 3)))
     model = sw.GAM(formula, family=family).fit(data)
-    assert np.isfinite(model.predict_sample(model.read_new(data))).all()
+    assert np.isfinite(model.protocol.predict_sample(model.protocol.read_new(data))).all()
     assert np.isfinite(model.terms_["edf"]).all() and "Additive" in repr(model.summary())
 
 

@@ -64,9 +64,9 @@ def test_a_benchmark_bounds_the_bias_of_leaving_that_predictor_out(outcome, trea
     table = long.sensitivity()
     assert list(table.index[2:]) == ["like a", "like u", "like b"]
     assert table.loc["like u", "outcome_share"] == pytest.approx(
-        short.contrast().errors.var() / long.contrast().errors.var() - 1, rel=0.03
+        short.protocol.contrast().errors.var() / long.protocol.contrast().errors.var() - 1, rel=0.03
     )
-    own = [model.contrast() for model in (long, short)]
+    own = [model.protocol.contrast() for model in (long, short)]
     precisions = [
         np.mean(1 / (c.propensity * (1 - c.propensity)))
         if c.labels

@@ -75,7 +75,7 @@ def test_a_learner_cannot_predict_far_beyond_the_outcome():
     data = confounded()
     data.loc[0, "x"] = 9999
     model = sw.DML("y ~ pmax(x, -9)", treatment="z", **QUICK).fit(data)
-    assert np.abs(model.contrast().outcome_residuals).max() <= 1.5 * np.ptp(data["y"])
+    assert np.abs(model.protocol.contrast().outcome_residuals).max() <= 1.5 * np.ptp(data["y"])
 
 
 @pytest.mark.parametrize("treatment", ["dose", "law"])
@@ -158,7 +158,7 @@ def instrumented(strength):
 
 def test_a_weak_instrument_gives_the_bounds_at_which_its_test_just_rejects():
     data, model = instrumented(0.2)
-    effect, pieces = model.average_effect(0.9), model.contrast()
+    effect, pieces = model.average_effect(0.9), model.protocol.contrast()
     assert 4 < model.first_stage_f_ < 16
     z = pieces.instrument_residuals
     for bound in effect[["conf_low", "conf_high"]]:

@@ -312,7 +312,9 @@ def test_a_transformed_response_also_comes_on_its_own_scale():
 
 def test_a_model_without_an_interval_says_why():
     model = fit("t.csv", "y ~ x", "--model", "boosting", "--no-early-stopping")
-    assert model.why_no_interval() in run("predict", "m.swm", "t.csv").stderr.replace("\n", " ")
+    assert model.protocol.why_no_interval() in run("predict", "m.swm", "t.csv").stderr.replace(
+        "\n", " "
+    )
     assert "interval" not in run("predict", "m.swm", "t.csv", "--interval", "none").stderr
 
 

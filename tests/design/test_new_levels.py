@@ -87,7 +87,7 @@ def test_trees_average_over_the_known_levels_by_their_frequency(model):
 )
 def test_a_penalty_gives_a_new_level_the_mean_effect(model):
     def link(rows):
-        if not model.is_classifier():
+        if not model.protocol.is_classifier():
             return quietly(model.predict, rows)
         logs = np.log(quietly(model.predict_proba, rows))
         return logs - logs[:, :1]

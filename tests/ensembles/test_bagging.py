@@ -57,11 +57,11 @@ def test_a_level_that_a_resample_lacks_gets_the_mean_over_its_levels(data, rare,
 
 def test_a_wrapper_can_do_what_its_members_can():
     poisson, logit = sw.GLM(family="poisson"), sw.GLM(family="logit")
-    assert sw.BaggingRegressor(poisson).takes_offset
-    assert not sw.Ensemble([poisson, sw.TreeRegressor()]).takes_offset
-    assert sw.BaggingRegressor().has_split_importance
-    assert not sw.BaggingRegressor(poisson).has_split_importance
-    assert sw.Ensemble([sw.TreeClassifier(), logit]).two_classes_only
+    assert sw.BaggingRegressor(poisson).protocol.capabilities.takes_offset
+    assert not sw.Ensemble([poisson, sw.TreeRegressor()]).protocol.capabilities.takes_offset
+    assert sw.BaggingRegressor().protocol.capabilities.has_split_importance
+    assert not sw.BaggingRegressor(poisson).protocol.capabilities.has_split_importance
+    assert sw.Ensemble([sw.TreeClassifier(), logit]).protocol.capabilities.two_classes_only
 
 
 def test_the_splits_of_members_with_their_own_words_add_up(data):

@@ -124,7 +124,7 @@ def test_sums_are_exact(model, scale, only_sums):
     found = check(model.fit(data), rows, background)
     assert found.attrs["scale"] == found.columns.name == scale
     assert found.index.equals(rows.index)
-    if model.is_classifier():
+    if model.protocol.is_classifier():
         assert found.attrs["class"] == model.positive_class_
 
 

@@ -158,10 +158,10 @@ def test_threads_change_nothing():
 
 
 def test_fitted_folds_can_be_reused():
-    sample = sw.OLS("y ~ .").read_training(linear(600, 0))
+    sample = sw.OLS("y ~ .").protocol.read_training(linear(600, 0))
     halves = np.arange(300), np.arange(300, 600)
     splits = sample.split(*halves), sample.split(*halves[::-1])
-    pairs = [(sw.OLS().fit_sample(training), test) for training, test in splits]
+    pairs = [(sw.OLS().protocol.fit_sample(training), test) for training, test in splits]
     table = permutation_importance(pairs, sample)
     assert_allclose(table["importance"], [8, 3.375, 0], rtol=0.2, atol=0.05)
 

@@ -30,7 +30,7 @@ def data():
 
 def test_is_the_mean_prediction_with_one_column_set(data):
     model = sw.OLS("y ~ x * z + I(x^2) + g + C(year) + day").fit(data)
-    sample = model.read_training(data)
+    sample = model.protocol.read_training(data)
     for name in ("x", "g", "year", "day"):
         table = sw.partial_dependence(model, data, name)
         expected = [model.predict(data.assign(**{name: value})).mean() for value in table.index]

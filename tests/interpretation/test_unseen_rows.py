@@ -61,10 +61,14 @@ def test_a_long_table_is_known_from_some_of_its_rows():
     one_cell = train.copy()
     one_cell.loc[1, "x8"] += 1e-9
     tables = train, train[::-1], one_cell, train.assign(x8=train["x8"].to_numpy()[::-1])
-    matches = [model.matches_training_data(model.read_scored(table)) for table in tables]
+    matches = [
+        model.protocol.matches_training_data(model.protocol.read_scored(table)) for table in tables
+    ]
     assert matches == ["same", "reordered", None, None]
-    assert model.seen_rows(model.read_scored(train.sample(100, random_state=0))).all()
-    assert not model.seen_rows(model.read_scored(data[30_000:])).any()
+    assert model.protocol.seen_rows(
+        model.protocol.read_scored(train.sample(100, random_state=0))
+    ).all()
+    assert not model.protocol.seen_rows(model.protocol.read_scored(data[30_000:])).any()
 
 
 def test_texts_weights_fixed_effects_and_sparse_columns_are_compared_too():
@@ -78,9 +82,12 @@ def test_texts_weights_fixed_effects_and_sparse_columns_are_compared_too():
     }
     for column, model in models.items():
         changed = data.assign(**{column: data[column].to_numpy()[::-1]})
-        assert model.fit(data).matches_training_data(model.read_scored(data)) == "same"
-        assert model.matches_training_data(model.read_scored(changed)) is None
+        assert (
+            model.fit(data).protocol.matches_training_data(model.protocol.read_scored(data))
+            == "same"
+        )
+        assert model.protocol.matches_training_data(model.protocol.read_scored(changed)) is None
     X = sparse.random_array((300, 50), density=0.2, format="csr", random_state=0)
     model = sw.Ridge(lam=1).fit(X[:200], data["y"][:200])
-    seen = model.seen_rows(model.read_scored(X, data["y"]))
+    seen = model.protocol.seen_rows(model.protocol.read_scored(X, data["y"]))
     assert seen.tolist() == [True] * 200 + [False] * 100

@@ -57,13 +57,13 @@ def test_partitions_give_the_fit_of_the_whole(response, model, terms, errors):
     data = table(900)
     model = clone(model).set_params(formula=f"{response} ~ {terms}", weights="w", **errors)
     expected, stats = model.fit(data).coef_table(), model.fit_stats()
-    model._fit_rows(Partitions(model.read_training(data), [1, 4, 200, 650]))
+    model._fit_rows(Partitions(model.protocol.read_training(data), [1, 4, 200, 650]))
     assert_allclose(model.coef_table(), expected, rtol=1e-8, atol=1e-14)
     assert_allclose(model.fit_stats(), stats, rtol=1e-8)
 
 
 def test_qr_factors_merge_across_centres():
-    sample = sw.OLS("y ~ x + g + t").read_training(table(900))
+    sample = sw.OLS("y ~ x + g + t").protocol.read_training(table(900))
     parts = [sample.take(rows) for rows in np.split(np.arange(900), [2, 300])]
     upper = merge([factorise(Partitions(part, [])) for part in parts]).about(0.0)
     columns = np.column_stack([np.ones(900), sample.dense(), sample.y])

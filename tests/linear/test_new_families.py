@@ -248,7 +248,7 @@ def test_the_tools_find_the_one_true_predictor_after_saving(kind, formula, setti
     assert sw.importance(model, DATA).index[0] == "x"
     parts = sw.explain(model, DATA[:20], data=DATA)
     assert parts["x"].abs().mean() > 3 * parts["z"].abs().mean()
-    bounds = model.predict_interval(DATA, kind=model.interval_kinds[-1])
+    bounds = model.predict_interval(DATA, kind=model.protocol.interval_kinds[-1])
     assert bounds["fit"].between(bounds["low"], bounds["high"]).all()
 
 

@@ -57,7 +57,7 @@ def test_every_estimator_is_listed_and_has_a_kind():
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_fit_sets_only_what_its_class_declares(kind):
     model = fitted(kind)
-    assert set(vars(model)) == {*model.setting_names(), *model.fitted_state()}
+    assert set(vars(model)) == {*model.protocol.setting_names(), *model.protocol.fitted_state()}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -21,8 +21,8 @@ def schema():
     found = {"version": current_version()}
     for name in sorted(estimator_places()):
         cls = class_named("estimator", name)
-        state = (key + "?" * optional for key, optional in cls.state_schema().items())
-        found[f"{name} settings"] = " ".join(sorted(cls.setting_names()))
+        state = (key + "?" * optional for key, optional in cls().protocol.state_schema().items())
+        found[f"{name} settings"] = " ".join(sorted(cls().protocol.setting_names()))
         found[f"{name} state"] = " ".join(sorted(state))
     for name, cls in sorted((RECORDS | FAMILIES).items()):
         found[name] = " ".join(sorted(field_names(cls)))

@@ -72,7 +72,7 @@ def test_groups_and_repeated_rows_are_held_out_whole():
 
 def test_a_rare_class_on_a_large_table_is_judged_by_every_fold():
     y = np.arange(50_000) % 1000 == 0
-    sample = sw.BoostingClassifier().read_training(np.zeros((len(y), 1)), y)
+    sample = sw.BoostingClassifier().protocol.read_training(np.zeros((len(y), 1)), y)
     held_out, refits = held_out_sets(sample, 0)
     assert refits
     assert [y[rows].sum() for rows in held_out] == [10] * 5

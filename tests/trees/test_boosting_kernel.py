@@ -186,7 +186,7 @@ def test_the_training_loss_is_that_of_the_predictions(loss):
     )
     model = booster(loss, n_trees=25, max_leaves=12, subsample=0.6).fit(data, y)
     measure = {"squared": squared_error, "poisson": poisson_deviance}.get(loss, log_loss)
-    assert (model.split_importance("splits").sum(axis=0) > 0).all()
+    assert (model.protocol.split_importance("splits").sum(axis=0) > 0).all()
     expected = measure(y, output(model, data)).mean()
     assert_allclose(model.loss_curve_["training"].iloc[-1], expected, rtol=1e-9)
 
@@ -201,7 +201,9 @@ def test_a_factor_takes_the_best_of_all_sets_of_levels():
     best = min(
         pd.Series(y).groupby(side).transform(lambda v: v - v.mean()).pow(2).sum() for side in sides
     )
-    assert_allclose(model.split_importance("loss").sum(), np.var(y) * len(y) - best, rtol=1e-5)
+    assert_allclose(
+        model.protocol.split_importance("loss").sum(), np.var(y) * len(y) - best, rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("loss", ["squared", "multiclass"])

@@ -32,7 +32,10 @@ def test_out_of_bag_results_use_the_trees_that_left_a_row_out():
         [first, forest.oob_loss_]
     )
     rows = np.array([7, 3, 7])
-    assert_allclose(forest.out_of_bag_predictor(rows)(forest.read_new(X[rows])), expected[rows])
+    assert_allclose(
+        forest.protocol.out_of_bag_predictor(rows)(forest.protocol.read_new(X[rows])),
+        expected[rows],
+    )
 
 
 def test_groups_are_left_out_whole():

@@ -20,6 +20,7 @@ from shrinkwood.design.averaging import with_unknown_coded
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.wording import spelling
 from shrinkwood.errors import ShrinkwoodError, check_number, listed, suggestion
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum, linear_sum
@@ -66,15 +67,18 @@ class GAM(FamilyModel):
     dispersion_: float = fitted()
     family_parameters_: dict[str, float] = fitted()
 
-    smooths = True
     _holding_out = deferred("Fit it on more rows, groups or periods.")
 
     @property
-    def answers_new_levels(self) -> bool:
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(smooths=True)
+
+    @property
+    def _answers_new_levels(self) -> bool:
         return True
 
     def _check_rows(self, sample: Sample) -> None:
-        family, design = self.family_object, sample.design
+        family, design = self._family_object, sample.design
         if not family.sums_over_rows:
             raise ShrinkwoodError(
                 "GAM cannot fit family={family!r}. Choose another family.", family=self.family
@@ -100,7 +104,7 @@ class GAM(FamilyModel):
 
     def _fit(self, sample: Sample) -> None:
         self._check_rows(sample)
-        family, y = self.family_object, sample.y
+        family, y = self._family_object, sample.y
         if family.two_classes:
             y = (y == sample.positive).astype(np.float64)
         weights = likelihood_weights(sample)
@@ -111,7 +115,7 @@ class GAM(FamilyModel):
             fit = Fit(blocks, family, y, weights, sample.offset, n_rows)
             self.parts_ = fitted_terms(fit, terms, sample.baseline if family.per_class else None)
             self.dispersion_, self.family_parameters_ = float(fit.dispersion), fit.family.parameters
-            if not self.is_classifier():
+            if not self._is_classifier():
                 self._keep_errors(sample, fit)
 
     def _keep_errors(self, sample: Sample, fit: Fit) -> None:
@@ -125,7 +129,9 @@ class GAM(FamilyModel):
             predicted = np.full(sample.n, np.nan)
             for train, rows in folds[: 1 if len(np.unique(sample.groups)) > _MANY_GROUPS else 3]:
                 training, test = sample.with_roles(groups=None).split(train, rows)
-                predicted[rows] = clone(self).fit_sample(training).predict_sample(test)
+                predicted[rows] = (
+                    clone(self).protocol.fit_sample(training).protocol.predict_sample(test)
+                )
             self._hold_out(sample, predicted)
 
     def _effects(self, sample: Sample) -> Iterator[np.ndarray]:
@@ -134,8 +140,8 @@ class GAM(FamilyModel):
             effects = np.zeros((sample.n, 1)) if shape is None else shape.at(own.values)
             yield effects if own.unknown is None else effects * ~own.unknown[:, None]
 
-    def predict_sample(self, sample: Sample) -> np.ndarray:
-        return super().predict_sample(with_unknown_coded(sample))
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
+        return super()._predict_sample(with_unknown_coded(sample))
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = np.tile(self.parts_.intercepts, (sample.n, 1))
@@ -143,14 +149,14 @@ class GAM(FamilyModel):
             eta += effects
         if sample.offset is not None:
             eta += sample.offset[:, None]
-        return eta if self.family_object.per_class else eta[:, 0]
+        return eta if self._family_object.per_class else eta[:, 0]
 
-    def as_sum(self) -> Sum | None:
-        family = self.family_object
+    def _as_sum(self) -> Sum | None:
+        family = self._family_object
         return linear_sum(self, family, terms=self._linear_predictor, averages_unknown=False)
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        family = self.family_object
+        family = self._family_object
         predicted = family.predictions(self._linear_predictor(sample))
         return predicted[:, ::-1] if family.two_classes and self._is_first_positive else predicted
 
@@ -161,7 +167,7 @@ class GAM(FamilyModel):
     @property
     def intercept_(self) -> Any:
         intercepts = self.parts_.intercepts
-        return intercepts if self.family_object.per_class else float(intercepts[0])
+        return intercepts if self._family_object.per_class else float(intercepts[0])
 
     @property
     def terms_(self) -> pd.DataFrame:
@@ -181,7 +187,7 @@ class GAM(FamilyModel):
         >>> model.shape("age").loc[[20, 45], "effect"].round().tolist()
         [-31.0, 7.0]
         """
-        self.check_fitted()
+        self._check_fitted()
         check_number("level", level, 0, 1, strict=True)
         position = self._position(term)
         shape = self.parts_.shapes[position]
@@ -195,7 +201,7 @@ class GAM(FamilyModel):
             pd.DataFrame({"effect": own, "low": own - margin, "high": own + margin} | shares, index)
             for own, margin in zip(shape.effects[rows].T, margins.T, strict=True)
         ]
-        if not self.family_object.per_class:
+        if not self._family_object.per_class:
             return tables[0]
         by_class = dict(zip(self.classes_, tables, strict=True))
         del by_class[self.baseline_class_]
@@ -233,15 +239,15 @@ class GAM(FamilyModel):
 
     def summary(self) -> Summary:
         """The terms, with the freedom that each was given and the size of its effect."""
-        self.check_fitted()
+        self._check_fitted()
         design, parts = self.design_, self.parts_
         lines = [rows_line(self.n_rows_, self.n_dropped_)]
-        if self.two_classes_only:
+        if self._capabilities.two_classes_only:
             lines.append(positive_class_line(self.positive_class_))
         facts = {
             _("Effective degrees of freedom"): parts.edf.sum() + max(1, len(parts.intercepts) - 1)
         }
-        if self.family_object.estimates_dispersion or self.family_object.nominal_rows:
+        if self._family_object.estimates_dispersion or self._family_object.nominal_rows:
             facts[_("Dispersion")] = self.dispersion_
         facts |= {name.capitalize(): value for name, value in self.family_parameters_.items()}
         lines.append(
@@ -268,12 +274,12 @@ class GAM(FamilyModel):
         title = _(
             "Additive model of {response} ({family})",
             response=design.response_name,
-            family=self.family_object.name,
+            family=self._family_object.name,
         )
         return Summary(title, ["\n".join(lines), self.terms_, "\n".join(notes)])
 
     def _check_state(self) -> None:
-        n_equations = len(self.classes_) if self.family_object.per_class else 1
+        n_equations = len(self.classes_) if self._family_object.per_class else 1
         parts = self.parts_
         if (
             len(parts.shapes) != len(self.design_.term_names)

@@ -79,7 +79,7 @@ def changing_hazard_ratios(results: Results) -> Iterator[Finding]:
     if results.sample.task != "survival" or model is None:
         return
     try:
-        p_values = model.proportional_hazards_sample(sample)["p_value"]
+        p_values = model.protocol.proportional_hazards_sample(sample)["p_value"]
     except ShrinkwoodError:  # separation, or events at a single time
         return
     overall, by_term = p_values.iloc[-1], p_values.iloc[:-1].sort_values()

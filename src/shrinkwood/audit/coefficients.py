@@ -87,7 +87,7 @@ def collinearity(results: Results) -> Iterator[Finding]:
     n, columns = sample.n, len(sample.design.names)
     if not 2 <= columns < min(n - 2, _MOST_COLUMNS_FOR_VIF):
         return
-    inflation = OLS().fit_sample(sample).collinearity()["se_factor"] ** 2
+    inflation = OLS().protocol.fit_sample(sample).collinearity()["se_factor"] ** 2
     # Even unrelated columns inflate each other when they are nearly as many as the rows.
     inflation = inflation[np.isfinite(inflation) & (inflation * (n - columns) / n > _HIGH_VIF)]
     if len(inflation):
@@ -132,7 +132,7 @@ def unstable_selection(results: Results) -> Iterator[Finding]:
         return
     fixed = clone(lasso).set_params(lam=lasso.lam_)
     try:
-        whole = clone(fixed).fit_sample(sample)
+        whole = clone(fixed).protocol.fit_sample(sample)
         table = selection_table(fixed, whole, sample, 40, "subsample", results.seed, results.n_jobs)
     except ShrinkwoodError:
         return

@@ -32,7 +32,9 @@ class Classical(NamedTuple):
 
     def influence(self) -> pd.DataFrame:
         """Of each row. A finding and a figure both read it."""
-        return self.sample.cached("influence", lambda: self.model.influence_sample(self.sample))
+        return self.sample.cached(
+            "influence", lambda: self.model.protocol.influence_sample(self.sample)
+        )
 
     def significant_columns(self) -> set[str]:
         """Those with a p-value under 2.5%, divided by the number of tests (Bonferroni)."""

@@ -58,7 +58,7 @@ def balance(model: "EffectModel", record: Record, target: str | None) -> pd.Data
 
 
 def require_one_contrast(model: "EffectModel") -> None:
-    first, *others = model.contrasts()
+    first, *others = model.protocol.contrasts()
     if others:
         raise ShrinkwoodError(
             "The bounds on a confounder's bias compare two arms. Fit the model on the rows of two."
@@ -77,8 +77,8 @@ def sensitivity(
     level: float,
     strength: tuple[float, float] | None,
 ) -> pd.DataFrame:
-    contrast = model.contrast()
-    model.check_has_errors()
+    contrast = model.protocol.contrast()
+    model.protocol.check_has_errors()
     if strength is not None:
         if np.shape(strength) != (2,):
             raise ShrinkwoodError("strength must be two shares, such as (0.04, 0.03).")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from shrinkwood.causal import arms, averages, overlap
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.effect_model import EffectModel
+from shrinkwood.causal.effect_model import EffectModel, EffectProtocol
 from shrinkwood.causal.fixed_effects import FixedEffects
 from shrinkwood.causal.learners import Learned, Nuisance, learn, learners_by_role, may_be_linear
 from shrinkwood.causal.scores import (
@@ -23,6 +23,7 @@ from shrinkwood.causal.scores import (
 from shrinkwood.design.response import Classes, Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.language import _, deferred, number
@@ -108,10 +109,16 @@ class DML(EffectModel):
     _default_cluster_: str = fitted(optional=True)
     learner_bias_: float = fitted(optional=True)
 
-    absorbs = True
+    @property
+    def protocol(self) -> "DMLProtocol":
+        return DMLProtocol(self)
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(absorbs=True)
 
     def _fit(self, sample: Sample) -> None:
-        sample, name = arms.with_numeric_outcome(sample), self.treatment_name()
+        sample, name = arms.with_numeric_outcome(sample), self._treatment_name()
         instrument = sample.roles.instrument
         assigned = arms.checked_treatment(sample, name, takes_several=True)
         labels = self.treatment_labels_ = sample.treatment_labels
@@ -143,11 +150,11 @@ class DML(EffectModel):
                 "The fixed effects {factors} serve a dose or two arms. Keep the rows of two arms.",
                 factors=" + ".join(fixed.units),
             )
-        fixed.check_varies(sample.roles.treatment, self.treatment_name())
+        fixed.check_varies(sample.roles.treatment, self._treatment_name())
         if sample.cluster is None and (unit := fixed.default_cluster()) is not None:
             self._default_cluster_ = unit
             sample = sample.with_roles(cluster=fixed.units[unit])
-            arms.checked_treatment(sample, self.treatment_name())
+            arms.checked_treatment(sample, self._treatment_name())
         return fixed.for_learners(sample)
 
     def _folds(self, sample: Sample, assigned: np.ndarray) -> list[Fold]:
@@ -212,14 +219,14 @@ class DML(EffectModel):
         self, sample: Sample, assigned: np.ndarray, sampling: Sampling, fixed: FixedEffects
     ) -> Contrast:
         """The partially linear model (Robinson 1988), with or without an instrument."""
-        every, name = np.ones(sample.n, bool), self.treatment_name()
+        every, name = np.ones(sample.n, bool), self._treatment_name()
         labels, instrument = sample.treatment_labels, sample.roles.instrument
         nuisances = [
             Nuisance(self._outcome_name(), "outcome", sample.y, every),
             Nuisance(name, "treatment", assigned, every),
         ]
         if instrument is not None:
-            own_name = self.named_roles().name_of("instrument")
+            own_name = self._named_roles().name_of("instrument")
             if instrument.min() == instrument.max():
                 raise ShrinkwoodError(
                     "The instrument {name!r} has one value. It must vary.", name=own_name
@@ -276,7 +283,7 @@ class DML(EffectModel):
 
         In simulations their error already exceeds the estimate's spread, and DoubleML adds none.
         """
-        name, outcome, count = self.treatment_name(), self._outcome_name(), len(labels)
+        name, outcome, count = self._treatment_name(), self._outcome_name(), len(labels)
         within = [assigned == arm for arm in range(count)]
         pairs = [within[0] | own for own in within[1:]]
         found = [
@@ -343,12 +350,12 @@ class DML(EffectModel):
         self._overlap_ = overlap.Overlap(refusals, [])
         return contrasts
 
-    def contrasts(self) -> list[Contrast]:
-        self.check_fitted()
+    def _contrasts(self) -> list[Contrast]:
+        self._check_fitted()
         return self._contrasts_
 
     @property
-    def is_within_units(self) -> bool:
+    def _is_within_units(self) -> bool:
         return "fixed_effects_" in vars(self)
 
     @property
@@ -367,12 +374,12 @@ class DML(EffectModel):
             " fit a CausalForest for each row's effect."
         )
 
-    def interval_sample(self, sample: Sample, level: float, kind: str = "confidence") -> NoReturn:
+    def _interval_sample(self, sample: Sample, level: float, kind: str = "confidence") -> NoReturn:
         self._predict(sample)
 
     def summary(self) -> Summary:
         """The effect, how well each nuisance was predicted, and what the effect rests on."""
-        first = self.contrasts()[0]
+        first = self._contrasts()[0]
         form = (
             _("Partially linear estimate.")
             if first.scores is None
@@ -387,10 +394,10 @@ class DML(EffectModel):
                 repeats=self.repeats_,
             ),
         ]
-        if self.is_within_units:
+        if self._is_within_units:
             lines.append(_("Fixed effects: {name}", name=", ".join(self.fixed_effects_)))
         if first.sampling.clusters is not None:
-            lines.append(self.clusters_note())
+            lines.append(self._clusters_note())
         return Summary(
             _(
                 "Double machine learning: the effect on {outcome} of {contrast}",
@@ -407,10 +414,10 @@ class DML(EffectModel):
             ],
         )
 
-    def clusters_note(self) -> str:
+    def _clusters_note(self) -> str:
         """What the folds and the errors of a clustered fit allow for."""
-        count = len(np.unique(self.contrasts()[0].sampling.clusters))
-        name = vars(self).get("_default_cluster_") or self.named_roles().name_of("cluster")
+        count = len(np.unique(self._contrasts()[0].sampling.clusters))
+        name = vars(self).get("_default_cluster_") or self._named_roles().name_of("cluster")
         return _(
             "Folds and standard errors allow for {count:,} clusters ({name}).",
             count=count,
@@ -420,16 +427,16 @@ class DML(EffectModel):
     def notes(self) -> list[Note]:
         if withheld := super().notes():
             return withheld
-        if (weak := averages.anderson_rubin(self.contrasts()[0])) is not None:
+        if (weak := averages.anderson_rubin(self._contrasts()[0])) is not None:
             return [_WEAK_INSTRUMENT, weak.set_in_words()]
         if "learner_bias_" in vars(self):
             return [Note(_UNSTABLE_LEARNERS, bias=float(f"{self.learner_bias_:.2g}"))]
         return []
 
     def _closing_lines(self) -> Iterator[str]:
-        first = self.contrasts()[0]
+        first = self._contrasts()[0]
         if first.scores is None:
-            yield _("The effect is an average {rows}.", rows=self.whose_effect("all"))
+            yield _("The effect is an average {rows}.", rows=self._whose_effect("all"))
         if first.instrument_residuals is not None:
             f = number(self.first_stage_f_, 3)
             yield _("The instrument's first-stage F is {first_stage_f}.", first_stage_f=f)
@@ -441,6 +448,11 @@ class DML(EffectModel):
                 "This is a causal effect only if, given the predictors, the instrument is as good"
                 " as random and moves the outcome through the treatment alone."
             )
+
+
+class DMLProtocol(EffectProtocol[DML]):
+    def clusters_note(self) -> str:
+        return self._model._clusters_note()
 
 
 def _variance_over_repeats(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,9 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
 from shrinkwood.inference.covariance import FILLED_GAPS
 from shrinkwood.language import _, deferred, number, speaking
 from shrinkwood.results.notes import Note
@@ -48,8 +49,13 @@ class EffectModel(Regressor):
     _checks_: list[dict[str, pd.DataFrame]] = fitted(optional=True)
     _difference_: averages.Difference | None = fitted(optional=True)
 
-    predicts_effects = True
-    uses_scheduler = True
+    @property
+    def protocol(self) -> "EffectProtocol[Self]":
+        return EffectProtocol(self)
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(predicts_effects=True, uses_scheduler=True)
 
     @with_progress(deferred("Fitting"))
     def fit(
@@ -64,34 +70,34 @@ class EffectModel(Regressor):
     ) -> Self:
         """Fit to a table, or to `X` and `y` with the `treatment` (and `cluster`) of each row."""
         roles = {"treatment": treatment, "cluster": cluster, "instrument": instrument}
-        return self.fit_final(self.read_training(X, y, sample_weight, **roles))
+        return self._fit_final(self._read_training(X, y, sample_weight, **roles))
 
-    def fit_final(self, sample: Sample) -> Self:
-        super().fit_final(sample)
+    def _fit_final(self, sample: Sample) -> Self:
+        super()._fit_final(sample)
         sample = arms.with_numeric_outcome(sample)
         self._checks_ = [
-            checks.recorded(sample, own, self.is_within_units) for own in self.contrasts()
+            checks.recorded(sample, own, self._is_within_units) for own in self._contrasts()
         ]
-        if len(self.contrasts()) == 1 and not self.is_within_units:
-            contrast, target = self.contrast(), self.usable_targets()[0]
+        if len(self._contrasts()) == 1 and not self._is_within_units:
+            contrast, target = self._contrast(), self.usable_targets()[0]
             with suppress(ShrinkwoodError):  # rows that give no error give no test
                 self._difference_ = averages.clearest_difference(sample, contrast, target)
         return self
 
-    def named_roles(self) -> Roles:
+    def _named_roles(self) -> Roles:
         factor = arms.treatment_factor(self.treatment)
-        return super().named_roles().overridden(treatment=factor.columns()[0] if factor else None)
+        return super()._named_roles().overridden(treatment=factor.columns()[0] if factor else None)
 
-    def read_training(
+    def _read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
-        named = self.named_roles().overridden(**roles)
+        named = self._named_roles().overridden(**roles)
         sample = training_sample(
             self.formula,
             X,
             y,
             task=None,
-            missing=self.missing_policy(),
+            missing=self._missing_policy(),
             roles=named,
             sample_weight=sample_weight,
         )
@@ -99,12 +105,12 @@ class EffectModel(Regressor):
         factor = arms.treatment_factor(self.treatment)
         return arms.with_baseline_arm(arms.with_numbers_kept(sample), factor)
 
-    def training_rows(self, data: Any) -> Sample:
+    def _training_rows(self, data: Any) -> Sample:
         """The training table read again, with a row for each entry of a contrast."""
-        self.check_fitted()
+        self._check_fitted()
         # A model saved by 0.2.0 may have another baseline than these labels get now.
-        sample = arms.with_arms(self.read_training(data), self.treatment_labels_)
-        if (match := self.matches_training_data(sample)) != "same":
+        sample = arms.with_arms(self._read_training(data), self.treatment_labels_)
+        if (match := self.protocol.matches_training_data(sample)) != "same":
             fault = (
                 _("These rows are in another order.")
                 if match
@@ -116,18 +122,18 @@ class EffectModel(Regressor):
             )
         return arms.with_numeric_outcome(sample)
 
-    def contrasts(self) -> list[Contrast]:
+    def _contrasts(self) -> list[Contrast]:
         """The cross-fitted pieces of each arm against the baseline, or of the dose."""
         raise NotImplementedError
 
     @property
-    def is_within_units(self) -> bool:
+    def _is_within_units(self) -> bool:
         """Whether fixed effects were swept out of the residuals."""
         return False
 
-    def contrast(self, arm: Any = None) -> Contrast:
+    def _contrast(self, arm: Any = None) -> Contrast:
         """That of one arm, which need not be named if it is the only one."""
-        every = self.contrasts()
+        every = self._contrasts()
         if arm is None and len(every) == 1:
             return every[0]
         named = {own.labels[1]: own for own in every if own.labels}
@@ -137,13 +143,13 @@ class EffectModel(Regressor):
             raise ShrinkwoodError("Give as arm one of {named}.", named=listed(named))
         return named[label(arm)]
 
-    def treatment_name(self) -> str:
+    def _treatment_name(self) -> str:
         """The treatment's column."""
-        column = self.named_roles().treatment
+        column = self._named_roles().treatment
         return column if isinstance(column, str) else "treatment"
 
     def _contrast_name(self) -> str:
-        name, labels = self.treatment_name(), self.treatment_labels_
+        name, labels = self._treatment_name(), self.treatment_labels_
         if not labels:
             return _("one unit of {name}", name=name)
         arm = ", ".join(labels[1:])
@@ -153,22 +159,22 @@ class EffectModel(Regressor):
         name = self.design_.response_name
         return f"P({name} = {self.positive_class_})" if "classes_" in vars(self) else name
 
-    def effect_name(self) -> str:
+    def _effect_name(self) -> str:
         """What the effects measure, in words, for an axis or a heading."""
         outcome, contrast = self._outcome_name(), self._contrast_name()
         return _("Effect on {outcome} of {contrast}", outcome=outcome, contrast=contrast)
 
-    def whose_effect(self, target: str) -> str:
+    def _whose_effect(self, target: str) -> str:
         """The rows that an average stands for, in words."""
-        contrast, name = self.contrasts()[0], self.treatment_name()
+        contrast, name = self._contrasts()[0], self._treatment_name()
         if contrast.instrument_residuals is not None:
-            instrument = self.named_roles().name_of("instrument")
+            instrument = self._named_roles().name_of("instrument")
             return _(
                 "among the rows whose {name} is moved by {instrument}",
                 name=name,
                 instrument=instrument,
             )
-        if self.is_within_units:
+        if self._is_within_units:
             return _("within units, weighted by how much {name} varies in each", name=name)
         if contrast.labels is None and (contrast.scores is None or target == "overlap"):
             return _("with rows weighted by the variance of {name} given the controls", name=name)
@@ -176,11 +182,11 @@ class EffectModel(Regressor):
 
     def _refusals(self) -> dict[str, str]:
         """Why each target that cannot be estimated is refused."""
-        first = self.contrasts()[0]
+        first = self._contrasts()[0]
         if first.instrument_residuals is not None:
             reason = _("An instrument gives one effect: that on the rows whose treatment it moves.")
             return {"treated": reason, "overlap": reason}
-        if self.is_within_units:
+        if self._is_within_units:
             return {"treated": _("Fixed effects give one effect: that within units.")}
         if not self.treatment_labels_:
             return {"treated": _("A dose has no treated rows.")}
@@ -194,14 +200,14 @@ class EffectModel(Regressor):
             )
         return reasons
 
-    def check_has_errors(self) -> None:
+    def _check_has_errors(self) -> None:
         """Raise if gaps were filled, for a result that rests on standard errors."""
-        if np.isnan(self.contrasts()[0].sampling.inflation):
+        if np.isnan(self._contrasts()[0].sampling.inflation):
             raise ShrinkwoodError(FILLED_GAPS.worded())
 
     def notes(self) -> list[Note]:
         """What qualifies every interval. Tables of effects hold them in `attrs["notes"]`."""
-        return [FILLED_GAPS] if np.isnan(self.contrasts()[0].sampling.inflation) else []
+        return [FILLED_GAPS] if np.isnan(self._contrasts()[0].sampling.inflation) else []
 
     def usable_targets(self) -> list[str]:
         """The targets that these rows allow, from the widest to the narrowest."""
@@ -244,10 +250,10 @@ class EffectModel(Regressor):
             raise ShrinkwoodError("data serves only to read the column by. Give by, or no data.")
         if by is None:
             return self._by_arm(
-                [averages.average(c, target, level) for c in self.contrasts()], target
+                [averages.average(c, target, level) for c in self._contrasts()], target
             )
         groups = self._groups(by, data)
-        results = [averages.by_group(own, target, groups, level) for own in self.contrasts()]
+        results = [averages.by_group(own, target, groups, level) for own in self._contrasts()]
         table = self._by_arm([own.rename_axis(by) for own, _test in results])
         p_values = self._by_arm([test for _own, test in results], target)["p_value"]
         table.attrs["p_value"] = float(p_values) if len(results) == 1 else p_values.to_dict()
@@ -267,7 +273,7 @@ class EffectModel(Regressor):
         self.check_overlap(target)
         groups = self._groups(by, data)
         return self._by_arm(
-            [averages.by_group(c, target, groups, 0.95)[1] for c in self.contrasts()], target
+            [averages.by_group(c, target, groups, 0.95)[1] for c in self._contrasts()], target
         )
 
     def linear_projection(
@@ -301,18 +307,18 @@ class EffectModel(Regressor):
             )
         matrix, names = sample.dense(), sample.design.names
         return self._by_arm(
-            [averages.projection(own, target, matrix, names, level) for own in self.contrasts()]
+            [averages.projection(own, target, matrix, names, level) for own in self._contrasts()]
         )
 
     def _checks(self, data: Any, arm: Any) -> dict[str, pd.DataFrame]:
-        contrast = self.contrast(arm)
+        contrast = self._contrast(arm)
         if data is not None:
-            return checks.recorded(self.training_rows(data), contrast, self.is_within_units)
+            return checks.recorded(self._training_rows(data), contrast, self._is_within_units)
         if "_checks_" not in vars(self):
             raise ShrinkwoodError(
                 "This model was saved without its checks. Pass data=, its training rows."
             )
-        return self._checks_[[c.labels for c in self.contrasts()].index(contrast.labels)]
+        return self._checks_[[c.labels for c in self._contrasts()].index(contrast.labels)]
 
     def balance(
         self, data: Any = None, *, target: str | None = None, arm: Any = None
@@ -381,7 +387,7 @@ class EffectModel(Regressor):
 
     def _rows_used(self, data: Any) -> Table:
         """Of the user's table, the rows that the fit had, to compare their effects."""
-        if self.is_within_units:
+        if self._is_within_units:
             raise ShrinkwoodError(
                 "Fixed effects mix the rows of a unit, so their effects cannot be told apart. Fit"
                 " the model on each group's rows, or give OLS an interaction with the treatment."
@@ -389,8 +395,12 @@ class EffectModel(Regressor):
         if data is None:
             raise ShrinkwoodError("Groups are read from the training table: pass it as data=.")
         table = as_table(data)
-        if self.formula is not None and self.treatment is not None and not self.had_uneven_counts:
-            return Table(table.frame.iloc[self.training_rows(data).rows])
+        if (
+            self.formula is not None
+            and self.treatment is not None
+            and not self.protocol.had_uneven_counts
+        ):
+            return Table(table.frame.iloc[self._training_rows(data).rows])
         if not len(table.frame) == self.n_rows_ == self.n_rows_ + self.n_dropped_:
             raise ShrinkwoodError(
                 "After a fit to arrays or with sample_weight, data must have one row for each row"
@@ -403,7 +413,7 @@ class EffectModel(Regressor):
 
     def _by_arm(self, results: list[Any], target: str = "all") -> Any:
         """The only contrast's result, or those of several arms in one table."""
-        first, labels, name = results[0], self.treatment_labels_ or [], self.treatment_name()
+        first, labels, name = results[0], self.treatment_labels_ or [], self._treatment_name()
         if len(results) == 1:
             table = first.rename(self._label(target)) if isinstance(first, pd.Series) else first
         elif isinstance(first, pd.Series):
@@ -416,18 +426,18 @@ class EffectModel(Regressor):
     def _label(self, target: str) -> str:
         """The name of a result, which is the same in every language."""
         with speaking("en"):
-            if self.contrast().scores is None or (
+            if self._contrast().scores is None or (
                 target == "overlap" and not self.treatment_labels_
             ):
-                return f"{self.effect_name()}, {self.whose_effect(target)}"
-            return self.effect_name()
+                return f"{self._effect_name()}, {self._whose_effect(target)}"
+            return self._effect_name()
 
     def _average_blocks(self) -> list[Any]:
         """For a summary: the widest target's effect, or the others' with the reason."""
         usable = self.usable_targets()
         shown = usable[:1] if "all" in usable else usable
         results = {_(_ROW_NAMES[target]): self.average_effect(target=target) for target in shown}
-        is_single = len(self.contrasts()) == 1
+        is_single = len(self._contrasts()) == 1
         table = pd.DataFrame(results).T if is_single else pd.concat(results)
         if not is_single:
             table.index = pd.Index(
@@ -459,3 +469,33 @@ class EffectModel(Regressor):
             "Effects are never observed, so they have no score. See effect_differences(), or a"
             " causal forest's heterogeneity_test()."
         )
+
+
+M = TypeVar("M", bound=EffectModel, covariant=True)
+
+
+class EffectProtocol(SupervisedProtocol[M]):
+    def training_rows(self, data: Any) -> Sample:
+        return self._model._training_rows(data)
+
+    def contrasts(self) -> list[Contrast]:
+        return self._model._contrasts()
+
+    def contrast(self, arm: Any = None) -> Contrast:
+        return self._model._contrast(arm)
+
+    @property
+    def is_within_units(self) -> bool:
+        return self._model._is_within_units
+
+    def treatment_name(self) -> str:
+        return self._model._treatment_name()
+
+    def effect_name(self) -> str:
+        return self._model._effect_name()
+
+    def whose_effect(self, target: str) -> str:
+        return self._model._whose_effect(target)
+
+    def check_has_errors(self) -> None:
+        self._model._check_has_errors()

@@ -81,16 +81,16 @@ class CausalForest(TreeModel, EffectModel):
     _outcome_residuals_: np.ndarray = fitted()
     _treatment_residuals_: np.ndarray = fitted()
 
-    interval_kinds = ("confidence",)
+    _interval_kinds = ("confidence",)
 
-    def fit_sample(self, sample: Sample) -> Self:
+    def _fit_sample(self, sample: Sample) -> Self:
         _refuse_units([fixed.name for fixed in sample.design.absorbed])
-        return super().fit_sample(sample)
+        return super()._fit_sample(sample)
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees, _LEAST_TREES)
         sample = arms.with_numeric_outcome(sample)
-        assigned = arms.checked_treatment(sample, self.treatment_name())
+        assigned = arms.checked_treatment(sample, self._treatment_name())
         _refuse_units(unit_factors(sample))
         is_complete = self._complete_rows(sample)
         outcome, treatment = target_of(sample), Target.of(assigned, sample.weights, sample.counts)
@@ -132,14 +132,14 @@ class CausalForest(TreeModel, EffectModel):
                 count=is_complete.sum(),
                 name=sample.design.feature_list()[is_missing.sum(axis=0).argmax()].name,
             )
-        arms.checked_treatment(sample.take(np.flatnonzero(is_complete)), self.treatment_name())
+        arms.checked_treatment(sample.take(np.flatnonzero(is_complete)), self._treatment_name())
         return is_complete
 
     def _residuals(
         self, sample: Sample, coded: Coded, outcome: Target, treatment: Target, bags: Bags
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The outcome and the treatment less their expected values, and the latter's variance."""
-        name = self.treatment_name()
+        name = self._treatment_name()
         if sample.treatment_labels:
             self._overlap_ = overlap.find_overlap(sample, coded, treatment, name)
         basis = nuisance.linear_basis(coded, without_stray_values(sample).features())
@@ -202,7 +202,7 @@ class CausalForest(TreeModel, EffectModel):
         table = pd.DataFrame({"fit": effect, "low": effect - half, "high": effect + half})
         return with_interval_kind(table, kind)
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "confidence"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         effect, error = over_unknown_levels(sample, self._effects_and_errors).T
@@ -218,8 +218,8 @@ class CausalForest(TreeModel, EffectModel):
             flags[sample.rows] |= self._overlap_.lacks(sample.features())
         return flags
 
-    def contrasts(self) -> list[Contrast]:
-        self.check_fitted()
+    def _contrasts(self) -> list[Contrast]:
+        self._check_fitted()
         y, w, labels = self._outcome_residuals_, self._treatment_residuals_, self.treatment_labels_
         treatment = self.propensity_ + w
         return [
@@ -248,7 +248,7 @@ class CausalForest(TreeModel, EffectModel):
         >>> list(forest.fit(sw.datasets.load("recidivism")).heterogeneity_test().index)
         ['estimate', 'std_error', 'statistic', 'p_value']
         """
-        self.check_fitted()
+        self._check_fitted()
         y, w = self._outcome_residuals_, self._treatment_residuals_
         return scores.calibration_test(self.effects_, y, w, self._sampling())
 

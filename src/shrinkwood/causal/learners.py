@@ -71,9 +71,11 @@ def may_be_linear(learner: Any) -> bool:
     if learner is None:
         return False
     if isinstance(learner, str):
-        return bool(entry_named(learner).model_class("regression").has_coefficients)
+        return bool(
+            entry_named(learner).model_class("regression").protocol.capabilities.has_coefficients
+        )
     model = as_supervised(learner)
-    return model.has_coefficients or isinstance(model, SklearnAdapter)
+    return model.protocol.capabilities.has_coefficients or isinstance(model, SklearnAdapter)
 
 
 def learn(
@@ -94,7 +96,7 @@ def learn(
     tasks = [
         (
             partial(_predict_fold, member),
-            _posed(sample if member.routes_missing else mended, own, member),
+            _posed(sample if member.protocol.capabilities.routes_missing else mended, own, member),
         )
         for own, team in zip(nuisances, teams, strict=True)
         for member in team.values()
@@ -153,7 +155,7 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
     is_binary = bool(np.isin(nuisance.values, _TWO_CLASSES).all())
     if learner is not None and not isinstance(learner, str):
         model = _checked(learner, seed)
-        if model.is_classifier() and not is_binary:
+        if model.protocol.is_classifier() and not is_binary:
             raise ShrinkwoodError(
                 "{class_name} predicts classes, but {name} holds numbers. Give a regressor, or"
                 " one learner each: learner={{'outcome': ..., 'treatment': ...}}.",
@@ -202,7 +204,7 @@ def _default_team(sample: Sample, n_rows: int) -> list[str]:
 
 def _checked(learner: Any, seed: int) -> Supervised:
     model = as_supervised(learner)
-    if model.formula is not None or model.named_roles().given():
+    if model.formula is not None or model.protocol.named_roles().given():
         raise ShrinkwoodError(
             "A learner takes its predictors, weights and clusters from DML. Give it no formula and"
             " no columns of its own."
@@ -215,7 +217,7 @@ def _posed(sample: Sample, nuisance: Nuisance, model: Supervised) -> Sample:
     design = sample.design
     design = replace(design, formula=replace(design.formula, response=None), baseline=None)
     values = nuisance.values
-    is_classes = model.is_classifier()
+    is_classes = model.protocol.is_classifier()
     response = Classes(values.astype(np.intp), _TWO_CLASSES) if is_classes else Numbers(values)
     posed = sample.with_design(design).with_response(response)
     return posed.with_roles(
@@ -231,7 +233,7 @@ def _predict_fold(model: Supervised, split: Split) -> np.ndarray:
     if train.y.min() == train.y.max():
         return np.full(split.test.n, float(train.y[0]))
     predicted = fit_fold(model, split._replace(train=train)).predict(split.test)
-    return predicted[:, 1] if model.is_classifier() else predicted
+    return predicted[:, 1] if model.protocol.is_classifier() else predicted
 
 
 def _described(names: list[str], shares: np.ndarray) -> str:

@@ -134,7 +134,7 @@ class Policy(PrintsSummary):
 
     def predict(self, new: Any) -> np.ndarray:
         """Whether to treat each row."""
-        sample = self._model.read_new(new)
+        sample = self._model.protocol.read_new(new)
         return sample.expand_to_table(decide(self._rule, self._read(sample)))
 
     @property
@@ -181,7 +181,9 @@ class Policy(PrintsSummary):
             leaf = max(5, round(2 * np.sqrt(len(known))))  # scores are mostly noise
             forest = ForestRegressor(n_trees=100, min_leaf=leaf, random_state=self._seed)
             with single_blas:
-                predicted = forest.fit_sample(sample.take(known)).predict_sample(sample.take(new))
+                predicted = forest.protocol.fit_sample(sample.take(known)).protocol.predict_sample(
+                    sample.take(new)
+                )
             shuffled = stratified_permutation(len(new), self._seed)  # ties ignore the file's order
             order, weights = np.lexsort((shuffled, -predicted)), self._sampling.weights[new]
             middles = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
@@ -242,13 +244,13 @@ def learn_policy(
         )
     if min_leaf is not None:
         check_integer("min_leaf", min_leaf, 1)
-    contrast = model.contrast(arm)
+    contrast = model.protocol.contrast(arm)
     if contrast.labels is None or contrast.scores is None:
         raise ShrinkwoodError(
             "A rule chooses between two arms, so it cannot follow from a dose or an instrument,"
             " or from fixed effects. Fit the model on a treatment with two values, without them."
         )
-    model.check_has_errors()
+    model.protocol.check_has_errors()
     if "all" not in model.usable_targets():
         raise ShrinkwoodError(
             "A rule must know the effect on every row, but treated and untreated rows do not"
@@ -271,10 +273,17 @@ def learn_policy(
 
 def _training_rows(model: "EffectModel", data: Any) -> Sample:
     """After a fit to arrays, `data` is the predictors alone, and only their length is checked."""
-    if model.formula is not None and model.treatment is not None and not model.had_uneven_counts:
-        return model.training_rows(data)
-    sample = model.read_new(data)
-    if not sample.n == sample.n_table == len(model.contrasts()[0].treatment) or model.n_dropped_:
+    if (
+        model.formula is not None
+        and model.treatment is not None
+        and not model.protocol.had_uneven_counts
+    ):
+        return model.protocol.training_rows(data)
+    sample = model.protocol.read_new(data)
+    if (
+        not sample.n == sample.n_table == len(model.protocol.contrasts()[0].treatment)
+        or model.n_dropped_
+    ):
         raise ShrinkwoodError(
             "After a fit to arrays or with sample_weight, a rule needs the predictors of that fit,"
             " in their order, and the fit must have left no row out."

@@ -62,17 +62,17 @@ class Study:
 
     @cached_property
     def sample(self) -> Sample:
-        return self.dml.training_rows(self.table.frame)
+        return self.dml.protocol.training_rows(self.table.frame)
 
     @cached_property
     def as_read(self) -> Sample:
         """The rows of `sample`, with a response of classes still as classes."""
-        return self.dml.read_training(self.table.frame)
+        return self.dml.protocol.read_training(self.table.frame)
 
     @property
     def labels(self) -> list[str] | None:
         """Those of two arms that are weighted to resemble each other; None for a slope."""
-        return self.dml.contrast().labels
+        return self.dml.protocol.contrast().labels
 
     @cached_property
     def effect(self) -> pd.Series:
@@ -93,7 +93,7 @@ class Study:
 
     def _slope(self, controls: np.ndarray, absorbed: tuple[np.ndarray, ...] = ()) -> list[float]:
         """The treatment's coefficient in least squares, on the rows and outcome of `dml`."""
-        sample, contrast = self.sample, self.dml.contrast()
+        sample, contrast = self.sample, self.dml.protocol.contrast()
         roles = {"weights": sample.prior_weights, "cluster": contrast.sampling.clusters}
         given = {name: values for name, values in roles.items() if values is not None}
         fixed = {f"unit{k}": codes for k, codes in enumerate(absorbed)}
@@ -120,7 +120,7 @@ class Study:
     @cached_property
     def arms(self) -> pd.DataFrame:
         """Each arm's rows `n`, its `effective` rows once weighted, and its `mean` outcome."""
-        contrast = self.dml.contrast()
+        contrast = self.dml.protocol.contrast()
         members = [contrast.treatment == arm for arm in (0, 1)]
         weights = contrast.sampling.weights
         columns = {
@@ -150,7 +150,7 @@ class Study:
         sources = (name for v in self.benchmarks.index for name in formula.sources_of(v))
         columns = [self.by] if self.by is not None else list(dict.fromkeys(sources))
         found = []
-        if self.by is None and self.dml.is_within_units:
+        if self.by is None and self.dml.protocol.is_within_units:
             return found
         for column in columns:
             table = self.dml.average_effect(target=self.target, by=column, data=self.table.frame)
@@ -240,23 +240,23 @@ def study_effect(
     shared: dict[str, Any] = {"treatment": treatment, "cluster": cluster, "weights": weights}
     shared |= {"random_state": seed, "n_jobs": n_jobs}
     dml = DML(formula, **shared, **learning).fit(table.frame)
-    if len(dml.contrasts()) > 1:
+    if len(dml.protocol.contrasts()) > 1:
         raise ShrinkwoodError(
             "A page compares two arms, but {name!r} has {count}. Keep the rows of two, or use"
             " DML in Python, which sets each against the baseline.",
             name=roles[0],
-            count=len(dml.contrasts()) + 1,
+            count=len(dml.protocol.contrasts()) + 1,
         )
-    if dml.contrast().labels is None:
+    if dml.protocol.contrast().labels is None:
         if target == "all":
             raise ShrinkwoodError(
                 "This effect is an average {rows}, and not over all rows alike. Leave target out.",
-                rows=dml.whose_effect(target),
+                rows=dml.protocol.whose_effect(target),
             )
         target = target or "overlap"
     target = chosen_target(dml, target)
     dml.check_overlap(target)
-    complete = table.frame.iloc[dml.training_rows(table.frame).rows]
+    complete = table.frame.iloc[dml.protocol.training_rows(table.frame).rows]
     n_trees = next(count for most, count in _TREES if dml.n_rows_ <= most)
     forest: CausalForest | None
     try:
@@ -269,9 +269,9 @@ def study_effect(
 
 def _read_with_units(clustered: DML, table: Table) -> Sample:
     """Clusters that nobody asked for may be too few, and the error must say where they are from."""
-    sample = with_numeric_outcome(clustered.read_training(table.frame))
+    sample = with_numeric_outcome(clustered.protocol.read_training(table.frame))
     try:
-        checked_treatment(sample, clustered.treatment_name(), takes_several=True)
+        checked_treatment(sample, clustered.protocol.treatment_name(), takes_several=True)
     except ShrinkwoodError as error:
         raise ShrinkwoodError(
             "{error} Rows with the same {unit!r} were taken to belong together; if they do not,"

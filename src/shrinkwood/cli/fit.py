@@ -93,7 +93,7 @@ def fit(
                 "--exponentiate needs a model whose coefficients are the logs of ratios, such as"
                 " --model logit or poisson."
             )
-        if scheduler is not None and not (files or unfitted.uses_scheduler):
+        if scheduler is not None and not (files or unfitted.protocol.capabilities.uses_scheduler):
             raise ShrinkwoodError(
                 "--scheduler does not apply: with these settings, this model has no work to send"
                 " to a cluster unless DATA is a folder of files. Leave it out."
@@ -113,13 +113,15 @@ def fit(
 
 
 def _has_ratios(model: Any) -> bool:
-    return bool(model.has_inference and model.family_object.ratio_name)
+    return bool(
+        model.protocol.capabilities.has_inference and model.protocol.family_object.ratio_name
+    )
 
 
 def _ratios(model: Any) -> "Summary":
     from shrinkwood.results.summary import Summary
 
-    name = _(model.family_object.ratio_name)
+    name = _(model.protocol.family_object.ratio_name)
     headers = {"estimate": name, "conf_low": percent(0.025, 1), "conf_high": percent(0.975, 1)}
     table = model.coef_table(exponentiate=True)[list(headers)].rename(columns=headers)
     return Summary(_("{ratio}s, with 95% intervals", ratio=name), [table])
@@ -155,7 +157,9 @@ def set_up(
         task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
     name = name or plain_model(task, n_classes)
     accepted = [
-        key for key in entry_named(name).model_class(task).setting_names() if key != "formula"
+        key
+        for key in entry_named(name).model_class(task)().protocol.setting_names()
+        if key != "formula"
     ]
     settings = read_settings(given, accepted, name)
     if isinstance(settings.get("estimator"), str):
@@ -163,17 +167,17 @@ def set_up(
     if members := settings.get("estimators"):
         settings["estimators"] = [make_model(member, task, n_classes) for member in members]
     model: Model = make_model(name, task, n_classes, formula=formula, **settings)
-    if asked not in (None, model.response_task):
+    if asked not in (None, model.protocol.response_task):
         raise ShrinkwoodError(
             "--task {asked} does not apply to {name}, whose task here is {response_task}. Leave"
             " out --task, or choose another model.",
             asked=asked,
             name=name,
-            response_task=model.response_task,
+            response_task=model.protocol.response_task,
         )
-    if positive is not None and model.response_task != "classification":
+    if positive is not None and model.protocol.response_task != "classification":
         raise ShrinkwoodError("--positive needs a model of classes, such as --model logit.")
-    if unused := [flag(key) for key in settings if key in model.unused_settings]:
+    if unused := [flag(key) for key in settings if key in model.protocol.unused_settings]:
         raise ShrinkwoodError(
             "{names} would have no effect: the other settings leave {name} nothing to choose by"
             " cross-validation. Leave out {names}.",

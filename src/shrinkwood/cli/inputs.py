@@ -141,5 +141,5 @@ def save_model(model: "Model", path: Path, reading: "Options") -> None:
 
 def reading_for(model: "Model", reading: "Options") -> "Options":
     """The options for new rows: those given, and the codes that `save_model` kept."""
-    kept = model.fitted_state().get("missing_values_", ())
+    kept = model.protocol.fitted_state().get("missing_values_", ())
     return replace(reading, missing_values=[*reading.missing_values, *kept])

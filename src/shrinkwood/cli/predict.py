@@ -200,7 +200,7 @@ def _chunks(
     # A lag looks at other rows, which may lie anywhere in the file.
     how: dict[str, Any] = {"cells": None} if schema.lags else {}
     if not (types_all or schema.lags):
-        how["also"] = model.named_roles().columns()
+        how["also"] = model.protocol.named_roles().columns()
     return read_chunks(data, wanted, reading_for(model, reading), **how)
 
 

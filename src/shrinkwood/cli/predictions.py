@@ -75,7 +75,7 @@ class Batch:
                     outside_domain=results["outside_domain"],
                 )
             if design.schema.factors:
-                found = self.model.read_quietly(rows).new_levels
+                found = self.model.protocol.read_quietly(rows).new_levels
                 self.new_levels = NewLevels.total([self.new_levels, found])
         self.n_rows += len(results)
         self.n_outside += int(results["outside_domain"].sum())
@@ -87,13 +87,13 @@ class Batch:
             raise ShrinkwoodError(message)
 
     def notes(self) -> Iterator[str]:
-        is_answered, n_new = self.model.answers_new_levels, self.new_levels.n_new
+        is_answered, n_new = self.model.protocol.answers_new_levels, self.new_levels.n_new
         if n_new:
             yield _(
                 "Note: {message}",
                 message=self.new_levels.describe(self.model.design_, is_answered),
             )
-        if self.model.response_task == "survival":
+        if self.model.protocol.response_task == "survival":
             yield (
                 _(
                     "Note: The prediction is the log of a relative hazard: higher is riskier."
@@ -103,10 +103,10 @@ class Batch:
         elif (
             self.interval is None
             and _predicts_numbers(self.model)
-            and not self.model.interval_kinds
+            and not self.model.protocol.interval_kinds
         ):
-            yield _("Note: {message}", message=self.model.why_no_interval())
-        if (threshold := self.model.fitted_state().get("threshold_")) is not None:
+            yield _("Note: {message}", message=self.model.protocol.why_no_interval())
+        if (threshold := self.model.protocol.fitted_state().get("threshold_")) is not None:
             yield (
                 _(
                     "Note: The model predicts {positive_class!r} from a probability of"
@@ -135,7 +135,7 @@ class Batch:
 
 
 def _times(model: Any, text: str) -> list[float]:
-    if model.response_task != "survival":
+    if model.protocol.response_task != "survival":
         raise ShrinkwoodError(
             "--times needs a model with Surv(time, event) on the left of ~. Leave it out."
         )
@@ -149,7 +149,7 @@ def _results(
     options = _interval_options(model, rows, interval, level)
     if _predicts_numbers(model):
         results = _numbers(model, rows, options)
-        if (name := model.original_name) is None:
+        if (name := model.protocol.original_name) is None:
             return results
         original = _numbers(model, rows, options, scale="original").drop(columns="outside_domain")
         return pd.concat([results, original.add_suffix(f"_{name}")], axis=1)
@@ -162,7 +162,7 @@ def _results(
 
 
 def _predicts_numbers(model: Any) -> bool:
-    return model.response_task not in ("classification", "unsupervised")
+    return model.protocol.response_task not in ("classification", "unsupervised")
 
 
 def _numbers(
@@ -184,9 +184,11 @@ def _interval_options(
         if level is not None:
             raise ShrinkwoodError("--level does not apply with --interval none. Keep one.")
         return None
-    is_asked, kinds = interval is not None or level is not None, model.interval_kinds
+    is_asked, kinds = interval is not None or level is not None, model.protocol.interval_kinds
     # An effect is never observed, so its usual interval is one of confidence.
-    kind = interval or ("confidence" if model.predicts_effects else "prediction")
+    kind = interval or (
+        "confidence" if model.protocol.capabilities.predicts_effects else "prediction"
+    )
     if kind not in kinds:
         if not is_asked:
             return None
@@ -196,17 +198,21 @@ def _interval_options(
             else _("Leave out --interval and --level.")
         )
         if not kinds and _predicts_numbers(model):
-            remedy = model.why_no_interval()
+            remedy = model.protocol.why_no_interval()
         raise ShrinkwoodError(
             "This {name} has no {kind} interval. {remedy}",
             name=type(model).__name__,
             kind=kind,
             remedy=remedy,
         )
-    if not is_asked and model.highest_level < _LEVEL:
-        warnings.warn(too_few_errors(_LEVEL, model.highest_level), stacklevel=1)
+    if not is_asked and model.protocol.highest_level < _LEVEL:
+        warnings.warn(too_few_errors(_LEVEL, model.protocol.highest_level), stacklevel=1)
         return None
-    uses_weights = kind == "prediction" and model.has_inference and not model.has_held_out_errors
+    uses_weights = (
+        kind == "prediction"
+        and model.protocol.capabilities.has_inference
+        and not model.protocol.has_held_out_errors
+    )
     if uses_weights and isinstance(model.weights, str) and model.weights not in rows:
         message = _(
             "Prediction intervals need each row's weight, in a column {weights!r}.",
@@ -220,15 +226,15 @@ def _interval_options(
 
 
 def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
-    if model.response_task == "classification":
+    if model.protocol.response_task == "classification":
         probabilities = model.predict_proba(rows)
-        classes = pd.array(model.classes_).take(model.class_codes(probabilities))
+        classes = pd.array(model.classes_).take(model.protocol.class_codes(probabilities))
         classes[pd.isna(probabilities[:, 0])] = None
         names = [f"probability_{label(name)}" for name in model.classes_.tolist()]
         return {"prediction": classes, **dict(zip(names, probabilities.T, strict=True))}
-    if model.finds_clusters:
+    if model.protocol.capabilities.finds_clusters:
         return {"prediction": pd.array(model.predict(rows), dtype="Int64")}
-    if model.has_components:
+    if model.protocol.capabilities.has_components:
         scores = pd.DataFrame(model.transform(rows)).to_numpy()
         return dict(zip(model.get_feature_names_out(), scores.T, strict=True))
     raise ShrinkwoodError("A {name} does not predict new rows.", name=type(model).__name__)

@@ -24,8 +24,8 @@ def drawn_background(model: Any, tables: Iterable[pd.DataFrame]) -> tuple[Sample
     with part_of_a_batch():
         for table in tables:
             pool = pd.concat([*kept, table], ignore_index=True)
-            sample = model.read_quietly(
-                pool, roles=model.named_roles().only("weights").within(pool)
+            sample = model.protocol.read_quietly(
+                pool, roles=model.protocol.named_roles().only("weights").within(pool)
             )
             n_usable += sample.n - len(keys)
             keys = np.append(keys, random.random(sample.n - len(keys)))
@@ -51,7 +51,7 @@ class Explainer:
     def reasons(self, rows: pd.DataFrame) -> pd.DataFrame:
         with part_of_a_batch(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the predictions have already given them
-            sample = self.model.read_quietly(rows)
+            sample = self.model.protocol.read_quietly(rows)
             found = explain_sample(self.model, sample, self.background)
         table = found.table(None, rows.index, sample.rows)
         self.error = max([self.error, *table.attrs["std_error"].values()])

@@ -105,7 +105,7 @@ def table(
     def fitted(formula: str) -> Any:
         oriented = formula if positive is None else with_positive(formula, frame, positive)
         unfitted = set_up(model, oriented, frame, None, given, positive)
-        if not unfitted.has_inference:
+        if not unfitted.protocol.capabilities.has_inference:
             raise ShrinkwoodError(
                 "{model} gives no standard errors. Leave --model out, or choose one such as ols,"
                 " logit or poisson.",

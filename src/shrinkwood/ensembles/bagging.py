@@ -12,6 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import make_model
 from shrinkwood.estimator.sums import Member, Sum
@@ -42,7 +43,15 @@ class _Bagging(Wrapper):
 
     _classifies: ClassVar[bool]
     _holding_out = deferred("Fit it again, with enough n_estimators for some to leave rows out.")
-    has_out_of_bag = True
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            has_out_of_bag=True,
+            routes_missing=self._template().protocol.capabilities.routes_missing,
+            smooths=self._template().protocol.capabilities.smooths,
+            has_split_importance=self._template().protocol.capabilities.has_split_importance,
+        )
 
     def _template(self) -> Supervised:
         """A copy of the estimator, with our formula and our treatment of missing values."""
@@ -62,27 +71,15 @@ class _Bagging(Wrapper):
                 formula=template.formula,
                 own=formula,
             )
-        if self.missing == "impute" and "missing" in template.setting_names():
+        if self.missing == "impute" and "missing" in template.protocol.setting_names():
             template.missing = "impute"
         return template
 
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         if self._classifies:
             return "classification"
-        return "count" if self._template().response_task == "count" else "regression"
-
-    @property
-    def routes_missing(self) -> bool:  # type: ignore[override]
-        return self._template().routes_missing
-
-    @property
-    def smooths(self) -> bool:  # type: ignore[override]
-        return self._template().smooths
-
-    @property
-    def has_split_importance(self) -> bool:  # type: ignore[override]
-        return self._template().has_split_importance
+        return "count" if self._template().protocol.response_task == "count" else "regression"
 
     def _given_members(self) -> list[Supervised]:
         return [self._template()]
@@ -92,20 +89,20 @@ class _Bagging(Wrapper):
 
     def _adopt(self, task: Task, formula: str | None) -> Self:
         if formula is not None and not isinstance(self.formula, str):
-            template = adapted(self._template(), self.response_task, formula)
+            template = adapted(self._template(), self._response_task, formula)
             self.formula, self.estimator = template.formula, template
         return self
 
-    def read_training(
+    def _read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
         check_choice("missing", self.missing, ("drop", "impute"))
-        roles = self.named_roles().overridden(**roles).given()
-        return self._checked_template().read_training(X, y, sample_weight, **roles)
+        roles = self._named_roles().overridden(**roles).given()
+        return self._checked_template().protocol.read_training(X, y, sample_weight, **roles)
 
     def _checked_template(self) -> Supervised:
         template = self._template()
-        if template.is_classifier() != self._classifies:
+        if template.protocol.is_classifier() != self._classifies:
             kind = _("a classifier") if self._classifies else _("a regressor")
             raise ShrinkwoodError(
                 "{name} needs {kind}, and {class_name} is not one. A linear model's family"
@@ -144,7 +141,7 @@ class _Bagging(Wrapper):
         total = sum(self._predict_member(k, sample) for k in range(len(self.estimators_)))
         return np.asarray(total) / len(self.estimators_)
 
-    def as_sum(self) -> Sum:
+    def _as_sum(self) -> Sum:
         share, counts = 1 / len(self.estimators_), self._level_counts_
         return Sum(
             members=[Member(share, own, counts.get(k)) for k, own in enumerate(self.estimators_)]
@@ -155,7 +152,7 @@ class _Bagging(Wrapper):
         counts = self._level_counts_.get(index, {})
         return _predictions(self.estimators_[index], counts, sample, classes)
 
-    def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
+    def _out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
         """Predicts stand-ins for training `rows`, each from the members that left it out."""
         shared = self.n_rows_, self._units_, self._share_
         draws = (bootstrap_counts(stream(seed), *shared) for seed in self._seeds_.tolist())
@@ -169,7 +166,7 @@ class _Bagging(Wrapper):
 
         return predict
 
-    def split_importance(self, kind: str) -> np.ndarray:
+    def _split_importance(self, kind: str) -> np.ndarray:
         """A row per tree. A word that only a resample has counts under another of its text."""
         features = self.design_.feature_list()
         by_name = {feature.name: j for j, feature in enumerate(features)}
@@ -177,7 +174,7 @@ class _Bagging(Wrapper):
         tables = []
         member: Any
         for member in self.estimators_:
-            own, values = member.design_.feature_list(), member.split_importance(kind)
+            own, values = member.design_.feature_list(), member.protocol.split_importance(kind)
             columns = [by_name.get(feature.name, by_variable[feature.variable]) for feature in own]
             tables.append(np.zeros((len(values), len(features))))
             np.add.at(tables[-1].T, columns, values.T)
@@ -186,13 +183,13 @@ class _Bagging(Wrapper):
     @property
     def loss_curve_(self) -> pd.DataFrame:
         """The `out_of_bag` loss of the first 1, 2, 3... members."""
-        self.check_fitted()
+        self._check_fitted()
         sizes = pd.RangeIndex(1, len(self._curve_) + 1, name="n_trees")
         return pd.DataFrame({"out_of_bag": self._curve_}, sizes)
 
     def summary(self) -> Summary:
         """What was bagged, and its loss on the rows that each member left out."""
-        self.check_fitted()
+        self._check_fitted()
         loss = number(self.oob_loss_)
         lines = self._summary_lines(
             _(
@@ -287,13 +284,15 @@ def _fit_member(
         if sample.classes is None or np.ptp(sample.y[times > 0]):
             break
     member: Any = clone(template)
-    if "random_state" in member.setting_names():
+    if "random_state" in member.protocol.setting_names():
         member.random_state = own_seed
     resample = sample.repeated(times if sample.counts is None else times * sample.counts)
     # Resamples ignore time; a member given it would refit itself, for errors that nobody reads.
-    member.fit_sample(resample.with_roles(time=None).relearned()).drop_held_out()
+    member.protocol.fit_sample(resample.with_roles(time=None).relearned()).protocol.drop_held_out()
     # Coefficients would take a level that the resample lacks for the baseline.
-    needs_counts = member.has_coefficients or not member.answers_new_levels
+    needs_counts = (
+        member.protocol.capabilities.has_coefficients or not member.protocol.answers_new_levels
+    )
     counts = AbsentLevels.of(resample).counts if needs_counts else {}
     if all(rows.all() for rows in counts.values()):
         counts = {}
@@ -310,4 +309,4 @@ def _predictions(
         return np.empty((0, len(classes)))
     if classes is not None and sample.classes is not classes:
         sample = sample.with_classes(classes)
-    return AbsentLevels(counts).averaged(member.predict_sample, sample)
+    return AbsentLevels(counts).averaged(member.protocol.predict_sample, sample)

@@ -113,7 +113,7 @@ def held_out_predictions(
     predicted = {
         k: member.oob_prediction_
         for k, (member, _) in enumerate(members)
-        if member.has_out_of_bag and may_use_bags
+        if member.protocol.capabilities.has_out_of_bag and may_use_bags
     }
     others = [k for k in range(len(members)) if k not in predicted]
     if others:

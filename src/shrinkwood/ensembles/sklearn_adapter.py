@@ -16,6 +16,7 @@ from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 
@@ -25,7 +26,7 @@ _TABLE_STEPS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetE
 
 def as_supervised(estimator: Any) -> Supervised:
     """One of our predictive models as it is; any other estimator wrapped in `SklearnAdapter`."""
-    if isinstance(estimator, Model) and estimator.predicts_effects:
+    if isinstance(estimator, Model) and estimator.protocol.capabilities.predicts_effects:
         raise ShrinkwoodError(
             "{name} estimates the effect of a treatment, and this needs a model that predicts the"
             " response.",
@@ -48,7 +49,7 @@ def as_supervised(estimator: Any) -> Supervised:
 
 
 def check_predicts(model: Any, function: str) -> None:
-    is_unsupervised = isinstance(model, Model) and model.response_task == "unsupervised"
+    is_unsupervised = isinstance(model, Model) and model.protocol.response_task == "unsupervised"
     if is_unsupervised or isinstance(model, type) or not hasattr(model, "predict"):
         raise ShrinkwoodError(
             "{function} needs a model that predicts a response, not {model!r:.60}.",
@@ -74,14 +75,15 @@ class SklearnAdapter(Supervised):
     estimator_: Any = fitted()
 
     @property
-    def response_task(self) -> Task:
-        return "classification" if is_classifier(self.estimator) else "regression"
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            routes_missing=self.missing != "impute"
+            and (self._wants_table() or get_tags(self.estimator).input_tags.allow_nan)
+        )
 
     @property
-    def routes_missing(self) -> bool:  # type: ignore[override]
-        return self.missing != "impute" and (
-            self._wants_table() or get_tags(self.estimator).input_tags.allow_nan
-        )
+    def _response_task(self) -> Task:
+        return "classification" if is_classifier(self.estimator) else "regression"
 
     def _wants_table(self) -> bool:
         steps = self.estimator.get_params().values()
@@ -125,12 +127,16 @@ def class_name(model: Supervised) -> str:
 def linear_coefficients(model: Any) -> np.ndarray | None:
     """A row per equation: the intercept, then the slopes. Of two classes, the positive one's."""
     if not isinstance(model, SklearnAdapter):
-        return _stacked(model.intercept_, model.coef_) if model.has_coefficients else None
+        return (
+            _stacked(model.intercept_, model.coef_)
+            if model.protocol.capabilities.has_coefficients
+            else None
+        )
     if not hasattr(model.estimator_, "coef_"):
         return None
     values = _stacked(getattr(model.estimator_, "intercept_", 0), model.estimator_.coef_)
     # scikit-learn's coefficients speak of the second class in sorted order.
-    is_binary = model.is_classifier() and len(model.classes_) == 2 and len(values) == 1
+    is_binary = model.protocol.is_classifier() and len(model.classes_) == 2 and len(values) == 1
     return -values if is_binary and model.positive_class_ != model.classes_[1] else values
 
 

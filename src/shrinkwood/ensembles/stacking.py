@@ -19,10 +19,11 @@ from shrinkwood.ensembles.shares import held_out_predictions, learn_shares, mixe
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import MODELS, make_model, predictors
 from shrinkwood.estimator.sums import Member, Sum
-from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.estimator.supervised import Supervised, SupervisedProtocol
 from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.tuning import INNER_FOLDS
 from shrinkwood.results.summary import Summary
@@ -68,16 +69,23 @@ class Ensemble(Wrapper):
     _n_held_out_: int = fitted(optional=True)
     """The rows that the shares were learned from."""
 
-    smooths = True
     _holding_out = deferred("Fit it again with shares=None, which holds rows out.")
+
+    @property
+    def protocol(self) -> "EnsembleProtocol":
+        return EnsembleProtocol(self)
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(smooths=True)
 
     @property
     def _has_default_members(self) -> bool:
         return self.estimators is None and not isinstance(self.formula, list | tuple)
 
     @property
-    def answers_new_levels(self) -> bool:
-        return self._has_default_members or super().answers_new_levels
+    def _answers_new_levels(self) -> bool:
+        return self._has_default_members or super()._answers_new_levels
 
     def _listed(self) -> list[Any]:
         given = self.formula if isinstance(self.formula, list | tuple) else self.estimators
@@ -94,7 +102,9 @@ class Ensemble(Wrapper):
 
     def _declared_task(self) -> Task | None:
         tasks = (
-            member._declared_task() if isinstance(member, Ensemble) else member.response_task
+            member._declared_task()
+            if isinstance(member, Ensemble)
+            else member.protocol.response_task
             for member in self._given_members()
         )
         return self.task or next(filter(None, tasks), None)
@@ -106,7 +116,7 @@ class Ensemble(Wrapper):
         return self
 
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         return vars(self).get("task_") or self._declared_task() or "regression"
 
     def _whole_formula(self) -> str | None:
@@ -123,7 +133,7 @@ class Ensemble(Wrapper):
         left = formulas[0].partition("~")[0]
         return f"{left}~ " + "".join(f"({text.partition('~')[2]}) + " for text in formulas) + "1"
 
-    def read_training(
+    def _read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
         check_choice("missing", self.missing, ("drop", "impute"))
@@ -141,7 +151,7 @@ class Ensemble(Wrapper):
             y,
             task=task,
             missing="impute" if imputes else "drop",
-            roles=self.named_roles().overridden(**roles),
+            roles=self._named_roles().overridden(**roles),
             sample_weight=sample_weight,
         )
 
@@ -150,18 +160,29 @@ class Ensemble(Wrapper):
         members = [self._member(member, sample) for member in self._listed()]
         shares = self._given_shares(len(members))
         # With no member that smooths, one of them will refuse an s() by name.
-        plain = sample.without_smooths() if any(own.smooths for own in members) else sample
+        plain = (
+            sample.without_smooths()
+            if any(own.protocol.capabilities.smooths for own in members)
+            else sample
+        )
         formula = self.formula if isinstance(self.formula, str) else None
         is_mixed = len({formula, *map(formula_of, members)} - {None}) > 1
         may_leave_out = self._has_default_members and not isinstance(shares, np.ndarray)
         fits, refusals = [], []
         for member in members:
-            rows = sample if member.smooths else plain
+            rows = sample if member.protocol.capabilities.smooths else plain
             if is_mixed:
                 rows = _with_terms(sample, formula_of(member) or formula)
             try:
                 # Time would only serve a member's own intervals, at the price of one more fit.
-                fits.append((member.fit_sample(rows.with_roles(time=None)).drop_held_out(), rows))
+                fits.append(
+                    (
+                        member.protocol.fit_sample(
+                            rows.with_roles(time=None)
+                        ).protocol.drop_held_out(),
+                        rows,
+                    )
+                )
             except ShrinkwoodError as refusal:
                 if not may_leave_out:
                     raise
@@ -199,7 +220,7 @@ class Ensemble(Wrapper):
         self.shares_, self._n_held_out_ = shares, len(rows)
         self._hold_out(sample, mixed(shares, predicted), rows, is_forward=True)
 
-    def assemble(
+    def _assemble(
         self,
         sample: Sample,
         members: Sequence[Supervised],
@@ -214,7 +235,7 @@ class Ensemble(Wrapper):
         sample = sample.with_classes_present()
         with self._fitting(sample, sample.n, sample.n_dropped):
             self.task_ = sample.task
-            self.estimators_ = [copy(member).drop_held_out() for member in members]
+            self.estimators_ = [copy(member).protocol.drop_held_out() for member in members]
             self._adopt_shares(sample, shares, predicted, rows)
             if sample.time is not None:  # the members looked further ahead than the folds did
                 self._mix_held_out(members, shares / shares.sum())
@@ -232,7 +253,7 @@ class Ensemble(Wrapper):
                 shared |= quick_settings(member, sample)
             member = make_model(member, sample.task, sample.n_classes, **shared)
         member = adapted(member, sample.task)
-        if member.is_classifier() != (sample.classes is not None):
+        if member.protocol.is_classifier() != (sample.classes is not None):
             raise ShrinkwoodError(
                 "{name} does not do {task}. The members must all be classifiers or all be"
                 " regressors; a linear model's family decides which it is.",
@@ -249,14 +270,14 @@ class Ensemble(Wrapper):
         if sample.classes is not None and sample.n_classes != len(self.classes_):
             sample = sample.with_classes(self.classes_)  # the caller adds those that a fold lacked
         shares = self.shares_[self.shares_ > 0]
-        return mixed(shares, [own.model.predict_sample(sample) for own in self._counted()])
+        return mixed(shares, [own.model.protocol.predict_sample(sample) for own in self._counted()])
 
-    def as_sum(self) -> Sum:
+    def _as_sum(self) -> Sum:
         return Sum(members=self._counted())
 
     def summary(self) -> Summary:
         """The members and their shares."""
-        self.check_fitted()
+        self._check_fitted()
         lines = []
         if count := vars(self).get("_n_held_out_"):
             lines.append(
@@ -272,6 +293,18 @@ class Ensemble(Wrapper):
 
     def _check_state(self) -> None:
         self._check_members(self.shares_)
+
+
+class EnsembleProtocol(SupervisedProtocol[Ensemble]):
+    def assemble(
+        self,
+        sample: Sample,
+        members: Sequence[Supervised],
+        predicted: np.ndarray,
+        rows: np.ndarray,
+        shares: np.ndarray,
+    ) -> Ensemble:
+        return self._model._assemble(sample, members, predicted, rows, shares)
 
 
 def quick_settings(name: str, sample: Sample) -> dict[str, Any]:

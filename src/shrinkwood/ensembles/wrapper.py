@@ -9,6 +9,7 @@ from sklearn.base import clone
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.language import _
@@ -28,28 +29,31 @@ class Wrapper(Supervised):
 
     estimators_: list[Supervised] = fitted()
 
-    uses_scheduler = True
-    expected_failed_checks: ClassVar[dict[str, str]] = {
+    _expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are drawn together."
         for kind in ("dense", "sparse")
     }
 
     @property
-    def takes_offset(self) -> bool:  # type: ignore[override]
-        return all(member.takes_offset for member in self._given_members())
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            uses_scheduler=True,
+            takes_offset=all(
+                member.protocol.capabilities.takes_offset for member in self._given_members()
+            ),
+            two_classes_only=any(
+                member.protocol.capabilities.two_classes_only for member in self._given_members()
+            ),
+        )
 
     @property
-    def honoured_roles(self) -> set[str]:
-        each = [member.honoured_roles for member in self._given_members()]
-        return set.intersection(*each) if each else super().honoured_roles
+    def _honoured_roles(self) -> set[str]:
+        each = [member.protocol.honoured_roles for member in self._given_members()]
+        return set.intersection(*each) if each else super()._honoured_roles
 
     @property
-    def two_classes_only(self) -> bool:
-        return any(member.two_classes_only for member in self._given_members())
-
-    @property
-    def answers_new_levels(self) -> bool:
-        return all(member.answers_new_levels for member in self.estimators_)
+    def _answers_new_levels(self) -> bool:
+        return all(member.protocol.answers_new_levels for member in self.estimators_)
 
     def _given_members(self) -> list[Supervised]:
         """The members that were given as estimators and not by name, unfitted."""
@@ -63,13 +67,13 @@ class Wrapper(Supervised):
         """Take this task and formula, where the settings leave them open."""
         raise NotImplementedError
 
-    def named_roles(self) -> Roles:
-        members = (member.named_roles() for member in self._given_members())
-        return super().named_roles().merged(*members)
+    def _named_roles(self) -> Roles:
+        members = (member.protocol.named_roles() for member in self._given_members())
+        return super()._named_roles().merged(*members)
 
     def _summary_lines(self, *own: str) -> list[str]:
         lines = [rows_line(self.n_rows_, self.n_dropped_), *own]
-        if self.is_classifier() and len(self.classes_) == 2:
+        if self._is_classifier() and len(self.classes_) == 2:
             lines.append(_("The positive class is {value}.", value=listed([self.positive_class_])))
         return lines
 

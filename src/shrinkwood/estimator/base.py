@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -36,13 +36,14 @@ from shrinkwood.runtime.progress import with_progress
 from shrinkwood.runtime.threads import single_blas
 
 _FEW_CELLS = 10_000
+_NO_CAPABILITIES = Capabilities()
 
 
 class UnfittedError(ShrinkwoodError, NotFittedError):
     """A result was asked of a model before `fit`."""
 
 
-class Model(Capabilities, Declared):
+class Model(Declared):
     """Settings named `missing`, `random_state` or after a role are understood here."""
 
     formula: str | None = field(default=None, kw_only=False)
@@ -60,24 +61,34 @@ class Model(Capabilities, Declared):
     missing_values_: list[str | float] = fitted(optional=True)
     """The codes for a gap that the command line read the training file with."""
 
-    expected_failed_checks: ClassVar[dict[str, str]] = {}
+    _expected_failed_checks: ClassVar[dict[str, str]] = {}
     """scikit-learn's checks that do not apply, each with its reason."""
 
-    @classmethod
-    def settings_for(cls, family: Family) -> dict[str, Any]:
+    @property
+    def protocol(self) -> "ModelProtocol[Self]":
+        """What tools call on any model. It is for those who extend the library."""
+        return ModelProtocol(self)
+
+    def _settings_for(self, family: Family) -> dict[str, Any]:
         """The settings that suit the model to a response of this family, where it has them."""
         return {"task": family.task, "family": family.name}
 
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         return "unsupervised"
 
     @property
-    def two_classes_only(self) -> bool:
-        return False
+    def _capabilities(self) -> Capabilities:
+        """A subclass turns on its own, with `super()._capabilities._replace(...)`."""
+        return _NO_CAPABILITIES
 
     @property
-    def answers_new_levels(self) -> bool:
+    def _unused_settings(self) -> tuple[str, ...]:
+        """Those that its other settings leave without effect, as a fixed penalty does `cv`."""
+        return ()
+
+    @property
+    def _answers_new_levels(self) -> bool:
         """Whether a level that the fit never saw gets an answer, and not a missing value."""
         return False
 
@@ -96,21 +107,23 @@ class Model(Capabilities, Declared):
         """
         if is_dask(X := opened(X)):
             return self._fit_dask(X, y, sample_weight)
-        sample = self.read_training(X, y, sample_weight)
-        self.fit_final(sample)
+        sample = self._read_training(X, y, sample_weight)
+        self._fit_final(sample)
         has_zeros = sample.n < sample.n_complete
         if sample.counts is not None and (has_zeros or np.ptp(sample.counts)):
             # So that a tool knows this table when it comes again without its sample_weight.
             self._unweighted_fingerprint_ = self.fingerprint_
             if has_zeros:
                 with suppress(ShrinkwoodError):  # a row of weight zero may hold anything
-                    self._unweighted_fingerprint_ = fingerprint(self.read_training(X, y))
+                    self._unweighted_fingerprint_ = fingerprint(self._read_training(X, y))
         return self
 
     def _fit_dask(self, frame: Any, y: Any, sample_weight: Any) -> Self:
-        self.check_fits_partitions()
+        self._check_fits_partitions()
         formula = (
-            "~ ." if self.formula is None and self.response_task == "unsupervised" else self.formula
+            "~ ."
+            if self.formula is None and self._response_task == "unsupervised"
+            else self.formula
         )
         if formula is None or y is not None or sample_weight is not None:
             raise ShrinkwoodError(
@@ -118,11 +131,11 @@ class Model(Capabilities, Declared):
                 " pass neither y nor sample_weight."
             )
         parts = Partitions.survey(
-            formula, frame, self.response_task, self.missing_policy(), self.named_roles()
+            formula, frame, self._response_task, self._missing_policy(), self._named_roles()
         )
-        return self.fit_partitions(parts)
+        return self._fit_final_partitions(parts)
 
-    def check_fits_partitions(self) -> None:
+    def _check_fits_partitions(self) -> None:
         self._check_task()
         if not self._fits_partitions():
             raise AllRowsError(
@@ -136,9 +149,9 @@ class Model(Capabilities, Declared):
                 )
             )
 
-    def fit_partitions(self, parts: Partitions) -> Self:
+    def _fit_final_partitions(self, parts: Partitions) -> Self:
         """`fit_final`, for rows that are read in pieces."""
-        self.check_fits_partitions()
+        self._check_fits_partitions()
         with self._fitting(parts.head, parts.n_rows, parts.n_dropped):
             self._fit_partitions(parts)
         return self._remember(*parts.domain_and_fingerprint())
@@ -151,26 +164,26 @@ class Model(Capabilities, Declared):
         """`_fit`, from summaries that each partition of a Dask table sends."""
         raise NotImplementedError
 
-    def missing_policy(self) -> str:
+    def _missing_policy(self) -> str:
         """What becomes of a gap in a predictor: "drop", "impute", or "keep" for the model."""
         missing = getattr(self, "missing", "drop")
         check_choice("missing", missing, ("drop", "impute"))
-        return "keep" if self.routes_missing else missing
+        return "keep" if self._capabilities.routes_missing else missing
 
-    def named_roles(self) -> Roles:
+    def _named_roles(self) -> Roles:
         """The roles that the settings give."""
-        settings = self.setting_names()
+        settings = self.protocol.setting_names()
         return Roles(**{role: getattr(self, role) for role in ROLES if role in settings})
 
     @property
-    def honoured_roles(self) -> set[str]:
+    def _honoured_roles(self) -> set[str]:
         """Those that the model has a setting for, and those that only say which rows go together.
 
         The latter are honoured by whatever draws the folds or resamples.
         """
-        return {*ROLES} & {*self.setting_names(), "groups", "cluster", "time"}
+        return {*ROLES} & {*self.protocol.setting_names(), "groups", "cluster", "time"}
 
-    def read_training(
+    def _read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
         self._check_task()
@@ -178,17 +191,17 @@ class Model(Capabilities, Declared):
             self.formula,
             X,
             y,
-            task=self.response_task,
-            missing=self.missing_policy(),
-            roles=self.named_roles().overridden(**roles),
+            task=self._response_task,
+            missing=self._missing_policy(),
+            roles=self._named_roles().overridden(**roles),
             sample_weight=sample_weight,
         )
 
-    def fit_final(self, sample: Sample) -> Self:
+    def _fit_final(self, sample: Sample) -> Self:
         """`fit_sample`, and what only a model in a user's hands needs."""
         if sample.design.formula.response is not None:
             sample.check_response_varies()
-        return self.fit_sample(sample)._remember_rows(sample)
+        return self._fit_sample(sample)._remember_rows(sample)
 
     def _remember_rows(self, sample: Sample) -> Self:
         self._row_hashes_ = RowHashes.of(sample)
@@ -199,8 +212,8 @@ class Model(Capabilities, Declared):
         with single_blas:
             return self._remember(learn_domain(numbers), fingerprint(sample))
 
-    def fitted_state(self) -> dict[str, Any]:
-        state = super().fitted_state()
+    def _fitted_state(self) -> dict[str, Any]:
+        state = super()._fitted_state()
         domain = state.get("domain_")
         return state | {"domain_": domain.learned} if isinstance(domain, PendingDomain) else state
 
@@ -212,7 +225,7 @@ class Model(Capabilities, Declared):
             self.feature_names_in_ = np.array(sources, dtype=object)
         return self
 
-    def fit_sample(self, sample: Sample) -> Self:
+    def _fit_sample(self, sample: Sample) -> Self:
         self._forget()
         sample = sample.with_classes_present()
         with self._fitting(sample, sample.n, sample.n_dropped):
@@ -224,7 +237,7 @@ class Model(Capabilities, Declared):
         """Set what every fit has. Half of a fit must not pass for a whole one."""
         self._forget()
         for role in sample.roles.given():
-            if role not in self.honoured_roles:
+            if role not in self._honoured_roles:
                 raise ShrinkwoodError(
                     "{name} cannot use {role}. Leave {role} out, or choose a model that has this"
                     " setting.",
@@ -233,19 +246,19 @@ class Model(Capabilities, Declared):
                 )
         sample.design.formula.check_taken_by(
             type(self).__name__,
-            smooths=self.smooths,
-            absorbs=self.absorbs,
-            takes_instruments=self.takes_instruments,
-            takes_strata=self.takes_strata,
+            smooths=self._capabilities.smooths,
+            absorbs=self._capabilities.absorbs,
+            takes_instruments=self._capabilities.takes_instruments,
+            takes_strata=self._capabilities.takes_strata,
         )
-        if self.has_coefficients:
+        if self._capabilities.has_coefficients:
             sample.design.check_coefficients()
-        if sample.design.has_offset and not self.takes_offset:
+        if sample.design.has_offset and not self._capabilities.takes_offset:
             raise ShrinkwoodError(
                 "This model cannot use an offset. Leave offset() out of the formula."
             )
         if sample.classes is not None:
-            if self.two_classes_only and sample.n_classes > 2:
+            if self._capabilities.two_classes_only and sample.n_classes > 2:
                 raise ShrinkwoodError(
                     "Only binary classification is supported by this family, but {response_name}"
                     " has {n_classes} classes ({classes}). Use family='multinomial'.",
@@ -256,7 +269,7 @@ class Model(Capabilities, Declared):
             self.classes_ = sample.classes
         self.design_, self.n_rows_, self.n_dropped_ = sample.design, n_rows, n_dropped
         try:
-            if sample.response.n_operands > 1 and sample.task != self.response_task:
+            if sample.response.n_operands > 1 and sample.task != self._response_task:
                 name = sample.design.response_name
                 raise ShrinkwoodError(sample.response.mismatch, name=name)
             yield
@@ -267,29 +280,147 @@ class Model(Capabilities, Declared):
     def _seed(self) -> int:
         return as_seed(getattr(self, "random_state", 0))
 
-    def check_fitted(self) -> None:
+    def _check_fitted(self) -> None:
         if "design_" not in vars(self):
             raise UnfittedError(
                 _("This {name} is not fitted yet. Call fit first.", name=type(self).__name__)
             )
 
+    def summary(self) -> Summary:
+        """The settings and the rows used, for a model that has nothing more to say."""
+        self._check_fitted()
+        return Summary(repr(self._without_pending()), [rows_line(self.n_rows_, self.n_dropped_)])
+
+    @partitionwise
+    def outside_domain(self, X: Any) -> np.ndarray:
+        """For each row, whether it lies where the model has seen no data.
+
+        That is at a level that the fit never saw, well beyond a numeric column's training range,
+        or off the joint cloud of those columns, even inside every range. About 5% of fresh rows
+        from the training distribution are flagged on the smallest tables, and far fewer on large
+        ones.
+        """
+        return self._outside(self.protocol.read_quietly(X))
+
+    def _outside(self, sample: Sample) -> np.ndarray:
+        """One flag per row of the user's table."""
+        flags = np.zeros(sample.n_table, bool)
+        flags[sample.rows] = self.domain_.outside(sample.columns.numbers)
+        return flags if sample.has_new_level is None else flags | sample.has_new_level
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "design_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = (
+            self._capabilities.routes_missing or getattr(self, "missing", "") == "impute"
+        )
+        return tags
+
+
+M = TypeVar("M", bound=Model, covariant=True)
+
+
+class ModelProtocol(Generic[M]):
+    """`model.protocol`: what tools call on any model.
+
+    A member that a subclass may change calls the model's hook of that name, which documents it.
+    """
+
+    def __init__(self, model: M) -> None:
+        self._model = model
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return self._model._capabilities
+
+    def setting_names(self) -> tuple[str, ...]:
+        return self._model._setting_names
+
+    def state_schema(self) -> dict[str, bool]:
+        return self._model._state_schema
+
+    def settings_for(self, family: Family) -> dict[str, Any]:
+        return self._model._settings_for(family)
+
+    @property
+    def unused_settings(self) -> tuple[str, ...]:
+        return self._model._unused_settings
+
+    @property
+    def expected_failed_checks(self) -> dict[str, str]:
+        return self._model._expected_failed_checks
+
+    @property
+    def response_task(self) -> Task:
+        return self._model._response_task
+
+    def missing_policy(self) -> str:
+        return self._model._missing_policy()
+
+    def named_roles(self) -> Roles:
+        return self._model._named_roles()
+
+    @property
+    def honoured_roles(self) -> set[str]:
+        return self._model._honoured_roles
+
+    def read_training(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        return self._model._read_training(X, y, sample_weight, **roles)
+
+    def fit_sample(self, sample: Sample) -> M:
+        return self._model._fit_sample(sample)
+
+    def fit_final(self, sample: Sample) -> M:
+        return self._model._fit_final(sample)
+
+    def check_fits_partitions(self) -> None:
+        self._model._check_fits_partitions()
+
+    def fit_partitions(self, parts: Partitions) -> M:
+        return self._model._fit_final_partitions(parts)
+
+    def check_fitted(self) -> None:
+        self._model._check_fitted()
+
+    def as_fitted(self) -> M:
+        return self._model._without_pending()
+
+    def fitted_state(self) -> dict[str, Any]:
+        return self._model._fitted_state()
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        self._model._restore_state(state)
+
+    @property
+    def answers_new_levels(self) -> bool:
+        return self._model._answers_new_levels
+
     def refuse_filled_gaps(self) -> None:
         """For whatever bounds a coefficient: every refit would share the bias of the fill."""
-        if self.design_.indicators:
+        if self._model.design_.indicators:
             raise ShrinkwoodError(
                 "Gaps in {columns} were filled in. That serves prediction but biases the"
                 " coefficients, so they get no interval. Use missing='drop'.",
-                columns=listed(self.design_.indicators),
+                columns=listed(self._model.design_.indicators),
             )
 
     def read_quietly(self, X: Any, y: Any = None, **options: Any) -> Sample:
         """New rows under the fitted design, without a word on those that are left out."""
         self.check_fitted()
-        name, keeps = type(self).__name__, self.answers_new_levels
-        return new_sample(self.design_, X, y, model_name=name, keeps_unknown=keeps, **options)
+        name, keeps = type(self._model).__name__, self.answers_new_levels
+        return new_sample(
+            self._model.design_, X, y, model_name=name, keeps_unknown=keeps, **options
+        )
 
     def _announced(self, sample: Sample) -> Sample:
-        sample.new_levels.announce(self.design_, self.n_rows_, self.answers_new_levels)
+        sample.new_levels.announce(
+            self._model.design_, self._model.n_rows_, self.answers_new_levels
+        )
         return sample
 
     def read_new(self, X: Any, **roles: Any) -> Sample:
@@ -320,70 +451,43 @@ class Model(Capabilities, Declared):
             X,
             y,
             task=self.response_task,
-            classes=getattr(self, "classes_", None),
+            classes=getattr(self._model, "classes_", None),
             roles=self.named_roles().within(X),
             sample_weight=sample_weight,
         )
         if not self._announced(sample).n:
-            where = sample.new_levels.describe(self.design_, is_answered=False)
+            where = sample.new_levels.describe(self._model.design_, is_answered=False)
             raise ShrinkwoodError("No row can be scored. {where}", where=where)
         return sample
 
     def matches_training_data(self, sample: Sample) -> str | None:
         """ "same" for the training rows, "reordered" for them in another order, else None."""
-        theirs, ours = fingerprint(sample), tuple(self.fingerprint_)
+        theirs, ours = fingerprint(sample), tuple(self._model.fingerprint_)
         if theirs[:2] != ours[:2]:
             return None
-        match = self._row_hashes_.match(sample) if "_row_hashes_" in vars(self) else "same"
+        match = (
+            self._model._row_hashes_.match(sample)
+            if "_row_hashes_" in vars(self._model)
+            else "same"
+        )
         return "reordered" if match and theirs != ours else match
 
     def seen_rows(self, sample: Sample, *, in_doubt: bool = True) -> np.ndarray:
         """Which of these rows the fit may have had; `in_doubt` is the answer if it cannot tell."""
         if self.matches_training_data(sample):
             return np.ones(sample.n, bool)
-        if "_row_hashes_" not in vars(self):
+        if "_row_hashes_" not in vars(self._model):
             return np.zeros(sample.n, bool)
-        return self._row_hashes_.seen(sample, in_doubt=in_doubt)
+        return self._model._row_hashes_.seen(sample, in_doubt=in_doubt)
 
     @property
     def had_uneven_counts(self) -> bool:
         """Whether the fit had a `sample_weight` that a tool must be given again."""
-        return "_unweighted_fingerprint_" in vars(self)
+        return "_unweighted_fingerprint_" in vars(self._model)
 
     def is_training_table(self, X: Any, y: Any = None) -> bool:
         """Whether the fit had these rows, in any order, with or without a `sample_weight`."""
-        ours = vars(self).get("_unweighted_fingerprint_", self.fingerprint_)
+        ours = vars(self._model).get("_unweighted_fingerprint_", self._model.fingerprint_)
         with suppress(ShrinkwoodError):  # other rows need not fit the model's roles
             return fingerprint(self.read_training(X, y))[:2] == tuple(ours)[:2]
         return False
-
-    def summary(self) -> Summary:
-        """The settings and the rows used, for a model that has nothing more to say."""
-        self.check_fitted()
-        return Summary(repr(self.as_fitted()), [rows_line(self.n_rows_, self.n_dropped_)])
-
-    @partitionwise
-    def outside_domain(self, X: Any) -> np.ndarray:
-        """For each row, whether it lies where the model has seen no data.
-
-        That is at a level that the fit never saw, well beyond a numeric column's training range,
-        or off the joint cloud of those columns, even inside every range. About 5% of fresh rows
-        from the training distribution are flagged on the smallest tables, and far fewer on large
-        ones.
-        """
-        return self._outside(self.read_quietly(X))
-
-    def _outside(self, sample: Sample) -> np.ndarray:
-        """One flag per row of the user's table."""
-        flags = np.zeros(sample.n_table, bool)
-        flags[sample.rows] = self.domain_.outside(sample.columns.numbers)
-        return flags if sample.has_new_level is None else flags | sample.has_new_level
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "design_" in vars(self)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.routes_missing or getattr(self, "missing", "") == "impute"
-        return tags

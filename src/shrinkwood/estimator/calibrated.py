@@ -6,7 +6,7 @@ A model's `_fit` passes its held-out predictions to `_hold_out`, and needs to do
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy import special
@@ -15,7 +15,7 @@ from sklearn.base import clone
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.base import Model, ModelProtocol
 from shrinkwood.estimator.conformal import (
     Calibration,
     HeldOut,
@@ -41,12 +41,16 @@ class Calibrated(Model):
     _holding_out: ClassVar[str] = deferred("Fit it again with its default settings.")
     """The remedy, in a sentence, for a fit that held no row out."""
 
-    def predict_sample(self, sample: Sample) -> np.ndarray:
+    @property
+    def protocol(self) -> "CalibratedProtocol[Self]":
+        return CalibratedProtocol(self)
+
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
         raise NotImplementedError
 
     @property
     def _predicts_numbers(self) -> bool:
-        return self.response_task in NUMBER_TASKS and not self.predicts_effects
+        return self._response_task in NUMBER_TASKS and not self._capabilities.predicts_effects
 
     def _hold_out(
         self,
@@ -85,18 +89,22 @@ class Calibrated(Model):
         if len(late):
             late = late[some_rows(len(late))]
             train, test = sample.with_roles(time=None).split(np.flatnonzero(~is_late), late)
-            predicted = clone(self).fit_sample(train).predict_sample(test)
+            predicted = clone(self).protocol.fit_sample(train).protocol.predict_sample(test)
             self._hold_out(
                 sample, predicted, late, is_forward=True, with_predictors=with_predictors
             )
 
-    def fit_sample(self, sample: Sample) -> Self:
-        super().fit_sample(sample)
-        if self.has_coefficients and not self.has_held_out_errors and self._needs_smearing():
+    def _fit_sample(self, sample: Sample) -> Self:
+        super()._fit_sample(sample)
+        if (
+            self._capabilities.has_coefficients
+            and not self._has_held_out_errors
+            and self._needs_smearing()
+        ):
             self._keep_residuals(sample)
         return self
 
-    def learn_errors(
+    def _learn_errors(
         self, sample: Sample, predicted: np.ndarray, rows: np.ndarray | None = None
     ) -> Self:
         """Take the held-out predictions of a comparison, unless the fit has enough errors already.
@@ -105,16 +113,16 @@ class Calibrated(Model):
         of the training rows, and any time was respected.
         """
         sample = sample.with_design(self.design_)
-        if sample.time is not None and rows is not None and not self.has_held_out_errors:
+        if sample.time is not None and rows is not None and not self._has_held_out_errors:
             self._hold_out(sample, predicted, rows)  # one more fit looks further ahead than folds
-        if not self.has_held_out_errors or self.highest_level < INTERVAL_LEVEL:
+        if not self._has_held_out_errors or self._highest_level < INTERVAL_LEVEL:
             self._hold_out(sample, predicted, rows, is_forward=True)
         return self
 
     def _keep_residuals(self, sample: Sample) -> None:
         """With few parameters, they are nearly as large as held-out errors."""
         rows = some_rows(sample.n, _MOST_RESIDUALS)
-        fit = self.predict_sample(sample if len(rows) == sample.n else sample.take(rows))
+        fit = self._predict_sample(sample if len(rows) == sample.n else sample.take(rows))
         if (known := np.isfinite(fit)).any():
             self._residuals_ = HeldOut.of(sample, fit[known], rows[known], with_predictors=True)
 
@@ -125,7 +133,7 @@ class Calibrated(Model):
         if len(held_out) == len(each) and all(np.array_equal(h.y, held_out[0].y) for h in held_out):
             self._held_out_ = replace(held_out[0], fit=shares @ [h.fit for h in held_out])
 
-    def drop_held_out(self) -> Self:
+    def _drop_held_out(self) -> Self:
         """For a member of another model, which has errors of its own."""
         self.__dict__.pop("_held_out_", None)
         return self
@@ -142,16 +150,16 @@ class Calibrated(Model):
         """The errors that the mean of a transformed response is taken over."""
         return self._calibration("_residuals_") or self._calibration()
 
-    def fitted_state(self) -> dict[str, Any]:
-        state = super().fitted_state()
+    def _fitted_state(self) -> dict[str, Any]:
+        state = super()._fitted_state()
         if held_out := self._calibration():
             state["_held_out_"] = held_out
         if noise := self._calibration("_residuals_"):
             state["_residuals_"] = noise.of_smearing(noise.smearing, noise.curves, noise.is_count)
         return state
 
-    def restore_state(self, state: dict[str, Any]) -> None:
-        super().restore_state(state)
+    def _restore_state(self, state: dict[str, Any]) -> None:
+        super()._restore_state(state)
         schema = self.design_.schema
         sources = {None, *range(len(schema.numbers)), *schema.levels}
         for errors in filter(None, (self._calibration(), self._noise())):
@@ -159,26 +167,28 @@ class Calibrated(Model):
                 raise ShrinkwoodError("The model's held-out errors do not match its columns.")
 
     @property
-    def has_held_out_errors(self) -> bool:
+    def _has_held_out_errors(self) -> bool:
         return "_held_out_" in vars(self)
 
     @property
-    def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("prediction",) if self.has_held_out_errors else ()
+    def _interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("prediction",) if self._has_held_out_errors else ()
 
     @property
-    def default_interval_kind(self) -> str:
+    def _default_interval_kind(self) -> str:
         """It follows the response, never the model. A probability or an effect is not observed."""
-        is_unobserved = self.response_task in ("classification", "proportion")
-        return "confidence" if is_unobserved or self.predicts_effects else "prediction"
+        is_unobserved = self._response_task in ("classification", "proportion")
+        return (
+            "confidence" if is_unobserved or self._capabilities.predicts_effects else "prediction"
+        )
 
     @property
-    def highest_level(self) -> float:
+    def _highest_level(self) -> float:
         """Of a prediction interval: held-out errors only see so far into the tails."""
         calibration = self._calibration()
         return 1.0 if calibration is None else highest_level(calibration.n)
 
-    def why_no_interval(self) -> str:
+    def _why_no_interval(self) -> str:
         """For a fitted model whose `interval_kinds` is empty."""
         if not self._predicts_numbers:
             return _(
@@ -192,13 +202,13 @@ class Calibrated(Model):
             holding_out=_(self._holding_out),
         )
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         calibration = self._calibration()
         if calibration is None:
-            raise ShrinkwoodError(self.why_no_interval())
-        fit = self.predict_sample(sample)
+            raise ShrinkwoodError(self._why_no_interval())
+        fit = self._predict_sample(sample)
         if not sample.n:
             return fit, fit, fit
         offsets = calibration.offsets(sample, fit, level)
@@ -209,7 +219,7 @@ class Calibrated(Model):
         if not calibration.is_whole:  # a biased model's errors may all lie on one side
             offsets = np.array([np.minimum(offsets[0], 0), np.maximum(offsets[1], 0)])
         low, high = calibration.possible(fit + offsets)
-        if self.response_task == "proportion":
+        if self._response_task == "proportion":
             low, high = np.clip([low, high], 0, 1)
         return fit, low, high
 
@@ -217,13 +227,14 @@ class Calibrated(Model):
         """Of the predictions that an unknown level's is the mean of; 0 in other rows."""
         centre = fit.mean()
         squares = over_unknown_levels(
-            sample.with_design(self.design_), lambda rows: (self.predict_sample(rows) - centre) ** 2
+            sample.with_design(self.design_),
+            lambda rows: (self._predict_sample(rows) - centre) ** 2,
         )
         is_unknown = np.any(list(sample.columns.unknown.values()), axis=0)
         return np.maximum(squares - (fit - centre) ** 2, 0) * is_unknown
 
     @property
-    def original_name(self) -> str | None:
+    def _original_name(self) -> str | None:
         """The column under a transformed response, if `scale="original"` can give its mean."""
         with suppress(ShrinkwoodError):
             self._check_scale("original")
@@ -254,7 +265,7 @@ class Calibrated(Model):
         return inverse
 
     def _check_scale(self, scale: str) -> None:
-        self.check_fitted()
+        self._check_fitted()
         check_choice("scale", scale, ("formula", "original"))
         if scale == "original" and not self._inverse().is_linear and self._smearing() is None:
             raise ShrinkwoodError(
@@ -267,16 +278,16 @@ class Calibrated(Model):
                 holding_out=_(self._holding_out),
             )
 
-    def original_values(self, values: np.ndarray) -> np.ndarray:
+    def _original_values(self, values: np.ndarray) -> np.ndarray:
         """Observed responses, with the transform undone."""
         return self._inverse()(values)
 
-    def original_bounds(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _original_bounds(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bounds of a prediction interval, with the transform undone. It may be decreasing."""
-        ends = self.original_values(low), self.original_values(high)
+        ends = self._original_values(low), self._original_values(high)
         return np.minimum(*ends), np.maximum(*ends)
 
-    def original_mean(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
+    def _original_mean(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
         """The mean of the untransformed response, in rows whose predictions are `fit`."""
         self._check_scale("original")
         inverse = self._inverse()
@@ -290,7 +301,7 @@ class Calibrated(Model):
         """A confidence interval's, which also allow for the error of the smearing."""
         inverse, noise = self._inverse(), self._noise()
         if inverse.is_linear or noise is None or not sample.n:
-            return self.original_bounds(low, high)
+            return self._original_bounds(low, high)
         smearing, size, z = noise.smearing, noise.size(sample, fit), _normal_bound(level)
         mean, more, ends = smearing.mean(inverse, fit, size), smearing.std_error(inverse) * z, []
         of_size = smearing.mean(inverse, fit, size * np.exp(z * noise.size_error)) - mean
@@ -298,6 +309,61 @@ class Calibrated(Model):
             gap = smearing.mean(inverse, fit + side * np.hypot(bound - fit, more), size) - mean
             ends.append(mean + np.copysign(np.hypot(gap, of_size), gap))
         return np.minimum(*ends), np.maximum(*ends)
+
+
+M = TypeVar("M", bound=Calibrated, covariant=True)
+
+
+class CalibratedProtocol(ModelProtocol[M]):
+    """Adds predictions with their intervals, on the formula's scale or the response's."""
+
+    def predict_sample(self, sample: Sample) -> np.ndarray:
+        return self._model._predict_sample(sample)
+
+    def learn_errors(
+        self, sample: Sample, predicted: np.ndarray, rows: np.ndarray | None = None
+    ) -> M:
+        return self._model._learn_errors(sample, predicted, rows)
+
+    def drop_held_out(self) -> M:
+        return self._model._drop_held_out()
+
+    @property
+    def has_held_out_errors(self) -> bool:
+        return self._model._has_held_out_errors
+
+    @property
+    def interval_kinds(self) -> tuple[str, ...]:
+        return self._model._interval_kinds
+
+    @property
+    def default_interval_kind(self) -> str:
+        return self._model._default_interval_kind
+
+    @property
+    def highest_level(self) -> float:
+        return self._model._highest_level
+
+    def why_no_interval(self) -> str:
+        return self._model._why_no_interval()
+
+    def interval_sample(
+        self, sample: Sample, level: float, kind: str = "prediction"
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._model._interval_sample(sample, level, kind)
+
+    @property
+    def original_name(self) -> str | None:
+        return self._model._original_name
+
+    def original_values(self, values: np.ndarray) -> np.ndarray:
+        return self._model._original_values(values)
+
+    def original_bounds(self, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._model._original_bounds(low, high)
+
+    def original_mean(self, sample: Sample, fit: np.ndarray) -> np.ndarray:
+        return self._model._original_mean(sample, fit)
 
 
 def _normal_bound(level: float) -> float:

@@ -1,50 +1,43 @@
 """What a model says that it can do. Tools read these, and never probe for a method."""
 
-from typing import ClassVar
+from typing import NamedTuple
 
 
-class Capabilities:
-    """Each one that a model turns on promises the members named beside it.
+class Capabilities(NamedTuple):
+    """Each one that a model turns on promises the members named beside it."""
 
-    One that depends on the model's settings is overridden by a property.
-    """
-
-    routes_missing: ClassVar[bool] = False
+    routes_missing: bool = False
     """It fits and predicts rows whose predictors have gaps."""
-    takes_offset: ClassVar[bool] = False
-    smooths: ClassVar[bool] = False
+    takes_offset: bool = False
+    smooths: bool = False
     """It fits a curve to each `s(x)` of a formula."""
-    absorbs: ClassVar[bool] = False
+    absorbs: bool = False
     """It takes fixed effects: `y ~ x | firm`."""
-    takes_instruments: ClassVar[bool] = False
+    takes_instruments: bool = False
     """It takes `y ~ x | d ~ z`."""
-    takes_strata: ClassVar[bool] = False
+    takes_strata: bool = False
     """It gives each level of `strata(g)` a baseline hazard of its own."""
-    predicts_effects: ClassVar[bool] = False
+    two_classes_only: bool = False
+    predicts_effects: bool = False
     """`predict` gives a treatment's effect, which is never observed, so nothing can score it."""
-    has_coefficients: ClassVar[bool] = False
+    has_coefficients: bool = False
     """`coef_`, `intercept_` and `coef_table()`."""
-    has_inference: ClassVar[bool] = False
+    has_inference: bool = False
     """Standard errors in `coef_table()`, by the setting `se`; `fit_stats()`, `influence()`,
     `marginal_effects()` and `comparable_coefficients(whole)`."""
-    selects_terms: ClassVar[bool] = False
+    selects_terms: bool = False
     """`selected_`."""
-    has_penalty_path: ClassVar[bool] = False
+    has_penalty_path: bool = False
     """`path_`, `lam_` and `coef_path()`."""
-    has_out_of_bag: ClassVar[bool] = False
+    has_out_of_bag: bool = False
     """`oob_prediction_` and `out_of_bag_predictor(rows)`."""
-    has_split_importance: ClassVar[bool] = False
+    has_split_importance: bool = False
     """`split_importance(kind)`."""
-    interval_kinds: ClassVar[tuple[str, ...]] = ()
-    """Of "prediction" and "confidence": `predict_interval()` and `interval_sample()`.
-    Most models have the first once a fit has held rows out."""
-    is_least_squares: ClassVar[bool] = False
+    is_least_squares: bool = False
     """`orthonormal_rows()` and `orthonormal_contrasts()`, from which resamples are solved."""
-    finds_clusters: ClassVar[bool] = False
+    finds_clusters: bool = False
     """`labels_`, `selection_`, `profile()`, `words()` and `map()`; `predict` gives a cluster."""
-    has_components: ClassVar[bool] = False
+    has_components: bool = False
     """`loadings_`, `variance_`, `transform()` and `scores()`."""
-    uses_scheduler: ClassVar[bool] = False
+    uses_scheduler: bool = False
     """A fit in memory has tasks to send to a Dask cluster."""
-    unused_settings: ClassVar[tuple[str, ...]] = ()
-    """Those that its other settings leave without effect, as a fixed penalty does `cv`."""

@@ -34,7 +34,7 @@ def partitionwise(method: Method) -> Method:
         frame, *others = arguments
         if not hasattr(frame, "columns"):
             refuse_dask(frame)
-        self.check_fitted()
+        self.protocol.check_fitted()
         refuse_lags(self.design_.formula, _("a Dask table"))
         call = _Call(self, method.__name__, others, options)
         with warnings.catch_warnings():
@@ -55,7 +55,7 @@ def _recoded(model: Any, frame: Any) -> Any:
         return {}
     partitions = frame[[name for name in frame.columns if label(name) in factors]].to_delayed()
     count = dask.delayed(partial(_new_levels, model.design_), traverse=False)
-    judge = partial(_judge, model.design_, model.n_rows_, model.answers_new_levels)
+    judge = partial(_judge, model.design_, model.n_rows_, model.protocol.answers_new_levels)
     return dask.delayed(judge, traverse=False)([count(part) for part in partitions])
 
 
@@ -82,7 +82,9 @@ class _Call:
         self, partition: pd.DataFrame, recoded: dict[str, str]
     ) -> pd.Series | pd.DataFrame:
         # The verdict counted incomplete rows too, which may hold anything.
-        for name in self.model.read_quietly(partition).new_levels.counts if recoded else ():
+        for name in (
+            self.model.protocol.read_quietly(partition).new_levels.counts if recoded else ()
+        ):
             if name in recoded:
                 raise ShrinkwoodError(recoded[name])
         with on_worker(), part_of_a_batch():

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields
-from functools import cache, wraps
-from typing import Any, Literal, Self, dataclass_transform
+from functools import wraps
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 from sklearn.base import BaseEstimator, clone
 
@@ -15,7 +15,14 @@ _WORDS = frozenset(
 )
 # These change how long an answer takes, and never the answer.
 _IMMEDIATE = frozenset({"n_jobs", "max_hours"})
-_FITS = ("fit", "fit_transform", "fit_predict", "fit_final", "fit_sample", "fit_partitions")
+_FITS = (
+    "fit",
+    "fit_transform",
+    "fit_predict",
+    "_fit_final",
+    "_fit_sample",
+    "_fit_final_partitions",
+)
 
 
 def fitted(*, optional: bool = False, init: Literal[False] = False) -> Any:
@@ -42,15 +49,22 @@ class Declared(BaseEstimator):
     `clone` see it, but the attribute, which methods read, changes only when the next fit starts.
     """
 
+    _setting_names: ClassVar[tuple[str, ...]]
+    _state_schema: ClassVar[dict[str, bool]]
+    """For each fitted attribute, whether a fit may lack it."""
+
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True, eq=False, repr=False, match_args=False)(cls)
+        cls._setting_names = tuple(each.name for each in fields(cls) if each.init)
+        state = [each for each in fields(cls) if not each.init]
+        cls._state_schema = {each.name: each.metadata["optional"] for each in state}
         for name in vars(cls).keys() & _FITS:
             setattr(cls, name, _with_pending_settings(vars(cls)[name]))
         super().__init_subclass__()
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A model reads `se="HC1"` as "hc1", and remembers the spelling for `get_params`."""
-        if name in self.setting_names() and name not in _IMMEDIATE and self._has_state():
+        if name in self._setting_names and name not in _IMMEDIATE and self._has_state():
             self.__dict__["_pending"] = vars(self).get("_pending", {}) | {name: value}
             return
         if name in _WORDS:
@@ -73,14 +87,14 @@ class Declared(BaseEstimator):
         super().set_params(**params)
         return self
 
-    def as_fitted(self) -> Self:
+    def _without_pending(self) -> Self:
         """A copy that has no pending settings."""
         model = copy(self)
         model.__dict__.pop("_pending", None)
         return model
 
     def _has_state(self) -> bool:
-        return not vars(self).keys().isdisjoint(self.state_schema().keys())
+        return not vars(self).keys().isdisjoint(self._state_schema.keys())
 
     def _apply_pending(self) -> Self:
         if pending := self.__dict__.pop("_pending", None):
@@ -94,28 +108,17 @@ class Declared(BaseEstimator):
             delattr(self, name)
 
     @classmethod
-    @cache
-    def setting_names(cls) -> tuple[str, ...]:
-        return tuple(own.name for own in fields(cls) if own.init)
-
-    @classmethod
-    @cache
-    def state_schema(cls) -> dict[str, bool]:
-        """For each fitted attribute, whether a fit may lack it."""
-        return {own.name: own.metadata["optional"] for own in fields(cls) if not own.init}
-
-    @classmethod
     def _get_param_names(cls) -> list[str]:
-        return sorted(cls.setting_names())  # scikit-learn would inspect a signature at each clone
+        return sorted(cls._setting_names)  # scikit-learn would inspect a signature at each clone
 
-    def fitted_state(self) -> dict[str, Any]:
+    def _fitted_state(self) -> dict[str, Any]:
         """What a model file keeps beside the settings; empty before `fit`."""
         held = vars(self)
-        return {name: held[name] for name in self.state_schema() if name in held}
+        return {name: held[name] for name in self._state_schema if name in held}
 
-    def restore_state(self, state: dict[str, Any]) -> None:
+    def _restore_state(self, state: dict[str, Any]) -> None:
         """Take the `fitted_state` of a saved model, if it is whole."""
-        schema = self.state_schema()
+        schema = self._state_schema
         if unknown := [name for name in state if name not in schema]:
             raise ValueError(f"{unknown[0]!r} is not a fitted attribute of {type(self).__name__}")
         if lacking := [

@@ -34,8 +34,8 @@ class FollowUp:
 
     def forecast(self, model: Any, rows: Sample) -> np.ndarray:
         """For each row, the model's risk score and then its survival at `times`."""
-        survival = model.survival_sample(rows, self.times)
-        return np.column_stack([model.predict_sample(rows), survival])
+        survival = model.protocol.survival_sample(rows, self.times)
+        return np.column_stack([model.protocol.predict_sample(rows), survival])
 
     def brier(self, time: np.ndarray, event: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         """Each row's squared error, averaged over `times` (Graf and others 1999).

@@ -216,7 +216,11 @@ def make_model(name: str, task: "Task", n_classes: int = 0, **shared: Any) -> An
 
     entry = entry_named(name)
     cls = entry.model_class(task)
-    settings = cls.settings_for(default_family(task, n_classes)) | dict(entry.settings) | shared
+    settings = (
+        cls().protocol.settings_for(default_family(task, n_classes)) | dict(entry.settings) | shared
+    )
     if "family" in entry.settings:
         settings["family"] = family_named(settings["family"]).for_task(task).name
-    return cls(**{key: value for key, value in settings.items() if key in cls.setting_names()})
+    return cls(
+        **{key: value for key, value in settings.items() if key in cls().protocol.setting_names()}
+    )

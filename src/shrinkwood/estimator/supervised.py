@@ -1,9 +1,9 @@
 """The bases of the models that have a response, and so predict and score."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,8 @@ from shrinkwood.design.proportions import Proportions
 from shrinkwood.design.response import Task, baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
-from shrinkwood.estimator.calibrated import INTERVAL_KINDS, Calibrated
+from shrinkwood.estimator.calibrated import INTERVAL_KINDS, Calibrated, CalibratedProtocol
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
@@ -32,16 +33,37 @@ class Supervised(Calibrated):
     threshold_: float = fitted(optional=True)
     """Of two classes, the probability from which `predict` answers with the positive one."""
 
+    @property
+    def protocol(self) -> "SupervisedProtocol[Self]":
+        return SupervisedProtocol(self)
+
     def _predict(self, sample: Sample) -> np.ndarray:
         """One number per row, or one probability per row and class. There is at least one row."""
         raise NotImplementedError
 
-    def as_sum(self) -> Sum | None:
+    def _as_sum(self) -> Sum | None:
         """The fitted model's output as a sum, on some scale; None if it is not one."""
         return None
 
-    def is_classifier(self) -> bool:
-        return self.response_task == "classification"
+    @property
+    def _family_object(self) -> Family:
+        """Of a model that has coefficients or curves."""
+        raise NotImplementedError
+
+    def _survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
+        """Of a model of censored times: `predict_survival` for coded rows."""
+        raise NotImplementedError
+
+    def _split_importance(self, kind: str) -> np.ndarray:
+        """Of a model that `has_split_importance`."""
+        raise NotImplementedError
+
+    def _out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
+        """Of a model that `has_out_of_bag`."""
+        raise NotImplementedError
+
+    def _is_classifier(self) -> bool:
+        return self._response_task == "classification"
 
     @property
     def baseline_class_(self) -> Any:
@@ -64,25 +86,25 @@ class Supervised(Calibrated):
         >>> int(model.with_threshold(0).predict(data).sum())
         432
         """
-        self.check_fitted()
+        self._check_fitted()
         check_number("threshold", threshold, 0, 1)
-        if not self.is_classifier() or len(self.classes_) != 2:
+        if not self._is_classifier() or len(self.classes_) != 2:
             raise ShrinkwoodError("A threshold needs a model of two classes.")
         model = copy(self)
         model.threshold_ = float(threshold)
         return model
 
-    def class_codes(self, probabilities: np.ndarray) -> np.ndarray:
+    def _class_codes(self, probabilities: np.ndarray) -> np.ndarray:
         """Each row's position in `classes_`: the likeliest, unless the model has a threshold."""
         if "threshold_" not in vars(self):
             return probabilities.argmax(axis=1)
         negative = baseline_index(self.classes_, self.design_.baseline)
         return np.where(probabilities[:, 1 - negative] >= self.threshold_, 1 - negative, negative)
 
-    def predict_sample(self, sample: Sample) -> np.ndarray:
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
         """`_predict`, with a column for each class of `sample`, even one that the fit lacked."""
         if not sample.n:
-            return np.empty((0, len(self.classes_)) if self.is_classifier() else 0)
+            return np.empty((0, len(self.classes_)) if self._is_classifier() else 0)
         predicted = over_unknown_levels(sample.with_design(self.design_), self._predict)
         if sample.classes is None or sample.n_classes == len(self.classes_):
             return predicted
@@ -103,22 +125,22 @@ class Supervised(Calibrated):
         (112, 112)
         """
         self._check_scale(scale)
-        sample = self.read_new(X)
-        predicted = self.predict_sample(sample)
+        sample = self.protocol.read_new(X)
+        predicted = self._predict_sample(sample)
         if scale == "original":
-            predicted = self.original_mean(sample, predicted)
-        elif self.is_classifier():
-            predicted = self.classes_[self.class_codes(predicted)]
+            predicted = self._original_mean(sample, predicted)
+        elif self._is_classifier():
+            predicted = self.classes_[self._class_codes(predicted)]
         return sample.expand_to_table(predicted)
 
-    @available_if(is_classifier)
+    @available_if(_is_classifier)
     @partitionwise
     def predict_proba(self, X: Any) -> np.ndarray:
         """One probability per row of `X` and entry of `classes_`."""
-        sample = self.read_new(X)
-        return sample.expand_to_table(self.predict_sample(sample))
+        sample = self.protocol.read_new(X)
+        return sample.expand_to_table(self._predict_sample(sample))
 
-    @available_if(lambda self: self.has_inference or not self.is_classifier())
+    @available_if(lambda self: self._capabilities.has_inference or not self._is_classifier())
     @partitionwise
     def predict_interval(
         self, new: Any, level: float = 0.95, *, kind: str | None = None, scale: str = "formula"
@@ -139,13 +161,13 @@ class Supervised(Calibrated):
         """
         kind = self._checked_interval_kind(level, kind, scale)
         sample = self._read_for_interval(new, kind)
-        fit, low, high = self.interval_sample(sample, level, kind)
+        fit, low, high = self._interval_sample(sample, level, kind)
         if scale == "original":
             if kind == "prediction":
-                low, high = self.original_bounds(low, high)
+                low, high = self._original_bounds(low, high)
             else:
                 low, high = self._original_mean_bounds(sample, fit, low, high, level)
-            fit = self.original_mean(sample, fit)
+            fit = self._original_mean(sample, fit)
         bounds = {"fit": fit, "low": low, "high": high}
         columns = {name: sample.expand_to_table(values) for name, values in bounds.items()}
         table = pd.DataFrame(columns | {"outside_domain": self._outside(sample)}, sample.index)
@@ -159,61 +181,96 @@ class Supervised(Calibrated):
                 kind=level,
             )
         check_number("level", level, 0, 1, strict=True)
-        kind = self.default_interval_kind if kind is None else kind
+        kind = self._default_interval_kind if kind is None else kind
         check_choice("kind", kind, INTERVAL_KINDS)
-        if not self.has_inference and self.interval_kinds and kind not in self.interval_kinds:
+        if (
+            not self._capabilities.has_inference
+            and self._interval_kinds
+            and kind not in self._interval_kinds
+        ):
             raise ShrinkwoodError(
                 "This {name} has no interval of kind={kind!r}. Ask for kind={other!r}.",
                 name=type(self).__name__,
                 kind=kind,
-                other=self.interval_kinds[0],
+                other=self._interval_kinds[0],
             )
         return kind
 
     def _read_for_interval(self, new: Any, kind: str) -> Sample:
-        return self.read_new(new)
+        return self.protocol.read_new(new)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, else R², on the rows predicted. A formula needs no `y`."""
         from sklearn.metrics import r2_score
 
-        if self.is_classifier() and self.formula is None and y is not None:
+        if self._is_classifier() and self.formula is None and y is not None:
             # A fold may hold a class that the fit never saw: it counts as an error.
-            sample = self.read_new(X)
+            sample = self.protocol.read_new(X)
             if sample.n:
-                predicted = self.classes_[self.class_codes(self.predict_sample(sample))]
+                predicted = self.classes_[self._class_codes(self._predict_sample(sample))]
                 hits = (sample.expand_to_table(predicted) == np.ravel(as_column(y)))[sample.rows]
                 weights = None if sample_weight is None else np.ravel(sample_weight)[sample.rows]
                 return float(np.average(hits, weights=weights))
-        sample = self.read_scored(X, y, sample_weight)
-        predicted = self.predict_sample(sample)
-        if self.is_classifier():
-            hits = self.class_codes(predicted) == sample.y
+        sample = self.protocol.read_scored(X, y, sample_weight)
+        predicted = self._predict_sample(sample)
+        if self._is_classifier():
+            hits = self._class_codes(predicted) == sample.y
             return float(np.average(hits, weights=sample.weights))
         return float(r2_score(sample.y, predicted, sample_weight=sample.weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.target_tags.positive_only = self.response_task == "count"
-        if self.is_classifier():
+        tags.target_tags.positive_only = self._response_task == "count"
+        if self._is_classifier():
             tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=not self.two_classes_only)
+            tags.classifier_tags = ClassifierTags(
+                multi_class=not self._capabilities.two_classes_only
+            )
         else:
             tags.estimator_type = "regressor"
             tags.regressor_tags = RegressorTags()
         return tags
 
 
+M = TypeVar("M", bound=Supervised, covariant=True)
+
+
+class SupervisedProtocol(CalibratedProtocol[M]):
+    """What tools call on a model that has a response."""
+
+    def is_classifier(self) -> bool:
+        return self._model._is_classifier()
+
+    def class_codes(self, probabilities: np.ndarray) -> np.ndarray:
+        return self._model._class_codes(probabilities)
+
+    def as_sum(self) -> Sum | None:
+        return self._model._as_sum()
+
+    @property
+    def family_object(self) -> Family:
+        return self._model._family_object
+
+    def survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
+        return self._model._survival_sample(sample, times)
+
+    def split_importance(self, kind: str) -> np.ndarray:
+        return self._model._split_importance(kind)
+
+    def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
+        return self._model._out_of_bag_predictor(rows)
+
+
 class Regressor(Supervised):
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         return "regression"
 
 
 class Classifier(Supervised):
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         return "classification"
 
 
@@ -221,11 +278,16 @@ class FamilyModel(Supervised):
     """A model whose `family` decides what it predicts."""
 
     family: str
-    takes_offset = True
     _takes_ordered = False
 
     @property
-    def family_object(self) -> Family:
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            takes_offset=True, two_classes_only=self._tagged_family.two_classes
+        )
+
+    @property
+    def _family_object(self) -> Family:
         return self._as_read(family_named(self.family))
 
     @property
@@ -246,14 +308,14 @@ class FamilyModel(Supervised):
             return isinstance(self.formula, str) and counts_trials(response_of(self.formula))
         return False
 
-    def read_training(
+    def _read_training(
         self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
     ) -> Sample:
         self._check_task()
         family = family_named(self.family)
         options: dict[str, Any] = {
-            "missing": self.missing_policy(),
-            "roles": self.named_roles().overridden(**roles),
+            "missing": self._missing_policy(),
+            "roles": self._named_roles().overridden(**roles),
             "sample_weight": sample_weight,
         }
         if family.two_classes:
@@ -264,7 +326,7 @@ class FamilyModel(Supervised):
                 return _as_shares(sample)
         return training_sample(self.formula, X, y, task=family.task, **options)
 
-    def fit_sample(self, sample: Sample) -> Self:
+    def _fit_sample(self, sample: Sample) -> Self:
         if self._tagged_family.is_ordered and not self._takes_ordered:
             raise ShrinkwoodError(
                 "{name} cannot fit family={family!r}. Use GLM, or family='multinomial', which"
@@ -272,11 +334,11 @@ class FamilyModel(Supervised):
                 name=type(self).__name__,
                 family=self.family,
             )
-        return super().fit_sample(sample)
+        return super()._fit_sample(sample)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        is_positive = self._tagged_family.link.is_positive and not self.is_classifier()
+        is_positive = self._tagged_family.link.is_positive and not self._is_classifier()
         tags.target_tags.positive_only = is_positive
         return tags
 
@@ -291,12 +353,8 @@ class FamilyModel(Supervised):
         return parameters["theta"]
 
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         return self._tagged_family.task
-
-    @property
-    def two_classes_only(self) -> bool:
-        return self._tagged_family.two_classes
 
     def _check_task(self) -> None:
         family_named(self.family)

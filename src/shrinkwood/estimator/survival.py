@@ -42,15 +42,14 @@ class RiskScored(Supervised):
     baseline_hazard_: BaselineHazard = fitted(optional=True)
 
     def _is_survival(self) -> bool:
-        return self.response_task == "survival"
+        return self._response_task == "survival"
 
     def _learn_baseline(self, sample: Sample, eta: np.ndarray, *, efron: bool = True) -> None:
         """`eta` is what `_predict` gives for these training rows."""
         risks = risk_sets_of(sample).at(eta, sample.weights, efron=efron, counts=sample.counts)
         self.baseline_hazard_ = risks.baseline()
 
-    def survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
-        """`predict_survival` for coded rows."""
+    def _survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
         if not sample.n:
             return np.empty((0, len(times)))
         return over_unknown_levels(
@@ -68,8 +67,8 @@ class RiskScored(Supervised):
         >>> model.predict_survival(data[:3], times=[26, 52]).shape
         (3, 2)
         """
-        values, sample = as_times(times), self.read_new(new)
-        survival, stratum = self.survival_sample(sample, values), sample.stratum
+        values, sample = as_times(times), self.protocol.read_new(new)
+        survival, stratum = self._survival_sample(sample, values), sample.stratum
         if values.max() > (last := self.baseline_hazard_.last_time):
             survival[:, values > last] = np.nan
             warnings.warn(
@@ -101,6 +100,6 @@ class RiskScored(Supervised):
         """The concordance for censored times, accuracy for classes, and otherwise R²."""
         if not self._is_survival():
             return super().score(X, y, sample_weight)
-        rows = self.read_scored(X, y, sample_weight)
-        risk = self.predict_sample(rows)
+        rows = self.protocol.read_scored(X, y, sample_weight)
+        risk = self._predict_sample(rows)
         return concordance(rows.y, events_of(rows), risk, rows.weights, rows.stratum).value

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from shrinkwood.design.absorbed import Absorbed
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import quoted
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 
@@ -48,20 +49,22 @@ class Absorbing(Supervised):
 
     fit_: Any = fitted()
 
-    takes_offset = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(takes_offset=True)
 
     @property
-    def response_task(self) -> Any:
-        return self.model.response_task
+    def _response_task(self) -> Any:
+        return self.model.protocol.response_task
 
     @property
-    def honoured_roles(self) -> set[str]:
-        return set(self.model.honoured_roles)
+    def _honoured_roles(self) -> set[str]:
+        return set(self.model.protocol.honoured_roles)
 
     def _fit(self, sample: Sample) -> None:
         # Fixed effects would otherwise cluster the errors, which their dummies do not.
         fit = clone(self.model).set_params(se="classical")
-        fit.fit_sample(with_absorbed(sample, self.factors))
+        fit.protocol.fit_sample(with_absorbed(sample, self.factors))
         # Dummies too give some answer for levels that no training rows link.
         fit.effects_ = fit.effects_._replace(sets=np.full_like(fit.effects_.sets, -1))
         self.fit_ = fit
@@ -70,4 +73,4 @@ class Absorbing(Supervised):
         return with_absorbed(sample.with_design(self.design_), self.factors)
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        return np.asarray(self.fit_.predict_sample(self._as_fitted(sample)))
+        return np.asarray(self.fit_.protocol.predict_sample(self._as_fitted(sample)))

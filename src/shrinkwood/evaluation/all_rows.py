@@ -158,8 +158,8 @@ class _Table:
     def fit(self, candidate: Candidate, fold: int | None) -> Supervised:
         """Without the held-out rows of `fold`. Its factors are coded as in the sample."""
         model, sample = clone(candidate.model), candidate.sample
-        model.check_fits_partitions()
-        roles = self.roles.overridden(**model.named_roles().given())
+        model.protocol.check_fits_partitions()
+        roles = self.roles.overridden(**model.protocol.named_roles().given())
         if (key := (model.formula, repr(roles), fold)) not in self._surveyed:
             reader = Reader.plan(model.formula, self.table.frame, sample.task, "impute", roles)
             pieces, lengths = self.table.all_rows(reader.sources())
@@ -167,7 +167,7 @@ class _Table:
                 pieces = self._fenced(pieces, lengths, sample.take(self.plan.folds[fold][1]))
             reader = replace(reader, levels=sample.design.schema.levels)
             self._surveyed[key] = Partitions.of(reader, pieces, self.table.frame)
-        return model.fit_partitions(self._surveyed[key])
+        return model.protocol.fit_partitions(self._surveyed[key])
 
     def _fenced(self, pieces: Pieces, lengths: list[int], test: Sample) -> Pieces:
         positions, ends = self.table.origin.positions[test.rows], np.cumsum(lengths)
@@ -180,12 +180,14 @@ class _Table:
         fits = [self.fit(candidate, k) for k in range(len(self.plan.folds))]
         for model, (train, _test) in zip(fits, self.plan.folds, strict=True):
             rows = subsample(candidate.sample.take(train), SIZES.held_out_errors, seed)
-            model.learn_errors(rows, model.predict_sample(rows))
+            model.protocol.learn_errors(rows, model.protocol.predict_sample(rows))
         return fits
 
     def final_fit(self, candidate: Candidate, last_fold: Supervised, seed: int) -> Supervised:
         rows = subsample(candidate.sample.take(self.plan.folds[-1][1]), SIZES.held_out_errors, seed)
-        return self.fit(candidate, None).learn_errors(rows, last_fold.predict_sample(rows))
+        return self.fit(candidate, None).protocol.learn_errors(
+            rows, last_fold.protocol.predict_sample(rows)
+        )
 
 
 def with_fits_on_all_rows(
@@ -219,10 +221,10 @@ def classical_fitter(
     """What fits `model` to all the complete rows, or else to `sample`; and rows to check it on."""
     if isinstance(table, Drawn) and len(sample.design.names) <= SIZES.coefficients_on_all_rows:
         with suppress(AllRowsError):
-            model.check_fits_partitions()
+            model.protocol.check_fits_partitions()
             reader = Reader.plan(str(model.formula), table.frame, sample.task, "drop", roles)
             reader = replace(reader, rescales_weights=rescales)
             parts = Partitions.of(reader, table.all_rows(reader.sources())[0], table.frame)
             some = subsample(parts.reader.read(table.frame), SIZES.diagnostics, 0)
-            return partial(model.fit_partitions, parts), some
-    return partial(model.fit_final, sample), sample
+            return partial(model.protocol.fit_partitions, parts), some
+    return partial(model.protocol.fit_final, sample), sample

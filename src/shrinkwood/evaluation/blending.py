@@ -48,7 +48,7 @@ class Blend:
         places = self.pooled.distinct
         model: Any = clone(self.ensemble.model)
         held_out = self.predicted[:, places], self.pooled.rows[places]
-        return model.assemble(self._sample, members, *held_out, self._shares(places))
+        return model.protocol.assemble(self._sample, members, *held_out, self._shares(places))
 
     def fold_results(self) -> list[FoldResult]:
         results = []
@@ -71,4 +71,6 @@ class Blend:
             return None
         model: Any = clone(self.ensemble.model)
         train = self._sample.take(self.pooled.plan.folds[k][0]).relearned()
-        return model.assemble(train, members, self.predicted[:, :0], self.pooled.rows[:0], shares)
+        return model.protocol.assemble(
+            train, members, self.predicted[:, :0], self.pooled.rows[:0], shares
+        )

@@ -54,7 +54,9 @@ class Problem:
 
     def formula_for(self, model: Supervised) -> str:
         """A model that fits no curves gets the plain column in the place of `s(x)`."""
-        return self.formula if model.smooths else without_smooths(self.formula)
+        return (
+            self.formula if model.protocol.capabilities.smooths else without_smooths(self.formula)
+        )
 
     def make_model(self, name: str, **settings: Any) -> Any:
         shared = {"weights": self.roles.weights, "n_jobs": self.n_jobs}
@@ -139,7 +141,7 @@ def _without_many_dummies(plain: Candidate, problem: Problem, is_asked_for: bool
             return plain.skipped(reason)
         formula = absorbing_formula(str(plain.model.formula), sample, factors)
         model = clone(plain.model).set_params(formula=formula)
-        final = Candidate(model, model.read_training(problem.table.frame), None)
+        final = Candidate(model, model.protocol.read_training(problem.table.frame), None)
     return plain._replace(model=Absorbing(model=plain.model, factors=factors), final=final)
 
 
@@ -231,21 +233,21 @@ def _named(name: str, problem: Problem) -> Any:
 
 def _unsuited(model: Supervised, sample: Sample) -> str | None:
     """The common reasons not to fit a model, in the current language."""
-    if sample.task == "proportion" and model.response_task != "proportion":
+    if sample.task == "proportion" and model.protocol.response_task != "proportion":
         reason = _("It cannot predict successes out of trials, such as {response}.")
     elif sample.task == "survival" and (
-        model.response_task != "survival" or isinstance(model, Wrapper)
+        model.protocol.response_task != "survival" or isinstance(model, Wrapper)
     ):
         reason = _("It cannot take censored times such as {response}.")
-    elif model.is_classifier() and sample.classes is None:
+    elif model.protocol.is_classifier() and sample.classes is None:
         reason = _("It predicts classes, but {response} is taken as numbers. See the option task.")
-    elif not model.is_classifier() and sample.classes is not None:
+    elif not model.protocol.is_classifier() and sample.classes is not None:
         reason = _("It predicts numbers, but {response} is taken as classes. See the option task.")
-    elif model.response_task == "count" and sample.y.min() < 0:
+    elif model.protocol.response_task == "count" and sample.y.min() < 0:
         reason = _("It predicts counts, but {response} has negative values.")
-    elif sample.n_classes > 2 and model.two_classes_only:
+    elif sample.n_classes > 2 and model.protocol.capabilities.two_classes_only:
         reason = _("It predicts two classes, but {response} has more. Use multinomial.")
-    elif sample.design.has_offset and not model.takes_offset:
+    elif sample.design.has_offset and not model.protocol.capabilities.takes_offset:
         reason = _("It cannot use the offset() of the formula.")
     else:
         return None
@@ -258,17 +260,17 @@ def _sample_for(model: Supervised, problem: Problem) -> Sample:
     It is given the shared roles, so that once refitted it takes them into other tools.
     """
     formula, sample = problem.formula, problem.sample
-    own_roles, shared = model.named_roles().given(), problem.roles.given()
+    own_roles, shared = model.protocol.named_roles().given(), problem.roles.given()
     for role, reason in _SHARED_ROLES.items():
         if role in own_roles and not is_same_role(own_roles.pop(role), shared.get(role)):
             raise ShrinkwoodError(
                 "Give {role} to compare, not to one model: {reason}.", role=role, reason=_(reason)
             )
-        if role in model.setting_names():
+        if role in model.protocol.setting_names():
             model.set_params(**{role: shared.get(role)})
     own_formula = formula_of(model)
     if own_formula == problem.formula_for(model) and not own_roles:
-        return sample if model.smooths else sample.without_smooths()
+        return sample if model.protocol.capabilities.smooths else sample.without_smooths()
     roles = problem.roles.overridden(**own_roles)
     own = training_sample(
         own_formula, problem.table.frame, task=sample.task, missing="impute", roles=roles

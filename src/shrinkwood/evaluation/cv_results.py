@@ -107,11 +107,11 @@ class Refitted(Mapping[str, Supervised]):
             model = self._fitters[name]()
         else:
             final = candidate.final or candidate
-            model = clone(final.model).fit_final(final.sample)
+            model = clone(final.model).protocol.fit_final(final.sample)
             held_out = candidate.sample.rows[self._results.scorer.rows]
             rows, places = np.intersect1d(final.sample.rows, held_out, return_indices=True)[1:]
             if (predicted := self._results.formula_predictions.get(name)) is not None:
-                model.learn_errors(final.sample, predicted[places], rows)
+                model.protocol.learn_errors(final.sample, predicted[places], rows)
         return self._fitted.setdefault(name, model)
 
     def __contains__(self, name: object) -> bool:

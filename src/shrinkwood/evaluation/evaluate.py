@@ -55,30 +55,30 @@ def scored_rows(model: Any, data: Any, y: Any, level: float, tool: str) -> pd.Da
     """Each row's `observed` and `predicted` number, `low`, `high` and `outside_domain`."""
     check_number("level", level, 0, 1, strict=True)
     sample = _scored_sample(model, data, y, tool)
-    if model.is_classifier() or sample.task == "survival":
+    if model.protocol.is_classifier() or sample.task == "survival":
         raise ShrinkwoodError(
             "{tool} needs a model that predicts numbers. For classes, use plot.calibration.",
             tool=tool,
         )
-    columns = {"observed": sample.y, "predicted": model.predict_sample(sample)}
+    columns = {"observed": sample.y, "predicted": model.protocol.predict_sample(sample)}
     return pd.DataFrame(columns | _reliability(model, sample, level), sample.labels)
 
 
 def _scored_sample(model: Any, data: Any, y: Any, tool: str) -> Sample:
-    if not isinstance(model, Supervised) or model.predicts_effects:
+    if not isinstance(model, Supervised) or model.protocol.capabilities.predicts_effects:
         raise ShrinkwoodError(
             "{tool} needs a fitted shrinkwood model that predicts a response, not {model!r:.60}.",
             tool=tool,
             model=model,
         )
-    return model.read_scored(data, y)
+    return model.protocol.read_scored(data, y)
 
 
 def _reliability(model: Supervised, sample: Sample, level: float) -> dict[str, np.ndarray]:
     """Each row's prediction interval, missing if the model has none, and whether it is outside."""
     low = high = np.full(sample.n, np.nan)
-    if "prediction" in model.interval_kinds and level <= model.highest_level:
-        _, low, high = model.interval_sample(sample, level)
+    if "prediction" in model.protocol.interval_kinds and level <= model.protocol.highest_level:
+        _, low, high = model.protocol.interval_sample(sample, level)
     outside = model.domain_.outside(sample.columns.numbers)
     if sample.has_new_level is not None:
         outside = outside | sample.has_new_level[sample.rows]
@@ -93,8 +93,10 @@ def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str,
     else:
         squares = quadratic_loss(sample.y, predicted)
     measures = measure_all(scorer, predicted)
-    if "threshold_" in model.fitted_state():  # its answer is then not always the likeliest class
-        answers = np.eye(2)[model.class_codes(predicted)]
+    if (
+        "threshold_" in model.protocol.fitted_state()
+    ):  # its answer is then not always the likeliest class
+        answers = np.eye(2)[model.protocol.class_codes(predicted)]
         measures["accuracy"] = measure_all(scorer, answers)["accuracy"]
     mse = scorer.mean(squares)
     if "rmse" in measures:  # whose error allows for few rows
@@ -102,8 +104,8 @@ def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str,
     scores = {"n": sample.n} | as_columns({"mse": mse} | measures)
     if level is None:
         return scores
-    if level > model.highest_level:
-        raise ShrinkwoodError(too_few_errors(level, model.highest_level))
+    if level > model.protocol.highest_level:
+        raise ShrinkwoodError(too_few_errors(level, model.protocol.highest_level))
     low, high, outside = _reliability(model, sample, level).values()
     covered = np.where(np.isnan(low), np.nan, (low <= sample.y) & (sample.y <= high))
     shares = {"coverage": covered, "outside_domain": outside}

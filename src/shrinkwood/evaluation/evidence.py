@@ -74,7 +74,9 @@ class Evidence(Problem):
     def skips_examples(self) -> bool:
         """Shapley values cost the square of the predictors, unless they are read off slopes."""
         model = self.cv_results.fitted[self.recommended][0]
-        has_slopes = model.has_coefficients and self.sample.task == "regression"
+        has_slopes = (
+            model.protocol.capabilities.has_coefficients and self.sample.task == "regression"
+        )
         return n_predictors(self.sample) > SIZES.wide_columns and not has_slopes
 
     def _skipped(self) -> list[str]:
@@ -130,7 +132,8 @@ class Evidence(Problem):
         """On a wide table, the few columns that a selecting model reads, which spares a search."""
         fits: list[Any] = self.cv_results.fitted[name]
         if n_predictors(self.sample) <= SIZES.wide_columns or not (
-            fits[0].selects_terms and fits[0].has_coefficients
+            fits[0].protocol.capabilities.selects_terms
+            and fits[0].protocol.capabilities.has_coefficients
         ):
             return None
         terms = [fit.design_.term_of[np.atleast_2d(fit.coef_).any(axis=0)] for fit in fits]
@@ -154,7 +157,7 @@ class Evidence(Problem):
             return model
         twin, sample, *_rest = named_candidate(self.plain_name, self)
         try:
-            return None if why_skip_plain(sample) else twin.fit_sample(sample)
+            return None if why_skip_plain(sample) else twin.protocol.fit_sample(sample)
         except ShrinkwoodError:  # more columns than rows
             return None
 
@@ -163,7 +166,7 @@ class Evidence(Problem):
             return self.shown("gam")
         model, sample, *_rest = named_candidate("gam", self)
         rows = at_most(np.arange(sample.n), SIZES.refit_to_show_up_to, self.seed)
-        return model.fit_sample(sample.take(rows))
+        return model.protocol.fit_sample(sample.take(rows))
 
     def _disparities(self, by: str | None, threshold: float) -> list[Disparity]:
         response, name = self.sample.design.formula.response, self.recommended
@@ -181,7 +184,10 @@ class Evidence(Problem):
         by = None if by is None else label(by)
         fitted, name, scorer = self.cv_results.fitted, self.recommended, self.cv_results.scorer
         measure = scorer.family.measures[0]
-        is_penalized = self.sample.classes is not None and fitted[name][0].has_penalty_path
+        is_penalized = (
+            self.sample.classes is not None
+            and fitted[name][0].protocol.capabilities.has_penalty_path
+        )
         results = Results(
             self.table,
             self.sample.without_smooths(),
@@ -199,7 +205,14 @@ class Evidence(Problem):
             plain=self._plain_on_all_rows(),
             featured=[own for own in (name, self.plain_name) if own in self.models],
             penalized=self.shown(name) if is_penalized else None,
-            lasso=next((fit for fit in fitted.get("lasso", []) if fit.has_penalty_path), None),
+            lasso=next(
+                (
+                    fit
+                    for fit in fitted.get("lasso", [])
+                    if fit.protocol.capabilities.has_penalty_path
+                ),
+                None,
+            ),
             shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),
             skipped=self._skipped(),
             by=by,
@@ -245,12 +258,14 @@ class Evidence(Problem):
             )
             fit()
             may_switch = (
-                model.family_object.is_least_squares and self.se is None and cluster is None
+                model.protocol.family_object.is_least_squares
+                and self.se is None
+                and cluster is None
             )
             if (
                 may_switch
                 and not factors  # fixed effects choose their own errors
-                and (weights is not None or model.unequal_variances(sample) < 0.05)
+                and (weights is not None or model.protocol.unequal_variances(sample) < 0.05)
             ):
                 model.set_params(se="hc3" if model.n_rows_ <= _HC3_UP_TO else "hc1")
                 fit()

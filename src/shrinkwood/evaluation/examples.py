@@ -33,7 +33,7 @@ def examples(evidence: Evidence, name: str) -> list[Example]:
     model, unseen = evidence.cv_results.unseen(name)[0]
     model = as_told(model, evidence.sample)
     units, classes = Units.of(unseen), unseen.classes
-    predicted = model.predict_sample(unseen)
+    predicted = model.protocol.predict_sample(unseen)
     rows = unseen.take(
         _chosen(predicted[:, unseen.positive] if unseen.n_classes == 2 else predicted)
     )

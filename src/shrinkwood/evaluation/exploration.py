@@ -106,7 +106,7 @@ class Exploration:
         def share_within(rows: Sample) -> float:
             model = KMeans(n_clusters=self.kmeans.n_clusters_, random_state=seed, n_jobs=1)
             try:
-                model.fit_sample(rows)
+                model.protocol.fit_sample(rows)
             except ShrinkwoodError:  # fewer distinct rows than clusters
                 return 0.0
             return float(model.inertia_ / model.total_ss_)
@@ -148,6 +148,8 @@ def explore(formula: str, data: Any, seed: int, n_jobs: int | None) -> Explorati
         raise ShrinkwoodError("The formula leaves no column to explore.{why}", why=why)
     refuse_few_complete_rows(sample, 3)
     is_wide = min(sample.n, len(sample.design.names)) > 10 * _MOST_COMPONENTS
-    pca = PCA(formula, n_components=_MOST_COMPONENTS if is_wide else None).fit_final(sample)
-    kmeans = KMeans(formula, random_state=seed, n_jobs=n_jobs).fit_final(sample)
+    pca = PCA(formula, n_components=_MOST_COMPONENTS if is_wide else None).protocol.fit_final(
+        sample
+    )
+    kmeans = KMeans(formula, random_state=seed, n_jobs=n_jobs).protocol.fit_final(sample)
     return Exploration(formula, table, sample, pca, kmeans, set_aside)

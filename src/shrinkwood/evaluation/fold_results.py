@@ -47,14 +47,18 @@ def try_fold(
         predict = scored_output(model, candidate.sample)
 
         def mean(rows: Sample, predicted: np.ndarray) -> np.ndarray:
-            return model.original_mean(rows, predicted) if candidate.is_transformed else predicted
+            return (
+                model.protocol.original_mean(rows, predicted)
+                if candidate.is_transformed
+                else predicted
+            )
 
         def bounded(rows: Sample) -> np.ndarray:
-            predicted, *bounds = model.interval_sample(rows, INTERVAL_LEVEL)
-            ends = model.original_bounds(*bounds) if candidate.is_transformed else bounds
+            predicted, *bounds = model.protocol.interval_sample(rows, INTERVAL_LEVEL)
+            ends = model.protocol.original_bounds(*bounds) if candidate.is_transformed else bounds
             return np.column_stack([mean(rows, predicted), *ends])
 
-        if model.has_held_out_errors and model.highest_level >= INTERVAL_LEVEL:
+        if model.protocol.has_held_out_errors and model.protocol.highest_level >= INTERVAL_LEVEL:
             answers = fit.absent.averaged(bounded, test)
             held_out, interval = answers[:, 0], answers[:, 1:]
         else:

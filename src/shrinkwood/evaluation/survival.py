@@ -34,9 +34,9 @@ def _relative_hazards(scorer: Scorer, forecast: np.ndarray) -> np.ndarray:
     risk scores that have one origin in all folds."""
     sample, typical = scorer.sample, np.empty(len(forecast))
     for members, training in zip(scorer.members, scorer.outside_each_fold(), strict=True):
-        baseline = Baseline(task="survival").fit_sample(training)
+        baseline = Baseline(task="survival").protocol.fit_sample(training)
         held_out, horizon = sample.take(scorer.rows[members]), FollowUp.of(sample).horizon
-        typical[members] = baseline.survival_sample(held_out, np.array([horizon]))[:, 0]
+        typical[members] = baseline.protocol.survival_sample(held_out, np.array([horizon]))[:, 0]
     row, overall = np.log(np.clip([forecast[:, -1], typical], 1e-300, 1 - 1e-12))
     return (row / overall).round(12)[:, None]  # so that the baseline ties
 
@@ -124,8 +124,8 @@ class _EventBy(Regressor):
     model: Any = None
     horizon: float = 0.0
 
-    def predict_sample(self, sample: Sample) -> np.ndarray:
-        return 1 - self.model.survival_sample(sample, np.array([self.horizon]))[:, 0]
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
+        return 1 - self.model.protocol.survival_sample(sample, np.array([self.horizon]))[:, 0]
 
 
 def as_told(model: Supervised, whole: Sample) -> Supervised:

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.estimator.supervised import Supervised, SupervisedProtocol
 from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.defaults import (
@@ -69,11 +70,11 @@ class HasMargins(Supervised):
         response = self.design_.formula.response
         if response and all(name in as_table(data) for name in response.columns()):
             with suppress(NoRowsError):
-                return self.read_scored(data)
-        return self.read_new(data, weights=self._weights_in(data))
+                return self.protocol.read_scored(data)
+        return self.protocol.read_new(data, weights=self._weights_in(data))
 
     def _weights_in(self, data: Any) -> str | None:
-        weights = self.named_roles().within(data).weights
+        weights = self._named_roles().within(data).weights
         return weights if isinstance(weights, str) else None
 
 
@@ -85,14 +86,24 @@ class Inferential(HasMargins):
 
     statistics_: dict[str, float] = fitted()
 
-    has_inference = True
+    @property
+    def protocol(self) -> "InferentialProtocol[Self]":
+        return InferentialProtocol(self)
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(has_inference=True)
 
     def _coefficients(self) -> Estimates:
         raise NotImplementedError
 
-    def reported(self) -> ReportedFit:
+    def _reported(self) -> ReportedFit:
         """What `regression_table` shows."""
         raise NotImplementedError
+
+    def _default_cluster(self, sample: Sample) -> np.ndarray | None:
+        """Each training row's cluster, where the fit clustered although `cluster` is not set."""
+        return None
 
     def coef_table(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient with its standard error, test and interval; NaN where aliased.
@@ -133,9 +144,20 @@ class Inferential(HasMargins):
         An entry `uncentred` appears if the model has no constant: it is then compared with a
         prediction of zero and not with the mean, which flatters it.
         """
-        self.check_fitted()
+        self._check_fitted()
         counts = {"n": self.statistics_["n"], "n_dropped": self.n_dropped_}
         return pd.Series(counts | self.statistics_, dtype=float)
+
+
+M = TypeVar("M", bound=Inferential, covariant=True)
+
+
+class InferentialProtocol(SupervisedProtocol[M]):
+    def reported(self) -> ReportedFit:
+        return self._model._reported()
+
+    def default_cluster(self, sample: Sample) -> np.ndarray | None:
+        return self._model._default_cluster(sample)
 
 
 class MEstimator(Inferential):
@@ -163,7 +185,7 @@ class MEstimator(Inferential):
     def _covariance_estimator(
         self, scores: Scores, doubt: str | None = None
     ) -> CovarianceEstimator:
-        estimator = covariance_estimator(scores, self.se, self.named_roles(), doubt)
+        estimator = covariance_estimator(scores, self.se, self._named_roles(), doubt)
         if self.design_.indicators:
             return lambda scores: replace(estimator(scores), rests_on_fills=True)
         return estimator
@@ -188,8 +210,7 @@ class MEstimator(Inferential):
         """Whether p-values and intervals rest on other errors than `std_error`, such as CR2."""
         return self._covariance.corrects_tests
 
-    def default_cluster(self, sample: Sample) -> np.ndarray | None:
-        """Each training row's cluster, where the fit clustered although `cluster` is not set."""
+    def _default_cluster(self, sample: Sample) -> np.ndarray | None:
         if self.cluster is not None or not self.cluster_columns:
             return None
-        return units_of(sample, self.named_roles())[self.cluster_columns[0]](sample)
+        return units_of(sample, self._named_roles())[self.cluster_columns[0]](sample)

@@ -18,8 +18,8 @@ from shrinkwood.errors import (
     check_number,
     suggestion,
 )
-from shrinkwood.estimator.base import Model
 from shrinkwood.inference.estimates import worded
+from shrinkwood.inference.model import Inferential
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.language import LANGUAGES, _, current, deferred, localised, number, speaking
 from shrinkwood.results.summary import PaperTable
@@ -97,13 +97,13 @@ class _Column:
 
 
 def _reported(model: Any) -> ReportedFit:
-    if not (isinstance(model, Model) and model.has_inference):
+    if not isinstance(model, Inferential):
         raise ShrinkwoodError(
             "regression_table takes fitted models with standard errors, such as OLS, GLM or"
             " Cox, and not a {name}.",
             name=type(model).__name__,
         )
-    return model.reported()
+    return model.protocol.reported()
 
 
 def check_ratios(fit: ReportedFit) -> None:

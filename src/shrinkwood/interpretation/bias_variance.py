@@ -73,7 +73,7 @@ def bias_variance(
     shared = (regressors, generate, truth, n, test, seed)
     predictions = np.array(parallel_map(_predictions, range(n_repeats), *shared, n_jobs=n_jobs))
     variance, bias2 = _variance_and_bias(np.ma.masked_invalid(predictions), mean)
-    scored = regressors[0].read_training(test.drop(columns=truth))
+    scored = regressors[0].protocol.read_training(test.drop(columns=truth))
     noise = np.mean((scored.y - mean[scored.rows]) ** 2)
     table = pd.DataFrame(
         {"bias2": np.maximum(bias2, 0), "variance": variance, "irreducible": noise},
@@ -102,7 +102,7 @@ def _variance_and_bias(predictions: Any, mean: np.ndarray) -> tuple[np.ndarray, 
 def _is_regressor(model: object) -> bool:
     if not isinstance(model, Supervised):
         return False
-    return bool(formula_of(as_supervised(model))) and not model.is_classifier()
+    return bool(formula_of(as_supervised(model))) and not model.protocol.is_classifier()
 
 
 def _predictions(
@@ -116,5 +116,8 @@ def _predictions(
 ) -> list[np.ndarray]:
     train = as_table(generate(n, stream(seed, repeat))).frame.drop(columns=truth)
     fits = [clone(model).fit(train) for model in models]
-    samples = [fit.read_quietly(test) for fit in fits]
-    return [s.expand_to_table(fit.predict_sample(s)) for fit, s in zip(fits, samples, strict=True)]
+    samples = [fit.protocol.read_quietly(test) for fit in fits]
+    return [
+        s.expand_to_table(fit.protocol.predict_sample(s))
+        for fit, s in zip(fits, samples, strict=True)
+    ]

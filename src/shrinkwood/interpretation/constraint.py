@@ -27,18 +27,18 @@ class Constraint(NamedTuple):
 
 def constraint_of(model: Any, data: Any, y: Any) -> Constraint:
     """`model` is a fitted `Ridge`, `Lasso` or `ElasticNet`, and `data` its training rows."""
-    if not model.family_object.is_least_squares or len(model.design_.names) != 2:
+    if not model.protocol.family_object.is_least_squares or len(model.design_.names) != 2:
         raise ShrinkwoodError(
             "plot.constraint needs a gaussian fit of two columns, such as Lasso('y ~ a + b')."
         )
-    penalty = model.fitted_penalty()
+    penalty = model.protocol.fitted_penalty()
     if model.relax or model.adaptive or len(penalty.free) or np.isinf(penalty.l1).any():
         raise ShrinkwoodError(
             "plot.constraint needs a plain penalty on both columns. Leave out relax, adaptive, keep"
             " and penalty_factor."
         )
-    sample = model.read_scored(data, y)
-    if model.matches_training_data(sample) is None:
+    sample = model.protocol.read_scored(data, y)
+    if model.protocol.matches_training_data(sample) is None:
         raise ShrinkwoodError("plot.constraint needs the rows that the model was fitted on.")
     scale = penalty.scale(model.std_)
     weights = sample.weights_or_ones

@@ -9,7 +9,7 @@ import pandas as pd
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.table import as_numbers, kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
-from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
 from shrinkwood.interpretation.raw_rows import RawRows
 
@@ -80,11 +80,13 @@ class Transect(NamedTuple):
         check_number("level", level, 0, 1, strict=True)
         model, classes = self.first.model, self.first.classes
         is_one_curve = len(self.predictors) == 1 and (classes is None or len(classes) == 2)
-        kinds = model.interval_kinds if is_one_curve and isinstance(model, Model) else ()
+        kinds = (
+            model.protocol.interval_kinds if is_one_curve and isinstance(model, Supervised) else ()
+        )
         return {
             kind: model.predict_interval(self.grids[0].data, level, kind=kind)
             for kind in sorted(kinds, reverse=True)
-            if kind == "confidence" or level <= model.highest_level
+            if kind == "confidence" or level <= model.protocol.highest_level
         }
 
     def points(self, data: Any, y: Any) -> tuple[pd.Series, np.ndarray | None]:
@@ -168,7 +170,7 @@ def _also_read(predictor: Predictor, rows: RawRows) -> list[str]:
     model = predictor.model
     if not isinstance(model, Model):
         return []
-    names = [*model.design_.schema.sources(), *columns_named(model.named_roles().weights)]
+    names = [*model.design_.schema.sources(), *columns_named(model.protocol.named_roles().weights)]
     return [name for name in names if name in rows.position]
 
 

@@ -74,7 +74,7 @@ def explain(
         )
     index = table.data.index if isinstance(table.data, pd.DataFrame) else pd.RangeIndex(table.n)
     if isinstance(model, Model):
-        sample = model.read_new(rows)
+        sample = model.protocol.read_new(rows)
         background = sample
         if data is not None:
             background = unscored_sample(model, RawRows.of(data), "weights")
@@ -154,16 +154,16 @@ def explain_sample(
     _check(scale, n_draws)
     if not background.n:
         raise ShrinkwoodError("The background needs at least one row that the model can predict.")
-    design, parts = model.design_, model.as_sum()
+    design, parts = model.design_, model.protocol.as_sum()
     link = IDENTITY if parts is None or scale is not None else parts.link
-    own = Scale(link, model.classes_ if model.is_classifier() else None)
+    own = Scale(link, model.classes_ if model.protocol.is_classifier() else None)
     variables = _variables(model)
     weights = background.weights_or_ones
     ours, theirs = (bare_sample(design, side.columns) for side in (rows, background))
     game = Game(variables, ours, theirs, weights / weights.sum())
     solve = partial(Solver(own, n_draws, stream(seed), n_jobs).values, model)
-    name = EFFECT if model.predicts_effects else own.name
-    name = LOG_HAZARD if model.response_task == "survival" else name
+    name = EFFECT if model.protocol.capabilities.predicts_effects else own.name
+    name = LOG_HAZARD if model.protocol.response_task == "survival" else name
     found = _solved(game, partial(own.outputs, model), solve)
     return Explanation(variables, *found, name, design.response_name, own.classes, design.baseline)
 

@@ -134,7 +134,7 @@ def permutation_importance(
 
 def _split_importance(model: Any, kind: str) -> pd.DataFrame:
     """The mean over a model's trees, with its standard error across them."""
-    if not (isinstance(model, Model) and model.has_split_importance):
+    if not (isinstance(model, Model) and model.protocol.capabilities.has_split_importance):
         raise ShrinkwoodError(
             "kind={kind!r} needs one of shrinkwood's tree models, not {name}. Use"
             " kind='permutation'.",
@@ -142,9 +142,9 @@ def _split_importance(model: Any, kind: str) -> pd.DataFrame:
             name=type(model).__name__,
         )
     tree_model: Any = model
-    model.check_fitted()
+    model.protocol.check_fitted()
     position = {name: j for j, name in enumerate(predictors_of(model))}
-    by_feature, design = tree_model.split_importance(kind), model.design_
+    by_feature, design = tree_model.protocol.split_importance(kind), model.design_
     by_variable = np.zeros((len(by_feature), len(position)))
     for values, feature in zip(by_feature.T, design.feature_list(), strict=True):
         sources = design.formula.sources_of(feature.variable)

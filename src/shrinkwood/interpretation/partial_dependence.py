@@ -113,7 +113,7 @@ def dependence(
             rows = rows.with_columns_from(sample.take(at[picks[0]]), [name])
         for name, at, pick in zip(variables, sources, picks, strict=True):
             rows = rows.with_columns_from(sample.take(at[pick]), [name])
-        return model.predict_sample(rows)
+        return model.protocol.predict_sample(rows)
 
     width = 1 + len(sample.design.schema.numbers)
     count = min(_MAX_CODED_ROWS, max(20, CELLS_PER_CALL // width // 10))

@@ -50,7 +50,7 @@ def scored_output(model: Any, whole: Sample) -> Predict:
     """What the loss reads of one of our models: its predictions, or its survival curves."""
     if whole.task == "survival":
         return partial(FollowUp.of(whole).forecast, model)
-    return model.predict_sample
+    return model.protocol.predict_sample
 
 
 class Unseen(NamedTuple):

@@ -29,7 +29,7 @@ from shrinkwood.interpretation.raw_rows import RawRows
 def as_predictor(model: Any, tool: str) -> "Predictor":
     check_predicts(model, tool)
     if isinstance(model, Model):
-        model.check_fitted()
+        model.protocol.check_fitted()
         return _OwnPredictor(model, tool)
     check_is_fitted(model)
     return Predictor(model, tool)
@@ -87,8 +87,11 @@ class _OwnPredictor(Predictor):
     def __init__(self, model: Model, tool: str) -> None:
         super().__init__(model, tool)
         refuse_lags(model.design_.formula, tool)
-        self.design, self.predicts_effects = model.design_, model.predicts_effects
-        self.predicts_hazards = model.response_task == "survival"
+        self.design, self.predicts_effects = (
+            model.design_,
+            model.protocol.capabilities.predicts_effects,
+        )
+        self.predicts_hazards = model.protocol.response_task == "survival"
         self.response_name, self.baseline = self.design.response_name, self.design.baseline
 
     def usable_rows(self, data: Any) -> tuple[RawRows, np.ndarray | None]:
@@ -105,7 +108,7 @@ class _OwnPredictor(Predictor):
         return is_in_c or super().is_factor(name, values)
 
     def check_levels(self, rows: RawRows) -> None:
-        self.model.read_unscored(rows.data, NO_ROLES)
+        self.model.protocol.read_unscored(rows.data, NO_ROLES)
 
     def observed(self, data: Any, y: Any) -> tuple[RawRows, np.ndarray | None]:
         rows, response = RawRows.of(data), self.design.formula.response
@@ -113,7 +116,7 @@ class _OwnPredictor(Predictor):
         if self.predicts_effects or not is_given:
             return self._named(rows), None
         with part_of_a_batch():
-            sample = self.model.read_scored(data, y)
+            sample = self.model.protocol.read_scored(data, y)
         return self._named(rows).take(sample.rows), sample.y
 
     def _named(self, rows: RawRows) -> RawRows:
@@ -125,9 +128,11 @@ class _OwnPredictor(Predictor):
 
 def unscored_sample(model: Model, rows: RawRows, *roles: str, sample_weight: Any = None) -> Sample:
     """The rows that a model can predict, with those of its `roles` that go with them."""
-    own = model.named_roles().only(*roles)
+    own = model.protocol.named_roles().only(*roles)
     values = {r: v for r, v in own.given().items() if not columns_named(v) and len(v) == rows.n}
-    return model.read_unscored(rows.data, own.within(rows.data).overridden(**values), sample_weight)
+    return model.protocol.read_unscored(
+        rows.data, own.within(rows.data).overridden(**values), sample_weight
+    )
 
 
 def predictors_of(model: Model) -> list[str]:

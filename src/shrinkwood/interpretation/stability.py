@@ -55,14 +55,14 @@ def stability(
     """
     check_integer("n_resamples", n_resamples, 2)
     check_choice("method", method, ("subsample", "bootstrap"))
-    if not (isinstance(model, Model) and model.selects_terms):
+    if not (isinstance(model, Model) and model.protocol.capabilities.selects_terms):
         raise ShrinkwoodError(
             "stability needs a model that selects terms, and {name} does not. Use Lasso,"
             " ElasticNet or BestSubset.",
             name=type(model).__name__,
         )
-    sample = clone(model).read_training(data, y)
-    whole = clone(model).fit_final(sample)
+    sample = clone(model).protocol.read_training(data, y)
+    whole = clone(model).protocol.fit_final(sample)
     return selection_table(model, whole, sample, n_resamples, method, as_seed(random_state), n_jobs)
 
 
@@ -120,7 +120,7 @@ def _refit(
     if not resample.n:
         return _("there is only one group.")
     try:
-        return _signs(clone(model).fit_sample(resample.relearned()))
+        return _signs(clone(model).protocol.fit_sample(resample.relearned()))
     except ShrinkwoodError as error:
         return str(error)
 

@@ -37,19 +37,21 @@ def unseen_rows(
     """Our models know their training rows; scikit-learn's are refitted unless `held_out`."""
     if not isinstance(model, Model):
         return _of_sklearn(model, data, y, sample_weight, held_out, options)
-    if model.predicts_effects:  # an effect is never observed, so there is no loss to rise
-        model.check_fitted()
+    if (
+        model.protocol.capabilities.predicts_effects
+    ):  # an effect is never observed, so there is no loss to rise
+        model.protocol.check_fitted()
         rows = RawRows.of(data)
         sample = unscored_sample(model, rows, "weights", "cluster", sample_weight=sample_weight)
         return _without_refits(model, sample, "given")
     if held_out or model.__sklearn_is_fitted__():
-        model.check_fitted()
+        model.protocol.check_fitted()
         sample, known = _recognised(model, data, y, sample_weight)
-        if held_out is None and known == "same" and model.has_out_of_bag:
+        if held_out is None and known == "same" and model.protocol.capabilities.has_out_of_bag:
             return _without_refits(model, sample, "out of bag")
         if sample.n < 2:
             raise ShrinkwoodError("Shuffling needs at least two complete rows.")
-        seen = model.seen_rows(sample, in_doubt=not held_out) | bool(known)
+        seen = model.protocol.seen_rows(sample, in_doubt=not held_out) | bool(known)
         if held_out is not False and seen.mean() <= _MOST_SEEN:
             unseen = sample.take(np.flatnonzero(~seen)) if seen.any() else sample
             return _without_refits(model, unseen, "held out")
@@ -58,8 +60,8 @@ def unseen_rows(
                 "held_out=True, but the model was fitted on these rows, or on some of them. Pass"
                 " only new rows, or leave held_out out."
             )
-    sample = model.read_training(data, y, sample_weight)
-    fits = _refits(partial(fit_fold, clone(model.as_fitted())), sample, options)
+    sample = model.protocol.read_training(data, y, sample_weight)
+    fits = _refits(partial(fit_fold, clone(model.protocol.as_fitted())), sample, options)
     tests = [
         Unseen.of(
             partial(fit.absent.averaged, scored_output(fit.model, sample)), Pool(fit.test, fit.test)
@@ -79,7 +81,7 @@ def _refits(task: Any, sample: Sample, options: Options) -> list[Any]:
 def _without_refits(model: Any, sample: Sample, source: str) -> Tests:
     pool = Pool(sample, sample)
     if source == "out of bag":
-        test = Unseen(model.out_of_bag_predictor, pool)
+        test = Unseen(model.protocol.out_of_bag_predictor, pool)
     else:
         test = Unseen.of(scored_output(model, sample), pool)
     return Tests([test], pool, predictors_of(model), source)
@@ -90,18 +92,22 @@ def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sa
 
     Weights of zero leave rows out, so the training table need not look like the training rows.
     """
-    if sample_weight is None and model.had_uneven_counts and model.is_training_table(data, y):
+    if (
+        sample_weight is None
+        and model.protocol.had_uneven_counts
+        and model.protocol.is_training_table(data, y)
+    ):
         raise ShrinkwoodError(
             "The model was fitted on these rows with a sample_weight. Pass the same sample_weight."
         )
-    if not all(map(columns_named, model.named_roles().given().values())):
+    if not all(map(columns_named, model.protocol.named_roles().given().values())):
         with suppress(ShrinkwoodError):  # a role's own values go with the training rows alone
-            sample = model.read_training(data, y, sample_weight).with_design(model.design_)
-            if model.matches_training_data(sample) == "same":
+            sample = model.protocol.read_training(data, y, sample_weight).with_design(model.design_)
+            if model.protocol.matches_training_data(sample) == "same":
                 return sample, "same"
-    sample = model.read_scored(data, y, sample_weight)
-    known = model.matches_training_data(sample)
-    if not known and sample_weight is not None and model.is_training_table(data, y):
+    sample = model.protocol.read_scored(data, y, sample_weight)
+    known = model.protocol.matches_training_data(sample)
+    if not known and sample_weight is not None and model.protocol.is_training_table(data, y):
         known = "reordered"
     return sample, known
 
@@ -110,7 +116,7 @@ def _of_sklearn(
     model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, options: Options
 ) -> Tests:
     """The estimator gets the user's own columns, since a pipeline may code them its own way."""
-    table, task = RawRows.of(data), as_supervised(model).response_task
+    table, task = RawRows.of(data), as_supervised(model).protocol.response_task
     truth = training_sample(None, np.zeros((table.n, 1)), y, task=task, sample_weight=sample_weight)
     if held_out:
         check_is_fitted(model)

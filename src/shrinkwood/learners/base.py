@@ -12,6 +12,7 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import Scaling, with_every_level
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.language import _, number
@@ -70,12 +71,12 @@ class Learner(Supervised):
     _larger_is_simpler: ClassVar[bool] = True
 
     @property
-    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("cv", "rule") if isinstance(self._given, Real) else ()
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(uses_scheduler="cv" not in self._unused_settings)
 
     @property
-    def uses_scheduler(self) -> bool:  # type: ignore[override]
-        return "cv" not in self.unused_settings
+    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("cv", "rule") if isinstance(self._given, Real) else ()
 
     @property
     def _holding_out(self) -> str:  # type: ignore[override]
@@ -97,8 +98,8 @@ class Learner(Supervised):
     def _learn(self, rows: ScaledRows, candidates: list[Any]) -> Predictor:
         raise NotImplementedError
 
-    def fit_sample(self, sample: Sample) -> Self:
-        return super().fit_sample(with_every_level(sample))
+    def _fit_sample(self, sample: Sample) -> Self:
+        return super()._fit_sample(with_every_level(sample))
 
     def _fit(self, sample: Sample) -> None:
         check_choice("rule", self.rule, RULES)
@@ -189,7 +190,7 @@ class Learner(Supervised):
         return self.predictor_.outputs(self.scaling_.apply(matrix))
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        matrix, is_classifier = sample.matrix(), self.is_classifier()
+        matrix, is_classifier = sample.matrix(), self._is_classifier()
         predicted = np.empty((sample.n, self.predictor_.shape[0]))
 
         def predict(rows: slice) -> None:
@@ -207,9 +208,9 @@ class Learner(Supervised):
 
     def summary(self) -> Summary:
         """The rows, the classes, the setting used and how the others fared."""
-        self.check_fitted()
+        self._check_fitted()
         notes = [rows_line(self.n_rows_, self.n_dropped_)]
-        if self.is_classifier():
+        if self._is_classifier():
             classes = _("Classes: {classes}", classes=listed(self.classes_))
             if len(self.classes_) == 2:
                 classes += _("; the positive one is {name}", name=listed([self.positive_class_]))
@@ -219,7 +220,7 @@ class Learner(Supervised):
         if self.tuning_ is not None:
             setting += (
                 _(", chosen by the cross-validated Brier score")
-                if self.is_classifier()
+                if self._is_classifier()
                 else _(", chosen by the cross-validated squared error")
             )
             blocks.insert(0, self.tuning_.rename(lambda value: f"{self._setting} = {value:.4g}"))
@@ -229,12 +230,12 @@ class Learner(Supervised):
         return Summary(title, ["\n".join([*notes, setting + "."]), *blocks])
 
     def _check_state(self) -> None:
-        outputs = len(self.classes_) if self.is_classifier() else 1
+        outputs = len(self.classes_) if self._is_classifier() else 1
         p = len(self.design_.names)
         if (
             self.predictor_.shape != (outputs, p)
             or self.scaling_.unit.shape != (p,)
-            or (self.is_classifier() and self.precedence_.shape != (outputs,))
+            or (self._is_classifier() and self.precedence_.shape != (outputs,))
         ):
             raise ShrinkwoodError("The model does not match its columns and classes.")
 

@@ -116,7 +116,7 @@ class _MLP(TimedLearner):
 
     _title = deferred("Multilayer perceptron")
     _setting = "penalty"
-    expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
+    _expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Network = fitted()
     penalty_: float = fitted()
     n_iter_: int = fitted()

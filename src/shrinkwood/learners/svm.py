@@ -32,7 +32,7 @@ class _SVM(TimedLearner):
     _title = deferred("Support vector machine")
     _setting = "cost"
     _larger_is_simpler = False
-    expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
+    _expected_failed_checks: ClassVar[dict[str, str]] = INEXACT_WEIGHTS
     predictor_: Machines = fitted()
     cost_: float = fitted()
     gamma_: float | None = fitted()
@@ -143,5 +143,5 @@ class SVMClassifier(_SVM, Classifier):
     """
 
     @property
-    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
-        return tuple(name for name in super().unused_settings if name != "cv")  # for the sigmoids
+    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(name for name in super()._unused_settings if name != "cv")  # for the sigmoids

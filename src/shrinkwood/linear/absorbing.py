@@ -8,6 +8,7 @@ import pandas as pd
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
@@ -19,7 +20,9 @@ class Absorbing(Linear):
 
     effects_: FixedEffects = fitted(optional=True)
 
-    absorbs = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(absorbs=True)
 
     @property
     def _effects(self) -> FixedEffects | None:
@@ -27,7 +30,7 @@ class Absorbing(Linear):
 
     def _check_estimable(self) -> None:
         """Raise unless the fit's parameters can be read."""
-        self.check_fitted()
+        self._check_fitted()
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta, effects = super()._linear_predictor(sample), self._effects
@@ -54,7 +57,7 @@ class Absorbing(Linear):
                 ),
                 stacklevel=user_level(),
             )
-        return super()._announced(sample)
+        return super().protocol._announced(sample)
 
     def _outside(self, sample: Sample) -> np.ndarray:
         flags = super()._outside(sample)
@@ -65,7 +68,7 @@ class Absorbing(Linear):
     @property
     def absorbed_factors(self) -> list[str]:
         """The names of the fixed effects that follow the formula's bar."""
-        self.check_fitted()
+        self._check_fitted()
         return [factor.name for factor in self.design_.absorbed]
 
     def fixed_effects(self) -> dict[str, pd.Series]:

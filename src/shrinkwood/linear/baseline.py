@@ -7,6 +7,7 @@ import numpy as np
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.survival import RiskScored
@@ -28,21 +29,21 @@ class Baseline(RiskScored):
 
     level_: float | np.ndarray = fitted()
 
-    routes_missing = True
-    takes_offset = True
     _holding_out = deferred("Fit it again, on more than one row or group.")
 
     @property
-    def response_task(self) -> Task:
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            routes_missing=True, takes_offset=True, takes_strata=self._is_survival()
+        )
+
+    @property
+    def _response_task(self) -> Task:
         return self.task
 
     @property
-    def answers_new_levels(self) -> bool:
+    def _answers_new_levels(self) -> bool:
         return True
-
-    @property
-    def takes_strata(self) -> bool:  # type: ignore[override]
-        return self._is_survival()
 
     def _offset(self, sample: Sample) -> np.ndarray | None:
         """That of classes or shares is on the scale of a link, which a plain mean lacks."""
@@ -63,9 +64,9 @@ class Baseline(RiskScored):
         if self._predicts_numbers:
             self._hold_out(sample, self._left_out(sample), with_predictors=False)
 
-    def fit_final(self, sample: Sample) -> Self:
+    def _fit_final(self, sample: Sample) -> Self:
         """Its intervals also widen in noisy regions, which folds have no time to look for."""
-        super().fit_final(sample)
+        super()._fit_final(sample)
         if self._predicts_numbers:
             self._hold_out(sample, self._left_out(sample))
         return self
@@ -91,13 +92,13 @@ class Baseline(RiskScored):
             return predicted
         return predicted * np.exp(offset) if self.task == "count" else predicted + offset
 
-    def as_sum(self) -> Sum:
+    def _as_sum(self) -> Sum:
         if self.task == "count":
             return Sum(link=LOG, terms=lambda rows: np.log(self._predict(rows)), reads=[])
         return Sum(terms=self._predict, reads=[])
 
     def _check_state(self) -> None:
-        if np.shape(self.level_) != (self.classes_.shape if self.is_classifier() else ()):
+        if np.shape(self.level_) != (self.classes_.shape if self._is_classifier() else ()):
             raise ShrinkwoodError("The baseline does not match its classes.")
 
 

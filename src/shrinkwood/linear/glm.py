@@ -12,6 +12,7 @@ from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.calibrated import INTERVAL_KINDS
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import trials_of
 from shrinkwood.inference.covariance import Covariance
@@ -88,25 +89,29 @@ class GLM(OrderedClasses):
     family: str = "logit"
 
     @property
-    def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
-        if self.response_task == "proportion":
-            return INTERVAL_KINDS if self.has_held_out_errors else ("confidence",)
-        if not self.is_classifier():
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(absorbs=self._tagged_family.absorbs_effects)
+
+    @property
+    def _interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+        if self._response_task == "proportion":
+            return INTERVAL_KINDS if self._has_held_out_errors else ("confidence",)
+        if not self._is_classifier():
             return (
                 INTERVAL_KINDS[:1]
                 if self.__sklearn_is_fitted__() and self._effects
                 else INTERVAL_KINDS
             )
-        return ("confidence",) if self.two_classes_only else ()
+        return ("confidence",) if self._capabilities.two_classes_only else ()
 
     def _check_task(self) -> None:
-        if self.family_object.is_least_squares:
+        if self._family_object.is_least_squares:
             raise ShrinkwoodError("For family={family!r}, use OLS.", family=self.family)
-        if self.family_object.task == "survival":
+        if self._family_object.task == "survival":
             raise ShrinkwoodError("For family={family!r}, use Cox.", family=self.family)
 
     def _check_rows(self, head: Sample) -> None:
-        if head.design.has_offset and not self.family_object.takes_offset:
+        if head.design.has_offset and not self._family_object.takes_offset:
             raise ShrinkwoodError(
                 "A {family} model cannot use an offset. Leave offset() out.", family=self.family
             )
@@ -122,7 +127,7 @@ class GLM(OrderedClasses):
     def _solve(self, rows: RowBlocks) -> None:
         self._check_rows(rows.head)
         design, n = rows.head.design, rows.n
-        likelihood, qr = likelihood_of(self.family_object, rows), factorise(rows)
+        likelihood, qr = likelihood_of(self._family_object, rows), factorise(rows)
         basis = identified(qr, design, design.intercept).basis
         constant = spans_constant(qr, basis)
         likelihood, maximum = maximise_jointly(likelihood, basis)
@@ -160,7 +165,7 @@ class GLM(OrderedClasses):
     def _estimate_covariance(
         self, scores: Scores, rows: RowBlocks, dispersion: float, df_resid: float
     ) -> None:
-        doubt = self.family_object.variance_doubt(rows, dispersion, df_resid)
+        doubt = self._family_object.variance_doubt(rows, dispersion, df_resid)
         covariance = self._covariance_estimator(scores, doubt)(scores)
         self.estimate_ = replace(self.estimate_, covariance=covariance)
 
@@ -197,21 +202,17 @@ class GLM(OrderedClasses):
         has_trials = trials_of(rows.head) is not None
         return float(likelihood.total_weight / (_count_trials(rows) if has_trials else rows.n))
 
-    @property
-    def absorbs(self) -> bool:  # type: ignore[override]
-        return self._tagged_family.absorbs_effects
-
-    def fit_sample(self, sample: Sample) -> Self:
-        if sample.design.formula.absorbed and not self.absorbs:
+    def _fit_sample(self, sample: Sample) -> Self:
+        if sample.design.formula.absorbed and not self._capabilities.absorbs:
             raise ShrinkwoodError(
                 "family={family!r} cannot absorb fixed effects. Use family='poisson' or OLS, or"
                 " write the factors before the bar: y ~ x + C(firm).",
                 family=self.family,
             )
-        return super().fit_sample(sample)
+        return super()._fit_sample(sample)
 
     def _solve_within(self, sample: Sample) -> None:
-        family = self.family_object
+        family = self._family_object
         within, reached = without_separated_zeros(sample, family, self.n_jobs)
         maximum, effects, eta, information, first_qr, _is_separated = reached
         del reached
@@ -264,14 +265,14 @@ class GLM(OrderedClasses):
 
         return Submodels(deviance, lambda: self.qr_ if self._effects else factorise(rows()))
 
-    def as_sum(self) -> Sum | None:
+    def _as_sum(self) -> Sum | None:
         family, terms = self.estimate_.family, self._linear_predictor
         return linear_sum(self, family, terms=terms, coefficients=self.coef_, reads=self._reads())
 
-    def fit_final(self, sample: Sample) -> Self:
-        super().fit_final(sample)
+    def _fit_final(self, sample: Sample) -> Self:
+        super()._fit_final(sample)
         is_small = self.estimate_.theta.size <= _MOST_NARROWED
-        if len(self.separated_) > 1 and self.is_classifier() and is_small:
+        if len(self.separated_) > 1 and self._is_classifier() and is_small:
             weights = sample.row_weights
             rows = self._blocks(sample.with_classes_present(), reuse=True)
             self._narrow_separation(rows, 1.0 if weights is None else weights.min())
@@ -294,7 +295,11 @@ class GLM(OrderedClasses):
         if self._is_ordered:
             return self._class_probabilities(sample)
         predicted = self.estimate_.family.predictions(self._linear_predictor(sample))
-        return predicted[:, ::-1] if self.two_classes_only and self._baseline() else predicted
+        return (
+            predicted[:, ::-1]
+            if self._capabilities.two_classes_only and self._baseline()
+            else predicted
+        )
 
     def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
         """Each coefficient with its standard error, Wald test and interval; NaN where aliased.
@@ -302,7 +307,7 @@ class GLM(OrderedClasses):
         With `exponentiate`, the estimates and bounds are odds or rate ratios. Standard errors
         and tests stay on the log scale, where they hold.
         """
-        family = self.family_object
+        family = self._family_object
         if exponentiate and family.ratio_name is None and not family.link.is_multiplicative:
             is_binary = family.for_task("classification").two_classes
             raise ShrinkwoodError(
@@ -313,26 +318,26 @@ class GLM(OrderedClasses):
             )
         return self._coefficients().table(level, exponentiate=exponentiate)
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if self.family_object.per_class:
+        if self._family_object.per_class:
             raise ShrinkwoodError(
                 "With family={family!r}, each row has several probabilities. For their intervals,"
                 " use bootstrap(model, data, new=rows).",
                 family=self.family,
             )
-        if kind == "prediction" and self.is_classifier():
+        if kind == "prediction" and self._is_classifier():
             raise ShrinkwoodError(
                 "A class has no prediction interval. Ask for kind='confidence', which bounds its"
                 " probability."
             )
-        if kind not in self.interval_kinds and self.response_task == "proportion":
+        if kind not in self._interval_kinds and self._response_task == "proportion":
             raise ShrinkwoodError(
                 "How much a new share varies depends on its number of trials. Ask for"
                 " kind='confidence', which bounds the probability of a success."
             )
-        return super().interval_sample(sample, level, kind)
+        return super()._interval_sample(sample, level, kind)
 
     def summary(self) -> Summary:
         """The coefficients and the statistics of the fit, laid out as R does."""
@@ -349,7 +354,7 @@ class GLM(OrderedClasses):
     @property
     def _has_nominal_variance(self) -> bool:
         """A share of no known number of trials has none, and nor has an amount."""
-        is_bare_share = self.response_task == "proportion" and "n_trials" not in self.statistics_
+        is_bare_share = self._response_task == "proportion" and "n_trials" not in self.statistics_
         return not is_bare_share and self._covariance.reason != "not_counts"
 
     def _about_response(self) -> Iterator[str]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
@@ -26,8 +27,11 @@ class Linear(Supervised):
     coef_: np.ndarray = fitted()
     intercept_: float | np.ndarray = fitted()
 
-    takes_offset = has_coefficients = True
-    expected_failed_checks: ClassVar[dict[str, str]] = _WIDE_CHECKS
+    _expected_failed_checks: ClassVar[dict[str, str]] = _WIDE_CHECKS
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(takes_offset=True, has_coefficients=True)
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         eta = sample.matrix() @ self.coef_.T
@@ -37,7 +41,7 @@ class Linear(Supervised):
     def _predict(self, sample: Sample) -> np.ndarray:
         return self._linear_predictor(sample)
 
-    def as_sum(self) -> Sum | None:
+    def _as_sum(self) -> Sum | None:
         return Sum(terms=self._linear_predictor, coefficients=self.coef_, reads=self._reads())
 
     def _reads(self) -> list[list[str]] | None:

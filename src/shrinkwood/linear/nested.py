@@ -71,17 +71,17 @@ def anova(*models: Any, data: Any, y: Any = None, type: int | str = 1) -> pd.Dat
     if len(models) > 1 and not is_sequential:
         raise ShrinkwoodError("type=2 tests the terms of one model. Pass one, or leave type out.")
     estimators = _estimators(models)
-    samples = [model.read_training(data, y) for model in estimators]
+    samples = [model.protocol.read_training(data, y) for model in estimators]
     shared = np.flatnonzero(np.bincount(np.concatenate([s.rows for s in samples])) == len(samples))
     if not len(shared):
         raise ShrinkwoodError("No row is complete for all the models.")
     n_dropped = samples[0].n_table - len(shared)
     samples = _informative([_at(sample, shared) for sample in samples])
-    fits = [(model.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
+    fits = [(model.protocol.fit_sample(s), s) for model, s in zip(estimators, samples, strict=True)]
     if any(model.design_.indicators for model, _sample in fits):
         raise ShrinkwoodError(FILLED_GAPS.worded())
     fits.sort(key=lambda fit: fit[0].estimate_.basis.rank + _n_absorbed(fit[0]))
-    submodels = fits[-1][0].submodels(fits[-1][1])
+    submodels = fits[-1][0].protocol.submodels(fits[-1][1])
     if not is_sequential:
         table = _type_two(fits[0][0], submodels).rename_axis("term")
     elif len(fits) == 1:
@@ -129,7 +129,7 @@ def _estimators(models: tuple[Any, ...]) -> list[Regression]:
 
 
 def _deviance(model: Regression) -> float:
-    return model.statistics_["rss" if model.family_object.is_least_squares else "deviance"]
+    return model.statistics_["rss" if model.protocol.family_object.is_least_squares else "deviance"]
 
 
 def _term_steps(model: Regression, submodels: Submodels) -> list[_Step]:
@@ -211,7 +211,7 @@ def _embedding(
     """The small model's coordinates in terms of the large one's, if the two are nested."""
     pair = _("{small!r} and {large!r}", small=small.formula, large=large.formula)
     differences = {
-        _("families"): small.family_object != large.family_object,
+        _("families"): small.protocol.family_object != large.protocol.family_object,
         _("instruments"): _instrumentation(small) != _instrumentation(large),
         _("responses"): not np.array_equal(small_rows.y, large_rows.y),
         _("weights"): not np.array_equal(
@@ -300,7 +300,7 @@ def _tests(
     columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "chi2": chi2}
     if _instrumentation(largest):  # two stages do not minimise the sum of squares
         columns = {"df_resid": df_resid, "df": df, "f": f}
-    elif largest.family_object.is_least_squares:
+    elif largest.protocol.family_object.is_least_squares:
         columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": fall, "f": f}
     elif estimate.family.estimates_dispersion:
         columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "f": f}

@@ -12,6 +12,7 @@ from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.calibrated import INTERVAL_KINDS
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian
@@ -27,7 +28,7 @@ from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.instruments import TwoStages
 from shrinkwood.linear.qr import factorise
-from shrinkwood.linear.regression import Regression, Submodels, uncentred
+from shrinkwood.linear.regression import Regression, RegressionProtocol, Submodels, uncentred
 from shrinkwood.linear.rows import dense
 from shrinkwood.linear.scores import BlockScores
 from shrinkwood.linear.summaries import instrument_lines, least_squares_lines
@@ -71,26 +72,31 @@ class OLS(Regression, Regressor):
     first_stage_: pd.DataFrame = fitted(optional=True)
     anderson_rubin_: AndersonRubin = fitted(optional=True)
 
-    takes_instruments = True
+    @property
+    def protocol(self) -> "OLSProtocol":
+        return OLSProtocol(self)
 
     @property
-    def is_least_squares(self) -> bool:  # type: ignore[override]
-        return not self.__sklearn_is_fitted__() or self._is_plain
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            takes_instruments=True,
+            is_least_squares=not self.__sklearn_is_fitted__() or self._is_plain,
+        )
 
     @property
-    def interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
         is_limited = self.__sklearn_is_fitted__() and (self._effects or self.weakly_instrumented)
         return INTERVAL_KINDS[:1] if is_limited else INTERVAL_KINDS
 
     @property
     def weakly_instrumented(self) -> list[str]:
         """The terms whose first-stage F, plain or conditional, is too low for Wald's test."""
-        self.check_fitted()
+        self._check_fitted()
         stages = vars(self).get("first_stage_")
         return [] if stages is None else list(stages.index[stages["is_weak"]])
 
     @property
-    def family_object(self) -> Gaussian:
+    def _family_object(self) -> Gaussian:
         return Gaussian()
 
     def _solve(self, rows: RowBlocks) -> None:
@@ -205,7 +211,7 @@ class OLS(Regression, Regressor):
 
         return Submodels(rss, lambda: self.qr_)
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if kind == "confidence" and self.weakly_instrumented:
@@ -213,16 +219,16 @@ class OLS(Regression, Regressor):
                 "The instruments are weak, so a confidence interval for a mean would not hold."
                 " summary() says what does."
             )
-        return super().interval_sample(sample, level, kind)
+        return super()._interval_sample(sample, level, kind)
 
-    def orthonormal_rows(self, sample: Sample) -> np.ndarray:
+    def _orthonormal_rows(self, sample: Sample) -> np.ndarray:
         """The training rows in the fit's orthonormal basis, then the residual; both weighted."""
         coordinates = self.estimate_.basis.of(dense(sample))
         residuals = sample.y - coordinates @ self.estimate_.theta[:, 0]
         residuals = residuals if sample.offset is None else residuals - sample.offset
         return root_weighted(sample.row_weights, np.column_stack([coordinates, residuals]))
 
-    def orthonormal_contrasts(self, new: Sample | None = None) -> np.ndarray:
+    def _orthonormal_contrasts(self, new: Sample | None = None) -> np.ndarray:
         """The multiples of the basis's parameters that give each coefficient, or row of `new`."""
         return self._coefficient_contrasts() if new is None else self.estimate_.basis.of(dense(new))
 
@@ -231,9 +237,17 @@ class OLS(Regression, Regressor):
         stats, covariance = self.fit_stats(), self._covariance
         about_fit = "\n".join(least_squares_lines(stats, covariance))
         if not self.design_.formula.instruments:
-            return self._summary(self.family_object.title, [], about_fit)
+            return self._summary(self._family_object.title, [], about_fit)
         instruments = "\n".join(instrument_lines(self.first_stage_, stats, covariance))
         return self._summary(_("Two-stage least squares"), [], about_fit, instruments)
+
+
+class OLSProtocol(RegressionProtocol[OLS]):
+    def orthonormal_rows(self, sample: Sample) -> np.ndarray:
+        return self._model._orthonormal_rows(sample)
+
+    def orthonormal_contrasts(self, new: Sample | None = None) -> np.ndarray:
+        return self._model._orthonormal_contrasts(new)
 
 
 def _ones(qr: QRFactor, basis: Basis) -> np.ndarray:

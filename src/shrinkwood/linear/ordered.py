@@ -58,12 +58,12 @@ class OrderedClasses(FamilyModel, Regression):
     _takes_ordered = True
 
     @property
-    def expected_failed_checks(self) -> dict[str, str]:  # type: ignore[override]
+    def _expected_failed_checks(self) -> dict[str, str]:  # type: ignore[override]
         unordered = {
             f"check_classifiers_{name}": "its classes have no order"
             for name in ("classes", "train")
         }
-        return Regression.expected_failed_checks | (unordered if self._is_ordered else {})
+        return Regression._expected_failed_checks | (unordered if self._is_ordered else {})
 
     @property
     def _is_ordered(self) -> bool:
@@ -148,8 +148,8 @@ class OrderedClasses(FamilyModel, Regression):
         attrs = {name: value for name, value in estimates.attrs.items() if name != "baseline_class"}
         return replace(estimates, attrs=attrs, caption=None)
 
-    def reported(self) -> ReportedFit:
-        fit = super().reported()
+    def _reported(self) -> ReportedFit:
+        fit = super()._reported()
         return replace(fit, cutpoints=self._cutpoints()) if self._is_ordered else fit
 
     def _caveats(self) -> Iterator[Note]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from shrinkwood.estimator.registry import MODELS, model_label
 from shrinkwood.families import Family
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates
-from shrinkwood.inference.model import MEstimator
+from shrinkwood.inference.model import InferentialProtocol, MEstimator
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
 from shrinkwood.language import _, deferred
@@ -62,7 +62,11 @@ class Regression(Absorbing, MEstimator):
     qr_: QRFactor = fitted()
 
     @property
-    def family_object(self) -> Family:
+    def protocol(self) -> "RegressionProtocol[Self]":
+        return RegressionProtocol(self)
+
+    @property
+    def _family_object(self) -> Family:
         raise NotImplementedError
 
     def _solve(self, rows: RowBlocks) -> None:
@@ -75,7 +79,7 @@ class Regression(Absorbing, MEstimator):
 
     def _fit(self, sample: Sample) -> None:
         if self._is_plain:
-            self._fit_rows(self._blocks(sample, reuse=not self.family_object.is_least_squares))
+            self._fit_rows(self._blocks(sample, reuse=not self._family_object.is_least_squares))
         else:
             self._fit_by(partial(self._solve_within, sample), sample, sample.n)
 
@@ -87,17 +91,17 @@ class Regression(Absorbing, MEstimator):
 
     def _baseline(self) -> int:
         """The position of the baseline in `classes_`."""
-        return baseline_index(self.classes_, self.design_.baseline) if self.is_classifier() else 0
+        return baseline_index(self.classes_, self.design_.baseline) if self._is_classifier() else 0
 
     def _blocks(self, sample: Sample, *, reuse: bool = False) -> Blocks:
         """Rows with a response, as the equations read it."""
-        whole = not self.family_object.sums_over_rows
+        whole = not self._family_object.sums_over_rows
         return Blocks(
             baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse, whole=whole
         )
 
     def _fits_partitions(self) -> bool:
-        return self.family_object.sums_over_rows
+        return self._family_object.sums_over_rows
 
     def _fit_partitions(self, parts: "Partitions") -> None:
         self._fit_rows(Altered(parts, partial(baseline_first, baseline=parts.head.baseline)))
@@ -152,7 +156,7 @@ class Regression(Absorbing, MEstimator):
         )
 
     def _refuse_unless_plain(self, what: str) -> None:
-        self.check_fitted()
+        self._check_fitted()
         if not self._is_plain:
             raise ShrinkwoodError(
                 "{what} is not available with fixed effects or instruments. Fit the model without"
@@ -192,11 +196,11 @@ class Regression(Absorbing, MEstimator):
 
     def _qualified(self, estimates: Estimates) -> Estimates:
         estimates = super()._qualified(estimates)
-        if not self.is_classifier():
+        if not self._is_classifier():
             return estimates
         response, named = self.design_.response_name, self.classes_[self._class_order()].tolist()
         attrs = {"response": response, "baseline_class": named[0]}
-        if not self.two_classes_only:
+        if not self._capabilities.two_classes_only:
             return replace(estimates, attrs=attrs)
         attrs["positive_class"] = named[1]
         return replace(estimates, attrs=attrs, caption=f"{response} = {named[1]}")
@@ -251,21 +255,21 @@ class Regression(Absorbing, MEstimator):
         )
 
     def _method(self) -> str:
-        family = self.family_object
+        family = self._family_object
         return model_label(family.name) if family.name in MODELS else family.title
 
-    def reported(self) -> ReportedFit:
+    def _reported(self) -> ReportedFit:
         return ReportedFit(
             estimates=self._coefficients(),
             method=self._method(),
             statistics=self.fit_stats(),
             design=self.design_,
-            ratio_name=self.family_object.ratio_name,
+            ratio_name=self._family_object.ratio_name,
             weights=self.weights,
         )
 
     def _summary(self, name: str, opening: list[str], *blocks: str | pd.DataFrame) -> Summary:
-        fit, advice = self.reported(), self._advice()
+        fit, advice = self._reported(), self._advice()
         absorbed = () if self._effects is None else absorbed_lines(self._effects, fit)
         lines = [*opening, *rows_and_errors(fit, absorbed)]
         return summary_of(fit, title(name, self.formula), lines, blocks, advice)
@@ -275,7 +279,7 @@ class Regression(Absorbing, MEstimator):
         if self.design_.names:
             yield from collinearity_lines(self.collinearity())
 
-    def comparable_coefficients(self, whole: "Regression") -> np.ndarray:
+    def _comparable_coefficients(self, whole: "Regression") -> np.ndarray:
         """The coefficients of a resample; NaN where a new tie changed what they mean in `whole`."""
         fit = self._checked_fit()
         is_known, ties = fit.basis.kept.copy(), exact_ties(self.qr_, fit.basis)
@@ -283,7 +287,7 @@ class Regression(Absorbing, MEstimator):
         is_known &= ~ties[is_new].any(axis=0)
         return self._by_term(fit.coefficients(), is_known)
 
-    def submodels(self, sample: Sample) -> Submodels:
+    def _nested_models(self, sample: Sample) -> Submodels:
         """Separation leaves the likelihood ratio a test, but gives no other kind of errors."""
         if self.se not in (None, "classical") or self.cluster or self.weight_kind_ == "sampling":
             self._checked_fit()
@@ -292,7 +296,7 @@ class Regression(Absorbing, MEstimator):
     def _submodels(self, sample: Sample) -> Submodels:
         raise NotImplementedError
 
-    def unequal_variances(self, sample: Sample) -> float:
+    def _unequal_variances(self, sample: Sample) -> float:
         """The p-value of Koenker's test, on the training rows, that the variance is as assumed."""
         self._refuse_unless_plain(_("The test of unequal variances"))
         return unequal_variances(self._checked_fit(), sample)
@@ -303,7 +307,7 @@ class Regression(Absorbing, MEstimator):
         `se_factor`, or vif^(1/(2 df)), is comparable across terms: it says how many times wider
         correlation makes the term's intervals. A term in an exact tie gets infinity.
         """
-        self.check_fitted()
+        self._check_fitted()
         return collinearity.inflation_table(self.qr_, self.estimate_.basis, self.design_)
 
     def condition_indices(self) -> pd.DataFrame:
@@ -312,35 +316,35 @@ class Regression(Absorbing, MEstimator):
         Each comes with the `columns` and `terms` that it ties together, and the share of each of
         those columns' variance that it causes. An exact tie has an infinite index.
         """
-        self.check_fitted()
+        self._check_fitted()
         return collinearity.condition_table(self.qr_, self.estimate_.basis, self.design_)
 
     def influence(self, data: Any, y: Any = None) -> pd.DataFrame:
         """Leverage, Cook's distance and residuals of each complete row of the training `data`."""
-        return self.influence_sample(self.read_scored(data, y))
+        return self._influence_sample(self.protocol.read_scored(data, y))
 
-    def influence_sample(self, sample: Sample) -> pd.DataFrame:
+    def _influence_sample(self, sample: Sample) -> pd.DataFrame:
         self._refuse_unless_plain("influence")
         parts = self._blocks(sample.with_design(self.design_)).map(influence, self._checked_fit())
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, sample.labels)
 
     def _read_for_interval(self, new: Any, kind: str) -> Sample:
-        if kind != "prediction" or self.has_held_out_errors or self.weights is None:
-            return self.read_new(new)
+        if kind != "prediction" or self._has_held_out_errors or self.weights is None:
+            return self.protocol.read_new(new)
         if (weights := self._weights_in(new)) is None:
             raise ShrinkwoodError(
                 "A row's weight sets the width of its prediction interval, so the new rows"
                 " need the weights column{column}. Add it, or ask for kind='confidence'.",
                 column=f" {self.weights!r}" if isinstance(self.weights, str) else "",
             )
-        return self.read_new(new, weights=weights)
+        return self.protocol.read_new(new, weights=weights)
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if kind == "prediction" and self.has_held_out_errors:
-            return super().interval_sample(sample, level)
+        if kind == "prediction" and self._has_held_out_errors:
+            return super()._interval_sample(sample, level)
         fit, effects, rows = self._checked_fit(), self._effects, sample.with_design(self.design_)
         if effects is not None and kind == "confidence":
             raise ShrinkwoodError(
@@ -364,6 +368,23 @@ class Regression(Absorbing, MEstimator):
         columns = len(self.design_.names)
         if len(self.estimate_.basis.centre) != columns or len(self.qr_.centre) != columns + 2:
             raise ShrinkwoodError("The covariance does not match the model's columns.")
+
+
+M = TypeVar("M", bound=Regression, covariant=True)
+
+
+class RegressionProtocol(InferentialProtocol[M]):
+    def comparable_coefficients(self, whole: "Regression") -> np.ndarray:
+        return self._model._comparable_coefficients(whole)
+
+    def submodels(self, sample: Sample) -> Submodels:
+        return self._model._nested_models(sample)
+
+    def unequal_variances(self, sample: Sample) -> float:
+        return self._model._unequal_variances(sample)
+
+    def influence_sample(self, sample: Sample) -> pd.DataFrame:
+        return self._model._influence_sample(sample)
 
 
 def uncentred(has_constant: bool) -> dict[str, float]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import asdict, astuple, replace
 from functools import cache, partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import check_squares
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.supervised import SupervisedProtocol
 from shrinkwood.families import FAMILIES, Family
 from shrinkwood.families.family import ByRow
 from shrinkwood.language import _, deferred
@@ -69,12 +70,16 @@ class Penalized(PathResults):
     relax = adaptive = False  # settings only where the penalty has an L1 part
 
     @property
-    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def protocol(self) -> "PenalizedProtocol[Self]":
+        return PenalizedProtocol(self)
+
+    @property
+    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self._is_tuned else ("cv", "rule", "scoring")
 
     def _fit(self, sample: Sample) -> None:
         self._check_settings()
-        self.family_object.check_response(sample.y, sample.design.response_name)
+        self._family_object.check_response(sample.y, sample.design.response_name)
         cv = self._folds_wanted(sample)
         folds = [] if cv is None else make_folds(cv, sample, self._seed())
 
@@ -86,7 +91,7 @@ class Penalized(PathResults):
             return self._fit_problem(problem)
 
         with single_blas:
-            family = self.family_object
+            family = self._family_object
             predict_held_out = (
                 self._fit_jointly(sample, fit_under) if family.parameters else fit_under(family)
             )
@@ -100,7 +105,7 @@ class Penalized(PathResults):
         self, sample: Sample, fit_under: Callable[[Family], Predictions | None]
     ) -> Predictions | None:
         """In turn over the path and the family's own parameters, at the chosen penalty."""
-        family, weights = self.family_object, sample.weights
+        family, weights = self._family_object, sample.weights
         share, rounds = _SETTLED_WHEN_TUNED if self._is_tuned else _SETTLED_AT_ONE_PENALTY
 
         def total(eta: np.ndarray, by_row: ByRow) -> float:
@@ -123,13 +128,13 @@ class Penalized(PathResults):
 
     def _fits_partitions(self) -> bool:
         """AUC ranks all rows at once, and a refit for each penalty and fold is as many passes."""
-        family = self.family_object
+        family = self._family_object
         is_costly = self.relax and self._is_tuned and not family.is_least_squares
         return suits_partitions(family) and self.scoring != "auc" and not is_costly
 
     def _fit_partitions(self, parts: Partitions) -> None:
         self._check_settings()
-        family, cv = self.family_object, self._folds_wanted(parts.head)
+        family, cv = self._family_object, self._folds_wanted(parts.head)
         problem = problem_of_partitions(
             parts, family, self._penalty, cv, self.scoring, self._seed(), self.n_jobs
         )
@@ -153,7 +158,7 @@ class Penalized(PathResults):
         return 10 if self.cv is None else self.cv
 
     def _check_settings(self) -> None:
-        family = self.family_object
+        family = self._family_object
         check_choice("rule", self.rule, RULES)
         check_choice("lam_scale", self.lam_scale, LAM_SCALES)
         check_choice("ties", self.ties, ("efron", "breslow"))
@@ -193,7 +198,7 @@ class Penalized(PathResults):
         if (self.relax or self.adaptive) and self._l1_ratio == 0:
             raise ShrinkwoodError("relax and adaptive refine an L1 penalty. Set l1_ratio above 0.")
 
-    def fitted_penalty(self) -> Penalty:
+    def _fitted_penalty(self) -> Penalty:
         """What `lam_` multiplies on the "mean" scale, before any adaptive weights."""
         return self._penalty(self.design_)
 
@@ -268,12 +273,12 @@ class Penalized(PathResults):
     @property
     def _may_separate(self) -> bool:
         """Whether separation could lower the held-out loss for ever as the penalty vanishes."""
-        return can_separate(self.family_object) and self.scoring == "deviance"
+        return can_separate(self._family_object) and self.scoring == "deviance"
 
     def _nears_separation(self) -> bool:
         """Whether rare levels or words will make the weakest penalties both slow and useless."""
         design = self.design_
-        coefficients = len(design.names) * (len(self.classes_) - 1 if self.is_classifier() else 1)
+        coefficients = len(design.names) * (len(self.classes_) - 1 if self._is_classifier() else 1)
         return (
             self._may_separate
             and bool(design.schema.levels or design.schema.texts)
@@ -284,7 +289,7 @@ class Penalized(PathResults):
         """The same for least squares, where sweeps solve it and rows are few for each column."""
         whole, schema = problem.whole, self.design_.schema
         return (
-            self.family_object.is_least_squares
+            self._family_object.is_least_squares
             and bool(schema.levels or schema.texts)
             and bool(problem.ready or problem.deferred)
             and isinstance(whole, RowProblem)
@@ -357,6 +362,14 @@ class Penalized(PathResults):
         return ShrinkwoodError(
             "The fit did not converge at lam={lam:g}. Use a larger penalty.", lam=lam
         )
+
+
+M = TypeVar("M", bound=Penalized, covariant=True)
+
+
+class PenalizedProtocol(SupervisedProtocol[M]):
+    def fitted_penalty(self) -> Penalty:
+        return self._model._fitted_penalty()
 
 
 def _can_score(family: type[Family], scoring: str) -> bool:

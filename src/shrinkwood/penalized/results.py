@@ -8,6 +8,7 @@ import pandas as pd
 from shrinkwood.design.averaging import with_mean_level, with_unknown_coded
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
@@ -51,19 +52,22 @@ class PathResults(FamilyModel, RiskScored):
     _useful_lam_: float = fitted(optional=True)
     """The largest useful penalty, if a given grid lies almost wholly above it."""
 
-    has_coefficients = selects_terms = has_penalty_path = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            has_coefficients=True,
+            selects_terms=True,
+            has_penalty_path=True,
+            takes_strata=self._is_survival(),
+        )
 
     @property
-    def family_object(self) -> Family:
-        family = super().family_object
+    def _family_object(self) -> Family:
+        family = super()._family_object
         return BreslowHazards() if family.task == "survival" and self.ties == "breslow" else family
 
     @property
-    def takes_strata(self) -> bool:  # type: ignore[override]
-        return self._is_survival()
-
-    @property
-    def answers_new_levels(self) -> bool:
+    def _answers_new_levels(self) -> bool:
         return True
 
     @property
@@ -85,7 +89,7 @@ class PathResults(FamilyModel, RiskScored):
 
     def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
         whole, penalty, names = problem.whole, problem.penalty, self.design_.names
-        per_class = self.family_object.per_class
+        per_class = self._family_object.per_class
         first, sign = ties.first_copies(whole, penalty)
         path = ties.without_copies(whole, cv_path.path, first, sign)
         if per_class:
@@ -131,18 +135,18 @@ class PathResults(FamilyModel, RiskScored):
     def path_(self) -> pd.DataFrame:
         """By decreasing `lam`: `df`, `n_nonzero`, `cv_mean`, `cv_se` and `norm`."""
         # Made on request: the table takes longer than a small fit, and resampling never reads it.
-        self.check_fitted()
+        self._check_fitted()
         return pd.DataFrame(self._path_).set_index("lam")
 
     def _path_columns(self, cv_path: CVPath, problem: CVProblem) -> dict[str, np.ndarray]:
         """`df`, and any other columns of `path_` that depend on the penalty."""
         return {"df": (cv_path.path.slopes != 0).sum(axis=(1, 2), dtype=np.float64)}
 
-    def predict_sample(self, sample: Sample) -> np.ndarray:
-        return super().predict_sample(with_unknown_coded(sample))
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
+        return super()._predict_sample(with_unknown_coded(sample))
 
-    def survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
-        return super().survival_sample(with_unknown_coded(sample), times)
+    def _survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
+        return super()._survival_sample(with_unknown_coded(sample), times)
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         sample, slopes = with_mean_level(sample, self.coef_)
@@ -152,19 +156,19 @@ class PathResults(FamilyModel, RiskScored):
             eta += sample.offset
         return eta
 
-    def as_sum(self) -> Sum | None:
+    def _as_sum(self) -> Sum | None:
         parts = {"terms": self._linear_predictor, "coefficients": self.coef_}
-        return linear_sum(self, self.family_object, averages_unknown=False, **parts)
+        return linear_sum(self, self._family_object, averages_unknown=False, **parts)
 
     def _predict(self, sample: Sample) -> np.ndarray:
-        family = self.family_object
+        family = self._family_object
         predicted = family.predictions(self._linear_predictor(sample))
         is_reversed = family.two_classes and self.positive_class_ == self.classes_[0]
         return predicted[:, ::-1] if is_reversed else predicted
 
     def _check_state(self) -> None:
         p, path = len(self.design_.names), self.solutions_
-        shape = (len(self.classes_),) if self.family_object.per_class else ()
+        shape = (len(self.classes_),) if self._family_object.per_class else ()
         if (
             self.coef_.shape != (*shape, p)
             or np.shape(self.intercept_) != shape
@@ -177,7 +181,7 @@ class PathResults(FamilyModel, RiskScored):
 
     def _terms(self) -> pd.Index:
         terms = pd.Index(["Intercept"] * self._has_intercept + self.design_.names, name="term")
-        if not self.family_object.per_class:
+        if not self._family_object.per_class:
             return terms
         return pd.MultiIndex.from_product([self.classes_, terms], names=["class", "term"])
 
@@ -196,7 +200,7 @@ class PathResults(FamilyModel, RiskScored):
         >>> float(model.coef_table().loc["age", "estimate"])
         0.0
         """
-        self.check_fitted()
+        self._check_fitted()
         intercepts, slopes = np.atleast_1d(self.intercept_)[None], np.atleast_2d(self.coef_)[None]
         columns = {
             "estimate": self._by_term(intercepts, slopes)[0],
@@ -205,7 +209,7 @@ class PathResults(FamilyModel, RiskScored):
         return self._oriented(pd.DataFrame(columns, self._terms()))
 
     def _oriented(self, table: pd.DataFrame) -> pd.DataFrame:
-        if self.family_object.two_classes:
+        if self._family_object.two_classes:
             table.attrs["positive_class"] = str(self.positive_class_)
         return table
 
@@ -219,7 +223,7 @@ class PathResults(FamilyModel, RiskScored):
         >>> list(model.coef_path().columns)
         ['Intercept', 'lcavol', 'age']
         """
-        self.check_fitted()
+        self._check_fitted()
         slopes = self.solutions_.on(np.arange(len(self.std_)))
         slopes = slopes * self.std_ if standardized else slopes
         values = self._by_term(self.solutions_.intercepts, slopes)
@@ -292,7 +296,7 @@ class PathResults(FamilyModel, RiskScored):
 
     def _scales_line(self) -> str:
         mean, ratio = self.lam_ / self._lam_unit, self._mean_l1_ratio
-        loss = _("RSS") if self.family_object.is_least_squares else _("deviance")
+        loss = _("RSS") if self._family_object.is_least_squares else _("deviance")
         line = _(
             "That is {mean:.4g} beside {loss}/2n (lam_scale='mean'), and {total:.4g} in"
             " {loss} + lam * penalty (lam_scale='rss').",
@@ -327,7 +331,7 @@ class PathResults(FamilyModel, RiskScored):
     def _score_name(self) -> str:
         """What `cv_mean` measures."""
         if self.scoring == "deviance":
-            return _(self.family_object.deviance_name)
+            return _(self._family_object.deviance_name)
         return "AUC" if self.scoring == "auc" else _("error rate")
 
 

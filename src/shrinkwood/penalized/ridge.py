@@ -63,16 +63,16 @@ class Ridge(Penalized):
 
     _is_final = False
 
-    def fit_final(self, sample: Sample) -> Self:
+    def _fit_final(self, sample: Sample) -> Self:
         self._is_final = True
         try:
-            return super().fit_final(sample)
+            return super()._fit_final(sample)
         finally:
             del self._is_final
 
-    def fitted_state(self) -> dict[str, Any]:
+    def _fitted_state(self) -> dict[str, Any]:
         self._settle_variances()
-        return super().fitted_state()
+        return super()._fitted_state()
 
     def __getstate__(self) -> dict[str, Any]:
         self._settle_variances()
@@ -97,7 +97,7 @@ class Ridge(Penalized):
         check_number("df", self.df, strict=True, optional=True)
         if isinstance(self.cv, str):
             check_choice("cv", self.cv, ("loo", "gcv"))
-        if self.df is not None and not self.family_object.is_least_squares:
+        if self.df is not None and not self._family_object.is_least_squares:
             raise ShrinkwoodError(
                 "df needs the gaussian family, not {family!r}. Use lam.", family=self.family
             )
@@ -106,7 +106,7 @@ class Ridge(Penalized):
         if not self._is_tuned or not (self.cv is None or isinstance(self.cv, str)):
             return super()._folds_wanted(sample)
         design = sample.design
-        if not self.family_object.is_least_squares:
+        if not self._family_object.is_least_squares:
             obstacle = _("the {family} family", family=self.family)
         elif sample.groups is not None:
             obstacle = "groups"
@@ -171,7 +171,7 @@ class Ridge(Penalized):
 
     def _exact_spectrum(self, problem: CVProblem) -> Spectrum | None:
         """The decomposition, where it gives the fit itself and not only its degrees of freedom."""
-        return problem.spectrum() if self.family_object.is_least_squares else None
+        return problem.spectrum() if self._family_object.is_least_squares else None
 
     def _reported_spectrum(self, problem: CVProblem) -> Spectrum | None:
         """A fit inside a fold or a resample makes no long decomposition only to describe itself."""
@@ -203,14 +203,14 @@ class Ridge(Penalized):
         spectrum, lams = self._reported_spectrum(problem), cv_path.lams
         if spectrum is None:
             return {"df": np.full(len(lams), np.nan)}
-        if self.family_object.is_least_squares:
+        if self._family_object.is_least_squares:
             return {"df": spectrum.df(lams), "gcv": self._gcv(problem, spectrum, lams)}
         contrasts = max(1, cv_path.path.intercepts.shape[1] - 1)
         return {"df": contrasts * spectrum.df(lams / problem.whole.curvatures(cv_path.path))}
 
     def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
         super()._keep(cv_path, best, problem, scale)
-        is_exact = self.family_object.is_least_squares
+        is_exact = self._family_object.is_least_squares
         spectrum = self._reported_spectrum(problem) if is_exact else None
         self.singular_values_ = None
         if spectrum is None:
@@ -226,7 +226,7 @@ class Ridge(Penalized):
             self._settle_variances()
 
     def _singular_values(self, wanted: str) -> np.ndarray:
-        self.check_fitted()
+        self._check_fitted()
         if self.singular_values_ is None:
             raise ShrinkwoodError(
                 "{wanted} needs the gaussian family, and if the table is sparse, at most"
@@ -263,7 +263,7 @@ class Ridge(Penalized):
         True
         """
         self._singular_values("posterior()")
-        self.refuse_filled_gaps()
+        self.protocol.refuse_filled_gaps()
         self._settle_variances()
         check_number("level", level, 0, 1, strict=True)
         check_number("sigma", sigma, strict=True, optional=True)

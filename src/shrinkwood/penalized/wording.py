@@ -8,7 +8,7 @@ from shrinkwood.language import _, quote, quote_all
 
 def notes(model: Any) -> Iterator[str]:
     """The class that the signs point to, then any separation and duplicates."""
-    if model.family_object.two_classes:
+    if model.protocol.family_object.two_classes:
         yield _(
             "The positive class is {positive}: a positive coefficient makes it more likely.",
             positive=model.positive_class_,

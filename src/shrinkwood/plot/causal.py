@@ -59,7 +59,7 @@ def effects(
     ax.axhspan(average["conf_low"], average["conf_high"], color=ORANGE, alpha=0.2, lw=0, zorder=2)
     ax.axhline(average["estimate"], color=ORANGE, label=_("Average effect"))
     ax.axhline(0, color=INK, lw=0.7)
-    ax.set_ylabel(literal(model.effect_name(), 90), wrap=True)
+    ax.set_ylabel(literal(model.protocol.effect_name(), 90), wrap=True)
     ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return figure
 
@@ -86,7 +86,7 @@ def _require_effect(model: Any, figure: str) -> None:
             figure=figure,
             name=type(model).__name__,
         )
-    model.check_fitted()
+    model.protocol.check_fitted()
 
 
 def balance(
@@ -109,7 +109,7 @@ def balance(
     shown = gaps.iloc[np.argsort(-gaps.max(axis=1).to_numpy(), kind="stable")[:_MOST_PREDICTORS]]
     shown = shown.sort_values("before", ascending=False, kind="stable")
     figure, ax = panel(ax, height=1.3 + 0.3 * max(len(shown), 4))
-    places, has_arms = np.arange(len(shown)), bool(model.contrast(arm).labels)
+    places, has_arms = np.arange(len(shown)), bool(model.protocol.contrast(arm).labels)
     ax.hlines(places, shown["before"], shown["after"], color=PALE, lw=2, zorder=1)
     ax.plot(shown["before"], places, "o", color=ORANGE, mfc="white", label=_("As observed"))
     after = _("After weighting") if has_arms else _("After adjustment")
@@ -139,7 +139,7 @@ def propensities(model: Any, *, arm: Any = None, ax: Axes | None = None) -> Figu
     >>> figure = sw.plot.propensities(model)
     """
     _require_effect(model, "propensities")
-    contrast = model.contrast(arm)
+    contrast = model.protocol.contrast(arm)
     if contrast.labels is None:
         raise ShrinkwoodError("A dose has no chance of treatment. See plot.balance.")
     figure, ax = panel(ax)
@@ -147,7 +147,7 @@ def propensities(model: Any, *, arm: Any = None, ax: Axes | None = None) -> Figu
     for own, sign, colour in (1, 1, BLUE), (0, -1, ORANGE):
         rows = contrast.compared & (contrast.treatment == own)
         counts = np.histogram(contrast.propensity[rows], edges, weights=sizes[rows])[0]
-        name = literal(f"{model.treatment_name()} = {contrast.labels[own]}")
+        name = literal(f"{model.protocol.treatment_name()} = {contrast.labels[own]}")
         ax.bar(edges[:-1], sign * counts, 0.023, align="edge", color=colour, label=name)
     # A logarithmic scale shows the few rows that a thin overlap rests on.
     ax.set_yscale("symlog", linthresh=1, linscale=0.5)

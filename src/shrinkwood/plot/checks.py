@@ -17,7 +17,12 @@ def require_figure(model: Any, figure: str, kind: str, caller: str | None = None
 
 
 def require_inference(model: Any, figure: str) -> None:
-    _require(isinstance(model, Model) and model.has_inference, model, figure, _("an OLS or a GLM"))
+    _require(
+        isinstance(model, Model) and model.protocol.capabilities.has_inference,
+        model,
+        figure,
+        _("an OLS or a GLM"),
+    )
 
 
 def _require(is_suited: bool, model: Any, figure: str, kind: str) -> None:
@@ -28,4 +33,4 @@ def _require(is_suited: bool, model: Any, figure: str, kind: str) -> None:
             kind=kind,
             name=type(model).__name__,
         )
-    model.check_fitted()
+    model.protocol.check_fitted()

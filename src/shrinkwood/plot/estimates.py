@@ -86,7 +86,7 @@ def coefficients(
     >>> figure = sw.plot.coefficients(years, terms="year")
     """
     table, design = model.table if isinstance(model, Bootstrap) else model, None
-    if isinstance(model, Model) and model.has_inference:
+    if isinstance(model, Model) and model.protocol.capabilities.has_inference:
         table, design = _coefficient_table(model, level, exponentiate), model.design_
     if not isinstance(table, pd.DataFrame) or not set(BOUNDS) <= set(table):
         raise ShrinkwoodError(
@@ -134,7 +134,7 @@ def coefficients(
 
 def _coefficient_table(model: Any, level: float, as_ratios: bool) -> pd.DataFrame:
     if as_ratios:
-        check_ratios(model.reported())
+        check_ratios(model.protocol.reported())
     return model.coef_table(level)
 
 

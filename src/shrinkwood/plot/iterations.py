@@ -28,7 +28,7 @@ def steps(model: Any, data: Any, *, variables: Sequence[str] | None = None) -> F
     """
     if not isinstance(model, KMeans) or model.init is None:
         raise ShrinkwoodError("plot.steps needs a KMeans that was given its first centres as init.")
-    sample, names = model.read_new(data), model.design_.names
+    sample, names = model.protocol.read_new(data), model.design_.names
     shown_names = names[:2] if variables is None else list(variables)
     if variables is not None and len(shown_names) != 2:
         raise ShrinkwoodError("variables={variables!r} must name two columns.", variables=variables)
@@ -50,7 +50,7 @@ def steps(model: Any, data: Any, *, variables: Sequence[str] | None = None) -> F
     width = 0.8 + 2.6 * (2 if count == 4 else min(count, 3))
     figure, axes = panel_grid(count, max(width, 4.5), 0.7, 2.5, sharex=True, sharey=True)
     for ax, iteration in zip(axes, iterations, strict=True):
-        labels = model.labels_at(iteration, drawn)
+        labels = model.protocol.labels_at(iteration, drawn)
         for k, (old, new) in enumerate(
             zip(centres(max(iteration - 1, 0)), centres(iteration), strict=True)
         ):

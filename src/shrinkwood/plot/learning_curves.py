@@ -49,7 +49,7 @@ def pruning(
     figure, ax = panel(ax)
     size, marker = path["n_leaves"], "o" if len(path) <= 40 else ""
     training = path["loss"] / model.nodes()["n"].iloc[0]
-    if model.is_classifier() and len(model.classes_) == 2:
+    if model.protocol.is_classifier() and len(model.classes_) == 2:
         training /= 2  # from Gini to the Brier score
     ax.plot(size, training, color=GREY, marker=marker, ms=3, label=_("Training rows"))
     if path["cv_mean"].notna().any():
@@ -68,7 +68,7 @@ def _cost_complexity(model: Any, alphas: list[float], ax: Axes | None) -> Figure
     path = model.pruning_path_[::-1]  # on a tie, the smaller tree wins
     size, loss = path["n_leaves"].to_numpy(), path["loss"].to_numpy()
     style: dict[str, Any] = {"marker": "o" if len(path) <= 40 else "", "ms": 3}
-    name = "n · Gini" if model.is_classifier() else _("RSS")
+    name = "n · Gini" if model.protocol.is_classifier() else _("RSS")
     figure, ax = panel(ax, height=4.4)
     ax.plot(size, loss, color=GREY, label=name, **style)
     highest = loss[0]
@@ -110,7 +110,7 @@ def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
 
 
 def _quadratic_loss_name(model: Any) -> str:
-    return _("Brier score") if model.is_classifier() else _("Mean squared error")
+    return _("Brier score") if model.protocol.is_classifier() else _("Mean squared error")
 
 
 def _mark_choice(ax: Axes, count: int) -> None:

@@ -212,7 +212,7 @@ def _size_axis(ax: Axes, df: pd.Series) -> None:
 def _loss_name(model: Any) -> str:
     names = {"auc": _("Held-out AUC"), "error": _("Held-out error rate")}
     loss = names.get(model.scoring) or _(
-        "Held-out {loss}", loss=_(model.family_object.deviance_name)
+        "Held-out {loss}", loss=_(model.protocol.family_object.deviance_name)
     )
     return loss[0].upper() + loss[1:]  # in French, the name comes first
 

@@ -39,7 +39,7 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
     require_figure(model, "subsets", _("a BestSubset"))
     table = model.subsets_
     check_choice("criterion", criterion, [name for name in table if name not in ("terms", "df")])
-    is_whole = model.can_list_submodels() and "cv" not in criterion
+    is_whole = model.protocol.can_list_submodels() and "cv" not in criterion
     cloud = model.submodels(empty=True) if is_whole else table
     best = table[~table.index.duplicated()]
     if 0 in cloud.index and 0 not in best.index:

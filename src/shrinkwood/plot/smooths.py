@@ -72,7 +72,7 @@ def shapes(
 
 
 def _effect_label(model: Any) -> str:
-    family, response = model.family_object, literal(model.design_.response_name, 25)
+    family, response = model.protocol.family_object, literal(model.design_.response_name, 25)
     if family.per_class:
         text = _("Effect on the log odds against {level}")
         return text.format(level=literal(model.baseline_class_, 20))

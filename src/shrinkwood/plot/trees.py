@@ -108,7 +108,7 @@ def _wrapped(condition: str) -> str:
 def _inner_label(model: Any, node: pd.Series) -> str:
     """The mean, or the commonest class and its share, with the rows."""
     rows, prediction = f"n = {number(node['n'])}", node["prediction"]
-    if not model.is_classifier():
+    if not model.protocol.is_classifier():
         return f"{number(prediction)} · {rows}"
     heading = probability_heading(prediction)
     share = (
@@ -118,7 +118,7 @@ def _inner_label(model: Any, node: pd.Series) -> str:
 
 
 def _leaf_label(model: Any, node: pd.Series) -> str:
-    if model.is_classifier():
+    if model.protocol.is_classifier():
         shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
         chance = percent(node[probability_heading(shown)])
         prediction = f"{literal(node['prediction'], 24)} · P({literal(shown, 24)}) = {chance}"
@@ -129,7 +129,7 @@ def _leaf_label(model: Any, node: pd.Series) -> str:
 
 def _fills(model: Any, ends: pd.DataFrame) -> np.ndarray:
     """Darker for a higher prediction, or for a surer class."""
-    if model.is_classifier():
+    if model.protocol.is_classifier():
         hues = [colour(k) for k in pd.Index(model.classes_).get_indexer(ends["prediction"])]
         chance, highest = 1 / len(model.classes_), ends.filter(regex="^probability_").max(axis=1)
         if len(model.classes_) == 2:

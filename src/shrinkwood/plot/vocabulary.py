@@ -39,7 +39,7 @@ def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -
     require_figure(model, "words", _("a Lasso or a KMeans"))
     if not model.design_.vocabularies:
         raise ShrinkwoodError("This model has no words: its formula needs a term text(column).")
-    if model.response_task == "unsupervised":
+    if model.protocol.response_task == "unsupervised":
         table = model.words(max_words or 8).set_index("word")
         bars = [table.loc[table["cluster"] == k, "excess"] for k in range(model.n_clusters_)]
         titles = [
@@ -75,7 +75,7 @@ def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -
     figure, ax = panel(ax, height=1.3 + 0.21 * max(4, len(values)))
     _word_bars(ax, values, [BLUE if value > 0 else ORANGE for value in values])
     ax.set_xlabel("\n".join(filter(None, [_("Coefficient"), note(len(values))])))
-    if model.is_classifier() and len(values):
+    if model.protocol.is_classifier() and len(values):
         sides = (model.baseline_class_, ORANGE), (model.positive_class_, BLUE)
         keys = [Patch(color=c, label=_("Points to {label}", label=literal(k))) for k, c in sides]
         ax.legend(handles=keys, **LEGEND_ABOVE)

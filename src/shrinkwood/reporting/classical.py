@@ -40,7 +40,7 @@ def classical_section(evidence: Evidence) -> Section:
         reason = "unequal_variances" if model.weights is None else "weights"
     sentences = [
         *_about_fit(evidence, model, sample),
-        *_about_errors(model.reported().estimates, names, reason),
+        *_about_errors(model.protocol.reported().estimates, names, reason),
     ]
     blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
     if sample.task == "survival":
@@ -84,7 +84,7 @@ def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
         )
     if sample.task == "survival":
         yield survival.about_fit(stats, sample)
-    elif model.family_object.is_least_squares:
+    elif model.protocol.family_object.is_least_squares:
         yield _(
             "{r2_name} = {r2} (adjusted: {adjusted}); residual standard error {sigma}.",
             r2_name=_("Uncentred R²") if "uncentred" in stats else _("R²"),
@@ -148,7 +148,7 @@ def _coefficient_table(
         [*map(number, shown["std_error"])],
         [*map(p_value, shown["p_value"])],
     ]
-    if ratio_name := model.family_object.ratio_name:
+    if ratio_name := model.protocol.family_object.ratio_name:
         ratios = model.coef_table(exponentiate=True).loc[shown.index]
         ratios[shown.index.get_level_values(-1) == "Intercept"] = np.nan  # it is no ratio
         headers += [_(ratio_name), _("Its 95% interval")]

@@ -85,7 +85,7 @@ def _headline(study: Study) -> str:
         return _("Among the treated, {claim}", claim=claim)
     if study.labels and study.target == "overlap":
         return _("Where the arms overlap, {claim}", claim=claim)
-    if study.dml.is_within_units:
+    if study.dml.protocol.is_within_units:
         return _("Within units, {claim}", claim=claim)
     if not study.labels:
         return (
@@ -97,7 +97,7 @@ def _headline(study: Study) -> str:
 
 
 def _claim(study: Study) -> str:
-    name, effect = titled_column(study.table, study.dml.treatment_name()), study.effect
+    name, effect = titled_column(study.table, study.dml.protocol.treatment_name()), study.effect
     outcome = sections.outcome_name(study)
     if labels := study.dml.treatment_labels_:
         cause = quote(f"{name} = {labels[1]}")
@@ -117,8 +117,8 @@ def _verdict(study: Study) -> list[str]:
         _(
             "{effect}, {rows}: {estimate} (95% interval: {low} to {high}). Without any control, it"
             " would seem to be {raw}.",
-            effect=study.dml.effect_name(),
-            rows=study.dml.whose_effect(study.target),
+            effect=study.dml.protocol.effect_name(),
+            rows=study.dml.protocol.whose_effect(study.target),
             estimate=amount(effect["estimate"]),
             low=amount(effect["conf_low"]),
             high=amount(effect["conf_high"]),
@@ -128,7 +128,7 @@ def _verdict(study: Study) -> list[str]:
             "This is a causal effect only if the controls hold everything that affects both"
             " {treatment} and {outcome}, and if none of them is itself a result of {treatment}. The"
             " data cannot check that.",
-            treatment=quote(study.dml.treatment_name()),
+            treatment=quote(study.dml.protocol.treatment_name()),
             outcome=quote(study.sample.design.response_name),
         ),
     ]
@@ -151,10 +151,10 @@ def _verdict(study: Study) -> list[str]:
 
 def _on_units(study: Study) -> Iterator[str]:
     dml = study.dml
-    if dml.is_within_units:
+    if dml.protocol.is_within_units:
         yield _("Fixed effects control for {names}.", names=quote_all(dml.fixed_effects_))
-    if dml.contrast().sampling.clusters is not None:
-        yield dml.clusters_note()
+    if dml.protocol.contrast().sampling.clusters is not None:
+        yield dml.protocol.clusters_note()
     if study.unit is not None:
         yield _(
             "Rows with the same {unit} seem to belong together. If they do not, pass"
@@ -170,7 +170,7 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
         message = _(
             "Some rows have nobody in the other arm to be compared with, so the effect on all rows"
             " cannot be estimated. This page gives the effect {rows}.",
-            rows=study.dml.whose_effect(study.target),
+            rows=study.dml.protocol.whose_effect(study.target),
         )
         found.append(("no_overlap", _("The arms overlap only in part"), [], message))
     for note in study.dml.notes():  # the page takes no instrument, and fills no gap
@@ -218,7 +218,7 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
 def _result(study: Study) -> dict[str, Any]:
     policy, sample = study.policy, study.as_read
     effect = {name: float(value) for name, value in study.effect.items()} | {
-        "treatment": study.dml.treatment_name(),
+        "treatment": study.dml.protocol.treatment_name(),
         "arms": study.dml.treatment_labels_,
         "cluster": study.dml.cluster,
         "target": study.target,

@@ -80,7 +80,7 @@ def estimates_section(study: Study) -> Section:
             _("The causal forest gave no estimate. {reason}", reason=study.forest_failure)
         )
     caption = _("Each estimate with its 95% interval.")
-    blocks += pictured(caption, plot.intervals, table, study.dml.effect_name())
+    blocks += pictured(caption, plot.intervals, table, study.dml.protocol.effect_name())
     return Section("estimates", _("The estimates side by side"), blocks)
 
 
@@ -90,7 +90,7 @@ def balance_section(study: Study) -> Section:
     if not (study.labels or len(table)):
         return Section("balance", _("Overlap and balance"), blocks)
     if study.labels:
-        name = study.dml.treatment_name()
+        name = study.dml.protocol.treatment_name()
         arms = [f"{name} = {arm}" for arm in study.labels]
         rows = [
             [arm, number(row.n), number(round(row.effective)), amount(row.mean)]
@@ -176,7 +176,7 @@ def groups_section(study: Study) -> Section:
         blocks += [Heading(_("By {name}", name=name)), verdict, _effects(name, table)]
         if len(table) <= _MOST_PREDICTORS and column == study.groupings[0].column:
             caption = _("Each estimate with its 95% interval.")
-            blocks += pictured(caption, plot.intervals, table, study.dml.effect_name())
+            blocks += pictured(caption, plot.intervals, table, study.dml.protocol.effect_name())
     if blocks and study.by is None:
         opening = _(
             "These groups follow the strongest confounders, and were not picked for their effects."

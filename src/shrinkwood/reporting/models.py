@@ -121,7 +121,9 @@ def _words(model: Any, name: str) -> Iterator[Block]:
 
 def coefficients_section(result: Comparison) -> Section:
     evidence, title = result.evidence, _("The recommended model's coefficients")
-    is_penalized = evidence.cv_results.fitted[result.recommended][0].has_penalty_path
+    is_penalized = evidence.cv_results.fitted[result.recommended][
+        0
+    ].protocol.capabilities.has_penalty_path
     if not is_penalized:
         return Section("coefficients", title, [])
     model: Any = evidence.shown(result.recommended)

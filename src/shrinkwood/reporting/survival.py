@@ -157,7 +157,7 @@ def about_fit(stats: pd.Series, sample: Sample) -> str:
 
 def proportionality_blocks(evidence: Evidence, model: Any) -> Iterator[Block]:
     try:
-        tests = model.proportional_hazards_sample(evidence.classical.sample)
+        tests = model.protocol.proportional_hazards_sample(evidence.classical.sample)
     except ShrinkwoodError:  # events at a single time
         return
     names = [*(titled_column(evidence.table, term) for term in tests.index[:-1]), _("All terms")]

@@ -35,11 +35,13 @@ class FoldFit:
 
     def predict(self, rows: Sample) -> np.ndarray:
         """At a level that the training rows lack, the mean over those that they have."""
-        return self.absent.averaged(self.model.predict_sample, rows)
+        return self.absent.averaged(self.model.protocol.predict_sample, rows)
 
 
 def fit_fold(model: Any, split: Split) -> FoldFit:
-    return FoldFit(clone(model).fit_sample(split.train), split.test, AbsentLevels.of(split.train))
+    return FoldFit(
+        clone(model).protocol.fit_sample(split.train), split.test, AbsentLevels.of(split.train)
+    )
 
 
 def cross_fit(

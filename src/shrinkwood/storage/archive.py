@@ -45,7 +45,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
             " objects.",
             name=type(model).__name__,
         )
-    if not model.fitted_state():
+    if not model.protocol.fitted_state():
         raise ShrinkwoodError(
             "This {name} is not fitted yet. Call fit first.", name=type(model).__name__
         )
@@ -174,7 +174,7 @@ def _model(archive: zipfile.ZipFile, max_bytes: int) -> Any:
         return _array(archive, _member(number), dtype, shape)
 
     model = Decoder(read_array, steps_from(document["version"])).decode(document["model"])
-    if not (_is_ours(model) and model.fitted_state()):
+    if not (_is_ours(model) and model.protocol.fitted_state()):
         raise ValueError("it holds no fitted model")
     return model
 

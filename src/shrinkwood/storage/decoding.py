@@ -58,7 +58,7 @@ class Decoder:
         if kind in ("estimator", "splitter"):
             instance = cls(**settings)
             if kind == "estimator" and state:
-                instance.restore_state(state)
+                instance.protocol.restore_state(state)
             return instance
         if odd := sorted(state.keys() ^ set(field_names(cls))):
             raise ValueError(f"its {name} has, or lacks, {odd[0]!r}")

@@ -121,8 +121,11 @@ class Encoder:
         kind, name = entry
         node: dict[str, Any] = {"type": kind, "class": name}
         if kind == "estimator":
-            settings = self._settings(value.as_fitted().get_params(deep=False))
-            return node | {"settings": settings, "fitted": self._fields(value.fitted_state())}
+            settings = self._settings(value.protocol.as_fitted().get_params(deep=False))
+            return node | {
+                "settings": settings,
+                "fitted": self._fields(value.protocol.fitted_state()),
+            }
         if kind == "splitter":
             # Repeated splitters keep some of their arguments in `cvargs`.
             held = getattr(value, "cvargs", {}) | vars(value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
@@ -30,11 +31,12 @@ class TreeModel(Supervised):
 
     trees_: Trees = fitted()
 
-    routes_missing = True
-    has_split_importance = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(routes_missing=True, has_split_importance=True)
 
     @property
-    def answers_new_levels(self) -> bool:
+    def _answers_new_levels(self) -> bool:
         return True
 
     def _growth(self, coded: Coded, sample: Sample, usual_leaf: int) -> Growth:
@@ -54,18 +56,18 @@ class TreeModel(Supervised):
 
     def _predict(self, sample: Sample) -> np.ndarray:
         totals = self.trees_.total(sample.features(), n_jobs=self.n_jobs)[:, 0]
-        return as_predictions(totals / self.trees_.n_trees, self.is_classifier())
+        return as_predictions(totals / self.trees_.n_trees, self._is_classifier())
 
-    def as_sum(self) -> Sum | None:
-        if self.predicts_effects:  # an effect is a ratio of two sums
+    def _as_sum(self) -> Sum | None:
+        if self._capabilities.predicts_effects:  # an effect is a ratio of two sums
             return None
         return Sum(trees=self.trees_, tree_share=1 / self.trees_.n_trees)
 
-    def split_importance(self, kind: str) -> np.ndarray:
+    def _split_importance(self, kind: str) -> np.ndarray:
         return self.trees_.importance(kind)
 
     def _n_outputs(self) -> int:
-        return len(self.classes_) if self.is_classifier() and len(self.classes_) > 2 else 1
+        return len(self.classes_) if self._is_classifier() and len(self.classes_) > 2 else 1
 
     def _check_state(self) -> None:
         expected = len(self.design_.feature_list()), self._n_outputs()

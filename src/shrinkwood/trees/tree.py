@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.language import LANGUAGES, _, current, deferred, number, speaking
@@ -89,12 +90,12 @@ class _Tree(TreeModel):
     _holding_out = deferred("Fit it again with alpha=None, so that cross-validation prunes it.")
 
     @property
-    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
-        return () if self.alpha is None else ("cv", "rule")
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(uses_scheduler=self.alpha is None)
 
     @property
-    def uses_scheduler(self) -> bool:  # type: ignore[override]
-        return self.alpha is None
+    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.alpha is None else ("cv", "rule")
 
     def _fit(self, sample: Sample) -> None:
         check_integer("min_split", self.min_split, optional=True)
@@ -125,7 +126,7 @@ class _Tree(TreeModel):
             if sample.n_classes == 2:  # Gini counts both classes, and the Brier score only one
                 mean, error = mean / 2, error / 2
             entry = len(mean) - 1 - choose(mean[::-1], error[::-1], self.rule)
-            if not self.is_classifier():
+            if not self._is_classifier():
                 predicted = [
                     fold.reached.predictions(own[entry])
                     for fold, own in zip(by_fold, entries, strict=True)
@@ -152,7 +153,7 @@ class _Tree(TreeModel):
 
         `cv_mean` and `cv_se` are per row, and missing where `alpha` was given.
         """
-        self.check_fitted()
+        self._check_fitted()
         table = pd.DataFrame(self._path_, columns=["alpha", "n_leaves", "loss", "cv_mean", "cv_se"])
         return table.astype({"n_leaves": int})
 
@@ -212,20 +213,20 @@ class _Tree(TreeModel):
                 how=how,
             ),
         ]
-        if self.is_classifier() and len(self.classes_) == 2:
+        if self._is_classifier() and len(self.classes_) == 2:
             lines.append(positive_class_line(self.positive_class_))
         title = _("Tree for {response}", response=self.design_.response_name)
         return Summary(title, ["\n".join(lines), rules])
 
     def _branches(self) -> Iterator[Branch]:
-        self.check_fitted()
+        self._check_fitted()
         return branches(self.trees_, self.design_, self._margins_, self._gaps_)
 
     def _described(self, listed: list[Branch]) -> pd.DataFrame:
         nodes = [branch.node for branch in listed]
-        values = as_predictions(self._node_values_[nodes], self.is_classifier())
+        values = as_predictions(self._node_values_[nodes], self._is_classifier())
         columns = {"prediction": values}
-        if self.is_classifier():
+        if self._is_classifier():
             shown = [self.positive_class_] if len(self.classes_) == 2 else self.classes_
             columns = {"prediction": self.classes_[values.argmax(1)]} | {
                 probability_heading(name): values[:, k]

@@ -19,6 +19,7 @@ from shrinkwood.design.scaling import (
 )
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
@@ -76,7 +77,9 @@ class Clusterer(ClusterMixin, Model):
     scaled_centers_: np.ndarray = fitted()
     within_ss_: np.ndarray = fitted()
 
-    finds_clusters = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(finds_clusters=True)
 
     def _nearest(self, matrix: Any) -> np.ndarray:
         """The cluster of each unscaled row."""
@@ -161,27 +164,27 @@ class Clusterer(ClusterMixin, Model):
     @property
     def at_max_clusters_(self) -> bool:
         """Whether the number chosen is the largest tried, so that more might fit better."""
-        self.check_fitted()
+        self._check_fitted()
         return self.selection_ is not None and self.n_clusters_ == self.max_clusters
 
     @property
     def centers_(self) -> pd.DataFrame:
-        self.check_fitted()
+        self._check_fitted()
         index = pd.RangeIndex(self.n_clusters_, name="cluster")
         return pd.DataFrame(self.scaling_.undo(self.scaled_centers_), index, self.design_.names)
 
     @partitionwise
     def predict(self, X: Any) -> np.ndarray:
         """The cluster of each row of `X`."""
-        sample = self.read_new(X)
+        sample = self.protocol.read_new(X)
         return sample.expand_to_table(
             self._nearest(sample.matrix()) if sample.n else np.empty(0, np.intp)
         )
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> np.ndarray:
         """Fit, and give each row's cluster; a row that was left out gets NaN."""
-        sample = self.read_training(X, y, sample_weight)
-        return sample.expand_to_table(self.fit_final(sample).labels_)
+        sample = self._read_training(X, y, sample_weight)
+        return sample.expand_to_table(self._fit_final(sample).labels_)
 
     def profile(self) -> pd.DataFrame:
         """A row per cluster: its `size`, each column's mean in its units, each level's share."""
@@ -240,13 +243,13 @@ class Clusterer(ClusterMixin, Model):
         """
         check_number("max_p_value", max_p_value, 0, 1)
         check_integer("repeats", repeats)
-        sample = self.read_unscored(data, self.named_roles(), sample_weight)
+        sample = self.protocol.read_unscored(data, self._named_roles(), sample_weight)
         extra = [name for name in names_given(supplementary) if name not in self.design_.term_names]
         return describe(self, data, sample, extra, max_p_value, repeats, as_seed(random_state))
 
     def map(self, X: Any) -> ClusterMap:
         """The rows of `X` and their clusters, on two numbers or on two principal components."""
-        sample = self.read_new(X)
+        sample = self.protocol.read_new(X)
         if sample.n < 2:
             raise ShrinkwoodError("A map of the clusters needs at least two complete rows.")
         shares = None
@@ -254,8 +257,8 @@ class Clusterer(ClusterMixin, Model):
             points = pd.DataFrame(sample.dense(), sample.labels, self.design_.names)
         else:
             count = min(2, len(self.design_.names))
-            pca = PCA(n_components=count, standardize=self.standardize).fit_sample(sample)
-            scores = np.pad(pca.transform_sample(sample), [(0, 0), (0, 2 - count)])
+            pca = PCA(n_components=count, standardize=self.standardize).protocol.fit_sample(sample)
+            scores = np.pad(pca.protocol.transform_sample(sample), [(0, 0), (0, 2 - count)])
             points = pd.DataFrame(scores, sample.labels, ["PC1", "PC2"])
             shares = np.pad(pca.variance_["share"].to_numpy(), (0, 2 - count))
         labels = self._nearest(sample.matrix())
@@ -264,7 +267,7 @@ class Clusterer(ClusterMixin, Model):
         return ClusterMap(points, centers, shares)
 
     def _summary(self, method: str) -> Summary:
-        self.check_fitted()
+        self._check_fitted()
         explained = 1 - self.inertia_ / self.total_ss_ if self.total_ss_ else 0.0
         notes = [
             rows_line(self.n_rows_, self.n_dropped_),

@@ -198,8 +198,10 @@ def _stability(
     A row that is drawn twice counts once.
     """
     points, k = model.scaling_.apply(sample.matrix()), model.n_clusters_
-    again = clone(model.as_fitted())
-    if "init" in model.setting_names():  # from the same centres, any cluster would come back
+    again = clone(model.protocol.as_fitted())
+    if (
+        "init" in model.protocol.setting_names()
+    ):  # from the same centres, any cluster would come back
         again.set_params(init=None)
     n, sizes = len(labels), np.bincount(labels, minlength=k)
     # A large table is thinned, but not its small clusters, which would vanish.
@@ -210,7 +212,7 @@ def _stability(
         if len(rows) < 2:
             continue
         again.n_clusters = count_distinct(points[rows], k)
-        found = again.fit_sample(sample.take(rows)).labels_
+        found = again.protocol.fit_sample(sample.take(rows)).labels_
         shared = np.bincount(k * labels[rows] + found, minlength=k * k).reshape(k, k)
         own = shared.sum(axis=1)
         totals += (shared / np.maximum(own[:, None] + shared.sum(axis=0) - shared, 1)).max(axis=1)

@@ -103,7 +103,7 @@ class Hierarchical(Clusterer):
 
     def cut(self, n_clusters: int) -> np.ndarray:
         """The cluster of each row used, had the tree been cut into `n_clusters`."""
-        self.check_fitted()
+        self._check_fitted()
         check_integer("n_clusters", n_clusters)
         distinct = 1 + np.count_nonzero(self.heights_)
         if n_clusters > distinct:

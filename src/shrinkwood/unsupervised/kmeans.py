@@ -7,6 +7,8 @@ import pandas as pd
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, listed
+from shrinkwood.estimator.base import ModelProtocol
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
 from shrinkwood.numerics.distances import as_dense
@@ -65,17 +67,21 @@ class KMeans(Clusterer):
     _step_sizes_: np.ndarray = fitted(optional=True)
     _step_inertia_: np.ndarray = fitted(optional=True)
 
-    expected_failed_checks: ClassVar[dict[str, str]] = {
+    _expected_failed_checks: ClassVar[dict[str, str]] = {
         "check_sample_weight_equivalence_on_dense_data": _WEIGHTS_CHANGE_DRAWS,
         "check_sample_weight_equivalence_on_sparse_data": _WEIGHTS_CHANGE_DRAWS,
     }
 
     @property
-    def uses_scheduler(self) -> bool:  # type: ignore[override]
-        return self.init is None
+    def protocol(self) -> "KMeansProtocol":
+        return KMeansProtocol(self)
 
     @property
-    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(uses_scheduler=self.init is None)
+
+    @property
+    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self.init is None else ("n_init", "max_clusters")
 
     @property
@@ -178,7 +184,7 @@ class KMeans(Clusterer):
         2         0        1.5     2      0.5
                   1        6.0     1      0.5
         """
-        self.check_fitted()
+        self._check_fitted()
         if "_step_centers_" not in vars(self):
             raise AttributeError("Only a KMeans that was given init has a history_.")
         count, k, p = self._step_centers_.shape
@@ -188,7 +194,7 @@ class KMeans(Clusterer):
         parts = pd.DataFrame(centres, index, self.design_.names), pd.DataFrame(totals, index)
         return pd.concat(parts, axis=1)
 
-    def labels_at(self, iteration: int, sample: Sample) -> np.ndarray:
+    def _labels_at(self, iteration: int, sample: Sample) -> np.ndarray:
         """Each row's cluster at an iteration of `history_`."""
         points = self.scaling_.apply(sample.matrix())
         return nearest_centres(points, self._step_centers_[iteration])[0]
@@ -209,6 +215,11 @@ class KMeans(Clusterer):
     def summary(self) -> Summary:
         """How well the clusters fit, their profile and, for text, their words."""
         return self._summary(_("k-means"))
+
+
+class KMeansProtocol(ModelProtocol[KMeans]):
+    def labels_at(self, iteration: int, sample: Sample) -> np.ndarray:
+        return self._model._labels_at(iteration, sample)
 
 
 def _search(cloud: Cloud, settings: dict[str, Any], k: int) -> Partition:

@@ -23,6 +23,7 @@ from shrinkwood.design.scaling import (
 from shrinkwood.design.syntax import quoted
 from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.language import _
 from shrinkwood.numerics.distances import squared_norms
@@ -91,7 +92,9 @@ class PCA(TransformerMixin, Components):
     missing: str = "drop"
     n_jobs: int | None = -1
 
-    has_components = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(has_components=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to a table or to a matrix. `sample_weight` counts repeated rows."""
@@ -112,7 +115,7 @@ class PCA(TransformerMixin, Components):
                 used=listed(used),
             )
         extra = place(active, X, names, sample_weight)
-        self.restore_state(active.fitted_state() | {"supplementary_": extra})
+        self._restore_state(active.protocol.fitted_state() | {"supplementary_": extra})
         return self
 
     def _fit(self, sample: Sample) -> None:
@@ -252,16 +255,16 @@ class PCA(TransformerMixin, Components):
     @partitionwise
     def transform(self, X: Any) -> np.ndarray:
         """The scores: one row per row of `X`, one column per component."""
-        sample = self.read_new(X)
-        return sample.expand_to_table(self.transform_sample(sample))
+        sample = self.protocol.read_new(X)
+        return sample.expand_to_table(self._transform_sample(sample))
 
     @partitionwise
     def scores(self, X: Any) -> pd.DataFrame:
         """`transform`, as a table with the index of `X`."""
-        sample = self.read_new(X)
-        return self._by_row(self.transform_sample(sample), sample)
+        sample = self.protocol.read_new(X)
+        return self._by_row(self._transform_sample(sample), sample)
 
-    def transform_sample(self, sample: Sample) -> np.ndarray:
+    def _transform_sample(self, sample: Sample) -> np.ndarray:
         """The scores of rows that are already read."""
         scores = np.empty((sample.n, self.n_components_))
         if not sample.n:
@@ -282,7 +285,7 @@ class PCA(TransformerMixin, Components):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows of the design matrix that these scores stand for, in the original units."""
-        self.check_fitted()
+        self._check_fitted()
         scores = np.asarray(X, dtype=np.float64)
         if scores.ndim != 2 or scores.shape[1] != self.n_components_:
             raise ShrinkwoodError(
@@ -313,7 +316,7 @@ class PCA(TransformerMixin, Components):
         """
         check_integer("repeats", repeats, 19)
         seed = as_seed(random_state)
-        sample = self.read_unscored(data, self.named_roles(), sample_weight)
+        sample = self.protocol.read_unscored(data, self._named_roles(), sample_weight)
         refuse_few_complete_rows(sample, 2)
         sample = subsample(sample, _SHUFFLED_ROWS, seed)
         count = max(min(self.n_components_, sample.n - 1, _SHUFFLED_COMPONENTS), 1)
@@ -321,14 +324,14 @@ class PCA(TransformerMixin, Components):
         model.weights = self.weights
 
         def shares_of(rows: Sample) -> np.ndarray:
-            return model.fit_sample(rows).sdev_ ** 2 / model.total_variance_
+            return model.protocol.fit_sample(rows).sdev_ ** 2 / model.total_variance_
 
         table = against_chance(shares_of, sample, repeats, seed)
         return table.set_axis(self.variance_.index[:count])
 
     def summary(self) -> Summary:
         """The variance of the first ten components, and how to read the first five."""
-        self.check_fitted()
+        self._check_fitted()
         loadings = self.loadings_.iloc[:, :5]
         largest = np.sort(np.argsort(-loadings.abs().max(axis=1).to_numpy(), kind="stable")[:30])
         blocks: list[Any] = [

@@ -2,7 +2,7 @@
 
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import LEVEL, Scaling, column_kinds, count_lone_factors
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
-from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.base import Model, ModelProtocol
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
@@ -42,17 +42,21 @@ class Components(Model):
     """As in `Placed`."""
     supplementary_: list[Placed] = fitted(optional=True)
 
-    def transform_sample(self, sample: Sample) -> np.ndarray:
+    @property
+    def protocol(self) -> "ComponentsProtocol[Self]":
+        return ComponentsProtocol(self)
+
+    def _transform_sample(self, sample: Sample) -> np.ndarray:
         raise NotImplementedError
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """PC1, PC2 and so on."""
-        self.check_fitted()
+        self._check_fitted()
         return np.array([f"PC{j + 1}" for j in range(self.n_components_)], dtype=object)
 
     @property
     def loadings_(self) -> pd.DataFrame:
-        self.check_fitted()
+        self._check_fitted()
         return self._by_variable(self.directions_, self.design_.names)
 
     @property
@@ -90,8 +94,8 @@ class Components(Model):
                 raise ShrinkwoodError("sample_weight goes with rows. Pass the fit's data too.")
             table = 100 * self.loadings_**2
             return table if by == "column" else _by_term(table, self._terms())
-        sample = self.read_unscored(data, self.named_roles(), sample_weight)
-        squares = self.transform_sample(sample) ** 2
+        sample = self.protocol.read_unscored(data, self._named_roles(), sample_weight)
+        squares = self._transform_sample(sample) ** 2
         if sample.weights is not None:
             squares *= sample.weights[:, None]
         totals = squares.sum(axis=0)
@@ -117,9 +121,11 @@ class Components(Model):
         """
         self._check_by(by, data)
         if data is not None:
-            sample = self.read_new(data)
+            sample = self.protocol.read_new(data)
             lengths = self._squared_lengths(self.scaling_.apply(sample.matrix()))
-            return self._by_row(ratio(self.transform_sample(sample) ** 2, lengths[:, None]), sample)
+            return self._by_row(
+                ratio(self._transform_sample(sample) ** 2, lengths[:, None]), sample
+            )
         found = self._placed()
         squares = found.correlations**2
         if by == "term":
@@ -182,13 +188,13 @@ class Components(Model):
         >>> print(pca.oppositions()[0])  # doctest: +ELLIPSIS
         Component 1 opposes rows with high “lcavol” and “lpsa” (positive side) to rows with low ...
         """
-        self.check_fitted()
+        self._check_fitted()
         check_integer("n_components", n_components)
         axes = self.directions_.T[:n_components]
         return [opposition(self.design_, axis, k) for k, axis in enumerate(axes, 1)]
 
     def _check_by(self, by: str, data: Any) -> None:
-        self.check_fitted()
+        self._check_fitted()
         check_choice("by", by, ("column", "term"))
         if data is not None and by != "column":
             raise ShrinkwoodError("by='term' groups variables, not rows. Leave it or the data out.")
@@ -219,7 +225,7 @@ class Components(Model):
 
     def _placed(self) -> Placed:
         """The active columns, then the supplementary ones."""
-        self.check_fitted()
+        self._check_fitted()
         if not self._has_spreads:
             raise _NotSavedError(
                 _(
@@ -238,6 +244,14 @@ class Components(Model):
     def _by_row(self, values: np.ndarray, sample: Sample) -> pd.DataFrame:
         whole = sample.expand_to_table(values)
         return pd.DataFrame(whole, sample.index, self.get_feature_names_out())
+
+
+M = TypeVar("M", bound=Components, covariant=True)
+
+
+class ComponentsProtocol(ModelProtocol[M]):
+    def transform_sample(self, sample: Sample) -> np.ndarray:
+        return self._model._transform_sample(sample)
 
 
 def _by_term(table: pd.DataFrame, terms: Any) -> pd.DataFrame:

@@ -66,7 +66,7 @@ def place(pca: "Components", X: Any, names: list[str], sample_weight: Any) -> li
 
         from shrinkwood.runtime.cluster import computed
 
-        read = {*names, *pca.design_.schema.sources(), *pca.named_roles().columns()}
+        read = {*names, *pca.design_.schema.sources(), *pca.protocol.named_roles().columns()}
         blocks = X[[name for name in X.columns if label(name) in read]].to_delayed()
         parts = computed(*map(dask.delayed(summarise, traverse=False), blocks))
     else:
@@ -89,7 +89,9 @@ def _sums_of_block(
 ) -> list[Any]:
     """The weight of a block of rows, then each variable's sums; empty if no row is usable."""
     try:
-        sample = pca.read_quietly(block, roles=pca.named_roles(), sample_weight=sample_weight)
+        sample = pca.protocol.read_quietly(
+            block, roles=pca.protocol.named_roles(), sample_weight=sample_weight
+        )
     except NoRowsError:
         return []
     if not sample.n:
@@ -98,7 +100,7 @@ def _sums_of_block(
     if sample.prior_weights is not None:  # as given: blocks do not share their mean
         weights = weights * sample.prior_weights
     rows = sample.rows, weights, pca.scaling_.apply(sample.matrix())
-    table, scores = as_table(block), pca.transform_sample(sample)
+    table, scores = as_table(block), pca.protocol.transform_sample(sample)
     return [weights.sum(), *(_sums_of(table, name, *rows, scores) for name in names)]
 
 

@@ -21,7 +21,7 @@ def check_tree(case, expected, data):
     used = data.dropna(subset=case["formula"].split()[0])
     whole, tree = expected.get("unpruned", expected), model.trees_
     assert model.n_leaves_ == whole["leaves"]
-    leaves = tree.leaves(model.read_new(used).features())[:, 0]
+    leaves = tree.leaves(model.protocol.read_new(used).features())[:, 0]
     assert_array_equal(pd.factorize(leaves)[0], whole["leaf"])
 
     features = model.design_.feature_list()

@@ -25,9 +25,14 @@ from shrinkwood.resampling.absent_levels import AbsentLevels
 def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -> Statistic:
     """The coefficients of `estimator`, or its predictions for the rows of `new`."""
     if isinstance(estimator, Model) and (
-        estimator.response_task == "unsupervised" or estimator.predicts_effects
+        estimator.protocol.response_task == "unsupervised"
+        or estimator.protocol.capabilities.predicts_effects
     ):
-        why = _(", which has a treatment,") if estimator.predicts_effects else ""
+        why = (
+            _(", which has a treatment,")
+            if estimator.protocol.capabilities.predicts_effects
+            else ""
+        )
         raise ShrinkwoodError(
             "bootstrap cannot refit a {name}{why} by itself. Pass a function that fits it to the"
             " rows given and returns the numbers wanted.",
@@ -35,38 +40,38 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
             why=why,
         )
     template: Any = as_supervised(clone(estimator))
-    own = template.named_roles().given()
+    own = template.protocol.named_roles().given()
     # A cluster of the model's that `cluster` replaces must still stay out of the formula's dot.
     groups = None if cluster is None else own.get("groups", own.get("cluster"))
-    sample = template.read_training(data, y, cluster=cluster, groups=groups)
+    sample = template.protocol.read_training(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
-    if units is None and template.has_inference and sample.design.absorbed:
-        units = copy(template).fit_sample(sample).default_cluster(sample)
+    if units is None and template.protocol.capabilities.has_inference and sample.design.absorbed:
+        units = copy(template).protocol.fit_sample(sample).protocol.default_cluster(sample)
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
     sample = grouped(sample).with_roles(cluster=None)
-    if template.has_inference:
+    if template.protocol.capabilities.has_inference:
         template.set_params(se="classical")
-    whole: Any = copy(template).fit_sample(sample)
-    rows = None if new is None else whole.read_new(new)
+    whole: Any = copy(template).protocol.fit_sample(sample)
+    rows = None if new is None else whole.protocol.read_new(new)
     if rows is None:
         estimate = _coefficients(whole)
-        whole.refuse_filled_gaps()
+        whole.protocol.refuse_filled_gaps()
     else:
         rows = rows if sample.classes is None else rows.with_classes(sample.classes)
         estimate = _labelled_predictions(whole, rows)
     one_by_one = OneByOne(_Refit(template, whole, sample, rows, estimate.index), len(estimate))
     note = _orientation(whole, rows is None)
     statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, note=note)
-    if rows is not None or whole.has_inference:
+    if rows is not None or whole.protocol.capabilities.has_inference:
         reason = partial(_why_missing, of_coefficients=rows is None, by_cluster=units is not None)
         statistic = statistic._replace(why_missing=reason)
-    if whole.is_least_squares and not sample.design.learns:
-        contrasts = whole.orthonormal_contrasts(rows)
+    if whole.protocol.capabilities.is_least_squares and not sample.design.learns:
+        contrasts = whole.protocol.orthonormal_contrasts(rows)
         contrasts = contrasts if rows is None else rows.expand_to_table(contrasts)
-        coordinates = whole.orthonormal_rows(sample)
+        coordinates = whole.protocol.orthonormal_rows(sample)
         evaluate = LeastSquares(coordinates, contrasts, estimate.to_numpy(), one_by_one)
         return statistic._replace(evaluate=evaluate, slow=False)
-    threaded = sample.n >= THREADS_FROM_ROWS or not whole.has_inference
+    threaded = sample.n >= THREADS_FROM_ROWS or not whole.protocol.capabilities.has_inference
     return statistic._replace(threaded=threaded)
 
 
@@ -82,9 +87,13 @@ def _why_missing(*, of_coefficients: bool, by_cluster: bool) -> str:
 
 
 def _orientation(model: Supervised, of_coefficients: bool) -> Callable[[], str]:
-    if model.is_classifier() and len(model.classes_) == 2:
+    if model.protocol.is_classifier() and len(model.classes_) == 2:
         message, value = deferred("The positive class is {value}."), model.positive_class_
-    elif model.is_classifier() and of_coefficients and model.has_inference:
+    elif (
+        model.protocol.is_classifier()
+        and of_coefficients
+        and model.protocol.capabilities.has_inference
+    ):
         message, value = deferred("The baseline class is {value}."), model.baseline_class_
     else:
         return str
@@ -92,7 +101,7 @@ def _orientation(model: Supervised, of_coefficients: bool) -> Callable[[], str]:
 
 
 def _coefficients(model: Any) -> pd.Series:
-    if model.has_inference:
+    if model.protocol.capabilities.has_inference:
         return model.coef_table()["estimate"]
     values = linear_coefficients(model)
     if values is None:
@@ -115,8 +124,8 @@ def _predictions(model: Supervised, rows: Sample, resample: Sample | None = None
     A level that the `resample` lacks is one that its fit never saw.
     """
     absent = AbsentLevels({}) if resample is None else AbsentLevels.of(resample)
-    predicted = absent.averaged(model.predict_sample, rows)
-    if not model.answers_new_levels:
+    predicted = absent.averaged(model.protocol.predict_sample, rows)
+    if not model.protocol.answers_new_levels:
         for mask in absent.masks(rows).values():
             predicted[mask] = np.nan
         if resample is not None:
@@ -146,13 +155,13 @@ class _Refit:
 
     def __call__(self, times: np.ndarray) -> np.ndarray:
         resample = self.sample.repeated(times).relearned()
-        model: Any = copy(self.template).fit_sample(resample)
+        model: Any = copy(self.template).protocol.fit_sample(resample)
         if self.rows is not None:
             return _predictions(model, self.rows, resample)
         if resample.classes is not None and len(model.classes_) < resample.n_classes:
             raise ShrinkwoodError("The resample lacks one of the classes.")
         if model.design_.names != self.whole.design_.names:
             return _coefficients(model).reindex(self.labels).to_numpy()
-        if model.has_inference:
-            return model.comparable_coefficients(self.whole)
+        if model.protocol.capabilities.has_inference:
+            return model.protocol.comparable_coefficients(self.whole)
         return _coefficients(model).to_numpy()

@@ -36,7 +36,7 @@ class Solver:
         return self._around_unknown(model, parts, game)
 
     def _sum_of(self, model: Any) -> Sum | None:
-        parts = model.as_sum()
+        parts = model.protocol.as_sum()
         return parts if parts is not None and parts.link is self.scale.link else None
 
     def _sampled(self, game: Game, output: Output) -> Values:

@@ -50,11 +50,11 @@ class Scale:
     def outputs(self, model: Any, sample: Sample) -> np.ndarray:
         """A link's scale is read from the scores, which stay exact where a probability rounds."""
         if self.link is IDENTITY:
-            return by_output(model.predict_sample(sample.with_classes(self.classes)))
-        parts, outputs = model.as_sum(), np.empty((sample.n, self.n_outputs))
+            return by_output(model.protocol.predict_sample(sample.with_classes(self.classes)))
+        parts, outputs = model.protocol.as_sum(), np.empty((sample.n, self.n_outputs))
         averaged = has_unknown(sample) & parts.averages_unknown
         if averaged.any():
-            means = by_output(model.predict_sample(sample.take(np.flatnonzero(averaged))))
+            means = by_output(model.protocol.predict_sample(sample.take(np.flatnonzero(averaged))))
             means = np.maximum(means, np.finfo(float).tiny)
             if self.n_outputs > 2 or (self.link is LOG and self.classes is not None):
                 outputs[averaged] = self.of_scores(np.log(means), parts)

@@ -11,6 +11,7 @@ from scipy.special import xlogy
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, events_of
@@ -32,7 +33,7 @@ from shrinkwood.linear.cox.solver import (
 from shrinkwood.linear.cox.summary import event_lines, fit_lines, ratio_table
 from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.identification import identified
-from shrinkwood.linear.regression import Regression, Submodels
+from shrinkwood.linear.regression import Regression, RegressionProtocol, Submodels
 from shrinkwood.linear.rows import refuse_wide
 from shrinkwood.linear.separation import unbounded_terms
 from shrinkwood.numerics.censored import concordance
@@ -73,14 +74,22 @@ class Cox(RiskScored, Regression):
 
     ties: str = "efron"
 
-    takes_strata, absorbs, interval_kinds = True, False, ()
+    _interval_kinds = ()
 
     @property
-    def response_task(self) -> Task:
+    def protocol(self) -> "CoxProtocol":
+        return CoxProtocol(self)
+
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(takes_strata=True, absorbs=False)
+
+    @property
+    def _response_task(self) -> Task:
         return "survival"
 
     @property
-    def family_object(self) -> Family:
+    def _family_object(self) -> Family:
         return ProportionalHazards()
 
     @property
@@ -118,7 +127,7 @@ class Cox(RiskScored, Regression):
             self.separated_ = [design.term_names[term] for term in terms]
             bread = np.full_like(maximum.information, np.nan)
         theta, classical = maximum.theta[:, None], Covariance(matrix=bread)
-        fit = LinearFit(self.family_object, basis, theta, bread, classical)
+        fit = LinearFit(self._family_object, basis, theta, bread, classical)
         statistics = _statistics(sample, maximum, n, self.n_jobs)
         if basis.rank and not self.separated_:
             scores = CoxScores.of(fit, sample, maximum.risks, columns)
@@ -201,9 +210,9 @@ class Cox(RiskScored, Regression):
         >>> (tests["p_value"] < 0.05).to_dict()
         {'fin': False, 'age': True, 'GLOBAL': True}
         """
-        return self.proportional_hazards_sample(self._training(data, y, sample_weight), transform)
+        return self._proportional_hazards_sample(self._training(data, y, sample_weight), transform)
 
-    def proportional_hazards_sample(self, sample: Sample, transform: str = "km") -> pd.DataFrame:
+    def _proportional_hazards_sample(self, sample: Sample, transform: str = "km") -> pd.DataFrame:
         return self._proportionality(sample, transform).tests(not self._covariance.is_classical)
 
     def schoenfeld(
@@ -219,8 +228,8 @@ class Cox(RiskScored, Regression):
         return self._proportionality(self._training(data, y, sample_weight), transform).residuals()
 
     def _training(self, data: Any, y: Any, sample_weight: Any) -> Sample:
-        sample = self.read_scored(data, y, sample_weight)
-        if not self.matches_training_data(sample):
+        sample = self.protocol.read_scored(data, y, sample_weight)
+        if not self.protocol.matches_training_data(sample):
             raise ShrinkwoodError(
                 "Proportional hazards are checked on the rows of the fit. Pass the training table,"
                 " with its sample_weight if it had any."
@@ -235,7 +244,7 @@ class Cox(RiskScored, Regression):
         likelihood = self._likelihood(sample.with_design(self.design_))
         return Proportionality(likelihood, estimate, transform)
 
-    def influence_sample(self, sample: Sample) -> pd.DataFrame:
+    def _influence_sample(self, sample: Sample) -> pd.DataFrame:
         """By row: expected events, martingale and deviance residuals, and Cook's distance."""
         estimate, likelihood = (
             self._checked_fit(),
@@ -253,16 +262,16 @@ class Cox(RiskScored, Regression):
         }
         return pd.DataFrame(columns, sample.labels)
 
-    def why_no_interval(self) -> str:
+    def _why_no_interval(self) -> str:
         return _(
             "A risk score has no prediction interval. For the chance of no event by given"
             " times, use predict_survival(new, times)."
         )
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        raise ShrinkwoodError(self.why_no_interval())
+        raise ShrinkwoodError(self._why_no_interval())
 
     def summary(self) -> Summary:
         """The coefficients, hazard ratios and tests, laid out as R does."""
@@ -281,6 +290,11 @@ class Cox(RiskScored, Regression):
         super()._check_state()
         if "baseline_hazard_" not in vars(self):
             raise ShrinkwoodError("The model lacks its baseline hazard.")
+
+
+class CoxProtocol(RegressionProtocol[Cox]):
+    def proportional_hazards_sample(self, sample: Sample, transform: str = "km") -> pd.DataFrame:
+        return self._model._proportional_hazards_sample(sample, transform)
 
 
 def _statistics(sample: Sample, maximum: Maximum, n: float, n_jobs: int | None) -> dict[str, float]:

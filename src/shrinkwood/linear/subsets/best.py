@@ -14,9 +14,10 @@ from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.wording import spelling
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
-from shrinkwood.estimator.supervised import Regressor
+from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Solution, spans_constant
 from shrinkwood.linear.model import Linear
@@ -107,15 +108,20 @@ class BestSubset(Linear, Regressor):
     n_obs_: float = fitted()
     log_weights_: float = fitted()
 
-    selects_terms = True
     _holding_out = deferred("With groups, or no rows to spare, use criterion='cv'.")
 
     @property
-    def uses_scheduler(self) -> bool:  # type: ignore[override]
-        return self.criterion == "cv"
+    def protocol(self) -> "BestSubsetProtocol":
+        return BestSubsetProtocol(self)
 
     @property
-    def unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(
+            selects_terms=True, uses_scheduler=self.criterion == "cv"
+        )
+
+    @property
+    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
         return () if self.criterion == "cv" else ("cv", "rule")
 
     def _fit(self, sample: Sample) -> None:
@@ -319,12 +325,12 @@ class BestSubset(Linear, Regressor):
         by_fold = [coefficients[best] for _own, coefficients in found]
         return table.assign(cv_mean=curve[0], cv_se=curve[1]), int(first[best]), by_fold
 
-    def can_list_submodels(self) -> bool:
+    def _can_list_submodels(self) -> bool:
         return len(self.design_.term_names) - len(self._kept(self.design_)) <= MAX_LISTED_TERMS
 
     def count_submodels(self) -> dict[int, int]:
         """By size, how many models there are to choose from: 2^p in all, with p optional terms."""
-        self.check_fitted()
+        self._check_fitted()
         n_terms, n_kept = len(self.design_.term_names), len(self._kept(self.design_))
         counts, count = {}, 1
         for size in range(n_kept, min(self.max_size or n_terms, n_terms) + 1):
@@ -336,10 +342,10 @@ class BestSubset(Linear, Regressor):
 
         `empty` includes the model with no term.
         """
-        self.check_fitted()
+        self._check_fitted()
         problem = self._problem(self.design_, self.qr_)
         count = len(problem.optional())
-        if not self.can_list_submodels():
+        if not self._can_list_submodels():
             raise ShrinkwoodError(
                 "{count} optional terms have too many subsets to list; the limit is"
                 " {max_listed_terms}. Set n_best to get the runners-up of each size in subsets_.",
@@ -353,14 +359,14 @@ class BestSubset(Linear, Regressor):
 
     def coef_table(self) -> pd.DataFrame:
         """The chosen model's coefficients. Errors and p-values would ignore the selection."""
-        self.check_fitted()
+        self._check_fitted()
         skip = 1 - self.design_.intercept
         values = np.append(self.intercept_, self.coef_)[skip:]
         return pd.DataFrame({"estimate": values}, self._term_index())[self.estimated_[skip:]]
 
     def summary(self) -> Summary:
         """The best model of each size, and the coefficients of the chosen one."""
-        self.check_fitted()
+        self._check_fitted()
         return subsets_summary(self)
 
     def _check_state(self) -> None:
@@ -368,6 +374,11 @@ class BestSubset(Linear, Regressor):
         columns = len(self.design_.names)
         if self.estimated_.shape != (columns + 1,) or len(self.qr_.centre) != columns + 2:
             raise ShrinkwoodError("The subsets do not match the model's columns.")
+
+
+class BestSubsetProtocol(SupervisedProtocol[BestSubset]):
+    def can_list_submodels(self) -> bool:
+        return self._model._can_list_submodels()
 
 
 def _factorised(sample: Sample, n_jobs: int | None = 1) -> QRFactor:

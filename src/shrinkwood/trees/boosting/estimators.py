@@ -10,6 +10,7 @@ import pandas as pd
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Classifier
@@ -61,13 +62,13 @@ class _Boosting(TreeModel):
     subsample_: float = fitted()
 
     _holding_out = deferred("Fit it again with early_stopping=True, which holds rows out.")
-    expected_failed_checks: ClassVar[dict[str, str]] = {
+    _expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are held out together."
         for kind in ("dense", "sparse")
     }
 
     def _loss(self) -> BoostingLoss:
-        return _loss_for(self.response_task)
+        return _loss_for(self._response_task)
 
     def _problem(self, sample: Sample, coded: Coded) -> Problem:
         return problem_of(sample, coded, self._loss())
@@ -171,12 +172,12 @@ class _Boosting(TreeModel):
             scores += sample.offset[:, None]
         return self._loss().predictions(scores)
 
-    def as_sum(self) -> Sum:
+    def _as_sum(self) -> Sum:
         def start(sample: Sample) -> np.ndarray:
             offset = np.zeros(sample.n) if sample.offset is None else sample.offset
             return self.baseline_ + offset[:, None]
 
-        link = default_family(self.response_task).link
+        link = default_family(self._response_task).link
         return Sum(link=link, terms=start, reads=[], trees=self.trees_, cycle=len(self.baseline_))
 
     @property
@@ -186,13 +187,13 @@ class _Boosting(TreeModel):
         Under 20,000 rows, unless `n_trees` or `learning_rate` is given, it is interpolated from
         trials that took longer steps.
         """
-        self.check_fitted()
+        self._check_fitted()
         rounds = pd.RangeIndex(1, len(self._losses_) + 1, name="n_trees")
         return pd.DataFrame(self._losses_, rounds, ["training", "held_out"]).dropna(axis=1)
 
     def summary(self) -> Summary:
         """The number and size of the trees, and their loss."""
-        self.check_fitted()
+        self._check_fitted()
         losses, name = self.loss_curve_.loc[self.n_trees_], _(self._loss().label)
         each = _(" for each class") if len(self.baseline_) > 1 else ""
         lines = [
@@ -218,7 +219,7 @@ class _Boosting(TreeModel):
                 lines.append(_("It was still falling at the last tree: raise n_trees."))
         else:
             lines.append(_("Training {name}: {loss}.", name=name, loss=number(losses["training"])))
-        if self.is_classifier() and len(self.classes_) == 2:
+        if self._is_classifier() and len(self.classes_) == 2:
             lines.append(_("The positive class is {value}.", value=listed([self.positive_class_])))
         title = _("Boosting for {response}", response=self.design_.response_name)
         return Summary(title, ["\n".join(lines)])
@@ -298,14 +299,15 @@ class BoostingRegressor(_Boosting):
 
     loss: str = "squared"
 
-    takes_offset = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(takes_offset=True)
 
-    @classmethod
-    def settings_for(cls, family: Family) -> dict[str, Any]:
+    def _settings_for(self, family: Family) -> dict[str, Any]:
         return {"loss": (family.boosting or _loss_for(family.task)).name}
 
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         tasks = (task for name, (task, _) in _regression_losses().items() if name == self.loss)
         return next(tasks, "regression")  # a bad setting is for `fit` to refuse
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from shrinkwood.design.response import Numbers, Task
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families.cox import events_of, risk_sets_of
 from shrinkwood.trees.boosting.estimators import _Boosting
@@ -80,10 +81,12 @@ class BoostingSurvival(_Boosting, RiskScored):
     [0.9, 0.7]
     """
 
-    takes_offset = takes_strata = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(takes_offset=True, takes_strata=True)
 
     @property
-    def response_task(self) -> Task:
+    def _response_task(self) -> Task:
         return "survival"
 
     def _problem(self, sample: Sample, coded: Coded) -> Problem:

@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkwood.design.averaging import over_unknown_levels
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.conformal import highest_level
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier, Regressor
@@ -39,7 +40,7 @@ class _Forest(TreeModel):
     oob_loss_: float = fitted()
 
     _usual_leaf: ClassVar[int]
-    expected_failed_checks: ClassVar[dict[str, str]] = dict.fromkeys(
+    _expected_failed_checks: ClassVar[dict[str, str]] = dict.fromkeys(
         [
             "check_sample_weight_equivalence_on_dense_data",
             "check_sample_weight_equivalence_on_sparse_data",
@@ -47,8 +48,9 @@ class _Forest(TreeModel):
         "The copies of a row enter a bootstrap sample together, so that none judges another.",
     )
 
-    has_out_of_bag = True
-    uses_scheduler = True
+    @property
+    def _capabilities(self) -> Capabilities:
+        return super()._capabilities._replace(has_out_of_bag=True, uses_scheduler=True)
 
     def _fit(self, sample: Sample) -> None:
         check_integer("n_trees", self.n_trees)
@@ -66,7 +68,7 @@ class _Forest(TreeModel):
             coded, target, growth, bags, self.n_jobs
         )
         self.oob_loss_ = float(self._curve_[-1, 1])
-        self.oob_prediction_ = as_predictions(values, self.is_classifier())
+        self.oob_prediction_ = as_predictions(values, self._is_classifier())
         self._assess_errors(sample, coded, bags)
 
     def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
@@ -75,13 +77,13 @@ class _Forest(TreeModel):
     @property
     def loss_curve_(self) -> pd.DataFrame:
         """The `out_of_bag` loss of the first 1, 2, 4... trees."""
-        self.check_fitted()
+        self._check_fitted()
         sizes = pd.Index(self._curve_[:, 0].astype(int), name="n_trees")
         return pd.DataFrame({"out_of_bag": self._curve_[:, 1]}, sizes)
 
     def summary(self) -> Summary:
         """The forest's size and its error on the rows that each tree left out."""
-        self.check_fitted()
+        self._check_fitted()
         lines = [
             rows_line(self.n_rows_, self.n_dropped_),
             _(
@@ -100,14 +102,14 @@ class _Forest(TreeModel):
     def _accuracy_lines(self) -> list[str]:
         raise NotImplementedError
 
-    def out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
+    def _out_of_bag_predictor(self, rows: np.ndarray) -> Callable[[Sample], np.ndarray]:
         """Predicts altered copies of these training `rows`, each by the trees that left it out."""
         bags = Bags(self._seed_, self.trees_.n_trees, self.n_rows_, self._groups_)
         in_bag = bagged.in_bag_bits(bags, rows)
 
         def predict(sample: Sample) -> np.ndarray:
             values = bagged.out_of_bag(self.trees_, sample.features(), in_bag, self.n_jobs)
-            return as_predictions(values, self.is_classifier())
+            return as_predictions(values, self._is_classifier())
 
         return predict
 
@@ -145,7 +147,7 @@ class ForestRegressor(_Forest, Regressor):
     _errors_: ErrorModel | None = fitted()
 
     _usual_leaf = 5
-    interval_kinds = ("prediction",)
+    _interval_kinds = ("prediction",)
 
     def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         self._errors_ = None
@@ -156,22 +158,22 @@ class ForestRegressor(_Forest, Regressor):
             self._hold_out(sample, self.oob_prediction_)
 
     @property
-    def has_held_out_errors(self) -> bool:
-        return vars(self).get("_errors_") is not None or super().has_held_out_errors
+    def _has_held_out_errors(self) -> bool:
+        return vars(self).get("_errors_") is not None or super()._has_held_out_errors
 
     @property
-    def highest_level(self) -> float:
-        return super().highest_level if self._errors_ is None else highest_level(self._errors_.n)
+    def _highest_level(self) -> float:
+        return super()._highest_level if self._errors_ is None else highest_level(self._errors_.n)
 
     def _accuracy_lines(self) -> list[str]:
         return [_("Out-of-bag RMSE: {rmse}.", rmse=number(np.sqrt(self.oob_loss_), 4))]
 
-    def interval_sample(
+    def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if self._errors_ is None:
-            if self.has_held_out_errors:
-                return super().interval_sample(sample, level)
+            if self._has_held_out_errors:
+                return super()._interval_sample(sample, level)
             raise ShrinkwoodError(
                 "No tree left any row out, so the errors are unknown. Use more trees or groups."
             )
