@@ -72,7 +72,7 @@ def may_be_linear(learner: Any) -> bool:
         return False
     if isinstance(learner, str):
         return bool(
-            entry_named(learner).model_class("regression").protocol.capabilities.has_coefficients
+            entry_named(learner).model_class("regression")().protocol.capabilities.has_coefficients
         )
     model = as_supervised(learner)
     return model.protocol.capabilities.has_coefficients or isinstance(model, SklearnAdapter)

@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.table import as_numbers, kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
+from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
 from shrinkwood.interpretation.raw_rows import RawRows
