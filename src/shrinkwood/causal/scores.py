@@ -93,9 +93,8 @@ def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: Samplin
 
     The sandwich is too small when a few clusters carry most of the shares.
     """
-    totals = sum_by(
-        sampling.clusters, np.column_stack([scores, shares]) * sampling.weights[:, None]
-    )[1]
+    weighted = np.column_stack([scores, shares]) * sampling.weights[:, None]
+    totals = sum_by(np.asarray(sampling.clusters), weighted)[1]
     whole, count = totals.sum(axis=0), len(totals)
     left_out = np.divide(*(whole - totals).T)
     return float(np.sum((left_out - whole[0] / whole[1]) ** 2) * (count - 1) / count)
