@@ -97,7 +97,7 @@ def simulate(design, draws, **settings):
         effect = model.fit(data).average_effect(target=model.usable_targets()[0])
         X = data.filter(regex="^[dx]").assign(one=1).astype(float)
         slopes = np.linalg.lstsq(X, data["y"])[0] if len(X) > X.shape[1] else [np.nan] * 2
-        rows.append({**effect, "is_widened": bool(model.notes()), "ols": slopes[-2]})
+        rows.append({**effect, "is_widened": hasattr(model, "learner_bias_"), "ols": slopes[-2]})
     return pd.DataFrame(rows)
 
 

@@ -235,3 +235,19 @@ def test_the_notes_are_worded_when_they_are_shown(data):
     with sw.set_language("fr"):
         result = sw.bootstrap(sw.GLM("I(y > 0) ~ x"), data, n_resamples=5)
     assert "The positive class is" in str(result)
+
+
+@pytest.mark.parametrize("method", ["percentile", "bca"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_p_value_is_where_the_interval_reaches_zero(method, sign):
+    values = sign * (np.random.default_rng(0).exponential(size=60) - 0.9)
+    p_value = sw.bootstrap("mean", values, method=method).table["p_value"].item()
+    assert 0.01 < p_value < 0.9
+    for level, excludes in [(1 - p_value - 1e-6, True), (1 - p_value + 0.01, False)]:
+        row = sw.bootstrap("mean", values, method=method, level=level).table.iloc[0]
+        assert (row["conf_low"] * row["conf_high"] > 0) == excludes
+
+
+def test_the_covariance_is_that_of_the_replicates():
+    result = sw.bootstrap(sw.OLS("lpsa ~ lcavol + svi"), sw.datasets.load("prostate"))
+    np.testing.assert_allclose(result.table.estimates.vcov(), result.replicates.cov())

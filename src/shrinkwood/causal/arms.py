@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkwood.design.expressions import Expression, without_factor
+from shrinkwood.design.expressions import Expression, column, without_factor
 from shrinkwood.design.formula import response_of
 from shrinkwood.design.response import Numbers, baseline_among, class_order
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
+from shrinkwood.design.wording import Coefficient, Part
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
 
@@ -27,6 +28,21 @@ def treatment_factor(treatment: object) -> Expression | None:
             treatment=treatment,
         )
     return factor
+
+
+def as_coefficients(name: str, labels: list[str] | None, is_factor: bool) -> dict[str, Coefficient]:
+    """For each arm, or for the dose, the coefficient that a regression has in its place."""
+    slope = Coefficient(name, name, (Part(column(name)),))
+    if not labels:
+        return {name: slope}
+    baseline, *others = labels
+    is_unit_step = baseline.isdecimal() and others == [str(int(baseline) + 1)]
+    if not is_factor and (is_unit_step or labels == ["False", "True"]):
+        return {others[0]: slope}
+    return {
+        arm: Coefficient(f"{name}[T.{arm}]", name, (Part(column(name), arm, baseline),))
+        for arm in others
+    }
 
 
 def with_baseline_arm(sample: Sample, factor: Expression | None) -> Sample:

@@ -1,6 +1,8 @@
 """From a contrast to its average over a target's rows, to groups, and to a linear projection."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +10,19 @@ import pandas as pd
 from scipy import sparse
 
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.scores import Rows, average_score, project, weak_instrument_test
+from shrinkwood.causal.scores import (
+    Rows,
+    as_estimates,
+    covariance_of,
+    project,
+    weak_instrument_test,
+)
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Factor, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.anderson_rubin import AndersonRubin
-from shrinkwood.inference.wald import coefficient_table, joint_p_value, wald_test
+from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented
+from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.language import _, localised, number, speaking
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.records import saved
@@ -61,12 +70,28 @@ def anderson_rubin(contrast: Contrast, rows: Rows = slice(None)) -> AndersonRubi
     return weak_instrument_test(y[rows], w[rows], z[rows], contrast.sampling.take(rows))
 
 
-def average(contrast: Contrast, target: str, level: float, rows: Rows = slice(None)) -> pd.Series:
-    scores, shares = terms(contrast, target)
-    effect = average_score(scores[rows], contrast.sampling.take(rows), level, shares[rows])
-    if (weak := anderson_rubin(contrast, rows)) is not None:
-        effect[["conf_low", "conf_high"]] = weak.bounds(level)
-    return effect
+def _regression(
+    contrasts: Sequence[Contrast], target: str, bases: Sequence[np.ndarray], rank: int
+) -> tuple[Estimates, np.ndarray]:
+    """The slopes of each arm's effects on its basis, arm after arm, and the rows' influence.
+
+    Arms share their baseline's rows, so their estimates are correlated.
+    """
+    fits = []
+    for contrast, basis in zip(contrasts, bases, strict=True):
+        scores, shares = terms(contrast, target)
+        fits.append(project(basis, scores, contrast.sampling, shares))
+    slopes, influence = map(np.hstack, zip(*fits, strict=True))
+    return as_estimates(slopes, influence, contrasts[0].sampling, rank), influence
+
+
+def average(contrasts: Sequence[Contrast], target: str) -> Estimates:
+    """The effect of each arm."""
+    ones = np.ones((len(contrasts[0].treatment), 1))
+    effects = _regression(contrasts, target, [ones] * len(contrasts), 1)[0]
+    if (test := anderson_rubin(contrasts[0])) is None:
+        return effects
+    return replace(effects, weak=[WeaklyInstrumented(np.ones(1), test)])
 
 
 def as_groups(values: np.ndarray | Factor) -> Factor:
@@ -115,34 +140,42 @@ def group_in_words(name: str) -> str:
     return _("(missing)") if name == _MISSING else name
 
 
-def by_group(
-    contrast: Contrast, target: str, groups: Factor, level: float
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Each group's effect, missing if it lacks an arm, and the test that the others' are equal.
+def by_group(contrasts: Sequence[Contrast], target: str, groups: Factor) -> Estimates:
+    """Arm after arm, each group's effect; missing if the group lacks a comparison.
 
-    The test is withheld if the instrument is weak in any group.
+    A group has the error and the degrees of freedom that it would have alone, whose correction for
+    few rows or clusters is the larger.
     """
-    scores, shares = terms(contrast, target)
-    sampling, members = contrast.sampling, groups.codes[:, None] == np.arange(len(groups.levels))
-    usable = np.array([_has_comparison(contrast, rows) for rows in members.T])
-    table = pd.DataFrame(np.nan, groups.levels, COLUMNS)
+    members = groups.codes[:, None] == np.arange(len(groups.levels))
+    usable = np.array([[_has_comparison(c, rows) for rows in members.T] for c in contrasts])
+    bases = [(members & kept).astype(np.float64) for kept in usable]
+    effects, influence = _regression(contrasts, target, bases, max(1, usable.sum(axis=1).max()))
+    jacobian, df, weak = np.eye(usable.size), np.full(usable.size, np.nan), []
     for k in np.flatnonzero(usable):
-        table.iloc[k] = average(contrast, target, level, members[:, k])
-    table["n"] = members[sampling.weights > 0].sum(axis=0)
+        arm, group = divmod(k, members.shape[1])
+        rows = members[:, group]
+        alone = covariance_of(influence[rows, k, None], contrasts[arm].sampling.take(rows))
+        jacobian[k, k], df[k] = np.sqrt(alone.factor / effects.covariance.factor), alone.df
+        if (test := anderson_rubin(contrasts[arm], rows)) is not None:
+            weak.append(WeaklyInstrumented(jacobian[k], test))
+    values = np.where(usable.ravel(), effects.values, np.nan)
+    return replace(effects, values=values, jacobian=jacobian, df=df, weak=weak)
 
-    count, chi2, p_value = int(usable.sum()), np.nan, np.nan
-    if count > 1 and not any(anderson_rubin(contrast, rows) for rows in members.T[usable]):
-        basis = members[:, usable].astype(np.float64)
-        effects, covariance, df = project(basis, scores, sampling, shares, rank=count)
-        # Each group's own error, whose correction for few rows or clusters is the larger.
-        errors, pooled = table["std_error"].to_numpy()[usable], np.sqrt(np.diag(covariance))
-        scale = np.divide(errors, pooled, out=np.ones(count), where=pooled > 0)
-        steps = np.diff(np.eye(count), axis=0)
-        chi2, p_value = wald_test(
-            steps @ effects, steps * scale @ covariance @ (steps * scale).T, df
-        )
-    df = max(count - 1, 0)
-    return table, pd.Series({"statistic": chi2 / max(df, 1), "df": df, "p_value": p_value})
+
+def equality_tests(effects: Estimates, n_arms: int) -> list[pd.Series]:
+    """For each arm, the test that its groups of `by_group` have one effect.
+
+    It is withheld if the instrument is weak in any group.
+    """
+    tests, identity = [], np.eye(len(effects.values))
+    for positions in np.split(np.arange(len(identity)), n_arms):
+        steps = np.diff(identity[positions[~np.isnan(effects.values[positions])]], axis=0)
+        test = pd.Series({"statistic": np.nan, "df": len(steps), "p_value": np.nan})
+        if len(steps) and not effects.weak:
+            gaps = steps @ np.nan_to_num(effects.values)
+            test = effects.transformed(gaps, steps, pd.RangeIndex(len(steps))).joint_test()
+        tests.append(test)
+    return tests
 
 
 def clearest_difference(sample: Sample, contrast: Contrast, target: str) -> Difference | None:
@@ -168,10 +201,11 @@ def clearest_difference(sample: Sample, contrast: Contrast, target: str) -> Diff
     if not clarity:
         return None
     best = min(clarity, key=clarity.__getitem__)
-    table, test = by_group(contrast, target, groups_of(best, slice(None)), 0.95)
-    p_value = float(np.minimum(1, test["p_value"] * len(tried)))
-    effects = table[COLUMNS].to_numpy()
-    return Difference(every[best].name, list(table.index), effects, p_value, len(tried))
+    groups = groups_of(best, slice(None))
+    effects = by_group([contrast], target, groups)
+    p_value = float(np.minimum(1, equality_tests(effects, 1)[0]["p_value"] * len(tried)))
+    figures = effects.table()[COLUMNS].to_numpy()
+    return Difference(every[best].name, list(groups.levels), figures, p_value, len(tried))
 
 
 def _rough_p_value(codes: np.ndarray, scores: np.ndarray, shares: np.ndarray) -> float:
@@ -197,25 +231,24 @@ def _has_comparison(contrast: Contrast, rows: np.ndarray) -> bool:
     return min(len(np.unique(side)) for side in sides) >= _LEAST_UNITS
 
 
-def projection(
-    contrast: Contrast, target: str, matrix: np.ndarray, names: list[str], level: float
-) -> pd.DataFrame:
-    """The best linear approximation of the effects (Semenova and Chernozhukov 2021)."""
-    scores, shares = terms(contrast, target)
+def projection(contrasts: Sequence[Contrast], target: str, matrix: np.ndarray) -> Estimates:
+    """The best linear approximation of each arm's effects (Semenova and Chernozhukov 2021)."""
     means, spreads = matrix.mean(axis=0), np.ptp(matrix, axis=0)
     basis = np.column_stack(
         [np.ones(len(matrix)), (matrix - means) / np.where(spreads, spreads, 1)]
     )
     count = basis.shape[1]
-    if np.linalg.matrix_rank(basis[shares != 0], rtol=1e-7) < count:
+    rows = (terms(contrast, target)[1] != 0 for contrast in contrasts)
+    if any(np.linalg.matrix_rank(basis[kept], rtol=1e-7) < count for kept in rows):
         raise ShrinkwoodError(
             "Among the target's rows, one of these columns is constant or a combination of the"
             " others. Leave it out."
         )
-    slopes, covariance, df = project(basis, scores, contrast.sampling, shares, rank=count)
+    slopes = _regression(contrasts, target, [basis] * len(contrasts), count)[0]
     to_units = np.diag(np.append(1, 1 / spreads))
     to_units[0, 1:] = -means / spreads
-    errors = np.sqrt(np.diag(to_units @ covariance @ to_units.T))
-    index = pd.Index(["Intercept", *names], name="term")
-    test_errors = errors * np.nan if anderson_rubin(contrast) else errors
-    return coefficient_table(to_units @ slopes, errors, index, level, df, test_errors)
+    to_units = np.kron(np.eye(len(contrasts)), to_units)
+    weak = (
+        [WeaklyInstrumented(row, None) for row in to_units] if anderson_rubin(contrasts[0]) else []
+    )
+    return replace(slopes, values=to_units @ slopes.values, jacobian=to_units, weak=weak)

@@ -90,6 +90,6 @@ def sensitivity(
         )
     target = "overlap" if contrast.labels is None else chosen_target(model, target)
     effect = model.average_effect(level=level, target=target)
-    table = Bounds(contrast, target, effect, level).table(record["strengths"], strength)
+    table = Bounds(contrast, target, effect).table(record["strengths"], strength)
     table.attrs["target"] = target
     return table

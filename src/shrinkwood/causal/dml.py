@@ -10,15 +10,15 @@ import pandas as pd
 
 from shrinkwood.causal import arms, averages, overlap
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.effect_model import EffectModel, EffectProtocol
+from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.fixed_effects import FixedEffects
 from shrinkwood.causal.learners import Learned, Nuisance, learn, learners_by_role, may_be_linear
 from shrinkwood.causal.scores import (
     Sampling,
-    average_score,
     doubly_robust_scores,
     first_stage_f,
     jackknife_variance,
+    ratio_and_error,
 )
 from shrinkwood.design.response import Classes, Numbers
 from shrinkwood.design.sample import Sample
@@ -26,6 +26,8 @@ from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.inference.anderson_rubin import AndersonRubin
+from shrinkwood.inference.clustered import Clustered, Jackknifed
+from shrinkwood.inference.estimates import Estimates
 from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import RandomState
 from shrinkwood.resampling.draws import renumbered
@@ -109,9 +111,7 @@ class DML(EffectModel):
     _default_cluster_: str = fitted(optional=True)
     learner_bias_: float = fitted(optional=True)
 
-    @property
-    def protocol(self) -> "DMLProtocol":
-        return DMLProtocol(self)
+    _method = deferred("DML")
 
     @property
     def _capabilities(self) -> Capabilities:
@@ -250,7 +250,7 @@ class DML(EffectModel):
         (y, w, z), *repeats = zip(residuals[0].T, residuals[1].T, residuals[-1].T, strict=True)
         if instrument is not None:
             self.first_stage_f_ = first_stage_f(z, w, sampling)
-        effect, error = average_score(z * y, sampling, 0.95, z * w).iloc[:2]
+        effect, error = ratio_and_error(z * y, sampling, z * w)
         if error:
             inflation = _variance_over_repeats(effect, repeats, sampling) / error**2
             if sampling.clusters is not None:
@@ -331,7 +331,7 @@ class DML(EffectModel):
             # Robinson's regression, whose errors bias the effect where the arms overlap.
             mixed = (1 - chance) * learned[0].by_repeat + chance * learned[arm].by_repeat
             by_repeat = [pair * mixed, learned[count + arm - 1].by_repeat]
-            error = average_score(w * y, sampling, 0.95, w * w)["std_error"]
+            error = ratio_and_error(w * y, sampling, w * w)[1]
             widened = self._allowing_for_learners(sampling, error, by_repeat, w * w)
             contrasts.append(
                 Contrast(
@@ -396,8 +396,6 @@ class DML(EffectModel):
         ]
         if self._is_within_units:
             lines.append(_("Fixed effects: {name}", name=", ".join(self.fixed_effects_)))
-        if first.sampling.clusters is not None:
-            lines.append(self._clusters_note())
         return Summary(
             _(
                 "Double machine learning: the effect on {outcome} of {contrast}",
@@ -414,24 +412,21 @@ class DML(EffectModel):
             ],
         )
 
-    def _clusters_note(self) -> str:
-        """What the folds and the errors of a clustered fit allow for."""
-        count = len(np.unique(self._contrasts()[0].sampling.clusters))
-        name = vars(self).get("_default_cluster_") or self._named_roles().name_of("cluster")
-        return _(
-            "Folds and standard errors allow for {count:,} clusters ({name}).",
-            count=count,
-            name=name,
-        )
-
-    def notes(self) -> list[Note]:
-        if withheld := super().notes():
-            return withheld
-        if (weak := averages.anderson_rubin(self._contrasts()[0])) is not None:
-            return [_WEAK_INSTRUMENT, weak.set_in_words()]
-        if "learner_bias_" in vars(self):
-            return [Note(_UNSTABLE_LEARNERS, bias=float(f"{self.learner_bias_:.2g}"))]
-        return []
+    def _qualified(self, estimates: Estimates, *within: pd.Index) -> Estimates:
+        estimates = super()._qualified(estimates, *within)
+        covariance, caveats = estimates.covariance, []
+        if isinstance(covariance, Clustered):
+            if unit := vars(self).get("_default_cluster_"):
+                covariance = replace(covariance, columns=[unit], reason="fixed_effects")
+            if self._contrasts()[0].scores is None:
+                covariance = Jackknifed(**vars(covariance))
+        if estimates.weak:
+            caveats.append(_WEAK_INSTRUMENT)
+            if not within:
+                caveats += [test.set_in_words() for _contrast, test in estimates.weak if test]
+        elif "learner_bias_" in vars(self) and not covariance.rests_on_fills:
+            caveats.append(Note(_UNSTABLE_LEARNERS, bias=float(f"{self.learner_bias_:.2g}")))
+        return replace(estimates, covariance=covariance, caveats=caveats)
 
     def _closing_lines(self) -> Iterator[str]:
         first = self._contrasts()[0]
@@ -440,7 +435,6 @@ class DML(EffectModel):
         if first.instrument_residuals is not None:
             f = number(self.first_stage_f_, 3)
             yield _("The instrument's first-stage F is {first_stage_f}.", first_stage_f=f)
-        yield from (note.worded() for note in self.notes())
         if first.instrument_residuals is None:
             yield _("This is a causal effect only if the predictors include every confounder.")
         else:
@@ -450,17 +444,14 @@ class DML(EffectModel):
             )
 
 
-class DMLProtocol(EffectProtocol[DML]):
-    def clusters_note(self) -> str:
-        return self._model._clusters_note()
-
-
 def _variance_over_repeats(
     effect: float, repeats: list[tuple[np.ndarray, ...]], sampling: Sampling
 ) -> float:
     """Each split's own variance plus its squared gap (Chernozhukov and others, section 3.4)."""
-    each = pd.DataFrame([average_score(z * y, sampling, 0.95, z * w) for y, w, z in repeats])
-    return float(np.mean(each["std_error"] ** 2 + (each["estimate"] - effect) ** 2))
+    estimates, errors = np.transpose(
+        [ratio_and_error(z * y, sampling, z * w) for y, w, z in repeats]
+    )
+    return float(np.mean(errors**2 + (estimates - effect) ** 2))
 
 
 def _chances_of_arms(against_baseline: np.ndarray) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NoReturn, Self, TypeVar
+from dataclasses import replace
+from typing import Any, ClassVar, NoReturn, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,10 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, liste
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
+from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.covariance import FILLED_GAPS
+from shrinkwood.inference.estimates import Estimates, worded
+from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.language import _, deferred, number, speaking
 from shrinkwood.results.notes import Note
 from shrinkwood.runtime.progress import with_progress
@@ -48,6 +52,8 @@ class EffectModel(Regressor):
     _overlap_: Overlap = fitted(optional=True)
     _checks_: list[dict[str, pd.DataFrame]] = fitted(optional=True)
     _difference_: averages.Difference | None = fitted(optional=True)
+
+    _method: ClassVar[str]
 
     @property
     def protocol(self) -> "EffectProtocol[Self]":
@@ -205,10 +211,6 @@ class EffectModel(Regressor):
         if np.isnan(self._contrasts()[0].sampling.inflation):
             raise ShrinkwoodError(FILLED_GAPS.worded())
 
-    def notes(self) -> list[Note]:
-        """What qualifies every interval. Tables of effects hold them in `attrs["notes"]`."""
-        return [FILLED_GAPS] if np.isnan(self._contrasts()[0].sampling.inflation) else []
-
     def usable_targets(self) -> list[str]:
         """The targets that these rows allow, from the widest to the narrowest."""
         return [target for target in averages.TARGETS if target not in self._refusals()]
@@ -222,13 +224,51 @@ class EffectModel(Regressor):
                 "{reason} Ask average_effect for {others} instead.", reason=reason, others=others
             )
 
+    def _qualified(self, estimates: Estimates, *within: pd.Index) -> Estimates:
+        """With what the model adds to estimates that run by arm, and then `within` each arm."""
+        name, covariance = self._treatment_name(), estimates.covariance
+        treated = pd.Index((self.treatment_labels_ or [])[1:] or [name], name=name)
+        levels = [*within] if within and len(treated) == 1 else [treated, *within]
+        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+        if isinstance(covariance, Clustered):
+            covariance = replace(covariance, columns=self._named_roles().only("cluster").columns())
+        attrs = {"positive_class": self.positive_class_} if "classes_" in vars(self) else {}
+        return replace(estimates, index=index, covariance=covariance, attrs=attrs)
+
+    def _average_estimates(self, target: str) -> Estimates:
+        """The mean effect of each arm, with their covariance."""
+        self.check_overlap(target)
+        return self._qualified(averages.average(self._contrasts(), target))
+
+    def _reported(self) -> ReportedFit:
+        """What `regression_table` shows: the effect on the widest target that the rows allow."""
+        target, first = checks.chosen_target(self, None), self._contrasts()[0]
+        effects = self._average_estimates(target)
+        whose = Note(deferred("The effect is estimated {rows}."), rows=self._whose_effect(target))
+        statistics = {
+            "n": first.sampling.counts[first.sampling.weights > 0].sum(),
+            "n_dropped": self.n_dropped_,
+            "first_stage_f": vars(self).get("first_stage_f_", np.nan),
+        }
+        is_factor = arms.treatment_factor(self.treatment) is not None
+        return ReportedFit(
+            method=_(self._method),
+            estimates=replace(effects, caveats=[whose, *effects.caveats]),
+            statistics=pd.Series(statistics | effects.covariance.statistics(), dtype=float),
+            design=self.design_,
+            weights=self._named_roles().weights,
+            coefficients=arms.as_coefficients(
+                self._treatment_name(), self.treatment_labels_, is_factor
+            ),
+        )
+
     def average_effect(
         self, level: float = 0.95, *, target: str = "all", by: Any = None, data: Any = None
     ) -> pd.Series | pd.DataFrame:
         """The mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.
 
-        Several arms have a row each, and so have groups. Under a weak instrument, the bounds are
-        those of Anderson and Rubin's set, and may be infinite.
+        Several arms or groups have a row each, with the columns of `coef_table()`. Under a weak
+        instrument, tests and bounds are Anderson and Rubin's, and a bound may be infinite.
 
         Args:
             target: whose mean. "all" rows, the "treated", or "overlap", which weighs most the rows
@@ -249,14 +289,17 @@ class EffectModel(Regressor):
         if by is None and data is not None:
             raise ShrinkwoodError("data serves only to read the column by. Give by, or no data.")
         if by is None:
-            return self._by_arm(
-                [averages.average(c, target, level) for c in self._contrasts()], target
-            )
+            table = self._average_estimates(target).table(level)
+            if len(table) > 1:
+                return table
+            return table.iloc[0][averages.COLUMNS].rename(self._label(target))
         groups = self._groups(by, data)
-        results = [averages.by_group(own, target, groups, level) for own in self._contrasts()]
-        table = self._by_arm([own.rename_axis(by) for own, _test in results])
-        p_values = self._by_arm([test for _own, test in results], target)["p_value"]
-        table.attrs["p_value"] = float(p_values) if len(results) == 1 else p_values.to_dict()
+        effects = averages.by_group(contrasts := self._contrasts(), target, groups)
+        table = self._qualified(effects, pd.Index(groups.levels, name=by)).table(level)
+        sizes = np.bincount(groups.codes, contrasts[0].sampling.weights > 0).astype(np.intp)
+        table["n"] = np.tile(sizes, len(contrasts))
+        p_values = self._equality_tests(effects, target)["p_value"]
+        table.attrs["p_value"] = float(p_values) if len(contrasts) == 1 else p_values.to_dict()
         return table
 
     def effect_differences(
@@ -271,10 +314,8 @@ class EffectModel(Regressor):
         ['statistic', 'df', 'p_value']
         """
         self.check_overlap(target)
-        groups = self._groups(by, data)
-        return self._by_arm(
-            [averages.by_group(c, target, groups, 0.95)[1] for c in self._contrasts()], target
-        )
+        effects = averages.by_group(self._contrasts(), target, self._groups(by, data))
+        return self._equality_tests(effects, target)
 
     def linear_projection(
         self, columns: str | list[str], data: Any, *, target: str = "all", level: float = 0.95
@@ -305,10 +346,9 @@ class EffectModel(Regressor):
                 n_dropped=sample.n_dropped,
                 dropped=listed(sample.dropped),
             )
-        matrix, names = sample.dense(), sample.design.names
-        return self._by_arm(
-            [averages.projection(own, target, matrix, names, level) for own in self._contrasts()]
-        )
+        slopes = averages.projection(self._contrasts(), target, sample.dense())
+        names = pd.Index(["Intercept", *sample.design.names], name="term")
+        return self._qualified(slopes, names).table(level)
 
     def _checks(self, data: Any, arm: Any) -> dict[str, pd.DataFrame]:
         contrast = self._contrast(arm)
@@ -411,17 +451,13 @@ class EffectModel(Regressor):
     def _groups(self, by: Any, data: Any) -> Factor:
         return averages.as_groups(self._rows_used(data).values(label(by)))
 
-    def _by_arm(self, results: list[Any], target: str = "all") -> Any:
-        """The only contrast's result, or those of several arms in one table."""
-        first, labels, name = results[0], self.treatment_labels_ or [], self._treatment_name()
-        if len(results) == 1:
-            table = first.rename(self._label(target)) if isinstance(first, pd.Series) else first
-        elif isinstance(first, pd.Series):
-            table = pd.DataFrame(results, pd.Index(labels[1:], name=name))
-        else:
-            table = pd.concat(results, keys=labels[1:], names=[name])
-        table.attrs["notes"] = self.notes()
-        return table
+    def _equality_tests(self, effects: Estimates, target: str) -> pd.Series | pd.DataFrame:
+        """The only arm's test, or a row for each arm."""
+        tests = averages.equality_tests(effects, len(self._contrasts()))
+        if len(tests) == 1:
+            return tests[0].rename(self._label(target))
+        labels = self.treatment_labels_ or []
+        return pd.DataFrame(tests, pd.Index(labels[1:], name=self._treatment_name()))
 
     def _label(self, target: str) -> str:
         """The name of a result, which is the same in every language."""
@@ -436,14 +472,13 @@ class EffectModel(Regressor):
         """For a summary: the widest target's effect, or the others' with the reason."""
         usable = self.usable_targets()
         shown = usable[:1] if "all" in usable else usable
-        results = {_(_ROW_NAMES[target]): self.average_effect(target=target) for target in shown}
-        is_single = len(self._contrasts()) == 1
-        table = pd.DataFrame(results).T if is_single else pd.concat(results)
-        if not is_single:
-            table.index = pd.Index(
-                [_("{arm}: {name}", arm=arm, name=name) for name, arm in table.index]
-            )
-        return [self._refusals().get("all", ""), table.astype(np.float64)]
+        each = {_(_ROW_NAMES[target]): self._average_estimates(target) for target in shown}
+        table = pd.concat({name: effects.table() for name, effects in each.items()})
+        names = [_("{arm}: {name}", arm=arm, name=name) for name, arm in table.index]
+        table.index = pd.Index(list(each) if len(self._contrasts()) == 1 else names)
+        first = next(iter(each.values()))
+        about_errors = "\n".join([first.covariance.sentence(), *worded(first.notes())])
+        return [self._refusals().get("all", ""), table[averages.COLUMNS], about_errors]
 
     def _difference_blocks(self) -> list[Any]:
         """For a summary: the groups of the predictor that most clearly changes the effect."""
@@ -475,6 +510,12 @@ M = TypeVar("M", bound=EffectModel, covariant=True)
 
 
 class EffectProtocol(SupervisedProtocol[M]):
+    def average_estimates(self, target: str) -> Estimates:
+        return self._model._average_estimates(target)
+
+    def reported(self) -> ReportedFit:
+        return self._model._reported()
+
     def training_rows(self, data: Any) -> Sample:
         return self._model._training_rows(data)
 

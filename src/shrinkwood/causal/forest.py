@@ -21,7 +21,7 @@ from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import with_interval_kind
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.language import _, number
+from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
@@ -82,6 +82,7 @@ class CausalForest(TreeModel, EffectModel):
     _treatment_residuals_: np.ndarray = fitted()
 
     _interval_kinds = ("confidence",)
+    _method = deferred("Causal forest")
 
     def _fit_sample(self, sample: Sample) -> Self:
         _refuse_units([fixed.name for fixed in sample.design.absorbed])

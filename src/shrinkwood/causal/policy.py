@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from shrinkwood.causal.averages import COLUMNS
 from shrinkwood.causal.policy_search import MOST_DEPTH, Fork, Rule, best_rule, decide
 from shrinkwood.causal.scores import Sampling, average_score
 from shrinkwood.design.response import Numbers
@@ -156,7 +157,8 @@ class Policy(PrintsSummary):
     def _held_out_mean(self, shares: np.ndarray) -> pd.Series:
         """The mean of the judged rows' gains, each taken `shares` times."""
         rows = np.concatenate([judged for _known, judged in self._stages])
-        return average_score(shares * self._gains[rows], self._sampling.take(rows), _LEVEL)
+        mean = average_score(shares * self._gains[rows], self._sampling.take(rows))
+        return mean.table(_LEVEL).iloc[0][COLUMNS]
 
     @cached_property
     def comparison(self) -> pd.DataFrame:

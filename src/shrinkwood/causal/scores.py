@@ -1,15 +1,27 @@
 """Doubly robust scores, and what is inferred from them, whatever model gave the residuals."""
 
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
+from shrinkwood.design.columns import Columns, Schema
+from shrinkwood.design.design import Design
+from shrinkwood.design.formula import read_formula
+from shrinkwood.design.roles import Roles
+from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.anderson_rubin import AndersonRubin, is_weak
-from shrinkwood.inference.sandwich import robust_covariance, sum_by
-from shrinkwood.inference.wald import critical_value
+from shrinkwood.inference.clustered import ClusterRobust
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.defaults import given_clusters
+from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.independent import Robust
+from shrinkwood.inference.sandwich import sum_by
+from shrinkwood.inference.scores import CovarianceEstimator, RowScores
 from shrinkwood.runtime.records import saved
 from shrinkwood.runtime.threads import single_blas
 
@@ -36,11 +48,26 @@ class Sampling(NamedTuple):
             weights=self.weights[rows], counts=self.counts[rows], clusters=clusters
         )
 
+    def as_sample(self) -> Sample:
+        """The rows as a covariance reads them, with no column."""
+        n, roles = len(self.counts), Roles(cluster=self.clusters)
+        rows, columns = np.arange(n), Columns(np.empty((n, 0)))
+        return Sample(_no_design(), columns, rows, rows, n, n, roles=roles, counts=self.counts)
 
-class Slopes(NamedTuple):
+
+@cache
+def _no_design() -> Design:
+    return Design(read_formula("~ 1", []), Schema([]))
+
+
+@dataclass(eq=False, kw_only=True)
+class Influence(RowScores):
+    """Influence values are scores whose bread is the identity."""
+
     values: np.ndarray
-    covariance: np.ndarray
-    df: float | None
+
+    def by_row(self) -> np.ndarray:
+        return self.values
 
 
 def doubly_robust_scores(
@@ -55,19 +82,22 @@ def doubly_robust_scores(
 
 
 def average_score(
-    scores: np.ndarray, sampling: Sampling, level: float, shares: np.ndarray | float = 1.0
-) -> pd.Series:
-    """The total of `scores` over that of `shares`, with its error and its interval."""
-    (estimate,), covariance, df = project(np.ones((len(scores), 1)), scores, sampling, shares)
-    error = np.sqrt(covariance[0, 0])
-    half = critical_value(level, df) * error
-    bounds = {"conf_low": estimate - half, "conf_high": estimate + half}
-    return pd.Series({"estimate": estimate, "std_error": error} | bounds)
+    scores: np.ndarray, sampling: Sampling, shares: np.ndarray | float = 1.0
+) -> Estimates:
+    """The total of `scores` over that of `shares`."""
+    return as_estimates(*project(np.ones((len(scores), 1)), scores, sampling, shares), sampling)
+
+
+def ratio_and_error(
+    scores: np.ndarray, sampling: Sampling, shares: np.ndarray | float = 1.0
+) -> tuple[float, float]:
+    average = average_score(scores, sampling, shares)
+    return average.values[0], average.errors[0]
 
 
 def first_stage_f(z: np.ndarray, w: np.ndarray, sampling: Sampling) -> float:
     """The robust F of the treatment's residuals `w` on the instrument's, `z`."""
-    slope, error = average_score(z * w, sampling._replace(inflation=1.0), 0.95, z * z).iloc[:2]
+    slope, error = ratio_and_error(z * w, sampling._replace(inflation=1.0), z * z)
     return float((slope / error) ** 2) if error else np.inf
 
 
@@ -78,14 +108,14 @@ def weak_instrument_test(
     if np.isnan(sampling.inflation) or not is_weak(first_stage_f(z, w, sampling), 1):
         return None
     scale = float(y.std() / w.std())
-    ones, plain = np.ones((len(y), 1)), sampling._replace(inflation=1.0)
-    start, slope, both = (
-        project(ones, z * part, plain, z * z) for part in (y, -scale * w, y - scale * w)
+    plain, ones = sampling._replace(inflation=1.0), np.ones((len(y), 1))
+    moments, influence = zip(
+        *(project(ones, z * v, plain, z * z) for v in (y, -scale * w)), strict=True
     )
-    mixed = both.covariance - start.covariance - slope.covariance
-    covariances = np.array([[start.covariance, mixed, slope.covariance]])
-    moments = np.array([start.values, slope.values])
-    return AndersonRubin(0.0, scale, moments, covariances, np.array([start.df], float))
+    covariance = covariance_of(np.hstack(influence), plain)
+    (start, mixed), (_mixed, slope) = covariance.matrix
+    covariances = np.reshape([start, 2 * mixed, slope], (1, 3, 1, 1))
+    return AndersonRubin(0.0, scale, np.array(moments), covariances, np.array([covariance.df]))
 
 
 def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: Sampling) -> float:
@@ -106,33 +136,55 @@ def calibration_test(
     """The slope of true effects on estimated ones, from the residuals `y` and `w`."""
     differences = effects - np.average(effects, weights=sampling.weights)
     unit = np.abs(differences).max() or 1
-    slopes, covariance, df = project(np.column_stack([w, w * differences / unit]), y, sampling)
-    slope, error = slopes[-1], np.sqrt(covariance[-1, -1])
+    slopes = as_estimates(
+        *project(np.column_stack([w, w * differences / unit]), y, sampling), sampling
+    )
+    slope, error = slopes.values[-1], slopes.errors[-1]
     statistic = slope / error if error else 0.0
     results = {"estimate": slope / unit, "std_error": error / unit, "statistic": statistic}
-    return pd.Series(results | {"p_value": stdtr(df, -statistic)})
+    return pd.Series(results | {"p_value": stdtr(slopes.covariance.df, -statistic)})
 
 
 def project(
-    terms: np.ndarray,
-    scores: np.ndarray,
-    sampling: Sampling,
-    shares: np.ndarray | float = 1.0,
-    rank: int = 1,
-) -> Slopes:
-    """The slopes under which `scores - shares * (terms @ slopes)` is orthogonal to the terms.
-
-    With shares of 1, that is weighted least squares. The errors allow for `rank` slopes.
-    """
-    weights, counts, clusters, is_asymptotic, inflation = sampling
-    if clusters is None and counts.sum() <= 1:
-        raise ShrinkwoodError("sample_weight counts repeats; give sampling weights as weights=.")
+    terms: np.ndarray, scores: np.ndarray, sampling: Sampling, shares: np.ndarray | float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes under which `scores - shares * (terms @ slopes)` is orthogonal to the terms, and
+    the influence on them of one copy of each row. With shares of 1, that is least squares."""
+    weights = sampling.weights
     with single_blas:
         solver = np.linalg.pinv(terms.T * (weights * shares) @ terms) @ terms.T * weights
         slopes = solver @ scores
-        influence = np.sqrt(inflation) * (solver * (scores - shares * (terms @ slopes))).T
-        if clusters is not None:
-            return Slopes(slopes, *robust_covariance(influence, clusters=clusters, rank=rank))
-        rank = 0 if is_asymptotic and rank == 1 else rank
-        copy = influence / counts[:, None]
-        return Slopes(slopes, *robust_covariance(copy, counts=counts, rank=rank))
+        residuals = (scores - shares * (terms @ slopes)) / sampling.counts
+    return slopes, np.sqrt(sampling.inflation) * (solver * residuals).T
+
+
+def covariance_of(influence: np.ndarray, sampling: Sampling, rank: int = 1) -> Covariance:
+    """Its small-sample factor allows for `rank` slopes."""
+    n, width = float(sampling.counts.sum()), influence.shape[1]
+    estimator: CovarianceEstimator = ClusterRobust(given_clusters, [])
+    if sampling.clusters is None:
+        if n <= 1:
+            raise ShrinkwoodError(
+                "sample_weight counts repeats; give sampling weights as weights=."
+            )
+        rank = 0 if sampling.is_asymptotic and rank == 1 else rank
+        estimator = Robust("hc1" if rank else "hc0")
+    scores = Influence(
+        values=influence,
+        head=sampling.as_sample(),
+        n=n,
+        rank=rank,
+        bread=np.eye(width),
+        classical=Covariance(matrix=np.full((width, width), np.nan), df=n - rank),
+    )
+    with single_blas:
+        return replace(estimator(scores), rests_on_fills=bool(np.isnan(sampling.inflation)))
+
+
+def as_estimates(
+    slopes: np.ndarray, influence: np.ndarray, sampling: Sampling, rank: int = 1
+) -> Estimates:
+    count = len(slopes)
+    return Estimates(
+        pd.RangeIndex(count), slopes, np.eye(count), covariance_of(influence, sampling, rank)
+    )

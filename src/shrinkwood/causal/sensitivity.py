@@ -17,7 +17,7 @@ from scipy.special import expit, logit
 from shrinkwood.causal.averages import TARGETS, terms
 from shrinkwood.causal.balance import Predictors, away_from_zero, balancing_weights
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.scores import average_score
+from shrinkwood.causal.scores import ratio_and_error
 from shrinkwood.numerics.platt import platt_scaling
 
 ERASES_ESTIMATE, ERASES_SIGNIFICANCE = "erases the estimate", "erases significance"
@@ -31,18 +31,17 @@ _ALMOST_ALL = 1 - 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
-    """`effect` is what `average_effect` gave for this `target` and `level`."""
+    """`effect` is what `average_effect` gave for this `target`."""
 
     contrast: Contrast
     target: str
     effect: pd.Series
-    level: float
 
     def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self.contrast.sampling.weights))
 
     def _error(self, influence: np.ndarray) -> float:
-        return float(average_score(influence, self.contrast.sampling, self.level)["std_error"])
+        return ratio_and_error(influence, self.contrast.sampling)[1]
 
     @cached_property
     def _squares(self) -> tuple[np.ndarray, np.ndarray]:

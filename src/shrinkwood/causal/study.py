@@ -25,6 +25,7 @@ from shrinkwood.design.syntax import named_columns, quoted
 from shrinkwood.design.table import Table, label
 from shrinkwood.design.units import Unit, repeated_unit
 from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.inference.estimates import Estimates
 from shrinkwood.linear.ols import OLS
 
 _TREES = (20_000, 1000), (np.inf, 300)  # up to so many rows, so many trees
@@ -73,6 +74,10 @@ class Study:
     def labels(self) -> list[str] | None:
         """Those of two arms that are weighted to resemble each other; None for a slope."""
         return self.dml.protocol.contrast().labels
+
+    @cached_property
+    def average(self) -> Estimates:
+        return self.dml.protocol.average_estimates(self.target)
 
     @cached_property
     def effect(self) -> pd.Series:

@@ -79,6 +79,13 @@ class Clustered(Covariance):
             raise ValueError("the clusters do not match their covariance")
 
 
+class Jackknifed(Clustered):
+    """From leaving out each cluster (CR3), which few clusters do not make too small."""
+
+    def notes(self) -> Iterator[Note]:
+        return Covariance.notes(self)
+
+
 @saved("MultiwayClustered")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MultiwayClustered(Clustered):

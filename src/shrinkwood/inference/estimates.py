@@ -15,7 +15,7 @@ from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.covariance import FILLED_GAPS, Covariance
 from shrinkwood.inference.restrictions import read_restrictions
-from shrinkwood.inference.wald import DegreesOfFreedom, as_ratios, coefficient_table
+from shrinkwood.inference.wald import DegreesOfFreedom, as_ratios, coefficient_table, wald_test
 from shrinkwood.language import _, deferred
 from shrinkwood.results.notes import Note
 
@@ -43,6 +43,7 @@ class Estimates:
         jacobian: their derivative in the parameters of `covariance`, a row each.
         further_errors: their loadings on errors of variance 1 that are independent of those
             parameters and of each other.
+        df: each one's degrees of freedom, if it rests on a part of the rows alone.
         caveats: what the estimator says of them.
         attrs, caption: the `attrs` of their table, and the name of its columns.
     """
@@ -52,6 +53,7 @@ class Estimates:
     jacobian: np.ndarray
     covariance: Covariance
     further_errors: np.ndarray | None = None
+    df: np.ndarray | None = None
     weak: Sequence[WeaklyInstrumented] = ()
     caveats: Sequence[Note] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict)
@@ -66,6 +68,7 @@ class Estimates:
             values=values,
             jacobian=gradient @ np.nan_to_num(self.jacobian),
             further_errors=None if further is None else gradient @ np.nan_to_num(further),
+            df=None if self.df is None else np.where(gradient, self.df, np.inf).min(axis=1),
         )
 
     def _with_further(self, errors: np.ndarray) -> np.ndarray:
@@ -81,7 +84,7 @@ class Estimates:
     def test_errors(self) -> tuple[np.ndarray, DegreesOfFreedom]:
         """The errors that tests and intervals rest on, and their degrees of freedom."""
         errors, df = self.covariance.test_errors(self.jacobian)
-        return self._with_further(errors), df
+        return self._with_further(errors), df if self.df is None else self.df
 
     def notes(self) -> list[Note]:
         """All that qualifies them, which every rendering shows."""
@@ -131,6 +134,15 @@ class Estimates:
             matrix += self.further_errors @ self.further_errors.T
         return pd.DataFrame(matrix, self.index, self.index)
 
+    def joint_test(self, nulls: np.ndarray | float = 0.0) -> pd.Series:
+        """Wald's test that they all have these values: an F, its `df` and its `p_value`."""
+        gaps = self.values - nulls
+        if self.further_errors is None:
+            chi2, p_value = self.covariance.joint_test(self.jacobian, gaps)
+        else:
+            chi2, p_value = wald_test(gaps, self.vcov().to_numpy(), self.covariance.df)
+        return pd.Series({"statistic": chi2 / len(gaps), "df": len(gaps), "p_value": p_value})
+
     def test(
         self, texts: Sequence[Any], names: Mapping[str, Sequence[int]], level: float = 0.95
     ) -> pd.Series:
@@ -147,8 +159,7 @@ class Estimates:
             message = _("The instruments are weak, so this test may not hold.")
             warnings.warn(message, stacklevel=user_level())
         if count > 1:
-            chi2, p_value = self.covariance.joint_test(tested.jacobian, sums - targets)
-            return pd.Series({"statistic": chi2 / count, "df": count, "p_value": p_value})
+            return tested.joint_test(targets)
         row = tested._against(targets[0], level).iloc[0]
         result = {"statistic": row["statistic"] ** 2, "df": 1.0, "p_value": row["p_value"]}
         return pd.Series(result | row.drop(["statistic", "p_value"]).to_dict())

@@ -1,10 +1,13 @@
 """What a summary or a paper's table shows of one fit, as plain data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.wording import Coefficient
 from shrinkwood.inference.estimates import Estimates
 
 
@@ -18,6 +21,7 @@ class ReportedFit:
         ratio_name: what the exponential of an estimate is, where it is anything.
         weights: the setting, which is a column's name or its values.
         cutpoints: those of an ordered logit.
+        coefficients: by name, what each estimate multiplies, if not a column of `design`.
     """
 
     method: str
@@ -27,3 +31,11 @@ class ReportedFit:
     ratio_name: str | None = None
     weights: object = None
     cutpoints: Estimates | None = None
+    coefficients: Mapping[str, Coefficient] | None = None
+
+
+@runtime_checkable
+class Reportable(Protocol):
+    """The protocol of any model that can be a column of `regression_table`."""
+
+    def reported(self) -> ReportedFit: ...

@@ -19,8 +19,7 @@ from shrinkwood.errors import (
     suggestion,
 )
 from shrinkwood.inference.estimates import worded
-from shrinkwood.inference.model import Inferential
-from shrinkwood.inference.reported import ReportedFit
+from shrinkwood.inference.reported import Reportable, ReportedFit
 from shrinkwood.language import LANGUAGES, _, current, deferred, localised, number, speaking
 from shrinkwood.results.summary import PaperTable
 from shrinkwood.results.table import Cell
@@ -61,7 +60,7 @@ class _Column:
             check_ratios(fit)
             ratios = np.exp(table["estimate"])
             table = table.assign(estimate=ratios, std_error=ratios * table["std_error"])
-        coefficients = coefficients_of(self.design)
+        coefficients = fit.coefficients or coefficients_of(self.design)
         self.rows: list[_Row] = []
         for key in table.index:
             equation, term = key if isinstance(key, tuple) else ("", key)
@@ -97,13 +96,13 @@ class _Column:
 
 
 def _reported(model: Any) -> ReportedFit:
-    if not isinstance(model, Inferential):
+    if not isinstance(protocol := getattr(model, "protocol", None), Reportable):
         raise ShrinkwoodError(
             "regression_table takes fitted models with standard errors, such as OLS, GLM or"
             " Cox, and not a {name}.",
             name=type(model).__name__,
         )
-    return model.protocol.reported()
+    return protocol.reported()
 
 
 def check_ratios(fit: ReportedFit) -> None:
@@ -128,7 +127,8 @@ def regression_table(
     The result prints, shows in a notebook, and goes to `write_table`.
 
     Args:
-        models: a list, or a dict whose keys head the columns.
+        models: a list, or a dict whose keys head the columns. `DML` and `CausalForest` give
+            their average effect, on the row of the treatment.
         keep: the columns, terms or coefficients to show, in this order.
         labels: the words for columns, terms or coefficients.
         stars: True marks p-values below 0.1, 0.05 and 0.01; a list gives other thresholds.

@@ -11,6 +11,8 @@ from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.rehearsal import Kind, compile_ahead
+from shrinkwood.inference.clustered import Clustered
+from shrinkwood.inference.estimates import worded
 from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.reporting import effect_sections as sections
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
@@ -153,8 +155,9 @@ def _on_units(study: Study) -> Iterator[str]:
     dml = study.dml
     if dml.protocol.is_within_units:
         yield _("Fixed effects control for {names}.", names=quote_all(dml.fixed_effects_))
-    if dml.protocol.contrast().sampling.clusters is not None:
-        yield dml.protocol.clusters_note()
+    if isinstance(covariance := study.average.covariance, Clustered):
+        yield covariance.sentence()
+        yield from worded(covariance.notes())
     if study.unit is not None:
         yield _(
             "Rows with the same {unit} seem to belong together. If they do not, pass"
@@ -173,8 +176,8 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             rows=study.dml.protocol.whose_effect(study.target),
         )
         found.append(("no_overlap", _("The arms overlap only in part"), [], message))
-    for note in study.dml.notes():  # the page takes no instrument, and fills no gap
-        found.append(("unstable_learners", _("The learners are unstable"), [], note.worded()))
+    for message in worded(study.average.caveats):  # the page takes no instrument
+        found.append(("unstable_learners", _("The learners are unstable"), [], message))
     if study.depends_on_weights:
         plain = study.effect_over_all_rows
         message = _(

@@ -12,7 +12,7 @@ class Note(str):
     """The English sentence, so that a result is the same in every language.
 
     `message` is marked with `deferred`. Its field {terms} lists the rows that it is about, if it
-    is about some only.
+    is about some only. A value may be a note itself.
     """
 
     message: str
@@ -32,7 +32,8 @@ class Note(str):
         terms = self.terms if shown is None else [shown[t] for t in self.terms if t in shown]
         if self.terms and not terms:
             return ""
-        return _(self.message, terms=listed(terms), **self.values)
+        values = {k: v.worded() if isinstance(v, Note) else v for k, v in self.values.items()}
+        return _(self.message, terms=listed(terms), **values)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Note, **self.values), (self.message, self.terms)

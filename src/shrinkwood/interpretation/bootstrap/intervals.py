@@ -1,9 +1,7 @@
 """Bootstrap intervals for any statistic, and for any model's coefficients or predictions."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +9,13 @@ import pandas as pd
 from scipy import special
 
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
+from shrinkwood.inference.estimates import worded
+from shrinkwood.inference.resampled import resampled
 from shrinkwood.interpretation.bootstrap.statistics import Statistic, function_statistic
 from shrinkwood.language import _, deferred, number
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
 from shrinkwood.resampling.draws import Jackknife, Resamples, by_row, count_units, jackknife
+from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import PrintsSummary, Summary
 from shrinkwood.runtime.progress import progress, with_progress
 from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
@@ -33,8 +34,9 @@ class Bootstrap(PrintsSummary):
     """What `bootstrap` returns.
 
     Attributes:
-        table: by value, its `estimate`, `bias`, `std_error`, `conf_low` and `conf_high`. It gains
-            `n_failed` if resamples failed, and `method` if BCa was not defined for some value.
+        table: by value, the columns of `coef_table()` and the `bias`. `p_value` tests zero: it is
+            one less the level at which the interval would reach it. The table gains `n_failed` if
+            resamples failed, and `method` if BCa was not defined for some value.
         replicates: a row per resample and a column per value; NaN where it failed.
         method: "bca" if every interval is, else "percentile" or "bca and percentile".
         n_failed: the resamples that failed for at least one value.
@@ -46,10 +48,9 @@ class Bootstrap(PrintsSummary):
     level: float
     n_failed: int
     n_clusters: int | None
-    _notes: list[Callable[[], str]]
 
     def summary(self) -> Summary:
-        """`table`, with how the resamples were drawn."""
+        """The intervals, with how the resamples were drawn."""
         unit = (
             _("rows")
             if self.n_clusters is None
@@ -63,7 +64,8 @@ class Bootstrap(PrintsSummary):
             level=100 * self.level,
             method=_("BCa and percentile") if is_mixed else self.method.replace("bca", "BCa"),
         )
-        return Summary(title, [self.table, *filter(None, (note() for note in self._notes))])
+        intervals = self.table.drop(columns=["statistic", "p_value"])
+        return Summary(title, [intervals, *worded(self.table.attrs.get("notes", ()))])
 
 
 @with_progress(deferred("Resampling"))
@@ -92,9 +94,9 @@ def bootstrap(
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
-    >>> sw.bootstrap("mean", data["lpsa"]).table.round(1).abs()
-          estimate  bias  std_error  conf_low  conf_high
-    mean       2.5   0.0        0.1       2.2        2.7
+    >>> sw.bootstrap("mean", data["lpsa"]).table[["estimate", "conf_low", "conf_high"]].round(1)
+          estimate  conf_low  conf_high
+    mean       2.5       2.2        2.7
     >>> sw.bootstrap(sw.OLS("lpsa ~ lcavol"), data).replicates.shape
     (2000, 2)
     """
@@ -126,24 +128,27 @@ def bootstrap(
     resamples = Resamples(child_seeds(seed, n_resamples), n_units)
     replicates, reason = _replicate(statistic, resamples, n_jobs)
     failed = np.isnan(replicates) & np.isfinite(estimate)
-    n_failed, notes = int(failed.any(axis=1).sum()), [statistic.note]
+    n_failed, notes = int(failed.any(axis=1).sum()), list(statistic.notes)
     if n_failed:
-        notes.append(partial(_failures, failed, statistic.estimate, statistic.why_missing, reason))
-        warnings.warn(notes[-1](), stacklevel=3)
+        notes.append(_failures(failed, statistic.estimate, statistic.why_missing, reason))
+        warnings.warn(notes[-1].worded(), stacklevel=3)
     left_out = None
     if method == "bca":
         left_out = _replicate(statistic, jackknife(n_units, seed), n_jobs)[0]
     columns, fell_back = _intervals(estimate, replicates, left_out, level)
-    table = pd.DataFrame(columns, statistic.estimate.index)
+    if fell_back.any():
+        method = "percentile" if fell_back[np.isfinite(estimate)].all() else "bca and percentile"
+        notes.append(Note(_WITHOUT_BCA))
+    table = replace(resampled(statistic.estimate, replicates), caveats=notes).table(level)
+    table.insert(1, "bias", columns[:, 0])
+    table[["p_value", "conf_low", "conf_high"]] = columns[:, 1:]
     if n_failed:
         table["n_failed"] = failed.sum(axis=0)
     if fell_back.any():
         table["method"] = np.where(fell_back, "percentile", "bca")
-        method = "percentile" if fell_back[np.isfinite(estimate)].all() else "bca and percentile"
-        notes.append(partial(_, _WITHOUT_BCA))
     n_clusters = None if statistic.units is None else n_units
     frame = pd.DataFrame(replicates, columns=statistic.estimate.index, copy=False)
-    return Bootstrap(table, frame, method, level, n_failed, n_clusters, notes)
+    return Bootstrap(table, frame, method, level, n_failed, n_clusters)
 
 
 def _statistic(subject: Any, data: Any, y: Any, cluster: Any, new: Any) -> Statistic:
@@ -183,60 +188,64 @@ def _evaluate(
 
 
 def _failures(
-    failed: np.ndarray, estimate: pd.Series, why_missing: Callable[[], str], reason: str | None
-) -> str:
+    failed: np.ndarray, estimate: pd.Series, why_missing: Note, reason: str | None
+) -> Note:
     """Names the values that failed, where others did not."""
-    defined = np.isfinite(estimate.to_numpy())
-    count = _(
-        "{count:,} of {total:,} resamples failed", count=failed.any(axis=1).sum(), total=len(failed)
-    )
-    cause = _("The first error was {error}", error=reason) if reason else why_missing()
+    defined, message = np.isfinite(estimate), deferred("{count:,} of {total:,} resamples failed")
+    count = Note(message, count=failed.any(axis=1).sum(), total=len(failed))
+    cause = Note(deferred("The first error was {error}"), error=reason) if reason else why_missing
     if (failed.mean(axis=0)[defined] > 0.5).all():
         raise ShrinkwoodError(
-            "{failures}, too many for an interval. {cause}", failures=count, cause=cause
+            "{failures}, too many for an interval. {cause}",
+            failures=count.worded(),
+            cause=cause.worded(),
         )
     affected = failed.sum(axis=0) > 0
     if affected[defined].all():
-        return _(
-            "{failures} and are left out of the intervals that they affect. {cause}",
-            failures=count,
-            cause=cause,
-        )
-    names = listed(map(str, estimate.index[affected]))
-    return _(
+        message = deferred("{failures} and are left out of the intervals that they affect. {cause}")
+        return Note(message, failures=count, cause=cause)
+    message = deferred(
         "{failed} for some of {names}, and are left out of those intervals only. {cause} The"
-        " other values have every resample.",
-        failed=count,
-        names=names,
-        cause=cause,
+        " other values have every resample."
+    )
+    return Note(
+        message, failed=count, names=listed(map(str, estimate.index[affected])), cause=cause
     )
 
 
 def _intervals(
     estimate: np.ndarray, replicates: np.ndarray, left_out: np.ndarray | None, level: float
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """The table's columns, and for each value whether BCa gave way to the percentiles."""
-    tails = np.array([1 - level, 1 + level]) / 2
+) -> tuple[np.ndarray, np.ndarray]:
+    """By value, its bias, p-value and bounds; and whether BCa gave way to the percentiles.
+
+    Those are BCa's bounds with no correction of bias and no acceleration.
+    """
+    quantiles = special.ndtri(np.array([1 - level, 1 + level]) / 2)
     rows, fell_back = np.full((len(estimate), 4), np.nan), np.zeros(len(estimate), bool)
     for j, ordered in enumerate(np.sort(np.ascontiguousarray(replicates.T), axis=1)):
         ordered = ordered[~np.isnan(ordered)]
-        if len(ordered) < 2 or not np.isfinite(estimate[j]):
+        if (count := len(ordered)) < 2 or not np.isfinite(estimate[j]):
             continue
-        deviations, shares = ordered - estimate[j], tails
+        deviations, constants = ordered - estimate[j], None
         if left_out is not None and deviations.any():
-            corrected = bca_shares(deviations, left_out[:, j] - estimate[j], tails)
-            shares, fell_back[j] = tails if corrected is None else corrected, corrected is None
+            constants = _bca_constants(deviations, left_out[:, j] - estimate[j], quantiles)
+            fell_back[j] = constants is None
+        z0, acceleration = constants or (0.0, 0.0)
+        shares = special.ndtr(z0 + (z0 + quantiles) / (1 - acceleration * (z0 + quantiles)))
         # Order statistic (B + 1) p, as in R's boot.
-        bounds = np.interp(shares * (len(ordered) + 1) - 1, np.arange(len(ordered)), ordered)
-        rows[j] = deviations.mean(), deviations.std(ddof=1), *bounds
-    names = ["bias", "std_error", "conf_low", "conf_high"]
-    return {"estimate": estimate, **dict(zip(names, rows.T, strict=True))}, fell_back
+        bounds = np.interp(shares * (count + 1) - 1, np.arange(count), ordered)
+        # The shares at which the low bound would pass zero, and the high one.
+        ranks = [ordered.searchsorted(0, "right") + 1, ordered.searchsorted(0, "left")]
+        gaps = special.ndtri(np.clip(ranks, 1, count) / (count + 1)) - z0
+        low, high = gaps / np.maximum(1 + acceleration * gaps, 1e-9) - z0
+        rows[j] = deviations.mean(), min(2 * special.ndtr(min(low, -high)), 1), *bounds
+    return rows, fell_back
 
 
-def bca_shares(
-    deviations: np.ndarray, left_out: np.ndarray, tails: np.ndarray
-) -> np.ndarray | None:
-    """The shares of the replicates below each BCa bound; None where they are not defined.
+def _bca_constants(
+    deviations: np.ndarray, left_out: np.ndarray, quantiles: np.ndarray
+) -> tuple[float, float] | None:
+    """The correction of bias and the acceleration; None if they give no bound at these quantiles.
 
     Both arrays are differences from the estimate. Ties count for half, as lumpy statistics need.
     """
@@ -247,7 +256,5 @@ def bca_shares(
         return None
     influence = (left_out.mean() - left_out) / np.ptp(left_out)
     acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
-    shifted = special.ndtri(below) + special.ndtri(tails)
-    if (acceleration * shifted >= 1).any():
-        return None
-    return special.ndtr(special.ndtri(below) + shifted / (1 - acceleration * shifted))
+    z0 = special.ndtri(below)
+    return None if (acceleration * (z0 + quantiles) >= 1).any() else (z0, acceleration)

@@ -1,9 +1,7 @@
 """A model's coefficients or predictions, on batches of resamples."""
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from shrinkwood.interpretation.bootstrap.statistics import THREADS_FROM_ROWS, On
 from shrinkwood.interpretation.permutation import grouped
 from shrinkwood.language import _, deferred
 from shrinkwood.resampling.absent_levels import AbsentLevels
+from shrinkwood.results.notes import Note
 
 
 def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -> Statistic:
@@ -60,10 +59,10 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
         rows = rows if sample.classes is None else rows.with_classes(sample.classes)
         estimate = _labelled_predictions(whole, rows)
     one_by_one = OneByOne(_Refit(template, whole, sample, rows, estimate.index), len(estimate))
-    note = _orientation(whole, rows is None)
-    statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, note=note)
+    notes = _orientation(whole, rows is None)
+    statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, notes=notes)
     if rows is not None or whole.protocol.capabilities.has_inference:
-        reason = partial(_why_missing, of_coefficients=rows is None, by_cluster=units is not None)
+        reason = _why_missing(of_coefficients=rows is None, by_cluster=units is not None)
         statistic = statistic._replace(why_missing=reason)
     if whole.protocol.capabilities.is_least_squares and not sample.design.learns:
         contrasts = whole.protocol.orthonormal_contrasts(rows)
@@ -75,18 +74,18 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     return statistic._replace(threaded=threaded)
 
 
-def _why_missing(*, of_coefficients: bool, by_cluster: bool) -> str:
-    drawn = _("the clusters drawn") if by_cluster else _("the rows drawn")
+def _why_missing(*, of_coefficients: bool, by_cluster: bool) -> Note:
+    drawn = Note(deferred("the clusters drawn") if by_cluster else deferred("the rows drawn"))
     if not of_coefficients:
-        return _("A row has no prediction where {drawn} lack its level.", drawn=drawn)
-    return _(
+        return Note(deferred("A row has no prediction where {drawn} lack its level."), drawn=drawn)
+    message = deferred(
         "A coefficient has no value where {drawn} lack its level or the baseline level, or tie its"
-        " column to others.",
-        drawn=drawn,
+        " column to others."
     )
+    return Note(message, drawn=drawn)
 
 
-def _orientation(model: Supervised, of_coefficients: bool) -> Callable[[], str]:
+def _orientation(model: Supervised, of_coefficients: bool) -> tuple[Note, ...]:
     if model.protocol.is_classifier() and len(model.classes_) == 2:
         message, value = deferred("The positive class is {value}."), model.positive_class_
     elif (
@@ -96,8 +95,8 @@ def _orientation(model: Supervised, of_coefficients: bool) -> Callable[[], str]:
     ):
         message, value = deferred("The baseline class is {value}."), model.baseline_class_
     else:
-        return str
-    return partial(_, message, value=listed([value]))
+        return ()
+    return (Note(message, value=listed([value])),)
 
 
 def _coefficients(model: Any) -> pd.Series:

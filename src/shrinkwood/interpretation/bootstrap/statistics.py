@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple, Protocol
 
@@ -13,7 +12,8 @@ from scipy import sparse
 from shrinkwood.design.containers import as_column, plain_series
 from shrinkwood.design.table import Table, as_frame, as_matrix, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.language import _, deferred
+from shrinkwood.language import deferred
+from shrinkwood.results.notes import Note
 from shrinkwood.runtime.threads import raise_if_stopped
 
 NAMED = ("mean", "median", "std", "var", "correlation")
@@ -28,10 +28,7 @@ class Batched(Protocol):
 
 
 class Statistic(NamedTuple):
-    """`units` gives each row's cluster, if any. A `slow` statistic runs Python per resample.
-
-    Its sentences are functions, so that they are worded when they are shown.
-    """
+    """`units` gives each row's cluster, if any. A `slow` statistic runs Python per resample."""
 
     estimate: pd.Series
     evaluate: Batched
@@ -39,8 +36,8 @@ class Statistic(NamedTuple):
     units: np.ndarray | None
     slow: bool
     threaded: bool = True
-    note: Callable[[], str] = str
-    why_missing: Callable[[], str] = partial(_, deferred("They gave no finite value."))
+    notes: tuple[Note, ...] = ()
+    why_missing: Note = Note(deferred("They gave no finite value."))
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from shrinkwood.inference.sandwich import robust_covariance
-from shrinkwood.inference.wald import coefficient_table, wald_test
+from shrinkwood.causal.scores import Sampling, as_estimates, average_score, project
 
 
 @pytest.mark.parametrize("clustered", [False, True])
@@ -20,17 +19,15 @@ def test_counted_rows_have_the_inference_of_repeated_ones(clustered):
     kind = {"cov_type": "cluster", "cov_kwds": {"groups": firms[rows]}}
     peer = sm.OLS(y[rows], X[rows]).fit(use_t=True, **(kind if clustered else {"cov_type": "HC1"}))
 
-    scores, bread = X * (y - X @ peer.params)[:, None], np.linalg.inv(X[rows].T @ X[rows])
-    clusters = firms if clustered else None
-    covariance, df = robust_covariance(scores, bread, counts=counts, clusters=clusters, rank=3)
-    table = coefficient_table(peer.params, np.sqrt(np.diag(covariance)), pd.RangeIndex(3), df=df)
+    sampling = Sampling(1.0 * counts, counts, firms if clustered else None)
+    slopes = as_estimates(*project(X, y, sampling), sampling, rank=3)
     expected = [peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int()]
-    assert_allclose(table, np.column_stack(expected))
-    test = wald_test(peer.params[1:], covariance[1:, 1:], df)
-    assert_allclose(test, [2 * peer.fvalue, peer.f_pvalue])
+    assert_allclose(slopes.table(), np.column_stack(expected))
+    test = slopes.transformed(slopes.values[1:], np.eye(3)[1:], pd.RangeIndex(2)).joint_test()
+    assert_allclose(test, [peer.fvalue, 2, peer.f_pvalue])
 
 
 def test_influence_values_give_the_standard_error_of_a_mean():
     y = np.random.default_rng(0).normal(size=30)
-    covariance, df = robust_covariance((y - y.mean()) / 30)
-    assert (covariance.item(), df) == pytest.approx((y.var(ddof=1) / 30, 29))
+    covariance = average_score(y, Sampling(np.ones(30), np.ones(30), None)).covariance
+    assert (covariance.matrix.item(), covariance.df) == pytest.approx((y.var(ddof=1) / 30, 29))
