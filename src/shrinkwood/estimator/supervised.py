@@ -47,8 +47,7 @@ class Supervised(Calibrated):
 
     @property
     def _family_object(self) -> Family:
-        """Of a model that has coefficients or curves."""
-        raise NotImplementedError
+        raise AttributeError("Only a model with coefficients or curves has a family.")
 
     def _survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
         """Of a model of censored times: `predict_survival` for coded rows."""
