@@ -17,10 +17,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import shrinkwood as sw
+from shrinkwood.design.groups import group_in_words
 from shrinkwood.design.roles import ROLES
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.registry import MODELS, make_model
-from shrinkwood.evaluation.subgroups import subgroup_in_words
 from shrinkwood.language import speaking
 from shrinkwood.results.summary import Summary
 
@@ -461,6 +461,6 @@ def test_the_tools_label_their_results_alike_in_every_language(data):
             tables = [comparison.by("z"), comparison.decision(0.5, by="z")]
             tables += [sw.partial_dependence(cox, data, "x"), sw.explain(cox, data[:3], data=data)]
             results.append(dict(enumerate([*tables, sw.importance(cox, data, cv=2)])))
-            shown = [subgroup_in_words(name) for name in tables[0].index]
+            shown = [group_in_words(name) for name in tables[0].index]
     assert_same_data(*results, TABLES)
     assert not any("." in name or name == "(missing)" for name in shown)

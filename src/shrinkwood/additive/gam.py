@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from sklearn.base import clone
 from shrinkwood.additive.fitting import Fit
 from shrinkwood.additive.held_out import left_out_predictions
 from shrinkwood.additive.inputs import inputs_of
+from shrinkwood.additive.posterior import AdditivePredictor, BasisCoefficients, basis_coefficients
 from shrinkwood.additive.products import blocks_of, check_width
 from shrinkwood.additive.results import FittedTerms, fitted_terms
 from shrinkwood.additive.shapes import ColumnsShape, CurveShape, Shape
@@ -26,6 +27,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
 from shrinkwood.families.binomial import likelihood_weights
+from shrinkwood.inference.model import HasMargins
 from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.folds import make_folds
 from shrinkwood.results.lines import positive_class_line, rows_line
@@ -36,7 +38,7 @@ MAX_CLASSES = 50
 _MANY_GROUPS = 150  # a third of them then gives enough errors for an interval
 
 
-class GAM(FamilyModel):
+class GAM(HasMargins, FamilyModel):
     """A sum of curves, one per column, each as smooth as the data ask (by REML).
 
     Args:
@@ -66,7 +68,9 @@ class GAM(FamilyModel):
     parts_: FittedTerms = fitted()
     dispersion_: float = fitted()
     family_parameters_: dict[str, float] = fitted()
+    _basis_: BasisCoefficients | None = fitted(optional=True)
 
+    _keeps_basis = False
     _holding_out = deferred("Fit it on more rows, groups or periods.")
 
     @property
@@ -102,6 +106,13 @@ class GAM(FamilyModel):
             )
         check_width(len(design.term_names))
 
+    def _fit_final(self, sample: Sample) -> Self:
+        self._keeps_basis = True  # the fits of folds have no use for a covariance
+        try:
+            return super()._fit_final(sample)
+        finally:
+            del self._keeps_basis
+
     def _fit(self, sample: Sample) -> None:
         self._check_rows(sample)
         family, y = self._family_object, sample.y
@@ -115,6 +126,8 @@ class GAM(FamilyModel):
             fit = Fit(blocks, family, y, weights, sample.offset, n_rows)
             self.parts_ = fitted_terms(fit, terms, sample.baseline if family.per_class else None)
             self.dispersion_, self.family_parameters_ = float(fit.dispersion), fit.family.parameters
+            if self._keeps_basis:
+                self._basis_ = basis_coefficients(fit, terms, bool(sample.design.indicators))
             if not self._is_classifier():
                 self._keep_errors(sample, fit)
 
@@ -150,6 +163,30 @@ class GAM(FamilyModel):
         if sample.offset is not None:
             eta += sample.offset[:, None]
         return eta if self._family_object.per_class else eta[:, 0]
+
+    def _predictor(self) -> AdditivePredictor:
+        self._check_fitted()
+        if not hasattr(self, "_basis_"):
+            raise ShrinkwoodError(
+                "This GAM was saved without the covariance that marginal effects need. Fit it"
+                " again."
+            )
+        if (basis := self._basis_) is None:
+            raise ShrinkwoodError(
+                "This GAM has too many levels or classes for the standard errors of marginal"
+                " effects. Merge some, or use partial_dependence."
+            )
+        family, values = self._family_object, basis.values
+        return AdditivePredictor(
+            design=self.design_,
+            family=family,
+            coefficients=values[:, 1:] - values[:, :1] if family.per_class else values,
+            centre=np.zeros(len(basis.scales)),
+            covariance=basis.covariance,
+            classes=self.classes_ if family.per_class else None,
+            shapes=self.parts_.shapes,
+            basis=basis,
+        )
 
     def _as_sum(self) -> Sum | None:
         family = self._family_object

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from shrinkwood.additive.products import Block
+from shrinkwood.additive.terms import MANY_LEVELS
 from shrinkwood.language import _
 
 TOLERANCE = 0.02
@@ -185,19 +186,19 @@ class Equation:
         own[:count] = np.maximum(roots * (sums @ (self.is_learned[:count] / roots)), own[:count])
         return own
 
-    def cautious_posterior(self) -> tuple[Posterior, np.ndarray]:
+    def cautious_posterior(self, *, frees_levels: bool = False) -> tuple[Posterior, np.ndarray]:
         """For bands: under penalties that leave every part some freedom, and how far the
         coefficients would then move, which stands for their bias.
 
         A term that was shrunk to a line or to nothing would otherwise claim that for certain.
-        A curve's penalty is at least halved, since it is itself an estimate.
+        A curve's penalty is at least halved, since it is itself an estimate. With
+        `frees_levels`, a term of few levels or columns is left as free as a line.
         """
         information = np.concatenate([self.matrix.diagonal(), self.diagonal])
         usual = self._by_penalty(information) / self.sizes[1:]
         is_bend = self.kinds == "bend"
-        weak = usual * np.where(
-            is_bend, self.sizes[1:] / 32, np.where(self.kinds == "line", 0.05, 1)
-        )
+        is_free = (self.kinds == "line") | (frees_levels & (self.sizes[1:] < MANY_LEVELS))
+        weak = usual * np.where(is_bend, self.sizes[1:] / 32, np.where(is_free, 0.05, 1))
         strengths = np.maximum(np.minimum(self.strengths / (1 + is_bend), weak), self.least)
         posterior = Posterior(self.matrix, self.diagonal, self.ridge(strengths))
         return posterior, posterior.solve(

@@ -63,6 +63,15 @@ class Term:
         raise NotImplementedError
 
 
+def interpolated(basis: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """The rows of `basis` at fractional positions."""
+    left = np.minimum(positions.astype(np.intp), len(basis) - 2)
+    columns = basis.take(left, axis=0)
+    if (fractions := positions - left).any():
+        columns += (basis[1:] - basis[:-1]).take(left, axis=0) * fractions[:, None]
+    return columns
+
+
 class Curve(Term):
     def __init__(
         self,
@@ -93,12 +102,7 @@ class Curve(Term):
         self.cells = nearest if is_tall and self.size > 3 else None
 
     def columns(self, rows: np.ndarray | slice) -> np.ndarray:
-        positions = self.positions[rows]
-        left = np.minimum(positions.astype(np.intp), self.n_cells - 2)
-        columns = self.basis.take(left, axis=0)
-        if (fractions := positions - left).any():
-            columns += (self.basis[1:] - self.basis[:-1]).take(left, axis=0) * fractions[:, None]
-        return columns
+        return interpolated(self.basis, self.positions[rows])
 
     def from_cells(self, totals: np.ndarray) -> np.ndarray:
         return self.basis.T @ totals

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from shrinkwood.audit.inputs import Disparity, Finding, Results
+from shrinkwood.design.groups import joined
 from shrinkwood.language import _, deferred, number, percent, quote
 
 _RATES = {
@@ -34,10 +35,10 @@ _CALIBRATIONS = {
 
 
 def unequal_errors(results: Results) -> Iterator[Finding]:
-    if not results.disparities or results.by is None:
+    if not results.disparities:
         return
     sentences = [
-        _("Errors differ by {column} more than chance explains.", column=quote(results.by)),
+        _("Errors differ by {column} more than chance explains.", column=quote(joined(results.by))),
         *map(_described, results.disparities),
     ]
     if results.sample.n_classes == 2:
@@ -47,7 +48,7 @@ def unequal_errors(results: Results) -> Iterator[Finding]:
                 " calibration and equal error rates: which to favour is a choice of policy."
             )
         )
-    yield Finding([results.by], " ".join(sentences))
+    yield Finding(results.by, " ".join(sentences))
 
 
 def _described(gap: Disparity) -> str:

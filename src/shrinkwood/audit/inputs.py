@@ -142,7 +142,7 @@ class Results(Analysis):
     lasso: Any
     shortfall: Shortfall | None
     skipped: list[str]
-    by: str | None
+    by: list[str]
     disparities: list[Disparity]
     is_task_given: bool
     seed: int

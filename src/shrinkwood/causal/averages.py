@@ -1,6 +1,5 @@
 """From a contrast to its average over a target's rows, to groups, and to a linear projection."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,21 +16,18 @@ from shrinkwood.causal.scores import (
     project,
     weak_instrument_test,
 )
+from shrinkwood.design.groups import FOR_TREATMENTS, as_groups
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Factor, label
+from shrinkwood.design.table import Factor
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented
 from shrinkwood.inference.wald import joint_p_value
-from shrinkwood.language import _, localised, number, speaking
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.records import saved
 
 TARGETS = ("all", "treated", "overlap")
 COLUMNS = ["estimate", "std_error", "conf_low", "conf_high"]
-_QUANTILES = 4
-_MISSING = "(missing)"
-_RANGE = re.compile(r"(-?\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)")
 _LEAST_UNITS = 5  # rows or clusters of each arm, in a group
 _MOST_SCREENED = 50  # predictors
 _MOST_LEVELS = 10
@@ -94,52 +90,6 @@ def average(contrasts: Sequence[Contrast], target: str) -> Estimates:
     return replace(effects, weak=[WeaklyInstrumented(np.ones(1), test)])
 
 
-def as_groups(values: np.ndarray | Factor) -> Factor:
-    """Levels as they are, and numbers by quartile unless they have few values. Gaps are a group."""
-    if isinstance(values, Factor):
-        codes, labels = values.codes, list(values.levels)
-    else:
-        known = values[~np.isnan(values)]
-        ends = np.unique(known)
-        labels = [
-            label(int(end) if end.is_integer() else end) for end in ends[:_QUANTILES].tolist()
-        ]
-        if len(ends) > _QUANTILES:
-            cuts = np.quantile(known, np.arange(1, _QUANTILES + 1) / _QUANTILES, method="lower")
-            # A pile at the top, as of a capped score, is a group and does not swallow the rest.
-            ends = np.unique([*cuts, *(ends[-2:-1] if cuts[-2] == cuts[-1] else [])])
-            codes = np.searchsorted(ends, known)
-            labels = _ranges([known[codes == k].min() for k in range(len(ends))], ends)
-        codes = np.where(np.isnan(values), -1, np.searchsorted(ends, values))
-    labels.append(_MISSING)
-    present, codes = np.unique(np.where(codes < 0, len(labels) - 1, codes), return_inverse=True)
-    return Factor(codes=codes, levels=[labels[k] for k in present])
-
-
-def _ranges(lows: list[float], highs: np.ndarray) -> list[str]:
-    """With the digits that it takes to tell the ranges apart; the same in every language."""
-    for digits in range(4, 18):
-        pairs = np.column_stack([lows, highs]).tolist()
-        shown = [[_end_of_range(end, digits) for end in pair] for pair in pairs]
-        if len({high for _low, high in shown}) == len(shown):
-            break
-    return [low if low == high else f"{low} to {high}" for low, high in shown]
-
-
-def _end_of_range(value: float, digits: int) -> str:
-    """Four digits may be a year, which takes no separator."""
-    with speaking("en"):
-        text = number(value, digits)
-    return text.replace(",", "") if abs(value) < 10_000 else text
-
-
-def group_in_words(name: str) -> str:
-    """A label of `as_groups`, in the current language."""
-    if ends := _RANGE.fullmatch(name):
-        return _("{low} to {high}", low=localised(ends[1]), high=localised(ends[2]))
-    return _("(missing)") if name == _MISSING else name
-
-
 def by_group(contrasts: Sequence[Contrast], target: str, groups: Factor) -> Estimates:
     """Arm after arm, each group's effect; missing if the group lacks a comparison.
 
@@ -191,7 +141,7 @@ def clearest_difference(sample: Sample, contrast: Contrast, target: str) -> Diff
     def groups_of(j: int, rows: np.ndarray | slice) -> Factor:
         values, levels = features[rows, j], every[j].levels
         codes = None if levels is None else np.nan_to_num(values, nan=-1).astype(np.intp)
-        return as_groups(values if codes is None else Factor(codes=codes, levels=levels or []))
+        return as_groups(values if codes is None else Factor(codes, levels or []), FOR_TREATMENTS)
 
     some = at_most(np.arange(sample.n), _SCREENING_ROWS, 0)
     scores, shares = (

@@ -13,11 +13,12 @@ from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.controls import without_roles
 from shrinkwood.causal.overlap import Overlap
 from shrinkwood.causal.policy import Policy, learn_policy
+from shrinkwood.design.groups import FOR_TREATMENTS, By, Groups, group_in_words, groups_of
 from shrinkwood.design.intake import as_table, training_sample
 from shrinkwood.design.labels import names_the_treated
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Factor, Table, label
+from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
@@ -224,12 +225,13 @@ class EffectModel(Regressor):
                 "{reason} Ask average_effect for {others} instead.", reason=reason, others=others
             )
 
-    def _qualified(self, estimates: Estimates, *within: pd.Index) -> Estimates:
+    def _qualified(self, estimates: Estimates, within: pd.Index | None = None) -> Estimates:
         """With what the model adds to estimates that run by arm, and then `within` each arm."""
         name, covariance = self._treatment_name(), estimates.covariance
-        treated = pd.Index((self.treatment_labels_ or [])[1:] or [name], name=name)
-        levels = [*within] if within and len(treated) == 1 else [treated, *within]
-        index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+        index = pd.Index((self.treatment_labels_ or [])[1:] or [name], name=name)
+        if within is not None:
+            arms = dict.fromkeys(index, pd.Series(0, within))
+            index = within if len(arms) == 1 else pd.concat(arms, names=[name]).index
         if isinstance(covariance, Clustered):
             covariance = replace(covariance, columns=self._named_roles().only("cluster").columns())
         attrs = {"positive_class": self.positive_class_} if "classes_" in vars(self) else {}
@@ -273,7 +275,7 @@ class EffectModel(Regressor):
         Args:
             target: whose mean. "all" rows, the "treated", or "overlap", which weighs most the rows
                 that could have gone either way.
-            by: a column of `data`, the training table. Numbers are cut into quartiles. The
+            by: one or more columns of `data`, the training table. Numbers go by quartile. The
                 result's `attrs["p_value"]` is that of `effect_differences`.
 
         >>> import shrinkwood as sw
@@ -294,8 +296,8 @@ class EffectModel(Regressor):
                 return table
             return table.iloc[0][averages.COLUMNS].rename(self._label(target))
         groups = self._groups(by, data)
-        effects = averages.by_group(contrasts := self._contrasts(), target, groups)
-        table = self._qualified(effects, pd.Index(groups.levels, name=by)).table(level)
+        effects = averages.by_group(contrasts := self._contrasts(), target, groups.factor())
+        table = self._qualified(effects, groups.index()).table(level)
         sizes = np.bincount(groups.codes, contrasts[0].sampling.weights > 0).astype(np.intp)
         table["n"] = np.tile(sizes, len(contrasts))
         p_values = self._equality_tests(effects, target)["p_value"]
@@ -314,7 +316,7 @@ class EffectModel(Regressor):
         ['statistic', 'df', 'p_value']
         """
         self.check_overlap(target)
-        effects = averages.by_group(self._contrasts(), target, self._groups(by, data))
+        effects = averages.by_group(self._contrasts(), target, self._groups(by, data).factor())
         return self._equality_tests(effects, target)
 
     def linear_projection(
@@ -448,8 +450,8 @@ class EffectModel(Regressor):
             )
         return table
 
-    def _groups(self, by: Any, data: Any) -> Factor:
-        return averages.as_groups(self._rows_used(data).values(label(by)))
+    def _groups(self, by: By, data: Any) -> Groups:
+        return groups_of(self._rows_used(data), by, FOR_TREATMENTS)
 
     def _equality_tests(self, effects: Estimates, target: str) -> pd.Series | pd.DataFrame:
         """The only arm's test, or a row for each arm."""
@@ -493,9 +495,7 @@ class EffectModel(Regressor):
                 p_value=number(found.p_value, 2),
                 n_tried=found.n_tried,
             ),
-            pd.DataFrame(
-                found.effects, [*map(averages.group_in_words, found.groups)], averages.COLUMNS
-            ),
+            pd.DataFrame(found.effects, [*map(group_in_words, found.groups)], averages.COLUMNS),
         ]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:

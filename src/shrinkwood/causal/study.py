@@ -20,6 +20,7 @@ from shrinkwood.causal.forest import CausalForest
 from shrinkwood.causal.policy import Policy, check_settings
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.design.formula import read_formula
+from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.syntax import named_columns, quoted
 from shrinkwood.design.table import Table, label
@@ -37,7 +38,7 @@ _ROWS_PER_COEFFICIENT = 2
 class Grouping(NamedTuple):
     """`p_value` tests that the groups differ."""
 
-    column: str
+    column: By
     effects: pd.DataFrame
     p_value: float
 
@@ -56,7 +57,7 @@ class Study:
     forest: CausalForest | None
     forest_failure: str
     target: str
-    by: str | None
+    by: By | None
     cost: float
     goal: str | None
     unit: Unit | None
@@ -153,7 +154,7 @@ class Study:
         """
         formula = self.sample.design.formula
         sources = (name for v in self.benchmarks.index for name in formula.sources_of(v))
-        columns = [self.by] if self.by is not None else list(dict.fromkeys(sources))
+        columns: list[By] = [self.by] if self.by is not None else list(dict.fromkeys(sources))
         found = []
         if self.by is None and self.dml.protocol.is_within_units:
             return found
@@ -209,7 +210,7 @@ def study_effect(
     n_jobs: int | None,
     *,
     target: str | None = None,
-    by: str | None = None,
+    by: By | None = None,
     cost: float = 0,
     goal: str | None = None,
     independent: bool = False,
@@ -224,7 +225,7 @@ def study_effect(
     factor = treatment_factor(treatment)
     named = [factor.columns()[0] if factor else treatment, cluster, weights]
     roles = [label(name) for name in named if name is not None]
-    for name in [*roles, *([] if by is None else [label(by)])]:
+    for name in [*roles, *by_columns(by)]:
         table.position(name)  # a typo should not wait for the fits
     unit = None if independent or cluster is not None else repeated_unit(formula, table, roles)
     identifiers = [unit.column, *unit.identifiers] if unit else []

@@ -1,5 +1,6 @@
 """`shrinkwood report`: the main job."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -63,7 +64,9 @@ def report(
         Path | None, _result("--json", "FILE", "The results as JSON; - prints them.")
     ] = None,
     save: Annotated[Path | None, _result("--save", "FILE", "Keep the recommended model.")] = None,
-    by: Annotated[str | None, _result("--by", "COLUMN", "Show errors by subgroup.")] = None,
+    by: Annotated[
+        list[str] | None, _result("--by", "COLUMNS", "Show results by subgroup: a, or a,b.")
+    ] = None,
     new: Annotated[
         str | None, _result("--new", "FILE", "Check that these rows resemble the data.")
     ] = None,
@@ -165,7 +168,7 @@ def report(
         reporting.report,
         formula,
         table,
-        by=by,
+        by=_group_columns(by, example) if by else None,
         new=None
         if new is None
         else _new_rows(new, (files or [data])[0], formula, example, roles, independent, reading),
@@ -218,6 +221,12 @@ def _second_hands(jobs: int, *, compiles: bool) -> Iterator[None]:
         if compiles and not others.is_alone and seems_first_run():
             start_on_boosting(others)
         yield
+
+
+def _group_columns(given: list[str], table: "pd.DataFrame") -> str | list[str]:
+    """Commas separate columns, unless a column's name holds them."""
+    names = [n for text in given for n in ([text] if text in table else re.split(r"\s*,\s*", text))]
+    return names if len(names) > 1 else names[0]
 
 
 def _two_costs(text: str) -> tuple[float, float]:

@@ -302,3 +302,9 @@ class Sample:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_cache": {}}
+
+
+def bare_sample(design: Design, columns: Columns) -> Sample:
+    """Made-up rows, which have no response and no roles."""
+    rows = np.arange(columns.n)
+    return Sample(design, columns, rows, rows, columns.n, columns.n)

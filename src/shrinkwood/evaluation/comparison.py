@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.groups import By
 from shrinkwood.design.table import Factor
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Supervised
@@ -84,7 +85,7 @@ class Comparison(PrintsSummary):
         """
         return diagnostics.roc_table(self.evidence.cv_results, model or self.recommended)
 
-    def calibration(self, model: str | None = None, *, by: str | None = None) -> pd.DataFrame:
+    def calibration(self, model: str | None = None, *, by: By | None = None) -> pd.DataFrame:
         """Predicted probabilities beside the shares observed on held-out rows, in bins of `n` rows.
 
         With `by`, each `group` of that column has its own bins. For censored times, they are the
@@ -109,7 +110,7 @@ class Comparison(PrintsSummary):
         threshold: float | None = None,
         *,
         costs: Costs | None = None,
-        by: str | None = None,
+        by: By | None = None,
         model: str | None = None,
         level: float = 0.95,
     ) -> pd.DataFrame:
@@ -118,7 +119,7 @@ class Comparison(PrintsSummary):
         Args:
             threshold: a probability of the positive class; 0.5 by default.
             costs: of a false positive and of a false negative. They set the threshold.
-            by: a column; each of its groups then has a row, after the row "all".
+            by: a column, or a list of them; each group then has a row, after the row "all".
 
         Returns:
             `n` and `threshold`. The shares `flagged` and `observed` positive, the
@@ -137,7 +138,7 @@ class Comparison(PrintsSummary):
         return decision_table(self._risks(model), threshold, costs, self._groups(by), level)
 
     def thresholds(
-        self, *, costs: Costs | None = None, by: str | None = None, model: str | None = None
+        self, *, costs: Costs | None = None, by: By | None = None, model: str | None = None
     ) -> pd.DataFrame:
         """By group and threshold, the rates of `decision` and any `cost`.
 
@@ -153,13 +154,13 @@ class Comparison(PrintsSummary):
     def _risks(self, model: str | None) -> Risks:
         return Risks.of(self.evidence.cv_results, model or self.recommended)
 
-    def _groups(self, by: str | None) -> Factor | None:
+    def _groups(self, by: By | None) -> Factor | None:
         return None if by is None else subgroups(self.evidence.table, by)
 
-    def by(self, column: str, model: str | None = None) -> pd.DataFrame:
+    def by(self, column: By, model: str | None = None) -> pd.DataFrame:
         """Held-out errors within each value of `column`, or each quartile if it has many.
 
-        Standard errors are taken over rows, or over `groups`.
+        Several columns give each combination. Standard errors are over rows, or over `groups`.
         """
         groups = subgroups(self.evidence.table, column)
         return subgroup_table(self.evidence.cv_results, model or self.recommended, groups)

@@ -9,11 +9,12 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.audit.inputs import Disparity
+from shrinkwood.design.groups import group_in_words
 from shrinkwood.design.table import Factor
 from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.decisions import Risks
 from shrinkwood.evaluation.rates import Rate, rate_of, rows_of
-from shrinkwood.evaluation.subgroups import members_by_name, subgroup_in_words
+from shrinkwood.evaluation.subgroups import members_by_name
 from shrinkwood.inference.wald import critical_value
 
 # Shared among all pairs and measures. Half of the 5% promised, as the intervals are approximate.
@@ -39,7 +40,7 @@ def disparities(
     """For each measure, the widest such gap. `is_predictor`: whether the model sees the groups."""
     scorer = cv_results.scorer
     parts = {
-        subgroup_in_words(name): members
+        group_in_words(name): members
         for name, members in members_by_name(scorer, groups).items()
         if rows_of(scorer, members).effective_rows() >= _FEWEST_ROWS
     }

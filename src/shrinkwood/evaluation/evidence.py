@@ -11,9 +11,9 @@ import pandas as pd
 from shrinkwood.audit.findings import findings_table
 from shrinkwood.audit.inputs import Classical, Disparity, Results
 from shrinkwood.audit.screening import SetAside
+from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.intake import NoRowsError, training_sample
 from shrinkwood.design.roles import Roles
-from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
@@ -168,20 +168,20 @@ class Evidence(Problem):
         rows = at_most(np.arange(sample.n), SIZES.refit_to_show_up_to, self.seed)
         return model.protocol.fit_sample(sample.take(rows))
 
-    def _disparities(self, by: str | None, threshold: float) -> list[Disparity]:
+    def _disparities(self, by: By | None, threshold: float) -> list[Disparity]:
         response, name = self.sample.design.formula.response, self.recommended
-        if by is None or (response is not None and by in response.columns()):
+        columns = set(by_columns(by))
+        if by is None or (response is not None and columns & set(response.columns())):
             return []
-        is_predictor = by in self.cv_results.candidates[name].sample.design.schema.sources()
+        is_predictor = columns <= {*self.cv_results.candidates[name].sample.design.schema.sources()}
         groups = subgroups(self.table, by)
         return disparities(self.cv_results, name, groups, threshold, is_predictor)
 
     def findings(
-        self, new: Any = None, *, by: str | None = None, threshold: float = 0.5
+        self, new: Any = None, *, by: By | None = None, threshold: float = 0.5
     ) -> pd.DataFrame:
         """With `new` rows, also whether the models have seen anything like them; with `by`, whether
         its groups suffer unequal errors at this `threshold`."""
-        by = None if by is None else label(by)
         fitted, name, scorer = self.cv_results.fitted, self.recommended, self.cv_results.scorer
         measure = scorer.family.measures[0]
         is_penalized = (
@@ -215,7 +215,7 @@ class Evidence(Problem):
             ),
             shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),
             skipped=self._skipped(),
-            by=by,
+            by=by_columns(by),
             disparities=self._disparities(by, threshold),
             is_task_given=self.is_task_given,
             seed=self.seed,

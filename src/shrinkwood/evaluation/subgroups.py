@@ -1,62 +1,24 @@
-"""Held-out errors within the values of a column."""
-
-import re
-from itertools import pairwise
+"""Held-out errors within the groups of `by`."""
 
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label
+from shrinkwood.design.groups import FOR_ERRORS, By, groups_of
+from shrinkwood.design.table import Factor, Table
 from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.evaluation.survival import observed_risk, predicted_risk
-from shrinkwood.language import _, deferred, localised, number, speaking
-
-_MOST_SUBGROUPS = 20
-_MISSING, _OTHERS = deferred("(missing)"), deferred("(all others)")
-_BAND = re.compile(r"[≤>] -?\d[\d,.e+-]*?(, ≤ -?\d[\d,.e+-]*)?")
 
 
-def subgroups(table: Table, column: str) -> Factor:
-    """A column's values as groups; a number or date with many values is cut at its quartiles."""
-    name = label(column)
-    series, kind = table.series(name), table.kind(name)
-    if kind != "factor" and series.nunique() > 10:
-        values = as_numbers(series, name)
-        cuts = np.unique(np.nanquantile(values, [0.25, 0.5, 0.75], method="lower"))
-        with speaking("en"):  # labels are data: `subgroup_in_words` translates them
-            shown = [str(np.datetime64(int(c), "D")) if kind == "date" else number(c) for c in cuts]
-        between = [f"> {low}, ≤ {high}" for low, high in pairwise(shown)]
-        codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
-        return Factor(codes, [f"≤ {shown[0]}", *between, f"> {shown[-1]}"])
-    factor = as_factor(series)
-    if len(factor.levels) > _MOST_SUBGROUPS:
-        largest = np.sort(
-            np.argsort(-np.bincount(factor.codes[factor.codes >= 0]))[: _MOST_SUBGROUPS - 1]
-        )
-        codes = np.where(
-            np.isin(factor.codes, largest), np.searchsorted(largest, factor.codes), len(largest)
-        )
-        levels = [*(factor.levels[k] for k in largest), _OTHERS]
-        return Factor(np.where(factor.codes < 0, -1, codes), levels)
-    return factor
-
-
-def subgroup_in_words(name: str) -> str:
-    """A subgroup's label, in the current language."""
-    if name in (_MISSING, _OTHERS):
-        return _(name)
-    return ", ".join(map(localised, name.split(", "))) if _BAND.fullmatch(name) else name
+def subgroups(table: Table, by: By) -> Factor:
+    return groups_of(table, by, FOR_ERRORS).factor()
 
 
 def members_by_name(scorer: Scorer, groups: Factor) -> dict[str, np.ndarray]:
-    """Which scored rows each group has. Those without a value come last."""
+    """Which scored rows each group has."""
     codes = groups.codes[scorer.sample.rows[scorer.rows]]
-    return {
-        groups.levels[code] if code >= 0 else _MISSING: codes == code
-        for code in sorted(np.unique(codes), key=lambda code: code < 0)
-    }
+    return {groups.levels[code]: codes == code for code in np.unique(codes)}
 
 
 def subgroup_table(cv_results: CVResults, model: str, groups: Factor) -> pd.DataFrame:

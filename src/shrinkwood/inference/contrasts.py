@@ -127,11 +127,12 @@ def with_level(
             return Factor(np.zeros(columns.n, np.int32), [level])
         return np.full(columns.n, _number_of(level, table.kind(name)))
 
-    codes = dict(columns.codes)
+    codes, unknown = dict(columns.codes), dict(columns.unknown)
     for variable, factor in schema.factors.items():
         source, levels = without_factor(factor), schema.levels[variable]
         if name != variable and name not in source.columns():
             continue
+        unknown.pop(variable, None)
         if name == variable or source.operation == "column":
             codes[variable] = np.full(columns.n, levels.index(level), np.int32)
             continue
@@ -149,7 +150,7 @@ def with_level(
     if name in schema.numbers:
         kind = "date" if name in schema.dates else "number"
         columns = _with_number(design, columns, name, _number_of(level, kind))
-    return replace(columns, codes=codes)
+    return replace(columns, codes=codes, unknown=unknown)
 
 
 def _number_of(level: str, kind: str) -> float:

@@ -6,6 +6,8 @@ Standard errors come from the delta method.
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,18 +17,22 @@ from scipy.linalg import block_diag
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
+from shrinkwood.design.groups import FOR_MARGINS, By, by_columns, groups_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.new_levels import user_level
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.families import Family
 from shrinkwood.inference.contrasts import Move, moves_of, nudged, steps_in, with_level
+from shrinkwood.inference.counterfactuals import grid_at
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates
-from shrinkwood.inference.scenarios import groups_of, held_at
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.distances import as_dense
+
+_MOST_GROUPS = 500
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +42,7 @@ class LinearPredictor:
     Attributes:
         coefficients: the intercept and each column, by equation.
         centre, whitener: `(1, columns - centre) @ whitener` multiplies the parameters of
-            `covariance`, which run over equations first.
+            `covariance`, which run over equations first. None stands for the identity.
         classes: of a family with a mean for each, in the order of the equations; else None.
     """
 
@@ -44,7 +50,7 @@ class LinearPredictor:
     family: Family
     coefficients: np.ndarray
     centre: np.ndarray
-    whitener: np.ndarray
+    whitener: np.ndarray | None = None
     covariance: Covariance
     classes: np.ndarray | None = None
     n_jobs: int | None = 1
@@ -96,30 +102,57 @@ class Margins:
         self.binary = set(numbers[may_be_binary & (others == 0)])
 
     def effects(
-        self,
-        variables: str | Sequence[str] | None,
-        by: str | Sequence[str] | None,
-        at: Mapping[str, Any] | None,
+        self, variables: str | Sequence[str] | None, by: By | None, at: Mapping[str, Any] | None
     ) -> Estimates:
-        design = self.predictor.design
-        moves = moves_of(design, variables, self.binary)
-        by = [] if by is None else [by] if isinstance(by, str) else list(by)
-        if at and (both := [name for name in by if name in at]):
-            raise ShrinkwoodError(
-                "{both} cannot be in both by and at. Keep one.", both=listed(both)
-            )
-        parts, cautions = {}, list[str]()
-        for values, data in held_at(self.data, at, design) if at else [((), self.data)]:
-            rows = self._same_rows(data) if at else self.rows
-            table = as_table(data) if design.schema.factors else None
-            for group, part in groups_of(self.data, by, rows) if by else [((), rows)]:
-                effects = self._effects_on(part, table, moves, cautions)
-                if share := self.predictor.relative_error(part if by else None):
-                    effects = replace(effects, further_errors=share * effects.values[:, None])
-                parts[*values, *group] = effects
+        moves, cautions = moves_of(self.predictor.design, variables, self.binary), list[str]()
+        effects = self.in_each(by, at, partial(self._effects_on, moves, cautions))
         for caution in dict.fromkeys(cautions):
             warnings.warn(caution, stacklevel=user_level())
-        return _stacked(parts, [*(at or ()), *by]) if at or by else parts[()]
+        return effects
+
+    def in_each(
+        self,
+        by: By | None,
+        at: Mapping[str, Any] | None,
+        average: Callable[[Sample, Table | None], Estimates],
+    ) -> Estimates:
+        """An `average` over each group at each point of `at`, which lead the index.
+
+        It gets the coded rows and, if the design has factors, the table that they came from.
+        """
+        design, columns = self.predictor.design, by_columns(by)
+        names, scenarios = columns, iter([(tuple[Any, ...](), self.data)])
+        if at:
+            grid = grid_at(at, design)
+            if both := [name for name in columns if name in grid.axes]:
+                raise ShrinkwoodError(
+                    "{both} cannot be in both by and at. Keep one.", both=listed(both)
+                )
+            given = RawRows.of(as_table(self.data).frame)
+            scenarios = ((point, rows.data) for point, rows in grid.scenarios(given))
+            names = [*grid.axes, *columns]
+        parts = {}
+        for point, data in scenarios:
+            rows = self._same_rows(data) if at else self.rows
+            table = as_table(data) if design.schema.factors else None
+            for key, group in self._groups(columns, rows) if columns else [((), rows)]:
+                part = average(group, table)
+                if share := self.predictor.relative_error(group if columns else None):
+                    part = replace(part, further_errors=share * part.values[:, None])
+                parts[*point, *key] = part
+        return _stacked(parts, names) if names else parts[()]
+
+    def _groups(self, by: list[str], rows: Sample) -> Iterator[tuple[tuple[Any, ...], Sample]]:
+        groups = groups_of(Table(as_table(self.data).frame.iloc[rows.rows]), by, FOR_MARGINS)
+        if not 0 < len(groups.keys) <= _MOST_GROUPS:
+            raise ShrinkwoodError(
+                "by gives {count:,} groups; it takes 1 to {most_groups}. For a number, cut it into"
+                " classes or use at=.",
+                count=len(groups.keys),
+                most_groups=_MOST_GROUPS,
+            )
+        for code, key in enumerate(groups.keys):
+            yield key, rows.take(np.flatnonzero(groups.codes == code))
 
     def _same_rows(self, data: Any) -> Sample:
         """A value that is given to every row must not bring back those that lacked one."""
@@ -127,9 +160,8 @@ class Margins:
         return rows.take(np.flatnonzero(np.isin(rows.rows, self.rows.rows)))
 
     def _effects_on(
-        self, rows: Sample, table: Table | None, moves: list[Move], cautions: list[str]
+        self, moves: list[Move], cautions: list[str], rows: Sample, table: Table | None
     ) -> Estimates:
-        """`table` holds the rows as the user gave them, if the design has factors."""
         predictor, blocks = self.predictor, Blocks(rows, self.predictor.n_jobs)
         effects, gradients, shifts, weight = totals(
             blocks, _sums, predictor, table, moves, self.scales
@@ -155,7 +187,9 @@ class Margins:
             if caution:
                 cautions.append(_(caution, column=move.column, reason=_why_none(blocks, move)))
         effects[predictor.unidentified(shifts)] = np.nan
-        jacobian = np.einsum("noje,jr->onre", gradients / weight, predictor.whitener, optimize=True)
+        jacobian = gradients.swapaxes(0, 1) / weight
+        if predictor.whitener is not None:
+            jacobian = np.einsum("onje,jr->onre", jacobian, predictor.whitener, optimize=True)
 
         index = pd.Index([name for move in moves for name in move.names], name="variable")
         outputs = np.zeros(1, int)
@@ -164,7 +198,7 @@ class Margins:
             index = pd.MultiIndex.from_product(
                 [classes[outputs], index], names=["class", index.name]
             )
-        jacobian = jacobian[outputs].reshape(len(index), len(predictor.covariance.matrix))
+        jacobian = jacobian[outputs].reshape(len(index), prod(jacobian.shape[2:]))
         return Estimates(index, effects.T[outputs].ravel(), jacobian, predictor.covariance)
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.groups import By
 from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.capabilities import Capabilities
@@ -50,7 +51,7 @@ class HasMargins(Supervised):
         level: float = 0.95,
         *,
         variables: str | Sequence[str] | None = None,
-        by: str | Sequence[str] | None = None,
+        by: By | None = None,
         at: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """How the predicted mean or probability moves with each column, averaged over `data`.
@@ -58,8 +59,8 @@ class HasMargins(Supervised):
         The column is moved wherever the formula reads it. A number gets the slope per unit, a 0/1
         column the change from 0 to 1, and a factor the change from its first level to each other.
         An effect that the data cannot identify is missing. `variables` names the columns wanted;
-        by default, all. `by` averages within each group of a column. `at={"age": [30, 50]}` gives
-        every row each value in turn. Their columns lead the index.
+        by default, all. `by` averages within each group of one or more columns.
+        `at={"age": [30, 50]}` gives every row each value in turn. Their columns lead the index.
         """
         predictor, may_be_binary = self._predictor(), self.domain_.may_be_binary()
         margins = Margins(predictor, self._rows_to_average, data, may_be_binary)

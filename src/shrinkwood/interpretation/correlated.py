@@ -8,10 +8,10 @@ import pandas as pd
 
 from shrinkwood.design.domain import sampled_rows
 from shrinkwood.design.formula import unknown_column
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_number
-from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.numerics.distances import as_dense
 
 Together = bool | float | Sequence[Sequence[str]] | Mapping[str, Sequence[str]]

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.table import as_numbers, kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.inference.counterfactuals import grid_of, typical_row
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
-from shrinkwood.interpretation.raw_rows import RawRows
 
 _STEPS = 800  # enough for a tree's jump to look vertical
 
@@ -95,7 +96,7 @@ class Transect(NamedTuple):
         rows, response = self.first.observed(data, y)
         if response is not None and self.first.classes is not None:
             response = (response == self.positive) * 1.0 if len(self.first.classes) == 2 else None
-        return _along(rows, self.x), response
+        return _as_axis(rows.column(self.x)), response
 
 
 def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Transect:
@@ -117,17 +118,14 @@ def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Tra
         x = max(numeric, key=lambda name: (rows.column(name).nunique() > 2, name not in factors))
     check_choice("x", x, numeric)
 
-    along = _along(rows, x).dropna()
+    along = _as_axis(rows.column(x)).dropna()
     if held_out is not None:
-        along = pd.concat([along, _along(first.usable_rows(held_out)[0], x)])
+        along = pd.concat([along, _as_axis(first.usable_rows(held_out)[0].column(x))])
     steps = pd.Series(along.min() + (along.max() - along.min()) * np.linspace(0, 1, _STEPS))
-    others = read - {x}
-    typical = rows.take(np.zeros(1, np.intp))
-    if others:
-        typical = typical.with_values({n: _typical(rows, n, n in factors) for n in others})
-    grid = typical.take(np.zeros(len(steps), np.intp)).with_values({x: steps})
+    typical = typical_row(rows, read - {x}, lambda values: _as_axis(values).mean(), factors)
+    grid = grid_of({x: steps}).applied(typical)
     grids = [
-        _at_nearest_level(grid, rows, x)
+        grid_of({x: _nearest_levels(rows.column(x), steps)}).applied(typical)
         if x in own.variables(rows) and _reads_levels(own, rows, x)
         else grid
         for own in predictors.values()
@@ -145,11 +143,9 @@ def _reads_levels(predictor: Predictor, rows: RawRows, name: str) -> bool:
     return name in schema.sources() and name not in schema.numbers
 
 
-def _at_nearest_level(grid: RawRows, rows: RawRows, x: str) -> RawRows:
-    levels = rows.take(np.flatnonzero(rows.column(x).notna() & ~rows.column(x).duplicated()))
-    levels = levels.take(np.argsort(_along(levels, x).to_numpy()))
-    nearest = pd.Index(_along(levels, x)).get_indexer(grid.column(x), method="nearest")
-    return grid.with_values({x: levels.column(x).take(nearest)})
+def _nearest_levels(values: pd.Series, steps: pd.Series) -> pd.Series:
+    levels = values.dropna().drop_duplicates().sort_values()
+    return levels.take(pd.Index(_as_axis(levels)).get_indexer(steps, method="nearest"))
 
 
 def _check_alike(predictors: list[Predictor]) -> None:
@@ -175,17 +171,8 @@ def _also_read(predictor: Predictor, rows: RawRows) -> list[str]:
     return [name for name in names if name in rows.position]
 
 
-def _along(rows: RawRows, name: str) -> pd.Series:
-    values = rows.column(name)
+def _as_axis(values: pd.Series) -> pd.Series:
+    name = label(values.name)
     if kind_of(values, name) == "date":
         return pd.to_datetime(values)
     return pd.Series(as_numbers(values, name))
-
-
-def _typical(rows: RawRows, name: str, is_factor: bool) -> pd.Series:
-    values = rows.column(name)
-    if values.isna().all():
-        return values.iloc[:1]
-    if is_factor or kind_of(values, name) == "factor":
-        return values.mode().iloc[:1]
-    return pd.Series([_along(rows, name).mean()])

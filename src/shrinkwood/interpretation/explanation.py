@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.response import baseline_index, find_level
-from shrinkwood.design.sample import Sample
+from shrinkwood.design.sample import Sample, bare_sample
 from shrinkwood.design.table import label
 from shrinkwood.ensembles.sklearn_adapter import check_predicts
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.interpretation.predictor import as_predictor, predictors_of, unscored_sample
-from shrinkwood.interpretation.raw_rows import RawRows
-from shrinkwood.interpretation.shapley.game import Game, bare_sample
+from shrinkwood.interpretation.shapley.game import Game
 from shrinkwood.interpretation.shapley.models import Solver
 from shrinkwood.interpretation.shapley.sampled import Values, any_values
 from shrinkwood.interpretation.shapley.scales import EFFECT, LOG_HAZARD, Scale, by_output

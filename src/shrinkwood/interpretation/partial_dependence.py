@@ -1,6 +1,6 @@
 """How a model's prediction moves with one or two variables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,22 +9,21 @@ import pandas as pd
 from pandas.api import types
 
 from shrinkwood.design.containers import plain_series
+from shrinkwood.design.raw_rows import RawRows, matrix_column
 from shrinkwood.design.response import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
+from shrinkwood.inference.counterfactuals import CELLS_PER_CALL, Axis, Grid, grid_of
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
-from shrinkwood.interpretation.raw_rows import RawRows, matrix_column
 from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import with_progress
-from shrinkwood.runtime.threads import row_blocks
 
 _POINTS = 30
 _POINTS_EACH_OF_TWO = 15
 _MAX_ROWS, _MAX_CODED_ROWS = 1_000, 300
-CELLS_PER_CALL = 4_000_000
 _TAIL = 0.01  # of the rows at each end, where a model has too little to go on
 
 
@@ -72,17 +71,14 @@ def partial_dependence(
     else:
         grids = dict.fromkeys(names, grid)
     axes = {name: _axis(rows, name, grids.get(name), default) for name in names}
-
-    def predict(positions: np.ndarray, picks: list[np.ndarray]) -> np.ndarray:
-        values = {name: axes[name].take(pick) for name, pick in zip(names, picks, strict=True)}
-        return predictor.predict(rows.take(positions).with_values(values))
-
     for name in names:
         if types.is_list_like(grids.get(name)):  # a grid may hold levels of its own
-            tried = rows.take(np.zeros(len(axes[name]), np.intp)).with_values({name: axes[name]})
-            predictor.check_levels(tried)
-    chosen = at_most(np.arange(rows.n), max_rows, as_seed(random_state))
-    table = _averaged(predictor, predict, axes, chosen, weights, len(rows.position))
+            first = rows.take(np.zeros(1, np.intp))
+            predictor.check_levels(grid_of({name: axes[name]}).applied(first))
+    chosen, points = at_most(np.arange(rows.n), max_rows, as_seed(random_state)), grid_of(axes)
+    weights = None if weights is None else weights[chosen]
+    means = points.mean_predictions(predictor.predict, rows.take(chosen), weights)
+    table = _as_table(predictor, means, points.index())
     table.attrs["factors"] = [n for n in names if predictor.is_factor(n, rows.column(n))]
     if predictor.predicts_hazards:
         table.attrs["scale"] = "log hazard"
@@ -101,26 +97,25 @@ def dependence(
 
     The columns `along` follow the first variable, rank for rank.
     """
-    columns = {name: coded_column(sample, name) for name in variables}
-    sources = [grid_rows(values, name, _POINTS) for name, values in columns.items()]
-    axes = {name: columns[name].take(at) for name, at in zip(variables, sources, strict=True)}
-    leader = columns[variables[0]]
-    followers = {c: _at_same_ranks(coded_column(sample, c), leader, sources[0]) for c in along}
-
-    def predict(positions: np.ndarray, picks: list[np.ndarray]) -> np.ndarray:
-        rows = sample.take(positions)
-        for name, at in followers.items():
-            rows = rows.with_columns_from(sample.take(at[picks[0]]), [name])
-        for name, at, pick in zip(variables, sources, picks, strict=True):
-            rows = rows.with_columns_from(sample.take(at[pick]), [name])
-        return model.protocol.predict_sample(rows)
-
+    grid = Grid({v: _coded_axis(sample, v, () if k else along) for k, v in enumerate(variables)})
     width = 1 + len(sample.design.schema.numbers)
     count = min(_MAX_CODED_ROWS, max(20, CELLS_PER_CALL // width // 10))
-    chosen, predictor = at_most(np.arange(sample.n), count, seed), as_predictor(model, "dependence")
-    table = _averaged(predictor, predict, axes, chosen, sample.weights, width)
-    table.attrs["factors"] = [n for n in variables if kind_of(columns[n], n) == "factor"]
+    rows = sample.take(at_most(np.arange(sample.n), count, seed))
+    means = grid.mean_predictions(model.protocol.predict_sample, rows, rows.weights)
+    table = _as_table(as_predictor(model, "dependence"), means, grid.index())
+    table.attrs["factors"] = [n for n in variables if kind_of(grid.axes[n].values, n) == "factor"]
     return table
+
+
+def _coded_axis(sample: Sample, name: str, along: Sequence[str]) -> Axis[Sample]:
+    values = coded_column(sample, name)
+    at = grid_rows(values, name, _POINTS)
+    donors = leaders = sample.take(at)
+    for follower in along:
+        ranked = sample.take(_at_same_ranks(coded_column(sample, follower), values, at))
+        # A factor that reads both columns follows the leader.
+        donors = donors.with_columns_from(ranked, [follower]).with_columns_from(leaders, [name])
+    return Axis(values.take(at), donors, [name, *along])
 
 
 def _at_same_ranks(follower: pd.Series, leader: pd.Series, at: np.ndarray) -> np.ndarray:
@@ -203,26 +198,8 @@ def coded_column(sample: Sample, name: str) -> pd.Series:
     raise ShrinkwoodError("{name!r} is not a number or a factor of the model.", name=name)
 
 
-def _averaged(
-    predictor: Predictor,
-    predict: Callable[[np.ndarray, list[np.ndarray]], np.ndarray],
-    axes: dict[str, pd.Series],
-    chosen: np.ndarray,
-    weights: np.ndarray | None,
-    width: int,
-) -> pd.DataFrame:
-    """`predict(rows, picks)` gives each row the values at `picks` along the axes."""
-    cells = np.indices([len(axis) for axis in axes.values()]).reshape(len(axes), -1)
-    weights, means = None if weights is None else weights[chosen], []
-    for block in row_blocks(cells.shape[1], max(1, CELLS_PER_CALL // (len(chosen) * (width + 20)))):
-        n_cells = block.stop - block.start
-        predicted = predict(np.tile(chosen, n_cells), list(cells[:, block].repeat(len(chosen), 1)))
-        means.append(np.average(predicted.reshape(n_cells, len(chosen), -1), 1, weights))
-    values = [
-        axis.take(at).rename(name) for (name, axis), at in zip(axes.items(), cells, strict=True)
-    ]
-    index = pd.Index(values[0]) if len(values) == 1 else pd.MultiIndex.from_arrays(values)
-    mean, classes, positive = np.concatenate(means), predictor.classes, None
+def _as_table(predictor: Predictor, means: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    mean, classes, positive = means.reshape(len(index), -1), predictor.classes, None
     if classes is not None and len(classes) == 2:
         column = 1 - baseline_index(classes, predictor.baseline)
         mean, positive = mean[:, [column]], label(classes[column])

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.families.cox import events_of
 from shrinkwood.families.losses import poisson_deviance, quadratic_loss
 from shrinkwood.interpretation.correlated import Together, shuffled_sets
-from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.threads import thread_map

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import part_of_a_batch
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.response import code_classes
 from shrinkwood.design.roles import NO_ROLES, columns_named
 from shrinkwood.design.sample import Sample
@@ -23,7 +24,6 @@ from shrinkwood.design.vectors import as_floats, as_vector
 from shrinkwood.ensembles.sklearn_adapter import check_predicts, sklearn_predictions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
-from shrinkwood.interpretation.raw_rows import RawRows
 
 
 def as_predictor(model: Any, tool: str) -> "Predictor":

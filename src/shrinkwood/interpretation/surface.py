@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.table import kind_of
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.interpretation.partial_dependence import CELLS_PER_CALL, grid_rows, variables_named
+from shrinkwood.inference.counterfactuals import grid_of, typical_row
+from shrinkwood.interpretation.partial_dependence import grid_rows, variables_named
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
-from shrinkwood.runtime.threads import row_blocks
 
 _SURFACE_POINTS = 240
 _MOST_LEVELS = 30
@@ -47,23 +46,13 @@ def surface(model: Any, data: Any, y: Any, variables: Sequence[str | int] | None
         )
     axes = {name: _even_axis(predictor, name, rows.column(name)) for name in names}
     others = [name for name in known if name not in names]
-    typical = rows.take(np.zeros(1, np.intp))
-    if others:
-        typical = typical.with_values({name: _typical(rows.column(name), name) for name in others})
-
-    shape = [len(axis) for axis in axes.values()]
-    cells, parts = np.indices(shape).reshape(2, -1), []
-    for block in row_blocks(cells.shape[1], max(1, CELLS_PER_CALL // len(rows.position))):
-        values = {
-            name: axes[name].take(at) for name, at in zip(names, cells[:, block], strict=True)
-        }
-        plane = typical.take(np.zeros(block.stop - block.start, np.intp)).with_values(values)
-        parts.append(predictor.predict(plane))
-    predicted = np.concatenate(parts).reshape(*shape, *parts[0].shape[1:])
+    typical = typical_row(rows, others, lambda v: v.sort_values().iloc[(len(v) - 1) // 2])
+    grid = grid_of(axes)
+    predicted = grid.mean_predictions(predictor.predict, typical)
     observed, response = predictor.observed(data, y)
     return Surface(
         axes,
-        predicted,
+        predicted.reshape(*grid.shape, *predicted.shape[1:]),
         {name: observed.column(name) for name in names},
         response,
         predictor.classes,
@@ -80,12 +69,3 @@ def _even_axis(predictor: Predictor, name: str, values: pd.Series) -> pd.Series:
     if not low < high:
         raise ShrinkwoodError("{name!r} takes a single value, so it spans no axis.", name=name)
     return pd.Series(low + (high - low) * np.linspace(0, 1, _SURFACE_POINTS))
-
-
-def _typical(values: pd.Series, name: str) -> pd.Series:
-    present = values.dropna()
-    if present.empty:
-        return values.iloc[:1]
-    if kind_of(values, name) == "factor":
-        return present[(present == present.mode().iloc[0]).to_numpy()].iloc[:1]
-    return present.sort_values().iloc[[(len(present) - 1) // 2]]

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from shrinkwood.design.intake import training_sample
+from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.response import code_classes
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.sample import Sample
@@ -24,7 +25,6 @@ from shrinkwood.interpretation.permutation import (
     scored_output,
 )
 from shrinkwood.interpretation.predictor import predictors_of, unscored_sample
-from shrinkwood.interpretation.raw_rows import RawRows
 from shrinkwood.resampling.cross_fit import Split, cross_fit, fit_fold
 from shrinkwood.resampling.folds import make_folds
 

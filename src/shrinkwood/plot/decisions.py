@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from shrinkwood.design.groups import By, by_title, group_in_words
 from shrinkwood.evaluation.decisions import EVERYONE, Costs, chosen_threshold
-from shrinkwood.evaluation.subgroups import subgroup_in_words
 from shrinkwood.language import _, deferred, number, percent
 from shrinkwood.plot.canvas import literal, name_bars, panels, say_shown, write_ticks
 from shrinkwood.plot.colours import BLUE, GREY, INK, MARKERS, PALE, PALETTE, colour
@@ -26,7 +26,7 @@ _WIDTH = 5.4
 
 
 def group_name(name: str) -> str:
-    return _("Everyone") if name == EVERYONE else subgroup_in_words(name)
+    return _("Everyone") if name == EVERYONE else group_in_words(name)
 
 
 def _in_percent(axis: Axis) -> None:
@@ -49,11 +49,11 @@ def _style(table: pd.DataFrame, name: str, position: int) -> dict[str, Any]:
     return style | {"label": text}
 
 
-def _add_keys(figure: Figure, ax: Axes, table: pd.DataFrame, by: str | None) -> None:
+def _add_keys(figure: Figure, ax: Axes, table: pd.DataFrame, by: By | None) -> None:
     if by is not None:
         keys = ax.get_legend_handles_labels()
         look: dict[str, Any] = {"ncols": 2, "frameon": False, "fontsize": 9, "title_fontsize": 9}
-        figure.legend(*keys, loc="outside lower center", title=literal(by), **look)
+        figure.legend(*keys, loc="outside lower center", title=literal(by_title(by)), **look)
     if len(table) > len(PALETTE) + 1:
         say_shown(ax, _("The {count} largest groups are drawn.", count=len(PALETTE)))
 
@@ -63,7 +63,7 @@ def thresholds(
     threshold: float | None = None,
     *,
     costs: Costs | None = None,
-    by: str | None = None,
+    by: By | None = None,
     model: str | None = None,
 ) -> Figure:
     """Both error rates, and any cost, at each threshold. A line marks the one chosen.
@@ -98,7 +98,7 @@ def thresholds(
 
 def error_rates(
     result: "Comparison",
-    by: str,
+    by: By,
     threshold: float | None = None,
     *,
     costs: Costs | None = None,
@@ -122,11 +122,11 @@ def error_rates(
         _in_percent(ax.xaxis)
         labels = (f"{literal(group_name(k), 26)} ({number(n)})" for k, n in table["n"].items())
         name_bars(ax, labels)
-    axes[0].set_title(literal(by, 26), x=0, ha="right", size="medium")
+    axes[0].set_title(literal(by_title(by), 26), x=0, ha="right", size="medium")
     return figure
 
 
-def calibration_by(result: "Comparison", by: str, *, model: str | None = None) -> Figure:
+def calibration_by(result: "Comparison", by: By, *, model: str | None = None) -> Figure:
     """Of two classes, observed shares against predicted probabilities in each group of `by`.
 
     Bars are one standard error each way.

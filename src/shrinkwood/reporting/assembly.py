@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.formula import read_formula, response_of
+from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
@@ -40,7 +41,7 @@ from shrinkwood.tables.atomic import write_text
 
 
 class _Deciding(NamedTuple):
-    by: str | None
+    by: By | None
     threshold: float | None
     costs: Costs | None
 
@@ -98,7 +99,7 @@ def report(
     path: str | PathLike[str] | None = None,
     *,
     lang: str | None = None,
-    by: str | None = None,
+    by: By | None = None,
     new: Any = None,
     positive: Any = None,
     threshold: float | None = None,
@@ -121,7 +122,7 @@ def report(
     Args:
         data: a table, a Dask table, or the path of a folder of Parquet or CSV files.
         lang: "en" or "fr"; by default, the language that `set_language` chose.
-        by: a column; the page then shows the errors within each of its values.
+        by: a column, or a list of them; the page then shows the errors within each group.
         new: rows that you mean to predict; a finding says if they are unlike the data.
         positive: of a response's two classes, the one that odds, curves and sentences speak of.
         threshold: of two classes, the probability from which a row is flagged; 0.5 by default.
@@ -275,8 +276,8 @@ def _comparison_report(
 ) -> _Answer:
     by, threshold, costs = deciding
     cut = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
-    if by is not None:
-        table.position(label(by))
+    for name in by_columns(by):
+        table.position(name)
     result = compare(formula, table, random_state=seed, n_jobs=n_jobs, **options)
     evidence = replace(result.evidence, **errors)
     result = replace(result, evidence=evidence)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.table import label
+from shrinkwood.design.groups import By, by_columns, by_title, joined
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.decisions import CELLS, EVERYONE, Costs
@@ -24,7 +24,7 @@ from shrinkwood.results.table import Cell, ResultTable
 
 
 def _decided(
-    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+    result: Comparison, by: By | None, threshold: float | None, costs: Costs | None
 ) -> pd.DataFrame | None:
     """None if there is nothing to decide, and nothing was asked."""
     if result.evidence.sample.n_classes != 2 and threshold is None and costs is None:
@@ -33,7 +33,7 @@ def _decided(
 
 
 def decision_record(
-    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+    result: Comparison, by: By | None, threshold: float | None, costs: Costs | None
 ) -> dict[str, Any] | None:
     """The JSON's `decision`: the figures of all rows, and under `groups` those of each group."""
     if (table := _decided(result, by, threshold, costs)) is None:
@@ -41,7 +41,12 @@ def decision_record(
     everyone, *groups = records(table, "group")
     del everyone["group"]
     prices = None if costs is None else [float(cost) for cost in costs]
-    asked = {"model": result.recommended, "costs": prices, "by": by and label(by)}
+    columns = by_columns(by)
+    asked = {
+        "model": result.recommended,
+        "costs": prices,
+        "by": columns if len(columns) > 1 else joined(columns) or None,
+    }
     return asked | everyone | {"accuracy": accuracy_of(everyone), "groups": groups}
 
 
@@ -51,7 +56,7 @@ def accuracy_of(row: Any) -> float:
 
 
 def decision_lines(
-    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+    result: Comparison, by: By | None, threshold: float | None, costs: Costs | None
 ) -> list[str]:
     """The code that gives the section's figures."""
     if result.evidence.sample.n_classes != 2:
@@ -87,11 +92,11 @@ def decision_sentences(
 
 
 def decision_section(
-    result: Comparison, by: str | None, threshold: float | None, costs: Costs | None
+    result: Comparison, by: By | None, threshold: float | None, costs: Costs | None
 ) -> Section:
     if (table := _decided(result, by, threshold, costs)) is None:
         return Section("decisions", _("Decisions"), [])
-    table = table.rename_axis(_("Group") if by is None else label(by))
+    table = table.rename_axis(_("Group") if by is None else by_title(by))
     blocks: list[Block] = [
         " ".join(_rule(result, table, threshold, costs)),
         " ".join(decision_sentences(result, threshold, costs)),
@@ -104,7 +109,7 @@ def decision_section(
         caption = _(
             "Error rates by {column}, with 95% intervals and the number of rows. Hollow points"
             " rest on few rows.",
-            column=quote(by),
+            column=quote(by_title(by)),
         )
         blocks += pictured(caption, error_rates, result, by, threshold, costs=costs)
     if costs is not None:
@@ -202,7 +207,7 @@ def _costs(table: pd.DataFrame) -> ResultTable:
     return _by_group(table, headers, cells, _("After ±, one standard error."))
 
 
-def _calibration(result: Comparison, table: pd.DataFrame, by: str | None) -> Iterator[Block]:
+def _calibration(result: Comparison, table: pd.DataFrame, by: By | None) -> Iterator[Block]:
     cells = [[rate(r["predicted"]), _interval(r, "observed")] for _k, r in table.iterrows()]
     yield _by_group(table, [_("Mean predicted probability"), _("Observed share")], cells)
     caption = _(

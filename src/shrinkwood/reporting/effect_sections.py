@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from shrinkwood.causal.averages import group_in_words
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
 from shrinkwood.causal.study import Study
+from shrinkwood.design.groups import by_columns, group_in_words, joined
 from shrinkwood.language import _, deferred, localised, number, quote
 from shrinkwood.plot import causal as plot
 from shrinkwood.reporting.naming import as_typed, roughly, share, titled_column, two_decimals
@@ -165,8 +165,9 @@ def sensitivity_section(study: Study) -> Section:
 def groups_section(study: Study) -> Section:
     blocks: list[Block] = []
     for column, effects, p_value in study.groupings:
-        name, test = titled_column(study.table, column), number(p_value, 2)
-        table = effects.rename(index=group_in_words)
+        name = joined([titled_column(study.table, source) for source in by_columns(column)])
+        labels = [group_in_words(joined(key)) for key in effects.index.to_frame().to_numpy()]
+        table, test = effects.set_axis(pd.Index(labels, name=name)), number(p_value, 2)
         if np.isnan(p_value):
             verdict = _("Too few groups have both arms for a test.")
         elif p_value < 0.05 / len(study.groupings):

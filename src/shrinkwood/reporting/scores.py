@@ -5,11 +5,11 @@ import math
 import pandas as pd
 
 from shrinkwood import plot
+from shrinkwood.design.groups import By, by_columns, by_title, group_in_words, joined
 from shrinkwood.estimator.calibrated import INTERVAL_LEVEL
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.evaluation.measures import measure_label
-from shrinkwood.evaluation.subgroups import subgroup_in_words
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.reporting import survival
 from shrinkwood.reporting.naming import positive_class, titled_column
@@ -117,7 +117,7 @@ def comparison_section(result: Comparison) -> Section:
     return Section("comparison", _("The comparison"), blocks)
 
 
-def held_out_section(result: Comparison, by: str | None) -> Section:
+def held_out_section(result: Comparison, by: By | None) -> Section:
     model = quote(model_label(result.recommended))
     blocks: list[Block] = []
     if result.evidence.sample.task == "survival":
@@ -144,13 +144,13 @@ def held_out_section(result: Comparison, by: str | None) -> Section:
         blocks += pictured(caption, plot.calibration, result)
     if by is not None:
         blocks += [
-            _("Held-out errors of {model} by {column}:", model=model, column=quote(by)),
+            _("Held-out errors of {model} by {column}:", model=model, column=quote(by_title(by))),
             _subgroup_table(result, by),
         ]
     return Section("held-out", _("Predictions on held-out rows"), blocks)
 
 
-def _subgroup_table(result: Comparison, by: str) -> ResultTable:
+def _subgroup_table(result: Comparison, by: By) -> ResultTable:
     table, measures = result.by(by), [key for key in result.measures if key != "r2"]
     means = {"observed": _("Observed mean"), "predicted": _("Predicted mean")}
     if result.evidence.sample.n_classes == 2:
@@ -168,7 +168,7 @@ def _subgroup_table(result: Comparison, by: str) -> ResultTable:
     means = {key: title for key, title in means.items() if key in table}
     rows = [
         [
-            subgroup_in_words(name),
+            group_in_words(name),
             number(row["n"]),
             *(_scored(row, key, table[key].median()) for key in [*measures, *means]),
         ]
@@ -179,7 +179,7 @@ def _subgroup_table(result: Comparison, by: str) -> ResultTable:
         note = _("± is one standard error, taken over the groups that the subgroup holds.")
     gap = _("A gap between the observed and predicted means shows a bias in that subgroup.")
     headers = [
-        titled_column(result.evidence.table, by),
+        joined([titled_column(result.evidence.table, name) for name in by_columns(by)]),
         _("Rows"),
         *map(measure_label, measures),
         *means.values(),

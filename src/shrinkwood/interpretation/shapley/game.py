@@ -10,8 +10,8 @@ from scipy import sparse
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.sample import Sample
-from shrinkwood.interpretation.raw_rows import RawRows
+from shrinkwood.design.raw_rows import RawRows
+from shrinkwood.design.sample import Sample, bare_sample
 
 if TYPE_CHECKING:
     from shrinkwood.design.text import Documents
@@ -109,12 +109,6 @@ class Game:
             for name in schema.texts
         }
         return Columns(numbers, codes, documents, unknown, absorbed)
-
-
-def bare_sample(design: Design, columns: Columns) -> Sample:
-    """Made-up rows, which have no response and no roles."""
-    rows = np.arange(columns.n)
-    return Sample(design, columns, rows, rows, columns.n, columns.n)
 
 
 def _where(is_first: np.ndarray, first: Any, second: Any) -> Any:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from shrinkwood.design.averaging import known_copies, over_unknown_levels
-from shrinkwood.design.sample import Sample
+from shrinkwood.design.sample import Sample, bare_sample
 from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.families.links import IDENTITY
-from shrinkwood.interpretation.shapley.game import Game, Output, bare_sample
+from shrinkwood.interpretation.shapley.game import Game, Output
 from shrinkwood.interpretation.shapley.sampled import Values, any_values
 from shrinkwood.interpretation.shapley.scales import Scale, by_output, has_unknown
 from shrinkwood.interpretation.shapley.terms import MOST_IN_A_TERM, groups_read, term_values

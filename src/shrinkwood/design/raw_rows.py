@@ -36,16 +36,19 @@ class RawRows:
         is_frame = isinstance(self.data, pd.DataFrame)
         return replace(self, data=self.data.take(rows) if is_frame else take_rows(self.data, rows))
 
-    def column(self, name: str) -> pd.Series:
+    def _position(self, name: str) -> int:
         if name not in self.position:
             raise unknown_column(name, self.position)
-        j = self.position[name]
+        return self.position[name]
+
+    def column(self, name: str) -> pd.Series:
+        j = self._position(name)
         if isinstance(self.data, pd.DataFrame):
             return self.data.iloc[:, j]
         return matrix_column(self.data, j)
 
     def with_values(self, columns: dict[str, pd.Series]) -> "RawRows":
-        where = [self.position[name] for name in columns]
+        where = [self._position(name) for name in columns]
         if isinstance(self.data, pd.DataFrame):
             data = self.data.copy(deep=False)
             for j, values in zip(where, columns.values(), strict=True):
