@@ -180,4 +180,4 @@ class AdditivePredictor(LinearPredictor):
 
     def unidentified(self, shifts: np.ndarray) -> np.ndarray:
         """Such as a column that never varied in the training rows."""
-        return ~shifts.any(axis=1)
+        return np.asarray(~shifts.any(axis=1))

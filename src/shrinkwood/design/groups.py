@@ -7,6 +7,7 @@ rows that lack a value are a last group. Labels are data, the same in every lang
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
@@ -56,7 +57,8 @@ FOR_TREATMENTS = Coarsening(4)  # each group needs rows of both arms
 FOR_ERRORS = Coarsening(10, _bounds, digits=3, most_levels=20)
 
 
-class Groups(NamedTuple):
+@dataclass(frozen=True)
+class Groups:
     """Each row's position in `labels`, whose levels are the columns. `keys` has the table's
     values, with their types, in the place of the labels that only spell one."""
 
