@@ -32,7 +32,7 @@ def recorded(sample: Sample, contrast: Contrast, is_within_units: bool) -> Recor
         sweep = FixedEffects(sample).sweep
         centred = predictors.values.T - np.nanmean(predictors.values, axis=1)
         values = sweep(np.nan_to_num(centred)).T
-        varies = values.any(axis=1)
+        varies = np.count_nonzero(values, axis=1) > 0
         names = (list(compress(each, varies)) for each in predictors[1:])
         predictors, y = Predictors(values[varies], *names), sweep(y)
         contrast = replace(contrast, treatment=sweep(contrast.treatment))

@@ -1,6 +1,6 @@
 """Double machine learning (Chernozhukov and others 2018)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, NoReturn
@@ -445,7 +445,7 @@ class DML(EffectModel):
 
 
 def _variance_over_repeats(
-    effect: float, repeats: list[tuple[np.ndarray, ...]], sampling: Sampling
+    effect: float, repeats: Sequence[tuple[np.ndarray, ...]], sampling: Sampling
 ) -> float:
     """Each split's own variance plus its squared gap (Chernozhukov and others, section 3.4)."""
     estimates, errors = np.transpose(

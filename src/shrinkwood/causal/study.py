@@ -155,7 +155,7 @@ class Study:
         formula = self.sample.design.formula
         sources = (name for v in self.benchmarks.index for name in formula.sources_of(v))
         columns: list[By] = [self.by] if self.by is not None else list(dict.fromkeys(sources))
-        found = []
+        found: list[Grouping] = []
         if self.by is None and self.dml.protocol.is_within_units:
             return found
         for column in columns:
