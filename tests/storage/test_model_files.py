@@ -333,6 +333,18 @@ def test_an_index_out_of_range_never_reaches_a_kernel(path, kind, field):
     refused(path, "damaged")
 
 
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("ols", "coef_"), ("lasso", "std_"), ("pca", "sdev_"), ("ensemble", "shares_")],
+)
+@pytest.mark.parametrize("damage", [lambda v: v[:-1], lambda v: v[None], list, lambda v: None])
+def test_a_fitted_array_of_another_shape_is_refused(path, kind, name, damage):
+    model = reloaded(fitted(kind), path)
+    setattr(model, name, damage(getattr(model, name)))
+    sw.save(model, path)
+    refused(path, r"damaged \(\w+\.\w+ has the wrong shape")
+
+
 def test_size_is_refused_before_memory_is_taken(path):
     sw.save(fitted("ols"), path)
     rewrite(path, lambda members: members.update({"model.json": b" " * (65 << 20)}))

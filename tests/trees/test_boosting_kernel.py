@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import shrinkwood as sw
 from shrinkwood.families.losses import log_loss, poisson_deviance, squared_error
+from shrinkwood.runtime.records import check_record
 from shrinkwood.trees.boosting import run
 
 LOSSES = ["squared", "poisson", "logistic", "multiclass"]
@@ -167,7 +168,7 @@ def test_tiny_or_huge_counts_keep_their_precision(unit):
 def test_every_leaf_has_min_leaf_rows(loss):
     X, y = table(loss, 500, gaps=0.1)
     model = booster(loss, n_trees=60, max_leaves=20, min_leaf=12, learning_rate=1).fit(X, y)
-    model.trees_.check()
+    check_record(model.trees_)
     assert np.bincount(model.trees_.leaves(X).ravel()).min() == 12
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import shrinkwood as sw
+from shrinkwood.runtime.records import check_record
 from shrinkwood.trees import packed
 from shrinkwood.trees.cart import growing
 from shrinkwood.trees.cart.growing import Growth, Target, grow
@@ -79,7 +80,7 @@ def test_every_split_is_the_best_and_every_leaf_is_final(n_classes, min_leaf, we
     drawn = rng.choice(np.array([0, 1, 1, 1, 1, 1, 1, 2], np.uint8), len(y))
     growth = Growth(X.shape[1], min_leaf, in_forest=False)
     trees = one_tree(X, n_levels, Target.of(y, weights, counts, n_classes), growth, drawn)
-    trees.check()
+    check_record(trees)
 
     Y, weights, counts = (
         np.eye(n_classes)[y] if n_classes else y[:, None],
@@ -211,7 +212,7 @@ def test_pauses_change_nothing():
     rng = np.random.default_rng(0)
     X, y = rng.integers(5000, size=(20_000, 1)) * 1.0, rng.normal(size=20_000)
     trees = one_tree(X, [5000], Target.of(y), Growth(1, in_forest=False))
-    trees.check()
+    check_record(trees)
     assert len(trees.levels) > 25_001  # more than the first room made for them
     means = np.bincount(X[:, 0].astype(int), y) / np.bincount(X[:, 0].astype(int)).clip(1)
     assert_allclose(trees.total(X)[:, 0, 0], means[X[:, 0].astype(int)], atol=1e-12)
@@ -234,7 +235,7 @@ def test_prediction_walks_each_tree(monkeypatch):
         for part in (slice(0, 3), slice(3, 7))
     ]
     trees, values = join(parts), np.empty((700, 7, 3))
-    trees.check()
+    check_record(trees)
     for tree, (part, own) in enumerate([(0, t) for t in range(3)] + [(1, t) for t in range(4)]):
         for node, rows in nodes_with_rows(parts[part], X, np.arange(700), own):
             if node < 0:
@@ -272,8 +273,8 @@ def test_prediction_walks_each_tree(monkeypatch):
 def test_damaged_trees_are_refused(field, damage):
     X, n_levels, y, _ = problem(0, 0)
     trees = one_tree(X, n_levels, Target.of(y), Growth(12))
-    with pytest.raises(sw.ShrinkwoodError, match="damaged"):
-        trees._replace(**{field: damage(getattr(trees, field))}).check()
+    with pytest.raises(sw.ShrinkwoodError, match=r"damaged|wrong shape or type"):
+        check_record(trees._replace(**{field: damage(getattr(trees, field))}))
 
 
 @pytest.mark.parametrize("max_bins", [2, 16, 255])

@@ -8,6 +8,7 @@ from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeRegressor
 
 import shrinkwood as sw
+from shrinkwood.runtime.records import check_record
 from tests.support import small_table
 
 
@@ -158,7 +159,7 @@ def test_weights_far_apart_leave_no_child_empty():
         sw.TreeRegressor("y ~ x + z + g", alpha=0),
         sw.ForestClassifier("two ~ x + g", n_trees=20),
     ):
-        model.fit(data, sample_weight=counts).trees_.check()
+        check_record(model.fit(data, sample_weight=counts).trees_)
         assert np.isfinite(model.trees_.value).all()
 
 

@@ -7,7 +7,7 @@ section 6.10), with an allowance for the bias of shrinkage, as in the bands of t
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -43,9 +43,10 @@ class PosteriorCovariance(Covariance):
     coefficients they are independent, with `level_variances`, and move by `-level_means` with them.
     """
 
-    level_means: np.ndarray
-    level_variances: np.ndarray
-    biases: np.ndarray
+    matrix: Annotated[np.ndarray, "equations, columns, columns"]
+    level_means: Annotated[np.ndarray, "equations, levels, columns"]
+    level_variances: Annotated[np.ndarray, "equations, levels"]
+    biases: Annotated[np.ndarray, "equations, coefficients"]
 
     def _factors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Two matrices with a row per contrast, whose product is their covariance."""
@@ -77,13 +78,8 @@ class PosteriorCovariance(Covariance):
         yield from super().notes() if self.rests_on_fills else [Note(_ASSUMPTIONS)]
 
     def check(self) -> None:
-        n_equations, n_levels, width = self.level_means.shape
-        if (self.matrix.shape, self.level_variances.shape, self.biases.shape) != (
-            (n_equations, width, width),
-            (n_equations, n_levels),
-            (n_equations, width + n_levels),
-        ):
-            raise ValueError("the covariance is not one")
+        if self.biases.shape[1] != sum(self.level_means.shape[1:]):
+            raise ValueError("its biases do not match its coefficients")
 
 
 @saved("BasisCoefficients")

@@ -1,6 +1,7 @@
 """From a finished fit to what a model keeps: centred shapes, their errors and their freedom."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -16,16 +17,14 @@ from shrinkwood.runtime.records import saved
 class FittedTerms:
     """An intercept per equation; the rest is by term. One that never varied has no shape."""
 
-    intercepts: np.ndarray
-    shapes: list[Shape | None]
-    kinds: list[str]
-    edf: np.ndarray
-    spreads: np.ndarray
+    intercepts: Annotated[np.ndarray, "equations"]
+    shapes: Annotated[list[Shape | None], "terms"]
+    kinds: Annotated[list[str], "terms"]
+    edf: Annotated[np.ndarray, "terms"]
+    spreads: Annotated[np.ndarray, "terms"]
 
     def check(self) -> None:
-        widths = {shape.effects.shape[1:] for shape in self.shapes if shape}
-        lengths = {len(self.shapes), len(self.kinds), len(self.edf), len(self.spreads)}
-        if len(lengths) > 1 or widths - {self.intercepts.shape}:
+        if any(shape.effects.shape[1:] != self.intercepts.shape for shape in self.shapes if shape):
             raise ShrinkwoodError("The additive model's shapes do not match each other.")
 
 

@@ -1,11 +1,10 @@
 """A fitted term, as a model keeps it. The last axis of its arrays has an entry per equation."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 
@@ -17,17 +16,14 @@ class CurveShape:
     `bulk` gives the first node of the training range and the one after its last, strays apart.
     """
 
-    nodes: np.ndarray
+    nodes: Annotated[np.ndarray, "nodes"]
     bulk: tuple[int, int]
-    shares: np.ndarray
-    effects: np.ndarray
-    errors: np.ndarray
+    shares: Annotated[np.ndarray, "nodes"]
+    effects: Annotated[np.ndarray, "nodes, equations"]
+    errors: Annotated[np.ndarray, "nodes, equations"]
 
     def at(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([np.interp(values, self.nodes, own) for own in self.effects.T])
-
-    def check(self) -> None:
-        _check_rows(self.effects, self.errors, self.nodes, self.shares)
 
 
 @saved("LevelShape")
@@ -35,15 +31,12 @@ class CurveShape:
 class LevelShape:
     """A row per level, and a last one for a level that the fit never saw."""
 
-    shares: np.ndarray
-    effects: np.ndarray
-    errors: np.ndarray
+    shares: Annotated[np.ndarray, "levels"]
+    effects: Annotated[np.ndarray, "levels, equations"]
+    errors: Annotated[np.ndarray, "levels, equations"]
 
     def at(self, codes: np.ndarray) -> np.ndarray:
         return np.asarray(self.effects[codes])
-
-    def check(self) -> None:
-        _check_rows(self.effects, self.errors, self.shares)
 
 
 @saved("ColumnsShape")
@@ -51,19 +44,16 @@ class LevelShape:
 class ColumnsShape:
     """A slope in `effects` for each `kept` column of a term, within its training range."""
 
-    kept: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
-    means: np.ndarray
-    effects: np.ndarray
-    errors: np.ndarray
+    kept: Annotated[np.ndarray, "columns"]
+    low: Annotated[np.ndarray, "columns"]
+    high: Annotated[np.ndarray, "columns"]
+    means: Annotated[np.ndarray, "columns"]
+    effects: Annotated[np.ndarray, "columns, equations"]
+    errors: Annotated[np.ndarray, "columns, equations"]
 
     def at(self, matrix: Any) -> np.ndarray:
         columns = np.clip(dense_columns(matrix, self.kept), self.low, self.high)
         return np.asarray((columns - self.means) @ self.effects)
-
-    def check(self) -> None:
-        _check_rows(self.effects, self.errors, self.kept, self.low, self.high, self.means)
 
 
 Shape: TypeAlias = CurveShape | LevelShape | ColumnsShape
@@ -72,9 +62,3 @@ Shape: TypeAlias = CurveShape | LevelShape | ColumnsShape
 def dense_columns(matrix: Any, kept: np.ndarray) -> np.ndarray:
     columns = matrix[:, kept]
     return columns if isinstance(columns, np.ndarray) else np.asarray(columns.toarray())
-
-
-def _check_rows(effects: np.ndarray, errors: np.ndarray, *vectors: np.ndarray) -> None:
-    is_table = effects.ndim == 2 and effects.shape == errors.shape
-    if not is_table or any(vector.shape != effects.shape[:1] for vector in vectors):
-        raise ShrinkwoodError("The arrays of an additive model's term do not match.")

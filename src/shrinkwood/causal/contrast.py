@@ -1,6 +1,7 @@
 """The cross-fitted pieces of one effect, from which every estimate and check is computed."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -29,18 +30,13 @@ class Contrast:
     """
 
     labels: list[str] | None
-    treatment: np.ndarray
-    compared: np.ndarray
-    propensity: np.ndarray
-    outcome_residuals: np.ndarray
-    treatment_residuals: np.ndarray
-    instrument_residuals: np.ndarray | None = None
-    effects: np.ndarray
-    errors: np.ndarray
-    scores: np.ndarray | None
-    sampling: Sampling
-
-    def check(self) -> None:
-        arrays = [*vars(self).values(), *self.sampling]
-        if len({own.shape for own in arrays if isinstance(own, np.ndarray)}) != 1:
-            raise ValueError("the pieces of its effect differ in length")
+    treatment: Annotated[np.ndarray, "rows"]
+    compared: Annotated[np.ndarray, "rows"]
+    propensity: Annotated[np.ndarray, "rows"]
+    outcome_residuals: Annotated[np.ndarray, "rows"]
+    treatment_residuals: Annotated[np.ndarray, "rows"]
+    instrument_residuals: Annotated[np.ndarray | None, "rows"] = None
+    effects: Annotated[np.ndarray, "rows"]
+    errors: Annotated[np.ndarray, "rows"]
+    scores: Annotated[np.ndarray | None, "rows"]
+    sampling: Annotated[Sampling, "weights: rows"]

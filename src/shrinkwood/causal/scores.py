@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,9 +36,9 @@ class Sampling(NamedTuple):
     `inflation` multiplies every variance; NaN withholds them all.
     """
 
-    weights: np.ndarray
-    counts: np.ndarray
-    clusters: np.ndarray | None
+    weights: Annotated[np.ndarray, "rows"]
+    counts: Annotated[np.ndarray, "rows"]
+    clusters: Annotated[np.ndarray | None, "rows"]
     is_asymptotic: bool = False
     inflation: float = 1.0
 

@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -26,10 +26,10 @@ class Domain:
     with fixed random signs (a count sketch), which bounds the cost on wide tables.
     """
 
-    low: np.ndarray
-    high: np.ndarray
-    centre: np.ndarray
-    scale: np.ndarray
+    low: Annotated[np.ndarray, "columns"]
+    high: Annotated[np.ndarray, "columns"]
+    centre: Annotated[np.ndarray, "columns"]
+    scale: Annotated[np.ndarray, "columns"]
     whitener: np.ndarray
     limit: float
 
@@ -50,10 +50,6 @@ class Domain:
         """For each column, whether its range, as far as it is known, is that of 0 and 1."""
         with np.errstate(invalid="ignore"):  # the margins are equal, and may be infinite
             return (self.low == self.high) | ~(np.abs(self.low + self.high - 1) > 1e-9)
-
-    def check(self) -> None:
-        if not self.low.shape == self.high.shape == self.centre.shape == self.scale.shape:
-            raise ValueError("the training domain's arrays differ in length")
 
 
 class PendingDomain:

@@ -6,7 +6,7 @@ Numbers are centred and scaled. Words are left as they are, and so are indicator
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
@@ -27,8 +27,8 @@ NUMBER, LEVEL, FLAG, WORD = range(4)
 class Scaling:
     """A scaled value is (value - centre) / unit. A constant column has unit 0, and scales to 0."""
 
-    centre: np.ndarray
-    unit: np.ndarray
+    centre: Annotated[np.ndarray, "columns"]
+    unit: Annotated[np.ndarray, "columns"]
     is_sparse: bool
 
     @cached_property
@@ -57,10 +57,6 @@ class Scaling:
     def undo(self, scaled: np.ndarray) -> np.ndarray:
         values = self.centre + scaled * self.unit
         return np.where(np.abs(values) < 1e-14 * np.abs(self.centre), 0.0, values)  # round-off
-
-    def check(self) -> None:
-        if self.centre.ndim != 1 or self.centre.shape != self.unit.shape:
-            raise ShrinkwoodError("The columns' centres and units do not match.")
 
 
 def column_kinds(design: Design) -> np.ndarray:

@@ -35,7 +35,7 @@ class _Bagging(Wrapper):
 
     _units_: np.ndarray | None = fitted()
     _share_: float = fitted()
-    _seeds_: np.ndarray = fitted()
+    _seeds_: np.ndarray = fitted("members")
     _curve_: np.ndarray = fitted()
     _level_counts_: dict[int, dict[str, np.ndarray]] = fitted()  # where a resample lacks a level
     oob_prediction_: np.ndarray = fitted()
@@ -203,9 +203,6 @@ class _Bagging(Wrapper):
         )
         title = _("Bagging for {response}", response=self.design_.response_name)
         return Summary(title, ["\n".join(lines)])
-
-    def _check_state(self) -> None:
-        self._check_members(self._seeds_)
 
 
 class BaggingRegressor(_Bagging):

@@ -65,7 +65,7 @@ class Ensemble(Wrapper):
     task: Task | None = None
 
     task_: Task = fitted()
-    shares_: np.ndarray = fitted()
+    shares_: np.ndarray = fitted("members")
     _n_held_out_: int = fitted(optional=True)
     """The rows that the shares were learned from."""
 
@@ -290,9 +290,6 @@ class Ensemble(Wrapper):
         notes = " ".join(self._summary_lines(*lines))
         title = _("Ensemble for {response}", response=self.design_.response_name)
         return Summary(title, [notes, table])
-
-    def _check_state(self) -> None:
-        self._check_members(self.shares_)
 
 
 class EnsembleProtocol(SupervisedProtocol[Ensemble]):

@@ -3,7 +3,6 @@
 from dataclasses import field
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.base import clone
 
 from shrinkwood.design.response import Task
@@ -27,7 +26,7 @@ class Wrapper(Supervised):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
-    estimators_: list[Supervised] = fitted()
+    estimators_: list[Supervised] = fitted("members")
 
     _expected_failed_checks: ClassVar[dict[str, str]] = {
         f"check_sample_weight_equivalence_on_{kind}_data": "A row's copies are drawn together."
@@ -77,10 +76,9 @@ class Wrapper(Supervised):
             lines.append(_("The positive class is {value}.", value=listed([self.positive_class_])))
         return lines
 
-    def _check_members(self, one_each: np.ndarray) -> None:
+    def _check_state(self) -> None:
         members = self.estimators_
-        are_models = members and all(isinstance(member, Supervised) for member in members)
-        if not are_models or one_each.shape != (len(members),):
+        if not (members and all(isinstance(member, Supervised) for member in members)):
             raise ShrinkwoodError("The members are damaged. Fit and save the model again.")
 
 

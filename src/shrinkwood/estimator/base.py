@@ -319,6 +319,10 @@ class Model(Declared):
         )
         return tags
 
+    def _axis_sizes(self) -> dict[str, int]:
+        n_outputs = len(self.classes_) if "classes_" in vars(self) else 1
+        return {"columns": len(self.design_.names), "outputs": n_outputs}
+
 
 M = TypeVar("M", bound=Model, covariant=True)
 

@@ -7,7 +7,7 @@ asked for, and gives a `Calibration`, which holds no row's predictors.
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -88,23 +88,18 @@ class Calibration(NamedTuple):
     """
 
     curves: list[NoiseCurve]
-    scores: np.ndarray
-    weights: np.ndarray
+    scores: Annotated[np.ndarray, "rows"]
+    weights: Annotated[np.ndarray, "rows"]
     n: float
-    starts: np.ndarray
-    centres: np.ndarray
+    starts: Annotated[np.ndarray, "bins"]
+    centres: Annotated[np.ndarray, "bins"]
     is_count: bool
     is_whole: bool
     smearing: Smearing
 
     def check(self) -> None:
-        if (
-            self.scores.ndim != 1
-            or self.scores.shape != self.weights.shape
-            or self.starts.shape != self.centres.shape
-            or not (len(self.starts) and self.n > 0)
-            or (np.diff(self.starts, append=len(self.scores)) <= 0).any()
-        ):
+        sizes = np.diff(self.starts, append=len(self.scores))
+        if not (len(sizes) and (sizes > 0).all() and self.n > 0):
             raise ShrinkwoodError("The model's held-out errors are damaged. Fit and save it again.")
 
     @classmethod

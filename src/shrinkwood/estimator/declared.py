@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 from sklearn.base import BaseEstimator, clone
 
+from shrinkwood.runtime.records import DeclaredShape, check_shapes
+
 # Settings that choose among fixed words; others may name columns, whose case matters.
 _WORDS = frozenset(
     {"se", "family", "link", "missing", "task", "rule", "scoring", "criterion", "search"}
@@ -25,12 +27,17 @@ _FITS = (
 )
 
 
-def fitted(*, optional: bool = False, init: Literal[False] = False) -> Any:
+def fitted(
+    shape: str | None = None, *, optional: bool = False, init: Literal[False] = False
+) -> Any:
     """Marks an attribute that `fit` sets and a model file keeps; `optional` if only some fits do.
+
+    Loading checks its `shape`, written as `runtime.records` says. An axis may be named after a
+    fitted integer or one of `_axis_sizes`.
 
     `init` is there for type checkers, which read it to leave the attribute out of the constructor.
     """
-    return field(init=init, repr=False, metadata={"optional": optional})
+    return field(init=init, repr=False, metadata={"optional": optional, "shape": shape})
 
 
 def _with_pending_settings(fit: Callable[..., Any]) -> Callable[..., Any]:
@@ -126,7 +133,16 @@ class Declared(BaseEstimator):
         ]:
             raise ValueError(f"its {type(self).__name__} lacks {lacking[0]!r}")
         self.__dict__.update(state)
+        shapes = [
+            DeclaredShape(declared.name, declared.type, declared.metadata["shape"])
+            for declared in fields(self)
+            if declared.name in state and declared.metadata["shape"]
+        ]
+        check_shapes(self, shapes, state | self._axis_sizes())
         self._check_state()
 
+    def _axis_sizes(self) -> dict[str, int]:
+        return {}
+
     def _check_state(self) -> None:
-        """Raise if the attributes of a loaded model disagree with each other."""
+        """Raise for damage that no declared shape shows, such as an index out of range."""

@@ -4,7 +4,7 @@ Variables enter one at a time, while a score test says that the size follows the
 the size is constant, so a small table is not given widths that are themselves noise.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -54,11 +54,11 @@ class NoiseCurve(NamedTuple):
     """
 
     source: int | str | None
-    knots: np.ndarray
-    heights: np.ndarray
+    knots: Annotated[np.ndarray, "knots"]
+    heights: Annotated[np.ndarray, "knots + 1"]
 
     def check(self) -> None:
-        if not len(self.knots) or self.heights.shape != (len(self.knots) + 1,):
+        if not len(self.knots):
             raise ShrinkwoodError("The model's held-out errors are damaged. Fit and save it again.")
 
     def _levels(self, codes: np.ndarray) -> np.ndarray:

@@ -3,12 +3,11 @@
 The inverse of a mean is not the mean of the inverse, so the errors are added before undoing.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.inverse import Inverse
 from shrinkwood.runtime.records import saved
 
@@ -34,13 +33,13 @@ class Smearing(NamedTuple):
     that averages is too low on high responses. The other ranges hold the extremes that were seen.
     """
 
-    points: np.ndarray
-    shares: np.ndarray
+    points: Annotated[np.ndarray, "points"]
+    shares: Annotated[np.ndarray, "points"]
     n: float
-    fit_range: np.ndarray
-    biases: np.ndarray
-    error_range: np.ndarray
-    response_range: np.ndarray
+    fit_range: Annotated[np.ndarray, "2"]
+    biases: Annotated[np.ndarray, "2"]
+    error_range: Annotated[np.ndarray, "2"]
+    response_range: Annotated[np.ndarray, "2"]
 
     @classmethod
     def of(
@@ -77,12 +76,6 @@ class Smearing(NamedTuple):
         error_range, y_range = (np.array([v.min(), v.max()]) for v in (errors, y))
         shares, biases = np.tile(shares[used] / 2, 2), bias + slope * (fit_range - centre)
         return cls(points, shares, n, fit_range, biases, error_range, y_range)
-
-    def check(self) -> None:
-        pairs = self.fit_range, self.biases, self.error_range, self.response_range
-        ranges = {pair.shape for pair in pairs}
-        if self.points.ndim != 1 or self.points.shape != self.shares.shape or ranges != {(2,)}:
-            raise ShrinkwoodError("The model's residuals are damaged. Fit and save it again.")
 
     def _undone(self, inverse: Inverse, values: np.ndarray) -> np.ndarray:
         # Near a pole the mean would be infinite, on the strength of responses never seen.

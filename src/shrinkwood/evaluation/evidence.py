@@ -235,11 +235,8 @@ class Evidence(Problem):
         if obstacle := plain_fit_obstacle(self.sample):
             return Classical(failure=obstacle)
         formula = with_complete_rows(model.formula, self.table, self.sample)
-        factors = (
-            factors_to_absorb(self.sample)
-            if len(self.sample.design.names) > SIZES.wide_columns
-            else []
-        )
+        is_wide = len(self.sample.design.names) > SIZES.wide_columns
+        factors = factors_to_absorb(self.sample) if is_wide else []
         if not factors and (reason := why_skip_plain(self.sample)):
             return Classical(failure=reason, is_skipped=True)
         model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula

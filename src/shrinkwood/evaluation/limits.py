@@ -97,10 +97,8 @@ def why_skip(name: str, sample: Sample, n_training_rows: int) -> str | None:
     """Why a model of the default line-up is left out, given the rows of all training folds."""
     if (family := known_family(name)) and family.is_ordered:
         return why_skip_plain(sample, is_ordered=True)
-    width = n_predictors(sample)
-    if width <= SIZES.wide_columns or MODELS[name].cost.is_worth_it(
-        sample.n, width, n_training_rows
-    ):
+    width, cost = n_predictors(sample), MODELS[name].cost
+    if width <= SIZES.wide_columns or cost.is_worth_it(sample.n, width, n_training_rows):
         return None
     return _(
         "With {columns} predictors and {rows} rows, the fit would be too slow.",

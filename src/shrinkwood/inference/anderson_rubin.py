@@ -5,7 +5,7 @@ confidence set holds each b at which that is not rejected.
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -39,9 +39,9 @@ class AndersonRubin(NamedTuple):
 
     centre: float
     scale: float
-    moments: np.ndarray
-    covariances: np.ndarray
-    df: np.ndarray
+    moments: Annotated[np.ndarray, "2, instruments"]
+    covariances: Annotated[np.ndarray, "ways, 3, instruments, instruments"]
+    df: Annotated[np.ndarray, "ways"]
 
     def p_value(self, value: float) -> float:
         """That of the hypothesis that the coefficient is `value`; NaN if no test applies."""
@@ -101,11 +101,6 @@ class AndersonRubin(NamedTuple):
             np.block([[zero, one], [-constant, -linear]]), linalg.block_diag(one, quadratic)
         )
         return roots[np.isfinite(roots) & (roots.imag == 0)].real
-
-    def check(self) -> None:
-        count = self.moments.shape[-1]
-        if self.covariances.shape != (len(self.df), 3, count, count) or len(self.moments) != 2:
-            raise ValueError("the instruments do not match their covariance")
 
 
 class _Pieces(list[tuple[float, float]]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Clustered(Covariance):
     kind: str = "clustered"
     columns: list[str]
     n_clusters: int
-    cr2: CR2 | None = None
+    cr2: Annotated[CR2 | None, "whitener: estimates, rank"] = None
 
     @property
     def corrects_tests(self) -> bool:
@@ -72,11 +73,6 @@ class Clustered(Covariance):
             )
         elif self.n_clusters < _FEW_CLUSTERS and not self.corrects_tests:
             yield Note(deferred("With so few clusters, these errors tend to be too small."))
-
-    def check(self) -> None:
-        super().check()
-        if self.cr2 and len(self.cr2.whitener) != len(self.matrix):
-            raise ValueError("the clusters do not match their covariance")
 
 
 class Jackknifed(Clustered):

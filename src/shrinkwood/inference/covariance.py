@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Covariance:
         rests_on_fills: gaps were filled in as if observed, so it serves prediction alone.
     """
 
-    matrix: np.ndarray
+    matrix: Annotated[np.ndarray, "estimates, estimates"]
     df: float | None = None
     kind: str = "classical"
     reason: str | None = None
@@ -118,8 +119,8 @@ class Covariance:
             yield FILLED_GAPS
 
     def check(self) -> None:
-        if self.matrix.shape != (len(self.matrix),) * 2 or self.reason not in (None, *REASONS):
-            raise ValueError("the covariance is not one")
+        if self.reason not in (None, *REASONS):
+            raise ValueError("its covariance has an unknown reason")
 
 
 FILLED_GAPS = Note(

@@ -8,7 +8,7 @@ are the cluster's leverages (Niccodemi et al. 2020): no matrix has a side as lon
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -60,9 +60,9 @@ class CR2(NamedTuple):
     were estimated too but that no contrast involves.
     """
 
-    whitener: np.ndarray
-    covariance: np.ndarray
-    roots: np.ndarray
+    whitener: Annotated[np.ndarray, "estimates, rank"]
+    covariance: Annotated[np.ndarray, "rank, rank"]
+    roots: Annotated[np.ndarray, "roots, rank"]
     starts: np.ndarray
     n_pooled: int
 
@@ -165,12 +165,7 @@ class CR2(NamedTuple):
         return min(count * (count + 1) / variance, len(self.starts) + self.n_pooled - 2)
 
     def check(self) -> None:
-        size = self.whitener.shape[-1]
-        if not (
-            self.whitener.ndim == 2
-            and self.covariance.shape == (size, size)
-            and self.roots.shape == (self.starts[-1], size)
-        ):
+        if len(self.roots) != self.starts[-1]:
             raise ValueError("the clusters do not match their covariance")
 
 

@@ -61,10 +61,10 @@ class Learner(Supervised):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
-    predictor_: Predictor = fitted()
+    predictor_: Predictor = fitted("outputs, columns")
     tuning_: pd.DataFrame | None = fitted()
-    scaling_: Scaling = fitted()
-    precedence_: np.ndarray = fitted(optional=True)
+    scaling_: Scaling = fitted("unit: columns")
+    precedence_: np.ndarray = fitted("outputs", optional=True)
 
     _title: ClassVar[str]
     _setting: ClassVar[str]
@@ -230,14 +230,8 @@ class Learner(Supervised):
         return Summary(title, ["\n".join([*notes, setting + "."]), *blocks])
 
     def _check_state(self) -> None:
-        outputs = len(self.classes_) if self._is_classifier() else 1
-        p = len(self.design_.names)
-        if (
-            self.predictor_.shape != (outputs, p)
-            or self.scaling_.unit.shape != (p,)
-            or (self._is_classifier() and self.precedence_.shape != (outputs,))
-        ):
-            raise ShrinkwoodError("The model does not match its columns and classes.")
+        if self._is_classifier() and "precedence_" not in vars(self):
+            raise ValueError("its classes lack their order of precedence")
 
 
 class TimedLearner(Learner):

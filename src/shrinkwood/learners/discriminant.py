@@ -1,12 +1,11 @@
 """Class scores that are linear or quadratic in the columns, and the class sums behind them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Classifier
 from shrinkwood.learners.base import Learner
@@ -21,10 +20,10 @@ from shrinkwood.runtime.records import saved
 class Discriminant:
     """A class's score is `intercepts` + `linear`·x + `quadratic`·x² + `present`·(x > 0)."""
 
-    intercepts: np.ndarray
-    linear: np.ndarray
-    quadratic: np.ndarray | None = None
-    present: np.ndarray | None = None
+    intercepts: Annotated[np.ndarray, "classes"]
+    linear: Annotated[np.ndarray, "classes, columns"]
+    quadratic: Annotated[np.ndarray | None, "classes, columns"] = None
+    present: Annotated[np.ndarray | None, "classes, columns"] = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -37,11 +36,6 @@ class Discriminant:
         if self.present is not None:
             scores += self.present @ (points > 0).astype(np.float64).T
         return softmax(scores)
-
-    def check(self) -> None:
-        parts = [part for part in (self.linear, self.quadratic, self.present) if part is not None]
-        if any(part.shape != (len(self.intercepts), self.linear.shape[-1]) for part in parts):
-            raise ShrinkwoodError("The class scores' coefficients differ in shape.")
 
 
 def class_means(rows: ScaledRows, values: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,7 @@
 """The training rows, for the methods that predict from them."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from shrinkwood.runtime.records import saved
 class KeptRows:
     """Scaled points; `y` holds class codes, or numbers if `n_classes` is 0."""
 
-    points: Any
-    y: np.ndarray
-    weights: np.ndarray
+    points: Annotated[Any, "rows, columns"]
+    y: Annotated[np.ndarray, "rows"]
+    weights: Annotated[np.ndarray, "rows"]
     n_classes: int
 
     @classmethod
@@ -37,9 +37,7 @@ class KeptRows:
         return targets
 
     def check(self) -> None:
-        if not self.y.shape == self.weights.shape == self.points.shape[:1] or (
-            self.n_classes and not np.isin(self.y, np.arange(self.n_classes)).all()
-        ):
+        if self.n_classes and not np.isin(self.y, np.arange(self.n_classes)).all():
             raise ShrinkwoodError("The training rows do not match their responses.")
 
 

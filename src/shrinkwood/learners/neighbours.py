@@ -6,12 +6,12 @@ All the rows tied with the k-th nearest vote, as in R's class::knn, so row order
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.errors import check_integer
 from shrinkwood.learners.kept_rows import KeptRows
 from shrinkwood.learners.nearest import keep_least
 from shrinkwood.numerics.distances import (
@@ -35,8 +35,8 @@ _TILE_ROWS, _TILE_COLUMNS = 128, 512
 class Neighbours:
     """A row with a count of 3 is three of the k neighbours; its weight is that of its vote."""
 
-    rows: KeptRows
-    counts: np.ndarray
+    rows: Annotated[KeptRows, "y: rows"]
+    counts: Annotated[np.ndarray, "rows"]
     k: int
 
     @property
@@ -51,8 +51,7 @@ class Neighbours:
         return self.index.votes(points, [self.k])[0]
 
     def check(self) -> None:
-        if self.counts.shape != self.rows.y.shape or self.k < 1:
-            raise ShrinkwoodError("The neighbours' counts do not match their rows.")
+        check_integer("k", self.k)
 
 
 def suits_a_tree(points: Any) -> bool:

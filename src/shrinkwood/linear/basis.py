@@ -1,7 +1,7 @@
 """From a QR factor to the estimable columns, their orthonormal basis and the least-squares fit."""
 
 import zlib
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -25,9 +25,9 @@ class Basis(NamedTuple):
     first k coordinates span the first k kept columns.
     """
 
-    kept: np.ndarray
-    centre: np.ndarray
-    whitener: np.ndarray
+    kept: Annotated[np.ndarray, "columns + 1"]
+    centre: Annotated[np.ndarray, "columns"]
+    whitener: Annotated[np.ndarray, "columns + 1, rank"]
 
     @property
     def rank(self) -> int:
@@ -72,8 +72,7 @@ class Basis(NamedTuple):
         return Basis(kept, self.centre, self.whitener[:, :rank].copy())
 
     def check(self) -> None:
-        shape = (len(self.centre) + 1, int(self.kept.sum()))
-        if self.whitener.shape != shape or self.kept.shape != shape[:1]:
+        if self.whitener.shape[1] != self.kept.sum():
             raise ValueError("the basis does not match its columns")
 
 

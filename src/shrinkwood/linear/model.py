@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
@@ -24,8 +23,8 @@ _WIDE_CHECKS = dict.fromkeys(
 class Linear(Supervised):
     """A model that predicts from `coef_` and `intercept_`."""
 
-    coef_: np.ndarray = fitted()
-    intercept_: float | np.ndarray = fitted()
+    coef_: np.ndarray = fitted("*equations, columns")
+    intercept_: float | np.ndarray = fitted("*equations")
 
     _expected_failed_checks: ClassVar[dict[str, str]] = _WIDE_CHECKS
 
@@ -55,8 +54,3 @@ class Linear(Supervised):
 
     def _term_index(self) -> pd.Index:
         return pd.Index(["Intercept"] * self._has_intercept + self.design_.names, name="term")
-
-    def _check_state(self) -> None:
-        outputs = np.shape(self.intercept_)
-        if self.coef_.shape != (*outputs, len(self.design_.names)):
-            raise ShrinkwoodError("The coefficients do not match the model's columns.")

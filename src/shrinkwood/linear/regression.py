@@ -58,8 +58,8 @@ class Regression(Absorbing, MEstimator):
 
     aliased_: list[str] = fitted()
     separated_: list[str] = fitted()
-    estimate_: LinearFit = fitted()
-    qr_: QRFactor = fitted()
+    estimate_: LinearFit = fitted("basis.centre: columns")
+    qr_: QRFactor = fitted("centre: columns + 2")
 
     @property
     def protocol(self) -> "RegressionProtocol[Self]":
@@ -362,12 +362,6 @@ class Regression(Absorbing, MEstimator):
             variances = intervals.absorbed_eta_variances(fit, effects, rows, self._row_dispersion())
         pearson = self.statistics_.get("dispersion", 1.0)
         return intervals.response_bounds(fit, rows, eta, variances, level, pearson)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        columns = len(self.design_.names)
-        if len(self.estimate_.basis.centre) != columns or len(self.qr_.centre) != columns + 2:
-            raise ShrinkwoodError("The covariance does not match the model's columns.")
 
 
 M = TypeVar("M", bound=Regression, covariant=True)

@@ -5,7 +5,7 @@ columns are well conditioned, the Cholesky factor of the summed cross-products i
 R at a fraction of the cost.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,9 +27,9 @@ class QRFactor(NamedTuple):
     than columns, `upper` is a trapezoid. `rounding` is the relative error of each column's values.
     """
 
-    centre: np.ndarray
-    upper: np.ndarray
-    rounding: np.ndarray
+    centre: Annotated[np.ndarray, "columns"]
+    upper: Annotated[np.ndarray, "rows, columns"]
+    rounding: Annotated[np.ndarray, "columns"]
 
     @property
     def total_weight(self) -> float:
@@ -48,13 +48,6 @@ class QRFactor(NamedTuple):
         """The factor of these columns of X, in this order."""
         chosen = np.r_[0, columns + 1, -1]
         return QRFactor(self.centre[chosen], upper_of(self.upper[:, chosen]), self.rounding[chosen])
-
-    def check(self) -> None:
-        if (
-            self.upper.ndim != 2
-            or not self.upper.shape[1:] == self.centre.shape == self.rounding.shape
-        ):
-            raise ValueError("the triangular factor does not match its columns")
 
 
 def upper_of(matrix: np.ndarray) -> np.ndarray:

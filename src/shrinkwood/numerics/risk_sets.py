@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
@@ -246,9 +246,9 @@ class Risks:
 class BaselineHazard:
     """The log of the cumulative hazard at an `eta` of 0, at each stratum's times of events."""
 
-    times: np.ndarray
-    strata: np.ndarray
-    log_cumulative: np.ndarray
+    times: Annotated[np.ndarray, "steps"]
+    strata: Annotated[np.ndarray, "steps"]
+    log_cumulative: Annotated[np.ndarray, "steps"]
     seen_strata: np.ndarray
     last_time: float
 
@@ -264,7 +264,3 @@ class BaselineHazard:
             logs[k] = np.r_[-np.inf, self.log_cumulative[start:stop]][passed]
         with np.errstate(over="ignore"):
             return np.exp(-np.exp(eta[:, None] + logs[own.ravel()]))
-
-    def check(self) -> None:
-        if not self.times.shape == self.strata.shape == self.log_cumulative.shape:
-            raise ValueError("the baseline hazard does not match its times")

@@ -40,11 +40,11 @@ class PathResults(FamilyModel, RiskScored):
     duplicates_: dict[str, str] = fitted()
     lam_: float = fitted()
     _path_: dict[str, np.ndarray] = fitted()
-    coef_: np.ndarray = fitted()
-    intercept_: float | np.ndarray = fitted()
+    coef_: np.ndarray = fitted("*equations, columns")
+    intercept_: float | np.ndarray = fitted("*equations")
     selected_: list[str] = fitted()
     solutions_: Path = fitted()
-    std_: np.ndarray = fitted()
+    std_: np.ndarray = fitted("columns")
     lam_min_: float | None = fitted()
     lam_1se_: float | None = fitted()
     family_parameters_: dict[str, float] = fitted(optional=True)
@@ -170,10 +170,8 @@ class PathResults(FamilyModel, RiskScored):
         p, path = len(self.design_.names), self.solutions_
         shape = (len(self.classes_),) if self._family_object.per_class else ()
         if (
-            self.coef_.shape != (*shape, p)
-            or np.shape(self.intercept_) != shape
+            np.shape(self.intercept_) != shape
             or any(column.shape != (len(path),) for column in self._path_.values())
-            or self.std_.shape != (p,)
             or path.intercepts.shape[1:] != (shape or (1,))
             or not np.isin(path.columns, np.arange(p)).all()
         ):

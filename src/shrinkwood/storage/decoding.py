@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from shrinkwood.runtime.records import check_record
 from shrinkwood.storage.catalogue import KINDS, class_named, field_names
 from shrinkwood.storage.encoding import ARRAY_KINDS, SEQUENCES, Unsaved
 from shrinkwood.storage.migrations import Step
@@ -63,8 +64,7 @@ class Decoder:
         if odd := sorted(state.keys() ^ set(field_names(cls))):
             raise ValueError(f"its {name} has, or lacks, {odd[0]!r}")
         record = cls(**state)
-        if hasattr(record, "check"):
-            record.check()
+        check_record(record)
         if "id" in node:
             self._shared[node["id"]] = record
         return record

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -36,16 +36,16 @@ class Trees(NamedTuple):
     """
 
     n_columns: int
-    root: np.ndarray  # int32, a node per tree
-    first_split: np.ndarray  # int64, per tree, and one more for the end
-    column: np.ndarray  # int32, per split
-    threshold: np.ndarray  # float64, per split
-    missing_right: np.ndarray  # bool, per split
-    children: np.ndarray  # int32, splits by (left, right)
-    gain: np.ndarray  # float64, per split: the fall in training loss
-    first_level: np.ndarray  # int64, per split, and one more: where its `levels` start
-    levels: np.ndarray  # int32, increasing within a split
-    value: np.ndarray  # float64, leaves by outputs
+    root: Annotated[np.ndarray, "trees", np.int32]  # a node
+    first_split: Annotated[np.ndarray, "trees + 1", np.int64]  # the last is the end
+    column: Annotated[np.ndarray, "splits", np.int32]
+    threshold: Annotated[np.ndarray, "splits", np.float64]
+    missing_right: Annotated[np.ndarray, "splits", np.bool_]
+    children: Annotated[np.ndarray, "splits, 2", np.int32]  # left, right
+    gain: Annotated[np.ndarray, "splits", np.float64]  # the fall in training loss
+    first_level: Annotated[np.ndarray, "splits + 1", np.int64]  # where a split's `levels` start
+    levels: Annotated[np.ndarray, "levels", np.int32]  # increasing within a split
+    value: Annotated[np.ndarray, "leaves, outputs", np.float64]
 
     @property
     def n_trees(self) -> int:
@@ -153,25 +153,9 @@ class Trees(NamedTuple):
 
     def check(self) -> None:
         """Refuse arrays that would lead a kernel out of bounds or round a cycle."""
-        n = np.size(self.column)
-        layout = [
-            (self.root, np.int32, (np.size(self.root),)),
-            (self.first_split, np.int64, (np.size(self.root) + 1,)),
-            (self.column, np.int32, (n,)),
-            (self.threshold, np.float64, (n,)),
-            (self.missing_right, np.bool_, (n,)),
-            (self.children, np.int32, (n, 2)),
-            (self.gain, np.float64, (n,)),
-            (self.first_level, np.int64, (n + 1,)),
-            (self.levels, np.int32, (np.size(self.levels),)),
-            (self.value, np.float64, (*np.shape(self.value), -1, -1)[:2]),
-        ]
+        n = len(self.column)
         sound = (
             isinstance(self.n_columns, int)
-            and all(
-                isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape
-                for array, dtype, shape in layout
-            )
             and self.value.shape[1] > 0
             and _within(self.column, 0, self.n_columns)
             and _within(self.root, -len(self.value), n)

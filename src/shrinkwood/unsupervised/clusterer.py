@@ -66,15 +66,15 @@ class Clusterer(ClusterMixin, Model):
     missing: str = "drop"
     n_jobs: int | None = -1
 
-    scaling_: Scaling = fitted()
+    scaling_: Scaling = fitted("unit: columns")
     mean_: np.ndarray = fitted()
     total_ss_: float = fitted()
     inertia_: float = fitted()
-    sizes_: np.ndarray = fitted()
+    sizes_: np.ndarray = fitted("n_clusters_")
     selection_: pd.DataFrame | None = fitted()
     n_clusters_: int = fitted()
-    labels_: np.ndarray = fitted()
-    scaled_centers_: np.ndarray = fitted()
+    labels_: np.ndarray = fitted("rows")
+    scaled_centers_: np.ndarray = fitted("n_clusters_, columns")
     within_ss_: np.ndarray = fitted()
 
     @property
@@ -304,9 +304,7 @@ class Clusterer(ClusterMixin, Model):
         return Summary(title, ["\n".join(notes), profile.head(_PROFILE_ROWS + 1), words])
 
     def _check_state(self) -> None:
-        k, p = self.n_clusters_, len(self.design_.names)
-        shapes = self.scaled_centers_.shape, self.scaling_.unit.shape, self.sizes_.shape
-        if shapes != ((k, p), (p,), (k,)) or k < 1 or self.scaled_centers_.dtype != np.float64:
+        if self.n_clusters_ < 1 or self.scaled_centers_.dtype != np.float64:
             raise ShrinkwoodError("The clusters' centres do not match the columns.")
 
 

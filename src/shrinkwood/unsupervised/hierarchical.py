@@ -54,9 +54,9 @@ class Hierarchical(Clusterer):
     max_gigabytes: float = 4.0
 
     row_names_: pd.Series = fitted()
-    points_: np.ndarray | sparse.csr_array = fitted()
-    order_: np.ndarray = fitted()
-    linkage_matrix_: np.ndarray = fitted()
+    points_: np.ndarray | sparse.csr_array = fitted("rows, columns")
+    order_: np.ndarray = fitted("rows")
+    linkage_matrix_: np.ndarray = fitted("rows - 1, 4")
     heights_: np.ndarray = fitted()
 
     def fit(self, X: Any, y: Any = None) -> Self:  # type: ignore[override]
@@ -132,13 +132,8 @@ class Hierarchical(Clusterer):
 
     def _check_state(self) -> None:
         super()._check_state()
-        n = len(self.labels_)
-        if (
-            self.points_.shape != (n, len(self.design_.names))
-            or not np.array_equal(np.sort(self.order_), np.arange(n))
-            or self.linkage_matrix_.shape != (n - 1, 4)
-            or not hierarchy.is_valid_linkage(self.linkage_matrix_)
-        ):
+        is_order = np.array_equal(np.sort(self.order_), np.arange(len(self.order_)))
+        if not (is_order and hierarchy.is_valid_linkage(self.linkage_matrix_)):
             raise ShrinkwoodError("The tree does not match its rows.")
 
 

@@ -40,6 +40,7 @@ from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import subsample
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.records import check_record
 from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes
@@ -357,20 +358,9 @@ class PCA(TransformerMixin, Components):
         return _("Numbers are standardised, and factors weighed as in the analysis of mixed data.")
 
     def _check_state(self) -> None:
-        p, count = len(self.design_.names), self.n_components_
-        shapes = (
-            self.directions_.shape,
-            self.sdev_.shape,
-            self.mean_.shape,
-            self.scaling_.unit.shape,
-        )
-        if shapes != ((p, count), (count,), (p,), (p,)):
-            raise ShrinkwoodError("The components do not match the columns.")
         if self._has_spreads:
-            found = self._placed()
-            sizes = {len(found.names), len(found.terms), len(found.shares), len(found.reach)}
-            if sizes != {len(found.correlations)} or not self.total_weight_ > 0:
-                raise ShrinkwoodError("The correlations do not match the columns.")
+            check_record(self._placed())
+            check_number("total_weight_", self.total_weight_, strict=True)
 
 
 def refuse_few_complete_rows(sample: Sample, least: int) -> None:

@@ -31,10 +31,10 @@ class Components(Model):
 
     total_variance_: float = fitted()
     n_components_: int = fitted()
-    sdev_: np.ndarray = fitted()
-    directions_: np.ndarray = fitted()
-    mean_: np.ndarray = fitted()
-    scaling_: Scaling = fitted()
+    sdev_: np.ndarray = fitted("n_components_")
+    directions_: np.ndarray = fitted("columns, n_components_")
+    mean_: np.ndarray = fitted("columns")
+    scaling_: Scaling = fitted("unit: columns")
     total_weight_: float = fitted(optional=True)
     column_sdev_: np.ndarray = fitted(optional=True)
     """Of the scaled columns."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -32,11 +32,11 @@ class Placed:
             kept or not. It is to a level's mean point what the squared length is to a row.
     """
 
-    names: list[str]
-    terms: list[str]
-    shares: np.ndarray
-    correlations: np.ndarray
-    reach: np.ndarray
+    names: Annotated[list[str], "entries"]
+    terms: Annotated[list[str], "entries"]
+    shares: Annotated[np.ndarray, "entries"]
+    correlations: Annotated[np.ndarray, "entries, components"]
+    reach: Annotated[np.ndarray, "entries"]
 
     @property
     def is_level(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,10 @@ class FixedEffects(NamedTuple):
     """
 
     starts: np.ndarray
-    values: np.ndarray
-    information: np.ndarray
-    slopes: np.ndarray
-    sets: np.ndarray
+    values: Annotated[np.ndarray, "levels"]
+    information: Annotated[np.ndarray, "levels"]
+    slopes: Annotated[np.ndarray, "columns, levels"]
+    sets: Annotated[np.ndarray, "pairs, levels"]
 
     @classmethod
     def of(
@@ -121,11 +121,8 @@ class FixedEffects(NamedTuple):
         }
 
     def check(self) -> None:
-        size, count = self.starts[-1], len(self.starts) - 1
-        if not (
-            self.values.shape == self.information.shape == self.slopes.shape[1:] == (size,)
-            and self.sets.shape == (count * (count - 1) // 2, size)
-        ):
+        n_factors = len(self.starts) - 1
+        if self.sets.shape != (n_factors * (n_factors - 1) // 2, self.starts[-1]):
             raise ValueError("the fixed effects do not match their levels")
 
 

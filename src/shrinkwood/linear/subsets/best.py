@@ -101,10 +101,10 @@ class BestSubset(Linear, Regressor):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
-    estimated_: np.ndarray = fitted()
+    estimated_: np.ndarray = fitted("columns + 1")
     selected_: list[str] = fitted()
     subsets_: pd.DataFrame = fitted()
-    qr_: QRFactor = fitted()
+    qr_: QRFactor = fitted("centre: columns + 2")
     n_obs_: float = fitted()
     log_weights_: float = fitted()
 
@@ -368,12 +368,6 @@ class BestSubset(Linear, Regressor):
         """The best model of each size, and the coefficients of the chosen one."""
         self._check_fitted()
         return subsets_summary(self)
-
-    def _check_state(self) -> None:
-        super()._check_state()
-        columns = len(self.design_.names)
-        if self.estimated_.shape != (columns + 1,) or len(self.qr_.centre) != columns + 2:
-            raise ShrinkwoodError("The subsets do not match the model's columns.")
 
 
 class BestSubsetProtocol(SupervisedProtocol[BestSubset]):

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 
@@ -54,9 +54,9 @@ class Path:
     is one linear predictor, or one per class in the multinomial family.
     """
 
-    columns: np.ndarray
-    intercepts: np.ndarray
-    slopes: np.ndarray
+    columns: Annotated[np.ndarray, "active"]
+    intercepts: Annotated[np.ndarray, "penalties, equations"]
+    slopes: Annotated[np.ndarray, "penalties, equations, active"]
 
     def __len__(self) -> int:
         return len(self.intercepts)
@@ -92,10 +92,6 @@ class Path:
         slopes = np.zeros((*self.intercepts.shape, len(columns)))
         slopes[:, :, np.searchsorted(columns, self.columns)] = self.slopes
         return slopes
-
-    def check(self) -> None:
-        if self.slopes.shape != (*self.intercepts.shape, len(self.columns)):
-            raise ShrinkwoodError("The coefficient path's arrays do not match one another.")
 
 
 def unit_of(std: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ bounds: locally weighted conformal prediction (Lei and others 2018), with out-of
 place of a calibration set.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -28,16 +28,12 @@ _FLOOR = 0.02  # of the mean size, added everywhere so that no size is zero
 @saved("ErrorModel")
 class ErrorModel(NamedTuple):
     sizes: Trees
-    scores: np.ndarray  # error over size, increasing
-    weights: np.ndarray
+    scores: Annotated[np.ndarray, "rows"]  # error over size, increasing
+    weights: Annotated[np.ndarray, "rows"]
     n: float  # the independent rows that they are worth
 
     def check(self) -> None:
-        if (
-            not self.sizes.n_trees
-            or self.scores.ndim != 1
-            or self.scores.shape != self.weights.shape
-        ):
+        if not self.sizes.n_trees:
             raise ShrinkwoodError("The forest's errors are damaged. Fit and save it again.")
 
     def offsets(
