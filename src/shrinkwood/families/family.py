@@ -219,8 +219,13 @@ class Family:
         """The rows that only an infinite `eta` fits exactly, and so can cause separation."""
         return y == 0 if self.task == "count" else np.full(len(y), self.task == "classification")
 
+    @property
+    def can_separate(self) -> bool:
+        """Whether a response can lie at the edge of the link, where estimates are infinite."""
+        return self.task in ("classification", "count", "proportion")
+
     def sides(self, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of classes, shares or counts: the rows that bound `eta` from below, and from above."""
+        """If it `can_separate`: the rows that bound `eta` from below, and from above."""
         return y > 0, (y < 1) | (self.task == "count")
 
     def variance_doubt(self, rows: RowBlocks, dispersion: float, df_resid: float) -> str | None:

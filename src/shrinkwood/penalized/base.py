@@ -28,7 +28,7 @@ from shrinkwood.penalized.lam_scale import LAM_SCALES, UserScale, rss_per_mean
 from shrinkwood.penalized.partition_problem import problem_of_partitions, suits_partitions
 from shrinkwood.penalized.problem import TrainingSet
 from shrinkwood.penalized.results import PathResults
-from shrinkwood.penalized.row_problem import RowProblem, can_separate
+from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.search import (
     GRID_SIZE,
     automatic_grid,
@@ -273,7 +273,7 @@ class Penalized(PathResults):
     @property
     def _may_separate(self) -> bool:
         """Whether separation could lower the held-out loss for ever as the penalty vanishes."""
-        return can_separate(self._family_object) and self.scoring == "deviance"
+        return self._family_object.can_separate and self.scoring == "deviance"
 
     def _nears_separation(self) -> bool:
         """Whether rare levels or words will make the weakest penalties both slow and useless."""

@@ -320,14 +320,9 @@ class RowProblem:
         return np.abs(gradient[:, 1:]).max(axis=0) * self.columns.unit
 
 
-def can_separate(family: Family) -> bool:
-    """Whether a response can lie at the edge of the link, where estimates are infinite."""
-    return family.task in ("classification", "count", "proportion")
-
-
 def _lacks_a_class(family: Family, y: np.ndarray, weights: np.ndarray) -> bool:
     """Whether a class, or any count above zero, is absent under some row of `weights`."""
-    return can_separate(family) and not all((side @ weights.T).all() for side in family.sides(y))
+    return family.can_separate and not all((side @ weights.T).all() for side in family.sides(y))
 
 
 def solve_folds(

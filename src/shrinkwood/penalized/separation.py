@@ -13,7 +13,7 @@ from scipy import sparse
 from shrinkwood.penalized.cv_path import CVPath
 from shrinkwood.penalized.partition_problem import PartitionedSet
 from shrinkwood.penalized.problem import TrainingSet
-from shrinkwood.penalized.row_problem import RowProblem, can_separate
+from shrinkwood.penalized.row_problem import RowProblem
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
 
@@ -30,7 +30,7 @@ def separating_columns(
     """
     if not (
         isinstance(training, RowProblem | PartitionedSet)
-        and can_separate(training.family)
+        and training.family.can_separate
         and len(fit.columns)
     ):
         return fit.columns[:0]
@@ -58,7 +58,7 @@ def _one_sided(loss: Loss, columns: np.ndarray, intercept: bool) -> np.ndarray:
         return columns
     values, found = loss.values[1 + columns], np.zeros(len(columns), bool)
     for y in loss.y:
-        inside, others = y > 0, (y < 1) | (loss.family.task == "count")
+        inside, others = loss.family.sides(y)
         if not (inside.any() and others.any()):
             return columns
         found |= _are_apart(_range(values[:, inside]), _range(values[:, others]), intercept)
