@@ -412,8 +412,8 @@ class DML(EffectModel):
             ],
         )
 
-    def _qualified(self, estimates: Estimates, *within: pd.Index) -> Estimates:
-        estimates = super()._qualified(estimates, *within)
+    def _qualified(self, estimates: Estimates, within: pd.Index | None = None) -> Estimates:
+        estimates = super()._qualified(estimates, within)
         covariance, caveats = estimates.covariance, []
         if isinstance(covariance, Clustered):
             if unit := vars(self).get("_default_cluster_"):
