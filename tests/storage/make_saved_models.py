@@ -142,7 +142,7 @@ def results(model, table):
         return {"average_effect": model.average_effect().tolist()}
     methods = ["predict", "predict_proba", "transform", "outside_domain"]
     found = {name: getattr(model, name)(table) for name in methods if hasattr(model, name)}
-    if model.protocol.interval_kinds and not hasattr(model, "classes_"):
+    if getattr(model.protocol, "interval_kinds", ()) and not hasattr(model, "classes_"):
         with suppress(sw.ShrinkwoodError):  # a mean has no interval under fixed effects
             kind = "confidence" if isinstance(model, sw.GLM) else None
             found["predict_interval"] = model.predict_interval(table, kind=kind)

@@ -88,8 +88,8 @@ def test_a_design_that_spells_its_terms_another_way_is_whole(path):
 def test_nothing_changes_on_the_way(kind, path):
     model, new = fitted(kind), rows(20, seed=2)
     loaded = reloaded(model, path)
-    assert results(loaded, new) == results(model, new)
-    assert results(pickle.loads(pickle.dumps(loaded)), new) == results(model, new)
+    np.testing.assert_equal(results(loaded, new), results(model, new))  # a first lag is NaN
+    np.testing.assert_equal(results(pickle.loads(pickle.dumps(loaded)), new), results(model, new))
     assert repr(loaded) == repr(model)
     if hasattr(model, "summary"):
         assert str(loaded.summary()) == str(model.summary())
