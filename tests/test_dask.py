@@ -78,8 +78,11 @@ MODELS = [
 )
 def test_partitions_give_the_fit_of_the_whole_table(client, data, model):
     local, remote = clone(model).fit(data), clone(model).fit(partitioned(data))
-    # Held-out errors are per row, and rows stay on the workers.
-    assert vars(remote).keys() == vars(local).keys() - {"_held_out_"}
+    # Held-out errors and hashes are per row, and rows stay on the workers.
+    assert vars(remote).keys() - {"_rows_digest_"} == vars(local).keys() - {
+        "_held_out_",
+        "_row_hashes_",
+    }
     assert (remote.n_rows_, remote.n_dropped_) == (local.n_rows_, local.n_dropped_)
     for name in ("coef_table", "fit_stats", "path_", "subsets_", "loadings_", "variance_"):
         if hasattr(local, name):
@@ -90,6 +93,9 @@ def test_partitions_give_the_fit_of_the_whole_table(client, data, model):
     assert_array_equal(remote.domain_.high, local.protocol.fitted_state()["domain_"].high)
     if not isinstance(model, sw.PCA):
         assert remote.protocol.matches_training_data(remote.protocol.read_scored(data))
+        for name in remote.feature_names_in_:
+            changed = remote.protocol.read_scored(data.assign(**{name: np.roll(data[name], 1)}))
+            assert not remote.protocol.matches_training_data(changed)
 
 
 @pytest.mark.filterwarnings("ignore:.*missing result")

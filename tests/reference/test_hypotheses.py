@@ -22,7 +22,8 @@ def test_restrictions(case):
 
 @each_case("hypotheses", "type_two")
 def test_type_two(case):
-    table, expected = sw.anova(model_of(case), data=data_of(case), type=2), case["type_two"]
+    model = model_of(case).set_params(se=case["settings"].get("se", "classical"))
+    table, expected = sw.anova(model, data=data_of(case), type=2), case["type_two"]
     assert as_in_r(table.index) == as_in_r(expected["index"])
     agree(table["df"], expected["df"])
     agree(table["p_value"], expected["p_value"], 1e-6)

@@ -27,11 +27,11 @@ def reported(formula, data=DATA, **options):
 @pytest.mark.parametrize(
     ("data", "options", "kind", "said"),
     [
-        (DATA, {}, "nonrobust", "are classical"),
+        (DATA, {}, "nonrobust", "errors: classical"),
         (DATA, {"se": "hc3"}, "HC3", "robust (HC3)"),
         (DATA.assign(y=X * NOISE), {}, "HC1", "unequal variances"),
-        (DATA.assign(y=X * NOISE), {"se": "classical"}, "nonrobust", "are classical"),
-        (DATA, {"weights": "w"}, "HC1", "weighted"),
+        (DATA.assign(y=X * NOISE), {"se": "classical"}, "nonrobust", "errors: classical"),
+        (DATA, {"weights": "w"}, "HC1", "because of the weights"),
     ],
 )
 def test_errors_suit_the_data_and_are_named(data, options, kind, said):

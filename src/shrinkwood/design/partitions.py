@@ -16,6 +16,7 @@ from shrinkwood.design.infinity import InfinityError, first_infinity
 from shrinkwood.design.partition_learning import Digest, digest_sizes, rounds_of_learning
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import Roles
+from shrinkwood.design.row_hashes import rows_digest
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Reader
 from shrinkwood.design.table import label, refuse_dask
@@ -118,8 +119,12 @@ class Partitions:
 
     def domain_and_fingerprint(self) -> tuple[Domain, tuple[int, int, int]]:
         """The training domain and the fingerprint, once a pass has been made."""
-        numbers, digests = zip(*self.shared["domain"], strict=True)
+        numbers, digests, _rows = zip(*self.shared["domain"], strict=True)
         return learn_domain(np.concatenate(numbers)), (self.n_rows, sum(digests) % 2**64, 0)
+
+    def rows_digest(self) -> int:
+        """That of all the rows, once a pass has been made."""
+        return sum(digest for *_others, digest in self.shared["domain"]) % 2**64
 
 
 def bounded_blocks(rows: Sample) -> list[slice]:
@@ -194,7 +199,7 @@ def _visit(
     samplings = []
     if sampled is not None:
         own = sampled[(sampled >= start) & (sampled < start + rows.n)] - start
-        samplings.append((rows.columns.numbers[own], fingerprint(rows)[1]))
+        samplings.append((rows.columns.numbers[own], fingerprint(rows)[1], rows_digest(rows)))
     return task(rows, *cells), samplings
 
 

@@ -66,6 +66,11 @@ def _hash_rows(sample: Sample) -> np.ndarray:
     return _hash_columns(sample.columns, *sample.response.vectors().values())
 
 
+def rows_digest(sample: Sample) -> int:
+    """Of every cell of every row, in any order. Those of partitions add up, modulo 2⁶⁴."""
+    return int(_splitmix(_hash_rows(sample)).sum())
+
+
 def _hash_roles(sample: Sample, hashes: np.ndarray) -> Iterator[tuple[str, int]]:
     """A digest of each role, which ties it to the rows' `hashes` and ignores their order."""
     for role, values in sample.roles.given().items():

@@ -19,7 +19,7 @@ from shrinkwood.design.new_levels import MissingResultWarning, user_level
 from shrinkwood.design.partitions import Partitions
 from shrinkwood.design.response import Task
 from shrinkwood.design.roles import ROLES, Roles
-from shrinkwood.design.row_hashes import RowHashes
+from shrinkwood.design.row_hashes import RowHashes, rows_digest
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import AllRowsError
 from shrinkwood.design.table import is_dask
@@ -55,6 +55,8 @@ class Model(Declared):
     fingerprint_: tuple[int, int, int] = fitted(optional=True)
     _row_hashes_: RowHashes = fitted(optional=True)
     """Lacking after a fit on partitions, and in files of formats 1 and 2."""
+    _rows_digest_: int = fitted(optional=True)
+    """What stands for them after a fit on partitions."""
     feature_names_in_: np.ndarray = fitted(optional=True)
     n_rows_: int = fitted()
     n_dropped_: int = fitted()
@@ -154,6 +156,7 @@ class Model(Declared):
         self._check_fits_partitions()
         with self._fitting(parts.head, parts.n_rows, parts.n_dropped):
             self._fit_partitions(parts)
+        self._rows_digest_ = parts.rows_digest()
         return self._remember(*parts.domain_and_fingerprint())
 
     def _fits_partitions(self) -> bool:
@@ -467,7 +470,8 @@ class ModelProtocol(Generic[M]):
     def matches_training_data(self, sample: Sample) -> str | None:
         """ "same" for the training rows, "reordered" for them in another order, else None."""
         theirs, ours = fingerprint(sample), tuple(self._model.fingerprint_)
-        if theirs[:2] != ours[:2]:
+        digest = vars(self._model).get("_rows_digest_")
+        if theirs[:2] != ours[:2] or (digest is not None and digest != rows_digest(sample)):
             return None
         match = (
             self._model._row_hashes_.match(sample)

@@ -232,7 +232,7 @@ class Family:
         """Why the response cannot have this family's variance, or has not: a reason for errors."""
         if rows.head.task == "proportion" and trials_of(rows.head) is None:
             return "shares"
-        if rows.head.task == "count":
+        if self.task == "count":
             # An amount's variance depends on its unit, and that of a 0/1 response is binomial.
             has_fractions, passes_one = totals(rows, _kinds_of_value)
             if has_fractions or not passes_one:

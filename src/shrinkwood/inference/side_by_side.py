@@ -138,19 +138,19 @@ def regression_table(
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("wage")
-    >>> models = [sw.OLS(f).fit(data) for f in ("wage ~ age", "wage ~ age + I(age^2) | year")]
+    >>> models = [sw.OLS(f).fit(data) for f in ("wage ~ age", "wage ~ age + I(age^2) | jobclass")]
     >>> sw.regression_table(models, keep="age")
-                                  wage
-                            (1)         (2)
-    -------------------------------------------
-    age                    0.707       5.309
-                          (0.065)     (0.389)
-    -------------------------------------------
-    Fixed effects: year     No          Yes
-    N                      3,000       3,000
-    R²                     0.038       0.087
-    Within R²                          0.082
-    Standard errors      Classical   Classical
+                                       wage
+                                (1)          (2)
+    --------------------------------------------------
+    age                        0.707        5.079
+                              (0.065)      (0.309)
+    --------------------------------------------------
+    Fixed effects: jobclass     No           Yes
+    N                          3,000        3,000
+    R²                         0.038        0.115
+    Within R²                               0.076
+    Standard errors          Classical   Robust (HC1)
     Standard errors in parentheses.
     """
     lang = current() if lang is None else lang

@@ -175,4 +175,7 @@ def proportionality_blocks(evidence: Evidence, model: Any) -> Iterator[Block]:
         "Each coefficient over time, with its 95% band. Under proportional hazards it stays on the"
         " dashed line, which is the table's estimate."
     )
-    yield from pictured(caption, plot.proportional_hazards, model, evidence.table.frame)
+    table, sample = evidence.table, evidence.classical.sample
+    if isinstance(model.weights, str):  # the fit had them with a mean of 1
+        table = table.with_columns({model.weights: sample.expand_to_table(sample.roles.weights)})
+    yield from pictured(caption, plot.proportional_hazards, model, table.frame)

@@ -185,8 +185,8 @@ class Components(Model):
 
         >>> import shrinkwood as sw
         >>> pca = sw.PCA("~ lcavol + lpsa").fit(sw.datasets.load("prostate"))
-        >>> print(pca.oppositions()[0])  # doctest: +ELLIPSIS
-        Component 1 opposes rows with high “lcavol” and “lpsa” (positive side) to rows with low ...
+        >>> print(pca.oppositions()[0])
+        Component 1 rises with “lcavol” and “lpsa”.
         """
         self._check_fitted()
         check_integer("n_components", n_components)

@@ -74,7 +74,9 @@ def check_nist(case, expected, data):
 def check_anova(case, expected, data):
     arguments = case["args"]
     formulas = [*arguments.get("nested_py", arguments["nested"]), case["formula"]]
-    table = sw.anova(*(sw.OLS(f, weights=arguments.get("weights")) for f in formulas), data=data)
+    table = sw.anova(
+        *(sw.OLS(f, weights=arguments.get("weights"), se="classical") for f in formulas), data=data
+    )
     agree_on(
         table, expected, {k: k for k in ["df_resid", "rss", "df", "ss", "f", "n", "n_dropped"]}
     )
