@@ -10,10 +10,8 @@ from typing import Any
 import typer
 
 import shrinkwood as sw
-from shrinkwood import estimator
 from shrinkwood.causal.policy import Policy
 from shrinkwood.cli import app
-from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.evaluation.comparison import Comparison
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.linear.cox.kaplan_meier import SurvivalCurves
@@ -54,20 +52,6 @@ SHARED = {
     "positive_class_": sw.Lasso,
     "baseline_class_": sw.Lasso,
 }
-# Members that our packages call on each other, beside those of the estimators' protocol.
-_BETWEEN_PACKAGES = """
-    assemble can_list_submodels check_fits_partitions class_codes comparable_coefficients contrast
-    contrasts default_cluster reported submodels drop_held_out each_curve effect_name
-    expected_failed_checks fit_partitions fitted_penalty fitted_state get_params
-    labels_at learn_errors orthonormal_contrasts orthonormal_rows
-    out_of_bag_predictor restore_state split_importance state_schema strongest training_rows
-    treatment_name two_classes_only unequal_variances
-"""
-_PROTOCOL = " ".join(re.findall(r"^ {4}(.*?)(?: {2}|$)", estimator.__doc__, re.MULTILINE))
-INTERNAL = {
-    *re.findall(r"\w+", _BETWEEN_PACKAGES + re.sub(r"\(.*?\)", "", _PROTOCOL)),
-    *vars(Capabilities),
-}
 
 INTRODUCTION = """\
 <!-- Written by scripts/reference.py. Edit the docstrings, then run it again. -->
@@ -95,7 +79,14 @@ A model has those of these members that make sense for it:
 
 - `.summary()`: The fit, ready to print.
 - `.n_rows_`, `.n_dropped_`: The rows used, and those left out.
-- `.classes_`: A classifier's classes, sorted."""
+- `.classes_`: A classifier's classes, sorted.
+- `.get_params()`, `.set_params(**params)`: The settings, as in scikit-learn. A change waits for the
+  next fit.
+- `.get_metadata_routing()`, `.set_fit_request()`, `.set_predict_request()`, `.set_score_request()`,
+  `.set_output()`: scikit-learn's own, for its pipelines.
+- `.protocol`: What the tools call on a model. It serves to
+  [extend the library](architecture.md#the-protocol), and may change between releases."""
+IN_EVERY_MODEL = {"summary", "get_params", "set_params", "protocol"}
 
 
 def _text(text: str) -> str:
@@ -149,8 +140,8 @@ def members(cls: type) -> dict[str, Any]:
         member = getattr(cls, name)
         if (
             owner.__module__.startswith("shrinkwood")
-            and not re.fullmatch(r"set_\w+_request|\w+_sample", name)
-            and (name not in INTERNAL or (name == "summary" and cls in RESULTS.values()))
+            and not re.fullmatch(r"set_\w+_request", name)
+            and (name not in IN_EVERY_MODEL or cls in RESULTS.values())
             and (callable(member) or isinstance(member, property | cached_property))
         ):
             found[name] = member

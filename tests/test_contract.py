@@ -1,8 +1,11 @@
 """What every estimator promises."""
 
 import pickle
+import re
 from contextlib import suppress
+from functools import cache
 from inspect import signature
+from typing import get_args, get_type_hints
 from zipfile import ZipFile
 
 import numpy as np
@@ -17,10 +20,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import shrinkwood as sw
+from scripts import reference
 from shrinkwood.design.groups import group_in_words
 from shrinkwood.design.roles import ROLES
-from shrinkwood.estimator.capabilities import Capabilities
+from shrinkwood.estimator import narrowing
 from shrinkwood.estimator.registry import MODELS, make_model
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.language import speaking
 from shrinkwood.results.summary import Summary
 
@@ -261,6 +266,12 @@ def takes_offset(model, data):
         assert np.isfinite(output(shifted, data)).all()
 
 
+def two_classes_only(model, data):
+    if model.protocol.is_classifier():
+        with pytest.raises(sw.ShrinkwoodError, match="3 classes"):
+            clone(model).set_params(formula="g ~ x").fit(data)
+
+
 def predicts_effects(model, data):
     assert abs(model.average_effect()["estimate"]) < 1  # the treatment does nothing
 
@@ -346,14 +357,41 @@ def unused_settings(model, data):
     assert set(model.protocol.unused_settings) <= set(model.protocol.setting_names())
 
 
+def narrowed_class(narrow):
+    """What mypy is told that a model is, once it has passed this function of `narrowing`."""
+    classes = {cls.__name__: cls for case in CASES for cls in type(bare(case)).__mro__}
+    return get_args(get_type_hints(narrow, localns=classes)["return"])[0]
+
+
 @every_model
 def test_each_declared_capability_keeps_its_promise(name, data):
     model = with_formula(name).fit(data)
-    for capability in Capabilities.__annotations__:
+    for capability, has_it in model.protocol.capabilities._asdict().items():
         check = globals()[capability]  # a new capability needs its check, above
-        if getattr(model, capability):
+        if has_it:
             check(model, data)
+        if narrow := getattr(narrowing, capability, None):
+            assert narrow(model) == has_it
+            assert not has_it or isinstance(model, narrowed_class(narrow))
+    if isinstance(model, Supervised) and model.protocol.interval_kinds:
+        interval_kinds(model, data)
+    unused_settings(model, data)
     assert str(model.summary())
+
+
+@cache
+def reference_sections():
+    return dict(re.findall(r"^##+ ([^\n]+)\n(.*?)(?=^##|\Z)", reference.render(), re.M | re.S))
+
+
+@every_model
+def test_tab_shows_few_members_and_the_manual_has_them_all(name, data):
+    model = with_formula(name).fit(data[:60])
+    public = {member for member in dir(model) if not member.startswith("_")}
+    members = {member for member in public if not member.endswith("_")} - set(model.get_params())
+    assert len(members) <= 35
+    manual = reference_sections()["Every model"] + reference_sections()[type(model).__name__]
+    assert members - set(re.findall(r"`\.(\w+)", manual)) == set()
 
 
 @every_model
@@ -369,10 +407,7 @@ def answers(model, data):
     """The result of every property, and of every method that takes nothing or a table."""
     results = {}
     for name in sorted({*dir(model)} - {*dir(BaseEstimator), *model.protocol.setting_names()}):
-        if (
-            name.startswith(("_", "fit", "set_", "drop_", "as_", "read_", "restore_"))
-            and name != "fit_stats"
-        ):
+        if name.startswith(("_", "fit", "set_")) and name != "fit_stats":
             continue
         for arguments in ((), (data,)):
             with suppress(AttributeError, LookupError, TypeError, ValueError):

@@ -18,6 +18,7 @@ import shrinkwood as sw
 from scripts import manual, reference
 from shrinkwood.cli import app
 from shrinkwood.estimator.registry import predictors
+from shrinkwood.estimator.supervised import SupervisedProtocol
 from tests.support import ROOT
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
@@ -144,10 +145,10 @@ def test_the_reference_describes_every_public_name():
     assert re.findall(r"^- `.*`:? ?$", text, re.MULTILINE) == []  # a name with no description
 
 
-def test_the_reference_has_every_method_that_the_pages_name():
+def test_the_guides_name_no_method_of_the_protocol():
     guides = [page for page in manual.PAGES if page.stem not in ("reference", "architecture")]
     named = {n for page in guides for n in re.findall(r"[.`](\w+)\(", page.read_text("utf-8"))}
-    assert named & reference.INTERNAL == {"summary"}  # which is listed under "Every model"
+    assert named & {name for name in dir(SupervisedProtocol) if not name.startswith("_")} == set()
 
 
 def test_every_public_name_has_an_example():

@@ -1,7 +1,7 @@
 """`shrinkwood fit`: fit one model, print its summary and save it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
 import typer
 
@@ -19,6 +19,8 @@ from shrinkwood.language import _, deferred, percent
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
+    from shrinkwood.linear.cox.model import Cox
+    from shrinkwood.linear.glm import GLM
     from shrinkwood.results.summary import Summary
     from shrinkwood.tables.options import Options
 
@@ -100,7 +102,9 @@ def fit(
             )
         warn_of_unfit_columns(formula, example, given)
         fitted = unfitted.fit(table)
-        parts = [fitted.summary(), _ratios(fitted)] if exponentiate else [fitted.summary()]
+        parts = [fitted.summary()]
+        if exponentiate and _has_ratios(fitted):
+            parts.append(_ratios(fitted))
         return fitted, "\n\n".join(map(str, parts))
 
     fitted, summary = compute(fit_and_summarise, scheduler)
@@ -112,16 +116,16 @@ def fit(
         echo(printable(summary))
 
 
-def _has_ratios(model: Any) -> bool:
-    return bool(
-        model.protocol.capabilities.has_inference and model.protocol.family_object.ratio_name
-    )
+def _has_ratios(model: "Model") -> TypeGuard["GLM | Cox"]:
+    from shrinkwood.estimator.narrowing import has_inference
+
+    return bool(has_inference(model) and model.protocol.family_object.ratio_name)
 
 
-def _ratios(model: Any) -> "Summary":
+def _ratios(model: "GLM | Cox") -> "Summary":
     from shrinkwood.results.summary import Summary
 
-    name = _(model.protocol.family_object.ratio_name)
+    name = _(str(model.protocol.family_object.ratio_name))
     headers = {"estimate": name, "conf_low": percent(0.025, 1), "conf_high": percent(0.975, 1)}
     table = model.coef_table(exponentiate=True)[list(headers)].rename(columns=headers)
     return Summary(_("{ratio}s, with 95% intervals", ratio=name), [table])

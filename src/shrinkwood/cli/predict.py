@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -20,6 +20,8 @@ from shrinkwood.runtime.progress import progress
 
 if TYPE_CHECKING:
     from shrinkwood.cli.reasons import Explainer
+    from shrinkwood.estimator.base import Model
+    from shrinkwood.estimator.supervised import Supervised
     from shrinkwood.tables.options import Options
     from shrinkwood.tables.read import Chunk
 
@@ -141,7 +143,7 @@ def predict(
 
 
 def _explainer(
-    model: Any,
+    model: "Model",
     data: str,
     first: "Chunk",
     background: str | None,
@@ -161,7 +163,7 @@ def _explainer(
         shared = reading if background == data else Options(missing_values=reading.missing_values)
         chunks = _chunks(background, model, shared)
     tables = (model_columns(model, chunk.table) for chunk in chunks)
-    return Explainer(model, tables, background, count or _REASONS)
+    return Explainer(cast("Supervised", model), tables, background, count or _REASONS)
 
 
 class _StandardOutput:
@@ -177,7 +179,7 @@ class _StandardOutput:
 
 
 def _chunks(
-    data: str, model: Any, reading: "Options", types_all: bool = False
+    data: str, model: "Model", reading: "Options", types_all: bool = False
 ) -> Iterator["Chunk"]:
     from shrinkwood.cli.predictions import column_types
     from shrinkwood.tables.read import Chunk, read_chunks

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import pandas as pd
 
@@ -12,10 +12,20 @@ from shrinkwood.design.new_levels import MissingResultWarning, NewLevels, part_o
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.conformal import too_few_errors
-from shrinkwood.estimator.survival import as_times
+from shrinkwood.estimator.narrowing import (
+    finds_clusters,
+    has_components,
+    has_inference,
+    predicts_effects,
+)
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.estimator.survival import RiskScored, as_times
 from shrinkwood.language import _
 from shrinkwood.runtime.threads import single_blas
 from shrinkwood.tables.options import Wanted
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.base import Model
 
 _LEVEL = 0.95
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
@@ -44,7 +54,7 @@ def _type_of_levels(levels: list[str]) -> Wanted:
     return "boolean" if set(levels) <= {"True", "False"} else levels
 
 
-def model_columns(model: Any, table: pd.DataFrame) -> pd.DataFrame:
+def model_columns(model: "Model", table: pd.DataFrame) -> pd.DataFrame:
     """A model fitted on an array reads its columns by position."""
     return table if model.design_.by_name else table[model.design_.schema.sources()]
 
@@ -53,7 +63,7 @@ class Batch:
     """The predictions for a table that comes in chunks, and what to say of it as a whole."""
 
     def __init__(
-        self, model: Any, interval: str | None, level: float | None, times: str | None = None
+        self, model: "Model", interval: str | None, level: float | None, times: str | None = None
     ) -> None:
         self.times = None if times is None else _times(model, times)
         self.model, self.interval, self.level = model, interval, level
@@ -67,7 +77,7 @@ class Batch:
             # The command counts the incomplete rows of all chunks together.
             warnings.filterwarnings("ignore", category=MissingResultWarning)
             results = _results(self.model, rows, self.interval, self.level)
-            if self.times is not None:
+            if self.times is not None and isinstance(self.model, RiskScored):
                 survival = self.model.predict_survival(rows, self.times)
                 names = [f"survival_{time:.15g}" for time in self.times]
                 results = results.iloc[:, :-1].assign(
@@ -106,7 +116,8 @@ class Batch:
             and not self.model.protocol.interval_kinds
         ):
             yield _("Note: {message}", message=self.model.protocol.why_no_interval())
-        if (threshold := self.model.protocol.fitted_state().get("threshold_")) is not None:
+        threshold = self.model.protocol.fitted_state().get("threshold_")
+        if threshold is not None and isinstance(self.model, Supervised):
             yield (
                 _(
                     "Note: The model predicts {positive_class!r} from a probability of"
@@ -134,7 +145,7 @@ class Batch:
         yield tally
 
 
-def _times(model: Any, text: str) -> list[float]:
+def _times(model: "Model", text: str) -> list[float]:
     if model.protocol.response_task != "survival":
         raise ShrinkwoodError(
             "--times needs a model with Surv(time, event) on the left of ~. Leave it out."
@@ -143,7 +154,7 @@ def _times(model: Any, text: str) -> list[float]:
 
 
 def _results(
-    model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
+    model: "Model", rows: pd.DataFrame, interval: str | None, level: float | None
 ) -> pd.DataFrame:
     """The columns to add to `rows`. The first is missing where a row cannot be predicted."""
     options = _interval_options(model, rows, interval, level)
@@ -154,19 +165,19 @@ def _results(
         original = _numbers(model, rows, options, scale="original").drop(columns="outside_domain")
         return pd.concat([results, original.add_suffix(f"_{name}")], axis=1)
     results = pd.DataFrame(_point_results(model, rows), rows.index)
-    if options is not None:
+    if options is not None and isinstance(model, Supervised):
         bounds = model.predict_interval(rows, **options)
         prefix = f"probability_{label(model.positive_class_)}_"
         results = results.join(bounds[["low", "high"]].add_prefix(prefix))
     return results.assign(outside_domain=model.outside_domain(rows))
 
 
-def _predicts_numbers(model: Any) -> bool:
-    return model.protocol.response_task not in ("classification", "unsupervised")
+def _predicts_numbers(model: "Model") -> TypeGuard[Supervised]:
+    return isinstance(model, Supervised) and not model.protocol.is_classifier()
 
 
 def _numbers(
-    model: Any, rows: pd.DataFrame, options: dict[str, Any] | None, **scale: str
+    model: Supervised, rows: pd.DataFrame, options: dict[str, Any] | None, **scale: str
 ) -> pd.DataFrame:
     if options is not None:
         return model.predict_interval(rows, **options, **scale).rename(
@@ -177,19 +188,18 @@ def _numbers(
 
 
 def _interval_options(
-    model: Any, rows: pd.DataFrame, interval: str | None, level: float | None
+    model: "Model", rows: pd.DataFrame, interval: str | None, level: float | None
 ) -> dict[str, Any] | None:
     """Intervals that were asked for are given or refused; the default gives what it can."""
     if interval == "none":
         if level is not None:
             raise ShrinkwoodError("--level does not apply with --interval none. Keep one.")
         return None
-    is_asked, kinds = interval is not None or level is not None, model.protocol.interval_kinds
+    is_asked = interval is not None or level is not None
+    kinds = model.protocol.interval_kinds if isinstance(model, Supervised) else ()
     # An effect is never observed, so its usual interval is one of confidence.
-    kind = interval or (
-        "confidence" if model.protocol.capabilities.predicts_effects else "prediction"
-    )
-    if kind not in kinds:
+    kind = interval or ("confidence" if predicts_effects(model) else "prediction")
+    if kind not in kinds or not isinstance(model, Supervised):
         if not is_asked:
             return None
         remedy = (
@@ -208,15 +218,12 @@ def _interval_options(
     if not is_asked and model.protocol.highest_level < _LEVEL:
         warnings.warn(too_few_errors(_LEVEL, model.protocol.highest_level), stacklevel=1)
         return None
-    uses_weights = (
-        kind == "prediction"
-        and model.protocol.capabilities.has_inference
-        and not model.protocol.has_held_out_errors
-    )
-    if uses_weights and isinstance(model.weights, str) and model.weights not in rows:
+    uses_formula = kind == "prediction" and not model.protocol.has_held_out_errors
+    weights = model.weights if uses_formula and has_inference(model) else None
+    if isinstance(weights, str) and weights not in rows:
         message = _(
             "Prediction intervals need each row's weight, in a column {weights!r}.",
-            weights=model.weights,
+            weights=weights,
         )
         if is_asked:
             raise ShrinkwoodError(message)
@@ -225,16 +232,16 @@ def _interval_options(
     return {"kind": kind, "level": level or _LEVEL}
 
 
-def _point_results(model: Any, rows: pd.DataFrame) -> dict[str, Any]:
-    if model.protocol.response_task == "classification":
+def _point_results(model: "Model", rows: pd.DataFrame) -> dict[str, Any]:
+    if isinstance(model, Supervised):
         probabilities = model.predict_proba(rows)
         classes = pd.array(model.classes_).take(model.protocol.class_codes(probabilities))
         classes[pd.isna(probabilities[:, 0])] = None
         names = [f"probability_{label(name)}" for name in model.classes_.tolist()]
         return {"prediction": classes, **dict(zip(names, probabilities.T, strict=True))}
-    if model.protocol.capabilities.finds_clusters:
+    if finds_clusters(model):
         return {"prediction": pd.array(model.predict(rows), dtype="Int64")}
-    if model.protocol.capabilities.has_components:
+    if has_components(model):
         scores = pd.DataFrame(model.transform(rows)).to_numpy()
         return dict(zip(model.get_feature_names_out(), scores.T, strict=True))
     raise ShrinkwoodError("A {name} does not predict new rows.", name=type(model).__name__)

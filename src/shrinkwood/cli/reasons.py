@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,13 @@ from shrinkwood.interpretation.explanation import explain_sample
 from shrinkwood.interpretation.reasons import Reasons, scale_label
 from shrinkwood.language import _, deferred, number
 
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
+
 _BACKGROUND_ROWS = 200
 
 
-def drawn_background(model: Any, tables: Iterable[pd.DataFrame]) -> tuple[Sample, int]:
+def drawn_background(model: "Supervised", tables: Iterable[pd.DataFrame]) -> tuple[Sample, int]:
     """Rows drawn evenly from those that the model can predict, and the number of the latter."""
     random, keys, n_usable = np.random.default_rng(0), np.empty(0), 0
     kept: list[pd.DataFrame] = []
@@ -38,7 +41,7 @@ class Explainer:
     """`source` names the background in the note; None if it is the table being predicted."""
 
     def __init__(
-        self, model: Any, tables: Iterable[pd.DataFrame], source: str | None, count: int
+        self, model: "Supervised", tables: Iterable[pd.DataFrame], source: str | None, count: int
     ) -> None:
         self.model, self.source, self.count, self.error = model, source, count, 0.0
         self.background, self.n_usable = drawn_background(model, tables)

@@ -8,6 +8,7 @@ import numpy as np
 from shrinkwood.design.response import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.narrowing import has_out_of_bag
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families import default_family
 from shrinkwood.numerics.products import gram
@@ -113,7 +114,7 @@ def held_out_predictions(
     predicted = {
         k: member.oob_prediction_
         for k, (member, _) in enumerate(members)
-        if member.protocol.capabilities.has_out_of_bag and may_use_bags
+        if has_out_of_bag(member) and may_use_bags
     }
     others = [k for k in range(len(members)) if k not in predicted]
     if others:

@@ -18,6 +18,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.narrowing import has_coefficients, predicts_effects
 from shrinkwood.estimator.supervised import Supervised
 
 # Steps that pick columns by name or encode categories, and so want a table.
@@ -26,7 +27,7 @@ _TABLE_STEPS = {"ColumnTransformer", "OneHotEncoder", "OrdinalEncoder", "TargetE
 
 def as_supervised(estimator: Any) -> Supervised:
     """One of our predictive models as it is; any other estimator wrapped in `SklearnAdapter`."""
-    if isinstance(estimator, Model) and estimator.protocol.capabilities.predicts_effects:
+    if predicts_effects(estimator):
         raise ShrinkwoodError(
             "{name} estimates the effect of a treatment, and this needs a model that predicts the"
             " response.",
@@ -48,7 +49,7 @@ def as_supervised(estimator: Any) -> Supervised:
     return SklearnAdapter(estimator=estimator)
 
 
-def check_predicts(model: Any, function: str) -> None:
+def check_predicts(model: object, function: str) -> None:
     is_unsupervised = isinstance(model, Model) and model.protocol.response_task == "unsupervised"
     if is_unsupervised or isinstance(model, type) or not hasattr(model, "predict"):
         raise ShrinkwoodError(
@@ -124,14 +125,10 @@ def class_name(model: Supervised) -> str:
     return type(model.estimator if isinstance(model, SklearnAdapter) else model).__name__
 
 
-def linear_coefficients(model: Any) -> np.ndarray | None:
+def linear_coefficients(model: Supervised) -> np.ndarray | None:
     """A row per equation: the intercept, then the slopes. Of two classes, the positive one's."""
     if not isinstance(model, SklearnAdapter):
-        return (
-            _stacked(model.intercept_, model.coef_)
-            if model.protocol.capabilities.has_coefficients
-            else None
-        )
+        return _stacked(model.intercept_, model.coef_) if has_coefficients(model) else None
     if not hasattr(model.estimator_, "coef_"):
         return None
     values = _stacked(getattr(model.estimator_, "intercept_", 0), model.estimator_.coef_)

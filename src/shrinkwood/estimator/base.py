@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import field
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -26,7 +26,7 @@ from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
-from shrinkwood.estimator.declared import Declared, fitted
+from shrinkwood.estimator.declared import Declared, DeclaredProtocol, fitted
 from shrinkwood.families import Family
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import as_seed
@@ -68,7 +68,6 @@ class Model(Declared):
 
     @property
     def protocol(self) -> "ModelProtocol[Self]":
-        """What tools call on any model. It is for those who extend the library."""
         return ModelProtocol(self)
 
     def _settings_for(self, family: Family) -> dict[str, Any]:
@@ -330,24 +329,15 @@ class Model(Declared):
 M = TypeVar("M", bound=Model, covariant=True)
 
 
-class ModelProtocol(Generic[M]):
+class ModelProtocol(DeclaredProtocol[M]):
     """`model.protocol`: what tools call on any model.
 
     A member that a subclass may change calls the model's hook of that name, which documents it.
     """
 
-    def __init__(self, model: M) -> None:
-        self._model = model
-
     @property
     def capabilities(self) -> Capabilities:
         return self._model._capabilities
-
-    def setting_names(self) -> tuple[str, ...]:
-        return self._model._setting_names
-
-    def state_schema(self) -> dict[str, bool]:
-        return self._model._state_schema
 
     def settings_for(self, family: Family) -> dict[str, Any]:
         return self._model._settings_for(family)
@@ -393,15 +383,6 @@ class ModelProtocol(Generic[M]):
 
     def check_fitted(self) -> None:
         self._model._check_fitted()
-
-    def as_fitted(self) -> M:
-        return self._model._without_pending()
-
-    def fitted_state(self) -> dict[str, Any]:
-        return self._model._fitted_state()
-
-    def restore_state(self, state: dict[str, Any]) -> None:
-        self._model._restore_state(state)
 
     @property
     def answers_new_levels(self) -> bool:

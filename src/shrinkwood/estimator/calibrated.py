@@ -171,7 +171,7 @@ class Calibrated(Model):
         return "_held_out_" in vars(self)
 
     @property
-    def _interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _interval_kinds(self) -> tuple[str, ...]:
         return ("prediction",) if self._has_held_out_errors else ()
 
     @property

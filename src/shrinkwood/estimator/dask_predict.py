@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
 from shrinkwood.runtime.progress import progress
 from shrinkwood.runtime.threads import on_worker
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.base import Model
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _PREDICTING = deferred("Predicting")
@@ -46,7 +49,7 @@ def partitionwise(method: Method) -> Method:
     return cast(Method, dispatch)
 
 
-def _recoded(model: Any, frame: Any) -> Any:
+def _recoded(model: "Model", frame: Any) -> Any:
     """A lazy verdict on new levels, from the factors alone: the batch is the whole table."""
     import dask
 
@@ -74,7 +77,7 @@ def _judge(design: Design, n_trained: int, is_answered: bool, parts: list[NewLev
 
 class _Call:
     def __init__(
-        self, model: Any, name: str, arguments: list[Any], options: dict[str, Any]
+        self, model: "Model", name: str, arguments: list[Any], options: dict[str, Any]
     ) -> None:
         self.model, self.name, self.arguments, self.options = model, name, arguments, options
 

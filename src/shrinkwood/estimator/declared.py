@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar, dataclass_transform
 
 from sklearn.base import BaseEstimator, clone
 
@@ -56,6 +56,7 @@ class Declared(BaseEstimator):
     `clone` see it, but the attribute, which methods read, changes only when the next fit starts.
     """
 
+    __dataclass_fields__: ClassVar[dict[str, Any]]
     _setting_names: ClassVar[tuple[str, ...]]
     _state_schema: ClassVar[dict[str, bool]]
     """For each fitted attribute, whether a fit may lack it."""
@@ -68,6 +69,11 @@ class Declared(BaseEstimator):
         for name in vars(cls).keys() & _FITS:
             setattr(cls, name, _with_pending_settings(vars(cls)[name]))
         super().__init_subclass__()
+
+    @property
+    def protocol(self) -> "DeclaredProtocol[Self]":
+        """What the tools call on a model. It serves to extend the library."""
+        return DeclaredProtocol(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A model reads `se="HC1"` as "hc1", and remembers the spelling for `get_params`."""
@@ -146,3 +152,28 @@ class Declared(BaseEstimator):
 
     def _check_state(self) -> None:
         """Raise for damage that no declared shape shows, such as an index out of range."""
+
+
+M = TypeVar("M", bound=Declared, covariant=True)
+
+
+class DeclaredProtocol(Generic[M]):
+    """The settings, and the state that a file keeps."""
+
+    def __init__(self, model: M) -> None:
+        self._model = model
+
+    def setting_names(self) -> tuple[str, ...]:
+        return self._model._setting_names
+
+    def state_schema(self) -> dict[str, bool]:
+        return self._model._state_schema
+
+    def as_fitted(self) -> M:
+        return self._model._without_pending()
+
+    def fitted_state(self) -> dict[str, Any]:
+        return self._model._fitted_state()
+
+    def restore_state(self, state: dict[str, Any]) -> None:
+        self._model._restore_state(state)

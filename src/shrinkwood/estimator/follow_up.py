@@ -1,13 +1,16 @@
 """How predicted survival is scored when some rows leave the study early."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families.cox import events_of
 from shrinkwood.numerics.censored import Curve, product_limit
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
 
 _TIMES = 32
 _STILL_FOLLOWED = 0.1  # of the rows, so that none weighs more than ten
@@ -32,7 +35,7 @@ class FollowUp:
     def horizon(self) -> float:
         return float(self.times[-1])
 
-    def forecast(self, model: Any, rows: Sample) -> np.ndarray:
+    def forecast(self, model: "Supervised", rows: Sample) -> np.ndarray:
         """For each row, the model's risk score and then its survival at `times`."""
         survival = model.protocol.survival_sample(rows, self.times)
         return np.column_stack([model.protocol.predict_sample(rows), survival])

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families import Family
 from shrinkwood.families.links import IDENTITY, Link
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
 
 
 class Member(NamedTuple):
@@ -49,7 +52,7 @@ class Sum:
     averages_unknown: bool = True
 
 
-def linear_sum(model: Any, family: Family, **parts: Any) -> Sum | None:
+def linear_sum(model: "Supervised", family: Family, **parts: Any) -> Sum | None:
     """The `Sum` of a model whose `terms` give the linear predictor of `family`."""
     if family.two_classes:
         parts["about"] = list(model.classes_).index(model.positive_class_)

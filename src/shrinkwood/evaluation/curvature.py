@@ -1,7 +1,7 @@
 """Whether flexible models clearly beat the linear ones, and which terms bend."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,9 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.evaluation.cv_results import CVResults
 from shrinkwood.evaluation.measures import MEASURES
 from shrinkwood.evaluation.scores import Scorer
+
+if TYPE_CHECKING:
+    from shrinkwood.additive.gam import GAM
 
 _SHRUNK = ("subset", "lasso", "elastic-net", "ridge")
 _FLEXIBLE = ("gam", "tree", "knn", "pnn", "bagging", "forest", "boosting", "svm", "mlp", "ensemble")
@@ -57,7 +60,7 @@ def _is_beaten(scorer: Scorer, loss: np.ndarray, rival: np.ndarray, least: float
     return bool(gain.value > 2 * gain.error)
 
 
-def curved_columns(model: Any) -> list[str]:
+def curved_columns(model: "GAM") -> list[str]:
     """Those whose shape leaves a straight line by more than its error, the most bent first.
 
     Correlated columns blur each other's shapes, so one that bends half as much is named too.

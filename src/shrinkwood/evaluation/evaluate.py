@@ -10,6 +10,7 @@ from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_number, listed
 from shrinkwood.estimator.conformal import too_few_errors
+from shrinkwood.estimator.narrowing import predicts_effects
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.measures import as_columns, measure_all
 from shrinkwood.evaluation.scores import Scorer
@@ -21,7 +22,9 @@ from shrinkwood.runtime.progress import with_progress
 
 
 @with_progress(deferred("Predicting"))
-def evaluate(model: Any, data: Any, y: Any = None, *, level: float | None = None) -> pd.DataFrame:
+def evaluate(
+    model: Supervised, data: Any, y: Any = None, *, level: float | None = None
+) -> pd.DataFrame:
     """Score a fitted model, or a list or a dict of them, on the rows of `data`, however few.
 
     Nothing is fitted: new rows give the test error, and the training rows the training error.
@@ -51,7 +54,7 @@ def evaluate(model: Any, data: Any, y: Any = None, *, level: float | None = None
     return pd.DataFrame(rows, pd.Index(list(models), name="model", tupleize_cols=False))
 
 
-def scored_rows(model: Any, data: Any, y: Any, level: float, tool: str) -> pd.DataFrame:
+def scored_rows(model: Supervised, data: Any, y: Any, level: float, tool: str) -> pd.DataFrame:
     """Each row's `observed` and `predicted` number, `low`, `high` and `outside_domain`."""
     check_number("level", level, 0, 1, strict=True)
     sample = _scored_sample(model, data, y, tool)
@@ -64,8 +67,8 @@ def scored_rows(model: Any, data: Any, y: Any, level: float, tool: str) -> pd.Da
     return pd.DataFrame(columns | _reliability(model, sample, level), sample.labels)
 
 
-def _scored_sample(model: Any, data: Any, y: Any, tool: str) -> Sample:
-    if not isinstance(model, Supervised) or model.protocol.capabilities.predicts_effects:
+def _scored_sample(model: Supervised, data: Any, y: Any, tool: str) -> Sample:
+    if not isinstance(model, Supervised) or predicts_effects(model):
         raise ShrinkwoodError(
             "{tool} needs a fitted shrinkwood model that predicts a response, not {model!r:.60}.",
             tool=tool,

@@ -15,6 +15,7 @@ from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.intake import NoRowsError, training_sample
 from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.narrowing import has_coefficients, has_penalty_path
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.absorbing import Absorbing, absorbing_formula
@@ -74,9 +75,7 @@ class Evidence(Problem):
     def skips_examples(self) -> bool:
         """Shapley values cost the square of the predictors, unless they are read off slopes."""
         model = self.cv_results.fitted[self.recommended][0]
-        has_slopes = (
-            model.protocol.capabilities.has_coefficients and self.sample.task == "regression"
-        )
+        has_slopes = has_coefficients(model) and self.sample.task == "regression"
         return n_predictors(self.sample) > SIZES.wide_columns and not has_slopes
 
     def _skipped(self) -> list[str]:
@@ -206,11 +205,7 @@ class Evidence(Problem):
             featured=[own for own in (name, self.plain_name) if own in self.models],
             penalized=self.shown(name) if is_penalized else None,
             lasso=next(
-                (
-                    fit
-                    for fit in fitted.get("lasso", [])
-                    if fit.protocol.capabilities.has_penalty_path
-                ),
+                (fit for fit in fitted.get("lasso", []) if has_penalty_path(fit)),
                 None,
             ),
             shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),

@@ -95,7 +95,7 @@ class _Column:
         ]
 
 
-def _reported(model: Any) -> ReportedFit:
+def _reported(model: object) -> ReportedFit:
     if not isinstance(protocol := getattr(model, "protocol", None), Reportable):
         raise ShrinkwoodError(
             "regression_table takes fitted models with standard errors, such as OLS, GLM or"

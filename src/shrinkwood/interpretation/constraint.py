@@ -1,10 +1,13 @@
 """A penalised fit of two columns, as the least residual sum of squares within a budget."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
+
+if TYPE_CHECKING:
+    from shrinkwood.penalized.base import Penalized
 
 _ANGLES = np.linspace(0, 2 * np.pi, 361)
 _CIRCLE = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
@@ -25,14 +28,19 @@ class Constraint(NamedTuple):
         return self.least_squares + reach * radius * np.linalg.solve(self.root, _CIRCLE.T).T
 
 
-def constraint_of(model: Any, data: Any, y: Any) -> Constraint:
+def constraint_of(model: "Penalized", data: Any, y: Any) -> Constraint:
     """`model` is a fitted `Ridge`, `Lasso` or `ElasticNet`, and `data` its training rows."""
     if not model.protocol.family_object.is_least_squares or len(model.design_.names) != 2:
         raise ShrinkwoodError(
             "plot.constraint needs a gaussian fit of two columns, such as Lasso('y ~ a + b')."
         )
     penalty = model.protocol.fitted_penalty()
-    if model.relax or model.adaptive or len(penalty.free) or np.isinf(penalty.l1).any():
+    if (
+        model.protocol.is_relaxed
+        or model.protocol.is_adaptive
+        or len(penalty.free)
+        or np.isinf(penalty.l1).any()
+    ):
         raise ShrinkwoodError(
             "plot.constraint needs a plain penalty on both columns. Leave out relax, adaptive, keep"
             " and penalty_factor."

@@ -65,7 +65,9 @@ class Transect(NamedTuple):
     @property
     def positive(self) -> int:
         model = self.first.model
-        return int(model.positive_class_ == model.classes_[1]) if isinstance(model, Model) else 1
+        return (
+            int(model.positive_class_ == model.classes_[1]) if isinstance(model, Supervised) else 1
+        )
 
     def outside(self) -> np.ndarray:
         """For each row of the grid and each model, whether it is outside the training domain."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.response import baseline_index, find_level
@@ -15,6 +16,8 @@ from shrinkwood.design.table import label
 from shrinkwood.ensembles.sklearn_adapter import check_predicts
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import predicts_effects
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.interpretation.predictor import as_predictor, predictors_of, unscored_sample
 from shrinkwood.interpretation.shapley.game import Game
@@ -30,7 +33,7 @@ N_DRAWS = 400
 
 @with_progress(deferred("Explaining"))
 def explain(
-    model: Any,
+    model: BaseEstimator,
     rows: Any,
     data: Any = None,
     *,
@@ -73,7 +76,7 @@ def explain(
             "One row needs others to be compared with: call explain(model, row, data=table)."
         )
     index = table.data.index if isinstance(table.data, pd.DataFrame) else pd.RangeIndex(table.n)
-    if isinstance(model, Model):
+    if isinstance(model, Supervised):
         sample = model.protocol.read_new(rows)
         background = sample
         if data is not None:
@@ -141,7 +144,7 @@ class Explanation:
 
 
 def explain_sample(
-    model: Any,
+    model: Supervised,
     rows: Sample,
     background: Sample,
     *,
@@ -162,7 +165,7 @@ def explain_sample(
     ours, theirs = (bare_sample(design, side.columns) for side in (rows, background))
     game = Game(variables, ours, theirs, weights / weights.sum())
     solve = partial(Solver(own, n_draws, stream(seed), n_jobs).values, model)
-    name = EFFECT if model.protocol.capabilities.predicts_effects else own.name
+    name = EFFECT if predicts_effects(model) else own.name
     name = LOG_HAZARD if model.protocol.response_task == "survival" else name
     found = _solved(game, partial(own.outputs, model), solve)
     return Explanation(variables, *found, name, design.response_name, own.classes, design.baseline)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import check_predicts
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
-from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import has_split_importance
 from shrinkwood.interpretation.correlated import Together
 from shrinkwood.interpretation.permutation import (
     Options,
@@ -33,7 +34,7 @@ _MAX_VARIABLES = 200
 
 @with_progress(deferred("Explaining"))
 def importance(
-    model: Any,
+    model: BaseEstimator,
     data: Any = None,
     y: Any = None,
     *,
@@ -132,19 +133,18 @@ def permutation_importance(
     return table
 
 
-def _split_importance(model: Any, kind: str) -> pd.DataFrame:
+def _split_importance(model: object, kind: str) -> pd.DataFrame:
     """The mean over a model's trees, with its standard error across them."""
-    if not (isinstance(model, Model) and model.protocol.capabilities.has_split_importance):
+    if not has_split_importance(model):
         raise ShrinkwoodError(
             "kind={kind!r} needs one of shrinkwood's tree models, not {name}. Use"
             " kind='permutation'.",
             kind=kind,
             name=type(model).__name__,
         )
-    tree_model: Any = model
     model.protocol.check_fitted()
     position = {name: j for j, name in enumerate(predictors_of(model))}
-    by_feature, design = tree_model.protocol.split_importance(kind), model.design_
+    by_feature, design = model.protocol.split_importance(kind), model.design_
     by_variable = np.zeros((len(by_feature), len(position)))
     for values, feature in zip(by_feature.T, design.feature_list(), strict=True):
         sources = design.formula.sources_of(feature.variable)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from sklearn.base import BaseEstimator
 
 from shrinkwood.design.containers import plain_series
 from shrinkwood.design.raw_rows import RawRows, matrix_column
@@ -21,6 +22,9 @@ from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import with_progress
 
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
+
 _POINTS = 30
 _POINTS_EACH_OF_TWO = 15
 _MAX_ROWS, _MAX_CODED_ROWS = 1_000, 300
@@ -29,7 +33,7 @@ _TAIL = 0.01  # of the rows at each end, where a model has too little to go on
 
 @with_progress(deferred("Explaining"))
 def partial_dependence(
-    model: Any,
+    model: BaseEstimator,
     data: Any,
     variables: str | int | Sequence[str | int],
     *,
@@ -86,7 +90,7 @@ def partial_dependence(
 
 
 def dependence(
-    model: Any,
+    model: "Supervised",
     sample: Sample,
     variables: Sequence[str],
     *,

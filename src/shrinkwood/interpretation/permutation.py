@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from shrinkwood.interpretation.correlated import Together, shuffled_sets
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.folds import CV
 from shrinkwood.runtime.threads import thread_map
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
 
 Predict = Callable[[Any], np.ndarray]
 Rows = Sample | RawRows
@@ -46,7 +49,7 @@ def grouped(sample: Sample) -> Sample:
     return sample.with_roles(groups=sample.cluster) if has_only_clusters else sample
 
 
-def scored_output(model: Any, whole: Sample) -> Predict:
+def scored_output(model: "Supervised", whole: Sample) -> Predict:
     """What the loss reads of one of our models: its predictions, or its survival curves."""
     if whole.task == "survival":
         return partial(FollowUp.of(whole).forecast, model)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api import types
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from shrinkwood.design.lags import refuse_lags
@@ -24,9 +24,10 @@ from shrinkwood.design.vectors import as_floats, as_vector
 from shrinkwood.ensembles.sklearn_adapter import check_predicts, sklearn_predictions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import predicts_effects
 
 
-def as_predictor(model: Any, tool: str) -> "Predictor":
+def as_predictor(model: BaseEstimator, tool: str) -> "Predictor":
     check_predicts(model, tool)
     if isinstance(model, Model):
         model.protocol.check_fitted()
@@ -89,7 +90,7 @@ class _OwnPredictor(Predictor):
         refuse_lags(model.design_.formula, tool)
         self.design, self.predicts_effects = (
             model.design_,
-            model.protocol.capabilities.predicts_effects,
+            predicts_effects(model),
         )
         self.predicts_hazards = model.protocol.response_task == "survival"
         self.response_name, self.baseline = self.design.response_name, self.design.baseline

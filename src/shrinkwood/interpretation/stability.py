@@ -1,7 +1,7 @@
 """How often a selecting model keeps each term when the rows change."""
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,18 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import selects_terms
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds, stream
 from shrinkwood.resampling.draws import bootstrap_counts, renumbered
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.runtime.progress import with_progress
 from shrinkwood.runtime.threads import parallel_map
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
+    from shrinkwood.linear.subsets.best import BestSubset
+    from shrinkwood.penalized.base import Penalized
 
 _MOST_FAILED = 0.2
 
@@ -55,7 +61,7 @@ def stability(
     """
     check_integer("n_resamples", n_resamples, 2)
     check_choice("method", method, ("subsample", "bootstrap"))
-    if not (isinstance(model, Model) and model.protocol.capabilities.selects_terms):
+    if not selects_terms(model):
         raise ShrinkwoodError(
             "stability needs a model that selects terms, and {name} does not. Use Lasso,"
             " ElasticNet or BestSubset.",
@@ -67,8 +73,8 @@ def stability(
 
 
 def selection_table(
-    model: Model,
-    whole: Model,
+    model: "BestSubset | Penalized",
+    whole: "BestSubset | Penalized",
     sample: Sample,
     n_resamples: int,
     method: str,
@@ -107,7 +113,7 @@ def selection_table(
 
 
 def _refit(
-    model: Model, sample: Sample, method: str, seed: int, index: int
+    model: "BestSubset | Penalized", sample: Sample, method: str, seed: int, index: int
 ) -> dict[str, float] | str:
     """The signs of the terms selected in one resample, or why it could not be fitted."""
     if method == "subsample":
@@ -125,13 +131,13 @@ def _refit(
         return str(error)
 
 
-def _contrast(model: Any) -> tuple[int, int]:
+def _contrast(model: "Supervised") -> tuple[int, int]:
     """The positions in `classes_` of the class that signs speak of, and of the baseline."""
     baseline = baseline_index(model.classes_, model.design_.baseline)
     return max(k for k in range(len(model.classes_)) if k != baseline), baseline
 
 
-def _signs(model: Any) -> dict[str, float]:
+def _signs(model: "BestSubset | Penalized") -> dict[str, float]:
     """By column of the design, since `BestSubset` selects a factor's columns under one name."""
     coef = np.nan_to_num(model.coef_)
     selected = np.count_nonzero(np.atleast_2d(coef), axis=0)

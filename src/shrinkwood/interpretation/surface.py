@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.counterfactuals import grid_of, typical_row
@@ -28,7 +29,9 @@ class Surface(NamedTuple):
     is_effect: bool
 
 
-def surface(model: Any, data: Any, y: Any, variables: Sequence[str | int] | None) -> Surface:
+def surface(
+    model: BaseEstimator, data: Any, y: Any, variables: Sequence[str | int] | None
+) -> Surface:
     """Any other predictor is held at its median, or at its commonest value."""
     predictor = as_predictor(model, "boundary")
     rows, _ = predictor.usable_rows(data)

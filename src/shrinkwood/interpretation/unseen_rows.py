@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from shrinkwood.design.intake import training_sample
@@ -16,6 +16,8 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, seeded_clone, sklearn_predictions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import has_out_of_bag, predicts_effects
+from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.permutation import (
     Options,
     Pool,
@@ -32,14 +34,17 @@ _MOST_SEEN = 0.05  # of the rows given: so few training rows are left out, and m
 
 
 def unseen_rows(
-    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, options: Options
+    model: BaseEstimator,
+    data: Any,
+    y: Any,
+    sample_weight: Any,
+    held_out: bool | None,
+    options: Options,
 ) -> Tests:
     """Our models know their training rows; scikit-learn's are refitted unless `held_out`."""
-    if not isinstance(model, Model):
+    if not isinstance(model, Supervised):
         return _of_sklearn(model, data, y, sample_weight, held_out, options)
-    if (
-        model.protocol.capabilities.predicts_effects
-    ):  # an effect is never observed, so there is no loss to rise
+    if predicts_effects(model):  # an effect is never observed, so there is no loss to rise
         model.protocol.check_fitted()
         rows = RawRows.of(data)
         sample = unscored_sample(model, rows, "weights", "cluster", sample_weight=sample_weight)
@@ -47,7 +52,7 @@ def unseen_rows(
     if held_out or model.__sklearn_is_fitted__():
         model.protocol.check_fitted()
         sample, known = _recognised(model, data, y, sample_weight)
-        if held_out is None and known == "same" and model.protocol.capabilities.has_out_of_bag:
+        if held_out is None and known == "same" and has_out_of_bag(model):
             return _without_refits(model, sample, "out of bag")
         if sample.n < 2:
             raise ShrinkwoodError("Shuffling needs at least two complete rows.")
@@ -78,7 +83,7 @@ def _refits(task: Any, sample: Sample, options: Options) -> list[Any]:
     return cross_fit(task, sample, folds[:enough], options.n_jobs)
 
 
-def _without_refits(model: Any, sample: Sample, source: str) -> Tests:
+def _without_refits(model: Supervised, sample: Sample, source: str) -> Tests:
     pool = Pool(sample, sample)
     if source == "out of bag":
         test = Unseen(model.protocol.out_of_bag_predictor, pool)

@@ -75,7 +75,7 @@ class Learner(Supervised):
         return super()._capabilities._replace(uses_scheduler="cv" not in self._unused_settings)
 
     @property
-    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _unused_settings(self) -> tuple[str, ...]:
         return ("cv", "rule") if isinstance(self._given, Real) else ()
 
     @property

@@ -143,5 +143,5 @@ class SVMClassifier(_SVM, Classifier):
     """
 
     @property
-    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _unused_settings(self) -> tuple[str, ...]:
         return tuple(name for name in super()._unused_settings if name != "cv")  # for the sigmoids

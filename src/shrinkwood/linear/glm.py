@@ -93,7 +93,7 @@ class GLM(OrderedClasses):
         return super()._capabilities._replace(absorbs=self._tagged_family.absorbs_effects)
 
     @property
-    def _interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _interval_kinds(self) -> tuple[str, ...]:
         if self._response_task == "proportion":
             return INTERVAL_KINDS if self._has_held_out_errors else ("confidence",)
         if not self._is_classifier():

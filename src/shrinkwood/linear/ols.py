@@ -84,7 +84,7 @@ class OLS(Regression, Regressor):
         )
 
     @property
-    def _interval_kinds(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _interval_kinds(self) -> tuple[str, ...]:
         is_limited = self.__sklearn_is_fitted__() and (self._effects or self.weakly_instrumented)
         return INTERVAL_KINDS[:1] if is_limited else INTERVAL_KINDS
 

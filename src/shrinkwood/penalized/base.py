@@ -67,14 +67,22 @@ class Penalized(PathResults):
     _holding_out = deferred(
         "Fit it in memory, and leave the penalty to cross-validation or give lam a grid."
     )
-    relax = adaptive = False  # settings only where the penalty has an L1 part
 
     @property
     def protocol(self) -> "PenalizedProtocol[Self]":
         return PenalizedProtocol(self)
 
     @property
-    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _relax(self) -> bool:
+        """This and `adaptive` are settings only where the penalty has an L1 part."""
+        return vars(self).get("relax", False)
+
+    @property
+    def _adaptive(self) -> bool:
+        return vars(self).get("adaptive", False)
+
+    @property
+    def _unused_settings(self) -> tuple[str, ...]:
         return () if self._is_tuned else ("cv", "rule", "scoring")
 
     def _fit(self, sample: Sample) -> None:
@@ -129,7 +137,7 @@ class Penalized(PathResults):
     def _fits_partitions(self) -> bool:
         """AUC ranks all rows at once, and a refit for each penalty and fold is as many passes."""
         family = self._family_object
-        is_costly = self.relax and self._is_tuned and not family.is_least_squares
+        is_costly = self._relax and self._is_tuned and not family.is_least_squares
         return suits_partitions(family) and self.scoring != "auc" and not is_costly
 
     def _fit_partitions(self, parts: Partitions) -> None:
@@ -166,7 +174,7 @@ class Penalized(PathResults):
             raise ShrinkwoodError("ties applies only to family='cox'. Leave it out.")
         check_choice("scoring", self.scoring, ("deviance", "auc", "error"))
         for name in ("standardize", "relax", "adaptive"):
-            check_choice(name, getattr(self, name), (True, False, np.True_, np.False_))
+            check_choice(name, getattr(self, name, False), (True, False, np.True_, np.False_))
         check_number("radius", self.radius, strict=True, optional=True)
         if not _can_score(type(family), self.scoring):
             needs = [name for name, kind in FAMILIES.items() if _can_score(kind, self.scoring)]
@@ -186,7 +194,7 @@ class Penalized(PathResults):
             raise ShrinkwoodError(
                 "A {name} model cannot use an offset. Leave offset() out.", name=family.name
             )
-        if self.relax and self.radius is not None:
+        if self._relax and self.radius is not None:
             raise ShrinkwoodError(
                 "The refit of relax=True would break the bound of radius. Use lam."
             )
@@ -195,7 +203,7 @@ class Penalized(PathResults):
                 "An elastic net's radius bounds the penalty as lam_scale='mean' writes it. Leave"
                 " lam_scale out, or use lam."
             )
-        if (self.relax or self.adaptive) and self._l1_ratio == 0:
+        if (self._relax or self._adaptive) and self._l1_ratio == 0:
             raise ShrinkwoodError("relax and adaptive refine an L1 penalty. Set l1_ratio above 0.")
 
     def _fitted_penalty(self) -> Penalty:
@@ -216,7 +224,7 @@ class Penalized(PathResults):
         scale = UserScale(self._lam_unit, given_lams(self.lam))
         check_squares(whole.std, self.design_)
         null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
-        if self.adaptive:
+        if self._adaptive:
             penalty = problem.penalty = adapted(whole, penalty)
 
         @cache
@@ -253,7 +261,7 @@ class Penalized(PathResults):
             cv_path = cv_path.head(length)
         # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
         elif count < len(asked) and not (
-            count and lams is None and (self.relax or np.argmin(cv_path.mean) < count - 1)
+            count and lams is None and (self._relax or np.argmin(cv_path.mean) < count - 1)
         ):
             raise self._unsolved(asked[count])
         best = choose(cv_path.mean, cv_path.se, self.rule)
@@ -264,7 +272,7 @@ class Penalized(PathResults):
         self._keep(cv_path, best, problem, scale)
         if lams is not None and (limit := overshot_limit(lams, best, grid()[0], penalty)):
             self._useful_lam_ = limit * scale.unit
-        if self.relax and best + 1 == count < len(asked):  # the next refit did not exist
+        if self._relax and best + 1 == count < len(asked):  # the next refit did not exist
             beyond = whole.solve(penalty, asked[count : count + 1], cv_path.penalised[-1:])
             columns = separating_columns(whole, penalty, asked[count], beyond)
             self.separated_ = [self.design_.names[j] for j in columns.tolist()]
@@ -298,7 +306,7 @@ class Penalized(PathResults):
         )
 
     def _validator(self, problem: CVProblem) -> Callable[[np.ndarray], CVPath]:
-        return CrossValidation(problem, self.adaptive, self.relax)
+        return CrossValidation(problem, self._adaptive, self._relax)
 
     def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
         path, unknown = self._solve_one(problem, lam, None), np.full(1, np.nan)
@@ -307,7 +315,7 @@ class Penalized(PathResults):
     def _solve_one(self, problem: CVProblem, lam: float, start: Path | None) -> Path:
         whole, penalty = problem.whole, problem.penalty
         solution = whole.solve(penalty, np.array([lam]), start, exact=True)
-        if self.relax:
+        if self._relax:
             solution = relaxed(whole, penalty, solution)
         if not len(solution):
             raise self._unsolved(lam)
@@ -353,7 +361,7 @@ class Penalized(PathResults):
 
     def _unsolved(self, lam: float) -> ShrinkwoodError:
         lam *= self._lam_unit
-        if self.relax:
+        if self._relax:
             return ShrinkwoodError(
                 "At lam={lam:g}, the selected terms have no unpenalised fit: they are too many,"
                 " or they separate the response. Use a larger lam, or relax=False.",
@@ -375,3 +383,11 @@ class PenalizedProtocol(SupervisedProtocol[M]):
 def _can_score(family: type[Family], scoring: str) -> bool:
     has_classes = family.per_class and not family.is_ordered
     return scoring == "deviance" or family.two_classes or (has_classes and scoring == "error")
+
+    @property
+    def is_relaxed(self) -> bool:
+        return self._model._relax
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self._model._adaptive

@@ -1,6 +1,7 @@
 """What a fitted path keeps, predicts and reports."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,9 @@ from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.resampling.tuning import choose
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
+
+if TYPE_CHECKING:
+    from shrinkwood.penalized.base import Penalized
 
 _MOST_SHOWN = 40
 
@@ -273,7 +277,7 @@ class PathResults(FamilyModel, RiskScored):
         shown = table[size.rank(ascending=False, method="first") <= _MOST_SHOWN]
         notes = [
             *filter(None, [self._grid_note()]),
-            *wording.notes(self),
+            *wording.notes(cast("Penalized", self)),
             _("Estimates are shrunk and have no p-values; compare() gives an honest error."),
         ]
         if len(shown) < len(table):

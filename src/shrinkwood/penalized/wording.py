@@ -1,19 +1,22 @@
 """What must be said beside penalised coefficients, in a summary or a report."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from shrinkwood.language import _, quote, quote_all
 
+if TYPE_CHECKING:
+    from shrinkwood.penalized.base import Penalized
 
-def notes(model: Any) -> Iterator[str]:
+
+def notes(model: "Penalized") -> Iterator[str]:
     """The class that the signs point to, then any separation and duplicates."""
     if model.protocol.family_object.two_classes:
         yield _(
             "The positive class is {positive}: a positive coefficient makes it more likely.",
             positive=model.positive_class_,
         )
-    if model.separated_ and model.relax:
+    if model.separated_ and model.protocol.is_relaxed:
         yield _(
             "There is separation: with {names}, the refit would be infinite, so the path stopped"
             " while the fit was still improving. Use relax=False.",

@@ -1,6 +1,6 @@
 """Figures of treatment effects."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -26,11 +26,14 @@ from shrinkwood.plot.canvas import (
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import BLUE, GREY, INK, ORANGE, PALE
 
+if TYPE_CHECKING:
+    from shrinkwood.causal.forest import CausalForest
+
 _MOST_PREDICTORS = 20
 
 
 def effects(
-    model: Any, data: Any = None, *, by: str | None = None, ax: Axes | None = None
+    model: "CausalForest", data: Any = None, *, by: str | None = None, ax: Axes | None = None
 ) -> Figure:
     """A causal forest's effects with their 95% intervals, beside the average effect.
 
@@ -79,7 +82,7 @@ def _positions(data: Any, by: str, ax: Axes) -> np.ndarray:
     return np.where(values.codes < 0, np.nan, values.codes + shifts)
 
 
-def _require_effect(model: Any, figure: str) -> None:
+def _require_effect(model: object, figure: str) -> None:
     if not isinstance(model, EffectModel):
         raise ShrinkwoodError(
             "plot.{figure} needs a DML or a CausalForest, not a {name}.",
@@ -90,7 +93,7 @@ def _require_effect(model: Any, figure: str) -> None:
 
 
 def balance(
-    model: Any,
+    model: EffectModel,
     data: Any = None,
     *,
     target: str | None = None,
@@ -128,7 +131,7 @@ def balance(
     return figure
 
 
-def propensities(model: Any, *, arm: Any = None, ax: Axes | None = None) -> Figure:
+def propensities(model: EffectModel, *, arm: Any = None, ax: Axes | None = None) -> Figure:
     """The chance of treatment: the treated above the axis, and the baseline below.
 
     Where one side is empty, the other's rows have nobody to be compared with.

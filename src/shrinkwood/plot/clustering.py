@@ -1,7 +1,7 @@
 """Figures of clusters."""
 
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -31,11 +31,15 @@ from shrinkwood.plot.colours import (
 from shrinkwood.plot.components import name_components, scatter_piles
 from shrinkwood.plot.points import point_size, thinned
 
+if TYPE_CHECKING:
+    from shrinkwood.unsupervised.clusterer import Clusterer
+    from shrinkwood.unsupervised.hierarchical import Hierarchical
+
 _FADED = "#B0B0B0"
 
 
 def clusters(
-    model: Any, data: Any, *, unstable: Collection[int] = (), ax: Axes | None = None
+    model: "Clusterer", data: Any, *, unstable: Collection[int] = (), ax: Axes | None = None
 ) -> Figure:
     """The rows of `data` by cluster: on two numbers, or on their first two principal components.
 
@@ -66,7 +70,7 @@ def clusters(
     return figure
 
 
-def elbow(model: Any) -> Figure:
+def elbow(model: "Clusterer") -> Figure:
     """The within-cluster sum of squares and the mean silhouette against the number of clusters.
 
     >>> import shrinkwood as sw
@@ -91,7 +95,7 @@ def elbow(model: Any) -> Figure:
     return figure
 
 
-def dendrogram(model: Any, *, max_leaves: int = 50, ax: Axes | None = None) -> Figure:
+def dendrogram(model: "Hierarchical", *, max_leaves: int = 50, ax: Axes | None = None) -> Figure:
     """The tree of a `Hierarchical`, coloured by cluster; past `max_leaves`, its top only.
 
     >>> import shrinkwood as sw

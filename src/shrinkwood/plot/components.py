@@ -1,6 +1,6 @@
 """Figures of principal components."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,9 @@ from shrinkwood.plot.colours import (
 from shrinkwood.plot.points import point_size, thinned
 from shrinkwood.plot.variables import words_by_column
 
+if TYPE_CHECKING:
+    from shrinkwood.unsupervised.pca import PCA
+
 
 def name_components(ax: Axes, positions: tuple[int, int], shares: Any) -> None:
     for axis, position, share in zip((ax.xaxis, ax.yaxis), positions, shares, strict=True):
@@ -48,7 +51,7 @@ def scatter_piles(ax: Axes, points: np.ndarray, size: float, **style: Any) -> No
     ax.scatter(x, y, np.minimum(size * counts[order] ** 0.75, 400), **style)
 
 
-def component_names(model: Any, components: tuple[int, int]) -> list[str]:
+def component_names(model: "PCA", components: tuple[int, int]) -> list[str]:
     names = [f"PC{position}" for position in components]
     if len(set(names)) != 2 or len(names) != 2 or not set(names) <= set(model.variance_.index):
         raise ShrinkwoodError(
@@ -60,7 +63,7 @@ def component_names(model: Any, components: tuple[int, int]) -> list[str]:
 
 
 def scree(
-    model: Any,
+    model: "PCA",
     parallel: pd.DataFrame | None = None,
     *,
     max_components: int = 20,
@@ -104,7 +107,7 @@ def scree(
 
 
 def biplot(
-    model: Any,
+    model: "PCA",
     data: Any,
     *,
     components: tuple[int, int] = (1, 2),

@@ -1,6 +1,6 @@
 """The geometry of a penalty: the disc and the diamond."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,8 +11,11 @@ from shrinkwood.plot.canvas import legend_below, literal, panel, say_shown
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import BLUE, GREY, INK, RED
 
+if TYPE_CHECKING:
+    from shrinkwood.penalized.base import Penalized
 
-def constraint(model: Any, data: Any, y: Any = None, *, ax: Axes | None = None) -> Figure:
+
+def constraint(model: "Penalized", data: Any, y: Any = None, *, ax: Axes | None = None) -> Figure:
     """Ridge's disc or the lasso's diamond over the contours of RSS, for a fit of two columns.
 
     The region holds the coefficients whose penalty is at most the solution's. The solution is where

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import has_inference
 from shrinkwood.inference.side_by_side import check_ratios
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.language import _, localised, number, percent
@@ -32,6 +32,9 @@ from shrinkwood.plot.colours import (
     ORANGE,
     PALE,
 )
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.regression import Regression
 
 _MOST_COEFFICIENTS = 50
 _MOST_HISTOGRAMS = 12
@@ -62,7 +65,7 @@ def _subject(table: pd.DataFrame) -> str:
 
 
 def coefficients(
-    model: Any,
+    model: "Regression | pd.DataFrame",
     *,
     terms: str | Sequence[str] | None = None,
     baseline: str | None = None,
@@ -86,7 +89,7 @@ def coefficients(
     >>> figure = sw.plot.coefficients(years, terms="year")
     """
     table, design = model.table if isinstance(model, Bootstrap) else model, None
-    if isinstance(model, Model) and model.protocol.capabilities.has_inference:
+    if has_inference(model):
         table, design = _coefficient_table(model, level, exponentiate), model.design_
     if not isinstance(table, pd.DataFrame) or not set(BOUNDS) <= set(table):
         raise ShrinkwoodError(
@@ -132,7 +135,7 @@ def coefficients(
     return figure
 
 
-def _coefficient_table(model: Any, level: float, as_ratios: bool) -> pd.DataFrame:
+def _coefficient_table(model: "Regression", level: float, as_ratios: bool) -> pd.DataFrame:
     if as_ratios:
         check_ratios(model.protocol.reported())
     return model.coef_table(level)

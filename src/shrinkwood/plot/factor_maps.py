@@ -1,6 +1,6 @@
 """Numbers, levels and rows on the plane of two principal components."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,11 +20,14 @@ from shrinkwood.plot.labels import name_points
 from shrinkwood.plot.points import point_size, rows_to_draw
 from shrinkwood.plot.variables import words_by_column
 
+if TYPE_CHECKING:
+    from shrinkwood.unsupervised.pca import PCA
+
 _MOST_COLOURS = 12
 
 
 def circle(
-    model: Any,
+    model: "PCA",
     *,
     components: tuple[int, int] = (1, 2),
     max_arrows: int = 25,
@@ -66,7 +69,7 @@ def circle(
 
 
 def levels(
-    model: Any,
+    model: "PCA",
     *,
     components: tuple[int, int] = (1, 2),
     max_levels: int = 40,
@@ -126,7 +129,7 @@ def levels(
 
 
 def rows(
-    model: Any,
+    model: "PCA",
     data: Any,
     *,
     by: str | None = None,
@@ -194,7 +197,7 @@ def _counts(shown: pd.DataFrame, table: pd.DataFrame) -> dict[str, str]:
     return {"shown": number(len(shown)), "total": number(len(table))}
 
 
-def _plane(model: Any, components: tuple[int, int], ax: Axes | None) -> tuple[Figure, Axes]:
+def _plane(model: "PCA", components: tuple[int, int], ax: Axes | None) -> tuple[Figure, Axes]:
     """Axes on one scale, so that angles and distances can be read."""
     figure, ax = panel(ax, width=7.0, height=5.6)
     for line in (ax.axhline, ax.axvline):

@@ -1,6 +1,6 @@
 """Survival curves, and the check of proportional hazards."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ from shrinkwood.plot.canvas import (
 )
 from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import BLUE, GREY, INK, PALETTE, colour
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.cox.model import Cox
 
 _MOST_CURVES, _MOST_BANDS, _MOST_MARKS = 12, 4, 300
 _MOST_PANELS, _MOST_POINTS = 12, 1000
@@ -102,7 +105,9 @@ def _numbers_at_risk(ax: Axes, names: list[str], counts: pd.Series) -> None:
             write(number(count), time, line, ha="center", color=INK)
 
 
-def proportional_hazards(model: Any, data: Any, y: Any = None, *, transform: str = "km") -> Figure:
+def proportional_hazards(
+    model: "Cox", data: Any, y: Any = None, *, transform: str = "km"
+) -> Figure:
     """Each coefficient of a `Cox` model over time, with its 95% band: it should be flat.
 
     Points are scaled Schoenfeld residuals, and the dashed line is the model's estimate. The terms

@@ -16,7 +16,7 @@ from shrinkwood.unsupervised.kmeans import KMeans
 _MOST_STEPS = 9
 
 
-def steps(model: Any, data: Any, *, variables: Sequence[str] | None = None) -> Figure:
+def steps(model: KMeans, data: Any, *, variables: Sequence[str] | None = None) -> Figure:
     """Each iteration of a `KMeans` that was given `init`: the centres, their moves and their rows.
 
     The axes are two `variables`, by default the first two. Past nine, the first eight iterations

@@ -1,7 +1,7 @@
 """Error against the size of a tree, or against the number of trees."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -22,6 +22,17 @@ from shrinkwood.plot.colours import (
     colour,
 )
 
+if TYPE_CHECKING:
+    from shrinkwood.ensembles.bagging import BaggingClassifier, BaggingRegressor
+    from shrinkwood.estimator.supervised import Supervised
+    from shrinkwood.trees.boosting.estimators import BoostingClassifier, BoostingRegressor
+    from shrinkwood.trees.boosting.survival import BoostingSurvival
+    from shrinkwood.trees.forest.estimators import ForestClassifier, ForestRegressor
+    from shrinkwood.trees.tree import TreeClassifier, TreeRegressor
+
+    Bagged = ForestRegressor | ForestClassifier | BaggingRegressor | BaggingClassifier
+    Boosted = BoostingRegressor | BoostingClassifier | BoostingSurvival
+
 _LOSSES = {
     "training": deferred("Training rows"),
     "held_out": deferred("Held-out rows"),
@@ -30,7 +41,10 @@ _LOSSES = {
 
 
 def pruning(
-    model: Any, *, alpha: float | Sequence[float] | None = None, ax: Axes | None = None
+    model: "TreeRegressor | TreeClassifier",
+    *,
+    alpha: float | Sequence[float] | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
     """Training and cross-validated error against the size of the tree, with the size chosen.
 
@@ -62,7 +76,9 @@ def pruning(
     return figure
 
 
-def _cost_complexity(model: Any, alphas: list[float], ax: Axes | None) -> Figure:
+def _cost_complexity(
+    model: "TreeRegressor | TreeClassifier", alphas: list[float], ax: Axes | None
+) -> Figure:
     for alpha in alphas:
         check_number("alpha", alpha)
     path = model.pruning_path_[::-1]  # on a tie, the smaller tree wins
@@ -87,7 +103,11 @@ def _cost_complexity(model: Any, alphas: list[float], ax: Axes | None) -> Figure
     return figure
 
 
-def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
+def tree_count(
+    model: "Bagged | Boosted",
+    *,
+    ax: Axes | None = None,
+) -> Figure:
     """The error of a forest or a booster against its number of trees.
 
     >>> import shrinkwood as sw
@@ -104,12 +124,12 @@ def tree_count(model: Any, *, ax: Axes | None = None) -> Figure:
             curve.index, losses, label=_(_LOSSES[name]), color=hue, marker="o" * is_forest, ms=3
         )
     if not is_forest:
-        _mark_choice(ax, model.n_trees_)
+        _mark_choice(ax, cast("Boosted", model).n_trees_)
     _finish_curve(ax, _("Trees"), _quadratic_loss_name(model) if is_forest else _("Mean loss"))
     return figure
 
 
-def _quadratic_loss_name(model: Any) -> str:
+def _quadratic_loss_name(model: "Supervised") -> str:
     return _("Brier score") if model.protocol.is_classifier() else _("Mean squared error")
 
 

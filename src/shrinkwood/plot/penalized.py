@@ -1,6 +1,6 @@
 """Figures of penalised fits: coefficient paths, the cross-validation curve, selection rates."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,14 @@ from shrinkwood.plot.colours import (
     colour,
 )
 
+if TYPE_CHECKING:
+    from shrinkwood.penalized.base import Penalized
+
 _MOST_LINES = 500
 _LABEL_GAP = 0.052  # of the axes' height
 
 
-def _path_table(model: Any, figure: str) -> pd.DataFrame:
+def _path_table(model: "Penalized", figure: str) -> pd.DataFrame:
     require_figure(model, figure, _("a Lasso, an ElasticNet or a Ridge"))
     if len(model.path_) < 2:
         raise ShrinkwoodError("The model was fitted at one penalty. Use lam=None, or a grid.")
@@ -60,7 +63,7 @@ def _plain_ticks(axis: Any) -> None:
 
 
 def path(
-    model: Any,
+    model: "Penalized",
     against: str = "lam",
     *,
     n_labels: int = 10,
@@ -164,7 +167,7 @@ def _name_line_ends(ax: Axes, names: list[str], ends: np.ndarray) -> None:
         )
 
 
-def cv_curve(model: Any, *, ax: Axes | None = None) -> Figure:
+def cv_curve(model: "Penalized", *, ax: Axes | None = None) -> Figure:
     """The cross-validated loss of each penalty with its standard error, and both choices.
 
     >>> import shrinkwood as sw
@@ -177,6 +180,7 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Figure:
     _plain_ticks(ax.yaxis)
     ax.set_ylabel(_loss_name(model))
     _penalty_axis(ax, x)
+    assert model.lam_min_ is not None and model.lam_1se_ is not None  # the table has a curve
     _mark(ax, model.lam_min_, _("best: lam = {lam}", lam=number(model.lam_min_)), INK, ":")
     within = _("within one standard error: lam = {lam}", lam=number(model.lam_1se_))
     _mark(ax, model.lam_1se_, within, ORANGE, "--")
@@ -209,7 +213,7 @@ def _size_axis(ax: Axes, df: pd.Series) -> None:
     top.set_xlabel(_("Degrees of freedom"), fontsize="small")
 
 
-def _loss_name(model: Any) -> str:
+def _loss_name(model: "Penalized") -> str:
     names = {"auc": _("Held-out AUC"), "error": _("Held-out error rate")}
     loss = names.get(model.scoring) or _(
         "Held-out {loss}", loss=_(model.protocol.family_object.deviance_name)

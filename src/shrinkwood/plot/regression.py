@@ -1,6 +1,6 @@
 """Figures of a linear model against its data: the residuals."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,8 +21,11 @@ from shrinkwood.plot.colours import (
 )
 from shrinkwood.plot.points import dots, rows_to_draw
 
+if TYPE_CHECKING:
+    from shrinkwood.linear.regression import Regression
 
-def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:
+
+def residuals(model: "Regression | pd.DataFrame", data: Any = None, y: Any = None) -> Figure:
     """R's four diagnostic panels, from a model and its data or from its `influence` table.
 
     The three rows of largest Cook's distance are labelled.
@@ -31,8 +34,9 @@ def residuals(model: Any, data: Any = None, y: Any = None) -> Figure:
     >>> data = sw.datasets.load("prostate")
     >>> figure = sw.plot.residuals(sw.OLS("lpsa ~ lcavol + svi").fit(data), data)
     """
-    table = model
-    if not isinstance(model, pd.DataFrame):
+    if isinstance(model, pd.DataFrame):
+        table = model
+    else:
         require_inference(model, "residuals")
         table = model.influence(data, y)
     if "std_residual" not in table:

@@ -1,7 +1,7 @@
 """The figure of an additive model: each term's shape, with its band."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -20,12 +20,15 @@ from shrinkwood.plot.checks import require_figure
 from shrinkwood.plot.colours import GREY, INK, colour
 from shrinkwood.plot.variables import label_axis
 
+if TYPE_CHECKING:
+    from shrinkwood.additive.gam import GAM
+
 _MOST_NAMED = 12
 _TICKS = 41
 
 
 def shapes(
-    model: Any,
+    model: "GAM",
     terms: str | Sequence[str] | None = None,
     *,
     level: float = 0.95,
@@ -71,7 +74,7 @@ def shapes(
     return figure
 
 
-def _effect_label(model: Any) -> str:
+def _effect_label(model: "GAM") -> str:
     family, response = model.protocol.family_object, literal(model.design_.response_name, 25)
     if family.per_class:
         text = _("Effect on the log odds against {level}")

@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from scipy import ndimage
+from sklearn.base import BaseEstimator
 
 from shrinkwood.design.table import label
 from shrinkwood.estimator.registry import figures_of
@@ -41,7 +42,7 @@ _PALE = ListedColormap(0.55 + 0.45 * _VIVID(np.linspace(0, 1, 256))[:, :3])
 
 
 def boundary(
-    model: Any,
+    model: BaseEstimator,
     data: Any,
     y: Any = None,
     *,

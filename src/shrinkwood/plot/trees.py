@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,11 +25,16 @@ from shrinkwood.plot.colours import (
 )
 from shrinkwood.trees.tree import probability_heading
 
+if TYPE_CHECKING:
+    from shrinkwood.trees.tree import TreeClassifier, TreeRegressor
+
 _LINE_WIDTH = 22  # characters of a condition
 _INCHES_PER_CHARACTER = 0.066
 
 
-def tree(model: Any, *, max_leaves: int = 24, ax: Axes | None = None) -> Figure:
+def tree(
+    model: "TreeRegressor | TreeClassifier", *, max_leaves: int = 24, ax: Axes | None = None
+) -> Figure:
     """A tree from left to right: a condition on each branch, and each node's prediction and rows.
 
     A tree with more than `max_leaves` leaves is drawn with its smallest branches folded.
@@ -105,7 +110,7 @@ def _wrapped(condition: str) -> str:
     return "\n".join(literal(line, width) for line in lines)
 
 
-def _inner_label(model: Any, node: pd.Series) -> str:
+def _inner_label(model: "TreeRegressor | TreeClassifier", node: pd.Series) -> str:
     """The mean, or the commonest class and its share, with the rows."""
     rows, prediction = f"n = {number(node['n'])}", node["prediction"]
     if not model.protocol.is_classifier():
@@ -117,7 +122,7 @@ def _inner_label(model: Any, node: pd.Series) -> str:
     return f"{literal(prediction, 18)}\n{percent(share)} · {rows}"
 
 
-def _leaf_label(model: Any, node: pd.Series) -> str:
+def _leaf_label(model: "TreeRegressor | TreeClassifier", node: pd.Series) -> str:
     if model.protocol.is_classifier():
         shown = model.positive_class_ if len(model.classes_) == 2 else node["prediction"]
         chance = percent(node[probability_heading(shown)])
@@ -127,7 +132,7 @@ def _leaf_label(model: Any, node: pd.Series) -> str:
     return f"{prediction} · n = {number(node['n'])}{'' if node['leaf'] else ' …'}"
 
 
-def _fills(model: Any, ends: pd.DataFrame) -> np.ndarray:
+def _fills(model: "TreeRegressor | TreeClassifier", ends: pd.DataFrame) -> np.ndarray:
     """Darker for a higher prediction, or for a surer class."""
     if model.protocol.is_classifier():
         hues = [colour(k) for k in pd.Index(model.classes_).get_indexer(ends["prediction"])]

@@ -1,6 +1,6 @@
 """A model's variables on a figure: their names, and their places along an axis."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.dates import ConciseDateFormatter, date2num
@@ -8,6 +8,9 @@ from matplotlib.dates import ConciseDateFormatter, date2num
 from shrinkwood.design.table import label
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import wrapped
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.base import Model
 
 
 def label_axis(axis: Any, name: str, values: Any, is_factor: bool) -> np.ndarray:
@@ -35,7 +38,7 @@ def coordinates(values: Any) -> np.ndarray:
     return np.asarray(values.to_numpy(float, na_value=np.nan))
 
 
-def words_by_column(model: Any) -> dict[str, str]:
+def words_by_column(model: "Model") -> dict[str, str]:
     """The word of each text column; with several texts, the column's whole name."""
     vocabularies = model.design_.vocabularies
     return {

@@ -1,6 +1,6 @@
 """Figures of the words that matter in a text column."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.narrowing import finds_clusters, has_coefficients
 from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import (
     LEGEND_ABOVE,
@@ -26,8 +27,14 @@ from shrinkwood.plot.colours import (
 )
 from shrinkwood.plot.variables import words_by_column
 
+if TYPE_CHECKING:
+    from shrinkwood.penalized.base import Penalized
+    from shrinkwood.unsupervised.clusterer import Clusterer
 
-def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -> Figure:
+
+def words(
+    model: "Penalized | Clusterer", *, max_words: int | None = None, ax: Axes | None = None
+) -> Figure:
     """The words that a penalised model selected, or those typical of each cluster.
 
     `max_words` is 25 for a penalised model and 8 per cluster. `ax` is for the former only.
@@ -39,7 +46,7 @@ def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -
     require_figure(model, "words", _("a Lasso or a KMeans"))
     if not model.design_.vocabularies:
         raise ShrinkwoodError("This model has no words: its formula needs a term text(column).")
-    if model.protocol.response_task == "unsupervised":
+    if finds_clusters(model):
         table = model.words(max_words or 8).set_index("word")
         bars = [table.loc[table["cluster"] == k, "excess"] for k in range(model.n_clusters_)]
         titles = [
@@ -47,6 +54,7 @@ def words(model: Any, *, max_words: int | None = None, ax: Axes | None = None) -
         ]
         limit = _("Shown: at most {count} words in each panel, the largest", count=max_words or 8)
         return _word_panels(bars, titles, _("Weight above the mean of all rows"), limit)
+    assert has_coefficients(model)
     names, estimates = words_by_column(model), model.coef_table()["estimate"]
     all_terms = estimates.index
     estimates = estimates[estimates.index.get_level_values(-1).isin(names) & (estimates != 0)]

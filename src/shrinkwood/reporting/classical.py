@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,11 @@ from shrinkwood.reporting.common import call
 from shrinkwood.reporting.naming import p_value, term_namer, titled_column
 from shrinkwood.reporting.page import MOST_ROWS, Block, Section, pictured
 from shrinkwood.results.table import ResultTable
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.cox.model import Cox
+    from shrinkwood.linear.glm import GLM
+    from shrinkwood.linear.regression import Regression
 
 
 def classical_section(evidence: Evidence) -> Section:
@@ -61,7 +66,7 @@ def _columns_left_out(evidence: Evidence) -> list[str]:
     return [name for name in evidence.sample.design.schema.sources() if name not in kept]
 
 
-def _about_fit(evidence: Evidence, model: Any, sample: Sample) -> Iterator[str]:
+def _about_fit(evidence: Evidence, model: "Regression", sample: Sample) -> Iterator[str]:
     stats, name = model.fit_stats(), model_label(evidence.plain_name)
     n_alone = stats.get("n_singletons", 0) + stats.get("n_all_zero", 0)
     count = number(stats["n"] + n_alone)
@@ -134,7 +139,7 @@ def classical_lines(evidence: Evidence) -> list[str]:
 
 
 def _coefficient_table(
-    model: Any, table: pd.DataFrame, term_name: Callable[[object], str]
+    model: "Regression", table: pd.DataFrame, term_name: Callable[[object], str]
 ) -> ResultTable:
     """The interval follows the figure that it bounds: the ratio, where there is one."""
     headers = [_("Term"), _("Estimate"), _("Standard error"), _("p-value")]
@@ -149,7 +154,7 @@ def _coefficient_table(
         [*map(p_value, shown["p_value"])],
     ]
     if ratio_name := model.protocol.family_object.ratio_name:
-        ratios = model.coef_table(exponentiate=True).loc[shown.index]
+        ratios = cast("GLM | Cox", model).coef_table(exponentiate=True).loc[shown.index]
         ratios[shown.index.get_level_values(-1) == "Intercept"] = np.nan  # it is no ratio
         headers += [_(ratio_name), _("Its 95% interval")]
         columns += [[*map(number, ratios["estimate"])], _intervals(ratios)]

@@ -1,7 +1,7 @@
 """The recommended model explained, and the figures of each model."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -20,6 +20,9 @@ from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.reporting.predictors import short_name, subject
 from shrinkwood.results.table import ResultTable
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
 
 _MOST_LEAVES_DRAWN = 24
 _SHAPES = 3
@@ -113,7 +116,7 @@ def _importance(evidence: Evidence, name: str, influences: list[Influence]) -> I
         yield from pictured(caption, plot.importance, labelled, most=10)
 
 
-def _words(model: Any, name: str) -> Iterator[Block]:
+def _words(model: "Supervised", name: str) -> Iterator[Block]:
     if "words" in figures_of(model) and model.design_.vocabularies:
         caption = _("The words that weigh most in {model}.", model=quote(model_label(name)))
         yield from pictured(caption, plot.words, model)

@@ -1,7 +1,7 @@
 """What a report says of times to an event."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,9 @@ from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.reporting.naming import as_typed, p_value, share, titled_column
 from shrinkwood.reporting.page import Block, Heading, pictured
 from shrinkwood.results.table import ResultTable
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.cox.model import Cox
 
 
 def time_name(evidence: Evidence) -> str:
@@ -155,7 +158,7 @@ def about_fit(stats: pd.Series, sample: Sample) -> str:
     )
 
 
-def proportionality_blocks(evidence: Evidence, model: Any) -> Iterator[Block]:
+def proportionality_blocks(evidence: Evidence, model: "Cox") -> Iterator[Block]:
     try:
         tests = model.protocol.proportional_hazards_sample(evidence.classical.sample)
     except ShrinkwoodError:  # events at a single time

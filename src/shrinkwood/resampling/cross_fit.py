@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -13,6 +13,9 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.resampling.folds import Fold
 from shrinkwood.runtime.threads import parallel_map, raise_if_stopped
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
 
 T = TypeVar("T")
 
@@ -38,7 +41,7 @@ class FoldFit:
         return self.absent.averaged(self.model.protocol.predict_sample, rows)
 
 
-def fit_fold(model: Any, split: Split) -> FoldFit:
+def fit_fold(model: "Supervised", split: Split) -> FoldFit:
     return FoldFit(
         clone(model).protocol.fit_sample(split.train), split.test, AbsentLevels.of(split.train)
     )

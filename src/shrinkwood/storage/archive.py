@@ -12,6 +12,7 @@ from numpy.lib import format as npy
 
 from shrinkwood import __version__
 from shrinkwood.errors import ShrinkwoodError, check_integer
+from shrinkwood.estimator.declared import Declared
 from shrinkwood.language import _, deferred
 from shrinkwood.runtime.progress import with_progress
 from shrinkwood.storage.catalogue import entry_of
@@ -30,7 +31,7 @@ _ZIP_START, _FIRST_NAME = b"PK\x03\x04", 30
 
 
 @with_progress(deferred("Writing"))
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Declared, path: str | os.PathLike[str]) -> None:
     """Write a fitted model as one file of JSON and arrays, which later releases can open.
 
     The file holds no code. It replaces an existing one only once it is complete.
@@ -127,7 +128,7 @@ _FOREIGN = deferred(
 )
 
 
-def _is_ours(model: Any) -> bool:
+def _is_ours(model: object) -> bool:
     entry = entry_of(type(model))
     return entry is not None and entry[0] == "estimator"
 

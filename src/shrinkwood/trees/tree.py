@@ -94,7 +94,7 @@ class _Tree(TreeModel):
         return super()._capabilities._replace(uses_scheduler=self.alpha is None)
 
     @property
-    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _unused_settings(self) -> tuple[str, ...]:
         return () if self.alpha is None else ("cv", "rule")
 
     def _fit(self, sample: Sample) -> None:

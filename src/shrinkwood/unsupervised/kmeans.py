@@ -81,7 +81,7 @@ class KMeans(Clusterer):
         return super()._capabilities._replace(uses_scheduler=self.init is None)
 
     @property
-    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _unused_settings(self) -> tuple[str, ...]:
         return () if self.init is None else ("n_init", "max_clusters")
 
     @property

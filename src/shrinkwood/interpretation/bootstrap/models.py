@@ -12,6 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name, linear_coefficients
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
+from shrinkwood.estimator.narrowing import has_inference, is_least_squares, predicts_effects
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.bootstrap.least_squares import LeastSquares
 from shrinkwood.interpretation.bootstrap.statistics import THREADS_FROM_ROWS, OneByOne, Statistic
@@ -24,14 +25,9 @@ from shrinkwood.results.notes import Note
 def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -> Statistic:
     """The coefficients of `estimator`, or its predictions for the rows of `new`."""
     if isinstance(estimator, Model) and (
-        estimator.protocol.response_task == "unsupervised"
-        or estimator.protocol.capabilities.predicts_effects
+        estimator.protocol.response_task == "unsupervised" or predicts_effects(estimator)
     ):
-        why = (
-            _(", which has a treatment,")
-            if estimator.protocol.capabilities.predicts_effects
-            else ""
-        )
+        why = _(", which has a treatment,") if predicts_effects(estimator) else ""
         raise ShrinkwoodError(
             "bootstrap cannot refit a {name}{why} by itself. Pass a function that fits it to the"
             " rows given and returns the numbers wanted.",
@@ -44,11 +40,11 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     groups = None if cluster is None else own.get("groups", own.get("cluster"))
     sample = template.protocol.read_training(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
-    if units is None and template.protocol.capabilities.has_inference and sample.design.absorbed:
+    if units is None and has_inference(template) and sample.design.absorbed:
         units = copy(template).protocol.fit_sample(sample).protocol.default_cluster(sample)
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
     sample = grouped(sample).with_roles(cluster=None)
-    if template.protocol.capabilities.has_inference:
+    if has_inference(template):
         template.set_params(se="classical")
     whole: Any = copy(template).protocol.fit_sample(sample)
     rows = None if new is None else whole.protocol.read_new(new)
@@ -61,16 +57,16 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     one_by_one = OneByOne(_Refit(template, whole, sample, rows, estimate.index), len(estimate))
     notes = _orientation(whole, rows is None)
     statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, notes=notes)
-    if rows is not None or whole.protocol.capabilities.has_inference:
+    if rows is not None or has_inference(whole):
         reason = _why_missing(of_coefficients=rows is None, by_cluster=units is not None)
         statistic = statistic._replace(why_missing=reason)
-    if whole.protocol.capabilities.is_least_squares and not sample.design.learns:
+    if is_least_squares(whole) and not sample.design.learns:
         contrasts = whole.protocol.orthonormal_contrasts(rows)
         contrasts = contrasts if rows is None else rows.expand_to_table(contrasts)
         coordinates = whole.protocol.orthonormal_rows(sample)
         evaluate = LeastSquares(coordinates, contrasts, estimate.to_numpy(), one_by_one)
         return statistic._replace(evaluate=evaluate, slow=False)
-    threaded = sample.n >= THREADS_FROM_ROWS or not whole.protocol.capabilities.has_inference
+    threaded = sample.n >= THREADS_FROM_ROWS or not has_inference(whole)
     return statistic._replace(threaded=threaded)
 
 
@@ -88,19 +84,15 @@ def _why_missing(*, of_coefficients: bool, by_cluster: bool) -> Note:
 def _orientation(model: Supervised, of_coefficients: bool) -> tuple[Note, ...]:
     if model.protocol.is_classifier() and len(model.classes_) == 2:
         message, value = deferred("The positive class is {value}."), model.positive_class_
-    elif (
-        model.protocol.is_classifier()
-        and of_coefficients
-        and model.protocol.capabilities.has_inference
-    ):
+    elif model.protocol.is_classifier() and of_coefficients and has_inference(model):
         message, value = deferred("The baseline class is {value}."), model.baseline_class_
     else:
         return ()
     return (Note(message, value=listed([value])),)
 
 
-def _coefficients(model: Any) -> pd.Series:
-    if model.protocol.capabilities.has_inference:
+def _coefficients(model: Supervised) -> pd.Series:
+    if has_inference(model):
         return model.coef_table()["estimate"]
     values = linear_coefficients(model)
     if values is None:
@@ -161,6 +153,6 @@ class _Refit:
             raise ShrinkwoodError("The resample lacks one of the classes.")
         if model.design_.names != self.whole.design_.names:
             return _coefficients(model).reindex(self.labels).to_numpy()
-        if model.protocol.capabilities.has_inference:
+        if has_inference(model) and has_inference(self.whole):
             return model.protocol.comparable_coefficients(self.whole)
         return _coefficients(model).to_numpy()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from shrinkwood.interpretation.shapley.terms import MOST_IN_A_TERM, groups_read,
 from shrinkwood.interpretation.shapley.trees import tree_values
 from shrinkwood.resampling.absent_levels import AbsentLevels
 
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
+
 
 @dataclass(frozen=True)
 class Solver:
@@ -25,7 +28,7 @@ class Solver:
     random: np.random.Generator
     n_jobs: int | None
 
-    def values(self, model: Any, game: Game) -> Values:
+    def values(self, model: "Supervised", game: Game) -> Values:
         game, parts = game.under(model.design_), self._sum_of(model)
         if parts is None:
             return self._sampled(game, partial(self.scale.outputs, model))
@@ -35,7 +38,7 @@ class Solver:
             return self._over_stand_ins(game, partial(self._of_sum, model, parts))
         return self._around_unknown(model, parts, game)
 
-    def _sum_of(self, model: Any) -> Sum | None:
+    def _sum_of(self, model: "Supervised") -> Sum | None:
         parts = model.protocol.as_sum()
         return parts if parts is not None and parts.link is self.scale.link else None
 
@@ -45,7 +48,7 @@ class Solver:
     def _nothing(self, game: Game) -> Values:
         return Values.exact(np.zeros((game.rows.n, len(game.variables), self.scale.n_outputs)))
 
-    def _of_sum(self, model: Any, parts: Sum, game: Game) -> Values:
+    def _of_sum(self, model: "Supervised", parts: Sum, game: Game) -> Values:
         if parts.members:
             return self._of_members(parts, game)
         values = self._exact(parts, game)
@@ -112,7 +115,7 @@ class Solver:
         both = over_unknown_levels(game.rows, answer)
         return Values(both[:, 0], both[:, 1] ** 2)
 
-    def _around_unknown(self, model: Any, parts: Sum, game: Game) -> Values:
+    def _around_unknown(self, model: "Supervised", parts: Sum, game: Game) -> Values:
         """The link of a mean over levels is no sum, so mixes with an unknown level are sampled."""
         total, output = self._nothing(game), partial(self.scale.outputs, model)
         in_rows, in_background = has_unknown(game.rows), has_unknown(game.background)

@@ -1,13 +1,16 @@
 """The scale on which a model is explained, and its outputs there."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.families.links import IDENTITY, LOG, LOGIT, PROBIT, Link
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
 
 RESPONSE, PROBABILITY, EFFECT = "response", "probability", "effect"
 LOG_HAZARD = "log hazard"
@@ -47,11 +50,12 @@ class Scale:
         centred = values - values.mean(axis=-1, keepdims=True)
         return 2 * centred if self.n_outputs == 2 else centred
 
-    def outputs(self, model: Any, sample: Sample) -> np.ndarray:
+    def outputs(self, model: "Supervised", sample: Sample) -> np.ndarray:
         """A link's scale is read from the scores, which stay exact where a probability rounds."""
         if self.link is IDENTITY:
             return by_output(model.protocol.predict_sample(sample.with_classes(self.classes)))
         parts, outputs = model.protocol.as_sum(), np.empty((sample.n, self.n_outputs))
+        assert parts is not None  # only a sum has a link
         averaged = has_unknown(sample) & parts.averages_unknown
         if averaged.any():
             means = by_output(model.protocol.predict_sample(sample.take(np.flatnonzero(averaged))))
@@ -65,6 +69,7 @@ class Scale:
                 outputs[averaged] = np.where(means < means[:, ::-1], lower, -lower)
             sample = sample.take(np.flatnonzero(~averaged))
         if sample.n:
+            assert parts.terms is not None  # members are averaged on the response's scale
             scores = by_output(parts.terms(sample))
             if parts.trees is not None:
                 totals = parts.trees.total(sample.features(), cycle=parts.cycle)

@@ -121,7 +121,7 @@ class BestSubset(Linear, Regressor):
         )
 
     @property
-    def _unused_settings(self) -> tuple[str, ...]:  # type: ignore[override]
+    def _unused_settings(self) -> tuple[str, ...]:
         return () if self.criterion == "cv" else ("cv", "rule")
 
     def _fit(self, sample: Sample) -> None:

@@ -1,6 +1,6 @@
 """The summary of `BestSubset`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,11 @@ from shrinkwood.inference.summary import rows_used, title
 from shrinkwood.language import _
 from shrinkwood.results.summary import Summary
 
+if TYPE_CHECKING:
+    from shrinkwood.linear.subsets.best import BestSubset
 
-def subsets_summary(model: Any) -> Summary:
+
+def subsets_summary(model: "BestSubset") -> Summary:
     name = _("cross-validation") if model.criterion == "cv" else model.criterion
     searches = {
         "exact": _("Exact search"),
