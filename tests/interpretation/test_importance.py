@@ -162,7 +162,7 @@ def test_fitted_folds_can_be_reused():
     halves = np.arange(300), np.arange(300, 600)
     splits = sample.split(*halves), sample.split(*halves[::-1])
     pairs = [(sw.OLS().protocol.fit_sample(training), test) for training, test in splits]
-    table = permutation_importance(pairs, sample)
+    table = permutation_importance(pairs, sample).by_variable
     assert_allclose(table["importance"], [8, 3.375, 0], rtol=0.2, atol=0.05)
 
 

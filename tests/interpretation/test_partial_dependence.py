@@ -36,7 +36,7 @@ def test_is_the_mean_prediction_with_one_column_set(data):
         expected = [model.predict(data.assign(**{name: value})).mean() for value in table.index]
         assert_allclose(table["prediction"], expected)
         assert table.index.is_monotonic_increasing
-        coded = dependence(model, sample, [name])
+        coded = dependence(model, sample, [name]).table()
         assert_allclose(coded["prediction"], expected)
         assert coded.attrs == table.attrs
 

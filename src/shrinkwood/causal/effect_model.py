@@ -25,7 +25,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
 from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.covariance import FILLED_GAPS
-from shrinkwood.inference.estimates import Estimates, worded
+from shrinkwood.inference.estimates import Estimates, Subject, worded
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.language import _, deferred, number, speaking
 from shrinkwood.results.notes import Note
@@ -234,8 +234,8 @@ class EffectModel(Regressor):
             index = within if len(arms) == 1 else pd.concat(arms, names=[name]).index
         if isinstance(covariance, Clustered):
             covariance = replace(covariance, columns=self._named_roles().only("cluster").columns())
-        attrs = {"positive_class": self.positive_class_} if "classes_" in vars(self) else {}
-        return replace(estimates, index=index, covariance=covariance, attrs=attrs)
+        subject = Subject(positive_class=self.positive_class_ if "classes_" in vars(self) else None)
+        return replace(estimates, index=index, covariance=covariance, subject=subject)
 
     def _average_estimates(self, target: str) -> Estimates:
         """The mean effect of each arm, with their covariance."""

@@ -57,9 +57,11 @@ class Explainer:
             sample = self.model.protocol.read_quietly(rows)
             found = explain_sample(self.model, sample, self.background)
         table = found.table(None, rows.index, sample.rows)
-        self.error = max([self.error, *table.attrs["std_error"].values()])
+        self.error = max([self.error, *found.largest_errors()])
         reasons = Reasons.of(table)
-        labels = {name: scale_label(table.attrs, name) for name in {*reasons.classes}}
+        labels = {
+            name: scale_label(found.scale, found.response, name) for name in {*reasons.classes}
+        }
         columns = reasons.by_rank(self.count).set_axis(rows.index)
         scales = pd.Series([labels[name] for name in reasons.classes], rows.index, object)
         columns.insert(0, "explained", scales.where(columns["baseline"].notna()))

@@ -37,6 +37,7 @@ from shrinkwood.evaluation.measures import MEASURES
 from shrinkwood.evaluation.sizes import SIZES
 from shrinkwood.evaluation.subgroups import subgroups
 from shrinkwood.interpretation.importance import permutation_importance
+from shrinkwood.interpretation.permutation import Importances
 from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import at_most
 
@@ -57,7 +58,7 @@ class Evidence(Problem):
     unit: str | None = None
     se: str | None = None
     cluster: str | None = None
-    _importances: dict[tuple[str, tuple[str, ...]], pd.DataFrame] = field(
+    _importances: dict[tuple[str, tuple[str, ...]], Importances] = field(
         default_factory=dict, init=False
     )
 
@@ -101,11 +102,11 @@ class Evidence(Problem):
             )
         return sentences
 
-    def importance(self, name: str) -> pd.DataFrame:
-        """Correlated numbers are shuffled as one; `attrs["groups"]` has their members."""
+    def importance(self, name: str) -> Importances:
+        """Correlated numbers are shuffled as one."""
         return self._shuffled(name)
 
-    def _shuffled(self, name: str, *alone: str) -> pd.DataFrame:
+    def _shuffled(self, name: str, *alone: str) -> Importances:
         """Of all the predictors, or of these ones, each by itself."""
         if (name, alone) not in self._importances:
             self._importances[name, alone] = permutation_importance(
@@ -143,7 +144,7 @@ class Evidence(Problem):
         """The members of a correlated set, the most important by itself first."""
         if len(members) == 1:
             return members
-        alone = self._shuffled(name, *members)["importance"].reindex(members)
+        alone = self._shuffled(name, *members).by_variable["importance"].reindex(members)
         return alone.sort_values(ascending=False, kind="stable").index.tolist()
 
     def _plain_on_all_rows(self) -> Any:

@@ -16,7 +16,7 @@ from shrinkwood.evaluation.scores import Scorer
 from shrinkwood.evaluation.survival import as_told, predicted_risk
 from shrinkwood.families.cox import events_of
 from shrinkwood.inference.wald import critical_value
-from shrinkwood.interpretation.partial_dependence import coded_column, dependence
+from shrinkwood.interpretation.partial_dependence import Dependence, coded_column, dependence
 
 _ALWAYS_TOLD, _MOST = 3, 5
 # One-sided. Folds share training rows, which makes an importance seem surer than it is; but a model
@@ -50,7 +50,7 @@ class Influence(NamedTuple):
 
     variable: str
     companions: list[str]
-    curve: pd.DataFrame | None = None
+    curve: Dependence | None = None
     points: tuple[Point, ...] = ()
     is_factor: bool = False
     of: str | None = None
@@ -64,8 +64,8 @@ def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
     """
     if name == "baseline" or not evidence.beats_baseline:
         return []
-    table = evidence.importance(name)
-    groups, influences = table.attrs.get("groups", {}), list[Influence]()
+    importances, influences = evidence.importance(name), list[Influence]()
+    table, groups = importances.by_variable, importances.groups
     significant = evidence.classical.significant_columns()
     for key, row in table[table["importance"] > 0].iterrows():
         # An identifier drives nothing, even if the formula names it.
@@ -86,17 +86,16 @@ def _influence(evidence: Evidence, name: str, members: list[str], importance: fl
     sample, (variable, *companions) = candidate.sample, members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
         return Influence(variable, companions)
-    as_fitted = dependence(
+    result = dependence(
         as_told(model, evidence.sample), sample, [variable], along=companions, seed=evidence.seed
     )
-    units, curve = Units.of(sample), as_fitted.copy()
+    units, as_fitted, curve = Units.of(sample), result.means, result.means.copy()
     curve.loc[:, :] = units.original(curve.to_numpy())
-    curve.attrs["response"] = units.name
-    is_factor = variable in curve.attrs["factors"]
+    is_factor = variable in result.factors
     places = _places(curve.index, coded_column(sample, variable), is_factor)
     usual = _usual_places(places, len(curve), sample, is_factor)
     column = (curve.iloc[usual].max() - curve.iloc[usual].min()).idxmax()
-    of = str(column) if curve.shape[1] > 1 else curve.attrs["positive"]
+    of = str(column) if curve.shape[1] > 1 else result.positive
     heights = (curve if candidate.is_transformed else as_fitted)[column].to_numpy()
     if is_factor:
         told = usual[[heights[usual].argmin(), heights[usual].argmax()]].tolist()
@@ -112,7 +111,8 @@ def _influence(evidence: Evidence, name: str, members: list[str], importance: fl
     points = tuple(Point(curve.index[k], float(curve[column].iloc[k])) for k in told)
     if sample.task == "survival":
         of = sample.design.event_condition
-    return Influence(variable, companions, curve, points, is_factor, of)
+    result = result._replace(means=curve, response=units.name)
+    return Influence(variable, companions, result, points, is_factor, of)
 
 
 def _places(grid: pd.Index, values: pd.Series, is_factor: bool) -> np.ndarray:

@@ -35,6 +35,15 @@ class WeaklyInstrumented(NamedTuple):
         return times * (gaps < 1e-9 * np.abs(times) * np.linalg.norm(self.contrast))
 
 
+class Subject(NamedTuple):
+    """The classes or the event that estimates speak of. Users read them in a table's `attrs`."""
+
+    response: str | None = None
+    baseline_class: Any = None
+    positive_class: Any = None
+    event: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """`values` are NaN where they are not estimable.
@@ -45,7 +54,7 @@ class Estimates:
             parameters and of each other.
         df: each one's degrees of freedom, if it rests on a part of the rows alone.
         caveats: what the estimator says of them.
-        attrs, caption: the `attrs` of their table, and the name of its columns.
+        subject, caption: what they are of, and the name of their table's columns.
     """
 
     index: pd.Index
@@ -56,7 +65,7 @@ class Estimates:
     df: np.ndarray | None = None
     weak: Sequence[WeaklyInstrumented] = ()
     caveats: Sequence[Note] = ()
-    attrs: Mapping[str, Any] = field(default_factory=dict)
+    subject: Subject = field(default_factory=Subject)
     caption: str | None = None
 
     def transformed(self, values: np.ndarray, gradient: np.ndarray, index: pd.Index) -> "Estimates":
@@ -121,7 +130,10 @@ class Estimates:
         plain = self._against(0.0, level)
         table = EstimatesTable(as_ratios(plain) if exponentiate else plain)
         table.estimates, table.columns.name = self, self.caption
-        table.attrs = {"se": self.covariance.kind, **self.attrs}
+        subject = {
+            name: value for name, value in self.subject._asdict().items() if value is not None
+        }
+        table.attrs = {"se": self.covariance.kind, **subject}
         if notes := self.notes():
             table.attrs["notes"] = notes
         return table

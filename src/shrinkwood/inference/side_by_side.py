@@ -55,7 +55,6 @@ class _Column:
     def __init__(self, name: str, fit: ReportedFit, exponentiate: bool) -> None:
         self.name, self.fit, self.design, self.stats = name, fit, fit.design, fit.statistics
         table: pd.DataFrame = fit.estimates.table()
-        self.attrs = table.attrs
         if exponentiate:
             check_ratios(fit)
             ratios = np.exp(table["estimate"])
@@ -85,7 +84,7 @@ class _Column:
     def response(self, wording: Wording) -> str:
         response = self.design.formula.response
         name = wording.of_expression(without_factor(response)) if response else "y"
-        positive = self.attrs.get("positive_class")
+        positive = self.fit.estimates.subject.positive_class
         return name if positive is None else f"{name} = {positive}"
 
     def absorbed(self, wording: Wording) -> list[str]:
@@ -333,10 +332,12 @@ def _cautions(
     if exponentiate:
         yield _("{ratio}, with errors by the delta method.", ratio=_(str(column.fit.ratio_name)))
     if any(row.equation for row in column.rows):
-        yield _("Each class is set against {level}.", level=column.attrs["baseline_class"])
+        yield _(
+            "Each class is set against {level}.", level=column.fit.estimates.subject.baseline_class
+        )
     if instruments := column.design.instruments:
         shown = [*map(wording.of_coefficient, coefficients_of(instruments).values())]
         yield _("Instruments: {names}.", names=", ".join(shown[:5] + ["…"] * (len(shown) > 5)))
-    yield from worded(column.attrs.get("notes", ()), column.names_shown(rows, wording))
+    yield from worded(column.fit.estimates.notes(), column.names_shown(rows, wording))
     if "uncentred" in column.stats and "r2" in column.stats:
         yield _("With no constant, R² is uncentred.")

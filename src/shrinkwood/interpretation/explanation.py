@@ -116,6 +116,11 @@ class Explanation:
             return np.full(n, 1 - baseline_index(classes, self.baseline_class))
         return self.predictions.argmax(axis=1)
 
+    def largest_errors(self, of: Any = None) -> list[float]:
+        """For each variable, over the rows."""
+        errors = self.errors[np.arange(len(self.values)), :, self.outputs_for(of)]
+        return errors.max(axis=0, initial=0).tolist()
+
     def table(
         self, of: Any = None, index: pd.Index | None = None, places: np.ndarray | None = None
     ) -> pd.DataFrame:
@@ -128,7 +133,6 @@ class Explanation:
             [self.baseline[outputs], self.values[each, :, outputs], self.predictions[each, outputs]]
         )
         names = [_apart(name, self.variables) for name in self.variables]
-        errors = self.errors[each, :, outputs].max(axis=0, initial=0).tolist()
         attrs: dict[Any, Any] = {"scale": self.scale, "response": self.response}
         if self.classes is not None and len(self.classes) > 2 and of is None:
             explained = np.full(len(index), None, object)
@@ -139,7 +143,7 @@ class Explanation:
             attrs["class"] = self.classes.tolist()[outputs[0]]
         columns = pd.Index(["baseline", *names, "prediction"], name=self.scale)
         table = pd.DataFrame(cells, index, columns)
-        table.attrs = attrs | {"std_error": dict(zip(names, errors, strict=True))}
+        table.attrs = attrs | {"std_error": dict(zip(names, self.largest_errors(of), strict=True))}
         return table
 
 

@@ -13,13 +13,14 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.narrowing import has_split_importance
 from shrinkwood.interpretation.correlated import Together
 from shrinkwood.interpretation.permutation import (
+    Importances,
     Options,
     Pool,
     Tests,
     Unseen,
-    permutation_table,
     ranked,
     scored_output,
+    shuffled_importances,
 )
 from shrinkwood.interpretation.predictor import predictors_of
 from shrinkwood.interpretation.unseen_rows import unseen_rows
@@ -104,7 +105,7 @@ def importance(
     tests = unseen_rows(model, data, y, sample_weight, held_out, options)
     if tests.donors.truth.n < 2:
         raise ShrinkwoodError("Shuffling needs at least two complete rows.")
-    return permutation_table(tests, options)
+    return shuffled_importances(tests, options).table()
 
 
 def permutation_importance(
@@ -117,7 +118,7 @@ def permutation_importance(
     max_rows: int = _MAX_ROWS,
     max_variables: int | None = _MAX_VARIABLES,
     n_jobs: int | None = -1,
-) -> pd.DataFrame:
+) -> Importances:
     """`importance` from fitted models, each with the rows of `whole` that it never saw.
 
     `among` names the only variables to shuffle.
@@ -128,9 +129,8 @@ def permutation_importance(
     variables = predictors_of(pairs[0][0])
     tests = Tests(unseen, Pool(whole, whole), among or variables, "held out")
     options = Options(seed, n_jobs, max_rows, max_variables, together=together)
-    table = permutation_table(tests, options)
-    table.attrs["n_variables"] += len(variables) - len(tests.variables)
-    return table
+    result = shuffled_importances(tests, options)
+    return result._replace(n_variables=result.n_variables + len(variables) - len(tests.variables))
 
 
 def _split_importance(model: object, kind: str) -> pd.DataFrame:
@@ -151,4 +151,6 @@ def _split_importance(model: object, kind: str) -> pd.DataFrame:
         by_variable[:, [position[name] for name in sources]] += values[:, None] / len(sources)
     trees = pd.DataFrame(by_variable)
     attrs = {"kind": kind, "rows": "training", "n_variables": len(position)}
-    return ranked(list(position), trees.mean().to_numpy(), trees.sem().to_numpy(), attrs)
+    table = ranked(list(position), trees.mean().to_numpy(), trees.sem().to_numpy())
+    table.attrs = attrs
+    return table

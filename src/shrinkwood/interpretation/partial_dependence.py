@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,28 @@ _POINTS = 30
 _POINTS_EACH_OF_TWO = 15
 _MAX_ROWS, _MAX_CODED_ROWS = 1_000, 300
 _TAIL = 0.01  # of the rows at each end, where a model has too little to go on
+
+
+class Dependence(NamedTuple):
+    means: pd.DataFrame
+    response: str
+    positive: str | None  # of two classes, the one whose probability it is
+    is_effect: bool
+    factors: list[str]  # among the variables
+    label: str | None = None  # of a figure's axis, if the response's name will not do
+
+    def table(self) -> pd.DataFrame:
+        """As users and figures get it."""
+        table = self.means.copy()
+        table.attrs = {
+            "response": self.response,
+            "positive": self.positive,
+            "is_effect": self.is_effect,
+            "factors": self.factors,
+        }
+        if self.label is not None:
+            table.attrs["label"] = self.label
+        return table
 
 
 @with_progress(deferred("Explaining"))
@@ -82,8 +104,8 @@ def partial_dependence(
     chosen, points = at_most(np.arange(rows.n), max_rows, as_seed(random_state)), grid_of(axes)
     weights = None if weights is None else weights[chosen]
     means = points.mean_predictions(predictor.predict, rows.take(chosen), weights)
-    table = _as_table(predictor, means, points.index())
-    table.attrs["factors"] = [n for n in names if predictor.is_factor(n, rows.column(n))]
+    factors = [n for n in names if predictor.is_factor(n, rows.column(n))]
+    table = _dependence_of(predictor, means, points.index(), factors).table()
     if predictor.predicts_hazards:
         table.attrs["scale"] = "log hazard"
     return table
@@ -96,7 +118,7 @@ def dependence(
     *,
     along: Sequence[str] = (),
     seed: int = 0,
-) -> pd.DataFrame:
+) -> Dependence:
     """`partial_dependence` on rows that are already coded. Texts have none.
 
     The columns `along` follow the first variable, rank for rank.
@@ -106,9 +128,8 @@ def dependence(
     count = min(_MAX_CODED_ROWS, max(20, CELLS_PER_CALL // width // 10))
     rows = sample.take(at_most(np.arange(sample.n), count, seed))
     means = grid.mean_predictions(model.protocol.predict_sample, rows, rows.weights)
-    table = _as_table(as_predictor(model, "dependence"), means, grid.index())
-    table.attrs["factors"] = [n for n in variables if kind_of(grid.axes[n].values, n) == "factor"]
-    return table
+    factors = [n for n in variables if kind_of(grid.axes[n].values, n) == "factor"]
+    return _dependence_of(as_predictor(model, "dependence"), means, grid.index(), factors)
 
 
 def _coded_axis(sample: Sample, name: str, along: Sequence[str]) -> Axis[Sample]:
@@ -202,16 +223,13 @@ def coded_column(sample: Sample, name: str) -> pd.Series:
     raise ShrinkwoodError("{name!r} is not a number or a factor of the model.", name=name)
 
 
-def _as_table(predictor: Predictor, means: np.ndarray, index: pd.Index) -> pd.DataFrame:
+def _dependence_of(
+    predictor: Predictor, means: np.ndarray, index: pd.Index, factors: list[str]
+) -> Dependence:
     mean, classes, positive = means.reshape(len(index), -1), predictor.classes, None
     if classes is not None and len(classes) == 2:
         column = 1 - baseline_index(classes, predictor.baseline)
         mean, positive = mean[:, [column]], label(classes[column])
         classes = None
     table = pd.DataFrame(mean, index, ["prediction"] if classes is None else [*map(label, classes)])
-    table.attrs = {
-        "response": predictor.response_name,
-        "positive": positive,
-        "is_effect": predictor.predicts_effects,
-    }
-    return table
+    return Dependence(table, predictor.response_name, positive, predictor.predicts_effects, factors)

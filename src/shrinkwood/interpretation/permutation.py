@@ -101,14 +101,28 @@ class _Shuffle(NamedTuple):
         return self.predict(self.rows.with_columns_from(self.donors, variables))
 
 
-def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
+class Importances(NamedTuple):
+    by_variable: pd.DataFrame
+    groups: dict[str, list[str]]  # the members of each set that was shuffled as one
+    n_variables: int  # listed or not
+    source: str  # of the rows
+
+    def table(self) -> pd.DataFrame:
+        """As users and figures get it."""
+        table = self.by_variable.copy()
+        table.attrs = {"kind": "permutation", "rows": self.source, "n_variables": self.n_variables}
+        if self.groups:
+            table.attrs["groups"] = self.groups
+        return table
+
+
+def shuffled_importances(tests: Tests, options: Options) -> Importances:
     """By variable: the mean rise in loss when it is shuffled, and the standard error of that mean.
 
     Rows without a response measure the squared change in the prediction.
     """
     unseen, donors, variables, source = tests
     seed, n_jobs, max_rows, max_variables, n_shuffles, _, together = options
-    attrs: dict[str, Any] = {"kind": "permutation", "rows": source, "n_variables": len(variables)}
     n_rows = sum(test.pool.truth.n for test in unseen)
     max_rows = min(max_rows, max(_FEWEST_ROWS, _MOST_CELLS // _width(unseen[0].pool.rows)))
     share = min(1.0, max_rows / n_rows)
@@ -118,9 +132,8 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
         probe = _shuffle(unseen[0], donors, _SCREENING_ROWS, 1, stream(seed, len(unseen)))
         variables = _most_influential(probe, variables, max_variables, n_jobs)
     sets = shuffled_sets(together, donors.rows, tests.variables, variables)
-    if groups := {name: own for name, own in sets.items() if own != [name]}:
-        n_merged = sum(len(own) - 1 for own in groups.values())
-        attrs |= {"groups": groups, "n_variables": len(tests.variables) - n_merged}
+    groups = {name: members for name, members in sets.items() if members != [name]}
+    n_variables = len(tests.variables) - sum(len(members) - 1 for members in groups.values())
 
     rises, weights, units = [], [], []
     for index, test in enumerate(unseen):
@@ -136,13 +149,12 @@ def permutation_table(tests: Tests, options: Options) -> pd.DataFrame:
         weights.append((truth.weights_or_ones)[known])
         units.append(shuffle.units[:, known])
     mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
-    return ranked(list(sets), mean, error, attrs)
+    return Importances(ranked(list(sets), mean, error), groups, n_variables, source)
 
 
-def ranked(variables: list[str], values: Any, errors: Any, attrs: dict[Any, Any]) -> pd.DataFrame:
+def ranked(variables: list[str], values: Any, errors: Any) -> pd.DataFrame:
     index = pd.Index(variables, name="variable")
     table = pd.DataFrame({"importance": values, "std_error": errors}, index)
-    table.attrs = attrs
     return table.sort_values("importance", ascending=False, kind="stable")
 
 

@@ -1,6 +1,6 @@
 """Reading a table of `explain`: its leading variables, and the name of its scale."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,9 +93,14 @@ def _matched(rows: RawRows, labels: pd.Index) -> RawRows:
     return rows.take(index.get_indexer(labels))
 
 
-def scale_label(attrs: Mapping[Any, Any], of: Any = None) -> str:
+def table_scale_label(table: pd.DataFrame, of: Any = None) -> str:
+    """For a figure, which is handed a user's table."""
+    return scale_label(table.attrs.get("scale", ""), table.attrs.get("response", ""), of)
+
+
+def scale_label(scale: str, response: str, of: Any = None) -> str:
     """What a table's numbers measure, for the class `of`: "Log-odds of arrest = 1"."""
-    name = attrs.get("response", "") + ("" if of is None else f" = {label(of)}")
+    name = response + ("" if of is None else f" = {label(of)}")
     labels = {
         "probability": _("Probability of {name}", name=name),
         "log-odds": _("Log-odds of {name}", name=name),
@@ -106,4 +111,4 @@ def scale_label(attrs: Mapping[Any, Any], of: Any = None) -> str:
         "log hazard": _("Log of the relative hazard"),
         "effect": _("Effect on {name}", name=name),
     }
-    return labels.get(attrs.get("scale", ""), name)
+    return labels.get(scale, name)

@@ -145,8 +145,8 @@ class OrderedClasses(FamilyModel, Regression):
         if not self._is_ordered:
             return estimates
         # A slope is for every higher class against every lower one.
-        attrs = {name: value for name, value in estimates.attrs.items() if name != "baseline_class"}
-        return replace(estimates, attrs=attrs, caption=None)
+        subject = estimates.subject._replace(baseline_class=None)
+        return replace(estimates, subject=subject, caption=None)
 
     def _reported(self) -> ReportedFit:
         fit = super()._reported()

@@ -16,7 +16,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import MODELS, model_label
 from shrinkwood.families import Family
 from shrinkwood.inference.covariance import Covariance
-from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.estimates import Estimates, Subject
 from shrinkwood.inference.model import InferentialProtocol, MEstimator
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
@@ -199,11 +199,10 @@ class Regression(Absorbing, MEstimator):
         if not self._is_classifier():
             return estimates
         response, named = self.design_.response_name, self.classes_[self._class_order()].tolist()
-        attrs = {"response": response, "baseline_class": named[0]}
         if not self._capabilities.two_classes_only:
-            return replace(estimates, attrs=attrs)
-        attrs["positive_class"] = named[1]
-        return replace(estimates, attrs=attrs, caption=f"{response} = {named[1]}")
+            return replace(estimates, subject=Subject(response, named[0]))
+        subject = Subject(response, named[0], named[1])
+        return replace(estimates, subject=subject, caption=f"{response} = {named[1]}")
 
     def _caveats(self) -> Iterator[Note]:
         if self.aliased_ and self._effects is not None:

@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from shrinkwood.errors import ShrinkwoodError, check_integer
-from shrinkwood.interpretation.reasons import Reasons, scale_label
+from shrinkwood.interpretation.reasons import Reasons, table_scale_label
 from shrinkwood.language import _, localised, number
 from shrinkwood.plot.canvas import (
     literal,
@@ -124,7 +124,7 @@ def explanation(
     span = high - low or 1.0
     ax.set_xlim(low - 0.06 * span, high + 0.2 * span)
     ax.spines["left"].set_visible(False)
-    ax.set_xlabel(literal(scale_label(table.attrs, reasons.classes[0]), 70))
+    ax.set_xlabel(literal(table_scale_label(table, reasons.classes[0]), 70))
     return figure
 
 
@@ -167,7 +167,7 @@ def explanations(
     say_shown(ax, rows_shown(len(drawn), len(shown)))
     explained = {*reasons.classes}
     name = explained.pop() if len(explained) == 1 else _("the predicted class")
-    scale = literal(scale_label(table.attrs, name), 70)
+    scale = literal(table_scale_label(table, name), 70)
     ax.set_xlabel(_("Contribution to the prediction") + "\n" + scale)
     return figure
 

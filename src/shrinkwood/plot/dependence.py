@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.interpretation.reasons import scale_label
+from shrinkwood.interpretation.reasons import table_scale_label
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
     LEGEND_ABOVE,
@@ -101,7 +101,7 @@ def _predicted_label(table: pd.DataFrame, level: object = None) -> str:
     if "label" in table.attrs:
         return wrapped(table.attrs["label"], 30)
     if "scale" in table.attrs:
-        return wrapped(scale_label(table.attrs), 30)
+        return wrapped(table_scale_label(table), 30)
     response = table.attrs.get("response", "y")
     level = table.attrs.get("positive") if level is None else level
     if level is not None:

@@ -77,18 +77,18 @@ def _shapes(evidence: Evidence, influences: list[Influence]) -> Iterator[Block]:
         "The average prediction as each leading predictor moves and the others stay as they"
         " are. This describes the model, not the effect of an intervention."
     )
-    heights = [height for _own, curve in curves for height in curve.to_numpy().flat]
+    heights = [height for _own, curve in curves for height in curve.means.to_numpy().flat]
     for own, curve in curves:
         name = titled_column(evidence.table, own.variable)
-        shown = curve.rename_axis(name)
-        shown.attrs |= {
-            "response": titled_column(evidence.table, curve.attrs["response"]),
-            "factors": [name] * own.is_factor,
-        }
+        shown = curve._replace(
+            means=curve.means.rename_axis(name),
+            response=titled_column(evidence.table, curve.response),
+            factors=[name] * own.is_factor,
+        )
         if evidence.sample.task == "survival":
-            shown.attrs["label"] = _("Risk by {horizon}", horizon=survival.horizon(evidence))
+            shown = shown._replace(label=_("Risk by {horizon}", horizon=survival.horizon(evidence)))
         caption = _("The prediction as {name} varies.", name=subject(evidence.table, own))
-        yield from pictured(caption, _small_curve, shown, min(heights), max(heights))
+        yield from pictured(caption, _small_curve, shown.table(), min(heights), max(heights))
 
 
 def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
@@ -107,12 +107,12 @@ def _importance(evidence: Evidence, name: str, influences: list[Influence]) -> I
         " This is permutation importance. Strongly correlated predictors are shuffled together.",
         model=quote(model_label(name)),
     )
-    table = evidence.importance(name)
-    if len(table) > 1:
+    importances = evidence.importance(name)
+    if len(importances.by_variable) > 1:
         leaders = {own.variable: short_name(evidence.table, own) for own in influences}
-        groups = table.attrs.get("groups", {}).items()
+        groups = importances.groups.items()
         named = {key: leaders[m] for key, members in groups for m in members if m in leaders}
-        labelled = table.rename(index=labels_of(evidence.table) | named)
+        labelled = importances.table().rename(index=labels_of(evidence.table) | named)
         yield from pictured(caption, plot.importance, labelled, most=10)
 
 

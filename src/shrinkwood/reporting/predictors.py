@@ -93,7 +93,7 @@ def _movement(result: Comparison, influence: Influence, name: str) -> str:
         )
     if words["y0"] == words["y1"]:
         template = _NO_DIRECTION
-    elif influence.is_factor or (influence.curve is not None and len(influence.curve) == 2):
+    elif influence.is_factor or (influence.curve is not None and len(influence.curve.means) == 2):
         template = _LEVELS
     elif len(points) == 3:
         template = _PEAKS if second > first else _DIPS

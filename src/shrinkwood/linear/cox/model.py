@@ -16,7 +16,7 @@ from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, events_of
 from shrinkwood.inference.covariance import Covariance
-from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.estimates import Estimates, Subject
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.language import _, deferred
@@ -181,7 +181,9 @@ class Cox(RiskScored, Regression):
         return self._coefficients().table(level, exponentiate=exponentiate)
 
     def _qualified(self, estimates: Estimates) -> Estimates:
-        return replace(super()._qualified(estimates), attrs={"event": self.design_.event_condition})
+        return replace(
+            super()._qualified(estimates), subject=Subject(event=self.design_.event_condition)
+        )
 
     def _caveats(self) -> Iterator[Note]:
         yield from super()._caveats()
