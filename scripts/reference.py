@@ -83,7 +83,7 @@ A model has those of these members that make sense for it:
 - `.get_params()`, `.set_params(**params)`: The settings, as in scikit-learn. A change waits for the
   next fit.
 - `.get_metadata_routing()`, `.set_fit_request()`, `.set_predict_request()`, `.set_score_request()`,
-  `.set_output()`: scikit-learn's own, for its pipelines.
+  `.set_output()`, `.fit_transform(X)`: scikit-learn's own, for its pipelines.
 - `.protocol`: What the tools call on a model. It serves to
   [extend the library](architecture.md#the-protocol), and may change between releases."""
 IN_EVERY_MODEL = {"summary", "get_params", "set_params", "protocol"}

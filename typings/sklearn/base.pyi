@@ -1,4 +1,4 @@
-# scikit-learn has no annotations, and mypy allows any attribute on the subclass of an unknown class.
+# scikit-learn has no annotations, and mypy allows any attribute on an unknown class's subclass.
 
 from typing import Any, Self, TypeVar
 

@@ -288,6 +288,11 @@ class Model(Declared):
                 _("This {name} is not fitted yet. Call fit first.", name=type(self).__name__)
             )
 
+    def _announced(self, sample: Sample) -> Sample:
+        """Warn of the new rows that the fit cannot answer for as usual."""
+        sample.new_levels.announce(self.design_, self.n_rows_, self._answers_new_levels)
+        return sample
+
     def summary(self) -> Summary:
         """The settings and the rows used, for a model that has nothing more to say."""
         self._check_fitted()
@@ -405,15 +410,9 @@ class ModelProtocol(DeclaredProtocol[M]):
             self._model.design_, X, y, model_name=name, keeps_unknown=keeps, **options
         )
 
-    def _announced(self, sample: Sample) -> Sample:
-        sample.new_levels.announce(
-            self._model.design_, self._model.n_rows_, self.answers_new_levels
-        )
-        return sample
-
     def read_new(self, X: Any, **roles: Any) -> Sample:
         """The rows of `X` that can be predicted; see `Sample.expand_to_table` for their results."""
-        sample = self._announced(self.read_quietly(X, roles=Roles(**roles)))
+        sample = self._model._announced(self.read_quietly(X, roles=Roles(**roles)))
         if sample.n_dropped:
             warnings.warn(
                 _(
@@ -430,7 +429,9 @@ class ModelProtocol(DeclaredProtocol[M]):
 
     def read_unscored(self, X: Any, roles: Roles, sample_weight: Any = None) -> Sample:
         """The usable rows of `X` with these roles, for a tool that averages over them."""
-        return self._announced(self.read_quietly(X, roles=roles, sample_weight=sample_weight))
+        return self._model._announced(
+            self.read_quietly(X, roles=roles, sample_weight=sample_weight)
+        )
 
     def read_scored(self, X: Any, y: Any = None, sample_weight: Any = None) -> Sample:
         """The usable rows of `X` with their response, and the weights or groups that it has."""
@@ -443,7 +444,7 @@ class ModelProtocol(DeclaredProtocol[M]):
             roles=self.named_roles().within(X),
             sample_weight=sample_weight,
         )
-        if not self._announced(sample).n:
+        if not self._model._announced(sample).n:
             where = sample.new_levels.describe(self._model.design_, is_answered=False)
             raise ShrinkwoodError("No row can be scored. {where}", where=where)
         return sample

@@ -18,6 +18,7 @@ from shrinkwood.errors import (
     check_number,
     suggestion,
 )
+from shrinkwood.estimator.base import Model
 from shrinkwood.inference.estimates import worded
 from shrinkwood.inference.reported import Reportable, ReportedFit
 from shrinkwood.language import LANGUAGES, _, current, deferred, localised, number, speaking
@@ -95,7 +96,7 @@ class _Column:
 
 
 def _reported(model: object) -> ReportedFit:
-    if not isinstance(protocol := getattr(model, "protocol", None), Reportable):
+    if not (isinstance(model, Model) and isinstance(protocol := model.protocol, Reportable)):
         raise ShrinkwoodError(
             "regression_table takes fitted models with standard errors, such as OLS, GLM or"
             " Cox, and not a {name}.",

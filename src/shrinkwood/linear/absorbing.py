@@ -57,7 +57,7 @@ class Absorbing(Linear):
                 ),
                 stacklevel=user_level(),
             )
-        return super().protocol._announced(sample)
+        return super()._announced(sample)
 
     def _outside(self, sample: Sample) -> np.ndarray:
         flags = super()._outside(sample)

@@ -379,11 +379,6 @@ class PenalizedProtocol(SupervisedProtocol[M]):
     def fitted_penalty(self) -> Penalty:
         return self._model._fitted_penalty()
 
-
-def _can_score(family: type[Family], scoring: str) -> bool:
-    has_classes = family.per_class and not family.is_ordered
-    return scoring == "deviance" or family.two_classes or (has_classes and scoring == "error")
-
     @property
     def is_relaxed(self) -> bool:
         return self._model._relax
@@ -391,3 +386,8 @@ def _can_score(family: type[Family], scoring: str) -> bool:
     @property
     def is_adaptive(self) -> bool:
         return self._model._adaptive
+
+
+def _can_score(family: type[Family], scoring: str) -> bool:
+    has_classes = family.per_class and not family.is_ordered
+    return scoring == "deviance" or family.two_classes or (has_classes and scoring == "error")
