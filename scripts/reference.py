@@ -12,7 +12,7 @@ import typer
 import shrinkwood as sw
 from shrinkwood.causal.policy import Policy
 from shrinkwood.cli import app
-from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.linear.cox.kaplan_meier import SurvivalCurves
 from shrinkwood.reporting.assembly import Report

@@ -90,7 +90,9 @@ def test_only_the_families_recognise_a_family_by_its_make():
         and isinstance(node, ast.Call | ast.Compare)
         and recognises.match(ast.unparse(node))
     }
-    assert places <= {"penalized/row_problem.py"}  # it picks the compiled loss of Cox's risk sets
+    assert places <= {
+        "penalized/problems/row_problem.py"
+    }  # it picks the compiled loss of Cox's risk sets
 
 
 def test_a_family_is_what_it_declares(monkeypatch):

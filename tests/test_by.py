@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
+from shrinkwood.design.frames.table import Table
 from shrinkwood.design.groups import FOR_ERRORS, FOR_TREATMENTS, group_in_words, groups_of
-from shrinkwood.design.table import Table
 from shrinkwood.language import speaking
 
 

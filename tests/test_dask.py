@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.runtime.threads import parallel_map
+from shrinkwood.runtime.parallel.threads import parallel_map
 from tests.support import run_command
 
 CUTS = [0, 150, 150, 160, 400, 600]

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.design.partition_learning import Digest
+from shrinkwood.design.partitioned.partition_learning import Digest
 from shrinkwood.resampling import partition_folds
 from shrinkwood.resampling.folds import stratified_permutation
-from shrinkwood.runtime.pieces import Pieces
+from shrinkwood.runtime.parallel.pieces import Pieces
 
 PLAIN = "a + b + c + g"
 

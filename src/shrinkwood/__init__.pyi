@@ -9,8 +9,8 @@ from .ensembles.bagging import (
 )
 from .ensembles.stacking import Ensemble as Ensemble
 from .errors import ShrinkwoodError as ShrinkwoodError
-from .evaluation.compare import compare as compare
-from .evaluation.evaluate import evaluate as evaluate
+from .evaluation.compare.run import compare as compare
+from .evaluation.metrics.evaluate import evaluate as evaluate
 from .inference.side_by_side import regression_table as regression_table
 from .interpretation.bias_variance import bias_variance as bias_variance
 from .interpretation.bootstrap.intervals import bootstrap as bootstrap

@@ -6,7 +6,7 @@ import pytest
 
 import shrinkwood as sw
 from shrinkwood.audit.findings import CHECKS
-from shrinkwood.evaluation.exploration import explore
+from shrinkwood.reporting.analysis.exploration import explore
 from tests.support import ROOT
 
 

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import shrinkwood as sw
 from shrinkwood.cli import app
 from shrinkwood.estimator.registry import MODELS
-from shrinkwood.tables import bulk, read
+from shrinkwood.tables.read import bulk, files as read
 from tests.storage.make_saved_models import rows
 from tests.support import small_table
 

@@ -182,7 +182,7 @@ def test_fit_takes_the_options_that_act():
 
 @pytest.mark.parametrize("words", [["ols"], ["boosting"], ["lasso"], ["tree", "--alpha", "0"]])
 def test_a_scheduler_needs_work_to_send(words, monkeypatch):
-    monkeypatch.setattr("shrinkwood.runtime.cluster.connected", nullcontext)
+    monkeypatch.setattr("shrinkwood.runtime.parallel.cluster.connected", nullcontext)
     with pytest.raises(sw.ShrinkwoodError, match="--scheduler does not apply"):
         run("fit", "t.csv", "y ~ x", "--scheduler", "unused", "-m", *words)
     assert (

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.left_side import with_positive
-from shrinkwood.design.response import baseline_of
+from shrinkwood.design.response.kinds import baseline_of
 from shrinkwood.design.roles import Roles
 
 IS_EVENT = np.array([0] * 6 + [1] * 2 + [0] * 2 + [1] * 6)

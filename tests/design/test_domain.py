@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.design.domain import learn_domain
+from shrinkwood.design.training_rows.domain import learn_domain
 
 
 def test_nearly_all_of_a_grid_around_a_thin_cloud_is_outside():

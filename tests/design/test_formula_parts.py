@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import shrinkwood as sw
+from shrinkwood.design.formula.syntax import without_smooths
 from shrinkwood.design.intake import new_sample, training_sample
 from shrinkwood.design.roles import Roles
-from shrinkwood.design.syntax import without_smooths
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(RNG.normal(size=(60, 4)), columns=list("yxdz")).assign(

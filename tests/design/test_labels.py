@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import shrinkwood as sw
-from shrinkwood.design.bands import order_by_amount
-from shrinkwood.design.response import baseline_of
+from shrinkwood.design.levels.bands import order_by_amount
+from shrinkwood.design.response.kinds import baseline_of
 
 
 def events(values, name="status"):

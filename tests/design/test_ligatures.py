@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.design.text import Vocabulary
+from shrinkwood.design.text.vocabulary import Vocabulary
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import shrinkwood as sw
-from shrinkwood.design.expressions import RESPONSE_FUNCTIONS
-from shrinkwood.design.fingerprint import fingerprint
+from shrinkwood.design.formula.expressions import RESPONSE_FUNCTIONS
+from shrinkwood.design.frames.vectors import as_floats
 from shrinkwood.design.intake import training_sample
-from shrinkwood.design.response import KINDS, Response, response_kind
+from shrinkwood.design.response.kinds import KINDS, Response, response_kind
 from shrinkwood.design.roles import Roles
-from shrinkwood.design.vectors import as_floats
+from shrinkwood.design.training_rows.fingerprint import fingerprint
 
 FORMULA = "censored(days / 7, died) ~ ."
 TABLE = pd.DataFrame(

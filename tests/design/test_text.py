@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
-from shrinkwood.design.lemmas import lemmas
+from shrinkwood.design.text.lemmas import lemmas
 
 REGULAR = "masqué armé volé cagoulé brisé violent suspect voisin blond noir"
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shrinkwood.design.table import Table
-from shrinkwood.design.time_columns import calendar_days, is_time
-from shrinkwood.design.units import Structure
+from shrinkwood.design.frames.table import Table
+from shrinkwood.design.structure.time_columns import calendar_days, is_time
+from shrinkwood.design.structure.units import Structure
 
 UNIT = np.repeat(np.arange(30), 8)
 TURN = np.tile(np.arange(8), 30)

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import shrinkwood as sw
-from shrinkwood.evaluation.measures import MEASURES, Measure
+from shrinkwood.evaluation.metrics.measures import MEASURES, Measure
 from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.language import speaking
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
 
 import shrinkwood as sw
-from shrinkwood.design.folders import opened
+from shrinkwood.design.partitioned.folders import opened
 from tests.support import run_command
 
 N, SIZE = 6000, 1000

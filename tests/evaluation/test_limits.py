@@ -10,8 +10,8 @@ import pytest
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.estimator.registry import MODELS
-from shrinkwood.evaluation import limits
-from shrinkwood.evaluation.plan import make_plan
+from shrinkwood.evaluation.cross_validation import limits
+from shrinkwood.evaluation.cross_validation.plan import make_plan
 
 
 def wide(n, p):

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
-from shrinkwood.evaluation.influences import leading_influences
+from shrinkwood.reporting.analysis.influences import leading_influences
 
 
 def visits(name="patient", n_units=40, n_visits=6):

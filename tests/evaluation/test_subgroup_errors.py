@@ -8,8 +8,8 @@ from scipy import special, stats
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.roles import Roles
-from shrinkwood.evaluation.measures import measure_all
-from shrinkwood.evaluation.scores import Scorer
+from shrinkwood.evaluation.metrics.measures import measure_all
+from shrinkwood.evaluation.metrics.scorer import Scorer
 
 
 def world(task, n, group_size=1):

@@ -8,10 +8,10 @@ from scipy import sparse
 
 import shrinkwood as sw
 from shrinkwood.families import family_named
-from shrinkwood.penalized.cv_problem import training_set
+from shrinkwood.penalized.problems.cv_problem import training_set
+from shrinkwood.penalized.problems.ties import without_tied_remainders
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.path import Path, Penalty
-from shrinkwood.penalized.ties import without_tied_remainders
 from tests.penalized.problems import FAMILIES, simulate, violation
 
 

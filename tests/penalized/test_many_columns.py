@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.penalized import row_problem
+from shrinkwood.penalized.problems import row_problem
 from shrinkwood.penalized.solvers import choice
 from tests.penalized.problems import interleaved_folds, simulate, violation
 

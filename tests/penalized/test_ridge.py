@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import shrinkwood as sw
-from shrinkwood.penalized import row_problem
+from shrinkwood.penalized.problems import row_problem
 from shrinkwood.penalized.solvers import spectrum
 from tests.penalized.problems import simulate, spread, violation
 from tests.support import small_table

@@ -9,9 +9,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_predict
 
 import shrinkwood as sw
-from shrinkwood.evaluation.examples import examples
-from shrinkwood.evaluation.influences import leading_influences
 from shrinkwood.plot.canvas import wrapped
+from shrinkwood.reporting.analysis.examples import examples
+from shrinkwood.reporting.analysis.influences import leading_influences
 
 pytestmark = pytest.mark.usefixtures("without_figures")
 

@@ -136,7 +136,7 @@ def test_the_fits_above_ran_every_kernel_that_uses_pointers():
     package, kernels = Path(sw.__file__).parent, []
     for file in package.rglob("*.py"):
         if any(
-            f"runtime.{name} import" in file.read_text("utf-8") for name in ("pointers", "simd")
+            f"runtime.jit.{name} import" in file.read_text("utf-8") for name in ("pointers", "simd")
         ):
             module = ".".join(file.relative_to(package.parent).with_suffix("").parts)
             members = vars(importlib.import_module(module)).values()

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.runtime import simd
-from shrinkwood.runtime.atomics import acquire, exchange_if, release
-from shrinkwood.runtime.kernels import CHECKS_BOUNDS, kernel
-from shrinkwood.runtime.pointers import after, bare, flat
+from shrinkwood.runtime.jit import simd
+from shrinkwood.runtime.jit.atomics import acquire, exchange_if, release
+from shrinkwood.runtime.jit.kernels import CHECKS_BOUNDS, kernel
+from shrinkwood.runtime.jit.pointers import after, bare, flat
 from shrinkwood.trees.boosting import run
 
 assert CHECKS_BOUNDS

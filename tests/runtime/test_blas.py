@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from shrinkwood.runtime import blas
-from shrinkwood.runtime.blas import single_blas
+from shrinkwood.runtime.parallel import blas
+from shrinkwood.runtime.parallel.blas import single_blas
 
 
 class Library:

@@ -6,8 +6,8 @@ import pytest
 from distributed import Client, get_worker
 
 import shrinkwood as sw
-from shrinkwood.runtime import cluster
-from shrinkwood.runtime.threads import parallel_map
+from shrinkwood.runtime.parallel import cluster
+from shrinkwood.runtime.parallel.threads import parallel_map
 
 
 def square_unless_on(doomed, number):

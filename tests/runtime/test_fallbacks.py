@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 from numba.core import caching
 
-from shrinkwood.runtime import compiler
-from shrinkwood.runtime.first_run import seems_first_run
+from shrinkwood.runtime.jit import compiler
+from shrinkwood.runtime.jit.first_run import seems_first_run
 
 _SOURCE = """
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import bare, loop, step
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import bare, loop, step
 
 @step
 def square(x):

@@ -13,9 +13,9 @@ import pytest
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
-from shrinkwood.estimator.rehearsal import _GROUPS, Kind, _rehearse
-from shrinkwood.runtime.crew import crew
-from shrinkwood.runtime.first_run import needs_compiling
+from shrinkwood.estimator.warmup import _GROUPS, Kind, _rehearse
+from shrinkwood.runtime.jit.first_run import needs_compiling
+from shrinkwood.runtime.parallel.process_pool import crew
 
 
 def _pids(others, task=os.getpid):
@@ -77,7 +77,7 @@ def test_what_a_job_prints_does_not_spoil_its_answer():
 
 _KILLED_PARENT = """
 import socket, sys, time
-from shrinkwood.runtime.crew import crew
+from shrinkwood.runtime.parallel.process_pool import crew
 
 with crew(1) as others:
     address = "127.0.0.1", int(sys.argv[1])
@@ -140,7 +140,7 @@ def test_a_closed_pipe_does_not_cost_the_page(tmp_path):
 _PROBE = """
 import numpy as np
 from shrinkwood.numerics.risk_kernels import add_later
-from shrinkwood.runtime.first_run import before_compiling, needs_compiling, seems_first_run
+from shrinkwood.runtime.jit.first_run import before_compiling, needs_compiling, seems_first_run
 
 notices = []
 def run():
@@ -161,7 +161,7 @@ def test_a_missing_kernel_is_found_without_compiling_and_announced_when_compiled
 
 _LIGHT = """
 import sys
-from shrinkwood.runtime.startup import start_lightly
+from shrinkwood.runtime.parallel.startup import start_lightly
 start_lightly()
 import shrinkwood as sw
 sw.OLS("lpsa ~ .").fit(sw.datasets.load("prostate")).summary()

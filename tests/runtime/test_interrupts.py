@@ -7,8 +7,8 @@ from scipy import optimize
 from sklearn import svm
 
 import shrinkwood as sw
-from shrinkwood.runtime.interrupts import interruptible
-from shrinkwood.runtime.threads import thread_map
+from shrinkwood.runtime.parallel.interrupts import interruptible
+from shrinkwood.runtime.parallel.threads import thread_map
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from shrinkwood.runtime import simd
-from shrinkwood.runtime.atomics import acquire, exchange_if, prefetch, release
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import after, bare, flat
+from shrinkwood.runtime.jit import simd
+from shrinkwood.runtime.jit.atomics import acquire, exchange_if, prefetch, release
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import after, bare, flat
 
 
 class Record(NamedTuple):

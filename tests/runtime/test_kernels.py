@@ -8,7 +8,7 @@ from pathlib import Path
 import shrinkwood as sw
 
 _KERNEL = """
-from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.jit.kernels import kernel
 from shrinkwood.runtime.trial_helper import answer
 
 @kernel
@@ -16,7 +16,7 @@ def ask():
     return answer()
 """
 _HELPER = """
-from shrinkwood.runtime.pointers import step
+from shrinkwood.runtime.jit.pointers import step
 
 @step
 def answer():

@@ -4,7 +4,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import shrinkwood as sw
-from shrinkwood.runtime.threads import parallel_map, thread_count
+from shrinkwood.runtime.parallel.threads import parallel_map, thread_count
 
 
 def blas_threads():

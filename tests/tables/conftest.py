@@ -1,7 +1,7 @@
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.tables import bulk, read
+from shrinkwood.tables.read import bulk, files as read
 
 
 @pytest.fixture(params=["row by row", "in bulk"])

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import shrinkwood as sw
-from shrinkwood.tables.bulk import SMALLEST_FILE
+from shrinkwood.tables.read.bulk import SMALLEST_FILE
 
 
 def test_a_large_file_keeps_every_digit(tmp_path):

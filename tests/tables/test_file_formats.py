@@ -22,7 +22,7 @@ from pandas.testing import assert_frame_equal
 import shrinkwood as sw
 from shrinkwood.tables import describe_notes
 from shrinkwood.tables.options import Options
-from shrinkwood.tables.read import read_chunks
+from shrinkwood.tables.read.files import read_chunks
 
 TABLE = pd.DataFrame(
     {

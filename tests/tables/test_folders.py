@@ -13,8 +13,9 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
-from shrinkwood.design.folders import opened
-from shrinkwood.tables import describe_notes, read
+from shrinkwood.design.partitioned.folders import opened
+from shrinkwood.tables import describe_notes
+from shrinkwood.tables.read import files as read
 
 ROWS = pd.DataFrame({"x": [1.0, 2, 4], "y": [2.5, 3, 9]})
 

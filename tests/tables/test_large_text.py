@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import shrinkwood as sw
-from shrinkwood.tables import bulk, pieces, read
 from shrinkwood.tables.options import Options
+from shrinkwood.tables.read import bulk, files as read, pieces
 
 ODD_CELLS = [
     *[

@@ -6,9 +6,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import shrinkwood as sw
-from shrinkwood.tables import bulk, read
 from shrinkwood.tables.options import Options
-from shrinkwood.tables.read import read_chunks
+from shrinkwood.tables.read import bulk, files as read
+from shrinkwood.tables.read.files import read_chunks
 
 HEADER = "ville,prix,n\n"
 ROWS = "Nîmes,1.5,10\nLyon,2.5,20\nNice,4.25,5\nMetz,3,7\n"

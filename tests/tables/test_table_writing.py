@@ -17,7 +17,7 @@ from pandas.testing import assert_frame_equal
 
 import shrinkwood as sw
 from shrinkwood.results import markup
-from shrinkwood.tables.atomic import atomic_write, write_text
+from shrinkwood.tables.write.atomic import atomic_write, write_text
 
 HOSTILE = ["=1+1", "+cmd|x", "-2+3", "@SUM(A1)", " =A1", "\t=A1", "a;=A1", "{=A1}", "http://a.b"]
 
@@ -130,7 +130,7 @@ def test_a_full_disk_is_one_error(tmp_path, name):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
 def test_sigterm_leaves_no_draft(tmp_path):
     script = (
-        "import signal; from shrinkwood.tables.atomic import atomic_write\n"
+        "import signal; from shrinkwood.tables.write.atomic import atomic_write\n"
         "with atomic_write('t.csv'): signal.raise_signal(signal.SIGTERM)"
     )
     assert (

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import shrinkwood as sw
 from shrinkwood.tables.options import Options
-from shrinkwood.tables.read import with_options
+from shrinkwood.tables.read.files import with_options
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import numpy as np
 from shrinkwood.additive.products import Block
 from shrinkwood.additive.smoothing import TOLERANCE, Equation, Noise
 from shrinkwood.families import Family
-from shrinkwood.runtime.threads import raise_if_stopped
+from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
 _MOST_SWEEPS = 40
 

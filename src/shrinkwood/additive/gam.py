@@ -32,7 +32,7 @@ from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.folds import make_folds
 from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 
 MAX_CLASSES = 50
 _MANY_GROUPS = 150  # a third of them then gives enough errors for an interval

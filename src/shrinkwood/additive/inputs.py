@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.averaging import with_unknown_coded
+from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Factor
 
 
 class Input(NamedTuple):

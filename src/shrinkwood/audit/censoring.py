@@ -7,8 +7,8 @@ from itertools import compress
 import numpy as np
 
 from shrinkwood.audit.inputs import Finding, Results, columns_behind
-from shrinkwood.design.syntax import quoted
-from shrinkwood.design.table import Table, as_numbers, label
+from shrinkwood.design.formula.syntax import quoted
+from shrinkwood.design.frames.table import Table, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, localised, number, percent, quote, quote_all
 

@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 from shrinkwood.audit.inputs import ROWS_EXAMINED, Finding, Results, columns_behind
 from shrinkwood.design.design import Design
-from shrinkwood.design.response import Numbers
+from shrinkwood.design.response.kinds import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.wording import Wording, coefficients_of
 from shrinkwood.errors import ShrinkwoodError

@@ -9,8 +9,8 @@ import pandas as pd
 
 from shrinkwood.audit.screening import SetAside
 from shrinkwood.design.design import Design
+from shrinkwood.design.frames.table import Table
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Table
 
 ROWS_EXAMINED = 5_000
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from shrinkwood.audit.inputs import Finding, Results
-from shrinkwood.design.syntax import quoted
+from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.language import _, number, quote, quote_all
 

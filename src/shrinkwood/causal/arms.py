@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from shrinkwood.design.expressions import Expression, column, without_factor
-from shrinkwood.design.formula import response_of
-from shrinkwood.design.response import Numbers, baseline_among, class_order
+from shrinkwood.design.formula.expressions import Expression, column, without_factor
+from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.frames.table import label
+from shrinkwood.design.response.kinds import Numbers, baseline_among, class_order
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import label
 from shrinkwood.design.wording import Coefficient, Part
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _

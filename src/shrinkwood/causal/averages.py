@@ -16,9 +16,9 @@ from shrinkwood.causal.scores import (
     project,
     weak_instrument_test,
 )
+from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.groups import FOR_TREATMENTS, as_groups
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Factor
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented

@@ -14,7 +14,7 @@ from shrinkwood.causal.fixed_effects import FixedEffects
 from shrinkwood.causal.sensitivity import Bounds, observed_strengths
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 
 if TYPE_CHECKING:
     from shrinkwood.causal.effect_model import EffectModel

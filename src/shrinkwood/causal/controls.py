@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.design.expressions import BASES, without_factor
+from shrinkwood.design.formula.expressions import BASES, without_factor
 from shrinkwood.design.layout import Layout
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError

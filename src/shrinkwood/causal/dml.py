@@ -20,7 +20,7 @@ from shrinkwood.causal.scores import (
     jackknife_variance,
     ratio_and_error,
 )
-from shrinkwood.design.response import Classes, Numbers
+from shrinkwood.design.response.kinds import Classes, Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.capabilities import Capabilities

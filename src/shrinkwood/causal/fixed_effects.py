@@ -13,8 +13,8 @@ from scipy.special import fdtrc
 
 from shrinkwood.causal.controls import without_stray_values, without_variables
 from shrinkwood.causal.selection import forward_selection, standardised, term_matrix
+from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.fixed_effects.demeaning import Demeaner
 from shrinkwood.linear.fixed_effects.factors import Factors

@@ -14,7 +14,7 @@ from shrinkwood.causal.controls import without_stray_values
 from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.fixed_effects import unit_factors
 from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.response import Numbers
+from shrinkwood.design.response.kinds import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.dask_predict import partitionwise
@@ -25,7 +25,7 @@ from shrinkwood.language import _, deferred, number
 from shrinkwood.resampling.draws import Bags, renumbered
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.trees.base import TreeModel, bins_of, columns_per_split, row_count, target_of
 from shrinkwood.trees.cart.growing import Growth, Target
 from shrinkwood.trees.coding import Coded, code_sample

@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from shrinkwood.resampling.draws import Bags, by_row, count_units
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, bare, step
-from shrinkwood.runtime.threads import parallel_map, row_blocks, thread_map
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, bare, step
+from shrinkwood.runtime.parallel.threads import parallel_map, row_blocks, thread_map
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.forest.bagged import in_batches

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from shrinkwood.causal.controls import without_stray_values
 from shrinkwood.causal.selection import predict_by_selection
-from shrinkwood.design.response import Classes, Numbers, Task
+from shrinkwood.design.response.kinds import Classes, Numbers, Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.shares import learn_shares, mixed
 from shrinkwood.ensembles.sklearn_adapter import SklearnAdapter, as_supervised, class_name

@@ -19,14 +19,14 @@ from scipy import sparse
 from shrinkwood.causal.averages import COLUMNS
 from shrinkwood.causal.policy_search import MOST_DEPTH, Fork, Rule, best_rule, decide
 from shrinkwood.causal.scores import Sampling, average_score
-from shrinkwood.design.response import Numbers
+from shrinkwood.design.response.kinds import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
 from shrinkwood.language import _, number, speaking
 from shrinkwood.numerics.distances import as_dense
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.results.summary import PrintsSummary, Summary
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.trees.cart.rules import Condition, short_threshold
 from shrinkwood.trees.forest.estimators import ForestRegressor
 

@@ -6,7 +6,7 @@ the rest. A leaf is worth its total gain if that is positive, and nothing if it 
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.jit.kernels import kernel
 
 
 @kernel

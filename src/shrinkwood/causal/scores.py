@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from shrinkwood.design.columns import Columns, Schema
 from shrinkwood.design.design import Design
-from shrinkwood.design.formula import read_formula
+from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
@@ -22,8 +22,8 @@ from shrinkwood.inference.estimates import Estimates
 from shrinkwood.inference.independent import Robust
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import CovarianceEstimator, RowScores
+from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import single_blas
 
 Rows: TypeAlias = np.ndarray | slice
 

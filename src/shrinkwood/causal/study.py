@@ -19,12 +19,12 @@ from shrinkwood.causal.fixed_effects import confounds
 from shrinkwood.causal.forest import CausalForest
 from shrinkwood.causal.policy import Policy, check_settings
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE, ERASES_SIGNIFICANCE
-from shrinkwood.design.formula import read_formula
+from shrinkwood.design.formula.syntax import named_columns, quoted
+from shrinkwood.design.formula.terms import read_formula
+from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import named_columns, quoted
-from shrinkwood.design.table import Table, label
-from shrinkwood.design.units import Unit, repeated_unit
+from shrinkwood.design.structure.units import Unit, repeated_unit
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.inference.estimates import Estimates
 from shrinkwood.linear.ols import OLS

@@ -12,7 +12,7 @@ from shrinkwood.cli.options import Language, StrictCommand
 from shrinkwood.cli.process import run_to_the_end
 from shrinkwood.cli.terminal import console, tell
 from shrinkwood.language import _
-from shrinkwood.runtime.startup import start_lightly
+from shrinkwood.runtime.parallel.startup import start_lightly
 
 _EXAMPLES = """Examples:
 

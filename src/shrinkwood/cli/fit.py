@@ -11,8 +11,8 @@ from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.settings import flag, read_settings, several_columns, split_arguments
 from shrinkwood.cli.terminal import echo, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
-from shrinkwood.design.folder_files import files_of
-from shrinkwood.design.folders import load_partitions, response_values
+from shrinkwood.design.partitioned.folder_files import files_of
+from shrinkwood.design.partitioned.folders import load_partitions, response_values
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import MODELS, PREDICTIVE, entry_named, make_model, plain_model
 from shrinkwood.language import _, deferred, percent
@@ -140,10 +140,10 @@ def set_up(
     positive: str | None,
 ) -> "Model":
     """The model that the options describe, not yet fitted."""
-    from shrinkwood.design.formula import response_of
+    from shrinkwood.design.formula.terms import response_of
+    from shrinkwood.design.frames.table import is_dask
     from shrinkwood.design.intake import training_sample
     from shrinkwood.design.roles import Roles
-    from shrinkwood.design.table import is_dask
 
     n_classes, asked = 0, task
     if response_of(formula) is None:
@@ -194,8 +194,8 @@ def set_up(
 def warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]) -> None:
     """Unlike the report, fit takes the formula as written, so it only says what the dot holds."""
     from shrinkwood.audit.screening import screen
-    from shrinkwood.design.syntax import quoted
-    from shrinkwood.design.table import Table
+    from shrinkwood.design.formula.syntax import quoted
+    from shrinkwood.design.frames.table import Table
 
     texts = [value for value in given.values() if isinstance(value, str)]
     roles = [*texts, *(name for text in texts for name in text.split(","))]

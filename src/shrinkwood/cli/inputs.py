@@ -124,7 +124,7 @@ def bundled(data: str) -> "pd.DataFrame | None":
 
 
 def load_table(data: str, reading: "Options") -> "pd.DataFrame":
-    from shrinkwood.tables.read import read_with, with_options
+    from shrinkwood.tables.read.files import read_with, with_options
 
     table = bundled(data)
     return read_with(data, reading) if table is None else with_options(table, reading)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model
     from shrinkwood.estimator.supervised import Supervised
     from shrinkwood.tables.options import Options
-    from shrinkwood.tables.read import Chunk
+    from shrinkwood.tables.read.files import Chunk
 
 EXAMPLES = """Examples:
 
@@ -78,13 +78,13 @@ def predict(
     log(price) also gives prices.
     """
     from shrinkwood.cli.predictions import Batch, model_columns, with_results
-    from shrinkwood.design.infinity import InfinityError, infinity_error
+    from shrinkwood.design.frames.infinity import InfinityError, infinity_error
     from shrinkwood.estimator.base import Model
     from shrinkwood.results.table import ResultTable
     from shrinkwood.storage.archive import MAX_UNPACKED_BYTES, load
     from shrinkwood.tables import describe_notes
-    from shrinkwood.tables.csv_writer import write_csv
-    from shrinkwood.tables.write import format_of, write_parts
+    from shrinkwood.tables.write.csv_writer import write_csv
+    from shrinkwood.tables.write.files import format_of, write_parts
 
     check_choice("--interval", interval, (None, "prediction", "confidence", "none"))
     check_number("--level", level, 0, 1, strict=True, optional=True)
@@ -182,8 +182,8 @@ def _chunks(
     data: str, model: "Model", reading: "Options", types_all: bool = False
 ) -> Iterator["Chunk"]:
     from shrinkwood.cli.predictions import column_types
-    from shrinkwood.tables.read import Chunk, read_chunks
-    from shrinkwood.tables.reading import Reading
+    from shrinkwood.tables.read.files import Chunk, read_chunks
+    from shrinkwood.tables.read.reading import Reading
 
     schema = model.design_.schema
     wanted = column_types(schema)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 import pandas as pd
 
 from shrinkwood.design.columns import Schema
+from shrinkwood.design.frames.table import label
 from shrinkwood.design.new_levels import MissingResultWarning, NewLevels, part_of_a_batch
-from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.conformal import too_few_errors
 from shrinkwood.estimator.narrowing import (
@@ -18,10 +18,10 @@ from shrinkwood.estimator.narrowing import (
     has_inference,
     predicts_effects,
 )
+from shrinkwood.estimator.risk_scores import RiskScored, as_times
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.estimator.survival import RiskScored, as_times
 from shrinkwood.language import _
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.tables.options import Wanted
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
 from shrinkwood.cli.terminal import console, echo, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
-from shrinkwood.design.folders import files_of, load_partitions
+from shrinkwood.design.partitioned.folders import files_of, load_partitions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import predictors
 from shrinkwood.language import _
@@ -157,7 +157,7 @@ def report(
     from shrinkwood import reporting
     from shrinkwood.design.roles import Roles
     from shrinkwood.tables import describe_notes
-    from shrinkwood.tables.atomic import write_text
+    from shrinkwood.tables.write.atomic import write_text
 
     for sentence in describe_notes(example.attrs.get("reading", {"notes": []})):
         tell(sentence)
@@ -212,10 +212,10 @@ def report(
 @contextmanager
 def _second_hands(jobs: int, *, compiles: bool) -> Iterator[None]:
     """Processes that get ready to draw, and on a first run compile, while this one imports."""
-    from shrinkwood.estimator.rehearsal import start_on_boosting
-    from shrinkwood.runtime.crew import crew
-    from shrinkwood.runtime.first_run import seems_first_run
-    from shrinkwood.runtime.threads import thread_count
+    from shrinkwood.estimator.warmup import start_on_boosting
+    from shrinkwood.runtime.jit.first_run import seems_first_run
+    from shrinkwood.runtime.parallel.process_pool import crew
+    from shrinkwood.runtime.parallel.threads import thread_count
 
     with crew(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as others:
         if compiles and not others.is_alone and seems_first_run():
@@ -269,11 +269,11 @@ def _new_rows(
 
     from shrinkwood.cli.predictions import column_types
     from shrinkwood.design.columns import infer_schema, read_columns
-    from shrinkwood.design.formula import read_formula, response_of
-    from shrinkwood.design.table import Table
-    from shrinkwood.evaluation.related_rows import screen_related_rows
+    from shrinkwood.design.formula.terms import read_formula, response_of
+    from shrinkwood.design.frames.table import Table
+    from shrinkwood.evaluation.cross_validation.related_rows import screen_related_rows
     from shrinkwood.tables.options import Options
-    from shrinkwood.tables.read import read_chunks, with_options
+    from shrinkwood.tables.read.files import read_chunks, with_options
 
     if (rows := bundled(source)) is not None:
         return with_options(rows, Options(missing_values=reading.missing_values))

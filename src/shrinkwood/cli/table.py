@@ -84,7 +84,7 @@ def table(
     from shrinkwood.inference.side_by_side import regression_table
     from shrinkwood.runtime.progress import progress
     from shrinkwood.tables import describe_notes
-    from shrinkwood.tables.write import format_of, write_table
+    from shrinkwood.tables.write.files import format_of, write_table
 
     data, output = expanded(data), expanded(output)
     check_integer("--digits", digits, 0, optional=True)

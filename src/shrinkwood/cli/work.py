@@ -19,9 +19,9 @@ Scheduler = Annotated[
 
 def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
     """`work()`, which must write no file, since a signal abandons it wherever it is."""
-    from shrinkwood.runtime.cluster import connected
-    from shrinkwood.runtime.first_run import before_compiling
-    from shrinkwood.runtime.interrupts import interruptible
+    from shrinkwood.runtime.jit.first_run import before_compiling
+    from shrinkwood.runtime.parallel.cluster import connected
+    from shrinkwood.runtime.parallel.interrupts import interruptible
     from shrinkwood.runtime.progress import progress
 
     def placed() -> T:

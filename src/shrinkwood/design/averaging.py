@@ -8,8 +8,8 @@ from math import prod
 import numpy as np
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.formula.transforms import width
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.transforms import width
 
 _MOST_STAND_INS = 32
 _ROWS_AT_ONCE = 2048

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 T = TypeVar("T")
 

@@ -8,27 +8,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.absorbed import Absorbed
-from shrinkwood.design.expressions import LAGS, Expression, column
-from shrinkwood.design.formula import Formula
-from shrinkwood.design.infinity import infinity_error
-from shrinkwood.design.lags import Panel, with_lags
-from shrinkwood.design.limits import MAX_PREDICTOR_SIZE, check_size
-from shrinkwood.design.response import as_listed, find_level
-from shrinkwood.design.table import (
+from shrinkwood.design.formula.expressions import LAGS, Expression, column
+from shrinkwood.design.formula.terms import Formula
+from shrinkwood.design.formula.transforms import evaluate
+from shrinkwood.design.frames.infinity import infinity_error
+from shrinkwood.design.frames.table import (
     Factor,
     Table,
     as_factor,
     recoded,
     refuse_numbers_as_text,
 )
-from shrinkwood.design.transforms import evaluate
+from shrinkwood.design.lags import Panel, with_lags
+from shrinkwood.design.levels.absorbed import Absorbed
+from shrinkwood.design.limits import MAX_PREDICTOR_SIZE, check_size
+from shrinkwood.design.response.kinds import as_listed, find_level
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
 from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
-    from shrinkwood.design.text import Documents, Vocabulary
+    from shrinkwood.design.text.vocabulary import Documents, Vocabulary
 
 _ROWS_ABREAST = 32
 
@@ -230,7 +230,7 @@ def _read_documents(
 ) -> dict[str, "Documents"]:
     if not schema.texts:
         return {}
-    from shrinkwood.design.text import read_documents
+    from shrinkwood.design.text.vocabulary import read_documents
 
     return {
         name: read_documents(

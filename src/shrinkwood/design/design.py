@@ -10,20 +10,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.design.absorbed import Absorbed
 from shrinkwood.design.columns import Columns, Schema
-from shrinkwood.design.expressions import BASES, Expression, without_factor
 from shrinkwood.design.fills import Fills, tally
-from shrinkwood.design.formula import Formula
+from shrinkwood.design.formula.expressions import BASES, Expression, without_factor
+from shrinkwood.design.formula.terms import Formula
+from shrinkwood.design.formula.transforms import (
+    Lookup,
+    State,
+    Values,
+    evaluate,
+    learn_state,
+    learns,
+    width,
+)
+from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.layout import Layout, lay_out
+from shrinkwood.design.levels.absorbed import Absorbed
 from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
-from shrinkwood.design.table import Factor
-from shrinkwood.design.transforms import Lookup, State, Values, evaluate, learn_state, learns, width
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
-    from shrinkwood.design.text import Vocabulary
+    from shrinkwood.design.text.vocabulary import Vocabulary
 
 # Past this many columns, a matrix that is mostly zeros is built sparse.
 _SPARSE_FROM = 300

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.table import Factor, Table, as_factor, label
+from shrinkwood.design.frames.table import Factor, Table, as_factor, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred, localised, number, speaking
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.absorbed import compacted
 from shrinkwood.design.columns import (
     Columns,
     Schema,
@@ -19,18 +18,23 @@ from shrinkwood.design.columns import (
     settle_absorbed,
     settle_levels,
 )
-from shrinkwood.design.comparisons import check_compared, on_local_clock
-from shrinkwood.design.containers import frame_of_cells
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import without_factor
-from shrinkwood.design.formula import Formula, read_formula
-from shrinkwood.design.intervals import lacks_breaks, with_breaks
+from shrinkwood.design.formula.comparisons import check_compared, on_local_clock
+from shrinkwood.design.formula.cut import lacks_breaks, with_breaks
+from shrinkwood.design.formula.expressions import without_factor
+from shrinkwood.design.formula.misreadings import follow_up_error
+from shrinkwood.design.formula.terms import Formula, read_formula
+from shrinkwood.design.formula.transforms import evaluate, rows_reading
+from shrinkwood.design.frames.containers import frame_of_cells
+from shrinkwood.design.frames.table import Table, as_frame, as_matrix
+from shrinkwood.design.frames.vectors import as_vector, at_rows
 from shrinkwood.design.lags import Panel, with_lags
 from shrinkwood.design.left_side import LeftSide
+from shrinkwood.design.levels.absorbed import compacted
 from shrinkwood.design.limits import check_class_count
-from shrinkwood.design.misreadings import follow_up_error
 from shrinkwood.design.new_levels import NewLevels, new_level_masks
-from shrinkwood.design.response import Response, Task
+from shrinkwood.design.response.censored_times import Survival
+from shrinkwood.design.response.kinds import Response, Task
 from shrinkwood.design.roles import (
     NO_ROLES,
     Roles,
@@ -41,10 +45,6 @@ from shrinkwood.design.roles import (
     role_vectors,
 )
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.survival import Survival
-from shrinkwood.design.table import Table, as_frame, as_matrix
-from shrinkwood.design.transforms import evaluate, rows_reading
-from shrinkwood.design.vectors import as_vector, at_rows
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
 

@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.absorbed import level_codes
-from shrinkwood.design.calendars import (
+from shrinkwood.design.formula.expressions import LAGS, Expression
+from shrinkwood.design.formula.terms import Formula
+from shrinkwood.design.formula.transforms import evaluate
+from shrinkwood.design.frames.table import Table, as_factor, as_numbers, label, recoded
+from shrinkwood.design.levels.absorbed import level_codes
+from shrinkwood.design.roles import columns_named
+from shrinkwood.design.structure.calendars import (
     PER_YEAR,
     calendar_of,
     is_on_schedule,
@@ -19,12 +24,7 @@ from shrinkwood.design.calendars import (
     usual_step,
     working_days,
 )
-from shrinkwood.design.expressions import LAGS, Expression
-from shrinkwood.design.formula import Formula
-from shrinkwood.design.roles import columns_named
-from shrinkwood.design.table import Table, as_factor, as_numbers, label, recoded
-from shrinkwood.design.time_columns import calendar_days
-from shrinkwood.design.transforms import evaluate
+from shrinkwood.design.structure.time_columns import calendar_days
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 

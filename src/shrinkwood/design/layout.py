@@ -7,10 +7,10 @@ from math import prod
 
 import numpy as np
 
-from shrinkwood.design.expressions import BASES
-from shrinkwood.design.formula import Formula
+from shrinkwood.design.formula.expressions import BASES
+from shrinkwood.design.formula.terms import Formula
+from shrinkwood.design.formula.transforms import width
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
-from shrinkwood.design.transforms import width
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
 

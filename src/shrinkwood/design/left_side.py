@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design import proportions  # noqa: F401  (it adds to KINDS)
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import BASES, Expression, without_factor
-from shrinkwood.design.formula import response_of, unknown_column
+from shrinkwood.design.formula.expressions import BASES, Expression, without_factor
+from shrinkwood.design.formula.syntax import quoted, with_response
+from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.formula.transforms import State, Values, evaluate, learn_state, rows_reading
+from shrinkwood.design.frames.table import Factor, Table, as_frame, is_dask, unknown_column
+from shrinkwood.design.frames.vectors import Vector, as_vector, at_rows
 from shrinkwood.design.lags import with_lags
-from shrinkwood.design.response import (
+from shrinkwood.design.response import proportions  # noqa: F401  (it adds to KINDS)
+from shrinkwood.design.response.censored_times import Survival, time_and_event
+from shrinkwood.design.response.kinds import (
     KINDS,
     Reading,
     Response,
@@ -22,11 +27,6 @@ from shrinkwood.design.response import (
     infer_task,
     levels_present,
 )
-from shrinkwood.design.survival import Survival, time_and_event
-from shrinkwood.design.syntax import quoted, with_response
-from shrinkwood.design.table import Factor, Table, as_frame, is_dask
-from shrinkwood.design.transforms import State, Values, evaluate, learn_state, rows_reading
-from shrinkwood.design.vectors import Vector, as_vector, at_rows
 from shrinkwood.errors import ShrinkwoodError, listed
 
 

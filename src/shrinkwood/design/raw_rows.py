@@ -9,8 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from shrinkwood.design.columns import take_rows
-from shrinkwood.design.formula import unknown_column
-from shrinkwood.design.table import Table, as_frame, as_matrix, label
+from shrinkwood.design.frames.table import Table, as_frame, as_matrix, label, unknown_column
 from shrinkwood.numerics.distances import as_dense
 
 

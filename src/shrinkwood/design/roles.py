@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.response import baseline_index, baseline_of, class_order, code_classes
-from shrinkwood.design.table import Table, as_factor, as_frame, kind_of, label
-from shrinkwood.design.time_columns import calendar_days
-from shrinkwood.design.vectors import Vector, as_floats, as_vector
+from shrinkwood.design.frames.table import Table, as_factor, as_frame, kind_of, label
+from shrinkwood.design.frames.vectors import Vector, as_floats, as_vector
+from shrinkwood.design.response.kinds import baseline_index, baseline_of, class_order, code_classes
+from shrinkwood.design.structure.time_columns import calendar_days
 from shrinkwood.errors import ShrinkwoodError
 
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
 from shrinkwood.design.new_levels import NewLevels
-from shrinkwood.design.response import Classes, Response, Task, baseline_index
+from shrinkwood.design.response.kinds import Classes, Response, Task, baseline_index
 from shrinkwood.design.roles import NO_ROLES, Roles
 from shrinkwood.errors import ShrinkwoodError
 

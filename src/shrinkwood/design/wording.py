@@ -5,8 +5,8 @@ from itertools import product
 from typing import NamedTuple
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import BASES, LAGS, Expression, column, without_factor
-from shrinkwood.design.transforms import width
+from shrinkwood.design.formula.expressions import BASES, LAGS, Expression, column, without_factor
+from shrinkwood.design.formula.transforms import width
 from shrinkwood.language import _, localised
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")

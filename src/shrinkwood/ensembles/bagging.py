@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of
@@ -23,7 +23,7 @@ from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.resampling.draws import bootstrap_counts
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import parallel_map
+from shrinkwood.runtime.parallel.threads import parallel_map
 
 _MOST_DRAWS = 50  # for a resample that holds two classes
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.narrowing import has_out_of_bag

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from shrinkwood.design.containers import as_column
-from shrinkwood.design.formula import read_formula, response_of
+from shrinkwood.design.formula.syntax import named_columns
+from shrinkwood.design.formula.terms import read_formula, response_of
+from shrinkwood.design.frames.containers import as_column
 from shrinkwood.design.intake import training_sample
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import named_columns
 from shrinkwood.ensembles.shares import held_out_predictions, learn_shares, mixed
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, class_name
 from shrinkwood.ensembles.wrapper import Wrapper, adapted, formula_of

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.roles import Roles
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.capabilities import Capabilities

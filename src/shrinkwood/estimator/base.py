@@ -11,18 +11,18 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.domain import Domain, PendingDomain, learn_domain
-from shrinkwood.design.fingerprint import fingerprint
-from shrinkwood.design.folders import opened
+from shrinkwood.design.frames.table import is_dask
 from shrinkwood.design.intake import new_sample, training_sample
 from shrinkwood.design.new_levels import MissingResultWarning, user_level
-from shrinkwood.design.partitions import Partitions
-from shrinkwood.design.response import Task
+from shrinkwood.design.partitioned.folders import opened
+from shrinkwood.design.partitioned.partition_schema import AllRowsError
+from shrinkwood.design.partitioned.partitions import Partitions
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.roles import ROLES, Roles
-from shrinkwood.design.row_hashes import RowHashes, rows_digest
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.survey import AllRowsError
-from shrinkwood.design.table import is_dask
+from shrinkwood.design.training_rows.domain import Domain, PendingDomain, learn_domain
+from shrinkwood.design.training_rows.fingerprint import fingerprint
+from shrinkwood.design.training_rows.row_hashes import RowHashes, rows_digest
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
@@ -32,8 +32,8 @@ from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import as_seed
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.runtime.progress import with_progress
-from shrinkwood.runtime.threads import single_blas
 
 _FEW_CELLS = 10_000
 _NO_CAPABILITIES = Capabilities()

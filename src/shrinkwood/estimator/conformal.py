@@ -17,8 +17,8 @@ from shrinkwood.estimator.noise import NoiseCurve, Variables, design_effect, lea
 from shrinkwood.estimator.smearing import Smearing
 from shrinkwood.language import _
 from shrinkwood.numerics.seeds import stream
+from shrinkwood.runtime.parallel.threads import single_blas
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import single_blas
 
 MOST_ERRORS = 3000  # they pin a coverage of 90% to about half a point
 _ROWS_PER_TAIL = 10  # needed beyond each bound before the two tails are treated apart

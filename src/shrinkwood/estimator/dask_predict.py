@@ -11,13 +11,13 @@ import pandas as pd
 
 from shrinkwood.design.columns import replay_columns
 from shrinkwood.design.design import Design
+from shrinkwood.design.frames.table import Table, is_dask, label, refuse_dask
 from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import NewLevels, part_of_a_batch
-from shrinkwood.design.table import Table, is_dask, label, refuse_dask
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
+from shrinkwood.runtime.parallel.threads import on_worker
 from shrinkwood.runtime.progress import progress
-from shrinkwood.runtime.threads import on_worker
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.base import Model

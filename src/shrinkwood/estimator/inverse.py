@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import STEPS, Expression
-from shrinkwood.design.transforms import evaluate
+from shrinkwood.design.formula.expressions import STEPS, Expression
+from shrinkwood.design.formula.transforms import evaluate
 
 Undo = Callable[[np.ndarray], np.ndarray]
 

@@ -13,7 +13,7 @@ from shrinkwood.errors import ShrinkwoodError, suggestion
 from shrinkwood.language import _, deferred
 
 if TYPE_CHECKING:
-    from shrinkwood.design.response import Task
+    from shrinkwood.design.response.kinds import Task
 
 NUMBERS, CLASSES, COUNTS = ("regression", "count"), ("classification",), ("count",)
 PREDICTIVE, NO_RESPONSE = NUMBERS + CLASSES, ("unsupervised",)

@@ -11,11 +11,11 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from shrinkwood.design.averaging import over_unknown_levels
-from shrinkwood.design.containers import as_column
-from shrinkwood.design.formula import response_of
+from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.frames.containers import as_column
 from shrinkwood.design.intake import training_sample
-from shrinkwood.design.proportions import Proportions
-from shrinkwood.design.response import Task, baseline_index
+from shrinkwood.design.response.kinds import Task, baseline_index
+from shrinkwood.design.response.proportions import Proportions
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.estimator.calibrated import INTERVAL_KINDS, Calibrated, CalibratedProtocol

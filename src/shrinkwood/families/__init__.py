@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 from typing import Any
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.classes import GroupedLogit, GroupedProbit, Logit, Multinomial, Probit
 from shrinkwood.families.cox import ProportionalHazards

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from shrinkwood.design.expressions import Expression
-from shrinkwood.design.proportions import Proportions
-from shrinkwood.design.response import Response
+from shrinkwood.design.formula.expressions import Expression
+from shrinkwood.design.response.kinds import Response
+from shrinkwood.design.response.proportions import Proportions
 from shrinkwood.design.sample import Sample
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from numpy import float64, int32, int64
 
 from shrinkwood.families.boosting import LOGISTIC, POISSON, SQUARED
-from shrinkwood.runtime.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, after, loop, step
 
 _LARGEST_STEP = 4.0  # LogitBoost's limit (Friedman, Hastie and Tibshirani 2000)
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.families.binomial import trials_of
 from shrinkwood.families.boosting import LogisticLoss

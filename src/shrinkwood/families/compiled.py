@@ -14,9 +14,9 @@ from shrinkwood.families.classes import Logit, Multinomial, Probit
 from shrinkwood.families.family import Family
 from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.families.poisson import Poisson
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, bare, step
-from shrinkwood.runtime.simd import LANES, broadcast, load, store
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, bare, step
+from shrinkwood.runtime.jit.simd import LANES, broadcast, load, store
 
 _GAUSSIAN, _LOGIT, _PROBIT, _POISSON, _MULTINOMIAL = range(5)
 _CODES: dict[type[Family], int] = {

@@ -4,8 +4,8 @@ from typing import ClassVar, cast
 
 import numpy as np
 
+from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.survival import Survival
 from shrinkwood.families.boosting import PoissonLoss, Start
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import IDENTITY

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.design.blocks import RowBlocks, totals
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.families.binomial import trials_of

@@ -9,9 +9,9 @@ import pandas as pd
 
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
-from shrinkwood.design.expressions import CALENDAR, STEPS, Expression, without_factor
-from shrinkwood.design.table import Factor, Table, as_factor, as_numbers, label, recoded
-from shrinkwood.design.transforms import evaluate
+from shrinkwood.design.formula.expressions import CALENDAR, STEPS, Expression, without_factor
+from shrinkwood.design.formula.transforms import evaluate
+from shrinkwood.design.frames.table import Factor, Table, as_factor, as_numbers, label, recoded
 from shrinkwood.errors import ShrinkwoodError, suggestion
 
 _STEP = 1e-5  # near the cube root of the rounding error, the best step for a central difference

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
+from shrinkwood.design.frames.table import kind_of, label
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import kind_of, label
 from shrinkwood.errors import ShrinkwoodError, suggestion
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 Rows = TypeVar("Rows", RawRows, Sample)
 

@@ -5,10 +5,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from shrinkwood.design.absorbed import Absorbed
+from shrinkwood.design.levels.absorbed import Absorbed
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.time_columns import is_time
+from shrinkwood.design.structure.time_columns import is_time
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.binomial import weights_are_trials
 from shrinkwood.inference.clustered import ClusterRobust

@@ -17,12 +17,12 @@ from scipy.linalg import block_diag
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.design import Design
+from shrinkwood.design.frames.table import Table
 from shrinkwood.design.groups import FOR_MARGINS, By, by_columns, groups_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.families import Family
 from shrinkwood.inference.contrasts import Move, moves_of, nudged, steps_in, with_level

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from shrinkwood.design.absorbed import compacted
+from shrinkwood.design.levels.absorbed import compacted
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.covariance import Covariance

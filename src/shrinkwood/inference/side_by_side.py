@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.expressions import without_factor
+from shrinkwood.design.formula.expressions import without_factor
 from shrinkwood.design.wording import Coefficient, Wording, chosen, coefficients_of
 from shrinkwood.errors import (
     ShrinkwoodError,

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from shrinkwood.design.frames.table import as_frame, as_numbers
 from shrinkwood.design.intake import as_table
-from shrinkwood.design.table import as_frame, as_numbers
 from shrinkwood.ensembles.sklearn_adapter import as_supervised
 from shrinkwood.ensembles.wrapper import adapted, formula_of
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
+from shrinkwood.runtime.parallel.threads import parallel_map
 from shrinkwood.runtime.progress import with_progress
-from shrinkwood.runtime.threads import parallel_map
 
 Generator = Callable[[int, np.random.Generator], pd.DataFrame]
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.domain import sampled_rows
-from shrinkwood.design.formula import unknown_column
+from shrinkwood.design.frames.table import label, unknown_column
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import label
+from shrinkwood.design.training_rows.domain import sampled_rows
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.numerics.distances import as_dense
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.frames.table import as_numbers, kind_of, label
 from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.roles import columns_named
-from shrinkwood.design.table import as_numbers, kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.supervised import Supervised

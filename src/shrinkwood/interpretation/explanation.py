@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from shrinkwood.design.frames.table import label
 from shrinkwood.design.raw_rows import RawRows
-from shrinkwood.design.response import baseline_index, find_level
+from shrinkwood.design.response.kinds import baseline_index, find_level
 from shrinkwood.design.sample import Sample, bare_sample
-from shrinkwood.design.table import label
 from shrinkwood.ensembles.sklearn_adapter import check_predicts
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model

@@ -9,11 +9,11 @@ import pandas as pd
 from pandas.api import types
 from sklearn.base import BaseEstimator
 
-from shrinkwood.design.containers import plain_series
+from shrinkwood.design.frames.containers import plain_series
+from shrinkwood.design.frames.table import kind_of, label
 from shrinkwood.design.raw_rows import RawRows, matrix_column
-from shrinkwood.design.response import baseline_index
+from shrinkwood.design.response.kinds import baseline_index
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import kind_of, label
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
 from shrinkwood.inference.counterfactuals import CELLS_PER_CALL, Axis, Grid, grid_of
 from shrinkwood.interpretation.predictor import Predictor, as_predictor

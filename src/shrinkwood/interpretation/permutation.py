@@ -17,7 +17,7 @@ from shrinkwood.families.losses import poisson_deviance, quadratic_loss
 from shrinkwood.interpretation.correlated import Together, shuffled_sets
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.folds import CV
-from shrinkwood.runtime.threads import thread_map
+from shrinkwood.runtime.parallel.threads import thread_map
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.supervised import Supervised

@@ -13,14 +13,14 @@ from pandas.api import types
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from shrinkwood.design.frames.table import kind_of
+from shrinkwood.design.frames.vectors import as_floats, as_vector
 from shrinkwood.design.lags import refuse_lags
 from shrinkwood.design.new_levels import part_of_a_batch
 from shrinkwood.design.raw_rows import RawRows
-from shrinkwood.design.response import code_classes
+from shrinkwood.design.response.kinds import code_classes
 from shrinkwood.design.roles import NO_ROLES, columns_named
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import kind_of
-from shrinkwood.design.vectors import as_floats, as_vector
 from shrinkwood.ensembles.sklearn_adapter import check_predicts, sklearn_predictions
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import Model

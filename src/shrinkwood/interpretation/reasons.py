@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.frames.table import label
 from shrinkwood.design.raw_rows import RawRows
-from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _
 

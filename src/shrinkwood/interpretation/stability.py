@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from shrinkwood.design.response import baseline_index
+from shrinkwood.design.frames.table import label
+from shrinkwood.design.response.kinds import baseline_index
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.narrowing import selects_terms
@@ -17,8 +17,8 @@ from shrinkwood.language import _, deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds, stream
 from shrinkwood.resampling.draws import bootstrap_counts, renumbered
 from shrinkwood.resampling.folds import stratified_permutation
+from shrinkwood.runtime.parallel.threads import parallel_map
 from shrinkwood.runtime.progress import with_progress
-from shrinkwood.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.supervised import Supervised

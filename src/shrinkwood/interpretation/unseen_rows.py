@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.raw_rows import RawRows
-from shrinkwood.design.response import code_classes
+from shrinkwood.design.response.kinds import code_classes
 from shrinkwood.design.roles import columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.ensembles.sklearn_adapter import as_supervised, seeded_clone, sklearn_predictions

@@ -30,7 +30,7 @@ from shrinkwood.resampling.folds import CV, Fold
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import row_blocks, single_blas, thread_count, thread_map
+from shrinkwood.runtime.parallel.threads import row_blocks, single_blas, thread_count, thread_map
 
 _WARN_FROM_SECONDS = 300
 _THREADED_FROM = 400

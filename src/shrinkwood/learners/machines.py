@@ -19,9 +19,9 @@ from shrinkwood.learners.outputs import linear_scores
 from shrinkwood.learners.scaled_rows import ScaledRows
 from shrinkwood.numerics.distances import as_dense, squared_distances, squared_norms
 from shrinkwood.numerics.platt import platt_scaling
-from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.parallel.interrupts import interruptible
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # liblinear penalises the intercept like a coefficient; this leaves a hundredth of that penalty.
 _LINEAR = {"dual": False, "intercept_scaling": 10.0, "random_state": 0}

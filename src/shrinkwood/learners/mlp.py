@@ -20,7 +20,7 @@ from shrinkwood.learners.scaled_rows import ScaledRows, content_order, scaled_sp
 from shrinkwood.numerics.distances import by_first_appearance
 from shrinkwood.resampling.cross_fit import Split, cross_fit
 from shrinkwood.resampling.folds import CV
-from shrinkwood.runtime.interrupts import interruptible
+from shrinkwood.runtime.parallel.interrupts import interruptible
 from shrinkwood.runtime.records import saved
 
 _GRID = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)

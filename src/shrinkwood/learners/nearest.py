@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.jit.kernels import kernel
 
 
 @kernel

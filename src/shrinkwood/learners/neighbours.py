@@ -20,8 +20,8 @@ from shrinkwood.numerics.distances import (
     squared_distances,
     squared_norms,
 )
+from shrinkwood.runtime.parallel.threads import row_blocks
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import row_blocks
 
 _TREE_COLUMNS = 10
 _TREE_ROWS = 500

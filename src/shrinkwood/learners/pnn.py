@@ -15,8 +15,8 @@ from shrinkwood.learners.base import BLOCK_CELLS, TimedLearner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
 from shrinkwood.learners.scaled_rows import ENOUGH_HELD_OUT, ScaledRows
 from shrinkwood.numerics.distances import squared_distances, squared_norms
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, row_blocks
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import raise_if_stopped, row_blocks
 
 _GRID_SIZE = 14
 _SECONDS_PER_EXP = 3e-9

@@ -4,13 +4,13 @@ from typing import Self
 
 import numpy as np
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.estimator.sums import Sum
-from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families.cox import events_of
 from shrinkwood.families.links import LOG
 from shrinkwood.language import deferred

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.linalg import null_space
 from sklearn.base import clone
 
-from shrinkwood.design.formula import response_of
+from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.survival import Survival
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.cox import outcomes_of
 from shrinkwood.inference.covariance import FILLED_GAPS

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.bands import order_by_amount
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
-from shrinkwood.design.response import ranked
+from shrinkwood.design.frames.table import label
+from shrinkwood.design.levels.bands import order_by_amount
+from shrinkwood.design.response.kinds import ranked
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import FamilyModel

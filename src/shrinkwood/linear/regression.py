@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks
-from shrinkwood.design.response import baseline_index, class_order
+from shrinkwood.design.response.kinds import baseline_index, class_order
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.declared import fitted
@@ -21,7 +21,7 @@ from shrinkwood.inference.model import InferentialProtocol, MEstimator
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
 from shrinkwood.language import _, deferred
-from shrinkwood.linear import collinearity, intervals
+from shrinkwood.linear import collinearity, prediction_bounds as intervals
 from shrinkwood.linear.absorbing import Absorbing
 from shrinkwood.linear.basis import Basis, exact_ties
 from shrinkwood.linear.fit import LinearFit, influence, unequal_variances
@@ -33,10 +33,10 @@ from shrinkwood.linear.summaries import absorbed_lines, collinearity_lines
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 
 if TYPE_CHECKING:
-    from shrinkwood.design.partitions import Partitions
+    from shrinkwood.design.partitioned.partitions import Partitions
 
 
 class Submodels(NamedTuple):

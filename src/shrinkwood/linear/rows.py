@@ -8,9 +8,9 @@ import numpy as np
 
 from shrinkwood.design.blocks import RowBlocks
 from shrinkwood.design.design import Design
-from shrinkwood.design.response import class_order
+from shrinkwood.design.formula.syntax import quoted
+from shrinkwood.design.response.kinds import class_order
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import quoted
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
 

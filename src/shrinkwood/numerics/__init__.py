@@ -1,6 +1,6 @@
 """Array arithmetic that several models share: moments, QR factors, distances and seeds."""
 
-from shrinkwood.runtime.startup import Postponed
+from shrinkwood.runtime.parallel.startup import Postponed
 
 # Every model knows Cox's family, but only those that fit it should wait for Numba's import.
 risk_kernels = Postponed(f"{__name__}.risk_kernels")

@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkwood.numerics import risk_kernels
 from shrinkwood.numerics.risk_sets import THREADS_FROM, time_ranks
-from shrinkwood.runtime.threads import thread_map
+from shrinkwood.runtime.parallel.threads import thread_map
 
 
 class Curve(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 _CACHE_CELLS = 65_536
 _GATHERED_CELLS = 100_000

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from shrinkwood.numerics import risk_kernels as kernels
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import row_blocks, thread_map
 
 _MOST_CANCELLED, _NO_RISK = 1e-4, 1e-200
 THREADS_FROM = 20_000  # rows

@@ -10,11 +10,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.domain import Domain, PendingDomain
 from shrinkwood.design.new_levels import user_level
-from shrinkwood.design.partitions import Partitions
+from shrinkwood.design.partitioned.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.scaling import check_squares
+from shrinkwood.design.training_rows.domain import Domain, PendingDomain
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.supervised import SupervisedProtocol
 from shrinkwood.families import FAMILIES, Family
@@ -22,14 +22,25 @@ from shrinkwood.families.family import ByRow
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.seeds import RandomState
-from shrinkwood.penalized.cv_path import CrossValidation, CVPath, Predictions, adapted, relaxed
-from shrinkwood.penalized.cv_problem import CVProblem, problem_of_sample
-from shrinkwood.penalized.lam_scale import LAM_SCALES, UserScale, rss_per_mean
-from shrinkwood.penalized.partition_problem import problem_of_partitions, suits_partitions
-from shrinkwood.penalized.problem import TrainingSet
+from shrinkwood.penalized.partitioned.partition_problem import (
+    problem_of_partitions,
+    suits_partitions,
+)
+from shrinkwood.penalized.problems.cv_problem import CVProblem, problem_of_sample
+from shrinkwood.penalized.problems.interface import TrainingSet
+from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.results import PathResults
-from shrinkwood.penalized.row_problem import RowProblem
-from shrinkwood.penalized.search import (
+from shrinkwood.penalized.settings import given_lams, penalty_factors
+from shrinkwood.penalized.solvers.path import Path, Penalty
+from shrinkwood.penalized.tuning.cv_path import (
+    CrossValidation,
+    CVPath,
+    Predictions,
+    adapted,
+    relaxed,
+)
+from shrinkwood.penalized.tuning.lam_scale import LAM_SCALES, UserScale, rss_per_mean
+from shrinkwood.penalized.tuning.search import (
     GRID_SIZE,
     automatic_grid,
     extended,
@@ -37,12 +48,10 @@ from shrinkwood.penalized.search import (
     overshot_limit,
     until_overfit,
 )
-from shrinkwood.penalized.separation import separating_columns, supported_length
-from shrinkwood.penalized.settings import given_lams, penalty_factors
-from shrinkwood.penalized.solvers.path import Path, Penalty
+from shrinkwood.penalized.tuning.separation import separating_columns, supported_length
 from shrinkwood.resampling.folds import CV, make_folds
 from shrinkwood.resampling.tuning import RULES, choose
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 
 _MANY_COEFFICIENTS = 200
 # A family's own parameters are refitted until they move by less than a share, or so many times.

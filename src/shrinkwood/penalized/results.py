@@ -11,18 +11,19 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
+from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.estimator.supervised import FamilyModel
-from shrinkwood.estimator.survival import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import BreslowHazards
 from shrinkwood.language import _
-from shrinkwood.penalized import ties, wording
-from shrinkwood.penalized.cv_path import CVPath
-from shrinkwood.penalized.cv_problem import CVProblem
-from shrinkwood.penalized.lam_scale import UserScale, mean_l1_ratio, rss_l1_ratio
-from shrinkwood.penalized.separation import separating_columns
+from shrinkwood.penalized import wording
+from shrinkwood.penalized.problems import ties
+from shrinkwood.penalized.problems.cv_problem import CVProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
+from shrinkwood.penalized.tuning.cv_path import CVPath
+from shrinkwood.penalized.tuning.lam_scale import UserScale, mean_l1_ratio, rss_l1_ratio
+from shrinkwood.penalized.tuning.separation import separating_columns
 from shrinkwood.resampling.tuning import choose
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary

@@ -14,11 +14,8 @@ from shrinkwood.estimator.conformal import some_rows
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
 from shrinkwood.penalized.base import Penalized
-from shrinkwood.penalized.cv_path import CVPath, Predictions
-from shrinkwood.penalized.cv_problem import CVProblem
-from shrinkwood.penalized.lam_scale import UserScale
-from shrinkwood.penalized.row_problem import RowProblem
-from shrinkwood.penalized.search import lam_where
+from shrinkwood.penalized.problems.cv_problem import CVProblem
+from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.solvers.spectrum import (
     MOST_DECOMPOSED,
     Dual,
@@ -26,8 +23,11 @@ from shrinkwood.penalized.solvers.spectrum import (
     Spectrum,
     can_decompose,
 )
+from shrinkwood.penalized.tuning.cv_path import CVPath, Predictions
+from shrinkwood.penalized.tuning.lam_scale import UserScale
+from shrinkwood.penalized.tuning.search import lam_where
 from shrinkwood.resampling.folds import CV
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 
 _LONG_DECOMPOSITION = 1e9  # operations
 

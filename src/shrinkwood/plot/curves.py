@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shrinkwood.design.table import label
+from shrinkwood.design.frames.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.curves import Transect, transect
 from shrinkwood.language import _, percent

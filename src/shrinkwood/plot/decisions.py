@@ -9,13 +9,13 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from shrinkwood.design.groups import By, by_title, group_in_words
-from shrinkwood.evaluation.decisions import EVERYONE, Costs, chosen_threshold
+from shrinkwood.evaluation.decisions.thresholds import EVERYONE, Costs, chosen_threshold
 from shrinkwood.language import _, deferred, number, percent
 from shrinkwood.plot.canvas import literal, name_bars, panels, say_shown, write_ticks
 from shrinkwood.plot.colours import BLUE, GREY, INK, MARKERS, PALE, PALETTE, colour
 
 if TYPE_CHECKING:
-    from shrinkwood.evaluation.comparison import Comparison
+    from shrinkwood.evaluation.compare.comparison import Comparison
 
 RATE_NAMES = {
     "false_positive_rate": deferred("False positive rate"),

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shrinkwood.design.table import label
+from shrinkwood.design.frames.table import label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.reasons import table_scale_label
 from shrinkwood.language import _

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from shrinkwood.design.frames.table import as_factor, label
 from shrinkwood.design.intake import as_table
-from shrinkwood.design.table import as_factor, label
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
 from shrinkwood.plot.canvas import legend_below, literal, panel, rows_shown, say_shown

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from shrinkwood.errors import ShrinkwoodError, check_choice
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.evaluate import scored_rows
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.metrics.evaluate import scored_rows
 from shrinkwood.language import _, number, percent
 from shrinkwood.plot.canvas import legend_below, literal, panel, rows_shown, say_shown
 from shrinkwood.plot.colours import BLUE, GREY, RED

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from shrinkwood.design.frames.table import as_factor
 from shrinkwood.design.intake import as_table
-from shrinkwood.design.table import as_factor
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.plot.canvas import (
     literal,

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 from sklearn.base import BaseEstimator
 
-from shrinkwood.design.table import label
+from shrinkwood.design.frames.table import label
 from shrinkwood.estimator.registry import figures_of
 from shrinkwood.interpretation.surface import Surface, surface
 from shrinkwood.language import _, number

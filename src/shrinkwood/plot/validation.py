@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_choice
 from shrinkwood.estimator.registry import model_label
-from shrinkwood.evaluation.measures import MEASURES, measure_label
+from shrinkwood.evaluation.metrics.measures import MEASURES, measure_label
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
     literal,
@@ -27,7 +27,7 @@ from shrinkwood.plot.colours import (
 )
 
 if TYPE_CHECKING:
-    from shrinkwood.evaluation.comparison import Comparison
+    from shrinkwood.evaluation.compare.comparison import Comparison
 
 _MOST_KEYS = 12
 _DASHES = ("-", "--", ":", "-.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.dates import ConciseDateFormatter, date2num
 
-from shrinkwood.design.table import label
+from shrinkwood.design.frames.table import label
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import wrapped
 

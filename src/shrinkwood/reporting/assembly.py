@@ -11,25 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.formula import read_formula, response_of
+from shrinkwood.design.formula.syntax import named_columns, without_columns
+from shrinkwood.design.formula.terms import read_formula, response_of
+from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import By, by_columns
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.syntax import named_columns, without_columns
-from shrinkwood.design.table import Table, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.base import Model
-from shrinkwood.evaluation.all_rows import Sampling
-from shrinkwood.evaluation.compare import compare
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.decisions import Costs, chosen_threshold
-from shrinkwood.evaluation.drawing import table_to_analyse
-from shrinkwood.evaluation.influences import leading_influences
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.compare.run import compare
+from shrinkwood.evaluation.cross_validation.all_rows import Sampling
+from shrinkwood.evaluation.cross_validation.subsample import table_to_analyse
+from shrinkwood.evaluation.decisions.thresholds import Costs, chosen_threshold
 from shrinkwood.inference.defaults import SE_CHOICES
 from shrinkwood.language import LANGUAGES, _, current, speaking
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import decisions, predictors, scores, verdict
+from shrinkwood.reporting.analysis.influences import leading_influences
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.examples import examples_section
@@ -37,7 +37,7 @@ from shrinkwood.reporting.models import coefficients_section, figures_section, r
 from shrinkwood.reporting.naming import records
 from shrinkwood.reporting.page import Page, Section
 from shrinkwood.runtime.progress import progress
-from shrinkwood.tables.atomic import write_text
+from shrinkwood.tables.write.atomic import write_text
 
 
 class _Deciding(NamedTuple):
@@ -332,8 +332,8 @@ def _comparison_report(
 def _structure_report(
     formula: str, table: Table, new: Any, seed: int, n_jobs: int | None, loading: str
 ) -> _Answer:
-    from shrinkwood.evaluation.exploration import explore
     from shrinkwood.reporting import structure
+    from shrinkwood.reporting.analysis.exploration import explore
 
     found = explore(formula, table, seed, n_jobs)
     findings = found.findings(new)

@@ -10,11 +10,11 @@ import pandas as pd
 from shrinkwood import plot
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.registry import model_label
-from shrinkwood.evaluation.evidence import Evidence
+from shrinkwood.evaluation.compare.evidence import Evidence
 from shrinkwood.inference.estimates import Estimates, worded
 from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
-from shrinkwood.reporting import survival
+from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.common import call
 from shrinkwood.reporting.naming import p_value, term_namer, titled_column
 from shrinkwood.reporting.page import MOST_ROWS, Block, Section, pictured

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from shrinkwood import __version__
+from shrinkwood.design.frames.table import Table
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import Table
-from shrinkwood.evaluation.overview import column_overview, columns_used
 from shrinkwood.language import _, deferred, number
+from shrinkwood.reporting.analysis.overview import column_overview, columns_used
 from shrinkwood.reporting.naming import all_as_typed, labels_of
 from shrinkwood.reporting.page import MOST_ROWS, Block, Code, Section
 from shrinkwood.results.table import ResultTable

@@ -11,9 +11,9 @@ import pandas as pd
 
 from shrinkwood.design.groups import By, by_columns, by_title, joined
 from shrinkwood.estimator.registry import model_label
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.decisions import CELLS, EVERYONE, Costs
-from shrinkwood.evaluation.scores import FEW_ROWS
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.decisions.thresholds import CELLS, EVERYONE, Costs
+from shrinkwood.evaluation.metrics.scorer import FEW_ROWS
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.plot.decisions import calibration_by, error_rates, group_name, thresholds
 from shrinkwood.plot.validation import calibration

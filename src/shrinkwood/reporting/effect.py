@@ -5,12 +5,12 @@ from typing import Any
 
 from shrinkwood.causal.sensitivity import ERASES_ESTIMATE
 from shrinkwood.causal.study import Study, study_effect
-from shrinkwood.design.formula import response_of
+from shrinkwood.design.formula.terms import response_of
+from shrinkwood.design.frames.table import Table
 from shrinkwood.design.left_side import with_positive
-from shrinkwood.design.table import Table
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
-from shrinkwood.estimator.rehearsal import Kind, compile_ahead
+from shrinkwood.estimator.warmup import Kind, compile_ahead
 from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.estimates import worded
 from shrinkwood.language import _, number, quote, quote_all

@@ -1,12 +1,12 @@
 """A few rows, each with the reasons for its prediction."""
 
-from shrinkwood.design.table import Table, label
+from shrinkwood.design.frames.table import Table, label
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.examples import Example, examples
-from shrinkwood.evaluation.misses import Units
+from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, localised, number, quote
-from shrinkwood.reporting import survival
+from shrinkwood.reporting import survival_sections as survival
+from shrinkwood.reporting.analysis.examples import Example, examples
+from shrinkwood.reporting.analysis.misses import Units
 from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.page import Block, Item, Section
 

@@ -8,14 +8,14 @@ from matplotlib.figure import Figure
 
 from shrinkwood import plot
 from shrinkwood.estimator.registry import figures_of, model_label
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.evidence import Evidence
-from shrinkwood.evaluation.influences import Influence
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.compare.evidence import Evidence
 from shrinkwood.language import _, deferred, number, quote
 from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.canvas import panel
 from shrinkwood.plot.dependence import has_many_levels
-from shrinkwood.reporting import survival
+from shrinkwood.reporting import survival_sections as survival
+from shrinkwood.reporting.analysis.influences import Influence
 from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.reporting.predictors import short_name, subject

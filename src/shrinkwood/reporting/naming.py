@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.design import Design
-from shrinkwood.design.table import Table, label
+from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.wording import Coefficient, Wording, coefficients_of
-from shrinkwood.evaluation.comparison import Comparison
+from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, localised, number, percent, quote
 
 _BEYOND_YEARS = 9999

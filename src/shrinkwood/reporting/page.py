@@ -15,7 +15,7 @@ from shrinkwood.plot.canvas import detached, localise_ticks
 from shrinkwood.plot.svg import data_uri, page_style
 from shrinkwood.results.display import as_html
 from shrinkwood.results.table import ResultTable
-from shrinkwood.runtime.crew import crew
+from shrinkwood.runtime.parallel.process_pool import crew
 
 MOST_ROWS = 100
 

@@ -2,12 +2,12 @@
 
 from pandas.api.types import is_bool_dtype
 
-from shrinkwood.design.table import Table
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.influences import Influence
-from shrinkwood.evaluation.misses import Units
+from shrinkwood.design.frames.table import Table
+from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, deferred, quote, quote_all
-from shrinkwood.reporting import survival
+from shrinkwood.reporting import survival_sections as survival
+from shrinkwood.reporting.analysis.influences import Influence
+from shrinkwood.reporting.analysis.misses import Units
 from shrinkwood.reporting.naming import all_as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.verdict import response_title
 

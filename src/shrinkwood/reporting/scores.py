@@ -8,10 +8,10 @@ from shrinkwood import plot
 from shrinkwood.design.groups import By, by_columns, by_title, group_in_words, joined
 from shrinkwood.estimator.calibrated import INTERVAL_LEVEL
 from shrinkwood.estimator.registry import model_label
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.measures import measure_label
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.metrics.measures import measure_label
 from shrinkwood.language import _, localised, number, percent, quote
-from shrinkwood.reporting import survival
+from shrinkwood.reporting import survival_sections as survival
 from shrinkwood.reporting.naming import positive_class, titled_column
 from shrinkwood.reporting.page import Block, Section, pictured
 from shrinkwood.resampling.tuning import INNER_FOLDS

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood import plot
-from shrinkwood.evaluation.exploration import Exploration
 from shrinkwood.language import _, in_a_list, localised, number, percent
+from shrinkwood.reporting.analysis.exploration import Exploration
 from shrinkwood.reporting.naming import two_decimals
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.results.table import ResultTable

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from shrinkwood.estimator.registry import MODELS, model_label
-from shrinkwood.evaluation.comparison import Comparison
-from shrinkwood.evaluation.decisions import EVERYONE
-from shrinkwood.evaluation.measures import measure_label
-from shrinkwood.evaluation.misses import Units, misses
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.decisions.thresholds import EVERYONE
+from shrinkwood.evaluation.metrics.measures import measure_label
 from shrinkwood.language import _, localised, number, percent, quote
-from shrinkwood.reporting import survival
+from shrinkwood.reporting import survival_sections as survival
+from shrinkwood.reporting.analysis.misses import Units, misses
 from shrinkwood.reporting.decisions import accuracy_of, rate
 from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column, two_decimals
 

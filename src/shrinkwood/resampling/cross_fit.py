@@ -12,7 +12,7 @@ from sklearn.base import clone
 from shrinkwood.design.sample import Sample
 from shrinkwood.resampling.absent_levels import AbsentLevels
 from shrinkwood.resampling.folds import Fold
-from shrinkwood.runtime.threads import parallel_map, raise_if_stopped
+from shrinkwood.runtime.parallel.threads import parallel_map, raise_if_stopped
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.supervised import Supervised

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.numerics.seeds import child_seeds, stream
-from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.jit.kernels import kernel
 
 _MOST_JACKKNIFE_GROUPS = 1000
 

@@ -11,15 +11,15 @@ import pandas as pd
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.fills import Fills, Tally, tally
-from shrinkwood.design.partitions import Partitions, bounded_blocks, learned
+from shrinkwood.design.partitioned.partition_schema import AllRowsError
+from shrinkwood.design.partitioned.partitions import Partitions, bounded_blocks, learned
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.survey import AllRowsError
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _
 from shrinkwood.numerics.seeds import fold_numbers, shuffled_positions
 from shrinkwood.resampling.folds import stratified_permutation
-from shrinkwood.runtime.pieces import alone, joined, running
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.pieces import alone, joined, running
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 T = TypeVar("T")
 Merge = Callable[[list[T]], T]

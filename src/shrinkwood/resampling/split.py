@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.frames.table import Table, as_frame
 from shrinkwood.design.roles import coded_role, role_vector
-from shrinkwood.design.table import Table, as_frame
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import Fold, stratified_permutation

@@ -19,7 +19,7 @@ from shrinkwood.storage.catalogue import entry_of
 from shrinkwood.storage.decoding import Decoder, UnknownClassError
 from shrinkwood.storage.encoding import Encoder
 from shrinkwood.storage.migrations import current_version, steps_from
-from shrinkwood.tables.atomic import atomic_write
+from shrinkwood.tables.write.atomic import atomic_write
 
 FORMAT = "shrinkwood model"
 MAX_UNPACKED_BYTES = 4 << 30

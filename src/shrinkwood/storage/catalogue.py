@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-import shrinkwood.design.text  # noqa: F401  (a design imports its vocabularies only when it has any)
+import shrinkwood.design.text.vocabulary  # noqa: F401  (a design imports its vocabularies only when it has any)
 from shrinkwood.estimator.registry import MODELS, class_at
 from shrinkwood.families import FAMILIES
 from shrinkwood.runtime.records import RECORDS

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, step
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, after, bare, step
 
 _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
 _EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value

@@ -11,8 +11,8 @@ from scipy import sparse
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.runtime.pointers import step
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.jit.pointers import step
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.trees.binning import bin_columns
 from shrinkwood.trees.packed import as_features
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64, step
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, after, bare, flat, int64, step
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.runtime.records import saved
-from shrinkwood.runtime.threads import row_blocks, thread_map
 
 # Rows that share one pass over the trees, and (row, tree) pairs that go down together.
 _ROWS_PER_TASK = 4096

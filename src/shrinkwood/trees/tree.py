@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.frames.table import label
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
@@ -17,7 +17,7 @@ from shrinkwood.resampling.folds import CV, Fold, make_folds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.lines import positive_class_line, rows_line
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import parallel_map
+from shrinkwood.runtime.parallel.threads import parallel_map
 from shrinkwood.trees.base import TreeModel, as_predictions, refuse_if_no_split, target_of
 from shrinkwood.trees.cart import pruning
 from shrinkwood.trees.cart.growing import Growth, Target, threads_for

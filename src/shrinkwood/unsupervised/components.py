@@ -15,8 +15,8 @@ from scipy.sparse.linalg import LinearOperator, eigsh, svds
 from shrinkwood.numerics.distances import as_dense, squared_norms
 from shrinkwood.numerics.moments import Moments, cache_blocks, cross_products, merged
 from shrinkwood.numerics.qr import stacked, upper_of
-from shrinkwood.runtime.interrupts import interruptible
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.parallel.interrupts import interruptible
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
 from shrinkwood.numerics.distances import content_keys, squared_distances, squared_norms
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
 
 LINKAGES = ("ward", "complete", "average", "single", "centroid")

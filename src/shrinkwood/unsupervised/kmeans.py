@@ -15,7 +15,7 @@ from shrinkwood.numerics.distances import as_dense
 from shrinkwood.numerics.moments import cache_blocks
 from shrinkwood.numerics.seeds import RandomState, stream
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import parallel_map, thread_map
+from shrinkwood.runtime.parallel.threads import parallel_map, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
 from shrinkwood.unsupervised.partition import (
     Cloud,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.jit.kernels import kernel
 
 _BLOCK = 120  # not a power of two, at which the block's rows would contend for the cache
 

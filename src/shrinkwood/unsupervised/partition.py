@@ -15,7 +15,12 @@ from scipy import sparse
 from shrinkwood.design.scaling import Scaling
 from shrinkwood.numerics.distances import as_dense, group_sums, squared_distances, squared_norms
 from shrinkwood.numerics.seeds import stream
-from shrinkwood.runtime.threads import parallel_map, raise_if_stopped, row_blocks, single_blas
+from shrinkwood.runtime.parallel.threads import (
+    parallel_map,
+    raise_if_stopped,
+    row_blocks,
+    single_blas,
+)
 from shrinkwood.unsupervised.lloyd import assign, hartigan, lloyd, two_least
 
 _CORESET_ROWS_PER_CLUSTER = 100

@@ -10,6 +10,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import TransformerMixin, clone
 
+from shrinkwood.design.formula.syntax import quoted
+from shrinkwood.design.frames.table import is_dask
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
@@ -20,8 +22,6 @@ from shrinkwood.design.scaling import (
     scaling_from,
     with_levels_weighed,
 )
-from shrinkwood.design.syntax import quoted
-from shrinkwood.design.table import is_dask
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.dask_predict import partitionwise
@@ -40,8 +40,8 @@ from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import subsample
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.parallel.threads import thread_map
 from shrinkwood.runtime.records import check_record
-from shrinkwood.runtime.threads import thread_map
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes
 from shrinkwood.unsupervised.parallel_analysis import against_chance
@@ -49,7 +49,7 @@ from shrinkwood.unsupervised.reading import Components
 from shrinkwood.unsupervised.supplementary import names_given, place, ratio
 
 if TYPE_CHECKING:
-    from shrinkwood.design.partitions import Partitions
+    from shrinkwood.design.partitioned.partitions import Partitions
 
 _ALL_SPARSE_COMPONENTS_UP_TO = 500
 _SPARSE_COMPONENTS = 50

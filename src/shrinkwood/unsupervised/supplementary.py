@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.frames.table import Table, as_factor, as_numbers, is_dask, label
 from shrinkwood.design.intake import NoRowsError, as_table
-from shrinkwood.design.table import Table, as_factor, as_numbers, is_dask, label
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.distances import group_sums
 from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of
@@ -64,7 +64,7 @@ def place(pca: "Components", X: Any, names: list[str], sample_weight: Any) -> li
     if is_dask(X):
         import dask
 
-        from shrinkwood.runtime.cluster import computed
+        from shrinkwood.runtime.parallel.cluster import computed
 
         read = {*names, *pca.design_.schema.sources(), *pca.protocol.named_roles().columns()}
         blocks = X[[name for name in X.columns if label(name) in read]].to_delayed()

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import Tags
 
-from shrinkwood.design.table import as_frame
-from shrinkwood.design.text import Documents, Vocabulary, read_documents
+from shrinkwood.design.frames.table import as_frame
+from shrinkwood.design.text.vocabulary import Documents, Vocabulary, read_documents
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.base import UnfittedError
 from shrinkwood.estimator.declared import Declared, fitted

@@ -17,8 +17,8 @@ from shrinkwood.numerics.seeds import RandomState, as_seed, child_seeds
 from shrinkwood.resampling.draws import Jackknife, Resamples, by_row, count_units, jackknife
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import PrintsSummary, Summary
+from shrinkwood.runtime.parallel.threads import parallel_map, row_blocks, single_blas
 from shrinkwood.runtime.progress import progress, with_progress
-from shrinkwood.runtime.threads import parallel_map, row_blocks, single_blas
 
 METHODS = ("percentile", "bca")
 MAX_VALUES = 200_000_000

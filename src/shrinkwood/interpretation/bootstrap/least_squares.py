@@ -3,7 +3,7 @@
 import numpy as np
 
 from shrinkwood.interpretation.bootstrap.statistics import OneByOne
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 _MOST_PRODUCTS = 2**23
 _CACHED_CELLS = 2**16

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from shrinkwood.design.containers import as_column, plain_series
-from shrinkwood.design.table import Table, as_frame, as_matrix, as_numbers, label
+from shrinkwood.design.frames.containers import as_column, plain_series
+from shrinkwood.design.frames.table import Table, as_frame, as_matrix, as_numbers, label
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.language import deferred
 from shrinkwood.results.notes import Note
-from shrinkwood.runtime.threads import raise_if_stopped
+from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
 NAMED = ("mean", "median", "std", "var", "correlation")
 # On fewer rows a resample is mostly Python, and threads would only wait for each other.

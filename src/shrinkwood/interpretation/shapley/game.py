@@ -14,7 +14,7 @@ from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample, bare_sample
 
 if TYPE_CHECKING:
-    from shrinkwood.design.text import Documents
+    from shrinkwood.design.text.vocabulary import Documents
 
 Output = Callable[[Any], np.ndarray]
 """From rows to their outputs, rows by outputs."""

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, int64, loop, step
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, after, bare, int64, loop, step
 
 MOST_ON_A_PATH = 62
 """Variables, each of which takes a bit."""

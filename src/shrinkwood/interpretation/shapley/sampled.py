@@ -8,7 +8,7 @@ from scipy.special import comb
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.interpretation.shapley.game import Game, Output
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 _CHEAP = 2**18  # mixes in all
 _MOST_VARIABLES = 1000

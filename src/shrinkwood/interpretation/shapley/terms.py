@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.design.expressions import column
+from shrinkwood.design.formula.expressions import column
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.interpretation.shapley.game import Game, Output

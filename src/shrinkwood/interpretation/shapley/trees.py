@@ -10,7 +10,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.interpretation.shapley.game import Game
 from shrinkwood.interpretation.shapley.leaves import MOST_ON_A_PATH, add_trees
-from shrinkwood.runtime.threads import raise_if_stopped, row_blocks, thread_map
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, row_blocks, thread_map
 from shrinkwood.trees.packed import as_features
 
 _ROWS_PER_TASK = 2048

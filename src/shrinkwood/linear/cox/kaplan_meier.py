@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from shrinkwood.design.frames.table import is_dask, label
 from shrinkwood.design.intake import training_sample
 from shrinkwood.design.sample import Sample
-from shrinkwood.design.table import is_dask, label
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
-from shrinkwood.estimator.survival import as_times
+from shrinkwood.estimator.risk_scores import as_times
 from shrinkwood.families.cox import events_of
 from shrinkwood.inference.summary import line_of_test, p_value, rows_used, title
 from shrinkwood.inference.wald import critical_value

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
-from shrinkwood.design.response import Task
+from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.capabilities import Capabilities
-from shrinkwood.estimator.survival import RiskScored
+from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, events_of
 from shrinkwood.inference.covariance import Covariance
@@ -41,7 +41,7 @@ from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.risk_sets import BaselineHazard
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
-from shrinkwood.runtime.threads import single_blas
+from shrinkwood.runtime.parallel.threads import single_blas
 
 _EVENTS_PER_COEFFICIENT = 5
 

@@ -18,7 +18,7 @@ from shrinkwood.numerics.newton import flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
 from shrinkwood.numerics.risk_sets import Risks
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 _BLOCK = 2048  # rows that stay in the cache
 _MOST_STEPS, _ILL_CONDITIONED = 100, 1e-7

@@ -15,7 +15,7 @@ from shrinkwood.inference.cr2 import CR2, root_of, singled_out
 from shrinkwood.inference.multiway import crossed
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
-from shrinkwood.runtime.threads import thread_map
+from shrinkwood.runtime.parallel.threads import thread_map
 
 _MOST_FLOPS = 3e8
 _ROUNDING = 1e-10

@@ -14,7 +14,7 @@ from shrinkwood.linear.likelihood import Maximum, no_convergence
 from shrinkwood.numerics.newton import flat_directions
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.parallel.threads import row_blocks
 
 MOST_STEPS = 200
 _BLOCK_ROWS = 16_384

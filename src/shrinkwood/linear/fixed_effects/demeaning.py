@@ -15,7 +15,7 @@ from scipy import sparse
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
-from shrinkwood.runtime.threads import raise_if_stopped, thread_map
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
 
 MOST_STEPS = 10_000
 # The squared error allowed, as a share of what is left of a column or, at least, of what it was.

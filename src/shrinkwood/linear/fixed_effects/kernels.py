@@ -5,7 +5,7 @@ An empty array of weights stands for weights of 1.
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
+from shrinkwood.runtime.jit.kernels import kernel
 
 LANES = 4
 

@@ -13,7 +13,7 @@ from shrinkwood.linear.fixed_effects.factors import Factors, Screening, screened
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
 from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, stacked, upper_of
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 2**17
 # What sweeping leaves of a column that the effects explain: by means, and by iteration.

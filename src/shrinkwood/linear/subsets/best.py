@@ -10,7 +10,7 @@ import pandas as pd
 
 from shrinkwood.design.blocks import Blocks, RowBlocks
 from shrinkwood.design.design import Design
-from shrinkwood.design.partitions import Partitions
+from shrinkwood.design.partitioned.partitions import Partitions
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.wording import spelling
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, check_number, suggestion
@@ -34,8 +34,8 @@ from shrinkwood.resampling.folds import CV, Fold, as_partition, make_folds
 from shrinkwood.resampling.partition_folds import PartitionFolds
 from shrinkwood.resampling.tuning import RULES, choose, cv_curve
 from shrinkwood.results.summary import Summary
+from shrinkwood.runtime.parallel.threads import parallel_map, single_blas
 from shrinkwood.runtime.progress import progress
-from shrinkwood.runtime.threads import parallel_map, single_blas
 
 CRITERIA = ("bic", "aic", "cp", "adj_r2", "cv")
 SEARCHES = ("exact", "forward", "backward")

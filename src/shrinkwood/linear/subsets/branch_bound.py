@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.simd import (
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.simd import (
     LANES,
     aligned_zeros,
     broadcast,

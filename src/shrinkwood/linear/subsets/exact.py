@@ -12,9 +12,9 @@ from shrinkwood.linear.basis import exact_ties
 from shrinkwood.linear.subsets.branch_bound import TIE, Board, Root, explore, workspace
 from shrinkwood.linear.subsets.stepwise import Problem, Subset, remainder_of
 from shrinkwood.numerics.qr import upper_of
+from shrinkwood.runtime.jit.simd import LANES
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
 from shrinkwood.runtime.progress import progress
-from shrinkwood.runtime.simd import LANES
-from shrinkwood.runtime.threads import raise_if_stopped, thread_map
 
 MAX_TERMS = 60
 STEPWISE = deferred("Use search='forward' or search='backward', or a Lasso.")

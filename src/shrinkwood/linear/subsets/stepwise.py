@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from shrinkwood.linear.basis import Solution, rank_tolerances, solve, varying
 from shrinkwood.numerics.qr import QRFactor
-from shrinkwood.runtime.threads import raise_if_stopped
+from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
 Subset = tuple[int, ...]
 """Positions of terms, in increasing order."""

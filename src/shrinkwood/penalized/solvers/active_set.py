@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, bare, loop, step
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, bare, loop, step
 
 _SUMS = {"reassoc", "contract"}
 _LEAST_PIVOT = 1e-11

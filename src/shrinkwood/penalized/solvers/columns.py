@@ -9,7 +9,7 @@ from scipy import sparse
 
 from shrinkwood.numerics.moments import centre_full_columns, std_of
 from shrinkwood.penalized.solvers.path import Path, unit_of
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 60_000
 

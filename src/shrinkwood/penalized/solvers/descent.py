@@ -17,7 +17,7 @@ from shrinkwood.penalized.solvers.sweeps import (
     sweep_products,
     sweep_until,
 )
-from shrinkwood.runtime.threads import raise_if_stopped
+from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
 _MOST_ROUNDS = 1000
 _MOST_HALVINGS = 200

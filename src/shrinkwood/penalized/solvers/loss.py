@@ -18,8 +18,8 @@ from shrinkwood.families.compiled import (
     differentiate,
     kernel_code,
 )
-from shrinkwood.runtime.simd import aligned_zeros
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.jit.simd import aligned_zeros
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 _BLOCK_CELLS = 80_000  # a block is read several times, so it should stay in the cache
 _TASK_CELLS = 750_000  # less work than this does not pay for waking a thread

@@ -12,9 +12,9 @@ import numpy as np
 
 from shrinkwood.penalized.solvers.active_set import Factors, minimise
 from shrinkwood.penalized.solvers.loss import Loss
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import bare
-from shrinkwood.runtime.threads import raise_if_stopped, thread_map
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import bare
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
 
 # The last step, beside the largest coefficient. The error left is about a tenth of it.
 ALONG_PATH, EXACT = 1e-4, 1e-8

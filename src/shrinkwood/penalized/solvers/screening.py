@@ -19,7 +19,7 @@ from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinned
 from shrinkwood.penalized.solvers.path import Path
 from shrinkwood.penalized.solvers.working_gram import WorkingGram
-from shrinkwood.runtime.threads import raise_if_stopped, row_blocks, thread_map
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, row_blocks, thread_map
 
 # Penalties at most. Fewer make a smaller working set, which pays where it is cheap to change.
 _STRETCH, _STRETCH_OF_PRODUCTS = 8, 5

@@ -16,8 +16,8 @@ from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.columns import ScaledColumns
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
-from shrinkwood.runtime.interrupts import interruptible
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.parallel.interrupts import interruptible
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 
 OverRows: TypeAlias = Callable[[Callable[[FitArrays], np.ndarray]], np.ndarray]
 """Applies a function to blocks of rows that cover the table, and adds up the results."""

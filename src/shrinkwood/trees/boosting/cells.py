@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import int32, int64
 
-from shrinkwood.runtime.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, after, loop, step
 from shrinkwood.trees.boosting.state import RowArrays
 
 GRADIENT_SIZE, HESSIAN_SUM, GRADIENT_SQUARES, TRAINING_LOSS, HELD_OUT_LOSS = range(5)

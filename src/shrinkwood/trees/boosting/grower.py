@@ -12,9 +12,9 @@ import numpy as np
 from numpy import float32, int64
 
 from shrinkwood.families.boosting_kernels import leaf_step, row_derivatives, row_losses
-from shrinkwood.runtime.atomics import acquire, exchange_if, release
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, step
+from shrinkwood.runtime.jit.atomics import acquire, exchange_if, release
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, after, bare, step
 from shrinkwood.trees.boosting.cells import (
     GRADIENT_SIZE,
     GRADIENT_SQUARES,

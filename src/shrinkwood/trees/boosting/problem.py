@@ -7,8 +7,8 @@ from scipy import sparse
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families.boosting import BoostingLoss, Start
-from shrinkwood.runtime.simd import aligned_zeros
-from shrinkwood.runtime.threads import row_blocks
+from shrinkwood.runtime.jit.simd import aligned_zeros
+from shrinkwood.runtime.parallel.threads import row_blocks
 from shrinkwood.trees.base import target_of
 from shrinkwood.trees.boosting.state import LINE, STRIDE, WIDTH, Layout, Rare
 from shrinkwood.trees.coding import Coded

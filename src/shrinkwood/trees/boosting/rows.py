@@ -4,8 +4,8 @@ from typing import Any
 
 from numpy import int64, uint32, uint64
 
-from shrinkwood.runtime.atomics import prefetch
-from shrinkwood.runtime.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.jit.atomics import prefetch
+from shrinkwood.runtime.jit.pointers import Pointer, after, loop, step
 from shrinkwood.trees.boosting.state import STRIDE, WIDTH, Partition, Rare
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns

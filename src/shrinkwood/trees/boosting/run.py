@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.runtime.simd import aligned_zeros
-from shrinkwood.runtime.threads import raise_if_stopped, thread_count, thread_map
+from shrinkwood.runtime.jit.simd import aligned_zeros
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_count, thread_map
 from shrinkwood.trees.boosting.cells import N_SUMS
 from shrinkwood.trees.boosting.grower import START, TICKET_STRIDE, Work, boost
 from shrinkwood.trees.boosting.problem import Problem

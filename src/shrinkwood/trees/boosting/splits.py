@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32
 
-from shrinkwood.runtime.pointers import Pointer, after, int64, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, after, int64, loop, step
 from shrinkwood.trees.boosting.rows import drawn, stream_of
 from shrinkwood.trees.boosting.state import LINE, N_CODES, Histograms, Layout
 

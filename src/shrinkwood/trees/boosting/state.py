@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.pointers import Pointer
+from shrinkwood.runtime.jit.pointers import Pointer
 
 BLOCK = 512  # rows whose floating-point sums are taken together, whatever the shards
 WIDTH = 16  # columns whose histograms fill the fastest cache, and whose codes fill two words

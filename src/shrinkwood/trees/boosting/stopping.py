@@ -11,7 +11,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _
 from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.resampling.folds import stratified_permutation
-from shrinkwood.runtime.threads import thread_map
+from shrinkwood.runtime.parallel.threads import thread_map
 from shrinkwood.trees.boosting.run import Recipe, Run
 
 _FOLDS = 5

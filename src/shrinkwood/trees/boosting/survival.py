@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from shrinkwood.design.response import Numbers, Task
+from shrinkwood.design.response.kinds import Numbers, Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.capabilities import Capabilities
-from shrinkwood.estimator.survival import RiskScored
+from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.families.cox import events_of, risk_sets_of
 from shrinkwood.trees.boosting.estimators import _Boosting
 from shrinkwood.trees.boosting.grower import START

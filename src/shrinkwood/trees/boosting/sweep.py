@@ -12,9 +12,9 @@ import numpy as np
 from numpy import uint8
 from scipy import sparse
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, bare
-from shrinkwood.runtime.threads import row_blocks, thread_map
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, bare
+from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.trees.packed import Trees
 
 _LEAST_PAIRS = 300_000  # of a row and a tree; fewer do not repay compiling a second kernel

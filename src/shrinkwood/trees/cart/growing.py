@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import Pointer, after, bare, flat, int64, step
-from shrinkwood.runtime.threads import raise_if_stopped, thread_count
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import Pointer, after, bare, flat, int64, step
+from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_count
 from shrinkwood.trees.cart.node import (
     BARREN_UNTIL,
     VARYING,

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from shrinkwood.runtime.atomics import prefetch
-from shrinkwood.runtime.pointers import Pointer, after, int64, step
-from shrinkwood.runtime.simd import (
+from shrinkwood.runtime.jit.atomics import prefetch
+from shrinkwood.runtime.jit.pointers import Pointer, after, int64, step
+from shrinkwood.runtime.jit.simd import (
     LANES,
     add_pair,
     broadcast,

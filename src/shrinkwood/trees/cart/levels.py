@@ -5,8 +5,16 @@ import math
 import numpy as np
 
 from shrinkwood.resampling.draws import random_below
-from shrinkwood.runtime.pointers import Pointer, after, int64, step
-from shrinkwood.runtime.simd import LANES, add_pair, broadcast, load, store, trailing_zeros, where
+from shrinkwood.runtime.jit.pointers import Pointer, after, int64, step
+from shrinkwood.runtime.jit.simd import (
+    LANES,
+    add_pair,
+    broadcast,
+    load,
+    store,
+    trailing_zeros,
+    where,
+)
 from shrinkwood.trees.cart.histograms import value_of
 from shrinkwood.trees.cart.node import (
     BARREN_UNTIL,

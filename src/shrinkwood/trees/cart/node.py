@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.pointers import Pointer, step
-from shrinkwood.runtime.simd import LANES, aligned_zeros
+from shrinkwood.runtime.jit.pointers import Pointer, step
+from shrinkwood.runtime.jit.simd import LANES, aligned_zeros
 from shrinkwood.trees.coding import MISSING, Coded
 
 CELL = 2 * LANES  # a pair of sums for each of eight columns

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from shrinkwood.runtime.dealing import deal_entries, deal_rows
-from shrinkwood.runtime.pointers import Pointer, after, flat, int64, step
-from shrinkwood.runtime.simd import load, store
+from shrinkwood.runtime.jit.pointers import Pointer, after, flat, int64, step
+from shrinkwood.runtime.jit.simd import load, store
+from shrinkwood.runtime.jit.simd_partition import deal_entries, deal_rows
 from shrinkwood.trees.cart.histograms import row_of, value_of
 from shrinkwood.trees.cart.levels import KEYS, NAMES, level_of, sort_levels
 from shrinkwood.trees.cart.node import (

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import bare
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import bare
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees

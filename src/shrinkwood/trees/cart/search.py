@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from shrinkwood.resampling.draws import random_below
-from shrinkwood.runtime.pointers import Pointer, after, step
-from shrinkwood.runtime.simd import LANES
+from shrinkwood.runtime.jit.pointers import Pointer, after, step
+from shrinkwood.runtime.jit.simd import LANES
 from shrinkwood.trees.cart.histograms import fill_from_codes
 from shrinkwood.trees.cart.levels import search_levels
 from shrinkwood.trees.cart.node import (

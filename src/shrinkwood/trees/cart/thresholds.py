@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from shrinkwood.runtime.pointers import Pointer, after, int64, step
-from shrinkwood.runtime.simd import (
+from shrinkwood.runtime.jit.pointers import Pointer, after, int64, step
+from shrinkwood.runtime.jit.simd import (
     LANES,
     any_lane,
     broadcast,

@@ -8,9 +8,9 @@ import numpy as np
 from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.draws import Bags
-from shrinkwood.runtime.kernels import kernel
-from shrinkwood.runtime.pointers import bare
-from shrinkwood.runtime.threads import cluster_client, parallel_map, row_blocks
+from shrinkwood.runtime.jit.kernels import kernel
+from shrinkwood.runtime.jit.pointers import bare
+from shrinkwood.runtime.parallel.threads import cluster_client, parallel_map, row_blocks
 from shrinkwood.trees.base import as_predictions
 from shrinkwood.trees.cart.growing import Growth, Reached, Target, grow, threads_for
 from shrinkwood.trees.coding import Coded

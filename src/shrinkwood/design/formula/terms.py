@@ -1,0 +1,386 @@
+"""Wilkinson and Rogers's algebra of terms: what a formula means for a table's columns."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from itertools import chain, combinations, count
+from math import comb
+from typing import Any, TypeAlias
+
+from shrinkwood.design.formula.expressions import (
+    BASES,
+    LAGS,
+    RESPONSE_FUNCTIONS,
+    Expression,
+    column,
+    without_factor,
+)
+from shrinkwood.design.formula.misreadings import (
+    refuse_endogenous_terms,
+    refuse_follow_up,
+    refuse_ivreg,
+    spelled,
+)
+from shrinkwood.design.formula.syntax import Operation, parse_syntax, quoted
+from shrinkwood.design.frames.table import unknown_column
+from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.runtime.records import saved
+
+Term: TypeAlias = tuple[str, ...]
+"""The names of the variables that a term multiplies; the intercept has none."""
+
+_Terms: TypeAlias = dict[frozenset[str], Term]
+
+
+@saved("Formula")
+@dataclass(frozen=True)
+class Formula:
+    """A variable is a column's name, or a key of `expressions`."""
+
+    terms: list[Term]
+    expressions: dict[str, Expression]
+    response: Expression | None = None
+    intercept: bool = True
+    offsets: tuple[Expression, ...] = ()
+    absorbed: list[Term] = field(default_factory=list)
+    """The fixed effects that follow a bar."""
+    instrumented: list[Term] = field(default_factory=list)
+    """Those of `terms` that the `instruments` stand in for."""
+    instruments: list[Term] = field(default_factory=list)
+    strata: list[str] = field(default_factory=list)
+    """The variables `strata(g)`, which are factors but not terms."""
+    spanned: list[Term] = field(default_factory=list)
+    """Margins that need no term, as the fixed effects or another factor already span them."""
+
+    def nodes(self) -> list[Expression]:
+        """Every part of every expression, the response's included, innermost first."""
+        wholes = [*self.expressions.values(), *self.offsets, *filter(None, [self.response])]
+        return [node for whole in wholes for node in whole.walk()]
+
+    def lags(self) -> list[Expression]:
+        return [node for node in self.nodes() if node.operation in LAGS]
+
+    def of_instruments(self) -> "Formula":
+        """The instruments as the terms of a formula of their own."""
+        return Formula(self.instruments, self._expressions_of(self.instruments))
+
+    def without_instruments(self) -> "Formula":
+        """With only the expressions that a prediction needs."""
+        needed = [*self.terms, *self.absorbed, tuple(self.strata)]
+        return replace(self, expressions=self._expressions_of(needed))
+
+    def _expressions_of(self, terms: list[Term]) -> dict[str, Expression]:
+        used = set(chain(*terms))
+        return {name: expression for name, expression in self.expressions.items() if name in used}
+
+    def without_smooths(self) -> "Formula":
+        plain = {name: self.expressions[name].arguments[0] for name in self.smooths}
+        terms = ([plain[v].name if v in plain else v for v in term] for term in self.terms)
+        expressions = {name: e for name, e in self.expressions.items() if name not in plain}
+        expressions |= {e.name: e for e in plain.values() if e.operation != "column"}
+        return replace(self, terms=list(_distinct(terms).values()), expressions=expressions)
+
+    @property
+    def smooths(self) -> list[str]:
+        return [name for name, e in self.expressions.items() if e.operation == "s"]
+
+    def check_taken_by(
+        self,
+        model: str,
+        *,
+        smooths: bool,
+        absorbs: bool,
+        takes_instruments: bool,
+        takes_strata: bool,
+    ) -> None:
+        """Refuse a part of the formula that a model with these capabilities would misread."""
+        if self.smooths and not smooths:
+            raise ShrinkwoodError(
+                "{model} cannot fit the smooth term {smooths}. Use GAM, or write the column"
+                " without s(); ns(x, df=4) gives any model a curve.",
+                model=model,
+                smooths=self.smooths[0],
+            )
+        if self.absorbed and not absorbs:
+            raise ShrinkwoodError(
+                "{model} cannot absorb the fixed effects {spelled}. Use OLS or a Poisson GLM, or"
+                " write them as factors before the bar: y ~ x + C(firm).",
+                model=model,
+                spelled=spelled(self.absorbed),
+            )
+        if self.instruments and not takes_instruments:
+            raise ShrinkwoodError(
+                "{model} cannot use the instruments {spelled}. Use OLS for two-stage least"
+                " squares.",
+                model=model,
+                spelled=spelled(self.instruments),
+            )
+        if self.strata and not takes_strata:
+            raise ShrinkwoodError(
+                "{model} cannot use {strata}. Use Cox, or write the column without strata().",
+                model=model,
+                strata=self.strata[0],
+            )
+
+    def variables(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self.terms)))
+
+    def is_only_logged(self, name: str) -> bool:
+        """Whether every variable that reads this column takes a logarithm."""
+        readers = [e for e in [*self.expressions.values(), *self.offsets] if name in e.columns()]
+        logged = [any(node.operation.startswith("log") for node in e.walk()) for e in readers]
+        return bool(readers) and all(logged) and name not in self.variables()
+
+    def sources_of(self, variable: str) -> list[str]:
+        """The table's columns that a variable reads."""
+        return self.expressions[variable].columns() if variable in self.expressions else [variable]
+
+
+def response_of(text: str) -> Expression | None:
+    """The left-hand side, if there is one."""
+    *left, _ = parse_syntax(text).operands
+    if left and not isinstance(left[0], Expression):
+        raise ShrinkwoodError(
+            "The left of ~ must be one column or one function of columns, such as log(y) or"
+            " I(a / b). A name that holds signs goes between backticks."
+        )
+    return left[0] if left else None
+
+
+def read_formula(
+    text: str,
+    columns: Collection[str],
+    set_aside: Collection[str] = (),
+    texts: Iterable[Expression] = (),
+) -> Formula:
+    """Expand `text`. A dot means the `columns` that are not `set_aside` and have no other part.
+
+    `texts` are terms that another formula on the same rows has already named.
+    """
+    response, tree = response_of(text), parse_syntax(text)
+    beyond_bars = _Algebra(columns, None)
+    absorbed, instrumented, instruments = map(
+        beyond_bars.part, [tree.absorbed, *getattr(tree.first_stage, "operands", [None, None])]
+    )
+    spoken_for = {*set_aside, *(response.columns() if response else ()), *_read_apart(tree)}
+    for variable in chain(*absorbed, *instrumented, *instruments):
+        spoken_for.update(beyond_bars.expressions.get(variable, column(variable)).columns())
+    algebra = _Algebra(columns, [name for name in columns if name not in spoken_for])
+    algebra.expressions |= {expression.name: expression for expression in texts}
+    found = list(algebra.terms(tree.operands[-1]).values())
+    expressions = algebra.expressions | beyond_bars.expressions
+
+    def is_a(operation: str, term: Term) -> bool:
+        matches = [v for v in term if v in expressions and expressions[v].operation == operation]
+        if matches and len(term) > 1:
+            raise ShrinkwoodError("{term} cannot be part of an interaction.", term=matches[0])
+        return bool(matches)
+
+    spellings = {response.name, without_factor(response).name} if response else set()
+    if response and not spellings.isdisjoint(chain(*found, *absorbed, *instrumented, *instruments)):
+        raise ShrinkwoodError("{name!r} is on both sides of the formula.", name=response.name)
+    if response and response.operation == "Surv":
+        refuse_follow_up(response, [*found, *absorbed], expressions)
+    if tree.first_stage:
+        instruments = _excluded(instruments, instrumented, found)
+        ordinary = [term for term in found if not is_a("offset", term)]
+        refuse_endogenous_terms(instrumented, [*ordinary, *absorbed, *instruments], expressions)
+    else:
+        refuse_ivreg(found, absorbed)
+    for variable in chain(*absorbed):
+        if variable in expressions and expressions[variable].operation in BASES:
+            raise ShrinkwoodError(
+                "{variable} is not a factor, so it cannot be absorbed.", variable=variable
+            )
+    offsets = tuple(expressions[term[0]] for term in found if is_a("offset", term))
+    strata = {
+        (name := f"strata({part.name})"): Expression("C", name, (part,))
+        for term in found
+        if is_a("strata", term)
+        for part in expressions[term[0]].arguments
+    }
+    terms = [term for term in found if term and not (is_a("offset", term) or is_a("strata", term))]
+    for term in terms:
+        is_a("s", term)
+    terms = instrumented + terms
+    terms.sort(key=lambda term: (is_a("text", term), len(term)))
+    used = set(chain(*terms, *absorbed, *instruments))
+    return Formula(
+        terms,
+        {name: expression for name, expression in expressions.items() if name in used} | strata,
+        response,
+        bool(absorbed) or (algebra.intercept and () in found),
+        offsets,
+        absorbed,
+        instrumented,
+        instruments,
+        list(strata),
+    )
+
+
+def _excluded(instruments: list[Term], instrumented: list[Term], others: list[Term]) -> list[Term]:
+    """The instruments that are not terms too: those serve as their own instruments anyway."""
+    exogenous = set(map(frozenset, others))
+    for term in instrumented:
+        if frozenset(term) in exogenous or frozenset(term) in map(frozenset, instruments):
+            raise ShrinkwoodError(
+                "{spelled} is instrumented, so it cannot also be an ordinary term or an"
+                " instrument. Write it once, as d in y ~ x | d ~ z.",
+                spelled=spelled([term]),
+            )
+    excluded = [term for term in instruments if frozenset(term) not in exogenous]
+    if not (excluded and instrumented):
+        raise ShrinkwoodError(
+            "In y ~ x | d ~ z, there must be an instrumented term d, and an instrument z that is"
+            " not among the ordinary terms."
+        )
+    return sorted(excluded, key=len)
+
+
+def _read_apart(node: Any) -> set[str]:
+    """In `y ~ . + text(notes) + s(age)`, the dot must not bring those columns in again."""
+    if isinstance(node, Operation):
+        return {name for operand in node.operands for name in _read_apart(operand)}
+    if isinstance(node, Expression) and node.operation in ("text", "strata", "s"):
+        return {part.name for part in node.arguments}
+    return set()
+
+
+def _distinct(terms: Iterable[Iterable[str]]) -> _Terms:
+    found: _Terms = {}
+    for variables in terms:
+        term = tuple(dict.fromkeys(variables))
+        found.setdefault(frozenset(term), term)
+    return found
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_EXPANDED_COLUMNS:
+        raise ShrinkwoodError(
+            "The formula's interactions expand to {count:,} terms; the limit is"
+            " {limit:,}. Lower the power or name fewer columns; a forest finds"
+            " interactions by itself.",
+            count=count,
+            limit=MAX_EXPANDED_COLUMNS,
+        )
+
+
+class _Algebra:
+    def __init__(self, columns: Collection[str], dot: list[str] | None) -> None:
+        self.columns = dict.fromkeys(columns)
+        self.dot = dot
+        self.expressions: dict[str, Expression] = {}
+        self.interactions = 0
+        # As in R, the last 1 or -1 decides, even from inside parentheses: (a + b - 1)^2.
+        self.adding = self.intercept = True
+
+    def part(self, node: Any) -> list[Term]:
+        """The terms of what follows a bar, if anything does."""
+        terms = [] if node is None else [term for term in self.terms(node).values() if term]
+        for expression in self.expressions.values():
+            if expression.operation in ("offset", "text", "s", "strata"):
+                raise ShrinkwoodError("{name} cannot follow a bar.", name=expression.name)
+        return terms
+
+    def terms(self, node: Any) -> _Terms:
+        if isinstance(node, Expression) and node.operation != "constant":
+            return _distinct([[self.variable(node)]])
+        if not isinstance(node, Operation):
+            if node == 1:
+                self.intercept = self.adding
+                return _distinct([()])
+            shown = node.name if isinstance(node, Expression) else node
+            raise ShrinkwoodError(
+                "{shown} is not a term. Put arithmetic inside I(), as in I(2 * x), and unusual"
+                " column names between backticks.",
+                shown=shown,
+            )
+        if node.symbol == ".":
+            if self.dot is None:
+                raise ShrinkwoodError(
+                    "A dot cannot follow a bar. Name the fixed effects there, or the instruments,"
+                    " as in y ~ . | d ~ z."
+                )
+            return _distinct([name] for name in self.dot)
+        if node.symbol in ("sum", "+", "-"):
+            return self.total(node.operands if node.symbol == "sum" else [node])
+        left, right = node.operands
+        if node.symbol == "**":
+            return self.power(left, right)
+        if isinstance(left, Expression) and left == right:
+            raise ShrinkwoodError("For the square of {name}, write I({name}^2).", name=left.name)
+        return self.product(node.symbol, self.terms(left), self.terms(right))
+
+    def variable(self, expression: Expression) -> str:
+        if expression.operation in RESPONSE_FUNCTIONS:
+            raise ShrinkwoodError(
+                "{name} is a response: it goes on the left of ~.", name=expression.name
+            )
+        for name in expression.columns():
+            if name not in self.columns:
+                raise unknown_column(name, self.columns)
+        if expression.operation != "column":
+            if expression.name in self.columns:
+                raise ShrinkwoodError(
+                    "{name} is both a function and a column's name. For the column, write"
+                    " `{name}`.",
+                    name=expression.name,
+                )
+            if not expression.columns():
+                raise ShrinkwoodError("{name} uses no column of the table.", name=expression.name)
+            if expression.operation == "text":
+                expression = expression._replace(name=self.name_of_text(expression))
+            self.expressions[expression.name] = expression
+        return expression.name
+
+    def name_of_text(self, text: Expression) -> str:
+        """Without its vocabulary, which the name of each word's column would repeat."""
+        name = text.name
+        if "vocabulary" in dict(text.settings):
+            others = [f"{key}={value!r}" for key, value in text.settings if key != "vocabulary"]
+            name = f"text({', '.join([quoted(text.arguments[0].name), *others])})"
+        names = chain([name], (f"{name}#{number}" for number in count(2)))
+        return next(n for n in names if self.expressions.get(n, text).settings == text.settings)
+
+    def total(self, parts: list[Any]) -> _Terms:
+        found: _Terms = {}
+        for part in parts:
+            sign = part.symbol if isinstance(part, Operation) and part.symbol in "+-" else ""
+            self.adding ^= sign == "-"
+            terms = self.terms(part.operands[0] if sign else part)
+            self.adding ^= sign == "-"
+            for key, term in terms.items():
+                if sign == "-":
+                    found.pop(key, None)
+                else:
+                    found.setdefault(key, term)
+        return found
+
+    def count(self, new_terms: int) -> None:
+        self.interactions += new_terms
+        _check_count(self.interactions)
+
+    def product(self, symbol: str, left: _Terms, right: _Terms) -> _Terms:
+        firsts = [tuple(chain.from_iterable(left.values()))] if symbol == "/" else left.values()
+        self.count(len(firsts) * len(right))
+        crossed = (first + second for first in firsts for second in right.values())
+        kept = {":": [], "/": left.values(), "*": [*left.values(), *right.values()]}[symbol]
+        return _distinct(chain(kept, crossed))
+
+    def power(self, base: Any, exponent: Any) -> _Terms:
+        if isinstance(base, Expression):
+            shown = exponent if isinstance(exponent, int) else getattr(exponent, "name", "2")
+            raise ShrinkwoodError(
+                "In a formula, ^ crosses terms, so {name}^{shown} would mean {name} alone. For"
+                " the power, write I({name}^{shown}).",
+                name=base.name,
+                shown=shown,
+            )
+        if not isinstance(exponent, int) or exponent < 1:
+            raise ShrinkwoodError("The power of a sum of terms must be a whole number: (a + b)^2.")
+        terms = list(self.terms(base).values())
+        orders = range(1, min(exponent, len(terms)) + 1)
+        for order in orders[1:]:
+            self.count(comb(len(terms), order))
+        groups = (group for order in orders for group in combinations(terms, order))
+        return _distinct(chain.from_iterable(group) for group in groups)

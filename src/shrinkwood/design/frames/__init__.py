@@ -1,0 +1,1 @@
+"""The tables and arrays that users pass, under one view."""

@@ -1,0 +1,1 @@
+"""The levels of a factor: their codes, their order and what their labels mean."""

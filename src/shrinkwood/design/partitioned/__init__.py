@@ -1,0 +1,1 @@
+"""Tables in partitions: folders of files, and Dask."""

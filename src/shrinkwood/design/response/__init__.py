@@ -1,0 +1,1 @@
+"""The kinds of response, and how each is read and checked."""

@@ -1,0 +1,269 @@
+"""What a comparison learned, and the further fits that findings and reports draw on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.audit.findings import findings_table
+from shrinkwood.audit.inputs import Classical, Disparity, Results
+from shrinkwood.audit.screening import SetAside
+from shrinkwood.design.groups import By, by_columns
+from shrinkwood.design.intake import NoRowsError, training_sample
+from shrinkwood.design.roles import Roles
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.narrowing import has_coefficients, has_penalty_path
+from shrinkwood.estimator.registry import model_label
+from shrinkwood.estimator.supervised import Supervised
+from shrinkwood.evaluation.compare.complete_rows import with_complete_rows
+from shrinkwood.evaluation.compare.curvature import linear_shortfall
+from shrinkwood.evaluation.cross_validation.absorbing import Absorbing, absorbing_formula
+from shrinkwood.evaluation.cross_validation.all_rows import classical_fitter
+from shrinkwood.evaluation.cross_validation.candidates import Problem, named_candidate
+from shrinkwood.evaluation.cross_validation.cv_results import CVResults
+from shrinkwood.evaluation.cross_validation.limits import (
+    factors_to_absorb,
+    is_brief,
+    n_predictors,
+    plain_fit_obstacle,
+    why_skip_plain,
+)
+from shrinkwood.evaluation.cross_validation.sizes import SIZES
+from shrinkwood.evaluation.cross_validation.subsample import Drawn
+from shrinkwood.evaluation.decisions.disparities import disparities
+from shrinkwood.evaluation.decisions.subgroups import subgroups
+from shrinkwood.evaluation.metrics.measures import MEASURES
+from shrinkwood.interpretation.importance import permutation_importance
+from shrinkwood.interpretation.permutation import Importances
+from shrinkwood.language import _, number, quote_all
+from shrinkwood.resampling.folds import at_most
+
+_HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
+_ONE_THREAD_UP_TO = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence(Problem):
+    cv_results: CVResults
+    models: Mapping[str, Supervised]
+    recommended: str
+    most_accurate: str
+    beats_baseline: bool
+    only_ranks: bool
+    set_aside: list[SetAside]
+    is_task_given: bool
+    unit: str | None = None
+    se: str | None = None
+    cluster: str | None = None
+    _importances: dict[tuple[str, tuple[str, ...]], Importances] = field(
+        default_factory=dict, init=False
+    )
+
+    @property
+    def shows_first_fold(self) -> bool:
+        return self.sample.n > SIZES.refit_to_show_up_to or isinstance(self.table, Drawn)
+
+    def shown(self, name: str) -> Supervised:
+        """The fit to draw: on all rows, unless that would take long and show nothing new."""
+        if self.shows_first_fold or isinstance(self.cv_results.candidates[name].model, Absorbing):
+            return self.cv_results.fitted[name][0]
+        return self.models[name]
+
+    @property
+    def skips_examples(self) -> bool:
+        """Shapley values cost the square of the predictors, unless they are read off slopes."""
+        model = self.cv_results.fitted[self.recommended][0]
+        has_slopes = has_coefficients(model) and self.sample.task == "regression"
+        return n_predictors(self.sample) > SIZES.wide_columns and not has_slopes
+
+    def _skipped(self) -> list[str]:
+        """Sentences on what was left out because of the table's shape."""
+        by_reason: dict[str | None, list[str]] = {}
+        for name, own in self.cv_results.candidates.items():
+            if own.is_skipped:
+                by_reason.setdefault(own.obstacle, []).append(model_label(name))
+        sentences = [
+            _("Skipped: {models}. {reason}", models=quote_all(labels), reason=reason)
+            for reason, labels in by_reason.items()
+        ]
+        if sentences:
+            sentences.append(_("A model that you name with the option models is never skipped."))
+        if self.classical.is_skipped and self.classical.failure in by_reason:
+            sentences.append(_("The classical table is skipped for the same reason."))
+        elif self.classical.is_skipped:
+            why = self.classical.failure
+            sentences.append(_("The classical table is skipped. {reason}", reason=why))
+        if self.skips_examples and self.beats_baseline:
+            sentences.append(
+                _("The report explains no single row: that is too slow with so many predictors.")
+            )
+        return sentences
+
+    def importance(self, name: str) -> Importances:
+        """Correlated numbers are shuffled as one."""
+        return self._shuffled(name)
+
+    def _shuffled(self, name: str, *alone: str) -> Importances:
+        """Of all the predictors, or of these ones, each by itself."""
+        if (name, alone) not in self._importances:
+            self._importances[name, alone] = permutation_importance(
+                self.cv_results.unseen(name),
+                self.cv_results.candidates[name].sample,
+                among=list(alone) or self._selected(name),
+                together=not alone,
+                seed=self.seed,
+                max_rows=SIZES.explanations,
+                max_variables=30,
+                n_jobs=self._jobs_for(name),
+            )
+        return self._importances[name, alone]
+
+    def _jobs_for(self, name: str) -> int | None:
+        """The threads for many predictions or refits of a model."""
+        is_quick = (
+            self.sample.n <= _ONE_THREAD_UP_TO and n_predictors(self.sample) <= SIZES.wide_columns
+        )
+        return 1 if is_quick or is_brief(name, self.sample) else self.n_jobs
+
+    def _selected(self, name: str) -> list[str] | None:
+        """On a wide table, the few columns that a selecting model reads, which spares a search."""
+        fits: list[Any] = self.cv_results.fitted[name]
+        if n_predictors(self.sample) <= SIZES.wide_columns or not (
+            fits[0].protocol.capabilities.selects_terms
+            and fits[0].protocol.capabilities.has_coefficients
+        ):
+            return None
+        terms = [fit.design_.term_of[np.atleast_2d(fit.coef_).any(axis=0)] for fit in fits]
+        sources = fits[0].design_.term_sources()
+        return list(dict.fromkeys(c for t in np.unique(np.concatenate(terms)) for c in sources[t]))
+
+    def by_importance(self, name: str, members: list[str]) -> list[str]:
+        """The members of a correlated set, the most important by itself first."""
+        if len(members) == 1:
+            return members
+        alone = self._shuffled(name, *members).by_variable["importance"].reindex(members)
+        return alone.sort_values(ascending=False, kind="stable").index.tolist()
+
+    def _plain_on_all_rows(self) -> Any:
+        """The classical model, or its twin with gaps filled in: complete rows can show a
+        separation or a constant column that the rows of the comparison do not have."""
+        model, complete = self.classical.model, self.classical.sample
+        if model is None or not (model.separated_ or model.aliased_):
+            return model
+        if max(complete.n, model.n_rows_) >= self.sample.n:
+            return model
+        twin, sample, *_rest = named_candidate(self.plain_name, self)
+        try:
+            return None if why_skip_plain(sample) else twin.protocol.fit_sample(sample)
+        except ShrinkwoodError:  # more columns than rows
+            return None
+
+    def _additive(self) -> Supervised:
+        if "gam" in self.models:
+            return self.shown("gam")
+        model, sample, *_rest = named_candidate("gam", self)
+        rows = at_most(np.arange(sample.n), SIZES.refit_to_show_up_to, self.seed)
+        return model.protocol.fit_sample(sample.take(rows))
+
+    def _disparities(self, by: By | None, threshold: float) -> list[Disparity]:
+        response, name = self.sample.design.formula.response, self.recommended
+        columns = set(by_columns(by))
+        if by is None or (response is not None and columns & set(response.columns())):
+            return []
+        is_predictor = columns <= {*self.cv_results.candidates[name].sample.design.schema.sources()}
+        groups = subgroups(self.table, by)
+        return disparities(self.cv_results, name, groups, threshold, is_predictor)
+
+    def findings(
+        self, new: Any = None, *, by: By | None = None, threshold: float = 0.5
+    ) -> pd.DataFrame:
+        """With `new` rows, also whether the models have seen anything like them; with `by`, whether
+        its groups suffer unequal errors at this `threshold`."""
+        fitted, name, scorer = self.cv_results.fitted, self.recommended, self.cv_results.scorer
+        measure = scorer.family.measures[0]
+        is_penalized = (
+            self.sample.classes is not None
+            and fitted[name][0].protocol.capabilities.has_penalty_path
+        )
+        results = Results(
+            self.table,
+            self.sample.without_smooths(),
+            self.set_aside,
+            new,
+            classical=self.classical,
+            scores=self.cv_results.table,
+            measure=measure,
+            power=MEASURES[measure].power,
+            beats_baseline=self.beats_baseline,
+            only_ranks=self.only_ranks,
+            losses=pd.Series(
+                scorer.weights * scorer.loss(self.cv_results.predicted(name)), scorer.rows
+            ),
+            plain=self._plain_on_all_rows(),
+            featured=[own for own in (name, self.plain_name) if own in self.models],
+            penalized=self.shown(name) if is_penalized else None,
+            lasso=next(
+                (fit for fit in fitted.get("lasso", []) if has_penalty_path(fit)),
+                None,
+            ),
+            shortfall=linear_shortfall(self.cv_results, self.plain_name, self._additive),
+            skipped=self._skipped(),
+            by=by_columns(by),
+            disparities=self._disparities(by, threshold),
+            is_task_given=self.is_task_given,
+            seed=self.seed,
+            n_jobs=self._jobs_for("lasso"),
+        )
+        return findings_table(results)
+
+    @cached_property
+    def classical(self) -> Classical:
+        """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, or else
+        robust where classical ones would be wrong."""
+        weights, task = self.roles.weights, self.sample.task
+        cluster = self.cluster
+        if self.se is None and cluster is None:
+            cluster = self.unit or self.roles.groups
+        model = self.make_model(self.plain_name, cluster=cluster, se=self.se)
+        if obstacle := plain_fit_obstacle(self.sample):
+            return Classical(failure=obstacle)
+        formula = with_complete_rows(model.formula, self.table, self.sample)
+        is_wide = len(self.sample.design.names) > SIZES.wide_columns
+        factors = factors_to_absorb(self.sample) if is_wide else []
+        if not factors and (reason := why_skip_plain(self.sample)):
+            return Classical(failure=reason, is_skipped=True)
+        model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula
+        try:
+            roles = Roles(weights=weights, cluster=cluster)
+            sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)
+            if len(sample.design.names) + sample.design.intercept > sample.n:
+                few = _("Too few rows are complete: {count}.", count=number(sample.n))
+                return Classical(failure=few)
+            if factors and (reason := why_skip_plain(sample)):
+                return Classical(failure=reason, is_skipped=True)
+            if self.se != "classical" and (given := sample.roles.weights) is not None:
+                sample = sample.with_roles(weights=given / given.mean())  # so that no unit shows
+            fit, sample = classical_fitter(
+                model, sample, self.table, roles, rescales=self.se != "classical"
+            )
+            fit()
+            may_switch = (
+                model.protocol.family_object.is_least_squares
+                and self.se is None
+                and cluster is None
+            )
+            if (
+                may_switch
+                and not factors  # fixed effects choose their own errors
+                and (weights is not None or model.protocol.unequal_variances(sample) < 0.05)
+            ):
+                model.set_params(se="hc3" if model.n_rows_ <= _HC3_UP_TO else "hc1")
+                fit()
+        except NoRowsError:
+            return Classical(failure=_("No row is complete."))
+        except ShrinkwoodError as error:
+            return Classical(failure=str(error))
+        return Classical(model, sample)

@@ -1,0 +1,57 @@
+"""What a comparison makes of rows that belong together: its folds, clusters and predictors."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import NamedTuple
+
+from shrinkwood.audit.screening import SetAside, screen
+from shrinkwood.design.formula.syntax import named_columns, quoted
+from shrinkwood.design.formula.terms import read_formula
+from shrinkwood.design.frames.table import Table
+from shrinkwood.design.roles import Roles
+from shrinkwood.design.structure.units import Structure
+from shrinkwood.resampling.folds import CV
+
+
+class Screened(NamedTuple):
+    """The formula and roles to compare models with, and the `unit` to cluster errors on, if any."""
+
+    formula: str
+    roles: Roles
+    set_aside: list[SetAside]
+    unit: str | None = None
+
+
+def screen_related_rows(
+    formula: str,
+    table: Table,
+    roles: Roles,
+    *,
+    cv: CV = None,
+    independent: bool = False,
+    model_formulas: Sequence[str] = (),
+) -> Screened:
+    """As `screen`, with a repeated unit as the groups, or else the dates of a series as the time.
+
+    Folds that the user chose, through `groups`, `time` or `cv`, are left as they are.
+    """
+    unit, time, related = None, None, []
+    if not independent and roles.groups is None:
+        structure = Structure([formula, *model_formulas], table, roles.columns())
+        may_fold = roles.time is None and (cv is None or isinstance(cv, Integral))
+        if unit := structure.unit():
+            reasons = {unit.column: "folded unit" if may_fold else "clustered unit"}
+            reasons |= dict.fromkeys(unit.identifiers, "repeated identifier")
+            related = [
+                SetAside(name, why, table.series(name).nunique()) for name, why in reasons.items()
+            ]
+            roles = roles.overridden(groups=unit.column) if may_fold else roles
+        elif may_fold and (time := structure.series()):
+            related, roles = [SetAside(time, "series", 0)], roles.overridden(time=time)
+    kept, set_aside = screen(formula, table, [*roles.columns(), *(s.column for s in related)])
+    if related[1:]:  # of the other identifiers, only those that the dot lost
+        lost = set(read_formula(formula, table.names).variables()) - named_columns(formula)
+        related[1:] = [other for other in related[1:] if other.column in lost]
+    if time and table.kind(time) != "factor" and not read_formula(kept, table.names).terms:
+        kept = f"{formula.partition('~')[0]}~ {quoted(time)}"  # its trend is all there is to learn
+    return Screened(kept, roles, [*set_aside, *related], unit.column if unit else None)

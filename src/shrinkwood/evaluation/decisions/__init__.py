@@ -1,0 +1,1 @@
+"""Thresholds, and held-out errors by group."""

@@ -1,0 +1,150 @@
+"""Censored times in a comparison: the concordance, and the risk of the event by the horizon.
+
+Held-out predictions are those of `FollowUp.forecast`: a risk score, then a survival curve.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.follow_up import FollowUp
+from shrinkwood.estimator.supervised import Regressor, Supervised
+from shrinkwood.evaluation.metrics.scorer import Estimate, RowScorer, Scorer
+from shrinkwood.families.cox import events_of
+from shrinkwood.linear.baseline import Baseline
+from shrinkwood.linear.cox.kaplan_meier import kaplan_meier
+from shrinkwood.numerics.censored import Concordance, concordance, product_limit
+
+_EVENTS_PER_BIN = 20
+
+
+def _concordance(scorer: Scorer, forecast: np.ndarray, members: Any = slice(None)) -> Concordance:
+    """Rows are paired within a fold, since each fold's risk scores have their own origin."""
+    sample, stratum = scorer.sample, scorer.fold
+    if (own := sample.stratum) is not None:
+        stratum = stratum * (own.max() + 1) + own[scorer.rows]
+    columns = scorer.y, events_of(sample)[scorer.rows], forecast[:, 0], scorer.weights, stratum
+    return concordance(*(column[members] for column in columns))
+
+
+def _relative_hazards(scorer: Scorer, forecast: np.ndarray) -> np.ndarray:
+    """Each row's cumulative hazard at the horizon over that of its fit's training rows: a column of
+    risk scores that have one origin in all folds."""
+    sample, typical = scorer.sample, np.empty(len(forecast))
+    for members, training in zip(scorer.members, scorer.outside_each_fold(), strict=True):
+        baseline = Baseline(task="survival").protocol.fit_sample(training)
+        held_out, horizon = sample.take(scorer.rows[members]), FollowUp.of(sample).horizon
+        typical[members] = baseline.protocol.survival_sample(held_out, np.array([horizon]))[:, 0]
+    row, overall = np.log(np.clip([forecast[:, -1], typical], 1e-300, 1 - 1e-12))
+    return (row / overall).round(12)[:, None]  # so that the baseline ties
+
+
+def concordance_over_folds(scorer: Scorer, forecast: np.ndarray) -> Estimate:
+    if scorer.has_tiny_folds:
+        return concordance_over_rows(scorer.pooled(), _relative_hazards(scorer, forecast))
+    by_fold = np.array([_concordance(scorer, forecast, rows).value for rows in scorer.members])
+    sizes = np.bincount(scorer.fold, scorer.weights)
+    return Estimate(
+        _concordance(scorer, forecast).value, scorer.error_between_folds(by_fold, sizes)
+    )
+
+
+def concordance_over_rows(scorer: RowScorer, forecast: np.ndarray) -> Estimate:
+    value, influence = _concordance(scorer, forecast)
+    errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
+    return Estimate(value, scorer.largest_error(errors))
+
+
+def observed_risk(sample: Sample, rows: np.ndarray) -> Estimate:
+    """Kaplan and Meier's share of these rows with the event by the horizon; Greenwood's error.
+
+    It is missing if the last of them was censored before then.
+    """
+    rows, horizon = np.unique(rows), FollowUp.of(sample).horizon
+    weights = None
+    if sample.weights is not None:  # scaled to add up to Kish's number of equal rows
+        weights = sample.weights[rows]
+        weights = weights * weights.sum() / (weights @ weights)
+    curve = product_limit(sample.y[rows], events_of(sample)[rows], weights)
+    survival, passed = float(curve.at(np.array([horizon]))[0]), curve.times <= horizon
+    if survival == 0 or not passed.any():
+        return Estimate(1 - survival, 0.0)
+    if curve.times[-1] < horizon:
+        return Estimate(np.nan, np.nan)
+    return Estimate(1 - survival, survival * float(np.sqrt(curve.log_variance()[passed][-1])))
+
+
+def predicted_risk(forecast: np.ndarray) -> np.ndarray:
+    """Each row's probability of the event by the horizon."""
+    return 1 - forecast[:, -1]
+
+
+def risk_groups(forecast: np.ndarray, count: int) -> np.ndarray:
+    """Groups of nearly equal size, numbered from the lowest predicted risk."""
+    risk = predicted_risk(forecast)
+    edges = np.quantile(risk, np.arange(1, count) / count)
+    return np.unique(np.searchsorted(edges, risk), return_inverse=True)[1]
+
+
+def calibration_at_horizon(scorer: Scorer, forecast: np.ndarray, members: Any) -> pd.DataFrame:
+    sample, horizon = scorer.sample, FollowUp.of(scorer.sample).horizon
+    rows, weights, forecast = scorer.rows[members], scorer.weights[members], forecast[members]
+    distinct = np.unique(rows)
+    n_events = np.count_nonzero(events_of(sample)[distinct] & (sample.y[distinct] <= horizon))
+    bins = risk_groups(forecast, int(np.clip(n_events // _EVENTS_PER_BIN, 3, 10)))
+    observed, errors = np.transpose(
+        [observed_risk(sample, rows[bins == k]) for k in np.unique(bins)]
+    )
+    columns = {
+        "class": sample.design.event_condition,
+        "time": horizon,
+        "predicted": np.bincount(bins, weights * predicted_risk(forecast))
+        / np.bincount(bins, weights),
+        "observed": observed,
+        "std_error": errors,
+        "n": np.bincount(bins) * len(distinct) / len(bins),
+    }
+    return pd.DataFrame(columns)
+
+
+def held_out_columns(scorer: Scorer, forecast: np.ndarray) -> dict[str, np.ndarray]:
+    return {
+        "observed": scorer.y,
+        "event": events_of(scorer.sample)[scorer.rows],
+        "predicted": forecast[:, 0],
+        f"survival_{FollowUp.of(scorer.sample).horizon:g}": forecast[:, -1],
+    }
+
+
+class _EventBy(Regressor):
+    """Predicts another model's probability of the event by a `horizon`."""
+
+    model: Any = None
+    horizon: float = 0.0
+
+    def _predict_sample(self, sample: Sample) -> np.ndarray:
+        return 1 - self.model.protocol.survival_sample(sample, np.array([self.horizon]))[:, 0]
+
+
+def as_told(model: Supervised, whole: Sample) -> Supervised:
+    """The model whose predictions a report words: for censored times, probabilities."""
+    if whole.task != "survival":
+        return model
+    told = _EventBy(model=model, horizon=FollowUp.of(whole).horizon)
+    told.design_ = model.design_
+    return told
+
+
+def curves_by_risk(scorer: Scorer, forecast: np.ndarray, names: list[str]) -> pd.DataFrame:
+    """Kaplan-Meier curves of the held-out rows, in as many groups of predicted risk as `names`."""
+    first = np.unique(scorer.rows, return_index=True)[1]
+    columns = {
+        "time": scorer.y[first],
+        "event": events_of(scorer.sample)[scorer.rows[first]],
+        "group": pd.Categorical(
+            np.take(names, risk_groups(forecast[first], len(names))), names[::-1]
+        ),
+    }
+    return kaplan_meier("Surv(time, event) ~ group", pd.DataFrame(columns))

@@ -1,0 +1,1 @@
+"""Penalised fits on a table in partitions."""

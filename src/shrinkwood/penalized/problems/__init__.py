@@ -1,0 +1,1 @@
+"""What a penalised fit asks of its training rows and of held-out ones."""

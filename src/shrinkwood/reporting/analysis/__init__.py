@@ -1,0 +1,1 @@
+"""The further statistics that only the pages show."""

@@ -1,0 +1,73 @@
+"""A few held-out rows, with the reasons for their predictions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.metrics.censored import as_told
+from shrinkwood.families.cox import events_of
+from shrinkwood.interpretation.explanation import explain_sample
+from shrinkwood.reporting.analysis.misses import Units
+from shrinkwood.resampling.folds import at_most
+
+_BACKGROUND = 100
+_DRAWS = 100
+_REASONS = 3
+
+
+class Example(NamedTuple):
+    """`row` is a position in the table. `reasons` are the largest Shapley values by variable: in
+    probability of the class `of`, as relative changes under a logarithm, else as fitted."""
+
+    row: int
+    observed: object
+    predicted: float
+    of: object
+    reasons: dict[str, float]
+    had_event: bool | None = None
+
+
+def examples(evidence: Evidence, name: str) -> list[Example]:
+    """A low, a middling and a high prediction; of several classes, a typical row of each."""
+    model, unseen = evidence.cv_results.unseen(name)[0]
+    model = as_told(model, evidence.sample)
+    units, classes = Units.of(unseen), unseen.classes
+    predicted = model.protocol.predict_sample(unseen)
+    rows = unseen.take(
+        _chosen(predicted[:, unseen.positive] if unseen.n_classes == 2 else predicted)
+    )
+    sample = evidence.cv_results.candidates[name].sample
+    background = sample.take(at_most(np.arange(sample.n), _BACKGROUND, evidence.seed))
+    found = explain_sample(
+        model,
+        rows,
+        background.with_design(model.design_),
+        scale="response",
+        n_draws=_DRAWS,
+        seed=evidence.seed,
+        n_jobs=evidence.n_jobs,
+    )
+    observed = units.original(rows.y) if classes is None else classes[rows.y]
+    told = []
+    for i, output in enumerate(found.outputs_for()):
+        values, fit = found.values[i, :, output], found.predictions[i, [output]]
+        own = units.original(fit)
+        sizes = own / units.original(fit - values) - 1 if units.is_relative else values
+        largest = np.argsort(-np.abs(values), kind="stable")[:_REASONS]
+        reasons = {found.variables[j]: float(sizes[j]) for j in largest if values[j]}
+        of = None if classes is None else classes[output]
+        had_event = None
+        if rows.task == "survival":
+            of, had_event = rows.design.event_condition, bool(events_of(rows)[i])
+        told.append(Example(int(rows.rows[i]), observed[i], float(own[0]), of, reasons, had_event))
+    return told
+
+
+def _chosen(predicted: np.ndarray) -> np.ndarray:
+    if predicted.ndim == 1:
+        known = np.argsort(predicted, kind="stable")[: np.isfinite(predicted).sum()]
+        return known[np.unique((np.array([0.1, 0.5, 0.9]) * len(known)).astype(int))]
+    likeliest, order = predicted.argmax(axis=1), np.argsort(predicted.max(axis=1), kind="stable")
+    by_class = (order[likeliest[order] == k] for k in np.unique(likeliest)[:5])
+    return np.array([rows[len(rows) // 2] for rows in by_class])

@@ -1,0 +1,184 @@
+"""What a report says of times to an event."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from shrinkwood import plot
+from shrinkwood.design.sample import Sample
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.estimator.follow_up import FollowUp
+from shrinkwood.estimator.registry import model_label
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.metrics.censored import curves_by_risk, observed_risk
+from shrinkwood.families.cox import events_of
+from shrinkwood.language import _, localised, number, percent, quote
+from shrinkwood.reporting.analysis.examples import Example
+from shrinkwood.reporting.naming import as_typed, p_value, share, titled_column
+from shrinkwood.reporting.page import Block, Heading, pictured
+from shrinkwood.results.table import ResultTable
+
+if TYPE_CHECKING:
+    from shrinkwood.linear.cox.model import Cox
+
+
+def time_name(evidence: Evidence) -> str:
+    return titled_column(evidence.table, evidence.sample.design.time_name)
+
+
+def horizon(evidence: Evidence) -> str:
+    """As in "week = 52"."""
+    when = as_typed(FollowUp.of(evidence.sample).horizon)
+    return f"{time_name(evidence)}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{when}"
+
+
+def risk_name(evidence: Evidence) -> str:
+    return _("the probability of the event by {horizon}", horizon=horizon(evidence))
+
+
+def headline(result: Comparison) -> str:
+    return _(
+        "Of two cases, the model tells which has the event first {share} of the time, against"
+        " {chance} by chance",
+        share=percent(result.table.loc[result.recommended, "concordance"]),
+        chance=percent(0.5),
+    )
+
+
+def about_events(evidence: Evidence) -> str:
+    sample = evidence.sample
+    n_events = int(events_of(sample).sum())
+    return _(
+        "The event is {event}: {count} of the {rows} rows have it, and the other {censored} are"
+        " censored. An estimated {share} have had it by {horizon} (Kaplan-Meier).",
+        event=quote(sample.design.event_condition),
+        count=number(n_events),
+        rows=number(sample.n),
+        censored=number(sample.n - n_events),
+        share=share(observed_risk(sample, np.arange(sample.n)).value),
+        horizon=horizon(evidence),
+    )
+
+
+def about_predictions(result: Comparison) -> Iterator[str]:
+    scores, name = result.evidence.cv_results.table["brier"], result.recommended
+    concordance = result.table.loc[name, "concordance"]
+    yield _("Its concordance (Harrell's C) is {c}.", c=localised(f"{concordance:.3f}"))
+    if not result.evidence.only_ranks:
+        yield _(
+            "Its survival probabilities have {gain} less squared error than one curve for all"
+            " (integrated Brier score {own}, against {baseline}).",
+            gain=share(1 - scores[name] / scores["baseline"]),
+            own=number(scores[name]),
+            baseline=number(scores["baseline"]),
+        )
+    bins = result.calibration()
+    if len(bins) > 1 and bins["observed"].notna().all():
+        yield _(
+            "In {count} groups of predicted risk, {high} of the highest had the event by {horizon},"
+            " against {low} of the lowest.",
+            count=len(bins),
+            high=share(bins["observed"].iloc[-1]),
+            low=share(bins["observed"].iloc[0]),
+            horizon=horizon(result.evidence),
+        )
+
+
+def about_measures(evidence: Evidence) -> str:
+    return _(
+        "The integrated Brier score is the squared error of the survival probabilities, averaged up"
+        " to {horizon} and weighted for censoring. Concordance is the chance that, of two rows, the"
+        " one with the higher predicted risk has the event first.",
+        horizon=horizon(evidence),
+    )
+
+
+def outcome(evidence: Evidence, example: Example) -> str:
+    template = (
+        _("Row {number}: a risk of {risk} by {horizon}; the event came at {time}")
+        if example.had_event
+        else _("Row {number}: a risk of {risk} by {horizon}; censored at {time}")
+    )
+    return template.format(
+        number=number(evidence.table.row_numbers(example.row)),
+        risk=share(example.predicted),
+        horizon=horizon(evidence),
+        time=as_typed(example.observed),
+    )
+
+
+def held_out_blocks(result: Comparison) -> Iterator[Block]:
+    evidence, model = result.evidence, quote(model_label(result.recommended))
+    is_baseline = result.recommended == "baseline"
+    if is_baseline:
+        caption = _("The share of rows still without the event (Kaplan-Meier).")
+    else:
+        caption = _(
+            "The share of rows still without the event (Kaplan-Meier), by the risk that {model}"
+            " gave them without having seen them. The further apart the curves, the better.",
+            model=model,
+        )
+    if evidence.sample.weights is not None:
+        caption += " " + _("These curves count rows, whatever their weights.")
+    names = [_("All rows")] if is_baseline else [_("Low risk"), _("Medium risk"), _("High risk")]
+    yield from pictured(caption, _curves, evidence, names)
+    if is_baseline:
+        return
+    caption = _(
+        "Calibration of {model} at {horizon}. On the diagonal, a predicted probability of the event"
+        " comes true as often as it says. Bars are one standard error.",
+        model=model,
+        horizon=horizon(evidence),
+    )
+    yield from pictured(caption, plot.calibration, result)
+
+
+def _curves(evidence: Evidence, names: list[str]) -> Figure:
+    results = evidence.cv_results
+    curves = curves_by_risk(results.scorer, results.predicted(evidence.recommended), names)
+    curves["group"] = curves["group"].str.removeprefix("group=")
+    curves.attrs |= {"time": time_name(evidence), "event": evidence.sample.design.event_condition}
+    return plot.survival(curves)
+
+
+def about_fit(stats: pd.Series, sample: Sample) -> str:
+    return _(
+        "Events: {count}; ties are handled by Efron's rule. Concordance {concordance} on these"
+        " rows; likelihood ratio {chi2} on {df} degrees of freedom. A hazard ratio above 1 means"
+        " that {event} comes sooner.",
+        count=number(int(stats["n_events"])),
+        concordance=localised(f"{stats['concordance']:.3f}"),
+        chi2=number(stats["chi2"], 4),
+        df=number(int(stats["df_model"])),
+        event=quote(sample.design.event_condition),
+    )
+
+
+def proportionality_blocks(evidence: Evidence, model: "Cox") -> Iterator[Block]:
+    try:
+        tests = model.protocol.proportional_hazards_sample(evidence.classical.sample)
+    except ShrinkwoodError:  # events at a single time
+        return
+    names = [*(titled_column(evidence.table, term) for term in tests.index[:-1]), _("All terms")]
+    columns = (
+        names,
+        map(number, tests["chi2"]),
+        map(number, tests["df"]),
+        map(p_value, tests["p_value"]),
+    )
+    headers = [_("Term"), "χ²", _("Degrees of freedom"), _("p-value")]
+    note = _("A small p-value says that the term's hazard ratio changes with time.")
+    yield Heading(_("Are the hazards proportional?"))
+    yield ResultTable.from_rows(headers, zip(*columns, strict=True), notes=[note])
+    caption = _(
+        "Each coefficient over time, with its 95% band. Under proportional hazards it stays on the"
+        " dashed line, which is the table's estimate."
+    )
+    table, sample = evidence.table, evidence.classical.sample
+    if isinstance(model.weights, str):  # the fit had them with a mean of 1
+        table = table.with_columns({model.weights: sample.expand_to_table(sample.roles.weights)})
+    yield from pictured(caption, plot.proportional_hazards, model, table.frame)

@@ -1,0 +1,1 @@
+"""Compiling kernels with Numba, and what they may call."""

@@ -1,0 +1,1 @@
+"""Threads, other processes and Dask clusters."""

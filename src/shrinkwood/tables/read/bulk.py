@@ -1,0 +1,233 @@
+"""Read a large text file in blocks, on all cores, with the results of the row-by-row reader.
+
+Columns of bare numbers are converted on the spot; all others stay text, for the usual typing.
+"""
+
+import io
+import math
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks
+
+from shrinkwood.runtime.parallel.threads import thread_count, thread_map
+from shrinkwood.tables.arrow_text import TEXT, as_column
+from shrinkwood.tables.numbers import Plain, plain_numbers
+from shrinkwood.tables.options import Options
+from shrinkwood.tables.read.delimited import Delimited, decoding
+from shrinkwood.tables.read.grid import Grid, Row
+from shrinkwood.tables.read.layout import Header, grid_of
+from shrinkwood.tables.read.pieces import Block, Splitter
+from shrinkwood.tables.text import MISSING_LABELS
+
+SMALLEST_FILE = 1 << 19
+# Where columns are many, a block is larger, or else each of them would be too short to pay.
+BLOCK_BYTES, _BYTES_PER_COLUMN, _LARGEST_BLOCK = 2 << 20, 1 << 12, 1 << 26
+_BLOCKS_PER_THREAD = 6
+
+
+def _batches(items: Iterator[Any], count: int) -> Iterator[list[Any]]:
+    return iter(lambda: list(islice(items, count)), [])
+
+
+@dataclass
+class Bulk:
+    """`row_bytes` is the usual length of a row, and `is_proven` that a cell shows its mark."""
+
+    file: Delimited
+    header: Header
+    first_line: int
+    row_bytes: float
+    splitter: Splitter
+    is_proven: bool
+    advance: Callable[[float], None]
+
+    def grids(self, rows: int | None) -> Iterator[tuple[Grid, bool]]:
+        """Grids of about this many `rows`, or else one, each with whether it is the last."""
+        splitter = self.splitter
+        size = max(BLOCK_BYTES, min(splitter.width * _BYTES_PER_COLUMN, _LARGEST_BLOCK))
+        size = min(size, math.ceil(rows * self.row_bytes)) if rows else size
+        expected = self.file.path.stat().st_size / self.row_bytes
+        expected = min(expected, rows + size / self.row_bytes) if rows else expected
+        held = _Gathered(splitter, expected)
+        count = min(_BLOCKS_PER_THREAD * thread_count(-1), 2 * _LARGEST_BLOCK // size)
+        count = min(count, math.ceil(rows * self.row_bytes / size)) if rows else count
+        for blocks in _batches(self._blocks(size, count), count):
+            if rows and held.n_rows >= 0.9 * rows:
+                yield held.grid(self.is_proven), False
+                held = _Gathered(splitter, expected)
+            held.add(blocks)
+        if held.mixed and not splitter.keeps_text:
+            # Their first blocks were kept as numbers only, so they are read again.
+            decimals, wholes = (
+                sorted({*js} - held.mixed) for js in (splitter.decimals, splitter.wholes)
+            )
+            del held
+            splitter = replace(splitter, decimals=decimals, wholes=wholes, n_failures=0)
+            yield from replace(self, splitter=splitter).grids(rows)
+        else:
+            pa.default_memory_pool().release_unused()
+            yield held.grid(self.is_proven), True
+
+    def _blocks(self, size: int, count: int) -> Iterator[Block]:
+        """`count` pieces are split at a time, on threads, since Arrow frees Python's lock."""
+        tried = (
+            pair
+            for pieces in _batches(self.file.pieces(self.first_line, size), count)
+            for pair in zip(pieces, thread_map(self.splitter.split, pieces, n_jobs=-1), strict=True)
+        )
+        line, n_bytes = self.first_line, self.file.path.stat().st_size
+        for piece, block in tried:
+            if block is None:
+                block = self._row_by_row(piece, (later for later, _ in tried), line)
+            else:
+                block.lines += line
+            line += block.n_lines
+            self.advance(len(piece) / n_bytes)
+            yield block
+
+    def _row_by_row(self, piece: bytes, later: Iterator[bytes], first_line: int) -> Block:
+        """The rows of `piece`, and of as many `later` ones as it takes to end with a whole row."""
+        waiting, rows, n_lines = deque[str](), [], 0
+
+        def lines() -> Iterator[str]:
+            nonlocal n_lines
+            content: bytes | None = piece
+            while content:
+                with decoding(self.file.encoding):
+                    waiting.extend(io.StringIO(content.decode(self.splitter.encoding), newline=""))
+                n_lines += len(waiting)
+                while waiting:
+                    yield waiting.popleft()
+                content = next(later, None)
+
+        for row in self.file.records(lines(), first_line):
+            rows.append(row)
+            if not waiting:
+                break
+        grid = grid_of(rows, self.header, "line")
+        texts = {j: pa.array(cells, TEXT) for j, cells in enumerate(grid.cells.to_numpy().T)}
+        block = Block(grid.cells.index.to_numpy(), n_lines, texts, short=grid.short)
+        return self.splitter.with_numbers(block)
+
+
+class _Gathered:
+    """Blocks end to end. Their numbers go straight to their place, so that none is held twice.
+
+    `mixed` has the columns whose later cells are not like their first ones, and must be text.
+    """
+
+    def __init__(self, splitter: Splitter, expected_rows: float) -> None:
+        self.splitter, self.n_rows = splitter, 0
+        # Whole numbers stand apart, since they will be replaced by integers.
+        self.groups = [splitter.decimals, splitter.wholes]
+        self.numbers = [np.empty((len(js), int(1.1 * expected_rows))) for js in self.groups]
+        self.mixed: set[int] = set()
+        self.blocks: list[Block] = []
+
+    def add(self, blocks: list[Block]) -> None:
+        *starts, self.n_rows = accumulate((len(b.lines) for b in blocks), initial=self.n_rows)
+        for i, earlier in enumerate(self.numbers):
+            if earlier.shape[1] < self.n_rows:
+                self.numbers[i] = np.empty((len(earlier), 3 * self.n_rows // 2))
+                self.numbers[i][:, : starts[0]] = earlier[:, : starts[0]]
+        thread_map(self._place, zip(blocks, starts, strict=True), n_jobs=-1)
+        self.blocks += [replace(block, numbers={}) for block in blocks]
+
+    def _place(self, placed: tuple[Block, int]) -> None:
+        block, start = placed
+        for group, numbers in zip(self.groups, self.numbers, strict=True):
+            for j, place in zip(group, numbers[:, start : start + len(block.lines)], strict=True):
+                if j in block.numbers:
+                    place[:] = block.numbers[j]
+                else:
+                    self.mixed.add(j)
+
+    def grid(self, is_proven: bool) -> Grid:
+        splitter, blocks = self.splitter, self.blocks
+        numeric = {*splitter.decimals, *splitter.wholes} - self.mixed
+        index = pd.Index(np.concatenate([block.lines for block in blocks]))
+        texts = {
+            j: as_column([block.texts[j] for block in blocks])
+            for j in range(splitter.width)
+            if splitter.keeps_text or j not in numeric
+        }
+        parts = [(cells, np.array([j])) for j, cells in texts.items() if j not in numeric]
+        for group, values in zip(map(np.array, self.groups), self.numbers, strict=True):
+            if kept := [i for i, j in enumerate(group) if j in numeric]:
+                values = values if len(kept) == len(group) else values[kept]
+                parts.append((values[:, : self.n_rows], group[kept]))
+        cells = create_dataframe_from_blocks(parts, index, pd.RangeIndex(splitter.width))
+        grid = Grid(cells, "line")
+        grid.written = pd.DataFrame(texts, index, copy=False) if splitter.keeps_text else None
+        grid.decimal = splitter.mark if is_proven else ""
+        grid.has_gap, start = np.zeros(self.n_rows, bool), 0
+        for block in blocks:
+            for rows in block.with_gaps:
+                grid.has_gap[start + rows] = True
+            start += len(block.lines)
+            grid.short |= block.short
+            for j in numeric & block.spellings.keys():
+                grid.spellings.setdefault(j, set()).update(block.spellings[j])
+        return grid
+
+
+def in_bulk(
+    file: Delimited,
+    head: list[Row],
+    header: Header,
+    options: Options,
+    may_be_numbers: list[bool],
+    keeps_text: bool,
+    advance: Callable[[float], None],
+) -> Bulk | None:
+    """How to read the rows under `header`, or None for a file that needs the row-by-row reader."""
+    body = [row for row in head if row[0] > header.last_row]
+    rows = [cells for _, cells in body if cells]
+    if len(header.names) == 1 or {len(cells) for cells in rows} != {len(header.names)}:
+        return None
+    if file.path.stat().st_size < SMALLEST_FILE or not file.can_be_cut():
+        return None
+    columns = list(zip(*rows, strict=True))
+    plains = [
+        plain_numbers(column)
+        or plain_numbers(
+            ["" if cell in MISSING_LABELS else cell for cell in map(str.strip, column)]
+        )
+        for column in columns
+    ]
+    mark, proven, trusted = _decimal_mark(file, columns, plains, options)
+    marks = {
+        j: plain.mark
+        for j, plain in enumerate(plains)
+        if plain is not None and may_be_numbers[j] and (plain.proven or trusted)
+    }
+    decimals, wholes = ([j for j in marks if marks[j] == shown] for shown in (mark, ""))
+    encoding = file.encoding.removesuffix("-sig")
+    splitter = Splitter(
+        encoding, file.separator, len(columns), mark, trusted, decimals, wholes, keeps_text
+    )
+    row_bytes = len(columns) + sum(len("".join(cells)) for cells in rows) / len(rows)
+    return Bulk(file, header, body[0][0], row_bytes, splitter, proven, advance)
+
+
+def _decimal_mark(
+    file: Delimited, columns: list[tuple], plains: list[Plain | None], options: Options
+) -> tuple[str, bool, bool]:
+    """The decimal mark, whether a cell proves it, and whether it also settles 1.250."""
+    shown = {plain.mark for plain in plains if plain is not None and plain.proven}
+    mark = "," if "," in shown and "." not in shown and file.separator != "," else "."
+    others = (c for c, plain in zip(columns, plains, strict=True) if not plain or plain.mark == ",")
+    # Any other use of a comma or a point inside a number makes the usual typing decide.
+    rival = re.compile(r"\d,\d+\.\d|,\d{3},\d" if mark == "," else r"\d,\d|\.\d{3}\.\d")
+    trusted = (mark in shown or file.separator != ";") and not any(
+        rival.search("\0".join(column)) for column in others
+    )
+    return mark, mark in shown, trusted if options.decimal is None else options.decimal == mark
