@@ -92,7 +92,7 @@ class _Column:
     def is_in_runs(self) -> bool:
         present = self.codes[self.codes >= 0]
         n_returns = np.count_nonzero(np.diff(present)) + 1 - self.n_levels
-        return n_returns <= _SLIPS * min(self.n_levels, self.n_present - self.n_levels)
+        return bool(n_returns <= _SLIPS * min(self.n_levels, self.n_present - self.n_levels))
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +145,7 @@ class _Column:
         else:
             steps = np.sign(np.diff(other.numbers[path]))
             n_turns = np.count_nonzero(np.diff(steps[steps != 0]))
-        return n_turns >= max(3, self.n_levels / 10)
+        return bool(n_turns >= max(3, self.n_levels / 10))
 
 
 class Structure:

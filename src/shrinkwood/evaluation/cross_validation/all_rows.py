@@ -161,7 +161,7 @@ class _Table:
         model.protocol.check_fits_partitions()
         roles = self.roles.overridden(**model.protocol.named_roles().given())
         if (key := (model.formula, repr(roles), fold)) not in self._surveyed:
-            reader = Reader.plan(model.formula, self.table.frame, sample.task, "impute", roles)
+            reader = Reader.plan(str(model.formula), self.table.frame, sample.task, "impute", roles)
             pieces, lengths = self.table.all_rows(reader.sources())
             if fold is not None:
                 pieces = self._fenced(pieces, lengths, sample.take(self.plan.folds[fold][1]))
