@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import shrinkwood as sw
-from shrinkwood.design.partitioned.partition_learning import Digest
+from shrinkwood.design.partitioned.digests import Digest
 from shrinkwood.resampling import partition_folds
 from shrinkwood.resampling.folds import stratified_permutation
 from shrinkwood.runtime.parallel.pieces import Pieces

@@ -117,7 +117,7 @@ def test_event_codings(event, values, condition):
     sample = sample_of(f"Surv(t, {event}) ~ . + strata(g)", table)
     assert (sample.task, sample.design.event_condition) == ("survival", condition)
     assert sample.response.event.tolist() == [True, False, True]
-    assert (sample.stratum.tolist(), sample.design.names) == ([0, 1, 0], [])
+    assert (sample.cox_strata.tolist(), sample.design.names) == ([0, 1, 0], [])
     alone = new_sample(sample.design, table[1:2], model_name="", task="survival")
     assert alone.response.event.tolist() == [False]
 

@@ -54,7 +54,7 @@ def test_a_new_kind_is_read_taken_and_recognised():
     assert (sample.task, sample.design.names, sample.dropped) == ("survival", ["age"], {"died": 1})
     part = sample.take(np.array([2, 1]))
     assert_array_equal(part.y, [4, 2])
-    assert_array_equal(part.strata, [1, 0])
+    assert_array_equal(part.stratify_by, [1, 0])
     assert_array_equal(part.groups, [1, 0])
     flipped = TABLE.assign(died=1 - TABLE["died"])
     other = training_sample(FORMULA, flipped, task=None, roles=Roles(groups="ward"))

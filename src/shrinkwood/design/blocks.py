@@ -41,16 +41,21 @@ class RowBlocks(Protocol):
 class Blocks:
     """A sample in memory. With `reuse`, its blocks keep what tasks cache on them.
 
-    `whole` makes one block, for a loss that does not sum over rows.
+    `single_block` makes one block, for a loss that does not sum over rows.
     """
 
     def __init__(
-        self, sample: Sample, n_jobs: int | None = -1, *, reuse: bool = False, whole: bool = False
+        self,
+        sample: Sample,
+        n_jobs: int | None = -1,
+        *,
+        reuse: bool = False,
+        single_block: bool = False,
     ) -> None:
         width = (len(sample.design.names) + 2) * max(1, sample.n_classes - 1)
         # A summary has width² cells, so a block needs several times `width` rows to be worth it.
         size = max(_BLOCK_CELLS // width, 8 * width, 2048)
-        slices = [slice(None)] if whole else row_blocks(sample.n, size)
+        slices = [slice(None)] if single_block else row_blocks(sample.n, size)
         self.n = float(sample.n if sample.counts is None else sample.counts.sum())
         self.head = sample.take(slices[0])
         self._sample, self._n_jobs = sample, n_jobs

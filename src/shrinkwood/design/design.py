@@ -15,9 +15,9 @@ from shrinkwood.design.fills import Fills, tally
 from shrinkwood.design.formula.expressions import BASES, Expression, without_factor
 from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import (
+    EmpiricalDistribution,
     Lookup,
     State,
-    Values,
     evaluate,
     learn_state,
     learns,
@@ -109,7 +109,7 @@ class Design:
 
     @property
     def stratum_labels(self) -> list[str]:
-        """Every combination of the strata's levels, in the order of `Sample.stratum`."""
+        """Every combination of the strata's levels, in the order of `Sample.cox_strata`."""
         return [*map(", ".join, product(*(self.schema.levels[v] for v in self.formula.strata)))]
 
     @property
@@ -151,7 +151,9 @@ class Design:
             design = replace(self, fills=Fills.of([tally(self.schema, columns, counts)]))
         state = learn_state(
             self.expressions(),
-            lambda expression, state: Values(design.evaluated(expression, state, columns), counts),
+            lambda expression, state: EmpiricalDistribution(
+                design.evaluated(expression, state, columns), counts
+            ),
         )
         vocabularies = {
             name: documents.learn(dict(self.schema.texts[name].settings), counts, self.one_hot)
@@ -175,7 +177,7 @@ class Design:
         layout = lay_out(self.formula, self.schema.levels, words, self.indicators, self.one_hot)
         return replace(self, layout=layout, is_plain=layout.names == self.schema.numbers)
 
-    def with_margins_found(self, columns: Columns) -> "Design":
+    def with_spanned_margins(self, columns: Columns) -> "Design":
         """So that `C(t, ref=3):treated` leaves out period 3 if the units' effects span `treated`.
 
         With all its columns, the last one would be aliased, and become the baseline.
@@ -221,7 +223,7 @@ class Design:
             self._refuse_all_levels_of(ignored)
 
     def check_without_margins(self) -> None:
-        """In the place of `with_margins_found`, which needs all the rows at once."""
+        """In the place of `with_spanned_margins`, which needs all the rows at once."""
         alone = {term[0] for term in self.formula.terms if len(term) == 1} & set(self.schema.levels)
         self._refuse_all_levels_of({name for name in self._factors_with("ref") if alone - {name}})
 

@@ -141,7 +141,7 @@ def training_sample(
         indicators=indicators * (missing == "impute"),
         level_counts=count_levels(schema, columns, sample.counts),
     )
-    design = design.learned(columns, sample.counts).with_margins_found(columns)
+    design = design.learned(columns, sample.counts).with_spanned_margins(columns)
     return replace(sample, design=design, columns=columns)
 
 

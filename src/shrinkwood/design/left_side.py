@@ -11,7 +11,13 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.formula.expressions import BASES, Expression, without_factor
 from shrinkwood.design.formula.syntax import quoted, with_response
 from shrinkwood.design.formula.terms import response_of
-from shrinkwood.design.formula.transforms import State, Values, evaluate, learn_state, rows_reading
+from shrinkwood.design.formula.transforms import (
+    EmpiricalDistribution,
+    State,
+    evaluate,
+    learn_state,
+    rows_reading,
+)
 from shrinkwood.design.frames.table import Factor, Table, as_frame, is_dask, unknown_column
 from shrinkwood.design.frames.vectors import Vector, as_vector, at_rows
 from shrinkwood.design.lags import with_lags
@@ -19,8 +25,8 @@ from shrinkwood.design.response import proportions  # noqa: F401  (it adds to KI
 from shrinkwood.design.response.censored_times import Survival, time_and_event
 from shrinkwood.design.response.kinds import (
     KINDS,
-    Reading,
     Response,
+    ResponseContext,
     Task,
     baseline_among,
     find_level,
@@ -110,7 +116,8 @@ class LeftSide:
         lookup = {name: at_rows(values, rows) for name, values in self.inputs.items()}.__getitem__
         if self.inputs and not design.response_state:
             state = learn_state(
-                list(self.operands), lambda e, known: Values(evaluate(e, lookup, known), counts)
+                list(self.operands),
+                lambda e, known: EmpiricalDistribution(evaluate(e, lookup, known), counts),
             )
             design = replace(design, response_state=state)
         operands = [self._values(operand, rows, design.response_state) for operand in self.operands]
@@ -118,7 +125,7 @@ class LeftSide:
         kind = self.kind or KINDS[task or infer_task(operands[0], self.name)]
         if task not in (None, kind.task):
             raise ShrinkwoodError(kind.mismatch, name=self.name)
-        reading = Reading(
+        reading = ResponseContext(
             self.name, design.formula.response, classes, design.baseline, design.event
         )
         response = kind.read(reading, *operands)
@@ -187,5 +194,7 @@ def _distinct_responses(source: Expression, data: Any) -> Vector:
     if source.operation == "column":
         table.kind(source.value)  # refuses a column of mixed types
         return table.series(source.value)
-    state = learn_state([source], lambda e, known: Values(evaluate(e, table.values, known), None))
+    state = learn_state(
+        [source], lambda e, known: EmpiricalDistribution(evaluate(e, table.values, known), None)
+    )
     return evaluate(source, table.values, state)

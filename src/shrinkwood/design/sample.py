@@ -73,7 +73,7 @@ class Sample:
     @property
     def prior_weights(self) -> np.ndarray | None:
         """The `weights` column, times any trials."""
-        given, own = self.roles.weights, self.response.own_weights
+        given, own = self.roles.weights, self.response.intrinsic_weights
         return given if own is None else own if given is None else given * own
 
     @property
@@ -109,7 +109,7 @@ class Sample:
         return self.columns.absorbed
 
     @property
-    def stratum(self) -> np.ndarray | None:
+    def cox_strata(self) -> np.ndarray | None:
         """Each row's position in `design.stratum_labels`, or -1; None without `strata()`."""
         if not (names := self.design.formula.strata):
             return None
@@ -140,8 +140,8 @@ class Sample:
         return 1 - self.baseline
 
     @property
-    def strata(self) -> np.ndarray | None:
-        return self.response.strata
+    def stratify_by(self) -> np.ndarray | None:
+        return self.response.stratify_by
 
     @property
     def labels(self) -> pd.Index:

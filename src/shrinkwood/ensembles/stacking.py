@@ -332,4 +332,4 @@ def _with_terms(sample: Sample, formula: str | None) -> Sample:
     indicators = [name for name in design.indicators if name in read or name in variables]
     design = replace(design, formula=terms, indicators=indicators)
     design = design.learned(sample.columns, sample.counts).laid_out()
-    return sample.with_design(design.with_margins_found(sample.columns))
+    return sample.with_design(design.with_spanned_margins(sample.columns))

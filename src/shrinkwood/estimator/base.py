@@ -131,7 +131,7 @@ class Model(Declared):
                 "With a Dask table, name the response in a formula and any weights in weights=;"
                 " pass neither y nor sample_weight."
             )
-        parts = Partitions.survey(
+        parts = Partitions.of_dask(
             formula, frame, self._response_task, self._missing_policy(), self._named_roles()
         )
         return self._fit_final_partitions(parts)

@@ -54,7 +54,9 @@ class RiskScored(Supervised):
             return np.empty((0, len(times)))
         return over_unknown_levels(
             sample.with_design(self.design_),
-            lambda rows: self.baseline_hazard_.survival(self._predict(rows), times, rows.stratum),
+            lambda rows: self.baseline_hazard_.survival(
+                self._predict(rows), times, rows.cox_strata
+            ),
         )
 
     @available_if(_is_survival)
@@ -68,7 +70,7 @@ class RiskScored(Supervised):
         (3, 2)
         """
         values, sample = as_times(times), self.protocol.read_new(new)
-        survival, stratum = self._survival_sample(sample, values), sample.stratum
+        survival, stratum = self._survival_sample(sample, values), sample.cox_strata
         if values.max() > (last := self.baseline_hazard_.last_time):
             survival[:, values > last] = np.nan
             warnings.warn(
@@ -102,4 +104,4 @@ class RiskScored(Supervised):
             return super().score(X, y, sample_weight)
         rows = self.protocol.read_scored(X, y, sample_weight)
         risk = self._predict_sample(rows)
-        return concordance(rows.y, events_of(rows), risk, rows.weights, rows.stratum).value
+        return concordance(rows.y, events_of(rows), risk, rows.weights, rows.cox_strata).value

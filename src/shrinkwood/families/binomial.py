@@ -24,7 +24,9 @@ def trials_of(sample: Sample) -> np.ndarray | None:
     """None for any other response, and for shares of no known number."""
     if weights_are_trials(sample):
         return sample.roles.weights
-    return sample.response.own_weights if counts_trials(sample.design.formula.response) else None
+    return (
+        sample.response.intrinsic_weights if counts_trials(sample.design.formula.response) else None
+    )
 
 
 def likelihood_weights(sample: Sample) -> np.ndarray:

@@ -14,7 +14,7 @@ from shrinkwood.language import deferred
 SQUARED, POISSON, LOGISTIC = range(3)
 
 
-class Start(NamedTuple):
+class InitialFit(NamedTuple):
     """The model before any tree. It has one output, or one per class."""
 
     baseline: np.ndarray  # the best constant score of each output
@@ -31,7 +31,7 @@ class BoostingLoss:
     is_additive: ClassVar[bool] = False
     """A tree adds to the fit, and every Hessian is 1. Otherwise a tree multiplies the fit."""
 
-    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> InitialFit:
         raise NotImplementedError
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
@@ -43,10 +43,10 @@ class SquaredLoss(BoostingLoss):
     name, label, code = "squared", deferred("mean squared error"), SQUARED
     is_additive = True
 
-    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> InitialFit:
         y = y if offset is None else y - offset
         baseline = np.array([np.average(y, weights=weights)])
-        return Start(baseline, y - baseline, np.zeros((1, 1)), 0.0)
+        return InitialFit(baseline, y - baseline, np.zeros((1, 1)), 0.0)
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return scores[:, 0]
@@ -55,7 +55,7 @@ class SquaredLoss(BoostingLoss):
 class PoissonLoss(BoostingLoss):
     name, label, code = "poisson", deferred("mean deviance"), POISSON
 
-    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> InitialFit:
         top = 0.0 if offset is None else offset.max()
         if offset is not None and top - offset.min() > 100:
             raise ShrinkwoodError(
@@ -66,7 +66,7 @@ class PoissonLoss(BoostingLoss):
         exposure = np.ones(len(y)) if offset is None else np.exp(offset - top)
         rate = max(np.sum(weights * y) / np.sum(weights * exposure), 1e-50)
         hessian = min(np.average(y, weights=weights), 0.25)
-        return Start(np.log([rate]) - top, y, rate * exposure[None], hessian)
+        return InitialFit(np.log([rate]) - top, y, rate * exposure[None], hessian)
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(scores[:, 0])
@@ -77,10 +77,10 @@ class LogisticLoss(BoostingLoss):
 
     name, label, code = "logistic", deferred("log loss"), LOGISTIC
 
-    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> InitialFit:
         shares = np.bincount(y.astype(np.intp), weights) / weights.sum()
         odds = shares[1:] / shares[0] if len(shares) == 2 else shares
-        return Start(np.log(odds), y, odds[:, None], np.mean(shares * (1 - shares)))
+        return InitialFit(np.log(odds), y, odds[:, None], np.mean(shares * (1 - shares)))
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return expit(scores * [-1, 1]) if scores.shape[1] == 1 else softmax(scores, axis=1)

@@ -1,6 +1,6 @@
 """The compiled side of each `BoostingLoss`, on `count` rows from `start`.
 
-`rows` has the `y` and `fit` of `Start`, and a `normaliser` that turns the fit into class
+`rows` has the `y` and `fit` of `InitialFit`, and a `normaliser` that turns the fit into class
 probabilities. Log links keep the exponential of the score, which a tree multiplies by one factor
 per leaf, so no row ever needs an exponential.
 """

@@ -161,7 +161,7 @@ class Multinomial(OfClasses):
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return special.softmax(eta, axis=-1)
 
-    def mean_slopes(self, eta: np.ndarray) -> np.ndarray:
+    def mean_jacobian(self, eta: np.ndarray) -> np.ndarray:
         shares = self.mean(eta)
         return shares[:, :, None] * (np.eye(eta.shape[1]) - shares[:, None, :])[:, :, 1:]
 
@@ -180,7 +180,7 @@ class Multinomial(OfClasses):
         return np.log(mean[1:] / mean[0])
 
     def equation_information(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return self.mean_slopes(eta)[:, 1:]
+        return self.mean_jacobian(eta)[:, 1:]
 
     def information_roots(self, y: np.ndarray, eta: np.ndarray) -> list[np.ndarray]:
         shares = self.mean(eta)

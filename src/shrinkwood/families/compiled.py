@@ -28,7 +28,7 @@ _CODES: dict[type[Family], int] = {
 }
 
 # The tiles of `add_gradients`: its blocks of rows, their strips, and the fits taken at once.
-BLOCK, STRIP, TRIO = 128, 2 * LANES, 3
+BLOCK, STRIP, FITS_PER_TILE = 128, 2 * LANES, 3
 
 _TAYLOR = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
 _ROOT_HALF, _NORMAL_PEAK = math.sqrt(0.5), 1 / math.sqrt(2 * math.pi)
@@ -143,7 +143,7 @@ def add_gradients(
     for block in range(len(tiles)):
         values, offset = bare(tiles)[block], bare(offsets)[block]
         for i in range(0, BLOCK, STRIP):
-            for f in range(0, count, TRIO):
+            for f in range(0, count, FITS_PER_TILE):
                 a0, a1 = b0, b1 = c0, c1 = _load_pair(offset, i)
                 for j in range(m):
                     x0, x1 = _load_pair(values, i * m + j * STRIP)
@@ -161,7 +161,7 @@ def add_gradients(
         differentiate(code, eta, y[block], weights[block], fits, curvature)
 
         for j in range(0, m, 2):
-            for f in range(0, count, TRIO):
+            for f in range(0, count, FITS_PER_TILE):
                 a0, a1 = _load_pair(sums[f], j * LANES)
                 b0, b1 = _load_pair(sums[f + 1], j * LANES)
                 c0, c1 = _load_pair(sums[f + 2], j * LANES)

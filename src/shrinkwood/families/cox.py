@@ -6,7 +6,7 @@ import numpy as np
 
 from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
-from shrinkwood.families.boosting import PoissonLoss, Start
+from shrinkwood.families.boosting import InitialFit, PoissonLoss
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.language import deferred
@@ -22,7 +22,7 @@ def events_of(sample: Sample) -> np.ndarray:
 
 def risk_sets_of(sample: Sample) -> RiskSets:
     return sample.cached(
-        "risk sets", lambda: RiskSets.of(sample.y, events_of(sample), sample.stratum)
+        "risk sets", lambda: RiskSets.of(sample.y, events_of(sample), sample.cox_strata)
     )
 
 
@@ -30,7 +30,7 @@ def outcomes_of(sample: Sample) -> np.ndarray:
     """The `y` of this family's methods: a record per row, of its time, event and stratum."""
     outcomes = np.zeros(sample.n, _OUTCOME)
     outcomes["time"], outcomes["event"] = sample.y, events_of(sample)
-    if (stratum := sample.stratum) is not None:
+    if (stratum := sample.cox_strata) is not None:
         outcomes["stratum"] = stratum
     return outcomes
 
@@ -40,7 +40,7 @@ class HazardLoss(PoissonLoss):
 
     name, label = "cox", deferred("partial-likelihood deviance")
 
-    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> Start:
+    def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> InitialFit:
         return super().start(y, weights, None)._replace(baseline=np.zeros(1))
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:

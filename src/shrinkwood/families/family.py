@@ -115,9 +115,9 @@ class Family:
     def mean(self, eta: np.ndarray) -> np.ndarray:
         return self.link.inverse(eta)
 
-    def mean_slopes(self, eta: np.ndarray) -> np.ndarray:
+    def mean_jacobian(self, eta: np.ndarray) -> np.ndarray:
         """The derivative of the means in the equations: rows by outputs by equations."""
-        return self.link.slope(eta)[:, None, None]
+        return self.link.inverse_derivative(eta)[:, None, None]
 
     def predictions(self, eta: np.ndarray) -> np.ndarray:
         """Means, or one probability column per class."""
@@ -135,7 +135,7 @@ class Family:
         self, y: np.ndarray, eta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The log-likelihood's slope in `eta`, and its expected curvature."""
-        mean, slope = self.mean(eta), self.link.slope(eta)
+        mean, slope = self.mean(eta), self.link.inverse_derivative(eta)
         weight = slope / self.variance(mean)
         return (y - mean) * weight, slope * weight
 
@@ -185,7 +185,7 @@ class Family:
             gram(columns, weighted(weights, information)),
         )
 
-    def ties(self, rank: int, equations: int) -> np.ndarray | None:
+    def constraint_matrix(self, rank: int, equations: int) -> np.ndarray | None:
         """If equations share coefficients: the matrix from the free ones to all of them."""
         return None
 
@@ -228,7 +228,7 @@ class Family:
         """If it `can_separate`: the rows that bound `eta` from below, and from above."""
         return y > 0, (y < 1) | (self.task == "count")
 
-    def variance_doubt(self, rows: RowBlocks, dispersion: float, df_resid: float) -> str | None:
+    def variance_violation(self, rows: RowBlocks, dispersion: float, df_resid: float) -> str | None:
         """Why the response cannot have this family's variance, or has not: a reason for errors."""
         if rows.head.task == "proportion" and trials_of(rows.head) is None:
             return "shares"

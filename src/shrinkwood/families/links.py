@@ -10,14 +10,14 @@ _LARGEST_LOG = 700.0  # exp overflows just above
 
 
 class Link(NamedTuple):
-    """`slope` is the derivative of `inverse`, whose values are all above 0 if `is_positive`.
+    """`inverse_derivative` is the derivative of `inverse`, whose values are all above 0 if `is_positive`.
 
     If it `is_multiplicative`, adding to `eta` multiplies the mean, as an exposure does.
     """
 
     function: Callable[[np.ndarray], np.ndarray]
     inverse: Callable[[np.ndarray], np.ndarray]
-    slope: Callable[[np.ndarray], np.ndarray]
+    inverse_derivative: Callable[[np.ndarray], np.ndarray]
     is_positive: bool = True
     is_multiplicative: bool = False
 

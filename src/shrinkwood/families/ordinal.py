@@ -71,10 +71,10 @@ class Ordinal(OfClasses):
         # A product, where a difference of two probabilities would round to 0 in the tails.
         return -LOGIT.inverse(reach) * LOGIT.inverse(-passing) * np.expm1(passing - reach)
 
-    def mean_slopes(self, eta: np.ndarray) -> np.ndarray:
+    def mean_jacobian(self, eta: np.ndarray) -> np.ndarray:
         size = eta.shape[1]
         signs = np.eye(size, size - 1, -1) - np.eye(size, size - 1)
-        return LOGIT.slope(eta[:, None, 1:]) * signs
+        return LOGIT.inverse_derivative(eta[:, None, 1:]) * signs
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """NaN where cutpoints cross."""
@@ -98,7 +98,7 @@ class Ordinal(OfClasses):
         roots = np.array(self.information_roots(y, eta))
         return np.einsum("kij,kil->ijl", roots, roots)
 
-    def ties(self, rank: int, equations: int) -> np.ndarray:
+    def constraint_matrix(self, rank: int, equations: int) -> np.ndarray:
         return linalg.block_diag(np.eye(equations), *[np.ones((equations, 1))] * (rank - 1))
 
     def null_equations(self, mean: np.ndarray) -> np.ndarray:

@@ -301,7 +301,7 @@ def _sums(
             rise = family.mean(high) - family.mean(low)
         effects[k] = shares @ rise
         at_low, at_high = (
-            family.mean_slopes(eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
+            family.mean_jacobian(eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
         )
         bent, direct = at_high - at_low, moved.T @ at_high
         constant = bent.sum(axis=0)

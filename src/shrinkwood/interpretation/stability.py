@@ -118,7 +118,7 @@ def _refit(
     """The signs of the terms selected in one resample, or why it could not be fitted."""
     if method == "subsample":
         shuffle = int(child_seeds(seed, 1, index // 2)[0])
-        turn = stratified_permutation(sample.n, shuffle, sample.strata, sample.groups)
+        turn = stratified_permutation(sample.n, shuffle, sample.stratify_by, sample.groups)
         resample = sample.take(np.flatnonzero(turn % 2 == index % 2))
     else:
         times = bootstrap_counts(stream(seed, index), sample.n, renumbered(sample.groups))

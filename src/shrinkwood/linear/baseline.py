@@ -104,7 +104,7 @@ class Baseline(RiskScored):
 
 def _kaplan_meier(sample: Sample) -> BaselineHazard:
     """Each stratum's curve, as the log of a cumulative hazard."""
-    strata = np.zeros(sample.n, np.int64) if sample.stratum is None else sample.stratum
+    strata = np.zeros(sample.n, np.int64) if sample.cox_strata is None else sample.cox_strata
     weights, parts = sample.weights_or_ones, []
     for stratum in np.unique(strata):
         own = strata == stratum

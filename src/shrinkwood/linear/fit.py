@@ -46,7 +46,7 @@ class LinearFit:
     @property
     def ties(self) -> np.ndarray | None:
         """Where equations share parameters, `bread` and `covariance` span only these columns."""
-        return self.family.ties(*self.theta.shape)
+        return self.family.constraint_matrix(*self.theta.shape)
 
     def n_parameters(self, rank: Any) -> Any:
         """The free coefficients of a fit on the first `rank` coordinates."""

@@ -165,7 +165,7 @@ class GLM(OrderedClasses):
     def _estimate_covariance(
         self, scores: Scores, rows: RowBlocks, dispersion: float, df_resid: float
     ) -> None:
-        doubt = self._family_object.variance_doubt(rows, dispersion, df_resid)
+        doubt = self._family_object.variance_violation(rows, dispersion, df_resid)
         covariance = self._covariance_estimator(scores, doubt)(scores)
         self.estimate_ = replace(self.estimate_, covariance=covariance)
 

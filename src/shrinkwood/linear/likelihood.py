@@ -90,7 +90,7 @@ def expected_information(likelihood: Likelihood, maximum: Maximum) -> np.ndarray
 def inverse_information(likelihood: Likelihood, maximum: Maximum) -> np.ndarray:
     """Over all of `theta`."""
     inverse = np.linalg.inv(expected_information(likelihood, maximum))
-    ties = likelihood.family.ties(*maximum.theta.shape)
+    ties = likelihood.family.constraint_matrix(*maximum.theta.shape)
     return inverse if ties is None else ties @ inverse @ ties.T
 
 
@@ -124,7 +124,7 @@ def newton(
     """Climb until a step would gain nothing, or the deviance is below `enough`."""
     family, rows, scale = likelihood.family, likelihood.rows, likelihood.scale
     theta = _start(likelihood, basis) if start is None else start
-    ties, total = family.ties(*theta.shape), scale * likelihood.total_weight
+    ties, total = family.constraint_matrix(*theta.shape), scale * likelihood.total_weight
     negligible = _CONVERGED * min(scale, 1.0) * likelihood.total_weight / rows.n + _ROUNDING * total
 
     def objective(theta: np.ndarray) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:

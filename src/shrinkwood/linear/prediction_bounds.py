@@ -48,7 +48,10 @@ def response_bounds(
     """
     family, mean = fit.family, fit.family.mean(eta)
     weights = (1.0 if rows.prior_weights is None else rows.prior_weights) / fit.weight_unit
-    of_response, of_mean = family.variance(mean) / weights, family.link.slope(eta) ** 2 * variances
+    of_response, of_mean = (
+        family.variance(mean) / weights,
+        family.link.inverse_derivative(eta) ** 2 * variances,
+    )
     if family.estimates_dispersion:
         widening = critical_value(level, fit.covariance.df) / critical_value(level)
         variance = (fit.dispersion * of_response + of_mean) * widening**2

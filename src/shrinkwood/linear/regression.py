@@ -97,7 +97,7 @@ class Regression(Absorbing, MEstimator):
         """Rows with a response, as the equations read it."""
         whole = not self._family_object.sums_over_rows
         return Blocks(
-            baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse, whole=whole
+            baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse, single_block=whole
         )
 
     def _fits_partitions(self) -> bool:

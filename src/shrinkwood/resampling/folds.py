@@ -49,7 +49,7 @@ def make_folds(cv: CV, sample: Sample, seed: int) -> list[Fold]:
     """
     if isinstance(cv, Integral):
         check_integer("cv", cv, 2)
-        turn = stratified_permutation(sample.n, seed, sample.strata, sample.groups)
+        turn = stratified_permutation(sample.n, seed, sample.stratify_by, sample.groups)
         units = int(turn.max()) + 1
         if units < 2:
             if sample.groups is None:

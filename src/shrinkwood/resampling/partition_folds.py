@@ -89,7 +89,7 @@ class PartitionFolds:
 
 def _deal(parts: Partitions, count: int, seed: int) -> tuple[int, int, list[np.ndarray] | None]:
     """Classes and groups take a pass, which brings back a byte a row or a number a group."""
-    if parts.head.strata is None and parts.head.groups is None:
+    if parts.head.stratify_by is None and parts.head.groups is None:
         return min(count, parts.n_rows), seed, None
     labels, codes = zip(*parts.visit(joined, partial(alone, _units)), strict=True)
     strata = None if codes[0] is None else np.concatenate(codes)
@@ -107,7 +107,7 @@ def _deal(parts: Partitions, count: int, seed: int) -> tuple[int, int, list[np.n
 
 def _units(rows: Sample) -> tuple[np.ndarray | None, np.ndarray | None]:
     """The groups in order of appearance, and the stratum of each, or else of each row."""
-    strata = rows.strata
+    strata = rows.stratify_by
     strata = None if strata is None else strata.astype(np.min_scalar_type(strata.max()))
     if rows.groups is None:
         return None, strata

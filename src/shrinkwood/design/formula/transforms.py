@@ -60,7 +60,7 @@ class Distribution(Protocol):
     def quantiles(self, shares: np.ndarray, low: float, high: float) -> np.ndarray: ...
 
 
-class Values:
+class EmpiricalDistribution:
     """A distribution in memory; `counts` repeats values."""
 
     def __init__(self, values: np.ndarray, counts: np.ndarray | None) -> None:

@@ -13,7 +13,7 @@ from shrinkwood.design.formula.expressions import Expression
 from shrinkwood.design.formula.transforms import learn_state
 from shrinkwood.design.frames.infinity import InfinityError, first_infinity
 from shrinkwood.design.frames.table import label, refuse_dask
-from shrinkwood.design.partitioned.partition_learning import (
+from shrinkwood.design.partitioned.digests import (
     Digest,
     digest_sizes,
     rounds_of_learning,
@@ -49,7 +49,7 @@ class Partitions:
     shared: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
-    def survey(
+    def of_dask(
         cls, formula: str, frame: Any, task: Task, missing: str, roles: Roles
     ) -> "Partitions":
         """Of a Dask table."""

@@ -16,7 +16,12 @@ from shrinkwood.design.levels.labels import (
     names_censoring,
     says_no_event,
 )
-from shrinkwood.design.response.kinds import Reading, Response, levels_present, response_kind
+from shrinkwood.design.response.kinds import (
+    Response,
+    ResponseContext,
+    levels_present,
+    response_kind,
+)
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _, deferred
 
@@ -45,7 +50,7 @@ class Survival(Response):
     )
 
     @classmethod
-    def read(cls, reading: Reading, *operands: Vector) -> Self:
+    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
         if len(operands) != 2:
             raise ShrinkwoodError(
                 "A survival model needs a time and an event: write Surv(time, event) on the left"
@@ -67,7 +72,7 @@ class Survival(Response):
         return {"event": self.event_label}
 
     @property
-    def strata(self) -> np.ndarray:
+    def stratify_by(self) -> np.ndarray:
         return self.event.astype(np.intp)
 
     def as_fitted(self, name: str) -> Self:

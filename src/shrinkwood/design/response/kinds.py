@@ -28,7 +28,7 @@ _NEGATIVE_OF |= {"checked": "unchecked", "coché": "non coché"}
 _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
-class Reading(NamedTuple):
+class ResponseContext(NamedTuple):
     """What a response is read with. The last three fields are a fitted model's, if any."""
 
     name: str
@@ -64,7 +64,7 @@ class Response:
     )
 
     @classmethod
-    def read(cls, reading: Reading, *operands: Vector) -> Self:
+    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
         """Check and code the values of the complete rows."""
         raise NotImplementedError
 
@@ -74,7 +74,7 @@ class Response:
         return None
 
     @property
-    def own_weights(self) -> np.ndarray | None:
+    def intrinsic_weights(self) -> np.ndarray | None:
         """What each row weighs by the nature of its response, as its number of trials."""
         return None
 
@@ -83,7 +83,7 @@ class Response:
         return {"baseline": self.baseline}
 
     @property
-    def strata(self) -> np.ndarray | None:
+    def stratify_by(self) -> np.ndarray | None:
         """Codes whose shares each fold should keep."""
         return None
 
@@ -138,7 +138,7 @@ class Numbers(Response):
     task: ClassVar[Task] = "regression"
 
     @classmethod
-    def read(cls, reading: Reading, *operands: Vector) -> Self:
+    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
         (values,), name = operands, reading.name
         if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
             raise ShrinkwoodError(
@@ -157,7 +157,7 @@ class Counts(Numbers):
     task = "count"
 
     @classmethod
-    def read(cls, reading: Reading, *operands: Vector) -> Self:
+    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
         counts = super().read(reading, *operands)
         if (least := counts.y.min()) < 0:
             raise ShrinkwoodError(
@@ -182,7 +182,7 @@ class Classes(Response):
     )
 
     @classmethod
-    def read(cls, reading: Reading, *operands: Vector) -> Self:
+    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
         (values,), baseline = operands, reading.baseline
         y, classes = code_classes(values, reading.name, reading.classes)
         is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
@@ -205,7 +205,7 @@ class Classes(Response):
         )
 
     @property
-    def strata(self) -> np.ndarray:
+    def stratify_by(self) -> np.ndarray:
         return self.y
 
     def distinct(self) -> np.ndarray:

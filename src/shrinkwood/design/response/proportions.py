@@ -8,7 +8,7 @@ import numpy as np
 
 from shrinkwood.design.frames.vectors import Vector, as_floats
 from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
-from shrinkwood.design.response.kinds import Reading, Response, response_kind
+from shrinkwood.design.response.kinds import Response, ResponseContext, response_kind
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
 
@@ -30,7 +30,7 @@ class Proportions(Response):
     )
 
     @classmethod
-    def read(cls, reading: Reading, *operands: Vector) -> Self:
+    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
         name = reading.name
         counts = [as_floats(values, name) for values in operands]
         if len(counts) == 1:
@@ -60,7 +60,7 @@ class Proportions(Response):
         return np.logical_and(*(np.asarray(values() == 0) for values in operands))
 
     @property
-    def own_weights(self) -> np.ndarray:
+    def intrinsic_weights(self) -> np.ndarray:
         return self.trials
 
     def check_varies(self, name: str) -> None:

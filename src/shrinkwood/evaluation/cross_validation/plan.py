@@ -115,7 +115,7 @@ def make_plan(
     for draw in [seed, *child_seeds(seed, repeats - 1).tolist()]:
         if test_size is not None:
             folds.append(
-                one_split(sample.n, test_size, draw, sample.strata, sample.groups, sample.time)
+                one_split(sample.n, test_size, draw, sample.stratify_by, sample.groups, sample.time)
             )
         elif sample.time is not None:
             check_integer("cv", cv, 2)

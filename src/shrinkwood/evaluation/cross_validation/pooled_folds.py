@@ -44,7 +44,9 @@ class PooledFolds:
             return
         rows = self.sample.take(test)
         if rows.time is None:
-            is_first = stratified_permutation(rows.n, self.seed, rows.strata, rows.groups) % 2 == 0
+            is_first = (
+                stratified_permutation(rows.n, self.seed, rows.stratify_by, rows.groups) % 2 == 0
+            )
         else:
             is_first = rows.time < np.median(rows.time)
         yield places[~is_first & (rows.time is None)], places[is_first]

@@ -23,7 +23,7 @@ _EVENTS_PER_BIN = 20
 def _concordance(scorer: Scorer, forecast: np.ndarray, members: Any = slice(None)) -> Concordance:
     """Rows are paired within a fold, since each fold's risk scores have their own origin."""
     sample, stratum = scorer.sample, scorer.fold
-    if (own := sample.stratum) is not None:
+    if (own := sample.cox_strata) is not None:
         stratum = stratum * (own.max() + 1) + own[scorer.rows]
     columns = scorer.y, events_of(sample)[scorer.rows], forecast[:, 0], scorer.weights, stratum
     return concordance(*(column[members] for column in columns))

@@ -166,7 +166,7 @@ def kaplan_meier(
         "kaplan_meier", smooths=False, absorbs=False, takes_instruments=False, takes_strata=True
     )
     times, ranks = time_ranks(sample.y)
-    strata, stratum = design.stratum_labels, sample.stratum
+    strata, stratum = design.stratum_labels, sample.cox_strata
     cells = pd.Series(groups * len(strata) + (0 if stratum is None else stratum))
     parts = []
     for cell, rows in sorted(cells.groupby(cells).indices.items()):

@@ -304,7 +304,7 @@ def _statistics(sample: Sample, maximum: Maximum, n: float, n_jobs: int | None) 
     n_events = float(weighted(sample.counts, event).sum())
     chi2 = max(2 * (loglik - maximum.null_loglik), 0.0) if rank else np.nan
     score_chi2 = maximum.score_chi2 if rank else np.nan
-    ranking = concordance(sample.y, event, maximum.eta, sample.weights, sample.stratum, n_jobs)
+    ranking = concordance(sample.y, event, maximum.eta, sample.weights, sample.cox_strata, n_jobs)
     if sample.cluster is not None:
         influence = sum_by(sample.cluster, ranking.influence)[1]
     else:

@@ -34,12 +34,12 @@ def informative_weights(sample: Sample) -> np.ndarray:
 def within_strata(sample: Sample, matrix: np.ndarray) -> np.ndarray:
     """What the baseline hazards do not absorb: the columns less each stratum's means."""
     weights = informative_weights(sample)
-    if sample.stratum is None:
+    if sample.cox_strata is None:
         # Taking away one row first leaves exact zeros in a constant column.
         centred = np.subtract(matrix, matrix[weights.argmax()], order="C")
         centred -= weights @ centred / weights.sum()
         return centred
-    stratum, first = sample.stratum, np.zeros(sample.stratum.max() + 1, np.intp)
+    stratum, first = sample.cox_strata, np.zeros(sample.cox_strata.max() + 1, np.intp)
     first[stratum[weights > 0]] = np.flatnonzero(weights)
     centred = np.subtract(matrix, matrix[first[stratum]], order="C")
     totals = np.bincount(stratum, weights)[stratum]

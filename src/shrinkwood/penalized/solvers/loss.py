@@ -11,8 +11,8 @@ from scipy import sparse
 from shrinkwood.families import Family
 from shrinkwood.families.compiled import (
     BLOCK,
+    FITS_PER_TILE,
     STRIP,
-    TRIO,
     Tiled,
     add_gradients,
     differentiate,
@@ -151,7 +151,7 @@ class Loss:
         if not self.tiles:
             slopes = self.derivatives(self.predictor(flat), fits)[0]
             return np.ascontiguousarray(slopes @ self.values.T).reshape(coefs.shape)
-        padded = np.zeros((count + -count % TRIO, m + m % 2))
+        padded = np.zeros((count + -count % FITS_PER_TILE, m + m % 2))
         padded[:count, :m] = flat
         total = self._summed(self._tile_gradients, self.tiles, padded, fits)
         return np.ascontiguousarray(total[:count, :m]).reshape(coefs.shape)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.families.boosting import BoostingLoss, Start
+from shrinkwood.families.boosting import BoostingLoss, InitialFit
 from shrinkwood.runtime.jit.simd import aligned_zeros
 from shrinkwood.runtime.parallel.threads import row_blocks
 from shrinkwood.trees.base import target_of
@@ -28,7 +28,7 @@ class Problem(NamedTuple):
     by_column: np.ndarray
     rare: Rare
     loss: BoostingLoss
-    start: Start
+    start: InitialFit
     weight: np.ndarray | None  # of one repeat
     repeats: np.ndarray | None  # whole numbers, which size limits count
     mean_weight: float  # of one repeat

@@ -46,7 +46,7 @@ def held_out_sets(sample: Sample, seed: int) -> tuple[list[np.ndarray], bool]:
 
     Groups stay whole, and classes are spread evenly.
     """
-    turn = stratified_permutation(sample.n, seed, sample.strata, sample.groups)
+    turn = stratified_permutation(sample.n, seed, sample.stratify_by, sample.groups)
     units = worth = int(turn.max()) + 1
     if units < 2:
         unit = _("one row (1 sample)") if sample.groups is None else _("one group")
