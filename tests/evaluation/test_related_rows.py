@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import shrinkwood as sw
 from shrinkwood.cli import app
-from shrinkwood.reporting.analysis.influences import leading_influences
+from shrinkwood.reporting.analysis.leading_predictors import leading_predictors
 
 
 def visits(name="patient", n_units=40, n_visits=6):
@@ -51,7 +51,7 @@ def test_no_unit_is_on_both_sides_whatever_the_formula_says_of_it(formula):
 def test_an_identifier_is_no_driver_even_if_it_is_named_and_predicts():
     table = visits().eval("y = y + patient + 5 * x")
     evidence = sw.compare("y ~ x + patient", table, models=["ols"]).evidence
-    assert [influence.variable for influence in leading_influences(evidence, "ols")] == ["x"]
+    assert [influence.variable for influence in leading_predictors(evidence, "ols")] == ["x"]
 
 
 def test_the_classical_table_clusters_on_the_unit_whoever_chose_the_folds():

@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 import shrinkwood as sw
 from shrinkwood.plot.canvas import wrapped
 from shrinkwood.reporting.analysis.examples import examples
-from shrinkwood.reporting.analysis.influences import leading_influences
+from shrinkwood.reporting.analysis.leading_predictors import leading_predictors
 
 pytestmark = pytest.mark.usefixtures("without_figures")
 
@@ -45,7 +45,7 @@ def test_predictors_come_in_order_with_their_direction_and_size():
     up, down, place = done.page.predictors
     assert "rises" in up
     assert "falls" in down
-    low, high = leading_influences(done.comparison.evidence, "ols")[0].points
+    low, high = leading_predictors(done.comparison.evidence, "ols")[0].points
     np.testing.assert_allclose([low.value, high.value], [-1.28, 1.28], atol=0.3)
     slope = np.log(high.prediction / low.prediction) / (high.value - low.value)
     assert slope == pytest.approx(0.5, abs=0.02)
@@ -63,7 +63,7 @@ def test_a_peak_is_not_told_as_a_slope():
 def test_correlated_predictors_move_together(sign):
     twin = sign * (X + 0.2 * IDLE)
     done = reported("y ~ x + twin", DATA.assign(twin=twin, y=2 * X + sign * twin + 0.1 * NOISE))
-    (found,) = leading_influences(done.comparison.evidence, "ols")
+    (found,) = leading_predictors(done.comparison.evidence, "ols")
     assert (found.variable, found.companions) == ("x", ["twin"])
     low, high = found.points
     assert (high.prediction - low.prediction) / (high.value - low.value) == pytest.approx(3, 0.05)

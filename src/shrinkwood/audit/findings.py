@@ -22,7 +22,7 @@ from shrinkwood.audit.inputs import Analysis, Clustering, Finding, Results
 CHECKS: list[tuple[str, type[Analysis], Callable[[Any], Iterable[Finding]]]] = [
     ("missing_code", Analysis, missing_codes.suspect_codes),
     ("censoring", Results, censoring.censored_duration),
-    ("leakage", Results, leakage.telling_predictors),
+    ("leakage", Results, leakage.leaking_predictors),
     ("copied_rows", Results, leakage.copied_rows),
     ("no_better_than_baseline", Results, performance.no_better_than_baseline),
     ("ranking_only", Results, performance.ranking_only),

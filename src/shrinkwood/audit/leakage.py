@@ -19,7 +19,7 @@ _FEWEST_IN_CLASS = 5
 _SHARE_OF_COPIES = 0.1
 
 
-def telling_predictors(results: Results) -> Iterator[Finding]:
+def leaking_predictors(results: Results) -> Iterator[Finding]:
     sample = subsample(results.sample, ROWS_EXAMINED, results.seed)
     threshold = 0.98 if sample.classes is None else 0.9 if sample.n_classes == 2 else 0.95
     shares = _single_predictor_shares(sample)

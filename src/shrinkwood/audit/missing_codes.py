@@ -22,7 +22,7 @@ _CHANCE = 1e-3
 _CODES_LISTED = 6
 
 
-class Code(NamedTuple):
+class MissingCode(NamedTuple):
     column: str
     values: list[float]
     n_rows: int
@@ -50,7 +50,7 @@ def suspect_codes(analysis: Analysis) -> Iterator[Finding]:
         yield Finding([code.column for code in found], message + how_to_declare(analysis, found))
 
 
-def how_to_declare(analysis: Analysis, codes: list[Code]) -> str:
+def how_to_declare(analysis: Analysis, codes: list[MissingCode]) -> str:
     """A sentence to append. It is empty if the option would erase true values of other columns."""
     values = list(dict.fromkeys(value for code in codes for value in code.values))
     n_cells = analysis.numbers(analysis.used.columns).isin(values).to_numpy().sum()
@@ -64,14 +64,14 @@ def how_to_declare(analysis: Analysis, codes: list[Code]) -> str:
     )
 
 
-def codes_in(analysis: Analysis) -> list[Code]:
+def codes_in(analysis: Analysis) -> list[MissingCode]:
     """A code in a factor is a level of its own, and misleads no model."""
     sample = analysis.sample
     numbers = [*analysis.response_columns, *sample.design.schema.numbers]
     return sample.cached("missing codes", lambda: find_codes(analysis.numbers(numbers)))
 
 
-def find_codes(numbers: pd.DataFrame) -> list[Code]:
+def find_codes(numbers: pd.DataFrame) -> list[MissingCode]:
     """By column, the shared values that stand apart at either end; the most rows first."""
     found, matrix = [], numbers.to_numpy(float, na_value=np.nan)
     ends = (end.reduce(matrix, initial=np.nan).tolist() for end in (np.fmin, np.fmax))
@@ -87,7 +87,7 @@ def find_codes(numbers: pd.DataFrame) -> list[Code]:
             rest = np.flatnonzero(~is_code)[::direction]
             is_code[rest[: _leading_codes(values[rest], counts[rest])]] = True
         if is_code.any():
-            found.append(Code(name, values[is_code].tolist(), int(counts[is_code].sum())))
+            found.append(MissingCode(name, values[is_code].tolist(), int(counts[is_code].sum())))
     return sorted(found, key=lambda code: -code.n_rows)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.audit.inputs import Finding, Results
-from shrinkwood.audit.missing_codes import Code, codes_in, how_to_declare
+from shrinkwood.audit.missing_codes import MissingCode, codes_in, how_to_declare
 from shrinkwood.language import _, number, percent, quote, quote_all
 
 _RANGES_AWAY = 10
@@ -65,7 +65,7 @@ def far_values(results: Results) -> Iterator[Finding]:
             first=quote(name),
             count=number(count),
         )
-        message += how_to_declare(results, [Code(name, [value], count)])
+        message += how_to_declare(results, [MissingCode(name, [value], count)])
         yield Finding([outlier.column for outlier in found], message)
     else:
         yield from _dominant_row(results)

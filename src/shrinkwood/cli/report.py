@@ -151,7 +151,7 @@ def report(
     files = files_of(data)
     check_outputs(targets, [*(files or [data]), new])
     is_default_lineup = not models and not formula.lstrip().startswith("~")
-    context.with_resource(_second_hands(jobs, compiles=is_default_lineup and scheduler is None))
+    context.with_resource(_start_workers(jobs, compiles=is_default_lineup and scheduler is None))
     table, example = load_partitions(files, reading) if files else [load_table(data, reading)] * 2
 
     from shrinkwood import reporting
@@ -210,7 +210,7 @@ def report(
 
 
 @contextmanager
-def _second_hands(jobs: int, *, compiles: bool) -> Iterator[None]:
+def _start_workers(jobs: int, *, compiles: bool) -> Iterator[None]:
     """Processes that get ready to draw, and on a first run compile, while this one imports."""
     from shrinkwood.estimator.warmup import start_on_boosting
     from shrinkwood.runtime.jit.first_run import seems_first_run

@@ -29,7 +29,7 @@ from shrinkwood.inference.defaults import SE_CHOICES
 from shrinkwood.language import LANGUAGES, _, current, speaking
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.reporting import decisions, predictors, scores, verdict
-from shrinkwood.reporting.analysis.influences import leading_influences
+from shrinkwood.reporting.analysis.leading_predictors import leading_predictors
 from shrinkwood.reporting.classical import classical_lines, classical_section
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.examples import examples_section
@@ -293,7 +293,7 @@ def _comparison_report(
         *decisions.decision_lines(result, *deciding),
         *classical_lines(evidence),
     ]
-    influences = leading_influences(evidence, result.recommended)
+    influences = leading_predictors(evidence, result.recommended)
 
     def sections() -> list[Section]:
         return [

@@ -12,7 +12,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.language import _, deferred, number
 from shrinkwood.reporting.analysis.overview import column_overview, columns_used
 from shrinkwood.reporting.naming import all_as_typed, labels_of
-from shrinkwood.reporting.page import MOST_ROWS, Block, Code, Section
+from shrinkwood.reporting.page import MOST_ROWS, Block, CodeBlock, Section
 from shrinkwood.results.table import ResultTable
 from shrinkwood.tables import describe_reading
 
@@ -102,7 +102,7 @@ def reproduction_section(loading: str, lines: list[str], seed: int) -> Section:
     versions = [f"shrinkwood {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in _LIBRARIES]
     blocks: list[Block] = [
-        Code("\n".join(["import shrinkwood as sw", "", f"data = {loading}", *lines])),
+        CodeBlock("\n".join(["import shrinkwood as sw", "", f"data = {loading}", *lines])),
         _("Random seed: {seed}. Versions: {versions}.", seed=seed, versions=", ".join(versions)),
     ]
     return Section("reproduce", _("To reproduce it"), blocks, is_folded=True)

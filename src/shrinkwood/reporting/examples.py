@@ -5,8 +5,8 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, localised, number, quote
 from shrinkwood.reporting import survival_sections as survival
+from shrinkwood.reporting.analysis.error_quantiles import Units
 from shrinkwood.reporting.analysis.examples import Example, examples
-from shrinkwood.reporting.analysis.misses import Units
 from shrinkwood.reporting.naming import as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.page import Block, Item, Section
 

@@ -15,7 +15,7 @@ from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.canvas import panel
 from shrinkwood.plot.dependence import has_many_levels
 from shrinkwood.reporting import survival_sections as survival
-from shrinkwood.reporting.analysis.influences import Influence
+from shrinkwood.reporting.analysis.leading_predictors import DependenceSummary
 from shrinkwood.reporting.naming import labels_of, term_namer, titled_column
 from shrinkwood.reporting.page import Block, Heading, Section, pictured
 from shrinkwood.reporting.predictors import short_name, subject
@@ -47,7 +47,7 @@ _CAPTIONS = {
 _OPTIONS = {"path": {"n_labels": 8}, "shapes": {"most": 4}}
 
 
-def recommended_section(result: Comparison, influences: list[Influence]) -> Section:
+def recommended_section(result: Comparison, influences: list[DependenceSummary]) -> Section:
     evidence, name = result.evidence, result.recommended
     title = _("What the model learned")
     if name == "baseline":
@@ -68,7 +68,7 @@ def recommended_section(result: Comparison, influences: list[Influence]) -> Sect
     return Section("recommended", title, blocks)
 
 
-def _shapes(evidence: Evidence, influences: list[Influence]) -> Iterator[Block]:
+def _shapes(evidence: Evidence, influences: list[DependenceSummary]) -> Iterator[Block]:
     """A figure each, so that they stack on a phone. Curves share one vertical scale."""
     curves = [(own, own.curve) for own in influences[:_SHAPES] if own.curve is not None]
     if not curves:
@@ -101,7 +101,9 @@ def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
     return figure
 
 
-def _importance(evidence: Evidence, name: str, influences: list[Influence]) -> Iterator[Block]:
+def _importance(
+    evidence: Evidence, name: str, influences: list[DependenceSummary]
+) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
         " This is permutation importance. Strongly correlated predictors are shuffled together.",

@@ -35,7 +35,7 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Code:
+class CodeBlock:
     text: str
 
 
@@ -45,7 +45,7 @@ class Item:
     text: str
 
 
-Block = str | ResultTable | Picture | Heading | Code | Item
+Block = str | ResultTable | Picture | Heading | CodeBlock | Item
 
 
 @dataclass(frozen=True)

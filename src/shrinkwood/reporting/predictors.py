@@ -6,8 +6,8 @@ from shrinkwood.design.frames.table import Table
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.language import _, deferred, quote, quote_all
 from shrinkwood.reporting import survival_sections as survival
-from shrinkwood.reporting.analysis.influences import Influence
-from shrinkwood.reporting.analysis.misses import Units
+from shrinkwood.reporting.analysis.error_quantiles import Units
+from shrinkwood.reporting.analysis.leading_predictors import DependenceSummary
 from shrinkwood.reporting.naming import all_as_typed, roughly, share, signed, titled_column
 from shrinkwood.reporting.verdict import response_title
 
@@ -28,7 +28,9 @@ _NO_DIRECTION = deferred(
 )
 
 
-def summary(result: Comparison, influences: list[Influence]) -> tuple[list[str], list[str], str]:
+def summary(
+    result: Comparison, influences: list[DependenceSummary]
+) -> tuple[list[str], list[str], str]:
     """The leading predictors' names, a sentence on each, and how to read those."""
     if not result.evidence.beats_baseline:
         return [], [_("No predictor helps these models more than chance would.")], ""
@@ -44,14 +46,14 @@ def summary(result: Comparison, influences: list[Influence]) -> tuple[list[str],
     return names, [_sentence(result, own) for own in influences], note
 
 
-def short_name(table: Table, influence: Influence) -> str:
+def short_name(table: Table, influence: DependenceSummary) -> str:
     names = [titled_column(table, own) for own in (influence.variable, *influence.companions)]
     if len(names) <= 2:
         return " + ".join(names)
     return _("{name} + {count} others", name=names[0], count=len(names) - 1)
 
 
-def subject(table: Table, influence: Influence) -> str:
+def subject(table: Table, influence: DependenceSummary) -> str:
     name = quote(titled_column(table, influence.variable))
     if not influence.companions:
         return name
@@ -59,14 +61,14 @@ def subject(table: Table, influence: Influence) -> str:
     return _("{name} (and with it {others})", name=name, others=others)
 
 
-def _sentence(result: Comparison, influence: Influence) -> str:
+def _sentence(result: Comparison, influence: DependenceSummary) -> str:
     name = subject(result.evidence.table, influence)
     if influence.curve is None:
         return _("The words of {name} count; the weightiest are shown below.", name=name)
     return _movement(result, influence, name) if influence.points else _(_NO_DIRECTION, name=name)
 
 
-def _movement(result: Comparison, influence: Influence, name: str) -> str:
+def _movement(result: Comparison, influence: DependenceSummary, name: str) -> str:
     points, response = influence.points, response_title(result)
     first, second = points[0].prediction, points[1].prediction
     words = {"name": name, "change": ""}

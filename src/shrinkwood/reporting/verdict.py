@@ -10,7 +10,7 @@ from shrinkwood.evaluation.decisions.thresholds import EVERYONE
 from shrinkwood.evaluation.metrics.measures import measure_label
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.reporting import survival_sections as survival
-from shrinkwood.reporting.analysis.misses import Units, misses
+from shrinkwood.reporting.analysis.error_quantiles import Units, error_quantiles
 from shrinkwood.reporting.decisions import accuracy_of, rate
 from shrinkwood.reporting.naming import positive_class, roughly, share, titled_column, two_decimals
 
@@ -32,7 +32,7 @@ def headline(result: Comparison, threshold: float | None) -> str:
     if "rmse" not in result.measures:
         return _("Recommended model: {model}", model=model_label(name))
     miss, baseline = _median_miss(result, name), _median_miss(result, "baseline")
-    medians = [misses(evidence.cv_results, model).median for model in (name, "baseline")]
+    medians = [error_quantiles(evidence.cv_results, model).median for model in (name, "baseline")]
     if miss == baseline or medians[0] > medians[1]:  # it gains on the large misses alone
         return _(
             "The model explains {share} of the variance of {response}",
@@ -126,19 +126,19 @@ def _recommendation(result: Comparison) -> str:
 
 def _about_numbers(result: Comparison) -> list[str]:
     evidence, name = result.evidence, result.recommended
-    units, own = Units.of(evidence.sample), misses(evidence.cv_results, name)
+    units, own = Units.of(evidence.sample), error_quantiles(evidence.cv_results, name)
     scores = evidence.cv_results.table
     spread = _(
         "Its median absolute error is {median}, and one prediction in ten misses by more than"
         " {large}.",
         median=_miss(units, own.median),
-        large=_miss(units, own.nine_in_ten),
+        large=_miss(units, own.q90),
     )
     if units.is_relative:
         spread += " " + _(
             "In the units of {response}, the median miss is {size}.",
             response=response_title(result),
-            size=roughly(own.median_size),
+            size=roughly(own.median_absolute),
         )
     explained = scores.loc[name, "r2"]
     r2 = two_decimals(explained) if explained >= 0.01 else number(explained, 1)
@@ -195,7 +195,9 @@ def _miss(units: Units, size: float) -> str:
 
 
 def _median_miss(result: Comparison, name: str) -> str:
-    return _miss(Units.of(result.evidence.sample), misses(result.evidence.cv_results, name).median)
+    return _miss(
+        Units.of(result.evidence.sample), error_quantiles(result.evidence.cv_results, name).median
+    )
 
 
 def _trade_offs(result: Comparison, threshold: float | None) -> list[str]:
@@ -242,6 +244,6 @@ def _cost(result: Comparison, simpler: str, best: str, threshold: float | None) 
             yield _("It is then right {own} of the time instead of {other}.", own=own, other=other)
     elif Units.of(result.evidence.sample).is_transformed:
         own, other = (_median_miss(result, name) for name in pair)
-        sizes = [misses(result.evidence.cv_results, name).median for name in pair]
+        sizes = [error_quantiles(result.evidence.cv_results, name).median for name in pair]
         if own != other and sizes[0] > sizes[1]:  # models are ranked by their squared misses
             yield _("The median miss is then {own} instead of {other}.", own=own, other=other)

@@ -8,7 +8,7 @@ from shrinkwood.evaluation.compare.evidence import Evidence
 from shrinkwood.evaluation.metrics.censored import as_told
 from shrinkwood.families.cox import events_of
 from shrinkwood.interpretation.explanation import explain_sample
-from shrinkwood.reporting.analysis.misses import Units
+from shrinkwood.reporting.analysis.error_quantiles import Units
 from shrinkwood.resampling.folds import at_most
 
 _BACKGROUND = 100

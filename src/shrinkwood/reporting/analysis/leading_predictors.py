@@ -16,7 +16,7 @@ from shrinkwood.evaluation.metrics.scorer import Scorer
 from shrinkwood.families.cox import events_of
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.interpretation.partial_dependence import Dependence, coded_column, dependence
-from shrinkwood.reporting.analysis.misses import Units, quantiles
+from shrinkwood.reporting.analysis.error_quantiles import Units, quantiles
 
 _ALWAYS_TOLD, _MOST = 3, 5
 # One-sided. Folds share training rows, which makes an importance seem surer than it is; but a model
@@ -31,12 +31,12 @@ _CLEAR_TURN = 3  # standard errors: more than two, as a turn is picked where the
 _LEAST_CHANGE = 0.4
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     value: Any
     prediction: float
 
 
-class Influence(NamedTuple):
+class DependenceSummary(NamedTuple):
     """One predictor's partial dependence, in the response's own units or as a probability.
 
     Attributes:
@@ -51,12 +51,12 @@ class Influence(NamedTuple):
     variable: str
     companions: list[str]
     curve: Dependence | None = None
-    points: tuple[Point, ...] = ()
+    points: tuple[CurvePoint, ...] = ()
     is_factor: bool = False
     of: str | None = None
 
 
-def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
+def leading_predictors(evidence: Evidence, name: str) -> list[DependenceSummary]:
     """Of the predictors that stand out from noise, the first three, and up to two more if large.
 
     Shuffling adds noise of its own, so a clear term of the classical table counts too. Both tests
@@ -64,7 +64,7 @@ def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
     """
     if name == "baseline" or not evidence.beats_baseline:
         return []
-    importances, influences = evidence.importance(name), list[Influence]()
+    importances, influences = evidence.importance(name), list[DependenceSummary]()
     table, groups = importances.by_variable, importances.groups
     significant = evidence.classical.significant_columns()
     for key, row in table[table["importance"] > 0].iterrows():
@@ -76,16 +76,18 @@ def leading_influences(evidence: Evidence, name: str) -> list[Influence]:
         is_major = row["importance"] > _MINOR * table["importance"].max()
         if members and is_clear and len(influences) < (_MOST if is_major else _ALWAYS_TOLD):
             members = evidence.by_importance(name, members)
-            influences.append(_influence(evidence, name, members, row["importance"]))
+            influences.append(_summarise(evidence, name, members, row["importance"]))
     return influences
 
 
-def _influence(evidence: Evidence, name: str, members: list[str], importance: float) -> Influence:
+def _summarise(
+    evidence: Evidence, name: str, members: list[str], importance: float
+) -> DependenceSummary:
     """A group is told through its first member, which the others follow as they do in the rows."""
     candidate, model = evidence.cv_results.candidates[name], evidence.shown(name)
     sample, (variable, *companions) = candidate.sample, members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
-        return Influence(variable, companions)
+        return DependenceSummary(variable, companions)
     result = dependence(
         as_told(model, evidence.sample), sample, [variable], along=companions, seed=evidence.seed
     )
@@ -108,11 +110,11 @@ def _influence(evidence: Evidence, name: str, members: list[str], importance: fl
         importance *= sample.y.mean()
     if np.ptp(as_fitted[column].iloc[told]) < _LEAST_CHANGE * np.sqrt(importance):
         told = []
-    points = tuple(Point(curve.index[k], float(curve[column].iloc[k])) for k in told)
+    points = tuple(CurvePoint(curve.index[k], float(curve[column].iloc[k])) for k in told)
     if sample.task == "survival":
         of = sample.design.event_condition
     result = result._replace(means=curve, response=units.name)
-    return Influence(variable, companions, result, points, is_factor, of)
+    return DependenceSummary(variable, companions, result, points, is_factor, of)
 
 
 def _places(grid: pd.Index, values: pd.Series, is_factor: bool) -> np.ndarray:
@@ -156,7 +158,7 @@ class _PartialResiduals(NamedTuple):
     heights: np.ndarray
     residuals: np.ndarray
 
-    def bear_out(self, first: int, last: int, sign: int) -> bool:
+    def has_slope(self, first: int, last: int, sign: int) -> bool:
         """Whether curve plus residual clearly has a slope of this sign between these places.
 
         On both sides of a turn, this is Simonsohn's (2018) test of two lines.
@@ -182,6 +184,6 @@ def _ends_and_turn(partial: _PartialResiduals, usual: np.ndarray) -> list[int]:
         return [first, last]
     turn = int(usual[heights.argmax() if peak > trough else heights.argmin()])
     sign, end = 1 if peak > trough else -1, len(partial.heights) - 1
-    if partial.bear_out(0, turn, sign) and partial.bear_out(turn, end, -sign):
+    if partial.has_slope(0, turn, sign) and partial.has_slope(turn, end, -sign):
         return [first, turn, last]
     return max([first, turn], [turn, last], key=lambda side: np.ptp(partial.heights[side]))

@@ -43,23 +43,23 @@ class Units:
         return bool(self.original.steps)
 
 
-class Misses(NamedTuple):
+class ErrorQuantiles(NamedTuple):
     """What half of the misses stay within, and nine in ten: shares of the true value where the
-    units are relative. `median_size` is in the response's units in any case."""
+    units are relative. `median_absolute` is in the response's units in any case."""
 
     median: float
-    nine_in_ten: float
-    median_size: float
+    q90: float
+    median_absolute: float
 
 
-def misses(results: CVResults, model: str) -> Misses:
+def error_quantiles(results: CVResults, model: str) -> ErrorQuantiles:
     scorer = results.scorer
     units = Units.of(scorer.sample)
     observed = units.original(scorer.y)
     sizes = np.abs(units.original(results.predicted(model)) - observed)
     errors = sizes / observed if units.is_relative else sizes
     median, most = quantiles(errors, [0.5, 0.9], scorer.weights)
-    return Misses(median, most, quantiles(sizes, [0.5], scorer.weights)[0])
+    return ErrorQuantiles(median, most, quantiles(sizes, [0.5], scorer.weights)[0])
 
 
 def quantiles(values: np.ndarray, shares: list[float], weights: np.ndarray | None) -> list[float]:
