@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import shrinkwood as sw
 from shrinkwood.unsupervised import lloyd
-from shrinkwood.unsupervised.partition import Cloud, coreset, descend, nearest_centres
+from shrinkwood.unsupervised.kmeans_search import Cloud, coreset, descend, nearest_centres
 
 
 def blobs(n, p, k, spread, seed=0):

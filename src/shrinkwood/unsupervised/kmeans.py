@@ -17,7 +17,7 @@ from shrinkwood.numerics.seeds import RandomState, stream
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import parallel_map, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
-from shrinkwood.unsupervised.partition import (
+from shrinkwood.unsupervised.kmeans_search import (
     Cloud,
     Partition,
     best_partition,

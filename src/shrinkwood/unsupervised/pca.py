@@ -45,7 +45,7 @@ from shrinkwood.runtime.records import check_record
 from shrinkwood.unsupervised import components
 from shrinkwood.unsupervised.components import Axes
 from shrinkwood.unsupervised.parallel_analysis import against_chance
-from shrinkwood.unsupervised.reading import Components
+from shrinkwood.unsupervised.pca_results import Components
 from shrinkwood.unsupervised.supplementary import names_given, place, ratio
 
 if TYPE_CHECKING:

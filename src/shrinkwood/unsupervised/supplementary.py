@@ -16,7 +16,7 @@ from shrinkwood.numerics.moments import Moments, cross_products, merged, std_of
 from shrinkwood.runtime.records import saved
 
 if TYPE_CHECKING:
-    from shrinkwood.unsupervised.reading import Components
+    from shrinkwood.unsupervised.pca_results import Components
 
 
 @saved("Placed")
