@@ -21,7 +21,7 @@ def as_classes(table):
     return table.assign(y=np.where(table["y"] > 0, "yes", "no"))
 
 
-def found(table, formula="y ~ .", **options):
+def exploration(table, formula="y ~ .", **options):
     plain = "ols" if table["y"].nunique() > 3 else "logit"
     findings = sw.compare(formula, table, models=[plain, "lasso"], cv=5, **options).findings
     return {row.kind: row for row in findings.itertuples()}
@@ -33,23 +33,25 @@ def noise(seed, n):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_clean_data_raises_nothing(seed):
-    assert not found(clean(seed))
-    assert not found(as_classes(clean(seed)))
+    assert not exploration(clean(seed))
+    assert not exploration(as_classes(clean(seed)))
 
 
 def test_powers_and_interactions_are_not_collinearity():
     table = clean().assign(a=lambda t: t["a"] + 40)
-    assert not found(table, "y ~ a * b + I(a^2) + g")
+    assert not exploration(table, "y ~ a * b + I(a^2) + g")
 
 
 def test_collinearity_and_unstable_selection():
-    findings = found(clean().assign(twin=lambda t: t["a"] + 0.02 * noise(0, 200)))
+    findings = exploration(clean().assign(twin=lambda t: t["a"] + 0.02 * noise(0, 200)))
     assert set(findings["collinearity"].terms) == {"a", "twin"}
     assert set(findings["unstable_selection"].terms) == {"a", "twin"}
 
 
 def test_aliased():
-    assert found(clean().assign(total=lambda t: t["a"] + t["b"], same="x"))["aliased"].terms == [
+    assert exploration(clean().assign(total=lambda t: t["a"] + t["b"], same="x"))[
+        "aliased"
+    ].terms == [
         "total",
         "same",
     ]
@@ -57,7 +59,7 @@ def test_aliased():
 
 def test_overfit():
     extra = pd.DataFrame(noise(0, (60, 30))).add_prefix("n")
-    assert "(OLS)" in found(clean(n=60).join(extra))["overfit"].message
+    assert "(OLS)" in exploration(clean(n=60).join(extra))["overfit"].message
 
 
 def test_a_drift_over_time_is_not_overfit():
@@ -78,13 +80,13 @@ def test_a_drift_over_time_is_not_overfit():
 )
 def test_leakage(classes, leak):
     table = as_classes(clean()) if classes else clean()
-    assert found(table.assign(leak=leak))["leakage"].terms == ["leak"]
+    assert exploration(table.assign(leak=leak))["leakage"].terms == ["leak"]
 
 
 def test_the_week_of_an_arrest_leaks_it():
     table = sw.datasets.load("recidivism").rename(columns={"arrest": "y"})
-    assert found(table)["leakage"].terms == ["week"]
-    assert "leakage" not in found(table, "y ~ . - week")
+    assert exploration(table)["leakage"].terms == ["week"]
+    assert "leakage" not in exploration(table, "y ~ . - week")
 
 
 def test_a_word_that_names_the_class_leaks():
@@ -93,7 +95,7 @@ def test_a_word_that_names_the_class_leaks():
     notes = [
         f"{note} near {place}" for note, place in zip(notes, ["river", "school"] * 40, strict=True)
     ]
-    finding = found(table.assign(notes=notes), "y ~ a + text(notes)")["leakage"]
+    finding = exploration(table.assign(notes=notes), "y ~ a + text(notes)")["leakage"]
     assert finding.terms == ["notes"]
     assert "relapse" in finding.message
 
@@ -134,8 +136,8 @@ def test_an_empty_column_costs_no_row():
 
 def test_copied_rows_leak_but_rows_that_agree_by_chance_do_not():
     table = pd.concat([clean(), clean().head(50)])
-    assert found(table)["copied_rows"].message.startswith("50 of the 250 rows")
-    assert "copied_rows" not in found(clean().round(), "y ~ a + g")
+    assert exploration(table)["copied_rows"].message.startswith("50 of the 250 rows")
+    assert "copied_rows" not in exploration(clean().round(), "y ~ a + g")
 
 
 @pytest.mark.parametrize(("column", "code", "n_rows"), [("a", 999999, 1), ("y", -999, 2)])
@@ -150,13 +152,13 @@ def test_an_outlier_is_found_where_cooks_distance_is_blind(column, code, n_rows)
 
 def test_rare_class():
     table = clean(n=400).assign(y=lambda t: np.where(t["y"] > t["y"].quantile(0.98), "ill", "well"))
-    assert "“ill”: only 8 of 400" in found(table)["rare_class"].message
+    assert "“ill”: only 8 of 400" in exploration(table)["rare_class"].message
 
 
 def test_separation():
     table = as_classes(clean())
     table.loc[table["g"] == "w", "y"] = "yes"
-    assert found(table)["separation"].terms == ["g"]
+    assert exploration(table)["separation"].terms == ["g"]
 
 
 def test_separation_by_words_is_named_without_a_plain_model():
@@ -169,13 +171,13 @@ def test_separation_by_words_is_named_without_a_plain_model():
 def test_influential_rows():
     table = clean()
     table.loc[41, ["a", "y"]] = 8, -20
-    assert found(table)["influential_rows"].message.endswith(": 42.")
+    assert exploration(table)["influential_rows"].message.endswith(": 42.")
 
 
 def test_dropped_rows_are_counted_for_each_use():
     table = clean()
     table.loc[:9, "y"] = table.loc[10:14, "c"] = np.nan
-    finding = found(table)["dropped_rows"]
+    finding = exploration(table)["dropped_rows"]
     assert finding.terms == ["y", "c"]
     assert "10 of 200" in finding.message
     assert "185 complete" in finding.message
@@ -242,9 +244,9 @@ def test_the_ceiling_of_the_search_is_named(n_groups, is_said):
 
 def test_a_nearly_empty_column_is_set_aside_or_named():
     table = clean().assign(note=[1.0] + [np.nan] * 199)
-    found = explore("~ .", table, 0, 1)
-    assert found.sample.n == 200
-    assert found.findings().query("kind == 'dropped_rows'")["terms"].tolist() == [["note"]]
+    exploration = explore("~ .", table, 0, 1)
+    assert exploration.sample.n == 200
+    assert exploration.findings().query("kind == 'dropped_rows'")["terms"].tolist() == [["note"]]
     for fit in (
         lambda *given: explore(*given, 0, 1),
         lambda f, t: sw.KMeans(f).fit(t),

@@ -331,8 +331,8 @@ def test_explain_writes_the_leading_reasons_and_names_its_background():
         out = pd.read_csv(io.StringIO(printed.stdout))
         names = model.design_.names
         values = ((new[names] - background[names].mean()) * model.coef_).dropna()
-        for row, own in values.iterrows():
-            leading = own[own.abs().nlargest(2).index]
+        for row, contributions in values.iterrows():
+            leading = contributions[contributions.abs().nlargest(2).index]
             assert list(out.loc[row, ["reason_1", "reason_2"]]) == list(leading.index)
             assert_allclose(out.filter(like="contribution").loc[row], leading)
         assert_allclose(out["baseline"].dropna(), model.predict(background).mean())

@@ -15,10 +15,10 @@ def points(figure):
 @pytest.mark.parametrize("term", ["year", "year:age"])
 def test_periods_run_in_order_through_the_baseline(term):
     model = sw.OLS("wage ~ C(year, ref=2005) * age").fit(WAGE)
-    own = model.coef_[:6] if term == "year" else model.coef_[-6:]
+    coefficients = model.coef_[:6] if term == "year" else model.coef_[-6:]
     periods, estimates = points(sw.plot.coefficients(model, terms=term))
     assert list(periods) == list(range(2003, 2010))
-    assert_allclose(estimates, [*own[:2], 0, *own[2:]])
+    assert_allclose(estimates, [*coefficients[:2], 0, *coefficients[2:]])
 
 
 def test_a_window_of_periods_has_its_baseline():

@@ -63,9 +63,9 @@ def test_a_peak_is_not_told_as_a_slope():
 def test_correlated_predictors_move_together(sign):
     twin = sign * (X + 0.2 * IDLE)
     done = reported("y ~ x + twin", DATA.assign(twin=twin, y=2 * X + sign * twin + 0.1 * NOISE))
-    (found,) = leading_predictors(done.comparison.evidence, "ols")
-    assert (found.variable, found.companions) == ("x", ["twin"])
-    low, high = found.points
+    (summary,) = leading_predictors(done.comparison.evidence, "ols")
+    assert (summary.variable, summary.companions) == ("x", ["twin"])
+    low, high = summary.points
     assert (high.prediction - low.prediction) / (high.value - low.value) == pytest.approx(3, 0.05)
 
 
@@ -109,11 +109,11 @@ def test_variable_labels_stand_for_names():
 def test_a_row_s_reasons_are_its_own_terms():
     data = DATA.assign(price=DATA.price.where(DATA.index > 50)).set_axis(DATA.index[::-1])
     evidence = reported("log(price) ~ x + z + place", data).comparison.evidence
-    found = examples(evidence, "ols")
-    assert len(found) == 3
-    for own in found:
-        assert own.observed == pytest.approx(data.price.iloc[own.row])
-        assert np.log1p(own.reasons["x"]) == pytest.approx(0.5 * X[own.row], abs=0.12)
+    explained = examples(evidence, "ols")
+    assert len(explained) == 3
+    for example in explained:
+        assert example.observed == pytest.approx(data.price.iloc[example.row])
+        assert np.log1p(example.reasons["x"]) == pytest.approx(0.5 * X[example.row], abs=0.12)
 
 
 def test_a_label_wraps_between_words_and_loses_nothing():

@@ -117,12 +117,14 @@ def test_french_covers_every_message_and_keeps_its_fields():
     def fields(message):
         return sorted(field for _, field, _, _ in Formatter().parse(message) if field)
 
-    found = extract_from_dir(SOURCE, keywords=dict.fromkeys(["_", "deferred", "ShrinkwoodError"]))
+    messages = extract_from_dir(
+        SOURCE, keywords=dict.fromkeys(["_", "deferred", "ShrinkwoodError"])
+    )
     french = {}
     for part in (SOURCE / "locale" / "fr").iterdir():
         with part.open("rb") as file:
             french |= {e.id: e.string for e in read_po(file, charset="utf-8") if e.id}
-    assert set(french) == {message for _, _, message, _, _ in found}
+    assert set(french) == {message for _, _, message, _, _ in messages}
     assert [key for key, text in french.items() if not text or fields(key) != fields(text)] == []
 
 

@@ -28,8 +28,8 @@ def censored_duration(results: Results) -> Iterator[Finding]:
     first = Table(table.frame.iloc[sample.rows[:1]]).numbers(numbers)[0]
     for name in compress(numbers, ~(first < 0)):
         times = as_numbers(table.series(name), name)[sample.rows]
-        known = ~np.isnan(times)
-        times, y = times[known], sample.y[known]
+        is_observed = ~np.isnan(times)
+        times, y = times[is_observed], sample.y[is_observed]
         if len(times) < _NEARLY_ALL * sample.n or times.min() < 0:
             continue
         at_end = times == times.max()

@@ -59,9 +59,9 @@ def _worded(design: Design, names: list[str]) -> list[str]:
 def aliased(results: Results) -> Iterator[Finding]:
     model = results.plain
     design = results.sample.design if model is None else model.design_
-    single = [name for name, levels in design.schema.levels.items() if len(levels) < 2]
-    copies = [] if model is None or design.vocabularies else model.aliased_
-    if names := [*_without_indicators(design, copies), *single]:
+    one_level = [name for name, levels in design.schema.levels.items() if len(levels) < 2]
+    aliased_columns = [] if model is None or design.vocabularies else model.aliased_
+    if names := [*_without_indicators(design, aliased_columns), *one_level]:
         message = _(
             "No coefficient can be estimated for {names}: each is constant or an exact combination"
             " of other predictors. The linear model does without them.",
@@ -132,27 +132,31 @@ def unstable_selection(results: Results) -> Iterator[Finding]:
         return
     fixed = clone(lasso).set_params(lam=lasso.lam_)
     try:
-        whole = clone(fixed).protocol.fit_sample(sample)
-        table = selection_table(fixed, whole, sample, 40, "subsample", results.seed, results.n_jobs)
+        full_fit = clone(fixed).protocol.fit_sample(sample)
+        table = selection_table(
+            fixed, full_fit, sample, 40, "subsample", results.seed, results.n_jobs
+        )
     except ShrinkwoodError:
         return
     frequency = table[["positive", "negative"]].max(axis=1).reindex(names).to_numpy()
-    size = np.abs(np.atleast_2d(whole.coef_) * whole.std_).max(axis=0)
-    matters = size > 0.25 * size.max()
-    doubt = np.minimum(frequency, 1 - frequency)
-    wavering = np.flatnonzero(doubt > 0)
-    if not matters.any() or not len(wavering):
+    size = np.abs(np.atleast_2d(full_fit.coef_) * full_fit.std_).max(axis=0)
+    is_important = size > 0.25 * size.max()
+    instability = np.minimum(frequency, 1 - frequency)
+    sometimes_selected = np.flatnonzero(instability > 0)
+    if not is_important.any() or not len(sometimes_selected):
         return
-    matrix, leaders = sample.dense(), np.flatnonzero(matters)
-    scaled = (matrix - matrix.mean(axis=0)) / np.where(whole.std_ > 0, whole.std_, np.inf)
+    matrix, important = sample.dense(), np.flatnonzero(is_important)
+    scaled = (matrix - matrix.mean(axis=0)) / np.where(full_fit.std_ > 0, full_fit.std_, np.inf)
     sources, term_of = sample.design.term_sources(), sample.design.term_of
-    correlation = np.abs(scaled[:, wavering].T @ scaled[:, leaders]) / sample.n
+    correlation = np.abs(scaled[:, sometimes_selected].T @ scaled[:, important]) / sample.n
     # Half-samples share the accident that favours one of two near twins, so any swap counts.
-    close = correlation > np.where(doubt[wavering] > 0.15, 0.85, 0.97)[:, None]
-    unstable = {int(j) for j in wavering if matters[j] and frequency[j] < 0.5}
-    for j, leader in zip(wavering[close.nonzero()[0]], leaders[close.nonzero()[1]], strict=True):
-        if not set(sources[term_of[j]]) & set(sources[term_of[leader]]):
-            unstable |= {int(j), int(leader)}
+    close = correlation > np.where(instability[sometimes_selected] > 0.15, 0.85, 0.97)[:, None]
+    unstable = {int(j) for j in sometimes_selected if is_important[j] and frequency[j] < 0.5}
+    for j, correlate in zip(
+        sometimes_selected[close.nonzero()[0]], important[close.nonzero()[1]], strict=True
+    ):
+        if not set(sources[term_of[j]]) & set(sources[term_of[correlate]]):
+            unstable |= {int(j), int(correlate)}
     if unstable:
         ranked = sorted(unstable, key=frequency.__getitem__)
         worded = _worded(sample.design, [names[j] for j in ranked])

@@ -71,29 +71,31 @@ def _single_predictor_shares(sample: Sample) -> list[tuple[Feature, float]]:
     counts = np.array([_FEWEST_IN_CLASS] * 2) if sample.classes is None else np.bincount(sample.y)
     if sample.n < _FEWEST_ROWS or (counts >= _FEWEST_IN_CLASS).sum() < 2:
         return []
-    features, listed = sample.features(), sample.design.feature_list()
+    features, descriptions = sample.features(), sample.design.feature_list()
     target = sample.y[:, None] if sample.classes is None else np.eye(sample.n_classes)[sample.y]
     target = target - target.mean(axis=0)
     shares = {}
-    for j in _candidates(features, target, listed):
+    for j in _candidates(features, target, descriptions):
         x = as_dense(features[:, [j]])[:, 0]
-        if listed[j].variable in sample.design.vocabularies:
+        if descriptions[j].variable in sample.design.vocabularies:
             # A word can only name one class, so each is tried against the rest.
             columns = [k for k in range(target.shape[1]) if counts[k] >= _FEWEST_IN_CLASS]
-            shares[j] = max(_between_groups(x > 0, target[:, [k]]) for k in columns)
-        elif listed[j].levels is not None:
-            shares[j] = _between_groups(x, target)
+            shares[j] = max(_between_groups_r2(x > 0, target[:, [k]]) for k in columns)
+        elif descriptions[j].levels is not None:
+            shares[j] = _between_groups_r2(x, target)
         elif sample.classes is not None:
-            shares[j] = _between_groups(_class_ranges(x, sample.y), target)
+            shares[j] = _between_groups_r2(_class_ranges(x, sample.y), target)
         else:
-            shares[j] = _monotone(x, sample.y)
-    return sorted(((listed[j], share) for j, share in shares.items()), key=lambda pair: -pair[1])
+            shares[j] = _monotone_r2(x, sample.y)
+    return sorted(
+        ((descriptions[j], share) for j, share in shares.items()), key=lambda pair: -pair[1]
+    )
 
 
-def _candidates(features: np.ndarray, target: np.ndarray, listed: list[Feature]) -> list[int]:
+def _candidates(features: np.ndarray, target: np.ndarray, descriptions: list[Feature]) -> list[int]:
     """Every factor, and the numbers that correlate most with the response."""
-    if len(listed) <= _MOST_EXAMINED:
-        return list(range(len(listed)))
+    if len(descriptions) <= _MOST_EXAMINED:
+        return list(range(len(descriptions)))
     if sparse.issparse(features):
         x = sparse.csr_array(features)
         variance = x.multiply(x).mean(axis=0) - x.mean(axis=0) ** 2
@@ -101,11 +103,11 @@ def _candidates(features: np.ndarray, target: np.ndarray, listed: list[Feature])
         x = np.nan_to_num(features - np.nan_to_num(features).mean(axis=0))
         variance = x.var(axis=0)
     strength = np.nan_to_num(((x.T @ target) ** 2).sum(axis=1) / np.maximum(variance, 1e-300))
-    factors = [j for j, feature in enumerate(listed) if feature.levels is not None]
+    factors = [j for j, feature in enumerate(descriptions) if feature.levels is not None]
     return sorted({*np.argsort(-strength)[:_MOST_EXAMINED].tolist(), *factors})
 
 
-def _between_groups(values: np.ndarray, centred: np.ndarray) -> float:
+def _between_groups_r2(values: np.ndarray, centred: np.ndarray) -> float:
     """Being missing is a group too: it often follows from the outcome."""
     group = np.unique(values, return_inverse=True)[1]
     sizes, n = np.bincount(group), len(group)
@@ -126,7 +128,7 @@ def _class_ranges(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.where(present, np.searchsorted(starts, x, "right") + np.searchsorted(stops, x), -1)
 
 
-def _monotone(x: np.ndarray, y: np.ndarray) -> float:
+def _monotone_r2(x: np.ndarray, y: np.ndarray) -> float:
     """The larger of the squared correlations of values and of ranks: a logarithm leaks too."""
     present = ~np.isnan(x)
     x, y = x[present], y[present]

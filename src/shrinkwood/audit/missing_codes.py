@@ -29,7 +29,7 @@ class MissingCode(NamedTuple):
 
 
 def suspect_codes(analysis: Analysis) -> Iterator[Finding]:
-    if found := codes_in(analysis):
+    if codes := codes_in(analysis):
         cases = [
             _(
                 "{values} in {column} ({count} rows)",
@@ -37,9 +37,9 @@ def suspect_codes(analysis: Analysis) -> Iterator[Finding]:
                 column=quote(code.column),
                 count=number(code.n_rows),
             )
-            for code in found[:_CODES_LISTED]
+            for code in codes[:_CODES_LISTED]
         ]
-        if others := [code.column for code in found[_CODES_LISTED:]]:
+        if others := [code.column for code in codes[_CODES_LISTED:]]:
             cases.append(_("others in {names}", names=quote_all(others)))
         message = _(
             "Some numbers stand apart from all others and look like codes for a missing value:"
@@ -47,7 +47,7 @@ def suspect_codes(analysis: Analysis) -> Iterator[Finding]:
             " “unknown”, make those cells empty.",
             cases=in_a_list(cases),
         )
-        yield Finding([code.column for code in found], message + how_to_declare(analysis, found))
+        yield Finding([code.column for code in codes], message + how_to_declare(analysis, codes))
 
 
 def how_to_declare(analysis: Analysis, codes: list[MissingCode]) -> str:
@@ -73,7 +73,7 @@ def codes_in(analysis: Analysis) -> list[MissingCode]:
 
 def find_codes(numbers: pd.DataFrame) -> list[MissingCode]:
     """By column, the shared values that stand apart at either end; the most rows first."""
-    found, matrix = [], numbers.to_numpy(float, na_value=np.nan)
+    codes, matrix = [], numbers.to_numpy(float, na_value=np.nan)
     ends = (end.reduce(matrix, initial=np.nan).tolist() for end in (np.fmin, np.fmax))
     for name, x, low, high in zip(numbers.columns, matrix.T, *ends, strict=True):
         if not (_may_be_code(low) or _may_be_code(high)):
@@ -87,8 +87,8 @@ def find_codes(numbers: pd.DataFrame) -> list[MissingCode]:
             rest = np.flatnonzero(~is_code)[::direction]
             is_code[rest[: _leading_codes(values[rest], counts[rest])]] = True
         if is_code.any():
-            found.append(MissingCode(name, values[is_code].tolist(), int(counts[is_code].sum())))
-    return sorted(found, key=lambda code: -code.n_rows)
+            codes.append(MissingCode(name, values[is_code].tolist(), int(counts[is_code].sum())))
+    return sorted(codes, key=lambda code: -code.n_rows)
 
 
 def _is_round(value: float) -> bool:

@@ -16,10 +16,10 @@ _MOST_SCALE_POINTS = 12
 _MODES_TRIED = 21
 
 
-def normal_cloud(n: int, lengths: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def normal_cloud(n: int, singular_values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Centred, uncorrelated normal columns, whose lengths are exactly `lengths`."""
-    noise = rng.normal(size=(n, len(lengths)))
-    return np.linalg.qr(noise - noise.mean(axis=0))[0] * lengths
+    noise = rng.normal(size=(n, len(singular_values)))
+    return np.linalg.qr(noise - noise.mean(axis=0))[0] * singular_values
 
 
 def tables_without_groups(sample: Sample, seed: int) -> Iterator[Sample]:
@@ -33,11 +33,11 @@ def tables_without_groups(sample: Sample, seed: int) -> Iterator[Sample]:
     for column in margins.T:
         column[:] = with_one_mode(column)
     scores = special.ndtri(pd.DataFrame(numbers).rank().to_numpy() / (n + 1))
-    _rows, lengths, axes = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
+    _rows, singular_values, axes = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
     for index in count():
         rng = stream(seed, 1, index)
-        ranks = (normal_cloud(n, lengths, rng) @ axes).argsort(axis=0).argsort(axis=0)
-        codes = {name: rng.permutation(own) for name, own in sample.columns.codes.items()}
+        ranks = (normal_cloud(n, singular_values, rng) @ axes).argsort(axis=0).argsort(axis=0)
+        codes = {name: rng.permutation(observed) for name, observed in sample.columns.codes.items()}
         yield replace(sample, columns=Columns(np.take_along_axis(margins, ranks, axis=0), codes))
 
 

@@ -54,19 +54,19 @@ def far_values(results: Results) -> Iterator[Finding]:
     plain = {design.response_name, *design.formula.variables()} - {
         code.column for code in codes_in(results)
     }
-    if found := find_outliers(results.numbers(plain)):
-        name, value, count = found[0]
+    if outliers := find_outliers(results.numbers(plain)):
+        name, value, count = outliers[0]
         message = _(
             "Some values of {names} lie very far from all others, such as {value} in {first} (rows"
             " with it: {count}). Correct any typing error. If it is a code for a missing value,"
             " make those cells empty.",
-            names=quote_all(outlier.column for outlier in found),
+            names=quote_all(outlier.column for outlier in outliers),
             value=number(value, 6),
             first=quote(name),
             count=number(count),
         )
         message += how_to_declare(results, [MissingCode(name, [value], count)])
-        yield Finding([outlier.column for outlier in found], message)
+        yield Finding([outlier.column for outlier in outliers], message)
     else:
         yield from _dominant_row(results)
 
@@ -91,7 +91,7 @@ def _dominant_row(results: Results) -> Iterator[Finding]:
 
 def find_outliers(numbers: pd.DataFrame) -> list[Outlier]:
     """Each column's extreme value, where it is far from all others even for a skewed column."""
-    found, matrix = [], numbers.to_numpy(float, na_value=np.nan)
+    outliers, matrix = [], numbers.to_numpy(float, na_value=np.nan)
     for j in np.flatnonzero(~_fills_its_range(matrix)):
         name, x = numbers.columns[j], matrix[:, j]
         x = np.sort(x[np.isfinite(x)])
@@ -105,8 +105,8 @@ def find_outliers(numbers: pd.DataFrame) -> list[Outlier]:
         is_far = abs(value - inwards[0]) > _RANGES_AWAY * np.ptp(between)
         is_true_zero = value == 0 and n_rows > max(2, 0.01 * len(x))
         if is_far and not is_true_zero and not _continues_tail(value, inwards):
-            found.append(Outlier(name, float(value), n_rows))
-    return found
+            outliers.append(Outlier(name, float(value), n_rows))
+    return outliers
 
 
 def _fills_its_range(matrix: np.ndarray) -> np.ndarray:

@@ -13,8 +13,8 @@ def no_better_than_baseline(results: Results) -> Iterator[Finding]:
     if results.beats_baseline:
         return
     scores, name = results.scores, results.featured[0]
-    gain, error = scores.loc["baseline", ["gap", "gap_se"]]
-    if name != "baseline" and gain > error and "r2" in scores and scores.loc[name, "r2"] <= 0:
+    gain, std_error = scores.loc["baseline", ["gap", "gap_se"]]
+    if name != "baseline" and gain > std_error and "r2" in scores and scores.loc[name, "r2"] <= 0:
         message = _(
             "{model} has a held-out R² of {r2}: the mean of the held-out rows would have done as"
             " well. Do not rely on its predictions.",
@@ -27,7 +27,7 @@ def no_better_than_baseline(results: Results) -> Iterator[Finding]:
         "No model is clearly better than ignoring the predictors: the best lowers the held-out"
         " loss by {gain}, with a standard error of {error}.",
         gain=number(gain, 2),
-        error=number(error, 2),
+        error=number(std_error, 2),
     )
     if gain <= 1e-12 * np.var(results.sample.y):
         fact = _("No model has a lower held-out loss than ignoring the predictors.")
@@ -80,8 +80,10 @@ def overfit(results: Results) -> Iterator[Finding]:
     for name in results.featured:
         if not (name in MODELS and MODELS[name].interpolates):
             held_out, training = table.loc[name, [measure, f"train_{measure}"]]
-            least = max(0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power)
-            if excesses[name] > least:
+            tolerated_gap = max(
+                0.5 * training**power, 0.15 * table.loc["baseline", measure] ** power
+            )
+            if excesses[name] > tolerated_gap:
                 message = _(
                     "{model} learns some noise: its error is {training} on its training rows but"
                     " {held_out} on new ones. Trust only held-out errors. More rows, fewer terms or"

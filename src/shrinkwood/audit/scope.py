@@ -75,14 +75,17 @@ def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
                 names=quote_all(read.dropped),
             )
         )
-    filled = [
+    imputed = [
         c for name in sample.design.indicators for c in sample.design.formula.sources_of(name)
     ]
-    if filled:
+    if imputed:
         sentences.append(
-            _("Missing values of {names} were filled in inside each fold.", names=quote_all(filled))
+            _(
+                "Missing values of {names} were filled in inside each fold.",
+                names=quote_all(imputed),
+            )
         )
-    if filled and classical is not None and analysis.classical.sample.n < sample.n:
+    if imputed and classical is not None and analysis.classical.sample.n < sample.n:
         sentences.append(
             _(
                 "The classical table uses only the {count} complete rows.",
@@ -90,7 +93,7 @@ def dropped_rows(analysis: Analysis) -> Iterator[Finding]:
             )
         )
     if sentences:
-        columns = list(dict.fromkeys([*read.dropped, *filled]))
+        columns = list(dict.fromkeys([*read.dropped, *imputed]))
         yield Finding(columns, " ".join(sentences))
 
 

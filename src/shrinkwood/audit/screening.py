@@ -98,12 +98,15 @@ def screen(
     dotted = [v for v in terms.variables() if v in table and v not in named]
     candidates = [name for name in dotted if name not in roles]
     doubtful, is_alone = _doubtful(table, candidates), len(candidates) == 1
-    aside = [found for name in doubtful if (found := _inspect(table, name, is_alone))]
+    aside = [excluded for name in doubtful if (excluded := _inspect(table, name, is_alone))]
     if needs_complete_rows:
-        gone = {found.column for found in aside}
-        kept = [name for name in candidates if name not in gone]
+        excluded_names = {excluded.column for excluded in aside}
+        kept = [name for name in candidates if name not in excluded_names]
         aside += _mostly_empty(table, kept)
-    removed = [*(name for name in dotted if name in roles), *(found.column for found in aside)]
+    removed = [
+        *(name for name in dotted if name in roles),
+        *(excluded.column for excluded in aside),
+    ]
     # In "y ~ . + C(firm)", the dot must not bring the firm's number in beside its levels.
     factors = [e.arguments[0].name for e in terms.expressions.values() if e.operation == "C"]
     removed += [name for name in dict.fromkeys(factors) if (name,) in terms.terms and name in table]

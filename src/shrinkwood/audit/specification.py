@@ -27,9 +27,13 @@ def misspecified(results: Results) -> Iterator[Finding]:
             " {linear})."
         )
     )
-    best, line = (number(results.scores.loc[n, measure], 3 - shows_r2) for n in (flexible, linear))
+    flexible_score, linear_score = (
+        number(results.scores.loc[n, measure], 3 - shows_r2) for n in (flexible, linear)
+    )
     sentences = [
-        wording.format(model=quote(model_label(flexible)), best=best, linear=line),
+        wording.format(
+            model=quote(model_label(flexible)), best=flexible_score, linear=linear_score
+        ),
         _("Do not quote the classical table's coefficients as if each effect were constant."),
     ]
     if curved:

@@ -199,13 +199,13 @@ def warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]
 
     texts = [value for value in given.values() if isinstance(value, str)]
     roles = [*texts, *(name for text in texts for name in text.split(","))]
-    for found in screen(formula, Table(table), roles)[1]:
+    for aside in screen(formula, Table(table), roles)[1]:
         tell(
             _(
                 "Note: the dot brings in {column!r} ({reason}). To leave it out, add - {term}"
                 " to the formula.",
-                column=found.column,
-                reason=_(_UNFIT[found.reason]),
-                term=quoted(found.column),
+                column=aside.column,
+                reason=_(_UNFIT[aside.reason]),
+                term=quoted(aside.column),
             )
         )

@@ -79,9 +79,9 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
         with progress():
             command(**arguments, reading=_options(given))
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-    gathered.__signature__ = inspect.Signature(own + _READING)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {p.name: p.annotation for p in own + _READING}
+    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+    gathered.__signature__ = inspect.Signature(parameters + _READING)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in parameters + _READING}
     return gathered
 
 

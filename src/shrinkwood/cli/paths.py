@@ -41,10 +41,10 @@ def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[str | Path |
 
 def _is_same_file(output: Path, source: str | Path) -> bool:
     try:
-        theirs = os.fstat(0) if source == "-" else Path(source).stat()
+        source_stat = os.fstat(0) if source == "-" else Path(source).stat()
     except OSError:
         return False
-    return os.path.samestat(output.stat(), theirs)
+    return os.path.samestat(output.stat(), source_stat)
 
 
 def _try_writing(path: Path) -> None:

@@ -200,10 +200,10 @@ def _chunks(
         table = load_table(data, reading_for(model, reading))
         return iter([Chunk(table, table, Reading(notes=[]))])
     # A lag looks at other rows, which may lie anywhere in the file.
-    how: dict[str, Any] = {"cells": None} if schema.lags else {}
+    chunk_options: dict[str, Any] = {"cells": None} if schema.lags else {}
     if not (types_all or schema.lags):
-        how["also"] = model.protocol.named_roles().columns()
-    return read_chunks(data, wanted, reading_for(model, reading), **how)
+        chunk_options["also"] = model.protocol.named_roles().columns()
+    return read_chunks(data, wanted, reading_for(model, reading), **chunk_options)
 
 
 def _dialect(reading: dict[str, Any], output: Path | None) -> tuple[str, str]:

@@ -85,8 +85,8 @@ class Batch:
                     outside_domain=results["outside_domain"],
                 )
             if design.schema.factors:
-                found = self.model.protocol.read_quietly(rows).new_levels
-                self.new_levels = NewLevels.total([self.new_levels, found])
+                new_levels = self.model.protocol.read_quietly(rows).new_levels
+                self.new_levels = NewLevels.total([self.new_levels, new_levels])
         self.n_rows += len(results)
         self.n_outside += int(results["outside_domain"].sum())
         self.n_missing += int(results.iloc[:, 0].isna().sum())

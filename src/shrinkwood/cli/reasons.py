@@ -55,12 +55,13 @@ class Explainer:
         with part_of_a_batch(), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the predictions have already given them
             sample = self.model.protocol.read_quietly(rows)
-            found = explain_sample(self.model, sample, self.background)
-        table = found.table(None, rows.index, sample.rows)
-        self.error = max([self.error, *found.largest_errors()])
+            explanation = explain_sample(self.model, sample, self.background)
+        table = explanation.table(None, rows.index, sample.rows)
+        self.error = max([self.error, *explanation.largest_errors()])
         reasons = Reasons.of(table)
         labels = {
-            name: scale_label(found.scale, found.response, name) for name in {*reasons.classes}
+            name: scale_label(explanation.scale, explanation.response, name)
+            for name in {*reasons.classes}
         }
         columns = reasons.by_rank(self.count).set_axis(rows.index)
         scales = pd.Series([labels[name] for name in reasons.classes], rows.index, object)

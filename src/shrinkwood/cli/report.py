@@ -179,7 +179,7 @@ def report(
         cluster=cluster,
         random_state=seed,
         n_jobs=jobs,
-        on_answer=None if prints_json else _print_if_heard,
+        on_answer=None if prints_json else _print_unless_closed,
         loading=_loading(data, None if files else table, reading),
         models=models and [name.strip() for group in models for name in group.split(",")],
         task=task,
@@ -196,14 +196,14 @@ def report(
         cost=cost,
         goal=goal,
     )
-    done = compute(work, scheduler)
-    write_text(output, done.html)
+    finished = compute(work, scheduler)
+    write_text(output, finished.html)
     if prints_json:
-        echo(done.to_json().encode(), end_line=False)  # UTF-8, whatever the console's code page
+        echo(finished.to_json().encode(), end_line=False)  # UTF-8, whatever the console's code page
     elif json is not None:
-        write_text(json, done.to_json())
+        write_text(json, finished.to_json())
     if save is not None:
-        _save_recommended(done, save, scheduler, reading)
+        _save_recommended(finished, save, scheduler, reading)
     if not prints_json:
         written = ", ".join(str(path) for path in targets.values() if path is not None)
         console().print("\n" + printable(_("Written: {files}", files=written)), soft_wrap=True)
@@ -217,9 +217,9 @@ def _start_workers(jobs: int, *, compiles: bool) -> Iterator[None]:
     from shrinkwood.runtime.parallel.process_pool import crew
     from shrinkwood.runtime.parallel.threads import thread_count
 
-    with crew(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as others:
-        if compiles and not others.is_alone and seems_first_run():
-            start_on_boosting(others)
+    with crew(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as pool:
+        if compiles and not pool.is_alone and seems_first_run():
+            start_on_boosting(pool)
         yield
 
 
@@ -244,11 +244,11 @@ def _two_costs(text: str) -> tuple[float, float]:
 
 
 def _save_recommended(
-    done: "Report", path: Path, scheduler: str | None, reading: "Options"
+    finished: "Report", path: Path, scheduler: str | None, reading: "Options"
 ) -> None:
     """The model may need a last fit on all rows, whose failure must not cost the page."""
     try:
-        save_model(compute(lambda: done.model, scheduler), path, reading)
+        save_model(compute(lambda: finished.model, scheduler), path, reading)
     except ShrinkwoodError as error:
         raise ShrinkwoodError(
             "The page is written, but the model is not saved. {error}", error=error
@@ -277,11 +277,11 @@ def _new_rows(
 
     if (rows := bundled(source)) is not None:
         return with_options(rows, Options(missing_values=reading.missing_values))
-    known = Table(table)
+    training = Table(table)
     is_unrelated = independent or response_of(formula) is None
-    screened = screen_related_rows(formula, known, roles, independent=is_unrelated)
-    terms = read_formula(screened.formula, known.names)
-    schema = read_columns(infer_schema(terms, known), known)[0]
+    screened = screen_related_rows(formula, training, roles, independent=is_unrelated)
+    terms = read_formula(screened.formula, training.names)
+    schema = read_columns(infer_schema(terms, training), training)[0]
     wanted = column_types(schema)
     # The options describe `data`. These rows may have another layout, or another format.
     is_alike = Path(source).suffix.lower() == Path(data).suffix.lower() or "-" in (source, data)
@@ -309,13 +309,13 @@ def _loading(data: str, table: "pd.DataFrame | None", reading: "Options") -> str
     return call("sw.read_table", loaded, **given) if given else loaded
 
 
-def _print_if_heard(done: "Report") -> None:
+def _print_unless_closed(finished: "Report") -> None:
     """A closed pipe, at which Rich exits, must not cost the page that is still to be written."""
     with suppress(OSError, SystemExit):
-        _print(done)
+        _print(finished)
 
 
-def _print(done: "Report") -> None:
+def _print(finished: "Report") -> None:
     """The answer first, then what not to trust, then the scores."""
     from rich.padding import Padding
 
@@ -323,14 +323,14 @@ def _print(done: "Report") -> None:
     from shrinkwood.results.table import ResultTable
 
     out = console()
-    out.print(printable(done.page.headline), style="bold")
-    out.print(printable(" ".join(done.page.verdict)))
-    for sentence in done.page.predictors:
+    out.print(printable(finished.page.headline), style="bold")
+    out.print(printable(" ".join(finished.page.verdict)))
+    for sentence in finished.page.predictors:
         out.print(printable(f"- {sentence}"))
-    for _kind, title, message in done.page.findings:
+    for _kind, title, message in finished.page.findings:
         out.print(f"\n{title}", style="yellow")
         out.print(Padding(printable(message), (0, 0, 0, 2), expand=False))
-    if (result := done.comparison) is not None:
+    if (result := finished.comparison) is not None:
         out.print()
         out.print(result.plan.describe(), _("Scores on held-out rows, ± one standard error:"))
         scores, end = score_table(result), len(result.measures) + 1

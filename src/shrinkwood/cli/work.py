@@ -24,12 +24,12 @@ def compute(work: Callable[[], T], scheduler: str | None = None) -> T:
     from shrinkwood.runtime.parallel.interrupts import interruptible
     from shrinkwood.runtime.progress import progress
 
-    def placed() -> T:
+    def run_on_scheduler() -> T:
         with nullcontext() if scheduler is None else connected(scheduler):
             return work()
 
     with progress(_("Working")), before_compiling(_say_compiling):
-        return interruptible(placed)
+        return interruptible(run_on_scheduler)
 
 
 @cache

@@ -47,8 +47,10 @@ def importance(table: pd.DataFrame, *, most: int = 20, ax: Axes | None = None) -
     labels = [_group_label(name, groups.get(name, [])) for name in shown.index]
     n_lines = 1 + max((text.count("\n") for text in labels), default=0)
     figure, ax = panel(ax, height=1.1 + (0.1 + 0.17 * n_lines) * max(len(shown), 3))
-    reach, bars = 2 * shown["std_error"].fillna(0), {"ecolor": INK, "elinewidth": 1}
-    ax.barh(range(len(shown)), shown["importance"], 0.65, xerr=reach, color=SKY, error_kw=bars)
+    half_widths, bars = 2 * shown["std_error"].fillna(0), {"ecolor": INK, "elinewidth": 1}
+    ax.barh(
+        range(len(shown)), shown["importance"], 0.65, xerr=half_widths, color=SKY, error_kw=bars
+    )
     ax.axvline(0, color=GREY, linewidth=0.8)
     name_bars(ax, labels)
     ax.spines["left"].set_visible(False)
@@ -105,20 +107,22 @@ def explanation(
     links = np.arange(len(steps) + 1)
     ax.vlines([baseline, *ends], links, links + 1, GREY, linewidth=0.8)
     ax.plot([baseline, prediction], [0, len(steps) + 1], "o", color=INK)
-    errors = [table.attrs.get("std_error", {}).get(name, 0) for name in shown]
-    if any(errors):
-        count = len(errors)
+    std_errors = [table.attrs.get("std_error", {}).get(name, 0) for name in shown]
+    if any(std_errors):
+        count = len(std_errors)
         bars: dict[str, Any] = {"fmt": "none", "ecolor": INK, "elinewidth": 1}
-        ax.errorbar(ends[:count], places[:count], xerr=2 * np.array(errors), **bars)
+        ax.errorbar(ends[:count], places[:count], xerr=2 * np.array(std_errors), **bars)
         say_shown(ax, _("Sampled values, with two standard errors each way"))
     # The same decimals throughout, so that the reader can add up.
     decimals = max(0, 2 - int(np.floor(np.log10(np.abs(steps).max() or 1))))
     signed = [("", baseline), *(("+", step) for step in steps), ("", prediction)]
     texts = [localised(f"{value:{sign}z,.{decimals}f}") for sign, value in signed]
     tips = [baseline, *np.maximum(ends, ends - steps), prediction]
-    for place, (text, tip, error) in enumerate(zip(texts, tips, [0, *errors, 0, 0], strict=False)):
+    for place, (text, tip, std_error) in enumerate(
+        zip(texts, tips, [0, *std_errors, 0, 0], strict=False)
+    ):
         style: dict[str, Any] = {"textcoords": "offset points", "va": "center", "size": "small"}
-        ax.annotate(text, (tip + 2 * error, place), (6, 0), **style)
+        ax.annotate(text, (tip + 2 * std_error, place), (6, 0), **style)
     name_bars(ax, [_("Average prediction"), *labels, _("This row's prediction")])
     low, high = min(baseline, *ends, prediction), max(tips)
     span = high - low or 1.0
@@ -172,10 +176,10 @@ def explanations(
     return figure
 
 
-def _with_value(name: str, held: pd.DataFrame) -> str:
-    if name not in held:
+def _with_value(name: str, row_values: pd.DataFrame) -> str:
+    if name not in row_values:
         return literal(name)
-    value = held[name].iloc[0]
+    value = row_values[name].iloc[0]
     if pd.isna(value):
         value = _("missing")
     elif pd.api.types.is_float(value):

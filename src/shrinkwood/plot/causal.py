@@ -147,10 +147,10 @@ def propensities(model: EffectModel, *, arm: Any = None, ax: Axes | None = None)
         raise ShrinkwoodError("A dose has no chance of treatment. See plot.balance.")
     figure, ax = panel(ax)
     edges, sizes = np.linspace(0, 1, 41), contrast.sampling.counts
-    for own, sign, colour in (1, 1, BLUE), (0, -1, ORANGE):
-        rows = contrast.compared & (contrast.treatment == own)
+    for arm_code, sign, colour in (1, 1, BLUE), (0, -1, ORANGE):
+        rows = contrast.compared & (contrast.treatment == arm_code)
         counts = np.histogram(contrast.propensity[rows], edges, weights=sizes[rows])[0]
-        name = literal(f"{model.protocol.treatment_name()} = {contrast.labels[own]}")
+        name = literal(f"{model.protocol.treatment_name()} = {contrast.labels[arm_code]}")
         ax.bar(edges[:-1], sign * counts, 0.023, align="edge", color=colour, label=name)
     # A logarithmic scale shows the few rows that a thin overlap rests on.
     ax.set_yscale("symlog", linthresh=1, linscale=0.5)

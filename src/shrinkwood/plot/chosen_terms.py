@@ -24,22 +24,26 @@ def chosen_rows(
     """
     terms = [terms] if isinstance(terms, str) else list(terms)
     names = [str(name) for name in table.index.get_level_values(-1)]
-    known = coefficients_of(design) if design else {}
-    every = [
-        known.get(n) or Coefficient(n, re.sub(r"\[.*?\]", "", n)) for n in dict.fromkeys(names)
+    by_name = coefficients_of(design) if design else {}
+    coefficients = [
+        by_name.get(n) or Coefficient(n, re.sub(r"\[.*?\]", "", n)) for n in dict.fromkeys(names)
     ]
     if baseline is not None and (baseline not in terms or baseline in names):
         raise ShrinkwoodError("baseline must be one of terms, and one that the model left out.")
-    every = [own for _term, run in groupby(every, lambda c: c.term) for own in _in_order([*run])]
-    every += [] if baseline is None else [Coefficient(baseline, baseline)]
+    coefficients = [
+        coefficient
+        for _term, run in groupby(coefficients, lambda c: c.term)
+        for coefficient in _in_order([*run])
+    ]
+    coefficients += [] if baseline is None else [Coefficient(baseline, baseline)]
     picked: dict[str, Coefficient] = {}
     for wanted in terms:
-        if not (found := chosen(every, wanted)):
-            close = suggestion(str(wanted), (own.term for own in every))
+        if not (matches := chosen(coefficients, wanted)):
+            close = suggestion(str(wanted), (coefficient.term for coefficient in coefficients))
             raise ShrinkwoodError(
                 "There is no term {wanted!r} to draw. {hint}", wanted=wanted, hint=close
             )
-        picked |= {own.name: own for own in found}
+        picked |= {coefficient.name: coefficient for coefficient in matches}
     if not picked:
         raise ShrinkwoodError("terms is empty. Name the terms to draw, or leave it out.")
 
@@ -47,21 +51,25 @@ def chosen_rows(
     periods = _periods(shown) if table.index.nlevels == 1 and len(shown) > 1 else None
     is_timeline = periods is not None and (np.diff(periods) > 0).all()
     if is_timeline:  # a window of periods has its baseline too
-        term = (own for own in every if own.term == shown[0].term)
-        shown = [own for own in term if own.name in picked or own.name not in names]
+        term = (coefficient for coefficient in coefficients if coefficient.term == shown[0].term)
+        shown = [
+            coefficient
+            for coefficient in term
+            if coefficient.name in picked or coefficient.name not in names
+        ]
 
     outers = dict.fromkeys(key[:-1] for key in table.index) if table.index.nlevels > 1 else [()]
     keys: list[Any] = [(*outer, c.name) if outer else c.name for outer in outers for c in shown]
     last = -1 if table.index.nlevels > 1 else None
     rows = table[BOUNDS].rename(index=str, level=last)
     rows = rows.reindex(keys).assign(
-        is_baseline=np.tile([own.name not in names for own in shown], len(outers))
+        is_baseline=np.tile([coefficient.name not in names for coefficient in shown], len(outers))
     )
     rows.loc[rows["is_baseline"], BOUNDS] = 0.0
     if is_timeline:
         factor = next(part for part in shown[0].parts if _is_level(part))
         return rows.set_axis(_periods(shown)), Wording().of_expression(factor.variable)
-    words = {own.name: Wording().of_coefficient(own) for own in shown}
+    words = {coefficient.name: Wording().of_coefficient(coefficient) for coefficient in shown}
     return rows.rename(index=words, level=last), None
 
 
@@ -84,10 +92,12 @@ def _in_order(term: list[Coefficient]) -> list[Coefficient]:
 
 def _periods(term: list[Coefficient]) -> np.ndarray | None:
     """The levels of a term's only factor, if they are numbers."""
-    levels = [[part.level for part in own.parts if _is_level(part)] for own in term]
-    if len({own.term for own in term}) > 1 or any(len(own) != 1 for own in levels):
+    levels = [[part.level for part in coefficient.parts if _is_level(part)] for coefficient in term]
+    if len({coefficient.term for coefficient in term}) > 1 or any(
+        len(names) != 1 for names in levels
+    ):
         return None
-    periods = pd.to_numeric([own[0] for own in levels], errors="coerce")
+    periods = pd.to_numeric([names[0] for names in levels], errors="coerce")
     return periods if np.isfinite(periods).all() else None
 
 

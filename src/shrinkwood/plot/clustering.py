@@ -54,11 +54,11 @@ def clusters(
     figure, ax = panel(ax, height=4.6)
     shown = thinned(plane.points)
     for cluster, centre in plane.centers.iterrows():
-        own = shown[shown.iloc[:, 2] == cluster].to_numpy()
+        members = shown[shown.iloc[:, 2] == cluster].to_numpy()
         ink = _FADED if cluster in unstable else colour(cluster)
         marker = MARKERS[cluster // len(PALETTE) % len(MARKERS)]
         style: dict[str, Any] = {"color": ink, "marker": marker, "alpha": 0.7, "lw": 0}
-        scatter_piles(ax, own[:, :2], point_size(len(shown)), **style)
+        scatter_piles(ax, members[:, :2], point_size(len(shown)), **style)
         ring = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": ink, "lw": 2}
         x, y = centre
         ax.text(x, y, str(cluster), ha="center", va="center", weight="bold", bbox=ring)

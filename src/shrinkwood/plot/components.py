@@ -142,8 +142,8 @@ def biplot(
     arrow = {"arrowstyle": "-|>", "color": BLUE, "lw": 1.1, "shrinkA": 0, "shrinkB": 0}
     leader = {"arrowstyle": "-", "color": GREY, "lw": 0.5, "shrinkA": 0, "shrinkB": 1}
     for side, align in ((1, "left"), (-1, "right")):
-        own = np.flatnonzero((tips[:, 0] >= 0) == (side > 0))
-        for index, y in zip(own, spaced(tips[own, 1], 0.05 * span[1]), strict=True):
+        on_side = np.flatnonzero((tips[:, 0] >= 0) == (side > 0))
+        for index, y in zip(on_side, spaced(tips[on_side, 1], 0.05 * span[1]), strict=True):
             name, tip = loadings.index[index], tuple(tips[index])
             place = tip[0] + side * 0.03 * span[0], y
             ax.annotate("", tip, (0, 0), arrowprops=arrow)

@@ -16,7 +16,7 @@ from shrinkwood.plot.colours import BLUE, GREY, INK, PALETTE, colour
 from shrinkwood.plot.points import dots, rows_to_draw
 from shrinkwood.plot.variables import coordinates, label_axis, prediction_label
 
-_REACH = 0.5  # how far beyond the data, in their range, a curve may stretch the axis
+_OVERSHOOT = 0.5  # how far beyond the data, in their range, a curve may stretch the axis
 
 
 def fit(
@@ -49,13 +49,16 @@ def fit(
     if truth is not None and not callable(truth):
         raise ShrinkwoodError("truth must be a function of a table, as in lambda rows: 2 * rows.x.")
     new, new_y = held_out if isinstance(held_out, tuple) else (held_out, None)
-    line = transect(model, data, x, new)
-    curves, bands = line.curves(), line.bands(level)
-    outside = np.broadcast_to(line.outside(), curves.shape)
-    clouds = [line.points(data, y), *([] if new is None else [line.points(new, new_y)])]
+    grid_curves = transect(model, data, x, new)
+    curves, bands = grid_curves.curves(), grid_curves.bands(level)
+    outside = np.broadcast_to(grid_curves.outside(), curves.shape)
+    row_sets = [
+        grid_curves.points(data, y),
+        *([] if new is None else [grid_curves.points(new, new_y)]),
+    ]
 
     figure, ax = panel(ax, height=4.4)
-    steps = label_axis(ax.xaxis, line.x, line.grid.column(line.x), False)
+    steps = label_axis(ax.xaxis, grid_curves.x, grid_curves.grid.column(grid_curves.x), False)
     looks = {
         "prediction": (_("{level} prediction", level=percent(level)), 0.12),
         "confidence": (_("{level} confidence", level=percent(level)), 0.3),
@@ -63,7 +66,7 @@ def fit(
     for kind, band in bands.items():
         key, alpha = looks[kind]
         ax.fill_between(steps, band["low"], band["high"], color=BLUE, alpha=alpha, lw=0, label=key)
-    notes = _draw_rows(ax, clouds)
+    notes = _draw_rows(ax, row_sets)
     for k, (name, values) in enumerate(curves.items()):
         key = literal(name, 44) if curves.shape[1] > 1 else ""
         style: dict[str, Any] = {"color": colour(k), "lw": 1.8}
@@ -74,29 +77,29 @@ def fit(
     if outside.any():
         ax.plot([], [], ":", color=GREY, lw=1.8, label=_("outside the training domain"))
     if truth is not None:
-        true_values = np.broadcast_to(truth(line.grid.data), steps.shape)
+        true_values = np.broadcast_to(truth(grid_curves.grid.data), steps.shape)
         ax.plot(steps, true_values, "--", color=INK, lw=1.2, label=_("Truth"))
 
-    observed = [response for _along, response in clouds if response is not None]
-    if observed and line.first.classes is None:
+    observed = [response for _along, response in row_sets if response is not None]
+    if observed and grid_curves.first.classes is None:
         low, high = _frame(ax, np.concatenate(observed))
         if ((curves < low) | (curves > high)).any(axis=None):
             notes.append(_("A curve leaves the frame"))
-    if line.holds_others:
+    if grid_curves.holds_others:
         notes.insert(0, _("Other columns at their mean or commonest level"))
     say_shown(ax, *notes)
-    ax.set_ylabel(_response_label(line))
+    ax.set_ylabel(_response_label(grid_curves))
     legend_below(ax)
     return figure
 
 
-def _draw_rows(ax: Axes, clouds: list[tuple[Any, np.ndarray | None]]) -> list[str]:
+def _draw_rows(ax: Axes, row_sets: list[tuple[Any, np.ndarray | None]]) -> list[str]:
     """The training rows, then any held-out ones; without a response, as a rug. Gives the notes."""
     shown = total = 0
-    for is_held_out, (along, response) in enumerate(clouds):
+    for is_held_out, (along, response) in enumerate(row_sets):
         rows = rows_to_draw(len(along))
         shown, total, x = shown + len(rows), total + len(along), coordinates(along)[rows]
-        key = (_("Held-out rows") if is_held_out else _("Training rows")) * (len(clouds) > 1)
+        key = (_("Held-out rows") if is_held_out else _("Training rows")) * (len(row_sets) > 1)
         if response is None:
             rug: dict[str, Any] = {"marker": "|", "lw": 0.6, "transform": ax.get_xaxis_transform()}
             height, hue = np.full(len(x), 0.015 + 0.03 * is_held_out), INK if is_held_out else GREY
@@ -112,18 +115,18 @@ def _draw_rows(ax: Axes, clouds: list[tuple[Any, np.ndarray | None]]) -> list[st
 def _frame(ax: Axes, observed: np.ndarray) -> tuple[float, float]:
     """Keep the vertical axis near the data, and give its ends."""
     (low, high), span = ax.get_ylim(), np.ptp(observed)
-    if span and low < observed.min() - _REACH * span:
-        low = max(ax.dataLim.y0 - 0.05 * span, observed.min() - _REACH / 2 * span)
-    if span and high > observed.max() + _REACH * span:
-        high = min(ax.dataLim.y1 + 0.05 * span, observed.max() + _REACH / 2 * span)
+    if span and low < observed.min() - _OVERSHOOT * span:
+        low = max(ax.dataLim.y0 - 0.05 * span, observed.min() - _OVERSHOOT / 2 * span)
+    if span and high > observed.max() + _OVERSHOOT * span:
+        high = min(ax.dataLim.y1 + 0.05 * span, observed.max() + _OVERSHOOT / 2 * span)
     return ax.set_ylim(low, high)
 
 
-def _response_label(line: Transect) -> str:
-    name, classes = line.first.response_name, line.first.classes
-    if line.first.predicts_effects:
+def _response_label(grid_curves: Transect) -> str:
+    name, classes = grid_curves.first.response_name, grid_curves.first.classes
+    if grid_curves.first.predicts_effects:
         return prediction_label(name, is_effect=True)
     if classes is None:
         return literal(name)
-    level = f" = {literal(label(classes[line.positive]))}" if len(classes) == 2 else ""
+    level = f" = {literal(label(classes[grid_curves.positive]))}" if len(classes) == 2 else ""
     return f"P({literal(name)}{level})"

@@ -136,7 +136,10 @@ def calibration_by(result: "Comparison", by: By, *, model: str | None = None) ->
     >>> figure = sw.plot.calibration_by(result, "race")
     """
     table = result.decision(by=by, model=model)
-    by_group = (own for _name, own in result.calibration(model, by=by).groupby("group", sort=False))
+    by_group = (
+        group_bins
+        for _name, group_bins in result.calibration(model, by=by).groupby("group", sort=False)
+    )
     bins = dict(zip(table.index, [result.calibration(model), *by_group], strict=True))
     names = _drawn(table)
     figure, (ax,) = panels(1, 1, width=4.8, height=4.3 + 0.12 * len(names))
@@ -144,9 +147,9 @@ def calibration_by(result: "Comparison", by: By, *, model: str | None = None) ->
     ax.plot(*[[0, min(1.0, 1.15 * highest)]] * 2, color=GREY, lw=0.8)
     for position, name in enumerate(names):
         style = _style(table, name, position)
-        x, y, error = (bins[name][key] for key in ("predicted", "observed", "std_error"))
+        x, y, std_error = (bins[name][key] for key in ("predicted", "observed", "std_error"))
         ax.plot(x, y, marker=MARKERS[position % len(MARKERS)], ms=4, **style)
-        ax.vlines(x, y - error, y + error, color=style["color"], lw=0.8, alpha=0.5)
+        ax.vlines(x, y - std_error, y + std_error, color=style["color"], lw=0.8, alpha=0.5)
     ax.set(xlabel=_("Predicted probability"), ylabel=_("Observed share"))
     _in_percent(ax.xaxis)
     _in_percent(ax.yaxis)

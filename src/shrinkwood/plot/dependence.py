@@ -50,15 +50,15 @@ def partial_dependence(
         raise ShrinkwoodError(
             "plot.partial_dependence draws tables of sw.partial_dependence(model, data, variable)."
         )
-    is_own = ax is None
+    is_new_figure = ax is None
     if len(tables) == 1 and has_many_levels(tables[0]):
         figure, ax = panel(ax, height=1 + 0.22 * len(tables[0]))
         _draw_levels(ax, tables[0])
         return figure
     if len(tables) != 1 and ax is not None:
         raise ShrinkwoodError("Several tables take several panels. Leave ax out.")
-    shares = all(table.index.nlevels == 1 for table in tables)
-    figure, axes = curve_panels(len(tables), ax, 2.6, sharey=shares)
+    shares_y = all(table.index.nlevels == 1 for table in tables)
+    figure, axes = curve_panels(len(tables), ax, 2.6, sharey=shares_y)
     for table, ax in zip(tables, axes, strict=True):
         if table.index.nlevels == 2:
             _draw_pair(ax, table)
@@ -69,7 +69,7 @@ def partial_dependence(
             ax.set_ylabel(_predicted_label(table))
         if table.shape[1] > 1 and ax is axes[0]:
             keys = ax.get_legend_handles_labels()
-            if is_own:
+            if is_new_figure:
                 figure.legend(
                     *keys, loc="outside upper center", ncols=3 if len(tables) == 1 else 5, **_LEGEND
                 )

@@ -146,12 +146,15 @@ def _draw_intervals(
 ) -> None:
     is_baseline = table["is_baseline"].to_numpy(bool)
     is_clear = ((table.conf_low > 0) | (table.conf_high < 0)).to_numpy()
-    colours = [BLUE if own else GREY for own in is_clear]
+    colours = [BLUE if excludes_zero else GREY for excludes_zero in is_clear]
     estimates, low, high = (np.exp(table[BOUNDS]) if as_ratios else table[BOUNDS]).to_numpy().T
     points = np.array([places, estimates] if is_upright else [estimates, places])
     (ax.axhline if is_upright else ax.axvline)(int(as_ratios), color=INK, lw=0.8)
     bars = (ax.vlines if is_upright else ax.hlines)(places, low, high, colors=colours, lw=2)
-    faces, edges = (np.where(is_baseline, own, colours).tolist() for own in ("white", INK))
+    faces, edges = (
+        np.where(is_baseline, baseline_colour, colours).tolist()
+        for baseline_colour in ("white", INK)
+    )
     ax.scatter(points[0], points[1], 30, c=faces, edgecolors=edges, zorder=3)
     for point in points.T[is_baseline]:
         offset, side = ((0, 7), "center") if is_upright else ((7, -3), "left")

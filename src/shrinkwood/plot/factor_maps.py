@@ -47,12 +47,12 @@ def circle(
     table = table[about["share"].isna().to_numpy()].dropna()
     if table.empty:
         raise ShrinkwoodError("This PCA has no number to draw. For its factors, use plot.levels.")
-    shown = _first(table, np.hypot(*table[names].to_numpy().T), max_arrows)
+    shown = _largest(table, np.hypot(*table[names].to_numpy().T), max_arrows)
     figure, ax = _plane(model, components, ax)
     ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, lw=0.8))
-    colours = [RED if is_extra else BLUE for is_extra in shown["is_extra"]]
-    for tip, own in zip(shown[names].to_numpy(), colours, strict=True):
-        line = {"color": own, "lw": 1.1, "linestyle": "--" if own == RED else "-"}
+    colours = [RED if is_supplementary else BLUE for is_supplementary in shown["is_extra"]]
+    for tip, arrow_colour in zip(shown[names].to_numpy(), colours, strict=True):
+        line = {"color": arrow_colour, "lw": 1.1, "linestyle": "--" if arrow_colour == RED else "-"}
         arrow = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0} | line
         ax.annotate("", tuple(tip), (0, 0), arrowprops=arrow)
     if RED in colours:
@@ -61,7 +61,7 @@ def circle(
     words = words_by_column(model)
     labels = [literal(words.get(name, name), 24) for name in shown.index]
     note = _("Shown: the {shown} longest arrows of {total}", **_counts(shown, table))
-    inks = [RED if own == RED else INK for own in colours]
+    inks = [RED if arrow_colour == RED else INK for arrow_colour in colours]
     _finish(
         ax, shown[names].to_numpy(), labels, inks, note * (len(shown) < len(table)), arrows=True
     )
@@ -89,30 +89,36 @@ def levels(
     table = table.assign(share=about["share"].to_numpy()).dropna()
     if table.empty:
         raise ShrinkwoodError("This PCA has no factor to draw. For its numbers, use plot.circle.")
-    shown = _first(table, table["share"] * (table[names] ** 2).sum(axis=1), max_levels)
+    shown = _largest(table, table["share"] * (table[names] ** 2).sum(axis=1), max_levels)
     figure, ax = _plane(model, components, ax)
-    bare = [name.removeprefix(f"{term}[").removesuffix("]") for name, term in shown["term"].items()]
+    level_names = [
+        name.removeprefix(f"{term}[").removesuffix("]") for name, term in shown["term"].items()
+    ]
     terms = [term for term in table["term"].unique() if term in shown["term"].to_numpy()]
     # A key can name a few factors. Levels such as "yes" or "2" still need their own factor's name.
     has_key = len(terms) <= len(PALETTE)
     for index, term in enumerate(terms):
-        own = shown[shown["term"] == term]
-        is_extra = own["is_extra"].iloc[0]
-        key = _("{name} (supplementary)", name=literal(term, 24)) if is_extra else literal(term, 24)
+        term_levels = shown[shown["term"] == term]
+        is_supplementary = term_levels["is_extra"].iloc[0]
+        key = (
+            _("{name} (supplementary)", name=literal(term, 24))
+            if is_supplementary
+            else literal(term, 24)
+        )
         ax.scatter(
-            own[names[0]],
-            own[names[1]],
+            term_levels[names[0]],
+            term_levels[names[1]],
             30,
             marker=MARKERS[index % len(MARKERS)],
-            facecolors="white" if is_extra else colour(index),
+            facecolors="white" if is_supplementary else colour(index),
             edgecolors=colour(index),
             label=key if has_key else None,
         )
-    pairs = list(zip(shown["term"], bare, strict=True))
+    pairs = list(zip(shown["term"], level_names, strict=True))
     unclear = {
         term
         for term, level in pairs
-        if not has_key or bare.count(level) > 1 or len(level) < 4 or not level[0].isalpha()
+        if not has_key or level_names.count(level) > 1 or len(level) < 4 or not level[0].isalpha()
     }
     labels = [
         f"{literal(term, 18)} = {literal(level, 18)}"
@@ -185,7 +191,7 @@ def rows(
     return figure
 
 
-def _first(table: pd.DataFrame, sizes: Any, count: int) -> pd.DataFrame:
+def _largest(table: pd.DataFrame, sizes: Any, count: int) -> pd.DataFrame:
     """The largest entries. Supplementary ones come first, but leave half the room to the others."""
     ranked = table.iloc[np.argsort(-np.asarray(sizes), kind="stable")]
     extra, active = ranked[ranked["is_extra"]], ranked[~ranked["is_extra"]]

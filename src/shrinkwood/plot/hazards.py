@@ -49,7 +49,7 @@ def survival(curves: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     if isinstance(curves, SurvivalCurves):
         total = len(curves.medians())
         figure, ax = panel(ax, height=4.2 + 0.18 * min(total, _MOST_CURVES))
-        _observed(ax, curves)
+        _draw_kaplan_meier(ax, curves)
     elif isinstance(curves, pd.DataFrame) and curves.columns.name == "time":
         total, (figure, ax) = len(curves), panel(ax)
         ordered = curves.sort_index(axis=1).head(_MOST_CURVES)
@@ -69,7 +69,7 @@ def survival(curves: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     return figure
 
 
-def _observed(ax: Axes, curves: SurvivalCurves) -> None:
+def _draw_kaplan_meier(ax: Axes, curves: SurvivalCurves) -> None:
     drawn = dict([*curves.each_curve()][:_MOST_CURVES])
     for k, (name, rows) in enumerate(drawn.items()):
         times, values = np.r_[0.0, rows["time"]], np.r_[1.0, rows["survival"]]

@@ -67,8 +67,8 @@ def pruning(
         training /= 2  # from Gini to the Brier score
     ax.plot(size, training, color=GREY, marker=marker, ms=3, label=_("Training rows"))
     if path["cv_mean"].notna().any():
-        mean, error = path["cv_mean"], path["cv_se"]
-        ax.fill_between(size, mean - error, mean + error, color=BLUE, alpha=0.15, lw=0)
+        mean, std_error = path["cv_mean"], path["cv_se"]
+        ax.fill_between(size, mean - std_error, mean + std_error, color=BLUE, alpha=0.15, lw=0)
         label = _("Cross-validation, ± 1 standard error")
         ax.plot(size, mean, color=BLUE, marker=marker, ms=3, label=label)
     _mark_choice(ax, model.n_leaves_)

@@ -86,9 +86,9 @@ def _draw_intervals(ax: Axes, table: pd.DataFrame, shown: pd.DataFrame, level: f
     low, high = (shown[end].clip(finite.min().min(), finite.max().max()) for end in ("low", "high"))
     key = _("{level} prediction", level=percent(level))
     ax.vlines(shown["predicted"], low, high, color="#9CC3DD", lw=1.4, zorder=1, label=key)
-    held = table["observed"].between(table["low"], table["high"]).sum()
+    n_covered = table["observed"].between(table["low"], table["high"]).sum()
     return _(
         "Rows within their interval: {count} of {total}",
-        count=number(held),
+        count=number(n_covered),
         total=number(len(table)),
     )

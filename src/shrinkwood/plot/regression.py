@@ -46,18 +46,24 @@ def residuals(model: "Regression | pd.DataFrame", data: Any = None, y: Any = Non
             "These panels do not suit censored times. Use plot.proportional_hazards(model, data)."
         )
     table = table[table["std_residual"].notna()]
-    standard = table["std_residual"].to_numpy()
-    normal = ndtri((standard.argsort().argsort() + 0.5) / max(1, len(table)))
+    std_residuals = table["std_residual"].to_numpy()
+    normal_quantiles = ndtri((std_residuals.argsort().argsort() + 0.5) / max(1, len(table)))
     influential = np.argsort(-table["cooks_distance"].to_numpy())[:3]
-    extreme = np.argsort(-np.abs(standard))[:100]
+    extreme = np.argsort(-np.abs(std_residuals))[:100]
     rows = np.unique(np.concatenate([rows_to_draw(len(table)), influential, extreme]))
     fitted, standardised = _("Fitted value"), _("Standardised residual")
-    root = np.sqrt(np.abs(standard))
+    root = np.sqrt(np.abs(std_residuals))
     views = [
         (_("Is there a pattern left?"), fitted, table.fitted, _("Residual"), table.residual),
-        (_("Are the errors normal?"), _("Normal quantile"), normal, standardised, standard),
+        (
+            _("Are the errors normal?"),
+            _("Normal quantile"),
+            normal_quantiles,
+            standardised,
+            std_residuals,
+        ),
         (_("Is the spread constant?"), fitted, table.fitted, f"√|{standardised}|", root),
-        (_("Do a few rows decide?"), _("Leverage"), table.leverage, standardised, standard),
+        (_("Do a few rows decide?"), _("Leverage"), table.leverage, standardised, std_residuals),
     ]
     figure, axes = panels(2, 2, width=7.4, height=6.2)
     for ax, (title, x_label, x, y_label, y) in zip(axes, views, strict=True):

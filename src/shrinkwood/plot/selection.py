@@ -39,16 +39,16 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
     require_figure(model, "subsets", _("a BestSubset"))
     table = model.subsets_
     check_choice("criterion", criterion, [name for name in table if name not in ("terms", "df")])
-    is_whole = model.protocol.can_list_submodels() and "cv" not in criterion
-    cloud = model.submodels(empty=True) if is_whole else table
+    lists_all = model.protocol.can_list_submodels() and "cv" not in criterion
+    submodels = model.submodels(empty=True) if lists_all else table
     best = table[~table.index.duplicated()]
-    if 0 in cloud.index and 0 not in best.index:
-        best = pd.concat([cloud.loc[[0]], best])
+    if 0 in submodels.index and 0 not in best.index:
+        best = pd.concat([submodels.loc[[0]], best])
     chosen = table[table["terms"].map(tuple(model.selected_).__eq__).to_numpy()]
 
     figure, ax = panel(ax, height=4.5)
-    if len(cloud) > len(best):
-        others = cloud[cloud.index > 0]
+    if len(submodels) > len(best):
+        others = submodels[submodels.index > 0]
         dots(ax, others.index, others[criterion], GREY)
     if criterion == "cv_mean":
         ends = (best.cv_mean - best.cv_se, best.cv_mean + best.cv_se)
@@ -67,7 +67,7 @@ def subsets(model: "BestSubset", criterion: str = "rss", *, ax: Axes | None = No
     }
     ax.set(xlabel=_("Number of terms"), ylabel=names.get(criterion, criterion.upper()))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _count_models(ax, model.count_submodels(), len(cloud), best.index.max())
+    _count_models(ax, model.count_submodels(), len(submodels), best.index.max())
     legend_below(ax)
     return figure
 

@@ -57,8 +57,8 @@ def shapes(
     if len(tables) > 1 and ax is not None:
         raise ShrinkwoodError("Several terms take several panels. Name one, or leave ax out.")
     figure, axes = curve_panels(len(tables), ax, 2.5, sharey=True)
-    for own, shape in zip(axes, tables, strict=True):
-        _draw_term(own, shape)
+    for term_ax, shape in zip(axes, tables, strict=True):
+        _draw_term(term_ax, shape)
     if len(tables) == 1:
         axes[0].set_ylabel(_effect_label(model))
     else:

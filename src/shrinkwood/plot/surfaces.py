@@ -118,19 +118,24 @@ def _draw_classes(
 ) -> None:
     """Each cell takes the colour of its likeliest class, paler where the model is less sure."""
     n_classes, likeliest = plane.predicted.shape[2], plane.predicted.argmax(axis=2)
-    sureness = (plane.predicted.max(axis=2) - 1 / n_classes) / (1 - 1 / n_classes)
+    confidence = (plane.predicted.max(axis=2) - 1 / n_classes) / (1 - 1 / n_classes)
     inks = np.array([to_rgb(colour(k)) for k in range(n_classes)])[likeliest]
-    tints = 1 - (1 - inks) * (0.06 + 0.3 * sureness[:, :, None])
+    tints = 1 - (1 - inks) * (0.06 + 0.3 * confidence[:, :, None])
     ax.pcolormesh(*edges, tints.transpose(1, 0, 2), rasterized=True)
     _outline(ax, edges, likeliest[:, :, None], color=INK, linewidth=1.1, zorder=2.5)
     style: dict[str, Any] = _dots(points.shape[1]) | {"edgecolors": INK}
     if response is None:
         ax.scatter(points[0], points[1], color=GREY, **style)
     for k, name in enumerate(np.asarray(plane.classes)):
-        own = points[:, :0] if response is None else points[:, response == k]
+        class_points = points[:, :0] if response is None else points[:, response == k]
         marker = MARKERS[(k + k // len(PALETTE)) % len(MARKERS)]
         ax.scatter(
-            own[0], own[1], color=colour(k), marker=marker, label=literal(label(name), 25), **style
+            class_points[0],
+            class_points[1],
+            color=colour(k),
+            marker=marker,
+            label=literal(label(name), 25),
+            **style,
         )
     title = literal(plane.response_name, 25)
     ax.legend(

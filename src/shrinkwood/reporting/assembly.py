@@ -40,7 +40,7 @@ from shrinkwood.runtime.progress import progress
 from shrinkwood.tables.write.atomic import write_text
 
 
-class _Deciding(NamedTuple):
+class _DecisionOptions(NamedTuple):
     by: By | None
     threshold: float | None
     costs: Costs | None
@@ -152,11 +152,18 @@ def report(
     options = {name: value for name, value in options.items() if value is not None}
     with speaking(lang):
         is_comparison = treatment is None and response_of(formula) is not None
-        how: dict[str, Any] = {name: options.get(name) for name in ("task", "cv")}
-        how["independent"] = options.get("independent", False)
+        sampling_options: dict[str, Any] = {name: options.get(name) for name in ("task", "cv")}
+        sampling_options["independent"] = options.get("independent", False)
         roles = _roles(formula, options, cluster if is_comparison else None)
         table = table_to_analyse(
-            formula, data, roles, sample_size, seed, n_jobs, is_comparison=is_comparison, **how
+            formula,
+            data,
+            roles,
+            sample_size,
+            seed,
+            n_jobs,
+            is_comparison=is_comparison,
+            **sampling_options,
         )
     typed, asked = formula, options | {"treatment": treatment, "sample_size": sample_size}
     if loading is None and isinstance(data, str | PathLike):
@@ -164,50 +171,58 @@ def report(
     elif loading is None:
         file = table.frame.attrs.get("reading", {}).get("file")
         loading = "..." if file is None else call("sw.read_table", repr(file))
-    deciding = _Deciding(by, threshold, costs)
-    own = deciding._asdict() | {"positive": positive, "se": se, "cluster": cluster}
-    given = [*options, *(name for name, value in own.items() if value is not None)]
+    deciding = _DecisionOptions(by, threshold, costs)
+    page_options = deciding._asdict() | {"positive": positive, "se": se, "cluster": cluster}
+    given = [*options, *(name for name, value in page_options.items() if value is not None)]
     with speaking(lang):
         if treatment is not None:
             # Imported here, like the clusters below: the commonest report needs neither.
             from shrinkwood.reporting.effect import effect_report
 
-            page, plain, fits, sections = effect_report(
-                formula, table, treatment, seed, n_jobs, loading, options | own | {"new": new}
+            page, record, fits, sections = effect_report(
+                formula,
+                table,
+                treatment,
+                seed,
+                n_jobs,
+                loading,
+                options | page_options | {"new": new},
             )
-            done = Report("", plain, fits, None, page)
+            finished = Report("", record, fits, None, page)
         elif is_comparison:
             if sample_size is not None:
                 options["sample_size"] = sample_size
             if positive is not None:
                 formula = with_positive(formula, table.frame, positive)
-            errors = _errors_asked(se, cluster, table)
+            se_settings = _se_settings(se, cluster, table)
             if cluster is not None:
                 formula, options = _with_cluster(formula, table, label(cluster), options)
-            done, sections = _comparison_report(
-                formula, table, deciding, new, seed, n_jobs, loading, options, errors
+            finished, sections = _comparison_report(
+                formula, table, deciding, new, seed, n_jobs, loading, options, se_settings
             )
         elif given:
             raise ShrinkwoodError(
                 "A formula without a response cannot use {given}.", given=listed(given)
             )
         else:
-            done, sections = _structure_report(formula, table, new, seed, n_jobs, loading)
-        sampling = Sampling.of(table, seed, list(done.models))
-        if sampling := done.comparison.sampling if done.comparison else sampling:
-            done = _on_sample(done, sampling)
+            finished, sections = _structure_report(formula, table, new, seed, n_jobs, loading)
+        sampling = Sampling.of(table, seed, list(finished.models))
+        if sampling := finished.comparison.sampling if finished.comparison else sampling:
+            finished = _on_sample(finished, sampling)
         if sampling and not sampling.on_all_rows:  # no single model's fit would draw that sample
-            again = call("sw.report", repr(typed), "data", **asked, **own, random_state=seed)
+            again = call(
+                "sw.report", repr(typed), "data", **asked, **page_options, random_state=seed
+            )
             last = reproduction_section(loading, [f"print({again})"], seed)
             sections = partial(_ending_with, sections, last)
         if on_answer is not None:
-            on_answer(done)
+            on_answer(finished)
         with progress(_("Drawing the page")):
-            page = replace(done.page, sections=[part for part in sections() if part.blocks])
-            done = replace(done, html=page.render(), page=page)
+            page = replace(finished.page, sections=[part for part in sections() if part.blocks])
+            finished = replace(finished, html=page.render(), page=page)
     if path is not None:
-        write_text(path, done.html)
-    return done
+        write_text(path, finished.html)
+    return finished
 
 
 def _roles(formula: str, options: dict[str, Any], cluster: str | None) -> Roles:
@@ -218,17 +233,17 @@ def _roles(formula: str, options: dict[str, Any], cluster: str | None) -> Roles:
     return roles if label(cluster) in named_columns(formula) else roles.overridden(groups=cluster)
 
 
-def _on_sample(done: Report, sampling: Sampling) -> Report:
-    page = replace(done.page, verdict=[*done.page.verdict, sampling.describe()])
+def _on_sample(finished: Report, sampling: Sampling) -> Report:
+    page = replace(finished.page, verdict=[*finished.page.verdict, sampling.describe()])
     record = asdict(sampling) | {"message": sampling.describe()}
-    return replace(done, page=page, result=done.result | {"sampling": record})
+    return replace(finished, page=page, result=finished.result | {"sampling": record})
 
 
 def _ending_with(sections: Callable[[], list[Section]], last: Section) -> list[Section]:
     return [*(part for part in sections() if part.anchor != last.anchor), last]
 
 
-def _errors_asked(se: str | None, cluster: str | None, table: Table) -> dict[str, Any]:
+def _se_settings(se: str | None, cluster: str | None, table: Table) -> dict[str, Any]:
     """The settings of the classical table, checked before the comparison starts."""
     if se is not None:
         check_choice("se", se, SE_CHOICES)
@@ -266,39 +281,39 @@ def _with_cluster(
 def _comparison_report(
     formula: str,
     table: Table,
-    deciding: _Deciding,
+    deciding: _DecisionOptions,
     new: Any,
     seed: int,
     n_jobs: int | None,
     loading: str,
     options: dict[str, Any],
-    errors: dict[str, Any],
+    se_settings: dict[str, Any],
 ) -> _Answer:
     by, threshold, costs = deciding
-    cut = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
+    threshold_used = chosen_threshold(threshold, costs)  # a typo should not wait for the comparison
     for name in by_columns(by):
         table.position(name)
     result = compare(formula, table, random_state=seed, n_jobs=n_jobs, **options)
-    evidence = replace(result.evidence, **errors)
+    evidence = replace(result.evidence, **se_settings)
     result = replace(result, evidence=evidence)
     decision = decisions.decision_record(result, *deciding)
     is_asked_for = threshold is not None or costs is not None
-    saved_threshold = cut if is_asked_for else None
-    findings = evidence.findings(new, by=by, threshold=cut)
+    saved_threshold = threshold_used if is_asked_for else None
+    findings = evidence.findings(new, by=by, threshold=threshold_used)
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",
         f"model = result.models[{result.recommended!r}]"
-        + f".with_threshold({cut!r})" * is_asked_for,
+        + f".with_threshold({threshold_used!r})" * is_asked_for,
         *decisions.decision_lines(result, *deciding),
         *classical_lines(evidence),
     ]
-    influences = leading_predictors(evidence, result.recommended)
+    summaries = leading_predictors(evidence, result.recommended)
 
     def sections() -> list[Section]:
         return [
             decisions.decision_section(result, *deciding),
-            recommended_section(result, influences),
+            recommended_section(result, summaries),
             examples_section(result),
             scores.comparison_section(result),
             scores.held_out_section(result, by),
@@ -317,16 +332,16 @@ def _comparison_report(
         verdict.headline(result, saved_threshold),
         sentences,
         titled(findings),
-        *predictors.summary(result, influences),
+        *predictors.summary(result, summaries),
     )
     rows = records(result.table, "name")
-    plain = _result(result.formula, evidence.sample, result.recommended, rows, findings)
-    plain |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
+    record = _result(result.formula, evidence.sample, result.recommended, rows, findings)
+    record |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     if decision is not None:
-        plain["decision"] = decision
+        record["decision"] = decision
     if table.origin is not None:
-        plain |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
-    return Report("", plain, result.models, result, page, saved_threshold), sections
+        record |= {"n": table.origin.n_rows, "n_dropped": table.origin.n_dropped}
+    return Report("", record, result.models, result, page, saved_threshold), sections
 
 
 def _structure_report(
@@ -335,41 +350,41 @@ def _structure_report(
     from shrinkwood.reporting import structure
     from shrinkwood.reporting.analysis.exploration import explore
 
-    found = explore(formula, table, seed, n_jobs)
-    findings = found.findings(new)
+    exploration = explore(formula, table, seed, n_jobs)
+    findings = exploration.findings(new)
     lines = [
-        call("pca = sw.PCA", repr(found.formula), n_components=found.pca.n_components)
+        call("pca = sw.PCA", repr(exploration.formula), n_components=exploration.pca.n_components)
         + ".fit(data)",
-        f"kmeans = {call('sw.KMeans', repr(found.formula), random_state=seed)}.fit(data)",
+        f"kmeans = {call('sw.KMeans', repr(exploration.formula), random_state=seed)}.fit(data)",
         "print(pca.parallel_analysis(data), pca.contributions(), kmeans.describe(data))",
     ]
 
     def sections() -> list[Section]:
         return [
-            structure.cluster_section(found),
-            structure.component_section(found),
-            data_section(table, found.sample),
+            structure.cluster_section(exploration),
+            structure.component_section(exploration),
+            data_section(table, exploration.sample),
             reproduction_section(loading, lines, seed),
         ]
 
-    headline, sentences = structure.headline(found), structure.verdict(found)
-    page = Page(found.formula, headline, sentences, titled(findings))
+    headline, sentences = structure.headline(exploration), structure.verdict(exploration)
+    page = Page(exploration.formula, headline, sentences, titled(findings))
     models = [
         {
             "name": "pca",
-            "variance_shares": found.pca.variance_["share"].tolist(),
-            "components_kept": found.n_axes,
+            "variance_shares": exploration.pca.variance_["share"].tolist(),
+            "components_kept": exploration.n_axes,
         },
         {
             "name": "kmeans",
-            "sizes": found.kmeans.sizes_.tolist(),
-            "silhouette": found.silhouette,
-            "stable": found.description.clusters["stable"].tolist(),
+            "sizes": exploration.kmeans.sizes_.tolist(),
+            "silhouette": exploration.silhouette,
+            "stable": exploration.description.clusters["stable"].tolist(),
         },
     ]
-    plain = _result(found.formula, found.sample, "kmeans", models, findings)
-    fits: dict[str, Model] = {"pca": found.pca, "kmeans": found.kmeans}
-    return Report("", plain | {"seed": seed}, fits, None, page), sections
+    record = _result(exploration.formula, exploration.sample, "kmeans", models, findings)
+    fits: dict[str, Model] = {"pca": exploration.pca, "kmeans": exploration.kmeans}
+    return Report("", record | {"seed": seed}, fits, None, page), sections
 
 
 def _result(

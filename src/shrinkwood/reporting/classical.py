@@ -45,7 +45,7 @@ def classical_section(evidence: Evidence) -> Section:
         reason = "unequal_variances" if model.weights is None else "weights"
     sentences = [
         *_about_fit(evidence, model, sample),
-        *_about_errors(model.protocol.reported().estimates, names, reason),
+        *_about_covariance(model.protocol.reported().estimates, names, reason),
     ]
     blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
     if sample.task == "survival":
@@ -68,13 +68,15 @@ def _columns_left_out(evidence: Evidence) -> list[str]:
 
 def _about_fit(evidence: Evidence, model: "Regression", sample: Sample) -> Iterator[str]:
     stats, name = model.fit_stats(), model_label(evidence.plain_name)
-    n_alone = stats.get("n_singletons", 0) + stats.get("n_all_zero", 0)
-    count = number(stats["n"] + n_alone)
+    n_fitted_exactly = stats.get("n_singletons", 0) + stats.get("n_all_zero", 0)
+    count = number(stats["n"] + n_fitted_exactly)
     yield _("{model}, fitted to the {count} complete rows.", model=name, count=count)
     if left_out := _columns_left_out(evidence):
         yield _(
             "It does without {names}, whose missing values would leave too few rows complete.",
-            names=quote_all((titled_column(evidence.table, own) for own in left_out), most=30),
+            names=quote_all(
+                (titled_column(evidence.table, column) for column in left_out), most=30
+            ),
         )
     if absorbed := [factor.name for factor in sample.design.absorbed]:
         yield _(
@@ -82,10 +84,10 @@ def _about_fit(evidence: Evidence, model: "Regression", sample: Sample) -> Itera
             " coefficients and the checks of the residuals are skipped.",
             names=quote_all(absorbed),
         )
-    if n_alone:
+    if n_fitted_exactly:
         yield _(
             "Rows that those effects fit exactly, and so do not count: {count}.",
-            count=number(n_alone),
+            count=number(n_fitted_exactly),
         )
     if sample.task == "survival":
         yield survival.about_fit(stats, sample)
@@ -118,7 +120,7 @@ def _about_fit(evidence: Evidence, model: "Regression", sample: Sample) -> Itera
         yield _("Odds are set against the class {name}.", name=quote(model.baseline_class_))
 
 
-def _about_errors(
+def _about_covariance(
     estimates: Estimates, names: dict[Hashable, str], reason: str | None
 ) -> Iterator[str]:
     """`reason` is why the page, and not the model or the user, chose the errors."""

@@ -173,7 +173,7 @@ def _by_group(
     if table["uncertain"].any():
         few = _("† Uncertain: fewer than {count} positive or negative cases.", count=FEW_ROWS)
         notes = (*notes, few)
-    rows = [[name, *own] for name, own in zip(names, cells, strict=True)]
+    rows = [[name, *group_cells] for name, group_cells in zip(names, cells, strict=True)]
     rules = [1] if len(table) > 1 else []
     return ResultTable.from_rows([str(table.index.name), *headers], rows, notes=notes, rules=rules)
 
@@ -200,8 +200,8 @@ def _rates(table: pd.DataFrame) -> ResultTable:
 def _costs(table: pd.DataFrame) -> ResultTable:
     per_100 = 100 * table[["cost", "cost_se", "cost_flag_all", "cost_flag_none"]].to_numpy()
     cells = [
-        [Cell(number(cost), number(error, 2)), number(everyone), number(nobody)]
-        for cost, error, everyone, nobody in per_100
+        [Cell(number(cost), number(std_error, 2)), number(everyone), number(nobody)]
+        for cost, std_error, everyone, nobody in per_100
     ]
     headers = [_("With this threshold"), _("Flagging all"), _("Flagging none")]
     return _by_group(table, headers, cells, _("After ±, one standard error."))

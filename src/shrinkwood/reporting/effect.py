@@ -48,7 +48,7 @@ def effect_report(
         formula = with_positive(formula, table.frame, options.pop("positive"))
     compile_ahead(["boosting", "causal-forest", "lasso"], Kind(), n_jobs)
     study = study_effect(formula, table, treatment, seed, n_jobs, **options)
-    general, own = study.findings(), _cautions(study)
+    general, effect_cautions = study.findings(), _cautions(study)
     settings = {name: options.get(name) for name in _MODEL_OPTIONS} | {"cluster": study.dml.cluster}
     fit = call("sw.DML", repr(study.formula), treatment=treatment, **settings, random_state=seed)
     lines = [
@@ -71,9 +71,14 @@ def effect_report(
             reproduction_section(loading, lines, seed),
         ]
 
-    cautions = [*((kind, title, message) for kind, title, _terms, message in own), *titled(general)]
+    cautions = [
+        *((kind, title, message) for kind, title, _terms, message in effect_cautions),
+        *titled(general),
+    ]
     page = Page(study.formula, _headline(study), _verdict(study), cautions)
-    findings = [{"kind": kind, "terms": terms, "message": text} for kind, _t, terms, text in own]
+    findings = [
+        {"kind": kind, "terms": terms, "message": text} for kind, _t, terms, text in effect_cautions
+    ]
     result = _result(study) | {"findings": findings + general.to_dict("records"), "seed": seed}
     models: dict[str, Model] = {"dml": study.dml}
     if study.forest is not None:
@@ -168,27 +173,27 @@ def _on_units(study: Study) -> Iterator[str]:
 
 def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
     """Each one's kind, title, columns and message."""
-    found: list[tuple[str, str, list[str], str]] = []
+    cautions: list[tuple[str, str, list[str], str]] = []
     if "all" not in study.dml.usable_targets():
         message = _(
             "Some rows have nobody in the other arm to be compared with, so the effect on all rows"
             " cannot be estimated. This page gives the effect {rows}.",
             rows=study.dml.protocol.whose_effect(study.target),
         )
-        found.append(("no_overlap", _("The arms overlap only in part"), [], message))
+        cautions.append(("no_overlap", _("The arms overlap only in part"), [], message))
     for message in worded(study.average.caveats):  # the page takes no instrument
-        found.append(("unstable_learners", _("The learners are unstable"), [], message))
+        cautions.append(("unstable_learners", _("The learners are unstable"), [], message))
     if study.depends_on_weights:
-        plain = study.effect_over_all_rows
+        unweighted = study.effect_over_all_rows
         message = _(
             "The effect is not the same where the dose varies much and where it varies little."
             " With all rows weighted alike, the causal forest gives {estimate} (95% interval: {low}"
             " to {high}).",
-            estimate=amount(plain["estimate"]),
-            low=amount(plain["conf_low"]),
-            high=amount(plain["conf_high"]),
+            estimate=amount(unweighted["estimate"]),
+            low=amount(unweighted["conf_low"]),
+            high=amount(unweighted["conf_high"]),
         )
-        found.append(("weighted_effect", _("The average depends on the weights"), [], message))
+        cautions.append(("weighted_effect", _("The average depends on the weights"), [], message))
     if len(gaps := study.unbalanced):
         message = _(
             "After adjustment, the treatment is still linked to {names}; the largest gap is {gap}."
@@ -196,7 +201,7 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
             names=quote_all(gaps.index, 4),
             gap=number(gaps.iloc[0], 2),
         )
-        found.append(("imbalance", _("Some imbalance remains"), list(gaps.index), message))
+        cautions.append(("imbalance", _("Some imbalance remains"), list(gaps.index), message))
     if is_clear(study.effect) and len(study.benchmarks):
         strongest = study.benchmarks.iloc[0]
         if not is_clear(strongest):
@@ -208,14 +213,14 @@ def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
                 high=amount(strongest["high"]),
             )
             title = _("Sensitive to an omitted confounder")
-            found.append(("fragile_effect", title, [str(strongest.name)], message))
+            cautions.append(("fragile_effect", title, [str(strongest.name)], message))
     if study.disagrees:
         message = _(
             "DML and the causal forest each fall outside the other’s interval. The answer depends"
             " on how the controls are modelled, more than its interval says."
         )
-        found.append(("methods_disagree", _("The methods disagree"), [], message))
-    return found
+        cautions.append(("methods_disagree", _("The methods disagree"), [], message))
+    return cautions
 
 
 def _result(study: Study) -> dict[str, Any]:
@@ -227,7 +232,9 @@ def _result(study: Study) -> dict[str, Any]:
         "target": study.target,
         "balance": records(study.balance, "predictor"),
         "sensitivity": records(study.sensitivity, "confounder"),
-        "groups": {own.column: records(own.effects, "group") for own in study.groupings},
+        "groups": {
+            grouping.column: records(grouping.effects, "group") for grouping in study.groupings
+        },
         "policy": policy
         and {
             "rules": policy.rules().to_dict("records"),

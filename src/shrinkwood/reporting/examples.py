@@ -18,7 +18,7 @@ def examples_section(result: Comparison) -> Section:
     if result.recommended == "baseline" or not evidence.beats_baseline or evidence.skips_examples:
         return Section("rows", title, [])
     try:
-        found = examples(evidence, result.recommended)
+        explained = examples(evidence, result.recommended)
     except ShrinkwoodError as error:
         return Section("rows", title, [str(error)])
     units = Units.of(evidence.cv_results.candidates[result.recommended].sample)
@@ -31,12 +31,12 @@ def examples_section(result: Comparison) -> Section:
     if units.is_transformed and not units.is_relative:
         fitted = quote(evidence.sample.design.response_name)
         blocks.append(_("Reasons are on the scale of {response}.", response=fitted))
-    for own in found:
-        reasons = [_reason(evidence.table, units, own, name) for name in own.reasons]
-        if own.had_event is None:
-            outcome = _outcome(own, units, evidence.table)
+    for example in explained:
+        reasons = [_reason(evidence.table, units, example, name) for name in example.reasons]
+        if example.had_event is None:
+            outcome = _outcome(example, units, evidence.table)
         else:
-            outcome = survival.outcome(evidence, own)
+            outcome = survival.outcome(evidence, example)
         blocks.append(Item(outcome, " · ".join(reasons)))
     return Section("rows", title, blocks)
 
@@ -62,5 +62,5 @@ def _reason(table: Table, units: Units, example: Example, variable: str) -> str:
     else:
         change = share(size) if units.is_relative else roughly(size)
     value = as_typed(table.series(variable).iloc[example.row])
-    held = name if len(value) > _LONGEST_VALUE else f"{name}\N{NO-BREAK SPACE}= {value}"
-    return f"{held} ({signed(change)})"
+    variable_value = name if len(value) > _LONGEST_VALUE else f"{name}\N{NO-BREAK SPACE}= {value}"
+    return f"{variable_value} ({signed(change)})"

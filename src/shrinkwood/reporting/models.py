@@ -47,7 +47,7 @@ _CAPTIONS = {
 _OPTIONS = {"path": {"n_labels": 8}, "shapes": {"most": 4}}
 
 
-def recommended_section(result: Comparison, influences: list[DependenceSummary]) -> Section:
+def recommended_section(result: Comparison, summaries: list[DependenceSummary]) -> Section:
     evidence, name = result.evidence, result.recommended
     title = _("What the model learned")
     if name == "baseline":
@@ -63,31 +63,33 @@ def recommended_section(result: Comparison, influences: list[DependenceSummary])
             )
         return Section("recommended", title, [advice])
     model: Any = evidence.shown(name)
-    blocks: list[Block] = [*_shapes(evidence, influences), *_importance(evidence, name, influences)]
+    blocks: list[Block] = [*_shapes(evidence, summaries), *_importance(evidence, name, summaries)]
     blocks += _words(model, name)
     return Section("recommended", title, blocks)
 
 
-def _shapes(evidence: Evidence, influences: list[DependenceSummary]) -> Iterator[Block]:
+def _shapes(evidence: Evidence, summaries: list[DependenceSummary]) -> Iterator[Block]:
     """A figure each, so that they stack on a phone. Curves share one vertical scale."""
-    curves = [(own, own.curve) for own in influences[:_SHAPES] if own.curve is not None]
+    curves = [
+        (summary, summary.curve) for summary in summaries[:_SHAPES] if summary.curve is not None
+    ]
     if not curves:
         return
     yield _(
         "The average prediction as each leading predictor moves and the others stay as they"
         " are. This describes the model, not the effect of an intervention."
     )
-    heights = [height for _own, curve in curves for height in curve.means.to_numpy().flat]
-    for own, curve in curves:
-        name = titled_column(evidence.table, own.variable)
+    heights = [height for _summary, curve in curves for height in curve.means.to_numpy().flat]
+    for summary, curve in curves:
+        name = titled_column(evidence.table, summary.variable)
         shown = curve._replace(
             means=curve.means.rename_axis(name),
             response=titled_column(evidence.table, curve.response),
-            factors=[name] * own.is_factor,
+            factors=[name] * summary.is_factor,
         )
         if evidence.sample.task == "survival":
             shown = shown._replace(label=_("Risk by {horizon}", horizon=survival.horizon(evidence)))
-        caption = _("The prediction as {name} varies.", name=subject(evidence.table, own))
+        caption = _("The prediction as {name} varies.", name=subject(evidence.table, summary))
         yield from pictured(caption, _small_curve, shown.table(), min(heights), max(heights))
 
 
@@ -102,7 +104,7 @@ def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
 
 
 def _importance(
-    evidence: Evidence, name: str, influences: list[DependenceSummary]
+    evidence: Evidence, name: str, summaries: list[DependenceSummary]
 ) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
@@ -111,7 +113,7 @@ def _importance(
     )
     importances = evidence.importance(name)
     if len(importances.by_variable) > 1:
-        leaders = {own.variable: short_name(evidence.table, own) for own in influences}
+        leaders = {summary.variable: short_name(evidence.table, summary) for summary in summaries}
         groups = importances.groups.items()
         named = {key: leaders[m] for key, members in groups for m in members if m in leaders}
         labelled = importances.table().rename(index=labels_of(evidence.table) | named)
@@ -158,8 +160,10 @@ def figures_section(result: Comparison) -> Section:
             drawn_for.setdefault(figure, name)
     blocks: list[Block] = []
     for name in result.models:
-        own = [figure for figure, model in drawn_for.items() if model == name]
-        if figures := [block for figure in own for block in _figure(evidence, name, figure)]:
+        figure_names = [figure for figure, model in drawn_for.items() if model == name]
+        if figures := [
+            block for figure in figure_names for block in _figure(evidence, name, figure)
+        ]:
             blocks += [Heading(model_label(name)), *figures]
     if blocks and evidence.shows_first_fold:
         blocks.insert(

@@ -75,8 +75,8 @@ class Page:
         return [self.headline, *self.verdict, *self.predictors]
 
     def render(self) -> str:
-        with crew() as artists:
-            artists.finish()
+        with crew() as pool:
+            pool.finish()
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."),
             autoescape=True,
@@ -121,8 +121,8 @@ def pictured(
         for ax in figure.axes:  # colour bars too
             localise_ticks(ax)
     picture = Picture(caption, round(96 * figure.get_figwidth()))
-    with crew() as artists:
-        artists.add(partial(data_uri, figure), partial(setattr, picture, "source"))
-        if artists.is_alone:
-            artists.finish()
+    with crew() as pool:
+        pool.add(partial(data_uri, figure), partial(setattr, picture, "source"))
+        if pool.is_alone:
+            pool.finish()
     yield picture

@@ -29,12 +29,12 @@ _NO_DIRECTION = deferred(
 
 
 def summary(
-    result: Comparison, influences: list[DependenceSummary]
+    result: Comparison, predictors: list[DependenceSummary]
 ) -> tuple[list[str], list[str], str]:
     """The leading predictors' names, a sentence on each, and how to read those."""
     if not result.evidence.beats_baseline:
         return [], [_("No predictor helps these models more than chance would.")], ""
-    if not influences:
+    if not predictors:
         return [], [_("The predictors help together, but no single one stands out from noise.")], ""
     table = result.evidence.table
     note = _(
@@ -42,60 +42,60 @@ def summary(
         " range while the others stay as they are (partial dependence). These are associations in"
         " the model, not causes."
     )
-    names = [short_name(table, own) for own in influences]
-    return names, [_sentence(result, own) for own in influences], note
+    names = [short_name(table, predictor) for predictor in predictors]
+    return names, [_sentence(result, predictor) for predictor in predictors], note
 
 
-def short_name(table: Table, influence: DependenceSummary) -> str:
-    names = [titled_column(table, own) for own in (influence.variable, *influence.companions)]
+def short_name(table: Table, predictor: DependenceSummary) -> str:
+    names = [titled_column(table, column) for column in (predictor.variable, *predictor.companions)]
     if len(names) <= 2:
         return " + ".join(names)
     return _("{name} + {count} others", name=names[0], count=len(names) - 1)
 
 
-def subject(table: Table, influence: DependenceSummary) -> str:
-    name = quote(titled_column(table, influence.variable))
-    if not influence.companions:
+def subject(table: Table, predictor: DependenceSummary) -> str:
+    name = quote(titled_column(table, predictor.variable))
+    if not predictor.companions:
         return name
-    others = quote_all((titled_column(table, own) for own in influence.companions), most=2)
+    others = quote_all((titled_column(table, column) for column in predictor.companions), most=2)
     return _("{name} (and with it {others})", name=name, others=others)
 
 
-def _sentence(result: Comparison, influence: DependenceSummary) -> str:
-    name = subject(result.evidence.table, influence)
-    if influence.curve is None:
+def _sentence(result: Comparison, predictor: DependenceSummary) -> str:
+    name = subject(result.evidence.table, predictor)
+    if predictor.curve is None:
         return _("The words of {name} count; the weightiest are shown below.", name=name)
-    return _movement(result, influence, name) if influence.points else _(_NO_DIRECTION, name=name)
+    return _movement(result, predictor, name) if predictor.points else _(_NO_DIRECTION, name=name)
 
 
-def _movement(result: Comparison, influence: DependenceSummary, name: str) -> str:
-    points, response = influence.points, response_title(result)
+def _movement(result: Comparison, predictor: DependenceSummary, name: str) -> str:
+    points, response = predictor.points, response_title(result)
     first, second = points[0].prediction, points[1].prediction
     words = {"name": name, "change": ""}
     if result.evidence.sample.task == "survival":
         words["outcome"] = survival.risk_name(result.evidence)
-    elif influence.of is None:
+    elif predictor.of is None:
         words["outcome"] = _("the prediction")
     else:
         outcome = _("the probability that {response} is {level}")
-        words["outcome"] = outcome.format(response=response, level=quote(influence.of))
+        words["outcome"] = outcome.format(response=response, level=quote(predictor.of))
     units = Units.of(result.evidence.sample)
     if units.is_relative:
         words["change"] = f" ({signed(share(second / first - 1))})"
-    is_yes_or_no = is_bool_dtype(result.evidence.table.series(influence.variable))
+    is_yes_or_no = is_bool_dtype(result.evidence.table.series(predictor.variable))
     values = [point.value for point in points]
-    if influence.is_factor:
+    if predictor.is_factor:
         typed = [*map(quote, values)]
     else:
         typed = all_as_typed([*map(bool, values)] if is_yes_or_no else values)
     for k, (_value, prediction) in enumerate(points):
         words[f"x{k}"] = typed[k]
         words[f"y{k}"] = (
-            roughly(prediction, units.span) if influence.of is None else share(prediction)
+            roughly(prediction, units.span) if predictor.of is None else share(prediction)
         )
     if words["y0"] == words["y1"]:
         template = _NO_DIRECTION
-    elif influence.is_factor or (influence.curve is not None and len(influence.curve.means) == 2):
+    elif predictor.is_factor or (predictor.curve is not None and len(predictor.curve.means) == 2):
         template = _LEVELS
     elif len(points) == 3:
         template = _PEAKS if second > first else _DIPS

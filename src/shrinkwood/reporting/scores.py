@@ -20,16 +20,16 @@ from shrinkwood.results.table import Cell, ResultTable
 
 def _scored(row: pd.Series, key: str, scale: float) -> Cell:
     """A measure with its error. `scale` is a typical value, so that a column's digits line up."""
-    value, error = row[key], row.get(f"{key}_se", math.nan)
+    value, std_error = row[key], row.get(f"{key}_se", math.nan)
     if math.isnan(value):
         return Cell("")
     if key.endswith(("accuracy", "coverage")):
-        return Cell(percent(value, 1), "" if math.isnan(error) else percent(error, 1))
+        return Cell(percent(value, 1), "" if math.isnan(std_error) else percent(std_error, 1))
     scale = 0.5 if key.endswith(("r2", "auc", "log_loss", "concordance")) else abs(scale)
     if not (1e-4 < scale < 1e9 and abs(value) < 1e3 * scale):
-        return Cell(number(value), number(error, 2))
+        return Cell(number(value), number(std_error, 2))
     decimals = max(0, 2 - math.floor(math.log10(scale)))
-    shown = ("" if math.isnan(x) else localised(f"{x:z,.{decimals}f}") for x in (value, error))
+    shown = ("" if math.isnan(x) else localised(f"{x:z,.{decimals}f}") for x in (value, std_error))
     return Cell(*shown)
 
 
@@ -99,7 +99,9 @@ def comparison_section(result: Comparison) -> Section:
             "The ensemble is a weighted mean of other models, whose shares are never learned from"
             " the rows that score it."
         )
-    if any(own.is_transformed for own in result.evidence.cv_results.candidates.values()):
+    if any(
+        candidate.is_transformed for candidate in result.evidence.cv_results.candidates.values()
+    ):
         method += " " + _(
             "Models of a transformed response are scored on their mean for {response} itself.",
             response=quote(result.evidence.sample.design.response_name),

@@ -18,71 +18,77 @@ _COLUMNS_SHOWN = 30
 _TRAITS_SHOWN = 8
 
 
-def headline(found: Exploration) -> str:
-    if not found.has_clusters:
+def headline(exploration: Exploration) -> str:
+    if not exploration.has_clusters:
         return _("No clear clusters")
-    if found.kmeans.at_max_clusters_:
-        return _("The rows fall into {count} clusters or more", count=found.kmeans.n_clusters_)
-    if found.unstable:
-        count = found.kmeans.n_clusters_
-        stable = count - len(found.unstable)
+    if exploration.kmeans.at_max_clusters_:
+        return _(
+            "The rows fall into {count} clusters or more", count=exploration.kmeans.n_clusters_
+        )
+    if exploration.unstable:
+        count = exploration.kmeans.n_clusters_
+        stable = count - len(exploration.unstable)
         return _("Stable clusters: {stable} of {count}", stable=stable, count=count)
-    return _("The rows fall into {count} clusters", count=found.kmeans.n_clusters_)
+    return _("The rows fall into {count} clusters", count=exploration.kmeans.n_clusters_)
 
 
-def verdict(found: Exploration) -> list[str]:
+def verdict(exploration: Exploration) -> list[str]:
     sentences = [
         _(
             "k-means finds clusters of {sizes} rows. Their mean silhouette is {silhouette}: 0 means"
             " that they touch, 1 that they are far apart.",
-            sizes=in_a_list(map(number, found.kmeans.sizes_)),
-            silhouette=two_decimals(found.silhouette),
+            sizes=in_a_list(map(number, exploration.kmeans.sizes_)),
+            silhouette=two_decimals(exploration.silhouette),
         )
     ]
-    if found.kmeans.at_max_clusters_:
+    if exploration.kmeans.at_max_clusters_:
         ceiling = _(
             "The search stops at {count} clusters and chose that ceiling, so the best number may"
             " be larger.",
-            count=found.kmeans.n_clusters_,
+            count=exploration.kmeans.n_clusters_,
         )
         sentences.append(ceiling)
-    if len(found.unstable) == 1:
-        sentences.append(instability(*found.unstable))
-    elif found.unstable:
+    if len(exploration.unstable) == 1:
+        sentences.append(instability(*exploration.unstable))
+    elif exploration.unstable:
         unstable = _(
             "Clusters {labels} are unstable: they change too much when the rows are resampled, so"
             " do not read them as groups.",
-            labels=in_a_list(map(str, found.unstable)),
+            labels=in_a_list(map(str, exploration.unstable)),
         )
         sentences.append(unstable)
-    return [*sentences, _axes_kept(found), *found.pca.oppositions(1)[: found.n_axes]]
+    return [
+        *sentences,
+        _axes_kept(exploration),
+        *exploration.pca.oppositions(1)[: exploration.n_axes],
+    ]
 
 
-def _axes_kept(found: Exploration) -> str:
-    if not found.n_axes:
+def _axes_kept(exploration: Exploration) -> str:
+    if not exploration.n_axes:
         return _("No principal component stands out from chance.")
-    share = percent(found.pca.variance_["cumulative"].iloc[found.n_axes - 1])
-    if found.n_axes == 1:
+    share = percent(exploration.pca.variance_["cumulative"].iloc[exploration.n_axes - 1])
+    if exploration.n_axes == 1:
         return _(
             "One principal component stands out from chance. It holds {share} of the variance.",
             share=share,
         )
-    if found.parallel["keep"].all():
+    if exploration.parallel["keep"].all():
         return _(
             "At least {count} principal components stand out from chance. They hold {share} of the"
             " variance.",
-            count=found.n_axes,
+            count=exploration.n_axes,
             share=share,
         )
     return _(
         "{count} principal components stand out from chance. They hold {share} of the variance.",
-        count=found.n_axes,
+        count=exploration.n_axes,
         share=share,
     )
 
 
-def cluster_section(found: Exploration) -> Section:
-    kmeans, clusters = found.kmeans, found.description.clusters
+def cluster_section(exploration: Exploration) -> Section:
+    kmeans, clusters = exploration.kmeans, exploration.description.clusters
     blocks: list[Block] = [
         _(
             "Numeric columns are standardised. The number of clusters is the one with the best"
@@ -90,16 +96,18 @@ def cluster_section(found: Exploration) -> Section:
         )
     ]
     caption = _("The rows, marked by cluster. An unstable cluster is grey.")
-    blocks += pictured(caption, plot.clusters, kmeans, found.frame, unstable=found.unstable)
-    blocks.append(_stability_table(found))
+    blocks += pictured(
+        caption, plot.clusters, kmeans, exploration.frame, unstable=exploration.unstable
+    )
+    blocks.append(_stability_table(exploration))
     stable = clusters.index[clusters["stable"]]
     if len(stable):
         blocks += [Heading(_("What marks each cluster")), f"{_reading_v_tests()} {caution()}"]
-    if len(stable) and not found.has_clusters:
+    if len(stable) and not exploration.has_clusters:
         blocks.append(_("Read them as slices of one cloud: even a slice can be stable."))
     for cluster in stable:
-        blocks += _traits(found, cluster)
-    if found.sample.design.vocabularies and not found.unstable:
+        blocks += _traits(exploration, cluster)
+    if exploration.sample.design.vocabularies and not exploration.unstable:
         caption = _("The words that are more frequent in each cluster than elsewhere.")
         blocks += pictured(caption, plot.words, kmeans)
     blocks.append(Heading(_("Number of clusters")))
@@ -115,7 +123,7 @@ def _reading_v_tests() -> str:
     )
 
 
-def _stability_table(found: Exploration) -> ResultTable:
+def _stability_table(exploration: Exploration) -> ResultTable:
     rows = [
         [
             _("Cluster {label}", label=cluster),
@@ -123,7 +131,7 @@ def _stability_table(found: Exploration) -> ResultTable:
             two_decimals(about["stability"]),
             _("stable") if about["stable"] else _("unstable"),
         ]
-        for cluster, about in found.description.clusters.iterrows()
+        for cluster, about in exploration.description.clusters.iterrows()
     ]
     note = _(
         "Stability: how much of a cluster comes back when the rows are resampled and clustered"
@@ -133,17 +141,17 @@ def _stability_table(found: Exploration) -> ResultTable:
     return ResultTable.from_rows(["", _("Rows"), _("Stability"), ""], rows, notes=[note])
 
 
-def _traits(found: Exploration, cluster: int) -> list[Block]:
-    traits = found.description.strongest(cluster, _TRAITS_SHOWN)
+def _traits(exploration: Exploration, cluster: int) -> list[Block]:
+    traits = exploration.description.strongest(cluster, _TRAITS_SHOWN)
     rows = []
     for _index, trait in traits.iterrows():
         write = number if np.isnan(trait["share_of_level"]) else percent
         name = " = ".join(filter(None, trait[["variable", "level"]]))
         values = write(trait["in_cluster"]), write(trait["overall"])
         rows.append([name, *values, localised(f"{trait['v_test']:+.1f}")])
-    typical = ", ".join(map(str, found.description.clusters.loc[cluster, "typical_rows"]))
+    typical = ", ".join(map(str, exploration.description.clusters.loc[cluster, "typical_rows"]))
     note = _("Most typical rows, counting from 1: {rows}.", rows=typical)
-    if found.has_row_names:
+    if exploration.has_row_names:
         note = _("Most typical rows: {rows}.", rows=typical)
     name = _("Cluster {label}", label=cluster)
     if not rows:
@@ -152,17 +160,17 @@ def _traits(found: Exploration, cluster: int) -> list[Block]:
     return [ResultTable.from_rows(headers, rows, notes=[note])]
 
 
-def component_section(found: Exploration) -> Section:
-    pca = found.pca
-    blocks: list[Block] = [f"{_method(found)} {_axes_kept(found)}"]
+def component_section(exploration: Exploration) -> Section:
+    pca = exploration.pca
+    blocks: list[Block] = [f"{_method(exploration)} {_axes_kept(exploration)}"]
     caption = _(
         "The share of the variance that each principal component carries. One is worth reading if"
         " it passes the dashed line, which shuffled variables exceed one time in 20 (parallel"
         " analysis)."
     )
-    blocks += pictured(caption, plot.scree, pca, found.parallel)
-    blocks += pca.oppositions(_COMPONENTS_WORDED)[: found.n_axes]
-    if found.n_axes == 1 < pca.n_components_:
+    blocks += pictured(caption, plot.scree, pca, exploration.parallel)
+    blocks += pca.oppositions(_COMPONENTS_WORDED)[: exploration.n_axes]
+    if exploration.n_axes == 1 < pca.n_components_:
         blocks.append(
             _("The second component does not stand out: read its direction with caution.")
         )
@@ -180,13 +188,13 @@ def component_section(found: Exploration) -> Section:
         "The rows. The map of the first two principal components shows {share} of the variance.",
         share=percent(pca.variance_["cumulative"].iloc[:2].max()),
     )
-    blocks += pictured(caption, plot.rows, pca, found.frame)
-    blocks.append(_reading_table(found))
+    blocks += pictured(caption, plot.rows, pca, exploration.frame)
+    blocks.append(_reading_table(exploration))
     return Section("components", _("Principal components"), blocks)
 
 
-def _method(found: Exploration) -> str:
-    is_level = found.pca.variables_["share"].notna()
+def _method(exploration: Exploration) -> str:
+    is_level = exploration.pca.variables_["share"].notna()
     if is_level.all():
         return _("With factors alone, this is multiple correspondence analysis.")
     if is_level.any():
@@ -194,10 +202,10 @@ def _method(found: Exploration) -> str:
     return _("Numeric columns are standardised.")
 
 
-def _reading_table(found: Exploration) -> ResultTable:
+def _reading_table(exploration: Exploration) -> ResultTable:
     """Each column's correlation, contribution and squared cosine, on the components to read."""
-    pca = found.pca
-    names = pca.variance_.index[: np.clip(found.n_axes, 2, _COMPONENTS_SHOWN)]
+    pca = exploration.pca
+    names = pca.variance_.index[: np.clip(exploration.n_axes, 2, _COMPONENTS_SHOWN)]
     tables = [table[names] for table in (pca.correlations(), pca.contributions(), pca.cos2())]
     notes = [
         _(

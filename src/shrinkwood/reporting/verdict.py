@@ -31,9 +31,12 @@ def headline(result: Comparison, threshold: float | None) -> str:
         return _headline_of_classes(result, threshold)
     if "rmse" not in result.measures:
         return _("Recommended model: {model}", model=model_label(name))
-    miss, baseline = _median_miss(result, name), _median_miss(result, "baseline")
+    median_error, baseline = (
+        _median_error_text(result, name),
+        _median_error_text(result, "baseline"),
+    )
     medians = [error_quantiles(evidence.cv_results, model).median for model in (name, "baseline")]
-    if miss == baseline or medians[0] > medians[1]:  # it gains on the large misses alone
+    if median_error == baseline or medians[0] > medians[1]:  # it gains on the large misses alone
         return _(
             "The model explains {share} of the variance of {response}",
             share=share(result.table.loc[name, "r2"]),
@@ -43,7 +46,7 @@ def headline(result: Comparison, threshold: float | None) -> str:
         "Half of the predictions of {response} miss by less than {miss}, against {baseline}"
         " without a model",
         response=response_title(result),
-        miss=miss,
+        miss=median_error,
         baseline=baseline,
     )
 
@@ -126,19 +129,19 @@ def _recommendation(result: Comparison) -> str:
 
 def _about_numbers(result: Comparison) -> list[str]:
     evidence, name = result.evidence, result.recommended
-    units, own = Units.of(evidence.sample), error_quantiles(evidence.cv_results, name)
+    units, errors = Units.of(evidence.sample), error_quantiles(evidence.cv_results, name)
     scores = evidence.cv_results.table
     spread = _(
         "Its median absolute error is {median}, and one prediction in ten misses by more than"
         " {large}.",
-        median=_miss(units, own.median),
-        large=_miss(units, own.q90),
+        median=_error_text(units, errors.median),
+        large=_error_text(units, errors.q90),
     )
     if units.is_relative:
         spread += " " + _(
             "In the units of {response}, the median miss is {size}.",
             response=response_title(result),
-            size=roughly(own.median_absolute),
+            size=roughly(errors.median_absolute),
         )
     explained = scores.loc[name, "r2"]
     r2 = two_decimals(explained) if explained >= 0.01 else number(explained, 1)
@@ -156,8 +159,10 @@ def _about_numbers(result: Comparison) -> list[str]:
 
 
 def _about_classes(result: Comparison, threshold: float | None) -> list[str]:
-    own, majority = result.table.loc[result.recommended], _majority_rate(result)
-    is_no_better = _accuracy(result, result.recommended, threshold) - majority < own["accuracy_se"]
+    scores, majority = result.table.loc[result.recommended], _majority_rate(result)
+    is_no_better = (
+        _accuracy(result, result.recommended, threshold) - majority < scores["accuracy_se"]
+    )
     sentences = []
     if is_no_better or threshold is not None:
         always = _(
@@ -167,12 +172,12 @@ def _about_classes(result: Comparison, threshold: float | None) -> list[str]:
         sentences.append(always)
     if is_no_better and threshold is None:
         sentences.append(_("The model does no better at that: it serves to rank the rows by risk."))
-    if not np.isnan(own["auc"]):
+    if not np.isnan(scores["auc"]):
         ranking = _(
             "Given one row in a class and one outside it, the model tells which is which {share} of"
             " the time (AUC {auc}; 0.5 is chance).",
-            share=percent(own["auc"], int(own["auc"] > 0.99)),
-            auc=localised(f"{own['auc']:.3f}"),
+            share=percent(scores["auc"], int(scores["auc"] > 0.99)),
+            auc=localised(f"{scores['auc']:.3f}"),
         )
         sentences.append(ranking)
     return sentences
@@ -190,12 +195,12 @@ def _against_baseline(result: Comparison) -> str:
     )
 
 
-def _miss(units: Units, size: float) -> str:
+def _error_text(units: Units, size: float) -> str:
     return share(size) if units.is_relative else roughly(size)
 
 
-def _median_miss(result: Comparison, name: str) -> str:
-    return _miss(
+def _median_error_text(result: Comparison, name: str) -> str:
+    return _error_text(
         Units.of(result.evidence.sample), error_quantiles(result.evidence.cv_results, name).median
     )
 
@@ -213,10 +218,10 @@ def _trade_offs(result: Comparison, threshold: float | None) -> list[str]:
             best=quote(model_label(best)),
         )
         return [" ".join([reason, *_cost(result, name, best, threshold)])]
-    simpler = [own for own in names[: names.index(name)] if own != "baseline"]
+    simpler = [model for model in names[: names.index(name)] if model != "baseline"]
     if not simpler:
         return []
-    readable = [own for own in simpler if own in MODELS and not MODELS[own].interpolates]
+    readable = [model for model in simpler if model in MODELS and not MODELS[model].interpolates]
     rivals = (min(group, key=result.table["gap"].get) for group in (simpler, readable) if group)
     costs = (s for rival in dict.fromkeys(rivals) for s in _cost(result, rival, name, threshold))
     return [" ".join([_("It has the lowest held-out loss."), *costs])]
@@ -226,24 +231,32 @@ def _cost(result: Comparison, simpler: str, best: str, threshold: float | None) 
     """Nothing is said of a difference that the figures are too coarse to show."""
     pair, measure = (simpler, best), result.measures[0]
     names = {"simpler": quote(model_label(simpler)), "best": quote(model_label(best))}
-    own, other = map(number, result.table.loc[list(pair), measure])
-    if own == other:
+    of_simpler, of_best = map(number, result.table.loc[list(pair), measure])
+    if of_simpler == of_best:
         return
     title = measure_label(measure)
     yield _(
         "Choosing {simpler} over {best} raises the held-out error ({measure}) from {other} to"
         " {own}.",
         measure=title if title.isupper() else title[0].lower() + title[1:],
-        own=own,
-        other=other,
+        own=of_simpler,
+        other=of_best,
         **names,
     )
     if "accuracy" in result.measures:
-        own, other = (percent(_accuracy(result, name, threshold), 1) for name in pair)
-        if own != other:
-            yield _("It is then right {own} of the time instead of {other}.", own=own, other=other)
+        of_simpler, of_best = (percent(_accuracy(result, name, threshold), 1) for name in pair)
+        if of_simpler != of_best:
+            yield _(
+                "It is then right {own} of the time instead of {other}.",
+                own=of_simpler,
+                other=of_best,
+            )
     elif Units.of(result.evidence.sample).is_transformed:
-        own, other = (_median_miss(result, name) for name in pair)
+        of_simpler, of_best = (_median_error_text(result, name) for name in pair)
         sizes = [error_quantiles(result.evidence.cv_results, name).median for name in pair]
-        if own != other and sizes[0] > sizes[1]:  # models are ranked by their squared misses
-            yield _("The median miss is then {own} instead of {other}.", own=own, other=other)
+        if (
+            of_simpler != of_best and sizes[0] > sizes[1]
+        ):  # models are ranked by their squared misses
+            yield _(
+                "The median miss is then {own} instead of {other}.", own=of_simpler, other=of_best
+            )

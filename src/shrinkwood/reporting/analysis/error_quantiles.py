@@ -1,4 +1,4 @@
-"""How far held-out predictions miss, in the units in which the response was recorded."""
+"""Quantiles of held-out errors, in the units in which the response was recorded."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,7 +44,7 @@ class Units:
 
 
 class ErrorQuantiles(NamedTuple):
-    """What half of the misses stay within, and nine in ten: shares of the true value where the
+    """The median and 90th percentile of absolute errors: shares of the true value where the
     units are relative. `median_absolute` is in the response's units in any case."""
 
     median: float
@@ -56,10 +56,10 @@ def error_quantiles(results: CVResults, model: str) -> ErrorQuantiles:
     scorer = results.scorer
     units = Units.of(scorer.sample)
     observed = units.original(scorer.y)
-    sizes = np.abs(units.original(results.predicted(model)) - observed)
-    errors = sizes / observed if units.is_relative else sizes
-    median, most = quantiles(errors, [0.5, 0.9], scorer.weights)
-    return ErrorQuantiles(median, most, quantiles(sizes, [0.5], scorer.weights)[0])
+    absolute = np.abs(units.original(results.predicted(model)) - observed)
+    errors = absolute / observed if units.is_relative else absolute
+    median, q90 = quantiles(errors, [0.5, 0.9], scorer.weights)
+    return ErrorQuantiles(median, q90, quantiles(absolute, [0.5], scorer.weights)[0])
 
 
 def quantiles(values: np.ndarray, shares: list[float], weights: np.ndarray | None) -> list[float]:

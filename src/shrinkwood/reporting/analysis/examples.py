@@ -30,16 +30,16 @@ class Example(NamedTuple):
 
 def examples(evidence: Evidence, name: str) -> list[Example]:
     """A low, a middling and a high prediction; of several classes, a typical row of each."""
-    model, unseen = evidence.cv_results.unseen(name)[0]
+    model, held_out = evidence.cv_results.unseen(name)[0]
     model = as_told(model, evidence.sample)
-    units, classes = Units.of(unseen), unseen.classes
-    predicted = model.protocol.predict_sample(unseen)
-    rows = unseen.take(
-        _chosen(predicted[:, unseen.positive] if unseen.n_classes == 2 else predicted)
+    units, classes = Units.of(held_out), held_out.classes
+    predicted = model.protocol.predict_sample(held_out)
+    rows = held_out.take(
+        _chosen(predicted[:, held_out.positive] if held_out.n_classes == 2 else predicted)
     )
     sample = evidence.cv_results.candidates[name].sample
     background = sample.take(at_most(np.arange(sample.n), _BACKGROUND, evidence.seed))
-    found = explain_sample(
+    explanation = explain_sample(
         model,
         rows,
         background.with_design(model.design_),
@@ -49,25 +49,27 @@ def examples(evidence: Evidence, name: str) -> list[Example]:
         n_jobs=evidence.n_jobs,
     )
     observed = units.original(rows.y) if classes is None else classes[rows.y]
-    told = []
-    for i, output in enumerate(found.outputs_for()):
-        values, fit = found.values[i, :, output], found.predictions[i, [output]]
-        own = units.original(fit)
-        sizes = own / units.original(fit - values) - 1 if units.is_relative else values
+    explained = []
+    for i, output in enumerate(explanation.outputs_for()):
+        values, fit = explanation.values[i, :, output], explanation.predictions[i, [output]]
+        prediction = units.original(fit)
+        sizes = prediction / units.original(fit - values) - 1 if units.is_relative else values
         largest = np.argsort(-np.abs(values), kind="stable")[:_REASONS]
-        reasons = {found.variables[j]: float(sizes[j]) for j in largest if values[j]}
+        reasons = {explanation.variables[j]: float(sizes[j]) for j in largest if values[j]}
         of = None if classes is None else classes[output]
         had_event = None
         if rows.task == "survival":
             of, had_event = rows.design.event_condition, bool(events_of(rows)[i])
-        told.append(Example(int(rows.rows[i]), observed[i], float(own[0]), of, reasons, had_event))
-    return told
+        explained.append(
+            Example(int(rows.rows[i]), observed[i], float(prediction[0]), of, reasons, had_event)
+        )
+    return explained
 
 
 def _chosen(predicted: np.ndarray) -> np.ndarray:
     if predicted.ndim == 1:
-        known = np.argsort(predicted, kind="stable")[: np.isfinite(predicted).sum()]
-        return known[np.unique((np.array([0.1, 0.5, 0.9]) * len(known)).astype(int))]
+        order_finite = np.argsort(predicted, kind="stable")[: np.isfinite(predicted).sum()]
+        return order_finite[np.unique((np.array([0.1, 0.5, 0.9]) * len(order_finite)).astype(int))]
     likeliest, order = predicted.argmax(axis=1), np.argsort(predicted.max(axis=1), kind="stable")
     by_class = (order[likeliest[order] == k] for k in np.unique(likeliest)[:5])
     return np.array([rows[len(rows) // 2] for rows in by_class])

@@ -25,8 +25,8 @@ from shrinkwood.unsupervised.pca import PCA, refuse_few_complete_rows
 # Kaufman and Rousseeuw (1990) read a mean silhouette below this as no substantial structure.
 _WEAK_SILHOUETTE = 0.25
 _MOST_COMPONENTS = 20
-_CLOUDS = 9
-_CLOUD_ROWS = 2000
+_NORMAL_DRAWS = 9
+_NULL_ROWS = 2000
 _NULL_TABLES = 19
 _SHUFFLES = 39
 _LONGEST_NAME = 60
@@ -101,7 +101,7 @@ class Exploration:
     def _beats_same_columns(self) -> bool:
         """Levels, short scales and long tails part well, whatever the rows have in common."""
         seed = self.kmeans.random_state
-        sample = subsample(self.sample, _CLOUD_ROWS, seed)
+        sample = subsample(self.sample, _NULL_ROWS, seed)
 
         def share_within(rows: Sample) -> float:
             model = KMeans(n_clusters=self.kmeans.n_clusters_, random_state=seed, n_jobs=1)
@@ -111,15 +111,16 @@ class Exploration:
                 return 0.0
             return float(model.inertia_ / model.total_ss_)
 
-        own, others = share_within(sample), tables_without_groups(sample, seed)
+        observed, null_tables = share_within(sample), tables_without_groups(sample, seed)
         return all(
-            own < 0.97 * share_within(other) - 1e-12 for other in islice(others, _NULL_TABLES)
+            observed < 0.97 * share_within(null_table) - 1e-12
+            for null_table in islice(null_tables, _NULL_TABLES)
         )
 
     def _beats_normal_clouds(self) -> bool:
         """Clouds with the table's covariance, after Liu, Hayes, Nobel and Marron (2008)."""
         k, inertia = self.kmeans.n_clusters_, self.kmeans.selection_["inertia"]
-        n, seed = min(self.sample.n, _CLOUD_ROWS), self.kmeans.random_state
+        n, seed = min(self.sample.n, _NULL_ROWS), self.kmeans.random_state
         pca = self.pca
         if self.sample.design.schema.levels:  # k-means does not weigh levels, as PCA does
             points = self.kmeans.scaling_.apply(self.sample.matrix())
@@ -132,7 +133,7 @@ class Exploration:
             return float(np.sum(sdev**2) - within)
 
         explained = (1 - inertia[k] / inertia[1]) * pca.total_variance_
-        return bool(explained > 1.02 * max(map(explained_in_cloud, range(_CLOUDS))))
+        return bool(explained > 1.02 * max(map(explained_in_cloud, range(_NORMAL_DRAWS))))
 
     def findings(self, new: Any = None) -> pd.DataFrame:
         analysis = (self.table, self.sample, self.set_aside, new)
@@ -144,7 +145,7 @@ def explore(formula: str, data: Any, seed: int, n_jobs: int | None) -> Explorati
     formula, set_aside = screen(formula, table, [], needs_complete_rows=True)
     sample = training_sample(formula, table.frame, task="unsupervised")
     if not sample.design.names:
-        why = "".join(f" {found.describe()}" for found in set_aside[:1])
+        why = "".join(f" {aside.describe()}" for aside in set_aside[:1])
         raise ShrinkwoodError("The formula leaves no column to explore.{why}", why=why)
     refuse_few_complete_rows(sample, 3)
     is_wide = min(sample.n, len(sample.design.names)) > 10 * _MOST_COMPONENTS

@@ -18,7 +18,7 @@ from shrinkwood.inference.wald import critical_value
 from shrinkwood.interpretation.partial_dependence import Dependence, coded_column, dependence
 from shrinkwood.reporting.analysis.error_quantiles import Units, quantiles
 
-_ALWAYS_TOLD, _MOST = 3, 5
+_ALWAYS_REPORTED, _MOST = 3, 5
 # One-sided. Folds share training rows, which makes an importance seem surer than it is; but a model
 # that beats the baseline owes that to some predictor.
 _LEVEL_OF_FIRST, _LEVEL_OF_OTHERS = 0.025, 0.005
@@ -64,26 +64,26 @@ def leading_predictors(evidence: Evidence, name: str) -> list[DependenceSummary]
     """
     if name == "baseline" or not evidence.beats_baseline:
         return []
-    importances, influences = evidence.importance(name), list[DependenceSummary]()
+    importances, summaries = evidence.importance(name), list[DependenceSummary]()
     table, groups = importances.by_variable, importances.groups
     significant = evidence.classical.significant_columns()
     for key, row in table[table["importance"] > 0].iterrows():
         # An identifier drives nothing, even if the formula names it.
         members = [member for member in groups.get(key, [key]) if member != evidence.unit]
-        level = _LEVEL_OF_OTHERS if influences else _LEVEL_OF_FIRST
+        level = _LEVEL_OF_OTHERS if summaries else _LEVEL_OF_FIRST
         critical = critical_value(1 - 2 * level / len(table))
         is_clear = row["importance"] > critical * row["std_error"] or significant & set(members)
         is_major = row["importance"] > _MINOR * table["importance"].max()
-        if members and is_clear and len(influences) < (_MOST if is_major else _ALWAYS_TOLD):
+        if members and is_clear and len(summaries) < (_MOST if is_major else _ALWAYS_REPORTED):
             members = evidence.by_importance(name, members)
-            influences.append(_summarise(evidence, name, members, row["importance"]))
-    return influences
+            summaries.append(_summarise(evidence, name, members, row["importance"]))
+    return summaries
 
 
 def _summarise(
     evidence: Evidence, name: str, members: list[str], importance: float
 ) -> DependenceSummary:
-    """A group is told through its first member, which the others follow as they do in the rows."""
+    """A group is described through its first member, which the others follow as they do in the rows."""
     candidate, model = evidence.cv_results.candidates[name], evidence.shown(name)
     sample, (variable, *companions) = candidate.sample, members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
@@ -94,44 +94,46 @@ def _summarise(
     units, as_fitted, curve = Units.of(sample), result.means, result.means.copy()
     curve.loc[:, :] = units.original(curve.to_numpy())
     is_factor = variable in result.factors
-    places = _places(curve.index, coded_column(sample, variable), is_factor)
-    usual = _usual_places(places, len(curve), sample, is_factor)
+    positions = _grid_positions(curve.index, coded_column(sample, variable), is_factor)
+    usual = _usual_positions(positions, len(curve), sample, is_factor)
     column = (curve.iloc[usual].max() - curve.iloc[usual].min()).idxmax()
     of = str(column) if curve.shape[1] > 1 else result.positive
     heights = (curve if candidate.is_transformed else as_fitted)[column].to_numpy()
     if is_factor:
-        told = usual[[heights[usual].argmin(), heights[usual].argmax()]].tolist()
+        reported = usual[[heights[usual].argmin(), heights[usual].argmax()]].tolist()
     else:
         scorer, residuals = evidence.cv_results.scorer, _residuals(evidence.cv_results, name, of)
-        told = _ends_and_turn(
-            _PartialResiduals(scorer, places[scorer.rows], heights, residuals), usual
+        reported = _ends_and_turn(
+            _PartialResiduals(scorer, positions[scorer.rows], heights, residuals), usual
         )
     if sample.task == "count":  # a Poisson deviance is about a squared error over the mean
         importance *= sample.y.mean()
-    if np.ptp(as_fitted[column].iloc[told]) < _LEAST_CHANGE * np.sqrt(importance):
-        told = []
-    points = tuple(CurvePoint(curve.index[k], float(curve[column].iloc[k])) for k in told)
+    if np.ptp(as_fitted[column].iloc[reported]) < _LEAST_CHANGE * np.sqrt(importance):
+        reported = []
+    points = tuple(CurvePoint(curve.index[k], float(curve[column].iloc[k])) for k in reported)
     if sample.task == "survival":
         of = sample.design.event_condition
     result = result._replace(means=curve, response=units.name)
     return DependenceSummary(variable, companions, result, points, is_factor, of)
 
 
-def _places(grid: pd.Index, values: pd.Series, is_factor: bool) -> np.ndarray:
+def _grid_positions(grid: pd.Index, values: pd.Series, is_factor: bool) -> np.ndarray:
     """Each row's position on the grid, and -1 if it has none."""
     if is_factor:
         return np.asarray(grid.get_indexer(values))
     return np.where(pd.isna(values), -1, np.searchsorted(grid.to_numpy()[:-1], np.asarray(values)))
 
 
-def _usual_places(places: np.ndarray, size: int, sample: Sample, is_factor: bool) -> np.ndarray:
-    is_placed = places >= 0
+def _usual_positions(
+    positions: np.ndarray, size: int, sample: Sample, is_factor: bool
+) -> np.ndarray:
+    is_placed = positions >= 0
     if is_factor:
-        counts = np.bincount(places[is_placed], minlength=size)
+        counts = np.bincount(positions[is_placed], minlength=size)
         usual = np.flatnonzero(counts >= _RARE_LEVEL * sample.n)
     else:
         weights = None if sample.weights is None else sample.weights[is_placed]
-        first, last = quantiles(places[is_placed], [0.1, 0.9], weights)
+        first, last = quantiles(positions[is_placed], [0.1, 0.9], weights)
         usual = np.arange(int(first), int(last) + 1)
     return usual if len(usual) > 1 else np.arange(size)
 
@@ -151,29 +153,29 @@ def _residuals(results: CVResults, name: str, level: str | None) -> np.ndarray:
 
 
 class _PartialResiduals(NamedTuple):
-    """A curve's `heights`, with each held-out row's place on it and its residual."""
+    """A curve's `heights`, with each held-out row's position on it and its residual."""
 
     scorer: Scorer
-    places: np.ndarray
+    positions: np.ndarray
     heights: np.ndarray
     residuals: np.ndarray
 
     def has_slope(self, first: int, last: int, sign: int) -> bool:
-        """Whether curve plus residual clearly has a slope of this sign between these places.
+        """Whether curve plus residual clearly has a slope of this sign between these positions.
 
         On both sides of a turn, this is Simonsohn's (2018) test of two lines.
         """
-        among = (first <= self.places) & (self.places <= last) & np.isfinite(self.residuals)
-        scorer, places = rows_of(self.scorer, among), self.places[among]
-        if len(np.unique(places[scorer.weights > 0])) < 2:
+        among = (first <= self.positions) & (self.positions <= last) & np.isfinite(self.residuals)
+        scorer, positions = rows_of(self.scorer, among), self.positions[among]
+        if len(np.unique(positions[scorer.weights > 0])) < 2:
             return False
         x, y = (
             values - np.average(values, weights=scorer.weights)
-            for values in (places, self.heights[places] + self.residuals[among])
+            for values in (positions, self.heights[positions] + self.residuals[among])
         )
         covariance = scorer.mean(x * y).value
-        error = scorer.mean(x * (y - x * covariance / scorer.mean(x**2).value)).error
-        return bool(sign * covariance > _CLEAR_TURN * error)
+        std_error = scorer.mean(x * (y - x * covariance / scorer.mean(x**2).value)).error
+        return bool(sign * covariance > _CLEAR_TURN * std_error)
 
 
 def _ends_and_turn(partial: _PartialResiduals, usual: np.ndarray) -> list[int]:
