@@ -32,9 +32,9 @@ def listed(values: Iterable[object], most: int = 8) -> str:
     return shown if more <= 0 else _("{shown} and {count:,} more", shown=shown, count=more)
 
 
-def suggestion(word: str, known: Iterable[object]) -> str:
-    """A sentence that offers the closest known word, or else lists them."""
-    by_folded = {str(name).casefold(): str(name) for name in known}
+def suggestion(word: str, candidates: Iterable[object]) -> str:
+    """A sentence that offers the closest candidate, or else lists them."""
+    by_folded = {str(name).casefold(): str(name) for name in candidates}
     close = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     if close:
         return _("Did you mean {word!r}?", word=by_folded[close[0]])

@@ -177,7 +177,7 @@ def test_a_large_file_is_read_in_bulk_and_comes_back_whole(tmp_path, monkeypatch
         }
     )
     table.to_csv(tmp_path / "large.csv", index=False, **dialect)
-    monkeypatch.delattr(bulk.Bulk, "_row_by_row")
+    monkeypatch.delattr(bulk.BulkReader, "_row_by_row")
     monkeypatch.delattr(read, "_batches")
     assert_frame_equal(sw.read_table(tmp_path / "large.csv"), table, check_exact=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from shrinkwood.results.table import Cell, ResultTable, cell_text
 
-_WHOLE_PART = re.compile(r"\(?-?\d+(?:\u202f\d{3}|,\d{3}(?=[,.]))*")
+_INTEGER_PART = re.compile(r"\(?-?\d+(?:\u202f\d{3}|,\d{3}(?=[,.]))*")
 _PAGE = """<!DOCTYPE html>
 <html><head><meta charset="utf-8"><title>{title}</title><style>
 body {{ font-family: Georgia, serif; margin: 2em }}
@@ -30,7 +30,7 @@ def as_text(table: ResultTable) -> str:
         cells = [" " * (j >= n_names) + cell_text(row[j]) for row in rows]
         pad: Callable[[str, int], str] = str.ljust if j < n_names else str.rjust
         if table.alignment[j] == "c":
-            cells, pad = _on_the_point([row[j] for row in rows]), _centred
+            cells, pad = _decimal_aligned([row[j] for row in rows]), _centred
         cells.insert(0, cell_text(header))
         width = max(map(len, cells))
         if table.alignment[j] == "c":
@@ -59,13 +59,13 @@ def _title_share(table: ResultTable, j: int) -> int:
     return shares[j - table.n_names] if shares else 0
 
 
-def _on_the_point(cells: list[Any]) -> list[str]:
+def _decimal_aligned(cells: list[Any]) -> list[str]:
     """A column whose figures are padded to one width, with their units one above the other."""
     texts = [cell_text(cell) for cell in cells]
     ends = {
-        i: whole.end()
+        i: integer_part.end()
         for i, cell in enumerate(cells)
-        if isinstance(cell, Cell) and (whole := _WHOLE_PART.match(texts[i]))
+        if isinstance(cell, Cell) and (integer_part := _INTEGER_PART.match(texts[i]))
     }
     before = max(ends.values(), default=0)
     after = max((len(texts[i]) - end for i, end in ends.items()), default=0)

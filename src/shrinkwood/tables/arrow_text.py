@@ -55,7 +55,7 @@ def with_decimal_commas(numbers: pa.Array) -> pa.Array:
     return _from_layout(_swapped(data), offsets, None)
 
 
-class Numbers(NamedTuple):
+class NumericColumns(NamedTuple):
     """`values` has a row for each column. `gaps` marks the cells that spell a missing value."""
 
     values: np.ndarray
@@ -64,7 +64,7 @@ class Numbers(NamedTuple):
     spellings: dict[int, set[str]]
 
 
-def bare_numbers(columns: list[pa.Array], mark: str, may_be_codes: bool) -> Numbers:
+def bare_numbers(columns: list[pa.Array], mark: str, may_be_codes: bool) -> NumericColumns:
     """Read columns of one length together, and say which hold only numbers such as -12.5.
 
     An empty `mark` admits only whole numbers. Columns that `may_be_codes` are not bare if a number
@@ -96,7 +96,7 @@ def bare_numbers(columns: list[pa.Array], mark: str, may_be_codes: bool) -> Numb
     values = _floats(cells, is_bare)
     if may_be_codes:
         is_bare &= ~(np.abs(values) >= 2**53).any(axis=1)
-    return Numbers(values, is_bare, gaps.reshape(shape), spellings)
+    return NumericColumns(values, is_bare, gaps.reshape(shape), spellings)
 
 
 def _floats(cells: pa.Array, is_bare: np.ndarray) -> np.ndarray:
@@ -123,5 +123,5 @@ def beyond_numerals(cells: pa.Array, separator: str) -> np.ndarray:
     is_odd |= is_inner
     if (count := np.count_nonzero(is_odd)) > len(cells) // 8:
         return np.arange(len(cells))
-    found = np.flatnonzero(is_odd if count else [])
-    return np.unique(np.searchsorted(offsets, found, "right") - 1)
+    odd_bytes = np.flatnonzero(is_odd if count else [])
+    return np.unique(np.searchsorted(offsets, odd_bytes, "right") - 1)

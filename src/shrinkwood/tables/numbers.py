@@ -93,7 +93,7 @@ _PROOF = {
 }
 
 
-class Plain(NamedTuple):
+class PlainNumbers(NamedTuple):
     """A column of bare numbers. `mark` is empty for integers; `proven` excludes 1,250."""
 
     text: str
@@ -105,7 +105,7 @@ class Plain(NamedTuple):
         return np.array([float(cell or "nan") for cell in cells])
 
 
-def plain_numbers(cells: Sequence[object]) -> Plain | None:
+def plain_numbers(cells: Sequence[object]) -> PlainNumbers | None:
     """Recognise a whole column of bare numbers with one match, as most columns are."""
     try:
         text = "\0".join(cells) + "\0"  # type: ignore[arg-type]
@@ -115,5 +115,5 @@ def plain_numbers(cells: Sequence[object]) -> Plain | None:
     if not _PLAIN[mark].fullmatch(text) or text.count("\0") != len(cells):
         return None
     if mark not in text:
-        return Plain(text, "", True)
-    return Plain(text, mark, _PROOF[mark].search(text) is not None)
+        return PlainNumbers(text, "", True)
+    return PlainNumbers(text, mark, _PROOF[mark].search(text) is not None)

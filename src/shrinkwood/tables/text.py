@@ -57,8 +57,10 @@ def are_tidy(texts: list[str]) -> bool:
     """Whether `tidy` would change nothing, judged for a whole column at once."""
     if list(map(str.strip, texts)) != texts:
         return False
-    whole = "\n".join(texts)
-    return not any(chr(odd) in whole for odd in _SPACES) and unicodedata.is_normalized("NFC", whole)
+    joined = "\n".join(texts)
+    return not any(chr(odd) in joined for odd in _SPACES) and unicodedata.is_normalized(
+        "NFC", joined
+    )
 
 
 def as_text(cell: object) -> str:

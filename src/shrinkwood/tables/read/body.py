@@ -10,7 +10,7 @@ import pandas as pd
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.tables import text
 from shrinkwood.tables.numbers import parse_number
-from shrinkwood.tables.read.grid import Grid, with_later_header
+from shrinkwood.tables.read.grid import CellGrid, with_later_header
 from shrinkwood.tables.read.layout import Header, is_blank
 from shrinkwood.tables.read.reading import Reading
 from shrinkwood.tables.read.values import is_value
@@ -38,7 +38,7 @@ _MOST_TOTALS = 200
 _MOST_TYPED_ROWS = 100_000
 
 
-def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> int:
+def trim(grid: CellGrid, header: Header, reading: Reading, *, last: bool = True) -> int:
     """Drop what is not data, and return the number of blank rows. Only `last` rows end a table."""
     blank = _blank_rows(grid.cells)
     if grid.has_gap is not None:
@@ -70,7 +70,7 @@ def trim(grid: Grid, header: Header, reading: Reading, *, last: bool = True) -> 
     return int(blank.sum())
 
 
-def _drop(grid: Grid, positions: list[int], kind: str, reading: Reading) -> None:
+def _drop(grid: CellGrid, positions: list[int], kind: str, reading: Reading) -> None:
     for position in positions:
         reading.note(kind, row=grid.line(position))
     if positions:
@@ -99,7 +99,7 @@ def _row(cells: pd.DataFrame, position: int) -> list[str | float]:
     return [text.tidy(v) if isinstance(v, str) else "" if v != v else float(v) for v in values]
 
 
-def _footnotes(grid: Grid, after_blank: pd.Index) -> dict[int, str]:
+def _footnotes(grid: CellGrid, after_blank: pd.Index) -> dict[int, str]:
     """The text of the last rows that hold no data, from the first that opens a note.
 
     A row opens one by its wording, or by being set apart with a sentence or a legend to follow.
@@ -166,7 +166,7 @@ def _totals(cells: pd.DataFrame) -> list[int]:
 
 def _labelled_totals(cells: pd.DataFrame) -> dict[int, int]:
     """Row and column of each cell such as "Total" in the first columns."""
-    found: dict[int, int] = {}
+    column_of_row: dict[int, int] = {}
     for j in range(min(cells.shape[1], 4)):
         column = cells.iloc[:, j]
         if column.dtype.kind != "O":
@@ -182,8 +182,8 @@ def _labelled_totals(cells: pd.DataFrame) -> dict[int, int]:
         words = {word for word, count in counts.items() if count <= most or _SUBTOTAL.match(word)}
         rows = [start + i for i, value in enumerate(values) if value in words] if words else []
         if len(rows) <= _MOST_TOTALS:
-            found = dict.fromkeys(rows, j) | found
-    return found
+            column_of_row = dict.fromkeys(rows, j) | column_of_row
+    return column_of_row
 
 
 def _numbers(cell: str | float) -> dict[str, float]:

@@ -19,12 +19,12 @@ from pandas.api.internals import create_dataframe_from_blocks
 
 from shrinkwood.runtime.parallel.threads import thread_count, thread_map
 from shrinkwood.tables.arrow_text import TEXT, as_column
-from shrinkwood.tables.numbers import Plain, plain_numbers
+from shrinkwood.tables.numbers import PlainNumbers, plain_numbers
 from shrinkwood.tables.options import Options
 from shrinkwood.tables.read.delimited import Delimited, decoding
-from shrinkwood.tables.read.grid import Grid, Row
+from shrinkwood.tables.read.grid import CellGrid, Row
 from shrinkwood.tables.read.layout import Header, grid_of
-from shrinkwood.tables.read.pieces import Block, Splitter
+from shrinkwood.tables.read.pieces import ParsedBlock, Splitter
 from shrinkwood.tables.text import MISSING_LABELS
 
 SMALLEST_FILE = 1 << 19
@@ -38,7 +38,7 @@ def _batches(items: Iterator[Any], count: int) -> Iterator[list[Any]]:
 
 
 @dataclass
-class Bulk:
+class BulkReader:
     """`row_bytes` is the usual length of a row, and `is_proven` that a cell shows its mark."""
 
     file: Delimited
@@ -49,34 +49,34 @@ class Bulk:
     is_proven: bool
     advance: Callable[[float], None]
 
-    def grids(self, rows: int | None) -> Iterator[tuple[Grid, bool]]:
+    def grids(self, rows: int | None) -> Iterator[tuple[CellGrid, bool]]:
         """Grids of about this many `rows`, or else one, each with whether it is the last."""
         splitter = self.splitter
         size = max(BLOCK_BYTES, min(splitter.width * _BYTES_PER_COLUMN, _LARGEST_BLOCK))
         size = min(size, math.ceil(rows * self.row_bytes)) if rows else size
         expected = self.file.path.stat().st_size / self.row_bytes
         expected = min(expected, rows + size / self.row_bytes) if rows else expected
-        held = _Gathered(splitter, expected)
+        held = _BlockBuffer(splitter, expected)
         count = min(_BLOCKS_PER_THREAD * thread_count(-1), 2 * _LARGEST_BLOCK // size)
         count = min(count, math.ceil(rows * self.row_bytes / size)) if rows else count
         for blocks in _batches(self._blocks(size, count), count):
             if rows and held.n_rows >= 0.9 * rows:
                 yield held.grid(self.is_proven), False
-                held = _Gathered(splitter, expected)
+                held = _BlockBuffer(splitter, expected)
             held.add(blocks)
         if held.mixed and not splitter.keeps_text:
             # Their first blocks were kept as numbers only, so they are read again.
-            decimals, wholes = (
-                sorted({*js} - held.mixed) for js in (splitter.decimals, splitter.wholes)
+            decimals, integers = (
+                sorted({*js} - held.mixed) for js in (splitter.decimals, splitter.integers)
             )
             del held
-            splitter = replace(splitter, decimals=decimals, wholes=wholes, n_failures=0)
+            splitter = replace(splitter, decimals=decimals, integers=integers, n_failures=0)
             yield from replace(self, splitter=splitter).grids(rows)
         else:
             pa.default_memory_pool().release_unused()
             yield held.grid(self.is_proven), True
 
-    def _blocks(self, size: int, count: int) -> Iterator[Block]:
+    def _blocks(self, size: int, count: int) -> Iterator[ParsedBlock]:
         """`count` pieces are split at a time, on threads, since Arrow frees Python's lock."""
         tried = (
             pair
@@ -93,7 +93,7 @@ class Bulk:
             self.advance(len(piece) / n_bytes)
             yield block
 
-    def _row_by_row(self, piece: bytes, later: Iterator[bytes], first_line: int) -> Block:
+    def _row_by_row(self, piece: bytes, later: Iterator[bytes], first_line: int) -> ParsedBlock:
         """The rows of `piece`, and of as many `later` ones as it takes to end with a whole row."""
         waiting, rows, n_lines = deque[str](), [], 0
 
@@ -114,11 +114,11 @@ class Bulk:
                 break
         grid = grid_of(rows, self.header, "line")
         texts = {j: pa.array(cells, TEXT) for j, cells in enumerate(grid.cells.to_numpy().T)}
-        block = Block(grid.cells.index.to_numpy(), n_lines, texts, short=grid.short)
+        block = ParsedBlock(grid.cells.index.to_numpy(), n_lines, texts, short=grid.short)
         return self.splitter.with_numbers(block)
 
 
-class _Gathered:
+class _BlockBuffer:
     """Blocks end to end. Their numbers go straight to their place, so that none is held twice.
 
     `mixed` has the columns whose later cells are not like their first ones, and must be text.
@@ -126,13 +126,13 @@ class _Gathered:
 
     def __init__(self, splitter: Splitter, expected_rows: float) -> None:
         self.splitter, self.n_rows = splitter, 0
-        # Whole numbers stand apart, since they will be replaced by integers.
-        self.groups = [splitter.decimals, splitter.wholes]
+        # Integer columns stand apart, since their floats will be replaced.
+        self.groups = [splitter.decimals, splitter.integers]
         self.numbers = [np.empty((len(js), int(1.1 * expected_rows))) for js in self.groups]
         self.mixed: set[int] = set()
-        self.blocks: list[Block] = []
+        self.blocks: list[ParsedBlock] = []
 
-    def add(self, blocks: list[Block]) -> None:
+    def add(self, blocks: list[ParsedBlock]) -> None:
         *starts, self.n_rows = accumulate((len(b.lines) for b in blocks), initial=self.n_rows)
         for i, earlier in enumerate(self.numbers):
             if earlier.shape[1] < self.n_rows:
@@ -141,7 +141,7 @@ class _Gathered:
         thread_map(self._place, zip(blocks, starts, strict=True), n_jobs=-1)
         self.blocks += [replace(block, numbers={}) for block in blocks]
 
-    def _place(self, placed: tuple[Block, int]) -> None:
+    def _place(self, placed: tuple[ParsedBlock, int]) -> None:
         block, start = placed
         for group, numbers in zip(self.groups, self.numbers, strict=True):
             for j, place in zip(group, numbers[:, start : start + len(block.lines)], strict=True):
@@ -150,9 +150,9 @@ class _Gathered:
                 else:
                     self.mixed.add(j)
 
-    def grid(self, is_proven: bool) -> Grid:
+    def grid(self, is_proven: bool) -> CellGrid:
         splitter, blocks = self.splitter, self.blocks
-        numeric = {*splitter.decimals, *splitter.wholes} - self.mixed
+        numeric = {*splitter.decimals, *splitter.integers} - self.mixed
         index = pd.Index(np.concatenate([block.lines for block in blocks]))
         texts = {
             j: as_column([block.texts[j] for block in blocks])
@@ -165,7 +165,7 @@ class _Gathered:
                 values = values if len(kept) == len(group) else values[kept]
                 parts.append((values[:, : self.n_rows], group[kept]))
         cells = create_dataframe_from_blocks(parts, index, pd.RangeIndex(splitter.width))
-        grid = Grid(cells, "line")
+        grid = CellGrid(cells, "line")
         grid.written = pd.DataFrame(texts, index, copy=False) if splitter.keeps_text else None
         grid.decimal = splitter.mark if is_proven else ""
         grid.has_gap, start = np.zeros(self.n_rows, bool), 0
@@ -187,7 +187,7 @@ def in_bulk(
     may_be_numbers: list[bool],
     keeps_text: bool,
     advance: Callable[[float], None],
-) -> Bulk | None:
+) -> BulkReader | None:
     """How to read the rows under `header`, or None for a file that needs the row-by-row reader."""
     body = [row for row in head if row[0] > header.last_row]
     rows = [cells for _, cells in body if cells]
@@ -209,17 +209,17 @@ def in_bulk(
         for j, plain in enumerate(plains)
         if plain is not None and may_be_numbers[j] and (plain.proven or trusted)
     }
-    decimals, wholes = ([j for j in marks if marks[j] == shown] for shown in (mark, ""))
+    decimals, integers = ([j for j in marks if marks[j] == shown] for shown in (mark, ""))
     encoding = file.encoding.removesuffix("-sig")
     splitter = Splitter(
-        encoding, file.separator, len(columns), mark, trusted, decimals, wholes, keeps_text
+        encoding, file.separator, len(columns), mark, trusted, decimals, integers, keeps_text
     )
     row_bytes = len(columns) + sum(len("".join(cells)) for cells in rows) / len(rows)
-    return Bulk(file, header, body[0][0], row_bytes, splitter, proven, advance)
+    return BulkReader(file, header, body[0][0], row_bytes, splitter, proven, advance)
 
 
 def _decimal_mark(
-    file: Delimited, columns: list[tuple], plains: list[Plain | None], options: Options
+    file: Delimited, columns: list[tuple], plains: list[PlainNumbers | None], options: Options
 ) -> tuple[str, bool, bool]:
     """The decimal mark, whether a cell proves it, and whether it also settles 1.250."""
     shown = {plain.mark for plain in plains if plain is not None and plain.proven}

@@ -12,7 +12,7 @@ from shrinkwood.runtime.parallel.threads import thread_map
 from shrinkwood.tables import text
 from shrinkwood.tables.numbers import (
     PLAIN_MISSING,
-    Plain,
+    PlainNumbers,
     has_long_integers,
     parse_number,
     plain_numbers,
@@ -20,7 +20,7 @@ from shrinkwood.tables.numbers import (
 from shrinkwood.tables.options import CLOCKS, Options, Wanted
 from shrinkwood.tables.read.conventions import Conventions
 from shrinkwood.tables.read.dates import is_season, parse_date
-from shrinkwood.tables.read.grid import Grid, stretches
+from shrinkwood.tables.read.grid import CellGrid, stretches
 from shrinkwood.tables.read.labels import read_labels
 from shrinkwood.tables.read.long_columns import amounts, iso_moments
 from shrinkwood.tables.read.parsing import PARSERS, ParsedColumn, are_ticks, tidy_cell
@@ -30,7 +30,7 @@ _SAMPLE = 200
 _FEW_COLUMNS, _LONG_COLUMN = 50, 100_000
 
 
-class Typist:
+class ColumnTyper:
     """Types the columns of one file, whole or chunk after chunk."""
 
     def __init__(self, options: Options, reading: Reading) -> None:
@@ -47,7 +47,7 @@ class Typist:
         self.missing_marks: set[str] = set()
 
     def table(
-        self, grid: Grid, wanted: Mapping[str, Wanted], *, strict: Collection[str] | None = None
+        self, grid: CellGrid, wanted: Mapping[str, Wanted], *, strict: Collection[str] | None = None
     ) -> pd.DataFrame:
         """Type every column. One outside `strict` that cannot be typed is left as it is."""
         cells = grid.cells
@@ -59,7 +59,7 @@ class Typist:
                 )
         self.missing_marks |= grid.missing_marks
         if grid.decimal:
-            self.conventions.witness("", grid.decimal, grid.decimal)
+            self.conventions.record_evidence("", grid.decimal, grid.decimal)
 
         def attempt(name: str, step: Callable[..., Any], *arguments: Any) -> Any:
             try:
@@ -72,8 +72,8 @@ class Typist:
         # Every column gives its evidence before any ambiguous cell is settled.
         names = self._unfinished(cells, wanted)
         # Arrow scans a long column of text without the interpreter's lock.
-        each: Any = partial(thread_map, n_jobs=-1) if len(cells) > _LONG_COLUMN else map
-        started = each(lambda n: attempt(n, self._start, grid, n, wanted.get(n)), names)
+        map_columns: Any = partial(thread_map, n_jobs=-1) if len(cells) > _LONG_COLUMN else map
+        started = map_columns(lambda n: attempt(n, self._start, grid, n, wanted.get(n)), names)
         typed = dict(zip(names, started, strict=True))
         for name, column in typed.items():
             if isinstance(column, ParsedColumn):
@@ -101,7 +101,7 @@ class Typist:
             or not (name in fractional or dtype == np.int64)
         ]
 
-    def _start(self, grid: Grid, name: str, wanted: Wanted) -> Any:
+    def _start(self, grid: CellGrid, name: str, wanted: Wanted) -> Any:
         """A column's values, or a `ParsedColumn` that waits for the evidence of the others."""
         cells = grid.cells[name]
         if wanted is None and grid.is_typed and cells.dtype == "str":
@@ -120,7 +120,7 @@ class Typist:
             plain = _plain(cells)
             if plain is not None and plain.proven and not (plain.mark == "," and are_ticks(cells)):
                 if plain.mark:
-                    self.conventions.witness(name, plain.mark, plain.mark)
+                    self.conventions.record_evidence(name, plain.mark, plain.mark)
                 return self.numbers(plain.values())
         sample = self._sample(cells)
         kind = _likely_kind(sample) if wanted is None else str(wanted)
@@ -133,10 +133,12 @@ class Typist:
         may_be_amounts = (
             kind == "number" and in_arrow and not (self.declared_missing or are_ticks(sample))
         )
-        if may_be_amounts and (found := amounts(cells)):
+        if may_be_amounts and (parsed_amounts := amounts(cells)):
             # A few cells give the column's evidence and its notes.
-            values, telling = found
-            ParsedColumn(self, Grid(grid.cells.iloc[telling]), name, kind, kind).checked().finish()
+            values, example_rows = parsed_amounts
+            ParsedColumn(
+                self, CellGrid(grid.cells.iloc[example_rows]), name, kind, kind
+            ).checked().finish()
             return self.numbers(values)
         if kind != "text":
             column = ParsedColumn(self, grid, name, kind, wanted)
@@ -208,7 +210,7 @@ def _with_columns(cells: pd.DataFrame, typed: dict[str, Any]) -> pd.DataFrame:
     return table
 
 
-def _plain(cells: pd.Series) -> Plain | None:
+def _plain(cells: pd.Series) -> PlainNumbers | None:
     if cells.dtype == object:
         return plain_numbers(cells.tolist())
     if cells.dtype != "str" or plain_numbers(cells.iloc[:_SAMPLE].fillna("").tolist()) is None:

@@ -22,7 +22,7 @@ class Conventions:
         self._seen: dict[str, dict[str, set[str]]] = {mark: defaultdict(set) for mark in ".,"}
         self._orders: dict[str, set[str]] = defaultdict(lambda: set(DATE_ORDERS))
 
-    def witness(self, column: str, topic: str, answer: str) -> None:
+    def record_evidence(self, column: str, topic: str, answer: str) -> None:
         self._seen[topic][column].add(answer)
 
     def learn(self, column: str, cell: Number | Date) -> bool:
@@ -38,9 +38,9 @@ class Conventions:
 
     def date_orders(self, column: str) -> list[str]:
         """The orders that the column allows, narrowed by the setting or else by the others."""
-        own, stated = self._orders[column], self._options.date_order
-        narrowed = own & {stated} if stated else own.intersection(*self._orders.values())
-        return sorted(narrowed or own)
+        allowed, stated = self._orders[column], self._options.date_order
+        narrowed = allowed & {stated} if stated else allowed.intersection(*self._orders.values())
+        return sorted(narrowed or allowed)
 
     def date_order(self) -> str | None:
         """The file's order of day and month, if all its dates agree on one."""
@@ -59,11 +59,11 @@ class Conventions:
         """The decimal mark of a cell such as 1,250 or 1.250, which shows only `mark`."""
         if answer := self._agreed(mark, column, self._options.decimal):
             return answer
-        own = self._seen[_OTHER[mark]].get(column)
+        in_column = self._seen[_OTHER[mark]].get(column)
         elsewhere = self._everywhere(_OTHER[mark])
         if self._everywhere(mark):
             return None
-        if own == {mark}:
+        if in_column == {mark}:
             return mark
         # Semicolons come from a spreadsheet set to decimal commas, where a point may be either.
         if self._separator == ";" or "," in elsewhere:

@@ -155,8 +155,8 @@ def _encoding(path: Path, reading: Reading) -> str:
     with path.open("rb") as stream:
         # Stretches of plain ASCII say nothing, and a long file must not be held whole.
         pieces = iter(partial(stream.read, _BLOCK), b"")
-        telling = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
-        sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(telling, 3))
+        informative = chain([next(pieces)], (piece for piece in pieces if not piece.isascii()))
+        sample = b"".join(piece + stream.readline(_BLOCK) for piece in islice(informative, 3))
     detected = chardet.detect(
         sample, max_bytes=len(sample), include_encodings=_ENCODINGS, no_match_encoding="cp1252"
     )
@@ -193,8 +193,8 @@ def _separator(sample: list[str]) -> str:
     if not _is_padded(filled[len(filled) // 2 :], best) and _is_parted_by_spaces(filled):
         return " "
     # One column of sentences has its punctuation too.
-    whole = "\n".join(lines)
-    is_prose = best in ",;" and whole.count(best) == whole.count(f"{best} ") and all(lines[:2])
+    joined = "\n".join(lines)
+    is_prose = best in ",;" and joined.count(best) == joined.count(f"{best} ") and all(lines[:2])
     return "" if is_prose or score(best) <= 2 else best
 
 

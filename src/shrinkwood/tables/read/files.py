@@ -16,9 +16,9 @@ from shrinkwood.tables.numbers import has_long_integers
 from shrinkwood.tables.options import ARROW_FACTOR, CLOCKS, Options, Request, Wanted
 from shrinkwood.tables.read.body import trim
 from shrinkwood.tables.read.bulk import in_bulk
-from shrinkwood.tables.read.columns import Typist, type_of
+from shrinkwood.tables.read.columns import ColumnTyper, type_of
 from shrinkwood.tables.read.delimited import NO_SEPARATOR, open_delimited
-from shrinkwood.tables.read.grid import Grid, Row
+from shrinkwood.tables.read.grid import CellGrid, Row
 from shrinkwood.tables.read.layout import (
     HEAD_ROWS,
     find_header,
@@ -92,7 +92,7 @@ def read_with(
         (grid,) = _grids(path, options, reading, Request(wanted, None, False, advance))
         grid.cells = grid.cells.rename(columns=_as_wanted(grid.cells.columns, settled or {}))
         wanted = {n: kind for n, kind in wanted.items() if n in grid.cells or n in options.types}
-        table = Typist(options, reading).table(grid, wanted)
+        table = ColumnTyper(options, reading).table(grid, wanted)
     table = table if table.columns[0] in wanted else _with_row_names(table, reading)
     reading["rows"] = len(table)
     reading["types"] = dict(zip(table.columns, map(type_of, table.dtypes), strict=True))
@@ -108,15 +108,15 @@ def with_options(frame: pd.DataFrame, options: Options) -> pd.DataFrame:
     names = [name for name in frame if options.missing_values or name in options.types]
     if not names and not options.types:
         return frame
-    grid = Grid(
+    grid = CellGrid(
         usual_types(frame[names] if options.types.keys() <= {*names} else frame), is_typed=True
     )
-    table = Typist(options, Reading(notes=[])).table(grid, options.types)
-    steady = {"i": "float64", "b": "boolean"}
+    table = ColumnTyper(options, Reading(notes=[])).table(grid, options.types)
+    nullable_dtypes = {"i": "float64", "b": "boolean"}
     changed = frame.copy(deep=False)
     for name, column in table.items():
         kind = "" if has_long_integers(column) else column.dtype.kind
-        changed[name] = column.astype(steady.get(kind, column.dtype)).array
+        changed[name] = column.astype(nullable_dtypes.get(kind, column.dtype)).array
     return changed
 
 
@@ -146,19 +146,19 @@ def read_chunks(
     clocks = {name: kind for name, kind in options.types.items() if kind in CLOCKS}
     wanted = {**options.types, **wanted, **clocks}
     with plain_file(source) as (path, reading):
-        typist, shares = None, list[float]()
+        typer, shares = None, list[float]()
         for grid in _grids(path, options, reading, Request(wanted, cells, True, shares.append)):
-            typist = typist or Typist(options, reading)
+            typer = typer or ColumnTyper(options, reading)
             written, share = grid.as_written(), sum(shares)
             shares.clear()
             grid.cells = grid.cells.rename(columns=_as_wanted(written.columns, wanted))
             if also is not None and grid.written is not None:
                 unused = grid.cells.select_dtypes("str").columns.difference([*wanted, *also])
                 # Their first rows may still settle another column's decimal mark or order of days.
-                typist.table(Grid(grid.cells[unused].head(HEAD_ROWS)), {}, strict=())
+                typer.table(CellGrid(grid.cells[unused].head(HEAD_ROWS)), {}, strict=())
                 if wanted.keys() <= {*grid.cells.columns}:
                     grid.cells = grid.cells.drop(columns=unused)
-            yield Chunk(written, typist.table(grid, wanted, strict=wanted), reading, share)
+            yield Chunk(written, typer.table(grid, wanted, strict=wanted), reading, share)
 
 
 def _as_wanted(names: pd.Index, wanted: Mapping[str, Wanted]) -> dict[str, str]:
@@ -166,7 +166,7 @@ def _as_wanted(names: pd.Index, wanted: Mapping[str, Wanted]) -> dict[str, str]:
     absent = [name for name in wanted if name not in names]
     others = [name for name in names if name not in wanted] if absent else []
     pairs = (group for group in twins([*others, *absent]) if len(group) == 2)
-    return {found: name for found, name in pairs if name in absent and found not in absent}
+    return {in_file: name for in_file, name in pairs if name in absent and in_file not in absent}
 
 
 def _refuse_unused(kind: str, options: Options, wanted: Mapping[str, Wanted]) -> None:
@@ -183,11 +183,11 @@ def _refuse_unused(kind: str, options: Options, wanted: Mapping[str, Wanted]) ->
         options.refuse(_("a table whose columns have their types"), *unused)
 
 
-def _grids(path: Path, options: Options, reading: Reading, request: Request) -> Iterator[Grid]:
+def _grids(path: Path, options: Options, reading: Reading, request: Request) -> Iterator[CellGrid]:
     _refuse_unused(kind := reading["format"], options, request.wanted)
     if kind in FORMATS:
         frames = typed_frames(path, options, reading, request)
-        grids: Iterator[Grid] = (Grid(frame, is_typed=True) for frame in frames)
+        grids: Iterator[CellGrid] = (CellGrid(frame, is_typed=True) for frame in frames)
     else:
         grids = _laid_out(path, options, reading, request)
     empty = True
@@ -199,7 +199,9 @@ def _grids(path: Path, options: Options, reading: Reading, request: Request) -> 
         raise EmptyTableError(_("the table is empty: it has column names but no rows."))
 
 
-def _laid_out(path: Path, options: Options, reading: Reading, request: Request) -> Iterator[Grid]:
+def _laid_out(
+    path: Path, options: Options, reading: Reading, request: Request
+) -> Iterator[CellGrid]:
     wanted, cells, keeps_text, advance = request
     file = open_delimited(path, options, reading) if reading["format"] == "text" else None
     unit = deferred("line") if file else deferred("row")

@@ -32,7 +32,7 @@ def with_later_header(error: ShrinkwoodError, line: int, later: int) -> Shrinkwo
 
 
 @dataclass
-class Grid:
+class CellGrid:
     """`cells` holds text, or whole columns of numbers where the reader could vouch for them.
 
     Its index has the numbers that an editor shows, and `unit` is what they count. `short` gives,

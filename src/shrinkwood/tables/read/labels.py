@@ -32,7 +32,7 @@ def read_labels(
             counts[label] += count
         respelt = respellings(counts, str(cells.name), reading, declared_missing)
     else:
-        respelt = {} if isinstance(wanted, str) else _as_known(labels, wanted)
+        respelt = {} if isinstance(wanted, str) else _as_levels(labels, wanted)
         respelt |= dict.fromkeys(["", *declared_missing])
     spelt = pd.array([respelt.get(label, label) for label in labels], dtype="str")
     return spelt.take(codes, allow_fill=True)
@@ -76,19 +76,19 @@ def respellings(
     return respelt
 
 
-def _as_known(labels: list[str], known: Collection[str]) -> dict[str, str | None]:
+def _as_levels(labels: list[str], levels: Collection[str]) -> dict[str, str | None]:
     """Spell labels as the model does. An unknown one stays, for the model to refuse by name."""
     by_key: dict[str, list[str]] = {}
-    for level in known:
+    for level in levels:
         by_key.setdefault(text.spelling_key(level), []).append(level)
     respelt: dict[str, str | None] = {}
-    for label in set(labels).difference(known):
+    for label in set(labels).difference(levels):
         matches = by_key.get(text.spelling_key(label), [])
         exact = [level for level in matches if text.tidy(level) == label]
         if len(exact) == 1:
             respelt[label] = exact[0]
         elif label in text.MISSING_LABELS:
             respelt[label] = None
-        elif len(matches) == 1 and text.is_one_label([label, *matches], known):
+        elif len(matches) == 1 and text.is_one_label([label, *matches], levels):
             respelt[label] = matches[0]
     return respelt

@@ -13,7 +13,7 @@ from shrinkwood.language import _
 from shrinkwood.tables import text
 from shrinkwood.tables.numbers import FLAGS, UNIT, parse_number
 from shrinkwood.tables.options import Options, option
-from shrinkwood.tables.read.grid import Grid, Row, with_later_header
+from shrinkwood.tables.read.grid import CellGrid, Row, with_later_header
 from shrinkwood.tables.read.groups import Merges, has_groups_of, has_names_under, joined_names
 from shrinkwood.tables.read.reading import Reading
 from shrinkwood.tables.read.sources import EmptyTableError
@@ -130,7 +130,7 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
     nowhere below. One such word may be a typo, so it takes two, or a form that no answer has.
     A respondent's "unknown" or "refused" is never one.
     """
-    found = n_details = 0
+    n_rows = n_details = 0
     for i, row in enumerate(below[:-1][:_MOST_ROWS_UNDER]):
         cells = [text.as_text(cell) for cell in row]
         present = {j: c for j, c in enumerate(cells) if not text.means_missing(c)}
@@ -147,7 +147,7 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
         if any(later[j : j + 1] == [c] for later in below[i + 3 :] for j, c in labels.items()):
             break  # a label that comes back in its column is an answer
         lacks_its_key = not cells[0] and all(later[0] != "" for later in below[i + 1 :])
-        is_wording = len(words) > 1 or any(found or lacks_its_key or "?" in word for word in words)
+        is_wording = len(words) > 1 or any(n_rows or lacks_its_key or "?" in word for word in words)
         if all(cell.startswith('{"ImportId"') for cell in cells if cell):
             return i + 1
         if any(map(is_value, present.values())):
@@ -155,10 +155,10 @@ def _rows_about_columns(names: list[str], below: list[list], declared: set[str])
             n_details += cells[0] in words
             continue
         if _names_the_rows(cells, names, below) or (
-            i == found + n_details and (is_wording or _is_units(row, below[i + 1]))
+            i == n_rows + n_details and (is_wording or _is_units(row, below[i + 1]))
         ):
-            found, n_details = i + 1, 0
-    return found
+            n_rows, n_details = i + 1, 0
+    return n_rows
 
 
 def _names_the_rows(cells: list[str], names: list[str], below: list[list]) -> bool:
@@ -271,7 +271,7 @@ def _is_units(cells: list, below: list) -> bool:
     return any(is_value(under) for _, under in units)
 
 
-def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
+def grid_of(rows: list[Row], header: Header, unit: str) -> CellGrid:
     """Square up rows under their header. A row with more cells than names is refused."""
     width = len(header.names)
     needed = max(_filled(header.names)) + 1
@@ -299,10 +299,10 @@ def grid_of(rows: list[Row], header: Header, unit: str) -> Grid:
     if rows:
         block[:] = [cells for _number, cells in rows]
     index = np.array([number for number, _cells in rows], dtype=np.int64)
-    return Grid(pd.DataFrame(block, index, dtype=object, copy=False), unit, short=short)
+    return CellGrid(pd.DataFrame(block, index, dtype=object, copy=False), unit, short=short)
 
 
-def name_columns(grid: Grid, header: Header, reading: Reading) -> None:
+def name_columns(grid: CellGrid, header: Header, reading: Reading) -> None:
     """Name the columns, and drop those with no name and no value."""
     names, empty = list(header.names), []
     for j in (j for j, name in enumerate(header.names) if not name):

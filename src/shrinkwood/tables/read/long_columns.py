@@ -31,14 +31,14 @@ def iso_moments(cells: pd.Series, sample: list[str | float]) -> np.ndarray | Non
 
 def days_and_times(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     """25/12/2024 14:30 as its day, which many cells share, and a time. Other cells stay whole."""
-    whole = pa.table({"cells": cells})[0]
-    is_timed = pc.match_substring_regex(whole, _DAY_AND_TIME).fill_null(False)
-    halves = pc.split_pattern(pc.if_else(is_timed, whole, pa.scalar(" 0:0", TEXT)), " ")
+    texts = pa.table({"cells": cells})[0]
+    is_timed = pc.match_substring_regex(texts, _DAY_AND_TIME).fill_null(False)
+    halves = pc.split_pattern(pc.if_else(is_timed, texts, pa.scalar(" 0:0", TEXT)), " ")
     clocks = pc.split_pattern(pc.list_element(halves, 1), ":").combine_chunks()
     fields, ends = clocks.flatten().cast(pa.int64()).to_numpy(), clocks.offsets.to_numpy()
     seconds = 3600 * fields[ends[:-1]] + 60 * fields[ends[:-1] + 1]
     seconds += np.where(np.diff(ends) == 3, fields[ends[1:] - 1], 0)
-    days = pc.if_else(is_timed, pc.list_element(halves, 0), whole)
+    days = pc.if_else(is_timed, pc.list_element(halves, 0), texts)
     return pd.Series(pd.array(days, dtype="str")), seconds.astype("timedelta64[s]")
 
 
@@ -51,12 +51,12 @@ def amounts(cells: pd.Series) -> tuple[np.ndarray, list[int]] | None:
     if (signs := _SIGNS.fullmatch(str(cells.iloc[first]))) is None:
         return None
     before, after = (sign.replace("$", r"\$") for sign in signs.groups())
-    whole = pa.table({"cells": cells})[0]
+    texts = pa.table({"cells": cells})[0]
     for mark, amount in _AMOUNTS.items():
-        if pc.all(pc.match_substring_regex(whole, f"^-?{before}{amount}{after}$")).as_py():
-            shown = [pc.index(pc.match_substring(whole, sign), True).as_py() for sign in ".,"]
+        if pc.all(pc.match_substring_regex(texts, f"^-?{before}{amount}{after}$")).as_py():
+            shown = [pc.index(pc.match_substring(texts, sign), True).as_py() for sign in ".,"]
             for sign in {*"".join(signs.groups()), *(" \xa0\u202f" if mark == "," else ",")}:
-                whole = pc.replace_substring(whole, sign, "")
-            values = pc.replace_substring(whole, ",", ".").cast(pa.float64()).to_numpy()
+                texts = pc.replace_substring(texts, sign, "")
+            values = pc.replace_substring(texts, ",", ".").cast(pa.float64()).to_numpy()
             return values, [first, *(position for position in shown if position >= 0)]
     return None

@@ -13,12 +13,12 @@ from shrinkwood.tables import text
 from shrinkwood.tables.numbers import CURRENCY, PLAIN_MISSING, Number, parse_number
 from shrinkwood.tables.options import CLOCKS, Wanted, missing_option, option, type_option
 from shrinkwood.tables.read.dates import bare_clock_unit, parse_date, parse_hours
-from shrinkwood.tables.read.grid import Grid, stretches
+from shrinkwood.tables.read.grid import CellGrid, stretches
 from shrinkwood.tables.read.labels import read_labels
 from shrinkwood.tables.read.long_columns import days_and_times
 
 if TYPE_CHECKING:
-    from shrinkwood.tables.read.columns import Typist
+    from shrinkwood.tables.read.columns import ColumnTyper
 
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "number": parse_number,
@@ -53,19 +53,21 @@ def are_ticks(cells: Iterable[str | float]) -> bool:
 class ParsedColumn:
     """A column read as `kind`, one distinct cell at a time."""
 
-    def __init__(self, typist: "Typist", grid: Grid, name: str, kind: str, wanted: Wanted) -> None:
-        self.typist, self.grid, self.name, self.kind = typist, grid, name, kind
+    def __init__(
+        self, typer: "ColumnTyper", grid: CellGrid, name: str, kind: str, wanted: Wanted
+    ) -> None:
+        self.typer, self.grid, self.name, self.kind = typer, grid, name, kind
         self.wanted = wanted
         cells, self.times = grid.cells[name], np.zeros(1, "timedelta64[s]")
         has_times = kind == "date" and cells.dtype == "str" and ":" in str(stretches(cells, 30))
-        if has_times and not typist.missing_dates:
+        if has_times and not typer.missing_dates:
             cells, self.times = days_and_times(cells)
         self.codes, distinct = pd.factorize(cells)
         self.cells = [tidy_cell(value) for value in distinct.tolist()]
         if (gaps := self.codes < 0).any():
             self.codes[gaps] = len(self.cells)
             self.cells.append("")
-        present = [i for i, cell in enumerate(self.cells) if not typist.is_missing(cell)]
+        present = [i for i, cell in enumerate(self.cells) if not typer.is_missing(cell)]
         parsed = {i: PARSERS[kind](self.cells[i]) for i in present}
         self.parsed = {i: value for i, value in parsed.items() if value is not None}
         self.unread = [i for i, value in parsed.items() if value is None]
@@ -157,7 +159,7 @@ class ParsedColumn:
             )
         if self.kind in ("number", "date"):
             for i, value in self.parsed.items():
-                if not self.typist.conventions.learn(self.name, value):
+                if not self.typer.conventions.learn(self.name, value):
                     raise self._refusal(
                         i,
                         _("has another decimal mark than the cells above. Correct it.")
@@ -171,22 +173,22 @@ class ParsedColumn:
     def finish(self) -> Any:
         if self.kind == "number" and self.wanted is None and self._is_list_among_points():
             return read_labels(
-                self.grid.cells[self.name], self.typist.reading, self.typist.declared_missing
+                self.grid.cells[self.name], self.typer.reading, self.typer.declared_missing
             )
-        self.typist.note_missing(self.name, {cell for cell in self.absent if isinstance(cell, str)})
+        self.typer.note_missing(self.name, {cell for cell in self.absent if isinstance(cell, str)})
         if self.kind == "boolean":
             flags = pd.array([self.parsed.get(i) for i in range(len(self.cells))], dtype="boolean")
             return flags[self.codes] if self.absent else flags.to_numpy(bool)[self.codes]
         if self.kind == "date":
             return self._by_row(self._dates(), "datetime64[us]") + self.times
         if self.kind == "hours":
-            return self.typist.numbers(self._by_row(self._hours(), "float64"))
-        return self.typist.numbers(self._by_row(self._numbers(), "float64"))
+            return self.typer.numbers(self._by_row(self._hours(), "float64"))
+        return self.typer.numbers(self._by_row(self._numbers(), "float64"))
 
     def _is_list_among_points(self) -> bool:
         """Where the decimal mark is the point, 1,3 may be two ticked boxes."""
         i = next((i for i, number in self.parsed.items() if number.marks), None)
-        if i is None or not self.typist.conventions.has_decimal_point():
+        if i is None or not self.typer.conventions.has_decimal_point():
             return False
         if not are_ticks(self.cells[i] for i in self.parsed):
             return False
@@ -206,7 +208,7 @@ class ParsedColumn:
                     second=type_option(self.name, "number"),
                 ),
             )
-        self.typist.conventions.forget(self.name)
+        self.typer.conventions.forget(self.name)
         self._note("mixed", values=[self.cells[i]])
         return True
 
@@ -238,7 +240,7 @@ class ParsedColumn:
             if number.marks not in decimals:
                 decimals[number.marks] = self._decimal(i, number)
             values[i] = number.values[decimals[number.marks]]
-        if self.typist.options.types.get(self.name) != "number":
+        if self.typer.options.types.get(self.name) != "number":
             self._refuse_bottom_code(values)
         for unit in filter(None, self._units()):
             self._note("percent") if unit == "%" else self._note("unit", values=[unit])
@@ -264,7 +266,7 @@ class ParsedColumn:
             )
 
     def _decimal(self, i: int, number: Number) -> str:
-        mark = self.typist.conventions.decimal_for(number.marks, self.name)
+        mark = self.typer.conventions.decimal_for(number.marks, self.name)
         if mark is None:
             raise self._refusal(
                 i,
@@ -282,7 +284,7 @@ class ParsedColumn:
         return mark
 
     def _dates(self) -> dict[int, Any]:
-        orders = self.typist.conventions.date_orders(self.name)
+        orders = self.typer.conventions.date_orders(self.name)
         values, remarks = {}, set()
         for i, date in self.parsed.items():
             values[i] = date.values[orders[0]]
@@ -301,7 +303,7 @@ class ParsedColumn:
         return values
 
     def _note(self, kind: str, **details: object) -> None:
-        self.typist.reading.note(kind, column=self.name, **details)
+        self.typer.reading.note(kind, column=self.name, **details)
 
     def _refusal(self, i: int, cause: str) -> ShrinkwoodError:
         shown = text.as_text(self.cells[i])[:60]

@@ -16,10 +16,10 @@ _CACHED_BYTES = 1 << 17
 
 
 @dataclass
-class Block:
+class ParsedBlock:
     """Some rows, with the `lines` on which they start. Columns are known by their positions.
 
-    The other fields are those of a `Grid`.
+    The other fields are those of a `CellGrid`.
     """
 
     lines: np.ndarray
@@ -33,7 +33,7 @@ class Block:
 
 @dataclass
 class Splitter:
-    """`decimals` and `wholes` are the columns that start as bare numbers, with and without a mark.
+    """`decimals` and `integers`: the columns that start as bare numbers, with and without a mark.
 
     `is_trusted` says that the decimal `mark` also settles a later 1.250 among whole numbers. Arrow
     converts both kinds until it fails, then only `decimals`, then none.
@@ -45,19 +45,19 @@ class Splitter:
     mark: str
     is_trusted: bool
     decimals: list[int]
-    wholes: list[int]
+    integers: list[int]
     keeps_text: bool
     n_failures: int = 0
 
-    def split(self, piece: bytes) -> Block | None:
+    def split(self, piece: bytes) -> ParsedBlock | None:
         """None for lines that need the row-by-row reader. Lines are counted from 0."""
         block, n_failures = None, self.n_failures
         if n_failures < 2 and not self.keeps_text:
-            has_wholes = self.wholes and self.is_trusted and not n_failures
-            wholes = self.wholes if has_wholes and not self._may_hold_codes(piece) else []
-            block = self._converted(piece, self.decimals + wholes)
+            has_integers = self.integers and self.is_trusted and not n_failures
+            integers = self.integers if has_integers and not self._may_hold_codes(piece) else []
+            block = self._converted(piece, self.decimals + integers)
             if block is None:
-                self.n_failures = 1 if wholes else 2
+                self.n_failures = 1 if integers else 2
         block = block or self._parsed(piece, [])
         return block and self.with_numbers(block)
 
@@ -70,7 +70,7 @@ class Splitter:
                 return True
         return re.match(rb"0\d", piece) is not None
 
-    def _converted(self, piece: bytes, floats: list[int]) -> Block | None:
+    def _converted(self, piece: bytes, floats: list[int]) -> ParsedBlock | None:
         """A third faster than by way of text, but blind to how a number or a gap is spelt."""
         if (block := self._parsed(piece, floats)) is None or not floats:
             return block
@@ -86,7 +86,7 @@ class Splitter:
             blank = blank[~pc.match_substring_regex(cells.take(blank), "[!-~]").to_numpy(False)]
         return None if len(blank) and b"NA" in piece else block
 
-    def _parsed(self, piece: bytes, floats: list[int]) -> Block | None:
+    def _parsed(self, piece: bytes, floats: list[int]) -> ParsedBlock | None:
         names, has_quotes = list(map(str, range(self.width))), b'"' in piece
         try:
             table = pyarrow.csv.read_csv(
@@ -113,10 +113,10 @@ class Splitter:
                 columns = [decoded(c, self.encoding) if c.type == TEXT else c for c in columns]
         except (pa.ArrowInvalid, UnicodeError):
             return None
-        block = Block(np.arange(len(table)), len(table), dict(enumerate(columns)))
+        block = ParsedBlock(np.arange(len(table)), len(table), dict(enumerate(columns)))
         return block if not has_quotes or self._has_sound_quotes(piece, block) else None
 
-    def _has_sound_quotes(self, piece: bytes, block: Block) -> bool:
+    def _has_sound_quotes(self, piece: bytes, block: ParsedBlock) -> bool:
         """Arrow accepts a quote that is never closed, and does not see one that follows a space."""
         data = np.frombuffer(piece, np.uint8)
         texts = [cells for cells in block.texts.values() if cells.type == TEXT]
@@ -137,14 +137,14 @@ class Splitter:
             pc.match_substring_regex(pa.scalar(piece, pa.large_binary()), well_quoted).as_py()
         )
 
-    def with_numbers(self, block: Block) -> Block:
+    def with_numbers(self, block: ParsedBlock) -> ParsedBlock:
         """Convert the columns that are bare numbers here too."""
-        for group in (self.decimals, self.wholes):
+        for group in (self.decimals, self.integers):
             if not group or group[0] in block.numbers:
                 continue
-            are_whole = group is self.wholes
-            mark = "" if are_whole and not self.is_trusted else self.mark
-            read = bare_numbers([block.texts[j] for j in group], mark, may_be_codes=are_whole)
+            are_integers = group is self.integers
+            mark = "" if are_integers and not self.is_trusted else self.mark
+            read = bare_numbers([block.texts[j] for j in group], mark, may_be_codes=are_integers)
             block.with_gaps.append(np.flatnonzero(read.gaps.any(axis=0)))
             block.spellings |= {group[i]: words for i, words in read.spellings.items()}
             block.numbers |= {group[i]: read.values[i] for i in np.flatnonzero(read.is_bare)}

@@ -83,7 +83,9 @@ def describe_reading(reading: Mapping[str, Any]) -> list[str]:
     if "decimal" in reading:
         sentences.append(_("Decimal mark: {mark}.", mark=repr(reading["decimal"])))
     for kind, template in _TYPES.items():
-        if columns := [name for name, found in reading["types"].items() if found == kind]:
+        if columns := [
+            name for name, column_type in reading["types"].items() if column_type == kind
+        ]:
             sentences.append(_(template, columns=listed(columns, 30)))
     return sentences + describe_notes(reading)
 

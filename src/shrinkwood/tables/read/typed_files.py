@@ -70,9 +70,9 @@ def _usual(column: pd.Series) -> pd.Series:
         return column.astype(np.int64)
     if holds in ("integer", "floating", "decimal", "mixed-integer-float", "empty"):
         numbers = column.astype(np.float64)
-        are_whole = holds == "integer" or (holds == "decimal" and not (numbers % 1).any())
+        are_integers = holds == "integer" or (holds == "decimal" and not (numbers % 1).any())
         # Floats would merge long identifiers, so these are text, as they are in a CSV file.
-        if not (are_whole and numbers.abs().max() >= 2**53):
+        if not (are_integers and numbers.abs().max() >= 2**53):
             return numbers
     return column.astype(object).map(str, na_action="ignore").astype("str")
 

@@ -69,9 +69,9 @@ def _rows(sheet: CalamineSheet, merged: list, advance: Callable[[float], None]) 
                 continued[row].append(column - left)
     above: list = []
     share = 1 / (sheet.total_height + 1)
-    for row, found in enumerate(sheet.iter_rows()):
+    for row, raw_cells in enumerate(sheet.iter_rows()):
         cells = [
-            cell if type(cell) is float or type(cell) is str else _spelt(cell) for cell in found
+            cell if type(cell) is float or type(cell) is str else _spelt(cell) for cell in raw_cells
         ]
         # Under a title merged over two rows there is nothing to continue.
         if row in continued and any(cell != "" for cell in cells):

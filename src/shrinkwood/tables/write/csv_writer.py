@@ -89,8 +89,8 @@ def _floats(values: np.ndarray) -> pa.Array:
     """Arrow finds the same shortest digits as Python, but writes 2.0, 1e-05 and 1e+10 otherwise."""
     cells = pa.array(values, from_pandas=True).cast(TEXT)
     size = np.abs(values)
-    if (is_whole := values == np.rint(values)).any():
-        cells = pc.if_else(is_whole, _joined(cells, _text(".0"), between=""), cells)
+    if (is_integer := values == np.rint(values)).any():
+        cells = pc.if_else(is_integer, _joined(cells, _text(".0"), between=""), cells)
     if (is_extreme := ((size < 1e-4) & (size > 0)) | (size >= 1e10)).any():
         spelt = pa.array(list(map(repr, values[is_extreme].tolist())), TEXT)
         cells = pc.replace_with_mask(cells, is_extreme, spelt)
@@ -99,13 +99,13 @@ def _floats(values: np.ndarray) -> pa.Array:
 
 def _safe(cells: pa.Array, separator: str) -> pa.Array:
     """With quotes, and apostrophes before formulas, where they are needed."""
-    if not len(doubtful := beyond_numerals(cells, separator)):
+    if not len(non_numeric := beyond_numerals(cells, separator)):
         return cells
     # A spreadsheet that splits at another separator must not find a formula either.
     needs_quotes = rf'[\x{{{ord(separator):x}}}"\r\n]|[;,\t]{_BLANKS}[=+\-@]'
     may_run = rf"^{_BLANKS}[=+\-@＝＋－＠]|^[\t\r]"
-    looked_at = cells if len(doubtful) == len(cells) else cells.take(doubtful)
-    if not _matching(looked_at, f"{needs_quotes}|{may_run}").true_count:
+    candidates = cells if len(non_numeric) == len(cells) else cells.take(non_numeric)
+    if not _matching(candidates, f"{needs_quotes}|{may_run}").true_count:
         return cells
     is_signed = pc.and_not(
         _matching(cells, may_run), _matching(cells, r"^-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$")
