@@ -130,8 +130,10 @@ MODELS |= {"lightgbm": _lightgbm, "catboost": _catboost}
 def _loss(model: Any, new: pd.DataFrame, y: pd.Series) -> float:
     if pd.api.types.is_numeric_dtype(y):
         return float(np.mean((y - model.predict(new)) ** 2))
-    own = (model.predict_proba(new) * (y.to_numpy()[:, None] == model.classes_)).sum(axis=1)
-    return float(-np.log(np.maximum(own, 1e-15)).mean())
+    true_class_probability = (
+        model.predict_proba(new) * (y.to_numpy()[:, None] == model.classes_)
+    ).sum(axis=1)
+    return float(-np.log(np.maximum(true_class_probability, 1e-15)).mean())
 
 
 def _covered(model: Any, new: pd.DataFrame, y: pd.Series) -> pd.DataFrame:

@@ -112,7 +112,9 @@ def main():
     parser.add_argument("--design", choices=[design.__name__ for design in DESIGNS])
     arguments, held = parser.parse_args(), []
     draws = arguments.draws
-    for design in (own for own in DESIGNS if arguments.design in (None, own.__name__)):
+    for design in (
+        candidate for candidate in DESIGNS if arguments.design in (None, candidate.__name__)
+    ):
         results = simulate(design, draws, repeats=arguments.repeats, n_jobs=1)
         held.append(coverage(results) >= LEAST_COVERAGE)
         print(

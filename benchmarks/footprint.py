@@ -47,8 +47,10 @@ def start_up():
             runs.append([timed(arguments, folder) for arguments in commands])
     best = list(map(min, zip(*runs, strict=True)))
     print("Seconds, and over the time to import scikit-learn, pandas, pyplot and Numba")
-    for name, own in zip(("imports", "--help", "first report", "next report"), best, strict=True):
-        print(f"{name:<18}{own:6.1f} s{own / best[0]:6.1f}×", flush=True)
+    for name, elapsed in zip(
+        ("imports", "--help", "first report", "next report"), best, strict=True
+    ):
+        print(f"{name:<18}{elapsed:6.1f} s{elapsed / best[0]:6.1f}×", flush=True)
 
 
 def seconds(model, *data):

@@ -166,21 +166,23 @@ def bagging(name, role):
     return trace(cls(build(name, role), n_estimators=2, n_jobs=1).fit(DATA, **counts(role)))
 
 
-def compare(name, role, **own):
+def compare(name, role, **overrides):
     shared = {role: COLUMNS[role]} if role in ("weights", "groups") else {}
     models = {"model": build(name, role)}
     whole = "y ~ x" if name in UNSUPERVISED else formula(name, role)
-    options = {"cv": 2, "n_jobs": 1, "independent": True} | shared | own | counts(role)
+    options = {"cv": 2, "n_jobs": 1, "independent": True} | shared | overrides | counts(role)
     result = sw.compare(whole, DATA, models=models, **options)
     refitted = trace(result.models["model"])
     assert_allclose(refitted, trace(alone(name, role)))
     return np.append(result.table[result.measures], refitted if role == "cluster" else [])
 
 
-def bootstrap(name, role, **own):
+def bootstrap(name, role, **overrides):
     model = build(name, role)
-    result = sw.bootstrap(model, DATA, new=NEW, n_resamples=2, n_jobs=1, **own, **counts(role))
-    if not own:
+    result = sw.bootstrap(
+        model, DATA, new=NEW, n_resamples=2, n_jobs=1, **overrides, **counts(role)
+    )
+    if not overrides:
         assert result.n_clusters == (24 if role in ("groups", "cluster") else None)
         assert_allclose(result.table["estimate"], predictions(alone(name, role)))
     return result.replicates

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import shrinkwood as sw
 from shrinkwood.unsupervised import lloyd
-from shrinkwood.unsupervised.kmeans_search import Cloud, coreset, descend, nearest_centres
+from shrinkwood.unsupervised.kmeans_search import WeightedPoints, coreset, descend, nearest_centres
 
 
 def blobs(n, p, k, spread, seed=0):
@@ -58,7 +58,7 @@ def test_bounds_change_nothing_in_lloyds_iterations(iterations):
 def test_no_single_move_improves_on_hartigans(form):
     rng = np.random.default_rng(0)
     X, weights = rng.normal(size=(40, 9)) * (rng.random((40, 9)) < 0.5), rng.uniform(1, 3, 40)
-    found = descend(Cloud(form(X), weights), X[:4], 100, 0.0)
+    found = descend(WeightedPoints(form(X), weights), X[:4], 100, 0.0)
     assert_allclose(found.inertia, within(X, weights, found.labels))
     for row in np.flatnonzero(np.bincount(found.labels)[found.labels] > 1):
         for other in range(4):
@@ -68,13 +68,13 @@ def test_no_single_move_improves_on_hartigans(form):
 
 def test_an_empty_cluster_is_refilled():
     X, _ = blobs(1000, 2, 2, 3)
-    found = descend(Cloud(X, np.ones(1000)), np.array([X[0], X[1], [1e3, 1e3]]), 100, 0.0)
+    found = descend(WeightedPoints(X, np.ones(1000)), np.array([X[0], X[1], [1e3, 1e3]]), 100, 0.0)
     assert np.bincount(found.labels, minlength=3).all()
 
 
 def test_a_coreset_has_the_sum_of_squares_of_its_table():
     X, _ = blobs(30_000, 4, 6, 3)
-    small = coreset(Cloud(X, np.ones(len(X))), 6, 2000, np.random.default_rng(0))
+    small = coreset(WeightedPoints(X, np.ones(len(X))), 6, 2000, np.random.default_rng(0))
     assert small.n <= 2001
     for centres in (X[:6], X[6:9]):
         estimate = nearest_centres(small.points, centres)[1] @ small.weights

@@ -100,7 +100,7 @@ class Clusterer(ClusterMixin, Model):
         self.scaling_ = learn_scaling(sample, standardize=self.standardize, ddof=1)
         points = self.scaling_.apply(sample.matrix())
         distinct = count_distinct(points, given or self.max_clusters)
-        found = (
+        distinct_text = (
             _("{count:,} distinct points", count=distinct)
             if distinct > 1
             else _("1 distinct point")
@@ -109,7 +109,7 @@ class Clusterer(ClusterMixin, Model):
             raise ShrinkwoodError(
                 "There is no number of clusters to choose with {found} in {n:,} sample{s}."
                 " Add rows or columns that vary.",
-                found=found,
+                found=distinct_text,
                 n=sample.n,
                 s="s" * (sample.n > 1),
             )
@@ -119,7 +119,7 @@ class Clusterer(ClusterMixin, Model):
             raise ShrinkwoodError(
                 "{found}, {given:,} clusters requested (n_samples={n}). Ask for at most"
                 " {distinct:,}.",
-                found=found,
+                found=distinct_text,
                 given=given,
                 n=sample.n,
                 distinct=distinct,
@@ -237,8 +237,8 @@ class Clusterer(ClusterMixin, Model):
 
         >>> import shrinkwood as sw
         >>> data = {"x": [1, 2, 3, 2, 11, 12, 13, 12]}
-        >>> found = sw.KMeans("~ x", n_clusters=2).fit(data).describe(data)
-        >>> found["v_test"].round(2).tolist(), found.clusters["stable"].tolist()
+        >>> traits = sw.KMeans("~ x", n_clusters=2).fit(data).describe(data)
+        >>> traits["v_test"].round(2).tolist(), traits.clusters["stable"].tolist()
         ([-2.62, 2.62], [True, True])
         """
         check_number("max_p_value", max_p_value, 0, 1)
@@ -312,30 +312,35 @@ def _within(
     points: Any, weights: np.ndarray, labels: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster's mean and sum of squares."""
-    mass = np.bincount(labels, weights, k)
-    centres = group_sums(points, labels, k, weights) / mass[:, None]
+    cluster_weight = np.bincount(labels, weights, k)
+    centres = group_sums(points, labels, k, weights) / cluster_weight[:, None]
     if not isinstance(points, np.ndarray):
         squares = np.bincount(labels, weights * squared_norms(points), k)
-        return centres, np.maximum(squares - mass * squared_norms(centres), 0)
-    gaps = [squared_norms(points[r] - centres.take(labels[r], 0)) for r in cache_blocks(points)]
-    return centres, np.bincount(labels, weights * np.concatenate(gaps), k)
+        return centres, np.maximum(squares - cluster_weight * squared_norms(centres), 0)
+    squared_residuals = [
+        squared_norms(points[r] - centres.take(labels[r], 0)) for r in cache_blocks(points)
+    ]
+    return centres, np.bincount(labels, weights * np.concatenate(squared_residuals), k)
 
 
 def silhouette(distances: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
     """The mean of (b - a) / max(a, b): a is a row's mean distance to the rest of its cluster, b to
     the nearest other cluster (Rousseeuw 1987). A row alone in its cluster scores 0."""
     labels = np.unique(labels, return_inverse=True)[1]
-    mass = np.bincount(labels, weights)
-    if len(mass) < 2:
+    cluster_weight = np.bincount(labels, weights)
+    if len(cluster_weight) < 2:
         return 0.0
-    totals = group_sums(distances, labels, len(mass), weights)
-    own = labels, np.arange(len(labels))
-    others = mass[labels] - np.minimum(weights, 1)
-    inside = totals[own] / np.where(others > 0, others, 1)
-    totals[own] = np.inf
-    outside = (totals / mass[:, None]).min(axis=0)
-    larger = np.maximum(inside, outside)
+    totals = group_sums(distances, labels, len(cluster_weight), weights)
+    at_label = labels, np.arange(len(labels))
+    rest_weight = cluster_weight[labels] - np.minimum(weights, 1)
+    mean_within = totals[at_label] / np.where(rest_weight > 0, rest_weight, 1)
+    totals[at_label] = np.inf
+    mean_to_neighbour = (totals / cluster_weight[:, None]).min(axis=0)
+    larger = np.maximum(mean_within, mean_to_neighbour)
     widths = np.divide(
-        outside - inside, larger, out=np.zeros(len(labels)), where=(others > 0) & (larger > 0)
+        mean_to_neighbour - mean_within,
+        larger,
+        out=np.zeros(len(labels)),
+        where=(rest_weight > 0) & (larger > 0),
     )
     return float(np.average(widths, weights=weights))

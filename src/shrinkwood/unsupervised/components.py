@@ -1,5 +1,8 @@
 """Principal axes of a scaled matrix, by the cheapest route that is accurate for its shape.
 
+The axes V (p, count) are the leading eigenvectors of Z'WZ, for centred rows Z (n, p) and weights W:
+each maximises v'Z'WZv among the unit vectors orthogonal to the earlier ones.
+
 A tall table is reduced to its centred cross-products, or to a triangular factor where those
 would lose digits. Both merge across blocks of rows, so the rows may be anywhere.
 """
@@ -102,29 +105,31 @@ def axes_of_wide(points: Any, mean: np.ndarray, weights: Any, count: int) -> Axe
 
 def _axes_of_wide(points: Any, mean: np.ndarray, weights: Any, count: int) -> Axes:
     n, p = points.shape
-    roots = np.ones(n) if weights is None else np.sqrt(weights)
+    sqrt_weights = np.ones(n) if weights is None else np.sqrt(weights)
     if isinstance(points, np.ndarray):
-        centred = (points - mean) * roots[:, None]
+        centred = (points - mean) * sqrt_weights[:, None]
         axes = _from_rows(axes_of_cross_products(centred @ centred.T, count), centred)
         return axes if axes.is_resolved else axes_of_factor(centred, count)
-    weighted = sparse.csr_array(sparse.diags_array(roots) @ points)
+    weighted = sparse.csr_array(sparse.diags_array(sqrt_weights) @ points)
     transposed = weighted.T
 
-    def forward(vectors: np.ndarray) -> np.ndarray:
-        return weighted @ vectors - np.multiply.outer(roots, mean @ vectors)
+    def matvec(vectors: np.ndarray) -> np.ndarray:
+        return weighted @ vectors - np.multiply.outer(sqrt_weights, mean @ vectors)
 
-    def backward(vectors: np.ndarray) -> np.ndarray:
-        return transposed @ vectors - np.multiply.outer(mean, roots @ vectors)
+    def rmatvec(vectors: np.ndarray) -> np.ndarray:
+        return transposed @ vectors - np.multiply.outer(mean, sqrt_weights @ vectors)
 
-    operator = LinearOperator((n, p), forward, backward, forward, np.float64, backward)
+    operator = LinearOperator((n, p), matvec, rmatvec, matvec, np.float64, rmatvec)
     if min(n, p) > _LARGEST_SPARSE_GRAM and 4 * count < min(n, p):
         _, values, vectors = svds(operator, count, v0=_start(min(n, p)))
         order = np.argsort(-values)
         return Axes(values[order] ** 2, vectors[order].T)
     if p <= n:
-        cross = as_dense(transposed @ weighted) - np.outer(mean, mean * (roots @ roots))
+        cross = as_dense(transposed @ weighted) - np.outer(
+            mean, mean * (sqrt_weights @ sqrt_weights)
+        )
         return axes_of_cross_products(cross, count)
-    along = np.outer(weighted @ mean - roots * (mean @ mean) / 2, roots)
+    along = np.outer(weighted @ mean - sqrt_weights * (mean @ mean) / 2, sqrt_weights)
     gram = as_dense(weighted @ transposed) - along - along.T
     return _from_rows(axes_of_cross_products(gram, count), operator)
 

@@ -57,8 +57,10 @@ class Description(PrintsSummary, pd.DataFrame):
 
     def strongest(self, cluster: int, count: int) -> pd.DataFrame:
         """The `count` traits of one cluster with the largest v-tests, of either sign."""
-        own = self[self["cluster"] == cluster]
-        return own[own["v_test"].abs().round(9).rank(method="first", ascending=False) <= count]
+        traits = self[self["cluster"] == cluster]
+        return traits[
+            traits["v_test"].abs().round(9).rank(method="first", ascending=False) <= count
+        ]
 
     def summary(self) -> Summary:
         """Each stable cluster's typical rows and strongest traits."""
@@ -108,21 +110,24 @@ def describe(
         raise ShrinkwoodError("Describing clusters needs at least two complete rows.")
     labels, k = model._nearest(sample.matrix()), model.n_clusters_
     extra = (_one_column(data, name, sample) for name in supplementary)
-    parts = [traits_of(sample, labels, k), *(traits_of(own, labels[own.rows], k) for own in extra)]
+    parts = [
+        traits_of(sample, labels, k),
+        *(traits_of(column, labels[column.rows], k) for column in extra),
+    ]
     traits = pd.concat(parts)
     traits = traits[traits["p_value"] <= max_p_value]
     traits = traits.iloc[np.lexsort([-traits["v_test"].round(9), traits["cluster"]])]
     stability = _stability(model, sample, labels, repeats, seed)
-    found = Description(traits.assign(stability=stability[traits["cluster"]]))
-    found.index = pd.RangeIndex(len(found))
+    description = Description(traits.assign(stability=stability[traits["cluster"]]))
+    description.index = pd.RangeIndex(len(description))
     columns = {
         "size": np.bincount(labels, sample.counts, k),
         "stability": stability,
         "stable": stability.round(2) >= STABLE_FROM,
         "typical_rows": _typical_rows(model, sample, labels),
     }
-    found.clusters = pd.DataFrame(columns, pd.RangeIndex(k, name="cluster"))
-    return found
+    description.clusters = pd.DataFrame(columns, pd.RangeIndex(k, name="cluster"))
+    return description
 
 
 def _one_column(data: Any, name: str, sample: Sample) -> Sample:
@@ -139,8 +144,8 @@ def _one_column(data: Any, name: str, sample: Sample) -> Sample:
 def _typical_rows(model: "Clusterer", sample: Sample, labels: np.ndarray) -> list[list[Any]]:
     """For each cluster, the names of the rows nearest its centre."""
     squares = squared_distances(model.scaling_.apply(sample.matrix()), model.scaled_centers_)
-    own = squares[np.arange(sample.n), labels] / (squares.max() or 1)
-    order = np.argsort(own.round(14), kind="stable")
+    to_centre = squares[np.arange(sample.n), labels] / (squares.max() or 1)
+    order = np.argsort(to_centre.round(14), kind="stable")
     return [
         sample.labels[order[labels[order] == cluster][:_TYPICAL_ROWS]].tolist()
         for cluster in range(model.n_clusters_)
@@ -155,11 +160,11 @@ def traits_of(sample: Sample, labels: np.ndarray, k: int) -> pd.DataFrame:
     sums = group_sums(sample.matrix(), labels, k, weights)
     means = ratio(sums, sizes)
     others = np.where(sizes < total * (1 - 1e-12), total - sizes, 0)
-    errors = std_of(squares / total, overall) * np.sqrt(ratio(others, sizes * (total - 1)))
-    tests = ratio(means - overall, errors)
+    std_errors = std_of(squares / total, overall) * np.sqrt(ratio(others, sizes * (total - 1)))
+    v_tests = ratio(means - overall, std_errors)
     is_level = column_kinds(sample.design) == LEVEL
     log_p = _log_mid_p(sums[:, is_level], sizes, overall[is_level] * total, total)
-    tests[:, is_level] = -np.sign(tests[:, is_level]) * special.ndtri_exp(log_p)
+    v_tests[:, is_level] = -np.sign(v_tests[:, is_level]) * special.ndtri_exp(log_p)
     variables, levels = split_names(sample.design)
     return pd.DataFrame(
         {
@@ -169,25 +174,30 @@ def traits_of(sample: Sample, labels: np.ndarray, k: int) -> pd.DataFrame:
             "in_cluster": means.ravel(),
             "overall": np.tile(overall, k),
             "share_of_level": np.where(is_level, ratio(sums, overall * total), np.nan).ravel(),
-            "v_test": tests.ravel(),
-            "p_value": 2 * special.ndtr(-np.abs(tests.ravel())),
+            "v_test": v_tests.ravel(),
+            "p_value": 2 * special.ndtr(-np.abs(v_tests.ravel())),
         }
     )
 
 
 def _log_mid_p(*counts: Any) -> np.ndarray:
     """The smaller hypergeometric tail, with half of the count's own probability."""
-    inside, size, having, total = np.broadcast_arrays(*map(np.round, counts))
+    observed, size, level_count, total = np.broadcast_arrays(*map(np.round, counts))
     # Weights are rounded one by one, which can leave the possible range.
-    inside = np.clip(inside, np.maximum(size + having - total, 0), np.minimum(size, having))
-    law = stats.hypergeom(total, having, size)
-    half = law.logpmf(inside) - np.log(2)
+    observed = np.clip(
+        observed, np.maximum(size + level_count - total, 0), np.minimum(size, level_count)
+    )
+    distribution = stats.hypergeom(total, level_count, size)
+    log_half_mass = distribution.logpmf(observed) - np.log(2)
     with np.errstate(divide="ignore"):
-        beyond = np.log(np.minimum(law.cdf(inside - 1), law.sf(inside)))
-    far = half < -600  # the tail underflows; its logarithm is slower, but does not
-    x, law = inside[far], stats.hypergeom(total[far], having[far], size[far])
-    beyond[far] = np.minimum(law.logcdf(x - 1), law.logsf(x))
-    return np.asarray(np.logaddexp(half, beyond))
+        log_tail = np.log(np.minimum(distribution.cdf(observed - 1), distribution.sf(observed)))
+    underflows = log_half_mass < -600  # the tail underflows; its logarithm is slower, but does not
+    x, distribution = (
+        observed[underflows],
+        stats.hypergeom(total[underflows], level_count[underflows], size[underflows]),
+    )
+    log_tail[underflows] = np.minimum(distribution.logcdf(x - 1), distribution.logsf(x))
+    return np.asarray(np.logaddexp(log_half_mass, log_tail))
 
 
 def _stability(
@@ -198,23 +208,25 @@ def _stability(
     A row that is drawn twice counts once.
     """
     points, k = model.scaling_.apply(sample.matrix()), model.n_clusters_
-    again = clone(model.protocol.as_fitted())
+    refit = clone(model.protocol.as_fitted())
     if (
         "init" in model.protocol.setting_names()
     ):  # from the same centres, any cluster would come back
-        again.set_params(init=None)
+        refit.set_params(init=None)
     n, sizes = len(labels), np.bincount(labels, minlength=k)
     # A large table is thinned, but not its small clusters, which would vanish.
     rates = np.clip(_LEAST_PER_CLUSTER / sizes[labels], min(_RESAMPLED_ROWS / n, 1), 1)
-    totals, times = np.zeros(k), np.zeros(k)
+    jaccard_sums, n_resamples = np.zeros(k), np.zeros(k)
     for index in range(repeats):
         rows = np.flatnonzero(stream(seed, 2, index).poisson(rates))
         if len(rows) < 2:
             continue
-        again.n_clusters = count_distinct(points[rows], k)
-        found = again.protocol.fit_sample(sample.take(rows)).labels_
-        shared = np.bincount(k * labels[rows] + found, minlength=k * k).reshape(k, k)
-        own = shared.sum(axis=1)
-        totals += (shared / np.maximum(own[:, None] + shared.sum(axis=0) - shared, 1)).max(axis=1)
-        times += own > 0
-    return ratio(totals, times)
+        refit.n_clusters = count_distinct(points[rows], k)
+        resampled_labels = refit.protocol.fit_sample(sample.take(rows)).labels_
+        overlap = np.bincount(k * labels[rows] + resampled_labels, minlength=k * k).reshape(k, k)
+        n_drawn = overlap.sum(axis=1)
+        jaccard_sums += (
+            overlap / np.maximum(n_drawn[:, None] + overlap.sum(axis=0) - overlap, 1)
+        ).max(axis=1)
+        n_resamples += n_drawn > 0
+    return ratio(jaccard_sums, n_resamples)

@@ -123,8 +123,8 @@ class Hierarchical(Clusterer):
             return is_nearest.argmax(axis=1)
 
         blocks = row_blocks(matrix.shape[0], 1 + _BLOCK_CELLS // len(norms))
-        found = np.concatenate(thread_map(nearest, blocks, n_jobs=self.n_jobs))
-        return self.labels_[self.order_[found]]
+        neighbours = np.concatenate(thread_map(nearest, blocks, n_jobs=self.n_jobs))
+        return self.labels_[self.order_[neighbours]]
 
     def summary(self) -> Summary:
         """How well the clusters fit, their profile and, for text, their words."""

@@ -18,9 +18,9 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import parallel_map, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
 from shrinkwood.unsupervised.kmeans_search import (
-    Cloud,
-    Partition,
-    best_partition,
+    Clustering,
+    WeightedPoints,
+    best_clustering,
     iterate,
     label_unscaled,
     nearest_centres,
@@ -94,7 +94,7 @@ class KMeans(Clusterer):
         points, tried = self._scaled(sample)
         weights = np.array(sample.weights_or_ones)
         if self.init is not None:
-            self._fit_from_centres(sample, Cloud(points, weights))
+            self._fit_from_centres(sample, WeightedPoints(points, weights))
             return
         seed = self._seed()
         settings = {
@@ -103,13 +103,13 @@ class KMeans(Clusterer):
             "seed": seed,
             "n_jobs": self.n_jobs,
         }
-        found = parallel_map(
-            _search, tried[::-1], Cloud(points, weights), settings, n_jobs=self.n_jobs
+        clusterings = parallel_map(
+            _search, tried[::-1], WeightedPoints(points, weights), settings, n_jobs=self.n_jobs
         )[::-1]
         candidates = {
-            k: partition.labels
-            for k, partition in zip(tried, found, strict=True)
-            if np.bincount(partition.labels, minlength=k).all()
+            k: clustering.labels
+            for k, clustering in zip(tried, clusterings, strict=True)
+            if np.bincount(clustering.labels, minlength=k).all()
         }
         if not candidates:
             raise ShrinkwoodError(
@@ -120,7 +120,7 @@ class KMeans(Clusterer):
         order = self._keep_best(
             sample, points, candidates, lambda count: stream(seed).choice(sample.n, count, False)
         )
-        best = found[tried.index(self.n_clusters_)]
+        best = clusterings[tried.index(self.n_clusters_)]
         self.n_iter_ = best.n_iter
         if best.n_iter >= self.max_iter:  # the labels follow these centres, not their own means
             self.scaled_centers_ = best.centres[order]
@@ -128,7 +128,7 @@ class KMeans(Clusterer):
     def _first_centres(self) -> np.ndarray:
         """`init`, checked. A table gives its columns by name."""
         init, names = self.init, self.design_.names
-        wrong = ShrinkwoodError(
+        error = ShrinkwoodError(
             "init needs a row per cluster, with a number for each of {names}. Leave it out for"
             " k-means++ starts.",
             names=listed(names),
@@ -139,10 +139,10 @@ class KMeans(Clusterer):
                 init = init[names] if self.design_.by_name else init
             centres = np.array(init, np.float64)
         except (KeyError, TypeError, ValueError):
-            raise wrong from None
+            raise error from None
         centres = centres[:, None] if centres.ndim == len(names) == 1 else centres
         if centres.shape[1:] != (len(names),) or not (len(centres) and np.isfinite(centres).all()):
-            raise wrong
+            raise error
         if self.n_clusters not in (None, len(centres)):
             raise ShrinkwoodError(
                 "init has {count:,} centres, but n_clusters={n_clusters}. Leave n_clusters out.",
@@ -151,19 +151,23 @@ class KMeans(Clusterer):
             )
         return centres
 
-    def _fit_from_centres(self, sample: Sample, cloud: Cloud) -> None:
+    def _fit_from_centres(self, sample: Sample, data: WeightedPoints) -> None:
         start = as_dense(self.scaling_.apply(self._first_centres()))
-        found, history = iterate(cloud, np.ascontiguousarray(start), self.max_iter)
+        clustering, history = iterate(data, np.ascontiguousarray(start), self.max_iter)
         if not history.sizes[-1].all():
             raise ShrinkwoodError(
                 "Cluster {cluster} ends with no row. Start its centre nearer the rows, and apart"
                 " from the other centres.",
                 cluster=history.sizes[-1].argmin(),
             )
-        order = self._keep_best(sample, cloud.points, {len(start): found.labels}, np.arange)
-        given = np.argsort(order)
-        self.labels_, self.scaled_centers_, self.n_iter_ = found.labels, found.centres, found.n_iter
-        self.within_ss_, self.sizes_ = self.within_ss_[given], self.sizes_[given]
+        order = self._keep_best(sample, data.points, {len(start): clustering.labels}, np.arange)
+        init_order = np.argsort(order)
+        self.labels_, self.scaled_centers_, self.n_iter_ = (
+            clustering.labels,
+            clustering.centres,
+            clustering.n_iter,
+        )
+        self.within_ss_, self.sizes_ = self.within_ss_[init_order], self.sizes_[init_order]
         self._step_centers_, self._step_sizes_, self._step_inertia_ = history
 
     @property
@@ -222,5 +226,5 @@ class KMeansProtocol(ModelProtocol[KMeans]):
         return self._model._labels_at(iteration, sample)
 
 
-def _search(cloud: Cloud, settings: dict[str, Any], k: int) -> Partition:
-    return best_partition(cloud, k, **settings)
+def _search(data: WeightedPoints, settings: dict[str, Any], k: int) -> Clustering:
+    return best_clustering(data, k, **settings)

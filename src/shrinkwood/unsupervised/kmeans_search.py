@@ -1,5 +1,7 @@
 """The search for the partition with the least within-cluster sum of squares.
 
+    minimise  sum_i w_i |x_i - c_label(i)|²  over the centres c (k, p) and the labels (n,)
+
 Starts are seeded by k-means++ and descend to a local minimum. On a large table they compete on a
 coreset, a weighted sample that has about the same sum of squares as the table for any centres.
 The best then have their least useful centres moved, and the winner is finished on all rows.
@@ -34,7 +36,7 @@ _ITERATIONS_BETWEEN_INTERRUPTS = 100
 _THREADED_FROM = 20_000
 
 
-class Partition(NamedTuple):
+class Clustering(NamedTuple):
     inertia: float
     centres: np.ndarray
     labels: np.ndarray
@@ -42,12 +44,12 @@ class Partition(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Cloud:
+class WeightedPoints:
     """Scaled points, dense or CSR, and their weights."""
 
     points: Any
     weights: np.ndarray
-    is_sample: bool = False
+    is_coreset: bool = False
 
     @property
     def n(self) -> int:
@@ -110,20 +112,24 @@ def label_unscaled(block: np.ndarray, scaling: Scaling, centres: np.ndarray) -> 
     return labels.astype(np.intp)
 
 
-def best_partition(
-    cloud: Cloud, k: int, *, n_init: int, max_iter: int, seed: int, n_jobs: int | None
-) -> Partition:
-    """The cloud has at least k distinct points."""
+def best_clustering(
+    data: WeightedPoints, k: int, *, n_init: int, max_iter: int, seed: int, n_jobs: int | None
+) -> Clustering:
+    """`data` has at least k distinct points."""
     size = max(_LEAST_CORESET, _CORESET_ROWS_PER_CLUSTER * k)
     with single_blas:
-        arena = coreset(cloud, k, size, stream(seed, 0)) if cloud.n > 1.5 * size else cloud
-        if arena.n * k < _THREADED_FROM:
+        search_data = coreset(data, k, size, stream(seed, 0)) if data.n > 1.5 * size else data
+        if search_data.n * k < _THREADED_FROM:
             n_jobs = 1
-        found = parallel_map(_start, range(n_init), arena, k, max_iter, seed, n_jobs=n_jobs)
-        finalists = sorted(enumerate(found), key=lambda start: start[1].inertia)[:_FINALISTS]
-        found = parallel_map(_relocated, finalists, arena, max_iter, seed, n_jobs=n_jobs)
-        best = min(found, key=lambda partition: partition.inertia)
-        return descend(cloud, best.centres, max_iter, tolerance=0.0)
+        clusterings = parallel_map(
+            _start, range(n_init), search_data, k, max_iter, seed, n_jobs=n_jobs
+        )
+        finalists = sorted(enumerate(clusterings), key=lambda start: start[1].inertia)[:_FINALISTS]
+        clusterings = parallel_map(
+            _relocated, finalists, search_data, max_iter, seed, n_jobs=n_jobs
+        )
+        best = min(clusterings, key=lambda clustering: clustering.inertia)
+        return descend(data, best.centres, max_iter, tolerance=0.0)
 
 
 def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
@@ -131,64 +137,70 @@ def _draw(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarr
     return np.minimum(totals.searchsorted(rng.random(count) * totals[-1], "right"), len(totals) - 1)
 
 
-def seed_centres(cloud: Cloud, k: int, rng: np.random.Generator) -> np.ndarray:
+def kmeans_plus_plus(data: WeightedPoints, k: int, rng: np.random.Generator) -> np.ndarray:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): each centre is the best of a few draws."""
-    chosen = list(_draw(rng, cloud.weights, 1))
-    nearest = cloud.distances_from(np.array(chosen))[0]
+    chosen = list(_draw(rng, data.weights, 1))
+    nearest = data.distances_from(np.array(chosen))[0]
     for _ in range(1, k):
-        candidates = _draw(rng, cloud.weights * np.maximum(nearest, 0), 2 + int(np.log(k)))
-        squares = cloud.distances_from(candidates)
-        best = (np.minimum(squares, nearest, out=squares) @ cloud.weights).argmin()
+        candidates = _draw(rng, data.weights * np.maximum(nearest, 0), 2 + int(np.log(k)))
+        squares = data.distances_from(candidates)
+        best = (np.minimum(squares, nearest, out=squares) @ data.weights).argmin()
         chosen.append(candidates[best])
         nearest = squares[best]
-    return as_dense(cloud.points[np.array(chosen)])
+    return as_dense(data.points[np.array(chosen)])
 
 
-def coreset(cloud: Cloud, k: int, size: int, rng: np.random.Generator) -> Cloud:
+def coreset(data: WeightedPoints, k: int, size: int, rng: np.random.Generator) -> WeightedPoints:
     """Sensitivity sampling (Bachem, Lucic and Krause 2017), so that no small, far group is missed.
 
     Given rough centres, rows are drawn for their distance to them and for their cluster's rarity.
     """
-    pilot = Cloud(cloud.points[np.sort(_draw(rng, cloud.weights, size // 3))], np.ones(size // 3))
-    labels, squares, _ = nearest_centres(cloud.points, seed_centres(pilot, k, rng))
-    mass = np.bincount(labels, cloud.weights)
-    chance = 1 / (np.count_nonzero(mass) * mass[labels])
+    pilot = WeightedPoints(
+        data.points[np.sort(_draw(rng, data.weights, size // 3))], np.ones(size // 3)
+    )
+    labels, squares, _ = nearest_centres(data.points, kmeans_plus_plus(pilot, k, rng))
+    cluster_weight = np.bincount(labels, data.weights)
+    sensitivity = 1 / (np.count_nonzero(cluster_weight) * cluster_weight[labels])
     if squares.any():
-        chance += squares / (squares @ cloud.weights)
-    chance *= cloud.weights
-    # Systematic draws: a row whose chance is above 1 / size is sure to be in.
-    expected = chance * (size / chance.sum())
-    times = np.diff(np.floor(expected.cumsum() + rng.random()), prepend=0)
-    rows = np.flatnonzero(times)
-    return Cloud(cloud.points[rows], cloud.weights[rows] / np.minimum(expected[rows], 1), True)
+        sensitivity += squares / (squares @ data.weights)
+    sensitivity *= data.weights
+    # Systematic draws: a row whose probability is above 1 / size is sure to be in.
+    expected = sensitivity * (size / sensitivity.sum())
+    n_draws = np.diff(np.floor(expected.cumsum() + rng.random()), prepend=0)
+    rows = np.flatnonzero(n_draws)
+    return WeightedPoints(
+        data.points[rows], data.weights[rows] / np.minimum(expected[rows], 1), True
+    )
 
 
-def _start(cloud: Cloud, k: int, max_iter: int, seed: int, index: int) -> Partition:
-    return descend(cloud, seed_centres(cloud, k, stream(seed, 1, index)), max_iter, _TOLERANCE)
+def _start(data: WeightedPoints, k: int, max_iter: int, seed: int, index: int) -> Clustering:
+    return descend(data, kmeans_plus_plus(data, k, stream(seed, 1, index)), max_iter, _TOLERANCE)
 
 
-def descend(cloud: Cloud, centres: np.ndarray, max_iter: int, tolerance: float) -> Partition:
+def descend(
+    data: WeightedPoints, centres: np.ndarray, max_iter: int, tolerance: float
+) -> Clustering:
     """From these centres to a local minimum in which no cluster is empty."""
-    points, weights, k = cloud.points, cloud.weights, len(centres)
+    points, weights, k = data.points, data.weights, len(centres)
     centres, n_iter = np.array(centres, order="C"), 0
     is_dense = isinstance(points, np.ndarray)
-    labels = np.empty(cloud.n, np.intp) if is_dense else nearest_centres(points, centres)[0]
+    labels = np.empty(data.n, np.intp) if is_dense else nearest_centres(points, centres)[0]
     while is_dense and n_iter < max_iter:
         raise_if_stopped()
         allowed = min(_ITERATIONS_BETWEEN_INTERRUPTS, max_iter - n_iter)
-        least_move = tolerance and tolerance * cloud.variance
-        used = lloyd(points, weights, centres, labels, allowed, least_move)
+        least_shift = tolerance and tolerance * data.variance
+        used = lloyd(points, weights, centres, labels, allowed, least_shift)
         n_iter += used
         if used < allowed:
             break
-    is_small = cloud.n <= _SMALL_CLUSTER * k and not cloud.is_sample
+    is_small = data.n <= _SMALL_CLUSTER * k and not data.is_coreset
     if not is_dense or is_small or not np.bincount(labels, minlength=k).all():
-        rows, sums = cloud.rows, np.zeros((points.shape[1], k))
+        rows, sums = data.rows, np.zeros((points.shape[1], k))
         passes = hartigan(rows.data, rows.indices, rows.indptr, weights, labels, sums, max_iter)
         n_iter = n_iter or passes
-        mass = np.bincount(labels, weights, k)[:, None]
-        np.divide(sums.T, mass, out=centres, where=mass > 0)
-    return Partition(float(nearest_centres(points, centres)[1] @ weights), centres, labels, n_iter)
+        cluster_weight = np.bincount(labels, weights, k)[:, None]
+        np.divide(sums.T, cluster_weight, out=centres, where=cluster_weight > 0)
+    return Clustering(float(nearest_centres(points, centres)[1] @ weights), centres, labels, n_iter)
 
 
 class Iterations(NamedTuple):
@@ -199,22 +211,26 @@ class Iterations(NamedTuple):
     inertia: np.ndarray
 
 
-def iterate(cloud: Cloud, centres: np.ndarray, max_iter: int) -> tuple[Partition, Iterations]:
+def iterate(
+    data: WeightedPoints, centres: np.ndarray, max_iter: int
+) -> tuple[Clustering, Iterations]:
     """Lloyd's iterations as they are done by hand. A centre with no row stays where it is."""
     k, steps, previous = len(centres), [], np.empty(0, np.intp)
     while True:
-        labels, squares, _ = nearest_centres(cloud.points, centres)
-        steps.append((centres, np.bincount(labels, minlength=k), squares @ cloud.weights))
+        labels, squares, _ = nearest_centres(data.points, centres)
+        steps.append((centres, np.bincount(labels, minlength=k), squares @ data.weights))
         if np.array_equal(labels, previous) or len(steps) > max_iter:
             break
-        mass, previous = np.bincount(labels, cloud.weights, k)[:, None], labels
-        sums = group_sums(cloud.points, labels, k, cloud.weights)
-        centres = np.divide(sums, mass, out=centres.copy(), where=mass > 0)
+        cluster_weight, previous = np.bincount(labels, data.weights, k)[:, None], labels
+        sums = group_sums(data.points, labels, k, data.weights)
+        centres = np.divide(sums, cluster_weight, out=centres.copy(), where=cluster_weight > 0)
     history = Iterations(*map(np.array, zip(*steps, strict=True)))
-    return Partition(float(history.inertia[-1]), centres, labels, len(steps) - 1), history
+    return Clustering(float(history.inertia[-1]), centres, labels, len(steps) - 1), history
 
 
-def _relocated(cloud: Cloud, max_iter: int, seed: int, start: tuple[int, Partition]) -> Partition:
+def _relocated(
+    data: WeightedPoints, max_iter: int, seed: int, start: tuple[int, Clustering]
+) -> Clustering:
     """Move the centre that would be missed least into a costly cluster, for as long as it pays.
 
     Descent never takes a centre from a group that has two to a pair of groups that share one
@@ -224,15 +240,15 @@ def _relocated(cloud: Cloud, max_iter: int, seed: int, start: tuple[int, Partiti
     rng, k, failures = stream(seed, 2, index), len(best.centres), 0
     while failures < min(_FAILED_MOVES, k - 2):
         if not failures:
-            labels, nearest, second = nearest_centres(cloud.points, best.centres)
-            least_useful = np.bincount(labels, cloud.weights * (second - nearest), k).argsort()
+            labels, nearest, second = nearest_centres(data.points, best.centres)
+            least_useful = np.bincount(labels, data.weights * (second - nearest), k).argsort()
         spare = least_useful[failures // 2]
-        candidates = _draw(rng, cloud.weights * nearest * (labels != spare), 4 + k // 2)
+        candidates = _draw(rng, data.weights * nearest * (labels != spare), 4 + k // 2)
         without = np.where(labels == spare, second, nearest)
-        costs = np.minimum(cloud.distances_from(candidates[:32]), without) @ cloud.weights
+        costs = np.minimum(data.distances_from(candidates[:32]), without) @ data.weights
         centres = best.centres.copy()
-        centres[spare] = as_dense(cloud.points[candidates[[costs.argmin()]]])
-        trial = descend(cloud, centres, max_iter, _TOLERANCE)
+        centres[spare] = as_dense(data.points[candidates[[costs.argmin()]]])
+        trial = descend(data, centres, max_iter, _TOLERANCE)
         failures = 0 if trial.inertia < best.inertia * (1 - _TOLERANCE) else failures + 1
         best = trial if failures == 0 else best
     return best

@@ -13,24 +13,24 @@ def two_least(
     norms: np.ndarray,
     least: np.ndarray,
     second: np.ndarray,
-    where: np.ndarray,
+    argmin: np.ndarray,
 ) -> None:
     """For each point, the two least |c|² - 2 c·x. `products` is centres by points, so that the
     inner loop runs over points and the processor takes several at once."""
     for i in range(len(least)):
-        least[i], second[i], where[i] = np.inf, np.inf, 0
+        least[i], second[i], argmin[i] = np.inf, np.inf, 0
     for c in range(len(norms)):
         row, norm = products[c], norms[c]
         for i in range(len(least)):
-            score, best, following = norm - 2 * row[i], least[i], second[i]
-            loser = best if score < best else score
-            second[i] = loser if loser < following else following
-            where[i] = c if score < best else where[i]
+            score, best, second_best = norm - 2 * row[i], least[i], second[i]
+            larger = best if score < best else score
+            second[i] = larger if larger < second_best else second_best
+            argmin[i] = c if score < best else argmin[i]
             least[i] = score if score < best else best
 
 
 @kernel(fastmath={"reassoc", "contract"}, allocates=False)
-def _square_gap(rows: np.ndarray, i: np.uintp, others: np.ndarray, c: np.uintp) -> float:
+def _squared_distance(rows: np.ndarray, i: np.uintp, others: np.ndarray, c: np.uintp) -> float:
     total = 0.0
     for j in range(rows.shape[1]):
         total += (rows[i, j] - others[c, j]) ** 2
@@ -50,7 +50,7 @@ def assign(
     k, p = centres.shape
     size = min(_BLOCK, len(rows))
     block, products = np.zeros((p, size)), np.zeros((k, size))
-    least, following, where = np.zeros(size), np.zeros(size), np.zeros(size)
+    least, second_least, argmin = np.zeros(size), np.zeros(size), np.zeros(size)
     norms = np.zeros(k)
     for c in range(k):
         for j in range(p):
@@ -62,13 +62,13 @@ def assign(
             for j in range(p):
                 block[j, i] = points[row, j]
         np.dot(centres, block, products)
-        two_least(products, norms, least, following, where)
+        two_least(products, norms, least, second_least, argmin)
         for i in range(count):
-            row, own = np.uintp(rows[start + i]), np.uintp(where[i])
-            square = _square_gap(points, row, centres, own)
-            labels[row] = own
+            row, label = np.uintp(rows[start + i]), np.uintp(argmin[i])
+            square = _squared_distance(points, row, centres, label)
+            labels[row] = label
             nearest[row] = np.sqrt(square)
-            second[row] = np.sqrt(square + (following[i] - least[i]))
+            second[row] = np.sqrt(square + (second_least[i] - least[i]))
 
 
 @kernel
@@ -82,59 +82,68 @@ def lloyd(
 ) -> int:
     """Lloyd's iterations under Hamerly's (2010) bounds; overwrites `centres` and `labels`.
 
-    A row is measured again only once the centres have moved enough for another to be nearer.
-    Stops when no row changes cluster, or the centres' squared moves add up to `tolerance`. Each
+    Minimises sum_i w_i |x_i - c_label(i)|², for `points` (n, p) and `centres` (k, p), by turns:
+
+        label(i) = argmin_j |x_i - c_j|²        c_j = sum w_i x_i / sum w_i over label(i) = j
+
+    `upper` bounds a row's distance to its centre, and `lower` that to any other. Each is loosened
+    by the centres' shifts, and the row is measured again only once upper > lower.
+    Stops when no row changes cluster, or the centres' squared shifts add up to `tolerance`. Each
     label is then its row's nearest centre. Returns the number of iterations.
     """
     (n, p), k = points.shape, len(centres)
-    sums, mass, moves = np.zeros((k, p)), np.zeros(k), np.zeros(k)
+    sums, cluster_weight, shifts = np.zeros((k, p)), np.zeros(k), np.zeros(k)
     upper, lower = np.zeros(n), np.zeros(n)
-    sizes, doubtful, owner = np.zeros(k, np.intp), np.zeros(n, np.intp), np.zeros(n, np.intp)
+    sizes, stale_rows, previous_labels = (
+        np.zeros(k, np.intp),
+        np.zeros(n, np.intp),
+        np.zeros(n, np.intp),
+    )
     for i in range(n):
-        doubtful[i], owner[i] = i, -1
-    n_doubtful, moved = n, np.inf
+        stale_rows[i], previous_labels[i] = i, -1
+    n_stale, squared_shift = n, np.inf
     for iteration in range(max_iter + 1):
-        assign(points, doubtful[:n_doubtful], centres, labels, upper, lower)
+        assign(points, stale_rows[:n_stale], centres, labels, upper, lower)
         changed = False
-        for i in doubtful[:n_doubtful]:
-            old, new = owner[i], labels[i]
+        for i in stale_rows[:n_stale]:
+            old, new = previous_labels[i], labels[i]
             if old != new:
-                changed, owner[i] = True, new
-                _add(points, i, weights[i], sums, mass, new)
+                changed, previous_labels[i] = True, new
+                _add(points, i, weights[i], sums, cluster_weight, new)
                 sizes[new] += 1
                 if old >= 0:
-                    _add(points, i, -weights[i], sums, mass, old)
+                    _add(points, i, -weights[i], sums, cluster_weight, old)
                     sizes[old] -= 1
-        if not changed or moved <= tolerance or iteration == max_iter:
+        if not changed or squared_shift <= tolerance or iteration == max_iter:
             break
-        moved, largest, runner_up = 0.0, 0.0, 0.0
+        squared_shift, largest, runner_up = 0.0, 0.0, 0.0
         for c in range(k):
             square = 0.0
             for j in range(p if sizes[c] else 0):
-                mean = sums[c, j] / mass[c]
+                mean = sums[c, j] / cluster_weight[c]
                 square += (mean - centres[c, j]) ** 2
                 centres[c, j] = mean
-            moves[c] = np.sqrt(square)
-            moved += square
-            if moves[c] > largest:
-                largest, runner_up = moves[c], largest
-            elif moves[c] > runner_up:
-                runner_up = moves[c]
-        n_doubtful = 0
+            shifts[c] = np.sqrt(square)
+            squared_shift += square
+            if shifts[c] > largest:
+                largest, runner_up = shifts[c], largest
+            elif shifts[c] > runner_up:
+                runner_up = shifts[c]
+        n_stale = 0
         for i in range(n):
-            own = moves[owner[i]]
-            upper[i] += own
-            lower[i] -= runner_up if own == largest else largest
-            doubtful[n_doubtful] = i
-            n_doubtful += upper[i] > lower[i]
+            centre_shift = shifts[previous_labels[i]]
+            upper[i] += centre_shift
+            lower[i] -= runner_up if centre_shift == largest else largest
+            stale_rows[n_stale] = i
+            n_stale += upper[i] > lower[i]
     return max(iteration, 1)
 
 
 @kernel(allocates=False)
 def _add(
-    points: np.ndarray, i: int, weight: float, sums: np.ndarray, mass: np.ndarray, c: int
+    points: np.ndarray, i: int, weight: float, sums: np.ndarray, cluster_weight: np.ndarray, c: int
 ) -> None:
-    mass[c] += weight
+    cluster_weight[c] += weight
     for j in range(points.shape[1]):
         sums[c, j] += weight * points[i, j]
 
@@ -142,8 +151,8 @@ def _add(
 @kernel
 def hartigan(
     values: np.ndarray,
-    columns: np.ndarray,
-    starts: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
     weights: np.ndarray,
     labels: np.ndarray,
     sums: np.ndarray,
@@ -151,21 +160,27 @@ def hartigan(
 ) -> int:
     """Move single rows while that lowers the sum of squares (Hartigan 1975, section 4.2).
 
+    With W a cluster's weight, a row x of weight w leaves its cluster a for the b that minimises
+    the left side, if
+
+        W_b / (W_b + w) |x - c_b|²  <  W_a / (W_a - w) |x - c_a|²
+
+    `values`, `indices` and `indptr` are the CSR arrays of the (n, p) points; `sums` is (p, k).
     It counts the shift of both centres, so it escapes partitions where Lloyd's iterations stop,
     which for text is nearly all of them, and a move costs only the row's nonzero values.
     Overwrites `labels`, and the zeroed `sums` (column by cluster). Returns the passes made.
     """
     n, (p, k) = len(labels), sums.shape
-    mass, lengths, products = np.zeros(k), np.zeros(k), np.zeros(k)
+    cluster_weight, sum_norms, products = np.zeros(k), np.zeros(k), np.zeros(k)
     sizes = np.zeros(k, np.intp)
     for i in range(n):
-        mass[labels[i]] += weights[i]
+        cluster_weight[labels[i]] += weights[i]
         sizes[labels[i]] += 1
-        for entry in range(starts[i], starts[i + 1]):
-            sums[columns[entry], labels[i]] += weights[i] * values[entry]
+        for entry in range(indptr[i], indptr[i + 1]):
+            sums[indices[entry], labels[i]] += weights[i] * values[entry]
     for j in range(p):
         for c in range(k):
-            lengths[c] += sums[j, c] ** 2
+            sum_norms[c] += sums[j, c] ** 2
     for iteration in range(max_iter):
         changed = False
         for i in range(n):
@@ -174,27 +189,31 @@ def hartigan(
                 continue
             for c in range(k):
                 products[c] = 0.0
-            for entry in range(starts[i], starts[i + 1]):
-                value, j = values[entry], columns[entry]
+            for entry in range(indptr[i], indptr[i + 1]):
+                value, j = values[entry], indices[entry]
                 norm += value * value
                 for c in range(k):
                     products[c] += value * sums[j, c]
-            new, least, saving = old, np.inf, 0.0
+            new, insertion_cost, removal_gain = old, np.inf, 0.0
             for c in range(k):
-                # The cluster's mass times the squared distance to its centre.
-                far = mass[c] * norm - 2 * products[c] + lengths[c] / mass[c] if sizes[c] else 0.0
+                # The cluster's weight times the squared distance to its centre.
+                weighted_square = (
+                    cluster_weight[c] * norm - 2 * products[c] + sum_norms[c] / cluster_weight[c]
+                    if sizes[c]
+                    else 0.0
+                )
                 if c == old:
-                    saving = far / (mass[c] - weight)
-                elif far < least * (mass[c] + weight):
-                    new, least = c, far / (mass[c] + weight)
-            if least < saving - 1e-12 * (saving + norm):
+                    removal_gain = weighted_square / (cluster_weight[c] - weight)
+                elif weighted_square < insertion_cost * (cluster_weight[c] + weight):
+                    new, insertion_cost = c, weighted_square / (cluster_weight[c] + weight)
+            if insertion_cost < removal_gain - 1e-12 * (removal_gain + norm):
                 changed, labels[i] = True, new
                 for c, sign in ((old, -1), (new, 1)):
-                    mass[c] += sign * weight
+                    cluster_weight[c] += sign * weight
                     sizes[c] += sign
-                    lengths[c] += sign * 2 * weight * products[c] + weight * weight * norm
-                    for entry in range(starts[i], starts[i + 1]):
-                        sums[columns[entry], c] += sign * weight * values[entry]
+                    sum_norms[c] += sign * 2 * weight * products[c] + weight * weight * norm
+                    for entry in range(indptr[i], indptr[i + 1]):
+                        sums[indices[entry], c] += sign * weight * values[entry]
         if not changed:
             return iteration + 1
     return max_iter

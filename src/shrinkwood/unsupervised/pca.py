@@ -138,8 +138,8 @@ class PCA(TransformerMixin, Components):
         mean = (columns.mean - scaling.centre) * scaling.multiplier
         points = scaling.apply(matrix)
         axes = components.axes_of_wide(points, mean, weights, self._count(scaling))
-        links = partial(components.squared_cross_products, points, mean, weights)
-        self._keep(self._without_null(axes, _NO_VARIANCE), columns, scaling, links)
+        squared_cross = partial(components.squared_cross_products, points, mean, weights)
+        self._keep(self._without_null(axes, _NO_VARIANCE), columns, scaling, squared_cross)
 
     def _fits_partitions(self) -> bool:
         return True
@@ -223,17 +223,19 @@ class PCA(TransformerMixin, Components):
         axes: Axes,
         columns: ColumnMoments,
         scaling: Scaling,
-        links: Callable[[np.ndarray], np.ndarray],
+        squared_cross: Callable[[np.ndarray], np.ndarray],
     ) -> None:
-        """`links(levels)` sums the squared cross-products of each with all the scaled columns."""
-        freedom = degrees_of_freedom(columns.weight, 1)
-        self.total_variance_ = float(columns.squares @ scaling.multiplier**2 / freedom)
+        """`squared_cross(levels)` sums each one's squared cross-products with all columns."""
+        df = degrees_of_freedom(columns.weight, 1)
+        self.total_variance_ = float(columns.squares @ scaling.multiplier**2 / df)
         self.total_weight_, self.supplementary_ = float(columns.weight), []
-        self.column_sdev_ = np.sqrt(columns.squares / freedom) * scaling.multiplier
+        self.column_sdev_ = np.sqrt(columns.squares / df) * scaling.multiplier
         self.reach_, levels = np.full(len(columns.mean), np.nan), self._levels()
         if len(levels):
-            self.reach_[levels] = ratio(links(levels), (freedom * self.column_sdev_[levels]) ** 2)
-        variance = axes.squares / freedom
+            self.reach_[levels] = ratio(
+                squared_cross(levels), (df * self.column_sdev_[levels]) ** 2
+            )
+        variance = axes.squares / df
         if self.n_components is not None and not isinstance(self.n_components, Integral):
             reached = np.cumsum(variance) / self.total_variance_
             if reached[-1] < self.n_components - 1e-12:
@@ -341,9 +343,9 @@ class PCA(TransformerMixin, Components):
             _("Loadings") if len(largest) == len(loadings) else _("The largest loadings"),
             loadings.iloc[largest].round(4),
         ]
-        if self._has_spreads:
+        if self._has_column_sdev:
             blocks.append("\n".join(self.oppositions(2)))
-        if self._has_spreads and self.supplementary_:
+        if self._has_column_sdev and self.supplementary_:
             extra = self.correlations().iloc[len(loadings) :, :5].round(4)
             blocks += [_("Correlations of the supplementary variables and levels"), extra]
         return Summary(_("Principal components of {count:,} columns", count=len(loadings)), blocks)
@@ -351,15 +353,15 @@ class PCA(TransformerMixin, Components):
     def _scale_line(self) -> str:
         if not self.standardize:
             return _("Numbers are in their own units.")
-        if not (self._has_spreads and len(self._levels())):
+        if not (self._has_column_sdev and len(self._levels())):
             return _("Numbers are standardised.")
         if self._is_correspondence_analysis():
             return _("With factors alone, this is multiple correspondence analysis.")
         return _("Numbers are standardised, and factors weighed as in the analysis of mixed data.")
 
     def _check_state(self) -> None:
-        if self._has_spreads:
-            check_record(self._placed())
+        if self._has_column_sdev:
+            check_record(self._coordinates())
             check_number("total_weight_", self.total_weight_, strict=True)
 
 

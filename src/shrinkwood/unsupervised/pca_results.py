@@ -16,7 +16,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.language import _
 from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.moments import degrees_of_freedom
-from shrinkwood.unsupervised.supplementary import Placed, ratio
+from shrinkwood.unsupervised.supplementary import VariableCoordinates, ratio
 from shrinkwood.unsupervised.wording import opposition
 
 
@@ -39,8 +39,8 @@ class Components(Model):
     column_sdev_: np.ndarray = fitted(optional=True)
     """Of the scaled columns."""
     reach_: np.ndarray = fitted(optional=True)
-    """As in `Placed`."""
-    supplementary_: list[Placed] = fitted(optional=True)
+    """As in `VariableCoordinates`."""
+    supplementary_: list[VariableCoordinates] = fitted(optional=True)
 
     @property
     def protocol(self) -> "ComponentsProtocol[Self]":
@@ -70,10 +70,10 @@ class Components(Model):
     @property
     def variables_(self) -> pd.DataFrame:
         """By number and level: its `term`, a level's `share`, and if it is `supplementary`."""
-        found = self._placed()
-        is_extra = np.arange(len(found.names)) >= len(self.design_.names)
-        columns = {"term": found.terms, "share": found.shares, "supplementary": is_extra}
-        return pd.DataFrame(columns, pd.Index(found.names, name="variable"))
+        variables = self._coordinates()
+        is_extra = np.arange(len(variables.names)) >= len(self.design_.names)
+        columns = {"term": variables.terms, "share": variables.shares, "supplementary": is_extra}
+        return pd.DataFrame(columns, pd.Index(variables.names, name="variable"))
 
     def contributions(
         self, data: Any = None, *, by: str = "column", sample_weight: Any = None
@@ -126,17 +126,17 @@ class Components(Model):
             return self._by_row(
                 ratio(self._transform_sample(sample) ** 2, lengths[:, None]), sample
             )
-        found = self._placed()
-        squares = found.correlations**2
+        variables = self._coordinates()
+        squares = variables.correlations**2
         if by == "term":
-            squares *= np.where(found.is_level, 1 - found.shares, 1)[:, None]
-            table = self._by_variable(squares, found.names)
+            squares *= np.where(variables.is_level, 1 - variables.shares, 1)[:, None]
+            table = self._by_variable(squares, variables.names)
             # A term of several numbers, such as a text, has no one correlation.
-            return _by_term(table, np.where(found.is_level, found.terms, found.names))
+            return _by_term(table, np.where(variables.is_level, variables.terms, variables.names))
         if not self._is_correspondence_analysis():
-            of_means = ratio(squares * self.sdev_**2, found.reach[:, None])
-            squares = np.where(found.is_level[:, None], of_means, squares)
-        return self._by_variable(squares, found.names)
+            of_means = ratio(squares * self.sdev_**2, variables.reach[:, None])
+            squares = np.where(variables.is_level[:, None], of_means, squares)
+        return self._by_variable(squares, variables.names)
 
     def correlations(self) -> pd.DataFrame:
         """Of each number, and of each level's indicator, with each component.
@@ -146,8 +146,8 @@ class Components(Model):
         >>> pca.correlations()["PC1"].round(2).to_dict()
         {'lcavol': 0.93, 'lpsa': 0.93, 'age': 0.21}
         """
-        found = self._placed()
-        return self._by_variable(found.correlations, found.names)
+        variables = self._coordinates()
+        return self._by_variable(variables.correlations, variables.names)
 
     def level_scores(self) -> pd.DataFrame:
         """Where each level lies: at the mean score of its rows.
@@ -160,11 +160,13 @@ class Components(Model):
         >>> list(pca.level_scores().index)
         ['League[A]', 'League[N]']
         """
-        found = self._placed()
-        means = found.correlations * np.sqrt(ratio(1 - found.shares, found.shares))[:, None]
+        variables = self._coordinates()
+        means = (
+            variables.correlations * np.sqrt(ratio(1 - variables.shares, variables.shares))[:, None]
+        )
         if not self._is_correspondence_analysis():
-            means *= self.sdev_ * np.sqrt(self._shrinkage())
-        return self._by_variable(means, found.names)[found.is_level]
+            means *= self.sdev_ * np.sqrt(self._variance_ratio())
+        return self._by_variable(means, variables.names)[variables.is_level]
 
     def v_tests(self) -> pd.DataFrame:
         """How far each level's mean score is from 0, in standard errors of as many random rows.
@@ -176,9 +178,9 @@ class Components(Model):
         >>> pca.v_tests().shape
         (2, 2)
         """
-        found = self._placed()
-        tests = found.correlations * np.sqrt(degrees_of_freedom(self.total_weight_, 1))
-        return self._by_variable(tests, found.names)[found.is_level]
+        variables = self._coordinates()
+        tests = variables.correlations * np.sqrt(degrees_of_freedom(self.total_weight_, 1))
+        return self._by_variable(tests, variables.names)[variables.is_level]
 
     def oppositions(self, n_components: int = 3) -> list[str]:
         """A sentence on what each of the first components opposes to what.
@@ -200,13 +202,13 @@ class Components(Model):
             raise ShrinkwoodError("by='term' groups variables, not rows. Leave it or the data out.")
 
     @property
-    def _has_spreads(self) -> bool:
+    def _has_column_sdev(self) -> bool:
         return "column_sdev_" in vars(self)
 
     def _is_correspondence_analysis(self) -> bool:
         return self.standardize and count_lone_factors(self.design_, self.scaling_.unit) > 0
 
-    def _shrinkage(self) -> float:
+    def _variance_ratio(self) -> float:
         """From a variance over n - 1 to one over n."""
         return degrees_of_freedom(self.total_weight_, 1) / self.total_weight_
 
@@ -223,10 +225,10 @@ class Components(Model):
             return squared_norms(points - mean)
         return np.asarray(squared_norms(points) - 2 * (points @ mean) + mean @ mean)
 
-    def _placed(self) -> Placed:
+    def _coordinates(self) -> VariableCoordinates:
         """The active columns, then the supplementary ones."""
         self._check_fitted()
-        if not self._has_spreads:
+        if not self._has_column_sdev:
             raise _NotSavedError(
                 _(
                     "This PCA was saved without the spread of its columns. Fit it again to get"
@@ -235,15 +237,17 @@ class Components(Model):
             )
         shares = np.where(column_kinds(self.design_) == LEVEL, self.mean_, np.nan)
         correlations = ratio(self.directions_ * self.sdev_, self.column_sdev_[:, None])
-        active = Placed(self.design_.names, self._terms(), shares, correlations, self.reach_)
+        active = VariableCoordinates(
+            self.design_.names, self._terms(), shares, correlations, self.reach_
+        )
         return reduce(add, self.supplementary_, active)
 
     def _by_variable(self, values: np.ndarray, names: list[str]) -> pd.DataFrame:
         return pd.DataFrame(values, pd.Index(names, name="variable"), self.get_feature_names_out())
 
     def _by_row(self, values: np.ndarray, sample: Sample) -> pd.DataFrame:
-        whole = sample.expand_to_table(values)
-        return pd.DataFrame(whole, sample.index, self.get_feature_names_out())
+        expanded = sample.expand_to_table(values)
+        return pd.DataFrame(expanded, sample.index, self.get_feature_names_out())
 
 
 M = TypeVar("M", bound=Components, covariant=True)

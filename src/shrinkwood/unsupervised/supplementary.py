@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @saved("Placed")
 @dataclass(frozen=True, eq=False)
-class Placed:
+class VariableCoordinates:
     """Numbers and levels on the components, an entry each.
 
     Attributes:
@@ -42,8 +42,8 @@ class Placed:
     def is_level(self) -> np.ndarray:
         return ~np.isnan(self.shares)
 
-    def __add__(self, other: "Placed") -> "Placed":
-        return Placed(
+    def __add__(self, other: "VariableCoordinates") -> "VariableCoordinates":
+        return VariableCoordinates(
             self.names + other.names,
             self.terms + other.terms,
             np.concatenate([self.shares, other.shares]),
@@ -59,7 +59,9 @@ def names_given(supplementary: Any) -> list[str]:
     return list(dict.fromkeys(map(label, names)))
 
 
-def place(pca: "Components", X: Any, names: list[str], sample_weight: Any) -> list[Placed]:
+def place(
+    pca: "Components", X: Any, names: list[str], sample_weight: Any
+) -> list[VariableCoordinates]:
     summarise = partial(_sums_of_block, pca, names, sample_weight)
     if is_dask(X):
         import dask
@@ -72,15 +74,15 @@ def place(pca: "Components", X: Any, names: list[str], sample_weight: Any) -> li
     else:
         parts = [summarise(X)]
     weights, *sums = zip(*filter(None, parts), strict=True)
-    spread = pca.sdev_ * np.sqrt(pca._shrinkage())
+    sdev = pca.sdev_ * np.sqrt(pca._variance_ratio())
 
     def standardised(means: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores = (means - pca._scaled_mean()) @ pca.directions_
-        return ratio(scores, spread), pca._squared_lengths(means) / pca._shrinkage()
+        return ratio(scores, sdev), pca._squared_lengths(means) / pca._variance_ratio()
 
     return [
-        _placed(name, list(own), sum(weights), standardised)
-        for name, own in zip(names, sums, strict=True)
+        _coordinates(name, list(block_sums), sum(weights), standardised)
+        for name, block_sums in zip(names, sums, strict=True)
     ]
 
 
@@ -123,16 +125,16 @@ def _sums_of(
     factor = as_factor(series)
     codes, count = factor.codes[present].astype(np.intp), len(factor.levels)
     sums = group_sums(points[present], codes, count, weights[present])
-    mass = np.bincount(codes, weights[present], count)
-    return pd.DataFrame(np.column_stack([mass, sums]), factor.levels)
+    level_weight = np.bincount(codes, weights[present], count)
+    return pd.DataFrame(np.column_stack([level_weight, sums]), factor.levels)
 
 
-def _placed(
+def _coordinates(
     name: str,
     parts: list[Any],
     total: float,
     standardised: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
-) -> Placed:
+) -> VariableCoordinates:
     """`standardised(means)` gives mean points' scores in standard deviations, and their lengths."""
     parts = [part for part in parts if part is not None]
     if not parts:
@@ -140,21 +142,25 @@ def _placed(
             "The supplementary variable {name!r} has no value in the rows used.", name=name
         )
     if isinstance(parts[0], Moments):
-        moments, nothing = merged(parts), np.full(1, np.nan)
-        spread = std_of(moments.cross.diagonal() / moments.weight, moments.mean)
-        found = ratio(moments.cross[:1, 1:] / moments.weight, spread[0] * spread[1:])
-        return Placed([name], [name], nothing, found, nothing)
+        moments, undefined = merged(parts), np.full(1, np.nan)
+        sdev = std_of(moments.cross.diagonal() / moments.weight, moments.mean)
+        correlations = ratio(moments.cross[:1, 1:] / moments.weight, sdev[0] * sdev[1:])
+        return VariableCoordinates([name], [name], undefined, correlations, undefined)
     is_ordered = all(part.index.equals(parts[0].index) for part in parts)
     table = pd.concat(parts).groupby(level=0, sort=not is_ordered).sum()
     table = table[table[0] > 0]
-    mass, sums = table.to_numpy()[:, 0], table.to_numpy()[:, 1:]
-    odds = ratio(mass, np.where(mass < total * (1 - 1e-12), total - mass, 0))
-    scores, squared_lengths = standardised(sums / mass[:, None])
+    level_weight, sums = table.to_numpy()[:, 0], table.to_numpy()[:, 1:]
+    odds = ratio(
+        level_weight, np.where(level_weight < total * (1 - 1e-12), total - level_weight, 0)
+    )
+    scores, squared_lengths = standardised(sums / level_weight[:, None])
     names = [f"{name}[{level}]" for level in table.index]
     correlations = scores * np.sqrt(odds[:, None])
-    return Placed(names, [name] * len(names), mass / total, correlations, squared_lengths * odds)
+    return VariableCoordinates(
+        names, [name] * len(names), level_weight / total, correlations, squared_lengths * odds
+    )
 
 
-def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """NaN where there is nothing to divide by, as for a constant column."""
-    return np.asarray(above / np.where(below > 0, below, np.nan))
+    return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))

@@ -30,19 +30,19 @@ def opposition(design: Design, loadings: np.ndarray, position: int) -> str:
     def numbers(side: np.ndarray) -> list[str]:
         return [variables[j] for j in side if not levels[j] and kinds[j] != LEVEL]
 
-    def traits(own: np.ndarray, other: np.ndarray) -> str:
-        found = [
+    def traits(side: np.ndarray, opposite: np.ndarray) -> str:
+        phrases = [
             f"{variables[j]} = {levels[j]}" if levels[j] else variables[j]
-            for j in own
+            for j in side
             if kinds[j] == LEVEL
         ]
-        if numbers(own):
-            found.append(_("high {names}", names=quote_all(numbers(own))))
-        elif numbers(other):
-            found.append(_("low {names}", names=quote_all(numbers(other))))
-        if words := [levels[j] for j in own if kinds[j] == WORD]:
-            found.append(_("the words {names}", names=quote_all(words)))
-        return in_a_list(found)
+        if numbers(side):
+            phrases.append(_("high {names}", names=quote_all(numbers(side))))
+        elif numbers(opposite):
+            phrases.append(_("low {names}", names=quote_all(numbers(opposite))))
+        if words := [levels[j] for j in side if kinds[j] == WORD]:
+            phrases.append(_("the words {names}", names=quote_all(words)))
+        return in_a_list(phrases)
 
     if not len(sides[1]) and len(numbers(sides[0])) == len(sides[0]):
         return _(
