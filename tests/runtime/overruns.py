@@ -7,7 +7,7 @@ import shrinkwood as sw
 from shrinkwood.runtime.jit import simd
 from shrinkwood.runtime.jit.atomics import acquire, exchange_if, release
 from shrinkwood.runtime.jit.kernels import CHECKS_BOUNDS, kernel
-from shrinkwood.runtime.jit.pointers import after, bare, flat
+from shrinkwood.runtime.jit.pointers import as_pointer, flat, offset
 from shrinkwood.trees.boosting import run
 
 assert CHECKS_BOUNDS
@@ -22,7 +22,7 @@ LAST = {
 
 @kernel
 def _access(kind, at, floats, integers, codes):
-    matrix, row, board = bare(floats), bare(floats)[1], bare(integers)
+    matrix, row, board = as_pointer(floats), as_pointer(floats)[1], as_pointer(integers)
     if kind == 0:
         row[0] = row[at]
     elif kind == 1:
@@ -32,7 +32,7 @@ def _access(kind, at, floats, integers, codes):
     elif kind == 3:
         flat(matrix)[at] = 0.0
     elif kind == 4:
-        after(row, at)[2] = 0.0
+        offset(row, at)[2] = 0.0
     elif kind == 5:
         simd.load(floats[1], at)
     elif kind == 6:

@@ -16,13 +16,13 @@ from shrinkwood.runtime.jit.first_run import seems_first_run
 
 _SOURCE = """
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import bare, loop, step
+from shrinkwood.runtime.jit.pointers import as_pointer, noinline, inline
 
-@step
+@inline
 def square(x):
     return x * x
 
-@loop
+@noinline
 def add_squares(values, n):
     total = 0.0
     for i in range(n):
@@ -31,7 +31,7 @@ def add_squares(values, n):
 
 @kernel(allocates=False)
 def sum_of_squares(values):
-    return add_squares(bare(values), len(values))
+    return add_squares(as_pointer(values), len(values))
 """
 
 

@@ -15,7 +15,7 @@ import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.estimator.warmup import _GROUPS, Kind, _rehearse
 from shrinkwood.runtime.jit.first_run import needs_compiling
-from shrinkwood.runtime.parallel.process_pool import crew
+from shrinkwood.runtime.parallel.process_pool import process_pool
 
 
 def _pids(others, task=os.getpid):
@@ -30,7 +30,7 @@ def _pids(others, task=os.getpid):
 
 
 def test_another_process_takes_a_job_and_ends_with_the_block():
-    with crew(1) as others:
+    with process_pool(1) as others:
         (process,) = others._processes
         (pid,) = _pids(others)
         assert pid != os.getpid()
@@ -43,17 +43,17 @@ def test_the_caller_does_the_job_of_a_process_that_dies_or_cannot_start():
             os._exit(1)
         return caller
 
-    with crew(1) as others:
+    with process_pool(1) as others:
         assert _pids(others, partial(die_elsewhere, os.getpid())) == [os.getpid()]
-    with crew(1, preload=("no_such_module",)) as others:
+    with process_pool(1, preload=("no_such_module",)) as others:
         assert _pids(others) == [os.getpid()]
 
 
 def test_the_caller_does_a_job_that_cannot_be_sent_and_sees_a_true_error():
     lock = threading.Lock()
-    with crew(1) as others:
+    with process_pool(1) as others:
         assert _pids(others, lambda: lock.locked() or os.getpid()) == [os.getpid()]
-    with crew(1) as others, pytest.raises(ZeroDivisionError):
+    with process_pool(1) as others, pytest.raises(ZeroDivisionError):
         _pids(others, lambda: 1 / 0)
 
 
@@ -65,21 +65,21 @@ def test_another_process_runs_no_file_of_the_current_folder_whatever_the_path_ho
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", ".")
     monkeypatch.setattr(sys, "path", ["", ".", str(tmp_path), tmp_path, None, *sys.path])
-    with crew(1) as others:
+    with process_pool(1) as others:
         assert _pids(others) != [os.getpid()]
     assert not (tmp_path / "was_run").exists()
 
 
 def test_what_a_job_prints_does_not_spoil_its_answer():
-    with crew(1) as others:
+    with process_pool(1) as others:
         assert _pids(others, lambda: os.write(1, b"noise") and os.getpid()) != [os.getpid()]
 
 
 _KILLED_PARENT = """
 import socket, sys, time
-from shrinkwood.runtime.parallel.process_pool import crew
+from shrinkwood.runtime.parallel.process_pool import process_pool
 
-with crew(1) as others:
+with process_pool(1) as others:
     address = "127.0.0.1", int(sys.argv[1])
     others.add(lambda: socket.create_connection(address).recv(1))
     time.sleep(600)
@@ -100,13 +100,13 @@ def test_another_process_ends_in_the_middle_of_a_job_when_its_parent_is_killed()
         assert job.recv(1) == b""
 
 
-def test_a_named_job_is_done_once_and_an_inner_block_shares_the_crew():
+def test_a_named_job_is_done_once_and_an_inner_block_shares_the_pool():
     done = []
-    with crew() as outer, crew(3) as inner:
+    with process_pool() as outer, process_pool(3) as inner:
         outer.add(lambda: 1, done.append, name="job")
         inner.add(lambda: 2, done.append, name="job")
         inner.finish()
-    assert (done, inner.is_alone) == ([1], True)
+    assert (done, inner.is_serial) == ([1], True)
 
 
 @pytest.mark.parametrize("lang", ["en", "fr"])
@@ -114,7 +114,7 @@ def test_a_page_has_the_same_bytes_whoever_draws_it(lang):
     write = partial(
         sw.report, "lpsa ~ .", sw.datasets.load("prostate"), models=["ols", "lasso"], lang=lang
     )
-    with crew(1, preload=("shrinkwood.plot.svg",)) as others:
+    with process_pool(1, preload=("shrinkwood.plot.svg",)) as others:
         _pids(others)
         shared = write().html
         assert others._processes[0].poll() is None

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from shrinkwood.runtime.jit import simd
 from shrinkwood.runtime.jit.atomics import acquire, exchange_if, prefetch, release
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import after, bare, flat
+from shrinkwood.runtime.jit.pointers import as_pointer, flat, offset
 
 
 class Record(NamedTuple):
@@ -22,10 +22,10 @@ class Record(NamedTuple):
 
 @kernel
 def _read_and_write(record):
-    own = bare(record)
+    own = as_pointer(record)
     own.matrix[2][1] = own.number
     own.flags[1] = True
-    return own.matrix[1][2], flat(own.matrix)[5], after(own.matrix[1], 1)[2], own.flags[0]
+    return own.matrix[1][2], flat(own.matrix)[5], offset(own.matrix[1], 1)[2], own.flags[0]
 
 
 def test_pointers_reach_the_elements_that_arrays_do():
@@ -42,7 +42,7 @@ def test_an_array_with_gaps_has_no_bare_address():
 
 @kernel
 def _arithmetic(x, y, out):
-    a, b, rows = simd.load(x, 1), simd.load(bare(y), 0), bare(out)
+    a, b, rows = simd.load(x, 1), simd.load(as_pointer(y), 0), as_pointer(out)
     simd.store(rows[0], 0, (a + b) * 3 - a / b)
     simd.store(rows[1], 0, simd.where((a > b) & (a <= 1.0), a, simd.broadcast(9.0)))
     simd.store(rows[2], 0, simd.where(a >= b, 0.0, b))
@@ -102,7 +102,7 @@ def test_the_lowest_bit_is_found():
 
 @kernel
 def _claim(tickets, wins):
-    board = bare(tickets)
+    board = as_pointer(tickets)
     for i in range(len(tickets)):
         prefetch(board, i + 64)
         if exchange_if(board, i, 0, 1):

@@ -16,9 +16,9 @@ def ask():
     return answer()
 """
 _HELPER = """
-from shrinkwood.runtime.jit.pointers import step
+from shrinkwood.runtime.jit.pointers import inline
 
-@step
+@inline
 def answer():
     return {}
 """

@@ -11,7 +11,7 @@ from scipy.special import log_ndtr
 
 from shrinkwood.resampling.draws import Bags, by_row, count_units
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, bare, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline
 from shrinkwood.runtime.parallel.threads import parallel_map, row_blocks, thread_map
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
@@ -115,13 +115,13 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
     """For each row: the slope of y on w over its leaves, the variance of the pairs' influence on
     it, the part of that which the trees' own randomness explains, and the number of pairs."""
     for row in range(len(reached)):
-        leaves, n_trees = bare(reached)[row], 0
+        leaves, n_trees = as_pointer(reached)[row], 0
         for tree in range(reached.shape[1]):  # a bag serves both trees of a pair, or neither
             leaves[n_trees] = leaves[tree]
             n_trees += leaves[tree] >= 0
         one = y = w = wy = ww = 0.0
         for tree in range(n_trees):
-            own = bare(value)[leaves[tree]]
+            own = as_pointer(value)[leaves[tree]]
             one, y, w, wy, ww = one + own[0], y + own[1], w + own[2], wy + own[3], ww + own[4]
         y_mean, w_mean = y / one, w / one
         w_squares = ww - w * w_mean
@@ -129,8 +129,8 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
         level = y_mean - effect * w_mean
         between = within = 0.0
         for pair in range(n_trees >> 1):
-            first = _influence(bare(value)[leaves[2 * pair]], effect, level, w_mean)
-            second = _influence(bare(value)[leaves[2 * pair + 1]], effect, level, w_mean)
+            first = _influence(as_pointer(value)[leaves[2 * pair]], effect, level, w_mean)
+            second = _influence(as_pointer(value)[leaves[2 * pair + 1]], effect, level, w_mean)
             between += (first + second) * (first + second)
             within += (first - second) * (first - second)
         scale = n_trees / (2 * w_squares * w_squares)
@@ -138,7 +138,7 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
         results[row, 2], results[row, 3] = within * scale, n_trees / 2
 
 
-@step
+@inline
 def _influence(leaf: Pointer, effect: float, level: float, w_mean: float) -> float:
     residual = leaf[1] - effect * leaf[2] - level * leaf[0]
     return leaf[3] - effect * leaf[4] - level * leaf[2] - w_mean * residual

@@ -13,7 +13,7 @@ from shrinkwood.language import _
 from shrinkwood.numerics.distances import as_dense
 from shrinkwood.runtime.records import saved
 from shrinkwood.trees.cart.growing import Growth, Target
-from shrinkwood.trees.cart.pruning import grow_whole, node_sums
+from shrinkwood.trees.cart.pruning import grow_unpruned, node_sums
 from shrinkwood.trees.cart.rules import Condition, branches
 from shrinkwood.trees.coding import Coded
 
@@ -196,7 +196,7 @@ def _voids(sample: Sample, coded: Coded, target: Target) -> list[_Void]:
     n = target.counts.sum()
     growth = Growth(coded.codes.shape[1], max(_LEAST_ROWS, n / 100))
     plain = Target.of(target.y, target.counts, target.counts)
-    grown = grow_whole(coded, plain, growth, slice(None))
+    grown = grow_unpruned(coded, plain, growth, slice(None))
     sizes = np.bincount(grown.leaves, target.counts, len(grown.tree.value))
     sizes = node_sums(grown.tree, sizes[:, None])[:, 0]
     treated = grown.values[:, 0]

@@ -214,11 +214,11 @@ def _start_workers(jobs: int, *, compiles: bool) -> Iterator[None]:
     """Processes that get ready to draw, and on a first run compile, while this one imports."""
     from shrinkwood.estimator.warmup import start_on_boosting
     from shrinkwood.runtime.jit.first_run import seems_first_run
-    from shrinkwood.runtime.parallel.process_pool import crew
+    from shrinkwood.runtime.parallel.process_pool import process_pool
     from shrinkwood.runtime.parallel.threads import thread_count
 
-    with crew(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as pool:
-        if compiles and not pool.is_alone and seems_first_run():
+    with process_pool(thread_count(jobs) - 1, preload=("pandas", "shrinkwood.plot.svg")) as pool:
+        if compiles and not pool.is_serial and seems_first_run():
             start_on_boosting(pool)
         yield
 

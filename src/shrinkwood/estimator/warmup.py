@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from shrinkwood.estimator.registry import CLASSES, COUNTS, MODELS, make_model
 from shrinkwood.language import deferred
 from shrinkwood.runtime.jit.first_run import announce_compiling, needs_compiling
-from shrinkwood.runtime.parallel.process_pool import Crew, crew
+from shrinkwood.runtime.parallel.process_pool import ProcessPool, process_pool
 from shrinkwood.runtime.progress import progress
 
 if TYPE_CHECKING:
@@ -53,14 +53,14 @@ def compile_ahead(names: Iterable[str], kind: Kind, n_jobs: int | None) -> None:
     if missing:
         announce_compiling()
         size = min(threads, len(missing)) - 1
-        with progress(deferred("Compiling")), crew(size) as compilers:
+        with progress(deferred("Compiling")), process_pool(size) as compilers:
             for group in missing:
                 compilers.add(partial(_rehearse, group, kind), name=group)
             compilers.finish()
     _rehearsed.update((group, kind) for group in groups)
 
 
-def start_on_boosting(compilers: Crew) -> None:
+def start_on_boosting(compilers: ProcessPool) -> None:
     """The longest job, which is the same for any table, and so need not wait for its reading."""
     compilers.add(partial(_rehearse, "boosting", Kind()), name="boosting")
 

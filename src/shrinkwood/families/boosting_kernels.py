@@ -11,13 +11,13 @@ from typing import Any
 from numpy import float64, int32, int64
 
 from shrinkwood.families.boosting import LOGISTIC, POISSON, SQUARED
-from shrinkwood.runtime.jit.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, noinline, offset
 
 _LARGEST_STEP = 4.0  # LogitBoost's limit (Friedman, Hastie and Tibshirani 2000)
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 
-@step
+@inline
 def leaf_step(loss: int, gradient: float, hessian: float) -> float:
     """Newton's step; for counts the exact minimiser, since Newton's overshoots a large rise."""
     ratio = gradient / hessian
@@ -28,7 +28,7 @@ def leaf_step(loss: int, gradient: float, hessian: float) -> float:
     return min(max(ratio, -_LARGEST_STEP), _LARGEST_STEP)
 
 
-@step
+@inline
 def _log(x: float) -> float:
     """The logarithm to 1e-12, in arithmetic that vectorises; finite at 0."""
     bits = float64(x).view(int64)
@@ -40,19 +40,19 @@ def _log(x: float) -> float:
     return int32(exponent) * 0.6931471805599453 + 2 * z * series
 
 
-@loop
+@noinline
 def row_losses(
     loss: int, rows: Any, n_outputs: int, start: int, count: int, losses: Pointer
 ) -> None:
     """Fill `losses`, and renew the normalisers on the way."""
-    y, fit = after(rows.y, start), after(rows.fit[0], start)
+    y, fit = offset(rows.y, start), offset(rows.fit[0], start)
     if loss == LOGISTIC:
-        normaliser, observed = after(rows.normaliser, start), losses
+        normaliser, observed = offset(rows.normaliser, start), losses
         binary = 1.0 if n_outputs == 1 else 0.0  # the first class then has no output
         for i in range(count):
             observed[i] = normaliser[i] = binary
         for k in range(n_outputs):
-            fit = after(rows.fit[k], start)
+            fit = offset(rows.fit[k], start)
             for i in range(count):
                 odds, so_far = fit[i], observed[i]
                 normaliser[i] += odds
@@ -67,7 +67,7 @@ def row_losses(
             losses[i] = (y[i] - fit[i]) * (y[i] - fit[i])
 
 
-@loop
+@noinline
 def row_derivatives(
     loss: int,
     rows: Any,
@@ -79,7 +79,7 @@ def row_derivatives(
     hessians: Pointer,
 ) -> None:
     """Each row's negative gradient and Hessian in the score of one output."""
-    y, fit = after(rows.y, start), after(rows.fit[output], start)
+    y, fit = offset(rows.y, start), offset(rows.fit[output], start)
     if loss == LOGISTIC:
         # All classes step at once, which Friedman (2001) allows for with this factor.
         damping = 1.0 if n_outputs == 1 else n_outputs / (n_outputs - 1)

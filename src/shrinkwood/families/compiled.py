@@ -15,7 +15,7 @@ from shrinkwood.families.family import Family
 from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.families.poisson import Poisson
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, bare, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline
 from shrinkwood.runtime.jit.simd import LANES, broadcast, load, store
 
 _GAUSSIAN, _LOGIT, _PROBIT, _POISSON, _MULTINOMIAL = range(5)
@@ -39,7 +39,7 @@ def kernel_code(family: Family) -> int | None:
     return _CODES.get(type(family))
 
 
-@step
+@inline
 def _exp(x: float) -> float:
     """exp within ±64, as exp(x/256)²⁵⁶. Unlike the C library's, loops over it are vectorised."""
     x = 64.0 if x > 64 else (-64.0 if x < -64 else x)
@@ -66,9 +66,9 @@ def differentiate(
     unweighted curvatures, or its probabilities if multinomial, and has two more rows of scratch.
     """
     classes, n = y.shape
-    etas, ys, curvatures = bare(eta), bare(y), bare(curvature)
+    etas, ys, curvatures = as_pointer(eta), as_pointer(y), as_pointer(curvature)
     for f in range(len(fits)):
-        row, weight = etas[f * classes], bare(weights)[fits[f]]
+        row, weight = etas[f * classes], as_pointer(weights)[fits[f]]
         target, curve = ys[0], curvatures[0]
         if code == _GAUSSIAN:
             for i in range(n):
@@ -139,9 +139,9 @@ def add_gradients(
     scratch, and the last four arrays are those of `Tiled`.
     """
     count, m = coefs.shape
-    coef, etas, sums = bare(coefs), bare(eta), bare(totals)
+    coef, etas, sums = as_pointer(coefs), as_pointer(eta), as_pointer(totals)
     for block in range(len(tiles)):
-        values, offset = bare(tiles)[block], bare(offsets)[block]
+        values, offset = as_pointer(tiles)[block], as_pointer(offsets)[block]
         for i in range(0, BLOCK, STRIP):
             for f in range(0, count, FITS_PER_TILE):
                 a0, a1 = b0, b1 = c0, c1 = _load_pair(offset, i)
@@ -176,12 +176,12 @@ def add_gradients(
                 _store_pair(sums[f + 2], j * LANES, c0, c1)
 
 
-@step
+@inline
 def _load_pair(vector: Pointer, position: int) -> tuple[Any, Any]:
     return load(vector, position), load(vector, position + LANES)
 
 
-@step
+@inline
 def _store_pair(vector: Pointer, position: int, first: Any, second: Any) -> None:
     store(vector, position, first)
     store(vector, position + LANES, second)

@@ -15,7 +15,7 @@ from shrinkwood.plot.canvas import detached, localise_ticks
 from shrinkwood.plot.svg import data_uri, page_style
 from shrinkwood.results.display import as_html
 from shrinkwood.results.table import ResultTable
-from shrinkwood.runtime.parallel.process_pool import crew
+from shrinkwood.runtime.parallel.process_pool import process_pool
 
 MOST_ROWS = 100
 
@@ -75,7 +75,7 @@ class Page:
         return [self.headline, *self.verdict, *self.predictors]
 
     def render(self) -> str:
-        with crew() as pool:
+        with process_pool() as pool:
             pool.finish()
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."),
@@ -121,8 +121,8 @@ def pictured(
         for ax in figure.axes:  # colour bars too
             localise_ticks(ax)
     picture = Picture(caption, round(96 * figure.get_figwidth()))
-    with crew() as pool:
+    with process_pool() as pool:
         pool.add(partial(data_uri, figure), partial(setattr, picture, "source"))
-        if pool.is_alone:
+        if pool.is_serial:
             pool.finish()
     yield picture

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, after, bare, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline, offset
 
 _TAIL_SHARE = 0.3  # of the bins, which narrow geometrically towards both ends of a column
 _EXTREME_SHARE = 20  # at each end, one bin in so many holds a single value
@@ -34,15 +34,22 @@ def bin_columns(
     Its `order` then takes the form of `Coded.order`.
     `row_data` holds each row's count and response. `codes` starts as all missing.
     """
-    distinct, opens_bin = bare(scratch)[0], bare(scratch)[1]
-    counts, sums, squares = bare(scratch)[2], bare(scratch)[3], bare(scratch)[4]  # below each value
-    ranks, segments = bare(positions), after(bare(positions), values.shape[1])
+    distinct, opens_bin = as_pointer(scratch)[0], as_pointer(scratch)[1]
+    counts, sums, squares = (
+        as_pointer(scratch)[2],
+        as_pointer(scratch)[3],
+        as_pointer(scratch)[4],
+    )  # below each value
+    ranks, segments = as_pointer(positions), offset(as_pointer(positions), values.shape[1])
     for j in numeric:
-        rows, m = bare(order)[j], 0
+        rows, m = as_pointer(order)[j], 0
         count = total = square = 0.0
         previous = math.nan
         for i in range(values.shape[1]):
-            x, own = bare(values)[j][rows[i]], bare(row_data)[rows[i] * (tolerated >= 0)]
+            x, own = (
+                as_pointer(values)[j][rows[i]],
+                as_pointer(row_data)[rows[i] * (tolerated >= 0)],
+            )
             ranks[i] = -1
             if math.isnan(x):
                 continue
@@ -60,7 +67,7 @@ def bin_columns(
                 opens_bin[segments[2 * k]] = 1.0
             exact = _hidden_share(counts, sums, squares, m, opens_bin) > tolerated
         if exact:
-            bare(n_bins)[j], last = -1, -2
+            as_pointer(n_bins)[j], last = -1, -2
             for i in range(values.shape[1]):
                 rows[i], last = 2 * rows[i] + (ranks[i] != last), ranks[i]
             continue
@@ -68,15 +75,15 @@ def bin_columns(
         for k in range(m):
             if opens_bin[k]:
                 code += 1
-                bare(low)[j][code] = distinct[k]
-            bare(high)[j][code], code_of[k] = distinct[k], code
-        bare(n_bins)[j] = code + 1
+                as_pointer(low)[j][code] = distinct[k]
+            as_pointer(high)[j][code], code_of[k] = distinct[k], code
+        as_pointer(n_bins)[j] = code + 1
         for i in range(values.shape[1]):
             if ranks[i] >= 0:
-                bare(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
+                as_pointer(codes)[j][rows[i]] = np.int64(code_of[ranks[i]])
 
 
-@step
+@inline
 def _find_jumps(
     counts: Pointer, sums: Pointer, squares: Pointer, m: int, most: int, segments: Pointer
 ) -> int:
@@ -102,12 +109,12 @@ def _find_jumps(
         residual = squares[stop] - squares[start] - count * mean * mean - gain
         if gain * count > _JUMP_EVIDENCE * residual and gain > 1e-9 * squares[m]:
             n_jumps += 1
-            sides = after(segments, 4 * n_jumps - 2)
+            sides = offset(segments, 4 * n_jumps - 2)
             sides[0], sides[1], sides[2], sides[3] = start, at, at, stop
     return n_jumps
 
 
-@step
+@inline
 def _hidden_share(
     counts: Pointer, sums: Pointer, squares: Pointer, m: int, opens_bin: Pointer
 ) -> float:
@@ -133,7 +140,7 @@ def _hidden_share(
     return trend / within - by_chance if within > 1e-12 * squares[m] else 0.0
 
 
-@step
+@inline
 def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> None:
     """Mark the values that open at most `n_bins` bins of about equal mass.
 

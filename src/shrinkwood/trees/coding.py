@@ -11,7 +11,7 @@ from scipy import sparse
 from shrinkwood.design.limits import MAX_DENSE_CELLS
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.runtime.jit.pointers import step
+from shrinkwood.runtime.jit.pointers import inline
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.trees.binning import bin_columns
 from shrinkwood.trees.packed import as_features
@@ -95,7 +95,7 @@ class Coded(NamedTuple):
         return _level_codes(values, n_levels)
 
 
-@step
+@inline
 def midpoint(low: float, high: float) -> float:
     """Halfway, without overflow; `low` itself where no number lies between the two."""
     middle = low / 2 + high / 2

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, after, bare, flat, int64, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, flat, inline, int64, offset
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.runtime.records import saved
 
@@ -291,9 +291,9 @@ def _add_values(
 
     `start` is the first row's bit in `in_bag`. `masks` are those of `_right_levels`, or empty.
     """
-    (n, cycle), n_trees, factors = tally.shape, len(trees.root), (bare(masks), len(masks) > 0)
+    (n, cycle), n_trees, factors = tally.shape, len(trees.root), (as_pointer(masks), len(masks) > 0)
     n_outputs = trees.value.shape[1] * (totals.shape[1] > 0)
-    own, work, row_bits = bare(trees), bare(scratch), 0
+    own, work, row_bits = as_pointer(trees), as_pointer(scratch), 0
     while (1 << row_bits < n) & (1 << row_bits < _PAIRS):
         row_bits += 1
     for first_tree in range(0, n_trees, _PAIRS >> row_bits):
@@ -301,21 +301,21 @@ def _add_values(
         for first_row in range(0, n, _PAIRS):
             n_rows, n_started = _least(_PAIRS, n - first_row), 0
             for t in range(n_at_once):
-                bits, root = bare(in_bag)[first_tree + t], own.root[first_tree + t]
+                bits, root = as_pointer(in_bag)[first_tree + t], own.root[first_tree + t]
                 first = start + first_row if len(in_bag) else -1
                 n_started = _start(root, t << row_bits, n_rows, bits, first, n_started, work)
-            block = after(flat(bare(features)), first_row * own.n_columns)
+            block = offset(flat(as_pointer(features)), first_row * own.n_columns)
             _descend(own, factors, block, (1 << row_bits) - 1, n_started, work)
-            sums = bare(totals), bare(tally), n_outputs, cycle
+            sums = as_pointer(totals), as_pointer(tally), n_outputs, cycle
             _collect(own, first_tree, first_row, row_bits, n_started, work, sums)
 
 
-@step
+@inline
 def _least(first: int, second: int) -> int:
     return first if first < second else second
 
 
-@step
+@inline
 def _start(root: int, pair: int, n: int, bits: Pointer, first: int, at: int, work: Pointer) -> int:
     """List from `at` on the pairs of one tree and n rows, but for those whose `bits` are set."""
     for i in range(n):
@@ -325,7 +325,7 @@ def _start(root: int, pair: int, n: int, bits: Pointer, first: int, at: int, wor
     return at
 
 
-@step
+@inline
 def _descend(
     trees: Trees, factors: tuple[Pointer, bool], block: Pointer, row_mask: int, n_active: int,
     work: Pointer,
@@ -357,7 +357,7 @@ def _descend(
             at[j] = flat(trees.children)[2 * split + right]
 
 
-@step
+@inline
 def _collect(
     trees: Trees, first_tree: int, first_row: int, row_bits: int, n: int, work: Pointer,
     sums: tuple[Pointer, Pointer, int, int],
@@ -374,13 +374,13 @@ def _collect(
             tally[row][position] = leaf
             continue
         tally[row][position] += 1
-        total, value = after(totals[row], position * n_outputs), trees.value[leaf]
+        total, value = offset(totals[row], position * n_outputs), trees.value[leaf]
         total[0] += value[0]
         for k in range(1, n_outputs):
             total[k] += value[k]
 
 
-@step
+@inline
 def _goes_right(trees: Trees, split: int, x: float) -> bool:
     """The side of a missing value, or of a factor's level."""
     if math.isnan(x):

@@ -53,16 +53,16 @@ def _grow_fold(
     Unlike `cross_fit`, folds share the sorted columns, unless the design learns from the rows.
     """
     if fold is None:
-        return pruning.grow_whole(coded, target, growth, slice(None), max_leaves)
+        return pruning.grow_unpruned(coded, target, growth, slice(None), max_leaves)
     train, test = fold
     if sample.design.learns:
         training, held_out = sample.split(train, test)
         coded = code_sample(training, None, 1)
         growth = growth._replace(max_features=coded.codes.shape[1])
-        grown = pruning.grow_whole(coded, target.take(train), growth, slice(None), max_leaves)
+        grown = pruning.grow_unpruned(coded, target.take(train), growth, slice(None), max_leaves)
         leaves = grown.tree.leaves(held_out.features())[:, 0]
     else:
-        grown = pruning.grow_whole(coded, target, growth, train, max_leaves)
+        grown = pruning.grow_unpruned(coded, target, growth, train, max_leaves)
         leaves = grown.leaves[test]
     losses = pruning.held_out_losses(
         grown.tree, grown.path, grown.values, leaves, target.take(test)

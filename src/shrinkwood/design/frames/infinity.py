@@ -38,7 +38,7 @@ def infinity_error(name: str, row: int, where: str = "") -> InfinityError:
 def first_infinity(name: str, pieces: "Pieces", attrs: Mapping[Any, Any]) -> InfinityError:
     """Search the whole table, which has these `attrs`: a piece does not know where it starts."""
     row = 1
-    for n_finite, n_rows in pieces.each(partial(_rows_before_infinity, name)):
+    for n_finite, n_rows in pieces.map(partial(_rows_before_infinity, name)):
         row += n_finite
         if n_finite < n_rows:
             break

@@ -44,7 +44,7 @@ def settled_reader(
     files: list[str], options: Options
 ) -> tuple[FileReader, list[FileSummary | None]]:
     """Read every file once. One without rows has no summary."""
-    first_try = Pieces(files, is_local=True).each(partial(_tried, options))
+    first_try = Pieces(files, is_local=True).map(partial(_tried, options))
     reader = _reader([s for s in first_try if isinstance(s, FileSummary)], options)
     # Another file may settle a doubt such as 01/02/2024, or the letter case of the names.
     summaries = [

@@ -59,7 +59,7 @@ class Partitions:
         # Only values tell dates and decimals from text.
         if any(map(pd.api.types.is_object_dtype, example.dtypes)):
             first = Pieces(frame.to_delayed()[:1])
-            (example,) = first.each(partial(pd.DataFrame.head, n=_HEAD_ROWS))
+            (example,) = first.map(partial(pd.DataFrame.head, n=_HEAD_ROWS))
             example.attrs = frame._meta.attrs
         reader = Reader.plan(formula, example, task, missing, roles)
         sources = reader.sources()
@@ -69,7 +69,7 @@ class Partitions:
     @classmethod
     def of(cls, reader: Reader, pieces: Pieces, example: pd.DataFrame) -> "Partitions":
         try:
-            accounts = pieces.each(reader.account)
+            accounts = pieces.map(reader.account)
         except InfinityError as error:
             unfiltered = replace(pieces, steps=())
             raise first_infinity(error.column, unfiltered, example.attrs) from None
@@ -77,7 +77,7 @@ class Partitions:
         sizes = np.array([account.n_rows for account in accounts])
         filled = np.flatnonzero(sizes)
         pieces = pieces.take(filled.tolist())
-        (head,) = pieces.take([0]).each(partial(_head, reader))
+        (head,) = pieces.take([0]).map(partial(_head, reader))
         n_dropped = sum(account.n_table - account.n_complete for account in accounts)
         starts = (np.cumsum(sizes) - sizes)[filled].tolist()
         parts = cls(reader, pieces, starts, int(sizes.sum()), n_dropped, head)

@@ -55,7 +55,7 @@ class Drawn(Table):
         # Dask may join files of which it reads less, so they are counted again.
         kept = [name for name in self._source.columns if label(name) in columns]
         pieces = replace(self._pieces, sources=self._source[kept].to_delayed())
-        return pieces, pieces.each(len)
+        return pieces, pieces.map(len)
 
 
 class _Rows(NamedTuple):
@@ -107,9 +107,9 @@ def table_to_analyse(
     )
     terms = read_formula(formula, table.names, roles.columns())
     judge = partial(_judged, terms, Roles() if by_position else roles)
-    lengths, complete, usable, gaps = zip(*pieces.each(partial(_counted, judge)), strict=True)
+    lengths, complete, usable, gaps = zip(*pieces.map(partial(_counted, judge)), strict=True)
     if sum(lengths) <= size:
-        frame = _joined(pieces.each(pd.DataFrame), np.arange(sum(lengths)))
+        frame = _joined(pieces.map(pd.DataFrame), np.arange(sum(lengths)))
         frame.attrs = table.frame.attrs
         return Table(frame)
     if not sum(usable):

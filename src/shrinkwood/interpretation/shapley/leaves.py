@@ -13,7 +13,7 @@ import numpy as np
 from numpy import uint64
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, after, bare, int64, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline, int64, noinline, offset
 
 MOST_ON_A_PATH = 62
 """Variables, each of which takes a bit."""
@@ -109,7 +109,12 @@ def _descend(
     totals: np.ndarray,
 ) -> bool:
     """Take both sides down every branch that a mix of them can reach."""
-    trees, x, z, work = bare(arrays), bare(rows), bare(background), bare(scratch)
+    trees, x, z, work = (
+        as_pointer(arrays),
+        as_pointer(rows),
+        as_pointer(background),
+        as_pointer(scratch),
+    )
     path, variable, last_place = scratch.path, work.variable, len(scratch.table) - 1
     for tree in range(len(arrays.root)):
         depth, path[0].node, path[0].side = int64(0), trees.root[tree], 0
@@ -119,16 +124,29 @@ def _descend(
             if at < 0:
                 kinds = _distinct(x, depth, work, last_place)
                 others = _distinct(z, depth, work, last_place)
-                _solve(x.pattern, kinds, z, depth, others, used, bare(weights), bare(earned), work)
+                _solve(
+                    x.pattern,
+                    kinds,
+                    z,
+                    depth,
+                    others,
+                    used,
+                    as_pointer(weights),
+                    as_pointer(earned),
+                    work,
+                )
                 for output in range(arrays.value.shape[1]):
-                    value, total = trees.value[~at][output], bare(totals)[tree % cycle + output]
+                    value, total = (
+                        trees.value[~at][output],
+                        as_pointer(totals)[tree % cycle + output],
+                    )
                     for bit in range(used if value else 0):
-                        own = after(total, variable[bit] * x.count[0])
+                        own = offset(total, variable[bit] * x.count[0])
                         _add(x.row[depth], x.kind, x.count[depth], value, work.solved[bit], own)
             if at < 0 or side == 2:
                 depth -= 1
                 continue
-            tested, bit, below = bare(owner)[trees.column[at]], int64(0), depth + 1
+            tested, bit, below = as_pointer(owner)[trees.column[at]], int64(0), depth + 1
             while bit < used and variable[bit] != tested:
                 bit += 1
             if bit == MOST_ON_A_PATH:
@@ -142,7 +160,7 @@ def _descend(
     return True
 
 
-@loop
+@noinline
 def _test(trees: Any, split: int, right: bool, bit: int, players: _Players, depth: int) -> None:
     """Copy the rows one level down, marking those that go the other way."""
     threshold, missing_right = trees.threshold[split], trees.missing_right[split] != 0
@@ -166,7 +184,7 @@ def _test(trees: Any, split: int, right: bool, bit: int, players: _Players, dept
     players.count[depth + 1], players.shared[depth + 1] = players.count[depth], common
 
 
-@loop
+@noinline
 def _keep(players: _Players, depth: int, barred: int) -> bool:
     """Drop the rows that fail a barred variable, and say if any are left."""
     if barred:
@@ -178,7 +196,7 @@ def _keep(players: _Players, depth: int, barred: int) -> bool:
     return players.count[depth] > 0
 
 
-@loop
+@noinline
 def _distinct(players: _Players, depth: int, work: _Scratch, last_place: int) -> int:
     """Number the distinct patterns, and count them."""
     table, fails, pattern, found = work.table, players.fails[depth], players.pattern, 0
@@ -196,7 +214,7 @@ def _distinct(players: _Players, depth: int, work: _Scratch, last_place: int) ->
     return found
 
 
-@step
+@inline
 def _solve(
     patterns: Pointer,
     kinds: int,
@@ -229,7 +247,7 @@ def _solve(
             work.solved[bit][kind] = gains[bit] - loss * (fails >> bit & 1)
 
 
-@step
+@inline
 def _add(
     row: Pointer, kind: Pointer, count: int, value: float, solved: Pointer, total: Pointer
 ) -> None:
@@ -237,7 +255,7 @@ def _add(
         total[row[i]] += value * solved[kind[i]]
 
 
-@step
+@inline
 def _count_bits(bits: int) -> int:
     count = 0
     while bits:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, bare, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline, noinline
 
 _SUMS = {"reassoc", "contract"}
 _LEAST_PIVOT = 1e-11
@@ -70,7 +70,7 @@ class Factors(NamedTuple):
         return out[: minimise(np.zeros(1, np.intp), lams, tolerance, out, *one_fit, *self)]
 
 
-@loop
+@noinline
 def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
     """x ← R⁻ᵀx, four rows at a time so that x is read and written a quarter as often."""
     whole = size - size % 4
@@ -90,7 +90,7 @@ def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
         x[i] = (x[i] - known) / upper[i][i]
 
 
-@step
+@inline
 def _substitute_backward(upper: Pointer, x: Pointer, size: int) -> None:
     """x ← R⁻¹x, two rows at a time."""
     if size % 2:
@@ -104,7 +104,7 @@ def _substitute_backward(upper: Pointer, x: Pointer, size: int) -> None:
         x[i] = (x[i] - a - p[i + 1] * x[i + 1]) / p[i]
 
 
-@step
+@inline
 def _drop(upper: Pointer, members: Pointer, size: int, place: int) -> None:
     """Take the member at `place` out of the factor, by Givens rotations."""
     for i in range(size):
@@ -120,7 +120,7 @@ def _drop(upper: Pointer, members: Pointer, size: int, place: int) -> None:
             p[k], q[k] = cosine * p[k] + sine * q[k], cosine * q[k] - sine * p[k]
 
 
-@step
+@inline
 def _add_product(hessian: Pointer, x: Pointer, total: Pointer, m: int, used: Pointer) -> None:
     """total += hessian @ x, reading only the rows where x is not zero. `used` is scratch."""
     count = 0
@@ -140,12 +140,12 @@ def _add_product(hessian: Pointer, x: Pointer, total: Pointer, m: int, used: Poi
             total[k] += a * p[k] + b * q[k] + c * r[k] + d * s[k]
 
 
-@step
+@inline
 def _larger(a: float, b: float) -> float:
     return a if a > b else b
 
 
-@step
+@inline
 def _minimise(
     m: int,
     quadratic: tuple[Pointer, ...],
@@ -271,16 +271,24 @@ def minimise(
     coefficient as a member. `out` gets the last fit's solutions. Returns how many of `lams`
     converged.
     """
-    m, scratch = coef.shape[1], (bare(work), bare(marks))
+    m, scratch = coef.shape[1], (as_pointer(work), as_pointer(marks))
     for i in range(len(lams)):
         for place in range(len(fits)):
-            f, sizes = bare(fits)[place], bare(size)
-            own = bare(coef)[f]
-            quadratic = bare(hessian[f]), bare(gradient)[f], own, bare(l1)[f], bare(l2)[f]
-            factor = bare(upper[f]), bare(members)[f], bare(held)[f]
-            sizes[f] = _minimise(m, quadratic, bare(lams)[i], factor, sizes[f], scratch, tolerance)
+            f, sizes = as_pointer(fits)[place], as_pointer(size)
+            own = as_pointer(coef)[f]
+            quadratic = (
+                as_pointer(hessian[f]),
+                as_pointer(gradient)[f],
+                own,
+                as_pointer(l1)[f],
+                as_pointer(l2)[f],
+            )
+            factor = as_pointer(upper[f]), as_pointer(members)[f], as_pointer(held)[f]
+            sizes[f] = _minimise(
+                m, quadratic, as_pointer(lams)[i], factor, sizes[f], scratch, tolerance
+            )
             if sizes[f] < 0:
                 return i
             for j in range(m):
-                bare(out)[i][j] = own[j]
+                as_pointer(out)[i][j] = own[j]
     return len(lams)

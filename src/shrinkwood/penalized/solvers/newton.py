@@ -13,7 +13,7 @@ import numpy as np
 from shrinkwood.penalized.solvers.active_set import Factors, minimise
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import bare
+from shrinkwood.runtime.jit.pointers import as_pointer
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
 
 # The last step, beside the largest coefficient. The error left is about a tenth of it.
@@ -200,13 +200,13 @@ def _judge_steps(
     """
     m = coefs.shape[1]
     for i in range(len(fits)):
-        f, gradient = fits[i], bare(gradients)[i]
-        coef, slope = bare(coefs)[f], bare(slopes)[f]
-        anchor, anchor_slope = bare(anchors)[f], bare(anchor_slopes)[f]
+        f, gradient = fits[i], as_pointer(gradients)[i]
+        coef, slope = as_pointer(coefs)[f], as_pointer(slopes)[f]
+        anchor, anchor_slope = as_pointer(anchors)[f], as_pointer(anchor_slopes)[f]
         actual = expected = 1e-18
         for j in range(m):
             step = coef[j] - anchor[j]
-            ridge = lam * bare(l2)[f][j] * step
+            ridge = lam * as_pointer(l2)[f][j] * step
             actual += (gradient[j] - anchor_slope[j] + ridge) * step
             expected += (slope[j] - anchor_slope[j] + ridge) * step
         ratio = actual / expected if expected > 0 else 1.0
@@ -235,11 +235,13 @@ def _measure_steps(
     worst = 0.0
     for i in range(len(fits)):
         f, longest, largest = fits[i], 1e-300, 1e-3
-        coef, anchor = bare(coefs)[f], bare(anchors)[f]
+        coef, anchor = as_pointer(coefs)[f], as_pointer(anchors)[f]
         for j in range(coefs.shape[1]):
             if abs(coef[j] - anchor[j]) > longest:
                 longest = abs(coef[j] - anchor[j])
-            if abs(coef[j]) > largest and (lam == 0 or bare(l1)[f][j] + bare(l2)[f][j] > 0):
+            if abs(coef[j]) > largest and (
+                lam == 0 or as_pointer(l1)[f][j] + as_pointer(l2)[f][j] > 0
+            ):
                 largest = abs(coef[j])
         errors[i] *= longest / largest
         worst = errors[i] if errors[i] > worst else worst

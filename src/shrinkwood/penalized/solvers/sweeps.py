@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, after, bare, flat, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, flat, inline, noinline, offset
 
 _SUMS = {"reassoc", "contract"}
 _MOST_SWEEPS = 100
@@ -63,7 +63,7 @@ class Model(NamedTuple):
         return Model._make([*map(np.zeros, shapes), np.zeros((classes, m), np.intp)])
 
 
-@step
+@inline
 def _dot(columns: tuple[Pointer, ...], j: int, vector: Pointer, n: int) -> float:
     values, rows, starts = columns
     start, stop, total = starts[j], starts[j + 1], 0.0
@@ -77,7 +77,7 @@ def _dot(columns: tuple[Pointer, ...], j: int, vector: Pointer, n: int) -> float
     return total
 
 
-@step
+@inline
 def _add(columns: tuple[Pointer, ...], j: int, size: float, vector: Pointer, n: int) -> None:
     values, rows, starts = columns
     start, stop = starts[j], starts[j + 1]
@@ -89,7 +89,7 @@ def _add(columns: tuple[Pointer, ...], j: int, size: float, vector: Pointer, n: 
             vector[rows[i]] += size * values[i]
 
 
-@step
+@inline
 def _shuffle(used: Pointer, count: int, starts: Pointer, n: int, sweep: int) -> None:
     """Reorder `used[1 : 1 + count]`, among the columns whose time has come."""
     if sweep < _ORDERLY_IF_FULL:
@@ -109,12 +109,12 @@ def _shuffle(used: Pointer, count: int, starts: Pointer, n: int, sweep: int) -> 
         used[place], used[other] = used[other], used[place]
 
 
-@step
+@inline
 def _shrunk(pull: float, bound: float) -> float:
     return pull - bound if pull > bound else (pull + bound if pull < -bound else 0.0)
 
 
-@loop
+@noinline
 def _leap(
     plane: tuple[float, ...], by_column: tuple[Pointer, ...], count: int, lam: float, drift: float
 ) -> tuple[float, float, float]:
@@ -158,11 +158,11 @@ def add_columns(
     values: np.ndarray, rows: np.ndarray, starts: np.ndarray, coef: np.ndarray, eta: np.ndarray
 ) -> None:
     """eta += coef @ columns, reading only those in use."""
-    columns = bare(values), bare(rows), bare(starts)
+    columns = as_pointer(values), as_pointer(rows), as_pointer(starts)
     for k in range(len(coef)):
         for j in range(coef.shape[1]):
-            if bare(coef)[k][j] != 0:
-                _add(columns, j, bare(coef)[k][j], bare(eta)[k], eta.shape[1])
+            if as_pointer(coef)[k][j] != 0:
+                _add(columns, j, as_pointer(coef)[k][j], as_pointer(eta)[k], eta.shape[1])
 
 
 @kernel(fastmath=_SUMS, allocates=False)
@@ -180,11 +180,20 @@ def set_model(
 ) -> None:
     """Fill the first three arrays of a `Model` from the two results of `Loss.derivatives`."""
     classes, n = owns.shape
-    m, x, places, weight = len(starts) - 1, bare(values), bare(rows), bare(weights)
+    m, x, places, weight = (
+        len(starts) - 1,
+        as_pointer(values),
+        as_pointer(rows),
+        as_pointer(weights),
+    )
     shared = 1.0 if classes > 1 else 0.0
     for k in range(classes):
-        given, own, whole = bare(unweighted)[k], bare(owns)[k], after(bare(curvature), k * n)
-        slope, level, mass, total = bare(slopes)[k], 0.0, 0.0, 0.0
+        given, own, whole = (
+            as_pointer(unweighted)[k],
+            as_pointer(owns)[k],
+            offset(as_pointer(curvature), k * n),
+        )
+        slope, level, mass, total = as_pointer(slopes)[k], 0.0, 0.0, 0.0
         for i in range(n):
             total += slope[i]
             level += weight[i] * given[i] * (1 - shared * given[i])
@@ -197,7 +206,7 @@ def set_model(
             whole[i] = own[i] + weight[i] * square
             mass += own[i]
         for j in range(1, m):
-            start, stop = bare(starts)[j], bare(starts)[j + 1]
+            start, stop = as_pointer(starts)[j], as_pointer(starts)[j + 1]
             gradient = first = second = 0.0
             if stop - start == n:
                 for i in range(n):
@@ -211,13 +220,13 @@ def set_model(
                     second += x[start] * x[start] * own[places[start]]
                     start += 1
             mean = first / mass if intercepts[k] else 0.0
-            bare(moments)[0][k * m + j] = mean
-            bare(moments)[1][k * m + j] = max(second - first * mean, 1e-12 * second) + 1e-300
-            bare(moments)[2][k * m + j] = gradient
-        bare(moments)[1][k * m], bare(moments)[2][k * m] = mass, total
+            as_pointer(moments)[0][k * m + j] = mean
+            as_pointer(moments)[1][k * m + j] = max(second - first * mean, 1e-12 * second) + 1e-300
+            as_pointer(moments)[2][k * m + j] = gradient
+        as_pointer(moments)[1][k * m], as_pointer(moments)[2][k * m] = mass, total
     if classes > 1:
         for i in range(n):
-            bare(curvature)[classes * n + i] = -weight[i]
+            as_pointer(curvature)[classes * n + i] = -weight[i]
 
 
 @kernel(fastmath=_SUMS, allocates=False)
@@ -247,12 +256,21 @@ def sweep_until(
     and stop early. Returns the violation that bounds those of the loss, and the sweeps made.
     """
     (classes, n), m = owns.shape, coefs.shape[1]
-    x, places, columns = bare(values), bare(rows), (bare(values), bare(rows), bare(starts))
-    gradient, curvature, cells = bare(moments)[2], bare(curvatures), len(curvatures)
-    coef, l1, l2 = flat(bare(coefs)), flat(bare(l1s)), flat(bare(l2s))
-    mean, square, now, before = bare(moments)[0], bare(moments)[1], bare(nows)[0], bare(nows)[1]
-    move, last, older = bare(moves)[0], bare(moves)[1], bare(moves)[2]
-    d, q = bare(steps)[0], bare(steps)[1]
+    x, places, columns = (
+        as_pointer(values),
+        as_pointer(rows),
+        (as_pointer(values), as_pointer(rows), as_pointer(starts)),
+    )
+    gradient, curvature, cells = as_pointer(moments)[2], as_pointer(curvatures), len(curvatures)
+    coef, l1, l2 = flat(as_pointer(coefs)), flat(as_pointer(l1s)), flat(as_pointer(l2s))
+    mean, square, now, before = (
+        as_pointer(moments)[0],
+        as_pointer(moments)[1],
+        as_pointer(nows)[0],
+        as_pointer(nows)[1],
+    )
+    move, last, older = as_pointer(moves)[0], as_pointer(moves)[1], as_pointer(moves)[2]
+    d, q = as_pointer(steps)[0], as_pointer(steps)[1]
     mixed = cells - n  # where the classes' mean starts
     for i in range(cells):
         move[i] = older[i] = 0.0
@@ -264,7 +282,7 @@ def sweep_until(
     for sweep in range(_MOST_SWEEPS):
         worst = 0.0
         for k in range(classes):
-            own, share, used = bare(owns)[k], bare(shares)[k], bare(useds)[k]
+            own, share, used = as_pointer(owns)[k], as_pointer(shares)[k], as_pointer(useds)[k]
             row, top = k * n, k * m
             total, mass = gradient[top], square[top]
             for i in range(n):
@@ -276,7 +294,7 @@ def sweep_until(
             if l1[top] == 0:
                 worst = max(worst, abs(total))
             count = used[0] if sweep else 0
-            _shuffle(used, count, bare(starts), n, sweep)
+            _shuffle(used, count, as_pointer(starts), n, sweep)
             for place in range(1, count + 1 if sweep else m):
                 column = used[place] if sweep else place
                 j = top + column
@@ -295,7 +313,7 @@ def sweep_until(
                 worst = max(worst, abs(change) * stiffness)
                 coef[j] = best
                 total += change * mean[j] * mass
-                start, stop = bare(starts)[column], bare(starts)[column + 1]
+                start, stop = as_pointer(starts)[column], as_pointer(starts)[column + 1]
                 if stop - start == n:
                     for i in range(n):
                         now[i] += change * x[start + i] * own[i]
@@ -350,10 +368,19 @@ def sweep_products(
 
     `gradient` is the loss's at `coefs`, and both are moved. `work` has four rows of scratch.
     """
-    m, columns, now = len(coefs), (bare(values), bare(rows), bare(starts)), bare(gradient)
-    coef, l1, l2 = bare(coefs), bare(l1s), bare(l2s)
-    mean, square = bare(moments)[0], bare(moments)[1]
-    d, q, last, older = bare(work)[0], bare(work)[1], bare(work)[2], bare(work)[3]
+    m, columns, now = (
+        len(coefs),
+        (as_pointer(values), as_pointer(rows), as_pointer(starts)),
+        as_pointer(gradient),
+    )
+    coef, l1, l2 = as_pointer(coefs), as_pointer(l1s), as_pointer(l2s)
+    mean, square = as_pointer(moments)[0], as_pointer(moments)[1]
+    d, q, last, older = (
+        as_pointer(work)[0],
+        as_pointer(work)[1],
+        as_pointer(work)[2],
+        as_pointer(work)[3],
+    )
     for j in range(m):
         d[j] = q[j] = older[j] = 0.0
     drift = 0.0

@@ -29,11 +29,11 @@ int64: Any = np.int64  # a cast, whose result is a plain integer inside a kernel
 Pointer: TypeAlias = Any
 """A vector, as `p[i]`, or a matrix, as `p[i][j]`."""
 
-step = register_jitable(forceinline=not CHECKS_BOUNDS, **jit_options("step"))
+inline = register_jitable(forceinline=not CHECKS_BOUNDS, **jit_options("step"))
 """Marks a part of a kernel, which allocates nothing and cannot be called from Python."""
 # Left unset, `forceinline` follows the caller's, and the loop is compiled once for each value.
-loop = register_jitable(forceinline=False, fastmath={"reassoc", "nsz"}, **jit_options("loop"))
-"""A `step` that is not inlined, to have all the registers, and whose sums may be vectorised."""
+noinline = register_jitable(forceinline=False, fastmath={"reassoc", "nsz"}, **jit_options("loop"))
+"""The same, but left as a call to have all the registers. Its sums may be vectorised."""
 
 _RECORD: Any = types.BaseNamedTuple
 
@@ -156,7 +156,7 @@ def _row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def bare(typing: Any, arrays: Any) -> Any:
+def as_pointer(typing: Any, arrays: Any) -> Any:
     """A vector or a matrix by its address; or a named tuple, with each of its arrays so."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -179,7 +179,7 @@ def flat(typing: Any, matrix: Any) -> Any:
 
 
 @intrinsic
-def after(typing: Any, vector: Any, start: Any) -> Any:
+def offset(typing: Any, vector: Any, start: Any) -> Any:
     """What `vector[start:]` is to an array."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

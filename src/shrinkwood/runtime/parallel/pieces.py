@@ -48,14 +48,14 @@ class Pieces:
         """The pieces as `step(piece, cell)` changes them. Nothing is read yet."""
         return replace(self, steps=(*self.steps, (step, cells)))
 
-    def each(self, task: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
+    def map(self, task: Callable[..., T], *columns: Sequence[Any]) -> list[T]:
         """`task(piece, *cells)`, with one cell of each column per piece. Tasks are pure."""
         return self.reduce(joined, partial(alone, task), *columns)
 
     def reduce(
         self, merge: Callable[[list[T]], T], task: Callable[..., T], *columns: Sequence[Any]
     ) -> T:
-        """The results of `each`, merged a few neighbours at a time, where they lie.
+        """The results of `map`, merged a few neighbours at a time, where they lie.
 
         The tree depends on the number of pieces alone, so every run gives the same bits.
         """

@@ -25,7 +25,7 @@ from shrinkwood.runtime.parallel.startup import start_lightly
 _MOST_PROCESSES = 3  # beside the caller; there are seldom more jobs, and each holds its own imports
 _POLL_SECONDS = 0.1
 _START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as m; m.serve(sys.argv[1])"
-_current: ContextVar["Crew | None"] = ContextVar("crew", default=None)
+_current: ContextVar["ProcessPool | None"] = ContextVar("pool", default=None)
 
 
 class _Job(NamedTuple):
@@ -33,7 +33,7 @@ class _Job(NamedTuple):
     deliver: Callable[[Any], None]
 
 
-class Crew:
+class ProcessPool:
     """`preload` names the modules that each process imports before it takes a job."""
 
     def __init__(self, size: int, preload: tuple[str, ...] = ()) -> None:
@@ -41,16 +41,16 @@ class Crew:
         self._waiting: deque[_Job] = deque()
         self._taken = 0
         self._changed = threading.Condition()
-        self._is_dismissed = False
+        self._is_terminated = False
         self._processes: list[subprocess.Popen[bytes]] = []
         # In a frozen or embedded Python, the executable is the application itself.
         if Path(sys.executable or "").name.lower().startswith("python"):
             with suppress(OSError):
                 for _ in range(min(size, _MOST_PROCESSES)):
-                    self._hire(preload)
+                    self._spawn(preload)
 
     @property
-    def is_alone(self) -> bool:
+    def is_serial(self) -> bool:
         return not self._processes
 
     def add(
@@ -79,14 +79,14 @@ class Crew:
                 job = self._waiting.popleft()
             job.deliver(job.task())
 
-    def dismiss(self) -> None:
+    def terminate(self) -> None:
         with self._changed:
-            self._is_dismissed = True
+            self._is_terminated = True
             self._changed.notify_all()
         for process in self._processes:
             process.kill()
 
-    def _hire(self, preload: tuple[str, ...]) -> None:
+    def _spawn(self, preload: tuple[str, ...]) -> None:
         # Python runs a sitecustomize.py that it finds on PYTHONPATH, so the path is set after that.
         settings = {"PYTHONPATH": "", "OPENBLAS_NUM_THREADS": "1"}
         process = subprocess.Popen(
@@ -119,26 +119,26 @@ class Crew:
 
     def _take(self) -> _Job | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._is_dismissed)
-            if self._is_dismissed:
+            self._changed.wait_for(lambda: self._waiting or self._is_terminated)
+            if self._is_terminated:
                 return None
             self._taken += 1
             return self._waiting.popleft()
 
 
 @contextmanager
-def crew(size: int = 0, preload: tuple[str, ...] = ()) -> Iterator[Crew]:
-    """The crew of an enclosing block, or else a new one of `size` processes beside the caller."""
+def process_pool(size: int = 0, preload: tuple[str, ...] = ()) -> Iterator[ProcessPool]:
+    """The pool of an enclosing block, or else a new one of `size` processes beside the caller."""
     if (enclosing := _current.get()) is not None:
         yield enclosing
         return
-    own = Crew(size, preload)
+    own = ProcessPool(size, preload)
     token = _current.set(own)
     try:
         yield own
     finally:
         _current.reset(token)
-        own.dismiss()
+        own.terminate()
 
 
 def _import_path() -> list[str]:

@@ -1,4 +1,4 @@
-"""A quicker start, for the processes that are ours alone: a command's, and those of its crew."""
+"""A quicker start, for the processes that only we use: a command's, and those of its pool."""
 
 import gc
 import sys

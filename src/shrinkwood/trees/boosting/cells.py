@@ -5,28 +5,28 @@ from typing import Any
 import numpy as np
 from numpy import int32, int64
 
-from shrinkwood.runtime.jit.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, noinline, offset
 from shrinkwood.trees.boosting.state import RowArrays
 
 GRADIENT_SIZE, HESSIAN_SUM, GRADIENT_SQUARES, TRAINING_LOSS, HELD_OUT_LOSS = range(5)
 N_SUMS = 5
 
 
-@loop
+@noinline
 def apply_steps(fit: Pointer, leaf: Pointer, steps: Pointer, count: int, adds: bool) -> None:
     for i in range(count):
         change = steps[leaf[i]]
         fit[i] = fit[i] + change if adds else min(max(fit[i] * change, 1e-100), 1e100)
 
 
-@loop
+@noinline
 def lower_cells(cells: Pointer, leaf: Pointer, steps: Pointer, count: int, scale: float) -> None:
     """The rows' side of `carry_to_root`."""
     for i in range(count):
         cells[i] -= int64(int32(np.rint(steps[leaf[i]] * scale))) << 32
 
 
-@loop
+@noinline
 def sum_losses(
     rows: RowArrays, plan: Any, start: int, count: int, losses: Pointer, sums: Pointer
 ) -> None:
@@ -40,12 +40,12 @@ def sum_losses(
     sums[TRAINING_LOSS], sums[HELD_OUT_LOSS] = training, held_out
 
 
-@step
+@inline
 def _packed(gradient: float, hessian: float) -> int64:
     return (int64(int32(np.rint(gradient))) << 32) + int32(np.rint(hessian))
 
 
-@loop
+@noinline
 def fill_cells(
     rows: RowArrays,
     plan: Any,
@@ -56,7 +56,7 @@ def fill_cells(
     sums: Pointer,
 ) -> None:
     """Weigh the rows' derivatives, sum them, and pack them in fixed point for the next tree."""
-    cells = after(rows.cell, start)
+    cells = offset(rows.cell, start)
     size = curvature = squares = 0.0
     gradient_scale, hessian_scale = plan.gradient_scale, plan.hessian_scale
     if plan.any_weights:

@@ -14,7 +14,7 @@ from numpy import float32, int64
 from shrinkwood.families.boosting_kernels import leaf_step, row_derivatives, row_losses
 from shrinkwood.runtime.jit.atomics import acquire, exchange_if, release
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, after, bare, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline, offset
 from shrinkwood.trees.boosting.cells import (
     GRADIENT_SIZE,
     GRADIENT_SQUARES,
@@ -85,13 +85,13 @@ def boost(
     member: int,
 ) -> None:
     """Grow trees until `batch` is full, as the leader (member 0), or help with one shard."""
-    work, plan, tickets = bare(arrays), plans[0], bare(board)
+    work, plan, tickets = as_pointer(arrays), plans[0], as_pointer(board)
     parts, histograms = work.parts, work.histograms
     first_tree, led = plan.tree, 0 if member else plan.n_shards
     while True:
         if member == 0:
             tree = plan.tree - first_tree
-            plan.job = _next_job(work, plan, leaves, bare(batch), tree, len(batch.n_leaves))
+            plan.job = _next_job(work, plan, leaves, as_pointer(batch), tree, len(batch.n_leaves))
         for shard in range(led):
             release(tickets, shard * TICKET_STRIDE, _CLOSED if plan.job == STOP else _POSTED)
         # Longer tables have longer jobs, and so longer waits for the slowest shard.
@@ -110,7 +110,7 @@ def boost(
                 move_rows(parts, codes, work.sides[1], shard, plan.leaf, plan.sibling)
             elif plan.job == COUNT:
                 raw, first = histograms.raw[shard], parts.start[shard][2 * plan.sibling]
-                order = after(parts.order, first)
+                order = offset(parts.order, first)
                 count = parts.stop[shard][2 * plan.sibling] - first
                 clear_raw(raw, histograms.layout, plan.n_columns)
                 if plan.is_sparse:
@@ -127,11 +127,11 @@ def boost(
         plan.job = REFRESH  # the last job done, from which the next batch carries on
 
 
-@step
+@inline
 def _refresh(work: Work, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.layout.first_cell, work.scratch[shard]
-    output, hessians = plan.tree % plan.n_outputs, after(scratch, BLOCK)
+    output, hessians = plan.tree % plan.n_outputs, offset(scratch, BLOCK)
     label_rows(work.parts, shard, plan.n_leaves, rows.leaf)
     if plan.root_is_ready:
         first, last = first_cell[work.first_column[shard]], first_cell[work.first_column[shard + 1]]
@@ -139,11 +139,11 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
     end, fit = work.parts.first_row[shard + 1], rows.fit[(plan.tree - 1) % plan.n_outputs]
     for start in range(work.parts.first_row[shard], end, BLOCK):
         count, sums = min(BLOCK, end - start), work.sums[start // BLOCK]
-        leaf = after(rows.leaf, start)
+        leaf = offset(rows.leaf, start)
         if plan.n_leaves:
-            apply_steps(after(fit, start), leaf, work.steps, count, plan.is_additive)
+            apply_steps(offset(fit, start), leaf, work.steps, count, plan.is_additive)
         if plan.root_is_ready:
-            lower_cells(after(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
+            lower_cells(offset(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
         if output == 0:
             row_losses(plan.loss, rows, plan.n_outputs, start, count, scratch)
             sum_losses(rows, plan, start, count, scratch, sums)
@@ -152,7 +152,7 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
     gather_in_root(work.parts, rows.held_out, plan, shard)
 
 
-@step
+@inline
 def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
     """The best of a shard's columns for the leaf and its sibling, which are one at the root."""
     histograms, first_cell = work.histograms, work.histograms.layout.first_cell
@@ -165,13 +165,13 @@ def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
             search_columns(histograms, first, last, state, plan, side, shard)
 
 
-@step
+@inline
 def _may_split(plan: Any, leaf: Any) -> bool:
     has_room = (plan.n_leaves < plan.max_leaves) & (leaf.depth < plan.max_depth)
     return has_room & (leaf.size >= 2 * plan.min_leaf)
 
 
-@step
+@inline
 def _next_job(
     work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: int, n_trees: int
 ) -> int:
@@ -225,7 +225,7 @@ def _next_job(
     return PART
 
 
-@step
+@inline
 def _settle_scales(work: Work, plan: Any, losses: Pointer) -> bool:
     """Choose scales under which no sum can overflow, and say if the cells already have them."""
     size = hessians = squares = training = held_out = 0.0
@@ -247,13 +247,13 @@ def _settle_scales(work: Work, plan: Any, losses: Pointer) -> bool:
     return settled
 
 
-@step
+@inline
 def _scale_for(total: float) -> float:
     """The power of two that brings `total` near 2**30."""
     return math.ldexp(1.0, min(30 - math.frexp(total * math.sqrt(0.5))[1], 500))
 
 
-@step
+@inline
 def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: int) -> None:
     leaf.total, leaf.size, leaf.depth, leaf.link, leaf.gain = total, size, depth, link, 0.0
     leaf.mean = float32(gradient_of(total)) / float32(hessian_of(total))
@@ -261,16 +261,16 @@ def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: in
     leaf.floor = max(1, math.ceil(float(plan.min_leaf) * hessian_of(total) / max(size, 1)))
 
 
-@step
+@inline
 def _keep_best_column(leaf: Any, bests: Pointer, plan: Any, side: int) -> None:
     top = leaf.gain = 0.0
     for shard in range(plan.n_shards):
-        best = after(bests[shard], 3 * side)
+        best = offset(bests[shard], 3 * side)
         if best[0] > top:
             top, leaf.gain, leaf.column = best[0], best[1], int64(best[2])
 
 
-@step
+@inline
 def _record_split(
     work: Work, plan: Any, parent: Any, sibling: Any, grown: Grown, tree: int
 ) -> bool:
@@ -317,7 +317,7 @@ def _record_split(
     return True
 
 
-@step
+@inline
 def _finish_tree(work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: int) -> None:
     grown.n_leaves[tree] = plan.n_leaves
     for leaf in range(plan.n_leaves):

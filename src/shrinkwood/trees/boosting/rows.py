@@ -5,14 +5,14 @@ from typing import Any
 from numpy import int64, uint32, uint64
 
 from shrinkwood.runtime.jit.atomics import prefetch
-from shrinkwood.runtime.jit.pointers import Pointer, after, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, noinline, offset
 from shrinkwood.trees.boosting.state import STRIDE, WIDTH, Partition, Rare
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
 AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for
 
 
-@step
+@inline
 def stream_of(plan: Any, purpose: int) -> uint32:
     """A seed for each `purpose` in each tree, as in SplitMix64."""
     key = plan.seed + (uint64(plan.tree) << uint64(32)) + uint64(purpose)
@@ -21,7 +21,7 @@ def stream_of(plan: Any, purpose: int) -> uint32:
     return uint32((mixed ^ (mixed >> uint64(27))) * uint64(0x94D049BB133111EB) >> uint64(32))
 
 
-@step
+@inline
 def drawn(stream: uint32, index: int) -> uint32:
     """32 random bits, in arithmetic that every processor vectorises (Wellons's lowbias32)."""
     mixed = uint32(stream + uint32(index))
@@ -30,7 +30,7 @@ def drawn(stream: uint32, index: int) -> uint32:
     return uint32(mixed ^ (mixed >> uint32(16)))
 
 
-@loop
+@noinline
 def gather_in_root(parts: Partition, held_out: Pointer, plan: Any, shard: int) -> None:
     """Put the rows that the next tree learns from first in the shard, and the others last."""
     order, first, last = parts.order, parts.first_row[shard], parts.first_row[shard + 1]
@@ -50,14 +50,14 @@ def gather_in_root(parts: Partition, held_out: Pointer, plan: Any, shard: int) -
     start[0], stop[0], start[1], stop[1] = first, last - n_resting, last - n_resting, last
 
 
-@loop
+@noinline
 def label_rows(parts: Partition, shard: int, n_leaves: int, leaf_of: Pointer) -> None:
     for span in range(2 * n_leaves):
         for i in range(parts.start[shard][span], parts.stop[shard][span]):
             leaf_of[parts.order[i]] = span >> 1
 
 
-@loop
+@noinline
 def move_rows(
     parts: Partition, codes: Pointer, moves: Pointer, shard: int, leaf: int, sibling: int
 ) -> None:
@@ -65,7 +65,7 @@ def move_rows(
     start, stop = parts.start[shard], parts.stop[shard]
     for role in range(2):
         first, last = start[2 * leaf + role], stop[2 * leaf + role]
-        order, spare = after(parts.order, first), after(parts.spare, parts.first_row[shard])
+        order, spare = offset(parts.order, first), offset(parts.spare, parts.first_row[shard])
         moved = 0
         for i in range(last - first):
             row = order[i]
@@ -78,7 +78,7 @@ def move_rows(
         stop[2 * sibling + role] = last
 
 
-@loop
+@noinline
 def leaf_size(parts: Partition, repeats: Pointer, plan: Any, leaf: int) -> int:
     """The learning rows of a leaf in all shards, with their repeats."""
     size = 0
@@ -90,7 +90,7 @@ def leaf_size(parts: Partition, repeats: Pointer, plan: Any, leaf: int) -> int:
     return size
 
 
-@loop
+@noinline
 def add_rows(
     order: Pointer, count: int, words: Pointer, n_columns: int, cells: Pointer, raw: Pointer
 ) -> None:
@@ -100,7 +100,7 @@ def add_rows(
     """
     for first in range(0, count, _ROWS_PER_PASS):
         for column in range(0, n_columns, WIDTH):
-            width, word, histograms = n_columns - column, column >> 3, after(raw, column * STRIDE)
+            width, word, histograms = n_columns - column, column >> 3, offset(raw, column * STRIDE)
             for i in range(first, min(first + _ROWS_PER_PASS, count)):
                 if column % (4 * WIDTH) == 0:  # a new cache line
                     prefetch(words[order[i + AHEAD]], word)
@@ -114,7 +114,7 @@ def add_rows(
                     histograms[j * STRIDE + code] += cell
 
 
-@loop
+@noinline
 def add_sparse_rows(
     order: Pointer, count: int, rare: Rare, n_columns: int, cells: Pointer, raw: Pointer
 ) -> None:

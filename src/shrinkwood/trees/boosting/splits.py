@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import float32, int32
 
-from shrinkwood.runtime.jit.pointers import Pointer, after, int64, loop, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, int64, noinline, offset
 from shrinkwood.trees.boosting.rows import drawn, stream_of
 from shrinkwood.trees.boosting.state import LINE, N_CODES, Histograms, Layout
 
@@ -16,17 +16,17 @@ _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances f
 _JITTER, _MOST_JITTER = 0.3, 3.0
 
 
-@step
+@inline
 def gradient_of(cell: int) -> int32:
     return int32(cell >> 32)
 
 
-@step
+@inline
 def hessian_of(cell: int) -> Any:  # an int32, which kernels mix with plain integers
     return int32(cell)
 
 
-@loop
+@noinline
 def _order_levels(
     running: Pointer, n_cells: int, leaf: Any, ordered: Pointer, levels: Pointer, keys: Pointer
 ) -> int:
@@ -59,15 +59,15 @@ def _order_levels(
     return count
 
 
-@loop
+@noinline
 def clear_raw(raw: Pointer, layout: Layout, n_columns: int) -> None:
     for line in range(layout.first_cell[n_columns] // LINE):
-        cells = after(raw, layout.in_raw[line])
+        cells = offset(raw, layout.in_raw[line])
         for cell in range(LINE):
             cells[cell] = 0
 
 
-@step
+@inline
 def root_total(histograms: Histograms, plan: Any) -> int:
     """The sum of all cells, which any one column holds."""
     n_bins = histograms.layout.n_bins[0]
@@ -80,7 +80,7 @@ def root_total(histograms: Histograms, plan: Any) -> int:
     return total
 
 
-@loop
+@noinline
 def accumulate(histograms: Histograms, first: int, last: int, plan: Any, shard: int) -> None:
     """Turn the shards' raw cells into the sibling's running sums, and take those from the leaf's.
 
@@ -94,7 +94,7 @@ def accumulate(histograms: Histograms, first: int, last: int, plan: Any, shard: 
             for cell in range(in_raw[first // LINE], in_raw[last // LINE - 1] + LINE):
                 raw[cell] += more[cell]
     for line in range(first // LINE, last // LINE):
-        cells, sums = after(raw, in_raw[line]), after(running, line * LINE)
+        cells, sums = offset(raw, in_raw[line]), offset(running, line * LINE)
         total &= histograms.layout.carried[line]
         for cell in range(LINE):
             total += cells[cell]
@@ -103,7 +103,7 @@ def accumulate(histograms: Histograms, first: int, last: int, plan: Any, shard: 
         parent[cell] -= running[cell]
 
 
-@loop
+@noinline
 def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: Any) -> None:
     """The next root's sums from this tree's leaves, without reading a row.
 
@@ -121,14 +121,14 @@ def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: 
             root[2 * cell + 1] += (gradient & kept) - moved
 
 
-@step
+@inline
 def _candidates(
     histograms: Histograms, column: int, leaf: int, state: Any, shard: int, own_row: int
 ) -> tuple[int, int, int, int]:
     """The row, first cell and count of a leaf's possible left children; and its missing cell."""
     layout = histograms.layout
     first, n_bins = layout.first_cell[column], layout.n_bins[column]
-    running = after(histograms.running[leaf], first)
+    running = offset(histograms.running[leaf], first)
     if layout.is_factor[column]:
         ordered, levels = histograms.running[own_row], histograms.levels[shard]
         count = _order_levels(running, n_bins + 1, state, ordered, levels, histograms.keys[shard])
@@ -137,7 +137,7 @@ def _candidates(
     return leaf, first, count, running[n_bins] - running[n_bins - 1]
 
 
-@loop
+@noinline
 def _fill_gains(
     halves: Pointer, count: int, missing: int, leaf: Any, penalty: float32, gains: Pointer
 ) -> float32:
@@ -150,7 +150,7 @@ def _fill_gains(
     highest = int32(0)  # non-negative floats are ordered like their bits, whose maximum vectorises
     for side in range(1 + (hessian_of(missing) > 0)):
         extra_gradient, extra_hessian = gradient_of(side * missing), hessian_of(side * missing)
-        own = after(gains, side * count)
+        own = offset(gains, side * count)
         for cell in range(count):
             hessian = int32(halves[2 * cell] + extra_hessian)
             gradient, on_right = (
@@ -167,7 +167,7 @@ def _fill_gains(
     return int32(highest).view(float32)
 
 
-@loop
+@noinline
 def search_columns(
     histograms: Histograms, first: int, last: int, state: Any, plan: Any, side: int, shard: int
 ) -> None:
@@ -178,7 +178,7 @@ def search_columns(
     """
     leaf, own_row = plan.sibling if side else plan.leaf, plan.max_leaves + shard
     running, first_cell = histograms.running[leaf], histograms.layout.first_cell
-    best, columns = after(histograms.best[shard], 3 * side), after(histograms.columns, first)
+    best, columns = offset(histograms.best[shard], 3 * side), offset(histograms.columns, first)
     stream, gains = stream_of(plan, 4 * plan.n_leaves + 1 + side), histograms.keys[shard]
     # A gain this small is the rounding error of a leaf whose gradients are all equal.
     gradient, hessian = float(gradient_of(state.total)), hessian_of(state.total)
@@ -194,7 +194,7 @@ def search_columns(
             row, cell, count, missing = _candidates(
                 histograms, columns[i], leaf, state, shard, own_row
             )
-            halves = after(histograms.halves[row], 2 * cell)
+            halves = offset(histograms.halves[row], 2 * cell)
             gain = float(_fill_gains(halves, count, missing, state, plan.cell_penalty, gains))
             if row == own_row and count > 2:
                 gain -= _CHANCE_GAIN * (count - 2) * plan.dispersion
@@ -205,11 +205,11 @@ def search_columns(
             break
 
 
-@loop
+@noinline
 def _jittered_best(gains: Pointer, count: int, plan: Any) -> int:
     """The position of the highest gain, once each is raised at random if the plan says so."""
     most = float32(_MOST_JITTER * plan.dispersion * plan.is_randomised)
-    stream, scores = stream_of(plan, 4 * plan.n_leaves + 3), after(gains, 2 * N_CODES)
+    stream, scores = stream_of(plan, 4 * plan.n_leaves + 3), offset(gains, 2 * N_CODES)
     highest = int32(0)
     for i in range(count):
         share = float32(int32(drawn(stream, i) >> 8)) * float32(2.0**-24)
@@ -223,7 +223,7 @@ def _jittered_best(gains: Pointer, count: int, plan: Any) -> int:
     return at
 
 
-@loop
+@noinline
 def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Pointer) -> None:
     """Put the best split of the plan's leaf in the plan, and mark the codes that go left.
 
@@ -231,8 +231,8 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
     """
     column, total, own_row, shard = state.column, state.total, plan.max_leaves, int64(0)
     row, first, count, missing = _candidates(histograms, column, plan.leaf, state, shard, own_row)
-    running, n_bins = after(histograms.running[row], first), histograms.layout.n_bins[column]
-    halves, gains = after(histograms.halves[row], 2 * first), histograms.keys[shard]
+    running, n_bins = offset(histograms.running[row], first), histograms.layout.n_bins[column]
+    halves, gains = offset(histograms.halves[row], 2 * first), histograms.keys[shard]
     _fill_gains(halves, count, missing, state, plan.cell_penalty, gains)
     at = _jittered_best(gains, count << (hessian_of(missing) > 0), plan)
     plan.gain, missing_left = gains[at], at >= count

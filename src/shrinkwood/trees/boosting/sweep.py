@@ -13,7 +13,7 @@ from numpy import uint8
 from scipy import sparse
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, bare
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.trees.packed import Trees
 
@@ -88,10 +88,15 @@ def _sweep(
 
     `scratch` has two rows more than `columns`. `marks` is zeros: one per level, and one more.
     """
-    trees, small, codes, is_listed = bare(arrays), bare(in_bytes), bare(scratch), bare(marks)
+    trees, small, codes, is_listed = (
+        as_pointer(arrays),
+        as_pointer(in_bytes),
+        as_pointer(scratch),
+        as_pointer(marks),
+    )
     (n_columns, n), unlisted = columns.shape, len(marks) - 1
     for j in range(n_columns):
-        x, code, thresholds = bare(columns)[j], codes[j], small.thresholds[j]
+        x, code, thresholds = as_pointer(columns)[j], codes[j], small.thresholds[j]
         for i in range(n):
             below = 0
             for power in range(8):
@@ -106,7 +111,7 @@ def _sweep(
             code, rank = codes[small.column[split]], small.rank[split]
             shift = uint8(1 - trees.missing_right[split])  # wraps the missing code round to 0
             if math.isnan(trees.threshold[split]):
-                x, code, rank = bare(columns)[small.column[split]], sides, uint8(0)
+                x, code, rank = as_pointer(columns)[small.column[split]], sides, uint8(0)
                 for k in range(trees.first_level[split], trees.first_level[split + 1]):
                     is_listed[max(trees.levels[k], 0)] = 1
                 for i in range(n):
@@ -119,6 +124,6 @@ def _sweep(
             for i in range(n):
                 taken = uint8(left + (uint8(code[i] + shift) > limit))
                 edge[i] = uint8(edge[i] + uint8(taken - edge_in) * (edge[i] == edge_in))
-        total, value = bare(totals)[tree % len(totals)], small.value[tree]
+        total, value = as_pointer(totals)[tree % len(totals)], small.value[tree]
         for i in range(n):
             total[i] += value[edge[i]]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import Pointer, after, bare, flat, int64, step
+from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, flat, inline, int64, offset
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_count
 from shrinkwood.trees.cart.node import (
     BARREN_UNTIL,
@@ -183,8 +183,14 @@ def _grow(
     batch: _Batch, trees: Trees,
 ) -> bool:  # fmt: skip
     """Carry on from `batch.done`. False asks to be called again, with room for more levels."""
-    data, goal, scratch, own, made = bare(coded), bare(target), bare(work), bare(batch), bare(trees)
-    more, n_trees = bare(extras), len(trees.root)
+    data, goal, scratch, own, made = (
+        as_pointer(coded),
+        as_pointer(target),
+        as_pointer(work),
+        as_pointer(batch),
+        as_pointer(trees),
+    )
+    more, n_trees = as_pointer(extras), len(trees.root)
     done, visits = own.done, 0
     while done[_TASKS] or done[_TREES] < n_trees:
         if visits > _VISITS_BETWEEN_PAUSES or made.first_level[done[_SPLITS]] > own.level_room:
@@ -197,19 +203,19 @@ def _grow(
         riders = int64(task[2]), int64(task[3])
         visits += (stop - start + 50) * own.visits_per_row
 
-        rows = after(scratch.rows, start)
+        rows = offset(scratch.rows, start)
         node = _summarise(goal, growth, rows, start, stop - start, scratch, more, own)
         best = Split(-node.variance, -1, -1, 0, False, 0.0)
         if _may_split(node, growth, depth):
             draw = Draw(
-                growth.max_features, own.n_columns, growth.in_forest, after(own.random, tree)
+                growth.max_features, own.n_columns, growth.in_forest, offset(own.random, tree)
             )
             best = best_split(data, node, draw, scratch, more, best)
 
         if best.column < 0:
             leaf = _add_leaf(goal, growth, node, scratch, more, done, made)
             child, at = ~leaf, own.reached.first[tree] + riders[0]
-            listed = after(scratch.riders, riders[0])
+            listed = offset(scratch.riders, riders[0])
             _report(listed, riders[1] - riders[0], leaf, at, own.reached)
             if own.all_ride:
                 _report(rows, stop - start, leaf, own.reached.first[tree + 1] - stop, own.reached)
@@ -233,13 +239,13 @@ def _grow(
     return True
 
 
-@step
+@inline
 def _report(rows: Pointer, n: int, leaf: int, at: int, reached: Reached) -> None:
     for i in range(n):
         reached.rows[at + i], reached.leaves[at + i] = rows[i], leaf
 
 
-@step
+@inline
 def _push(work: Scratch, done: Pointer, *fields: int) -> None:
     """A task is a range of rows, one of riders, a depth, and a position in the flat children."""
     task = work.tasks[done[_TASKS]]
@@ -247,7 +253,7 @@ def _push(work: Scratch, done: Pointer, *fields: int) -> None:
     done[_TASKS] += 1
 
 
-@step
+@inline
 def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
     """List the rows of a new tree, and make its root the next task."""
     tree, n, n_riders = batch.done[_TREES], 0, 0
@@ -273,7 +279,7 @@ def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
     batch.done[_TREES], batch.done[_TASKS] = tree + 1, 1
 
 
-@step
+@inline
 def _summarise(
     target: Target, growth: Growth, rows: Pointer, start: int, n: int, work: Scratch,
     extras: Extras | None, batch: _Batch,
@@ -317,7 +323,7 @@ def _summarise(
     )  # fmt: skip
 
 
-@step
+@inline
 def _count_classes(
     n_classes: int, rows: Pointer, n: int, weight: float, work: Scratch, extras: Extras
 ) -> tuple[int, float]:
@@ -335,7 +341,7 @@ def _count_classes(
     return n_present, gini
 
 
-@step
+@inline
 def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
     """Set each response to the row's influence on the node's effect; count the treated rows.
 
@@ -357,7 +363,7 @@ def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
     return treated
 
 
-@step
+@inline
 def _may_split(node: Node, growth: Growth, depth: int) -> bool:
     return (
         (node.variance > 0)
@@ -369,7 +375,7 @@ def _may_split(node: Node, growth: Growth, depth: int) -> bool:
     )
 
 
-@step
+@inline
 def _add_leaf(
     target: Target, growth: Growth, node: Node, work: Scratch, extras: Extras | None, done: Pointer,
     trees: Trees,

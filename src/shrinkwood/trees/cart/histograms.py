@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.runtime.jit.atomics import prefetch
-from shrinkwood.runtime.jit.pointers import Pointer, after, int64, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, int64, offset
 from shrinkwood.runtime.jit.simd import (
     LANES,
     add_pair,
@@ -24,18 +24,18 @@ _BYTES = 64
 _RARE_CODES_PER_ROW = 4  # read in order, for the price of one code fetched from a wide row
 
 
-@step
+@inline
 def value_of(coded: Coded, row: int, column: int) -> float:
     return coded.features[row][coded.feature_of[column]]
 
 
-@step
+@inline
 def row_of(node: Node, entry: int) -> int:
     """The row for which an entry of a sorted list stands."""
     return node.rows[(entry >> 1) - node.start]
 
 
-@step
+@inline
 def fill_from_codes(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, may_rank: bool, work: Scratch,
     extras: Extras | None,
@@ -56,7 +56,7 @@ def fill_from_codes(
     if ranked:
         _rank_codes(coded, node, lanes, work.node_codes[0], work.node_codes[1])
     for kind in range(node.n_kinds):
-        pairs, cells = work.pairs[kind], after(work.cells, kind * PLANE)
+        pairs, cells = work.pairs[kind], offset(work.cells, kind * PLANE)
         planes = work.class_pair, kind > node.counted
         if ranked:
             _add_ranks(work.node_codes[1], node.n_rows, pairs, planes, n_lanes, cells)
@@ -65,7 +65,7 @@ def fill_from_codes(
     return node.n_rows if ranked else n_cells, ranked
 
 
-@step
+@inline
 def _add_codes(
     codes: Pointer, rows: Pointer, n: int, pairs: Pointer, planes: tuple[Pointer, bool],
     lanes: Pointer, n_lanes: int, cells: Pointer,
@@ -73,27 +73,27 @@ def _add_codes(
     columns = load(lanes, 0)
     for i in range(n):
         prefetch(codes[rows[i + AHEAD]], lane_of(columns, 0))
-        own, plane = codes[rows[i]], after(cells, planes[0][i] * PLANE if planes[1] else 0)
+        own, plane = codes[rows[i]], offset(cells, planes[0][i] * PLANE if planes[1] else 0)
         first, second = pairs[2 * i], pairs[2 * i + 1]
         for lane in range(LANES):
             if lane < n_lanes:
                 add_pair(plane, own[lane_of(columns, lane)] * CELL + 2 * lane, first, second)
 
 
-@step
+@inline
 def _add_ranks(
     ranks: Pointer, n: int, pairs: Pointer, planes: tuple[Pointer, bool], n_lanes: int,
     cells: Pointer,
 ) -> None:  # fmt: skip
     for i in range(n):
-        plane = after(cells, planes[0][i] * PLANE if planes[1] else 0)
+        plane = offset(cells, planes[0][i] * PLANE if planes[1] else 0)
         first, second = pairs[2 * i], pairs[2 * i + 1]
         for lane in range(LANES):
             if lane < n_lanes:
                 add_pair(plane, ranks[i * LANES + lane] * CELL + 2 * lane, first, second)
 
 
-@step
+@inline
 def _rank_codes(coded: Coded, node: Node, lanes: Pointer, codes: Pointer, ranks: Pointer) -> None:
     """Replace each code by the number of smaller ones in the node, sixteen rows at a time."""
     columns = load(lanes, 0)
@@ -113,7 +113,7 @@ def _rank_codes(coded: Coded, node: Node, lanes: Pointer, codes: Pointer, ranks:
         store(ranks, block + _BYTES, where(second >= MISSING, MISSING, second_ranks))
 
 
-@step
+@inline
 def _add_row(node: Node, work: Scratch, i: int, at: int, sign: float) -> None:
     """Add the node's i-th row to one lane of one cell."""
     for kind in range(node.n_kinds):
@@ -121,7 +121,7 @@ def _add_row(node: Node, work: Scratch, i: int, at: int, sign: float) -> None:
         add_pair(work.cells, plane * PLANE + at, sign * pair[2 * i], sign * pair[2 * i + 1])
 
 
-@step
+@inline
 def _filled_from_rare_codes(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, work: Scratch, extras: Extras
 ) -> bool:
@@ -151,7 +151,7 @@ def _filled_from_rare_codes(
     return True
 
 
-@step
+@inline
 def fill_from_lists(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, first: bool, work: Scratch
 ) -> int:
@@ -162,7 +162,7 @@ def fill_from_lists(
     n_cells, start = 0, node.start
     for lane in range(n_lanes):
         column, cursor = lanes[lane], work.cursors[lane]
-        entries = after(work.lists[coded.sorted_as[column]], node.start)
+        entries = offset(work.lists[coded.sorted_as[column]], node.start)
         if first:
             cursor[0], cursor[1] = 0, node.n_rows
             while coded.has_missing[column] and cursor[1]:
@@ -173,16 +173,16 @@ def fill_from_lists(
                 cursor[1] -= 1
         k, n, used = cursor[0], cursor[1] - cursor[0], 0
         for kind in range(node.n_kinds):
-            cells, by_class = after(work.cells, kind * PLANE + 2 * lane), kind > node.counted
+            cells, by_class = offset(work.cells, kind * PLANE + 2 * lane), kind > node.counted
             plain = not (by_class | coded.has_ties[coded.sorted_as[column]])
             pairs, planes = work.pairs[kind], (work.class_pair, by_class)
-            taken, used = _add_entries(after(entries, k), n, plain, start, pairs, planes, cells)
+            taken, used = _add_entries(offset(entries, k), n, plain, start, pairs, planes, cells)
             cursor[0] = k + taken
         n_cells = used if used > n_cells else n_cells
     return n_cells
 
 
-@step
+@inline
 def _add_entries(
     entries: Pointer, n: int, plain: bool, start: int, pairs: Pointer, planes: tuple[Pointer, bool],
     cells: Pointer,
@@ -191,7 +191,7 @@ def _add_entries(
     if plain:  # no address waits for the entry before, which takes a third of the time
         n = n if n < SORTED_CELLS else SORTED_CELLS
         for k in range(n):
-            pair = after(pairs, (entries[k] & ~1) - 2 * start)
+            pair = offset(pairs, (entries[k] & ~1) - 2 * start)
             add_pair(cells, k * CELL, pair[0], pair[1])
         return n, n
     cell = k = 0

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from shrinkwood.resampling.draws import random_below
-from shrinkwood.runtime.jit.pointers import Pointer, after, int64, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, int64, offset
 from shrinkwood.runtime.jit.simd import (
     LANES,
     add_pair,
@@ -40,7 +40,7 @@ _FREE_LEVELS = 6  # a factor with so many levels fits noise about as well as a n
 _RANKED_LEVELS = 32  # are sorted by comparing every pair
 
 
-@step
+@inline
 def level_of(coded: Coded, row: int, column: int) -> int:
     """A row's level; a missing one counts as a level after the last."""
     n_levels = coded.n_levels[column]
@@ -51,7 +51,7 @@ def level_of(coded: Coded, row: int, column: int) -> int:
     return n_levels if math.isnan(x) else int64(x)
 
 
-@step
+@inline
 def search_levels(
     coded: Coded, node: Node, column: int, lane: int, wary: bool, work: Scratch, extras: Extras,
     best: Split,
@@ -68,7 +68,7 @@ def search_levels(
     if lane < 0:
         m = _sum_by_level(coded, node, column, work, extras)
     else:
-        m = _take_lane(after(work.cells, 2 * lane), coded.n_levels[column], n_sums, extras)
+        m = _take_lane(offset(work.cells, 2 * lane), coded.n_levels[column], n_sums, extras)
     work.columns[column][BARREN_UNTIL] = node.barren_until * (m < 2)
     # Parting normal means at their centre explains 2/π of their sum of squares along one direction.
     # That sum is a chi-square, taken here two standard deviations above its mean.
@@ -83,7 +83,7 @@ def search_levels(
     between = 0.0
     for i in range(m):
         own = sums[present[i]]
-        between += _squared_excess(node, own[0], own[1], after(own, classes), work) / own[0]
+        between += _squared_excess(node, own[0], own[1], offset(own, classes), work) / own[0]
     hopeful = between * (1 + 1e-9) >= (to_beat(best, turn, node) + handicap) * node.weight
     for order in range(n_orders * (hopeful & (m > 1))):
         for i in range(m):
@@ -109,14 +109,14 @@ def search_levels(
     return best
 
 
-@step
+@inline
 def _take_lane(cells: Pointer, n_levels: int, n_sums: int, extras: Extras) -> int:
     """Move a lane to `extras.level_sums`, list the levels present, and return their number."""
     m = 0
     for pair in range(n_sums >> 1):
         m = 0
         for level in range(n_levels + 1):
-            own = after(cells, pair * PLANE + (level if level < n_levels else MISSING) * CELL)
+            own = offset(cells, pair * PLANE + (level if level < n_levels else MISSING) * CELL)
             sums = extras.level_sums[level]
             sums[2 * pair], sums[2 * pair + 1] = own[0], own[1]
             own[0] = own[1] = 0.0
@@ -125,7 +125,7 @@ def _take_lane(cells: Pointer, n_levels: int, n_sums: int, extras: Extras) -> in
     return m
 
 
-@step
+@inline
 def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch, extras: Extras) -> int:
     """The same from the node's rows."""
     m = 0
@@ -141,7 +141,7 @@ def _sum_by_level(coded: Coded, node: Node, column: int, work: Scratch, extras: 
     return m
 
 
-@step
+@inline
 def _squared_excess(
     node: Node, weight: float, total: float, by_class: Pointer, work: Scratch
 ) -> float:
@@ -154,7 +154,7 @@ def _squared_excess(
     return squares
 
 
-@step
+@inline
 def _move_levels(
     node: Node, m: int, exhaustive: bool, work: Scratch, extras: Extras
 ) -> tuple[float, int, float]:
@@ -183,12 +183,12 @@ def _move_levels(
     return top, best_move, best_count
 
 
-@step
+@inline
 def _gray_bit(number: int, bit: int) -> bool:
     return ((number ^ (number >> 1)) >> bit) & 1 == 1
 
 
-@step
+@inline
 def sort_levels(sorting: Pointer, n: int, levels: Pointer) -> None:
     """Write the first n names to `levels`, by key and then by name.
 

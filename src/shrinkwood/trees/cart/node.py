@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.runtime.jit.pointers import Pointer, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline
 from shrinkwood.runtime.jit.simd import LANES, aligned_zeros
 from shrinkwood.trees.coding import MISSING, Coded
 
@@ -157,13 +157,13 @@ def new_scratch(
     )
 
 
-@step
+@inline
 def to_beat(best: Split, turn: int, node: Node) -> float:
     """The score above which the column drawn at this `turn` takes the place of `best`."""
     return best.score + (node.tie if turn >= best.turn else -node.tie)
 
 
-@step
+@inline
 def allowed(node: Node, count: float, treated: float) -> bool:
     """Whether a left child of this size leaves enough on both sides; for numbers or lanes."""
     untreated = count - treated

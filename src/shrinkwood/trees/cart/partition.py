@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from shrinkwood.runtime.jit.pointers import Pointer, after, flat, int64, step
+from shrinkwood.runtime.jit.pointers import Pointer, flat, inline, int64, offset
 from shrinkwood.runtime.jit.simd import load, store
 from shrinkwood.runtime.jit.simd_partition import deal_entries, deal_rows
 from shrinkwood.trees.cart.histograms import row_of, value_of
@@ -24,7 +24,7 @@ from shrinkwood.trees.coding import MISSING, Coded, midpoint
 from shrinkwood.trees.packed import Trees
 
 
-@step
+@inline
 def add_split(
     coded: Coded, node: Node, riders: tuple[int, int], n_lists: int, best: Split, split: int,
     work: Scratch, extras: Extras | None, trees: Trees,
@@ -44,7 +44,7 @@ def add_split(
         _mark_by_level(coded, node.rows, n, column, split, work.sides, extras)
     sides = work.sides, 1, 1, 0
     if way == BINNED:
-        sides = after(flat(coded.codes), column), trees.n_columns, cut + 1, _reach(best, cut)
+        sides = offset(flat(coded.codes), column), trees.n_columns, cut + 1, _reach(best, cut)
     n_left, nearest = _deal(node.rows, n, sides, work)
     if n_lists:
         _part_lists(coded, node, n_left, n_lists, work)
@@ -53,7 +53,7 @@ def add_split(
         sides = sides[0], sides[1], cut + 1, _reach(best, cut)
     threshold = trees.threshold[split] = above if above == math.inf else midpoint(below, above)
 
-    rows, n = after(work.riders, riders[0]), riders[1] - riders[0]
+    rows, n = offset(work.riders, riders[0]), riders[1] - riders[0]
     for i in range(n * (way == SORTED)):
         x = value_of(coded, rows[i], column)
         work.sides[rows[i]] = (x > threshold) | (math.isnan(x) & (not best.missing_left))
@@ -62,12 +62,12 @@ def add_split(
     return start + n_left, riders[0] + _deal(rows, n, sides, work)[0], threshold - below
 
 
-@step
+@inline
 def _reach(best: Split, cut: int) -> int:
     return MISSING - best.missing_left - cut - 1
 
 
-@step
+@inline
 def _deal(
     rows: Pointer, n: int, sides: tuple[Pointer, int, int, int], work: Scratch
 ) -> tuple[int, int]:
@@ -80,16 +80,16 @@ def _deal(
     n_left, nearest, beyond = 0, MISSING, load(rows, n)
     for block in range((n + 7) >> 3):
         done = 8 * block
-        left, right = after(rows, n_left), after(work.spare, done - n_left)
+        left, right = offset(rows, n_left), offset(work.spare, done - n_left)
         more, work.went_left[block], least = deal_rows(
-            after(rows, done), n - done, codes, stride, first_right, reach, left, right
+            offset(rows, done), n - done, codes, stride, first_right, reach, left, right
         )
         n_left, nearest = n_left + more, least if least < nearest else nearest
     _bring_back(work.spare, rows, n_left, n, beyond)
     return n_left, nearest
 
 
-@step
+@inline
 def _bring_back(spare: Pointer, to: Pointer, start: int, stop: int, beyond: Any) -> None:
     """Copy by whole vectors, and then restore the one that lay `beyond` the range."""
     for block in range((stop - start + 15) >> 4):
@@ -97,7 +97,7 @@ def _bring_back(spare: Pointer, to: Pointer, start: int, stop: int, beyond: Any)
     store(to, stop, beyond)
 
 
-@step
+@inline
 def _part_lists(coded: Coded, node: Node, n_left: int, n_lists: int, work: Scratch) -> None:
     start, n, before = node.start, node.n_rows, 0
     for i in range(n):
@@ -105,13 +105,13 @@ def _part_lists(coded: Coded, node: Node, n_left: int, n_lists: int, work: Scrat
         work.moves[start + i] = 2 * (start + on_right + (before - on_right) * left) + 1
         before += left
     for k in range(n_lists):
-        entries = after(work.lists[k], start)
+        entries = offset(work.lists[k], start)
         beyond = load(entries, n)
         part_list(entries, n, coded.has_ties[k], work.moves, start + n_left, entries, work.spare)
         _bring_back(work.spare, entries, n_left, n, beyond)
 
 
-@step
+@inline
 def _list_levels(coded: Coded, best: Split, split: int, extras: Extras, trees: Trees) -> None:
     """Write the levels that go left, in order."""
     for i in range(best.cut):
@@ -124,7 +124,7 @@ def _list_levels(coded: Coded, best: Split, split: int, extras: Extras, trees: T
     trees.first_level[split + 1] += best.cut
 
 
-@step
+@inline
 def _mark_by_level(
     coded: Coded, rows: Pointer, n: int, column: int, split: int, sides: Pointer, extras: Extras
 ) -> None:
@@ -132,7 +132,7 @@ def _mark_by_level(
         sides[rows[i]] = extras.levels[SENT_LEFT][level_of(coded, rows[i], column)] != split
 
 
-@step
+@inline
 def _between_bins(coded: Coded, column: int, left: int, right: int) -> tuple[float, float, int]:
     """The values that a threshold lies halfway between, and the last bin on its left.
 
@@ -153,10 +153,10 @@ def _between_bins(coded: Coded, column: int, left: int, right: int) -> tuple[flo
     return below, above, left
 
 
-@step
+@inline
 def _mark_sides(coded: Coded, node: Node, best: Split, work: Scratch) -> tuple[float, float]:
     """Set `work.sides` from the list of an exact column. Returns the values around the cut."""
-    entries, rank, last = after(work.lists[coded.sorted_as[best.column]], node.start), 0, -1
+    entries, rank, last = offset(work.lists[coded.sorted_as[best.column]], node.start), 0, -1
     for i in range(node.n_rows):
         rank += entries[i] & (i > 0)
         work.sides[row_of(node, entries[i])] = rank > best.cut
@@ -171,7 +171,7 @@ def _mark_sides(coded: Coded, node: Node, best: Split, work: Scratch) -> tuple[f
     return below, math.inf if math.isnan(above) else above
 
 
-@step
+@inline
 def part_list(
     entries: Pointer, n: int, has_ties: bool, moves: Pointer, middle: int, left: Pointer,
     right: Pointer,
@@ -182,8 +182,8 @@ def part_list(
     """
     n_left = done = 0
     while (done + 8 <= n) & (not has_ties):
-        to_left, to_right = after(left, n_left), after(right, done - n_left)
-        n_left += deal_entries(after(entries, done), moves, 2 * middle, to_left, to_right)
+        to_left, to_right = offset(left, n_left), offset(right, done - n_left)
+        n_left += deal_entries(offset(entries, done), moves, 2 * middle, to_left, to_right)
         done += 8
     begun = 3  # a bit for each side whose next entry has a new value
     for k in range(done, n):

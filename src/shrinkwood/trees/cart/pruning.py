@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import bare
+from shrinkwood.runtime.jit.pointers import as_pointer
 from shrinkwood.trees.cart.growing import Growth, Target, grow
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees
@@ -37,7 +37,7 @@ class Unpruned(NamedTuple):
     leaves: np.ndarray  # the leaf of every row that was coded, drawn or not
 
 
-def grow_whole(
+def grow_unpruned(
     coded: Coded,
     target: Target,
     growth: Growth,
@@ -108,8 +108,8 @@ def _collapse_points(
     alpha is then its block's gain per split. The blocks below wait in a skew heap: `heaps` holds
     each block's two heap children, and the top of the heap for its branch.
     """
-    n, children, gain, alphas = len(gains), bare(pairs), bare(gains), bare(found)
-    blocks, heaps = bare(sums), bare(links)
+    n, children, gain, alphas = len(gains), as_pointer(pairs), as_pointer(gains), as_pointer(found)
+    blocks, heaps = as_pointer(sums), as_pointer(links)
     for split in range(n - 1, -1, -1):
         total, size = gain[split], 1.0
         left, right = children[split][0], children[split][1]

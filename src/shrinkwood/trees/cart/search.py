@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from shrinkwood.resampling.draws import random_below
-from shrinkwood.runtime.jit.pointers import Pointer, after, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, offset
 from shrinkwood.runtime.jit.simd import LANES
 from shrinkwood.trees.cart.histograms import fill_from_codes
 from shrinkwood.trees.cart.levels import search_levels
@@ -34,7 +34,7 @@ class Draw(NamedTuple):
     random: Pointer  # to the tree's generator
 
 
-@step
+@inline
 def best_split(
     coded: Coded, node: Node, draw: Draw, work: Scratch, extras: Extras | None, best: Split
 ) -> Split:
@@ -58,7 +58,7 @@ def best_split(
             turn += 1
         for way in range(SORTED + 1 if extras is None else MANY_LEVELS + 1):
             for group in range((n_waiting[way] + LANES - 1) >> 3):
-                lanes = after(work.waiting[way], group * LANES)
+                lanes = offset(work.waiting[way], group * LANES)
                 left = n_waiting[way] - group * LANES
                 n_lanes = left if left < LANES else LANES
                 best = _search_lanes(coded, node, way, lanes, n_lanes, draw, work, extras, best)
@@ -69,7 +69,7 @@ def best_split(
     return best
 
 
-@step
+@inline
 def _search_lanes(
     coded: Coded, node: Node, way: int, lanes: Pointer, n_lanes: int, draw: Draw, work: Scratch,
     extras: Extras | None, best: Split,

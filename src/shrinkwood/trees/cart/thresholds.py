@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from shrinkwood.runtime.jit.pointers import Pointer, after, int64, step
+from shrinkwood.runtime.jit.pointers import Pointer, inline, int64, offset
 from shrinkwood.runtime.jit.simd import (
     LANES,
     any_lane,
@@ -29,7 +29,7 @@ from shrinkwood.trees.cart.node import (
 from shrinkwood.trees.coding import MISSING, Coded
 
 
-@step
+@inline
 def search_thresholds(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, n_cells: int, ranked: bool,
     work: Scratch, best: Split,
@@ -83,7 +83,7 @@ def search_thresholds(
     return best
 
 
-@step
+@inline
 def _scan(node: Node, start: int, stop: int, clear: bool, running: Any, work: Scratch) -> Any:
     """Move cells to the left child. Cell -1 is the missing one.
 
@@ -95,13 +95,13 @@ def _scan(node: Node, start: int, stop: int, clear: bool, running: Any, work: Sc
     never, whole = broadcast(-math.inf), broadcast(node.weight)
     least_balance = node.min_count * (node.weight - node.min_count) * (1 - 1e-12)
     for code in range(start, stop):
-        cell = after(work.cells, (code & MISSING) * CELL)
+        cell = offset(work.cells, (code & MISSING) * CELL)
         weights, amounts = load_pairs(cell, 0, clear)
         weight, total = weight + weights, total + amounts
         excess = total - weight * node.mean
         squares, balance = excess * excess, weight * (whole - weight)
         for k in range((node.n_classes + 1) >> 1):
-            sums = after(work.class_sums, k * CELL)
+            sums = offset(work.class_sums, k * CELL)
             even, odd = load_pairs(cell, (k + 1 + node.counted) * PLANE, clear)
             even, odd = even + load(sums, 0), odd + load(sums, LANES)
             store(sums, 0, even)

@@ -9,7 +9,7 @@ from shrinkwood.families.losses import quadratic_loss
 from shrinkwood.numerics.seeds import stream
 from shrinkwood.resampling.draws import Bags
 from shrinkwood.runtime.jit.kernels import kernel
-from shrinkwood.runtime.jit.pointers import bare
+from shrinkwood.runtime.jit.pointers import as_pointer
 from shrinkwood.runtime.parallel.threads import cluster_client, parallel_map, row_blocks
 from shrinkwood.trees.base import as_predictions
 from shrinkwood.trees.cart.growing import Growth, Reached, Target, grow, threads_for
@@ -85,11 +85,11 @@ def _add_votes(
 ) -> None:  # fmt: skip
     for tree in range(len(first) - 1):
         part = (n_before + tree) % len(sums)
-        for i in range(bare(first)[tree], bare(first)[tree + 1]):
-            row = np.uint32(bare(rows)[i])
+        for i in range(as_pointer(first)[tree], as_pointer(first)[tree + 1]):
+            row = np.uint32(as_pointer(rows)[i])
             sums[part, row, 0] += 1.0
             for k in range(value.shape[1]):
-                sums[part, row, k + 1] += bare(value)[bare(leaves)[i]][k]
+                sums[part, row, k + 1] += as_pointer(value)[as_pointer(leaves)[i]][k]
 
 
 def votes_of(
