@@ -13,7 +13,7 @@ import pytest
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
-from shrinkwood.estimator.warmup import _GROUPS, Kind, _rehearse
+from shrinkwood.estimator.warmup import _GROUPS, TableKind, _rehearse
 from shrinkwood.runtime.jit.first_run import needs_compiling
 from shrinkwood.runtime.parallel.process_pool import process_pool
 
@@ -180,14 +180,14 @@ def test_a_linear_fit_imports_no_compiler_and_what_is_postponed_still_works():
 @pytest.mark.parametrize(
     ("name", "formula", "kind"),
     [
-        ("hitters", "Salary ~ .", Kind("regression", 0, True)),
-        ("hitters", "League ~ .", Kind("classification", 2, True)),
-        ("wage", "race ~ age + education", Kind("classification", 3, False)),
-        ("recidivism", "Surv(week, arrest) ~ age", Kind("regression", 0, True)),
+        ("hitters", "Salary ~ .", TableKind("regression", 0, True)),
+        ("hitters", "League ~ .", TableKind("classification", 2, True)),
+        ("wage", "race ~ age + education", TableKind("classification", 3, False)),
+        ("recidivism", "Surv(week, arrest) ~ age", TableKind("regression", 0, True)),
     ],
 )
 def test_each_kind_of_table_can_be_rehearsed(name, formula, kind):
-    assert Kind.of(training_sample(formula, sw.datasets.load(name), task=None)) == kind
+    assert TableKind.of(training_sample(formula, sw.datasets.load(name), task=None)) == kind
     for group in _GROUPS:
         _rehearse(group, kind)
         assert not needs_compiling(partial(_rehearse, group, kind))

@@ -5,7 +5,7 @@ A model declares its settings and state (`declared`) and its `capabilities`, and
 
     DeclaredProtocol      the settings, and the state that a file keeps
     ModelProtocol         the capabilities; reading tables into samples; fitting a sample
-    CalibratedProtocol    predictions for a sample, their intervals, and the original scale
+    ConformalProtocol     predictions for a sample, their intervals, and the original scale
     SupervisedProtocol    classes, the output as a sum, and what some capabilities promise
 
 Each is declared under the class that it serves, and is the only outsider to call its private hooks.

@@ -1,6 +1,6 @@
 """Prediction intervals from held-out errors: locally weighted conformal (Lei and others 2018).
 
-A fit only copies some rows into `HeldOut`. The work is done when an interval or a file is first
+A fit only copies some rows into `CalibrationRows`. The work is done when an interval or a file is first
 asked for, and gives a `Calibration`, which holds no row's predictors.
 """
 
@@ -140,7 +140,7 @@ class Calibration(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class CalibrationRows:
     """Some training rows, each with its prediction by a fit that did not see it."""
 
     y: np.ndarray
@@ -153,7 +153,7 @@ class HeldOut:
     @classmethod
     def of(
         cls, sample: Sample, fit: np.ndarray, rows: np.ndarray, with_predictors: bool
-    ) -> "HeldOut":
+    ) -> "CalibrationRows":
         weights = sample.weights
         groups = sample.clusters if sample.groups is None else sample.groups
         return cls(

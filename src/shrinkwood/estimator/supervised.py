@@ -18,8 +18,8 @@ from shrinkwood.design.response.kinds import Task, baseline_index
 from shrinkwood.design.response.proportions import Proportions
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
-from shrinkwood.estimator.calibrated import INTERVAL_KINDS, Calibrated, CalibratedProtocol
 from shrinkwood.estimator.capabilities import Capabilities
+from shrinkwood.estimator.conformal_mixin import INTERVAL_KINDS, ConformalMixin, ConformalProtocol
 from shrinkwood.estimator.dask_predict import partitionwise
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
@@ -27,7 +27,7 @@ from shrinkwood.families import Family, default_family, family_named, known_fami
 from shrinkwood.families.binomial import counts_trials
 
 
-class Supervised(Calibrated):
+class Supervised(ConformalMixin):
     """A model with a response. `response_task` says whether it is a classifier."""
 
     threshold_: float = fitted(optional=True)
@@ -235,7 +235,7 @@ class Supervised(Calibrated):
 M = TypeVar("M", bound=Supervised, covariant=True)
 
 
-class SupervisedProtocol(CalibratedProtocol[M]):
+class SupervisedProtocol(ConformalProtocol[M]):
     """What tools call on a model that has a response."""
 
     def is_classifier(self) -> bool:

@@ -19,7 +19,7 @@ _GROUPS = {"boosting": ("boosting",), "cart": ("forest", "tree"), "paths": ("las
 _ROWS = 60
 
 
-class Kind(NamedTuple):
+class TableKind(NamedTuple):
     """What, in a table, decides which kernels are compiled. A wrong guess costs only time.
 
     Trees have a smaller kernel for a plain table: no weights, words or factors of many levels.
@@ -30,7 +30,7 @@ class Kind(NamedTuple):
     is_plain: bool = False
 
     @classmethod
-    def of(cls, sample: "Sample") -> "Kind":
+    def of(cls, sample: "Sample") -> "TableKind":
         design = sample.design
         has_levels = any(len(levels) > 2 for levels in design.schema.levels.values())
         is_plain = not (has_levels or design.vocabularies) and sample.prior_weights is None
@@ -38,10 +38,10 @@ class Kind(NamedTuple):
         return cls(task, min(sample.n_classes, 3), is_plain)
 
 
-_rehearsed: set[tuple[str, Kind]] = set()
+_rehearsed: set[tuple[str, TableKind]] = set()
 
 
-def compile_ahead(names: Iterable[str], kind: Kind, n_jobs: int | None) -> None:
+def compile_ahead(names: Iterable[str], kind: TableKind, n_jobs: int | None) -> None:
     """Have the kernels of the named models ready. It changes no result."""
     from shrinkwood.runtime.parallel.threads import thread_count
 
@@ -62,10 +62,10 @@ def compile_ahead(names: Iterable[str], kind: Kind, n_jobs: int | None) -> None:
 
 def start_on_boosting(compilers: ProcessPool) -> None:
     """The longest job, which is the same for any table, and so need not wait for its reading."""
-    compilers.add(partial(_rehearse, "boosting", Kind()), name="boosting")
+    compilers.add(partial(_rehearse, "boosting", TableKind()), name="boosting")
 
 
-def _rehearse(group: str, kind: Kind) -> None:
+def _rehearse(group: str, kind: TableKind) -> None:
     import numpy as np
     import pandas as pd
 

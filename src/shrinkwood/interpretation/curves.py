@@ -34,7 +34,7 @@ def named_models(models: Any) -> dict[Any, Any]:
     return dict(models)
 
 
-class Transect(NamedTuple):
+class PredictionGrid(NamedTuple):
     """Rows that run along the column `x`, to put to models of one response."""
 
     predictors: dict[Any, Predictor]
@@ -101,7 +101,7 @@ class Transect(NamedTuple):
         return _as_axis(rows.column(self.x)), response
 
 
-def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Transect:
+def prediction_grid(models: Any, data: Any, x: str | None, held_out: Any = None) -> PredictionGrid:
     """The grid spans both tables. By default, `x` is the first column that is more than a dummy."""
     predictors = {name: as_predictor(m, "plot.fit") for name, m in named_models(models).items()}
     _check_alike(list(predictors.values()))
@@ -132,7 +132,7 @@ def transect(models: Any, data: Any, x: str | None, held_out: Any = None) -> Tra
         else grid
         for own in predictors.values()
     ]
-    return Transect(predictors, x, grid, grids, len(known) > 1)
+    return PredictionGrid(predictors, x, grid, grids, len(known) > 1)
 
 
 def _reads_levels(predictor: Predictor, rows: RawRows, name: str) -> bool:

@@ -21,8 +21,8 @@ from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.interpretation.predictor import as_predictor, predictors_of, unscored_sample
 from shrinkwood.interpretation.shapley.game import Game
-from shrinkwood.interpretation.shapley.models import Solver
-from shrinkwood.interpretation.shapley.sampled import Values, any_values
+from shrinkwood.interpretation.shapley.models import ShapleySolver
+from shrinkwood.interpretation.shapley.sampled import ShapleyValues, any_values
 from shrinkwood.interpretation.shapley.scales import EFFECT, LOG_HAZARD, Scale, by_output
 from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed, stream
@@ -168,7 +168,7 @@ def explain_sample(
     weights = background.weights_or_ones
     ours, theirs = (bare_sample(design, side.columns) for side in (rows, background))
     game = Game(variables, ours, theirs, weights / weights.sum())
-    solve = partial(Solver(own, n_draws, stream(seed), n_jobs).values, model)
+    solve = partial(ShapleySolver(own, n_draws, stream(seed), n_jobs).values, model)
     name = EFFECT if predicts_effects(model) else own.name
     name = LOG_HAZARD if model.protocol.response_task == "survival" else name
     found = _solved(game, partial(own.outputs, model), solve)
@@ -205,7 +205,7 @@ def _check(scale: Any, n_draws: int) -> None:
 
 
 def _solved(
-    game: Game, output: Callable[[Any], np.ndarray], solve: Callable[[Game], Values]
+    game: Game, output: Callable[[Any], np.ndarray], solve: Callable[[Game], ShapleyValues]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The values, their errors, the baseline and the predictions."""
     baseline = game.weights @ output(game.background)

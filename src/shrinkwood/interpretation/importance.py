@@ -13,11 +13,11 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.narrowing import has_split_importance
 from shrinkwood.interpretation.correlated import Together
 from shrinkwood.interpretation.permutation import (
+    HeldOutSet,
+    HeldOutSets,
     Importances,
-    Options,
-    Pool,
-    Tests,
-    Unseen,
+    LabelledRows,
+    PermutationOptions,
     ranked,
     scored_output,
     shuffled_importances,
@@ -101,7 +101,7 @@ def importance(
     if data is None:
         raise ShrinkwoodError("Permutation importance needs rows: call importance(model, data).")
     seed = as_seed(random_state)
-    options = Options(seed, n_jobs, max_rows, max_variables, n_shuffles, cv, together)
+    options = PermutationOptions(seed, n_jobs, max_rows, max_variables, n_shuffles, cv, together)
     tests = unseen_rows(model, data, y, sample_weight, held_out, options)
     if tests.donors.truth.n < 2:
         raise ShrinkwoodError("Shuffling needs at least two complete rows.")
@@ -124,11 +124,12 @@ def permutation_importance(
     `among` names the only variables to shuffle.
     """
     unseen = [
-        Unseen.of(scored_output(model, whole), Pool(sample, sample)) for model, sample in pairs
+        HeldOutSet.of(scored_output(model, whole), LabelledRows(sample, sample))
+        for model, sample in pairs
     ]
     variables = predictors_of(pairs[0][0])
-    tests = Tests(unseen, Pool(whole, whole), among or variables, "held out")
-    options = Options(seed, n_jobs, max_rows, max_variables, together=together)
+    tests = HeldOutSets(unseen, LabelledRows(whole, whole), among or variables, "held out")
+    options = PermutationOptions(seed, n_jobs, max_rows, max_variables, together=together)
     result = shuffled_importances(tests, options)
     return result._replace(n_variables=result.n_variables + len(variables) - len(tests.variables))
 

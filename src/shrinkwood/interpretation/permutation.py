@@ -33,7 +33,7 @@ _SCREENING_ROWS = 50
 _SCREENING_FACTOR = 4
 
 
-class Pool(NamedTuple):
+class LabelledRows(NamedTuple):
     rows: Rows  # as the model takes them
     truth: Sample  # their response, weights and groups
 
@@ -56,26 +56,26 @@ def scored_output(model: "Supervised", whole: Sample) -> Predict:
     return model.protocol.predict_sample
 
 
-class Unseen(NamedTuple):
+class HeldOutSet(NamedTuple):
     """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
 
     predictor: Callable[[np.ndarray], Predict]
-    pool: Pool
+    pool: LabelledRows
 
     @classmethod
-    def of(cls, predict: Predict, pool: Pool) -> "Unseen":
+    def of(cls, predict: Predict, pool: LabelledRows) -> "HeldOutSet":
         """Where one function predicts all the rows."""
         return cls(lambda positions: predict, pool)
 
 
-class Tests(NamedTuple):
-    unseen: list[Unseen]
-    donors: Pool  # all the rows: a small fold has too few values of its own to shuffle
+class HeldOutSets(NamedTuple):
+    unseen: list[HeldOutSet]
+    donors: LabelledRows  # all the rows: a small fold has too few values of its own to shuffle
     variables: list[str]
     source: str  # why the rows count as unseen
 
 
-class Options(NamedTuple):
+class PermutationOptions(NamedTuple):
     """Those of `importance`."""
 
     seed: int
@@ -116,7 +116,7 @@ class Importances(NamedTuple):
         return table
 
 
-def shuffled_importances(tests: Tests, options: Options) -> Importances:
+def shuffled_importances(tests: HeldOutSets, options: PermutationOptions) -> Importances:
     """By variable: the mean rise in loss when it is shuffled, and the standard error of that mean.
 
     Rows without a response measure the squared change in the prediction.
@@ -164,7 +164,7 @@ def _width(rows: Rows) -> int:
 
 
 def _shuffle(
-    test: Unseen, donors: Pool, count: int, n_shuffles: int, random: np.random.Generator
+    test: HeldOutSet, donors: LabelledRows, count: int, n_shuffles: int, random: np.random.Generator
 ) -> _Shuffle:
     own = test.pool
     positions = np.tile(np.sort(random.permutation(own.truth.n)[:count]), n_shuffles)

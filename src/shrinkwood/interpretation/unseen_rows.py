@@ -19,10 +19,10 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.narrowing import has_out_of_bag, predicts_effects
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.permutation import (
-    Options,
-    Pool,
-    Tests,
-    Unseen,
+    HeldOutSet,
+    HeldOutSets,
+    LabelledRows,
+    PermutationOptions,
     grouped,
     scored_output,
 )
@@ -39,8 +39,8 @@ def unseen_rows(
     y: Any,
     sample_weight: Any,
     held_out: bool | None,
-    options: Options,
-) -> Tests:
+    options: PermutationOptions,
+) -> HeldOutSets:
     """Our models know their training rows; scikit-learn's are refitted unless `held_out`."""
     if not isinstance(model, Supervised):
         return _of_sklearn(model, data, y, sample_weight, held_out, options)
@@ -68,28 +68,31 @@ def unseen_rows(
     sample = model.protocol.read_training(data, y, sample_weight)
     fits = _refits(partial(fit_fold, clone(model.protocol.as_fitted())), sample, options)
     tests = [
-        Unseen.of(
-            partial(fit.absent.averaged, scored_output(fit.model, sample)), Pool(fit.test, fit.test)
+        HeldOutSet.of(
+            partial(fit.absent.averaged, scored_output(fit.model, sample)),
+            LabelledRows(fit.test, fit.test),
         )
         for fit in fits
     ]
-    return Tests(tests, Pool(sample, sample), predictors_of(fits[0].model), "cross-validation")
+    return HeldOutSets(
+        tests, LabelledRows(sample, sample), predictors_of(fits[0].model), "cross-validation"
+    )
 
 
-def _refits(task: Any, sample: Sample, options: Options) -> list[Any]:
+def _refits(task: Any, sample: Sample, options: PermutationOptions) -> list[Any]:
     """`task` on the first folds of `cv`, until they hold out enough rows."""
     folds = make_folds(options.cv, grouped(sample), options.seed)
     enough = np.searchsorted(np.cumsum([len(test) for _, test in folds]), options.max_rows) + 1
     return cross_fit(task, sample, folds[:enough], options.n_jobs)
 
 
-def _without_refits(model: Supervised, sample: Sample, source: str) -> Tests:
-    pool = Pool(sample, sample)
+def _without_refits(model: Supervised, sample: Sample, source: str) -> HeldOutSets:
+    pool = LabelledRows(sample, sample)
     if source == "out of bag":
-        test = Unseen(model.protocol.out_of_bag_predictor, pool)
+        test = HeldOutSet(model.protocol.out_of_bag_predictor, pool)
     else:
-        test = Unseen.of(scored_output(model, sample), pool)
-    return Tests([test], pool, predictors_of(model), source)
+        test = HeldOutSet.of(scored_output(model, sample), pool)
+    return HeldOutSets([test], pool, predictors_of(model), source)
 
 
 def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sample, str | None]:
@@ -118,8 +121,13 @@ def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sa
 
 
 def _of_sklearn(
-    model: Any, data: Any, y: Any, sample_weight: Any, held_out: bool | None, options: Options
-) -> Tests:
+    model: Any,
+    data: Any,
+    y: Any,
+    sample_weight: Any,
+    held_out: bool | None,
+    options: PermutationOptions,
+) -> HeldOutSets:
     """The estimator gets the user's own columns, since a pipeline may code them its own way."""
     table, task = RawRows.of(data), as_supervised(model).protocol.response_task
     truth = training_sample(None, np.zeros((table.n, 1)), y, task=task, sample_weight=sample_weight)
@@ -138,11 +146,15 @@ def _of_sklearn(
     else:
         fits = _refits(partial(_refit_sklearn, model, table), truth, options)
     tests = [
-        Unseen.of(partial(_predict_sklearn, fit, test.classes), Pool(table.take(test.rows), test))
+        HeldOutSet.of(
+            partial(_predict_sklearn, fit, test.classes), LabelledRows(table.take(test.rows), test)
+        )
         for fit, test in fits
     ]
     source = "held out" if held_out else "cross-validation"
-    return Tests(tests, Pool(table.take(truth.rows), truth), list(table.position), source)
+    return HeldOutSets(
+        tests, LabelledRows(table.take(truth.rows), truth), list(table.position), source
+    )
 
 
 def _refit_sklearn(model: Any, table: RawRows, split: Split) -> tuple[Any, Sample]:

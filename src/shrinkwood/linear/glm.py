@@ -11,8 +11,8 @@ import pandas as pd
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.calibrated import INTERVAL_KINDS
 from shrinkwood.estimator.capabilities import Capabilities
+from shrinkwood.estimator.conformal_mixin import INTERVAL_KINDS
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import trials_of
 from shrinkwood.inference.covariance import Covariance

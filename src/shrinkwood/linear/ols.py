@@ -11,8 +11,8 @@ from scipy import special
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.calibrated import INTERVAL_KINDS
 from shrinkwood.estimator.capabilities import Capabilities
+from shrinkwood.estimator.conformal_mixin import INTERVAL_KINDS
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor
 from shrinkwood.families.gaussian import Gaussian

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from shrinkwood.design.frames.table import label
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.interpretation.curves import Transect, transect
+from shrinkwood.interpretation.curves import PredictionGrid, prediction_grid
 from shrinkwood.language import _, percent
 from shrinkwood.plot.canvas import legend_below, literal, panel, rows_shown, say_shown
 from shrinkwood.plot.colours import BLUE, GREY, INK, PALETTE, colour
@@ -49,7 +49,7 @@ def fit(
     if truth is not None and not callable(truth):
         raise ShrinkwoodError("truth must be a function of a table, as in lambda rows: 2 * rows.x.")
     new, new_y = held_out if isinstance(held_out, tuple) else (held_out, None)
-    grid_curves = transect(model, data, x, new)
+    grid_curves = prediction_grid(model, data, x, new)
     curves, bands = grid_curves.curves(), grid_curves.bands(level)
     outside = np.broadcast_to(grid_curves.outside(), curves.shape)
     row_sets = [
@@ -122,7 +122,7 @@ def _frame(ax: Axes, observed: np.ndarray) -> tuple[float, float]:
     return ax.set_ylim(low, high)
 
 
-def _response_label(grid_curves: Transect) -> str:
+def _response_label(grid_curves: PredictionGrid) -> str:
     name, classes = grid_curves.first.response_name, grid_curves.first.classes
     if grid_curves.first.predicts_effects:
         return prediction_label(name, is_effect=True)

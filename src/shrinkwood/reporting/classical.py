@@ -10,7 +10,7 @@ import pandas as pd
 from shrinkwood import plot
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.registry import model_label
-from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.inference.estimates import Estimates, worded
 from shrinkwood.language import _, number, quote, quote_all
 from shrinkwood.plot.estimates import narrowest_terms
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from shrinkwood.linear.regression import Regression
 
 
-def classical_section(evidence: Evidence) -> Section:
+def classical_section(evidence: ComparisonState) -> Section:
     model, sample, failure, _is_skipped = evidence.classical
     title = _("The classical table")
     if model is None or model.separated_:
@@ -61,12 +61,12 @@ def classical_section(evidence: Evidence) -> Section:
     return Section("classical", title, blocks)
 
 
-def _columns_left_out(evidence: Evidence) -> list[str]:
+def _columns_left_out(evidence: ComparisonState) -> list[str]:
     kept = evidence.classical.sample.design.schema.sources()
     return [name for name in evidence.sample.design.schema.sources() if name not in kept]
 
 
-def _about_fit(evidence: Evidence, model: "Regression", sample: Sample) -> Iterator[str]:
+def _about_fit(evidence: ComparisonState, model: "Regression", sample: Sample) -> Iterator[str]:
     stats, name = model.fit_stats(), model_label(evidence.plain_name)
     n_fitted_exactly = stats.get("n_singletons", 0) + stats.get("n_all_zero", 0)
     count = number(stats["n"] + n_fitted_exactly)
@@ -129,7 +129,7 @@ def _about_covariance(
     yield from worded(estimates.notes(), names)
 
 
-def classical_lines(evidence: Evidence) -> list[str]:
+def classical_lines(evidence: ComparisonState) -> list[str]:
     """The code that gives the table."""
     model = evidence.classical.model
     if model is None or model.separated_:

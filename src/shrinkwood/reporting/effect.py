@@ -10,7 +10,7 @@ from shrinkwood.design.frames.table import Table
 from shrinkwood.design.left_side import with_positive
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
-from shrinkwood.estimator.warmup import Kind, compile_ahead
+from shrinkwood.estimator.warmup import TableKind, compile_ahead
 from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.estimates import worded
 from shrinkwood.language import _, number, quote, quote_all
@@ -46,7 +46,7 @@ def effect_report(
         raise ShrinkwoodError('An effect needs an outcome: write "outcome ~ controls".')
     if "positive" in options:
         formula = with_positive(formula, table.frame, options.pop("positive"))
-    compile_ahead(["boosting", "causal-forest", "lasso"], Kind(), n_jobs)
+    compile_ahead(["boosting", "causal-forest", "lasso"], TableKind(), n_jobs)
     study = study_effect(formula, table, treatment, seed, n_jobs, **options)
     general, effect_cautions = study.findings(), _cautions(study)
     settings = {name: options.get(name) for name in _MODEL_OPTIONS} | {"cluster": study.dml.cluster}

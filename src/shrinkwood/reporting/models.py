@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from shrinkwood import plot
 from shrinkwood.estimator.registry import figures_of, model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.language import _, deferred, number, quote
 from shrinkwood.penalized.wording import notes
 from shrinkwood.plot.canvas import panel
@@ -68,7 +68,7 @@ def recommended_section(result: Comparison, summaries: list[DependenceSummary]) 
     return Section("recommended", title, blocks)
 
 
-def _shapes(evidence: Evidence, summaries: list[DependenceSummary]) -> Iterator[Block]:
+def _shapes(evidence: ComparisonState, summaries: list[DependenceSummary]) -> Iterator[Block]:
     """A figure each, so that they stack on a phone. Curves share one vertical scale."""
     curves = [
         (summary, summary.curve) for summary in summaries[:_SHAPES] if summary.curve is not None
@@ -104,7 +104,7 @@ def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
 
 
 def _importance(
-    evidence: Evidence, name: str, summaries: list[DependenceSummary]
+    evidence: ComparisonState, name: str, summaries: list[DependenceSummary]
 ) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
@@ -172,7 +172,7 @@ def figures_section(result: Comparison) -> Section:
     return Section("models", _("The models and their tuning"), blocks, is_folded=True)
 
 
-def _figure(evidence: Evidence, name: str, figure: str) -> Iterator[Block]:
+def _figure(evidence: ComparisonState, name: str, figure: str) -> Iterator[Block]:
     """Less what other sections have shown."""
     is_explained = name == evidence.recommended
     if figure in ("importance", "proportional_hazards") or (figure == "words" and is_explained):

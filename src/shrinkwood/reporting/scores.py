@@ -6,7 +6,7 @@ import pandas as pd
 
 from shrinkwood import plot
 from shrinkwood.design.groups import By, by_columns, by_title, group_in_words, joined
-from shrinkwood.estimator.calibrated import INTERVAL_LEVEL
+from shrinkwood.estimator.conformal_mixin import INTERVAL_LEVEL
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
 from shrinkwood.evaluation.metrics.measures import measure_label

@@ -13,7 +13,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.metrics.censored import curves_by_risk, observed_risk
 from shrinkwood.families.cox import events_of
 from shrinkwood.language import _, localised, number, percent, quote
@@ -26,17 +26,17 @@ if TYPE_CHECKING:
     from shrinkwood.linear.cox.model import Cox
 
 
-def time_name(evidence: Evidence) -> str:
+def time_name(evidence: ComparisonState) -> str:
     return titled_column(evidence.table, evidence.sample.design.time_name)
 
 
-def horizon(evidence: Evidence) -> str:
+def horizon(evidence: ComparisonState) -> str:
     """As in "week = 52"."""
     when = as_typed(FollowUp.of(evidence.sample).horizon)
     return f"{time_name(evidence)}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{when}"
 
 
-def risk_name(evidence: Evidence) -> str:
+def risk_name(evidence: ComparisonState) -> str:
     return _("the probability of the event by {horizon}", horizon=horizon(evidence))
 
 
@@ -49,7 +49,7 @@ def headline(result: Comparison) -> str:
     )
 
 
-def about_events(evidence: Evidence) -> str:
+def about_events(evidence: ComparisonState) -> str:
     sample = evidence.sample
     n_events = int(events_of(sample).sum())
     return _(
@@ -88,7 +88,7 @@ def about_predictions(result: Comparison) -> Iterator[str]:
         )
 
 
-def about_measures(evidence: Evidence) -> str:
+def about_measures(evidence: ComparisonState) -> str:
     return _(
         "The integrated Brier score is the squared error of the survival probabilities, averaged up"
         " to {horizon} and weighted for censoring. Concordance is the chance that, of two rows, the"
@@ -97,7 +97,7 @@ def about_measures(evidence: Evidence) -> str:
     )
 
 
-def outcome(evidence: Evidence, example: Example) -> str:
+def outcome(evidence: ComparisonState, example: Example) -> str:
     template = (
         _("Row {number}: a risk of {risk} by {horizon}; the event came at {time}")
         if example.had_event
@@ -137,7 +137,7 @@ def held_out_blocks(result: Comparison) -> Iterator[Block]:
     yield from pictured(caption, plot.calibration, result)
 
 
-def _curves(evidence: Evidence, names: list[str]) -> Figure:
+def _curves(evidence: ComparisonState, names: list[str]) -> Figure:
     results = evidence.cv_results
     curves = curves_by_risk(results.scorer, results.predicted(evidence.recommended), names)
     curves["group"] = curves["group"].str.removeprefix("group=")
@@ -158,7 +158,7 @@ def about_fit(stats: pd.Series, sample: Sample) -> str:
     )
 
 
-def proportionality_blocks(evidence: Evidence, model: "Cox") -> Iterator[Block]:
+def proportionality_blocks(evidence: ComparisonState, model: "Cox") -> Iterator[Block]:
     try:
         tests = model.protocol.proportional_hazards_sample(evidence.classical.sample)
     except ShrinkwoodError:  # events at a single time

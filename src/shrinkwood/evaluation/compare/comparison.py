@@ -12,13 +12,13 @@ from shrinkwood.design.groups import By
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.compare import diagnostics
-from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.cross_validation.all_rows import Sampling
 from shrinkwood.evaluation.cross_validation.plan import Plan
 from shrinkwood.evaluation.decisions.subgroups import members_by_name, subgroup_table, subgroups
 from shrinkwood.evaluation.decisions.thresholds import (
     Costs,
-    Risks,
+    HeldOutProbabilities,
     chosen_threshold,
     decision_table,
     threshold_table,
@@ -43,7 +43,7 @@ class Comparison(PrintsSummary):
 
     table: pd.DataFrame
     plan: Plan
-    evidence: Evidence
+    evidence: ComparisonState
 
     @property
     def recommended(self) -> str:
@@ -151,8 +151,8 @@ class Comparison(PrintsSummary):
         chosen_threshold(None, costs)
         return threshold_table(self._risks(model), costs, self._groups(by))
 
-    def _risks(self, model: str | None) -> Risks:
-        return Risks.of(self.evidence.cv_results, model or self.recommended)
+    def _risks(self, model: str | None) -> HeldOutProbabilities:
+        return HeldOutProbabilities.of(self.evidence.cv_results, model or self.recommended)
 
     def _groups(self, by: By | None) -> Factor | None:
         return None if by is None else subgroups(self.evidence.table, by)

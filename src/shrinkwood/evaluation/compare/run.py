@@ -12,15 +12,15 @@ from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
-from shrinkwood.estimator.warmup import Kind, compile_ahead
+from shrinkwood.estimator.warmup import TableKind, compile_ahead
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.cross_validation.all_rows import (
     with_fits_on_all_rows,
     without_added_rows_scored,
 )
 from shrinkwood.evaluation.cross_validation.candidates import (
-    Problem,
+    ComparisonProblem,
     formulas_of,
     make_candidates,
     named_candidate,
@@ -101,10 +101,10 @@ def compare(
     plan = without_added_rows_scored(plan, sample, table)
 
     candidates, problem = make_candidates(
-        models, Problem(formula, table, roles, sample, seed, n_jobs), plan
+        models, ComparisonProblem(formula, table, roles, sample, seed, n_jobs), plan
     )
     fitted = [name for name, own in candidates.items() if not own.obstacle]
-    compile_ahead(fitted, Kind.of(sample), n_jobs)
+    compile_ahead(fitted, TableKind.of(sample), n_jobs)
     candidates, fitters = with_fits_on_all_rows(candidates, problem, plan)
     # The baseline always runs, since "is any model better than none?" is always worth asking.
     baseline = {"baseline": named_candidate("baseline", problem)}
@@ -117,7 +117,7 @@ def compare(
     if set(working) <= set(by_simplicity := registry.predictors()):
         working.sort(key=by_simplicity.index)
     recommendation = recommend(results, working)
-    evidence = Evidence(
+    evidence = ComparisonState(
         **vars(problem),
         set_aside=set_aside,
         unit=unit,

@@ -41,7 +41,7 @@ def with_absorbed(sample: Sample, factors: list[str]) -> Sample:
     return replace(sample, design=design.laid_out(), columns=columns)
 
 
-class Absorbing(Supervised):
+class FactorAbsorber(Supervised):
     """Stands in for `model` in the folds. To every tool, its `factors` are ordinary ones."""
 
     model: Any = None

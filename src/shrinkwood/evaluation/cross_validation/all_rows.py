@@ -22,11 +22,11 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
-from shrinkwood.evaluation.cross_validation.candidates import Candidate, Problem
+from shrinkwood.evaluation.cross_validation.candidates import Candidate, ComparisonProblem
 from shrinkwood.evaluation.cross_validation.limits import n_coefficients
 from shrinkwood.evaluation.cross_validation.plan import Plan
 from shrinkwood.evaluation.cross_validation.sizes import SIZES
-from shrinkwood.evaluation.cross_validation.subsample import Drawn
+from shrinkwood.evaluation.cross_validation.subsample import Subsample
 from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import subsample
 from shrinkwood.runtime.parallel.pieces import Pieces
@@ -54,7 +54,7 @@ class Sampling:
     def of(
         table: Table, seed: int, models: Sequence[str], on_all_rows: Sequence[str] = ()
     ) -> "Sampling | None":
-        if not isinstance(table, Drawn):
+        if not isinstance(table, Subsample):
             return None
         n_added = int(table.is_added.sum())
         counts = table.origin.n_rows, len(table.frame) - n_added, n_added
@@ -100,7 +100,7 @@ class Sampling:
 
 def without_added_rows_scored(plan: Plan, sample: Sample, table: Table) -> Plan:
     """Rows that were sought are not a fair test. They train, wherever groups and time allow."""
-    if not isinstance(table, Drawn) or not (is_added := table.is_added[sample.rows]).any():
+    if not isinstance(table, Subsample) or not (is_added := table.is_added[sample.rows]).any():
         return plan
     folds = []
     for train, held_out in plan.folds:
@@ -151,7 +151,7 @@ class _Fence(NamedTuple):
 class _Table:
     """All the rows, surveyed once for the models that read them alike."""
 
-    def __init__(self, table: Drawn, problem: Problem, plan: Plan) -> None:
+    def __init__(self, table: Subsample, problem: ComparisonProblem, plan: Plan) -> None:
         self.table, self.roles, self.plan = table, problem.roles, plan
         self._surveyed: dict[tuple[Any, ...], Partitions] = {}
 
@@ -191,10 +191,10 @@ class _Table:
 
 
 def with_fits_on_all_rows(
-    candidates: dict[str, Candidate], problem: Problem, plan: Plan
+    candidates: dict[str, Candidate], problem: ComparisonProblem, plan: Plan
 ) -> tuple[dict[str, Candidate], dict[str, Callable[[], Supervised]]]:
     """The candidates, with their `fits` where they can read all rows; and what gives their last."""
-    if not isinstance(problem.table, Drawn):
+    if not isinstance(problem.table, Subsample):
         return candidates, {}
     whole, changed, finals = _Table(problem.table, problem, plan), {}, {}
     for name, given in candidates.items():
@@ -219,7 +219,7 @@ def classical_fitter(
     model: Supervised, sample: Sample, table: Table, roles: Roles, *, rescales: bool
 ) -> tuple[Callable[[], Any], Sample]:
     """What fits `model` to all the complete rows, or else to `sample`; and rows to check it on."""
-    if isinstance(table, Drawn) and len(sample.design.names) <= SIZES.coefficients_on_all_rows:
+    if isinstance(table, Subsample) and len(sample.design.names) <= SIZES.coefficients_on_all_rows:
         with suppress(AllRowsError):
             model.protocol.check_fits_partitions()
             reader = Reader.plan(str(model.formula), table.frame, sample.task, "drop", roles)

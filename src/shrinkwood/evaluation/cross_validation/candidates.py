@@ -22,7 +22,7 @@ from shrinkwood.estimator import registry
 from shrinkwood.estimator.inverse import inverse_of
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.cross_validation.absorbing import (
-    Absorbing,
+    FactorAbsorber,
     absorbing_formula,
     with_absorbed,
 )
@@ -42,7 +42,7 @@ _SHARED_ROLES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ComparisonProblem:
     """What all the models of a comparison share."""
 
     formula: str
@@ -95,8 +95,8 @@ class Candidate(NamedTuple):
 
 
 def make_candidates(
-    models: Any, problem: Problem, plan: Plan
-) -> tuple[dict[str, Candidate], Problem]:
+    models: Any, problem: ComparisonProblem, plan: Plan
+) -> tuple[dict[str, Candidate], ComparisonProblem]:
     """By name; and the problem on which they are scored."""
     sample, is_asked_for = problem.sample, models is not None
     if not is_asked_for:
@@ -131,7 +131,9 @@ def formulas_of(models: Any) -> list[str]:
     return [text for m in given if isinstance(m, Supervised) and (text := formula_of(m))]
 
 
-def _without_many_dummies(plain: Candidate, problem: Problem, is_asked_for: bool) -> Candidate:
+def _without_many_dummies(
+    plain: Candidate, problem: ComparisonProblem, is_asked_for: bool
+) -> Candidate:
     """The folds absorb factors of many levels. So does the last fit, if dummies are too slow."""
     sample, factors = plain.sample, factors_to_absorb(plain.sample)
     if plain.obstacle or plain.is_transformed:
@@ -146,7 +148,7 @@ def _without_many_dummies(plain: Candidate, problem: Problem, is_asked_for: bool
         formula = absorbing_formula(str(plain.model.formula), sample, factors)
         model = clone(plain.model).set_params(formula=formula)
         final = Candidate(model, model.protocol.read_training(problem.table.frame), None)
-    return plain._replace(model=Absorbing(model=plain.model, factors=factors), final=final)
+    return plain._replace(model=FactorAbsorber(model=plain.model, factors=factors), final=final)
 
 
 def _affordable(lineup: dict[str, Candidate], plan: Plan) -> dict[str, Candidate]:
@@ -161,7 +163,7 @@ def _affordable(lineup: dict[str, Candidate], plan: Plan) -> dict[str, Candidate
     return lineup
 
 
-def named_candidate(name: str, problem: Problem) -> Candidate:
+def named_candidate(name: str, problem: ComparisonProblem) -> Candidate:
     return _lighter_in_folds(name, _candidate(_built(name, problem), problem))
 
 
@@ -176,17 +178,17 @@ def _lighter_in_folds(given: Any, candidate: Candidate) -> Candidate:
     return candidate._replace(model=half, final=candidate)
 
 
-def _built(given: Any, problem: Problem) -> Supervised:
+def _built(given: Any, problem: ComparisonProblem) -> Supervised:
     model = _named(given, problem) if isinstance(given, str) else as_supervised(given)
     return adapted(model, problem.sample.task, problem.formula_for(model))
 
 
-def _candidate(model: Supervised, problem: Problem) -> Candidate:
+def _candidate(model: Supervised, problem: ComparisonProblem) -> Candidate:
     own = _sample_for(model, problem)
     return Candidate(model, own, _unsuited(model, own), _is_transform_of(own, problem.sample))
 
 
-def _on_common_scale(models: Iterable[Supervised], problem: Problem) -> Problem:
+def _on_common_scale(models: Iterable[Supervised], problem: ComparisonProblem) -> ComparisonProblem:
     """If the models transform one column in different ways, that of predicting it as it is."""
     formulas = [problem.formula, *filter(None, map(formula_of, models))]
     responses = [without_factor(left) for left in map(response_of, formulas) if left]
@@ -223,7 +225,7 @@ def _by_name(models: Any) -> Mapping[Any, Any]:
     return models
 
 
-def _named(name: str, problem: Problem) -> Any:
+def _named(name: str, problem: ComparisonProblem) -> Any:
     entry, sample = registry.entry_named(name), problem.sample
     if entry.rank is None:
         raise ShrinkwoodError(
@@ -258,7 +260,7 @@ def _unsuited(model: Supervised, sample: Sample) -> str | None:
     return reason.format(response=quote(sample.design.response_name))
 
 
-def _sample_for(model: Supervised, problem: Problem) -> Sample:
+def _sample_for(model: Supervised, problem: ComparisonProblem) -> Sample:
     """A model may bring its own formula and cluster, as long as it predicts the same rows.
 
     It is given the shared roles, so that once refitted it takes them into other tools.

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.estimator.calibrated import INTERVAL_LEVEL, NUMBER_TASKS
+from shrinkwood.estimator.conformal_mixin import INTERVAL_LEVEL, NUMBER_TASKS
 from shrinkwood.estimator.inverse import inverse_of
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.cross_validation.candidates import Candidate

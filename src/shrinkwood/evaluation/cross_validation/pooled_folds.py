@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.estimator.calibrated import INTERVAL_LEVEL
-from shrinkwood.estimator.conformal import HeldOut, highest_level, some_rows
+from shrinkwood.estimator.conformal import CalibrationRows, highest_level, some_rows
+from shrinkwood.estimator.conformal_mixin import INTERVAL_LEVEL
 from shrinkwood.evaluation.cross_validation.plan import Plan
 from shrinkwood.resampling.folds import stratified_permutation
 
@@ -59,7 +59,9 @@ class PooledFolds:
         """
         if self.sample.classes is None and len(train) > 1 and len(test):
             train = train[some_rows(len(train))]
-            errors = HeldOut.of(self.sample, predicted[train], self.rows[train], True).calibration
+            errors = CalibrationRows.of(
+                self.sample, predicted[train], self.rows[train], True
+            ).calibration
             if highest_level(errors.n) >= INTERVAL_LEVEL:
                 rows, fit = self.sample.take(self.rows[test]), predicted[test]
                 return errors.possible(fit + errors.offsets(rows, fit, INTERVAL_LEVEL)).T

@@ -35,7 +35,7 @@ from shrinkwood.numerics.seeds import child_seeds, shuffled_positions
 from shrinkwood.runtime.parallel.pieces import Pieces
 
 
-class Drawn(Table):
+class Subsample(Table):
     """Some rows of the table in `pieces`, which have these `lengths`.
 
     Those that are `is_added` were not drawn, but sought for a rare class or level.
@@ -82,7 +82,7 @@ def table_to_analyse(
     cv: Any = None,
     independent: bool = False,
 ) -> Table:
-    """All of `data` if it is small enough, and otherwise a `Drawn` sample of `size` rows.
+    """All of `data` if it is small enough, and otherwise a `Subsample` sample of `size` rows.
 
     Only a comparison samples a table in memory unasked, and only it seeks rare values.
     """
@@ -142,7 +142,7 @@ def table_to_analyse(
     rows = rows.take(np.argsort(rows.positions))
     rows = rows._replace(frame=_joined([rows.frame], rows.positions))
     rows.frame.attrs = table.frame.attrs
-    found = Table(rows.frame) if is_whole else Drawn(rows, size, data, pieces, list(lengths))
+    found = Table(rows.frame) if is_whole else Subsample(rows, size, data, pieces, list(lengths))
     found.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
     # Refused here, since a model that reads the sample would name a row of the sample.
     floats = found.frame.select_dtypes("floating").items()

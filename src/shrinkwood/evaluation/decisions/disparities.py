@@ -13,7 +13,7 @@ from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.groups import group_in_words
 from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.evaluation.decisions.subgroups import members_by_name
-from shrinkwood.evaluation.decisions.thresholds import Risks
+from shrinkwood.evaluation.decisions.thresholds import HeldOutProbabilities
 from shrinkwood.evaluation.metrics.rates import Rate, rate_of, rows_of
 from shrinkwood.inference.wald import critical_value
 
@@ -47,7 +47,10 @@ def disparities(
     if scorer.sample.classes is None or len(parts) < 2:
         return []
     if scorer.sample.n_classes == 2:
-        risks, level = Risks.of(cv_results, model), _level(len(parts), 2 + len(CALIBRATIONS))
+        risks, level = (
+            HeldOutProbabilities.of(cv_results, model),
+            _level(len(parts), 2 + len(CALIBRATIONS)),
+        )
         by_group = {
             name: _error_rates(risks, members, threshold, level, is_predictor)
             | _calibrations(risks, members, level)
@@ -78,7 +81,11 @@ def _bounded(rate: Rate, level: float) -> _Bounded:
 
 
 def _error_rates(
-    risks: Risks, members: np.ndarray, threshold: float, level: float, is_predictor: bool
+    risks: HeldOutProbabilities,
+    members: np.ndarray,
+    threshold: float,
+    level: float,
+    is_predictor: bool,
 ) -> dict[str, _Bounded]:
     own, z = rows_of(risks.scorer, members), critical_value(level)
     probability, rates = risks.probability[members], risks.rates(threshold, members)
@@ -97,14 +104,16 @@ def _error_rates(
     return found
 
 
-def _calibrations(risks: Risks, members: np.ndarray, level: float) -> dict[str, _Bounded]:
+def _calibrations(
+    risks: HeldOutProbabilities, members: np.ndarray, level: float
+) -> dict[str, _Bounded]:
     """Errors at high and at low risks can cancel, so each half is looked at too."""
     is_high = risks.probability > np.median(risks.probability)
     parts = zip(CALIBRATIONS, (members, members & is_high, members & ~is_high), strict=True)
     return {measure: _excess(risks, rows, level) for measure, rows in parts}
 
 
-def _excess(risks: Risks, members: np.ndarray, level: float) -> _Bounded:
+def _excess(risks: HeldOutProbabilities, members: np.ndarray, level: float) -> _Bounded:
     """The mean probability less the share observed."""
     observed = _bounded(rate_of(risks.scorer, risks.is_positive, members), level)
     if np.isnan(observed.up):

@@ -56,7 +56,7 @@ def check_two_classes(cv_results: CVResults) -> None:
 
 
 @dataclass(frozen=True)
-class Risks:
+class HeldOutProbabilities:
     """Each held-out row's probability of the positive class, and whether it has that class."""
 
     scorer: Scorer
@@ -64,11 +64,13 @@ class Risks:
     is_positive: np.ndarray
 
     @staticmethod
-    def of(cv_results: CVResults, model: str) -> "Risks":
+    def of(cv_results: CVResults, model: str) -> "HeldOutProbabilities":
         check_two_classes(cv_results)
         scorer = cv_results.scorer
         positive = scorer.sample.positive
-        return Risks(scorer, cv_results.predicted(model)[:, positive], scorer.y == positive)
+        return HeldOutProbabilities(
+            scorer, cv_results.predicted(model)[:, positive], scorer.y == positive
+        )
 
     def parts(self, groups: Factor | None) -> dict[str, np.ndarray]:
         """Everyone, then each group. One that is itself named "all" gets quotes."""
@@ -102,7 +104,11 @@ class Risks:
 
 
 def decision_table(
-    risks: Risks, threshold: float, costs: Costs | None, groups: Factor | None, level: float
+    risks: HeldOutProbabilities,
+    threshold: float,
+    costs: Costs | None,
+    groups: Factor | None,
+    level: float,
 ) -> pd.DataFrame:
     check_number("level", level, 0, 1, strict=True)
     rows = {}
@@ -122,7 +128,11 @@ def decision_table(
 
 
 def _costs(
-    risks: Risks, threshold: float, costs: Costs, members: np.ndarray, base_rate: float
+    risks: HeldOutProbabilities,
+    threshold: float,
+    costs: Costs,
+    members: np.ndarray,
+    base_rate: float,
 ) -> dict[str, float]:
     is_wrong = (risks.probability >= threshold) != risks.is_positive
     paid = is_wrong * np.where(risks.is_positive, float(costs[1]), float(costs[0]))
@@ -135,7 +145,9 @@ def _costs(
     }
 
 
-def threshold_table(risks: Risks, costs: Costs | None, groups: Factor | None) -> pd.DataFrame:
+def threshold_table(
+    risks: HeldOutProbabilities, costs: Costs | None, groups: Factor | None
+) -> pd.DataFrame:
     """By group and threshold, from 0 to 1 in hundredths, and finer where probabilities crowd."""
     crowded = np.quantile(risks.probability, np.linspace(0, 1, 51)).round(4)
     thresholds = np.union1d(np.arange(101) / 100, crowded)

@@ -128,7 +128,7 @@ class _EventBy(Regressor):
         return 1 - self.model.protocol.survival_sample(sample, np.array([self.horizon]))[:, 0]
 
 
-def as_told(model: Supervised, whole: Sample) -> Supervised:
+def as_event_probability(model: Supervised, whole: Sample) -> Supervised:
     """The model whose predictions a report words: for censored times, probabilities."""
     if whole.task != "survival":
         return model

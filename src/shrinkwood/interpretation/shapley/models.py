@@ -11,7 +11,7 @@ from shrinkwood.design.sample import Sample, bare_sample
 from shrinkwood.estimator.sums import Member, Sum
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.interpretation.shapley.game import Game, Output
-from shrinkwood.interpretation.shapley.sampled import Values, any_values
+from shrinkwood.interpretation.shapley.sampled import ShapleyValues, any_values
 from shrinkwood.interpretation.shapley.scales import Scale, by_output, has_unknown
 from shrinkwood.interpretation.shapley.terms import MOST_IN_A_TERM, groups_read, term_values
 from shrinkwood.interpretation.shapley.trees import tree_values
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Solver:
+class ShapleySolver:
     scale: Scale
     n_draws: int
     random: np.random.Generator
     n_jobs: int | None
 
-    def values(self, model: "Supervised", game: Game) -> Values:
+    def values(self, model: "Supervised", game: Game) -> ShapleyValues:
         game, parts = game.under(model.design_), self._sum_of(model)
         if parts is None:
             return self._sampled(game, partial(self.scale.outputs, model))
@@ -42,13 +42,15 @@ class Solver:
         parts = model.protocol.as_sum()
         return parts if parts is not None and parts.link is self.scale.link else None
 
-    def _sampled(self, game: Game, output: Output) -> Values:
+    def _sampled(self, game: Game, output: Output) -> ShapleyValues:
         return any_values(game, output, self.n_draws, self.random)
 
-    def _nothing(self, game: Game) -> Values:
-        return Values.exact(np.zeros((game.rows.n, len(game.variables), self.scale.n_outputs)))
+    def _nothing(self, game: Game) -> ShapleyValues:
+        return ShapleyValues.exact(
+            np.zeros((game.rows.n, len(game.variables), self.scale.n_outputs))
+        )
 
-    def _of_sum(self, model: "Supervised", parts: Sum, game: Game) -> Values:
+    def _of_sum(self, model: "Supervised", parts: Sum, game: Game) -> ShapleyValues:
         if parts.members:
             return self._of_members(parts, game)
         values = self._exact(parts, game)
@@ -56,7 +58,7 @@ class Solver:
             return self._sampled(game, partial(self.scale.outputs, model))
         classes = self.scale.classes
         if classes is None or len(model.classes_) == len(classes):
-            return Values.exact(self.scale.of_scores(values, parts))
+            return ShapleyValues.exact(self.scale.of_scores(values, parts))
         whole = self._nothing(game)  # this member's resample lacked a class
         if len(model.classes_) > 1:
             own = Scale(IDENTITY, model.classes_).of_scores(values, parts)
@@ -74,7 +76,7 @@ class Solver:
         of_trees = tree_values(parts, game, self.n_jobs)
         return None if of_trees is None else values + of_trees
 
-    def _of_members(self, parts: Sum, game: Game) -> Values:
+    def _of_members(self, parts: Sum, game: Game) -> ShapleyValues:
         """Members that are no sums are sampled together, so that their errors can cancel."""
         total, others = self._nothing(game), []
         for member in parts.members:
@@ -92,7 +94,7 @@ class Solver:
             for share, model, counts in members
         )
 
-    def _of_member(self, member: Member, game: Game) -> Values:
+    def _of_member(self, member: Member, game: Game) -> ShapleyValues:
         solve = partial(self.values, member.model)
         if not member.level_counts:
             return solve(game)
@@ -104,7 +106,7 @@ class Solver:
         )
         return self._over_stand_ins(replace(game, rows=rows, background=background), solve)
 
-    def _over_stand_ins(self, game: Game, solve: Any) -> Values:
+    def _over_stand_ins(self, game: Game, solve: Any) -> ShapleyValues:
         """A row with an unknown level is a mean of rows with known ones, and so are its values."""
         game = _with_known_background(game)
 
@@ -113,9 +115,9 @@ class Solver:
             return np.stack([values, np.sqrt(variances)], axis=1)  # copies share their draws
 
         both = over_unknown_levels(game.rows, answer)
-        return Values(both[:, 0], both[:, 1] ** 2)
+        return ShapleyValues(both[:, 0], both[:, 1] ** 2)
 
-    def _around_unknown(self, model: "Supervised", parts: Sum, game: Game) -> Values:
+    def _around_unknown(self, model: "Supervised", parts: Sum, game: Game) -> ShapleyValues:
         """The link of a mean over levels is no sum, so mixes with an unknown level are sampled."""
         total, output = self._nothing(game), partial(self.scale.outputs, model)
         in_rows, in_background = has_unknown(game.rows), has_unknown(game.background)

@@ -14,28 +14,30 @@ _CHEAP = 2**18  # mixes in all
 _MOST_VARIABLES = 1000
 
 
-class Values(NamedTuple):
+class ShapleyValues(NamedTuple):
     """Rows by variables by outputs, with the variance of each: 0 where it is exact."""
 
     values: np.ndarray
     variances: np.ndarray
 
     @classmethod
-    def exact(cls, values: np.ndarray) -> "Values":
+    def exact(cls, values: np.ndarray) -> "ShapleyValues":
         return cls(values, np.zeros_like(values))
 
-    def times(self, share: float) -> "Values":
-        return Values(share * self.values, share**2 * self.variances)
+    def times(self, share: float) -> "ShapleyValues":
+        return ShapleyValues(share * self.values, share**2 * self.variances)
 
-    def plus(self, other: "Values") -> "Values":
-        return Values(self.values + other.values, self.variances + other.variances)
+    def plus(self, other: "ShapleyValues") -> "ShapleyValues":
+        return ShapleyValues(self.values + other.values, self.variances + other.variances)
 
 
-def any_values(game: Game, output: Output, n_draws: int, random: np.random.Generator) -> Values:
+def any_values(
+    game: Game, output: Output, n_draws: int, random: np.random.Generator
+) -> ShapleyValues:
     """Exact where trying every set of variables is cheap, or no dearer than sampling."""
     p, m = len(game.variables), len(game.weights)
     if 2**p * m <= max(n_draws * p, _CHEAP // game.rows.n) or p == 1:
-        return Values.exact(_from_every_set(game, output))
+        return ShapleyValues.exact(_from_every_set(game, output))
     if p > _MOST_VARIABLES:
         raise ShrinkwoodError(
             "This model's Shapley values must be sampled, which is too slow for {p:,} variables;"
@@ -57,7 +59,7 @@ def _from_every_set(game: Game, output: Output) -> np.ndarray:
 
 def _from_orderings(
     game: Game, output: Output, n_pairs: int, random: np.random.Generator
-) -> Values:
+) -> ShapleyValues:
     """Each draw turns a background row into the row, a variable at a time, in a random order and
     in its reverse (Štrumbelj and Kononenko 2014). All rows share the draws.
     """
@@ -82,7 +84,7 @@ def _from_orderings(
             parts.append(_by_background_row(gains, game.weights))
         else:
             parts.append(_adjusted(gains, starts[others] - game.weights @ starts))
-    return Values(*map(np.concatenate, zip(*parts, strict=True)))
+    return ShapleyValues(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _gains(
@@ -105,17 +107,17 @@ def _gains(
     return np.take_along_axis(np.diff(walk, axis=2), ranks[None, :, :, None], axis=2)
 
 
-def _by_background_row(gains: np.ndarray, weights: np.ndarray) -> Values:
+def _by_background_row(gains: np.ndarray, weights: np.ndarray) -> ShapleyValues:
     """Where each background row has several draws, only the orderings are random."""
     gains = gains.reshape(len(gains), -1, len(weights), *gains.shape[2:])
     variances = gains.var(axis=1, ddof=1) / gains.shape[1]
-    return Values(
+    return ShapleyValues(
         np.einsum("m,nmpk->npk", weights, gains.mean(axis=1)),
         np.einsum("m,nmpk->npk", weights**2, variances),
     )
 
 
-def _adjusted(gains: np.ndarray, excess: np.ndarray) -> Values:
+def _adjusted(gains: np.ndarray, excess: np.ndarray) -> ShapleyValues:
     """Regress on the `excess` of each draw's background row over the baseline, and read at 0.
 
     A draw's gains add up to a constant less its excess, so the slopes add up to -1, and the
@@ -130,4 +132,4 @@ def _adjusted(gains: np.ndarray, excess: np.ndarray) -> Values:
     slopes = np.where(varies, np.einsum("dk,ndpk->npk", centred, deviations) / spread, -1 / p)
     residuals = deviations - centred[:, None] * slopes[:, None]
     variances = np.square(residuals).sum(axis=1) / (n_draws - 2) * (1 / n_draws + drift**2 / spread)
-    return Values(means - slopes * drift, variances)
+    return ShapleyValues(means - slopes * drift, variances)

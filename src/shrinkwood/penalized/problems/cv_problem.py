@@ -9,8 +9,8 @@ import numpy as np
 
 from shrinkwood.design.design import Design
 from shrinkwood.design.sample import Sample
-from shrinkwood.estimator.calibrated import NUMBER_TASKS
 from shrinkwood.estimator.conformal import MOST_ERRORS
+from shrinkwood.estimator.conformal_mixin import NUMBER_TASKS
 from shrinkwood.families import Family
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.penalized.problems.held_out import HeldOutMoments, HeldOutRows

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.evaluation.compare.evidence import Evidence
-from shrinkwood.evaluation.metrics.censored import as_told
+from shrinkwood.evaluation.compare.state import ComparisonState
+from shrinkwood.evaluation.metrics.censored import as_event_probability
 from shrinkwood.families.cox import events_of
 from shrinkwood.interpretation.explanation import explain_sample
 from shrinkwood.reporting.analysis.error_quantiles import Units
@@ -28,10 +28,10 @@ class Example(NamedTuple):
     had_event: bool | None = None
 
 
-def examples(evidence: Evidence, name: str) -> list[Example]:
+def examples(evidence: ComparisonState, name: str) -> list[Example]:
     """A low, a middling and a high prediction; of several classes, a typical row of each."""
     model, held_out = evidence.cv_results.unseen(name)[0]
-    model = as_told(model, evidence.sample)
+    model = as_event_probability(model, evidence.sample)
     units, classes = Units.of(held_out), held_out.classes
     predicted = model.protocol.predict_sample(held_out)
     rows = held_out.take(

@@ -8,9 +8,9 @@ import pandas as pd
 from shrinkwood.design.frames.table import label
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.follow_up import FollowUp
-from shrinkwood.evaluation.compare.evidence import Evidence
+from shrinkwood.evaluation.compare.state import ComparisonState
 from shrinkwood.evaluation.cross_validation.cv_results import CVResults
-from shrinkwood.evaluation.metrics.censored import as_told, predicted_risk
+from shrinkwood.evaluation.metrics.censored import as_event_probability, predicted_risk
 from shrinkwood.evaluation.metrics.rates import rows_of
 from shrinkwood.evaluation.metrics.scorer import Scorer
 from shrinkwood.families.cox import events_of
@@ -56,7 +56,7 @@ class DependenceSummary(NamedTuple):
     of: str | None = None
 
 
-def leading_predictors(evidence: Evidence, name: str) -> list[DependenceSummary]:
+def leading_predictors(evidence: ComparisonState, name: str) -> list[DependenceSummary]:
     """Of the predictors that stand out from noise, the first three, and up to two more if large.
 
     Shuffling adds noise of its own, so a clear term of the classical table counts too. Both tests
@@ -81,7 +81,7 @@ def leading_predictors(evidence: Evidence, name: str) -> list[DependenceSummary]
 
 
 def _summarise(
-    evidence: Evidence, name: str, members: list[str], importance: float
+    evidence: ComparisonState, name: str, members: list[str], importance: float
 ) -> DependenceSummary:
     """A group is described through its first member, which the others follow as they do in the rows."""
     candidate, model = evidence.cv_results.candidates[name], evidence.shown(name)
@@ -89,7 +89,11 @@ def _summarise(
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
         return DependenceSummary(variable, companions)
     result = dependence(
-        as_told(model, evidence.sample), sample, [variable], along=companions, seed=evidence.seed
+        as_event_probability(model, evidence.sample),
+        sample,
+        [variable],
+        along=companions,
+        seed=evidence.seed,
     )
     units, as_fitted, curve = Units.of(sample), result.means, result.means.copy()
     curve.loc[:, :] = units.original(curve.to_numpy())

@@ -18,7 +18,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.base import Model, ModelProtocol
 from shrinkwood.estimator.conformal import (
     Calibration,
-    HeldOut,
+    CalibrationRows,
     highest_level,
     some_rows,
 )
@@ -33,17 +33,17 @@ _MOST_RESIDUALS = 10_000
 INTERVAL_LEVEL = 0.95
 
 
-class Calibrated(Model):
-    _held_out_: HeldOut | Calibration = fitted(optional=True)
-    _residuals_: HeldOut | Calibration = fitted(optional=True)
+class ConformalMixin(Model):
+    _held_out_: CalibrationRows | Calibration = fitted(optional=True)
+    _residuals_: CalibrationRows | Calibration = fitted(optional=True)
     """Of a linear model that held nothing out, for the mean of a transformed response."""
 
     _holding_out: ClassVar[str] = deferred("Fit it again with its default settings.")
     """The remedy, in a sentence, for a fit that held no row out."""
 
     @property
-    def protocol(self) -> "CalibratedProtocol[Self]":
-        return CalibratedProtocol(self)
+    def protocol(self) -> "ConformalProtocol[Self]":
+        return ConformalProtocol(self)
 
     def _predict_sample(self, sample: Sample) -> np.ndarray:
         raise NotImplementedError
@@ -79,7 +79,7 @@ class Calibrated(Model):
         if len(known) > 1:
             rows = known if rows is None else rows[known]
             fit = np.asarray(predicted[known], np.float64)
-            self._held_out_ = HeldOut.of(sample, fit, rows, with_predictors)
+            self._held_out_ = CalibrationRows.of(sample, fit, rows, with_predictors)
 
     def _hold_out_latest(self, sample: Sample, time: np.ndarray, with_predictors: bool) -> None:
         """Half of the rows: neighbours' errors are alike, and they grow with the horizon."""
@@ -124,12 +124,14 @@ class Calibrated(Model):
         rows = some_rows(sample.n, _MOST_RESIDUALS)
         fit = self._predict_sample(sample if len(rows) == sample.n else sample.take(rows))
         if (known := np.isfinite(fit)).any():
-            self._residuals_ = HeldOut.of(sample, fit[known], rows[known], with_predictors=True)
+            self._residuals_ = CalibrationRows.of(
+                sample, fit[known], rows[known], with_predictors=True
+            )
 
-    def _mix_held_out(self, members: Sequence["Calibrated"], shares: np.ndarray) -> None:
+    def _mix_held_out(self, members: Sequence["ConformalMixin"], shares: np.ndarray) -> None:
         """Take the errors of a weighted mean of `members`, if they held out the same rows."""
         each = [vars(member).get("_held_out_") for member in members]
-        held_out = [errors for errors in each if isinstance(errors, HeldOut)]
+        held_out = [errors for errors in each if isinstance(errors, CalibrationRows)]
         if len(held_out) == len(each) and all(np.array_equal(h.y, held_out[0].y) for h in held_out):
             self._held_out_ = replace(held_out[0], fit=shares @ [h.fit for h in held_out])
 
@@ -144,7 +146,7 @@ class Calibrated(Model):
 
     def _calibration(self, name: str = "_held_out_") -> Calibration | None:
         held = vars(self).get(name)
-        return held.calibration if isinstance(held, HeldOut) else held
+        return held.calibration if isinstance(held, CalibrationRows) else held
 
     def _noise(self) -> Calibration | None:
         """The errors that the mean of a transformed response is taken over."""
@@ -311,10 +313,10 @@ class Calibrated(Model):
         return np.minimum(*ends), np.maximum(*ends)
 
 
-M = TypeVar("M", bound=Calibrated, covariant=True)
+M = TypeVar("M", bound=ConformalMixin, covariant=True)
 
 
-class CalibratedProtocol(ModelProtocol[M]):
+class ConformalProtocol(ModelProtocol[M]):
     """Adds predictions with their intervals, on the formula's scale or the response's."""
 
     def predict_sample(self, sample: Sample) -> np.ndarray:

@@ -20,9 +20,9 @@ from shrinkwood.estimator.registry import model_label
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.evaluation.compare.complete_rows import with_complete_rows
 from shrinkwood.evaluation.compare.curvature import linear_shortfall
-from shrinkwood.evaluation.cross_validation.absorbing import Absorbing, absorbing_formula
+from shrinkwood.evaluation.cross_validation.absorbing import FactorAbsorber, absorbing_formula
 from shrinkwood.evaluation.cross_validation.all_rows import classical_fitter
-from shrinkwood.evaluation.cross_validation.candidates import Problem, named_candidate
+from shrinkwood.evaluation.cross_validation.candidates import ComparisonProblem, named_candidate
 from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.evaluation.cross_validation.limits import (
     factors_to_absorb,
@@ -32,7 +32,7 @@ from shrinkwood.evaluation.cross_validation.limits import (
     why_skip_plain,
 )
 from shrinkwood.evaluation.cross_validation.sizes import SIZES
-from shrinkwood.evaluation.cross_validation.subsample import Drawn
+from shrinkwood.evaluation.cross_validation.subsample import Subsample
 from shrinkwood.evaluation.decisions.disparities import disparities
 from shrinkwood.evaluation.decisions.subgroups import subgroups
 from shrinkwood.evaluation.metrics.measures import MEASURES
@@ -46,7 +46,7 @@ _ONE_THREAD_UP_TO = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence(Problem):
+class ComparisonState(ComparisonProblem):
     cv_results: CVResults
     models: Mapping[str, Supervised]
     recommended: str
@@ -64,11 +64,13 @@ class Evidence(Problem):
 
     @property
     def shows_first_fold(self) -> bool:
-        return self.sample.n > SIZES.refit_to_show_up_to or isinstance(self.table, Drawn)
+        return self.sample.n > SIZES.refit_to_show_up_to or isinstance(self.table, Subsample)
 
     def shown(self, name: str) -> Supervised:
         """The fit to draw: on all rows, unless that would take long and show nothing new."""
-        if self.shows_first_fold or isinstance(self.cv_results.candidates[name].model, Absorbing):
+        if self.shows_first_fold or isinstance(
+            self.cv_results.candidates[name].model, FactorAbsorber
+        ):
             return self.cv_results.fitted[name][0]
         return self.models[name]
 
