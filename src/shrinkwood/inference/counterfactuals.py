@@ -1,6 +1,6 @@
 """Counterfactual predictions: give every row the same values of some columns, predict, average.
 
-A `Grid` holds the values to try. It changes rows as the user gave them (`RawRows`) or rows that are
+A `CounterfactualGrid` holds the values to try. It changes rows as the user gave them (`RawRows`) or rows that are
 already coded (`Sample`). Marginal effects, partial dependence, curves and surfaces differ only in
 their grid, and in their rows: all of them, a sample, or one `typical_row`.
 """
@@ -35,7 +35,7 @@ class Axis(Generic[Rows]):
 
 
 @dataclass(frozen=True)
-class Grid(Generic[Rows]):
+class CounterfactualGrid(Generic[Rows]):
     """A point for each combination of the axes' values, the last axis varying fastest."""
 
     axes: dict[str, Axis[Rows]]
@@ -82,16 +82,16 @@ class Grid(Generic[Rows]):
         return np.concatenate(means)
 
 
-def grid_of(values: Mapping[str, pd.Series]) -> Grid[RawRows]:
+def grid_of(values: Mapping[str, pd.Series]) -> CounterfactualGrid[RawRows]:
     """From the values to try, by column."""
     axes = {
         name: Axis(series, RawRows(series.to_frame(), {name: 0}), [name])
         for name, series in values.items()
     }
-    return Grid(axes)
+    return CounterfactualGrid(axes)
 
 
-def grid_at(at: Mapping[str, Any], design: Design) -> Grid[RawRows]:
+def grid_at(at: Mapping[str, Any], design: Design) -> CounterfactualGrid[RawRows]:
     """From a user's `at={"age": [30, 50]}`."""
     if not isinstance(at, Mapping):
         raise ShrinkwoodError("at must be a dict, such as {'age': [30, 50]}.")

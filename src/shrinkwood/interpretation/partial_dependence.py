@@ -15,7 +15,7 @@ from shrinkwood.design.raw_rows import RawRows, matrix_column
 from shrinkwood.design.response.kinds import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
-from shrinkwood.inference.counterfactuals import CELLS_PER_CALL, Axis, Grid, grid_of
+from shrinkwood.inference.counterfactuals import CELLS_PER_CALL, Axis, CounterfactualGrid, grid_of
 from shrinkwood.interpretation.predictor import Predictor, as_predictor
 from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
@@ -123,7 +123,9 @@ def dependence(
 
     The columns `along` follow the first variable, rank for rank.
     """
-    grid = Grid({v: _coded_axis(sample, v, () if k else along) for k, v in enumerate(variables)})
+    grid = CounterfactualGrid(
+        {v: _coded_axis(sample, v, () if k else along) for k, v in enumerate(variables)}
+    )
     width = 1 + len(sample.design.schema.numbers)
     count = min(_MAX_CODED_ROWS, max(20, CELLS_PER_CALL // width // 10))
     rows = sample.take(at_most(np.arange(sample.n), count, seed))
