@@ -38,7 +38,7 @@ class Censored(Response):
         return cls(time, event=event.astype(int))
 
     @property
-    def strata(self):
+    def stratify_by(self):
         return self.event
 
 

@@ -33,11 +33,11 @@ def test_effects_and_predictions(case):
     agree(model.predict(data_of(case).iloc[expected["rows"]]), expected["values"], RTOL)
     found = model.fixed_effects()
     assert list(found) == list(case["effects"])
-    for name, own in case["effects"].items():
+    for name, in_r in case["effects"].items():
         effects = found[name].set_axis(found[name].index.astype(float))
-        assert sorted(effects.index) == sorted(own["level"])
+        assert sorted(effects.index) == sorted(in_r["level"])
         if name == next(iter(found)) and len(found) == 1:
-            agree(effects[own["level"]], own["effect"], RTOL, 1e-6)
+            agree(effects[in_r["level"]], in_r["effect"], RTOL, 1e-6)
         else:  # fixest's reference is not always the first level
-            shifts = effects[own["level"]].to_numpy() - own["effect"]
+            shifts = effects[in_r["level"]].to_numpy() - in_r["effect"]
             agree(shifts, shifts[0], 0, 1e-5)

@@ -135,10 +135,12 @@ def reports(n: int = 100, language: str = "fr", random_state: int | None = 0) ->
     labels = [label for label in sentences if label]
     rows = []
     for kind in rng.permutation(n) % 2:
-        about = [labels[kind ^ (rng.random() < _OFF_TOPIC)] for _ in range(3)]
+        topics = [labels[kind ^ (rng.random() < _OFF_TOPIC)] for _ in range(3)]
         opening, closing = (sentences[None][i] for i in np.sort(rng.permutation(5)[:2]))
-        telling = (sentences[a][i] for a, i in zip(about, rng.permutation(5), strict=False))
-        text = " ".join(_fill(sentence, language, rng) for sentence in (opening, *telling, closing))
+        on_topic = (sentences[a][i] for a, i in zip(topics, rng.permutation(5), strict=False))
+        text = " ".join(
+            _fill(sentence, language, rng) for sentence in (opening, *on_topic, closing)
+        )
         rows.append((text, labels[kind]))
     table = pd.DataFrame(rows, columns=["report", "label"])
     table.attrs["synthetic"] = True

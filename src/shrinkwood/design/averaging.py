@@ -19,13 +19,13 @@ def over_unknown_levels(sample: Sample, answer: Callable[[Sample], np.ndarray]) 
     """`answer(sample)`, which has an entry or a row per row, averaged where a level is unknown."""
     if not _unknown_factors(sample):
         return answer(sample)
-    places, answers = [], []
+    positions, answers = [], []
     for block, copies, shares in known_copies(sample):
-        each = answer(copies)
-        each = each.reshape(len(shares), len(block), *each.shape[1:])
-        places.append(block)
-        answers.append(np.einsum("i,i...->...", shares, each))
-    return np.concatenate(answers)[np.argsort(np.concatenate(places))]
+        by_stand_in = answer(copies)
+        by_stand_in = by_stand_in.reshape(len(shares), len(block), *by_stand_in.shape[1:])
+        positions.append(block)
+        answers.append(np.einsum("i,i...->...", shares, by_stand_in))
+    return np.concatenate(answers)[np.argsort(np.concatenate(positions))]
 
 
 def with_mean_level(sample: Sample, coefficients: np.ndarray) -> tuple[Sample, np.ndarray]:

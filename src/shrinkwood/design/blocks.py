@@ -76,16 +76,16 @@ class Blocks:
         """The rows of these clusters, in order, so that a cluster spans few blocks."""
         cluster = np.asarray(self._sample.cluster)
         rows = np.flatnonzero(np.isin(cluster, labels))
-        return self._of(rows[np.argsort(cluster[rows], kind="stable")])
+        return self._with_rows(rows[np.argsort(cluster[rows], kind="stable")])
 
     def among(self, rows: np.ndarray) -> "Blocks":
         """Those of these rows alone, which are never copied all at once."""
-        some, counts = self._of(rows), self._sample.counts
-        some.n = float(len(rows) if counts is None else counts[rows].sum())
-        some.head = self._sample.take(rows[: self.head.n])
-        return some
+        subset, counts = self._with_rows(rows), self._sample.counts
+        subset.n = float(len(rows) if counts is None else counts[rows].sum())
+        subset.head = self._sample.take(rows[: self.head.n])
+        return subset
 
-    def _of(self, rows: np.ndarray) -> "Blocks":
+    def _with_rows(self, rows: np.ndarray) -> "Blocks":
         regrouped = copy(self)
         regrouped._blocks = [rows[part] for part in row_blocks(len(rows), self.head.n)]
         return regrouped

@@ -30,7 +30,7 @@ from shrinkwood.runtime.records import saved
 if TYPE_CHECKING:
     from shrinkwood.design.text.vocabulary import Documents, Vocabulary
 
-_ROWS_ABREAST = 32
+_ROWS_PER_GROUP = 32
 
 
 @saved("Schema")
@@ -169,11 +169,13 @@ def settle_levels(schema: Schema, columns: Columns) -> tuple[Schema, Columns]:
     """Forget the levels that no row has, and put each `ref` first."""
     levels, codes = {}, {}
     for name, counts in count_levels(schema, columns).items():
-        known = schema.levels[name]
-        levels[name] = with_reference(schema.factors[name], [known[i] for i in counts.nonzero()[0]])
+        all_levels = schema.levels[name]
+        levels[name] = with_reference(
+            schema.factors[name], [all_levels[i] for i in counts.nonzero()[0]]
+        )
         codes[name] = columns.codes[name]
-        if levels[name] != known:
-            codes[name] = recoded(Factor(codes[name], known), levels[name]).codes
+        if levels[name] != all_levels:
+            codes[name] = recoded(Factor(codes[name], all_levels), levels[name]).codes
     return replace(schema, levels=levels), replace(columns, codes=codes)
 
 
@@ -254,10 +256,10 @@ def find_gaps(
         ~(squares < MAX_PREDICTOR_SIZE**2) | (squares < columns.n / MAX_PREDICTOR_SIZE**2)
     )
     if sparse.issparse(numbers):
-        held = numbers[:, suspects].tocsc()
+        by_column = numbers[:, suspects].tocsc()
         suspected = [
-            (suspects[k], held.data[held.indptr[k] : held.indptr[k + 1]])
-            for k in np.flatnonzero(np.diff(held.indptr))
+            (suspects[k], by_column.data[by_column.indptr[k] : by_column.indptr[k + 1]])
+            for k in np.flatnonzero(np.diff(by_column.indptr))
         ]
     else:
         suspected = [(index, numbers[:, index]) for index in suspects]
@@ -280,12 +282,12 @@ def _sums_of_squares(numbers: Any) -> np.ndarray:
     n, p = numbers.shape
     if sparse.issparse(numbers):
         return np.bincount(numbers.indices, numbers.data**2, p)
-    if n < _ROWS_ABREAST**2 or not (0 < p < _ROWS_ABREAST and numbers.flags.c_contiguous):
+    if n < _ROWS_PER_GROUP**2 or not (0 < p < _ROWS_PER_GROUP and numbers.flags.c_contiguous):
         return np.asarray(np.einsum("ij,ij->j", numbers, numbers))
     # Short rows make a slow inner loop, so several are laid end to end.
-    whole = n - n % _ROWS_ABREAST
-    abreast = _sums_of_squares(numbers[:whole].reshape(-1, _ROWS_ABREAST * p))
-    return np.asarray(abreast.reshape(-1, p).sum(axis=0) + _sums_of_squares(numbers[whole:]))
+    n_grouped = n - n % _ROWS_PER_GROUP
+    grouped = _sums_of_squares(numbers[:n_grouped].reshape(-1, _ROWS_PER_GROUP * p))
+    return np.asarray(grouped.reshape(-1, p).sum(axis=0) + _sums_of_squares(numbers[n_grouped:]))
 
 
 def count_levels(

@@ -192,8 +192,8 @@ class Design:
         }
         if not margins:
             return self
-        alone = [term[0] for term in formula.terms if len(term) == 1]
-        factors = [name for name in [*alone, *formula.strata] if name in self.schema.levels]
+        main_effects = [term[0] for term in formula.terms if len(term) == 1]
+        factors = [name for name in [*main_effects, *formula.strata] if name in self.schema.levels]
         groupings = [*columns.absorbed, *(Factor(*lookup(name)).codes for name in factors)]
         spanned = [
             margin
@@ -224,8 +224,12 @@ class Design:
 
     def check_without_margins(self) -> None:
         """In the place of `with_spanned_margins`, which needs all the rows at once."""
-        alone = {term[0] for term in self.formula.terms if len(term) == 1} & set(self.schema.levels)
-        self._refuse_all_levels_of({name for name in self._factors_with("ref") if alone - {name}})
+        main_effects = {term[0] for term in self.formula.terms if len(term) == 1} & set(
+            self.schema.levels
+        )
+        self._refuse_all_levels_of(
+            {name for name in self._factors_with("ref") if main_effects - {name}}
+        )
 
     def _refuse_all_levels_of(self, factors: set[str]) -> None:
         for term, reduced in zip(self.formula.terms, self.layout.reduced, strict=True):
@@ -352,7 +356,7 @@ class Design:
 
     def feature_list(self) -> list[Feature]:
         """The columns of `features`."""
-        found = []
+        features = []
         for variable in self.formula.variables():
             expression = self.formula.expressions.get(variable)
             parts: Any = None
@@ -361,8 +365,10 @@ class Design:
             elif expression and expression.operation in BASES:
                 parts = range(1, width(expression) + 1)
             names = [variable] if parts is None else [f"{variable}[{part}]" for part in parts]
-            found += [Feature(name, variable, self.schema.levels.get(variable)) for name in names]
-        return found
+            features += [
+                Feature(name, variable, self.schema.levels.get(variable)) for name in names
+            ]
+        return features
 
     def features(self, columns: Columns) -> Any:
         """For trees: each variable once, factors as level codes, NaN where missing."""

@@ -20,7 +20,9 @@ class Tally(NamedTuple):
     @classmethod
     def merged(cls, parts: "list[Tally]") -> "Tally":
         totals, counts, levels = zip(*parts, strict=True)
-        by_level = {name: np.sum([own[name] for own in levels], axis=0) for name in levels[0]}
+        by_level = {
+            name: np.sum([of_part[name] for of_part in levels], axis=0) for name in levels[0]
+        }
         return cls(np.sum(totals, axis=0), np.sum(counts, axis=0), by_level)
 
 
@@ -32,8 +34,8 @@ def tally(schema: Schema, columns: Columns, counts: np.ndarray | None) -> Tally:
         name: np.bincount(codes + 1, counts, minlength=max(1, len(schema.levels[name])) + 1)[1:]
         for name, codes in columns.codes.items()
     }
-    totals, known = (np.einsum("i,ij->j", weights, part) for part in (values, present))
-    return Tally(totals, known, levels)
+    totals, n_present = (np.einsum("i,ij->j", weights, part) for part in (values, present))
+    return Tally(totals, n_present, levels)
 
 
 @saved("Fills")

@@ -103,11 +103,14 @@ def groups_of(table: Table, by: By, coarsening: Coarsening) -> Groups:
         values = table.values(name) if is_cut else as_factor(series)
         factors.append(factor := as_groups(values, coarsening, is_date=kind == "date"))
         codes = pd.factorize(codes * len(factor.levels) + factor.codes, sort=True)[0]
-    a_row = np.zeros(codes.max(initial=-1) + 1, np.intp)
-    a_row[codes] = np.arange(len(codes))
-    labels = [[factor.levels[code] for code in factor.codes[a_row]] for factor in factors]
+    example_rows = np.zeros(codes.max(initial=-1) + 1, np.intp)
+    example_rows[codes] = np.arange(len(codes))
+    labels = [[factor.levels[code] for code in factor.codes[example_rows]] for factor in factors]
     keys = [
-        [v if label(v) == text else text for v, text in zip(series.iloc[a_row], texts, strict=True)]
+        [
+            v if label(v) == text else text
+            for v, text in zip(series.iloc[example_rows], texts, strict=True)
+        ]
         for series, texts in zip(columns, labels, strict=True)
     ]
     index = pd.MultiIndex.from_arrays(labels, names=names)

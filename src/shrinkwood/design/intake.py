@@ -83,7 +83,7 @@ def training_sample(
     """Code the rows and learn their design. With `task=None`, the response decides it."""
     frame = as_frame(data) if formula is None else as_table(data).frame
     table = None if frame is None else Table(frame)
-    instruments = held = None
+    instruments = instrument_columns = None
     if table is None:
         columns = Columns(as_matrix(data))
         names = [f"x{index}" for index in range(columns.numbers.shape[1])]
@@ -97,11 +97,13 @@ def training_sample(
         check_compared(terms.nodes(), table)
         terms = _with_cuts_frozen(terms, table)
         if terms.instruments:
-            own, terms = terms.of_instruments(), terms.without_instruments()
-            schema, held = read_columns(infer_schema(own, table, panel), table)
-            instruments = Design(own, schema)
+            instrument_terms, terms = terms.of_instruments(), terms.without_instruments()
+            schema, instrument_columns = read_columns(
+                infer_schema(instrument_terms, table, panel), table
+            )
+            instruments = Design(instrument_terms, schema)
         schema, columns = read_columns(infer_schema(terms, table, panel), table)
-        columns = replace(columns, instruments=held)
+        columns = replace(columns, instruments=instrument_columns)
     if formula is None and missing == "drop":
         missing = "refuse"
     design = Design(
@@ -128,10 +130,10 @@ def training_sample(
     if sample.n < sample.n_table:
         schema, columns = settle_absorbed(schema, columns)
     if instruments and columns.instruments:
-        settled, held = settle_levels(instruments.schema, columns.instruments)
+        settled, instrument_columns = settle_levels(instruments.schema, columns.instruments)
         instruments, columns = (
             replace(instruments, schema=settled),
-            replace(columns, instruments=held),
+            replace(columns, instruments=instrument_columns),
         )
     indicators = [name for name, gap in gaps.items() if gap[sample.rows].any()]
     design = replace(
@@ -219,8 +221,8 @@ def new_sample(
     if not in_table:
         return replace(sample, new_levels=NewLevels(sample.n))
     has_new_level = np.any([*in_table.values()], axis=0)
-    found = NewLevels.of(design, levels, sample.columns)
-    sample = replace(sample, new_levels=found, has_new_level=has_new_level)
+    new_levels = NewLevels.of(design, levels, sample.columns)
+    sample = replace(sample, new_levels=new_levels, has_new_level=has_new_level)
     if not keeps_unknown:
         return sample.take(np.flatnonzero(~has_new_level[sample.rows]))
     unknown = new_level_masks(design, levels, sample.columns)
@@ -360,7 +362,7 @@ def complete_rows(
     columns = columns if len(rows) == n else columns.take(rows)
     absorbed = {fixed.name: k for k, fixed in enumerate(design.absorbed)}
     for role, ways in vectors.items():
-        each = []
+        by_way = []
         for name, values in ways.items():
             if role == "treatment":
                 codes, arms = coded_treatment(at_rows(values, kept), name)
@@ -372,8 +374,8 @@ def complete_rows(
                 )
             else:
                 codes = coded_role(role, at_rows(values, kept), name)
-            each.append(codes)
-        coded[role] = each[0] if len(each) == 1 else np.array(each).T
+            by_way.append(codes)
+        coded[role] = by_way[0] if len(by_way) == 1 else np.array(by_way).T
     if left:
         design, response = left.read(kept, task, classes, weights.get("counts"))
     sample = Sample(
@@ -410,10 +412,10 @@ def _gaps(design: Design, columns: Columns, is_training: bool) -> dict[str, np.n
 
 def _by_column(design: Design, gaps: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A factor's gaps under the name of its column, unless it has gaps of its own making."""
-    found: dict[str, np.ndarray] = {}
+    column_gaps: dict[str, np.ndarray] = {}
     for variable, gap in gaps.items():
         factor = design.schema.factors.get(variable)
         is_plain = factor and not without_factor(factor).gives_labels
         name = factor.inputs()[0] if factor and is_plain else variable
-        found[name] = found.get(name, False) | gap
-    return found
+        column_gaps[name] = column_gaps.get(name, False) | gap
+    return column_gaps

@@ -109,13 +109,13 @@ class Panel:
         if is_on_schedule(gaps / step) and (gaps > step / 2).all():
             return replace(self, step=step, calendar="date")
         # Uneven dates, as of elections, are periods if most units that span each one have it.
-        distinct, rank, held = np.unique(days[rows], return_inverse=True, return_counts=True)
+        distinct, rank, n_observed = np.unique(days[rows], return_inverse=True, return_counts=True)
         spans = pd.Series(rank).groupby(level_codes(table.series(self.unit))[0][rows])
         starts, stops = spans.min().to_numpy(), spans.max().to_numpy() + 1
         size = len(distinct) + 1
         spanning = np.cumsum(np.bincount(starts, None, size) - np.bincount(stops, None, size))
         periods = as_factor(table.series(self.time)).levels
-        if (2 * held <= spanning[:-1]).any() or periods != sorted(periods):
+        if (2 * n_observed <= spanning[:-1]).any() or periods != sorted(periods):
             raise self._off_schedule(step)
         return replace(self, periods=periods)
 
@@ -221,11 +221,11 @@ class Panel:
                 when=time,
             )
         earlier = pd.Index(distinct).get_indexer(distinct - k)[ranks]
-        found = np.full(len(units), -1)
-        found[rows] = np.append(rows, -1)[
+        lagged_rows = np.full(len(units), -1)
+        lagged_rows[rows] = np.append(rows, -1)[
             cells.get_indexer(np.where(earlier < 0, -1, starts + earlier))
         ]
-        return found
+        return lagged_rows
 
 
 def _days_of(labels: list[str]) -> np.ndarray | None:

@@ -94,8 +94,8 @@ class LeftSide:
                 gaps[operand.name] = np.asarray(evaluate(operand, lookup, {}).isna())
         given = self.columns if self.operands else {self.name: self.passed}
         gaps |= {name: np.asarray(pd.isna(values)) for name, values in given.items()}
-        whole = [partial(self._values, o, slice(None), {}) for o in self.operands]
-        if self.kind and (empty := self.kind.empty_rows(*whole)) is not None:
+        operand_getters = [partial(self._values, o, slice(None), {}) for o in self.operands]
+        if self.kind and (empty := self.kind.empty_rows(*operand_getters)) is not None:
             gaps[self.name] = empty
         return {name: gap for name, gap in gaps.items() if gap.any()}
 
@@ -117,7 +117,7 @@ class LeftSide:
         if self.inputs and not design.response_state:
             state = learn_state(
                 list(self.operands),
-                lambda e, known: EmpiricalDistribution(evaluate(e, lookup, known), counts),
+                lambda e, frozen: EmpiricalDistribution(evaluate(e, lookup, frozen), counts),
             )
             design = replace(design, response_state=state)
         operands = [self._values(operand, rows, design.response_state) for operand in self.operands]
@@ -125,10 +125,10 @@ class LeftSide:
         kind = self.kind or KINDS[task or infer_task(operands[0], self.name)]
         if task not in (None, kind.task):
             raise ShrinkwoodError(kind.mismatch, name=self.name)
-        reading = ResponseContext(
+        context = ResponseContext(
             self.name, design.formula.response, classes, design.baseline, design.event
         )
-        response = kind.read(reading, *operands)
+        response = kind.read(context, *operands)
         if self.operands and self.passed is not None:
             self._check_passed(response, at_rows(self.passed, rows))
         if any(vars(design)[key] != value for key, value in response.learned().items()):
@@ -184,8 +184,8 @@ def with_positive(formula: str, data: Any, level: object) -> str:
 
 def _distinct_responses(source: Expression, data: Any) -> Vector:
     if is_dask(data):
-        known = Table(data._meta)
-        used = [data.columns[known.position(name)] for name in source.columns()]
+        header = Table(data._meta)
+        used = [data.columns[header.position(name)] for name in source.columns()]
         data = data[used].drop_duplicates().compute()
     frame = as_frame(data)
     if frame is None:
@@ -195,6 +195,6 @@ def _distinct_responses(source: Expression, data: Any) -> Vector:
         table.kind(source.value)  # refuses a column of mixed types
         return table.series(source.value)
     state = learn_state(
-        [source], lambda e, known: EmpiricalDistribution(evaluate(e, table.values, known), None)
+        [source], lambda e, frozen: EmpiricalDistribution(evaluate(e, table.values, frozen), None)
     )
     return evaluate(source, table.values, state)

@@ -19,7 +19,7 @@ from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
 
 _LEAST_BATCH = 20
-_BY_CHANCE = 1e-3
+_RECODING_ALPHA = 1e-3
 _is_part: ContextVar[bool] = ContextVar("is_part", default=False)
 
 
@@ -63,10 +63,10 @@ class NewLevels:
     def of(cls, design: Design, new: dict[str, list[str]], columns: Columns) -> "NewLevels":
         """From codes that run past the known levels, into the `new` ones."""
         masks, counts = new_level_masks(design, new, columns), {}
-        coded, known = _coded(design, columns), _level_numbers(design)
+        coded, n_fitted = _coded(design, columns), _n_levels(design)
         for name, is_new in masks.items():
             codes, sizes = np.unique(coded[name][is_new], return_counts=True)
-            values = [new[name][code - known[name]] for code in codes]
+            values = [new[name][code - n_fitted[name]] for code in codes]
             counts[name] = Counter(dict(zip(values, sizes.tolist(), strict=True)))
         return cls(columns.n, int(np.any([*masks.values()], axis=0).sum()), counts)
 
@@ -92,7 +92,7 @@ class NewLevels:
             if (
                 self.n_rows >= _LEAST_BATCH
                 and count > far_beyond * self.n_rows
-                and bdtrc(count - 1, self.n_rows, expected) < _BY_CHANCE
+                and bdtrc(count - 1, self.n_rows, expected) < _RECODING_ALPHA
             ):
                 messages[name] = _(
                     "Column {column!r} seems to have been recoded: {count:,} of {n_rows:,}"
@@ -102,7 +102,7 @@ class NewLevels:
                     count=count,
                     n_rows=self.n_rows,
                     unseen=listed(sorted(values)),
-                    known_levels=listed(_known_levels(design, name)),
+                    known_levels=listed(_fitted_levels(design, name)),
                 )
         return messages
 
@@ -138,11 +138,11 @@ def new_level_masks(
     design: Design, new: dict[str, list[str]], columns: Columns
 ) -> dict[str, np.ndarray]:
     """For each factor that has new levels, the rows that hold one."""
-    known = _level_numbers(design)
+    n_fitted = _n_levels(design)
     return {
         name: is_new
         for name, codes in _coded(design, columns).items()
-        if new[name] and (is_new := codes >= known[name]).any()
+        if new[name] and (is_new := codes >= n_fitted[name]).any()
     }
 
 
@@ -152,12 +152,12 @@ def _coded(design: Design, columns: Columns) -> dict[str, np.ndarray]:
     }
 
 
-def _level_numbers(design: Design) -> dict[str, int]:
+def _n_levels(design: Design) -> dict[str, int]:
     factors = {name: len(levels) for name, levels in design.schema.levels.items()}
     return factors | {fixed.name: fixed.n_levels for fixed in design.absorbed}
 
 
-def _known_levels(design: Design, variable: str) -> list[str]:
+def _fitted_levels(design: Design, variable: str) -> list[str]:
     for fixed in design.absorbed:
         if fixed.name == variable:
             return [*map(fixed.label_of, range(fixed.n_levels))]
@@ -181,5 +181,5 @@ def _chance_of_new(design: Design, variable: str, n_trained: int) -> float:
     """Good and Turing's estimate: the share of training rows that are alone in their level."""
     counts = design.level_counts.get(variable)
     if counts is None:  # at most one row of each level
-        return min(1.0, (_level_numbers(design)[variable] + 1) / (n_trained + 1))
+        return min(1.0, (_n_levels(design)[variable] + 1) / (n_trained + 1))
     return float((counts[counts < 1.5].sum() + 1) / (counts.sum() + 1))

@@ -49,28 +49,28 @@ class Roles:
     def within(self, data: Any) -> "Roles":
         """Those that name columns of this table."""
         frame = as_frame(data)
-        known = set() if frame is None else set(map(label, frame.columns))
+        in_table = set() if frame is None else set(map(label, frame.columns))
         named = {role: set(columns_named(value)) for role, value in self.given().items()}
-        return self.only(*(role for role, names in named.items() if names and names <= known))
+        return self.only(*(role for role, names in named.items() if names and names <= in_table))
 
     def overridden(self, **roles: Any) -> "Roles":
-        """With those of `roles` that are not None in the place of ours."""
+        """With those of `roles` that are not None in the place of the present ones."""
         return replace(self, **Roles(**roles).given()) if roles else self
 
     def merged(self, *others: "Roles") -> "Roles":
         """The roles of models that share their rows, which must not disagree."""
-        found = self.given()
+        shared = self.given()
         for other in others:
             for role, value in other.given().items():
-                if not is_same_role(found.setdefault(role, value), value):
+                if not is_same_role(shared.setdefault(role, value), value):
                     raise ShrinkwoodError(
                         "The models name different {role}: {found!r:.40} and {value!r:.40}. As"
                         " they share their rows, give only one.",
                         role=role,
-                        found=found[role],
+                        found=shared[role],
                         value=value,
                     )
-        return Roles(**found)
+        return Roles(**shared)
 
     def take(self, rows: np.ndarray | slice) -> "Roles":
         given = self.given()

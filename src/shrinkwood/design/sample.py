@@ -73,8 +73,8 @@ class Sample:
     @property
     def prior_weights(self) -> np.ndarray | None:
         """The `weights` column, times any trials."""
-        given, own = self.roles.weights, self.response.intrinsic_weights
-        return given if own is None else own if given is None else given * own
+        given, intrinsic = self.roles.weights, self.response.intrinsic_weights
+        return given if intrinsic is None else intrinsic if given is None else given * intrinsic
 
     @property
     def row_weights(self) -> np.ndarray | None:
@@ -141,6 +141,7 @@ class Sample:
 
     @property
     def stratify_by(self) -> np.ndarray | None:
+        """Codes whose shares each fold should keep: classes, or events."""
         return self.response.stratify_by
 
     @property
@@ -256,32 +257,32 @@ class Sample:
 
     def with_columns_from(self, donor: "Sample", sources: Collection[str]) -> "Sample":
         """These rows, with some columns of the table taken from as many rows of `donor`."""
-        schema, ours, theirs = self.design.schema, self.columns, donor.columns
+        schema, original, donated = self.design.schema, self.columns, donor.columns
         sources = set(sources)
         sources |= {name for name, lag in schema.lags.items() if sources & set(lag.columns())}
         taken = np.array([name in sources for name in schema.numbers], bool)
-        numbers = ours.numbers
+        numbers = original.numbers
         if taken.any() and sparse.issparse(numbers):
-            numbers = sparse.csr_array(numbers * ~taken + theirs.numbers * taken)
+            numbers = sparse.csr_array(numbers * ~taken + donated.numbers * taken)
             numbers.eliminate_zeros()
         elif taken.any():
             numbers = numbers.copy(order="K")
-            numbers[:, taken] = theirs.numbers[:, taken]
-        owners = {
-            name: theirs if sources & set(factor.columns()) else ours
+            numbers[:, taken] = donated.numbers[:, taken]
+        origins = {
+            name: donated if sources & set(factor.columns()) else original
             for name, factor in schema.factors.items()
         }
-        codes = {name: owner.codes[name] for name, owner in owners.items()}
-        unknown = {name: o.unknown[name] for name, o in owners.items() if name in o.unknown}
+        codes = {name: origin.codes[name] for name, origin in origins.items()}
+        unknown = {name: o.unknown[name] for name, o in origins.items() if name in o.unknown}
         documents = {
-            name: (theirs if sources & set(text.columns()) else ours).documents[name]
+            name: (donated if sources & set(text.columns()) else original).documents[name]
             for name, text in schema.texts.items()
         }
         absorbed = tuple(
-            (theirs if sources & set(fixed.columns()) else ours).absorbed[k]
+            (donated if sources & set(fixed.columns()) else original).absorbed[k]
             for k, fixed in enumerate(schema.absorbed)
         )
-        columns = Columns(numbers, codes, documents, unknown, absorbed, ours.instruments)
+        columns = Columns(numbers, codes, documents, unknown, absorbed, original.instruments)
         return replace(self, columns=columns)
 
     def with_classes_present(self) -> "Sample":
@@ -296,9 +297,9 @@ class Sample:
         if self.n == self.n_table:
             return values
         shape, is_number = (self.n_table, *values.shape[1:]), values.dtype.kind in "iuf"
-        whole = np.full(shape, np.nan) if is_number else np.full(shape, None, object)
-        whole[self.rows] = values
-        return whole
+        expanded = np.full(shape, np.nan) if is_number else np.full(shape, None, object)
+        expanded[self.rows] = values
+        return expanded
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_cache": {}}

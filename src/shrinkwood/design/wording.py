@@ -60,14 +60,17 @@ def spelling(name: object) -> str:
 
 def coefficients_of(design: Design) -> dict[str, Coefficient]:
     """By name, in the order of the design's columns."""
-    found = []
+    definitions = []
     for term, reduced in zip(design.formula.terms, design.layout.reduced, strict=True):
         choices = [_parts(design, variable, variable in reduced) for variable in reversed(term)]
-        found += [(":".join(term), parts[::-1]) for parts in product(*choices)]
+        definitions += [(":".join(term), parts[::-1]) for parts in product(*choices)]
     for name in design.indicators:
         flag = Expression("missing", f"missing({name})", (_expression(design, name),))
-        found.append((flag.name, (Part(flag),)))
-    return {name: Coefficient(name, *own) for name, own in zip(design.names, found, strict=True)}
+        definitions.append((flag.name, (Part(flag),)))
+    return {
+        name: Coefficient(name, *definition)
+        for name, definition in zip(design.names, definitions, strict=True)
+    }
 
 
 def _expression(design: Design, variable: str) -> Expression:
@@ -88,8 +91,8 @@ def _parts(design: Design, variable: str, is_reduced: bool) -> list[Part]:
 
 def chosen(coefficients: Iterable[Coefficient], wanted: str) -> list[Coefficient]:
     """Those that answer to `wanted`. A coefficient's own name asks for it alone."""
-    found = [own for own in coefficients if own.answers_to(wanted)]
-    return [own for own in found if spelling(own.name) == spelling(wanted)] or found
+    matches = [match for match in coefficients if match.answers_to(wanted)]
+    return [match for match in matches if spelling(match.name) == spelling(wanted)] or matches
 
 
 class Wording:

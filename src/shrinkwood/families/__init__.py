@@ -24,7 +24,7 @@ FAMILIES: dict[str, type[Family]] = {
     )
 }
 # What R, Stata and statsmodels call them, in lower case and without punctuation.
-_OUR_SPELLINGS = {
+_ADVICE_BY_ALIAS = {
     "quasipoisson": deferred(
         "family='poisson', whose errors allow for overdispersion when there is any"
     ),
@@ -57,10 +57,10 @@ def family_named(name: Any) -> Family:
     if family := known_family(name):
         return family
     letters = re.sub(r"\([\d.\s]*\)$|[\W_]", "", str(name).casefold())
-    for theirs, ours in _OUR_SPELLINGS.items():
-        if re.fullmatch(theirs, letters):
+    for aliases, advice in _ADVICE_BY_ALIAS.items():
+        if re.fullmatch(aliases, letters):
             raise ShrinkwoodError(
-                "family={name!r} is not known by that name. Use {ours}.", name=name, ours=_(ours)
+                "family={name!r} is not known by that name. Use {ours}.", name=name, ours=_(advice)
             )
     nearest = get_close_matches(str(name).casefold(), FAMILIES, n=1)
     hint = _(" Did you mean {nearest!r}?", nearest=nearest[0]) if nearest else ""

@@ -56,17 +56,17 @@ class PoissonLoss(BoostingLoss):
     name, label, code = "poisson", deferred("mean deviance"), POISSON
 
     def start(self, y: np.ndarray, weights: np.ndarray, offset: np.ndarray | None) -> InitialFit:
-        top = 0.0 if offset is None else offset.max()
-        if offset is not None and top - offset.min() > 100:
+        max_offset = 0.0 if offset is None else offset.max()
+        if offset is not None and max_offset - offset.min() > 100:
             raise ShrinkwoodError(
                 "The offset spans {top:,.0f}, but for counts it is on the log scale. Write"
                 " offset(log(exposure)).",
-                top=top - offset.min(),
+                top=max_offset - offset.min(),
             )
-        exposure = np.ones(len(y)) if offset is None else np.exp(offset - top)
+        exposure = np.ones(len(y)) if offset is None else np.exp(offset - max_offset)
         rate = max(np.sum(weights * y) / np.sum(weights * exposure), 1e-50)
         hessian = min(np.average(y, weights=weights), 0.25)
-        return InitialFit(np.log([rate]) - top, y, rate * exposure[None], hessian)
+        return InitialFit(np.log([rate]) - max_offset, y, rate * exposure[None], hessian)
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         return np.exp(scores[:, 0])

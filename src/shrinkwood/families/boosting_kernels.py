@@ -19,7 +19,10 @@ _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 
 @inline
 def leaf_step(loss: int, gradient: float, hessian: float) -> float:
-    """Newton's step; for counts the exact minimiser, since Newton's overshoots a large rise."""
+    """Newton's step G / H, from a leaf's sums of negative gradients and of Hessians.
+
+    For counts it is the exact minimiser log(1 + G / H), since Newton's overshoots a large rise.
+    """
     ratio = gradient / hessian
     if loss == SQUARED:
         return ratio
@@ -85,9 +88,9 @@ def row_derivatives(
         damping = 1.0 if n_outputs == 1 else n_outputs / (n_outputs - 1)
         target = 1.0 if n_outputs == 1 else float64(output)
         for i in range(count):
-            chance = fit[i] / rows.normaliser[start + i]
-            gradients[i] = (1.0 if y[i] == target else 0.0) - chance
-            hessians[i] = damping * chance * (1.0 - chance)
+            probability = fit[i] / rows.normaliser[start + i]
+            gradients[i] = (1.0 if y[i] == target else 0.0) - probability
+            hessians[i] = damping * probability * (1.0 - probability)
     else:
         is_poisson = loss == POISSON
         for i in range(count):

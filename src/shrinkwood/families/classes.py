@@ -77,9 +77,9 @@ class Probit(_TwoClasses):
         self, y: np.ndarray, eta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         log_density = -(eta**2 + np.log(2 * np.pi)) / 2
-        below = np.exp(log_density - special.log_ndtr(eta))
-        above = np.exp(log_density - special.log_ndtr(-eta))
-        return y * below - (1 - y) * above, below * above
+        success_mills = np.exp(log_density - special.log_ndtr(eta))
+        failure_mills = np.exp(log_density - special.log_ndtr(-eta))
+        return y * success_mills - (1 - y) * failure_mills, success_mills * failure_mills
 
     def observed_information(self, y: np.ndarray, eta: np.ndarray, score: np.ndarray) -> np.ndarray:
         return np.maximum(score * (score + eta), 0.0)
@@ -115,8 +115,8 @@ class _Grouped(Family):
         if trials is None:
             return self.saturated_loglik(y)
         successes = np.round(y * trials)
-        ways = -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
-        return ways / trials - _entropy(y)
+        log_binomial = -np.log1p(trials) - special.betaln(successes + 1, trials - successes + 1)
+        return log_binomial / trials - _entropy(y)
 
     def score_and_information(
         self, y: np.ndarray, eta: np.ndarray
@@ -162,13 +162,15 @@ class Multinomial(OfClasses):
         return special.softmax(eta, axis=-1)
 
     def mean_jacobian(self, eta: np.ndarray) -> np.ndarray:
-        shares = self.mean(eta)
-        return shares[:, :, None] * (np.eye(eta.shape[1]) - shares[:, None, :])[:, :, 1:]
+        probabilities = self.mean(eta)
+        return (
+            probabilities[:, :, None] * (np.eye(eta.shape[1]) - probabilities[:, None, :])[:, :, 1:]
+        )
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        own = y[..., None] == np.arange(eta.shape[-1])
+        indicators = y[..., None] == np.arange(eta.shape[-1])
         shifted = eta - eta.max(axis=-1, keepdims=True)  # thrice as fast as SciPy's logsumexp
-        return 2 * (np.log(np.exp(shifted).sum(axis=-1)) - (own * shifted).sum(axis=-1))
+        return 2 * (np.log(np.exp(shifted).sum(axis=-1)) - (indicators * shifted).sum(axis=-1))
 
     def score_and_information(
         self, y: np.ndarray, eta: np.ndarray
@@ -183,9 +185,12 @@ class Multinomial(OfClasses):
         return self.mean_jacobian(eta)[:, 1:]
 
     def information_roots(self, y: np.ndarray, eta: np.ndarray) -> list[np.ndarray]:
-        shares = self.mean(eta)
-        sizes, indicators = np.sqrt(shares), np.eye(shares.shape[1])
-        return [sizes[:, [k]] * (own - shares)[:, 1:] for k, own in enumerate(indicators)]
+        probabilities = self.mean(eta)
+        roots, indicators = np.sqrt(probabilities), np.eye(probabilities.shape[1])
+        return [
+            roots[:, [k]] * (indicator - probabilities)[:, 1:]
+            for k, indicator in enumerate(indicators)
+        ]
 
     def derivatives(
         self,
@@ -197,10 +202,13 @@ class Multinomial(OfClasses):
     ) -> Derivatives:
         """Each class but the first has an equation. Coefficients run over equations first."""
         mean, equations = self.mean(eta)[:, 1:], eta.shape[1] - 1
-        shares = row_kronecker(columns, root_weighted(weights, mean))
-        information, own = -(shares.T @ shares), root_weighted(weights, columns).T @ shares
+        kronecker = row_kronecker(columns, root_weighted(weights, mean))
+        information, diagonal_blocks = (
+            -(kronecker.T @ kronecker),
+            root_weighted(weights, columns).T @ kronecker,
+        )
         for k in range(equations):
-            information[k::equations, k::equations] += own[:, k::equations]
+            information[k::equations, k::equations] += diagonal_blocks[:, k::equations]
         score = (rows.y[:, None] == np.arange(1, equations + 1)) - mean
         gradient = (columns.T @ weighted(weights, score)).ravel()
         return Derivatives(

@@ -1,4 +1,4 @@
-"""Slopes and curvatures of each family's loss in the linear predictor, for many fits at once.
+"""Gradients and curvatures of each family's loss in the linear predictor, for many fits at once.
 
 The solvers ask for these thousands of times, so the commonest families have them compiled. Any
 other goes through its NumPy methods, which are also the reference of these in the tests. Probit
@@ -60,7 +60,7 @@ def differentiate(
     fits: np.ndarray,
     curvature: np.ndarray,
 ) -> None:
-    """Overwrite `eta`, a row per fit and predictor, with the weighted slopes of the loss.
+    """Overwrite `eta`, a row per fit and predictor, with the weighted gradient of the loss.
 
     `y` has a row per predictor, and `fits` names rows of `weights`. `curvature` gets the last fit's
     unweighted curvatures, or its probabilities if multinomial, and has two more rows of scratch.
@@ -69,45 +69,47 @@ def differentiate(
     etas, ys, curvatures = as_pointer(eta), as_pointer(y), as_pointer(curvature)
     for f in range(len(fits)):
         row, weight = etas[f * classes], as_pointer(weights)[fits[f]]
-        target, curve = ys[0], curvatures[0]
+        target, hessian = ys[0], curvatures[0]
         if code == _GAUSSIAN:
             for i in range(n):
-                row[i], curve[i] = weight[i] * (row[i] - target[i]), 1.0
+                row[i], hessian[i] = weight[i] * (row[i] - target[i]), 1.0
         elif code == _LOGIT:
             for i in range(n):
                 odds = _exp(row[i])
                 failure = 1 / (1 + odds)
                 row[i] = weight[i] * failure * (odds * (1 - target[i]) - target[i])
-                curve[i] = odds * failure * failure
+                hessian[i] = odds * failure * failure
         elif code == _POISSON:
             for i in range(n):
                 mean = _exp(row[i])
-                row[i], curve[i] = weight[i] * (mean - target[i]), mean
+                row[i], hessian[i] = weight[i] * (mean - target[i]), mean
         elif code == _PROBIT:
             for i in range(n):
                 z = 30.0 if row[i] > 30 else (-30.0 if row[i] < -30 else row[i])
                 density = _NORMAL_PEAK * math.exp(-z * z / 2)
                 tail = math.erfc(abs(z) * _ROOT_HALF) / 2
-                up = density / (tail if z < 0 else 1 - tail)
-                down = density / (1 - tail if z < 0 else tail)
-                row[i] = weight[i] * ((1 - target[i]) * down - target[i] * up)
-                curve[i] = target[i] * up * (up + z) + (1 - target[i]) * down * (down - z)
+                success_mills = density / (tail if z < 0 else 1 - tail)
+                failure_mills = density / (1 - tail if z < 0 else tail)
+                row[i] = weight[i] * ((1 - target[i]) * failure_mills - target[i] * success_mills)
+                hessian[i] = target[i] * success_mills * (success_mills + z) + (
+                    1 - target[i]
+                ) * failure_mills * (failure_mills - z)
         else:
-            top, total = curvatures[classes], curvatures[classes + 1]
+            largest, total = curvatures[classes], curvatures[classes + 1]
             for k in range(classes):
                 row = etas[f * classes + k]
                 for i in range(n):
-                    top[i] = row[i] if k == 0 or row[i] > top[i] else top[i]
+                    largest[i] = row[i] if k == 0 or row[i] > largest[i] else largest[i]
             for k in range(classes):
                 row = etas[f * classes + k]
                 for i in range(n):
-                    row[i] = _exp(row[i] - top[i])
+                    row[i] = _exp(row[i] - largest[i])
                     total[i] = row[i] + (total[i] if k else 0.0)
             for k in range(classes):
-                row, target, curve = etas[f * classes + k], ys[k], curvatures[k]
+                row, target, hessian = etas[f * classes + k], ys[k], curvatures[k]
                 for i in range(n):
-                    curve[i] = row[i] / total[i]
-                    row[i] = weight[i] * (curve[i] - target[i])
+                    hessian[i] = row[i] / total[i]
+                    row[i] = weight[i] * (hessian[i] - target[i])
 
 
 class Tiled(NamedTuple):
@@ -135,8 +137,8 @@ def add_gradients(
     """Add the gradient at each row of `coefs` to `totals`, which is coefs × (columns · lanes).
 
     Both matrix products use a block while it is in the cache, which BLAS cannot do, and which
-    makes this three times faster. `coefs` is padded to whole trios; `eta` and `curvature` are
-    scratch, and the last four arrays are those of `Tiled`.
+    makes this three times faster. `coefs` is padded to a multiple of `FITS_PER_TILE` rows; `eta`
+    and `curvature` are scratch, and the last four arrays are those of `Tiled`.
     """
     count, m = coefs.shape
     coef, etas, sums = as_pointer(coefs), as_pointer(eta), as_pointer(totals)

@@ -86,8 +86,8 @@ class ProportionalHazards(Family):
         sets, training = sets_of(y), np.array(weights, float)
         training[held_out] = 0
         logliks = [
-            sweep(sets, eta, own[None], efron=self.efron, with_loglik=True)[1]
-            for own in (training, weights)
+            sweep(sets, eta, row_weights[None], efron=self.efron, with_loglik=True)[1]
+            for row_weights in (training, weights)
         ]
         return 2 * (logliks[0] - logliks[1])
 

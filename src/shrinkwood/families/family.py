@@ -116,7 +116,7 @@ class Family:
         return self.link.inverse(eta)
 
     def mean_jacobian(self, eta: np.ndarray) -> np.ndarray:
-        """The derivative of the means in the equations: rows by outputs by equations."""
+        """The Jacobian of the means in the equations: rows by outputs by equations."""
         return self.link.inverse_derivative(eta)[:, None, None]
 
     def predictions(self, eta: np.ndarray) -> np.ndarray:
@@ -134,15 +134,15 @@ class Family:
     def score_and_information(
         self, y: np.ndarray, eta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The log-likelihood's slope in `eta`, and its expected curvature."""
-        mean, slope = self.mean(eta), self.link.inverse_derivative(eta)
-        weight = slope / self.variance(mean)
-        return (y - mean) * weight, slope * weight
+        """The score ∂ℓ/∂η = (y - μ) μ′ / V(μ), and the Fisher information μ′² / V(μ)."""
+        mean, dmean_deta = self.mean(eta), self.link.inverse_derivative(eta)
+        weight = dmean_deta / self.variance(mean)
+        return (y - mean) * weight, dmean_deta * weight
 
     def observed_information(
         self, y: np.ndarray, eta: np.ndarray, score: np.ndarray
     ) -> np.ndarray | None:
-        """Under a non-canonical link, the curvature that makes Newton's method quadratic."""
+        """Under a non-canonical link, -∂²ℓ/∂η², which makes Newton's method quadratic."""
         return None
 
     def score_and_curvature(
@@ -173,7 +173,10 @@ class Family:
         weights: np.ndarray | None,
         observed: bool,
     ) -> Derivatives:
-        """All that Newton's method asks, for the coefficients of `columns`. Blocks' add up."""
+        """The deviance, the gradient Xᵀ(w·score) (p,) and the information Xᵀ diag(w·h) X (p, p).
+
+        X is `columns` (n, p), and h each row's `observed` or Fisher information. Blocks' add up.
+        """
         score, information = (
             self.score_and_curvature(rows.y, eta, weights)
             if observed
@@ -229,7 +232,7 @@ class Family:
         return y > 0, (y < 1) | (self.task == "count")
 
     def variance_violation(self, rows: RowBlocks, dispersion: float, df_resid: float) -> str | None:
-        """Why the response cannot have this family's variance, or has not: a reason for errors."""
+        """Why the response cannot have this family's variance, or has not: a sandwich's reason."""
         if rows.head.task == "proportion" and trials_of(rows.head) is None:
             return "shares"
         if self.task == "count":

@@ -10,7 +10,7 @@ _LARGEST_LOG = 700.0  # exp overflows just above
 
 
 class Link(NamedTuple):
-    """`inverse_derivative` is the derivative of `inverse`, whose values are all above 0 if `is_positive`.
+    """`inverse_derivative` is dμ/dη. The values of `inverse` are all above 0 if `is_positive`.
 
     If it `is_multiplicative`, adding to `eta` multiplies the mean, as an exposure does.
     """

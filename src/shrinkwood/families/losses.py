@@ -21,10 +21,10 @@ def log_loss(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
 
 def brier_score(y: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
     """Of two classes, the squared error of one's probability; of more, the sum over them."""
-    own = probabilities[np.arange(len(y)), y]
+    of_observed = probabilities[np.arange(len(y)), y]
     if probabilities.shape[1] == 2:
-        return (1 - own) ** 2
-    return np.einsum("ij,ij->i", probabilities, probabilities) - 2 * own + 1
+        return (1 - of_observed) ** 2
+    return np.einsum("ij,ij->i", probabilities, probabilities) - 2 * of_observed + 1
 
 
 def quadratic_loss(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:

@@ -35,8 +35,8 @@ class NegativeBinomial(Family):
 
     def saturated_loglik(self, y: np.ndarray, dispersion: float = 1.0) -> np.ndarray:
         theta = self.theta
-        ways = -np.log(y + theta) - betaln(y + 1, theta)
-        return ways + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
+        log_binomial = -np.log(y + theta) - betaln(y + 1, theta)
+        return log_binomial + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
 
     def score_and_information(
         self, y: np.ndarray, eta: np.ndarray
@@ -50,13 +50,17 @@ class NegativeBinomial(Family):
         return mean / (theta + mean) * (theta + y) * (theta / (theta + mean))
 
     def refitted(self, total: Callable[[ByRow], float]) -> Self:
-        """Theta by maximum likelihood. Counts that are not overdispersed get the largest."""
+        """Theta by maximum likelihood. Counts that are not overdispersed get the largest.
+
+        It solves Σ w [ψ(y + θ) - ψ(θ) - log(1 + μ/θ) + (μ - y) / (μ + θ)] = 0 in log θ, by Brent's
+        method, once steps that triple from the current θ have bracketed the root.
+        """
         from scipy.optimize import brentq
 
         weight = total(lambda y, eta: np.ones(len(y)))
 
         @cache
-        def slope(log_theta: float) -> float:
+        def theta_score(log_theta: float) -> float:
             theta = np.exp(log_theta)
 
             def by_row(y: np.ndarray, eta: np.ndarray) -> np.ndarray:
@@ -67,12 +71,14 @@ class NegativeBinomial(Family):
             return float(theta * total(by_row) / weight)
 
         near = float(np.log(self.theta))
-        if abs(slope(near)) < 1e-11 + 1e-14 * self.theta:  # the rounding of the digammas
+        if abs(theta_score(near)) < 1e-11 + 1e-14 * self.theta:  # the rounding of the digammas
             return self
         largest = _LARGEST_THETA * max(total(lambda y, eta: y) / weight, 1.0)
-        step = np.copysign(0.25, slope(near))
+        step = np.copysign(0.25, theta_score(near))
         while (far := float(np.clip(near + step, *np.log([_SMALLEST_THETA, largest])))) != near:
-            if slope(far) * step <= 0:
-                return replace(self, theta=float(np.exp(brentq(slope, near, far, xtol=1e-11))))
+            if theta_score(far) * step <= 0:
+                return replace(
+                    self, theta=float(np.exp(brentq(theta_score, near, far, xtol=1e-11)))
+                )
             near, step = far, 3 * step
         return replace(self, theta=float(np.exp(far)))

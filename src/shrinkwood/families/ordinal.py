@@ -1,7 +1,8 @@
 """Ordered classes under proportional odds (McCullagh 1980).
 
 Classes are coded from lowest to highest. Column k of `eta` is the log odds of class k or above, and
-column 0 is unused. The equations share their slopes.
+column 0 is unused. The equations share their slopes: ηₖ = θₖ + xβ, and
+P(y = k) = expit(ηₖ) - expit(ηₖ₊₁).
 """
 
 from typing import NamedTuple
@@ -23,13 +24,13 @@ def _with_ends(eta: np.ndarray) -> np.ndarray:
     return np.hstack([end, eta[:, 1:], -end])
 
 
-def _around(y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _adjacent_logits(y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The log odds of reaching each row's class, and of passing it."""
-    rows, whole = np.arange(len(y)), _with_ends(eta)
-    return whole[rows, y], whole[rows, y + 1]
+    rows, padded = np.arange(len(y)), _with_ends(eta)
+    return padded[rows, y], padded[rows, y + 1]
 
 
-class _RowSlopes(NamedTuple):
+class _RowDerivatives(NamedTuple):
     """A row's score in its two log odds. Its information is diagonal but for `shared`, which
     bears on their difference."""
 
@@ -40,13 +41,17 @@ class _RowSlopes(NamedTuple):
     shared: np.ndarray
 
     @classmethod
-    def of(cls, y: np.ndarray, eta: np.ndarray) -> "_RowSlopes":
-        reach, passing = _around(y, eta)
+    def of(cls, y: np.ndarray, eta: np.ndarray) -> "_RowDerivatives":
+        reach, passing = _adjacent_logits(y, eta)
         with np.errstate(over="ignore"):
-            pull = 1 / np.expm1(reach - passing)
-        short, beyond = LOGIT.inverse(-reach), LOGIT.inverse(passing)
-        information = short * (1 - short), beyond * (1 - beyond), pull * (1 + pull)
-        return cls(short + pull, -beyond - pull, *information)
+            inverse_gap = 1 / np.expm1(reach - passing)
+        p_below, p_above = LOGIT.inverse(-reach), LOGIT.inverse(passing)
+        information = (
+            p_below * (1 - p_below),
+            p_above * (1 - p_above),
+            inverse_gap * (1 + inverse_gap),
+        )
+        return cls(p_below + inverse_gap, -p_above - inverse_gap, *information)
 
 
 def _by_equation(y: np.ndarray, size: int, reach: np.ndarray, passing: np.ndarray) -> np.ndarray:
@@ -66,8 +71,8 @@ class Ordinal(OfClasses):
     _title = deferred("Ordered logit")
 
     def mean(self, eta: np.ndarray) -> np.ndarray:
-        whole = _with_ends(eta)
-        reach, passing = whole[:, :-1], whole[:, 1:]
+        padded = _with_ends(eta)
+        reach, passing = padded[:, :-1], padded[:, 1:]
         # A product, where a difference of two probabilities would round to 0 in the tails.
         return -LOGIT.inverse(reach) * LOGIT.inverse(-passing) * np.expm1(passing - reach)
 
@@ -78,19 +83,19 @@ class Ordinal(OfClasses):
 
     def deviance(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """NaN where cutpoints cross."""
-        reach, passing = _around(y, eta)
+        reach, passing = _adjacent_logits(y, eta)
         ends = special.log_expit(reach) + special.log_expit(-passing)
         return -2 * (ends + np.log(-np.expm1(passing - reach)))
 
     def score_and_information(
         self, y: np.ndarray, eta: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        own, size = _RowSlopes.of(y, eta), eta.shape[1]
-        information = _by_equation(y, size, own.reach_information, own.passing_information)
-        return _by_equation(y, size, own.reach, own.passing), information
+        by_row, size = _RowDerivatives.of(y, eta), eta.shape[1]
+        information = _by_equation(y, size, by_row.reach_information, by_row.passing_information)
+        return _by_equation(y, size, by_row.reach, by_row.passing), information
 
     def information_roots(self, y: np.ndarray, eta: np.ndarray) -> list[np.ndarray]:
-        reach, passing, shared = np.sqrt(_RowSlopes.of(y, eta)[2:])
+        reach, passing, shared = np.sqrt(_RowDerivatives.of(y, eta)[2:])
         pairs = (reach, 0 * reach), (0 * reach, passing), (shared, -shared)
         return [_by_equation(y, eta.shape[1], *pair)[:, 1:] for pair in pairs]
 
@@ -114,21 +119,23 @@ class Ordinal(OfClasses):
     ) -> Derivatives:
         """In the free parameters. The first of `columns` is constant."""
         y, size = rows.y, eta.shape[1]
-        own = _RowSlopes(*(weighted(weights, part) for part in _RowSlopes.of(y, eta)))
-        constant, slopes = columns[0, 0], columns[:, 1:]
+        by_row = _RowDerivatives(*(weighted(weights, part) for part in _RowDerivatives.of(y, eta)))
+        constant, predictors = columns[0, 0], columns[:, 1:]
 
         def by_class(values: np.ndarray) -> np.ndarray:
             return np.bincount(y, values, size)
 
-        score = by_class(own.reach)[1:] + by_class(own.passing)[:-1]
-        diagonal = _by_equation(y, size, own.reach_information, own.passing_information)[:, 1:]
-        shared = by_class(own.shared)
-        of_cuts = np.diag(diagonal.sum(axis=0) + shared[1:] + shared[:-1])
-        of_cuts -= np.diag(shared[1:-1], 1) + np.diag(shared[1:-1], -1)
-        crossed = constant * diagonal.T @ slopes
-        of_slopes = gram(slopes, own.reach_information + own.passing_information)
+        score = by_class(by_row.reach)[1:] + by_class(by_row.passing)[:-1]
+        diagonal = _by_equation(y, size, by_row.reach_information, by_row.passing_information)[
+            :, 1:
+        ]
+        shared = by_class(by_row.shared)
+        of_cutpoints = np.diag(diagonal.sum(axis=0) + shared[1:] + shared[:-1])
+        of_cutpoints -= np.diag(shared[1:-1], 1) + np.diag(shared[1:-1], -1)
+        crossed = constant * diagonal.T @ predictors
+        of_slopes = gram(predictors, by_row.reach_information + by_row.passing_information)
         return Derivatives(
             weighted(weights, self.deviance(y, eta)).sum(),
-            np.append(constant * score, (own.reach + own.passing) @ slopes),
-            np.block([[constant**2 * of_cuts, crossed], [crossed.T, of_slopes]]),
+            np.append(constant * score, (by_row.reach + by_row.passing) @ predictors),
+            np.block([[constant**2 * of_cutpoints, crossed], [crossed.T, of_slopes]]),
         )

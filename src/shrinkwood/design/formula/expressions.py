@@ -191,17 +191,17 @@ def parse_expression(
     def read_settings(
         name: str, function: str, values: list[ast.expr], keywords: list[ast.keyword]
     ) -> Settings:
-        known, given = FUNCTIONS[function], list(zip(FUNCTIONS[function], values, strict=False))
+        accepted, given = FUNCTIONS[function], list(zip(FUNCTIONS[function], values, strict=False))
         for keyword in keywords:
             match str(keyword.arg).replace(DOT, "."), keyword.value:
                 case "Boundary.knots", ast.Call(args=[low, high]) | ast.List([low, high]):
                     given += [("lower_bound", low), ("upper_bound", high)]
                 case key, value:
                     given.append((key, value))
-        if len(values) > len(known) or any(key not in known for key, _value in given):
+        if len(values) > len(accepted) or any(key not in accepted for key, _value in given):
             wanted = (
-                _("one column, then {settings}", settings=", ".join(known))
-                if known
+                _("one column, then {settings}", settings=", ".join(accepted))
+                if accepted
                 else _("one argument")
             )
             raise ShrinkwoodError(
@@ -228,8 +228,8 @@ def parse_expression(
             code=spell(ast.unparse(node)),
         )
 
-    whole = convert(ast.parse(code, mode="eval").body, 0)
-    return Expression("C", whole.name, (whole,)) if whole.gives_labels else whole
+    root = convert(ast.parse(code, mode="eval").body, 0)
+    return Expression("C", root.name, (root,)) if root.gives_labels else root
 
 
 def _releveled(name: str, factor: Expression, settings: Settings) -> Expression:

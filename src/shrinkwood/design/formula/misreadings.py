@@ -21,7 +21,9 @@ def _dated_columns(node: Expression, lag: int = 0) -> set[tuple[str, int]]:
         return {(node.value, lag)}
     k = dict(node.settings).get("k", 1) if node.operation in LAGS else 0
     lags = {lag + k, lag} if node.operation == "diff" else {lag + k}
-    return {read for part in node.arguments for each in lags for read in _dated_columns(part, each)}
+    return {
+        read for part in node.arguments for shift in lags for read in _dated_columns(part, shift)
+    }
 
 
 def refuse_endogenous_terms(

@@ -13,10 +13,12 @@ def natural_splines(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """The cubic splines that have no curvature at the end knots, and go straight beyond them."""
     from scipy.interpolate import BSpline
 
-    each, ends = np.eye(len(knots) - 4)[:, 1:], knots[[0, -1]]
+    selection, ends = np.eye(len(knots) - 4)[:, 1:], knots[[0, -1]]
     # Householder's reflections follow the sign of a zero; R takes every zero as positive.
-    curvatures = BSpline(knots, each, 3)(ends, nu=2) + 0.0
-    natural = BSpline(knots, each @ np.linalg.qr(curvatures.T, "complete")[0][:, 2:], 3)
+    second_derivatives = BSpline(knots, selection, 3)(ends, nu=2) + 0.0
+    natural = BSpline(
+        knots, selection @ np.linalg.qr(second_derivatives.T, "complete")[0][:, 2:], 3
+    )
     inside = np.clip(x, *ends)
-    slopes = natural(ends, nu=1)[(x > ends[0]).astype(np.intp)]
-    return np.asarray(natural(inside) + (x - inside)[:, None] * slopes)
+    end_derivatives = natural(ends, nu=1)[(x > ends[0]).astype(np.intp)]
+    return np.asarray(natural(inside) + (x - inside)[:, None] * end_derivatives)

@@ -79,7 +79,7 @@ class _Masked:
                 raise self.error(
                     _('a list stands only inside a function, as in I(g %in% c("a", "b"))')
                 )
-            if not any(function in known for known in (FUNCTIONS, RESPONSE_FUNCTIONS, ["c"])):
+            if not any(function in names for names in (FUNCTIONS, RESPONSE_FUNCTIONS, ["c"])):
                 raise unknown_function(function)
             piece = f"{function.replace('.', DOT)}("
         elif kind == "setting" and self._in_call[-1]:

@@ -54,8 +54,8 @@ class Formula:
 
     def nodes(self) -> list[Expression]:
         """Every part of every expression, the response's included, innermost first."""
-        wholes = [*self.expressions.values(), *self.offsets, *filter(None, [self.response])]
-        return [node for whole in wholes for node in whole.walk()]
+        roots = [*self.expressions.values(), *self.offsets, *filter(None, [self.response])]
+        return [node for root in roots for node in root.walk()]
 
     def lags(self) -> list[Expression]:
         return [node for node in self.nodes() if node.operation in LAGS]
@@ -162,12 +162,12 @@ def read_formula(
     absorbed, instrumented, instruments = map(
         beyond_bars.part, [tree.absorbed, *getattr(tree.first_stage, "operands", [None, None])]
     )
-    spoken_for = {*set_aside, *(response.columns() if response else ()), *_read_apart(tree)}
+    reserved = {*set_aside, *(response.columns() if response else ()), *_read_apart(tree)}
     for variable in chain(*absorbed, *instrumented, *instruments):
-        spoken_for.update(beyond_bars.expressions.get(variable, column(variable)).columns())
-    algebra = _Algebra(columns, [name for name in columns if name not in spoken_for])
+        reserved.update(beyond_bars.expressions.get(variable, column(variable)).columns())
+    algebra = _Algebra(columns, [name for name in columns if name not in reserved])
     algebra.expressions |= {expression.name: expression for expression in texts}
-    found = list(algebra.terms(tree.operands[-1]).values())
+    expanded = list(algebra.terms(tree.operands[-1]).values())
     expressions = algebra.expressions | beyond_bars.expressions
 
     def is_a(operation: str, term: Term) -> bool:
@@ -177,29 +177,33 @@ def read_formula(
         return bool(matches)
 
     spellings = {response.name, without_factor(response).name} if response else set()
-    if response and not spellings.isdisjoint(chain(*found, *absorbed, *instrumented, *instruments)):
+    if response and not spellings.isdisjoint(
+        chain(*expanded, *absorbed, *instrumented, *instruments)
+    ):
         raise ShrinkwoodError("{name!r} is on both sides of the formula.", name=response.name)
     if response and response.operation == "Surv":
-        refuse_follow_up(response, [*found, *absorbed], expressions)
+        refuse_follow_up(response, [*expanded, *absorbed], expressions)
     if tree.first_stage:
-        instruments = _excluded(instruments, instrumented, found)
-        ordinary = [term for term in found if not is_a("offset", term)]
+        instruments = _excluded(instruments, instrumented, expanded)
+        ordinary = [term for term in expanded if not is_a("offset", term)]
         refuse_endogenous_terms(instrumented, [*ordinary, *absorbed, *instruments], expressions)
     else:
-        refuse_ivreg(found, absorbed)
+        refuse_ivreg(expanded, absorbed)
     for variable in chain(*absorbed):
         if variable in expressions and expressions[variable].operation in BASES:
             raise ShrinkwoodError(
                 "{variable} is not a factor, so it cannot be absorbed.", variable=variable
             )
-    offsets = tuple(expressions[term[0]] for term in found if is_a("offset", term))
+    offsets = tuple(expressions[term[0]] for term in expanded if is_a("offset", term))
     strata = {
         (name := f"strata({part.name})"): Expression("C", name, (part,))
-        for term in found
+        for term in expanded
         if is_a("strata", term)
         for part in expressions[term[0]].arguments
     }
-    terms = [term for term in found if term and not (is_a("offset", term) or is_a("strata", term))]
+    terms = [
+        term for term in expanded if term and not (is_a("offset", term) or is_a("strata", term))
+    ]
     for term in terms:
         is_a("s", term)
     terms = instrumented + terms
@@ -209,7 +213,7 @@ def read_formula(
         terms,
         {name: expression for name, expression in expressions.items() if name in used} | strata,
         response,
-        bool(absorbed) or (algebra.intercept and () in found),
+        bool(absorbed) or (algebra.intercept and () in expanded),
         offsets,
         absorbed,
         instrumented,
@@ -247,11 +251,11 @@ def _read_apart(node: Any) -> set[str]:
 
 
 def _distinct(terms: Iterable[Iterable[str]]) -> _Terms:
-    found: _Terms = {}
+    by_variables: _Terms = {}
     for variables in terms:
         term = tuple(dict.fromkeys(variables))
-        found.setdefault(frozenset(term), term)
-    return found
+        by_variables.setdefault(frozenset(term), term)
+    return by_variables
 
 
 def _check_count(count: int) -> None:
@@ -343,7 +347,7 @@ class _Algebra:
         return next(n for n in names if self.expressions.get(n, text).settings == text.settings)
 
     def total(self, parts: list[Any]) -> _Terms:
-        found: _Terms = {}
+        summed: _Terms = {}
         for part in parts:
             sign = part.symbol if isinstance(part, Operation) and part.symbol in "+-" else ""
             self.adding ^= sign == "-"
@@ -351,10 +355,10 @@ class _Algebra:
             self.adding ^= sign == "-"
             for key, term in terms.items():
                 if sign == "-":
-                    found.pop(key, None)
+                    summed.pop(key, None)
                 else:
-                    found.setdefault(key, term)
-        return found
+                    summed.setdefault(key, term)
+        return summed
 
     def count(self, new_terms: int) -> None:
         self.interactions += new_terms

@@ -139,14 +139,16 @@ def _learn_recurrence(node: Expression, x: Distribution, centre: float) -> np.nd
     """Row 0 holds the centre and the root of n, which gives R's columns of unit length."""
     steps = np.array([[0.0, 1.0]] * width(node))
 
-    def last(values: np.ndarray) -> np.ndarray:
-        return _orthogonal(values - centre, steps[:known])[-1]
+    def last_polynomial(values: np.ndarray) -> np.ndarray:
+        return _orthogonal(values - centre, steps[:n_learned])[-1]
 
     for degree in range(len(steps)):
-        known = degree
-        steps[degree, 0] = x.average(lambda values: (values - centre) * last(values) ** 2)
-        known = degree + 1
-        norm = np.sqrt(x.average(lambda values: last(values) ** 2))
+        n_learned = degree
+        steps[degree, 0] = x.average(
+            lambda values: (values - centre) * last_polynomial(values) ** 2
+        )
+        n_learned = degree + 1
+        norm = np.sqrt(x.average(lambda values: last_polynomial(values) ** 2))
         if not norm > (1e-7 * steps[0, 1] if degree else 1e-14 * abs(centre)):
             raise ShrinkwoodError(
                 "{name} needs more than {count} distinct values. Lower the degree.",
@@ -267,8 +269,8 @@ def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
         other, values = compared
         if operation in ("==", "!=", "%in%") and _is_factor(other, lookup):
             factor, wanted = Factor(*lookup(other.name)), set(map(label, values))
-            found = np.array([*(level in wanted for level in factor.levels), np.nan])
-            return (1 - found if operation == "!=" else found)[factor.codes]
+            is_wanted = np.array([*(level in wanted for level in factor.levels), np.nan])
+            return (1 - is_wanted if operation == "!=" else is_wanted)[factor.codes]
         x = _numbers(other, lookup, state)
         numbers = [day_number(v, node.name) if isinstance(v, str) else v for v in values]
         if operation == "%in%":
@@ -319,9 +321,13 @@ def compared_values(node: Expression) -> tuple[Expression, tuple[Any, ...]] | No
 
 def _calendar(part: str, days: np.ndarray) -> np.ndarray:
     """Months run from 1 to 12, and weekdays from Monday, 1, to Sunday, 7."""
-    whole = np.floor(np.nan_to_num(days)).astype(np.int64)
-    months = whole.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
-    parts = {"year": months // 12 + 1970, "month": months % 12 + 1, "weekday": (whole + 3) % 7 + 1}
+    day_numbers = np.floor(np.nan_to_num(days)).astype(np.int64)
+    months = day_numbers.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    parts = {
+        "year": months // 12 + 1970,
+        "month": months % 12 + 1,
+        "weekday": (day_numbers + 3) % 7 + 1,
+    }
     return np.where(np.isnan(days), np.nan, parts[part])
 
 
@@ -329,12 +335,12 @@ def rows_reading(node: Expression, name: str, lookup: Lookup) -> Any:
     """Where a gap in this input matters: not in the branch of an `ifelse` that a row skips."""
     if not node.arguments or node.operation in LAGS:
         return np.bool_(name in node.inputs())
-    each = [rows_reading(part, name, lookup) for part in node.arguments]
+    by_argument = [rows_reading(part, name, lookup) for part in node.arguments]
     if node.operation == "ifelse" and not any(map(learns, node.arguments[0].walk())):
         with np.errstate(all="ignore"):
             test = _numbers(node.arguments[0], lookup, {})
-        return each[0] | np.where(test, each[1], each[2])
-    return reduce(np.logical_or, each)
+        return by_argument[0] | np.where(test, by_argument[1], by_argument[2])
+    return reduce(np.logical_or, by_argument)
 
 
 def learn_state(

@@ -72,22 +72,22 @@ def plain_series(series: pd.Series) -> pd.Series:
         return plain_series(series.sparse.to_dense())
     if dtype.kind == "f":
         return series.astype(np.float64)
-    held = types.infer_dtype(series, skipna=True)
-    if held == "bytes":
+    inferred = types.infer_dtype(series, skipna=True)
+    if inferred == "bytes":
         return series.astype(object).str.decode("utf-8", "replace")
-    if held == "boolean":
+    if inferred == "boolean":
         has_gaps = series.hasnans
         return (
             series.astype(object).where(series.notna(), None) if has_gaps else series.astype(bool)
         )
-    if held not in ("integer", "floating", "mixed-integer-float", "decimal"):
+    if inferred not in ("integer", "floating", "mixed-integer-float", "decimal"):
         return series
     numbers = series.to_numpy(np.float64, na_value=np.nan)
-    if held == "integer" and (np.abs(numbers) >= _LARGEST_EXACT).any():
+    if inferred == "integer" and (np.abs(numbers) >= _LARGEST_EXACT).any():
         return series.astype(object)  # as floats, long identifiers would run together
-    is_whole = held == "integer" and not series.hasnans
+    is_integer = inferred == "integer" and not series.hasnans
     return pd.Series(
-        numbers.astype(np.int64) if is_whole else numbers, series.index, name=series.name
+        numbers.astype(np.int64) if is_integer else numbers, series.index, name=series.name
     )
 
 

@@ -257,7 +257,7 @@ class Table:
         return self.frame[self.frame.columns[self.position(name)]]
 
     def with_columns(self, columns: dict[str, Any]) -> "Table":
-        """With these columns added, or in the place of ours; the user's frame is left as it is."""
+        """With these columns added or replaced; the user's frame is left as it is."""
         if not columns:
             return self
         frame = self.frame.set_axis(self.names, axis=1)

@@ -49,12 +49,12 @@ class Absorbed:
         (codes, first), *others = (level_codes(_values(part, table)) for part in self.parts)
         keys = [first]
         for more, distinct in others:
-            is_known = (codes >= 0) & (more >= 0)
-            cells = codes[is_known].astype(np.int64) * len(distinct) + more[is_known]
+            is_complete = (codes >= 0) & (more >= 0)
+            cells = codes[is_complete].astype(np.int64) * len(distinct) + more[is_complete]
             codes = np.full(len(codes), -1, np.int32)
-            codes[is_known], present = level_codes(cells)
+            codes[is_complete], present = level_codes(cells)
             before, added = np.divmod(present, max(1, len(distinct)))
-            keys = [*(known[before] for known in keys), distinct[added]]
+            keys = [*(part_keys[before] for part_keys in keys), distinct[added]]
         return replace(self, keys=keys), codes
 
     def settled(self, codes: np.ndarray) -> tuple["Absorbed", np.ndarray]:
@@ -64,15 +64,19 @@ class Absorbed:
 
     def replay(self, table: Table) -> tuple[np.ndarray, list[str]]:
         """The codes of new rows, which run past `n_levels` for the new levels; and their labels."""
-        found, codes = self.read(table)
-        ours, theirs = list(self.keys), list(found.keys)
-        for k, pair in enumerate(zip(self.keys, found.keys, strict=True)):
+        in_table, codes = self.read(table)
+        fitted_keys, table_keys = list(self.keys), list(in_table.keys)
+        for k, pair in enumerate(zip(self.keys, in_table.keys, strict=True)):
             if (pair[0].dtype == object) != (pair[1].dtype == object):
-                ours[k], theirs[k] = map(_labels, pair)
-        where = replace(self, keys=ours).index().get_indexer(replace(self, keys=theirs).index())
+                fitted_keys[k], table_keys[k] = map(_labels, pair)
+        where = (
+            replace(self, keys=fitted_keys)
+            .index()
+            .get_indexer(replace(self, keys=table_keys).index())
+        )
         new = np.flatnonzero(where < 0)
         where[new] = self.n_levels + np.arange(len(new))
-        return np.append(where, -1).astype(np.int32)[codes], [*map(found.label_of, new.tolist())]
+        return np.append(where, -1).astype(np.int32)[codes], [*map(in_table.label_of, new.tolist())]
 
     def check(self) -> None:
         if len(self.keys) != len(self.parts) or len({keys.shape for keys in self.keys}) != 1:
@@ -112,9 +116,11 @@ def level_codes(values: Any) -> tuple[np.ndarray, np.ndarray]:
         values = np.asarray(values)
         low, high = values.min().item(), values.max().item()
         if high - low <= _SPAN_PER_ROW * len(values) and max(-low, high) < 2**53:
-            whole = values.astype(np.int64, copy=False)
-            if values.dtype.kind != "f" or np.array_equal(whole, values):
-                codes, kept = compacted(whole - int(low) if low else whole, int(high - low) + 1)
+            integers = values.astype(np.int64, copy=False)
+            if values.dtype.kind != "f" or np.array_equal(integers, values):
+                codes, kept = compacted(
+                    integers - int(low) if low else integers, int(high - low) + 1
+                )
                 return codes, kept + int(low)
     codes, distinct = pd.factorize(values)
     return _with_plain_keys(codes.astype(np.int32), pd.Index(distinct))

@@ -62,7 +62,7 @@ def event_among(labels: list[str]) -> str | None:
     signs = [*map(_event_sign, words)]
     if len(labels) == 1:
         return labels[0] if signs[0] > 0 else None
-    initials = ["".join(each) for each in words]
+    initials = ["".join(label_words) for label_words in words]
     for k, other in (0, 1), (1, 0):
         # Against an unknown label, "other death" or "alive with relapse" settles nothing.
         is_plain = [len(_without_negation(words[j]) or words[j]) == 1 for j in (k, other)]
@@ -106,9 +106,11 @@ def control_among(labels: list[str]) -> str | None:
     words = {label: _meaningful_words(label) for label in labels}
     controls = [
         label
-        for label, each in words.items()
-        if each and (each[0] in _NEGATIONS or not _CONTROLS.isdisjoint(each))
+        for label, label_words in words.items()
+        if label_words and (label_words[0] in _NEGATIONS or not _CONTROLS.isdisjoint(label_words))
     ]
     if not controls and len(labels) == 2:
-        controls = [label for label, each in words.items() if _TREATED.isdisjoint(each)]
+        controls = [
+            label for label, label_words in words.items() if _TREATED.isdisjoint(label_words)
+        ]
     return controls[0] if len(controls) == 1 else None

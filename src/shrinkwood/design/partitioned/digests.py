@@ -49,23 +49,29 @@ class Digest(NamedTuple):
 
 
 def _quadrature(values: np.ndarray, counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """By Lanczos's recurrence. It ends early where the values are fewer than `size`."""
+    """Nodes and weights (size,) of Gauss's quadrature, by Lanczos's recurrence.
+
+    From q₀ = √(counts / Σ counts), βₖ qₖ is x qₖ₋₁ made orthogonal to q₀...qₖ₋₁, and αₖ = qₖᵀ x qₖ.
+    The nodes are the eigenvalues of the Jacobi matrix tridiag(β, α, β), and the weights are
+    Σ counts times its eigenvectors' squared first entries. It ends early where the values are fewer
+    than `size`.
+    """
     if len(values) <= size:
         return values, counts
     centre = np.average(values, weights=counts)
     x, basis = values - centre, np.empty((size, len(values)))
     basis[0] = np.sqrt(counts / counts.sum())
-    shifts, norms = [basis[0] ** 2 @ x], []
-    for known in range(1, size):
-        vector = x * basis[known - 1]
+    diagonal, off_diagonal = [basis[0] ** 2 @ x], []
+    for k in range(1, size):
+        vector = x * basis[k - 1]
         for _twice in range(2):  # once leaves round-off that grows from step to step
-            vector -= basis[:known] @ vector @ basis[:known]
+            vector -= basis[:k] @ vector @ basis[:k]
         if not (norm := np.linalg.norm(vector)) > 1e-12 * np.abs(x).max():
             break
-        basis[known] = vector / norm
-        shifts.append(basis[known] ** 2 @ x)
-        norms.append(norm)
-    nodes, vectors = linalg.eigh_tridiagonal(shifts, norms)
+        basis[k] = vector / norm
+        diagonal.append(basis[k] ** 2 @ x)
+        off_diagonal.append(norm)
+    nodes, vectors = linalg.eigh_tridiagonal(diagonal, off_diagonal)
     return centre + nodes, counts.sum() * vectors[0] ** 2
 
 
@@ -82,8 +88,8 @@ def rounds_of_learning(expressions: list[Expression]) -> list[list[Expression]]:
 
 def digest_sizes(nodes: list[Expression]) -> dict[str, tuple[Expression, int]]:
     """By name, each argument of these nodes, with the size of the digest that serves them all."""
-    found: dict[str, tuple[Expression, int]] = {}
+    sizes: dict[str, tuple[Expression, int]] = {}
     for node in nodes:
         argument, size = node.arguments[0], 1 + (width(node) if node.operation == "poly" else 1)
-        found[argument.name] = argument, max(size, found.get(argument.name, (argument, 0))[1])
-    return found
+        sizes[argument.name] = argument, max(size, sizes.get(argument.name, (argument, 0))[1])
+    return sizes

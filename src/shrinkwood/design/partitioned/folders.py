@@ -136,8 +136,8 @@ def response_values(formula: str, table: Any) -> tuple[str, "pd.DataFrame"]:
 
     response = response_of(formula)
     assert response is not None
-    known = Table(table._meta)
-    names = [known.series(name).name for name in response.columns()]
+    header = Table(table._meta)
+    names = [header.series(name).name for name in response.columns()]
     few = table[names].map_partitions(lambda rows: rows.dropna().drop_duplicates().head(3))
     left = quoted(response.name) if response.operation == "column" else response.name
     return f"{left} ~ 1", computed(few)[0]

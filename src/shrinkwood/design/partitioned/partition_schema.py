@@ -1,4 +1,4 @@
-"""One design for a table in partitions, from a small account of each."""
+"""One design for a table in partitions, from a small summary of each."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class AllRowsError(ShrinkwoodError):
     """A model or a formula needs all rows at once, though nothing else is wrong with it."""
 
 
-class Account(NamedTuple):
+class PartitionSummary(NamedTuple):
     """What one partition holds among the rows that can be used."""
 
     n_table: int
@@ -69,7 +69,7 @@ class Reader:
     def plan(
         cls, formula: str, example: pd.DataFrame, task: Task, missing: str, roles: Roles
     ) -> "Reader":
-        """Terms and column types, from the first rows. Levels come later, from the accounts."""
+        """Terms and column types, from the first rows. Levels come later, from the summaries."""
         for role, value in roles.given().items():
             if not columns_named(value):
                 raise AllRowsError(_("With a Dask table, {role} must name a column.", role=role))
@@ -80,7 +80,7 @@ class Reader:
         ]
         table = Table(example.astype(dict.fromkeys(blank, "str")))
         terms = read_terms(formula, table, roles.columns(), task)
-        _refuse_whole_table_parts(terms, roles)
+        _refuse_parts_needing_all_rows(terms, roles)
         check_compared([node for node in terms.nodes() if _has_no_factor(node, table)], table)
         if terms.response and any(map(learns, terms.response.walk())):
             raise AllRowsError(
@@ -97,7 +97,7 @@ class Reader:
             *self.roles.columns(),
         }
 
-    def account(self, partition: pd.DataFrame) -> Account:
+    def summarise(self, partition: pd.DataFrame) -> PartitionSummary:
         table = on_local_clock(self.design.formula.nodes(), Table(partition))
         schema, columns = read_columns(self.design.schema, table)
         formula = self.design.formula
@@ -107,13 +107,13 @@ class Reader:
             design = replace(self.design, schema=schema, formula=formula)
             sample, gaps = complete_rows(design, columns, table, None, self.task, self.roles, None)
         except NoRowsError as error:
-            return Account(len(partition), error.n_complete)
+            return PartitionSummary(len(partition), error.n_complete)
         levels = {
             name: {schema.levels[name][code]: counts[code] for code in np.flatnonzero(counts)}
             for name, counts in count_levels(schema, sample.columns).items()
         }
         is_filled = self.design.missing == "impute"
-        return Account(
+        return PartitionSummary(
             len(partition),
             sample.n_complete,
             sample.n,
@@ -134,17 +134,17 @@ class Reader:
             tally(schema, sample.columns, None)._replace(levels={}) if is_filled else None,
         )
 
-    def settled(self, accounts: list[Account], example: pd.DataFrame) -> "Reader":
+    def settled(self, summaries: list[PartitionSummary], example: pd.DataFrame) -> "Reader":
         """With the levels, classes and indicators of the whole table."""
-        accounts = [account for account in accounts if account.n_rows]
-        if not accounts:
+        summaries = [summary for summary in summaries if summary.n_rows]
+        if not summaries:
             raise ShrinkwoodError("No partition of the table has a complete row.")
         schema, table, levels = self.design.schema, Table(example), {}
         level_counts = {}
         for name, factor in schema.factors.items():
-            found: Counter[str] = Counter()
-            for account in accounts:
-                found.update((account.levels or {})[name])
+            level_rows: Counter[str] = Counter()
+            for summary in summaries:
+                level_rows.update((summary.levels or {})[name])
             source = factor.arguments[0] if factor.arguments else factor
             dtype = (
                 table.series(source.value).dtype
@@ -152,14 +152,14 @@ class Reader:
                 else np.dtype(object if source.gives_labels else float)
             )
             is_numeric = getattr(dtype, "categories", pd.Index([], dtype)).dtype.kind in "iuf"
-            ordered = sorted(found, key=float if is_numeric else None)
-            levels[name] = with_reference(factor, _as_declared(ordered, source, accounts))
+            ordered = sorted(level_rows, key=float if is_numeric else None)
+            levels[name] = with_reference(factor, _as_declared(ordered, source, summaries))
             if self.levels is not None:
-                if not found.keys() <= set(self.levels[name]):
+                if not level_rows.keys() <= set(self.levels[name]):
                     raise AllRowsError(_("{name} has more levels than the sample.", name=name))
                 levels[name] = self.levels[name]
-            level_counts[name] = np.array([found[level] for level in levels[name]], np.float64)
-        gaps = {name for account in accounts for name in account.gaps}
+            level_counts[name] = np.array([level_rows[level] for level in levels[name]], np.float64)
+        gaps = {name for summary in summaries for name in summary.gaps}
         indicators = [name for name in [*schema.numbers, *levels] if name in gaps]
         design = replace(
             self.design,
@@ -168,11 +168,11 @@ class Reader:
             level_counts=level_counts,
         )
         if design.missing == "impute":
-            numbers = Tally.merged([account.numbers for account in accounts if account.numbers])
+            numbers = Tally.merged([summary.numbers for summary in summaries if summary.numbers])
             design = replace(design, fills=Fills.of([numbers._replace(levels=level_counts)]))
         classes = None
         if self.task != "unsupervised":
-            values = np.unique(np.concatenate([np.asarray(a.responses) for a in accounts]))
+            values = np.unique(np.concatenate([np.asarray(a.responses) for a in summaries]))
             if len(values) == 1:
                 raise ShrinkwoodError(
                     "The response {response_name!r} is constant ({values!s}), so there is nothing"
@@ -182,9 +182,9 @@ class Reader:
                 )
             if self.task == "classification" and (response := design.formula.response):
                 classes = values
-                labels = _as_declared([*map(label, values)], without_factor(response), accounts)
+                labels = _as_declared([*map(label, values)], without_factor(response), summaries)
                 design = replace(design, baseline=baseline_among(labels, response))
-        mean_weight = sum(a.weight for a in accounts) / sum(a.n_rows for a in accounts)
+        mean_weight = sum(a.weight for a in summaries) / sum(a.n_rows for a in summaries)
         design = design.laid_out()
         design.check_without_margins()
         return replace(self, design=design, classes=classes, mean_weight=mean_weight or None)
@@ -213,9 +213,11 @@ def hashed(values: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(values)
     if distinct.dtype.kind in "iuf":
         numbers = distinct.to_numpy()
-        is_whole = (numbers % 1 == 0) & (np.abs(numbers) < 2.0**63)
-        whole = pd.util.hash_array(np.where(is_whole, numbers, 0).astype(np.int64))
-        return np.where(is_whole, whole, pd.util.hash_array(numbers.astype(np.float64)))[codes]
+        is_integer = (numbers % 1 == 0) & (np.abs(numbers) < 2.0**63)
+        integer_hashes = pd.util.hash_array(np.where(is_integer, numbers, 0).astype(np.int64))
+        return np.where(is_integer, integer_hashes, pd.util.hash_array(numbers.astype(np.float64)))[
+            codes
+        ]
     return pd.util.hash_array(np.array([label(value) for value in distinct], object))[codes]
 
 
@@ -224,7 +226,7 @@ def _has_no_factor(node: Expression, table: Table) -> bool:
     return all(name in table and table.kind(name) != "factor" for name in node.columns())
 
 
-def _refuse_whole_table_parts(terms: Formula, roles: Roles) -> None:
+def _refuse_parts_needing_all_rows(terms: Formula, roles: Roles) -> None:
     refuse_lags(terms, _("a Dask table"))
     remedies = {}
     for node in terms.nodes():
@@ -255,8 +257,10 @@ def _refuse_whole_table_parts(terms: Formula, roles: Roles) -> None:
         )
 
 
-def _as_declared(levels: list[str], source: Expression, accounts: list[Account]) -> list[str]:
-    orders = {tuple((account.orders or {}).get(source.name, ())) for account in accounts}
+def _as_declared(
+    levels: list[str], source: Expression, summaries: list[PartitionSummary]
+) -> list[str]:
+    orders = {tuple((summary.orders or {}).get(source.name, ())) for summary in summaries}
     return in_declared_order(levels, orders)
 
 

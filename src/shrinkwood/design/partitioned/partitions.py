@@ -69,16 +69,16 @@ class Partitions:
     @classmethod
     def of(cls, reader: Reader, pieces: Pieces, example: pd.DataFrame) -> "Partitions":
         try:
-            accounts = pieces.map(reader.account)
+            summaries = pieces.map(reader.summarise)
         except InfinityError as error:
             unfiltered = replace(pieces, steps=())
             raise first_infinity(error.column, unfiltered, example.attrs) from None
-        reader = reader.settled(accounts, example)
-        sizes = np.array([account.n_rows for account in accounts])
+        reader = reader.settled(summaries, example)
+        sizes = np.array([summary.n_rows for summary in summaries])
         filled = np.flatnonzero(sizes)
         pieces = pieces.take(filled.tolist())
         (head,) = pieces.take([0]).map(partial(_head, reader))
-        n_dropped = sum(account.n_table - account.n_complete for account in accounts)
+        n_dropped = sum(summary.n_table - summary.n_complete for summary in summaries)
         starts = (np.cumsum(sizes) - sizes)[filled].tolist()
         parts = cls(reader, pieces, starts, int(sizes.sum()), n_dropped, head)
         (design,) = learned([parts.design], lambda merge, task: parts.reduce(merge, _of_all, task))
@@ -144,14 +144,16 @@ def learned(designs: list[Design], reduce: Callable[[Any, Any], Any]) -> list[De
     rows that teach design k. A transform of another's result takes one more pass.
     """
     digests: list[dict[str, Digest]] = [{} for _ in designs]
-    known: list[Expression] = []
+    learned_nodes: list[Expression] = []
     for nodes in rounds_of_learning(designs[0].expressions()):
-        found = reduce(_merge_digests, partial(_digests, designs, digest_sizes(nodes)))
-        known += nodes
-        digests = [earlier | own for earlier, own in zip(digests, found, strict=True)]
+        of_round = reduce(_merge_digests, partial(_digests, designs, digest_sizes(nodes)))
+        learned_nodes += nodes
+        digests = [
+            earlier | of_design for earlier, of_design in zip(digests, of_round, strict=True)
+        ]
         designs = [
-            replace(design, state=learn_state(known, partial(_digest_of, own)))
-            for design, own in zip(designs, digests, strict=True)
+            replace(design, state=learn_state(learned_nodes, partial(_digest_of, of_design)))
+            for design, of_design in zip(designs, digests, strict=True)
         ]
     return designs
 
@@ -176,8 +178,8 @@ def _digests(
 
 def _merge_digests(parts: list[list[dict[str, Digest]]]) -> list[dict[str, Digest]]:
     return [
-        {name: Digest.merged([part[name] for part in own]) for name in own[0]}
-        for own in zip(*parts, strict=True)
+        {name: Digest.merged([part[name] for part in of_design]) for name in of_design[0]}
+        for of_design in zip(*parts, strict=True)
     ]
 
 
@@ -202,15 +204,15 @@ def _visit(
     rows = replace(rows, positions=start + np.arange(rows.n))
     samplings = []
     if sampled is not None:
-        own = sampled[(sampled >= start) & (sampled < start + rows.n)] - start
-        samplings.append((rows.columns.numbers[own], fingerprint(rows)[1], rows_digest(rows)))
+        in_piece = sampled[(sampled >= start) & (sampled < start + rows.n)] - start
+        samplings.append((rows.columns.numbers[in_piece], fingerprint(rows)[1], rows_digest(rows)))
     return task(rows, *cells), samplings
 
 
 def _merge_visits(
     merge: Callable[[list[T]], T], visits: list[tuple[T, list[Any]]]
 ) -> tuple[T, list[Any]]:
-    return merge([summary for summary, _ in visits]), joined([own for _, own in visits])
+    return merge([summary for summary, _ in visits]), joined([samplings for _, samplings in visits])
 
 
 def _in_blocks(merge: Callable[[list[T]], T], task: Callable[[Sample], T], rows: Sample) -> T:

@@ -50,23 +50,23 @@ class Survival(Response):
     )
 
     @classmethod
-    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
+    def read(cls, context: ResponseContext, *operands: Vector) -> Self:
         if len(operands) != 2:
             raise ShrinkwoodError(
                 "A survival model needs a time and an event: write Surv(time, event) on the left"
                 " of ~ or, without a formula, pass those two columns as y."
             )
-        written = reading.expression
+        written = context.expression
         time_name, event_name = [part.name for part in written.arguments] if written else _PARTS
         times, status = _tied(_times(operands[0], time_name)), as_factor(operands[1])
         levels = levels_present(operands[1])
-        if not reading.event and written and written.arguments[1].operation == "column":
+        if not context.event and written and written.arguments[1].operation == "column":
             _refuse_censoring_column(levels, event_name)
-        event_label = reading.event or _event_among(levels, event_name)
+        event_label = context.event or _event_among(levels, event_name)
         _check_coding(levels, event_label, event_name)
         is_event = [_as_code(level) == _as_code(event_label) for level in status.levels]
         survival = cls(times, event=np.array(is_event)[status.codes], event_label=event_label)
-        return survival if reading.event else survival.as_fitted(reading.name)
+        return survival if context.event else survival.as_fitted(context.name)
 
     def learned(self) -> dict[str, Any]:
         return {"event": self.event_label}

@@ -64,7 +64,7 @@ class Response:
     )
 
     @classmethod
-    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
+    def read(cls, context: ResponseContext, *operands: Vector) -> Self:
         """Check and code the values of the complete rows."""
         raise NotImplementedError
 
@@ -100,7 +100,7 @@ class Response:
         return np.array([self.y.min(), self.y.max()]) if len(self.y) else self.y
 
     def check_varies(self, name: str) -> None:
-        if len(self.y) and all(own.min() == own.max() for own in self.vectors().values()):
+        if len(self.y) and all(vector.min() == vector.max() for vector in self.vectors().values()):
             raise ShrinkwoodError(
                 "The response {name!r} is constant ({y:g} in all {count:,} rows used), so there"
                 " is nothing to predict.",
@@ -138,8 +138,8 @@ class Numbers(Response):
     task: ClassVar[Task] = "regression"
 
     @classmethod
-    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
-        (values,), name = operands, reading.name
+    def read(cls, context: ResponseContext, *operands: Vector) -> Self:
+        (values,), name = operands, context.name
         if isinstance(values, pd.Series) and kind_of(values, name) == "factor":
             raise ShrinkwoodError(
                 "The response {name!r} holds categories such as {value!r}, but this model predicts"
@@ -157,12 +157,12 @@ class Counts(Numbers):
     task = "count"
 
     @classmethod
-    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
-        counts = super().read(reading, *operands)
+    def read(cls, context: ResponseContext, *operands: Vector) -> Self:
+        counts = super().read(context, *operands)
         if (least := counts.y.min()) < 0:
             raise ShrinkwoodError(
                 "The response {name!r} must be a count, but holds {least:g}.",
-                name=reading.name,
+                name=context.name,
                 least=least,
             )
         return counts
@@ -182,23 +182,23 @@ class Classes(Response):
     )
 
     @classmethod
-    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
-        (values,), baseline = operands, reading.baseline
-        y, classes = code_classes(values, reading.name, reading.classes)
+    def read(cls, context: ResponseContext, *operands: Vector) -> Self:
+        (values,), baseline = operands, context.baseline
+        y, classes = code_classes(values, context.name, context.classes)
         is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
         levels = levels_present(values) if is_categorical else [*map(label, classes)]
-        if reading.classes is None:
-            baseline = baseline_among(levels, reading.expression)
-        settings = dict(reading.expression.settings) if reading.expression else {}
+        if context.classes is None:
+            baseline = baseline_among(levels, context.expression)
+        settings = dict(context.expression.settings) if context.expression else {}
         is_ranked = "levels" in settings or getattr(values.dtype, "ordered", False)
-        order = tuple(as_listed(levels, reading.expression))
+        order = tuple(as_listed(levels, context.expression))
         is_alphabetical = classes.dtype == object and levels == sorted(levels)
         if settings.get("ordered") and not is_ranked and is_alphabetical:
-            is_fit = reading.classes is None and len(levels) > 2  # two only differ by a sign
+            is_fit = context.classes is None and len(levels) > 2  # two only differ by a sign
             order = tuple(
-                ranked(levels, reading.name) if is_fit else order_by_amount(levels) or levels
+                ranked(levels, context.name) if is_fit else order_by_amount(levels) or levels
             )
-        if reading.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
+        if context.expression and classes.dtype.kind == "f" and (classes % 1 == 0).all():
             classes = classes.astype(np.int64)  # a gap in the column made its 0 and 1 floats
         return cls(
             y, classes, baseline, order=order if settings.get("ordered", is_ranked) else None
@@ -244,8 +244,8 @@ def code_classes(
     """Positions in the sorted classes, which are found here unless a model already has them."""
     if classes is not None:
         factor = as_factor(values)
-        known = as_factor(classes)
-        codes = recoded(factor, [known.levels[code] for code in known.codes]).codes
+        fitted = as_factor(classes)
+        codes = recoded(factor, [fitted.levels[code] for code in fitted.codes]).codes
         if (codes < 0).any():
             unseen = listed(factor.levels[code] for code in np.unique(factor.codes[codes < 0]))
             raise ShrinkwoodError(

@@ -30,26 +30,26 @@ class Proportions(Response):
     )
 
     @classmethod
-    def read(cls, reading: ResponseContext, *operands: Vector) -> Self:
-        name = reading.name
+    def read(cls, context: ResponseContext, *operands: Vector) -> Self:
+        name = context.name
         counts = [as_floats(values, name) for values in operands]
         if len(counts) == 1:
             (shares,) = counts
-            if len(odd := shares[(shares < 0) | (shares > 1)]):
+            if len(invalid := shares[(shares < 0) | (shares > 1)]):
                 raise ShrinkwoodError(
                     "The response {name!r} must be a share from 0 to 1, but holds {odd:g}. For"
                     " counts, write cbind(successes, failures).",
                     name=name,
-                    odd=odd[0],
+                    odd=invalid[0],
                 )
             return cls(shares, trials=np.ones(len(shares)))
         for values in counts:
-            if len(odd := values[(values < 0) | (np.abs(values - values.round()) > 1e-3)]):
+            if len(invalid := values[(values < 0) | (np.abs(values - values.round()) > 1e-3)]):
                 raise ShrinkwoodError(
                     "{name} must hold counts of successes and then of failures, but holds"
                     " {odd:g}. From a number of trials, write cbind(s, trials - s).",
                     name=name,
-                    odd=odd[0],
+                    odd=invalid[0],
                 )
         trials = counts[0] + counts[1]
         check_size(name, trials.max(), MAX_RESPONSE_SIZE)

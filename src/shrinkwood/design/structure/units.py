@@ -37,7 +37,7 @@ _MOST_GAPS = 0.2
 _MOST_COLUMNS = 60
 _ROWS_READ = 5_000
 _PAIRS_COMPARED = 1_000
-_SLIPS = 0.02  # the share of rows that may break a pattern, as typing errors do
+_MISMATCH_SHARE = 0.02  # the share of rows that may break a pattern, as typing errors do
 _LOG_ODDS = 8  # against a pattern's arising by chance
 _CODE = re.compile(r"\D{0,12}\d[\w.-]*")
 _BIRTH = frozenset(["birth", "born", "dob", "birthdate", "naissance", "naiss", "ddn"])
@@ -55,7 +55,7 @@ def repeated_unit(formula: str, table: Table, roles: Collection[str] = ()) -> Un
     return Structure([formula], table, roles).unit()
 
 
-class _Column:
+class _CodedColumn:
     """Some rows of a column, as `codes` into its `levels`; -1 is missing."""
 
     def __init__(self, name: str, kind: str, series: pd.Series) -> None:
@@ -63,8 +63,8 @@ class _Column:
         self.codes, self.levels = pd.factorize(series)
         self.sizes = np.bincount(self.codes[self.codes >= 0], minlength=1)
         self.n_levels, self.n_present = len(self.levels), int(self.sizes.sum())
-        # That two rows agree by chance.
-        self.chance = self.n_pairs / max(1, self.n_present * (self.n_present - 1) / 2)
+        # The probability that two random rows have the same level.
+        self.p_agree = self.n_pairs / max(1, self.n_present * (self.n_present - 1) / 2)
 
     @property
     def n_pairs(self) -> float:
@@ -81,7 +81,7 @@ class _Column:
 
     @property
     def is_discrete(self) -> bool:
-        return self.kind == "factor" or (self.kind == "number" and _are_whole(self.numbers))
+        return self.kind == "factor" or (self.kind == "number" and _are_integers(self.numbers))
 
     @property
     def is_coded(self) -> bool:
@@ -92,7 +92,9 @@ class _Column:
     def is_in_runs(self) -> bool:
         present = self.codes[self.codes >= 0]
         n_returns = np.count_nonzero(np.diff(present)) + 1 - self.n_levels
-        return bool(n_returns <= _SLIPS * min(self.n_levels, self.n_present - self.n_levels))
+        return bool(
+            n_returns <= _MISMATCH_SHARE * min(self.n_levels, self.n_present - self.n_levels)
+        )
 
     @cached_property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -103,33 +105,37 @@ class _Column:
         later = rows[~is_first][:: 1 + (self.n_present - self.n_levels) // _PAIRS_COMPARED]
         return rows[is_first][self.codes[later]], later
 
-    def by(self, other: "_Column") -> "_Column":
+    def by(self, other: "_CodedColumn") -> "_CodedColumn":
         """With a level for each pair of levels."""
-        return _Column("", "number", pd.Series(self.codes * (other.n_levels + 1) + other.codes))
+        return _CodedColumn(
+            "", "number", pd.Series(self.codes * (other.n_levels + 1) + other.codes)
+        )
 
-    def determines(self, other: "_Column") -> bool:
+    def determines(self, other: "_CodedColumn") -> bool:
         """Whether `other` is constant within our levels, beyond chance."""
         first, second = (other.codes[rows] for rows in self.pairs)
         present = (first >= 0) & (second >= 0)
         n_pairs, n_changes = present.sum(), (present & (first != second)).sum()
-        expected = n_pairs * (1 - other.chance)
-        log_odds = -n_pairs * np.log(max(other.chance, 1e-9))
-        return bool(log_odds >= _LOG_ODDS and n_changes <= _SLIPS * expected)
+        expected = n_pairs * (1 - other.p_agree)
+        log_odds = -n_pairs * np.log(max(other.p_agree, 1e-9))
+        return bool(log_odds >= _LOG_ODDS and n_changes <= _MISMATCH_SHARE * expected)
 
-    def crosses(self, other: "_Column") -> bool:
+    def crosses(self, other: "_CodedColumn") -> bool:
         """Whether each pair of levels has one row at most, beyond chance."""
-        expected = self.n_pairs * other.chance
+        expected = self.n_pairs * other.p_agree
         if expected < _LOG_ODDS or other.n_present < (1 - _MOST_GAPS) * len(self.codes):
             return False
-        slips = _SLIPS * min(expected, self.n_present)
+        allowed_mismatches = _MISMATCH_SHARE * min(expected, self.n_present)
         first, second = (other.codes[rows] for rows in self.pairs)
-        if np.count_nonzero((first == second) & (first >= 0)) > slips:  # which spares the hashing
+        if (
+            np.count_nonzero((first == second) & (first >= 0)) > allowed_mismatches
+        ):  # which spares the hashing
             return False
         present = (self.codes >= 0) & (other.codes >= 0)
         cells = (self.codes * other.n_levels + other.codes)[present]
-        return len(cells) - len(pd.unique(cells)) <= slips
+        return len(cells) - len(pd.unique(cells)) <= allowed_mismatches
 
-    def has_trait(self, other: "_Column") -> bool:
+    def has_trait(self, other: "_CodedColumn") -> bool:
         """Whether `other` describes our levels, and is no square, band or dummy of our values."""
         if not self.determines(other):
             return False
@@ -159,32 +165,32 @@ class Structure:
         # With every column set aside, only what they spell out is read.
         terms, *others = (read_formula(text, table.names, table.names) for text in formulas)
         self._response = terms.response.columns() if terms.response else []
-        self._spoken_for = {*roles, *self._response}
+        self._reserved = {*roles, *self._response}
         self._named_factors = [c for part in (terms, *others) for c in _named_factors(part, table)]
         n = len(table.frame)
         self._n_rows = n if table.origin is None else table.origin.n_rows
         size = max(_ROWS_READ, int(20 * self._n_rows**0.5))
         rows = slice(None) if n <= size else np.sort(stream(0).choice(n, size, replace=False))
         self._share = min(n, size) / max(1, self._n_rows)
-        self._columns: dict[str, _Column] = {}
+        self._columns: dict[str, _CodedColumn] = {}
         for name in _worth_reading(table, [*self._response, *self._named_factors]):
             try:
-                column = _Column(name, table.kind(name), table.series(name).iloc[rows])
+                column = _CodedColumn(name, table.kind(name), table.series(name).iloc[rows])
             except ShrinkwoodError:  # mixed or repeated: for whoever uses it to refuse
                 continue
             if column.n_levels > 1:
                 self._columns[name] = column
 
-    def _candidates(self) -> list[_Column]:
+    def _candidates(self) -> list[_CodedColumn]:
         return [
             column
             for name, column in self._columns.items()
-            if name not in self._spoken_for
+            if name not in self._reserved
             and column.n_present >= (1 - _MOST_GAPS) * len(column.codes)
         ]
 
     @cached_property
-    def _units(self) -> dict[_Column, int]:
+    def _units(self) -> dict[_CodedColumn, int]:
         possible = filter(self._may_identify, self._candidates())
         return {column: count for column in possible if (count := self._clues(column))}
 
@@ -218,7 +224,7 @@ class Structure:
         ]
         return Unit(chosen.name, others)
 
-    def _may_identify(self, unit: _Column) -> bool:
+    def _may_identify(self, unit: _CodedColumn) -> bool:
         """Whether it has repeated labels, and is neither a time nor a measurement."""
         n_repeats = unit.n_present - unit.n_levels
         if unit.n_levels < _FEWEST_UNITS or n_repeats < max(3, 0.05 * self._share * unit.n_present):
@@ -235,7 +241,7 @@ class Structure:
             and not any(_is_function_of(unit, t) for t in self._columns.values() if t.is_time)
         )
 
-    def _clues(self, unit: _Column) -> int:
+    def _clues(self, unit: _CodedColumn) -> int:
         """How much says that this column identifies repeated units; 0 if too little does."""
         others = [column for column in self._columns.values() if column is not unit]
         traits = [column for column in others if unit.has_trait(column)]
@@ -280,22 +286,24 @@ class Structure:
             and not _BIRTH.intersection(words_of(column.name))
         ]
         for time in sorted(times, key=lambda column: -column.n_levels):
-            moments = _moments(time)
-            if moments is None or not 0 < np.ptp(moments) < np.inf:
+            instants = _instants(time)
+            if instants is None or not 0 < np.ptp(instants) < np.inf:
                 continue
-            if self._is_series(time, moments, times):
+            if self._is_series(time, instants, times):
                 return time.name
         return None
 
-    def _is_series(self, time: _Column, moments: np.ndarray, times: list[_Column]) -> bool:
-        steps = np.diff(np.unique(moments))
-        n_periods = 1 + np.ptp(moments) / steps.min()
+    def _is_series(
+        self, time: _CodedColumn, instants: np.ndarray, times: list[_CodedColumn]
+    ) -> bool:
+        steps = np.diff(np.unique(instants))
+        n_periods = 1 + np.ptp(instants) / steps.min()
         is_dated = is_calendar(time.name, time.levels) or "date" in words_of(time.name)
-        if time.n_levels >= (1 - _SLIPS) * time.n_present:
+        if time.n_levels >= (1 - _MISMATCH_SHARE) * time.n_present:
             is_usual = np.isclose(steps, np.median(steps), rtol=0.15, atol=0)
             is_regular = is_usual.mean() > 0.5 or self._n_rows >= n_periods / 2
             return time.n_levels >= _FEWEST_PERIODS and (
-                is_regular or (is_dated and self._is_serially_correlated(time, moments))
+                is_regular or (is_dated and self._is_serially_correlated(time, instants))
             )
         if time.n_levels < n_periods / 2 * self._share:
             return False
@@ -303,7 +311,7 @@ class Structure:
         if is_long and not self._units and not np.ptp(time.sizes):
             return True
 
-        def is_grid(other: _Column) -> bool:
+        def is_grid(other: _CodedColumn) -> bool:
             return time.n_levels * other.n_levels <= 2 * self._n_rows and time.crosses(other)
 
         few = [c for c in self._candidates() if c.n_levels < _FEWEST_UNNAMED_UNITS]
@@ -317,23 +325,23 @@ class Structure:
             for other in finer
         )
 
-    def _is_serially_correlated(self, time: _Column, moments: np.ndarray) -> bool:
+    def _is_serially_correlated(self, time: _CodedColumn, instants: np.ndarray) -> bool:
         """Whether the response's ranks follow those of the date before."""
         response = self._columns.get(self._response[0]) if len(self._response) == 1 else None
         if response is None or response.kind != "number":
             return False
         present = (time.codes >= 0) & (response.codes >= 0)
-        order = np.argsort(moments[time.codes[present]])
+        order = np.argsort(instants[time.codes[present]])
         ranks = pd.Series(response.numbers[response.codes[present]][order]).rank().to_numpy()
         ranks = ranks - ranks.mean()
         return bool(ranks[1:] @ ranks[:-1] > max(0.3, 3 / len(ranks) ** 0.5) * (ranks @ ranks))
 
 
-def _are_whole(numbers: np.ndarray) -> bool:
+def _are_integers(numbers: np.ndarray) -> bool:
     return bool(np.isfinite(numbers).all() and (numbers == numbers.round()).all())
 
 
-def _moments(time: _Column) -> np.ndarray | None:
+def _instants(time: _CodedColumn) -> np.ndarray | None:
     """Its levels on an even scale, which 201912 and 202001 are not."""
     if time.kind == "factor":
         return calendar_days(time.levels)
@@ -343,13 +351,13 @@ def _moments(time: _Column) -> np.ndarray | None:
     return time.numbers
 
 
-def _is_function_of(column: _Column, time: _Column) -> bool:
+def _is_function_of(column: _CodedColumn, time: _CodedColumn) -> bool:
     """As the month is of the date in a series, or a price index of the year."""
     is_series = time.n_levels == len(time.codes) and is_calendar(time.name, time.levels)
     return (is_series and not column.is_in_runs) or time.determines(column)
 
 
-def _is_enumeration(unit: _Column) -> bool:
+def _is_enumeration(unit: _CodedColumn) -> bool:
     """Whether its values are labels, or count from 0 or 1 without a gap."""
     if unit.kind == "factor":
         return True

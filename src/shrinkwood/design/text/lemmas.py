@@ -62,7 +62,7 @@ capitale dizaine paris rendez-vous
 _FRENCH_NOUNS = frozenset(_NOUNS.split())
 
 
-def is_known(word: str, language: str) -> bool:
+def in_dictionary(word: str, language: str) -> bool:
     import simplemma  # a tenth of a command's start-up, which only text should pay
 
     return simplemma.is_known(word, language)
@@ -113,9 +113,9 @@ def _usual_spelling(word: str, language: str) -> str:
     """One spelling for both: with the ligature where the French dictionary has it."""
     word = without_ligatures(word)
     if language == "fr":
-        for tied in (word.replace("oe", "œ"), word.replace("ae", "æ")):
-            if tied != word and is_known(tied, "fr"):
-                return tied
+        for with_ligature in (word.replace("oe", "œ"), word.replace("ae", "æ")):
+            if with_ligature != word and in_dictionary(with_ligature, "fr"):
+                return with_ligature
     return word
 
 
@@ -126,20 +126,20 @@ def _looked_up(word: str, language: str) -> str:
             if singular in _FRENCH_NOUNS:
                 return singular
             word = _masculine(singular) or word
-        found = lemmatize(word, language).lower()
-        if found == word or not _TOKEN.fullmatch(found):
+        headword = lemmatize(word, language).lower()
+        if headword == word or not _TOKEN.fullmatch(headword):
             break
-        word = found
+        word = headword
     return word
 
 
 def _masculine(word: str) -> str | None:
-    if word.endswith("é") and is_known(word, "fr"):
+    if word.endswith("é") and in_dictionary(word, "fr"):
         return word
     for feminine, masculine, shortest in _FEMININES:
         if word.endswith(feminine) and len(word) >= shortest:
             candidate = word.removesuffix(feminine) + masculine
-            return candidate if is_known(candidate, "fr") else None
+            return candidate if in_dictionary(candidate, "fr") else None
     # Where the singular is filed as a noun, the plural often is not: "chaudes" gives "chaud".
     if word.endswith("e") and lemmatize(f"{word}s", "fr") == word[:-1]:
         return word[:-1]
@@ -160,6 +160,8 @@ def guess_language(chunks: Sequence[str], frequencies: np.ndarray) -> str:
     if abs(scores["fr"] - scores["en"]) < _TELLING_STOP_WORDS:
         for name, stop_words in STOP_WORDS.items():
             scores[name] = sum(
-                n for word, n in words if word in stop_words or is_known(word[:_LONGEST_WORD], name)
+                n
+                for word, n in words
+                if word in stop_words or in_dictionary(word[:_LONGEST_WORD], name)
             )
     return max(scores, key=scores.__getitem__)

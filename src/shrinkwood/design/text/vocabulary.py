@@ -46,9 +46,9 @@ class Vocabulary:
         column_of = np.array([position.get(word, -1) for word in documents.lemmas], np.int32)
         counts = documents.counts
         columns = column_of[counts.indices]
-        known = columns >= 0
-        starts = np.append(0, np.cumsum(known))[counts.indptr].astype(counts.indptr.dtype)
-        columns, values = columns[known], counts.data[known]
+        in_vocabulary = columns >= 0
+        starts = np.append(0, np.cumsum(in_vocabulary))[counts.indptr].astype(counts.indptr.dtype)
+        columns, values = columns[in_vocabulary], counts.data[in_vocabulary]
         if self.weighting == "presence":
             values = np.ones(len(values))
         elif self.weighting == "tfidf":
@@ -93,8 +93,8 @@ class Documents:
             for word in _listed_words(settings):
                 spelling.setdefault(lemma(word, self.language), word)
             stems, words = list(spelling), list(spelling.values())
-            found = dict(zip(self.lemmas, frequency, strict=True))
-            frequency = np.array([found.get(stem, 0.0) for stem in stems])
+            frequency_of = dict(zip(self.lemmas, frequency, strict=True))
+            frequency = np.array([frequency_of.get(stem, 0.0) for stem in stems])
         weighting = _choice(settings, "weighting", WEIGHTINGS)
         weighting = weighting or ("tfidf" if unsupervised else "presence")
         idf = np.log((1 + repeats.sum()) / (1 + frequency)) + 1
@@ -134,8 +134,8 @@ def read_documents(
     language = language or guess_language(chunks, chunk_counts.sum(axis=0))
     joins = vocabulary is None or vocabulary.joins_ligatures
     wanted = frozenset(without_ligatures(w) if joins else w for w in _listed_words(settings))
-    found = [list(lemmas(chunk, language, wanted, joins)) for chunk in chunks]
-    words = sorted({word for chunk in found for word in chunk})
+    chunk_lemmas = [list(lemmas(chunk, language, wanted, joins)) for chunk in chunks]
+    words = sorted({word for chunk in chunk_lemmas for word in chunk})
     if not words and vocabulary is None:
         raise ShrinkwoodError(
             "{name} holds no word, once numbers and stop words are left out. If it holds"
@@ -143,8 +143,8 @@ def read_documents(
             name=name,
         )
     position = dict(zip(words, count()))
-    columns = [position[word] for chunk in found for word in chunk]
-    counts = chunk_counts @ _ones(columns, np.cumsum([0, *map(len, found)]), len(words))
+    columns = [position[word] for chunk in chunk_lemmas for word in chunk]
+    counts = chunk_counts @ _ones(columns, np.cumsum([0, *map(len, chunk_lemmas)]), len(words))
     counts.sort_indices()
     return Documents(counts, words, language)
 

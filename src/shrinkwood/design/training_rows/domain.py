@@ -85,9 +85,9 @@ def _project(centred: np.ndarray, scale: np.ndarray) -> np.ndarray:
     n, p = scaled.shape
     if p <= _MOST_DIRECTIONS:
         return scaled
-    whole = p - p % _MOST_DIRECTIONS
-    sketch = scaled[:, :whole].reshape(n, -1, _MOST_DIRECTIONS).sum(axis=1)
-    sketch[:, : p - whole] += scaled[:, whole:]
+    n_grouped = p - p % _MOST_DIRECTIONS
+    sketch = scaled[:, :n_grouped].reshape(n, -1, _MOST_DIRECTIONS).sum(axis=1)
+    sketch[:, : p - n_grouped] += scaled[:, n_grouped:]
     return sketch
 
 

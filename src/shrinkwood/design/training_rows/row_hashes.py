@@ -18,7 +18,7 @@ from shrinkwood.runtime.records import saved
 
 _LEAST_ROWS, _MOST_ROWS, _MOST_CELLS = 1_000, 10_000, 1_000_000
 _CACHED_CELLS = 2**15
-_CHANCE = 0.01
+_MATCH_ALPHA = 0.01
 _LEAST_EXPECTED = 5  # matches among training rows, for their absence to mean anything
 
 
@@ -121,12 +121,12 @@ class RowHashes(NamedTuple):
 
         A role is compared where both have it, but weights must be there.
         """
-        is_whole = self.checksum is None
-        if not is_whole and _checksum(sample) != self.checksum:
+        has_all_rows = self.checksum is None
+        if not has_all_rows and _checksum(sample) != self.checksum:
             return None
         hashes = _hash_rows(rows := _spaced(sample, len(self.hashes)))
         is_same = np.array_equal(hashes, self.hashes)
-        if not (is_same or is_whole):
+        if not (is_same or has_all_rows):
             return "reordered" if np.isin(self.hashes, _hash_rows(sample)).all() else None
         if not np.array_equal(np.sort(hashes), np.sort(self.hashes)):
             return None
@@ -148,7 +148,7 @@ class RowHashes(NamedTuple):
         n_unique = int(np.isin(hashes, distinct[counts == 1]).sum())
         n_pairs = np.count_nonzero(counts == 2) + (len(distinct) < n)  # one more, to err above
         chance = min(1.0, 2 * n_pairs / n)
-        if n_unique and special.bdtrc(n_unique - 1, sample.n, chance) < _CHANCE:
+        if n_unique and special.bdtrc(n_unique - 1, sample.n, chance) < _MATCH_ALPHA:
             return matches | (n < self.n_rows)
         is_doubtful = matches.all() or (
             n < self.n_rows and sample.n * n < _LEAST_EXPECTED * self.n_rows
