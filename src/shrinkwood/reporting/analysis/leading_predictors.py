@@ -83,7 +83,7 @@ def leading_predictors(evidence: ComparisonState, name: str) -> list[DependenceS
 def _summarise(
     evidence: ComparisonState, name: str, members: list[str], importance: float
 ) -> DependenceSummary:
-    """A group is described through its first member, which the others follow as they do in the rows."""
+    """A group's curve is its first member's, which the others follow as they do in the rows."""
     candidate, model = evidence.cv_results.candidates[name], evidence.shown(name)
     sample, (variable, *companions) = candidate.sample, members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
