@@ -34,8 +34,8 @@ def test_the_shares_of_classifiers_minimise_the_log_loss():
     rng = np.random.default_rng(0)
     guesses = rng.uniform(0.02, 0.98, (2, 8000))
     y = rng.random(8000) < [0.7, 0.3] @ guesses
-    own = np.where(y, guesses, 1 - guesses)
-    best = minimize_scalar(lambda w: -np.log([w, 1 - w] @ own).sum(), bounds=(0, 1)).x
+    observed = np.where(y, guesses, 1 - guesses)
+    best = minimize_scalar(lambda w: -np.log([w, 1 - w] @ observed).sum(), bounds=(0, 1)).x
     sample = training_sample(None, guesses.T, y, task="classification")
     shares = learn_shares(np.stack([1 - guesses, guesses], axis=2), sample, np.arange(8000))
     assert_allclose(shares, [best, 1 - best], atol=3e-3)
@@ -81,7 +81,8 @@ def test_the_default_answers_every_row_with_an_interval_that_holds(tmp_path):
     sw.save(model, tmp_path / "model.swm")
     with pytest.warns(UserWarning, match="never seen"):
         bounds, again = (
-            own.predict_interval(new, level=0.9) for own in (model, sw.load(tmp_path / "model.swm"))
+            version.predict_interval(new, level=0.9)
+            for version in (model, sw.load(tmp_path / "model.swm"))
         )
     assert bounds.notna().all(axis=None)
     assert bounds.equals(again)
@@ -90,7 +91,11 @@ def test_the_default_answers_every_row_with_an_interval_that_holds(tmp_path):
 
 def test_default_members_that_cannot_fit_are_left_out():
     model = sw.Ensemble("y ~ x + offset(z)").fit(table(100))
-    assert [type(own) for own in model.estimators_] == [sw.Ridge, sw.GAM, sw.BoostingRegressor]
+    assert [type(member) for member in model.estimators_] == [
+        sw.Ridge,
+        sw.GAM,
+        sw.BoostingRegressor,
+    ]
 
 
 def test_given_shares_hold_nothing_out_and_say_so():

@@ -8,8 +8,8 @@ from scipy import sparse
 
 import shrinkwood as sw
 from shrinkwood.families import family_named
+from shrinkwood.penalized.problems.aliasing import without_aliased_remainders
 from shrinkwood.penalized.problems.cv_problem import training_set
-from shrinkwood.penalized.problems.ties import without_tied_remainders
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from tests.penalized.problems import FAMILIES, simulate, violation
@@ -116,7 +116,7 @@ def test_a_crumb_goes_to_the_columns_that_add_up_to_its_own(family, form):
     penalty = Penalty(np.ones(4), np.zeros(4))
     training = training_set(FitArrays(family_named(family), form(X), y), penalty, np.arange(50))
     fit = Path(np.arange(4), np.zeros((1, 1)), np.array([[[1, 2, 1e-6, 1e-6]]]))
-    tidy = without_tied_remainders(training, penalty, fit)
+    tidy = without_aliased_remainders(training, penalty, fit)
     assert tidy.columns.tolist() == [0, 1, 3]
     assert_allclose(tidy.slopes.ravel(), [1 + 1e-6, 2 + 1e-6, 1e-6], rtol=1e-12)
     assert tidy.intercepts.item() == pytest.approx(5e-6)

@@ -29,9 +29,9 @@ def errors_of_plain_folds(model, X, y, folds, weights):
     errors = np.empty((len(model.lam), len(y)))
     for row, lam in zip(errors, model.lam, strict=True):
         for train, test in folds:
-            own = sw.ElasticNet(l1_ratio=model.l1_ratio, lam=lam)
-            own.fit(X[train], y[train], sample_weight=weights[train])
-            row[test] = (y[test] - own.predict(X[test])) ** 2
+            fold_model = sw.ElasticNet(l1_ratio=model.l1_ratio, lam=lam)
+            fold_model.fit(X[train], y[train], sample_weight=weights[train])
+            row[test] = (y[test] - fold_model.predict(X[test])) ** 2
     return np.average(errors, axis=1, weights=weights)
 
 
@@ -90,8 +90,8 @@ def test_a_path_over_rare_levels_ends_once_it_overfits():
     model = sw.Lasso(cv=3).fit(table, y)
     lams = model.path_.index.to_numpy()
     assert len(lams) < 100
-    whole = sw.Lasso(cv=3, lam=lams[0] * (lams[1] / lams[0]) ** np.arange(100)).fit(table, y)
-    assert model.lam_ == pytest.approx(whole.lam_)
+    full_grid = sw.Lasso(cv=3, lam=lams[0] * (lams[1] / lams[0]) ** np.arange(100)).fit(table, y)
+    assert model.lam_ == pytest.approx(full_grid.lam_)
 
 
 def test_a_wide_ridge_is_saved_and_copied_with_its_variances_and_without_its_rows(tmp_path):

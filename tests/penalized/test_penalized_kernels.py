@@ -37,10 +37,10 @@ def test_the_quadratic_solvers_match_plain_coordinate_descent(seed):
         assert_allclose(found, expected, atol=1e-9)
         for form in (np.ascontiguousarray, sparse.csr_array):
             loss = Loss(family_named("gaussian"), form(values), y[None], weights[None], None)
-            solvers = [descent.OnRows(loss, l1[None], l2[None])]
+            solvers = [descent.NaiveDescent(loss, l1[None], l2[None])]
             if form is sparse.csr_array:
                 products = descent.sparse_products(loss.values, weights)
-                solvers.append(descent.OnProducts(loss, products, l1[None], l2[None]))
+                solvers.append(descent.CovarianceDescent(loss, products, l1[None], l2[None]))
             for solver in solvers:
                 coef = np.zeros((1, 12))
                 assert solver.solve(coef, 0.0, lam, 1e-12, np.inf)
@@ -59,7 +59,7 @@ def test_descent_meets_the_optimality_conditions_from_any_start(family, form):
         loss = Loss(family_named(family), form(values), targets, weights[None], None)
         l1 = np.tile(1.0 * (np.arange(60) > 0), (len(targets), 1))
         l2, coef = l1 * (seed % 2), 0.1 * rng.standard_normal(l1.shape)
-        assert descent.OnRows(loss, l1, l2).solve(coef, 0.0, 0.02, 1e-11, np.inf)
+        assert descent.NaiveDescent(loss, l1, l2).solve(coef, 0.0, 0.02, 1e-11, np.inf)
         pull = loss.derivatives(coef @ values)[0] @ values.T + 0.02 * l2 * coef
         breach = np.where(coef == 0, abs(pull) - 0.02 * l1, abs(pull + 0.02 * l1 * np.sign(coef)))
         assert breach.max() < 1e-9
@@ -101,6 +101,6 @@ def test_every_input_form_shares_one_compilation():
             forms = [frozen, X.astype("f4"), np.asfortranarray(X), X[:, :1], sparse.csc_matrix(X)]
             for form in forms:
                 sw.ElasticNet(family=family, lam=[1, 0.1], cv=2).fit(form, y)
-    kernels = [active_set.minimise, newton._judge_steps, sweeps.sweep_until]
+    kernels = [active_set.minimise, newton._accept_or_shorten, sweeps.sweep_until]
     for kernel in [*kernels, compiled.differentiate, compiled.add_gradients]:
         assert len(kernel.signatures) == 1

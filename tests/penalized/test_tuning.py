@@ -257,6 +257,6 @@ def test_stopping_once_rare_levels_overfit_keeps_the_best_penalty(kind):
     lams = short.path_.index.to_numpy()
     assert len(lams) < 100
     further = lams[0] * (lams[1] / lams[0]) ** np.arange(len(lams) + 15)
-    whole = kind("y ~ x + g", family="logit", cv=3, lam=further).fit(data)
-    assert short.lam_ == pytest.approx(whole.lam_)
-    assert_allclose(short.path_["cv_mean"], whole.path_["cv_mean"][: len(lams)], rtol=1e-3)
+    full_grid = kind("y ~ x + g", family="logit", cv=3, lam=further).fit(data)
+    assert short.lam_ == pytest.approx(full_grid.lam_)
+    assert_allclose(short.path_["cv_mean"], full_grid.path_["cv_mean"][: len(lams)], rtol=1e-3)

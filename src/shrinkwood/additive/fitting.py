@@ -1,16 +1,24 @@
-"""Penalised Newton steps on the rows, alternating with the search for smoothness."""
+"""Penalised Newton steps on the rows (P-IRLS), alternating with the search for smoothness.
+
+For a block's basis X (rows, size) and its diagonal penalty S, it minimises deviance(Xb) + b'Sb.
+With the rows' scores u and information W (rows,), the update is
+
+    b ← b + (X'WX + S)⁻¹ (X'u − Sb),
+
+halved until the objective falls. `smoothing` chooses S on the same quadratic model.
+"""
 
 import numpy as np
 
-from shrinkwood.additive.products import Block
-from shrinkwood.additive.smoothing import TOLERANCE, Equation, Noise
+from shrinkwood.additive.products import TermBlock
+from shrinkwood.additive.smoothing import TOLERANCE, DispersionState, Equation
 from shrinkwood.families import Family
 from shrinkwood.runtime.parallel.threads import raise_if_stopped
 
 _MOST_SWEEPS = 40
 
 
-class Fit:
+class AdditiveFit:
     """`equations[k][b]` holds block b for class k; other families have a single k.
 
     Every class has an equation, so that the penalties favour none. They are updated in turn.
@@ -18,7 +26,7 @@ class Fit:
 
     def __init__(
         self,
-        blocks: list[Block],
+        blocks: list[TermBlock],
         family: Family,
         y: np.ndarray,
         weights: np.ndarray,
@@ -74,33 +82,33 @@ class Fit:
         if self.family.per_class:
             score, information = score[:, k], information[:, k]
         if self.can_diverge:
-            # A row that is confidently wrong has next to no curvature, and would ask for a leap.
+            # A row that is confidently wrong has next to no curvature, and so a huge step.
             largest_residual = max(20, 2 * self.n_rows / max(self._total(information), 1e-12))
             information = np.maximum(information, np.abs(score) / largest_residual + 1e-12)
         return self.weights * score, self.weights * information
 
-    def _noise(self, equation: Equation, k: int) -> Noise:
+    def _dispersion_state(self, equation: Equation, k: int) -> DispersionState:
         """Overdispersed counts are smoothed as under a quasi-likelihood."""
         family = self.family
         if not (family.estimates_dispersion or family.nominal_rows):
-            return Noise(0.0, self.n_rows, 1.0, 1.0)
+            return DispersionState(0.0, self.n_rows, 1.0, 1.0)
         pearson = self._total(family.pearson(self.y, self.linear_predictor))
         others = sum(other.edf - 1 for other in self.equations[k] if other is not equation)
         least = self.least_dispersion if family.estimates_dispersion else 1.0
-        return Noise(pearson, self.n_rows - others, least, np.inf)
+        return DispersionState(pearson, self.n_rows - others, least, np.inf)
 
     def _sweep(self) -> bool:
-        """Update every equation once, and say whether they had all settled."""
-        gain = unrest = 0.0
+        """Update every equation once, and say whether they had all converged."""
+        decrease = reml_gain = 0.0
         for k, equations in enumerate(self.equations):
             for equation in equations:
                 score, information = self._derivatives(k)
-                equation.weigh(information)
+                equation.update_cross_products(information)
                 rounds = self._rounds(equation)
                 gradient = equation.block.products(score)
-                step = equation.newton_step(gradient, self._noise(equation, k), rounds)
-                gain += self._advance(equation, k, step) / equation.dispersion
-                unrest = max(unrest, equation.unrest if rounds else np.inf)
+                step = equation.newton_step(gradient, self._dispersion_state(equation, k), rounds)
+                decrease += self._take_step(equation, k, step) / equation.dispersion
+                reml_gain = max(reml_gain, equation.reml_gain if rounds else np.inf)
         if self.family.per_class:
             self._recentre()
         before, eta = self.family, self.linear_predictor
@@ -108,7 +116,7 @@ class Fit:
         if self.family != before:
             self.deviance = self._deviance()
         self.sweeps += 1
-        return gain < 5 * TOLERANCE and unrest < 5 * TOLERANCE
+        return decrease < 5 * TOLERANCE and reml_gain < 5 * TOLERANCE
 
     def _rounds(self, equation: Equation) -> int:
         """How many times to improve the penalties before the rows are read again."""
@@ -116,22 +124,24 @@ class Fit:
             return 0  # the coefficients catch up with the last penalties
         if self.family.is_least_squares:
             return 12
-        if not self.sweeps or equation.was_cut:
+        if not self.sweeps or equation.was_halved:
             return 0  # the quadratic model is not to be trusted yet
         return 3 if len(self.y) > 100 * equation.block.n_full else 2
 
-    def _advance(self, equation: Equation, k: int, step: np.ndarray) -> float:
+    def _take_step(self, equation: Equation, k: int, step: np.ndarray) -> float:
         """Take the step, halved until the penalised deviance falls. Gives that fall."""
         ridge, start, move = equation.ridge()[1:], self.eta[k].copy(), equation.block.effect(step)
         before = self.deviance + ridge @ equation.coefficients[1:] ** 2
-        for share in 0.5 ** np.arange(12):
-            self.eta[k] = start + share * move
-            coefficients, deviance = equation.coefficients + share * step, self._deviance()
-            fall = before - deviance - ridge @ coefficients[1:] ** 2
-            if fall >= -1e-12 * abs(before):
+        for step_length in 0.5 ** np.arange(12):
+            self.eta[k] = start + step_length * move
+            coefficients, deviance = equation.coefficients + step_length * step, self._deviance()
+            decrease = before - deviance - ridge @ coefficients[1:] ** 2
+            if decrease >= -1e-12 * abs(before):
                 equation.coefficients, self.deviance = coefficients, deviance
-                equation.was_cut = bool(share < 1 and fall > TOLERANCE * equation.dispersion)
-                return float(fall)
+                equation.was_halved = bool(
+                    step_length < 1 and decrease > TOLERANCE * equation.dispersion
+                )
+                return float(decrease)
         self.eta[k] = start
         return 0.0
 

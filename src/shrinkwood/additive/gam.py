@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 from sklearn.base import clone
 
-from shrinkwood.additive.fitting import Fit
+from shrinkwood.additive.fitting import AdditiveFit
 from shrinkwood.additive.held_out import left_out_predictions
 from shrinkwood.additive.inputs import inputs_of
 from shrinkwood.additive.posterior import AdditivePredictor, BasisCoefficients, basis_coefficients
@@ -123,7 +123,7 @@ class GAM(HasMargins, FamilyModel):
         with single_blas:
             terms = terms_of(inputs_of(sample), weights, sample.n_classes * family.per_class or 1)
             blocks = blocks_of([term for term in terms if term], sample.n)
-            fit = Fit(blocks, family, y, weights, sample.offset, n_rows)
+            fit = AdditiveFit(blocks, family, y, weights, sample.offset, n_rows)
             self.parts_ = fitted_terms(fit, terms, sample.baseline if family.per_class else None)
             self.dispersion_, self.family_parameters_ = float(fit.dispersion), fit.family.parameters
             if self._keeps_basis:
@@ -131,7 +131,7 @@ class GAM(HasMargins, FamilyModel):
             if not self._is_classifier():
                 self._keep_errors(sample, fit)
 
-    def _keep_errors(self, sample: Sample, fit: Fit) -> None:
+    def _keep_errors(self, sample: Sample, fit: AdditiveFit) -> None:
         """Leaving one row out costs little. Leaving groups out takes more fits."""
         if sample.groups is None or sample.time is not None:
             rows = some_rows(sample.n)
@@ -149,9 +149,9 @@ class GAM(HasMargins, FamilyModel):
 
     def _effects(self, sample: Sample) -> Iterator[np.ndarray]:
         """Each term's, as rows by equations."""
-        for shape, own in zip(self.parts_.shapes, inputs_of(sample), strict=True):
-            effects = np.zeros((sample.n, 1)) if shape is None else shape.at(own.values)
-            yield effects if own.unknown is None else effects * ~own.unknown[:, None]
+        for shape, term in zip(self.parts_.shapes, inputs_of(sample), strict=True):
+            effects = np.zeros((sample.n, 1)) if shape is None else shape.at(term.values)
+            yield effects if term.unknown is None else effects * ~term.unknown[:, None]
 
     def _predict_sample(self, sample: Sample) -> np.ndarray:
         return super()._predict_sample(with_unknown_coded(sample))
@@ -235,8 +235,10 @@ class GAM(HasMargins, FamilyModel):
         rows, index, shares = self._points(position, shape)
         margins = special.ndtri((1 + level) / 2) * shape.errors[rows]
         tables = [
-            pd.DataFrame({"effect": own, "low": own - margin, "high": own + margin} | shares, index)
-            for own, margin in zip(shape.effects[rows].T, margins.T, strict=True)
+            pd.DataFrame(
+                {"effect": effect, "low": effect - margin, "high": effect + margin} | shares, index
+            )
+            for effect, margin in zip(shape.effects[rows].T, margins.T, strict=True)
         ]
         if not self._family_object.per_class:
             return tables[0]

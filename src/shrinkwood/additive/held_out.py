@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from shrinkwood.additive.fitting import Fit
+from shrinkwood.additive.fitting import AdditiveFit
 
 
-def left_out_predictions(fit: Fit, rows: np.ndarray) -> np.ndarray:
+def left_out_predictions(fit: AdditiveFit, rows: np.ndarray) -> np.ndarray:
     """By one Newton step under the same penalties, which is exact for least squares."""
     variances = np.zeros(len(rows))
     for equation in fit.equations[0]:

@@ -11,7 +11,7 @@ from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.sample import Sample
 
 
-class Input(NamedTuple):
+class TermInput(NamedTuple):
     """`unknown` marks the rows of "columns" that hold a level which the fit never saw."""
 
     kind: Literal["numbers", "codes", "columns"]
@@ -22,18 +22,18 @@ class Input(NamedTuple):
     unknown: np.ndarray | None = None
 
 
-def inputs_of(sample: Sample) -> list[Input]:
+def inputs_of(sample: Sample) -> list[TermInput]:
     """One for each of `design.term_names`."""
     design, columns = sample.design, with_unknown_coded(sample).columns
     if sparse.issparse(columns.numbers):
-        return [Input("numbers", column) for column in sample.dense().T]
+        return [TermInput("numbers", column) for column in sample.dense().T]
     filled = columns if design.fills is None else design.fills.applied(columns)
     levels, starts, smooths = design.schema.levels, design.layout.starts, design.formula.smooths
-    lookup, matrix, found = design.lookup(filled), None, []
+    lookup, matrix, inputs = design.lookup(filled), None, []
     for index, term in enumerate(design.formula.terms):
         name, start, stop = term[0], starts[index], starts[index + 1]
         if len(term) == 1 and name in levels:
-            found.append(Input("codes", filled.codes[name], n_levels=len(levels[name])))
+            inputs.append(TermInput("codes", filled.codes[name], n_levels=len(levels[name])))
         elif len(term) == 1 and stop - start == 1 and name not in design.vocabularies:
             expression = design.formula.expressions.get(name)
             values: Any = (
@@ -42,15 +42,17 @@ def inputs_of(sample: Sample) -> list[Input]:
             numbers = np.ascontiguousarray(np.ravel(values), np.float64)
             is_marked = name in smooths
             size = dict(expression.settings).get("k") if expression and is_marked else None
-            found.append(Input("numbers", numbers, is_marked, size))
+            inputs.append(TermInput("numbers", numbers, is_marked, size))
         else:
             if matrix is None:
-                known = {v: np.where(c < len(levels[v]), c, 0) for v, c in columns.codes.items()}
-                matrix = design.matrix(replace(columns, codes=known))
+                seen_codes = {
+                    v: np.where(c < len(levels[v]), c, 0) for v, c in columns.codes.items()
+                }
+                matrix = design.matrix(replace(columns, codes=seen_codes))
             masks = [filled.codes[v] == len(levels[v]) for v in term if v in levels]
             unknown = np.any(masks, axis=0) if masks else None
-            found.append(Input("columns", matrix[:, start:stop], unknown=unknown))
+            inputs.append(TermInput("columns", matrix[:, start:stop], unknown=unknown))
     for raw in map(design.lookup(columns), design.indicators):
         is_missing = raw.codes < 0 if isinstance(raw, Factor) else np.isnan(raw)
-        found.append(Input("numbers", is_missing.astype(np.float64)))
-    return found
+        inputs.append(TermInput("numbers", is_missing.astype(np.float64)))
+    return inputs

@@ -12,12 +12,12 @@ from typing import Annotated, Any
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.additive.fitting import Fit
-from shrinkwood.additive.inputs import Input, inputs_of
+from shrinkwood.additive.fitting import AdditiveFit
+from shrinkwood.additive.inputs import TermInput, inputs_of
 from shrinkwood.additive.products import MOST_COEFFICIENTS
 from shrinkwood.additive.shapes import CurveShape, LevelShape, Shape, dense_columns
-from shrinkwood.additive.splines import Grid, basis_of
-from shrinkwood.additive.terms import Columns as ColumnsTerm, Term, interpolated
+from shrinkwood.additive.splines import NodeGrid, basis_of
+from shrinkwood.additive.terms import ColumnsTerm, Term, interpolated
 from shrinkwood.design.columns import Columns
 from shrinkwood.design.sample import bare_sample
 from shrinkwood.inference.covariance import Covariance
@@ -87,13 +87,13 @@ class PosteriorCovariance(Covariance):
 class BasisCoefficients:
     """A row of `values` for the intercept, then each basis function of the terms at `positions`.
 
-    Bases are rebuilt from the shapes, with each term's `n_bends` and each function's `scales`.
+    Bases are rebuilt from the shapes, with each term's `n_knots` and each function's `scales`.
     """
 
     values: np.ndarray
     covariance: PosteriorCovariance
     positions: list[int]
-    n_bends: list[int]
+    n_knots: list[int]
     scales: np.ndarray
 
     def check(self) -> None:
@@ -103,7 +103,7 @@ class BasisCoefficients:
 
 
 def basis_coefficients(
-    fit: Fit, terms: list[Term | None], rests_on_fills: bool
+    fit: AdditiveFit, terms: list[Term | None], rests_on_fills: bool
 ) -> BasisCoefficients | None:
     """None if the covariance is too large, or if blocks were fitted in turn and have none."""
     equations = [first for first, *_others in fit.equations]
@@ -111,8 +111,8 @@ def basis_coefficients(
     n_cells = len(equations) * block.size * block.n_full
     if len(fit.equations[0]) > 1 or n_cells > 2 * MOST_COEFFICIENTS**2:
         return None
-    cautious = [equation.cautious_posterior(frees_levels=True) for equation in equations]
-    posteriors, biases = zip(*cautious, strict=True)
+    undersmoothed = [equation.undersmoothed_posterior(frees_levels=True) for equation in equations]
+    posteriors, biases = zip(*undersmoothed, strict=True)
     covariance = PosteriorCovariance(
         matrix=fit.dispersion * np.array([posterior.covariance for posterior in posteriors]),
         level_means=np.array([posterior.level_means for posterior in posteriors]),
@@ -132,7 +132,7 @@ def basis_coefficients(
         np.column_stack([equation.coefficients for equation in equations]),
         covariance,
         [terms.index(term) for term in block.terms],
-        [sum(p.size for p in term.penalties if p.kind == "bend") for term in block.terms],
+        [sum(p.size for p in term.penalties if p.kind == "spline") for term in block.terms],
         scales[1:],
     )
 
@@ -147,9 +147,13 @@ class AdditivePredictor(LinearPredictor):
         """Each curve's basis functions at its nodes."""
         return {
             k: np.hstack(
-                [*basis_of(Grid(shape.nodes, slice(*shape.bulk)), shape.shares, n_bends).values()]
+                [
+                    *basis_of(
+                        NodeGrid(shape.nodes, slice(*shape.bulk)), shape.shares, n_knots
+                    ).values()
+                ]
             )
-            for k, n_bends in zip(self.basis.positions, self.basis.n_bends, strict=True)
+            for k, n_knots in zip(self.basis.positions, self.basis.n_knots, strict=True)
             if isinstance(shape := self.shapes[k], CurveShape)
         }
 
@@ -161,7 +165,7 @@ class AdditivePredictor(LinearPredictor):
             return sparse.hstack([*map(sparse.csr_array, parts)], "csr") / self.basis.scales
         return np.hstack([*map(as_dense, parts)]) / self.basis.scales
 
-    def _basis_at(self, position: int, term: Input) -> Any:
+    def _basis_at(self, position: int, term: TermInput) -> Any:
         shape = self.shapes[position]
         if isinstance(shape, CurveShape):
             places = np.interp(term.values, shape.nodes, np.arange(len(shape.nodes)))

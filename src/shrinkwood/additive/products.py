@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.additive import kernels
-from shrinkwood.additive.terms import Levels, Term
+from shrinkwood.additive.terms import FactorTerm, Term
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.numerics.products import gram
 
@@ -15,18 +15,18 @@ _MOST_IN_FULL = 300
 _LEAST_TO_ABSORB = 60
 
 
-class Block:
+class TermBlock:
     """Terms whose coefficients are solved together.
 
     Coefficients run over the intercept, the terms held as columns, then those held as cells. The
     last of these may be `absorbed`: a factor whose diagonal cross-products are never expanded.
     """
 
-    def __init__(self, terms: list[Term], absorbed: Levels | None, n_rows: int) -> None:
+    def __init__(self, terms: list[Term], absorbed: FactorTerm | None, n_rows: int) -> None:
         plain = [term for term in terms if term.cells is None]
-        self.celled = [term for term in terms if term.cells is not None]
-        self.celled += [absorbed] if absorbed else []
-        self.terms, self.absorbed = plain + self.celled, absorbed
+        self.tabulated = [term for term in terms if term.cells is not None]
+        self.tabulated += [absorbed] if absorbed else []
+        self.terms, self.absorbed = plain + self.tabulated, absorbed
         ends = np.cumsum([1, *(term.size for term in self.terms)]).tolist()
         self.spans = {term: slice(*ends[i : i + 2]) for i, term in enumerate(self.terms)}
         self.size = ends[-1]
@@ -37,16 +37,16 @@ class Block:
 
     def effect(self, coefficients: np.ndarray) -> np.ndarray:
         total = self.dense @ coefficients[: self.dense.shape[1]]
-        for term in self.celled:
+        for term in self.tabulated:
             term.add_effect(total, coefficients[self.spans[term]])
         return np.asarray(total)
 
     def products(self, values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values @ self.dense, *(t.products(values) for t in self.celled)])
+        return np.concatenate([values @ self.dense, *(t.products(values) for t in self.tabulated)])
 
     def columns(self, rows: np.ndarray) -> np.ndarray:
         """Those of every term but the absorbed one."""
-        others = [term.columns(rows) for term in self.celled if term is not self.absorbed]
+        others = [term.columns(rows) for term in self.tabulated if term is not self.absorbed]
         return np.concatenate([self.dense[rows], *others], axis=1)
 
     def cross_products(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +58,7 @@ class Block:
         width, n = self.dense.shape[1], len(weights)
         matrix, diagonal = np.zeros((self.size, self.n_full)), np.empty(0)
         matrix[:width, :width] = gram(self.dense, weights)
-        for term in self.celled:
+        for term in self.tabulated:
             span = self.spans[term]
             if width == 1:
                 totals = np.bincount(np.asarray(term.cells), weights, term.n_cells)[:, None]
@@ -70,29 +70,29 @@ class Block:
                 diagonal = np.asarray(totals[:, 0], np.float64)
             else:
                 matrix[span, span] = term.from_cells(term.from_cells(np.diag(totals[:, 0])).T)
-        for earlier, later in combinations(self.celled, 2):
+        for earlier, later in combinations(self.tabulated, 2):
             table = np.zeros((earlier.n_cells, later.n_cells))
             kernels.cross_tabulate(table, earlier.cells, later.cells, weights)
             products = later.from_cells(earlier.from_cells(table).T)
             matrix[self.spans[later], self.spans[earlier]] = products
-        if self.celled:
+        if self.tabulated:
             full = matrix[: self.n_full]
             full[:] = np.tril(full) + np.tril(full, -1).T
         return matrix, diagonal
 
 
-def blocks_of(terms: list[Term], n_rows: int) -> list[Block]:
+def blocks_of(terms: list[Term], n_rows: int) -> list[TermBlock]:
     """One block, and one more for each large factor after the largest. They are fitted in turn."""
-    factors = [t for t in terms if isinstance(t, Levels) and t.size >= _LEAST_TO_ABSORB]
+    factors = [t for t in terms if isinstance(t, FactorTerm) and t.size >= _LEAST_TO_ABSORB]
     factors.sort(key=lambda term: -term.size)
     rest = [term for term in terms if term not in factors[:1]]
     apart = []
     for factor in factors[1:]:
         if factor.size > _MOST_IN_FULL or sum(term.size for term in rest) > 2 * _MOST_IN_FULL:
             rest.remove(factor)
-            apart.append(Block([], factor, n_rows))
+            apart.append(TermBlock([], factor, n_rows))
     check_width(sum(term.size for term in rest))
-    return [Block(rest, factors[0] if factors else None, n_rows), *apart]
+    return [TermBlock(rest, factors[0] if factors else None, n_rows), *apart]
 
 
 def check_width(n_coefficients: int) -> None:

@@ -1,11 +1,12 @@
-"""From a finished fit to what a model keeps: centred shapes, their errors and their freedom."""
+"""From a finished fit to what a model keeps: centred shapes, their standard errors and their
+edf."""
 
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
-from shrinkwood.additive.fitting import Fit
+from shrinkwood.additive.fitting import AdditiveFit
 from shrinkwood.additive.shapes import Shape
 from shrinkwood.additive.terms import Term
 from shrinkwood.errors import ShrinkwoodError
@@ -28,45 +29,49 @@ class FittedTerms:
             raise ShrinkwoodError("The additive model's shapes do not match each other.")
 
 
-def fitted_terms(fit: Fit, terms: list[Term | None], baseline: int | None) -> FittedTerms:
+def fitted_terms(fit: AdditiveFit, terms: list[Term | None], baseline: int | None) -> FittedTerms:
     """With a `baseline` class, every other one is measured against it.
 
     The variance of such a difference is taken as the sum of its two classes' variances.
     """
     n_equations = len(fit.equations)
     intercepts = np.zeros(n_equations)
-    found: dict[Term | None, tuple[Shape | None, str, float, float]] = {}
+    by_term: dict[Term | None, tuple[Shape | None, str, float, float]] = {}
     for equations in zip(*fit.equations, strict=True):
         block = equations[0].block
         coefficients = np.column_stack([equation.coefficients for equation in equations])
-        freedom = np.sum([equation.posterior.freedom for equation in equations], axis=0)
+        coefficient_edf = np.sum(
+            [equation.posterior.coefficient_edf for equation in equations], axis=0
+        )
         if baseline is not None:
             coefficients = coefficients - coefficients[:, [baseline]]
-            freedom *= 1 - 1 / n_equations
+            coefficient_edf *= 1 - 1 / n_equations
         intercepts += coefficients[0]
-        cautious = [equation.cautious_posterior() for equation in equations]
+        undersmoothed = [equation.undersmoothed_posterior() for equation in equations]
         dispersion = equations[0].dispersion
         for term, span in block.spans.items():
             if term is block.absorbed:
-                each = [
-                    dispersion * own.variances[span] + bias[span] ** 2 for own, bias in cautious
+                by_equation = [
+                    dispersion * posterior.variances[span] + bias[span] ** 2
+                    for posterior, bias in undersmoothed
                 ]
             else:
-                each = [
+                by_equation = [
                     term.variances(
-                        dispersion * own.covariance[span, span] + np.outer(bias[span], bias[span])
+                        dispersion * posterior.covariance[span, span]
+                        + np.outer(bias[span], bias[span])
                     )
-                    for own, bias in cautious
+                    for posterior, bias in undersmoothed
                 ]
-            variances = np.maximum(np.column_stack(each), 0)
+            variances = np.maximum(np.column_stack(by_equation), 0)
             if baseline is not None:
                 variances += variances[:, [baseline]]
                 variances[:, baseline] = 0
             shape, mean = term.shape(coefficients[span], np.sqrt(variances))
             intercepts += mean
             spread = np.sqrt(term.mean_squares(shape).sum() / max(1, n_equations - 1))
-            found[term] = shape, term.kind, freedom[span].sum(), spread
-    rows = [found.get(term, (None, "constant", 0.0, 0.0)) for term in terms]
+            by_term[term] = shape, term.kind, coefficient_edf[span].sum(), spread
+    rows = [by_term.get(term, (None, "constant", 0.0, 0.0)) for term in terms]
     return FittedTerms(
         intercepts,
         [row[0] for row in rows],

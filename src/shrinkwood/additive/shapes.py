@@ -13,7 +13,7 @@ from shrinkwood.runtime.records import saved
 class CurveShape:
     """Interpolated between `nodes` and flat past them. `shares` of the rows are nearest to each.
 
-    `bulk` gives the first node of the training range and the one after its last, strays apart.
+    `bulk` gives the first node of the training range and the one after its last, outliers apart.
     """
 
     nodes: Annotated[np.ndarray, "nodes"]
@@ -23,7 +23,9 @@ class CurveShape:
     errors: Annotated[np.ndarray, "nodes, equations"]
 
     def at(self, values: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.interp(values, self.nodes, own) for own in self.effects.T])
+        return np.column_stack(
+            [np.interp(values, self.nodes, effects) for effects in self.effects.T]
+        )
 
 
 @saved("LevelShape")

@@ -3,6 +3,10 @@
 A penalty is the ratio of the noise's variance to that of its coefficients. At REML's optimum, the
 coefficients' penalty equals their degrees of freedom times the noise's variance (Wood and Fasiolo,
 2017). Fisher scoring reaches that point in fewer steps than their Fellner-Schall update.
+
+For a penalty lam on coefficients b with edf degrees of freedom, and the dispersion φ, the gradient
+in log(1/lam) is g = lam·|b|²/φ − edf. With a diagonal bound h on Fisher's information, both of
+shape (penalties,), the update is lam ← lam/(1 + g/h), clipped and damped.
 """
 
 from typing import NamedTuple
@@ -10,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from shrinkwood.additive.products import Block
+from shrinkwood.additive.products import TermBlock
 from shrinkwood.additive.terms import MANY_LEVELS
 from shrinkwood.language import _
 
@@ -19,8 +23,8 @@ TOLERANCE = 0.02
 
 _LARGEST_CHANGE = 12.0
 _FEW_TERMS = 12
-_MOST_FREEDOM = 0.6
-_FAINTEST = {"bend": 1e-4, "level": 1e-2, "line": 1e-2, "column": 1e-2, "step": 1e-2}
+_MOST_EDF_SHARE = 0.6
+_LEAST_LAM = {"spline": 1e-4, "level": 1e-2, "linear": 1e-2, "column": 1e-2, "outlier": 1e-2}
 
 
 class Posterior:
@@ -48,15 +52,15 @@ class Posterior:
         if len(diagonal):
             shared = np.einsum("ij,ij->i", self.level_means @ self.covariance, self.level_means)
             self.variances = np.concatenate([self.variances, 1 / self.level_precisions + shared])
-        self.freedom = np.maximum(1 - ridge * self.variances, 0)
+        self.coefficient_edf = np.maximum(1 - ridge * self.variances, 0)
 
     def solve(self, vector: np.ndarray) -> np.ndarray:
-        own, levels = vector[: len(self.covariance)], vector[len(self.covariance) :]
-        solved = self.covariance @ (own - levels @ self.level_means)
+        dense, levels = vector[: len(self.covariance)], vector[len(self.covariance) :]
+        solved = self.covariance @ (dense - levels @ self.level_means)
         return np.concatenate([solved, levels / self.level_precisions - self.level_means @ solved])
 
 
-class Noise(NamedTuple):
+class DispersionState(NamedTuple):
     """Pearson's statistic at the current coefficients, and the bounds of the dispersion.
 
     `n_free` is the number of rows less the degrees of freedom of other blocks.
@@ -75,28 +79,30 @@ class Equation:
     separated classes or zero counts would run to infinity.
     """
 
-    def __init__(self, block: Block, information: float, n_rows: float, can_diverge: bool) -> None:
+    def __init__(
+        self, block: TermBlock, information: float, n_rows: float, can_diverge: bool
+    ) -> None:
         self.block, self.coefficients = block, np.zeros(block.size)
         penalties = [penalty for term in block.terms for penalty in term.penalties]
         self.kinds = np.array([penalty.kind for penalty in penalties], str)
         self.sizes = np.array([1, *(penalty.size for penalty in penalties)])
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.is_learned = np.array([penalty.is_learned for penalty in penalties], bool)
-        faintest = np.array([_FAINTEST[penalty.kind] for penalty in penalties])
-        self.least = faintest * (1 if can_diverge else 1e-7 * information)
+        least_lams = np.array([_LEAST_LAM[penalty.kind] for penalty in penalties])
+        self.least = least_lams * (1 if can_diverge else 1e-7 * information)
         self.most = np.maximum(1e4 * information, self.least)
         # At first the terms together vary less than the noise, however many they are.
         in_rows = max(min(0.02 * n_rows, 30), 2 * len(penalties) - n_rows / 4)
         first = max(information * in_rows / n_rows, 10.0 * can_diverge)
-        self.strengths = np.where(self.is_learned, first, self.least)
+        self.lams = np.where(self.is_learned, first, self.least)
         self.pools = _pools(self.kinds, self.is_learned, n_rows)
-        self.pace, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
-        self.was_cut = False
-        self.edf, self.dispersion, self.unrest = 0.0, 1.0, 0.0
+        self.damping, self.last_move = np.ones(len(penalties)), np.zeros(len(penalties))
+        self.was_halved = False
+        self.edf, self.dispersion, self.reml_gain = 0.0, 1.0, 0.0
         self._information: np.ndarray | None = None
         self._posterior: Posterior | None = None
 
-    def weigh(self, information: np.ndarray) -> None:
+    def update_cross_products(self, information: np.ndarray) -> None:
         """Take the cross-products under each row's `information`, unless it has barely moved."""
         if self._information is not None:
             change, usual = np.abs(information - self._information), information.mean()
@@ -111,10 +117,10 @@ class Equation:
             self._posterior = Posterior(self.matrix, self.diagonal, self.ridge())
         return self._posterior
 
-    def ridge(self, strengths: np.ndarray | None = None) -> np.ndarray:
+    def ridge(self, lams: np.ndarray | None = None) -> np.ndarray:
         """Each coefficient's penalty; the intercept has none."""
-        strengths = self.strengths if strengths is None else strengths
-        return np.concatenate([[0], strengths]).repeat(self.sizes)
+        lams = self.lams if lams is None else lams
+        return np.concatenate([[0], lams]).repeat(self.sizes)
 
     def _by_penalty(self, values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, self.starts)[1:]
@@ -124,49 +130,57 @@ class Equation:
         levels = self.matrix[width:] @ vector[:width] + self.diagonal * vector[width:]
         return np.concatenate([vector @ self.matrix, levels])
 
-    def newton_step(self, gradient: np.ndarray, noise: Noise, rounds: int) -> np.ndarray:
+    def newton_step(
+        self, gradient: np.ndarray, dispersion_state: DispersionState, rounds: int
+    ) -> np.ndarray:
         """Improve the penalties on the quadratic model, and give the step to its optimum."""
         for remaining in range(rounds, -1, -1):
             ridge = self.ridge()
             step = self.posterior.solve(gradient - ridge * self.coefficients)
-            self.edf = self.posterior.freedom.sum()
-            pearson = noise.pearson + step @ (self._times(step) - 2 * gradient)
-            dispersion = max(pearson, 1e-4 * noise.pearson) / max(noise.n_free - self.edf, 0.5)
-            self.dispersion = min(max(dispersion, noise.least), noise.most)
-            if not (remaining and len(self.strengths)):
+            self.edf = self.posterior.coefficient_edf.sum()
+            pearson = dispersion_state.pearson + step @ (self._times(step) - 2 * gradient)
+            dispersion = max(pearson, 1e-4 * dispersion_state.pearson) / max(
+                dispersion_state.n_free - self.edf, 0.5
+            )
+            self.dispersion = min(max(dispersion, dispersion_state.least), dispersion_state.most)
+            if not (remaining and len(self.lams)):
                 break
-            improved = self._improved(ridge, self.coefficients + step, noise.n_free)
-            if self.unrest < TOLERANCE:
+            improved = self._scoring_step(ridge, self.coefficients + step, dispersion_state.n_free)
+            if self.reml_gain < TOLERANCE:
                 break
-            self.strengths, self._posterior = improved, None
+            self.lams, self._posterior = improved, None
         return step
 
-    def _improved(self, ridge: np.ndarray, coefficients: np.ndarray, n_free: float) -> np.ndarray:
-        """One scoring step on the variances. `unrest` is the most that it would gain on any."""
-        freedom = self._by_penalty(self.posterior.freedom)
-        slope = self._by_penalty(ridge * coefficients**2) / self.dispersion - freedom
+    def _scoring_step(
+        self, ridge: np.ndarray, coefficients: np.ndarray, n_free: float
+    ) -> np.ndarray:
+        """One scoring step on the variances. `reml_gain` is the most that it would gain on any."""
+        coefficient_edf = self._by_penalty(self.posterior.coefficient_edf)
+        gradient = self._by_penalty(ridge * coefficients**2) / self.dispersion - coefficient_edf
         curvature = self._curvature(ridge)
-        change, pooled_gain = slope / curvature, 0.0
+        change, pooled_gain = gradient / curvature, 0.0
         for members, weight in self.pools:
             # The pool moves freely as a whole; only its members' differences are held back.
-            logs = np.log(self.strengths[members])
-            pull = np.tanh((logs - logs.mean()) / 2)
-            common = np.clip(slope[members].sum() / curvature[members].sum(), -0.8, 4)
-            pooled_gain = max(pooled_gain, common * slope[members].sum())
-            slope[members] += weight * (pull - pull.mean()) - common * curvature[members]
+            logs = np.log(self.lams[members])
+            deviation = np.tanh((logs - logs.mean()) / 2)
+            common = np.clip(gradient[members].sum() / curvature[members].sum(), -0.8, 4)
+            pooled_gain = max(pooled_gain, common * gradient[members].sum())
+            gradient[members] += (
+                weight * (deviation - deviation.mean()) - common * curvature[members]
+            )
             change[members] = (1 + common) * (
-                1 + slope[members] / (curvature[members] + weight)
+                1 + gradient[members] / (curvature[members] + weight)
             ) - 1
         most = _LARGEST_CHANGE
-        if self.edf > _MOST_FREEDOM * n_free and self.block.n_full > n_free:
+        if self.edf > _MOST_EDF_SHARE * n_free and self.block.n_full > n_free:
             most, pooled_gain = 1.0, 0.0  # it would run through every row, and find no noise
         ratio = np.clip(1 + change, 1 / _LARGEST_CHANGE, most)
-        improved = np.clip(self.strengths / ratio**self.pace, self.least, self.most)
-        improved = np.where(self.is_learned, improved, self.strengths)
-        move = self.strengths / improved - 1
-        self.unrest = float(max(np.abs(slope * move).max(), pooled_gain))
+        improved = np.clip(self.lams / ratio**self.damping, self.least, self.most)
+        improved = np.where(self.is_learned, improved, self.lams)
+        move = self.lams / improved - 1
+        self.reml_gain = float(max(np.abs(gradient * move).max(), pooled_gain))
         has_overshot = move * self.last_move < 0
-        self.pace = np.where(has_overshot, self.pace / 2, np.minimum(self.pace * 1.2, 1))
+        self.damping = np.where(has_overshot, self.damping / 2, np.minimum(self.damping * 1.2, 1))
         self.last_move = move
         return improved
 
@@ -178,16 +192,20 @@ class Equation:
         squares *= ridge[:width]
         squares.flat[:: width + 1] = 0
         sums = np.add.reduceat(np.add.reduceat(squares, starts, axis=1), starts)[1:, 1:]
-        own = self._by_penalty(posterior.freedom**2) + 1e-30
+        diagonal = self._by_penalty(posterior.coefficient_edf**2) + 1e-30
         count = len(sums)
-        sums *= self.strengths[:count, None]
-        sums.flat[:: count + 1] += own[:count]
+        sums *= self.lams[:count, None]
+        sums.flat[:: count + 1] += diagonal[:count]
         roots = np.sqrt(sums.diagonal())
-        own[:count] = np.maximum(roots * (sums @ (self.is_learned[:count] / roots)), own[:count])
-        return own
+        diagonal[:count] = np.maximum(
+            roots * (sums @ (self.is_learned[:count] / roots)), diagonal[:count]
+        )
+        return diagonal
 
-    def cautious_posterior(self, *, frees_levels: bool = False) -> tuple[Posterior, np.ndarray]:
-        """For bands: under penalties that leave every part some freedom, and how far the
+    def undersmoothed_posterior(
+        self, *, frees_levels: bool = False
+    ) -> tuple[Posterior, np.ndarray]:
+        """For bands: under penalties that leave every part some edf, and how far the
         coefficients would then move, which stands for their bias.
 
         A term that was shrunk to a line or to nothing would otherwise claim that for certain.
@@ -196,14 +214,12 @@ class Equation:
         """
         information = np.concatenate([self.matrix.diagonal(), self.diagonal])
         usual = self._by_penalty(information) / self.sizes[1:]
-        is_bend = self.kinds == "bend"
-        is_free = (self.kinds == "line") | (frees_levels & (self.sizes[1:] < MANY_LEVELS))
-        weak = usual * np.where(is_bend, self.sizes[1:] / 32, np.where(is_free, 0.05, 1))
-        strengths = np.maximum(np.minimum(self.strengths / (1 + is_bend), weak), self.least)
-        posterior = Posterior(self.matrix, self.diagonal, self.ridge(strengths))
-        return posterior, posterior.solve(
-            self.ridge(self.strengths - strengths) * self.coefficients
-        )
+        is_spline = self.kinds == "spline"
+        is_free = (self.kinds == "linear") | (frees_levels & (self.sizes[1:] < MANY_LEVELS))
+        weak = usual * np.where(is_spline, self.sizes[1:] / 32, np.where(is_free, 0.05, 1))
+        lams = np.maximum(np.minimum(self.lams / (1 + is_spline), weak), self.least)
+        posterior = Posterior(self.matrix, self.diagonal, self.ridge(lams))
+        return posterior, posterior.solve(self.ridge(self.lams - lams) * self.coefficients)
 
 
 def _pools(
@@ -214,7 +230,7 @@ def _pools(
     Among many terms and few rows, some fit by chance, and separate variances would trust them.
     """
     pools = []
-    for alike in ((kinds == "line") | (kinds == "level"), kinds == "bend"):
+    for alike in ((kinds == "linear") | (kinds == "level"), kinds == "spline"):
         members = np.flatnonzero(alike & is_learned)
         if (excess := (len(members) - _FEW_TERMS) / n_rows) > 0:
             pools.append((members, min(2, 100 * excess) + 4 * excess))

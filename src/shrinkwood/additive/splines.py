@@ -1,4 +1,4 @@
-"""A numeric column's basis: a line, bends, and a step for values far from all the others.
+"""A numeric column's basis: a linear part, a penalised basis, and an indicator for outliers.
 
 Functions are tabulated on a grid and interpolated. The grid depends only on the distinct values,
 so a weight of 2 gives the fit of a repeated row.
@@ -12,19 +12,20 @@ from shrinkwood.additive.kernels import MOST_NODES
 
 _INNER_NODES = MOST_NODES - 4
 _EVEN_SHARE = 0.25  # of nodes, spread evenly; the others follow the quantiles
-_LEAST_FOR_STRAYS = 12
+_LEAST_FOR_OUTLIERS = 12
 
 
-class Grid(NamedTuple):
-    """`nodes[inner]` cover the bulk. On each side come a short run-out, then perhaps a stray."""
+class NodeGrid(NamedTuple):
+    """`nodes[inner]` cover the bulk. On each side come a short extension, then perhaps an
+    outlier."""
 
     nodes: np.ndarray
     inner: slice
 
 
-def grid_of(distinct: np.ndarray) -> Grid:
+def grid_of(distinct: np.ndarray) -> NodeGrid:
     """From a column's sorted distinct values, of which there are two or more."""
-    first, last = _strays(-distinct[::-1]), len(distinct) - _strays(distinct)
+    first, last = _n_outliers(-distinct[::-1]), len(distinct) - _n_outliers(distinct)
     bulk = distinct[first:last]
     # New values pass the extremes by about the spacing of the last few, so slopes run that far.
     few = min(10, 1 + len(bulk) // 20)
@@ -33,13 +34,13 @@ def grid_of(distinct: np.ndarray) -> Grid:
     above = [bulk[-1] + min(bulk[-1] - bulk[-1 - few], most), *distinct[last:][:1]]
     if len(bulk) > _INNER_NODES:
         bulk = bulk[np.linspace(0, len(bulk) - 1, min(len(bulk), 4 * MOST_NODES)).astype(np.intp)]
-        bulk = np.unique(np.interp(np.linspace(0, 1, _INNER_NODES), _progress(bulk), bulk))
-    return Grid(np.concatenate([below, bulk, above]), slice(len(below), len(below) + len(bulk)))
+        bulk = np.unique(np.interp(np.linspace(0, 1, _INNER_NODES), _rank_scale(bulk), bulk))
+    return NodeGrid(np.concatenate([below, bulk, above]), slice(len(below), len(below) + len(bulk)))
 
 
-def _strays(distinct: np.ndarray) -> int:
+def _n_outliers(distinct: np.ndarray) -> int:
     """How many of the largest values lie past a gap that is wider than all the rest."""
-    if len(distinct) < _LEAST_FOR_STRAYS:
+    if len(distinct) < _LEAST_FOR_OUTLIERS:
         return 0
     most = max(3, len(distinct) // 50)
     tail = distinct[-most - 1 :]
@@ -47,44 +48,46 @@ def _strays(distinct: np.ndarray) -> int:
     return int(most - is_wide.argmax()) if is_wide.any() else 0
 
 
-def _progress(values: np.ndarray) -> np.ndarray:
+def _rank_scale(values: np.ndarray) -> np.ndarray:
     """From 0 to 1, mostly by rank and partly by value."""
     by_value = (values - values[0]) / (values[-1] - values[0])
     return _EVEN_SHARE * by_value + (1 - _EVEN_SHARE) / (len(values) - 1) * np.arange(len(values))
 
 
-def basis_of(grid: Grid, shares: np.ndarray, n_bends: int) -> dict[str, np.ndarray]:
+def basis_of(grid: NodeGrid, shares: np.ndarray, n_knots: int) -> dict[str, np.ndarray]:
     """Columns by kind, a row per node, centred under the nodes' `shares` of the rows.
 
-    The sum of a bend's squared coefficients is the curve's roughness.
+    The sum of the spline's squared coefficients is the curve's roughness.
     """
     nodes, (first, last) = grid.nodes, (grid.inner.start, grid.inner.stop)
     scaled = (nodes - nodes[first]) / (nodes[last - 1] - nodes[first])
     scaled = np.clip(scaled, scaled[first - 1], scaled[last])
-    line = _standardised(scaled[:, None], shares)
-    parts = {"line": line}
-    n_bends = min(n_bends, last - first - 2)
-    if n_bends > 0:
-        bends = _bends(scaled, grid.inner, n_bends)
-        parts["bend"] = _standardised(bends - line * ((shares * line[:, 0]) @ bends), shares)
+    linear = _standardised(scaled[:, None], shares)
+    parts = {"linear": linear}
+    n_knots = min(n_knots, last - first - 2)
+    if n_knots > 0:
+        splines = _spline_basis(scaled, grid.inner, n_knots)
+        parts["spline"] = _standardised(
+            splines - linear * ((shares * linear[:, 0]) @ splines), shares
+        )
     ends = [end for end, has in ((0, first > 1), (-1, last < len(nodes) - 1)) if has]
     if ends:
-        steps = np.zeros((len(nodes), len(ends)))
-        steps[ends, range(len(ends))] = 1
-        parts["step"] = steps - shares @ steps
+        indicators = np.zeros((len(nodes), len(ends)))
+        indicators[ends, range(len(ends))] = 1
+        parts["outlier"] = indicators - shares @ indicators
     return parts
 
 
-def _bends(nodes: np.ndarray, inner: slice, count: int) -> np.ndarray:
+def _spline_basis(nodes: np.ndarray, inner: slice, count: int) -> np.ndarray:
     """A natural cubic spline's basis: each column's second derivative is a hat on one knot."""
     bulk = nodes[inner]
     place = np.arange(1, len(bulk) - 1) * ((count + 1) / (len(bulk) - 1))
     hats = np.maximum(1 - np.abs(place[:, None] - np.arange(1, count + 1)), 0)
     hats *= (bulk[2:] - bulk[:-2])[:, None]
-    kinks = np.zeros((len(nodes), count))
-    kinks[inner.start + 2 : inner.stop] = hats / np.sqrt(hats.sum(axis=0))
+    second_differences = np.zeros((len(nodes), count))
+    second_differences[inner.start + 2 : inner.stop] = hats / np.sqrt(hats.sum(axis=0))
     gaps = np.concatenate([[0], nodes[1:] - nodes[:-1]])
-    return (kinks.cumsum(axis=0) * gaps[:, None]).cumsum(axis=0)
+    return (second_differences.cumsum(axis=0) * gaps[:, None]).cumsum(axis=0)
 
 
 def _standardised(columns: np.ndarray, shares: np.ndarray) -> np.ndarray:

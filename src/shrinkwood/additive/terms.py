@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from shrinkwood.additive import kernels
-from shrinkwood.additive.inputs import Input
+from shrinkwood.additive.inputs import TermInput
 from shrinkwood.additive.shapes import ColumnsShape, CurveShape, LevelShape, Shape, dense_columns
 from shrinkwood.additive.splines import basis_of, grid_of
 
-LEAST_TO_BEND = 5
+LEAST_TO_SMOOTH = 5
 MANY_LEVELS = 10
 MOST_COLUMNS = 500
 TALL = 16_000  # from so many rows, two-way tables beat a product of matrices
 
 
-class Penalty(NamedTuple):
-    """A ridge on `size` consecutive coefficients. One that is not `is_learned` stays faint."""
+class TermPenalty(NamedTuple):
+    """A ridge on `size` consecutive coefficients. One that is not `is_learned` stays negligible."""
 
     kind: str
     size: int
@@ -27,7 +27,7 @@ class Term:
     """With `cells`, each row's node or level, its cross-products come from tables of counts."""
 
     kind: str
-    penalties: list[Penalty]
+    penalties: list[TermPenalty]
     shares: np.ndarray
     cells: np.ndarray | None = None
     n_cells = 0
@@ -72,13 +72,13 @@ def interpolated(basis: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return columns
 
 
-class Curve(Term):
+class CurveTerm(Term):
     def __init__(
         self,
         values: np.ndarray,
         distinct: np.ndarray,
         weights: np.ndarray,
-        n_bends: int,
+        n_knots: int,
         is_shrunk: bool,
     ) -> None:
         grid = grid_of(distinct)
@@ -92,11 +92,11 @@ class Curve(Term):
         nearest = (self.positions + 0.5).astype(np.uint16)
         counts = np.bincount(nearest, weights, self.n_cells)
         self.shares = counts / counts.sum()
-        parts = basis_of(grid, self.shares, n_bends)
-        self.kind = "smooth" if "bend" in parts else "linear"
+        parts = basis_of(grid, self.shares, n_knots)
+        self.kind = "smooth" if "spline" in parts else "linear"
         self.basis = np.concatenate(list(parts.values()), axis=1)
         self.penalties = [
-            Penalty(kind, part.shape[1], is_shrunk or kind != "line")
+            TermPenalty(kind, part.shape[1], is_shrunk or kind != "linear")
             for kind, part in parts.items()
         ]
         self.cells = nearest if is_tall and self.size > 3 else None
@@ -123,13 +123,13 @@ class Curve(Term):
         return shape, np.zeros(coefficients.shape[1])
 
 
-class Levels(Term):
+class FactorTerm(Term):
     kind = "factor"
 
     def __init__(self, codes: np.ndarray, count: int, weights: np.ndarray, is_shrunk: bool) -> None:
         self.codes, self.n_cells = codes.astype(np.intp), count
         self.shares = np.bincount(self.codes, weights, count) / weights.sum()
-        self.penalties = [Penalty("level", count, is_shrunk or count >= MANY_LEVELS)]
+        self.penalties = [TermPenalty("level", count, is_shrunk or count >= MANY_LEVELS)]
         if count > (3 if len(codes) >= TALL else 40):
             self.cells = codes.astype(np.min_scalar_type(max(count, 256)))
 
@@ -153,7 +153,7 @@ class Levels(Term):
         return LevelShape(np.append(self.shares, 0), effects, np.vstack([errors, unseen])), mean
 
 
-class Columns(Term):
+class ColumnsTerm(Term):
     """An interaction, a fixed basis or a text: its commonest columns, under one ridge."""
 
     kind = "columns"
@@ -170,7 +170,7 @@ class Columns(Term):
         # A rare level or word keeps its own unit, and so is shrunk more than a common one.
         self.scales = np.sqrt(shares @ columns**2 / present[self.kept])
         self.values = columns / self.scales
-        self.penalties = [Penalty("column", len(self.kept))] if len(self.kept) else []
+        self.penalties = [TermPenalty("column", len(self.kept))] if len(self.kept) else []
 
     def columns(self, rows: np.ndarray | slice) -> np.ndarray:
         return np.asarray(self.values[rows])
@@ -187,26 +187,38 @@ class Columns(Term):
         return shape, np.zeros(slopes.shape[1])
 
 
-def terms_of(inputs: list[Input], weights: np.ndarray, n_equations: int) -> list[Term | None]:
+def terms_of(inputs: list[TermInput], weights: np.ndarray, n_equations: int) -> list[Term | None]:
     """None for a term that never varies. Where some are marked s(), plain ones are not shrunk."""
-    is_automatic = not any(own.is_marked for own in inputs)
-    distinct = {i: np.unique(own.values) for i, own in enumerate(inputs) if own.kind == "numbers"}
+    is_automatic = not any(term_input.is_marked for term_input in inputs)
+    distinct = {
+        i: np.unique(term_input.values)
+        for i, term_input in enumerate(inputs)
+        if term_input.kind == "numbers"
+    }
     smooth = {
         index
         for index, values in distinct.items()
-        if (len(values) >= LEAST_TO_BEND if is_automatic else inputs[index].is_marked)
+        if (len(values) >= LEAST_TO_SMOOTH if is_automatic else inputs[index].is_marked)
     }
-    n_bends = _bends_for(len(smooth), n_equations)
+    n_knots = _knots_for(len(smooth), n_equations)
     terms: list[Term | None] = []
-    for index, own in enumerate(inputs):
+    for index, term_input in enumerate(inputs):
         term: Term | None = None
-        if own.kind == "columns":
-            term = Columns(own.values, weights)
-        elif own.kind == "codes" and own.values.min() < own.values.max():
-            term = Levels(own.values, own.n_levels, weights, is_automatic)
-        elif own.kind == "numbers" and _varies(distinct[index]):
-            count = own.basis_size - 2 if own.basis_size else n_bends * (index in smooth)
-            term = Curve(own.values, distinct[index], weights, count, is_automatic or own.is_marked)
+        if term_input.kind == "columns":
+            term = ColumnsTerm(term_input.values, weights)
+        elif term_input.kind == "codes" and term_input.values.min() < term_input.values.max():
+            term = FactorTerm(term_input.values, term_input.n_levels, weights, is_automatic)
+        elif term_input.kind == "numbers" and _varies(distinct[index]):
+            count = (
+                term_input.basis_size - 2 if term_input.basis_size else n_knots * (index in smooth)
+            )
+            term = CurveTerm(
+                term_input.values,
+                distinct[index],
+                weights,
+                count,
+                is_automatic or term_input.is_marked,
+            )
         terms.append(term if term and term.size else None)
     return terms
 
@@ -216,7 +228,7 @@ def _varies(distinct: np.ndarray) -> bool:
     return bool(distinct[-1] - distinct[0] > 1e-13 * abs(distinct[-1]))
 
 
-def _bends_for(n_smooth: int, n_equations: int) -> int:
+def _knots_for(n_smooth: int, n_equations: int) -> int:
     """The cost is cubic in the coefficients, so many curves each get fewer knots."""
     n_smooth = max(n_smooth, 1)
     wanted = min(max(160 // (n_smooth * min(n_equations, 2)), 8), 24)

@@ -84,7 +84,7 @@ class _Bagging(Wrapper):
     def _given_members(self) -> list[Supervised]:
         return [self._template()]
 
-    def _whole_formula(self) -> str | None:
+    def _combined_formula(self) -> str | None:
         return formula_of(self._template())
 
     def _adopt(self, task: Task, formula: str | None) -> Self:
@@ -130,8 +130,8 @@ class _Bagging(Wrapper):
         weights = np.ones(sample.n) if sample.weights is None else sample.weights
         self._curve_ = np.full(len(fits), np.nan)
         for index, fit in enumerate(fits):
-            mean.add(fit.left_out, fit.predicted)
-            if (scored := mean.voters > 0).any():
+            mean.add(fit.oob_rows, fit.predicted)
+            if (scored := mean.n_members > 0).any():
                 losses = quadratic_loss(sample.y, mean.value())
                 self._curve_[index] = np.average(losses[scored], weights=weights[scored])
         self.oob_prediction_, self.oob_loss_ = mean.value(), float(self._curve_[-1])
@@ -144,7 +144,9 @@ class _Bagging(Wrapper):
     def _as_sum(self) -> Sum:
         share, counts = 1 / len(self.estimators_), self._level_counts_
         return Sum(
-            members=[Member(share, own, counts.get(k)) for k, own in enumerate(self.estimators_)]
+            members=[
+                Member(share, member, counts.get(k)) for k, member in enumerate(self.estimators_)
+            ]
         )
 
     def _predict_member(self, index: int, sample: Sample) -> np.ndarray:
@@ -156,12 +158,12 @@ class _Bagging(Wrapper):
         """Predicts stand-ins for training `rows`, each from the members that left it out."""
         shared = self.n_rows_, self._units_, self._share_
         draws = (bootstrap_counts(stream(seed), *shared) for seed in self._seeds_.tolist())
-        left_out = [np.flatnonzero(times[rows] == 0) for times in draws]
+        oob_rows = [np.flatnonzero(times[rows] == 0) for times in draws]
 
         def predict(sample: Sample) -> np.ndarray:
             mean = _RunningMean(sample)
-            for index, unseen in enumerate(left_out):
-                mean.add(unseen, self._predict_member(index, sample.take(unseen)))
+            for index, member_rows in enumerate(oob_rows):
+                mean.add(member_rows, self._predict_member(index, sample.take(member_rows)))
             return mean.value()
 
         return predict
@@ -174,8 +176,14 @@ class _Bagging(Wrapper):
         tables = []
         member: Any
         for member in self.estimators_:
-            own, values = member.design_.feature_list(), member.protocol.split_importance(kind)
-            columns = [by_name.get(feature.name, by_variable[feature.variable]) for feature in own]
+            member_features, values = (
+                member.design_.feature_list(),
+                member.protocol.split_importance(kind),
+            )
+            columns = [
+                by_name.get(feature.name, by_variable[feature.variable])
+                for feature in member_features
+            ]
             tables.append(np.zeros((len(values), len(features))))
             np.add.at(tables[-1].T, columns, values.T)
         return np.vstack(tables)
@@ -250,21 +258,21 @@ class BaggingClassifier(_Bagging):
 class _RunningMean:
     def __init__(self, sample: Sample) -> None:
         self.total = np.zeros(sample.n if sample.classes is None else (sample.n, sample.n_classes))
-        self.voters = np.zeros(sample.n)
+        self.n_members = np.zeros(sample.n)
 
     def add(self, rows: np.ndarray, predicted: np.ndarray) -> None:
         self.total[rows] += predicted
-        self.voters[rows] += 1
+        self.n_members[rows] += 1
 
     def value(self) -> np.ndarray:
-        return (self.total.T / np.where(self.voters > 0, self.voters, np.nan)).T
+        return (self.total.T / np.where(self.n_members > 0, self.n_members, np.nan)).T
 
 
 class _MemberFit(NamedTuple):
     member: Supervised
     seed: int  # of its resample
     counts: dict[str, np.ndarray]  # of the resample's levels, if it lacks one that it must average
-    left_out: np.ndarray
+    oob_rows: np.ndarray
     predicted: np.ndarray  # for the rows left out
 
 
@@ -276,13 +284,13 @@ def _fit_member(
     seed: int,
     index: int,
 ) -> _MemberFit:
-    for own_seed in stream(seed, index).integers(2**31, size=_MOST_DRAWS).tolist():
-        times = bootstrap_counts(stream(own_seed), sample.n, units, share)
+    for resample_seed in stream(seed, index).integers(2**31, size=_MOST_DRAWS).tolist():
+        times = bootstrap_counts(stream(resample_seed), sample.n, units, share)
         if sample.classes is None or np.ptp(sample.y[times > 0]):
             break
     member: Any = clone(template)
     if "random_state" in member.protocol.setting_names():
-        member.random_state = own_seed
+        member.random_state = resample_seed
     resample = sample.repeated(times if sample.counts is None else times * sample.counts)
     # Resamples ignore time; a member given it would refit itself, for errors that nobody reads.
     member.protocol.fit_sample(resample.with_roles(time=None).relearned()).protocol.drop_held_out()
@@ -293,9 +301,9 @@ def _fit_member(
     counts = AbsentLevels.of(resample).counts if needs_counts else {}
     if all(rows.all() for rows in counts.values()):
         counts = {}
-    left_out = np.flatnonzero(times == 0)
-    predicted = _predictions(member, counts, sample.take(left_out), sample.classes)
-    return _MemberFit(member, own_seed, counts, left_out, predicted)
+    oob_rows = np.flatnonzero(times == 0)
+    predicted = _predictions(member, counts, sample.take(oob_rows), sample.classes)
+    return _MemberFit(member, resample_seed, counts, oob_rows, predicted)
 
 
 def _predictions(

@@ -1,4 +1,9 @@
-"""The shares of an ensemble, from its members' held-out predictions (Breiman 1996)."""
+"""The shares of an ensemble, from its members' held-out predictions (Breiman 1996).
+
+For predictions P (members, rows), the shares w minimise Σ weight·loss(y, w'P) + ridge·|w|² over
+w ≥ 0 with Σw = 1. Each Newton step minimises the quadratic model on that simplex, by non-negative
+least squares, and is halved until the objective does not rise.
+"""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,9 +26,9 @@ _ENOUGH_HELD_OUT = 3_000  # rows; a long table reaches it with fewer than all th
 _MOST_ROWS = 20_000
 # The loss of so many rows, times the squared shares, is added to the total. Members that the rows
 # cannot tell apart then share alike, which averages their noise away.
-_PULL_TO_EQUAL = 5
+_RIDGE_ROWS = 5
 _LEAST_SHARE = 1e-4
-_MOST_STEPS, _SETTLED, _LEAST_MEAN = 50, 1e-4, 1e-6
+_MOST_STEPS, _TOLERANCE, _LEAST_MEAN = 50, 1e-4, 1e-6
 
 
 def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.ndarray:
@@ -31,12 +36,12 @@ def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.
 
     `predicted` holds, member by member, the held-out predictions of these `rows` of the sample.
     """
-    count, some = len(predicted), at_most(np.arange(len(rows)), _MOST_ROWS, 0)
+    count, subsample = len(predicted), at_most(np.arange(len(rows)), _MOST_ROWS, 0)
     equal = np.full(count, 1 / count)
     if count == 1 or not len(rows):
         return equal
-    predicted, y = predicted[:, some], sample.y[rows[some]]
-    weights = np.ones(len(y)) if sample.weights is None else sample.weights[rows[some]]
+    predicted, y = predicted[:, subsample], sample.y[rows[subsample]]
+    weights = np.ones(len(y)) if sample.weights is None else sample.weights[rows[subsample]]
     family = default_family(sample.task, sample.n_classes)
 
     if sample.classes is not None:  # the loss reads one probability, that of the row's own class
@@ -45,31 +50,36 @@ def learn_shares(predicted: np.ndarray, sample: Sample, rows: np.ndarray) -> np.
     def loss(shares: np.ndarray) -> float:
         return float(weights @ family.loss(y, mixed(shares, predicted)))
 
-    alone = np.array([loss(shares) for shares in np.eye(count)])
-    shares = np.eye(count)[alone.argmin()]
-    if not alone.min() > 0:
+    member_losses = np.array([loss(shares) for shares in np.eye(count)])
+    shares = np.eye(count)[member_losses.argmin()]
+    if not member_losses.min() > 0:
         return shares
-    usable, pull = alone < 1e6 * alone.min(), _PULL_TO_EQUAL * alone.min() / len(y)
-    columns, lowest = predicted[usable].reshape(usable.sum(), -1), alone.min() + pull
+    usable, ridge = (
+        member_losses < 1e6 * member_losses.min(),
+        _RIDGE_ROWS * member_losses.min() / len(y),
+    )
+    columns, lowest = predicted[usable].reshape(usable.sum(), -1), member_losses.min() + ridge
     for _ in range(_MOST_STEPS):
-        own, step = shares[usable], np.zeros(count)
-        mean = own @ columns
-        slope, curvature = weights * _derivatives(sample.task, y, mean)
-        gaps = columns - mean  # steps add up to 0, so what the members share drops out
-        hessian = gram(gaps.T, curvature) / (2 * pull) + np.eye(len(own))
-        step[usable] = _step_on_simplex(hessian, gaps @ slope / (2 * pull) + own, own)
-        for tried in shares + 0.5 ** np.arange(12)[:, None] * step:
-            if (reached := loss(tried) + pull * (tried @ tried)) <= lowest:
-                shares, lowest = tried, reached
+        current, step = shares[usable], np.zeros(count)
+        mean = current @ columns
+        gradient, curvature = weights * _derivatives(sample.task, y, mean)
+        deviations = columns - mean  # steps add up to 0, so what the members share drops out
+        hessian = gram(deviations.T, curvature) / (2 * ridge) + np.eye(len(current))
+        step[usable] = _step_on_simplex(
+            hessian, deviations @ gradient / (2 * ridge) + current, current
+        )
+        for candidate in shares + 0.5 ** np.arange(12)[:, None] * step:
+            if (objective := loss(candidate) + ridge * (candidate @ candidate)) <= lowest:
+                shares, lowest = candidate, objective
                 break
-        if family.is_least_squares or np.abs(step).max() < _SETTLED:
+        if family.is_least_squares or np.abs(step).max() < _TOLERANCE:
             break
     shares = np.where(shares > _LEAST_SHARE, shares, 0)
     return shares / shares.sum()
 
 
 def _derivatives(task: Task, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """The slope and the curvature of each row's loss, in its prediction."""
+    """The gradient and the curvature of each row's loss, in its prediction."""
     if task == "regression":
         return 2 * np.array([mean - y, np.ones(len(y))])
     mean = np.maximum(mean, _LEAST_MEAN)

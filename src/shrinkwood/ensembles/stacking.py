@@ -119,9 +119,9 @@ class Ensemble(Wrapper):
     def _response_task(self) -> Task:
         return vars(self).get("task_") or self._declared_task() or "regression"
 
-    def _whole_formula(self) -> str | None:
-        own = None if isinstance(self.formula, list | tuple) else self.formula
-        given = [own, *map(formula_of, self._given_members())]
+    def _combined_formula(self) -> str | None:
+        shared_formula = None if isinstance(self.formula, list | tuple) else self.formula
+        given = [shared_formula, *map(formula_of, self._given_members())]
         formulas = list(dict.fromkeys(formula for formula in given if formula is not None))
         if len(formulas) < 2:
             return next(iter(formulas), None)
@@ -138,7 +138,7 @@ class Ensemble(Wrapper):
     ) -> Sample:
         check_choice("missing", self.missing, ("drop", "impute"))
         check_choice("task", self.task, (None, "regression", "classification", "count"))
-        formula, task = self._whole_formula(), self._declared_task()
+        formula, task = self._combined_formula(), self._declared_task()
         if task is None and formula is None:
             task = "classification" if _holds_categories(y) else "regression"
         imputes = any(
@@ -162,7 +162,7 @@ class Ensemble(Wrapper):
         # With no member that smooths, one of them will refuse an s() by name.
         plain = (
             sample.without_smooths()
-            if any(own.protocol.capabilities.smooths for own in members)
+            if any(member.protocol.capabilities.smooths for member in members)
             else sample
         )
         formula = self.formula if isinstance(self.formula, str) else None
@@ -262,7 +262,7 @@ class Ensemble(Wrapper):
             )
         return member
 
-    def _counted(self) -> list[Member]:
+    def _weighted_members(self) -> list[Member]:
         members = map(Member, self.shares_, self.estimators_)
         return [member for member in members if member.share]
 
@@ -270,10 +270,13 @@ class Ensemble(Wrapper):
         if sample.classes is not None and sample.n_classes != len(self.classes_):
             sample = sample.with_classes(self.classes_)  # the caller adds those that a fold lacked
         shares = self.shares_[self.shares_ > 0]
-        return mixed(shares, [own.model.protocol.predict_sample(sample) for own in self._counted()])
+        return mixed(
+            shares,
+            [member.model.protocol.predict_sample(sample) for member in self._weighted_members()],
+        )
 
     def _as_sum(self) -> Sum:
-        return Sum(members=self._counted())
+        return Sum(members=self._weighted_members())
 
     def summary(self) -> Summary:
         """The members and their shares."""

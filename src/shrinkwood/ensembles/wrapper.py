@@ -47,8 +47,8 @@ class Wrapper(Supervised):
 
     @property
     def _honoured_roles(self) -> set[str]:
-        each = [member.protocol.honoured_roles for member in self._given_members()]
-        return set.intersection(*each) if each else super()._honoured_roles
+        by_member = [member.protocol.honoured_roles for member in self._given_members()]
+        return set.intersection(*by_member) if by_member else super()._honoured_roles
 
     @property
     def _answers_new_levels(self) -> bool:
@@ -58,7 +58,7 @@ class Wrapper(Supervised):
         """The members that were given as estimators and not by name, unfitted."""
         raise NotImplementedError
 
-    def _whole_formula(self) -> str | None:
+    def _combined_formula(self) -> str | None:
         """One formula that reads every column that any member does."""
         raise NotImplementedError
 
@@ -70,8 +70,8 @@ class Wrapper(Supervised):
         members = (member.protocol.named_roles() for member in self._given_members())
         return super()._named_roles().merged(*members)
 
-    def _summary_lines(self, *own: str) -> list[str]:
-        lines = [rows_line(self.n_rows_, self.n_dropped_), *own]
+    def _summary_lines(self, *details: str) -> list[str]:
+        lines = [rows_line(self.n_rows_, self.n_dropped_), *details]
         if self._is_classifier() and len(self.classes_) == 2:
             lines.append(_("The positive class is {value}.", value=listed([self.positive_class_])))
         return lines
@@ -83,7 +83,7 @@ class Wrapper(Supervised):
 
 
 def formula_of(model: Supervised) -> str | None:
-    return model._whole_formula() if isinstance(model, Wrapper) else model.formula
+    return model._combined_formula() if isinstance(model, Wrapper) else model.formula
 
 
 def adapted(model: Supervised, task: Task, formula: str | None = None) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from shrinkwood.design.sample import Sample
 from shrinkwood.families.cox import events_of
-from shrinkwood.numerics.censored import Curve, product_limit
+from shrinkwood.numerics.censored import KaplanMeierCurve, product_limit
 
 if TYPE_CHECKING:
     from shrinkwood.estimator.supervised import Supervised
@@ -21,7 +21,7 @@ class FollowUp:
     """Evenly spaced `times` up to the horizon, and the chance of being followed that long."""
 
     times: np.ndarray
-    followed: Curve
+    followed: KaplanMeierCurve
 
     @staticmethod
     def of(sample: Sample) -> "FollowUp":
@@ -53,7 +53,7 @@ class FollowUp:
         return np.mean(weights * (is_free - forecast[:, 1:]) ** 2, axis=1)
 
 
-def _horizon(curve: Curve) -> float:
+def _horizon(curve: KaplanMeierCurve) -> float:
     """The last time with a tenth of the rows at risk, cut to three digits; or the first event."""
     last = curve.times[curve.at_risk >= _STILL_FOLLOWED * curve.at_risk[0]][-1]
     if last > 0:

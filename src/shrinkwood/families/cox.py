@@ -10,7 +10,7 @@ from shrinkwood.families.boosting import InitialFit, PoissonLoss
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.language import deferred
-from shrinkwood.numerics.risk_sets import Risks, RiskSets
+from shrinkwood.numerics.risk_sets import RiskSets, RiskSetSums
 from shrinkwood.numerics.risk_sweeps import sweep
 
 _OUTCOME = np.dtype([("time", float), ("event", bool), ("stratum", np.int64)])
@@ -58,7 +58,7 @@ class ProportionalHazards(Family):
     boosting = HazardLoss()
     efron: ClassVar[bool] = True
 
-    def risks(self, rows: Sample, eta: np.ndarray, weights: np.ndarray | None) -> Risks:
+    def risks(self, rows: Sample, eta: np.ndarray, weights: np.ndarray | None) -> RiskSetSums:
         return risk_sets_of(rows).at(eta, weights, efron=self.efron, counts=rows.counts)
 
     def derivatives(

@@ -133,7 +133,7 @@ def newton(
 
     previous = np.inf
     iterates = newton_iterates(
-        objective, theta, rounding=1e-12 * total, frozen=_FROZEN * scale, ties=ties
+        objective, theta, rounding=1e-12 * total, least_information=_FROZEN * scale, expansion=ties
     )
     for theta, deviance, information, step, decrement in iterates:
         unit = deviance / rows.n if family.estimates_dispersion else 0.0

@@ -9,7 +9,7 @@ from shrinkwood.numerics.risk_sets import THREADS_FROM, time_ranks
 from shrinkwood.runtime.parallel.threads import thread_map
 
 
-class Curve(NamedTuple):
+class KaplanMeierCurve(NamedTuple):
     """One entry per distinct time, of an event or of censoring."""
 
     times: np.ndarray
@@ -28,22 +28,26 @@ class Curve(NamedTuple):
         with np.errstate(divide="ignore"):
             return np.cumsum(self.events / (self.at_risk * (self.at_risk - self.events)))
 
-    def of_censoring(self) -> "Curve":
+    def of_censoring(self) -> "KaplanMeierCurve":
         """The chance of being still followed. At a tie, events come before censoring."""
         left = self.at_risk - self.events
         return _curve(self.times, left, self.censored, self.events)
 
 
-def product_limit(time: np.ndarray, event: np.ndarray, weights: np.ndarray | None = None) -> Curve:
+def product_limit(
+    time: np.ndarray, event: np.ndarray, weights: np.ndarray | None = None
+) -> KaplanMeierCurve:
     times, rank = time_ranks(time)
     weights = np.ones(len(time)) if weights is None else weights
-    events, censored = (np.bincount(rank, weights * own) for own in (event, ~event))
+    events, censored = (np.bincount(rank, weights * indicator) for indicator in (event, ~event))
     return _curve(times, np.cumsum((events + censored)[::-1])[::-1], events, censored)
 
 
-def _curve(times: np.ndarray, at_risk: np.ndarray, events: np.ndarray, others: np.ndarray) -> Curve:
+def _curve(
+    times: np.ndarray, at_risk: np.ndarray, events: np.ndarray, others: np.ndarray
+) -> KaplanMeierCurve:
     hazard = np.divide(events, at_risk, out=np.zeros(len(times)), where=at_risk > 0)
-    return Curve(times, at_risk, events, others, np.cumprod(np.maximum(1 - hazard, 0.0)))
+    return KaplanMeierCurve(times, at_risk, events, others, np.cumprod(np.maximum(1 - hazard, 0.0)))
 
 
 class Concordance(NamedTuple):
@@ -75,21 +79,24 @@ def concordance(
     order = np.argsort(key)
     # A matrix product may round the scores of identical rows differently.
     levels, rank = np.unique(risk[order].round(10), return_inverse=True)
-    own = np.ones(n) if weights is None else weights[order].astype(float)
+    sorted_weights = np.ones(n) if weights is None else weights[order].astype(float)
     key, stratum, event = key[order], stratum[order], event[order]
 
     def sweep(step: int) -> np.ndarray:
-        found, counted = np.empty((3, n)), own * event if step > 0 else own
+        pair_weights, counted = (
+            np.empty((3, n)),
+            sorted_weights * event if step > 0 else sorted_weights,
+        )
         arrays = (values[::step].copy() for values in (key, stratum, rank, counted))
-        risk_kernels.ranked_before(*arrays, np.zeros((2, len(levels))), found)
-        return found[:, ::step]
+        risk_kernels.ranked_before(*arrays, np.zeros((2, len(levels))), pair_weights)
+        return pair_weights[:, ::step]
 
     earlier, later = thread_map(sweep, [1, -1], n_jobs=n_jobs if n > THREADS_FROM else 1)
     later *= event
     pairs = earlier[2] + later[2]
-    right = earlier[2] - earlier[0] - earlier[1] / 2 + later[0] + later[1] / 2
-    if not (total := own @ pairs):
+    concordant = earlier[2] - earlier[0] - earlier[1] / 2 + later[0] + later[1] / 2
+    if not (total := sorted_weights @ pairs):
         return Concordance(np.nan, np.full(n, np.nan))
-    value, influence = float(own @ right / total), np.empty(n)
-    influence[order] = own * (right - value * pairs) / (total / 2)
+    value, influence = float(sorted_weights @ concordant / total), np.empty(n)
+    influence[order] = sorted_weights * (concordant - value * pairs) / (total / 2)
     return Concordance(value, influence)

@@ -35,8 +35,8 @@ def newton_iterates(
     start: np.ndarray,
     *,
     rounding: float,
-    frozen: float = 0.0,
-    ties: np.ndarray | None = None,
+    least_information: float = 0.0,
+    expansion: np.ndarray | None = None,
     trusted_share: Callable[[np.ndarray, np.ndarray], float] | None = None,
 ) -> Iterator[Iterate]:
     """The caller stops when it has converged; if they run out, it has not.
@@ -55,9 +55,9 @@ def newton_iterates(
             theta, step = theta - (1 - kept) * step, kept * step
             continue
         gradient, information = derivatives()
-        direction = _solve(information, gradient, frozen)
+        direction = _solve(information, gradient, least_information)
         step, lowest = (
-            (direction if ties is None else ties @ direction).reshape(theta.shape),
+            (direction if expansion is None else expansion @ direction).reshape(theta.shape),
             deviance,
         )
         yield Iterate(theta, float(deviance), information, step, float(direction @ gradient))
@@ -71,11 +71,11 @@ def _exceeds(information: np.ndarray, least: float) -> bool:
     return bool(size) and not lapack.dpotrf(information - least * np.eye(size))[1]
 
 
-def _solve(information: np.ndarray, gradient: np.ndarray, frozen: float) -> np.ndarray:
-    if _exceeds(information, frozen):
+def _solve(information: np.ndarray, gradient: np.ndarray, least_information: float) -> np.ndarray:
+    if _exceeds(information, least_information):
         return lapack.dposv(information, gradient)[1]
     values, vectors = np.linalg.eigh(information)
-    moving = values > frozen
+    moving = values > least_information
     return vectors[:, moving] @ (gradient @ vectors[:, moving] / values[moving])
 
 

@@ -23,19 +23,23 @@ def platt_scaling(
     """
     inputs = np.stack([scores, np.ones(len(scores))])
 
-    def objective(line: np.ndarray) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:
-        logits = line @ inputs
-        held = logits.clip(*bounds)
-        chance = expit(held)
-        losses = np.logaddexp(0, held) + chance * (logits - held) - targets * logits
+    def objective(
+        coefficients: np.ndarray,
+    ) -> tuple[float, Callable[[], tuple[np.ndarray, np.ndarray]]]:
+        logits = coefficients @ inputs
+        clipped = logits.clip(*bounds)
+        probability = expit(clipped)
+        losses = np.logaddexp(0, clipped) + probability * (logits - clipped) - targets * logits
         return 2 * float(weights @ losses), lambda: (
-            inputs @ (weights * (targets - chance)),
-            gram(inputs.T, weights * chance * (1 - chance)),
+            inputs @ (weights * (targets - probability)),
+            gram(inputs.T, weights * probability * (1 - probability)),
         )
 
     start = np.array([0.0, logit(np.average(targets, weights=weights))])
-    frozen = 1e-15 * np.trace(gram(inputs.T, weights))
-    for last in islice(newton_iterates(objective, start, rounding=0.0, frozen=frozen), 100):
+    least_information = 1e-15 * np.trace(gram(inputs.T, weights))
+    for last in islice(
+        newton_iterates(objective, start, rounding=0.0, least_information=least_information), 100
+    ):
         if np.abs(last.step).max() < 1e-8:
             return last.theta + last.step
     return last.theta

@@ -24,9 +24,9 @@ def add_by_slot(
 ) -> None:
     """Add each row, times its risk, to `out[0]` if it is censored and to `out[1]` if not."""
     for i in range(len(slot)):
-        kind, k, own = int(event[i]), slot[i], risk[i]
+        kind, k, row_risk = int(event[i]), slot[i], risk[i]
         for j in range(columns.shape[1]):
-            out[kind, k, j] += own * columns[i, j]
+            out[kind, k, j] += row_risk * columns[i, j]
 
 
 @kernel(allocates=False)
@@ -55,16 +55,16 @@ def tied_sums(
     """
     for k in range(len(steps)):
         for step in range(steps[k]):
-            gone, weight = step / steps[k], deaths[k] / steps[k]
-            left = at_risk[k] - gone * failing[k]
-            first = weight / left
-            second = first / left
-            out[0, k] += weight * np.log(left)
+            fraction, weight = step / steps[k], deaths[k] / steps[k]
+            denominator = at_risk[k] - fraction * failing[k]
+            first = weight / denominator
+            second = first / denominator
+            out[0, k] += weight * np.log(denominator)
             out[1, k] += first
-            out[2, k] += first * gone
+            out[2, k] += first * fraction
             out[3, k] += second
-            out[4, k] += second * gone
-            out[5, k] += second * gone * gone
+            out[4, k] += second * fraction
+            out[5, k] += second * fraction * fraction
 
 
 @kernel(allocates=False)

@@ -59,7 +59,7 @@ class RiskSets:
         *,
         efron: bool = True,
         counts: np.ndarray | None = None,
-    ) -> "Risks":
+    ) -> "RiskSetSums":
         """The sums at these log hazards, with Efron's rule for ties or else Breslow's.
 
         A row of weight 0 is left out. `counts`, already part of `weights`, says how many tied
@@ -85,7 +85,7 @@ class RiskSets:
         sums = np.zeros((6, size))
         kernels.tied_sums(at_risk[:, 0], failing[:, 0], deaths, steps, sums)
         loglik = float(dying @ relative[self.event] - sums[0].sum())
-        return Risks(self, weights, risk, shift, decay, deaths, sums, loglik)
+        return RiskSetSums(self, weights, risk, shift, decay, deaths, sums, loglik)
 
 
 def _products(weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -108,7 +108,7 @@ def _set_sums(
 
 
 @dataclass(frozen=True, eq=False)
-class Risks:
+class RiskSetSums:
     """The partial likelihood at one `eta`. Values by row are per unit of the row's weight.
 
     `risk` is exp(eta - shift) in the row's slot, and `decay` converts from one set's `shift` to
@@ -124,15 +124,17 @@ class Risks:
     sums: np.ndarray
     loglik: float
 
-    def _so_far(self, steps: np.ndarray, decay: np.ndarray) -> np.ndarray:
+    def _cumulative(self, steps: np.ndarray, decay: np.ndarray) -> np.ndarray:
         totals = np.array(steps, order="C")
         kernels.add_earlier(totals.reshape(len(totals), -1), decay)
         return totals
 
-    def _exposure(self, whole: np.ndarray, spared: np.ndarray, decay: np.ndarray) -> np.ndarray:
-        """By row, the sum of `whole` over its sets, less what a tied event is `spared`."""
-        totals = self._so_far(whole, decay)
-        return np.concatenate([totals, totals - spared])[self._place]
+    def _exposure(
+        self, increments: np.ndarray, tie_correction: np.ndarray, decay: np.ndarray
+    ) -> np.ndarray:
+        """By row, the sum of `increments` over its sets, less the `tie_correction` of an event."""
+        totals = self._cumulative(increments, decay)
+        return np.concatenate([totals, totals - tie_correction])[self._place]
 
     @cached_property
     def _place(self) -> np.ndarray:
@@ -145,7 +147,7 @@ class Risks:
 
     @property
     def score(self) -> np.ndarray:
-        """The slope of `loglik` in each row's `eta`: its martingale residual."""
+        """The gradient of `loglik` in each row's `eta`: its martingale residual."""
         return self.sets.event - self.expected
 
     @property
@@ -184,7 +186,7 @@ class Risks:
     def _information_by_deviations(
         self, columns: np.ndarray, sums: np.ndarray, expected: np.ndarray
     ) -> np.ndarray:
-        """Slower, but nothing cancels where a wild row makes up a whole risk set.
+        """Slower, but nothing cancels where an outlier makes up a whole risk set.
 
         A set's scatter is that within each slot's censored and failing rows, plus one term for each
         such group as it joins those that outlast it (Chan, Golub and LeVeque 1979).
@@ -196,7 +198,7 @@ class Risks:
         (censored, failing), at_risk = groups, groups.sum(axis=0)
         kernels.add_later(at_risk, decay)
         later = decay[:, None] * np.roll(at_risk, -1, axis=0)
-        hazard = self._so_far(sums[1], decay)
+        hazard = self._cumulative(sums[1], decay)
 
         def means(totals: np.ndarray) -> np.ndarray:
             return totals[..., :-1] / np.maximum(totals[..., -1:], _NO_RISK)
@@ -220,12 +222,12 @@ class Risks:
         return columns[event] - self._means(*self._column_sums(columns))[self.sets.slot[event]]
 
     def score_residuals(self, columns: np.ndarray, by_set: np.ndarray | None = None) -> np.ndarray:
-        """Each row's influence on the gradient, from which robust errors are made."""
+        """Each row's influence on the gradient, from which robust covariances are made."""
         factor = np.ones(len(self.decay)) if by_set is None else np.r_[by_set, 0.0]
         (at_risk, failing), event = self._column_sums(columns), self.sets.event
         sums, slots = (self.sums * factor)[:, :, None], self.sets.slot[event]
-        whole, spared = (at_risk * sums[k] - failing * sums[k + 1] for k in (3, 4))
-        residuals = self._exposure(whole, spared, self.decay)
+        increments, tie_correction = (at_risk * sums[k] - failing * sums[k + 1] for k in (3, 4))
+        residuals = self._exposure(increments, tie_correction, self.decay)
         residuals -= columns * self._exposure(sums[1], sums[2], self.decay)
         residuals *= self.risk[:, None]
         means = self._means(at_risk, failing)
@@ -235,7 +237,7 @@ class Risks:
     def baseline(self) -> "BaselineHazard":
         """Breslow's estimate, with Efron's correction under his rule for ties, as in R."""
         seen, sets = np.flatnonzero(self.deaths), self.sets
-        logs = np.log(self._so_far(self.sums[1], self.decay)[seen]) - self.shift[seen]
+        logs = np.log(self._cumulative(self.sums[1], self.decay)[seen]) - self.shift[seen]
         return BaselineHazard(
             sets.times[seen], sets.strata[seen], logs, sets.seen_strata, sets.last_time
         )
@@ -256,11 +258,11 @@ class BaselineHazard:
         self, eta: np.ndarray, times: np.ndarray, stratum: np.ndarray | None = None
     ) -> np.ndarray:
         """The probability of no event up to and at each time: rows by times."""
-        codes, own = np.unique(0 if stratum is None else stratum, return_inverse=True)
+        codes, stratum_index = np.unique(0 if stratum is None else stratum, return_inverse=True)
         logs = np.empty((len(codes), len(times)))
         for k, code in enumerate(codes):
             start, stop = np.searchsorted(self.strata, [code, code + 1])
             passed = np.searchsorted(self.times[start:stop], times, side="right")
             logs[k] = np.r_[-np.inf, self.log_cumulative[start:stop]][passed]
         with np.errstate(over="ignore"):
-            return np.exp(-np.exp(eta[:, None] + logs[own.ravel()]))
+            return np.exp(-np.exp(eta[:, None] + logs[stratum_index.ravel()]))

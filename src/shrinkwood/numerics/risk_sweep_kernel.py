@@ -22,12 +22,12 @@ def sweep_sets(
     the deaths and Efron's number of steps. The first two then become those rows' exposures.
     """
     for fit in range(len(risks)):
-        own = min(fit, len(weights) - 1)
+        weighting = min(fit, len(weights) - 1)
         for k in range(len(sums)):
             for j in range(4):
                 sums[k, j] = 0.0
         for i in range(len(slot)):
-            k, weight, kind = slot[i], weights[own, i], int(event[i])
+            k, weight, kind = slot[i], weights[weighting, i], int(event[i])
             sums[k, kind] += weight * risks[fit, i]
             sums[k, 2] += weight * kind
             sums[k, 3] += tied[i] * (weight > 0)
@@ -35,16 +35,16 @@ def sweep_sets(
         for k in range(len(sums) - 1, -1, -1):
             failing, deaths, steps = sums[k, 1], sums[k, 2], max(sums[k, 3], 1.0)
             at_risk = at_risk * joined[k] + sums[k, 0] + failing
-            whole = kept = 0.0
+            hazard_sum = tied_hazard_sum = 0.0
             for step in range(int(steps) if deaths > 0 else 0):
-                gone = step / steps
-                left = at_risk - gone * failing
-                hazard = deaths / (steps * left)
-                whole += hazard
-                kept += hazard * (1 - gone)
+                fraction = step / steps
+                denominator = at_risk - fraction * failing
+                hazard = deaths / (steps * denominator)
+                hazard_sum += hazard
+                tied_hazard_sum += hazard * (1 - fraction)
                 if len(logs):
-                    logs[fit] += deaths / steps * np.log(left)
-            sums[k, 0], sums[k, 1] = whole, kept
+                    logs[fit] += deaths / steps * np.log(denominator)
+            sums[k, 0], sums[k, 1] = hazard_sum, tied_hazard_sum
         earlier = 0.0
         for k in range(len(sums)):
             sums[k, 0] += earlier

@@ -17,15 +17,17 @@ def sweep(
     counts: np.ndarray | None = None,
     with_loglik: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`Risks.expected` and, if asked, `Risks.loglik`, for each row of `eta`.
+    """`RiskSetSums.expected` and, if asked, `RiskSetSums.loglik`, for each row of `eta`.
 
     `weights` has a row for each, or one for all.
     """
     relative = eta - eta.max(axis=1, keepdims=True)
     if not relative.min() > -_WIDEST:
         pairs = zip(eta, np.broadcast_to(weights, eta.shape), strict=True)
-        each = [sets.at(*pair, efron=efron, counts=counts) for pair in pairs]
-        return np.array([own.expected for own in each]), np.array([own.loglik for own in each])
+        likelihoods = [sets.at(*pair, efron=efron, counts=counts) for pair in pairs]
+        return np.array([likelihood.expected for likelihood in likelihoods]), np.array(
+            [likelihood.loglik for likelihood in likelihoods]
+        )
     tied = sets.event * efron * (1.0 if counts is None else np.ceil(counts))
     expected, logs = np.exp(relative, order="C"), np.zeros(len(eta) * with_loglik)
     sums = np.empty((len(sets.joined), 4))

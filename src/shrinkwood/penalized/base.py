@@ -123,7 +123,7 @@ class Penalized(PathResults):
     ) -> Predictions | None:
         """In turn over the path and the family's own parameters, at the chosen penalty."""
         family, weights = self._family_object, sample.weights
-        share, rounds = _SETTLED_WHEN_TUNED if self._is_tuned else _SETTLED_AT_ONE_PENALTY
+        tolerance, rounds = _SETTLED_WHEN_TUNED if self._is_tuned else _SETTLED_AT_ONE_PENALTY
 
         def total(eta: np.ndarray, by_row: ByRow) -> float:
             return float(weighted(weights, by_row(sample.y, eta)).sum())
@@ -131,11 +131,11 @@ class Penalized(PathResults):
         for _round in range(rounds):
             self.__dict__.pop("_useful_lam_", None)
             predict_held_out = fit_under(family)
-            better = family.refitted(partial(total, self._linear_predictor(sample)))
-            if np.allclose(astuple(better), astuple(family), share, 0):
+            refitted = family.refitted(partial(total, self._linear_predictor(sample)))
+            if np.allclose(astuple(refitted), astuple(family), tolerance, 0):
                 break
-            family = better
-        self.family_parameters_ = asdict(better)
+            family = refitted
+        self.family_parameters_ = asdict(refitted)
         return predict_held_out
 
     def _remember(self, domain: Domain | PendingDomain, digest: tuple[int, int, int]) -> Self:
@@ -228,21 +228,21 @@ class Penalized(PathResults):
 
     def _fit_problem(self, problem: CVProblem) -> Predictions | None:
         """Set the results, and return the chosen penalty's held-out predictions, if any."""
-        whole, penalty = problem.whole, problem.penalty
+        full, penalty = problem.full, problem.penalty
         self._rss_per_mean_ = rss_per_mean(problem.weight, self._mean_l1_ratio)
         scale = UserScale(self._lam_unit, given_lams(self.lam))
-        check_squares(whole.std, self.design_)
-        null = self._unpenalised(whole, penalty.free) if len(penalty.free) else None
+        check_squares(full.std, self.design_)
+        null = self._unpenalised(full, penalty.free) if len(penalty.free) else None
         if self._adaptive:
-            penalty = problem.penalty = adapted(whole, penalty)
+            penalty = problem.penalty = adapted(full, penalty)
 
         @cache
         def grid() -> np.ndarray:
-            return automatic_grid(whole, penalty, null or self._unpenalised(whole, penalty.free))
+            return automatic_grid(full, penalty, null or self._unpenalised(full, penalty.free))
 
         lams = scale.solved()
         if lams is not None and lams[-1] == 0:
-            self._unpenalised(whole, np.flatnonzero(penalty.l1 < np.inf))
+            self._unpenalised(full, np.flatnonzero(penalty.l1 < np.inf))
             spectrum = problem.spectrum() if penalty.is_ridge else None
             if spectrum is not None and not spectrum.values.all():
                 raise ShrinkwoodError(
@@ -265,7 +265,7 @@ class Penalized(PathResults):
         if (
             lams is None
             and self._may_separate
-            and (length := supported_length(whole, penalty, cv_path))
+            and (length := supported_length(full, penalty, cv_path))
         ):
             cv_path = cv_path.head(length)
         # An automatic grid may stop short, once it is past the best loss or a refit is impossible.
@@ -274,7 +274,7 @@ class Penalized(PathResults):
         ):
             raise self._unsolved(asked[count])
         best = choose(cv_path.mean, cv_path.se, self.rule)
-        if whole.is_approximate:
+        if full.is_approximate:
             exact = self._solve_one(problem, cv_path.lams[best], cv_path.penalised[best : best + 1])
             path = Path.join([cv_path.path[:best], exact, cv_path.path[best + 1 :]])
             cv_path = replace(cv_path, path=path)
@@ -282,8 +282,8 @@ class Penalized(PathResults):
         if lams is not None and (limit := overshot_limit(lams, best, grid()[0], penalty)):
             self._useful_lam_ = limit * scale.unit
         if self._relax and best + 1 == count < len(asked):  # the next refit did not exist
-            beyond = whole.solve(penalty, asked[count : count + 1], cv_path.penalised[-1:])
-            columns = separating_columns(whole, penalty, asked[count], beyond)
+            beyond = full.solve(penalty, asked[count : count + 1], cv_path.penalised[-1:])
+            columns = separating_columns(full, penalty, asked[count], beyond)
             self.separated_ = [self.design_.names[j] for j in columns.tolist()]
         return cv_path.held_out[best]
 
@@ -304,44 +304,44 @@ class Penalized(PathResults):
 
     def _has_rare_levels(self, problem: CVProblem) -> bool:
         """The same for least squares, where sweeps solve it and rows are few for each column."""
-        whole, schema = problem.whole, self.design_.schema
+        full, schema = problem.full, self.design_.schema
         return (
             self._family_object.is_least_squares
             and bool(schema.levels or schema.texts)
             and bool(problem.ready or problem.deferred)
-            and isinstance(whole, RowProblem)
-            and not whole.shape.is_quickly_decomposed
-            and len(whole.std) > whole.n / 5
+            and isinstance(full, RowProblem)
+            and not full.shape.is_quickly_decomposed
+            and len(full.std) > full.n / 5
         )
 
     def _validator(self, problem: CVProblem) -> Callable[[np.ndarray], CVPath]:
         return CrossValidation(problem, self._adaptive, self._relax)
 
     def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
-        path, unknown = self._solve_one(problem, lam, None), np.full(1, np.nan)
-        return CVPath(np.array([lam]), path, path, unknown, unknown, [None])
+        path, no_loss = self._solve_one(problem, lam, None), np.full(1, np.nan)
+        return CVPath(np.array([lam]), path, path, no_loss, no_loss, [None])
 
     def _solve_one(self, problem: CVProblem, lam: float, start: Path | None) -> Path:
-        whole, penalty = problem.whole, problem.penalty
-        solution = whole.solve(penalty, np.array([lam]), start, exact=True)
+        full, penalty = problem.full, problem.penalty
+        solution = full.solve(penalty, np.array([lam]), start, exact=True)
         if self._relax:
-            solution = relaxed(whole, penalty, solution)
+            solution = relaxed(full, penalty, solution)
         if not len(solution):
             raise self._unsolved(lam)
         return solution
 
     def _bound_lam(self, problem: CVProblem, grid: Callable[[], np.ndarray]) -> float:
         """The penalty whose solution has the size `radius`; 0 if the bound does not bind."""
-        whole, penalty, radius = problem.whole, problem.penalty, float(self.radius or 0)
-        free_fit = whole.refit(np.flatnonzero(penalty.l1 < np.inf))
+        full, penalty, radius = problem.full, problem.penalty, float(self.radius or 0)
+        free_fit = full.refit(np.flatnonzero(penalty.l1 < np.inf))
         solution: Path | None = None
 
         def size(lam: float) -> float:
             nonlocal solution
             solution = self._solve_one(problem, lam, solution)
-            return float(penalty.size(solution, whole.std)[0])
+            return float(penalty.size(solution, full.std)[0])
 
-        if len(free_fit) and penalty.size(free_fit, whole.std)[0] <= radius:
+        if len(free_fit) and penalty.size(free_fit, full.std)[0] <= radius:
             return 0.0
         largest = grid()[0]
         # With no unpenalised fit, round-off would choose the columns long before lam vanishes.
@@ -349,16 +349,14 @@ class Penalized(PathResults):
         lam = lam_where(size, radius, largest, least)
         return least if lam is None else lam
 
-    def _unpenalised(self, whole: TrainingSet, columns: np.ndarray) -> Path:
+    def _unpenalised(self, full: TrainingSet, columns: np.ndarray) -> Path:
         """The fit on `columns` with no penalty, which must exist."""
-        fit = whole.refit(columns)
+        fit = full.refit(columns)
         if len(fit):
             return fit
         names = listed(self.design_.names[j] for j in columns)
-        if len(columns) >= whole.n:
-            cause = _(
-                "there are {count:,} of them for {n:,.0f} rows", count=len(columns), n=whole.n
-            )
+        if len(columns) >= full.n:
+            cause = _("there are {count:,} of them for {n:,.0f} rows", count=len(columns), n=full.n)
         else:
             cause = _("they separate the response, so their estimates would be infinite")
         raise ShrinkwoodError(

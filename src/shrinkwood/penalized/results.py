@@ -18,7 +18,7 @@ from shrinkwood.families import Family
 from shrinkwood.families.cox import BreslowHazards
 from shrinkwood.language import _
 from shrinkwood.penalized import wording
-from shrinkwood.penalized.problems import ties
+from shrinkwood.penalized.problems import aliasing
 from shrinkwood.penalized.problems.cv_problem import CVProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.tuning.cv_path import CVPath
@@ -93,21 +93,21 @@ class PathResults(FamilyModel, RiskScored):
         return self._rss_per_mean_ if self.lam_scale == "rss" else 1.0
 
     def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
-        whole, penalty, names = problem.whole, problem.penalty, self.design_.names
+        full, penalty, names = problem.full, problem.penalty, self.design_.names
         per_class = self._family_object.per_class
-        first, sign = ties.first_copies(whole, penalty)
-        path = ties.without_copies(whole, cv_path.path, first, sign)
+        first, sign = aliasing.first_copies(full, penalty)
+        path = aliasing.without_copies(full, cv_path.path, first, sign)
         if per_class:
-            path = ties.sparsest_across_classes(path, penalty)
+            path = aliasing.sparsest_across_classes(path, penalty)
         solved = path[best : best + 1]
-        if (fit := ties.without_tied_remainders(whole, penalty, solved)) is not solved:
+        if (fit := aliasing.without_aliased_remainders(full, penalty, solved)) is not solved:
             path = Path.join([path[:best], fit, path[best + 1 :]])
         cv_path = replace(cv_path, path=path)
         if per_class:
             path = _centred_across_classes(path, penalty)
         if self._is_survival():  # the baseline hazard absorbs the centring
             path = replace(path, intercepts=np.zeros_like(path.intercepts))
-        self.solutions_, self.std_ = path, whole.std
+        self.solutions_, self.std_ = path, full.std
         shown = scale.shown(cv_path.lams)
         self.lam_ = float(shown[best])
         is_tuned = not np.isnan(cv_path.mean).any()
@@ -132,7 +132,7 @@ class PathResults(FamilyModel, RiskScored):
         self.selected_ = [names[j] for j in fit.columns.tolist()]
         copies = (first != np.arange(len(first))).nonzero()[0].tolist()
         self.duplicates_ = {names[j]: names[first[j]] for j in copies if coef[:, first[j]].any()}
-        separating = separating_columns(whole, penalty, float(cv_path.lams[best]), fit).tolist()
+        separating = separating_columns(full, penalty, float(cv_path.lams[best]), fit).tolist()
         separating.sort(key=lambda j: -np.abs(coef[:, j]).max() * self.std_[j])
         self.separated_ = [names[j] for j in separating]
 

@@ -71,14 +71,14 @@ class Ridge(Penalized):
             del self._is_final
 
     def _fitted_state(self) -> dict[str, Any]:
-        self._settle_variances()
+        self._compute_pending_variances()
         return super()._fitted_state()
 
     def __getstate__(self) -> dict[str, Any]:
-        self._settle_variances()
+        self._compute_pending_variances()
         return super().__getstate__()
 
-    def _settle_variances(self) -> None:
+    def _compute_pending_variances(self) -> None:
         """On a wide table they take as long as the fit, so they wait until they are wanted."""
         if (pending := vars(self).get("_pending_variances_")) is not None:
             with single_blas, np.errstate(divide="ignore", invalid="ignore"):
@@ -138,10 +138,10 @@ class Ridge(Penalized):
             kept = LeftOut(rows, np.empty((len(rows), len(lams))))
             held_out = [partial(kept.predictions, arrays.y, k) for k in range(len(lams))]
         mean, square = spectrum.left_out(lams, problem.weight, problem.over_rows, kept)
-        error = np.sqrt(np.maximum(square - mean**2, 0) / max(problem.whole.n - 1, 1))
+        std_error = np.sqrt(np.maximum(square - mean**2, 0) / max(problem.full.n - 1, 1))
         if isinstance(self.cv, str) and self.cv == "gcv":
             mean = self._gcv(problem, spectrum, lams)
-        return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), error, held_out)
+        return CVPath(lams, path, path, np.where(np.isnan(mean), np.inf, mean), std_error, held_out)
 
     def _path_at(self, problem: CVProblem, lam: float) -> CVPath:
         spectrum = self._exact_spectrum(problem)
@@ -175,9 +175,9 @@ class Ridge(Penalized):
 
     def _reported_spectrum(self, problem: CVProblem) -> Spectrum | None:
         """A fit inside a fold or a resample makes no long decomposition only to describe itself."""
-        whole = problem.whole
-        if isinstance(whole, RowProblem) and not (self._is_final or whole.is_decomposed):
-            m, n = whole.columns.values.shape
+        full = problem.full
+        if isinstance(full, RowProblem) and not (self._is_final or full.is_decomposed):
+            m, n = full.columns.values.shape
             if m * n * min(m, n) > _LONG_DECOMPOSITION:
                 return None
         return problem.spectrum()
@@ -192,10 +192,10 @@ class Ridge(Penalized):
         return spectrum
 
     def _df_resid(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
-        return problem.whole.n - self.design_.intercept - spectrum.df(lams)
+        return problem.full.n - self.design_.intercept - spectrum.df(lams)
 
     def _gcv(self, problem: CVProblem, spectrum: Spectrum, lams: np.ndarray) -> np.ndarray:
-        share = self._df_resid(problem, spectrum, lams) / problem.whole.n
+        share = self._df_resid(problem, spectrum, lams) / problem.full.n
         infinite = np.full(len(lams), np.inf)
         return np.divide(spectrum.mean_square(lams), share**2, out=infinite, where=share > 1e-12)
 
@@ -206,7 +206,7 @@ class Ridge(Penalized):
         if self._family_object.is_least_squares:
             return {"df": spectrum.df(lams), "gcv": self._gcv(problem, spectrum, lams)}
         contrasts = max(1, cv_path.path.intercepts.shape[1] - 1)
-        return {"df": contrasts * spectrum.df(lams / problem.whole.curvatures(cv_path.path))}
+        return {"df": contrasts * spectrum.df(lams / problem.full.curvatures(cv_path.path))}
 
     def _keep(self, cv_path: CVPath, best: int, problem: CVProblem, scale: UserScale) -> None:
         super()._keep(cv_path, best, problem, scale)
@@ -215,7 +215,7 @@ class Ridge(Penalized):
         self.singular_values_ = None
         if spectrum is None:
             return
-        n, lam = problem.whole.n, cv_path.lams[best : best + 1]
+        n, lam = problem.full.n, cv_path.lams[best : best + 1]
         self.n_lam_ = n * float(lam[0])
         self.singular_values_ = np.sqrt(n * spectrum.values[spectrum.values > 0])
         df_resid = float(self._df_resid(problem, spectrum, lam)[0])
@@ -223,7 +223,7 @@ class Ridge(Penalized):
         self.sigma_ = float(np.sqrt(rss / df_resid)) if df_resid > 1e-9 else np.nan
         self._pending_variances_ = lambda: spectrum.variances(float(lam[0])) / n
         if not isinstance(spectrum, Dual):
-            self._settle_variances()
+            self._compute_pending_variances()
 
     def _singular_values(self, wanted: str) -> np.ndarray:
         self._check_fitted()
@@ -264,7 +264,7 @@ class Ridge(Penalized):
         """
         self._singular_values("posterior()")
         self.protocol.refuse_filled_gaps()
-        self._settle_variances()
+        self._compute_pending_variances()
         check_number("level", level, 0, 1, strict=True)
         check_number("sigma", sigma, strict=True, optional=True)
         sigma = self.sigma_ if sigma is None else sigma

@@ -23,8 +23,10 @@ def given_lams(lam: Any) -> np.ndarray | None:
     return np.array(sorted(set(map(float, values)), reverse=True))
 
 
-def penalty_factors(penalty_factor: Any, keep: Any, design: Design, whole: Design) -> np.ndarray:
-    """One factor per column of `design`, which is `whole` or a fold's version of it."""
+def penalty_factors(
+    penalty_factor: Any, keep: Any, design: Design, full_design: Design
+) -> np.ndarray:
+    """One factor per column of `design`, which is `full_design` or a fold's version of it."""
     factors = np.ones(len(design.names))
     if penalty_factor is None:
         named = []
@@ -32,20 +34,20 @@ def penalty_factors(penalty_factor: Any, keep: Any, design: Design, whole: Desig
         named = list(penalty_factor.items())
     else:
         values = np.ravel(np.array(penalty_factor, dtype=object))
-        if len(values) != len(whole.names):
+        if len(values) != len(full_design.names):
             raise ShrinkwoodError(
                 "penalty_factor has {count:,} values for {n_columns:,} columns. Give one per"
                 " column, or a dictionary by name.",
                 count=len(values),
-                n_columns=len(whole.names),
+                n_columns=len(full_design.names),
             )
-        by_name = dict(zip(whole.names, map(_checked, values), strict=True))
+        by_name = dict(zip(full_design.names, map(_checked, values), strict=True))
         factors, named = np.array([by_name.get(name, 1.0) for name in design.names]), []
     for name, factor in named:
-        factors[_columns("penalty_factor", name, design, whole)] = _checked(factor)
+        factors[_columns("penalty_factor", name, design, full_design)] = _checked(factor)
     if keep is not None:
         for name in keep if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]:
-            factors[_columns("keep", name, design, whole)] = 0
+            factors[_columns("keep", name, design, full_design)] = 0
     return factors
 
 
@@ -57,23 +59,23 @@ def _checked(factor: Any) -> float:
     return float(factor)
 
 
-def _columns(setting: str, name: Any, design: Design, whole: Design) -> np.ndarray:
+def _columns(setting: str, name: Any, design: Design, full_design: Design) -> np.ndarray:
     """The columns of a term, or one column by its name or position."""
     if isinstance(name, Integral) and not isinstance(name, bool):
-        if not 0 <= int(name) < len(whole.names):
+        if not 0 <= int(name) < len(full_design.names):
             raise ShrinkwoodError(
                 "{setting} holds the position {position}, outside 0 to {last}.",
                 setting=setting,
                 position=name,
-                last=len(whole.names) - 1,
+                last=len(full_design.names) - 1,
             )
-        name = whole.names[int(name)]
-    if name not in whole.names:
-        name = {_plain(known): known for known in whole.term_names}.get(_plain(name), name)
+        name = full_design.names[int(name)]
+    if name not in full_design.names:
+        name = {_plain(term): term for term in full_design.term_names}.get(_plain(name), name)
     if name in design.term_names:
         return np.flatnonzero(design.term_of == design.term_names.index(name))
-    if name not in whole.names:
-        hint = suggestion(str(name), whole.term_names)
+    if name not in full_design.names:
+        hint = suggestion(str(name), full_design.term_names)
         raise ShrinkwoodError(
             "{setting} names {name!r}, which is not in the model. {hint}",
             setting=setting,

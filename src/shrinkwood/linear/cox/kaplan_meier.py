@@ -16,7 +16,7 @@ from shrinkwood.families.cox import events_of
 from shrinkwood.inference.summary import line_of_test, p_value, rows_used, title
 from shrinkwood.inference.wald import critical_value
 from shrinkwood.language import _, localised, number
-from shrinkwood.numerics.censored import Curve, product_limit
+from shrinkwood.numerics.censored import KaplanMeierCurve, product_limit
 from shrinkwood.numerics.risk_sets import time_ranks
 from shrinkwood.results.summary import Summary
 
@@ -219,7 +219,7 @@ def _groups(sample: Sample) -> tuple[np.ndarray, list[str]]:
     return codes, [name or "all" for name in names]
 
 
-def _columns(curve: Curve, level: float, interval: str) -> dict[str, Any]:
+def _columns(curve: KaplanMeierCurve, level: float, interval: str) -> dict[str, Any]:
     survival = curve.survival
     error = np.where(survival > 0, np.sqrt(curve.log_variance()), np.nan)
     reach = np.outer([-1, 1], critical_value(level) * error)

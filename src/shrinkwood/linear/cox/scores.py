@@ -12,7 +12,7 @@ from shrinkwood.inference.scores import Cells, RowScores
 from shrinkwood.linear.fit import LinearFit
 from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.products import gram, root_weighted, weighted
-from shrinkwood.numerics.risk_sets import Risks
+from shrinkwood.numerics.risk_sets import RiskSetSums
 
 # Risk sets mix the rows, so what alone carries an effect has a leverage just below 1.
 _NEARLY_FULL = 0.9
@@ -31,12 +31,12 @@ class CoxScores(RowScores):
     """Each row's share of the information is that of the equivalent Poisson regression."""
 
     fit: LinearFit
-    risks: Risks
+    risks: RiskSetSums
     coordinates: np.ndarray
 
     @classmethod
     def of(
-        cls, fit: LinearFit, sample: Sample, risks: Risks, coordinates: np.ndarray
+        cls, fit: LinearFit, sample: Sample, risks: RiskSetSums, coordinates: np.ndarray
     ) -> "CoxScores":
         """From a `fit` that has its classical covariance."""
         return cls(

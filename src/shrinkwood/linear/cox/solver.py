@@ -17,7 +17,7 @@ from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.newton import flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
-from shrinkwood.numerics.risk_sets import Risks
+from shrinkwood.numerics.risk_sets import RiskSetSums
 from shrinkwood.runtime.parallel.threads import row_blocks
 
 _BLOCK = 2048  # rows that stay in the cache
@@ -79,7 +79,7 @@ class Maximum(NamedTuple):
 
     theta: np.ndarray
     eta: np.ndarray
-    risks: Risks
+    risks: RiskSetSums
     information: np.ndarray
     null_loglik: float
     score_chi2: float
@@ -101,7 +101,7 @@ class PartialLikelihood:
         eta, offset = self.coordinates @ theta, self.sample.offset
         return eta if offset is None else eta + offset
 
-    def risks(self, eta: np.ndarray) -> Risks:
+    def risks(self, eta: np.ndarray) -> RiskSetSums:
         rows = self.sample
         return risk_sets_of(rows).at(eta, rows.row_weights, efron=self.efron, counts=rows.counts)
 
@@ -110,7 +110,7 @@ class PartialLikelihood:
         columns = self.coordinates
 
         @lru_cache(maxsize=1)  # the derivatives and the next step's share ask for it again
-        def at(theta: tuple[float, ...]) -> tuple[np.ndarray, Risks]:
+        def at(theta: tuple[float, ...]) -> tuple[np.ndarray, RiskSetSums]:
             eta = self.eta(np.array(theta))
             return eta, self.risks(eta)
 
@@ -129,7 +129,11 @@ class PartialLikelihood:
         null, decrements = at(tuple(start))[1], list[float]()
         unit = null.weights.mean()
         iterates = newton_iterates(
-            objective, start, rounding=2e-12 * unit, frozen=_ROUNDING, trusted_share=trusted_share
+            objective,
+            start,
+            rounding=2e-12 * unit,
+            least_information=_ROUNDING,
+            trusted_share=trusted_share,
         )
         for last in islice(iterates, _MOST_STEPS):
             decrements.append(last.decrement)

@@ -32,7 +32,7 @@ class Coding(NamedTuple):
     scale: ScaledColumns
 
 
-class Derivatives(NamedTuple):
+class PartitionDerivatives(NamedTuple):
     """Sums over rows. `gradients` has each point's over its own fit's rows.
 
     By fold, `parts` has the gradients of the points of fit 0, and `hessians` those of the anchors.
@@ -52,11 +52,13 @@ class PartitionLoss:
     codings: list[Coding]
     weights: np.ndarray
 
-    def derivatives(self, fits: np.ndarray, coefs: np.ndarray, anchors: np.ndarray) -> Derivatives:
+    def derivatives(
+        self, fits: np.ndarray, coefs: np.ndarray, anchors: np.ndarray
+    ) -> PartitionDerivatives:
         """At the rows of `coefs` and of `anchors`, which are standardised, the intercept first."""
-        known = self.family, self.codings, self.folds.count
-        task = partial(_derivatives, *known, fits, coefs, anchors)
-        return Derivatives(*self.folds.reduce(added, task))
+        shared = self.family, self.codings, self.folds.count
+        task = partial(_derivatives, *shared, fits, coefs, anchors)
+        return PartitionDerivatives(*self.folds.reduce(added, task))
 
     def held_out(self, paths: list[Path], scoring: str) -> list[np.ndarray]:
         """The mean loss along each fold's path, on the rows that it left out."""
@@ -95,21 +97,23 @@ def _derivatives(
     block: Sample,
     fold: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    m, whole = coefs.shape[1], fits == 0
-    gradients, parts = np.zeros_like(coefs), np.zeros((n_folds, whole.sum(), m))
+    m, is_full_fit = coefs.shape[1], fits == 0
+    gradients, parts = np.zeros_like(coefs), np.zeros((n_folds, is_full_fit.sum(), m))
     hessians = np.zeros((n_folds, len(anchors), m, m))
     coded_as = fits if codings[0].design.learns else np.zeros_like(fits)
     with np.errstate(all="ignore"):  # a step that overflows is shortened
         for k, rows in _by_fold(block, fold):
-            loss, own = _loss(family, codings[0], rows), np.zeros_like(coefs)
+            loss, fold_gradients = _loss(family, codings[0], rows), np.zeros_like(coefs)
             hessians[k] = [loss.hessian(anchor, 0) for anchor in anchors]
             for coding in np.unique(coded_as[fits != k + 1]):
                 points = np.flatnonzero((coded_as == coding) & (fits != k + 1))
                 loss = _loss(family, codings[coding], rows) if coding else loss
-                for some in map(points.__getitem__, row_blocks(len(points), _POINTS_AT_ONCE)):
-                    own[some] = loss.gradients(coefs[some], np.zeros(len(some), np.intp))
-            gradients += own
-            parts[k] = own[whole]
+                for batch in map(points.__getitem__, row_blocks(len(points), _POINTS_AT_ONCE)):
+                    fold_gradients[batch] = loss.gradients(
+                        coefs[batch], np.zeros(len(batch), np.intp)
+                    )
+            gradients += fold_gradients
+            parts[k] = fold_gradients[is_full_fit]
     return gradients, parts, hessians
 
 

@@ -20,8 +20,8 @@ from shrinkwood.language import _
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.numerics.newton import flat_directions, orthonormaliser
 from shrinkwood.penalized.partitioned.partition_loss import Coding, PartitionLoss
-from shrinkwood.penalized.partitioned.partition_newton import PartitionNewton, Point
-from shrinkwood.penalized.problems.cv_problem import CVProblem, Split, problem_of_moments
+from shrinkwood.penalized.partitioned.partition_newton import PartitionNewton, PathPoint
+from shrinkwood.penalized.problems.cv_problem import CVFold, CVProblem, problem_of_moments
 from shrinkwood.penalized.problems.held_out import HeldOutMoments
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.columns import ScaledColumns
@@ -65,26 +65,30 @@ def problem_of_partitions(
         return totals(parts, _on_block, family, function)[0]
 
     folds = PartitionFolds(parts, 1, seed) if cv is None else PartitionFolds.of(parts, cv, seed)
-    whole, sides = _described(folds, family)
-    problem = problem_of_moments([whole.moments], penalty, design.intercept, over_rows, n_jobs)
+    full, sides = _summarise_folds(folds, family)
+    problem = problem_of_moments([full.moments], penalty, design.intercept, over_rows, n_jobs)
     penalties = [penalty_of(side.design) for side in sides]
     if family.is_least_squares:
         problem.ready = [
-            Split(GramProblem(side.train, design.intercept), HeldOutMoments(side.test), own)
-            for side, own in zip(sides, penalties, strict=True)
+            CVFold(
+                GramProblem(side.train, design.intercept), HeldOutMoments(side.test), fold_penalty
+            )
+            for side, fold_penalty in zip(sides, penalties, strict=True)
         ]
         return problem
 
-    codings = [_coding(design, whole.moments)]
+    codings = [_coding(design, full.moments)]
     codings += [_coding(d, a + b) if design.learns else codings[0] for d, a, b in sides]
-    moments = [whole.moments, *(side.train for side in sides)]
-    loss = PartitionLoss(folds, family, codings, np.array([own.weight for own in moments]))
-    newton, null = PartitionNewton(loss), _null_intercept(family, whole) * design.intercept
+    moments = [full.moments, *(side.train for side in sides)]
+    loss = PartitionLoss(folds, family, codings, np.array([part.weight for part in moments]))
+    newton, null = PartitionNewton(loss), _null_intercept(family, full) * design.intercept
     trainings = [
-        PartitionedSet(own, design.intercept, newton=newton, fit=k, null=null, ends=whole.ends)
-        for k, own in enumerate(moments)
+        PartitionedSet(
+            part, design.intercept, newton=newton, fit=k, null=null, extremes=full.extremes
+        )
+        for k, part in enumerate(moments)
     ]
-    held_out = [_Scored(side.test.weight) for side in sides]
+    held_out = [_FoldLosses(side.test.weight) for side in sides]
 
     def solve_together(
         penalties: list[Penalty], lams: np.ndarray, starts: list[Path | None]
@@ -94,51 +98,55 @@ def problem_of_partitions(
             scored.losses = losses
         return paths
 
-    problem.whole, problem.solve_together, problem.n_jobs = trainings[0], solve_together, 1
-    problem.ready = list(map(Split, trainings[1:], held_out, penalties))
+    problem.full, problem.solve_together, problem.n_jobs = trainings[0], solve_together, 1
+    problem.ready = list(map(CVFold, trainings[1:], held_out, penalties))
     return problem
 
 
-class _Description(NamedTuple):
+class _RowSummary(NamedTuple):
     """Of some rows. `exposure` is the log of their total of exp(offset).
 
-    `ends` has the least and the negated greatest of each column: among the rows whose response is
-    above 0, then among those that a fit could hold away from them.
+    `extremes` has the least and the negated greatest of each column: among the rows whose response
+    is above 0, then among those that a fit could hold away from them.
     """
 
     moments: Moments
     response: float = 0.0
     offset: float = 0.0
     exposure: float = 0.0
-    ends: np.ndarray = np.empty(0)
+    extremes: np.ndarray = np.empty(0)
 
 
-def _describe(family: Family, block: Sample) -> _Description:
+def _summarise_block(family: Family, block: Sample) -> _RowSummary:
     family.check_response(block.y, block.design.response_name)
     arrays = FitArrays.of(block, family)
     if family.is_least_squares:
-        return _Description(arrays.moments())
+        return _RowSummary(arrays.moments())
     y, weights, matrix = arrays.y, arrays.weights_of(np.arange(block.n)), block.dense()
     offset = np.zeros(block.n) if arrays.offset is None else arrays.offset
     sides = [matrix[rows] for rows in family.sides(y)]
-    ends = np.array([[x.min(0, initial=np.inf), -x.max(0, initial=-np.inf)] for x in sides])
+    extremes = np.array([[x.min(0, initial=np.inf), -x.max(0, initial=-np.inf)] for x in sides])
     sums = weights @ y, weights @ offset, logsumexp(offset, b=weights)
-    return _Description(arrays.moments(), *sums, ends)
+    return _RowSummary(arrays.moments(), *sums, extremes)
 
 
-def _merge(parts: list[_Description]) -> _Description:
-    moments, responses, offsets, exposures, ends = zip(*parts, strict=True)
+def _merge(parts: list[_RowSummary]) -> _RowSummary:
+    moments, responses, offsets, exposures, extremes = zip(*parts, strict=True)
     sums = sum(responses), sum(offsets), np.logaddexp.reduce(exposures)
-    return _Description(merged(list(moments)), *sums, np.min(ends, axis=0))
+    return _RowSummary(merged(list(moments)), *sums, np.min(extremes, axis=0))
 
 
-def _described(folds: PartitionFolds, family: Family) -> tuple[_Description, list[Sides[Moments]]]:
-    design, describe = folds.parts.design, partial(_describe, family)
+def _summarise_folds(
+    folds: PartitionFolds, family: Family
+) -> tuple[_RowSummary, list[Sides[Moments]]]:
+    design, describe = folds.parts.design, partial(_summarise_block, family)
     if design.learns and folds.count > 1:
-        whole, sides = folds.relearned(_merge, describe)
-        return whole, [Sides(own, train.moments, test.moments) for own, train, test in sides]
+        full, sides = folds.relearned(_merge, describe)
+        return full, [
+            Sides(relearned, train.moments, test.moments) for relearned, train, test in sides
+        ]
     by_fold = folds.held_out(_merge, describe)
-    tests = [own.moments for own in by_fold]
+    tests = [summary.moments for summary in by_fold]
     trains = complements(tests) if folds.count > 1 else []
     return _merge(by_fold), list(map(partial(Sides, design), trains, tests))
 
@@ -155,15 +163,15 @@ def _coding(design: Design, moments: Moments) -> Coding:
     return Coding(design, ScaledColumns(None, columns.means, columns.std))
 
 
-def _null_intercept(family: Family, whole: _Description) -> float:
+def _null_intercept(family: Family, full: _RowSummary) -> float:
     """That which fits the mean response, or nearly so beside an offset."""
-    weight, link = whole.moments.weight, family.link
-    shift = whole.exposure - np.log(weight) if link.is_multiplicative else whole.offset / weight
-    return float(link.function(np.array([whole.response / weight]))[0] - shift)
+    weight, link = full.moments.weight, family.link
+    shift = full.exposure - np.log(weight) if link.is_multiplicative else full.offset / weight
+    return float(link.function(np.array([full.response / weight]))[0] - shift)
 
 
 @dataclass
-class _Scored:
+class _FoldLosses:
     """A fold's held-out rows. One pass scores every fold's path as soon as they are solved."""
 
     weight: float
@@ -180,7 +188,7 @@ class PartitionedSet(GramProblem):
     newton: PartitionNewton
     fit: int
     null: float
-    ends: np.ndarray
+    extremes: np.ndarray
     is_approximate = True
 
     @property
@@ -199,25 +207,25 @@ class PartitionedSet(GramProblem):
     def _derivatives(self, solution: Path | None) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and the Hessian of all the rows, which serves for a fold's."""
         weights, first = self.newton.loss.weights, np.zeros(1, np.intp)
-        found = self.newton.derivatives(first + self.fit, self._coef(solution)[None], first)
-        return found.gradients[0] / weights[self.fit], found.hessians[:, 0]
+        derivatives = self.newton.derivatives(first + self.fit, self._coef(solution)[None], first)
+        return derivatives.gradients[0] / weights[self.fit], derivatives.hessians[:, 0]
 
     @cached_property
     def curvature(self) -> float:  # type: ignore[override]
         by_fold = self._derivatives(None)[1][:, 0, 0]
-        own = np.delete(by_fold, self.fit - 1) if self.fit else by_fold
-        return float(own.sum() / self.moments.weight)
+        training_folds = np.delete(by_fold, self.fit - 1) if self.fit else by_fold
+        return float(training_folds.sum() / self.moments.weight)
 
     def curvatures(self, path: Path) -> np.ndarray:
         return self.newton.loss.curvatures(path)
 
-    def points(self, penalty: Penalty, lams: np.ndarray, start: Path | None) -> list[Point]:
+    def points(self, penalty: Penalty, lams: np.ndarray, start: Path | None) -> list[PathPoint]:
         l1, l2 = penalty.weights(self.std, self.scale.unit)
         l1, l2 = np.append(0 if self.intercept else np.inf, l1), np.append(0, l2)
         is_open = l1 < np.inf
         coef = self._coef(start) * is_open
         return [
-            Point(self.fit, coef, np.multiply(lam, l1, out=l1.copy(), where=is_open), lam * l2)
+            PathPoint(self.fit, coef, np.multiply(lam, l1, out=l1.copy(), where=is_open), lam * l2)
             for lam in lams
         ]
 
@@ -240,7 +248,7 @@ class PartitionedSet(GramProblem):
         basis, least = orthonormaliser(gram), 1e-9 * self.curvature * self.moments.weight
         return bool(flat_directions(basis.T @ hessian @ basis, least).size)
 
-    def slope_at(self, solution: Path) -> np.ndarray:
+    def abs_gradient_at(self, solution: Path) -> np.ndarray:
         return np.abs(self._derivatives(solution)[0][1:]) * self.scale.unit
 
 
@@ -252,10 +260,15 @@ def _solve(
     tolerance: float,
 ) -> list[Path]:
     """Each path, up to the first penalty that does not converge."""
-    points = [own.points(p, lams, start) for own, p in zip(trainings, penalties, strict=True)]
+    points = [
+        training.points(p, lams, start) for training, p in zip(trainings, penalties, strict=True)
+    ]
     trainings[0].newton.solve(points, tolerance)
     paths = []
-    for training, own in zip(trainings, points, strict=True):
-        coefs = [point.coef for point in takewhile(lambda point: point.error <= tolerance, own)]
+    for training, fit_points in zip(trainings, points, strict=True):
+        coefs = [
+            point.coef
+            for point in takewhile(lambda point: point.step_error <= tolerance, fit_points)
+        ]
         paths.append(training.scale.to_path(np.reshape(coefs, (-1, 1, 1 + len(training.std)))))
     return paths

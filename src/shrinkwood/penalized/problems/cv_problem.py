@@ -14,10 +14,10 @@ from shrinkwood.estimator.conformal_mixin import NUMBER_TASKS
 from shrinkwood.families import Family
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.penalized.problems.held_out import HeldOutMoments, HeldOutRows
-from shrinkwood.penalized.problems.interface import HeldOut, TrainingSet
+from shrinkwood.penalized.problems.interface import HeldOutSet, TrainingSet
 from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
-from shrinkwood.penalized.solvers.choice import Shape, Solver, choose_solver
+from shrinkwood.penalized.solvers.choice import Shape, SolverKind, choose_solver
 from shrinkwood.penalized.solvers.gaussian import GramProblem
 from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.solvers.spectrum import OverRows, Spectrum
@@ -28,7 +28,7 @@ _MOST_TOGETHER = 32  # folds
 _SMALL = 200_000  # cells, below which threads cost more than they save
 
 
-class Witnesses(NamedTuple):
+class CalibrationSubset(NamedTuple):
     """Held-out `rows` of `arrays` whose errors are kept, with their `positions` in the sample."""
 
     arrays: FitArrays
@@ -36,13 +36,13 @@ class Witnesses(NamedTuple):
     positions: np.ndarray
 
 
-class Split(NamedTuple):
+class CVFold(NamedTuple):
     """One fold, with the penalty over its own columns."""
 
     training: TrainingSet
-    held_out: HeldOut
+    held_out: HeldOutSet
     penalty: Penalty
-    witnesses: Witnesses | None = None
+    calibration_rows: CalibrationSubset | None = None
 
 
 @dataclass
@@ -50,16 +50,16 @@ class CVProblem:
     """All the rows, and their folds: `ready` ones share work, `deferred` ones are built in turn.
 
     `over_rows` makes a second pass, which only ridge's leave-one-out error needs. `arrays` are
-    the rows, if they are in memory. `solve_together` takes a penalty for `whole` and for each ready
+    the rows, if they are in memory. `solve_together` takes a penalty for `full` and for each ready
     fold, the lams, and a start for each; it serves where each reading of the rows is costly.
     """
 
-    whole: TrainingSet
+    full: TrainingSet
     weight: float
     penalty: Penalty
     over_rows: OverRows
-    ready: list[Split] = field(default_factory=list)
-    deferred: list[Callable[[], Split]] = field(default_factory=list)
+    ready: list[CVFold] = field(default_factory=list)
+    deferred: list[Callable[[], CVFold]] = field(default_factory=list)
     n_jobs: int | None = 1
     arrays: FitArrays | None = None
     solve_together: Callable[[list[Penalty], np.ndarray, list[Path | None]], list[Path]] | None = (
@@ -67,7 +67,7 @@ class CVProblem:
     )
 
     def spectrum(self) -> Spectrum | None:
-        return self.whole.spectrum(self.penalty)
+        return self.full.spectrum(self.penalty)
 
 
 def problem_of_moments(
@@ -82,7 +82,7 @@ def problem_of_moments(
     total = merged(parts)
     others = complements(parts) if len(parts) > 1 else []
     ready = [
-        Split(GramProblem(rest, intercept), HeldOutMoments(part), penalty)
+        CVFold(GramProblem(rest, intercept), HeldOutMoments(part), penalty)
         for rest, part in zip(others, parts, strict=False)
     ]
     return CVProblem(
@@ -105,9 +105,11 @@ def problem_of_sample(
     tests = [test for _, test in folds]
     step = max(1, -(-sum(map(len, tests)) // MOST_ERRORS))
 
-    def witnesses(of: FitArrays, rows: np.ndarray, test: np.ndarray) -> Witnesses | None:
+    def calibration_rows(
+        of: FitArrays, rows: np.ndarray, test: np.ndarray
+    ) -> CalibrationSubset | None:
         is_number = family.task in NUMBER_TASKS
-        return Witnesses(of, rows[::step], test[::step]) if is_number else None
+        return CalibrationSubset(of, rows[::step], test[::step]) if is_number else None
 
     shared = (
         1 < len(folds) <= _MOST_TOGETHER
@@ -116,54 +118,54 @@ def problem_of_sample(
         and as_partition(folds, sample.n) is not None
     )
     solver = choose_solver(family, penalty, Shape.of(arrays.X), n_grams=2 * len(folds))
-    if shared and solver is Solver.GRAM:
+    if shared and solver is SolverKind.GRAM:
         parts = thread_map(arrays.moments, tests, n_jobs=within)
         problem = problem_of_moments(parts, penalty, arrays.intercept, over_rows, within)
         problem.ready = [
-            split._replace(witnesses=witnesses(arrays, test, test))
+            split._replace(calibration_rows=calibration_rows(arrays, test, test))
             for split, test in zip(problem.ready, tests, strict=True)
         ]
         return problem
 
     weight = sample.total_weight()
     # Ridge decomposes each fold apart, unless sweeps over the shared columns are quicker.
-    if shared and solver is not Solver.SPECTRUM:
-        whole = RowProblem.of(arrays, penalty, np.concatenate(tests), n_jobs)
+    if shared and solver is not SolverKind.SPECTRUM:
+        full = RowProblem.of(arrays, penalty, np.concatenate(tests), n_jobs)
         ends = np.cumsum([len(test) for test in tests])
         spans = [slice(end - len(test), end) for end, test in zip(ends, tests, strict=True)]
-        if trainings := whole.without(spans, [arrays.count(test) for test in tests]):
+        if trainings := full.without(spans, [arrays.count(test) for test in tests]):
             ready = [
-                Split(
+                CVFold(
                     training,
                     HeldOutRows(arrays, test, scoring, None if family.sums_over_rows else train),
                     penalty,
-                    witnesses(arrays, test, test),
+                    calibration_rows(arrays, test, test),
                 )
                 for training, (train, test) in zip(trainings, folds, strict=True)
             ]
-            return CVProblem(whole, weight, penalty, over_rows, ready, [], n_jobs)
+            return CVProblem(full, weight, penalty, over_rows, ready, [], n_jobs)
 
-    def build(train: np.ndarray, test: np.ndarray) -> Split:
-        beside = None if family.sums_over_rows else train
+    def build(train: np.ndarray, test: np.ndarray) -> CVFold:
+        training_rows = None if family.sums_over_rows else train
         if not sample.design.learns:
-            held_out = HeldOutRows(arrays, test, scoring, beside)
+            held_out = HeldOutRows(arrays, test, scoring, training_rows)
             fitted = training_set(arrays, penalty, train)
-            return Split(fitted, held_out, penalty, witnesses(arrays, test, test))
+            return CVFold(fitted, held_out, penalty, calibration_rows(arrays, test, test))
         training, unseen = sample.split(train, test)
-        if beside is None:
+        if training_rows is None:
             # Relative weights are rescaled in each part, so the fold keeps those of the whole.
             scored = replace(FitArrays.of(unseen, family), weights=arrays.weights_of(test))
             held_out = HeldOutRows(scored, np.arange(len(test)), scoring)
         else:
             scored = FitArrays.of(sample.with_design(training.design), family)
-            held_out = HeldOutRows(scored, test, scoring, beside)
-        own = penalty_of(training.design)
-        fitted = training_set(FitArrays.of(training, family), own, np.arange(len(train)))
-        return Split(fitted, held_out, own, witnesses(scored, held_out.rows, test))
+            held_out = HeldOutRows(scored, test, scoring, training_rows)
+        fold_penalty = penalty_of(training.design)
+        fitted = training_set(FitArrays.of(training, family), fold_penalty, np.arange(len(train)))
+        return CVFold(fitted, held_out, fold_penalty, calibration_rows(scored, held_out.rows, test))
 
-    everything = training_set(arrays, penalty, np.arange(sample.n), within, is_fold=False)
-    deferred: list[Callable[[], Split]] = [partial(build, *fold) for fold in folds]
-    return CVProblem(everything, weight, penalty, over_rows, [], deferred, n_jobs, arrays)
+    full_training = training_set(arrays, penalty, np.arange(sample.n), within, is_fold=False)
+    deferred: list[Callable[[], CVFold]] = [partial(build, *fold) for fold in folds]
+    return CVProblem(full_training, weight, penalty, over_rows, [], deferred, n_jobs, arrays)
 
 
 def training_set(
@@ -173,7 +175,7 @@ def training_set(
     n_jobs: int | None = 1,
     is_fold: bool = True,
 ) -> TrainingSet:
-    if choose_solver(arrays.family, penalty, Shape.of(arrays.X), n_grams=1) is not Solver.GRAM:
+    if choose_solver(arrays.family, penalty, Shape.of(arrays.X), n_grams=1) is not SolverKind.GRAM:
         return RowProblem.of(arrays, penalty, rows, n_jobs, is_fold)
     count = min(8, len(rows) // (2000 + 8 * arrays.X.shape[1]))
     if count < 2:

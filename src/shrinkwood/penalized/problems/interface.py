@@ -51,11 +51,11 @@ class TrainingSet(Protocol):
     def spectrum(self, penalty: Penalty) -> Spectrum | None:
         """The decomposition behind a ridge `penalty`, unless it is too large."""
 
-    def slope_at(self, solution: Path) -> np.ndarray:
+    def abs_gradient_at(self, solution: Path) -> np.ndarray:
         """The size of the loss's gradient in each original coefficient."""
 
 
-class HeldOut(Protocol):
+class HeldOutSet(Protocol):
     """The rows on which a fold's fits are scored."""
 
     @property

@@ -11,14 +11,19 @@ from shrinkwood.families import Family
 from shrinkwood.families.cox import ProportionalHazards, sets_of
 from shrinkwood.numerics.newton import flat_directions, orthonormaliser
 from shrinkwood.penalized.solvers.arrays import FitArrays
-from shrinkwood.penalized.solvers.choice import Shape, Solver, choose_solver
+from shrinkwood.penalized.solvers.choice import Shape, SolverKind, choose_solver
 from shrinkwood.penalized.solvers.columns import ScaledColumns, sparse_if_mostly_zeros, standardise
 from shrinkwood.penalized.solvers.descent import has_few_products, sparse_products
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinned
 from shrinkwood.penalized.solvers.partial_likelihood import PartialLoss
 from shrinkwood.penalized.solvers.path import Path, Penalty, probes
-from shrinkwood.penalized.solvers.screening import MOST_FACTORED, Walk, finish, screened_walk
+from shrinkwood.penalized.solvers.screening import (
+    MOST_FACTORED,
+    PathSolver,
+    screened_path_solver,
+    solve_in_lockstep,
+)
 from shrinkwood.penalized.solvers.spectrum import (
     MOST_DECOMPOSED,
     Spectrum,
@@ -42,7 +47,7 @@ class RowProblem:
     intercept: bool
     is_fold: bool = False
     held_out: slice | None = None
-    whole: "RowProblem | None" = None
+    full: "RowProblem | None" = None
     _spectra: dict[Penalty, Spectrum] = field(default_factory=dict, init=False)
     _rotations: dict[Penalty, tuple[np.ndarray, ...]] = field(default_factory=dict, init=False)
     is_approximate = True
@@ -63,7 +68,9 @@ class RowProblem:
         weights = weights / weights.sum()
         X, predictors = arrays.X, arrays.n_classes if family.per_class else 1
         dense = Shape(len(rows), X.shape[1], len(rows) * X.shape[1], False, predictors)
-        if not (family.is_least_squares or choose_solver(family, penalty, dense) is Solver.NEWTON):
+        if not (
+            family.is_least_squares or choose_solver(family, penalty, dense) is SolverKind.NEWTON
+        ):
             X = sparse_if_mostly_zeros(X)
         columns = standardise(X, rows, weights, arrays.intercept, n_jobs)
         offset = None if arrays.offset is None else arrays.offset[rows]
@@ -103,7 +110,7 @@ class RowProblem:
         losses = [replace(self.loss, weights=row[None]) for row in weights]
         return [
             replace(
-                self, loss=loss, std=std, n=self.n - count, is_fold=True, held_out=part, whole=self
+                self, loss=loss, std=std, n=self.n - count, is_fold=True, held_out=part, full=self
             )
             for loss, std, count, part in zip(losses, stds, counts, parts, strict=True)
         ]
@@ -134,18 +141,18 @@ class RowProblem:
         return loss.mean_curvature(loss.predictor(self._null[:, :1]))
 
     @cached_property
-    def _drifts(self) -> np.ndarray:
+    def _scaled_means(self) -> np.ndarray:
         """The means of the standardised columns, which are not centred if they are sparse."""
         return (self.loss.values @ self.loss.weights[0])[1:] * self.intercept
 
     @property
     def means(self) -> np.ndarray:
-        return self.columns.centre + self._drifts * self.columns.unit
+        return self.columns.centre + self._scaled_means * self.columns.unit
 
     def gram(self, columns: np.ndarray) -> np.ndarray:
-        drifts = self._drifts[columns]
+        means = self._scaled_means[columns]
         products = weighted_gram(self.loss.values[1 + columns], self.loss.weights[0])
-        return products - np.outer(drifts, drifts)
+        return products - np.outer(means, means)
 
     def signatures(self) -> np.ndarray:
         directions = probes(self.loss.y.shape[1])
@@ -157,7 +164,7 @@ class RowProblem:
         cells, is_sparse = self.columns.values.size, self.columns.is_sparse
         return Shape(n, len(self.std), cells, is_sparse, n_predictors)
 
-    def solver(self, penalty: Penalty) -> Solver:
+    def solver(self, penalty: Penalty) -> SolverKind:
         return choose_solver(
             self.family,
             penalty,
@@ -167,7 +174,7 @@ class RowProblem:
         )
 
     @property
-    def most_in_step(self) -> int:
+    def most_in_lockstep(self) -> int:
         """How many working sets fit in memory, where reading the columns costs most; else 1."""
         m, n = self.columns.values.shape
         is_wide = not self.columns.is_sparse and m > 2 * n
@@ -193,28 +200,28 @@ class RowProblem:
         self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
     ) -> Path:
         solver = self.solver(penalty)
-        if solver is Solver.NEWTON:
-            return _solve_in_step([self], [penalty], lams, [start], exact)[0]
-        if solver is Solver.SPECTRUM and (spectrum := self.spectrum(penalty)):
+        if solver is SolverKind.NEWTON:
+            return _newton_in_lockstep([self], [penalty], lams, [start], exact)[0]
+        if solver is SolverKind.SPECTRUM and (spectrum := self.spectrum(penalty)):
             return spectrum.path(lams)
-        if solver is Solver.ROTATED:
+        if solver is SolverKind.ROTATED:
             return self._solve_rotated(penalty, lams, start, exact)
         if exact and start is None:
             start = self.solve(penalty, lams[:1], None)
             if not len(start):
                 return start
-        walk = self.walk(penalty, lams, start, exact=exact)
-        return finish(self.columns, [walk], self.loss.n_jobs)[0]
+        path_solver = self.path_solver(penalty, lams, start, exact=exact)
+        return solve_in_lockstep(self.columns, [path_solver], self.loss.n_jobs)[0]
 
-    def walk(
+    def path_solver(
         self, penalty: Penalty, lams: np.ndarray, start: Path | None, *, exact: bool = False
-    ) -> Walk:
+    ) -> PathSolver:
         l1, l2, coef = self.layout(penalty, start)
         accuracy = EXACT if exact else self._accuracy
         # Few columns are solved exactly by a factor.
         is_factored = exact and np.count_nonzero(coef) < MOST_FACTORED
-        products = None if is_factored else self._fold_products() if self.whole else self.products
-        return screened_walk(self.columns, self.loss, l1, l2, lams, coef, accuracy, products)
+        products = None if is_factored else self._fold_products() if self.full else self.products
+        return screened_path_solver(self.columns, self.loss, l1, l2, lams, coef, accuracy, products)
 
     @cached_property
     def products(self) -> sparse.csr_array | None:
@@ -224,10 +231,10 @@ class RowProblem:
         return sparse_products(values, weights) if suits and has_few_products(values) else None
 
     def _fold_products(self) -> sparse.csr_array | None:
-        if self.whole is None or self.whole.products is None:
+        if self.full is None or self.full.products is None:
             return None
-        left_out = self.whole.loss.weights[0, self.held_out]
-        rest = self.whole.products - sparse_products(self.loss.values[:, self.held_out], left_out)
+        left_out = self.full.loss.weights[0, self.held_out]
+        rest = self.full.products - sparse_products(self.loss.values[:, self.held_out], left_out)
         rest.data /= 1 - left_out.sum()
         return rest
 
@@ -256,12 +263,16 @@ class RowProblem:
         """A ridge solution lies in the span of the rows, so n principal components stand for all
         the penalised columns (Hastie and Tibshirani 2004)."""
         l1, l2, coef = self.layout(penalty, start)
-        shrunk = (l2[-1] > 0) & (l1[-1] == 0)
+        is_penalised = (l2[-1] > 0) & (l1[-1] == 0)
         free = np.append(0, 1 + np.flatnonzero(((l2[-1] == 0) & (l1[-1] == 0))[1:]))
-        stretch = np.divide(1, np.sqrt(l2[-1]), out=np.zeros(len(shrunk)), where=shrunk)
-        every = self.columns.values
+        prior_sd = np.divide(
+            1, np.sqrt(l2[-1]), out=np.zeros(len(is_penalised)), where=is_penalised
+        )
+        all_values = self.columns.values
         if penalty not in self._rotations:
-            variances, axes = np.linalg.eigh(row_products(every, stretch**2, self.loss.n_jobs))
+            variances, axes = np.linalg.eigh(
+                row_products(all_values, prior_sd**2, self.loss.n_jobs)
+            )
             kept = variances > 1e-13 * variances[-1]
             self._rotations[penalty] = np.sqrt(variances[kept]), axes[:, kept]
         lengths, axes = self._rotations[penalty]
@@ -271,14 +282,14 @@ class RowProblem:
         unit = np.append(np.ones(len(free) - 1), lengths / root)
         columns = ScaledColumns(values, 0 * unit, unit)
         small = replace(self, columns=columns, loss=replace(self.loss, values=values), std=unit)
-        components = (coef * shrunk) @ every @ axes / root
+        components = (coef * is_penalised) @ all_values @ axes / root
         begin = columns.to_path(np.concatenate([coef[:, free], components], axis=1)[None])
         ridge = Penalty(0 * unit, 1.0 * (np.arange(1, len(values)) >= len(free)), standardize=False)
         path = small.solve(ridge, lams, begin, exact=exact)
         solved = np.concatenate([path.intercepts[:, :, None], path.on(np.arange(len(unit)))], 2)
         duals = solved[:, :, len(free) :].reshape(-1, len(lengths)) / lengths @ axes.T
-        coefs = (duals @ every.T).reshape(-1, *coef.shape)
-        coefs *= stretch**2
+        coefs = (duals @ all_values.T).reshape(-1, *coef.shape)
+        coefs *= prior_sd**2
         coefs[:, :, free] = solved[:, :, : len(free)]
         return self.columns.to_path(coefs)
 
@@ -313,7 +324,7 @@ class RowProblem:
         hessian = loss.hessian(self.columns.from_path(fit)[0][:, places], 0)
         return bool(flat_directions(basis.T @ hessian @ basis, 1e-9 * self.curvature).size)
 
-    def slope_at(self, solution: Path) -> np.ndarray:
+    def abs_gradient_at(self, solution: Path) -> np.ndarray:
         used = self.loss.take(np.append(0, 1 + solution.columns))
         coef = self.columns.from_path(solution)[-1][:, np.append(0, 1 + solution.columns)]
         gradient = used.derivatives(used.predictor(coef))[0] @ self.loss.values.T
@@ -329,43 +340,44 @@ def solve_folds(
     fits: list[RowProblem], penalties: list[Penalty], lams: np.ndarray, starts: list[Path | None]
 ) -> list[Path]:
     """The paths of a table and of its folds, which follow it in `fits` and share its columns."""
-    whole = fits[0]
-    hessian_cells = len(fits) * whole._null.size**2
-    is_newton = whole.solver(penalties[0]) is Solver.NEWTON
-    if is_newton and hessian_cells <= max(whole.columns.values.size, 4e6):
-        return _solve_in_step(fits, penalties, lams, starts, exact=False)
+    full = fits[0]
+    hessian_cells = len(fits) * full._null.size**2
+    is_newton = full.solver(penalties[0]) is SolverKind.NEWTON
+    if is_newton and hessian_cells <= max(full.columns.values.size, 4e6):
+        return _newton_in_lockstep(fits, penalties, lams, starts, exact=False)
     if not is_newton:
-        whole.columns.rough, whole.products  # noqa: B018  (made before the threads want them)
-        if whole.most_in_step >= 4 and not penalties[0].is_ridge:
-            walks = [
-                fit.walk(p, lams, s) for fit, p, s in zip(fits, penalties, starts, strict=True)
+        full.columns.single_precision, full.products  # noqa: B018  (made before the threads want them)
+        if full.most_in_lockstep >= 4 and not penalties[0].is_ridge:
+            path_solvers = [
+                fit.path_solver(p, lams, s)
+                for fit, p, s in zip(fits, penalties, starts, strict=True)
             ]
-            groups = -(-len(walks) // whole.most_in_step)
+            groups = -(-len(path_solvers) // full.most_in_lockstep)
             return [
                 path
-                for group in row_blocks(len(walks), -(-len(walks) // groups))
-                for path in finish(whole.columns, walks[group], whole.loss.n_jobs)
+                for group in row_blocks(len(path_solvers), -(-len(path_solvers) // groups))
+                for path in solve_in_lockstep(full.columns, path_solvers[group], full.loss.n_jobs)
             ]
     return thread_map(
         lambda i: fits[i].solve(penalties[i], lams, starts[i]),
         range(len(fits)),
-        n_jobs=whole.loss.n_jobs if whole.columns.values.size > 20_000 else 1,
+        n_jobs=full.loss.n_jobs if full.columns.values.size > 20_000 else 1,
     )
 
 
-def _solve_in_step(
+def _newton_in_lockstep(
     fits: list[RowProblem],
     penalties: list[Penalty],
     lams: np.ndarray,
     starts: list[Path | None],
     exact: bool,
 ) -> list[Path]:
-    whole = fits[0]
+    full = fits[0]
     layouts = [pinned(*layout) for layout in map(RowProblem.layout, fits, penalties, starts)]
     l1, l2, start = (np.reshape(part, (len(fits), -1)) for part in zip(*layouts, strict=True))
     held_out = [fit.held_out for fit in fits[1:] if fit.held_out is not None]
     weights = np.concatenate([fit.loss.weights for fit in fits])
-    loss = replace(whole.loss, weights=weights).compact()
+    loss = replace(full.loss, weights=weights).compact()
 
     def follow(fit_ids: np.ndarray) -> np.ndarray:
         tolerance = EXACT if exact else ALONG_PATH
@@ -379,10 +391,8 @@ def _solve_in_step(
     halves = len(fits) >= 8 and 50_000 < loss.values.size * len(loss.y) < 3_000_000
     if halves:
         loss.tiles  # noqa: B018  (made once, before the threads want them)
-    shares = thread_map(
-        follow, np.array_split(np.arange(len(fits)), 1 + halves), n_jobs=loss.n_jobs
-    )
-    reached = min(map(len, shares))
-    coefs = np.concatenate([fit_ids[:reached] for fit_ids in shares], axis=1)
-    coefs = coefs.reshape(reached, len(fits), *whole._null.shape)
-    return [whole.columns.to_path(coefs[:, i]) for i in range(len(fits))]
+    paths = thread_map(follow, np.array_split(np.arange(len(fits)), 1 + halves), n_jobs=loss.n_jobs)
+    reached = min(map(len, paths))
+    coefs = np.concatenate([fit_ids[:reached] for fit_ids in paths], axis=1)
+    coefs = coefs.reshape(reached, len(fits), *full._null.shape)
+    return [full.columns.to_path(coefs[:, i]) for i in range(len(fits))]

@@ -1,11 +1,19 @@
 """Exact minimisation of a quadratic plus the penalty, by an active-set method.
 
-The method is that of Osborne, Presnell and Turlach (2000): solve for the members with their signs
-held, stop at the first that reaches zero and drop it, then admit the columns that break the
-optimality conditions. The members' Cholesky factor is updated, so correlation costs nothing.
+For a Hessian H (m, m), the gradient g (m,) at b₀, and weights l1 and l2 (m,), it minimises
 
-The factor is of the Hessian plus `held` on the diagonal. `held` is the ridge term when a member
-came in, or a little more if it depended on the others. Repeating the solve makes up the difference,
+    g'(b − b₀) + (b − b₀)'H(b − b₀)/2 + lam·Σ (l1·|b| + l2·b²/2).
+
+The method is that of Osborne, Presnell and Turlach (2000). With g kept at the current b, the
+`members` of the active set A hold their signs s and move along
+
+    d = −(H_AA + lam·diag(l2_A))⁻¹ (g + lam·(l1·s + l2·b))_A.
+
+The step stops at the first that reaches zero, which is dropped. Then the columns that break the KKT
+condition |g| ≤ lam·l1 enter. The Cholesky factor is updated, so correlation costs nothing.
+
+The factor is of H_AA plus `factored_ridge` on the diagonal: the ridge term when a member entered,
+or a little more if it was aliased with the others. Iterative refinement makes up the difference,
 so one factor serves several penalties and duplicated columns need no special case.
 """
 
@@ -21,24 +29,24 @@ _SUMS = {"reassoc", "contract"}
 _LEAST_PIVOT = 1e-11
 
 
-class Factors(NamedTuple):
+class CholeskyFactors(NamedTuple):
     """One Cholesky factor per fit, with its members in order. A size of 0 asks for a new one."""
 
     upper: np.ndarray
     members: np.ndarray
-    held: np.ndarray
+    factored_ridge: np.ndarray
     size: np.ndarray
     work: np.ndarray  # scratch, as are the next
-    marks: np.ndarray
+    is_member: np.ndarray
 
     @staticmethod
-    def empty(fits: int, m: int) -> "Factors":
+    def empty(fits: int, m: int) -> "CholeskyFactors":
         members, size = np.empty((fits, m), np.intp), np.zeros(fits, np.intp)
         scratch = np.empty((4, m)), np.empty(m, np.intp)
-        return Factors(np.empty((fits, m, m)), members, np.empty((fits, m)), size, *scratch)
+        return CholeskyFactors(np.empty((fits, m, m)), members, np.empty((fits, m)), size, *scratch)
 
     def renew(self, fit: int, hessian: np.ndarray, coef: np.ndarray, ridge: np.ndarray) -> None:
-        """Start a fit's factor again. LAPACK makes a large one, unless its columns are tied."""
+        """Start a fit's factor again. LAPACK makes a large one, unless its columns are aliased."""
         self.size[fit] = 0
         members = coef.nonzero()[0]
         if (size := len(members)) < 200:
@@ -51,7 +59,7 @@ class Factors(NamedTuple):
             return
         if (upper.diagonal() ** 2 > _LEAST_PIVOT * block.diagonal()).all():
             self.upper[fit, :size, :size], self.members[fit, :size] = upper, members
-            self.held[fit, : len(ridge)], self.size[fit] = ridge, size
+            self.factored_ridge[fit, : len(ridge)], self.size[fit] = ridge, size
 
     def follow(
         self,
@@ -73,8 +81,8 @@ class Factors(NamedTuple):
 @noinline
 def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
     """x ← R⁻ᵀx, four rows at a time so that x is read and written a quarter as often."""
-    whole = size - size % 4
-    for i in range(0, whole, 4):
+    n_unrolled = size - size % 4
+    for i in range(0, n_unrolled, 4):
         p, q, r, s = upper[i], upper[i + 1], upper[i + 2], upper[i + 3]
         a = x[i] / p[i]
         b = (x[i + 1] - a * p[i + 1]) / q[i + 1]
@@ -83,11 +91,11 @@ def _substitute_forward(upper: Pointer, x: Pointer, size: int) -> None:
         x[i], x[i + 1], x[i + 2], x[i + 3] = a, b, c, d
         for k in range(i + 4, size):
             x[k] -= a * p[k] + b * q[k] + c * r[k] + d * s[k]
-    for i in range(whole, size):
-        known = 0.0
-        for k in range(whole, i):
-            known += x[k] * upper[k][i]
-        x[i] = (x[i] - known) / upper[i][i]
+    for i in range(n_unrolled, size):
+        dot = 0.0
+        for k in range(n_unrolled, i):
+            dot += x[k] * upper[k][i]
+        x[i] = (x[i] - dot) / upper[i][i]
 
 
 @inline
@@ -157,40 +165,40 @@ def _minimise(
 ) -> int:
     """Solve one problem of `minimise`. Returns the new size of its factor, or -1 on failure."""
     hessian, gradient, coef, l1, l2 = quadratic
-    upper, members, held = factor
-    work, inside = scratch
-    sign, residual, moved, x = work[0], work[1], work[2], work[3]
-    repeats = 0
-    for turn in range(100 + 10 * m):
-        if repeats > 4 + size // 8:  # the repeated solves have cost as much as a new factor
-            size = repeats = 0
+    upper, members, factored_ridge = factor
+    work, is_active = scratch
+    sign, kkt_residual, total_step, x = work[0], work[1], work[2], work[3]
+    refinements = 0
+    for iteration in range(100 + 10 * m):
+        if refinements > 4 + size // 8:  # the refinements have cost as much as a new factor
+            size = refinements = 0
         for j in range(m):
-            inside[j], moved[j] = 0, 0.0
+            is_active[j], total_step[j] = 0, 0.0
         for k in range(size):
-            inside[members[k]] = 1
+            is_active[members[k]] = 1
 
-        worst, worst_outside = 0.0, 0.0
+        violation, inactive_violation = 0.0, 0.0
         for j in range(m):
-            residual[j] = 0.0
+            kkt_residual[j] = 0.0
             if coef[j] != 0 or (l1[j] < np.inf and abs(gradient[j]) > lam * l1[j]):
                 sign[j] = 1.0 if coef[j] > 0 or (coef[j] == 0 and gradient[j] < 0) else -1.0
-                residual[j] = gradient[j] + lam * (l1[j] * sign[j] + l2[j] * coef[j])
-                if not abs(residual[j]) < np.inf:
+                kkt_residual[j] = gradient[j] + lam * (l1[j] * sign[j] + l2[j] * coef[j])
+                if not abs(kkt_residual[j]) < np.inf:
                     return -1
-                worst = _larger(worst, abs(residual[j]))
+                violation = _larger(violation, abs(kkt_residual[j]))
                 if coef[j] == 0:
-                    worst_outside = _larger(worst_outside, abs(residual[j]))
-        if worst <= tolerance:
+                    inactive_violation = _larger(inactive_violation, abs(kkt_residual[j]))
+        if violation <= tolerance:
             return size
 
         # After a change of penalty the members move first: most violations go away with that.
-        admit = turn > 0 or worst == worst_outside
-        before, newcomers = size, 0
+        admit = iteration > 0 or violation == inactive_violation
+        before, n_entering = size, 0
         # A new factor takes the nonzero coefficients in a first pass, as they cannot be refused.
         for place in range(m if size else 0, 2 * m):
             j = place if place < m else place - m
-            enters = admit and abs(residual[j]) > _larger(tolerance, 0.2 * worst_outside)
-            if inside[j] or not (coef[j] != 0 or (enters and place >= m)):
+            enters = admit and abs(kkt_residual[j]) > _larger(tolerance, 0.2 * inactive_violation)
+            if is_active[j] or not (coef[j] != 0 or (enters and place >= m)):
                 continue
             for k in range(size):
                 x[k] = hessian[j][members[k]]
@@ -202,47 +210,51 @@ def _minimise(
                 explained += x[k] * x[k]
                 upper[k][size] = x[k]
             pivot -= explained
-            if pivot < least and coef[j] == 0 and newcomers:
-                continue  # one dependent column a turn: each tiny pivot magnifies the round-off
-            held[j] = lam * l2[j] + _larger(least - pivot, 0.0)
+            if pivot < least and coef[j] == 0 and n_entering:
+                continue  # one aliased column at a time: each tiny pivot magnifies the round-off
+            factored_ridge[j] = lam * l2[j] + _larger(least - pivot, 0.0)
             upper[size][size] = math.sqrt(_larger(pivot, least))
-            members[size], inside[j] = j, 1
+            members[size], is_active[j] = j, 1
             size += 1
-            newcomers += coef[j] == 0
+            n_entering += coef[j] == 0
 
         # While the members are still changing, a rough solve is enough.
-        enough = _larger(tolerance, 0.02 * worst) if turn == 0 or size > before else tolerance
+        inner_tolerance = (
+            _larger(tolerance, 0.02 * violation) if iteration == 0 or size > before else tolerance
+        )
         while size > 0:
             for k in range(size):
-                x[k] = -residual[members[k]]
+                x[k] = -kkt_residual[members[k]]
             _substitute_forward(upper, x, size)
             _substitute_backward(upper, x, size)
-            length, leaver = 1.0, -1
+            length, leaving = 1.0, -1
             for k in range(size):
                 j = members[k]
                 if lam * l1[j] > 0 and x[k] * sign[j] < 0 and -coef[j] / x[k] <= length:
-                    length, leaver = -coef[j] / x[k], k
-            left = 0.0
+                    length, leaving = -coef[j] / x[k], k
+            max_residual = 0.0
             for k in range(size):
                 j = members[k]
-                change = -coef[j] if k == leaver else length * x[k]
+                change = -coef[j] if k == leaving else length * x[k]
                 coef[j] += change
-                moved[j] += change
-                residual[j] = (1 - length) * residual[j] + (lam * l2[j] - held[j]) * change
-                left = _larger(left, abs(residual[j]))
-            if leaver >= 0:
+                total_step[j] += change
+                kkt_residual[j] = (1 - length) * kkt_residual[j] + (
+                    lam * l2[j] - factored_ridge[j]
+                ) * change
+                max_residual = _larger(max_residual, abs(kkt_residual[j]))
+            if leaving >= 0:
                 for k in range(size - 1, -1, -1):
                     j = members[k]
                     if lam * l1[j] > 0 and x[k] * sign[j] < 0 and coef[j] * sign[j] <= 0:
-                        moved[j] -= coef[j]
+                        total_step[j] -= coef[j]
                         coef[j] = 0.0
                         _drop(upper, members, size, k)
                         size -= 1
-            elif left <= enough or repeats > 4 + size // 8:
+            elif max_residual <= inner_tolerance or refinements > 4 + size // 8:
                 break
             else:
-                repeats += 1
-        _add_product(hessian, moved, gradient, m, inside)
+                refinements += 1
+        _add_product(hessian, total_step, gradient, m, is_active)
     return -1
 
 
@@ -259,36 +271,36 @@ def minimise(
     l2: np.ndarray,
     upper: np.ndarray,
     members: np.ndarray,
-    held: np.ndarray,
+    factored_ridge: np.ndarray,
     size: np.ndarray,
     work: np.ndarray,
-    marks: np.ndarray,
+    is_member: np.ndarray,
 ) -> int:
-    """Solve each of `fits` at each of `lams`, until no condition is off by more than `tolerance`.
+    """Solve each of `fits` at each of `lams`, until no KKT violation exceeds `tolerance`.
 
-    The arrays from `hessian` on have a row per fit, and end with those of `Factors`. `gradient` is
-    the quadratic's at `coef`, and both are moved. A factor must be empty or have every nonzero
-    coefficient as a member. `out` gets the last fit's solutions. Returns how many of `lams`
-    converged.
+    The arrays from `hessian` on have a row per fit, and end with those of `CholeskyFactors`.
+    `gradient` is the quadratic's at `coef`, and both are moved. A factor must be empty or have
+    every nonzero coefficient as a member. `out` gets the last fit's solutions. Returns how many of
+    `lams` converged.
     """
-    m, scratch = coef.shape[1], (as_pointer(work), as_pointer(marks))
+    m, scratch = coef.shape[1], (as_pointer(work), as_pointer(is_member))
     for i in range(len(lams)):
         for place in range(len(fits)):
             f, sizes = as_pointer(fits)[place], as_pointer(size)
-            own = as_pointer(coef)[f]
+            fit_coef = as_pointer(coef)[f]
             quadratic = (
                 as_pointer(hessian[f]),
                 as_pointer(gradient)[f],
-                own,
+                fit_coef,
                 as_pointer(l1)[f],
                 as_pointer(l2)[f],
             )
-            factor = as_pointer(upper[f]), as_pointer(members)[f], as_pointer(held)[f]
+            factor = as_pointer(upper[f]), as_pointer(members)[f], as_pointer(factored_ridge)[f]
             sizes[f] = _minimise(
                 m, quadratic, as_pointer(lams)[i], factor, sizes[f], scratch, tolerance
             )
             if sizes[f] < 0:
                 return i
             for j in range(m):
-                as_pointer(out)[i][j] = own[j]
+                as_pointer(out)[i][j] = fit_coef[j]
     return len(lams)

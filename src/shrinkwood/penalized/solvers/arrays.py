@@ -65,9 +65,9 @@ class FitArrays:
 
     def mean_at(self, path: Path, index: int, rows: np.ndarray) -> np.ndarray:
         """What one solution predicts for a few rows, in a family with one equation."""
-        is_whole = len(path.columns) * 4 > self.X.shape[1] or sparse.issparse(self.X)
+        uses_all_columns = len(path.columns) * 4 > self.X.shape[1] or sparse.issparse(self.X)
         slopes = path.slopes[index, 0]
-        if is_whole:
+        if uses_all_columns:
             coef = np.zeros(self.X.shape[1])
             coef[path.columns] = slopes
             eta = self.X[rows] @ coef

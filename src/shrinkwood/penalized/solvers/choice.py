@@ -16,7 +16,7 @@ _SPARE_GRAM_CELLS = 8e6
 _SIDE_RATIO = 1.5  # of rows to columns in a long table, and of columns to rows in a wide one
 
 
-class Solver(Enum):
+class SolverKind(Enum):
     GRAM = auto()
     NEWTON = auto()
     SPECTRUM = auto()
@@ -51,7 +51,7 @@ def choose_solver(
     n_grams: int = 0,
     is_decomposed: bool = False,
     is_lopsided: bool = False,
-) -> Solver:
+) -> SolverKind:
     """The first line that applies, for n rows, p columns and k = predictors × (1 + p) coefficients.
 
     | Solver   | Loss, penalty    | When                        | Method (module)                  |
@@ -76,16 +76,20 @@ def choose_solver(
     if family.is_least_squares:
         if penalty.is_ridge and n_grams == 1:
             if p < n and shape.is_quickly_decomposed:
-                return Solver.GRAM
+                return SolverKind.GRAM
         elif n_grams:
             room = max(shape.n_cells, _SPARE_GRAM_CELLS * shape.is_quickly_decomposed)
             if p <= _FEW_COEFFICIENTS or (p < n and n_grams * p * p <= room):
-                return Solver.GRAM
+                return SolverKind.GRAM
         if penalty.is_ridge and (is_decomposed or shape.is_quickly_decomposed):
-            return Solver.SPECTRUM
+            return SolverKind.SPECTRUM
     else:
         most = 0 if shape.is_sparse else min(MOST_FACTORED, n / _SIDE_RATIO)
         if shape.n_predictors * (1 + p) <= max(_FEW_COEFFICIENTS, most):
-            return Solver.NEWTON
+            return SolverKind.NEWTON
     is_wide = not shape.is_sparse and np.count_nonzero(penalty.l2) > _SIDE_RATIO * n
-    return Solver.ROTATED if penalty.is_ridge and is_wide and not is_lopsided else Solver.SCREENED
+    return (
+        SolverKind.ROTATED
+        if penalty.is_ridge and is_wide and not is_lopsided
+        else SolverKind.SCREENED
+    )

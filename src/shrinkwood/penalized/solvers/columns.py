@@ -31,7 +31,7 @@ class ScaledColumns:
         return unit_of(self.std)
 
     @cached_property
-    def rough(self) -> tuple[Any, np.ndarray]:
+    def single_precision(self) -> tuple[Any, np.ndarray]:
         """`values` at the precision that screening needs, and the length of each rounded column."""
         if self.is_sparse:
             return self.values, np.zeros(self.values.shape[0])
@@ -73,12 +73,12 @@ class ScaledColumns:
             block = self.values[part]
             means[:, part], squares[:, part] = weights @ block.T, weights @ (block * block).T
         variances = (squares - means**2)[:, 1:]
-        doubtful = (variances < 1e-5 * squares[:, 1:]) & (self.std > 0)
-        for subset in np.flatnonzero(doubtful.any(axis=1)):
-            block = self.values[1 + np.flatnonzero(doubtful[subset])][:, weights[subset] > 0]
+        has_cancelled = (variances < 1e-5 * squares[:, 1:]) & (self.std > 0)
+        for subset in np.flatnonzero(has_cancelled.any(axis=1)):
+            block = self.values[1 + np.flatnonzero(has_cancelled[subset])][:, weights[subset] > 0]
             if abs(block.max(axis=1) - block.min(axis=1)).max() > 0:
                 return None
-        return np.where(doubtful, 0.0, np.sqrt(np.maximum(variances, 0))) * self.std
+        return np.where(has_cancelled, 0.0, np.sqrt(np.maximum(variances, 0))) * self.std
 
     def take(self, columns: np.ndarray) -> "ScaledColumns":
         values = self.values[np.append(0, 1 + columns)]
@@ -88,8 +88,8 @@ class ScaledColumns:
 def sparse_if_mostly_zeros(X: Any) -> Any:
     if sparse.issparse(X):
         return X
-    glance = X[:: 1 + len(X) // 50]
-    return sparse.csr_array(X) if np.count_nonzero(glance) < glance.size / 10 else X
+    subsample = X[:: 1 + len(X) // 50]
+    return sparse.csr_array(X) if np.count_nonzero(subsample) < subsample.size / 10 else X
 
 
 def standardise(

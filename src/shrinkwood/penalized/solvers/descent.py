@@ -1,5 +1,9 @@
 """Paths by coordinate descent, which needs no Hessian.
 
+It minimises L(b) + lam·Σ (l1·|b| + l2·b²/2) over b (predictors, 1 + columns), by the updates of
+`sweeps` on quadratic models of the `Loss` L: glmnet's naive updates, or its covariance updates.
+Each penalty starts from b₁ + t·(b₁ − b₂), extrapolated linearly in lam from the last two solutions.
+
 It serves sparse tables, and wide ones outside the gaussian family.
 """
 
@@ -10,8 +14,8 @@ from scipy import sparse
 
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.penalized.solvers.sweeps import (
-    Model,
-    Stored,
+    PackedColumns,
+    QuadraticModel,
     add_columns,
     set_model,
     sweep_products,
@@ -28,9 +32,10 @@ class Descent(Protocol):
     l1: np.ndarray
 
     def solve(
-        self, coef: np.ndarray, reach: float, lam: float, tolerance: float, budget: float
+        self, coef: np.ndarray, extrapolation: float, lam: float, tolerance: float, budget: float
     ) -> bool:
-        """Move `coef`, a guess that lies `reach` times the last step past the last solution."""
+        """Move `coef`, a guess that lies `extrapolation` times the last step past the last
+        solution."""
 
 
 def descent_path(
@@ -43,49 +48,53 @@ def descent_path(
     """Solutions at `lams`, up to the first that does not converge.
 
     `history` has the last one or two penalties solved, with their solutions. `tolerances` say
-    how far the optimality conditions may be off at each of `lams`. It gives up on a penalty that
+    how far the KKT conditions may be off at each of `lams`. It gives up on a penalty that
     takes more than `budget` cells read.
     """
-    out, has_no_corner = np.empty((len(lams), *descent.l1.shape)), descent.l1 == 0
+    out, is_smooth = np.empty((len(lams), *descent.l1.shape)), descent.l1 == 0
     for i, lam in enumerate(lams.tolist()):
         raise_if_stopped()
-        (far_lam, far), (near_lam, near) = history[0], history[-1]
-        is_near = lam < near_lam < far_lam < np.inf and near_lam - lam <= 1.5 * (far_lam - near_lam)
-        reach = (near_lam - lam) / (far_lam - near_lam) if is_near else 0.0
-        guess = _beyond(far, near, reach)
-        np.multiply(guess, (guess * near > 0) | has_no_corner, out=out[i])
-        if not descent.solve(out[i], reach, lam, tolerances[i], budget):
+        (older_lam, older), (newer_lam, newer) = history[0], history[-1]
+        is_near = lam < newer_lam < older_lam < np.inf and newer_lam - lam <= 1.5 * (
+            older_lam - newer_lam
+        )
+        extrapolation = (newer_lam - lam) / (older_lam - newer_lam) if is_near else 0.0
+        guess = _extrapolate(older, newer, extrapolation)
+        np.multiply(guess, (guess * newer > 0) | is_smooth, out=out[i])
+        if not descent.solve(out[i], extrapolation, lam, tolerances[i], budget):
             return out[:i]
         history = [history[-1], (lam, out[i])]
     return out + 0.0  # no negative zeros
 
 
-def _beyond(far: np.ndarray, near: np.ndarray, reach: float) -> np.ndarray:
-    return near + (near - far) * reach
+def _extrapolate(older: np.ndarray, newer: np.ndarray, extrapolation: float) -> np.ndarray:
+    return newer + (newer - older) * extrapolation
 
 
-class OnRows:
+class NaiveDescent:
     """Newton steps, each solved by sweeps over the columns."""
 
     def __init__(self, loss: Loss, l1: np.ndarray, l2: np.ndarray) -> None:
         self.loss, self.l1, self.l2, self.intercepts = loss, l1, l2, l1[:, 0] == 0
-        self.columns = Stored.of(loss.values)
-        self.model = Model.empty(len(l1), *loss.values.shape)
+        self.columns = PackedColumns.of(loss.values)
+        self.model = QuadraticModel.empty(len(l1), *loss.values.shape)
 
     def solve(
-        self, coef: np.ndarray, reach: float, lam: float, tolerance: float, budget: float
+        self, coef: np.ndarray, extrapolation: float, lam: float, tolerance: float, budget: float
     ) -> bool:
         loss, columns, model = self.loss, self.columns, self.model
         eta = np.zeros(loss.y.shape)
         if loss.offset is not None:
             eta += loss.offset
         add_columns(*columns, coef, eta)
-        slope, curvature = loss.derivatives(eta)
+        row_gradient, curvature = loss.derivatives(eta)
         moves, penalty = model.moves[0], (self.l1, self.l2, lam, tolerance)
         move = moves[: eta.size].reshape(eta.shape)
         for _ in range(_MOST_ROUNDS):
-            set_model(*columns, loss.weights[0], slope, curvature, self.intercepts, *model[:3])
-            last_coef, last_slope = coef.copy(), slope
+            set_model(
+                *columns, loss.weights[0], row_gradient, curvature, self.intercepts, *model[:3]
+            )
+            last_coef, last_row_gradient = coef.copy(), row_gradient
             violation, sweeps = sweep_until(
                 *columns, curvature, coef, *penalty, loss.family.is_least_squares, *model
             )
@@ -97,8 +106,8 @@ class OnRows:
             # Halve a step along which the loss curved over twice as much as the model.
             allowed = 2 * (model.curvature * moves) @ moves + 1e-20
             for _ in range(_MOST_HALVINGS):
-                slope, curvature = loss.derivatives(eta + move)
-                if np.vdot(slope - last_slope, move) <= allowed:
+                row_gradient, curvature = loss.derivatives(eta + move)
+                if np.vdot(row_gradient - last_row_gradient, move) <= allowed:
                     break
                 coef[:] = (coef + last_coef) / 2
                 move /= 2
@@ -108,7 +117,7 @@ class OnRows:
         return False
 
 
-class OnProducts:
+class CovarianceDescent:
     """Least squares by sweeps over the sparse mean `products` of the columns.
 
     These never read the rows, and a column that stays at zero costs nothing.
@@ -117,18 +126,18 @@ class OnProducts:
     def __init__(
         self, loss: Loss, products: sparse.csr_array, l1: np.ndarray, l2: np.ndarray
     ) -> None:
-        self.l1, self.l2, self.columns = l1, l2, Stored.of(products)
+        self.l1, self.l2, self.columns = l1, l2, PackedColumns.of(products)
         mean, square = products[:1].toarray()[0] * (l1[0, 0] == 0), products.diagonal()
         self.moments = np.stack([mean, np.maximum(square - mean**2, 1e-12 * abs(square)) + 1e-300])
         target = loss.values @ (loss.weights[0] * loss.y[0])
-        self.known = [np.stack([0 * target, -target])]  # the last solutions, with their gradients
+        self.history = [np.stack([0 * target, -target])]  # the last solutions, with their gradients
         self.work = np.empty((4, len(target)))
 
     def solve(
-        self, coef: np.ndarray, reach: float, lam: float, tolerance: float, budget: float
+        self, coef: np.ndarray, extrapolation: float, lam: float, tolerance: float, budget: float
     ) -> bool:
         # Gradients are linear in the coefficients, so only those that stopped at zero are read.
-        state = _beyond(self.known[0], self.known[-1], reach)
+        state = _extrapolate(self.history[0], self.history[-1], extrapolation)
         add_columns(*self.columns, coef - state[0], state[1:])
         problem = state[1], coef[0], self.l1[0], self.l2[0], lam, tolerance
         for _ in range(_MOST_ROUNDS):
@@ -137,7 +146,7 @@ class OnProducts:
             if violation <= tolerance or budget < 0:
                 break
         state[0] = coef[0]
-        self.known = [self.known[-1], state]
+        self.history = [self.history[-1], state]
         return bool(violation <= tolerance and np.isfinite(coef).all())
 
 

@@ -1,4 +1,9 @@
-"""Gaussian fits from moments alone."""
+"""Gaussian fits from moments alone.
+
+With the Gram matrix G = X'WX (p, p) and c = X'Wy (p,) of standardised columns, under weights that
+sum to one, they minimise b'Gb/2 − c'b + lam·Σ (l1·|b| + l2·b²/2): by `spectrum` for ridge, and
+otherwise by `active_set`.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from shrinkwood.numerics.moments import Moments, std_of
-from shrinkwood.penalized.solvers.active_set import Factors
+from shrinkwood.penalized.solvers.active_set import CholeskyFactors
 from shrinkwood.penalized.solvers.path import Path, Penalty, probes, unit_of
 from shrinkwood.penalized.solvers.spectrum import Primal
 
@@ -88,7 +93,7 @@ class GramProblem:
         fit = self.solve(Penalty(l1, np.zeros_like(l1)), np.zeros(1), start)
         return fit if np.count_nonzero(self.std[columns]) + self.intercept <= self.n else fit[:0]
 
-    def slope_at(self, solution: Path) -> np.ndarray:
+    def abs_gradient_at(self, solution: Path) -> np.ndarray:
         unit = unit_of(self.std)
         coef = solution.slopes[-1, 0] * unit[solution.columns]
         return np.abs(coef @ self.products[solution.columns, :-1] - self.products[-1, :-1]) * unit
@@ -104,6 +109,6 @@ def gram_path(
     tolerance: float,
 ) -> np.ndarray:
     """Minimise b'·gram·b/2 − target'·b + lam·penalty: a row for each of `lams` that converges."""
-    coef, factors = np.where(l1 < np.inf, start, 0.0), Factors.empty(1, len(start))
+    coef, factors = np.where(l1 < np.inf, start, 0.0), CholeskyFactors.empty(1, len(start))
     factors.renew(0, gram, coef, lams[0] * l2)
     return factors.follow(gram, target, coef, l1, l2, lams, tolerance)

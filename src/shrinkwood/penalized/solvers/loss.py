@@ -74,25 +74,28 @@ class Loss:
     def derivatives(
         self, eta: np.ndarray, fits: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted slopes at one or several `eta`, and the rows' curvatures at the last.
+        """Weighted gradients by row at one or several `eta`, and the rows' curvatures at the last.
 
         Each is weighted as in the first fit, unless `fits` names others. With a predictor per
         class, the classes' probabilities stand for the curvatures.
         """
         classes, n = self.y.shape
-        slopes, curvature = eta.reshape(-1, n).copy(), np.empty((classes + 2, n))
-        fits = np.zeros(len(slopes) // classes, np.intp) if fits is None else fits
+        row_gradients, curvature = eta.reshape(-1, n).copy(), np.empty((classes + 2, n))
+        fits = np.zeros(len(row_gradients) // classes, np.intp) if fits is None else fits
         if (code := kernel_code(self.family)) is not None:
-            differentiate(code, slopes, self.y, self.weights, fits, curvature)
+            differentiate(code, row_gradients, self.y, self.weights, fits, curvature)
         else:
-            for own, fit in zip(slopes.reshape(-1, classes, n), fits, strict=True):
-                own[:], curvature[:classes] = self._plain_derivatives(own, self.weights[fit])
-        return slopes.reshape(eta.shape), curvature[:classes]
+            for fit_gradients, fit in zip(row_gradients.reshape(-1, classes, n), fits, strict=True):
+                fit_gradients[:], curvature[:classes] = self._plain_derivatives(
+                    fit_gradients, self.weights[fit]
+                )
+        return row_gradients.reshape(eta.shape), curvature[:classes]
 
     def _plain_derivatives(
         self, eta: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Through the family's methods. The solvers shorten a step whose slopes are not finite."""
+        """Through the family's methods. The solvers shorten a step whose gradients are not
+        finite."""
         if self.family.per_class:
             probabilities = self.family.mean(eta.T).T
             return weights * (probabilities - self.y), probabilities
@@ -107,7 +110,7 @@ class Loss:
         return float(curvature.ravel() @ self.weights[0])
 
     @cached_property
-    def _shares(self) -> list[slice]:
+    def _row_chunks(self) -> list[slice]:
         """Rows for the threads. A power of two of them shares out evenly on most machines."""
         n, work = self.y.shape[1], self.values.size * len(self.y)
         if not self.family.sums_over_rows:
@@ -126,17 +129,19 @@ class Loss:
         """The rows as the compiled gradients read them; none where those cannot serve."""
         if sparse.issparse(self.values) or kernel_code(self.family) is None:
             return []
-        return thread_map(self._tiled, self._shares, n_jobs=self.n_jobs)
+        return thread_map(self._tiled, self._row_chunks, n_jobs=self.n_jobs)
 
     def _tiled(self, rows: slice) -> Tiled:
         blocks = -(-(rows.stop - rows.start) // BLOCK)
 
         def cut(array: np.ndarray, size: int, multiple: int = 1) -> np.ndarray:
-            whole, rest = divmod(rows.stop - rows.start, size)
-            m, split = len(array), rows.start + whole * size
+            n_full_tiles, rest = divmod(rows.stop - rows.start, size)
+            m, split = len(array), rows.start + n_full_tiles * size
             tiles = aligned_zeros(blocks * BLOCK // size, m + m % multiple, size)
-            tiles[:whole, :m] = array[:, rows.start : split].reshape(m, whole, size).swapaxes(0, 1)
-            tiles[whole : whole + 1, :m, :rest] = array[:, split : rows.stop]
+            tiles[:n_full_tiles, :m] = (
+                array[:, rows.start : split].reshape(m, n_full_tiles, size).swapaxes(0, 1)
+            )
+            tiles[n_full_tiles : n_full_tiles + 1, :m, :rest] = array[:, split : rows.stop]
             return tiles
 
         offset = np.zeros(rows.stop) if self.offset is None else self.offset
@@ -149,8 +154,8 @@ class Loss:
         count, m = len(fits) * len(self.y), self.values.shape[0]
         flat = coefs.reshape(count, m)
         if not self.tiles:
-            slopes = self.derivatives(self.predictor(flat), fits)[0]
-            return np.ascontiguousarray(slopes @ self.values.T).reshape(coefs.shape)
+            row_gradients = self.derivatives(self.predictor(flat), fits)[0]
+            return np.ascontiguousarray(row_gradients @ self.values.T).reshape(coefs.shape)
         padded = np.zeros((count + -count % FITS_PER_TILE, m + m % 2))
         padded[:count, :m] = flat
         total = self._summed(self._tile_gradients, self.tiles, padded, fits)
@@ -163,7 +168,7 @@ class Loss:
         return (totals.reshape(coefs.size, -1) @ _LANE_SUM).reshape(coefs.shape)
 
     def hessian(self, coef: np.ndarray, fit: int) -> np.ndarray:
-        return self._summed(self._hessian, self._shares, coef, fit)
+        return self._summed(self._hessian, self._row_chunks, coef, fit)
 
     def hessians_without(
         self, coef: np.ndarray, held_out: list[slice], fits: np.ndarray
@@ -172,7 +177,7 @@ class Loss:
 
         Fit 0 has all the rows, and each of the others leaves out its slice of `held_out`.
         """
-        n_jobs = self.n_jobs if len(self._shares) > 1 else 1
+        n_jobs = self.n_jobs if len(self._row_chunks) > 1 else 1
         parts = thread_map(self._hessian, held_out, coef, 0, n_jobs=n_jobs)
         total = sum(parts[1:], parts[0])
         kept = [1 - self.weights[0, rows].sum() for rows in held_out]
@@ -194,13 +199,13 @@ class Loss:
                 stack = (weights[:, None] * block.values).reshape(-1, weights.shape[1])
                 grams += (stack @ block.values.T).reshape(grams.shape)
             else:
-                for gram, own in zip(grams, weights, strict=True):
-                    gram += weighted_gram(block.values, own)
+                for gram, pair_weights in zip(grams, weights, strict=True):
+                    gram += weighted_gram(block.values, pair_weights)
         if not len(a):
             return grams[0]
-        total, each = np.zeros((classes, m, classes, m)), np.arange(classes)
+        total, diagonal = np.zeros((classes, m, classes, m)), np.arange(classes)
         total[a, :, b] = total[b, :, a] = -grams
-        total[each, :, each] = -total.sum(axis=2)
+        total[diagonal, :, diagonal] = -total.sum(axis=2)
         return total.reshape(classes * m, -1)
 
 

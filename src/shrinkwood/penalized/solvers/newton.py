@@ -1,8 +1,13 @@
 """Paths by proximal Newton steps (Lee, Sun and Saunders 2014), several fits advancing together.
 
-The fits are the folds of one table, so their exact gradients are one matrix product. Hessians are
-kept until the extra steps that they cause have cost as much as new ones. Each penalty starts from
-a prediction of the true gradient along the path, so that one step is often enough.
+Each fit minimises L(b) + lam·P(b), for the `Loss` L and P(b) = Σ (l1·|b| + l2·b²/2). From the
+anchor a, with the gradient g (m,) there and a Hessian H (m, m), `active_set` solves the update
+
+    b ← argmin g'(b − a) + (b − a)'H(b − a)/2 + lam·P(b).
+
+The fits are the folds of one table, so their exact gradients (fits, m) are one matrix product.
+Hessians are kept until the extra steps that they cause have cost as much as new ones. Each penalty
+starts from an extrapolation of the gradient along the path, so that one step is often enough.
 """
 
 import math
@@ -10,7 +15,7 @@ from collections import deque
 
 import numpy as np
 
-from shrinkwood.penalized.solvers.active_set import Factors, minimise
+from shrinkwood.penalized.solvers.active_set import CholeskyFactors, minimise
 from shrinkwood.penalized.solvers.loss import Loss
 from shrinkwood.runtime.jit.kernels import kernel
 from shrinkwood.runtime.jit.pointers import as_pointer
@@ -36,7 +41,8 @@ class Newton:
     `held_out` lets fits share the work of their Hessians, as in `Loss.hessians_without`.
 
     Each fit has a quadratic model of its loss, whose minimum is `coef` and whose gradient there is
-    `slope`. `anchor` is the last point at which the true gradient, `anchor_slope`, was accepted.
+    `model_gradient`. `anchor` is the last point at which the true gradient, `anchor_gradient`, was
+    accepted.
     """
 
     def __init__(
@@ -52,26 +58,26 @@ class Newton:
         count, m = start.shape
         self.loss, self.l1, self.l2 = loss, l1, l2
         self.tolerance, self.held_out = tolerance, held_out
-        self.everyone = np.arange(count)
-        self.fit_ids = self.everyone if fit_ids is None else fit_ids
+        self.all_fits = np.arange(count)
+        self.fit_ids = self.all_fits if fit_ids is None else fit_ids
         self.coef = np.where(l1 < np.inf, start, 0.0)
-        self.slope = loss.gradients(self.coef, self.fit_ids)
-        self.anchor, self.anchor_slope = self.coef.copy(), self.slope.copy()
-        self.hessian, self.factors = np.empty((count, m, m)), Factors.empty(count, m)
+        self.model_gradient = loss.gradients(self.coef, self.fit_ids)
+        self.anchor, self.anchor_gradient = self.coef.copy(), self.model_gradient.copy()
+        self.hessian, self.factors = np.empty((count, m, m)), CholeskyFactors.empty(count, m)
         self.history: deque[tuple[float, np.ndarray, np.ndarray]] = deque(maxlen=3)
-        self.wasted = np.zeros(count)
+        self.extra_steps = np.zeros(count)
         # A Hessian's price in gradients. On few rows, calls cost more than arithmetic.
-        self.price = 3 + m / 12
+        self.hessian_cost = 3 + m / 12
         # Rare columns that near separation spoil a Hessian in a few directions at each penalty.
-        # Once that shows, mending it is cheaper than a new one, if there are many rows.
-        self.may_learn = tolerance > EXACT and loss.y.shape[1] >= max(2000, 40 * m)
-        self.learns = False
-        # With few rows per coefficient, a fold's curvatures are too unlike those of the whole.
-        self.shares = held_out is not None and loss.y.shape[1] >= 8 * m
+        # Once that shows, a BFGS update is cheaper than a new one, if there are many rows.
+        self.may_use_bfgs = tolerance > EXACT and loss.y.shape[1] >= max(2000, 40 * m)
+        self.uses_bfgs = False
+        # With few rows per coefficient, a fold's curvatures are too unlike those of all rows.
+        self.shares_hessians = held_out is not None and loss.y.shape[1] >= 8 * m
 
     def follow(self, lams: np.ndarray) -> np.ndarray:
         """Solutions as penalties × fits × coefficients, up to the first that does not converge."""
-        self._renew(self.everyone, lams[0], together=self.shares)
+        self._refresh_hessians(self.all_fits, lams[0], together=self.shares_hessians)
         self.least_gradient = 1e-5 * self.tolerance * self.hessian[0, 0, 0]
         out = np.empty((len(lams), *self.coef.shape))
         for i, lam in enumerate(lams.tolist()):
@@ -80,58 +86,58 @@ class Newton:
                 return out[:i]
             out[i] = self.coef
             if lam > 0:
-                self.history.append((math.log(lam), out[i], self.slope.copy()))
+                self.history.append((math.log(lam), out[i], self.model_gradient.copy()))
         return out
 
     def _solve(self, lam: float) -> bool:
-        pending = self.everyone
-        if self.shares and self.wasted.sum() > 2 * self.price:
-            self._renew(pending, lam, together=True)
-        steer = self._steer(lam)
-        self.slope += steer
+        pending = self.all_fits
+        if self.shares_hessians and self.extra_steps.sum() > 2 * self.hessian_cost:
+            self._refresh_hessians(pending, lam, together=True)
+        correction = self._extrapolate_gradient(lam)
+        self.model_gradient += correction
         if not self._minimise(pending, lam):
             return False
-        self.slope -= steer
+        self.model_gradient -= correction
 
-        points = self.coef, self.slope, self.anchor, self.anchor_slope, self.l2
+        points = self.coef, self.model_gradient, self.anchor, self.anchor_gradient, self.l2
         last = np.full(len(pending), np.inf)
-        for turn in range(_MOST_STEPS):
+        for iteration in range(_MOST_STEPS):
             gradients = self.loss.gradients(self.coef[pending], self.fit_ids[pending])
-            errors = np.empty_like(last)
-            if self.learns:
+            step_errors = np.empty_like(last)
+            if self.uses_bfgs:
                 steps = self.coef[pending] - self.anchor[pending]
-                secants = np.stack([steps, gradients - self.anchor_slope[pending]], axis=1)
-            _judge_steps(pending, lam, gradients, errors, self.factors.size, *points)
-            if not self._minimise(pending[errors < np.inf], lam):
+                secants = np.stack([steps, gradients - self.anchor_gradient[pending]], axis=1)
+            _accept_or_shorten(pending, lam, gradients, step_errors, self.factors.size, *points)
+            if not self._minimise(pending[step_errors < np.inf], lam):
                 return False
             if (
-                _measure_steps(pending, lam, errors, self.coef, self.anchor, self.l1, self.l2)
+                _relative_steps(pending, lam, step_errors, self.coef, self.anchor, self.l1, self.l2)
                 <= self.tolerance
             ):
                 return True
-            unsettled = errors > self.tolerance
-            slow = (errors > 0.4 * last)[unsettled]
-            pending, last = pending[unsettled], errors[unsettled]
-            if self.learns:
-                self._learn(pending[last < np.inf], secants[unsettled][last < np.inf])
-                slow &= turn >= 3
-            elif self.may_learn and slow.any():
-                self.learns, self.price = True, 3 * self.price
-            self.wasted[pending] += 1 if turn else 0.25
-            stale = slow | (self.wasted[pending] > self.price)
+            unconverged = step_errors > self.tolerance
+            slow = (step_errors > 0.4 * last)[unconverged]
+            pending, last = pending[unconverged], step_errors[unconverged]
+            if self.uses_bfgs:
+                self._bfgs_update(pending[last < np.inf], secants[unconverged][last < np.inf])
+                slow &= iteration >= 3
+            elif self.may_use_bfgs and slow.any():
+                self.uses_bfgs, self.hessian_cost = True, 3 * self.hessian_cost
+            self.extra_steps[pending] += 1 if iteration else 0.25
+            stale = slow | (self.extra_steps[pending] > self.hessian_cost)
             if count := int(np.count_nonzero(stale)):
-                together = self.shares and turn < 3 and count > len(self.coef) / 2
-                self._renew(pending[stale], lam, together)
+                together = self.shares_hessians and iteration < 3 and count > len(self.coef) / 2
+                self._refresh_hessians(pending[stale], lam, together)
         return False
 
     def _minimise(self, fits: np.ndarray, lam: float) -> bool:
-        model = self.hessian, self.slope, self.coef, self.l1, self.l2
+        model = self.hessian, self.model_gradient, self.coef, self.l1, self.l2
         unused = np.empty((1, self.coef.shape[1]))
         return bool(
             minimise(fits, np.array([lam]), self.least_gradient, unused, *model, *self.factors)
         )
 
-    def _learn(self, fits: np.ndarray, secants: np.ndarray) -> None:
+    def _bfgs_update(self, fits: np.ndarray, secants: np.ndarray) -> None:
         """Correct each Hessian by its last step and the gradient's change along it (BFGS)."""
         for fit, (step, change) in zip(fits, secants, strict=True):
             expected = self.hessian[fit] @ step
@@ -140,10 +146,10 @@ class Newton:
                 self.hessian[fit] += pair.T * ([1, -1] / (pair @ step)) @ pair
                 self.factors.size[fit] = 0
 
-    def _renew(self, fits: np.ndarray, lam: float, together: bool) -> None:
+    def _refresh_hessians(self, fits: np.ndarray, lam: float, together: bool) -> None:
         """New Hessians: all at the first fit's point, or each at its own."""
         if together and self.held_out is not None:
-            fits = self.everyone
+            fits = self.all_fits
             self.hessian[:] = self.loss.hessians_without(
                 self.anchor[0], self.held_out, self.fit_ids
             )
@@ -158,80 +164,81 @@ class Newton:
         else:
             for fit in fits:
                 renew(fit)
-        self.wasted[fits] = 0
+        self.extra_steps[fits] = 0
 
-    def _steer(self, lam: float) -> np.ndarray | float:
+    def _extrapolate_gradient(self, lam: float) -> np.ndarray | float:
         """How much the true gradients will differ from the models' at the solutions for `lam`.
 
-        That changes smoothly with log(lam), even where the coefficients turn a corner, so it is
+        That changes smoothly with log(lam), even where the active set changes, so it is
         extrapolated from the last three solutions.
         """
         if len(self.history) < 3 or lam == 0:
             return 0.0
-        (a, coef_a, slope_a), (b, coef_b, slope_b), (c, coef_c, slope_c) = self.history
+        (a, coef_a, gradient_a), (b, coef_b, gradient_b), (c, coef_c, gradient_c) = self.history
         x = math.log(lam)
         if not (c - x < 0.5 and c - x < 1.5 * min(a - b, b - c)):
             return 0.0
         first = (x - b) * (x - c) / ((a - b) * (a - c))
         second = (x - a) * (x - c) / ((b - a) * (b - c))
         move = first * (coef_a - coef_c) + second * (coef_b - coef_c)
-        change = first * (slope_a - slope_c) + second * (slope_b - slope_c)
+        change = first * (gradient_a - gradient_c) + second * (gradient_b - gradient_c)
         return change - (self.hessian @ move[:, :, None])[:, :, 0]
 
 
 @kernel(allocates=False)
-def _judge_steps(
+def _accept_or_shorten(
     fits: np.ndarray,
     lam: float,
     gradients: np.ndarray,
-    doubts: np.ndarray,
+    step_factors: np.ndarray,
     sizes: np.ndarray,
     coefs: np.ndarray,
-    slopes: np.ndarray,
+    model_gradients: np.ndarray,
     anchors: np.ndarray,
-    anchor_slopes: np.ndarray,
+    anchor_gradients: np.ndarray,
     l2: np.ndarray,
 ) -> None:
     """Compare the true `gradients` at `coefs` with the models', and move the anchors there.
 
     A step along which the loss curved over twice as much as the model has overshot: it is
-    shortened, and its doubt is infinite. Where the loss is the flatter, the next step understates
-    the distance left by the factor `doubts`.
+    shortened, and its step factor is infinite. Where the loss is the flatter, the next step
+    understates the distance left by its entry of `step_factors`.
     """
     m = coefs.shape[1]
     for i in range(len(fits)):
         f, gradient = fits[i], as_pointer(gradients)[i]
-        coef, slope = as_pointer(coefs)[f], as_pointer(slopes)[f]
-        anchor, anchor_slope = as_pointer(anchors)[f], as_pointer(anchor_slopes)[f]
+        coef, model_gradient = as_pointer(coefs)[f], as_pointer(model_gradients)[f]
+        anchor, anchor_gradient = as_pointer(anchors)[f], as_pointer(anchor_gradients)[f]
         actual = expected = 1e-18
         for j in range(m):
             step = coef[j] - anchor[j]
             ridge = lam * as_pointer(l2)[f][j] * step
-            actual += (gradient[j] - anchor_slope[j] + ridge) * step
-            expected += (slope[j] - anchor_slope[j] + ridge) * step
+            actual += (gradient[j] - anchor_gradient[j] + ridge) * step
+            expected += (model_gradient[j] - anchor_gradient[j] + ridge) * step
         ratio = actual / expected if expected > 0 else 1.0
         if ratio > 2 or not math.isfinite(actual):
             share = 1 / ratio if 2 < ratio < 10 else 0.1
             for j in range(m):
                 coef[j] = anchor[j] + share * (coef[j] - anchor[j])
-            sizes[f], doubts[i] = 0, np.inf
+            sizes[f], step_factors[i] = 0, np.inf
         else:
             for j in range(m):
-                anchor[j], anchor_slope[j], slope[j] = coef[j], gradient[j], gradient[j]
-            doubts[i] = 1.0 if ratio > 1 else (1 / ratio if ratio > 0.01 else 100.0)
+                anchor[j], anchor_gradient[j], model_gradient[j] = coef[j], gradient[j], gradient[j]
+            step_factors[i] = 1.0 if ratio > 1 else (1 / ratio if ratio > 0.01 else 100.0)
 
 
 @kernel(allocates=False)
-def _measure_steps(
+def _relative_steps(
     fits: np.ndarray,
     lam: float,
-    errors: np.ndarray,
+    step_errors: np.ndarray,
     coefs: np.ndarray,
     anchors: np.ndarray,
     l1: np.ndarray,
     l2: np.ndarray,
 ) -> float:
-    """Multiply `errors` by each fit's step over its largest coefficient, and return the worst."""
+    """Multiply `step_errors` by each fit's step over its largest coefficient, and return the
+    worst."""
     worst = 0.0
     for i in range(len(fits)):
         f, longest, largest = fits[i], 1e-300, 1e-3
@@ -243,6 +250,6 @@ def _measure_steps(
                 lam == 0 or as_pointer(l1)[f][j] + as_pointer(l2)[f][j] > 0
             ):
                 largest = abs(coef[j])
-        errors[i] *= longest / largest
-        worst = errors[i] if errors[i] > worst else worst
+        step_errors[i] *= longest / largest
+        worst = step_errors[i] if step_errors[i] > worst else worst
     return worst

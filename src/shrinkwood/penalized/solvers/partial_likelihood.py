@@ -30,7 +30,7 @@ class PartialLoss(Loss):
         """The expected events bound the curvature from above, so steps made of them are safe."""
         weights = self.weights[:1] if fits is None else self.weights[fits]
         flat = eta.reshape(-1, eta.shape[-1])
-        with np.errstate(all="ignore"):  # the solvers shorten a step whose slopes are not finite
+        with np.errstate(all="ignore"):  # the solvers shorten a step whose gradients are not finite
             expected = sweep(self.sets, flat, weights, efron=self.efron, counts=self.counts)[0]
             return (weights * (expected - self.y)).reshape(eta.shape), expected[-1:]
 

@@ -1,8 +1,12 @@
-"""Paths over many columns, solved on the few that can matter and then checked on all.
+"""Paths over many columns, solved on a working set and then checked on all.
 
-A stretch of penalties is solved on a working set, which is guessed from the gradients' trend as in
-the strong rules of Tibshirani and others (2012). One matrix product checks the whole stretch, and
-it is solved again from the first penalty at which a column left out should have entered.
+It minimises L(b) + lam·Σ (l1·|b| + l2·b²/2) over b (predictors, 1 + columns). With g the gradient
+of the `Loss` L, a column stays at zero while it meets the KKT condition |g_j| ≤ lam·l1_j.
+
+A batch of penalties is solved on one working set. As in the strong rules of Tibshirani and others
+(2012), it takes the columns whose gradient, extrapolated linearly in lam, comes near that bound.
+One matrix product checks the KKT conditions of the batch, which is solved again from the first
+penalty at which a column left out violates them.
 """
 
 from collections.abc import Callable, Generator
@@ -13,7 +17,7 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.penalized.solvers.columns import ScaledColumns
-from shrinkwood.penalized.solvers.descent import OnProducts, OnRows, descent_path
+from shrinkwood.penalized.solvers.descent import CovarianceDescent, NaiveDescent, descent_path
 from shrinkwood.penalized.solvers.gaussian import gram_path
 from shrinkwood.penalized.solvers.loss import Loss, weighted_gram
 from shrinkwood.penalized.solvers.newton import ALONG_PATH, EXACT, Newton, pinned
@@ -22,9 +26,9 @@ from shrinkwood.penalized.solvers.working_gram import WorkingGram
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, row_blocks, thread_map
 
 # Penalties at most. Fewer make a smaller working set, which pays where it is cheap to change.
-_STRETCH, _STRETCH_OF_PRODUCTS = 8, 5
+_BATCH, _GRAM_BATCH = 8, 5
 _SPAN = 0.48  # and the last is at least this share of the first
-_NEARLY = 0.97  # a gradient this close to its bound joins the working set
+_KKT_MARGIN = 0.97  # a gradient this close to its bound joins the working set
 _WIDENING = 0.01  # of that margin, each time that it proves too narrow
 _LEAST_SCREENED = 0.4  # of the cells; below it, screening saves nothing
 _SINGLE_PRECISION = 2e-6
@@ -43,42 +47,49 @@ class Gradients(NamedTuple):
     def at(self, solution: int) -> np.ndarray:
         return np.multiply(self.values[solution], self.unit, dtype=np.float64)
 
-    def excess(self, per_bound: np.ndarray, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def kkt_ratios(self, inverse_l1: np.ndarray, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The columns that come near their bounds, and at each of `lams` their gradient over it."""
-        sizes, per_bound = np.abs(self.values), self.unit * per_bound
-        highest = (sizes.max(axis=(0, 1)) + self.error) * per_bound
-        close = np.flatnonzero(highest > _NEARLY * lams[-1])
-        pressures = (sizes[:, :, close].max(axis=1) + self.error[close]) * per_bound[close]
-        return close, pressures / (lams[:, None] + 1e-300)
+        sizes, inverse_l1 = np.abs(self.values), self.unit * inverse_l1
+        highest = (sizes.max(axis=(0, 1)) + self.error) * inverse_l1
+        close = np.flatnonzero(highest > _KKT_MARGIN * lams[-1])
+        ratios = (sizes[:, :, close].max(axis=1) + self.error[close]) * inverse_l1[close]
+        return close, ratios / (lams[:, None] + 1e-300)
 
 
-Walk: TypeAlias = Generator[np.ndarray, Gradients, Path]
-"""A path under way. It pauses with the rows' slopes at some solutions, to get their gradients."""
+PathSolver: TypeAlias = Generator[np.ndarray, Gradients, Path]
+"""A path under way. It pauses with the rows' gradients at some solutions, to get the columns'."""
 
 
-def finish(columns: ScaledColumns, walks: list[Walk], n_jobs: int | None = 1) -> list[Path]:
-    """Take `walks` to their ends in step, so that one reading of the columns checks them all."""
+def solve_in_lockstep(
+    columns: ScaledColumns, path_solvers: list[PathSolver], n_jobs: int | None = 1
+) -> list[Path]:
+    """Take `path_solvers` to their ends in step, so that one reading of the columns checks them
+    all."""
     paths: dict[int, Path] = {}
 
     def resume(sent: tuple[int, Any]) -> np.ndarray | None:
         try:
-            return walks[sent[0]].send(sent[1])
+            return path_solvers[sent[0]].send(sent[1])
         except StopIteration as end:
             paths[sent[0]] = end.value
             return None
 
-    replies: dict[int, Any] = dict.fromkeys(range(len(walks)))
+    replies: dict[int, Any] = dict.fromkeys(range(len(path_solvers)))
     while replies:
         paused = thread_map(resume, replies.items(), n_jobs=n_jobs)
-        asked = {i: own for i, own in zip(replies, paused, strict=True) if own is not None}
+        asked = {
+            i: request for i, request in zip(replies, paused, strict=True) if request is not None
+        }
         replies.clear()  # before the next are made
         if asked:
-            slopes = list(asked.values())
-            replies.update(zip(asked, _rough_gradients(columns, slopes, n_jobs), strict=True))
-    return [paths[i] for i in range(len(walks))]
+            row_gradients = list(asked.values())
+            replies.update(
+                zip(asked, _approximate_gradients(columns, row_gradients, n_jobs), strict=True)
+            )
+    return [paths[i] for i in range(len(path_solvers))]
 
 
-def screened_walk(
+def screened_path_solver(
     columns: ScaledColumns,
     loss: Loss,
     l1: np.ndarray,
@@ -87,75 +98,84 @@ def screened_walk(
     start: np.ndarray,
     accuracy: float,
     products: sparse.csr_array | None = None,
-) -> Walk:
+) -> PathSolver:
     """Solutions at `lams`, up to the first that does not converge. The loss has one fit.
 
-    `accuracy` is how far the optimality conditions may be off, beside the largest gradient. With
+    `accuracy` is how far the KKT conditions may be off, beside the largest gradient. With
     the columns' `products`, least squares needs no screening.
     """
     start = np.where(l1 < np.inf, start, 0.0)
-    bound = l1.min(axis=0)
-    always, screened = bound == 0, (bound > 0) & (bound < np.inf)
+    least_l1 = l1.min(axis=0)
+    always, screened = least_l1 == 0, (least_l1 > 0) & (least_l1 < np.inf)
     always[0] = True
-    per_bound = np.divide(1, bound, out=np.zeros_like(bound), where=screened)
-    places = np.flatnonzero(start.any(axis=0) | (np.arange(len(bound)) == 0))
-    slope = loss.derivatives(loss.take(places).predictor(start[:, places]))[0]
-    gradient = (yield slope[None]).at(0) if screened.any() else (loss.values @ slope.T).T
+    inverse_l1 = np.divide(1, least_l1, out=np.zeros_like(least_l1), where=screened)
+    places = np.flatnonzero(start.any(axis=0) | (np.arange(len(least_l1)) == 0))
+    row_gradient = loss.derivatives(loss.take(places).predictor(start[:, places]))[0]
+    gradient = (
+        (yield row_gradient[None]).at(0) if screened.any() else (loss.values @ row_gradient.T).T
+    )
     size = float(np.abs(gradient[l1 < np.inf]).max(initial=0.0))
-    reached = float((np.abs(gradient) * per_bound).max())
-    steps, asked = _bridge(reached, lams)
+    start_lam = float((np.abs(gradient) * inverse_l1).max())
+    steps, asked = _fill_gaps(start_lam, lams)
     # Gradients shrink in proportion to the penalty, until round-off takes over.
-    scales = size * np.clip(steps / max(reached or steps[0], 1e-300), 1e-5, 1) + 1e-14
+    scales = size * np.clip(steps / max(start_lam or steps[0], 1e-300), 1e-5, 1) + 1e-14
 
-    solver = _Solver(loss, accuracy, products)
-    usual = _STRETCH_OF_PRODUCTS if solver.keeps_products else _STRETCH
+    solver = _WorkingSetSolver(loss, accuracy, products)
+    usual = _GRAM_BATCH if solver.keeps_gram else _BATCH
     history = [(np.inf, start)]
-    known = [(reached, gradient)]
-    forced, nearly = np.zeros_like(always), _NEARLY
+    gradient_history = [(start_lam, gradient)]
+    forced, margin = np.zeros_like(always), _KKT_MARGIN
     pieces, done = [columns.to_path(start[None])[:0]], 0
     while done < len(steps):
         raise_if_stopped()
         in_use = history[-1][1].any(axis=0)
         # While few columns are in use the check costs most, so it is made less often.
-        is_early = np.count_nonzero(in_use) < min(loss.y.shape[1] / 8, len(bound) / 100)
-        stretch = steps[done : done + (2 * _STRETCH if is_early else usual)]
-        stretch = stretch[stretch >= _SPAN * stretch[0]]
-        chosen = always | forced | in_use
-        pressure = _foreseen(known, stretch[-1]) * per_bound * ~chosen
-        chosen[_strongest(pressure, nearly * stretch[-1], int(np.count_nonzero(chosen)))] = True
-        left_out = columns.cells_of(~chosen)
+        is_early = np.count_nonzero(in_use) < min(loss.y.shape[1] / 8, len(least_l1) / 100)
+        batch = steps[done : done + (2 * _BATCH if is_early else usual)]
+        batch = batch[batch >= _SPAN * batch[0]]
+        in_working_set = always | forced | in_use
+        kkt_ratio = _strong_rule(gradient_history, batch[-1]) * inverse_l1 * ~in_working_set
+        in_working_set[
+            _largest_violators(kkt_ratio, margin * batch[-1], int(np.count_nonzero(in_working_set)))
+        ] = True
+        left_out = columns.cells_of(~in_working_set)
         is_small = columns.is_sparse and accuracy > EXACT and left_out * len(l1) < _FEW_CELLS
         if products is not None or is_small or left_out < _LEAST_SCREENED * columns.values.size:
-            chosen[:], stretch = True, steps[done:]
-        places = np.flatnonzero(chosen)
+            in_working_set[:], batch = True, steps[done:]
+        places = np.flatnonzero(in_working_set)
 
-        near = [(lam, coef.take(places, axis=1)) for lam, coef in history]
+        warm_starts = [(lam, coef.take(places, axis=1)) for lam, coef in history]
         weights = l1.take(places, axis=1), l2.take(places, axis=1)
-        coefs, slopes = solver.solve(places, *weights, stretch, near, scales[done:])
+        coefs, row_gradients = solver.solve(places, *weights, batch, warm_starts, scales[done:])
         if not len(coefs):
             break
-        sound = len(coefs)
-        if (screened & ~chosen).any():
-            gradients = yield slopes()
-            close, excess = gradients.excess(per_bound * ~chosen, stretch[:sound])
-            broken = excess.max(axis=1, initial=0.0) > 1
-            sound = int(np.argmax(np.append(broken, True)))
-            forced = chosen if sound == 0 else np.zeros_like(forced)
-            if broken.any():
-                nearly -= _WIDENING
-                forced[close[_strongest(excess.max(axis=0), _NEARLY, len(places))]] = True
-            if sound:
-                known = [known[-1], (stretch[sound - 1], gradients.at(sound - 1))]
-            del gradients  # a view of those of all the walks
-        for i in range(max(sound - 2, 0), sound):
-            history = [history[-1], (stretch[i], np.zeros_like(start))]
+        n_valid = len(coefs)
+        if (screened & ~in_working_set).any():
+            gradients = yield row_gradients()
+            close, kkt_ratios = gradients.kkt_ratios(inverse_l1 * ~in_working_set, batch[:n_valid])
+            is_violated = kkt_ratios.max(axis=1, initial=0.0) > 1
+            n_valid = int(np.argmax(np.append(is_violated, True)))
+            forced = in_working_set if n_valid == 0 else np.zeros_like(forced)
+            if is_violated.any():
+                margin -= _WIDENING
+                forced[
+                    close[_largest_violators(kkt_ratios.max(axis=0), _KKT_MARGIN, len(places))]
+                ] = True
+            if n_valid:
+                gradient_history = [
+                    gradient_history[-1],
+                    (batch[n_valid - 1], gradients.at(n_valid - 1)),
+                ]
+            del gradients  # a view of those of all the solvers
+        for i in range(max(n_valid - 2, 0), n_valid):
+            history = [history[-1], (batch[i], np.zeros_like(start))]
             history[-1][1][:, places] = coefs[i]
-        pieces.append(columns.to_path(coefs[:sound][asked[done : done + sound]], places))
-        done += sound
+        pieces.append(columns.to_path(coefs[:n_valid][asked[done : done + n_valid]], places))
+        done += n_valid
     return Path.join(pieces)
 
 
-def _bridge(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fill_gaps(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`lams` with wide gaps filled, as warm starts need, and a mask of the ones asked for."""
     steps, asked = [], []
     current = reached
@@ -170,30 +190,30 @@ def _bridge(reached: float, lams: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(steps), np.array(asked)
 
 
-def _foreseen(known: list[tuple[float, np.ndarray]], lam: float) -> np.ndarray:
-    """The size that each column's gradient may have at `lam`, from its last two known values."""
-    (far_lam, far), (near_lam, near) = known[0], known[-1]
-    if not far_lam > near_lam > lam:
-        return np.abs(near).max(axis=0)
-    reach = min((near_lam - lam) / (far_lam - near_lam), 3.0)
-    line = near + (near - far) * reach
-    return np.maximum(np.abs(line), np.abs(near) * (lam / near_lam)).max(axis=0)
+def _strong_rule(gradient_history: list[tuple[float, np.ndarray]], lam: float) -> np.ndarray:
+    """The size that each column's gradient may have at `lam`, from its last two values."""
+    (older_lam, older), (newer_lam, newer) = gradient_history[0], gradient_history[-1]
+    if not older_lam > newer_lam > lam:
+        return np.abs(newer).max(axis=0)
+    extrapolation = min((newer_lam - lam) / (older_lam - newer_lam), 3.0)
+    extrapolated = newer + (newer - older) * extrapolation
+    return np.maximum(np.abs(extrapolated), np.abs(newer) * (lam / newer_lam)).max(axis=0)
 
 
-def _strongest(pressure: np.ndarray, threshold: float, chosen: int) -> np.ndarray:
+def _largest_violators(kkt_ratio: np.ndarray, threshold: float, chosen: int) -> np.ndarray:
     """New columns above `threshold`, but not so many that the `chosen` more than triple."""
-    above, most = np.flatnonzero(pressure > threshold), 100 + 2 * chosen
-    return above if len(above) <= most else above[np.argsort(-pressure[above])[:most]]
+    above, most = np.flatnonzero(kkt_ratio > threshold), 100 + 2 * chosen
+    return above if len(above) <= most else above[np.argsort(-kkt_ratio[above])[:most]]
 
 
-def _rough_gradients(
-    columns: ScaledColumns, slopes: list[np.ndarray], n_jobs: int | None
+def _approximate_gradients(
+    columns: ScaledColumns, row_gradients: list[np.ndarray], n_jobs: int | None
 ) -> list[Gradients]:
-    """For each array of `slopes`, which is solutions × predictors × rows."""
-    values, lengths = columns.rough
+    """For each array of `row_gradients`, which is solutions × predictors × rows."""
+    values, lengths = columns.single_precision
     m, n = values.shape
-    units = [float(np.sqrt(np.vecdot(own, own).max())) + 1e-300 for own in slopes]
-    scaled = [own.reshape(-1, n) / unit for own, unit in zip(slopes, units, strict=True)]
+    units = [float(np.sqrt(np.vecdot(block, block).max())) + 1e-300 for block in row_gradients]
+    scaled = [block.reshape(-1, n) / unit for block, unit in zip(row_gradients, units, strict=True)]
     flat = np.concatenate(scaled, dtype=values.dtype)
     if columns.is_sparse:
         products = np.ascontiguousarray((values @ flat.T).T)
@@ -209,17 +229,17 @@ def _rough_gradients(
         _SINGLE_PRECISION * lengths,
     )
     return [
-        Gradients(part.reshape(*own.shape[:2], m), error, unit)
-        for part, own, unit in zip(parts, slopes, units, strict=True)
+        Gradients(part.reshape(*block.shape[:2], m), error, unit)
+        for part, block, unit in zip(parts, row_gradients, units, strict=True)
     ]
 
 
-class _Solver:
+class _WorkingSetSolver:
     """Solves on each working set in turn, by whichever method suits it."""
 
     def __init__(self, loss: Loss, accuracy: float, products: sparse.csr_array | None) -> None:
         self.loss, self.accuracy, self.products = loss, accuracy, products
-        self.keeps_products = loss.family.is_least_squares and isinstance(loss.values, np.ndarray)
+        self.keeps_gram = loss.family.is_least_squares and isinstance(loss.values, np.ndarray)
 
     @cached_property
     def _gram(self) -> WorkingGram:
@@ -234,14 +254,14 @@ class _Solver:
         history: list[tuple[float, np.ndarray]],
         scales: np.ndarray,
     ) -> tuple[np.ndarray, Callable[[], np.ndarray]]:
-        """The solutions over the columns `places`, and what gives the rows' slopes at each."""
+        """The solutions over the columns `places`, and what gives the rows' gradients at each."""
         loss = self.loss
         # A factor pays when it is no larger than the columns, or too small to matter.
         most = max(_FEW, 8 * loss.y.shape[1], MOST_FACTORED * (self.accuracy <= EXACT))
-        if self.keeps_products and l1.size <= most:
+        if self.keeps_gram and l1.size <= most:
             problem = history[-1][1][0], l1[0], l2[0], lams, self._tolerance(lams, scales)
-            coefs, slopes = self._gram.solve(places, *problem)
-            return coefs[:, None], lambda: slopes[:, None]
+            coefs, row_gradients = self._gram.solve(places, *problem)
+            return coefs[:, None], lambda: row_gradients[:, None]
         working = loss if len(places) == loss.values.shape[0] else loss.take(places)
         coefs = self._solve(working, l1, l2, lams, history, scales)
         return coefs, lambda: loss.derivatives(working.predictor(coefs))[0]
@@ -265,9 +285,9 @@ class _Solver:
             # Sweeps crawl on ill-conditioned columns: they give way once a Hessian is cheaper.
             budget = l1.size**3 / 4 if can_factor else np.inf
             descent = (
-                OnRows(loss, l1, l2)
+                NaiveDescent(loss, l1, l2)
                 if self.products is None
-                else OnProducts(loss, self.products, l1, l2)
+                else CovarianceDescent(loss, self.products, l1, l2)
             )
             coefs = descent_path(descent, lams, history, self.accuracy * scales, budget)
             if len(coefs) or not can_factor:

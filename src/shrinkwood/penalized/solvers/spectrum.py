@@ -1,7 +1,12 @@
 """Gaussian ridge through one decomposition, of the columns' products or else of the rows'.
 
-Unpenalised columns are projected out first. `values` are the squared singular values of what is
-left, over n, so the fit along each direction is shrunk by value/(value + lam).
+It minimises |y − Xb|²/(2n) + lam·|b|²/2 for X (n, p). With X'X/n = V·diag(values)·V', or
+XX'/n = U·diag(values)·U', the solution is
+
+    b = V·diag(1/(values + lam))·V'X'y/n = X'U·diag(1/(values + lam))·U'y/n,
+
+so the fit along each direction is shrunk by value/(value + lam). Unpenalised columns are projected
+out first, and the others are divided by √l2.
 """
 
 from collections.abc import Callable
@@ -30,7 +35,7 @@ _ALONE = 1e-9
 _LOPSIDED = 1e9  # leaves seven digits
 
 
-def _principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _eigendecompose(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues from the largest, those within round-off set to 0, and their eigenvectors."""
     values, vectors = interruptible(partial(np.linalg.eigh, gram), len(gram) ** 3)
     values[values < _NEGLIGIBLE * values.max(initial=0.0)] = 0
@@ -94,18 +99,18 @@ class Primal(Spectrum):
         unit = unit_of(std)
         l1, l2 = penalty.weights(std, unit)
         free, shrunk = np.flatnonzero((l1 == 0) & (l2 == 0)), np.flatnonzero((l1 == 0) & (l2 > 0))
-        values, vectors = _principal(products[free][:, free])
+        values, vectors = _eigendecompose(products[free][:, free])
         basis = vectors[:, values > 0] / np.sqrt(values[values > 0])
         overlap = basis.T @ products[free][:, shrunk]
         gram = products[shrunk][:, shrunk] - overlap.T @ overlap
-        self.values, vectors = _principal(gram)
-        stretch = 1 / np.sqrt(l2[shrunk])
-        if (stretch != 1).any():
+        self.values, vectors = _eigendecompose(gram)
+        prior_sd = 1 / np.sqrt(l2[shrunk])
+        if (prior_sd != 1).any():
             # Stretching a square root of the products, not the products, keeps twice the digits.
             rank = np.count_nonzero(self.values)
-            _, singular, vectors = np.linalg.svd((vectors * np.sqrt(self.values)).T * stretch)
+            _, singular, vectors = np.linalg.svd((vectors * np.sqrt(self.values)).T * prior_sd)
             self.values = np.where(np.arange(len(singular)) < rank, singular**2, 0.0)
-            vectors = vectors.T * stretch[:, None]
+            vectors = vectors.T * prior_sd[:, None]
 
         self.n_free = basis.shape[1]
         directions = np.zeros((len(unit), self.n_free + len(shrunk)))
@@ -115,28 +120,33 @@ class Primal(Spectrum):
         self.target, self.total = products[-1, :-1] @ directions, products[-1, -1]
         self.centre, self.intercept = centre, intercept
 
-    def _gains(self, lams: np.ndarray) -> np.ndarray:
+    def _inverse_eigenvalues(self, lams: np.ndarray) -> np.ndarray:
         return np.concatenate([np.ones((self.n_free, len(lams))), _inverse(self.values, lams)])
 
     def path(self, lams: np.ndarray) -> Path:
-        return Path.through(self.centre, (self._gains(lams).T * self.target) @ self.directions.T)
+        return Path.through(
+            self.centre, (self._inverse_eigenvalues(lams).T * self.target) @ self.directions.T
+        )
 
     def mean_square(self, lams: np.ndarray) -> np.ndarray:
-        gains = self._gains(lams)
-        gains[self.n_free :] *= 1 + lams * gains[self.n_free :]
-        return np.maximum(self.total - self.target**2 @ gains, 0)
+        inverses = self._inverse_eigenvalues(lams)
+        inverses[self.n_free :] *= 1 + lams * inverses[self.n_free :]
+        return np.maximum(self.total - self.target**2 @ inverses, 0)
 
     def left_out(
         self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
     ) -> np.ndarray:
-        return over_rows(partial(self._left_out_sums, self._gains(lams), weight, kept)) / weight
+        return (
+            over_rows(partial(self._left_out_sums, self._inverse_eigenvalues(lams), weight, kept))
+            / weight
+        )
 
     def _left_out_sums(
-        self, gains: np.ndarray, weight: float, kept: LeftOut | None, arrays: FitArrays
+        self, inverses: np.ndarray, weight: float, kept: LeftOut | None, arrays: FitArrays
     ) -> np.ndarray:
-        sums = np.zeros((2, gains.shape[1]))
-        fits = gains * self.target[:, None]
-        for rows in row_blocks(len(arrays.y), 256 + 30_000 // sum(gains.shape)):
+        sums = np.zeros((2, inverses.shape[1]))
+        fits = inverses * self.target[:, None]
+        for rows in row_blocks(len(arrays.y), 256 + 30_000 // sum(inverses.shape)):
             X = arrays.X[rows]
             if sparse.issparse(X):
                 scores = X @ self.directions - self.centre[:-1] @ self.directions
@@ -147,17 +157,23 @@ class Primal(Spectrum):
             residuals -= (arrays.target[rows] - self.centre[-1])[:, None]
             scores *= scores
             # 1 − leverage, over the row's share of the weight.
-            slack = scores @ gains
-            np.subtract((weight / weights - self.intercept)[:, None], slack, out=slack)
+            leverage_gap = scores @ inverses
+            np.subtract(
+                (weight / weights - self.intercept)[:, None], leverage_gap, out=leverage_gap
+            )
             with np.errstate(divide="ignore", invalid="ignore"):
-                residuals /= slack
+                residuals /= leverage_gap
             leverage = (self.intercept + scores[:, : self.n_free].sum(axis=1)) * weights / weight
             residuals[leverage > 1 - _ALONE] = 0
             if kept is not None:
                 first = arrays.start + rows.start
                 part = slice(*np.searchsorted(kept.rows, [first, first + len(scores)]))
-                own = kept.rows[part] - first
-                np.multiply(residuals[own], -weight / weights[own, None], out=kept.errors[part])
+                block_rows = kept.rows[part] - first
+                np.multiply(
+                    residuals[block_rows],
+                    -weight / weights[block_rows, None],
+                    out=kept.errors[part],
+                )
             residuals *= residuals
             sums[0] += (weight**2 / weights) @ residuals
             residuals *= residuals
@@ -204,7 +220,9 @@ class Dual(Spectrum):
         half = self.kernel - (free.T @ (self.solver @ self.kernel))
         projected = half - (half @ free.T) @ self.solver
         # A negative eigenvalue sets the unpenalised directions apart from the empty ones.
-        values, vectors = _principal(projected - within * (1 + np.trace(projected)) / len(within))
+        values, vectors = _eigendecompose(
+            projected - within * (1 + np.trace(projected)) / len(within)
+        )
         self.values, self.vectors = values[: len(values) - rank], vectors[:, : len(values) - rank]
         self.n_free, self.target = rank - intercept, self.y @ self.vectors
 
@@ -223,21 +241,21 @@ class Dual(Spectrum):
         coefs[:, self.free] = (self.y - duals @ self.kernel) @ self.solver.T
         return self.columns.to_path(coefs[:, None])
 
-    def _unexplained(self, lams: np.ndarray) -> np.ndarray:
+    def _residual_factors(self, lams: np.ndarray) -> np.ndarray:
         return np.where(self.values[:, None] > 0, lams * _inverse(self.values, lams), 1.0)
 
     def mean_square(self, lams: np.ndarray) -> np.ndarray:
-        return self.target**2 @ self._unexplained(lams) ** 2
+        return self.target**2 @ self._residual_factors(lams) ** 2
 
     def left_out(
         self, lams: np.ndarray, weight: float, over_rows: OverRows, kept: LeftOut | None
     ) -> np.ndarray:
-        unexplained = self._unexplained(lams)
-        slack = self.vectors**2 @ unexplained
-        residuals = (self.vectors * self.target) @ unexplained / self.root[:, None]
+        residual_factors = self._residual_factors(lams)
+        leverage_gap = self.vectors**2 @ residual_factors
+        residuals = (self.vectors * self.target) @ residual_factors / self.root[:, None]
         predictable = np.vecdot(self.vectors, self.vectors)[:, None] > _ALONE
         with np.errstate(divide="ignore", invalid="ignore"):
-            errors = np.where(predictable, residuals / slack, 0.0)
+            errors = np.where(predictable, residuals / leverage_gap, 0.0)
         if kept is not None:
             kept.errors[:] = errors[kept.rows]
         squares = errors**2
@@ -252,8 +270,8 @@ class Dual(Spectrum):
             scores = values[part] @ whitened
             return np.vecdot(scores, scores)
 
-        known = np.concatenate(self._by_columns(explained))
-        variances = self.prior * np.maximum(1 - self.prior * known, 0) / lam
+        explained_variances = np.concatenate(self._by_columns(explained))
+        variances = self.prior * np.maximum(1 - self.prior * explained_variances, 0) / lam
         # The intercept and the unpenalised slopes also move with the penalised ones.
         wanted = np.union1d(0, self.free)
         contrasts = np.zeros((len(wanted), len(variances)))
@@ -262,8 +280,8 @@ class Dual(Spectrum):
         through_rows = contrasts[:, self.free] @ self.solver
         contrasts -= (through_rows * self.root) @ values.T
         scores = (contrasts * self.prior) @ values @ whitened
-        unknown = np.maximum(contrasts**2 @ self.prior - np.vecdot(scores, scores), 0)
-        variances[wanted] = np.vecdot(through_rows, through_rows) + unknown / lam
+        unexplained_variances = np.maximum(contrasts**2 @ self.prior - np.vecdot(scores, scores), 0)
+        variances[wanted] = np.vecdot(through_rows, through_rows) + unexplained_variances / lam
         return variances / np.append(1, columns.unit) ** 2
 
 

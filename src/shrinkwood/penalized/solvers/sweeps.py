@@ -1,9 +1,15 @@
 """Sweeps of coordinate descent (Friedman, Hastie and Tibshirani 2010) over a quadratic model.
 
+For coefficients b (classes, m), it minimises g'(b − b₀) + (b − b₀)'X'WX(b − b₀)/2 plus the penalty
+lam·Σ (l1·|b| + l2·b²/2), where W (rows,) holds the curvatures at b₀. With h_j = x_j'Wx_j and the
+model's current partial derivative g_j, a coordinate's update is
+
+    z = h_j·b_j − g_j,    b_j ← soft_threshold(z, lam·l1_j) / (h_j + lam·l2_j).
+
 Columns are centred implicitly, under the current curvatures, so that sparse ones stay sparse.
 
-Sweeps alone crawl where columns nearly add up to others, as the levels of a factor do. Each is
-followed by a leap to the lowest point in the plane of its own move and the one before (Elad,
+Sweeps alone converge slowly where columns are nearly aliased, as the levels of a factor are. Each
+is followed by a subspace step, to the minimum in the plane of its move and the one before (Elad,
 Matalon and Zibulevsky 2007), which makes them converge much as conjugate gradients do.
 """
 
@@ -22,10 +28,10 @@ _MOST_DRIFT = 1e3
 # On columns that share one strong direction, a fixed order is slower than a random one by up to
 # the square of their number (Lee and Wright 2019). On levels it is the faster. So full columns are
 # shuffled after a few sweeps, and sparse ones after many.
-_ORDERLY_IF_FULL, _ORDERLY = 2, 40
+_CYCLIC_SWEEPS_IF_DENSE, _CYCLIC_SWEEPS = 2, 40
 
 
-class Stored(NamedTuple):
+class PackedColumns(NamedTuple):
     """Columns end to end. One that has a value in every row needs no `rows`."""
 
     values: np.ndarray
@@ -33,15 +39,17 @@ class Stored(NamedTuple):
     starts: np.ndarray
 
     @staticmethod
-    def of(values: np.ndarray | sparse.csr_array) -> "Stored":
+    def of(values: np.ndarray | sparse.csr_array) -> "PackedColumns":
         if isinstance(values, np.ndarray):
             starts = np.arange(0, values.size + 1, values.shape[1])
-            return Stored(values.ravel(), np.empty(0, np.uint32), starts)
+            return PackedColumns(values.ravel(), np.empty(0, np.uint32), starts)
         values.sort_indices()
-        return Stored(values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp))
+        return PackedColumns(
+            values.data, values.indices.astype(np.uint32), values.indptr.astype(np.intp)
+        )
 
 
-class Model(NamedTuple):
+class QuadraticModel(NamedTuple):
     """The quadratic model of a loss around one point, and room for the search of its minimum.
 
     With a predictor per class, the Hessian of a row is diag(p) − pp'. The second term is that of
@@ -49,18 +57,18 @@ class Model(NamedTuple):
     """
 
     curvature: np.ndarray  # weighted: the rows of each predictor in turn
-    own: np.ndarray  # that of each class while the others stand still
+    class_curvature: np.ndarray  # that of each class while the others stand still
     moments: np.ndarray  # of each coefficient's column: its mean, sum of squares and gradient
     moves: np.ndarray  # of the predictors: in all, by the last sweep, and by the turn before
     steps: np.ndarray  # the last two, of the coefficients
-    now: np.ndarray  # the change in one class's slopes, and the same before its sweep
-    used: np.ndarray  # by class: a count, then that many columns
+    gradient_change: np.ndarray  # of one class's rows, and the same before its sweep
+    active: np.ndarray  # by class: a count, then that many columns
 
     @staticmethod
-    def empty(classes: int, m: int, n: int) -> "Model":
+    def empty(classes: int, m: int, n: int) -> "QuadraticModel":
         cells, size = (classes + (classes > 1)) * n, classes * m
         shapes = (cells,), (classes, n), (3, size), (3, cells), (2, size), (2, n)
-        return Model._make([*map(np.zeros, shapes), np.zeros((classes, m), np.intp)])
+        return QuadraticModel._make([*map(np.zeros, shapes), np.zeros((classes, m), np.intp)])
 
 
 @inline
@@ -90,59 +98,69 @@ def _add(columns: tuple[Pointer, ...], j: int, size: float, vector: Pointer, n: 
 
 
 @inline
-def _shuffle(used: Pointer, count: int, starts: Pointer, n: int, sweep: int) -> None:
-    """Reorder `used[1 : 1 + count]`, among the columns whose time has come."""
-    if sweep < _ORDERLY_IF_FULL:
+def _shuffle(active: Pointer, count: int, starts: Pointer, n: int, sweep: int) -> None:
+    """Reorder `active[1 : 1 + count]`, among the columns whose time has come."""
+    if sweep < _CYCLIC_SWEEPS_IF_DENSE:
         return
-    if sweep < _ORDERLY:
+    if sweep < _CYCLIC_SWEEPS:
         full = 0
         for place in range(1, count + 1):
-            j = used[place]
+            j = active[place]
             if starts[j + 1] - starts[j] == n:
                 full += 1
-                used[place], used[full] = used[full], j
+                active[place], active[full] = active[full], j
         count = full
     draw = sweep
     for place in range(2, count + 1):
         draw = draw * 48271 % 2147483647  # Lehmer's generator
         other = 1 + draw % place
-        used[place], used[other] = used[other], used[place]
+        active[place], active[other] = active[other], active[place]
 
 
 @inline
-def _shrunk(pull: float, bound: float) -> float:
-    return pull - bound if pull > bound else (pull + bound if pull < -bound else 0.0)
+def _soft_threshold(z: float, threshold: float) -> float:
+    return z - threshold if z > threshold else (z + threshold if z < -threshold else 0.0)
 
 
 @noinline
-def _leap(
+def _subspace_step(
     plane: tuple[float, ...], by_column: tuple[Pointer, ...], count: int, lam: float, drift: float
 ) -> tuple[float, float, float]:
     """Go to the minimum along the moves d and q for the present signs, if that is lower.
 
-    `plane` has the loss's slopes along them, then its curvatures. Returns how far it went along
-    each, and makes q the whole move of this turn. The caller does the same to the moves' images,
-    which magnifies their round-off: `drift` counts by how much, and its new value comes last.
+    `plane` has the loss's derivatives along them, then its curvatures. Returns how far it went
+    along each, and makes q the whole move of this turn. The caller does the same to the moves'
+    images, which magnifies their round-off: `drift` counts by how much, and its new value comes
+    last.
     """
-    pull_d, pull_q, dd, dq, qq = plane
+    gradient_d, gradient_q, dd, dq, qq = plane
     coef, l1, l2, d, q = by_column
     for j in range(count):
         u, v = lam * l2[j] * d[j], lam * l2[j] * q[j]
         dd, dq, qq = dd + u * d[j], dq + u * q[j], qq + v * q[j]
-        side = lam * (l1[j] if coef[j] > 0 else (-l1[j] if coef[j] < 0 else 0.0))
-        pull_d, pull_q = pull_d + u * coef[j] + side * d[j], pull_q + v * coef[j] + side * q[j]
-    area = dd * qq - dq * dq
-    a, b = (dq * pull_q - qq * pull_d) / area, (dq * pull_d - dd * pull_q) / area
-    if not (area > 1e-8 * dd * qq and abs(a) + abs(b) * drift < _MOST_DRIFT):
-        a, b = min(-pull_d / dd, _MOST_DRIFT), 0.0
+        subgradient = lam * (l1[j] if coef[j] > 0 else (-l1[j] if coef[j] < 0 else 0.0))
+        gradient_d, gradient_q = (
+            gradient_d + u * coef[j] + subgradient * d[j],
+            gradient_q + v * coef[j] + subgradient * q[j],
+        )
+    determinant = dd * qq - dq * dq
+    a, b = (
+        (dq * gradient_q - qq * gradient_d) / determinant,
+        (dq * gradient_d - dd * gradient_q) / determinant,
+    )
+    if not (determinant > 1e-8 * dd * qq and abs(a) + abs(b) * drift < _MOST_DRIFT):
+        a, b = min(-gradient_d / dd, _MOST_DRIFT), 0.0
     for _ in range(3):
-        corners = 0.0  # what the penalty gains from signs that change
+        sign_change_cost = 0.0  # what the penalty gains from signs that change
         for j in range(count):
             new = coef[j] + a * d[j] + b * q[j]
             if new != 0 and new * coef[j] <= 0:
-                corners += l1[j] * abs(new) * (2.0 if coef[j] else 1.0)
-        curved = (a * a * dd + b * b * qq) / 2 + a * b * dq
-        if a * pull_d + b * pull_q + curved + lam * corners < 0 and a > -_MOST_DRIFT:
+                sign_change_cost += l1[j] * abs(new) * (2.0 if coef[j] else 1.0)
+        quadratic_term = (a * a * dd + b * b * qq) / 2 + a * b * dq
+        if (
+            a * gradient_d + b * gradient_q + quadratic_term + lam * sign_change_cost < 0
+            and a > -_MOST_DRIFT
+        ):
             break
         a, b = a / 3, b / 3
     else:
@@ -171,15 +189,16 @@ def set_model(
     rows: np.ndarray,
     starts: np.ndarray,
     weights: np.ndarray,
-    slopes: np.ndarray,
+    row_gradients: np.ndarray,
     unweighted: np.ndarray,
     intercepts: np.ndarray,
     curvature: np.ndarray,
-    owns: np.ndarray,
+    class_curvatures: np.ndarray,
     moments: np.ndarray,
 ) -> None:
-    """Fill the first three arrays of a `Model` from the two results of `Loss.derivatives`."""
-    classes, n = owns.shape
+    """Fill the first three arrays of a `QuadraticModel` from the two results of
+    `Loss.derivatives`."""
+    classes, n = class_curvatures.shape
     m, x, places, weight = (
         len(starts) - 1,
         as_pointer(values),
@@ -188,42 +207,49 @@ def set_model(
     )
     shared = 1.0 if classes > 1 else 0.0
     for k in range(classes):
-        given, own, whole = (
+        row_curvature, class_curvature, weighted_curvature = (
             as_pointer(unweighted)[k],
-            as_pointer(owns)[k],
+            as_pointer(class_curvatures)[k],
             offset(as_pointer(curvature), k * n),
         )
-        slope, level, mass, total = as_pointer(slopes)[k], 0.0, 0.0, 0.0
+        row_gradient, mean_curvature, total_curvature, total = (
+            as_pointer(row_gradients)[k],
+            0.0,
+            0.0,
+            0.0,
+        )
         for i in range(n):
-            total += slope[i]
-            level += weight[i] * given[i] * (1 - shared * given[i])
-        least = _LEAST_CURVATURE * level
+            total += row_gradient[i]
+            mean_curvature += weight[i] * row_curvature[i] * (1 - shared * row_curvature[i])
+        least = _LEAST_CURVATURE * mean_curvature
         for i in range(n):
-            square = shared * given[i] * given[i]
-            own[i] = (
-                weight[i] * (given[i] - square if given[i] - square > least else least) + 1e-100
+            square = shared * row_curvature[i] * row_curvature[i]
+            class_curvature[i] = (
+                weight[i]
+                * (row_curvature[i] - square if row_curvature[i] - square > least else least)
+                + 1e-100
             )
-            whole[i] = own[i] + weight[i] * square
-            mass += own[i]
+            weighted_curvature[i] = class_curvature[i] + weight[i] * square
+            total_curvature += class_curvature[i]
         for j in range(1, m):
             start, stop = as_pointer(starts)[j], as_pointer(starts)[j + 1]
             gradient = first = second = 0.0
             if stop - start == n:
                 for i in range(n):
-                    gradient += x[start + i] * slope[i]
-                    first += x[start + i] * own[i]
-                    second += x[start + i] * x[start + i] * own[i]
+                    gradient += x[start + i] * row_gradient[i]
+                    first += x[start + i] * class_curvature[i]
+                    second += x[start + i] * x[start + i] * class_curvature[i]
             else:
                 while start < stop:
-                    gradient += x[start] * slope[places[start]]
-                    first += x[start] * own[places[start]]
-                    second += x[start] * x[start] * own[places[start]]
+                    gradient += x[start] * row_gradient[places[start]]
+                    first += x[start] * class_curvature[places[start]]
+                    second += x[start] * x[start] * class_curvature[places[start]]
                     start += 1
-            mean = first / mass if intercepts[k] else 0.0
+            mean = first / total_curvature if intercepts[k] else 0.0
             as_pointer(moments)[0][k * m + j] = mean
             as_pointer(moments)[1][k * m + j] = max(second - first * mean, 1e-12 * second) + 1e-300
             as_pointer(moments)[2][k * m + j] = gradient
-        as_pointer(moments)[1][k * m], as_pointer(moments)[2][k * m] = mass, total
+        as_pointer(moments)[1][k * m], as_pointer(moments)[2][k * m] = total_curvature, total
     if classes > 1:
         for i in range(n):
             as_pointer(curvature)[classes * n + i] = -weight[i]
@@ -234,7 +260,7 @@ def sweep_until(
     values: np.ndarray,
     rows: np.ndarray,
     starts: np.ndarray,
-    shares: np.ndarray,
+    probabilities: np.ndarray,
     coefs: np.ndarray,
     l1s: np.ndarray,
     l2s: np.ndarray,
@@ -242,20 +268,21 @@ def sweep_until(
     tolerance: float,
     is_exact: bool,
     curvatures: np.ndarray,
-    owns: np.ndarray,
+    class_curvatures: np.ndarray,
     moments: np.ndarray,
     moves: np.ndarray,
     steps: np.ndarray,
-    nows: np.ndarray,
-    useds: np.ndarray,
+    gradient_changes: np.ndarray,
+    active_sets: np.ndarray,
 ) -> tuple[float, int]:
-    """Lower the `Model` of the last seven arrays, which was set at `coefs`.
+    """Lower the `QuadraticModel` of the last seven arrays, which was set at `coefs`.
 
-    Moves `coefs`, and leaves the predictors' change in `moves[0]`. `shares` are the probabilities
-    of classes. Unless the model `is_exact`, sweeps after the first read only the columns in use,
-    and stop early. Returns the violation that bounds those of the loss, and the sweeps made.
+    Moves `coefs`, and leaves the predictors' change in `moves[0]`. `probabilities` are the
+    probabilities of classes. Unless the model `is_exact`, sweeps after the first read only the
+    columns in use, and stop early. Returns the KKT violation that bounds those of the loss, and the
+    sweeps made.
     """
-    (classes, n), m = owns.shape, coefs.shape[1]
+    (classes, n), m = class_curvatures.shape, coefs.shape[1]
     x, places, columns = (
         as_pointer(values),
         as_pointer(rows),
@@ -263,11 +290,11 @@ def sweep_until(
     )
     gradient, curvature, cells = as_pointer(moments)[2], as_pointer(curvatures), len(curvatures)
     coef, l1, l2 = flat(as_pointer(coefs)), flat(as_pointer(l1s)), flat(as_pointer(l2s))
-    mean, square, now, before = (
+    mean, square, gradient_change, before = (
         as_pointer(moments)[0],
         as_pointer(moments)[1],
-        as_pointer(nows)[0],
-        as_pointer(nows)[1],
+        as_pointer(gradient_changes)[0],
+        as_pointer(gradient_changes)[1],
     )
     move, last, older = as_pointer(moves)[0], as_pointer(moves)[1], as_pointer(moves)[2]
     d, q = as_pointer(steps)[0], as_pointer(steps)[1]
@@ -276,78 +303,91 @@ def sweep_until(
         move[i] = older[i] = 0.0
     for j in range(classes * m):
         d[j] = q[j] = 0.0
-    # Even an exact model is set again before the round-off of its moves can mislead the leaps.
+    # Even an exact model is set again before round-off in its moves can mislead a subspace step.
     enough, share_left = (tolerance, 1e-5) if is_exact else (0.7 * tolerance, 0.05)
     first = drift = 0.0
     for sweep in range(_MOST_SWEEPS):
-        worst = 0.0
+        violation = 0.0
         for k in range(classes):
-            own, share, used = as_pointer(owns)[k], as_pointer(shares)[k], as_pointer(useds)[k]
+            class_curvature, probability, active = (
+                as_pointer(class_curvatures)[k],
+                as_pointer(probabilities)[k],
+                as_pointer(active_sets)[k],
+            )
             row, top = k * n, k * m
-            total, mass = gradient[top], square[top]
+            total, total_curvature = gradient[top], square[top]
             for i in range(n):
-                pull = curvature[row + i] * move[row + i]
+                z = curvature[row + i] * move[row + i]
                 if classes > 1:
-                    pull += curvature[mixed + i] * share[i] * move[mixed + i]
-                now[i] = before[i] = pull
-                total += pull
+                    z += curvature[mixed + i] * probability[i] * move[mixed + i]
+                gradient_change[i] = before[i] = z
+                total += z
             if l1[top] == 0:
-                worst = max(worst, abs(total))
-            count = used[0] if sweep else 0
-            _shuffle(used, count, as_pointer(starts), n, sweep)
+                violation = max(violation, abs(total))
+            count = active[0] if sweep else 0
+            _shuffle(active, count, as_pointer(starts), n, sweep)
             for place in range(1, count + 1 if sweep else m):
-                column = used[place] if sweep else place
+                column = active[place] if sweep else place
                 j = top + column
                 if l1[j] == np.inf:
                     continue
-                slope = gradient[j] + _dot(columns, column, now, n) - mean[j] * total
-                pull = square[j] * coef[j] - slope
-                stiffness = square[j] + lam * l2[j]
-                best = _shrunk(pull, lam * l1[j]) / stiffness
-                if sweep == 0 and (is_exact or coef[j] != 0 or abs(pull) > 0.98 * lam * l1[j]):
+                partial_derivative = (
+                    gradient[j] + _dot(columns, column, gradient_change, n) - mean[j] * total
+                )
+                z = square[j] * coef[j] - partial_derivative
+                penalised_curvature = square[j] + lam * l2[j]
+                updated = _soft_threshold(z, lam * l1[j]) / penalised_curvature
+                if sweep == 0 and (is_exact or coef[j] != 0 or abs(z) > 0.98 * lam * l1[j]):
                     count += 1
-                    used[count] = column
-                d[j] = change = best - coef[j]
+                    active[count] = column
+                d[j] = change = updated - coef[j]
                 if change == 0:
                     continue
-                worst = max(worst, abs(change) * stiffness)
-                coef[j] = best
-                total += change * mean[j] * mass
+                violation = max(violation, abs(change) * penalised_curvature)
+                coef[j] = updated
+                total += change * mean[j] * total_curvature
                 start, stop = as_pointer(starts)[column], as_pointer(starts)[column + 1]
                 if stop - start == n:
                     for i in range(n):
-                        now[i] += change * x[start + i] * own[i]
+                        gradient_change[i] += change * x[start + i] * class_curvature[i]
                 else:
                     while start < stop:
-                        now[places[start]] += change * x[start] * own[places[start]]
+                        gradient_change[places[start]] += (
+                            change * x[start] * class_curvature[places[start]]
+                        )
                         start += 1
-            used[0] = count
-            d[top] = shift = -total / mass if l1[top] == 0 else 0.0
+            active[0] = count
+            d[top] = shift = -total / total_curvature if l1[top] == 0 else 0.0
             coef[top] += shift
             for i in range(n):
-                last[row + i] = change = shift + (now[i] - before[i]) / own[i]
+                last[row + i] = change = (
+                    shift + (gradient_change[i] - before[i]) / class_curvature[i]
+                )
                 move[row + i] += change
             if classes > 1:
                 for i in range(n):
-                    change = share[i] * last[row + i]
+                    change = probability[i] * last[row + i]
                     last[mixed + i] = change + (last[mixed + i] if k else 0.0)
                     move[mixed + i] += change
-        first = worst if sweep == 0 else first
-        if first <= tolerance or worst <= max(enough, share_left * first):
+        first = violation if sweep == 0 else first
+        if first <= tolerance or violation <= max(enough, share_left * first):
             break
-        pull_d = pull_q = dd = dq = qq = 0.0
+        gradient_d = gradient_q = dd = dq = qq = 0.0
         for j in range(classes * m):
-            pull_d, pull_q = pull_d + gradient[j] * d[j], pull_q + gradient[j] * q[j]
+            gradient_d, gradient_q = (
+                gradient_d + gradient[j] * d[j],
+                gradient_q + gradient[j] * q[j],
+            )
         for i in range(cells):
             u, v = curvature[i] * last[i], curvature[i] * older[i]
-            pull_d, pull_q = pull_d + u * move[i], pull_q + v * move[i]
+            gradient_d, gradient_q = gradient_d + u * move[i], gradient_q + v * move[i]
             dd, dq, qq = dd + u * last[i], dq + u * older[i], qq + v * older[i]
-        plane = pull_d, pull_q, dd, dq, qq
-        a, b, drift = _leap(plane, (coef, l1, l2, d, q), classes * m, lam, drift)
+        plane = gradient_d, gradient_q, dd, dq, qq
+        a, b, drift = _subspace_step(plane, (coef, l1, l2, d, q), classes * m, lam, drift)
         for i in range(cells):
             move[i] += a * last[i] + b * older[i]
             older[i] = (1 + a) * last[i] + b * older[i]
-    return worst if is_exact else first, sweep + 1
+    return violation if is_exact else first, sweep + 1
 
 
 @kernel(fastmath=_SUMS, allocates=False)
@@ -368,7 +408,7 @@ def sweep_products(
 
     `gradient` is the loss's at `coefs`, and both are moved. `work` has four rows of scratch.
     """
-    m, columns, now = (
+    m, columns, current_gradient = (
         len(coefs),
         (as_pointer(values), as_pointer(rows), as_pointer(starts)),
         as_pointer(gradient),
@@ -386,30 +426,35 @@ def sweep_products(
     drift = 0.0
     for sweep in range(_MOST_SWEEPS):
         for j in range(m):
-            last[j] = now[j]
-        worst = abs(now[0]) if l1[0] == 0 else 0.0
+            last[j] = current_gradient[j]
+        violation = abs(current_gradient[0]) if l1[0] == 0 else 0.0
         for j in range(1, m):
             if l1[j] == np.inf:
                 continue
-            pull = square[j] * coef[j] - (now[j] - mean[j] * now[0])
-            stiffness = square[j] + lam * l2[j]
-            d[j] = change = _shrunk(pull, lam * l1[j]) / stiffness - coef[j]
+            z = square[j] * coef[j] - (current_gradient[j] - mean[j] * current_gradient[0])
+            penalised_curvature = square[j] + lam * l2[j]
+            d[j] = change = _soft_threshold(z, lam * l1[j]) / penalised_curvature - coef[j]
             if change != 0:
-                worst = max(worst, abs(change) * stiffness)
+                violation = max(violation, abs(change) * penalised_curvature)
                 coef[j] += change
-                _add(columns, j, change, now, m)
-        d[0] = -now[0] if l1[0] == 0 else 0.0
+                _add(columns, j, change, current_gradient, m)
+        d[0] = -current_gradient[0] if l1[0] == 0 else 0.0
         coef[0] += d[0]
-        _add(columns, 0, d[0], now, m)
-        if worst <= tolerance:
-            return worst, sweep + 1
-        pull_d = pull_q = dd = dq = qq = 0.0
+        _add(columns, 0, d[0], current_gradient, m)
+        if violation <= tolerance:
+            return violation, sweep + 1
+        gradient_d = gradient_q = dd = dq = qq = 0.0
         for j in range(m):
-            last[j] = now[j] - last[j]
-            pull_d, pull_q = pull_d + now[j] * d[j], pull_q + now[j] * q[j]
+            last[j] = current_gradient[j] - last[j]
+            gradient_d, gradient_q = (
+                gradient_d + current_gradient[j] * d[j],
+                gradient_q + current_gradient[j] * q[j],
+            )
             dd, dq, qq = dd + last[j] * d[j], dq + last[j] * q[j], qq + older[j] * q[j]
-        a, b, drift = _leap((pull_d, pull_q, dd, dq, qq), (coef, l1, l2, d, q), m, lam, drift)
+        a, b, drift = _subspace_step(
+            (gradient_d, gradient_q, dd, dq, qq), (coef, l1, l2, d, q), m, lam, drift
+        )
         for j in range(m):
-            now[j] += a * last[j] + b * older[j]
+            current_gradient[j] += a * last[j] + b * older[j]
             older[j] = (1 + a) * last[j] + b * older[j]
-    return worst, _MOST_SWEEPS
+    return violation, _MOST_SWEEPS

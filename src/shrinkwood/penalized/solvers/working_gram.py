@@ -1,8 +1,12 @@
-"""Least squares on a working set of dense columns that changes a little at a time."""
+"""Least squares on a working set of dense columns that changes a little at a time.
+
+For the weighted columns X (rows, m) of the set, `active_set` minimises
+b'X'Xb/2 − y'Xb + lam·Σ (l1·|b| + l2·b²/2). Only entering columns add to the Gram matrix X'X.
+"""
 
 import numpy as np
 
-from shrinkwood.penalized.solvers.active_set import Factors
+from shrinkwood.penalized.solvers.active_set import CholeskyFactors
 from shrinkwood.penalized.solvers.loss import Loss
 
 _MOST_KEPT = 2.5  # columns for each row; the products of more would fill memory while folds wait
@@ -11,7 +15,7 @@ _MOST_KEPT = 2.5  # columns for each row; the products of more would fill memory
 class WorkingGram:
     """Keeps the columns' products and their factor from one working set to the next.
 
-    Each column has a slot, which it keeps until a newcomer needs it.
+    Each column has a slot, which it keeps until an entering column needs it.
     """
 
     def __init__(self, loss: Loss) -> None:
@@ -29,7 +33,7 @@ class WorkingGram:
         self.slot_of[self.places] = -1
         self.places, self.coef = self.places[:0], self.coef[:0]
         self.scaled, self.target = np.empty((room, len(self.rows))), np.empty(room)
-        self.gram, self.factors = np.empty((room, room)), Factors.empty(1, room)
+        self.gram, self.factors = np.empty((room, room)), CholeskyFactors.empty(1, room)
 
     def _admit(self, places: np.ndarray) -> np.ndarray:
         """The slots of these columns."""
@@ -63,18 +67,19 @@ class WorkingGram:
         lams: np.ndarray,
         tolerance: float,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The solutions over the columns `places` that converge, and the rows' slopes at each."""
+        """The solutions over the columns `places` that converge, and the rows' gradients at
+        each."""
         slots, m = self._admit(places), len(self.places)
-        coef, own_l1, own_l2 = np.zeros(m), np.full(m, np.inf), np.zeros(m)
-        coef[slots], own_l1[slots], own_l2[slots] = start, l1, l2
+        coef, slot_l1, slot_l2 = np.zeros(m), np.full(m, np.inf), np.zeros(m)
+        coef[slots], slot_l1[slots], slot_l2[slots] = start, l1, l2
         if not (self.factors.size[0] > 0 and np.array_equal(coef, self.coef)):
-            self.factors.renew(0, self.gram, coef, lams[0] * own_l2)
+            self.factors.renew(0, self.gram, coef, lams[0] * slot_l2)
         self.coef = coef
-        problem = self.gram, self.target[:m], coef, own_l1, own_l2
+        problem = self.gram, self.target[:m], coef, slot_l1, slot_l2
         coefs = self.factors.follow(*problem, lams, tolerance)
         self.factors.size[0] *= len(coefs) == len(lams)
-        slopes = np.zeros((len(coefs), self.values.shape[1]))
-        slopes[:, self.rows] = (coefs @ self.scaled[:m] - self.y) * self.root
+        row_gradients = np.zeros((len(coefs), self.values.shape[1]))
+        row_gradients[:, self.rows] = (coefs @ self.scaled[:m] - self.y) * self.root
         if m > _MOST_KEPT * len(self.rows):
             self._allocate(0)
-        return coefs[:, slots], slopes
+        return coefs[:, slots], row_gradients

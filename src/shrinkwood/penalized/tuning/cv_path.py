@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias, cast
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.penalized.problems.cv_problem import CVProblem, Split
+from shrinkwood.penalized.problems.cv_problem import CVFold, CVProblem
 from shrinkwood.penalized.problems.interface import TrainingSet
 from shrinkwood.penalized.problems.row_problem import RowProblem, solve_folds
 from shrinkwood.penalized.solvers.path import Path, Penalty
@@ -107,26 +107,26 @@ class CrossValidation:
     def __call__(self, lams: np.ndarray) -> CVPath:
         problem, resumes = self.problem, lams[0] < self.reached
 
-        def setting(fold: int, split: Split) -> tuple[Penalty, Path | None]:
+        def setting(fold: int, split: CVFold) -> tuple[Penalty, Path | None]:
             if self.results:
                 return self.results[fold].penalty, self.results[fold].last if resumes else None
             return adapted(split.training, split.penalty) if self.adaptive else split.penalty, None
 
-        def score(split: Split, penalty: Penalty, path: Path) -> _FoldResult:
+        def score(split: CVFold, penalty: Penalty, path: Path) -> _FoldResult:
             # A fold that can refit nothing is still scored at the strongest penalty.
             final = relaxed(split.training, penalty, path) or path[:1] if self.relax else path
             losses = split.held_out.loss(final) if len(final) else np.empty(0)
             predict: Callable[[int], np.ndarray] | None = None
             positions = None
-            if split.witnesses is not None and len(final):
-                arrays, rows, positions = split.witnesses
+            if split.calibration_rows is not None and len(final):
+                arrays, rows, positions = split.calibration_rows
                 predict = partial(arrays.mean_at, final, rows=rows)
                 if problem.deferred:  # the paths of all the folds would not fit in memory
                     predict = arrays.family.mean(arrays.predictor(final, rows)).__getitem__
             last = path[-1:] or None
             return _FoldResult(losses, split.held_out.weight, penalty, last, predict, positions)
 
-        def alone(fold: int) -> _FoldResult:
+        def solve_deferred(fold: int) -> _FoldResult:
             split = problem.deferred[fold]()
             penalty, start = setting(fold, split)
             return score(split, penalty, split.training.solve(penalty, lams, start))
@@ -138,10 +138,10 @@ class CrossValidation:
             lambda k: score(problem.ready[k], settings[k + 1][0], paths[k]),
             range(len(paths)),
             n_jobs=problem.n_jobs,
-        ) + thread_map(alone, range(len(problem.deferred)), n_jobs=problem.n_jobs)
+        ) + thread_map(solve_deferred, range(len(problem.deferred)), n_jobs=problem.n_jobs)
         self.reached, self.last = lams[-1], penalised[-1:] or None
 
-        path = relaxed(problem.whole, problem.penalty, penalised) if self.relax else penalised
+        path = relaxed(problem.full, problem.penalty, penalised) if self.relax else penalised
         count = min(len(path), *(len(result.losses) for result in self.results))
         losses = np.array([result.losses[:count] for result in self.results])
         weights = np.array([result.weight for result in self.results])
@@ -161,7 +161,7 @@ class CrossValidation:
 def _solve_all(
     problem: CVProblem, settings: list[tuple[Penalty, Path | None]], lams: np.ndarray
 ) -> list[Path]:
-    trainings = [problem.whole, *(split.training for split in problem.ready)]
+    trainings = [problem.full, *(split.training for split in problem.ready)]
     penalties, starts = [penalty for penalty, _ in settings], [start for _, start in settings]
     if problem.solve_together is not None:
         return problem.solve_together(penalties, lams, starts)

@@ -9,7 +9,7 @@ from shrinkwood.penalized.solvers.path import Path, Penalty
 from shrinkwood.penalized.tuning.cv_path import CVPath
 
 GRID_SIZE = 100
-_FIRST_STRETCH, _STRETCH = 20, 8
+_FIRST_BATCH, _BATCH = 20, 8
 _OVERFIT = 0.1
 _EXTENSION = 25  # penalties added at a time
 _MOST_EXTENSIONS = 4
@@ -27,18 +27,18 @@ def automatic_grid(training: TrainingSet, penalty: Penalty, null: Path) -> np.nd
     columns_per_row = np.count_nonzero(usable) / training.n
     is_wide = columns_per_row > 1
     if penalty.is_ridge and (shrunk := usable & (penalty.l2 > 0)).any():
-        # A column's slope is halved by a penalty of about its stiffness.
-        stiffness = training.curvature * (std / np.where(usable, scale, 1))[shrunk] ** 2
-        stiffness *= max(1.0, columns_per_row) / penalty.l2[shrunk]
-        lowest = stiffness.min() * (1e-2 if is_wide else 1e-4)
-        return np.geomspace(_RIDGE_HEADROOM * stiffness.max(), lowest, GRID_SIZE)
+        # A column's slope is halved by a penalty of about the loss's curvature in it.
+        curvature = training.curvature * (std / np.where(usable, scale, 1))[shrunk] ** 2
+        curvature *= max(1.0, columns_per_row) / penalty.l2[shrunk]
+        lowest = curvature.min() * (1e-2 if is_wide else 1e-4)
+        return np.geomspace(_RIDGE_HEADROOM * curvature.max(), lowest, GRID_SIZE)
     shrunk = usable & (penalty.l1 > 0)
-    entries = training.slope_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])
-    if not (largest := entries.max(initial=0.0)):  # the penalty changes nothing
+    entry_lams = training.abs_gradient_at(null)[shrunk] / (penalty.l1[shrunk] * scale[shrunk])
+    if not (largest := entry_lams.max(initial=0.0)):  # the penalty changes nothing
         return np.ones(1)
     # Unscaled, one column in large units would fill the grid before any other could enter.
     sizes = std[shrunk] / scale[shrunk]
-    small_entry = (entries / sizes).max() * np.sort(sizes)[len(sizes) // 4]
+    small_entry = (entry_lams / sizes).max() * np.sort(sizes)[len(sizes) // 4]
     depth = 1e-2 if is_wide else 1e-4
     depth = min(depth, depth**0.5 * small_entry / largest)
     return largest * (1 + 1e-10) * np.geomspace(1, depth, GRID_SIZE)
@@ -59,18 +59,18 @@ def overshot_limit(lams: np.ndarray, best: int, top: float, penalty: Penalty) ->
 
 
 def until_overfit(
-    validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, first: int = _FIRST_STRETCH
+    validate: Callable[[np.ndarray], CVPath], grid: np.ndarray, first: int = _FIRST_BATCH
 ) -> CVPath:
-    """Go down `grid` by stretches, until the loss is far above its best and still rising."""
+    """Go down `grid` by batches, until the loss is far above its best and still rising."""
     cv_path = validate(grid[:first])
-    for start in range(first, len(grid), _STRETCH):
+    for start in range(first, len(grid), _BATCH):
         if len(cv_path.lams) < start:
             break
         best = int(np.argmin(cv_path.mean))
         margin = max(_OVERFIT * cv_path.mean[best], 2 * cv_path.se[best])
         if cv_path.mean[-1] > max(cv_path.mean[best] + margin, cv_path.mean[-2]):
             break
-        cv_path += validate(grid[start : start + _STRETCH])
+        cv_path += validate(grid[start : start + _BATCH])
     return cv_path
 
 

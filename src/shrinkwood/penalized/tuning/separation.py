@@ -18,7 +18,7 @@ from shrinkwood.penalized.solvers.path import Path, Penalty, unit_of
 from shrinkwood.penalized.tuning.cv_path import CVPath
 
 _LEAST_GAIN = 2.0  # in deviance over all rows: what AIC asks of one more coefficient
-_GLANCE = 500  # rows, which clear most columns
+_SUBSAMPLE_ROWS = 500  # rows, which clear most columns
 
 
 def separating_columns(
@@ -36,15 +36,15 @@ def separating_columns(
         return fit.columns[:0]
     columns = fit.columns
     if isinstance(training, PartitionedSet):
-        inside, others = training.ends[:, :, columns] * [[1], [-1]]
+        inside, others = training.extremes[:, :, columns] * [[1], [-1]]
         columns = columns[_are_apart(inside, others, training.intercept)]
     else:
         loss = training.loss
-        glance = _GLANCE if len(columns) < loss.y.shape[1] else _GLANCE // 20
-        if loss.y.shape[1] > 2 * glance and not training.columns.is_sparse:
-            columns = _one_sided(loss.thinned(glance), columns, training.intercept)
+        n_subsample = _SUBSAMPLE_ROWS if len(columns) < loss.y.shape[1] else _SUBSAMPLE_ROWS // 20
+        if loss.y.shape[1] > 2 * n_subsample and not training.columns.is_sparse:
+            columns = _one_sided(loss.thinned(n_subsample), columns, training.intercept)
         columns = _one_sided(loss, columns, training.intercept)
-    if len(columns) or not 0 < lam <= _faint(training, penalty, fit.columns):
+    if len(columns) or not 0 < lam <= _negligible_lam(training, penalty, fit.columns):
         return columns
     return columns if len(training.refit(fit.columns, fit)) else fit.columns
 
@@ -56,13 +56,13 @@ def _one_sided(loss: Loss, columns: np.ndarray, intercept: bool) -> np.ndarray:
     """
     if not len(columns):
         return columns
-    values, found = loss.values[1 + columns], np.zeros(len(columns), bool)
+    values, separates = loss.values[1 + columns], np.zeros(len(columns), bool)
     for y in loss.y:
         inside, others = loss.family.sides(y)
         if not (inside.any() and others.any()):
             return columns
-        found |= _are_apart(_range(values[:, inside]), _range(values[:, others]), intercept)
-    return columns[found]
+        separates |= _are_apart(_range(values[:, inside]), _range(values[:, others]), intercept)
+    return columns[separates]
 
 
 def _are_apart(inside: Iterable[Any], others: Iterable[Any], intercept: bool) -> np.ndarray:
@@ -78,24 +78,24 @@ def _range(values: np.ndarray | sparse.csr_array) -> list[np.ndarray]:
     return [end.toarray().ravel() if sparse.issparse(end) else end for end in ends]
 
 
-def _faint(training: TrainingSet, penalty: Penalty, columns: np.ndarray) -> float:
+def _negligible_lam(training: TrainingSet, penalty: Penalty, columns: np.ndarray) -> float:
     """The lam at which the penalty on these columns weighs as much as one row."""
     l1, l2 = penalty.weights(training.std, unit_of(training.std))
-    price = (l1 + l2)[columns]
-    return float(1 / (training.n * price[price > 0].min(initial=np.inf)))
+    penalty_weight = (l1 + l2)[columns]
+    return float(1 / (training.n * penalty_weight[penalty_weight > 0].min(initial=np.inf)))
 
 
 def supported_length(training: TrainingSet, penalty: Penalty, cv_path: CVPath) -> int | None:
     """How many penalties of `cv_path` to keep, if its best one owes its weakness to separation.
 
-    It then ends at the first faint penalty that leaves the held-out deviance little to gain.
+    It then ends at the first negligible penalty that leaves the held-out deviance little to gain.
     """
     if not len(cv_path.lams):
         return None
     best = int(np.argmin(cv_path.mean))
     lam, fit = cv_path.lams[best], cv_path.penalised[best : best + 1]
-    faint = _faint(training, penalty, fit.columns)
-    if lam > faint or not len(separating_columns(training, penalty, lam, fit)):
+    negligible = _negligible_lam(training, penalty, fit.columns)
+    if lam > negligible or not len(separating_columns(training, penalty, lam, fit)):
         return None
     enough = cv_path.mean <= cv_path.mean[best] + _LEAST_GAIN / training.n
-    return 1 + int(np.argmax(enough & (cv_path.lams <= faint)))
+    return 1 + int(np.argmax(enough & (cv_path.lams <= negligible)))

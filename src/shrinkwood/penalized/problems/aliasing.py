@@ -1,4 +1,4 @@
-"""One answer where the lasso has many: tied columns can share a coefficient in any proportion.
+"""One answer where the lasso has many: aliased columns can share a slope in any proportion.
 
 A solver leaves whatever shares its steps happened on, often a millionth for all but one column.
 Moving them changes neither the fit nor the penalty (Tibshirani 2013, "The lasso problem and
@@ -22,23 +22,23 @@ def first_copies(training: TrainingSet, penalty: Penalty) -> tuple[np.ndarray, n
     first, sign = np.arange(len(training.std)), np.ones(len(training.std))
     if penalty.l2.any():
         return first, sign
-    price = penalty.weights(training.std, unit_of(training.std))[0]
-    columns = np.flatnonzero((price > 0) & (price < np.inf))
+    l1 = penalty.weights(training.std, unit_of(training.std))[0]
+    columns = np.flatnonzero((l1 > 0) & (l1 < np.inf))
     if len(columns) < 2:
         return first, sign
-    marks = training.signatures()[columns]
-    sizes = np.sort(np.abs(marks[:, 0]))
-    if (sizes[1:] - sizes[:-1]).min() > _SAME * np.abs(marks).max():
+    projections = training.signatures()[columns]
+    sizes = np.sort(np.abs(projections[:, 0]))
+    if (sizes[1:] - sizes[:-1]).min() > _SAME * np.abs(projections).max():
         return first, sign
-    side = np.copysign(1.0, marks[:, 0])
-    marks *= side[:, None] / np.abs(marks).max()
-    order = np.argsort(marks[:, 0])
-    differs = np.abs(np.diff(marks[order], axis=0)).max(axis=1) > _SAME
+    side = np.copysign(1.0, projections[:, 0])
+    projections *= side[:, None] / np.abs(projections).max()
+    order = np.argsort(projections[:, 0])
+    differs = np.abs(np.diff(projections[order], axis=0)).max(axis=1) > _SAME
     group = np.empty(len(order), np.intp)
     group[order] = np.append(0, np.cumsum(differs))
-    keys = np.column_stack([group, np.log(price[columns]).round(6)])
-    _, leaders, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    first[columns], sign[columns] = columns[leaders[group]], side * side[leaders[group]]
+    keys = np.column_stack([group, np.log(l1[columns]).round(6)])
+    _, firsts, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    first[columns], sign[columns] = columns[firsts[group]], side * side[firsts[group]]
     return first, sign
 
 
@@ -52,7 +52,7 @@ def without_copies(training: TrainingSet, path: Path, first: np.ndarray, sign: n
     return _with_slopes(training, path, columns, slopes / training.std[columns])
 
 
-def without_tied_remainders(training: TrainingSet, penalty: Penalty, fit: Path) -> Path:
+def without_aliased_remainders(training: TrainingSet, penalty: Penalty, fit: Path) -> Path:
     """One solution, less the tiny slopes of columns that the others in use add up to."""
     if penalty.l2.any() or not 1 < len(fit.columns) <= _MOST_COMPARED:
         return fit
@@ -68,10 +68,10 @@ def without_tied_remainders(training: TrainingSet, penalty: Penalty, fit: Path) 
             continue
         block, cross = gram[np.ix_(others, others)], gram[np.ix_(others, small)]
         block.flat[:: len(block) + 1] *= 1 + _SAME
-        shares = linalg.lu_solve(linalg.lu_factor(block), cross)
-        tied = (shares * cross).sum(axis=0) > (1 - 1e-9) * gram[small, small]
-        row[others] += shares[:, tied] @ row[small[tied]]
-        row[small[tied]] = 0
+        combination = linalg.lu_solve(linalg.lu_factor(block), cross)
+        is_aliased = (combination * cross).sum(axis=0) > (1 - 1e-9) * gram[small, small]
+        row[others] += combination[:, is_aliased] @ row[small[is_aliased]]
+        row[small[is_aliased]] = 0
     return _with_slopes(training, fit, fit.columns, slopes[None] / std)
 
 
