@@ -66,12 +66,12 @@ def test_a_benchmark_bounds_the_bias_of_leaving_that_predictor_out(outcome, trea
     assert table.loc["like u", "outcome_share"] == pytest.approx(
         short.protocol.contrast().errors.var() / long.protocol.contrast().errors.var() - 1, rel=0.03
     )
-    own = [model.protocol.contrast() for model in (long, short)]
+    contrasts = [model.protocol.contrast() for model in (long, short)]
     precisions = [
         np.mean(1 / (c.propensity * (1 - c.propensity)))
         if c.labels
         else 1 / c.treatment_residuals.var()
-        for c in own
+        for c in contrasts
     ]
     refitted = precisions[0] / precisions[1] - 1
     assert table.loc["like u", "treatment_share"] == pytest.approx(refitted, rel=0.05)

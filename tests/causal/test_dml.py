@@ -65,9 +65,9 @@ def test_the_default_mix_removes_curved_confounding_and_shows_its_learners():
 
 def test_the_disagreement_of_repeats_adds_to_the_variance_of_a_dose():
     splits = [list(KFold(3, shuffle=True, random_state=seed).split(DATA)) for seed in range(3)]
-    each = pd.DataFrame([fit(treatment="dose", cv=own).average_effect() for own in splits])
-    effect = fit(treatment="dose", cv=[fold for own in splits for fold in own]).average_effect()
-    variances = each["std_error"] ** 2 + (each["estimate"] - effect["estimate"]) ** 2
+    by_split = pd.DataFrame([fit(treatment="dose", cv=folds).average_effect() for folds in splits])
+    effect = fit(treatment="dose", cv=[fold for folds in splits for fold in folds]).average_effect()
+    variances = by_split["std_error"] ** 2 + (by_split["estimate"] - effect["estimate"]) ** 2
     assert_allclose(effect["std_error"] ** 2, variances.mean())
 
 
@@ -199,10 +199,10 @@ def test_groups_add_up_to_the_whole_and_follow_the_effect():
 def test_the_test_of_groups_holds_its_level(cluster):
     random = np.random.default_rng(3)
     school = np.repeat(np.arange(100), 4)
-    x, own = random.normal(size=(2, 400))
+    x, latent = random.normal(size=(2, 400))
     shock = random.normal(size=100)[school] * bool(cluster)
-    y = x + (own > 0) * (1 + shock) + random.normal(size=400)
-    data = pd.DataFrame({"x": x, "arm": own > 0, "school": school, "y": y})
+    y = x + (latent > 0) * (1 + shock) + random.normal(size=400)
+    data = pd.DataFrame({"x": x, "arm": latent > 0, "school": school, "y": y})
     model = fit(data, "y ~ x", cluster=cluster, repeats=1)
     p_values = [
         model.effect_differences("g", data.assign(g=random.random(100)[school]))["p_value"]

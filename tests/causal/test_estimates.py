@@ -27,7 +27,7 @@ def dml(data, treatment="d", formula="y ~ x", **settings):
     return sw.DML(formula, treatment=treatment, learner="ols", repeats=1, **settings).fit(data)
 
 
-def test_a_group_has_the_test_of_its_own_clusters(data):
+def test_a_group_has_the_test_of_its_clusters_alone(data):
     model = dml(data, cluster="firm")
     table = model.average_effect(by="size", data=data)
     assert list(table) == [*COLUMNS, "n"]

@@ -32,10 +32,10 @@ def by_definition(X, residuals, firm, contrasts):
     """Pustejovsky and Tipton's (2018) covariance and degrees of freedom, for whitened rows."""
     bread = np.linalg.inv(X.T @ X)
     leftover, p = np.eye(len(X)) - X @ bread @ X.T, []
-    for own in (firm == g for g in np.unique(firm)):
-        values, vectors = np.linalg.eigh(leftover[own][:, own])
+    for in_cluster in (firm == g for g in np.unique(firm)):
+        values, vectors = np.linalg.eigh(leftover[in_cluster][:, in_cluster])
         stretch = (vectors * np.where(values > 1e-9, np.abs(values), np.inf) ** -0.5) @ vectors.T
-        p.append(leftover[:, own] @ stretch @ X[own] @ bread @ contrasts.T)
+        p.append(leftover[:, in_cluster] @ stretch @ X[in_cluster] @ bread @ contrasts.T)
     scores = np.array([residuals @ part for part in p])
     scale = np.linalg.inv(np.linalg.cholesky(sum(part.T @ part for part in p))).T
     blocks = [scale.T @ a.T @ b @ scale for a in p for b in p]
@@ -101,7 +101,7 @@ def test_joint_tests_margins_and_bands_follow_the_definition():
     assert_allclose(band.high - band.fit, stats.t.ppf(0.975, df) * np.sqrt(variance.item()))
 
 
-def test_the_clusters_own_dummies_leave_slopes_testable():
+def test_the_clusters_dummies_leave_slopes_testable():
     model = sw.OLS("y ~ x + C(firm)", cluster="firm").fit(DATA)
     X = np.column_stack([DATA.x, pd.get_dummies(DATA.firm, dtype=float)])
     table, residuals = model.coef_table(), DATA.y.to_numpy() - model.predict(DATA)
@@ -133,7 +133,7 @@ def test_many_even_clusters_need_no_correction_unless_few_are_treated(monkeypatc
 
     rare = sw.OLS("y ~ x + I(firm < 3)", cluster="firm")
     pooled = rare.fit(data).coef_table()
-    monkeypatch.setattr(cr2, "_MOST_SINGLED_OUT", 1500)
+    monkeypatch.setattr(cr2, "_MOST_CORRECTED", 1500)
     assert_allclose(pooled["conf_high"], rare.fit(data).coef_table()["conf_high"], rtol=0.01)
 
 

@@ -43,10 +43,10 @@ def test_poorly_connected_factors_are_factorised_and_give_exact_residuals(weight
     columns = rng.normal(size=(5, len(codes[0]))) + codes[1] / 10
     weights = rng.uniform(0.1, 5, len(codes[0])) if weighted else None
     roots = np.sqrt(weights) if weighted else np.ones(len(codes[0]))
-    dummies = np.hstack([np.eye(own.max() + 1)[own] for own in codes])
+    dummies = np.hstack([np.eye(levels.max() + 1)[levels] for levels in codes])
     effects = np.linalg.lstsq(dummies * roots[:, None], (columns * roots).T, rcond=1e-10)[0]
 
-    solver = demeaning.Demeaner(Factors.of(codes, [own.max() + 1 for own in codes]))
+    solver = demeaning.Demeaner(Factors.of(codes, [levels.max() + 1 for levels in codes]))
     left = columns.copy()
     found = solver.demean(left, weights).effects
     assert_allclose(left, columns - (dummies @ effects).T, atol=1e-7)

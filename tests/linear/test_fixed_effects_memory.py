@@ -45,5 +45,5 @@ def test_cells_summed_in_turns_give_the_same_errors(monkeypatch):
     models = [sw.OLS(f"y ~ {terms}", cluster=["worker", "firm"]) for terms in (TERMS, "x0 + x1")]
     expected = [model.fit(table).coef_table() for model in models]
     monkeypatch.setattr(multiway, "_MANY_CELLS", 10)
-    for model, own in zip(models, expected, strict=True):
-        assert_allclose(model.fit(table).coef_table(), own, rtol=1e-9)
+    for model, coefficients in zip(models, expected, strict=True):
+        assert_allclose(model.fit(table).coef_table(), coefficients, rtol=1e-9)

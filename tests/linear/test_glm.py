@@ -207,8 +207,12 @@ def is_separable(X, y, family):
         margins = np.vstack([-X, X[y > 0]])
     else:
         classes = np.eye(y.max() + 1)
-        rivals = [(x, own, k) for x, own in zip(X, y, strict=True) for k in set(y) - {own}]
-        margins = np.array([np.kron(classes[own] - classes[k], x) for x, own, k in rivals])
+        rivals = [
+            (x, observed, k) for x, observed in zip(X, y, strict=True) for k in set(y) - {observed}
+        ]
+        margins = np.array(
+            [np.kron(classes[observed] - classes[k], x) for x, observed, k in rivals]
+        )
     return (
         linprog(-margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1)).fun < -1e-7
     )

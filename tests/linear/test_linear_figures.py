@@ -14,7 +14,7 @@ def test_pairs_draws_each_pair_once():
     assert_allclose(figure.axes[3].collections[0].get_offsets(), DATA[["age", "lpsa"]])
 
 
-def test_fit_draws_the_models_own_line_and_two_bands():
+def test_fit_draws_the_fitted_line_and_two_bands():
     model = sw.OLS("lpsa ~ lcavol").fit(DATA)
     (ax,) = sw.plot.fit(model, DATA).axes
     x, y = ax.lines[0].get_data()

@@ -104,8 +104,13 @@ def by_group(contrasts: Sequence[Contrast], target: str, groups: Factor) -> Esti
     for k in np.flatnonzero(usable):
         arm, group = divmod(k, members.shape[1])
         rows = members[:, group]
-        alone = covariance_of(influence[rows, k, None], contrasts[arm].sampling.take(rows))
-        jacobian[k, k], df[k] = np.sqrt(alone.factor / effects.covariance.factor), alone.df
+        group_covariance = covariance_of(
+            influence[rows, k, None], contrasts[arm].sampling.take(rows)
+        )
+        jacobian[k, k], df[k] = (
+            np.sqrt(group_covariance.factor / effects.covariance.factor),
+            group_covariance.df,
+        )
         if (test := anderson_rubin(contrasts[arm], rows)) is not None:
             weak.append(WeaklyInstrumented(jacobian[k], test))
     values = np.where(usable.ravel(), effects.values, np.nan)
@@ -119,11 +124,13 @@ def equality_tests(effects: Estimates, n_arms: int) -> list[pd.Series]:
     """
     tests, identity = [], np.eye(len(effects.values))
     for positions in np.split(np.arange(len(identity)), n_arms):
-        steps = np.diff(identity[positions[~np.isnan(effects.values[positions])]], axis=0)
-        test = pd.Series({"statistic": np.nan, "df": len(steps), "p_value": np.nan})
-        if len(steps) and not effects.weak:
-            gaps = steps @ np.nan_to_num(effects.values)
-            test = effects.transformed(gaps, steps, pd.RangeIndex(len(steps))).joint_test()
+        contrasts = np.diff(identity[positions[~np.isnan(effects.values[positions])]], axis=0)
+        test = pd.Series({"statistic": np.nan, "df": len(contrasts), "p_value": np.nan})
+        if len(contrasts) and not effects.weak:
+            differences = contrasts @ np.nan_to_num(effects.values)
+            test = effects.transformed(
+                differences, contrasts, pd.RangeIndex(len(contrasts))
+            ).joint_test()
         tests.append(test)
     return tests
 
@@ -133,29 +140,31 @@ def clearest_difference(sample: Sample, contrast: Contrast, target: str) -> Diff
 
     However it is picked, Bonferroni's bound over all those tried holds for its test.
     """
-    features, every = sample.features(), sample.design.feature_list()
-    if sparse.issparse(features) or len(every) > _MOST_SCREENED:
+    features, feature_list = sample.features(), sample.design.feature_list()
+    if sparse.issparse(features) or len(feature_list) > _MOST_SCREENED:
         return None
-    tried = [j for j, own in enumerate(every) if len(own.levels or ()) <= _MOST_LEVELS]
+    tried = [
+        j for j, feature in enumerate(feature_list) if len(feature.levels or ()) <= _MOST_LEVELS
+    ]
 
     def groups_of(j: int, rows: np.ndarray | slice) -> Factor:
-        values, levels = features[rows, j], every[j].levels
+        values, levels = features[rows, j], feature_list[j].levels
         codes = None if levels is None else np.nan_to_num(values, nan=-1).astype(np.intp)
         return as_groups(values if codes is None else Factor(codes, levels or []), FOR_TREATMENTS)
 
-    some = at_most(np.arange(sample.n), _SCREENING_ROWS, 0)
+    screened = at_most(np.arange(sample.n), _SCREENING_ROWS, 0)
     scores, shares = (
-        contrast.sampling.weights[some] * own[some] for own in terms(contrast, target)
+        contrast.sampling.weights[screened] * values[screened] for values in terms(contrast, target)
     )
-    clarity = {j: _rough_p_value(groups_of(j, some).codes, scores, shares) for j in tried}
-    if not clarity:
+    p_values = {j: _rough_p_value(groups_of(j, screened).codes, scores, shares) for j in tried}
+    if not p_values:
         return None
-    best = min(clarity, key=clarity.__getitem__)
+    best = min(p_values, key=p_values.__getitem__)
     groups = groups_of(best, slice(None))
     effects = by_group([contrast], target, groups)
     p_value = float(np.minimum(1, equality_tests(effects, 1)[0]["p_value"] * len(tried)))
     figures = effects.table()[COLUMNS].to_numpy()
-    return Difference(every[best].name, list(groups.levels), figures, p_value, len(tried))
+    return Difference(feature_list[best].name, list(groups.levels), figures, p_value, len(tried))
 
 
 def _rough_p_value(codes: np.ndarray, scores: np.ndarray, shares: np.ndarray) -> float:

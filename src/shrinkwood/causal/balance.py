@@ -11,7 +11,7 @@ from shrinkwood.causal.contrast import Contrast
 from shrinkwood.design.sample import Sample
 
 LARGE_DIFFERENCE = 0.1  # standard deviations (Austin 2009)
-_LEAST_CHANCE = 0.01
+_LEAST_PROPENSITY = 0.01
 _ROUNDING = 1e-10
 _MOST_LEVELS = 30  # of a factor: the commonest
 _MOST_SPARSE = 200  # columns of a sparse table: the fullest
@@ -32,21 +32,25 @@ def predictors_of(sample: Sample, used: np.ndarray) -> Predictors:
         filled = np.bincount(features.indices, minlength=features.shape[1])
         kept = np.sort(np.argsort(-filled, kind="stable")[:_MOST_SPARSE])
         features, described = features[:, kept].toarray(), [described[j] for j in kept]
-    found = []
+    columns = []
     for x, (name, variable, levels) in zip(features.T, described, strict=True):
         is_missing = np.isnan(x)
         if levels is None:
-            found.append((x, name, variable))
+            columns.append((x, name, variable))
         else:
             sizes = np.bincount(x[~is_missing].astype(np.intp), minlength=len(levels))
             shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LEVELS])
             shown = shown[1:] if len(levels) == 2 else shown
-            found += [(x == level, f"{name} = {levels[level]}", variable) for level in shown]
+            columns += [(x == level, f"{name} = {levels[level]}", variable) for level in shown]
         if is_missing.any():
-            found.append((is_missing, f"missing({name})", variable))
-    found = [own for own in found if np.fmax.reduce(own[0][used]) > np.fmin.reduce(own[0][used])]
-    values = np.array([own[0] for own in found], np.float64).reshape(len(found), sample.n)
-    return Predictors(values, [own[1] for own in found], [own[2] for own in found])
+            columns.append((is_missing, f"missing({name})", variable))
+    columns = [
+        column
+        for column in columns
+        if np.fmax.reduce(column[0][used]) > np.fmin.reduce(column[0][used])
+    ]
+    values = np.array([column[0] for column in columns], np.float64).reshape(len(columns), sample.n)
+    return Predictors(values, [column[1] for column in columns], [column[2] for column in columns])
 
 
 def balancing_weights(treated: np.ndarray, propensity: np.ndarray, target: str) -> np.ndarray:
@@ -61,7 +65,7 @@ def balancing_weights(treated: np.ndarray, propensity: np.ndarray, target: str) 
 
 def away_from_zero(propensity: np.ndarray) -> np.ndarray:
     """Bounded as in DML's average over all rows, the only one that divides by it."""
-    return propensity.clip(min(_LEAST_CHANCE, propensity.mean() / 10))
+    return propensity.clip(min(_LEAST_PROPENSITY, propensity.mean() / 10))
 
 
 def differences(predictors: Predictors, contrast: Contrast) -> pd.DataFrame:
@@ -69,16 +73,16 @@ def differences(predictors: Predictors, contrast: Contrast) -> pd.DataFrame:
 
     All gaps share the unweighted arms' standard deviation, so that only the means can close them.
     """
-    is_known = ~np.isnan(predictors.values)
+    is_observed = ~np.isnan(predictors.values)
     centres = np.nanmean(predictors.values, axis=1)
-    x = np.where(is_known, predictors.values - centres[:, None], 0)
+    x = np.where(is_observed, predictors.values - centres[:, None], 0)
     weights, d = contrast.sampling.weights * contrast.compared, contrast.treatment
     if contrast.labels is None:
         before, after = (_correlations(x, v, weights) for v in (d, contrast.treatment_residuals))
         return pd.DataFrame({"before": before} | dict.fromkeys(TARGETS, after), predictors.names)
     tilts = [1.0, *(balancing_weights(d, contrast.propensity, target) for target in TARGETS)]
     arms = np.array([weights * tilt * (d == arm) for tilt in tilts for arm in (0, 1)])
-    totals = arms.sum(axis=1)[:, None] if is_known.all() else arms @ is_known.T
+    totals = arms.sum(axis=1)[:, None] if is_observed.all() else arms @ is_observed.T
     with np.errstate(divide="ignore", invalid="ignore"):
         means = arms @ x.T / totals
         variances = arms[:2] @ (x * x).T / totals[:2] - means[:2] ** 2

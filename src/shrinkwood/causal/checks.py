@@ -10,8 +10,8 @@ import pandas as pd
 from shrinkwood.causal.averages import TARGETS
 from shrinkwood.causal.balance import Predictors, differences, predictors_of
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.fixed_effects import FixedEffects
-from shrinkwood.causal.sensitivity import Bounds, observed_strengths
+from shrinkwood.causal.fixed_effects import UnitEffects
+from shrinkwood.causal.sensitivity import BiasBounds, observed_strengths
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number
 from shrinkwood.runtime.parallel.threads import single_blas
@@ -29,11 +29,11 @@ def recorded(sample: Sample, contrast: Contrast, is_within_units: bool) -> Recor
     """
     predictors, y = predictors_of(sample, contrast.sampling.weights > 0), sample.y
     if is_within_units:
-        sweep = FixedEffects(sample).sweep
+        sweep = UnitEffects(sample).sweep
         centred = predictors.values.T - np.nanmean(predictors.values, axis=1)
         values = sweep(np.nan_to_num(centred)).T
         varies = np.count_nonzero(values, axis=1) > 0
-        names = (list(compress(each, varies)) for each in predictors[1:])
+        names = (list(compress(labels, varies)) for labels in predictors[1:])
         predictors, y = Predictors(values[varies], *names), sweep(y)
         contrast = replace(contrast, treatment=sweep(contrast.treatment))
     with single_blas:
@@ -90,6 +90,6 @@ def sensitivity(
         )
     target = "overlap" if contrast.labels is None else chosen_target(model, target)
     effect = model.average_effect(level=level, target=target)
-    table = Bounds(contrast, target, effect).table(record["strengths"], strength)
+    table = BiasBounds(contrast, target, effect).table(record["strengths"], strength)
     table.attrs["target"] = target
     return table

@@ -1,4 +1,4 @@
-"""The controls as learners should see them: without the treatment, and without stray values."""
+"""The controls as learners should see them: without the treatment, and without outliers."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,8 +12,8 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.resampling.folds import at_most
 
-_TAIL = 0.1  # the share of rows, at each end, that may be stray
-_STRAY_GAP = 3  # times the span of the values before it
+_TAIL = 0.1  # the share of rows, at each end, that may be outliers
+_OUTLIER_GAP = 3  # times the span of the values before it
 _QUANTILE_ROWS = 2_000
 _POLYNOMIAL = {"column", "constant", "I", "+", "-", "*", "**", "scale", *BASES}
 
@@ -64,7 +64,7 @@ def without_roles(sample: Sample, roles: Collection[str]) -> Sample:
     return without_variables(sample, readers) if readers else sample
 
 
-def without_stray_values(sample: Sample) -> Sample:
+def without_outliers(sample: Sample) -> Sample:
     """With a value such as 9999, which would flatten a linear learner, moved to the nearest decile.
 
     A far value is real, and stays, if the outcome or the dose of its rows is far out too.
@@ -79,33 +79,33 @@ def without_stray_values(sample: Sample) -> Sample:
         and any(node.operation not in _POLYNOMIAL for node in expression.walk())
         for name in expression.columns()
     }
-    some = np.sort(numbers[at_most(np.arange(sample.n), _QUANTILE_ROWS, 0)], axis=0)
-    places = np.outer([_TAIL, 1 - _TAIL], np.isfinite(some).sum(axis=0)).astype(np.intp)
-    low, high = np.take_along_axis(some, places, axis=0)
-    reach = np.fmax(np.fmax.reduce(numbers) - high, low - np.fmin.reduce(numbers))
+    subsample = np.sort(numbers[at_most(np.arange(sample.n), _QUANTILE_ROWS, 0)], axis=0)
+    ranks = np.outer([_TAIL, 1 - _TAIL], np.isfinite(subsample).sum(axis=0)).astype(np.intp)
+    low, high = np.take_along_axis(subsample, ranks, axis=0)
+    overshoot = np.fmax(np.fmax.reduce(numbers) - high, low - np.fmin.reduce(numbers))
     responses = np.column_stack([sample.y, sample.roles.treatment])
-    mended = {}
-    for j in np.flatnonzero(reach > _STRAY_GAP * (high - low)):
+    replaced = {}
+    for j in np.flatnonzero(overshoot > _OUTLIER_GAP * (high - low)):
         if design.schema.numbers[j] not in exact:
-            x = _without_high_strays(numbers[:, j], low[j], high[j], responses)
-            mended[j] = -_without_high_strays(-x, -high[j], -low[j], responses)
-    if not mended:
+            x = _without_high_outliers(numbers[:, j], low[j], high[j], responses)
+            replaced[j] = -_without_high_outliers(-x, -high[j], -low[j], responses)
+    if not replaced:
         return sample
     numbers = numbers.copy(order="K")
-    numbers[:, list(mended)] = np.column_stack(list(mended.values()))
+    numbers[:, list(replaced)] = np.column_stack(list(replaced.values()))
     return replace(sample, columns=replace(sample.columns, numbers=numbers))
 
 
-def _without_high_strays(
+def _without_high_outliers(
     x: np.ndarray, low: float, high: float, responses: np.ndarray
 ) -> np.ndarray:
     """`low` and `high` bound the bulk of `x`."""
     tail = np.unique(x[x >= high])
     spans = tail[:-1] - low
-    is_stray = (spans > 0) & (np.diff(tail) > _STRAY_GAP * spans)
-    if not is_stray.any():
+    is_gap = (spans > 0) & (np.diff(tail) > _OUTLIER_GAP * spans)
+    if not is_gap.any():
         return x
-    edge = tail[is_stray.argmax()]
+    edge = tail[is_gap.argmax()]
     is_beyond = x > edge
     least, most = responses[~is_beyond].min(axis=0), responses[~is_beyond].max(axis=0)
     is_far = np.abs(responses[is_beyond] - (least + most) / 2) > 0.75 * (most - least)

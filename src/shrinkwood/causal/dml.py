@@ -11,8 +11,8 @@ import pandas as pd
 from shrinkwood.causal import arms, averages, overlap
 from shrinkwood.causal.contrast import Contrast
 from shrinkwood.causal.effect_model import EffectModel
-from shrinkwood.causal.fixed_effects import FixedEffects
-from shrinkwood.causal.learners import Learned, Nuisance, learn, learners_by_role, may_be_linear
+from shrinkwood.causal.fixed_effects import UnitEffects
+from shrinkwood.causal.learners import CrossFitted, Nuisance, learn, learners_by_role, may_be_linear
 from shrinkwood.causal.scores import (
     Sampling,
     doubly_robust_scores,
@@ -38,7 +38,7 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.trees.cart.growing import Target
 from shrinkwood.trees.coding import code_sample
 
-_LEAST_CHANCE = 0.01  # as in DoubleML; less for an arm of under a tenth of the rows
+_LEAST_PROPENSITY = 0.01  # as in DoubleML; less for an arm of under a tenth of the rows
 _REPEATS = (2_000, 5), (20_000, 3)  # up to so many rows or clusters, so many splits
 _BINS = 256
 _WEAK_INSTRUMENT = Note(
@@ -124,7 +124,7 @@ class DML(EffectModel):
         labels = self.treatment_labels_ = sample.treatment_labels
         if instrument is not None and len(labels or ()) > 2:
             raise ShrinkwoodError("One instrument serves a dose or two arms, but no more arms.")
-        if fixed := FixedEffects(sample):
+        if fixed := UnitEffects(sample):
             sample = self._within_units(sample, fixed)
         if not sample.design.feature_list():
             raise ShrinkwoodError("DML needs controls on the right of ~. Without any, use OLS.")
@@ -142,7 +142,7 @@ class DML(EffectModel):
             self.anderson_rubin_ = weak
         self._contrasts_ = contrasts
 
-    def _within_units(self, sample: Sample, fixed: FixedEffects) -> Sample:
+    def _within_units(self, sample: Sample, fixed: UnitEffects) -> Sample:
         """The sample for the learners, clustered on its units unless it has clusters."""
         self.fixed_effects_ = list(fixed.codes)
         if len(sample.treatment_labels or ()) > 2:
@@ -160,9 +160,11 @@ class DML(EffectModel):
     def _folds(self, sample: Sample, assigned: np.ndarray) -> list[Fold]:
         """Those of every repeat. Arms are spread evenly, and clusters stay whole."""
         check_integer("repeats", self.repeats, optional=True)
-        dealt = sample.with_roles(groups=sample.cluster)
+        stratified = sample.with_roles(groups=sample.cluster)
         if labels := sample.treatment_labels:
-            dealt = dealt.with_response(Classes(assigned.astype(np.intp), np.arange(len(labels))))
+            stratified = stratified.with_response(
+                Classes(assigned.astype(np.intp), np.arange(len(labels)))
+            )
         if isinstance(self.cv, Integral):
             units = sample.n if sample.cluster is None else len(np.unique(sample.cluster))
             usual = next(
@@ -174,7 +176,9 @@ class DML(EffectModel):
         else:
             raise ShrinkwoodError("Folds that are given cannot be drawn again. Leave repeats out.")
         seed = self._seed()
-        folds = [fold for k in range(count) for fold in make_folds(self.cv, dealt, seed + k * 7919)]
+        folds = [
+            fold for k in range(count) for fold in make_folds(self.cv, stratified, seed + k * 7919)
+        ]
         times = np.bincount(np.concatenate([test for _, test in folds]), minlength=sample.n)
         if not times.all():
             raise ShrinkwoodError("Cross-fitting needs a cv that holds every row out.")
@@ -187,21 +191,23 @@ class DML(EffectModel):
 
     def _learn(
         self, sample: Sample, assigned: np.ndarray, nuisances: list[Nuisance]
-    ) -> list[Learned]:
-        learners = learners_by_role(self.learner, [*dict.fromkeys(own.role for own in nuisances)])
+    ) -> list[CrossFitted]:
+        learners = learners_by_role(
+            self.learner, [*dict.fromkeys(nuisance.role for nuisance in nuisances)]
+        )
         folds = self._folds(sample, assigned)
         results = learn(nuisances, learners, sample, folds, self._seed(), self.n_jobs)
         self._learners_ = {
-            "predicted": [own.name for own in nuisances],
-            "learner": [own.learner for own in results],
-            "r2": [own.r2 for own in results],
+            "predicted": [nuisance.name for nuisance in nuisances],
+            "learner": [result.learner for result in results],
+            "r2": [result.r2 for result in results],
         }
         return results
 
     def _allowing_for_learners(
-        self, sampling: Sampling, error: float, by_repeat: list[np.ndarray], shares: np.ndarray
+        self, sampling: Sampling, std_error: float, by_repeat: list[np.ndarray], shares: np.ndarray
     ) -> Sampling:
-        """With a standard `error` no smaller than the bias that the learners may leave.
+        """With a `std_error` no smaller than the bias that the learners may leave.
 
         That is the total product of two learners' errors, over that of the rows' `shares`. Fits on
         k - 1 of k folds vary between repeats by 1 / (k - 1) of their sampling variance.
@@ -210,62 +216,62 @@ class DML(EffectModel):
             return sampling
         products = (self.n_folds_ - 1) * np.std(by_repeat, axis=1, ddof=1).prod(axis=0)
         bias = float(sampling.weights @ products / abs(sampling.weights @ shares))
-        if not bias > error > 0:
+        if not bias > std_error > 0:
             return sampling
         self.learner_bias_ = max(bias, vars(self).get("learner_bias_", 0.0))
-        return sampling._replace(inflation=sampling.inflation * (bias / error) ** 2)
+        return sampling._replace(inflation=sampling.inflation * (bias / std_error) ** 2)
 
     def _partial_out(
-        self, sample: Sample, assigned: np.ndarray, sampling: Sampling, fixed: FixedEffects
+        self, sample: Sample, assigned: np.ndarray, sampling: Sampling, fixed: UnitEffects
     ) -> Contrast:
         """The partially linear model (Robinson 1988), with or without an instrument."""
-        every, name = np.ones(sample.n, bool), self._treatment_name()
+        all_rows, name = np.ones(sample.n, bool), self._treatment_name()
         labels, instrument = sample.treatment_labels, sample.roles.instrument
         nuisances = [
-            Nuisance(self._outcome_name(), "outcome", sample.y, every),
-            Nuisance(name, "treatment", assigned, every),
+            Nuisance(self._outcome_name(), "outcome", sample.y, all_rows),
+            Nuisance(name, "treatment", assigned, all_rows),
         ]
         if instrument is not None:
-            own_name = self._named_roles().name_of("instrument")
+            instrument_name = self._named_roles().name_of("instrument")
             if instrument.min() == instrument.max():
                 raise ShrinkwoodError(
-                    "The instrument {name!r} has one value. It must vary.", name=own_name
+                    "The instrument {name!r} has one value. It must vary.", name=instrument_name
                 )
-            nuisances.append(Nuisance(own_name, "instrument", instrument, every))
+            nuisances.append(Nuisance(instrument_name, "instrument", instrument, all_rows))
         if fixed:
             nuisances = [
-                each._replace(values=fixed.removed_from(each.values, each.name, sample))
-                for each in nuisances
+                nuisance._replace(values=fixed.removed_from(nuisance.values, nuisance.name, sample))
+                for nuisance in nuisances
             ]
         learned = self._learn(sample, assigned, nuisances)
-        for own, fit in zip(nuisances[1:], learned[1:], strict=True):
-            target = Target.of(own.values, sample.weights, sample.counts)
-            overlap.refuse_if_determined(target, fit.predicted, own.name)
+        for nuisance, fit in zip(nuisances[1:], learned[1:], strict=True):
+            target = Target.of(nuisance.values, sample.weights, sample.counts)
+            overlap.refuse_if_determined(target, fit.predicted, nuisance.name)
         # Nuisances by rows by repeats. The last nuisance is the instrument, or else the treatment.
         residuals = [
-            own.values[:, None] - np.column_stack([fit.predicted, *fit.by_repeat])
-            for own, fit in zip(nuisances, learned, strict=True)
+            nuisance.values[:, None] - np.column_stack([fit.predicted, *fit.by_repeat])
+            for nuisance, fit in zip(nuisances, learned, strict=True)
         ]
         residuals = [*map(fixed.sweep, residuals)] if fixed else residuals
         (y, w, z), *repeats = zip(residuals[0].T, residuals[1].T, residuals[-1].T, strict=True)
         if instrument is not None:
             self.first_stage_f_ = first_stage_f(z, w, sampling)
-        effect, error = ratio_and_error(z * y, sampling, z * w)
-        if error:
-            inflation = _variance_over_repeats(effect, repeats, sampling) / error**2
+        effect, std_error = ratio_and_error(z * y, sampling, z * w)
+        if std_error:
+            inflation = _variance_over_repeats(effect, repeats, sampling) / std_error**2
             if sampling.clusters is not None:
-                inflation *= jackknife_variance(z * y, z * w, sampling) / error**2
+                inflation *= jackknife_variance(z * y, z * w, sampling) / std_error**2
             if fixed:
                 inflation *= fixed.degrees_of_freedom_factor(sampling.clusters)
             sampling = sampling._replace(inflation=float(inflation))
             structural = learned[0].by_repeat - effect * learned[1].by_repeat
             sampling = self._allowing_for_learners(
-                sampling, error * np.sqrt(inflation), [structural, learned[-1].by_repeat], z * w
+                sampling, std_error * np.sqrt(inflation), [structural, learned[-1].by_repeat], z * w
             )
         return Contrast(
             labels=None if fixed else labels,
             treatment=assigned,
-            compared=every,
+            compared=all_rows,
             propensity=assigned - w,
             outcome_residuals=y,
             treatment_residuals=w,
@@ -285,54 +291,60 @@ class DML(EffectModel):
         """
         name, outcome, count = self._treatment_name(), self._outcome_name(), len(labels)
         within = [assigned == arm for arm in range(count)]
-        pairs = [within[0] | own for own in within[1:]]
-        found = [
+        pairs = [within[0] | in_arm for in_arm in within[1:]]
+        overlaps = [
             _overlap_of(sample, arm, rows, name, self.n_jobs) for arm, rows in enumerate(pairs, 1)
         ]
         nuisances = [
             Nuisance(f"{outcome} where {name} = {arm}", "outcome", sample.y, rows)
             for arm, rows in zip(labels, within, strict=True)
         ] + [
-            Nuisance(f"{name} = {arm}", "treatment", rows.astype(np.float64), pair, is_chance=True)
+            Nuisance(
+                f"{name} = {arm}", "treatment", rows.astype(np.float64), pair, is_propensity=True
+            )
             for arm, rows, pair in zip(labels[1:], within[1:], pairs, strict=True)
         ]
         # Robinson's own regression, where it is cheap; else the mean of the arms' predictions.
         if may_be_linear(learners_by_role(self.learner, ["outcome", "treatment"])["outcome"]):
             nuisances += [Nuisance(outcome, "outcome", sample.y, pair) for pair in pairs]
         learned = self._learn(sample, assigned, nuisances)
-        predicted = [own.predicted for own in learned]
-        means, chances = predicted[:count], predicted[count : 2 * count - 1]
+        predicted = [fit.predicted for fit in learned]
+        means, pair_propensities = predicted[:count], predicted[count : 2 * count - 1]
         pooled = predicted[2 * count - 1 :]
         least = np.array([np.average(rows, weights=sampling.weights) / 10 for rows in within])
-        least = least.clip(max=_LEAST_CHANCE)[:, None]
-        each = _chances_of_arms(np.array(chances))
-        bounded = each.clip(least, 1 - least[::-1] if count == 2 else 1)
+        least = least.clip(max=_LEAST_PROPENSITY)[:, None]
+        arm_propensities = _arm_propensities(np.array(pair_propensities))
+        bounded = arm_propensities.clip(least, 1 - least[::-1] if count == 2 else 1)
 
         contrasts = []
         refusals: dict[str, overlap.NoOverlap | str] = {}
-        for arm, (pair, chance) in enumerate(zip(pairs, chances, strict=True), 1):
+        for arm, (pair, pair_propensity) in enumerate(
+            zip(pairs, pair_propensities, strict=True), 1
+        ):
             treated, effects = within[arm].astype(np.float64), means[arm] - means[0]
             target = Target.of(treated, sampling.weights * pair, sampling.counts)
-            overlap.refuse_if_determined(target, chance, name)
-            is_rare = each <= least
+            overlap.refuse_if_determined(target, pair_propensity, name)
+            is_rare = arm_propensities <= least
             refusals |= overlap.refusals_of_extremes(is_rare[arm], is_rare[0], target)
-            refusals |= found[arm - 1].refusals
-            errors = pair * (sample.y - means[0] - treated * effects)
+            refusals |= overlaps[arm - 1].refusals
+            residuals = pair * (sample.y - means[0] - treated * effects)
             both = bounded[0] + bounded[arm]
             share = bounded[arm] / both
             w = pair * (treated - share)
             scores = doubly_robust_scores(
-                effects, errors + w * effects, w, both * share * (1 - share)
+                effects, residuals + w * effects, w, both * share * (1 - share)
             )
             # Only the weights of the average over all rows explode where the arm is rare.
-            propensity = chance.clip(0, 1 - least[0])
+            propensity = pair_propensity.clip(0, 1 - least[0])
             w = pair * (treated - propensity)
-            y = pair * (sample.y - pooled[arm - 1]) if pooled else errors + w * effects
+            y = pair * (sample.y - pooled[arm - 1]) if pooled else residuals + w * effects
             # Robinson's regression, whose errors bias the effect where the arms overlap.
-            mixed = (1 - chance) * learned[0].by_repeat + chance * learned[arm].by_repeat
+            mixed = (1 - pair_propensity) * learned[0].by_repeat + pair_propensity * learned[
+                arm
+            ].by_repeat
             by_repeat = [pair * mixed, learned[count + arm - 1].by_repeat]
-            error = ratio_and_error(w * y, sampling, w * w)[1]
-            widened = self._allowing_for_learners(sampling, error, by_repeat, w * w)
+            std_error = ratio_and_error(w * y, sampling, w * w)[1]
+            widened = self._allowing_for_learners(sampling, std_error, by_repeat, w * w)
             contrasts.append(
                 Contrast(
                     labels=[labels[0], labels[arm]],
@@ -340,9 +352,9 @@ class DML(EffectModel):
                     compared=pair,
                     propensity=propensity,
                     outcome_residuals=y,
-                    treatment_residuals=pair * (treated - chance),
+                    treatment_residuals=pair * (treated - pair_propensity),
                     effects=effects,
-                    errors=errors,
+                    errors=residuals,
                     scores=scores,
                     sampling=widened,
                 )
@@ -364,8 +376,8 @@ class DML(EffectModel):
 
     @property
     def propensity_(self) -> np.ndarray:
-        each = [own.propensity for own in self._contrasts_]
-        return each[0] if len(each) == 1 else np.column_stack(each)
+        by_arm = [contrast.propensity for contrast in self._contrasts_]
+        return by_arm[0] if len(by_arm) == 1 else np.column_stack(by_arm)
 
     def _predict(self, sample: Sample) -> NoReturn:
         raise ShrinkwoodError(
@@ -448,16 +460,16 @@ def _variance_over_repeats(
     effect: float, repeats: Sequence[tuple[np.ndarray, ...]], sampling: Sampling
 ) -> float:
     """Each split's own variance plus its squared gap (Chernozhukov and others, section 3.4)."""
-    estimates, errors = np.transpose(
+    estimates, std_errors = np.transpose(
         [ratio_and_error(z * y, sampling, z * w) for y, w, z in repeats]
     )
-    return float(np.mean(errors**2 + (estimates - effect) ** 2))
+    return float(np.mean(std_errors**2 + (estimates - effect) ** 2))
 
 
-def _chances_of_arms(against_baseline: np.ndarray) -> np.ndarray:
-    """A row per arm, from each one's chance against the baseline alone (Begg and Gray 1984)."""
-    chances = against_baseline.clip(1e-9, 1 - 1e-9)
-    odds = np.vstack([np.ones(chances.shape[1]), chances / (1 - chances)])
+def _arm_propensities(against_baseline: np.ndarray) -> np.ndarray:
+    """A row per arm, from each one's propensity against the baseline alone (Begg and Gray 1984)."""
+    propensities = against_baseline.clip(1e-9, 1 - 1e-9)
+    odds = np.vstack([np.ones(propensities.shape[1]), propensities / (1 - propensities)])
     return odds / odds.sum(axis=0)
 
 

@@ -83,7 +83,8 @@ class EffectModel(Regressor):
         super()._fit_final(sample)
         sample = arms.with_numeric_outcome(sample)
         self._checks_ = [
-            checks.recorded(sample, own, self._is_within_units) for own in self._contrasts()
+            checks.recorded(sample, arm_contrast, self._is_within_units)
+            for arm_contrast in self._contrasts()
         ]
         if len(self._contrasts()) == 1 and not self._is_within_units:
             contrast, target = self._contrast(), self.usable_targets()[0]
@@ -140,10 +141,10 @@ class EffectModel(Regressor):
 
     def _contrast(self, arm: Any = None) -> Contrast:
         """That of one arm, which need not be named if it is the only one."""
-        every = self._contrasts()
-        if arm is None and len(every) == 1:
-            return every[0]
-        named = {own.labels[1]: own for own in every if own.labels}
+        contrasts = self._contrasts()
+        if arm is None and len(contrasts) == 1:
+            return contrasts[0]
+        named = {contrast.labels[1]: contrast for contrast in contrasts if contrast.labels}
         if not named:
             raise ShrinkwoodError("A dose has no arms. Leave arm out.")
         if arm is None or label(arm) not in named:
@@ -246,7 +247,9 @@ class EffectModel(Regressor):
         """What `regression_table` shows: the effect on the widest target that the rows allow."""
         target, first = checks.chosen_target(self, None), self._contrasts()[0]
         effects = self._average_estimates(target)
-        whose = Note(deferred("The effect is estimated {rows}."), rows=self._whose_effect(target))
+        target_note = Note(
+            deferred("The effect is estimated {rows}."), rows=self._whose_effect(target)
+        )
         statistics = {
             "n": first.sampling.counts[first.sampling.weights > 0].sum(),
             "n_dropped": self.n_dropped_,
@@ -255,7 +258,7 @@ class EffectModel(Regressor):
         is_factor = arms.treatment_factor(self.treatment) is not None
         return ReportedFit(
             method=_(self._method),
-            estimates=replace(effects, caveats=[whose, *effects.caveats]),
+            estimates=replace(effects, caveats=[target_note, *effects.caveats]),
             statistics=pd.Series(statistics | effects.covariance.statistics(), dtype=float),
             design=self.design_,
             weights=self._named_roles().weights,
@@ -474,28 +477,30 @@ class EffectModel(Regressor):
         """For a summary: the widest target's effect, or the others' with the reason."""
         usable = self.usable_targets()
         shown = usable[:1] if "all" in usable else usable
-        each = {_(_ROW_NAMES[target]): self._average_estimates(target) for target in shown}
-        table = pd.concat({name: effects.table() for name, effects in each.items()})
+        by_target = {_(_ROW_NAMES[target]): self._average_estimates(target) for target in shown}
+        table = pd.concat({name: effects.table() for name, effects in by_target.items()})
         names = [_("{arm}: {name}", arm=arm, name=name) for name, arm in table.index]
-        table.index = pd.Index(list(each) if len(self._contrasts()) == 1 else names)
-        first = next(iter(each.values()))
+        table.index = pd.Index(list(by_target) if len(self._contrasts()) == 1 else names)
+        first = next(iter(by_target.values()))
         about_errors = "\n".join([first.covariance.sentence(), *worded(first.notes())])
         return [self._refusals().get("all", ""), table[averages.COLUMNS], about_errors]
 
     def _difference_blocks(self) -> list[Any]:
         """For a summary: the groups of the predictor that most clearly changes the effect."""
-        found = vars(self).get("_difference_")
-        if found is None or not found.p_value < 0.05:
+        difference = vars(self).get("_difference_")
+        if difference is None or not difference.p_value < 0.05:
             return []
         return [
             _(
                 "The effect differs by {name}: p = {p_value}, allowing for the search among all"
                 " predictors ({n_tried}).",
-                name=found.name,
-                p_value=number(found.p_value, 2),
-                n_tried=found.n_tried,
+                name=difference.name,
+                p_value=number(difference.p_value, 2),
+                n_tried=difference.n_tried,
             ),
-            pd.DataFrame(found.effects, [*map(group_in_words, found.groups)], averages.COLUMNS),
+            pd.DataFrame(
+                difference.effects, [*map(group_in_words, difference.groups)], averages.COLUMNS
+            ),
         ]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> NoReturn:

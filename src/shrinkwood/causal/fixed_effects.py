@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import fdtrc
 
-from shrinkwood.causal.controls import without_stray_values, without_variables
+from shrinkwood.causal.controls import without_outliers, without_variables
 from shrinkwood.causal.selection import forward_selection, standardised, term_matrix
 from shrinkwood.design.formula.syntax import quoted
 from shrinkwood.design.sample import Sample
@@ -63,9 +63,11 @@ def confounds(codes: np.ndarray, sample: Sample) -> bool:
         return values - np.bincount(codes, values)[codes] / sizes[codes]
 
     def p_value(values: np.ndarray) -> float:
-        left, within_df = within(values).var(), sample.n - between_df - 1
+        within_variance, within_df = within(values).var(), sample.n - between_df - 1
         with np.errstate(divide="ignore", invalid="ignore"):
-            return fdtrc(between_df, within_df, (values.var() / left - 1) * within_df / between_df)
+            return fdtrc(
+                between_df, within_df, (values.var() / within_variance - 1) * within_df / between_df
+            )
 
     d = sample.roles.treatment
     if (variation := within(d)).var() <= _NO_VARIATION * d.var():
@@ -74,7 +76,7 @@ def confounds(codes: np.ndarray, sample: Sample) -> bool:
     return bool(p_value(d) < _BEYOND_CHANCE and p_value(untreated) < _BEYOND_CHANCE)
 
 
-class FixedEffects:
+class UnitEffects:
     """`units` holds the codes of the factors after the bar, and of the `unit_factors`.
 
     `codes` adds the other factors: they are swept out too, since learners would shrink them.
@@ -100,8 +102,8 @@ class FixedEffects:
         return bool(self.units)
 
     def factors(self) -> Factors:
-        every = list(self.codes.values())
-        return Factors.of(every, [int(codes.max()) + 1 for codes in every])
+        by_factor = list(self.codes.values())
+        return Factors.of(by_factor, [int(codes.max()) + 1 for codes in by_factor])
 
     def default_cluster(self) -> str | None:
         """The units that least squares on the treatment would cluster on."""
@@ -140,14 +142,14 @@ class FixedEffects:
         design = replace(
             sample.design, formula=formula, schema=replace(sample.design.schema, absorbed=[])
         )
-        bare = replace(sample, design=design, columns=replace(sample.columns, absorbed=()))
-        return without_variables(bare, self._moved)
+        unabsorbed = replace(sample, design=design, columns=replace(sample.columns, absorbed=()))
+        return without_variables(unabsorbed, self._moved)
 
     def removed_from(self, values: np.ndarray, name: str, controls: Sample) -> np.ndarray:
         """`values` less their fixed effects, as a within regression on selected terms has them."""
         self.check_varies(values, name)
         within, weights = self.sweep(values), controls.weights_or_ones
-        matrix = without_stray_values(controls).matrix()
+        matrix = without_outliers(controls).matrix()
         matrix = np.empty((controls.n, 0)) if sparse.issparse(matrix) else matrix
         columns = standardised(matrix, matrix)
         basis = term_matrix(columns, forward_selection(columns, values, weights, self.sweep))

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from shrinkwood.causal import arms, honest, nuisance, overlap, scores
 from shrinkwood.causal.contrast import Contrast
-from shrinkwood.causal.controls import without_stray_values
+from shrinkwood.causal.controls import without_outliers
 from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.fixed_effects import unit_factors
 from shrinkwood.design.averaging import over_unknown_levels
@@ -96,8 +96,11 @@ class CausalForest(TreeModel, EffectModel):
         is_complete = self._complete_rows(sample)
         outcome, treatment = target_of(sample), Target.of(assigned, sample.weights, sample.counts)
         # Bins that knew the outcome would let a row shape the splits that it must not.
-        blind = sample.with_response(Numbers(treatment.y))
-        coded, features = code_sample(blind, bins_of(self.max_bins), self.n_jobs), sample.features()
+        treatment_sample = sample.with_response(Numbers(treatment.y))
+        coded, features = (
+            code_sample(treatment_sample, bins_of(self.max_bins), self.n_jobs),
+            sample.features(),
+        )
         growth, p = self._growth(coded, sample, _USUAL_LEAF), max(1, len(coded.varying))
         chosen = self.max_features
         self.max_features_ = (
@@ -143,16 +146,16 @@ class CausalForest(TreeModel, EffectModel):
         name = self._treatment_name()
         if sample.treatment_labels:
             self._overlap_ = overlap.find_overlap(sample, coded, treatment, name)
-        basis = nuisance.linear_basis(coded, without_stray_values(sample).features())
+        basis = nuisance.linear_basis(coded, without_outliers(sample).features())
         n_trees = int(np.clip(self.n_trees // 4, *_NUISANCE_TREES))
         smooth = max(_USUAL_LEAF, np.sqrt(sample.n) / 2) * row_count(sample) / sample.n
 
         def expected(
             target: Target, min_leaf: float, index: int, basis: np.ndarray = basis
         ) -> np.ndarray:
-            own = replace(bags, seed=bags.seed + index, n_trees=n_trees, share=0.5)
+            nuisance_bags = replace(bags, seed=bags.seed + index, n_trees=n_trees, share=0.5)
             growth = Growth(self.max_features_, min_leaf)
-            return nuisance.expected_value(coded, basis, target, growth, own, self.n_jobs)
+            return nuisance.expected_value(coded, basis, target, growth, nuisance_bags, self.n_jobs)
 
         if sample.treatment_labels and self._overlap_.refusals:
             # Where an arm is absent, a trend and a logit would blur the edge that trees find.

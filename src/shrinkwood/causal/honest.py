@@ -104,16 +104,22 @@ def effects(
     effect, between, within, n_pairs = results.T
     with np.errstate(invalid="ignore", divide="ignore"):
         # The posterior mean of a variance that is known to be positive, under a flat prior.
-        error = np.maximum(between, within) * np.sqrt(2 / n_pairs)
-        z = (between - within) / error
-        lift = np.exp(-z * z / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-        return effect.copy(), np.sqrt(np.where(error == 0, 0.0, error * (z + lift)))
+        variance_error = np.maximum(between, within) * np.sqrt(2 / n_pairs)
+        z = (between - within) / variance_error
+        inverse_mills = np.exp(-z * z / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+        return effect.copy(), np.sqrt(
+            np.where(variance_error == 0, 0.0, variance_error * (z + inverse_mills))
+        )
 
 
 @kernel(allocates=False)
 def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
-    """For each row: the slope of y on w over its leaves, the variance of the pairs' influence on
-    it, the part of that which the trees' own randomness explains, and the number of pairs."""
+    """Solve Σ αᵢ (wᵢ - w̄)(yᵢ - ȳ - τ (wᵢ - w̄)) = 0 for τ, under each row's forest weights α.
+
+    `reached` is rows by trees, and `value` leaves by `N_MOMENTS`. `results`, rows by 4, gets τ, the
+    variance of the pairs' influence on it, the part of that which the trees' randomness explains,
+    and the number of pairs.
+    """
     for row in range(len(reached)):
         leaves, n_trees = as_pointer(reached)[row], 0
         for tree in range(reached.shape[1]):  # a bag serves both trees of a pair, or neither
@@ -121,16 +127,16 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
             n_trees += leaves[tree] >= 0
         one = y = w = wy = ww = 0.0
         for tree in range(n_trees):
-            own = as_pointer(value)[leaves[tree]]
-            one, y, w, wy, ww = one + own[0], y + own[1], w + own[2], wy + own[3], ww + own[4]
+            leaf = as_pointer(value)[leaves[tree]]
+            one, y, w, wy, ww = one + leaf[0], y + leaf[1], w + leaf[2], wy + leaf[3], ww + leaf[4]
         y_mean, w_mean = y / one, w / one
         w_squares = ww - w * w_mean
         effect = (wy - w * y_mean) / w_squares
-        level = y_mean - effect * w_mean
+        intercept = y_mean - effect * w_mean
         between = within = 0.0
         for pair in range(n_trees >> 1):
-            first = _influence(as_pointer(value)[leaves[2 * pair]], effect, level, w_mean)
-            second = _influence(as_pointer(value)[leaves[2 * pair + 1]], effect, level, w_mean)
+            first = _influence(as_pointer(value)[leaves[2 * pair]], effect, intercept, w_mean)
+            second = _influence(as_pointer(value)[leaves[2 * pair + 1]], effect, intercept, w_mean)
             between += (first + second) * (first + second)
             within += (first - second) * (first - second)
         scale = n_trees / (2 * w_squares * w_squares)
@@ -139,6 +145,6 @@ def _solve(reached: np.ndarray, value: np.ndarray, results: np.ndarray) -> None:
 
 
 @inline
-def _influence(leaf: Pointer, effect: float, level: float, w_mean: float) -> float:
-    residual = leaf[1] - effect * leaf[2] - level * leaf[0]
-    return leaf[3] - effect * leaf[4] - level * leaf[2] - w_mean * residual
+def _influence(leaf: Pointer, effect: float, intercept: float, w_mean: float) -> float:
+    residual = leaf[1] - effect * leaf[2] - intercept * leaf[0]
+    return leaf[3] - effect * leaf[4] - intercept * leaf[2] - w_mean * residual

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.causal.controls import without_stray_values
+from shrinkwood.causal.controls import without_outliers
 from shrinkwood.causal.selection import predict_by_selection
 from shrinkwood.design.response.kinds import Classes, Numbers, Task
 from shrinkwood.design.sample import Sample
@@ -39,10 +39,10 @@ class Nuisance(NamedTuple):
     role: str
     values: np.ndarray
     among: np.ndarray
-    is_chance: bool = False
+    is_propensity: bool = False
 
 
-class Learned(NamedTuple):
+class CrossFitted(NamedTuple):
     """Held-out predictions, who made them, and the share of variance that they explain.
 
     `by_repeat` has a row for each drawing of the folds, and `predicted` is their mean.
@@ -85,50 +85,54 @@ def learn(
     folds: list[Fold],
     seed: int,
     n_jobs: int | None,
-) -> list[Learned]:
+) -> list[CrossFitted]:
     """A row held out several times gets the mean of its predictions.
 
     Several members are mixed once, on those predictions (Ahrens and others 2025), which spares
     each fold a cross-validation of its own.
     """
-    teams = [_members(learners[own.role], own, sample, seed) for own in nuisances]
-    mended = without_stray_values(sample)  # trees give such values a branch of their own
+    ensembles = [
+        _members(learners[nuisance.role], nuisance, sample, seed) for nuisance in nuisances
+    ]
+    cleaned = without_outliers(sample)  # trees give such values a branch of their own
     tasks = [
         (
             partial(_predict_fold, member),
-            _posed(sample if member.protocol.capabilities.routes_missing else mended, own, member),
+            _nuisance_sample(
+                sample if member.protocol.capabilities.routes_missing else cleaned, nuisance, member
+            ),
         )
-        for own, team in zip(nuisances, teams, strict=True)
-        for member in team.values()
+        for nuisance, ensemble in zip(nuisances, ensembles, strict=True)
+        for member in ensemble.values()
     ]
-    selects = None in learners.values() and _is_dense(mended)
+    selects = None in learners.values() and _is_dense(cleaned)
     if selects:
-        numbered = replace(mended, positions=np.arange(sample.n))
+        numbered = replace(cleaned, positions=np.arange(sample.n))
         tasks.insert(0, (partial(predict_by_selection, nuisances), numbered))
-    answers = iter(cross_fit_each(tasks, folds, n_jobs))
-    selected = next(answers) if selects else []
+    fold_predictions = iter(cross_fit_each(tasks, folds, n_jobs))
+    selected = next(fold_predictions) if selects else []
     results = []
-    for k, (own, team) in enumerate(zip(nuisances, teams, strict=True)):
-        by_name = {name: next(answers) for name in team}
-        if selects and learners[own.role] is None:
+    for k, (nuisance, ensemble) in enumerate(zip(nuisances, ensembles, strict=True)):
+        by_name = {name: next(fold_predictions) for name in ensemble}
+        if selects and learners[nuisance.role] is None:
             by_name["selection"] = [fold[:, k] for fold in selected]
-        by_member = [[_bounded(fold, own) for fold in each] for each in by_name.values()]
-        predicted = np.array([in_row_order(each, folds, sample.n) for each in by_member])
+        by_member = [[_bounded(fold, nuisance) for fold in by_fold] for by_fold in by_name.values()]
+        predicted = np.array([in_row_order(by_fold, folds, sample.n) for by_fold in by_member])
         if not np.isfinite(predicted).all():
             raise ShrinkwoodError(
                 "The learner gave missing or infinite predictions of {name}. Choose another.",
-                name=own.name,
+                name=nuisance.name,
             )
-        rows = np.flatnonzero(own.among)
-        judged = _posed(sample, own, next(iter(team.values())))
+        rows = np.flatnonzero(nuisance.among)
+        scored = _nuisance_sample(sample, nuisance, next(iter(ensemble.values())))
         held_out = predicted[:, rows]
-        if judged.classes is not None:
+        if scored.classes is not None:
             held_out = np.stack([1 - held_out, held_out], axis=-1)
-        shares = learn_shares(held_out, judged, rows)
+        shares = learn_shares(held_out, scored, rows)
         mean = mixed(shares, predicted)
-        by_repeat = mixed(shares, np.array([_by_repeat(each, folds) for each in by_member]))
+        by_repeat = mixed(shares, np.array([_by_repeat(by_fold, folds) for by_fold in by_member]))
         described = _described(list(by_name), shares)
-        results.append(Learned(mean, by_repeat, described, _r2(own, mean, sample)))
+        results.append(CrossFitted(mean, by_repeat, described, _r2(nuisance, mean, sample)))
     return results
 
 
@@ -163,24 +167,24 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
                 name=nuisance.name,
             )
         return {class_name(model): model}
-    task: Task = "classification" if nuisance.is_chance else "regression"
-    names = _default_team(sample, int(nuisance.among.sum())) if learner is None else [learner]
-    team = {}
+    task: Task = "classification" if nuisance.is_propensity else "regression"
+    names = _default_learners(sample, int(nuisance.among.sum())) if learner is None else [learner]
+    members = {}
     for name in names:
         entry = entry_named(name)
         if entry.rank is None:
             raise ShrinkwoodError(
                 "learner={name!r} does not predict. Try 'lasso' or 'boosting'.", name=name
             )
-        own = task
+        learner_task = task
         if task not in entry.tasks and name in (
             plain_model("regression"),
             plain_model("classification", 2),
         ):
             name = plain_model(task, 2)  # least squares and the logit stand in for each other
         elif task not in entry.tasks:
-            own = "classification" if "classification" in entry.tasks else "regression"
-        if own == "classification" and not is_binary:
+            learner_task = "classification" if "classification" in entry.tasks else "regression"
+        if learner_task == "classification" and not is_binary:
             raise ShrinkwoodError(
                 "learner={name!r} predicts classes, but {column} holds numbers. Give one learner"
                 " each, as in learner={{'outcome': 'ols', 'treatment': {name!r}}}.",
@@ -190,11 +194,11 @@ def _members(learner: Any, nuisance: Nuisance, sample: Sample, seed: int) -> dic
         settings = _SETTINGS | dict(entry.comparing) | {"random_state": seed}
         if sample.n > _LONG_TABLE:
             settings |= _ON_LONG_TABLES.get(name, {})
-        team[name] = make_model(name, own, 2, **settings)
-    return team
+        members[name] = make_model(name, learner_task, 2, **settings)
+    return members
 
 
-def _default_team(sample: Sample, n_rows: int) -> list[str]:
+def _default_learners(sample: Sample, n_rows: int) -> list[str]:
     """For sparse, smooth and rough confounding in turn."""
     width = len(sample.design.feature_list())
     is_narrow = width <= min(_MOST_SMOOTH_COLUMNS, n_rows / _ROWS_PER_SMOOTH_COLUMN)
@@ -212,7 +216,7 @@ def _checked(learner: Any, seed: int) -> Supervised:
     return model if model is learner else model.set_params(random_state=seed)
 
 
-def _posed(sample: Sample, nuisance: Nuisance, model: Supervised) -> Sample:
+def _nuisance_sample(sample: Sample, nuisance: Nuisance, model: Supervised) -> Sample:
     """The sample whose response is the nuisance. Its treatment marks the rows to learn from."""
     design = sample.design
     design = replace(design, formula=replace(design.formula, response=None), baseline=None)

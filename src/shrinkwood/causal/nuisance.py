@@ -39,7 +39,10 @@ def linear_basis(coded: Coded, features: Any) -> np.ndarray:
 
 
 def _cross_fitted_trend(basis: np.ndarray, target: Target, bags: Bags) -> np.ndarray:
-    """Ridge predictions of the centred response, each from the other folds."""
+    """Ridge predictions of the centred response, each from the other folds.
+
+    For the `basis` X, rows by p, the slopes are (X'WX + p mean(w) I)⁻¹ X'Wy.
+    """
     fold = stratified_permutation(bags.n_rows, bags.seed, None, bags.groups) % _FOLDS
     parts = [np.flatnonzero(fold == k) for k in range(_FOLDS)]
     root = np.sqrt(target.weights)[:, None]
@@ -49,8 +52,8 @@ def _cross_fitted_trend(basis: np.ndarray, target: Target, bags: Bags) -> np.nda
     penalty = basis.shape[1] * target.weights.mean() * np.eye(basis.shape[1])
     slopes = np.linalg.solve(training[:, :-1, :-1] + penalty, training[:, :-1, -1:])[..., 0]
     trend = np.empty(bags.n_rows)
-    for rows, own in zip(parts, slopes, strict=True):
-        trend[rows] = basis[rows] @ own
+    for rows, fold_slopes in zip(parts, slopes, strict=True):
+        trend[rows] = basis[rows] @ fold_slopes
     return trend
 
 

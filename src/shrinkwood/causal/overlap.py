@@ -21,12 +21,14 @@ _LEAST_ROWS = 10  # in a region; or a hundredth of the table, if that is more
 _FEW_LEVELS = 8
 _CUTS_PER_COLUMN = 4  # that give clearly different regions
 _SCARCE = 0.01  # an arm's share of a region, relative to its share of all rows
-_PLENTY = 0.5  # the same, in the neighbouring region, for the edge between them to be a cliff
-_SURPRISE = 15  # rows of the scarce arm that the neighbour's rate would have put in the region
-_BEHIND_CLIFFS = 0.02  # the share of all rows from which their average is refused
+_PLENTY = 0.5  # the same, in the neighbouring region, for the edge between them to be abrupt
+_LEAST_EXPECTED = (
+    15  # rows of the scarce arm that the neighbour's rate would have put in the region
+)
+_BEYOND_ABRUPT_EDGES = 0.02  # the share of all rows from which their average is refused
 _IN_TAILS = 0.3
 _APART = 0.6  # the share of each arm without the other from which no target is left
-_LEAST_EVIDENCE = 7  # a log-likelihood ratio that chance reaches once in 10,000
+_LEAST_LOG_RATIO = 7  # a log-likelihood ratio that chance reaches once in 10,000
 _UNEXPLAINED = 0.02  # the least share of a treatment's variance that predictors must leave
 
 
@@ -121,10 +123,10 @@ class Overlap(NamedTuple):
         return flags
 
 
-class _Void(NamedTuple):
-    """A region of `size` rows, of which only a `few` are in the `arm`."""
+class _Violation(NamedTuple):
+    """A violation of positivity: of a region's `size` rows, only a `few` are in the `arm`."""
 
-    is_cliff: bool
+    is_abrupt: bool
     size: float
     few: int
     arm: int
@@ -135,36 +137,41 @@ def find_overlap(sample: Sample, coded: Coded, target: Target, name: str) -> Ove
     """Look with a tree for regions where one arm of `target.y` is all but absent.
 
     The far tails of a smooth propensity always lack an arm, and a model reaches them safely. A
-    region behind a cliff does not, so much less of it is tolerated. Clusters count once. Raises if
-    the arms lie so far apart that no target is left.
+    region beyond an abrupt edge does not, so much less of it is tolerated. Clusters count once.
+    Raises if the arms lie so far apart that no target is left.
     """
-    searches = [_voids(sample, coded, target)]
-    # A factor of many levels wins splits by chance, and would hide a void in another predictor.
+    searches = [_violations(sample, coded, target)]
+    # A factor of many levels wins splits by chance, and would hide another predictor's region.
     simple = coded.varying[coded.n_levels[coded.varying] <= _FEW_LEVELS]
     if 0 < len(simple) < len(coded.varying):
-        searches.append(_voids(sample, coded._replace(varying=simple), target))
+        searches.append(_violations(sample, coded._replace(varying=simple), target))
     if sample.cluster is None or not _assigned_by_cluster(sample.cluster, target.y):
         others = np.setdiff1d(coded.varying, simple).tolist()
         searches += [_barred_levels(sample, coded, column, target) for column in others]
 
     n, n_treated = target.counts.sum(), target.counts @ target.y
-    found = Overlap({}, [])
-    for voids in searches:
-        alone = [[void for void in voids if void.arm != arm] for arm in (0, 1)]
-        sizes = [sum(void.size for void in own) for own in alone]
+    overlap = Overlap({}, [])
+    for violations in searches:
+        alone = [[violation for violation in violations if violation.arm != arm] for arm in (0, 1)]
+        sizes = [sum(violation.size for violation in of_arm) for of_arm in alone]
         if min(sizes[0] / (n - n_treated), sizes[1] / n_treated) >= _APART:
             raise ShrinkwoodError(
                 "{refusal} Leave out a predictor that determines the treatment, or that is a"
                 " result of it.",
-                refusal=_refusal(sample, name, voids, n).describe("all", sample.design),
+                refusal=_refusal(sample, name, violations, n).describe("all", sample.design),
             )
-        needs = {"all": (voids, n), "treated": (alone[1], n_treated)}
-        for aim, (own, total) in needs.items():
-            behind_cliffs = sum(void.size for void in own if void.is_cliff) / total
-            if behind_cliffs >= _BEHIND_CLIFFS or sum(v.size for v in own) >= _IN_TAILS * total:
-                found.refusals.setdefault(aim, _refusal(sample, name, own, total))
-                found.regions.extend(_limits(sample, void.region) for void in own)
-    return found
+        needs = {"all": (violations, n), "treated": (alone[1], n_treated)}
+        for target_name, (relevant, total) in needs.items():
+            beyond_edges = (
+                sum(violation.size for violation in relevant if violation.is_abrupt) / total
+            )
+            if (
+                beyond_edges >= _BEYOND_ABRUPT_EDGES
+                or sum(v.size for v in relevant) >= _IN_TAILS * total
+            ):
+                overlap.refusals.setdefault(target_name, _refusal(sample, name, relevant, total))
+                overlap.regions.extend(_limits(sample, violation.region) for violation in relevant)
+    return overlap
 
 
 def refusals_of_extremes(
@@ -175,24 +182,24 @@ def refusals_of_extremes(
         "all": np.average(is_low | is_high, weights=target.counts),
         "treated": np.average(is_high, weights=target.counts * target.y),
     }
-    return {aim: NoOverlap(float(share)) for aim, share in shares.items() if share >= _IN_TAILS}
+    return {name: NoOverlap(float(share)) for name, share in shares.items() if share >= _IN_TAILS}
 
 
 def _limits(sample: Sample, region: list[Condition]) -> list[Limit]:
     names = [feature.name for feature in sample.design.feature_list()]
     return [
         Limit(
-            names.index(own.name),
-            float(own.low),
-            float(own.high),
-            sorted(map(int, own.levels)) if own.all_levels else None,
-            bool(own.missing),
+            names.index(condition.name),
+            float(condition.low),
+            float(condition.high),
+            sorted(map(int, condition.levels)) if condition.all_levels else None,
+            bool(condition.missing),
         )
-        for own in region
+        for condition in region
     ]
 
 
-def _voids(sample: Sample, coded: Coded, target: Target) -> list[_Void]:
+def _violations(sample: Sample, coded: Coded, target: Target) -> list[_Violation]:
     n = target.counts.sum()
     growth = Growth(coded.codes.shape[1], max(_LEAST_ROWS, n / 100))
     plain = Target.of(target.y, target.counts, target.counts)
@@ -205,54 +212,54 @@ def _voids(sample: Sample, coded: Coded, target: Target) -> list[_Void]:
     if sample.cluster is not None and _assigned_by_cluster(sample.cluster, target.y):
         units_per_row = len(np.unique(sample.cluster)) / n
     shares = np.array([1 - treated[0], treated[0]])
-    absent = shares * sizes[:, None] * units_per_row
-    # Minus the log of the chance that a lottery leaves an arm out of a region.
-    unlikelihood = -np.log1p(-shares) * sizes[:, None] * units_per_row
-    every = branches(grown.tree, sample.design, grown.margins, coded.has_missing)
-    regions = {branch.node: list(branch.path.values()) for branch in every}
+    expected = shares * sizes[:, None] * units_per_row
+    # Minus the log of the chance that random assignment leaves an arm out of a region.
+    minus_log_p = -np.log1p(-shares) * sizes[:, None] * units_per_row
+    all_branches = branches(grown.tree, sample.design, grown.margins, coded.has_missing)
+    regions = {branch.node: list(branch.path.values()) for branch in all_branches}
 
-    voids, waiting = [], [0] if len(grown.tree.children) else []
+    violations, waiting = [], [0] if len(grown.tree.children) else []
     while waiting:
         pair = grown.tree.children[waiting.pop()]
         for node, neighbour in (pair, pair[::-1]):
             arm = int(relative[node].argmin())
             if (
                 relative[node, arm] <= _SCARCE
-                and absent[node, arm] >= _SURPRISE
-                and unlikelihood[node, arm]
-                >= _SURPRISE + _log_choices(regions[node], len(coded.varying))
+                and expected[node, arm] >= _LEAST_EXPECTED
+                and minus_log_p[node, arm]
+                >= _LEAST_EXPECTED + _log_choices(regions[node], len(coded.varying))
             ):
                 rate = relative[neighbour, arm]
-                cliff = rate >= _PLENTY and absent[node, arm] * rate >= _SURPRISE
+                is_abrupt = rate >= _PLENTY and expected[node, arm] * rate >= _LEAST_EXPECTED
                 few = round(sizes[node] * (treated[node] if arm else 1 - treated[node]))
-                voids.append(_Void(cliff, sizes[node], few, arm, regions[node]))
+                violations.append(_Violation(is_abrupt, sizes[node], few, arm, regions[node]))
             elif node >= 0:
                 waiting.append(node)
-    return voids
+    return violations
 
 
-def _barred_levels(sample: Sample, coded: Coded, column: int, target: Target) -> list[_Void]:
+def _barred_levels(sample: Sample, coded: Coded, column: int, target: Target) -> list[_Violation]:
     """The small levels that lack an arm, if the variance of the others' rates cannot explain it."""
     feature, codes = (
         sample.design.feature_list()[column],
         coded.features[:, coded.feature_of[column]],
     )
-    known, n = ~np.isnan(codes), target.counts.sum()
-    levels, counts = codes[known].astype(np.intp), target.counts[known]
+    is_observed, n = ~np.isnan(codes), target.counts.sum()
+    levels, counts = codes[is_observed].astype(np.intp), target.counts[is_observed]
     sizes = np.bincount(levels, counts)
-    voids = []
+    violations = []
     for arm in (0, 1):
-        in_arm = np.bincount(levels, counts * (target.y[known] == arm))
+        in_arm = np.bincount(levels, counts * (target.y[is_observed] == arm))
         lacks = (in_arm == 0) & (sizes > 0)
         size = sizes[lacks].sum()
-        if size < _BEHIND_CLIFFS * n or size * in_arm.sum() / n < _SURPRISE:
+        if size < _BEYOND_ABRUPT_EDGES * n or size * in_arm.sum() / n < _LEAST_EXPECTED:
             continue
-        share, evidence = _barred_share(in_arm, sizes)
-        if share >= _BEHIND_CLIFFS and evidence >= _LEAST_EVIDENCE:
+        share, log_ratio = _barred_share(in_arm, sizes)
+        if share >= _BEYOND_ABRUPT_EDGES and log_ratio >= _LEAST_LOG_RATIO:
             picked = frozenset(np.flatnonzero(lacks).tolist())
             region = Condition(feature.name, feature.levels, False, False, levels=picked)
-            voids.append(_Void(True, size, 0, arm, [region]))
-    return voids
+            violations.append(_Violation(True, size, 0, arm, [region]))
+    return violations
 
 
 def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
@@ -265,8 +272,8 @@ def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     def loss(theta: np.ndarray) -> float:
         a, b = np.exp(theta[1]) * expit([theta[0], -theta[0]])
         barred = theta[2]
-        chance = betaln(a + in_arm, b + sizes - in_arm) - betaln(a, b) + np.log1p(-barred)
-        return -np.where(in_arm == 0, np.log(barred + np.exp(chance) + 1e-300), chance).sum()
+        loglik = betaln(a + in_arm, b + sizes - in_arm) - betaln(a, b) + np.log1p(-barred)
+        return -np.where(in_arm == 0, np.log(barred + np.exp(loglik) + 1e-300), loglik).sum()
 
     centre, bounds = logit(in_arm.sum() / sizes.sum()), [(-15, 15), (-5, 10)]
     plain = minimize(lambda theta: loss(np.append(theta, 0)), [centre, 2], bounds=bounds)
@@ -274,10 +281,10 @@ def _barred_share(in_arm: np.ndarray, sizes: np.ndarray) -> tuple[float, float]:
     return float(inflated.x[2]), float(plain.fun - inflated.fun)
 
 
-def _refusal(sample: Sample, name: str, voids: list[_Void], total: float) -> NoOverlap:
-    worst = max(voids, key=lambda void: (void.is_cliff, void.size))
+def _refusal(sample: Sample, name: str, violations: list[_Violation], total: float) -> NoOverlap:
+    worst = max(violations, key=lambda violation: (violation.is_abrupt, violation.size))
     arm = f"{name} = {(sample.treatment_labels or '01')[worst.arm]}"
-    share = min(1.0, float(sum(void.size for void in voids) / total))
+    share = min(1.0, float(sum(violation.size for violation in violations) / total))
     return NoOverlap(share, _limits(sample, worst.region), float(worst.size), worst.few, arm)
 
 

@@ -1,6 +1,6 @@
 """Whom to treat: a shallow rule, and what such rules gain on rows that they never saw.
 
-Rows are dealt into a queue, and each stretch of it is judged by a rule learned on those before it
+Rows are put in random order, and each stage of them is judged by a rule learned on those before it
 (Wager 2024). With ordinary folds, each fold's rule depends on the others' noise, and the standard
 error is too small just when no rule helps.
 """
@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import sparse
 
 from shrinkwood.causal.averages import COLUMNS
-from shrinkwood.causal.policy_search import MOST_DEPTH, Fork, Rule, best_rule, decide
+from shrinkwood.causal.policy_search import MOST_DEPTH, Rule, RuleNode, best_rule, decide
 from shrinkwood.causal.scores import Sampling, average_score
 from shrinkwood.design.response.kinds import Numbers
 from shrinkwood.design.sample import Sample
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from shrinkwood.causal.effect_model import EffectModel
 
 GOALS = ("raise", "lower")
-_STRETCHES = 0.3, 0.45, 0.6, 0.8, 1.0  # where each ends, as a share of the queue
+_STAGE_ENDS = 0.3, 0.45, 0.6, 0.8, 1.0  # where each ends, as a share of the rows
 _LEAST_UNITS = 20
 _MOST_CELLS = 50_000_000
 _LEVEL = 0.95
@@ -81,39 +81,46 @@ class Policy(PrintsSummary):
 
     def _rounded(self, rule: Rule) -> Rule:
         """With the thresholds that are printed, so that `predict` does what `rules` says."""
-        if not isinstance(rule, Fork):
+        if not isinstance(rule, RuleNode):
             return rule
-        asked = rule.question
-        if np.isfinite(asked.threshold):
-            is_date = self._whole(asked.column).is_date
-            asked = replace(
-                asked, threshold=short_threshold(asked.threshold, asked.margin, is_date)
+        question = rule.question
+        if np.isfinite(question.threshold):
+            is_date = self._any_value(question.column).is_date
+            question = replace(
+                question, threshold=short_threshold(question.threshold, question.margin, is_date)
             )
-        return Fork(asked, self._rounded(rule.yes), self._rounded(rule.no))
+        return RuleNode(question, self._rounded(rule.yes), self._rounded(rule.no))
 
-    def _whole(self, column: int) -> Condition:
+    def _any_value(self, column: int) -> Condition:
         design = self._sample.design
         name, _variable, levels = design.feature_list()[self._columns[column]]
         has_gaps = bool(np.isnan(self._features[:, column]).any())
         return Condition(name, levels, name in design.schema.dates, has_gaps)
 
     def _leaves(
-        self, rule: Rule, path: dict[int, Condition], held: np.ndarray
+        self, rule: Rule, path: dict[int, Condition], in_node: np.ndarray
     ) -> Iterator[tuple[str, bool, np.ndarray]]:
-        if not isinstance(rule, Fork):
-            yield f" {_('and')} ".join(map(str, path.values())) or _("all rows"), rule, held
+        if not isinstance(rule, RuleNode):
+            yield f" {_('and')} ".join(map(str, path.values())) or _("all rows"), rule, in_node
             return
-        asked, whole = rule.question, self._whole(rule.question.column)
-        if asked.levels is None:
-            sides = replace(whole, high=asked.threshold), replace(whole, low=asked.threshold)
+        question, any_value = rule.question, self._any_value(rule.question.column)
+        if question.levels is None:
+            sides = (
+                replace(any_value, high=question.threshold),
+                replace(any_value, low=question.threshold),
+            )
         else:
-            others = frozenset(range(len(whole.all_levels or ()))) - asked.levels
-            sides = replace(whole, levels=asked.levels), replace(whole, levels=others)
-        answers = asked.answers(self._features)
+            others = frozenset(range(len(any_value.all_levels or ()))) - question.levels
+            sides = replace(any_value, levels=question.levels), replace(any_value, levels=others)
+        answers = question.answers(self._features)
         for answer, side, child in zip((True, False), sides, (rule.yes, rule.no), strict=True):
-            own = replace(side, missing=whole.missing and asked.if_missing == answer)
-            joint = path[asked.column].narrowed(own) if asked.column in path else own
-            yield from self._leaves(child, path | {asked.column: joint}, held & (answers == answer))
+            condition = replace(side, missing=any_value.missing and question.if_missing == answer)
+            joint = (
+                path[question.column].narrowed(condition) if question.column in path else condition
+            )
+            yield from self._leaves(
+                child, path | {question.column: joint}, in_node & (answers == answer)
+            )
 
     def rules(self) -> pd.DataFrame:
         """Each `rule`, whether to `treat` its `n` rows, and their mean `gain` if treated.
@@ -128,8 +135,13 @@ class Policy(PrintsSummary):
         weights = self._sampling.weights
         gains = np.ma.masked_where(weights == 0, self._gains)
         rows = [
-            (text, treat, int(held.sum()), np.ma.average(gains[held], weights=weights[held]))
-            for text, treat, held in self._leaves(self._rule, {}, np.ones(self._sample.n, bool))
+            (
+                text,
+                treat,
+                int(in_leaf.sum()),
+                np.ma.average(gains[in_leaf], weights=weights[in_leaf]),
+            )
+            for text, treat, in_leaf in self._leaves(self._rule, {}, np.ones(self._sample.n, bool))
         ]
         return pd.DataFrame(rows, columns=["rule", "treat", "n", "gain"]).astype({"gain": float})
 
@@ -146,9 +158,11 @@ class Policy(PrintsSummary):
     @cached_property
     def _stages(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The rows to learn from and those to judge on; a cluster stays whole."""
-        turn = stratified_permutation(self._sample.n, self._seed, None, self._sampling.clusters)
-        place = np.unique(turn, return_inverse=True)[1]
-        ends = np.round(np.array(_STRETCHES) * (place.max() + 1))
+        permutation = stratified_permutation(
+            self._sample.n, self._seed, None, self._sampling.clusters
+        )
+        place = np.unique(permutation, return_inverse=True)[1]
+        ends = np.round(np.array(_STAGE_ENDS) * (place.max() + 1))
         return [
             (np.flatnonzero(place < start), np.flatnonzero((place >= start) & (place < end)))
             for start, end in pairwise(ends)
@@ -156,13 +170,15 @@ class Policy(PrintsSummary):
 
     def _held_out_mean(self, shares: np.ndarray) -> pd.Series:
         """The mean of the judged rows' gains, each taken `shares` times."""
-        rows = np.concatenate([judged for _known, judged in self._stages])
+        rows = np.concatenate([judged for _train, judged in self._stages])
         mean = average_score(shares * self._gains[rows], self._sampling.take(rows))
         return mean.table(_LEVEL).iloc[0][COLUMNS]
 
     @cached_property
     def comparison(self) -> pd.DataFrame:
-        choices = [decide(self._learned(known), self._features[new]) for known, new in self._stages]
+        choices = [
+            decide(self._learned(train), self._features[test]) for train, test in self._stages
+        ]
         treated = np.concatenate(choices).astype(np.float64)
         rows = {
             "nobody": self._held_out_mean(treated),
@@ -176,18 +192,18 @@ class Policy(PrintsSummary):
 
     @cached_property
     def _priorities(self) -> np.ndarray:
-        """Each judged row's place in its stretch, from 0 for the greatest predicted gain to 1."""
+        """Each judged row's place in its stage, from 0 for the greatest predicted gain to 1."""
         sample = self._sample.with_response(Numbers(self._gains))
         sample, places = sample.with_roles(treatment=None, cluster=None), []
-        for known, new in self._stages:
-            leaf = max(5, round(2 * np.sqrt(len(known))))  # scores are mostly noise
+        for train, test in self._stages:
+            leaf = max(5, round(2 * np.sqrt(len(train))))  # scores are mostly noise
             forest = ForestRegressor(n_trees=100, min_leaf=leaf, random_state=self._seed)
             with single_blas:
-                predicted = forest.protocol.fit_sample(sample.take(known)).protocol.predict_sample(
-                    sample.take(new)
+                predicted = forest.protocol.fit_sample(sample.take(train)).protocol.predict_sample(
+                    sample.take(test)
                 )
-            shuffled = stratified_permutation(len(new), self._seed)  # ties ignore the file's order
-            order, weights = np.lexsort((shuffled, -predicted)), self._sampling.weights[new]
+            shuffled = stratified_permutation(len(test), self._seed)  # ties ignore the file's order
+            order, weights = np.lexsort((shuffled, -predicted)), self._sampling.weights[test]
             middles = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
             places.append(middles[np.argsort(order)])
         return np.concatenate(places)
@@ -305,16 +321,18 @@ def _allowed(sample: Sample, columns: Sequence[str] | None) -> np.ndarray:
     """The positions of the features that read only these columns."""
     formula = sample.design.formula
     sources = [formula.sources_of(feature.variable) for feature in sample.design.feature_list()]
-    known = list(dict.fromkeys(name for own in sources for name in own))
-    wanted = known if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    if unknown := [name for name in wanted if name not in known]:
+    predictors = list(dict.fromkeys(name for of_feature in sources for name in of_feature))
+    wanted = (
+        predictors if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    )
+    if unknown := [name for name in wanted if name not in predictors]:
         raise ShrinkwoodError(
             "A rule can ask only about the predictors ({known}), not {unknown}.",
-            known=listed(known),
+            known=listed(predictors),
             unknown=listed(unknown),
         )
     chosen = set(wanted)
-    allowed = np.flatnonzero([chosen.issuperset(own) for own in sources])
+    allowed = np.flatnonzero([chosen.issuperset(of_feature) for of_feature in sources])
     if sparse.issparse(sample.features()) and len(allowed) * sample.n > _MOST_CELLS:
         raise ShrinkwoodError("There are too many predictors for a rule. Name a few in columns=.")
     return allowed

@@ -11,7 +11,7 @@ from shrinkwood.runtime.jit.kernels import kernel
 
 @kernel
 def _best_cut(gains: np.ndarray, sizes: np.ndarray, least: float) -> float:
-    """The worth of these bins under their best cut, or under none."""
+    """The value of these bins under their best cut, or under none."""
     total, size = gains.sum(), sizes.sum()
     best, gain_below, size_below = max(total, 0.0), 0.0, 0.0
     for b in range(len(gains) - 1):
@@ -23,7 +23,7 @@ def _best_cut(gains: np.ndarray, sizes: np.ndarray, least: float) -> float:
 
 
 @kernel
-def worth_of_sides(
+def value_of_sides(
     first: np.ndarray,
     n_cuts: int,
     codes: np.ndarray,
@@ -33,18 +33,18 @@ def worth_of_sides(
     least: float,
 ) -> np.ndarray:
     """For each cut of `first`, what its two sides are worth when each may be cut once more."""
-    worth = np.zeros((2, n_cuts))
+    value = np.zeros((2, n_cuts))
     for k in range(len(codes)):
         cells = np.zeros((n_cuts + 1, 2, n_bins[k]))
         for i in range(len(gains)):
             cells[first[i], 0, codes[k, i]] += gains[i]
             cells[first[i], 1, codes[k, i]] += sizes[i]
         for side in range(2):
-            held = np.zeros((2, n_bins[k]))
+            totals = np.zeros((2, n_bins[k]))
             for step in range(n_cuts):
                 cut = n_cuts - 1 - step if side else step
                 for b in range(n_bins[k]):
-                    held[0, b] += cells[cut + side, 0, b]
-                    held[1, b] += cells[cut + side, 1, b]
-                worth[side, cut] = max(worth[side, cut], _best_cut(held[0], held[1], least))
-    return worth
+                    totals[0, b] += cells[cut + side, 0, b]
+                    totals[1, b] += cells[cut + side, 1, b]
+                value[side, cut] = max(value[side, cut], _best_cut(totals[0], totals[1], least))
+    return value

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shrinkwood.causal.policy_kernel import worth_of_sides
+from shrinkwood.causal.policy_kernel import value_of_sides
 
 MOST_DEPTH = 3
 _MOST_BINS = {1: 4096, 2: 256, 3: 16}  # by depth
@@ -32,17 +32,17 @@ class Question:
 
     def answers(self, features: np.ndarray) -> np.ndarray:
         x = features[:, self.column]
-        known = x <= self.threshold if self.levels is None else np.isin(x, list(self.levels))
-        return np.where(np.isnan(x), self.if_missing, known)
+        if_observed = x <= self.threshold if self.levels is None else np.isin(x, list(self.levels))
+        return np.where(np.isnan(x), self.if_missing, if_observed)
 
 
-class Fork(NamedTuple):
+class RuleNode(NamedTuple):
     question: Question
     yes: "Rule"
     no: "Rule"
 
 
-Rule = Fork | bool
+Rule = RuleNode | bool
 
 
 class _Ordering(NamedTuple):
@@ -54,7 +54,7 @@ class _Ordering(NamedTuple):
 
 
 def decide(rule: Rule, features: np.ndarray) -> np.ndarray:
-    if not isinstance(rule, Fork):
+    if not isinstance(rule, RuleNode):
         return np.full(len(features), rule)
     yes, no = decide(rule.yes, features), decide(rule.no, features)
     return np.where(rule.question.answers(features), yes, no)
@@ -106,25 +106,25 @@ def _of_levels(
     present = np.unique(codes)
     if len(present) <= _FEW_LEVELS:
         sets = (s for k in range(1, len(present)) for s in combinations(present[1:], k))
-        every = [np.isin(np.arange(count + 1), chosen).astype(np.intp) for chosen in sets]
+        level_ranks = [np.isin(np.arange(count + 1), chosen).astype(np.intp) for chosen in sets]
     else:
         means = np.bincount(codes, gains)[present] / np.bincount(codes, sizes)[present]
         bins = np.arange(len(present)) * min(len(present), _MOST_BINS[2]) // len(present)
-        every = [np.zeros(count + 1, np.intp)]
-        every[0][present[np.argsort(means, kind="stable")]] = bins
-    for ranks in every:
+        level_ranks = [np.zeros(count + 1, np.intp)]
+        level_ranks[0][present[np.argsort(means, kind="stable")]] = bins
+    for ranks in level_ranks:
         yield _Ordering(column, ranks[codes], ranks=ranks)
 
 
 def _most_promising(
     orderings: list[_Ordering], gains: np.ndarray, sizes: np.ndarray, most: int | None
 ) -> list[_Ordering]:
-    """Of too many, those along which the gains stray farthest from their mean."""
+    """Of too many, those along which the centred gains' running sum ranges widest."""
     if most is None or len(orderings) <= most:
         return orderings
     centred = gains - sizes * gains.sum() / sizes.sum()
-    strays = np.array([np.ptp(np.bincount(o.codes, centred).cumsum()) for o in orderings])
-    return [orderings[j] for j in np.sort(np.argsort(-strays, kind="stable")[:most])]
+    cusum_ranges = np.array([np.ptp(np.bincount(o.codes, centred).cumsum()) for o in orderings])
+    return [orderings[j] for j in np.sort(np.argsort(-cusum_ranges, kind="stable")[:most])]
 
 
 class _Search:
@@ -144,42 +144,42 @@ class _Search:
 
     def rule(self, rows: np.ndarray, depth: int) -> Rule:
         """Of rules that are worth as much, the shallowest."""
-        worth, chosen = max(self.gains[rows].sum(), 0.0), None
+        value, chosen = max(self.gains[rows].sum(), 0.0), None
         for tried in range(1, depth + 1):
             best, j, cut = self._best_root(rows, tried)
-            if best > worth + self.tie:
-                worth, chosen = best, (tried, j, cut)
+            if best > value + self.tie:
+                value, chosen = best, (tried, j, cut)
         if chosen is None:
-            return bool(worth > 0)
+            return bool(value > 0)
         depth, j, cut = chosen
         is_low = self.codes[j, rows] <= cut
         sides = self.rule(rows[is_low], depth - 1), self.rule(rows[~is_low], depth - 1)
-        return Fork(self._question(self.orderings[j], cut, rows, is_low), *sides)
+        return RuleNode(self._question(self.orderings[j], cut, rows, is_low), *sides)
 
     def _best_root(self, rows: np.ndarray, depth: int) -> tuple[float, int, int]:
-        """The worth of the best tree over these rows, and its first ordering and cut."""
+        """The value of the best tree over these rows, and its first ordering and cut."""
         codes, gains, sizes = self.codes.take(rows, axis=1), self.gains[rows], self.sizes[rows]
         best = (max(gains.sum(), 0.0), 0, 0)
         for j, first in enumerate(codes):
             n_cuts = int(self.n_bins[j]) - 1
-            held = np.bincount(first, sizes, n_cuts + 1)[:-1]
-            below = held.cumsum()
+            bin_sizes = np.bincount(first, sizes, n_cuts + 1)[:-1]
+            below = bin_sizes.cumsum()
             cuts = np.flatnonzero(
-                (held > 0) & (np.minimum(below, sizes.sum() - below) >= self.least)
+                (bin_sizes > 0) & (np.minimum(below, sizes.sum() - below) >= self.least)
             )
             if not len(cuts):
                 continue
             if depth == 1:
                 low = np.bincount(first, gains, n_cuts + 1).cumsum()[cuts]
-                worth = np.maximum(low, 0) + np.maximum(gains.sum() - low, 0)
+                value = np.maximum(low, 0) + np.maximum(gains.sum() - low, 0)
             elif depth == 2:
-                sides = worth_of_sides(first, n_cuts, codes, self.n_bins, gains, sizes, self.least)
-                worth = sides.sum(axis=0)[cuts]
+                sides = value_of_sides(first, n_cuts, codes, self.n_bins, gains, sizes, self.least)
+                value = sides.sum(axis=0)[cuts]
             else:
                 parts = [(rows[first <= cut], rows[first > cut]) for cut in cuts]
-                worth = np.array([sum(self._best_root(s, depth - 1)[0] for s in p) for p in parts])
-            if worth.max() > best[0] + self.tie:
-                best = (float(worth.max()), j, int(cuts[worth.argmax()]))
+                value = np.array([sum(self._best_root(s, depth - 1)[0] for s in p) for p in parts])
+            if value.max() > best[0] + self.tie:
+                best = (float(value.max()), j, int(cuts[value.argmax()]))
         return best
 
     def _question(

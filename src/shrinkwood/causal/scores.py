@@ -61,7 +61,7 @@ def _no_design() -> Design:
 
 
 @dataclass(eq=False, kw_only=True)
-class Influence(RowScores):
+class InfluenceScores(RowScores):
     """Influence values are scores whose bread is the identity."""
 
     values: np.ndarray
@@ -97,8 +97,8 @@ def ratio_and_error(
 
 def first_stage_f(z: np.ndarray, w: np.ndarray, sampling: Sampling) -> float:
     """The robust F of the treatment's residuals `w` on the instrument's, `z`."""
-    slope, error = ratio_and_error(z * w, sampling._replace(inflation=1.0), z * z)
-    return float((slope / error) ** 2) if error else np.inf
+    slope, std_error = ratio_and_error(z * w, sampling._replace(inflation=1.0), z * z)
+    return float((slope / std_error) ** 2) if std_error else np.inf
 
 
 def weak_instrument_test(
@@ -125,9 +125,9 @@ def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: Samplin
     """
     weighted = np.column_stack([scores, shares]) * sampling.weights[:, None]
     totals = sum_by(np.asarray(sampling.clusters), weighted)[1]
-    whole, count = totals.sum(axis=0), len(totals)
-    left_out = np.divide(*(whole - totals).T)
-    return float(np.sum((left_out - whole[0] / whole[1]) ** 2) * (count - 1) / count)
+    overall, count = totals.sum(axis=0), len(totals)
+    left_out = np.divide(*(overall - totals).T)
+    return float(np.sum((left_out - overall[0] / overall[1]) ** 2) * (count - 1) / count)
 
 
 def calibration_test(
@@ -139,9 +139,9 @@ def calibration_test(
     slopes = as_estimates(
         *project(np.column_stack([w, w * differences / unit]), y, sampling), sampling
     )
-    slope, error = slopes.values[-1], slopes.errors[-1]
-    statistic = slope / error if error else 0.0
-    results = {"estimate": slope / unit, "std_error": error / unit, "statistic": statistic}
+    slope, std_error = slopes.values[-1], slopes.errors[-1]
+    statistic = slope / std_error if std_error else 0.0
+    results = {"estimate": slope / unit, "std_error": std_error / unit, "statistic": statistic}
     return pd.Series(results | {"p_value": stdtr(slopes.covariance.df, -statistic)})
 
 
@@ -169,7 +169,7 @@ def covariance_of(influence: np.ndarray, sampling: Sampling, rank: int = 1) -> C
             )
         rank = 0 if sampling.is_asymptotic and rank == 1 else rank
         estimator = Robust("hc1" if rank else "hc0")
-    scores = Influence(
+    scores = InfluenceScores(
         values=influence,
         head=sampling.as_sample(),
         n=n,

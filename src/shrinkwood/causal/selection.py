@@ -86,10 +86,12 @@ def predict_by_selection(nuisances: list["Nuisance"], split: Split) -> np.ndarra
     train, rows = split.train.dense(), split.train.positions
     columns, new = standardised(train, train), standardised(split.test.dense(), train)
     weights = split.train.weights_or_ones
-    chosen = (term for each in nuisances for term in _terms_for(each, columns, rows, weights))
+    chosen = (
+        term for nuisance in nuisances for term in _terms_for(nuisance, columns, rows, weights)
+    )
     terms = list(dict.fromkeys(chosen))
     basis, new = term_matrix(columns, terms), term_matrix(new, terms)
-    return np.column_stack([_refit(each, basis, rows, weights, new) for each in nuisances])
+    return np.column_stack([_refit(nuisance, basis, rows, weights, new) for nuisance in nuisances])
 
 
 def _terms_for(
@@ -114,8 +116,10 @@ def _refit(
     if not basis.shape[1] or np.ptp(y[among]) == 0:
         return np.full(len(new), np.average(y[among], weights=weights[among]))
     # A penalty of one row only settles collinear terms and separation.
-    model = Ridge(lam=1 / len(y), family="logit" if nuisance.is_chance else "gaussian", n_jobs=1)
-    if nuisance.is_chance:
+    model = Ridge(
+        lam=1 / len(y), family="logit" if nuisance.is_propensity else "gaussian", n_jobs=1
+    )
+    if nuisance.is_propensity:
         return model.fit(basis[among], y[among], weights[among]).predict_proba(new)[:, 1]
     if among.all():
         return model.fit(basis, y, weights).predict(new)

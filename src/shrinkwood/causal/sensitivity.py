@@ -30,7 +30,7 @@ _ALMOST_ALL = 1 - 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Bounds:
+class BiasBounds:
     """`effect` is what `average_effect` gave for this `target`."""
 
     contrast: Contrast
@@ -46,26 +46,26 @@ class Bounds:
     @cached_property
     def _squares(self) -> tuple[np.ndarray, np.ndarray]:
         """Scores whose means are the residual variance and the mean squared weight."""
-        own = self.contrast
-        d, e, w = own.treatment, own.propensity, own.treatment_residuals
+        contrast = self.contrast
+        d, e, w = contrast.treatment, contrast.propensity, contrast.treatment_residuals
         if self.target == "overlap":
             variance = self._mean(w * w)
-            errors = own.outcome_residuals - self.effect["estimate"] * w
-            return errors**2, (2 - w * w / variance) / variance
+            residuals = contrast.outcome_residuals - self.effect["estimate"] * w
+            return residuals**2, (2 - w * w / variance) / variance
         share = self._mean(d) if self.target == "treated" else 1.0
         squared = (balancing_weights(d, e, self.target) / share) ** 2
         expected = d / (1 - e) / share**2 if self.target == "treated" else _precision(e)
         # The debiased form forgives small errors in the propensity, but a wild weight can sink it.
         debiased = 2 * expected - squared
-        return own.errors**2, debiased if self._mean(debiased) > 0 else squared
+        return contrast.errors**2, debiased if self._mean(debiased) > 0 else squared
 
     @cached_property
     def _scale(self) -> tuple[float, np.ndarray]:
         """The bias per unit of strength, and each row's influence on it."""
-        errors, weights = self._squares
-        variance, spread = self._mean(errors), self._mean(weights)
+        squared_residuals, weights = self._squares
+        variance, spread = self._mean(squared_residuals), self._mean(weights)
         scale = float(np.sqrt(variance * spread))
-        return scale, (variance * weights + spread * errors) / (2 * scale)
+        return scale, (variance * weights + spread * squared_residuals) / (2 * scale)
 
     @cached_property
     def _influence(self) -> np.ndarray:
@@ -102,14 +102,14 @@ class Bounds:
     def table(self, observed: pd.DataFrame, given: tuple[float, float] | None) -> pd.DataFrame:
         """The two robustness values, any `given` strength, then the `observed`, strongest first."""
         to_zero = self.robustness_value("low", "high")
-        to_doubt = self.robustness_value("conf_low", "conf_high")
+        to_insignificance = self.robustness_value("conf_low", "conf_high")
         rows = {
             ERASES_ESTIMATE: self.under(to_zero, to_zero),
-            ERASES_SIGNIFICANCE: self.under(to_doubt, to_doubt),
+            ERASES_SIGNIFICANCE: self.under(to_insignificance, to_insignificance),
         }
         side = "low" if self.effect["estimate"] > 0 else "high"
         rows[ERASES_ESTIMATE][side] = 0.0  # without the root's rounding error
-        if to_doubt:
+        if to_insignificance:
             rows[ERASES_SIGNIFICANCE][f"conf_{side}"] = 0.0
         if given is not None:
             rows["given"] = self.under(*given)
@@ -132,45 +132,47 @@ def observed_strengths(predictors: Predictors, y: np.ndarray, contrast: Contrast
         rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
     y, d, e = y[rows], contrast.treatment[rows], contrast.propensity[rows]
     weights = contrast.sampling.weights[rows] / contrast.sampling.weights[rows].mean()
-    basis, owners = _additive_basis(predictors, rows, y, d)
+    basis, variable_of = _additive_basis(predictors, rows, y, d)
     outcome = _Projection(np.vstack([basis, d]), y, weights)
     is_dose = contrast.labels is None
     index = d if is_dose else logit(e.clip(_TINY, 1 - _TINY))
     treatment = _Projection(basis, index, weights if is_dose else weights * e * (1 - e))
-    parts = {name: np.flatnonzero(owners == name) for name in dict.fromkeys(owners.tolist())}
-    errors = weights @ contrast.errors[rows] ** 2
-    shares = {name: outcome.loss_without(own) / errors for name, own in parts.items()}
+    parts = {
+        name: np.flatnonzero(variable_of == name) for name in dict.fromkeys(variable_of.tolist())
+    }
+    rss = weights @ contrast.errors[rows] ** 2
+    shares = {name: outcome.loss_without(columns) / rss for name, columns in parts.items()}
     ranked = sorted(parts, key=lambda name: -shares[name] * treatment.loss_without(parts[name]))
-    whole = None if is_dose else _mean_squared_weights(index, d, weights)
-    found = {}
+    full_weights = None if is_dose else _mean_squared_weights(index, d, weights)
+    strengths = {}
     for name in ranked[:_N_BENCHMARKS]:
-        if whole is None:
-            left = weights @ contrast.treatment_residuals[rows] ** 2
-            gains = np.full(len(TARGETS), treatment.loss_without(parts[name]) / left)
+        if full_weights is None:
+            treatment_rss = weights @ contrast.treatment_residuals[rows] ** 2
+            gains = np.full(len(TARGETS), treatment.loss_without(parts[name]) / treatment_rss)
         else:
             short = (index - treatment.part_of(parts[name])).clip(index.min(), index.max())
-            gains = whole / _mean_squared_weights(short, d, weights) - 1
-        found[name] = np.clip([shares[name], *gains], 0, 0.99)
-    return pd.DataFrame.from_dict(found, "index", np.float64, ["outcome", *TARGETS])
+            gains = full_weights / _mean_squared_weights(short, d, weights) - 1
+        strengths[name] = np.clip([shares[name], *gains], 0, 0.99)
+    return pd.DataFrame.from_dict(strengths, "index", np.float64, ["outcome", *TARGETS])
 
 
 def _additive_basis(
     predictors: Predictors, rows: np.ndarray, y: np.ndarray, d: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Standardised columns, bent at their thirds where there is room, and each one's variable."""
+    """Standardised columns, hinged at their terciles if there is room, and each one's variable."""
     x = predictors.values[:, rows]
     x = np.nan_to_num(x - np.nanmean(predictors.values, axis=1, keepdims=True))
     x /= np.where(np.ptp(x, axis=1) > 0, x.std(axis=1), np.inf)[:, None]
     most = int(np.clip(len(rows) // _ROWS_PER_TERM, 1, _MOST_TERMS))
-    links = np.hypot(*(x @ (v - v.mean()) / (v.std() or 1) for v in (y, d)))
-    kept = np.argsort(-links, kind="stable")[:most]
-    columns, owners = list(x[kept]), [predictors.variables[j] for j in kept]
+    associations = np.hypot(*(x @ (v - v.mean()) / (v.std() or 1) for v in (y, d)))
+    kept = np.argsort(-associations, kind="stable")[:most]
+    columns, variable_of = list(x[kept]), [predictors.variables[j] for j in kept]
     for j in kept[: min(2 * _N_BENCHMARKS, (most - len(kept)) // 2)]:
         knots = np.unique(np.quantile(x[j], [1 / 3, 2 / 3], method="lower"))
         for knot in knots[(knots > x[j].min()) & (knots < x[j].max())]:
             columns.append(np.maximum(x[j] - knot, 0))
-            owners.append(predictors.variables[j])
-    return np.reshape(columns, (len(columns), len(rows))), np.array(owners, object)
+            variable_of.append(predictors.variables[j])
+    return np.reshape(columns, (len(columns), len(rows))), np.array(variable_of, object)
 
 
 class _Projection:
@@ -184,15 +186,15 @@ class _Projection:
         self.inverse = np.linalg.inv(gram + np.diag(1e-8 * np.diag(gram) + 1e-12))
         self.slopes = self.inverse @ (self.basis @ (weights * y))
 
-    def _pull(self, own: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.inverse[np.ix_(own, own)], self.slopes[own])
+    def _multipliers(self, columns: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.inverse[np.ix_(columns, columns)], self.slopes[columns])
 
-    def loss_without(self, own: np.ndarray) -> float:
-        return float(self.slopes[own] @ self._pull(own))
+    def loss_without(self, columns: np.ndarray) -> float:
+        return float(self.slopes[columns] @ self._multipliers(columns))
 
-    def part_of(self, own: np.ndarray) -> np.ndarray:
+    def part_of(self, columns: np.ndarray) -> np.ndarray:
         """The fitted values, less those of the fit without these terms."""
-        return self.inverse[:, own] @ self._pull(own) @ self.basis
+        return self.inverse[:, columns] @ self._multipliers(columns) @ self.basis
 
 
 def _mean_squared_weights(index: np.ndarray, d: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -117,7 +117,7 @@ class Study:
 
     @property
     def unbalanced(self) -> pd.Series:
-        """The gaps that weighting leaves large, and larger than a lottery's; the worst first."""
+        """The gaps that weighting leaves large, and larger than by chance; the worst first."""
         sizes = self.arms["effective"] if self.labels else np.array([self.sample.n])
         least = max(LARGE_DIFFERENCE, 2 * np.sqrt(np.sum(1 / sizes)))
         gaps = self.balance["after"].abs()
@@ -155,15 +155,15 @@ class Study:
         formula = self.sample.design.formula
         sources = (name for v in self.benchmarks.index for name in formula.sources_of(v))
         columns: list[By] = [self.by] if self.by is not None else list(dict.fromkeys(sources))
-        found: list[Grouping] = []
+        groupings: list[Grouping] = []
         if self.by is None and self.dml.protocol.is_within_units:
-            return found
+            return groupings
         for column in columns:
             table = self.dml.average_effect(target=self.target, by=column, data=self.table.frame)
             p_value = table.attrs["p_value"]
             if self.by is not None or (len(table) <= _MOST_GROUPS and np.isfinite(p_value)):
-                found.append(Grouping(column, table, p_value))
-        return found[:_N_GROUPINGS]
+                groupings.append(Grouping(column, table, p_value))
+        return groupings[:_N_GROUPINGS]
 
     @cached_property
     def policy(self) -> Policy | None:
@@ -198,8 +198,8 @@ class Study:
 
 
 def _are_apart(first: pd.Series, second: pd.Series) -> bool:
-    reach = max(effect["conf_high"] - effect["estimate"] for effect in (first, second))
-    return bool(abs(first["estimate"] - second["estimate"]) > reach)
+    half_width = max(effect["conf_high"] - effect["estimate"] for effect in (first, second))
+    return bool(abs(first["estimate"] - second["estimate"]) > half_width)
 
 
 def study_effect(

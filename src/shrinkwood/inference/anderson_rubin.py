@@ -56,8 +56,8 @@ class AndersonRubin(NamedTuple):
             return [(-np.inf, np.inf)]
         ends = np.concatenate([self._crossings(k, level) for k in range(len(self.df))])
         ends = np.unique(self.centre + self.scale * ends)
-        reach = self.scale + np.abs(ends - self.centre).max(initial=0.0)
-        marks = [self.centre - 3 * reach, *ends.tolist(), self.centre + 3 * reach]
+        span = self.scale + np.abs(ends - self.centre).max(initial=0.0)
+        marks = [self.centre - 3 * span, *ends.tolist(), self.centre + 3 * span]
         pieces: list[tuple[float, float]] = []
         spans = zip(pairwise(marks), pairwise([-np.inf, *ends.tolist(), np.inf]), strict=True)
         for (left, right), (low, high) in spans:

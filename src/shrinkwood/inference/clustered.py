@@ -111,16 +111,18 @@ class MultiwayClustered(Clustered):
         return make_psd(super().of(contrasts), self.errors(contrasts))
 
     def test_errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, DegreesOfFreedom]:
-        each = [super().test_errors(contrasts)]
-        each += [way.test_errors(contrasts) for way in self._corrected]
-        errors = np.array([errors for errors, _df in each])
-        df = np.array([np.full(len(contrasts), np.inf if df is None else df) for _e, df in each])
+        candidates = [super().test_errors(contrasts)]
+        candidates += [way.test_errors(contrasts) for way in self._corrected]
+        errors = np.array([errors for errors, _df in candidates])
+        df = np.array(
+            [np.full(len(contrasts), np.inf if df is None else df) for _e, df in candidates]
+        )
         widest = (critical_value(0.95, df) * errors).argmax(axis=0), np.arange(len(contrasts))
         return errors[widest], df[widest]  # a NaN counts as the widest
 
     def test_covariances(self, contrasts: np.ndarray) -> list[tuple[np.ndarray, float | None]]:
-        each = (way.test_covariances(contrasts)[0] for way in self._corrected)
-        return [(sandwich(contrasts, self.matrix), self.df), *each]
+        candidates = (way.test_covariances(contrasts)[0] for way in self._corrected)
+        return [(sandwich(contrasts, self.matrix), self.df), *candidates]
 
     def _orthonormal_test(self, contrasts: np.ndarray, values: np.ndarray) -> Wald:
         chi2 = chi_squared(values, sandwich(contrasts, self.matrix))
@@ -168,9 +170,12 @@ class ClusterRobust:
 
     def __call__(self, scores: Scores) -> Clustered:
         cells = scores.cells(self.labeller)
-        rank, each = scores.rank_across(cells), [cells.sums_by(codes) for codes in cells.codes]
+        rank, sums_by_way = (
+            scores.rank_across(cells),
+            [cells.sums_by(codes) for codes in cells.codes],
+        )
         ways = []
-        for way, sums in enumerate(each):
+        for way, sums in enumerate(sums_by_way):
             factor = cluster_factor(scores.n, rank, len(sums))
             factor = factor if self.small_sample else 1.0
             ways.append(
@@ -187,7 +192,7 @@ class ClusterRobust:
         if len(ways) == 1:
             return ways[0]
         fewest = min(ways, key=lambda way: way.n_clusters)
-        meat = multiway_meat(cells.codes, each, cells.sums_by)
+        meat = multiway_meat(cells.codes, sums_by_way, cells.sums_by)
         return MultiwayClustered(
             matrix=sandwich(scores.bread, fewest.factor * meat),
             df=fewest.df,

@@ -17,7 +17,7 @@ from shrinkwood.errors import ShrinkwoodError, suggestion
 _STEP = 1e-5  # near the cube root of the rounding error, the best step for a central difference
 
 
-class Move(NamedTuple):
+class ColumnChange(NamedTuple):
     """A column and the names of its effects: a slope, or each of `levels` against the first."""
 
     column: str
@@ -25,44 +25,48 @@ class Move(NamedTuple):
     levels: list[str] | None = None
 
 
-def moves_of(
+def changes_of(
     design: Design, variables: str | Sequence[str] | None, binary: Collection[str]
-) -> list[Move]:
-    """A move for each column named or, by default, for all: numbers first.
+) -> list[ColumnChange]:
+    """A change for each column named or, by default, for all: numbers first.
 
     The numbers that are `binary` go from 0 to 1.
     """
-    schema, factors = design.schema, dict[str, Move]()
+    schema, factors = design.schema, dict[str, ColumnChange]()
     in_terms, replaced = design.formula.variables(), set[str]()
     for variable in sorted(schema.factors, key=lambda name: name not in in_terms):
         source, levels = without_factor(schema.factors[variable]), schema.levels[variable]
         names = [f"{variable}[T.{level}]" for level in levels[1:]]
         if source.operation == "column":
-            factors.setdefault(source.value, Move(source.value, names, levels))
+            factors.setdefault(source.value, ColumnChange(source.value, names, levels))
         elif (source.gives_labels or source.operation in CALENDAR) and _is_alone(design, variable):
-            factors[variable] = Move(variable, names, levels)
+            factors[variable] = ColumnChange(variable, names, levels)
             replaced.update(source.inputs())
     replaced.update(factors)
     numbers = (name for name in schema.predictors() if name not in replaced)
-    moves = {name: Move(name, [name], ["0", "1"] if name in binary else None) for name in numbers}
-    moves |= factors
+    changes = {
+        name: ColumnChange(name, [name], ["0", "1"] if name in binary else None) for name in numbers
+    }
+    changes |= factors
     strata = tuple(f"{name}[" for name in design.formula.strata)  # which are not compared
     if variables is None:
-        return [move for move in moves.values() if not "".join(move.names).startswith(strata)]
-    known = dict(moves)
+        return [
+            change for change in changes.values() if not "".join(change.names).startswith(strata)
+        ]
+    by_name = dict(changes)
     for variable, factor in schema.factors.items():
         if len(sources := factor.inputs()) == 1:
-            move = moves.get(variable) or moves[sources[0]]
-            known = {sources[0]: move, variable: move} | known
+            change = changes.get(variable) or changes[sources[0]]
+            by_name = {sources[0]: change, variable: change} | by_name
     wanted = [label(name) for name in ([variables] if isinstance(variables, str) else variables)]
     for name in wanted:
-        if name not in known:
+        if name not in by_name:
             raise ShrinkwoodError(
                 "The model reads no column {name!r}. {hint}",
                 name=name,
-                hint=suggestion(name, moves),
+                hint=suggestion(name, changes),
             )
-    return list({known[name].column: known[name] for name in wanted}.values())
+    return list({by_name[name].column: by_name[name] for name in wanted}.values())
 
 
 def _is_alone(design: Design, variable: str) -> bool:
@@ -86,7 +90,7 @@ def _with_number(
     return replace(columns, numbers=numbers)
 
 
-def nudged(
+def finite_difference(
     design: Design, columns: Columns, name: str, scales: np.ndarray
 ) -> tuple[Columns, Columns, np.ndarray]:
     """The rows with a number a little lower and a little higher, and the gap between the two."""
@@ -113,11 +117,11 @@ def nudged(
 
 
 def with_level(
-    design: Design, columns: Columns, table: Table | None, move: Move, level: str
+    design: Design, columns: Columns, table: Table | None, change: ColumnChange, level: str
 ) -> Columns:
     """The rows with a column at `level` throughout. `table` holds them as they were given, if the
     design has factors."""
-    schema, name = design.schema, move.column
+    schema, name = design.schema, change.column
 
     def lookup(source: str) -> np.ndarray | Factor:
         assert table is not None
@@ -136,8 +140,8 @@ def with_level(
         if name == variable or source.operation == "column":
             codes[variable] = np.full(columns.n, levels.index(level), np.int32)
             continue
-        found = as_factor(evaluate(source, lookup, {}))
-        if unseen := sorted(set(found.levels) - set(levels)):
+        computed = as_factor(evaluate(source, lookup, {}))
+        if unseen := sorted(set(computed.levels) - set(levels)):
             raise ShrinkwoodError(
                 "With {name} at {level}, {variable} would be {unseen}, which the model never saw."
                 " Name the other columns in variables=.",
@@ -146,7 +150,7 @@ def with_level(
                 variable=variable,
                 unseen=unseen[0],
             )
-        codes[variable] = recoded(found, levels).codes
+        codes[variable] = recoded(computed, levels).codes
     if name in schema.numbers:
         kind = "date" if name in schema.dates else "number"
         columns = _with_number(design, columns, name, _number_of(level, kind))

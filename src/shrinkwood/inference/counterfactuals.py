@@ -1,6 +1,6 @@
 """Counterfactual predictions: give every row the same values of some columns, predict, average.
 
-A `CounterfactualGrid` holds the values to try. It changes rows as the user gave them (`RawRows`) or rows that are
+A grid holds the values to try. It changes rows as the user gave them (`RawRows`) or rows that are
 already coded (`Sample`). Marginal effects, partial dependence, curves and surfaces differ only in
 their grid, and in their rows: all of them, a sample, or one `typical_row`.
 """

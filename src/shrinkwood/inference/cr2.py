@@ -21,16 +21,16 @@ NEGLIGIBLE = 0.005
 _FULL = 1 - 1e-6
 # A contrast is carried by a cluster when no residual can show this share of its variance.
 _CARRIED_FROM = 0.01
-_MOST_SINGLED_OUT, _ALWAYS_SINGLED_OUT = 500, 0.25
+_MOST_CORRECTED, _ALWAYS_CORRECTED = 500, 0.25
 _MOST_CROSSED = 2048
 _MOST_CELLS = 4_000_000
 
 
-def singled_out(total_leverages: np.ndarray) -> np.ndarray:
+def high_leverage_clusters(total_leverages: np.ndarray) -> np.ndarray:
     """Which clusters to correct one by one, given the trace of each share: all, if they are few."""
-    chosen = total_leverages > _ALWAYS_SINGLED_OUT
+    chosen = total_leverages > _ALWAYS_CORRECTED
     if total_leverages.max() > NEGLIGIBLE:
-        chosen[np.argsort(-total_leverages, kind="stable")[:_MOST_SINGLED_OUT]] = True
+        chosen[np.argsort(-total_leverages, kind="stable")[:_MOST_CORRECTED]] = True
     return chosen
 
 
@@ -45,7 +45,7 @@ def root_of(rows: np.ndarray) -> np.ndarray:
     return root[values > 1e-13 * values.max(initial=0.0)]
 
 
-def _stretches(root: np.ndarray) -> np.ndarray:
+def _adjustments(root: np.ndarray) -> np.ndarray:
     """The eigenvalues of (I - A)^(-1/2), or 0 where the fit leaves the cluster no residual."""
     leverages = squared_norms(root)
     return (leverages < _FULL) / np.sqrt(1 - np.minimum(leverages, _FULL))
@@ -79,7 +79,7 @@ class CR2(NamedTuple):
             return None
         adjusted = np.array(
             [
-                score + ((_stretches(root) - 1) / squared_norms(root) * (root @ score)) @ root
+                score + ((_adjustments(root) - 1) / squared_norms(root) * (root @ score)) @ root
                 for root, score in zip(roots, scores, strict=True)
             ]
         )
@@ -98,18 +98,18 @@ class CR2(NamedTuple):
         for start in range(0, len(usable), step):
             rows = usable[start : start + step]
             directions = (whitened[rows] / lengths[rows, None]).T
-            seen = self._hidden(directions).max(axis=0) < _CARRIED_FROM
-            if seen.any():
-                df[rows[seen]] = self._each_freedom(directions[:, seen])
+            is_testable = self._hidden(directions).max(axis=0) < _CARRIED_FROM
+            if is_testable.any():
+                df[rows[is_testable]] = self._satterthwaite_df(directions[:, is_testable])
         return np.where(np.isnan(df), np.nan, np.sqrt(np.maximum(variances, 0.0))), df
 
     def test_covariance(self, contrasts: np.ndarray) -> tuple[np.ndarray, float]:
-        """That under which Wald's statistic over the number of rows is F, with its freedom."""
+        """That under which Wald's statistic over the number of rows is F, with its `df`."""
         directions, lengths = np.linalg.qr((contrasts @ self.whitener).T)
         covariance, df = directions.T @ self.covariance @ directions, np.nan
         can_tell = not np.isnan(chi_squared(np.zeros(len(covariance)), covariance))
         if can_tell and self._hidden(directions).sum(axis=1).max() < _CARRIED_FROM:
-            df = self._joint_freedom(directions) - len(covariance) + 1
+            df = self._hotelling_df(directions) - len(covariance) + 1
         df = df if df > 0 else np.nan
         return lengths.T @ covariance @ lengths * (df + len(covariance) - 1) / df, df
 
@@ -125,40 +125,44 @@ class CR2(NamedTuple):
         return hidden
 
     def _parts(self, directions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """By cluster: a root of the variance that it shows, and its pull on the fit.
+        """By cluster: a root of the variance that it shows, and its loading on the fit.
 
-        Two clusters' adjusted scores covary by minus the product of their pulls.
+        Two clusters' adjusted scores covary by minus the product of their loadings.
         """
         for root in self._each_root():
-            stretches, projected = _stretches(root), root @ directions
-            yield projected[stretches > 0], (root.T * stretches) @ projected
+            adjustments, projected = _adjustments(root), root @ directions
+            yield projected[adjustments > 0], (root.T * adjustments) @ projected
 
-    def _each_freedom(self, directions: np.ndarray) -> np.ndarray:
-        shown, each_pull = zip(*self._parts(directions), strict=True)
-        shares = np.array([np.sum(part**2, axis=0) for part in shown])
-        pulls = np.ascontiguousarray(np.transpose(each_pull, (2, 0, 1)))
-        across = pulls.transpose(0, 2, 1)
-        products = pulls @ across if len(shown) < len(directions) else across @ pulls
-        crossed = np.sum(products**2, axis=(1, 2)) - np.sum(np.sum(pulls**2, axis=2) ** 2, axis=1)
+    def _satterthwaite_df(self, directions: np.ndarray) -> np.ndarray:
+        visible, by_cluster = zip(*self._parts(directions), strict=True)
+        shares = np.array([np.sum(part**2, axis=0) for part in visible])
+        loadings = np.ascontiguousarray(np.transpose(by_cluster, (2, 0, 1)))
+        across = loadings.transpose(0, 2, 1)
+        products = loadings @ across if len(visible) < len(directions) else across @ loadings
+        crossed = np.sum(products**2, axis=(1, 2)) - np.sum(
+            np.sum(loadings**2, axis=2) ** 2, axis=1
+        )
         total, squares = shares.sum(axis=0), np.sum(shares**2, axis=0) + crossed
         if self.n_pooled:
             rest = np.maximum(1 - total - self._hidden(directions).sum(axis=0), 0.0)
             total, squares = total + rest, squares + rest**2 / self.n_pooled
-        return np.clip(total**2 / squares, 1, len(shown) + self.n_pooled - 1)
+        return np.clip(total**2 / squares, 1, len(visible) + self.n_pooled - 1)
 
-    def _joint_freedom(self, directions: np.ndarray) -> float:
+    def _hotelling_df(self, directions: np.ndarray) -> float:
         """Those of the Wishart distribution whose entries have the same total variance."""
         count = directions.shape[1]
         rest, variance, kept = np.eye(count), 0.0, []
         most = max(1, _MOST_CROSSED // count)
-        for shown, pull in self._parts(directions):
-            share = shown.T @ shown
+        for visible, loading in self._parts(directions):
+            share = visible.T @ visible
             rest, variance = rest - share, variance + _wishart_variance(share)
-            kept.append((np.vdot(pull, pull), pull))
+            kept.append((np.vdot(loading, loading), loading))
             if len(kept) > most:  # what light clusters add together is of the second order
                 del kept[min(range(len(kept)), key=lambda k: kept[k][0])]
-        pulls = np.hstack([pull for _, pull in kept])
-        products = (pulls.T @ pulls).reshape(len(kept), count, len(kept), count).swapaxes(1, 2)
+        loadings = np.hstack([loading for _, loading in kept])
+        products = (
+            (loadings.T @ loadings).reshape(len(kept), count, len(kept), count).swapaxes(1, 2)
+        )
         variance += _wishart_variance(products[~np.eye(len(kept), dtype=bool)])
         if self.n_pooled:
             variance += _wishart_variance(rest) / self.n_pooled

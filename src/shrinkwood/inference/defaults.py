@@ -48,10 +48,13 @@ def check_se(se: object, rows: Sample) -> None:
 
 
 def covariance_estimator(
-    scores: Scores, se: str | CovarianceEstimator | None, named: Roles, doubt: str | None = None
+    scores: Scores,
+    se: str | CovarianceEstimator | None,
+    named: Roles,
+    robust_reason: str | None = None,
 ) -> CovarianceEstimator:
-    """`named` holds the roles as the user named them. `doubt` is the estimator's reason, if it has
-    one, not to trust its classical errors."""
+    """`named` holds the roles as the user named them. `robust_reason` is the estimator's reason,
+    if it has one, not to trust its classical errors."""
     head = scores.head
     if not len(scores.bread) or scores.n <= scores.rank:
         return classical
@@ -64,7 +67,7 @@ def covariance_estimator(
         return classical if se == "classical" else Robust(se)
     if head.design.absorbed:
         return _clusters_of_unit(scores, named) or Robust(kind, "fixed_effects")
-    reason = "weights" if weight_kind(head, se) == "sampling" else doubt
+    reason = "weights" if weight_kind(head, se) == "sampling" else robust_reason
     return Robust(kind, reason) if reason else classical
 
 

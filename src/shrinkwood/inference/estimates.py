@@ -31,8 +31,8 @@ class WeaklyInstrumented(NamedTuple):
     def multiples(self, jacobian: np.ndarray) -> np.ndarray:
         """For each row, the multiple of this coefficient that it is; 0 if it is none."""
         times = jacobian @ self.contrast / (self.contrast @ self.contrast)
-        gaps = np.linalg.norm(jacobian - np.outer(times, self.contrast), axis=1)
-        return times * (gaps < 1e-9 * np.abs(times) * np.linalg.norm(self.contrast))
+        distances = np.linalg.norm(jacobian - np.outer(times, self.contrast), axis=1)
+        return times * (distances < 1e-9 * np.abs(times) * np.linalg.norm(self.contrast))
 
 
 class Subject(NamedTuple):
@@ -139,21 +139,23 @@ class Estimates:
         return table
 
     def vcov(self) -> pd.DataFrame:
-        is_known = ~np.isnan(self.errors)
-        matrix = np.full((len(is_known),) * 2, np.nan)
-        matrix[np.ix_(is_known, is_known)] = self.covariance.of(self.jacobian[is_known])
+        is_estimable = ~np.isnan(self.errors)
+        matrix = np.full((len(is_estimable),) * 2, np.nan)
+        matrix[np.ix_(is_estimable, is_estimable)] = self.covariance.of(self.jacobian[is_estimable])
         if self.further_errors is not None:
             matrix += self.further_errors @ self.further_errors.T
         return pd.DataFrame(matrix, self.index, self.index)
 
     def joint_test(self, nulls: np.ndarray | float = 0.0) -> pd.Series:
         """Wald's test that they all have these values: an F, its `df` and its `p_value`."""
-        gaps = self.values - nulls
+        differences = self.values - nulls
         if self.further_errors is None:
-            chi2, p_value = self.covariance.joint_test(self.jacobian, gaps)
+            chi2, p_value = self.covariance.joint_test(self.jacobian, differences)
         else:
-            chi2, p_value = wald_test(gaps, self.vcov().to_numpy(), self.covariance.df)
-        return pd.Series({"statistic": chi2 / len(gaps), "df": len(gaps), "p_value": p_value})
+            chi2, p_value = wald_test(differences, self.vcov().to_numpy(), self.covariance.df)
+        return pd.Series(
+            {"statistic": chi2 / len(differences), "df": len(differences), "p_value": p_value}
+        )
 
     def test(
         self, texts: Sequence[Any], names: Mapping[str, Sequence[int]], level: float = 0.95

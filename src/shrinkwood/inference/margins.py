@@ -25,7 +25,13 @@ from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.families import Family
-from shrinkwood.inference.contrasts import Move, moves_of, nudged, steps_in, with_level
+from shrinkwood.inference.contrasts import (
+    ColumnChange,
+    changes_of,
+    finite_difference,
+    steps_in,
+    with_level,
+)
 from shrinkwood.inference.counterfactuals import grid_at
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates
@@ -104,13 +110,13 @@ class Margins:
     def effects(
         self, variables: str | Sequence[str] | None, by: By | None, at: Mapping[str, Any] | None
     ) -> Estimates:
-        moves, cautions = moves_of(self.predictor.design, variables, self.binary), list[str]()
-        effects = self.in_each(by, at, partial(self._effects_on, moves, cautions))
+        changes, cautions = changes_of(self.predictor.design, variables, self.binary), list[str]()
+        effects = self.by_scenario(by, at, partial(self._effects_on, changes, cautions))
         for caution in dict.fromkeys(cautions):
             warnings.warn(caution, stacklevel=user_level())
         return effects
 
-    def in_each(
+    def by_scenario(
         self,
         by: By | None,
         at: Mapping[str, Any] | None,
@@ -160,18 +166,18 @@ class Margins:
         return rows.take(np.flatnonzero(np.isin(rows.rows, self.rows.rows)))
 
     def _effects_on(
-        self, moves: list[Move], cautions: list[str], rows: Sample, table: Table | None
+        self, changes: list[ColumnChange], cautions: list[str], rows: Sample, table: Table | None
     ) -> Estimates:
         predictor, blocks = self.predictor, Blocks(rows, self.predictor.n_jobs)
         effects, gradients, shifts, weight = totals(
-            blocks, _sums, predictor, table, moves, self.scales
+            blocks, _sums, predictor, table, changes, self.scales
         )
         effects /= weight
-        starts = np.cumsum([0, *(len(move.names) for move in moves)])
-        for move, first in zip(moves, starts, strict=False):
-            if move.levels is not None:
+        starts = np.cumsum([0, *(len(change.names) for change in changes)])
+        for change, first in zip(changes, starts, strict=False):
+            if change.levels is not None:
                 continue
-            has_steps, caution = bool(steps_in(predictor.design, move.column)), None
+            has_steps, caution = bool(steps_in(predictor.design, change.column)), None
             if has_steps and not gradients[first].any():
                 effects[first] = np.nan
                 caution = deferred(
@@ -185,13 +191,13 @@ class Margins:
                     "The slope of {column!r} leaves out any step where a comparison changes."
                 )
             if caution:
-                cautions.append(_(caution, column=move.column, reason=_why_none(blocks, move)))
+                cautions.append(_(caution, column=change.column, reason=_why_none(blocks, change)))
         effects[predictor.unidentified(shifts)] = np.nan
         jacobian = gradients.swapaxes(0, 1) / weight
         if predictor.whitener is not None:
             jacobian = np.einsum("onje,jr->onre", jacobian, predictor.whitener, optimize=True)
 
-        index = pd.Index([name for move in moves for name in move.names], name="variable")
+        index = pd.Index([name for change in changes for name in change.names], name="variable")
         outputs = np.zeros(1, int)
         if (classes := predictor.classes) is not None:
             outputs = np.argsort(classes)
@@ -205,19 +211,19 @@ class Margins:
 def _stacked(parts: dict[tuple, Estimates], names: list[str]) -> Estimates:
     """One under the other, with their keys leading the index."""
     values = {key: pd.Series(part.values, part.index) for key, part in parts.items()}
-    stacked, each = pd.concat(values, names=names), list(parts.values())
-    further = [part.further_errors for part in each if part.further_errors is not None]
+    stacked, estimates = pd.concat(values, names=names), list(parts.values())
+    further = [part.further_errors for part in estimates if part.further_errors is not None]
     return replace(
-        each[0],
+        estimates[0],
         index=stacked.index,
         values=stacked.to_numpy(),
-        jacobian=np.vstack([part.jacobian for part in each]),
+        jacobian=np.vstack([part.jacobian for part in estimates]),
         further_errors=block_diag(*further) if further else None,
     )
 
 
-def _why_none(rows: RowBlocks, move: Move) -> str:
-    if move.column in rows.head.design.schema.numbers:
+def _why_none(rows: RowBlocks, change: ColumnChange) -> str:
+    if change.column in rows.head.design.schema.numbers:
         return _("in some rows, a function of it has no finite slope")
     return _("it is text, or enters only through a comparison inside C()")
 
@@ -240,9 +246,13 @@ class _Predictors(NamedTuple):
 
 
 def _changes(
-    predictor: LinearPredictor, block: Sample, table: Table | None, move: Move, scales: np.ndarray
+    predictor: LinearPredictor,
+    block: Sample,
+    table: Table | None,
+    change: ColumnChange,
+    scales: np.ndarray,
 ) -> Iterator[tuple[_Predictors, _Predictors, np.ndarray | float] | None]:
-    """For each effect: the rows before and after, and the size of the move; None if it has none."""
+    """For each effect: the rows before and after, and the size of the step; None if it has none."""
     design = block.design
 
     def run(columns: Columns) -> _Predictors:
@@ -250,15 +260,17 @@ def _changes(
         return _Predictors(predictor.matrix(columns), 0.0 if offset is None else offset)
 
     columns = replace(block.columns, numbers=as_dense(block.columns.numbers))
-    if move.levels is not None:
+    if change.levels is not None:
         rows = None if table is None else Table(table.frame.iloc[block.rows])
-        each = (run(with_level(design, columns, rows, move, level)) for level in move.levels)
-        baseline = next(each)
-        yield from ((baseline, other, 1.0) for other in each)
-    elif move.column in design.schema.numbers:
+        by_level = (
+            run(with_level(design, columns, rows, change, level)) for level in change.levels
+        )
+        baseline = next(by_level)
+        yield from ((baseline, other, 1.0) for other in by_level)
+    elif change.column in design.schema.numbers:
         try:
-            before, after, change = nudged(design, columns, move.column, scales)
-            yield run(before), run(after), change
+            before, after, step = finite_difference(design, columns, change.column, scales)
+            yield run(before), run(after), step
         except ShrinkwoodError:  # such as sqrt(x) at 0
             yield None
     else:
@@ -268,7 +280,7 @@ def _changes(
 def _sums(
     predictor: LinearPredictor,
     table: Table | None,
-    moves: Sequence[Move],
+    changes: Sequence[ColumnChange],
     scales: np.ndarray,
     block: Sample,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
@@ -281,33 +293,35 @@ def _sums(
     else:
         coefficients = coefficients[:, 0]
     outputs = coefficients[0].size
-    count = sum(len(move.names) for move in moves)
+    count = sum(len(change.names) for change in changes)
     effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
     gradients = np.zeros((count, outputs, len(centre) + 1, equations))
-    level, taken_back = predictor.absorbed(block)
-    changes = (
-        change for move in moves for change in _changes(predictor, block, table, move, scales)
+    absorbed_eta, explained = predictor.absorbed(block)
+    all_ends = (
+        ends for change in changes for ends in _changes(predictor, block, table, change, scales)
     )
-    for k, ends in enumerate(changes):
+    for k, ends in enumerate(all_ends):
         if ends is None:
             continue
-        before, after, change = ends
+        before, after, step = ends
         # Columns that did not move cancel exactly, whatever their size.
-        moved, shares = after.matrix - before.matrix, weights / change
-        low = ((before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset + level).T
-        rise = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
-        high = low + rise
+        moved, shares = after.matrix - before.matrix, weights / step
+        low = (
+            (before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset + absorbed_eta
+        ).T
+        difference = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
+        high = low + difference
         if not family.is_least_squares:
-            rise = family.mean(high) - family.mean(low)
-        effects[k] = shares @ rise
+            difference = family.mean(high) - family.mean(low)
+        effects[k] = shares @ difference
         at_low, at_high = (
             family.mean_jacobian(eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
         )
-        bent, direct = at_high - at_low, moved.T @ at_high
-        constant = bent.sum(axis=0)
-        by_column = direct + before.matrix.T @ bent - np.outer(centre, constant)
-        if taken_back is not None:
-            by_column -= taken_back.T @ bent
+        slope_change, direct = at_high - at_low, moved.T @ at_high
+        constant = slope_change.sum(axis=0)
+        by_column = direct + before.matrix.T @ slope_change - np.outer(centre, constant)
+        if explained is not None:
+            by_column -= explained.T @ slope_change
         gradients[k] = (
             np.vstack([constant, by_column]).reshape(-1, outputs, equations).swapaxes(0, 1)
         )

@@ -184,9 +184,9 @@ class MEstimator(Inferential):
         self.weight_kind_ = weight_kind(rows, self.se)
 
     def _covariance_estimator(
-        self, scores: Scores, doubt: str | None = None
+        self, scores: Scores, robust_reason: str | None = None
     ) -> CovarianceEstimator:
-        estimator = covariance_estimator(scores, self.se, self._named_roles(), doubt)
+        estimator = covariance_estimator(scores, self.se, self._named_roles(), robust_reason)
         if self.design_.indicators:
             return lambda scores: replace(estimator(scores), rests_on_fills=True)
         return estimator

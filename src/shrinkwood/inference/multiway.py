@@ -25,14 +25,14 @@ def crossed(ways: Sequence[np.ndarray]) -> np.ndarray:
 
 def multiway_meat(
     ways: Sequence[np.ndarray],
-    each_sums: Sequence[np.ndarray],
+    sums_by_way: Sequence[np.ndarray],
     sums_by: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """Cameron, Gelbach and Miller's (2011): that of each way, less what was counted twice.
 
-    `each_sums` holds the scores summed by each way, and `sums_by` sums them by other codes.
+    `sums_by_way` holds the scores summed by each way, and `sums_by` sums them by other codes.
     """
-    meat = sum(map(gram, each_sums[1:]), gram(each_sums[0]))
+    meat = sum(map(gram, sums_by_way[1:]), gram(sums_by_way[0]))
     for count in range(2, len(ways) + 1):
         for chosen in combinations(ways, count):
             meat = meat - (-1) ** count * _meat_of_cells(crossed(chosen), sums_by)
@@ -40,17 +40,17 @@ def multiway_meat(
 
 
 def _meat_of_cells(cells: np.ndarray, sums_by: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """If nearly each row is a cell, their sums would copy the table, so they go in turns."""
+    """If nearly each row is a cell, their sums would copy the table, so they go in batches."""
     count, size = int(cells.max()) + 1, max(_MANY_CELLS, -(-len(cells) // 5))
     if count <= size:
         return gram(sums_by(cells))
 
-    def of_turn(first: int) -> np.ndarray:
-        lead = min(first, 1)  # the cells before and after this turn make one sum each
+    def of_batch(first: int) -> np.ndarray:
+        lead = min(first, 1)  # the cells before and after this batch make one sum each
         codes = cells - (first - lead)
         return gram(sums_by(codes.clip(0, lead + size, out=codes))[lead : lead + size])
 
-    meats = list(map(of_turn, range(0, count, size)))
+    meats = list(map(of_batch, range(0, count, size)))
     return sum(meats[1:], meats[0])
 
 

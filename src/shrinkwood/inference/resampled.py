@@ -23,11 +23,11 @@ def resampled(estimate: pd.Series, replicates: np.ndarray) -> Estimates:
 
     Each resample is an error of its own, since the matrix of many predictions would not fit.
     """
-    is_known = ~np.isnan(replicates)
-    counts, loadings = is_known.sum(axis=0), np.where(is_known, replicates - estimate.values, 0.0)
+    succeeded = ~np.isnan(replicates)
+    counts, loadings = succeeded.sum(axis=0), np.where(succeeded, replicates - estimate.values, 0.0)
     with np.errstate(all="ignore"):
         loadings -= loadings.sum(axis=0) / counts
-        loadings *= is_known / np.sqrt(counts - 1.0)
+        loadings *= succeeded / np.sqrt(counts - 1.0)
     covariance = Resampled(matrix=np.empty((0, 0)), kind="bootstrap")
     no_parameter = np.empty((len(estimate), 0))
     return Estimates(estimate.index, estimate.to_numpy(), no_parameter, covariance, loadings.T)

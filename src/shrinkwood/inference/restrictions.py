@@ -47,12 +47,12 @@ def names_of(index: pd.Index, design: Design) -> dict[str, list[int]]:
 
 
 def read_restrictions(
-    texts: Sequence[Any], names: Mapping[str, Sequence[int]], is_known: np.ndarray
+    texts: Sequence[Any], names: Mapping[str, Sequence[int]], is_estimable: np.ndarray
 ) -> Restrictions:
     """`names` gives the positions that each name stands for: one, or all those of a term."""
     if not texts or not all(isinstance(text, str) for text in texts):
         raise ShrinkwoodError("test takes restrictions as text, such as test('a = b', 'c = 0').")
-    rows = np.array([row for text in texts for row in _Reader(text, names, is_known).rows()])
+    rows = np.array([row for text in texts for row in _Reader(text, names, is_estimable).rows()])
     sizes = np.linalg.norm(rows[:, :-1], axis=1, keepdims=True)
     scaled = rows / sizes
     upper, order = linalg.qr(scaled[:, :-1].T, mode="r", pivoting=True)
@@ -66,11 +66,13 @@ def read_restrictions(
 class _Reader:
     """One text. A linear form has a multiple for each coefficient, and then a constant."""
 
-    def __init__(self, text: str, names: Mapping[str, Sequence[int]], is_known: np.ndarray) -> None:
-        self.text, self.names, self.is_known = text.strip(), names, is_known
+    def __init__(
+        self, text: str, names: Mapping[str, Sequence[int]], is_estimable: np.ndarray
+    ) -> None:
+        self.text, self.names, self.is_estimable = text.strip(), names, is_estimable
         self.spelled = {spelling(name): name for name in reversed(list(names))}
-        self.reach = 2 * max(map(len, names), default=0) + 10
-        self.met: list[str] = []
+        self.longest_name = 2 * max(map(len, names), default=0) + 10
+        self.names_read: list[str] = []
 
     def error(self, cause: str) -> ShrinkwoodError:
         return ShrinkwoodError("Cannot test {text!r}: {cause}", text=self.text[:200], cause=cause)
@@ -93,12 +95,12 @@ class _Reader:
         """With a placeholder for each name, since names hold brackets, signs and spaces."""
         pieces, start = list[str](), 0
         while start < len(self.text):
-            number, found = _NUMBER.match(self.text, start), self._name_at(start)
-            if found and not (number and number.end() >= found[1]):
+            number, name_and_end = _NUMBER.match(self.text, start), self._name_at(start)
+            if name_and_end and not (number and number.end() >= name_and_end[1]):
                 follows_number = _NUMBER.fullmatch("".join(pieces).rstrip().rpartition(" ")[2])
-                pieces.append(f" {'* ' * bool(follows_number)}_{len(self.met)} ")
-                self.met.append(found[0])
-                start = found[1]
+                pieces.append(f" {'* ' * bool(follows_number)}_{len(self.names_read)} ")
+                self.names_read.append(name_and_end[0])
+                start = name_and_end[1]
             elif number:
                 pieces.append(f" {min(float(number.group()), np.finfo(float).max)!r} ")
                 start = number.end()
@@ -120,7 +122,7 @@ class _Reader:
 
     def _name_at(self, start: int) -> tuple[str, int] | None:
         """The longest name that starts here, and where it ends."""
-        for end in range(min(len(self.text), start + self.reach), start, -1):
+        for end in range(min(len(self.text), start + self.longest_name), start, -1):
             piece = self.text[start:end]
             if piece != piece.strip() or re.match(r"[\w.:\[(]", self.text[end : end + 1]):
                 continue
@@ -133,23 +135,23 @@ class _Reader:
         if isinstance(equation, ast.Compare):
             sides = [equation.left, *equation.comparators]
         match sides:
-            case [ast.Name(id=key), ast.Constant(0.0)] if len(own := self._places(key)) > 1:
-                return [self._unit(place) for place in own if self.is_known[place]]
+            case [ast.Name(id=key), ast.Constant(0.0)] if len(places := self._places(key)) > 1:
+                return [self._unit(place) for place in places if self.is_estimable[place]]
         forms = [self._form(side) for side in sides]
         return [form - forms[-1] for form in forms[:-1]]
 
     def _places(self, key: str) -> Sequence[int]:
-        return self.names[self.met[int(key[1:])]]
+        return self.names[self.names_read[int(key[1:])]]
 
     def _unit(self, place: int) -> np.ndarray:
-        return np.eye(1, len(self.is_known) + 1, place)[0]
+        return np.eye(1, len(self.is_estimable) + 1, place)[0]
 
     def _form(self, node: ast.expr) -> np.ndarray:
         match node:
             case ast.Constant(value=float() as value):
-                return value * self._unit(len(self.is_known))
+                return value * self._unit(len(self.is_estimable))
             case ast.Name(id=key):
-                name, (place, *others) = self.met[int(key[1:])], self._places(key)
+                name, (place, *others) = self.names_read[int(key[1:])], self._places(key)
                 if others:
                     raise self.error(
                         _(
@@ -158,7 +160,7 @@ class _Reader:
                             name=name,
                         )
                     )
-                if not self.is_known[place]:
+                if not self.is_estimable[place]:
                     raise self.error(
                         _("{name!r} has no estimate, as other terms determine it.", name=name)
                     )

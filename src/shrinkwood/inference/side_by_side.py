@@ -50,7 +50,7 @@ class _Row(NamedTuple):
         return self.equation, self.coefficient.meaning
 
 
-class _Column:
+class _ModelColumn:
     """What the table shows of one fit."""
 
     def __init__(self, name: str, fit: ReportedFit, exponentiate: bool) -> None:
@@ -161,7 +161,8 @@ def regression_table(
     thresholds, wording = _thresholds(stars), Wording(labels)
     with speaking(lang):
         columns = [
-            _Column(name, _reported(model), exponentiate) for name, model in _named(models).items()
+            _ModelColumn(name, _reported(model), exponentiate)
+            for name, model in _named(models).items()
         ]
         rows = _kept(_merged(columns), keep, wording)
         body: list[list[Any]] = [
@@ -202,7 +203,7 @@ def _thresholds(stars: Any) -> list[float]:
     return sorted(set(thresholds), reverse=True)
 
 
-def _merged(columns: list[_Column]) -> list[_Row]:
+def _merged(columns: list[_ModelColumn]) -> list[_Row]:
     """Each row once, as it first appears. An equation's rows stay together, its constants last."""
     rows: dict[object, _Row] = {}
     for column in columns:
@@ -217,16 +218,18 @@ def _merged(columns: list[_Column]) -> list[_Row]:
 def _kept(rows: list[_Row], keep: str | Sequence[str] | None, wording: Wording) -> list[_Row]:
     if keep is None:
         return rows
-    known, places = [row.coefficient for row in rows], dict[object, int]()
+    coefficients, places = [row.coefficient for row in rows], dict[object, int]()
     for wanted in [keep] if isinstance(keep, str) else keep:
-        found = chosen(known, wanted) or [c for c in known if wording.of_coefficient(c) == wanted]
-        if not found:
-            terms = suggestion(str(wanted), (own.term for own in known))
+        matches = chosen(coefficients, wanted) or [
+            c for c in coefficients if wording.of_coefficient(c) == wanted
+        ]
+        if not matches:
+            terms = suggestion(str(wanted), (coefficient.term for coefficient in coefficients))
             raise ShrinkwoodError(
                 "keep names {wanted!r}, which no model has. {hint}", wanted=wanted, hint=terms
             )
-        for own in found:
-            places.setdefault(own.meaning, len(places))
+        for coefficient in matches:
+            places.setdefault(coefficient.meaning, len(places))
     equations = list(dict.fromkeys(row.equation for row in rows))
     return sorted(
         (row for row in rows if row.coefficient.meaning in places),
@@ -238,10 +241,10 @@ def _row_names(rows: list[_Row], wording: Wording) -> Iterator[str]:
     """Rows that would read alike also give their baselines, or else the formula's own words."""
     names = [(row.equation, wording.of_coefficient(row.coefficient)) for row in rows]
     counts = Counter(names)
-    for (equation, name), (_equation, own) in zip(names, rows, strict=True):
+    for (equation, name), (_equation, coefficient) in zip(names, rows, strict=True):
         if counts[equation, name] > 1:
-            baselines = ", ".join(p.baseline for p in own.parts if p.baseline is not None)
-            detail = _("against {level}", level=baselines) if baselines else own.name
+            baselines = ", ".join(p.baseline for p in coefficient.parts if p.baseline is not None)
+            detail = _("against {level}", level=baselines) if baselines else coefficient.name
             name = f"{name} ({detail})"
         yield f"{equation} · {name}" if equation else name
 
@@ -267,14 +270,14 @@ def _cell(figures: list[float] | None, digits: int | None, thresholds: list[floa
 
 
 def _about_models(
-    columns: list[_Column], wording: Wording, digits: int | None
+    columns: list[_ModelColumn], wording: Wording, digits: int | None
 ) -> Iterator[list[Any]]:
     methods = [column.fit.method for column in columns]
     if set(methods) != {_("OLS")}:
         yield [_("Model"), *methods]
     absorbed = [column.absorbed(wording) for column in columns]
-    for factor in dict.fromkeys(name for own in absorbed for name in own):
-        answers = (_("Yes") if factor in own else _("No") for own in absorbed)
+    for factor in dict.fromkeys(name for of_model in absorbed for name in of_model):
+        answers = (_("Yes") if factor in of_model else _("No") for of_model in absorbed)
         yield [_("Fixed effects: {name}", name=factor), *answers]
     strata = [
         ", ".join(wording.of_expression(formula.expressions[name]) for name in formula.strata)
@@ -283,10 +286,14 @@ def _about_models(
     if any(strata):
         yield [_("Strata"), *strata]
     weights = [column.fit.weights for column in columns]
-    if any(own is not None for own in weights):
+    if any(setting is not None for setting in weights):
         named = (
-            (wording.label(own) or own) if isinstance(own, str) else "" if own is None else _("Yes")
-            for own in weights
+            (wording.label(setting) or setting)
+            if isinstance(setting, str)
+            else ""
+            if setting is None
+            else _("Yes")
+            for setting in weights
         )
         yield [_("Weights"), *named]
     for key, (title, decimals) in _STATISTICS.items():
@@ -303,7 +310,7 @@ def _about_models(
 
 
 def _notes(
-    columns: list[_Column],
+    columns: list[_ModelColumn],
     rows: list[_Row],
     wording: Wording,
     thresholds: list[float],
@@ -328,7 +335,7 @@ def _notes(
 
 
 def _cautions(
-    column: _Column, rows: list[_Row], wording: Wording, exponentiate: bool
+    column: _ModelColumn, rows: list[_Row], wording: Wording, exponentiate: bool
 ) -> Iterator[str]:
     if exponentiate:
         yield _("{ratio}, with errors by the delta method.", ratio=_(str(column.fit.ratio_name)))

@@ -69,8 +69,8 @@ def coefficient_blocks(estimates: Estimates) -> list[pd.DataFrame | str]:
     }
     if covariance.corrects_tests:
         columns[_("Test error")] = errors
-        each_df = np.where(np.isnan(errors), np.nan, np.inf if df is None else df)
-        columns[_("df")] = [number(value, 3) for value in each_df]
+        df_by_term = np.where(np.isnan(errors), np.nan, np.inf if df is None else df)
+        columns[_("df")] = [number(value, 3) for value in df_by_term]
     stars = [next((s for cut, s in _STARS.items() if p < cut), "") for p in table["p_value"]]
     columns[f"Pr(>|{letter}|)"] = table["p_value"].map(p_value)
     columns[""] = [star.ljust(3) for star in stars]

@@ -75,8 +75,8 @@ def coefficient_table(
     with np.errstate(all="ignore"):
         statistics, below = (values - null) / errors, -np.abs((values - null) / test_errors)
     p_values = 2 * (special.ndtr(below) if df is None else special.stdtr(df, below))
-    reach = critical_value(level, df) * test_errors
-    columns = [values, errors, statistics, p_values, values - reach, values + reach]
+    half_width = critical_value(level, df) * test_errors
+    columns = [values, errors, statistics, p_values, values - half_width, values + half_width]
     return pd.DataFrame(np.column_stack(columns), index, _COLUMNS.copy())
 
 

@@ -15,7 +15,7 @@ from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.model import Linear
 
 
-class Absorbing(Linear):
+class AbsorbingModel(Linear):
     """A linear model that adds `effects_` to its predictor, if its formula has any."""
 
     effects_: FixedEffects = fitted(optional=True)

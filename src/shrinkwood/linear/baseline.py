@@ -74,17 +74,17 @@ class Baseline(RiskScored):
     def _left_out(self, sample: Sample) -> np.ndarray:
         """Each row's prediction from the other rows, or from the other groups."""
         weights = sample.weights_or_ones
-        offset = 0.0 if (own := self._offset(sample)) is None else own
+        offset = 0.0 if (given := self._offset(sample)) is None else given
         exposure, shift = (np.exp(offset), 0.0) if self.task == "count" else (1.0, offset)
 
         def of_others(values: np.ndarray) -> np.ndarray:
             groups = sample.groups
-            own = values if groups is None else np.bincount(groups, values)[groups]
-            return values.sum() - own
+            left_out = values if groups is None else np.bincount(groups, values)[groups]
+            return values.sum() - left_out
 
         totals, sizes = of_others(weights * (sample.y - shift)), of_others(weights * exposure)
-        is_known = sizes > 1e-12 * np.sum(weights * exposure)
-        return totals / np.where(is_known, sizes, np.nan) * exposure + shift
+        has_others = sizes > 1e-12 * np.sum(weights * exposure)
+        return totals / np.where(has_others, sizes, np.nan) * exposure + shift
 
     def _predict(self, sample: Sample) -> np.ndarray:
         predicted = np.full((sample.n, *np.shape(self.level_)), self.level_)
@@ -107,8 +107,10 @@ def _kaplan_meier(sample: Sample) -> BaselineHazard:
     strata = np.zeros(sample.n, np.int64) if sample.cox_strata is None else sample.cox_strata
     weights, parts = sample.weights_or_ones, []
     for stratum in np.unique(strata):
-        own = strata == stratum
-        curve = product_limit(sample.y[own], events_of(sample)[own], weights[own])
+        in_stratum = strata == stratum
+        curve = product_limit(
+            sample.y[in_stratum], events_of(sample)[in_stratum], weights[in_stratum]
+        )
         times, survival = curve.times[curve.events > 0], curve.survival[curve.events > 0]
         hazard = -np.log(np.clip(survival, 1e-300, 1 - 1e-16))
         parts.append((times, np.full(len(times), stratum), np.log(hazard)))

@@ -45,11 +45,11 @@ class Basis(NamedTuple):
             return np.tile(self.whitener[0], (block.n, 1))
         latest: dict[int, np.ndarray] = block.cached("coordinates", dict)
         key = zlib.crc32(self.whitener.ravel("K").data, zlib.crc32(self.centre.data))
-        found = latest.get(key)
-        if found is None:
+        coordinates = latest.get(key)
+        if coordinates is None:
             latest.clear()
-            found = latest[key] = self.of(dense(block))
-        return found
+            coordinates = latest[key] = self.of(dense(block))
+        return coordinates
 
     def to_coefficients(self) -> np.ndarray:
         """The matrix that takes coordinates' coefficients to the intercept and the columns'."""
@@ -95,27 +95,31 @@ class RankTolerances(NamedTuple):
     centred: np.ndarray
     size: np.ndarray
     noise: np.ndarray
-    nothing: np.ndarray
+    negligible: np.ndarray
 
 
 def rank_tolerances(qr: QRFactor) -> RankTolerances:
     centred, first = qr.centred_lengths(), qr.upper[0]
     size = np.hypot(centred, first + first[0] * qr.centre)
     noise = qr.rounding * size
-    nothing = ALIASED_BELOW * centred + _SHIFT_ROUNDING * np.abs(first) + noise
-    return RankTolerances(centred[:-1], size[:-1], noise[:-1], nothing[:-1])
+    negligible = ALIASED_BELOW * centred + _SHIFT_ROUNDING * np.abs(first) + noise
+    return RankTolerances(centred[:-1], size[:-1], noise[:-1], negligible[:-1])
 
 
 def varying(qr: QRFactor, intercept: bool) -> np.ndarray:
     """Which of (1, X) are not constant or, without an intercept, not zero."""
     tolerances = rank_tolerances(qr)
-    found = (tolerances.centred if intercept else tolerances.size) > tolerances.nothing
-    found[0] = intercept
-    return found
+    varies = (tolerances.centred if intercept else tolerances.size) > tolerances.negligible
+    varies[0] = intercept
+    return varies
 
 
 def solve(qr: QRFactor, intercept: bool, columns: np.ndarray | None = None) -> Solution:
-    """Least squares on the design's `columns` (a mask), less those that earlier ones explain."""
+    """Least squares on the design's `columns` (a mask), less those that earlier ones explain.
+
+    It minimises Σ wᵢ (yᵢ - xᵢ'β)². The factor of (1, X, y), on the kept columns, is
+    [[R, e], [0, r]], with R rank by rank: then β = R⁻¹e, and the residual sum of squares is r².
+    """
     kept = varying(qr, intercept)
     if columns is not None:
         kept[1:] &= columns
@@ -139,18 +143,18 @@ def solve(qr: QRFactor, intercept: bool, columns: np.ndarray | None = None) -> S
 
 def _without_aliased(upper: np.ndarray, kept: np.ndarray, tolerances: RankTolerances) -> np.ndarray:
     """Delete aliased columns from left to right, as R does, and clear them in `kept`."""
-    doubtful = 1e4 * tolerances.nothing
+    doubtful = 1e4 * tolerances.negligible
     j = 0
     while True:
-        left = np.abs(upper.diagonal()[:-1])
-        suspects = np.flatnonzero(left[j:] <= doubtful[kept][j:])
+        remainders = np.abs(upper.diagonal()[:-1])
+        suspects = np.flatnonzero(remainders[j:] <= doubtful[kept][j:])
         if not len(suspects):
             return upper
         j += int(suspects[0])
         column = np.flatnonzero(kept)[j]
         multiples = solve_triangular(upper[:j, :j], upper[:j, j]) if j else np.empty(0)
         inherited = np.abs(multiples) @ tolerances.noise[kept][:j]
-        if left[j] > tolerances.nothing[column] + inherited:
+        if remainders[j] > tolerances.negligible[column] + inherited:
             j += 1
             continue
         kept[column] = False
@@ -177,12 +181,12 @@ def null_relations(qr: QRFactor, basis: Basis) -> np.ndarray:
     return relations
 
 
-def exact_ties(qr: QRFactor, basis: Basis) -> np.ndarray:
+def aliased_sets(qr: QRFactor, basis: Basis) -> np.ndarray:
     """For each aliased column, a row that marks it and those of (1, X) that it is made of."""
     aliased = np.flatnonzero(~basis.kept[1:]) + 1
     tolerances, relations = rank_tolerances(qr), null_relations(qr, basis)
     lengths = tolerances.centred if basis.kept[0] else tolerances.size
     lengths[0] = tolerances.size[0]
-    ties = np.abs(relations.T) * lengths > 100 * tolerances.nothing[aliased, None]
-    ties[np.arange(len(aliased)), aliased] = True
-    return ties
+    is_member = np.abs(relations.T) * lengths > 100 * tolerances.negligible[aliased, None]
+    is_member[np.arange(len(aliased)), aliased] = True
+    return is_member

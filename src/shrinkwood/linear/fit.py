@@ -136,8 +136,8 @@ def leverage_of(fit: LinearFit, block: Sample, terms: RowTerms) -> np.ndarray:
     if fit.family.per_class:
         return deletion(fit, block, terms).leverage
     # The coordinates of least squares are orthonormal, so its bread is the identity.
-    reached = z if fit.family.is_least_squares else (fit.bread @ z.T).T
-    return np.einsum("ij,ij->i", reached, z) * terms.information
+    z_bread = z if fit.family.is_least_squares else (fit.bread @ z.T).T
+    return np.einsum("ij,ij->i", z_bread, z) * terms.information
 
 
 def deletion(fit: LinearFit, block: Sample, terms: RowTerms) -> Deletion:
@@ -154,9 +154,9 @@ def deletion(fit: LinearFit, block: Sample, terms: RowTerms) -> Deletion:
         hat = weighted(block.prior_weights, information) @ variance
         leverage = np.einsum("ijj->i", hat)
         score = np.linalg.solve(np.eye(equations) - hat, terms.score[:, :, None])[:, :, 0]
-    moved = np.einsum("ij,ijk,ik->i", score, variance, score)
+    displacement = np.einsum("ij,ijk,ik->i", score, variance, score)
     with np.errstate(all="ignore"):
-        return Deletion(leverage, score, moved / (fit.n_parameters(rank) * fit.dispersion))
+        return Deletion(leverage, score, displacement / (fit.n_parameters(rank) * fit.dispersion))
 
 
 def influence(fit: LinearFit, block: Sample) -> dict[str, np.ndarray]:

@@ -165,8 +165,8 @@ class GLM(OrderedClasses):
     def _estimate_covariance(
         self, scores: Scores, rows: RowBlocks, dispersion: float, df_resid: float
     ) -> None:
-        doubt = self._family_object.variance_violation(rows, dispersion, df_resid)
-        covariance = self._covariance_estimator(scores, doubt)(scores)
+        robust_reason = self._family_object.variance_violation(rows, dispersion, df_resid)
+        covariance = self._covariance_estimator(scores, robust_reason)(scores)
         self.estimate_ = replace(self.estimate_, covariance=covariance)
 
     def _slopes_test(self, has_constant: bool) -> dict[str, float]:
@@ -213,19 +213,19 @@ class GLM(OrderedClasses):
 
     def _solve_within(self, sample: Sample) -> None:
         family = self._family_object
-        within, reached = without_separated_zeros(sample, family, self.n_jobs)
-        maximum, effects, eta, information, first_qr, _is_separated = reached
-        del reached
+        within, optimum = without_separated_zeros(sample, family, self.n_jobs)
+        maximum, effects, eta, information, first_qr, _is_separated = optimum
+        del optimum
         within.stop_sweeping()
         likelihood, n, self.n_rows_ = (
             likelihood_of(family, within.blocks()),
             within.n,
-            within.whole.n,
+            within.all_rows.n,
         )
         basis, unit = maximum.basis, self._weight_unit(likelihood)
         self.separated_ = self._separating(maximum, first_qr)
         df_resid = n - basis.rank - within.n_absorbed
-        y = within.of_kept(within.whole.y)
+        y = within.of_kept(within.all_rows.y)
         pearson = weighted(within.weights, family.pearson(y, eta)).sum()
         residuals = family.score_and_information(y, eta)[0]
         del y, eta  # the errors need the room
@@ -248,7 +248,7 @@ class GLM(OrderedClasses):
             "df_resid": df_resid,
             **_deviance_statistics(likelihood, maximum, fit, True, dispersion, within.n_absorbed),
             **within.dropped(),
-            "n_separated": sample.n_repeated - within.whole.n_repeated,
+            "n_separated": sample.n_repeated - within.all_rows.n_repeated,
         }
         self._record_statistics(statistics | self._slopes_test(True))
 
@@ -420,8 +420,8 @@ def _deviance_statistics(
     loglik = float(log_likelihood(likelihood, maximum.deviance) / unit)
     gain = null - deviance
     if family.parameters:  # the null model has parameters of its own, and so another deviance
-        refitted, reached = maximise_jointly(likelihood, without)
-        gain = 2 * (loglik - log_likelihood(refitted, reached.deviance) / unit)
+        refitted, optimum = maximise_jointly(likelihood, without)
+        gain = 2 * (loglik - log_likelihood(refitted, optimum.deviance) / unit)
     chi2 = max(gain, 0.0) if df_model else np.nan
     if family.estimates_dispersion:
         chi2 = chi2 / dispersion if dispersion else np.nan

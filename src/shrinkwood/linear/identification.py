@@ -1,4 +1,4 @@
-"""Which columns to give up when a tie leaves a choice.
+"""Which columns to give up when aliasing leaves a choice.
 
 R drops the latest. If that is one dummy of many, a column that is constant within the factor's
 levels takes its place, and seems to have a precise effect. So the finest factor goes first here.
@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 
 from shrinkwood.design.design import Design
-from shrinkwood.linear.basis import Basis, Solution, exact_ties, null_relations, solve
+from shrinkwood.linear.basis import Basis, Solution, aliased_sets, null_relations, solve
 from shrinkwood.numerics.qr import QRFactor
 
 
@@ -57,10 +57,10 @@ def without_baseline(
 ) -> np.ndarray:
     """Which kept columns of (1, X) would change their meaning with the choice of the aliased ones.
 
-    To give up one of a set of dummies is to choose a baseline, and that is all if the tie is their
-    plain sum. If it is a trend, as among age, period and cohort, or if fixed effects take a dummy
-    from a factor that has its baseline, every column of the tie is arbitrary (Borusyak, Jaravel
-    and Spiess 2024). The `binary` numbers count as one set.
+    To give up one of a set of dummies is to choose a baseline, and that is all if their plain sum
+    aliases them. If a trend does, as among age, period and cohort, or if fixed effects take a
+    dummy from a factor that has its baseline, every column of the aliased set is arbitrary
+    (Borusyak, Jaravel and Spiess 2024). The `binary` numbers count as one set.
     """
     is_arbitrary, aliased = np.zeros(len(basis.kept), bool), np.flatnonzero(~basis.kept[1:])
     if not len(aliased):
@@ -69,11 +69,11 @@ def without_baseline(
     has_factor = [t for t, term in enumerate(terms) if design.schema.levels.keys() & set(term)]
     sets = np.where(np.isin(design.term_of, has_factor), design.term_of, np.nan)
     sets[np.isin(design.names, list(binary))] = -1
-    relations, ties = np.abs(null_relations(qr, basis).T), exact_ties(qr, basis)
-    for column, multiples, tie in zip(aliased, relations, ties, strict=True):
-        multiples = multiples[1:][tie[1:] & (sets == sets[column])]
+    relations, memberships = np.abs(null_relations(qr, basis).T), aliased_sets(qr, basis)
+    for column, multiples, aliased_set in zip(aliased, relations, memberships, strict=True):
+        multiples = multiples[1:][aliased_set[1:] & (sets == sets[column])]
         if len(multiples) > 1:
             has_baseline = sets[column] >= 0 and bool(reduced[design.term_of[column]])
             if np.ptp(multiples) > 1e-4 or (design.absorbed and has_baseline):
-                is_arbitrary |= tie
+                is_arbitrary |= aliased_set
     return is_arbitrary & basis.kept

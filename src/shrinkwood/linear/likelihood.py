@@ -119,9 +119,17 @@ def _start(likelihood: Likelihood, basis: Basis) -> np.ndarray:
 
 
 def newton(
-    likelihood: Likelihood, basis: Basis, start: np.ndarray | None = None, enough: float = -np.inf
+    likelihood: Likelihood,
+    basis: Basis,
+    start: np.ndarray | None = None,
+    target_deviance: float = -np.inf,
 ) -> Maximum:
-    """Climb until a step would gain nothing, or the deviance is below `enough`."""
+    """Minimise the deviance Σ wᵢ d(yᵢ, ηᵢ), where η = Zθ + offset.
+
+    The coordinates Z are rows by rank, and θ is rank by equations. The update is θ ← θ + I⁻¹g, for
+    the gradient g of the log-likelihood and the observed information I, minus its Hessian. It stops
+    when Newton's decrement g'I⁻¹g is negligible, or the deviance is below `target_deviance`.
+    """
     family, rows, scale = likelihood.family, likelihood.rows, likelihood.scale
     theta = _start(likelihood, basis) if start is None else start
     ties, total = family.constraint_matrix(*theta.shape), scale * likelihood.total_weight
@@ -139,10 +147,10 @@ def newton(
         unit = deviance / rows.n if family.estimates_dispersion else 0.0
         has_converged = decrement <= negligible + _CONVERGED * unit
         # On the way to infinity each decrement is 1/e of the last, until frozen directions slow it.
-        is_crawling, previous = previous / 2 < decrement < _DECIDED * total, decrement
-        if has_converged or is_crawling or deviance < enough:
+        is_diverging, previous = previous / 2 < decrement < _DECIDED * total, decrement
+        if has_converged or is_diverging or deviance < target_deviance:
             flat = flat_directions(information, _FLAT * scale)
-            if has_converged or flat.size or deviance < enough:
+            if has_converged or flat.size or deviance < target_deviance:
                 flat = flat if ties is None else ties @ flat
                 theta = theta + step if has_converged else theta
                 return Maximum(basis, theta, max(deviance, 0.0), information, flat)

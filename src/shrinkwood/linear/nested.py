@@ -148,28 +148,28 @@ def _type_two(model: Regression, submodels: Submodels) -> pd.DataFrame:
     design, step_of = model.design_, cache(_step_maker(model, submodels))
     terms = [*map(frozenset, design.formula.terms), *(frozenset([n]) for n in design.indicators)]
     n_written, wald = len(design.formula.terms), partial(_conjugate_wald, model)
-    whole = _tests(model, [step_of(tuple(range(len(terms))))])
+    full_model = _tests(model, [step_of(tuple(range(len(terms))))])
     tests = []
     for t, name in enumerate(design.term_names):
         containing = {u for u in range(n_written) if t < n_written and terms[t] < terms[u]}
         larger = tuple(u for u in range(len(terms)) if u not in containing)
         steps = [step_of(tuple(u for u in larger if u != t)), step_of(larger)._replace(label=name)]
         tests.append(_tests(model, steps, wald).iloc[1:])
-    table = pd.concat([whole.iloc[:0], *tests]).assign(df_resid=whole["df_resid"].iloc[0])
+    table = pd.concat([full_model.iloc[:0], *tests]).assign(df_resid=full_model["df_resid"].iloc[0])
     return table.drop(columns=["rss", "deviance"], errors="ignore")
 
 
 def _step_maker(model: Regression, submodels: Submodels) -> Callable[[tuple[int, ...]], _Step]:
     """The function that fits only the terms at some positions."""
-    design, whole = model.design_, model.estimate_.basis
+    design, full_basis = model.design_, model.estimate_.basis
     qr = submodels.qr()
-    relations, aliased = null_relations(qr, whole), np.flatnonzero(~whole.kept[1:]) + 1
+    relations, aliased = null_relations(qr, full_basis), np.flatnonzero(~full_basis.kept[1:]) + 1
 
     def step_of(terms: tuple[int, ...]) -> _Step:
         mask = np.isin(design.term_of, terms)
-        basis = solve(qr, bool(whole.kept[0]), mask).basis
+        basis = solve(qr, bool(full_basis.kept[0]), mask).basis
         columns = basis.to_coefficients()
-        span = np.linalg.qr(whole.from_coefficients(columns + relations @ columns[aliased]))[0]
+        span = np.linalg.qr(full_basis.from_coefficients(columns + relations @ columns[aliased]))[0]
         return _Step("", submodels.deviance(mask, basis, span), span, _n_absorbed(model))
 
     return step_of
@@ -219,10 +219,12 @@ def _embedding(
         ),
     }
     if isinstance(small, Cox) and isinstance(large, Cox):
-        ours, theirs = outcomes_of(small_rows), outcomes_of(large_rows)
-        differences[_("events")] = not np.array_equal(ours["event"], theirs["event"])
+        small_outcomes, large_outcomes = outcomes_of(small_rows), outcomes_of(large_rows)
+        differences[_("events")] = not np.array_equal(
+            small_outcomes["event"], large_outcomes["event"]
+        )
         differences[_("strata")] = not np.array_equal(
-            *(pd.factorize(o["stratum"])[0] for o in (ours, theirs))
+            *(pd.factorize(o["stratum"])[0] for o in (small_outcomes, large_outcomes))
         )
         differences[_("rules for ties")] = small.ties != large.ties
     for what in filter(differences.get, differences):
@@ -230,27 +232,27 @@ def _embedding(
             "{pair} are not nested: they have different {what}.", pair=pair, what=what
         )
     inner, outer = small.estimate_.basis, large.estimate_.basis
-    gap = np.zeros(small_rows.n)
+    offset_difference = np.zeros(small_rows.n)
     for sign, offset in ((1, small_rows.offset), (-1, large_rows.offset)):
-        gap += 0.0 if offset is None else sign * offset
-    columns = [outer.of(dense(large_rows)), inner.of(dense(small_rows)), gap]
+        offset_difference += 0.0 if offset is None else sign * offset
+    columns = [outer.of(dense(large_rows)), inner.of(dense(small_rows)), offset_difference]
     matrix, holds_effects = np.column_stack(columns), True
     if isinstance(large, Cox):
         matrix = within_strata(large_rows, matrix)[informative_weights(large_rows) > 0]
     if large.absorbed_factors:
-        lines, factors = np.ascontiguousarray(matrix.T), factors_of(large_rows)
-        Demeaner(factors, large.n_jobs).demean(lines)
+        demeaned, factors = np.ascontiguousarray(matrix.T), factors_of(large_rows)
+        Demeaner(factors, large.n_jobs).demean(demeaned)
         # What the effects absorb of a column is inside the large model.
-        is_absorbed = np.linalg.norm(lines, axis=1) < _ABSORBED * np.linalg.norm(matrix, axis=0)
-        matrix = lines.T * ~is_absorbed
+        is_absorbed = np.linalg.norm(demeaned, axis=1) < _ABSORBED * np.linalg.norm(matrix, axis=0)
+        matrix = demeaned.T * ~is_absorbed
     for codes in small_rows.absorbed:
         holds_effects &= bool(large.absorbed_factors) and any(
             factors.is_nested(f, codes) for f in range(len(factors))
         )
     upper = upper_of(matrix)
     inside, outside = upper[: outer.rank, outer.rank :], upper[outer.rank :, outer.rank :]
-    strays = np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)
-    if strays.any() or not holds_effects:
+    is_outside = np.linalg.norm(outside, axis=0) > _OUTSIDE_SPAN * np.linalg.norm(inside, axis=0)
+    if is_outside.any() or not holds_effects:
         raise ShrinkwoodError(
             "{pair} are not nested: neither is a special case of the other, so no test applies."
             " Set their AIC side by side, or use compare.",
@@ -267,7 +269,7 @@ def _embedding(
         raise ShrinkwoodError(
             "{pair} are the same model on these rows: there is nothing to test.", pair=pair
         )
-    if gap.any() and _needs_wald(large):
+    if offset_difference.any() and _needs_wald(large):
         raise ShrinkwoodError("For a robust test, {pair} must have the same offset.", pair=pair)
     return np.linalg.solve(upper[: outer.rank, : outer.rank], inside[:, :-1])
 
@@ -288,9 +290,9 @@ def _tests(
     df_resid = estimate.residual_df(largest.statistics_["n"], ranks)
     deviance = np.array([step.deviance for step in steps])
     df = np.append(np.nan, df_resid[:-1] - df_resid[1:])
-    fall = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))
+    reduction = np.append(np.nan, np.maximum(deviance[:-1] - deviance[1:], 0.0))
     with np.errstate(all="ignore"):
-        chi2 = np.where(df > 0, fall / estimate.dispersion, np.nan)
+        chi2 = np.where(df > 0, reduction / estimate.dispersion, np.nan)
         f = chi2 / df
     p = joint_p_value(chi2, df, estimate.covariance.df)
     if _needs_wald(largest):
@@ -301,7 +303,7 @@ def _tests(
     if _instrumentation(largest):  # two stages do not minimise the sum of squares
         columns = {"df_resid": df_resid, "df": df, "f": f}
     elif largest.protocol.family_object.is_least_squares:
-        columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": fall, "f": f}
+        columns = {"df_resid": df_resid, "rss": deviance, "df": df, "ss": reduction, "f": f}
     elif estimate.family.estimates_dispersion:
         columns = {"df_resid": df_resid, "deviance": deviance, "df": df, "f": f}
     return pd.DataFrame(columns | {"p_value": p}, [step.label for step in steps])

@@ -140,11 +140,11 @@ class OLS(Regression, Regressor):
         residual = within.raw(-1) - multiples @ solution.effects
         regressors = Regressors(within, stages.fitted if stages else multiples, within.weights)
         fit, scores = regressors.of_residual(solution.effects, residual, basis)
-        errors = self._covariance_estimator(scores)
-        fit = replace(fit, covariance=errors(scores))
+        estimator = self._covariance_estimator(scores)
+        fit = replace(fit, covariance=estimator(scores))
         self.estimate_, self.qr_, self.separated_ = fit, qr, []
 
-        rss, further = float(np.sum((within.qr.upper @ residual) ** 2)), within.dropped()
+        rss, extra_statistics = float(np.sum((within.qr.upper @ residual) ** 2)), within.dropped()
         constant, ones = True, np.empty((basis.rank, 0))
         with np.errstate(all="ignore"):
             if within.factors is None:
@@ -154,19 +154,22 @@ class OLS(Regression, Regressor):
                 slopes = solution.coefficients()[1:]
                 values = in_response - slopes @ within.slopes
                 self.effects_ = FixedEffects.of(within, Gaussian(), slopes, values, within.weights)
-                further["r2_within"] = float(1 - rss / total_squares(qr, False))
+                extra_statistics["r2_within"] = float(1 - rss / total_squares(qr, False))
             r2 = 1 - rss / total
         df_model = basis.rank - ones.shape[1]
         chi2, p_value = fit.wald(ones, np.eye(basis.rank)) if df_model else (np.nan, np.nan)
         logs = 0.0 if within.prior_weights is None else _log_weights(within)[0]
         if stages:
-            self.first_stage_, tests, weak = stages.diagnostics(errors)
-            further, logs = further | tests, np.nan  # two stages maximise no likelihood
+            self.first_stage_, tests, weak = stages.diagnostics(estimator)
+            extra_statistics, logs = (
+                extra_statistics | tests,
+                np.nan,
+            )  # two stages maximise no likelihood
             if weak:
                 self.anderson_rubin_ = weak
         test, rank = (chi2 / max(df_model, 1), p_value, df_model), basis.rank + within.n_absorbed
         statistics = _statistics(within.n, rank, constant, rss, r2, logs, test)
-        self._record_statistics(statistics | further | uncentred(constant))
+        self._record_statistics(statistics | extra_statistics | uncentred(constant))
 
     def _qualified(self, estimates: Estimates) -> Estimates:
         """A multiple of a weakly instrumented coefficient gets Anderson and Rubin's test."""

@@ -100,8 +100,8 @@ class OrderedClasses(FamilyModel, Regression):
     def _has_intercept(self) -> bool:
         return not self._is_ordered and super()._has_intercept
 
-    def _by_term(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        return super()._by_term(values[:, :1] if self._is_ordered else values, known)
+    def _by_term(self, values: np.ndarray, is_estimable: np.ndarray) -> np.ndarray:
+        return super()._by_term(values[:, :1] if self._is_ordered else values, is_estimable)
 
     def _coefficient_index(self) -> pd.Index:
         return self._term_index() if self._is_ordered else super()._coefficient_index()
@@ -175,12 +175,12 @@ class OrderedClasses(FamilyModel, Regression):
 def _cumulative_sums(fit: LinearFit, block: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Of a logit at each cutpoint: the scores, and their covariance with each other's."""
     z, weights, family = fit.basis.coordinates(block), block.row_weights, fit.family
-    reach = family.link.inverse(linear_predictor(family, z, fit.theta, block.offset)[:, 1:])
+    exceedance = family.link.inverse(linear_predictor(family, z, fit.theta, block.offset)[:, 1:])
     rank, cuts = fit.theta.shape
-    residuals = (block.y[:, None] > np.arange(cuts)) - reach
+    residuals = (block.y[:, None] > np.arange(cuts)) - exceedance
     covariance = np.empty((cuts, cuts, rank, rank))
     for low, high in zip(*np.triu_indices(cuts), strict=True):
-        shares = weighted(weights, reach[:, high] * (1 - reach[:, low]))
+        shares = weighted(weights, exceedance[:, high] * (1 - exceedance[:, low]))
         covariance[low, high] = covariance[high, low] = gram(z, shares)
     return weighted(weights, residuals).T @ z, covariance
 
@@ -196,13 +196,15 @@ def proportional_odds(fit: LinearFit, rows: RowBlocks) -> dict[str, float]:
     steps = np.linalg.pinv(covariance[np.diag_indices(cuts)], hermitian=True)[:, 1:]
     slopes = np.einsum("kij,kj->ki", steps, scores).ravel()
     of_slopes = (steps[:, None] @ covariance @ steps.swapaxes(1, 2)).swapaxes(1, 2)
-    gaps = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(rank - 1))
-    chi2 = chi_squared(gaps @ slopes, gaps @ of_slopes.reshape(len(slopes), -1) @ gaps.T)
+    contrasts = np.kron(np.diff(np.eye(cuts), axis=0), np.eye(rank - 1))
+    chi2 = chi_squared(
+        contrasts @ slopes, contrasts @ of_slopes.reshape(len(slopes), -1) @ contrasts.T
+    )
     whitening = np.linalg.pinv(fit.bread_root())
     design_effect = np.mean(np.diag(whitening @ fit.covariance.matrix @ whitening.T))
     chi2 /= max(design_effect, fit.dispersion)
     return {
         "brant_chi2": float(chi2),
-        "brant_df": len(gaps),
-        "brant_p_value": float(joint_p_value(chi2, len(gaps), None)),
+        "brant_df": len(contrasts),
+        "brant_p_value": float(joint_p_value(chi2, len(contrasts), None)),
     }

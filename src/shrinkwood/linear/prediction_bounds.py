@@ -14,8 +14,8 @@ Bounds = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def mean_bounds(fit: LinearFit, rows: Sample, level: float, n_jobs: int | None) -> Bounds:
     """The mean, and the ends of its interval."""
-    eta, reach = _by_block(fit, rows, level, n_jobs)
-    ends = fit.family.mean(eta - reach), fit.family.mean(eta + reach)
+    eta, half_width = _by_block(fit, rows, level, n_jobs)
+    ends = fit.family.mean(eta - half_width), fit.family.mean(eta + half_width)
     return fit.family.mean(eta), np.minimum(*ends), np.maximum(*ends)  # a link may be decreasing
 
 

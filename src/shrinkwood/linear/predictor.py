@@ -12,7 +12,7 @@ from shrinkwood.linear.rows import dense
 from shrinkwood.numerics.products import weighted
 from shrinkwood.numerics.qr import QRFactor
 
-_TIE_HOLDS_WITHIN = 1e-5
+_ALIASING_HOLDS_WITHIN = 1e-5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,10 +57,10 @@ class FittedPredictor(LinearPredictor):
         return float(np.sqrt(self.dispersion * max(variances)))
 
     def unidentified(self, shifts: np.ndarray) -> np.ndarray:
-        """Those that shift such a column away from a tie that it had in the training rows."""
+        """Those that shift such a column away from its aliasing in the training rows."""
         relations = null_relations(self.qr, self.basis)[1:]
         sizes = np.abs(shifts) @ np.abs(relations)
-        is_broken = np.abs(shifts @ relations) > _TIE_HOLDS_WITHIN * sizes
+        is_broken = np.abs(shifts @ relations) > _ALIASING_HOLDS_WITHIN * sizes
         is_aliased = ~self.basis.kept[1:]
-        moves_tied = shifts[:, ~self.is_identified & ~is_aliased].any(axis=1, keepdims=True)
-        return np.any(is_broken & ((shifts[:, is_aliased] != 0) | moves_tied), axis=1)
+        moves_unidentified = shifts[:, ~self.is_identified & ~is_aliased].any(axis=1, keepdims=True)
+        return np.any(is_broken & ((shifts[:, is_aliased] != 0) | moves_unidentified), axis=1)

@@ -22,13 +22,13 @@ from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
 from shrinkwood.language import _, deferred
 from shrinkwood.linear import collinearity, prediction_bounds as intervals
-from shrinkwood.linear.absorbing import Absorbing
-from shrinkwood.linear.basis import Basis, exact_ties
+from shrinkwood.linear.absorbing import AbsorbingModel
+from shrinkwood.linear.basis import Basis, aliased_sets
 from shrinkwood.linear.fit import LinearFit, influence, unequal_variances
 from shrinkwood.linear.identification import without_baseline
 from shrinkwood.linear.likelihood import ridge_for
 from shrinkwood.linear.predictor import FittedPredictor
-from shrinkwood.linear.rows import Altered, baseline_first, refuse_wide
+from shrinkwood.linear.rows import MappedBlocks, baseline_first, refuse_wide
 from shrinkwood.linear.summaries import absorbed_lines, collinearity_lines
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.notes import Note
@@ -50,7 +50,7 @@ class Submodels(NamedTuple):
     qr: Callable[[], QRFactor]
 
 
-class Regression(Absorbing, MEstimator):
+class Regression(AbsorbingModel, MEstimator):
     """Subclasses give `family_object`, `_solve`, `_submodels` and `summary`."""
 
     missing: str = "drop"
@@ -95,16 +95,19 @@ class Regression(Absorbing, MEstimator):
 
     def _blocks(self, sample: Sample, *, reuse: bool = False) -> Blocks:
         """Rows with a response, as the equations read it."""
-        whole = not self._family_object.sums_over_rows
+        needs_all_rows = not self._family_object.sums_over_rows
         return Blocks(
-            baseline_first(sample, self._baseline()), self.n_jobs, reuse=reuse, single_block=whole
+            baseline_first(sample, self._baseline()),
+            self.n_jobs,
+            reuse=reuse,
+            single_block=needs_all_rows,
         )
 
     def _fits_partitions(self) -> bool:
         return self._family_object.sums_over_rows
 
     def _fit_partitions(self, parts: "Partitions") -> None:
-        self._fit_rows(Altered(parts, partial(baseline_first, baseline=parts.head.baseline)))
+        self._fit_rows(MappedBlocks(parts, partial(baseline_first, baseline=parts.head.baseline)))
 
     def _fit_rows(self, rows: RowBlocks) -> None:
         """The whole fit, from summaries of blocks."""
@@ -164,9 +167,9 @@ class Regression(Absorbing, MEstimator):
                 what=what,
             )
 
-    def _by_term(self, values: np.ndarray, is_known: np.ndarray) -> np.ndarray:
+    def _by_term(self, values: np.ndarray, is_estimable: np.ndarray) -> np.ndarray:
         """Values by column of (1, X) and equation, in the order of `_coefficient_index`."""
-        return np.where(is_known[:, None], values, np.nan)[1 - self._has_intercept :].T.ravel()
+        return np.where(is_estimable[:, None], values, np.nan)[1 - self._has_intercept :].T.ravel()
 
     def _coefficient_index(self) -> pd.Index:
         if not self.estimate_.family.per_class:
@@ -214,13 +217,13 @@ class Regression(Absorbing, MEstimator):
         elif self.aliased_:
             message = deferred("Not estimable, as other columns determine them: {terms}.")
             yield Note(message, self.aliased_)
-        if (is_tied := self._without_baseline()[1:]).any():
+        if (is_arbitrary := self._without_baseline()[1:]).any():
             message = deferred(
                 "Nor are {terms}: they would be measured against those columns as well as against"
                 " their baseline. For leads and lags, add units that are never treated, or group"
                 " the distant periods."
             )
-            yield Note(message, np.array(self.design_.names)[is_tied].tolist())
+            yield Note(message, np.array(self.design_.names)[is_arbitrary].tolist())
         if self.statistics_["df_resid"] <= 0:
             yield Note(
                 deferred(
@@ -278,13 +281,13 @@ class Regression(Absorbing, MEstimator):
         if self.design_.names:
             yield from collinearity_lines(self.collinearity())
 
-    def _comparable_coefficients(self, whole: "Regression") -> np.ndarray:
-        """The coefficients of a resample; NaN where a new tie changed what they mean in `whole`."""
+    def _comparable_coefficients(self, original: "Regression") -> np.ndarray:
+        """A resample's coefficients; NaN where new aliasing changed their meaning in `original`."""
         fit = self._checked_fit()
-        is_known, ties = fit.basis.kept.copy(), exact_ties(self.qr_, fit.basis)
-        is_new = whole.estimate_.basis.kept[1:][~is_known[1:]]
-        is_known &= ~ties[is_new].any(axis=0)
-        return self._by_term(fit.coefficients(), is_known)
+        is_estimable, memberships = fit.basis.kept.copy(), aliased_sets(self.qr_, fit.basis)
+        is_new = original.estimate_.basis.kept[1:][~is_estimable[1:]]
+        is_estimable &= ~memberships[is_new].any(axis=0)
+        return self._by_term(fit.coefficients(), is_estimable)
 
     def _nested_models(self, sample: Sample) -> Submodels:
         """Separation leaves the likelihood ratio a test, but gives no other kind of errors."""
@@ -304,7 +307,7 @@ class Regression(Absorbing, MEstimator):
         """By term: the variance inflation factor `vif`, generalised for a term of `df` columns.
 
         `se_factor`, or vif^(1/(2 df)), is comparable across terms: it says how many times wider
-        correlation makes the term's intervals. A term in an exact tie gets infinity.
+        correlation makes the term's intervals. An aliased term gets infinity.
         """
         self._check_fitted()
         return collinearity.inflation_table(self.qr_, self.estimate_.basis, self.design_)
@@ -312,8 +315,8 @@ class Regression(Absorbing, MEstimator):
     def condition_indices(self) -> pd.DataFrame:
         """The condition indices of the standardised columns, worst first; above 30 is severe.
 
-        Each comes with the `columns` and `terms` that it ties together, and the share of each of
-        those columns' variance that it causes. An exact tie has an infinite index.
+        Each comes with the `columns` and `terms` that it involves, and the share of each of
+        those columns' variance that it causes. Aliasing has an infinite index.
         """
         self._check_fitted()
         return collinearity.condition_table(self.qr_, self.estimate_.basis, self.design_)
@@ -367,8 +370,8 @@ M = TypeVar("M", bound=Regression, covariant=True)
 
 
 class RegressionProtocol(InferentialProtocol[M]):
-    def comparable_coefficients(self, whole: "Regression") -> np.ndarray:
-        return self._model._comparable_coefficients(whole)
+    def comparable_coefficients(self, original: "Regression") -> np.ndarray:
+        return self._model._comparable_coefficients(original)
 
     def submodels(self, sample: Sample) -> Submodels:
         return self._model._nested_models(sample)

@@ -32,24 +32,24 @@ def baseline_first(sample: Sample, baseline: int) -> Sample:
     return sample.with_classes(np.asarray(sample.classes)[order], np.argsort(order)[sample.y])
 
 
-class Altered:
+class MappedBlocks:
     """`RowBlocks`, perhaps held elsewhere, each of which passes through `alter` before its task."""
 
     def __init__(self, rows: RowBlocks, alter: Callable[[Sample], Sample]) -> None:
         self._rows, self._alter, self.n, self.head = rows, alter, rows.n, alter(rows.head)
 
     def map(self, task: Callable[..., T], *shared: Any) -> list[T]:
-        return self._rows.map(_on_altered, partial(task, *shared), self._alter)
+        return self._rows.map(_on_mapped, partial(task, *shared), self._alter)
 
     def reduce(self, merge: Callable[[list[T]], T], task: Callable[..., T], *shared: Any) -> T:
-        return self._rows.reduce(merge, _on_altered, partial(task, *shared), self._alter)
+        return self._rows.reduce(merge, _on_mapped, partial(task, *shared), self._alter)
 
-    def by_cluster(self, labels: np.ndarray) -> "Altered":
+    def by_cluster(self, labels: np.ndarray) -> "MappedBlocks":
         """They stay as they are: `alter` may change their clusters."""
         return self
 
 
-def _on_altered(task: Callable[[Sample], T], alter: Callable[[Sample], Sample], block: Sample) -> T:
+def _on_mapped(task: Callable[[Sample], T], alter: Callable[[Sample], Sample], block: Sample) -> T:
     return task(alter(block))
 
 

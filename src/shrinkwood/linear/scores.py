@@ -8,13 +8,13 @@ import numpy as np
 
 from shrinkwood.design.blocks import RowBlocks, totals
 from shrinkwood.design.sample import Sample
-from shrinkwood.inference.cr2 import CR2, root_of, singled_out
+from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.defaults import given_clusters
 from shrinkwood.inference.multiway import crossed
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, Labeller, Scores, coded_ways
 from shrinkwood.linear.fit import LinearFit, RowTerms, deletion, leverage_of, row_terms
-from shrinkwood.linear.rows import Altered
+from shrinkwood.linear.rows import MappedBlocks
 from shrinkwood.numerics.products import gram, root_weighted, row_kronecker, weighted
 
 NO_RESIDUAL = 1e-12
@@ -57,11 +57,13 @@ class BlockScores(Scores):
         )
 
     def cr2(self, cells: Cells, way: int, sums: np.ndarray, factor: float) -> CR2 | None:
-        if not (chosen := singled_out(np.bincount(cells.codes[way], cells.leverages))).any():
+        if not (
+            chosen := high_leverage_clusters(np.bincount(cells.codes[way], cells.leverages))
+        ).any():
             return None
         rows = self.rows
         if cells.labeller is not given_clusters or len(cells.codes) > 1:
-            rows = Altered(rows, partial(_clustered_by, cells.labeller, way))
+            rows = MappedBlocks(rows, partial(_clustered_by, cells.labeller, way))
         whitener = self.fit.bread_root()
         roots, whitened = (
             _roots(self.fit, rows, whitener, cells.labels[way][chosen]),
@@ -104,8 +106,8 @@ def _roots(
     for in_block in rows.by_cluster(labels).map(_block_roots, fit, whitener, labels):
         for label, root in in_block.items():
             pieces[label].append(root)
-    each = (pieces[label] for label in labels.tolist())
-    return [part[0] if len(part) == 1 else root_of(np.concatenate(part)) for part in each]
+    by_cluster = (pieces[label] for label in labels.tolist())
+    return [part[0] if len(part) == 1 else root_of(np.concatenate(part)) for part in by_cluster]
 
 
 def _block_roots(

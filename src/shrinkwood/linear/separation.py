@@ -19,9 +19,9 @@ def unbounded_terms(
     """The terms that move along a `flat` direction, those with the largest effects first."""
     lengths = qr.centred_lengths() if basis.kept[0] else np.linalg.norm(qr.about(0.0), axis=0)
     standardise = basis.whitener[1:] * lengths[1:-1, None]
-    moves = np.linalg.norm(standardise @ flat.reshape(basis.rank, -1), axis=1)
+    loadings = np.linalg.norm(standardise @ flat.reshape(basis.rank, -1), axis=1)
     effects = np.bincount(term_of, np.abs(standardise @ theta).sum(axis=1))
-    terms = np.unique(term_of[moves > 1e-4 * moves.max(initial=1.0)])
+    terms = np.unique(term_of[loadings > 1e-4 * loadings.max(initial=1.0)])
     return sorted(terms.tolist(), key=lambda term: -effects[term])
 
 
@@ -34,7 +34,7 @@ def fewest_separating(
 
     def separates(chosen: list[int]) -> bool:
         basis = solve(qr, design.intercept, np.isin(design.term_of, chosen)).basis
-        return newton(likelihood, basis, enough=enough).deviance < enough
+        return newton(likelihood, basis, target_deviance=enough).deviance < enough
 
     count = bisect_left(range(len(terms)), True, lo=1, key=lambda k: separates(terms[:k]))
     chosen = terms[:count]

@@ -39,24 +39,24 @@ class SurvivalCurves(pd.DataFrame):
     def medians(self) -> pd.DataFrame:
         """By curve: `n`, `n_events`, and the `median` time with its bounds; NaN if not reached."""
         sources = {"median": "survival", "conf_low": "conf_low", "conf_high": "conf_high"}
-        found = {
+        by_curve = {
             name: {"n": rows["n_at_risk"].iloc[0], "n_events": rows["n_events"].sum()}
             | {key: _half_time(rows["time"], rows[column]) for key, column in sources.items()}
             for name, rows in self.each_curve()
         }
-        return pd.DataFrame.from_dict(found, "index").rename_axis("group")
+        return pd.DataFrame.from_dict(by_curve, "index").rename_axis("group")
 
     def survival_at(self, times: Any) -> pd.DataFrame:
         """By curve and time: `n_at_risk` and the estimates, unknown once nobody is followed."""
-        times, found = as_times(times), {}
+        times, by_curve = as_times(times), {}
         for name, rows in self.each_curve():
-            known = np.vstack([[1.0, 0.0, 1.0, 1.0], rows[_ESTIMATES]])
-            values = known[np.searchsorted(rows["time"], times, side="right")]
+            steps = np.vstack([[1.0, 0.0, 1.0, 1.0], rows[_ESTIMATES]])
+            values = steps[np.searchsorted(rows["time"], times, side="right")]
             at_risk = _at_risk(rows["n_at_risk"], rows["time"], times)
             values[(at_risk == 0) & (values[:, 0] > 0)] = np.nan
-            found[name] = pd.DataFrame(values, times, _ESTIMATES)
-            found[name].insert(0, "n_at_risk", at_risk)
-        return pd.concat(found, names=["group", "time"])
+            by_curve[name] = pd.DataFrame(values, times, _ESTIMATES)
+            by_curve[name].insert(0, "n_at_risk", at_risk)
+        return pd.concat(by_curve, names=["group", "time"])
 
     def log_rank(self) -> pd.Series:
         """The test that the groups of a stratum share one curve: `chi2`, `df`, `p_value`."""
@@ -91,8 +91,8 @@ class SurvivalCurves(pd.DataFrame):
                 np.zeros((len(names), len(times))),
             )
             for k in np.unique(group[rows]):
-                own = rows[group[rows] == k]
-                at_risk[k] = _at_risk(risk[own], time[own], times)
+                in_group = rows[group[rows] == k]
+                at_risk[k] = _at_risk(risk[in_group], time[in_group], times)
             size = at_risk.sum(axis=0)
             shares, spread = at_risk / size, events * (size - events) / np.maximum(size - 1, 1)
             excess -= shares @ events
@@ -175,7 +175,9 @@ def kaplan_meier(
         named |= {} if stratum is None else {"stratum": strata[cell % len(strata)]}
         labels = {key: np.full(len(curve.times), name, object) for key, name in named.items()}
         parts.append(labels | _columns(curve, level, interval))
-    curves = SurvivalCurves({key: np.concatenate([own[key] for own in parts]) for key in parts[0]})
+    curves = SurvivalCurves(
+        {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    )
     curves.attrs = {
         "formula": formula,
         "time": design.time_name,
@@ -194,9 +196,9 @@ def _groups(sample: Sample) -> tuple[np.ndarray, list[str]]:
         raise ShrinkwoodError("kaplan_meier cannot use an offset. Leave offset() out.")
     for name in dict.fromkeys(name for term in design.formula.terms for name in term):
         if name in levels:
-            own, values = sample.columns.codes[name], levels[name]
+            variable_codes, values = sample.columns.codes[name], levels[name]
         elif name in design.names:
-            numbers, own = np.unique(
+            numbers, variable_codes = np.unique(
                 sample.dense()[:, design.names.index(name)], return_inverse=True
             )
             values = [label(value) for value in numbers]
@@ -205,7 +207,7 @@ def _groups(sample: Sample) -> tuple[np.ndarray, list[str]]:
                 "{name!r} does not make groups. List columns with +, as in '~ arm + sex'.",
                 name=name,
             )
-        cells, codes = np.unique(codes * len(values) + own, return_inverse=True)
+        cells, codes = np.unique(codes * len(values) + variable_codes, return_inverse=True)
         if len(cells) > _MOST_GROUPS:
             raise ShrinkwoodError(
                 "With {name!r} there are {count:,} groups; the limit is {most_groups}. Cut a"
@@ -221,17 +223,17 @@ def _groups(sample: Sample) -> tuple[np.ndarray, list[str]]:
 
 def _columns(curve: KaplanMeierCurve, level: float, interval: str) -> dict[str, Any]:
     survival = curve.survival
-    error = np.where(survival > 0, np.sqrt(curve.log_variance()), np.nan)
-    reach = np.outer([-1, 1], critical_value(level) * error)
+    log_std_error = np.where(survival > 0, np.sqrt(curve.log_variance()), np.nan)
+    margins = np.outer([-1, 1], critical_value(level) * log_std_error)
     with np.errstate(all="ignore"):
         if interval == "log-log":
-            bounds = survival ** np.exp(reach / np.log(survival))
+            bounds = survival ** np.exp(margins / np.log(survival))
         else:
-            bounds = survival * (np.exp(reach) if interval == "log" else 1 + reach)
+            bounds = survival * (np.exp(margins) if interval == "log" else 1 + margins)
     low, high = np.clip(bounds, 0, 1)
     counts = {"n_at_risk": curve.at_risk, "n_events": curve.events, "n_censored": curve.censored}
     return {
         "time": curve.times,
         **{name: values.astype(np.int64) for name, values in counts.items()},
-        **dict(zip(_ESTIMATES, (survival, survival * error, low, high), strict=True)),
+        **dict(zip(_ESTIMATES, (survival, survival * log_std_error, low, high), strict=True)),
     }

@@ -21,13 +21,13 @@ from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis
-from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, Residuals
+from shrinkwood.linear.cox.proportionality import TRANSFORMS, Proportionality, SchoenfeldResiduals
 from shrinkwood.linear.cox.scores import CoxScores
 from shrinkwood.linear.cox.solver import (
-    Maximum,
     PartialLikelihood,
-    better_basis,
+    PartialMaximum,
     centred_and_factor,
+    reconditioning,
     whitened,
 )
 from shrinkwood.linear.cox.summary import event_lines, fit_lines, ratio_table
@@ -110,7 +110,7 @@ class Cox(RiskScored, Regression):
         basis = identified(self.qr_, design, intercept=False).basis
         columns = whitened(columns, basis)
         maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
-        if (change := better_basis(maximum)) is not None:
+        if (change := reconditioning(maximum)) is not None:
             basis, columns = basis._replace(whitener=basis.whitener @ change), columns @ change
             maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~basis.kept[1:])]
@@ -137,15 +137,15 @@ class Cox(RiskScored, Regression):
         self.estimate_ = fit
         self._record_statistics(statistics)
 
-    def _baseline_at_zero(self, sample: Sample, maximum: Maximum) -> BaselineHazard:
+    def _baseline_at_zero(self, sample: Sample, maximum: PartialMaximum) -> BaselineHazard:
         """The solver's is at each stratum's mean, and any one row shows how far that is from 0."""
         centred, sets = maximum.risks.baseline(), maximum.risks.sets
         in_set = np.empty(len(sets.joined), np.intp)
         in_set[sets.slot] = np.arange(sample.n)
-        _, firsts, own = np.unique(sets.strata, return_index=True, return_inverse=True)
+        _, firsts, stratum_of_set = np.unique(sets.strata, return_index=True, return_inverse=True)
         rows = in_set[firsts]
-        gaps = self._linear_predictor(sample.take(rows)) - maximum.eta[rows]
-        return replace(centred, log_cumulative=centred.log_cumulative - gaps[own])
+        shifts = self._linear_predictor(sample.take(rows)) - maximum.eta[rows]
+        return replace(centred, log_cumulative=centred.log_cumulative - shifts[stratum_of_set])
 
     @property
     def _is_efron(self) -> bool:
@@ -219,7 +219,7 @@ class Cox(RiskScored, Regression):
 
     def schoenfeld(
         self, data: Any, y: Any = None, *, transform: str = "km", sample_weight: Any = None
-    ) -> Residuals:
+    ) -> SchoenfeldResiduals:
         """The `points` and `curves` of `plot.proportional_hazards`: coefficients over time.
 
         >>> import shrinkwood as sw
@@ -299,7 +299,9 @@ class CoxProtocol(RegressionProtocol[Cox]):
         return self._model._proportional_hazards_sample(sample, transform)
 
 
-def _statistics(sample: Sample, maximum: Maximum, n: float, n_jobs: int | None) -> dict[str, float]:
+def _statistics(
+    sample: Sample, maximum: PartialMaximum, n: float, n_jobs: int | None
+) -> dict[str, float]:
     event, rank, loglik = events_of(sample), len(maximum.theta), maximum.risks.loglik
     n_events = float(weighted(sample.counts, event).sum())
     chi2 = max(2 * (loglik - maximum.null_loglik), 0.0) if rank else np.nan

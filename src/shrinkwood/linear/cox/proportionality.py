@@ -18,7 +18,7 @@ TRANSFORMS = ("km", "rank", "identity", "log")
 _GRID, _KNOTS = 60, 4
 
 
-class Residuals(NamedTuple):
+class SchoenfeldResiduals(NamedTuple):
     """Scaled Schoenfeld residuals, and their trend: estimates of each coefficient over time.
 
     `position` is time on the scale of the test. `points` has it and `time` as its index, with a
@@ -62,8 +62,10 @@ class Proportionality:
         explained = self.estimate.bread @ crossed
         score = (risks.weights[risks.sets.event] * time[self.slots]) @ risks.schoenfeld(columns)
         if is_robust:
-            own = risks.score_residuals(columns, time) - risks.score_residuals(columns) @ explained
-            variance = gram(independent_parts(self.sample, own))
+            efficient_scores = (
+                risks.score_residuals(columns, time) - risks.score_residuals(columns) @ explained
+            )
+            variance = gram(independent_parts(self.sample, efficient_scores))
         else:
             variance = risks.information(columns, time**2) - crossed @ explained
         basis = self.estimate.basis
@@ -80,13 +82,13 @@ class Proportionality:
         table = {"chi2": chi2, "df": df, "p_value": special.chdtrc(df, chi2)}
         return pd.DataFrame(table, pd.Index([*spans, "GLOBAL"], name="term"))
 
-    def residuals(self) -> Residuals:
+    def residuals(self) -> SchoenfeldResiduals:
         from scipy.interpolate import CubicSpline
 
         risks, estimate, kept = self.risks, self.estimate, self.estimate.basis.kept
         weights, position = risks.weights[risks.sets.event], self.by_set[self.slots]
-        moves = weights.sum() * risks.schoenfeld(self.columns) @ estimate.bread
-        values = (estimate.theta[:, 0] + moves) @ estimate.basis.whitener[kept].T
+        scaled = weights.sum() * risks.schoenfeld(self.columns) @ estimate.bread
+        values = (estimate.theta[:, 0] + scaled) @ estimate.basis.whitener[kept].T
         names = np.array(self.sample.design.names)[kept[1:]]
         when = [risks.sets.times[self.slots], position]
         points = pd.DataFrame(
@@ -96,14 +98,14 @@ class Proportionality:
         knots = np.unique(np.quantile(position, np.linspace(0, 1, _KNOTS), method="nearest"))
         spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         grid, design = np.linspace(knots[0], knots[-1], _GRID), spline(position)
-        pull = np.linalg.pinv(gram(design, weights)) @ weighted(weights, design).T
+        projection = np.linalg.pinv(gram(design, weights)) @ weighted(weights, design).T
         counts = self.sample.counts
-        products = gram(pull.T, None if counts is None else 1 / counts[risks.sets.event])
+        products = gram(projection.T, None if counts is None else 1 / counts[risks.sets.event])
         spread = np.sqrt(np.einsum("ij,jk,ik->i", spline(grid), products, spline(grid)))
         to_columns = estimate.basis.whitener[kept]
         deviations = np.sqrt(weights.sum()) * estimate.covariance.errors(to_columns)
-        fit = (spline(grid) @ pull @ values).T.ravel()
-        reach = critical_value(0.95) * np.outer(deviations, spread).ravel()
+        fit = (spline(grid) @ projection @ values).T.ravel()
+        half_width = critical_value(0.95) * np.outer(deviations, spread).ravel()
         index = pd.MultiIndex.from_product([names, grid], names=["term", "position"])
-        bounds = {"estimate": fit, "conf_low": fit - reach, "conf_high": fit + reach}
-        return Residuals(points.sort_index(), pd.DataFrame(bounds, index))
+        bounds = {"estimate": fit, "conf_low": fit - half_width, "conf_high": fit + half_width}
+        return SchoenfeldResiduals(points.sort_index(), pd.DataFrame(bounds, index))

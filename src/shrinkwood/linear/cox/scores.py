@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.inference.cr2 import CR2, root_of, singled_out
+from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, RowScores
 from shrinkwood.linear.fit import LinearFit
@@ -74,7 +74,7 @@ class CoxScores(RowScores):
         risks, codes, whitener = self.risks, cells.codes[way], self.fit.bread_root()
         expected = risks.weights * np.maximum(risks.expected, 0.0)
         roots = np.c_[self._information_roots() @ whitener, np.sqrt(expected / expected.sum())]
-        if not (chosen := singled_out(np.bincount(codes, squared_norms(roots)))).any():
+        if not (chosen := high_leverage_clusters(np.bincount(codes, squared_norms(roots)))).any():
             return None
         martingales = np.bincount(codes, risks.weights * risks.score) / np.sqrt(expected.sum())
         scores = np.c_[sums @ whitener, martingales]

@@ -68,13 +68,13 @@ def centred_and_factor(sample: Sample) -> tuple[np.ndarray, QRFactor]:
 def whitened(centred: np.ndarray, basis: Basis) -> np.ndarray:
     """The coordinates of `centred`, which they overwrite if they have its shape."""
     whitener = basis.whitener[1:]
-    found = centred if basis.rank == len(whitener) else np.empty((len(centred), basis.rank))
+    coordinates = centred if basis.rank == len(whitener) else np.empty((len(centred), basis.rank))
     for block in row_blocks(len(centred), _BLOCK):
-        found[block] = centred[block] @ whitener
-    return found
+        coordinates[block] = centred[block] @ whitener
+    return coordinates
 
 
-class Maximum(NamedTuple):
+class PartialMaximum(NamedTuple):
     """`flat` has a column per direction along which the likelihood rises for ever."""
 
     theta: np.ndarray
@@ -105,8 +105,14 @@ class PartialLikelihood:
         rows = self.sample
         return risk_sets_of(rows).at(eta, rows.row_weights, efron=self.efron, counts=rows.counts)
 
-    def maximum(self) -> Maximum:
-        """By Newton's method from 0."""
+    def maximum(self) -> PartialMaximum:
+        """By Newton's method from 0.
+
+        With η = Zθ + offset, for `coordinates` Z of rows by rank, it maximises
+        Σ over events of wᵢ (ηᵢ - log Σ over those at risk of wⱼ exp ηⱼ), or Efron's form of it.
+        The update is θ ← θ + I⁻¹g, for the gradient g = Z'Wm of the martingale residuals m, and
+        the information I, rank by rank, which is minus the Hessian.
+        """
         columns = self.coordinates
 
         @lru_cache(maxsize=1)  # the derivatives and the next step's share ask for it again
@@ -123,7 +129,7 @@ class PartialLikelihood:
 
         def trusted_share(theta: np.ndarray, step: np.ndarray) -> float:
             """A long step could land where a rare level has no curvature left to come back by."""
-            return min(1.0, (10 + np.ptp(at(tuple(theta))[0])) / max(reach, 1.0))
+            return min(1.0, (10 + np.ptp(at(tuple(theta))[0])) / max(eta_change, 1.0))
 
         start = np.zeros(columns.shape[1])
         null, decrements = at(tuple(start))[1], list[float]()
@@ -137,17 +143,19 @@ class PartialLikelihood:
         )
         for last in islice(iterates, _MOST_STEPS):
             decrements.append(last.decrement)
-            reach = np.abs(columns @ last.step).max()
+            eta_change = np.abs(columns @ last.step).max()
             # At a maximum the steps vanish with their decrement. Towards infinity they do not.
-            if reach < _SETTLED or max(decrements[-2:]) < _NO_GAIN * unit:
+            if eta_change < _SETTLED or max(decrements[-2:]) < _NO_GAIN * unit:
                 break
         theta, flat = last.theta + last.step, flat_directions(last.information, _ROUNDING)
-        if reach > 1e-3:
+        if eta_change > 1e-3:
             theta, flat = last.theta, np.c_[flat, last.step / np.linalg.norm(last.step)]
-        return Maximum(theta, *at(tuple(theta)), last.information, null.loglik, decrements[0], flat)
+        return PartialMaximum(
+            theta, *at(tuple(theta)), last.information, null.loglik, decrements[0], flat
+        )
 
 
-def better_basis(maximum: Maximum) -> np.ndarray | None:
+def reconditioning(maximum: PartialMaximum) -> np.ndarray | None:
     """A wild value sets the scale of its column, though it may leave the risk sets at once. The
     information is then nearly singular, and its inverse loses digits. This triangular change of
     coordinates makes it the identity; None if there is no need."""

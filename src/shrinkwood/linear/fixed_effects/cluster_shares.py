@@ -2,7 +2,7 @@
 
 Effects that lie within clusters change nothing in it (Pustejovsky and Tipton 2018). Those that
 cross clusters, as years cross states, add leverage. They come back as dummies, which no contrast
-involves; if they are too many for that, each cluster's score is stretched by their mean leverage.
+involves; if they are too many for that, each cluster's score is inflated by their mean leverage.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from shrinkwood.inference.cr2 import CR2, root_of, singled_out
+from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.multiway import crossed
 from shrinkwood.linear.fixed_effects import kernels
 from shrinkwood.linear.fixed_effects.factors import UNWEIGHTED, Factors
@@ -24,21 +24,21 @@ _THREADS_FROM_CELLS = 200_000
 
 
 def sums_by(
-    lines: np.ndarray, weights: np.ndarray | None, codes: np.ndarray, n_jobs: int | None = 1
+    columns: np.ndarray, weights: np.ndarray | None, codes: np.ndarray, n_jobs: int | None = 1
 ) -> np.ndarray:
-    """A row per code, with the weighted sum of each line."""
-    sums, stacked = np.zeros((len(lines), codes.max() + 1)), codes.astype(np.uint32)[None]
+    """A row per code, with the weighted sum of each of `columns`, columns by rows."""
+    sums, stacked = np.zeros((len(columns), codes.max() + 1)), codes.astype(np.uint32)[None]
     by_row = UNWEIGHTED if weights is None else weights
     thread_map(
-        lambda j: kernels.add_by_level(stacked, lines[j], by_row, sums[j]),
-        range(len(lines)),
-        n_jobs=n_jobs if lines.size >= _THREADS_FROM_CELLS else 1,
+        lambda j: kernels.add_by_level(stacked, columns[j], by_row, sums[j]),
+        range(len(columns)),
+        n_jobs=n_jobs if columns.size >= _THREADS_FROM_CELLS else 1,
     )
     return sums.T
 
 
 class ClusterShares(NamedTuple):
-    """`roots` and `stretches` are those of the `chosen` clusters.
+    """`roots` and `adjustments` are those of the `chosen` clusters.
 
     `dummies` has a row per row and a column per chosen cluster and dummy, and `whitener` makes one
     cluster's sums over them orthonormal coordinates.
@@ -46,7 +46,7 @@ class ClusterShares(NamedTuple):
 
     chosen: np.ndarray
     roots: list[np.ndarray]
-    stretches: np.ndarray
+    adjustments: np.ndarray
     dummies: Any = None
     whitener: Any = None
 
@@ -59,9 +59,9 @@ class ClusterShares(NamedTuple):
         factors: Factors | None,
         nested: list[int],
     ) -> "ClusterShares | None":
-        """`z` has a line per orthonormal coordinate. None where no cluster needs the correction."""
+        """`z` is orthonormal coordinates by rows. None where no cluster needs the correction."""
         traces = sums_by(np.einsum("ij,ij->j", z, z)[None], information, way)[:, 0]
-        if not (chosen := singled_out(traces)).any():
+        if not (chosen := high_leverage_clusters(traces)).any():
             return None
         information = np.ones(len(way)) if information is None else information
         count = int(chosen.sum())
@@ -89,9 +89,11 @@ class ClusterShares(NamedTuple):
         values, vectors = np.linalg.eigh(squares.sum(axis=0))
         informed = values > _ROUNDING * information.sum()
         whitener = vectors[:, informed] / np.sqrt(values[informed])
-        own = np.array([rows.T @ rows for rows in rooted()])
+        z_squares = np.array([rows.T @ rows for rows in rooted()])
         mixed, squares = whitener.T @ with_z[:count], whitener.T @ squares[:count] @ whitener
-        values, vectors = np.linalg.eigh(np.block([[own, mixed.swapaxes(1, 2)], [mixed, squares]]))
+        values, vectors = np.linalg.eigh(
+            np.block([[z_squares, mixed.swapaxes(1, 2)], [mixed, squares]])
+        )
         roots = [
             (axes * np.sqrt(np.abs(sizes))).T[sizes > _ROUNDING]
             for sizes, axes in zip(values, vectors, strict=True)
@@ -100,7 +102,7 @@ class ClusterShares(NamedTuple):
 
     def corrected(self, score: np.ndarray, sums: np.ndarray, factor: float) -> CR2 | None:
         """From the rows' scores and the clusters' `sums`; `factor` is Stata's."""
-        rank, scores = sums.shape[1], sums[self.chosen] * self.stretches[:, None]
+        rank, scores = sums.shape[1], sums[self.chosen] * self.adjustments[:, None]
         if self.dummies is not None:
             by_dummy = (score @ self.dummies).reshape(-1, len(self.whitener))[: len(scores)]
             scores = np.hstack([scores, by_dummy @ self.whitener])
@@ -115,8 +117,8 @@ def _leverage_of(
     """By cluster, the squared length of what one factor's means take from its own coordinates."""
     cells = crossed([way, levels])
     taken = np.zeros(cells.max() + 1)
-    for line in z:
-        taken += sums_by(line[None], information, cells)[:, 0] ** 2
+    for coordinate in z:
+        taken += sums_by(coordinate[None], information, cells)[:, 0] ** 2
     taken /= np.bincount(cells)  # each of a cell's rows then brings its part
     by_row = taken[cells]
     by_row /= np.bincount(levels, information)[levels]
@@ -149,6 +151,6 @@ def _dummy_products(
         roots = information / np.sqrt(np.bincount(levels, information)[levels])
         sums = sparse.csr_array((roots, (levels, np.arange(n))))
         squares = squares - (sums @ grouped).T @ (sums @ plain)
-    with_z = np.array([information * line @ grouped for line in z])
+    with_z = np.array([information * coordinate @ grouped for coordinate in z])
     with_z = with_z.T.reshape(n_groups, size, len(z))
     return grouped, with_z, squares.toarray().reshape(n_groups, size, size)

@@ -20,7 +20,7 @@ MOST_STEPS = 200
 _BLOCK_ROWS = 16_384
 _MOST_HALVINGS = 40
 # Shares of the deviance. On the way to infinity, each step gains 1/e of the last and moves by 1.
-_CONVERGED, _CRAWLING, _SETTLED = 1e-16, 1e-11, 1e-8
+_CONVERGED, _DIVERGING, _SETTLED = 1e-16, 1e-11, 1e-8
 _STILL_MOVING, _FLAT = 0.1, 1e-6
 _LEAST_INFORMATION = 1e-30
 
@@ -42,66 +42,84 @@ class AbsorbedMaximum(NamedTuple):
 def maximise_absorbing(
     within: Within, family: Family, columns: np.ndarray | None = None
 ) -> AbsorbedMaximum:
-    """On the design's `columns` (a mask), less those that the effects or earlier ones explain."""
-    factors, y, weights = within.factors, within.of_kept(within.whole.y), within.weights
+    """On the design's `columns` (a mask), less those that the effects or earlier ones explain.
+
+    It minimises the deviance of μ = exp η, where η = Xβ + Dα + offset, for X of rows by columns
+    and the dummies D of rows by levels. Each step of iteratively reweighted least squares regresses
+    (y - μ) / μ on (X, D) with weights wμ, by sweeping out D, and adds the fit to η. The step is
+    halved while the deviance rises.
+    """
+    factors, y, weights = within.factors, within.of_kept(within.all_rows.y), within.weights
     assert factors is not None
     finest = factors.codes[factors.sizes.argmax()]
     with np.errstate(invalid="ignore"):  # some levels have lost their rows
         means = factors.sums(y, weights) / factors.sums(np.ones(len(y)), weights)
-    eta, least = family.starting_eta(y, means[finest]), _LEAST_INFORMATION * means
+    eta, least_information = family.starting_eta(y, means[finest]), _LEAST_INFORMATION * means
     coefficients, effects = np.zeros(within.width), np.zeros(factors.n_levels)
-    deviance, gain, whole = np.inf, np.inf, weighted(weights, y).sum()
+    deviance, decrement, total_count = np.inf, np.inf, weighted(weights, y).sum()
     is_separated = np.zeros(len(y), bool)
     # Row by row, work goes by blocks and into these two, so that it needs no other memory.
-    blocks, rise, information = row_blocks(len(y), _BLOCK_ROWS), np.empty(len(y)), np.empty(len(y))
+    blocks, eta_step, information = (
+        row_blocks(len(y), _BLOCK_ROWS),
+        np.empty(len(y)),
+        np.empty(len(y)),
+    )
 
-    def deviance_after(share: float) -> float:
+    def deviance_after(step_size: float) -> float:
         total = 0.0
         with np.errstate(all="ignore"):
             for rows in blocks:
-                each = family.deviance(y[rows], eta[rows] + share * rise[rows])
-                total += each.sum() if weights is None else each @ weights[rows]
+                by_row = family.deviance(y[rows], eta[rows] + step_size * eta_step[rows])
+                total += by_row.sum() if weights is None else by_row @ weights[rows]
         return total
 
     for step in range(MOST_STEPS):
         for rows in blocks:
-            score, own = family.score_and_information(y[rows], eta[rows])
-            own = np.maximum(own, least[finest[rows]])
-            rise[rows] = score / own
-            information[rows] = own if weights is None else own * weights[rows]
-        within.columns[-1] = rise
+            score, variance = family.score_and_information(y[rows], eta[rows])
+            variance = np.maximum(variance, least_information[finest[rows]])
+            eta_step[rows] = score / variance
+            information[rows] = variance if weights is None else variance * weights[rows]
+        within.columns[-1] = eta_step
         if not step:  # the start is no fit of the model, so this step has all of it to explain
-            offset = within.whole.offset
+            offset = within.all_rows.offset
             within.columns[-1] += eta if offset is None else eta - within.of_kept(offset)
-        found = within.sweep(information)
+        response_effects = within.sweep(information)
         if not step:
             first_qr = within.qr
             first = identified(first_qr, within.design, False, columns).basis
-        basis, along = _orthonormal(within, first)
-        change, farthest = basis.whitener[1:] @ along, 0.0
+        basis, theta_step = _orthonormal(within, first)
+        change, farthest = basis.whitener[1:] @ theta_step, 0.0
         for rows in blocks:
             moved = change @ within.columns[:-1, rows]
-            rise[rows] += moved - within.columns[-1, rows]
+            eta_step[rows] += moved - within.columns[-1, rows]
             farthest = max(farthest, np.abs(moved).max())
-        gain, previous_gain = np.einsum("i,i,i", information, rise, rise), gain
+        decrement, previous_decrement = (
+            np.einsum("i,i,i", information, eta_step, eta_step),
+            decrement,
+        )
 
-        share = 1.0
+        step_size = 1.0
         for _ in range(_MOST_HALVINGS):
-            reached = deviance_after(share)
-            if reached <= deviance + 1e-12 * (whole + abs(deviance)) and reached < np.inf:
+            new_deviance = deviance_after(step_size)
+            if (
+                new_deviance <= deviance + 1e-12 * (total_count + abs(deviance))
+                and new_deviance < np.inf
+            ):
                 break
-            share /= 2
-        if share < 1 and not (step and np.isfinite(reached)):
+            step_size /= 2
+        if step_size < 1 and not (step and np.isfinite(new_deviance)):
             break
-        rise *= share
-        eta += rise
-        deviance = max(float(reached), 0.0)
-        coefficients += share * change
-        effects += share * (found - change @ within.slopes)
-        scale = deviance + 1e-6 * whole
-        if step and gain <= scale * _SETTLED:  # only a mean of next to nothing can still fall
-            is_separated |= (rise < -_STILL_MOVING) & (y == 0)
-        if step and gain <= scale * (_CRAWLING if gain > previous_gain / 5 else _CONVERGED):
+        eta_step *= step_size
+        eta += eta_step
+        deviance = max(float(new_deviance), 0.0)
+        coefficients += step_size * change
+        effects += step_size * (response_effects - change @ within.slopes)
+        scale = deviance + 1e-6 * total_count
+        if step and decrement <= scale * _SETTLED:  # only a mean of next to nothing can still fall
+            is_separated |= (eta_step < -_STILL_MOVING) & (y == 0)
+        if step and decrement <= scale * (
+            _DIVERGING if decrement > previous_decrement / 5 else _CONVERGED
+        ):
             theta = basis.from_coefficients(np.append(0.0, coefficients)[:, None])
             flat = _flat(within, first, basis, farthest)
             maximum = Maximum(basis, theta, deviance, np.eye(basis.rank), flat)
@@ -117,11 +135,11 @@ def without_separated_zeros(
     no maximum until those rows are dropped (Correia, Guimarães and Zylkin 2021)."""
     while True:
         within = Within(sample, n_jobs)
-        reached = maximise_absorbing(within, family)
-        if not reached.is_separated.any():
-            return within, reached
+        optimum = maximise_absorbing(within, family)
+        if not optimum.is_separated.any():
+            return within, optimum
         rows = np.arange(sample.n)
-        sample = sample.take(np.delete(rows, within.of_kept(rows)[reached.is_separated]))
+        sample = sample.take(np.delete(rows, within.of_kept(rows)[optimum.is_separated]))
 
 
 def _orthonormal(within: Within, first: Basis) -> tuple[Basis, np.ndarray]:

@@ -48,7 +48,7 @@ class Demeaner:
         self._system = _System(factors, self.largest, self._is_other, self.n_jobs)
 
     def demean(self, columns: np.ndarray, weights: np.ndarray | None = None) -> Demeaned:
-        """Replace each line of `columns` by its residual."""
+        """Replace each of `columns`, columns by rows, by its residual."""
         factors = self.factors
         totals = factors.rows_by_level if weights is None else factors.sums(weights)
         inverse = np.divide(1.0, totals, out=np.zeros(len(totals)), where=totals > 0)
@@ -75,11 +75,14 @@ class Demeaner:
             kernels.subtract_effects(factors.codes, others, by_row, columns[column])
             sweep(column)
 
-        each = range(len(columns))
+        column_indices = range(len(columns))
         if len(factors) == 1:
-            return Demeaned(effects, np.sqrt(thread_map(sweep_twice, each, n_jobs=self.n_jobs)))
+            return Demeaned(
+                effects, np.sqrt(thread_map(sweep_twice, column_indices, n_jobs=self.n_jobs))
+            )
         squares, sums = map(
-            np.array, zip(*thread_map(sweep_and_sum, each, n_jobs=self.n_jobs), strict=True)
+            np.array,
+            zip(*thread_map(sweep_and_sum, column_indices, n_jobs=self.n_jobs), strict=True),
         )
         self._system.weigh(weights, totals[self._is_other])
         solved = np.hstack(
@@ -87,10 +90,10 @@ class Demeaner:
                 self._system.solve(
                     sums[start : start + kernels.LANES].T, squares[start : start + kernels.LANES]
                 )
-                for start in each[:: kernels.LANES]
+                for start in column_indices[:: kernels.LANES]
             ]
         )
-        thread_map(subtract_and_sweep, each, n_jobs=self.n_jobs)
+        thread_map(subtract_and_sweep, column_indices, n_jobs=self.n_jobs)
         return Demeaned(effects, np.sqrt(squares))
 
 
@@ -140,13 +143,18 @@ class _System:
         return sum(parts[1:], parts[0]).reshape(effects.shape)
 
     def _preconditioned(self, residual: np.ndarray) -> np.ndarray:
-        guess = residual / (self._totals * self._linked)[:, None]
+        preconditioned = residual / (self._totals * self._linked)[:, None]
         if self._factorisation is not None:
-            guess[self._large] = self._factorisation.solve(residual[self._large])
-        return guess
+            preconditioned[self._large] = self._factorisation.solve(residual[self._large])
+        return preconditioned
 
     def solve(self, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        """The effects of up to `LANES` columns, from their sums by level and sums of squares."""
+        """The effects of up to `LANES` columns, from their sums by level and sums of squares.
+
+        It solves Aα = `sums`, levels by columns, where A = D'W(I - P)D for the dummies D and the
+        largest factor's group means P. With the residual r and z = M⁻¹r, preconditioned conjugate
+        gradients take p ← z + (r'z / previous r'z) p, then α ← α + (r'z / p'Ap) p.
+        """
         count = len(squares)
         residual, start = np.zeros((len(sums), kernels.LANES)), np.zeros(kernels.LANES)
         residual[:, :count], start[:count] = sums, squares
@@ -156,29 +164,31 @@ class _System:
             np.full(kernels.LANES, np.inf),
             np.inf,
         )
-        is_open = np.ones(kernels.LANES, bool)
+        is_unconverged = np.ones(kernels.LANES, bool)
         for step in range(MOST_STEPS):
             raise_if_stopped()
-            guess = self._preconditioned(residual)
-            error = np.einsum("ij,ij->j", residual, guess)
-            allowed = np.maximum(_OF_REMAINDER * (start - explained), _OF_START * start)
-            is_open &= ~(error <= allowed)
-            if not is_open.any():
+            preconditioned = self._preconditioned(residual)
+            squared_error = np.einsum("ij,ij->j", residual, preconditioned)
+            tolerance = np.maximum(_OF_REMAINDER * (start - explained), _OF_START * start)
+            is_unconverged &= ~(squared_error <= tolerance)
+            if not is_unconverged.any():
                 return effects[:, :count]
             if step % _STEPS_BETWEEN_REVIEWS == 2:  # the first two steps always gain much
-                gap = float(np.log(error[is_open] / allowed[is_open]).max())
-                pace, reviewed = (reviewed - gap) / _STEPS_BETWEEN_REVIEWS, gap
-                if self._precondition_better(gap / max(pace, gap / MOST_STEPS)):
+                gap = float(np.log(squared_error[is_unconverged] / tolerance[is_unconverged]).max())
+                rate, reviewed = (reviewed - gap) / _STEPS_BETWEEN_REVIEWS, gap
+                if self._precondition_better(gap / max(rate, gap / MOST_STEPS)):
                     previous[:], reviewed = np.inf, np.inf  # errors are now measured otherwise
                     continue
-            direction = (guess + direction * (error / previous)) * is_open
+            direction = (preconditioned + direction * (squared_error / previous)) * is_unconverged
             product = self._product(direction)
             curvature = np.einsum("ij,ij->j", direction, product)
-            length = np.divide(error, curvature, out=np.zeros(kernels.LANES), where=curvature > 0)
-            effects += length * direction
-            residual -= length * product
-            explained += length * error
-            previous = np.where(is_open, error, np.inf)
+            step_size = np.divide(
+                squared_error, curvature, out=np.zeros(kernels.LANES), where=curvature > 0
+            )
+            effects += step_size * direction
+            residual -= step_size * product
+            explained += step_size * squared_error
+            previous = np.where(is_unconverged, squared_error, np.inf)
         raise ShrinkwoodError(
             "The fixed effects did not converge in {most_steps:,} steps. Look for extreme weights"
             " or values, or absorb fewer factors.",
@@ -222,12 +232,12 @@ class _System:
         if self._flops > min(budget, _MOST_FILL):
             self._flops = self._flops if self._flops <= _MOST_FILL else np.inf
             return None
-        own = sparse.diags_array(self._totals * (_RIDGE + (width == 1)))
+        gram = sparse.diags_array(self._totals * (_RIDGE + (width == 1)))
         if width > 1:
             rows = sparse.csr_array((*cells, np.arange(n + 1) * width), (n, shape))
-            own = own + rows.T @ rows.sign()
+            gram = gram + rows.T @ rows.sign()
         shares = sparse.diags_array(1 / np.add.reduceat(weights, self._starts[:-1]))
-        matrix = sparse.csr_array(own - groups.T @ (shares @ groups))
+        matrix = sparse.csr_array(gram - groups.T @ (shares @ groups))
         return matrix[self._large][:, self._large].tocsc()
 
 

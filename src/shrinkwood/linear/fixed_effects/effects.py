@@ -22,8 +22,8 @@ _ZERO_MEAN = 1e-16
 class FixedEffects(NamedTuple):
     """Arrays run over the levels of all the factors, of which f starts at `starts[f]`.
 
-    `information` is 0 for a level whose rows were all set aside. `slopes` has a line per column of
-    the design, with that column's own effects. `sets` has a line per pair of factors, with the
+    `information` is 0 for a level whose rows were all set aside. `slopes` has a row per column of
+    the design, with that column's effects. `sets` has a row per pair of factors, with the
     label of each level's connected set, or -1 where the level goes with any other.
     """
 
@@ -44,38 +44,42 @@ class FixedEffects(NamedTuple):
     ) -> "FixedEffects":
         """The levels set aside get what their dummies would: an exact fit, or a mean of zero."""
         assert within.factors is not None
-        factors, whole, screening = factors_of(within.whole), within.whole, within.screening
+        factors, all_rows, screening = (
+            factors_of(within.all_rows),
+            within.all_rows,
+            within.screening,
+        )
         used = within.factors
         totals = used.rows_by_level if information is None else used.sums(information)
-        lines = np.vstack([within.slopes, values]) * (totals > 0)
+        effects = np.vstack([within.slopes, values]) * (totals > 0)
         is_free = screening.all_zero | (factors.rows_by_level == 0)
         for f in range(len(factors)):  # a level that a fold lacks is an average one
-            own, weights = lines[:, factors.span(f)], totals[factors.span(f)]
-            own[:, is_free[factors.span(f)]] = (own @ weights / weights.sum())[:, None]
+            of_factor, weights = effects[:, factors.span(f)], totals[factors.span(f)]
+            of_factor[:, is_free[factors.span(f)]] = (of_factor @ weights / weights.sum())[:, None]
         if screening.singletons:
             rows = np.concatenate([rows for _, rows in screening.singletons])
-            targets = _exact_fits(whole.take(rows), family, coefficients)
+            targets = _exact_fits(all_rows.take(rows), family, coefficients)
             stop = len(rows)
             for f, batch in reversed(screening.singletons):
-                alone, own = factors.take(batch), targets[stop - len(batch) : stop]
-                lines[:, alone.codes[f]] += (own - sum(lines[:, c].T for c in alone.codes)).T
+                alone, fitted = factors.take(batch), targets[stop - len(batch) : stop]
+                effects[:, alone.codes[f]] += (fitted - sum(effects[:, c].T for c in alone.codes)).T
                 stop -= len(batch)
         if screening.all_zero.any():
-            lines[-1, screening.all_zero] += family.link.function(np.array(_ZERO_MEAN))
+            effects[-1, screening.all_zero] += family.link.function(np.array(_ZERO_MEAN))
             factors = factors.take(np.flatnonzero(~screening.all_zero[factors.codes].any(axis=0)))
         sets = np.empty((len(_pairs(factors)), factors.n_levels), np.int32)
-        for line, pair in zip(sets, _pairs(factors), strict=True):
-            line[:] = factors.connected_sets(*pair)
+        for labels, pair in zip(sets, _pairs(factors), strict=True):
+            labels[:] = factors.connected_sets(*pair)
         sets[:, is_free] = -1
-        return cls(factors.starts, lines[-1].copy(), totals, lines[:-1].copy(), sets)
+        return cls(factors.starts, effects[-1].copy(), totals, effects[:-1].copy(), sets)
 
     def unlinked(self, sample: Sample) -> np.ndarray:
         """The rows whose levels no chain of training rows joins, so that their sum is arbitrary."""
-        factors, found = factors_of(sample), np.zeros(sample.n, bool)
+        factors, is_unlinked = factors_of(sample), np.zeros(sample.n, bool)
         for labels, pair in zip(self.sets, _pairs(factors), strict=True):
             first, second = labels[factors.codes[list(pair)]]
-            found |= (first != second) & (first >= 0) & (second >= 0)
-        return found
+            is_unlinked |= (first != second) & (first >= 0) & (second >= 0)
+        return is_unlinked
 
     def set_aside(self, sample: Sample) -> np.ndarray:
         """The rows with a level that informed nothing, or with levels that are not linked."""
@@ -97,27 +101,27 @@ class FixedEffects(NamedTuple):
     def variance(self, sample: Sample) -> np.ndarray:
         """That of `added` at a dispersion of 1: exact for one factor, or for a balanced panel."""
         least = self.information[self.information > 0].min()
-        own = factors_of(sample).added(1 / np.maximum(self.information, least))
-        return own - (len(self.starts) - 2) / self.total_information
+        summed = factors_of(sample).added(1 / np.maximum(self.information, least))
+        return summed - (len(self.starts) - 2) / self.total_information
 
     def listed(self, design: Design) -> dict[str, pd.Series]:
         """In each connected set, the first level of every factor but the first is 0."""
-        found = []
+        by_factor = []
         for f, factor in enumerate(design.absorbed):
             levels = np.arange(self.starts[f], self.starts[f + 1])
-            found.append(
+            by_factor.append(
                 pd.Series(levels, factor.index())[self.information[levels] > 0].sort_index()
             )
-        values, first = self.values.copy(), found[0].to_numpy()
-        for labels, positions in zip(self.sets, found[1:], strict=False):
-            own, shift = positions.to_numpy(), np.zeros(len(values))
-            present, earliest = np.unique(labels[own], return_index=True)
-            shift[present] = values[own[earliest]]
-            values[own] -= shift[labels[own]]
+        values, first = self.values.copy(), by_factor[0].to_numpy()
+        for labels, positions in zip(self.sets, by_factor[1:], strict=False):
+            factor_levels, shift = positions.to_numpy(), np.zeros(len(values))
+            present, earliest = np.unique(labels[factor_levels], return_index=True)
+            shift[present] = values[factor_levels[earliest]]
+            values[factor_levels] -= shift[labels[factor_levels]]
             values[first] += shift[labels[first]]
         return {
             factor.name: pd.Series(values[positions], positions.index, name="effect")
-            for factor, positions in zip(design.absorbed, found, strict=True)
+            for factor, positions in zip(design.absorbed, by_factor, strict=True)
         }
 
     def check(self) -> None:

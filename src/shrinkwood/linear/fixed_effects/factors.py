@@ -14,7 +14,7 @@ UNWEIGHTED = np.empty(0)
 
 @dataclass(frozen=True, eq=False)
 class Factors:
-    """`codes` has a line per factor. Levels are numbered across them, factor f from `starts[f]`."""
+    """`codes` is factors by rows. Levels are numbered across them, factor f from `starts[f]`."""
 
     codes: np.ndarray
     starts: np.ndarray
@@ -23,8 +23,8 @@ class Factors:
     def of(cls, codes: Sequence[np.ndarray], sizes: Sequence[int]) -> "Factors":
         starts = np.cumsum([0, *sizes])
         stacked = np.empty((len(codes), len(codes[0])), np.uint32)
-        for line, own, start in zip(stacked, codes, starts.tolist(), strict=False):
-            np.add(own, start, out=line, casting="unsafe")
+        for shifted, factor_codes, start in zip(stacked, codes, starts.tolist(), strict=False):
+            np.add(factor_codes, start, out=shifted, casting="unsafe")
         return cls(stacked, starts)
 
     def __len__(self) -> int:
@@ -48,7 +48,7 @@ class Factors:
 
     def added(self, effects: np.ndarray) -> np.ndarray:
         """Each row's sum of the effects of its levels."""
-        return sum(effects.take(line, axis=0) for line in self.codes)  # type: ignore[return-value]
+        return sum(effects.take(codes, axis=0) for codes in self.codes)  # type: ignore[return-value]
 
     @cached_property
     def rows_by_level(self) -> np.ndarray:
@@ -85,32 +85,34 @@ class Screening(NamedTuple):
 def screened(factors: Factors, counts: np.ndarray | None, is_zero: np.ndarray | None) -> Screening:
     """Leave out the levels whose rows are all `is_zero`, then singletons until none is left."""
     all_zero, singletons = np.zeros(factors.n_levels, bool), []
-    left = factors.rows_by_level
+    rows_left = factors.rows_by_level
     if is_zero is not None:
-        all_zero = (left > 0) & (factors.sums(is_zero.astype(np.float64)) == left)
-    if not (all_zero.any() or (left == 1).any()):
+        all_zero = (rows_left > 0) & (factors.sums(is_zero.astype(np.float64)) == rows_left)
+    if not (all_zero.any() or (rows_left == 1).any()):
         return Screening(None, [], all_zero)
 
     is_kept = ~all_zero[factors.codes].any(axis=0)
-    left = factors.sums(is_kept.astype(np.float64))
+    rows_left = factors.sums(is_kept.astype(np.float64))
     # Where a level has one row left, the sum of its rows' positions is that row's.
     positions = factors.sums(np.arange(len(is_kept), dtype=np.float64) * is_kept)
-    doubtful = np.flatnonzero(left == 1)
-    while len(doubtful):
+    singleton_levels = np.flatnonzero(rows_left == 1)
+    while len(singleton_levels):
         touched = []
         for factor in range(len(factors)):
             span = factors.span(factor)
-            own = doubtful[(doubtful >= span.start) & (doubtful < span.stop)]
-            rows = positions[own[left[own] == 1]].astype(np.intp)
+            in_factor = singleton_levels[
+                (singleton_levels >= span.start) & (singleton_levels < span.stop)
+            ]
+            rows = positions[in_factor[rows_left[in_factor] == 1]].astype(np.intp)
             rows = rows if counts is None else rows[counts[rows] <= 1]
             if len(rows):
                 singletons.append((factor, rows))
                 is_kept[rows] = False
                 levels = factors.codes[:, rows].ravel()
-                np.subtract.at(left, levels, 1.0)
+                np.subtract.at(rows_left, levels, 1.0)
                 np.subtract.at(positions, levels, np.tile(rows, len(factors)))
                 touched.append(levels)
-        doubtful = np.unique(np.concatenate(touched)) if touched else doubtful[:0]
+        singleton_levels = np.unique(np.concatenate(touched)) if touched else singleton_levels[:0]
     kept = np.flatnonzero(is_kept).astype(np.int32)
     if is_zero is not None and singletons and len(kept):
         # A level may owe its only counts to singletons.

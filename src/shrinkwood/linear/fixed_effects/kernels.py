@@ -1,4 +1,4 @@
-"""The passes over the rows. `codes` has a line per factor, and numbers levels across all factors.
+"""The passes over the rows. `codes` is factors by rows, and numbers levels across all factors.
 
 An empty array of weights stands for weights of 1.
 """
@@ -35,8 +35,8 @@ def subtract_effects(
         explained = effects[codes[0, row]]
         for factor in range(1, len(codes)):
             explained += effects[codes[factor, row]]
-        values[row] = left = values[row] - explained
-        squares += left * left * weights[row] if is_weighted else left * left
+        values[row] = residual = values[row] - explained
+        squares += residual * residual * weights[row] if is_weighted else residual * residual
     return squares
 
 

@@ -35,13 +35,13 @@ class Regressors:
 
     @cached_property
     def coordinates(self) -> np.ndarray:
-        """A line each. Without instruments, no regression follows, so they replace the columns."""
+        """Rank by rows. Without instruments no regression follows, so they replace the columns."""
         within = self.within
         return within.combined(self.multiples, overwrite=within.design.instruments is None)
 
     def ways(self, labeller: Labeller) -> tuple[list[np.ndarray], list[np.ndarray]]:
         if labeller not in self._ways:
-            self._ways[labeller] = coded_ways(self.within.of_kept(labeller(self.within.whole)))
+            self._ways[labeller] = coded_ways(self.within.of_kept(labeller(self.within.all_rows)))
         return self._ways[labeller]
 
     def nested_in(self, codes: np.ndarray) -> list[int]:
@@ -61,7 +61,7 @@ class Regressors:
         """Of a `fit` that has its classical covariance. `residuals` are per unit of weight."""
         within = self.within
         return WithinScores(
-            head=within.whole,
+            head=within.all_rows,
             n=within.n,
             rank=fit.basis.rank + within.n_absorbed,
             bread=fit.bread,
@@ -87,12 +87,12 @@ class Regressors:
         fit = LinearFit(Gaussian(), basis, theta[:, None], identity, covariance, variance)
         return fit, self.scores(fit, within.combined(residual), variance)
 
-    def regress(self, target: np.ndarray, errors: CovarianceEstimator) -> LinearFit:
+    def regress(self, target: np.ndarray, estimator: CovarianceEstimator) -> LinearFit:
         """Least squares of any multiples of the columns."""
         upper = self.within.qr.upper
         theta = (upper @ target) @ (upper @ self.multiples)
         fit, scores = self.of_residual(theta, target - self.multiples @ theta)
-        return replace(fit, covariance=errors(scores))
+        return replace(fit, covariance=estimator(scores))
 
 
 @dataclass(eq=False, kw_only=True)

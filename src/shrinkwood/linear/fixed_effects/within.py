@@ -29,18 +29,18 @@ def screening_of(sample: Sample, factors: Factors) -> Screening:
 
 
 class Within:
-    """`columns` has a line per column of the design, then per instrument, then the response.
+    """`columns[j]` is a column of the design, then an instrument, and last the response.
 
-    All but `whole` speaks of the rows that `screening` kept.
-    "Multiples" are arrays with a row for the constant and then one per line of `columns`.
+    All but `all_rows` speaks of the rows that `screening` kept.
+    "Multiples" are arrays with a row for the constant and then one per entry of `columns`.
     """
 
-    def __init__(self, whole: Sample, n_jobs: int | None) -> None:
-        self.whole, self.design = whole, whole.design
+    def __init__(self, all_rows: Sample, n_jobs: int | None) -> None:
+        self.all_rows, self.design = all_rows, all_rows.design
         self.n_jobs, self.n_absorbed = n_jobs, 0
         self.factors: Factors | None = None
         self.screening = Screening(None, [], np.empty(0, bool))
-        if whole.design.absorbed:
+        if all_rows.design.absorbed:
             self._screen()
         sample = self._kept_rows()  # not held on to: least squares needs no second copy of them
         self.n_rows, self.counts = sample.n, sample.counts
@@ -58,18 +58,22 @@ class Within:
         self._blocks = row_blocks(sample.n, max(_BLOCK_CELLS // len(self.columns), 4096))
         self._rounding = rounding_of(self.columns[:, :500].T.copy())
         self._rounding[: self.width] = column_rounding(sample, self._rounding[: self.width])
-        some = self.columns[:, :: 1 + sample.n // 10_000]
-        self._sizes: np.ndarray | None = np.abs(some).mean(axis=1)
+        subsample = self.columns[:, :: 1 + sample.n // 10_000]
+        self._sizes: np.ndarray | None = np.abs(subsample).mean(axis=1)
 
     def _kept_rows(self) -> Sample:
-        return self.whole if self.screening.kept is None else self.whole.take(self.screening.kept)
+        return (
+            self.all_rows
+            if self.screening.kept is None
+            else self.all_rows.take(self.screening.kept)
+        )
 
     def of_kept(self, values: np.ndarray) -> np.ndarray:
-        """From values for each row of `whole`."""
+        """From values for each row of `all_rows`."""
         return values if self.screening.kept is None else values[self.screening.kept]
 
     def blocks(self) -> Blocks:
-        rows, kept = Blocks(self.whole, self.n_jobs), self.screening.kept
+        rows, kept = Blocks(self.all_rows, self.n_jobs), self.screening.kept
         return rows if kept is None else rows.among(kept)
 
     @cached_property
@@ -78,8 +82,8 @@ class Within:
         return Demeaner(self.factors, self.n_jobs)
 
     def _screen(self) -> None:
-        factors = factors_of(self.whole)
-        self.screening = screening_of(self.whole, factors)
+        factors = factors_of(self.all_rows)
+        self.screening = screening_of(self.all_rows, factors)
         if (kept := self.screening.kept) is not None:
             if not len(kept):
                 names = " + ".join(factor.name for factor in self.design.absorbed)
@@ -104,16 +108,16 @@ class Within:
         if self.factors is None:
             centre = np.average(self.columns, axis=1, weights=weights)
             self.columns -= centre[:, None]
-            upper, found = self._upper(weights), centre[-1:]
+            upper, response_effects = self._upper(weights), centre[-1:]
         else:
             effects, swept = self._demeaner.demean(self.columns, weights)
             self.slopes += effects[: self.width]
-            upper, found = self._upper(weights), effects[-1]
+            upper, response_effects = self._upper(weights), effects[-1]
             if self._sizes is not None:
                 upper, self._sizes = self._without_absorbed(upper, self._sizes, swept), None
         self.qr = QRFactor(np.append(0.0, centre), upper, np.append(0.0, self._rounding))
         refuse_extremes(upper, self.design)
-        return found
+        return response_effects
 
     def stop_sweeping(self) -> None:
         """Free the solver's copy of the rows, before the errors need that room."""
@@ -153,42 +157,42 @@ class Within:
         """`qr` without the instruments."""
         return self.qr.of_columns(np.arange(self.width))
 
-    def raw(self, line: int) -> np.ndarray:
-        """The multiples that give one line of `columns`, with its mean if that was taken out."""
-        multiples, at = np.zeros(len(self.columns) + 1), 1 + line % len(self.columns)
+    def raw(self, column: int) -> np.ndarray:
+        """The multiples that give one of the `columns`, with its mean if that was taken out."""
+        multiples, at = np.zeros(len(self.columns) + 1), 1 + column % len(self.columns)
         multiples[0], multiples[at] = self.qr.centre[at], 1.0
         return multiples
 
-    def multiples(self, basis: Basis, lines: np.ndarray | None = None) -> np.ndarray:
-        """Those that give the coordinates of a basis of these lines; by default, the design's."""
-        at = 1 + (np.arange(self.width) if lines is None else lines)
-        found = np.zeros((len(self.columns) + 1, basis.rank))
-        found[at] = basis.whitener[1:]
-        found[0] = basis.whitener[0] + (self.qr.centre[at] - basis.centre) @ basis.whitener[1:]
-        return found
+    def multiples(self, basis: Basis, positions: np.ndarray | None = None) -> np.ndarray:
+        """Those that give the coordinates of a basis of these columns, or of the design."""
+        at = 1 + (np.arange(self.width) if positions is None else positions)
+        multiples = np.zeros((len(self.columns) + 1, basis.rank))
+        multiples[at] = basis.whitener[1:]
+        multiples[0] = basis.whitener[0] + (self.qr.centre[at] - basis.centre) @ basis.whitener[1:]
+        return multiples
 
     def combined(self, multiples: np.ndarray, *, overwrite: bool = False) -> np.ndarray:
-        """The rows' values: a vector, or a line per column of `multiples`.
+        """The rows' values: a vector, or one for each column of `multiples`.
 
-        With `overwrite`, those lines take the room of `columns`, which must not be read again.
+        With `overwrite`, they take the room of `columns`, which must not be read again.
         """
         shape = (*multiples.shape[1:], self.n_rows)
-        found = self.columns[: shape[0]] if overwrite else np.empty(shape)
-        by_line, constant = multiples[1:].T, np.asarray(multiples[0])[..., None]
+        values = self.columns[: shape[0]] if overwrite else np.empty(shape)
+        by_column, constant = multiples[1:].T, np.asarray(multiples[0])[..., None]
 
         def fill(rows: slice) -> None:
-            np.add(by_line @ self.columns[:, rows], constant, out=found[..., rows])
+            np.add(by_column @ self.columns[:, rows], constant, out=values[..., rows])
 
         thread_map(fill, self._blocks, n_jobs=self.n_jobs)
-        return found
+        return values
 
     def dropped(self) -> dict[str, float]:
         """The entries of `fit_stats` on the rows that the effects fit whatever their value."""
         if self.factors is None:
             return {}
-        counts = np.ones(self.whole.n) if self.whole.counts is None else self.whole.counts
-        alone = sum(float(counts[rows].sum()) for _, rows in self.screening.singletons)
-        found = {"n_absorbed": float(self.n_absorbed), "n_singletons": float(alone)}
-        if self.whole.task == "count":
-            found["n_all_zero"] = float(counts.sum()) - self.n - alone
-        return found
+        counts = np.ones(self.all_rows.n) if self.all_rows.counts is None else self.all_rows.counts
+        n_singletons = sum(float(counts[rows].sum()) for _, rows in self.screening.singletons)
+        statistics = {"n_absorbed": float(self.n_absorbed), "n_singletons": float(n_singletons)}
+        if self.all_rows.task == "count":
+            statistics["n_all_zero"] = float(counts.sum()) - self.n - n_singletons
+        return statistics

@@ -26,7 +26,7 @@ from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.rows import MAX_COEFFICIENTS, refuse_wide
 from shrinkwood.linear.subsets.exact import MAX_TERMS, STEPWISE, exact
 from shrinkwood.linear.subsets.held_out import cautious_leave_one_out, fold_losses, predictions
-from shrinkwood.linear.subsets.stepwise import Problem, Subset, backward, forward
+from shrinkwood.linear.subsets.stepwise import Subset, SubsetProblem, backward, forward
 from shrinkwood.linear.subsets.summary import subsets_summary
 from shrinkwood.numerics.qr import QRFactor, merge
 from shrinkwood.numerics.seeds import RandomState
@@ -141,9 +141,9 @@ class BestSubset(Linear, Regressor):
                     predicted[unseen] = predictions(part, coefficients)
                 self._hold_out(sample, predicted)
             elif sample.groups is None and problem.starts[-1] + 1 < sample.n:
-                some = some_rows(sample.n)
-                part = sample if len(some) == sample.n else sample.take(some)
-                self._hold_out(sample, cautious_leave_one_out(part, chosen, problem.full), some)
+                held_out = some_rows(sample.n)
+                part = sample if len(held_out) == sample.n else sample.take(held_out)
+                self._hold_out(sample, cautious_leave_one_out(part, chosen, problem.full), held_out)
 
     def _fits_partitions(self) -> bool:
         return True
@@ -196,8 +196,8 @@ class BestSubset(Linear, Regressor):
             positions.add(position)
         return tuple(sorted(positions))
 
-    def _problem(self, design: Design, qr: QRFactor) -> Problem:
-        return Problem(qr, design.intercept, design.layout.starts, self._kept(design))
+    def _problem(self, design: Design, qr: QRFactor) -> SubsetProblem:
+        return SubsetProblem(qr, design.intercept, design.layout.starts, self._kept(design))
 
     def _folds(self, sample: Sample, folds: list[Fold]) -> list[FoldSummary]:
         summarised = partial(_factorised, n_jobs=self.n_jobs)
@@ -214,7 +214,7 @@ class BestSubset(Linear, Regressor):
 
     def _fit_rows(
         self, rows: RowBlocks, folds: list[FoldSummary]
-    ) -> tuple[Problem, Solution, list[np.ndarray]]:
+    ) -> tuple[SubsetProblem, Solution, list[np.ndarray]]:
         """The whole fit, from summaries of blocks. `_check_request` comes first.
 
         Gives the problem, the chosen fit, and each fold's coefficients at the chosen size.
@@ -248,7 +248,7 @@ class BestSubset(Linear, Regressor):
         self.subsets_ = table[(table.index > 0) | (best == 0)]
         return problem, chosen, by_fold
 
-    def _table(self, problem: Problem, fits: Fits) -> pd.DataFrame:
+    def _table(self, problem: SubsetProblem, fits: Fits) -> pd.DataFrame:
         subsets, (rss, ranks) = list(fits), map(np.array, zip(*fits.values(), strict=True))
         n, names = self.n_obs_, self.design_.term_names
         full = problem.full if problem.starts[-1] < n else None
@@ -282,7 +282,9 @@ class BestSubset(Linear, Regressor):
             )
         return int(np.nanargmin(scores))
 
-    def _leaner_rivals(self, problem: Problem, most: int, table: pd.DataFrame, best: int) -> Fits:
+    def _leaner_rivals(
+        self, problem: SubsetProblem, most: int, table: pd.DataFrame, best: int
+    ) -> Fits:
         """The criterion's true optimum, if it is not the best of its size.
 
         A wide factor can win a size on its many columns alone. So a second search counts columns,
@@ -304,8 +306,8 @@ class BestSubset(Linear, Regressor):
                 (2 if self.criterion == "aic" else np.log(n)) * (rank - ranks) / n
             )
         limits = np.where(ranks < n, limits * (1 - 1e-9), -np.inf)
-        found = exact(problem, most, 1, self.n_jobs, limits)
-        fits = _measured(problem, [terms for terms, _ in found])
+        subsets = exact(problem, most, 1, self.n_jobs, limits)
+        fits = _measured(problem, [terms for terms, _ in subsets])
         return dict([list(fits.items())[self._best(self._table(problem, fits))]]) if fits else {}
 
     def _cross_validated(
@@ -314,15 +316,15 @@ class BestSubset(Linear, Regressor):
         sizes, first = np.unique(table.index, return_index=True)
         tasks = [(self._problem(fold.design, fold.train), fold.test) for fold in folds]
         with progress(_("Searching subsets in each fold"), len(tasks)) as advance:
-            found = parallel_map(
+            results = parallel_map(
                 _held_out_losses, tasks, self.search, sizes, n_jobs=self.n_jobs, advance=advance
             )
-        losses = np.array([own for own, _coefficients in found])
-        mean, error = cv_curve(losses, np.array([f.test.total_weight for f in folds]))
+        losses = np.array([by_size for by_size, _coefficients in results])
+        mean, std_error = cv_curve(losses, np.array([f.test.total_weight for f in folds]))
         curve = np.full((2, len(table)), np.nan)
-        curve[:, first] = mean, error
-        best = choose(mean, error, self.rule)
-        by_fold = [coefficients[best] for _own, coefficients in found]
+        curve[:, first] = mean, std_error
+        best = choose(mean, std_error, self.rule)
+        by_fold = [coefficients[best] for _by_size, coefficients in results]
         return table.assign(cv_mean=curve[0], cv_se=curve[1]), int(first[best]), by_fold
 
     def _can_list_submodels(self) -> bool:
@@ -353,8 +355,8 @@ class BestSubset(Linear, Regressor):
                 max_listed_terms=MAX_LISTED_TERMS,
             )
         with single_blas:
-            found = exact(problem, self.max_size or problem.n_terms, comb(count, count // 2))
-            table = self._table(problem, _measured(problem, [terms for terms, _ in found]))
+            subsets = exact(problem, self.max_size or problem.n_terms, comb(count, count // 2))
+            table = self._table(problem, _measured(problem, [terms for terms, _ in subsets]))
         return table if empty else table[table.index > 0]
 
     def coef_table(self) -> pd.DataFrame:
@@ -379,18 +381,20 @@ def _factorised(sample: Sample, n_jobs: int | None = 1) -> QRFactor:
     return factorise(Blocks(sample, n_jobs))
 
 
-def _search(problem: Problem, search: str, most: int, n_best: int, n_jobs: Any) -> list[Subset]:
+def _search(
+    problem: SubsetProblem, search: str, most: int, n_best: int, n_jobs: Any
+) -> list[Subset]:
     if search == "exact":
         return [terms for terms, _ in exact(problem, most, n_best, n_jobs)]
     return (forward if search == "forward" else backward)(problem, most)
 
 
-def _measured(problem: Problem, subsets: list[Subset]) -> Fits:
+def _measured(problem: SubsetProblem, subsets: list[Subset]) -> Fits:
     return {terms: fit for terms in subsets if (fit := problem.measure(terms))}
 
 
 def _held_out_losses(
-    search: str, sizes: np.ndarray, task: tuple[Problem, QRFactor]
+    search: str, sizes: np.ndarray, task: tuple[SubsetProblem, QRFactor]
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each size, the mean squared error and coefficients of the fold's best model up to it."""
     problem, test = task

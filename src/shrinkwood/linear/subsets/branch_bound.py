@@ -1,5 +1,7 @@
 """Branch and bound over dropped terms, on the inverse of the cross-products.
 
+For each size, it finds the subsets S with the least residual sum of squares, min ‖y - X_S b‖².
+
 A node is a model and the terms still free to leave it. With V the inverse and b the
 coefficients, dropping column j adds b_j²/V_jj to the residual sum and changes V by one outer
 product (Furnival and Wilson 1974). Free terms are ordered by that cost at every node (Hofmann,
@@ -51,7 +53,7 @@ class Root(NamedTuple):
     rss: float
 
 
-class Board(NamedTuple):
+class Incumbents(NamedTuple):
     """By size: the best models so far, and the residual sum that a newcomer must beat."""
 
     rss: np.ndarray
@@ -156,9 +158,9 @@ def _order_terms(root: Root, work: Workspace, depth: int, free: int) -> int:
         keys[np.uintp(n_free)] = np.float64(cost).view(np.int64) >> 37 << 6 | np.int64(term)
         n_free, free = n_free + 1, free & (free - 1)
     for j in range(0, n_free, 2 * LANES):
-        own, places = load(keys, j), broadcast(np.uint32(0))
+        lane_keys, places = load(keys, j), broadcast(np.uint32(0))
         for other in range(n_free):
-            places = where(own >= keys[other], places, places + 1)
+            places = where(lane_keys >= keys[other], places, places + 1)
         store(work.places, j, places)
     for j in range(n_free):
         work.order[work.places[j]] = keys[j] & 63
@@ -166,32 +168,32 @@ def _order_terms(root: Root, work: Workspace, depth: int, free: int) -> int:
 
 
 @kernel(allocates=False, inline="always")
-def _record(board: Board, size: int, rss: float, model: int) -> None:
+def _record(incumbents: Incumbents, size: int, rss: float, model: int) -> None:
     worst = 0
-    for place in range(board.rss.shape[1]):
-        if board.rss[size, place] > board.rss[size, worst]:
+    for place in range(incumbents.rss.shape[1]):
+        if incumbents.rss[size, place] > incumbents.rss[size, worst]:
             worst = place
-    board.rss[size, worst], board.models[size, worst] = rss, model
+    incumbents.rss[size, worst], incumbents.models[size, worst] = rss, model
     highest = 0.0
-    for place in range(board.rss.shape[1]):
-        highest = max(highest, board.rss[size, place])
-    board.limits[size] = min(board.limits[size], highest * TIE)
+    for place in range(incumbents.rss.shape[1]):
+        highest = max(highest, incumbents.rss[size, place])
+    incumbents.limits[size] = min(incumbents.limits[size], highest * TIE)
 
 
 @kernel(allocates=False)
 def explore(
     root: Root,
     work: Workspace,
-    board: Board,
+    incumbents: Incumbents,
     stack: np.ndarray,
     top: int,
     budget: int,
-    haste: float,
+    bound_factor: float,
 ) -> int:
     """Visit up to `budget` nodes from the `top` rows of `stack`, and return how many are left.
 
     A row holds a model and its free terms; with n terms, the stack needs room for n² more. Bounds
-    are multiplied by `haste`: above 1, the search is quick and may miss the best.
+    are multiplied by `bound_factor`: above 1, the search is quick and may miss the best.
     """
     models, order, shares, floors = work.models, work.order, work.shares, work.floors
     level, widest = 0, 1
@@ -213,8 +215,8 @@ def explore(
             models[level] = models[level - 1] & ~(1 << term)
             work.depths[level], work.sizes[level], work.sums[level] = depth, size, rss
         n_terms = root.n_terms - level
-        if rss < board.limits[size] and n_terms <= root.most_terms:
-            _record(board, size, rss, model)
+        if rss < incumbents.limits[size] and n_terms <= root.most_terms:
+            _record(incumbents, size, rss, model)
 
         n_free = _order_terms(root, work, depth, free)
         # Read from the end, `floors` is at most the smallest share, the next smallest, and so on.
@@ -225,7 +227,7 @@ def explore(
         least_size = size - free_size
         highest = -np.inf
         for target in range(size - 1, least_size - 1, -1):
-            highest = max(highest, board.limits[np.uintp(target)])
+            highest = max(highest, incumbents.limits[np.uintp(target)])
             work.ceilings[np.uintp(target)] = highest
 
         for place in range(min(n_free, root.most_terms - (n_terms - n_free) + 1)):
@@ -233,14 +235,14 @@ def explore(
             free &= ~(1 << term)
             reached, smallest = size - root.sizes[np.uintp(term)], least_size
             least_size += root.sizes[np.uintp(term)]
-            if rss + haste * cost >= work.ceilings[np.uintp(smallest)]:
+            if rss + bound_factor * cost >= work.ceilings[np.uintp(smallest)]:
                 continue
             summed, cheapest = shares[np.uintp(term)], n_free
             for target in range(reached, smallest - 1, -1):
                 if target < reached:  # one more term must go
                     cheapest, reached = cheapest - 1, reached - widest
                     summed += floors[np.uintp(cheapest)]
-                if rss + haste * max(cost, summed) < board.limits[np.uintp(target)]:
+                if rss + bound_factor * max(cost, summed) < incumbents.limits[np.uintp(target)]:
                     stack[top, 0], stack[top, 1] = model & ~(1 << term), free
                     top += 1
                     break

@@ -8,9 +8,9 @@ from scipy.linalg import lapack
 
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, deferred
-from shrinkwood.linear.basis import exact_ties
-from shrinkwood.linear.subsets.branch_bound import TIE, Board, Root, explore, workspace
-from shrinkwood.linear.subsets.stepwise import Problem, Subset, remainder_of
+from shrinkwood.linear.basis import aliased_sets
+from shrinkwood.linear.subsets.branch_bound import TIE, Incumbents, Root, explore, workspace
+from shrinkwood.linear.subsets.stepwise import Subset, SubsetProblem, remainder_of
 from shrinkwood.numerics.qr import upper_of
 from shrinkwood.runtime.jit.simd import LANES
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_map
@@ -22,14 +22,14 @@ _MOST_ROOTS = 100_000
 # The kernel works on the inverse, and so loses as many digits as the largest inflation has.
 _MOST_INFLATION = 1e5
 # Neither number depends on the threads, so neither does the order of the search.
-_PILES = 8
+_BATCHES = 8
 _FIRST_BUDGET, _LAST_BUDGET = 2_000, 50_000
-# A hasty search goes first: it is nearly right, and good limits halve the exact one.
-_HASTE = 3.0
+# A heuristic search goes first: it is nearly right, and good limits halve the exact one.
+_HEURISTIC_FACTOR = 3.0
 
 
 def exact(
-    problem: Problem,
+    problem: SubsetProblem,
     most_terms: int,
     n_best: int = 1,
     n_jobs: int | None = 1,
@@ -41,32 +41,36 @@ def exact(
     its residual sum is below the limit for that number.
     """
     optional = problem.optional()
-    _refuse_many_ties(problem)
+    _refuse_much_aliasing(problem)
     most, by_rank = most_terms - len(problem.keep), rank_limits is not None
     limits = np.where(np.arange(len(optional) + 1) <= most, np.inf, -np.inf)
-    board = _empty_board(limits if rank_limits is None else rank_limits, n_best)
+    incumbents = _no_incumbents(limits if rank_limits is None else rank_limits, n_best)
     with progress(_("Searching subsets"), 1.0) as advance:
-        for root, share in _roots(problem, most, by_rank, board.limits):
+        for root, share in _roots(problem, most, by_rank, incumbents.limits):
             if root is None:
                 advance(share)
             else:
-                _search(root, board, n_jobs, share, advance)
-    found = board.rss < np.inf
+                _search(root, incumbents, n_jobs, share, advance)
+    is_filled = incumbents.rss < np.inf
     return [
         (
             tuple(sorted([*problem.keep, *(t for k, t in enumerate(optional) if model >> k & 1)])),
             rss,
         )
-        for model, rss in zip(board.models[found].tolist(), board.rss[found].tolist(), strict=True)
+        for model, rss in zip(
+            incumbents.models[is_filled].tolist(), incumbents.rss[is_filled].tolist(), strict=True
+        )
     ]
 
 
-def _refuse_many_ties(problem: Problem) -> None:
+def _refuse_much_aliasing(problem: SubsetProblem) -> None:
     basis = problem.full.basis
     if basis.kept[1:].all():
         return
-    ties = {frozenset(problem.term_of[tie[1:]]) for tie in exact_ties(problem.qr, basis)}
-    if prod(max(1, len(tie - set(problem.keep))) for tie in ties) > _MOST_ROOTS:
+    term_sets = {
+        frozenset(problem.term_of[members[1:]]) for members in aliased_sets(problem.qr, basis)
+    }
+    if prod(max(1, len(members - set(problem.keep))) for members in term_sets) > _MOST_ROOTS:
         raise ShrinkwoodError(
             "{count} columns are exact combinations of others, too many for an exact search."
             " Leave them out; OLS lists them in aliased_. {stepwise}",
@@ -75,17 +79,17 @@ def _refuse_many_ties(problem: Problem) -> None:
         )
 
 
-def _empty_board(limits: np.ndarray, n_best: int) -> Board:
+def _no_incumbents(limits: np.ndarray, n_best: int) -> Incumbents:
     shape = (len(limits), n_best)
-    return Board(np.full(shape, np.inf), np.zeros(shape, np.int64), limits.copy())
+    return Incumbents(np.full(shape, np.inf), np.zeros(shape, np.int64), limits.copy())
 
 
 def _roots(
-    problem: Problem, most: int, by_rank: bool, limits: np.ndarray
+    problem: SubsetProblem, most: int, by_rank: bool, limits: np.ndarray
 ) -> Iterator[tuple[Root | None, float]]:
     """Split the search until the free terms are well conditioned; None is a part ruled out.
 
-    A term in a tie, exact or near, is either left out or taken for good. Taking it is an
+    A term that is aliased, or nearly so, is either left out or taken for good. Taking it is an
     orthogonal projection, which loses nothing. Each part comes with its share of the search.
     """
     optional, start = problem.optional(), remainder_of(problem)
@@ -148,26 +152,29 @@ def _safe_inverse(upper: np.ndarray) -> np.ndarray | None:
 
 def _search(
     root: Root,
-    board: Board,
+    incumbents: Incumbents,
     n_jobs: int | None,
     share: float,
     advance: Callable[[float], None],
 ) -> None:
-    """Each round deals the open nodes into piles, which learn of each other's finds after it."""
+    """Each round splits the open nodes into batches, which share their incumbents after it."""
     free = sum(1 << k for k in np.flatnonzero(root.sizes).tolist())
     nodes, budget = np.array([[root.model, free]], np.int64), _FIRST_BUDGET
-    whole, left = _work(nodes), 1.0
-    if board.rss.shape[1] == 1:  # runners-up would be listed twice
-        _merge(board, [_explore_pile(root, board, _LAST_BUDGET, _HASTE, nodes)[0]])
+    total_work, left = _work(nodes), 1.0
+    if incumbents.rss.shape[1] == 1:  # runners-up would be listed twice
+        _merge(
+            incumbents,
+            [_explore_batch(root, incumbents, _LAST_BUDGET, _HEURISTIC_FACTOR, nodes)[0]],
+        )
     while len(nodes):
-        piles = [nodes[k::_PILES] for k in range(min(_PILES, len(nodes)))]
-        results = thread_map(_explore_pile, piles, root, board, budget, 1.0, n_jobs=n_jobs)
-        _merge(board, [found for found, _ in results])
+        batches = [nodes[k::_BATCHES] for k in range(min(_BATCHES, len(nodes)))]
+        results = thread_map(_explore_batch, batches, root, incumbents, budget, 1.0, n_jobs=n_jobs)
+        _merge(incumbents, [batch_best for batch_best, _ in results])
         nodes = np.concatenate([rest for _, rest in results])
         # Small subtrees go first, from the top of the stack: they set the limits for large ones.
         nodes = nodes[np.argsort(-np.bitwise_count(nodes[:, 1]).astype(int), kind="stable")]
         budget = min(_LAST_BUDGET, budget + budget // 4)
-        done = max(0.0, left - _work(nodes) / whole)
+        done = max(0.0, left - _work(nodes) / total_work)
         advance(share * done)
         left -= done
 
@@ -177,19 +184,21 @@ def _work(nodes: np.ndarray) -> float:
     return float(np.sum(1.33 ** np.bitwise_count(nodes[:, 1]).astype(float)))
 
 
-def _explore_pile(
-    root: Root, board: Board, budget: int, haste: float, nodes: np.ndarray
-) -> tuple[Board, np.ndarray]:
-    found = _empty_board(board.limits, board.rss.shape[1])
+def _explore_batch(
+    root: Root, incumbents: Incumbents, budget: int, bound_factor: float, nodes: np.ndarray
+) -> tuple[Incumbents, np.ndarray]:
+    batch_best = _no_incumbents(incumbents.limits, incumbents.rss.shape[1])
     stack = np.empty((len(nodes) + (len(root.sizes) + 1) ** 2, 2), np.int64)
     stack[: len(nodes)] = nodes
-    return found, stack[: explore(root, workspace(root), found, stack, len(nodes), budget, haste)]
+    return batch_best, stack[
+        : explore(root, workspace(root), batch_best, stack, len(nodes), budget, bound_factor)
+    ]
 
 
-def _merge(board: Board, others: list[Board]) -> None:
-    rss = np.hstack([part.rss for part in (board, *others)])
-    models = np.hstack([part.models for part in (board, *others)])
-    best = np.argsort(rss, axis=1, kind="stable")[:, : board.rss.shape[1]]
-    board.rss[:] = np.take_along_axis(rss, best, axis=1)
-    board.models[:] = np.take_along_axis(models, best, axis=1)
-    np.minimum(board.limits, board.rss[:, -1] * TIE, out=board.limits)
+def _merge(incumbents: Incumbents, others: list[Incumbents]) -> None:
+    rss = np.hstack([part.rss for part in (incumbents, *others)])
+    models = np.hstack([part.models for part in (incumbents, *others)])
+    best = np.argsort(rss, axis=1, kind="stable")[:, : incumbents.rss.shape[1]]
+    incumbents.rss[:] = np.take_along_axis(rss, best, axis=1)
+    incumbents.models[:] = np.take_along_axis(models, best, axis=1)
+    np.minimum(incumbents.limits, incumbents.rss[:, -1] * TIE, out=incumbents.limits)

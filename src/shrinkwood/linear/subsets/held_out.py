@@ -5,12 +5,12 @@ import numpy as np
 from shrinkwood.design.sample import Sample
 from shrinkwood.linear.basis import Solution
 from shrinkwood.linear.rows import dense
-from shrinkwood.linear.subsets.stepwise import Problem, Subset
+from shrinkwood.linear.subsets.stepwise import Subset, SubsetProblem
 from shrinkwood.numerics.qr import QRFactor
 
 
 def fold_losses(
-    problem: Problem, subsets: list[Subset], test: QRFactor
+    problem: SubsetProblem, subsets: list[Subset], test: QRFactor
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each subset's mean squared error on the `test` rows, and its coefficients."""
     centre = problem.qr.centre * problem.intercept
@@ -37,9 +37,14 @@ def cautious_leave_one_out(rows: Sample, chosen: Solution, full: Solution) -> np
     """
     matrix, weights = dense(rows), 1.0 if rows.prior_weights is None else rows.prior_weights
     response = rows.y if rows.offset is None else rows.y - rows.offset
-    errors = np.full((2, rows.n), np.nan)
-    for own, fit in zip(errors, (chosen, full), strict=True):
+    residuals = np.full((2, rows.n), np.nan)
+    for of_fit, fit in zip(residuals, (chosen, full), strict=True):
         coordinates = fit.basis.of(matrix)
-        spare = 1 - weights * np.einsum("ij,ij->i", coordinates, coordinates)
-        np.divide(response - coordinates @ fit.effects, spare, out=own, where=spare > 1e-8)
-    return rows.y - errors[np.nansum(weights * errors**2, axis=1).argmax()]
+        one_minus_leverage = 1 - weights * np.einsum("ij,ij->i", coordinates, coordinates)
+        np.divide(
+            response - coordinates @ fit.effects,
+            one_minus_leverage,
+            out=of_fit,
+            where=one_minus_leverage > 1e-8,
+        )
+    return rows.y - residuals[np.nansum(weights * residuals**2, axis=1).argmax()]

@@ -16,7 +16,7 @@ Subset = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Problem:
+class SubsetProblem:
     """Term t owns the design's columns `starts[t]:starts[t + 1]`."""
 
     qr: QRFactor
@@ -96,21 +96,25 @@ class Remainder(NamedTuple):
         )
 
 
-def remainder_of(problem: Problem) -> Remainder:
+def remainder_of(problem: SubsetProblem) -> Remainder:
     """What the intercept and the terms to keep leave."""
     qr, intercept = problem.qr, problem.intercept
     upper = qr.upper[1:] if intercept else qr.about(0.0)
-    scales = np.where(varying(qr, intercept), rank_tolerances(qr).nothing, np.inf)
+    scales = np.where(varying(qr, intercept), rank_tolerances(qr).negligible, np.inf)
     remainder = Remainder(upper[:, 1:-1] / scales[1:], upper[:, -1], problem.starts)
     for term in problem.keep:
         remainder = remainder.after(term)
     return remainder
 
 
-def forward(problem: Problem, most_terms: int) -> list[Subset]:
-    """Add the term that lowers the residual sum most, while any adds something."""
+def forward(problem: SubsetProblem, most_terms: int) -> list[Subset]:
+    """Add the term that lowers the residual sum most, while any adds something.
+
+    With Q an orthonormal basis of what a term adds, and r the residual, the sum falls by ‖Q'r‖².
+    The update is r ← r - QQ'r, and likewise for every column.
+    """
     remainder = remainder_of(problem)
-    found, waiting = [remainder.terms], np.ones(problem.n_terms, bool)
+    path, waiting = [remainder.terms], np.ones(problem.n_terms, bool)
     waiting[list(problem.keep)] = False
     single = np.diff(problem.starts) == 1
     while len(remainder.terms) < most_terms:
@@ -127,24 +131,27 @@ def forward(problem: Problem, most_terms: int) -> list[Subset]:
             break
         best = int(np.argmax(gains >= gains.max() * (1 - 1e-10)))  # of twins, the first
         remainder, waiting[best] = remainder.after(best), False
-        found.append(remainder.terms)
-    return found
+        path.append(remainder.terms)
+    return path
 
 
-def backward(problem: Problem, most_terms: int) -> list[Subset]:
-    """From all terms, remove the one that raises the residual sum least."""
+def backward(problem: SubsetProblem, most_terms: int) -> list[Subset]:
+    """From all terms, remove the one that raises the residual sum least.
+
+    A term with the coefficients b, and the block V of (X'X)⁻¹, raises it by b'V⁻¹b.
+    """
     terms = tuple(range(problem.n_terms))
-    found = [terms]
+    path = [terms]
     while len(terms) > len(problem.keep):
         raise_if_stopped()
         candidates = [term for term in reversed(terms) if term not in problem.keep]
         leaving = candidates[int(np.argmin(_costs(problem, terms, candidates)))]
         terms = tuple(term for term in terms if term != leaving)
-        found.append(terms)
-    return [terms for terms in reversed(found) if len(terms) <= most_terms]
+        path.append(terms)
+    return [terms for terms in reversed(path) if len(terms) <= most_terms]
 
 
-def _costs(problem: Problem, terms: Subset, candidates: list[int]) -> list[float]:
+def _costs(problem: SubsetProblem, terms: Subset, candidates: list[int]) -> list[float]:
     """What removing each candidate adds to the residual sum; -1 if the others make up for it."""
     basis, effects, rss = problem.refit(terms)
     usable = varying(problem.qr, problem.intercept)[1:] & problem.columns(terms)
@@ -153,8 +160,8 @@ def _costs(problem: Problem, terms: Subset, candidates: list[int]) -> list[float
         return [fit.rss - rss if fit.basis.rank < basis.rank else -1.0 for fit in fits]
     costs = []
     for term in candidates:
-        own = slice(problem.starts[term] + 1, problem.starts[term + 1] + 1)
-        rows = basis.whitener[own][basis.kept[own]]
+        in_term = slice(problem.starts[term] + 1, problem.starts[term + 1] + 1)
+        rows = basis.whitener[in_term][basis.kept[in_term]]
         axes = rows.T / np.linalg.norm(rows) if len(rows) == 1 else np.linalg.qr(rows.T)[0]
         costs.append(float(np.sum((effects @ axes) ** 2)) if len(rows) else -1.0)
     return costs
