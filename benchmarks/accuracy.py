@@ -118,8 +118,8 @@ def _lightgbm(train: pd.DataFrame, test: pd.DataFrame) -> tuple[Any, pd.DataFram
 
 def _ours(fit: Callable, train: pd.DataFrame, test: pd.DataFrame) -> tuple[Any, pd.DataFrame]:
     """A level that the training rows lack is made a gap, so that every model answers every row."""
-    known = {name: test[name].where(test[name].isin(train[name])) for name in _factors(train)}
-    return fit(train), test.assign(**known)
+    seen_levels = {name: test[name].where(test[name].isin(train[name])) for name in _factors(train)}
+    return fit(train), test.assign(**seen_levels)
 
 
 OURS = {"boosting": _boosting, "ensemble": _ensemble, "recommended": _recommended}

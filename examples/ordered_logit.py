@@ -29,8 +29,8 @@ published = pd.DataFrame(
         "std_error": [0.105, 0.127, 0.119, 0.155, 0.151, 0.096, 0.125, 0.125],
     }
 )
-found = pd.concat([model.coef_table(), model.cutpoint_table()])[published.columns]
-assert (found.round(3).to_numpy() == published.to_numpy()).all()
+estimates = pd.concat([model.coef_table(), model.cutpoint_table()])[published.columns]
+assert (estimates.round(3).to_numpy() == published.to_numpy()).all()
 assert model.fit_stats()[["deviance", "aic"]].round(1).tolist() == [3479.1, 3495.1]
 
 sw.plot.coefficients(model).savefig("ordered_logit.png")

@@ -132,7 +132,7 @@ def _member(name: str, member: Any, prefix: str = ".") -> str:
 
 def members(cls: type) -> dict[str, Any]:
     """The public methods and properties that we wrote for a class."""
-    found = {}
+    documented = {}
     for name in dir(cls):
         if name.startswith("_"):
             continue
@@ -144,8 +144,8 @@ def members(cls: type) -> dict[str, Any]:
             and (name not in IN_EVERY_MODEL or cls in RESULTS.values())
             and (callable(member) or isinstance(member, property | cached_property))
         ):
-            found[name] = member
-    return found
+            documented[name] = member
+    return documented
 
 
 def _entry(name: str, listed: dict[Any, str]) -> Iterator[str]:

@@ -18,7 +18,7 @@ from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import parallel_map, thread_map
 from shrinkwood.unsupervised.clusterer import Clusterer
 from shrinkwood.unsupervised.kmeans_search import (
-    Clustering,
+    KMeansSolution,
     WeightedPoints,
     best_clustering,
     iterate,
@@ -226,5 +226,5 @@ class KMeansProtocol(ModelProtocol[KMeans]):
         return self._model._labels_at(iteration, sample)
 
 
-def _search(data: WeightedPoints, settings: dict[str, Any], k: int) -> Clustering:
+def _search(data: WeightedPoints, settings: dict[str, Any], k: int) -> KMeansSolution:
     return best_clustering(data, k, **settings)

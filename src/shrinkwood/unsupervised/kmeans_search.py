@@ -36,7 +36,7 @@ _ITERATIONS_BETWEEN_INTERRUPTS = 100
 _THREADED_FROM = 20_000
 
 
-class Clustering(NamedTuple):
+class KMeansSolution(NamedTuple):
     inertia: float
     centres: np.ndarray
     labels: np.ndarray
@@ -114,7 +114,7 @@ def label_unscaled(block: np.ndarray, scaling: Scaling, centres: np.ndarray) -> 
 
 def best_clustering(
     data: WeightedPoints, k: int, *, n_init: int, max_iter: int, seed: int, n_jobs: int | None
-) -> Clustering:
+) -> KMeansSolution:
     """`data` has at least k distinct points."""
     size = max(_LEAST_CORESET, _CORESET_ROWS_PER_CLUSTER * k)
     with single_blas:
@@ -173,13 +173,13 @@ def coreset(data: WeightedPoints, k: int, size: int, rng: np.random.Generator) -
     )
 
 
-def _start(data: WeightedPoints, k: int, max_iter: int, seed: int, index: int) -> Clustering:
+def _start(data: WeightedPoints, k: int, max_iter: int, seed: int, index: int) -> KMeansSolution:
     return descend(data, kmeans_plus_plus(data, k, stream(seed, 1, index)), max_iter, _TOLERANCE)
 
 
 def descend(
     data: WeightedPoints, centres: np.ndarray, max_iter: int, tolerance: float
-) -> Clustering:
+) -> KMeansSolution:
     """From these centres to a local minimum in which no cluster is empty."""
     points, weights, k = data.points, data.weights, len(centres)
     centres, n_iter = np.array(centres, order="C"), 0
@@ -200,7 +200,9 @@ def descend(
         n_iter = n_iter or passes
         cluster_weight = np.bincount(labels, weights, k)[:, None]
         np.divide(sums.T, cluster_weight, out=centres, where=cluster_weight > 0)
-    return Clustering(float(nearest_centres(points, centres)[1] @ weights), centres, labels, n_iter)
+    return KMeansSolution(
+        float(nearest_centres(points, centres)[1] @ weights), centres, labels, n_iter
+    )
 
 
 class Iterations(NamedTuple):
@@ -213,7 +215,7 @@ class Iterations(NamedTuple):
 
 def iterate(
     data: WeightedPoints, centres: np.ndarray, max_iter: int
-) -> tuple[Clustering, Iterations]:
+) -> tuple[KMeansSolution, Iterations]:
     """Lloyd's iterations as they are done by hand. A centre with no row stays where it is."""
     k, steps, previous = len(centres), [], np.empty(0, np.intp)
     while True:
@@ -225,12 +227,12 @@ def iterate(
         sums = group_sums(data.points, labels, k, data.weights)
         centres = np.divide(sums, cluster_weight, out=centres.copy(), where=cluster_weight > 0)
     history = Iterations(*map(np.array, zip(*steps, strict=True)))
-    return Clustering(float(history.inertia[-1]), centres, labels, len(steps) - 1), history
+    return KMeansSolution(float(history.inertia[-1]), centres, labels, len(steps) - 1), history
 
 
 def _relocated(
-    data: WeightedPoints, max_iter: int, seed: int, start: tuple[int, Clustering]
-) -> Clustering:
+    data: WeightedPoints, max_iter: int, seed: int, start: tuple[int, KMeansSolution]
+) -> KMeansSolution:
     """Move the centre that would be missed least into a costly cluster, for as long as it pays.
 
     Descent never takes a centre from a group that has two to a pair of groups that share one
