@@ -51,14 +51,14 @@ def test_rates_are_counts_with_wilson_intervals(result):
     table, rows = result.decision(0.3, by="g"), result.held_out().join(people()["g"])
     assert list(table.index) == ["all", "a", "b", "c"]
     assert table["uncertain"].tolist() == [False, False, False, True]
-    for name, own in [("all", rows), *rows.groupby("g")]:
-        ill, flagged = own["observed"] == "ill", own["probability_ill"] >= 0.3
+    for name, group_rows in [("all", rows), *rows.groupby("g")]:
+        ill, flagged = group_rows["observed"] == "ill", group_rows["probability_ill"] >= 0.3
         (tn, fp), (fn, tp) = metrics.confusion_matrix(ill, flagged)
         row = table.loc[name]
-        assert row["n"] == len(own)
-        assert row["false_negatives"] == pytest.approx(fn / len(own))
+        assert row["n"] == len(group_rows)
+        assert row["false_negatives"] == pytest.approx(fn / len(group_rows))
         counts = {
-            "flagged": (tp + fp, len(own)),
+            "flagged": (tp + fp, len(group_rows)),
             "false_positive_rate": (fp, fp + tn),
             "false_negative_rate": (fn, fn + tp),
             "precision": (tp, tp + fp),

@@ -47,7 +47,7 @@ def test_two_errors_cover_the_truth(task, size, group_size):
     everyone = np.arange(sample.n)
     subgroups = [measures(sample, predicted, rows) for rows in everyone.reshape(-1, size)]
     for key, truth in measures(sample, predicted, everyone).items():
-        value, error = np.array([own[key] for own in subgroups]).T
+        value, error = np.array([subgroup[key] for subgroup in subgroups]).T
         assert np.mean(np.abs(value - truth.value) <= 2 * error) >= 0.9, key
         assert np.nanmedian(error) < 1.4 * np.nanstd(value), key
 

@@ -69,7 +69,7 @@ def test_calibration_and_subgroups_add_up_to_the_share_arrested(result, data):
 
 def test_the_unit_of_time_changes_nothing(data):
     tables = (data, data.assign(week=data["week"] * 1e7))
-    weeks, ticks = (sw.compare(FORMULA, own, models=["baseline", "cox"]) for own in tables)
+    weeks, ticks = (sw.compare(FORMULA, variant, models=["baseline", "cox"]) for variant in tables)
     assert_allclose(weeks.table["brier"], ticks.table["brier"])
     assert weeks.recommended == ticks.recommended == "cox"
 
@@ -99,7 +99,9 @@ def test_boosted_stumps_converge_to_cox(data, extra):
     settings = {"early_stopping": False, "n_trees": 200, "learning_rate": 0.3}
     boosted = sw.BoostingSurvival(formula, **settings).fit(data)
     cox = sw.Cox(formula).fit(data)
-    assert_allclose(*(own.predict_survival(data, [20, 52]) for own in (boosted, cox)), rtol=1e-5)
+    assert_allclose(
+        *(variant.predict_survival(data, [20, 52]) for variant in (boosted, cox)), rtol=1e-5
+    )
     deviance = boosted.loss_curve_["training"].iloc[-1] * len(data)
     assert deviance == pytest.approx(cox.fit_stats()["deviance"])
 
@@ -112,7 +114,9 @@ def test_no_penalty_is_cox(data, ties, tmp_path):
     assert_allclose(lasso.coef_, cox.coef_, rtol=1e-6)
     sw.save(lasso, tmp_path / "lasso.swm")
     loaded = sw.load(tmp_path / "lasso.swm")
-    assert_allclose(*(own.predict_survival(data, [20, 52]) for own in (loaded, cox)), rtol=1e-6)
+    assert_allclose(
+        *(variant.predict_survival(data, [20, 52]) for variant in (loaded, cox)), rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])

@@ -176,9 +176,9 @@ def test_the_seed_alone_decides(data):
 
 
 def test_a_models_own_clusters_are_resampled(data):
-    own = sw.bootstrap(sw.OLS("y ~ 1", cluster="firm"), data)
-    assert own.n_clusters == data.firm.nunique()
-    assert_allclose(own.table, sw.bootstrap("mean", data.y, cluster=data.firm).table)
+    by_model_cluster = sw.bootstrap(sw.OLS("y ~ 1", cluster="firm"), data)
+    assert by_model_cluster.n_clusters == data.firm.nunique()
+    assert_allclose(by_model_cluster.table, sw.bootstrap("mean", data.y, cluster=data.firm).table)
 
 
 @pytest.mark.parametrize("method", ["percentile", "bca"])

@@ -7,8 +7,8 @@ from shrinkwood.resampling.draws import Bags, bootstrap_counts
 
 
 def bags(n_samples, n_rows, groups=None, share=1.0):
-    own = Bags(0, n_samples, n_rows, groups, share)
-    return own.counts(own.seeds())
+    bags = Bags(0, n_samples, n_rows, groups, share)
+    return bags.counts(bags.seeds())
 
 
 def one_by_one(n_samples, n_rows, groups=None, share=1.0):

@@ -451,16 +451,16 @@ class ModelProtocol(DeclaredProtocol[M]):
 
     def matches_training_data(self, sample: Sample) -> str | None:
         """ "same" for the training rows, "reordered" for them in another order, else None."""
-        theirs, ours = fingerprint(sample), tuple(self._model.fingerprint_)
+        given, training = fingerprint(sample), tuple(self._model.fingerprint_)
         digest = vars(self._model).get("_rows_digest_")
-        if theirs[:2] != ours[:2] or (digest is not None and digest != rows_digest(sample)):
+        if given[:2] != training[:2] or (digest is not None and digest != rows_digest(sample)):
             return None
         match = (
             self._model._row_hashes_.match(sample)
             if "_row_hashes_" in vars(self._model)
             else "same"
         )
-        return "reordered" if match and theirs != ours else match
+        return "reordered" if match and given != training else match
 
     def seen_rows(self, sample: Sample, *, in_doubt: bool = True) -> np.ndarray:
         """Which of these rows the fit may have had; `in_doubt` is the answer if it cannot tell."""
@@ -477,7 +477,7 @@ class ModelProtocol(DeclaredProtocol[M]):
 
     def is_training_table(self, X: Any, y: Any = None) -> bool:
         """Whether the fit had these rows, in any order, with or without a `sample_weight`."""
-        ours = vars(self._model).get("_unweighted_fingerprint_", self._model.fingerprint_)
+        training = vars(self._model).get("_unweighted_fingerprint_", self._model.fingerprint_)
         with suppress(ShrinkwoodError):  # other rows need not fit the model's roles
-            return fingerprint(self.read_training(X, y))[:2] == tuple(ours)[:2]
+            return fingerprint(self.read_training(X, y))[:2] == tuple(training)[:2]
         return False

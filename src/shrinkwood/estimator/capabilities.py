@@ -24,7 +24,7 @@ class Capabilities(NamedTuple):
     """`coef_`, `intercept_` and `coef_table()`."""
     has_inference: bool = False
     """Standard errors in `coef_table()`, by the setting `se`; `fit_stats()`, `influence()`,
-    `marginal_effects()` and `comparable_coefficients(whole)`."""
+    `marginal_effects()` and `comparable_coefficients(full_fit)`."""
     selects_terms: bool = False
     """`selected_`."""
     has_penalty_path: bool = False

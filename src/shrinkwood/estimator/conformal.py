@@ -1,7 +1,7 @@
 """Prediction intervals from held-out errors: locally weighted conformal (Lei and others 2018).
 
-A fit only copies some rows into `CalibrationRows`. The work is done when an interval or a file is first
-asked for, and gives a `Calibration`, which holds no row's predictors.
+A fit only copies some rows into `CalibrationRows`. The work is done when an interval or a file is
+first asked for, and gives a `Calibration`, which holds no row's predictors.
 """
 
 import math

@@ -74,11 +74,11 @@ class ConformalMixin(Model):
             with suppress(ShrinkwoodError):  # too few earlier rows, so no interval
                 self._hold_out_latest(sample, sample.time, with_predictors)
             return
-        known = np.flatnonzero(np.isfinite(predicted))
-        known = known[some_rows(len(known))]
-        if len(known) > 1:
-            rows = known if rows is None else rows[known]
-            fit = np.asarray(predicted[known], np.float64)
+        finite = np.flatnonzero(np.isfinite(predicted))
+        finite = finite[some_rows(len(finite))]
+        if len(finite) > 1:
+            rows = finite if rows is None else rows[finite]
+            fit = np.asarray(predicted[finite], np.float64)
             self._held_out_ = CalibrationRows.of(sample, fit, rows, with_predictors)
 
     def _hold_out_latest(self, sample: Sample, time: np.ndarray, with_predictors: bool) -> None:
@@ -123,16 +123,18 @@ class ConformalMixin(Model):
         """With few parameters, they are nearly as large as held-out errors."""
         rows = some_rows(sample.n, _MOST_RESIDUALS)
         fit = self._predict_sample(sample if len(rows) == sample.n else sample.take(rows))
-        if (known := np.isfinite(fit)).any():
+        if (is_finite := np.isfinite(fit)).any():
             self._residuals_ = CalibrationRows.of(
-                sample, fit[known], rows[known], with_predictors=True
+                sample, fit[is_finite], rows[is_finite], with_predictors=True
             )
 
     def _mix_held_out(self, members: Sequence["ConformalMixin"], shares: np.ndarray) -> None:
         """Take the errors of a weighted mean of `members`, if they held out the same rows."""
-        each = [vars(member).get("_held_out_") for member in members]
-        held_out = [errors for errors in each if isinstance(errors, CalibrationRows)]
-        if len(held_out) == len(each) and all(np.array_equal(h.y, held_out[0].y) for h in held_out):
+        by_member = [vars(member).get("_held_out_") for member in members]
+        held_out = [errors for errors in by_member if isinstance(errors, CalibrationRows)]
+        if len(held_out) == len(by_member) and all(
+            np.array_equal(h.y, held_out[0].y) for h in held_out
+        ):
             self._held_out_ = replace(held_out[0], fit=shares @ [h.fit for h in held_out])
 
     def _drop_held_out(self) -> Self:
@@ -145,8 +147,8 @@ class ConformalMixin(Model):
         return inverse is not None and not inverse.is_linear
 
     def _calibration(self, name: str = "_held_out_") -> Calibration | None:
-        held = vars(self).get(name)
-        return held.calibration if isinstance(held, CalibrationRows) else held
+        errors = vars(self).get(name)
+        return errors.calibration if isinstance(errors, CalibrationRows) else errors
 
     def _noise(self) -> Calibration | None:
         """The errors that the mean of a transformed response is taken over."""

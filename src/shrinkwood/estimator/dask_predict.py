@@ -68,10 +68,10 @@ def _new_levels(design: Design, partition: pd.DataFrame) -> NewLevels:
 
 
 def _judge(design: Design, n_trained: int, is_answered: bool, parts: list[NewLevels]) -> Any:
-    found = NewLevels.total(parts)
-    recoded = found.recoded(design, n_trained)
+    new_levels = NewLevels.total(parts)
+    recoded = new_levels.recoded(design, n_trained)
     if not recoded:
-        found.warn(design, is_answered)
+        new_levels.warn(design, is_answered)
     return recoded
 
 

@@ -63,9 +63,9 @@ class Declared(BaseEstimator):
 
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True, eq=False, repr=False, match_args=False)(cls)
-        cls._setting_names = tuple(each.name for each in fields(cls) if each.init)
-        state = [each for each in fields(cls) if not each.init]
-        cls._state_schema = {each.name: each.metadata["optional"] for each in state}
+        cls._setting_names = tuple(declared.name for declared in fields(cls) if declared.init)
+        state = [declared for declared in fields(cls) if not declared.init]
+        cls._state_schema = {declared.name: declared.metadata["optional"] for declared in state}
         for name in vars(cls).keys() & _FITS:
             setattr(cls, name, _with_pending_settings(vars(cls)[name]))
         super().__init_subclass__()
@@ -126,8 +126,8 @@ class Declared(BaseEstimator):
 
     def _fitted_state(self) -> dict[str, Any]:
         """What a model file keeps beside the settings; empty before `fit`."""
-        held = vars(self)
-        return {name: held[name] for name in self._state_schema if name in held}
+        attributes = vars(self)
+        return {name: attributes[name] for name in self._state_schema if name in attributes}
 
     def _restore_state(self, state: dict[str, Any]) -> None:
         """Take the `fitted_state` of a saved model, if it is whole."""

@@ -48,8 +48,10 @@ class FollowUp:
         """
         has_failed = event[:, None] & (time[:, None] <= self.times)
         is_free = ~has_failed & (time[:, None] >= self.times)
-        own = self.followed.at(np.minimum(time, self.horizon), before=True)
-        weights = has_failed / own[:, None] + is_free / self.followed.at(self.times, before=True)
+        uncensored_at_exit = self.followed.at(np.minimum(time, self.horizon), before=True)
+        weights = has_failed / uncensored_at_exit[:, None] + is_free / self.followed.at(
+            self.times, before=True
+        )
         return np.mean(weights * (is_free - forecast[:, 1:]) ** 2, axis=1)
 
 

@@ -54,10 +54,10 @@ def inverse_of(design: Design, seen: np.ndarray | None = None) -> Inverse | None
     steps: list[Step] = []
     while node.operation != "column":
         operand = None if seen is None else Inverse("", steps)(seen)
-        found = _peel(node, design, operand)
-        if found is None:
+        peeled = _peel(node, design, operand)
+        if peeled is None:
             return None
-        node, step = found
+        node, step = peeled
         steps.append(step)
     return Inverse(node.value, steps)
 
@@ -68,7 +68,7 @@ def _varies(node: Expression) -> bool:
     return node.operation == "column" or any(map(_varies, node.arguments))
 
 
-def _line(slope: float, intercept: float) -> Step | None:
+def _affine(slope: float, intercept: float) -> Step | None:
     """Undoes slope · x + intercept."""
     return Step(lambda z: (z - intercept) / slope, is_linear=True) if slope else None
 
@@ -117,20 +117,20 @@ def _peel(
     step: Step | None
     match node.operation:
         case "I" | "negative":
-            step = _line(1 if node.operation == "I" else -1, 0)
+            step = _affine(1 if node.operation == "I" else -1, 0)
         case "+":
-            step = _line(1, other)
+            step = _affine(1, other)
         case "-":
-            step = _line(1, -other) if is_first else _line(-1, other)
+            step = _affine(1, -other) if is_first else _affine(-1, other)
         case "*":
-            step = _line(other, 0)
+            step = _affine(other, 0)
         case "/":
-            step = _line(1 / other, 0) if is_first else _root(-1, other, seen)
+            step = _affine(1 / other, 0) if is_first else _root(-1, other, seen)
         case "**":
             step = _root(other, 1, seen) if is_first else _logarithm(other)
         case "scale":
             centre, spread = design.response_state[node.name]
-            step = _line(1 / spread, -centre / spread)
+            step = _affine(1 / spread, -centre / spread)
         case "log":
             step = _exponential(dict(node.settings).get("base", math.e))
         case "log2" | "log10":

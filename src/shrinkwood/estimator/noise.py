@@ -18,12 +18,12 @@ from shrinkwood.runtime.records import saved
 _MOST_NUMBERS = 200  # in a wider table, only the prediction and the factors are searched
 _MOST_CURVES, _MOST_LEVELS = 8, 30
 _KNOT_SHARES = (0.01, 0.2, 0.5, 0.8, 0.99)
-_FALSE_ENTRY = 0.05
+_ALPHA_TO_ENTER = 0.05
 _LEAST_ROWS = 40
 _PRIOR_ROWS = 4.0  # of a typical size, added at each knot and level
 _LARGEST_RATIO = 6.0  # so that one wild error does not draw a curve
 _FOLDS, _STEPS = 5, 8
-_SETTLED = 0.01  # a step that changes no size by a hundredth is the last
+_TOLERANCE = 0.01  # a step that changes no size by a hundredth is the last
 
 
 class Variables(NamedTuple):
@@ -86,9 +86,9 @@ def _flat_curve(source: int | str | None, values: np.ndarray) -> NoiseCurve | No
         counts = np.bincount(values[values >= 0])
         knots = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
     else:
-        known = np.sort(values[np.isfinite(values)])
-        places = [int(share * len(known)) for share in _KNOT_SHARES if len(known)]
-        knots = np.array(sorted(set(known[places].tolist())))
+        finite = np.sort(values[np.isfinite(values)])
+        places = [int(share * len(finite)) for share in _KNOT_SHARES if len(finite)]
+        knots = np.array(sorted(set(finite[places].tolist())))
     return NoiseCurve(source, knots, np.zeros(len(knots) + 1)) if len(knots) else None
 
 
@@ -102,7 +102,7 @@ def design_effect(values: np.ndarray, weights: np.ndarray, groups: np.ndarray | 
     return max(1.0, float(np.sum(np.bincount(groups, parts) ** 2) / (parts @ parts)))
 
 
-def _excess(sizes: np.ndarray, log_size: np.ndarray) -> np.ndarray:
+def _pearson_residuals(sizes: np.ndarray, log_size: np.ndarray) -> np.ndarray:
     return np.minimum(sizes * np.exp(-log_size), _LARGEST_RATIO) - 1
 
 
@@ -111,18 +111,24 @@ def _heights(
 ) -> np.ndarray:
     """A ridge gamma regression with the log link, whose Fisher `information` never changes.
 
+    With B the `basis` (heights by rows), s the `sizes` and w the `weights` (rows), the heights h
+    minimise sum(w (s exp(-B'h) + B'h)) + lam |h|² / 2, where lam is `_PRIOR_ROWS`. Fisher scoring:
+
+        h += (B W B' + lam I)⁻¹ (B W r - lam h),    r = min(s exp(-B'h), `_LARGEST_RATIO`) - 1
+
+    The cap on r makes the fit robust, and a step is shortened to move no log size by more than 1.
     With a leading axis on `information` and `weights`, several are fitted at once.
     """
     inverse = np.linalg.inv(information + _PRIOR_ROWS * np.eye(len(basis)))
     heights, log_size = np.zeros(information.shape[:-1]), np.zeros(weights.shape)
     for _ in range(_STEPS):
-        slope = (weights * _excess(sizes, log_size)) @ basis.T - _PRIOR_ROWS * heights
-        step = (inverse @ slope[..., None])[..., 0]
+        gradient = (weights * _pearson_residuals(sizes, log_size)) @ basis.T - _PRIOR_ROWS * heights
+        step = (inverse @ gradient[..., None])[..., 0]
         move = step @ basis
         longest = np.abs(move).max(axis=-1, keepdims=True)
         heights += step / np.maximum(longest, 1.0)
         log_size += move / np.maximum(longest, 1.0)
-        if longest.max() < _SETTLED:
+        if longest.max() < _TOLERANCE:
             break
     return heights
 
@@ -143,19 +149,21 @@ def learn_noise(
     curves = [c for source, x in candidates.items() if (c := _flat_curve(source, x)) is not None]
     bases = [curve.basis(candidates[curve.source]) for curve in curves]
     grams = [gram(basis.T, weights) for basis in bases]
-    inverses = [np.linalg.inv(own + _PRIOR_ROWS * np.eye(len(own))) for own in grams]
-    df = np.array([max(1, np.count_nonzero(own.diagonal()) - 1) for own in grams])
-    needed = special.chdtri(df, _FALSE_ENTRY / max(1, len(curves)))
+    inverses = [np.linalg.inv(matrix + _PRIOR_ROWS * np.eye(len(matrix))) for matrix in grams]
+    df = np.array([max(1, np.count_nonzero(matrix.diagonal()) - 1) for matrix in grams])
+    critical_values = special.chdtri(df, _ALPHA_TO_ENTER / max(1, len(curves)))
 
     chosen: list[int] = []
     while len(chosen) < min(_MOST_CURVES, len(curves)):
-        excess = _excess(sizes, log_size)
-        excess -= np.average(excess, weights=weights)
-        variance = np.average(excess**2, weights=weights) * design_effect(excess, weights, groups)
-        excess *= weights
-        scores = [basis @ excess for basis in bases]
-        explained = [s @ inverse @ s for s, inverse in zip(scores, inverses, strict=True)]
-        margins = np.array(explained) - needed * max(variance, 1e-12)
+        residuals = _pearson_residuals(sizes, log_size)
+        residuals -= np.average(residuals, weights=weights)
+        variance = np.average(residuals**2, weights=weights) * design_effect(
+            residuals, weights, groups
+        )
+        residuals *= weights
+        scores = [basis @ residuals for basis in bases]
+        score_statistics = [s @ inverse @ s for s, inverse in zip(scores, inverses, strict=True)]
+        margins = np.array(score_statistics) - critical_values * max(variance, 1e-12)
         margins[chosen] = 0
         if margins.max() <= 0:
             break

@@ -61,7 +61,7 @@ class Entry:
         is_default: whether `compare` tries it unasked, on the tasks that it takes.
         leaves_one_out: on numbers, it tunes itself by exact leave-one-out, with no folds.
         interpolates: it fits its training rows closely by design, which is no sign of overfit.
-        kernels: the group of `rehearsal` that compiles its kernels, if they take long.
+        kernels: the group of `warmup` that compiles its kernels, if they take long.
         settings: those that the name implies.
         comparing: those that keep a comparison's many fits quick.
     """

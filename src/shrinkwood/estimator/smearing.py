@@ -12,17 +12,17 @@ from shrinkwood.estimator.inverse import Inverse
 from shrinkwood.runtime.records import saved
 
 _EDGES = special.ndtr(np.linspace(-3.6, 3.6, 19))  # finer in the tails, where inverses bend most
-_SURE = 3.0  # standard errors
-_WILD = 12.0  # times the mean size of an error
-_USUAL = (0.005, 0.995)
+_CRITICAL_Z = 3.0  # standard errors
+_OUTLIER_LIMIT = 12.0  # times the mean size of an error
+_FIT_QUANTILES = (0.005, 0.995)
 
 
-def _evident_part(errors: np.ndarray, x: np.ndarray, weights: np.ndarray, n: float) -> float:
-    """The slope of the errors on `x`, if it is beyond doubt. `weights` sum to 1."""
+def _significant_slope(errors: np.ndarray, x: np.ndarray, weights: np.ndarray, n: float) -> float:
+    """The slope of the errors on `x`, if it is significant, else 0. `weights` sum to 1."""
     products = errors * x
     mean = weights @ products
-    is_sure = mean**2 * n > _SURE**2 * (weights @ (products - mean) ** 2)
-    return float(mean / (weights @ x**2)) if is_sure else 0.0
+    is_significant = mean**2 * n > _CRITICAL_Z**2 * (weights @ (products - mean) ** 2)
+    return float(mean / (weights @ x**2)) if is_significant else 0.0
 
 
 @saved("Smearing")
@@ -53,14 +53,14 @@ class Smearing(NamedTuple):
     ) -> "Smearing":
         weights, errors = weights / weights.sum(), y - fit
         # One absurd prediction must not move the centre of all the errors.
-        limit = _WILD * sizes * (weights @ np.abs(errors / sizes))
+        limit = _OUTLIER_LIMIT * sizes * (weights @ np.abs(errors / sizes))
         errors = np.clip(errors, -limit, limit)
-        fit_range = np.quantile(fit, _USUAL)
+        fit_range = np.quantile(fit, _FIT_QUANTILES)
         centre = weights @ np.clip(fit, *fit_range)
-        place = np.clip(fit, *fit_range) - centre
-        slope = _evident_part(errors, place, weights, n) if may_slope else 0.0
-        errors = errors - slope * place
-        bias = _evident_part(errors, np.ones(len(y)), weights, n)
+        centred_fit = np.clip(fit, *fit_range) - centre
+        slope = _significant_slope(errors, centred_fit, weights, n) if may_slope else 0.0
+        errors = errors - slope * centred_fit
+        bias = _significant_slope(errors, np.ones(len(y)), weights, n)
         errors = errors - weights @ errors
         scores = errors / sizes
         scores -= weights @ scores

@@ -38,7 +38,7 @@ class TableKind(NamedTuple):
         return cls(task, min(sample.n_classes, 3), is_plain)
 
 
-_rehearsed: set[tuple[str, TableKind]] = set()
+_warmed_up: set[tuple[str, TableKind]] = set()
 
 
 def compile_ahead(names: Iterable[str], kind: TableKind, n_jobs: int | None) -> None:
@@ -46,7 +46,7 @@ def compile_ahead(names: Iterable[str], kind: TableKind, n_jobs: int | None) -> 
     from shrinkwood.runtime.parallel.threads import thread_count
 
     needed = {MODELS[name].kernels for name in names if name in MODELS}
-    groups = [group for group in _GROUPS if group in needed and (group, kind) not in _rehearsed]
+    groups = [group for group in _GROUPS if group in needed and (group, kind) not in _warmed_up]
     if (threads := thread_count(n_jobs)) < 2 or len(groups) < 2:
         return
     missing = [group for group in groups if needs_compiling(partial(_rehearse, group, kind))]
@@ -57,7 +57,7 @@ def compile_ahead(names: Iterable[str], kind: TableKind, n_jobs: int | None) -> 
             for group in missing:
                 compilers.add(partial(_rehearse, group, kind), name=group)
             compilers.finish()
-    _rehearsed.update((group, kind) for group in groups)
+    _warmed_up.update((group, kind) for group in groups)
 
 
 def start_on_boosting(compilers: ProcessPool) -> None:

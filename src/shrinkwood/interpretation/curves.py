@@ -55,8 +55,8 @@ class PredictionGrid(NamedTuple):
                 self.first.predict(self.grids[0]), columns=list(map(label, classes))
             )
         predicted = [
-            own.predict(grid)
-            for own, grid in zip(self.predictors.values(), self.grids, strict=True)
+            predictor.predict(grid)
+            for predictor, grid in zip(self.predictors.values(), self.grids, strict=True)
         ]
         if classes is not None:
             predicted = [probabilities[:, self.positive] for probabilities in predicted]
@@ -72,10 +72,10 @@ class PredictionGrid(NamedTuple):
     def outside(self) -> np.ndarray:
         """For each row of the grid and each model, whether it is outside the training domain."""
         flags = [
-            own.model.outside_domain(grid.data)
-            if isinstance(own.model, Model)
+            predictor.model.outside_domain(grid.data)
+            if isinstance(predictor.model, Model)
             else np.zeros(grid.n)
-            for own, grid in zip(self.predictors.values(), self.grids, strict=True)
+            for predictor, grid in zip(self.predictors.values(), self.grids, strict=True)
         ]
         return np.column_stack(flags).astype(bool)
 
@@ -107,13 +107,23 @@ def prediction_grid(models: Any, data: Any, x: str | None, held_out: Any = None)
     _check_alike(list(predictors.values()))
     first = next(iter(predictors.values()))
     rows = first.usable_rows(data)[0]
-    known = list(dict.fromkeys(name for own in predictors.values() for name in own.variables(rows)))
-    kinds = {name: kind_of(rows.column(name), name) for name in known}
-    read = {*known, *(name for own in predictors.values() for name in _also_read(own, rows))}
-    factors = {
-        name for name in read for own in predictors.values() if _reads_levels(own, rows, name)
+    variables = list(
+        dict.fromkeys(
+            name for predictor in predictors.values() for name in predictor.variables(rows)
+        )
+    )
+    kinds = {name: kind_of(rows.column(name), name) for name in variables}
+    read = {
+        *variables,
+        *(name for predictor in predictors.values() for name in _also_read(predictor, rows)),
     }
-    numeric = [name for name in known if kinds[name] != "factor"]
+    factors = {
+        name
+        for name in read
+        for predictor in predictors.values()
+        if _reads_levels(predictor, rows, name)
+    }
+    numeric = [name for name in variables if kinds[name] != "factor"]
     if not numeric:
         raise ShrinkwoodError("The model has no numeric column to draw along.")
     if x is None:
@@ -128,11 +138,11 @@ def prediction_grid(models: Any, data: Any, x: str | None, held_out: Any = None)
     grid = grid_of({x: steps}).applied(typical)
     grids = [
         grid_of({x: _nearest_levels(rows.column(x), steps)}).applied(typical)
-        if x in own.variables(rows) and _reads_levels(own, rows, x)
+        if x in predictor.variables(rows) and _reads_levels(predictor, rows, x)
         else grid
-        for own in predictors.values()
+        for predictor in predictors.values()
     ]
-    return PredictionGrid(predictors, x, grid, grids, len(known) > 1)
+    return PredictionGrid(predictors, x, grid, grids, len(variables) > 1)
 
 
 def _reads_levels(predictor: Predictor, rows: RawRows, name: str) -> bool:
@@ -151,9 +161,12 @@ def _nearest_levels(values: pd.Series, steps: pd.Series) -> pd.Series:
 
 
 def _check_alike(predictors: list[Predictor]) -> None:
-    responses = {(own.response_name, own.predicts_effects, str(own.classes)) for own in predictors}
+    responses = {
+        (predictor.response_name, predictor.predicts_effects, str(predictor.classes))
+        for predictor in predictors
+    }
     if len(responses) > 1:
-        names = listed(own.response_name for own in predictors)
+        names = listed(predictor.response_name for predictor in predictors)
         raise ShrinkwoodError(
             "The models do not predict the same thing ({names}), so they cannot share an axis."
             " Draw them apart.",

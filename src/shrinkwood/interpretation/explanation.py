@@ -81,8 +81,8 @@ def explain(
         background = sample
         if data is not None:
             background = unscored_sample(model, RawRows.of(data), "weights")
-        found = explain_sample(model, sample, background, **options, n_jobs=n_jobs)
-        return found.table(of, index, sample.rows)
+        explanation = explain_sample(model, sample, background, **options, n_jobs=n_jobs)
+        return explanation.table(of, index, sample.rows)
     predictor = as_predictor(model, "explain")
     others = predictor.usable_rows(rows if data is None else data)[0]
     return _explain_any(predictor, table, others, **options).table(of, index)
@@ -125,12 +125,12 @@ class Explanation:
         self, of: Any = None, index: pd.Index | None = None, places: np.ndarray | None = None
     ) -> pd.DataFrame:
         """As `explain` returns it. The rows go at `places` in `index`, and others are missing."""
-        outputs, each = self.outputs_for(of), np.arange(len(self.values))
-        index = pd.RangeIndex(len(each)) if index is None else index
-        places = each if places is None else places
+        outputs, rows = self.outputs_for(of), np.arange(len(self.values))
+        index = pd.RangeIndex(len(rows)) if index is None else index
+        places = rows if places is None else places
         cells = np.full((len(index), len(self.variables) + 2), np.nan)
         cells[places] = np.column_stack(
-            [self.baseline[outputs], self.values[each, :, outputs], self.predictions[each, outputs]]
+            [self.baseline[outputs], self.values[rows, :, outputs], self.predictions[rows, outputs]]
         )
         names = [_apart(name, self.variables) for name in self.variables]
         attrs: dict[Any, Any] = {"scale": self.scale, "response": self.response}
@@ -163,16 +163,18 @@ def explain_sample(
         raise ShrinkwoodError("The background needs at least one row that the model can predict.")
     design, parts = model.design_, model.protocol.as_sum()
     link = IDENTITY if parts is None or scale is not None else parts.link
-    own = Scale(link, model.classes_ if model.protocol.is_classifier() else None)
+    output_scale = Scale(link, model.classes_ if model.protocol.is_classifier() else None)
     variables = _variables(model)
     weights = background.weights_or_ones
-    ours, theirs = (bare_sample(design, side.columns) for side in (rows, background))
-    game = Game(variables, ours, theirs, weights / weights.sum())
-    solve = partial(ShapleySolver(own, n_draws, stream(seed), n_jobs).values, model)
-    name = EFFECT if predicts_effects(model) else own.name
+    bare_rows, bare_background = (bare_sample(design, side.columns) for side in (rows, background))
+    game = Game(variables, bare_rows, bare_background, weights / weights.sum())
+    solve = partial(ShapleySolver(output_scale, n_draws, stream(seed), n_jobs).values, model)
+    name = EFFECT if predicts_effects(model) else output_scale.name
     name = LOG_HAZARD if model.protocol.response_task == "survival" else name
-    found = _solved(game, partial(own.outputs, model), solve)
-    return Explanation(variables, *found, name, design.response_name, own.classes, design.baseline)
+    solution = _solved(game, partial(output_scale.outputs, model), solve)
+    return Explanation(
+        variables, *solution, name, design.response_name, output_scale.classes, design.baseline
+    )
 
 
 def _variables(model: Model) -> list[str]:
@@ -194,9 +196,11 @@ def _explain_any(
         return by_output(predictor.predict(mix))
 
     game = Game(list(rows.position), rows, background, np.full(background.n, 1 / background.n))
-    found = _solved(game, output, lambda own: any_values(own, output, n_draws, stream(seed)))
+    solution = _solved(
+        game, output, lambda subgame: any_values(subgame, output, n_draws, stream(seed))
+    )
     name = Scale(IDENTITY, predictor.classes).name
-    return Explanation(game.variables, *found, name, "y", predictor.classes, None)
+    return Explanation(game.variables, *solution, name, "y", predictor.classes, None)
 
 
 def _check(scale: Any, n_draws: int) -> None:

@@ -110,7 +110,7 @@ def importance(
 
 def permutation_importance(
     pairs: Sequence[tuple[Any, Sample]],
-    whole: Sample,
+    full_sample: Sample,
     *,
     among: list[str] | None = None,
     together: Together = False,
@@ -119,16 +119,18 @@ def permutation_importance(
     max_variables: int | None = _MAX_VARIABLES,
     n_jobs: int | None = -1,
 ) -> Importances:
-    """`importance` from fitted models, each with the rows of `whole` that it never saw.
+    """`importance` from fitted models, each with the rows of `full_sample` that it never saw.
 
     `among` names the only variables to shuffle.
     """
     unseen = [
-        HeldOutSet.of(scored_output(model, whole), LabelledRows(sample, sample))
+        HeldOutSet.of(scored_output(model, full_sample), LabelledRows(sample, sample))
         for model, sample in pairs
     ]
     variables = predictors_of(pairs[0][0])
-    tests = HeldOutSets(unseen, LabelledRows(whole, whole), among or variables, "held out")
+    tests = HeldOutSets(
+        unseen, LabelledRows(full_sample, full_sample), among or variables, "held out"
+    )
     options = PermutationOptions(seed, n_jobs, max_rows, max_variables, together=together)
     result = shuffled_importances(tests, options)
     return result._replace(n_variables=result.n_variables + len(variables) - len(tests.variables))

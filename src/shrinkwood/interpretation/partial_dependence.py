@@ -148,13 +148,17 @@ def _coded_axis(sample: Sample, name: str, along: Sequence[str]) -> Axis[Sample]
 def _at_same_ranks(follower: pd.Series, leader: pd.Series, at: np.ndarray) -> np.ndarray:
     """The rows where `follower` ranks as `leader` does `at`; in reverse, if they are opposed."""
     codes = (pd.Series(pd.factorize(values, sort=True)[0]) for values in (follower, leader))
-    own, ranks = (code.where(code >= 0).rank(pct=True) for code in codes)
-    wanted = ranks.to_numpy()[at] if own.corr(ranks) >= 0 else 1 - ranks.to_numpy()[at]
-    order = own.dropna().sort_values(kind="stable").index.to_numpy()
+    follower_ranks, leader_ranks = (code.where(code >= 0).rank(pct=True) for code in codes)
+    wanted = (
+        leader_ranks.to_numpy()[at]
+        if follower_ranks.corr(leader_ranks) >= 0
+        else 1 - leader_ranks.to_numpy()[at]
+    )
+    order = follower_ranks.dropna().sort_values(kind="stable").index.to_numpy()
     return order[np.round(wanted * (len(order) - 1)).astype(int)]
 
 
-def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str]:
+def variables_named(variables: Any, predictors: list[str], rows: RawRows) -> list[str]:
     given = list(variables) if types.is_list_like(variables) else [variables]
     in_order = list(rows.position)
     names = []
@@ -162,15 +166,15 @@ def variables_named(variables: Any, known: list[str], rows: RawRows) -> list[str
         name = label(variable)
         if (
             isinstance(variable, Integral)
-            and name not in known
+            and name not in predictors
             and 0 <= int(variable) < len(in_order)
         ):
             name = in_order[int(variable)]
-        if name not in known:
+        if name not in predictors:
             raise ShrinkwoodError(
                 "{name!r} is not among the predictors. {hint}",
                 name=name,
-                hint=suggestion(name, known),
+                hint=suggestion(name, predictors),
             )
         names.append(name)
     if not 1 <= len(set(names)) == len(names) <= 2:

@@ -49,10 +49,10 @@ def grouped(sample: Sample) -> Sample:
     return sample.with_roles(groups=sample.cluster) if has_only_clusters else sample
 
 
-def scored_output(model: "Supervised", whole: Sample) -> Predict:
+def scored_output(model: "Supervised", sample: Sample) -> Predict:
     """What the loss reads of one of our models: its predictions, or its survival curves."""
-    if whole.task == "survival":
-        return partial(FollowUp.of(whole).forecast, model)
+    if sample.task == "survival":
+        return partial(FollowUp.of(sample).forecast, model)
     return model.protocol.predict_sample
 
 
@@ -139,22 +139,28 @@ def shuffled_importances(tests: HeldOutSets, options: PermutationOptions) -> Imp
     for index, test in enumerate(unseen):
         count = max(1, round(share * test.pool.truth.n))
         shuffle = _shuffle(test, donors, count, n_shuffles, stream(seed, index))
-        truth, known = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
-        if not known.any():
+        truth, is_predicted = shuffle.truth, ~np.isnan(_squared_size(shuffle.unchanged))
+        if not is_predicted.any():
             raise ShrinkwoodError("No row is out of bag. Fit more members, or pass held_out=False.")
-        by_variable = thread_map(_rise, sets.values(), shuffle, donors.truth, n_jobs=n_jobs)
+        by_variable = thread_map(
+            _loss_increase, sets.values(), shuffle, donors.truth, n_jobs=n_jobs
+        )
         # A row that is its own donor adds nothing, which happens once in so many.
-        pool = donors.truth.n
-        rises.append(np.reshape(by_variable, (-1, truth.n))[:, known] * pool / max(pool - 1, 1))
-        weights.append((truth.weights_or_ones)[known])
-        units.append(shuffle.units[:, known])
-    mean, error = _mean_and_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
-    return Importances(ranked(list(sets), mean, error), groups, n_variables, source)
+        n_donors = donors.truth.n
+        rises.append(
+            np.reshape(by_variable, (-1, truth.n))[:, is_predicted]
+            * n_donors
+            / max(n_donors - 1, 1)
+        )
+        weights.append((truth.weights_or_ones)[is_predicted])
+        units.append(shuffle.units[:, is_predicted])
+    mean, std_error = _mean_and_std_error(np.hstack(rises), np.hstack(weights), np.hstack(units))
+    return Importances(ranked(list(sets), mean, std_error), groups, n_variables, source)
 
 
-def ranked(variables: list[str], values: Any, errors: Any) -> pd.DataFrame:
+def ranked(variables: list[str], values: Any, std_errors: Any) -> pd.DataFrame:
     index = pd.Index(variables, name="variable")
-    table = pd.DataFrame({"importance": values, "std_error": errors}, index)
+    table = pd.DataFrame({"importance": values, "std_error": std_errors}, index)
     return table.sort_values("importance", ascending=False, kind="stable")
 
 
@@ -166,26 +172,26 @@ def _width(rows: Rows) -> int:
 def _shuffle(
     test: HeldOutSet, donors: LabelledRows, count: int, n_shuffles: int, random: np.random.Generator
 ) -> _Shuffle:
-    own = test.pool
-    positions = np.tile(np.sort(random.permutation(own.truth.n)[:count]), n_shuffles)
+    held_out = test.pool
+    positions = np.tile(np.sort(random.permutation(held_out.truth.n)[:count]), n_shuffles)
     n_donors, counts = donors.truth.n, donors.truth.counts
     if counts is not None:
         picks = random.choice(n_donors, len(positions), p=counts / counts.sum())
     else:
-        decks = [random.permutation(n_donors) for _ in range(-(-len(positions) // n_donors))]
-        picks = np.concatenate(decks)[: len(positions)]
-    predict, rows = test.predictor(positions), own.rows.take(positions)
-    truth = rows if isinstance(rows, Sample) else own.truth.take(positions)
-    units = np.stack([own.units[positions], donors.units[picks]])
+        permutations = [random.permutation(n_donors) for _ in range(-(-len(positions) // n_donors))]
+        picks = np.concatenate(permutations)[: len(positions)]
+    predict, rows = test.predictor(positions), held_out.rows.take(positions)
+    truth = rows if isinstance(rows, Sample) else held_out.truth.take(positions)
+    units = np.stack([held_out.units[positions], donors.units[picks]])
     return _Shuffle(predict, rows, donors.rows.take(picks), truth, units, predict(rows))
 
 
-def _rise(shuffle: _Shuffle, whole: Sample, variables: list[str]) -> np.ndarray:
+def _loss_increase(shuffle: _Shuffle, full_sample: Sample, variables: list[str]) -> np.ndarray:
     y, shuffled = shuffle.truth.y, shuffle.predictions(variables)
     if not len(y):
         return _squared_size(shuffled - shuffle.unchanged)
-    if whole.task == "survival":
-        brier = partial(FollowUp.of(whole).brier, y, events_of(shuffle.truth))
+    if full_sample.task == "survival":
+        brier = partial(FollowUp.of(full_sample).brier, y, events_of(shuffle.truth))
         return brier(shuffled) - brier(shuffle.unchanged)
     loss = poisson_deviance if shuffle.truth.task == "count" else quadratic_loss
     return loss(y, shuffled) - loss(y, shuffle.unchanged)
@@ -215,7 +221,7 @@ def _most_influential(
     return [variables[j] for j in candidates]
 
 
-def _mean_and_error(
+def _mean_and_std_error(
     values: np.ndarray, weights: np.ndarray, units: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Weighted means along the rows of `values`, and their standard errors.
@@ -225,10 +231,12 @@ def _mean_and_error(
     """
     shares = weights / weights.sum()
     distinct, unit = np.unique(units, return_inverse=True)
-    (own, donor), n_units = unit.reshape(units.shape), len(distinct)
+    (recipient, donor), n_units = unit.reshape(units.shape), len(distinct)
     mean, variances = (values * shares).sum(axis=1), []
     for deviations in (values - mean[:, None]) * shares:
-        as_own, as_donor = (np.bincount(side, deviations, n_units) for side in (own, donor))
-        both = np.square(as_own + as_donor).sum() - np.square(deviations).sum()
-        variances.append(max(both, np.square(as_own).sum()))
+        as_recipient, as_donor = (
+            np.bincount(side, deviations, n_units) for side in (recipient, donor)
+        )
+        both = np.square(as_recipient + as_donor).sum() - np.square(deviations).sum()
+        variances.append(max(both, np.square(as_recipient).sum()))
     return mean, np.sqrt(np.multiply(variances, n_units / (n_units - 1) if n_units > 1 else np.nan))

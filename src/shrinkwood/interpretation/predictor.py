@@ -31,7 +31,7 @@ def as_predictor(model: BaseEstimator, tool: str) -> "Predictor":
     check_predicts(model, tool)
     if isinstance(model, Model):
         model.protocol.check_fitted()
-        return _OwnPredictor(model, tool)
+        return _ShrinkwoodPredictor(model, tool)
     check_is_fitted(model)
     return Predictor(model, tool)
 
@@ -82,7 +82,7 @@ class Predictor:
         return rows
 
 
-class _OwnPredictor(Predictor):
+class _ShrinkwoodPredictor(Predictor):
     """Our models also know their terms, their response and their roles."""
 
     def __init__(self, model: Model, tool: str) -> None:
@@ -129,10 +129,12 @@ class _OwnPredictor(Predictor):
 
 def unscored_sample(model: Model, rows: RawRows, *roles: str, sample_weight: Any = None) -> Sample:
     """The rows that a model can predict, with those of its `roles` that go with them."""
-    own = model.protocol.named_roles().only(*roles)
-    values = {r: v for r, v in own.given().items() if not columns_named(v) and len(v) == rows.n}
+    model_roles = model.protocol.named_roles().only(*roles)
+    values = {
+        r: v for r, v in model_roles.given().items() if not columns_named(v) and len(v) == rows.n
+    }
     return model.protocol.read_unscored(
-        rows.data, own.within(rows.data).overridden(**values), sample_weight
+        rows.data, model_roles.within(rows.data).overridden(**values), sample_weight
     )
 
 

@@ -30,8 +30,8 @@ class Reasons(NamedTuple):
         held = pd.DataFrame(index=range(len(table)))
         if rows is not None:
             raw = _matched(RawRows.of(rows), labels)
-            known = [name for name in values if name in raw.position]
-            held = pd.DataFrame({name: raw.column(name).array for name in known}, held.index)
+            available = [name for name in values if name in raw.position]
+            held = pd.DataFrame({name: raw.column(name).array for name in available}, held.index)
         return cls(values, table[["baseline", "prediction"]].to_numpy(), classes, held)
 
     def take(self, rows: Any) -> "Reasons":
@@ -39,10 +39,10 @@ class Reasons(NamedTuple):
         return Reasons(self.values.iloc[rows], self.ends[rows], self.classes[rows], held)
 
     def complete(self) -> "Reasons":
-        known = np.flatnonzero(~np.isnan(self.ends[:, 1]))
-        if not (len(known) and self.values.shape[1]):
+        predicted = np.flatnonzero(~np.isnan(self.ends[:, 1]))
+        if not (len(predicted) and self.values.shape[1]):
             raise ShrinkwoodError("There is nothing to draw: no prediction here has a reason.")
-        return self.take(known)
+        return self.take(predicted)
 
     def of_row(self, row: int) -> "Reasons":
         check_integer("row", row, 0)
@@ -76,10 +76,12 @@ class Reasons(NamedTuple):
         order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
         columns: dict[str, Any] = {"baseline": self.ends[:, 0]}
         for rank, which in enumerate(order.T, 1):
-            own = values[np.arange(len(values)), which]
-            matters = np.abs(own) > 1e-12 * np.abs(self.ends).sum(axis=1)  # beyond rounding
+            contribution = values[np.arange(len(values)), which]
+            matters = np.abs(contribution) > 1e-12 * np.abs(self.ends).sum(
+                axis=1
+            )  # beyond rounding
             columns[f"reason_{rank}"] = np.where(matters, names[which], None)
-            columns[f"contribution_{rank}"] = np.where(matters, own, np.nan)
+            columns[f"contribution_{rank}"] = np.where(matters, contribution, np.nan)
         return pd.DataFrame(columns)
 
 

@@ -68,20 +68,22 @@ def stability(
             name=type(model).__name__,
         )
     sample = clone(model).protocol.read_training(data, y)
-    whole = clone(model).protocol.fit_final(sample)
-    return selection_table(model, whole, sample, n_resamples, method, as_seed(random_state), n_jobs)
+    full_fit = clone(model).protocol.fit_final(sample)
+    return selection_table(
+        model, full_fit, sample, n_resamples, method, as_seed(random_state), n_jobs
+    )
 
 
 def selection_table(
     model: "BestSubset | Penalized",
-    whole: "BestSubset | Penalized",
+    full_fit: "BestSubset | Penalized",
     sample: Sample,
     n_resamples: int,
     method: str,
     seed: int,
     n_jobs: int | None,
 ) -> pd.DataFrame:
-    """`stability`, once the rows are read and `whole` is fitted to all of them."""
+    """`stability`, once the rows are read and `full_fit` is fitted to all of them."""
     shared = clone(model), sample, method, seed
     results = parallel_map(_refit, range(n_resamples), *shared, n_jobs=n_jobs)
     signs = [result for result in results if isinstance(result, dict)]
@@ -96,18 +98,18 @@ def selection_table(
             raise ShrinkwoodError(message)
         warnings.warn(message, stacklevel=4)
 
-    found = pd.DataFrame(
+    selections = pd.DataFrame(
         [(term, sign > 0, sign < 0) for resample in signs for term, sign in resample.items()],
         columns=["term", "positive", "negative"],
     )
     # A resample's vocabulary may hold words that the whole table's lacks.
-    terms = pd.Index(dict.fromkeys([*sample.design.names, *found["term"]]), name="term")
-    counts = found.assign(frequency=1).groupby("term").sum().reindex(terms, fill_value=0)
+    terms = pd.Index(dict.fromkeys([*sample.design.names, *selections["term"]]), name="term")
+    counts = selections.assign(frequency=1).groupby("term").sum().reindex(terms, fill_value=0)
     table = counts[["frequency", "positive", "negative"]].astype(float) / len(signs)
-    table["selected"] = terms.isin(_signs(whole))
+    table["selected"] = terms.isin(_signs(full_fit))
     table.attrs = {"n_resamples": len(signs), "method": method}
     if sample.classes is not None:
-        positive, baseline = (label(whole.classes_[k]) for k in _contrast(whole))
+        positive, baseline = (label(full_fit.classes_[k]) for k in _contrast(full_fit))
         table.attrs |= {"positive_class": positive, "baseline_class": baseline}
     return table.sort_values("frequency", ascending=False, kind="stable")
 
@@ -118,11 +120,11 @@ def _refit(
     """The signs of the terms selected in one resample, or why it could not be fitted."""
     if method == "subsample":
         shuffle = int(child_seeds(seed, 1, index // 2)[0])
-        turn = stratified_permutation(sample.n, shuffle, sample.stratify_by, sample.groups)
-        resample = sample.take(np.flatnonzero(turn % 2 == index % 2))
+        rank = stratified_permutation(sample.n, shuffle, sample.stratify_by, sample.groups)
+        resample = sample.take(np.flatnonzero(rank % 2 == index % 2))
     else:
-        times = bootstrap_counts(stream(seed, index), sample.n, renumbered(sample.groups))
-        resample = sample.repeated(times)
+        counts = bootstrap_counts(stream(seed, index), sample.n, renumbered(sample.groups))
+        resample = sample.repeated(counts)
     if not resample.n:
         return _("there is only one group.")
     try:

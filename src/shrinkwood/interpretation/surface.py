@@ -35,20 +35,20 @@ def surface(
     """Any other predictor is held at its median, or at its commonest value."""
     predictor = as_predictor(model, "boundary")
     rows, _ = predictor.usable_rows(data)
-    known = predictor.variables(rows)
-    if variables is None and len(known) != 2:
+    predictors = predictor.variables(rows)
+    if variables is None and len(predictors) != 2:
         raise ShrinkwoodError(
             "The model has {count:,} predictors. Name two, as in variables={known}.",
-            count=len(known),
-            known=known[:2],
+            count=len(predictors),
+            known=predictors[:2],
         )
-    names = variables_named(known if variables is None else variables, known, rows)
+    names = variables_named(predictors if variables is None else variables, predictors, rows)
     if len(names) != 2:
         raise ShrinkwoodError(
             "variables={variables!r} must name two predictors.", variables=variables
         )
     axes = {name: _even_axis(predictor, name, rows.column(name)) for name in names}
-    others = [name for name in known if name not in names]
+    others = [name for name in predictors if name not in names]
     typical = typical_row(rows, others, lambda v: v.sort_values().iloc[(len(v) - 1) // 2])
     grid = grid_of(axes)
     predicted = grid.mean_predictions(predictor.predict, typical)

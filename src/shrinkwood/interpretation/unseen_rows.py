@@ -51,12 +51,12 @@ def unseen_rows(
         return _without_refits(model, sample, "given")
     if held_out or model.__sklearn_is_fitted__():
         model.protocol.check_fitted()
-        sample, known = _recognised(model, data, y, sample_weight)
-        if held_out is None and known == "same" and has_out_of_bag(model):
+        sample, training_match = _recognised(model, data, y, sample_weight)
+        if held_out is None and training_match == "same" and has_out_of_bag(model):
             return _without_refits(model, sample, "out of bag")
         if sample.n < 2:
             raise ShrinkwoodError("Shuffling needs at least two complete rows.")
-        seen = model.protocol.seen_rows(sample, in_doubt=not held_out) | bool(known)
+        seen = model.protocol.seen_rows(sample, in_doubt=not held_out) | bool(training_match)
         if held_out is not False and seen.mean() <= _MOST_SEEN:
             unseen = sample.take(np.flatnonzero(~seen)) if seen.any() else sample
             return _without_refits(model, unseen, "held out")
@@ -114,10 +114,14 @@ def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sa
             if model.protocol.matches_training_data(sample) == "same":
                 return sample, "same"
     sample = model.protocol.read_scored(data, y, sample_weight)
-    known = model.protocol.matches_training_data(sample)
-    if not known and sample_weight is not None and model.protocol.is_training_table(data, y):
-        known = "reordered"
-    return sample, known
+    training_match = model.protocol.matches_training_data(sample)
+    if (
+        not training_match
+        and sample_weight is not None
+        and model.protocol.is_training_table(data, y)
+    ):
+        training_match = "reordered"
+    return sample, training_match
 
 
 def _of_sklearn(

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class Split(NamedTuple):
-    """One fold's rows, both under what the training rows alone teach. They are its own copies."""
+    """One fold's rows, copied, both under the design learned from the training rows alone."""
 
     train: Sample
     test: Sample
@@ -72,7 +72,9 @@ def cross_fit_each(
     # With one fold, each task in turn gets every thread.
     batches = [[job] for job in jobs] if len(folds) == 1 else [jobs]
     run = partial(parallel_map, n_jobs=n_jobs, advance=lambda _: advance(len(fits) / len(jobs)))
-    done = {k: v for batch in batches for own in run(_run, batch, tasks, folds) for k, v in own}
+    done = {
+        k: v for batch in batches for results in run(_run, batch, tasks, folds) for k, v in results
+    }
     return [[done[task, number] for number in range(len(folds))] for task in range(len(tasks))]
 
 

@@ -20,7 +20,7 @@ CV: TypeAlias = Any
 def stratified_permutation(
     n: int, seed: int, strata: np.ndarray | None = None, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """Each row's turn when rows, or whole groups, are dealt out like cards, stratum by stratum.
+    """Each row's rank in a shuffle of the rows, or of whole groups, sorted by stratum.
 
     Strata and groups are taken in order of appearance, so their spelling changes nothing.
     """
@@ -28,17 +28,17 @@ def stratified_permutation(
         _, first_row, group = np.unique(groups, return_index=True, return_inverse=True)
         by_appearance = np.argsort(first_row)
         group_strata = None if strata is None else strata[first_row[by_appearance]]
-        turn = np.empty(len(first_row), np.intp)
-        turn[by_appearance] = stratified_permutation(len(first_row), seed, group_strata)
-        return turn[group]
-    turn = shuffled_positions(np.arange(n), n, seed)
+        rank = np.empty(len(first_row), np.intp)
+        rank[by_appearance] = stratified_permutation(len(first_row), seed, group_strata)
+        return rank[group]
+    rank = shuffled_positions(np.arange(n), n, seed)
     if strata is not None:
         shuffled = np.empty(n, np.intp)
-        shuffled[turn] = np.arange(n)
+        shuffled[rank] = np.arange(n)
         _, first_row, stratum = np.unique(strata, return_index=True, return_inverse=True)
-        rank = np.argsort(np.argsort(first_row)).astype(np.min_scalar_type(len(first_row)))
-        turn[shuffled[np.argsort(rank[stratum[shuffled]], kind="stable")]] = np.arange(n)
-    return turn
+        order = np.argsort(np.argsort(first_row)).astype(np.min_scalar_type(len(first_row)))
+        rank[shuffled[np.argsort(order[stratum[shuffled]], kind="stable")]] = np.arange(n)
+    return rank
 
 
 def make_folds(cv: CV, sample: Sample, seed: int) -> list[Fold]:
@@ -49,13 +49,13 @@ def make_folds(cv: CV, sample: Sample, seed: int) -> list[Fold]:
     """
     if isinstance(cv, Integral):
         check_integer("cv", cv, 2)
-        turn = stratified_permutation(sample.n, seed, sample.stratify_by, sample.groups)
-        units = int(turn.max()) + 1
+        rank = stratified_permutation(sample.n, seed, sample.stratify_by, sample.groups)
+        units = int(rank.max()) + 1
         if units < 2:
             if sample.groups is None:
                 raise ShrinkwoodError("Cross-validation needs more than one row (1 sample).")
             raise ShrinkwoodError("Cross-validation needs more than one group.")
-        fold = turn % int(cv)
+        fold = rank % int(cv)
         return [
             (np.flatnonzero(fold != k), np.flatnonzero(fold == k))
             for k in range(min(int(cv), units))

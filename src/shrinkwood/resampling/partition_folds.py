@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 2**19
 
 
 class Sides(NamedTuple, Generic[T]):
-    """Summaries of a fold's training and held-out rows, under what the training rows teach."""
+    """Summaries of a fold's training and held-out rows, under the training rows' design."""
 
     design: Design
     train: T
@@ -36,7 +36,7 @@ class Sides(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True)
 class PartitionFolds:
-    """`dealt` has, for each partition, the folds of its rows or of its groups.
+    """`assignments` has, for each partition, the folds of its rows or of its groups.
 
     It is None where a row's fold follows from its position alone. A `count` of 1 is no folds.
     """
@@ -44,7 +44,7 @@ class PartitionFolds:
     parts: Partitions
     count: int
     seed: int
-    dealt: list[np.ndarray] | None = None
+    assignments: list[np.ndarray] | None = None
 
     @staticmethod
     def of(parts: Partitions, cv: object, seed: int) -> "PartitionFolds":
@@ -52,23 +52,23 @@ class PartitionFolds:
             raise AllRowsError(_("With a Dask table, cv must be a number of folds."))
         check_integer("cv", cv, 2)
         if (key := ("folds", int(cv), seed)) not in parts.shared:
-            parts.shared[key] = PartitionFolds(parts, *_deal(parts, int(cv), seed))
+            parts.shared[key] = PartitionFolds(parts, *_assign_folds(parts, int(cv), seed))
         return parts.shared[key]
 
     def reduce(self, merge: Merge[T], task: Callable[[Sample, np.ndarray], T]) -> T:
         """One pass of `task(block, fold)`, where `fold` has each row's."""
         visit = partial(_with_folds, merge, task, self.parts.n_rows, self.count, self.seed)
         cells: list[Any] = [None] * len(self.parts.pieces)
-        return self.parts.visit(merge, visit, self.dealt or cells)
+        return self.parts.visit(merge, visit, self.assignments or cells)
 
     def held_out(self, merge: Merge[T], task: Callable[[Sample], T]) -> list[T]:
         """The summary of each fold's held-out rows, under the whole table's design."""
-        found = self.reduce(partial(_merge_by_key, merge), partial(_by_fold, task))
-        return [found[k] for k in range(self.count)]
+        summaries = self.reduce(partial(_merge_by_key, merge), partial(_by_fold, task))
+        return [summaries[k] for k in range(self.count)]
 
     @cached_property
     def designs(self) -> list[Design]:
-        """What each fold's training rows teach."""
+        """The design learned from each fold's training rows."""
         designs = [self.parts.design] * self.count
         if self.parts.design.indicators:
             parts = self.held_out(Tally.merged, _tally)
@@ -80,14 +80,19 @@ class PartitionFolds:
 
     def relearned(self, merge: Merge[T], task: Callable[[Sample], T]) -> tuple[T, list[Sides[T]]]:
         """The summary of the whole table, and those of each fold under its own design."""
-        found = self.reduce(partial(_merge_by_key, merge), partial(_by_side, task, self.designs))
+        summaries = self.reduce(
+            partial(_merge_by_key, merge), partial(_by_side, task, self.designs)
+        )
         sides = [
-            Sides(design, found[k, False], found[k, True]) for k, design in enumerate(self.designs)
+            Sides(design, summaries[k, False], summaries[k, True])
+            for k, design in enumerate(self.designs)
         ]
-        return found[None], sides
+        return summaries[None], sides
 
 
-def _deal(parts: Partitions, count: int, seed: int) -> tuple[int, int, list[np.ndarray] | None]:
+def _assign_folds(
+    parts: Partitions, count: int, seed: int
+) -> tuple[int, int, list[np.ndarray] | None]:
     """Classes and groups take a pass, which brings back a byte a row or a number a group."""
     if parts.head.stratify_by is None and parts.head.groups is None:
         return min(count, parts.n_rows), seed, None
@@ -98,11 +103,15 @@ def _deal(parts: Partitions, count: int, seed: int) -> tuple[int, int, list[np.n
         folds = _stratified_folds(np.asarray(strata), count, seed)
         return count, seed, np.split(folds, parts.starts[1:])
     groups = np.concatenate(labels)
-    turn = stratified_permutation(len(groups), seed, strata, groups)
-    if (count := min(count, int(turn.max()) + 1)) < 2:
+    rank = stratified_permutation(len(groups), seed, strata, groups)
+    if (count := min(count, int(rank.max()) + 1)) < 2:
         raise ShrinkwoodError("Cross-validation needs more than one group.")
-    folds = (turn % count).astype(np.min_scalar_type(count))
-    return count, seed, np.split(folds, np.cumsum([len(own) for own in labels])[:-1])
+    folds = (rank % count).astype(np.min_scalar_type(count))
+    return (
+        count,
+        seed,
+        np.split(folds, np.cumsum([len(partition_labels) for partition_labels in labels])[:-1]),
+    )
 
 
 def _units(rows: Sample) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -125,12 +134,12 @@ def _stratified_folds(strata: np.ndarray, count: int, seed: int) -> np.ndarray:
     shuffled, by_place = np.empty_like(strata), np.empty(n, np.min_scalar_type(count))
     for block in blocks:
         shuffled[places(block)] = strata[block]
-    turn = 0
+    rank = 0
     for stratum in pd.unique(np.concatenate([pd.unique(strata[block]) for block in blocks])):
         for block in blocks:
-            own = block.start + np.flatnonzero(shuffled[block] == stratum)
-            by_place[own] = (turn + np.arange(len(own))) % count
-            turn += len(own)
+            in_stratum = block.start + np.flatnonzero(shuffled[block] == stratum)
+            by_place[in_stratum] = (rank + np.arange(len(in_stratum))) % count
+            rank += len(in_stratum)
     return np.concatenate([by_place[places(block)] for block in blocks])
 
 
@@ -141,14 +150,14 @@ def _with_folds(
     count: int,
     seed: int,
     rows: Sample,
-    dealt: np.ndarray | None,
+    assignments: np.ndarray | None,
 ) -> T:
     if count == 1:
         fold = np.zeros(rows.n, np.uint8)
-    elif dealt is None:
+    elif assignments is None:
         fold = fold_numbers(rows.positions, n_rows, count, seed)
     else:
-        fold = dealt if rows.groups is None else dealt[pd.factorize(rows.groups)[0]]
+        fold = assignments if rows.groups is None else assignments[pd.factorize(rows.groups)[0]]
     return running(merge, (task(rows.take(part), fold[part]) for part in bounded_blocks(rows)))
 
 
@@ -159,12 +168,12 @@ def _by_fold(task: Callable[[Sample], T], block: Sample, fold: np.ndarray) -> di
 def _by_side(
     task: Callable[[Sample], T], designs: list[Design], block: Sample, fold: np.ndarray
 ) -> dict[Any, T]:
-    found: dict[Any, T] = {None: task(block)}
+    summaries: dict[Any, T] = {None: task(block)}
     for k, design in enumerate(designs):
         for is_held_out in (False, True):
             if len(rows := np.flatnonzero((fold == k) == is_held_out)):
-                found[k, is_held_out] = task(block.take(rows).with_design(design))
-    return found
+                summaries[k, is_held_out] = task(block.take(rows).with_design(design))
+    return summaries
 
 
 def _merge_by_key(merge: Merge[T], parts: list[dict[Any, T]]) -> dict[Any, T]:

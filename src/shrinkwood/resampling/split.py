@@ -75,15 +75,15 @@ def one_split(
     if time is not None:
         (fold,) = forward_folds(time, np.array([1 - test_size]), groups)
         return fold
-    turn = stratified_permutation(n, seed, strata, groups)
-    units = int(turn.max(initial=0)) + 1
+    rank = stratified_permutation(n, seed, strata, groups)
+    units = int(rank.max(initial=0)) + 1
     if units < 2:
         if groups is None:
             raise ShrinkwoodError("A split needs at least two rows.")
         raise ShrinkwoodError("A split needs at least two groups.")
-    held = min(max(round(test_size * units), 1), units - 1)
-    # Evenly spaced turns, so that each stratum gives its share.
-    is_test = (turn * held + units // 2) % units >= units - held
+    n_held_out = min(max(round(test_size * units), 1), units - 1)
+    # Evenly spaced ranks, so that each stratum gives its share.
+    is_test = (rank * n_held_out + units // 2) % units >= units - n_held_out
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
 
 

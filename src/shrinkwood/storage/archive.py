@@ -40,7 +40,7 @@ def save(model: Declared, path: str | os.PathLike[str]) -> None:
     >>> prostate = sw.datasets.load("prostate")
     >>> sw.save(sw.OLS("lpsa ~ lcavol + svi").fit(prostate), "psa.swm")
     """
-    if not _is_ours(model):
+    if not _is_saveable_model(model):
         raise ShrinkwoodError(
             "save(model, path) needs a shrinkwood model, not a {name}. Use pickle for other"
             " objects.",
@@ -128,7 +128,7 @@ _FOREIGN = deferred(
 )
 
 
-def _is_ours(model: object) -> bool:
+def _is_saveable_model(model: object) -> bool:
     entry = entry_of(type(model))
     return entry is not None and entry[0] == "estimator"
 
@@ -142,8 +142,8 @@ def _opened(stream: IO[bytes]) -> zipfile.ZipFile:
     try:
         return zipfile.ZipFile(stream)
     except (zipfile.BadZipFile, OSError):
-        ours = _ZIP_START + start[len(_ZIP_START) : _FIRST_NAME] + _DOCUMENT.encode()
-        if not ours.startswith(start):
+        expected = _ZIP_START + start[len(_ZIP_START) : _FIRST_NAME] + _DOCUMENT.encode()
+        if not expected.startswith(start):
             raise _RefusalError(_(_FOREIGN)) from None
         state = (
             _("is truncated: its end is missing") if start else _("is empty, so it was truncated")
@@ -175,7 +175,7 @@ def _model(archive: zipfile.ZipFile, max_bytes: int) -> Any:
         return _array(archive, _member(number), dtype, shape)
 
     model = Decoder(read_array, steps_from(document["version"])).decode(document["model"])
-    if not (_is_ours(model) and model.protocol.fitted_state()):
+    if not (_is_saveable_model(model) and model.protocol.fitted_state()):
         raise ValueError("it holds no fitted model")
     return model
 

@@ -128,9 +128,9 @@ class Encoder:
             }
         if kind == "splitter":
             # Repeated splitters keep some of their arguments in `cvargs`.
-            held = getattr(value, "cvargs", {}) | vars(value)
+            arguments = getattr(value, "cvargs", {}) | vars(value)
             names = signature(type(value)).parameters
-            return node | {"settings": self._settings({key: held[key] for key in names})}
+            return node | {"settings": self._settings({key: arguments[key] for key in names})}
         if id(value) in self._shared:
             return {"type": "same", "id": self._shared[id(value)][0]}
         given = {field: getattr(value, field) for field in field_names(value)}

@@ -61,8 +61,8 @@ class Comparison(PrintsSummary):
     def sampling(self) -> Sampling | None:
         """Of a large table, the sample and which models it served; None if all rows served all."""
         evidence, names = self.evidence, list(self.models)
-        whole = [name for name in names if evidence.cv_results.candidates[name].fits]
-        return Sampling.of(evidence.table, evidence.seed, names, whole)
+        on_all_rows = [name for name in names if evidence.cv_results.candidates[name].fits]
+        return Sampling.of(evidence.table, evidence.seed, names, on_all_rows)
 
     @property
     def formula(self) -> str:

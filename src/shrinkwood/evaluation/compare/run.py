@@ -103,7 +103,7 @@ def compare(
     candidates, problem = make_candidates(
         models, ComparisonProblem(formula, table, roles, sample, seed, n_jobs), plan
     )
-    fitted = [name for name, own in candidates.items() if not own.obstacle]
+    fitted = [name for name, candidate in candidates.items() if not candidate.obstacle]
     compile_ahead(fitted, TableKind.of(sample), n_jobs)
     candidates, fitters = with_fits_on_all_rows(candidates, problem, plan)
     # The baseline always runs, since "is any model better than none?" is always worth asking.
@@ -117,7 +117,7 @@ def compare(
     if set(working) <= set(by_simplicity := registry.predictors()):
         working.sort(key=by_simplicity.index)
     recommendation = recommend(results, working)
-    evidence = ComparisonState(
+    state = ComparisonState(
         **vars(problem),
         set_aside=set_aside,
         unit=unit,
@@ -129,7 +129,7 @@ def compare(
         beats_baseline=recommendation.beats_baseline,
         only_ranks=recommendation.only_ranks,
     )
-    return Comparison(results.table.loc[list(candidates)], plan, evidence)
+    return Comparison(results.table.loc[list(candidates)], plan, state)
 
 
 def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
@@ -141,7 +141,7 @@ def _refuse_hopeless(sample: Sample, set_aside: list[SetAside]) -> None:
             " give compare a formula without the bar, and the model its own."
         )
     if not sample.design.formula.terms:
-        why = "".join(f" {found.describe()}" for found in set_aside[:1])
+        why = "".join(f" {column.describe()}" for column in set_aside[:1])
         raise ShrinkwoodError("The formula has no predictor to compare models on.{why}", why=why)
     if sample.classes is None:
         return

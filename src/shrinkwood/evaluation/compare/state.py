@@ -76,17 +76,17 @@ class ComparisonState(ComparisonProblem):
 
     @property
     def skips_examples(self) -> bool:
-        """Shapley values cost the square of the predictors, unless they are read off slopes."""
+        """Shapley values cost the square of the predictors, unless coefficients give them."""
         model = self.cv_results.fitted[self.recommended][0]
-        has_slopes = has_coefficients(model) and self.sample.task == "regression"
-        return n_predictors(self.sample) > SIZES.wide_columns and not has_slopes
+        is_linear = has_coefficients(model) and self.sample.task == "regression"
+        return n_predictors(self.sample) > SIZES.wide_columns and not is_linear
 
     def _skipped(self) -> list[str]:
         """Sentences on what was left out because of the table's shape."""
         by_reason: dict[str | None, list[str]] = {}
-        for name, own in self.cv_results.candidates.items():
-            if own.is_skipped:
-                by_reason.setdefault(own.obstacle, []).append(model_label(name))
+        for name, candidate in self.cv_results.candidates.items():
+            if candidate.is_skipped:
+                by_reason.setdefault(candidate.obstacle, []).append(model_label(name))
         sentences = [
             _("Skipped: {models}. {reason}", models=quote_all(labels), reason=reason)
             for reason, labels in by_reason.items()
@@ -205,7 +205,9 @@ class ComparisonState(ComparisonProblem):
                 scorer.weights * scorer.loss(self.cv_results.predicted(name)), scorer.rows
             ),
             plain=self._plain_on_all_rows(),
-            featured=[own for own in (name, self.plain_name) if own in self.models],
+            featured=[
+                model_name for model_name in (name, self.plain_name) if model_name in self.models
+            ],
             penalized=self.shown(name) if is_penalized else None,
             lasso=next(
                 (fit for fit in fitted.get("lasso", []) if has_penalty_path(fit)),

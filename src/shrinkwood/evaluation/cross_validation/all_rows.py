@@ -113,7 +113,7 @@ def without_added_rows_scored(plan: Plan, sample: Sample, table: Table) -> Plan:
     return replace(plan, folds=folds)
 
 
-class _Fence(NamedTuple):
+class _Exclusion(NamedTuple):
     """What a fold's training rows exclude: the hashed `groups`, and times from `start`."""
 
     roles: Roles
@@ -121,7 +121,7 @@ class _Fence(NamedTuple):
     start: Any
 
     @classmethod
-    def around(cls, test: Sample, table: Table, roles: Roles) -> "_Fence":
+    def around(cls, test: Sample, table: Table, roles: Roles) -> "_Exclusion":
         groups = start = None
         if test.groups is not None:
             groups = np.unique(hashed(table.series(label(roles.groups)).iloc[test.rows]))
@@ -148,32 +148,34 @@ class _Fence(NamedTuple):
         return piece.iloc[np.flatnonzero(kept)]
 
 
-class _Table:
-    """All the rows, surveyed once for the models that read them alike."""
+class _FullTable:
+    """All the rows, partitioned once for the models that read them alike."""
 
     def __init__(self, table: Subsample, problem: ComparisonProblem, plan: Plan) -> None:
         self.table, self.roles, self.plan = table, problem.roles, plan
-        self._surveyed: dict[tuple[Any, ...], Partitions] = {}
+        self._partitions: dict[tuple[Any, ...], Partitions] = {}
 
     def fit(self, candidate: Candidate, fold: int | None) -> Supervised:
         """Without the held-out rows of `fold`. Its factors are coded as in the sample."""
         model, sample = clone(candidate.model), candidate.sample
         model.protocol.check_fits_partitions()
         roles = self.roles.overridden(**model.protocol.named_roles().given())
-        if (key := (model.formula, repr(roles), fold)) not in self._surveyed:
+        if (key := (model.formula, repr(roles), fold)) not in self._partitions:
             reader = Reader.plan(str(model.formula), self.table.frame, sample.task, "impute", roles)
             pieces, lengths = self.table.all_rows(reader.sources())
             if fold is not None:
-                pieces = self._fenced(pieces, lengths, sample.take(self.plan.folds[fold][1]))
+                pieces = self._without_held_out(
+                    pieces, lengths, sample.take(self.plan.folds[fold][1])
+                )
             reader = replace(reader, levels=sample.design.schema.levels)
-            self._surveyed[key] = Partitions.of(reader, pieces, self.table.frame)
-        return model.protocol.fit_partitions(self._surveyed[key])
+            self._partitions[key] = Partitions.of(reader, pieces, self.table.frame)
+        return model.protocol.fit_partitions(self._partitions[key])
 
-    def _fenced(self, pieces: Pieces, lengths: list[int], test: Sample) -> Pieces:
+    def _without_held_out(self, pieces: Pieces, lengths: list[int], test: Sample) -> Pieces:
         positions, ends = self.table.origin.positions[test.rows], np.cumsum(lengths)
         by_piece = np.split(positions, np.searchsorted(positions, ends[:-1]))
-        cells = [own - start for own, start in zip(by_piece, ends - lengths, strict=True)]
-        return pieces.through(_Fence.around(test, self.table, self.roles).outside, cells)
+        cells = [in_piece - start for in_piece, start in zip(by_piece, ends - lengths, strict=True)]
+        return pieces.through(_Exclusion.around(test, self.table, self.roles).outside, cells)
 
     def fold_fits(self, candidate: Candidate, seed: int) -> list[Supervised]:
         """With so many rows, a linear model's residuals are as large as its held-out errors."""
@@ -196,22 +198,22 @@ def with_fits_on_all_rows(
     """The candidates, with their `fits` where they can read all rows; and what gives their last."""
     if not isinstance(problem.table, Subsample):
         return candidates, {}
-    whole, changed, finals = _Table(problem.table, problem, plan), {}, {}
+    full_table, changed, finals = _FullTable(problem.table, problem, plan), {}, {}
     for name, given in candidates.items():
-        own = given.final or given
-        if given.obstacle or n_coefficients(own.sample) > SIZES.coefficients_on_all_rows:
+        candidate = given.final or given
+        if given.obstacle or n_coefficients(candidate.sample) > SIZES.coefficients_on_all_rows:
             continue
         try:
             with suppress(AllRowsError):  # it keeps to the sample
-                fits = whole.fold_fits(own, problem.seed)
-                changed[name] = own._replace(fits=fits)
-                finals[name] = partial(whole.final_fit, own, fits[-1], problem.seed)
+                fits = full_table.fold_fits(candidate, problem.seed)
+                changed[name] = candidate._replace(fits=fits)
+                finals[name] = partial(full_table.final_fit, candidate, fits[-1], problem.seed)
         except ShrinkwoodError as error:
             changed[name] = given._replace(obstacle=str(error))
-    for name, own in candidates.items():
-        if own.members:
-            members = {key: changed.get(key, member) for key, member in own.members.items()}
-            changed[name] = own._replace(members=members)
+    for name, candidate in candidates.items():
+        if candidate.members:
+            members = {key: changed.get(key, member) for key, member in candidate.members.items()}
+            changed[name] = candidate._replace(members=members)
     return candidates | changed, dict(finals)
 
 
@@ -225,6 +227,6 @@ def classical_fitter(
             reader = Reader.plan(str(model.formula), table.frame, sample.task, "drop", roles)
             reader = replace(reader, rescales_weights=rescales)
             parts = Partitions.of(reader, table.all_rows(reader.sources())[0], table.frame)
-            some = subsample(parts.reader.read(table.frame), SIZES.diagnostics, 0)
-            return partial(model.protocol.fit_partitions, parts), some
+            diagnostic_rows = subsample(parts.reader.read(table.frame), SIZES.diagnostics, 0)
+            return partial(model.protocol.fit_partitions, parts), diagnostic_rows
     return partial(model.protocol.fit_final, sample), sample

@@ -31,9 +31,13 @@ class Blend:
         cls, ensemble: Candidate, outcomes: Mapping[str, list[FoldResult]], plan: Plan, seed: int
     ) -> "Blend":
         """Without the members that could not be fitted."""
-        members = {key: own for key, own in (ensemble.members or {}).items() if key in outcomes}
+        members = {
+            key: member for key, member in (ensemble.members or {}).items() if key in outcomes
+        }
         results = [outcomes[key] for key in members]
-        predicted = np.array([np.concatenate([fold.held_out for fold in own]) for own in results])
+        predicted = np.array(
+            [np.concatenate([fold.held_out for fold in folds]) for folds in results]
+        )
         return cls(ensemble, members, results, PooledFolds(ensemble.sample, plan, seed), predicted)
 
     @property

@@ -154,12 +154,14 @@ def _without_many_dummies(
 def _affordable(lineup: dict[str, Candidate], plan: Plan) -> dict[str, Candidate]:
     """The default line-up, less what the table is too wide for."""
     lineup = {
-        name: own.skipped(why_skip(name, own.sample, plan.n_training_rows))
-        for name, own in lineup.items()
+        name: candidate.skipped(why_skip(name, candidate.sample, plan.n_training_rows))
+        for name, candidate in lineup.items()
     }
-    for name, own in lineup.items():
-        if own.members:
-            lineup[name] = own._replace(members={key: lineup[key] for key in own.members})
+    for name, candidate in lineup.items():
+        if candidate.members:
+            lineup[name] = candidate._replace(
+                members={key: lineup[key] for key in candidate.members}
+            )
     return lineup
 
 
@@ -184,8 +186,10 @@ def _built(given: Any, problem: ComparisonProblem) -> Supervised:
 
 
 def _candidate(model: Supervised, problem: ComparisonProblem) -> Candidate:
-    own = _sample_for(model, problem)
-    return Candidate(model, own, _unsuited(model, own), _is_transform_of(own, problem.sample))
+    sample = _sample_for(model, problem)
+    return Candidate(
+        model, sample, _unsuited(model, sample), _is_transform_of(sample, problem.sample)
+    )
 
 
 def _on_common_scale(models: Iterable[Supervised], problem: ComparisonProblem) -> ComparisonProblem:
@@ -203,12 +207,12 @@ def _on_common_scale(models: Iterable[Supervised], problem: ComparisonProblem) -
     return replace(problem, formula=formula, sample=sample)
 
 
-def _is_transform_of(own: Sample, scored: Sample) -> bool:
-    if own.classes is not None or own.n != scored.n or np.array_equal(own.y, scored.y):
+def _is_transform_of(sample: Sample, scored: Sample) -> bool:
+    if sample.classes is not None or sample.n != scored.n or np.array_equal(sample.y, scored.y):
         return False
-    inverse = inverse_of(own.design, np.array([own.y.min(), own.y.max()]))
+    inverse = inverse_of(sample.design, np.array([sample.y.min(), sample.y.max()]))
     tolerance = 1e-9 * np.ptp(scored.y)
-    return inverse is not None and np.allclose(inverse(own.y), scored.y, 1e-6, tolerance)
+    return inverse is not None and np.allclose(inverse(sample.y), scored.y, 1e-6, tolerance)
 
 
 def _by_name(models: Any) -> Mapping[Any, Any]:
@@ -266,41 +270,41 @@ def _sample_for(model: Supervised, problem: ComparisonProblem) -> Sample:
     It is given the shared roles, so that once refitted it takes them into other tools.
     """
     formula, sample = problem.formula, problem.sample
-    own_roles, shared = model.protocol.named_roles().given(), problem.roles.given()
+    model_roles, shared = model.protocol.named_roles().given(), problem.roles.given()
     for role, reason in _SHARED_ROLES.items():
-        if role in own_roles and not is_same_role(own_roles.pop(role), shared.get(role)):
+        if role in model_roles and not is_same_role(model_roles.pop(role), shared.get(role)):
             raise ShrinkwoodError(
                 "Give {role} to compare, not to one model: {reason}.", role=role, reason=_(reason)
             )
         if role in model.protocol.setting_names():
             model.set_params(**{role: shared.get(role)})
-    own_formula = formula_of(model)
-    if own_formula == problem.formula_for(model) and not own_roles:
+    model_formula = formula_of(model)
+    if model_formula == problem.formula_for(model) and not model_roles:
         return sample if model.protocol.capabilities.smooths else sample.without_smooths()
-    roles = problem.roles.overridden(**own_roles)
-    own = training_sample(
-        own_formula, problem.table.frame, task=sample.task, missing="impute", roles=roles
+    roles = problem.roles.overridden(**model_roles)
+    model_sample = training_sample(
+        model_formula, problem.table.frame, task=sample.task, missing="impute", roles=roles
     )
-    if own_roles and own.n < sample.n and own.dropped != sample.dropped:
+    if model_roles and model_sample.n < sample.n and model_sample.dropped != sample.dropped:
         raise ShrinkwoodError(
             "The {roles} of {name} has missing values, and all models must predict the same rows."
             " Leave those rows out of the table.",
-            roles=_(" or ").join(own_roles),
+            roles=_(" or ").join(model_roles),
             name=type(model).__name__,
         )
-    is_same = np.array_equal(own.y, sample.y) or _is_transform_of(own, sample)
-    if not (is_same and np.array_equal(own.rows, sample.rows)):
+    is_same = np.array_equal(model_sample.y, sample.y) or _is_transform_of(model_sample, sample)
+    if not (is_same and np.array_equal(model_sample.rows, sample.rows)):
         raise ShrinkwoodError(
             "The model with the formula {own_formula!r} must predict {response_name} like the"
             " others, or a one-to-one transform of it, or their errors cannot be compared.",
-            own_formula=own_formula,
+            own_formula=model_formula,
             response_name=sample.design.response_name,
         )
-    if own.baseline != sample.baseline:
+    if model_sample.baseline != sample.baseline:
         raise ShrinkwoodError(
             "The formulas {own_formula!r} and {formula!r} have different baseline classes. Give"
             " them the same left-hand side.",
-            own_formula=own_formula,
+            own_formula=model_formula,
             formula=formula,
         )
-    return own
+    return model_sample

@@ -25,7 +25,9 @@ from shrinkwood.resampling.cross_fit import cross_fit_each
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.progress import progress
 
-_MOST_GIVEN_UP = 0.02  # of the best loss: on few rows, a gap within its error can still be costly
+_MAX_RELATIVE_GAP = (
+    0.02  # of the best loss: on few rows, a gap within its error can still be costly
+)
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,16 @@ class CVResults:
         """The first of `names` whose loss is within one standard error, and 2%, of the best."""
         losses = {name: self.scorer.loss(self.predictions[name]) for name in names}
         best = min(names, key=lambda name: self.scorer.mean(losses[name]).value)
-        own, round_off = self.scorer.mean(losses[best]), self.scorer.round_off
+        best_loss, round_off = self.scorer.mean(losses[best]), self.scorer.round_off
         for name in names:
             if name != best and self._is_worse_than_baseline(name):
                 continue
             gap = self.scorer.mean(losses[name] - losses[best])
             # One disastrous fold inflates the error of a gap more than the gap itself. It must
             # not buy a tie, so the error counts for at most twice that of the best model's loss.
-            allowance = np.nan_to_num(min(gap.error, 2 * own.error))
+            allowance = np.nan_to_num(min(gap.error, 2 * best_loss.error))
             if name != "baseline":  # which is beaten only by more than chance
-                allowance = min(allowance, _MOST_GIVEN_UP * abs(own.value))
+                allowance = min(allowance, _MAX_RELATIVE_GAP * abs(best_loss.value))
             if gap.value <= allowance + round_off:
                 return name
         return best
@@ -131,11 +133,13 @@ def _fit_folds(
     folds = plan.folds
     held_out = np.cumsum([len(test) for _, test in folds[: len(folds) // plan.repeats]])
     n_kept = min(len(held_out), int(np.searchsorted(held_out, SIZES.explanations)) + 1)
-    failures = {name: own.obstacle for name, own in candidates.items() if own.obstacle}
+    failures = {
+        name: candidate.obstacle for name, candidate in candidates.items() if candidate.obstacle
+    }
     tasks = {
-        name: (partial(try_fold, own, scored, n_kept), own.sample)
-        for name, own in candidates.items()
-        if not (own.obstacle or own.members)
+        name: (partial(try_fold, candidate, scored, n_kept), candidate.sample)
+        for name, candidate in candidates.items()
+        if not (candidate.obstacle or candidate.members)
     }
     brief = [k for k, (name, (_task, sample)) in enumerate(tasks.items()) if is_brief(name, sample)]
     with progress(_("Comparing models"), len(tasks) * len(folds)) as advance:
@@ -153,9 +157,9 @@ def _interval_columns(results: list[FoldResult], sample: Sample, plan: Plan) -> 
     """Over the held-out rows that have an interval: some models have none in the first period."""
     rows, bounds = [], []
     for (_train, test), result in zip(plan.folds, results, strict=True):
-        if result.interval is not None and (known := ~np.isnan(result.interval[:, 0])).any():
-            rows.append(test[known])
-            bounds.append(result.interval[known])
+        if result.interval is not None and (has_interval := ~np.isnan(result.interval[:, 0])).any():
+            rows.append(test[has_interval])
+            bounds.append(result.interval[has_interval])
     if not rows:
         return {}
     scorer, (low, high) = Scorer.of(sample, rows, plan.overlap), np.concatenate(bounds).T
@@ -181,18 +185,22 @@ def cross_validate(
 ) -> CVResults:
     folds = plan.folds
     scored = _training_rows_scored(plan, seed)
-    members = {key: one for own in candidates.values() for key, one in (own.members or {}).items()}
+    members = {
+        key: member
+        for entrant in candidates.values()
+        for key, member in (entrant.members or {}).items()
+    }
     outcomes, failures = _fit_folds(candidates | members, plan, scored, n_jobs)
     blends = {}
-    for name, own in candidates.items():
-        n_fitted = sum(key in outcomes for key in own.members or ())
+    for name, entrant in candidates.items():
+        n_fitted = sum(key in outcomes for key in entrant.members or ())
         if n_fitted > 1:
-            blends[name] = Blend.of(own, outcomes, plan, seed)
+            blends[name] = Blend.of(entrant, outcomes, plan, seed)
             outcomes[name] = blends[name].fold_results()
         elif n_fitted:
             failures[name] = _("It mixes several models, and only one of them was fitted.")
-        elif own.members:
-            failures[name] = failures[next(iter(own.members))]
+        elif entrant.members:
+            failures[name] = failures[next(iter(entrant.members))]
 
     scorer = Scorer.of(sample, [test for _, test in folds], plan.overlap)
     training_scorer = Scorer.of(sample, scored, None)

@@ -7,7 +7,7 @@ import numpy as np
 from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.families.cox import events_of
 
-_ERRORS_ABOVE_CHANCE = 3  # not 2, since the best of a line-up is put to the test
+_STD_ERRORS_ABOVE_CHANCE = 3  # not 2, since the best of a line-up is put to the test
 
 
 class Recommendation(NamedTuple):
@@ -38,7 +38,7 @@ def recommend(results: CVResults, names: list[str]) -> Recommendation:
 
 
 def _ranking_above_chance(results: CVResults, names: list[str]) -> list[str]:
-    """A few folds can agree by luck, so an error is at least that of Mann and Whitney's test."""
+    """A few folds can agree by luck, so a standard error is at least Mann and Whitney's."""
     sample, rows = results.scorer.sample, np.unique(results.scorer.rows)
     if sample.task == "survival":
         measure, variance = "concordance", 1 / (12 * max(events_of(sample)[rows].sum(), 1))
@@ -49,5 +49,5 @@ def _ranking_above_chance(results: CVResults, names: list[str]) -> list[str]:
     else:
         return []
     scores = results.table.loc[names]
-    error = np.fmax(scores[f"{measure}_se"], np.sqrt(variance))
-    return scores.index[scores[measure] > 0.5 + _ERRORS_ABOVE_CHANCE * error].tolist()
+    std_error = np.fmax(scores[f"{measure}_se"], np.sqrt(variance))
+    return scores.index[scores[measure] > 0.5 + _STD_ERRORS_ABOVE_CHANCE * std_error].tolist()

@@ -1,6 +1,6 @@
 """A seeded sample of a table that is too large to compare models on, or to hold in memory.
 
-A row is drawn by its place in a shuffle of the usable rows. So neither their order nor the way
+A row is drawn by its rank in a shuffle of the usable rows. So neither their order nor the way
 in which they are cut into files favours any.
 """
 
@@ -45,7 +45,7 @@ class Subsample(Table):
 
     def __init__(self, rows: "_Rows", size: int, source: Any, pieces: Pieces, lengths: list[int]):
         super().__init__(rows.frame)
-        self.is_added = rows.turns >= size
+        self.is_added = rows.ranks >= size
         self._source, self._pieces, self._lengths = source, pieces, lengths
 
     def all_rows(self, columns: Collection[str]) -> tuple[Pieces, list[int]]:
@@ -59,14 +59,14 @@ class Subsample(Table):
 
 
 class _Rows(NamedTuple):
-    """With their `positions` in the table, and their `turns` in the shuffle."""
+    """With their `positions` in the table, and their `ranks` in the shuffle."""
 
     frame: pd.DataFrame
     positions: np.ndarray
-    turns: np.ndarray
+    ranks: np.ndarray
 
     def take(self, rows: np.ndarray) -> "_Rows":
-        return _Rows(self.frame.iloc[rows], self.positions[rows], self.turns[rows])
+        return _Rows(self.frame.iloc[rows], self.positions[rows], self.ranks[rows])
 
 
 def table_to_analyse(
@@ -106,8 +106,8 @@ def table_to_analyse(
         np.clip(SIZES.sample_cells // max(1, len(table.names)), *SIZES.sample_between)
     )
     terms = read_formula(formula, table.names, roles.columns())
-    judge = partial(_judged, terms, Roles() if by_position else roles)
-    lengths, complete, usable, gaps = zip(*pieces.map(partial(_counted, judge)), strict=True)
+    screen_piece = partial(_screen_piece, terms, Roles() if by_position else roles)
+    lengths, complete, usable, gaps = zip(*pieces.map(partial(_counted, screen_piece)), strict=True)
     if sum(lengths) <= size:
         frame = _joined(pieces.map(pd.DataFrame), np.arange(sum(lengths)))
         frame.attrs = table.frame.attrs
@@ -123,38 +123,40 @@ def table_to_analyse(
         )
 
     shuffle = sum(usable), int(child_seeds(seed, 1, 1)[0])
-    pieces_of_rows = partial(_usable_rows, judge, *shuffle)
+    pieces_of_rows = partial(_usable_rows, screen_piece, *shuffle)
     starts = [(np.cumsum(counts) - counts).tolist() for counts in (lengths, usable)]
 
-    def sought(choose: Any, merge: Any) -> _Rows:
+    def collect(choose: Any, merge: Any) -> _Rows:
         return pieces.reduce(merge, partial(_chosen, pieces_of_rows, choose), *starts)
 
-    rows = sought(partial(_first_turns, size), _together)
-    counts, is_whole = (sum(lengths), sum(complete), sum(usable)), sum(usable) <= size
-    if is_comparison and not is_whole:
+    rows = collect(partial(_lowest_ranks, size), _concatenated)
+    counts, draws_every_row = (sum(lengths), sum(complete), sum(usable)), sum(usable) <= size
+    if is_comparison and not draws_every_row:
         drawn = Table(rows.frame)
         drawn.origin = Origin(rows.positions, *counts, {})
         screened = screen_related_rows(formula, drawn, roles, independent=independent)
         kept = read_formula(screened.formula, drawn.names)
         if rare := [_Quota.of(key, drawn, size) for key in _labelled(kept, drawn, task)]:
             choose = partial(_lacking, rare, size)
-            rows = _together([rows, sought(choose, partial(_best_of, choose))])
+            rows = _concatenated([rows, collect(choose, partial(_best_of, choose))])
     rows = rows.take(np.argsort(rows.positions))
     rows = rows._replace(frame=_joined([rows.frame], rows.positions))
     rows.frame.attrs = table.frame.attrs
-    found = Table(rows.frame) if is_whole else Subsample(rows, size, data, pieces, list(lengths))
-    found.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
+    analysed = (
+        Table(rows.frame) if draws_every_row else Subsample(rows, size, data, pieces, list(lengths))
+    )
+    analysed.origin = Origin(rows.positions, *counts, dict(sum(gaps, Counter[str]())))
     # Refused here, since a model that reads the sample would name a row of the sample.
-    floats = found.frame.select_dtypes("floating").items()
+    floats = analysed.frame.select_dtypes("floating").items()
     if infinite := {label(name) for name, values in floats if np.isinf(values).any()}:
-        screened = screen_related_rows(formula, found, roles, independent=independent)
-        kept = read_formula(screened.formula, found.names, roles.columns())
-        for name in filter(infinite.__contains__, infer_schema(kept, found).numbers):
+        screened = screen_related_rows(formula, analysed, roles, independent=independent)
+        kept = read_formula(screened.formula, analysed.names, roles.columns())
+        for name in filter(infinite.__contains__, infer_schema(kept, analysed).numbers):
             raise first_infinity(name, pieces, table.frame.attrs)
-    return found
+    return analysed
 
 
-def _judged(
+def _screen_piece(
     terms: Formula, roles: Roles, piece: pd.DataFrame
 ) -> tuple[np.ndarray, np.ndarray, Counter[str]]:
     """Which rows are complete in what is never filled in, which are usable, and the gaps."""
@@ -171,17 +173,17 @@ def _judged(
     return is_complete, is_usable, Counter({name: int(gap.sum()) for name, gap in gaps.items()})
 
 
-def _counted(judge: Any, piece: pd.DataFrame) -> tuple[int, int, int, Counter[str]]:
-    is_complete, is_usable, gaps = judge(piece)
+def _counted(screen_piece: Any, piece: pd.DataFrame) -> tuple[int, int, int, Counter[str]]:
+    is_complete, is_usable, gaps = screen_piece(piece)
     return len(piece), int(is_complete.sum()), int(is_usable.sum()), gaps
 
 
 def _usable_rows(
-    judge: Any, n_usable: int, seed: int, piece: pd.DataFrame, start: int, first: int
+    screen_piece: Any, n_usable: int, seed: int, piece: pd.DataFrame, start: int, first: int
 ) -> _Rows:
-    rows = np.flatnonzero(judge(piece)[1])
-    turns = shuffled_positions(first + np.arange(len(rows)), n_usable, seed)
-    return _Rows(piece if len(rows) == len(piece) else piece.iloc[rows], start + rows, turns)
+    rows = np.flatnonzero(screen_piece(piece)[1])
+    ranks = shuffled_positions(first + np.arange(len(rows)), n_usable, seed)
+    return _Rows(piece if len(rows) == len(piece) else piece.iloc[rows], start + rows, ranks)
 
 
 def _chosen(rows_of: Any, choose: Any, piece: pd.DataFrame, start: int, first: int) -> _Rows:
@@ -189,17 +191,17 @@ def _chosen(rows_of: Any, choose: Any, piece: pd.DataFrame, start: int, first: i
     return rows.take(choose(rows))
 
 
-def _first_turns(size: int, rows: _Rows) -> np.ndarray:
-    return np.flatnonzero(rows.turns < size)
+def _lowest_ranks(size: int, rows: _Rows) -> np.ndarray:
+    return np.flatnonzero(rows.ranks < size)
 
 
-def _together(parts: list[_Rows]) -> _Rows:
-    frames, positions, turns = zip(*parts, strict=True)
-    return _Rows(_joined(frames), np.concatenate(positions), np.concatenate(turns))
+def _concatenated(parts: list[_Rows]) -> _Rows:
+    frames, positions, ranks = zip(*parts, strict=True)
+    return _Rows(_joined(frames), np.concatenate(positions), np.concatenate(ranks))
 
 
 def _best_of(choose: Any, parts: list[_Rows]) -> _Rows:
-    rows = _together(parts)
+    rows = _concatenated(parts)
     return rows.take(choose(rows))
 
 
@@ -209,8 +211,8 @@ def _joined(frames: Any, positions: np.ndarray | None = None) -> pd.DataFrame:
     frames, types = [frame for frame in frames if len(frame)] or frames[:1], {}
     for name, dtype in frames[0].dtypes.items():
         kinds = [frame[name].dtype for frame in frames]
-        if all(isinstance(own, pd.CategoricalDtype) for own in kinds):
-            orders = {tuple(own.categories) for own in kinds}
+        if all(isinstance(kind, pd.CategoricalDtype) for kind in kinds):
+            orders = {tuple(kind.categories) for kind in kinds}
             if len(orders) > 1:
                 levels = in_declared_order(sorted({*chain(*orders)}), orders)
                 types[name] = pd.CategoricalDtype(levels, dtype.ordered)
@@ -224,7 +226,11 @@ def _labelled(terms: Formula, table: Table, task: Task | None) -> list[Expressio
         c for v in [*terms.variables(), *terms.strata] for c in terms.sources_of(v)
     )
     keys = [column(name) for name in read if table.kind(name) == "factor"]
-    keys += [without_factor(own) for own in terms.expressions.values() if own.operation == "C"]
+    keys += [
+        without_factor(expression)
+        for expression in terms.expressions.values()
+        if expression.operation == "C"
+    ]
     if response := terms.response:
         key = response.arguments[-1] if response.operation in ("C", "Surv") else response
         has_classes = task == "classification" or response.operation == "C"
@@ -260,12 +266,12 @@ class _Quota(NamedTuple):
 
 def _lacking(quotas: list[_Quota], size: int, rows: _Rows) -> np.ndarray:
     """Of the rows that were not drawn, the first in the shuffle that fill each quota."""
-    table, chosen = Table(rows.frame), np.zeros(len(rows.turns), bool)
+    table, chosen = Table(rows.frame), np.zeros(len(rows.ranks), bool)
     for key, least, present in quotas if len(chosen) else []:
         codes, levels = as_factor(_values(key, table))
         wanted = np.array([*(least - present.get(level, 0) for level in levels), 0])[codes]
-        rare = np.flatnonzero((wanted > 0) & (rows.turns >= size))
-        rare = rare[np.argsort(rows.turns[rare])]
+        rare = np.flatnonzero((wanted > 0) & (rows.ranks >= size))
+        rare = rare[np.argsort(rows.ranks[rare])]
         earlier = pd.Series(codes[rare]).groupby(codes[rare]).cumcount().to_numpy()
         # A column with as many values as rows must not bring the whole table in.
         chosen[rare[earlier < wanted[rare]][: size // 4]] = True

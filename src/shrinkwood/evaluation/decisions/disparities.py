@@ -18,7 +18,7 @@ from shrinkwood.evaluation.metrics.rates import Rate, rate_of, rows_of
 from shrinkwood.inference.wald import critical_value
 
 # Shared among all pairs and measures. Half of the 5% promised, as the intervals are approximate.
-_FALSE_ALARMS = 0.025
+_FAMILYWISE_ALPHA = 0.025
 _FEWEST_ROWS = 10
 CALIBRATIONS = ("calibration", "calibration_high", "calibration_low")
 # A gap matters from five points, or from two if it doubles the rate.
@@ -64,15 +64,17 @@ def disparities(
             }
             for name, members in parts.items()
         }
-    found: dict[str, Disparity] = {}
+    widest: dict[str, Disparity] = {}
     for measure in next(iter(by_group.values())):
-        if gaps := list(_clear_gaps(measure, {k: own[measure] for k, own in by_group.items()})):
-            found.setdefault("calibration" if measure in CALIBRATIONS else measure, max(gaps)[1])
-    return list(found.values())
+        if gaps := list(
+            _clear_gaps(measure, {k: measures[measure] for k, measures in by_group.items()})
+        ):
+            widest.setdefault("calibration" if measure in CALIBRATIONS else measure, max(gaps)[1])
+    return list(widest.values())
 
 
 def _level(n_groups: int, n_measures: int) -> float:
-    return 1 - _FALSE_ALARMS / (n_measures * comb(n_groups, 2))
+    return 1 - _FAMILYWISE_ALPHA / (n_measures * comb(n_groups, 2))
 
 
 def _bounded(rate: Rate, level: float) -> _Bounded:
@@ -87,21 +89,21 @@ def _error_rates(
     level: float,
     is_predictor: bool,
 ) -> dict[str, _Bounded]:
-    own, z = rows_of(risks.scorer, members), critical_value(level)
+    subgroup, z = rows_of(risks.scorer, members), critical_value(level)
     probability, rates = risks.probability[members], risks.rates(threshold, members)
-    variance = np.average(probability * (1 - probability), weights=own.weights)
+    variance = np.average(probability * (1 - probability), weights=subgroup.weights)
     n = rates["observed"].n
-    found = {k: _bounded(rates[k], level) for k in ("false_positive_rate", "false_negative_rate")}
+    bounded = {k: _bounded(rates[k], level) for k in ("false_positive_rate", "false_negative_rate")}
     if is_predictor and variance > 0:
         # The model learns each group's log odds with an error, which alone moves its rates.
         shift = z / np.sqrt(n * variance)
         thresholds = special.expit(special.logit(threshold) + np.array([-shift, shift]))
         moved = [risks.rates(other, members) for other in thresholds]
-        for key, (value, down, up, scale) in found.items():
+        for key, (value, down, up, scale) in bounded.items():
             low, high = sorted(other[key].value for other in moved)
             down, up = np.hypot(down, value - low), np.hypot(up, high - value)
-            found[key] = _Bounded(value, down, up, scale)
-    return found
+            bounded[key] = _Bounded(value, down, up, scale)
+    return bounded
 
 
 def _calibrations(
@@ -119,18 +121,20 @@ def _excess(risks: HeldOutProbabilities, members: np.ndarray, level: float) -> _
     if np.isnan(observed.up):
         return observed
     probability = risks.probability[members]
-    excess, error = rows_of(risks.scorer, members).mean(probability - risks.is_positive[members])
+    excess, std_error = rows_of(risks.scorer, members).mean(
+        probability - risks.is_positive[members]
+    )
     # Few events are skewed, so the margins are at least Wilson's, less what the model explains.
     noise = np.mean(probability * (1 - probability))
     unexplained = np.sqrt(noise / (noise + np.var(probability))) if noise else 0.0
-    least = unexplained * np.array([observed.up, observed.down])
-    down, up = np.maximum(critical_value(level) * error, least)
+    min_margins = unexplained * np.array([observed.up, observed.down])
+    down, up = np.maximum(critical_value(level) * std_error, min_margins)
     return _Bounded(excess, down, up, observed.value)
 
 
 def _clear_gaps(measure: str, by_group: dict[str, _Bounded]) -> Iterator[tuple[float, Disparity]]:
     """Each with its part beyond chance, by Newcombe's (1998) interval for a difference."""
     for (above, high), (below, low) in permutations(by_group.items(), 2):
-        gap, chance = high.value - low.value, np.hypot(high.down, low.up)
-        if gap > chance and gap >= np.clip(min(high.scale, low.scale), *_LEAST_GAP):
-            yield gap - chance, Disparity(measure, above, below, high.value, low.value)
+        gap, margin = high.value - low.value, np.hypot(high.down, low.up)
+        if gap > margin and gap >= np.clip(min(high.scale, low.scale), *_LEAST_GAP):
+            yield gap - margin, Disparity(measure, above, below, high.value, low.value)

@@ -26,16 +26,22 @@ def subgroup_table(cv_results: CVResults, model: str, groups: Factor) -> pd.Data
     scorer, predicted = cv_results.scorer, cv_results.predicted(model)
     parts, rows = members_by_name(scorer, groups), []
     for members in parts.values():
-        own = Scorer.of(scorer.sample, [scorer.rows[members]], None)
-        row = {"n": len(np.unique(own.rows)), **as_columns(measure_all(own, predicted[members]))}
+        subgroup = Scorer.of(scorer.sample, [scorer.rows[members]], None)
+        row = {
+            "n": len(np.unique(subgroup.rows)),
+            **as_columns(measure_all(subgroup, predicted[members])),
+        }
         if scorer.sample.task == "survival":
-            row["observed"] = observed_risk(own.sample, own.rows).value
-            row["predicted"] = own.mean(predicted_risk(predicted[members])).value
+            row["observed"] = observed_risk(subgroup.sample, subgroup.rows).value
+            row["predicted"] = subgroup.mean(predicted_risk(predicted[members])).value
         elif scorer.sample.n_classes <= 2:
-            observed, expected = own.y, predicted[members]
+            observed, expected = subgroup.y, predicted[members]
             if scorer.sample.n_classes == 2:
                 positive = scorer.sample.positive
                 observed, expected = observed == positive, expected[:, positive]
-            row |= {"observed": own.mean(observed).value, "predicted": own.mean(expected).value}
+            row |= {
+                "observed": subgroup.mean(observed).value,
+                "predicted": subgroup.mean(expected).value,
+            }
         rows.append(row)
     return pd.DataFrame(rows, pd.Index(list(parts), name="subgroup"))

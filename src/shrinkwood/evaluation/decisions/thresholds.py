@@ -43,7 +43,7 @@ def check_two_classes(cv_results: CVResults) -> None:
     sample = cv_results.scorer.sample
     if sample.n_classes != 2:
         name = sample.design.response_name
-        held = (
+        contents = (
             _("{name} has {count} classes", name=name, count=sample.n_classes)
             if sample.n_classes
             else _("{name} holds numbers", name=name)
@@ -51,7 +51,7 @@ def check_two_classes(cv_results: CVResults) -> None:
         raise ShrinkwoodError(
             "A threshold or costs need a response of two classes, but {held}. Leave them"
             " out, or make a yes-or-no column of what is to be flagged.",
-            held=held,
+            held=contents,
         )
 
 
@@ -153,14 +153,14 @@ def threshold_table(
     thresholds = np.union1d(np.arange(101) / 100, crowded)
     curves = {}
     for name, members in risks.parts(groups).items():
-        hits, alarms, misses, passes = (c for _, c in risks.cells(thresholds, members).items())
+        tp, fp, fn, tn = (c for _, c in risks.cells(thresholds, members).items())
         curve = {
-            "flagged": hits + alarms,
-            "false_positive_rate": alarms / (alarms + passes),
-            "false_negative_rate": misses / (hits + misses),
-            "precision": hits / (hits + alarms),
+            "flagged": tp + fp,
+            "false_positive_rate": fp / (fp + tn),
+            "false_negative_rate": fn / (tp + fn),
+            "precision": tp / (tp + fp),
         }
         if costs is not None:
-            curve["cost"] = costs[0] * alarms + costs[1] * misses
+            curve["cost"] = costs[0] * fp + costs[1] * fn
         curves[name] = pd.DataFrame(curve)
     return pd.concat(curves, names=["group"])

@@ -11,10 +11,10 @@ def auc_over_folds(scorer: Scorer, probabilities: np.ndarray) -> Estimate:
         return auc_over_rows(scorer.pooled(), _on_one_prior(scorer, probabilities))
     y, weights = scorer.y, scorer.weights
     by_fold = np.array([_mean_auc(y[m], probabilities[m], weights[m]) for m in scorer.members])
-    known, sizes = np.isfinite(by_fold), np.bincount(scorer.fold, weights)
-    if not known.any():  # folds of one class each, as in leave-one-out
+    has_auc, sizes = np.isfinite(by_fold), np.bincount(scorer.fold, weights)
+    if not has_auc.any():  # folds of one class each, as in leave-one-out
         return Estimate(_mean_auc(y, probabilities, weights), np.nan)
-    value = np.average(by_fold[known], weights=sizes[known])
+    value = np.average(by_fold[has_auc], weights=sizes[has_auc])
     return Estimate(float(value), scorer.error_between_folds(by_fold, sizes))
 
 
@@ -39,17 +39,17 @@ def auc_over_rows(scorer: RowScorer, probabilities: np.ndarray) -> Estimate:
         classes = _ranked_classes(y[m], probabilities)
         share = weights[m].sum() / total / len(classes)
         for k in classes:
-            area, pulls = _auc_and_influence(y[m] == k, probabilities[m, k], weights[m])
+            area, row_influence = _auc_and_influence(y[m] == k, probabilities[m, k], weights[m])
             value += share * area
-            influence[m] += share * pulls
-    errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
-    error = scorer.largest_error(errors)
+            influence[m] += share * row_influence
+    std_errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
+    std_error = scorer.largest_error(std_errors)
     classes = _ranked_classes(y, probabilities)
     sizes = [(scorer.effective_rows(y == k), scorer.effective_rows(y != k)) for k in classes]
     if min(map(min, sizes)) < FEW_ROWS:
-        least = np.sqrt(sum(_auc_variance(value, *pair) for pair in sizes)) / len(sizes)
-        error = float(np.maximum(error, least))
-    return Estimate(float(value), error)
+        min_std_error = np.sqrt(sum(_auc_variance(value, *pair) for pair in sizes)) / len(sizes)
+        std_error = float(np.maximum(std_error, min_std_error))
+    return Estimate(float(value), std_error)
 
 
 def _auc_and_influence(
@@ -73,8 +73,10 @@ def _auc_variance(area: float, n_class: float, n_others: float) -> float:
     """Hanley and McNeil's, as Newcombe (2006) evened it. DeLong's is 0 for a perfect ranking."""
     fewer = min(n_class, n_others)
     area = (fewer * area + 0.5) / (fewer + 1)
-    ties = ((n_class + n_others) / 2 - 1) * ((1 - area) / (2 - area) + area / (1 + area))
-    return area * (1 - area) * (1 + ties) / (n_class * n_others)
+    covariance_terms = ((n_class + n_others) / 2 - 1) * (
+        (1 - area) / (2 - area) + area / (1 + area)
+    )
+    return area * (1 - area) * (1 + covariance_terms) / (n_class * n_others)
 
 
 def _ranked_classes(y: np.ndarray, probabilities: np.ndarray) -> list[int]:

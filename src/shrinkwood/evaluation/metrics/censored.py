@@ -23,8 +23,8 @@ _EVENTS_PER_BIN = 20
 def _concordance(scorer: Scorer, forecast: np.ndarray, members: Any = slice(None)) -> Concordance:
     """Rows are paired within a fold, since each fold's risk scores have their own origin."""
     sample, stratum = scorer.sample, scorer.fold
-    if (own := sample.cox_strata) is not None:
-        stratum = stratum * (own.max() + 1) + own[scorer.rows]
+    if (cox_stratum := sample.cox_strata) is not None:
+        stratum = stratum * (cox_stratum.max() + 1) + cox_stratum[scorer.rows]
     columns = scorer.y, events_of(sample)[scorer.rows], forecast[:, 0], scorer.weights, stratum
     return concordance(*(column[members] for column in columns))
 
@@ -53,8 +53,8 @@ def concordance_over_folds(scorer: Scorer, forecast: np.ndarray) -> Estimate:
 
 def concordance_over_rows(scorer: RowScorer, forecast: np.ndarray) -> Estimate:
     value, influence = _concordance(scorer, forecast)
-    errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
-    return Estimate(value, scorer.largest_error(errors))
+    std_errors = [float(np.linalg.norm(np.bincount(unit, influence))) for unit in scorer.units]
+    return Estimate(value, scorer.largest_error(std_errors))
 
 
 def observed_risk(sample: Sample, rows: np.ndarray) -> Estimate:
@@ -94,7 +94,7 @@ def calibration_at_horizon(scorer: Scorer, forecast: np.ndarray, members: Any) -
     distinct = np.unique(rows)
     n_events = np.count_nonzero(events_of(sample)[distinct] & (sample.y[distinct] <= horizon))
     bins = risk_groups(forecast, int(np.clip(n_events // _EVENTS_PER_BIN, 3, 10)))
-    observed, errors = np.transpose(
+    observed, std_errors = np.transpose(
         [observed_risk(sample, rows[bins == k]) for k in np.unique(bins)]
     )
     columns = {
@@ -103,7 +103,7 @@ def calibration_at_horizon(scorer: Scorer, forecast: np.ndarray, members: Any) -
         "predicted": np.bincount(bins, weights * predicted_risk(forecast))
         / np.bincount(bins, weights),
         "observed": observed,
-        "std_error": errors,
+        "std_error": std_errors,
         "n": np.bincount(bins) * len(distinct) / len(bins),
     }
     return pd.DataFrame(columns)
@@ -128,13 +128,13 @@ class _EventBy(Regressor):
         return 1 - self.model.protocol.survival_sample(sample, np.array([self.horizon]))[:, 0]
 
 
-def as_event_probability(model: Supervised, whole: Sample) -> Supervised:
+def as_event_probability(model: Supervised, sample: Sample) -> Supervised:
     """The model whose predictions a report words: for censored times, probabilities."""
-    if whole.task != "survival":
+    if sample.task != "survival":
         return model
-    told = _EventBy(model=model, horizon=FollowUp.of(whole).horizon)
-    told.design_ = model.design_
-    return told
+    event_model = _EventBy(model=model, horizon=FollowUp.of(sample).horizon)
+    event_model.design_ = model.design_
+    return event_model
 
 
 def curves_by_risk(scorer: Scorer, forecast: np.ndarray, names: list[str]) -> pd.DataFrame:

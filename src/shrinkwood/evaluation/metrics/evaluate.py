@@ -48,7 +48,7 @@ def evaluate(
     """
     check_number("level", level, 0, 1, strict=True, optional=True)
     models = named_models(model)
-    samples = {name: _scored_sample(own, data, y, "evaluate") for name, own in models.items()}
+    samples = {name: _scored_sample(fit, data, y, "evaluate") for name, fit in models.items()}
     _warn_if_unlike(list(samples.values()))
     rows = [_scores(models[name], sample, level) for name, sample in samples.items()]
     return pd.DataFrame(rows, pd.Index(list(models), name="model", tupleize_cols=False))

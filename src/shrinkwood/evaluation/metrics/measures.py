@@ -71,21 +71,21 @@ def _r2_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:
 # Few rows often lack the rare large residual, so their standard error is at least theory's.
 
 
-def _at_least(estimate: Estimate, error: float) -> Estimate:
-    return Estimate(estimate.value, float(np.maximum(estimate.error, error)))
+def _at_least(estimate: Estimate, min_std_error: float) -> Estimate:
+    return Estimate(estimate.value, float(np.maximum(estimate.error, min_std_error)))
 
 
 def _at_least_normal(scorer: RowScorer, estimate: Estimate, variation: float) -> Estimate:
     """`variation` is one row's coefficient of variation, if residuals are normal."""
     n = scorer.effective_rows()
-    least = variation * estimate.value / max(n - 1, 1) ** 0.5
-    return _at_least(estimate, least) if n < FEW_ROWS else estimate
+    min_std_error = variation * estimate.value / max(n - 1, 1) ** 0.5
+    return _at_least(estimate, min_std_error) if n < FEW_ROWS else estimate
 
 
 def _rmse_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:
-    rmse, error = _rmse(scorer, predicted)
-    error *= scorer.widening(squared_error(scorer.y, predicted))
-    return _at_least_normal(scorer, Estimate(rmse, error), 0.5**0.5)
+    rmse, std_error = _rmse(scorer, predicted)
+    std_error *= scorer.widening(squared_error(scorer.y, predicted))
+    return _at_least_normal(scorer, Estimate(rmse, std_error), 0.5**0.5)
 
 
 def _mae_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:

@@ -17,9 +17,9 @@ class Rate(NamedTuple):
     def bounds(self, level: float) -> tuple[float, float]:
         if not self.n:
             return np.nan, np.nan
-        pull = critical_value(level) ** 2 / self.n
-        margin = np.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4)
-        low, high = (self.value + pull / 2 + np.array([-margin, margin])) / (1 + pull)
+        z2_over_n = critical_value(level) ** 2 / self.n
+        margin = np.sqrt(z2_over_n * self.value * (1 - self.value) + z2_over_n**2 / 4)
+        low, high = (self.value + z2_over_n / 2 + np.array([-margin, margin])) / (1 + z2_over_n)
         return float(np.clip(low, 0, self.value)), float(np.clip(high, self.value, 1))
 
 
@@ -31,10 +31,12 @@ def rate_of(scorer: Scorer, hits: np.ndarray, among: np.ndarray) -> Rate:
     """Repeats count once, uneven weights count for less, and so do rows that go together."""
     if not scorer.weights[among].sum():
         return Rate(np.nan, 0.0)
-    own = rows_of(scorer, among)
-    value, n = float(np.average(hits[among], weights=own.weights)), own.effective_rows()
-    if len(own.units) > 1:
-        error = own.mean(hits[among]).error
-        n_units = min(unit.max() + 1 for unit in own.units)
-        n = min(n, value * (1 - value) / error**2 if 0 < value < 1 and error > 0 else n_units)
+    subset = rows_of(scorer, among)
+    value, n = float(np.average(hits[among], weights=subset.weights)), subset.effective_rows()
+    if len(subset.units) > 1:
+        std_error = subset.mean(hits[among]).error
+        n_units = min(unit.max() + 1 for unit in subset.units)
+        n = min(
+            n, value * (1 - value) / std_error**2 if 0 < value < 1 and std_error > 0 else n_units
+        )
     return Rate(value, n)

@@ -39,7 +39,7 @@ class Scorer:
 
     @staticmethod
     def of(sample: Sample, parts: list[np.ndarray], overlap: float | None) -> "Scorer":
-        """With one part or no `overlap`, errors are taken over rows."""
+        """With one part or no `overlap`, standard errors are taken over rows."""
         rows = np.concatenate(parts)
         fold = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
         if overlap is not None and len(parts) > 1:
@@ -60,11 +60,11 @@ class Scorer:
         return np.ones(len(self.rows)) if weights is None else weights[self.rows]
 
     def error_between_folds(self, by_fold: np.ndarray, sizes: np.ndarray) -> float:
-        known = np.isfinite(by_fold) & (sizes > 0)
-        values, count = by_fold[known], known.sum()
+        is_scored = np.isfinite(by_fold) & (sizes > 0)
+        values, count = by_fold[is_scored], is_scored.sum()
         if count < 2:
             return np.nan
-        share = sizes[known] / sizes[known].sum()
+        share = sizes[is_scored] / sizes[is_scored].sum()
         variance = share @ (values - share @ values) ** 2 * count / (count - 1)
         return float(np.sqrt(variance * (1 / count + self.overlap)))
 
@@ -103,15 +103,15 @@ class Scorer:
         return RowScorer(self.sample, self.rows, np.zeros_like(self.fold))
 
     def outside_each_fold(self) -> list[Sample]:
-        every = np.arange(self.sample.n)
-        return [self.sample.take(np.setdiff1d(every, self.rows[m])) for m in self.members]
+        all_rows = np.arange(self.sample.n)
+        return [self.sample.take(np.setdiff1d(all_rows, self.rows[m])) for m in self.members]
 
 
 class RowScorer(Scorer):
     """For one split, a subgroup or training rows: the jackknife over rows.
 
     A row that is scored several times counts once. Where rows come in groups or periods, whole
-    ones are left out too, and the larger error is kept.
+    ones are left out too, and the larger standard error is kept.
     """
 
     @cached_property
@@ -132,25 +132,25 @@ class RowScorer(Scorer):
         weights = np.bincount(self.units[0], self.weights * among)
         return float(weights.sum() ** 2 / (weights @ weights))
 
-    def largest_error(self, errors: list[float]) -> float:
-        """Of one error per kind of unit. Student's t widens that of a few groups."""
-        widening = np.ones(len(errors))
+    def largest_error(self, std_errors: list[float]) -> float:
+        """Of one standard error per kind of unit. Student's t widens that of a few groups."""
+        widening = np.ones(len(std_errors))
         if self.sample.groups is not None:
             widening[1] = _student_widening(self.units[1].max())
-        return float(np.max(widening * errors))
+        return float(np.max(widening * std_errors))
 
     def jackknife(self, statistic: Callable[..., np.ndarray], *values: np.ndarray) -> Estimate:
         """`statistic` is a function of the weighted means of `values`."""
-        weights, errors = self.weights, []
+        weights, std_errors = self.weights, []
         for unit in self.units:
             sizes = np.bincount(unit, weights)
             totals = [np.bincount(unit, weights * column) for column in values]
             with np.errstate(divide="ignore", invalid="ignore"):
-                without = statistic(*((t.sum() - t) / (sizes.sum() - sizes) for t in totals))
-                errors.append(np.sqrt((len(sizes) - 1) * without.var()))
+                leave_one_out = statistic(*((t.sum() - t) / (sizes.sum() - sizes) for t in totals))
+                std_errors.append(np.sqrt((len(sizes) - 1) * leave_one_out.var()))
                 value = statistic(*(t.sum() / sizes.sum() for t in totals))
-        error = self.largest_error(errors)
-        return Estimate(*(float(x) if np.isfinite(x) else np.nan for x in (value, error)))
+        std_error = self.largest_error(std_errors)
+        return Estimate(*(float(x) if np.isfinite(x) else np.nan for x in (value, std_error)))
 
     def mean(self, values: np.ndarray) -> Estimate:
         return self.jackknife(lambda mean: mean, values)
@@ -164,6 +164,6 @@ class RowScorer(Scorer):
         return _student_widening(2 * len(squares) * squares.mean() ** 2 / squares.var())
 
 
-def _student_widening(freedom: float) -> float:
-    """The factor by which two errors each way still cover 95%, when the error is itself unsure."""
-    return float(special.stdtrit(freedom, 0.975) / special.ndtri(0.975))
+def _student_widening(df: float) -> float:
+    """The factor by which ±2 standard errors still cover 95%, when they are estimated on `df`."""
+    return float(special.stdtrit(df, 0.975) / special.ndtri(0.975))

@@ -17,7 +17,11 @@ class LeastSquares:
 
     `rows` holds the weighted coordinates and residual. A resample's cross-products are its counts
     times the rows' pairwise `products`, so a batch takes one matrix product. Solving them gives
-    the change in the coefficients, which `contrasts` turn into the values wanted.
+    the change in the coefficients, which `contrasts` turn into the values wanted:
+
+        change = argmin sum(c (r - Q b)²) = (Q' C Q)⁻¹ Q' C r,    estimate + contrasts @ change
+
+    where `rows` is [Q, r], n by (p + 1), c holds a resample's n counts, and C = diag(c).
     """
 
     def __init__(

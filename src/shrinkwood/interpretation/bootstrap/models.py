@@ -35,9 +35,9 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
             why=why,
         )
     template: Any = as_supervised(clone(estimator))
-    own = template.protocol.named_roles().given()
+    model_roles = template.protocol.named_roles().given()
     # A cluster of the model's that `cluster` replaces must still stay out of the formula's dot.
-    groups = None if cluster is None else own.get("groups", own.get("cluster"))
+    groups = None if cluster is None else model_roles.get("groups", model_roles.get("cluster"))
     sample = template.protocol.read_training(data, y, cluster=cluster, groups=groups)
     units = sample.groups if sample.cluster is None else sample.cluster
     if units is None and has_inference(template) and sample.design.absorbed:
@@ -46,27 +46,27 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     sample = grouped(sample).with_roles(cluster=None)
     if has_inference(template):
         template.set_params(se="classical")
-    whole: Any = copy(template).protocol.fit_sample(sample)
-    rows = None if new is None else whole.protocol.read_new(new)
+    full_fit: Any = copy(template).protocol.fit_sample(sample)
+    rows = None if new is None else full_fit.protocol.read_new(new)
     if rows is None:
-        estimate = _coefficients(whole)
-        whole.protocol.refuse_filled_gaps()
+        estimate = _coefficients(full_fit)
+        full_fit.protocol.refuse_filled_gaps()
     else:
         rows = rows if sample.classes is None else rows.with_classes(sample.classes)
-        estimate = _labelled_predictions(whole, rows)
-    one_by_one = OneByOne(_Refit(template, whole, sample, rows, estimate.index), len(estimate))
-    notes = _orientation(whole, rows is None)
+        estimate = _labelled_predictions(full_fit, rows)
+    one_by_one = OneByOne(_Refit(template, full_fit, sample, rows, estimate.index), len(estimate))
+    notes = _orientation(full_fit, rows is None)
     statistic = Statistic(estimate, one_by_one, sample.n, units, slow=True, notes=notes)
-    if rows is not None or has_inference(whole):
+    if rows is not None or has_inference(full_fit):
         reason = _why_missing(of_coefficients=rows is None, by_cluster=units is not None)
         statistic = statistic._replace(why_missing=reason)
-    if is_least_squares(whole) and not sample.design.learns:
-        contrasts = whole.protocol.orthonormal_contrasts(rows)
+    if is_least_squares(full_fit) and not sample.design.learns:
+        contrasts = full_fit.protocol.orthonormal_contrasts(rows)
         contrasts = contrasts if rows is None else rows.expand_to_table(contrasts)
-        coordinates = whole.protocol.orthonormal_rows(sample)
+        coordinates = full_fit.protocol.orthonormal_rows(sample)
         evaluate = LeastSquares(coordinates, contrasts, estimate.to_numpy(), one_by_one)
         return statistic._replace(evaluate=evaluate, slow=False)
-    threaded = sample.n >= THREADS_FROM_ROWS or not has_inference(whole)
+    threaded = sample.n >= THREADS_FROM_ROWS or not has_inference(full_fit)
     return statistic._replace(threaded=threaded)
 
 
@@ -120,8 +120,8 @@ def _predictions(model: Supervised, rows: Sample, resample: Sample | None = None
         for mask in absent.masks(rows).values():
             predicted[mask] = np.nan
         if resample is not None:
-            for own, drawn in zip(rows.absorbed, resample.absorbed, strict=True):
-                predicted[~np.isin(own, drawn)] = np.nan
+            for levels, drawn in zip(rows.absorbed, resample.absorbed, strict=True):
+                predicted[~np.isin(levels, drawn)] = np.nan
     predicted = predicted[:, rows.positive] if rows.n_classes == 2 else predicted
     return rows.expand_to_table(predicted).ravel()
 
@@ -139,7 +139,7 @@ class _Refit:
     """Every learned step is repeated on the resample: transforms, fills, tuning and selection."""
 
     template: Supervised
-    whole: Supervised
+    full_fit: Supervised
     sample: Sample
     rows: Sample | None
     labels: pd.Index
@@ -151,8 +151,8 @@ class _Refit:
             return _predictions(model, self.rows, resample)
         if resample.classes is not None and len(model.classes_) < resample.n_classes:
             raise ShrinkwoodError("The resample lacks one of the classes.")
-        if model.design_.names != self.whole.design_.names:
+        if model.design_.names != self.full_fit.design_.names:
             return _coefficients(model).reindex(self.labels).to_numpy()
-        if has_inference(model) and has_inference(self.whole):
-            return model.protocol.comparable_coefficients(self.whole)
+        if has_inference(model) and has_inference(self.full_fit):
+            return model.protocol.comparable_coefficients(self.full_fit)
         return _coefficients(model).to_numpy()

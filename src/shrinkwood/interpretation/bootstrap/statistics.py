@@ -149,7 +149,9 @@ def function_statistic(function: Any, data: Any, y: Any, cluster: Any) -> Statis
         if y is not None:
             table = pd.concat([table, pd.DataFrame(np.asarray(arguments[1]), table.index)], axis=1)
         return _common(function, table, 1, units)
-    name = next((name for known, name in _NUMPY.items() if function is known), None)
+    name = next(
+        (name for numpy_function, name in _NUMPY.items() if function is numpy_function), None
+    )
     is_vector = y is None and data.ndim == 1 and data.dtype.kind in "biuf"
     if name and is_vector and not pd.isna(data).any():
         return _common(name, pd.DataFrame(np.asarray(data)), 0, units)

@@ -50,16 +50,16 @@ class Game:
     def positions(self, names: Iterable[str]) -> list[int]:
         return [self.variables.index(name) for name in names]
 
-    def mixed(self, own: np.ndarray, other: np.ndarray, is_own: np.ndarray) -> Any:
-        """Row `own[i]` in the variables that `is_own[i]` marks, else background row `other[i]`."""
+    def mixed(self, row: np.ndarray, other: np.ndarray, from_row: np.ndarray) -> Any:
+        """Row `row[i]` in the variables that `from_row[i]` marks, else background `other[i]`."""
         if isinstance(self.rows, Sample):
-            columns = self._mixed_columns(own, other, is_own)
+            columns = self._mixed_columns(row, other, from_row)
             return bare_sample(self.rows.design, columns)
-        ours, theirs = self.rows.data, self.background.data
-        if not isinstance(ours, pd.DataFrame):
-            return replace(self.rows, data=_where(is_own, ours[own], theirs[other]))
-        both = pd.concat([ours, theirs], ignore_index=True)
-        picks = np.where(is_own, own[:, None], len(ours) + other[:, None])
+        rows, background = self.rows.data, self.background.data
+        if not isinstance(rows, pd.DataFrame):
+            return replace(self.rows, data=_where(from_row, rows[row], background[other]))
+        both = pd.concat([rows, background], ignore_index=True)
+        picks = np.where(from_row, row[:, None], len(rows) + other[:, None])
         mix = [both.iloc[at, j].reset_index(drop=True) for j, at in enumerate(picks.T)]
         return RawRows(pd.concat(mix, axis=1), self.rows.position)
 
@@ -70,42 +70,48 @@ class Game:
         means = []
         for start in range(0, n_cells, step):
             mixes = np.arange(start * shape[2], min(start + step, n_cells) * shape[2])
-            own, which, other = np.unravel_index(mixes, shape)
-            outputs = output(self.mixed(own, other, sets[which]))
+            row, which, other = np.unravel_index(mixes, shape)
+            outputs = output(self.mixed(row, other, sets[which]))
             means.append(self.weights @ outputs.reshape(-1, shape[2], outputs.shape[1]))
         return np.concatenate(means).reshape(*shape[:2], -1)
 
-    def _mixed_columns(self, own: np.ndarray, other: np.ndarray, is_own: np.ndarray) -> Columns:
-        schema, ours, theirs = self.rows.design.schema, self.rows.columns, self.background.columns
+    def _mixed_columns(self, row: np.ndarray, other: np.ndarray, from_row: np.ndarray) -> Columns:
+        schema, rows, background = (
+            self.rows.design.schema,
+            self.rows.columns,
+            self.background.columns,
+        )
         place = {name: j for j, name in enumerate(self.variables)}
 
-        def takes_own(sources: list[str]) -> Any:
+        def takes_row(sources: list[str]) -> Any:
             """What was coded from several columns cannot be mixed, and follows any of them."""
-            return is_own[:, [place[name] for name in sources]].any(axis=1)
+            return from_row[:, [place[name] for name in sources]].any(axis=1)
 
         sources = list(map(schema.sources_of, schema.numbers))
-        takes = is_own[:, [place[names[0]] for names in sources]]
+        takes = from_row[:, [place[names[0]] for names in sources]]
         for j, names in enumerate(sources):
             if len(names) > 1:
-                takes[:, j] = takes_own(names)
-        numbers = _where(takes, ours.numbers[own], theirs.numbers[other])
+                takes[:, j] = takes_row(names)
+        numbers = _where(takes, rows.numbers[row], background.numbers[other])
         picks = {
-            name: np.where(takes_own(expression.columns()), own, ours.n + other)
+            name: np.where(takes_row(expression.columns()), row, rows.n + other)
             for name, expression in (schema.factors | schema.texts).items()
         }
         absorbed = tuple(
-            np.where(takes_own(factor.columns()), ours.absorbed[k][own], theirs.absorbed[k][other])
+            np.where(
+                takes_row(factor.columns()), rows.absorbed[k][row], background.absorbed[k][other]
+            )
             for k, factor in enumerate(schema.absorbed)
         )
-        codes = {k: np.append(ours.codes[k], theirs.codes[k])[picks[k]] for k in schema.factors}
+        codes = {k: np.append(rows.codes[k], background.codes[k])[picks[k]] for k in schema.factors}
         unknown = {
             name: np.concatenate(
-                [side.unknown.get(name, np.zeros(side.n, bool)) for side in (ours, theirs)]
+                [side.unknown.get(name, np.zeros(side.n, bool)) for side in (rows, background)]
             )[picks[name]]
-            for name in sorted(ours.unknown.keys() | theirs.unknown.keys(), key=[*codes].index)
+            for name in sorted(rows.unknown.keys() | background.unknown.keys(), key=[*codes].index)
         }
         documents = {
-            name: _stacked(ours.documents[name], theirs.documents[name]).take(picks[name])
+            name: _stacked(rows.documents[name], background.documents[name]).take(picks[name])
             for name in schema.texts
         }
         return Columns(numbers, codes, documents, unknown, absorbed)
@@ -126,12 +132,14 @@ def _stacked(first: "Documents", second: "Documents") -> "Documents":
     counts = [
         sparse.csr_array(
             (
-                own.counts.data,
-                np.searchsorted(lemmas, np.array(own.lemmas, object))[own.counts.indices],
-                own.counts.indptr,
+                documents.counts.data,
+                np.searchsorted(lemmas, np.array(documents.lemmas, object))[
+                    documents.counts.indices
+                ],
+                documents.counts.indptr,
             ),
-            (own.counts.shape[0], len(lemmas)),
+            (documents.counts.shape[0], len(lemmas)),
         )
-        for own in (first, second)
+        for documents in (first, second)
     ]
     return replace(first, counts=sparse.vstack(counts, format="csr"), lemmas=lemmas.tolist())

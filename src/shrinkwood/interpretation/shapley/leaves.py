@@ -21,7 +21,7 @@ MOST_ON_A_PATH = 62
 _LEVEL = np.dtype([("node", np.int64), ("side", np.int64), ("n_used", np.int64)])
 
 
-class _Players(NamedTuple):
+class _RowSet(NamedTuple):
     """The rows, or the background, on their way down a tree."""
 
     columns: Pointer  # float64, columns by rows
@@ -49,18 +49,18 @@ class _Scratch(NamedTuple):
 def add_trees(
     trees: Any,
     cycle: int,
-    owner: np.ndarray,
+    variable_of: np.ndarray,
     rows: np.ndarray,
     background: np.ndarray,
     weights: np.ndarray,
-    earned: np.ndarray,
+    shapley_weights: np.ndarray,
     values: np.ndarray,
 ) -> bool:
     """Add to `values`, outputs by variables by rows. False if a path has too many variables.
 
-    `rows` and `background` are columns by rows, and `owner` is each column's variable.
-    `earned[a, b]` goes to each of `a` variables that must come from the row, where `b` others must
-    come from the background. `trees` is cut by `Trees.part` at a multiple of `cycle`.
+    `rows` and `background` are columns by rows, and `variable_of` is each column's variable.
+    `shapley_weights[a, b]` goes to each of `a` variables that must come from the row, where `b`
+    others must come from the background. `trees` is cut by `Trees.part` at a multiple of `cycle`.
     """
     n, m, width = rows.shape[1], background.shape[1], MOST_ON_A_PATH + 1
     deepest = _depth(trees) + 2
@@ -76,7 +76,7 @@ def add_trees(
     )
     sides = _at_the_root(rows, deepest), _at_the_root(background, deepest)
     totals = values.reshape(len(values), -1)
-    return _descend(trees, cycle, owner, *sides, weights, earned, scratch, totals)
+    return _descend(trees, cycle, variable_of, *sides, weights, shapley_weights, scratch, totals)
 
 
 def _depth(trees: Any) -> int:
@@ -87,24 +87,24 @@ def _depth(trees: Any) -> int:
     return depth
 
 
-def _at_the_root(columns: np.ndarray, deepest: int) -> _Players:
+def _at_the_root(columns: np.ndarray, deepest: int) -> _RowSet:
     n = columns.shape[1]
     row, fails = np.empty((deepest, n), np.uint32), np.empty((deepest, n), np.int64)
     row[0], fails[0] = np.arange(n), 0
     count, shared = np.full(deepest, n, np.int64), np.zeros(deepest, np.int64)
     kind, pattern = np.empty(n, np.uint32), np.empty(n, np.int64)
-    return _Players(columns, row, fails, count, shared, kind, pattern)
+    return _RowSet(columns, row, fails, count, shared, kind, pattern)
 
 
 @kernel(allocates=False)
 def _descend(
     arrays: Any,
     cycle: int,
-    owner: np.ndarray,
-    rows: _Players,
-    background: _Players,
+    variable_of: np.ndarray,
+    rows: _RowSet,
+    background: _RowSet,
     weights: np.ndarray,
-    earned: np.ndarray,
+    shapley_weights: np.ndarray,
     scratch: _Scratch,
     totals: np.ndarray,
 ) -> bool:
@@ -132,7 +132,7 @@ def _descend(
                     others,
                     used,
                     as_pointer(weights),
-                    as_pointer(earned),
+                    as_pointer(shapley_weights),
                     work,
                 )
                 for output in range(arrays.value.shape[1]):
@@ -141,12 +141,19 @@ def _descend(
                         as_pointer(totals)[tree % cycle + output],
                     )
                     for bit in range(used if value else 0):
-                        own = offset(total, variable[bit] * x.count[0])
-                        _add(x.row[depth], x.kind, x.count[depth], value, work.solved[bit], own)
+                        variable_total = offset(total, variable[bit] * x.count[0])
+                        _add(
+                            x.row[depth],
+                            x.kind,
+                            x.count[depth],
+                            value,
+                            work.solved[bit],
+                            variable_total,
+                        )
             if at < 0 or side == 2:
                 depth -= 1
                 continue
-            tested, bit, below = as_pointer(owner)[trees.column[at]], int64(0), depth + 1
+            tested, bit, below = as_pointer(variable_of)[trees.column[at]], int64(0), depth + 1
             while bit < used and variable[bit] != tested:
                 bit += 1
             if bit == MOST_ON_A_PATH:
@@ -161,14 +168,14 @@ def _descend(
 
 
 @noinline
-def _test(trees: Any, split: int, right: bool, bit: int, players: _Players, depth: int) -> None:
+def _test(trees: Any, split: int, right: bool, bit: int, side_rows: _RowSet, depth: int) -> None:
     """Copy the rows one level down, marking those that go the other way."""
     threshold, missing_right = trees.threshold[split], trees.missing_right[split] != 0
     first, stop, common = trees.first_level[split], trees.first_level[split + 1], -1
-    above, below = players.row[depth], players.row[depth + 1]
-    was, now = players.fails[depth], players.fails[depth + 1]
-    column, is_factor = players.columns[trees.column[split]], math.isnan(threshold)
-    for i in range(players.count[depth]):
+    above, below = side_rows.row[depth], side_rows.row[depth + 1]
+    was, now = side_rows.fails[depth], side_rows.fails[depth + 1]
+    column, is_factor = side_rows.columns[trees.column[split]], math.isnan(threshold)
+    for i in range(side_rows.count[depth]):
         x = column[above[i]]
         goes_right = x > threshold
         if math.isnan(x):
@@ -181,55 +188,60 @@ def _test(trees: Any, split: int, right: bool, bit: int, players: _Players, dept
             goes_right = span == 0 or trees.levels[at] != x
         below[i], now[i] = above[i], was[i] | int64(goes_right != right) << bit
         common &= now[i]
-    players.count[depth + 1], players.shared[depth + 1] = players.count[depth], common
+    side_rows.count[depth + 1], side_rows.shared[depth + 1] = side_rows.count[depth], common
 
 
 @noinline
-def _keep(players: _Players, depth: int, barred: int) -> bool:
+def _keep(side_rows: _RowSet, depth: int, barred: int) -> bool:
     """Drop the rows that fail a barred variable, and say if any are left."""
     if barred:
-        row, fails, kept = players.row[depth], players.fails[depth], 0
-        for i in range(players.count[depth]):
+        row, fails, kept = side_rows.row[depth], side_rows.fails[depth], 0
+        for i in range(side_rows.count[depth]):
             row[kept], fails[kept] = row[i], fails[i]
             kept += (fails[i] & barred) == 0
-        players.count[depth] = kept
-    return players.count[depth] > 0
+        side_rows.count[depth] = kept
+    return side_rows.count[depth] > 0
 
 
 @noinline
-def _distinct(players: _Players, depth: int, work: _Scratch, last_place: int) -> int:
+def _distinct(side_rows: _RowSet, depth: int, work: _Scratch, last_place: int) -> int:
     """Number the distinct patterns, and count them."""
-    table, fails, pattern, found = work.table, players.fails[depth], players.pattern, 0
-    for i in range(players.count[depth]):
+    table, fails, pattern, n_distinct = work.table, side_rows.fails[depth], side_rows.pattern, 0
+    for i in range(side_rows.count[depth]):
         key = fails[i]
         place = int64(uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(33)) & last_place
         while table[place] >= 0 and pattern[table[place]] != key:
             place = (place + 1) & last_place
         if table[place] < 0:
-            table[place], pattern[found], work.places[found] = found, key, place
-            found += 1
-        players.kind[i] = table[place]
-    for k in range(found):
+            table[place], pattern[n_distinct], work.places[n_distinct] = n_distinct, key, place
+            n_distinct += 1
+        side_rows.kind[i] = table[place]
+    for k in range(n_distinct):
         table[work.places[k]] = -1
-    return found
+    return n_distinct
 
 
 @inline
 def _solve(
     patterns: Pointer,
     kinds: int,
-    background: _Players,
+    background: _RowSet,
     depth: int,
     others: int,
     used: int,
     weights: Pointer,
-    earned: Pointer,
+    shapley_weights: Pointer,
     work: _Scratch,
 ) -> None:
     """What each bit earns at a leaf of value 1, for each of the rows' `patterns`."""
-    weight, size, gains, theirs = work.weight, work.size, work.gains, background.pattern
+    weight, size, gains, background_patterns = (
+        work.weight,
+        work.size,
+        work.gains,
+        background.pattern,
+    )
     for k in range(others):
-        weight[k], size[k] = 0.0, _count_bits(theirs[k])
+        weight[k], size[k] = 0.0, _count_bits(background_patterns[k])
     for i in range(background.count[depth]):
         weight[background.kind[i]] += weights[background.row[depth][i]]
     for kind in range(kinds):
@@ -238,11 +250,11 @@ def _solve(
         for bit in range(used):
             gains[bit] = 0.0
         for k in range(others):
-            if not fails & theirs[k]:
-                loss += weight[k] * earned[n_fails][size[k]]
-                gain = weight[k] * earned[size[k]][n_fails]
+            if not fails & background_patterns[k]:
+                loss += weight[k] * shapley_weights[n_fails][size[k]]
+                gain = weight[k] * shapley_weights[size[k]][n_fails]
                 for bit in range(used):
-                    gains[bit] += gain * (theirs[k] >> bit & 1)
+                    gains[bit] += gain * (background_patterns[k] >> bit & 1)
         for bit in range(used):
             work.solved[bit][kind] = gains[bit] - loss * (fails >> bit & 1)
 

@@ -45,7 +45,7 @@ class ShapleySolver:
     def _sampled(self, game: Game, output: Output) -> ShapleyValues:
         return any_values(game, output, self.n_draws, self.random)
 
-    def _nothing(self, game: Game) -> ShapleyValues:
+    def _zeros(self, game: Game) -> ShapleyValues:
         return ShapleyValues.exact(
             np.zeros((game.rows.n, len(game.variables), self.scale.n_outputs))
         )
@@ -59,11 +59,11 @@ class ShapleySolver:
         classes = self.scale.classes
         if classes is None or len(model.classes_) == len(classes):
             return ShapleyValues.exact(self.scale.of_scores(values, parts))
-        whole = self._nothing(game)  # this member's resample lacked a class
+        all_classes = self._zeros(game)  # this member's resample lacked a class
         if len(model.classes_) > 1:
-            own = Scale(IDENTITY, model.classes_).of_scores(values, parts)
-            whole.values[:, :, np.isin(classes, model.classes_)] = own
-        return whole
+            member_values = Scale(IDENTITY, model.classes_).of_scores(values, parts)
+            all_classes.values[:, :, np.isin(classes, model.classes_)] = member_values
+        return all_classes
 
     def _exact(self, parts: Sum, game: Game) -> np.ndarray | None:
         terms, values = parts.terms, np.zeros(1)
@@ -78,7 +78,7 @@ class ShapleySolver:
 
     def _of_members(self, parts: Sum, game: Game) -> ShapleyValues:
         """Members that are no sums are sampled together, so that their errors can cancel."""
-        total, others = self._nothing(game), []
+        total, others = self._zeros(game), []
         for member in parts.members:
             if member.share and self._sum_of(member.model) is None:
                 others.append(member)
@@ -119,18 +119,22 @@ class ShapleySolver:
 
     def _around_unknown(self, model: "Supervised", parts: Sum, game: Game) -> ShapleyValues:
         """The link of a mean over levels is no sum, so mixes with an unknown level are sampled."""
-        total, output = self._nothing(game), partial(self.scale.outputs, model)
+        total, output = self._zeros(game), partial(self.scale.outputs, model)
         in_rows, in_background = has_unknown(game.rows), has_unknown(game.background)
         for row_is_new in np.unique(in_rows):
             for other_is_new in np.unique(in_background):
                 rows = np.flatnonzero(in_rows == row_is_new)
                 others = np.flatnonzero(in_background == other_is_new)
-                own = replace(game.against(others), rows=game.rows.take(rows))
+                subgame = replace(game.against(others), rows=game.rows.take(rows))
                 is_sum = not (row_is_new or other_is_new)
-                found = self._of_sum(model, parts, own) if is_sum else self._sampled(own, output)
-                found = found.times(game.weights[others].sum())
-                total.values[rows] += found.values
-                total.variances[rows] += found.variances
+                part = (
+                    self._of_sum(model, parts, subgame)
+                    if is_sum
+                    else self._sampled(subgame, output)
+                )
+                part = part.times(game.weights[others].sum())
+                total.values[rows] += part.values
+                total.variances[rows] += part.variances
         return total
 
 
@@ -147,7 +151,11 @@ def _with_known_background(game: Game) -> Game:
         codes.append(copies.columns.codes)
     if not picks:
         return game
-    known = {name: np.concatenate([own[name] for own in codes]) for name in codes[0]}
-    columns = replace(game.background.columns.take(np.concatenate(picks)), codes=known, unknown={})
+    stand_in_codes = {
+        name: np.concatenate([block_codes[name] for block_codes in codes]) for name in codes[0]
+    }
+    columns = replace(
+        game.background.columns.take(np.concatenate(picks)), codes=stand_in_codes, unknown={}
+    )
     background = bare_sample(game.background.design, columns)
     return replace(game, background=background, weights=np.concatenate(weights))

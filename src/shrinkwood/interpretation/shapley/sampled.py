@@ -76,7 +76,7 @@ def _from_orderings(
         rows = game.rows.take(np.arange(block.start, block.stop))
         ends = starts[others], output(rows)
         forth, back = (
-            _gains(replace(game, rows=rows), output, others, order, *ends)
+            _marginal_contributions(replace(game, rows=rows), output, others, order, *ends)
             for order in (ranks, p - 1 - ranks)
         )
         gains = (forth + back) / 2
@@ -87,7 +87,7 @@ def _from_orderings(
     return ShapleyValues(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _gains(
+def _marginal_contributions(
     game: Game,
     output: Output,
     others: np.ndarray,
@@ -95,16 +95,16 @@ def _gains(
     starts: np.ndarray,
     ends: np.ndarray,
 ) -> np.ndarray:
-    """Rows by draws by variables by outputs: what each variable adds when its turn comes."""
+    """Rows by draws by variables by outputs: each variable's marginal contribution."""
     (n_draws, p), n = ranks.shape, game.rows.n
     shape, steps = (n, n_draws, p - 1), []
     for block in row_blocks(n * n_draws * (p - 1), game.batch):
-        own, draw, step = np.unravel_index(np.arange(block.start, block.stop), shape)
-        steps.append(output(game.mixed(own, others[draw], ranks[draw] <= step[:, None])))
-    walk = np.empty((n, n_draws, p + 1, starts.shape[1]))
-    walk[:, :, 0], walk[:, :, p] = starts, ends[:, None]
-    walk[:, :, 1:p] = np.concatenate(steps).reshape(*shape, -1)
-    return np.take_along_axis(np.diff(walk, axis=2), ranks[None, :, :, None], axis=2)
+        row, draw, step = np.unravel_index(np.arange(block.start, block.stop), shape)
+        steps.append(output(game.mixed(row, others[draw], ranks[draw] <= step[:, None])))
+    outputs = np.empty((n, n_draws, p + 1, starts.shape[1]))
+    outputs[:, :, 0], outputs[:, :, p] = starts, ends[:, None]
+    outputs[:, :, 1:p] = np.concatenate(steps).reshape(*shape, -1)
+    return np.take_along_axis(np.diff(outputs, axis=2), ranks[None, :, :, None], axis=2)
 
 
 def _by_background_row(gains: np.ndarray, weights: np.ndarray) -> ShapleyValues:
@@ -124,12 +124,18 @@ def _adjusted(gains: np.ndarray, excess: np.ndarray) -> ShapleyValues:
     estimates to the prediction less the baseline.
     """
     n_draws, p = gains.shape[1:3]
-    means, drift = gains.mean(axis=1), excess.mean(axis=0)
-    centred, deviations = excess - drift, gains - means[:, None]
-    spread = np.square(centred).sum(axis=0)
-    varies = spread > 1e-20 * np.square(excess).sum(axis=0)
-    spread = np.where(varies, spread, np.inf)
-    slopes = np.where(varies, np.einsum("dk,ndpk->npk", centred, deviations) / spread, -1 / p)
+    means, mean_excess = gains.mean(axis=1), excess.mean(axis=0)
+    centred, deviations = excess - mean_excess, gains - means[:, None]
+    sum_of_squares = np.square(centred).sum(axis=0)
+    varies = sum_of_squares > 1e-20 * np.square(excess).sum(axis=0)
+    sum_of_squares = np.where(varies, sum_of_squares, np.inf)
+    slopes = np.where(
+        varies, np.einsum("dk,ndpk->npk", centred, deviations) / sum_of_squares, -1 / p
+    )
     residuals = deviations - centred[:, None] * slopes[:, None]
-    variances = np.square(residuals).sum(axis=1) / (n_draws - 2) * (1 / n_draws + drift**2 / spread)
-    return ShapleyValues(means - slopes * drift, variances)
+    variances = (
+        np.square(residuals).sum(axis=1)
+        / (n_draws - 2)
+        * (1 / n_draws + mean_excess**2 / sum_of_squares)
+    )
+    return ShapleyValues(means - slopes * mean_excess, variances)

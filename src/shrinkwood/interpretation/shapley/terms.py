@@ -35,13 +35,15 @@ def term_values(parts: Sum, game: Game, output: Output) -> np.ndarray:
     if parts.coefficients is None or game.rows.columns.unknown or game.background.columns.unknown:
         _add_any_terms(values, game, output, groups)
         return values
-    slopes = np.atleast_2d(parts.coefficients).T
-    solved = _add_linear_terms(values, game, slopes)
+    coefficients = np.atleast_2d(parts.coefficients).T
+    solved = _add_linear_terms(values, game, coefficients)
     sources = game.rows.design.term_sources()
     # Terms come first among the groups, and absorbed factors and offsets after them.
     others = [g for t, g in enumerate(groups) if t >= len(sources) or not solved[t]]
-    solved_slopes = slopes * solved[game.rows.design.term_of, None]
-    _add_any_terms(values, game, lambda rows: output(rows) - rows.matrix() @ solved_slopes, others)
+    solved_coefficients = coefficients * solved[game.rows.design.term_of, None]
+    _add_any_terms(
+        values, game, lambda rows: output(rows) - rows.matrix() @ solved_coefficients, others
+    )
     return values
 
 
@@ -53,7 +55,7 @@ def _subsets(group: Sequence[int]) -> Iterator[Subset]:
 def _share_out(values: np.ndarray, subsets: set[Subset], worth: Callable[[Subset], Any]) -> None:
     """Share equally what each set is `worth` beyond its own subsets (Harsanyi's dividends)."""
     dividends: dict[Subset, np.ndarray] = {}
-    for subset in sorted(subsets, key=lambda own: (len(own), own)):
+    for subset in sorted(subsets, key=lambda members: (len(members), members)):
         inner = (dividends[part] for part in _subsets(subset) if part != subset)
         dividends[subset] = worth(subset) - sum(inner)
         values[:, subset] += dividends[subset][:, None] / len(subset)
@@ -72,16 +74,16 @@ def _add_any_terms(
     of_background = replace(alone, rows=game.background)
 
     def worth(subset: Subset) -> np.ndarray:
-        is_own = np.isin(np.arange(len(game.variables)), subset)[None]
+        from_row = np.isin(np.arange(len(game.variables)), subset)[None]
         if subset[0] in interacting:
-            return game.mean_mix(output, is_own)[:, 0] - baseline
-        mean = game.weights @ of_background.mean_mix(output, is_own)[:, 0]
-        return alone.mean_mix(output, is_own)[:, 0] - mean
+            return game.mean_mix(output, from_row)[:, 0] - baseline
+        mean = game.weights @ of_background.mean_mix(output, from_row)[:, 0]
+        return alone.mean_mix(output, from_row)[:, 0] - mean
 
     _share_out(values, subsets, worth)
 
 
-def _add_linear_terms(values: np.ndarray, game: Game, slopes: np.ndarray) -> np.ndarray:
+def _add_linear_terms(values: np.ndarray, game: Game, coefficients: np.ndarray) -> np.ndarray:
     """Solve the terms that are products of functions of one variable each, and say which."""
     design, place = game.rows.design, {name: j for j, name in enumerate(game.variables)}
     sources, formula = design.term_sources(), design.formula
@@ -89,39 +91,41 @@ def _add_linear_terms(values: np.ndarray, game: Game, slopes: np.ndarray) -> np.
     columns = np.flatnonzero(solved[design.term_of])
     owners = np.array([place[sources[t][0]] for t in design.term_of[columns]], np.intp)
     means = game.weights @ game.background.matrix()
-    for output, own in enumerate(slopes.T):
-        spread = sparse.csr_array((own[columns], (columns, owners)), (len(own), len(place)))
+    for output, coef in enumerate(coefficients.T):
+        spread = sparse.csr_array((coef[columns], (columns, owners)), (len(coef), len(place)))
         values[:, :, output] = as_dense(game.rows.matrix() @ spread) - means @ spread
     for t, term in enumerate(formula.terms):
         if len(sources[t]) > 1 and all(len(formula.sources_of(v)) == 1 for v in term):
-            _add_product(values, game, t, slopes)
+            _add_product(values, game, t, coefficients)
             solved[t] = True
     return solved
 
 
-def _add_product(values: np.ndarray, game: Game, t: int, slopes: np.ndarray) -> None:
+def _add_product(values: np.ndarray, game: Game, t: int, coefficients: np.ndarray) -> None:
     """An interaction is linear in what the background brings to it, so a mean stands for it."""
     design = game.rows.design
     term, (start, stop) = design.formula.terms[t], design.layout.starts[t : t + 2]
     owners = game.positions(design.formula.sources_of(variable)[0] for variable in term)
-    ours, theirs = (
+    row_blocks, background_blocks = (
         [_block(side, variable, variable in design.layout.reduced[t]) for variable in term]
         for side in (game.rows, game.background)
     )
     axes, row, output = list(range(len(term))), len(term), len(term) + 1
     # In a term's columns the first variable varies fastest.
-    cells = slopes[start:stop].reshape(*(b.shape[1] for b in ours[::-1]), slopes.shape[1])
+    cells = coefficients[start:stop].reshape(
+        *(b.shape[1] for b in row_blocks[::-1]), coefficients.shape[1]
+    )
 
     def mean_mix(subset: Subset) -> np.ndarray:
-        own = [k for k in axes if owners[k] in subset]
-        other = [k for k in axes if k not in own]
-        blocks = (item for k in other for item in (theirs[k], [row, k]))
-        mean = np.einsum(game.weights, [row], *blocks, other, optimize=True)
-        left = np.einsum(cells, [*axes[::-1], output], mean, other, [*own, output])
-        if not own:
+        row_axes = [k for k in axes if owners[k] in subset]
+        background_axes = [k for k in axes if k not in row_axes]
+        blocks = (item for k in background_axes for item in (background_blocks[k], [row, k]))
+        mean = np.einsum(game.weights, [row], *blocks, background_axes, optimize=True)
+        left = np.einsum(cells, [*axes[::-1], output], mean, background_axes, [*row_axes, output])
+        if not row_axes:
             return left
-        blocks = (item for k in own for item in (ours[k], [row, k]))
-        return np.einsum(left, [*own, output], *blocks, [row, output], optimize=True)
+        blocks = (item for k in row_axes for item in (row_blocks[k], [row, k]))
+        return np.einsum(left, [*row_axes, output], *blocks, [row, output], optimize=True)
 
     baseline = mean_mix(())
     _share_out(values, set(_subsets([*{*owners}])), lambda subset: mean_mix(subset) - baseline)

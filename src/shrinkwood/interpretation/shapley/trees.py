@@ -30,7 +30,7 @@ def tree_values(parts: Sum, game: Game, n_jobs: int | None) -> np.ndarray | None
     sources = [design.formula.sources_of(features[j].variable) for j in used]
     if any(len(names) > 1 for names in sources):
         return None
-    owner = np.array([place[names[0]] for names in sources], np.int64)
+    variable_of = np.array([place[names[0]] for names in sources], np.int64)
     trees = trees._replace(column=column.astype(np.int32))
     background, weights = _by_column(game.background, used), np.array(game.weights)
     n_outputs, n_rounds = cycle * trees.value.shape[1], trees.n_trees // cycle
@@ -40,7 +40,9 @@ def tree_values(parts: Sum, game: Game, n_jobs: int | None) -> np.ndarray | None
         for rounds in calls:
             raise_if_stopped()
             part = trees.part(rounds.start * cycle, rounds.stop * cycle)
-            if not add_trees(part, cycle, owner, rows, background, weights, _earned(), values):
+            if not add_trees(
+                part, cycle, variable_of, rows, background, weights, _shapley_weights(), values
+            ):
                 return None
         return values
 
@@ -51,10 +53,10 @@ def tree_values(parts: Sum, game: Game, n_jobs: int | None) -> np.ndarray | None
         steps = (rows.shape[1] + len(weights)) * len(column)
         calls = row_blocks(n_rounds, 1 + n_rounds * _STEPS_PER_CALL // (steps + 1))
         tasks = [calls[k::_MOST_TASKS] for k in range(min(len(calls), _MOST_TASKS))]
-        each: list[Any] = thread_map(solve, tasks, rows, n_jobs=n_jobs)
-        if any(values is None for values in each):
+        by_task: list[Any] = thread_map(solve, tasks, rows, n_jobs=n_jobs)
+        if any(values is None for values in by_task):
             return None
-        blocks.append(np.transpose(sum(each)))
+        blocks.append(np.transpose(sum(by_task)))
     return parts.tree_share * np.concatenate(blocks)
 
 
@@ -63,7 +65,7 @@ def _by_column(sample: Sample, used: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _earned() -> np.ndarray:
+def _shapley_weights() -> np.ndarray:
     """(a - 1)! b! / (a + b)!: the chance that a variable is the last of `a`, before all `b`."""
     a, b = np.ogrid[: MOST_ON_A_PATH + 1, : MOST_ON_A_PATH + 1]
     return np.where(a > 0, beta(np.maximum(a, 1), b + 1), 0.0)
