@@ -59,7 +59,7 @@ def test_errors_are_the_textbooks_and_a_repeated_row_counts_once():
     delong = np.hypot(stats.sem(wins.mean(axis=0)), stats.sem(wins.mean(axis=1)))
     once = measures(sample, predicted, np.arange(200))
     assert once["auc"] == pytest.approx((wins.mean(), delong))
-    assert once["accuracy"].error == pytest.approx(stats.sem((score > 0.5) == y))
+    assert once["accuracy"].std_error == pytest.approx(stats.sem((score > 0.5) == y))
     thrice = measures(sample, predicted, np.tile(np.arange(200), 3))
     for key, estimate in once.items():
         assert thrice[key] == pytest.approx(estimate, rel=0.01)
@@ -68,7 +68,7 @@ def test_errors_are_the_textbooks_and_a_repeated_row_counts_once():
 def test_a_few_rows_that_are_all_right_still_have_an_error():
     sample, _predicted = world("classification", 11)
     perfect = measures(sample, 0.1 + 0.8 * np.eye(2)[sample.y], np.arange(11))
-    assert min(estimate.error for estimate in perfect.values()) > 0.05
+    assert min(estimate.std_error for estimate in perfect.values()) > 0.05
 
 
 def test_scores_and_findings_ignore_the_unit_of_the_weights():

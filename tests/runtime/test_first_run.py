@@ -13,7 +13,7 @@ import pytest
 
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
-from shrinkwood.estimator.warmup import _GROUPS, TableKind, _rehearse
+from shrinkwood.estimator.warmup import _GROUPS, TableKind, _warm_up
 from shrinkwood.runtime.jit.first_run import needs_compiling
 from shrinkwood.runtime.parallel.process_pool import process_pool
 
@@ -189,5 +189,5 @@ def test_a_linear_fit_imports_no_compiler_and_what_is_postponed_still_works():
 def test_each_kind_of_table_can_be_rehearsed(name, formula, kind):
     assert TableKind.of(training_sample(formula, sw.datasets.load(name), task=None)) == kind
     for group in _GROUPS:
-        _rehearse(group, kind)
-        assert not needs_compiling(partial(_rehearse, group, kind))
+        _warm_up(group, kind)
+        assert not needs_compiling(partial(_warm_up, group, kind))

@@ -49,23 +49,23 @@ def compile_ahead(names: Iterable[str], kind: TableKind, n_jobs: int | None) -> 
     groups = [group for group in _GROUPS if group in needed and (group, kind) not in _warmed_up]
     if (threads := thread_count(n_jobs)) < 2 or len(groups) < 2:
         return
-    missing = [group for group in groups if needs_compiling(partial(_rehearse, group, kind))]
+    missing = [group for group in groups if needs_compiling(partial(_warm_up, group, kind))]
     if missing:
         announce_compiling()
         size = min(threads, len(missing)) - 1
         with progress(deferred("Compiling")), process_pool(size) as compilers:
             for group in missing:
-                compilers.add(partial(_rehearse, group, kind), name=group)
+                compilers.add(partial(_warm_up, group, kind), name=group)
             compilers.finish()
     _warmed_up.update((group, kind) for group in groups)
 
 
 def start_on_boosting(compilers: ProcessPool) -> None:
     """The longest job, which is the same for any table, and so need not wait for its reading."""
-    compilers.add(partial(_rehearse, "boosting", TableKind()), name="boosting")
+    compilers.add(partial(_warm_up, "boosting", TableKind()), name="boosting")
 
 
-def _rehearse(group: str, kind: TableKind) -> None:
+def _warm_up(group: str, kind: TableKind) -> None:
     import numpy as np
     import pandas as pd
 

@@ -13,7 +13,7 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, liste
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.inference.counterfactuals import grid_of, typical_row
-from shrinkwood.interpretation.predictor import Predictor, as_predictor
+from shrinkwood.interpretation.predictor import ModelPredictor, as_predictor
 
 _STEPS = 800  # enough for a tree's jump to look vertical
 
@@ -37,14 +37,14 @@ def named_models(models: Any) -> dict[Any, Any]:
 class PredictionGrid(NamedTuple):
     """Rows that run along the column `x`, to put to models of one response."""
 
-    predictors: dict[Any, Predictor]
+    predictors: dict[Any, ModelPredictor]
     x: str
     grid: RawRows
     grids: list[RawRows]  # for each model: one that reads `x` as a factor gets the nearest level
     holds_others: bool
 
     @property
-    def first(self) -> Predictor:
+    def first(self) -> ModelPredictor:
         return next(iter(self.predictors.values()))
 
     def curves(self) -> pd.DataFrame:
@@ -145,7 +145,7 @@ def prediction_grid(models: Any, data: Any, x: str | None, held_out: Any = None)
     return PredictionGrid(predictors, x, grid, grids, len(variables) > 1)
 
 
-def _reads_levels(predictor: Predictor, rows: RawRows, name: str) -> bool:
+def _reads_levels(predictor: ModelPredictor, rows: RawRows, name: str) -> bool:
     """Whether a column is a factor to this model: by its type, in `C()`, or as an absorbed one."""
     if predictor.is_factor(name, rows.column(name)):
         return True
@@ -160,7 +160,7 @@ def _nearest_levels(values: pd.Series, steps: pd.Series) -> pd.Series:
     return levels.take(pd.Index(_as_axis(levels)).get_indexer(steps, method="nearest"))
 
 
-def _check_alike(predictors: list[Predictor]) -> None:
+def _check_alike(predictors: list[ModelPredictor]) -> None:
     responses = {
         (predictor.response_name, predictor.predicts_effects, str(predictor.classes))
         for predictor in predictors
@@ -177,7 +177,7 @@ def _check_alike(predictors: list[Predictor]) -> None:
         raise ShrinkwoodError("Each of these classes takes a curve. Draw one model at a time.")
 
 
-def _also_read(predictor: Predictor, rows: RawRows) -> list[str]:
+def _also_read(predictor: ModelPredictor, rows: RawRows) -> list[str]:
     """With the predictors, the offsets and weights, on which a curve or its bands depend."""
     model = predictor.model
     if not isinstance(model, Model):

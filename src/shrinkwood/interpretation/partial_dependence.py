@@ -16,7 +16,7 @@ from shrinkwood.design.response.kinds import baseline_index
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer, suggestion
 from shrinkwood.inference.counterfactuals import CELLS_PER_CALL, Axis, CounterfactualGrid, grid_of
-from shrinkwood.interpretation.predictor import Predictor, as_predictor
+from shrinkwood.interpretation.predictor import ModelPredictor, as_predictor
 from shrinkwood.language import deferred
 from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.resampling.folds import at_most
@@ -230,7 +230,7 @@ def coded_column(sample: Sample, name: str) -> pd.Series:
 
 
 def _dependence_of(
-    predictor: Predictor, means: np.ndarray, index: pd.Index, factors: list[str]
+    predictor: ModelPredictor, means: np.ndarray, index: pd.Index, factors: list[str]
 ) -> Dependence:
     mean, classes, positive = means.reshape(len(index), -1), predictor.classes, None
     if classes is not None and len(classes) == 2:

@@ -27,16 +27,16 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.narrowing import predicts_effects
 
 
-def as_predictor(model: BaseEstimator, tool: str) -> "Predictor":
+def as_predictor(model: BaseEstimator, tool: str) -> "ModelPredictor":
     check_predicts(model, tool)
     if isinstance(model, Model):
         model.protocol.check_fitted()
         return _ShrinkwoodPredictor(model, tool)
     check_is_fitted(model)
-    return Predictor(model, tool)
+    return ModelPredictor(model, tool)
 
 
-class Predictor:
+class ModelPredictor:
     """What scikit-learn's interface says of a model. It gets the user's own columns, uncoded."""
 
     response_name = "y"
@@ -82,7 +82,7 @@ class Predictor:
         return rows
 
 
-class _ShrinkwoodPredictor(Predictor):
+class _ShrinkwoodPredictor(ModelPredictor):
     """Our models also know their terms, their response and their roles."""
 
     def __init__(self, model: Model, tool: str) -> None:

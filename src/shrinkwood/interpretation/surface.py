@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.counterfactuals import grid_of, typical_row
 from shrinkwood.interpretation.partial_dependence import grid_rows, variables_named
-from shrinkwood.interpretation.predictor import Predictor, as_predictor
+from shrinkwood.interpretation.predictor import ModelPredictor, as_predictor
 
 _SURFACE_POINTS = 240
 _MOST_LEVELS = 30
@@ -65,7 +65,7 @@ def surface(
     )
 
 
-def _even_axis(predictor: Predictor, name: str, values: pd.Series) -> pd.Series:
+def _even_axis(predictor: ModelPredictor, name: str, values: pd.Series) -> pd.Series:
     if predictor.is_factor(name, values):
         return values.take(grid_rows(values, name, _MOST_LEVELS)).astype("category")
     low, high = values.dropna().agg(["min", "max"])

@@ -57,7 +57,7 @@ def _is_beaten(scorer: Scorer, loss: np.ndarray, rival: np.ndarray, min_gain: fl
     fold = scorer.fold
     scale = np.bincount(fold, loss + rival)[fold] / np.bincount(fold)[fold]
     gain = scorer.mean((loss - rival) / np.where(scale > 0, scale, 1))
-    return bool(gain.value > 2 * gain.error)
+    return bool(gain.value > 2 * gain.std_error)
 
 
 def curved_columns(model: "GAM") -> list[str]:

@@ -62,7 +62,7 @@ class CVResults:
             gap = self.scorer.mean(losses[name] - losses[best])
             # One disastrous fold inflates the error of a gap more than the gap itself. It must
             # not buy a tie, so the error counts for at most twice that of the best model's loss.
-            allowance = np.nan_to_num(min(gap.error, 2 * best_loss.error))
+            allowance = np.nan_to_num(min(gap.std_error, 2 * best_loss.std_error))
             if name != "baseline":  # which is beaten only by more than chance
                 allowance = min(allowance, _MAX_RELATIVE_GAP * abs(best_loss.value))
             if gap.value <= allowance + round_off:

@@ -139,7 +139,7 @@ def _costs(
     cost = rows_of(risks.scorer, members).mean(paid[members])
     return {
         "cost": cost.value,
-        "cost_se": cost.error,
+        "cost_se": cost.std_error,
         "cost_flag_all": costs[0] * (1 - base_rate),
         "cost_flag_none": costs[1] * base_rate,
     }

@@ -103,7 +103,7 @@ def _scores(model: Supervised, sample: Sample, level: float | None) -> dict[str,
         measures["accuracy"] = measure_all(scorer, answers)["accuracy"]
     mse = scorer.mean(squares)
     if "rmse" in measures:  # whose error allows for few rows
-        mse = mse._replace(error=2 * measures["rmse"].value * measures["rmse"].error)
+        mse = mse._replace(std_error=2 * measures["rmse"].value * measures["rmse"].std_error)
     scores = {"n": sample.n} | as_columns({"mse": mse} | measures)
     if level is None:
         return scores

@@ -42,7 +42,7 @@ def _rmse(scorer: Scorer, predicted: np.ndarray) -> Estimate:
     """Its standard error is by the delta method."""
     mse = scorer.mean(squared_error(scorer.y, predicted))
     rmse = np.sqrt(mse.value)
-    return Estimate(rmse, mse.error / (2 * rmse) if rmse else 0.0)
+    return Estimate(rmse, mse.std_error / (2 * rmse) if rmse else 0.0)
 
 
 def _r2(scorer: Scorer, predicted: np.ndarray) -> Estimate:
@@ -52,7 +52,9 @@ def _r2(scorer: Scorer, predicted: np.ndarray) -> Estimate:
     total = squared_error(y, np.average(y, weights=scorer.weights))
     variance = scorer.mean(total).value or np.nan
     unexplained = scorer.mean(residual).value / variance
-    return Estimate(1 - unexplained, scorer.mean(residual - unexplained * total).error / variance)
+    return Estimate(
+        1 - unexplained, scorer.mean(residual - unexplained * total).std_error / variance
+    )
 
 
 def _r2_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:
@@ -72,7 +74,7 @@ def _r2_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:
 
 
 def _at_least(estimate: Estimate, min_std_error: float) -> Estimate:
-    return Estimate(estimate.value, float(np.maximum(estimate.error, min_std_error)))
+    return Estimate(estimate.value, float(np.maximum(estimate.std_error, min_std_error)))
 
 
 def _at_least_normal(scorer: RowScorer, estimate: Estimate, variation: float) -> Estimate:

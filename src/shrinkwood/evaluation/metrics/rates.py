@@ -34,7 +34,7 @@ def rate_of(scorer: Scorer, hits: np.ndarray, among: np.ndarray) -> Rate:
     subset = rows_of(scorer, among)
     value, n = float(np.average(hits[among], weights=subset.weights)), subset.effective_rows()
     if len(subset.units) > 1:
-        std_error = subset.mean(hits[among]).error
+        std_error = subset.mean(hits[among]).std_error
         n_units = min(unit.max() + 1 for unit in subset.units)
         n = min(
             n, value * (1 - value) / std_error**2 if 0 < value < 1 and std_error > 0 else n_units

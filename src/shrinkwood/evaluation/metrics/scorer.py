@@ -21,7 +21,7 @@ FEW_ROWS = 30
 
 class Estimate(NamedTuple):
     value: float
-    error: float
+    std_error: float
 
 
 @dataclass(frozen=True)

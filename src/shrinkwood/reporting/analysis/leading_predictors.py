@@ -178,7 +178,7 @@ class _PartialResiduals(NamedTuple):
             for values in (positions, self.heights[positions] + self.residuals[among])
         )
         covariance = scorer.mean(x * y).value
-        std_error = scorer.mean(x * (y - x * covariance / scorer.mean(x**2).value)).error
+        std_error = scorer.mean(x * (y - x * covariance / scorer.mean(x**2).value)).std_error
         return bool(sign * covariance > _CLEAR_TURN * std_error)
 
 
