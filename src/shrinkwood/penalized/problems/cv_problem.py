@@ -14,7 +14,7 @@ from shrinkwood.estimator.conformal_mixin import NUMBER_TASKS
 from shrinkwood.families import Family
 from shrinkwood.numerics.moments import Moments, complements, merged
 from shrinkwood.penalized.problems.held_out import HeldOutMoments, HeldOutRows
-from shrinkwood.penalized.problems.interface import HeldOutSet, TrainingSet
+from shrinkwood.penalized.problems.interface import TrainingSet, ValidationSet
 from shrinkwood.penalized.problems.row_problem import RowProblem
 from shrinkwood.penalized.solvers.arrays import FitArrays
 from shrinkwood.penalized.solvers.choice import Shape, SolverKind, choose_solver
@@ -40,7 +40,7 @@ class CVFold(NamedTuple):
     """One fold, with the penalty over its own columns."""
 
     training: TrainingSet
-    held_out: HeldOutSet
+    held_out: ValidationSet
     penalty: Penalty
     calibration_rows: CalibrationSubset | None = None
 

@@ -55,7 +55,7 @@ class TrainingSet(Protocol):
         """The size of the loss's gradient in each original coefficient."""
 
 
-class HeldOutSet(Protocol):
+class ValidationSet(Protocol):
     """The rows on which a fold's fits are scored."""
 
     @property
