@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from shrinkwood.causal.scores import Sampling, as_estimates, average_score, project
+from shrinkwood.causal.scores import RowSampling, as_estimates, average_score, project
 
 
 @pytest.mark.parametrize("clustered", [False, True])
@@ -19,7 +19,7 @@ def test_counted_rows_have_the_inference_of_repeated_ones(clustered):
     kind = {"cov_type": "cluster", "cov_kwds": {"groups": firms[rows]}}
     peer = sm.OLS(y[rows], X[rows]).fit(use_t=True, **(kind if clustered else {"cov_type": "HC1"}))
 
-    sampling = Sampling(1.0 * counts, counts, firms if clustered else None)
+    sampling = RowSampling(1.0 * counts, counts, firms if clustered else None)
     slopes = as_estimates(*project(X, y, sampling), sampling, rank=3)
     expected = [peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int()]
     assert_allclose(slopes.table(), np.column_stack(expected))
@@ -29,5 +29,5 @@ def test_counted_rows_have_the_inference_of_repeated_ones(clustered):
 
 def test_influence_values_give_the_standard_error_of_a_mean():
     y = np.random.default_rng(0).normal(size=30)
-    covariance = average_score(y, Sampling(np.ones(30), np.ones(30), None)).covariance
+    covariance = average_score(y, RowSampling(np.ones(30), np.ones(30), None)).covariance
     assert (covariance.matrix.item(), covariance.df) == pytest.approx((y.var(ddof=1) / 30, 29))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from shrinkwood.causal.scores import Sampling
+from shrinkwood.causal.scores import RowSampling
 from shrinkwood.runtime.records import saved
 
 
@@ -39,4 +39,4 @@ class Contrast:
     effects: Annotated[np.ndarray, "rows"]
     errors: Annotated[np.ndarray, "rows"]
     scores: Annotated[np.ndarray | None, "rows"]
-    sampling: Annotated[Sampling, "weights: rows"]
+    sampling: Annotated[RowSampling, "weights: rows"]

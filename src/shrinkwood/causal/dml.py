@@ -14,7 +14,7 @@ from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.fixed_effects import UnitEffects
 from shrinkwood.causal.learners import CrossFitted, Nuisance, learn, learners_by_role, may_be_linear
 from shrinkwood.causal.scores import (
-    Sampling,
+    RowSampling,
     doubly_robust_scores,
     first_stage_f,
     jackknife_variance,
@@ -130,7 +130,7 @@ class DML(EffectModel):
             raise ShrinkwoodError("DML needs controls on the right of ~. Without any, use OLS.")
         counts = np.ones(sample.n) if sample.counts is None else sample.counts
         clusters = renumbered(sample.cluster)
-        sampling = Sampling(sample.weights_or_ones, counts, clusters, is_asymptotic=True)
+        sampling = RowSampling(sample.weights_or_ones, counts, clusters, is_asymptotic=True)
         if labels and instrument is None and not fixed:
             contrasts = self._compare_arms(sample, assigned, labels, sampling)
         else:
@@ -205,8 +205,12 @@ class DML(EffectModel):
         return results
 
     def _allowing_for_learners(
-        self, sampling: Sampling, std_error: float, by_repeat: list[np.ndarray], shares: np.ndarray
-    ) -> Sampling:
+        self,
+        sampling: RowSampling,
+        std_error: float,
+        by_repeat: list[np.ndarray],
+        shares: np.ndarray,
+    ) -> RowSampling:
         """With a `std_error` no smaller than the bias that the learners may leave.
 
         That is the total product of two learners' errors, over that of the rows' `shares`. Fits on
@@ -222,7 +226,7 @@ class DML(EffectModel):
         return sampling._replace(inflation=sampling.inflation * (bias / std_error) ** 2)
 
     def _partial_out(
-        self, sample: Sample, assigned: np.ndarray, sampling: Sampling, fixed: UnitEffects
+        self, sample: Sample, assigned: np.ndarray, sampling: RowSampling, fixed: UnitEffects
     ) -> Contrast:
         """The partially linear model (Robinson 1988), with or without an instrument."""
         all_rows, name = np.ones(sample.n, bool), self._treatment_name()
@@ -283,7 +287,7 @@ class DML(EffectModel):
         )
 
     def _compare_arms(
-        self, sample: Sample, assigned: np.ndarray, labels: list[str], sampling: Sampling
+        self, sample: Sample, assigned: np.ndarray, labels: list[str], sampling: RowSampling
     ) -> list[Contrast]:
         """The scores use each row's mean prediction over the repeats, and add no variance for them.
 
@@ -457,7 +461,7 @@ class DML(EffectModel):
 
 
 def _variance_over_repeats(
-    effect: float, repeats: Sequence[tuple[np.ndarray, ...]], sampling: Sampling
+    effect: float, repeats: Sequence[tuple[np.ndarray, ...]], sampling: RowSampling
 ) -> float:
     """Each split's own variance plus its squared gap (Chernozhukov and others, section 3.4)."""
     estimates, std_errors = np.transpose(

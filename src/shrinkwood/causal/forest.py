@@ -256,8 +256,8 @@ class CausalForest(TreeModel, EffectModel):
         y, w = self._outcome_residuals_, self._treatment_residuals_
         return scores.calibration_test(self.effects_, y, w, self._sampling())
 
-    def _sampling(self) -> scores.Sampling:
-        return scores.Sampling(self._weights_, self._counts_, self._clusters_)
+    def _sampling(self) -> scores.RowSampling:
+        return scores.RowSampling(self._weights_, self._counts_, self._clusters_)
 
     def summary(self) -> Summary:
         """The average effect, and the evidence that effects differ."""

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from shrinkwood.causal.averages import COLUMNS
 from shrinkwood.causal.policy_search import MOST_DEPTH, Rule, RuleNode, best_rule, decide
-from shrinkwood.causal.scores import Sampling, average_score
+from shrinkwood.causal.scores import RowSampling, average_score
 from shrinkwood.design.response.kinds import Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer, listed
@@ -53,7 +53,7 @@ class Policy(PrintsSummary):
     _model: "EffectModel"
     _sample: Sample
     _gains: np.ndarray
-    _sampling: Sampling
+    _sampling: RowSampling
     _columns: np.ndarray
     _depth: int
     _least: float

@@ -29,7 +29,7 @@ Rows: TypeAlias = np.ndarray | slice
 
 
 @saved("Sampling")
-class Sampling(NamedTuple):
+class RowSampling(NamedTuple):
     """How the rows were drawn. `weights` include the repeats that `counts` gives.
 
     `is_asymptotic` gives a mean of independent rows DoubleML's error, without grf's n / (n - 1).
@@ -42,7 +42,7 @@ class Sampling(NamedTuple):
     is_asymptotic: bool = False
     inflation: float = 1.0
 
-    def take(self, rows: Rows) -> "Sampling":
+    def take(self, rows: Rows) -> "RowSampling":
         clusters = None if self.clusters is None else self.clusters[rows]
         return self._replace(
             weights=self.weights[rows], counts=self.counts[rows], clusters=clusters
@@ -82,27 +82,27 @@ def doubly_robust_scores(
 
 
 def average_score(
-    scores: np.ndarray, sampling: Sampling, shares: np.ndarray | float = 1.0
+    scores: np.ndarray, sampling: RowSampling, shares: np.ndarray | float = 1.0
 ) -> Estimates:
     """The total of `scores` over that of `shares`."""
     return as_estimates(*project(np.ones((len(scores), 1)), scores, sampling, shares), sampling)
 
 
 def ratio_and_error(
-    scores: np.ndarray, sampling: Sampling, shares: np.ndarray | float = 1.0
+    scores: np.ndarray, sampling: RowSampling, shares: np.ndarray | float = 1.0
 ) -> tuple[float, float]:
     average = average_score(scores, sampling, shares)
     return average.values[0], average.errors[0]
 
 
-def first_stage_f(z: np.ndarray, w: np.ndarray, sampling: Sampling) -> float:
+def first_stage_f(z: np.ndarray, w: np.ndarray, sampling: RowSampling) -> float:
     """The robust F of the treatment's residuals `w` on the instrument's, `z`."""
     slope, std_error = ratio_and_error(z * w, sampling._replace(inflation=1.0), z * z)
     return float((slope / std_error) ** 2) if std_error else np.inf
 
 
 def weak_instrument_test(
-    y: np.ndarray, w: np.ndarray, z: np.ndarray, sampling: Sampling
+    y: np.ndarray, w: np.ndarray, z: np.ndarray, sampling: RowSampling
 ) -> AndersonRubin | None:
     """The test that z (y - b w) has mean 0 at each effect b; None if the instrument is strong."""
     if np.isnan(sampling.inflation) or not is_weak(first_stage_f(z, w, sampling), 1):
@@ -118,7 +118,7 @@ def weak_instrument_test(
     return AndersonRubin(0.0, scale, np.array(moments), covariances, np.array([covariance.df]))
 
 
-def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: Sampling) -> float:
+def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: RowSampling) -> float:
     """That of the ratio of two totals, from leaving out each cluster (CR3).
 
     The sandwich is too small when a few clusters carry most of the shares.
@@ -131,7 +131,7 @@ def jackknife_variance(scores: np.ndarray, shares: np.ndarray, sampling: Samplin
 
 
 def calibration_test(
-    effects: np.ndarray, y: np.ndarray, w: np.ndarray, sampling: Sampling
+    effects: np.ndarray, y: np.ndarray, w: np.ndarray, sampling: RowSampling
 ) -> pd.Series:
     """The slope of true effects on estimated ones, from the residuals `y` and `w`."""
     differences = effects - np.average(effects, weights=sampling.weights)
@@ -146,7 +146,7 @@ def calibration_test(
 
 
 def project(
-    terms: np.ndarray, scores: np.ndarray, sampling: Sampling, shares: np.ndarray | float = 1.0
+    terms: np.ndarray, scores: np.ndarray, sampling: RowSampling, shares: np.ndarray | float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slopes under which `scores - shares * (terms @ slopes)` is orthogonal to the terms, and
     the influence on them of one copy of each row. With shares of 1, that is least squares."""
@@ -158,7 +158,7 @@ def project(
     return slopes, np.sqrt(sampling.inflation) * (solver * residuals).T
 
 
-def covariance_of(influence: np.ndarray, sampling: Sampling, rank: int = 1) -> Covariance:
+def covariance_of(influence: np.ndarray, sampling: RowSampling, rank: int = 1) -> Covariance:
     """Its small-sample factor allows for `rank` slopes."""
     n, width = float(sampling.counts.sum()), influence.shape[1]
     estimator: CovarianceEstimator = ClusterRobust(given_clusters, [])
@@ -182,7 +182,7 @@ def covariance_of(influence: np.ndarray, sampling: Sampling, rank: int = 1) -> C
 
 
 def as_estimates(
-    slopes: np.ndarray, influence: np.ndarray, sampling: Sampling, rank: int = 1
+    slopes: np.ndarray, influence: np.ndarray, sampling: RowSampling, rank: int = 1
 ) -> Estimates:
     count = len(slopes)
     return Estimates(
