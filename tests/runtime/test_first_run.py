@@ -125,7 +125,7 @@ def test_the_answer_comes_before_the_page():
     early = []
     data = sw.datasets.load("prostate")
     done = sw.report("lpsa ~ .", data, models=["baseline", "ols"], on_answer=early.append)
-    assert [(own.html, own.page.lead, own.result) for own in early] == [
+    assert [(report.html, report.page.lead, report.result) for report in early] == [
         ("", done.page.lead, done.result)
     ]
 

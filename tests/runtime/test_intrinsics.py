@@ -22,10 +22,15 @@ class Record(NamedTuple):
 
 @kernel
 def _read_and_write(record):
-    own = as_pointer(record)
-    own.matrix[2][1] = own.number
-    own.flags[1] = True
-    return own.matrix[1][2], flat(own.matrix)[5], offset(own.matrix[1], 1)[2], own.flags[0]
+    pointers = as_pointer(record)
+    pointers.matrix[2][1] = pointers.number
+    pointers.flags[1] = True
+    return (
+        pointers.matrix[1][2],
+        flat(pointers.matrix)[5],
+        offset(pointers.matrix[1], 1)[2],
+        pointers.flags[0],
+    )
 
 
 def test_pointers_reach_the_elements_that_arrays_do():
@@ -35,7 +40,7 @@ def test_pointers_reach_the_elements_that_arrays_do():
     assert flags.tolist() == [True, True, False]
 
 
-def test_an_array_with_gaps_has_no_bare_address():
+def test_an_array_with_gaps_has_no_pointer():
     with pytest.raises((TypeError, numba.TypingError), match="C order"):
         _read_and_write(Record(np.zeros((3, 8))[:, ::2], np.zeros(3, bool), 0))
 
@@ -60,8 +65,8 @@ def test_vectors_compute_lane_by_lane_at_any_alignment():
 
 @kernel
 def _bytes(codes, out):
-    own = simd.load(codes, 0)
-    simd.store(out, 0, simd.where(own > simd.load_repeated(codes, 32), own + 10, own))
+    vector = simd.load(codes, 0)
+    simd.store(out, 0, simd.where(vector > simd.load_repeated(codes, 32), vector + 10, vector))
 
 
 def test_bytes_are_unsigned_and_wrap_round():
@@ -101,19 +106,19 @@ def test_the_lowest_bit_is_found():
 
 
 @kernel
-def _claim(tickets, wins):
-    board = as_pointer(tickets)
-    for i in range(len(tickets)):
-        prefetch(board, i + 64)
-        if exchange_if(board, i, 0, 1):
+def _claim(job_flags, wins):
+    pointer = as_pointer(job_flags)
+    for i in range(len(job_flags)):
+        prefetch(pointer, i + 64)
+        if exchange_if(pointer, i, 0, 1):
             wins[i] += 1
-            release(board, i, acquire(board, i) + 1)
+            release(pointer, i, acquire(pointer, i) + 1)
 
 
-def test_of_several_threads_exactly_one_takes_each_ticket():
-    tickets, wins = np.zeros(500_000, np.int64), np.zeros((4, 500_000), np.int8)
-    _claim(tickets[:0], wins[0])
+def test_of_several_threads_exactly_one_takes_each_job():
+    job_flags, wins = np.zeros(500_000, np.int64), np.zeros((4, 500_000), np.int8)
+    _claim(job_flags[:0], wins[0])
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(_claim, [tickets] * 4, wins))
+        list(pool.map(_claim, [job_flags] * 4, wins))
     assert (wins.sum(axis=0) == 1).all()
-    assert (tickets == 2).all()
+    assert (job_flags == 2).all()

@@ -66,13 +66,13 @@ def test_no_kernel_keeps_a_running_subtraction():
     """LLVM 22 miscompiles those for Apple's processors, which this suite may never meet."""
     example = "for x in xs:\n a -= x\n b = b - x\n c += x\n d -= x\n out[d] = x"
     assert list(_running_subtractions(ast.parse(example))) == [2, 3]
-    found = []
+    offenders = []
     for file in Path(sw.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
             marks = map(ast.unparse, getattr(node, "decorator_list", []))
-            if any(mark.startswith(("kernel", "step", "loop")) for mark in marks):
-                found += [f"{file.name}:{line}" for line in _running_subtractions(node)]
-    assert not found
+            if any(mark.startswith(("kernel", "inline", "noinline")) for mark in marks):
+                offenders += [f"{file.name}:{line}" for line in _running_subtractions(node)]
+    assert not offenders
 
 
 _WITHOUT_JIT = """

@@ -93,9 +93,9 @@ def test_an_offset_is_added_under_squared_loss():
     data = pd.DataFrame({"x": X[:, 3], "known": 100 * X[:, 4], "rest": y})
     data["y"] = data["rest"] + data["known"]
     settings = {"early_stopping": False, "n_trees": 10}
-    whole = sw.BoostingRegressor("y ~ x + offset(known)", **settings).fit(data)
+    with_offset = sw.BoostingRegressor("y ~ x + offset(known)", **settings).fit(data)
     rest = sw.BoostingRegressor("rest ~ x", **settings).fit(data)
-    assert_allclose(whole.predict(data), rest.predict(data) + data["known"], atol=1e-5)
+    assert_allclose(with_offset.predict(data), rest.predict(data) + data["known"], atol=1e-5)
 
 
 def test_being_missing_can_be_the_signal():
@@ -216,7 +216,7 @@ def test_sparse_input_with_negative_values_gives_the_bits_of_the_dense_fit():
 @pytest.mark.parametrize("alone", ["no", "yes", None])
 def test_a_factor_of_two_levels_can_set_either_or_its_gaps_apart(alone):
     answers = ["no", "yes", None] * 20
-    data = pd.DataFrame({"g": answers, "y": [float(own == alone) for own in answers]})
+    data = pd.DataFrame({"g": answers, "y": [float(answer == alone) for answer in answers]})
     settings = {"n_trees": 1, "learning_rate": 1, "max_leaves": 2, "early_stopping": False}
     model = sw.BoostingRegressor("y ~ g", **settings).fit(data)
     assert_allclose(model.predict(data), data["y"], atol=1e-6)

@@ -66,7 +66,7 @@ def test_class_probabilities_are_as_good_as_those_of_scikit_learn():
     assert ours.oob_error_ == pytest.approx(1 - ours.score(X[1000:], y[1000:]), abs=0.04)
 
 
-def test_each_split_draws_its_own_columns():
+def test_each_split_draws_columns_afresh():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 6))
     y = 10 * X[:, 0] + rng.normal(size=200)

@@ -144,12 +144,12 @@ def test_riders_reach_the_leaves_that_prediction_finds(max_bins, form):
     X, n_levels = np.column_stack([X, rng.integers(400, size=900)]), [*n_levels, 400]
     coded = code_columns(form(X), n_levels, max_bins=max_bins)
     drawn, seeds = rng.integers(3, size=(3, 900), dtype=np.uint8), np.arange(3, dtype=np.uint64)
-    for riding in (None, rng.uniform(size=drawn.shape) < 0.5):
-        trees, _, (first, rows, leaves) = grow(coded, Target.of(y), Growth(3), drawn, riding, seeds)
-        found = np.full((900, 3), -1)
-        found[rows, np.arange(3).repeat(np.diff(first))] = leaves
+    for is_oob in (None, rng.uniform(size=drawn.shape) < 0.5):
+        trees, _, (first, rows, leaves) = grow(coded, Target.of(y), Growth(3), drawn, is_oob, seeds)
+        reached = np.full((900, 3), -1)
+        reached[rows, np.arange(3).repeat(np.diff(first))] = leaves
         assert_array_equal(
-            found, np.where(True if riding is None else riding.T, trees.leaves(X), -1)
+            reached, np.where(True if is_oob is None else is_oob.T, trees.leaves(X), -1)
         )
 
 
@@ -174,11 +174,11 @@ def test_a_long_column_with_ties_and_gaps_is_cut_at_its_best_value():
     coded, drawn = code_columns(X, [0, 0], max_bins=None).take(rows), np.ones((1, 1250), np.uint8)
     growth = Growth(2, max_depth=3, in_forest=False)
     trees = grow(coded, Target.of(y[rows]), growth, drawn, None, np.ones(1, np.uint64)).trees
-    for node, own in nodes_with_rows(trees, X, rows):
+    for node, node_rows in nodes_with_rows(trees, X, rows):
         if node >= 0:
-            sides = np.vstack([every_left_side(x, False) for x in X[own].T])
+            sides = np.vstack([every_left_side(x, False) for x in X[node_rows].T])
             sides = sides[sides.any(axis=1) & ~sides.all(axis=1)]
-            best = gains(sides, y[own, None], np.ones(len(own))).max()
+            best = gains(sides, y[node_rows, None], np.ones(len(node_rows))).max()
             assert trees.gain[node] == pytest.approx(best)
 
 
@@ -236,8 +236,10 @@ def test_prediction_walks_each_tree(monkeypatch):
     ]
     trees, values = join(parts), np.empty((700, 7, 3))
     check_record(trees)
-    for tree, (part, own) in enumerate([(0, t) for t in range(3)] + [(1, t) for t in range(4)]):
-        for node, rows in nodes_with_rows(parts[part], X, np.arange(700), own):
+    for tree, (part, position) in enumerate(
+        [(0, t) for t in range(3)] + [(1, t) for t in range(4)]
+    ):
+        for node, rows in nodes_with_rows(parts[part], X, np.arange(700), position):
             if node < 0:
                 values[rows, tree] = parts[part].value[~node]
     assert_allclose(trees.total(X)[:, 0], values.sum(axis=1))

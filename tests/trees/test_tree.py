@@ -51,9 +51,9 @@ def test_cross_validation_equals_a_loop(response, terms):
     path = fit(data, cv=folds).pruning_path_
     middles = [*np.sqrt(path["alpha"] * path["alpha"].shift(-1))[:-1], 1e9]
     for entry, middle in zip(path.itertuples(), middles, strict=True):
-        own = fit(data, alpha=entry.alpha)
-        assert own.n_leaves_ == entry.n_leaves
-        assert 300 * mean_loss(own, data, response) == pytest.approx(entry.loss)
+        subtree = fit(data, alpha=entry.alpha)
+        assert subtree.n_leaves_ == entry.n_leaves
+        assert 300 * mean_loss(subtree, data, response) == pytest.approx(entry.loss)
         pairs = [(data.iloc[train], data.iloc[test]) for train, test in folds]
         losses = [mean_loss(fit(a, alpha=middle * 2 / 3), b, response) for a, b in pairs]
         mean = np.average(losses, weights=[b["w"].sum() for _, b in pairs])

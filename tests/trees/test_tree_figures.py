@@ -38,7 +38,7 @@ def test_a_tree_of_one_leaf(wage):
     assert [text.get_text() for text in figure.axes[0].texts] == ["112 · n = 3,000"]
 
 
-def test_curves_are_the_models_own(wage):
+def test_curves_are_those_of_the_model(wage):
     tree = sw.TreeRegressor("wage ~ .").fit(wage)
     assert (
         sw.plot.pruning(tree).axes[0].lines[1].get_ydata().tolist()

@@ -1,4 +1,12 @@
-"""A network of tanh units, trained by L-BFGS from Glorot and Bengio's (2010) random start."""
+"""A network of tanh units, trained by L-BFGS from Glorot and Bengio's (2010) random start.
+
+With a_0 the inputs, z_l = W_l a_(l-1) + b_l and a_l = tanh(z_l), it minimises
+
+    (Σ_i w_i loss(y_i, z_L) + penalty Σ_l |W_l|² / 2) / Σ_i w_i,
+
+for half the squared error or the log loss. Backpropagation gives the gradient δ_l a_(l-1)' in W_l,
+from δ_(l-1) = (W_l' δ_l) (1 - a_(l-1)²). W is outputs by inputs, and δ is units by rows.
+"""
 
 from itertools import pairwise
 from typing import Any
@@ -31,43 +39,46 @@ def train(
     decay = decay * penalty / weights.sum()
     # Views of the parameters and of their gradient are made once: a small fit is mostly overhead.
     flat, gradient = np.concatenate(start), np.empty(ends[-1])
-    layers, changes = (
+    layers, layer_gradients = (
         [
             part.reshape(shape).T
-            for part, shape in zip(np.split(own, ends[:-1]), shapes, strict=True)
+            for part, shape in zip(np.split(vector, ends[:-1]), shapes, strict=True)
         ]
-        for own in (flat, gradient)
+        for vector in (flat, gradient)
     )
     views = [
-        (a[:, :-1], a[:, -1:], b[:, :-1], b[:, -1]) for a, b in zip(layers, changes, strict=True)
+        (a[:, :-1], a[:, -1:], b[:, :-1], b[:, -1])
+        for a, b in zip(layers, layer_gradients, strict=True)
     ]
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         flat[:], inputs = parameters, [points]
-        for multiples, biases, _, _ in views:
-            scores = multiples @ inputs[-1].T
+        for matrix, biases, _, _ in views:
+            scores = matrix @ inputs[-1].T
             scores += biases
             if len(inputs) < len(views):
                 inputs.append(np.tanh(scores, out=scores).T)
-        losses, slopes = _loss(scores, target, n_classes)
-        slopes *= shares
+        losses, deltas = _loss(scores, target, n_classes)
+        deltas *= shares
         for depth in reversed(range(len(views))):
-            multiples, _, of_multiples, of_biases = views[depth]
-            of_multiples[:], of_biases[:] = slopes @ inputs[depth], slopes.sum(axis=1)
+            matrix, _, matrix_gradient, bias_gradient = views[depth]
+            matrix_gradient[:], bias_gradient[:] = deltas @ inputs[depth], deltas.sum(axis=1)
             if depth:
-                units, slopes = inputs[depth].T, np.dot(multiples.T, slopes)
-                slopes *= np.subtract(1, np.square(units, out=units), out=units)
-        pull = decay * flat
-        return losses @ shares + pull @ flat / 2, gradient + pull
+                units, deltas = inputs[depth].T, np.dot(matrix.T, deltas)
+                deltas *= np.subtract(1, np.square(units, out=units), out=units)
+        penalty_gradient = decay * flat
+        return losses @ shares + penalty_gradient @ flat / 2, gradient + penalty_gradient
 
-    flat[:], _, found = optimize.fmin_l_bfgs_b(objective, flat.copy(), maxiter=max_iter, pgtol=1e-4)
-    return layers, found["nit"]
+    flat[:], _, report = optimize.fmin_l_bfgs_b(
+        objective, flat.copy(), maxiter=max_iter, pgtol=1e-4
+    )
+    return layers, report["nit"]
 
 
 def _loss(scores: np.ndarray, target: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's loss, and its slopes in the scores."""
+    """Each row's loss, and its gradient in the scores."""
     if not n_classes:
-        errors = scores - target
-        return errors[0] ** 2 / 2, errors
+        residuals = scores - target
+        return residuals[0] ** 2 / 2, residuals
     total = np.logaddexp.reduce(scores, initial=-np.inf if n_classes > 2 else 0.0)
     return total - (scores * target).sum(axis=0), np.exp(scores - total) - target

@@ -16,7 +16,7 @@ from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.language import _, number
-from shrinkwood.learners.outputs import Predictor, break_ties, class_precedence
+from shrinkwood.learners.outputs import LearnerState, break_ties, class_precedence
 from shrinkwood.learners.scaled_rows import (
     ScaledRows,
     content_order,
@@ -43,7 +43,7 @@ INEXACT_WEIGHTS = {
 }
 
 
-Path = Callable[[ScaledRows, Sequence[Any], Any], Iterable[np.ndarray]]
+OutputPath = Callable[[ScaledRows, Sequence[Any], Any], Iterable[np.ndarray]]
 """From training rows, settings and held-out points to the outputs under each setting."""
 
 
@@ -61,7 +61,7 @@ class Learner(Supervised):
     random_state: RandomState = 0
     n_jobs: int | None = -1
 
-    predictor_: Predictor = fitted("outputs, columns")
+    predictor_: LearnerState = fitted("outputs, columns")
     tuning_: pd.DataFrame | None = fitted()
     scaling_: Scaling = fitted("unit: columns")
     precedence_: np.ndarray = fitted("outputs", optional=True)
@@ -95,7 +95,7 @@ class Learner(Supervised):
     def _grid(self, rows: ScaledRows) -> Iterable[Any]:
         raise NotImplementedError
 
-    def _learn(self, rows: ScaledRows, candidates: list[Any]) -> Predictor:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[Any]) -> LearnerState:
         raise NotImplementedError
 
     def _fit_sample(self, sample: Sample) -> Self:
@@ -112,7 +112,7 @@ class Learner(Supervised):
             self.scaling_, self.tuning_ = rows.scaling, None
             if rows.n_classes:
                 self.precedence_ = class_precedence(rows)
-            self.predictor_ = self._learn(rows, self._candidates(rows))
+            self.predictor_ = self._fit_predictor(rows, self._candidates(rows))
 
     def _candidates(self, rows: ScaledRows) -> list[Any]:
         """From the simplest model to the most flexible."""
@@ -135,7 +135,7 @@ class Learner(Supervised):
         order = content_order(rows) if order is None else order
         return tuning_folds(self.cv, rows.sample, order, self._seed())
 
-    def _tuned(self, rows: ScaledRows, candidates: list[Any], path: Path) -> Any:
+    def _tuned(self, rows: ScaledRows, candidates: list[Any], path: OutputPath) -> Any:
         """The choice among `candidates`, for methods that try them all in one pass."""
         if len(candidates) == 1:
             return candidates[0]
@@ -146,14 +146,16 @@ class Learner(Supervised):
         )
         best = self._choose(candidates, np.array(losses), rows.fold_weights(folds))
         if not rows.n_classes:
-            self._hold_out_folds(rows, folds, [own[candidates.index(best)] for own in outputs])
+            self._hold_out_folds(
+                rows, folds, [fold_outputs[candidates.index(best)] for fold_outputs in outputs]
+            )
         return best
 
     def _hold_out_folds(self, rows: ScaledRows, folds: list[Fold], outputs: list[Any]) -> None:
         tests = np.concatenate([test for _, test in folds])
         self._hold_out(rows.sample, np.hstack(outputs)[0], tests)
 
-    def _tuned_in_turn(
+    def _tuned_sequentially(
         self,
         rows: ScaledRows,
         folds: list[Fold],
@@ -166,22 +168,24 @@ class Learner(Supervised):
         for value in candidates:
             outputs[value] = outputs_at(value)
             by_fold = zip(outputs[value], folds, strict=True)
-            losses.append([mean_loss(rows.sample, own, test) for own, (_, test) in by_fold])
-            mean, error = cv_curve(np.transpose(losses), weights)
+            losses.append(
+                [mean_loss(rows.sample, fold_outputs, test) for fold_outputs, (_, test) in by_fold]
+            )
+            mean, standard_error = cv_curve(np.transpose(losses), weights)
             best = mean.argmin()
-            if self._given is None and mean[-1] > mean[best] + error[best]:
+            if self._given is None and mean[-1] > mean[best] + standard_error[best]:
                 break
         chosen = self._choose(candidates[: len(losses)], np.transpose(losses), weights)
         self._hold_out_folds(rows, folds, outputs[chosen])
         return chosen
 
     def _choose(self, candidates: list[Any], losses: np.ndarray, weights: np.ndarray) -> Any:
-        mean, error = cv_curve(losses, weights)
+        mean, standard_error = cv_curve(losses, weights)
         index = pd.Index(candidates, name=self._setting)
-        self.tuning_ = pd.DataFrame({"cv_mean": mean, "cv_se": error}, index)
+        self.tuning_ = pd.DataFrame({"cv_mean": mean, "cv_se": standard_error}, index)
         # Losses that differ by round-off are equal, and the simpler model wins.
         rounded = np.round(mean / (mean.max() or 1), 10) * mean.max()
-        return candidates[choose(rounded, error, self.rule)]
+        return candidates[choose(rounded, standard_error, self.rule)]
 
     def _block_rows(self) -> int:
         return max(64, BLOCK_CELLS // max(self.predictor_.shape))
@@ -272,7 +276,7 @@ class TimedLearner(Learner):
             warnings.warn(message, stacklevel=2)
 
 
-def _losses(candidates: list[Any], path: Path, split: Split) -> tuple[list[float], list[Any]]:
+def _losses(candidates: list[Any], path: OutputPath, split: Split) -> tuple[list[float], list[Any]]:
     """Each candidate's loss and, for a number, its outputs."""
     train, points = scaled_split(split)
     losses, kept = [], []

@@ -40,13 +40,17 @@ class Discriminant:
 
 def class_means(rows: ScaledRows, values: Any) -> tuple[np.ndarray, np.ndarray]:
     """Each class's total weight and its mean of `values`, which is 0 for a class with no row."""
-    mass = np.bincount(rows.y, rows.weights, rows.n_classes)
+    class_weights = np.bincount(rows.y, rows.weights, rows.n_classes)
     sums = group_sums(values, rows.y, rows.n_classes, rows.weights)
-    return mass, sums / np.where(mass > 0, mass, 1)[:, None]
+    return class_weights, sums / np.where(class_weights > 0, class_weights, 1)[:, None]
 
 
-def log_priors(mass: np.ndarray) -> np.ndarray:
-    return np.log(mass / mass.sum(), out=np.full(len(mass), -np.inf), where=mass > 0)
+def log_priors(class_weights: np.ndarray) -> np.ndarray:
+    return np.log(
+        class_weights / class_weights.sum(),
+        out=np.full(len(class_weights), -np.inf),
+        where=class_weights > 0,
+    )
 
 
 class ClassModel(Learner, Classifier):

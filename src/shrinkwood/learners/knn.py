@@ -12,7 +12,7 @@ from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.language import _, deferred
 from shrinkwood.learners.base import TimedLearner
 from shrinkwood.learners.kept_rows import KeptRows, seconds_per_distance
-from shrinkwood.learners.neighbours import Index, Neighbours, suits_a_tree
+from shrinkwood.learners.neighbours import NeighbourIndex, Neighbours, suits_a_tree
 from shrinkwood.learners.scaled_rows import ENOUGH_HELD_OUT, ScaledRows
 
 _GRID = (1, 3, 5, 7, 9, 11, 15, 21, 31, 45, 65, 101, 151, 225)
@@ -34,7 +34,7 @@ class _KNN(TimedLearner):
         n = rows.counts.sum()
         return [k for k in _GRID if k <= max(1, min(n / 2, 4 * np.sqrt(n)))]
 
-    def _learn(self, rows: ScaledRows, candidates: list[int]) -> Neighbours:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[int]) -> Neighbours:
         if candidates[0] > (n := rows.counts.sum()):
             raise ShrinkwoodError(
                 "k={k} asks for more neighbours than the {n:,.0f} rows. Lower it, or"
@@ -64,7 +64,7 @@ def _seconds_per_row(points: Any) -> float:
 
 
 def _path(train: ScaledRows, ks: Sequence[int], points: Any) -> np.ndarray:
-    return Index(KeptRows.of(train), train.counts).votes(points, ks)
+    return NeighbourIndex(KeptRows.of(train), train.counts).votes(points, ks)
 
 
 class KNNRegressor(_KNN, Regressor):

@@ -18,13 +18,13 @@ from shrinkwood.numerics.moments import cache_blocks, degrees_of_freedom
 from shrinkwood.numerics.products import gram
 
 _GRID = (1.0, 0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.001)
-# No variance within classes counts as less than this share of the column's whole variance.
+# No variance within classes counts as less than this share of the column's total variance.
 _LEAST_VARIANCE = 1e-10
 _LARGEST_SIDE = 10_000
 _SMALL_OFFSET = 100
 
 
-class Pooled:
+class PooledCovariance:
     """The class means and the pooled correlation matrix, decomposed once for every penalty.
 
     With more columns than rows it is the rows' inner products that are decomposed.
@@ -41,15 +41,15 @@ class Pooled:
                 p=p,
             )
         self.rows, self.is_wide = rows, p > n
-        self.mass, self.means = class_means(rows, points)
-        self.centre = self.mass @ self.means / self.mass.sum()
-        freedom = degrees_of_freedom(self.mass.sum(), int(np.count_nonzero(self.mass)))
-        self.roots = np.sqrt(rows.weights / freedom)
+        self.class_weights, self.means = class_means(rows, points)
+        self.centre = self.class_weights @ self.means / self.class_weights.sum()
+        df = degrees_of_freedom(self.class_weights.sum(), int(np.count_nonzero(self.class_weights)))
+        self.root_weights = np.sqrt(rows.weights / df)
         if self.is_wide:
             squares = class_means(rows, points * points)[1] - self.means**2
-            variances = self.mass @ squares / freedom
+            variances = self.class_weights @ squares / df
         else:
-            covariance = self._cross_products() / freedom
+            covariance = self._cross_products() / df
             variances = covariance.diagonal()
         variances = np.maximum(variances, _LEAST_VARIANCE * rows.variances)
         self.scale = np.divide(1, np.sqrt(variances), out=np.zeros(p), where=variances > 0)
@@ -58,14 +58,14 @@ class Pooled:
             products = self._residuals(self._residuals(as_dense(self.scaled @ self.scaled.T)).T)
         else:
             products = covariance * np.outer(self.scale, self.scale)
-        values, self.vectors = np.linalg.eigh(products)
-        self.values = np.maximum(values, 0)
+        eigenvalues, self.eigenvectors = np.linalg.eigh(products)
+        self.eigenvalues = np.maximum(eigenvalues, 0)
 
     def _cross_products(self) -> np.ndarray:
         rows, points = self.rows, self.rows.points
         if not isinstance(points, np.ndarray):
             total = as_dense(points.T @ (sparse.diags_array(rows.weights) @ points))
-            return total - (self.means.T * self.mass) @ self.means
+            return total - (self.means.T * self.class_weights) @ self.means
         cross, weights = np.zeros((points.shape[1],) * 2), rows.sample.weights
         for block in cache_blocks(points, least=2 * points.shape[1]):
             residuals = points[block] - self.means.take(rows.y[block], axis=0)
@@ -74,27 +74,36 @@ class Pooled:
 
     def _residuals(self, values: np.ndarray) -> np.ndarray:
         """One row per training row, less its class's mean, weighted."""
-        return (values - class_means(self.rows, values)[1][self.rows.y]) * self.roots[:, None]
+        return (values - class_means(self.rows, values)[1][self.rows.y]) * self.root_weights[
+            :, None
+        ]
 
     def _solve(self, targets: np.ndarray, penalty: float) -> np.ndarray:
         """((1 - penalty) R + penalty I)⁻¹ targets, for the pooled correlations R."""
-        shrunk = np.maximum((1 - penalty) * self.values + penalty, _LEAST_VARIANCE)[:, None]
+        shrunk = np.maximum((1 - penalty) * self.eigenvalues + penalty, _LEAST_VARIANCE)[:, None]
         if not self.is_wide:
-            along = self.vectors.T @ targets
+            coordinates = self.eigenvectors.T @ targets
             # A redundant column leaves an axis on which neither the rows nor the classes vary.
-            along[(self.values < _LEAST_VARIANCE) & (np.abs(along).max(axis=1) < 1e-6)] = 0
-            return self.vectors @ (along / shrunk)
+            coordinates[
+                (self.eigenvalues < _LEAST_VARIANCE) & (np.abs(coordinates).max(axis=1) < 1e-6)
+            ] = 0
+            return self.eigenvectors @ (coordinates / shrunk)
         # Woodbury's identity. These multipliers sum to zero in each class but for round-off.
-        along = self.vectors.T @ self._residuals(self.scaled @ targets)
-        multipliers = self.roots[:, None] * (self.vectors @ ((1 - penalty) * along / shrunk))
+        coordinates = self.eigenvectors.T @ self._residuals(self.scaled @ targets)
+        multipliers = self.root_weights[:, None] * (
+            self.eigenvectors @ ((1 - penalty) * coordinates / shrunk)
+        )
         by_class = group_sums(multipliers, self.rows.y, self.rows.n_classes)
-        inside = self.scaled.T @ multipliers - (self.means * self.scale).T @ by_class
-        return (targets - inside) / max(penalty, _LEAST_VARIANCE)
+        correction = self.scaled.T @ multipliers - (self.means * self.scale).T @ by_class
+        return (targets - correction) / max(penalty, _LEAST_VARIANCE)
 
     def discriminant(self, penalty: float) -> Discriminant:
-        gaps = np.where(self.mass[:, None] > 0, self.means - self.centre, 0)
-        linear = self._solve((gaps * self.scale).T, penalty).T * self.scale
-        intercepts = log_priors(self.mass) - np.sum(linear * (self.centre + gaps / 2), axis=1)
+        """δ_k(x) = log π_k + (μ_k - μ)' Σ⁻¹ (x - (μ_k + μ) / 2), with μ the overall mean."""
+        centred_means = np.where(self.class_weights[:, None] > 0, self.means - self.centre, 0)
+        linear = self._solve((centred_means * self.scale).T, penalty).T * self.scale
+        intercepts = log_priors(self.class_weights) - np.sum(
+            linear * (self.centre + centred_means / 2), axis=1
+        )
         return Discriminant(intercepts, np.ascontiguousarray(linear))
 
 
@@ -131,7 +140,7 @@ class LDA(ClassModel):
     def _grid(self, rows: ScaledRows) -> Iterable[float]:
         return (*_GRID, 0.0) if _has_enough_rows(rows) else _GRID
 
-    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
         if candidates == [0] and not _has_enough_rows(rows):
             raise ShrinkwoodError(
                 "With penalty=0, {n:,} rows in {n_classes} classes are too few to estimate the"
@@ -140,14 +149,14 @@ class LDA(ClassModel):
                 n_classes=rows.n_classes,
                 p=rows.points.shape[1],
             )
-        pooled = Pooled(rows)
+        pooled = PooledCovariance(rows)
         self.penalty_ = self._tuned(rows, candidates, _path)
         is_default = self.penalty is None and self.rule == "min"
         if is_default and self.tuning_ is not None and candidates[-1] == 0:
-            mean, error = self.tuning_.loc[self.penalty_]
-            if self.tuning_.loc[0.0, "cv_mean"] <= mean + error:
+            mean, standard_error = self.tuning_.loc[self.penalty_]
+            if self.tuning_.loc[0.0, "cv_mean"] <= mean + standard_error:
                 self.penalty_ = 0.0
-        self.class_weights_, self.scaled_means_ = pooled.mass, pooled.means
+        self.class_weights_, self.scaled_means_ = pooled.class_weights, pooled.means
         return pooled.discriminant(self.penalty_)
 
     def _details(self) -> list[str | pd.DataFrame]:
@@ -177,5 +186,5 @@ def _has_enough_rows(rows: ScaledRows) -> bool:
 
 
 def _path(train: ScaledRows, penalties: Sequence[float], points: Any) -> Iterator[np.ndarray]:
-    pooled = Pooled(train)
+    pooled = PooledCovariance(train)
     return (pooled.discriminant(penalty).outputs(points) for penalty in penalties)

@@ -1,5 +1,9 @@
 """Support vector machines as plain arrays, fitted by libsvm and liblinear through scikit-learn.
 
+Each machine f(x) = β'φ(x) + b minimises |β|² / 2 + cost Σ_i w_i loss_i. The loss is the hinge
+max(0, 1 - y f) for classes, or max(0, |y - f| - epsilon) for a standardised number. With the linear
+kernel it is squared, and liblinear solves the primal; with the RBF kernel libsvm solves the dual.
+
 Classes are told apart pair by pair, in the order of `itertools.combinations`.
 """
 
@@ -29,7 +33,7 @@ _LINEAR = {"dual": False, "intercept_scaling": 10.0, "random_state": 0}
 _LINEAR_PASSES, _KERNEL_PASSES = 1000, 100
 
 
-class Recipe(NamedTuple):
+class SvmSettings(NamedTuple):
     kernel: str
     cost: float
     gamma: float | None
@@ -90,7 +94,7 @@ class Machines:
             raise ShrinkwoodError("The support vectors and their coefficients do not match.")
 
 
-class _Solving:
+class _IgnoringConvergence:
     """Silences scikit-learn's solvers about their iteration limit, which is part of the method.
 
     Warning filters are process-wide, so only the first thread in and the last out touch them.
@@ -116,17 +120,17 @@ class _Solving:
                 self._filters.__exit__(None, None, None)
 
 
-_solving = _Solving()
+_ignoring_convergence = _IgnoringConvergence()
 
 
-def fit_machines(rows: ScaledRows, recipe: Recipe, n_jobs: int | None = 1) -> Machines:
+def fit_machines(rows: ScaledRows, settings: SvmSettings, n_jobs: int | None = 1) -> Machines:
     """Without probabilities. A pair with a class that these rows lack decides 0 everywhere."""
-    gamma = recipe.gamma or 1 / (rows.variances.sum() or 1.0)
+    gamma = settings.gamma or 1 / (rows.variances.sum() or 1.0)
     problems = [*combinations(range(rows.n_classes), 2)] if rows.n_classes else [()]
-    with _solving:
-        fits = thread_map(_fit_one, problems, rows, recipe._replace(gamma=gamma), n_jobs=n_jobs)
+    with _ignoring_convergence:
+        fits = thread_map(_fit_one, problems, rows, settings._replace(gamma=gamma), n_jobs=n_jobs)
     used = np.unique(np.concatenate([positions for positions, _, _ in fits]))
-    is_linear = recipe.kernel == "linear"
+    is_linear = settings.kernel == "linear"
     used = np.arange(rows.points.shape[1]) if is_linear else used
     coefficients = np.zeros((len(fits), len(used)))
     for machine, (positions, values, _) in enumerate(fits):
@@ -137,20 +141,20 @@ def fit_machines(rows: ScaledRows, recipe: Recipe, n_jobs: int | None = 1) -> Ma
 
 
 def _fit_one(
-    rows: ScaledRows, recipe: Recipe, pair: tuple[int, ...]
+    rows: ScaledRows, settings: SvmSettings, pair: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The positions of the support vectors or columns, their coefficients, and the intercept."""
     from sklearn import svm
 
-    is_linear = recipe.kernel == "linear"
+    is_linear = settings.kernel == "linear"
     if not pair:
         members = np.arange(rows.sample.n)
         target, shift, scale = rows.standard_response()
         if is_linear:
             loss = "squared_epsilon_insensitive"
-            model = svm.LinearSVR(C=recipe.cost, epsilon=recipe.epsilon, loss=loss, **_LINEAR)
+            model = svm.LinearSVR(C=settings.cost, epsilon=settings.epsilon, loss=loss, **_LINEAR)
         else:
-            model = svm.SVR(C=recipe.cost, epsilon=recipe.epsilon, gamma=recipe.gamma)
+            model = svm.SVR(C=settings.cost, epsilon=settings.epsilon, gamma=settings.gamma)
     else:
         members = np.flatnonzero((rows.y == pair[0]) | (rows.y == pair[1]))
         classes = rows.y[members]
@@ -159,9 +163,9 @@ def _fit_one(
         # The solver's steps depend on which class is positive: let the rows say, not the names.
         target, shift, scale = classes == classes[0], 0.0, 1.0 if classes[0] == pair[0] else -1.0
         if is_linear:
-            model = svm.LinearSVC(C=recipe.cost, **_LINEAR)
+            model = svm.LinearSVC(C=settings.cost, **_LINEAR)
         else:
-            model = svm.SVC(C=recipe.cost, gamma=recipe.gamma, random_state=0)
+            model = svm.SVC(C=settings.cost, gamma=settings.gamma, random_state=0)
     points = rows.points if len(members) == rows.sample.n else rows.points[members]
     weights = None if rows.sample.weights is None else rows.sample.weights[members]
     passes = _LINEAR_PASSES if is_linear else _KERNEL_PASSES * len(members)

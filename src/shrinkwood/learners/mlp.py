@@ -77,7 +77,10 @@ def fit_network(rows: ScaledRows, architecture: Architecture, penalty: float) ->
         partial(train, _rounded(points), target, rows.weights, hidden, penalty, max_iter, seed),
         max_iter * sum(hidden) * (points.size + rows.sample.n * max(hidden)),
     )
-    weights, biases = [own[:, :-1].copy() for own in layers], [own[:, -1].copy() for own in layers]
+    weights, biases = (
+        [layer[:, :-1].copy() for layer in layers],
+        [layer[:, -1].copy() for layer in layers],
+    )
     first = np.zeros((hidden[0], rows.points.shape[1]))
     first[:, columns] = weights[0][:, : len(columns)]
     if rows.n_classes:
@@ -135,7 +138,7 @@ class _MLP(TimedLearner):
         check_integer("max_iter", self.max_iter)
         return Architecture(tuple(map(int, layers)), int(self.max_iter), self._seed())
 
-    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Network:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[float]) -> Network:
         architecture, order, penalty = self._architecture(), content_order(rows), candidates[0]
         folds = self._folds(rows, order) if len(candidates) > 1 else []
         self._check_size(rows, architecture, 1 + len(folds) * len(candidates))
@@ -145,7 +148,7 @@ class _MLP(TimedLearner):
             return cross_fit(task, rows.sample, folds, self._threads(rows))
 
         if folds:
-            penalty = self._tuned_in_turn(rows, folds, candidates, outputs_at)
+            penalty = self._tuned_sequentially(rows, folds, candidates, outputs_at)
         network = fit_network(rows.take(order), architecture, penalty)
         self.penalty_, self.n_iter_ = penalty, network.n_iter
         return network

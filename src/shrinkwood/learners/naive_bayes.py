@@ -20,23 +20,26 @@ class ClassSums:
 
     def __init__(self, rows: ScaledRows) -> None:
         points, kinds, varies = rows.points, rows.kinds, rows.scaling.unit > 0
-        self.mass, self.means = class_means(rows, points)
+        self.class_weights, self.means = class_means(rows, points)
         self.is_number, self.is_level = varies & (kinds == NUMBER), varies & rows.is_level
         self.is_binary = varies & ~self.is_number & ~self.is_level
         self.terms = rows.sample.design.term_of[self.is_level]
-        mass = self.mass[:, None]
+        class_weights = self.class_weights[:, None]
         if self.is_number.any():
             about_mean = (class_means(rows, points * points)[1] - self.means**2)[:, self.is_number]
-            variances = about_mean * np.where(mass >= 2, mass / np.maximum(mass - 1, 1), 1)
+            variances = about_mean * np.where(
+                class_weights >= 2, class_weights / np.maximum(class_weights - 1, 1), 1
+            )
             # A class in which a column is constant would veto every other value. It gets the
             # variance that one more row, a standard deviation away, would give it.
-            self.variances = np.where(about_mean > _NO_VARIANCE, variances, 1 / (mass + 1))
+            self.variances = np.where(about_mean > _NO_VARIANCE, variances, 1 / (class_weights + 1))
         if self.is_binary.any():
             shares = class_means(rows, (points > 0).astype(np.float64))[1]
-            self.occurrences = mass * shares[:, self.is_binary]
+            self.occurrences = class_weights * shares[:, self.is_binary]
 
     def discriminant(self, smoothing: float) -> Discriminant:
-        mass, intercepts = self.mass[:, None], log_priors(self.mass)
+        """δ_k(x) = log π_k + Σ_j log p(x_j | k), with `smoothing` added to each count."""
+        class_weights, intercepts = self.class_weights[:, None], log_priors(self.class_weights)
         linear, quadratic, present = np.zeros(self.means.shape), None, None
         if self.is_number.any():
             means, quadratic = self.means[:, self.is_number], np.zeros(linear.shape)
@@ -44,15 +47,20 @@ class ClassSums:
             linear[:, self.is_number] = means / self.variances
             intercepts -= 0.5 * np.sum(means**2 / self.variances + np.log(self.variances), axis=1)
         if self.is_level.any():
-            counts, n_levels = mass * self.means[:, self.is_level], np.bincount(self.terms)
-            shares = (counts + smoothing) / (mass + smoothing * n_levels[self.terms])
+            counts, n_levels = class_weights * self.means[:, self.is_level], np.bincount(self.terms)
+            shares = (counts + smoothing) / (class_weights + smoothing * n_levels[self.terms])
             linear[:, self.is_level] = np.log(shares)
         if self.is_binary.any():
-            absences, present = np.maximum(mass - self.occurrences, 0), np.zeros(linear.shape)
+            absences, present = (
+                np.maximum(class_weights - self.occurrences, 0),
+                np.zeros(linear.shape),
+            )
             present[:, self.is_binary] = np.log(
                 (self.occurrences + smoothing) / (absences + smoothing)
             )
-            intercepts += np.log((absences + smoothing) / (mass + 2 * smoothing)).sum(axis=1)
+            intercepts += np.log((absences + smoothing) / (class_weights + 2 * smoothing)).sum(
+                axis=1
+            )
         return Discriminant(intercepts, linear, quadratic, present)
 
 
@@ -86,9 +94,9 @@ class NaiveBayes(ClassModel):
     def _grid(self, rows: ScaledRows) -> Iterable[float]:
         return [1.0] if (rows.kinds == NUMBER).all() else _GRID
 
-    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[float]) -> Discriminant:
         sums = ClassSums(rows)
-        self.class_weights_, self.scaled_means_ = sums.mass, sums.means
+        self.class_weights_, self.scaled_means_ = sums.class_weights, sums.means
         self.smoothing_ = self._tuned(rows, candidates, _path)
         return sums.discriminant(self.smoothing_)
 

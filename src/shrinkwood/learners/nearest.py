@@ -6,16 +6,16 @@ from shrinkwood.runtime.jit.kernels import kernel
 
 
 @kernel
-def keep_least(
-    products: np.ndarray, norms: np.ndarray, first: int, least: np.ndarray, nearest: np.ndarray
+def keep_smallest(
+    products: np.ndarray, norms: np.ndarray, first: int, smallest: np.ndarray, nearest: np.ndarray
 ) -> None:
-    """Merge each row of `products + norms` into that row of `least`, which stays increasing.
+    """Merge each row of `products + norms` into that row of `smallest`, which stays increasing.
 
     `nearest` gets the same entries' columns, counted from `first`.
     """
-    last = least.shape[1] - 1
+    last = smallest.shape[1] - 1
     for i in range(len(products)):
-        row, values, places = products[i], least[i], nearest[i]
+        row, values, places = products[i], smallest[i], nearest[i]
         bound = values[last]
         for j in range(len(norms)):
             value = row[j] + norms[j]

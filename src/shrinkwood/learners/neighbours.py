@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 
 from shrinkwood.errors import check_integer
 from shrinkwood.learners.kept_rows import KeptRows
-from shrinkwood.learners.nearest import keep_least
+from shrinkwood.learners.nearest import keep_smallest
 from shrinkwood.numerics.distances import (
     content_keys,
     group_sums,
@@ -44,8 +44,8 @@ class Neighbours:
         return self.rows.shape
 
     @cached_property
-    def index(self) -> "Index":
-        return Index(self.rows, self.counts)
+    def index(self) -> "NeighbourIndex":
+        return NeighbourIndex(self.rows, self.counts)
 
     def outputs(self, points: Any) -> np.ndarray:
         return self.index.votes(points, [self.k])[0]
@@ -59,20 +59,20 @@ def suits_a_tree(points: Any) -> bool:
     return isinstance(points, np.ndarray) and p <= _TREE_COLUMNS and n >= _TREE_ROWS
 
 
-class Index:
+class NeighbourIndex:
     """The distinct training points, each with its count and its total vote."""
 
     def __init__(self, rows: KeptRows, counts: np.ndarray) -> None:
         points = rows.points
         # Each point's votes for the outputs, then their total weight.
-        ballots = np.column_stack([rows.targets(), rows.weights])
+        vote_sums = np.column_stack([rows.targets(), rows.weights])
         keys = content_keys(points, np.zeros(points.shape[1], bool))
         if len(np.unique(keys)) < len(keys):
             _, first, group = np.unique(keys, return_index=True, return_inverse=True)
             if not squared_norms(points - points[first[group]]).any():
                 points, counts = points[first], np.bincount(group, counts)
-                ballots = group_sums(ballots, group, len(first))
-        self.points, self.counts, self.ballots = points, counts, ballots
+                vote_sums = group_sums(vote_sums, group, len(first))
+        self.points, self.counts, self.vote_sums = points, counts, vote_sums
         self.norms = squared_norms(points)
         self.tree = None
         if suits_a_tree(points):
@@ -81,22 +81,25 @@ class Index:
     def votes(self, points: Any, ks: Sequence[int], width: int = 0) -> np.ndarray:
         """By k, output and point. `width` neighbours are fetched, and more where ties need it."""
         width = min(width or max(ks) + 1, len(self.counts))
-        votes = np.empty((len(ks), self.ballots.shape[1] - 1, points.shape[0]))
-        step = 1 + _VOTE_CELLS // (width * self.ballots.shape[1])
+        votes = np.empty((len(ks), self.vote_sums.shape[1] - 1, points.shape[0]))
+        step = 1 + _VOTE_CELLS // (width * self.vote_sums.shape[1])
         for rows in row_blocks(points.shape[0], step):
             squares, nearest = self._search(points[rows], width)
-            reached = self.counts[nearest].cumsum(axis=1)
-            ballots, each = self.ballots.take(nearest, 0).cumsum(axis=1), np.arange(len(nearest))
-            is_open = np.zeros(len(nearest), bool)
+            cumulative_counts = self.counts[nearest].cumsum(axis=1)
+            vote_sums, row_index = (
+                self.vote_sums.take(nearest, 0).cumsum(axis=1),
+                np.arange(len(nearest)),
+            )
+            needs_more = np.zeros(len(nearest), bool)
             for position, k in enumerate(ks):
-                kth = np.minimum(np.count_nonzero(reached < k - 1e-9, axis=1), width - 1)
-                radius = squares[each, kth] * (1 + 1e-9) + 1e-12
+                kth = np.minimum(np.count_nonzero(cumulative_counts < k - 1e-9, axis=1), width - 1)
+                radius = squares[row_index, kth] * (1 + 1e-9) + 1e-12
                 last = np.count_nonzero(squares <= radius[:, None], axis=1) - 1
-                totals = ballots[each, last].T
+                totals = vote_sums[row_index, last].T
                 votes[position, :, rows] = totals[:-1] / totals[-1]
-                is_open |= last == width - 1
-            if width < len(self.counts) and is_open.any():
-                again = rows.start + np.flatnonzero(is_open)
+                needs_more |= last == width - 1
+            if width < len(self.counts) and needs_more.any():
+                again = rows.start + np.flatnonzero(needs_more)
                 votes[:, :, again] = self.votes(points[again], ks, 3 * width)
         return votes
 
@@ -109,23 +112,23 @@ class Index:
         # Keeping a row's nearest in order costs about width², so many of them are partitioned.
         if n * m > _DIRECT_CELLS and n > 16 and width**2 < m and isinstance(points, np.ndarray):
             return self._scanned(points, width)
-        found = [
+        blocks = [
             self._sorted(points[rows], width) for rows in row_blocks(n, 1 + _DIRECT_CELLS // m)
         ]
-        return np.vstack([part[0] for part in found]), np.vstack([part[1] for part in found])
+        return np.vstack([part[0] for part in blocks]), np.vstack([part[1] for part in blocks])
 
     def _scanned(self, points: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         least = np.full((len(points), width), np.inf)
         nearest, doubled = np.zeros(least.shape, np.intp), -2 * points
-        for known in row_blocks(len(self.norms), _TILE_COLUMNS):
-            others, norms = self.points[known].T, self.norms[known]
+        for tile in row_blocks(len(self.norms), _TILE_COLUMNS):
+            others, norms = self.points[tile].T, self.norms[tile]
             for rows in row_blocks(len(points), _TILE_ROWS):
-                keep_least(doubled[rows] @ others, norms, known.start, least[rows], nearest[rows])
+                keep_smallest(doubled[rows] @ others, norms, tile.start, least[rows], nearest[rows])
         return np.maximum(least + squared_norms(points)[:, None], 0), nearest
 
     def _sorted(self, points: Any, width: int) -> tuple[np.ndarray, np.ndarray]:
         squares = squared_distances(points, self.points, self.norms)
-        each = np.arange(len(squares))[:, None]
+        row_index = np.arange(len(squares))[:, None]
         nearest = np.argpartition(squares, width - 1, axis=1)[:, :width]
-        nearest = nearest[each, squares[each, nearest].argsort(axis=1)]
-        return squares[each, nearest], nearest
+        nearest = nearest[row_index, squares[row_index, nearest].argsort(axis=1)]
+        return squares[row_index, nearest], nearest

@@ -10,7 +10,7 @@ from shrinkwood.numerics.distances import by_first_appearance, content_keys
 _TIE = 1e-12
 
 
-class Predictor(Protocol):
+class LearnerState(Protocol):
     """A fitted model as plain data."""
 
     def outputs(self, points: Any) -> np.ndarray:
@@ -38,15 +38,15 @@ def linear_scores(points: Any, coefficients: np.ndarray, intercepts: np.ndarray)
 
 def class_precedence(rows: ScaledRows) -> np.ndarray:
     """A rank for each class that owes nothing to its name: by its size, then by its rows."""
-    mass = np.bincount(rows.y, rows.sample.weights)
-    keys = [mass]
-    if len(set(mass.tolist())) < len(mass):
+    class_weights = np.bincount(rows.y, rows.sample.weights)
+    keys = [class_weights]
+    if len(set(class_weights.tolist())) < len(class_weights):
         classes = rows.y.astype(np.intp) if rows.is_level.any() else None
         contents = np.round(1e4 * content_keys(rows.points, rows.is_level, classes)) * rows.weights
         keys = [
-            by_first_appearance(rows.y, len(mass)).argsort(),
+            by_first_appearance(rows.y, len(class_weights)).argsort(),
             np.bincount(rows.y, contents),
-            mass,
+            class_weights,
         ]
     return np.argsort(np.lexsort(keys))
 

@@ -43,7 +43,7 @@ class Parzen:
     def path(self, points: Any, bandwidths: Sequence[float]) -> np.ndarray:
         """Probabilities by bandwidth, class and point."""
         norms, targets = self._prepared
-        masses = np.empty((len(bandwidths), self.rows.n_classes, points.shape[0]))
+        densities = np.empty((len(bandwidths), self.rows.n_classes, points.shape[0]))
         for rows in row_blocks(points.shape[0], max(8, BLOCK_CELLS // len(norms))):
             raise_if_stopped()
             squares = squared_distances(points[rows], self.rows.points, norms)
@@ -53,8 +53,8 @@ class Parzen:
             for position, bandwidth in enumerate(bandwidths):
                 np.multiply(squares, -0.5 / bandwidth**2, out=kernels)
                 np.exp(np.maximum(kernels, _LEAST_EXPONENT, out=kernels), out=kernels)
-                masses[position, :, rows] = (kernels @ targets).T
-        return masses / masses.sum(axis=1, keepdims=True)
+                densities[position, :, rows] = (kernels @ targets).T
+        return densities / densities.sum(axis=1, keepdims=True)
 
     def check(self) -> None:
         check_number("bandwidth", self.bandwidth, strict=True)
@@ -92,11 +92,11 @@ class PNN(TimedLearner, Classifier):
         radius = np.sqrt(rows.variances.sum()) or 1.0
         return [float(f"{2 * radius * 0.5 ** (step / 2):.3g}") for step in range(_GRID_SIZE)]
 
-    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Parzen:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[float]) -> Parzen:
         if len(candidates) > 1:
-            each = _seconds_per_row(rows.points, len(candidates))
+            seconds = _seconds_per_row(rows.points, len(candidates))
             work = _("tune its bandwidth on {n:,} rows", n=rows.sample.n)
-            self._check_time(min(rows.sample.n, ENOUGH_HELD_OUT) * each, work)
+            self._check_time(min(rows.sample.n, ENOUGH_HELD_OUT) * seconds, work)
         self.bandwidth_ = self._tuned(rows, candidates, _path)
         return Parzen(KeptRows.of(rows), self.bandwidth_)
 

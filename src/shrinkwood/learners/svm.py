@@ -13,7 +13,7 @@ from shrinkwood.estimator.supervised import Classifier, Regressor
 from shrinkwood.language import _, deferred
 from shrinkwood.learners.base import BLOCK_CELLS, INEXACT_WEIGHTS, TimedLearner
 from shrinkwood.learners.kept_rows import seconds_per_distance
-from shrinkwood.learners.machines import Machines, Recipe, coupled, fit_machines, fit_sigmoids
+from shrinkwood.learners.machines import Machines, SvmSettings, coupled, fit_machines, fit_sigmoids
 from shrinkwood.learners.scaled_rows import ScaledRows, content_order, scaled_split
 from shrinkwood.resampling.cross_fit import Split, cross_fit
 from shrinkwood.resampling.folds import CV
@@ -41,7 +41,7 @@ class _SVM(TimedLearner):
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
         return [4.0**power for power in _POWERS_OF_FOUR[self.kernel]]
 
-    def _learn(self, rows: ScaledRows, candidates: list[float]) -> Machines:
+    def _fit_predictor(self, rows: ScaledRows, candidates: list[float]) -> Machines:
         check_choice("kernel", self.kernel, _POWERS_OF_FOUR)
         check_number("gamma", self.gamma, strict=True, optional=True)
         if self.kernel == "linear" and self.gamma is not None:
@@ -57,28 +57,31 @@ class _SVM(TimedLearner):
         order, cost = content_order(rows), candidates[0]
         folds = self._folds(rows, order) if rows.n_classes or len(candidates) > 1 else []
         if self.kernel == "rbf":
-            each = _KERNEL_EVALUATION * seconds_per_distance(rows.points)
+            seconds_per_kernel = _KERNEL_EVALUATION * seconds_per_distance(rows.points)
             sizes = [len(train) for train, _ in folds] * len(candidates) + [rows.sample.n]
             work = _("fit {n:,} rows with kernel='rbf' (kernel='linear' is quick)", n=rows.sample.n)
-            self._check_time(each * sum(size**2 for size in sizes) / 2, work)
+            self._check_time(seconds_per_kernel * sum(size**2 for size in sizes) / 2, work)
         sigmoids: dict[float, np.ndarray] = {}
 
         def outputs_at(cost: float) -> list[np.ndarray]:
-            task, sample = partial(_decisions, Recipe(self.kernel, cost, self.gamma)), rows.sample
+            task, sample = (
+                partial(_decisions, SvmSettings(self.kernel, cost, self.gamma)),
+                rows.sample,
+            )
             outputs = cross_fit(task, sample, folds, self._threads(rows))
             if rows.n_classes:
-                held = np.concatenate([test for _, test in folds])
-                y, weights = rows.y[held], rows.weights[held]
+                held_out = np.concatenate([test for _, test in folds])
+                y, weights = rows.y[held_out], rows.weights[held_out]
                 sigmoids[cost] = fit_sigmoids(np.hstack(outputs), y, weights, rows.n_classes)
                 outputs = [coupled(part, sigmoids[cost], rows.n_classes) for part in outputs]
             return outputs
 
         if len(candidates) > 1:
-            cost = self._tuned_in_turn(rows, folds, candidates, outputs_at)
+            cost = self._tuned_sequentially(rows, folds, candidates, outputs_at)
         elif rows.n_classes:
             outputs_at(cost)
-        recipe = Recipe(self.kernel, cost, self.gamma)
-        machines = fit_machines(rows.take(order), recipe, self._threads(rows))
+        settings = SvmSettings(self.kernel, cost, self.gamma)
+        machines = fit_machines(rows.take(order), settings, self._threads(rows))
         self.cost_, self.gamma_ = cost, machines.gamma if self.kernel == "rbf" else None
         return replace(machines, sigmoids=sigmoids.get(cost))
 
@@ -105,9 +108,9 @@ class _SVM(TimedLearner):
         ]
 
 
-def _decisions(recipe: Recipe, split: Split) -> np.ndarray:
+def _decisions(settings: SvmSettings, split: Split) -> np.ndarray:
     train, points = scaled_split(split)
-    return fit_machines(train, recipe).decisions(points)
+    return fit_machines(train, settings).decisions(points)
 
 
 class SVMRegressor(_SVM, Regressor):

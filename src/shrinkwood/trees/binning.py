@@ -46,7 +46,7 @@ def bin_columns(
         count = total = square = 0.0
         previous = math.nan
         for i in range(values.shape[1]):
-            x, own = (
+            x, count_and_y = (
                 as_pointer(values)[j][rows[i]],
                 as_pointer(row_data)[rows[i] * (tolerated >= 0)],
             )
@@ -56,8 +56,12 @@ def bin_columns(
             distinct[m], counts[m], sums[m], squares[m] = x, count, total, square
             opens_bin[m] = 1.0
             m += x != previous
-            ranks[i], previous, amount = m - 1, x, own[0] * own[1]
-            count, total, square = count + own[0], total + amount, square + amount * own[1]
+            ranks[i], previous, amount = m - 1, x, count_and_y[0] * count_and_y[1]
+            count, total, square = (
+                count + count_and_y[0],
+                total + amount,
+                square + amount * count_and_y[1],
+            )
         counts[m], sums[m], squares[m] = count, total, square
         exact = m > most
         if exact and tolerated >= 0:
@@ -150,8 +154,8 @@ def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> No
     body, tail = (1 - _TAIL_SHARE) / n, _TAIL_SHARE / (2 * math.log(1 + n / 4))
     for k in range(m):
         inward = n / 2 - abs(counts[k] + counts[k + 1] - n) / 2
-        own, least = counts[k + 1] - counts[k], 1e-12 * n  # less is rounding, and stalls the loop
-        mass[k] = (own if own > least else least) * (body + tail / (2 + inward * (inward > 0)))
+        count, least = counts[k + 1] - counts[k], 1e-12 * n  # less is rounding, and stalls the loop
+        mass[k] = (count if count > least else least) * (body + tail / (2 + inward * (inward > 0)))
     for k in range(n_bins // _EXTREME_SHARE):
         mass[k] = mass[m - 1 - k] = 1.0
     width = total = 1.0
@@ -161,9 +165,9 @@ def _spread_bins(counts: Pointer, m: int, n_bins: int, opens_bin: Pointer) -> No
             total += mass[k] if mass[k] < width else width
     below, edge, opened = 0.0, 0.0, 0
     for k in range(m):
-        own = mass[k] if mass[k] < width else width
+        capped_mass = mass[k] if mass[k] < width else width
         opens_bin[k] = 0.0
-        if below + own / 2 >= edge and opened < n_bins:
+        if below + capped_mass / 2 >= edge and opened < n_bins:
             opens_bin[k], opened = 1.0, opened + 1
-            edge = (math.floor((below + own / 2) / width) + 1) * width
-        below += own
+            edge = (math.floor((below + capped_mass / 2) / width) + 1) * width
+        below += capped_mass

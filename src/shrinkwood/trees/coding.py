@@ -127,7 +127,7 @@ def code_columns(
     counts: np.ndarray | None = None,
     n_jobs: int | None = 1,
 ) -> Coded:
-    """Code `features`, dense or sparse, whose factors hold level numbers and whose gaps are NaN.
+    """Code `features`, dense or sparse, with level numbers for factors and NaN for missing values.
 
     A column with at most `max_bins` values loses nothing. Others get bins of equal count that
     narrow in the tails, with an edge wherever the mean of `response` (numbers or class codes)
@@ -163,17 +163,19 @@ def _code_by_sorting(
     def code(columns: slice) -> np.ndarray:
         block = features[:, columns].T
         values = np.array(block.toarray() if is_sparse else block, np.float64, order="C")
-        gaps = np.isnan(values)
-        has_missing[columns] = gaps.any(axis=1)
+        is_missing = np.isnan(values)
+        has_missing[columns] = is_missing.any(axis=1)
         numeric = np.flatnonzero(n_levels[columns] == 0)
         # NumPy's vectorised sort gives way to a slow one at the first NaN.
-        order = np.argsort(np.where(gaps, np.inf, values) if gaps.any() else values, axis=1)
+        order = np.argsort(
+            np.where(is_missing, np.inf, values) if is_missing.any() else values, axis=1
+        )
         scratch = np.empty((5, n + 1)), np.empty(n + MISSING, np.int64)
         outputs = codes[columns], n_bins[columns], low[columns], high[columns]
         bin_columns(values, order, numeric, row_data, most, tolerated, *scratch, *outputs)
         for j in np.flatnonzero(n_levels[columns]):
             table = np.append(_level_codes(values[j], n_levels[columns][j]), np.uint8(MISSING))
-            codes[columns][j] = table[np.where(gaps[j], -1, values[j]).astype(np.intp)]
+            codes[columns][j] = table[np.where(is_missing[j], -1, values[j]).astype(np.intp)]
         varies[columns] = (n_bins[columns] < 0) | (np.ptp(codes[columns], axis=1) > 0)
         return order[n_bins[columns] < 0].astype(np.uint32)
 
@@ -226,7 +228,7 @@ def _code_sparse(
     column, row, value, rank = (part[~is_hard[column]] for part in (column, row, value, rank))
     usual, low = np.zeros(p, np.uint8), np.zeros((p, binned.low.shape[1]))
     usual[column[row < 0]], low[column, rank] = rank[row < 0], value
-    usual[hard] = [np.bincount(own)[:MISSING].argmax() for own in binned.codes.T]
+    usual[hard] = [np.bincount(column_codes)[:MISSING].argmax() for column_codes in binned.codes.T]
     is_rare, (hard_row, hard_column) = (
         rank != usual[column],
         (binned.codes != usual[hard]).nonzero(),

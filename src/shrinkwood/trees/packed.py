@@ -71,15 +71,17 @@ class Trees(NamedTuple):
         `in_bag` holds one bit per tree and row, as `pack_bags` writes it.
         """
         n = features.shape[0]
-        totals, voters = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
-        self._walk(features, in_bag, totals.reshape(n, cycle * self.value.shape[1]), voters, n_jobs)
-        return totals, voters
+        totals, n_votes = np.zeros((n, cycle, self.value.shape[1])), np.zeros((n, cycle), np.int32)
+        self._walk(
+            features, in_bag, totals.reshape(n, cycle * self.value.shape[1]), n_votes, n_jobs
+        )
+        return totals, n_votes
 
     def leaves(self, features: np.ndarray, *, in_bag: np.ndarray | None = None) -> np.ndarray:
         """The row of `value` that each row reaches in each tree, or -1 where it is `in_bag`."""
-        found = np.full((features.shape[0], self.n_trees), -1, np.int32)
-        self._walk(features, in_bag, np.empty((len(found), 0)), found, 1)
-        return found
+        leaves = np.full((features.shape[0], self.n_trees), -1, np.int32)
+        self._walk(features, in_bag, np.empty((len(leaves), 0)), leaves, 1)
+        return leaves
 
     def _walk(
         self,
@@ -107,8 +109,17 @@ class Trees(NamedTuple):
         def add(rows: slice) -> None:
             scratch = np.empty((4, _PAIRS + 1), np.int32)
             for start, block in _dense_blocks(features[rows], rows.start):
-                own = slice(start, start + len(block))
-                _add_values(self, masks, block, start, in_bag, totals[own], tally[own], scratch)
+                block_rows = slice(start, start + len(block))
+                _add_values(
+                    self,
+                    masks,
+                    block,
+                    start,
+                    in_bag,
+                    totals[block_rows],
+                    tally[block_rows],
+                    scratch,
+                )
 
         # Sums do not depend on the blocks, so a small table may be cut finer to share the work.
         size = _ROWS_PER_TASK if n > 8 * _ROWS_PER_TASK or n * self.n_trees < 20_000 else _PAIRS
@@ -188,7 +199,7 @@ def join(parts: Sequence[Trees], n_jobs: int | None = 1, onto: Trees | None = No
     starts = np.cumsum(sizes if onto else [(0, 0, 0, 0), *sizes], axis=0)
     n_trees, n_splits, n_levels, n_leaves = starts[-1]
     n_columns, n_outputs = parts[0].n_columns, parts[0].value.shape[1]
-    whole = onto or empty_trees(n_columns, n_trees, n_splits, n_levels, n_leaves, n_outputs)
+    joined = onto or empty_trees(n_columns, n_trees, n_splits, n_levels, n_leaves, n_outputs)
     if onto:
         lengths = n_trees, n_trees + 1, *[n_splits] * 5, n_splits + 1, n_levels, n_leaves
         for array, length in zip(onto[1:], lengths, strict=True):
@@ -197,17 +208,20 @@ def join(parts: Sequence[Trees], n_jobs: int | None = 1, onto: Trees | None = No
     def copy(index: int) -> None:
         part = parts[index]
         trees, splits, levels, leaves = map(slice, *starts[index : index + 2].tolist())
-        for nodes, moved in (part.root, whole.root[trees]), (part.children, whole.children[splits]):
+        for nodes, moved in (
+            (part.root, joined.root[trees]),
+            (part.children, joined.children[splits]),
+        ):
             # Arithmetic on the sign bit: np.where would mispredict every other node.
             moved[:] = nodes + splits.start + (nodes >> 31) * (splits.start + leaves.start)
-        whole.first_split[1:][trees] = part.first_split[1:] + splits.start
-        whole.first_level[1:][splits] = part.first_level[1:] + levels.start
+        joined.first_split[1:][trees] = part.first_split[1:] + splits.start
+        joined.first_level[1:][splits] = part.first_level[1:] + levels.start
         for name in ("column", "threshold", "missing_right", "gain"):
-            getattr(whole, name)[splits] = getattr(part, name)
-        whole.levels[levels], whole.value[leaves] = part.levels, part.value
+            getattr(joined, name)[splits] = getattr(part, name)
+        joined.levels[levels], joined.value[leaves] = part.levels, part.value
 
     thread_map(copy, range(len(parts)), n_jobs=n_jobs)
-    return whole
+    return joined
 
 
 def empty_trees(
@@ -293,7 +307,7 @@ def _add_values(
     """
     (n, cycle), n_trees, factors = tally.shape, len(trees.root), (as_pointer(masks), len(masks) > 0)
     n_outputs = trees.value.shape[1] * (totals.shape[1] > 0)
-    own, work, row_bits = as_pointer(trees), as_pointer(scratch), 0
+    pointers, work, row_bits = as_pointer(trees), as_pointer(scratch), 0
     while (1 << row_bits < n) & (1 << row_bits < _PAIRS):
         row_bits += 1
     for first_tree in range(0, n_trees, _PAIRS >> row_bits):
@@ -301,13 +315,13 @@ def _add_values(
         for first_row in range(0, n, _PAIRS):
             n_rows, n_started = _least(_PAIRS, n - first_row), 0
             for t in range(n_at_once):
-                bits, root = as_pointer(in_bag)[first_tree + t], own.root[first_tree + t]
+                bits, root = as_pointer(in_bag)[first_tree + t], pointers.root[first_tree + t]
                 first = start + first_row if len(in_bag) else -1
                 n_started = _start(root, t << row_bits, n_rows, bits, first, n_started, work)
-            block = offset(flat(as_pointer(features)), first_row * own.n_columns)
-            _descend(own, factors, block, (1 << row_bits) - 1, n_started, work)
+            block = offset(flat(as_pointer(features)), first_row * pointers.n_columns)
+            _descend(pointers, factors, block, (1 << row_bits) - 1, n_started, work)
             sums = as_pointer(totals), as_pointer(tally), n_outputs, cycle
-            _collect(own, first_tree, first_row, row_bits, n_started, work, sums)
+            _collect(pointers, first_tree, first_row, row_bits, n_started, work, sums)
 
 
 @inline

@@ -122,22 +122,22 @@ class _Tree(TreeModel):
         path = grown.path
         if self.alpha is None:
             entries = _matching_entries(path, by_fold, folds, target.weights)
-            mean, error = _cross_validated(by_fold, entries, folds, target.weights)
+            mean, standard_error = _cross_validated(by_fold, entries, folds, target.weights)
             if sample.n_classes == 2:  # Gini counts both classes, and the Brier score only one
-                mean, error = mean / 2, error / 2
-            entry = len(mean) - 1 - choose(mean[::-1], error[::-1], self.rule)
+                mean, standard_error = mean / 2, standard_error / 2
+            entry = len(mean) - 1 - choose(mean[::-1], standard_error[::-1], self.rule)
             if not self._is_classifier():
                 predicted = [
-                    fold.reached.predictions(own[entry])
-                    for fold, own in zip(by_fold, entries, strict=True)
+                    fold.reached.predictions(fold_entries[entry])
+                    for fold, fold_entries in zip(by_fold, entries, strict=True)
                 ]
                 rows = np.concatenate([test for _, test in folds])
                 self._hold_out(sample, np.concatenate(predicted), rows)
         else:
-            mean = error = np.full(len(path.alpha), np.nan)
+            mean = standard_error = np.full(len(path.alpha), np.nan)
             entry = int(pruning.entry_at(path.alpha, self.alpha))
         self.alpha_ = float(path.alpha[entry] if self.alpha is None else self.alpha)
-        self._path_ = np.column_stack([path.alpha, path.n_leaves, path.loss, mean, error])
+        self._path_ = np.column_stack([path.alpha, path.n_leaves, path.loss, mean, standard_error])
 
         kept = path.last > entry
         self.trees_, nodes = pruning.pruned(grown.tree, kept, grown.values)
@@ -256,7 +256,7 @@ def _mask(rows: np.ndarray, n: int) -> np.ndarray:
 
 
 def _matching_entries(
-    path: pruning.Path, by_fold: list[_FoldTree], folds: list[Fold], weights: np.ndarray
+    path: pruning.PruningPath, by_fold: list[_FoldTree], folds: list[Fold], weights: np.ndarray
 ) -> list[np.ndarray]:
     """For each fold, the entry of its own sequence that stands for each entry of `path`.
 
@@ -275,7 +275,9 @@ def _cross_validated(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean held-out loss at these entries, and its standard error."""
     held_out = np.array([weights[test].sum() for _, test in folds])
-    losses = [fold.losses[own] for fold, own in zip(by_fold, entries, strict=True)]
+    losses = [
+        fold.losses[fold_entries] for fold, fold_entries in zip(by_fold, entries, strict=True)
+    ]
     return cv_curve(np.array(losses) / held_out[:, None], held_out)
 
 

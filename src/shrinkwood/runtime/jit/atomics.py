@@ -1,4 +1,4 @@
-"""Processor instructions that Numba does not offer. Each takes a bare vector and a position."""
+"""Processor instructions that Numba does not offer. Each takes a pointer and a position."""
 
 from typing import Any
 

@@ -91,25 +91,25 @@ class _KernelCompiler(_AllocatingCompiler):
     library = _OnePass
 
 
-class _LoopCompiler(_AllocatingCompiler):
+class _NoinlineCompiler(_AllocatingCompiler):
     library = _NotInlined
 
 
-class _StepCompiler(_AllocatingCompiler):
+class _InlineCompiler(_AllocatingCompiler):
     library = _Part
 
 
 def _options(compiler: type, counts_references: bool) -> dict[str, Any]:
     private = {"_nrt": counts_references, "no_cfunc_wrapper": True}
-    known = {name: value for name, value in private.items() if hasattr(CPUTargetOptions, name)}
-    return {"pipeline_class": compiler, **known}
+    supported = {name: value for name, value in private.items() if hasattr(CPUTargetOptions, name)}
+    return {"pipeline_class": compiler, **supported}
 
 
 OPTIONS = {
     "allocating": _options(_AllocatingCompiler, True),
     "kernel": _options(_KernelCompiler, False),
-    "loop": _options(_LoopCompiler, False),
-    "step": _options(_StepCompiler, False),
+    "noinline": _options(_NoinlineCompiler, False),
+    "inline": _options(_InlineCompiler, False),
 }
 """What to add to the options of `njit`, for each kind of function."""
 
@@ -151,7 +151,7 @@ class KernelCache(FunctionCache):
         super().__init__(function)
         self.name, self.version = function.__name__, version
 
-    def _turn_to(self, signature: Any, codegen: Any) -> None:
+    def _select_file(self, signature: Any, codegen: Any) -> None:
         variant = zlib.crc32(repr((signature, codegen.magic_tuple())).encode())
         self._cache_file = _CheckedFile(
             self.cache_path,
@@ -163,7 +163,7 @@ class KernelCache(FunctionCache):
     def _load(self, signature: Any, context: Any) -> Any:
         # Numba would first import all that it can compile, which takes longer than the loading.
         rtsys.initialize(context)
-        self._turn_to(signature, context.codegen())
+        self._select_file(signature, context.codegen())
         return self._load_overload(signature, context)
 
     def load_overload(self, *arguments: Any, **named: Any) -> Any:
@@ -173,5 +173,5 @@ class KernelCache(FunctionCache):
 
     @_or_none
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._turn_to(signature, compiled.codegen)
+        self._select_file(signature, compiled.codegen)
         super().save_overload(signature, compiled)

@@ -1,7 +1,7 @@
-"""Arrays as bare addresses, for the kernels that have many of them.
+"""Arrays as raw pointers, for the kernels that have many of them.
 
 Numba spends some forty instructions on every array subscript, and passes an array as seven
-numbers. Bare addresses halve the time that these kernels take to compile. They know no length and
+numbers. Raw pointers halve the time that these kernels take to compile. They know no length and
 no negative positions, so the kernel that takes them must be sure of both.
 
 Under SHRINKWOOD_CHECK_BOUNDS=1 they do carry a length, and every access is checked against it. A
@@ -29,10 +29,12 @@ int64: Any = np.int64  # a cast, whose result is a plain integer inside a kernel
 Pointer: TypeAlias = Any
 """A vector, as `p[i]`, or a matrix, as `p[i][j]`."""
 
-inline = register_jitable(forceinline=not CHECKS_BOUNDS, **jit_options("step"))
+inline = register_jitable(forceinline=not CHECKS_BOUNDS, **jit_options("inline"))
 """Marks a part of a kernel, which allocates nothing and cannot be called from Python."""
 # Left unset, `forceinline` follows the caller's, and the loop is compiled once for each value.
-noinline = register_jitable(forceinline=False, fastmath={"reassoc", "nsz"}, **jit_options("loop"))
+noinline = register_jitable(
+    forceinline=False, fastmath={"reassoc", "nsz"}, **jit_options("noinline")
+)
 """The same, but left as a call to have all the registers. Its sums may be vectorised."""
 
 _RECORD: Any = types.BaseNamedTuple
@@ -57,41 +59,43 @@ class _Matrix(_Sized):
 @register_model(_Checked)
 @register_model(_Matrix)
 class _SizedModel(models.StructModel):
-    def __init__(self, manager: Any, own: _Sized) -> None:
-        lengths = [(f"length{k}", types.intp) for k in range(own.n_lengths)]
-        super().__init__(manager, own, [("data", types.CPointer(own.dtype)), *lengths])
+    def __init__(self, manager: Any, sized: _Sized) -> None:
+        lengths = [(f"length{k}", types.intp) for k in range(sized.n_lengths)]
+        super().__init__(manager, sized, [("data", types.CPointer(sized.dtype)), *lengths])
 
 
 def _vector_type(dtype: Any) -> Any:
     return _Checked(dtype, 1) if CHECKS_BOUNDS else types.CPointer(dtype)
 
 
-def _bare_type(own: Any) -> Any:
-    if isinstance(own, _RECORD):
-        return types.BaseTuple.from_types([_bare_type(t) for t in own], own.instance_class)
-    if not isinstance(own, types.Array):
-        return own
-    if own.layout != "C" or own.ndim > 2:
+def _pointer_type(numba_type: Any) -> Any:
+    if isinstance(numba_type, _RECORD):
+        return types.BaseTuple.from_types(
+            [_pointer_type(t) for t in numba_type], numba_type.instance_class
+        )
+    if not isinstance(numba_type, types.Array):
+        return numba_type
+    if numba_type.layout != "C" or numba_type.ndim > 2:
         raise TypeError("Only a vector or a matrix in C order can go by its address.")
     # Subscripts of a pointer use the element's own type, and a bool is stored as a byte.
-    dtype = types.uint8 if own.dtype == types.boolean else own.dtype
-    return _vector_type(dtype) if own.ndim == 1 else _Matrix(dtype, 1 + CHECKS_BOUNDS)
+    dtype = types.uint8 if numba_type.dtype == types.boolean else numba_type.dtype
+    return _vector_type(dtype) if numba_type.ndim == 1 else _Matrix(dtype, 1 + CHECKS_BOUNDS)
 
 
-def _bare_value(context: Any, builder: Any, own: Any, value: Any) -> Any:
-    kind = _bare_type(own)
-    if isinstance(own, _RECORD):
-        members = [(t, builder.extract_value(value, k)) for k, t in enumerate(own)]
+def _pointer_value(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
+    kind = _pointer_type(numba_type)
+    if isinstance(numba_type, _RECORD):
+        members = [(t, builder.extract_value(value, k)) for k, t in enumerate(numba_type)]
         return context.make_tuple(
-            builder, kind, [_bare_value(context, builder, *m) for m in members]
+            builder, kind, [_pointer_value(context, builder, *m) for m in members]
         )
-    if not isinstance(own, types.Array):
+    if not isinstance(numba_type, types.Array):
         return value
-    fields = context.data_model_manager[own]
+    fields = context.data_model_manager[numba_type]
     data, shape = (fields.get(builder, value, name) for name in ("data", "shape"))
     if not isinstance(kind, _Sized):
         return data
-    lengths = [builder.extract_value(shape, own.ndim - 1 - k) for k in range(kind.n_lengths)]
+    lengths = [builder.extract_value(shape, numba_type.ndim - 1 - k) for k in range(kind.n_lengths)]
     return context.make_tuple(builder, kind, [data, *lengths])
 
 
@@ -99,7 +103,7 @@ def _members(builder: Any, sized: Any) -> list[Any]:
     return [builder.extract_value(sized, k) for k in range(len(sized.type))]
 
 
-def _rest(builder: Any, length: Any, start: Any) -> Any:
+def _remaining_length(builder: Any, length: Any, start: Any) -> Any:
     """How many of `length` elements lie from `start` on; none if it is negative."""
     is_inside = builder.icmp_unsigned("<", start, length)
     return builder.select(is_inside, builder.sub(length, start), length.type(0))
@@ -107,11 +111,13 @@ def _rest(builder: Any, length: Any, start: Any) -> Any:
 
 def element_address(context: Any, builder: Any, signature: Any, args: Any, count: int = 1) -> Any:
     """For an intrinsic: where `count` elements of the vector `args[0]` start, at `args[1]`."""
-    vector = _bare_value(context, builder, signature.args[0], args[0])
+    vector = _pointer_value(context, builder, signature.args[0], args[0])
     position = context.cast(builder, args[1], signature.args[1], types.intp)
     if CHECKS_BOUNDS:
         vector, length = _members(builder, vector)
-        overruns = builder.icmp_signed("<", _rest(builder, length, position), length.type(count))
+        overruns = builder.icmp_signed(
+            "<", _remaining_length(builder, length, position), length.type(count)
+        )
         with builder.if_then(overruns, likely=False):
             message = f"A position is out of bounds in {context.fndesc.qualname}."
             context.call_conv.return_user_exc(builder, IndexError, (message,))
@@ -120,17 +126,19 @@ def element_address(context: Any, builder: Any, signature: Any, args: Any, count
 
 @type_callable(operator.getitem)
 def _type_of_item(context: Any) -> Any:
-    def item(own: Any, position: Any) -> Any:
-        if isinstance(own, _Matrix):
-            return _vector_type(own.dtype)
-        return own.dtype if isinstance(own, _Checked) else None
+    def item(container: Any, position: Any) -> Any:
+        if isinstance(container, _Matrix):
+            return _vector_type(container.dtype)
+        return container.dtype if isinstance(container, _Checked) else None
 
     return item
 
 
 @type_callable(operator.setitem)
 def _type_of_assignment(context: Any) -> Any:
-    return lambda own, position, value: types.none if isinstance(own, _Checked) else None
+    return lambda container, position, value: (
+        types.none if isinstance(container, _Checked) else None
+    )
 
 
 @lower_builtin(operator.getitem, _Checked, types.Integer)
@@ -160,9 +168,9 @@ def as_pointer(typing: Any, arrays: Any) -> Any:
     """A vector or a matrix by its address; or a named tuple, with each of its arrays so."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _bare_value(context, builder, arrays, args[0])
+        return _pointer_value(context, builder, arrays, args[0])
 
-    return _bare_type(arrays)(arrays), emit
+    return _pointer_type(arrays)(arrays), emit
 
 
 @intrinsic
@@ -186,7 +194,7 @@ def offset(typing: Any, vector: Any, start: Any) -> Any:
         first = element_address(context, builder, signature, args, count=0)
         if not CHECKS_BOUNDS:
             return first
-        length = _rest(builder, _members(builder, args[0])[1], args[1])
+        length = _remaining_length(builder, _members(builder, args[0])[1], args[1])
         return context.make_tuple(builder, vector, [first, length])
 
     return vector(vector, types.intp), emit

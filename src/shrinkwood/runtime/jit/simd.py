@@ -2,7 +2,7 @@
 
 Numba vectorises loops over rows, but not running sums. With one column per lane, eight running
 sums advance in one instruction. LLVM splits the vectors to suit any processor. Positions count the
-elements of a flat array, bare or not, and are checked only as those of pointers are.
+elements of a flat array or of a pointer, and are checked only as those of pointers are.
 """
 
 import math
@@ -58,12 +58,12 @@ def _shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
-def _widened(context: Any, builder: Any, value: Any, own: Any, vector: _Vector) -> Any:
+def _splat(context: Any, builder: Any, value: Any, value_type: Any, vector: _Vector) -> Any:
     """`value` as it is if it is a vector, or else repeated in every lane."""
-    if isinstance(own, _Vector):
+    if isinstance(value_type, _Vector):
         return value
     blank = ir.Constant(context.get_value_type(vector), None)
-    element = context.cast(builder, value, own, vector.element)
+    element = context.cast(builder, value, value_type, vector.element)
     return _shuffle(builder, builder.insert_element(blank, element, _INDEX(0)), [0] * vector.width)
 
 
@@ -72,7 +72,7 @@ def broadcast(typing: Any, number: Any) -> Any:
     """The number in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _widened(context, builder, args[0], number, signature.return_type)
+        return _splat(context, builder, args[0], number, signature.return_type)
 
     return _vector_of(number)(number), emit
 
@@ -94,7 +94,7 @@ def load_repeated(typing: Any, array: Any, position: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args, LANES)
         word = builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
-        words = _widened(context, builder, word, types.uint64, _vector_of(types.uint64))
+        words = _splat(context, builder, word, types.uint64, _vector_of(types.uint64))
         return builder.bitcast(words, context.get_value_type(signature.return_type))
 
     return _vector_of(types.uint8)(array, position), emit
@@ -114,7 +114,7 @@ def add_pair(typing: Any, array: Any, position: Any, first: Any, second: Any) ->
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, 2)
-        pair = _widened(context, builder, args[2], first, _Vector(array.dtype, 2))
+        pair = _splat(context, builder, args[2], first, _Vector(array.dtype, 2))
         pair = builder.insert_element(pair, args[3], _INDEX(1))
         builder.store(builder.fadd(builder.load(address, align=1), pair), address, align=1)
 
@@ -141,7 +141,7 @@ def where(typing: Any, mask: Any, yes: Any, no: Any) -> Any:
     """`yes`, a vector or a number, in the lanes where `mask` holds; the vector `no` in others."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(args[0], _widened(context, builder, args[1], yes, no), args[2])
+        return builder.select(args[0], _splat(context, builder, args[1], yes, no), args[2])
 
     return no(mask, yes, no), emit
 
@@ -189,7 +189,7 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
     @lower_builtin(symbol, _Vector, types.Any)
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right = signature.args
-        operands = args[0], _widened(context, builder, args[1], right, left)
+        operands = args[0], _splat(context, builder, args[1], right, left)
         floats = isinstance(left.element, types.Float)
         if compares:
             compare = builder.fcmp_ordered if floats else builder.icmp_unsigned

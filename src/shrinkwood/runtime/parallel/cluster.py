@@ -78,17 +78,17 @@ def gathered(
     """The results of `futures`, with `advance` told how many more have ended."""
     from distributed import wait
 
-    pending, last_staffed = set(futures), time.monotonic()
+    pending, last_worker_seen = set(futures), time.monotonic()
     # A cluster that grows on demand may start empty, and take long to get its first worker.
-    was_staffed = bool(client.nthreads())
+    had_worker = bool(client.nthreads())
     try:
         while pending:
             try:
                 done, pending = wait(pending, _POLL_SECONDS, "FIRST_COMPLETED")
             except TimeoutError:
                 if client.nthreads():
-                    was_staffed, last_staffed = True, time.monotonic()
-                elif was_staffed and time.monotonic() - last_staffed > _WORKER_SECONDS:
+                    had_worker, last_worker_seen = True, time.monotonic()
+                elif had_worker and time.monotonic() - last_worker_seen > _WORKER_SECONDS:
                     raise ConnectionError(_("no worker is left")) from None
                 continue
             for future in done:

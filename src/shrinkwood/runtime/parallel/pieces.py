@@ -15,7 +15,7 @@ from shrinkwood.runtime.progress import progress
 
 T = TypeVar("T")
 
-_BRANCHES = 4
+_FAN_IN = 4
 _PIECE_CELLS = 1_500_000
 _READING = deferred("Reading all the rows")
 
@@ -59,68 +59,68 @@ class Pieces:
 
         The tree depends on the number of pieces alone, so every run gives the same bits.
         """
-        work = _Work([step for step, _ in self.steps], task, merge)
+        reduction = _Reduction([step for step, _ in self.steps], task, merge)
         by_piece = zip(self.sources, *(cells for _, cells in self.steps), *columns, strict=True)
-        leaves = [(source, _Cells(cells)) for source, *cells in by_piece]
+        leaves = [(source, _Arguments(cells)) for source, *cells in by_piece]
         if not self.is_local:
             with progress(_READING):
-                return _on_dask(work, leaves, thread_count(self.n_jobs))
+                return _on_dask(reduction, leaves, thread_count(self.n_jobs))
         with progress(_READING, len(leaves)) as advance:
 
-            def branch(neighbours: list[tuple[Any, _Cells]]) -> T:
-                found = merge([work.visit(*leaf) for leaf in neighbours])
+            def branch(neighbours: list[tuple[Any, _Arguments]]) -> T:
+                merged = merge([reduction.visit(*leaf) for leaf in neighbours])
                 advance(len(neighbours))
-                return found
+                return merged
 
-            return _as_tree(merge, thread_map(branch, _neighbours(leaves), n_jobs=self.n_jobs))
+            return _tree_reduce(merge, thread_map(branch, _neighbours(leaves), n_jobs=self.n_jobs))
 
 
-class _Cells:
+class _Arguments:
     """Keeps Dask from taking a task's arguments apart in search of other tasks."""
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values
 
 
-class _Work:
+class _Reduction:
     def __init__(self, steps: list[Any], task: Callable[..., Any], merge: Any) -> None:
         self.steps, self.task, self.merge = steps, task, merge
 
-    def visit(self, piece: Any, cells: _Cells) -> Any:
+    def visit(self, piece: Any, cells: _Arguments) -> Any:
         for step, cell in zip(self.steps, cells.values, strict=False):
             piece = step(piece, cell)
         return self.task(piece, *cells.values[len(self.steps) :])
 
 
-def _on_dask(work: _Work, leaves: list[tuple[Any, _Cells]], threads: int) -> Any:
+def _on_dask(reduction: _Reduction, leaves: list[tuple[Any, _Arguments]], threads: int) -> Any:
     import dask
 
     from shrinkwood.runtime.parallel.cluster import computed
 
-    shared = dask.delayed(work, traverse=False)
+    shared = dask.delayed(reduction, traverse=False)
     visits = [dask.delayed(_summarise)(shared, *leaf) for leaf in leaves]
-    root = _as_tree(lambda parts: dask.delayed(_merge)(shared, *parts), visits)
+    root = _tree_reduce(lambda parts: dask.delayed(_merge)(shared, *parts), visits)
     return computed(root, threads=threads)[0]
 
 
-def _summarise(work: _Work, piece: Any, cells: _Cells) -> Any:
+def _summarise(reduction: _Reduction, piece: Any, cells: _Arguments) -> Any:
     with on_worker():
-        return work.visit(piece, cells)
+        return reduction.visit(piece, cells)
 
 
-def _merge(work: _Work, *parts: Any) -> Any:
+def _merge(reduction: _Reduction, *parts: Any) -> Any:
     with on_worker():
-        return work.merge(list(parts))
+        return reduction.merge(list(parts))
 
 
-def _as_tree(merge: Callable[[list[T]], T], parts: list[T]) -> T:
+def _tree_reduce(merge: Callable[[list[T]], T], parts: list[T]) -> T:
     while len(parts) > 1:
         parts = [merge(neighbours) for neighbours in _neighbours(parts)]
     return parts[0]
 
 
 def _neighbours(items: list[T]) -> list[list[T]]:
-    return [items[part] for part in row_blocks(len(items), _BRANCHES)]
+    return [items[part] for part in row_blocks(len(items), _FAN_IN)]
 
 
 def running(merge: Callable[[list[T]], T], parts: Iterable[T]) -> T:

@@ -132,21 +132,23 @@ def process_pool(size: int = 0, preload: tuple[str, ...] = ()) -> Iterator[Proce
     if (enclosing := _current.get()) is not None:
         yield enclosing
         return
-    own = ProcessPool(size, preload)
-    token = _current.set(own)
+    pool = ProcessPool(size, preload)
+    token = _current.set(pool)
     try:
-        yield own
+        yield pool
     finally:
         _current.reset(token)
-        own.terminate()
+        pool.terminate()
 
 
 def _import_path() -> list[str]:
     """The caller's, without the current folder unless this package lies there."""
-    current, ours = Path.cwd().resolve(), Path(__file__).parents[3].resolve()
+    current, package_root = Path.cwd().resolve(), Path(__file__).parents[3].resolve()
     # Links stay as they are, since Numba names a cache after the path of its source.
     folders = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str)]
-    return [folder for folder in folders if current == ours or Path(folder).resolve() != current]
+    return [
+        folder for folder in folders if current == package_root or Path(folder).resolve() != current
+    ]
 
 
 def serve(preload: str) -> None:

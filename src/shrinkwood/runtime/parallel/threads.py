@@ -134,7 +134,7 @@ def parallel_map(
     items = list(items)
     client = cluster_client()
     if client is not None and len(items) > 1:
-        return _cluster_map(client, _Work(task, shared), items, advance)
+        return _cluster_map(client, _SharedTask(task, shared), items, advance)
 
     def counted(item: Any) -> T:
         result = task(*shared, item)
@@ -152,7 +152,7 @@ def cluster_client() -> Any:
 
 
 @dataclass(frozen=True)
-class _Work:
+class _SharedTask:
     """A task with its data, in a shape that Dask sends whole."""
 
     task: Callable[..., Any]
@@ -164,20 +164,20 @@ def on_worker() -> AbstractContextManager[None]:
     return _inside_task(threading.Event())
 
 
-def _work_on(work: _Work, item: Callable[[], Any]) -> Any:
+def _run_task(shared_task: _SharedTask, item: Callable[[], Any]) -> Any:
     with on_worker():
-        return work.task(*work.shared, item())
+        return shared_task.task(*shared_task.shared, item())
 
 
 def _cluster_map(
-    client: Any, work: _Work, items: list[Any], advance: Callable[[float], None]
+    client: Any, shared_task: _SharedTask, items: list[Any], advance: Callable[[float], None]
 ) -> list[Any]:
     with explaining_losses():
         # joblib would send the data with every batch: it cannot tell how large our objects are.
-        sent = client.scatter(work, broadcast=True, hash=False)
+        sent = client.scatter(shared_task, broadcast=True, hash=False)
         # Dask looks inside tuples and lists for keys and tasks; it leaves a function alone.
         futures = [
-            client.submit(_work_on, sent, lambda item=item: item, pure=False) for item in items
+            client.submit(_run_task, sent, lambda item=item: item, pure=False) for item in items
         ]
         try:
             return gathered(client, futures, advance)

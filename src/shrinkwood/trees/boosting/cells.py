@@ -8,7 +8,7 @@ from numpy import int32, int64
 from shrinkwood.runtime.jit.pointers import Pointer, inline, noinline, offset
 from shrinkwood.trees.boosting.state import RowArrays
 
-GRADIENT_SIZE, HESSIAN_SUM, GRADIENT_SQUARES, TRAINING_LOSS, HELD_OUT_LOSS = range(5)
+GRADIENT_ABS_SUM, HESSIAN_SUM, GRADIENT_SQUARES, TRAINING_LOSS, HELD_OUT_LOSS = range(5)
 N_SUMS = 5
 
 
@@ -20,7 +20,7 @@ def apply_steps(fit: Pointer, leaf: Pointer, steps: Pointer, count: int, adds: b
 
 
 @noinline
-def lower_cells(cells: Pointer, leaf: Pointer, steps: Pointer, count: int, scale: float) -> None:
+def update_cells(cells: Pointer, leaf: Pointer, steps: Pointer, count: int, scale: float) -> None:
     """The rows' side of `carry_to_root`."""
     for i in range(count):
         cells[i] -= int64(int32(np.rint(steps[leaf[i]] * scale))) << 32
@@ -57,15 +57,15 @@ def fill_cells(
 ) -> None:
     """Weigh the rows' derivatives, sum them, and pack them in fixed point for the next tree."""
     cells = offset(rows.cell, start)
-    size = curvature = squares = 0.0
+    abs_sum = hessian_sum = squares = 0.0
     gradient_scale, hessian_scale = plan.gradient_scale, plan.hessian_scale
     if plan.any_weights:
         fine, coarse = plan.refinement, 1 / plan.refinement
         for i in range(count):
             weight, repeats = rows.weight[start + i], rows.repeats[start + i]
             gradient, hessian = gradients[i] * weight, hessians[i] * weight
-            size += abs(gradient) * repeats
-            curvature += hessian * repeats
+            abs_sum += abs(gradient) * repeats
+            hessian_sum += hessian * repeats
             squares += gradient * gradient * repeats
             # Rounding comes first, so that a row that counts twice equals two rows to the last bit.
             cells[i] = _packed(
@@ -76,9 +76,13 @@ def fill_cells(
         is_carried = plan.root_is_ready
         for i in range(count):
             gradient, hessian = gradients[i], hessians[i]
-            size += abs(gradient)
-            curvature += hessian
+            abs_sum += abs(gradient)
+            hessian_sum += hessian
             squares += gradient * gradient
             if not is_carried:
                 cells[i] = _packed(gradient * gradient_scale, hessian * hessian_scale)
-    sums[GRADIENT_SIZE], sums[HESSIAN_SUM], sums[GRADIENT_SQUARES] = size, curvature, squares
+    sums[GRADIENT_ABS_SUM], sums[HESSIAN_SUM], sums[GRADIENT_SQUARES] = (
+        abs_sum,
+        hessian_sum,
+        squares,
+    )

@@ -21,8 +21,8 @@ from shrinkwood.numerics.seeds import child_seeds
 from shrinkwood.results.lines import rows_line
 from shrinkwood.results.summary import Summary
 from shrinkwood.trees.base import TreeModel, refuse_if_no_split, row_count
-from shrinkwood.trees.boosting.problem import Problem, problem_of
-from shrinkwood.trees.boosting.run import Recipe, Run
+from shrinkwood.trees.boosting.problem import BoostingProblem, problem_of
+from shrinkwood.trees.boosting.run import Hyperparameters, Run
 from shrinkwood.trees.boosting.stopping import best_trial
 from shrinkwood.trees.boosting.sweep import total_scores
 from shrinkwood.trees.coding import MISSING, Coded, code_sample
@@ -70,7 +70,7 @@ class _Boosting(TreeModel):
     def _loss(self) -> BoostingLoss:
         return _loss_for(self._response_task)
 
-    def _problem(self, sample: Sample, coded: Coded) -> Problem:
+    def _problem(self, sample: Sample, coded: Coded) -> BoostingProblem:
         return problem_of(sample, coded, self._loss())
 
     def _runner(self, sample: Sample) -> Callable[..., Run]:
@@ -82,31 +82,33 @@ class _Boosting(TreeModel):
         coded = code_sample(sample, max_bins, self.n_jobs)
         problem = self._problem(sample, coded)
         self.baseline_ = problem.start.baseline
-        recipes, seeds = self._recipes(problem), child_seeds(self._seed(), 2)
-        # A trial's leaves are a little smaller than the recipe's.
-        useful = coded.without_rarer(3 * recipes[0].min_leaf // 4, sample.counts)
+        candidates, seeds = self._candidates(problem), child_seeds(self._seed(), 2)
+        # A trial's leaves are a little smaller than the final fit's.
+        useful = coded.without_rarer(3 * candidates[0].min_leaf // 4, sample.counts)
         if 0 < len(useful.varying) < len(coded.varying):
             problem = self._problem(sample, useful)
         new_run = partial(self._runner(sample), problem)
         if self.early_stopping:
             most, seed = self.n_trees or _MOST_ROUNDS, int(seeds[0])
             is_free = self.n_trees is None and self.learning_rate is None
-            trial = best_trial(sample, new_run, recipes, most, seed, self.n_jobs, may_hurry=is_free)
-            recipe, n_rounds, run, self._losses_, rows, fit = trial
+            trial = best_trial(
+                sample, new_run, candidates, most, seed, self.n_jobs, may_accelerate=is_free
+            )
+            params, n_rounds, run, self._losses_, rows, fit = trial
             if self._predicts_numbers:
                 # An additive fit is of what the baseline and the offset leave of the response.
                 self._hold_out(sample, fit[0] + sample.y[rows] - problem.start.y[rows], rows)
         else:
-            recipe, n_rounds, run = recipes[0], self.n_trees or _ROUNDS_WITHOUT_STOPPING, None
+            params, n_rounds, run = candidates[0], self.n_trees or _ROUNDS_WITHOUT_STOPPING, None
         if run is None:
-            run = new_run(recipe, seeds[1], n_jobs=self.n_jobs)
+            run = new_run(params, seeds[1], n_jobs=self.n_jobs)
             run.grow(n_rounds)
         if not self.early_stopping:
             self._losses_ = run.losses()[1:] * [1 / sample.total_weight(), np.nan]
         self.trees_, self.n_trees_ = run.trees(n_rounds), n_rounds
-        self.learning_rate_, self.max_leaves_ = recipe.learning_rate, recipe.max_leaves
-        self.min_leaf_, self.subsample_ = recipe.min_leaf, recipe.subsample
-        if not len(self.trees_.column) and self.min_leaf and _only_min_leaf_stops(problem, recipe):
+        self.learning_rate_, self.max_leaves_ = params.learning_rate, params.max_leaves
+        self.min_leaf_, self.subsample_ = params.min_leaf, params.subsample
+        if not len(self.trees_.column) and self.min_leaf and _only_min_leaf_stops(problem, params):
             raise ShrinkwoodError(
                 "min_leaf={min_leaf} allows no split: no column parts the rows into two sets that"
                 " large. Lower min_leaf.",
@@ -138,7 +140,7 @@ class _Boosting(TreeModel):
                 row_count=row_count(sample),
             )
 
-    def _recipes(self, problem: Problem) -> list[Recipe]:
+    def _candidates(self, problem: BoostingProblem) -> list[Hyperparameters]:
         """The settings to choose from."""
         if self.early_stopping:
             # Copies are held out and drawn together, so they make a table no larger.
@@ -163,7 +165,7 @@ class _Boosting(TreeModel):
             leaves = (self.max_leaves or min(2 ** int(depth), _MOST_LEAVES),)
         rate, subsample = float(self.learning_rate or rate), float(self.subsample or subsample)
         shared = int(depth), int(min_leaf), subsample, is_randomised
-        return [Recipe(rate, int(count), *shared) for count in leaves]
+        return [Hyperparameters(rate, int(count), *shared) for count in leaves]
 
     def _predict(self, sample: Sample) -> np.ndarray:
         cycle = len(self.baseline_)
@@ -195,14 +197,14 @@ class _Boosting(TreeModel):
         """The number and size of the trees, and their loss."""
         self._check_fitted()
         losses, name = self.loss_curve_.loc[self.n_trees_], _(self._loss().label)
-        each = _(" for each class") if len(self.baseline_) > 1 else ""
+        per_class = _(" for each class") if len(self.baseline_) > 1 else ""
         lines = [
             rows_line(self.n_rows_, self.n_dropped_),
             _(
                 "{n_trees:,} trees{each} of up to {max_leaves:,} leaves, at a learning rate of"
                 " {learning_rate:g}.",
                 n_trees=self.n_trees_,
-                each=each,
+                each=per_class,
                 max_leaves=self.max_leaves_,
                 learning_rate=self.learning_rate_,
             ),
@@ -259,11 +261,11 @@ def _default_bins(sample: Sample, stops_early: bool) -> int:
     return int(np.clip(min(n_bins, n_rows // 4) if stops_early else n_bins, 31, MISSING))
 
 
-def _only_min_leaf_stops(problem: Problem, recipe: Recipe) -> bool:
+def _only_min_leaf_stops(problem: BoostingProblem, params: Hyperparameters) -> bool:
     """Whether a tree on all rows splits with smaller leaves, but not with these."""
     splits = []
-    for min_leaf in (1, recipe.min_leaf):
-        run = Run(problem, recipe._replace(min_leaf=min_leaf, subsample=1.0), 0)
+    for min_leaf in (1, params.min_leaf):
+        run = Run(problem, params._replace(min_leaf=min_leaf, subsample=1.0), 0)
         run.grow(1)
         splits.append(len(run.trees(1).column))
     return splits[0] > splits[1] == 0

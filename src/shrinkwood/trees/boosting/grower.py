@@ -1,7 +1,13 @@
 """The boosting kernel: trees grown best leaf first (Friedman 2001; Ke and others 2017).
 
+Each tree is a Newton step on the loss. With g and h each row's negative gradient and Hessian in the
+score f (outputs by rows), G and H their sums in a leaf, and λ the penalty:
+
+    gain of a split = (G_left - H_left G / H)² (1 / (H_left + λ) + 1 / (H_right + λ))
+    f += learning_rate · G / (H + λ), which `leaf_step` adapts to the loss.
+
 A split takes microseconds, too little to hand to a thread pool. So one thread leads, and posts each
-job as a ticket per shard; the others watch their ticket. The leader does whatever nobody has taken,
+job with a flag per shard; the others spin on their flag. The leader does whatever nobody has taken,
 so it never waits for a thread that is absent, and a thread that sees no work for a while leaves.
 """
 
@@ -16,15 +22,15 @@ from shrinkwood.runtime.jit.atomics import acquire, exchange_if, release
 from shrinkwood.runtime.jit.kernels import kernel
 from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, inline, offset
 from shrinkwood.trees.boosting.cells import (
-    GRADIENT_SIZE,
+    GRADIENT_ABS_SUM,
     GRADIENT_SQUARES,
     HELD_OUT_LOSS,
     HESSIAN_SUM,
     TRAINING_LOSS,
     apply_steps,
     fill_cells,
-    lower_cells,
     sum_losses,
+    update_cells,
 )
 from shrinkwood.trees.boosting.rows import (
     add_rows,
@@ -47,22 +53,22 @@ from shrinkwood.trees.boosting.splits import (
 from shrinkwood.trees.boosting.state import (
     BLOCK,
     N_CODES,
-    Grown,
     Histograms,
-    Partition,
+    LeafPartition,
     Rare,
     RowArrays,
+    TreeBatch,
 )
 
-START, REFRESH, COUNT, MERGE, SEARCH, PART, STOP = range(7)
+START, GRADIENTS, HISTOGRAM, MERGE, SEARCH, PARTITION, STOP = range(7)
 _IDLE, _POSTED, _TAKEN, _CLOSED = range(4)
-TICKET_STRIDE = 16  # keeps each ticket in a cache line of its own
+FLAG_STRIDE = 16  # keeps each flag in a cache line of its own
 _TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
 
 
-class Work(NamedTuple):
+class Workspace(NamedTuple):
     rows: RowArrays
-    parts: Partition
+    parts: LeafPartition
     histograms: Histograms
     words: Pointer  # int64, rows by (columns / 8): codes, padded to a multiple of WIDTH columns
     by_column: Pointer  # uint8, columns by rows: the same codes
@@ -77,38 +83,38 @@ class Work(NamedTuple):
 
 @kernel(allocates=False)
 def boost(
-    arrays: Work,
+    arrays: Workspace,
     plans: np.ndarray,
     leaves: np.ndarray,
-    batch: Grown,
-    board: np.ndarray,
-    member: int,
+    batch: TreeBatch,
+    job_flags: np.ndarray,
+    thread: int,
 ) -> None:
-    """Grow trees until `batch` is full, as the leader (member 0), or help with one shard."""
-    work, plan, tickets = as_pointer(arrays), plans[0], as_pointer(board)
+    """Grow trees until `batch` is full, as the leader (thread 0), or help with one shard."""
+    work, plan, flags = as_pointer(arrays), plans[0], as_pointer(job_flags)
     parts, histograms = work.parts, work.histograms
-    first_tree, led = plan.tree, 0 if member else plan.n_shards
+    first_tree, n_posted = plan.tree, 0 if thread else plan.n_shards
     while True:
-        if member == 0:
+        if thread == 0:
             tree = plan.tree - first_tree
             plan.job = _next_job(work, plan, leaves, as_pointer(batch), tree, len(batch.n_leaves))
-        for shard in range(led):
-            release(tickets, shard * TICKET_STRIDE, _CLOSED if plan.job == STOP else _POSTED)
+        for shard in range(n_posted):
+            release(flags, shard * FLAG_STRIDE, _CLOSED if plan.job == STOP else _POSTED)
         # Longer tables have longer jobs, and so longer waits for the slowest shard.
-        patience = 2**21 + 64 * len(arrays.parts.order)
-        while patience and acquire(tickets, member * TICKET_STRIDE) == _IDLE:
-            patience -= 1
-        if not patience or acquire(tickets, member * TICKET_STRIDE) == _CLOSED:
+        spins_left = 2**21 + 64 * len(arrays.parts.order)
+        while spins_left and acquire(flags, thread * FLAG_STRIDE) == _IDLE:
+            spins_left -= 1
+        if not spins_left or acquire(flags, thread * FLAG_STRIDE) == _CLOSED:
             break
-        for shard in range(member, max(member + 1, led)):
-            if not exchange_if(tickets, shard * TICKET_STRIDE, _POSTED, _TAKEN):
+        for shard in range(thread, max(thread + 1, n_posted)):
+            if not exchange_if(flags, shard * FLAG_STRIDE, _POSTED, _TAKEN):
                 continue
-            if plan.job == REFRESH:
-                _refresh(work, plan, shard)
-            elif plan.job == PART:
+            if plan.job == GRADIENTS:
+                _update_gradients(work, plan, shard)
+            elif plan.job == PARTITION:
                 codes = work.by_column[leaves[plan.leaf].column]
                 move_rows(parts, codes, work.sides[1], shard, plan.leaf, plan.sibling)
-            elif plan.job == COUNT:
+            elif plan.job == HISTOGRAM:
                 raw, first = histograms.raw[shard], parts.start[shard][2 * plan.sibling]
                 order = offset(parts.order, first)
                 count = parts.stop[shard][2 * plan.sibling] - first
@@ -119,16 +125,16 @@ def boost(
                     add_rows(order, count, work.words, plan.n_columns, work.rows.cell, raw)
             else:
                 _search(work, plan, leaves, shard)
-            release(tickets, shard * TICKET_STRIDE, _IDLE)
-        for shard in range(led):
-            while acquire(tickets, shard * TICKET_STRIDE) != _IDLE:
+            release(flags, shard * FLAG_STRIDE, _IDLE)
+        for shard in range(n_posted):
+            while acquire(flags, shard * FLAG_STRIDE) != _IDLE:
                 pass
-    if member == 0:
-        plan.job = REFRESH  # the last job done, from which the next batch carries on
+    if thread == 0:
+        plan.job = GRADIENTS  # the last job done, from which the next batch carries on
 
 
 @inline
-def _refresh(work: Work, plan: Any, shard: int) -> None:
+def _update_gradients(work: Workspace, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.layout.first_cell, work.scratch[shard]
     output, hessians = plan.tree % plan.n_outputs, offset(scratch, BLOCK)
@@ -143,7 +149,7 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
         if plan.n_leaves:
             apply_steps(offset(fit, start), leaf, work.steps, count, plan.is_additive)
         if plan.root_is_ready:
-            lower_cells(offset(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
+            update_cells(offset(rows.cell, start), leaf, work.steps, count, plan.gradient_scale)
         if output == 0:
             row_losses(plan.loss, rows, plan.n_outputs, start, count, scratch)
             sum_losses(rows, plan, start, count, scratch, sums)
@@ -153,7 +159,7 @@ def _refresh(work: Work, plan: Any, shard: int) -> None:
 
 
 @inline
-def _search(work: Work, plan: Any, leaves: np.ndarray, shard: int) -> None:
+def _search(work: Workspace, plan: Any, leaves: np.ndarray, shard: int) -> None:
     """The best of a shard's columns for the leaf and its sibling, which are one at the root."""
     histograms, first_cell = work.histograms, work.histograms.layout.first_cell
     first, last = work.first_column[shard], work.first_column[shard + 1]
@@ -173,36 +179,37 @@ def _may_split(plan: Any, leaf: Any) -> bool:
 
 @inline
 def _next_job(
-    work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: int, n_trees: int
+    work: Workspace, plan: Any, leaves: np.ndarray, grown: TreeBatch, tree: int, n_trees: int
 ) -> int:
     """Take in the results of the job just done, and set up the next.
 
-    A tree is REFRESH, COUNT and MERGE for its root, then PART, COUNT and MERGE for each split.
+    A tree is GRADIENTS, HISTOGRAM and MERGE for its root, then PARTITION, HISTOGRAM and MERGE for
+    each split.
     """
     if plan.job == START:
-        return REFRESH
-    if plan.job == REFRESH:
+        return GRADIENTS
+    if plan.job == GRADIENTS:
         plan.n_leaves = plan.leaf = plan.sibling = 0
-        if not _settle_scales(work, plan, grown.loss[tree]):
+        if not _choose_scales(work, plan, grown.loss[tree]):
             plan.root_is_ready = False
-            return REFRESH
+            return GRADIENTS
         if tree == n_trees:
             return STOP
         if not plan.root_is_ready:
-            return COUNT
+            return HISTOGRAM
     if plan.n_leaves == 0:
         size = leaf_size(work.parts, work.rows.repeats, plan, plan.leaf)
         _open_leaf(plan, leaves[0], root_total(work.histograms, plan), size, 0, -1)
         plan.n_leaves = 1
         return SEARCH if plan.root_is_ready else MERGE
-    if plan.job == COUNT:
+    if plan.job == HISTOGRAM:
         return MERGE
-    if plan.job == PART:
+    if plan.job == PARTITION:
         parent, sibling = leaves[plan.leaf], leaves[plan.sibling]
         if not _record_split(work, plan, parent, sibling, grown, tree):
             return SEARCH
         if plan.carries_root or _may_split(plan, parent):
-            return COUNT
+            return HISTOGRAM
     else:
         for side in range(1 + (plan.leaf != plan.sibling)):
             state = leaves[plan.sibling if side else plan.leaf]
@@ -214,7 +221,7 @@ def _next_job(
             best, gain = leaf, leaves[leaf].gain
     if gain == 0 or plan.n_leaves == plan.max_leaves:
         _finish_tree(work, plan, leaves, grown, tree)
-        return REFRESH
+        return GRADIENTS
     plan.leaf, plan.sibling = best, plan.n_leaves
     describe_split(work.histograms, leaves[best], plan, work.sides[0])
     # The lighter child moves, since the rows that stay need no second copy.
@@ -222,29 +229,31 @@ def _next_job(
     goes_left, moves = work.sides[0], work.sides[1]
     for code in range(work.histograms.layout.n_bins[leaves[best].column] + 1):
         moves[code] = goes_left[code] ^ right_moves
-    return PART
+    return PARTITION
 
 
 @inline
-def _settle_scales(work: Work, plan: Any, losses: Pointer) -> bool:
+def _choose_scales(work: Workspace, plan: Any, losses: Pointer) -> bool:
     """Choose scales under which no sum can overflow, and say if the cells already have them."""
-    size = hessians = squares = training = held_out = 0.0
+    abs_sum = hessian_sum = squares = training = held_out = 0.0
     for block in range((work.parts.first_row[plan.n_shards] + BLOCK - 1) // BLOCK):
         sums = work.sums[block]
-        size += sums[GRADIENT_SIZE]
-        hessians += sums[HESSIAN_SUM]
+        abs_sum += sums[GRADIENT_ABS_SUM]
+        hessian_sum += sums[HESSIAN_SUM]
         squares += sums[GRADIENT_SQUARES]
         training += sums[TRAINING_LOSS]
         held_out += sums[HELD_OUT_LOSS]
     losses[0], losses[1] = training, held_out
-    gradient_scale, hessian_scale = _scale_for(size), _scale_for(hessians)
-    settled = (gradient_scale == plan.gradient_scale) & (hessian_scale == plan.hessian_scale)
+    gradient_scale, hessian_scale = _scale_for(abs_sum), _scale_for(hessian_sum)
+    unchanged = (gradient_scale == plan.gradient_scale) & (hessian_scale == plan.hessian_scale)
     scales = work.scales[plan.tree % plan.n_outputs]
     plan.gradient_scale = scales[0] = gradient_scale
     plan.hessian_scale = scales[1] = hessian_scale
     plan.cell_penalty = min(plan.penalty * hessian_scale, 2.0**31)
-    plan.dispersion = squares * gradient_scale * gradient_scale / max(hessians * hessian_scale, 1.0)
-    return settled
+    plan.dispersion = (
+        squares * gradient_scale * gradient_scale / max(hessian_sum * hessian_scale, 1.0)
+    )
+    return unchanged
 
 
 @inline
@@ -258,7 +267,7 @@ def _open_leaf(plan: Any, leaf: Any, total: int, size: int, depth: int, link: in
     leaf.total, leaf.size, leaf.depth, leaf.link, leaf.gain = total, size, depth, link, 0.0
     leaf.mean = float32(gradient_of(total)) / float32(hessian_of(total))
     # Histograms count no rows, so they ask of a child the Hessian of `min_leaf` average rows.
-    leaf.floor = max(1, math.ceil(float(plan.min_leaf) * hessian_of(total) / max(size, 1)))
+    leaf.min_hessian = max(1, math.ceil(float(plan.min_leaf) * hessian_of(total) / max(size, 1)))
 
 
 @inline
@@ -272,7 +281,7 @@ def _keep_best_column(leaf: Any, bests: Pointer, plan: Any, side: int) -> None:
 
 @inline
 def _record_split(
-    work: Work, plan: Any, parent: Any, sibling: Any, grown: Grown, tree: int
+    work: Workspace, plan: Any, parent: Any, sibling: Any, grown: TreeBatch, tree: int
 ) -> bool:
     """Write down the split just made, leaving the child with fewer rows in `sibling`.
 
@@ -295,7 +304,7 @@ def _record_split(
                 stop[stayed], stop[moved] = stop[moved], stop[stayed]
     if size < plan.min_leaf:
         needed = min(float(plan.min_leaf) * hessian_of(total) / max(size, 1), 2.0**31 - 2)
-        parent.floor, plan.sibling = max(int64(needed), parent.floor) + 1, plan.leaf
+        parent.min_hessian, plan.sibling = max(int64(needed), parent.min_hessian) + 1, plan.leaf
         return False
 
     split, children = plan.sibling - 1, grown.children[tree]
@@ -318,7 +327,9 @@ def _record_split(
 
 
 @inline
-def _finish_tree(work: Work, plan: Any, leaves: np.ndarray, grown: Grown, tree: int) -> None:
+def _finish_tree(
+    work: Workspace, plan: Any, leaves: np.ndarray, grown: TreeBatch, tree: int
+) -> None:
     grown.n_leaves[tree] = plan.n_leaves
     for leaf in range(plan.n_leaves):
         total = leaves[leaf].total

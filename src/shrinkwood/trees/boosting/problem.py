@@ -10,7 +10,7 @@ from shrinkwood.families.boosting import BoostingLoss, InitialFit
 from shrinkwood.runtime.jit.simd import aligned_zeros
 from shrinkwood.runtime.parallel.threads import row_blocks
 from shrinkwood.trees.base import target_of
-from shrinkwood.trees.boosting.state import LINE, STRIDE, WIDTH, Layout, Rare
+from shrinkwood.trees.boosting.state import LINE, STRIDE, WIDTH, HistogramLayout, Rare
 from shrinkwood.trees.coding import Coded
 
 _PENALTY_ROWS = 4  # each leaf's Hessian gains that of so many average rows
@@ -20,11 +20,11 @@ _MOST_RARE_SHARE = 0.2  # of the codes; past it, reading them all is quicker
 _NONE_RARE = Rare(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, 2), np.uint32))
 
 
-class Problem(NamedTuple):
+class BoostingProblem(NamedTuple):
     coded: Coded
     columns: np.ndarray  # those that are searched
-    layout: Layout
-    words: np.ndarray  # their codes, as `Work` holds them
+    layout: HistogramLayout
+    words: np.ndarray  # their codes, as `Workspace` holds them
     by_column: np.ndarray
     rare: Rare
     loss: BoostingLoss
@@ -42,7 +42,7 @@ class Problem(NamedTuple):
         return len(self.start.y) if self.repeats is None else int(self.repeats.sum())
 
 
-def problem_of(sample: Sample, coded: Coded, loss: BoostingLoss) -> Problem:
+def problem_of(sample: Sample, coded: Coded, loss: BoostingLoss) -> BoostingProblem:
     target = target_of(sample)
     start = loss.start(target.y, target.weights, sample.offset)
     weights, mean_weight = target.weights, 1.0
@@ -56,21 +56,23 @@ def problem_of(sample: Sample, coded: Coded, loss: BoostingLoss) -> Problem:
     is_sparse = 0 < len(coded.rare_rows) < _MOST_RARE_SHARE * sample.n * len(coded.varying)
     layout = _layout(coded, columns, is_sparse)
     codes = _sparse_codes(coded, layout) if is_sparse else _dense_codes(coded, columns, layout)
-    return Problem(coded, columns, layout, *codes, loss, start, weight, repeats, mean_weight)
+    return BoostingProblem(
+        coded, columns, layout, *codes, loss, start, weight, repeats, mean_weight
+    )
 
 
-def _layout(coded: Coded, columns: np.ndarray, is_sparse: bool) -> Layout:
+def _layout(coded: Coded, columns: np.ndarray, is_sparse: bool) -> HistogramLayout:
     n_bins = np.maximum(coded.n_bins[columns], 1)
     n_lines = n_bins // LINE + 1
     first_cell = np.append(0, np.cumsum(n_lines) * LINE)
     column, cell = np.repeat(np.arange(len(columns)), n_lines), np.arange(0, first_cell[-1], LINE)
     code = cell - first_cell[column]
     in_raw = cell if is_sparse else column * STRIDE + code
-    return Layout(n_bins, coded.n_levels[columns] > 2, first_cell, in_raw, -np.sign(code))
+    return HistogramLayout(n_bins, coded.n_levels[columns] > 2, first_cell, in_raw, -np.sign(code))
 
 
 def _dense_codes(
-    coded: Coded, columns: np.ndarray, layout: Layout
+    coded: Coded, columns: np.ndarray, layout: HistogramLayout
 ) -> tuple[np.ndarray, np.ndarray, Rare]:
     """The codes as words, row by row, for histograms; and column by column, for partitions."""
     codes = coded.codes if len(columns) == coded.codes.shape[1] else coded.codes[:, columns]
@@ -83,7 +85,7 @@ def _dense_codes(
     return by_row.view(np.int64), by_column, _NONE_RARE
 
 
-def _sparse_codes(coded: Coded, layout: Layout) -> tuple[np.ndarray, np.ndarray, Rare]:
+def _sparse_codes(coded: Coded, layout: HistogramLayout) -> tuple[np.ndarray, np.ndarray, Rare]:
     """`_dense_codes`, where histograms read each row's rare codes in the place of its words."""
     n, columns = len(coded.codes), coded.varying
     place = np.full(len(coded.usual), -1)

@@ -6,10 +6,10 @@ from numpy import int64, uint32, uint64
 
 from shrinkwood.runtime.jit.atomics import prefetch
 from shrinkwood.runtime.jit.pointers import Pointer, inline, noinline, offset
-from shrinkwood.trees.boosting.state import STRIDE, WIDTH, Partition, Rare
+from shrinkwood.trees.boosting.state import STRIDE, WIDTH, LeafPartition, Rare
 
 _ROWS_PER_PASS = 4096  # whose codes stay in the next cache while the columns take turns
-AHEAD = 32  # rows are fetched so far in advance, which `Partition.order` must leave room for
+AHEAD = 32  # rows are fetched so far in advance, which `LeafPartition.order` must leave room for
 
 
 @inline
@@ -22,7 +22,7 @@ def stream_of(plan: Any, purpose: int) -> uint32:
 
 
 @inline
-def drawn(stream: uint32, index: int) -> uint32:
+def random_bits(stream: uint32, index: int) -> uint32:
     """32 random bits, in arithmetic that every processor vectorises (Wellons's lowbias32)."""
     mixed = uint32(stream + uint32(index))
     mixed = uint32(uint32(mixed ^ (mixed >> uint32(16))) * uint32(0x7FEB352D))
@@ -31,27 +31,27 @@ def drawn(stream: uint32, index: int) -> uint32:
 
 
 @noinline
-def gather_in_root(parts: Partition, held_out: Pointer, plan: Any, shard: int) -> None:
+def gather_in_root(parts: LeafPartition, held_out: Pointer, plan: Any, shard: int) -> None:
     """Put the rows that the next tree learns from first in the shard, and the others last."""
     order, first, last = parts.order, parts.first_row[shard], parts.first_row[shard + 1]
-    n_resting = 0
-    if plan.any_resting:
-        rests, stream, highest = parts.spare, stream_of(plan, 0), plan.highest_drawn
+    n_oob = 0
+    if plan.any_oob:
+        is_oob, stream, highest = parts.spare, stream_of(plan, 0), plan.highest_drawn
         for row in range(first, last):
-            rests[row] = (drawn(stream, row) > highest) | (held_out[row] != 0)
+            is_oob[row] = (random_bits(stream, row) > highest) | (held_out[row] != 0)
         for row in range(first, last):
-            is_resting = rests[row]
-            order[row - n_resting] = order[last - 1 - n_resting] = row
-            n_resting += is_resting
+            row_is_oob = is_oob[row]
+            order[row - n_oob] = order[last - 1 - n_oob] = row
+            n_oob += row_is_oob
     else:
         for row in range(first, last):
             order[row] = row
     start, stop = parts.start[shard], parts.stop[shard]
-    start[0], stop[0], start[1], stop[1] = first, last - n_resting, last - n_resting, last
+    start[0], stop[0], start[1], stop[1] = first, last - n_oob, last - n_oob, last
 
 
 @noinline
-def label_rows(parts: Partition, shard: int, n_leaves: int, leaf_of: Pointer) -> None:
+def label_rows(parts: LeafPartition, shard: int, n_leaves: int, leaf_of: Pointer) -> None:
     for span in range(2 * n_leaves):
         for i in range(parts.start[shard][span], parts.stop[shard][span]):
             leaf_of[parts.order[i]] = span >> 1
@@ -59,7 +59,7 @@ def label_rows(parts: Partition, shard: int, n_leaves: int, leaf_of: Pointer) ->
 
 @noinline
 def move_rows(
-    parts: Partition, codes: Pointer, moves: Pointer, shard: int, leaf: int, sibling: int
+    parts: LeafPartition, codes: Pointer, moves: Pointer, shard: int, leaf: int, sibling: int
 ) -> None:
     """Give `sibling` the rows of `leaf` whose code is marked in `moves`, without a branch."""
     start, stop = parts.start[shard], parts.stop[shard]
@@ -79,8 +79,8 @@ def move_rows(
 
 
 @noinline
-def leaf_size(parts: Partition, repeats: Pointer, plan: Any, leaf: int) -> int:
-    """The learning rows of a leaf in all shards, with their repeats."""
+def leaf_size(parts: LeafPartition, repeats: Pointer, plan: Any, leaf: int) -> int:
+    """The in-bag rows of a leaf in all shards, with their repeats."""
     size = 0
     for shard in range(plan.n_shards):
         first, last = parts.start[shard][2 * leaf], parts.stop[shard][2 * leaf]
@@ -124,8 +124,8 @@ def add_sparse_rows(
         cell = cells[order[i]]
         total += cell
         for at in range(rare.first[order[i]], rare.first[order[i] + 1]):
-            own, usual = rare.others[at][0], rare.others[at][1]
-            raw[own] += cell
+            position, usual = rare.others[at][0], rare.others[at][1]
+            raw[position] += cell
             raw[usual] -= cell
     for column in range(n_columns):
         raw[rare.usual[column]] += total

@@ -8,8 +8,8 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.jit.simd import aligned_zeros
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_count, thread_map
 from shrinkwood.trees.boosting.cells import N_SUMS
-from shrinkwood.trees.boosting.grower import START, TICKET_STRIDE, Work, boost
-from shrinkwood.trees.boosting.problem import Problem
+from shrinkwood.trees.boosting.grower import FLAG_STRIDE, START, Workspace, boost
+from shrinkwood.trees.boosting.problem import BoostingProblem
 from shrinkwood.trees.boosting.rows import AHEAD
 from shrinkwood.trees.boosting.state import (
     BLOCK,
@@ -18,10 +18,10 @@ from shrinkwood.trees.boosting.state import (
     N_CODES,
     PLAN,
     STRIDE,
-    Grown,
     Histograms,
-    Partition,
+    LeafPartition,
     RowArrays,
+    TreeBatch,
 )
 from shrinkwood.trees.coding import MISSING, Coded
 from shrinkwood.trees.packed import Trees
@@ -35,7 +35,7 @@ _EXACT_REPEATS = 2**22  # past this many rows in all, one repeat is too small to
 _CARRYING_ROWS = range(16_000, 2**20)
 
 
-class Recipe(NamedTuple):
+class Hyperparameters(NamedTuple):
     """With `is_randomised`, a split takes a good column and threshold in the place of the best.
 
     Successive trees then cut in different places, and their sum is smoother.
@@ -57,8 +57,8 @@ class Run:
 
     def __init__(
         self,
-        problem: Problem,
-        recipe: Recipe,
+        problem: BoostingProblem,
+        params: Hyperparameters,
         seed: int | np.uint64,
         held_out: np.ndarray | None = None,
         *,
@@ -68,17 +68,17 @@ class Run:
         p, n = problem.by_column.shape
         self._problem, self._keeps_trees = problem, keeps_trees
         self._any_factors = bool(problem.layout.is_factor.any())
-        self._batches: list[Grown] = []
+        self._batches: list[TreeBatch] = []
         self._losses: list[np.ndarray] = []
         self.n_outputs = len(problem.start.baseline)
-        n_leaves = min(recipe.max_leaves, max(min(n, problem.size // recipe.min_leaf), 2))
+        n_leaves = min(params.max_leaves, max(min(n, problem.size // params.min_leaf), 2))
         n_blocks = -(-n // BLOCK)
         n_shards = min(thread_count(n_jobs), n_blocks, max(1, n * (p + 10) // _VISITS_PER_SHARD))
         histograms = _histograms(problem, n_leaves, n_shards)
         cuts, n_cells = np.arange(n_shards + 1), int(problem.layout.first_cell[-1])
         n_codes = len(problem.rare.others) or n * p
         self.visits_per_round = self.n_outputs * (n_codes + 10 * n + n_leaves * n_cells)
-        self._plan = _plan(problem, recipe._replace(max_leaves=n_leaves), seed, held_out, n_shards)
+        self._plan = _plan(problem, params._replace(max_leaves=n_leaves), seed, held_out, n_shards)
         self._leaves = np.zeros(n_leaves, LEAF)
         n_weighted = 0 if problem.weight is None else n
         rows = RowArrays(
@@ -94,14 +94,14 @@ class Run:
         rows.fit[:] = problem.start.fit
         if held_out is not None:
             rows.held_out[held_out] = 1
-        parts = Partition(
+        parts = LeafPartition(
             order=np.zeros(n + AHEAD, np.uint32),
             spare=np.empty(n, np.uint32),
             first_row=np.minimum(cuts * n_blocks // n_shards * BLOCK, n),
             start=np.zeros((n_shards, 2 * n_leaves), np.int64),
             stop=np.zeros((n_shards, 2 * n_leaves), np.int64),
         )
-        self._work = Work(
+        self._work = Workspace(
             rows,
             parts,
             histograms,
@@ -130,7 +130,7 @@ class Run:
         """
         n_shards, n_splits = len(self._work.scratch), len(self._leaves) - 1
         code_bytes = N_CODES // 8 * self._any_factors
-        grown = Grown(
+        grown = TreeBatch(
             n_leaves=np.empty(n_trees, np.int64),
             column=np.empty((n_trees, n_splits), np.int32),
             last_bin=np.empty((n_trees, n_splits), np.int32),
@@ -141,8 +141,8 @@ class Run:
             value=np.empty((n_trees, n_splits + 1)),
             loss=np.empty((n_trees + 1, 2)),
         )
-        board = np.zeros(n_shards * TICKET_STRIDE, np.int64)
-        shared = self._work, self._plan, self._leaves, grown, board
+        job_flags = np.zeros(n_shards * FLAG_STRIDE, np.int64)
+        shared = self._work, self._plan, self._leaves, grown, job_flags
         if n_shards == 1:
             boost(*shared, 0)
         else:
@@ -164,7 +164,7 @@ class Run:
     def trees(self, n_rounds: int) -> Trees:
         """The first `n_rounds` rounds."""
         coded, n_trees = self._problem.coded, n_rounds * self.n_outputs
-        grown = Grown(
+        grown = TreeBatch(
             *(np.concatenate(part)[:n_trees] for part in zip(*self._batches, strict=True))
         )
         is_leaf = np.arange(grown.value.shape[1]) < grown.n_leaves[:, None]
@@ -197,8 +197,8 @@ class Run:
 
 
 def _plan(
-    problem: Problem,
-    recipe: Recipe,
+    problem: BoostingProblem,
+    params: Hyperparameters,
     seed: int | np.uint64,
     held_out: np.ndarray | None,
     n_shards: int,
@@ -208,23 +208,23 @@ def _plan(
         "n_shards": n_shards,
         "n_columns": len(problem.by_column),
         "n_outputs": len(problem.start.baseline),
-        "max_leaves": recipe.max_leaves,
+        "max_leaves": params.max_leaves,
         "loss": problem.loss.code,
         "is_additive": problem.loss.is_additive,
-        "max_depth": recipe.max_depth,
-        "min_leaf": recipe.min_leaf,
-        "learning_rate": recipe.learning_rate,
-        "penalty": problem.penalty(recipe.is_randomised),
-        "is_randomised": recipe.is_randomised,
-        "highest_drawn": int(recipe.subsample * (2**32 - 1)),
+        "max_depth": params.max_depth,
+        "min_leaf": params.min_leaf,
+        "learning_rate": params.learning_rate,
+        "penalty": problem.penalty(params.is_randomised),
+        "is_randomised": params.is_randomised,
+        "highest_drawn": int(params.subsample * (2**32 - 1)),
         "seed": seed,
-        "any_resting": held_out is not None or recipe.subsample < 1,
+        "any_oob": held_out is not None or params.subsample < 1,
         "any_repeats": problem.repeats is not None,
         "any_weights": problem.weight is not None,
         "is_sparse": len(problem.rare.usual) > 0,
         "carries_root": problem.loss.is_additive
         and problem.weight is None
-        and recipe.subsample == 1
+        and params.subsample == 1
         and size in _CARRYING_ROWS,
         "refinement": 2.0**32 if problem.repeats is not None and size > _EXACT_REPEATS else 1.0,
         "gradient_scale": 1.0,
@@ -234,7 +234,7 @@ def _plan(
     return np.array([tuple(settings.get(name, 0) for name in PLAN.names or ())], PLAN)
 
 
-def _histograms(problem: Problem, n_leaves: int, n_shards: int) -> Histograms:
+def _histograms(problem: BoostingProblem, n_leaves: int, n_shards: int) -> Histograms:
     p, n_cells = len(problem.columns), int(problem.layout.first_cell[-1])
     if (size := 8 * n_leaves * n_cells) > _MOST_HISTOGRAM_BYTES:
         raise ShrinkwoodError(
@@ -266,7 +266,7 @@ def _left_levels(
     Pooled rare levels may number thousands, so they are put on the side that needs no list.
     """
     flipped = np.zeros(len(column), bool)
-    owners, levels = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+    level_splits, levels = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
     for factor in np.unique(column[~on_number]):
         splits, codes = np.flatnonzero(column == factor), coded.level_codes(factor)
         goes_left = np.unpackbits(left_codes[splits], axis=1, bitorder="little").view(bool)
@@ -275,9 +275,9 @@ def _left_levels(
             flipped[splits] = goes_left[:, MISSING - 1]
             listable = np.flatnonzero(codes < MISSING - 1)
         which, position = np.nonzero(goes_left[:, codes[listable]] ^ flipped[splits, None])
-        owners.append(splits[which])
+        level_splits.append(splits[which])
         levels.append(listable[position])
-    owner = np.concatenate(owners)
-    first_level = np.append(0, np.cumsum(np.bincount(owner, minlength=len(column))))
-    by_split = np.concatenate(levels)[np.argsort(owner, kind="stable")]
+    level_split = np.concatenate(level_splits)
+    first_level = np.append(0, np.cumsum(np.bincount(level_split, minlength=len(column))))
+    by_split = np.concatenate(levels)[np.argsort(level_split, kind="stable")]
     return first_level, by_split.astype(np.int32), flipped

@@ -6,8 +6,8 @@ import numpy as np
 from numpy import float32, int32
 
 from shrinkwood.runtime.jit.pointers import Pointer, inline, int64, noinline, offset
-from shrinkwood.trees.boosting.rows import drawn, stream_of
-from shrinkwood.trees.boosting.state import LINE, N_CODES, Histograms, Layout
+from shrinkwood.trees.boosting.rows import random_bits, stream_of
+from shrinkwood.trees.boosting.state import LINE, N_CODES, HistogramLayout, Histograms
 
 _LEVEL_SHRINKAGE = 5  # in average rows, added to each level before the levels are ordered
 _CHANCE_GAIN = 0.6  # ordering levels of pure noise gains about 2/π variances for each
@@ -37,11 +37,11 @@ def _order_levels(
     mean, shrinkage = leaf.mean, float32(_LEVEL_SHRINKAGE * hessian_of(leaf.total) / leaf.size)
     count = before = 0
     for level in range(n_cells):
-        own, before = running[level] - before, running[level]
-        gradient, hessian = float32(gradient_of(own)), float32(hessian_of(own))
+        cell, before = running[level] - before, running[level]
+        gradient, hessian = float32(gradient_of(cell)), float32(hessian_of(cell))
         keys[count] = (gradient - mean * hessian) / (hessian + shrinkage)
         levels[count], ordered[count] = level, -1
-        count += hessian_of(own) > 0
+        count += hessian_of(cell) > 0
     # A level's rank is the number of keys below its own, which vectorises as no sort does.
     for i in range(count):
         key, rank = keys[i], int32(0)
@@ -60,7 +60,7 @@ def _order_levels(
 
 
 @noinline
-def clear_raw(raw: Pointer, layout: Layout, n_columns: int) -> None:
+def clear_raw(raw: Pointer, layout: HistogramLayout, n_columns: int) -> None:
     for line in range(layout.first_cell[n_columns] // LINE):
         cells = offset(raw, layout.in_raw[line])
         for cell in range(LINE):
@@ -108,14 +108,14 @@ def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: 
     """The next root's sums from this tree's leaves, without reading a row.
 
     Under unweighted squared loss a Hessian counts rows, each of whose gradients falls by its leaf's
-    step. `lower_cells` rounds that step in the same way, so rows and sums agree exactly.
+    step. `update_cells` rounds that step in the same way, so rows and sums agree exactly.
     """
     root, per_hessian = halves[0], float32(1 / plan.hessian_scale)
     for leaf in range(plan.n_leaves):
-        own, fall = halves[leaf], int32(np.rint(steps[leaf] * plan.gradient_scale))
+        leaf_sums, fall = halves[leaf], int32(np.rint(steps[leaf] * plan.gradient_scale))
         kept = int32(-1 if leaf else 0)  # the root is built in the first leaf's place
         for cell in range(first, last):
-            hessian, gradient = own[2 * cell], own[2 * cell + 1]
+            hessian, gradient = leaf_sums[2 * cell], leaf_sums[2 * cell + 1]
             moved = int32(fall * int32(float32(hessian) * per_hessian))
             root[2 * cell] += hessian & kept
             root[2 * cell + 1] += (gradient & kept) - moved
@@ -123,16 +123,16 @@ def carry_to_root(halves: Pointer, first: int, last: int, steps: Pointer, plan: 
 
 @inline
 def _candidates(
-    histograms: Histograms, column: int, leaf: int, state: Any, shard: int, own_row: int
+    histograms: Histograms, column: int, leaf: int, state: Any, shard: int, scratch_row: int
 ) -> tuple[int, int, int, int]:
     """The row, first cell and count of a leaf's possible left children; and its missing cell."""
     layout = histograms.layout
     first, n_bins = layout.first_cell[column], layout.n_bins[column]
     running = offset(histograms.running[leaf], first)
     if layout.is_factor[column]:
-        ordered, levels = histograms.running[own_row], histograms.levels[shard]
+        ordered, levels = histograms.running[scratch_row], histograms.levels[shard]
         count = _order_levels(running, n_bins + 1, state, ordered, levels, histograms.keys[shard])
-        return own_row, 0, count, 0
+        return scratch_row, 0, count, 0
     count = layout.first_cell[column + 1] - first
     return leaf, first, count, running[n_bins] - running[n_bins - 1]
 
@@ -146,24 +146,29 @@ def _fill_gains(
     A gain is twice the fall in the quadratic model of the loss, or 0 if a child is too light.
     Measuring gradients from the parent's mean avoids cancellation, so single precision is enough.
     """
-    in_all, floor, mean = hessian_of(leaf.total), int32(leaf.floor), leaf.mean
+    total_hessian, min_hessian, mean = hessian_of(leaf.total), int32(leaf.min_hessian), leaf.mean
     highest = int32(0)  # non-negative floats are ordered like their bits, whose maximum vectorises
     for side in range(1 + (hessian_of(missing) > 0)):
         extra_gradient, extra_hessian = gradient_of(side * missing), hessian_of(side * missing)
-        own = offset(gains, side * count)
+        side_gains = offset(gains, side * count)
         for cell in range(count):
             hessian = int32(halves[2 * cell] + extra_hessian)
-            gradient, on_right = (
+            gradient, right_hessian = (
                 int32(halves[2 * cell + 1] + extra_gradient),
-                int32(in_all - hessian),
+                int32(total_hessian - hessian),
             )
             excess = float32(gradient) - float32(hessian) * mean
-            left, right = float32(hessian) + penalty, float32(on_right) + penalty
+            left, right = float32(hessian) + penalty, float32(right_hessian) + penalty
             # Under a condition, the gradients would be gathered one by one.
-            too_light = int32(int32(hessian - floor) | int32(on_right - floor)) >> int32(31)
+            too_light = int32(
+                int32(hessian - min_hessian) | int32(right_hessian - min_hessian)
+            ) >> int32(31)
             gain = float32(excess * excess * (left + right) / (left * right))
             bits = int32(gain.view(int32) & ~too_light)
-            own[cell], highest = bits.view(float32), int32(bits if bits > highest else highest)
+            side_gains[cell], highest = (
+                bits.view(float32),
+                int32(bits if bits > highest else highest),
+            )
     return int32(highest).view(float32)
 
 
@@ -176,7 +181,7 @@ def search_columns(
     If randomised, it is the best of a random half; the others count only if none of those can
     split the leaf, with a score that yields to any other shard's half.
     """
-    leaf, own_row = plan.sibling if side else plan.leaf, plan.max_leaves + shard
+    leaf, scratch_row = plan.sibling if side else plan.leaf, plan.max_leaves + shard
     running, first_cell = histograms.running[leaf], histograms.layout.first_cell
     best, columns = offset(histograms.best[shard], 3 * side), offset(histograms.columns, first)
     stream, gains = stream_of(plan, 4 * plan.n_leaves + 1 + side), histograms.keys[shard]
@@ -187,16 +192,16 @@ def search_columns(
         n_columns = 0
         for column in range(first, last):
             # A rare word, or a rare event, leaves too little outside its first bin for a child.
-            has_room = hessian - hessian_of(running[first_cell[column]]) >= state.floor
+            has_room = hessian - hessian_of(running[first_cell[column]]) >= state.min_hessian
             columns[n_columns] = column
-            n_columns += has_room & ((drawn(stream, column) & plan.is_randomised) == half)
+            n_columns += has_room & ((random_bits(stream, column) & plan.is_randomised) == half)
         for i in range(n_columns):
             row, cell, count, missing = _candidates(
-                histograms, columns[i], leaf, state, shard, own_row
+                histograms, columns[i], leaf, state, shard, scratch_row
             )
             halves = offset(histograms.halves[row], 2 * cell)
             gain = float(_fill_gains(halves, count, missing, state, plan.cell_penalty, gains))
-            if row == own_row and count > 2:
+            if row == scratch_row and count > 2:
                 gain -= _CHANCE_GAIN * (count - 2) * plan.dispersion
             if gain > top:
                 top = best[1] = gain
@@ -212,7 +217,7 @@ def _jittered_best(gains: Pointer, count: int, plan: Any) -> int:
     stream, scores = stream_of(plan, 4 * plan.n_leaves + 3), offset(gains, 2 * N_CODES)
     highest = int32(0)
     for i in range(count):
-        share = float32(int32(drawn(stream, i) >> 8)) * float32(2.0**-24)
+        share = float32(int32(random_bits(stream, i) >> 8)) * float32(2.0**-24)
         jitter = float32(_JITTER) * gains[i]
         score = scores[i] = float32(gains[i] + share * (jitter if jitter < most else most))
         bits = score.view(int32)
@@ -229,8 +234,10 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
 
     Codes that the leaf lacks follow the heavier child, which for a factor is always the right.
     """
-    column, total, own_row, shard = state.column, state.total, plan.max_leaves, int64(0)
-    row, first, count, missing = _candidates(histograms, column, plan.leaf, state, shard, own_row)
+    column, total, scratch_row, shard = state.column, state.total, plan.max_leaves, int64(0)
+    row, first, count, missing = _candidates(
+        histograms, column, plan.leaf, state, shard, scratch_row
+    )
     running, n_bins = offset(histograms.running[row], first), histograms.layout.n_bins[column]
     halves, gains = offset(histograms.halves[row], 2 * first), histograms.keys[shard]
     _fill_gains(halves, count, missing, state, plan.cell_penalty, gains)
@@ -239,7 +246,7 @@ def describe_split(histograms: Histograms, state: Any, plan: Any, goes_left: Poi
     at -= count * missing_left
     left_is_heavier = 2 * hessian_of(running[at]) > hessian_of(total)
 
-    if row == own_row:
+    if row == scratch_row:
         plan.left = total - running[at] if left_is_heavier else running[at]
         for code in range(n_bins + 1):
             goes_left[code] = 0

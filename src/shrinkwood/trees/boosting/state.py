@@ -1,11 +1,11 @@
-"""The arrays that the boosting kernel works on. Its parts see them as bare addresses.
+"""The arrays that the boosting kernel works on. Its parts see them as raw pointers.
 
 A *cell* is one 64-bit integer: a sum of negative gradients in its upper half and a sum of Hessians
 in its lower half, both in fixed point. A row then costs one addition per column, and sums do not
 depend on their order, so any number of threads gives the same bits.
 
 Rows are cut into *shards*, one per thread. Each tree learns from some rows of a shard; the others
-(held out, or not drawn) are *resting*: they follow the splits but enter no histogram.
+(held out, or not drawn) are *out of bag*: they follow the splits but enter no histogram.
 """
 
 from typing import NamedTuple
@@ -34,8 +34,8 @@ PLAN = np.dtype(
         ("penalty", np.float64),  # added to each leaf's Hessian
         ("highest_drawn", np.uint32),  # a row is drawn unless its hash is above this
         ("seed", np.uint64),
-        ("is_randomised", np.bool_),  # as in `Recipe`
-        ("any_resting", np.bool_),
+        ("is_randomised", np.bool_),  # as in `Hyperparameters`
+        ("any_oob", np.bool_),
         ("any_weights", np.bool_),  # or repeats
         ("any_repeats", np.bool_),
         ("is_sparse", np.bool_),
@@ -65,8 +65,8 @@ PLAN = np.dtype(
 LEAF = np.dtype(
     [
         ("total", np.int64),  # a cell
-        ("size", np.int64),  # learning rows, with their repeats
-        ("floor", np.int64),  # the least Hessian of a child
+        ("size", np.int64),  # in-bag rows, with their repeats
+        ("min_hessian", np.int64),  # the least Hessian of a child
         ("depth", np.int64),
         ("link", np.int64),  # 2 * parent split + side; -1 for the root
         ("column", np.int64),  # of its best split
@@ -98,18 +98,18 @@ class Rare(NamedTuple):
     others: Pointer  # uint32, entries by (its own position, its column's usual one)
 
 
-class Partition(NamedTuple):
+class LeafPartition(NamedTuple):
     """Which rows are in which leaf."""
 
     order: Pointer  # uint32: the rows, leaf by leaf within each shard
     spare: Pointer  # uint32
     first_row: Pointer  # int64, per shard, and one more
-    # Positions in `order`; int64, shards by (leaves * 2): of learning rows, then of resting rows.
+    # Positions in `order`; int64, shards by (leaves * 2): of in-bag rows, then of the others.
     start: Pointer
     stop: Pointer
 
 
-class Layout(NamedTuple):
+class HistogramLayout(NamedTuple):
     """Where each column's cells are: one per bin, then the missing values', up to a full line."""
 
     n_bins: Pointer  # int64, per column
@@ -122,7 +122,7 @@ class Layout(NamedTuple):
 class Histograms(NamedTuple):
     """Raw cells, and their running sums along each column, which end in the leaf's total."""
 
-    layout: Layout
+    layout: HistogramLayout
     raw: Pointer  # int64, shards by cells: `STRIDE` per column, or if sparse as in running sums
     running: Pointer  # int64, (leaves + shards) by cells; a shard orders levels in its own row
     halves: Pointer  # the same memory as int32: Hessian, gradient, Hessian...
@@ -132,7 +132,7 @@ class Histograms(NamedTuple):
     keys: Pointer  # float32, shards by (4 * N_CODES): the levels' means; then gains and scores
 
 
-class Grown(NamedTuple):
+class TreeBatch(NamedTuple):
     """The trees of one batch, a row for each."""
 
     n_leaves: Pointer  # int64

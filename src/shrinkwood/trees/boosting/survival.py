@@ -17,8 +17,8 @@ from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.families.cox import events_of, risk_sets_of
 from shrinkwood.trees.boosting.estimators import _Boosting
 from shrinkwood.trees.boosting.grower import START
-from shrinkwood.trees.boosting.problem import Problem, problem_of
-from shrinkwood.trees.boosting.run import Recipe, Run
+from shrinkwood.trees.boosting.problem import BoostingProblem, problem_of
+from shrinkwood.trees.boosting.run import Hyperparameters, Run
 from shrinkwood.trees.coding import Coded
 
 _TREES_PER_BASELINE = 5  # at first; then an eighth of those grown, as the fit moves less
@@ -33,13 +33,13 @@ class HazardRun(Run):
     def __init__(
         self,
         sample: Sample,
-        problem: Problem,
-        recipe: Recipe,
+        problem: BoostingProblem,
+        params: Hyperparameters,
         seed: int | np.uint64,
         held_out: np.ndarray | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(problem, recipe, seed, held_out, **options)
+        super().__init__(problem, params, seed, held_out, **options)
         self._at = partial(risk_sets_of(sample).at, counts=sample.counts)
         self._weights = np.ones(sample.n) if sample.weights is None else sample.weights
         self._training = self._weights * (self._work.rows.held_out == 0)
@@ -53,8 +53,8 @@ class HazardRun(Run):
         risks = self._at(self._eta, self._training)
         self._expected = np.maximum(risks.expected, _LEAST_EXPECTED)
         self._work.rows.fit[0], self._plan["job"] = self._expected, START
-        whole = self._at(self._eta, self._weights) if self._holds_out else risks
-        return -2 * np.array([risks.loglik, whole.loglik - risks.loglik])
+        all_risks = self._at(self._eta, self._weights) if self._holds_out else risks
+        return -2 * np.array([risks.loglik, all_risks.loglik - risks.loglik])
 
     def _grow_batch(self, n_trees: int) -> None:
         last = self._n_grown + n_trees
@@ -89,7 +89,7 @@ class BoostingSurvival(_Boosting, RiskScored):
     def _response_task(self) -> Task:
         return "survival"
 
-    def _problem(self, sample: Sample, coded: Coded) -> Problem:
+    def _problem(self, sample: Sample, coded: Coded) -> BoostingProblem:
         counts = sample.with_response(Numbers(events_of(sample).astype(float)))
         return problem_of(counts, coded, self._loss())
 

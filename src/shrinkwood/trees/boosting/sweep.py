@@ -58,12 +58,12 @@ def _in_bytes(trees: Trees) -> _InBytes | None:
     used, column = np.unique(trees.column, return_inverse=True)
     finite = np.flatnonzero(np.isfinite(trees.threshold))
     pairs, pair = np.unique(column[finite] + 1j * trees.threshold[finite], return_inverse=True)
-    owner = pairs.real.astype(np.intp)  # complex numbers sort by column, then by threshold
-    place = np.arange(len(pairs)) - np.searchsorted(owner, owner)
+    pair_column = pairs.real.astype(np.intp)  # complex numbers sort by column, then by threshold
+    place = np.arange(len(pairs)) - np.searchsorted(pair_column, pair_column)
     if place.max(initial=0) >= _MISSING - 1:
         return None
     thresholds, rank = np.full((len(used), 256), np.inf), np.full(n_splits, _MISSING - 1, np.uint8)
-    thresholds[owner, place], rank[finite] = pairs.imag, place[pair]
+    thresholds[pair_column, place], rank[finite] = pairs.imag, place[pair]
 
     # Each tree's root counts as the child of an edge from nowhere.
     tree = np.repeat(np.arange(trees.n_trees), 2 * sizes)

@@ -1,6 +1,13 @@
-"""Grow trees, depth first: summarise a node, search some columns, part its rows.
+"""Grow trees, depth first: summarise a node, search some columns, partition its rows.
 
-After Breiman, Friedman, Olshen and Stone (1984). Inside the kernel, arrays are bare addresses.
+After Breiman, Friedman, Olshen and Stone (1984).
+
+Each split minimises a weighted sum of squares,
+
+    Σ_left w_i |y_i - mean_left|² + Σ_right w_i |y_i - mean_right|²,
+
+where y_i is the response, the class indicators (Gini's index), or a causal tree's pseudo-outcome.
+`node` gives the score that the searches compare. Inside the kernel, arrays are raw pointers.
 """
 
 import math
@@ -12,16 +19,16 @@ from shrinkwood.runtime.jit.kernels import kernel
 from shrinkwood.runtime.jit.pointers import Pointer, as_pointer, flat, inline, int64, offset
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_count
 from shrinkwood.trees.cart.node import (
-    BARREN_UNTIL,
+    CONSTANT_UNTIL,
     VARYING,
     Extras,
     Node,
+    NodeSplit,
     Scratch,
-    Split,
     new_scratch,
 )
-from shrinkwood.trees.cart.partition import add_split, part_list
-from shrinkwood.trees.cart.search import Draw, best_split
+from shrinkwood.trees.cart.partition import add_split, partition_list
+from shrinkwood.trees.cart.search import ColumnDraw, best_split
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, empty_trees, trimmed
 
@@ -74,10 +81,10 @@ class Growth(NamedTuple):
     min_leaf: float = 1.0
     min_split: float = 0.0
     max_depth: int = 2**62
-    in_forest: bool = True  # draw columns at random and be wary of factors with many levels
+    in_forest: bool = True  # draw columns at random and penalise factors with many levels
 
 
-class Reached(NamedTuple):
+class ReachedLeaves(NamedTuple):
     """The leaves that some rows reach, tree after tree."""
 
     first: np.ndarray  # int64, per tree, and one more for the end
@@ -85,10 +92,10 @@ class Reached(NamedTuple):
     leaves: np.ndarray  # int32: a row of `Trees.value`
 
 
-class Grown(NamedTuple):
+class GrownTrees(NamedTuple):
     trees: Trees
     margins: np.ndarray  # per split: how far its threshold can move without changing its rows
-    reached: Reached
+    reached: ReachedLeaves
 
 
 class _Batch(NamedTuple):
@@ -100,13 +107,13 @@ class _Batch(NamedTuple):
     level_room: int  # a split's levels fit if they start by here
     visits_per_row: int
     least_grandparent: float  # the count of a node whose child may be split
-    all_ride: bool  # the rows drawn are reported too, after the riders
+    reports_in_bag: bool  # the rows drawn are reported too, after those out of bag
     drawn: np.ndarray
-    riding: np.ndarray
+    is_oob: np.ndarray
     random: np.ndarray  # per tree
     done: np.ndarray
     margins: np.ndarray
-    reached: Reached
+    reached: ReachedLeaves
 
 
 def threads_for(coded: Coded, n_jobs: int | None) -> int:
@@ -120,13 +127,14 @@ def grow(
     target: Target,
     growth: Growth,
     drawn: np.ndarray,
-    riding: np.ndarray | None,
+    is_oob: np.ndarray | None,
     seeds: np.ndarray,
-) -> Grown:
+) -> GrownTrees:
     """One tree for each row of `drawn`, which says how often (uint8) it takes each row of data.
 
-    The rows that `riding` marks for a tree follow its splits, which finds their leaves for much
-    less than a prediction would cost. None asks for the leaves of all rows.
+    `drawn` and `is_oob` are trees by rows. The rows marked out of bag for a tree follow its splits,
+    which finds their leaves for much less than a prediction would cost. None asks for the leaves
+    of all rows.
 
     Leaves hold the mean, the share of the second of two classes, or the shares of more classes.
     They are numbered from left to right, except that a forest's pure leaves share their values.
@@ -145,10 +153,10 @@ def grow(
     counted = causal or not (
         target.weights is target.counts or (target.weights == target.counts).all()
     )
-    all_ride, riding = riding is None, drawn == 0 if riding is None else riding
-    n_riders = int(np.count_nonzero(riding))
-    found = np.empty((2, n_riders + n_drawn * all_ride), np.int32)
-    reached = Reached(np.zeros(n_trees + 1, np.int64), *found)
+    reports_in_bag, is_oob = is_oob is None, drawn == 0 if is_oob is None else is_oob
+    n_oob = int(np.count_nonzero(is_oob))
+    rows_and_leaves = np.empty((2, n_oob + n_drawn * reports_in_bag), np.int32)
+    reached = ReachedLeaves(np.zeros(n_trees + 1, np.int64), *rows_and_leaves)
     batch = _Batch(
         n_rows=n,
         n_lists=len(coded.order),
@@ -156,16 +164,16 @@ def grow(
         level_room=room,
         visits_per_row=(growth.max_features >> 4 * (len(coded.usual) > 0)) + len(coded.order) + 1,
         least_grandparent=0.999 * (growth.min_leaf + max(2 * growth.min_leaf, growth.min_split)),
-        all_ride=all_ride,
+        reports_in_bag=reports_in_bag,
         drawn=drawn,
-        riding=riding,
+        is_oob=is_oob,
         random=np.array(seeds, np.uint64),
         done=np.array([0, 0, 0, n_shared], np.int64),
         margins=np.empty(room),
         reached=reached,
     )
     depth = min(growth.max_depth, room, n)
-    sizes = min(n, n_drawn), min(n, n_riders), depth
+    sizes = min(n, n_drawn), min(n, n_oob), depth
     work, extras = new_scratch(coded, *sizes, target.n_classes, counted, causal)
     while not _grow(coded, target, growth, work, extras, batch, trees):
         raise_if_stopped()
@@ -174,7 +182,7 @@ def grow(
             batch = batch._replace(level_room=len(trees.levels) - n_levels)
     del work
     trees = trimmed(trees, n_trees, batch.done[_LEAVES])
-    return Grown(trees, batch.margins[: len(trees.column)], reached)
+    return GrownTrees(trees, batch.margins[: len(trees.column)], reached)
 
 
 @kernel(allocates=False)
@@ -183,99 +191,111 @@ def _grow(
     batch: _Batch, trees: Trees,
 ) -> bool:  # fmt: skip
     """Carry on from `batch.done`. False asks to be called again, with room for more levels."""
-    data, goal, scratch, own, made = (
+    data, response, scratch, progress, grown = (
         as_pointer(coded),
         as_pointer(target),
         as_pointer(work),
         as_pointer(batch),
         as_pointer(trees),
     )
-    more, n_trees = as_pointer(extras), len(trees.root)
-    done, visits = own.done, 0
+    extra, n_trees = as_pointer(extras), len(trees.root)
+    done, visits = progress.done, 0
     while done[_TASKS] or done[_TREES] < n_trees:
-        if visits > _VISITS_BETWEEN_PAUSES or made.first_level[done[_SPLITS]] > own.level_room:
+        if (
+            visits > _VISITS_BETWEEN_PAUSES
+            or grown.first_level[done[_SPLITS]] > progress.level_room
+        ):
             return False
         if done[_TASKS] == 0:
-            _plant(data, goal, scratch, own)
+            _init_tree(data, response, scratch, progress)
         done[_TASKS] -= 1
         task, tree = scratch.tasks[done[_TASKS]], done[_TREES] - 1
         start, stop, depth, link = int64(task[0]), int64(task[1]), int64(task[4]), int64(task[5])
-        riders = int64(task[2]), int64(task[3])
-        visits += (stop - start + 50) * own.visits_per_row
+        oob_range = int64(task[2]), int64(task[3])
+        visits += (stop - start + 50) * progress.visits_per_row
 
         rows = offset(scratch.rows, start)
-        node = _summarise(goal, growth, rows, start, stop - start, scratch, more, own)
-        best = Split(-node.variance, -1, -1, 0, False, 0.0)
+        node = _summarise(response, growth, rows, start, stop - start, scratch, extra, progress)
+        best = NodeSplit(-node.variance, -1, -1, 0, False, 0.0)
         if _may_split(node, growth, depth):
-            draw = Draw(
-                growth.max_features, own.n_columns, growth.in_forest, offset(own.random, tree)
+            draw = ColumnDraw(
+                growth.max_features,
+                progress.n_columns,
+                growth.in_forest,
+                offset(progress.random, tree),
             )
-            best = best_split(data, node, draw, scratch, more, best)
+            best = best_split(data, node, draw, scratch, extra, best)
 
         if best.column < 0:
-            leaf = _add_leaf(goal, growth, node, scratch, more, done, made)
-            child, at = ~leaf, own.reached.first[tree] + riders[0]
-            listed = offset(scratch.riders, riders[0])
-            _report(listed, riders[1] - riders[0], leaf, at, own.reached)
-            if own.all_ride:
-                _report(rows, stop - start, leaf, own.reached.first[tree + 1] - stop, own.reached)
+            leaf = _add_leaf(response, growth, node, scratch, extra, done, grown)
+            child, at = ~leaf, progress.reached.first[tree] + oob_range[0]
+            oob_rows = offset(scratch.oob_rows, oob_range[0])
+            _record_leaves(oob_rows, oob_range[1] - oob_range[0], leaf, at, progress.reached)
+            if progress.reports_in_bag:
+                _record_leaves(
+                    rows,
+                    stop - start,
+                    leaf,
+                    progress.reached.first[tree + 1] - stop,
+                    progress.reached,
+                )
         else:
             child = done[_SPLITS]
             done[_SPLITS] += 1
             # Lists serve the children's search, which the smallest cannot have.
-            n_lists = own.n_lists * (node.total_count >= own.least_grandparent)
-            middle, between, own.margins[child] = add_split(
-                data, node, riders, n_lists, best, child, scratch, more, made
+            n_lists = progress.n_lists * (node.total_count >= progress.least_grandparent)
+            middle, oob_middle, progress.margins[child] = add_split(
+                data, node, oob_range, n_lists, best, child, scratch, extra, grown
             )
-            score = best.score + best.handicap
-            made.gain[child] = score * node.scale * node.weight if score > node.tie else 0.0
-            _push(scratch, done, middle, stop, between, riders[1], depth + 1, 2 * child + 1)
-            _push(scratch, done, start, middle, riders[0], between, depth + 1, 2 * child)
+            score = best.score + best.penalty
+            grown.gain[child] = score * node.scale * node.weight if score > node.tie else 0.0
+            _push(scratch, done, middle, stop, oob_middle, oob_range[1], depth + 1, 2 * child + 1)
+            _push(scratch, done, start, middle, oob_range[0], oob_middle, depth + 1, 2 * child)
         if link < 0:
-            made.root[tree] = child
+            grown.root[tree] = child
         else:
-            flat(made.children)[link] = child
-        made.first_split[tree + 1] = done[_SPLITS]
+            flat(grown.children)[link] = child
+        grown.first_split[tree + 1] = done[_SPLITS]
     return True
 
 
 @inline
-def _report(rows: Pointer, n: int, leaf: int, at: int, reached: Reached) -> None:
+def _record_leaves(rows: Pointer, n: int, leaf: int, at: int, reached: ReachedLeaves) -> None:
     for i in range(n):
         reached.rows[at + i], reached.leaves[at + i] = rows[i], leaf
 
 
 @inline
 def _push(work: Scratch, done: Pointer, *fields: int) -> None:
-    """A task is a range of rows, one of riders, a depth, and a position in the flat children."""
+    """A task is a range of rows, one of out-of-bag rows, a depth, and a link in the children."""
     task = work.tasks[done[_TASKS]]
     task[0], task[1], task[2], task[3], task[4], task[5] = fields
     done[_TASKS] += 1
 
 
 @inline
-def _plant(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
+def _init_tree(coded: Coded, target: Target, work: Scratch, batch: _Batch) -> None:
     """List the rows of a new tree, and make its root the next task."""
-    tree, n, n_riders = batch.done[_TREES], 0, 0
-    drawn, riding = batch.drawn[tree], batch.riding[tree]
+    tree, n, n_oob = batch.done[_TREES], 0, 0
+    drawn, is_oob = batch.drawn[tree], batch.is_oob[tree]
     for row in range(batch.n_rows):
         work.table[2 * row] = target.weights[row] * drawn[row]
         work.table[2 * row + 1] = target.y[row]
-        work.rows[n] = work.riders[n_riders] = row
+        work.rows[n] = work.oob_rows[n_oob] = row
         if batch.n_lists:
             work.moves[row] = 2 * (n if drawn[row] else batch.n_rows) + 1
-        n, n_riders = n + (drawn[row] > 0), n_riders + riding[row]
+        n, n_oob = n + (drawn[row] > 0), n_oob + is_oob[row]
     for k in range(batch.n_lists):
         order, has_ties = coded.order[k], coded.has_ties[k]
-        part_list(
+        partition_list(
             order, batch.n_rows, has_ties, work.moves, batch.n_rows, work.lists[k], work.spare
         )
     for k in range(batch.n_columns):
         work.waiting[VARYING][k] = coded.varying[k]
-        work.columns[coded.varying[k]][BARREN_UNTIL] = 0
-    batch.reached.first[tree + 1] = batch.reached.first[tree] + n_riders + n * batch.all_ride
+        work.columns[coded.varying[k]][CONSTANT_UNTIL] = 0
+    batch.reached.first[tree + 1] = batch.reached.first[tree] + n_oob + n * batch.reports_in_bag
     task = work.tasks[0]
-    task[0], task[1], task[2], task[3], task[4], task[5] = 0, n, 0, n_riders, 0, -1
+    task[0], task[1], task[2], task[3], task[4], task[5] = 0, n, 0, n_oob, 0, -1
     batch.done[_TREES], batch.done[_TASKS] = tree + 1, 1
 
 
@@ -290,15 +310,23 @@ def _summarise(
     if extras is not None:
         counted, causal, drawn = extras.counted, extras.causal, batch.drawn[batch.done[_TREES] - 1]
         for i in range(n * counted):
-            own = target.counts[rows[i]] * drawn[rows[i]]
-            work.pairs[1][2 * i], work.pairs[1][2 * i + 1], count = own, 0.0, count + own
+            row_count = target.counts[rows[i]] * drawn[rows[i]]
+            work.pairs[1][2 * i], work.pairs[1][2 * i + 1], count = (
+                row_count,
+                0.0,
+                count + row_count,
+            )
         if causal:
             treated = _relabel(target, rows, n, work)
     origin, pairs = work.table[2 * rows[0] + 1], work.pairs[0]
     for i in range(n):
-        own, y = work.table[2 * rows[i]], work.table[2 * rows[i] + 1] - origin
-        pairs[2 * i], pairs[2 * i + 1] = own, own * y
-        weight, total, squares = weight + own, total + own * y, squares + own * y * y
+        row_weight, y = work.table[2 * rows[i]], work.table[2 * rows[i] + 1] - origin
+        pairs[2 * i], pairs[2 * i + 1] = row_weight, row_weight * y
+        weight, total, squares = (
+            weight + row_weight,
+            total + row_weight * y,
+            squares + row_weight * y * y,
+        )
     count, mean = count if counted else weight, total / weight
     variance, scale = squares / weight - mean * mean, 1.0 + (target.n_classes == 2)
     if extras is not None and (target.n_classes > 2) & (squares > 0):
@@ -311,15 +339,15 @@ def _summarise(
                 slot = extras.slot[int64(work.table[2 * rows[i] + 1])]
                 classes[2 * i + (slot & 1)], classes[2 * i + (~slot & 1)] = pairs[2 * i], 0.0
                 pairs[2 * i + 1], work.class_pair[i] = 0.0, slot >> 1
-    min_count, min_arm, barren_until = growth.min_leaf * _SLACK, -math.inf, start + n
+    min_count, min_arm, constant_until = growth.min_leaf * _SLACK, -math.inf, start + n
     if causal:
-        min_count, min_arm, barren_until = _CAUSAL_IMBALANCE * count, min_count, 0
+        min_count, min_arm, constant_until = _CAUSAL_IMBALANCE * count, min_count, 0
     elif min_count < _LEAST_SHARE * count:
-        min_count, barren_until = _LEAST_SHARE * count, 0
+        min_count, constant_until = _LEAST_SHARE * count, 0
     return Node(
         rows, start, n, counted, 1 + counted + (n_classes > 0), weight, count, treated,
         origin, mean, variance, scale, n_present, n_classes, min_count, min_arm, _TIE * variance,
-        barren_until,
+        constant_until,
     )  # fmt: skip
 
 
@@ -343,23 +371,25 @@ def _count_classes(
 
 @inline
 def _relabel(target: Target, rows: Pointer, n: int, work: Scratch) -> float:
-    """Set each response to the row's influence on the node's effect; count the treated rows.
+    """Set each response to its pseudo-outcome, and count the treated rows.
+
+    That is the row's influence on the node's effect τ: (w - mean w) (y - mean y - τ (w - mean w)).
 
     Athey, Tibshirani and Wager (2019), section 2.3. Treated means above the node's mean.
     """
     weight = y_sum = w_sum = wy_sum = ww_sum = treated = 0.0
     for i in range(n):
-        own, y, w = work.table[2 * rows[i]], target.y[rows[i]], target.treatment[rows[i]]
-        weight, y_sum, w_sum = weight + own, y_sum + own * y, w_sum + own * w
-        wy_sum, ww_sum = wy_sum + own * w * y, ww_sum + own * w * w
+        row_weight, y, w = work.table[2 * rows[i]], target.y[rows[i]], target.treatment[rows[i]]
+        weight, y_sum, w_sum = weight + row_weight, y_sum + row_weight * y, w_sum + row_weight * w
+        wy_sum, ww_sum = wy_sum + row_weight * w * y, ww_sum + row_weight * w * w
     y_mean, w_mean = y_sum / weight, w_sum / weight
     w_squares, counts = ww_sum - w_sum * w_mean, work.pairs[1]
     effect = (wy_sum - w_sum * y_mean) / w_squares if w_squares > 0 else 0.0
     for i in range(n):
         w = target.treatment[rows[i]] - w_mean
         work.table[2 * rows[i] + 1] = w * (target.y[rows[i]] - y_mean - effect * w)
-        own = counts[2 * i + 1] = counts[2 * i] * (w > 0)
-        treated += own
+        row_treated = counts[2 * i + 1] = counts[2 * i] * (w > 0)
+        treated += row_treated
     return treated
 
 

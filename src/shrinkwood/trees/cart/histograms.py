@@ -73,11 +73,11 @@ def _add_codes(
     columns = load(lanes, 0)
     for i in range(n):
         prefetch(codes[rows[i + AHEAD]], lane_of(columns, 0))
-        own, plane = codes[rows[i]], offset(cells, planes[0][i] * PLANE if planes[1] else 0)
+        row_codes, plane = codes[rows[i]], offset(cells, planes[0][i] * PLANE if planes[1] else 0)
         first, second = pairs[2 * i], pairs[2 * i + 1]
         for lane in range(LANES):
             if lane < n_lanes:
-                add_pair(plane, own[lane_of(columns, lane)] * CELL + 2 * lane, first, second)
+                add_pair(plane, row_codes[lane_of(columns, lane)] * CELL + 2 * lane, first, second)
 
 
 @inline
@@ -98,9 +98,9 @@ def _rank_codes(coded: Coded, node: Node, lanes: Pointer, codes: Pointer, ranks:
     """Replace each code by the number of smaller ones in the node, sixteen rows at a time."""
     columns = load(lanes, 0)
     for i in range(node.n_rows):
-        own = coded.codes[node.rows[i]]
+        row_codes = coded.codes[node.rows[i]]
         for lane in range(LANES):
-            codes[i * LANES + lane] = own[lane_of(columns, lane)]
+            codes[i * LANES + lane] = row_codes[lane_of(columns, lane)]
     for sixteen in range((node.n_rows + 15) >> 4):
         block = 2 * _BYTES * sixteen
         first, second = load(codes, block), load(codes, block + _BYTES)
@@ -132,7 +132,7 @@ def _filled_from_rare_codes(
     if not extras.sparse or n_rare >= _RARE_CODES_PER_ROW * node.n_rows * n_lanes:
         return False
     for lane in range(n_lanes):
-        column, n_found = lanes[lane], 0
+        column, n_in_node = lanes[lane], 0
         first, usual = coded.first_rare[column], coded.usual[column] * CELL + 2 * lane
         add_pair(work.cells, usual, node.weight, node.weight * node.mean)
         if node.counted:
@@ -141,9 +141,9 @@ def _filled_from_rare_codes(
             at = usual + PLANE * (1 + node.counted + (k >> 1)) + (k & 1)
             work.cells[at] = node.weight * work.shares[k]
         for k in range(coded.first_rare[column + 1] - first):
-            work.spare[n_found] = k
-            n_found += extras.in_node[coded.rare_rows[first + k]] != 0
-        for k in range(n_found):
+            work.spare[n_in_node] = k
+            n_in_node += extras.in_node[coded.rare_rows[first + k]] != 0
+        for k in range(n_in_node):
             at = first + work.spare[k]
             i = int64(extras.in_node[coded.rare_rows[at]]) - 1
             _add_row(node, work, i, coded.rare_codes[at] * CELL + 2 * lane, 1.0)

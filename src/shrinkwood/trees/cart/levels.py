@@ -1,4 +1,4 @@
-"""The best way to part a factor's levels in two sets."""
+"""The best way to split a factor's levels in two sets."""
 
 import math
 
@@ -17,16 +17,16 @@ from shrinkwood.runtime.jit.simd import (
 )
 from shrinkwood.trees.cart.histograms import value_of
 from shrinkwood.trees.cart.node import (
-    BARREN_UNTIL,
     CELL,
     CHOSEN,
+    CONSTANT_UNTIL,
+    DRAW_INDEX,
     PLANE,
     PRESENT,
-    TURN,
     Extras,
     Node,
+    NodeSplit,
     Scratch,
-    Split,
     allowed,
     to_beat,
 )
@@ -53,28 +53,32 @@ def level_of(coded: Coded, row: int, column: int) -> int:
 
 @inline
 def search_levels(
-    coded: Coded, node: Node, column: int, lane: int, wary: bool, work: Scratch, extras: Extras,
-    best: Split,
-) -> Split:  # fmt: skip
+    coded: Coded, node: Node, column: int, lane: int, is_penalised: bool, work: Scratch,
+    extras: Extras, best: NodeSplit,
+) -> NodeSplit:  # fmt: skip
     """Improve on `best`, given the factor's `lane` in the cells, or -1 if it has none.
 
     Levels are tried in the order of their means, which finds the best split for a number or two
     classes (Fisher 1958). More classes try every set, or past 14 levels each class's own order.
-    If `wary`, the factor is docked what its many levels would gain on pure noise.
+    If `is_penalised`, the factor's score loses what its many levels would gain on pure noise.
     """
-    sums, present, turn = extras.level_sums, extras.levels[PRESENT], work.columns[column][TURN]
+    sums, present, draw_index = (
+        extras.level_sums,
+        extras.levels[PRESENT],
+        work.columns[column][DRAW_INDEX],
+    )
     classes = 2 + 2 * node.counted
     n_sums = classes + ((node.n_classes + 1) & ~1)
     if lane < 0:
         m = _sum_by_level(coded, node, column, work, extras)
     else:
         m = _take_lane(offset(work.cells, 2 * lane), coded.n_levels[column], n_sums, extras)
-    work.columns[column][BARREN_UNTIL] = node.barren_until * (m < 2)
-    # Parting normal means at their centre explains 2/π of their sum of squares along one direction.
+    work.columns[column][CONSTANT_UNTIL] = node.constant_until * (m < 2)
+    # Splitting normal means at their centre explains 2/π of their sum of squares along one axis.
     # That sum is a chi-square, taken here two standard deviations above its mean.
     excess = m + 2 * math.sqrt(2 * m) - (_FREE_LEVELS + 2 * math.sqrt(2 * _FREE_LEVELS))
-    handicap = (wary & (excess > 0)) * excess * node.variance / node.n_rows
-    handicap *= 2 / np.pi / (node.n_classes - 1 if node.n_classes else 1)
+    penalty = (is_penalised & (excess > 0)) * excess * node.variance / node.n_rows
+    penalty *= 2 / np.pi / (node.n_classes - 1 if node.n_classes else 1)
     # Where two of several classes are left, their order serves unless a size limit bars its best.
     exhaustive = (node.n_present + (node.min_count > 1) > 2) & (m <= _EXHAUSTIVE_LEVELS)
     n_orders = node.n_classes if (node.n_classes > 0) & (not exhaustive) else 1
@@ -82,18 +86,21 @@ def search_levels(
     # No split gains more than all the levels apart, which often spares the search.
     between = 0.0
     for i in range(m):
-        own = sums[present[i]]
-        between += _squared_excess(node, own[0], own[1], offset(own, classes), work) / own[0]
-    hopeful = between * (1 + 1e-9) >= (to_beat(best, turn, node) + handicap) * node.weight
-    for order in range(n_orders * (hopeful & (m > 1))):
+        level_sums = sums[present[i]]
+        between += (
+            _squared_excess(node, level_sums[0], level_sums[1], offset(level_sums, classes), work)
+            / level_sums[0]
+        )
+    may_improve = between * (1 + 1e-9) >= (to_beat(best, draw_index, node) + penalty) * node.weight
+    for order in range(n_orders * (may_improve & (m > 1))):
         for i in range(m):
-            own = sums[present[i]]
-            mean = own[classes + order if node.n_classes else 1] / own[0]
+            level_sums = sums[present[i]]
+            mean = level_sums[classes + order if node.n_classes else 1] / level_sums[0]
             extras.sorting[KEYS][i] = 0.0 if exhaustive | math.isnan(mean) else mean
             extras.sorting[NAMES][i] = present[i]
         sort_levels(extras.sorting, m, present)
         score, moves, left_count = _move_levels(node, m, exhaustive, work, extras)
-        if score - handicap > to_beat(best, turn, node):
+        if score - penalty > to_beat(best, draw_index, node):
             n_chosen, missing_left = 0, False
             for i in range(m):
                 moved = _gray_bit(moves, i) if exhaustive else i < moves
@@ -102,7 +109,7 @@ def search_levels(
                 extras.levels[CHOSEN][n_chosen] = present[i]
                 n_chosen += smaller & (not is_missing)
                 missing_left |= smaller & is_missing
-            best = Split(score - handicap, column, turn, n_chosen, missing_left, handicap)
+            best = NodeSplit(score - penalty, column, draw_index, n_chosen, missing_left, penalty)
     for k in range(n_sums):
         for i in range(m):
             sums[present[i]][k] = 0.0
@@ -116,10 +123,10 @@ def _take_lane(cells: Pointer, n_levels: int, n_sums: int, extras: Extras) -> in
     for pair in range(n_sums >> 1):
         m = 0
         for level in range(n_levels + 1):
-            own = offset(cells, pair * PLANE + (level if level < n_levels else MISSING) * CELL)
+            cell = offset(cells, pair * PLANE + (level if level < n_levels else MISSING) * CELL)
             sums = extras.level_sums[level]
-            sums[2 * pair], sums[2 * pair + 1] = own[0], own[1]
-            own[0] = own[1] = 0.0
+            sums[2 * pair], sums[2 * pair + 1] = cell[0], cell[1]
+            cell[0] = cell[1] = 0.0
             extras.levels[PRESENT][m] = level
             m += sums[0] > 0
     return m
@@ -165,22 +172,25 @@ def _move_levels(
     weight = total = count = treated = best_count = 0.0
     for k in range(node.n_classes):
         work.class_sums[k] = 0.0
-    top, best_move, counts = -math.inf, 0, 2 * node.counted
+    best_score, best_move, counts = -math.inf, 0, 2 * node.counted
     for move in range(1, 1 << (m - 1) if exhaustive else m):
         i = trailing_zeros(move) if exhaustive else move - 1
         sign = -1.0 if exhaustive & (not _gray_bit(move, i & 31)) else 1.0
-        own = extras.level_sums[extras.levels[PRESENT][i]]
-        weight, total = weight + sign * own[0], total + sign * own[1]
-        count, treated = count + sign * own[counts], treated + sign * own[counts + 1] * node.counted
+        level_sums = extras.level_sums[extras.levels[PRESENT][i]]
+        weight, total = weight + sign * level_sums[0], total + sign * level_sums[1]
+        count, treated = (
+            count + sign * level_sums[counts],
+            treated + sign * level_sums[counts + 1] * node.counted,
+        )
         for k in range(node.n_classes):
-            work.class_sums[k] += sign * own[counts + 2 + k]
+            work.class_sums[k] += sign * level_sums[counts + 2 + k]
         balance = weight * (node.weight - weight)
         score = _squared_excess(node, weight, total, work.class_sums, work) / balance
         score = score if (balance > 0) & allowed(node, count, treated) else -math.inf
-        better = score > top + node.tie
+        better = score > best_score + node.tie
         best_move, best_count = move if better else best_move, count if better else best_count
-        top = score if score > top else top
-    return top, best_move, best_count
+        best_score = score if score > best_score else best_score
+    return best_score, best_move, best_count
 
 
 @inline
@@ -210,9 +220,11 @@ def sort_levels(sorting: Pointer, n: int, levels: Pointer) -> None:
             stops[depth] = middle
             continue
         for block in range(start, stop, LANES):
-            own_keys, own_names, before = load(keys, block), load(names, block), broadcast(0.0)
+            block_keys, block_names, before = load(keys, block), load(names, block), broadcast(0.0)
             for i in range(start, stop):
-                after_it = where(own_names > names[i], own_keys >= keys[i], own_keys > keys[i])
+                after_it = where(
+                    block_names > names[i], block_keys >= keys[i], block_keys > keys[i]
+                )
                 before = where(after_it, before + 1.0, before)
             store(ranks, block, before)
         for i in range(start, stop):

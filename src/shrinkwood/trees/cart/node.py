@@ -23,9 +23,9 @@ RANKED_ROWS = 192  # the most in a node whose codes are replaced by their ranks
 AHEAD = 16  # rows whose codes are on their way from memory
 
 BINNED, SORTED, FEW_LEVELS, MANY_LEVELS, VARYING = range(5)
-"""Rows of `Scratch.waiting`: the columns drawn, by their way of being searched; then all."""
+"""Rows of `Scratch.waiting`: the columns drawn, by search method; then all."""
 
-WAY, TURN, BARREN_UNTIL = range(3)
+METHOD, DRAW_INDEX, CONSTANT_UNTIL = range(3)
 """Positions in a row of `Scratch.columns`."""
 
 
@@ -47,16 +47,16 @@ class Node(NamedTuple):
     min_count: float  # in each child
     min_arm: float  # treated rows, and untreated rows, in each child
     tie: float  # a score must win by this much, so that rounding never decides
-    barren_until: int  # a column that cannot split it cannot split the nodes before this place
+    constant_until: int  # a column that cannot split it cannot split the nodes before this place
 
 
-class Split(NamedTuple):
+class NodeSplit(NamedTuple):
     score: float
     column: int
-    turn: int  # when the column was drawn: the earlier wins a tie
+    draw_index: int  # when the column was drawn: the earlier wins a tie
     cut: int  # the last code or rank on the left; for a factor, the number of levels there
     missing_left: bool  # where the node has no missing value, whether the left child is larger
-    handicap: float  # already taken off `score`
+    penalty: float  # already taken off `score`
 
 
 class Scratch(NamedTuple):
@@ -64,15 +64,15 @@ class Scratch(NamedTuple):
 
     table: np.ndarray  # per row of the data: its weight in this tree, and its response
     rows: np.ndarray  # those drawn; a node is a range of places
-    riders: np.ndarray  # likewise, the rows whose leaves are wanted
+    oob_rows: np.ndarray  # likewise, the out-of-bag rows, whose leaves are wanted
     lists: np.ndarray  # per exact column, the places by increasing value, as in `Coded.order`
     moves: np.ndarray  # per place: twice the next one, plus 1
     sides: np.ndarray  # per row of the data: 1 if it goes right
     spare: np.ndarray
-    went_left: np.ndarray  # a bit for each row of the node just parted
+    went_left: np.ndarray  # a bit for each row of the node just partitioned
     tasks: np.ndarray  # the stack of nodes to visit
     pairs: np.ndarray  # kinds by the node's rows, flat: each row's share
-    class_pair: np.ndarray  # per row of the node: which pair of classes holds its own
+    class_pair: np.ndarray  # per row of the node: which pair of classes holds its class
     shares: np.ndarray  # per class present
     class_sums: np.ndarray  # per class present, and per lane where there are lanes
     columns: np.ndarray
@@ -109,7 +109,7 @@ _SLACK = 16  # lists are read and written by whole vectors
 def new_scratch(
     coded: Coded,
     n_drawn: int,
-    n_riders: int,
+    n_oob: int,
     depth: int,
     n_classes: int,
     counted: bool,
@@ -122,7 +122,7 @@ def new_scratch(
     work = Scratch(
         table=np.empty(2 * n),
         rows=np.zeros(n_drawn + AHEAD + _SLACK, np.uint32),
-        riders=np.zeros(n_riders + _SLACK, np.uint32),
+        oob_rows=np.zeros(n_oob + _SLACK, np.uint32),
         lists=np.empty((n_lists, n_drawn + _SLACK), np.uint32),
         moves=np.empty(n if n_lists else 0, np.uint32),
         sides=np.empty(n, np.uint8),
@@ -140,11 +140,11 @@ def new_scratch(
         cells=aligned_zeros(n_pairs * PLANE),
         node_codes=np.zeros((2, RANKED_ROWS * LANES), np.uint8),
     )
-    work.columns[:, WAY] = coded.sorted_as >= 0
+    work.columns[:, METHOD] = coded.sorted_as >= 0
     if not (counted or sparse or by_class or n_levels > 3):
         return work, None
-    work.columns[coded.n_levels > 2, WAY] = FEW_LEVELS
-    work.columns[coded.n_levels > _FEW_LEVELS, WAY] = MANY_LEVELS
+    work.columns[coded.n_levels > 2, METHOD] = FEW_LEVELS
+    work.columns[coded.n_levels > _FEW_LEVELS, METHOD] = MANY_LEVELS
     return work, Extras(
         counted=int(counted),
         causal=causal,
@@ -158,9 +158,9 @@ def new_scratch(
 
 
 @inline
-def to_beat(best: Split, turn: int, node: Node) -> float:
-    """The score above which the column drawn at this `turn` takes the place of `best`."""
-    return best.score + (node.tie if turn >= best.turn else -node.tie)
+def to_beat(best: NodeSplit, draw_index: int, node: Node) -> float:
+    """The score above which the column drawn at this `draw_index` takes the place of `best`."""
+    return best.score + (node.tie if draw_index >= best.draw_index else -node.tie)
 
 
 @inline

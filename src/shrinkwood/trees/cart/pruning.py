@@ -1,5 +1,8 @@
 """Cost-complexity pruning of one tree (Breiman, Friedman, Olshen and Stone 1984, chapter 10).
 
+The subtree T at a given alpha minimises loss(T) + alpha · leaves(T). Weakest-link pruning removes,
+in turn, the branch with the least (loss as a leaf - loss of the branch) / (its leaves - 1).
+
 A node table has a row for each split and then for each leaf, last to first, so that a node of the
 tree format is its own position in the table.
 """
@@ -18,7 +21,7 @@ from shrinkwood.trees.packed import Trees
 _SAME_ALPHA = 1e-9
 
 
-class Path(NamedTuple):
+class PruningPath(NamedTuple):
     """The best subtrees by increasing alpha: entry i keeps the splits whose `last` exceeds i."""
 
     alpha: np.ndarray
@@ -31,7 +34,7 @@ class Unpruned(NamedTuple):
     """An unpruned tree with its pruning sequence."""
 
     tree: Trees
-    path: Path
+    path: PruningPath
     values: np.ndarray  # a node table
     margins: np.ndarray
     leaves: np.ndarray  # the leaf of every row that was coded, drawn or not
@@ -77,11 +80,11 @@ def best_first(tree: Trees, n_splits: int) -> np.ndarray:
     return kept
 
 
-def weakest_links(tree: Trees, leaf_loss: float) -> Path:
+def weakest_links(tree: Trees, leaf_loss: float) -> PruningPath:
     """The exact pruning sequence of a tree whose leaves have the loss `leaf_loss`."""
     n = len(tree.gain)
     alphas, blocks, heaps = np.empty(n), np.empty((n, 2)), np.empty((n, 3), np.int64)
-    _collapse_points(tree.children, tree.gain, alphas, blocks, heaps)
+    _pruning_alphas(tree.children, tree.gain, alphas, blocks, heaps)
     order = np.argsort(alphas, kind="stable")
     ascending = np.append(0.0, alphas[order])
     opens = np.append(True, ascending[1:] > ascending[:-1] * (1 + _SAME_ALPHA))
@@ -90,7 +93,7 @@ def weakest_links(tree: Trees, leaf_loss: float) -> Path:
     size = int(opens.sum())
     n_leaves = n + 1 - np.cumsum(np.bincount(last, minlength=size))
     loss = leaf_loss + np.cumsum(np.bincount(last, tree.gain, size))
-    return Path(ascending[opens], n_leaves, loss, last)
+    return PruningPath(ascending[opens], n_leaves, loss, last)
 
 
 def entry_at(alphas: np.ndarray, alpha: np.ndarray | float) -> Any:
@@ -99,8 +102,12 @@ def entry_at(alphas: np.ndarray, alpha: np.ndarray | float) -> Any:
 
 
 @kernel(allocates=False)
-def _collapse_points(
-    pairs: np.ndarray, gains: np.ndarray, found: np.ndarray, sums: np.ndarray, links: np.ndarray
+def _pruning_alphas(
+    pairs: np.ndarray,
+    gains: np.ndarray,
+    alphas_out: np.ndarray,
+    sums: np.ndarray,
+    links: np.ndarray,
 ) -> None:
     """The alpha from which each split is pruned, in O(n log n) on a tree of any depth.
 
@@ -108,7 +115,12 @@ def _collapse_points(
     alpha is then its block's gain per split. The blocks below wait in a skew heap: `heaps` holds
     each block's two heap children, and the top of the heap for its branch.
     """
-    n, children, gain, alphas = len(gains), as_pointer(pairs), as_pointer(gains), as_pointer(found)
+    n, children, gain, alphas = (
+        len(gains),
+        as_pointer(pairs),
+        as_pointer(gains),
+        as_pointer(alphas_out),
+    )
     blocks, heaps = as_pointer(sums), as_pointer(links)
     for split in range(n - 1, -1, -1):
         total, size = gain[split], 1.0
@@ -198,7 +210,7 @@ def leaf_residuals(tree: Trees, leaves: np.ndarray, target: Target) -> tuple[flo
 
 
 def held_out_losses(
-    tree: Trees, path: Path, values: np.ndarray, leaves: np.ndarray, target: Target
+    tree: Trees, path: PruningPath, values: np.ndarray, leaves: np.ndarray, target: Target
 ) -> np.ndarray:
     """The total loss of held-out rows, which reach `leaves`, under each subtree of the path."""
     loss, sums = leaf_residuals(tree, leaves, target)
@@ -206,9 +218,9 @@ def held_out_losses(
     centred = values - values[0]
     sums[:, 1:] += sums[:, :1] * (tree.value - values[0])
     table = node_sums(tree, sums)[tree.children]
-    own = centred[tree.children]
-    shift = own - centred[: len(own), None]
-    residuals = table[..., 1:] - table[..., :1] * own
+    child_values = centred[tree.children]
+    shift = child_values - centred[: len(child_values), None]
+    residuals = table[..., 1:] - table[..., :1] * child_values
     rise = np.sum(shift * (2 * residuals + table[..., :1] * shift), axis=(1, 2))
     rise *= 2 if target.n_classes == 2 else 1
     return loss + np.cumsum(np.bincount(path.last, rise, len(path.alpha)))

@@ -87,11 +87,11 @@ def short_threshold(threshold: float, margin: float, is_date: bool) -> float:
 
 
 def branches(
-    tree: Trees, design: Design, margins: np.ndarray, gaps: np.ndarray
+    tree: Trees, design: Design, margins: np.ndarray, has_missing: np.ndarray
 ) -> Iterator[Branch]:
     """Every node, each before its children, and low values before high ones.
 
-    `gaps` says which columns had missing values in training.
+    `has_missing` says which columns had missing values in training.
     """
     features = design.feature_list()
     waiting = [Branch(int(tree.root[0]), 0, None, {})]
@@ -103,25 +103,29 @@ def branches(
         split, column = branch.node, int(tree.column[branch.node])
         name, _variable, labels = features[column]
         threshold = float(tree.threshold[split])
-        whole = Condition(name, labels, name in design.schema.dates, bool(gaps[column]))
+        unrestricted = Condition(
+            name, labels, name in design.schema.dates, bool(has_missing[column])
+        )
         if labels is not None:
             every = frozenset(range(len(labels)))
             left = frozenset(level for level in every if level <= threshold)
             left |= frozenset(tree.left_levels(split).tolist())
-            sides = replace(whole, levels=left), replace(whole, levels=every - left)
+            sides = replace(unrestricted, levels=left), replace(unrestricted, levels=every - left)
         else:
             if math.isfinite(threshold):
-                threshold = short_threshold(threshold, margins[split], whole.is_date)
-            sides = replace(whole, high=threshold), replace(whole, low=threshold)
+                threshold = short_threshold(threshold, margins[split], unrestricted.is_date)
+            sides = replace(unrestricted, high=threshold), replace(unrestricted, low=threshold)
         # The side that holds a factor's first level is shown first.
         swapped = labels is not None and 0 not in sides[0].levels
         for side in (0, 1) if swapped else (1, 0):
-            missing = whole.missing and bool(tree.missing_right[split]) == side
-            own = replace(sides[side], missing=missing)
-            joint = branch.path[column].narrowed(own) if column in branch.path else own
-            own = replace(own, levels=joint.levels, missing=joint.missing)
+            missing = unrestricted.missing and bool(tree.missing_right[split]) == side
+            condition = replace(sides[side], missing=missing)
+            joint = branch.path[column].narrowed(condition) if column in branch.path else condition
+            condition = replace(condition, levels=joint.levels, missing=joint.missing)
             child = int(tree.children[split, side])
-            waiting.append(Branch(child, branch.depth + 1, own, branch.path | {column: joint}))
+            waiting.append(
+                Branch(child, branch.depth + 1, condition, branch.path | {column: joint})
+            )
 
 
 def rule(branch: Branch) -> str:

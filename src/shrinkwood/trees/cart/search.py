@@ -8,24 +8,24 @@ from shrinkwood.runtime.jit.simd import LANES
 from shrinkwood.trees.cart.histograms import fill_from_codes
 from shrinkwood.trees.cart.levels import search_levels
 from shrinkwood.trees.cart.node import (
-    BARREN_UNTIL,
     BINNED,
+    CONSTANT_UNTIL,
+    DRAW_INDEX,
     FEW_LEVELS,
     MANY_LEVELS,
+    METHOD,
     SORTED,
-    TURN,
     VARYING,
-    WAY,
     Extras,
     Node,
+    NodeSplit,
     Scratch,
-    Split,
 )
 from shrinkwood.trees.cart.thresholds import search_thresholds
 from shrinkwood.trees.coding import Coded
 
 
-class Draw(NamedTuple):
+class ColumnDraw(NamedTuple):
     """`size` of `n_columns` at a time: at random in a forest, and otherwise in order."""
 
     size: int
@@ -36,32 +36,45 @@ class Draw(NamedTuple):
 
 @inline
 def best_split(
-    coded: Coded, node: Node, draw: Draw, work: Scratch, extras: Extras | None, best: Split
-) -> Split:
+    coded: Coded,
+    node: Node,
+    draw: ColumnDraw,
+    work: Scratch,
+    extras: Extras | None,
+    best: NodeSplit,
+) -> NodeSplit:
     """Improve on `best`, which is no split, with the first draw of columns that allows one."""
-    columns, n_waiting, random, turn = work.waiting[VARYING], work.n_waiting, draw.random[0], 0
+    columns, n_waiting, random, draw_index = (
+        work.waiting[VARYING],
+        work.n_waiting,
+        draw.random[0],
+        0,
+    )
     if extras is not None:
         for i in range(node.n_rows * extras.sparse):
             extras.in_node[node.rows[i]] = i + 1
-    while (turn < draw.n_columns) & (best.column < 0):
-        stop = turn + draw.size
+    while (draw_index < draw.n_columns) & (best.column < 0):
+        stop = draw_index + draw.size
         n_waiting[BINNED] = n_waiting[SORTED] = n_waiting[FEW_LEVELS] = n_waiting[MANY_LEVELS] = 0
-        while (turn < stop) & (turn < draw.n_columns):
-            column = columns[turn]
+        while (draw_index < stop) & (draw_index < draw.n_columns):
+            column = columns[draw_index]
             if draw.in_forest:
-                random, ahead = random_below(random, draw.n_columns - turn)
-                columns[turn + ahead], column = column, columns[turn + ahead]
-            own, columns[turn] = work.columns[column], column
-            way, own[TURN] = own[WAY], turn
-            at = n_waiting[way]
-            work.waiting[way][at], n_waiting[way] = column, at + (own[BARREN_UNTIL] <= node.start)
-            turn += 1
-        for way in range(SORTED + 1 if extras is None else MANY_LEVELS + 1):
-            for group in range((n_waiting[way] + LANES - 1) >> 3):
-                lanes = offset(work.waiting[way], group * LANES)
-                left = n_waiting[way] - group * LANES
+                random, ahead = random_below(random, draw.n_columns - draw_index)
+                columns[draw_index + ahead], column = column, columns[draw_index + ahead]
+            column_state, columns[draw_index] = work.columns[column], column
+            method, column_state[DRAW_INDEX] = column_state[METHOD], draw_index
+            at = n_waiting[method]
+            work.waiting[method][at], n_waiting[method] = (
+                column,
+                at + (column_state[CONSTANT_UNTIL] <= node.start),
+            )
+            draw_index += 1
+        for method in range(SORTED + 1 if extras is None else MANY_LEVELS + 1):
+            for group in range((n_waiting[method] + LANES - 1) >> 3):
+                lanes = offset(work.waiting[method], group * LANES)
+                left = n_waiting[method] - group * LANES
                 n_lanes = left if left < LANES else LANES
-                best = _search_lanes(coded, node, way, lanes, n_lanes, draw, work, extras, best)
+                best = _search_lanes(coded, node, method, lanes, n_lanes, draw, work, extras, best)
     if extras is not None:
         for i in range(node.n_rows * extras.sparse):
             extras.in_node[node.rows[i]] = 0
@@ -71,15 +84,17 @@ def best_split(
 
 @inline
 def _search_lanes(
-    coded: Coded, node: Node, way: int, lanes: Pointer, n_lanes: int, draw: Draw, work: Scratch,
-    extras: Extras | None, best: Split,
-) -> Split:  # fmt: skip
+    coded: Coded, node: Node, method: int, lanes: Pointer, n_lanes: int, draw: ColumnDraw,
+    work: Scratch, extras: Extras | None, best: NodeSplit,
+) -> NodeSplit:  # fmt: skip
     n_cells, ranked = -1, False
-    if (way == BINNED) | (way == FEW_LEVELS):
-        n_cells, ranked = fill_from_codes(coded, node, lanes, n_lanes, way == BINNED, work, extras)
-    if extras is not None and way > SORTED:
+    if (method == BINNED) | (method == FEW_LEVELS):
+        n_cells, ranked = fill_from_codes(
+            coded, node, lanes, n_lanes, method == BINNED, work, extras
+        )
+    if extras is not None and method > SORTED:
         for lane in range(n_lanes):
-            at = lane if way == FEW_LEVELS else -1
+            at = lane if method == FEW_LEVELS else -1
             best = search_levels(coded, node, lanes[lane], at, draw.in_forest, work, extras, best)
         return best
     return search_thresholds(coded, node, lanes, n_lanes, n_cells, ranked, work, best)

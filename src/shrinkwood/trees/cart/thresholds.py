@@ -16,13 +16,13 @@ from shrinkwood.runtime.jit.simd import (
 )
 from shrinkwood.trees.cart.histograms import SORTED_CELLS, fill_from_lists
 from shrinkwood.trees.cart.node import (
-    BARREN_UNTIL,
     CELL,
+    CONSTANT_UNTIL,
+    DRAW_INDEX,
     PLANE,
-    TURN,
     Node,
+    NodeSplit,
     Scratch,
-    Split,
     allowed,
     to_beat,
 )
@@ -32,8 +32,8 @@ from shrinkwood.trees.coding import MISSING, Coded
 @inline
 def search_thresholds(
     coded: Coded, node: Node, lanes: Pointer, n_lanes: int, n_cells: int, ranked: bool,
-    work: Scratch, best: Split,
-) -> Split:  # fmt: skip
+    work: Scratch, best: NodeSplit,
+) -> NodeSplit:  # fmt: skip
     """Improve on `best`, given the `n_cells` filled from codes, or -1 for exact columns."""
     exact, zero = n_cells < 0, broadcast(0.0)
     missing_left = False
@@ -53,15 +53,15 @@ def search_thresholds(
             start, n_cells = 0, fill_from_lists(coded, node, lanes, n_lanes, False, work)
         scores, cuts, counts = running[5], running[6], running[7]
 
-        top, winner = -math.inf, 0
+        best_score, winner = -math.inf, 0
         for lane in range(LANES):
-            top = lane_of(scores, lane) if lane_of(scores, lane) > top else top
+            best_score = lane_of(scores, lane) if lane_of(scores, lane) > best_score else best_score
         for lane in range(LANES):
             back = LANES - 1 - lane
-            winner = back if lane_of(scores, back) >= top - node.tie else winner
+            winner = back if lane_of(scores, back) >= best_score - node.tie else winner
         column, cut = lanes[winner], int64(lane_of(cuts, winner))
-        turn = work.columns[column][TURN]
-        if (top > to_beat(best, turn, node)) & (cut >= 0):
+        draw_index = work.columns[column][DRAW_INDEX]
+        if (best_score > to_beat(best, draw_index, node)) & (cut >= 0):
             if ranked:
                 at = winner
                 while work.node_codes[1][at] != cut:
@@ -69,7 +69,7 @@ def search_thresholds(
                 cut = int64(work.node_codes[0][at])
             larger = 2 * lane_of(counts, winner) > node.total_count
             side = missing_left if lane_of(missing, winner) > 0 else larger
-            best = Split(top, column, turn, cut, side, 0.0)
+            best = NodeSplit(best_score, column, draw_index, cut, side, 0.0)
         if is_last:
             break
         missing_left = True
@@ -78,8 +78,8 @@ def search_thresholds(
                 load_pairs(work.cells, pair * PLANE + MISSING * CELL, True)
     if not (missing_left or node.counted):  # rounding can hide a light row from a heavy node
         for lane in range(n_lanes):
-            barren = lane_of(scores, lane) < 0
-            work.columns[lanes[lane]][BARREN_UNTIL] = node.barren_until * barren
+            is_constant = lane_of(scores, lane) < 0
+            work.columns[lanes[lane]][CONSTANT_UNTIL] = node.constant_until * is_constant
     return best
 
 
@@ -90,16 +90,16 @@ def _scan(node: Node, start: int, stop: int, clear: bool, running: Any, work: Sc
     `running` holds the child's four sums and the next cut's number; then each lane's best score,
     with its cut and the count on its left.
     """
-    weight, total, count, treated, cut, top, best_cut, best_count = running
+    weight, total, count, treated, cut, best_score, best_cut, best_count = running
     # A barred cut scores minus infinity: masks that outlive a branch are slow without AVX-512.
-    never, whole = broadcast(-math.inf), broadcast(node.weight)
+    barred, node_weight = broadcast(-math.inf), broadcast(node.weight)
     least_balance = node.min_count * (node.weight - node.min_count) * (1 - 1e-12)
     for code in range(start, stop):
         cell = offset(work.cells, (code & MISSING) * CELL)
-        weights, amounts = load_pairs(cell, 0, clear)
-        weight, total = weight + weights, total + amounts
+        weights, totals = load_pairs(cell, 0, clear)
+        weight, total = weight + weights, total + totals
         excess = total - weight * node.mean
-        squares, balance = excess * excess, weight * (whole - weight)
+        squares, balance = excess * excess, weight * (node_weight - weight)
         for k in range((node.n_classes + 1) >> 1):
             sums = offset(work.class_sums, k * CELL)
             even, odd = load_pairs(cell, (k + 1 + node.counted) * PLANE, clear)
@@ -111,11 +111,13 @@ def _scan(node: Node, start: int, stop: int, clear: bool, running: Any, work: Sc
         if node.counted:
             counts, arms = load_pairs(cell, PLANE, clear)
             count, treated = count + counts, treated + arms
-            score = where(allowed(node, count, treated) & (balance > 0.0), squares / balance, never)
+            score = where(
+                allowed(node, count, treated) & (balance > 0.0), squares / balance, barred
+            )
         else:
-            count, score = weight, where(balance >= least_balance, squares / balance, never)
+            count, score = weight, where(balance >= least_balance, squares / balance, barred)
         # Only the maximum waits for the step before, so that steps overlap.
-        better = score > top + node.tie
+        better = score > best_score + node.tie
         best_cut, best_count = where(better, cut, best_cut), where(better, count, best_count)
-        top, cut = where(score > top, score, top), cut + 1.0
-    return weight, total, count, treated, cut, top, best_cut, best_count
+        best_score, cut = where(score > best_score, score, best_score), cut + 1.0
+    return weight, total, count, treated, cut, best_score, best_cut, best_count

@@ -1,4 +1,8 @@
-"""Forests as array functions: resample, grow, and predict out of bag."""
+"""Forests as array functions: resample, grow, and predict out of bag.
+
+A forest predicts the mean of its B trees, f(x) = Σ_b T_b(x) / B. The out-of-bag prediction of row i
+is that mean over the trees whose bootstrap sample lacks i.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +16,7 @@ from shrinkwood.runtime.jit.kernels import kernel
 from shrinkwood.runtime.jit.pointers import as_pointer
 from shrinkwood.runtime.parallel.threads import cluster_client, parallel_map, row_blocks
 from shrinkwood.trees.base import as_predictions
-from shrinkwood.trees.cart.growing import Growth, Reached, Target, grow, threads_for
+from shrinkwood.trees.cart.growing import Growth, ReachedLeaves, Target, grow, threads_for
 from shrinkwood.trees.coding import Coded
 from shrinkwood.trees.packed import Trees, join, pack_bags
 
@@ -35,7 +39,7 @@ def in_bag_bits(bags: Bags, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([pack_bags(bags.counts(seeds).take(rows, axis=1)) for seeds in batches])
 
 
-Batch = tuple[Trees, Reached]
+Batch = tuple[Trees, ReachedLeaves]
 """Some trees, and the leaves of the rows that each left out."""
 
 
@@ -107,27 +111,27 @@ def grow_forest(
     coded: Coded, target: Target, growth: Growth, bags: Bags, n_jobs: int | None
 ) -> tuple[Trees, np.ndarray, np.ndarray]:
     """The trees; each row's mean leaf value out of bag; and the loss after 1, 2, 4... trees."""
-    votes, whole, curve, stage = Votes(target), None, [], 1
+    votes, forest, curve, stage = Votes(target), None, [], 1
     for wave in waves(coded, target, growth, bags, n_jobs):
         for batch in wave:
             before = votes.n_trees
             while stage <= before + batch[0].n_trees and votes.n_trees < stage:
                 votes.add(batch, votes.n_trees - before, stage - before)
                 values = votes.means()[0]
-                curve.append((stage, mean_where_known(row_losses(target, values), target.weights)))
+                curve.append((stage, weighted_nanmean(row_losses(target, values), target.weights)))
                 stage = min(2 * stage, bags.n_trees)
             votes.add(batch, votes.n_trees - before)
-        whole = join([trees for trees, _ in wave], n_jobs, whole)
+        forest = join([trees for trees, _ in wave], n_jobs, forest)
         wave.clear()
-    assert whole is not None
-    return whole, values, np.array(curve)
+    assert forest is not None
+    return forest, values, np.array(curve)
 
 
 def out_of_bag(trees: Trees, features: Any, in_bag: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Each row's mean leaf value over the trees that left it out; NaN if none did."""
-    totals, voters = trees.total_out_of_bag(features, in_bag, n_jobs=n_jobs)
+    totals, n_votes = trees.total_out_of_bag(features, in_bag, n_jobs=n_jobs)
     with np.errstate(invalid="ignore"):
-        return totals[:, 0] / voters
+        return totals[:, 0] / n_votes
 
 
 def row_losses(target: Target, values: np.ndarray) -> np.ndarray:
@@ -136,10 +140,10 @@ def row_losses(target: Target, values: np.ndarray) -> np.ndarray:
     return quadratic_loss(y, as_predictions(values, target.n_classes > 0))
 
 
-def mean_where_known(values: np.ndarray, weights: np.ndarray) -> float:
-    known = ~np.isnan(values)
-    total = weights.sum(where=known)
-    return float((values * weights).sum(where=known) / total) if total else np.nan
+def weighted_nanmean(values: np.ndarray, weights: np.ndarray) -> float:
+    is_present = ~np.isnan(values)
+    total = weights.sum(where=is_present)
+    return float((values * weights).sum(where=is_present) / total) if total else np.nan
 
 
 def some_rows(n: int, most: int, seed: int) -> np.ndarray | slice:

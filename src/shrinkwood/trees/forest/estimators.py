@@ -189,8 +189,8 @@ class ForestRegressor(_Forest, Regressor):
         if sample.has_new_level is not None:  # add the variance between the known levels
             between = np.maximum(square - (fit - centre) ** 2, 0) * critical_value(level) ** 2
             half = (high - low) / 2
-            more = (np.sqrt(half**2 + between) - half) * sample.has_new_level[sample.rows]
-            low, high = low - more, high + more
+            widening = (np.sqrt(half**2 + between) - half) * sample.has_new_level[sample.rows]
+            low, high = low - widening, high + widening
         return fit, fit + low, fit + high
 
 
@@ -216,8 +216,8 @@ class ForestClassifier(_Forest, Classifier):
 
     def _assess_errors(self, sample: Sample, coded: Coded, bags: Bags) -> None:
         wrong = self.oob_prediction_.argmax(axis=1) != sample.y
-        known = np.where(np.isnan(self.oob_prediction_[:, 0]), np.nan, wrong)
-        self.oob_error_ = bagged.mean_where_known(known, target_of(sample).weights)
+        misclassified = np.where(np.isnan(self.oob_prediction_[:, 0]), np.nan, wrong)
+        self.oob_error_ = bagged.weighted_nanmean(misclassified, target_of(sample).weights)
 
     def _accuracy_lines(self) -> list[str]:
         error, loss = percent(self.oob_error_, 1), number(self.oob_loss_, 4)

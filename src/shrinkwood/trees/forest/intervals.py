@@ -49,10 +49,10 @@ def learn_errors(
     coded: Coded, errors: Target, max_features: int, bags: Bags, n_jobs: int | None
 ) -> ErrorModel | None:
     """A model of `errors.y`, which is NaN in rows that no tree left out; None if all are."""
-    known = np.flatnonzero(~np.isnan(errors.y))
-    if not len(known):
+    with_oob = np.flatnonzero(~np.isnan(errors.y))
+    if not len(with_oob):
         return None
-    rows = known[some_rows(len(known), _ROWS, bags.seed)]
+    rows = with_oob[some_rows(len(with_oob), _ROWS, bags.seed)]
     errors = errors.take(rows)
     typical = np.average(np.abs(errors.y), weights=errors.weights)
     sizes = errors._replace(y=np.abs(errors.y) + _FLOOR * typical)

@@ -26,8 +26,8 @@ class Pilot:
     @classmethod
     def of(cls, coded: Coded, target: Target, bags: Bags, n_jobs: int | None) -> "Pilot":
         rows = bagged.some_rows(bags.n_rows, max(_ROWS, bags.n_rows // 16), bags.seed)
-        own = bags.among(rows, int(np.clip(bags.n_trees // 16 * 2, *_TREES)), 1)
-        return cls(coded.take(rows), target.take(rows), own, n_jobs)
+        pilot_bags = bags.among(rows, int(np.clip(bags.n_trees // 16 * 2, *_TREES)), 1)
+        return cls(coded.take(rows), target.take(rows), pilot_bags, n_jobs)
 
     def best_growth(self, growth: Growth, may_widen_leaves: bool) -> Growth:
         """The best of √p, p/3 and p columns a split; then larger leaves, which suit noisy data."""
@@ -41,9 +41,9 @@ class Pilot:
     def _descend(self, best: Growth, loss: float, others: list[Growth]) -> tuple[Growth, float]:
         """Go on to each of the `others` for as long as the loss falls."""
         for other in others:
-            if not (own := self._limiting_loss(other)) < loss:
+            if not (other_loss := self._limiting_loss(other)) < loss:
                 break
-            best, loss = other, own
+            best, loss = other, other_loss
         return best, loss
 
     def _limiting_loss(self, growth: Growth) -> float:
@@ -55,4 +55,4 @@ class Pilot:
         first, second = bagged.votes_of(self.coded, self.target, growth, self.bags, self.n_jobs, 2)
         noise = np.sum((first - second) ** 2, axis=1) / 4
         losses = bagged.row_losses(self.target, (first + second) / 2) - noise
-        return bagged.mean_where_known(losses, self.target.weights)
+        return bagged.weighted_nanmean(losses, self.target.weights)
