@@ -131,7 +131,7 @@ def test_an_empty_column_costs_no_row():
     table = clean().assign(blank=np.nan)
     result = sw.compare("y ~ .", table, models=["ols"])
     assert result.findings[["kind", "terms"]].to_numpy().tolist() == [["dropped_rows", ["blank"]]]
-    assert result.evidence.classical.sample.n == explore("~ .", table, 0, 1).sample.n == 200
+    assert result.state.classical.sample.n == explore("~ .", table, 0, 1).sample.n == 200
 
 
 def test_copied_rows_leak_but_rows_that_agree_by_chance_do_not():
@@ -184,11 +184,11 @@ def test_dropped_rows_are_counted_for_each_use():
 
 
 def test_extrapolation():
-    evidence = sw.compare("y ~ .", clean(), models=["ols"]).evidence
+    state = sw.compare("y ~ .", clean(), models=["ols"]).state
     fresh = clean(1, n=50).drop(columns="y")
-    assert evidence.findings(fresh).empty
+    assert state.findings(fresh).empty
     fresh.loc[0, "c"], fresh.loc[1, "g"] = 40, "zz"
-    assert evidence.findings(fresh).set_index("kind").loc["extrapolation", "terms"] == ["c", "g"]
+    assert state.findings(fresh).set_index("kind").loc["extrapolation", "terms"] == ["c", "g"]
 
 
 def test_the_manual_explains_every_kind():

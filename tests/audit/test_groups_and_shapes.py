@@ -19,7 +19,7 @@ def unequal(formula, seed, n, *, shift=0.0, unseen=0.0, slope=1.0):
     y = rng.random(n) < special.expit(slope * x + unseen * (group == "b"))
     data = pd.DataFrame({"x": x, "g": group, "y": y})
     result = sw.compare(formula, data, models=["logit"], cv=3, n_jobs=1)
-    return by_kind(result.evidence.findings(by="g")).get("unequal_errors")
+    return by_kind(result.state.findings(by="g")).get("unequal_errors")
 
 
 def test_a_calibrated_model_has_unequal_errors_when_base_rates_differ():
@@ -38,7 +38,7 @@ def test_errors_of_calibration_that_cancel_on_average_are_seen():
     rng = np.random.default_rng(0)
     x, is_b = rng.normal(size=2000), np.arange(2000) % 2
     data = {"x": x, "g": is_b, "y": rng.random(2000) < special.expit(x * (2 - 1.8 * is_b))}
-    findings = sw.compare("y ~ x", data, models=["logit"], cv=3).evidence.findings(by="g")
+    findings = sw.compare("y ~ x", data, models=["logit"], cv=3).state.findings(by="g")
     assert "Among the higher risks" in by_kind(findings)["unequal_errors"].message
 
 

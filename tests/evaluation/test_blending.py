@@ -52,7 +52,7 @@ def test_the_default_line_up_fits_each_member_once_a_fold(monkeypatch):
 def test_no_row_teaches_the_shares_that_predict_it(options):
     result = sw.compare("y ~ x + z", DATA, models=["ensemble"], **options)
     assert list(result.table.index) == ["ensemble"]
-    blend = result.evidence.cv_results.blends["ensemble"]
+    blend = result.state.cv_results.blends["ensemble"]
     sample, row = blend.ensemble.sample, blend.pooled.rows[-1]
     # Its own group, and with a time every row as late, may be anything.
     is_barred = np.arange(sample.n) == row

@@ -150,7 +150,7 @@ def test_rare_levels_and_classes_abort_nothing(data):
     for formula in ("y ~ x + g", "label ~ x + g"):
         result = sw.compare(formula, table, cv=3)
         assert result.table["failure"].isna().all()
-        assert sorted(result.evidence.cv_results.scorer.rows) == list(range(120))
+        assert sorted(result.state.cv_results.scorer.rows) == list(range(120))
 
 
 def test_groups_stop_a_model_from_recognising_its_units():

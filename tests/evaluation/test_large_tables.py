@@ -83,11 +83,9 @@ def test_the_sample_ignores_the_order_and_the_cuts_of_the_table(data, result):
     for other in (data, dd.from_pandas(data, npartitions=7)):
         again = compared(other, models=["tree"])
         pd.testing.assert_frame_equal(again.held_out("tree"), result.held_out("tree"))
-    drawn = result.evidence.table.frame.index
+    drawn = result.state.table.frame.index
     assert abs(np.mean(drawn) / N - 0.5) < 3 / np.sqrt(12 * SIZE)
-    assert not drawn.equals(
-        compared(data, models=["tree"], random_state=1).evidence.table.frame.index
-    )
+    assert not drawn.equals(compared(data, models=["tree"], random_state=1).state.table.frame.index)
 
 
 @pytest.mark.parametrize("role", ["groups", "time"])
@@ -143,7 +141,7 @@ def test_the_report_on_a_folder_states_its_sample(data, tmp_path):
     assert record["sampling"]["message"] in repr(done)
     assert "a random sample of 1,000 rows" in done.html
     assert "for lack of “y”: 60 of 6,000" in repr(done)
-    ours = done.comparison.evidence.classical.model
+    ours = done.comparison.state.classical.model
     expected = sw.OLS(FORMULA, weights="w", se="hc1").fit(data)
     assert_allclose(ours.coef_table(), expected.coef_table(), rtol=1e-7)
     row = int(done.html.split("Row ")[1].split(":")[0].replace(",", ""))
@@ -154,7 +152,7 @@ def test_the_report_on_a_folder_states_its_sample(data, tmp_path):
 def test_the_classical_table_counts_each_trial_once(data, sample_size):
     formula = "cbind(firm, 50 * (x > 0)) ~ z"
     result = compared(data, formula, ["logit"], sample_size=sample_size)
-    assert_allclose(result.evidence.classical.model.coef_, sw.GLM(formula).fit(data).coef_, 1e-7)
+    assert_allclose(result.state.classical.model.coef_, sw.GLM(formula).fit(data).coef_, 1e-7)
 
 
 def test_the_command_reports_on_csv_files_and_saves_a_model(data, tmp_path):

@@ -67,7 +67,7 @@ def test_absorbing_in_the_folds_predicts_as_dummies_do(monkeypatch, task, weight
     dummies = sw.compare("y ~ x + g + h", data, **options)
     monkeypatch.setattr(limits, "SIZES", replace(limits.SIZES, work_worth_absorbing=0))
     absorbed = sw.compare("y ~ x + g + h", data, **options)
-    assert absorbed.evidence.cv_results.fitted[name][0].factors == ["g", "h"]
+    assert absorbed.state.cv_results.fitted[name][0].factors == ["g", "h"]
     pd.testing.assert_frame_equal(absorbed.held_out(name), dummies.held_out(name), rtol=1e-6)
     assert absorbed.table["width"].item() == pytest.approx(dummies.table["width"].item(), rel=0.03)
     np.testing.assert_allclose(absorbed.models[name].coef_, dummies.models[name].coef_)
@@ -85,7 +85,7 @@ def test_a_report_takes_many_levels_as_fixed_effects():
     assert done.result["recommended"] == "ols"
     assert sorted(done.page.leading) == ["g", "h", "x"]
     assert "absorbed as fixed effects" in done.html
-    classical = done.comparison.evidence.classical.model
+    classical = done.comparison.state.classical.model
     assert classical.coef_ == pytest.approx(done.model.coef_[:1])
 
 
@@ -110,7 +110,7 @@ def test_a_forest_of_numbers_is_scored_with_half_its_trees_and_kept_whole():
     data = with_levels(1_100, 5)
     for formula, n_scored in (("y ~ x + g", 100), ("I(y > 0) ~ x + g", 200)):
         result = sw.compare(formula, data, models=["forest"], cv=2)
-        assert result.evidence.cv_results.fitted["forest"][0].n_trees == n_scored
+        assert result.state.cv_results.fitted["forest"][0].n_trees == n_scored
         assert result.models["forest"].n_trees == 200
 
 

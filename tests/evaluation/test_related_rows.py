@@ -50,8 +50,8 @@ def test_no_unit_is_on_both_sides_whatever_the_formula_says_of_it(formula):
 
 def test_an_identifier_is_no_driver_even_if_it_is_named_and_predicts():
     table = visits().eval("y = y + patient + 5 * x")
-    evidence = sw.compare("y ~ x + patient", table, models=["ols"]).evidence
-    assert [influence.variable for influence in leading_predictors(evidence, "ols")] == ["x"]
+    state = sw.compare("y ~ x + patient", table, models=["ols"]).state
+    assert [influence.variable for influence in leading_predictors(state, "ols")] == ["x"]
 
 
 def test_the_classical_table_clusters_on_the_unit_whoever_chose_the_folds():
@@ -60,7 +60,7 @@ def test_the_classical_table_clusters_on_the_unit_whoever_chose_the_folds():
     for options in [{}, {"time": "day"}, {"cv": KFold(3)}]:
         result = sw.compare("y ~ a + x", table, models=["ols"], **options)
         assert result.plan.grouped == (not options)
-        pd.testing.assert_frame_equal(result.evidence.classical.model.coef_table(), expected)
+        pd.testing.assert_frame_equal(result.state.classical.model.coef_table(), expected)
 
 
 def test_the_advice_on_a_unit_works():
@@ -73,7 +73,7 @@ def test_the_advice_on_a_unit_works():
     assert "option independent" in message["identifier"]
     independent = sw.compare("y ~ .", table, models=["ols"], independent=True)
     assert shared_units(independent, table["k"])
-    assert independent.evidence.classical.model.cluster is None
+    assert independent.state.classical.model.cluster is None
 
 
 def test_a_factor_that_one_model_names_is_not_folded_on():
@@ -132,7 +132,7 @@ def test_a_sample_of_a_folder_keeps_units_out_of_the_fits_on_all_rows(tmp_path):
     for k, start in enumerate((0, 900)):
         table[start : start + 900].to_parquet(tmp_path / f"{k}.parquet")
     result = sw.compare("y ~ .", tmp_path, models=["ols"], sample_size=600, cv=2)
-    held_out = result.evidence.table.series("ménage").iloc[result.plan.folds[0][1]]
+    held_out = result.state.table.series("ménage").iloc[result.plan.folds[0][1]]
     expected = sw.OLS("y ~ a + b + x").fit(table[~table["ménage"].isin(held_out)])
-    assert result.evidence.cv_results.fitted["ols"][0].coef_ == pytest.approx(expected.coef_)
-    assert result.evidence.classical.model.fit_stats()["n_clusters"] == 300
+    assert result.state.cv_results.fitted["ols"][0].coef_ == pytest.approx(expected.coef_)
+    assert result.state.classical.model.fit_stats()["n_clusters"] == 300

@@ -45,7 +45,7 @@ def test_predictors_come_in_order_with_their_direction_and_size():
     up, down, place = done.page.predictors
     assert "rises" in up
     assert "falls" in down
-    low, high = leading_predictors(done.comparison.evidence, "ols")[0].points
+    low, high = leading_predictors(done.comparison.state, "ols")[0].points
     np.testing.assert_allclose([low.value, high.value], [-1.28, 1.28], atol=0.3)
     slope = np.log(high.prediction / low.prediction) / (high.value - low.value)
     assert slope == pytest.approx(0.5, abs=0.02)
@@ -63,7 +63,7 @@ def test_a_peak_is_not_told_as_a_slope():
 def test_correlated_predictors_move_together(sign):
     twin = sign * (X + 0.2 * IDLE)
     done = reported("y ~ x + twin", DATA.assign(twin=twin, y=2 * X + sign * twin + 0.1 * NOISE))
-    (summary,) = leading_predictors(done.comparison.evidence, "ols")
+    (summary,) = leading_predictors(done.comparison.state, "ols")
     assert (summary.variable, summary.companions) == ("x", ["twin"])
     low, high = summary.points
     assert (high.prediction - low.prediction) / (high.value - low.value) == pytest.approx(3, 0.05)
@@ -108,8 +108,8 @@ def test_variable_labels_stand_for_names():
 
 def test_a_row_s_reasons_are_its_own_terms():
     data = DATA.assign(price=DATA.price.where(DATA.index > 50)).set_axis(DATA.index[::-1])
-    evidence = reported("log(price) ~ x + z + place", data).comparison.evidence
-    explained = examples(evidence, "ols")
+    state = reported("log(price) ~ x + z + place", data).comparison.state
+    explained = examples(state, "ols")
     assert len(explained) == 3
     for example in explained:
         assert example.observed == pytest.approx(data.price.iloc[example.row])

@@ -52,14 +52,14 @@ def test_the_unit_of_the_weights_shows_nowhere(formula):
 def test_a_cluster_is_no_predictor_and_keeps_its_rows_together(options, groups):
     done, text, table = reported("y ~ .", cluster="firm", **options)
     assert not any("firm" in row[0] for row in table.rows)
-    assert done.comparison.evidence.roles.groups == groups
+    assert done.comparison.state.roles.groups == groups
     assert "10 clusters" in text
     assert "CR2" in text
 
 
 def test_a_cluster_that_the_formula_names_is_seen_in_every_fold():
     done, text, _ = reported("y ~ x + C(firm)", cluster="firm")
-    assert done.comparison.evidence.roles.groups is None
+    assert done.comparison.state.roles.groups is None
     assert "one cluster alone" in text
 
 

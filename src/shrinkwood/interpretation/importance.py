@@ -13,11 +13,11 @@ from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.narrowing import has_split_importance
 from shrinkwood.interpretation.correlated import Together
 from shrinkwood.interpretation.permutation import (
-    HeldOutSet,
-    HeldOutSets,
     Importances,
     LabelledRows,
     PermutationOptions,
+    ScoringSet,
+    ScoringSets,
     ranked,
     scored_output,
     shuffled_importances,
@@ -124,11 +124,11 @@ def permutation_importance(
     `among` names the only variables to shuffle.
     """
     unseen = [
-        HeldOutSet.of(scored_output(model, full_sample), LabelledRows(sample, sample))
+        ScoringSet.of(scored_output(model, full_sample), LabelledRows(sample, sample))
         for model, sample in pairs
     ]
     variables = predictors_of(pairs[0][0])
-    tests = HeldOutSets(
+    tests = ScoringSets(
         unseen, LabelledRows(full_sample, full_sample), among or variables, "held out"
     )
     options = PermutationOptions(seed, n_jobs, max_rows, max_variables, together=together)

@@ -56,20 +56,20 @@ def scored_output(model: "Supervised", sample: Sample) -> Predict:
     return model.protocol.predict_sample
 
 
-class HeldOutSet(NamedTuple):
+class ScoringSet(NamedTuple):
     """A model's unseen rows. `predictor(positions)` predicts the rows at those positions."""
 
     predictor: Callable[[np.ndarray], Predict]
     pool: LabelledRows
 
     @classmethod
-    def of(cls, predict: Predict, pool: LabelledRows) -> "HeldOutSet":
+    def of(cls, predict: Predict, pool: LabelledRows) -> "ScoringSet":
         """Where one function predicts all the rows."""
         return cls(lambda positions: predict, pool)
 
 
-class HeldOutSets(NamedTuple):
-    unseen: list[HeldOutSet]
+class ScoringSets(NamedTuple):
+    unseen: list[ScoringSet]
     donors: LabelledRows  # all the rows: a small fold has too few values of its own to shuffle
     variables: list[str]
     source: str  # why the rows count as unseen
@@ -116,7 +116,7 @@ class Importances(NamedTuple):
         return table
 
 
-def shuffled_importances(tests: HeldOutSets, options: PermutationOptions) -> Importances:
+def shuffled_importances(tests: ScoringSets, options: PermutationOptions) -> Importances:
     """By variable: the mean rise in loss when it is shuffled, and the standard error of that mean.
 
     Rows without a response measure the squared change in the prediction.
@@ -170,7 +170,7 @@ def _width(rows: Rows) -> int:
 
 
 def _shuffle(
-    test: HeldOutSet, donors: LabelledRows, count: int, n_shuffles: int, random: np.random.Generator
+    test: ScoringSet, donors: LabelledRows, count: int, n_shuffles: int, random: np.random.Generator
 ) -> _Shuffle:
     held_out = test.pool
     positions = np.tile(np.sort(random.permutation(held_out.truth.n)[:count]), n_shuffles)

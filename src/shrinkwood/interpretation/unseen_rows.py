@@ -19,10 +19,10 @@ from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.narrowing import has_out_of_bag, predicts_effects
 from shrinkwood.estimator.supervised import Supervised
 from shrinkwood.interpretation.permutation import (
-    HeldOutSet,
-    HeldOutSets,
     LabelledRows,
     PermutationOptions,
+    ScoringSet,
+    ScoringSets,
     grouped,
     scored_output,
 )
@@ -40,7 +40,7 @@ def unseen_rows(
     sample_weight: Any,
     held_out: bool | None,
     options: PermutationOptions,
-) -> HeldOutSets:
+) -> ScoringSets:
     """Our models know their training rows; scikit-learn's are refitted unless `held_out`."""
     if not isinstance(model, Supervised):
         return _of_sklearn(model, data, y, sample_weight, held_out, options)
@@ -68,13 +68,13 @@ def unseen_rows(
     sample = model.protocol.read_training(data, y, sample_weight)
     fits = _refits(partial(fit_fold, clone(model.protocol.as_fitted())), sample, options)
     tests = [
-        HeldOutSet.of(
+        ScoringSet.of(
             partial(fit.absent.averaged, scored_output(fit.model, sample)),
             LabelledRows(fit.test, fit.test),
         )
         for fit in fits
     ]
-    return HeldOutSets(
+    return ScoringSets(
         tests, LabelledRows(sample, sample), predictors_of(fits[0].model), "cross-validation"
     )
 
@@ -86,13 +86,13 @@ def _refits(task: Any, sample: Sample, options: PermutationOptions) -> list[Any]
     return cross_fit(task, sample, folds[:enough], options.n_jobs)
 
 
-def _without_refits(model: Supervised, sample: Sample, source: str) -> HeldOutSets:
+def _without_refits(model: Supervised, sample: Sample, source: str) -> ScoringSets:
     pool = LabelledRows(sample, sample)
     if source == "out of bag":
-        test = HeldOutSet(model.protocol.out_of_bag_predictor, pool)
+        test = ScoringSet(model.protocol.out_of_bag_predictor, pool)
     else:
-        test = HeldOutSet.of(scored_output(model, sample), pool)
-    return HeldOutSets([test], pool, predictors_of(model), source)
+        test = ScoringSet.of(scored_output(model, sample), pool)
+    return ScoringSets([test], pool, predictors_of(model), source)
 
 
 def _recognised(model: Model, data: Any, y: Any, sample_weight: Any) -> tuple[Sample, str | None]:
@@ -131,7 +131,7 @@ def _of_sklearn(
     sample_weight: Any,
     held_out: bool | None,
     options: PermutationOptions,
-) -> HeldOutSets:
+) -> ScoringSets:
     """The estimator gets the user's own columns, since a pipeline may code them its own way."""
     table, task = RawRows.of(data), as_supervised(model).protocol.response_task
     truth = training_sample(None, np.zeros((table.n, 1)), y, task=task, sample_weight=sample_weight)
@@ -150,13 +150,13 @@ def _of_sklearn(
     else:
         fits = _refits(partial(_refit_sklearn, model, table), truth, options)
     tests = [
-        HeldOutSet.of(
+        ScoringSet.of(
             partial(_predict_sklearn, fit, test.classes), LabelledRows(table.take(test.rows), test)
         )
         for fit, test in fits
     ]
     source = "held out" if held_out else "cross-validation"
-    return HeldOutSets(
+    return ScoringSets(
         tests, LabelledRows(table.take(truth.rows), truth), list(table.position), source
     )
 

@@ -43,8 +43,8 @@ def predicted_against_observed(
     if isinstance(result, Comparison) and isinstance(data, str):
         data, model = None, data
     if isinstance(result, Comparison) and data is None:
-        table, design = result.held_out(model), result.evidence.sample.design
-        if "predicted" not in table or result.evidence.sample.classes is not None:
+        table, design = result.held_out(model), result.state.sample.design
+        if "predicted" not in table or result.state.sample.classes is not None:
             raise ShrinkwoodError(
                 "{tool} needs predicted numbers. Use plot.calibration.", tool=_TOOL
             )

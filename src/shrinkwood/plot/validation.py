@@ -78,7 +78,7 @@ def _square(ax: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
 
 def _class_note(result: "Comparison", n_curves: int) -> str:
     """Which class the curves are of, where no legend tells."""
-    sample = result.evidence.sample
+    sample = result.state.sample
     if sample.n_classes == 2:
         return _(
             "Positive class: {response} = {level}",
@@ -97,7 +97,7 @@ def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = Non
     >>> data = sw.datasets.load("recidivism")
     >>> figure = sw.plot.roc(sw.compare("arrest ~ age + prio", data, models=["logit"]))
     """
-    if model is None and result.evidence.sample.n_classes == 2:
+    if model is None and result.state.sample.n_classes == 2:
         names = [name for name in result.models if name != "baseline"] or ["baseline"]
         curves = {model_label(name): result.roc(name).iloc[:, 0] for name in names}
     else:
@@ -109,7 +109,7 @@ def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = Non
         style: dict[str, Any] = {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
         ax.plot([0, *curve.index], [0, *curve], label=literal(name, 24), **style)
     say_shown(ax, _class_note(result, len(curves)))
-    if len(curves) <= _MOST_KEYS or result.evidence.sample.n_classes == 2:
+    if len(curves) <= _MOST_KEYS or result.state.sample.n_classes == 2:
         ax.legend(loc="lower right", frameon=False, fontsize=9)
     return figure
 

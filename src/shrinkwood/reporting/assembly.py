@@ -294,21 +294,21 @@ def _comparison_report(
     for name in by_columns(by):
         table.position(name)
     result = compare(formula, table, random_state=seed, n_jobs=n_jobs, **options)
-    evidence = replace(result.evidence, **se_settings)
-    result = replace(result, evidence=evidence)
+    state = replace(result.state, **se_settings)
+    result = replace(result, state=state)
     decision = decisions.decision_record(result, *deciding)
     is_asked_for = threshold is not None or costs is not None
     saved_threshold = threshold_used if is_asked_for else None
-    findings = evidence.findings(new, by=by, threshold=threshold_used)
+    findings = state.findings(new, by=by, threshold=threshold_used)
     lines = [
         f"result = {call('sw.compare', repr(formula), 'data', **options, random_state=seed)}",
         "print(result)",
         f"model = result.models[{result.recommended!r}]"
         + f".with_threshold({threshold_used!r})" * is_asked_for,
         *decisions.decision_lines(result, *deciding),
-        *classical_lines(evidence),
+        *classical_lines(state),
     ]
-    summaries = leading_predictors(evidence, result.recommended)
+    summaries = leading_predictors(state, result.recommended)
 
     def sections() -> list[Section]:
         return [
@@ -318,9 +318,9 @@ def _comparison_report(
             scores.comparison_section(result),
             scores.held_out_section(result, by),
             coefficients_section(result),
-            classical_section(evidence),
+            classical_section(state),
             figures_section(result),
-            data_section(table, evidence.sample),
+            data_section(table, state.sample),
             reproduction_section(loading, lines, seed),
         ]
 
@@ -335,7 +335,7 @@ def _comparison_report(
         *predictors.summary(result, summaries),
     )
     rows = records(result.table, "name")
-    record = _result(result.formula, evidence.sample, result.recommended, rows, findings)
+    record = _result(result.formula, state.sample, result.recommended, rows, findings)
     record |= {"most_accurate": result.most_accurate, "plan": result.plan.describe(), "seed": seed}
     if decision is not None:
         record["decision"] = decision

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from shrinkwood.linear.regression import Regression
 
 
-def classical_section(evidence: ComparisonState) -> Section:
-    model, sample, failure, _is_skipped = evidence.classical
+def classical_section(state: ComparisonState) -> Section:
+    model, sample, failure, _is_skipped = state.classical
     title = _("The classical table")
     if model is None or model.separated_:
         if model is not None:
@@ -38,45 +38,43 @@ def classical_section(evidence: ComparisonState) -> Section:
             )
         return Section("classical", title, [_("There is no classical table. {why}", why=failure)])
 
-    table, term_name = model.coef_table(), term_namer(evidence.table, model.design_)
+    table, term_name = model.coef_table(), term_namer(state.table, model.design_)
     names = {key: term_name(key) for key in [*table.index, *model.design_.names]}
     reason = None
-    if model.se is not None and evidence.se is None:
+    if model.se is not None and state.se is None:
         reason = "unequal_variances" if model.weights is None else "weights"
     sentences = [
-        *_about_fit(evidence, model, sample),
+        *_about_fit(state, model, sample),
         *_about_covariance(model.protocol.reported().estimates, names, reason),
     ]
     blocks: list[Block] = [" ".join(sentences), _coefficient_table(model, table, term_name)]
     if sample.task == "survival":
-        blocks += survival.proportionality_blocks(evidence, model)
+        blocks += survival.proportionality_blocks(state, model)
     elif sample.classes is None and not sample.design.absorbed:
         caption = _(
             "Residual diagnostics. Look for a curve or a funnel against the fitted values, for"
             " departures from the normal line, and for rows with both high leverage and a large"
             " residual."
         )
-        influence = evidence.classical.influence().set_axis(evidence.table.row_numbers(sample.rows))
+        influence = state.classical.influence().set_axis(state.table.row_numbers(sample.rows))
         blocks += pictured(caption, plot.residuals, influence)
     return Section("classical", title, blocks)
 
 
-def _columns_left_out(evidence: ComparisonState) -> list[str]:
-    kept = evidence.classical.sample.design.schema.sources()
-    return [name for name in evidence.sample.design.schema.sources() if name not in kept]
+def _columns_left_out(state: ComparisonState) -> list[str]:
+    kept = state.classical.sample.design.schema.sources()
+    return [name for name in state.sample.design.schema.sources() if name not in kept]
 
 
-def _about_fit(evidence: ComparisonState, model: "Regression", sample: Sample) -> Iterator[str]:
-    stats, name = model.fit_stats(), model_label(evidence.plain_name)
+def _about_fit(state: ComparisonState, model: "Regression", sample: Sample) -> Iterator[str]:
+    stats, name = model.fit_stats(), model_label(state.plain_name)
     n_fitted_exactly = stats.get("n_singletons", 0) + stats.get("n_all_zero", 0)
     count = number(stats["n"] + n_fitted_exactly)
     yield _("{model}, fitted to the {count} complete rows.", model=name, count=count)
-    if left_out := _columns_left_out(evidence):
+    if left_out := _columns_left_out(state):
         yield _(
             "It does without {names}, whose missing values would leave too few rows complete.",
-            names=quote_all(
-                (titled_column(evidence.table, column) for column in left_out), most=30
-            ),
+            names=quote_all((titled_column(state.table, column) for column in left_out), most=30),
         )
     if absorbed := [factor.name for factor in sample.design.absorbed]:
         yield _(
@@ -108,7 +106,7 @@ def _about_fit(evidence: ComparisonState, model: "Regression", sample: Sample) -
             null=number(stats["null_deviance"], 4),
             aic=number(stats["aic"], 4),
         )
-    if model.weight_kind_ in ("sampling", "precision") and evidence.se != "classical":
+    if model.weight_kind_ in ("sampling", "precision") and state.se != "classical":
         yield _("Weights are scaled to a mean of 1.")
     if sample.n_classes == 2:
         yield _(
@@ -129,13 +127,13 @@ def _about_covariance(
     yield from worded(estimates.notes(), names)
 
 
-def classical_lines(evidence: ComparisonState) -> list[str]:
+def classical_lines(state: ComparisonState) -> list[str]:
     """The code that gives the table."""
-    model = evidence.classical.model
+    model = state.classical.model
     if model is None or model.separated_:
         return []
     settings = {key: model.get_params().get(key) for key in ("family", "weights", "se", "cluster")}
-    formula = "result.formula" if model.formula == evidence.formula else repr(model.formula)
+    formula = "result.formula" if model.formula == state.formula else repr(model.formula)
     estimator = call(f"sw.{type(model).__name__}", formula, **settings)
     return [f"classical = {estimator}.fit(data).coef_table()"]
 

@@ -27,7 +27,7 @@ def _decided(
     result: Comparison, by: By | None, threshold: float | None, costs: Costs | None
 ) -> pd.DataFrame | None:
     """None if there is nothing to decide, and nothing was asked."""
-    if result.evidence.sample.n_classes != 2 and threshold is None and costs is None:
+    if result.state.sample.n_classes != 2 and threshold is None and costs is None:
         return None
     return result.decision(threshold, costs=costs, by=by)
 
@@ -59,7 +59,7 @@ def decision_lines(
     result: Comparison, by: By | None, threshold: float | None, costs: Costs | None
 ) -> list[str]:
     """The code that gives the section's figures."""
-    if result.evidence.sample.n_classes != 2:
+    if result.state.sample.n_classes != 2:
         return []
     return [f"print({call('result.decision', threshold=threshold, costs=costs, by=by)})"]
 
@@ -130,7 +130,7 @@ def _rule(
     yield _(
         "A case is positive if {response} is {level}. It is flagged if {model} gives that a"
         " probability of {threshold} or more. All figures are from held-out rows.",
-        response=quote(result.evidence.sample.design.response_name),
+        response=quote(result.state.sample.design.response_name),
         level=positive_class(result),
         model=quote(model_label(result.recommended)),
         threshold=rate(table.loc[EVERYONE, "threshold"]),

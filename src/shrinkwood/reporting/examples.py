@@ -14,14 +14,14 @@ _LONGEST_VALUE = 60
 
 
 def examples_section(result: Comparison) -> Section:
-    evidence, title = result.evidence, _("A few rows explained")
-    if result.recommended == "baseline" or not evidence.beats_baseline or evidence.skips_examples:
+    state, title = result.state, _("A few rows explained")
+    if result.recommended == "baseline" or not state.beats_baseline or state.skips_examples:
         return Section("rows", title, [])
     try:
-        explained = examples(evidence, result.recommended)
+        explained = examples(state, result.recommended)
     except ShrinkwoodError as error:
         return Section("rows", title, [str(error)])
-    units = Units.of(evidence.cv_results.candidates[result.recommended].sample)
+    units = Units.of(state.cv_results.candidates[result.recommended].sample)
     blocks: list[Block] = [
         _(
             "The model had not seen these rows. Each reason is how far a value moves the prediction"
@@ -29,14 +29,14 @@ def examples_section(result: Comparison) -> Section:
         )
     ]
     if units.is_transformed and not units.is_relative:
-        fitted = quote(evidence.sample.design.response_name)
+        fitted = quote(state.sample.design.response_name)
         blocks.append(_("Reasons are on the scale of {response}.", response=fitted))
     for example in explained:
-        reasons = [_reason(evidence.table, units, example, name) for name in example.reasons]
+        reasons = [_reason(state.table, units, example, name) for name in example.reasons]
         if example.had_event is None:
-            outcome = _outcome(example, units, evidence.table)
+            outcome = _outcome(example, units, state.table)
         else:
-            outcome = survival.outcome(evidence, example)
+            outcome = survival.outcome(state, example)
         blocks.append(Item(outcome, " · ".join(reasons)))
     return Section("rows", title, blocks)
 

@@ -48,7 +48,7 @@ _OPTIONS = {"path": {"n_labels": 8}, "shapes": {"most": 4}}
 
 
 def recommended_section(result: Comparison, summaries: list[DependenceSummary]) -> Section:
-    evidence, name = result.evidence, result.recommended
+    state, name = result.state, result.recommended
     title = _("What the model learned")
     if name == "baseline":
         advice = _(
@@ -56,19 +56,19 @@ def recommended_section(result: Comparison, summaries: list[DependenceSummary]) 
             " The tables and figures below are shown for completeness; their patterns may be"
             " chance."
         )
-        if evidence.sample.task == "survival":
+        if state.sample.task == "survival":
             advice = _(
                 "The baseline gives every row the same Kaplan-Meier curve. The tables and figures"
                 " below are shown for completeness; their patterns may be chance."
             )
         return Section("recommended", title, [advice])
-    model: Any = evidence.shown(name)
-    blocks: list[Block] = [*_shapes(evidence, summaries), *_importance(evidence, name, summaries)]
+    model: Any = state.shown(name)
+    blocks: list[Block] = [*_shapes(state, summaries), *_importance(state, name, summaries)]
     blocks += _words(model, name)
     return Section("recommended", title, blocks)
 
 
-def _shapes(evidence: ComparisonState, summaries: list[DependenceSummary]) -> Iterator[Block]:
+def _shapes(state: ComparisonState, summaries: list[DependenceSummary]) -> Iterator[Block]:
     """A figure each, so that they stack on a phone. Curves share one vertical scale."""
     curves = [
         (summary, summary.curve) for summary in summaries[:_SHAPES] if summary.curve is not None
@@ -81,15 +81,15 @@ def _shapes(evidence: ComparisonState, summaries: list[DependenceSummary]) -> It
     )
     heights = [height for _summary, curve in curves for height in curve.means.to_numpy().flat]
     for summary, curve in curves:
-        name = titled_column(evidence.table, summary.variable)
+        name = titled_column(state.table, summary.variable)
         shown = curve._replace(
             means=curve.means.rename_axis(name),
-            response=titled_column(evidence.table, curve.response),
+            response=titled_column(state.table, curve.response),
             factors=[name] * summary.is_factor,
         )
-        if evidence.sample.task == "survival":
-            shown = shown._replace(label=_("Risk by {horizon}", horizon=survival.horizon(evidence)))
-        caption = _("The prediction as {name} varies.", name=subject(evidence.table, summary))
+        if state.sample.task == "survival":
+            shown = shown._replace(label=_("Risk by {horizon}", horizon=survival.horizon(state)))
+        caption = _("The prediction as {name} varies.", name=subject(state.table, summary))
         yield from pictured(caption, _small_curve, shown.table(), min(heights), max(heights))
 
 
@@ -104,19 +104,19 @@ def _small_curve(curve: pd.DataFrame, low: float, high: float) -> Figure:
 
 
 def _importance(
-    evidence: ComparisonState, name: str, summaries: list[DependenceSummary]
+    state: ComparisonState, name: str, summaries: list[DependenceSummary]
 ) -> Iterator[Block]:
     caption = _(
         "What {model} relies on: how much its held-out loss rises when one predictor is shuffled."
         " This is permutation importance. Strongly correlated predictors are shuffled together.",
         model=quote(model_label(name)),
     )
-    importances = evidence.importance(name)
+    importances = state.importance(name)
     if len(importances.by_variable) > 1:
-        leaders = {summary.variable: short_name(evidence.table, summary) for summary in summaries}
+        leaders = {summary.variable: short_name(state.table, summary) for summary in summaries}
         groups = importances.groups.items()
         named = {key: leaders[m] for key, members in groups for m in members if m in leaders}
-        labelled = importances.table().rename(index=labels_of(evidence.table) | named)
+        labelled = importances.table().rename(index=labels_of(state.table) | named)
         yield from pictured(caption, plot.importance, labelled, most=10)
 
 
@@ -127,14 +127,14 @@ def _words(model: "Supervised", name: str) -> Iterator[Block]:
 
 
 def coefficients_section(result: Comparison) -> Section:
-    evidence, title = result.evidence, _("The recommended model's coefficients")
-    is_penalized = evidence.cv_results.fitted[result.recommended][
+    state, title = result.state, _("The recommended model's coefficients")
+    is_penalized = state.cv_results.fitted[result.recommended][
         0
     ].protocol.capabilities.has_penalty_path
     if not is_penalized:
         return Section("coefficients", title, [])
-    model: Any = evidence.shown(result.recommended)
-    table, term_name = model.coef_table(), term_namer(evidence.table, model.design_)
+    model: Any = state.shown(result.recommended)
+    table, term_name = model.coef_table(), term_namer(state.table, model.design_)
     table = table[table["estimate"] != 0]
     table = table.loc[table["standardized"].abs().sort_values(ascending=False).index]
     rows = [[term_name(key), *map(number, row)] for key, row in table.iterrows()]
@@ -152,32 +152,30 @@ def coefficients_section(result: Comparison) -> Section:
 def figures_section(result: Comparison) -> Section:
     """Figures are most of a report's time, so each kind is drawn once: for the recommended model,
     or else for the simplest that has it."""
-    evidence = result.evidence
+    state = result.state
     drawn_for: dict[str, str] = {}
     for name in (result.recommended, *result.models):
         # A fold's fit is at hand, so a model without figures is never fitted again.
-        for figure in figures_of(evidence.cv_results.fitted[name][0]):
+        for figure in figures_of(state.cv_results.fitted[name][0]):
             drawn_for.setdefault(figure, name)
     blocks: list[Block] = []
     for name in result.models:
         figure_names = [figure for figure, model in drawn_for.items() if model == name]
-        if figures := [
-            block for figure in figure_names for block in _figure(evidence, name, figure)
-        ]:
+        if figures := [block for figure in figure_names for block in _figure(state, name, figure)]:
             blocks += [Heading(model_label(name)), *figures]
-    if blocks and evidence.shows_first_fold:
+    if blocks and state.shows_first_fold:
         blocks.insert(
             0, _("To save time on this large table, these are the fits of the first fold.")
         )
     return Section("models", _("The models and their tuning"), blocks, is_folded=True)
 
 
-def _figure(evidence: ComparisonState, name: str, figure: str) -> Iterator[Block]:
+def _figure(state: ComparisonState, name: str, figure: str) -> Iterator[Block]:
     """Less what other sections have shown."""
-    is_explained = name == evidence.recommended
+    is_explained = name == state.recommended
     if figure in ("importance", "proportional_hazards") or (figure == "words" and is_explained):
         return
-    model: Any = evidence.shown(name)
+    model: Any = state.shown(name)
     if figure == "words":
         yield from (*notes(model), *_words(model, name))
     elif figure == "tree" and model.n_leaves_ > _MOST_LEAVES_DRAWN:

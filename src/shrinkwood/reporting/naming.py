@@ -49,7 +49,7 @@ def term_namer(table: Table, design: Design) -> Callable[[object], str]:
 
 
 def positive_class(result: Comparison) -> str:
-    sample = result.evidence.sample
+    sample = result.state.sample
     return quote(label(np.asarray(sample.classes)[sample.positive]))
 
 

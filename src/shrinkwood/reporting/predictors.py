@@ -32,11 +32,11 @@ def summary(
     result: Comparison, predictors: list[DependenceSummary]
 ) -> tuple[list[str], list[str], str]:
     """The leading predictors' names, a sentence on each, and how to read those."""
-    if not result.evidence.beats_baseline:
+    if not result.state.beats_baseline:
         return [], [_("No predictor helps these models more than chance would.")], ""
     if not predictors:
         return [], [_("The predictors help together, but no single one stands out from noise.")], ""
-    table = result.evidence.table
+    table = result.state.table
     note = _(
         "Those that stand out from noise, the most important first. Each moves within its usual"
         " range while the others stay as they are (partial dependence). These are associations in"
@@ -62,7 +62,7 @@ def subject(table: Table, predictor: DependenceSummary) -> str:
 
 
 def _sentence(result: Comparison, predictor: DependenceSummary) -> str:
-    name = subject(result.evidence.table, predictor)
+    name = subject(result.state.table, predictor)
     if predictor.curve is None:
         return _("The words of {name} count; the weightiest are shown below.", name=name)
     return _movement(result, predictor, name) if predictor.points else _(_NO_DIRECTION, name=name)
@@ -72,17 +72,17 @@ def _movement(result: Comparison, predictor: DependenceSummary, name: str) -> st
     points, response = predictor.points, response_title(result)
     first, second = points[0].prediction, points[1].prediction
     words = {"name": name, "change": ""}
-    if result.evidence.sample.task == "survival":
-        words["outcome"] = survival.risk_name(result.evidence)
+    if result.state.sample.task == "survival":
+        words["outcome"] = survival.risk_name(result.state)
     elif predictor.of is None:
         words["outcome"] = _("the prediction")
     else:
         outcome = _("the probability that {response} is {level}")
         words["outcome"] = outcome.format(response=response, level=quote(predictor.of))
-    units = Units.of(result.evidence.sample)
+    units = Units.of(result.state.sample)
     if units.is_relative:
         words["change"] = f" ({signed(share(second / first - 1))})"
-    is_yes_or_no = is_bool_dtype(result.evidence.table.series(predictor.variable))
+    is_yes_or_no = is_bool_dtype(result.state.table.series(predictor.variable))
     values = [point.value for point in points]
     if predictor.is_factor:
         typed = [*map(quote, values)]

@@ -52,7 +52,7 @@ def score_table(result: Comparison) -> ResultTable:
     }
     notes = [meanings[key] for key in measures if key in meanings]
     if "brier" in measures:
-        notes.append(survival.about_measures(result.evidence))
+        notes.append(survival.about_measures(result.state))
     if "coverage" in table:
         keys += ["coverage", "width"]
         headers += [_("Coverage"), _("Width")]
@@ -63,7 +63,7 @@ def score_table(result: Comparison) -> ResultTable:
         [model_label(name), *(_scored(row, key, scales[key]) for key in keys)]
         for name, row in table.iterrows()
     ]
-    if result.evidence.cv_results.scorer.overlap:
+    if result.state.cv_results.scorer.overlap:
         notes.append(_("± is one standard error, which allows for the overlap of training sets."))
     else:
         notes.append(_("± is one standard error."))
@@ -73,7 +73,7 @@ def score_table(result: Comparison) -> ResultTable:
 
 def failures(result: Comparison) -> list[str]:
     """A finding tells of the models that were skipped."""
-    candidates = result.evidence.cv_results.candidates
+    candidates = result.state.cv_results.candidates
     return [
         _("{model} could not be fitted: {reason}", model=model_label(name), reason=reason)
         for name, reason in result.table["failure"].dropna().items()
@@ -86,7 +86,7 @@ def comparison_section(result: Comparison) -> Section:
         "Every model is scored on the same rows. All that it learns, tuning included, is learned"
         " again without those rows."
     )
-    forest = result.evidence.cv_results.fitted.get("forest")
+    forest = result.state.cv_results.fitted.get("forest")
     if forest and (trees := forest[0].get_params().get("n_trees")):
         method = _(
             "Every model is scored on the same rows. All that it learns, tuning included ({inner}"
@@ -94,17 +94,15 @@ def comparison_section(result: Comparison) -> Section:
             inner=INNER_FOLDS,
             trees=trees,
         )
-    if result.evidence.cv_results.blends:
+    if result.state.cv_results.blends:
         method += " " + _(
             "The ensemble is a weighted mean of other models, whose shares are never learned from"
             " the rows that score it."
         )
-    if any(
-        candidate.is_transformed for candidate in result.evidence.cv_results.candidates.values()
-    ):
+    if any(candidate.is_transformed for candidate in result.state.cv_results.candidates.values()):
         method += " " + _(
             "Models of a transformed response are scored on their mean for {response} itself.",
-            response=quote(result.evidence.sample.design.response_name),
+            response=quote(result.state.sample.design.response_name),
         )
     caption = _(
         "Each model's error on held-out and on training rows. Only the held-out error tells how"
@@ -122,9 +120,9 @@ def comparison_section(result: Comparison) -> Section:
 def held_out_section(result: Comparison, by: By | None) -> Section:
     model = quote(model_label(result.recommended))
     blocks: list[Block] = []
-    if result.evidence.sample.task == "survival":
+    if result.state.sample.task == "survival":
         blocks += survival.held_out_blocks(result)
-    elif result.evidence.sample.classes is None:
+    elif result.state.sample.classes is None:
         caption = _(
             "Observed values against the held-out predictions of {model}. A perfect model would"
             " put every row on the line.",
@@ -137,7 +135,7 @@ def held_out_section(result: Comparison, by: By | None) -> Section:
             " is chance."
         )
         blocks += pictured(caption, plot.roc, result)
-    if result.evidence.sample.n_classes > 2:  # that of two classes goes with the decisions
+    if result.state.sample.n_classes > 2:  # that of two classes goes with the decisions
         caption = _(
             "Calibration of {model}. On the diagonal, a predicted probability comes true as often"
             " as it says.",
@@ -155,14 +153,14 @@ def held_out_section(result: Comparison, by: By | None) -> Section:
 def _subgroup_table(result: Comparison, by: By) -> ResultTable:
     table, measures = result.by(by), [key for key in result.measures if key != "r2"]
     means = {"observed": _("Observed mean"), "predicted": _("Predicted mean")}
-    if result.evidence.sample.n_classes == 2:
+    if result.state.sample.n_classes == 2:
         name = positive_class(result)
         means = {
             "observed": _("Observed share of {name}", name=name),
             "predicted": _("Predicted share of {name}", name=name),
         }
-    if result.evidence.sample.task == "survival":
-        horizon = survival.horizon(result.evidence)
+    if result.state.sample.task == "survival":
+        horizon = survival.horizon(result.state)
         means = {
             "observed": _("Observed risk by {horizon}", horizon=horizon),
             "predicted": _("Predicted risk by {horizon}", horizon=horizon),
@@ -177,11 +175,11 @@ def _subgroup_table(result: Comparison, by: By) -> ResultTable:
         for name, row in table.iterrows()
     ]
     note = _("± is one standard error, taken over the subgroup's rows.")
-    if result.evidence.sample.groups is not None:
+    if result.state.sample.groups is not None:
         note = _("± is one standard error, taken over the groups that the subgroup holds.")
     gap = _("A gap between the observed and predicted means shows a bias in that subgroup.")
     headers = [
-        joined([titled_column(result.evidence.table, name) for name in by_columns(by)]),
+        joined([titled_column(result.state.table, name) for name in by_columns(by)]),
         _("Rows"),
         *map(measure_label, measures),
         *means.values(),

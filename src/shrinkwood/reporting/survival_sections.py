@@ -26,18 +26,18 @@ if TYPE_CHECKING:
     from shrinkwood.linear.cox.model import Cox
 
 
-def time_name(evidence: ComparisonState) -> str:
-    return titled_column(evidence.table, evidence.sample.design.time_name)
+def time_name(state: ComparisonState) -> str:
+    return titled_column(state.table, state.sample.design.time_name)
 
 
-def horizon(evidence: ComparisonState) -> str:
+def horizon(state: ComparisonState) -> str:
     """As in "week = 52"."""
-    when = as_typed(FollowUp.of(evidence.sample).horizon)
-    return f"{time_name(evidence)}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{when}"
+    when = as_typed(FollowUp.of(state.sample).horizon)
+    return f"{time_name(state)}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{when}"
 
 
-def risk_name(evidence: ComparisonState) -> str:
-    return _("the probability of the event by {horizon}", horizon=horizon(evidence))
+def risk_name(state: ComparisonState) -> str:
+    return _("the probability of the event by {horizon}", horizon=horizon(state))
 
 
 def headline(result: Comparison) -> str:
@@ -49,8 +49,8 @@ def headline(result: Comparison) -> str:
     )
 
 
-def about_events(evidence: ComparisonState) -> str:
-    sample = evidence.sample
+def about_events(state: ComparisonState) -> str:
+    sample = state.sample
     n_events = int(events_of(sample).sum())
     return _(
         "The event is {event}: {count} of the {rows} rows have it, and the other {censored} are"
@@ -60,15 +60,15 @@ def about_events(evidence: ComparisonState) -> str:
         rows=number(sample.n),
         censored=number(sample.n - n_events),
         share=share(observed_risk(sample, np.arange(sample.n)).value),
-        horizon=horizon(evidence),
+        horizon=horizon(state),
     )
 
 
 def about_predictions(result: Comparison) -> Iterator[str]:
-    scores, name = result.evidence.cv_results.table["brier"], result.recommended
+    scores, name = result.state.cv_results.table["brier"], result.recommended
     concordance = result.table.loc[name, "concordance"]
     yield _("Its concordance (Harrell's C) is {c}.", c=localised(f"{concordance:.3f}"))
-    if not result.evidence.only_ranks:
+    if not result.state.only_ranks:
         yield _(
             "Its survival probabilities have {gain} less squared error than one curve for all"
             " (integrated Brier score {own}, against {baseline}).",
@@ -84,35 +84,35 @@ def about_predictions(result: Comparison) -> Iterator[str]:
             count=len(bins),
             high=share(bins["observed"].iloc[-1]),
             low=share(bins["observed"].iloc[0]),
-            horizon=horizon(result.evidence),
+            horizon=horizon(result.state),
         )
 
 
-def about_measures(evidence: ComparisonState) -> str:
+def about_measures(state: ComparisonState) -> str:
     return _(
         "The integrated Brier score is the squared error of the survival probabilities, averaged up"
         " to {horizon} and weighted for censoring. Concordance is the chance that, of two rows, the"
         " one with the higher predicted risk has the event first.",
-        horizon=horizon(evidence),
+        horizon=horizon(state),
     )
 
 
-def outcome(evidence: ComparisonState, example: Example) -> str:
+def outcome(state: ComparisonState, example: Example) -> str:
     template = (
         _("Row {number}: a risk of {risk} by {horizon}; the event came at {time}")
         if example.had_event
         else _("Row {number}: a risk of {risk} by {horizon}; censored at {time}")
     )
     return template.format(
-        number=number(evidence.table.row_numbers(example.row)),
+        number=number(state.table.row_numbers(example.row)),
         risk=share(example.predicted),
-        horizon=horizon(evidence),
+        horizon=horizon(state),
         time=as_typed(example.observed),
     )
 
 
 def held_out_blocks(result: Comparison) -> Iterator[Block]:
-    evidence, model = result.evidence, quote(model_label(result.recommended))
+    state, model = result.state, quote(model_label(result.recommended))
     is_baseline = result.recommended == "baseline"
     if is_baseline:
         caption = _("The share of rows still without the event (Kaplan-Meier).")
@@ -122,26 +122,26 @@ def held_out_blocks(result: Comparison) -> Iterator[Block]:
             " gave them without having seen them. The further apart the curves, the better.",
             model=model,
         )
-    if evidence.sample.weights is not None:
+    if state.sample.weights is not None:
         caption += " " + _("These curves count rows, whatever their weights.")
     names = [_("All rows")] if is_baseline else [_("Low risk"), _("Medium risk"), _("High risk")]
-    yield from pictured(caption, _curves, evidence, names)
+    yield from pictured(caption, _curves, state, names)
     if is_baseline:
         return
     caption = _(
         "Calibration of {model} at {horizon}. On the diagonal, a predicted probability of the event"
         " comes true as often as it says. Bars are one standard error.",
         model=model,
-        horizon=horizon(evidence),
+        horizon=horizon(state),
     )
     yield from pictured(caption, plot.calibration, result)
 
 
-def _curves(evidence: ComparisonState, names: list[str]) -> Figure:
-    results = evidence.cv_results
-    curves = curves_by_risk(results.scorer, results.predicted(evidence.recommended), names)
+def _curves(state: ComparisonState, names: list[str]) -> Figure:
+    results = state.cv_results
+    curves = curves_by_risk(results.scorer, results.predicted(state.recommended), names)
     curves["group"] = curves["group"].str.removeprefix("group=")
-    curves.attrs |= {"time": time_name(evidence), "event": evidence.sample.design.event_condition}
+    curves.attrs |= {"time": time_name(state), "event": state.sample.design.event_condition}
     return plot.survival(curves)
 
 
@@ -158,12 +158,12 @@ def about_fit(stats: pd.Series, sample: Sample) -> str:
     )
 
 
-def proportionality_blocks(evidence: ComparisonState, model: "Cox") -> Iterator[Block]:
+def proportionality_blocks(state: ComparisonState, model: "Cox") -> Iterator[Block]:
     try:
-        tests = model.protocol.proportional_hazards_sample(evidence.classical.sample)
+        tests = model.protocol.proportional_hazards_sample(state.classical.sample)
     except ShrinkwoodError:  # events at a single time
         return
-    names = [*(titled_column(evidence.table, term) for term in tests.index[:-1]), _("All terms")]
+    names = [*(titled_column(state.table, term) for term in tests.index[:-1]), _("All terms")]
     columns = (
         names,
         map(number, tests["chi2"]),
@@ -178,7 +178,7 @@ def proportionality_blocks(evidence: ComparisonState, model: "Cox") -> Iterator[
         "Each coefficient over time, with its 95% band. Under proportional hazards it stays on the"
         " dashed line, which is the table's estimate."
     )
-    table, sample = evidence.table, evidence.classical.sample
+    table, sample = state.table, state.classical.sample
     if isinstance(model.weights, str):  # the fit had them with a mean of 1
         table = table.with_columns({model.weights: sample.expand_to_table(sample.roles.weights)})
     yield from pictured(caption, plot.proportional_hazards, model, table.frame)

@@ -16,14 +16,14 @@ from shrinkwood.reporting.naming import positive_class, roughly, share, titled_c
 
 
 def response_title(result: Comparison) -> str:
-    evidence = result.evidence
-    return quote(titled_column(evidence.table, Units.of(evidence.sample).name))
+    state = result.state
+    return quote(titled_column(state.table, Units.of(state.sample).name))
 
 
 def headline(result: Comparison, threshold: float | None) -> str:
     """`threshold` is the one that the saved model has, if any was asked for."""
-    evidence, name = result.evidence, result.recommended
-    if not evidence.beats_baseline:
+    state, name = result.state, result.recommended
+    if not state.beats_baseline:
         return _("No model beats the baseline")
     if "concordance" in result.measures:
         return survival.headline(result)
@@ -35,12 +35,12 @@ def headline(result: Comparison, threshold: float | None) -> str:
         _median_error_text(result, name),
         _median_error_text(result, "baseline"),
     )
-    medians = [error_quantiles(evidence.cv_results, model).median for model in (name, "baseline")]
+    medians = [error_quantiles(state.cv_results, model).median for model in (name, "baseline")]
     if median_error == baseline or medians[0] > medians[1]:  # it gains on the large misses alone
         return _(
             "The model explains {share} of the variance of {response}",
             share=share(result.table.loc[name, "r2"]),
-            response=quote(titled_column(evidence.table, evidence.sample.design.response_name)),
+            response=quote(titled_column(state.table, state.sample.design.response_name)),
         )
     return _(
         "Half of the predictions of {response} miss by less than {miss}, against {baseline}"
@@ -88,13 +88,13 @@ def _accuracy(result: Comparison, name: str, threshold: float | None) -> float:
 
 def _majority_rate(result: Comparison) -> float:
     """The table's. The baseline can score far less, where folds differ in their commonest class."""
-    totals = np.bincount(result.evidence.sample.y, result.evidence.sample.weights)
+    totals = np.bincount(result.state.sample.y, result.state.sample.weights)
     return float(totals.max() / totals.sum())
 
 
 def verdict(result: Comparison, threshold: float | None) -> list[str]:
     """How good the recommended model is, then what a simpler one would cost."""
-    if not result.evidence.beats_baseline:
+    if not result.state.beats_baseline:
         sentences = [
             _(
                 "On rows that they have not seen, the models predict {response} no better than a"
@@ -113,9 +113,9 @@ def verdict(result: Comparison, threshold: float | None) -> list[str]:
         sentences = [_recommendation(result), *_about_numbers(result)]
     else:
         sentences = [_against_baseline(result)]
-    if result.evidence.sample.n_classes == 2:
+    if result.state.sample.n_classes == 2:
         sentences.append(_("The positive class is {name}.", name=positive_class(result)))
-    events = [survival.about_events(result.evidence)] if "concordance" in result.measures else []
+    events = [survival.about_events(result.state)] if "concordance" in result.measures else []
     return [*events, " ".join(sentences), *_trade_offs(result, threshold)]
 
 
@@ -123,14 +123,14 @@ def _recommendation(result: Comparison) -> str:
     return _(
         "Recommended model: {model}, tested on {count} rows that it had not seen.",
         model=model_label(result.recommended),
-        count=number(len(set(result.evidence.cv_results.scorer.rows.tolist()))),
+        count=number(len(set(result.state.cv_results.scorer.rows.tolist()))),
     )
 
 
 def _about_numbers(result: Comparison) -> list[str]:
-    evidence, name = result.evidence, result.recommended
-    units, errors = Units.of(evidence.sample), error_quantiles(evidence.cv_results, name)
-    scores = evidence.cv_results.table
+    state, name = result.state, result.recommended
+    units, errors = Units.of(state.sample), error_quantiles(state.cv_results, name)
+    scores = state.cv_results.table
     spread = _(
         "Its median absolute error is {median}, and one prediction in ten misses by more than"
         " {large}.",
@@ -146,7 +146,7 @@ def _about_numbers(result: Comparison) -> list[str]:
     explained = scores.loc[name, "r2"]
     r2 = two_decimals(explained) if explained >= 0.01 else number(explained, 1)
     if units.is_transformed:
-        fitted = quote(evidence.sample.design.response_name)
+        fitted = quote(state.sample.design.response_name)
         return [spread, _("Its R² on {response} is {r2} (1 is perfect).", response=fitted, r2=r2)]
     fit = _(
         "Its R² is {r2} (1 is perfect), and its RMSE {error}, against {baseline} for always"
@@ -185,7 +185,7 @@ def _about_classes(result: Comparison, threshold: float | None) -> list[str]:
 
 def _against_baseline(result: Comparison) -> str:
     key = result.measures[0]
-    scores = result.evidence.cv_results.table[key]
+    scores = result.state.cv_results.table[key]
     return _(
         "On rows that it has not seen, it scores {own} ({measure}), against {baseline} without a"
         " model.",
@@ -201,15 +201,15 @@ def _error_text(units: Units, size: float) -> str:
 
 def _median_error_text(result: Comparison, name: str) -> str:
     return _error_text(
-        Units.of(result.evidence.sample), error_quantiles(result.evidence.cv_results, name).median
+        Units.of(result.state.sample), error_quantiles(result.state.cv_results, name).median
     )
 
 
 def _trade_offs(result: Comparison, threshold: float | None) -> list[str]:
     """What a simpler model costs, in figures: readers know better than we do what is large."""
-    evidence, names = result.evidence, list(result.models)
+    state, names = result.state, list(result.models)
     name, best = result.recommended, result.most_accurate
-    if not evidence.beats_baseline or name != evidence.cv_results.simplest_as_good(names):
+    if not state.beats_baseline or name != state.cv_results.simplest_as_good(names):
         return []  # it was not chosen by its loss
     if best != name:
         reason = _(
@@ -251,9 +251,9 @@ def _cost(result: Comparison, simpler: str, best: str, threshold: float | None) 
                 own=of_simpler,
                 other=of_best,
             )
-    elif Units.of(result.evidence.sample).is_transformed:
+    elif Units.of(result.state.sample).is_transformed:
         of_simpler, of_best = (_median_error_text(result, name) for name in pair)
-        sizes = [error_quantiles(result.evidence.cv_results, name).median for name in pair]
+        sizes = [error_quantiles(result.state.cv_results, name).median for name in pair]
         if (
             of_simpler != of_best and sizes[0] > sizes[1]
         ):  # models are ranked by their squared misses

@@ -43,47 +43,47 @@ class Comparison(PrintsSummary):
 
     table: pd.DataFrame
     plan: Plan
-    evidence: ComparisonState
+    state: ComparisonState
 
     @property
     def recommended(self) -> str:
-        return self.evidence.recommended
+        return self.state.recommended
 
     @property
     def most_accurate(self) -> str:
-        return self.evidence.most_accurate
+        return self.state.most_accurate
 
     @property
     def models(self) -> Mapping[str, Supervised]:
-        return self.evidence.models
+        return self.state.models
 
     @property
     def sampling(self) -> Sampling | None:
         """Of a large table, the sample and which models it served; None if all rows served all."""
-        evidence, names = self.evidence, list(self.models)
-        on_all_rows = [name for name in names if evidence.cv_results.candidates[name].fits]
-        return Sampling.of(evidence.table, evidence.seed, names, on_all_rows)
+        state, names = self.state, list(self.models)
+        on_all_rows = [name for name in names if state.cv_results.candidates[name].fits]
+        return Sampling.of(state.table, state.seed, names, on_all_rows)
 
     @property
     def formula(self) -> str:
-        return self.evidence.formula
+        return self.state.formula
 
     @property
     def measures(self) -> list[str]:
         """The held-out measures of `table`; models are ranked by the first."""
-        return list(self.evidence.cv_results.scorer.family.measures)
+        return list(self.state.cv_results.scorer.family.measures)
 
     @cached_property
     def findings(self) -> pd.DataFrame:
         """What not to trust: a row per finding, with its `kind`, `terms` and `message`."""
-        return self.evidence.findings()
+        return self.state.findings()
 
     def roc(self, model: str | None = None) -> pd.DataFrame:
         """By false positive rate, each class's true positive rate; of `recommended` by default.
 
         Then comes the `threshold` that gives the rate, or a `threshold_<class>` for each of many.
         """
-        return diagnostics.roc_table(self.evidence.cv_results, model or self.recommended)
+        return diagnostics.roc_table(self.state.cv_results, model or self.recommended)
 
     def calibration(self, model: str | None = None, *, by: By | None = None) -> pd.DataFrame:
         """Predicted probabilities beside the shares observed on held-out rows, in bins of `n` rows.
@@ -91,10 +91,10 @@ class Comparison(PrintsSummary):
         With `by`, each `group` of that column has its own bins. For censored times, they are the
         probabilities of the event by the horizon, `time`.
         """
-        cv_results, model = self.evidence.cv_results, model or self.recommended
+        cv_results, model = self.state.cv_results, model or self.recommended
         if by is None:
             return diagnostics.calibration_table(cv_results, model)
-        parts = members_by_name(cv_results.scorer, subgroups(self.evidence.table, by))
+        parts = members_by_name(cv_results.scorer, subgroups(self.state.table, by))
         tables = {k: diagnostics.calibration_table(cv_results, model, m) for k, m in parts.items()}
         return pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
 
@@ -103,7 +103,7 @@ class Comparison(PrintsSummary):
 
         For classes, `predicted` is the likeliest, and each has its `probability_<class>`.
         """
-        return diagnostics.held_out_table(self.evidence.cv_results, model or self.recommended)
+        return diagnostics.held_out_table(self.state.cv_results, model or self.recommended)
 
     def decision(
         self,
@@ -152,22 +152,22 @@ class Comparison(PrintsSummary):
         return threshold_table(self._risks(model), costs, self._groups(by))
 
     def _risks(self, model: str | None) -> HeldOutProbabilities:
-        return HeldOutProbabilities.of(self.evidence.cv_results, model or self.recommended)
+        return HeldOutProbabilities.of(self.state.cv_results, model or self.recommended)
 
     def _groups(self, by: By | None) -> Factor | None:
-        return None if by is None else subgroups(self.evidence.table, by)
+        return None if by is None else subgroups(self.state.table, by)
 
     def by(self, column: By, model: str | None = None) -> pd.DataFrame:
         """Held-out errors within each value of `column`, or each quartile if it has many.
 
         Several columns give each combination. Standard errors are over rows, or over `groups`.
         """
-        groups = subgroups(self.evidence.table, column)
-        return subgroup_table(self.evidence.cv_results, model or self.recommended, groups)
+        groups = subgroups(self.state.table, column)
+        return subgroup_table(self.state.cv_results, model or self.recommended, groups)
 
     def summary(self) -> Summary:
         """The main columns of `table`, with the recommended and the most accurate model."""
-        first, sample = self.measures[0], self.evidence.sample
+        first, sample = self.measures[0], self.state.sample
         shown = self.table[[first, f"{first}_se", f"train_{first}", *self.measures[1:]]]
         failed = self.table["failure"].dropna()
         blocks = [
@@ -193,7 +193,7 @@ class Comparison(PrintsSummary):
             blocks.insert(1, positive_class_line(np.asarray(sample.classes)[sample.positive]))
         blocks += [
             _("{name} was skipped. {reason}", name=name, reason=reason)
-            if self.evidence.cv_results.candidates[name].is_skipped
+            if self.state.cv_results.candidates[name].is_skipped
             else _("{name} could not be fitted. {reason}", name=name, reason=reason)
             for name, reason in failed.items()
         ]

@@ -28,25 +28,25 @@ class Example(NamedTuple):
     had_event: bool | None = None
 
 
-def examples(evidence: ComparisonState, name: str) -> list[Example]:
+def examples(state: ComparisonState, name: str) -> list[Example]:
     """A low, a middling and a high prediction; of several classes, a typical row of each."""
-    model, held_out = evidence.cv_results.unseen(name)[0]
-    model = as_event_probability(model, evidence.sample)
+    model, held_out = state.cv_results.unseen(name)[0]
+    model = as_event_probability(model, state.sample)
     units, classes = Units.of(held_out), held_out.classes
     predicted = model.protocol.predict_sample(held_out)
     rows = held_out.take(
         _chosen(predicted[:, held_out.positive] if held_out.n_classes == 2 else predicted)
     )
-    sample = evidence.cv_results.candidates[name].sample
-    background = sample.take(at_most(np.arange(sample.n), _BACKGROUND, evidence.seed))
+    sample = state.cv_results.candidates[name].sample
+    background = sample.take(at_most(np.arange(sample.n), _BACKGROUND, state.seed))
     explanation = explain_sample(
         model,
         rows,
         background.with_design(model.design_),
         scale="response",
         n_draws=_DRAWS,
-        seed=evidence.seed,
-        n_jobs=evidence.n_jobs,
+        seed=state.seed,
+        n_jobs=state.n_jobs,
     )
     observed = units.original(rows.y) if classes is None else classes[rows.y]
     explained = []

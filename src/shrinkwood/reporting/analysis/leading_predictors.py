@@ -56,44 +56,44 @@ class DependenceSummary(NamedTuple):
     of: str | None = None
 
 
-def leading_predictors(evidence: ComparisonState, name: str) -> list[DependenceSummary]:
+def leading_predictors(state: ComparisonState, name: str) -> list[DependenceSummary]:
     """Of the predictors that stand out from noise, the first three, and up to two more if large.
 
     Shuffling adds noise of its own, so a clear term of the classical table counts too. Both tests
     allow for the number of predictors (Bonferroni).
     """
-    if name == "baseline" or not evidence.beats_baseline:
+    if name == "baseline" or not state.beats_baseline:
         return []
-    importances, summaries = evidence.importance(name), list[DependenceSummary]()
+    importances, summaries = state.importance(name), list[DependenceSummary]()
     table, groups = importances.by_variable, importances.groups
-    significant = evidence.classical.significant_columns()
+    significant = state.classical.significant_columns()
     for key, row in table[table["importance"] > 0].iterrows():
         # An identifier drives nothing, even if the formula names it.
-        members = [member for member in groups.get(key, [key]) if member != evidence.unit]
+        members = [member for member in groups.get(key, [key]) if member != state.unit]
         level = _LEVEL_OF_OTHERS if summaries else _LEVEL_OF_FIRST
         critical = critical_value(1 - 2 * level / len(table))
         is_clear = row["importance"] > critical * row["std_error"] or significant & set(members)
         is_major = row["importance"] > _MINOR * table["importance"].max()
         if members and is_clear and len(summaries) < (_MOST if is_major else _ALWAYS_REPORTED):
-            members = evidence.by_importance(name, members)
-            summaries.append(_summarise(evidence, name, members, row["importance"]))
+            members = state.by_importance(name, members)
+            summaries.append(_summarise(state, name, members, row["importance"]))
     return summaries
 
 
 def _summarise(
-    evidence: ComparisonState, name: str, members: list[str], importance: float
+    state: ComparisonState, name: str, members: list[str], importance: float
 ) -> DependenceSummary:
     """A group's curve is its first member's, which the others follow as they do in the rows."""
-    candidate, model = evidence.cv_results.candidates[name], evidence.shown(name)
+    candidate, model = state.cv_results.candidates[name], state.shown(name)
     sample, (variable, *companions) = candidate.sample, members
     if any(variable in text.columns() for text in sample.design.schema.texts.values()):
         return DependenceSummary(variable, companions)
     result = dependence(
-        as_event_probability(model, evidence.sample),
+        as_event_probability(model, state.sample),
         sample,
         [variable],
         along=companions,
-        seed=evidence.seed,
+        seed=state.seed,
     )
     units, as_fitted, curve = Units.of(sample), result.means, result.means.copy()
     curve.loc[:, :] = units.original(curve.to_numpy())
@@ -106,7 +106,7 @@ def _summarise(
     if is_factor:
         reported = usual[[heights[usual].argmin(), heights[usual].argmax()]].tolist()
     else:
-        scorer, residuals = evidence.cv_results.scorer, _residuals(evidence.cv_results, name, of)
+        scorer, residuals = state.cv_results.scorer, _residuals(state.cv_results, name, of)
         reported = _ends_and_turn(
             _PartialResiduals(scorer, positions[scorer.rows], heights, residuals), usual
         )
