@@ -66,7 +66,7 @@ FLAG_STRIDE = 16  # keeps each flag in a cache line of its own
 _TREES_PER_FRESH_ROOT = 16  # carried cells gather rounding error
 
 
-class Workspace(NamedTuple):
+class BoostingArrays(NamedTuple):
     rows: RowArrays
     parts: LeafPartition
     histograms: Histograms
@@ -83,7 +83,7 @@ class Workspace(NamedTuple):
 
 @kernel(allocates=False)
 def boost(
-    arrays: Workspace,
+    arrays: BoostingArrays,
     plans: np.ndarray,
     leaves: np.ndarray,
     batch: TreeBatch,
@@ -134,7 +134,7 @@ def boost(
 
 
 @inline
-def _update_gradients(work: Workspace, plan: Any, shard: int) -> None:
+def _update_gradients(work: BoostingArrays, plan: Any, shard: int) -> None:
     """Add the last tree to the fit, and make the next tree's cells and root."""
     rows, first_cell, scratch = work.rows, work.histograms.layout.first_cell, work.scratch[shard]
     output, hessians = plan.tree % plan.n_outputs, offset(scratch, BLOCK)
@@ -159,7 +159,7 @@ def _update_gradients(work: Workspace, plan: Any, shard: int) -> None:
 
 
 @inline
-def _search(work: Workspace, plan: Any, leaves: np.ndarray, shard: int) -> None:
+def _search(work: BoostingArrays, plan: Any, leaves: np.ndarray, shard: int) -> None:
     """The best of a shard's columns for the leaf and its sibling, which are one at the root."""
     histograms, first_cell = work.histograms, work.histograms.layout.first_cell
     first, last = work.first_column[shard], work.first_column[shard + 1]
@@ -179,7 +179,7 @@ def _may_split(plan: Any, leaf: Any) -> bool:
 
 @inline
 def _next_job(
-    work: Workspace, plan: Any, leaves: np.ndarray, grown: TreeBatch, tree: int, n_trees: int
+    work: BoostingArrays, plan: Any, leaves: np.ndarray, grown: TreeBatch, tree: int, n_trees: int
 ) -> int:
     """Take in the results of the job just done, and set up the next.
 
@@ -233,7 +233,7 @@ def _next_job(
 
 
 @inline
-def _choose_scales(work: Workspace, plan: Any, losses: Pointer) -> bool:
+def _choose_scales(work: BoostingArrays, plan: Any, losses: Pointer) -> bool:
     """Choose scales under which no sum can overflow, and say if the cells already have them."""
     abs_sum = hessian_sum = squares = training = held_out = 0.0
     for block in range((work.parts.first_row[plan.n_shards] + BLOCK - 1) // BLOCK):
@@ -281,7 +281,7 @@ def _keep_best_column(leaf: Any, bests: Pointer, plan: Any, side: int) -> None:
 
 @inline
 def _record_split(
-    work: Workspace, plan: Any, parent: Any, sibling: Any, grown: TreeBatch, tree: int
+    work: BoostingArrays, plan: Any, parent: Any, sibling: Any, grown: TreeBatch, tree: int
 ) -> bool:
     """Write down the split just made, leaving the child with fewer rows in `sibling`.
 
@@ -328,7 +328,7 @@ def _record_split(
 
 @inline
 def _finish_tree(
-    work: Workspace, plan: Any, leaves: np.ndarray, grown: TreeBatch, tree: int
+    work: BoostingArrays, plan: Any, leaves: np.ndarray, grown: TreeBatch, tree: int
 ) -> None:
     grown.n_leaves[tree] = plan.n_leaves
     for leaf in range(plan.n_leaves):

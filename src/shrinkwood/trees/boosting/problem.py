@@ -24,7 +24,7 @@ class BoostingProblem(NamedTuple):
     coded: Coded
     columns: np.ndarray  # those that are searched
     layout: HistogramLayout
-    words: np.ndarray  # their codes, as `Workspace` holds them
+    words: np.ndarray  # their codes, as `BoostingArrays` holds them
     by_column: np.ndarray
     rare: Rare
     loss: BoostingLoss

@@ -8,7 +8,7 @@ from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.jit.simd import aligned_zeros
 from shrinkwood.runtime.parallel.threads import raise_if_stopped, thread_count, thread_map
 from shrinkwood.trees.boosting.cells import N_SUMS
-from shrinkwood.trees.boosting.grower import FLAG_STRIDE, START, Workspace, boost
+from shrinkwood.trees.boosting.grower import FLAG_STRIDE, START, BoostingArrays, boost
 from shrinkwood.trees.boosting.problem import BoostingProblem
 from shrinkwood.trees.boosting.rows import AHEAD
 from shrinkwood.trees.boosting.state import (
@@ -101,7 +101,7 @@ class Run:
             start=np.zeros((n_shards, 2 * n_leaves), np.int64),
             stop=np.zeros((n_shards, 2 * n_leaves), np.int64),
         )
-        self._work = Workspace(
+        self._work = BoostingArrays(
             rows,
             parts,
             histograms,
