@@ -108,7 +108,7 @@ def test_any_text_is_read_or_refused_by_name(pieces):
         ("y ~ I(x.real)", "no column 'x.real'"),
         ("y ~ I(x[0])", "cannot contain"),
         ("y ~ {x}", "no meaning"),
-        ("y ~ x + (1 | g)", "no random effects"),
+        ("y ~ x * (1 | g)", "random term is added"),
         ("y ~ X", "Did you mean 'x'"),
         ("y ~ . - w", "no column 'w'"),
         ("y x", "needs one ~"),

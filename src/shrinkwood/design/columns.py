@@ -72,7 +72,7 @@ class Columns:
     """Missing is NaN in `numbers` (dense or CSR, in the schema's order) and -1 in `codes`.
 
     `unknown` marks, among a factor's missing codes, those of a level that the fit never saw.
-    `absorbed` holds the codes of each fixed effect.
+    `absorbed` holds the codes of each fixed effect, or of each factor of the random terms.
     """
 
     numbers: Any
@@ -110,7 +110,7 @@ def infer_schema(formula: Formula, table: Table, panel: Panel | None = None) -> 
     """Which columns are numbers, factors and texts. Levels are left for `read_columns`."""
     nodes = (node for e in [*formula.expressions.values(), *formula.offsets] for node in e.walk())
     schema = Schema([], lags={n.name: n for n in nodes if n.operation in LAGS}, panel=panel)
-    for term in formula.absorbed:
+    for term in [*formula.absorbed, *formula.groupings]:
         parts = [formula.expressions.get(name) or column(name) for name in term]
         schema.absorbed.append(Absorbed(":".join(term), parts, []))
     seen = set()

@@ -13,7 +13,7 @@ from scipy import sparse
 from shrinkwood.design.columns import Columns, Schema
 from shrinkwood.design.fills import Fills, tally
 from shrinkwood.design.formula.expressions import BASES, Expression, without_factor
-from shrinkwood.design.formula.terms import Formula
+from shrinkwood.design.formula.terms import Formula, RandomTerm
 from shrinkwood.design.formula.transforms import (
     EmpiricalDistribution,
     Lookup,
@@ -85,7 +85,16 @@ class Design:
 
     @property
     def absorbed(self) -> list[Absorbed]:
-        return self.schema.absorbed
+        return [] if self.formula.random else self.schema.absorbed
+
+    @property
+    def groupings(self) -> list[Absorbed]:
+        """The factors of the random terms. They are coded as fixed effects are, in their place."""
+        return self.schema.absorbed if self.formula.random else []
+
+    def of_random(self, term: RandomTerm) -> "Design":
+        """The design of a random term's slopes, on the same columns."""
+        return replace(self, formula=self.formula.of_random(term), indicators=[]).laid_out()
 
     @property
     def is_instrumented(self) -> np.ndarray:
@@ -194,7 +203,8 @@ class Design:
             return self
         main_effects = [term[0] for term in formula.terms if len(term) == 1]
         factors = [name for name in [*main_effects, *formula.strata] if name in self.schema.levels]
-        groupings = [*columns.absorbed, *(Factor(*lookup(name)).codes for name in factors)]
+        absorbed = columns.absorbed if self.absorbed else ()
+        groupings = [*absorbed, *(Factor(*lookup(name)).codes for name in factors)]
         spanned = [
             margin
             for margin in margins

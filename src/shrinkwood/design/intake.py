@@ -301,7 +301,7 @@ def complete_rows(
             if design.missing in ("drop", "refuse") or name in never_filled
         },
     )
-    for fixed, codes in zip(design.absorbed, columns.absorbed, strict=True):
+    for fixed, codes in zip(design.schema.absorbed, columns.absorbed, strict=True):
         if len(codes) and codes.min() < 0:
             lacking[fixed.name] = lacking.get(fixed.name, False) | (codes < 0)
     if design.instruments and columns.instruments:

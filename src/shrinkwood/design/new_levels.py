@@ -147,8 +147,9 @@ def new_level_masks(
 
 
 def _coded(design: Design, columns: Columns) -> dict[str, np.ndarray]:
+    """Without the groups of random terms, of which a new one is no surprise."""
     return columns.codes | {
-        fixed.name: codes for fixed, codes in zip(design.absorbed, columns.absorbed, strict=True)
+        fixed.name: columns.absorbed[k] for k, fixed in enumerate(design.absorbed)
     }
 
 

@@ -252,6 +252,7 @@ class Model(Declared):
             absorbs=self._capabilities.absorbs,
             takes_instruments=self._capabilities.takes_instruments,
             takes_strata=self._capabilities.takes_strata,
+            takes_random_terms=self._capabilities.takes_random_terms,
         )
         if self._capabilities.has_coefficients:
             sample.design.check_coefficients()

@@ -17,6 +17,8 @@ class Capabilities(NamedTuple):
     """It takes `y ~ x | d ~ z`."""
     takes_strata: bool = False
     """It gives each level of `strata(g)` a baseline hazard of its own."""
+    takes_random_terms: bool = False
+    """It takes `(1 + x | g)`: `variance_components()` and `random_effects()`."""
     two_classes_only: bool = False
     predicts_effects: bool = False
     """`predict` gives a treatment's effect, which is never observed, so nothing can score it."""

@@ -14,7 +14,7 @@ from shrinkwood.storage.rules import rules_for
 _RENAMED: dict[tuple[str, ...], dict[str, str]] = {}
 # Each value stands for what 0.2.0 did.
 _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
-    ("Formula",): {"spanned": []},
+    ("Formula",): {"spanned": [], "random": []},
     ("Panel",): {"calendar": None},
 }
 

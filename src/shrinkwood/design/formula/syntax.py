@@ -30,7 +30,7 @@ _PIECE = re.compile(
     """,
     re.VERBOSE,
 )
-_FORMULA_SYMBOLS = frozenset([*"~+-*/:^.()|", "%in%"])
+_FORMULA_SYMBOLS = frozenset([*"~+-*/:^.()|", "||", "%in%"])
 _CALL_SYMBOLS = frozenset([*"+-*/^()[],<>=!&|", "&&", "||", "!=", "%in%"])
 _IN_FORMULAIC = {"^": "**", "%in%": ":"}
 _IN_PYTHON = {"^": "**", "!": " not ", "%in%": " @ "}
@@ -47,6 +47,8 @@ class Operation:
     """Of the root, the fixed effects that follow a bar."""
     first_stage: "Operation | None" = None
     """Of the root, the `d ~ z` that follows a bar."""
+    random: tuple["Operation", ...] = ()
+    """Of the root, each `(x | g)` or `(x || g)`, whose symbol is its bar."""
 
 
 class _Masked:
@@ -86,13 +88,6 @@ class _Masked:
             piece = piece.replace(".", DOT)
         elif kind != "number":
             allowed = _CALL_SYMBOLS if self._in_call[-1] else _FORMULA_SYMBOLS
-            if piece == "|" and len(self._in_call) > 1 and not self._in_call[-1]:
-                raise self.error(
-                    _(
-                        "a bar cannot stand inside parentheses. Fixed effects are written"
-                        " y ~ x | firm; there are no random effects"
-                    )
-                )
             if piece not in allowed:
                 raise self.error(
                     _(
@@ -157,12 +152,13 @@ def parse_syntax(formula: object) -> Operation:
 @lru_cache(maxsize=64)
 def _parse(formula: str) -> Operation:
     masked = _Masked(formula)
-    main, *parts = masked.text.split("|")
-    if main.count("~") != 1:
+    if masked.text.partition("|")[0].count("~") != 1:
         raise masked.error(_("it needs one ~ between the response and the predictors, as in y ~ x"))
     if masked.text.count("(") != masked.text.count(")"):
         raise masked.error(_("its parentheses do not match"))
-    tree = _parse_part(masked, main)
+    fixed, random = _split_random(masked)
+    main, *parts = fixed.split("|")
+    tree = replace(_parse_part(masked, main), random=tuple(random))
     if [part.count("~") for part in parts] not in ([], [0], [1], [0, 1]) or any(
         not part.partition("~")[0].strip() for part in parts
     ):
@@ -180,6 +176,30 @@ def _parse(formula: str) -> Operation:
             crossed = re.sub(r"(?<=_ )\s*\*\*(?=\s*_)(?![^(]*\))", ":", part)
             tree = replace(tree, absorbed=_parse_part(masked, f"~{crossed}").operands[0])
     return tree
+
+
+def _split_random(masked: _Masked) -> tuple[str, list[Operation]]:
+    """The text without its random terms, which are the parentheses that hold a bar; and those."""
+    text, fixed, random = masked.text, "", []
+    depth = opening = done = 0
+    for bracket in re.finditer("[()]", text):
+        opening = opening if depth else bracket.start()
+        depth += 1 if bracket.group() == "(" else -1
+        if depth or "|" not in (inside := text[opening + 1 : bracket.start()]):
+            continue
+        fixed, done = (fixed + text[done:opening]).rstrip(), bracket.end()
+        sides = re.fullmatch(r"([^|~]+)(\|\|?)([^|~]+)", inside)
+        is_added = re.fullmatch(r"[^|]*[+~]", fixed) and re.match(r"\s*([-+|]|$)", text[done:])
+        if not (sides and is_added and all(side.strip() for side in sides.groups())) or (
+            sides[1].count("(") != sides[1].count(")")
+        ):
+            raise masked.error(
+                _("a random term is added to the others, as in y ~ x + (1 | g) or (1 + x | g)")
+            )
+        operands = [_parse_part(masked, f"~{side}").operands[0] for side in sides.group(1, 3)]
+        random.append(Operation(sides[2], operands))
+        fixed = fixed[:-1] if fixed.endswith("+") else f"{fixed} 1 "
+    return fixed + text[done:], random
 
 
 def _parse_part(masked: _Masked, text: str) -> Operation:

@@ -32,6 +32,20 @@ Term: TypeAlias = tuple[str, ...]
 _Terms: TypeAlias = dict[frozenset[str], Term]
 
 
+@saved("RandomTerm")
+@dataclass(frozen=True)
+class RandomTerm:
+    """Correlated effects, one set for each level of `group`: lme4's `(1 + x | group)`."""
+
+    group: Term
+    slopes: list[Term]
+    intercept: bool = True
+
+    def __str__(self) -> str:
+        effects = " + ".join([str(int(self.intercept)), *map(":".join, self.slopes)])
+        return f"({effects} | {':'.join(self.group)})"
+
+
 @saved("Formula")
 @dataclass(frozen=True)
 class Formula:
@@ -51,6 +65,7 @@ class Formula:
     """The variables `strata(g)`, which are factors but not terms."""
     spanned: list[Term] = field(default_factory=list)
     """Margins that need no term, as the fixed effects or another factor already span them."""
+    random: list[RandomTerm] = field(default_factory=list)
 
     def nodes(self) -> list[Expression]:
         """Every part of every expression, the response's included, innermost first."""
@@ -63,6 +78,15 @@ class Formula:
     def of_instruments(self) -> "Formula":
         """The instruments as the terms of a formula of their own."""
         return Formula(self.instruments, self._expressions_of(self.instruments))
+
+    def of_random(self, term: RandomTerm) -> "Formula":
+        """The effects of a random term, as the terms of a formula of their own."""
+        return Formula(term.slopes, self._expressions_of(term.slopes), intercept=term.intercept)
+
+    @property
+    def groupings(self) -> list[Term]:
+        """The factors of the random terms."""
+        return list(dict.fromkeys(term.group for term in self.random))
 
     def without_instruments(self) -> "Formula":
         """With only the expressions that a prediction needs."""
@@ -92,8 +116,11 @@ class Formula:
         absorbs: bool,
         takes_instruments: bool,
         takes_strata: bool,
+        takes_random_terms: bool = False,
     ) -> None:
         """Refuse a part of the formula that a model with these capabilities would misread."""
+        if not takes_random_terms:
+            self.refuse_random_terms(model)
         if self.smooths and not smooths:
             raise ShrinkwoodError(
                 "{model} cannot fit the smooth term {smooths}. Use GAM, or write the column"
@@ -122,8 +149,20 @@ class Formula:
                 strata=self.strata[0],
             )
 
+    def refuse_random_terms(self, model: str) -> None:
+        for term in self.random:
+            raise ShrinkwoodError(
+                "{model} cannot fit the random term {term}. Use Mixed; or leave the term out, and"
+                " give OLS or GLM cluster={group!r} for errors that allow for the groups.",
+                model=model,
+                term=term,
+                group=self.sources_of(term.group[0])[0],
+            )
+
     def variables(self) -> list[str]:
-        return list(dict.fromkeys(chain.from_iterable(self.terms)))
+        """Those of the terms, and then of the random slopes."""
+        slopes = (slope for term in self.random for slope in term.slopes)
+        return list(dict.fromkeys(chain(*self.terms, *slopes)))
 
     def is_only_logged(self, name: str) -> bool:
         """Whether every variable that reads this column takes a logarithm."""
@@ -162,8 +201,16 @@ def read_formula(
     absorbed, instrumented, instruments = map(
         beyond_bars.part, [tree.absorbed, *getattr(tree.first_stage, "operands", [None, None])]
     )
+    random = [term for node in tree.random for term in beyond_bars.random_terms(node)]
+    if random and (absorbed or instrumented):
+        raise ShrinkwoodError(
+            "Random terms cannot go with fixed effects or instruments after a bar. Write a fixed"
+            " factor among the terms: y ~ x + C(year) + (1 | firm)."
+        )
+    groups = [term.group for term in random]
+    slopes = [slope for term in random for slope in term.slopes]
     reserved = {*set_aside, *(response.columns() if response else ()), *_read_apart(tree)}
-    for variable in chain(*absorbed, *instrumented, *instruments):
+    for variable in chain(*absorbed, *instrumented, *instruments, *groups):
         reserved.update(beyond_bars.expressions.get(variable, column(variable)).columns())
     algebra = _Algebra(columns, [name for name in columns if name not in reserved])
     algebra.expressions |= {expression.name: expression for expression in texts}
@@ -178,7 +225,7 @@ def read_formula(
 
     spellings = {response.name, without_factor(response).name} if response else set()
     if response and not spellings.isdisjoint(
-        chain(*expanded, *absorbed, *instrumented, *instruments)
+        chain(*expanded, *absorbed, *instrumented, *instruments, *groups, *slopes)
     ):
         raise ShrinkwoodError("{name!r} is on both sides of the formula.", name=response.name)
     if response and response.operation == "Surv":
@@ -189,7 +236,7 @@ def read_formula(
         refuse_endogenous_terms(instrumented, [*ordinary, *absorbed, *instruments], expressions)
     else:
         refuse_ivreg(expanded, absorbed)
-    for variable in chain(*absorbed):
+    for variable in chain(*absorbed, *groups):
         if variable in expressions and expressions[variable].operation in BASES:
             raise ShrinkwoodError(
                 "{variable} is not a factor, so it cannot be absorbed.", variable=variable
@@ -208,7 +255,7 @@ def read_formula(
         is_a("s", term)
     terms = instrumented + terms
     terms.sort(key=lambda term: (is_a("text", term), len(term)))
-    used = set(chain(*terms, *absorbed, *instruments))
+    used = set(chain(*terms, *absorbed, *instruments, *groups, *slopes))
     return Formula(
         terms,
         {name: expression for name, expression in expressions.items() if name in used} | strata,
@@ -219,6 +266,7 @@ def read_formula(
         instrumented,
         instruments,
         list(strata),
+        random=random,
     )
 
 
@@ -285,6 +333,20 @@ class _Algebra:
             if expression.operation in ("offset", "text", "s", "strata"):
                 raise ShrinkwoodError("{name} cannot follow a bar.", name=expression.name)
         return terms
+
+    def random_terms(self, node: Operation) -> list[RandomTerm]:
+        """As in lme4, `(1 | a/b)` is `(1 | a) + (1 | a:b)`, and `(x || g)` is
+        `(1 | g) + (0 + x | g)`."""
+        slopes = sorted(self.part(node.operands[0]), key=len)
+        intercept, groups = self.intercept, self.part(node.operands[1])
+        if not (groups and (slopes or intercept)):
+            raise ShrinkwoodError(
+                "A random term needs an effect before its bar and a factor after it: (1 | g)."
+            )
+        effects = [(slopes, intercept)]
+        if node.symbol == "||":
+            effects = [([], True)] * intercept + [([slope], False) for slope in slopes]
+        return [RandomTerm(group, *effect) for group in groups for effect in effects]
 
     def terms(self, node: Any) -> _Terms:
         if isinstance(node, Expression) and node.operation != "constant":

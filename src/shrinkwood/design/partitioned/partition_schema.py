@@ -241,6 +241,7 @@ def _refuse_parts_needing_all_rows(terms: Formula, roles: Roles) -> None:
     if terms.response and without_factor(terms.response).gives_labels:
         remedies[terms.response.name] = _("Make it a column first.")
     for part, is_there in [
+        *((str(term), True) for term in terms.random),
         (_("Absorbing fixed effects"), terms.absorbed),
         (_("A formula with instruments"), terms.instruments),
         (_("Clustering in several ways"), len(columns_named(roles.cluster)) > 1),
