@@ -143,7 +143,7 @@ def single_options():
 
 def test_every_option_of_one_value_is_refused_twice():
     options = list(single_options())
-    assert ("report", ["--by"]) in options
+    assert ("report", ["--save"]) in options
     for command, flags in options:
         with pytest.raises(sw.ShrinkwoodError, match=f"{flags[0]} is given more than once"):
             run(command, "a", "b", flags[0], "fr", flags[-1], "en")

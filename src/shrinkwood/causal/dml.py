@@ -438,7 +438,7 @@ class DML(EffectModel):
                 covariance = Jackknifed(**vars(covariance))
         if estimates.weak:
             caveats.append(_WEAK_INSTRUMENT)
-            if not within:
+            if within is None:
                 caveats += [test.set_in_words() for _contrast, test in estimates.weak if test]
         elif "learner_bias_" in vars(self) and not covariance.rests_on_fills:
             caveats.append(Note(_UNSTABLE_LEARNERS, bias=float(f"{self.learner_bias_:.2g}")))

@@ -1,6 +1,6 @@
 """The base of the models that predict from coefficients."""
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,6 @@ from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.sums import Sum
 from shrinkwood.estimator.supervised import Supervised
-
-if TYPE_CHECKING:
-    pass
 
 _WIDE_CHECKS = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],

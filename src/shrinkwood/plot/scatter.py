@@ -1,7 +1,7 @@
 """The data before any model: each column against each other."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -20,9 +20,6 @@ from shrinkwood.plot.colours import (
     colour,
 )
 from shrinkwood.plot.points import dots, rows_to_draw
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_PAIRED = 10
 
