@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -226,6 +226,32 @@ class Panel:
             cells.get_indexer(np.where(earlier < 0, -1, starts + earlier))
         ]
         return lagged_rows
+
+
+class Timeline(NamedTuple):
+    """The periods that all units share, in order.
+
+    Attributes:
+        codes: each row's period; -1 if it has none.
+        ticks: each period's number in the `Panel`'s calendar, which skips those that no row has.
+        labels: its value in the table.
+    """
+
+    codes: np.ndarray
+    ticks: np.ndarray
+    labels: np.ndarray
+
+    @classmethod
+    def of(cls, time: str, table: Table) -> "Timeline":
+        kind, series = table.kind(time), table.series(time)
+        codes, labels = level_codes(series)
+        examples = np.empty(len(labels) + 1, np.intp)
+        examples[codes] = np.arange(len(codes))
+        unit = f"{time}."  # any other name: the distinct times are read as one unit's
+        times = Table(pd.DataFrame({time: series.array.take(examples[:-1]), unit: 0}))
+        ticks = Panel(unit, time, None, [])._with_periods_of(times, kind)._ticks(times)
+        distinct, firsts, ranks = np.unique(ticks, return_index=True, return_inverse=True)
+        return cls(np.append(ranks, -1)[codes], distinct, labels[firsts])
 
 
 def _days_of(labels: list[str]) -> np.ndarray | None:
