@@ -17,6 +17,8 @@ from .interpretation.bootstrap.intervals import bootstrap as bootstrap
 from .interpretation.explanation import explain as explain
 from .interpretation.importance import importance as importance
 from .interpretation.partial_dependence import partial_dependence as partial_dependence
+from .interpretation.publishing.equation import equation as equation
+from .interpretation.publishing.points import points_table as points_table
 from .interpretation.stability import stability as stability
 from .learners.knn import KNNClassifier as KNNClassifier, KNNRegressor as KNNRegressor
 from .learners.lda import LDA as LDA
