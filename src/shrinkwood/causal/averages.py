@@ -17,11 +17,11 @@ from shrinkwood.causal.scores import (
     weak_instrument_test,
 )
 from shrinkwood.design.frames.table import Factor
-from shrinkwood.design.groups import FOR_TREATMENTS, as_groups
+from shrinkwood.design.groups import FOR_TREATMENTS, Groups, as_groups
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.inference.anderson_rubin import AndersonRubin
-from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented
+from shrinkwood.inference.estimates import LOG_SCALE, Estimates, WeaklyInstrumented
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.resampling.folds import at_most
 from shrinkwood.runtime.records import saved
@@ -115,6 +115,36 @@ def by_group(contrasts: Sequence[Contrast], target: str, groups: Factor) -> Esti
             weak.append(WeaklyInstrumented(jacobian[k], test))
     values = np.where(usable.ravel(), effects.values, np.nan)
     return replace(effects, values=values, jacobian=jacobian, df=df, weak=weak)
+
+
+def over(contrasts: Sequence[Contrast], target: str, groups: Groups | None) -> Estimates:
+    """The `average`, or that of each group if there are some."""
+    return by_group(contrasts, target, groups.factor()) if groups else average(contrasts, target)
+
+
+def by_arm(contrasts: Sequence[Contrast]) -> list[Contrast]:
+    """Each one's baseline, and then each one's arm, whose averages are mean outcomes."""
+    if contrasts[0].baseline_outcomes is None:
+        raise ShrinkwoodError(
+            "Ratios and each arm's mean need a DML of arms, without an instrument or fixed effects."
+            " One saved by an earlier version must be fitted again."
+        )
+    baselines, arms = zip(*(contrast.by_arm() for contrast in contrasts), strict=True)
+    return [*baselines, *arms]
+
+
+def log_ratios(means: Estimates) -> Estimates:
+    """From the averages of `by_arm`."""
+    if (means.values <= 0).any():
+        raise ShrinkwoodError(
+            "A ratio needs positive means, but an arm's is not. Leave contrast out, for"
+            " differences."
+        )
+    baselines, arms = np.split(np.eye(len(means.values)), 2)
+    gradient = np.nan_to_num((arms - baselines) / means.values)
+    values = np.diff(np.split(np.log(means.values), 2), axis=0)[0]
+    ratios = means.transformed(values, gradient, pd.RangeIndex(len(values)))
+    return replace(ratios, caveats=[LOG_SCALE], are_log_ratios=True)
 
 
 def equality_tests(effects: Estimates, n_arms: int) -> list[pd.Series]:

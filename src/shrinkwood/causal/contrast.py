@@ -1,6 +1,6 @@
 """The cross-fitted pieces of one effect, from which every estimate and check is computed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import numpy as np
@@ -27,6 +27,8 @@ class Contrast:
         errors: the outcome less what the predictors and the treatment say of it.
         scores: doubly robust, so that their mean over any rows is those rows' effect. None in a
             partially linear model.
+        baseline_outcomes: the outcome that the predictors foretell under the baseline, if the
+            model learns each arm's.
     """
 
     labels: list[str] | None
@@ -40,3 +42,22 @@ class Contrast:
     errors: Annotated[np.ndarray, "rows"]
     scores: Annotated[np.ndarray | None, "rows"]
     sampling: Annotated[RowSampling, "weights: rows"]
+    baseline_outcomes: Annotated[np.ndarray | None, "rows"] = None
+
+    def by_arm(self) -> tuple["Contrast", "Contrast"]:
+        """Two whose averages are the mean outcome under the baseline, and under the arm.
+
+        They are the effects on -(1 - treatment) y and on treatment y, which add up to that on y.
+        """
+        assert self.baseline_outcomes is not None and self.scores is not None
+        predicted, is_baseline = self.baseline_outcomes, 1 - self.treatment
+        baseline = replace(
+            self,
+            outcome_residuals=self.treatment_residuals * predicted - is_baseline * self.errors,
+            effects=predicted,
+            errors=-is_baseline * self.errors,
+            scores=predicted - is_baseline * (self.scores - self.effects),
+        )
+        linear_in_y = ("outcome_residuals", "effects", "errors", "scores")
+        sums = {name: getattr(self, name) + getattr(baseline, name) for name in linear_in_y}
+        return baseline, replace(self, **sums)

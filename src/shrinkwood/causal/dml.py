@@ -20,6 +20,7 @@ from shrinkwood.causal.scores import (
     jackknife_variance,
     ratio_and_error,
 )
+from shrinkwood.design.groups import By
 from shrinkwood.design.response.kinds import Classes, Numbers
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_integer
@@ -361,6 +362,7 @@ class DML(EffectModel):
                     errors=residuals,
                     scores=scores,
                     sampling=widened,
+                    baseline_outcomes=means[0],
                 )
             )
         self._overlap_ = overlap.Overlap(refusals, [])
@@ -392,6 +394,37 @@ class DML(EffectModel):
 
     def _interval_sample(self, sample: Sample, level: float, kind: str = "confidence") -> NoReturn:
         self._predict(sample)
+
+    def marginal_means(
+        self, data: Any = None, level: float = 0.95, *, target: str = "all", by: By | None = None
+    ) -> pd.DataFrame:
+        """The mean outcome had all the `target`'s rows been in each arm: doubly robust.
+
+        `by` names columns of `data`, the training table, as in `average_effect`.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> model = sw.DML("arrest ~ age + prio", treatment="fin", learner="ols").fit(data)
+        >>> model.marginal_means()["estimate"].round(1).to_dict()
+        {'no': 0.3, 'yes': 0.2}
+        """
+        self.check_overlap(target)
+        count = len(self._contrasts())
+        by_arm = averages.by_arm(self._contrasts())[count - 1 :]  # they share their baseline
+        if count > 1 and target != "all":
+            raise ShrinkwoodError(
+                "With several arms, each comparison has other rows as its target. Leave target out."
+            )
+        if by is None and data is not None:
+            self._rows_used(data)  # the means are those of the training rows, and of no others
+        groups = None if by is None else self._groups(by, data)
+        index = pd.Index(self.treatment_labels_, name=self._treatment_name())
+        if groups:
+            within = pd.Series(0, groups.index())
+            index = pd.concat(dict.fromkeys(index, within), names=[index.name]).index
+        means = self._qualified(averages.over(by_arm, target, groups))
+        subject = means.subject._replace(response=self.design_.response_name)
+        return replace(means, index=index, subject=subject, has_null=False).table(level)
 
     def summary(self) -> Summary:
         """The effect, how well each nuisance was predicted, and what the effect rests on."""
@@ -430,7 +463,7 @@ class DML(EffectModel):
 
     def _qualified(self, estimates: Estimates, within: pd.Index | None = None) -> Estimates:
         estimates = super()._qualified(estimates, within)
-        covariance, caveats = estimates.covariance, []
+        covariance, caveats = estimates.covariance, [*estimates.caveats]
         if isinstance(covariance, Clustered):
             if unit := vars(self).get("_default_cluster_"):
                 covariance = replace(covariance, columns=[unit], reason="fixed_effects")

@@ -25,7 +25,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
 from shrinkwood.inference.clustered import Clustered
 from shrinkwood.inference.covariance import FILLED_GAPS
-from shrinkwood.inference.estimates import Estimates, Subject, worded
+from shrinkwood.inference.estimates import CONTRASTS, Estimates, Subject, worded
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.language import _, deferred, number, speaking
 from shrinkwood.results.notes import Note
@@ -268,7 +268,13 @@ class EffectModel(Regressor):
         )
 
     def average_effect(
-        self, level: float = 0.95, *, target: str = "all", by: Any = None, data: Any = None
+        self,
+        level: float = 0.95,
+        *,
+        target: str = "all",
+        by: Any = None,
+        data: Any = None,
+        contrast: str = "difference",
     ) -> pd.Series | pd.DataFrame:
         """The mean effect: `estimate`, `std_error`, `conf_low` and `conf_high`.
 
@@ -280,6 +286,8 @@ class EffectModel(Regressor):
                 that could have gone either way.
             by: one or more columns of `data`, the training table. Numbers go by quartile. The
                 result's `attrs["p_value"]` is that of `effect_differences`.
+            contrast: in `DML`, "ratio" divides each arm's mean by the baseline's, as for a risk
+                ratio. `std_error` is then that of its logarithm.
 
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("recidivism")
@@ -293,14 +301,19 @@ class EffectModel(Regressor):
         check_number("level", level, 0, 1, strict=True)
         if by is None and data is not None:
             raise ShrinkwoodError("data serves only to read the column by. Give by, or no data.")
-        if by is None:
-            table = self._average_estimates(target).table(level)
+        check_choice("contrast", contrast, CONTRASTS)
+        contrasts, groups = self._contrasts(), None if by is None else self._groups(by, data)
+        if contrast == "ratio":
+            effects = averages.log_ratios(averages.over(averages.by_arm(contrasts), target, groups))
+        else:
+            effects = averages.over(contrasts, target, groups)
+        effects = self._qualified(effects, groups.index() if groups else None)
+        table = effects.table(level)
+        if groups is None:
             if len(table) > 1:
                 return table
-            return table.iloc[0][averages.COLUMNS].rename(self._label(target))
-        groups = self._groups(by, data)
-        effects = averages.by_group(contrasts := self._contrasts(), target, groups.factor())
-        table = self._qualified(effects, groups.index()).table(level)
+            name = self._label(target) + ", as a ratio" * effects.are_log_ratios
+            return table.iloc[0][averages.COLUMNS].rename(name)
         sizes = np.bincount(groups.codes, contrasts[0].sampling.weights > 0).astype(np.intp)
         table["n"] = np.tile(sizes, len(contrasts))
         p_values = self._equality_tests(effects, target)["p_value"]

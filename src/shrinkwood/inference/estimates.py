@@ -14,12 +14,16 @@ from shrinkwood.design.new_levels import user_level
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.covariance import FILLED_GAPS, Covariance
-from shrinkwood.inference.restrictions import read_restrictions
+from shrinkwood.inference.restrictions import names_of_rows, read_restrictions
 from shrinkwood.inference.wald import DegreesOfFreedom, as_ratios, coefficient_table, wald_test
 from shrinkwood.language import _, deferred
 from shrinkwood.results.notes import Note
 
 _INTERVAL = ["conf_low", "conf_high"]
+CONTRASTS = ("difference", "ratio")
+LOG_SCALE = Note(
+    deferred("These are ratios. Standard errors and tests are those of their logarithms.")
+)
 
 
 class WeaklyInstrumented(NamedTuple):
@@ -55,6 +59,8 @@ class Estimates:
         df: each one's degrees of freedom, if it rests on a part of the rows alone.
         caveats: what the estimator says of them.
         subject, caption: what they are of, and the name of their table's columns.
+        are_log_ratios: tables show them exponentiated, and restrictions speak of the ratios.
+        has_null: whether a test against zero means anything, as it does not for a mean.
     """
 
     index: pd.Index
@@ -67,6 +73,8 @@ class Estimates:
     caveats: Sequence[Note] = ()
     subject: Subject = field(default_factory=Subject)
     caption: str | None = None
+    are_log_ratios: bool = False
+    has_null: bool = True
 
     def transformed(self, values: np.ndarray, gradient: np.ndarray, index: pd.Index) -> "Estimates":
         """Functions of these estimates, by the delta method: `gradient` has a row for each."""
@@ -128,8 +136,10 @@ class Estimates:
     def table(self, level: float = 0.95, *, exponentiate: bool = False) -> "EstimatesTable":
         """With `exponentiate`, estimates and bounds are ratios, but not errors and tests."""
         plain = self._against(0.0, level)
-        table = EstimatesTable(as_ratios(plain) if exponentiate else plain)
-        table.estimates, table.columns.name = self, self.caption
+        plain = plain if self.has_null else plain.drop(columns=["statistic", "p_value"])
+        shown = replace(self, are_log_ratios=True) if exponentiate else self
+        table = EstimatesTable(as_ratios(plain) if shown.are_log_ratios else plain)
+        table.estimates, table.columns.name = shown, self.caption
         subject = {
             name: value for name, value in self.subject._asdict().items() if value is not None
         }
@@ -157,24 +167,32 @@ class Estimates:
             {"statistic": chi2 / len(differences), "df": len(differences), "p_value": p_value}
         )
 
+    def restricted(
+        self, texts: Sequence[Any], names: Mapping[str, Sequence[int]]
+    ) -> tuple["Estimates", np.ndarray]:
+        """The functions of these estimates that restrictions speak of, and their values under the
+        null. `names` stand for the estimates at some positions."""
+        if self.covariance.rests_on_fills:
+            raise ShrinkwoodError(FILLED_GAPS.worded())
+        null = read_restrictions(texts, names, self.values, self.are_log_ratios)
+        tested = self.transformed(null.values, null.gradient, pd.RangeIndex(len(null.values)))
+        is_exact = null.is_linear and len(null.values) == 1
+        if self.weak and not (is_exact and any(w.multiples(tested.jacobian)[0] for w in self.weak)):
+            message = _("The instruments are weak, so this test may not hold.")
+            warnings.warn(message, stacklevel=user_level())
+            tested = replace(tested, weak=())
+        return tested, null.targets
+
     def test(
         self, texts: Sequence[Any], names: Mapping[str, Sequence[int]], level: float = 0.95
     ) -> pd.Series:
-        """Wald's test of restrictions, in which `names` stand for the values at some positions."""
+        """Wald's test of the restrictions that `restricted` reads."""
         check_number("level", level, 0, 1, strict=True)
-        if self.covariance.rests_on_fills:
-            raise ShrinkwoodError(FILLED_GAPS.worded())
-        multiples, targets = read_restrictions(texts, names, ~np.isnan(self.values))
-        count = len(targets)
-        sums = multiples @ np.nan_to_num(self.values)
-        tested = self.transformed(sums, multiples, pd.RangeIndex(count))
-        is_exact = count == 1 and any(weak.multiples(tested.jacobian)[0] for weak in self.weak)
-        if self.weak and not is_exact:
-            message = _("The instruments are weak, so this test may not hold.")
-            warnings.warn(message, stacklevel=user_level())
-        if count > 1:
+        tested, targets = self.restricted(texts, names)
+        if len(targets) > 1:
             return tested.joint_test(targets)
-        row = tested._against(targets[0], level).iloc[0]
+        table = tested._against(targets[0], level)
+        row = (as_ratios(table) if self.are_log_ratios else table).iloc[0]
         result = {"statistic": row["statistic"] ** 2, "df": 1.0, "p_value": row["p_value"]}
         return pd.Series(result | row.drop(["statistic", "p_value"]).to_dict())
 
@@ -184,6 +202,18 @@ class EstimatesTable(pd.DataFrame):
 
     _metadata: ClassVar[list[str]] = ["estimates"]
     estimates: Estimates
+
+    def test(self, *restrictions: str | Sequence[str], level: float = 0.95) -> pd.Series:
+        """Wald's test of restrictions on the rows, as a model's `test` is on its coefficients.
+
+        Name a row by its labels, joined by colons, or by its place: "b1 = b2". Ratios are
+        compared on the log scale.
+        """
+        return self.estimates.test(restrictions, names_of_rows(self.estimates.index), level)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the estimates; for ratios, that of their logarithms."""
+        return self.estimates.vcov()
 
     def __repr__(self) -> str:
         return "\n".join([super().__repr__(), *worded(self.attrs.get("notes", ()))])

@@ -1,4 +1,4 @@
-"""Average marginal effects: move one column of the table, and run the whole design again.
+"""Average predictions, and their changes and ratios as one column of the table moves.
 
 Standard errors come from the delta method.
 """
@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from shrinkwood.design.blocks import Blocks, RowBlocks, totals
 from shrinkwood.design.columns import Columns
@@ -22,6 +21,7 @@ from shrinkwood.design.groups import FOR_MARGINS, By, by_columns, groups_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.design.raw_rows import RawRows
+from shrinkwood.design.response.censored_times import Survival
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.families import Family
@@ -34,11 +34,14 @@ from shrinkwood.inference.contrasts import (
 )
 from shrinkwood.inference.counterfactuals import grid_at
 from shrinkwood.inference.covariance import Covariance
-from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.estimates import LOG_SCALE, Estimates, Subject
 from shrinkwood.language import _, deferred
 from shrinkwood.numerics.distances import as_dense
+from shrinkwood.results.notes import Note
 
 _MOST_GROUPS = 500
+
+_Level: TypeAlias = tuple[ColumnChange, str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,6 +68,20 @@ class LinearPredictor:
         """The columns that the coefficients multiply, dense or sparse."""
         return self.design.matrix(columns)
 
+    def eta(self, matrix: Any, offset: np.ndarray | float) -> np.ndarray:
+        """Without the intercept: by row, and by class if each has a mean."""
+        return ((matrix @ self._by_output[1:]).T + offset).T
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return self._by_output[0]
+
+    @property
+    def _by_output(self) -> np.ndarray:
+        if not self.family.per_class:
+            return self.coefficients[:, 0]
+        return np.column_stack([np.zeros(len(self.coefficients)), self.coefficients])
+
     def counted(self, rows: Sample) -> Sample:
         """Without the rows that the fit set aside."""
         return rows
@@ -74,8 +91,8 @@ class LinearPredictor:
         they take back as its coefficient moves."""
         return 0.0, None
 
-    def relative_error(self, group: Sample | None) -> float:
-        """What the errors of those effects add to an average's, as a share of it."""
+    def level_error(self, group: Sample | None) -> float:
+        """The standard error of the mean of those effects, in a group or over all rows."""
         return 0.0
 
     def unidentified(self, shifts: np.ndarray) -> np.ndarray:
@@ -116,6 +133,35 @@ class Margins:
             warnings.warn(caution, stacklevel=user_level())
         return effects
 
+    def ratios(
+        self, variables: str | Sequence[str] | None, by: By | None, at: Mapping[str, Any] | None
+    ) -> Estimates:
+        """The logarithm of the mean at each level, over that at the first."""
+        changes = changes_of(self.predictor.design, variables, self.binary)
+        slopes = [change.column for change in changes if change.levels is None]
+        changes = [change for change in changes if change.levels is not None]
+        if not changes or (slopes and variables is not None):
+            raise ShrinkwoodError(
+                "A ratio compares the levels of a factor or of a 0/1 column. For a number, give two"
+                " values to marginal_means(at=...), and test('b2 / b1 = 1') on its table."
+            )
+        caveats = [LOG_SCALE]
+        if slopes:
+            message = deferred("These have no levels, and so no ratio: {names}.")
+            caveats.append(Note(message, names=listed(slopes)))
+        ratios = self.by_scenario(by, at, partial(self._ratios_on, changes))
+        return replace(ratios, caveats=caveats, are_log_ratios=True)
+
+    def means(self, by: By | None, at: Mapping[str, Any] | None) -> Estimates:
+        if self.predictor.family.task == Survival.task:
+            raise ShrinkwoodError(
+                "A model of hazards has no mean response. Average predict_survival instead."
+            )
+        means = self.by_scenario(by, at, self._mean_on)
+        index = means.index.droplevel(-1) if means.index.nlevels > 1 else means.index
+        subject = Subject(self.predictor.design.response_name)
+        return replace(means, index=index, subject=subject, has_null=False)
+
     def by_scenario(
         self,
         by: By | None,
@@ -124,7 +170,8 @@ class Margins:
     ) -> Estimates:
         """An `average` over each group at each point of `at`, which lead the index.
 
-        It gets the coded rows and, if the design has factors, the table that they came from.
+        It gets the coded rows and, if the design has factors, the table that they came from. Its
+        `further_errors` are for a `level_error` of 1.
         """
         design, columns = self.predictor.design, by_columns(by)
         names, scenarios = columns, iter([(tuple[Any, ...](), self.data)])
@@ -137,16 +184,21 @@ class Margins:
             given = RawRows.of(as_table(self.data).frame)
             scenarios = ((point, rows.data) for point, rows in grid.scenarios(given))
             names = [*grid.axes, *columns]
-        parts = {}
+        parts, level_errors = {}, dict[tuple[Any, ...], float]()
         for point, data in scenarios:
             rows = self._same_rows(data) if at else self.rows
             table = as_table(data) if design.schema.factors else None
             for key, group in self._groups(columns, rows) if columns else [((), rows)]:
-                part = average(group, table)
-                if share := self.predictor.relative_error(group if columns else None):
-                    part = replace(part, further_errors=share * part.values[:, None])
-                parts[*point, *key] = part
-        return _stacked(parts, names) if names else parts[()]
+                parts[*point, *key] = average(group, table)
+                if key not in level_errors:
+                    level_errors[key] = self.predictor.level_error(group if columns else None)
+        estimates = _stacked(parts, names) if names else parts[()]
+        if not any(level_errors.values()):
+            return replace(estimates, further_errors=None)
+        # A group has the same error at every point, so that it cancels between them.
+        by_part = np.tile(np.diag([*level_errors.values()]), (len(parts) // len(level_errors), 1))
+        loadings = by_part.repeat(len(estimates.values) // len(parts), axis=0)
+        return replace(estimates, further_errors=estimates.further_errors * loadings)
 
     def _groups(self, by: list[str], rows: Sample) -> Iterator[tuple[tuple[Any, ...], Sample]]:
         groups = groups_of(Table(as_table(self.data).frame.iloc[rows.rows]), by, FOR_MARGINS)
@@ -193,32 +245,79 @@ class Margins:
             if caution:
                 cautions.append(_(caution, column=change.column, reason=_why_none(blocks, change)))
         effects[predictor.unidentified(shifts)] = np.nan
-        jacobian = gradients.swapaxes(0, 1) / weight
-        if predictor.whitener is not None:
-            jacobian = np.einsum("onje,jr->onre", jacobian, predictor.whitener, optimize=True)
+        names = [name for change in changes for name in change.names]
+        return self._as_estimates(names, effects, gradients / weight)
 
-        index = pd.Index([name for change in changes for name in change.names], name="variable")
+    def _mean_on(self, rows: Sample, table: Table | None) -> Estimates:
+        return self._as_estimates(
+            [self.predictor.design.response_name], *self._means_at([None], rows, table)
+        )
+
+    def _ratios_on(
+        self, changes: list[ColumnChange], rows: Sample, table: Table | None
+    ) -> Estimates:
+        levels = [(change, level) for change in changes for level in change.levels or ()]
+        means, gradients = self._means_at(levels, rows, table)
+        if (means <= 0).any():
+            change, level = levels[np.nonzero(means <= 0)[0][0]]
+            raise ShrinkwoodError(
+                "A ratio needs positive means, but that with {name} at {level} is not. Leave"
+                " contrast out, for differences.",
+                name=change.column,
+                level=level,
+            )
+        logs, gradients = np.log(means), gradients / means[:, :, None, None]
+        counts = [len(change.names) + 1 for change in changes]
+        first = np.repeat(np.cumsum(counts) - counts, counts)
+        is_compared = first != np.arange(len(levels))
+        return self._as_estimates(
+            [name for change in changes for name in change.names],
+            (logs - logs[first])[is_compared],
+            (gradients - gradients[first])[is_compared],
+        )
+
+    def _means_at(
+        self, levels: Sequence[_Level | None], rows: Sample, table: Table | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """By level and output: the mean predictions, and their gradients."""
+        predictor = self.predictor
+        means, gradients, columns, weight = totals(
+            Blocks(rows, predictor.n_jobs), _mean_sums, predictor, table, levels
+        )
+        as_given = self.rows.take(np.flatnonzero(np.isin(self.rows.rows, rows.rows)))
+        shifts = columns - totals(Blocks(as_given, predictor.n_jobs), _column_sums, predictor)[0]
+        means[shifts.any(axis=1) & predictor.unidentified(shifts)] = np.nan
+        return means / weight, gradients / weight
+
+    def _as_estimates(
+        self, names: list[str], values: np.ndarray, gradients: np.ndarray
+    ) -> Estimates:
+        """Both run by name and output, and `gradients` then by centred column and equation."""
+        predictor, index = self.predictor, pd.Index(names, name="variable")
         outputs = np.zeros(1, int)
         if (classes := predictor.classes) is not None:
             outputs = np.argsort(classes)
             index = pd.MultiIndex.from_product(
                 [classes[outputs], index], names=["class", index.name]
             )
-        jacobian = jacobian[outputs].reshape(len(index), prod(jacobian.shape[2:]))
-        return Estimates(index, effects.T[outputs].ravel(), jacobian, predictor.covariance)
+        jacobian = gradients.swapaxes(0, 1)[outputs]
+        in_level = jacobian[:, :, 0, 0].reshape(-1, 1)
+        if predictor.whitener is not None:
+            jacobian = np.einsum("onje,jr->onre", jacobian, predictor.whitener, optimize=True)
+        jacobian = jacobian.reshape(len(index), prod(jacobian.shape[2:]))
+        return Estimates(index, values.T[outputs].ravel(), jacobian, predictor.covariance, in_level)
 
 
 def _stacked(parts: dict[tuple, Estimates], names: list[str]) -> Estimates:
     """One under the other, with their keys leading the index."""
     values = {key: pd.Series(part.values, part.index) for key, part in parts.items()}
     stacked, estimates = pd.concat(values, names=names), list(parts.values())
-    further = [part.further_errors for part in estimates if part.further_errors is not None]
     return replace(
         estimates[0],
         index=stacked.index,
         values=stacked.to_numpy(),
         jacobian=np.vstack([part.jacobian for part in estimates]),
-        further_errors=block_diag(*further) if further else None,
+        further_errors=np.vstack([np.asarray(part.further_errors) for part in estimates]),
     )
 
 
@@ -245,6 +344,31 @@ class _Predictors(NamedTuple):
     offset: np.ndarray | float
 
 
+def _predictors(predictor: LinearPredictor, design: Design, columns: Columns) -> _Predictors:
+    offset = design.offset(columns)
+    return _Predictors(predictor.matrix(columns), 0.0 if offset is None else offset)
+
+
+def _weights(block: Sample) -> np.ndarray:
+    """As given, so that those of different blocks add up."""
+    return np.ones(block.n) if block.row_weights is None else block.row_weights
+
+
+def _dense_columns(block: Sample) -> Columns:
+    return replace(block.columns, numbers=as_dense(block.columns.numbers))
+
+
+def _at_level(
+    predictor: LinearPredictor, block: Sample, table: Table | None, level: _Level | None
+) -> _Predictors:
+    """With a column at one level throughout, or as the rows are."""
+    columns = _dense_columns(block)
+    if level is not None:
+        rows = None if table is None else Table(table.frame.iloc[block.rows])
+        columns = with_level(block.design, columns, rows, *level)
+    return _predictors(predictor, block.design, columns)
+
+
 def _changes(
     predictor: LinearPredictor,
     block: Sample,
@@ -254,23 +378,15 @@ def _changes(
 ) -> Iterator[tuple[_Predictors, _Predictors, np.ndarray | float] | None]:
     """For each effect: the rows before and after, and the size of the step; None if it has none."""
     design = block.design
-
-    def run(columns: Columns) -> _Predictors:
-        offset = design.offset(columns)
-        return _Predictors(predictor.matrix(columns), 0.0 if offset is None else offset)
-
-    columns = replace(block.columns, numbers=as_dense(block.columns.numbers))
     if change.levels is not None:
-        rows = None if table is None else Table(table.frame.iloc[block.rows])
-        by_level = (
-            run(with_level(design, columns, rows, change, level)) for level in change.levels
-        )
+        by_level = (_at_level(predictor, block, table, (change, level)) for level in change.levels)
         baseline = next(by_level)
         yield from ((baseline, other, 1.0) for other in by_level)
     elif change.column in design.schema.numbers:
         try:
-            before, after, step = finite_difference(design, columns, change.column, scales)
-            yield run(before), run(after), step
+            *ends, step = finite_difference(design, _dense_columns(block), change.column, scales)
+            before, after = (_predictors(predictor, design, end) for end in ends)
+            yield before, after, step
         except ShrinkwoodError:  # such as sqrt(x) at 0
             yield None
     else:
@@ -285,18 +401,11 @@ def _sums(
     block: Sample,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """By name: the effects, their gradients in the centred columns, and those columns' shifts."""
-    family, centre, weights = predictor.family, predictor.centre, block.row_weights
-    weights = np.ones(block.n) if weights is None else weights
-    coefficients, equations = predictor.coefficients, predictor.coefficients.shape[1]
-    if family.per_class:
-        coefficients = np.column_stack([np.zeros(len(coefficients)), coefficients])
-    else:
-        coefficients = coefficients[:, 0]
-    outputs = coefficients[0].size
-    count = sum(len(change.names) for change in changes)
-    effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(centre)))
-    gradients = np.zeros((count, outputs, len(centre) + 1, equations))
-    absorbed_eta, explained = predictor.absorbed(block)
+    family, weights = predictor.family, _weights(block)
+    count, outputs = sum(len(change.names) for change in changes), predictor.intercept.size
+    effects, shifts = np.full((count, outputs), np.nan), np.zeros((count, len(predictor.centre)))
+    gradients = np.zeros((count, outputs, *predictor.coefficients.shape))
+    absorbed_eta, explained = (0.0, None) if family.is_least_squares else predictor.absorbed(block)
     all_ends = (
         ends for change in changes for ends in _changes(predictor, block, table, change, scales)
     )
@@ -306,24 +415,56 @@ def _sums(
         before, after, step = ends
         # Columns that did not move cancel exactly, whatever their size.
         moved, shares = after.matrix - before.matrix, weights / step
-        low = (
-            (before.matrix @ coefficients[1:] + coefficients[0]).T + before.offset + absorbed_eta
-        ).T
-        difference = ((moved @ coefficients[1:]).T + (after.offset - before.offset)).T
+        low = predictor.eta(before.matrix, before.offset + absorbed_eta) + predictor.intercept
+        difference = predictor.eta(moved, after.offset - before.offset)
         high = low + difference
         if not family.is_least_squares:
             difference = family.mean(high) - family.mean(low)
         effects[k] = shares @ difference
-        at_low, at_high = (
-            family.mean_jacobian(eta).reshape(block.n, -1) * shares[:, None] for eta in (low, high)
-        )
-        slope_change, direct = at_high - at_low, moved.T @ at_high
-        constant = slope_change.sum(axis=0)
-        by_column = direct + before.matrix.T @ slope_change - np.outer(centre, constant)
-        if explained is not None:
-            by_column -= explained.T @ slope_change
-        gradients[k] = (
-            np.vstack([constant, by_column]).reshape(-1, outputs, equations).swapaxes(0, 1)
-        )
+        at_low, at_high = (_mean_slopes(family, eta, shares) for eta in (low, high))
+        direct = moved.T @ at_high
+        gradients[k] = _gradient(predictor, before.matrix, explained, at_high - at_low, direct)
         shifts[k] = direct[:, -1]
     return effects, gradients, shifts, weights.sum()
+
+
+def _mean_sums(
+    predictor: LinearPredictor, table: Table | None, levels: Sequence[_Level | None], block: Sample
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """By level: the means, their gradients in the centred columns, and the columns."""
+    family, weights = predictor.family, _weights(block)
+    absorbed_eta, explained = predictor.absorbed(block)
+    means, gradients, columns = [], [], []
+    for level in levels:
+        matrix, offset = _at_level(predictor, block, table, level)
+        eta = predictor.eta(matrix, offset + absorbed_eta) + predictor.intercept
+        means.append(np.atleast_1d(weights @ family.mean(eta)))
+        slopes = _mean_slopes(family, eta, weights)
+        gradients.append(_gradient(predictor, matrix, explained, slopes))
+        columns.append(matrix.T @ weights)
+    return np.array(means), np.array(gradients), np.array(columns), weights.sum()
+
+
+def _column_sums(predictor: LinearPredictor, block: Sample) -> tuple[np.ndarray]:
+    return (_at_level(predictor, block, None, None).matrix.T @ _weights(block),)
+
+
+def _mean_slopes(family: Family, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weighted derivatives of each row's means: a column for each output and equation."""
+    return family.mean_jacobian(eta).reshape(len(eta), -1) * weights[:, None]
+
+
+def _gradient(
+    predictor: LinearPredictor,
+    matrix: Any,
+    explained: np.ndarray | None,
+    slopes: np.ndarray,
+    direct: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """The chain rule from `_mean_slopes`: by output, centred column and equation."""
+    constant = slopes.sum(axis=0)
+    by_column = direct + matrix.T @ slopes - np.outer(predictor.centre, constant)
+    if explained is not None:
+        by_column -= explained.T @ slopes
+    n_columns, n_equations = predictor.coefficients.shape
+    return np.vstack([constant, by_column]).reshape(n_columns, -1, n_equations).swapaxes(0, 1)

@@ -11,6 +11,7 @@ import pandas as pd
 from shrinkwood.design.groups import By
 from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.sample import Sample
+from shrinkwood.errors import check_choice
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised, SupervisedProtocol
@@ -23,7 +24,7 @@ from shrinkwood.inference.defaults import (
     units_of,
     weight_kind,
 )
-from shrinkwood.inference.estimates import Estimates
+from shrinkwood.inference.estimates import CONTRASTS, Estimates
 from shrinkwood.inference.margins import LinearPredictor, Margins
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.restrictions import names_of
@@ -53,6 +54,7 @@ class HasMargins(Supervised):
         variables: str | Sequence[str] | None = None,
         by: By | None = None,
         at: Mapping[str, Any] | None = None,
+        contrast: str = "difference",
     ) -> pd.DataFrame:
         """How the predicted mean or probability moves with each column, averaged over `data`.
 
@@ -61,10 +63,37 @@ class HasMargins(Supervised):
         An effect that the data cannot identify is missing. `variables` names the columns wanted;
         by default, all. `by` averages within each group of one or more columns.
         `at={"age": [30, 50]}` gives every row each value in turn. Their columns lead the index.
+        `contrast="ratio"` divides the means of a factor's levels, or of a 0/1 column, as for a
+        risk ratio. The table's own `test` compares its rows.
         """
-        predictor, may_be_binary = self._predictor(), self.domain_.may_be_binary()
-        margins = Margins(predictor, self._rows_to_average, data, may_be_binary)
-        return self._qualified(margins.effects(variables, by, at)).table(level)
+        check_choice("contrast", contrast, CONTRASTS)
+        margins = self._margins(data)
+        average = margins.ratios if contrast == "ratio" else margins.effects
+        return self._qualified(average(variables, by, at)).table(level)
+
+    def marginal_means(
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: By | None = None,
+    ) -> pd.DataFrame:
+        """The mean prediction over `data`: `estimate`, `std_error`, `conf_low` and `conf_high`.
+
+        `at={"age": [30, 50]}` gives every row each value in turn, so that the means are adjusted
+        for the other columns. `by` averages within each group, whose rows stay as they are.
+
+        >>> import shrinkwood as sw
+        >>> data = sw.datasets.load("recidivism")
+        >>> model = sw.GLM("arrest ~ fin + age + prio", family="logit").fit(data)
+        >>> model.marginal_means(data, at={"fin": ["no", "yes"]})["estimate"].round(2).tolist()
+        [0.3, 0.23]
+        """
+        return self._qualified(self._margins(data).means(by, at)).table(level)
+
+    def _margins(self, data: Any) -> Margins:
+        return Margins(self._predictor(), self._rows_to_average, data, self.domain_.may_be_binary())
 
     def _rows_to_average(self, data: Any) -> Sample:
         """Those that the fit could use or, of a table with no response, that it can predict."""
@@ -124,11 +153,12 @@ class Inferential(HasMargins):
         return self._coefficients().vcov()
 
     def test(self, *restrictions: str | Sequence[str], level: float = 0.95) -> pd.Series:
-        """Wald's joint test of linear restrictions, such as "a + a:b = 0.07" or "a = b = 0".
+        """Wald's joint test of restrictions, such as "a + a:b = 0.07", "a = b = 0" or "a / b = 1".
 
-        A term alone stands for all its coefficients being zero. The result has `statistic` (an
-        F), `df` and `p_value`. For a single restriction it also has the `estimate` of the
-        combination of coefficients, with its `std_error` and its interval at `level`.
+        A term alone stands for all its coefficients being zero. Products, powers, `exp`, `log` and
+        `sqrt` go by the delta method. The result has `statistic` (an F), `df` and `p_value`. For a
+        single restriction it also has the `estimate` of the function of the coefficients, with its
+        `std_error` and its interval at `level`.
 
         >>> import shrinkwood as sw
         >>> model = sw.OLS("lpsa ~ lcavol + lweight + svi").fit(sw.datasets.load("prostate"))
@@ -136,8 +166,7 @@ class Inferential(HasMargins):
         2.0
         """
         coefficients = self._coefficients()
-        texts = [t for r in restrictions for t in (r if isinstance(r, list | tuple) else [r])]
-        return coefficients.test(texts, names_of(coefficients.index, self.design_), level)
+        return coefficients.test(restrictions, names_of(coefficients.index, self.design_), level)
 
     def fit_stats(self) -> pd.Series:
         """The statistics of the whole fit.

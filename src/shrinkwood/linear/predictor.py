@@ -32,25 +32,21 @@ class FittedPredictor(LinearPredictor):
         return rows.take(np.flatnonzero(~self.effects.set_aside(rows)))
 
     def absorbed(self, rows: Sample) -> tuple[np.ndarray | float, np.ndarray | None]:
-        if self.effects is None or self.family.is_least_squares:
+        if self.effects is None:
             return 0.0, None
         return self.effects.added(rows), self.effects.explained(rows)
 
-    def relative_error(self, group: Sample | None) -> float:
-        """Under a log link, an error in the effects' mean level multiplies each result.
-
-        In a group, it is that of the noisiest factor.
-        """
-        effects = self.effects
-        if effects is None or self.family.is_least_squares:
+    def level_error(self, group: Sample | None) -> float:
+        """That of independent rows. In a group, it is that of the noisiest factor."""
+        if (effects := self.effects) is None:
             return 0.0
         variances = [1 / effects.total_information]
         if group is not None:
             eta = dense(group) @ self.coefficients[1:, 0] + effects.added(group)
             eta = eta if group.offset is None else eta + group.offset
-            means = weighted(group.row_weights, self.family.mean(eta))
+            slopes = weighted(group.row_weights, self.family.mean_jacobian(eta).ravel())
             for start, codes in zip(effects.starts, group.absorbed, strict=False):
-                sums = np.bincount(codes, means)
+                sums = np.bincount(codes, slopes)
                 information = effects.information[start : start + len(sums)]
                 held = (sums > 0) & (information > 0)
                 variances.append(np.sum((sums[held] / sums[held].sum()) ** 2 / information[held]))

@@ -25,6 +25,7 @@ from .factor_maps import circle as circle, levels as levels, rows as rows
 from .hazards import proportional_hazards as proportional_hazards, survival as survival
 from .iterations import steps as steps
 from .learning_curves import pruning as pruning, tree_count as tree_count
+from .margins import marginal_means as marginal_means
 from .penalized import cv_curve as cv_curve, path as path, stability as stability
 from .predictions import predicted_against_observed as predicted_against_observed
 from .regression import residuals as residuals

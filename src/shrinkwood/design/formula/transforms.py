@@ -187,11 +187,16 @@ def evaluate(expression: Expression, lookup: Lookup, state: State) -> Any:
     source = expression.arguments[0] if expression.operation == "C" else expression
     if source.gives_labels or (source.operation in LAGS and _is_factor(source, lookup)):
         return _labels(source, lookup, state)
-    with np.errstate(all="ignore"):
-        values = _numbers(expression, lookup, state)
+    values = computed(expression, lookup, state)
     if not np.isfinite(values).all():
         _refuse_undefined(expression, values, lookup)
     return values
+
+
+def computed(expression: Expression, lookup: Lookup, state: State) -> Any:
+    """Its numbers, which are not finite where it is not defined."""
+    with np.errstate(all="ignore"):
+        return _numbers(expression, lookup, state)
 
 
 def _refuse_undefined(expression: Expression, values: np.ndarray, lookup: Lookup) -> None:
