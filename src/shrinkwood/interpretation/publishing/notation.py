@@ -31,7 +31,7 @@ class Expansion(NamedTuple):
     matrix: np.ndarray
 
 
-def numeral(value: float, digits: int = 12) -> str:
+def numeral(value: float, digits: int = 15) -> str:
     return f"{value + 0.0:.{digits}g}".replace("inf", "Inf")
 
 
