@@ -3,6 +3,7 @@ from .additive.gam import GAM as GAM
 from .causal.dml import DML as DML
 from .causal.forest import CausalForest as CausalForest
 from .design.new_levels import NewLevelWarning as NewLevelWarning
+from .design.survey import Survey as Survey
 from .ensembles.bagging import (
     BaggingClassifier as BaggingClassifier,
     BaggingRegressor as BaggingRegressor,

@@ -45,6 +45,8 @@ from shrinkwood.design.roles import (
     role_vectors,
 )
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survey import columns_set_aside
+from shrinkwood.design.survey_design import SurveyDesign
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.language import _
 
@@ -91,7 +93,8 @@ def training_sample(
     else:
         if not len(table.frame):
             raise NoRowsError(_("The table has no rows."))
-        terms = read_terms(formula, table, roles.columns(), task)
+        aside = [*roles.columns(), *columns_set_aside(roles.survey, table.names)]
+        terms = read_terms(formula, table, aside, task)
         panel = Panel.of(roles.panel, terms.lags(), table)
         table = with_lags(on_local_clock(terms.nodes(), table), terms.lags(), panel)
         check_compared(terms.nodes(), table)
@@ -315,7 +318,10 @@ def complete_rows(
             name=next(iter(lacking)),
         )
     left = None if task == "unsupervised" else LeftSide(design, table, y, n, task)
-    given = {role: value for role, value in roles.given().items() if role != "panel"}
+    given = {
+        role: value for role, value in roles.given().items() if role not in ("panel", "survey")
+    }
+    survey = _survey_design(roles, table, sample_weight)
     if roles.panel is not None and design.absorbed and is_training:
         given["panel"] = columns_named(roles.panel)[0]
     vectors = {role: role_vectors(role, value, table, n) for role, value in given.items()}
@@ -327,6 +333,10 @@ def complete_rows(
             lacking[name] = lacking.get(name, False) | gap
     if left and design.formula.response is None and "y" in lacking:
         raise ShrinkwoodError("y has missing values (NaN). Leave those rows out, or use a formula.")
+
+    if survey is not None:  # what a row outside the domain lacks is no loss
+        lacking = {name: gap & (survey.weights > 0) for name, gap in lacking.items()}
+        lacking = {name: gap for name, gap in lacking.items() if gap.any()}
 
     complete = np.arange(n)
     if lacking:
@@ -346,6 +356,8 @@ def complete_rows(
     if "weights" in vectors:
         ((name, prior),) = vectors.pop("weights").items()
         weights["prior"] = coded_weights(at_rows(prior, complete), name)
+    if survey is not None:
+        weights["prior"] = survey.weights[complete]
     if sample_weight is not None:
         repeats = at_rows(as_vector(sample_weight, "sample_weight", n), complete)
         weights["counts"] = coded_weights(repeats, "sample_weight")
@@ -376,6 +388,8 @@ def complete_rows(
                 codes = coded_role(role, at_rows(values, kept), name)
             by_way.append(codes)
         coded[role] = by_way[0] if len(by_way) == 1 else np.array(by_way).T
+    if survey is not None:
+        coded = survey.roles_of(rows) | {k: v for k, v in coded.items() if k != "weights"}
     if left:
         design, response = left.read(kept, task, classes, weights.get("counts"))
     sample = Sample(
@@ -390,9 +404,25 @@ def complete_rows(
         roles=Roles(**coded),
         counts=weights.get("counts"),
         treatment_labels=arms,
+        survey=survey,
         dropped=dropped,
     )
     return sample, gaps
+
+
+def _survey_design(roles: Roles, table: Table | None, sample_weight: Any) -> SurveyDesign | None:
+    if roles.survey is None:
+        return None
+    if table is None:
+        raise ShrinkwoodError("A survey names columns, so the data must be a table.")
+    others = {"weights": roles.weights, "cluster": roles.cluster, "sample_weight": sample_weight}
+    for name in (name for name, value in others.items() if value is not None):
+        raise ShrinkwoodError(
+            "{name} cannot go with survey, which states the whole design. Write"
+            " Survey(weights=..., psu=...), and leave {name} out.",
+            name=name,
+        )
+    return SurveyDesign.of(roles.survey, table)
 
 
 def _gaps(design: Design, columns: Columns, is_training: bool) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from shrinkwood.design.frames.table import Table, as_factor, as_frame, kind_of, 
 from shrinkwood.design.frames.vectors import Vector, as_floats, as_vector
 from shrinkwood.design.response.kinds import baseline_index, baseline_of, class_order, code_classes
 from shrinkwood.design.structure.time_columns import calendar_days
+from shrinkwood.design.survey import Survey, design_columns, survey_within
 from shrinkwood.errors import ShrinkwoodError
 
 
@@ -21,7 +22,8 @@ class Roles:
     for `groups` and `cluster`; numbers for the others. A treatment's arms are numbered from
     0, which is the baseline. `cluster` may list several columns, and is then a matrix. `panel`
     names a unit and a time, which serve to read lags. Under fixed effects, a `Sample` holds the
-    unit's codes, to cluster on.
+    unit's codes, to cluster on. `survey` is a `Survey`: a `Sample` keeps its design apart, and
+    holds its weights, and its primary units as both `groups` and `cluster`.
     """
 
     weights: Any = None
@@ -31,6 +33,7 @@ class Roles:
     treatment: Any = None
     instrument: Any = None
     panel: Any = None
+    survey: Any = None
 
     def given(self) -> dict[str, Any]:
         return {role: value for role, value in vars(self).items() if value is not None}
@@ -51,7 +54,10 @@ class Roles:
         frame = as_frame(data)
         in_table = set() if frame is None else set(map(label, frame.columns))
         named = {role: set(columns_named(value)) for role, value in self.given().items()}
-        return self.only(*(role for role, names in named.items() if names and names <= in_table))
+        roles = self.only(*(role for role, names in named.items() if names and names <= in_table))
+        if self.survey is None or frame is None:
+            return roles
+        return replace(roles, survey=survey_within(self.survey, in_table))
 
     def overridden(self, **roles: Any) -> "Roles":
         """With those of `roles` that are not None in the place of the present ones."""
@@ -84,6 +90,8 @@ _MOST_NAMES = 4
 
 def columns_named(value: Any) -> list[str]:
     """The columns that a role's setting names; none if it holds the values themselves."""
+    if isinstance(value, Survey):
+        return design_columns(value)
     names = value if isinstance(value, list | tuple) else [value]
     # A list of each row's label is longer, or repeats one.
     if len(names) <= _MOST_NAMES and all(isinstance(name, str) for name in names):

@@ -13,6 +13,7 @@ from shrinkwood.design.design import Design
 from shrinkwood.design.new_levels import NewLevels
 from shrinkwood.design.response.kinds import Classes, Response, Task, baseline_index
 from shrinkwood.design.roles import NO_ROLES, Roles
+from shrinkwood.design.survey_design import SurveyDesign
 from shrinkwood.errors import ShrinkwoodError
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class Sample:
         counts: `sample_weight` or a resample's counts, all positive: the row stands that often.
         treatment_labels: of a treatment with arms, the baseline and then the others.
         mean_weight: of the whole table's prior weights, where this is one partition of it.
+        survey: the design of the whole table, with the rows that are not used.
         dropped: for each column, how many rows it made incomplete.
         new_levels: of new rows, the levels that the fit never saw among the complete ones.
         has_new_level: a flag for each row of the user's table; None if no row has one.
@@ -45,6 +47,7 @@ class Sample:
     counts: np.ndarray | None = None
     treatment_labels: list[str] | None = None
     mean_weight: float | None = None
+    survey: SurveyDesign | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     new_levels: NewLevels = field(default_factory=NewLevels)
     has_new_level: np.ndarray | None = None
@@ -241,9 +244,12 @@ class Sample:
 
     def relearned(self) -> "Sample":
         """These rows under a design that learned from them alone; the levels stay shared."""
+        rows = self
+        if self.survey is not None and self.roles.weights is not None:
+            rows = self.with_roles(weights=self.survey.relative_weights(self.rows))
         if not self.design.learns:
-            return self
-        return self.with_design(self.design.learned(self.columns, self.counts))
+            return rows
+        return rows.with_design(self.design.learned(self.columns, self.counts))
 
     def split(self, train: np.ndarray, test: np.ndarray) -> tuple["Sample", "Sample"]:
         """Training and held-out rows, both under what the training rows alone teach."""

@@ -17,7 +17,7 @@ def weights_are_trials(sample: Sample) -> bool:
     """As in R, integer weights beside a plain column of shares count its trials."""
     weights, response = sample.roles.weights, sample.design.formula.response
     is_share = sample.task == "proportion" and not counts_trials(response)
-    return is_share and weights is not None and not (weights % 1).any()
+    return is_share and weights is not None and sample.survey is None and not (weights % 1).any()
 
 
 def trials_of(sample: Sample) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""The one meaning of the settings `se`, `cluster` and `weights`, in every model."""
+"""The one meaning of the settings `se`, `cluster`, `weights` and `survey`, in every model."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -12,6 +12,7 @@ from shrinkwood.design.structure.time_columns import is_time
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.families.binomial import weights_are_trials
 from shrinkwood.inference.clustered import ClusterRobust
+from shrinkwood.inference.design_based import design_based
 from shrinkwood.inference.independent import Robust, classical
 from shrinkwood.inference.sandwich import sandwich
 from shrinkwood.inference.scores import CovarianceEstimator, Labeller, Scores
@@ -37,7 +38,9 @@ def weight_kind(rows: Sample, se: object) -> WeightKind | None:
     return "sampling" if se is None else "precision"
 
 
-def check_se(se: object, rows: Sample) -> None:
+def check_se(se: object, rows: Sample, named: Roles) -> None:
+    if se is not None and named.survey is not None:
+        raise ShrinkwoodError("A survey's design sets the standard errors. Leave se out.")
     if se is not None and not callable(se):
         check_choice("se", se, SE_CHOICES)
     if se == "hc3" and rows.roles.cluster is not None:
@@ -58,6 +61,8 @@ def covariance_estimator(
     head = scores.head
     if not len(scores.bread) or scores.n <= scores.rank:
         return classical
+    if named.survey is not None:
+        return design_based
     if callable(se):
         return se
     kind = scores.robust_kind if se in (None, "classical") else str(se)

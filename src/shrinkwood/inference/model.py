@@ -11,6 +11,7 @@ import pandas as pd
 from shrinkwood.design.groups import By
 from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survey import Survey
 from shrinkwood.errors import check_choice
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
@@ -101,7 +102,8 @@ class HasMargins(Supervised):
         if response and all(name in as_table(data) for name in response.columns()):
             with suppress(NoRowsError):
                 return self.protocol.read_scored(data)
-        return self.protocol.read_new(data, weights=self._weights_in(data))
+        survey = self._named_roles().within(data).survey
+        return self.protocol.read_new(data, weights=self._weights_in(data), survey=survey)
 
     def _weights_in(self, data: Any) -> str | None:
         weights = self._named_roles().within(data).weights
@@ -201,6 +203,7 @@ class MEstimator(Inferential):
     se: str | CovarianceEstimator | None = None
     cluster: str | list[str] | None = None
     panel: tuple[str, str] | None = None
+    survey: Survey | None = None
 
     weight_kind_: WeightKind | None = fitted()
 
@@ -209,7 +212,7 @@ class MEstimator(Inferential):
         raise NotImplementedError
 
     def _read_settings(self, rows: Sample) -> None:
-        check_se(self.se, rows)
+        check_se(self.se, rows, self._named_roles())
         self.weight_kind_ = weight_kind(rows, self.se)
 
     def _covariance_estimator(
@@ -227,7 +230,7 @@ class MEstimator(Inferential):
 
     @property
     def errors_used(self) -> str:
-        """The kind of standard errors: "classical", "hc0", "hc1", "hc3" or "clustered"."""
+        """The kind of errors: "classical", "hc0", "hc1", "hc3", "clustered" or "survey"."""
         return self._covariance.kind
 
     @property

@@ -96,6 +96,12 @@ class Scores:
         cells = self.cells(labeller)
         return cells.labels[0], cells.sums_by(cells.codes[0])
 
+    def replicate_shifts(self, factors: np.ndarray) -> np.ndarray:
+        """How the parameters move, a row for each row of `factors`, when the weight of each row
+        of the user's table is multiplied by its factor. Here by one step; a subclass may refit."""
+        rows, totals = self.sums(lambda block: block.rows)
+        return (factors[:, rows] - 1) @ totals @ self.bread.T
+
     def rank_across(self, cells: Cells) -> int:
         """`rank`, less the effects that lie within these clusters and so cost them nothing."""
         return self.rank

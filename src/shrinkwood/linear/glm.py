@@ -68,7 +68,7 @@ class GLM(OrderedClasses):
             are its numbers of trials.
         se: as for `OLS`. None also means "hc1" with overdispersion, for shares with no number of
             trials, and for a Poisson response that is not a count.
-        cluster, panel, missing, n_jobs: as for `OLS`, whose default clustering applies too.
+        cluster, panel, survey, missing, n_jobs: as for `OLS`, whose default clustering applies too.
 
     Attributes:
         coef_, intercept_: on the scale of the link, for `positive_class_`. A multinomial model

@@ -50,6 +50,7 @@ class OLS(Regression, Regressor):
             the unit under fixed effects, "hc1" with weights, and otherwise "classical".
         cluster: a column whose groups may have correlated errors, or a list of such columns.
         panel: the columns (unit, time) that `lag` and `diff` follow.
+        survey: a `Survey`, in the place of `weights`, `se` and `cluster`.
         missing: "drop" leaves incomplete rows out; "impute" fills them and adds an indicator.
         n_jobs: threads, for long tables.
 

@@ -267,7 +267,7 @@ class Regression(AbsorbingModel, MEstimator):
             statistics=self.fit_stats(),
             design=self.design_,
             ratio_name=self._family_object.ratio_name,
-            weights=self.weights,
+            weights=self.survey.weights if self.survey else self.weights,
         )
 
     def _summary(self, name: str, opening: list[str], *blocks: str | pd.DataFrame) -> Summary:

@@ -14,6 +14,7 @@ from shrinkwood.inference.multiway import crossed
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, Labeller, Scores, coded_ways
 from shrinkwood.linear.fit import LinearFit, RowTerms, deletion, leverage_of, row_terms
+from shrinkwood.linear.likelihood import likelihood_of, newton
 from shrinkwood.linear.rows import MappedBlocks
 from shrinkwood.numerics.products import gram, root_weighted, row_kronecker, weighted
 
@@ -56,6 +57,12 @@ class BlockScores(Scores):
             labeller, *coded_ways(labels), lambda codes: sum_by(codes, sums[:, :-1])[1], sums[:, -1]
         )
 
+    def replicate_shifts(self, factors: np.ndarray) -> np.ndarray:
+        fit, likelihood = self.fit, likelihood_of(self.fit.family, self.rows)
+        blocks = (MappedBlocks(self.rows, partial(_reweighted, by_row)) for by_row in factors)
+        refits = (newton(likelihood._replace(rows=rows), fit.basis, fit.theta) for rows in blocks)
+        return np.array([(refit.theta - fit.theta).ravel() for refit in refits])
+
     def cr2(self, cells: Cells, way: int, sums: np.ndarray, factor: float) -> CR2 | None:
         if not (
             chosen := high_leverage_clusters(np.bincount(cells.codes[way], cells.leverages))
@@ -70,6 +77,10 @@ class BlockScores(Scores):
             sums @ whitener,
         )
         return CR2.of(whitener, roots, whitened[chosen], whitened[~chosen] * np.sqrt(factor))
+
+
+def _reweighted(factors: np.ndarray, block: Sample) -> Sample:
+    return block.with_roles(weights=weighted(block.roles.weights, factors[block.rows]))
 
 
 def _meat(fit: LinearFit, dispersion: float, leave_out: bool, block: Sample) -> tuple[np.ndarray]:

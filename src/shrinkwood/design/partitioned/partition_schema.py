@@ -71,7 +71,7 @@ class Reader:
     ) -> "Reader":
         """Terms and column types, from the first rows. Levels come later, from the summaries."""
         for role, value in roles.given().items():
-            if not columns_named(value):
+            if role != "survey" and not columns_named(value):
                 raise AllRowsError(_("With a Dask table, {role} must name a column.", role=role))
         blank = [
             name
@@ -244,6 +244,7 @@ def _refuse_parts_needing_all_rows(terms: Formula, roles: Roles) -> None:
         *((str(term), True) for term in terms.random),
         (_("Absorbing fixed effects"), terms.absorbed),
         (_("A formula with instruments"), terms.instruments),
+        (_("A survey"), roles.survey is not None),
         (_("Clustering in several ways"), len(columns_named(roles.cluster)) > 1),
     ]:
         if is_there:

@@ -36,6 +36,11 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
         )
     template: Any = as_supervised(clone(estimator))
     model_roles = template.protocol.named_roles().given()
+    if "survey" in model_roles:
+        raise ShrinkwoodError(
+            "Drawing rows again would ignore the survey's design, which the model's own intervals"
+            " follow. Use coef_table(), marginal_effects() or predict_interval()."
+        )
     # A cluster of the model's that `cluster` replaces must still stay out of the formula's dot.
     groups = None if cluster is None else model_roles.get("groups", model_roles.get("cluster"))
     sample = template.protocol.read_training(data, y, cluster=cluster, groups=groups)

@@ -58,7 +58,7 @@ class Cox(RiskScored, Regression):
             otherwise "classical".
         cluster: a column whose rows may be correlated. The errors are R's; with few clusters,
             p-values and intervals are corrected as for `OLS`.
-        panel, missing, n_jobs: as for `OLS`.
+        panel, survey, missing, n_jobs: as for `OLS`.
 
     Attributes:
         coef_: the logs of hazard ratios. `predict` is the columns times these: high is risky.
@@ -130,7 +130,7 @@ class Cox(RiskScored, Regression):
         fit = LinearFit(self._family_object, basis, theta, bread, classical)
         statistics = _statistics(sample, maximum, n, self.n_jobs)
         if basis.rank and not self.separated_:
-            scores = CoxScores.of(fit, sample, maximum.risks, columns)
+            scores = CoxScores.of(fit, sample, maximum.risks, columns, self._is_efron)
             fit = replace(fit, covariance=self._covariance_estimator(scores)(scores))
             chi2, p_value = fit.covariance.joint_test(np.eye(basis.rank), maximum.theta)
             statistics |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}

@@ -9,6 +9,7 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, RowScores
+from shrinkwood.linear.cox.solver import PartialLikelihood
 from shrinkwood.linear.fit import LinearFit
 from shrinkwood.numerics.distances import squared_norms
 from shrinkwood.numerics.products import gram, root_weighted, weighted
@@ -33,10 +34,16 @@ class CoxScores(RowScores):
     fit: LinearFit
     risks: RiskSetSums
     coordinates: np.ndarray
+    efron: bool
 
     @classmethod
     def of(
-        cls, fit: LinearFit, sample: Sample, risks: RiskSetSums, coordinates: np.ndarray
+        cls,
+        fit: LinearFit,
+        sample: Sample,
+        risks: RiskSetSums,
+        coordinates: np.ndarray,
+        efron: bool,
     ) -> "CoxScores":
         """From a `fit` that has its classical covariance."""
         return cls(
@@ -49,6 +56,7 @@ class CoxScores(RowScores):
             fit=fit,
             risks=risks,
             coordinates=coordinates,
+            efron=efron,
         )
 
     @cached_property
@@ -57,6 +65,16 @@ class CoxScores(RowScores):
 
     def by_row(self) -> np.ndarray:
         return weighted(self.head.prior_weights, self._residuals)
+
+    def replicate_shifts(self, factors: np.ndarray) -> np.ndarray:
+        def refit(weights: np.ndarray) -> np.ndarray:
+            kept = np.flatnonzero(weights)
+            rows = self.head.with_roles(weights=weights).take(kept)
+            return PartialLikelihood(rows, self.coordinates[kept], self.efron).maximum().theta
+
+        head = self.head
+        refits = [refit(weighted(head.roles.weights, by_row[head.rows])) for by_row in factors]
+        return np.array(refits) - self.fit.theta[:, 0]
 
     def _information_roots(self) -> np.ndarray:
         risks = self.risks

@@ -1,0 +1,43 @@
+"""Surveys against R's survey package."""
+
+import numpy as np
+import pandas as pd
+
+import shrinkwood as sw
+from tests.reference.support import agree, agree_on, data_of, each_case
+
+SCALES = {"JK1": "jackknife", "JKn": "jackknife", "BRR": "brr", "Fay": "fay"}
+
+
+def design_of(case, **changes):
+    """The table, with any replicate weights, and its survey."""
+    data = data_of(case)
+    settings = {k: v for k, v in case["settings"].items() if k not in ("family", "type")}
+    if "factors" in case:
+        villages = data.groupby(["region", "village"], sort=False).ngroup()
+        replicates = np.array(case["factors"])[villages] * data[["weight"]].to_numpy()
+        data = data.join(pd.DataFrame(replicates).add_prefix("weight"))
+        kind = case["settings"]["type"]
+        settings |= {"weights": "weight", "replicates": "weight*", "scale": SCALES.get(kind, kind)}
+    return data, sw.Survey(**settings | changes)
+
+
+def fit_of(case, **changes):
+    (data, survey), family = design_of(case, **changes), case["settings"]["family"]
+    if estimator := {"gaussian": sw.OLS, "cox": sw.Cox}.get(family):
+        return estimator(case["formula"], survey=survey).fit(data)
+    return sw.GLM(case["formula"], family=family, survey=survey).fit(data)
+
+
+@each_case("survey", having="table")
+def test_coefficients_and_tests(case):
+    # R's errors use the working weights of the last step but one.
+    model = fit_of(case)
+    agree_on(model.coef_table(), case["table"], 1e-6)
+    agree_on(model.test("work"), case.get("test", {}), 1e-6)
+
+
+@each_case("survey", having="factors")
+def test_replicates_that_were_not_adjusted_show_their_scale(case):
+    scale = 1 / 19 if case["settings"]["type"] == "bootstrap" else None
+    agree(fit_of(case, scale=scale).coef_table()["std_error"], case["table"]["std_error"], 1e-6)
