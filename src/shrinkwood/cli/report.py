@@ -13,6 +13,7 @@ import typer
 from shrinkwood.cli.inputs import Data, bundled, load_table, save_model, with_reading_options
 from shrinkwood.cli.options import Language, option
 from shrinkwood.cli.paths import check_outputs, expanded
+from shrinkwood.cli.settings import several_columns
 from shrinkwood.cli.terminal import console, echo, print_table, printable, tell
 from shrinkwood.cli.work import Scheduler, compute
 from shrinkwood.design.partitioned.folders import files_of, load_partitions
@@ -38,6 +39,8 @@ shrinkwood report visits.csv "cost ~ ." --groups patient --by region --save cost
 shrinkwood report recidivism "arrest ~ . - week" --by race --costs 1,3
 
 shrinkwood report savings.csv "assets ~ income + age" --treatment eligible
+
+shrinkwood report states.csv "crime ~ 1" --treatment law --panel state,year
 
 shrinkwood report clients.csv "~ ."
 """
@@ -123,6 +126,10 @@ def report(
             "Estimate this column's effect; the predictors are its controls.",
         ),
     ] = None,
+    panel: Annotated[
+        str | None,
+        _effect("--panel", "UNIT,TIME", "Units start the treatment at some date: use DiD."),
+    ] = None,
     target: Annotated[
         str | None, _effect("--target", "ROWS", "Whose effect: all, treated or overlap.")
     ] = None,
@@ -192,6 +199,7 @@ def report(
         weights=weights,
         sample_size=sample_size,
         treatment=treatment,
+        panel=panel and several_columns(panel),
         target=target,
         cost=cost,
         goal=goal,

@@ -8,6 +8,7 @@ from shrinkwood.causal.study import Study, study_effect
 from shrinkwood.design.formula.terms import response_of
 from shrinkwood.design.frames.table import Table
 from shrinkwood.design.left_side import with_positive
+from shrinkwood.design.structure.units import Structure
 from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.base import Model
 from shrinkwood.estimator.warmup import TableKind, compile_ahead
@@ -19,6 +20,8 @@ from shrinkwood.reporting.common import call, data_section, reproduction_section
 from shrinkwood.reporting.effect_sections import amount, is_clear
 from shrinkwood.reporting.naming import records, share, titled_column
 from shrinkwood.reporting.page import Page, Section
+from shrinkwood.reporting.panel import panel_report
+from shrinkwood.runtime.shell import shell_word
 
 _MODEL_OPTIONS = ("cluster", "weights", "learner", "cv", "repeats")
 _OPTIONS = (*_MODEL_OPTIONS, "target", "by", "positive", "cost", "goal", "independent")
@@ -38,7 +41,9 @@ def effect_report(
     None in `asked` is no option.
     """
     options = {name: value for name, value in asked.items() if value is not None}
-    if unused := [name for name in options if name not in _OPTIONS]:
+    if "panel" in options and response_of(formula) is not None:
+        return panel_report(formula, table, treatment, seed, loading, options)
+    if unused := [name for name in options if name not in (*_OPTIONS, "panel")]:
         raise ShrinkwoodError(
             "The page for a treatment's effect cannot use {unused}.", unused=listed(unused)
         )
@@ -174,6 +179,19 @@ def _on_units(study: Study) -> Iterator[str]:
 def _cautions(study: Study) -> list[tuple[str, str, list[str], str]]:
     """Each one's kind, title, columns and message."""
     cautions: list[tuple[str, str, list[str], str]] = []
+    treatment = study.dml.protocol.treatment_name()
+    structure = Structure([study.formula], study.table)
+    if study.dml.treatment_labels_ and (panel := structure.panel(treatment)):
+        message = _(
+            "The table follows each {unit} over {time}. If units start the treatment at some date"
+            " and keep it, compare their changes instead, by difference in differences: pass"
+            " panel={panel} (--panel {option}).",
+            unit=quote(panel[0]),
+            time=quote(panel[1]),
+            panel=repr(panel),
+            option=shell_word(",".join(f"`{name}`" if "," in name else name for name in panel)),
+        )
+        cautions.append(("panel", _("This looks like a panel"), list(panel), message))
     if "all" not in study.dml.usable_targets():
         message = _(
             "Some rows have nobody in the other arm to be compared with, so the effect on all rows"

@@ -38,6 +38,8 @@ def _span(low: float, high: float) -> str:
     """An end near zero gets no more decimals than the other needs."""
     if np.isnan(low):
         return ""
+    if np.isinf(high - low):
+        return _("unbounded")
     size = max(abs(low), abs(high)) or 1
     decimals = 2 - int(np.floor(np.log10(size)))
     if 0 <= decimals <= 6:
@@ -47,7 +49,9 @@ def _span(low: float, high: float) -> str:
     return _("{low} to {high}", low=ends[0], high=ends[1])
 
 
-def _effects(title: str, table: pd.DataFrame, marked: int | None = None) -> ResultTable:
+def effects_table(
+    title: str, table: pd.DataFrame, marked: int | None = None, counted: str = ""
+) -> ResultTable:
     headers = [title, _("Estimate"), _("Standard error"), _("95% interval")]
     rows = [
         [
@@ -59,7 +63,9 @@ def _effects(title: str, table: pd.DataFrame, marked: int | None = None) -> Resu
         + ([number(row["n"])] if "n" in table else [])
         for name, row in table.iterrows()
     ]
-    return ResultTable.from_rows(headers + [_("Rows")] * ("n" in table), rows, marked=marked)
+    return ResultTable.from_rows(
+        headers + [counted or _("Rows")] * ("n" in table), rows, marked=marked
+    )
 
 
 def estimates_section(study: Study) -> Section:
@@ -71,7 +77,7 @@ def estimates_section(study: Study) -> Section:
             " the causal forest learn their shapes, and adjust each row with models that never saw"
             " it. The answer above is DML’s."
         ),
-        _effects(_("Method"), table, list(study.estimates.index).index("dml")),
+        effects_table(_("Method"), table, list(study.estimates.index).index("dml")),
     ]
     if "ols" not in study.estimates.index:
         blocks.append(_("There are too many controls for least squares."))
@@ -174,7 +180,7 @@ def groups_section(study: Study) -> Section:
             verdict = _("The effect differs between these groups (p = {p}).", p=test)
         else:
             verdict = _("The differences between these groups could be chance (p = {p}).", p=test)
-        blocks += [Heading(_("By {name}", name=name)), verdict, _effects(name, table)]
+        blocks += [Heading(_("By {name}", name=name)), verdict, effects_table(name, table)]
         if len(table) <= _MOST_PREDICTORS and column == study.groupings[0].column:
             caption = _("Each estimate with its 95% interval.")
             blocks += pictured(caption, plot.intervals, table, study.dml.protocol.effect_name())
@@ -234,7 +240,7 @@ def rule_section(study: Study) -> Section:
     blocks: list[Block] = [
         f"{aim} {verdict}",
         ResultTable.from_rows([_("The best rule of two questions"), _("Choice"), _("Rows")], rules),
-        _effects(_("Gain per row, net of the cost"), gains.set_axis(against)),
+        effects_table(_("Gain per row, net of the cost"), gains.set_axis(against)),
     ]
     caption = _(
         "The gain on held-out rows, with its 95% band, when a forest ranks the rows on all the"

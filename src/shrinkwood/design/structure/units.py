@@ -224,6 +224,18 @@ class Structure:
         ]
         return Unit(chosen.name, others)
 
+    def panel(self, changing: str) -> tuple[str, str] | None:
+        """A unit and a time with one row for each pair, if `changing` varies within those units."""
+        times = [column for column in self._candidates() if column.is_time]
+        for unit in sorted(self._units, key=lambda unit: -self._units[unit]):
+            if changing in self._columns and (column := self._columns[changing]) is not unit:
+                first, later = (column.codes[rows] for rows in unit.pairs)
+                if ((first == later) | (first < 0) | (later < 0)).all():
+                    continue
+            if time := next(filter(unit.crosses, times), None):
+                return unit.name, time.name
+        return None
+
     def _may_identify(self, unit: _CodedColumn) -> bool:
         """Whether it has repeated labels, and is neither a time nor a measurement."""
         n_repeats = unit.n_present - unit.n_levels
