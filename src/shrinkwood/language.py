@@ -113,6 +113,13 @@ def number(value: float, digits: int = 3) -> str:
     return localised(f"{value:,.{decimals}f}")
 
 
+def fixed(value: float, decimals: int, thousands: bool = True) -> str:
+    """`value` to so many decimals, with or without a separator of `thousands`; NaN is empty."""
+    if not math.isfinite(value):
+        return number(value)
+    return localised(f"{value:z{',' if thousands else ''}.{decimals}f}")
+
+
 def percent(share: float, decimals: int = 0) -> str:
     return _("{number}%", number=localised(f"{100 * share:,.{decimals}f}"))
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from shrinkwood import __version__
-from shrinkwood.cli import fit, predict, report, table
+from shrinkwood.cli import describe, fit, predict, report, table
 from shrinkwood.cli.options import Language, StrictCommand
 from shrinkwood.cli.process import run_to_the_end
 from shrinkwood.cli.terminal import console, tell
@@ -32,6 +32,7 @@ app = typer.Typer(
 )
 app.command(cls=StrictCommand, epilog=report.EXAMPLES)(report.report)
 app.command(cls=StrictCommand, context_settings=fit.CONTEXT, epilog=fit.EXAMPLES)(fit.fit)
+app.command(cls=StrictCommand, epilog=describe.EXAMPLES)(describe.describe)
 app.command(cls=StrictCommand, epilog=table.EXAMPLES)(table.table)
 app.command(cls=StrictCommand, epilog=predict.EXAMPLES)(predict.predict)
 

@@ -1,5 +1,6 @@
 """A design's columns as a reader would name them, and as a user may ask for them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from shrinkwood.design.design import Design
 from shrinkwood.design.formula.expressions import BASES, LAGS, Expression, column, without_factor
 from shrinkwood.design.formula.transforms import width
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, localised
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -104,6 +106,9 @@ class Wording:
     def label(self, name: str) -> str | None:
         return self._labels.get(spelling(name))
 
+    def of_level(self, name: str, level: str) -> str:
+        return self.label(f"{name}[{level}]") or level
+
     def of_coefficient(self, coefficient: Coefficient) -> str:
         if label := self.label(coefficient.name):
             return label
@@ -118,6 +123,7 @@ class Wording:
         if level is None or part.is_yes:
             return self.of_expression(variable, binding)
         if variable.operation not in BASES:
+            level = self.of_level(without_factor(variable).name, level)
             return _("{name}: {level}", name=self.of_expression(variable), level=level)
         source = variable.arguments[0]
         if dict(variable.settings).get("raw"):
@@ -176,3 +182,16 @@ class Wording:
         return self.of_expression(base, len(_LOOSEST_FIRST)) + str(exponent).translate(
             _SUPERSCRIPTS
         )
+
+
+def distinct_labels(of_file: Mapping[str, str]) -> dict[str, str]:
+    """The variable labels of a Stata or SPSS file. A shared one would tell no column apart."""
+    uses = Counter(of_file.values())
+    return {str(name): str(text) for name, text in of_file.items() if text and uses[text] == 1}
+
+
+def with_labels(labels: object, of_file: Mapping[str, str] | None = None) -> Wording:
+    """The user's `labels`, and then those of the file."""
+    if not isinstance(labels, Mapping | None):
+        raise ShrinkwoodError("labels must be a dict, such as {'educ': 'Years of schooling'}.")
+    return Wording({**distinct_labels(of_file or {}), **(labels or {})})

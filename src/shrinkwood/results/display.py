@@ -6,7 +6,7 @@ from html import escape
 from itertools import pairwise
 from typing import Any
 
-from shrinkwood.results.table import Cell, ResultTable, cell_text
+from shrinkwood.results.table import Cell, Indented, ResultTable, cell_text
 
 _INTEGER_PART = re.compile(r"\(?-?\d+(?:\u202f\d{3}|,\d{3}(?=[,.]))*")
 _PAGE = """<!DOCTYPE html>
@@ -27,7 +27,7 @@ def as_text(table: ResultTable) -> str:
     rows, n_names = _without_repeated_names(table), table.n_names
     columns = []
     for j, header in enumerate(table.headers):
-        cells = [" " * (j >= n_names) + cell_text(row[j]) for row in rows]
+        cells = [" " * (j >= n_names) + _indented_text(row[j]) for row in rows]
         pad: Callable[[str, int], str] = str.ljust if j < n_names else str.rjust
         if table.alignment[j] == "c":
             cells, pad = _decimal_aligned([row[j] for row in rows]), _centred
@@ -49,6 +49,10 @@ def as_text(table: ResultTable) -> str:
     return "\n".join([*[" ".join(titles)] * bool(table.groups), head, *lines, *table.notes])
 
 
+def _indented_text(cell: object) -> str:
+    return "  " * isinstance(cell, Indented) + cell_text(cell)
+
+
 def _centred(text: str, width: int) -> str:
     return f"{text:^{width}}"
 
@@ -56,7 +60,7 @@ def _centred(text: str, width: int) -> str:
 def _title_share(table: ResultTable, j: int) -> int:
     """The width that column j owes to the title above it."""
     shares = [-(-len(title) // span) for title, span in table.groups for _j in range(span)]
-    return shares[j - table.n_names] if shares else 0
+    return shares[j - table.n_names] if j - table.n_names < len(shares) else 0
 
 
 def _decimal_aligned(cells: list[Any]) -> list[str]:
@@ -112,6 +116,8 @@ def as_html(table: ResultTable, digits: int = 4) -> str:
 
 
 def _html(cell: object, digits: int) -> str:
+    if isinstance(cell, Indented):
+        return f'<span style="padding-left: 1em">{escape(cell_text(cell))}</span>'
     if isinstance(cell, Cell) and cell.error:
         return f'{escape(cell.value)}<span class="error">± {escape(cell.error)}</span>'
     if isinstance(cell, Cell) and cell.marks:  # which hang, so that figures stay in line

@@ -4,11 +4,13 @@ Each renderer takes the parts of one table in turn, so that a long one need not 
 """
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 
-from shrinkwood.results.table import Cell, ResultTable, cell_text
+from shrinkwood.results.table import Cell, Indented, ResultTable, cell_text
 
+_NOTE_WIDTH = 85  # characters: a note cannot wrap itself, and must stay on the page
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$#!]")
 _HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _GREEK = {
@@ -87,7 +89,7 @@ def markdown_lines(parts: Iterable[ResultTable], digits: int) -> Iterator[str]:
     notes: Iterable[str] = ()
     for position, part in enumerate(map(ResultTable.laid_out, parts)):
         columns, notes = [], part.notes
-        texts = _escaped_columns(part, lambda cell: _markdown(cell_text(cell, digits)), "**{}**")
+        texts = _escaped_columns(part, lambda cell: _markdown_cell(cell, digits), "**{}**")
         for header, cells, side in zip(part.full_headers, texts, part.alignment, strict=True):
             header = _markdown(header)
             width = max(3, *map(len, [header, *cells]))
@@ -112,7 +114,7 @@ def latex_lines(parts: Iterable[ResultTable], digits: int) -> Iterator[str]:
         columns = _escaped_columns(part, lambda cell: _latex_cell(cell, digits), "\\textbf{{{}}}")
         for index, row in enumerate(zip(*columns, strict=True)):
             yield middle * (index > 0 and index in part.rules) + _latex_row(row)
-        notes = [_latex(note) for note in part.notes]
+        notes = [_latex(line) for note in part.notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
         if part.booktabs:  # a note of no width cannot stretch the last column
             notes = [f"\\rlap{{\\footnotesize {note}}}" for note in notes]
         closing = [bottom, *(_latex_row([_spanning(note, len(columns), "l")]) for note in notes)]
@@ -125,15 +127,19 @@ def _latex_titles(table: ResultTable) -> Iterator[str]:
     titles = [_spanning(_latex(title), span, "c") for title, span in table.groups]
     yield _latex_row([""] * table.n_names + titles)
     start = table.n_names
-    for _title, span in table.groups if table.booktabs else ():
-        yield f"\\cmidrule(lr){{{start + 1}-{start + span}}}\n"
+    for title, span in table.groups if table.booktabs else ():
+        yield f"\\cmidrule(lr){{{start + 1}-{start + span}}}\n" * bool(title)
         start += span
+
+
+def _markdown_cell(cell: object, digits: int) -> str:
+    return "&emsp;" * isinstance(cell, Indented) + _markdown(cell_text(cell, digits))
 
 
 def _latex_cell(cell: object, digits: int) -> str:
     if not isinstance(cell, Cell) or cell.error:
-        return _latex(cell_text(cell, digits))
-    figure = re.sub("^-", "$-$", _latex(cell.value))
+        return "\\quad " * isinstance(cell, Indented) + _latex(cell_text(cell, digits))
+    figure = re.sub(r"(?<!\w)-", "$-$", _latex(cell.value))
     return f"{figure}\\rlap{{$^{{{cell.marks}}}$}}" if cell.marks else figure
 
 

@@ -21,6 +21,10 @@ class Cell:
         return self.value + self.marks + (f" ± {self.error}" if self.error else "")
 
 
+class Indented(str):
+    """The name of a row that belongs to the one above, as a level does to its factor."""
+
+
 @dataclass(frozen=True, eq=False)
 class ResultTable:
     """What a table says, apart from any format. Its text is plain: each renderer escapes it.
@@ -30,7 +34,7 @@ class ResultTable:
             spreadsheets keep whole and other outputs round.
         alignment: "l", "r" or "c" for each column.
         n_names: how many leading columns name the rows.
-        groups: titles, each with how many of the other columns it spans.
+        groups: titles, each with how many of the other columns it spans. The last may have none.
         marked: the position of a row to stress.
         rules: the positions of rows that have a line above them.
         errors_below: standard errors go in parentheses on a row of their own, and not after a ±.

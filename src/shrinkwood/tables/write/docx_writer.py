@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from shrinkwood.errors import ShrinkwoodError
-from shrinkwood.results.table import Cell, ResultTable, cell_text
+from shrinkwood.results.table import Cell, Indented, ResultTable, cell_text
 
 _MOST_COLUMNS, _MOST_ROWS = 63, 5_000
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -97,6 +97,8 @@ def _write(cell: Any, value: object, side: str, digits: int, is_bold: bool = Fal
     paragraph = cell.paragraphs[0]
     paragraph.alignment = {"l": Align.LEFT, "c": Align.CENTER, "r": Align.RIGHT}[side]
     paragraph.add_run(_NOT_IN_XML.sub("", cell_text(value, digits))).bold = is_bold or None
+    if isinstance(value, Indented):
+        paragraph.paragraph_format.left_indent = Pt(_TEXT)
     if isinstance(value, Cell) and value.marks:
         # An indent as wide as the stars keeps the figure itself in the middle.
         paragraph.paragraph_format.left_indent = Pt(_STAR * len(value.marks))
