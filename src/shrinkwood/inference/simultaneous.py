@@ -1,7 +1,7 @@
 """Bands that hold all of several estimates at once, and the test that goes with them.
 
-Both rest on the largest |t| (Montiel Olea and Plagborg-Møller 2019). Each estimate keeps its degrees
-of freedom, and their p-values are tied by a Gaussian copula.
+Both rest on the largest |t| (Montiel Olea and Plagborg-Møller 2019). Each estimate keeps its
+degrees of freedom, and their p-values are tied by a Gaussian copula.
 """
 
 import numpy as np

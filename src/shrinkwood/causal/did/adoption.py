@@ -107,7 +107,8 @@ def with_adoption(
         code, period = np.argwhere(is_off.T)[0]
         raise ShrinkwoodError(
             "The treatment {name!r} switches off for {unit} {which} in {time} {when}, but DiD needs"
-            " one that stays on. Leave out such units, or keep them treated from their first start.",
+            " one that stays on. Leave out such units, or keep them treated from their first"
+            " start.",
             name=treatment,
             unit=unit,
             which=label(units[code]),

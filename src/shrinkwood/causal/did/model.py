@@ -1,8 +1,7 @@
 """The estimator of a treatment that units start at different dates."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
