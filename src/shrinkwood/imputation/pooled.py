@@ -1,0 +1,192 @@
+"""One model fitted to each filled table, and what their estimates say together."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+import pandas as pd
+
+from shrinkwood.design.intake import as_table
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.inference.estimates import Estimates, EstimatesTable
+from shrinkwood.inference.pooling import Imputed, pool
+from shrinkwood.inference.reported import Reportable, ReportedFit
+from shrinkwood.inference.restrictions import names_of
+from shrinkwood.inference.side_by_side import check_ratios
+from shrinkwood.inference.summary import rows_and_errors, summary_of, title
+from shrinkwood.language import _, number, percent
+from shrinkwood.results.notes import Note
+from shrinkwood.results.summary import PrintsSummary, Summary
+
+if TYPE_CHECKING:
+    from shrinkwood.estimator.supervised import Supervised
+
+# The others are tests and likelihoods, whose mean over the tables would mean nothing.
+_AVERAGED = ("n", "n_dropped", "n_events", "r2", "r2_within", "uncentred", "concordance")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pooled(PrintsSummary):
+    """What `impute(data).fit(model)` returns: the model's results, by Rubin's rules.
+
+    Attributes:
+        models: the fit to each table.
+        tables: those that they were fitted to.
+    """
+
+    models: Sequence["Supervised"]
+    tables: Sequence[pd.DataFrame]
+    _data: pd.DataFrame
+    _caveats: Sequence[Note] = ()
+
+    @property
+    def protocol(self) -> "PooledProtocol":
+        """What the tools call. It serves to extend the library."""
+        return PooledProtocol(self)
+
+    @cached_property
+    def _fits(self) -> list[ReportedFit]:
+        protocols = [model.protocol for model in self.models]
+        if not isinstance(protocols[0], Reportable):
+            raise ShrinkwoodError(
+                "{name} has no coefficients to pool. Use marginal_effects().", name=self._name
+            )
+        return [cast(Reportable, protocol).reported() for protocol in protocols]
+
+    @property
+    def _name(self) -> str:
+        return type(self.models[0]).__name__
+
+    def _pool(self, parts: Sequence[Estimates]) -> Estimates:
+        """Where a fit tests by the normal law, its degrees of freedom are counted as in mice."""
+        df = None
+        if isinstance(self.models[0].protocol, Reportable):
+            stats = self._fits[0].statistics
+            df = stats.get("df_resid")
+            if "n_events" in stats:
+                df = stats["n_events"] - stats["df_model"]
+        pooled = pool(parts, None if df is None else max(float(df), 1.0))
+        return replace(pooled, caveats=[*pooled.caveats, *self._caveats])
+
+    @cached_property
+    def _reported(self) -> ReportedFit:
+        fits = self._fits
+        estimates = self._pool([fit.estimates for fit in fits])
+        means = pd.DataFrame([fit.statistics for fit in fits]).filter(_AVERAGED).mean()
+        cutpoints = [fit.cutpoints for fit in fits if fit.cutpoints is not None]
+        return replace(
+            fits[0],
+            estimates=estimates,
+            statistics=pd.Series(means.to_dict() | estimates.covariance.statistics(), dtype=float),
+            cutpoints=self._pool(cutpoints) if cutpoints else None,
+        )
+
+    def coef_table(self, level: float = 0.95, *, exponentiate: bool = False) -> pd.DataFrame:
+        """Each pooled coefficient with its standard error, test and interval.
+
+        With `exponentiate`, the estimates and bounds are odds, rate or hazard ratios.
+        """
+        if exponentiate:
+            check_ratios(self._reported)
+        return self._reported.estimates.table(level, exponentiate=exponentiate)
+
+    def vcov(self) -> pd.DataFrame:
+        """The covariance of the coefficients: within the tables, and between them."""
+        return self._reported.estimates.vcov()
+
+    def test(self, *restrictions: str | Sequence[str], level: float = 0.95) -> pd.Series:
+        """The model's `test`, on the pooled coefficients. A joint test is mice's D1."""
+        coefficients = self._reported.estimates
+        names = names_of(coefficients.index, self._reported.design)
+        return coefficients.test(restrictions, names, level)
+
+    def fit_stats(self) -> pd.Series:
+        """The counts of rows and of imputations, and the mean R² or concordance of the fits."""
+        return self._reported.statistics.copy()
+
+    def missing_information(self) -> pd.DataFrame:
+        """For each coefficient, the `share` of its information that the gaps took, and its `df`.
+
+        Take at least as many tables as the largest share in percent.
+        """
+        estimates = self._reported.estimates
+        share = cast(Imputed, estimates.covariance).missing_information(estimates.jacobian)
+        table = pd.DataFrame({"share": share, "df": estimates.test_errors[1]}, estimates.index)
+        return table.mask(pd.Series(np.isnan(estimates.values), estimates.index), axis=0)
+
+    def _methods(self, name: str) -> list[Callable[..., Any]]:
+        if not hasattr(type(self.models[0]), name):
+            raise ShrinkwoodError("{model} has no {name}().", model=self._name, name=name)
+        return [getattr(model, name) for model in self.models]
+
+    def _filled(self, data: Any) -> Sequence[Any]:
+        """For each fit, its own table in the place of the one with gaps."""
+        is_imputed = data is None or as_table(data).frame.equals(self._data)
+        return self.tables if is_imputed else [data] * len(self.tables)
+
+    def _pooled_table(self, tables: Sequence[EstimatesTable], level: float) -> pd.DataFrame:
+        return self._pool([table.estimates for table in tables]).table(level)
+
+    def _margins(self, name: str, data: Any, level: float, options: dict[str, Any]) -> pd.DataFrame:
+        calls = zip(self._methods(name), self._filled(data), strict=True)
+        return self._pooled_table([method(rows, **options) for method, rows in calls], level)
+
+    def marginal_effects(
+        self, data: Any = None, level: float = 0.95, **options: Any
+    ) -> pd.DataFrame:
+        """The model's `marginal_effects`, with its `options`, pooled.
+
+        By default, or given the table that was imputed, each fit averages over its filled table.
+        """
+        return self._margins("marginal_effects", data, level, options)
+
+    def marginal_means(self, data: Any = None, level: float = 0.95, **options: Any) -> pd.DataFrame:
+        """The model's `marginal_means`, with its `options`, pooled in the same way."""
+        return self._margins("marginal_means", data, level, options)
+
+    def average_effect(
+        self, level: float = 0.95, *, by: Any = None, data: Any = None, **options: Any
+    ) -> pd.Series | pd.DataFrame:
+        """The pooled `average_effect` of a model of a treatment; `options` may give its `target`.
+
+        With `by`, groups are read from the filled tables.
+        """
+        methods = self._methods("average_effect")
+        if by is not None or data is not None:
+            calls = zip(methods, self._filled(data), strict=True)
+            tables = [method(by=by, data=rows, **options) for method, rows in calls]
+            return self._pooled_table(tables, level)
+        first = methods[0](level, **options)
+        table = self.protocol.average_estimates(options.get("target", "all")).table(level)
+        return table if len(table) > 1 else table.iloc[0][first.index].rename(first.name)
+
+    def summary(self) -> Summary:
+        """The pooled coefficients, their missing information, and what they assume."""
+        heading = title(self._name, self.models[0].formula)
+        if not isinstance(self.models[0].protocol, Reportable):
+            return Summary(heading, [_("Fitted to {m} filled tables.", m=len(self.models))])
+        fit, lost = self._reported, self.missing_information().dropna()
+        shown = {
+            _("Missing information"): lost["share"].map(percent),
+            _("df"): lost["df"].map(lambda df: number(df, 3)),
+        }
+        advice = []
+        if (needed := 10 * int(10 * np.max(lost["share"].to_numpy(), initial=0))) > len(
+            self.models
+        ):
+            advice.append(_("For steadier figures, impute with m={m} or more.", m=needed))
+        return summary_of(fit, heading, rows_and_errors(fit), [pd.DataFrame(shown)], advice)
+
+
+class PooledProtocol:
+    def __init__(self, pooled: Pooled) -> None:
+        self._pooled = pooled
+
+    def reported(self) -> ReportedFit:
+        return self._pooled._reported
+
+    def average_estimates(self, target: str) -> Estimates:
+        protocols: list[Any] = [model.protocol for model in self._pooled.models]
+        return self._pooled._pool([protocol.average_estimates(target) for protocol in protocols])
