@@ -64,9 +64,8 @@ class SetAside(NamedTuple):
             ),
             "series": _(
                 "The rows form a series in {column}, so each period is predicted from earlier ones"
-                " only. Shuffled rows would let a model read the answer off their neighbours. The"
-                " p-values of the classical table ignore serial correlation, and may be too small."
-                " If the rows are unrelated, use the option independent."
+                " only. Shuffled rows would let a model read the answer off their neighbours. If"
+                " the rows are unrelated, use the option independent."
             ),
             "free text": _(
                 "{column} holds free text ({count} distinct values) and was set aside. To use its"

@@ -17,7 +17,7 @@ from shrinkwood.design.frames.table import Table, label
 from shrinkwood.design.groups import FOR_TREATMENTS, By, Groups, group_in_words, groups_of
 from shrinkwood.design.intake import as_table, training_sample
 from shrinkwood.design.levels.labels import names_the_treated
-from shrinkwood.design.roles import Roles
+from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_number, listed
 from shrinkwood.estimator.capabilities import Capabilities
@@ -234,7 +234,7 @@ class EffectModel(Regressor):
             arms = dict.fromkeys(index, pd.Series(0, within))
             index = within if len(arms) == 1 else pd.concat(arms, names=[name]).index
         if isinstance(covariance, Clustered):
-            covariance = replace(covariance, columns=self._named_roles().only("cluster").columns())
+            covariance = replace(covariance, columns=columns_named(self._named_roles().cluster))
         subject = Subject(positive_class=self.positive_class_ if "classes_" in vars(self) else None)
         return replace(estimates, index=index, covariance=covariance, subject=subject)
 

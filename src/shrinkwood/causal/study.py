@@ -224,7 +224,7 @@ def study_effect(
         check_choice("target", target, TARGETS)
     factor = treatment_factor(treatment)
     named = [factor.columns()[0] if factor else treatment, cluster, weights]
-    roles = [label(name) for name in named if name is not None]
+    roles = [part for name in named if name is not None for part in table.sources_of(label(name))]
     for name in [*roles, *by_columns(by)]:
         table.position(name)  # a typo should not wait for the fits
     unit = None if independent or cluster is not None else repeated_unit(formula, table, roles)

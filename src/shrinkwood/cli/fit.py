@@ -1,5 +1,6 @@
 """`shrinkwood fit`: fit one model, print its summary and save it."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
@@ -157,7 +158,10 @@ def set_up(
     elif task in (None, "classification"):
         rows = response_values(formula, table) if is_dask(table) else (formula, table)
         panel = several_columns(text) if isinstance(text := given.get("panel"), str) else None
-        sample = training_sample(*rows, task=task, missing="keep", roles=Roles(panel=panel))
+        roles = Roles(
+            panel=panel, time=text if isinstance(text := given.get("time"), str) else None
+        )
+        sample = training_sample(*rows, task=task, missing="keep", roles=roles)
         task, n_classes = sample.task, 0 if sample.classes is None else sample.n_classes
     name = name or plain_model(task, n_classes)
     accepted = [
@@ -198,7 +202,7 @@ def warn_of_unfit_columns(formula: str, table: Any, given: dict[str, str | bool]
     from shrinkwood.design.frames.table import Table
 
     texts = [value for value in given.values() if isinstance(value, str)]
-    roles = [*texts, *(name for text in texts for name in text.split(","))]
+    roles = [*texts, *(name for text in texts for name in re.split("[,:]", text))]
     for aside in screen(formula, Table(table), roles)[1]:
         tell(
             _(

@@ -10,7 +10,7 @@ from shrinkwood.errors import ShrinkwoodError
 _WORDS = {"none": None, "true": True, "false": False}
 _ALIASES = {"seed": "random_state", "jobs": "n_jobs", "folds": "cv"}
 # These name a column, which may be called 2024 or none.
-_COLUMNS = ("weights", "groups", "cluster", "treatment", "panel")
+_COLUMNS = ("weights", "groups", "cluster", "time", "treatment", "panel")
 _SEVERAL_COLUMNS = ("cluster", "panel")
 # A comma between brackets or backticks belongs to a term, as in poly(x, 2).
 _ITEM = re.compile(r"(?:`[^`]*`|\([^)]*\)|[^,])+")

@@ -93,7 +93,7 @@ def training_sample(
     else:
         if not len(table.frame):
             raise NoRowsError(_("The table has no rows."))
-        aside = [*roles.columns(), *columns_set_aside(roles.survey, table.names)]
+        aside = [*roles.columns(table), *columns_set_aside(roles.survey, table.names)]
         terms = read_terms(formula, table, aside, task)
         panel = Panel.of(roles.panel, terms.lags(), table)
         table = with_lags(on_local_clock(terms.nodes(), table), terms.lags(), panel)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from shrinkwood.design.frames.table import Table, as_factor, as_frame, kind_of, label
+from shrinkwood.design.frames.table import Table, as_factor, as_frame, crossed_names, kind_of, label
 from shrinkwood.design.frames.vectors import Vector, as_floats, as_vector
 from shrinkwood.design.response.kinds import baseline_index, baseline_of, class_order, code_classes
+from shrinkwood.design.structure.calendars import calendar_of, period_number
 from shrinkwood.design.structure.time_columns import calendar_days
 from shrinkwood.design.survey import Survey, design_columns, survey_within
 from shrinkwood.errors import ShrinkwoodError
@@ -38,9 +39,15 @@ class Roles:
     def given(self) -> dict[str, Any]:
         return {role: value for role, value in vars(self).items() if value is not None}
 
-    def columns(self) -> list[str]:
-        """The columns that are named, which a formula's dot leaves out."""
-        return [name for value in self.given().values() for name in columns_named(value)]
+    def columns(self, table: Table | None = None) -> list[str]:
+        """The columns that are named, which a formula's dot leaves out.
+
+        Without the `table`, which tells whether "a:b" is a column or crosses two, all three are.
+        """
+        names = [name for value in self.given().values() for name in columns_named(value)]
+        if table is None:
+            return [*dict.fromkeys(part for name in names for part in [name, *crossed_names(name)])]
+        return [part for name in names for part in table.sources_of(name)]
 
     def name_of(self, role: str) -> str:
         """What messages call a role: its column, if it has one."""
@@ -54,6 +61,8 @@ class Roles:
         frame = as_frame(data)
         in_table = set() if frame is None else set(map(label, frame.columns))
         named = {role: set(columns_named(value)) for role, value in self.given().items()}
+        crossed = (name for names in named.values() for name in names)
+        in_table |= {name for name in crossed if in_table.issuperset(crossed_names(name))}
         roles = self.only(*(role for role, names in named.items() if names and names <= in_table))
         if self.survey is None or frame is None:
             return roles
@@ -143,6 +152,8 @@ def coded_role(role: str, values: Vector, name: str) -> np.ndarray:
         codes, labels = pd.factorize(values)
         if (days := calendar_days(labels)) is not None:
             return days[codes]
+        if calendar := calendar_of(labels := [*map(label, labels)], name):
+            return np.array([period_number(text, calendar, name) for text in labels], float)[codes]
     if role in ("time", "instrument"):
         return as_floats(values, name)
     return pd.factorize(values)[0]

@@ -24,6 +24,7 @@ REASONS = {
     "shares": deferred("shares with no number of trials"),
     "not_counts": deferred("a response that is not a count"),
     "fixed_effects": deferred("the fixed effects"),
+    "time": deferred("the order in time"),
     "unequal_variances": deferred("residuals of unequal variances"),
 }
 """Why `se=None` may choose other errors than the classical ones."""

@@ -1,4 +1,4 @@
-"""The one meaning of the settings `se`, `cluster`, `weights` and `survey`, in every model."""
+"""The one meaning of `se`, `cluster`, `time`, `weights` and `survey`, in every model."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -9,16 +9,17 @@ from shrinkwood.design.levels.absorbed import Absorbed
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.structure.time_columns import is_time
-from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.families.binomial import weights_are_trials
 from shrinkwood.inference.clustered import ClusterRobust
 from shrinkwood.inference.design_based import design_based
 from shrinkwood.inference.independent import Robust, classical
 from shrinkwood.inference.sandwich import sandwich
 from shrinkwood.inference.scores import CovarianceEstimator, Labeller, Scores
+from shrinkwood.inference.serial import NeweyWest
 from shrinkwood.numerics.products import gram
 
-SE_CHOICES = ("classical", "hc0", "hc1", "hc3")
+SE_CHOICES = ("classical", "hc0", "hc1", "hc3", "hac")
 _LEAST_LEVELS = 5
 
 WeightKind: TypeAlias = Literal["frequency", "precision", "sampling"]
@@ -38,7 +39,7 @@ def weight_kind(rows: Sample, se: object) -> WeightKind | None:
     return "sampling" if se is None else "precision"
 
 
-def check_se(se: object, rows: Sample, named: Roles) -> None:
+def check_se(se: object, rows: Sample, named: Roles, lags: int | None = None) -> None:
     if se is not None and named.survey is not None:
         raise ShrinkwoodError("A survey's design sets the standard errors. Leave se out.")
     if se is not None and not callable(se):
@@ -48,6 +49,31 @@ def check_se(se: object, rows: Sample, named: Roles) -> None:
             "se='hc3' treats rows as independent, so it cannot go with cluster. Leave se out"
             " for clustered errors, or use bootstrap(..., cluster=)."
         )
+    _check_serial(se, rows, named, lags)
+
+
+def _is_serial(se: object, named: Roles) -> bool:
+    is_unstructured = se is None and named.cluster is None and named.survey is None
+    return se == "hac" or (is_unstructured and named.time is not None)
+
+
+def _check_serial(se: object, rows: Sample, named: Roles, lags: int | None) -> None:
+    check_integer("lags", lags, 0, optional=True)
+    if not _is_serial(se, named):
+        if lags is not None:
+            raise ShrinkwoodError("lags serves only se='hac'. Add that, or leave lags out.")
+    elif named.time is None or named.cluster is not None:
+        raise ShrinkwoodError(
+            "se='hac' needs the rows' order, and no cluster. Give OLS or GLM time='year' for a"
+            " series, or panel=('firm', 'year')."
+        )
+    elif se is None and rows.time is not None and len(np.unique(rows.time)) < rows.n:
+        raise ShrinkwoodError(
+            "Several rows have the same {time}, so they are not one series. For units that are"
+            " followed in time, give panel=(unit, time) and cluster. To allow for shocks that a"
+            " period's rows share, add se='hac'.",
+            time=named.name_of("time"),
+        )
 
 
 def covariance_estimator(
@@ -55,6 +81,7 @@ def covariance_estimator(
     se: str | CovarianceEstimator | None,
     named: Roles,
     robust_reason: str | None = None,
+    lags: int | None = None,
 ) -> CovarianceEstimator:
     """`named` holds the roles as the user named them. `robust_reason` is the estimator's reason,
     if it has one, not to trust its classical errors."""
@@ -65,6 +92,8 @@ def covariance_estimator(
         return design_based
     if callable(se):
         return se
+    if _is_serial(se, named):
+        return NeweyWest(lags, None if se else "time")
     kind = scores.robust_kind if se in (None, "classical") else str(se)
     if head.roles.cluster is not None:
         return ClusterRobust(given_clusters, columns_named(named.cluster), kind != "hc0")

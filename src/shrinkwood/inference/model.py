@@ -10,9 +10,10 @@ import pandas as pd
 
 from shrinkwood.design.groups import By
 from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Survey
-from shrinkwood.errors import check_choice
+from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised, SupervisedProtocol
@@ -211,14 +212,20 @@ class MEstimator(Inferential):
     def _covariance(self) -> Covariance:
         raise NotImplementedError
 
+    @property
+    def _lags(self) -> int | None:
+        return None
+
     def _read_settings(self, rows: Sample) -> None:
-        check_se(self.se, rows, self._named_roles())
+        check_se(self.se, rows, self._named_roles(), self._lags)
         self.weight_kind_ = weight_kind(rows, self.se)
 
     def _covariance_estimator(
         self, scores: Scores, robust_reason: str | None = None
     ) -> CovarianceEstimator:
-        estimator = covariance_estimator(scores, self.se, self._named_roles(), robust_reason)
+        estimator = covariance_estimator(
+            scores, self.se, self._named_roles(), robust_reason, self._lags
+        )
         if self.design_.indicators:
             return lambda scores: replace(estimator(scores), rests_on_fills=True)
         return estimator
@@ -230,7 +237,7 @@ class MEstimator(Inferential):
 
     @property
     def errors_used(self) -> str:
-        """The kind of errors: "classical", "hc0", "hc1", "hc3", "clustered" or "survey"."""
+        """The kind of errors: "classical", "hc0", "hc1", "hc3", "clustered", "hac" or "survey"."""
         return self._covariance.kind
 
     @property
@@ -247,3 +254,23 @@ class MEstimator(Inferential):
         if self.cluster is not None or not self.cluster_columns:
             return None
         return units_of(sample, self._named_roles())[self.cluster_columns[0]](sample)
+
+
+class SerialEstimator(MEstimator):
+    """One whose rows may be a series."""
+
+    time: str | None = None
+    lags: int | None = None
+
+    @property
+    def _lags(self) -> int | None:
+        return self.lags
+
+    def _named_roles(self) -> Roles:
+        """A panel lends its time where the errors need it."""
+        roles, panel = super()._named_roles(), columns_named(self.panel)
+        if len(panel) != 2:
+            return roles
+        if self.time is not None and columns_named(self.time) != panel[1:]:
+            raise ShrinkwoodError("panel already names the time. Leave time out.")
+        return roles.overridden(time=panel[1]) if self.se == "hac" else roles

@@ -16,6 +16,7 @@ from shrinkwood.estimator.conformal_mixin import INTERVAL_KINDS
 from shrinkwood.estimator.sums import Sum, linear_sum
 from shrinkwood.families.binomial import trials_of
 from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.model import SerialEstimator
 from shrinkwood.inference.scores import Scores
 from shrinkwood.inference.wald import joint_p_value
 from shrinkwood.language import _, deferred, number
@@ -54,7 +55,7 @@ MAX_CLASSES = 100
 _MOST_NARROWED = 300
 
 
-class GLM(OrderedClasses):
+class GLM(OrderedClasses, SerialEstimator):
     """Maximum likelihood for classes, counts and amounts, with the inference of R's glm.
 
     Args:
@@ -68,7 +69,7 @@ class GLM(OrderedClasses):
             are its numbers of trials.
         se: as for `OLS`. None also means "hc1" with overdispersion, for shares with no number of
             trials, and for a Poisson response that is not a count.
-        cluster, panel, survey, missing, n_jobs: as for `OLS`, whose default clustering applies too.
+        cluster, time, panel, lags, survey, missing, n_jobs: as for `OLS`, whose defaults apply too.
 
     Attributes:
         coef_, intercept_: on the scale of the link, for `positive_class_`. A multinomial model

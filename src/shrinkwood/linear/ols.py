@@ -19,6 +19,7 @@ from shrinkwood.families.gaussian import Gaussian
 from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented
+from shrinkwood.inference.model import SerialEstimator
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis, spans_constant
 from shrinkwood.linear.fit import LinearFit
@@ -38,7 +39,7 @@ from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
 
 
-class OLS(Regression, Regressor):
+class OLS(Regression, SerialEstimator, Regressor):
     """Least squares with the inference of R's lm, car and sandwich.
 
     Args:
@@ -46,9 +47,14 @@ class OLS(Regression, Regressor):
             instruments follow bars: "y ~ x | firm + year", "y ~ x | d ~ z", "y ~ x | firm | d ~ z".
         weights: a column of sampling weights or, if `se` is given, of precisions: R's prior
             weights, under which a row of weight 2 has half the variance.
-        se: "classical", or "hc1" or "hc3" to allow unequal variances. None means clustered on
-            the unit under fixed effects, "hc1" with weights, and otherwise "classical".
-        cluster: a column whose groups may have correlated errors, or a list of such columns.
+        se: "classical"; "hc1" or "hc3" to allow unequal variances; "hac" for serial correlation.
+            None means "hac" with `time`, clustered on the unit under fixed effects, "hc1" with
+            weights, and otherwise "classical".
+        cluster: a column whose groups may have correlated errors, "a:b" for the pairs of two
+            columns' values, or a list of such ways.
+        time: the column that orders one series, for its errors and for `lag` and `diff`.
+        lags: those of "hac", which is Newey and West's or, with `panel`, Driscoll and Kraay's.
+            None takes 1.3 times the root of the periods, with fixed-b critical values.
         panel: the columns (unit, time) that `lag` and `diff` follow.
         survey: a `Survey`, in the place of `weights`, `se` and `cluster`.
         missing: "drop" leaves incomplete rows out; "impute" fills them and adds an indicator.

@@ -291,7 +291,8 @@ class Regression(AbsorbingModel, MEstimator):
 
     def _nested_models(self, sample: Sample) -> Submodels:
         """Separation leaves the likelihood ratio a test, but gives no other kind of errors."""
-        if self.se not in (None, "classical") or self.cluster or self.weight_kind_ == "sampling":
+        is_dependent = self._named_roles().only("cluster", "time").given()
+        if self.se not in (None, "classical") or is_dependent or self.weight_kind_ == "sampling":
             self._checked_fit()
         return self._submodels(sample)
 

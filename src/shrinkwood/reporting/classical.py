@@ -43,6 +43,7 @@ def classical_section(state: ComparisonState) -> Section:
     reason = None
     if model.se is not None and state.se is None:
         reason = "unequal_variances" if model.weights is None else "weights"
+        reason = "time" if model.se == "hac" else reason
     sentences = [
         *_about_fit(state, model, sample),
         *_about_covariance(model.protocol.reported().estimates, names, reason),
@@ -132,7 +133,8 @@ def classical_lines(state: ComparisonState) -> list[str]:
     model = state.classical.model
     if model is None or model.separated_:
         return []
-    settings = {key: model.get_params().get(key) for key in ("family", "weights", "se", "cluster")}
+    names = ("family", "weights", "se", "cluster", "time")
+    settings = {key: model.get_params().get(key) for key in names}
     formula = "result.formula" if model.formula == state.formula else repr(model.formula)
     estimator = call(f"sw.{type(model).__name__}", formula, **settings)
     return [f"classical = {estimator}.fit(data).coef_table()"]

@@ -253,7 +253,13 @@ class Table:
         """As readers count them: from 1, in the table that they gave."""
         return 1 + (rows if self.origin is None else self.origin.positions[rows])
 
+    def sources_of(self, name: str) -> list[str]:
+        """The columns that a name stands for: "a:b" crosses two, unless it is a column itself."""
+        return [name] if name in self else crossed_names(name)
+
     def series(self, name: str) -> pd.Series:
+        if len(parts := self.sources_of(name)) > 1:
+            return _crossed([*map(self.series, parts)]).rename(name)
         return self.frame[self.frame.columns[self.position(name)]]
 
     def with_columns(self, columns: dict[str, Any]) -> "Table":
@@ -289,6 +295,28 @@ class Table:
             plain = self._is_plain_number(name)
             block[:, index] = series.to_numpy() if plain else as_numbers(series, name)
         return block
+
+
+def crossed_names(name: str) -> list[str]:
+    return [part.strip() for part in name.split(":")] if ":" in name else [name]
+
+
+def _crossed(columns: list[pd.Series]) -> pd.Series:
+    """A level for each combination of values that the rows hold; missing where any is."""
+    factors, codes = [*map(as_factor, columns)], np.zeros(len(columns[0]), np.intp)
+    is_complete = np.all([factor.codes >= 0 for factor in factors], axis=0)
+    for factor in factors:
+        pairs = codes * len(factor.levels) + factor.codes
+        codes[is_complete] = pd.factorize(pairs[is_complete], sort=True)[0]
+    codes[~is_complete] = -1
+    examples = np.empty(codes.max(initial=-1) + 2, np.intp)
+    examples[codes] = np.arange(len(codes))
+    labels = [
+        [factor.levels[code].replace(":", "\\:") for code in factor.codes[examples[:-1]]]
+        for factor in factors
+    ]
+    levels = pd.Index(map(":".join, zip(*labels, strict=True)), dtype=object)
+    return pd.Series(pd.Categorical.from_codes(codes, levels), columns[0].index)
 
 
 def unknown_column(name: str, columns: Iterable[str]) -> ShrinkwoodError:

@@ -41,6 +41,7 @@ from shrinkwood.interpretation.permutation import Importances
 from shrinkwood.language import _, number, quote_all
 from shrinkwood.resampling.folds import at_most
 
+_FEWEST_PERIODS = 20
 _HC3_UP_TO = 250  # Long and Ervin (2000): on fewer rows, HC1 rejects too often
 _ONE_THREAD_UP_TO = 500
 
@@ -223,15 +224,25 @@ class ComparisonState(ComparisonProblem):
         )
         return findings_table(results)
 
+    @property
+    def _is_series(self) -> bool:
+        """A time that was given may only mark a few waves of unrelated rows."""
+        if self.sample.time is None or self.sample.task == "survival":
+            return False
+        was_recognised = any(column.reason == "series" for column in self.set_aside)
+        return was_recognised or len(np.unique(self.sample.time)) >= _FEWEST_PERIODS
+
     @cached_property
     def classical(self) -> Classical:
-        """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, or else
-        robust where classical ones would be wrong."""
+        """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, allow
+        for a series' correlation, or else are robust where classical ones would be wrong."""
         weights, task = self.roles.weights, self.sample.task
         cluster = self.cluster
         if self.se is None and cluster is None:
             cluster = self.unit or self.roles.groups
-        model = self.make_model(self.plain_name, cluster=cluster, se=self.se)
+        is_serial = self.se == "hac" or (self.se is None and cluster is None and self._is_series)
+        se, time = ("hac", self.roles.time) if is_serial else (self.se, None)
+        model = self.make_model(self.plain_name, cluster=cluster, se=se, time=time)
         if obstacle := plain_fit_obstacle(self.sample):
             return Classical(failure=obstacle)
         formula = with_complete_rows(model.formula, self.table, self.sample)
@@ -241,7 +252,7 @@ class ComparisonState(ComparisonProblem):
             return Classical(failure=reason, is_skipped=True)
         model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula
         try:
-            roles = Roles(weights=weights, cluster=cluster)
+            roles = Roles(weights=weights, cluster=cluster, time=time)
             sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)
             if len(sample.design.names) + sample.design.intercept > sample.n:
                 few = _("Too few rows are complete: {count}.", count=number(sample.n))
@@ -255,9 +266,7 @@ class ComparisonState(ComparisonProblem):
             )
             fit()
             may_switch = (
-                model.protocol.family_object.is_least_squares
-                and self.se is None
-                and cluster is None
+                model.protocol.family_object.is_least_squares and se is None and cluster is None
             )
             if (
                 may_switch

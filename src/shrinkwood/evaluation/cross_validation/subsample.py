@@ -164,11 +164,11 @@ def _screen_piece(
     if terms.response and len(piece):
         gaps = LeftSide(Design(terms, Schema([])), table, None, len(piece), None).gaps()
     needed = [name for offset in terms.offsets for name in offset.columns()]
-    for name in [*roles.columns(), *needed, *terms.strata]:
+    for name in [*roles.columns(table), *needed, *terms.strata]:
         gaps[name] = table.series(name).isna().to_numpy()
     is_complete = ~np.any([np.zeros(len(piece), bool), *gaps.values()], axis=0)
     is_usable = is_complete.copy()
-    for name in roles.only("weights").columns():
+    for name in roles.only("weights").columns(table):
         is_usable[is_complete] = coded_weights(table.series(name)[is_complete], name) > 0
     return is_complete, is_usable, Counter({name: int(gap.sum()) for name, gap in gaps.items()})
 

@@ -41,6 +41,11 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
             "Drawing rows again would ignore the survey's design, which the model's own intervals"
             " follow. Use coef_table(), marginal_effects() or predict_interval()."
         )
+    if has_inference(template) and "time" in model_roles and cluster is None:
+        raise ShrinkwoodError(
+            "The bootstrap takes rows as independent, which those of a series are not. Use the"
+            " model's own errors, or give as cluster a column that marks long blocks of time."
+        )
     # A cluster of the model's that `cluster` replaces must still stay out of the formula's dot.
     groups = None if cluster is None else model_roles.get("groups", model_roles.get("cluster"))
     sample = template.protocol.read_training(data, y, cluster=cluster, groups=groups)
@@ -50,7 +55,7 @@ def model_statistic(estimator: Any, data: Any, y: Any, cluster: Any, new: Any) -
     # Only estimates are wanted. Tuning inside a resample must keep each cluster in one fold.
     sample = grouped(sample).with_roles(cluster=None)
     if has_inference(template):
-        template.set_params(se="classical")
+        template.set_params(se="classical", **{"lags": None} if "time" in model_roles else {})
     full_fit: Any = copy(template).protocol.fit_sample(sample)
     rows = None if new is None else full_fit.protocol.read_new(new)
     if rows is None:

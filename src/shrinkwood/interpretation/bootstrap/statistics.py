@@ -119,7 +119,7 @@ def _clusters(cluster: Any, data: Any) -> np.ndarray | None:
         return None
     if isinstance(cluster, str):
         table = Table(data) if isinstance(data, pd.DataFrame) else None
-        if table is None or label(cluster) not in table:
+        if table is None or not all(name in table for name in table.sources_of(label(cluster))):
             raise ShrinkwoodError(
                 "cluster={cluster!r} is not a column of the data.", cluster=cluster
             )
@@ -145,7 +145,8 @@ def function_statistic(function: Any, data: Any, y: Any, cluster: Any) -> Statis
         check_choice("statistic", function, NAMED)
         table = pd.DataFrame(data)
         if isinstance(cluster, str):
-            table = table.loc[:, [label(name) != label(cluster) for name in table.columns]]
+            sources = Table(table).sources_of(label(cluster))
+            table = table.loc[:, [label(name) not in sources for name in table.columns]]
         if y is not None:
             table = pd.concat([table, pd.DataFrame(np.asarray(arguments[1]), table.index)], axis=1)
         return _common(function, table, 1, units)
