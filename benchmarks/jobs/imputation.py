@@ -35,7 +35,7 @@ def chained_equations():
             f"pool(with(mice(data, 20, maxit = 10, printFlag = FALSE, seed = 1), lm({formula})))",
             quality="sqrt(fit$pooled$t[2])",
             # A missing label arrives as the code -1.
-            setup='data[] <- lapply(data, \\(x) if (is.factor(x)) factor(x, exclude = -1) else x)',
+            setup="data[] <- lapply(data, \\(x) if (is.factor(x)) factor(x, exclude = -1) else x)",
             data=data,
         ),
     }

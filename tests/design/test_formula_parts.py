@@ -132,8 +132,8 @@ def test_successes_out_of_trials():
     [
         ("Surv(x, t > 1) ~ z", "cannot be negative"),
         ("Surv(t, t > 9) ~ z", "no event"),
-        ("Surv(t, g) ~ z", "competing risks"),
-        ("Surv(t, unit, x > 0) ~ z", "start-stop"),
+        ("Surv(t, g) ~ z", "marks a censored time"),
+        ("Surv(t, t, x > 0) ~ z", "In row 1, t .* is not after t"),
         ("cbind(t, 2 - t) ~ z", "counts of successes"),
         ("y ~ x + d | d ~ z", "d is instrumented"),
         ("y ~ x | d ~ z | unit", "in that order"),

@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 import shrinkwood as sw
 from shrinkwood.design.intake import training_sample
 from shrinkwood.estimator.follow_up import FollowUp
-from shrinkwood.families.cox import events_of
 
 FORMULA = "Surv(week, arrest) ~ fin + age + prio"
 
@@ -38,7 +37,7 @@ def test_the_weighted_brier_score_is_that_of_the_uncensored_times():
     sample = training_sample("Surv(t, e) ~ x", table, task="survival")
     follow_up = FollowUp.of(sample)
     survival = np.exp(-np.outer(hazard, follow_up.times))
-    found = follow_up.brier(sample.y, events_of(sample), np.column_stack([hazard, survival]))
+    found = follow_up.brier(sample, np.column_stack([hazard, survival]))
     truth = np.mean(((time[:, None] > follow_up.times) - survival) ** 2)
     assert found.mean() == pytest.approx(truth, rel=0.01)
 

@@ -73,6 +73,7 @@ class Columns:
 
     `unknown` marks, among a factor's missing codes, those of a level that the fit never saw.
     `absorbed` holds the codes of each fixed effect, or of each factor of the random terms.
+    `follow_up` is the time at which each row is read, for `tt`; by default, its start.
     """
 
     numbers: Any
@@ -81,6 +82,7 @@ class Columns:
     unknown: dict[str, np.ndarray] = field(default_factory=dict)
     absorbed: tuple[np.ndarray, ...] = ()
     instruments: "Columns | None" = None
+    follow_up: np.ndarray | None = None
 
     @property
     def n(self) -> int:
@@ -94,6 +96,7 @@ class Columns:
             {name: mask[rows] for name, mask in self.unknown.items()},
             tuple(codes[rows] for codes in self.absorbed),
             self.instruments and self.instruments.take(rows),
+            None if self.follow_up is None else self.follow_up[rows],
         )
 
 

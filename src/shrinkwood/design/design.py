@@ -26,6 +26,7 @@ from shrinkwood.design.formula.transforms import (
 from shrinkwood.design.frames.table import Factor
 from shrinkwood.design.layout import Layout, lay_out
 from shrinkwood.design.levels.absorbed import Absorbed
+from shrinkwood.design.levels.statuses import Statuses
 from shrinkwood.design.limits import MAX_DENSE_CELLS, MAX_EXPANDED_COLUMNS
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.runtime.records import saved
@@ -55,7 +56,7 @@ class Design:
     `baseline` labels the response's baseline class; None stands for the first in sorted order.
     `level_counts` holds the training rows of each factor's levels; without it they count as equal.
     `instruments` has the excluded instruments as its terms. `event` labels the value that marks an
-    event in a `Surv` response.
+    event in a `Surv` response, and `statuses` says what its other values mean, if it has several.
     """
 
     formula: Formula
@@ -74,6 +75,7 @@ class Design:
     level_counts: dict[str, np.ndarray] = field(default_factory=dict)
     instruments: "Design | None" = None
     event: str | None = None
+    statuses: Statuses | None = None
 
     @property
     def intercept(self) -> bool:
@@ -107,14 +109,15 @@ class Design:
         """Of a `Surv` response, what marks an event: "arrest = 1", or the formula's own test."""
         if self.formula.response is None:
             return f"event = {self.event}"
-        event = self.formula.response.arguments[1]
-        is_test = event.operation != "column" and self.event == "1"
+        event = self.formula.response.arguments[-1]
+        is_status = self.statuses is not None and self.statuses.column == event.name
+        is_test = event.operation != "column" and self.event == "1" and not is_status
         return event.name if is_test else f"{event.name} = {self.event}"
 
     @property
     def time_name(self) -> str:
         """Of a `Surv` response."""
-        return self.formula.response.arguments[0].name if self.formula.response else "time"
+        return self.formula.response.arguments[-2].name if self.formula.response else "time"
 
     @property
     def stratum_labels(self) -> list[str]:
@@ -258,7 +261,11 @@ class Design:
         def values(name: str) -> np.ndarray | Factor:
             if name in columns.codes:
                 return Factor(columns.codes[name], self.schema.levels[name])
-            return np.asarray(columns.numbers[:, position[name]])
+            if name in position:
+                return np.asarray(columns.numbers[:, position[name]])
+            cuts = self.formula.periods[name]
+            times = np.zeros(columns.n) if columns.follow_up is None else columns.follow_up
+            return np.eye(len(cuts) + 1)[np.searchsorted(cuts, times)]
 
         return values
 

@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 
+from shrinkwood.design.formula.cut import period_labels
 from shrinkwood.design.formula.expressions import BASES
 from shrinkwood.design.formula.terms import Formula
 from shrinkwood.design.formula.transforms import width
@@ -34,6 +35,8 @@ def _reduced_factors(formula: Formula, levels: dict[str, list[str]]) -> list[tup
     spanned: dict[frozenset[str], list[frozenset[str]]] = defaultdict(list)
     if formula.intercept:
         spanned[frozenset()].append(frozenset())
+    for period in formula.periods:  # the baseline hazard spans it
+        spanned[frozenset([period])].append(frozenset())
     reduced, margins = [], set(map(frozenset, formula.spanned))
     for term in formula.terms:
         factors = frozenset(variable for variable in term if variable in levels)
@@ -71,6 +74,8 @@ def lay_out(
         if variable in words:
             return [f"{variable}[{word}]" for word in words[variable]]
         expression = formula.expressions.get(variable)
+        if expression and expression.operation == "period":
+            return [f"{variable}[{span}]" for span in period_labels(expression)]
         if expression is None or expression.operation not in BASES:
             return [variable]
         return [f"{variable}[{index + 1}]" for index in range(width(expression))]

@@ -42,7 +42,7 @@ class LeftSide:
     def __init__(
         self, design: Design, table: Table | None, y: Any, n: int, task: Task | None
     ) -> None:
-        self.design, self.name = design, design.response_name
+        self.design, self.name, self.table, self.n = design, design.response_name, table, n
         written = design.formula.response
         may_be_pair = task == Survival.task and y is not None and not written
         pair = time_and_event(y) if may_be_pair else {}
@@ -63,7 +63,7 @@ class LeftSide:
                 raise unknown_column(absent[0], table.names)
             if not absent:
                 table = with_lags(table, [written], design.schema.panel)
-                self.operands = written.arguments if self.kind else (written,)
+                self.operands = self.kind.operands_of(written) if self.kind else (written,)
                 for operand in self.operands:
                     self._gather(operand, table, n)
                 return
@@ -73,7 +73,10 @@ class LeftSide:
             )
 
     def _gather(self, operand: Expression, table: Table, n: int) -> None:
-        if operand.operation in (*BASES, "text", "offset", "s", "strata") or not operand.columns():
+        if (
+            operand.operation in (*BASES, "text", "offset", "s", "strata", "tt")
+            or not operand.columns()
+        ):
             raise ShrinkwoodError("{name} cannot be a response.", name=operand.name)
         if operand.operation == "column":
             self.columns[operand.name] = as_vector(table.series(operand.value), operand.name, n)
@@ -125,8 +128,9 @@ class LeftSide:
         kind = self.kind or KINDS[task or infer_task(operands[0], self.name)]
         if task not in (None, kind.task):
             raise ShrinkwoodError(kind.mismatch, name=self.name)
+        learned = classes, design.baseline, design.event, design.statuses
         context = ResponseContext(
-            self.name, design.formula.response, classes, design.baseline, design.event
+            self.name, design.formula.response, *learned, partial(self._row_number, rows)
         )
         response = kind.read(context, *operands)
         if self.operands and self.passed is not None:
@@ -134,6 +138,10 @@ class LeftSide:
         if any(vars(design)[key] != value for key, value in response.learned().items()):
             design = replace(design, **response.learned())
         return design, response
+
+    def _row_number(self, rows: np.ndarray | slice, position: int) -> int:
+        row = np.arange(self.n)[rows][position]
+        return int(self.table.row_numbers(row) if self.table else row + 1)
 
     def _check_passed(self, response: Response, passed: Vector) -> None:
         try:

@@ -49,8 +49,8 @@ class Supervised(ConformalMixin):
     def _family_object(self) -> Family:
         raise AttributeError("Only a model with coefficients or curves has a family.")
 
-    def _survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
-        """Of a model of censored times: `predict_survival` for coded rows."""
+    def _risk_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
+        """Of a model of censored times: `predict_risk` for coded rows, as tools need it."""
         raise NotImplementedError
 
     def _split_importance(self, kind: str) -> np.ndarray:
@@ -251,8 +251,8 @@ class SupervisedProtocol(ConformalProtocol[M]):
     def family_object(self) -> Family:
         return self._model._family_object
 
-    def survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
-        return self._model._survival_sample(sample, times)
+    def risk_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
+        return self._model._risk_sample(sample, times)
 
     def split_importance(self, kind: str) -> np.ndarray:
         return self._model._split_importance(kind)

@@ -1,5 +1,6 @@
 """Cox's partial likelihood, for right-censored times."""
 
+from dataclasses import replace
 from typing import ClassVar, cast
 
 import numpy as np
@@ -10,20 +11,86 @@ from shrinkwood.families.boosting import InitialFit, PoissonLoss
 from shrinkwood.families.family import Derivatives, Family
 from shrinkwood.families.links import IDENTITY
 from shrinkwood.language import deferred
+from shrinkwood.numerics.censored import Concordance, concordance
 from shrinkwood.numerics.risk_sets import RiskSets, RiskSetSums
 from shrinkwood.numerics.risk_sweeps import sweep
 
 _OUTCOME = np.dtype([("time", float), ("event", bool), ("stratum", np.int64)])
 
 
+def survival_of(sample: Sample) -> Survival:
+    return cast(Survival, sample.response)
+
+
 def events_of(sample: Sample) -> np.ndarray:
-    return cast(Survival, sample.response).event
+    return survival_of(sample).event
+
+
+def competing_of(sample: Sample) -> np.ndarray | None:
+    return survival_of(sample).competing
+
+
+def entry_of(sample: Sample) -> np.ndarray | None:
+    return survival_of(sample).start
+
+
+def exits_of(sample: Sample) -> np.ndarray:
+    """Where an event of any cause ends the row."""
+    competing = competing_of(sample)
+    return events_of(sample) if competing is None else events_of(sample) | competing
 
 
 def risk_sets_of(sample: Sample) -> RiskSets:
-    return sample.cached(
-        "risk sets", lambda: RiskSets.of(sample.y, events_of(sample), sample.cox_strata)
+    def sort() -> RiskSets:
+        stratum, start = sample.cox_strata, entry_of(sample)
+        sets = RiskSets.of(sample.y, events_of(sample), stratum)
+        return sets if start is None else sets.entered_after(start, stratum)
+
+    return sample.cached("risk sets", sort)
+
+
+def at_follow_up(sample: Sample, times: np.ndarray) -> Sample:
+    """The rows as they are at these times, in the periods that `tt` cuts."""
+    return replace(sample, columns=replace(sample.columns, follow_up=times))
+
+
+def episodes_of(sample: Sample) -> Sample:
+    """Each row once for each period of `tt` that it is followed in. `sum_episodes` goes back."""
+    if not (cuts := sample.design.formula.cuts):
+        return sample
+
+    def split() -> Sample:
+        start = np.full(sample.n, -np.inf) if (entry := entry_of(sample)) is None else entry
+        edges = np.r_[-np.inf, cuts, np.inf]
+        row, period = np.nonzero((start[:, None] < edges[1:]) & (sample.y[:, None] > edges[:-1]))
+        copies = sample.take(row)
+        stop = np.minimum(copies.y, edges[period + 1])
+        event, start = events_of(copies) & (stop == copies.y), np.maximum(start[row], edges[period])
+        episodes = copies.with_response(Survival(stop, event=event, start=start))
+        return replace(at_follow_up(episodes, stop), positions=row)
+
+    return sample.cached("episodes", split)
+
+
+def rows_of_episodes(sample: Sample) -> np.ndarray:
+    """For each episode, the position in `sample` of its row."""
+    return episodes_of(sample).positions if sample.design.formula.cuts else np.arange(sample.n)
+
+
+def sum_episodes(sample: Sample, values: np.ndarray) -> np.ndarray:
+    """From values by episode, their totals by row of `sample`."""
+    if not sample.design.formula.cuts:
+        return values
+    return np.add.reduceat(values, np.searchsorted(rows_of_episodes(sample), np.arange(sample.n)))
+
+
+def concordance_of(sample: Sample, eta: np.ndarray, n_jobs: int | None = 1) -> Concordance:
+    """`eta` is by episode, and the influence by row."""
+    rows = episodes_of(sample)
+    value, influence = concordance(
+        rows.y, events_of(rows), eta, rows.weights, rows.cox_strata, n_jobs, entry_of(rows)
     )
+    return Concordance(value, sum_episodes(sample, influence))
 
 
 def outcomes_of(sample: Sample) -> np.ndarray:

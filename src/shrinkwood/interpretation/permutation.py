@@ -12,7 +12,6 @@ from shrinkwood.design.raw_rows import RawRows
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.follow_up import FollowUp
-from shrinkwood.families.cox import events_of
 from shrinkwood.families.losses import poisson_deviance, quadratic_loss
 from shrinkwood.interpretation.correlated import Together, shuffled_sets
 from shrinkwood.numerics.seeds import stream
@@ -191,7 +190,7 @@ def _loss_increase(shuffle: _Shuffle, full_sample: Sample, variables: list[str])
     if not len(y):
         return _squared_size(shuffled - shuffle.unchanged)
     if full_sample.task == "survival":
-        brier = partial(FollowUp.of(full_sample).brier, y, events_of(shuffle.truth))
+        brier = partial(FollowUp.of(full_sample).brier, shuffle.truth)
         return brier(shuffled) - brier(shuffle.unchanged)
     loss = poisson_deviance if shuffle.truth.task == "count" else quadratic_loss
     return loss(y, shuffled) - loss(y, shuffle.unchanged)

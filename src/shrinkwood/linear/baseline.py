@@ -11,17 +11,17 @@ from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.estimator.sums import Sum
-from shrinkwood.families.cox import events_of
+from shrinkwood.families.cox import events_of, exits_of
 from shrinkwood.families.links import LOG
 from shrinkwood.language import deferred
-from shrinkwood.numerics.censored import product_limit
+from shrinkwood.numerics.censored import count_at, product_limit
 from shrinkwood.numerics.risk_sets import BaselineHazard
 
 
 class Baseline(RiskScored):
     """Ignores the predictors: the mean, the class shares or, with an offset, the overall rate.
 
-    For censored times, it is Kaplan and Meier's curve.
+    For censored times, it is Kaplan and Meier's curve, or Aalen and Johansen's.
     """
 
     task: Task = "regression"
@@ -29,6 +29,7 @@ class Baseline(RiskScored):
 
     level_: float | np.ndarray = fitted()
 
+    _takes_periods = True
     _holding_out = deferred("Fit it again, on more than one row or group.")
 
     @property
@@ -103,16 +104,17 @@ class Baseline(RiskScored):
 
 
 def _kaplan_meier(sample: Sample) -> BaselineHazard:
-    """Each stratum's curve, as the log of a cumulative hazard."""
+    """Each stratum's curve, as the log of a cumulative hazard. Tied causes share each step."""
     strata = np.zeros(sample.n, np.int64) if sample.cox_strata is None else sample.cox_strata
     weights, parts = sample.weights_or_ones, []
     for stratum in np.unique(strata):
         in_stratum = strata == stratum
-        curve = product_limit(
-            sample.y[in_stratum], events_of(sample)[in_stratum], weights[in_stratum]
-        )
-        times, survival = curve.times[curve.events > 0], curve.survival[curve.events > 0]
-        hazard = -np.log(np.clip(survival, 1e-300, 1 - 1e-16))
+        time, row_weights = sample.y[in_stratum], weights[in_stratum]
+        curve = product_limit(time, exits_of(sample)[in_stratum], row_weights)
+        events = count_at(curve, time, row_weights * events_of(sample)[in_stratum])
+        steps = np.diff(-np.log(np.clip(curve.survival, 1e-300, 1.0)), prepend=0.0)[events > 0]
+        times, shares = curve.times[events > 0], events[events > 0] / curve.events[events > 0]
+        hazard = np.maximum(np.cumsum(steps * shares), 1e-16)
         parts.append((times, np.full(len(times), stratum), np.log(hazard)))
     times, codes, logs = map(np.concatenate, zip(*parts, strict=True))
     return BaselineHazard(times, codes, logs, np.unique(strata), float(sample.y.max()))

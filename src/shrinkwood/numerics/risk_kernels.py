@@ -46,6 +46,67 @@ def add_earlier(values: np.ndarray, decay: np.ndarray) -> None:
 
 
 @kernel(allocates=False)
+def add_over_spans(
+    first: np.ndarray,
+    last: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    risk: np.ndarray,
+    columns: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add each row, times its risk, to `out` in all its sets. `work` starts at 0.
+
+    See `risk_spans.py`. A level's rows are put at the ends of their spans, and run inwards.
+    """
+    for level in range(len(starts) - 1):
+        for position in range(starts[level], starts[level + 1]):
+            i = order[position]
+            for end in range(1 + (level > 0)):
+                k, row_risk = last[i] if end else first[i], risk[i]
+                for j in range(columns.shape[1]):
+                    work[k, j] += row_risk * columns[i, j]
+        half = 1 << max(level - 1, 0)
+        for low in range(0, len(work) * (starts[level] < starts[level + 1]), half):
+            size, step = min(half, len(work) - low), -1 if low & half else 1
+            k = low if step > 0 else low + size - 1
+            for left in range(size - 1, -1, -1):
+                sums, totals, following = work[k], out[k], work[k + step * (left > 0)]
+                for j in range(len(sums)):
+                    totals[j] += sums[j]
+                    following[j] += sums[j]
+                    sums[j] = 0.0
+                k += step
+
+
+@kernel(allocates=False)
+def sum_over_spans(
+    first: np.ndarray,
+    last: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    values: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """The transpose of `add_over_spans`: `values` run outwards, and each row reads its two ends."""
+    for level in range(len(starts) - 1):
+        half = 1 << max(level - 1, 0)
+        for low in range(0, len(work) * (starts[level] < starts[level + 1]), half):
+            size, step = min(half, len(work) - low), 1 if low & half else -1
+            k = low if step > 0 else low + size - 1
+            for done in range(size):
+                for j in range(work.shape[1]):
+                    work[k, j] = values[k, j] + (work[k - step, j] if done else 0.0)
+                k += step
+        for position in range(starts[level], starts[level + 1]):
+            i = order[position]
+            for j in range(work.shape[1]):
+                out[i, j] = work[first[i], j] + (work[last[i], j] if level else 0.0)
+
+
+@kernel(allocates=False)
 def tied_sums(
     at_risk: np.ndarray, failing: np.ndarray, deaths: np.ndarray, steps: np.ndarray, out: np.ndarray
 ) -> None:
@@ -94,7 +155,7 @@ def ranked_before(
             weight, node = weights[added], rank[added]
             total += weight
             tree[1, node] += weight
-            while weight > 0 and node < tree.shape[1]:
+            while weight != 0 and node < tree.shape[1]:
                 tree[0, node] += weight
                 node |= node + 1
             added += 1

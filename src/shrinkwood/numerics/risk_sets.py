@@ -1,16 +1,18 @@
 """Who is still at risk at each event, and the sums of Cox's partial likelihood over them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 
 from shrinkwood.numerics import risk_kernels as kernels
+from shrinkwood.numerics.risk_spans import Spans
 from shrinkwood.runtime.parallel.threads import row_blocks, thread_map
 from shrinkwood.runtime.records import saved
 
 _MOST_CANCELLED, _NO_RISK = 1e-4, 1e-200
+_WIDEST = 300.0  # how far from one common scale a log hazard may lie
 THREADS_FROM = 20_000  # rows
 
 
@@ -27,6 +29,7 @@ class RiskSets:
         times, strata: of each set, sorted by stratum and then by time.
         slot: for each row, the last set that holds it; `len(times)` if none does.
         joined: whether the next set is of the same stratum, with a last entry for that spare slot.
+        spans: where rows enter late, the sets of each.
     """
 
     times: np.ndarray
@@ -36,6 +39,7 @@ class RiskSets:
     event: np.ndarray
     seen_strata: np.ndarray
     last_time: float
+    spans: Spans | None = None
 
     @classmethod
     def of(cls, time: np.ndarray, event: np.ndarray, stratum: np.ndarray | None = None) -> Self:
@@ -52,6 +56,26 @@ class RiskSets:
         times, seen = distinct[cell_times[has_event]], np.flatnonzero(np.bincount(cell_strata))
         return cls(times, strata, joined, last[rank], event, seen, float(time.max()))
 
+    def entered_after(self, start: np.ndarray, stratum: np.ndarray | None) -> Self:
+        """With each row only in the sets that come after its `start`."""
+        distinct, rank = time_ranks(self.times)
+        first, size = np.searchsorted(distinct, start, side="right"), len(distinct) + 1
+        if stratum is not None:
+            first = np.searchsorted(self.strata * size + rank, stratum * size + first)
+        slot = np.where(first <= self.slot, self.slot, len(self.times))
+        return replace(self, slot=slot, spans=Spans.of(first, slot, len(self.times)))
+
+    def _shifts(self, eta: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """What each set measures risks against, so that nothing overflows or vanishes.
+
+        That is its largest `eta`, unless rows enter late: all the sets then share one scale.
+        """
+        if self.spans is not None:
+            return np.full(len(self.joined), np.median(eta[self.event]))
+        shift = np.full(len(self.joined), -np.inf)
+        kernels.largest_at_risk(self.slot, eta, weights, self.joined, shift)
+        return np.maximum(shift, eta.min())
+
     def at(
         self,
         eta: np.ndarray,
@@ -67,12 +91,11 @@ class RiskSets:
         """
         weights = np.ones(len(eta)) if weights is None else np.array(weights, float)
         eta, size = np.array(eta, float), len(self.joined)
-        # Each set measures risks against its own largest, so nothing overflows or vanishes.
-        shift = np.full(size, -np.inf)
-        kernels.largest_at_risk(self.slot, eta, weights, self.joined, shift)
-        shift = np.maximum(shift, eta.min())
+        shift = self._shifts(eta, weights)
         decay = np.exp(np.minimum(np.diff(shift, append=0.0), 0.0)) * self.joined
-        relative = np.minimum(eta - shift[self.slot], 100.0)  # only a row left out is above 0
+        # Among nested sets, only a row left out is above 0.
+        bounds = (-np.inf, 100.0) if self.spans is None else (-_WIDEST, _WIDEST)
+        relative = np.clip(eta - shift[self.slot], *bounds)
         risk = np.exp(relative)
 
         slots, dying = self.slot[self.event], weights[self.event]
@@ -101,7 +124,10 @@ def _set_sums(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sums of `risk` times `columns` over each set, and over the rows that fail in it."""
     sums = np.zeros((2, len(decay), columns.shape[1]))
-    kernels.add_by_slot(sets.slot, sets.event, risk, np.require(columns, float, ["C", "W"]), sums)
+    columns = np.require(columns, float, ["C", "W"])
+    kernels.add_by_slot(sets.slot, sets.event, risk, columns, sums)
+    if sets.spans is not None:
+        return sets.spans.by_set(risk, columns), sums[1]
     sums[0] += sums[1]
     kernels.add_later(sums[0], decay)
     return sums[0], sums[1]
@@ -133,6 +159,10 @@ class RiskSetSums:
         self, increments: np.ndarray, tie_correction: np.ndarray, decay: np.ndarray
     ) -> np.ndarray:
         """By row, the sum of `increments` over its sets, less the `tie_correction` of an event."""
+        if (spans := self.sets.spans) is not None:
+            totals, event = spans.by_row(increments), self.sets.event
+            totals[event] -= tie_correction[self.sets.slot[event]]
+            return totals
         totals = self._cumulative(increments, decay)
         return np.concatenate([totals, totals - tie_correction])[self._place]
 
@@ -179,7 +209,8 @@ class RiskSetSums:
         half = at_risk[tied] * sums[4, tied, None] - failing[tied] * sums[5, tied, None] / 2
         crossed = failing[tied].T @ half
         total = (total + total.T) / 2 + crossed + crossed.T
-        if (np.abs(total.diagonal()) < _MOST_CANCELLED * np.abs(squares)).any():
+        has_cancelled = (np.abs(total.diagonal()) < _MOST_CANCELLED * np.abs(squares)).any()
+        if has_cancelled and self.sets.spans is None:
             return self._information_by_deviations(columns, sums, expected)
         return total
 
@@ -254,15 +285,14 @@ class BaselineHazard:
     seen_strata: np.ndarray
     last_time: float
 
-    def survival(
+    def cumulative(
         self, eta: np.ndarray, times: np.ndarray, stratum: np.ndarray | None = None
     ) -> np.ndarray:
-        """The probability of no event up to and at each time: rows by times."""
+        """The hazard up to and at each time: rows by times."""
         codes, stratum_index = np.unique(0 if stratum is None else stratum, return_inverse=True)
         logs = np.empty((len(codes), len(times)))
         for k, code in enumerate(codes):
             start, stop = np.searchsorted(self.strata, [code, code + 1])
             passed = np.searchsorted(self.times[start:stop], times, side="right")
             logs[k] = np.r_[-np.inf, self.log_cumulative[start:stop]][passed]
-        with np.errstate(over="ignore"):
-            return np.exp(-np.exp(eta[:, None] + logs[stratum_index.ravel()]))
+        return np.exp(np.minimum(eta[:, None] + logs[stratum_index.ravel()], 2 * _WIDEST))

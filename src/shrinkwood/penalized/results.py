@@ -1,5 +1,6 @@
 """What a fitted path keeps, predicts and reports."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
@@ -150,8 +151,8 @@ class PathResults(FamilyModel, RiskScored):
     def _predict_sample(self, sample: Sample) -> np.ndarray:
         return super()._predict_sample(with_unknown_coded(sample))
 
-    def _survival_sample(self, sample: Sample, times: np.ndarray) -> np.ndarray:
-        return super()._survival_sample(with_unknown_coded(sample), times)
+    def _over_levels(self, sample: Sample, answer: Callable[[Sample], np.ndarray]) -> np.ndarray:
+        return super()._over_levels(with_unknown_coded(sample), answer)
 
     def _linear_predictor(self, sample: Sample) -> np.ndarray:
         sample, slopes = with_mean_level(sample, self.coef_)

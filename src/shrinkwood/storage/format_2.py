@@ -16,6 +16,7 @@ _RENAMED: dict[tuple[str, ...], dict[str, str]] = {}
 _ADDED: dict[tuple[str, ...], dict[str, Any]] = {
     ("Formula",): {"spanned": [], "random": []},
     ("Contrast",): {"baseline_outcomes": None},
+    ("Design",): {"statuses": None},
     ("Panel",): {"calendar": None},
 }
 

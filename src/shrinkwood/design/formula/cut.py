@@ -44,6 +44,11 @@ def cut(node: Expression, x: np.ndarray) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes, labels, ordered=True))
 
 
+def period_labels(period: Expression) -> list[str]:
+    """Of the spans of follow-up between the cuts of a `tt`."""
+    return _labels(np.r_[0.0, period.value, np.inf], {})
+
+
 def _labels(breaks: np.ndarray, settings: dict[str, Any]) -> list[str]:
     for digits in range(3, 18):
         ends = [f"{end + 0.0:.{digits}g}".replace("inf", "Inf") for end in breaks]

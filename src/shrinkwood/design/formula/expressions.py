@@ -33,6 +33,7 @@ FUNCTIONS: dict[str, tuple[str, ...]] = {
     "relevel": ("ref",),
     **dict.fromkeys([*LAGS, "s"], ("k",)),
     "log": ("base",),
+    "tt": ("cuts",),
     "scale": ("center", "scale"),
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree", "lower_bound", "upper_bound"),
@@ -68,7 +69,7 @@ _OPERATORS = {
     ast.And: "&",
     ast.Or: "|",
 }
-_OUTERMOST_ONLY = (*_FACTORS, *BASES, "offset", "text", "s", "strata")
+_OUTERMOST_ONLY = (*_FACTORS, *BASES, "offset", "text", "s", "strata", "tt")
 _NAMED_VALUES = {
     **dict.fromkeys(["TRUE", "True", "T"], True),
     **dict.fromkeys(["FALSE", "False", "F"], False),
@@ -156,6 +157,12 @@ def parse_expression(
                     return applied(_OPERATORS[type(op)], left, right)
             case ast.BoolOp(op, operands):
                 return applied(_OPERATORS[type(op)], *operands)
+            case ast.Call(ast.Name(id="Surv"), operands, keywords) if not depth:
+                marks = [("censored", literal(k.value)) for k in keywords if k.arg == "censored"]
+                keywords = [keyword for keyword in keywords if keyword.arg != "censored"]
+                return applied(
+                    "Surv", *_times_and_status(name, operands, keywords), settings=(*marks,)
+                )
             case ast.Call(ast.Name(id=function), operands, keywords) if (
                 function in RESPONSE_FUNCTIONS and not depth
             ):
@@ -182,6 +189,9 @@ def parse_expression(
                     return Expression("date", name, value=day_number(literal(argument), name))
                 if function == "relevel":
                     return _releveled(name, convert(argument, depth), settings)
+                if function == "tt":  # of any variable, a factor or a basis included
+                    variable = _as_variable(convert(argument, depth))
+                    return Expression("tt", name, (variable,), None, settings)
                 if function == "ordered":
                     settings += (("ordered", True),)
                 operation = "C" if function in _FACTORS else function
@@ -228,7 +238,10 @@ def parse_expression(
             code=spell(ast.unparse(node)),
         )
 
-    root = convert(ast.parse(code, mode="eval").body, 0)
+    return _as_variable(convert(ast.parse(code, mode="eval").body, 0))
+
+
+def _as_variable(root: Expression) -> Expression:
     return Expression("C", root.name, (root,)) if root.gives_labels else root
 
 
@@ -240,20 +253,39 @@ def _releveled(name: str, factor: Expression, settings: Settings) -> Expression:
     return Expression("C", name, (without_factor(factor),), None, merged)
 
 
+def _matched_operands(
+    wanted: tuple[str, ...], operands: list[ast.expr], keywords: list[ast.keyword]
+) -> list[ast.expr]:
+    """In the order `wanted`; empty unless they are exactly those."""
+    given = dict(zip(wanted, operands, strict=False)) | {str(k.arg): k.value for k in keywords}
+    is_match = len(operands) + len(keywords) == len(wanted) and given.keys() == set(wanted)
+    return [given[key] for key in wanted] if is_match else []
+
+
+def _times_and_status(
+    name: str, operands: list[ast.expr], keywords: list[ast.keyword]
+) -> list[ast.expr]:
+    for wanted in (("time", "event"), ("start", "stop", "event"), ("time", "time2", "event")):
+        match _matched_operands(wanted, operands, keywords):
+            case [*times, ast.Call(ast.Name(id=function), [status], [])] if (
+                function.replace(DOT, ".") in _FACTORS  # by which R asks for competing risks
+            ):
+                return [*times, status]
+            case matched if matched:
+                return matched
+    raise ShrinkwoodError(
+        "{name} must be written Surv(time, event) or Surv(start, stop, event). Left and interval"
+        " censoring are not supported.",
+        name=name,
+    )
+
+
 def _response_operands(
     name: str, function: str, operands: list[ast.expr], keywords: list[ast.keyword]
 ) -> list[ast.expr]:
     wanted = RESPONSE_FUNCTIONS[function]
-    given = dict(zip(wanted, operands, strict=False)) | {str(k.arg): k.value for k in keywords}
-    if len(operands) + len(keywords) == len(wanted) and given.keys() == set(wanted):
-        return [given[key] for key in wanted]
-    if function == "Surv" and len(operands) + len(keywords) > 2:
-        raise ShrinkwoodError(
-            "{name} is not supported: start-stop intervals, left or interval censoring and"
-            " competing risks are out of scope. Write Surv(time, event), for right-censored"
-            " times.",
-            name=name,
-        )
+    if matched := _matched_operands(wanted, operands, keywords):
+        return matched
     raise ShrinkwoodError(
         "{name} must be written {function}({names}).",
         name=name,

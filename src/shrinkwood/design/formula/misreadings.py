@@ -91,7 +91,8 @@ def _outcome_columns(node: Expression, is_subtracted: bool = False) -> set[str]:
 
 def refuse_follow_up(response: Expression, terms: _Terms, expressions: _Expressions) -> None:
     """A predictor made of the time or the status of `Surv` knows how the row ends."""
-    outcomes = _outcome_columns(response)
+    *start, _stop, _status = response.arguments
+    outcomes = _outcome_columns(response).difference(*(part.columns() for part in start))
     for term in terms:
         for name in chain(*(expressions[v].columns() if v in expressions else [v] for v in term)):
             if name in outcomes:
@@ -101,7 +102,7 @@ def refuse_follow_up(response: Expression, terms: _Terms, expressions: _Expressi
 def follow_up_error(term: str) -> ShrinkwoodError:
     return ShrinkwoodError(
         "{term} holds the follow-up time or the status, which are known only at the end, so it"
-        " cannot be a predictor. Leave it out. To see whether an effect changes with time, use"
-        " proportional_hazards() of Cox; strata() lets a factor's effect change freely.",
+        " cannot be a predictor. Leave it out. For an effect that changes with time, write"
+        " tt(x, cuts=c(90, 180)) in Cox; strata() lets a factor's effect change freely.",
         term=term,
     )

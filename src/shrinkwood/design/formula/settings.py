@@ -31,6 +31,8 @@ def check_settings(name: str, function: str, given: Settings) -> None:
             raise ShrinkwoodError("In {name}, {key} must be TRUE or FALSE.", name=name, key=key)
     if function == "cut":
         _check_cut(name, settings)
+    if function == "tt":
+        _check_cuts(name, as_tuple(settings.get("cuts", ())))
     if function == "s":
         check_integer(setting_in(name, "k"), settings.get("k"), 3, optional=True)
     elif type(k := settings.get("k", 1)) is not int or abs(k) > 10**9:
@@ -68,6 +70,16 @@ def check_settings(name: str, function: str, given: Settings) -> None:
 def setting_in(term: str, setting: str) -> str:
     """How a message that refuses a term's setting begins."""
     return _("In {term}, {setting}", term=term, setting=setting)
+
+
+def _check_cuts(name: str, cuts: tuple[Any, ...]) -> None:
+    times = {cut for cut in cuts if type(cut) in (int, float) and 0 < cut < math.inf}
+    if not cuts or len(times) < len(cuts):
+        raise ShrinkwoodError(
+            "In {name}, cuts must list the distinct, positive times at which the hazard ratio may"
+            " change: tt(x, cuts=c(90, 180)).",
+            name=name,
+        )
 
 
 def _check_cut(name: str, settings: dict[str, Any]) -> None:

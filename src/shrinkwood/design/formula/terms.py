@@ -20,6 +20,7 @@ from shrinkwood.design.formula.misreadings import (
     refuse_ivreg,
     spelled,
 )
+from shrinkwood.design.formula.settings import as_tuple
 from shrinkwood.design.formula.syntax import Operation, parse_syntax, quoted
 from shrinkwood.design.frames.table import unknown_column
 from shrinkwood.design.limits import MAX_EXPANDED_COLUMNS
@@ -107,6 +108,19 @@ class Formula:
     @property
     def smooths(self) -> list[str]:
         return [name for name, e in self.expressions.items() if e.operation == "s"]
+
+    @property
+    def periods(self) -> dict[str, tuple[float, ...]]:
+        """By name, the cuts of each variable that says which period of follow-up a row is in.
+
+        `tt(x, cuts=)` is the interaction of x with such a variable.
+        """
+        return {name: e.value for name, e in self.expressions.items() if e.operation == "period"}
+
+    @property
+    def cuts(self) -> list[float]:
+        """The times at which any hazard ratio may change."""
+        return sorted(set(chain(*self.periods.values())))
 
     def check_taken_by(
         self,
@@ -230,6 +244,9 @@ def read_formula(
         raise ShrinkwoodError("{name!r} is on both sides of the formula.", name=response.name)
     if response and response.operation == "Surv":
         refuse_follow_up(response, [*expanded, *absorbed], expressions)
+        expanded = _without_constant_effects(expanded, expressions)
+    elif any(expression.operation == "period" for expression in expressions.values()):
+        raise ShrinkwoodError("tt() needs Surv(time, event) on the left of ~.")
     if tree.first_stage:
         instruments = _excluded(instruments, instrumented, expanded)
         ordinary = [term for term in expanded if not is_a("offset", term)]
@@ -268,6 +285,13 @@ def read_formula(
         list(strata),
         random=random,
     )
+
+
+def _without_constant_effects(terms: list[Term], expressions: dict[str, Expression]) -> list[Term]:
+    """In `x + tt(x, cuts=90)`, x has a coefficient for each period, and needs no other."""
+    periods = {name for name, e in expressions.items() if e.operation == "period"}
+    varying = {frozenset(term) - periods for term in terms if periods.intersection(term)}
+    return [term for term in terms if frozenset(term) not in varying]
 
 
 def _excluded(instruments: list[Term], instrumented: list[Term], others: list[Term]) -> list[Term]:
@@ -349,6 +373,8 @@ class _Algebra:
         return [RandomTerm(group, *effect) for group in groups for effect in effects]
 
     def terms(self, node: Any) -> _Terms:
+        if isinstance(node, Expression) and node.operation == "tt":
+            return _distinct([[self.variable(node.arguments[0]), self.period(node)]])
         if isinstance(node, Expression) and node.operation != "constant":
             return _distinct([[self.variable(node)]])
         if not isinstance(node, Operation):
@@ -378,6 +404,10 @@ class _Algebra:
         return self.product(node.symbol, self.terms(left), self.terms(right))
 
     def variable(self, expression: Expression) -> str:
+        if expression.operation == "tt":
+            raise ShrinkwoodError(
+                "{name} cannot stand inside another function.", name=expression.name
+            )
         if expression.operation in RESPONSE_FUNCTIONS:
             raise ShrinkwoodError(
                 "{name} is a response: it goes on the left of ~.", name=expression.name
@@ -398,6 +428,12 @@ class _Algebra:
                 expression = expression._replace(name=self.name_of_text(expression))
             self.expressions[expression.name] = expression
         return expression.name
+
+    def period(self, tt: Expression) -> str:
+        cuts = tuple(sorted(map(float, as_tuple(dict(tt.settings)["cuts"]))))
+        names = chain(["period"], (f"period#{number}" for number in count(2)))
+        periods = (Expression("period", n, value=cuts) for n in names if n not in self.columns)
+        return next(p.name for p in periods if self.expressions.setdefault(p.name, p) == p)
 
     def name_of_text(self, text: Expression) -> str:
         """Without its vocabulary, which the name of each word's column would repeat."""

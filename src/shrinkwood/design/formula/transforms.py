@@ -113,6 +113,8 @@ def _learn(node: Expression, x: Distribution) -> np.ndarray:
 def width(node: Expression) -> int:
     """How many columns an expression gives."""
     settings = dict(node.settings)
+    if node.operation == "period":
+        return len(node.value) + 1
     if node.operation not in BASES:
         return 1
     degree = settings.get("degree", 3 if node.operation == "bs" else 1)
@@ -257,8 +259,8 @@ def _numbers(node: Expression, lookup: Lookup, state: State) -> Any:
         raise ShrinkwoodError(
             "{name} gives labels, so it cannot be used in arithmetic.", name=node.name
         )
-    if operation in ("column", "constant", "date", *LAGS):
-        value = lookup(node.name) if operation in ("column", *LAGS) else node.value
+    if operation in ("column", "constant", "date", "period", *LAGS):
+        value = node.value if operation in ("constant", "date") else lookup(node.name)
         if isinstance(value, Factor):
             raise ShrinkwoodError(
                 "Column {name!r} holds text such as {value!r}, so it cannot be used in arithmetic.",

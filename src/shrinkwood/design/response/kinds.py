@@ -14,6 +14,7 @@ from shrinkwood.design.frames.table import as_factor, kind_of, label, recoded
 from shrinkwood.design.frames.vectors import Vector, as_floats, as_vector
 from shrinkwood.design.levels.bands import order_by_amount
 from shrinkwood.design.levels.labels import control_among
+from shrinkwood.design.levels.statuses import Statuses
 from shrinkwood.design.limits import MAX_RESPONSE_SIZE, check_size
 from shrinkwood.errors import ShrinkwoodError, listed, suggestion
 from shrinkwood.language import _, deferred
@@ -29,13 +30,18 @@ _TRUTH_VALUES = {"true": "1", "false": "0", "1": "true", "0": "false"}
 
 
 class ResponseContext(NamedTuple):
-    """What a response is read with. The last three fields are a fitted model's, if any."""
+    """What a response is read with. From `classes` to `statuses`, they are a fitted model's.
+
+    `row_number` gives the user's number for a position among the rows that are read.
+    """
 
     name: str
     expression: Expression | None = None
     classes: np.ndarray | None = None
     baseline: str | None = None
     event: str | None = None
+    statuses: Statuses | None = None
+    row_number: Callable[[int], int] = lambda position: position + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +64,15 @@ class Response:
     """What asks for this kind on the left of ~. It takes `n_operands` columns."""
     n_operands: ClassVar[int] = 1
     per_row: ClassVar[tuple[str, ...]] = ("y",)
-    """The fields that hold one entry per row."""
+    """The fields that hold one entry per row, or None."""
     mismatch: ClassVar[str] = deferred(
         "This model cannot take a response such as {name}. Use another."
     )
+
+    @classmethod
+    def operands_of(cls, written: Expression) -> tuple[Expression, ...]:
+        """What `read` is given the values of."""
+        return written.arguments
 
     @classmethod
     def read(cls, context: ResponseContext, *operands: Vector) -> Self:
@@ -89,7 +100,8 @@ class Response:
 
     def vectors(self) -> dict[str, np.ndarray]:
         """What differs from row to row, and so enters a fingerprint."""
-        return {name: getattr(self, name) for name in self.per_row} if len(self.y) else {}
+        given = {name: getattr(self, name) for name in self.per_row if len(self.y)}
+        return {name: values for name, values in given.items() if values is not None}
 
     def take(self, rows: np.ndarray | slice) -> Self:
         taken: dict[str, Any] = {name: values[rows] for name, values in self.vectors().items()}

@@ -1,6 +1,7 @@
 """Censored times in a comparison: the concordance, and the risk of the event by the horizon.
 
-Held-out predictions are those of `FollowUp.forecast`: a risk score, then a survival curve.
+Held-out predictions are those of `FollowUp.forecast`: a risk score, then one minus the risk at
+each time.
 """
 
 from typing import Any
@@ -9,23 +10,29 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.conformal import effective_rows
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Regressor, Supervised
 from shrinkwood.evaluation.metrics.scorer import Estimate, RowScorer, Scorer
-from shrinkwood.families.cox import events_of
+from shrinkwood.families.cox import competing_of, events_of, exits_of
 from shrinkwood.linear.baseline import Baseline
 from shrinkwood.linear.cox.kaplan_meier import kaplan_meier
-from shrinkwood.numerics.censored import Concordance, concordance, product_limit
+from shrinkwood.numerics.censored import Concordance, concordance, count_at, product_limit
 
 _EVENTS_PER_BIN = 20
 
 
 def _concordance(scorer: Scorer, forecast: np.ndarray, members: Any = slice(None)) -> Concordance:
-    """Rows are paired within a fold, since each fold's risk scores have their own origin."""
+    """Rows are paired within a fold, since each fold's risk scores have their own origin.
+
+    A row with a competing event never has the event, and so outlasts all (Wolbers and others 2009).
+    """
     sample, stratum = scorer.sample, scorer.fold
     if (cox_stratum := sample.cox_strata) is not None:
         stratum = stratum * (cox_stratum.max() + 1) + cox_stratum[scorer.rows]
-    columns = scorer.y, events_of(sample)[scorer.rows], forecast[:, 0], scorer.weights, stratum
+    competing = competing_of(sample)
+    time = scorer.y if competing is None else np.where(competing[scorer.rows], np.inf, scorer.y)
+    columns = time, events_of(sample)[scorer.rows], forecast[:, 0], scorer.weights, stratum
     return concordance(*(column[members] for column in columns))
 
 
@@ -36,7 +43,7 @@ def _relative_hazards(scorer: Scorer, forecast: np.ndarray) -> np.ndarray:
     for members, training in zip(scorer.members, scorer.outside_each_fold(), strict=True):
         baseline = Baseline(task="survival").protocol.fit_sample(training)
         held_out, horizon = sample.take(scorer.rows[members]), FollowUp.of(sample).horizon
-        typical[members] = baseline.protocol.survival_sample(held_out, np.array([horizon]))[:, 0]
+        typical[members] = 1 - baseline.protocol.risk_sample(held_out, np.array([horizon]))[:, 0]
     row, overall = np.log(np.clip([forecast[:, -1], typical], 1e-300, 1 - 1e-12))
     return (row / overall).round(12)[:, None]  # so that the baseline ties
 
@@ -58,22 +65,21 @@ def concordance_over_rows(scorer: RowScorer, forecast: np.ndarray) -> Estimate:
 
 
 def observed_risk(sample: Sample, rows: np.ndarray) -> Estimate:
-    """Kaplan and Meier's share of these rows with the event by the horizon; Greenwood's error.
+    """The share of these rows with the event by the horizon: Aalen and Johansen's, which is Kaplan
+    and Meier's if no other event competes.
 
     It is missing if the last of them was censored before then.
     """
     rows, horizon = np.unique(rows), FollowUp.of(sample).horizon
-    weights = None
-    if sample.weights is not None:  # scaled to add up to Kish's number of equal rows
-        weights = sample.weights[rows]
-        weights = weights * weights.sum() / (weights @ weights)
-    curve = product_limit(sample.y[rows], events_of(sample)[rows], weights)
-    survival, passed = float(curve.at(np.array([horizon]))[0]), curve.times <= horizon
-    if survival == 0 or not passed.any():
-        return Estimate(1 - survival, 0.0)
-    if curve.times[-1] < horizon:
+    time, weights = sample.y[rows], sample.weights_or_ones[rows]
+    weights = weights * (effective_rows(weights) / weights.sum())
+    curve = product_limit(time, exits_of(sample)[rows], weights)
+    if not (passed := np.count_nonzero(curve.times <= horizon)):
+        return Estimate(0.0, 0.0)
+    if curve.times[-1] < horizon and curve.survival[-1] > 0:
         return Estimate(np.nan, np.nan)
-    return Estimate(1 - survival, survival * float(np.sqrt(curve.log_variance()[passed][-1])))
+    risk, variance = curve.incidence(count_at(curve, time, weights * events_of(sample)[rows]))
+    return Estimate(float(risk[passed - 1]), float(np.sqrt(variance[passed - 1])))
 
 
 def predicted_risk(forecast: np.ndarray) -> np.ndarray:
@@ -110,12 +116,16 @@ def calibration_at_horizon(scorer: Scorer, forecast: np.ndarray, members: Any) -
 
 
 def held_out_columns(scorer: Scorer, forecast: np.ndarray) -> dict[str, np.ndarray]:
-    return {
+    horizon = FollowUp.of(scorer.sample).horizon
+    columns = {
         "observed": scorer.y,
         "event": events_of(scorer.sample)[scorer.rows],
         "predicted": forecast[:, 0],
-        f"survival_{FollowUp.of(scorer.sample).horizon:g}": forecast[:, -1],
     }
+    if (competing := competing_of(scorer.sample)) is None:
+        return columns | {f"survival_{horizon:g}": forecast[:, -1]}
+    risk = predicted_risk(forecast)
+    return columns | {"competing": competing[scorer.rows], f"risk_{horizon:g}": risk}
 
 
 class _EventBy(Regressor):
@@ -125,7 +135,7 @@ class _EventBy(Regressor):
     horizon: float = 0.0
 
     def _predict_sample(self, sample: Sample) -> np.ndarray:
-        return 1 - self.model.protocol.survival_sample(sample, np.array([self.horizon]))[:, 0]
+        return self.model.protocol.risk_sample(sample, np.array([self.horizon]))[:, 0]
 
 
 def as_event_probability(model: Supervised, sample: Sample) -> Supervised:
@@ -138,13 +148,14 @@ def as_event_probability(model: Supervised, sample: Sample) -> Supervised:
 
 
 def curves_by_risk(scorer: Scorer, forecast: np.ndarray, names: list[str]) -> pd.DataFrame:
-    """Kaplan-Meier curves of the held-out rows, in as many groups of predicted risk as `names`."""
+    """The curves of the held-out rows, in as many groups of predicted risk as `names`."""
     first = np.unique(scorer.rows, return_index=True)[1]
+    status = 2 * exits_of(scorer.sample) - events_of(scorer.sample)
     columns = {
         "time": scorer.y[first],
-        "event": events_of(scorer.sample)[scorer.rows[first]],
+        "event": status[scorer.rows[first]],
         "group": pd.Categorical(
             np.take(names, risk_groups(forecast[first], len(names))), names[::-1]
         ),
     }
-    return kaplan_meier("Surv(time, event) ~ group", pd.DataFrame(columns))
+    return kaplan_meier("Surv(time, event == 1) ~ group", pd.DataFrame(columns))

@@ -11,7 +11,6 @@ from scipy import special
 from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.families import Family, default_family
-from shrinkwood.families.cox import events_of
 
 _PERIODS = 20
 _FEWEST_TO_RANK = 10
@@ -77,8 +76,7 @@ class Scorer:
     def loss(self, predicted: np.ndarray) -> np.ndarray:
         """Each row's loss, by whose mean the models are ranked."""
         if self.sample.task == "survival":
-            events = events_of(self.sample)[self.rows]
-            return FollowUp.of(self.sample).brier(self.y, events, predicted)
+            return FollowUp.of(self.sample).brier(self.sample, predicted, self.rows)
         return self.family.loss(self.y, predicted)
 
     @property

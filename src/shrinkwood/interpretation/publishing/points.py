@@ -136,7 +136,7 @@ def points_table(
     def predicted(lp: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
         if form.baseline is None or times is None:
             return form.parts.link.inverse(lp)
-        return 1 - form.baseline.survival(lp, times, strata)[:, 0]
+        return -np.expm1(-form.baseline.cumulative(lp, times, strata)[:, 0])
 
     possible = pd.RangeIndex(sum(p.max() for p in points) + 1, name="total")
     lp_by_total, strata = at_zero + unit * possible.to_numpy(), sample.cox_strata

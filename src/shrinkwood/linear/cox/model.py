@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,18 @@ from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_choice, listed
 from shrinkwood.estimator.capabilities import Capabilities
+from shrinkwood.estimator.competing import with_cause
 from shrinkwood.estimator.risk_scores import RiskScored
 from shrinkwood.families import Family
-from shrinkwood.families.cox import ProportionalHazards, events_of
+from shrinkwood.families.cox import (
+    ProportionalHazards,
+    competing_of,
+    concordance_of,
+    entry_of,
+    episodes_of,
+    events_of,
+    sum_episodes,
+)
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates, Subject
 from shrinkwood.inference.sandwich import sum_by
@@ -27,18 +37,20 @@ from shrinkwood.linear.cox.solver import (
     PartialLikelihood,
     PartialMaximum,
     centred_and_factor,
+    informative_weights,
     reconditioning,
     whitened,
+    within_strata,
 )
-from shrinkwood.linear.cox.summary import event_lines, fit_lines, ratio_table
+from shrinkwood.linear.cox.summary import advice_lines, event_lines, fit_lines, ratio_table
 from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.identification import identified
+from shrinkwood.linear.predictor import FittedPredictor
 from shrinkwood.linear.regression import Regression, RegressionProtocol, Submodels
 from shrinkwood.linear.rows import refuse_wide
 from shrinkwood.linear.separation import unbounded_terms
-from shrinkwood.numerics.censored import concordance
 from shrinkwood.numerics.products import root_weighted, weighted
-from shrinkwood.numerics.risk_sets import BaselineHazard
+from shrinkwood.numerics.risk_sets import BaselineHazard, RiskSetSums
 from shrinkwood.results.notes import Note
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import single_blas
@@ -51,7 +63,10 @@ class Cox(RiskScored, Regression):
 
     Args:
         formula: such as "Surv(week, arrest) ~ age + prio". Each level of "+ strata(g)" has a
-            baseline hazard of its own.
+            baseline hazard of its own, and "tt(x, cuts=c(90, 180))" has a hazard ratio for each
+            period. With "Surv(start, stop, event)", a row is at risk only after its start.
+        cause: of "Surv(time, cause)", where 0 or a label marks the censored times, the event whose
+            hazard is fitted; by default, 1. The other causes compete with it in `predict_risk`.
         ties: "efron" or "breslow", the rule for events at the same time.
         weights: a column of case weights, as in R.
         se: "classical", "hc0" (R's robust errors) or "hc1". None means "hc0" with weights, and
@@ -62,6 +77,8 @@ class Cox(RiskScored, Regression):
 
     Attributes:
         coef_: the logs of hazard ratios. `predict` is the columns times these: high is risky.
+            With `tt`, it is that of the first period.
+        competing_: by label, the fit of each competing cause's hazard.
         aliased_: the columns that others, or the strata, explain entirely.
         separated_: the terms with infinite coefficients. If there are any, the model predicts but
             refuses inference.
@@ -73,8 +90,10 @@ class Cox(RiskScored, Regression):
     """
 
     ties: str = "efron"
+    cause: str | int | None = None
 
     _interval_kinds = ()
+    _takes_entry = _takes_periods = True
 
     @property
     def protocol(self) -> "CoxProtocol":
@@ -97,25 +116,53 @@ class Cox(RiskScored, Regression):
         """The baseline hazard takes its place."""
         return False
 
+    def _read_training(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **roles: Any
+    ) -> Sample:
+        return with_cause(super()._read_training(X, y, sample_weight, **roles), self.cause)
+
+    def _fit_sample(self, sample: Sample) -> Self:
+        event = sample.design.event
+        if sample.task == "survival" and with_cause(sample, self.cause).design.event != event:
+            raise ShrinkwoodError(
+                "The event that is scored is {event}, but this model has cause={cause!r}. Leave"
+                " cause out, and pick it in the formula, as in Surv(time, status == 2).",
+                event=sample.design.event_condition,
+                cause=self.cause,
+            )
+        return super()._fit_sample(sample)
+
+    def _for_cause(self, cause: str) -> RiskScored:
+        return super()._for_cause(cause).set_params(cause=None)
+
     def _fit(self, sample: Sample) -> None:
         check_choice("ties", self.ties, ("efron", "breslow"))
         self._read_settings(sample)
         n = sample.n_repeated
         refuse_wide(sample.design, max(n, sample.n), _("Use Ridge or Lasso, with family='cox'."))
         with single_blas:
-            self._maximise(sample, n)
+            self._maximise(sample)
 
-    def _maximise(self, sample: Sample, n: float) -> None:
-        design, (columns, self.qr_) = sample.design, centred_and_factor(sample)
+    def _maximise(self, sample: Sample) -> None:
+        design, episodes = sample.design, episodes_of(sample)
+        columns, self.qr_ = centred_and_factor(
+            episodes, informative_weights(episodes), partial(within_strata, episodes)
+        )
         basis = identified(self.qr_, design, intercept=False).basis
         columns = whitened(columns, basis)
-        maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
+        likelihood = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs)
+        maximum = likelihood.maximum()
         if (change := reconditioning(maximum)) is not None:
             basis, columns = basis._replace(whitener=basis.whitener @ change), columns @ change
-            maximum = PartialLikelihood(sample, columns, self._is_efron, self.n_jobs).maximum()
+            likelihood = replace(likelihood, coordinates=columns)
+            maximum = likelihood.maximum()
         self.aliased_ = [design.names[j] for j in np.flatnonzero(~basis.kept[1:])]
         self.coef_, self.intercept_ = basis.whitener[1:] @ maximum.theta, 0.0
-        self.baseline_hazard_ = self._baseline_at_zero(sample, maximum)
+        risks = likelihood.risks(eta := likelihood.eta(maximum.theta))
+        if entry_of(episodes) is None:
+            self.baseline_hazard_ = self._baseline_at_zero(sample, risks, eta)
+        else:  # the solver has centred the spans of time that no row links, each by itself
+            self._learn_baseline(episodes, self._linear_predictor(episodes), efron=self._is_efron)
 
         self.separated_ = []
         if not maximum.flat.size:
@@ -128,23 +175,25 @@ class Cox(RiskScored, Regression):
             bread = np.full_like(maximum.information, np.nan)
         theta, classical = maximum.theta[:, None], Covariance(matrix=bread)
         fit = LinearFit(self._family_object, basis, theta, bread, classical)
-        statistics = _statistics(sample, maximum, n, self.n_jobs)
+        statistics = _statistics(sample, maximum, risks.loglik, eta, self.n_jobs)
         if basis.rank and not self.separated_:
-            scores = CoxScores.of(fit, sample, maximum.risks, columns, self._is_efron)
+            scores = CoxScores.of(fit, sample, risks, columns, self._is_efron)
             fit = replace(fit, covariance=self._covariance_estimator(scores)(scores))
             chi2, p_value = fit.covariance.joint_test(np.eye(basis.rank), maximum.theta)
             statistics |= {"wald_chi2": chi2, "wald_df": basis.rank, "wald_p_value": p_value}
         self.estimate_ = fit
         self._record_statistics(statistics)
 
-    def _baseline_at_zero(self, sample: Sample, maximum: PartialMaximum) -> BaselineHazard:
+    def _baseline_at_zero(
+        self, sample: Sample, risks: RiskSetSums, eta: np.ndarray
+    ) -> BaselineHazard:
         """The solver's is at each stratum's mean, and any one row shows how far that is from 0."""
-        centred, sets = maximum.risks.baseline(), maximum.risks.sets
+        centred, sets = risks.baseline(), risks.sets
         in_set = np.empty(len(sets.joined), np.intp)
         in_set[sets.slot] = np.arange(sample.n)
         _, firsts, stratum_of_set = np.unique(sets.strata, return_index=True, return_inverse=True)
         rows = in_set[firsts]
-        shifts = self._linear_predictor(sample.take(rows)) - maximum.eta[rows]
+        shifts = self._linear_predictor(sample.take(rows)) - eta[rows]
         return replace(centred, log_cumulative=centred.log_cumulative - shifts[stratum_of_set])
 
     @property
@@ -159,9 +208,18 @@ class Cox(RiskScored, Regression):
 
         def deviance(mask: np.ndarray, basis: Basis, span: np.ndarray) -> float:
             restricted = replace(likelihood, coordinates=likelihood.coordinates @ span)
-            return -2 * restricted.maximum().risks.loglik
+            return -2 * restricted.risks(restricted.eta(restricted.maximum().theta)).loglik
 
         return Submodels(deviance, lambda: self.qr_)
+
+    def _predictor(self) -> FittedPredictor:
+        self._check_fitted()
+        if self.design_.formula.periods:
+            raise ShrinkwoodError(
+                "With tt(), a column has an effect in each period, and no single one. Read them in"
+                " coef_table(), and compare them with test()."
+            )
+        return super()._predictor()
 
     def _separation_error(self) -> ShrinkwoodError:
         return ShrinkwoodError(
@@ -190,6 +248,13 @@ class Cox(RiskScored, Regression):
         if self.design_.formula.strata and self.aliased_:
             message = deferred("A column that is constant within each stratum has no estimate.")
             yield Note(message, self.aliased_)
+        for cause, model in vars(self).get("competing_", {}).items():
+            if model.separated_:
+                message = deferred(
+                    "The competing cause {cause} has too few events for finite coefficients of"
+                    " {columns}, so some predicted risks are extreme. Merge it with another cause."
+                )
+                yield Note(message, cause=cause, columns=listed(model.separated_))
         if self.statistics_["n_events"] < _EVENTS_PER_COEFFICIENT * self.statistics_["df_model"]:
             message = deferred(
                 "There are fewer than {count} events per coefficient, so the ratios tend to be too"
@@ -204,7 +269,8 @@ class Cox(RiskScored, Regression):
 
         `data` is the training table. A small `p_value` says that the ratio drifts with time, on
         the scale `transform`: "km", "rank", "identity" or "log". If the model's errors are robust
-        or clustered, so are these tests.
+        or clustered, so are these tests. The remedy is `tt(x, cuts=c(90, 180))` in the place of x,
+        for a ratio in each period.
 
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("recidivism")
@@ -253,14 +319,16 @@ class Cox(RiskScored, Regression):
             self._likelihood(sample.with_design(self.design_)),
         )
         risks, event = likelihood.risks(likelihood.eta(estimate.theta[:, 0])), events_of(sample)
-        scores = weighted(sample.prior_weights, risks.score_residuals(likelihood.coordinates))
+        residuals = sum_episodes(sample, risks.score_residuals(likelihood.coordinates))
+        scores = weighted(sample.prior_weights, residuals)
         displacement = np.einsum("ij,ij->i", scores @ estimate.bread, scores)
-        deviance = np.maximum(-2 * (risks.score + xlogy(event, risks.expected)), 0.0)
+        expected = sum_episodes(sample, risks.expected)
+        deviance = np.maximum(-2 * (event - expected + xlogy(event, expected)), 0.0)
         columns = {
             "cooks_distance": displacement / max(estimate.basis.rank, 1),
-            "fitted": risks.expected,
-            "residual": risks.score,
-            "std_residual": np.copysign(np.sqrt(deviance), risks.score),
+            "fitted": expected,
+            "residual": event - expected,
+            "std_residual": np.copysign(np.sqrt(deviance), event - expected),
         }
         return pd.DataFrame(columns, sample.labels)
 
@@ -285,8 +353,7 @@ class Cox(RiskScored, Regression):
 
     def _advice(self) -> Iterator[str]:
         yield from super()._advice()
-        if self.statistics_["df_model"]:
-            yield _("Each ratio is taken to hold at all times: see proportional_hazards(data).")
+        yield from advice_lines(self.design_, self.fit_stats())
 
     def _check_state(self) -> None:
         super()._check_state()
@@ -300,13 +367,14 @@ class CoxProtocol(RegressionProtocol[Cox]):
 
 
 def _statistics(
-    sample: Sample, maximum: PartialMaximum, n: float, n_jobs: int | None
+    sample: Sample, maximum: PartialMaximum, loglik: float, eta: np.ndarray, n_jobs: int | None
 ) -> dict[str, float]:
-    event, rank, loglik = events_of(sample), len(maximum.theta), maximum.risks.loglik
-    n_events = float(weighted(sample.counts, event).sum())
+    n, rank = sample.n_repeated, len(maximum.theta)
+    ends = {"n_events": events_of(sample), "n_competing": competing_of(sample)}
+    counts = {k: float(weighted(sample.counts, v).sum()) for k, v in ends.items() if v is not None}
     chi2 = max(2 * (loglik - maximum.null_loglik), 0.0) if rank else np.nan
     score_chi2 = maximum.score_chi2 if rank else np.nan
-    ranking = concordance(sample.y, event, maximum.eta, sample.weights, sample.cox_strata, n_jobs)
+    ranking = concordance_of(sample, eta, n_jobs)
     if sample.cluster is not None:
         influence = sum_by(sample.cluster, ranking.influence)[1]
     else:
@@ -315,7 +383,7 @@ def _statistics(
         )
     return {
         "n": n,
-        "n_events": n_events,
+        **counts,
         "df_resid": n - rank,
         "df_model": rank,
         "concordance": ranking.value,
@@ -328,5 +396,5 @@ def _statistics(
         "score_chi2": score_chi2,
         "score_p_value": float(joint_p_value(score_chi2, rank)),
         "aic": 2 * rank - 2 * loglik,
-        "bic": float(np.log(n_events) * rank - 2 * loglik),
+        "bic": float(np.log(counts["n_events"]) * rank - 2 * loglik),
     }

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.families.cox import entry_of, episodes_of, events_of
 from shrinkwood.inference.wald import chi_squared, critical_value
 from shrinkwood.linear.cox.scores import independent_parts
 from shrinkwood.linear.cox.solver import PartialLikelihood
@@ -44,7 +45,7 @@ class Proportionality:
         sets, counts = self.risks.sets, self.sample.counts
         if not np.ptp(sets.times):
             raise ShrinkwoodError("All events share one time, so no change over time can show.")
-        curve = product_limit(self.sample.y, sets.event, counts)
+        curve = product_limit(self.sample.y, events_of(self.sample), counts, entry_of(self.sample))
         if transform == "km":
             return 1 - curve.at(sets.times, before=True)
         if transform == "rank":
@@ -99,7 +100,7 @@ class Proportionality:
         spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         grid, design = np.linspace(knots[0], knots[-1], _GRID), spline(position)
         projection = np.linalg.pinv(gram(design, weights)) @ weighted(weights, design).T
-        counts = self.sample.counts
+        counts = episodes_of(self.sample).counts
         products = gram(projection.T, None if counts is None else 1 / counts[risks.sets.event])
         spread = np.sqrt(np.einsum("ij,jk,ik->i", spline(grid), products, spline(grid)))
         to_columns = estimate.basis.whitener[kept]

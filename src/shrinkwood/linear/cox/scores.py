@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.families.cox import rows_of_episodes, sum_episodes
 from shrinkwood.inference.cr2 import CR2, high_leverage_clusters, root_of
 from shrinkwood.inference.sandwich import sum_by
 from shrinkwood.inference.scores import Cells, RowScores
@@ -20,8 +21,8 @@ _NEARLY_FULL = 0.9
 
 
 def independent_parts(sample: Sample, residuals: np.ndarray) -> np.ndarray:
-    """From residuals per unit of weight, a row per row or cluster, whose `gram` is the meat."""
-    scores = weighted(sample.prior_weights, residuals)
+    """From episodes' residuals per unit of weight, rows or clusters whose `gram` is the meat."""
+    scores = weighted(sample.prior_weights, sum_episodes(sample, residuals))
     if sample.cluster is None:
         return root_weighted(sample.counts, scores)
     return sum_by(sample.cluster, weighted(sample.counts, scores))[1]
@@ -64,13 +65,13 @@ class CoxScores(RowScores):
         return self.risks.score_residuals(self.coordinates)
 
     def by_row(self) -> np.ndarray:
-        return weighted(self.head.prior_weights, self._residuals)
+        return weighted(self.head.prior_weights, sum_episodes(self.head, self._residuals))
 
     def replicate_shifts(self, factors: np.ndarray) -> np.ndarray:
         def refit(weights: np.ndarray) -> np.ndarray:
-            kept = np.flatnonzero(weights)
-            rows = self.head.with_roles(weights=weights).take(kept)
-            return PartialLikelihood(rows, self.coordinates[kept], self.efron).maximum().theta
+            rows = self.head.with_roles(weights=weights).take(np.flatnonzero(weights))
+            coordinates = self.coordinates[weights[rows_of_episodes(self.head)] != 0]
+            return PartialLikelihood(rows, coordinates, self.efron).maximum().theta
 
         head = self.head
         refits = [refit(weighted(head.roles.weights, by_row[head.rows])) for by_row in factors]
@@ -80,7 +81,9 @@ class CoxScores(RowScores):
         risks = self.risks
         exposed = -self._residuals  # expected events, times the distance from the others at risk
         exposed[risks.sets.event] += risks.schoenfeld(self.coordinates)
-        return exposed * np.sqrt(risks.weights / np.maximum(risks.expected, 1e-300))[:, None]
+        expected = np.maximum(sum_episodes(self.head, risks.expected), 1e-300)
+        scales = np.sqrt(weighted(self.head.row_weights, 1 / expected))
+        return sum_episodes(self.head, exposed) * scales[:, None]
 
     def meat(self) -> np.ndarray:
         roots, prior = self._information_roots(), self.head.prior_weights
@@ -90,11 +93,12 @@ class CoxScores(RowScores):
     def cr2(self, cells: Cells, way: int, sums: np.ndarray, factor: float) -> CR2 | None:
         """One constant stands for the baseline hazard, which also uses up some of each cluster."""
         risks, codes, whitener = self.risks, cells.codes[way], self.fit.bread_root()
-        expected = risks.weights * np.maximum(risks.expected, 0.0)
+        expected = sum_episodes(self.head, risks.weights * np.maximum(risks.expected, 0.0))
         roots = np.c_[self._information_roots() @ whitener, np.sqrt(expected / expected.sum())]
         if not (chosen := high_leverage_clusters(np.bincount(codes, squared_norms(roots)))).any():
             return None
-        martingales = np.bincount(codes, risks.weights * risks.score) / np.sqrt(expected.sum())
+        by_row = sum_episodes(self.head, risks.weights * risks.score)
+        martingales = np.bincount(codes, by_row) / np.sqrt(expected.sum())
         scores = np.c_[sums @ whitener, martingales]
         members = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
         shares = [root_of(roots[members[g]]) for g in np.flatnonzero(chosen)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,11 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from shrinkwood.design.sample import Sample
-from shrinkwood.families.cox import risk_sets_of
+from shrinkwood.families.cox import episodes_of, risk_sets_of
 from shrinkwood.linear.basis import Basis
 from shrinkwood.linear.qr import column_rounding, refuse_extremes
 from shrinkwood.linear.rows import dense
-from shrinkwood.numerics.newton import flat_directions, newton_iterates
+from shrinkwood.numerics.newton import Objective, flat_directions, newton_iterates
 from shrinkwood.numerics.products import gram, root_weighted
 from shrinkwood.numerics.qr import QRFactor, rounding_of, safe_cholesky, upper_of
 from shrinkwood.numerics.risk_sets import RiskSetSums
@@ -32,27 +31,39 @@ def informative_weights(sample: Sample) -> np.ndarray:
 
 
 def within_strata(sample: Sample, matrix: np.ndarray) -> np.ndarray:
-    """What the baseline hazards do not absorb: the columns less each stratum's means."""
-    weights = informative_weights(sample)
-    if sample.cox_strata is None:
+    """What the baseline hazards do not absorb: the columns less each stratum's means.
+
+    Where rows enter late, spans of time that no row links are as good as strata.
+    """
+    spans = risk_sets_of(sample).spans
+    stratum = sample.cox_strata if spans is None else spans.components()
+    return centred_within(matrix, informative_weights(sample), stratum)
+
+
+def centred_within(
+    matrix: np.ndarray, weights: np.ndarray, stratum: np.ndarray | None
+) -> np.ndarray:
+    if stratum is None or not np.ptp(stratum[weights > 0]):
         # Taking away one row first leaves exact zeros in a constant column.
         centred = np.subtract(matrix, matrix[weights.argmax()], order="C")
         centred -= weights @ centred / weights.sum()
         return centred
-    stratum, first = sample.cox_strata, np.zeros(sample.cox_strata.max() + 1, np.intp)
+    first = np.zeros(stratum.max() + 1, np.intp)
     first[stratum[weights > 0]] = np.flatnonzero(weights)
     centred = np.subtract(matrix, matrix[first[stratum]], order="C")
     totals = np.bincount(stratum, weights)[stratum]
     shares = weights / np.where(totals > 0, totals, 1.0)
-    centred -= (sparse.csr_array((shares, (stratum, np.arange(sample.n)))) @ centred)[stratum]
+    centred -= (sparse.csr_array((shares, (stratum, np.arange(len(stratum))))) @ centred)[stratum]
     return centred
 
 
-def centred_and_factor(sample: Sample) -> tuple[np.ndarray, QRFactor]:
-    """The design `within_strata`, and its factor: what that aliases, no event can inform."""
-    matrix, weights = dense(sample), informative_weights(sample)
+def centred_and_factor(
+    sample: Sample, weights: np.ndarray, centre: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, QRFactor]:
+    """The design after `centre`, and its factor: what that aliases, no event can inform."""
+    matrix = dense(sample)
     rounding = column_rounding(sample, rounding_of(matrix[:500]))
-    matrix, size = within_strata(sample, matrix), matrix.shape[1]
+    matrix, size = centre(matrix), matrix.shape[1]
     upper = np.zeros((size + 2, size + 2))
     upper[0, 0] = np.sqrt(weights.sum())
     if size:
@@ -78,16 +89,59 @@ class PartialMaximum(NamedTuple):
     """`flat` has a column per direction along which the likelihood rises for ever."""
 
     theta: np.ndarray
-    eta: np.ndarray
-    risks: RiskSetSums
     information: np.ndarray
     null_loglik: float
     score_chi2: float
     flat: np.ndarray
 
 
+def newton_maximum(
+    columns: np.ndarray, offset: np.ndarray | None, evaluate: Objective, unit: float
+) -> PartialMaximum:
+    """Of a concave likelihood with no intercept, from θ = 0. `unit` is the rows' mean weight.
+
+    `evaluate` takes η = Zθ + offset, for `columns` Z of rows by rank. The update is θ ← θ + I⁻¹g,
+    for the gradient g and the information I, rank by rank, which is minus the Hessian.
+    """
+    spread = 0.0
+
+    def objective(theta: np.ndarray) -> tuple[float, Callable[[], tuple[Any, Any]]]:
+        nonlocal spread
+        eta = columns @ theta if offset is None else columns @ theta + offset
+        spread = np.ptp(eta)
+        return evaluate(eta)
+
+    def trusted_share(theta: np.ndarray, step: np.ndarray) -> float:
+        """A long step could land where a rare level has no curvature left to come back by."""
+        return min(1.0, (10 + spread) / max(eta_change, 1.0))
+
+    iterates = newton_iterates(
+        objective,
+        np.zeros(columns.shape[1]),
+        rounding=2e-12 * unit,
+        least_information=_ROUNDING,
+        trusted_share=trusted_share,
+    )
+    path = []
+    for last in islice(iterates, _MOST_STEPS):
+        path.append(last)
+        eta_change, decrement = (
+            np.abs(columns @ last.step).max(),
+            max(i.decrement for i in path[-2:]),
+        )
+        # At a maximum the steps vanish with their decrement. Towards infinity they do not.
+        if eta_change < _SETTLED or decrement < _NO_GAIN * unit:
+            break
+    theta, flat = last.theta + last.step, flat_directions(last.information, _ROUNDING)
+    if eta_change > 1e-3:
+        theta, flat = last.theta, np.c_[flat, last.step / np.linalg.norm(last.step)]
+    return PartialMaximum(theta, last.information, -path[0].deviance / 2, path[0].decrement, flat)
+
+
 @dataclass(frozen=True)
 class PartialLikelihood:
+    """`coordinates`, and the values by row of its `risks`, are those of the sample's episodes."""
+
     sample: Sample
     coordinates: np.ndarray
     efron: bool
@@ -95,64 +149,31 @@ class PartialLikelihood:
 
     @classmethod
     def of(cls, sample: Sample, basis: Basis, efron: bool) -> "PartialLikelihood":
-        return cls(sample, whitened(within_strata(sample, dense(sample)), basis), efron)
+        episodes = episodes_of(sample)
+        return cls(sample, whitened(within_strata(episodes, dense(episodes)), basis), efron)
 
     def eta(self, theta: np.ndarray) -> np.ndarray:
-        eta, offset = self.coordinates @ theta, self.sample.offset
+        eta, offset = self.coordinates @ theta, episodes_of(self.sample).offset
         return eta if offset is None else eta + offset
 
     def risks(self, eta: np.ndarray) -> RiskSetSums:
-        rows = self.sample
+        rows = episodes_of(self.sample)
         return risk_sets_of(rows).at(eta, rows.row_weights, efron=self.efron, counts=rows.counts)
 
     def maximum(self) -> PartialMaximum:
-        """By Newton's method from 0.
+        """It maximises Σ over events of wᵢ (ηᵢ - log Σ over those at risk of wⱼ exp ηⱼ), or Efron's
+        form of it. The gradient is Z'Wm, for the martingale residuals m."""
+        columns, rows = self.coordinates, episodes_of(self.sample)
 
-        With η = Zθ + offset, for `coordinates` Z of rows by rank, it maximises
-        Σ over events of wᵢ (ηᵢ - log Σ over those at risk of wⱼ exp ηⱼ), or Efron's form of it.
-        The update is θ ← θ + I⁻¹g, for the gradient g = Z'Wm of the martingale residuals m, and
-        the information I, rank by rank, which is minus the Hessian.
-        """
-        columns = self.coordinates
-
-        @lru_cache(maxsize=1)  # the derivatives and the next step's share ask for it again
-        def at(theta: tuple[float, ...]) -> tuple[np.ndarray, RiskSetSums]:
-            eta = self.eta(np.array(theta))
-            return eta, self.risks(eta)
-
-        def objective(theta: np.ndarray) -> tuple[float, Callable[[], tuple[Any, Any]]]:
-            risks = at(tuple(theta))[1]
+        def evaluate(eta: np.ndarray) -> tuple[float, Callable[[], tuple[Any, Any]]]:
+            risks = self.risks(eta)
             return -2 * risks.loglik, lambda: (
                 (risks.weights * risks.score) @ columns,
                 risks.information(columns, n_jobs=self.n_jobs),
             )
 
-        def trusted_share(theta: np.ndarray, step: np.ndarray) -> float:
-            """A long step could land where a rare level has no curvature left to come back by."""
-            return min(1.0, (10 + np.ptp(at(tuple(theta))[0])) / max(eta_change, 1.0))
-
-        start = np.zeros(columns.shape[1])
-        null, decrements = at(tuple(start))[1], list[float]()
-        unit = null.weights.mean()
-        iterates = newton_iterates(
-            objective,
-            start,
-            rounding=2e-12 * unit,
-            least_information=_ROUNDING,
-            trusted_share=trusted_share,
-        )
-        for last in islice(iterates, _MOST_STEPS):
-            decrements.append(last.decrement)
-            eta_change = np.abs(columns @ last.step).max()
-            # At a maximum the steps vanish with their decrement. Towards infinity they do not.
-            if eta_change < _SETTLED or max(decrements[-2:]) < _NO_GAIN * unit:
-                break
-        theta, flat = last.theta + last.step, flat_directions(last.information, _ROUNDING)
-        if eta_change > 1e-3:
-            theta, flat = last.theta, np.c_[flat, last.step / np.linalg.norm(last.step)]
-        return PartialMaximum(
-            theta, *at(tuple(theta)), last.information, null.loglik, decrements[0], flat
-        )
+        unit = 1.0 if rows.row_weights is None else rows.row_weights.mean()
+        return newton_maximum(columns, rows.offset, evaluate, unit)
 
 
 def reconditioning(maximum: PartialMaximum) -> np.ndarray | None:

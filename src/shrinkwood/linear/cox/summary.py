@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from shrinkwood.design.design import Design
+from shrinkwood.errors import listed
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.summary import line_of_test, wald_p_value
 from shrinkwood.language import _, number, percent
@@ -18,8 +19,27 @@ def event_lines(design: Design, stats: pd.Series, ties: str, n_strata: int) -> I
         n_censored=number(stats["n"] - stats["n_events"]),
         ties=ties.title(),
     )
+    if design.statuses and design.statuses.competing:
+        yield _(
+            "Of those, {count} had a competing event ({causes}), so the ratios are cause-specific.",
+            count=number(stats["n_competing"]),
+            causes=listed(design.statuses.competing),
+        )
     if names := _(" and ").join(design.formula.strata):
         yield _("Baseline hazards: {count}, by {names}.", count=number(n_strata), names=names)
+
+
+def advice_lines(design: Design, stats: pd.Series) -> Iterator[str]:
+    response = design.formula.response
+    if response and len(response.arguments) > 2 and "n_clusters" not in stats:
+        yield _("If one person can have several events, give cluster= the column that names them.")
+    if "n_competing" in stats:
+        yield _("A risk depends on the hazards of all the causes: see predict_risk(new, times).")
+    if stats["df_model"] and not design.formula.periods:
+        yield _(
+            "Each ratio is taken to hold at all times: see proportional_hazards(data). If one does"
+            " not, tt(x, cuts=) gives a ratio for each period."
+        )
 
 
 def ratio_table(ratios: pd.DataFrame) -> pd.DataFrame:
