@@ -6,7 +6,7 @@ import typer
 
 from shrinkwood.cli.fit import set_up, warn_of_unfit_columns
 from shrinkwood.cli.inputs import Data, with_reading_options
-from shrinkwood.cli.options import Language, option
+from shrinkwood.cli.options import Language, option, repeated
 from shrinkwood.cli.paper import (
     LAYOUT,
     Digits,
@@ -18,7 +18,7 @@ from shrinkwood.cli.paper import (
 )
 from shrinkwood.cli.settings import several_columns
 from shrinkwood.cli.work import compute
-from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.registry import entry_named
 from shrinkwood.language import _
 
@@ -29,7 +29,7 @@ EXAMPLES = """Examples:
 
 shrinkwood table wage "log(wage) ~ age" "log(wage) ~ age + education | year" --stars
 
-shrinkwood table recidivism "arrest ~ fin" "arrest ~ fin + age" --exponentiate -o odds.docx
+shrinkwood table recidivism "arrest ~ fin" "arrest ~ fin + age" --exponentiate --statistic ci
 """
 _FIT = "Fitting"
 _Text = str | None
@@ -68,6 +68,16 @@ def table(
     stars: Annotated[
         bool, option("--stars", "", "Mark p-values below 0.1, 0.05 and 0.01.", LAYOUT)
     ] = False,
+    statistic: Annotated[
+        str, option("--statistic", "se|ci", "Standard errors, or intervals and p-values.", LAYOUT)
+    ] = "se",
+    level: Annotated[
+        float | None, option("--level", "P", "That of the intervals; by default 0.95.", LAYOUT)
+    ] = None,
+    rows: Annotated[
+        list[str] | None,
+        option("--row", "TITLE=A,B", "A row of your own; with no value, drops one.", LAYOUT),
+    ] = None,
     digits: Digits = None,
     exponentiate: Annotated[
         bool, option("--exponentiate", "", "Show odds, rate or hazard ratios.", LAYOUT)
@@ -88,7 +98,8 @@ def table(
         entry_named(model)
     if names and not len(names) == len(set(names)) == len(formulas):
         raise ShrinkwoodError("Give --name once for each formula, each time with another name.")
-    renamed = labels_given(labels)
+    check_choice("--statistic", statistic, ("se", "ci"))
+    renamed, added = labels_given(labels), _rows_given(rows or [])
     settings = {"se": se, "cluster": cluster, "weights": weights, "panel": panel}
     given: dict[str, str | bool] = {key: text for key, text in settings.items() if text is not None}
     frame = read_for_table(data, reading, output, digits)
@@ -113,7 +124,10 @@ def table(
             dict(zip(names, models, strict=True)) if names else models,
             keep=None if keep is None else several_columns(keep),
             labels={**frame.attrs.get("labels", {}), **renamed},
+            statistic=statistic,
             stars=stars,
+            rows=added,
+            level=level,
             digits=digits,
             exponentiate=exponentiate,
         )
@@ -121,3 +135,17 @@ def table(
     with progress(_("Fitting"), len(formulas)) as advance:
         result = compute(side_by_side, None)
     show_table(result, output)
+
+
+def _rows_given(texts: list[str]) -> dict[str, list[str] | None]:
+    rows: dict[str, list[str] | None] = {}
+    for text in texts:
+        title, sign, values = text.rpartition("=")
+        if not (title and sign):
+            raise ShrinkwoodError(
+                "--row {text} needs a title and values, as in Controls=No,Yes.", text=text
+            )
+        if title in rows:
+            raise repeated(f"--row {title}")
+        rows[title] = [value.strip() for value in values.split(",")] if values else None
+    return rows

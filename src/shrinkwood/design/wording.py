@@ -30,6 +30,10 @@ class Part(NamedTuple):
     baseline: str | None = None
 
     @property
+    def source(self) -> str:
+        return without_factor(self.variable).name
+
+    @property
     def is_yes(self) -> bool:
         """Whether it marks the rows where a condition holds, which its name says well enough."""
         is_test = without_factor(self.variable).operation in _TESTS
@@ -46,7 +50,7 @@ class Coefficient(NamedTuple):
     @property
     def meaning(self) -> object:
         """Equal for the same column of two designs, however their formulas spell it."""
-        parts = ((without_factor(p.variable).name, p.level, p.baseline) for p in self.parts)
+        parts = ((p.source, p.level, p.baseline) for p in self.parts)
         return frozenset(parts) or self.name
 
     def answers_to(self, wanted: str) -> bool:
@@ -123,7 +127,7 @@ class Wording:
         if level is None or part.is_yes:
             return self.of_expression(variable, binding)
         if variable.operation not in BASES:
-            level = self.of_level(without_factor(variable).name, level)
+            level = self.of_level(part.source, level)
             return _("{name}: {level}", name=self.of_expression(variable), level=level)
         source = variable.arguments[0]
         if dict(variable.settings).get("raw"):

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from shrinkwood.design.design import Design
 from shrinkwood.design.new_levels import user_level
 from shrinkwood.errors import ShrinkwoodError, check_number
 from shrinkwood.inference.anderson_rubin import AndersonRubin
@@ -48,6 +49,14 @@ class Subject(NamedTuple):
     event: str | None = None
 
 
+class Provenance(NamedTuple):
+    """What a paper's table says of the fit behind some estimates, as a `ReportedFit` would."""
+
+    design: Design
+    statistics: Mapping[str, float]
+    ratio_name: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """`values` are NaN where they are not estimable.
@@ -75,6 +84,7 @@ class Estimates:
     caption: str | None = None
     are_log_ratios: bool = False
     has_null: bool = True
+    provenance: Provenance | None = None
 
     def transformed(self, values: np.ndarray, gradient: np.ndarray, index: pd.Index) -> "Estimates":
         """Functions of these estimates, by the delta method: `gradient` has a row for each."""
@@ -143,7 +153,9 @@ class Estimates:
         subject = {
             name: value for name, value in self.subject._asdict().items() if value is not None
         }
-        table.attrs = {"se": self.covariance.kind, **subject}
+        table.attrs = {"se": self.covariance.kind, "level": level, **subject}
+        if shown.are_log_ratios:
+            table.attrs["are_ratios"] = True
         if notes := self.notes():
             table.attrs["notes"] = notes
         return table

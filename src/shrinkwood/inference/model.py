@@ -26,7 +26,7 @@ from shrinkwood.inference.defaults import (
     units_of,
     weight_kind,
 )
-from shrinkwood.inference.estimates import CONTRASTS, Estimates
+from shrinkwood.inference.estimates import CONTRASTS, Estimates, Provenance
 from shrinkwood.inference.margins import LinearPredictor, Margins
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.restrictions import names_of
@@ -46,7 +46,12 @@ class HasMargins(Supervised):
 
     def _qualified(self, estimates: Estimates) -> Estimates:
         """With what the model adds to any estimates of its own."""
-        return replace(estimates, caveats=[*self._caveats(), *estimates.caveats])
+        n = vars(self).get("statistics_", {}).get("n", np.nan)
+        return replace(
+            estimates,
+            caveats=[*self._caveats(), *estimates.caveats],
+            provenance=Provenance(self.design_, {"n": n}),
+        )
 
     def marginal_effects(
         self,

@@ -1,7 +1,7 @@
 """What a summary or a paper's table shows of one fit, as plain data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
@@ -22,6 +22,9 @@ class ReportedFit:
         weights: the setting, which is a column's name or its values.
         cutpoints: those of an ordered logit.
         coefficients: by name, what each estimate multiplies, if not a column of `design`.
+        variances: by its row's title, each figure that goes under the coefficients, such as a
+            random effect's standard deviation.
+        details: by its row's title, each count or text that goes under the number of rows.
     """
 
     method: str
@@ -32,10 +35,20 @@ class ReportedFit:
     weights: object = None
     cutpoints: Estimates | None = None
     coefficients: Mapping[str, Coefficient] | None = None
+    variances: Mapping[str, float] = field(default_factory=dict)
+    details: Mapping[str, float | str] = field(default_factory=dict)
 
 
 @runtime_checkable
 class Reportable(Protocol):
-    """The protocol of any model that can be a column of `regression_table`."""
+    """A column of `regression_table`: a model's protocol, or a result that is no model."""
 
     def reported(self) -> ReportedFit: ...
+
+
+@runtime_checkable
+class Tabulated(Protocol):
+    """A result that holds a table of estimates, as a bootstrap does."""
+
+    @property
+    def table(self) -> pd.DataFrame: ...

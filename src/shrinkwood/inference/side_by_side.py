@@ -2,15 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from shrinkwood.design.formula.expressions import without_factor
-from shrinkwood.design.wording import Coefficient, Wording, chosen, coefficients_of
+from shrinkwood.design.wording import Part, Wording, chosen, with_labels
 from shrinkwood.errors import (
     ShrinkwoodError,
     check_choice,
@@ -18,98 +17,22 @@ from shrinkwood.errors import (
     check_number,
     suggestion,
 )
-from shrinkwood.estimator.base import Model
-from shrinkwood.inference.estimates import worded
-from shrinkwood.inference.reported import Reportable, ReportedFit
-from shrinkwood.language import LANGUAGES, _, current, deferred, localised, number, speaking
+from shrinkwood.inference.table_column import Figures, TableColumn, TableRow, named_models
+from shrinkwood.inference.table_footer import about_models, baseline_notes, cautions
+from shrinkwood.language import LANGUAGES, _, current, deferred, fixed, localised, number, speaking
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import PaperTable
-from shrinkwood.results.table import Cell
+from shrinkwood.results.table import Cell, Indented
 
 _STARS = (0.1, 0.05, 0.01)
-_DECIMALS, _MOST_DECIMALS = 3, 8
-# Each entry of `fit_stats` that is shown, with its decimals; None follows `digits`.
-_STATISTICS = {
-    "n": (deferred("N"), 0),
-    "n_events": (deferred("Events"), 0),
-    "r2": (deferred("R²"), None),
-    "r2_within": (deferred("Within R²"), None),
-    "first_stage_f": (deferred("First-stage F"), 1),
-    "concordance": (deferred("Concordance"), None),
-    "aic": (deferred("AIC"), 1),
+_DECIMALS, _RATIO_DECIMALS, _MOST_DECIMALS = 3, 2, 8
+_LARGEST_RATIO = 1e6
+_ABBREVIATIONS = {
+    "Odds ratio": deferred("OR"),
+    "Hazard ratio": deferred("HR"),
+    "Rate ratio": deferred("IRR"),
+    "Risk ratio": deferred("RR"),
 }
-
-
-class _Row(NamedTuple):
-    """A coefficient in one equation; only a multinomial model has several equations."""
-
-    equation: str
-    coefficient: Coefficient
-
-    @property
-    def key(self) -> object:
-        return self.equation, self.coefficient.meaning
-
-
-class _ModelColumn:
-    """What the table shows of one fit."""
-
-    def __init__(self, name: str, fit: ReportedFit, exponentiate: bool) -> None:
-        self.name, self.fit, self.design, self.stats = name, fit, fit.design, fit.statistics
-        table: pd.DataFrame = fit.estimates.table()
-        if exponentiate:
-            check_ratios(fit)
-            ratios = np.exp(table["estimate"])
-            table = table.assign(estimate=ratios, std_error=ratios * table["std_error"])
-        coefficients = fit.coefficients or coefficients_of(self.design)
-        self.rows: list[_Row] = []
-        for key in table.index:
-            equation, term = key if isinstance(key, tuple) else ("", key)
-            self.rows.append(_Row(str(equation), coefficients.get(term) or Coefficient(term, term)))
-        if fit.cutpoints is not None:
-            cuts = fit.cutpoints.table().assign(p_value=np.nan)
-            names = (_("Cutpoint {between}", between=between) for between in cuts.index)
-            self.rows += [_Row("", Coefficient(name, "Intercept")) for name in names]
-            table = pd.concat([table, cuts])
-        figures = table[["estimate", "std_error", "p_value"]].to_numpy().tolist()
-        # Of a column written twice, as g and C(g), the first has the estimate.
-        self.figures = dict(reversed([*zip((row.key for row in self.rows), figures, strict=True)]))
-
-    def names_shown(self, rows: list[_Row], wording: Wording) -> dict[Hashable, str]:
-        """For each of its estimates that is among `rows`, the reader's name."""
-        shown, names = {row.key for row in rows}, dict[Hashable, str]()
-        for key, row in zip(self.fit.estimates.index, self.rows, strict=False):
-            if row.key in shown:
-                names[key] = names[row.coefficient.name] = wording.of_coefficient(row.coefficient)
-        return names
-
-    def response(self, wording: Wording) -> str:
-        response = self.design.formula.response
-        name = wording.of_expression(without_factor(response)) if response else "y"
-        positive = self.fit.estimates.subject.positive_class
-        return name if positive is None else f"{name} = {positive}"
-
-    def absorbed(self, wording: Wording) -> list[str]:
-        return [
-            wording.label(factor.name) or " × ".join(map(wording.of_expression, factor.parts))
-            for factor in self.design.absorbed
-        ]
-
-
-def _reported(model: object) -> ReportedFit:
-    if not (isinstance(model, Model) and isinstance(protocol := model.protocol, Reportable)):
-        raise ShrinkwoodError(
-            "regression_table takes fitted models with standard errors, such as OLS, GLM or"
-            " Cox, and not a {name}.",
-            name=type(model).__name__,
-        )
-    return protocol.reported()
-
-
-def check_ratios(fit: ReportedFit) -> None:
-    if fit.ratio_name is None:
-        raise ShrinkwoodError(
-            "This model's coefficients are not the logs of ratios. Leave exponentiate out."
-        )
 
 
 def regression_table(
@@ -117,23 +40,34 @@ def regression_table(
     *,
     keep: str | Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
+    statistic: str = "se",
+    exponentiate: bool | Sequence[bool] = False,
+    p_values: bool | None = None,
     stars: bool | Sequence[float] = False,
+    rows: Mapping[str, Sequence[Any] | None] | None = None,
+    level: float | None = None,
     digits: int | None = None,
-    exponentiate: bool = False,
     lang: str | None = None,
 ) -> PaperTable:
-    """Fitted models side by side, with standard errors in parentheses.
+    """Fitted models or tables of estimates, side by side.
 
     The result prints, shows in a notebook, and goes to `write_table`.
 
     Args:
-        models: a list, or a dict whose keys head the columns. `DML` and `CausalForest` give
-            their average effect, on the row of the treatment.
+        models: a list, or a dict whose keys head the columns. Each is a model, a bootstrap, or a
+            table with a column `estimate`, such as `marginal_effects`. `DML` and `CausalForest`
+            give their average effect, on the row of the treatment.
         keep: the columns, terms or coefficients to show, in this order.
-        labels: the words for columns, terms or coefficients.
+        labels: the words for columns, terms, coefficients, or levels as in "sex[F]".
+        statistic: "se" puts standard errors under the estimates. "ci" gives intervals and
+            p-values, and a row to each factor's reference level, as medical journals do.
+        exponentiate: show odds, rate or hazard ratios; or a list that says so for each model.
+        p_values: give them a column. By default, they have one beside intervals.
         stars: True marks p-values below 0.1, 0.05 and 0.01; a list gives other thresholds.
-        digits: decimals. By default 3, and more where a standard error would show as zero.
-        exponentiate: show odds, rate or hazard ratios, with errors by the delta method.
+        rows: rows of your own, as in `{"Controls": ["No", "Yes"]}`. `{"AIC": None}` drops one.
+        level: that of the intervals. By default 0.95, or what a table of estimates has.
+        digits: decimals. By default 3, or 2 for a ratio with its interval, and more where the
+            uncertainty would not show.
         lang: "en" or "fr"; by default, that of `set_language`.
 
     >>> import shrinkwood as sw
@@ -155,43 +89,41 @@ def regression_table(
     """
     lang = current() if lang is None else lang
     check_choice("lang", lang, LANGUAGES)
+    check_choice("statistic", statistic, ("se", "ci"))
+    check_choice("p_values", p_values, (None, False, True))
     check_integer("digits", digits, 0, optional=True)
-    if labels is not None and not isinstance(labels, Mapping):
-        raise ShrinkwoodError("labels must be a dict, such as {'educ': 'Years of schooling'}.")
-    thresholds, wording = _thresholds(stars), Wording(labels)
+    has_intervals = statistic == "ci"
+    if level is not None:
+        check_number("level", level, 0, 1, strict=True)
+        if not has_intervals:
+            raise ShrinkwoodError("level is that of the intervals, so it needs statistic='ci'.")
+    has_p_values = has_intervals if p_values is None else p_values
+    wording, named = with_labels(labels), named_models(models)
+    layout = _RegressionLayout(wording, has_intervals, has_p_values, _thresholds(stars), digits)
     with speaking(lang):
         columns = [
-            _ModelColumn(name, _reported(model), exponentiate)
-            for name, model in _named(models).items()
+            TableColumn(name, model, as_ratios, level)
+            for (name, model), as_ratios in zip(
+                named.items(), _for_each_model(exponentiate, len(named)), strict=True
+            )
         ]
-        rows = _kept(_merged(columns), keep, wording)
-        body: list[list[Any]] = [
-            [name, *(_cell(c.figures.get(row.key), digits, thresholds) for c in columns)]
-            for name, row in zip(_row_names(rows, wording), rows, strict=True)
-        ]
-        body += _about_models(columns, wording, digits)
-        responses = groupby(column.response(wording) for column in columns)
-        notes = _notes(columns, rows, wording, thresholds, exponentiate)
-        return PaperTable(
-            pd.DataFrame(body, columns=["", *(c.name for c in columns)], dtype=object),
-            "l" + "c" * len(columns),
-            groups=[(name, len(list(run))) for name, run in responses],
-            notes=list(dict.fromkeys(notes)),
-            rules=[0, len(rows)],
-            errors_below=True,
-            booktabs=True,
+        coefficients = {k: v for c in reversed(columns) for k, v in c.coefficients().items()}
+        for column in columns:
+            column.name_rows(coefficients, wording)
+        about = about_models(columns, wording, digits, rows)
+        shown = _kept(_merged(columns), keep, wording)
+        return layout.table(columns, shown, about, is_named=isinstance(models, Mapping))
+
+
+def _for_each_model(exponentiate: Any, count: int) -> list[bool]:
+    flags = (
+        list(exponentiate) if pd.api.types.is_list_like(exponentiate) else [exponentiate] * count
+    )
+    if len(flags) != count or any(flag not in (False, True) for flag in flags):
+        raise ShrinkwoodError(
+            "exponentiate takes True or False, or a list with one for each model."
         )
-
-
-def _named(models: Any) -> dict[str, Any]:
-    if isinstance(models, Mapping):
-        named = {str(name): model for name, model in models.items()}
-    else:
-        several = models if isinstance(models, list | tuple | Iterator) else [models]
-        named = {f"({k})": model for k, model in enumerate(several, 1)}
-    if not named:
-        raise ShrinkwoodError("regression_table needs at least one fitted model.")
-    return named
+    return flags
 
 
 def _thresholds(stars: Any) -> list[float]:
@@ -203,9 +135,9 @@ def _thresholds(stars: Any) -> list[float]:
     return sorted(set(thresholds), reverse=True)
 
 
-def _merged(columns: list[_ModelColumn]) -> list[_Row]:
+def _merged(columns: list[TableColumn]) -> list[TableRow]:
     """Each row once, as it first appears. An equation's rows stay together, its constants last."""
-    rows: dict[object, _Row] = {}
+    rows: dict[object, TableRow] = {}
     for column in columns:
         for row in column.rows:
             rows.setdefault(row.key, row)
@@ -215,7 +147,9 @@ def _merged(columns: list[_ModelColumn]) -> list[_Row]:
     )
 
 
-def _kept(rows: list[_Row], keep: str | Sequence[str] | None, wording: Wording) -> list[_Row]:
+def _kept(
+    rows: list[TableRow], keep: str | Sequence[str] | None, wording: Wording
+) -> list[TableRow]:
     if keep is None:
         return rows
     coefficients, places = [row.coefficient for row in rows], dict[object, int]()
@@ -237,7 +171,7 @@ def _kept(rows: list[_Row], keep: str | Sequence[str] | None, wording: Wording) 
     )
 
 
-def _row_names(rows: list[_Row], wording: Wording) -> Iterator[str]:
+def _row_names(rows: list[TableRow], wording: Wording) -> Iterator[str]:
     """Rows that would read alike also give their baselines, or else the formula's own words."""
     names = [(row.equation, wording.of_coefficient(row.coefficient)) for row in rows]
     counts = Counter(names)
@@ -249,103 +183,148 @@ def _row_names(rows: list[_Row], wording: Wording) -> Iterator[str]:
         yield f"{equation} · {name}" if equation else name
 
 
-def _fixed(value: float, decimals: int) -> str:
-    return localised(f"{value:z,.{decimals}f}") if math.isfinite(value) else number(value)
+def _factor_of(row: TableRow) -> tuple[str, Part | None]:
+    """Its equation and, if it is a level set against a reference, the factor without the level."""
+    parts = row.coefficient.parts
+    is_level = len(parts) == 1 and parts[0].baseline is not None and not parts[0].is_yes
+    return row.equation, parts[0]._replace(level=None) if is_level else None
 
 
-def _cell(figures: list[float] | None, digits: int | None, thresholds: list[float]) -> Cell | str:
-    if figures is None:
-        return ""
-    estimate, error, p_value = figures
-    if math.isnan(estimate):
-        return _("not estimable")
-    marks = "*" * sum(p_value < threshold for threshold in thresholds)
-    if digits is None:
-        digits = _DECIMALS
-        while error > 0 and round(error, digits) == 0 and digits <= _MOST_DECIMALS:
-            digits += 1
-        if digits > _MOST_DECIMALS:
-            return Cell(number(estimate), number(error), marks)
-    return Cell(_fixed(estimate, digits), _fixed(error, digits), marks)
+@dataclass(frozen=True)
+class _RegressionLayout:
+    """Each model has a cell for its estimate and, if `has_p_values`, another for its p-value."""
 
+    wording: Wording
+    has_intervals: bool
+    has_p_values: bool
+    thresholds: list[float]
+    digits: int | None
 
-def _about_models(
-    columns: list[_ModelColumn], wording: Wording, digits: int | None
-) -> Iterator[list[Any]]:
-    methods = [column.fit.method for column in columns]
-    if set(methods) != {_("OLS")}:
-        yield [_("Model"), *methods]
-    absorbed = [column.absorbed(wording) for column in columns]
-    for factor in dict.fromkeys(name for of_model in absorbed for name in of_model):
-        answers = (_("Yes") if factor in of_model else _("No") for of_model in absorbed)
-        yield [_("Fixed effects: {name}", name=factor), *answers]
-    strata = [
-        ", ".join(wording.of_expression(formula.expressions[name]) for name in formula.strata)
-        for formula in (column.design.formula for column in columns)
-    ]
-    if any(strata):
-        yield [_("Strata"), *strata]
-    weights = [column.fit.weights for column in columns]
-    if any(setting is not None for setting in weights):
-        named = (
-            (wording.label(setting) or setting)
-            if isinstance(setting, str)
-            else ""
-            if setting is None
-            else _("Yes")
-            for setting in weights
+    def table(
+        self,
+        columns: list[TableColumn],
+        rows: list[TableRow],
+        about: dict[str, list[Any]],
+        is_named: bool,
+    ) -> PaperTable:
+        lines = [*self._estimates(columns, rows), *self._variances(columns)]
+        n_estimates, responses = len(lines), [c.response(self.wording) for c in columns]
+        widths = [1 + (self.has_p_values and _has_p_values(column)) for column in columns]
+        if self.has_intervals or self.has_p_values:
+            titles = [c.name for c in columns] if is_named or len(columns) > 1 else responses
+            groups = list(zip(titles, widths, strict=True))
+            headers = [[self._header(column), _("p-value")] for column in columns]
+            if titles != responses and any(responses):
+                about = {_("Response"): responses} | about
+        else:
+            groups = [(name, len(list(run))) for name, run in groupby(responses)]
+            headers = [[column.name] for column in columns]
+        lines += [(title, [[cell, ""] for cell in cells]) for title, cells in about.items()]
+        header, *body = (
+            [name, *(cell for pair, n in zip(pairs, widths, strict=True) for cell in pair[:n])]
+            for name, pairs in [("", headers), *lines]
         )
-        yield [_("Weights"), *named]
-    for key, (title, decimals) in _STATISTICS.items():
-        places = next(d for d in (decimals, digits, _DECIMALS) if d is not None)
-        values = [np.nan if key == "aic" and "r2" in c.stats else c.stats.get(key) for c in columns]
-        if pd.notna(values).any():
-            yield [_(title), *("" if pd.isna(v) else Cell(_fixed(v, places)) for v in values)]
-    covariances = [column.fit.estimates.covariance for column in columns]
-    kinds = (c.label(lambda name: wording.label(name) or name) for c in covariances)
-    yield [_("Standard errors"), *kinds]
-    counts = [number(column.stats.get("n_clusters", np.nan)) for column in columns]
-    if any(counts):
-        yield [_("No. of clusters"), *(count and Cell(count) for count in counts)]
-
-
-def _notes(
-    columns: list[_ModelColumn],
-    rows: list[_Row],
-    wording: Wording,
-    thresholds: list[float],
-    exponentiate: bool,
-) -> Iterator[str]:
-    yield _("Standard errors in parentheses.")
-    if thresholds:
-        legend = (f"{'*' * k} p < {localised(f'{p:g}')}" for k, p in enumerate(thresholds, 1))
-        yield ", ".join(legend) + "."
-    for row in rows:
-        for part in row.coefficient.parts:
-            if part.baseline is not None and not part.is_yes:
-                name = wording.of_expression(part.variable)
-                yield _("Baseline of {name}: {level}.", name=name, level=part.baseline)
-    cautions: dict[str, list[str]] = {}
-    for column in columns:
-        for caution in _cautions(column, rows, wording, exponentiate):
-            cautions.setdefault(caution, []).append(column.name)
-    for caution, names in cautions.items():
-        is_general = len(names) == len(columns)
-        yield caution if is_general else f"{', '.join(names)} — {caution}"
-
-
-def _cautions(
-    column: _ModelColumn, rows: list[_Row], wording: Wording, exponentiate: bool
-) -> Iterator[str]:
-    if exponentiate:
-        yield _("{ratio}, with errors by the delta method.", ratio=_(str(column.fit.ratio_name)))
-    if any(row.equation for row in column.rows):
-        yield _(
-            "Each class is set against {level}.", level=column.fit.estimates.subject.baseline_class
+        return PaperTable(
+            pd.DataFrame(body, columns=header, dtype=object),
+            "l".ljust(len(header), "c"),
+            groups=groups if any(title for title, _span in groups) else [],
+            notes=list(dict.fromkeys(self._notes(columns, rows))),
+            rules=[0, n_estimates] if about else [0],
+            errors_below=True,
+            booktabs=True,
         )
-    if instruments := column.design.instruments:
-        shown = [*map(wording.of_coefficient, coefficients_of(instruments).values())]
-        yield _("Instruments: {names}.", names=", ".join(shown[:5] + ["…"] * (len(shown) > 5)))
-    yield from worded(column.fit.estimates.notes(), column.names_shown(rows, wording))
-    if "uncentred" in column.stats and "r2" in column.stats:
-        yield _("With no constant, R² is uncentred.")
+
+    def _header(self, column: TableColumn) -> str:
+        name = column.ratio_name
+        name = _(_ABBREVIATIONS.get(name, name)) if name else _("Estimate")
+        if not self.has_intervals:
+            return name
+        if column.level is None:
+            return _("{estimate} (CI)", estimate=name)
+        return _("{estimate} ({level:g}% CI)", estimate=name, level=100 * column.level)
+
+    def _estimates(
+        self, columns: list[TableColumn], rows: list[TableRow]
+    ) -> Iterator[tuple[str, list[list[Any]]]]:
+        names = dict(zip((row.key for row in rows), _row_names(rows, self.wording), strict=True))
+        for (equation, factor), group in groupby(rows, _factor_of):
+            run, is_nested = list(group), self.has_intervals and factor is not None
+            if factor is not None and is_nested:
+                name = self.wording.of_expression(factor.variable)
+                yield " · ".join(filter(None, [equation, name])), [["", ""]] * len(columns)
+                has_factor = (any(row.key in c.figures for row in run) for c in columns)
+                yield (
+                    Indented(self.wording.of_level(factor.source, str(factor.baseline))),
+                    [[_("Reference") if has else "", ""] for has in has_factor],
+                )
+            for row in run:
+                name = names[row.key]
+                if is_nested:
+                    (part,) = row.coefficient.parts
+                    level = self.wording.of_level(part.source, str(part.level))
+                    name = Indented(self.wording.label(row.coefficient.name) or level)
+                yield name, [self._cells(c.figures.get(row.key), c) for c in columns]
+
+    def _variances(self, columns: list[TableColumn]) -> Iterator[tuple[str, list[list[Any]]]]:
+        variances = [column.fit.variances if column.fit else {} for column in columns]
+        for name in dict.fromkeys(name for of_model in variances for name in of_model):
+            values = (Figures(v[name]) if name in v else None for v in variances)
+            yield name, [self._cells(*pair) for pair in zip(values, columns, strict=True)]
+
+    def _cells(self, figures: Figures | None, column: TableColumn) -> list[Any]:
+        if figures is None:
+            return ["", ""]
+        if math.isnan(figures.estimate):
+            return [_("not estimable"), ""]
+        marks = "*" * sum(figures.p_value < threshold for threshold in self.thresholds)
+        p_value = p_value_text(figures.p_value)
+        decimals = self._decimals(figures, bool(column.ratio_name))
+        estimate, error, _p, low, high = (
+            number(value)
+            if decimals is None or (column.ratio_name and value >= _LARGEST_RATIO)
+            else fixed(value, decimals)
+            for value in figures
+        )
+        if not self.has_intervals:
+            return [Cell(estimate, error, marks), p_value and Cell(p_value)]
+        if low and high:
+            estimate += f" ({_('{low} to {high}', low=low, high=high)})"
+        return [Cell(estimate, marks=marks), p_value and Cell(p_value)]
+
+    def _decimals(self, figures: Figures, is_ratio: bool) -> int | None:
+        """Enough to show the uncertainty; None if it takes an exponent."""
+        if self.digits is not None:
+            return self.digits
+        least, sizes = _DECIMALS, [figures.std_error]
+        if self.has_intervals:
+            sizes = [(figures.conf_high - figures.conf_low) / 4]
+            if is_ratio and not math.isnan(sizes[0]):
+                least, sizes = _RATIO_DECIMALS, [*sizes, figures.estimate]
+        size = min((size for size in sizes if size > 0), default=1.0)
+        return next((d for d in range(least, _MOST_DECIMALS + 1) if round(size, d)), None)
+
+    def _notes(self, columns: list[TableColumn], rows: list[TableRow]) -> Iterator[str]:
+        if self.has_intervals:
+            ratios = dict.fromkeys(c.ratio_name for c in columns)
+            legend = [
+                _("{name}: {value}", name=_(short), value=_(name).lower())
+                for name, short in _ABBREVIATIONS.items()
+                if name in ratios
+            ]
+            yield ". ".join([*legend, _("CI: confidence interval.")])
+        else:
+            yield _("Standard errors in parentheses.")
+        if self.thresholds:
+            stars = enumerate(self.thresholds, 1)
+            yield ", ".join(f"{'*' * k} p < {localised(f'{p:g}')}" for k, p in stars) + "."
+        # A factor that has a row for its reference level needs no note.
+        nested = {_factor_of(row)[1] for row in rows} if self.has_intervals else set()
+        parts = (part for row in rows for part in row.coefficient.parts)
+        yield from baseline_notes(
+            [part for part in parts if part._replace(level=None) not in nested], self.wording
+        )
+        yield from cautions(columns, rows, self.wording, not self.has_intervals)
+
+
+def _has_p_values(column: TableColumn) -> bool:
+    return not all(math.isnan(figures.p_value) for figures in column.figures.values())

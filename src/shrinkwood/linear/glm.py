@@ -427,6 +427,9 @@ def _deviance_statistics(
     if family.estimates_dispersion:
         chi2 = chi2 / dispersion if dispersion else np.nan
     size = n_coefficients + len(family.parameters) + family.estimates_dispersion
+    of_response = {} if family.per_class else {"response_mean": float(likelihood.mean)}
+    if not family.estimates_dispersion and loglik < 0 <= gain:
+        of_response["pseudo_r2"] = gain / (gain - 2 * loglik)  # McFadden's
     return {
         "deviance": deviance,
         "null_deviance": null,
@@ -438,4 +441,5 @@ def _deviance_statistics(
         "loglik": loglik,
         "aic": 2 * size - 2 * loglik,
         "bic": float(np.log(n) * size - 2 * loglik),
+        **of_response,
     }

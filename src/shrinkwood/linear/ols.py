@@ -28,6 +28,7 @@ from shrinkwood.linear.fixed_effects.scores import Regressors
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.instruments import TwoStages
+from shrinkwood.linear.likelihood import likelihood_of
 from shrinkwood.linear.qr import factorise
 from shrinkwood.linear.regression import Regression, RegressionProtocol, Submodels, uncentred
 from shrinkwood.linear.rows import dense
@@ -131,6 +132,7 @@ class OLS(Regression, SerialEstimator, Regressor):
         self.estimate_, self.qr_, self.separated_ = fit, qr, []
         test = f, p_value, df_model
         statistics = _statistics(n, rank, constant, rss, r2, log_weights(rows), test)
+        statistics["response_mean"] = _response_mean(rows, qr)
         self._record_statistics(statistics | uncentred(constant))
 
     def _solve_within(self, sample: Sample) -> None:
@@ -176,6 +178,9 @@ class OLS(Regression, SerialEstimator, Regressor):
                 self.anderson_rubin_ = weak
         test, rank = (chi2 / max(df_model, 1), p_value, df_model), basis.rank + within.n_absorbed
         statistics = _statistics(within.n, rank, constant, rss, r2, logs, test)
+        if sample.offset is not None:
+            mean += np.average(within.of_kept(sample.offset), weights=within.weights)
+        statistics["response_mean"] = float(mean)
         self._record_statistics(statistics | extra_statistics | uncentred(constant))
 
     def _qualified(self, estimates: Estimates) -> Estimates:
@@ -293,6 +298,13 @@ def _statistics(
 def total_squares(qr: QRFactor, constant: bool) -> np.float64:
     """The residual sum of squares of the mean or, without a constant, of zero."""
     return np.sum((qr.upper[1:] if constant else qr.about(0.0))[:, -1] ** 2)
+
+
+def _response_mean(rows: RowBlocks, qr: QRFactor) -> float:
+    """The factor holds that of the response less any offset, which spares a pass over the rows."""
+    if rows.head.offset is not None:
+        return float(likelihood_of(Gaussian(), rows).mean)
+    return float(qr.centre[-1] + qr.upper[0, -1] / qr.upper[0, 0])
 
 
 def _log_weights(block: Sample | Within) -> tuple[float]:

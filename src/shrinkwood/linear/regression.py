@@ -193,6 +193,9 @@ class Regression(AbsorbingModel, MEstimator):
         values = self._by_term(fit.coefficients(), fit.basis.kept & ~self._without_baseline())
         index, contrasts = self._coefficient_index(), self._coefficient_contrasts()
         estimates = self._qualified(Estimates(index, values, contrasts, fit.covariance))
+        if estimates.provenance:
+            provenance = estimates.provenance._replace(ratio_name=self._family_object.ratio_name)
+            estimates = replace(estimates, provenance=provenance)
         if isinstance(index, pd.MultiIndex):
             return replace(estimates, caption=f"against {self.baseline_class_}")
         return estimates

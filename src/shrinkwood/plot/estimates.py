@@ -12,7 +12,7 @@ from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator
 
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator.narrowing import has_inference
-from shrinkwood.inference.side_by_side import check_ratios
+from shrinkwood.inference.table_column import check_ratios
 from shrinkwood.interpretation.bootstrap.intervals import Bootstrap
 from shrinkwood.language import _, localised, number, percent
 from shrinkwood.plot.canvas import (
@@ -137,7 +137,7 @@ def coefficients(
 
 def _coefficient_table(model: "Regression", level: float, as_ratios: bool) -> pd.DataFrame:
     if as_ratios:
-        check_ratios(model.protocol.reported())
+        check_ratios(model.protocol.reported().ratio_name)
     return model.coef_table(level)
 
 
