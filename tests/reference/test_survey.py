@@ -1,9 +1,12 @@
 """Surveys against R's survey package."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 import shrinkwood as sw
+from shrinkwood.results.p_values import p_value_text
 from tests.reference.support import agree, agree_on, data_of, each_case
 
 SCALES = {"JK1": "jackknife", "JKn": "jackknife", "BRR": "brr", "Fay": "fay"}
@@ -37,7 +40,23 @@ def test_coefficients_and_tests(case):
     agree_on(model.test("work"), case.get("test", {}), 1e-6)
 
 
-@each_case("survey", having="factors")
+@each_case("survey", having="table")
 def test_replicates_that_were_not_adjusted_show_their_scale(case):
-    scale = 1 / 19 if case["settings"]["type"] == "bootstrap" else None
+    scale = 1 / 19 if case["settings"].get("type") == "bootstrap" else None
     agree(fit_of(case, scale=scale).coef_table()["std_error"], case["table"]["std_error"], 1e-6)
+
+
+@each_case("survey", having="income")
+def test_the_summary_table(case):
+    data, survey = design_of(case)
+    table = sw.summary_table(data, ["income", "work"], "sex", survey=survey, tests=True, digits=7)
+    lines = [line for line in repr(table).splitlines() if re.search(r"\d \(\d", line)]
+    figures = np.array([re.findall(r"\d+\.\d+", line)[:7] for line in lines], float)
+    for name, rows, unit in [("income", figures[:1], 1), ("work", figures[1:], 100)]:
+        for group, expected in enumerate(case[name]):
+            agree(rows[:, 2 * group] / unit, expected["mean"], 1e-6)
+            agree(rows[:, 2 * group + 1] / unit, expected["error"], 1e-6)
+        agree(rows[:, 6], case[name][0]["effect"], atol=0.005)
+    for name, p_value in zip(["income", "work"], case["p_values"], strict=True):
+        (line,) = (line for line in repr(table).splitlines() if line.startswith(name))
+        assert line.endswith(p_value_text(p_value))

@@ -3,7 +3,6 @@
 Every array has the figure of all rows first, and then one for each group.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -13,6 +12,7 @@ import numpy as np
 
 from shrinkwood.design.frames.table import Factor
 from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.survey_means import Precision, SurveyRows
 
 _QUARTILES = np.array([0, 0.25, 0.5, 0.75, 1])
 _MOST_SKEWNESS = 1.0  # Bulmer's (1979) bound for a highly skewed distribution
@@ -32,14 +32,28 @@ class GroupedRows:
         codes: each row's position in `labels`. With no label, there is no group.
         n_compared: how many of the first groups are compared. Rows that lack a group are not.
         weights: positive sampling weights.
-        covariance: from each row's weighted influence on some estimates, their covariance.
+        survey: their places in a survey's design, if they come from one.
     """
 
     codes: np.ndarray
     labels: list[str]
     n_compared: int
     weights: np.ndarray | None = None
-    covariance: Callable[[np.ndarray], Covariance] = independent_totals
+    survey: SurveyRows | None = None
+
+    def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> Covariance:
+        """That of some weighted means, from each row's share of their weight and its distance from
+        them: (rows, means), or one column if it is the same for all."""
+        if self.survey is None:
+            return independent_totals(shares * residuals)
+        return self.survey.covariance(shares, residuals)
+
+    def precision(self, values: np.ndarray) -> Precision | None:
+        """In a survey, that of the means of some columns: (1 + groups, columns)."""
+        if (survey := self.survey) is None:
+            return None
+        by_group = (survey.take(rows).precision_of_means(values[rows]) for rows in self.members)
+        return Precision(*map(np.array, zip(*by_group, strict=True)))
 
     @cached_property
     def members(self) -> list[slice | np.ndarray]:

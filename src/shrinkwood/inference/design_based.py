@@ -125,13 +125,19 @@ def replicate_deviations(scales: np.ndarray, estimates: np.ndarray) -> np.ndarra
     return np.where(is_known, estimates - means, 0.0) * np.sqrt(scales)[:, None]
 
 
+def degrees_of_freedom(design: SurveyDesign, units: np.ndarray) -> int:
+    """Those of an estimate that rests on these distinct units."""
+    if design.replicates is not None:
+        return design.replicates.df if len(units) else 0
+    return len(units) - len(np.unique(design.stratum_of[units]))
+
+
 def described(
     design: SurveyDesign, units: np.ndarray, matrix: np.ndarray, n_slopes: int = 0
 ) -> DesignBased:
     """The covariance `matrix` of estimates that rest on these distinct `units`."""
     strata, replicates = np.unique(design.stratum_of[units]), design.replicates
-    design_df = len(units) - len(strata) if replicates is None else replicates.df
-    if design_df < 1:
+    if (design_df := degrees_of_freedom(design, units)) < 1:
         raise ShrinkwoodError(
             "The design has no degrees of freedom: no stratum has two primary units among the rows"
             " used. Check that psu names the units within strata, or merge strata."

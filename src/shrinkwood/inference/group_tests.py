@@ -46,12 +46,12 @@ def number_test(values: np.ndarray, rows: GroupedRows, *, on_ranks: bool) -> Gro
     if rows.weights is None:
         variances = np.bincount(groups, residuals**2) / (sizes - 1)
         return GroupTest(_welch(means, variances, sizes), _("Welch"))
-    influence = np.zeros((len(values), len(sizes)))
-    influence[used, groups] = weights * residuals / totals[groups]
-    covariance = rows.covariance(np.diff(influence))
+    shares, distances = np.zeros((len(values), len(sizes))), np.zeros((len(values), 1))
+    shares[used, groups], distances[used, 0] = weights / totals[groups], residuals
+    covariance, gaps = rows.covariance(shares, distances), np.diff(np.eye(len(sizes)), axis=0)
     df = _degrees(covariance, len(x)) + 1 - len(sizes)
     name = _("Wald on ranks") if on_ranks else _("Wald")  # on ranks: Lumley and Scott (2013)
-    return GroupTest(wald_test(np.diff(means), covariance.matrix, df).p_value, name)
+    return GroupTest(wald_test(gaps @ means, covariance.of(gaps), df).p_value, name)
 
 
 def _degrees(covariance: Covariance, n_used: int) -> float:
@@ -119,9 +119,9 @@ def _rao_scott(
     n, counts = len(cells), observed.ravel()
     interactions = np.kron(*(linalg.helmert(size) for size in observed.shape)).T
     scaled = interactions * np.divide(n, counts, np.zeros(len(counts)), where=counts > 0)[:, None]
-    influence = np.zeros((len(used), interactions.shape[1]))
-    influence[used] = weights[:, None] / n * (scaled[cells] - counts @ scaled / n)
-    covariance = rows.covariance(influence)
+    shares, distances = np.zeros((len(used), 1)), np.zeros((len(used), interactions.shape[1]))
+    shares[used, 0], distances[used] = weights / n, scaled[cells] - counts @ scaled / n
+    covariance = rows.covariance(shares, distances)
     design_effects = np.linalg.pinv(interactions.T @ scaled / n) @ covariance.matrix
     total = np.trace(design_effects)
     df = total**2 / np.trace(design_effects @ design_effects)

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from shrinkwood.design.groups import (
 )
 from shrinkwood.design.intake import as_table
 from shrinkwood.design.roles import coded_weights, role_vector
+from shrinkwood.design.survey import Survey, columns_set_aside
+from shrinkwood.design.survey_design import SurveyDesign
 from shrinkwood.design.wording import Wording, with_labels
 from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.inference.descriptive import (
@@ -29,7 +31,10 @@ from shrinkwood.inference.descriptive import (
     summarise_levels,
     summarise_number,
 )
+from shrinkwood.inference.design_based import described as design_covariance
+from shrinkwood.inference.estimates import worded
 from shrinkwood.inference.group_tests import GroupTest, levels_test, number_test
+from shrinkwood.inference.survey_means import SurveyRows
 from shrinkwood.language import LANGUAGES, _, current, fixed, number, percent, quote, speaking
 from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import PaperTable
@@ -62,6 +67,7 @@ class _Line(NamedTuple):
     extremes: str = ""
     differences: Sequence[float] = ()
     test: GroupTest = GroupTest()
+    design_effect: float = np.nan
 
 
 def summary_table(
@@ -70,6 +76,7 @@ def summary_table(
     by: By | None = None,
     *,
     weights: Any = None,
+    survey: Survey | None = None,
     labels: Mapping[str, str] | None = None,
     median: bool | str | Sequence[str] | None = None,
     tests: bool = False,
@@ -86,6 +93,8 @@ def summary_table(
         columns: by default, all. "C(stage)" counts the values of a number as levels.
         by: one or more columns. A number with over ten values is cut at its quartiles.
         weights: sampling weights. They weigh every figure but the counts, which are of rows.
+        survey: a `Survey`. Means and shares then come with their standard errors and design
+            effects, and tests follow the design.
         labels: the words for columns, or for levels as in "sex[F]". Those of a Stata or SPSS file
             are the default.
         median: the numbers that get a median and quartiles in place of a mean and standard
@@ -114,6 +123,14 @@ def summary_table(
     table = as_table(data)
     wording = with_labels(labels, table.frame.attrs.get("labels"))
     aside = [*by_columns(by), *([label(weights)] if isinstance(weights, str) else [])]
+    aside += columns_set_aside(survey, table.names)
+    surveyed = None
+    if survey is not None:
+        if weights is not None:
+            raise ShrinkwoodError("A survey has its weights. Write Survey(weights=...) alone.")
+        design = SurveyDesign.of(survey, table)
+        surveyed, weights = SurveyRows(design, np.flatnonzero(design.weights)), design.weights
+        median = median or False  # only a mean has a standard error
     if weights is not None:
         weights = coded_weights(role_vector("weights", weights, table, len(table.frame)), "weights")
         if not weights.all():
@@ -121,7 +138,7 @@ def summary_table(
     if table.frame.empty:
         raise ShrinkwoodError("The table has no row to describe.")
     with speaking(lang):
-        rows = grouped_rows(table, by, weights, wording)
+        rows = replace(grouped_rows(table, by, weights, wording), survey=surveyed)
         if tests and rows.n_compared < 2:
             raise ShrinkwoodError("Tests compare groups. Give by, a column with several values.")
         described = characteristics(table, columns, wording, median, aside)
@@ -235,6 +252,8 @@ class SummaryLayout:
             yield _Line(_("Sum of weights"), [*map(number, totals)])
 
     def _further_columns(self, lines: list[_Line]) -> Iterator[tuple[str, list[str]]]:
+        if self.rows.survey is not None:
+            yield _("Design effect"), [fixed(line.design_effect, 2) for line in lines]
         if self.ranges and any(line.extremes for line in lines):
             yield _("Range"), [line.extremes for line in lines]
         if self.rows.n_compared > 1:
@@ -251,6 +270,10 @@ class SummaryLayout:
             yield _("Figures are of the rows that have a value.")
         if rows.weights is not None:
             yield _("Counts are of rows. All other figures are weighted.")
+        if rows.survey is not None:
+            covariance = design_covariance(rows.survey.design, rows.survey.units, np.empty((0, 0)))
+            yield from [covariance.sentence(), *worded(covariance.notes())]
+            yield _("Design effect: the overall variance, over that of a simple random sample.")
         if rows.n_compared == 2:
             yield _(
                 "Std. diff.: {second} less {first}, in standard deviations.",
@@ -277,9 +300,13 @@ class SummaryLayout:
         as_median = summary.is_skewed if column.as_median is None else column.as_median
         as_median, quartiles = as_median or column.is_date, summary.quartiles
         deviations = np.sqrt(summary.variances)
+        precision = None if as_median else self.rows.precision(values[:, None])
         if as_median:
             name, figures = _("{name}, median [Q1, Q3]", name=column.title), quartiles[:, [2, 1, 3]]
             spread = quartiles[0, 3] - quartiles[0, 1]
+        elif precision is not None:
+            name, spread = _("{name}, mean (SE)", name=column.title), precision.errors[0, 0]
+            figures = np.column_stack([summary.means, precision.errors])
         else:
             name, spread = _("{name}, mean (SD)", name=column.title), deviations[0]
             figures = np.column_stack([summary.means, deviations])
@@ -303,6 +330,7 @@ class SummaryLayout:
             "" if np.isnan(ends).any() else _("{low} to {high}", low=low, high=high),
             self._differences(means, summary.variances),
             number_test(values, self.rows, on_ranks=as_median) if self.tests else GroupTest(),
+            np.nan if precision is None else precision.design_effects[0, 0],
         )
         yield from _missing(summary.n_missing)
 
@@ -345,18 +373,30 @@ class SummaryLayout:
             shares.append(summarise_levels(factor, self.reweighted).shares)
         gaps = self._differences(shares, summary.shares * (1 - summary.shares))
         decimals = 1 if self.digits is None else self.digits
+        precision, name = None, _("{name}, n (%)", name=column.title)
+        if self.rows.survey is not None:
+            count = len(factor.levels)
+            indicators = np.vstack([np.eye(count), np.full(count, np.nan)])[factor.codes]
+            precision = self.rows.precision(indicators)
+            name = _("{name}, % (SE)", name=column.title)
+
+        def cell(group: int, k: int) -> str:
+            if np.isnan(share := summary.shares[group, k]):
+                return _NO_VALUE
+            if precision is None:
+                return f"{number(summary.counts[group, k])} ({percent(share, decimals)})"
+            error = fixed(100 * precision.errors[group, k], decimals) or _NO_VALUE
+            return f"{fixed(100 * share, decimals)} ({error})"
+
         levels = [
             _Line(
                 Indented(level),
-                [
-                    _NO_VALUE if np.isnan(share) else f"{number(n)} ({percent(share, decimals)})"
-                    for n, share in zip(summary.counts[:, k], summary.shares[:, k], strict=True)
-                ],
+                [cell(group, k) for group in range(len(summary.shares))],
                 differences=[gap[k] for gap in gaps],
+                design_effect=np.nan if precision is None else precision.design_effects[0, k],
             )
             for k, level in enumerate(factor.levels)
         ]
-        name = _("{name}, n (%)", name=column.title)
         test = levels_test(factor, self.rows) if self.tests else GroupTest()
         if only_last:
             yield levels[-1]._replace(name=name, test=test)

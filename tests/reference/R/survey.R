@@ -36,12 +36,28 @@ model_answer <- function(formula, design, family) {
   )
 }
 
+# The mean of the left side and the shares of work, in all and by sex, and the tests between sexes.
+summary_answer <- function(formula, design, family) {
+  figures <- function(what, design) {
+    means <- survey::svymean(what, design, na.rm = TRUE, deff = TRUE)
+    list(mean = I(unname(coef(means))), error = I(c(unname(survey::SE(means)))), effect = I(c(unname(survey::deff(means)))))
+  }
+  designs <- list(design, subset(design, sex == "f"), subset(design, sex == "m"))
+  list(
+    income = lapply(designs, figures, what = ~income), work = lapply(designs, figures, what = ~work),
+    p_values = unname(c(
+      survey::svyttest(formula, design)$p.value, survey::svychisq(~ sex + work, design)$p.value
+    ))
+  )
+}
+summarised <- function(formula, data, ...) summary_answer(formula, design_of(data, ...))
+
 linearised <- function(formula, data, family, ...) {
   model_answer(formula, design_of(data, ...), family)
 }
 
 # R's own replicates of the design, whose factors are stored by village.
-replicated <- function(formula, data, family, type, domain = NULL) {
+replicated <- function(formula, data, family, type, domain = NULL, answer = model_answer) {
   data$pair <- (by_first_appearance(paste(data$region, data$village))) %/% 2
   data$unit <- paste(data$region, data$village)
   data$merged <- sub("r6", "r5", data$region)
@@ -55,7 +71,7 @@ replicated <- function(formula, data, family, type, domain = NULL) {
     made
   }
   if (length(domain)) design <- design[which(eval(str2lang(domain), data)), ]
-  c(model_answer(formula, design, family), list(factors = unname(factors[!duplicated(data$unit), ])))
+  c(answer(formula, design, family), list(factors = unname(factors[!duplicated(data$unit), ])))
 }
 
 full <- function(answer, formula, ...) {
@@ -77,6 +93,10 @@ list(
   strata_alone = case(linearised, "households", insured, family = "logit", weights = "weight", strata = "region"),
   weights_from_fpc = case(linearised, "households", income,
     family = "gaussian", strata = "region", psu = "village", fpc = "villages"
+  ),
+  means = full(summarised, "income ~ sex", fpc = "villages", domain = "age > 30"),
+  replicated_means = case(
+    function(...) replicated(..., answer = summary_answer), "households", "income ~ sex", type = "Fay"
   ),
   jackknife = case(replicated, "households", income, family = "gaussian", type = "JK1"),
   stratified_jackknife = case(replicated, "households", insured, family = "logit", type = "JKn"),

@@ -1,0 +1,82 @@
+"""The standard errors and design effects of a survey's means and shares, as R's svymean."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from shrinkwood.design.survey_design import SurveyDesign
+from shrinkwood.inference.covariance import Covariance
+from shrinkwood.inference.design_based import (
+    degrees_of_freedom,
+    described,
+    replicate_deviations,
+    unit_deviations,
+)
+from shrinkwood.numerics.products import gram
+
+
+class Precision(NamedTuple):
+    """A design effect is the variance over that of a simple random sample of as many rows."""
+
+    errors: np.ndarray
+    design_effects: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyRows:
+    """Some `rows` of the design's table, which all have a weight."""
+
+    design: SurveyDesign
+    rows: np.ndarray
+
+    def take(self, positions: np.ndarray | slice) -> "SurveyRows":
+        return SurveyRows(self.design, self.rows[positions])
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.design.weights[self.rows]
+
+    @property
+    def units(self) -> np.ndarray:
+        return np.unique(self.design.units[self.rows])
+
+    def unit_totals(self, values: np.ndarray) -> np.ndarray:
+        """The sums of `values`, rows by columns, in each of `units`."""
+        unit = np.unique(self.design.units[self.rows], return_inverse=True)[1]
+        return sparse.csr_array((np.ones(len(unit)), (unit, np.arange(len(unit))))) @ values
+
+    def covariance(self, shares: np.ndarray, residuals: np.ndarray) -> Covariance:
+        """That of weighted means, as in `GroupedRows.covariance`."""
+        is_used = shares.any(axis=1)
+        used, shares, residuals = self.take(is_used), shares[is_used], residuals[is_used]
+        count = max(shares.shape[1], residuals.shape[1])
+        if degrees_of_freedom(self.design, used.units) < 1:
+            return Covariance(matrix=np.full((count, count), np.nan))
+        return described(self.design, used.units, gram(used._deviations(shares, residuals)))
+
+    def _deviations(self, shares: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+        influence = shares * residuals
+        if (replicates := self.design.replicates) is None:
+            return unit_deviations(self.design, self.units, self.unit_totals(influence))
+        factors = replicates.factors[:, self.rows]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return replicate_deviations(replicates.scales, factors @ influence / (factors @ shares))
+
+    def precision_of_means(self, values: np.ndarray) -> Precision:
+        """Of each column, over the rows that are complete. NaN if the design cannot tell."""
+        is_complete = np.isfinite(values).all(axis=1)
+        used, values = self.take(is_complete), values[is_complete]
+        n, weights = len(values), used.weights
+        if n < 2 or degrees_of_freedom(self.design, used.units) < 1:
+            return Precision(*np.full((2, values.shape[1]), np.nan))
+        values = values - values[0]  # so that a constant has no variance at all
+        shares = weights / weights.sum()
+        residuals = values - shares @ values
+        deviations = used._deviations(shares[:, None], residuals)
+        variances, simple = np.sum(deviations**2, axis=0), shares @ residuals**2 / (n - 1)
+        if weights.min() >= 1 < weights.mean():  # they count people, so the population is known
+            simple *= 1 - n / weights.sum()
+        with np.errstate(invalid="ignore"):
+            return Precision(np.sqrt(variances), variances / simple)
