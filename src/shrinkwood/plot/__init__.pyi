@@ -32,6 +32,7 @@ from .regression import residuals as residuals
 from .scatter import pairs as pairs
 from .selection import subsets as subsets
 from .smooths import shapes as shapes
+from .staggered import cohort_paths as cohort_paths, event_study as event_study
 from .surfaces import boundary as boundary
 from .trees import tree as tree
 from .validation import (
