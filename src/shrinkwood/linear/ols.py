@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ from shrinkwood.linear.basis import Basis, spans_constant
 from shrinkwood.linear.fit import LinearFit
 from shrinkwood.linear.fixed_effects.effects import FixedEffects
 from shrinkwood.linear.fixed_effects.scores import Regressors
+from shrinkwood.linear.fixed_effects.staggered import staggered_columns
 from shrinkwood.linear.fixed_effects.within import Within
 from shrinkwood.linear.identification import identified
 from shrinkwood.linear.instruments import TwoStages
@@ -79,6 +80,7 @@ class OLS(Regression, SerialEstimator, Regressor):
 
     first_stage_: pd.DataFrame = fitted(optional=True)
     anderson_rubin_: AndersonRubin = fitted(optional=True)
+    _staggered_: list[str] = fitted(optional=True)
 
     @property
     def protocol(self) -> "OLSProtocol":
@@ -106,6 +108,12 @@ class OLS(Regression, SerialEstimator, Regressor):
     @property
     def _family_object(self) -> Gaussian:
         return Gaussian()
+
+    def _fit_final(self, sample: Sample) -> Self:
+        super()._fit_final(sample)
+        if staggered := [name for name in staggered_columns(sample) if name not in self.aliased_]:
+            self._staggered_ = staggered
+        return self
 
     def _solve(self, rows: RowBlocks) -> None:
         qr = factorise(rows)
@@ -200,6 +208,13 @@ class OLS(Regression, SerialEstimator, Regressor):
                     "The fit is essentially perfect, so its errors and tests reflect rounding."
                 )
             )
+        if "_staggered_" in vars(self):
+            message = deferred(
+                "The start of {terms} is staggered: it comes at different dates. Unit and time"
+                " effects then use units that are already treated as controls, which can bias the"
+                " estimate, even in sign (Goodman-Bacon 2021). Use DiD."
+            )
+            yield Note(message, self._staggered_)
         if "anderson_rubin_" in vars(self):
             message = deferred(
                 "The instruments are weak: the usual 5% test could reject a true value over 10% of"
