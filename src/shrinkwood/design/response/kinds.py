@@ -247,7 +247,10 @@ class Classes(Response):
 def infer_task(values: Vector, name: str) -> Task:
     """Text, categories and two values are classes; other numbers are regression."""
     is_text = isinstance(values, pd.Series) and kind_of(values, name) == "factor"
-    return "classification" if is_text or len(pd.unique(values)) == 2 else "regression"
+    if is_text:
+        return "classification"
+    has_many = len(pd.unique(np.asarray(values)[:100])) > 2  # which spares hashing them all
+    return "regression" if has_many or len(pd.unique(values)) != 2 else "classification"
 
 
 def code_classes(
