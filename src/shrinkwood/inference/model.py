@@ -13,7 +13,7 @@ from shrinkwood.design.intake import NoRowsError, as_table
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Survey
-from shrinkwood.errors import ShrinkwoodError, check_choice
+from shrinkwood.errors import ShrinkwoodError, check_choice, check_integer
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Supervised, SupervisedProtocol
@@ -29,8 +29,10 @@ from shrinkwood.inference.defaults import (
 from shrinkwood.inference.estimates import CONTRASTS, Estimates, Provenance
 from shrinkwood.inference.margins import LinearPredictor, Margins
 from shrinkwood.inference.reported import ReportedFit
-from shrinkwood.inference.restrictions import names_of
+from shrinkwood.inference.restrictions import names_of, read_restrictions
 from shrinkwood.inference.scores import CovarianceEstimator, Scores
+from shrinkwood.inference.wild import WildRows, wild_test
+from shrinkwood.numerics.seeds import RandomState, as_seed
 from shrinkwood.results.notes import Note
 
 
@@ -160,7 +162,14 @@ class Inferential(HasMargins):
         """
         return self._coefficients().vcov()
 
-    def test(self, *restrictions: str | Sequence[str], level: float = 0.95) -> pd.Series:
+    def test(
+        self,
+        *restrictions: str | Sequence[str],
+        level: float = 0.95,
+        wild: Any = None,
+        n_resamples: int = 9_999,
+        random_state: RandomState = 0,
+    ) -> pd.Series:
         """Wald's joint test of restrictions, such as "a + a:b = 0.07", "a = b = 0" or "a / b = 1".
 
         A term alone stands for all its coefficients being zero. Products, powers, `exp`, `log` and
@@ -168,13 +177,42 @@ class Inferential(HasMargins):
         single restriction it also has the `estimate` of the function of the coefficients, with its
         `std_error` and its interval at `level`.
 
+        In `OLS` with clusters, `wild=data`, the training table, takes the p-value and the interval
+        from the wild cluster bootstrap, with `n_resamples` and `random_state`.
+
         >>> import shrinkwood as sw
         >>> model = sw.OLS("lpsa ~ lcavol + lweight + svi").fit(sw.datasets.load("prostate"))
         >>> model.test("lcavol = svi", "lweight = 0.5")["df"].item()
         2.0
         """
         coefficients = self._coefficients()
-        return coefficients.test(restrictions, names_of(coefficients.index, self.design_), level)
+        names = names_of(coefficients.index, self.design_)
+        result = coefficients.test(restrictions, names, level)
+        if wild is None:
+            if (n_resamples, random_state) != (9_999, 0):
+                raise ShrinkwoodError("Only the wild bootstrap draws resamples. Add wild=data.")
+            return result
+        check_integer("n_resamples", n_resamples)
+        rows, null = (
+            self._wild_rows(wild),
+            read_restrictions(restrictions, names, coefficients.values),
+        )
+        if not null.is_linear:
+            raise ShrinkwoodError(
+                "The wild bootstrap tests linear restrictions, such as 'a = 2*b'."
+            )
+        if np.isnan(result["p_value"]):  # no resample shows what one cluster alone carries either
+            return result
+        contrasts, seed = null.gradient @ coefficients.jacobian, as_seed(random_state)
+        return pd.Series(
+            result.to_dict() | wild_test(rows, contrasts, null, level, n_resamples, seed)
+        )
+
+    def _wild_rows(self, data: Any) -> WildRows:
+        raise ShrinkwoodError(
+            "The wild bootstrap serves OLS with a formula, clustered in one way, and without"
+            " instruments or sample_weight. Otherwise, use bootstrap(model, data)."
+        )
 
     def fit_stats(self) -> pd.Series:
         """The statistics of the whole fit.

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from shrinkwood.design.blocks import RowBlocks, totals
+from shrinkwood.design.frames.table import as_frame
 from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.estimator.capabilities import Capabilities
@@ -20,6 +21,7 @@ from shrinkwood.inference.anderson_rubin import AndersonRubin
 from shrinkwood.inference.covariance import Covariance
 from shrinkwood.inference.estimates import Estimates, WeaklyInstrumented
 from shrinkwood.inference.model import SerialEstimator
+from shrinkwood.inference.wild import WildRows
 from shrinkwood.language import _, deferred
 from shrinkwood.linear.basis import Basis, spans_constant
 from shrinkwood.linear.fit import LinearFit
@@ -35,6 +37,7 @@ from shrinkwood.linear.regression import Regression, RegressionProtocol, Submode
 from shrinkwood.linear.rows import dense
 from shrinkwood.linear.scores import BlockScores
 from shrinkwood.linear.summaries import instrument_lines, least_squares_lines
+from shrinkwood.linear.wild import wild_rows
 from shrinkwood.numerics.products import root_weighted, weighted
 from shrinkwood.numerics.qr import QRFactor
 from shrinkwood.results.notes import Note
@@ -229,6 +232,16 @@ class OLS(Regression, SerialEstimator, Regressor):
                 " holds then, so there is no p-value or interval, and the others may mislead."
             )
             yield Note(message, self.weakly_instrumented)
+
+    def _wild_rows(self, data: Any) -> WildRows:
+        is_served = self.formula and not self.design_.formula.instruments
+        if not is_served or len(self.cluster_columns) != 1 or self.protocol.had_uneven_counts:
+            return super()._wild_rows(data)
+        sample = self._read_training(data) if as_frame(data) is not None else None
+        if sample is None or not self.protocol.matches_training_data(sample):
+            raise ShrinkwoodError("wild takes the table that the model was fitted on.")
+        clusters = self._default_cluster(sample) if sample.cluster is None else sample.cluster
+        return wild_rows(self.estimate_, sample, np.asarray(clusters), self.n_jobs)
 
     def _method(self) -> str:
         return _("2SLS") if self.design_.formula.instruments else _("OLS")

@@ -119,6 +119,12 @@ class Within:
         refuse_extremes(upper, self.design)
         return response_effects
 
+    def demeaned(self, columns: np.ndarray) -> np.ndarray:
+        """Other columns, by rows, less their fixed effects."""
+        columns = columns.copy()
+        self._demeaner.demean(columns, self.weights)
+        return columns
+
     def stop_sweeping(self) -> None:
         """Free the solver's copy of the rows, before the errors need that room."""
         vars(self).pop("_demeaner", None)
