@@ -89,9 +89,10 @@ class TwoArmEstimates(Estimates):
             notes.append(Note(message))
         if counts:
             message = deferred(
-                "A single treated cluster informs {terms}. P-values and intervals then come from"
-                " placebos: the same estimate for each untreated cluster. They assume that, without"
-                " treatment, its outcome would have been no noisier than theirs."
+                "The estimates for {terms} rest on a single treated cluster. Their p-values and"
+                " intervals come from placebos: the same estimate for each untreated cluster. They"
+                " assume that, without treatment, its outcome would have been no noisier than"
+                " theirs."
             )
             notes.append(Note(message, self.index[list(counts)]))
         if unbounded := [row for row, count in counts.items() if count < _PLACEBOS_FOR_95]:

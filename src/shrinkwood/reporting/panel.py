@@ -26,8 +26,9 @@ from shrinkwood.plot import staggered as plot
 from shrinkwood.plot.causal import intervals
 from shrinkwood.reporting.common import call, data_section, reproduction_section, titled
 from shrinkwood.reporting.effect_sections import amount, effects_table, is_clear
-from shrinkwood.reporting.naming import p_value, records, titled_column
+from shrinkwood.reporting.naming import records, titled_column
 from shrinkwood.reporting.page import Block, Page, Section, pictured
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.table import ResultTable
 
 _SETTINGS = ("panel", "cluster", "weights")
@@ -158,9 +159,9 @@ def _cautions(model: DiD, events: pd.DataFrame) -> Iterator[tuple[str, str, str]
     if events.attrs["p_value"] < 0.05:
         message = _(
             "Before their start, the treated units were already moving apart from their controls"
-            " (p-value {p}). The estimate may reflect that trend, or an anticipation, and not the"
+            " ({p}). The estimate may reflect that trend, or an anticipation, and not the"
             " treatment.",
-            p=p_value(events.attrs["p_value"]),
+            p=p_value_text(events.attrs["p_value"], named=True),
         )
         yield "pre_trend", _("Paths differ before the start"), message
     average = model.protocol.reported().estimates

@@ -19,13 +19,14 @@ from shrinkwood.errors import ShrinkwoodError, listed
 from shrinkwood.estimator.capabilities import Capabilities
 from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.supervised import Regressor, SupervisedProtocol
-from shrinkwood.inference.estimates import Estimates, Subject, worded
+from shrinkwood.inference.estimates import Estimates, Provenance, Subject, worded
 from shrinkwood.inference.jackknife import TwoArmCovariance, TwoArmEstimates
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.simultaneous import LargestT
-from shrinkwood.inference.summary import p_value, rows_and_errors, title
+from shrinkwood.inference.summary import rows_and_errors, title
 from shrinkwood.language import _, deferred, number
 from shrinkwood.results.notes import Note
+from shrinkwood.results.p_values import p_value_text
 from shrinkwood.results.summary import Summary
 from shrinkwood.runtime.parallel.threads import single_blas
 
@@ -203,6 +204,7 @@ class DiD(Regressor):
             self._covariance_,
             caveats=list(self._caveats()),
             subject=Subject(self.design_.response_name, positive_class=positive),
+            provenance=Provenance(self.design_, self.statistics_ | self._covariance_.statistics()),
         )
 
     def _average(self) -> Estimates:
@@ -292,6 +294,7 @@ class DiD(Regressor):
             design=self.design_,
             weights=named.weights,
             coefficients={name: coefficient},
+            details={_("Treated units"): self.statistics_["n_treated"]},
         )
 
     def summary(self) -> Summary:
@@ -357,7 +360,9 @@ class DiDProtocol(SupervisedProtocol[DiD]):
 def leads_in_words(p: float) -> str:
     if np.isnan(p):
         return _("No period before the start can test whether the paths were parallel.")
-    return _("Joint test that all effects before the start are zero: p-value {p}.", p=p_value(p))
+    return _(
+        "Joint test that all effects before the start are zero: {p}.", p=p_value_text(p, named=True)
+    )
 
 
 def _merged(notes: Iterator[Note]) -> list[Note]:
