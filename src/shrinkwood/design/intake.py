@@ -42,6 +42,7 @@ from shrinkwood.design.roles import (
     coded_treatment,
     coded_weights,
     columns_named,
+    is_same_role,
     role_vectors,
 )
 from shrinkwood.design.sample import Sample
@@ -416,6 +417,8 @@ def _survey_design(roles: Roles, table: Table | None, sample_weight: Any) -> Sur
     if table is None:
         raise ShrinkwoodError("A survey names columns, so the data must be a table.")
     others = {"weights": roles.weights, "cluster": roles.cluster, "sample_weight": sample_weight}
+    if is_same_role(roles.weights, roles.survey.weights):
+        del others["weights"]
     for name in (name for name, value in others.items() if value is not None):
         raise ShrinkwoodError(
             "{name} cannot go with survey, which states the whole design. Write"

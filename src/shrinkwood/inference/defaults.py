@@ -40,8 +40,11 @@ def weight_kind(rows: Sample, se: object) -> WeightKind | None:
 
 
 def check_se(se: object, rows: Sample, named: Roles, lags: int | None = None) -> None:
-    if se is not None and named.survey is not None:
-        raise ShrinkwoodError("A survey's design sets the standard errors. Leave se out.")
+    if named.survey is not None and not (se is None and named.time is None):
+        raise ShrinkwoodError(
+            "A survey's design sets the standard errors. Leave {name} out.",
+            name="time" if se is None else "se",
+        )
     if se is not None and not callable(se):
         check_choice("se", se, SE_CHOICES)
     if se == "hc3" and rows.roles.cluster is not None:

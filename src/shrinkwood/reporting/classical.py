@@ -133,7 +133,7 @@ def classical_lines(state: ComparisonState) -> list[str]:
     model = state.classical.model
     if model is None or model.separated_:
         return []
-    names = ("family", "weights", "se", "cluster", "time")
+    names = ("family", "weights", "se", "cluster", "time", "survey")
     settings = {key: model.get_params().get(key) for key in names}
     formula = "result.formula" if model.formula == state.formula else repr(model.formula)
     estimator = call(f"sw.{type(model).__name__}", formula, **settings)

@@ -9,6 +9,7 @@ import pandas as pd
 from shrinkwood import __version__
 from shrinkwood.design.frames.table import Table
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survey import Survey
 from shrinkwood.language import _, deferred, number
 from shrinkwood.reporting.analysis.overview import column_overview, columns_used
 from shrinkwood.reporting.naming import all_as_typed, labels_of
@@ -94,6 +95,8 @@ def call(function: str, *arguments: str, **options: Any) -> str:
 
 
 def _literal(value: Any) -> str:
+    if isinstance(value, Survey):
+        return f"sw.{value!r}"
     text = " ".join(repr(value).split()) if not isinstance(value, str) else repr(value)
     return text if isinstance(value, str) or len(text) < 300 else "..."
 

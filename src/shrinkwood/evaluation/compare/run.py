@@ -10,6 +10,7 @@ from shrinkwood.design.intake import training_sample
 from shrinkwood.design.response.kinds import Task
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.sample import Sample
+from shrinkwood.design.survey import Survey
 from shrinkwood.errors import ShrinkwoodError, check_choice
 from shrinkwood.estimator import registry
 from shrinkwood.estimator.warmup import TableKind, compile_ahead
@@ -51,6 +52,7 @@ def compare(
     independent: bool = False,
     test_size: float | None = None,
     weights: str | None = None,
+    survey: Survey | None = None,
     sample_size: int | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
@@ -75,6 +77,7 @@ def compare(
         independent: do not look for repeated units or a series.
         test_size: hold out this share of the rows once, in place of folds.
         weights: a column of weights, for fitting and scoring.
+        survey: a `Survey`. Its weights serve likewise, and its primary units as the groups.
         sample_size: on a larger table, only the linear models are fitted on all rows, and the
             others on a random sample of so many. By default 400,000 (fewer beyond 60 columns),
             though a table in memory is used whole up to a million rows.
@@ -87,7 +90,7 @@ def compare(
     if task is not None:
         check_choice("task", task, ("regression", "classification", "count", "proportion"))
     seed = as_seed(random_state)
-    roles = Roles(weights=weights, groups=groups, time=time)
+    roles = Roles(weights=weights, groups=groups, time=time, survey=survey)
     table = table_to_analyse(
         formula, data, roles, sample_size, seed, n_jobs, task=task, cv=cv, independent=independent
     )

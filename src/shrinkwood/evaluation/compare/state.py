@@ -234,15 +234,17 @@ class ComparisonState(ComparisonProblem):
 
     @cached_property
     def classical(self) -> Classical:
-        """Unless `se` or `cluster` says otherwise, its errors are clustered by the groups, allow
-        for a series' correlation, or else are robust where classical ones would be wrong."""
+        """Unless `se` or `cluster` says otherwise, its errors follow a survey, are clustered by
+        the groups, allow for a series' correlation, or else are robust where classical ones would
+        be wrong."""
         weights, task = self.roles.weights, self.sample.task
-        cluster = self.cluster
-        if self.se is None and cluster is None:
+        cluster, survey = self.cluster, self.roles.survey
+        is_unstated = self.se is None and cluster is None and survey is None
+        if is_unstated:
             cluster = self.unit or self.roles.groups
-        is_serial = self.se == "hac" or (self.se is None and cluster is None and self._is_series)
+        is_serial = self.se == "hac" or (is_unstated and cluster is None and self._is_series)
         se, time = ("hac", self.roles.time) if is_serial else (self.se, None)
-        model = self.make_model(self.plain_name, cluster=cluster, se=se, time=time)
+        model = self.make_model(self.plain_name, cluster=cluster, se=se, time=time, survey=survey)
         if obstacle := plain_fit_obstacle(self.sample):
             return Classical(failure=obstacle)
         formula = with_complete_rows(model.formula, self.table, self.sample)
@@ -252,7 +254,7 @@ class ComparisonState(ComparisonProblem):
             return Classical(failure=reason, is_skipped=True)
         model.formula = absorbing_formula(formula, self.sample, factors) if factors else formula
         try:
-            roles = Roles(weights=weights, cluster=cluster, time=time)
+            roles = Roles(weights=weights, cluster=cluster, time=time, survey=survey)
             sample = training_sample(model.formula, self.table.frame, task=task, roles=roles)
             if len(sample.design.names) + sample.design.intercept > sample.n:
                 few = _("Too few rows are complete: {count}.", count=number(sample.n))
@@ -266,7 +268,9 @@ class ComparisonState(ComparisonProblem):
             )
             fit()
             may_switch = (
-                model.protocol.family_object.is_least_squares and se is None and cluster is None
+                model.protocol.family_object.is_least_squares
+                and is_unstated
+                and not (se or cluster)
             )
             if (
                 may_switch

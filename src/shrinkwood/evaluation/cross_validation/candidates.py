@@ -38,6 +38,7 @@ from shrinkwood.language import _, deferred, quote
 _SHARED_ROLES = {
     "weights": deferred("all are scored alike"),
     "groups": deferred("all are held to the same folds"),
+    "survey": deferred("all are scored alike"),
 }
 
 
@@ -141,12 +142,12 @@ def _without_many_dummies(
     too_slow = None if is_asked_for else why_skip_plain(sample)
     if not factors:
         return plain.skipped(too_slow)
-    final = plain
+    final = plain.final or plain
     if too_slow:
         if reason := why_skip_plain(with_absorbed(sample, factors)):
             return plain.skipped(reason)
         formula = absorbing_formula(str(plain.model.formula), sample, factors)
-        model = clone(plain.model).set_params(formula=formula)
+        model = clone(final.model).set_params(formula=formula)
         final = Candidate(model, model.protocol.read_training(problem.table.frame), None)
     return plain._replace(model=FactorAbsorber(model=plain.model, factors=factors), final=final)
 
@@ -177,7 +178,7 @@ def _lighter_in_folds(given: Any, candidate: Candidate) -> Candidate:
     if sample.task != "regression" or sample.n <= cost.all_trees_up_to:
         return candidate
     half = clone(candidate.model).set_params(n_trees=candidate.model.get_params()["n_trees"] // 2)
-    return candidate._replace(model=half, final=candidate)
+    return candidate._replace(model=half, final=candidate.final or candidate)
 
 
 def _built(given: Any, problem: ComparisonProblem) -> Supervised:
@@ -187,9 +188,16 @@ def _built(given: Any, problem: ComparisonProblem) -> Supervised:
 
 def _candidate(model: Supervised, problem: ComparisonProblem) -> Candidate:
     sample = _sample_for(model, problem)
-    return Candidate(
-        model, sample, _unsuited(model, sample), _is_transform_of(sample, problem.sample)
-    )
+    is_transformed = _is_transform_of(sample, problem.sample)
+    candidate = Candidate(model, sample, _unsuited(model, sample), is_transformed)
+    if sample.survey is None:
+        return candidate
+    if model.get_params(deep=False).get("survey") is not None:
+        # No fold needs the design's errors, which take a fit for each replicate.
+        return candidate._replace(model=clone(model).set_params(survey=None), final=candidate)
+    # With the weights as the table holds them, so that other tools know its training rows.
+    rows = replace(sample, survey=None).with_roles(weights=sample.survey.weights[sample.rows])
+    return candidate._replace(final=candidate._replace(sample=rows))
 
 
 def _on_common_scale(models: Iterable[Supervised], problem: ComparisonProblem) -> ComparisonProblem:
@@ -271,6 +279,8 @@ def _sample_for(model: Supervised, problem: ComparisonProblem) -> Sample:
     """
     formula, sample = problem.formula, problem.sample
     model_roles, shared = model.protocol.named_roles().given(), problem.roles.given()
+    if "survey" in shared and "survey" not in model.protocol.setting_names():
+        shared["weights"] = shared["survey"].weights
     for role, reason in _SHARED_ROLES.items():
         if role in model_roles and not is_same_role(model_roles.pop(role), shared.get(role)):
             raise ShrinkwoodError(

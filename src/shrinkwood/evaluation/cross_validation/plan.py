@@ -89,6 +89,7 @@ def make_plan(
     if is_given and sample.time is not None:
         raise ShrinkwoodError("With time, cv must be a number of periods.")
     groups, time = (next(iter(columns_named(role)), None) for role in (roles.groups, roles.time))
+    groups = groups or (roles.survey and roles.survey.psu)
     if repeats > 1 and time:
         raise ShrinkwoodError(
             "Only shuffled folds can be repeated, and these follow {time!r}. Leave repeats out; or,"

@@ -10,6 +10,8 @@ from shrinkwood.design.formula.terms import read_formula
 from shrinkwood.design.frames.table import Table
 from shrinkwood.design.roles import Roles
 from shrinkwood.design.structure.units import Structure
+from shrinkwood.design.survey import columns_set_aside
+from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.resampling.folds import CV
 
 
@@ -33,11 +35,16 @@ def screen_related_rows(
 ) -> Screened:
     """As `screen`, with a repeated unit as the groups, or else the dates of a series as the time.
 
-    Folds that the user chose, through `groups`, `time` or `cv`, are left as they are.
+    Folds that the user chose, through `groups`, `time`, `cv` or a survey's primary units, are left
+    as they are.
     """
     unit, time, related = None, None, []
-    if not independent and roles.groups is None:
-        structure = Structure([formula, *model_formulas], table, roles.columns())
+    aside = columns_set_aside(roles.survey, table.names)
+    has_psu = roles.survey is not None and roles.survey.psu is not None
+    if has_psu and roles.groups is not None:
+        raise ShrinkwoodError("The survey's primary units are the groups. Leave groups out.")
+    if not (independent or has_psu) and roles.groups is None:
+        structure = Structure([formula, *model_formulas], table, [*roles.columns(), *aside])
         may_fold = roles.time is None and (cv is None or isinstance(cv, Integral))
         if unit := structure.unit():
             reasons = {unit.column: "folded unit" if may_fold else "clustered unit"}
@@ -48,7 +55,8 @@ def screen_related_rows(
             roles = roles.overridden(groups=unit.column) if may_fold else roles
         elif may_fold and (time := structure.series()):
             related, roles = [SetAside(time, "series", 0)], roles.overridden(time=time)
-    kept, set_aside = screen(formula, table, [*roles.columns(), *(s.column for s in related)])
+    aside += [*roles.columns(), *(s.column for s in related)]
+    kept, set_aside = screen(formula, table, aside)
     if related[1:]:  # of the other identifiers, only those that the dot lost
         lost = set(read_formula(formula, table.names).variables()) - named_columns(formula)
         related[1:] = [other for other in related[1:] if other.column in lost]

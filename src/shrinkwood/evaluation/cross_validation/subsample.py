@@ -90,6 +90,13 @@ def table_to_analyse(
     if isinstance(data, Table):
         return data
     data = opened(data)
+    if roles.survey is not None:
+        if size or is_dask(data):
+            raise ShrinkwoodError(
+                "A survey's design needs all its rows in memory. Pass one table, and leave"
+                " sample_size out."
+            )
+        return as_table(data)
     by_position = [role for role, value in roles.given().items() if not columns_named(value)]
     by_position += ["cv"] * (cv is not None and not np.isscalar(cv))
     if is_dask(data):
