@@ -160,3 +160,11 @@ def test_the_figure_draws_each_curve_along_the_level_with_most_values():
     assert [line.get_label() for line in ax.lines] == ["kind = a", "kind = b"]
     assert_allclose(ax.lines[1].get_ydata(), means.loc["b", "estimate"])
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "Mean of y")
+
+
+def test_figures_take_several_columns_as_by():
+    rows, by = PANEL.assign(high=PANEL["d"] > 0), ["kind", "high"]
+    (legend,) = sw.plot.pairs(rows, ["x", "y"], by=by).legends
+    assert (legend.get_title().get_text(), len(legend.texts)) == ("kind / high", 6)
+    (ax,) = sw.plot.rows(sw.PCA("~ x + y").fit(rows), rows, by=by).axes
+    assert ax.get_legend_handles_labels()[1][0] == "kind / high = a / False"

@@ -54,3 +54,11 @@ def test_a_column_with_a_colon_is_itself_and_labels_with_one_stay_apart():
     assert model.fit_stats()["n_clusters"] == ROWS["firm"].nunique()
     rows = ROWS.assign(a=np.where(ROWS["x"] > 0, "u:v", "u"), b=np.where(ROWS["d"] > 0, "w", "v:w"))
     assert sw.OLS("y ~ x", cluster="a:b").fit(rows).fit_stats()["n_clusters"] == 4
+
+
+@pytest.mark.parametrize("options", [{}, {"treatment": "d", "learner": "ols"}])
+def test_a_report_clusters_on_the_pairs(options):
+    rows = ROWS.drop(columns="firm")
+    options = options if "treatment" in options else options | {"models": ["ols"]}
+    page = sw.report("y ~ .", rows, cluster="region:year", **options).html
+    assert f"clustered by region:year ({PAIRED['pair'].nunique()} clusters)" in page

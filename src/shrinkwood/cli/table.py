@@ -44,17 +44,26 @@ def table(
         _Text, option("--model -m", "NAME", "By default, the response's plain model.", _FIT)
     ] = None,
     se: Annotated[
-        _Text, option("--se", "KIND", "Standard errors: classical, hc1 or hc3.", _FIT)
+        _Text, option("--se", "KIND", "Standard errors: classical, hc1, hc3 or hac.", _FIT)
     ] = None,
     cluster: Annotated[
         _Text,
         option(
-            "--cluster", "COLUMN", "Cluster the errors on a column, or on two: firm,year.", _FIT
+            "--cluster",
+            "COLUMN",
+            "Cluster the errors on a column, on pairs (state:year), or in two ways: firm,year.",
+            _FIT,
         ),
     ] = None,
     weights: Annotated[_Text, option("--weights", "COLUMN", "The rows' weights.", _FIT)] = None,
     panel: Annotated[
         _Text, option("--panel", "UNIT,TIME", "The columns that lag and diff follow.", _FIT)
+    ] = None,
+    time: Annotated[
+        _Text, option("--time", "COLUMN", "Orders one series, for its errors and its lags.", _FIT)
+    ] = None,
+    lags: Annotated[
+        _Text, option("--lags", "N", "The lags of Newey and West's errors.", _FIT)
     ] = None,
     positive: Annotated[
         _Text,
@@ -100,7 +109,14 @@ def table(
         raise ShrinkwoodError("Give --name once for each formula, each time with another name.")
     check_choice("--statistic", statistic, ("se", "ci"))
     renamed, added = labels_given(labels), _rows_given(rows or [])
-    settings = {"se": se, "cluster": cluster, "weights": weights, "panel": panel}
+    settings = {
+        "se": se,
+        "cluster": cluster,
+        "weights": weights,
+        "panel": panel,
+        "time": time,
+        "lags": lags,
+    }
     given: dict[str, str | bool] = {key: text for key, text in settings.items() if text is not None}
     frame = read_for_table(data, reading, output, digits)
 

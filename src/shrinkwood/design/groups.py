@@ -117,6 +117,13 @@ def groups_of(table: Table, by: By, coarsening: Coarsening) -> Groups:
     return Groups(codes, index, list(zip(*keys, strict=True)))
 
 
+def factor_of(table: Table, by: By) -> Factor:
+    """For colours: one column's values with its gaps, or the groups of several."""
+    if len(names := by_columns(by)) == 1:
+        return as_factor(table.series(names[0]))
+    return groups_of(table, by, FOR_MARGINS).factor()
+
+
 def as_groups(values: np.ndarray | Factor, coarsening: Coarsening, is_date: bool = False) -> Factor:
     """The groups of one column. None is empty, and every row has one."""
     if not isinstance(values, Factor):

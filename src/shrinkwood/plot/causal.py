@@ -11,6 +11,7 @@ from shrinkwood.causal.balance import LARGE_DIFFERENCE
 from shrinkwood.causal.effect_model import EffectModel
 from shrinkwood.causal.policy import Policy
 from shrinkwood.design.frames.table import Factor
+from shrinkwood.design.groups import By, by_columns, by_title, factor_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.language import _, number, percent
@@ -33,12 +34,12 @@ _MOST_PREDICTORS = 20
 
 
 def effects(
-    model: "CausalForest", data: Any = None, *, by: str | None = None, ax: Axes | None = None
+    model: "CausalForest", data: Any = None, *, by: By | None = None, ax: Axes | None = None
 ) -> Figure:
     """A causal forest's effects with their 95% intervals, beside the average effect.
 
     The rows are those of `data`, or else the training rows, out of bag. They are ordered by effect,
-    or by the column `by` of `data`.
+    or by one or more columns `by` of `data`.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("recidivism")
@@ -67,14 +68,15 @@ def effects(
     return figure
 
 
-def _positions(data: Any, by: str, ax: Axes) -> np.ndarray:
+def _positions(data: Any, by: By, ax: Axes) -> np.ndarray:
     """A column along the horizontal axis; the rows of a level are spread side by side."""
     if data is None:
         raise ShrinkwoodError(
             "by={by!r} needs the rows: call effects(model, data, by={by!r}).", by=by
         )
-    values = as_table(data).values(by)
-    ax.set_xlabel(literal(by))
+    table, names = as_table(data), by_columns(by)
+    values = table.values(names[0]) if len(names) == 1 else factor_of(table, by)
+    ax.set_xlabel(literal(by_title(by)))
     if not isinstance(values, Factor):
         return values
     ax.set_xticks(range(len(values.levels)), [literal(level, 16) for level in values.levels])

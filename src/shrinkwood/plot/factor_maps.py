@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from shrinkwood.design.frames.table import as_factor, label
+from shrinkwood.design.frames.table import Table
+from shrinkwood.design.groups import By, by_title, factor_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError, check_integer
 from shrinkwood.language import _, number
@@ -138,7 +139,7 @@ def rows(
     model: "PCA",
     data: Any,
     *,
-    by: str | None = None,
+    by: By | None = None,
     supplementary: Any = None,
     components: tuple[int, int] = (1, 2),
     max_names: int = 60,
@@ -146,7 +147,7 @@ def rows(
 ) -> Figure:
     """The rows of `data` on two components, named by its index if there are at most `max_names`.
 
-    `by` names a column whose levels colour them. `supplementary` is a table of other rows.
+    `by` names one or more columns that colour them. `supplementary` is a table of other rows.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
@@ -161,7 +162,7 @@ def rows(
         raise ShrinkwoodError("A map of the rows needs at least one complete row.")
     drawn = complete[rows_to_draw(len(complete))]
     shown, size = scores.iloc[drawn], point_size(len(drawn))
-    groups = None if by is None else as_factor(as_table(data).series(label(by)).iloc[drawn])
+    groups = None if by is None else factor_of(Table(as_table(data).frame.iloc[drawn]), by)
     if groups is not None and len(groups.levels) > _MOST_COLOURS:
         raise ShrinkwoodError(
             "by={by!r} has {count:,} values, and colours can tell {most_colours} apart. Merge its"
@@ -178,7 +179,7 @@ def rows(
     scatter_piles(ax, plain.to_numpy(), size, color=BLUE if groups is None else GREY, **style)
     for code, level in enumerate(groups.levels if groups else ()):
         style |= {"color": colour(code), "marker": MARKERS[code // len(PALETTE)]}
-        key = f"{literal(by, 18)} = {literal(level, 18)}"
+        key = f"{literal(by_title(by or ''), 18)} = {literal(level, 18)}"
         scatter_piles(ax, shown[codes == code].to_numpy(), size, **style)
         ax.scatter([], [], 28, label=key, **style)
     if len(extra):

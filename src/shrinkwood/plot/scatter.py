@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from shrinkwood.design.frames.table import as_factor
+from shrinkwood.design.groups import By, by_columns, by_title, factor_of
 from shrinkwood.design.intake import as_table
 from shrinkwood.errors import ShrinkwoodError
 from shrinkwood.plot.canvas import (
@@ -24,8 +24,8 @@ from shrinkwood.plot.points import dots, rows_to_draw
 _MOST_PAIRED = 10
 
 
-def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = None) -> Figure:
-    """Each numeric column against each other, with histograms; `by` colours the rows by a factor.
+def pairs(data: Any, columns: Sequence[str] | None = None, *, by: By | None = None) -> Figure:
+    """Each numeric column against each other, with histograms; `by` colours the rows by group.
 
     Without `columns`, the first ten numeric ones are drawn.
 
@@ -35,7 +35,11 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
     table = as_table(data)
     numeric: Sequence[str] = ()
     if columns is None:
-        numeric = [name for name in table.names if name != by and table.kind(name) == "number"]
+        numeric = [
+            name
+            for name in table.names
+            if name not in by_columns(by) and table.kind(name) == "number"
+        ]
         columns = numeric[:_MOST_PAIRED]
     if not 2 <= len(columns) <= _MOST_PAIRED:
         raise ShrinkwoodError(
@@ -47,7 +51,7 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
     figure, axes = panels(count, count, width=side, height=side, sharex="col")
     colours: Any = BLUE
     if by is not None:
-        codes, levels = as_factor(table.series(by))
+        codes, levels = factor_of(table, by)
         if len(levels) > 6:
             raise ShrinkwoodError(
                 "{by!r} has {count:,} levels; colours can show six.", by=by, count=len(levels)
@@ -55,7 +59,7 @@ def pairs(data: Any, columns: Sequence[str] | None = None, *, by: str | None = N
         colours = [GREY if code < 0 else colour(code) for code in codes[rows]]
         keys = [axes[0].scatter([], [], color=colour(k)) for k in range(len(levels))]
         names = map(literal, levels)
-        figure.legend(keys, names, title=literal(by), loc="upper right", frameon=False)
+        figure.legend(keys, names, title=literal(by_title(by)), loc="upper right", frameon=False)
     for (i, j), ax in zip(np.ndindex(count, count), axes, strict=True):
         ax.set_visible(j <= i)
         ax.tick_params(labelsize=8, labelleft=j == 0)
