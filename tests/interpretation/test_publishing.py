@@ -169,6 +169,8 @@ def test_a_column_that_the_lasso_drops_has_no_points():
         (sw.TreeRegressor("y ~ age"), None, "model with coefficients"),
         (sw.GLM("size ~ age", family="multinomial"), None, "one linear predictor"),
         (sw.OLS("y ~ age | grade"), None, "fixed effects"),
+        (sw.Cox("Surv(days, I(grade - 1)) ~ age"), 1, "competing events"),
+        (sw.Cox("Surv(days, event) ~ tt(age, cuts=0.5)"), 1, "change with time"),
         (sw.OLS("y ~ age"), 1, "Leave it out"),
         (sw.Cox("Surv(days, event) ~ age"), 1e6, "No training row was followed"),
     ],

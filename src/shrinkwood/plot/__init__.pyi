@@ -16,6 +16,7 @@ from .constraints import constraint as constraint
 from .curves import fit as fit
 from .decisions import (
     calibration_by as calibration_by,
+    decision_curve as decision_curve,
     error_rates as error_rates,
     thresholds as thresholds,
 )

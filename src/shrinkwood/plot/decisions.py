@@ -1,6 +1,7 @@
 """Figures of a decision: its errors at each threshold, in each group, and its calibration."""
 
-from typing import TYPE_CHECKING, Any
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,17 +10,27 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from shrinkwood.design.groups import By, by_title, group_in_words
-from shrinkwood.evaluation.decisions.thresholds import EVERYONE, Costs, chosen_threshold
+from shrinkwood.design.intake import as_table
+from shrinkwood.errors import ShrinkwoodError
+from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.evaluation.decisions.subgroups import subgroups
+from shrinkwood.evaluation.decisions.thresholds import (
+    EVERYONE,
+    Costs,
+    HeldOutProbabilities,
+    chosen_threshold,
+    decision_table,
+    threshold_table,
+)
+from shrinkwood.evaluation.metrics.evaluate import threshold_of
 from shrinkwood.language import _, deferred, number, percent
-from shrinkwood.plot.canvas import literal, name_bars, panels, say_shown, write_ticks
+from shrinkwood.plot.canvas import literal, name_bars, panel, panels, say_shown, write_ticks
 from shrinkwood.plot.colours import BLUE, GREY, INK, MARKERS, PALE, PALETTE, colour
-
-if TYPE_CHECKING:
-    from shrinkwood.evaluation.compare.comparison import Comparison
+from shrinkwood.plot.sources import drawn_predictions, subject_note
 
 RATE_NAMES = {
-    "false_positive_rate": deferred("False positive rate"),
-    "false_negative_rate": deferred("False negative rate"),
+    "false_positive_rate": deferred("False positive rate\n(1 − specificity)"),
+    "false_negative_rate": deferred("False negative rate\n(1 − sensitivity)"),
 }
 _DASHES = ("-", "--", "-.")
 _WIDTH = 5.4
@@ -59,22 +70,43 @@ def _add_keys(figure: Figure, ax: Axes, table: pd.DataFrame, by: By | None) -> N
 
 
 def thresholds(
-    result: "Comparison",
-    threshold: float | None = None,
+    result: Any,
+    data: Any = None,
+    y: Any = None,
     *,
+    threshold: float | None = None,
     costs: Costs | None = None,
     by: By | None = None,
     model: str | None = None,
+    time: float | None = None,
 ) -> Figure:
     """Both error rates, and any cost, at each threshold. A line marks the one chosen.
 
+    It draws a comparison's held-out rows, or a model or its predictions on a table. Of a
+    comparison, the second argument may be the threshold.
+
     >>> import shrinkwood as sw
-    >>> result = sw.compare("arrest ~ age + prio", sw.datasets.load("recidivism"), models=["logit"])
+    >>> data = sw.datasets.load("recidivism")
+    >>> result = sw.compare("arrest ~ age + prio", data, models=["logit"])
     >>> figure = sw.plot.thresholds(result, costs=(1, 3), by="race")
+    >>> model = sw.GLM("arrest ~ age + prio").fit(data[::2])
+    >>> figure = sw.plot.thresholds(model, data[1::2], threshold=0.3)
     """
+    if isinstance(data, Real) and threshold is None:
+        data, threshold = None, float(data)
+    if threshold is None and costs is None:
+        threshold = threshold_of(result)
     chosen = chosen_threshold(threshold, costs)
-    table = result.decision(chosen, by=by, model=model)
-    curves, names = result.thresholds(costs=costs, by=by, model=model), _drawn(table)
+    predictions, *others = drawn_predictions("thresholds", result, data, y, model, time).values()
+    if others:
+        raise ShrinkwoodError("plot.thresholds draws one model. For several, use decision_curve.")
+    groups = None
+    if by is not None:
+        is_held_out = isinstance(result, Comparison) and (data is None or isinstance(data, str))
+        groups = subgroups(result.state.table if is_held_out else as_table(data), by)
+    risks = HeldOutProbabilities.of(predictions.as_classes())
+    table = decision_table(risks, chosen, None, groups, 0.95)
+    curves, names = threshold_table(risks, costs, groups), _drawn(table)
     shown = {key: _(name) for key, name in RATE_NAMES.items()}
     if costs is not None:
         shown["cost"] = _("Cost per 100")
@@ -92,12 +124,63 @@ def thresholds(
     last = np.max(flagged.index[flagged > 0].to_numpy(), initial=chosen)
     axes[-1].set(xlabel=_("Threshold"), xlim=(0, min(1.0, 1.1 * last + 0.01)))
     _in_percent(axes[-1].xaxis)
+    say_shown(axes[0], subject_note(predictions))
     _add_keys(figure, axes[0], table, by)
     return figure
 
 
+def decision_curve(
+    result: Any,
+    data: Any = None,
+    y: Any = None,
+    *,
+    model: str | None = None,
+    time: float | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The net benefit of acting on a model at each threshold, beside acting on all and on none.
+
+    It draws a comparison's held-out rows, or what `evaluate` takes, on a table. A model is of use
+    at the thresholds where its curve is above both others (Vickers and Elkin 2006).
+
+    >>> import shrinkwood as sw
+    >>> data = sw.datasets.load("recidivism")
+    >>> model = sw.GLM("arrest ~ age + prio").fit(data[::2])
+    >>> figure = sw.plot.decision_curve(model, data[1::2])
+    """
+    by_model = drawn_predictions("decision_curve", result, data, y, model, time, every_model=True)
+    curves = {
+        name: threshold_table(HeldOutProbabilities.of(p.as_classes()), None, None).loc[EVERYONE]
+        for name, p in by_model.items()
+    }
+    figure, ax = panel(ax, width=_WIDTH)
+    for index, (name, curve) in enumerate(curves.items()):
+        style: dict[str, Any] = {"color": colour(index), "ls": _DASHES[index % len(_DASHES)]}
+        ax.plot(curve["net_benefit"], label=literal(name, 24), zorder=3, **style)
+    treat_all = next(iter(curves.values()))["net_benefit_flag_all"]
+    ax.plot(treat_all, color=GREY, lw=1.2, label=_("Treat all"))
+    ax.axhline(0, color=INK, lw=1, label=_("Treat none"))
+    prevalence = max(treat_all.iloc[0], 0.01)
+    last = max(curve.index[curve["flagged"] > 0.01].max() for curve in curves.values())
+    ax.set(xlabel=_("Threshold"), xlim=(0, min(1.0, 1.1 * max(last, prevalence))))
+    ax.set(ylabel=_("Net benefit"), ylim=(-0.15 * prevalence, 1.1 * prevalence))
+    _in_percent(ax.xaxis)
+    ax.legend(loc="upper right", frameon=False, fontsize=9)
+    say_shown(ax, subject_note(next(iter(by_model.values()))))
+    return figure
+
+
+def _check_comparison(result: object, figure: str) -> None:
+    if not isinstance(result, Comparison):
+        raise ShrinkwoodError(
+            "plot.{figure} needs what compare returns. For a model and a table, use"
+            " plot.thresholds(model, table, by=...) or plot.calibration(model, table).",
+            figure=figure,
+        )
+
+
 def error_rates(
-    result: "Comparison",
+    result: Comparison,
     by: By,
     threshold: float | None = None,
     *,
@@ -110,6 +193,7 @@ def error_rates(
     >>> result = sw.compare("arrest ~ age + prio", sw.datasets.load("recidivism"), models=["logit"])
     >>> figure = sw.plot.error_rates(result, "race", 0.3)
     """
+    _check_comparison(result, "error_rates")
     table = result.decision(threshold, costs=costs, by=by, model=model)
     figure, axes = panels(1, 2, width=_WIDTH + 0.6, height=1.2 + 0.32 * len(table), sharey=True)
     for ax, (key, title) in zip(axes, RATE_NAMES.items(), strict=True):
@@ -126,7 +210,7 @@ def error_rates(
     return figure
 
 
-def calibration_by(result: "Comparison", by: By, *, model: str | None = None) -> Figure:
+def calibration_by(result: Comparison, by: By, *, model: str | None = None) -> Figure:
     """Of two classes, observed shares against predicted probabilities in each group of `by`.
 
     Bars are one standard error each way.
@@ -135,6 +219,7 @@ def calibration_by(result: "Comparison", by: By, *, model: str | None = None) ->
     >>> result = sw.compare("arrest ~ age + prio", sw.datasets.load("recidivism"), models=["logit"])
     >>> figure = sw.plot.calibration_by(result, "race")
     """
+    _check_comparison(result, "calibration_by")
     table = result.decision(by=by, model=model)
     by_group = (
         group_bins

@@ -1,4 +1,4 @@
-"""Figures of comparisons and of the bias-variance trade-off."""
+"""Figures of comparisons, of validations, and of the bias-variance trade-off."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,10 @@ from matplotlib.figure import Figure
 
 from shrinkwood.errors import check_choice
 from shrinkwood.estimator.registry import model_label
+from shrinkwood.evaluation.compare.diagnostics import roc_table
+from shrinkwood.evaluation.metrics.calibration import calibration_measures, calibration_table
 from shrinkwood.evaluation.metrics.measures import MEASURES, measure_label
+from shrinkwood.evaluation.metrics.predictions import Predictions
 from shrinkwood.language import _
 from shrinkwood.plot.canvas import (
     literal,
@@ -25,6 +28,7 @@ from shrinkwood.plot.colours import (
     PALE,
     colour,
 )
+from shrinkwood.plot.sources import drawn_predictions, subject_note
 
 if TYPE_CHECKING:
     from shrinkwood.evaluation.compare.comparison import Comparison
@@ -76,66 +80,108 @@ def _square(ax: Axes | None, x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, ax
 
 
-def _class_note(result: "Comparison", n_curves: int) -> str:
-    """Which class the curves are of, where no legend tells."""
-    sample = result.state.sample
-    if sample.n_classes == 2:
-        return _(
-            "Positive class: {response} = {level}",
-            response=literal(sample.design.response_name, 25),
-            level=literal(np.asarray(sample.classes)[sample.positive], 20),
-        )
-    if n_curves > _MOST_KEYS:
-        return _("One curve for each of {count} classes", count=n_curves)
-    return ""
+def _finish(ax: Axes, by_model: dict[str, Predictions], n_curves: int, corner: str) -> None:
+    """Say what the curves are of, in a legend unless they are too many."""
+    note = subject_note(next(iter(by_model.values())))
+    if not note and n_curves > _MOST_KEYS:
+        note = _("One curve for each of {count} classes", count=n_curves)
+    else:
+        ax.legend(loc=corner, frameon=False, fontsize=9)
+    say_shown(ax, note)
 
 
-def roc(result: "Comparison", model: str | None = None, *, ax: Axes | None = None) -> Figure:
-    """Held-out ROC curves of one model; by default, of every model if there are two classes.
+def _key(model: str, level: str, n_models: int, n_levels: int) -> str:
+    names = [model] if n_levels == 1 else [level] if n_models == 1 else [model, level]
+    return ", ".join(literal(name, 24) for name in names)
+
+
+def roc(
+    result: Any,
+    data: Any = None,
+    y: Any = None,
+    *,
+    model: str | None = None,
+    time: float | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """ROC curves of a comparison's held-out rows, or of what `evaluate` takes, on a table.
+
+    Of a comparison, it draws the `model` named; by default, every one if there are two classes.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("recidivism")
     >>> figure = sw.plot.roc(sw.compare("arrest ~ age + prio", data, models=["logit"]))
+    >>> figure = sw.plot.roc(sw.GLM("arrest ~ age + prio").fit(data[::2]), data[1::2])
     """
-    if model is None and result.state.sample.n_classes == 2:
-        names = [name for name in result.models if name != "baseline"] or ["baseline"]
-        curves = {model_label(name): result.roc(name).iloc[:, 0] for name in names}
-    else:
-        table = result.roc(model)  # the curves, then a threshold for each
-        curves = dict(table.iloc[:, : table.shape[1] // 2].items())
-    figure, ax = _square(ax, _("False positive rate"), _("True positive rate"))
+    by_model = drawn_predictions("roc", result, data, y, model, time, every_model=True)
+    curves = {}
+    for name, predictions in by_model.items():
+        table = roc_table(predictions)
+        n_levels = table.shape[1] // 2  # the curves, then a threshold for each
+        for level, curve in table.iloc[:, :n_levels].items():
+            curves[name, level] = _key(name, str(level), len(by_model), n_levels), curve
+    figure, ax = _square(
+        ax, _("1 − specificity (false positive rate)"), _("Sensitivity (true positive rate)")
+    )
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8)
-    for index, (name, curve) in enumerate(curves.items()):
+    for index, (key, curve) in enumerate(curves.values()):
         style: dict[str, Any] = {"color": colour(index), "linestyle": _DASHES[index % len(_DASHES)]}
-        ax.plot([0, *curve.index], [0, *curve], label=literal(name, 24), **style)
-    say_shown(ax, _class_note(result, len(curves)))
-    if len(curves) <= _MOST_KEYS or result.state.sample.n_classes == 2:
-        ax.legend(loc="lower right", frameon=False, fontsize=9)
+        ax.plot([0, *curve.index], [0, *curve], label=key, **style)
+    _finish(ax, by_model, len(curves), "lower right")
     return figure
 
 
 def calibration(
-    result: "Comparison", model: str | None = None, *, ax: Axes | None = None
+    result: Any,
+    data: Any = None,
+    y: Any = None,
+    *,
+    model: str | None = None,
+    time: float | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
-    """Observed shares against predicted probabilities, on held-out rows.
+    """Observed shares against predicted probabilities, with one standard error each way.
+
+    It draws a comparison's held-out rows, or what `evaluate` takes, on a table. Then the legend
+    gives the calibration slope and intercept.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("recidivism")
     >>> figure = sw.plot.calibration(sw.compare("arrest ~ age + prio", data, models=["logit"]))
+    >>> model = sw.Cox("Surv(week, arrest) ~ age + prio").fit(data[::2])
+    >>> figure = sw.plot.calibration(model, data[1::2], time=40)
     """
-    table = result.calibration(model)
+    by_model = drawn_predictions("calibration", result, data, y, model, time)
+    is_held_out = y is None and (data is None or isinstance(data, str))
+    curves = []
+    for name, predictions in by_model.items():
+        table = calibration_table(predictions)
+        line = "" if is_held_out else _calibration_line(predictions)
+        for level, bins in table.groupby("class", sort=False):
+            key = _key(name, str(level), len(by_model), table["class"].nunique())
+            curves.append((key + line, bins))
     figure, ax = _square(ax, _("Predicted probability"), _("Observed share"))
-    top = min(1.0, 1.15 * table[["predicted", "observed"]].max(axis=None))
+    top = min(
+        1.0, 1.15 * max(bins[["predicted", "observed"]].max(axis=None) for _k, bins in curves)
+    )
     ax.plot([0, top], [0, top], color=GREY, linewidth=0.8)
-    for index, (name, bins) in enumerate(table.groupby("class", sort=False)):
+    for index, (key, bins) in enumerate(curves):
         style: dict[str, Any] = {"color": colour(index), "marker": "os^Dv"[index % 5]}
         points = (bins[column] for column in ("predicted", "observed", "std_error"))
-        ax.errorbar(*points, label=literal(name, 24), elinewidth=0.8, **style)
-    n_curves = table["class"].nunique()
-    say_shown(ax, _class_note(result, n_curves))
-    if 1 < n_curves <= _MOST_KEYS:
-        ax.legend(loc="upper left", frameon=False, fontsize=9)
+        ax.errorbar(*points, label=key, elinewidth=0.8, **style)
+    _finish(ax, by_model, len(curves), "upper left")
     return figure
+
+
+def _calibration_line(predictions: Predictions) -> str:
+    measures = calibration_measures(predictions)
+    if not measures or np.isnan(measures["calibration_slope"].value):
+        return ""
+    return "\n" + _(
+        "slope {slope:.2f}, intercept {intercept:z.2f}",
+        slope=measures["calibration_slope"].value,
+        intercept=measures["calibration_intercept"].value,
+    )
 
 
 def bias_variance(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:

@@ -12,7 +12,7 @@ import pandas as pd
 from shrinkwood.design.groups import By, by_columns, by_title, joined
 from shrinkwood.estimator.registry import model_label
 from shrinkwood.evaluation.compare.comparison import Comparison
-from shrinkwood.evaluation.decisions.thresholds import CELLS, EVERYONE, Costs
+from shrinkwood.evaluation.decisions.thresholds import CELLS, CLINICAL_RATES, EVERYONE, Costs
 from shrinkwood.evaluation.metrics.scorer import FEW_ROWS
 from shrinkwood.language import _, localised, number, percent, quote
 from shrinkwood.plot.decisions import calibration_by, error_rates, group_name, thresholds
@@ -104,6 +104,7 @@ def decision_section(
         _confusion(table),
         Heading(_("Error rates")),
         _rates(table),
+        _clinical_rates(table),
     ]
     if by is not None:
         caption = _(
@@ -195,6 +196,15 @@ def _rates(table: pd.DataFrame) -> ResultTable:
         " 95% intervals."
     )
     return _by_group(table, [*headers, _("Precision")], cells, note)
+
+
+def _clinical_rates(table: pd.DataFrame) -> ResultTable:
+    cells = [[_interval(row, key) for key in CLINICAL_RATES] for _k, row in table.iterrows()]
+    note = _(
+        "The same rule, as a diagnostic test. Negative predictive value: the share of unflagged"
+        " cases that are negative."
+    )
+    return _by_group(table, [*map(_, CLINICAL_RATES.values())], cells, note)
 
 
 def _costs(table: pd.DataFrame) -> ResultTable:

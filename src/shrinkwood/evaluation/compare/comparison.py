@@ -23,6 +23,8 @@ from shrinkwood.evaluation.decisions.thresholds import (
     decision_table,
     threshold_table,
 )
+from shrinkwood.evaluation.metrics.calibration import calibration_table
+from shrinkwood.evaluation.metrics.predictions import Predictions
 from shrinkwood.language import _
 from shrinkwood.results.lines import positive_class_line
 from shrinkwood.results.summary import PrintsSummary, Summary
@@ -83,7 +85,7 @@ class Comparison(PrintsSummary):
 
         Then comes the `threshold` that gives the rate, or a `threshold_<class>` for each of many.
         """
-        return diagnostics.roc_table(self.state.cv_results, model or self.recommended)
+        return diagnostics.roc_table(self._predictions(model))
 
     def calibration(self, model: str | None = None, *, by: By | None = None) -> pd.DataFrame:
         """Predicted probabilities beside the shares observed on held-out rows, in bins of `n` rows.
@@ -91,11 +93,11 @@ class Comparison(PrintsSummary):
         With `by`, each `group` of that column has its own bins. For censored times, they are the
         probabilities of the event by the horizon, `time`.
         """
-        cv_results, model = self.state.cv_results, model or self.recommended
+        predictions = self._predictions(model)
         if by is None:
-            return diagnostics.calibration_table(cv_results, model)
-        parts = members_by_name(cv_results.scorer, subgroups(self.state.table, by))
-        tables = {k: diagnostics.calibration_table(cv_results, model, m) for k, m in parts.items()}
+            return calibration_table(predictions)
+        parts = members_by_name(predictions.scorer, subgroups(self.state.table, by))
+        tables = {name: calibration_table(predictions, rows) for name, rows in parts.items()}
         return pd.concat(tables, names=["group"]).reset_index("group").reset_index(drop=True)
 
     def held_out(self, model: str | None = None) -> pd.DataFrame:
@@ -103,7 +105,7 @@ class Comparison(PrintsSummary):
 
         For classes, `predicted` is the likeliest, and each has its `probability_<class>`.
         """
-        return diagnostics.held_out_table(self.state.cv_results, model or self.recommended)
+        return diagnostics.held_out_table(self._predictions(model))
 
     def decision(
         self,
@@ -126,7 +128,9 @@ class Comparison(PrintsSummary):
             `false_positive_rate`, `false_negative_rate` and `precision`, each with `_low` and
             `_high`. The mean `predicted` probability. The confusion matrix, as shares of the rows.
             With costs, the `cost` per row and its `cost_se`, `cost_flag_all` and `cost_flag_none`.
-            `uncertain` marks a group with under 30 rows of either class.
+            `uncertain` marks a group with under 30 rows of either class. In clinicians' words, and
+            with their intervals: `sensitivity`, `specificity`, and the predictive values `ppv` and
+            `npv`. The `net_benefit`, and `net_benefit_flag_all`.
 
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("recidivism")
@@ -140,7 +144,7 @@ class Comparison(PrintsSummary):
     def thresholds(
         self, *, costs: Costs | None = None, by: By | None = None, model: str | None = None
     ) -> pd.DataFrame:
-        """By group and threshold, the rates of `decision` and any `cost`.
+        """By group and threshold, the rates and net benefits of `decision`, and any `cost`.
 
         >>> import shrinkwood as sw
         >>> data = sw.datasets.load("recidivism")
@@ -151,8 +155,11 @@ class Comparison(PrintsSummary):
         chosen_threshold(None, costs)
         return threshold_table(self._risks(model), costs, self._groups(by))
 
+    def _predictions(self, model: str | None) -> Predictions:
+        return self.state.cv_results.held_out(model or self.recommended)
+
     def _risks(self, model: str | None) -> HeldOutProbabilities:
-        return HeldOutProbabilities.of(self.state.cv_results, model or self.recommended)
+        return HeldOutProbabilities.of(self._predictions(model))
 
     def _groups(self, by: By | None) -> Factor | None:
         return None if by is None else subgroups(self.state.table, by)

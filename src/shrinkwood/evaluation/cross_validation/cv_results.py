@@ -19,6 +19,7 @@ from shrinkwood.evaluation.cross_validation.plan import Plan
 from shrinkwood.evaluation.cross_validation.pooled_folds import PooledFolds
 from shrinkwood.evaluation.cross_validation.sizes import SIZES
 from shrinkwood.evaluation.metrics.measures import as_columns, measure_all
+from shrinkwood.evaluation.metrics.predictions import Predictions
 from shrinkwood.evaluation.metrics.scorer import Scorer
 from shrinkwood.language import _
 from shrinkwood.resampling.cross_fit import cross_fit_each
@@ -50,6 +51,9 @@ class CVResults:
             hint = suggestion(name, self.predictions)
             raise ShrinkwoodError("No model {name!r} was fitted. {hint}", name=name, hint=hint)
         return self.predictions[name]
+
+    def held_out(self, name: str) -> Predictions:
+        return Predictions(self.scorer, self.predicted(name))
 
     def simplest_as_good(self, names: list[str]) -> str:
         """The first of `names` whose loss is within one standard error, and 2%, of the best."""

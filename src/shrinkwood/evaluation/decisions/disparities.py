@@ -48,7 +48,7 @@ def disparities(
         return []
     if scorer.sample.n_classes == 2:
         risks, level = (
-            HeldOutProbabilities.of(cv_results, model),
+            HeldOutProbabilities.of(cv_results.held_out(model)),
             _level(len(parts), 2 + len(CALIBRATIONS)),
         )
         by_group = {

@@ -8,16 +8,23 @@ import numpy as np
 import pandas as pd
 
 from shrinkwood.design.frames.table import Factor
+from shrinkwood.design.sample import Sample
 from shrinkwood.errors import ShrinkwoodError, check_number
-from shrinkwood.evaluation.cross_validation.cv_results import CVResults
 from shrinkwood.evaluation.decisions.subgroups import members_by_name
+from shrinkwood.evaluation.metrics.predictions import Predictions
 from shrinkwood.evaluation.metrics.rates import Rate, rate_of, rows_of
-from shrinkwood.evaluation.metrics.scorer import FEW_ROWS, Scorer
-from shrinkwood.language import _
+from shrinkwood.evaluation.metrics.scorer import FEW_ROWS, Estimate, Scorer
+from shrinkwood.language import _, deferred
 
 Costs = Sequence[float]
 EVERYONE = "all"
 CELLS = ("true_positives", "false_positives", "false_negatives", "true_negatives")
+CLINICAL_RATES = {
+    "sensitivity": deferred("Sensitivity"),
+    "specificity": deferred("Specificity"),
+    "ppv": deferred("Positive predictive value"),
+    "npv": deferred("Negative predictive value"),
+}
 
 
 def chosen_threshold(threshold: float | None, costs: Costs | None) -> float:
@@ -39,8 +46,7 @@ def chosen_threshold(threshold: float | None, costs: Costs | None) -> float:
     return float(costs[0] / (costs[0] + costs[1]))
 
 
-def check_two_classes(cv_results: CVResults) -> None:
-    sample = cv_results.scorer.sample
+def check_two_classes(sample: Sample) -> None:
     if sample.n_classes != 2:
         name = sample.design.response_name
         contents = (
@@ -64,13 +70,11 @@ class HeldOutProbabilities:
     is_positive: np.ndarray
 
     @staticmethod
-    def of(cv_results: CVResults, model: str) -> "HeldOutProbabilities":
-        check_two_classes(cv_results)
-        scorer = cv_results.scorer
+    def of(predictions: Predictions) -> "HeldOutProbabilities":
+        scorer = predictions.scorer
+        check_two_classes(scorer.sample)
         positive = scorer.sample.positive
-        return HeldOutProbabilities(
-            scorer, cv_results.predicted(model)[:, positive], scorer.y == positive
-        )
+        return HeldOutProbabilities(scorer, predictions.values[:, positive], scorer.y == positive)
 
     def parts(self, groups: Factor | None) -> dict[str, np.ndarray]:
         """Everyone, then each group. One that is itself named "all" gets quotes."""
@@ -88,6 +92,19 @@ class HeldOutProbabilities:
             "observed": rate_of(self.scorer, positive, members),
         }
 
+    def clinical_rates(self, threshold: float, members: np.ndarray) -> dict[str, Rate]:
+        """The same decision, in the words of a diagnostic test."""
+        flagged, positive = self.probability >= threshold, self.is_positive
+        among = {"sensitivity": positive, "specificity": ~positive, "ppv": flagged, "npv": ~flagged}
+        return {
+            name: rate_of(self.scorer, flagged == positive, members & rows)
+            for name, rows in among.items()
+        }
+
+    def net_benefit(self, threshold: float) -> Estimate:
+        flagged, positive = self.probability >= threshold, self.is_positive
+        return self.scorer.mean(_net_benefit(flagged & positive, flagged & ~positive, threshold))
+
     def cells(self, thresholds: np.ndarray, members: np.ndarray) -> pd.DataFrame:
         """By threshold, the shares of the rows in each cell of the confusion matrix."""
         weights, positive = self.scorer.weights[members], self.is_positive[members]
@@ -103,6 +120,30 @@ class HeldOutProbabilities:
         return float(np.average(self.probability[members], weights=self.scorer.weights[members]))
 
 
+def _net_benefit(true_positives: Any, false_positives: Any, threshold: Any) -> Any:
+    """Vickers and Elkin's (2006): a false positive costs the threshold's odds, in true ones."""
+    odds = np.divide(threshold, np.where(threshold < 1, 1 - threshold, np.nan))
+    return true_positives - odds * false_positives
+
+
+def _net_benefits(cells: pd.DataFrame) -> dict[str, pd.Series]:
+    (tp, fp, fn, tn), thresholds = (cells[name] for name in CELLS), cells.index.to_numpy()
+    return {
+        "net_benefit": _net_benefit(tp, fp, thresholds),
+        "net_benefit_flag_all": _net_benefit(tp + fn, fp + tn, thresholds),
+    }
+
+
+def _with_bounds(rates: dict[str, Rate], level: float) -> dict[str, float]:
+    return {
+        key + suffix: value
+        for key, rate in rates.items()
+        for suffix, value in zip(
+            ("", "_low", "_high"), (rate.value, *rate.bounds(level)), strict=True
+        )
+    }
+
+
 def decision_table(
     risks: HeldOutProbabilities,
     threshold: float,
@@ -115,15 +156,16 @@ def decision_table(
     for name, members in risks.parts(groups).items():
         row: dict[str, Any] = {"n": len(np.unique(risks.scorer.rows[members]))}
         row["threshold"], rates = threshold, risks.rates(threshold, members)
-        for key, rate in rates.items():
-            low, high = rate.bounds(level)
-            row |= {key: rate.value, f"{key}_low": low, f"{key}_high": high}
+        row |= _with_bounds(rates, level)
         row["predicted"] = risks.mean_probability(members)
-        row |= risks.cells(np.array([threshold]), members).iloc[0].to_dict()
+        cells = risks.cells(np.array([threshold]), members)
+        row |= cells.iloc[0].to_dict()
         if costs is not None:
             row |= _costs(risks, threshold, costs, members, rates["observed"].value)
         fewest = min(rates["false_positive_rate"].n, rates["false_negative_rate"].n)
-        rows[name] = row | {"uncertain": round(fewest) < FEW_ROWS}
+        row["uncertain"] = round(fewest) < FEW_ROWS
+        row |= _with_bounds(risks.clinical_rates(threshold, members), level)
+        rows[name] = row | {key: values.item() for key, values in _net_benefits(cells).items()}
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="group"))
 
 
@@ -153,7 +195,8 @@ def threshold_table(
     thresholds = np.union1d(np.arange(101) / 100, crowded)
     curves = {}
     for name, members in risks.parts(groups).items():
-        tp, fp, fn, tn = (c for _, c in risks.cells(thresholds, members).items())
+        cells = risks.cells(thresholds, members)
+        tp, fp, fn, tn = (cells[cell] for cell in CELLS)
         curve = {
             "flagged": tp + fp,
             "false_positive_rate": fp / (fp + tn),
@@ -162,5 +205,11 @@ def threshold_table(
         }
         if costs is not None:
             curve["cost"] = costs[0] * fp + costs[1] * fn
-        curves[name] = pd.DataFrame(curve)
+        curve |= {
+            "sensitivity": tp / (tp + fn),
+            "specificity": tn / (fp + tn),
+            "ppv": curve["precision"],
+            "npv": tn / (tn + fn),
+        }
+        curves[name] = pd.DataFrame(curve | _net_benefits(cells))
     return pd.concat(curves, names=["group"])

@@ -13,13 +13,12 @@ from shrinkwood.design.sample import Sample
 from shrinkwood.estimator.conformal import effective_rows
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.estimator.supervised import Regressor, Supervised
+from shrinkwood.evaluation.metrics.rates import equal_bins
 from shrinkwood.evaluation.metrics.scorer import Estimate, RowScorer, Scorer
 from shrinkwood.families.cox import competing_of, events_of, exits_of
 from shrinkwood.linear.baseline import Baseline
 from shrinkwood.linear.cox.kaplan_meier import kaplan_meier
 from shrinkwood.numerics.censored import Concordance, concordance, count_at, product_limit
-
-_EVENTS_PER_BIN = 20
 
 
 def _concordance(scorer: Scorer, forecast: np.ndarray, members: Any = slice(None)) -> Concordance:
@@ -87,34 +86,6 @@ def predicted_risk(forecast: np.ndarray) -> np.ndarray:
     return 1 - forecast[:, -1]
 
 
-def risk_groups(forecast: np.ndarray, count: int) -> np.ndarray:
-    """Groups of nearly equal size, numbered from the lowest predicted risk."""
-    risk = predicted_risk(forecast)
-    edges = np.quantile(risk, np.arange(1, count) / count)
-    return np.unique(np.searchsorted(edges, risk), return_inverse=True)[1]
-
-
-def calibration_at_horizon(scorer: Scorer, forecast: np.ndarray, members: Any) -> pd.DataFrame:
-    sample, horizon = scorer.sample, FollowUp.of(scorer.sample).horizon
-    rows, weights, forecast = scorer.rows[members], scorer.weights[members], forecast[members]
-    distinct = np.unique(rows)
-    n_events = np.count_nonzero(events_of(sample)[distinct] & (sample.y[distinct] <= horizon))
-    bins = risk_groups(forecast, int(np.clip(n_events // _EVENTS_PER_BIN, 3, 10)))
-    observed, std_errors = np.transpose(
-        [observed_risk(sample, rows[bins == k]) for k in np.unique(bins)]
-    )
-    columns = {
-        "class": sample.design.event_condition,
-        "time": horizon,
-        "predicted": np.bincount(bins, weights * predicted_risk(forecast))
-        / np.bincount(bins, weights),
-        "observed": observed,
-        "std_error": std_errors,
-        "n": np.bincount(bins) * len(distinct) / len(bins),
-    }
-    return pd.DataFrame(columns)
-
-
 def held_out_columns(scorer: Scorer, forecast: np.ndarray) -> dict[str, np.ndarray]:
     horizon = FollowUp.of(scorer.sample).horizon
     columns = {
@@ -155,7 +126,7 @@ def curves_by_risk(scorer: Scorer, forecast: np.ndarray, names: list[str]) -> pd
         "time": scorer.y[first],
         "event": status[scorer.rows[first]],
         "group": pd.Categorical(
-            np.take(names, risk_groups(forecast[first], len(names))), names[::-1]
+            np.take(names, equal_bins(predicted_risk(forecast[first]), len(names))), names[::-1]
         ),
     }
     return kaplan_meier("Surv(time, event == 1) ~ group", pd.DataFrame(columns))

@@ -8,6 +8,7 @@ from scipy import special
 
 from shrinkwood.evaluation.metrics.auc import auc_over_folds, auc_over_rows
 from shrinkwood.evaluation.metrics.censored import concordance_over_folds, concordance_over_rows
+from shrinkwood.evaluation.metrics.rates import Rate
 from shrinkwood.evaluation.metrics.scorer import FEW_ROWS, Estimate, RowScorer, Scorer
 from shrinkwood.families.losses import squared_error
 from shrinkwood.language import _, deferred
@@ -102,8 +103,7 @@ def _accuracy_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:
     accuracy, n = _accuracy(scorer, predicted), scorer.effective_rows()
     if n * min(accuracy.value, 1 - accuracy.value) >= 5:
         return accuracy
-    share = (n * accuracy.value + 2) / (n + 4)  # Agresti and Coull (1998)
-    return _at_least(accuracy, np.sqrt(share * (1 - share) / (n + 4)))
+    return _at_least(accuracy, Rate(accuracy.value, n).std_error)
 
 
 def _log_loss_over_rows(scorer: RowScorer, predicted: np.ndarray) -> Estimate:

@@ -1,4 +1,4 @@
-"""A share of held-out rows, with Wilson's interval."""
+"""A share of held-out rows, with Wilson's interval, and the bins in which shares are taken."""
 
 from typing import NamedTuple
 
@@ -14,6 +14,14 @@ class Rate(NamedTuple):
     value: float
     n: float
 
+    @property
+    def std_error(self) -> float:
+        """For under five rows on either side, Agresti and Coull's (1998), which is never 0."""
+        value, n = self
+        if n * min(value, 1 - value) < 5:
+            value, n = (n * value + 2) / (n + 4), n + 4
+        return float(np.sqrt(value * (1 - value) / n)) if self.n else np.nan
+
     def bounds(self, level: float) -> tuple[float, float]:
         if not self.n:
             return np.nan, np.nan
@@ -21,6 +29,12 @@ class Rate(NamedTuple):
         margin = np.sqrt(z2_over_n * self.value * (1 - self.value) + z2_over_n**2 / 4)
         low, high = (self.value + z2_over_n / 2 + np.array([-margin, margin])) / (1 + z2_over_n)
         return float(np.clip(low, 0, self.value)), float(np.clip(high, self.value, 1))
+
+
+def equal_bins(probability: np.ndarray, count: int) -> np.ndarray:
+    """Bins of nearly equal size, numbered from the lowest probability. Ties share a bin."""
+    edges = np.quantile(probability, np.arange(1, count) / count)
+    return np.unique(np.searchsorted(edges, probability), return_inverse=True)[1]
 
 
 def rows_of(scorer: Scorer, among: np.ndarray) -> RowScorer:

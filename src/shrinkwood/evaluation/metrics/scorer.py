@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from shrinkwood.design.sample import Sample
+from shrinkwood.estimator.conformal import effective_rows
 from shrinkwood.estimator.follow_up import FollowUp
 from shrinkwood.families import Family, default_family
 
@@ -126,9 +127,8 @@ class RowScorer(Scorer):
         return units
 
     def effective_rows(self, among: np.ndarray | float = 1.0) -> float:
-        """Kish's number of equal rows that would be as precise."""
-        weights = np.bincount(self.units[0], self.weights * among)
-        return float(weights.sum() ** 2 / (weights @ weights))
+        """Kish's number of equal rows that would be as precise. A repeated row is one row."""
+        return effective_rows(np.bincount(self.units[0], self.weights * among))
 
     def largest_error(self, std_errors: list[float]) -> float:
         """Of one standard error per kind of unit. Student's t widens that of a few groups."""

@@ -50,7 +50,7 @@ class LinearForm(NamedTuple):
                 " time to an event. For this model, read coef_table().",
                 tool=tool,
             )
-        if obstacle := _obstacle(model):
+        if obstacle := _obstacle(design):
             raise ShrinkwoodError(
                 "{tool} cannot write out a model with {obstacle}. Read coef_table(), or share the"
                 " model with save.",
@@ -102,10 +102,17 @@ def check_followed(time: float, baseline: BaselineHazard) -> None:
         )
 
 
-def _obstacle(model: Any) -> str | None:
-    design = model.design_
+def _obstacle(design: Design) -> str | None:
     if design.formula.absorbed:
         return _("fixed effects")
+    if design.formula.random:
+        return _("random effects")
+    if design.formula.periods:
+        return _("hazard ratios that change with time")
+    if design.statuses:
+        design.statuses.check_censoring_known()
+        if design.statuses.competing:
+            return _("competing events")
     if design.vocabularies:
         return _("the words of a text")
     return None

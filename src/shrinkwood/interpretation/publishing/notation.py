@@ -21,6 +21,7 @@ from shrinkwood.design.formula.transforms import evaluate, learns, width
 _INFIX = ("+", "-", "*", "/", "**", "<", "<=", ">", ">=", "==", "!=", "&", "|")
 _NAME = re.compile(r"[^\W\d_][\w.]*")
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?")
+_ROUNDING = 1e-13
 _TRUTH_VALUES = {"True": "TRUE", "False": "FALSE"}
 
 
@@ -190,4 +191,5 @@ def _in_powers(design: Design, node: Expression) -> Expansion:
     values = np.column_stack(list(functions.values()))
     norms = np.linalg.norm(values, axis=0)
     matrix = np.linalg.lstsq(values / norms, _at(design, node, grid), rcond=None)[0]
+    matrix[np.abs(matrix) < _ROUNDING * np.abs(matrix).max(axis=0)] = 0
     return Expansion(list(functions), matrix / norms[:, None])
