@@ -80,8 +80,8 @@ class TwoArmEstimates(Estimates):
 
     def notes(self) -> list[Note]:
         notes, counts = super().notes(), {row: len(sizes) for row, sizes in self._placebo_sizes()}
-        df = np.delete(np.asarray(self.test_errors[1]), list(counts))
-        if ((df > 0) & (df < _FEW_DEGREES)).any():
+        errors, df = self.test_errors
+        if np.delete((errors > 0) & (np.asarray(df) < _FEW_DEGREES), list(counts)).any():
             message = deferred(
                 "P-values and intervals use the jackknife, with Student's t on the clusters of the"
                 " smaller arm less one."

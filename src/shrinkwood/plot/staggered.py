@@ -131,6 +131,6 @@ def _largest_first(paths: dict[int, pd.DataFrame]) -> list[int]:
 
 def _name_periods(ax: Axes, model: "DiD") -> None:
     names = [literal(label(period), 20) for period in model.periods_]
-    step = 1 + len(names) * (2 + max(map(len, names))) // 70
+    step = 1 + len(names) * (2 + max(map(len, names))) // 56
     ax.set_xticks(range(0, len(names), step), names[::step])
     ax.set_xlabel(literal(columns_named(model.panel)[1]))

@@ -183,7 +183,7 @@ def _adoption_section(model: DiD, sample: AdoptionSample) -> Section:
         units = adoption.units[adoption.cohort(start)]
         names = ", ".join([*map(label, units[:_MOST_NAMES])] + ["…"] * (len(units) > _MOST_NAMES))
         rows.append([plot.cohort_name(model.periods_, start), number(len(units)), names])
-    headers = [_("Start"), _("Units"), columns_named(model.panel)[0]]
+    headers = [_("Start of treatment"), _("Units"), columns_named(model.panel)[0]]
     blocks: list[Block] = [
         _("A cohort is the units that start in the same period."),
         *pictured(_("Each cohort is in blue once it is treated."), plot.adoption, model),
@@ -198,7 +198,8 @@ def _adoption_section(model: DiD, sample: AdoptionSample) -> Section:
 
 
 def _with_units(title: str, table: pd.DataFrame) -> Iterator[Block]:
-    shown = table.rename(
+    """The table, less the base period, and the notes that no finding gives."""
+    shown = table[table["std_error"] != 0].rename(
         index=lambda name: re.sub("^-", "−", label(name)), columns={"n_treated": "n"}
     )
     yield effects_table(title, shown, counted=_("Treated units"))
