@@ -200,5 +200,6 @@ def intervals(table: pd.DataFrame, axis_name: str, *, ax: Axes | None = None) ->
     ax.plot(table["estimate"], places, "o", color=BLUE)
     ax.axvline(0, color=INK, lw=0.7)
     name_bars(ax, map(wrapped, table.index))
+    ax.locator_params(axis="x", nbins=6)
     ax.set_xlabel(wrapped(axis_name, 55))
     return figure
