@@ -49,6 +49,10 @@ class Logit(_TwoClasses):
     name, link = "logit", LOGIT
     boosting = LogisticLoss()
     ratio_name = deferred("Odds ratio")
+    takes_random_effects = True
+
+    def latent_variance(self, overall_mean: float) -> float:
+        return np.pi**2 / 3
 
     def for_task(self, task: Task) -> Family:
         return GroupedLogit() if task == "proportion" else self
@@ -136,7 +140,10 @@ def _entropy(y: np.ndarray) -> np.ndarray:
 
 class GroupedLogit(_Grouped):
     name, link, of_one_trial = "grouped-logit", LOGIT, Logit()
-    ratio_name = Logit.ratio_name
+    ratio_name, takes_random_effects = Logit.ratio_name, True
+
+    def latent_variance(self, overall_mean: float) -> float:
+        return self.of_one_trial.latent_variance(overall_mean)
 
 
 class GroupedProbit(_Grouped):

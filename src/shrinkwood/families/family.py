@@ -50,6 +50,8 @@ class Family:
     takes_offset: ClassVar[bool] = True
     absorbs_effects: ClassVar[bool] = False
     """Fixed effects that are estimated from few rows each do not bias its slopes."""
+    takes_random_effects: ClassVar[bool] = False
+    """Its link is canonical. Unless it is least squares, it gives `latent_variance`."""
     estimates_dispersion: ClassVar[bool] = False
     """The variance is `variance(mean)` times a parameter, so tests use Student's t."""
     is_least_squares: ClassVar[bool] = False
@@ -217,6 +219,10 @@ class Family:
             return 1.0
         mean = np.array([overall_mean])
         return float(self.score_and_information(mean, self.link.function(mean))[1][0])
+
+    def latent_variance(self, overall_mean: float) -> float:
+        """What the response's own noise amounts to on the scale of the link."""
+        raise NotImplementedError
 
     def at_boundary(self, y: np.ndarray) -> np.ndarray:
         """The rows that only an infinite `eta` fits exactly, and so can cause separation."""

@@ -10,7 +10,7 @@ from shrinkwood.language import deferred
 
 class Gaussian(Family):
     name, task, link = "gaussian", "regression", IDENTITY
-    estimates_dispersion = is_least_squares = True
+    estimates_dispersion = is_least_squares = takes_random_effects = True
     deviance_name = deferred("mean squared error")
     measures = ("rmse", "mae", "r2")
     boosting = SquaredLoss()

@@ -12,7 +12,7 @@ from shrinkwood.language import deferred
 
 class Poisson(Family):
     name, task, link = "poisson", "count", LOG
-    absorbs_effects = True
+    absorbs_effects = takes_random_effects = True
     boosting = PoissonLoss()
     ratio_name = deferred("Rate ratio")
     _title = deferred("Poisson regression")
@@ -20,6 +20,9 @@ class Poisson(Family):
 
     def variance(self, mean: np.ndarray) -> np.ndarray:
         return mean
+
+    def latent_variance(self, overall_mean: float) -> float:
+        return float(np.log1p(1 / overall_mean))
 
     def unit_deviance(self, y: np.ndarray, mean: np.ndarray) -> np.ndarray:
         return poisson_deviance(y, mean)
