@@ -10,6 +10,7 @@ import pandas as pd
 
 from shrinkwood.design.groups import By
 from shrinkwood.design.intake import NoRowsError, as_table
+from shrinkwood.design.response.kinds import baseline_index, class_order
 from shrinkwood.design.roles import Roles, columns_named
 from shrinkwood.design.sample import Sample
 from shrinkwood.design.survey import Survey
@@ -26,7 +27,7 @@ from shrinkwood.inference.defaults import (
     units_of,
     weight_kind,
 )
-from shrinkwood.inference.estimates import CONTRASTS, Estimates, Provenance
+from shrinkwood.inference.estimates import CONTRASTS, Estimates, Provenance, Subject
 from shrinkwood.inference.margins import LinearPredictor, Margins
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.restrictions import names_of, read_restrictions
@@ -140,6 +141,30 @@ class Inferential(HasMargins):
     def _reported(self) -> ReportedFit:
         """What `regression_table` shows."""
         raise NotImplementedError
+
+    def _qualified(self, estimates: Estimates) -> Estimates:
+        estimates = super()._qualified(estimates)
+        if not self._is_classifier():
+            return estimates
+        baseline = baseline_index(self.classes_, self.design_.baseline)
+        named = self.classes_[class_order(len(self.classes_), baseline)].tolist()
+        response = self.design_.response_name
+        if not self._capabilities.two_classes_only:
+            return replace(estimates, subject=Subject(response, named[0]))
+        subject = Subject(response, named[0], named[1])
+        return replace(estimates, subject=subject, caption=f"{response} = {named[1]}")
+
+    def _read_for_interval(self, new: Any, kind: str) -> Sample:
+        given = self._named_roles().weights
+        if kind != "prediction" or self._has_held_out_errors or given is None:
+            return self.protocol.read_new(new)
+        if (weights := self._weights_in(new)) is None:
+            raise ShrinkwoodError(
+                "A row's weight sets the width of its prediction interval, so the new rows"
+                " need the weights column{column}. Add it, or ask for kind='confidence'.",
+                column=f" {given!r}" if isinstance(given, str) else "",
+            )
+        return self.protocol.read_new(new, weights=weights)
 
     def _default_cluster(self, sample: Sample) -> np.ndarray | None:
         """Each training row's cluster, where the fit clustered although `cluster` is not set."""

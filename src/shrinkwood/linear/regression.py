@@ -16,7 +16,7 @@ from shrinkwood.estimator.declared import fitted
 from shrinkwood.estimator.registry import MODELS, model_label
 from shrinkwood.families import Family
 from shrinkwood.inference.covariance import Covariance
-from shrinkwood.inference.estimates import Estimates, Subject
+from shrinkwood.inference.estimates import Estimates
 from shrinkwood.inference.model import InferentialProtocol, MEstimator
 from shrinkwood.inference.reported import ReportedFit
 from shrinkwood.inference.summary import rows_and_errors, summary_of, title
@@ -200,16 +200,6 @@ class Regression(AbsorbingModel, MEstimator):
             return replace(estimates, caption=f"against {self.baseline_class_}")
         return estimates
 
-    def _qualified(self, estimates: Estimates) -> Estimates:
-        estimates = super()._qualified(estimates)
-        if not self._is_classifier():
-            return estimates
-        response, named = self.design_.response_name, self.classes_[self._class_order()].tolist()
-        if not self._capabilities.two_classes_only:
-            return replace(estimates, subject=Subject(response, named[0]))
-        subject = Subject(response, named[0], named[1])
-        return replace(estimates, subject=subject, caption=f"{response} = {named[1]}")
-
     def _caveats(self) -> Iterator[Note]:
         if self.aliased_ and self._effects is not None:
             message = deferred(
@@ -334,17 +324,6 @@ class Regression(AbsorbingModel, MEstimator):
         parts = self._blocks(sample.with_design(self.design_)).map(influence, self._checked_fit())
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return pd.DataFrame(columns, sample.labels)
-
-    def _read_for_interval(self, new: Any, kind: str) -> Sample:
-        if kind != "prediction" or self._has_held_out_errors or self.weights is None:
-            return self.protocol.read_new(new)
-        if (weights := self._weights_in(new)) is None:
-            raise ShrinkwoodError(
-                "A row's weight sets the width of its prediction interval, so the new rows"
-                " need the weights column{column}. Add it, or ask for kind='confidence'.",
-                column=f" {self.weights!r}" if isinstance(self.weights, str) else "",
-            )
-        return self.protocol.read_new(new, weights=weights)
 
     def _interval_sample(
         self, sample: Sample, level: float, kind: str = "prediction"
