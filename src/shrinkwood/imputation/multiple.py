@@ -45,6 +45,7 @@ class _Settings:
     iterations: int
     formulas: Sequence[str]
     cluster: str | None
+    required: Sequence[str]
     seed: int
     n_jobs: int | None
 
@@ -56,6 +57,7 @@ def impute(
     *,
     formula: str | Sequence[str] | None = None,
     cluster: str | None = None,
+    required: str | Sequence[str] | None = None,
     random_state: RandomState = 0,
     n_jobs: int | None = -1,
 ) -> "Imputations":
@@ -70,6 +72,7 @@ def impute(
         formula: one or several. Only their columns then take part, and are filled.
         cluster: a column of groups whose rows are alike, which get a random intercept. By default,
             the repeated units of an identifier, if there is one.
+        required: columns, such as the response. Rows that lack one are left as they are.
 
     >>> import shrinkwood as sw
     >>> data = sw.datasets.load("prostate")
@@ -80,15 +83,20 @@ def impute(
     """
     check_integer("m", m, 2)
     check_integer("iterations", iterations, 1)
-    formulas = [] if formula is None else [formula] if isinstance(formula, str) else list(formula)
     if not (cluster is None or isinstance(cluster, str)):
         raise ShrinkwoodError("cluster must be the name of one column of the table.")
     table = as_table(data)
-    if not len(table.frame):
-        raise NoRowsError(_("The table has no rows."))
     column = None if cluster is None else label(cluster)
-    settings = _Settings(m, iterations, formulas, column, as_seed(random_state), n_jobs)
+    formulas, names = _as_list("formula", formula), [*map(label, _as_list("required", required))]
+    settings = _Settings(m, iterations, formulas, column, names, as_seed(random_state), n_jobs)
     return Imputations(Table(table.frame.copy(deep=False)), settings)
+
+
+def _as_list(name: str, texts: object) -> list[str]:
+    several = [] if texts is None else texts if isinstance(texts, list | tuple) else [texts]
+    if not all(isinstance(text, str) for text in several):
+        raise ShrinkwoodError("{name} must be a text, or a list of them.", name=name)
+    return list(several)
 
 
 class Imputations(PrintsSummary):
@@ -100,7 +108,12 @@ class Imputations(PrintsSummary):
 
     def __init__(self, table: Table, settings: _Settings) -> None:
         self.data, self._table, self._settings = table.frame, table, settings
-        self._model = ImputationModel.of(table, settings.formulas, settings.cluster)
+        required = table.frame.iloc[:, [*map(table.position, settings.required)]]
+        self._rows = np.flatnonzero(required.notna().all(axis=1))
+        if not len(self._rows):
+            raise NoRowsError(_("The table has no rows."))
+        self._rows_used = Table(table.frame.iloc[self._rows])
+        self._model = ImputationModel.of(self._rows_used, settings.formulas, settings.cluster)
         self._fills: list[dict[str, np.ndarray]] = [{}] * settings.m
         if self._model.incomplete:
             shared = self._model, settings.iterations, settings.seed
@@ -121,7 +134,8 @@ class Imputations(PrintsSummary):
                 position, rows = self._table.position(variable.name), np.arange(len(self.data))
                 column = self._table.series(variable.name)
                 for table, fills in zip(tables, self._fills, strict=True):
-                    rows[variable.gaps] = variable.rows_holding(fills[variable.name])
+                    donors = variable.rows_holding(fills[variable.name])
+                    rows[self._rows[variable.gaps]] = self._rows[donors]
                     table.isetitem(position, column.take(rows).set_axis(column.index))
         return tables
 
@@ -134,7 +148,7 @@ class Imputations(PrintsSummary):
         first drawn again with them; the result's `tables` are those that were used.
         """
         formula, model = _checked_formula(model), clone(model)
-        if not self._model.suits(formula, self._table):
+        if not self._model.suits(formula, self._rows_used):
             formulas = [formula, *(self._settings.formulas or ["~ ."])]
             return Imputations(self._table, replace(self._settings, formulas=formulas))._fit(model)
         return self._fit(model)
@@ -160,14 +174,15 @@ class Imputations(PrintsSummary):
             variable.name: self._model.method(variable) for variable in self._model.incomplete
         }
         counts = pd.Series(
-            self.data.isna().sum().to_numpy(), pd.Index(self._table.names, name="column")
+            self._rows_used.frame.isna().sum().to_numpy(),
+            pd.Index(self._table.names, name="column"),
         )
         counts = counts[counts > 0]
         return pd.DataFrame({"n_missing": counts, "method": [*map(methods.get, counts.index)]})
 
     def summary(self) -> Summary:
         """What was filled and how, and what took no part."""
-        model, gaps, n = self._model, self.gaps(), len(self.data)
+        model, gaps, n = self._model, self.gaps(), len(self._rows)
         heading = _(
             "{m} imputations of {n} rows, by {iterations} rounds of chained equations",
             m=self._settings.m,

@@ -92,7 +92,7 @@ class ImputationModel:
         named = {name for terms in written for name in _columns_read(terms)}
         absorbed = [name for terms in written for name in _absorbed(terms)]
         factors = {*absorbed, *(name for terms in written for name in _factors(terms))}
-        considered = dict.fromkeys(name for text in texts for name in _columns_needed(text, table))
+        considered = dict.fromkeys(name for text in texts for name in columns_needed(text, table))
         unit = Structure(texts, table).unit()
 
         def n_levels(name: str) -> int:
@@ -155,7 +155,7 @@ class ImputationModel:
     def suits(self, formula: str, table: Table) -> bool:
         """Whether the equations hold all that a model of this formula relates. What they leave out
         would be unrelated to the filled values, and its coefficient drawn towards 0."""
-        terms, needed = _as_written(formula, table), _columns_needed(formula, table)
+        terms, needed = _as_written(formula, table), columns_needed(formula, table)
         return not any(table.series(name).hasnans for name in needed) or (
             self.columns.issuperset(_columns_read(terms))
             and self.considered.union(self.columns).issuperset(needed)
@@ -173,7 +173,7 @@ def _as_written(formula: str, table: Table) -> Formula:
     return read_formula(formula, table.names, table.names)
 
 
-def _columns_needed(formula: str, table: Table) -> list[str]:
+def columns_needed(formula: str, table: Table) -> list[str]:
     """Those that it names, and those of its dot that are neither identifiers nor text."""
     return _columns_read(read_formula(screen(formula, table, ())[0], table.names))
 
